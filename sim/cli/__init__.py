@@ -1,0 +1,1 @@
+"""The `schedsim` command: arguments in, one library call, text out."""

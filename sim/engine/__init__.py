@@ -1,0 +1,1 @@
+"""The clock, the object store, random streams and the ledger."""

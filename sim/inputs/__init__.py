@@ -1,0 +1,1 @@
+"""Files, tables and generators, turned into documents, pod rows and timed events."""

@@ -1,0 +1,1 @@
+"""kube-scheduler: extension points, profiles, the queue and the cycle."""
