@@ -1,0 +1,9 @@
+"""The two errors that users meet."""
+
+
+class InputError(ValueError):
+    """The input is wrong. The message is one line that names the file, the object and the field."""
+
+
+class PluginError(RuntimeError):
+    """A plugin raised, or answered nonsense. The exception it raised is the `__cause__`."""

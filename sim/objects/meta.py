@@ -1,0 +1,76 @@
+"""What every object has, and the labels and annotations that have a meaning."""
+
+from __future__ import annotations
+
+from typing import Annotated, ClassVar
+
+import msgspec
+
+from sim.objects.decoding import NO_LABELS, Labels, Open
+from sim.objects.duration import Timestamp
+
+HOSTNAME = "kubernetes.io/hostname"
+ZONE, REGION = "topology.kubernetes.io/zone", "topology.kubernetes.io/region"
+BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
+BETA_REGION = "failure-domain.beta.kubernetes.io/region"
+GPU_MODEL = "nvidia.com/gpu.product"
+TEMPLATE_HASH = "pod-template-hash"
+QUEUE = "kueue.x-k8s.io/queue-name"
+
+# Annotations for what manifests cannot otherwise say.
+RUN_TIME = "schedsim.io/run-time"  # on a pod, a pod template or a Job
+GPU_SHARE = "schedsim.io/gpu-share"  # on a pod or a pod template
+ALL_AT_ONCE = "schedsim.io/all-at-once"  # on a Job
+POOL, PRICE = "schedsim.io/pool", "schedsim.io/price"  # on a node; the price is for one hour
+
+Int32 = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
+Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+
+
+class OwnerReference(Open, frozen=True):
+    kind: str
+    name: str
+    api_version: str = ""
+    controller: bool = False
+
+
+class ObjectMeta(Open, frozen=True):
+    name: str = ""
+    generate_name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    labels: Labels = NO_LABELS
+    annotations: Labels = NO_LABELS
+    owner_references: tuple[OwnerReference, ...] = ()
+    creation_timestamp: Timestamp | None = None
+    deletion_timestamp: Timestamp | None = None
+
+    @property
+    def controller(self) -> OwnerReference | None:
+        return next((owner for owner in self.owner_references if owner.controller), None)
+
+    @property
+    def dumped(self) -> bool:
+        """Whether an API server has already seen, and so admitted, the object."""
+        return bool(self.uid) or self.creation_timestamp is not None
+
+
+class KubeObject(Open, frozen=True, kw_only=True):
+    """An object in the store. Subclasses are named after their kind."""
+
+    group: ClassVar[str] = ""
+    namespaced: ClassVar[bool] = False
+
+    metadata: ObjectMeta = ObjectMeta()
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def namespace(self) -> str:
+        return self.metadata.namespace or "default"
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespaced else self.name

@@ -1,0 +1,122 @@
+"""The part of a pod's spec that scheduling reads, before admission."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from sim.objects.affinity import Affinity, TopologySpreadConstraint
+from sim.objects.decoding import NO_LABELS, Closed, Labels, Open
+from sim.objects.duration import NEVER
+from sim.objects.meta import Count, Int32, OwnerReference
+from sim.objects.quantity import NO_RESOURCES, ResourceList, is_extended
+from sim.objects.storage import ClaimSpec
+from sim.objects.taints import Toleration
+
+DEFAULT_SCHEDULER = "default-scheduler"
+MAX_RESOURCES = 50  # a refusal names the missing ones in the bits of one integer
+
+Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
+
+
+class ResourceRequirements(Closed, frozen=True):
+    requests: ResourceList = NO_RESOURCES
+    limits: ResourceList = NO_RESOURCES
+    claims: tuple[Labels, ...] = ()
+
+
+class ContainerPort(Open, frozen=True):
+    container_port: Port = 0
+    host_port: Port = 0
+    host_ip: str = msgspec.field(default="", name="hostIP")
+    protocol: Literal["", "TCP", "UDP", "SCTP"] = "TCP"
+
+
+class Container(Open, frozen=True):
+    image: str = ""
+    resources: ResourceRequirements = ResourceRequirements()
+    ports: tuple[ContainerPort, ...] = ()
+    restart_policy: str = ""
+
+
+class ClaimSource(Open, frozen=True):
+    claim_name: str
+
+
+class ClaimTemplate(Open, frozen=True):
+    spec: ClaimSpec = ClaimSpec()
+
+
+class EphemeralSource(Open, frozen=True):
+    volume_claim_template: ClaimTemplate = ClaimTemplate()
+
+
+class Volume(Open, frozen=True):
+    name: str = ""
+    persistent_volume_claim: ClaimSource | None = None
+    ephemeral: EphemeralSource | None = None
+
+
+class Named(Open, frozen=True):
+    name: str
+
+
+class PodSpec(Open, frozen=True):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: ResourceRequirements = ResourceRequirements()
+    overhead: ResourceList = NO_RESOURCES
+    node_name: str = ""
+    node_selector: Labels = NO_LABELS
+    affinity: Affinity = Affinity()
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[TopologySpreadConstraint, ...] = ()
+    scheduler_name: str = DEFAULT_SCHEDULER
+    scheduling_gates: tuple[Named, ...] = ()
+    priority_class_name: str = ""
+    priority: Int32 | None = None
+    preemption_policy: Literal["PreemptLowerPriority", "Never"] | None = None
+    runtime_class_name: str = ""
+    host_network: bool = False
+    volumes: tuple[Volume, ...] = ()
+    resource_claims: tuple[Named, ...] = ()
+    termination_grace_period_seconds: Count = 30
+    active_deadline_seconds: Count | None = None
+
+    def check(self) -> None:
+        """Raise ValueError, naming the field, for resources that the API server would refuse."""
+        if not self.containers:
+            raise ValueError("containers: a pod needs at least one")
+        names: set[str] = set()
+        lists = {"containers": self.containers, "initContainers": self.init_containers}
+        for field, containers in lists.items():
+            for number, container in enumerate(containers):
+                requests, limits = container.resources.requests, container.resources.limits
+                place = f"{field}[{number}].resources"
+                for name, amount in (limits | requests).items():
+                    names.add(name)
+                    if amount > limits.get(name, amount):
+                        raise ValueError(f"{place}.requests: {name} is more than its limit")
+                    if is_extended(name) and amount % 1000:
+                        raise ValueError(f"{place}: {name} must be a whole number")
+        if len(names) > MAX_RESOURCES:
+            raise ValueError(f"containers: more than the limit of {MAX_RESOURCES} resources")
+
+
+@dataclass(slots=True, eq=False)
+class PodTemplate:
+    """All that pods made alike have in common. Admission turns it into a Shape."""
+
+    spec: PodSpec
+    namespace: str = "default"
+    labels: Labels = NO_LABELS
+    annotations: Labels = NO_LABELS
+    owner: OwnerReference | None = None
+    run_time: int = NEVER
+    gpu_share: int = 0  # thousandths of one GPU, on top of the containers' requests
+    max_per_node: int = 0  # of the pods that have all its labels; 0 is no cap
+    workload: str = ""  # what results group it under, if not its owner or app label
+    dumped: bool = False  # from a live cluster, so what it refers to may be missing here
+    where: Any = ""  # printed at the start of errors about it

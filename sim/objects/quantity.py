@@ -1,0 +1,92 @@
+"""Kubernetes quantities as exact integers, and the units that resources are counted in."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import Any, Self
+
+from sim.objects.decoding import FrozenMap
+
+CPU, MEMORY, STORAGE, PODS = "cpu", "memory", "ephemeral-storage", "pods"
+GPU = "nvidia.com/gpu"
+
+_QUANTITY = re.compile(
+    r"([+-]?)(\d{0,40})(?:\.(\d{0,40}))?(?:[eE]([+-]?\d{1,2})|([KMGTPE]i|[numkMGTPE]))?", re.ASCII
+)
+_POWERS_OF_TEN = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+_POWERS_OF_1024 = {"Ki": 1, "Mi": 2, "Gi": 3, "Ti": 4, "Pi": 5, "Ei": 6}
+_LARGEST = 2**63 - 1
+
+
+def parse_quantity(value: Any) -> int:
+    """Return thousandths, rounded up as the API server does. Raise ValueError if it is none."""
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise ValueError("expected a quantity, such as 500m, 2 or 4Gi")
+    return _thousandths(str(value).strip())
+
+
+@lru_cache(maxsize=4096)
+def _thousandths(text: str) -> int:
+    match = _QUANTITY.fullmatch(text)
+    if not match or not (match[2] or match[3]):
+        raise ValueError(f"{text[:40]!r} is not a quantity, such as 500m, 2 or 4Gi")
+    sign, whole, fraction, exponent, suffix = match.groups("")
+    digits = int(whole + fraction) * 1024 ** _POWERS_OF_1024.get(suffix, 0)
+    power = 3 - len(fraction) + int(exponent or _POWERS_OF_TEN.get(suffix, 0))
+    amount: int = digits * 10**power if power >= 0 else -(-digits // 10**-power)
+    if sign == "-" and amount:
+        raise ValueError(f"{text!r} is negative")
+    if amount // 1000 > _LARGEST:
+        raise ValueError(f"{text!r} is too large")
+    return amount
+
+
+def scale(resource: str) -> int:
+    """How many counted units make one core, byte or device. GPUs can be shared, so they divide."""
+    return 1000 if resource in (CPU, GPU) else 1
+
+
+def counted(resource: str, thousandths: int) -> int:
+    """Round thousandths up to the resource's counted unit."""
+    return min(_LARGEST, -(-thousandths * scale(resource) // 1000))
+
+
+def is_bytes(resource: str) -> bool:
+    return resource in (MEMORY, STORAGE) or resource.startswith("hugepages-")
+
+
+def is_extended(resource: str) -> bool:
+    return "/" in resource and "kubernetes.io/" not in resource
+
+
+class Quantity(int):
+    """Thousandths of a core, byte or device."""
+
+    @classmethod
+    def parse(cls, value: Any) -> Self:
+        return cls(parse_quantity(value))
+
+
+class ResourceList(FrozenMap[int]):
+    """Thousandths, by resource name."""
+
+    __slots__ = ()
+
+    @classmethod
+    def parse(cls, value: Any) -> Self:
+        if not isinstance(value, dict):
+            raise ValueError("expected a mapping from resource names to quantities")
+        parsed = cls()
+        for name, amount in value.items():
+            try:
+                parsed[str(name)] = parse_quantity(0 if amount is None else amount)
+            except ValueError as error:
+                raise ValueError(f"{name}: {error}") from None
+        return parsed
+
+    def counted(self) -> dict[str, int]:
+        return {name: counted(name, amount) for name, amount in self.items()}
+
+
+NO_RESOURCES = ResourceList()

@@ -1,0 +1,53 @@
+"""Taints and tolerations."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal
+
+from sim.objects.decoding import Closed, Open
+
+NOT_READY = "node.kubernetes.io/not-ready"
+UNREACHABLE = "node.kubernetes.io/unreachable"
+UNSCHEDULABLE = "node.kubernetes.io/unschedulable"
+
+
+class Taint(Open, frozen=True):
+    key: str
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+    value: str = ""
+
+
+CORDON = Taint(UNSCHEDULABLE, "NoSchedule")
+
+
+class Toleration(Closed, frozen=True):
+    key: str = ""
+    operator: Literal["", "Equal", "Exists"] = "Equal"
+    value: str = ""
+    effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
+    toleration_seconds: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.operator == "Exists" and self.value:
+            raise ValueError("value: must be empty when the operator is Exists")
+        if self.operator != "Exists" and not self.key:
+            raise ValueError("operator: must be Exists when the key is empty")
+
+    def tolerates(self, taint: Taint) -> bool:
+        return (
+            self.effect in ("", taint.effect)
+            and self.key in ("", taint.key)
+            and (self.operator == "Exists" or self.value == taint.value)
+        )
+
+
+def tolerated(taint: Taint, tolerations: Iterable[Toleration]) -> bool:
+    return any(toleration.tolerates(taint) for toleration in tolerations)
+
+
+def repels(taints: Iterable[Taint], tolerations: tuple[Toleration, ...]) -> bool:
+    """Whether one of the taints keeps a pod with these tolerations from being placed."""
+    return any(
+        taint.effect != "PreferNoSchedule" and not tolerated(taint, tolerations) for taint in taints
+    )
