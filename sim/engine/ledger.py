@@ -1,0 +1,197 @@
+"""The facts of a run, appended as they happen. Metrics are worked out from them afterwards."""
+
+from __future__ import annotations
+
+from array import array
+from collections import Counter
+from collections.abc import Hashable
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from sim.objects.affinity import TopologySpreadConstraint
+from sim.objects.decoding import Labels
+from sim.objects.node import Node
+from sim.objects.node_columns import Ints
+from sim.objects.pod import Pod
+from sim.objects.selectors import NodeSelector
+from sim.objects.shape import Shape
+from sim.objects.taints import Toleration
+
+H = TypeVar("H", bound=Hashable)
+
+# How a pod ends. One that ends before it is bound was withdrawn, whatever the outcome.
+FINISHED, DELETED, PREEMPTED, EVICTED = "finished", "deleted", "preempted", "evicted"
+NONE = -1
+
+
+class Table:
+    """Rows of integers. `add` takes one row as a tuple."""
+
+    def __init__(self, *names: str) -> None:
+        self._names = names
+        self._cells = array("q")
+        self.add = self._cells.extend
+
+    def __len__(self) -> int:
+        return len(self._cells) // len(self._names)
+
+    def last(self, name: str) -> int:
+        """The column's latest value, or 0 if there is none."""
+        return self._cells[self._names.index(name) - len(self._names)] if self._cells else 0
+
+    def columns(self) -> dict[str, Ints]:
+        rows = np.frombuffer(self._cells, np.int64).reshape(-1, len(self._names))
+        return {name: rows[:, i].copy() for i, name in enumerate(self._names)}
+
+
+class Codes(dict[H, int], Generic[H]):
+    """Numbers values in the order in which they first come; `list(codes)` maps them back."""
+
+    def __missing__(self, value: H) -> int:
+        code = self[value] = len(self)
+        return code
+
+
+class Traits(NamedTuple):
+    """What results read from a shape, apart from its requests."""
+
+    namespace: str
+    workload: str
+    priority: int
+    labels: Labels
+    node_selector: NodeSelector | None
+    tolerations: tuple[Toleration, ...]
+    spread: tuple[TopologySpreadConstraint, ...]  # as written: matchLabelKeys is not folded in
+
+
+class Cause(NamedTuple):
+    """Why a pod is waiting."""
+
+    tier: str
+    cause: str  # a few words to group by, such as `Insufficient cpu`
+
+
+SCHEDULING = Cause("scheduler", "scheduling")  # in the active queue, in a cycle or being bound
+
+
+class NodeChange(NamedTuple):
+    time: int
+    node: int
+    now: Node | None  # None once it is deleted
+
+
+class Ledger:
+    """Times are nanoseconds and amounts are counted units. Each table is in time order.
+
+    A pod's number is its row in `pods` and `pod_names`. Other columns that name a pod, shape, node,
+    resource, outcome, cause, message or workload hold its code.
+    """
+
+    def __init__(self) -> None:
+        self.pod_names: list[str] = []
+        self.node_names: Codes[str] = Codes()
+        self.resources: Codes[str] = Codes()
+        self.traits: Codes[Traits] = Codes()
+        self.outcomes: Codes[str] = Codes()
+        self.causes: Codes[Cause] = Codes()
+        self.messages: Codes[str] = Codes()
+        self.workloads: Codes[str] = Codes()
+
+        self.shapes = Table("traits")
+        self.requests = Table("shape", "resource", "amount")  # every shape asks for one of `pods`
+        self.node_changes: list[NodeChange] = []
+
+        # Latency runs from `submitted`. An `initial` pod was there at the start, and has none.
+        self.pods = Table("shape", "submitted", "initial")
+        # A pod whose labels or requests were changed.
+        self.reshapes = Table("time", "pod", "shape")
+        # The node may be one that is not in `node_changes`, or not yet. `device` is the GPU of a
+        # pod that takes a share of one, else NONE.
+        self.bindings = Table("time", "pod", "node", "device")
+        # A pod that is terminating still holds its requests.
+        self.terminations = Table("time", "pod")
+        self.endings = Table("time", "pod", "outcome")
+        # From `time` until the pod's next row, binding or end. Before its first row: SCHEDULING.
+        self.waits = Table("time", "pod", "cause", "message")
+        # `started` is when the victim began to run, which may be before time 0.
+        self.preemptions = Table("time", "preemptor", "victim", "node", "started")
+        # A controller's replicas, from `time` until the workload's next row.
+        self.replicas = Table("time", "workload", "ready", "desired")
+        # How long a trace's row waited in the real cluster.
+        self.recorded_waits = Table("pod", "wait")
+
+        self.passed_over: Counter[str] = Counter()  # objects that scheduling does not read, by kind
+        self._warnings: dict[str, list[str]] = {}
+        self._shape_codes: dict[Shape, int] = {}
+
+    def add_pod(self, pod: Pod, submitted: int) -> int:
+        """Return the pod's number."""
+        shape = self._shape_codes.get(pod.shape)
+        if shape is None:
+            shape = self.shape_code(pod.shape)
+        self.pods.add((shape, submitted, pod.initial))
+        self.pod_names.append(pod.name)
+        return len(self.pod_names) - 1
+
+    def shape_code(self, shape: Shape) -> int:
+        """Enter a shape. Only its numbers are kept, since in some traces no two pods are alike."""
+        if len(self._shape_codes) >= 8192:
+            self._shape_codes.clear()
+        code = self._shape_codes[shape] = len(self.shapes)
+        spec = shape.spec
+        traits = Traits(
+            shape.namespace,
+            shape.workload,
+            shape.priority,
+            shape.labels,
+            shape.node_selector,
+            spec.tolerations,
+            spec.topology_spread_constraints,
+        )
+        self.shapes.add((self.traits[traits],))
+        for resource, amount in {**shape.requests, "pods": 1}.items():
+            if amount:
+                self.requests.add((code, self.resources[resource], amount))
+        return code
+
+    def wait(self, time: int, pod: Pod, cause: Cause, message: str = "") -> None:
+        self.waits.add((time, pod.uid, self.causes[cause], self.messages[message]))
+
+    def warn(self, text: str, where: str = "") -> None:
+        """Note a warning. Those with the same text become one, which names the first place."""
+        places = self._warnings.setdefault(text, [])
+        if where and len(places) < 2 and where not in places:
+            places.append(where)
+
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            f"{places[0]}{' and others' if places[1:] else ''}: {text}" if places else text
+            for text, places in self._warnings.items()
+        ]
+
+    @property
+    def last_change(self) -> int:
+        """The time of the last fact."""
+        tables = (self.bindings, self.endings, self.waits, self.replicas, self.reshapes)
+        times = [table.last("time") for table in tables] + [self.pods.last("submitted")]
+        return max(*times, self.node_changes[-1].time if self.node_changes else 0)
+
+
+class Pending(NamedTuple):
+    """A pod that is still waiting when the run ends, as the scheduler sees it then."""
+
+    unplaceable: bool  # it would fit no node even if all were empty
+    message: str
+
+
+class Run(NamedTuple):
+    """A ledger, and what only the end of the run can tell."""
+
+    ledger: Ledger
+    seed: int
+    window: tuple[int, int]
+    end: int
+    pending: dict[int, Pending]  # by pod
+    requirements: tuple[str, ...] = ()  # such as `latency.p99 <= 60`

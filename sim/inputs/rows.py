@@ -1,0 +1,73 @@
+"""Pods as columns, which is how traces and generators give them: they make no manifests."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from sim.objects.node_columns import Ints, Mask
+from sim.objects.podspec import PodTemplate
+from sim.objects.quantity import GPU, ResourceList, scale
+from sim.objects.taints import Toleration
+
+UNKNOWN = -1
+_TOLERATES_GPU_NODES = Toleration(GPU, "Exists", effect="NoSchedule")
+
+
+@dataclass(frozen=True, eq=False)
+class PodRows:
+    """A row for each job, in order of arrival. Times are nanoseconds from the start of the run."""
+
+    source: str
+    names: pa.Array  # text; the pods of a job of several are named `<name>-<index>`
+    arrival: Ints
+    run_time: Ints  # NEVER: for ever
+    deadline: Ints  # when it is deleted, placed or not; NEVER: not at all
+    initial: Mask  # there from the start; its arrival is 0
+    pods: Ints  # how many pods the job has
+    recorded_wait: Ints  # in the real cluster, or UNKNOWN
+    template: Ints  # an index into `templates`
+    templates: tuple[PodTemplate, ...]
+    resources: tuple[str, ...]
+    requests: Ints  # [row, resource], for each pod, in counted units; UNKNOWN: as in the template
+    all_at_once: bool = False  # a job's run time starts only when all its pods run
+
+    def __len__(self) -> int:
+        return len(self.arrival)
+
+    def take(self, rows: Ints) -> PodRows:
+        """These rows, in this order."""
+        columns: dict[str, Any] = {
+            field.name: value[rows]
+            for field in dataclasses.fields(self)
+            if isinstance(value := getattr(self, field.name), np.ndarray)
+        }
+        return dataclasses.replace(self, names=self.names.take(rows), **columns)
+
+    def template_with(self, index: int, requests: list[int]) -> PodTemplate:
+        """A template with one row's requests in place of its first container's."""
+        template = self.templates[index]
+        given = {
+            name: amount * 1000 // scale(name)
+            for name, amount in zip(self.resources, requests, strict=True)
+            if amount != UNKNOWN
+        }
+        if not given:
+            return template
+        spec, replace = template.spec, msgspec.structs.replace
+        gpus, share = given.get(GPU, 0), template.gpu_share
+        if GPU in given:
+            share = gpus if gpus < 1000 else 0
+            given[GPU] = gpus - share
+        if gpus and _TOLERATES_GPU_NODES not in spec.tolerations:
+            spec = replace(spec, tolerations=(*spec.tolerations, _TOLERATES_GPU_NODES))
+        first = spec.containers[0]
+        asked = ResourceList(first.resources.requests | given)
+        first = replace(first, resources=replace(first.resources, requests=asked))
+        spec = replace(spec, containers=(first, *spec.containers[1:]))
+        return dataclasses.replace(template, spec=spec, gpu_share=share)
