@@ -1,0 +1,203 @@
+"""What a result keeps of a run: plain columns, from which every metric is worked out.
+
+Times are nanoseconds, NEVER for what has not happened, and amounts are counted units. A column
+that names something holds its index in the matching list of `Names`, or NONE. These types are
+also the saved format: see `archive`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import msgspec
+import numpy as np
+
+from sim.metrics.steps import Floats
+from sim.objects.duration import NEVER
+from sim.objects.node_columns import Ints, Mask
+from sim.objects.quantity import is_bytes, scale
+
+Grouping = Literal["queue", "namespace", "priority"]
+
+
+class About(msgspec.Struct, frozen=True):
+    seed: int
+    window: tuple[int, int]
+    end: int
+    settled: bool  # nothing more could happen, so a pod that is waiting would wait for ever
+    requirements: tuple[str, ...]
+    warnings: tuple[str, ...]
+    passed_over: dict[str, int]
+
+
+class Names(msgspec.Struct, frozen=True):
+    pods: list[str]
+    nodes: list[str]
+    pools: list[str]
+    zones: list[str]
+    resources: list[str]
+    namespaces: list[str]
+    workloads: list[str]
+    queues: list[str]
+    outcomes: list[str]
+    causes: list[tuple[str, str]]  # tier and cause
+    messages: list[str]
+    topology_keys: list[str]
+
+
+class Shapes(NamedTuple):
+    namespace: Ints
+    workload: Ints
+    queue: Ints
+    priority: Ints
+
+
+class Requests(NamedTuple):
+    shape: Ints
+    resource: Ints
+    amount: Ints
+
+
+class Pods(NamedTuple):
+    shape: Ints  # its last
+    submitted: Ints
+    initial: Mask
+    bound: Ints
+    node: Ints
+    device: Ints
+    ended: Ints
+    outcome: Ints
+    recorded_wait: Ints
+
+    @property
+    def placed(self) -> Mask:
+        return self.bound != NEVER
+
+
+class Unplaced(NamedTuple):
+    """The pods that were never placed, and the last reason for each."""
+
+    pod: Ints
+    unplaceable: Mask
+    cause: Ints
+    message: Ints
+
+
+class Versions(NamedTuple):
+    """The periods in which a node was there and did not change, by node and then time."""
+
+    node: Ints
+    start: Ints
+    end: Ints
+    pool: Ints
+    zone: Ints
+    price: Floats  # NaN: none
+    cordoned: Mask
+    failed: Mask
+
+
+class Capacities(NamedTuple):
+    version: Ints
+    resource: Ints
+    amount: Ints
+
+
+class Stints(NamedTuple):
+    """The periods in which a pod of one shape held its requests on one version of a node."""
+
+    pod: Ints
+    shape: Ints
+    version: Ints
+    start: Ints
+    end: Ints
+
+
+class Waits(NamedTuple):
+    """As in the ledger, but by pod and then time."""
+
+    time: Ints
+    pod: Ints
+    cause: Ints
+    message: Ints
+
+
+class Preemptions(NamedTuple):
+    time: Ints
+    preemptor: Ints
+    victim: Ints
+    node: Ints
+    started: Ints
+
+
+class Replicas(NamedTuple):
+    """By workload and then time, one row for each instant."""
+
+    time: Ints
+    workload: Ints
+    ready: Ints
+    desired: Ints
+
+
+class Spreads(NamedTuple):
+    """The series in `Skews`."""
+
+    workload: Ints
+    key: Ints
+    max_skew: Ints  # the tightest of its constraints, or NONE
+    several: Mask  # it counted two pods at once
+
+
+class Skews(NamedTuple):
+    """By spread and then time, from time 0."""
+
+    spread: Ints
+    time: Ints
+    skew: Ints
+    above: Mask  # a constraint's maxSkew
+
+
+@dataclass(frozen=True, eq=False)
+class Facts:
+    about: About
+    names: Names
+    shapes: Shapes
+    requests: Requests
+    pods: Pods
+    unplaced: Unplaced
+    versions: Versions
+    capacities: Capacities
+    stints: Stints
+    waits: Waits
+    preemptions: Preemptions
+    replicas: Replicas
+    spreads: Spreads
+    skews: Skews
+
+    def asked(self, resource: str) -> Ints:
+        """What each shape requests."""
+        return self._spread_out(self.requests, resource, len(self.shapes.priority))
+
+    def offered(self, resource: str) -> Ints:
+        """What each version of a node has as allocatable."""
+        return self._spread_out(self.capacities, resource, len(self.versions.node))
+
+    def groups(self, by: Grouping) -> tuple[list[str], Ints]:
+        """The groups' names, and the group of each shape."""
+        if by == "priority":
+            values, codes = np.unique(self.shapes.priority, return_inverse=True)
+            return [str(value) for value in values], codes
+        if by == "queue":
+            return self.names.queues, self.shapes.queue
+        return self.names.namespaces, self.shapes.namespace
+
+    def _spread_out(self, table: Requests | Capacities, resource: str, size: int) -> Ints:
+        rows = table.resource == self.names.resources.index(resource)
+        amounts = np.zeros(size, np.int64)
+        amounts[table[0][rows]] = table.amount[rows]
+        return amounts
+
+
+def unit_size(resource: str) -> int:
+    """The counted units in what results show: a core, a GiB or a device."""
+    return 2**30 if is_bytes(resource) else scale(resource)

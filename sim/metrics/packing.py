@@ -1,0 +1,163 @@
+"""How well the load is packed: imbalance across nodes, and capacity that is free but unusable."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sim.engine.jit import kernel
+from sim.engine.ledger import NONE
+from sim.metrics.facts import Facts
+from sim.metrics.plain import Data, records
+from sim.metrics.steps import Floats, Numbers, Steps, Tally, ratio, seconds_within
+from sim.objects.duration import NEVER
+from sim.objects.node_columns import Ints, Mask
+from sim.objects.quantity import GPU, scale
+
+SAMPLE = 48
+_WHOLE_GPU = scale(GPU)
+# Shares in whole steps of this size add up exactly, so an even load has no imbalance at all.
+_GRAIN = 2.0**20
+
+
+def packing(facts: Facts) -> dict[str, Data]:
+    """`unusable` and `imbalance`, for each resource."""
+    stints, versions, resources = facts.stints, facts.versions, facts.names.resources
+    count = len(versions.node)
+    # Empty spans give each version a row where it starts and where it ends.
+    marks = np.concatenate([versions.start, versions.end])
+    tally = Tally(
+        np.concatenate([stints.version, np.tile(np.arange(count), 2)]),
+        np.concatenate([stints.start, marks]),
+        np.concatenate([stints.end, marks]),
+        count,
+    )
+    there = (tally.time >= versions.start[tally.series]) & (tally.time < versions.end[tally.series])
+    rows = records(
+        unusable=_unusable(facts, tally, there), imbalance=_imbalance(facts, tally, there)
+    )
+    return dict(zip(resources, rows, strict=True))
+
+
+def _imbalance(facts: Facts, tally: Tally, there: Mask) -> Floats:
+    """The mean over time of the standard deviation of the nodes' utilization."""
+    if not len(there):
+        return np.full(len(facts.names.resources), np.nan)
+    instants, tick = np.unique(tally.time, return_inverse=True)
+    steps = Steps(np.zeros(len(instants), np.int8), instants)
+    padding = np.zeros(2 * len(tally.first), np.int64)
+
+    def over_nodes(values: Numbers) -> Floats:
+        change = np.diff(values, prepend=0.0)
+        change[tally.first] = values[tally.first]
+        return np.bincount(tick, change).astype(np.float64, copy=False).cumsum()
+
+    means = []
+    for resource in facts.names.resources:
+        offered = facts.offered(resource)[tally.series] * there
+        nodes = over_nodes(offered > 0)
+        asked = np.concatenate([facts.asked(resource)[facts.stints.shape], padding])
+        share = np.nan_to_num(ratio(tally.levels(asked), offered) * _GRAIN, copy=False).round()
+        del offered, asked
+        variance = ratio(over_nodes(share**2), nodes) - ratio(over_nodes(share), nodes) ** 2
+        means.append(steps.mean(np.sqrt(np.maximum(variance, 0)), facts.about.window)[0])
+    return (np.array(means) / _GRAIN).round(6)
+
+
+def _unusable(facts: Facts, tally: Tally, there: Mask) -> Floats:
+    resources, stints, versions = facts.names.resources, facts.stints, facts.versions
+    asked = np.stack([facts.asked(name) for name in resources], axis=1)
+    offered = np.stack([facts.offered(name) for name in resources], axis=1)
+    needs, chances = _sample(asked, np.bincount(facts.pods.shape, minlength=len(asked)))
+    start, end = facts.about.window
+    if start < end:
+        weights = tally.seconds(start, end) * there
+        presence = seconds_within(versions.start, versions.end, start, end)
+    else:
+        weights = ((tally.until == NEVER) & there).astype(np.float64)
+        presence = (versions.end == NEVER).astype(np.float64)
+
+    device = facts.pods.device[stints.pod]
+    lost = np.zeros((len(resources), needs.shape[1]))
+    _sweep(
+        (tally.settled, tally.span, tally.sign, tally.series.astype(np.int64), weights),
+        (stints.shape, device, asked),
+        (offered, versions.cordoned | versions.failed),
+        resources.index(GPU) if GPU in resources else NONE,
+        needs,
+        np.zeros(len(resources), np.int64),
+        np.zeros(int(device.max(initial=NONE)) + 1, np.int64),
+        np.zeros(needs.shape[1]),
+        lost,
+    )
+    shares = ratio((lost * chances).sum(axis=1), (offered * presence[:, None]).sum(axis=0))
+    return np.where(chances.any(axis=1), shares, np.nan)
+
+
+def _sample(asked: Ints, pods: Ints) -> tuple[Floats, Floats]:
+    """Requests as [resource, kind], and each kind's chance among pods that ask for a resource."""
+    drawn = []
+    for amounts in asked.T:
+        shapes = np.flatnonzero((amounts > 0) & (pods > 0))
+        weights = pods[shapes]
+        if len(shapes) > SAMPLE:
+            shapes = shapes[np.argsort(amounts[shapes], kind="stable")]
+            upto = np.cumsum(pods[shapes])
+            places = (np.arange(SAMPLE) + 0.5) / SAMPLE * upto[-1]
+            shapes, weights = shapes[np.searchsorted(upto, places)], np.ones(SAMPLE, np.int64)
+        drawn.append((shapes, weights / max(weights.sum(), 1)))
+    shapes, weights = map(np.concatenate, zip(*drawn, strict=True))
+    needs, kind = np.unique(asked[shapes], axis=0, return_inverse=True)
+    chances = np.zeros((len(drawn), len(needs)))
+    resource = np.repeat(np.arange(len(drawn)), [len(each) for each, _ in drawn])
+    np.add.at(chances, (resource, kind.ravel()), weights)
+    return np.ascontiguousarray(needs.T, np.float64), chances
+
+
+@kernel
+def _sweep(
+    rows: tuple[Ints, Ints, Numbers, Ints, Floats],
+    pods: tuple[Ints, Ints, Ints],
+    nodes: tuple[Ints, Mask],
+    gpu: int,
+    needs: Floats,
+    used: Ints,
+    shares: Ints,
+    misfit: Floats,
+    lost: Floats,
+) -> None:
+    """Add up, as `lost[resource, kind]`, what is free on a node while that kind would not fit."""
+    settled, span, sign, version, weights = rows
+    shape, device, asked = pods
+    offered, closed = nodes
+    event = 0
+    for row in range(len(settled)):
+        while event <= settled[row]:
+            stint = span[event]
+            if sign[event] != 0 and stint < len(shape):
+                for r in range(len(used)):
+                    used[r] += sign[event] * asked[shape[stint], r]
+                if gpu != NONE and device[stint] != NONE:
+                    shares[device[stint]] += sign[event] * asked[shape[stint], gpu]
+            event += 1
+        if weights[row] == 0:
+            continue
+        node = version[row]
+        for kind in range(len(misfit)):
+            misfit[kind] = 1.0 if closed[node] else 0.0
+        for r in range(len(used)):
+            room = offered[node, r] - used[r]
+            if r == gpu:
+                # What is left of a shared GPU serves only a share, and only one GPU at a time.
+                widest = 0
+                for taken in shares:
+                    if taken > 0:
+                        room -= _WHOLE_GPU - taken
+                        widest = max(widest, _WHOLE_GPU - taken)
+                room = max(room, widest)
+            limit = float(max(room, 0))
+            for kind in range(len(misfit)):
+                misfit[kind] = 1.0 if needs[r, kind] > limit else misfit[kind]
+        for r in range(len(used)):
+            free = max(offered[node, r] - used[r], 0) * weights[row]
+            for kind in range(len(misfit)):
+                lost[r, kind] += free * misfit[kind]

@@ -1,0 +1,135 @@
+"""What a summary says, in words and small tables that the terminal and the page both show."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from sim.metrics.latency import STATES
+from sim.objects.quantity import CPU, GPU, PODS
+from sim.report.text import amount, count, duration, money, number, percent, topology
+
+Summary = Mapping[str, Any]
+_WAITS = ("mean", "p50", "p90", "p95", "p99", "max")
+
+
+class Table(NamedTuple):
+    """Text to show. The columns named in `words` hold words, and the others numbers."""
+
+    header: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+    words: tuple[int, ...] = (0,)
+
+
+def placement(summary: Summary) -> str:
+    pods = summary["pods"]
+    total, nodes = count(pods["submitted"], "pod"), count(summary["nodes"], "node")
+    if not pods["submitted"]:
+        return f"No pods were submitted to {nodes}"
+    if pods["never_placed"]:
+        return f"{pods['never_placed']:,} of {total} never placed on {nodes}"
+    return f"{'All ' * (pods['submitted'] > 1)}{total} placed on {nodes}"
+
+
+def period(summary: Summary) -> str:
+    start, end = summary["window"]["start"], summary["window"]["end"]
+    window = (
+        f"means are over the window from {duration(start)} to {duration(end)}"
+        if start < end
+        else f"the window at {duration(start)} has no length, so means are final values"
+    )
+    return f"{duration(summary['simulated_seconds'])} simulated, seed {summary['seed']}; {window}"
+
+
+def never_placed(summary: Summary) -> str:
+    pods = summary["pods"]
+    return ", ".join(f"{pods[state]:,} {state}" for state in STATES if pods[state]) or "none"
+
+
+def causes(summary: Summary) -> str:
+    found = list(summary["latency"]["by_cause"].items())[:3]
+    return ", ".join(f"{cause} {percent(row['share'])}" for cause, row in found)
+
+
+def preemption(summary: Summary) -> str:
+    found = summary["preemptions"]
+    hours = found["work_lost_hours"]
+    lost = [f"{number(hours[CPU])} core-hours"]
+    if hours.get(GPU):
+        lost.append(f"{number(hours[GPU])} GPU-hours")
+    return (
+        f"{count(found['victims'], 'pod')} preempted, losing"
+        f" {duration(found['work_lost_seconds'])} of work ({', '.join(lost)})"
+    )
+
+
+def availability(summary: Summary) -> str:
+    worst = summary["availability"]
+    if worst["min"] == 1:
+        return "every workload kept all its replicas ready"
+    final = summary["available"][worst["workload"]]["final"]
+    ending = "" if final is None else f", and ended at {percent(final)}"
+    return f"{worst['workload']} fell to {percent(worst['min'])} ready{ending}"
+
+
+def cost(summary: Summary) -> str:
+    found = summary["cost"]
+    window = f", {money(found['window'])} over the window" if found["window"] else ""
+    return f"{money(found['per_hour'])} an hour{window}"
+
+
+def resources(summary: Summary) -> list[str]:
+    """Those that some pod asked for, or else all. Pod slots matter only when they run short."""
+    rows = summary["utilization"]
+    asked = [
+        name
+        for name, row in rows.items()
+        if (row["peak"] or row["hours"] or row["unusable"] is not None)
+        and (name != PODS or (row["peak"] or 0) >= 0.5)
+    ]
+    return asked or [name for name in rows if name != PODS]
+
+
+def busiest(summary: Summary) -> str:
+    return max(resources(summary), key=lambda name: summary["utilization"][name]["mean"] or 0)
+
+
+def latency_table(summary: Summary, splits: tuple[str, ...], most: int) -> Table:
+    def row(name: str, pods: int, waits: Summary, unplaced: int) -> tuple[str, ...]:
+        return (name, f"{pods:,}", *(duration(waits[key]) for key in _WAITS), f"{unplaced:,}")
+
+    found, real = summary["latency"], summary["recorded_waits"]
+    rows = [row("all pods", found["pods"], found, found["never_placed"])]
+    for by in splits:
+        groups = list(found[f"by_{by}"].items())
+        if len(groups) > 1:
+            shown = [pair for pair in groups if pair[1]["pods"] or pair[1]["never_placed"]][:most]
+            rows += [row(f"{by} {name}", g["pods"], g, g["never_placed"]) for name, g in shown]
+    if real["pods"]:
+        if real["pods"] != found["pods"]:
+            rows.append(row("with a record", real["pods"], real["simulated"], real["never_placed"]))
+        rows.append(row("as recorded", real["pods"], real["recorded"], 0))
+    return Table(("Latency", "pods", *_WAITS, "never placed"), rows)
+
+
+def utilization_table(summary: Summary) -> Table:
+    shares = ("mean", "peak", "final", "unusable", "imbalance")
+    rows = []
+    for name in resources(summary):
+        row = summary["utilization"][name]
+        rows.append((name, amount(row["allocatable"], name), *(percent(row[k]) for k in shares)))
+    return Table(("Utilization", "allocatable", *shares), rows)
+
+
+def skew_table(summary: Summary) -> Table:
+    rows = [
+        (
+            f"by {topology(key)}",
+            *(number(row[name]) for name in ("max", "mean", "final")),
+            duration(row["seconds_above_max_skew"]),
+            row["workload"],
+        )
+        for key, row in summary["skew"]["by_key"].items()
+        if row["max"] is not None
+    ]
+    return Table(("Skew", "max", "mean", "final", "above maxSkew", "max in"), rows, (0, 5))

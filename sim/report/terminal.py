@@ -1,0 +1,103 @@
+"""The summary in a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from sim.report import findings
+from sim.report.findings import Summary
+from sim.report.text import printable, verdict_value
+
+_LABEL_WIDTH = 13
+_MOST_REASONS = 4
+
+
+def plain(text: object, style: str = "") -> Text:
+    """Users' text as rich prints it unchanged: no markup, emoji codes or control characters."""
+    return Text(printable(text), style)
+
+
+def print_summary(summary: Summary, console: Console) -> None:
+    console.print(
+        plain(
+            findings.placement(summary), "bold red" if summary["pods"]["never_placed"] else "bold"
+        )
+    )
+    console.print(plain(findings.period(summary), "dim"))
+    for block in _blocks(summary):
+        console.print()
+        for part in block:
+            console.print(part)
+
+
+def _blocks(summary: Summary) -> Iterator[list[RenderableType]]:
+    latency = findings.latency_table(summary, ("priority",), most=5)
+    yield [_table(latency, hide=("p90", "p95")), _lines(list(_waiting(summary)))]
+    yield [_table(findings.utilization_table(summary))]
+    if (skew := findings.skew_table(summary)).rows:
+        yield [_table(skew)]
+    for lines in (list(_outcomes(summary)), list(_verdicts(summary))):
+        if lines:
+            yield [_lines(lines)]
+
+
+def _waiting(summary: Summary) -> Iterator[tuple[str, Text]]:
+    if len(summary["latency"]["by_cause"]) > 1:
+        yield "Waited for", plain(findings.causes(summary))
+    reasons = summary["never_placed_reasons"]
+    yield "Never placed", plain(findings.never_placed(summary), "red" if reasons else "")
+    for row in reasons[:_MOST_REASONS]:
+        line = plain(f"{row['pods']:,} {row['state']}: {printable(row['reason'], 200)}")
+        yield "", line + plain(f" ({printable(row['example'], 60)})", "dim")
+    if rest := sum(row["pods"] for row in reasons[_MOST_REASONS:]):
+        yield "", plain(f"{rest:,} for other reasons")
+
+
+def _outcomes(summary: Summary) -> Iterator[tuple[str, Text]]:
+    if summary["pods"]["preempted"]:
+        yield "Preemption", plain(findings.preemption(summary))
+    if summary["availability"]["min"] is not None:
+        yield "Availability", plain(findings.availability(summary))
+    if summary["cost"]["per_hour"] is not None:
+        yield "Cost", plain(findings.cost(summary))
+    if passed := summary["passed_over"]:
+        yield "Passed over", plain(", ".join(f"{n:,} {kind}" for kind, n in passed.items()), "dim")
+
+
+def _verdicts(summary: Summary) -> Iterator[tuple[str, Text]]:
+    for i, row in enumerate(summary["requirements"]):
+        line = Text.assemble(("met", "green") if row["met"] else ("MISSED", "bold red"), " ")
+        line += plain(row["requirement"])
+        if row["value"] is not None:
+            line += plain(f": {verdict_value(row)}")
+        if row["note"]:
+            line += plain(f" ({row['note']})")
+        yield "" if i else "Requirements", line
+    for warning in summary["warnings"]:
+        yield "Warning", plain(warning, "yellow")
+
+
+def _table(data: findings.Table, hide: tuple[str, ...] = ()) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    shown = [i for i, name in enumerate(data.header) if name not in hide]
+    for i in shown:
+        if i in data.words:
+            table.add_column(data.header[i], overflow="fold", min_width=None if i else _LABEL_WIDTH)
+        else:
+            table.add_column(data.header[i], justify="right", no_wrap=True)
+    for row in data.rows:
+        table.add_row(*(plain(row[i]) for i in shown))
+    return table
+
+
+def _lines(lines: list[tuple[str, Text]]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", width=_LABEL_WIDTH)
+    table.add_column(overflow="fold")
+    for label, text in lines:
+        table.add_row(label, text)
+    return table

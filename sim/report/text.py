@@ -1,0 +1,78 @@
+"""Numbers and users' text, as every kind of output words them."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Mapping
+from typing import Any
+
+from sim.metrics.paths import Unit, unit_of
+from sim.metrics.requirements import Requirement
+from sim.objects.duration import format_duration
+from sim.objects.meta import HOSTNAME, ZONE
+from sim.objects.quantity import CPU, GPU, PODS, is_bytes
+
+NOTHING = "-"
+_UNPRINTABLE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
+
+
+def printable(text: object, limit: int | None = None) -> str:
+    """One line in which control characters are spelt out, cut in the middle to `limit`."""
+    line = str(text)
+    if not line.isprintable():
+        line = "".join(
+            ascii(char)[1:-1] if unicodedata.category(char) in _UNPRINTABLE else char
+            for char in line
+        )
+    if limit is None or len(line) <= limit:
+        return line
+    tail = (limit - 3) // 2
+    return f"{line[: limit - 3 - tail]}...{line[len(line) - tail :]}"
+
+
+def duration(seconds: float | None) -> str:
+    return NOTHING if seconds is None else format_duration(seconds)
+
+
+def percent(share: float | None) -> str:
+    """Never 0% for something, nor 100% for less than all."""
+    if share is None:
+        return NOTHING
+    if 1e-9 < share < 0.001:
+        return "<0.1%"
+    if 0.999 < share < 1 - 1e-9:
+        return ">99.9%"
+    return f"{share * 100:.1f}".removesuffix(".0") + "%"
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return NOTHING
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def money(value: float | None) -> str:
+    return NOTHING if value is None else f"{value:,.2f}"
+
+
+def count(size: int, noun: str) -> str:
+    return f"{size:,} {noun}{'' if size == 1 else 's'}"
+
+
+def in_unit(value: float | None, unit: Unit) -> str:
+    return {"seconds": duration, "share": percent, "number": number}[unit](value)
+
+
+def amount(value: float, resource: str) -> str:
+    unit = "GiB" if is_bytes(resource) else {CPU: "cores", GPU: "GPUs", PODS: "pods"}.get(resource)
+    return f"{number(value)} {unit or ''}".rstrip()
+
+
+def topology(key: str) -> str:
+    return {HOSTNAME: "node", ZONE: "zone"}.get(key, key)
+
+
+def verdict_value(verdict: Mapping[str, Any]) -> str:
+    if verdict["value"] is None:
+        return NOTHING
+    return in_unit(verdict["value"], unit_of(Requirement.parse(verdict["requirement"]).path))
