@@ -1,9 +1,15 @@
-"""What a run returns."""
+"""What a run returns; saving and loading it.
+
+pandas, Parquet, matplotlib and jinja2 are imported where they are used: a summary needs none.
+"""
 
 from __future__ import annotations
 
+import io
 from functools import cached_property
-from typing import Self
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
@@ -15,22 +21,42 @@ from sim.metrics.plain import Data
 from sim.metrics.requirements import Requirement, Verdict, judge
 from sim.metrics.summary import abridge, summarize, summarize_by
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+_FRAMES = (
+    "pods",
+    "nodes",
+    "utilization",
+    "pending",
+    "skew",
+    "availability",
+    "preemptions",
+    "waits",
+)
+
 
 class Result:
-    """The outcome of one run."""
+    """The outcome of one run. Times are seconds, and amounts are cores, GiB or devices.
+
+    In a time series, each row holds until the next row of the same series.
+    """
 
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
 
     @classmethod
     def of(cls, run: Run) -> Self:
+        """The run so far. Whatever the ledger goes on to record leaves the result as it is."""
         return cls(gather(run))
 
-    @cached_property
-    def _summary(self) -> Data:
-        return summarize(self._facts)
-
     def summary(self, *, by: Grouping | None = None, full: bool = False) -> Data:
+        """Plain JSON data. Long lists are cut to their worst 100 entries unless `full`.
+
+        With `by`, a mapping from each queue, namespace or priority to its own `pods`, `latency`
+        and `utilization`.
+        """
         if by is not None:
             return summarize_by(self._facts, by)
         data = self._summary if full else abridge(self._summary)
@@ -38,8 +64,156 @@ class Result:
         return copy
 
     def metric(self, path: str) -> float | None:
+        """One number of the full summary, such as `latency.p99`. Raise InputError if unknown."""
         return paths.lookup(self._summary, path)
 
     def check(self, *requirements: str) -> list[Verdict]:
+        """Judge requirements such as `latency.p99 <= 15m`, by default the run's own.
+
+        `all(result.check())` tells whether all are met. Raise InputError for bad text, or a metric
+        that the run does not have.
+        """
         parsed = [Requirement.parse(t) for t in requirements or self._facts.about.requirements]
         return [judge(each, self._summary, self._facts) for each in parsed]
+
+    @cached_property
+    def pods(self) -> DataFrame:
+        """A row for each pod, in order of creation."""
+        return self._frame("pods")
+
+    @cached_property
+    def nodes(self) -> DataFrame:
+        """A row for each node that is there at the end, in the state that it has then."""
+        return self._frame("nodes")
+
+    @cached_property
+    def utilization(self) -> DataFrame:
+        """What is requested and allocatable over time, for each resource."""
+        return self._frame("utilization")
+
+    @cached_property
+    def pending(self) -> DataFrame:
+        """How many pods are waiting, over time."""
+        return self._frame("pending")
+
+    @cached_property
+    def skew(self) -> DataFrame:
+        """Skew over time, for each workload and topology key."""
+        return self._frame("skew")
+
+    @cached_property
+    def availability(self) -> DataFrame:
+        """Ready and desired replicas over time, for each workload."""
+        return self._frame("availability")
+
+    @cached_property
+    def preemptions(self) -> DataFrame:
+        """A row for each victim of each preemption."""
+        return self._frame("preemptions")
+
+    @cached_property
+    def waits(self) -> DataFrame:
+        """A row for each period in which a pod waited for one cause."""
+        return self._frame("waits")
+
+    def plot_utilization(self) -> Figure:
+        """Each resource's utilization over time."""
+        from sim.report import load_plots
+
+        return load_plots.utilization(self._facts, self._summary)
+
+    def plot_nodes(self, resource: str | None = None) -> Figure:
+        """A heat map of one resource, by default the busiest, on each node over time."""
+        from sim.report import load_plots
+
+        return load_plots.nodes(self._facts, self._summary, resource)
+
+    def plot_skew(self, workload: str | None = None) -> Figure:
+        """Skew over time against maxSkew, by default for the worst workloads."""
+        from sim.report import load_plots
+
+        return load_plots.skew(self._facts, self._summary, workload)
+
+    def plot_availability(self, workload: str | None = None) -> Figure:
+        """Ready over desired replicas, by default for the worst workloads."""
+        from sim.report import load_plots
+
+        return load_plots.availability(self._facts, self._summary, workload)
+
+    def plot_preemptions(self) -> Figure:
+        """Victims over time, by priority."""
+        from sim.report import load_plots
+
+        return load_plots.preemptions(self._facts)
+
+    def plot_pending(self) -> Figure:
+        """Pending pods over time, by cause."""
+        from sim.report import wait_plots
+
+        return wait_plots.pending(self._facts)
+
+    def plot_latency(self) -> Figure:
+        """The distribution of latency, by priority and beside any recorded waits."""
+        from sim.report import wait_plots
+
+        return wait_plots.latency(self._facts, self._summary)
+
+    def plot_causes(self) -> Figure:
+        """The time that pods spent waiting, by cause."""
+        from sim.report import wait_plots
+
+        return wait_plots.causes(self._facts)
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write the summary, the tables, `report.html` and what `load` reads: all, or nothing.
+
+        An earlier result in the folder is replaced, and other files stay. Raise InputError if one
+        of those is in the way, or the folder cannot be written to.
+        """
+        from sim.metrics import archive
+        from sim.report.folder import staged
+        from sim.report.run_page import report
+
+        target = Path(folder).expanduser()
+        with staged(target, replace=archive.holds_result(target)) as new:
+            archive.write(self._facts, new)
+            for name in _FRAMES:
+                self._frame(name).to_parquet(new / f"{name}.parquet", compression="zstd")
+            summary = msgspec.json.format(msgspec.json.encode(self.summary(full=True)))
+            (new / "summary.json").write_bytes(summary + b"\n")
+            (new / "report.html").write_text(report(self._facts, self._summary), encoding="utf-8")
+
+    def __repr__(self) -> str:
+        from rich.console import Console
+
+        from sim.report.terminal import print_summary
+
+        out = io.StringIO()
+        console = Console(file=out, width=80, color_system=None, force_jupyter=False)
+        print_summary(self._summary, console)
+        return "\n".join(line.rstrip() for line in out.getvalue().splitlines())
+
+    def _repr_html_(self) -> str:
+        from sim.report.run_page import overview
+
+        return overview(self._summary)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in _FRAMES}
+
+    @cached_property
+    def _summary(self) -> Data:
+        return summarize(self._facts)
+
+    def _frame(self, name: str) -> DataFrame:
+        from sim.metrics import frames
+
+        frame: DataFrame = getattr(frames, name)(self._facts)
+        return frame
+
+
+def load(folder: str | PathLike[str]) -> Result:
+    """Read what `Result.save` wrote. Raise InputError if that is not what the folder holds."""
+    from sim.metrics import archive
+
+    return Result(archive.read(Path(folder).expanduser()))

@@ -182,6 +182,10 @@ class Facts:
         """What each version of a node has as allocatable."""
         return self._spread_out(self.capacities, resource, len(self.versions.node))
 
+    def pod_key(self, pod: int) -> str:
+        namespace = self.names.namespaces[self.shapes.namespace[self.pods.shape[pod]]]
+        return f"{namespace}/{self.names.pods[pod]}"
+
     def groups(self, by: Grouping) -> tuple[list[str], Ints]:
         """The groups' names, and the group of each shape."""
         if by == "priority":

@@ -143,14 +143,12 @@ def reasons(facts: Facts) -> list[Data]:
     found = []
     for i in np.argsort(-sizes, kind="stable"):
         row = first[i]
-        pod = unplaced.pod[row]
-        namespace = names.namespaces[facts.shapes.namespace[facts.pods.shape[pod]]]
         found.append(
             {
                 "state": STATES[state[row]],
                 "reason": names.causes[unplaced.cause[row]][1],
                 "pods": int(sizes[i]),
-                "example": f"{namespace}/{names.pods[pod]}",
+                "example": facts.pod_key(unplaced.pod[row]),
                 "message": names.messages[unplaced.message[row]],
             }
         )

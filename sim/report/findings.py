@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sim.metrics.latency import STATES
@@ -17,7 +17,7 @@ class Table(NamedTuple):
     """Text to show. The columns named in `words` hold words, and the others numbers."""
 
     header: tuple[str, ...]
-    rows: list[tuple[str, ...]]
+    rows: Sequence[tuple[str, ...]]
     words: tuple[int, ...] = (0,)
 
 

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from sim.report import findings
 from sim.report.findings import Summary
-from sim.report.text import printable, verdict_value
+from sim.report.text import printable, verdict
 
 _LABEL_WIDTH = 13
 _MOST_REASONS = 4
@@ -71,12 +71,7 @@ def _outcomes(summary: Summary) -> Iterator[tuple[str, Text]]:
 def _verdicts(summary: Summary) -> Iterator[tuple[str, Text]]:
     for i, row in enumerate(summary["requirements"]):
         line = Text.assemble(("met", "green") if row["met"] else ("MISSED", "bold red"), " ")
-        line += plain(row["requirement"])
-        if row["value"] is not None:
-            line += plain(f": {verdict_value(row)}")
-        if row["note"]:
-            line += plain(f" ({row['note']})")
-        yield "" if i else "Requirements", line
+        yield "" if i else "Requirements", line + plain(verdict(row))
     for warning in summary["warnings"]:
         yield "Warning", plain(warning, "yellow")
 

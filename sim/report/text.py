@@ -72,7 +72,9 @@ def topology(key: str) -> str:
     return {HOSTNAME: "node", ZONE: "zone"}.get(key, key)
 
 
-def verdict_value(verdict: Mapping[str, Any]) -> str:
-    if verdict["value"] is None:
-        return NOTHING
-    return in_unit(verdict["value"], unit_of(Requirement.parse(verdict["requirement"]).path))
+def verdict(row: Mapping[str, Any]) -> str:
+    """A requirement of a summary, with what was measured."""
+    text = row["requirement"]
+    if row["value"] is not None:
+        text += f", measured {in_unit(row['value'], unit_of(Requirement.parse(text).path))}"
+    return f"{text} ({row['note']})" if row["note"] else str(text)

@@ -1,0 +1,170 @@
+"""The facts as DataFrames. Times are seconds, and amounts are cores, GiB or devices."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from sim.engine.ledger import NONE
+from sim.metrics import latency
+from sim.metrics.availability import availability as available_shares
+from sim.metrics.facts import Facts, unit_size
+from sim.metrics.preemptions import work_lost
+from sim.metrics.steps import Floats, changes, ratio
+from sim.metrics.utilization import Usage
+from sim.objects.duration import NEVER, SECOND
+from sim.objects.node_columns import Ints
+from sim.objects.quantity import PODS
+
+
+def pods(facts: Facts) -> pd.DataFrame:
+    rows, names, shapes, unplaced = facts.pods, facts.names, facts.shapes, facts.unplaced
+    state = np.where(rows.outcome == NONE, 0, rows.outcome + 1 + len(latency.STATES))
+    state[unplaced.pod] = 1 + latency.states(facts)
+    cause, message = np.full((2, len(state)), NONE)
+    cause[unplaced.pod], message[unplaced.pod] = unplaced.cause, unplaced.message
+    waited = latency.waited(facts)
+    recorded = np.where(rows.recorded_wait == NONE, NEVER, rows.recorded_wait)
+    columns = {
+        "name": pd.Series(names.pods, dtype=str),
+        "namespace": _named(shapes.namespace[rows.shape], names.namespaces),
+        "workload": _named(shapes.workload[rows.shape], names.workloads),
+        "queue": _named(shapes.queue[rows.shape], names.queues),
+        "priority": shapes.priority[rows.shape],
+        "initial": rows.initial.copy(),
+        "state": _named(state, ["running", *latency.STATES, *names.outcomes]),
+        "node": _named(rows.node, names.nodes),
+        "submitted_seconds": _seconds(rows.submitted),
+        "bound_seconds": _seconds(rows.bound),
+        "ended_seconds": _seconds(rows.ended),
+        "latency_seconds": np.where(latency.measured(facts), waited, np.nan),
+        "wait_seconds": waited,
+        "recorded_wait_seconds": _seconds(recorded),
+        "reason": _named(cause, [text for _, text in names.causes]),
+        "message": _named(message, names.messages),
+    }
+    for name in names.resources:
+        if name != PODS:
+            columns[f"{name}.requested"] = facts.asked(name)[rows.shape] / unit_size(name)
+    return pd.DataFrame(columns, copy=False)
+
+
+def nodes(facts: Facts) -> pd.DataFrame:
+    versions, stints, names = facts.versions, facts.stints, facts.names
+    rows, held = versions.end == NEVER, stints.end == NEVER
+    columns = {
+        "name": pd.Series([names.nodes[code] for code in versions.node[rows]], dtype=str),
+        "pool": _named(versions.pool[rows], names.pools),
+        "zone": _named(versions.zone[rows], names.zones),
+        "price_per_hour": versions.price[rows],
+        "cordoned": versions.cordoned[rows],
+        "failed": versions.failed[rows],
+    }
+    for name in names.resources:
+        offered, unit = facts.offered(name)[rows], unit_size(name)
+        asked = facts.asked(name)[stints.shape[held]]
+        used = np.bincount(stints.version[held], asked, len(rows))[rows]
+        columns[f"{name}.allocatable"] = offered / unit
+        columns[f"{name}.requested"] = used / unit
+        columns[f"{name}.free"] = (offered - used) / unit
+    return pd.DataFrame(columns)
+
+
+def utilization(facts: Facts) -> pd.DataFrame:
+    usage, parts = Usage(facts), []
+    for code, name in enumerate(facts.names.resources):
+        requested, allocatable = usage.requested(name), usage.allocatable(name)
+        rows = changes(requested, allocatable)
+        columns = {
+            "resource": _named(np.full(rows.sum(), code), facts.names.resources, trim=False),
+            "time_seconds": _seconds(usage.time[rows]),
+            "requested": requested[rows] / unit_size(name),
+            "allocatable": allocatable[rows] / unit_size(name),
+            "utilization": ratio(requested[rows], allocatable[rows]),
+        }
+        parts.append(pd.DataFrame(columns, copy=False))
+    return pd.concat(parts, ignore_index=True)
+
+
+def pending(facts: Facts) -> pd.DataFrame:
+    steps = latency.pending(facts)
+    counts = steps.counts()
+    rows = changes(counts)
+    return pd.DataFrame({"time_seconds": _seconds(steps.time[rows]), "pods": counts[rows]})
+
+
+def skew(facts: Facts) -> pd.DataFrame:
+    rows, spreads, names = facts.skews, facts.spreads, facts.names
+    return pd.DataFrame(
+        {
+            "workload": _named(spreads.workload[rows.spread], names.workloads),
+            "key": _named(spreads.key[rows.spread], names.topology_keys),
+            "time_seconds": _seconds(rows.time),
+            "skew": rows.skew,
+            "max_skew": np.where(spreads.max_skew == NONE, np.nan, spreads.max_skew)[rows.spread],
+            "above_max_skew": rows.above,
+        }
+    )
+
+
+def availability(facts: Facts) -> pd.DataFrame:
+    rows = facts.replicas
+    return pd.DataFrame(
+        {
+            "workload": _named(rows.workload, facts.names.workloads),
+            "time_seconds": _seconds(rows.time),
+            "ready": rows.ready,
+            "desired": rows.desired,
+            "available": available_shares(facts)[1],
+        }
+    )
+
+
+def preemptions(facts: Facts) -> pd.DataFrame:
+    rows = facts.preemptions
+    columns: dict[str, object] = {"time_seconds": _seconds(rows.time)}
+    for role, pod in (("preemptor", rows.preemptor), ("victim", rows.victim)):
+        columns[role] = pd.Series([facts.pod_key(each) for each in pod.tolist()], dtype=str)
+        columns[f"{role}_priority"] = facts.shapes.priority[facts.pods.shape[pod]]
+    return pd.DataFrame(
+        columns
+        | {
+            "node": _named(rows.node, facts.names.nodes),
+            "work_lost_seconds": work_lost(facts),
+            "preemptor_pod": rows.preemptor,
+            "victim_pod": rows.victim,
+        }
+    )
+
+
+def waits(facts: Facts) -> pd.DataFrame:
+    rows, names = latency.spells(facts), facts.names
+    namespace = facts.shapes.namespace[facts.pods.shape[rows.pod]]
+    return pd.DataFrame(
+        {
+            "pod": rows.pod,
+            "name": pd.Series(names.pods, dtype=str).array.take(rows.pod),
+            "namespace": _named(namespace, names.namespaces),
+            "start_seconds": _seconds(rows.start),
+            "wait_seconds": _seconds(rows.end - rows.start),
+            "tier": _named(rows.cause, [tier for tier, _ in names.causes]),
+            "cause": _named(rows.cause, [text for _, text in names.causes]),
+            "message": _named(rows.message, names.messages),
+        },
+        copy=False,
+    )
+
+
+def _seconds(times: Ints) -> Floats:
+    return np.where(times == NEVER, np.nan, times / SECOND)
+
+
+def _named(codes: Ints, names: Sequence[str], trim: bool = True) -> pd.Categorical[str]:
+    """NONE and empty text are missing values. `trim` drops the names that do not occur."""
+    used = np.flatnonzero(np.bincount(codes[codes != NONE], minlength=len(names))).tolist()
+    categories = sorted({names[code] for code in (used if trim else range(len(names)))} - {""})
+    place = {name: i for i, name in enumerate(categories)}
+    recoded = np.array([*(place.get(name, NONE) for name in names), NONE], np.int32)[codes]
+    return pd.Categorical.from_codes(recoded, pd.Index(categories, dtype=str))
