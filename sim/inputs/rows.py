@@ -9,7 +9,9 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from sim.objects.duration import NEVER
 from sim.objects.node_columns import Ints, Mask
 from sim.objects.podspec import PodTemplate
 from sim.objects.quantity import GPU, ResourceList, scale
@@ -49,6 +51,17 @@ class PodRows:
         }
         return dataclasses.replace(self, names=self.names.take(rows), **columns)
 
+    def in_order(self) -> PodRows:
+        """By arrival; rows that arrive together keep their order."""
+        if (self.arrival[1:] >= self.arrival[:-1]).all():
+            return self
+        return self.take(np.argsort(self.arrival, kind="stable"))
+
+    def arriving_at(self, arrival: Ints) -> PodRows:
+        """The same rows at other times. A deadline moves with its row."""
+        deadline = np.where(self.deadline == NEVER, NEVER, self.deadline - self.arrival + arrival)
+        return dataclasses.replace(self, arrival=arrival, deadline=deadline)
+
     def template_with(self, index: int, requests: list[int]) -> PodTemplate:
         """A template with one row's requests in place of its first container's."""
         template = self.templates[index]
@@ -71,3 +84,17 @@ class PodRows:
         first = replace(first, resources=replace(first.resources, requests=asked))
         spec = replace(spec, containers=(first, *spec.containers[1:]))
         return dataclasses.replace(template, spec=spec, gpu_share=share)
+
+
+def unique_names(names: pa.Array) -> pa.Array:
+    """The second of a name becomes `<name>.2`, the third `<name>.3`, and so on."""
+    while True:
+        encoded = names.dictionary_encode()
+        if len(encoded.dictionary) == len(names):
+            return names
+        codes = encoded.indices.to_numpy()
+        order = np.argsort(codes, kind="stable")
+        turn = np.empty(len(names), np.int64)
+        turn[order] = np.arange(1, len(names) + 1) - np.searchsorted(codes[order], codes[order])
+        numbered = pc.binary_join_element_wise(names, pa.array(turn).cast(pa.string()), ".")
+        names = pc.if_else(turn > 1, numbered, names)

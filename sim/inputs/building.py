@@ -1,0 +1,151 @@
+"""From a recipe to a timeline: first what is the same for every seed, then the draws."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+
+from sim.inputs import dumps
+from sim.inputs.events import EventMaker
+from sim.inputs.limits import MAX_NODES, MAX_PODS, check_count
+from sim.inputs.manifests import identity, is_core
+from sim.inputs.notes import Notes, Warn
+from sim.inputs.patches import patched, with_patches
+from sim.inputs.pools import Group, Member, group_nodes
+from sim.inputs.recipe import Recipe
+from sim.inputs.resizing import NodeMaker, stamp_of
+from sim.inputs.rows import PodRows, unique_names
+from sim.inputs.timeline import Event
+from sim.inputs.trace import Stream, below, origins, replay
+from sim.inputs.values import as_list
+from sim.inputs.workloads import Generator
+from sim.objects.decoding import Document
+from sim.objects.errors import InputError
+
+
+@dataclass(frozen=True)
+class Start:
+    """The part of a timeline that no seed changes."""
+
+    documents: list[Document]
+    events: list[Event]
+    warnings: list[str]
+    beside_dump: bool
+
+    @cached_property
+    def capacity(self) -> Counter[str]:
+        total: Counter[str] = Counter()
+        for document in self.documents:
+            if is_core(document, "Node"):
+                total.update(Member.of(document).node.allocatable)
+        return total
+
+
+def made_objects(recipe: Recipe) -> list[Document]:
+    """What the scenario's own pools and workloads make, with at least one node of each pool."""
+    made = _deployments(recipe)
+    own = {name: Group(name, pool) for name, pool in recipe.pools.items() if pool.spec.allocatable}
+    maker = NodeMaker(own, [], recipe.patches, Notes().warn)
+    for name, group in own.items():
+        made += maker.add(group, recipe.pool_sizes.get(name) or group.usual_size or 1, name)
+    return made
+
+
+def _deployments(recipe: Recipe) -> list[Document]:
+    made = [each for each in recipe.workloads.values() if isinstance(each, Document)]
+    return with_patches(made, recipe.patches)
+
+
+def build_start(recipe: Recipe) -> Start:
+    notes, load = Notes(recipe.warnings), recipe.load or 1.0
+    if recipe.until is not None and (recipe.warm_up or 0) > recipe.until:
+        raise InputError("the warm-up ends after the run does (`until`)")
+    documents = list(recipe.documents)
+    beside_dump = any(dumps.is_dumped(each) for each in documents if each.kind in ("Node", "Pod"))
+    for trace in recipe.traces:
+        notes += [text for text in trace.warnings if text not in notes]
+    if kinds := sorted({k for trace in recipe.traces for k in as_list(trace.spec.replaces)}):
+        source = next(trace.source for trace in recipe.traces if trace.spec.replaces)
+        documents = dumps.without_kinds(documents, kinds, source, notes.warn)
+    # Nodes are only decoded here when something asks about pools.
+    about_pools = recipe.pools or recipe.pool_sizes or recipe.events
+    groups = group_nodes(recipe.documents, recipe.pools, notes.warn) if about_pools else {}
+    maker = NodeMaker(groups, documents, recipe.patches, notes.warn)
+    documents = _with_pools(documents, recipe, groups, maker)
+    documents += _unless_given(_deployments(recipe), documents, notes.warn)
+    if recipe.repack:
+        documents = dumps.repacked(documents)
+    events = []
+    if recipe.events:
+        events = list(
+            EventMaker(documents, maker, load, recipe.until, notes.warn).of(recipe.events)
+        )
+    if load != 1:
+        documents = dumps.with_load(documents, load, notes.warn)
+    return Start(documents, events, notes, beside_dump)
+
+
+def _unless_given(made: list[Document], given: list[Document], warn: Warn) -> list[Document]:
+    kinds = {each.kind for each in made}
+    others = {identity(each): each for each in given if each.kind in kinds}
+    for document in made:
+        if other := others.get(identity(document)):
+            warn(f"takes the place of {document.source}", str(other))
+    return [document for document in made if identity(document) not in others]
+
+
+def _with_pools(
+    documents: list[Document], recipe: Recipe, groups: dict[str, Group], maker: NodeMaker
+) -> list[Document]:
+    stamped: dict[int, Document] = {}
+    added, removed, sizes = [], set[str](), {}
+    for name, group in groups.items():
+        size = recipe.pool_sizes.get(name, group.usual_size)
+        if size is None:
+            where = group.declared.where if group.declared else name
+            raise InputError(f"{where}: has no `nodes`; give a number, or run `schedsim plan`")
+        sizes[name] = size
+    check_count(sum(sizes.values()), MAX_NODES, "nodes", "pools")
+    for name, group in groups.items():
+        if group.declared:
+            stamp = {"metadata": {"annotations": stamp_of(group, group.declared.spec.price)}}
+            stamped |= {id(m.document): patched(m.document, stamp) for m in group.members}
+        if sizes[name] > len(group.members):
+            added += maker.add(group, sizes[name] - len(group.members), f"pools.{name}")
+        removed |= maker.remove(group, len(group.members) - sizes[name])
+        if group.generated:
+            removed |= maker.names_between(group, sizes[name], group.usual_size or 0)
+    documents = [stamped.get(id(each), each) for each in documents]
+    return added + (dumps.without_nodes(documents, removed) if removed else documents)
+
+
+def draw_rows(recipe: Recipe, start: Start, stream: Stream, warn: Warn) -> list[PodRows]:
+    load, tables, seen = recipe.load or 1.0, [], Counter[str]()
+    for trace, origin in zip(recipe.traces, origins(recipe.traces, start.beside_dump), strict=True):
+        seen[trace.name] += 1
+        own = below(stream, f"trace/{trace.name}/{seen[trace.name]}")
+        if trace.table.all_at_start and not trace.spec.fill:
+            warn("has no times, so its pods all arrive at once and run for ever", trace.source)
+        tables.append(replay(trace, origin, load, lambda name: start.capacity[name], own))
+        check_count(sum(int(each.pods.sum()) for each in tables), MAX_PODS, "pods", trace.source)
+    for workload in recipe.workloads.values():
+        if isinstance(workload, Generator):
+            tables.append(workload.rows(load, recipe.until, stream))
+            total = sum(int(each.pods.sum()) for each in tables)
+            check_count(total, MAX_PODS, "pods in all", workload.where)
+    return _named_apart([rows for rows in tables if len(rows)])
+
+
+def _named_apart(tables: list[PodRows]) -> list[PodRows]:
+    """Two tables may well both have a job-1."""
+    if len(tables) < 2:
+        return tables
+    names, position, result = unique_names(pa.concat_arrays([t.names for t in tables])), 0, []
+    for rows in tables:
+        result.append(dataclasses.replace(rows, names=names.slice(position, len(rows))))
+        position += len(rows)
+    return result

@@ -1,0 +1,251 @@
+"""The way in: `load` for a run's inputs, `read` for one table, `read_documents` for stepping."""
+
+from __future__ import annotations
+
+import dataclasses
+import numbers
+import os
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from sim.inputs.building import Start, build_start, draw_rows
+from sim.inputs.combining import Combiner
+from sim.inputs.fingerprint import fingerprint
+from sim.inputs.gathering import Gatherer
+from sim.inputs.likeness import pool_like
+from sim.inputs.limits import MAX_LOAD, MAX_NODES
+from sim.inputs.manifests import once_each
+from sim.inputs.notes import Notes, Warn
+from sim.inputs.patches import merged
+from sim.inputs.pools import Group, Pool, group_nodes
+from sim.inputs.recipe import Recipe, Variant
+from sim.inputs.resizing import unknown_pool
+from sim.inputs.scenario import TraceSpec
+from sim.inputs.timeline import Timeline
+from sim.inputs.trace import Stream, Trace, is_resampled
+from sim.inputs.values import is_number, plain_data, strict
+from sim.inputs.workloads import Generator
+from sim.objects.decoding import Document
+from sim.objects.errors import InputError
+from sim.objects.settings import Settings
+
+__all__ = ["Inputs", "Pool", "Trace", "Variant", "load", "read", "read_documents"]
+
+
+def read_documents(given: Any, warn: Warn) -> list[Document]:
+    """The objects in a manifest, a file, a folder, `-`, or a list of these."""
+    documents, gatherer, from_files = [], None, False
+    for item in given if isinstance(given, list | tuple) else (given,):
+        if type(item) is dict and item.get("kind") in ("Pod", "Node"):
+            documents.append(Document(item, "manifest"))
+            continue
+        gatherer = gatherer or Gatherer(warn, only_objects=True)
+        from_files = from_files or isinstance(item, str | os.PathLike)
+        for part in gatherer.gather(item):
+            assert isinstance(part, list)
+            documents += part
+    return once_each(documents, warn) if from_files else documents
+
+
+def read(
+    table: Any,
+    columns: Mapping[str, str | None] | None = None,
+    *,
+    template: Any = None,
+    templates: Mapping[str, Any] | None = None,
+    all_at_once: bool | None = None,
+    requests_per: str = "pod",
+    replaces: str | Iterable[str] = (),
+    start: Any = None,
+    compress: float = 1,
+    resample_days: int | None = None,
+    decimal: str | None = None,
+    dates: str | None = None,
+) -> Trace:
+    """Read a table of pods: a CSV or Parquet file, or a DataFrame. Raise InputError if it is bad.
+
+    `columns` maps what a column means to its header and unit, as in `{"memory": "MemGB Gi"}`.
+    The options are those of a scenario's `traces`; docs/inputs.md describes them.
+    """
+    options = {
+        "columns": columns,
+        "template": template,
+        "templates": templates,
+        "allAtOnce": all_at_once,
+        "requestsPer": requests_per,
+        "replaces": replaces,
+        "start": start,
+        "compress": compress,
+        "resampleDays": resample_days,
+        "decimal": decimal,
+        "dates": dates,
+    }
+    given = {name: value for name, value in options.items() if value is not None}
+    spec, notes = strict(plain_data(given, "sim.read"), TraceSpec, "sim.read"), Notes()
+    trace = Gatherer(notes.warn).trace(table, spec, "sim.read")
+    return dataclasses.replace(trace, warnings=(*notes, *trace.warnings))
+
+
+def load(*inputs: Any) -> Inputs:
+    """Read any mix of paths, manifests, scenarios, tables and other Inputs."""
+    if len(inputs) == 1 and isinstance(inputs[0], Inputs):
+        return inputs[0]
+    notes = Notes()
+    combiner = Combiner(Recipe(), notes, as_variant=False)
+    combiner.add(Gatherer(notes.warn).gather(inputs))
+    return Inputs(combiner.recipe)
+
+
+class Inputs:
+    """Everything that a run reads. It never changes, holds no files, and can be pickled."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        for trace in recipe.traces:
+            if trace.table.timeless and not trace.spec.fill:
+                raise InputError(trace.table.timeless)
+        self.recipe = recipe
+
+    def __reduce__(self) -> tuple[type[Inputs], tuple[Recipe]]:
+        return Inputs, (self.recipe,)
+
+    @cached_property
+    def settings(self) -> Settings:
+        return strict(self.recipe.settings, Settings, field="settings")
+
+    @property
+    def until(self) -> int | None:
+        return self.recipe.until
+
+    @property
+    def requirements(self) -> tuple[str, ...]:
+        return self.recipe.require
+
+    @property
+    def plugin_files(self) -> tuple[Path, ...]:
+        """The Python files that the scenario names. They have not been opened."""
+        return self.recipe.plugins
+
+    @property
+    def variants(self) -> dict[str, Variant]:
+        return dict(self.recipe.variants)
+
+    @property
+    def is_random(self) -> bool:
+        """Whether the seed changes the input, and not only the scheduler's ties."""
+        recipe = self.recipe
+        return (
+            any(
+                isinstance(each, Generator) and each.is_random for each in recipe.workloads.values()
+            )
+            or any(is_resampled(trace, recipe.load or 1) for trace in recipe.traces)
+            or any(event.is_random for event in recipe.events)
+        )
+
+    @property
+    def pools(self) -> dict[str, Pool]:
+        """The scenario's pools, then those that the other nodes' labels name."""
+        return {
+            name: Pool(
+                name,
+                self.recipe.pool_sizes.get(name, group.usual_size),
+                group.price,
+                group.zones,
+                group.models[0].node.allocatable,
+            )
+            for name, group in self._groups.items()
+        }
+
+    def timeline(self, stream: Stream) -> Timeline:
+        """The input of one run. `stream` gives a fresh generator for each purpose."""
+        start, recipe = self._start, self.recipe
+        notes = Notes(start.warnings)
+        return Timeline(
+            documents=list(start.documents),
+            rows=draw_rows(recipe, start, stream, notes.warn),
+            events=list(start.events),
+            settings=self.settings,
+            until=recipe.until,
+            warm_up=recipe.warm_up or 0,
+            requirements=recipe.require,
+            warnings=list(notes),
+        )
+
+    def replace(
+        self,
+        *,
+        until: int | None = None,
+        warm_up: int | None = None,
+        load: float | None = None,
+        repack: bool | None = None,
+        settings: Settings | Mapping[str, Any] | None = None,
+        pool_sizes: Mapping[str, int] | None = None,
+        require: str | Iterable[str] | None = None,
+    ) -> Inputs:
+        """With these overrides; None leaves a field as it is. Durations are nanoseconds.
+
+        A mapping of settings, spelt as in a scenario, is merged into the present ones.
+        """
+        if load is not None and not (is_number(load) and 0 < load <= MAX_LOAD):
+            raise InputError(f"load: must be above 0, and at most the limit of {MAX_LOAD:,}")
+        changes: dict[str, Any] = {
+            "until": None if until is None else int(until),
+            "warm_up": None if warm_up is None else int(warm_up),
+            "load": None if load is None else float(load),
+            "repack": repack,
+        }
+        if isinstance(settings, Settings):
+            changes["settings"] = msgspec.to_builtins(settings, enc_hook=lambda ns: f"{ns}ns")
+        elif settings is not None:
+            changes["settings"] = merged(self.recipe.settings, plain_data(settings, "settings"))
+            strict(changes["settings"], Settings, field="settings")
+        if pool_sizes:
+            changes["pool_sizes"] = self.recipe.pool_sizes | self._checked(pool_sizes)
+        if require is not None:
+            changes["require"] = (require,) if isinstance(require, str) else tuple(require)
+        given = {name: value for name, value in changes.items() if value is not None}
+        return Inputs(dataclasses.replace(self.recipe, **given))
+
+    def variant(self, variant: Any) -> tuple[Inputs, list[str]]:
+        """These inputs with a variant's changes, and a line for each thing that changed.
+
+        A variant is one of `variants`, a mapping of a scenario's fields, or paths and manifests.
+        """
+        notes = Notes()
+        if not isinstance(variant, Variant):
+            variant = Gatherer(notes.warn).variant(variant, "variant")
+        combiner = Combiner(self.recipe, notes, as_variant=True)
+        combiner.add(variant.parts)
+        return Inputs(combiner.recipe), combiner.changes
+
+    def with_pool_like(self, node: Any) -> tuple[Inputs, str]:
+        """With a pool of the nodes like this one: a node's name, or a file or manifest of one."""
+        recipe, name = pool_like(self.recipe, self._groups, node)
+        return Inputs(recipe), name
+
+    def fingerprint(self) -> str:
+        """Equal for equal content, in any process. It does not cover plugin files or variants."""
+        return self._fingerprint
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        return fingerprint(self.recipe)
+
+    @cached_property
+    def _start(self) -> Start:
+        return build_start(self.recipe)
+
+    @cached_property
+    def _groups(self) -> dict[str, Group]:
+        return group_nodes(self.recipe.documents, self.recipe.pools, Notes().warn)
+
+    def _checked(self, sizes: Mapping[str, int]) -> dict[str, int]:
+        for name, size in sizes.items():
+            if name not in self._groups:
+                raise InputError(unknown_pool(name, self._groups))
+            if not isinstance(size, numbers.Integral) or not 0 <= int(size) <= MAX_NODES:
+                raise InputError(f"pool {name}: the size must be from 0 to {MAX_NODES:,} nodes")
+        return {name: int(size) for name, size in sizes.items()}

@@ -1,0 +1,161 @@
+"""Plain values as Kubernetes documents: lists unwrapped, and each object counted once."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any
+
+from sim.inputs.limits import MAX_DEPTH
+from sim.inputs.notes import Warn
+from sim.inputs.scenario import is_scenario
+from sim.inputs.yaml_text import parse_yaml, too_deep
+from sim.objects.decoding import Document
+from sim.objects.errors import InputError
+
+SCHEDULER_CONFIGURATION = "KubeSchedulerConfiguration"
+_CONFIGURATION_TEXT = re.compile(rf"""kind["']?\s*:\s*["']?{SCHEDULER_CONFIGURATION}\b""")
+_VOLCANO = "Volcano's scheduler configuration is not modelled"
+_CLUSTER_SCOPED = frozenset(
+    {"CSINode", "Namespace", "Node", "PersistentVolume", "PriorityClass", "StorageClass"}
+)
+# The fields of a kube-scheduler-simulator export.
+_EXPORTED = {
+    "namespaces": ("v1", "Namespace"),
+    "priorityClasses": ("scheduling.k8s.io/v1", "PriorityClass"),
+    "storageClasses": ("storage.k8s.io/v1", "StorageClass"),
+    "pvs": ("v1", "PersistentVolume"),
+    "pvcs": ("v1", "PersistentVolumeClaim"),
+    "nodes": ("v1", "Node"),
+    "pods": ("v1", "Pod"),
+    "schedulerConfig": ("kubescheduler.config.k8s.io/v1", SCHEDULER_CONFIGURATION),
+}
+
+
+class NotKubernetesError(InputError):
+    """Well-formed data that is no manifest. In a folder, such a file is passed over."""
+
+
+def unwrap(data: Any, source: str, warn: Warn, depth: int = 0) -> Iterator[Document]:
+    """The objects in one value. A scenario comes out as a document of kind Scenario."""
+    if depth > MAX_DEPTH:
+        raise too_deep(source)
+    if isinstance(data, list):
+        for item in data:
+            if item is not None:
+                yield from unwrap(item, source, warn, depth + 1)
+        return
+    if not isinstance(data, dict):
+        raise NotKubernetesError(f"{source}: expected Kubernetes objects, a scenario or a table")
+    kind = data.get("kind")
+    if not kind or not isinstance(kind, str):
+        yield from _kindless(data, source, warn, depth)
+    elif kind == "List" or (kind.endswith("List") and "items" in data):
+        header = str(data.get("apiVersion") or "v1"), kind.removesuffix("List")
+        yield from unwrap(_typed(data.get("items"), *header, source), source, warn, depth + 1)
+    elif kind == "ResourcePatch":
+        raise _recording(source)
+    else:
+        document = Document(data, source)
+        yield document
+        if kind == "ConfigMap" and isinstance(data.get("data"), dict):
+            yield from _configurations(document, warn)
+
+
+def _kindless(data: dict[str, Any], source: str, warn: Warn, depth: int) -> Iterator[Document]:
+    if {"type", "object"} <= data.keys() or {"event", "resource"} <= data.keys():
+        raise _recording(source)
+    exported = isinstance(data.get("nodes"), list) or isinstance(data.get("pods"), list)
+    if data.keys() <= _EXPORTED.keys() and (exported or "schedulerConfig" in data):
+        for field, header in _EXPORTED.items():
+            items = [data[field]] if isinstance(data.get(field), dict) else data.get(field)
+            yield from unwrap(_typed(items, *header, source), source, warn, depth + 1)
+    elif "tiers" in data and "actions" in data:
+        warn(_VOLCANO, source)
+    elif is_scenario(data):
+        yield Document(data | {"kind": "Scenario"}, source)
+    elif "metadata" in data or "spec" in data:
+        raise InputError(f"{source}: {_named(data)} has no kind")
+    else:
+        raise NotKubernetesError(f"{source}: has no kind, and none of a scenario's fields")
+
+
+def _named(data: dict[str, Any]) -> str:
+    name = metadata(data).get("name")
+    return f"the object {name}" if isinstance(name, str) else "an object"
+
+
+def _recording(source: str) -> InputError:
+    return InputError(f"{source}: recordings are not supported; give a dump and a table of jobs")
+
+
+def _typed(items: Any, api_version: str, kind: str, source: str) -> list[Any]:
+    """Items of a typed list take their kind from it."""
+    if not isinstance(items or [], list):
+        raise InputError(f"{source}: {kind}List: items: expected a list")
+    header = {"apiVersion": api_version, "kind": kind}
+    return [
+        item | header if kind and isinstance(item, dict) and not item.get("kind") else item
+        for item in items or []
+    ]
+
+
+def _configurations(config_map: Document, warn: Warn) -> Iterator[Document]:
+    for key, text in config_map.data["data"].items():
+        if key == "volcano-scheduler.conf":
+            warn(_VOLCANO, str(config_map))
+        elif isinstance(text, str) and _CONFIGURATION_TEXT.search(text):
+            source = f"{config_map}: {key}"
+            for value in parse_yaml(text, source, warn):
+                if isinstance(value, dict) and value.get("kind") == SCHEDULER_CONFIGURATION:
+                    yield Document(value, source)
+
+
+def section(data: Any, *path: str) -> dict[str, Any]:
+    """The mapping at a path, or an empty one. What is malformed is refused when it is decoded."""
+    for key in path:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data if isinstance(data, dict) else {}
+
+
+def metadata(data: dict[str, Any]) -> dict[str, Any]:
+    meta = data.get("metadata")
+    return meta if isinstance(meta, dict) else {}
+
+
+def name_of(document: Document) -> str:
+    return str(metadata(document.data).get("name") or "")
+
+
+def namespace_of(document: Document) -> str:
+    if document.kind in _CLUSTER_SCOPED:
+        return ""
+    return str(metadata(document.data).get("namespace") or "default")
+
+
+def is_core(document: Document, kind: str) -> bool:
+    return document.data["kind"] == kind and not document.group
+
+
+def identity(document: Document) -> Hashable:
+    kind, name = document.kind, name_of(document)
+    if kind == SCHEDULER_CONFIGURATION:
+        return kind
+    # An object without a name is like no other.
+    return (document.group, kind, namespace_of(document), name) if name else object()
+
+
+def once_each(documents: Iterable[Document], warn: Warn) -> list[Document]:
+    """Of the documents for one object the last counts, in the place of the first."""
+    kept: dict[Hashable, Document] = {}
+    replaced: dict[tuple[str, str], list[Document]] = {}
+    for document in documents:
+        key = identity(document)
+        earlier = kept.get(key)
+        if earlier is not None and earlier.data != document.data:
+            replaced.setdefault((earlier.source, document.source), []).append(document)
+        kept[key] = document
+    for (source, _), (first, *others) in replaced.items():
+        more = f" (as do {len(others):,} more objects)" if others else ""
+        warn(f"replaces a different one of that name in {source}{more}", str(first))
+    return list(kept.values())
