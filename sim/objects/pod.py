@@ -23,6 +23,8 @@ class Gang:
     """Pods whose run time starts only once `size` of them are ready."""
 
     size: int
+    name: str
+    complete: bool = False
     ready: dict[Pod, None] = field(default_factory=dict)
 
 
@@ -34,14 +36,15 @@ class Pod:
         "created",
         "deadline",
         "device",
-        "disruption",
         "finishes",
         "gang",
         "gone",
         "initial",
         "key",
+        "leaves",
         "name",
         "node",
+        "outcome",
         "ready_since",
         "resubmits",
         "row",
@@ -71,7 +74,8 @@ class Pod:
         self.ready_since = NEVER
         self.finishes = NEVER
         self.terminating = False
-        self.disruption = ""  # the outcome that it will have once it is gone
+        self.leaves = NEVER  # when its grace period ends
+        self.outcome = ""  # how it ended or, while it terminates, how it will
         self.gone = False
 
     @property

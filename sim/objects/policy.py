@@ -9,6 +9,7 @@ from sim.objects.decoding import NO_LABELS, Labels, Open
 from sim.objects.meta import Int32, KubeObject
 from sim.objects.quantity import NO_RESOURCES, ResourceList
 from sim.objects.selectors import LabelSelector
+from sim.objects.shape import PodFilter
 from sim.objects.taints import Toleration
 
 
@@ -87,6 +88,7 @@ class BudgetSpec(Open, frozen=True):
     selector: LabelSelector | None = None
     min_available: Portion | None = None
     max_unavailable: Portion | None = None
+    unhealthy_pod_eviction_policy: str = "IfHealthyBudget"
 
     def __post_init__(self) -> None:
         if self.min_available is not None and self.max_unavailable is not None:
@@ -104,3 +106,7 @@ class PodDisruptionBudget(KubeObject, frozen=True):
 
     spec: BudgetSpec = BudgetSpec()
     status: BudgetStatus | None = None
+
+    @property
+    def pods(self) -> PodFilter:
+        return PodFilter(self.spec.selector, (self.namespace,))

@@ -17,8 +17,8 @@ class Latency(Closed, frozen=True):
 
 
 class Settings(Closed, frozen=True):
-    # `fixed` draws one order of the nodes from the seed, and keeps it for the whole run.
-    tie_break: Literal["random", "fixed"] = "random"
+    # `fixed` draws one order of the nodes from the seed for the whole run; `name` needs no seed.
+    tie_break: Literal["random", "fixed", "name"] = "random"
     # What becomes of a trace's or generator's pod that is preempted or evicted.
     victims: Literal["requeue", "lost"] = "requeue"
     # `drop` withdraws a trace's or generator's pod as soon as it finds no node.

@@ -120,6 +120,10 @@ class StorageClass(KubeObject, frozen=True):
         return self.metadata.annotations.get(_DEFAULT_CLASS) == "true"
 
     @property
+    def waits(self) -> bool:
+        return self.volume_binding_mode == "WaitForFirstConsumer"
+
+    @property
     def provisions(self) -> bool:
         return self.provisioner not in ("", NO_PROVISIONER)
 

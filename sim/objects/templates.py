@@ -35,7 +35,6 @@ _INLINE_DISKS = frozenset(
 class PodStatus(Open, frozen=True):
     phase: str = ""
     start_time: Timestamp | None = None
-    nominated_node_name: str = ""
 
 
 class PodManifest(Open, frozen=True):

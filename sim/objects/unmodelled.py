@@ -1,0 +1,57 @@
+"""Kinds that the simulator does not read, and which of them would matter in a real cluster."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sim.objects.decoding import Document
+
+_BY_GROUP = {
+    "resource.k8s.io": "DRA devices are not allocated",
+    "kueue.x-k8s.io": "Kueue admission is not simulated",
+    "kueue.openshift.io": "Kueue admission is not simulated",
+    "config.kueue.x-k8s.io": "Kueue admission is not simulated",
+    "scheduling.volcano.sh": "Volcano is not simulated",
+    "scheduling.x-k8s.io": "the out-of-tree plugin that reads it is not simulated",
+    "policy.karmada.io": "Karmada is not simulated",
+    "cluster.karmada.io": "Karmada is not simulated",
+    "placement.kubernetes-fleet.io": "Fleet is not simulated",
+    "cluster.kubernetes-fleet.io": "Fleet is not simulated",
+    "karpenter.sh": "nodes are not added or removed by an autoscaler",
+    "keda.sh": "replicas are not scaled by load",
+    "autoscaling": "replicas are not scaled by load",
+    "autoscaling.k8s.io": "requests are not resized by load",
+    "descheduler": "the descheduler is not simulated",
+}
+_BY_KIND = {
+    "ResourceQuota": "quotas are not enforced",
+    "MutatingWebhookConfiguration": "what webhooks would change in new pods is left out",
+    "VolumeAttachment": "attachments that no pod uses do not count against attach limits",
+}
+_MAKE_PODS = {"Prometheus", "PrometheusAgent", "Alertmanager", "ThanosRuler", "HelmRelease"}
+_ONLY_DESCRIBE_PODS = {
+    "CustomResourceDefinition",
+    "PodTemplate",
+    "ControllerRevision",
+    "PodMetrics",
+}
+_SIGNS_OF_PODS = {"containers", "replicas", "podTemplate", "replicatedJobs", "image"}
+
+
+def why_it_matters(document: Document) -> str | None:
+    """What leaving this object out changes, or None if it changes nothing."""
+    kind = document.kind
+    if effect := _BY_GROUP.get(document.group) or _BY_KIND.get(kind):
+        return effect
+    if kind in _ONLY_DESCRIBE_PODS:
+        return None
+    if kind in _MAKE_PODS or _mentions_pods(document.data.get("spec"), depth=8):
+        return "the pods that it would make are not simulated"
+    return None
+
+
+def _mentions_pods(part: Any, depth: int) -> bool:
+    if isinstance(part, dict) and not _SIGNS_OF_PODS.isdisjoint(part):
+        return True
+    inner = part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
+    return depth > 0 and any(_mentions_pods(each, depth - 1) for each in inner)
