@@ -8,7 +8,7 @@ from typing import Any
 import simpy
 from simpy.events import EventPriority
 
-from sim.objects.duration import DEFAULT_ORIGIN
+from sim.objects.duration import DEFAULT_ORIGIN, NEVER
 
 # The order of what happens at one instant: room is freed before anyone asks for it, and the
 # scheduler sees all of the instant's arrivals together.
@@ -45,16 +45,23 @@ class Clock:
         env = self._env
         env.schedule(_Call(env, function, argument), turn, time - self.now)
 
-    def run(self, until: int) -> None:
-        """Do everything that is due up to and at `until`, and stop there."""
-        self.at(until, _LAST, lambda _: None)
-        self.run_while_due(until)
-
-    def run_while_due(self, until: int, most: int = -1) -> bool:
-        """Do at most `most` things that are due by `until`; return whether all were done."""
+    def run(self, until: int, most: int) -> bool:
+        """Do at most `most` things that are due by `until`, and return whether that was all."""
         peek, step = self._env.peek, self._env.step
-        while most and (time := peek()) <= until:
-            self.now = time  # type: ignore[assignment]
+        for _ in range(most):
+            time: Any = peek()
+            if time > until:
+                return True
+            self.now = time
             step()
-            most -= 1
-        return peek() > until
+        return False
+
+    def stop_at(self, time: int) -> None:
+        """Move on to a time by which nothing is due any more."""
+        if time > self.now:
+            self.at(time, _LAST, lambda _: None)
+            self.run(time, 1)
+
+    @property
+    def idle(self) -> bool:
+        return self._env.peek() > NEVER

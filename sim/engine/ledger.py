@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 from array import array
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -163,6 +165,22 @@ class Ledger:
         places = self._warnings.setdefault(text, [])
         if where and len(places) < 2 and where not in places:
             places.append(where)
+
+    def with_warnings(self, texts: Iterable[str]) -> Ledger:
+        """The same facts, with warnings that hold at this moment only."""
+        other = copy.copy(self)
+        other._warnings = {text: [] for text in texts} | self._warnings
+        return other
+
+    @contextmanager
+    def provisional_warnings(self) -> Iterator[None]:
+        """Take back the warnings of a block that raises."""
+        before = {text: places.copy() for text, places in self._warnings.items()}
+        try:
+            yield
+        except BaseException:
+            self._warnings = before
+            raise
 
     @property
     def warnings(self) -> list[str]:
