@@ -1,0 +1,263 @@
+"""Nodes as rows and resources as columns. `assume` and `forget` are the only changes to pods."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim.cluster.order import NodeOrder
+from sim.engine.store import Store
+from sim.objects.meta import ObjectMeta
+from sim.objects.node import Node
+from sim.objects.node_columns import Ints, NodeColumns
+from sim.objects.pod import Pod
+from sim.objects.policy import Namespace
+from sim.objects.quantity import CPU, MEMORY, PODS
+from sim.objects.shape import Shape
+
+T = TypeVar("T")
+S = TypeVar("S", bound=np.generic)
+
+# Scoring counts a stand-in for a missing CPU or memory request, so both have a second column.
+NONZERO_CPU, NONZERO_MEMORY = 3, 4
+_FIRST_COLUMNS = (PODS, CPU, MEMORY, " cpu", " memory")
+_CACHE_SIZE = 8192
+
+
+class Tracker(Protocol):
+    """Keeps columns of its own up to date."""
+
+    def tracks(self, shape: Shape) -> bool: ...
+    def add_pod(self, pod: Pod, row: int) -> None: ...
+    def remove_pod(self, pod: Pod, row: int) -> None: ...
+
+
+class Footprint(NamedTuple):
+    cells: tuple[tuple[int, int], ...]  # column and amount
+    trackers: tuple[Tracker, ...]
+
+
+def padded(array: NDArray[S], *least: int) -> NDArray[S]:
+    """The array, or a copy with zeros added so that its first dimensions are at least these."""
+    missing = [max(0, wanted - size) for wanted, size in zip(least, array.shape, strict=False)]
+    missing += [0] * (array.ndim - len(missing))
+    return np.pad(array, [(0, more) for more in missing]) if any(missing) else array
+
+
+class Cluster:
+    """A node keeps its row for good, even while it is absent. The matrices may have spare rows."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.nodes: list[Node] = []
+        self.names: list[str] = []
+        self.row_of: dict[str, int] = {}
+        self.pods_on: list[dict[Pod, None]] = []
+        self.column_of = {name: column for column, name in enumerate(_FIRST_COLUMNS)}
+        self.allocatable: Ints = np.zeros((0, len(_FIRST_COLUMNS)), np.int64)
+        self.requested: Ints = self.allocatable.copy()
+        self.terminating: Ints = self.allocatable.copy()  # the part of `requested` that is leaving
+        self.node_epochs: Ints = np.zeros(0, np.int64)  # the epoch of each node's last change
+        self.priorities: Counter[int] = Counter()  # of the pods on nodes
+        self.touched: set[int] = (
+            set()
+        )  # rows whose pods changed; whoever caches them takes them out
+        self.epoch = 0  # grows when a node or namespace changes, or caches are to be dropped
+        self._order = NodeOrder()
+        self._width = len(_FIRST_COLUMNS)
+        self._trackers: list[Tracker] = []
+        self._footprints: dict[Shape, Footprint] = {}
+        self._parts: dict[Any, Any] = {}
+        self._derived: dict[Any, Any] = {}
+        self._resize(64, self._width)
+
+        store.watch([Node], self._node_changed)
+        store.watch([Namespace], lambda old, new: self.invalidate())
+        store.on_bound.append(self._bound)
+        store.on_terminating.append(self._terminating)
+        store.on_reshaped.append(self._reshaped)
+        store.on_removed.append(self._removed)
+
+    def assume(self, pod: Pod, row: int) -> None:
+        """Count the pod on the node."""
+        shape = pod.shape
+        cells, trackers = self._footprints.get(shape) or self.footprint(shape)
+        requested, first = self._cells, row * self._width
+        for column, amount in cells:
+            requested[first + column] += amount
+        pod.row = row
+        self.pods_on[row][pod] = None
+        self.priorities[shape.priority] += 1
+        self.touched.add(row)
+        if pod.terminating:
+            self.terminating[row] += self.vector(shape)
+        for tracker in trackers:
+            tracker.add_pod(pod, row)
+
+    def forget(self, pod: Pod) -> None:
+        """The exact inverse of `assume`."""
+        shape, row = pod.shape, pod.row
+        cells, trackers = self._footprints.get(shape) or self.footprint(shape)
+        for tracker in trackers:
+            tracker.remove_pod(pod, row)
+        requested, first = self._cells, row * self._width
+        for column, amount in cells:
+            requested[first + column] -= amount
+        pod.row = -1
+        del self.pods_on[row][pod]
+        self.priorities[shape.priority] -= 1
+        self.touched.add(row)
+        if pod.terminating:
+            self.terminating[row] -= self.vector(shape)
+
+    def footprint(self, shape: Shape) -> Footprint:
+        found = self._footprints.get(shape)
+        if found is None:
+            if len(self._footprints) >= _CACHE_SIZE:
+                self._footprints.clear()
+            cells = [(0, 1), (NONZERO_CPU, shape.nonzero[0]), (NONZERO_MEMORY, shape.nonzero[1])]
+            cells += [(self.column(r), n) for r, n in shape.requests.items() if n and r != PODS]
+            trackers = [tracker for tracker in self._trackers if tracker.tracks(shape)]
+            found = self._footprints[shape] = Footprint(tuple(cells), tuple(trackers))
+        return found
+
+    def vector(self, shape: Shape) -> list[int]:
+        """What a pod adds to its row of `requested`."""
+        cells = self.footprint(shape).cells
+        vector = [0] * self._width
+        for column, amount in cells:
+            vector[column] = amount
+        return vector
+
+    def column(self, resource: str) -> int:
+        if resource not in self.column_of:
+            self.column_of[resource] = self._width
+            self._resize(len(self.allocatable), self._width + 1)
+        return self.column_of[resource]
+
+    def row(self, name: str) -> int:
+        if name not in self.row_of:
+            self.row_of[name] = len(self.names)
+            self.names.append(name)
+            self.nodes.append(Node(metadata=ObjectMeta(name)))
+            self.pods_on.append({})
+            if len(self.names) > len(self.allocatable):
+                self._resize(len(self.names) * 3 // 2, self._width)
+            self.invalidate()
+        return self.row_of[name]
+
+    @property
+    def order(self) -> Ints:
+        """The rows of the nodes that exist, in the order in which they are searched."""
+        return self._order.rows
+
+    def order_by_name(self) -> None:
+        """A scheduler that starts lists the nodes by name; later ones come as they arrive."""
+        self._order = NodeOrder()
+        for name, node in sorted(self.store.all(Node).items()):
+            self._order.update(self.row_of[name], None, node)
+        self.invalidate()
+
+    @property
+    def columns(self) -> NodeColumns:
+        return self.derived(NodeColumns, lambda: NodeColumns(self.nodes))
+
+    @property
+    def position(self) -> Ints:
+        """Each row's place in `order`, or -1 if its node is absent."""
+        return self.derived("position", self._positions)
+
+    @property
+    def lowest_priority(self) -> int:
+        return min((value for value, count in self.priorities.items() if count), default=2**31)
+
+    def namespace_labels(self, name: str) -> Mapping[str, str]:
+        namespace = self.store.all(Namespace).get(name)
+        labels = namespace.metadata.labels if namespace else {}
+        return {**labels, "kubernetes.io/metadata.name": name}
+
+    def derived(self, key: Any, make: Callable[[], T]) -> T:
+        """Something worked out from the node objects alone, kept until one of them changes."""
+        found: T | None = self._derived.get(key)
+        if found is None:
+            found = make()
+            if len(self._derived) * len(self.names) > 2**23:
+                self._derived.clear()
+            self._derived[key] = found
+        return found
+
+    def part(self, kind: Callable[[Cluster], T]) -> T:
+        """The cluster's one instance of a helper, which all profiles and schedulers share."""
+        if kind not in self._parts:
+            self._parts[kind] = kind(self)
+        part: T = self._parts[kind]
+        return part
+
+    def track(self, tracker: Tracker) -> None:
+        """Tell the tracker of the pods on nodes now, and of every change from here on."""
+        self._trackers.append(tracker)
+        self._footprints.clear()
+        for row, pods in enumerate(self.pods_on):
+            for pod in pods:
+                if tracker.tracks(pod.shape):
+                    tracker.add_pod(pod, row)
+
+    def untrack(self, tracker: Tracker) -> None:
+        self._trackers.remove(tracker)
+        self._footprints.clear()
+
+    def invalidate(self) -> None:
+        self.epoch += 1
+        self._derived.clear()
+
+    def _positions(self) -> Ints:
+        position = np.full(len(self.names), -1, np.int64)
+        position[self.order] = np.arange(len(self.order))
+        return position
+
+    def _resize(self, rows: int, width: int) -> None:
+        self.allocatable = padded(self.allocatable, rows, width)
+        self.requested = padded(self.requested, rows, width)
+        self.terminating = padded(self.terminating, rows, width)
+        self.node_epochs = padded(self.node_epochs, rows)
+        self._width = width
+        self._cells = self.requested.reshape(-1).data  # three times quicker than numpy for one cell
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        row = self.row(new.name if new else old.name if old else "")
+        self.allocatable[row] = 0
+        if new:
+            self.nodes[row] = new
+            for resource, amount in new.allocatable.items():
+                column = self.column(resource)
+                self.allocatable[row, column] = amount
+            self.allocatable[row, NONZERO_CPU : NONZERO_MEMORY + 1] = self.allocatable[row, 1:3]
+        self._order.update(row, old, new)
+        self.invalidate()
+        self.node_epochs[row] = self.epoch
+
+    def _bound(self, pod: Pod) -> None:
+        if pod.row < 0 and pod.node:
+            self.assume(pod, self.row(pod.node))
+
+    def _terminating(self, pod: Pod) -> None:
+        # It is forgotten as what it was, and assumed as what it is.
+        row, pod.terminating = pod.row, False
+        self.forget(pod)
+        pod.terminating = True
+        self.assume(pod, row)
+
+    def _reshaped(self, pod: Pod, old: Shape) -> None:
+        if (row := pod.row) >= 0:
+            new, pod.shape = pod.shape, old
+            self.forget(pod)
+            pod.shape = new
+            self.assume(pod, row)
+
+    def _removed(self, pod: Pod) -> None:
+        if pod.node:  # one that is only assumed is its scheduler's to forget
+            self.forget(pod)

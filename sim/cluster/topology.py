@@ -1,0 +1,150 @@
+"""How many pods of some sort each topology domain holds, updated as pods come and go."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from sim.cluster.state import Cluster
+from sim.objects.label_index import PodIndex, SelectorIndex
+from sim.objects.node_columns import Ints, Mask
+from sim.objects.pod import Pod
+from sim.objects.shape import PodFilter, Shape
+
+MISSING = -1
+_MOST_CELLS = 2**25
+_CACHE_SIZE = 8192
+
+
+class Domains:
+    """The values of one node label, numbered from 0 over the nodes that count."""
+
+    def __init__(self, cluster: Cluster, key: str | None, eligible: Mask | None = None) -> None:
+        """With no key, each node is a domain."""
+        column = cluster.columns.names if key is None else cluster.columns.label(key)
+        missing = column.among([None])
+        counted = (cluster.position >= 0) & ~missing
+        if eligible is not None:
+            counted &= eligible
+        codes = np.unique(column.codes[counted])
+        self.size = len(codes)
+        numbers = np.full(len(column.code_of), self.size, np.int64)
+        numbers[codes] = np.arange(self.size)
+        # Each row's domain: `size` if no node of that domain counts, MISSING if it has no label.
+        self.of: Ints = np.where(missing, MISSING, numbers[column.codes])
+        self.counted: Mask = counted
+        self.counted_in = np.where(counted, self.of, MISSING).data
+
+
+class Tally:
+    """A count for each domain. Two more cells stay 0, so that any entry of `of` can index it."""
+
+    def __init__(self, domains: Domains, rows: Iterable[int] = ()) -> None:
+        self.domains = domains
+        self.counts: Ints = np.zeros(domains.size + 2, np.int64)
+        self.total = 0
+        self._cells = self.counts.data
+        for row in rows:
+            self.add(row, 1)
+
+    def add(self, row: int, amount: int) -> None:
+        domain = self.domains.counted_in[row]
+        if domain != MISSING:
+            self._cells[domain] += amount
+            self.total += amount
+
+
+class _Subject(NamedTuple):
+    filters: tuple[PodFilter, ...]
+    domains: Domains
+    terminating: bool
+
+
+class Topology:
+    """Tallies are made when first asked for, and last until a node or namespace changes."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._placed = PodIndex()
+        self._reset()
+        cluster.track(self)
+
+    def domains(
+        self, key: str | None, rule: Hashable = None, eligible: Callable[[], Mask] | None = None
+    ) -> Domains:
+        """`rule` names the set of nodes that `eligible` returns."""
+        self._refresh()
+        if (key, rule) not in self._domains:
+            mask = eligible() if eligible else None
+            self._domains[key, rule] = Domains(self._cluster, key, mask)
+            self._cells += 3 * len(self._cluster.names)
+        return self._domains[key, rule]
+
+    def tally(self, filters: tuple[PodFilter, ...], domains: Domains, terminating: bool) -> Tally:
+        """Of the pods that all the filters pick; `terminating` says whether such pods count."""
+        subject = _Subject(filters, domains, terminating)
+        if subject not in self._tallies:
+            rows = [
+                pod.row
+                for shape in self._placed.candidates(filters[0])
+                if self.picks(filters, shape)
+                for pod in self._placed.pods_of[shape]
+                if terminating or not pod.terminating
+            ]
+            self._tallies[subject] = Tally(domains, rows)
+            self._subjects.add(subject, filters[0])
+            self._tallies_of.clear()
+            self._cells += domains.size + 128
+        return self._tallies[subject]
+
+    def picks(self, filters: Iterable[PodFilter], shape: Shape) -> bool:
+        for each in filters:
+            labels = (
+                self._cluster.namespace_labels(shape.namespace) if each.namespace_selector else {}
+            )
+            if not each.picks(shape, labels):
+                return False
+        return True
+
+    def tracks(self, shape: Shape) -> bool:
+        return True
+
+    def add_pod(self, pod: Pod, row: int) -> None:
+        self._placed.add(pod, pod.shape)
+        self._count(pod, row, 1)
+        if self._cells > _MOST_CELLS:  # between cycles, so nobody is left holding an old tally
+            self._cluster.invalidate()
+
+    def remove_pod(self, pod: Pod, row: int) -> None:
+        self._placed.remove(pod, pod.shape)
+        self._count(pod, row, -1)
+
+    def _count(self, pod: Pod, row: int, amount: int) -> None:
+        if self._epoch != self._cluster.epoch:
+            self._reset()
+        tallies = self._tallies_of.get(pod.shape)
+        if tallies is None:
+            if len(self._tallies_of) >= _CACHE_SIZE:
+                self._tallies_of.clear()
+            tallies = self._tallies_of[pod.shape] = [
+                (self._tallies[subject], subject.terminating)
+                for subject in self._subjects.candidates(pod.shape)
+                if self.picks(subject.filters, pod.shape)
+            ]
+        for tally, terminating in tallies:
+            if terminating or not pod.terminating:
+                tally.add(row, amount)
+
+    def _refresh(self) -> None:
+        if self._epoch != self._cluster.epoch:
+            self._reset()
+
+    def _reset(self) -> None:
+        self._epoch = self._cluster.epoch
+        self._cells = 0
+        self._domains: dict[Hashable, Domains] = {}
+        self._tallies: dict[_Subject, Tally] = {}
+        self._subjects: SelectorIndex[_Subject] = SelectorIndex()
+        self._tallies_of: dict[Shape, list[tuple[Tally, bool]]] = {}

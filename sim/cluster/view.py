@@ -1,0 +1,138 @@
+"""What a plugin sees: some of the nodes, as they are or as they would be."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim.cluster.gpus import SharedGpus
+from sim.cluster.state import Cluster
+from sim.cluster.what_if import WhatIf
+from sim.objects.decoding import Labels
+from sim.objects.node_columns import Ints
+from sim.objects.pod import Amounts, Pod
+from sim.objects.quantity import scale
+from sim.objects.taints import Taint
+
+
+class Columns:
+    """An array of cores, bytes or devices for each resource name; zeros for one that no node has."""
+
+    def __init__(self, nodes: Nodes, cells: Callable[[int], Ints]) -> None:
+        self._nodes = nodes
+        self._cells = cells
+
+    def __getitem__(self, resource: str) -> NDArray[np.float64]:
+        column = self._nodes.cluster.column_of.get(resource)
+        if column is None:
+            return np.zeros(len(self._nodes))
+        return self._cells(column) / scale(resource)
+
+
+class Nodes:
+    """A read-only view. Each node is its own what-if: it sees the changes on itself alone."""
+
+    __slots__ = ("cluster", "rows", "used", "what_if")
+
+    def __init__(self, cluster: Cluster, rows: Ints, what_if: WhatIf | None = None) -> None:
+        self.cluster = cluster
+        self.rows = rows
+        self.what_if = what_if
+        self.used = cluster.requested if what_if is None else what_if.requested  # by row
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[NodeInfo]:
+        return (NodeInfo(self, row) for row in self.rows.tolist())
+
+    @property
+    def names(self) -> NDArray[Any]:
+        names = self.cluster.derived("names", lambda: np.array(self.cluster.names, object))
+        return names[self.rows]
+
+    @property
+    def allocatable(self) -> Columns:
+        return Columns(self, lambda column: self.cluster.allocatable[self.rows, column])
+
+    @property
+    def requested(self) -> Columns:
+        return Columns(self, lambda column: self.used[self.rows, column])
+
+    @property
+    def free(self) -> Columns:
+        rows, allocatable = self.rows, self.cluster.allocatable
+        return Columns(self, lambda column: allocatable[rows, column] - self.used[rows, column])
+
+    @property
+    def terminating(self) -> Columns:
+        """The part of `requested` that belongs to pods in their grace period."""
+        return Columns(self, lambda column: self.cluster.terminating[self.rows, column])
+
+    @property
+    def gpus(self) -> Ints:
+        """[node, GPU]: the thousandths free on each GPU, and 0 where a node has no such GPU."""
+        return self.cluster.part(SharedGpus).free(self.rows, self.used, self.what_if)
+
+    def label(self, key: str) -> NDArray[Any]:
+        """Each node's value, or None."""
+        column = self.cluster.columns.label(key)
+        return np.array(list(column.code_of), object)[column.codes[self.rows]]
+
+    def change(self, weigh: Callable[[Pod], int]) -> Ints | int:
+        """What the what-if adds to each node's sum of `weigh` over its pods.
+
+        A plugin that owns a column adds this to it, and so takes part in preemption.
+        """
+        return 0 if self.what_if is None else self.what_if.change(weigh)[self.rows]
+
+
+@dataclass
+class NodeInfo:
+    """One node of a view."""
+
+    _view: Nodes
+    row: int
+
+    @property
+    def name(self) -> str:
+        return self._view.cluster.names[self.row]
+
+    @property
+    def labels(self) -> Labels:
+        return self._view.cluster.nodes[self.row].labels
+
+    @property
+    def taints(self) -> tuple[Taint, ...]:
+        return self._view.cluster.nodes[self.row].spec.taints
+
+    @cached_property
+    def allocatable(self) -> Amounts:
+        return self._amounts(self._view.cluster.allocatable[self.row])
+
+    @cached_property
+    def requested(self) -> Amounts:
+        return self._amounts(self._view.used[self.row])
+
+    @cached_property
+    def free(self) -> Amounts:
+        return self._amounts(self._view.cluster.allocatable[self.row] - self._view.used[self.row])
+
+    @property
+    def gpus(self) -> Ints:
+        view = self._view
+        return Nodes(view.cluster, np.array([self.row]), view.what_if).gpus[0]
+
+    @cached_property
+    def pods(self) -> list[Pod]:
+        pods, what_if = self._view.cluster.pods_on[self.row], self._view.what_if
+        return what_if.applied_to(pods, self.row) if what_if else list(pods)
+
+    def _amounts(self, cells: Ints) -> Amounts:
+        values, columns = cells.tolist(), self._view.cluster.column_of.items()
+        return Amounts({r: values[at] / scale(r) for r, at in columns if not r.startswith(" ")})

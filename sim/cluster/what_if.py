@@ -1,0 +1,67 @@
+"""Pods added to nodes or taken off them, without changing the cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim.engine.jit import kernel
+from sim.objects.node_columns import Ints
+from sim.objects.pod import Pod
+
+
+class Entries(NamedTuple):
+    """Pods as columns, each on a row."""
+
+    rows: Ints
+    pods: NDArray[Any]
+    requests: Ints  # [entry, column]
+
+    def joined(self, other: Entries) -> Entries:
+        return Entries(*(np.concatenate(pair) for pair in zip(self, other, strict=True)))
+
+
+class WhatIf:
+    """Each entry is added (sign 1), taken off (-1) or left as it is (0)."""
+
+    def __init__(self, base: Ints, entries: Entries, signs: Ints) -> None:
+        self._base = base
+        self.entries = entries
+        self.signs = signs
+        self._weights: dict[Callable[[Pod], int], Ints] = {}
+
+    def with_signs(self, signs: Ints) -> WhatIf:
+        other = WhatIf(self._base, self.entries, signs)
+        other._weights = self._weights
+        return other
+
+    @cached_property
+    def requested(self) -> Ints:
+        return _shifted(self._base, self.entries.rows, self.entries.requests, self.signs)
+
+    def change(self, weigh: Callable[[Pod], int]) -> Ints:
+        """For each row, the signed sum of `weigh` over its entries."""
+        if weigh not in self._weights:
+            self._weights[weigh] = np.array([weigh(pod) for pod in self.entries.pods], np.int64)
+        change = np.zeros(len(self._base), np.int64)
+        np.add.at(change, self.entries.rows, self._weights[weigh] * self.signs)
+        return change
+
+    def applied_to(self, pods: Iterable[Pod], row: int) -> list[Pod]:
+        here, all_pods = self.entries.rows == row, self.entries.pods
+        gone = set(all_pods[here & (self.signs < 0)])
+        return [pod for pod in pods if pod not in gone] + list(all_pods[here & (self.signs > 0)])
+
+
+@kernel
+def _shifted(base: Ints, rows: Ints, requests: Ints, signs: Ints) -> Ints:
+    shifted = base.copy()
+    for entry in range(len(rows)):
+        if signs[entry]:
+            for column in range(requests.shape[1]):
+                shifted[rows[entry], column] += signs[entry] * requests[entry, column]
+    return shifted
