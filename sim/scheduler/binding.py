@@ -1,0 +1,151 @@
+"""From the choice of a node to the binding: Reserve, Permit, PreBind, Bind and PostBind."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sim.cluster.state import Cluster
+from sim.cluster.view import NodeInfo, Nodes
+from sim.engine.clock import KUBELET
+from sim.engine.ledger import SCHEDULING, Cause
+from sim.objects.duration import MINUTE, SECOND
+from sim.objects.errors import PluginError
+from sim.objects.node import Node
+from sim.objects.pod import Pod
+from sim.scheduler.cycle import Cycle
+from sim.scheduler.interface import SKIP, Refusal, Wait
+
+_LONGEST_WAIT = 15 * MINUTE  # upstream's cap on a Permit plugin's timeout
+
+
+@dataclass(eq=False, slots=True)
+class _Held:
+    """A pod that waits at Permit."""
+
+    cycle: Cycle
+    earliest: int  # when its cycle ends
+    plugins: set[str] = field(default_factory=set)  # those that have not allowed it yet
+
+
+class Binder:
+    """It runs beside the scheduling cycle, which never waits for it."""
+
+    def __init__(
+        self, cluster: Cluster, latency: int, failed: Callable[[Pod, int, Cause, str], None]
+    ) -> None:
+        """`failed` is told of a pod that is forgotten again: its row, the cause and a message."""
+        self._cluster = cluster
+        self._store = cluster.store
+        self._clock = cluster.store.clock
+        self._nodes = cluster.store.all(Node)
+        self._latency = latency
+        self._failed = failed
+        self.in_flight: dict[Pod, Cycle] = {}
+        self.held: dict[Pod, _Held] = {}
+
+    def begin(self, cycle: Cycle, row: int, cycle_ends: int) -> None:
+        pod, plan = cycle.pod, cycle.plan
+        if plan.profile.pick_gpu and pod.shape.template.gpu_share:
+            pod.device = self._picked_gpu(cycle, row)
+        self._cluster.assume(pod, row)
+        self.in_flight[pod] = cycle
+        if plan.binds_plainly or self._reserve_and_permit(cycle, cycle_ends):
+            latency = 0 if pod.initial else self._latency
+            self._clock.at(cycle_ends + latency, KUBELET, self._bind, cycle)
+
+    def allow(self, pod: Pod, plugin: str) -> None:
+        if held := self.held.get(pod):
+            held.plugins.discard(plugin)
+            if not held.plugins:
+                del self.held[pod]
+                self._store.ledger.wait(self._clock.now, pod, SCHEDULING)
+                time = max(self._clock.now, held.earliest) + self._latency
+                self._clock.at(time, KUBELET, self._bind, held.cycle)
+
+    def reject(self, pod: Pod, plugin: str, reason: str) -> None:
+        """Give up a pod that is assumed but not bound."""
+        cycle = self.in_flight.pop(pod, None)
+        if cycle is None:
+            return
+        self.held.pop(pod, None)
+        row, node = pod.row, self._node(pod.row)
+        for member, _ in reversed(cycle.plan.steps["reserve"]):
+            member.unreserve(pod, node, cycle.states[member.index])
+        self._cluster.forget(pod)
+        pod.device = -1
+        self._failed(pod, row, Cause("scheduler", f"turned away by {plugin}"), reason)
+
+    def _reserve_and_permit(self, cycle: Cycle, cycle_ends: int) -> bool:
+        """Return whether the binding can go ahead now."""
+        if not self._all_agree(cycle, "reserve"):
+            return False
+        pod, held = cycle.pod, _Held(cycle, cycle_ends)
+        for member, permit in cycle.plan.steps["permit"]:
+            answer = permit(pod, self._node(pod.row), cycle.states[member.index])
+            if isinstance(answer, Refusal):
+                self.reject(pod, member.name, answer.reason)
+                return False
+            if isinstance(answer, Wait):
+                held.plugins.add(member.name)
+                timeout = int(min(max(answer.seconds, 0) * SECOND, _LONGEST_WAIT))
+                self._clock.at(cycle_ends + timeout, KUBELET, self._time_out, (held, member.name))
+        if held.plugins:
+            self.held[pod] = held
+            cause = Cause("scheduler", f"held by {', '.join(sorted(held.plugins))}")
+            self._store.ledger.wait(self._clock.now, pod, cause)
+        return not held.plugins
+
+    def _time_out(self, which: tuple[_Held, str]) -> None:
+        held, plugin = which
+        if self.held.get(held.cycle.pod) is held and plugin in held.plugins:
+            self.reject(held.cycle.pod, plugin, f"timed out waiting at plugin {plugin}")
+
+    def _bind(self, cycle: Cycle) -> None:
+        pod, plain = cycle.pod, cycle.plan.binds_plainly
+        if self.in_flight.get(pod) is not cycle:
+            return
+        name = self._cluster.names[pod.row]
+        if name not in self._nodes:
+            self.reject(pod, "DefaultBinder", f'nodes "{name}" not found')
+        elif plain or (self._all_agree(cycle, "preBind") and self._binder_agrees(cycle)):
+            del self.in_flight[pod]
+            self._store.bind(pod, name)
+            if not plain:
+                self._all_agree(cycle, "postBind")
+
+    def _all_agree(self, cycle: Cycle, point: str) -> bool:
+        pod = cycle.pod
+        for member, call in cycle.plan.steps[point]:
+            answer = call(pod, self._node(pod.row), cycle.states[member.index])
+            if isinstance(answer, Refusal):
+                self.reject(pod, member.name, answer.reason)
+                return False
+        return True
+
+    def _binder_agrees(self, cycle: Cycle) -> bool:
+        pod = cycle.pod
+        for member, bind in cycle.plan.steps["bind"]:
+            answer = bind(pod, self._node(pod.row), cycle.states[member.index])
+            if isinstance(answer, Refusal):
+                self.reject(pod, member.name, answer.reason)
+            if answer is not SKIP:
+                return answer is None
+        self.reject(pod, "the Bind plugins", "every Bind plugin skipped the pod")
+        return False
+
+    def _picked_gpu(self, cycle: Cycle, row: int) -> int:
+        pod, node, pick = cycle.pod, self._node(row), cycle.plan.profile.pick_gpu
+        device = pick(pod, node) if pick else -1
+        fitting = np.flatnonzero(node.gpus >= pod.shape.template.gpu_share).tolist()
+        if device not in fitting:
+            raise PluginError(
+                f"pick_gpu chose GPU {device!r} of {node.name} for pod {pod.key}, "
+                f"but only {fitting} have room"
+            )
+        return int(device)
+
+    def _node(self, row: int) -> NodeInfo:
+        return NodeInfo(Nodes(self._cluster, np.array([row])), row)

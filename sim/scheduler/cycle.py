@@ -1,0 +1,145 @@
+"""One pod's scheduling cycle, up to the choice of a node. Nothing here changes the cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from sim.cluster.nominations import Nominations
+from sim.cluster.view import Nodes
+from sim.cluster.what_if import WhatIf
+from sim.objects.node_columns import Ints
+from sim.objects.pod import Pod
+from sim.scheduler.interface import SKIP, UNSCHEDULABLE, Only, Refusal
+from sim.scheduler.plan import Plan, Refused, Sieve, narrowed
+from sim.scheduler.profile import Member
+
+_NO_ROWS: Ints = np.zeros(0, np.int64)
+
+
+class Cycle:
+    __slots__ = (
+        "ahead",
+        "filters",
+        "narrowed_by",
+        "nominated",
+        "plan",
+        "pod",
+        "refused",
+        "sieve",
+        "states",
+        "veto",
+    )
+
+    def __init__(self, plan: Plan, pod: Pod, nominations: Nominations) -> None:
+        """Runs the PreFilter plugins."""
+        self.plan = plan
+        self.pod = pod
+        self.states = plan.states
+        self.filters = plan.filters
+        self.sieve = plan.sieve
+        self.narrowed_by = plan.narrowed_by
+        self.refused: list[Refused] = []
+        self.veto: tuple[Member, Refusal] | None = None  # a PreFilter's refusal of the whole pod
+        self.nominated = -1  # the row that the pod is nominated to
+        self.ahead: WhatIf | None = None  # adds the nominated pods that it must leave room for
+        if nominations.row_of:
+            self.nominated = nominations.row_of.get(pod, -1)
+            if ahead := nominations.ahead_of(pod):
+                self.ahead = WhatIf(plan.cluster.requested, *ahead)
+        for member, pre_filter in plan.pre_filters:
+            answer = pre_filter(pod, self.states[member.index])
+            if answer is SKIP:
+                self.filters = [step for step in self.filters if step.member is not member]
+            elif answer is not None and not self._take(member, answer):
+                break
+
+    def _take(self, member: Member, answer: Any) -> bool:
+        """Return whether the other PreFilter plugins are to run."""
+        if isinstance(answer, Refusal):
+            self.veto = (member, answer)
+            return answer.code == UNSCHEDULABLE
+        if isinstance(answer, Only):
+            cluster, sieve = self.plan.cluster, self.sieve
+            leading = [(r.member, r.state, _by_row(r, len(cluster.names))) for r in sieve.refused]
+            self.sieve = Sieve(cluster, narrowed(cluster, sieve.base, answer), leading)
+            self.narrowed_by = [*self.narrowed_by, member.name]
+        else:
+            self.states = self.states.copy()
+            self.states[member.index] = answer
+        return True
+
+    def filter(self, rows: Ints, what_if: WhatIf | None, refused: list[Refused]) -> Ints:
+        """Return the rows that pass, and append the refusals. A row stops at its first."""
+        pod, states, cluster = self.pod, self.states, self.plan.cluster
+        nodes = Nodes(cluster, rows, what_if)
+        for member, call in self.filters:
+            if not len(rows):
+                break
+            state = states[member.index]
+            verdicts = call(pod, nodes, state)
+            if np.count_nonzero(verdicts):
+                refused.append(Refused(member, state, rows, verdicts))
+                rows = rows[verdicts == 0]
+                nodes = Nodes(cluster, rows, what_if)
+        return rows
+
+    def feasible(self, rows: Ints, refused: list[Refused]) -> Ints:
+        """A node must pass with the pods nominated to it, and without: they may never come."""
+        if self.ahead:
+            rows = self.filter(rows, self.ahead, refused)
+        return self.filter(rows, None, refused)
+
+    def passes_on_nominated_node(self) -> bool:
+        row = np.array([self.nominated])
+        return bool(np.isin(row, self.sieve.rows)[0]) and len(self.feasible(row, [])) == 1
+
+    def search(self, cursor: int) -> tuple[Ints, int]:
+        """Return the feasible rows that the sampling keeps, and how many nodes that took."""
+        plan, sieve = self.plan, self.sieve
+        size, total = len(sieve.base), len(sieve.rows)
+        if not total:
+            return _NO_ROWS, size
+        wanted = plan.profile.nodes_to_find(size)
+        place = cursor % size
+        first = at = sieve.first_from(place)
+        end, chunk = first + total, max(plan.chunk, wanted + 1)
+        found = _NO_ROWS
+        while at < end:
+            more = self.feasible(sieve.ring[at : min(at + chunk, end)], self.refused)
+            found = np.concatenate([found, more]) if len(found) else more
+            at += chunk
+            if len(found) > wanted:  # upstream finds one too many, and throws it away
+                taken = (sieve.place_of(found.item(wanted)) - place) % size
+                if self.refused:
+                    plan.chunk = (at - first) * (wanted + 1) // len(found) * 9 // 8
+                else:
+                    plan.chunk = 0
+                return found[:wanted], taken
+            chunk *= 2
+        plan.chunk = total
+        return found, size
+
+    def scores(self, rows: Ints) -> Iterator[tuple[Member, Ints]]:
+        """Each plugin's normalized scores times its weight, in an array of their own."""
+        pod, nodes = self.pod, Nodes(self.plan.cluster, rows)
+        for member, score in self.plan.scorers:
+            state = self.states[member.index]
+            if member.pre_score and (answer := member.pre_score(pod, nodes, state)) is not None:
+                if answer is SKIP:
+                    continue
+                state = answer
+            scores = score(pod, nodes, state)
+            if member.normalize:
+                scores = member.normalize(pod, scores, state)
+            if member.weight != 1:
+                scores *= member.weight
+            yield member, scores
+
+
+def _by_row(refused: Refused, size: int) -> Ints:
+    verdicts = np.zeros(size, np.int64)
+    verdicts[refused.rows] = refused.verdicts
+    return verdicts

@@ -1,0 +1,145 @@
+"""Why no node passed, and what the PostFilter plugins make of it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from sim.cluster.view import Nodes
+from sim.objects.node_columns import Ints
+from sim.scheduler.cycle import Cycle
+from sim.scheduler.interface import ERROR, REASON, UNSCHEDULABLE, Nomination, Refusal
+from sim.scheduler.plan import Refused
+from sim.scheduler.profile import Member
+from sim.scheduler.ties import TieBreaker
+
+NO_NODES = "no nodes available to schedule pods"
+
+
+def reasons(refused: Iterable[Refused]) -> Iterator[tuple[int, str, int]]:
+    """Yield a code, a text, and for how many nodes."""
+    for member, state, _, verdicts in refused:
+        if len(verdicts) and 0 <= verdicts.min() <= verdicts.max() < 4096:
+            counted = np.bincount(verdicts)
+            values = np.flatnonzero(counted)
+            counts = counted[values]
+        else:
+            values, counts = np.unique(verdicts, return_counts=True)
+        for verdict, count in zip(values.tolist(), counts.tolist(), strict=True):
+            for text in member.describe(verdict // REASON, state) if verdict else ():
+                yield verdict % REASON, text, count
+
+
+def availability(nodes: int, counts: Counter[str]) -> str:
+    listed = ", ".join(sorted(f"{count} {text}" for text, count in counts.items() if count))
+    return f"0/{nodes} nodes are available:" + (f" {listed}." if listed else "")
+
+
+def first_error(refused: Iterable[Refused]) -> str | None:
+    """In kube-scheduler, an error on one node ends the attempt on all."""
+    for member, state, _, verdicts in refused:
+        if member.errs and len(errors := verdicts[verdicts % REASON == ERROR]):
+            text = ", ".join(member.describe(int(errors[0]) // REASON, state))
+            return f'running "{member.name}" filter plugin: {text}'
+    return None
+
+
+class Diagnosis:
+    """A failed cycle. A PostFilter plugin reads `unschedulable`, and may run the filters again."""
+
+    def __init__(self, cycle: Cycle, ties: TieBreaker, exhaustive: bool = False) -> None:
+        self.cycle = cycle
+        self.ties = ties
+        self.exhaustive = exhaustive  # look at every node, not at a sample
+        self.cluster = cycle.plan.cluster
+        self.refused = [] if cycle.veto else cycle.sieve.refused + cycle.refused
+        self.error = first_error(self.refused)
+        self.nomination: Nomination | None = None
+        self.keeps_nomination = True
+        self._remarks: list[str] = []
+
+    @cached_property
+    def unschedulable(self) -> Nodes:
+        """The nodes on which evicting pods might help, in search order."""
+        order = self.cluster.order
+        if veto := self.cycle.veto:
+            return Nodes(self.cluster, order if veto[1].code == UNSCHEDULABLE else order[:0])
+        helps = np.zeros(len(self.cluster.names), np.bool_)
+        for _, _, rows, verdicts in self.refused:
+            helps[rows] = verdicts & (REASON - 1) == UNSCHEDULABLE
+        return Nodes(self.cluster, order[helps[order]])
+
+    @property
+    def refusers(self) -> list[Member]:
+        if self.cycle.veto:
+            return [self.cycle.veto[0]]
+        narrowing = [m for m in self.cycle.plan.profile.members if m.name in self.cycle.narrowed_by]
+        return list(dict.fromkeys([each.member for each in self.refused] + narrowing))
+
+    def run_post_filters(self) -> None:
+        cycle = self.cycle
+        if self.error or not len(self.cluster.order):
+            return
+        for member, post_filter in cycle.plan.steps["postFilter"]:
+            answer = post_filter(cycle.pod, self, cycle.states[member.index])
+            if isinstance(answer, Nomination):
+                self.nomination, self._remarks = answer, []
+                return
+            if isinstance(answer, Refusal):
+                if answer.code != UNSCHEDULABLE:
+                    self._remarks = [answer.reason]
+                    return
+                self._remarks.append(answer.reason)
+
+    @property
+    def message(self) -> str:
+        """The text of the FailedScheduling event."""
+        nodes = len(self.cluster.order)
+        if self.error or not nodes:
+            return self.error or NO_NODES
+        if veto := self.cycle.veto:
+            text = f"0/{nodes} nodes are available: {veto[1].reason}."
+        else:
+            counts: Counter[str] = Counter()
+            for _, reason, count in self._reasons:
+                counts[reason] += count
+            counts[self.left_out_reason] += nodes - len(self.cycle.sieve.base)
+            text = availability(nodes, counts)
+        return f"{text} {', '.join(self._remarks)}".rstrip()
+
+    @property
+    def cause(self) -> str:
+        """The commonest reason, among the nodes that could take the pod if there are such."""
+        if self.error or not len(self.cluster.order):
+            return self.error or NO_NODES
+        if self.cycle.veto:
+            return self.cycle.veto[1].reason
+        counts: Counter[tuple[bool, str]] = Counter()
+        for code, reason, count in self._reasons:
+            counts[code == UNSCHEDULABLE, reason] += count
+        return max(
+            counts, key=lambda key: (key[0], counts[key]), default=(0, self.left_out_reason)
+        )[1]
+
+    @property
+    def left_out_reason(self) -> str:
+        return f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(self.cycle.narrowed_by))}]"
+
+    @cached_property
+    def _reasons(self) -> list[tuple[int, str, int]]:
+        return list(reasons(self.refused))
+
+    def hopeless(self) -> bool:
+        """Whether each node has some refusal that taking its pods away would not end."""
+        cycle = self.cycle
+        if cycle.veto:
+            return cycle.veto[1].code != UNSCHEDULABLE
+        rows: Ints = self.unschedulable.rows
+        for member, call in cycle.filters:
+            if len(rows):
+                verdicts = call(cycle.pod, Nodes(self.cluster, rows), cycle.states[member.index])
+                rows = rows[verdicts % REASON <= UNSCHEDULABLE]
+        return not len(rows) and not self.error

@@ -1,0 +1,201 @@
+"""Which plugins have a say about the pods of one shape, and what can be answered beforehand."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sim.cluster.state import Cluster
+from sim.cluster.view import Nodes
+from sim.objects.node_columns import Ints, Mask
+from sim.objects.pod import Pod
+from sim.scheduler.interface import SKIP, Only, Reads, Refusal
+from sim.scheduler.profile import Member, RunningProfile
+
+
+class Step(NamedTuple):
+    """One plugin at one extension point."""
+
+    member: Member
+    call: Callable[..., Any]
+
+
+class Refused(NamedTuple):
+    """A filter's verdicts on some rows, among which are refusals."""
+
+    member: Member
+    state: Any
+    rows: Ints
+    verdicts: Ints
+
+
+class Sieve:
+    """The nodes to search, less those that the leading, cacheable filters refuse."""
+
+    def __init__(self, cluster: Cluster, base: Ints, filters: list[tuple[Member, Any, Ints]]):
+        self._cluster = cluster
+        self._epoch = cluster.epoch
+        self.base = rows = base
+        self.refused: list[Refused] = []
+        for member, state, verdicts_by_row in filters:
+            verdicts = verdicts_by_row[rows]
+            self.refused.append(Refused(member, state, rows, verdicts))
+            rows = rows[verdicts == 0]
+        self.rows = rows
+        self.ring = np.concatenate([rows, rows])  # so that a search which wraps is one slice
+        position = cluster.position
+        self._positions, self._base_positions = position.data, position[base].data
+        self._places = np.searchsorted(position[base], position[rows]).data
+        self._whole = len(rows) == len(cluster.order)
+
+    def first_from(self, place: int) -> int:
+        """The index in `rows` of the first one at or after this place in `base`."""
+        return place if self._whole else bisect_left(self._places, place)
+
+    def place_of(self, row: int) -> int:
+        position = self._positions[row]
+        return position if self._whole else bisect_left(self._base_positions, position)
+
+    def may_pass(self, rows: Ints) -> Mask:
+        """False only where the row is refused and its node has not changed since."""
+        changed = self._cluster.node_epochs[rows] > self._epoch
+        return changed | self._passes.take(rows, mode="clip")
+
+    @cached_property
+    def _passes(self) -> Mask:
+        passes = np.zeros(len(self._positions) + 1, np.bool_)
+        passes[self.rows] = True
+        return passes
+
+
+class Plan:
+    """With `cached` off, every plugin is asked afresh, which is how `explain` works."""
+
+    def __init__(self, profile: RunningProfile, cluster: Cluster, pod: Pod, cached: bool = True):
+        self.profile = profile
+        self.cluster = cluster
+        cluster.footprint(pod.shape)  # adds any new column now, not in the middle of a cycle
+        self.states = [member.prepare(pod) for member in profile.members]
+        self.steps = {point: self._steps(point) for point in profile.points}
+        self.pre_filters = self.steps["preFilter"]
+        self.filters = self.steps["filter"]
+        self.scorers = self.steps["score"]
+        self.binds_plainly = profile.binds_plainly and not any(
+            self.steps[point] for point in ("reserve", "permit", "preBind", "postBind")
+        )
+        self._own_claims = any(volume.ephemeral for volume in pod.spec.volumes)
+        self.narrowed_by: list[str] = []
+        self.chunk = 0  # how many nodes the last search looked at
+        base, leading = cluster.order, []
+        if cached:
+            base = self._settle_pre_filters(pod)
+            if not self.narrowed_by:  # a DaemonSet's pods would each cache every node
+                leading = self._cache_filters(pod)
+                self._cache_scores(pod)
+        if self.narrowed_by:
+            self.sieve = Sieve(cluster, base, [])
+        else:
+            key = (Sieve, *[id(verdicts) for _, _, verdicts in leading])
+            # The entry holds the arrays, so that their ids are not used again while it lasts.
+            self.sieve = cluster.derived(key, lambda: (Sieve(cluster, base, leading), leading))[0]
+
+    @cached_property
+    def alike(self) -> bool:
+        """Whether a refusal of one such pod holds for all of them."""
+        points = ("preFilter", "filter", "postFilter")
+        steps = [step for point in points for step in self.steps[point]]
+        return not self._own_claims and all(step.member.reads != Reads.ANYTHING for step in steps)
+
+    @cached_property
+    def needs(self) -> list[tuple[int, int]]:
+        members = [step.member for step in self.steps["filter"]]
+        return [cell for m in members for cell in m.plugin.needs(self.states[m.index])]
+
+    def _steps(self, point: str) -> list[Step]:
+        states = self.states
+        return [
+            Step(member, call)
+            for member, call in self.profile.points[point]
+            if states[member.index] is not SKIP
+        ]
+
+    def _settle_pre_filters(self, pod: Pod) -> Ints:
+        """Run the PreFilters that read nodes alone once and for all; return the rows to search."""
+        base, left = self.cluster.order, []
+        for step in self.pre_filters:
+            member = step.member
+            if member.reads != Reads.NODE:
+                left.append(step)
+                continue
+            answer = step.call(pod, self.states[member.index])
+            if isinstance(answer, Refusal):
+                left.append(step)
+            elif isinstance(answer, Only):
+                base = narrowed(self.cluster, base, answer)
+                self.narrowed_by.append(member.name)
+            elif answer is SKIP:
+                self.filters = [each for each in self.filters if each.member is not member]
+            elif answer is not None:
+                self.states[member.index] = answer
+        self.pre_filters = left
+        return base
+
+    def _cache_filters(self, pod: Pod) -> list[tuple[Member, Any, Ints]]:
+        leading: list[tuple[Member, Any, Ints]] = []
+        rest: list[Step] = []
+        for step in self.filters:
+            member = step.member
+            if member.reads != Reads.NODE or step.member in [s.member for s in self.pre_filters]:
+                rest.append(step)
+                continue
+            verdicts, uniform = self._answers(step, pod, "filter")
+            if uniform and not verdicts[self.cluster.order[:1]].any():
+                continue
+            if rest:
+                rest.append(Step(member, _lookup(verdicts)))
+            else:
+                leading.append((member, self.states[member.index], verdicts))
+        self.filters = rest
+        return leading
+
+    def _cache_scores(self, pod: Pod) -> None:
+        scorers = []
+        for step in self.scorers:
+            if step.member.reads != Reads.NODE or step.member.pre_score:
+                scorers.append(step)
+                continue
+            scores, uniform = self._answers(step, pod, "score")
+            if not uniform:  # the same score everywhere cannot change the choice
+                scorers.append(Step(step.member, _lookup(scores)))
+        self.scorers = scorers
+
+    def _answers(self, step: Step, pod: Pod, point: str) -> tuple[Any, bool]:
+        """The answer for each row, and whether it is the same for all."""
+        cluster, member = self.cluster, step.member
+        state = self.states[member.index]
+
+        def ask() -> tuple[Any, bool]:
+            if not len(cluster.order):
+                return np.zeros(len(cluster.names), np.int64), True
+            answers = step.call(pod, Nodes(cluster, cluster.order), state)
+            by_row = np.zeros(len(cluster.names), answers.dtype)
+            by_row[cluster.order] = answers
+            return by_row, bool((answers == answers[0]).all())
+
+        return cluster.derived((member, point, member.plugin.cache_key(pod, state)), ask)
+
+
+def narrowed(cluster: Cluster, rows: Ints, only: Only) -> Ints:
+    """Those of the rows, which are in search order, that are named."""
+    position = cluster.position
+    named = np.array([cluster.row_of[n] for n in only.names if n in cluster.row_of], np.int64)
+    named = cluster.order[np.sort(position[named][position[named] >= 0])]
+    return named if rows is cluster.order else named[np.isin(named, rows)]
+
+
+def _lookup(by_row: Any) -> Callable[[Pod, Nodes, Any], Any]:
+    return lambda pod, nodes, state: by_row.take(nodes.rows)

@@ -1,0 +1,67 @@
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from sim.cluster.view import Nodes
+from sim.engine.jit import kernel
+from sim.objects.decoding import Closed, decode
+from sim.objects.node_columns import Ints
+from sim.objects.pod import Pod
+from sim.scheduler.interface import MAX_SCORE, SKIP, Plugin, Reads
+from sim.scheduler.plugins.scored_resources import ResourceSpec, scored
+
+
+class _Args(Closed, frozen=True):
+    resources: tuple[ResourceSpec, ...] = ()
+
+    def __post_init__(self) -> None:
+        if any(each.weight > 1 for each in self.resources):
+            raise ValueError("resources: each weight must be 1")
+        if len({each.name for each in self.resources}) < len(self.resources):
+            raise ValueError("resources: a name is there twice")
+
+
+class NodeResourcesBalancedAllocation(Plugin):
+    reads = Reads.NODE_PODS
+    idle_points = ("preScore",)
+
+    def configure(self, args: Mapping[str, Any]) -> None:
+        self._resources = decode(args, _Args, "").resources
+
+    def prepare(self, pod: Pod) -> Any:
+        requests, column = pod.shape.requests, self.context.cluster.column
+        asked = [
+            (column(r.name), requests.get(r.name, 0)) for r in scored(self._resources, requests)
+        ]
+        return np.array(asked, np.int64) if any(amount for _, amount in asked) else SKIP
+
+    def score(self, pod: Pod, nodes: Nodes, state: Ints) -> Ints:
+        return _balance(nodes.cluster.allocatable, nodes.used, nodes.rows, state)
+
+
+@kernel
+def _balance(allocatable: Ints, used: Ints, rows: Ints, asked: Ints) -> Ints:
+    scores = np.empty(len(rows), np.int64)
+    fractions = np.empty(len(asked))
+    for i in range(len(rows)):
+        row, count, total = rows[i], 0, 0.0
+        for k in range(len(asked)):
+            size = allocatable[row, asked[k, 0]]
+            if size:
+                fractions[count] = min(1.0, (used[row, asked[k, 0]] + asked[k, 1]) / size)
+                total += fractions[count]
+                count += 1
+        # The order of these operations decides the last bit, and so sometimes the score.
+        deviation = 0.0
+        if count == 2:
+            deviation = abs((fractions[0] - fractions[1]) / 2)
+        elif count > 2:
+            for k in range(count):
+                deviation += (fractions[k] - total / count) * (fractions[k] - total / count)
+            deviation = math.sqrt(deviation / count)
+        scores[i] = int((1 - deviation) * MAX_SCORE)
+    return scores

@@ -1,0 +1,95 @@
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from sim.cluster.ranking import Ranking
+from sim.engine.ledger import PREEMPTED
+from sim.objects.decoding import Closed, decode
+from sim.objects.meta import Count
+from sim.objects.node_columns import Ints
+from sim.objects.pod import Pod
+from sim.scheduler.diagnosis import Diagnosis, availability, reasons
+from sim.scheduler.interface import UNSCHEDULABLE, Nomination, Plugin, Reads, Refusal
+from sim.scheduler.plan import Refused
+from sim.scheduler.plugins.victims import Budgets, Candidates, DryRun
+
+
+class _Args(Closed, frozen=True):
+    min_candidate_nodes_percentage: Annotated[int, msgspec.Meta(ge=0, le=100)] = 10
+    min_candidate_nodes_absolute: Count = 100
+
+    def __post_init__(self) -> None:
+        if not (self.min_candidate_nodes_percentage or self.min_candidate_nodes_absolute):
+            raise ValueError("minCandidateNodesPercentage and minCandidateNodesAbsolute are both 0")
+
+
+def _no(reason: str) -> Refusal:
+    return Refusal(f"preemption: {reason}", UNSCHEDULABLE)
+
+
+class DefaultPreemption(Plugin):
+    reads = Reads.NODE_PODS
+    idle_points = ("preEnqueue",)
+
+    def configure(self, args: Mapping[str, Any]) -> None:
+        self._args = decode(args, _Args, "")
+
+    def post_filter(self, pod: Pod, diagnosis: Diagnosis, state: Any) -> Nomination | Refusal:
+        cluster, rows = diagnosis.cluster, diagnosis.unschedulable.rows
+        if pod.spec.preemption_policy == "Never":
+            return _no("not eligible due to preemptionPolicy=Never.")
+        if self._awaits_victims(pod, diagnosis):
+            return _no("not eligible due to a terminating pod on the nominated node.")
+        refused: list[Refused] = []
+        with_victims = rows[:0]
+        if len(rows) and cluster.lowest_priority < pod.priority and not diagnosis.cycle.veto:
+            ranking = cluster.part(Ranking)
+            ranking.refresh()
+            start = int(diagnosis.ties.draw * len(rows))
+            with_victims = ranking.with_pods_below(pod.priority, rows, start)
+            found = self._candidates(diagnosis, with_victims, len(rows), refused)
+            if found:
+                row = diagnosis.ties.best(*found.best())
+                return Nomination(cluster.names[row], found.victims_on(row))
+        diagnosis.keeps_nomination = False
+        counts: Counter[str] = Counter()
+        counts["Preemption is not helpful for scheduling"] = len(cluster.order) - len(rows)
+        counts["No preemption victims found for incoming pod"] = len(rows) - len(with_victims)
+        for _, text, count in reasons(refused):
+            counts[text] += count
+        return _no(availability(len(cluster.order), counts))
+
+    def _candidates(
+        self, diagnosis: Diagnosis, rows: Ints, helpful: int, refused: list[Refused]
+    ) -> Candidates | None:
+        """Search until there are enough, of which one at least violates no budget."""
+        args, budgets = self._args, diagnosis.cluster.part(Budgets)
+        share = helpful * args.min_candidate_nodes_percentage // 100
+        wanted = max(share, args.min_candidate_nodes_absolute, 1)
+        if diagnosis.exhaustive:
+            wanted = len(rows)
+        found: Candidates | None = None
+        at, chunk = 0, wanted
+        while at < len(rows):
+            more = DryRun(diagnosis.cycle, rows[at : at + chunk], budgets).run(refused)
+            found = more if found is None else found.joined(more)
+            harmless = np.flatnonzero(found.costs[:, 0] == 0)
+            if len(harmless) and len(found.rows) >= wanted:
+                return found.first(max(wanted, harmless[0] + 1))
+            at, chunk = at + chunk, chunk * 2
+        return found if found and len(found.rows) else None
+
+    @staticmethod
+    def _awaits_victims(pod: Pod, diagnosis: Diagnosis) -> bool:
+        row = diagnosis.cycle.nominated
+        if row < 0 or row not in diagnosis.unschedulable.rows:
+            return False
+        return any(
+            other.terminating and other.outcome == PREEMPTED and other.priority < pod.priority
+            for other in diagnosis.cluster.pods_on[row]
+        )

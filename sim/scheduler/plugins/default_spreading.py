@@ -1,0 +1,51 @@
+"""The selector that a pod without spread constraints is spread by."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sim.cluster.state import Cluster
+from sim.objects.decoding import Labels
+from sim.objects.label_index import SelectorIndex
+from sim.objects.policy import Service
+from sim.objects.selectors import LabelSelector
+from sim.objects.shape import PodFilter, Shape
+from sim.objects.workloads import SPREAD_OWNERS
+
+_OWNERS: dict[str, Any] = {kind.__name__: kind for kind in SPREAD_OWNERS}
+
+
+class DefaultSelectors:
+    def __init__(self, cluster: Cluster) -> None:
+        self._store = cluster.store
+        self._services: SelectorIndex[str] = SelectorIndex()
+        for service in self._store.all(Service).values():
+            self._changed(None, service)
+        self._store.watch([Service], self._changed)
+
+    def of(self, shape: Shape) -> LabelSelector | None:
+        """Those of its Services and of its owner, all at once."""
+        labels: dict[str, str] = {}
+        for key in self._services.candidates(shape) if len(self._services) else ():
+            selected = self._store.all(Service)[key].spec.selector
+            if selected.items() <= shape.labels.items():
+                labels |= selected
+        reference = shape.template.owner
+        if not (labels or reference):
+            return None
+        selector = LabelSelector(Labels(labels))
+        if reference and reference.kind in _OWNERS:
+            owner = self._store.all(_OWNERS[reference.kind]).get(
+                f"{shape.namespace}/{reference.name}"
+            )
+            if owner and owner.spec.selector:
+                selector = selector.narrowed(owner.spec.selector.requirements)
+        return None if selector.empty else selector
+
+    def _changed(self, old: Service | None, new: Service | None) -> None:
+        if old:
+            self._services.discard(old.key)
+        if new and new.spec.selector:
+            self._services.add(
+                new.key, PodFilter(LabelSelector(new.spec.selector), (new.namespace,))
+            )

@@ -1,0 +1,31 @@
+from __future__ import annotations
+
+from typing import Any
+
+from sim.cluster.gpus import WHOLE, SharedGpus
+from sim.cluster.view import Nodes
+from sim.objects.node_columns import Ints
+from sim.objects.pod import Pod
+from sim.objects.quantity import GPU
+from sim.scheduler.interface import SKIP, UNSCHEDULABLE, Plugin, Reads
+
+
+class GpuShare(Plugin):
+    """A share must fit on one GPU, and a whole GPU must have no shares on it."""
+
+    reads = Reads.NODE_PODS
+    reasons = ("node(s) had the free GPU spread over several devices",)
+
+    def start(self) -> None:
+        self._gpus = self.context.cluster.part(SharedGpus)
+
+    def prepare(self, pod: Pod) -> Any:
+        return pod.shape.requests.get(GPU) or SKIP
+
+    def filter(self, pod: Pod, nodes: Nodes, state: int) -> Ints:
+        idle, largest = self._gpus.room(nodes.rows, nodes.used, nodes.what_if)
+        if state < WHOLE:
+            short = (idle < 0) | ((idle == 0) & (largest < state))
+        else:  # with no share on the node, whether there are enough is NodeResourcesFit's to say
+            short = (idle < state // WHOLE) & (largest > 0)
+        return short * UNSCHEDULABLE

@@ -1,0 +1,62 @@
+from __future__ import annotations
+
+import numpy as np
+
+from sim.cluster.state import Cluster
+from sim.cluster.view import Nodes
+from sim.objects.node import Node
+from sim.objects.node_columns import Ints
+from sim.objects.pod import Pod
+from sim.scheduler.interface import MAX_SCORE, Plugin, Reads
+
+_LEAST, _MOST_FOR_EACH = 23 * 2**20, 1000 * 2**20
+
+
+class _Images:
+    """Which nodes have each image. Its size is what the first of them said."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self.sizes: dict[str, int] = {}
+        self.rows: dict[str, set[int]] = {}
+        for node in cluster.store.all(Node).values():
+            self._changed(None, node)
+        cluster.store.watch([Node], self._changed)
+
+    def _changed(self, old: Node | None, new: Node | None) -> None:
+        if old and new and old.status.images == new.status.images:
+            return
+        for name in {name for image in old.status.images for name in image.names} if old else ():
+            self.rows[name].remove(self._cluster.row_of[old.name if old else ""])
+            if not self.rows[name]:
+                del self.rows[name], self.sizes[name]
+        if new:
+            for image in new.status.images:
+                for name in image.names:
+                    self.sizes.setdefault(name, image.size_bytes)
+                    self.rows.setdefault(name, set()).add(self._cluster.row_of[new.name])
+
+
+class ImageLocality(Plugin):
+    reads = Reads.NODE
+
+    def start(self) -> None:
+        self._images = self.context.cluster.part(_Images)
+
+    def prepare(self, pod: Pod) -> tuple[tuple[str, ...], int]:
+        """The pod's images that some node has, and how many containers it has."""
+        names = [each.image for each in pod.spec.init_containers + pod.spec.containers]
+        tagged = [name if name.rfind(":") > name.rfind("/") else f"{name}:latest" for name in names]
+        return tuple([name for name in tagged if name in self._images.sizes]), len(names)
+
+    def cache_key(self, pod: Pod, state: tuple[tuple[str, ...], int]) -> object:
+        return state
+
+    def score(self, pod: Pod, nodes: Nodes, state: tuple[tuple[str, ...], int]) -> Ints:
+        names, containers = state
+        cluster, most = nodes.cluster, _MOST_FOR_EACH * containers
+        present = np.zeros(len(cluster.names), np.int64)
+        for name in names:
+            rows = list(self._images.rows[name])
+            present[rows] += int(self._images.sizes[name] * (len(rows) / len(cluster.order)))
+        return MAX_SCORE * (present[nodes.rows].clip(_LEAST, most) - _LEAST) // (most - _LEAST)

@@ -1,0 +1,195 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from sim.cluster.nominations import Nominations
+from sim.cluster.state import Cluster
+from sim.cluster.topology import MISSING, Tally, Topology
+from sim.cluster.view import Nodes
+from sim.engine.jit import kernel
+from sim.objects.decoding import Closed, decode
+from sim.objects.node_columns import Ints
+from sim.objects.pod import Pod
+from sim.objects.policy import Namespace
+from sim.objects.shape import PodFilter, Shape, Term
+from sim.scheduler.interface import (
+    MAX_SCORE,
+    REASON,
+    SKIP,
+    UNRESOLVABLE,
+    UNSCHEDULABLE,
+    Plugin,
+    Reads,
+)
+from sim.scheduler.plugins.held_terms import AFFINITY, ANTI_AFFINITY, HeldTerms
+
+_NOT_NEAR = UNRESOLVABLE
+_TOO_NEAR = UNSCHEDULABLE + REASON
+_UNWELCOME = UNSCHEDULABLE + 2 * REASON
+
+
+class _Args(Closed, frozen=True):
+    hard_pod_affinity_weight: Annotated[int, msgspec.Meta(ge=0, le=100)] = 1
+    ignore_preferred_terms_of_existing_pods: bool = False
+
+
+class _State:
+    """Live counts for the pod's own terms, and for the terms of others that pick it."""
+
+    def __init__(self, cluster: Cluster, shape: Shape) -> None:
+        self._cluster = cluster
+        self.shape = shape
+        # Only a pod that matches all the required affinity terms at once counts for any of them.
+        self.friends = tuple([term.pods for term in shape.affinity])
+        self.near = [self._tally(term, self.friends) for term in shape.affinity]
+        self.apart = [self._tally(term, (term.pods,)) for term in shape.anti_affinity]
+        self.own_weighted = [(self._tally(t, (t.pods,)), t.weight) for t in shape.preferences]
+        self.own_friend = bool(self.friends) and self.picks(self.friends, shape)
+        self.version = -1
+        self.unwelcome: list[Tally] = []
+        self.weighted: list[tuple[Tally, int]] = []
+        self.weigh_friend = partial(self._weigh, self.friends)
+        self.weigh_foes = [partial(self._weigh, (term.pods,)) for term in shape.anti_affinity]
+
+    def refresh(self, held: HeldTerms, hard_weight: int) -> None:
+        self.version, self.unwelcome, self.weighted = held.version, [], list(self.own_weighted)
+        for (role, term), tally in held.about(self.shape):
+            if role == ANTI_AFFINITY:
+                self.unwelcome.append(tally)
+            elif weight := hard_weight if role == AFFINITY else term.weight:
+                self.weighted.append((tally, weight))
+
+    def picks(self, filters: tuple[PodFilter, ...], shape: Shape) -> bool:
+        return self._cluster.part(Topology).picks(filters, shape)
+
+    def objections(self, other: Shape) -> list[Term]:
+        """The other pod's anti-affinity terms that pick this one."""
+        return [term for term in other.anti_affinity if self.picks((term.pods,), self.shape)]
+
+    def weigh_objections(self, pod: Pod) -> int:
+        """How many terms of a placed or nominated pod keep this one off its node."""
+        terms = self.objections(pod.shape)
+        if not terms:
+            return 0
+        row = pod.row if pod.row >= 0 else self._cluster.part(Nominations).row_of[pod]
+        return sum(term.topology_key in self._cluster.nodes[row].labels for term in terms)
+
+    def _weigh(self, filters: tuple[PodFilter, ...], pod: Pod) -> int:
+        return self.picks(filters, pod.shape)
+
+    def _tally(self, term: Term, filters: tuple[PodFilter, ...]) -> Tally:
+        topology = self._cluster.part(Topology)
+        return topology.tally(filters, topology.domains(term.topology_key), terminating=True)
+
+
+class InterPodAffinity(Plugin):
+    reads = Reads.CLUSTER
+    reasons = (
+        "node(s) didn't match pod affinity rules",
+        "node(s) didn't match pod anti-affinity rules",
+        "node(s) didn't satisfy existing pods anti-affinity rules",
+    )
+    watches = (Namespace,)
+
+    def configure(self, args: Mapping[str, Any]) -> None:
+        self._args = decode(args, _Args, "")
+
+    def start(self) -> None:
+        self._held = self.context.cluster.part(HeldTerms)
+
+    def prepare(self, pod: Pod) -> _State:
+        return _State(self.context.cluster, pod.shape)
+
+    def pre_filter(self, pod: Pod, state: _State) -> Any:
+        if state.version != self._held.version:
+            state.refresh(self._held, self._args.hard_pod_affinity_weight)
+        if state.near or state.apart or state.unwelcome:
+            return None
+        return SKIP  # as upstream, even if a nominated pod would object
+
+    def filter(self, pod: Pod, nodes: Nodes, state: _State) -> Ints:
+        rows, verdicts = nodes.rows, np.zeros(len(nodes.rows), np.int64)
+        if state.near:
+            verdicts[~self._near_friends(nodes, state)] = _NOT_NEAR
+        if nodes.what_if is None:
+            for tally in state.apart:
+                _refuse_occupied(verdicts, rows, tally.domains.of, tally.counts, _TOO_NEAR)
+            for tally in state.unwelcome:
+                _refuse_occupied(verdicts, rows, tally.domains.of, tally.counts, _UNWELCOME)
+            return verdicts
+        for tally, weigh in zip(state.apart, state.weigh_foes, strict=True):
+            domains = tally.domains.of[rows]
+            foes = tally.counts[domains] + nodes.change(weigh) * (domains != MISSING)
+            verdicts[(verdicts == 0) & (foes > 0)] = _TOO_NEAR
+        objections = nodes.what_if.change(state.weigh_objections)[rows]
+        for tally in state.unwelcome:
+            objections += tally.counts[tally.domains.of[rows]]
+        verdicts[(verdicts == 0) & (objections > 0)] = _UNWELCOME
+        return verdicts
+
+    @staticmethod
+    def _near_friends(nodes: Nodes, state: _State) -> Any:
+        change = nodes.change(state.weigh_friend)
+        labelled: Any = True
+        near: Any = True
+        anywhere: Any = 0
+        for tally in state.near:
+            domains = tally.domains.of[nodes.rows]
+            labelled = labelled & (domains != MISSING)
+            near = near & (tally.counts[domains] + change > 0)
+            anywhere = anywhere + tally.total + change
+        # The first pod of a group that wants to be near itself may go anywhere.
+        return labelled & (near | ((anywhere == 0) & state.own_friend))
+
+    def wakes(self, state: _State, other: Shape, arrived: bool) -> bool:
+        if state.friends and state.picks(state.friends, other):
+            return True
+        foe = any(state.picks((term.pods,), other) for term in state.shape.anti_affinity)
+        return not arrived and (foe or bool(state.objections(other)))
+
+    def pre_score(self, pod: Pod, nodes: Nodes, state: _State) -> Any:
+        if state.version != self._held.version:
+            state.refresh(self._held, self._args.hard_pod_affinity_weight)
+        if not state.weighted:
+            return SKIP
+        ignoring = self._args.ignore_preferred_terms_of_existing_pods
+        return SKIP if ignoring and not state.own_weighted else None
+
+    def score(self, pod: Pod, nodes: Nodes, state: _State) -> Ints:
+        sums = np.zeros(len(nodes.rows), np.int64)
+        for tally, weight in state.weighted:
+            _add_weighted(sums, nodes.rows, tally.domains.of, tally.counts, weight)
+        return sums
+
+    def normalize_score(self, pod: Pod, scores: Ints, state: _State) -> Ints:
+        return _stretched(scores)
+
+
+@kernel
+def _refuse_occupied(verdicts: Ints, rows: Ints, of: Ints, counts: Ints, verdict: int) -> None:
+    for i in range(len(rows)):
+        if not verdicts[i] and counts[of[rows[i]]] > 0:
+            verdicts[i] = verdict
+
+
+@kernel
+def _add_weighted(sums: Ints, rows: Ints, of: Ints, counts: Ints, weight: int) -> None:
+    for i in range(len(rows)):
+        sums[i] += weight * counts[of[rows[i]]]
+
+
+@kernel
+def _stretched(sums: Ints) -> Ints:
+    lowest = highest = sums[0]
+    for value in sums:
+        lowest, highest = min(lowest, value), max(highest, value)
+    scores = np.zeros(len(sums), np.int64)
+    if highest > lowest:
+        for i in range(len(sums)):
+            scores[i] = int(MAX_SCORE * ((sums[i] - lowest) / (highest - lowest)))
+    return scores

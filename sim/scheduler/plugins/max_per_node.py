@@ -1,0 +1,37 @@
+from __future__ import annotations
+
+from typing import Any
+
+from sim.cluster.topology import Topology
+from sim.cluster.view import Nodes
+from sim.objects.node_columns import Ints
+from sim.objects.pod import Pod
+from sim.objects.selectors import LabelSelector
+from sim.objects.shape import PodFilter
+from sim.scheduler.interface import SKIP, UNSCHEDULABLE, Plugin, Reads
+
+
+class _Siblings:
+    def __init__(self, pod: Pod, topology: Topology) -> None:
+        self._filter = PodFilter(LabelSelector(pod.labels), (pod.namespace,))
+        self.tally = topology.tally((self._filter,), topology.domains(None), terminating=True)
+
+    def include(self, pod: Pod) -> int:
+        return self._filter.picks(pod.shape, {})
+
+
+class MaxPerNode(Plugin):
+    """A trace's cap on how many pods of one app a node may hold."""
+
+    reads = Reads.NODE_PODS
+    reasons = ("node(s) had the most pods of this app that one node may hold",)
+
+    def prepare(self, pod: Pod) -> Any:
+        if not pod.shape.template.max_per_node:
+            return SKIP
+        return _Siblings(pod, self.context.cluster.part(Topology))
+
+    def filter(self, pod: Pod, nodes: Nodes, state: _Siblings) -> Ints:
+        counts = state.tally.counts[state.tally.domains.of[nodes.rows]]
+        counts += nodes.change(state.include)
+        return (counts >= pod.shape.template.max_per_node) * UNSCHEDULABLE

@@ -1,0 +1,74 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sim.cluster.view import Nodes
+from sim.objects import affinity
+from sim.objects.decoding import Closed, decode
+from sim.objects.node_columns import Ints
+from sim.objects.pod import Pod
+from sim.objects.selectors import NodeSelector
+from sim.scheduler.interface import REASON, SKIP, UNRESOLVABLE, Only, Plugin, Reads, Refusal
+from sim.scheduler.plugins.normalizing import share_of_highest
+
+
+class _Args(Closed, frozen=True):
+    added_affinity: affinity.NodeAffinity = affinity.NodeAffinity()
+
+
+class _State(NamedTuple):
+    required: NodeSelector | None
+    preferred: tuple[affinity.PreferredSchedulingTerm, ...]
+
+
+class NodeAffinity(Plugin):
+    reads = Reads.NODE
+    reasons = (
+        "node(s) didn't match Pod's node affinity/selector",
+        "node(s) didn't match scheduler-enforced node affinity",
+    )
+    idle_points = ("preScore",)
+
+    def configure(self, args: Mapping[str, Any]) -> None:
+        self._added = decode(args, _Args, "").added_affinity
+
+    def prepare(self, pod: Pod) -> Any:
+        preferred = pod.spec.affinity.node_affinity.preferred + self._added.preferred
+        if pod.shape.node_selector or preferred or self._added.required:
+            return _State(pod.shape.node_selector, preferred)
+        return SKIP
+
+    def cache_key(self, pod: Pod, state: _State) -> _State:
+        return state
+
+    def pre_filter(self, pod: Pod, state: _State) -> Only | Refusal | None:
+        """Where every term names its nodes, only those need be looked at."""
+        names: set[str] = set()
+        terms = state.required.node_selector_terms if state.required else ()
+        for term in terms:
+            named = [set(field.values) for field in term.match_fields if field.operator == "In"]
+            if not named:
+                return None
+            names |= set.intersection(*named)
+        if not terms:
+            return None
+        return Only(frozenset(names)) if names else Refusal("pod affinity terms conflict")
+
+    def filter(self, pod: Pod, nodes: Nodes, state: _State) -> Ints:
+        columns = nodes.cluster.columns
+        verdicts = ~columns.match(state.required)[nodes.rows] * UNRESOLVABLE
+        if self._added.required:
+            verdicts[~columns.match(self._added.required)[nodes.rows]] = UNRESOLVABLE + REASON
+        return verdicts
+
+    def score(self, pod: Pod, nodes: Nodes, state: _State) -> Ints:
+        scores = np.zeros(len(nodes), np.int64)
+        for term in state.preferred:
+            scores += term.weight * nodes.cluster.columns.match_term(term.preference)[nodes.rows]
+        return scores
+
+    def normalize_score(self, pod: Pod, scores: Ints, state: _State) -> Ints:
+        return share_of_highest(scores)

@@ -1,0 +1,164 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Annotated, Any, Literal, NamedTuple
+
+import msgspec
+import numpy as np
+
+from sim.cluster.state import NONZERO_CPU, NONZERO_MEMORY
+from sim.cluster.view import Nodes
+from sim.engine.jit import kernel
+from sim.objects.decoding import Closed, decode
+from sim.objects.node_columns import Ints
+from sim.objects.pod import Pod
+from sim.objects.quantity import CPU, MEMORY, PODS, STORAGE, is_extended
+from sim.scheduler.interface import MAX_SCORE, REASON, UNRESOLVABLE, UNSCHEDULABLE, Plugin, Reads
+from sim.scheduler.plugins.scored_resources import ResourceSpec, scored
+
+_NONZERO = {CPU: NONZERO_CPU, MEMORY: NONZERO_MEMORY}
+_FIRST = {CPU: 0, MEMORY: 1, STORAGE: 2}  # the order of a node's reasons
+
+
+class _Point(Closed, frozen=True):
+    utilization: Annotated[int, msgspec.Meta(ge=0, le=100)] = 0
+    score: Annotated[int, msgspec.Meta(ge=0, le=10)] = 0
+
+
+class _Ratio(Closed, frozen=True):
+    shape: tuple[_Point, ...] = ()
+
+    def __post_init__(self) -> None:
+        if any(a.utilization >= b.utilization for a, b in pairwise(self.shape)):
+            raise ValueError("shape: utilization must rise from point to point")
+
+
+class _Strategy(Closed, frozen=True):
+    type: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"] = "LeastAllocated"
+    resources: tuple[ResourceSpec, ...] = ()
+    requested_to_capacity_ratio: _Ratio = _Ratio()
+
+    def __post_init__(self) -> None:
+        if self.type == "RequestedToCapacityRatio" and not self.requested_to_capacity_ratio.shape:
+            raise ValueError("requestedToCapacityRatio.shape: needs at least one point")
+
+
+class _Args(Closed, frozen=True):
+    ignored_resources: tuple[str, ...] = ()
+    ignored_resource_groups: tuple[str, ...] = ()
+    scoring_strategy: _Strategy = _Strategy()
+
+
+class _State(NamedTuple):
+    names: list[str]  # of the resources that must fit; reason bit i is the i-th
+    needs: Ints  # [resource]: column, amount
+    scored: Ints  # [resource]: column, amount, weight
+
+
+class NodeResourcesFit(Plugin):
+    reads = Reads.NODE_PODS
+    idle_points = ("preFilter", "preScore")
+
+    def configure(self, args: Mapping[str, Any]) -> None:
+        self._args = decode(args, _Args, "")
+        strategy = self._args.scoring_strategy
+        self._most = strategy.type == "MostAllocated"
+        ratio = strategy.type == "RequestedToCapacityRatio"
+        self._curve = _curve(strategy.requested_to_capacity_ratio.shape) if ratio else None
+
+    def prepare(self, pod: Pod) -> _State:
+        column, shape = self.context.cluster.column, pod.shape
+        asked = [r for r, amount in shape.requests.items() if amount and not self._ignores(r)]
+        names = [PODS, *sorted(asked, key=lambda name: (_FIRST.get(name, 3), name))]
+        needs = [(column(name), shape.requests[name] if i else 1) for i, name in enumerate(names)]
+        requests = shape.scored_requests
+        weighed = [
+            (
+                _NONZERO.get(each.name) or column(each.name),
+                requests.get(each.name, 0),
+                each.weight or 1,
+            )
+            for each in scored(self._args.scoring_strategy.resources, requests)
+        ]
+        return _State(names, np.array(needs, np.int64), np.array(weighed, np.int64).reshape(-1, 3))
+
+    def filter(self, pod: Pod, nodes: Nodes, state: _State) -> Ints:
+        return _shortages(nodes.cluster.allocatable, nodes.used, nodes.rows, state.needs)
+
+    def describe(self, reason: int, state: _State) -> list[str]:
+        short = [name for bit, name in enumerate(state.names) if reason >> bit & 1]
+        return ["Too many pods" if name == PODS else f"Insufficient {name}" for name in short]
+
+    def needs(self, state: _State) -> list[tuple[int, int]]:
+        return [(column, amount) for column, amount in state.needs.tolist()]
+
+    def score(self, pod: Pod, nodes: Nodes, state: _State) -> Ints:
+        allocatable = nodes.cluster.allocatable
+        if self._curve is None:
+            return _allocated(allocatable, nodes.used, nodes.rows, state.scored, self._most)
+        return _along_curve(allocatable, nodes.used, nodes.rows, state.scored, self._curve)
+
+    def _ignores(self, resource: str) -> bool:
+        return is_extended(resource) and (
+            resource in self._args.ignored_resources
+            or resource.partition("/")[0] in self._args.ignored_resource_groups
+        )
+
+
+def _curve(shape: tuple[_Point, ...]) -> Ints:
+    """The score at each whole percentage of utilization."""
+    curve = np.full(101, 10 * shape[-1].score, np.int64)
+    curve[: shape[0].utilization + 1] = 10 * shape[0].score
+    for a, b in pairwise(shape):
+        steps = np.arange(b.utilization - a.utilization + 1)
+        rise = np.trunc(10 * (b.score - a.score) * steps / steps[-1])
+        curve[a.utilization : b.utilization + 1] = 10 * a.score + rise
+    return curve
+
+
+@kernel
+def _shortages(allocatable: Ints, used: Ints, rows: Ints, needs: Ints) -> Ints:
+    verdicts = np.empty(len(rows), np.int64)
+    for i in range(len(rows)):
+        row, short, too_big = rows[i], 0, False
+        for k in range(len(needs)):
+            column, amount = needs[k, 0], needs[k, 1]
+            short |= (amount > allocatable[row, column] - used[row, column]) << k
+            too_big |= k > 0 and amount > allocatable[row, column]
+        verdicts[i] = short * REASON + (UNRESOLVABLE if too_big else UNSCHEDULABLE) * (short != 0)
+    return verdicts
+
+
+@kernel
+def _allocated(allocatable: Ints, used: Ints, rows: Ints, scored: Ints, most: bool) -> Ints:
+    scores = np.empty(len(rows), np.int64)
+    for i in range(len(rows)):
+        row, total, weights = rows[i], 0, 0
+        for k in range(len(scored)):
+            size = allocatable[row, scored[k, 0]]
+            if size:
+                taken = min(size, used[row, scored[k, 0]] + scored[k, 1])
+                part = np.uint64((taken if most else size - taken) * MAX_SCORE) // np.uint64(size)
+                total += scored[k, 2] * np.int64(part)
+                weights += scored[k, 2]
+        scores[i] = np.uint32(total) // np.uint32(max(weights, 1))
+    return scores
+
+
+@kernel
+def _along_curve(allocatable: Ints, used: Ints, rows: Ints, scored: Ints, curve: Ints) -> Ints:
+    scores = np.zeros(len(rows), np.int64)
+    for i in range(len(rows)):
+        row, total, weights = rows[i], 0, 0
+        for k in range(len(scored)):
+            size = allocatable[row, scored[k, 0]]
+            if size:
+                taken = min(size, used[row, scored[k, 0]] + scored[k, 1])
+                part = curve[max(0, min(100, taken * 100 // size))]
+                if part:  # a resource that scores 0 drops out of the weights
+                    total += scored[k, 2] * part
+                    weights += scored[k, 2]
+        if weights:
+            scores[i] = (2 * total + weights) // (2 * weights)
+    return scores

@@ -1,0 +1,20 @@
+"""The normalization that most scores share."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sim.engine.jit import kernel
+from sim.objects.node_columns import Ints
+from sim.scheduler.interface import MAX_SCORE
+
+
+@kernel
+def share_of_highest(scores: Ints) -> Ints:
+    highest = 1
+    for score in scores:
+        highest = max(highest, score)
+    shares = np.empty(len(scores), np.int64)
+    for i in range(len(scores)):
+        shares[i] = MAX_SCORE * scores[i] // highest
+    return shares

@@ -1,0 +1,221 @@
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from sim.cluster.topology import MISSING, Topology
+from sim.cluster.view import Nodes
+from sim.engine.jit import kernel
+from sim.objects.affinity import TopologySpreadConstraint
+from sim.objects.decoding import Closed, decode
+from sim.objects.meta import HOSTNAME, ZONE
+from sim.objects.node_columns import Ints, Mask
+from sim.objects.pod import Pod
+from sim.objects.policy import Service
+from sim.objects.shape import PodFilter, Shape
+from sim.objects.workloads import SPREAD_OWNERS
+from sim.scheduler.interface import (
+    MAX_SCORE,
+    REASON,
+    SKIP,
+    UNRESOLVABLE,
+    UNSCHEDULABLE,
+    Plugin,
+    Reads,
+)
+from sim.scheduler.plugins.default_spreading import DefaultSelectors
+
+_SYSTEM_DEFAULTS = (
+    TopologySpreadConstraint(3, HOSTNAME, "ScheduleAnyway"),
+    TopologySpreadConstraint(5, ZONE, "ScheduleAnyway"),
+)
+_NO_CHANGE: Ints = np.zeros(0, np.int64)
+
+
+class _Args(Closed, frozen=True):
+    default_constraints: tuple[TopologySpreadConstraint, ...] = ()
+    defaulting_type: Literal["System", "List"] = "System"
+
+    def __post_init__(self) -> None:
+        if self.default_constraints and self.defaulting_type != "List":
+            raise ValueError("defaultingType: must be List when there are defaultConstraints")
+        if any(each.label_selector is not None for each in self.default_constraints):
+            raise ValueError("defaultConstraints: labelSelector comes from each pod, not from here")
+
+
+class _Constraint:
+    """A constraint, with the live count of the pods that it selects."""
+
+    def __init__(
+        self, given: TopologySpreadConstraint, keys: tuple[str, ...], pod: Pod, plugin: Plugin
+    ) -> None:
+        """Only nodes that have all of `keys` count."""
+        cluster = plugin.context.cluster
+        topology = cluster.part(Topology)
+        selector = pod.shape.node_selector if given.node_affinity_policy == "Honor" else None
+        tolerations = pod.spec.tolerations if given.node_taints_policy == "Honor" else None
+
+        def eligible() -> Mask:
+            columns = cluster.columns
+            nodes = columns.have(keys) & columns.match(selector)
+            return nodes if tolerations is None else nodes & columns.tolerated_by(tolerations)
+
+        self.given = given
+        self.pods = PodFilter(given.label_selector, (pod.namespace,))
+        self.own = int(self.pods.picks(pod.shape, {}))
+        # When scoring, upstream counts a host's pods on the node itself, whatever its label says.
+        self.by_node = not given.hard and given.topology_key == HOSTNAME
+        if self.by_node:
+            self.domains = topology.domains(
+                None, HOSTNAME, lambda: cluster.columns.have([HOSTNAME])
+            )
+        else:
+            rule = (keys, selector, tolerations)
+            self.domains = topology.domains(given.topology_key, rule, eligible)
+        empty = given.label_selector is None or given.label_selector.empty
+        counted = PodFilter(None, ()) if empty else self.pods
+        self.tally = topology.tally((counted,), self.domains, terminating=False)
+        # Each row's domain, for scoring. Nodes without the label make one more domain.
+        self.labels = cluster.columns.label(given.topology_key)
+        self.labelled = cluster.derived(
+            ("have", given.topology_key), lambda: cluster.columns.have([given.topology_key])
+        )
+
+    def selects(self, pod: Pod) -> int:
+        return self.pods.picks(pod.shape, {})
+
+
+class _State(NamedTuple):
+    hard: list[_Constraint]
+    soft: list[_Constraint]
+    scored: Mask  # by row: False for a node that scoring ignores
+
+
+class PodTopologySpread(Plugin):
+    reads = Reads.CLUSTER
+    reasons = (
+        "node(s) didn't match pod topology spread constraints",
+        "node(s) didn't match pod topology spread constraints (missing required label)",
+    )
+    watches = (Service, *SPREAD_OWNERS)
+
+    def configure(self, args: Mapping[str, Any]) -> None:
+        given = decode(args, _Args, "")
+        self._system = given.defaulting_type == "System"
+        self._defaults = _SYSTEM_DEFAULTS if self._system else given.default_constraints
+
+    def start(self) -> None:
+        self._selectors = self.context.cluster.part(DefaultSelectors)
+
+    def prepare(self, pod: Pod) -> Any:
+        constraints, cluster = pod.shape.spread, self.context.cluster
+        lenient = self._system and not constraints
+        if not constraints and (selector := self._selectors.of(pod.shape)):
+            constraints = tuple(replace(each, label_selector=selector) for each in self._defaults)
+        if not constraints:
+            return SKIP
+        hard = tuple(each.topology_key for each in constraints if each.hard)
+        soft = () if lenient else tuple(each.topology_key for each in constraints if not each.hard)
+        return _State(
+            [_Constraint(each, hard, pod, self) for each in constraints if each.hard],
+            [_Constraint(each, soft, pod, self) for each in constraints if not each.hard],
+            cluster.derived(("have all", soft), lambda: cluster.columns.have(soft)),
+        )
+
+    def pre_filter(self, pod: Pod, state: _State) -> Any:
+        return None if state.hard else SKIP
+
+    def filter(self, pod: Pod, nodes: Nodes, state: _State) -> Ints:
+        verdicts = np.zeros(len(nodes.rows), np.int64)
+        for each in state.hard:
+            domains, given = each.domains, each.given
+            change = _NO_CHANGE
+            if nodes.what_if:
+                change = nodes.change(each.selects) * domains.counted[nodes.rows]
+            enough = domains.size >= given.min_domains
+            limit = given.max_skew - each.own
+            _refuse_skewed(
+                verdicts, nodes.rows, domains.of, each.tally.counts, change, enough, limit
+            )
+        return verdicts
+
+    def wakes(self, state: _State, other: Shape, arrived: bool) -> bool:
+        return any(each.pods.picks(other, {}) for each in state.hard)
+
+    def pre_score(self, pod: Pod, nodes: Nodes, state: _State) -> Any:
+        return None if state.soft else SKIP
+
+    def score(self, pod: Pod, nodes: Nodes, state: _State) -> Ints:
+        raw = np.zeros(len(nodes.rows))
+        for each in state.soft:
+            kinds = 0 if each.by_node else len(each.labels.code_of)
+            _add_crowding(
+                raw, nodes.rows, state.scored, each.labelled, each.labels.codes, kinds,
+                each.domains.of, each.tally.counts, each.given.max_skew,
+            )  # fmt: skip
+        return _fewest_first(raw, nodes.rows, state.scored)
+
+
+@kernel
+def _refuse_skewed(
+    verdicts: Ints, rows: Ints, of: Ints, counts: Ints, change: Ints, enough: bool, limit: int
+) -> None:
+    # A row's own change moves its own domain only, so the two lowest counts are all that is needed.
+    lowest = second = 0
+    if enough:
+        lowest = second = 2**62
+        for domain in range(len(counts) - 2):
+            second = min(second, max(lowest, counts[domain]))
+            lowest = min(lowest, counts[domain])
+    for i in range(len(rows)):
+        if verdicts[i]:
+            continue
+        domain = of[rows[i]]
+        count, least = counts[domain], lowest
+        if len(change) and change[i]:
+            others = second if count == lowest else lowest
+            count += change[i]
+            least = min(others, count) if enough else 0
+        if domain == MISSING:
+            verdicts[i] = UNRESOLVABLE + REASON
+        elif count - least > limit:
+            verdicts[i] = UNSCHEDULABLE
+
+
+@kernel
+def _add_crowding(
+    raw: NDArray[np.float64], rows: Ints, scored: Mask, labelled: Mask, labels: Ints, kinds: int,
+    of: Ints, counts: Ints, max_skew: int,
+) -> None:  # fmt: skip
+    """With no `kinds` of label, each node is a domain."""
+    domains, seen = 0, np.zeros(kinds, np.bool_)
+    for row in rows:
+        if scored[row] and not (kinds and seen[labels[row]]):
+            domains += 1
+            if kinds:
+                seen[labels[row]] = True
+    weight = math.log(domains + 2)
+    for i in range(len(rows)):
+        if labelled[rows[i]]:
+            raw[i] += counts[of[rows[i]]] * weight + (max_skew - 1)
+
+
+@kernel
+def _fewest_first(raw: NDArray[np.float64], rows: Ints, scored: Mask) -> Ints:
+    scores = np.zeros(len(rows), np.int64)
+    lowest, highest = 2**62, 0
+    for i in range(len(rows)):
+        if scored[rows[i]]:
+            scores[i] = int(raw[i] + 0.5)
+            lowest, highest = min(lowest, scores[i]), max(highest, scores[i])
+    for i in range(len(rows)):
+        if scored[rows[i]]:
+            scores[i] = (
+                MAX_SCORE * (highest + lowest - scores[i]) // highest if highest else MAX_SCORE
+            )
+    return scores

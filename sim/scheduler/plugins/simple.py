@@ -1,0 +1,56 @@
+"""The plugins that take only a few lines each."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sim.cluster.view import NodeInfo, Nodes
+from sim.objects.node_columns import Ints
+from sim.objects.pod import Pod
+from sim.objects.taints import CORDON, tolerated
+from sim.scheduler.interface import SKIP, UNRESOLVABLE, Plugin, Reads, Refusal
+
+
+class PrioritySort(Plugin):
+    reads = Reads.NODE
+
+    def sort_key(self, pod: Pod) -> tuple[int, int, int]:
+        return -pod.shape.priority, 0, 0
+
+
+class SchedulingGates(Plugin):
+    reads = Reads.NODE
+
+    def prepare(self, pod: Pod) -> Any:
+        return pod.spec.scheduling_gates or SKIP
+
+    def pre_enqueue(self, pod: Pod, state: Any) -> Refusal:
+        return Refusal(f"waiting for scheduling gates: [{' '.join(gate.name for gate in state)}]")
+
+
+class NodeName(Plugin):
+    """A pod that names its node is bound when it is created, so this has nothing to refuse."""
+
+    reads = Reads.NODE
+    idle_points = ("filter",)
+
+
+class NodeUnschedulable(Plugin):
+    reads = Reads.NODE
+    reasons = ("node(s) were unschedulable",)
+
+    def prepare(self, pod: Pod) -> Any:
+        return SKIP if tolerated(CORDON, pod.spec.tolerations) else None
+
+    def cache_key(self, pod: Pod, state: Any) -> None:
+        return None
+
+    def filter(self, pod: Pod, nodes: Nodes, state: Any) -> Ints:
+        return nodes.cluster.columns.cordoned[nodes.rows] * UNRESOLVABLE
+
+
+class DefaultBinder(Plugin):
+    reads = Reads.NODE
+
+    def bind(self, pod: Pod, node: NodeInfo, state: Any) -> None:
+        return None

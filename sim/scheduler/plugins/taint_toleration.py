@@ -1,0 +1,34 @@
+from __future__ import annotations
+
+from sim.cluster.view import Nodes
+from sim.objects.node_columns import Ints
+from sim.objects.pod import Pod
+from sim.objects.taints import Taint, Toleration, tolerated
+from sim.scheduler.interface import MAX_SCORE, UNRESOLVABLE, Plugin, Reads
+from sim.scheduler.plugins.normalizing import share_of_highest
+
+Tolerations = tuple[Toleration, ...]
+
+
+class TaintToleration(Plugin):
+    reads = Reads.NODE
+    reasons = ("node(s) had untolerated taint(s)",)
+    idle_points = ("preScore",)
+
+    def prepare(self, pod: Pod) -> Tolerations:
+        return pod.spec.tolerations
+
+    def cache_key(self, pod: Pod, state: Tolerations) -> Tolerations:
+        return state
+
+    def filter(self, pod: Pod, nodes: Nodes, state: Tolerations) -> Ints:
+        return ~nodes.cluster.columns.tolerated_by(state)[nodes.rows] * UNRESOLVABLE
+
+    def score(self, pod: Pod, nodes: Nodes, state: Tolerations) -> Ints:
+        def disliked(taints: tuple[Taint, ...]) -> int:
+            return sum(t.effect == "PreferNoSchedule" and not tolerated(t, state) for t in taints)
+
+        return nodes.cluster.columns.taints.map(disliked)[nodes.rows]
+
+    def normalize_score(self, pod: Pod, scores: Ints, state: Tolerations) -> Ints:
+        return MAX_SCORE - share_of_highest(scores)

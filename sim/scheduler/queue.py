@@ -1,0 +1,148 @@
+"""The scheduling queue: active, backing off or unschedulable, and what moves a pod between them."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Callable, Hashable
+from itertools import count
+from typing import Any
+
+from sim.cluster.state import Cluster
+from sim.engine.clock import CONTROLLER
+from sim.objects.duration import MINUTE, NEVER, SECOND
+from sim.objects.meta import KubeObject
+from sim.objects.node import Node
+from sim.objects.pod import Pod
+from sim.objects.shape import Shape
+from sim.scheduler.guard import SORT_KEY_LENGTH
+from sim.scheduler.interface import Reads
+from sim.scheduler.waiting import Entry, Group, WaitingPool
+
+_FLUSH_PERIOD, _FLUSH_AGE = 30 * SECOND, 5 * MINUTE
+
+
+class SchedulingQueue:
+    """A pod's ticket is its place in time: it gets a new one on arrival and after each failure."""
+
+    def __init__(self, cluster: Cluster, has_work: Callable[[], None]) -> None:
+        self._clock = cluster.store.clock
+        self._has_work = has_work
+        self.pool = WaitingPool(cluster)
+        self.sort_key: Callable[[Pod], Any] = lambda pod: (0,) * SORT_KEY_LENGTH
+        self.backoff = (1 * SECOND, 10 * SECOND)  # the first and the longest
+        self.active: list[Entry] = []
+        self.group_of: dict[Pod, Group] = {}
+        self._next_ticket = count().__next__
+        self._tickets: dict[Pod, int] = {}
+        self._failures: dict[Pod, tuple[int, int]] = {}  # how many, and when its backoff ends
+        self._flush_at = NEVER
+
+    def add(self, pod: Pod) -> None:
+        ticket = self._tickets[pod] = self._next_ticket()
+        heapq.heappush(self.active, (self.sort_key(pod), ticket, pod))
+        self._has_work()
+
+    def pods(self) -> list[Pod]:
+        return sorted(self._tickets, key=self._tickets.__getitem__)
+
+    def next(self) -> Pod | None:
+        """The pod to try. One that is in a group stays there until it is taken out."""
+        active, tickets = self.active, self._tickets
+        while active and tickets.get(active[0][2]) != active[0][1]:
+            heapq.heappop(active)
+        if self.pool.worth_a_look and (awake := self.pool.first_awake(self._clock.now)):
+            group, backing_off = awake
+            # An idle scheduler takes pods from the backoff queue early.
+            if not active or (not backing_off and group.pods[0] < active[0]):
+                return group.pods[0][2]
+        if not active:
+            return None
+        pod = heapq.heappop(active)[2]
+        del tickets[pod]
+        return pod
+
+    def take_out(self, pod: Pod) -> None:
+        if self._tickets.pop(pod, None) is not None and (group := self.group_of.pop(pod, None)):
+            self._settle(group)
+
+    def forget(self, pod: Pod) -> None:
+        self.take_out(pod)
+        self._failures.pop(pod, None)
+
+    def count_failure(self, pod: Pod) -> tuple[int, int]:
+        """Return how often it has failed, and when its backoff ends."""
+        failures = self._failures.get(pod, (0, 0))[0] + 1
+        first, longest = self.backoff
+        until = self._clock.now + min(first << min(failures - 1, 40), longest)
+        self._failures[pod] = failures, until - until % SECOND
+        return self._failures[pod]
+
+    def park(self, pod: Pod, key: Hashable) -> Group:
+        self.take_out(pod)
+        group = self.group_of[pod] = self.pool.group(key)
+        ticket = self._tickets[pod] = self._next_ticket()
+        heapq.heappush(group.pods, (self.sort_key(pod), ticket, pod))
+        if group.pods[0][2] is pod:
+            self._settle(group)
+        return group
+
+    def wake(self, pod: Pod) -> None:
+        if group := self.group_of.get(pod):
+            self._wake(group)
+
+    def room_freed(self, row: int) -> None:
+        if self.pool.groups:
+            self.pool.open(row)
+            self._has_work()
+
+    def pod_moved(self, shape: Shape, arrived: bool) -> None:
+        """A pod of this shape was bound, or left its node."""
+        for group in self.pool.far_sighted:
+            if any(
+                member.reads >= Reads.CLUSTER and member.wakes(state, shape, arrived)
+                for member, state in group.refusers
+            ):
+                self._wake(group)
+            elif not group.stale:
+                group.stale = True
+                self._plan_flush(group)
+
+    def object_changed(self, kind: type[KubeObject] | None) -> None:
+        """None stands for an event that only plugins which declare nothing can care about."""
+        for group in self.pool.far_sighted:
+            if kind is Node or any(
+                member.reads == Reads.ANYTHING or kind in member.plugin.watches
+                for member, _ in group.refusers
+            ):
+                self._wake(group)
+
+    def _wake(self, group: Group) -> None:
+        self.pool.wake(group)
+        self._has_work()
+
+    def _settle(self, group: Group) -> None:
+        pods = group.pods
+        while pods and self._tickets.get(pods[0][2]) != pods[0][1]:
+            heapq.heappop(pods)
+        if pods:
+            self.pool.set_head(group, self._failures.get(pods[0][2], (0, 0))[1])
+        else:
+            self.pool.drop(group)
+
+    def _plan_flush(self, group: Group) -> None:
+        """The periodic flush sleeps unless something has changed since a group's last try."""
+        due = max(self._clock.now, group.tried_at + _FLUSH_AGE)
+        due += -due % _FLUSH_PERIOD
+        if due < self._flush_at:
+            self._flush_at = due
+            self._clock.at(due, CONTROLLER, self._flush, due)
+
+    def _flush(self, due: int) -> None:
+        if due != self._flush_at:
+            return
+        self._flush_at = NEVER
+        for group in self.pool.far_sighted:
+            if group.stale and group.tried_at + _FLUSH_AGE <= due:
+                self._wake(group)
+            elif group.stale:
+                self._plan_flush(group)

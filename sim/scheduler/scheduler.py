@@ -1,0 +1,366 @@
+"""The scheduling loop: take a pod, decide, and act on the decision."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sim.cluster.nominations import Nominations
+from sim.cluster.state import Cluster
+from sim.engine.clock import CONTROLLER, SCHEDULER
+from sim.engine.ledger import DELETED, PREEMPTED, SCHEDULING, Cause
+from sim.engine.streams import Streams
+from sim.objects.duration import NEVER, Duration
+from sim.objects.errors import PluginError
+from sim.objects.meta import KubeObject
+from sim.objects.node import Node
+from sim.objects.pod import Pod
+from sim.objects.settings import Settings
+from sim.objects.shape import Shape
+from sim.scheduler.binding import Binder
+from sim.scheduler.config import Setup
+from sim.scheduler.context import Context
+from sim.scheduler.cycle import Cycle
+from sim.scheduler.diagnosis import Diagnosis, first_error
+from sim.scheduler.guard import method
+from sim.scheduler.interface import Nomination, Reads
+from sim.scheduler.plan import Plan
+from sim.scheduler.profile import RunningProfile
+from sim.scheduler.queue import SchedulingQueue
+from sim.scheduler.ties import TieBreaker
+from sim.scheduler.waiting import NO_POWER, Group
+
+_PREEMPTING = Cause("scheduler", "waiting for victims to leave")
+_UNSERVED = Cause("scheduler", "no scheduler of that name")
+_MOST_PLANS = 4096
+_MOST_FUTILE_BINDINGS = 10
+
+
+class Scheduler:
+    def __init__(self, cluster: Cluster, streams: Streams, settings: Settings) -> None:
+        self.cluster = cluster
+        self.nominations = cluster.part(Nominations)
+        self.ties = TieBreaker(cluster, streams, settings.tie_break)
+        self.profiles: dict[str, RunningProfile] = {}
+        self.outside: dict[Pod, str] = {}  # kept out of the queue, and why
+        self.binder = Binder(cluster, settings.latency.binding, self._binding_failed)
+        self.before_attempt: Callable[[Pod], None] | None = None
+        self._store = store = cluster.store
+        self._clock, self._ledger = store.clock, store.ledger
+        self._streams, self._settings = streams, settings
+        self._queue = SchedulingQueue(cluster, self._wake)
+        self._arrived: list[Pod] = []
+        self._plans: dict[Shape, Plan] = {}
+        self._watched: set[type[KubeObject]] = set()
+        self._futile: Counter[Pod] = Counter()  # failed bindings since anything last happened
+        self._resting: dict[Pod, int] = {}  # backing off after a failed binding, until when
+        self._epoch = self._cursor = self._busy_until = 0
+        self._awake = False
+
+        store.on_created.append(self._created)
+        store.on_bound.append(self._bound)
+        store.on_reshaped.append(self._reshaped)
+        store.on_removed.append(self._removed)
+        store.watch([KubeObject], self._object_changed)
+
+    def configure(self, setup: Setup) -> None:
+        """Like a restart with a new configuration: every waiting pod is queued afresh."""
+        for profile in self.profiles.values():
+            for member in profile.members:
+                if member.owns_columns:
+                    self.cluster.untrack(member)
+        self.profiles = {layout.name: RunningProfile(layout) for layout in setup.layouts}
+        self._watched.clear()
+        for profile in self.profiles.values():
+            for member in profile.members:
+                plugin = member.plugin
+                plugin.context = self._context(profile.name, plugin.name)
+                method(plugin, "start")()
+                self._watched.update(plugin.watches)
+                if member.owns_columns:
+                    self.cluster.track(member)
+        self._plans.clear()
+        self._queue.sort_key = next(iter(self.profiles.values())).sort_key
+        self._queue.backoff = setup.backoff
+        for pod in [*self._queue.pods(), *self.outside]:
+            self._queue_again(pod)
+
+    def plan(self, pod: Pod) -> Plan:
+        if self._epoch != self.cluster.epoch or len(self._plans) > _MOST_PLANS:
+            self._epoch = self.cluster.epoch
+            self._plans.clear()
+        plan = self._plans.get(pod.shape)
+        if plan is None:
+            profile = self.profiles[pod.shape.spec.scheduler_name]
+            plan = self._plans[pod.shape] = Plan(profile, self.cluster, pod)
+        return plan
+
+    def _context(self, profile: str, plugin: str) -> Context:
+        binder = self.binder
+        return Context(
+            self.cluster,
+            self._streams.arrays(f"plugin/{profile}/{plugin}"),
+            waiting_pods=lambda: list(binder.held),
+            allow=partial(binder.allow, plugin=plugin),
+            reject=lambda pod, why: binder.reject(pod, plugin, why) if pod in binder.held else None,
+        )
+
+    # The loop
+
+    def _wake(self) -> None:
+        if not self._awake:
+            self._awake = True
+            self._clock.at(max(self._clock.now, self._busy_until), SCHEDULER, self._work)
+
+    def _work(self, _: Any) -> None:
+        queue = self._queue
+        while True:
+            if self._arrived:
+                arrived, self._arrived = self._arrived, []
+                for pod in arrived:
+                    self._enqueue(pod)
+            pod_to_try = queue.next()
+            if pod_to_try is None:
+                self._awake = False
+                return
+            if spent := self._attempt(pod_to_try):
+                break
+        self._busy_until = self._clock.now + spent
+        self._awake = False
+        if queue.active or queue.pool.worth_a_look or self._arrived:
+            self._wake()
+
+    def _enqueue(self, pod: Pod) -> None:
+        if pod.gone or pod.node or pod in self.binder.in_flight:
+            return
+        was_outside = self.outside.pop(pod, None) if self.outside else None
+        name = pod.shape.spec.scheduler_name
+        if name not in self.profiles:
+            known = ", ".join(self.profiles)
+            text = f"no profile is called {name} (there is only {known}), so its pods wait for ever"
+            self._ledger.warn(text, pod.shape.template.where)
+            self._keep_outside(pod, _UNSERVED, text, was_outside)
+            return
+        plan = self.plan(pod)
+        for member, pre_enqueue in plan.steps["preEnqueue"]:
+            if refusal := pre_enqueue(pod, plan.states[member.index]):
+                cause = Cause("scheduler", f"held by {member.name}")
+                self._keep_outside(pod, cause, refusal.reason, was_outside)
+                return
+        if was_outside:
+            self._ledger.wait(self._clock.now, pod, SCHEDULING)
+        self._queue.take_out(pod)
+        self._queue.add(pod)
+
+    def _keep_outside(self, pod: Pod, cause: Cause, message: str, before: str | None) -> None:
+        self.outside[pod] = message
+        if message != before:
+            self._ledger.wait(self._clock.now, pod, cause, message)
+
+    def _attempt(self, pod: Pod) -> int:
+        """Try the pod, and return the simulated time that took."""
+        queue, shape, latency = self._queue, pod.shape, self._settings.latency
+        spent = latency.topology_cycle if shape.spread or shape.has_pod_affinity else latency.cycle
+        if pod.initial:
+            spent = Duration(0)
+        if self.before_attempt:
+            self.before_attempt(pod)
+        group = None
+        if queue.group_of:
+            group = queue.group_of.get(pod)
+            alike = None if group else queue.pool.groups.get(shape)
+            if alike and queue.pool.sound_asleep(alike) and pod not in self.nominations.row_of:
+                self._join(pod, alike.key, alike.cause, alike.message)
+                return spent
+        cycle = Cycle(self.plan(pod), pod, self.nominations)
+        row = -1 if cycle.veto else self._choose(cycle)
+        if row < 0:
+            return spent if self._failed(cycle, group) else 0
+        if group:
+            queue.take_out(pod)
+            self._ledger.wait(self._clock.now, pod, SCHEDULING)
+        if cycle.nominated >= 0:
+            self._drop_nomination(pod, freed=cycle.nominated != row)
+        self.ties.decided()
+        self.binder.begin(cycle, row, self._clock.now + spent)
+        return spent
+
+    def _choose(self, cycle: Cycle) -> int:
+        """The row of the node, or -1."""
+        if cycle.nominated >= 0 and cycle.passes_on_nominated_node():
+            return cycle.nominated
+        rows, taken = cycle.search(self._cursor)
+        if not len(rows) or (cycle.refused and first_error(cycle.refused)):
+            return -1
+        self._cursor = (self._cursor + taken) % len(self.cluster.order)
+        if len(rows) == 1:
+            return rows.item(0)
+        total = None
+        for _, scores in cycle.scores(rows):
+            if total is None:
+                total = scores
+            else:
+                total += scores
+        return self.ties.best(rows, np.zeros(len(rows), np.int64) if total is None else total)
+
+    # Failure
+
+    def _failed(self, cycle: Cycle, group: Group | None) -> bool:
+        """Return whether the attempt counts. A retry that changes nothing costs nothing."""
+        pod, diagnosis = cycle.pod, Diagnosis(cycle, self.ties)
+        diagnosis.run_post_filters()
+        if diagnosis.nomination:
+            self._preempt(pod, diagnosis.nomination, diagnosis)
+            return True
+        if cycle.nominated >= 0 and not diagnosis.keeps_nomination:
+            self._drop_nomination(pod, freed=True)
+            group = None
+        counts = group is None
+        if group is None:
+            shared = cycle.plan.alike and pod not in self.nominations.row_of
+            cause, message = Cause("scheduler", diagnosis.cause), diagnosis.message
+            group = self._join(pod, pod.shape if shared else pod, cause, message)
+        if group:
+            self._put_to_sleep(group, diagnosis)
+        return counts
+
+    def _join(self, pod: Pod, key: Any, cause: Cause, message: str) -> Group | None:
+        self._ledger.wait(self._clock.now, pod, cause, message)
+        if self._settings.unschedulable == "drop" and pod.resubmits and cause is not _PREEMPTING:
+            self._store.remove_pod(pod, DELETED)
+            return None
+        self._queue.count_failure(pod)
+        group = self._queue.park(pod, key)
+        group.cause, group.message = cause, message
+        return group
+
+    def _put_to_sleep(self, group: Group, diagnosis: Diagnosis) -> None:
+        cycle = diagnosis.cycle
+        pod, plan = cycle.pod, cycle.plan
+        group.refusers = [(member, cycle.states[member.index]) for member in diagnosis.refusers]
+        group.tried_at = self._clock.now
+        preempts = pod.spec.preemption_policy != "Never" and pod not in self.nominations.row_of
+        power = pod.priority if preempts and plan.steps["postFilter"] else NO_POWER
+        self._queue.pool.put_to_sleep(group, plan.sieve, plan.needs, power)
+
+    def _preempt(self, pod: Pod, nomination: Nomination, diagnosis: Diagnosis) -> None:
+        row = self.cluster.row_of.get(nomination.node, -1)
+        if row < 0 or any(victim.row < 0 for victim in nomination.victims):
+            raise PluginError(f"a PostFilter plugin named a missing node or victim for {pod.key}")
+        now, ledger = self._clock.now, self._ledger
+        self.ties.decided()
+        if pod in self.nominations.row_of:
+            self._drop_nomination(pod, freed=True)
+        for other in self.nominations.on(row):
+            if other.priority < pod.priority:
+                self._drop_nomination(other, freed=True)
+                self._queue.wake(other)
+        self.nominations.add(pod, row)
+        if group := self._join(pod, pod, _PREEMPTING, diagnosis.message):
+            self._put_to_sleep(group, diagnosis)
+        for victim in nomination.victims:
+            if not victim.node:
+                self.binder.reject(victim, "DefaultPreemption", f"preempted by {pod.key}")
+            elif not victim.terminating:
+                node, started = ledger.node_names[victim.node], min(victim.started, now)
+                ledger.preemptions.add((now, pod.uid, victim.uid, node, started))
+                self._store.terminate(victim, PREEMPTED)
+
+    def _drop_nomination(self, pod: Pod, freed: bool) -> None:
+        row = self.nominations.remove(pod)
+        if freed:
+            self._left(pod.shape, row)
+
+    def _binding_failed(self, pod: Pod, row: int, cause: Cause, message: str) -> None:
+        self._left(pod.shape, row)
+        if pod.gone:
+            return
+        self._ledger.wait(self._clock.now, pod, cause, message)
+        self._futile[pod] += 1
+        # Upstream tries for ever. Here a run must end, so the pod then waits for any change.
+        until = max(self._queue.count_failure(pod)[1], self._clock.now)
+        self._resting[pod] = NEVER if self._futile[pod] >= _MOST_FUTILE_BINDINGS else until
+        if self._resting[pod] != NEVER:
+            self._clock.at(until, CONTROLLER, self._rested, pod)
+
+    def _rested(self, pod: Pod) -> None:
+        if self._resting.pop(pod, None) is not None:
+            self._queue_again(pod)
+
+    # Watches
+
+    def _queue_again(self, pod: Pod) -> None:
+        self._queue.take_out(pod)
+        self._arrived.append(pod)
+        self._wake()
+
+    def _created(self, pod: Pod) -> None:
+        if not pod.node:
+            self._arrived.append(pod)
+            self._wake()
+        if self._queue.pool.far_sighted or self.outside or self._futile:
+            self._something_happened(None)
+
+    def _bound(self, pod: Pod) -> None:
+        self._queue.forget(pod)
+        if self._queue.pool.far_sighted or self.outside or self._futile:
+            self._queue.pod_moved(pod.shape, arrived=True)
+            self._something_happened(None)
+
+    def _removed(self, pod: Pod) -> None:
+        if pod.node:
+            self._left(pod.shape, self.cluster.row_of[pod.node])
+        else:
+            self._queue.forget(pod)
+            self.outside.pop(pod, None)
+            self._resting.pop(pod, None)
+            self.binder.reject(pod, "", "")
+            if pod in self.nominations.row_of:
+                self._drop_nomination(pod, freed=True)
+        if self.outside or self._futile:
+            self._something_happened(None)
+
+    def _reshaped(self, pod: Pod, old: Shape) -> None:
+        if pod.row >= 0:
+            self._left(old, pod.row)
+            self._queue.pod_moved(pod.shape, arrived=True)
+            return
+        if pod in self.nominations.row_of:
+            self.nominations.add(pod, self.nominations.remove(pod))
+        self._queue_again(pod)
+
+    def _left(self, shape: Shape, row: int) -> None:
+        if self._queue.group_of:
+            self._opened(row)
+            self._queue.pod_moved(shape, arrived=False)
+
+    def _opened(self, row: int) -> None:
+        self._queue.room_freed(row)
+        for nominee in self.nominations.on(row):
+            self._queue.wake(nominee)
+
+    def _object_changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
+        either = new or old
+        if isinstance(either, Node):
+            self._opened(self.cluster.row_of[either.name])
+        elif type(either) in self._watched:
+            self._plans.clear()
+        self._something_happened(type(either) if either else None)
+
+    def _something_happened(self, kind: type[KubeObject] | None) -> None:
+        self._queue.object_changed(kind)
+        if self._futile:
+            self._futile.clear()
+            for pod in [pod for pod, until in self._resting.items() if until == NEVER]:
+                self._rested(pod)
+        if self.outside and (kind in self._watched or self._gates_read_anything()):
+            self._arrived.extend(self.outside)
+            self._wake()
+
+    def _gates_read_anything(self) -> bool:
+        gates = (each for p in self.profiles.values() for each, _ in p.points["preEnqueue"])
+        return any(member.reads == Reads.ANYTHING for member in gates)

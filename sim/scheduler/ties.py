@@ -1,0 +1,55 @@
+"""Choosing among nodes that are equally good."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sim.cluster.state import Cluster
+from sim.engine.jit import kernel
+from sim.engine.streams import Streams
+from sim.objects.node_columns import Ints
+
+
+class TieBreaker:
+    """`draw` lasts until a decision is made, so that looking, or failing, changes nothing."""
+
+    def __init__(self, cluster: Cluster, streams: Streams, rule: str) -> None:
+        self._cluster = cluster
+        self._streams = streams
+        self._rule = rule
+        self._random = streams.scalars("tie-breaks").random
+        self._lots: dict[str, float] = {}
+        self.draw = self._random()
+
+    def decided(self) -> None:
+        self.draw = self._random()
+
+    def best(self, rows: Ints, totals: Ints) -> int:
+        """One of the rows that have the highest total."""
+        if self._rule == "random":
+            return _random_best(rows, totals, self.draw)
+        tied = rows[totals == totals.max()]
+        return int(tied[self._cluster.derived(self, self._ranks)[tied].argmin()])
+
+    def _ranks(self) -> Ints:
+        names = self._cluster.names
+        if self._rule == "name":
+            return np.argsort(np.argsort(names))
+        for name in names[len(self._lots) :]:  # by name, so that other nodes do not shift it
+            self._lots[name] = self._streams.scalars(f"node-order/{name}").random()
+        return np.argsort(np.argsort(list(self._lots.values())))
+
+
+@kernel
+def _random_best(rows: Ints, totals: Ints, draw: float) -> int:
+    top, tied = totals[0], 0
+    for total in totals:
+        top = max(top, total)
+    for total in totals:
+        tied += total == top
+    skip = int(draw * tied)
+    for i in range(len(totals)):
+        skip -= totals[i] == top
+        if skip < 0:
+            break
+    return rows[i]
