@@ -1,0 +1,119 @@
+"""The pods of traces and generators: made when their rows arrive, and again if they are evicted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from sim.controllers.kubelet import Kubelet
+from sim.engine.clock import CONTROLLER, KUBELET
+from sim.engine.ledger import DELETED, EVICTED, PREEMPTED
+from sim.engine.store import Store
+from sim.inputs.rows import UNKNOWN, PodRows
+from sim.objects.duration import NEVER
+from sim.objects.pod import Gang, Pod
+from sim.objects.podspec import PodTemplate
+
+_CHUNK = 4096
+
+
+class Feed:
+    """Only a chunk of the rows is held as Python values at a time."""
+
+    def __init__(self, store: Store, rows: PodRows, on_arrival: Callable[[], None]) -> None:
+        self._on_arrival = on_arrival
+        self._store = store
+        self._rows = rows
+        self._templates: dict[tuple[int, ...], PodTemplate] = {}
+        self._values = self._stream()
+        self._next = next(self._values, None)
+        for template in rows.templates:
+            store.admission.admit(template)  # refuses a missing class before the run begins
+        if self._next:
+            store.clock.at(self._next[0], CONTROLLER, self._arrive)
+
+    def _stream(self) -> Iterator[tuple[Any, ...]]:
+        rows = self._rows
+        columns = (rows.run_time, rows.deadline, rows.initial, rows.pods, rows.recorded_wait)
+        for at in range(0, len(rows), _CHUNK):
+            part = slice(at, at + _CHUNK)
+            kinds = np.column_stack([rows.template[part], rows.requests[part]]).tolist()
+            yield from zip(
+                rows.arrival[part].tolist(),
+                rows.names[part].to_pylist(),
+                map(tuple, kinds),
+                *(column[part].tolist() for column in columns),
+                strict=True,
+            )
+
+    def _arrive(self, _: Any) -> None:
+        store, row = self._store, self._next
+        while row and row[0] <= store.clock.now:
+            _, name, kind, run_time, deadline, initial, count, recorded_wait = row
+            shape = store.admission.admit(self._templates.get(kind) or self._template(kind))
+            gang = (
+                Gang(count, f"{shape.namespace}/{name}")
+                if count > 1 and self._rows.all_at_once
+                else None
+            )
+            for index in range(count):
+                pod = Pod(name if count == 1 else f"{name}-{index}", shape, run_time)
+                pod.deadline, pod.initial, pod.gang = deadline, initial, gang
+                submit(store, pod)
+                if recorded_wait != UNKNOWN:
+                    store.ledger.recorded_waits.add((pod.uid, recorded_wait))
+            row = next(self._values, None)
+        self._next = row
+        self._on_arrival()
+        if row:
+            store.clock.at(row[0], CONTROLLER, self._arrive)
+
+    def _template(self, kind: tuple[int, ...]) -> PodTemplate:
+        if len(self._templates) >= _CHUNK:
+            self._templates.clear()
+        template = self._templates[kind] = self._rows.template_with(kind[0], list(kind[1:]))
+        return template
+
+
+def submit(store: Store, pod: Pod) -> None:
+    if pod.key in store.pods:
+        pod.name = store.free_name(pod.namespace, pod.name)
+        pod.key = f"{pod.namespace}/{pod.name}"
+    pod.resubmits = True
+    store.create(pod)
+    if pod.deadline != NEVER:
+        time = max(pod.deadline, store.clock.now)
+        store.clock.at(time, KUBELET, lambda due: store.remove_pod(due, DELETED), pod)
+
+
+class Resubmitter:
+    """Stands in for the owner of a pod that has none here."""
+
+    def __init__(self, store: Store, kubelet: Kubelet, requeue: bool) -> None:
+        self._store = store
+        self._kubelet = kubelet
+        self._requeue = requeue
+        store.on_terminating.append(self._terminating)
+        store.on_removed.append(self._removed)
+
+    def _terminating(self, pod: Pod) -> None:
+        if pod.node in self._kubelet.down:  # it will not be gone until the node is back
+            self._removed(pod)
+
+    def _removed(self, pod: Pod) -> None:
+        if pod.resubmits and pod.outcome in (PREEMPTED, EVICTED):
+            pod.resubmits = False
+            self._store.clock.at(self._store.clock.now, CONTROLLER, self._replace, pod)
+
+    def _replace(self, old: Pod) -> None:
+        store = self._store
+        if self._requeue or old.shape.template.owner:
+            if old.deadline > store.clock.now:
+                pod = Pod(old.name, old.shape, old.run_time)
+                pod.deadline, pod.gang, pod.annotations = old.deadline, old.gang, old.annotations
+                submit(store, pod)
+        elif old.gang:  # the rest could never finish
+            for pod in [pod for pod in store.pods.values() if pod.gang is old.gang]:
+                store.terminate(pod, DELETED)

@@ -1,0 +1,84 @@
+"""CronJob: a Job at each time of a schedule."""
+
+from __future__ import annotations
+
+from sim.controllers.job import JobOwner
+from sim.controllers.owners import Owner, Owners
+from sim.objects.cron import Schedule
+from sim.objects.decoding import Labels
+from sim.objects.duration import MINUTE, NEVER, SECOND
+from sim.objects.meta import ALL_AT_ONCE, RUN_TIME, ObjectMeta, OwnerReference
+from sim.objects.workloads import CronJob, CronJobSpec, Job
+
+
+class CronJobOwner(Owner):
+    runs_to_completion = True
+
+    def __init__(self, owners: Owners, workload: CronJob) -> None:
+        super().__init__(owners, workload)
+        self.jobs: list[JobOwner] = []
+        self._looked_at = self.store.clock.now
+        self._missed: int | None = None  # the latest time at which it was due and made no Job
+
+    def update(self, workload: CronJob) -> None:
+        super().update(workload)
+        self._schedule = Schedule(workload.spec.schedule, workload.spec.time_zone)
+        self._due = self._after(self._looked_at)
+
+    def delete(self) -> None:
+        super().delete()
+        for job in self.jobs:
+            self.store.remove(Job, job.object.key)
+
+    def sync(self) -> None:
+        spec: CronJobSpec = self.object.spec
+        now = self._looked_at = self.store.clock.now
+        while self._due <= now:
+            self._missed, self._due = self._due, self._after(self._due)
+        for job in self.jobs:
+            if job.finished:
+                self.store.remove(Job, job.object.key)
+        self.jobs = [job for job in self.jobs if job.family.owner is job]
+        if spec.suspend:
+            return
+        if self._missed is not None and not (self.jobs and spec.concurrency_policy == "Forbid"):
+            missed, self._missed = self._missed, None
+            deadline = spec.starting_deadline_seconds
+            if deadline is None or now - missed <= deadline * SECOND:
+                self._start(spec, missed)
+        if self._due <= self.owners.horizon:
+            self.sync_at(self._due)
+        elif self._due != NEVER and self.owners.endless:
+            text = (
+                "a CronJob never ends, so it stops with the last other input; set --until to go on"
+            )
+            self.store.ledger.warn(text, self.title)
+
+    def _after(self, time: int) -> int:
+        origin = self.store.clock.origin
+        due = self._schedule.after(origin + time)
+        return NEVER if due == NEVER else due - origin
+
+    def _start(self, spec: CronJobSpec, time: int) -> None:
+        if spec.concurrency_policy == "Replace":
+            for job in self.jobs:
+                self.store.remove(Job, job.object.key)
+            self.jobs.clear()
+        date, given = self.store.clock.origin + time, spec.job_template.metadata
+        name = f"{self.name}-{date // MINUTE}" + (
+            f"-{date // SECOND % 60}" if date % MINUTE else ""
+        )
+        own = {
+            k: v
+            for k, v in self.object.metadata.annotations.items()
+            if k in (RUN_TIME, ALL_AT_ONCE)
+        }
+        meta = ObjectMeta(
+            name,
+            namespace=self.namespace,
+            uid=self.object.metadata.uid,
+            labels=given.labels,
+            annotations=Labels(own | given.annotations),
+            owner_references=(OwnerReference(self.kind, self.name, controller=True),),
+        )
+        self.store.put(Job(spec.job_template.spec, metadata=meta))

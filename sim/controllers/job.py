@@ -1,0 +1,209 @@
+"""Job: pods that run to completion, and are replaced after a delay when they are disrupted."""
+
+from __future__ import annotations
+
+import dataclasses
+import heapq
+
+from sim.controllers.owners import Owner, Owners, with_labels
+from sim.engine.ledger import DELETED, EVICTED, FINISHED, PREEMPTED
+from sim.objects.duration import MINUTE, NEVER, SECOND
+from sim.objects.meta import ALL_AT_ONCE, QUEUE, RUN_TIME
+from sim.objects.pod import Gang, Pod
+from sim.objects.templates import run_time_of
+from sim.objects.workloads import Job, JobSpec
+
+_INDEX = "batch.kubernetes.io/job-completion-index"
+_FIRST_DELAY, _LONGEST_DELAY = 10 * SECOND, 10 * MINUTE
+
+
+class JobOwner(Owner):
+    runs_to_completion = True
+
+    def __init__(self, owners: Owners, workload: Job) -> None:
+        super().__init__(owners, workload)
+        status = workload.status
+        self.finished = status.finished
+        self._succeeded, self._failed = status.succeeded, status.failed
+        self._done_indexes = _indexes(status.completed_indexes)
+        self._next_index = 0
+        self._retry_indexes: list[int] = []
+        self._counted: set[Pod] = set()  # terminating pods whose end is already accounted for
+        self._failures_in_a_row = self._not_before = 0
+        self._started: int | None = None
+        if status.start_time is not None:
+            self._started = status.start_time - self.store.clock.origin
+        self._gang: Gang | None = None
+        self._adopted = False
+
+    def update(self, workload: Job) -> None:
+        super().update(workload)
+        labels = {"job-name": self.name, "batch.kubernetes.io/job-name": self.name}
+        if queue := workload.metadata.labels.get(QUEUE):
+            labels[QUEUE] = queue
+        template = with_labels(self.read_template(workload), labels)
+        parent = workload.metadata.controller
+        if parent and parent.kind == "CronJob":
+            template = dataclasses.replace(
+                template, workload=f"cronjob/{self.namespace}/{parent.name}"
+            )
+        self._template = template
+        self._run_time = min(
+            template.run_time, run_time_of(workload.metadata.annotations, self.title)
+        )
+
+    def sync(self) -> None:
+        if not self._adopted:
+            self._adopt()
+        spec: JobSpec = self.object.spec
+        now, family = self.store.clock.now, self.family
+        if spec.suspend:
+            self._started = None
+        elif self._started is None:
+            self._started = now
+        if not self.finished:
+            self._check_end(spec)
+        wanted = 0 if self.finished or spec.suspend else self._wanted(spec)
+        if len(family.active) > wanted:
+            least_done = sorted(family.active, key=lambda pod: (pod.ready, -pod.started))
+            for pod in least_done[: len(family.active) - wanted]:
+                self._stop(pod)
+        missing = wanted - len(family.active)
+        if self._waits_for_the_end(spec):
+            missing -= len(family.terminating)
+        if missing > 0 and now < self._not_before:
+            self.sync_at(self._not_before)
+        elif missing > 0:
+            self._create(missing, wanted)
+
+    def pod_changed(self, pod: Pod) -> None:
+        super().pod_changed(pod)
+        ended = pod.gone or (pod.terminating and not self._waits_for_the_end(self.object.spec))
+        if ended and pod not in self._counted:
+            self._counted.add(pod)
+            self._count(pod)
+        if pod.gone:
+            self._counted.discard(pod)
+
+    def _adopt(self) -> None:
+        self._adopted = True
+        if self.finished:
+            return
+        warn, where = self.store.ledger.warn, self._template.workload or self.title
+        limited = (
+            self.object.spec.active_deadline_seconds or self._template.spec.active_deadline_seconds
+        )
+        if self._run_time == NEVER and not limited:
+            warn(f"a Job with no run time runs for ever; give it the annotation {RUN_TIME}", where)
+        if self.object.spec.success_policy or self.object.spec.backoff_limit_per_index is not None:
+            warn("successPolicy and backoffLimitPerIndex are not modelled", where)
+        if QUEUE in self.object.metadata.labels:
+            warn("Kueue admission is not simulated: the Job runs unless it is suspended", where)
+        self._counted.update(self.family.terminating)
+        for pod in self.family.active:
+            self._done_indexes.add(_index(pod))
+            if pod.run_time == NEVER:
+                self.owners.kubelet.set_run_time(pod, self._run_time)
+
+    def _wanted(self, spec: JobSpec) -> int:
+        parallelism = 1 if spec.parallelism is None else spec.parallelism
+        completions = _completions(spec)
+        if completions is None:  # a work queue: once one pod succeeds, no more are made
+            return min(parallelism, len(self.family.active)) if self._succeeded else parallelism
+        return max(0, min(parallelism, completions - self._succeeded))
+
+    def _check_end(self, spec: JobSpec) -> None:
+        completions = _completions(spec)
+        limit = 6 if spec.backoff_limit_per_index is None else 2**31
+        if completions is None:
+            self.finished = bool(self._succeeded and not self.family.active)
+        else:
+            self.finished = self._succeeded >= completions
+        if self.finished:
+            self._tell_parent()
+        elif self._failed > (limit if spec.backoff_limit is None else spec.backoff_limit):
+            self._fail("its pods were disrupted more often than its backoffLimit allows")
+        elif spec.active_deadline_seconds is not None and self._started is not None:
+            deadline = self._started + spec.active_deadline_seconds * SECOND
+            if self.store.clock.now >= deadline:
+                self._fail("it ran past its activeDeadlineSeconds")
+            else:
+                self.sync_at(deadline)
+
+    def _fail(self, why: str) -> None:
+        self.finished = True
+        self.store.ledger.warn(f"a Job failed: {why}", self.title)
+        self._tell_parent()
+
+    def _tell_parent(self) -> None:
+        if parent := self.object.metadata.controller:
+            self.owners.poke(self.owners.find(parent.kind, self.namespace, parent.name))
+
+    def _count(self, pod: Pod) -> None:
+        if pod.outcome == FINISHED:
+            self._succeeded += 1
+            self._failures_in_a_row = self._not_before = 0
+            return
+        heapq.heappush(self._retry_indexes, _index(pod))
+        action = self._action(pod)
+        if action == "FailJob" and not self.finished:
+            self._fail("its podFailurePolicy ends it when a pod is disrupted")
+        self._failed += action != "Ignore"
+        delay = min(_FIRST_DELAY << min(self._failures_in_a_row, 10), _LONGEST_DELAY)
+        self._failures_in_a_row += 1
+        self._not_before = self.store.clock.now + delay
+
+    def _action(self, pod: Pod) -> str:
+        policy = self.object.spec.pod_failure_policy
+        for rule in policy.rules if policy and pod.outcome in (PREEMPTED, EVICTED) else ():
+            if any(
+                c.type == "DisruptionTarget" and c.status == "True" for c in rule.on_pod_conditions
+            ):
+                return str(rule.action)
+        return "Count"
+
+    def _stop(self, pod: Pod) -> None:
+        """A pod that the controller itself takes away is no failure."""
+        self._counted.add(pod)
+        heapq.heappush(self._retry_indexes, _index(pod))
+        self.store.terminate(pod, DELETED)
+
+    @staticmethod
+    def _waits_for_the_end(spec: JobSpec) -> bool:
+        return spec.pod_replacement_policy == "Failed" or spec.pod_failure_policy is not None
+
+    def _create(self, count: int, wanted: int) -> None:
+        together = self.object.metadata.annotations.get(ALL_AT_ONCE, "").lower() == "true"
+        if together and (self._gang is None or self._gang.complete):
+            self._gang = Gang(wanted, self.object.key)
+        for _ in range(count):
+            template, name = self._template, ""
+            if self.object.spec.completion_mode == "Indexed":
+                index = self._free_index()
+                template = with_labels(template, {_INDEX: str(index)})
+                name = f"{self.name}-{index}-{self.suffix()}"
+            if not self.create(template, name, self._run_time, self._gang):
+                return
+
+    def _free_index(self) -> int:
+        if self._retry_indexes:
+            return heapq.heappop(self._retry_indexes)
+        while self._next_index in self._done_indexes:
+            self._next_index += 1
+        self._next_index += 1
+        return self._next_index - 1
+
+
+def _completions(spec: JobSpec) -> int | None:
+    return 1 if spec.completions is None and spec.parallelism is None else spec.completions
+
+
+def _index(pod: Pod) -> int:
+    text = pod.labels.get(_INDEX) or pod.annotations.get(_INDEX, "")
+    return int(text) if text.isdecimal() else 0
+
+
+def _indexes(text: str) -> set[int]:
+    """Read a list such as `1,3-5`."""
+    spans = [part.split("-") for part in text.split(",") if part]
+    return {index for span in spans for index in range(int(span[0]), int(span[-1]) + 1)}

@@ -1,0 +1,119 @@
+"""What happens to a pod on its node: it starts, runs for its run time, and leaves."""
+
+from __future__ import annotations
+
+from sim.engine.clock import KUBELET
+from sim.engine.ledger import DELETED, FINISHED
+from sim.engine.store import Store
+from sim.objects.duration import NEVER, SECOND
+from sim.objects.pod import Pod
+
+
+class Kubelet:
+    """Events are never cancelled: each checks that it still holds when its time comes."""
+
+    def __init__(self, store: Store, startup: int) -> None:
+        self._store = store
+        self._clock = store.clock
+        self._startup = startup
+        self._starting: dict[Pod, int] = {}  # when each will be ready
+        self.pods_on: dict[str, dict[Pod, None]] = {}
+        self.down: set[str] = set()
+        store.on_bound.append(self._bound)
+        store.on_terminating.append(self._terminating)
+        store.on_removed.append(self._removed)
+
+    def fail(self, node: str) -> None:
+        """Its pods stop, and lose the work that they had done."""
+        self.down.add(node)
+        for pod in list(self.pods_on.get(node, ())):
+            self._starting.pop(pod, None)
+            pod.finishes = NEVER
+            self._leave_gang(pod)
+            if pod.ready_since != NEVER:
+                self._store.set_ready(pod, NEVER)
+
+    def recover(self, node: str) -> None:
+        self.down.discard(node)
+        for pod in list(self.pods_on.get(node, ())):
+            if pod.terminating:
+                self._store.remove_pod(pod, pod.outcome)
+            else:
+                pod.started = self._clock.now
+                self._start(pod, self._startup)
+
+    def set_run_time(self, pod: Pod, run_time: int) -> None:
+        pod.run_time = run_time
+        if pod.ready_since != NEVER:
+            self._run(pod, pod.ready_since)
+
+    def _bound(self, pod: Pod) -> None:
+        node = pod.node or ""
+        if node in self.pods_on:
+            self.pods_on[node][pod] = None
+        else:
+            self.pods_on[node] = {pod: None}
+        if pod.started == NEVER:
+            pod.started = self._clock.now
+        if (limit := pod.shape.spec.active_deadline_seconds) is not None:
+            time = max(self._clock.now, pod.started + limit * SECOND)
+            self._clock.at(time, KUBELET, lambda late: self._store.terminate(late, DELETED), pod)
+        if node not in self.down:
+            self._start(pod, 0 if pod.initial else self._startup)
+
+    def _start(self, pod: Pod, delay: int) -> None:
+        if delay:
+            self._starting[pod] = time = self._clock.now + delay
+            self._clock.at(time, KUBELET, self._started, pod)
+        else:
+            self._become_ready(pod, pod.started)
+
+    def _started(self, pod: Pod) -> None:
+        if self._starting.get(pod) == self._clock.now:
+            del self._starting[pod]
+            if not pod.terminating and not pod.gone:
+                self._become_ready(pod, self._clock.now)
+
+    def _become_ready(self, pod: Pod, since: int) -> None:
+        self._store.set_ready(pod, since)
+        gang = pod.gang
+        if gang is None or gang.complete:
+            self._run(pod, since)
+            return
+        gang.ready[pod] = None
+        if len(gang.ready) >= gang.size:
+            for member in gang.ready:
+                self._run(member, self._clock.now)
+
+    def _run(self, pod: Pod, since: int) -> None:
+        if pod.run_time != NEVER:
+            pod.finishes = max(self._clock.now, since + pod.run_time)
+            self._clock.at(pod.finishes, KUBELET, self._finish, pod)
+
+    def _finish(self, pod: Pod) -> None:
+        if pod.finishes == self._clock.now and not pod.gone:
+            if pod.gang:
+                pod.gang.complete = True
+            self._store.remove_pod(pod, FINISHED)
+
+    def _leave_gang(self, pod: Pod) -> None:
+        """The others hold their room, and all start again once the gang is whole."""
+        gang = pod.gang
+        if gang and pod in gang.ready and not gang.complete:
+            for member in gang.ready:
+                member.finishes = NEVER
+            del gang.ready[pod]
+
+    def _terminating(self, pod: Pod) -> None:
+        self._leave_gang(pod)
+        self._clock.at(pod.leaves, KUBELET, self._leave, pod)
+
+    def _leave(self, pod: Pod) -> None:
+        if pod.node not in self.down:  # only its kubelet can confirm that a pod is gone
+            self._store.remove_pod(pod, pod.outcome)
+
+    def _removed(self, pod: Pod) -> None:
+        if pod.node:
+            del self.pods_on[pod.node][pod]
+            if pod.gang:
+                self._leave_gang(pod)

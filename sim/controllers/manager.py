@@ -1,0 +1,34 @@
+"""All the controllers of one cluster."""
+
+from __future__ import annotations
+
+from sim.controllers.arrivals import Resubmitter
+from sim.controllers.budgets import DisruptionBudgets
+from sim.controllers.disruptions import Disruptions
+from sim.controllers.kubelet import Kubelet
+from sim.controllers.node_lifecycle import NodeLifecycle
+from sim.controllers.owners import Owners
+from sim.controllers.volumes import Volumes
+from sim.controllers.watchdog import Watchdog
+from sim.controllers.workloads import Workloads
+from sim.engine.store import Store
+from sim.engine.streams import Streams
+from sim.objects.settings import Settings
+
+
+class Controllers:
+    def __init__(self, store: Store, streams: Streams, settings: Settings) -> None:
+        kubelet = Kubelet(store, int(settings.latency.startup))
+        self.owners = Owners(store, kubelet, streams)
+        self.lifecycle = NodeLifecycle(store, kubelet, int(settings.latency.node_monitor_grace))
+        self.disruptions = Disruptions(self.owners, self.lifecycle, DisruptionBudgets(self.owners))
+        self.watchdog = Watchdog(store)
+        Workloads(self.owners)
+        Volumes(store)
+        Resubmitter(store, kubelet, requeue=settings.victims == "requeue")
+
+    def problems(self, at_rest: bool) -> list[str]:
+        """What a reader of the results must know about how the run ends."""
+        found = [self.watchdog.loop, self.watchdog.strays]
+        found += [self.watchdog.deadlock if at_rest else None]
+        return [text for text in found + [d.problem for d in self.disruptions.drains] if text]

@@ -1,0 +1,90 @@
+"""Claims for pods that bring their own, and volumes for claims that do not wait for a pod."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from sim.engine.clock import CONTROLLER
+from sim.engine.store import Store
+from sim.objects.meta import ObjectMeta
+from sim.objects.pod import Pod
+from sim.objects.storage import (
+    STORAGE_KINDS,
+    ClaimSpec,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    StorageClass,
+)
+from sim.objects.volumes import bound_pair, provisioned, suitable
+
+
+def make_claim(store: Store, namespace: str, name: str, spec: ClaimSpec) -> str:
+    """Make the claim unless it is there, and return its name."""
+    if f"{namespace}/{name}" not in store.all(PersistentVolumeClaim):
+        store.put(PersistentVolumeClaim(spec, metadata=ObjectMeta(name, namespace=namespace)))
+    return name
+
+
+class Volumes:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._unbound: dict[str, None] = {}
+        self._awake = False
+        store.watch(STORAGE_KINDS, self._changed)
+        store.on_created.append(self._created)
+        store.on_removed.append(self._removed)
+
+    def _created(self, pod: Pod) -> None:
+        for volume in pod.shape.spec.volumes:
+            if volume.ephemeral and not pod.node:
+                spec = volume.ephemeral.volume_claim_template.spec
+                make_claim(self._store, pod.namespace, f"{pod.name}-{volume.name}", spec)
+
+    def _removed(self, pod: Pod) -> None:
+        for volume in pod.shape.spec.volumes:
+            if volume.ephemeral:
+                self._store.remove(PersistentVolumeClaim, f"{pod.key}-{volume.name}")
+
+    def _changed(self, old: Any, new: Any) -> None:
+        if isinstance(old, PersistentVolumeClaim) and new is None:
+            self._unbound.pop(old.key, None)
+            if old.spec.volume_name.startswith(f"pvc-{old.namespace}."):  # provisioned here
+                self._store.remove(PersistentVolume, old.spec.volume_name)
+        # A claim that was pending in a dump stays so: the real controller had its chance.
+        if isinstance(new, PersistentVolumeClaim) and not new.bound and not new.metadata.dumped:
+            self._unbound[new.key] = None
+        if self._unbound and not self._awake:
+            self._awake = True
+            self._store.clock.at(self._store.clock.now, CONTROLLER, self._bind_all)
+
+    def _bind_all(self, _: Any) -> None:
+        claims = self._store.all(PersistentVolumeClaim)
+        for key in list(self._unbound):
+            if claims[key].bound or self._settle(claims[key]):
+                del self._unbound[key]
+        self._awake = False
+
+    def _settle(self, claim: PersistentVolumeClaim) -> bool:
+        """Return whether nothing is left to do for it here."""
+        store, classes = self._store, self._store.all(StorageClass)
+        default = next((each for each in classes.values() if each.is_default), None)
+        if claim.spec.storage_class_name is None and not claim.class_name and default:
+            claim = replace(claim, spec=replace(claim.spec, storage_class_name=default.name))
+            store.put(claim)
+        storage_class, volumes = classes.get(claim.class_name), store.all(PersistentVolume)
+        if claim.spec.volume_name:
+            volume = volumes.get(claim.spec.volume_name)
+        elif storage_class and storage_class.waits:
+            return True
+        else:
+            volume = next(iter(suitable(claim, volumes.values())), None)
+            unknown = storage_class is None and claim.spec.storage_class_name != ""
+            if volume is None and (unknown or (storage_class and storage_class.provisions)):
+                text = "assuming that the claim gets a volume at once, which every node can reach"
+                store.ledger.warn(text, f"PersistentVolumeClaim {claim.key}")
+                volume = provisioned(claim, storage_class, {})
+        for each in bound_pair(claim, volume) if volume else ():
+            store.put(each)
+        return volume is not None
