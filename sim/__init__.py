@@ -1,0 +1,65 @@
+"""schedsim: a fast Kubernetes scheduling simulator that makes kube-scheduler's decisions.
+
+The names in `__all__` are the public surface. They load on first use, so that importing is quick.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sim.explanation import Explanation
+    from sim.inputs.loading import read
+    from sim.objects.errors import InputError, PluginError
+    from sim.result import Result, load
+    from sim.running import run
+    from sim.scheduler.amendment import Profile
+    from sim.scheduler.functions import predicate, scorer
+    from sim.scheduler.interface import SKIP, Nomination, Only, Plugin, Reads, Refusal, Wait
+    from sim.simulation import Simulation
+
+__all__ = [
+    "SKIP",
+    "Explanation",
+    "InputError",
+    "Nomination",
+    "Only",
+    "Plugin",
+    "PluginError",
+    "Profile",
+    "Reads",
+    "Refusal",
+    "Result",
+    "Simulation",
+    "Wait",
+    "load",
+    "predicate",
+    "read",
+    "run",
+    "scorer",
+]
+
+_HOMES = {
+    "sim.explanation": ["Explanation"],
+    "sim.inputs.loading": ["read"],
+    "sim.objects.errors": ["InputError", "PluginError"],
+    "sim.result": ["Result", "load"],
+    "sim.running": ["run"],
+    "sim.scheduler.amendment": ["Profile"],
+    "sim.scheduler.functions": ["predicate", "scorer"],
+    "sim.scheduler.interface": ["SKIP", "Nomination", "Only", "Plugin", "Reads", "Refusal", "Wait"],
+    "sim.simulation": ["Simulation"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(import_module(module), name)
+            return globals()[name]
+    raise AttributeError(f"module 'sim' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,169 @@
+"""Playing a timeline of input into a world."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sim.controllers.arrivals import Feed
+from sim.controllers.disruptions import chosen
+from sim.engine.batch import is_pod, kind_of
+from sim.engine.clock import INPUT
+from sim.engine.ledger import Run
+from sim.inputs.demand import peaks
+from sim.inputs.timeline import Apply, Delete, Disrupt, Event, RandomFailures, Scale, Timeline
+from sim.objects.duration import MINUTE, NEVER, SECOND, format_duration
+from sim.objects.errors import InputError
+from sim.objects.node import Node
+from sim.objects.quantity import PODS
+from sim.objects.selectors import Requirement
+from sim.objects.workloads import Workload
+from sim.scheduler.amendment import Profile
+from sim.world import World
+
+Progress = Callable[[float], None]  # takes the share that is done
+
+
+class Playback:
+    def __init__(
+        self, world: World, timeline: Timeline, profiles: Sequence[Profile], sources: Sequence[str]
+    ) -> None:
+        """Validates all the input, and applies what is there at time 0."""
+        self.world = world
+        self.timeline = timeline
+        self._sources = sources
+        for text in timeline.warnings:
+            world.ledger.warn(text)
+        # Files have no order, so all classes and limits come before the pods. Dumped pods come
+        # first among those, because they tell the values of classes that were not dumped.
+        documents = sorted(timeline.documents, key=_turn)
+        world.apply(documents, profiles)
+        later = [
+            d for e in timeline.events if isinstance(e.action, Apply) for d in e.action.documents
+        ]
+        world.validated(later)
+        self._check_for_work(later)
+
+    def cases(self) -> list[tuple[str, str]]:
+        """The label and value of each run that an event with `each` stands for."""
+        events = [event for event in self.timeline.events if getattr(event.action, "each", "")]
+        if len(events) > 1:
+            raise InputError(f"{events[1].where}: each: only one event can have it")
+        for event in events:
+            assert isinstance(event.action, Disrupt)
+            key, nodes = event.action.each, chosen(self.world.store.all(Node), event.action.nodes)
+            values = sorted({node.labels[key] for node in nodes if key in node.labels})
+            if nodes and not values:
+                raise InputError(f"{event.where}: each: no node has the label {key}")
+            return [(key, value) for value in values]
+        return []
+
+    def schedule(self, case: tuple[str, str] | None = None) -> None:
+        world, timeline = self.world, self.timeline
+        events = [self._resolved(event, case) for event in timeline.events]
+        self.last_input = dataclasses.replace(timeline, events=events).last_input
+        self.until = NEVER - 1 if timeline.until is None else timeline.until
+        self.window = (timeline.warm_up, self.last_input if timeline.until is None else self.until)
+        if self.window[0] > self.window[1]:
+            end = format_duration(self.window[1] / SECOND)
+            raise InputError(f"the warm-up is longer than the input, which ends at {end}")
+        owners = world.controllers.owners
+        owners.horizon, owners.endless = self.window[1], timeline.until is None
+        for number, event in enumerate(events):
+            assert isinstance(event.time, int)
+            if event.time > self.until:
+                world.ledger.warn("the event comes after the end of the run", event.where)
+            world.clock.at(event.time, INPUT, self._happen, (event, f"event/{number}"))
+        for rows in timeline.rows:
+            Feed(world.store, rows, world.controllers.watchdog.progress)
+
+    def play(self, progress: Progress | None = None) -> Run:
+        world, span = self.world, max(1, self.window[1])
+        whole = world.advance(self.until, progress and (lambda now: progress(min(1, now / span))))
+        end = max(world.ledger.last_change, self.window[1]) if whole else world.clock.now
+        window = (min(self.window[0], end), min(self.window[1], end))
+        return world.run_so_far(window, end, self.timeline.requirements)
+
+    def _check_for_work(self, later: list[Any]) -> None:
+        store, kinds = self.world.store, [kind_of(document) for document in later]
+        nodes = bool(store.all(Node)) or Node in kinds
+        makers = [kind for kind in (*store.kinds(), *kinds) if kind and issubclass(kind, Workload)]
+        pods = store.pods or makers or any(map(len, self.timeline.rows)) or any(map(is_pod, later))
+        if not (nodes or pods):
+            sources = ", ".join(self._sources[:3]) or "the input"
+            hints = "".join(f"; {text}" for text in self.world.ledger.warnings[:1])
+            raise InputError(f"{sources}: nothing to simulate: no nodes, pods or workloads{hints}")
+        if not nodes:
+            store.ledger.warn("the input has no nodes: add some, or a scenario with pools")
+        if not pods:
+            store.ledger.warn("the input has no pods or workloads")
+
+    def _resolved(self, event: Event, case: tuple[str, str] | None) -> Event:
+        action = event.action
+        if isinstance(action, Disrupt) and action.each and case:
+            selector = action.nodes.selector.narrowed([Requirement(case[0], "In", (case[1],))])
+            nodes = dataclasses.replace(action.nodes, selector=selector)
+            event = dataclasses.replace(event, action=dataclasses.replace(action, nodes=nodes))
+        if (
+            isinstance(action, RandomFailures)
+            and self.timeline.until is None
+            and action.end == NEVER
+        ):
+            text = "random failures stop with the last other input; set --until to go on"
+            self.world.ledger.warn(text, event.where)
+        if event.time != "peak":
+            return event
+        time, why = self._peak()
+        self.world.ledger.warn(
+            f"the peak is at {format_duration(time / SECOND)}, {why}", event.where
+        )
+        return dataclasses.replace(event, time=time)
+
+    def _peak(self) -> tuple[int, str]:
+        """It is found from the input alone, and never before the first pods have settled."""
+        cluster = self.world.cluster
+        capacity = dict(zip(cluster.column_of, cluster.allocatable.sum(0, float), strict=True))
+        found = peaks(self.timeline.rows, self.timeline.until)
+        shares = {r: peak.amount / capacity[r] for r, peak in found.items() if capacity.get(r)}
+        if found:
+            scarcest = max(shares, key=shares.__getitem__, default=PODS)
+            return max(found[scarcest].time, MINUTE), f"when the demand for {scarcest} is highest"
+        scales = [
+            (event.action.replicas, event.time)
+            for event in self.timeline.events
+            if isinstance(event.action, Scale) and isinstance(event.time, int)
+        ]
+        if scales:
+            return max(scales)[1] + MINUTE, "a minute after the largest scale event"
+        return MINUTE, "since the demand never changes"
+
+    def _happen(self, what: tuple[Event, str]) -> None:
+        (event, purpose), world = what, self.world
+        action, controllers = event.action, world.controllers
+        controllers.watchdog.progress()
+        match action:
+            case Apply(documents):
+                world.apply(documents)
+                for document in documents:
+                    name = (
+                        document.data["metadata"].get("name") if kind_of(document) is Node else None
+                    )
+                    if name:
+                        controllers.lifecycle.enforce(name)
+            case Delete(documents):
+                for document in world.delete(documents, graceful=True):
+                    world.ledger.warn("there is nothing of that name to delete", str(document))
+            case Scale():
+                controllers.disruptions.scale(action, event.where)
+            case Disrupt():
+                controllers.disruptions.disrupt(action, event.where, purpose)
+            case RandomFailures():
+                controllers.disruptions.fail_at_random(action, event.where, purpose)
+
+
+def _turn(document: Any) -> int:
+    if not is_pod(document):
+        return 0
+    meta = document.data.get("metadata")
+    return 1 if isinstance(meta, dict) and meta.get("uid") else 2

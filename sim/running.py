@@ -1,0 +1,176 @@
+"""Whole runs: inputs in, a Result out."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from sim.explanation import (
+    Explanation,
+    explain_now,
+    is_called,
+    pod_called,
+    pod_described,
+    unknown_pod,
+)
+from sim.inputs import loading
+from sim.metrics.requirements import Requirement
+from sim.objects.decoding import decode
+from sim.objects.duration import Duration
+from sim.objects.errors import InputError
+from sim.objects.pod import Pod
+from sim.playback import Playback, Progress
+from sim.result import Result
+from sim.scheduler.amendment import Profile
+from sim.scheduler.plugin_file import PluginFile
+from sim.scheduler.registry import Registry
+from sim.world import World
+
+Span = float | str | timedelta
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """All that a run depends on but its seed. It holds no files, so a worker can be sent one."""
+
+    inputs: loading.Inputs
+    profiles: tuple[Profile, ...] = ()
+    plugins: tuple[Any, ...] = ()
+    sources: tuple[str, ...] = ()  # the paths that were given, for messages
+
+    @classmethod
+    def of(
+        cls,
+        given: Iterable[Any],
+        *,
+        until: Span | None = None,
+        warm_up: Span | None = None,
+        load: float | None = None,
+        repack: bool | None = None,
+        require: str | Iterable[str] = (),
+        settings: Mapping[str, Any] | None = None,
+        plugins: Iterable[Any] = (),
+        allow_python: bool = False,
+    ) -> Experiment:
+        flat = [each for item in given for each in (item if type(item) is list else [item])]
+        inputs = loading.load(*(each for each in flat if type(each) is not Profile))
+        more = (require,) if isinstance(require, str) else tuple(require)
+        inputs = inputs.replace(
+            until=_span(until, "until"),
+            warm_up=_span(warm_up, "warm-up"),
+            load=load,
+            repack=repack,
+            settings=settings,
+            require=inputs.requirements + more,
+        )
+        for text in inputs.requirements:
+            Requirement.parse(text)
+        sources = [plugins] if isinstance(plugins, str | PathLike) else list(plugins)
+        asked_for = {Path(each).resolve() for each in sources if isinstance(each, str | PathLike)}
+        for path in inputs.plugin_files:
+            if path.resolve() not in asked_for and not allow_python:
+                raise InputError(
+                    f"{path}: a scenario runs Python only if you ask: "
+                    "read the file, then add --allow-python (allow_python=True in Python)"
+                )
+        sources = [*(p for p in inputs.plugin_files if p.resolve() not in asked_for), *sources]
+        files = [PluginFile.read(s) if isinstance(s, str | PathLike) else s for s in sources]
+        profiles = tuple(each for each in flat if type(each) is Profile)
+        paths = tuple(str(each) for each in flat if isinstance(each, str | PathLike))
+        return cls(inputs, profiles, tuple(files), paths)
+
+    def with_inputs(self, inputs: loading.Inputs) -> Experiment:
+        return dataclasses.replace(self, inputs=inputs)
+
+    def playback(self, seed: int) -> Playback:
+        """A world at time 0, with nothing scheduled yet."""
+        world = World(seed, self.inputs.settings, Registry(self.plugins))
+        return Playback(
+            world, self.inputs.timeline(world.streams.arrays), self.profiles, self.sources
+        )
+
+    def run_each(self, seed: int, progress: Progress | None = None) -> dict[str, Result]:
+        """One result for each case of an event with `each`, or else one under the empty name."""
+        playback, results = self.playback(seed), {}
+        cases: list[Any] = playback.cases() or [None]
+        for number, case in enumerate(cases):
+            playback = self.playback(seed) if number else playback
+            playback.schedule(case)
+            share = progress and (lambda done, at=number: progress((at + done) / len(cases)))
+            run = playback.play(share)
+            del playback  # the world is as large as the metrics are about to be
+            results["=".join(case or ())] = Result.of(run)
+        return results
+
+    def run(self, seed: int, progress: Progress | None = None) -> Result:
+        results = self.run_each(seed, progress)
+        return results.get("") or Result.worst_of(results)
+
+    def explain(self, pod: Any, seed: int, at: Span | None = None) -> Explanation:
+        """A pod of the run is explained at its last try, and any other at the end."""
+        playback = self.playback(seed)
+        playback.schedule(next(iter(playback.cases()), None))
+        world, moment = playback.world, _span(at, "at")
+        named = isinstance(pod, str) and not Path(pod).is_file()
+        last_try: list[Any] = []
+
+        def note(tried: Pod) -> None:
+            if tried is last_try[0] if last_try else is_called(tried, pod):
+                last_try[:] = tried, explain_now(world, tried)
+
+        if named and moment is None:
+            world.scheduler.before_attempt = note
+        world.advance(playback.until if moment is None else moment)
+        world.clock.stop_at(
+            max(world.ledger.last_change, playback.window[1]) if moment is None else moment
+        )
+        if not named:
+            return explain_now(world, pod_described(world, pod))
+        found = pod_called(world, pod)
+        if found and not (found.node and last_try):
+            return explain_now(world, found)
+        if not last_try:
+            raise unknown_pod(world, pod)
+        tried, explanation = last_try
+        return explanation._placed_on(tried.node)  # type: ignore[no-any-return]
+
+
+def run(
+    *inputs: Any,
+    seed: int = 0,
+    until: Span | None = None,
+    warm_up: Span | None = None,
+    load: float | None = None,
+    repack: bool | None = None,
+    require: str | Iterable[str] = (),
+    settings: Mapping[str, Any] | None = None,
+    plugins: Iterable[Any] = (),
+    allow_python: bool = False,
+) -> Result:
+    """Simulate any mix of scenarios, manifests, folders, dumps, tables and Profiles.
+
+    The options override a scenario's fields of the same names, and `require` adds to its
+    requirements. `plugins` has plugins and Python files; the files that a scenario names are run
+    only with `allow_python`. Raise InputError for bad input, and PluginError if a plugin fails.
+    """
+    experiment = Experiment.of(
+        inputs,
+        until=until,
+        warm_up=warm_up,
+        load=load,
+        repack=repack,
+        require=require,
+        settings=settings,
+        plugins=plugins,
+        allow_python=allow_python,
+    )
+    return experiment.run(seed)
+
+
+def _span(value: Span | None, name: str) -> int | None:
+    return None if value is None else int(decode(value, Duration, name))

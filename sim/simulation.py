@@ -1,0 +1,88 @@
+"""Stepping through a simulation by hand."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from sim.explanation import Explanation, explain_now, pod_called, pod_described, unknown_pod
+from sim.inputs.loading import read_documents
+from sim.inputs.values import plain_data, strict
+from sim.objects.decoding import decode
+from sim.objects.duration import SECOND, Duration
+from sim.objects.errors import InputError
+from sim.objects.settings import Settings
+from sim.result import Result
+from sim.scheduler.amendment import Profile
+from sim.scheduler.registry import Registry
+from sim.world import World
+
+
+class Simulation:
+    """One cluster, to which you apply objects and whose clock you move."""
+
+    def __init__(
+        self,
+        seed: int = 0,
+        *,
+        plugins: Iterable[Any] = (),
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`plugins` has plugins and Python files, and `settings` is spelt as in a scenario."""
+        chosen = strict(plain_data(settings or {}, "settings"), Settings, field="settings")
+        self._world = World(seed, chosen, Registry(plugins))
+
+    @property
+    def now(self) -> float:
+        """Simulated seconds."""
+        return self._world.clock.now / SECOND
+
+    def apply(self, objects: Any) -> None:
+        """Create or replace objects: a manifest, a path, a Profile, or a list of these.
+
+        Controllers and the scheduler act only in `advance`. Bad input raises InputError and
+        changes nothing.
+        """
+        given = objects if isinstance(objects, list | tuple) else [objects]
+        profiles = [each for each in given if type(each) is Profile]
+        if profiles:
+            given = [each for each in given if type(each) is not Profile]
+        with self._world.ledger.provisional_warnings():
+            self._world.apply(read_documents(given, self._world.ledger.warn), profiles)
+
+    def delete(self, objects: Any) -> None:
+        """Delete objects by kind and name, and what they own. A pod goes at once."""
+        self._world.delete(read_documents(objects, self._world.ledger.warn), graceful=False)
+
+    def advance(self, seconds: float | str | timedelta) -> None:
+        """Move the clock on by seconds, or by a duration such as `"5m"`."""
+        clock = self._world.clock
+        until = clock.now + int(decode(seconds, Duration, "advance"))
+        if not self._world.advance(until):
+            raise InputError(str(self._world.controllers.watchdog.loop))
+        clock.stop_at(until)
+
+    def explain(self, pod: Any) -> Explanation:
+        """Judge a pod on every node, changing nothing.
+
+        `pod` is the name of a pod or workload that is here, or a manifest or file of any one.
+        """
+        world = self._world
+        if isinstance(pod, str):
+            if found := pod_called(world, pod):
+                return explain_now(world, found)
+            if not Path(pod).is_file():
+                raise unknown_pod(world, pod)
+        return explain_now(world, pod_described(world, pod))
+
+    def state(self) -> dict[str, Any]:
+        """`{"pods": {"namespace/name": {"node": name or None}}}`, less those being deleted."""
+        pods = self._world.store.pods.items()
+        return {"pods": {key: {"node": pod.node} for key, pod in pods if not pod.terminating}}
+
+    def result(self) -> Result:
+        """The results so far. The window is from time 0 until now."""
+        now = self._world.clock.now
+        return Result.of(self._world.run_so_far((0, now), now))
