@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow.compute as pc
 
 from sim.inputs.cells import Column
 from sim.inputs.limits import MAX_NODES, check_count
@@ -14,7 +15,7 @@ from sim.inputs.notes import Warn
 from sim.inputs.pod_templates import JobTemplate
 from sim.inputs.rows import UNKNOWN, PodRows
 from sim.inputs.scenario import TraceSpec
-from sim.inputs.sheets import Sheet
+from sim.inputs.sheets import Sheet, mask
 from sim.inputs.tables import Table, check_gpus, combinations, no_times, read_times, row_names
 from sim.objects.affinity import NodeAffinity
 from sim.objects.decoding import Document, Labels
@@ -55,6 +56,7 @@ def _amounts(column: Column, resource: str) -> Ints:
 def openb_nodes(sheet: Sheet) -> list[Document]:
     check_count(len(sheet), MAX_NODES, "nodes", sheet.source)
     names = _column(sheet, "sn")
+    names.refuse(mask(pc.equal(names.cells, "")), "is empty")
     repeated = np.ones(len(sheet), bool)
     repeated[combinations([names], len(sheet))[1]] = False
     names.refuse(repeated, "{} is there twice")

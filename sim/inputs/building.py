@@ -69,7 +69,7 @@ def build_start(recipe: Recipe) -> Start:
     for trace in recipe.traces:
         notes += [text for text in trace.warnings if text not in notes]
     if kinds := sorted({k for trace in recipe.traces for k in as_list(trace.spec.replaces)}):
-        source = next(trace.source for trace in recipe.traces if trace.spec.replaces)
+        source = next(trace.source for trace in recipe.traces if as_list(trace.spec.replaces))
         documents = dumps.without_kinds(documents, kinds, source, notes.warn)
     # Nodes are only decoded here when something asks about pools.
     about_pools = recipe.pools or recipe.pool_sizes or recipe.events

@@ -153,7 +153,7 @@ class Column:
 
     def _decimal_mark(self, cells: pa.Array) -> str:
         comma, point = self._shows(","), self._shows(".")
-        doubt = '{} can be read in two ways; give the trace `decimal: "."` or `decimal: ","`'
+        doubt = '{} can be read in two ways; respell it, or give the trace `decimal: "."` or `","`'
         if comma == point:
             self.refuse(matching(cells, _either_way(",")), doubt)
         if comma or (self.sheet.separator == ";" and not point):

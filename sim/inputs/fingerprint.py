@@ -16,7 +16,7 @@ from sim.objects.decoding import Document
 
 # Places, and what changes no run.
 _LEFT_OUT = frozenset(
-    {"source", "where", "file", "path", "warnings", "variants", "written", "plugins"}
+    {"source", "where", "file", "path", "warnings", "timeless", "variants", "written", "plugins"}
 )
 
 

@@ -142,7 +142,7 @@ class Gatherer:
         return parts + [part for path in main for part in scenarios[path]]
 
     def _table(self, sheet: Sheet, path: str = "") -> list[Part]:
-        if sheet.has(*alibaba.OPENB_NODES):
+        if sheet.resembles(alibaba.OPENB_NODES):
             return [alibaba.openb_nodes(sheet)]
         return [dataclasses.replace(make_trace(sheet, TraceSpec(), {}), path=path)]
 

@@ -48,6 +48,8 @@ def unwrap(data: Any, source: str, warn: Warn, depth: int = 0) -> Iterator[Docum
     if not isinstance(data, dict):
         raise NotKubernetesError(f"{source}: expected Kubernetes objects, a scenario or a table")
     kind = data.get("kind")
+    if isinstance(data.get("items"), list) and not metadata(data).get("name"):
+        kind = kind if isinstance(kind, str) and kind.endswith("List") else "List"
     if not kind or not isinstance(kind, str):
         yield from _kindless(data, source, warn, depth)
     elif kind == "List" or (kind.endswith("List") and "items" in data):

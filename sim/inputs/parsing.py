@@ -32,6 +32,8 @@ _UNREAD_IN_STATUS = frozenset(
 
 def parse(file: File, warn: Warn) -> list[Any]:
     """The values at the top of the file."""
+    if not file.data or file.data.isspace():
+        warn("is empty", file.source)
     collecting = gc.isenabled()
     gc.disable()  # the collector would scan millions of new objects, over and over, in vain
     try:

@@ -201,6 +201,8 @@ def is_scenario(data: dict[str, Any]) -> bool:
     group = str(data.get("apiVersion") or "").partition("/")[0]
     if group or "kind" in data:
         return group == "schedsim.io" or (not group and data.get("kind") == "Scenario")
+    if data.get("nodes") == "unlimited":
+        return True
     return "spec" not in data and any(suggestion(str(key), _OWN_FIELDS) for key in data)
 
 

@@ -22,6 +22,7 @@ from sim.objects.errors import InputError
 from sim.objects.node_columns import Ints, Mask
 
 _SEPARATORS = ",;\t|"
+_TOTAL = re.compile(r"(Grand [Tt]|T)otals?:?|TOTALS?:?|Sum:?|SUM:?")
 _TITLE_LINES = 50  # how far down the header is looked for
 
 
@@ -54,14 +55,20 @@ class Sheet:
             raise InputError(f"{self.source}: there are {len(found)} columns named {name}")
         return found[0] if found else None
 
-    def has(self, *names: str) -> bool:
-        return all(self.find(name) is not None for name in names)
+    def has(self, name: str) -> bool:
+        return self.find(name) is not None
+
+    def resembles(self, names: Collection[str]) -> bool:
+        """Whether it has all these columns, or all but one, which its reader will then name."""
+        return sum(map(self.has, names)) >= len(names) - 1
 
 
 def read_sheet(file: File, expected: Collection[str]) -> Sheet:
     """`expected` are names that a header may have, by which it is told from a title above it."""
     if file.is_parquet:
         return _parquet(file)
+    if not file.data or file.data.isspace():
+        raise InputError(f"{file.source}: is empty")
     line, separator, headers, body = _split(file.text(), {plain_name(n) for n in expected})
     skipped: list[int] = []
     ragged: list[Any] = []
@@ -91,7 +98,21 @@ def read_sheet(file: File, expected: Collection[str]) -> Sheet:
         problem = f"has {row.actual_columns} cells, and the header has {row.expected_columns}"
         raise InputError(f"{file.source}: row {line + row.number}: {problem}") from None
     rows = np.delete(np.arange(1, len(table) + len(skipped) + 1), np.array(skipped, int) - 1)
-    return _tidy(file.source, headers, table.columns, rows + line, separator)
+    sheet = _tidy(file.source, headers, table.columns, rows + line, separator)
+    _refuse_false_rows(sheet, quoted=b'"' in body)
+    return sheet
+
+
+def _refuse_false_rows(sheet: Sheet, quoted: bool) -> None:
+    """A row of totals, or rows swallowed by an open quote, could pass for good data."""
+    if len(sheet) > 1 and _TOTAL.fullmatch(sheet.columns[0][-1].as_py()):
+        raise InputError(f"{sheet.source}: row {sheet.rows[-1]}: remove this row of totals")
+    whole_row = rf"\n(?:[^\n]*[{sheet.separator}]){{{min(len(sheet.headers) - 1, 20)}}}"
+    for cells in sheet.columns[-1:] if quoted else ():
+        if (wrong := mask(pc.match_substring_regex(cells, whole_row))).any():
+            raise InputError(
+                f"{sheet.source}: row {sheet.rows[wrong.argmax()]}: a quote is left open"
+            )
 
 
 def frame_sheet(frame: Any, source: str) -> Sheet:

@@ -119,7 +119,7 @@ def read_times(columns: dict[str, Column], order: str | None, warn: Warn) -> Tim
     arrival = moments["arrival"]
     columns["arrival"].refuse(arrival == UNKNOWN, "is empty")
     if not dated:
-        _warn_of_day_numbers(columns["arrival"], arrival, warn)
+        _check_day_numbers(columns["arrival"], arrival, "end" in columns, warn)
     dated = dated or bool(arrival.min(initial=NEVER) > _UNIX_TIMES_FROM and len(arrival))
     never, unknown = np.full(len(arrival), NEVER), np.full(len(arrival), UNKNOWN)
     wait = columns["wait"].durations() if "wait" in columns else unknown
@@ -147,12 +147,14 @@ def read_times(columns: dict[str, Column], order: str | None, warn: Warn) -> Tim
     return Times(arrival, run_time, deadline, wait, dated)
 
 
-def _warn_of_day_numbers(column: Column, times: Ints, warn: Warn) -> None:
+def _check_day_numbers(column: Column, times: Ints, ends: bool, warn: Warn) -> None:
     """A spreadsheet keeps a date as its days since 1900, and sometimes saves it so."""
     in_range = len(times) and times.min() > 40_000 * SECOND and times.max() < 50_000 * SECOND
     if in_range and not column.unit and (times % SECOND).any():
-        text = "is read as seconds; if it holds a spreadsheet's day numbers, give it the unit d"
-        warn(f"{column.header} {text}", column.sheet.source)
+        text = f"{column.header} may hold a spreadsheet's day numbers; map it with the unit d or s"
+        if ends:  # then every run time would be wrong too
+            raise InputError(f"{column.sheet.source}: {text}")
+        warn(f"{text} (it is read as seconds)", column.sheet.source)
 
 
 def row_names(sheet: Sheet, column: Column | None, warn: Warn) -> pa.Array:
@@ -194,6 +196,10 @@ def _requests(
             thousandths = column.amounts(CPU)
             column.refuse((thousandths > 0) & (thousandths % 1000 != 0), "{} is not a whole number")
         amounts = column.amounts(resource)
+        empty = amounts == UNKNOWN
+        if resource in (CPU, MEMORY) and empty.any() and not (spec.template or spec.templates):
+            text = f"is empty, so its pods ask for none ({counted_noun(empty.sum(), 'row')} in all)"
+            warn(text, column.place(int(empty.argmax())))
         if spec.requests_per == "job":
             amounts = np.where(amounts == UNKNOWN, UNKNOWN, -(-amounts // pods))
         if resource == GPU:

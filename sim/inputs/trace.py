@@ -129,11 +129,11 @@ def make_trace(sheet: Sheet, spec: TraceSpec, manifests: dict[str, Document]) ->
     notes = Notes()
     jobs = {name: job_template(manifests.get(name), notes.warn) for name in ("", *manifests)}
     by_format = not (spec.columns or spec.templates)
-    if by_format and sheet.has(*alibaba.OPENB_NODES):
+    if by_format and sheet.resembles(alibaba.OPENB_NODES):
         raise InputError(f"{sheet.source}: lists nodes, not pods; give it as a file of the run")
-    if by_format and sheet.has(*alibaba.OPENB_PODS):
+    if by_format and sheet.resembles(alibaba.OPENB_PODS):
         table = alibaba.openb_pods(sheet, spec, jobs[""], notes.warn)
-    elif by_format and sheet.has(*alibaba.DLRM):
+    elif by_format and sheet.resembles(alibaba.DLRM):
         table = alibaba.dlrm(sheet, spec, jobs[""], notes.warn)
     else:
         table = read_table(sheet, spec, jobs, notes.warn)

@@ -38,6 +38,8 @@ def parse_yaml(text: str, source: str, warn: Warn) -> list[Any]:
         return _Builder(source, warn).build(yaml.CBaseLoader(text))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
+        if "nesting depth" in str(error.problem):  # newer libyaml may get there first
+            raise too_deep(f"{source}: line {line + 1}") from None
         if _HELM_LINE.search("\n".join(text.split("\n", line + 1)[max(0, line - 1) : line + 1])):
             raise InputError(f"{source}: line {line + 1}: {_UNRENDERED}") from None
         # The error's own text would quote the line, which may hold a secret.
