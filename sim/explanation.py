@@ -55,8 +55,8 @@ class Explanation:
 
     def _refusals(self) -> list[str]:
         groups: defaultdict[str, list[str]] = defaultdict(list)
-        for node, why in self._found.rejected.items():
-            groups[f"{why['plugin']}: {', '.join(why['reasons'])}"].append(node)
+        for node, said in self._found.rejected.items():
+            groups[f"{said['plugin']}: {', '.join(said['reasons'])}"].append(node)
         lines = ["", "Refused"] if groups else []
         for why, names in sorted(groups.items(), key=lambda item: -len(item[1])):
             more = f" and {len(names) - _NAMES_SHOWN:,} more" if names[_NAMES_SHOWN:] else ""

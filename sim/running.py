@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -101,7 +102,7 @@ class Experiment:
         for number, case in enumerate(cases):
             playback = self.playback(seed) if number else playback
             playback.schedule(case)
-            share = progress and (lambda done, at=number: progress((at + done) / len(cases)))
+            share = progress and partial(_within, progress, number, len(cases))
             run = playback.play(share)
             del playback  # the world is as large as the metrics are about to be
             results["=".join(case or ())] = Result.of(run)
@@ -137,7 +138,7 @@ class Experiment:
         if not last_try:
             raise unknown_pod(world, pod)
         tried, explanation = last_try
-        return explanation._placed_on(tried.node)  # type: ignore[no-any-return]
+        return explanation._placed_on(tried.node)
 
 
 def run(
@@ -170,6 +171,10 @@ def run(
         allow_python=allow_python,
     )
     return experiment.run(seed)
+
+
+def _within(progress: Progress, part: int, parts: int, done: float) -> None:
+    progress((part + done) / parts)
 
 
 def _span(value: Span | None, name: str) -> int | None:

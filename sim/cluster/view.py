@@ -21,7 +21,7 @@ from sim.objects.taints import Taint
 
 
 class Columns:
-    """An array of cores, bytes or devices for each resource name; zeros for one that no node has."""
+    """An array of cores, bytes or devices for each resource; zeros if no node has it."""
 
     def __init__(self, nodes: Nodes, cells: Callable[[int], Ints]) -> None:
         self._nodes = nodes

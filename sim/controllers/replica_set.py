@@ -73,7 +73,8 @@ class ReplicaSetOwner(Owner):
         return sum(map(self.available, self.family.ready))
 
     def sync_at(self, time: int) -> None:
-        (self.parent.family.owner if self.parent else super()).sync_at(time)
+        if self.parent:
+            self.parent.family.owner.sync_at(time)
 
     @property
     def scale(self) -> int:

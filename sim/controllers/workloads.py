@@ -77,7 +77,7 @@ class Workloads:
         owner.update(new)
 
     def _link(self) -> None:
-        """Runs once all the objects of an instant are there, so that their order does not matter."""
+        """Runs once all the objects of an instant are there, so their order does not matter."""
         families = self._owners.families
         if len(families) > self._families_seen:
             for identity, family in list(families.items())[self._families_seen :]:

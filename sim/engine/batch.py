@@ -23,7 +23,14 @@ from sim.objects.templates import PodManifest, run_time_of
 from sim.objects.unmodelled import why_it_matters
 from sim.objects.workloads import WORKLOAD_KINDS, CronJob, Workload, pod_template
 
-_CORE_KINDS = (Node, Namespace, Service, PodDisruptionBudget, *ADMISSION_KINDS, *STORAGE_KINDS)
+_CORE_KINDS: tuple[Any, ...] = (
+    Node,
+    Namespace,
+    Service,
+    PodDisruptionBudget,
+    *ADMISSION_KINDS,
+    *STORAGE_KINDS,
+)
 KINDS: dict[str, type[KubeObject]] = {k.__name__: k for k in (*_CORE_KINDS, *WORKLOAD_KINDS)}
 
 
@@ -100,7 +107,7 @@ class Batch:
             decoded = replace(
                 decoded, metadata=replace(meta, name=f"{meta.generate_name}{serial:05}")
             )
-        return decoded  # type: ignore[no-any-return]
+        return decoded
 
     def _pass_over(self, document: Document) -> None:
         kind = document.kind

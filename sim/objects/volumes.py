@@ -25,7 +25,7 @@ from sim.objects.storage import (
 def suitable(
     claim: PersistentVolumeClaim, volumes: Iterable[PersistentVolume]
 ) -> list[PersistentVolume]:
-    """The volume that is reserved for the claim, or else the free ones that suit, smallest first."""
+    """The volume reserved for the claim, or else the free ones that suit, smallest first."""
     spec, class_name, free = claim.spec, claim.class_name, []
     for volume in volumes:
         if (

@@ -24,7 +24,7 @@ MULTI_POINT = "multiPoint"
 Percentage = Annotated[int, msgspec.Meta(ge=0, le=100)]
 Seconds = Annotated[int, msgspec.Meta(ge=1, le=10**6)]
 
-# Gone by 1.34. What they limited is NodeVolumeLimits' now, and PodTopologySpread took over the last.
+# Gone by 1.34. NodeVolumeLimits and PodTopologySpread do their work.
 _RETIRED = {"EBSLimits", "GCEPDLimits", "AzureDiskLimits", "CinderLimits", "SelectorSpread"}
 _RENAMED = {
     "NodeResourcesLeastAllocated": "LeastAllocated",

@@ -27,8 +27,9 @@ class DefaultSelectors:
         """Those of its Services and of its owner, all at once."""
         labels: dict[str, str] = {}
         for key in self._services.candidates(shape) if len(self._services) else ():
-            selected = self._store.all(Service)[key].spec.selector
-            if selected.items() <= shape.labels.items():
+            service = self._store.all(Service)[key]
+            selected = service.spec.selector
+            if service.namespace == shape.namespace and selected.items() <= shape.labels.items():
                 labels |= selected
         reference = shape.template.owner
         if not (labels or reference):

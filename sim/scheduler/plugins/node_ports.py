@@ -39,7 +39,10 @@ class _UsedPorts:
 
     def clashes(self, wanted: HostPort, rows: Ints) -> Ints:
         held = [port for port in self._holders.get(wanted.port, ()) if _clash(wanted, port)]
-        return sum((self._column(port)[rows] for port in held), np.zeros(len(rows), np.int64))
+        clashes = np.zeros(len(rows), np.int64)
+        for port in held:
+            clashes += self._column(port)[rows]
+        return clashes
 
     def _column(self, port: HostPort) -> NDArray[np.int32]:
         columns, size = self._holders.setdefault(port.port, {}), len(self._cluster.allocatable)

@@ -66,8 +66,8 @@ class Budgets:
 @dataclass
 class Candidates:
     rows: Ints
-    # [candidate]: violations, top priority, sum of priorities, victims, and minus the earliest start
-    # among the victims of top priority. The least wins, in that order.
+    # [candidate]: violations, top priority, sum of priorities, victims, and minus the earliest
+    # start among the victims of top priority. The least wins, in that order.
     costs: Ints
     victim_rows: Ints
     victims: NDArray[Any]

@@ -1,0 +1,51 @@
+"""The commands, and what errors look like. Each command imports what it needs when it runs."""
+
+from __future__ import annotations
+
+import sys
+from typing import Annotated
+
+import typer
+
+from sim.cli.examples import examples
+from sim.cli.output import note
+from sim.cli.run import explain, run
+from sim.objects.errors import InputError, PluginError
+
+BAD_INPUT = 2
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+for command in (run, explain, examples):
+    app.command(no_args_is_help=command is not examples)(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"schedsim {version('schedsim')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _schedsim(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Simulate Kubernetes scheduling: kube-scheduler's decisions, from your own files.
+
+    Exit status 0 is success, 1 a requirement missed, and 2 bad input.
+    """
+
+
+def main() -> None:
+    try:
+        app(prog_name="schedsim")
+    except InputError as error:
+        note(f"error: {error}")
+        sys.exit(BAD_INPUT)
+    except PluginError as error:
+        for line in f"error: {error}".splitlines():
+            note(line)
+        sys.exit(BAD_INPUT)

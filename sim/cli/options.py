@@ -1,0 +1,114 @@
+"""The arguments and options that several commands take."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+INPUT, MODEL, OUTPUT = "Input", "Model", "Output"
+
+
+class TieBreak(StrEnum):
+    random = "random"
+    fixed = "fixed"
+    by_name = "name"
+
+
+class Victims(StrEnum):
+    requeue = "requeue"
+    lost = "lost"
+
+
+Paths = Annotated[
+    list[str],
+    Argument(
+        metavar="PATH...",
+        help="Scenarios, manifests, folders, dumps and tables, in any mix; - is standard input.",
+        show_default=False,
+    ),
+]
+Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
+Until = Annotated[
+    str | None,
+    Option(
+        metavar="DURATION",
+        help="Stop at this time, such as 90m or 7d. Without it, run until nothing more can happen.",
+        rich_help_panel=INPUT,
+    ),
+]
+WarmUp = Annotated[
+    str | None,
+    Option(metavar="DURATION", help="Leave this much out of the results.", rich_help_panel=INPUT),
+]
+Load = Annotated[
+    float | None,
+    Option(metavar="FACTOR", help="Scale replicas and resample rows.", rich_help_panel=INPUT),
+]
+Repack = Annotated[
+    bool, Option("--repack", help="Place a dump's pods anew on empty nodes.", rich_help_panel=INPUT)
+]
+Require = Annotated[
+    list[str] | None,
+    Option(metavar="RULE", help="Such as 'latency.p99<=60'. A miss gives exit status 1."),
+]
+PluginFiles = Annotated[
+    list[Path] | None,
+    Option(
+        "--plugin", metavar="FILE", help="Run this Python file of plugins.", rich_help_panel=MODEL
+    ),
+]
+AllowPython = Annotated[
+    bool,
+    Option(
+        "--allow-python",
+        help="Run the plugin files that the scenario names.",
+        rich_help_panel=MODEL,
+    ),
+]
+SkipPlugins = Annotated[
+    list[str] | None,
+    Option(
+        "--skip-plugin",
+        metavar="NAME",
+        help="Go on without a plugin that the configuration names.",
+        rich_help_panel=MODEL,
+    ),
+]
+Ties = Annotated[
+    TieBreak | None,
+    Option(
+        "--tie-break",
+        help="Among equally good nodes: at random, in one seeded order, or by name.",
+        rich_help_panel=MODEL,
+    ),
+]
+VictimFate = Annotated[
+    Victims | None,
+    Option("--victims", help="What becomes of a trace's evicted pods.", rich_help_panel=MODEL),
+]
+Folder = Annotated[
+    Path | None,
+    Option(
+        "--output",
+        "-o",
+        metavar="DIR",
+        help="Save the results and report.html.",
+        rich_help_panel=OUTPUT,
+    ),
+]
+Json = Annotated[bool, Option("--json", help="Print JSON alone.", rich_help_panel=OUTPUT)]
+
+
+def settings(
+    tie_break: TieBreak | None, victims: Victims | None, skip_plugins: list[str] | None
+) -> dict[str, Any]:
+    """Those that were given, spelt as in a scenario."""
+    given = {
+        "tieBreak": tie_break and tie_break.value,
+        "victims": victims and victims.value,
+        "skipPlugins": skip_plugins,
+    }
+    return {name: value for name, value in given.items() if value}

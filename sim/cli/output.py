@@ -1,0 +1,50 @@
+"""Printing: results on standard output, and all else on standard error."""
+
+from __future__ import annotations
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console
+
+_QUIET_SECONDS = 1.0
+
+
+def console() -> Console:
+    return Console(highlight=False, width=None if sys.stdout.isatty() else 100)
+
+
+def print_json(data: Any) -> None:
+    print(json.dumps(data, indent=2, allow_nan=False))
+
+
+def note(text: str) -> None:
+    from sim.report.text import printable
+
+    print(printable(text), file=sys.stderr)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
+    """Yield a function of the share that is done. The bar shows on a terminal, after a second."""
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+
+    errors = Console(stderr=True)
+    columns = (label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    bar = Progress(*columns, console=errors, transient=True, redirect_stdout=False)
+    task, began = bar.add_task(label, total=1), time.monotonic()
+
+    def report(done: float) -> None:
+        if errors.is_terminal and time.monotonic() - began > _QUIET_SECONDS:
+            bar.start()
+            bar.update(task, completed=done)
+
+    try:
+        yield report
+    finally:
+        if bar.live.is_started:
+            bar.stop()

@@ -1,0 +1,101 @@
+"""`schedsim run` and `schedsim explain`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from sim.cli import options as o
+from sim.cli.output import console, note, print_json, progress_bar
+
+
+def run(
+    paths: o.Paths,
+    seed: o.Seed = 0,
+    require: o.Require = None,
+    until: o.Until = None,
+    warm_up: o.WarmUp = None,
+    load: o.Load = None,
+    repack: o.Repack = False,
+    plugin: o.PluginFiles = None,
+    allow_python: o.AllowPython = False,
+    skip_plugin: o.SkipPlugins = None,
+    tie_break: o.Ties = None,
+    victims: o.VictimFate = None,
+    output: o.Folder = None,
+    as_json: o.Json = False,
+) -> None:
+    """Simulate, and report placement skew, utilization and latency."""
+    from sim.report.terminal import print_summary
+    from sim.running import Experiment
+
+    experiment = Experiment.of(
+        paths,
+        until=until,
+        warm_up=warm_up,
+        load=load,
+        repack=repack or None,
+        require=require or (),
+        settings=o.settings(tie_break, victims, skip_plugin),
+        plugins=plugin or (),
+        allow_python=allow_python,
+    )
+    with progress_bar("Simulating") as progress:
+        result = experiment.run(seed, progress)
+    met = all(result.check())
+    if as_json:
+        print_json(result.summary())
+    else:
+        print_summary(result.summary(), console())
+    if output:
+        result.save(output)
+        note(f"Saved in {output}; open {output / 'report.html'}")
+    raise typer.Exit(0 if met else 1)
+
+
+def explain(
+    pod: Annotated[
+        str,
+        typer.Argument(
+            metavar="POD",
+            help="The name of a pod or workload in the input, or a file with the manifest of one.",
+            show_default=False,
+        ),
+    ],
+    paths: o.Paths,
+    at: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DURATION",
+            help="Look at this time. Without it: when the pod was placed, or else at the end.",
+        ),
+    ] = None,
+    seed: o.Seed = 0,
+    until: o.Until = None,
+    load: o.Load = None,
+    repack: o.Repack = False,
+    plugin: o.PluginFiles = None,
+    allow_python: o.AllowPython = False,
+    skip_plugin: o.SkipPlugins = None,
+    tie_break: o.Ties = None,
+    victims: o.VictimFate = None,
+    as_json: o.Json = False,
+) -> None:
+    """Show which plugin refused each node, the scores on the others, and whom a pod would preempt."""
+    from sim.running import Experiment
+
+    experiment = Experiment.of(
+        paths,
+        until=until,
+        load=load,
+        repack=repack or None,
+        settings=o.settings(tie_break, victims, skip_plugin),
+        plugins=plugin or (),
+        allow_python=allow_python,
+    )
+    explanation = experiment.explain(pod, seed, at)
+    if as_json:
+        print_json(explanation.to_dict())
+    else:
+        print(explanation)
