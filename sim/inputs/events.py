@@ -78,8 +78,6 @@ class EventMaker:
 
     def of(self, planned: tuple[Planned, ...]) -> Iterator[Event]:
         for each in sorted(planned, key=lambda each: NEVER if each.time == "peak" else each.time):
-            if each.time != "peak" and self._until is not None and each.time > self._until:
-                self._warn("comes after the end of the run, so it never happens", each.where)
             for action in self._actions(each):
                 yield Event(each.time, action, each.where)
 

@@ -62,7 +62,9 @@ def read_file(path: str | os.PathLike[str]) -> File:
             data = _read_all(sys.stdin.buffer, source)
         else:
             with Path(path).expanduser().open("rb") as stream:
-                data = _read_all(stream, source)
+                size = os.fstat(stream.fileno()).st_size  # 0 for a pipe
+                _check_size(size, source)
+                data = stream.read() if size else _read_all(stream, source)
     except FileNotFoundError:
         raise InputError(f"{source}: no such file or folder") from None
     except OSError as error:
@@ -123,6 +125,10 @@ def _unpack(data: bytes, source: str) -> bytes:
 
 
 def _append(whole: io.BytesIO, chunk: bytes, source: str) -> None:
-    if whole.tell() + len(chunk) > MAX_FILE_BYTES:
-        raise InputError(f"{source}: larger than the limit of {MAX_FILE_BYTES >> 30} GiB")
+    _check_size(whole.tell() + len(chunk), source)
     whole.write(chunk)
+
+
+def _check_size(size: int, source: str) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"{source}: larger than the limit of {MAX_FILE_BYTES >> 30} GiB")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from sim.objects import workloads
 from sim.objects.errors import InputError
 
 MAX_FILE_BYTES = 2 * 2**30  # also once unpacked
@@ -9,7 +10,7 @@ MAX_GZIP_RATIO = 500  # real dumps pack 20 to 100 times, a run of one byte 1,000
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 1_000_000
 MAX_NODES = 100_000
-MAX_REPLICAS = 1_000_000  # of one workload or job
+MAX_REPLICAS = workloads.MAX_REPLICAS  # also of the pods of one job
 MAX_PODS = 20_000_000  # from all tables and generators of one run
 MAX_LOAD = 10_000
 

@@ -26,8 +26,9 @@ _UNREAD_IN_CONTAINERS = frozenset(
 )
 _UNREAD_VOLUMES = frozenset({"configMap", "downwardAPI", "emptyDir", "projected", "secret"})
 _UNREAD_IN_STATUS = frozenset(
-    {"containerStatuses", "initContainerStatuses", "hostIP", "hostIPs", "podIP", "podIPs"}
+    "conditions containerStatuses hostIP hostIPs initContainerStatuses podIP podIPs".split()  # noqa: SIM905
 )
+_MOST_SHARED = 50_000
 
 
 def parse(file: File, warn: Warn) -> list[Any]:
@@ -60,14 +61,26 @@ def _one_list(file: File) -> list[Any] | None:
         if not whole.kind.endswith("List"):
             return None
         items = []
+        seen: dict[bytes, Any] = {}
         for raw in whole.items:
             text = bytes(raw)
             items.append(_slim(msgspec.json.decode(text), whole.kind.removesuffix("List")))
             if text.count(b"{") + text.count(b"[") > MAX_DEPTH:
                 check_depth(items[-1], file.source)
+            _share_parts(items[-1], seen)
     except (msgspec.DecodeError, UnicodeDecodeError):
         return None  # the general reader takes it, or names the line that is wrong
     return [{"kind": whole.kind, "apiVersion": whole.api_version, "items": items}]
+
+
+def _share_parts(item: Any, seen: dict[bytes, Any]) -> None:
+    """Replicas repeat their labels, containers and so on: keep one copy of each."""
+    if len(seen) > _MOST_SHARED:
+        seen.clear()
+    for part in item.values() if isinstance(item, dict) else ():
+        for field, value in part.items() if isinstance(part, dict) else ():
+            if type(value) is dict or type(value) is list:
+                part[field] = seen.setdefault(msgspec.json.encode(value), value)
 
 
 def _json_values(text: str, source: str) -> list[Any]:

@@ -135,7 +135,6 @@ def test_a_bad_scenario_names_its_file_and_field(tmp_path, text):
         ({"workloads": {"w": {"replicas": 1, "requests": {"memory": 64}}}}, "64 bytes"),
         ({"workloads": {"w": {"arrivals": {"burst": 1}}}}, "run for ever"),
         ({"pools": {"a": POOL}, "events": [{"fail": {"zone": "z"}}]}, "matches no node"),
-        ({"pools": {"a": POOL}, "events": [{"at": 9, "fail": "a-0"}], "until": 5}, "never happens"),
     ],
 )
 def test_doubtful_scenarios_get_a_warning(given, expected):

@@ -1,0 +1,6 @@
+import sim
+
+
+@sim.scorer
+def tight(pod, nodes):
+    return pod.requests["cpu"] - nodes.free["cpu"]
