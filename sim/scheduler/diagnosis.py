@@ -95,6 +95,13 @@ class Diagnosis:
                 self._remarks.append(answer.reason)
 
     @property
+    def only_repeats_itself(self) -> bool:
+        """A pod that has a usable nomination is offered one that evicts nobody new."""
+        victims = self.nomination.victims if self.nomination else ()
+        usable = self.cycle.nominated in self.unschedulable.rows
+        return usable and all(victim.terminating for victim in victims)
+
+    @property
     def message(self) -> str:
         """The text of the FailedScheduling event."""
         nodes = len(self.cluster.order)

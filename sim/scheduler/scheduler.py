@@ -213,7 +213,7 @@ class Scheduler:
         """Return whether the attempt counts. A retry that changes nothing costs nothing."""
         pod, diagnosis = cycle.pod, Diagnosis(cycle, self.ties)
         diagnosis.run_post_filters()
-        if diagnosis.nomination:
+        if diagnosis.nomination and not diagnosis.only_repeats_itself:
             self._preempt(pod, diagnosis.nomination, diagnosis)
             return True
         if cycle.nominated >= 0 and not diagnosis.keeps_nomination:

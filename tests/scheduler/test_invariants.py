@@ -1,0 +1,186 @@
+"""What holds for every input. The shortcuts are checked against twins that take none."""
+
+import os
+import subprocess
+import sys
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import sim
+from sim.scheduler.registry import DEFAULTS, PHYSICAL
+from tests.manifests import GPU, HOST, INSTANT, ZONE, near, node, placed, pod, spread
+
+seeded = settings(max_examples=60, deadline=None, derandomize=True, database=None)
+TAINT = {"key": "special", "effect": "NoSchedule"}
+APPS = st.sampled_from(["a", "b"])
+
+# A plugin that declares nothing is never cached, groups no pods, and wakes on every event.
+UNCACHED = [
+    type(kind.name, (kind,), {"reads": sim.Reads.ANYTHING, "needs": lambda self, state: ()})
+    for kind in (*DEFAULTS, *PHYSICAL)
+]
+
+
+@st.composite
+def nodes(draw, name):
+    return node(
+        name,
+        cpu=draw(st.sampled_from([2, 4, 8])),
+        zone=draw(st.sampled_from(["x", "y", None])),
+        labels={"disk": draw(st.sampled_from(["ssd", "hdd"]))},
+        more={GPU: draw(st.sampled_from([0, 2]))},
+        taints=draw(st.sampled_from([[], [], [TAINT], [TAINT | {"effect": "PreferNoSchedule"}]])),
+    )
+
+
+RULES = st.one_of(
+    st.just({}),
+    st.sampled_from(
+        [
+            {"nodeSelector": {"disk": "ssd"}},
+            {"tolerations": [{"key": "special", "operator": "Exists"}]},
+            {"ports": [80]},
+            {"share": 0.6},
+            {"share": 0.3},
+            {"more": {GPU: 1}},
+        ]
+    ),
+    st.builds(spread, st.sampled_from([ZONE, HOST]), APPS),
+    st.builds(near, st.sampled_from(["podAffinity", "podAntiAffinity"]), st.just(ZONE), APPS),
+)
+
+
+@st.composite
+def histories(draw, priorities=(0, 0, 5, 10)):
+    """Steps of objects to apply, and seconds to advance."""
+    names = [f"n{i}" for i in range(draw(st.integers(1, 4)))]
+    kinds = draw(
+        st.lists(
+            st.tuples(st.sampled_from([1, 2, 3]), APPS, st.sampled_from(priorities), RULES),
+            min_size=1,
+            max_size=4,
+        )
+    )
+    steps, count = [([draw(nodes(name)) for name in names], 0)], 0
+    for number in range(draw(st.integers(1, 5))):
+        objects = [draw(nodes(f"late{number}"))] if draw(st.integers(0, 4)) == 0 else []
+        for cpu, app, priority, rules in draw(st.lists(st.sampled_from(kinds), max_size=7)):
+            count += 1
+            run = draw(st.sampled_from([None, 7, 20, 45]))
+            more = {"priority": priority, "terminationGracePeriodSeconds": 3, **rules}
+            objects.append(pod(f"p{count}", cpu, run, {"app": app}, **more))
+        steps.append((objects, draw(st.sampled_from([11, 30]))))
+    return steps
+
+
+def played(steps, **options):
+    simulation = sim.Simulation(**options)
+    for objects, seconds in steps:
+        simulation.apply(objects)
+        simulation.advance(seconds)
+        yield simulation
+
+
+def final(steps, **options):
+    *_, simulation = played(steps, **options)
+    return simulation
+
+
+@seeded
+@given(histories())
+def test_no_node_is_ever_overcommitted(steps):
+    objects = [each for step, _ in steps for each in step]
+    room = {o["metadata"]["name"]: o["status"]["allocatable"] for o in objects if "status" in o}
+    pods = final(steps).result().pods.dropna(subset="node")
+    for name, here in pods.groupby("node", observed=True):
+        for moment in here["bound_seconds"]:
+            present = here[(here["bound_seconds"] <= moment) & ~(here["ended_seconds"] <= moment)]
+            assert present["cpu.requested"].sum() <= room[name]["cpu"]
+            gpus = present.get(f"{GPU}.requested", pd.Series([0]))
+            assert gpus.sum() <= room[name][GPU] + 1e-9
+            assert (gpus > 0.5).sum() <= room[name][GPU]  # no two of these fit on one GPU
+
+
+@seeded
+@given(histories())
+def test_every_pod_is_accounted_for(steps):
+    simulation = final(steps)
+    counts = simulation.result().summary()["pods"]
+    given_pods = sum(each["kind"] == "Pod" for objects, _ in steps for each in objects)
+    assert counts["submitted"] == given_pods == counts["placed"] + counts["never_placed"]
+    assert counts["never_placed"] == sum(counts[k] for k in ("withdrawn", "waiting", "unplaceable"))
+    assert counts["never_placed"] == list(placed(simulation).values()).count(None)
+
+
+@seeded
+@given(histories(), st.integers(0, 3))
+def test_cached_and_uncached_runs_agree(steps, seed):
+    fast = played(steps, seed=seed, settings=INSTANT)
+    slow = played(steps, seed=seed, settings=INSTANT, plugins=UNCACHED)
+    for one, other in zip(fast, slow, strict=True):
+        assert placed(one) == placed(other)
+
+
+@seeded
+@given(histories())
+def test_no_pod_sleeps_through_its_chance(steps):
+    simulation = final(steps)
+    simulation.advance("1h")
+    for name, where in placed(simulation).items():
+        if where is None:
+            explained = simulation.explain(name).to_dict()
+            assert not explained["feasible"]
+            assert not explained["preemption"]
+
+
+@seeded
+@given(histories(priorities=(0,)), RULES)
+def test_a_pod_goes_where_explain_says_is_best(steps, rules):
+    simulation = final(steps, settings=INSTANT)
+    simulation.advance("1h")
+    probe = pod("probe", labels={"app": "a"}, **rules)
+    best = simulation.explain(probe).to_dict()["best"]
+    simulation.apply(probe)
+    simulation.advance(0)
+    assert placed(simulation)["probe"] in (best or [None])
+
+
+@seeded
+@given(histories())
+def test_one_seed_gives_one_result_and_explaining_changes_nothing(steps):
+    for watched in played(steps, seed=7):
+        for name in placed(watched):
+            watched.explain(name)
+    assert watched.result().summary() == final(steps, seed=7).result().summary()
+
+
+@pytest.mark.parametrize("tainted", [0, 100, 280])
+def test_sampling_skips_cached_refusals_as_a_full_scan_would(tainted):
+    draw = np.random.default_rng(tainted)
+    closed = set(draw.choice(400, tainted, replace=False))
+    cluster = [
+        node(f"n{i:03}", 2, zone=f"z{i % 3}", taints=[TAINT] * (i in closed)) for i in range(400)
+    ]
+    pods = [
+        pod(f"p{i}", int(cpu), run=int(run))
+        for i, (cpu, run) in enumerate(draw.integers(1, [3, 9], (700, 2)))
+    ]
+    steps = [(cluster + pods, 1), ([], 3)]
+    fast, slow = final(steps, settings=INSTANT), final(steps, settings=INSTANT, plugins=UNCACHED)
+    pd.testing.assert_frame_equal(fast.result().pods, slow.result().pods)
+
+
+def test_results_do_not_depend_on_the_hash_seed():
+    code = "import sim; print(sim.run('scenarios/demo.yaml', until='6h').summary())"
+    outputs = Counter(
+        subprocess.check_output(
+            [sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": s}
+        )
+        for s in ("1", "2")
+    )
+    assert list(outputs.values()) == [2]
