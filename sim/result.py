@@ -6,6 +6,7 @@ pandas, Parquet, matplotlib and jinja2 are imported where they are used: a summa
 from __future__ import annotations
 
 import io
+from collections.abc import Mapping
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -15,6 +16,7 @@ import msgspec
 
 from sim.engine.ledger import Run
 from sim.metrics import paths
+from sim.metrics.cases import Cases, judge_all, summarize_cases, worst_case
 from sim.metrics.facts import Facts, Grouping
 from sim.metrics.gather import gather
 from sim.metrics.plain import Data
@@ -43,13 +45,23 @@ class Result:
     In a time series, each row holds until the next row of the same series.
     """
 
-    def __init__(self, facts: Facts) -> None:
+    def __init__(self, facts: Facts, cases: Mapping[str, Result] | None = None) -> None:
         self._facts = facts
+        self.cases = dict(cases or {})  # see `worst_of`
 
     @classmethod
     def of(cls, run: Run) -> Self:
         """The run so far. Whatever the ledger goes on to record leaves the result as it is."""
         return cls(gather(run))
+
+    @classmethod
+    def worst_of(cls, cases: Mapping[str, Result]) -> Self:
+        """One result for several runs, such as the loss of each zone in turn.
+
+        It shows the worst of them and keeps them all as `cases`. A requirement must hold in each.
+        """
+        worst = worst_case({name: case._summary for name, case in cases.items()})
+        return cls(cases[worst]._facts, cases)
 
     def summary(self, *, by: Grouping | None = None, full: bool = False) -> Data:
         """Plain JSON data. Long lists are cut to their worst 100 entries unless `full`.
@@ -74,6 +86,8 @@ class Result:
         that the run does not have.
         """
         parsed = [Requirement.parse(t) for t in requirements or self._facts.about.requirements]
+        if self.cases:
+            return [judge_all(each, self._cases()) for each in parsed]
         return [judge(each, self._summary, self._facts) for each in parsed]
 
     @cached_property
@@ -176,7 +190,7 @@ class Result:
 
         target = Path(folder).expanduser()
         with staged(target, replace=archive.holds_result(target)) as new:
-            archive.write(self._facts, new)
+            archive.write({name: r._facts for name, r in (self.cases or {"": self}).items()}, new)
             for name in _FRAMES:
                 self._frame(name).to_parquet(new / f"{name}.parquet", compression="zstd")
             summary = msgspec.json.format(msgspec.json.encode(self.summary(full=True)))
@@ -203,7 +217,10 @@ class Result:
 
     @cached_property
     def _summary(self) -> Data:
-        return summarize(self._facts)
+        return summarize_cases(self._cases()) if self.cases else summarize(self._facts)
+
+    def _cases(self) -> Cases:
+        return {name: (case._summary, case._facts) for name, case in self.cases.items()}
 
     def _frame(self, name: str) -> DataFrame:
         from sim.metrics import frames
@@ -216,4 +233,5 @@ def load(folder: str | PathLike[str]) -> Result:
     """Read what `Result.save` wrote. Raise InputError if that is not what the folder holds."""
     from sim.metrics import archive
 
-    return Result(archive.read(Path(folder).expanduser()))
+    cases = {name: Result(each) for name, each in archive.read(Path(folder).expanduser()).items()}
+    return cases.get("") or Result.worst_of(cases)

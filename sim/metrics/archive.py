@@ -6,6 +6,7 @@ A change to the types in `facts` is a change of format, and older formats must s
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -19,28 +20,32 @@ from sim.objects.errors import InputError
 FORMAT = 1
 INDEX = "result.json"
 _KIND = "schedsim run"
-_FOLDER = "facts"
 _PARTS: dict[str, Any] = get_type_hints(Facts)
 
 
-class _Index(msgspec.Struct):
+class _Head(msgspec.Struct):
     kind: str
     format: int
-    sha256: dict[str, str] = {}
 
 
-def write(facts: Facts, folder: Path) -> None:
-    (folder / _FOLDER).mkdir()
+class _Index(_Head):
+    cases: list[str] = msgspec.field(default_factory=list)
+    sha256: dict[str, str] = msgspec.field(default_factory=dict)
+
+
+def write(cases: Mapping[str, Facts], folder: Path) -> None:
+    """A plain run is one case, with the empty name."""
     digests = {}
-    for part in _PARTS:
-        value, name = getattr(facts, part), _file(part)
-        if isinstance(value, tuple):
-            table = pa.table(value._asdict())  # type: ignore[attr-defined]
-            pq.write_table(table, folder / name, compression="zstd")
-        else:
-            (folder / name).write_bytes(msgspec.json.encode(value))
-        digests[name] = hashlib.sha256((folder / name).read_bytes()).hexdigest()
-    index = msgspec.json.encode(_Index(_KIND, FORMAT, digests))
+    for number, facts in enumerate(cases.values()):
+        for part in _PARTS:
+            value, name = getattr(facts, part), _file(number, part)
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(value, msgspec.Struct):
+                (folder / name).write_bytes(msgspec.json.encode(value))
+            else:
+                pq.write_table(pa.table(value._asdict()), folder / name, compression="zstd")
+            digests[name] = hashlib.sha256((folder / name).read_bytes()).hexdigest()
+    index = msgspec.json.encode(_Index(_KIND, FORMAT, list(cases), digests))
     (folder / INDEX).write_bytes(msgspec.json.format(index) + b"\n")
 
 
@@ -49,7 +54,7 @@ def holds_result(folder: Path) -> bool:
     return index is not None and index.format <= FORMAT
 
 
-def read(folder: Path) -> Facts:
+def read(folder: Path) -> dict[str, Facts]:
     """Raise InputError unless the folder holds a whole result in a known format."""
     index = _index(folder)
     if index is None:
@@ -60,14 +65,20 @@ def read(folder: Path) -> Facts:
             f"{folder}: saved in format {index.format}, and this schedsim reads up to {FORMAT}:"
             " upgrade it"
         )
+    if not index.cases:
+        raise InputError(f"{folder / INDEX}: changed or damaged since it was saved")
+    return {name: _read(folder, number, index) for number, name in enumerate(index.cases)}
+
+
+def _read(folder: Path, number: int, index: _Index) -> Facts:
     parts = {}
     for part, kind in _PARTS.items():
-        path = folder / _file(part)
+        path = folder / _file(number, part)
         try:
             data = path.read_bytes()
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None
-        if hashlib.sha256(data).hexdigest() != index.sha256.get(_file(part)):
+        if hashlib.sha256(data).hexdigest() != index.sha256.get(_file(number, part)):
             raise InputError(f"{path}: changed or damaged since it was saved")
         if issubclass(kind, tuple):
             table = pq.ParquetFile(pa.BufferReader(data)).read()
@@ -79,11 +90,17 @@ def read(folder: Path) -> Facts:
 
 def _index(folder: Path) -> _Index | None:
     try:
-        index = msgspec.json.decode((folder / INDEX).read_bytes(), type=_Index)
+        data = (folder / INDEX).read_bytes()
+        # Of a newer format, only the head is known.
+        head = msgspec.json.decode(data, type=_Head)
+        if head.kind != _KIND:
+            return None
+        if head.format > FORMAT:
+            return _Index(head.kind, head.format)
+        return msgspec.json.decode(data, type=_Index)
     except (OSError, msgspec.DecodeError):
         return None
-    return index if index.kind == _KIND else None
 
 
-def _file(part: str) -> str:
-    return f"{_FOLDER}/{part}.{'parquet' if issubclass(_PARTS[part], tuple) else 'json'}"
+def _file(number: int, part: str) -> str:
+    return f"facts/{number}/{part}.{'parquet' if issubclass(_PARTS[part], tuple) else 'json'}"

@@ -52,8 +52,8 @@ def gather(run: Run) -> f.Facts:
         seed=int(run.seed),
         window=(int(run.window[0]), int(run.window[1])),
         end=int(run.end),
-        # A run that is cut short ends with its window.
-        settled=bool(run.end > run.window[1]),
+        # A run that is left to itself ends with its last fact, and one cut short with its window.
+        settled=bool(run.end > run.window[1] or run.end == ledger.last_change),
         requirements=tuple(run.requirements),
         warnings=tuple(ledger.warnings),
         passed_over=dict(sorted(ledger.passed_over.items())),

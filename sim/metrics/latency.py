@@ -56,14 +56,12 @@ def states(facts: Facts) -> Ints:
 
 def statistics(seconds: Floats, group: Ints | None = None, count: int = 1) -> list[Data]:
     """Each group's mean and percentiles, interpolated as numpy does. A wait may be infinite."""
-    if group is None:
-        group, ordered = np.zeros(len(seconds), np.int64), np.sort(seconds)
-    else:
-        order = np.argsort(seconds)
-        narrow = group.astype(np.min_scalar_type(count))
-        ordered = seconds[order[np.argsort(narrow[order], kind="stable")]]
+    group = np.zeros(len(seconds), np.int64) if group is None else group
     sizes = np.bincount(group, minlength=count)
-    ordered = np.append(ordered, np.nan)
+    order = np.argsort(group.astype(np.min_scalar_type(count)), kind="stable")
+    ordered = np.append(seconds[order], np.nan)
+    for own in np.split(ordered, np.cumsum(sizes)):
+        own.sort()
     first = np.where(sizes > 0, np.cumsum(sizes) - sizes, len(seconds))
     columns = {"mean": ratio(np.bincount(group, seconds, count), sizes)}
     for name, percent in PERCENTILES.items():
@@ -82,7 +80,7 @@ def latency_by(facts: Facts, of_pod: Ints | None = None, count: int = 1) -> list
         pods=np.bincount(group[rows], minlength=count),
         never_placed=np.bincount(group[facts.unplaced.pod], minlength=count),
     )
-    found = statistics(waited(facts)[rows], None if count == 1 else group[rows], count)
+    found = statistics(waited(facts)[rows], group[rows], count)
     return [each | more for each, more in zip(found, counts, strict=True)]
 
 

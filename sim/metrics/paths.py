@@ -58,6 +58,10 @@ _UNITS: dict[str, Any] = {
         "work_lost_seconds": "seconds",
         "work_lost_hours": {_ANY: "number"},
     },
+    "cases": {
+        _ANY: dict.fromkeys(("requirements_missed", "never_placed", "preempted"), "number")
+        | {"latency_p99": "seconds", "available_min": "share"}
+    },
     "passed_over": {_ANY: "number"},
 }
 

@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 import operator
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from sim.metrics import latency, paths
 from sim.metrics.facts import Facts
+from sim.metrics.plain import Data
 from sim.objects.duration import SECOND, parse_duration
 from sim.objects.errors import InputError
 
@@ -79,6 +80,14 @@ def judge(requirement: Requirement, summary: Mapping[str, Any], facts: Facts) ->
         return Verdict(requirement.text, None, False, note or "there was nothing to measure")
     met = requirement.holds(value) and requirement.holds(worst)
     return Verdict(requirement.text, value, met, note)
+
+
+def verdict_row(text: str, judged: Callable[[Requirement], Verdict]) -> Data:
+    """For a summary. A misspelt workload shows only now, and should not cost the user the run."""
+    try:
+        return asdict(judged(Requirement.parse(text)))
+    except InputError as error:
+        return asdict(Verdict(text, None, False, str(error)))
 
 
 def _latency(facts: Facts, keys: tuple[str, ...]) -> tuple[float | None, float | None, str]:

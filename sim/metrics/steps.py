@@ -129,7 +129,7 @@ def overlaps(
     Both are (key, start, end). Pieces are in order of key and time, and do not overlap each other.
     """
     (key, start, end), (piece_key, piece_start, piece_end) = spans, pieces
-    instants = np.unique(np.concatenate([piece_start, piece_end]))
+    instants = np.sort(np.concatenate([piece_start, piece_end]))
 
     def place(keys: Ints, times: Ints) -> Ints:
         return keys * (len(instants) + 1) + np.searchsorted(instants, times, side="right")

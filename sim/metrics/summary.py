@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from typing import get_args
 
 import numpy as np
@@ -14,7 +13,7 @@ from sim.metrics.facts import Facts, Grouping
 from sim.metrics.packing import packing
 from sim.metrics.plain import Data, records
 from sim.metrics.preemptions import preemptions
-from sim.metrics.requirements import Requirement, Verdict, judge
+from sim.metrics.requirements import judge, verdict_row
 from sim.metrics.steps import Steps
 from sim.metrics.utilization import costs, utilization_of_nodes, utilization_of_pods
 from sim.objects.duration import NEVER, SECOND
@@ -52,11 +51,13 @@ def summarize(facts: Facts) -> Data:
         "availability": _least_available(by_workload),
         "available": by_workload,
         "preemptions": preemptions(facts),
+        "case": None,
+        "cases": {},
         "passed_over": about.passed_over,
         "warnings": [*about.warnings, *_warnings(facts)],
     }
     summary["requirements"] = [
-        dataclasses.asdict(_verdict(text, summary, facts)) for text in about.requirements
+        verdict_row(text, lambda each: judge(each, summary, facts)) for text in about.requirements
     ]
     return summary
 
@@ -93,14 +94,6 @@ def abridge(summary: Data) -> Data:
             parent[last] = dict(list(parent[last].items())[:LONGEST_LIST])
             short["omitted"][path] = extra
     return short
-
-
-def _verdict(text: str, summary: Data, facts: Facts) -> Verdict:
-    # A misspelt workload is found out only now, and should not cost the user the whole run.
-    try:
-        return judge(Requirement.parse(text), summary, facts)
-    except InputError as error:
-        return Verdict(text, None, False, str(error))
 
 
 def _pending(facts: Facts) -> Data:

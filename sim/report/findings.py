@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sim.metrics.latency import STATES
+from sim.objects.meta import ZONE
 from sim.objects.quantity import CPU, GPU, PODS
-from sim.report.text import amount, count, duration, money, number, percent, topology
+from sim.report.text import NOTHING, amount, count, duration, money, number, percent, topology
 
 Summary = Mapping[str, Any]
 _WAITS = ("mean", "p50", "p90", "p95", "p99", "max")
@@ -92,6 +93,25 @@ def resources(summary: Summary) -> list[str]:
 
 def busiest(summary: Summary) -> str:
     return max(resources(summary), key=lambda name: summary["utilization"][name]["mean"] or 0)
+
+
+def shown_case(summary: Summary) -> str:
+    return f"This is the worst of {count(len(summary['cases']), 'case')}: {summary['case']}"
+
+
+def cases_table(summary: Summary) -> Table:
+    rows = [
+        (
+            name.removeprefix(ZONE + "="),
+            f"{row['never_placed']:,}",
+            f"{row['preempted']:,}",
+            duration(row["latency_p99"]),
+            percent(row["available_min"]),
+            str(row["requirements_missed"]) if summary["requirements"] else NOTHING,
+        )
+        for name, row in summary["cases"].items()
+    ]
+    return Table(("Case", "never placed", "preempted", "p99", "least ready", "missed"), rows)
 
 
 def latency_table(summary: Summary, splits: tuple[str, ...], most: int) -> Table:

@@ -108,7 +108,7 @@ def skew(facts: Facts, summary: Summary, workload: str | None = None) -> Plot:
     keys, clock = sorted(list(by_key)[:_MOST_KEYS]), TimeAxis(facts.about.window, facts.about.end)
     spare = cycle(PALETTE)
     colours: dict[str, str] = {}
-    with canvas(0.7 + 1.9 * len(keys), len(keys)) as (figure, panels):
+    with canvas(0.5 + 2.3 * len(keys), len(keys)) as (figure, panels):
         for key, axes in zip(keys, panels, strict=True):
             shown = sorted(by_key[key], key=lambda name: _worst_first(found[name][key]))
             shown, entries = shown[:_MOST_WORKLOADS], []
@@ -141,7 +141,7 @@ def availability(facts: Facts, summary: Summary, workload: str | None = None) ->
         return notice("No workload has replicas")
     shown = [workload] if workload else list(found)[:_MOST_WORKLOADS]
     shares, clock = available_shares(facts)[1], TimeAxis(facts.about.window, facts.about.end)
-    with canvas(2.6) as (figure, (axes,)):
+    with canvas(2.8) as (figure, (axes,)):
         entries = []
         for name, colour, width in zip(shown, PALETTE, _WIDTHS, strict=False):
             own = rows.workload == facts.names.workloads.index(name)
@@ -164,7 +164,7 @@ def preemptions(facts: Facts) -> Plot:
     levels = np.unique(priority)[: len(PALETTE)]
     edges = clock.edges(60)
     below: Numbers = np.zeros(len(edges) - 1)
-    with canvas(2.6) as (figure, (axes,)):
+    with canvas(2.8) as (figure, (axes,)):
         entries = []
         for level, above, colour in zip(levels, [*levels[1:], NEVER], PALETTE, strict=False):
             own = (level <= priority) & (priority < above)

@@ -47,13 +47,16 @@ def _finding(summary: Summary) -> Note:
     return Note(text, "bad" if missed or summary["pods"]["never_placed"] else "plain")
 
 
-def _opening(summary: Summary) -> Iterator[Note]:
+def _opening(summary: Summary) -> Iterator[Block]:
     yield Note(" ".join(f"{sentence}." for sentence in _sentences(summary)))
     for row in summary["requirements"]:
         word = "Met" if row["met"] else "Missed"
         yield Note(f"{word}: {verdict(row)}", "good" if row["met"] else "bad")
     for warning in summary["warnings"]:
         yield Note(f"Warning: {warning}", "warning")
+    if summary["cases"]:
+        yield Note(f"{findings.shown_case(summary)}.")
+        yield findings.cases_table(summary)
     yield Note(f"{findings.period(summary)}.", "quiet")
 
 
@@ -61,8 +64,8 @@ def _sentences(summary: Summary) -> Iterator[str]:
     waits = summary["latency"]
     if waits["pods"]:
         yield (
-            f"Of the pods that were placed, half waited at most {duration(waits['p50'])}"
-            f" and 99% at most {duration(waits['p99'])}"
+            f"Placed pods waited {duration(waits['p50'])} at the median"
+            f" and {duration(waits['p99'])} at the 99th percentile"
         )
     if reasons := summary["never_placed_reasons"]:
         yield (

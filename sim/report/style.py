@@ -27,6 +27,7 @@ GREY, INK = "#999999", "#222222"
 HEAT = "cividis"
 POINTS = 600  # across one plot; a longer series is drawn as means within a band
 LABEL_LENGTH = 44
+_LEGEND_LETTERS = 104
 
 _RC: dict[Any, Any] = {
     "font.size": 10,
@@ -71,7 +72,7 @@ class Plot(Figure):
 
 
 @contextmanager
-def canvas(height: float = 3.0, panels: int = 1) -> Iterator[tuple[Plot, list[Axes]]]:
+def canvas(height: float = 3.3, panels: int = 1) -> Iterator[tuple[Plot, list[Axes]]]:
     """A figure and its panels, one above the other. Draw inside the block."""
     with mpl.rc_context(_RC):
         figure = Plot(figsize=(9, height), layout="constrained")
@@ -91,8 +92,13 @@ def notice(text: str) -> Plot:
 
 
 def legend(axes: Axes, entries: Sequence[tuple[Artist, str]]) -> None:
+    """Between the title and the plot, which leaves all time axes one width. Set the title first."""
     handles, texts = [each for each, _ in entries], [label(text) for _, text in entries]
-    axes.legend(handles, texts, loc="upper left", bbox_to_anchor=(1.01, 1), borderaxespad=0)
+    columns = max(1, _LEGEND_LETTERS // (max(map(len, texts), default=0) + 6))
+    columns = len(texts) if sum(len(text) + 6 for text in texts) <= _LEGEND_LETTERS else columns
+    where: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0}
+    axes.legend(handles, texts, ncols=columns, **where)
+    axes.set_title(axes.get_title("left"), y=1, pad=9 + 13.5 * -(-len(texts) // columns))
 
 
 def share_axis(axes: Axes, title: str) -> None:
@@ -130,7 +136,7 @@ class TimeAxis:
         outside = [(0, start), (end, self._end)] if shade and start < end else []
         shaded = [(a, b) for a, b in outside if b - a > self.stop / POINTS]
         for a, b in shaded:
-            axes.axvspan(a / self.unit, b / self.unit, color=GREY, alpha=0.15, linewidth=0)
+            axes.axvspan(a / self.unit, b / self.unit, color=GREY, alpha=0.15, lw=0, zorder=0)
         axes.set_xlim(0, self.stop / self.unit)
         if (spec := axes.get_subplotspec()) is None or spec.is_last_row():
             note = "; grey is outside the window" if shaded else ""

@@ -28,6 +28,8 @@ def print_summary(summary: Summary, console: Console) -> None:
         )
     )
     console.print(plain(findings.period(summary), "dim"))
+    if summary["cases"]:
+        console.print(plain(findings.shown_case(summary)))
     for block in _blocks(summary):
         console.print()
         for part in block:
@@ -40,6 +42,8 @@ def _blocks(summary: Summary) -> Iterator[list[RenderableType]]:
     yield [_table(findings.utilization_table(summary))]
     if (skew := findings.skew_table(summary)).rows:
         yield [_table(skew)]
+    if summary["cases"]:
+        yield [_table(findings.cases_table(summary))]
     for lines in (list(_outcomes(summary)), list(_verdicts(summary))):
         if lines:
             yield [_lines(lines)]

@@ -100,7 +100,7 @@ def causes(facts: Facts) -> Plot:
         sums = np.vstack([sums[:_MOST_BARS], sums[_MOST_BARS:].sum(axis=0)])
     unit, unit_name = style.time_unit(sums.max() * SECOND)
     widths, places = sums * SECOND / unit, np.arange(len(names))
-    with canvas(1.2 + 0.3 * len(names)) as (figure, (axes,)):
+    with canvas(1.4 + 0.3 * len(names)) as (figure, (axes,)):
         first = axes.barh(places, widths[:, 0], 0.65, color=PALETTE[0])
         second = axes.barh(places, widths[:, 1], 0.65, left=widths[:, 0], color=PALETTE[1])
         axes.bar_label(second, [percent(row.sum() / sums.sum()) for row in sums], padding=4)
