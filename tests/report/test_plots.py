@@ -1,0 +1,80 @@
+"""What the plots show."""
+
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+import sim
+from tests.metrics.ledgers import History, eventful, shape
+
+PLOTS = [name for name in dir(sim.Result) if name.startswith("plot_")]
+
+
+def texts(figure):
+    svg = ElementTree.fromstring(figure.render("svg"))
+    return ["".join(each.itertext()) for each in svg.findall(".//{*}text")]
+
+
+@pytest.mark.parametrize("plot", PLOTS)
+def test_every_plot_has_a_title_and_labelled_axes(plot):
+    figure = getattr(eventful(), plot)()
+    panels = [axes for axes in figure.axes if axes.get_label() != "<colorbar>"]
+    assert all(axes.get_title("left") for axes in panels)
+    assert panels[-1].get_xlabel()
+    assert figure._repr_png_().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("plot", ["nodes", "skew", "availability", "pending", "causes"])
+def test_names_are_drawn_as_they_are_written(plot):
+    name = r"_$\x$<b>"
+    assert any(name in text for text in texts(getattr(eventful(name), f"plot_{plot}")()))
+
+
+def test_a_plot_of_nothing_says_so():
+    result = History().result((0, 0))
+    assert texts(result.plot_preemptions()) == ["No pod was preempted"]
+    assert texts(result.plot_latency()) == ["No pod has a latency; 0 never placed"]
+
+
+def test_skew_is_drawn_against_max_skew():
+    skew, limit = eventful().plot_skew().axes[1].lines
+    assert skew.get_xydata()[:3].tolist() == [[0, 1], [11, 2], [50, 1]]
+    assert list(limit.get_ydata()) == [1, 1]
+
+
+def test_a_long_series_is_thinned_and_keeps_its_peak():
+    history, small = History(), shape(cpu=1)
+    history.node("n", cpu=10)
+    for second in range(3000):
+        history.pod(small, "n", second, end=second + 0.5)
+    history.pod(shape(cpu=9), "n", 1000, end=1000.001)
+    axes = history.result((0, 3000)).plot_utilization().axes[0]
+    means = axes.lines[0].get_ydata()
+    assert len(means) < 1000
+    assert np.median(means) == pytest.approx(0.05, abs=0.002)
+    assert axes.collections[0].get_paths()[0].vertices[:, 1].max() == 1
+
+
+def test_the_heat_map_shows_each_node_while_it_is_there():
+    history = History()
+    history.node("a")
+    history.node("b", at=50)
+    history.pod(shape(cpu=3), "a", end=50)
+    history.pod(shape(cpu=1), "b")
+    cells = history.result().plot_nodes("cpu").axes[0].images[0].get_array().filled(np.nan)
+    np.testing.assert_allclose(cells[:, [10, -10]], [[0.75, 0], [np.nan, 0.25]], atol=1e-9)
+
+
+def test_many_nodes_share_the_heat_maps_rows():
+    history = History()
+    for i in range(900):
+        history.node(f"n{i}", pool="ab"[i % 2])
+    axes = history.result().plot_nodes().axes[0]
+    assert len(axes.images[0].get_array()) == 300
+    assert sorted(each.get_text() for each in axes.get_yticklabels()) == ["a (450)", "b (450)"]
+
+
+def test_an_unknown_name_gets_a_suggestion():
+    with pytest.raises(sim.InputError, match="did you mean memory"):
+        eventful().plot_nodes("memroy")
