@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from sim.cli.examples import examples
+from sim.cli.inspect import inspect
 from sim.cli.output import note
 from sim.cli.run import explain, run
 from sim.objects.errors import InputError, PluginError
@@ -15,7 +16,7 @@ from sim.objects.errors import InputError, PluginError
 BAD_INPUT = 2
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (run, explain, examples):
+for command in (run, explain, inspect, examples):
     app.command(no_args_is_help=command is not examples)(command)
 
 

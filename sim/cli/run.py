@@ -82,7 +82,7 @@ def explain(
     victims: o.VictimFate = None,
     as_json: o.Json = False,
 ) -> None:
-    """Show which plugin refused each node, the scores on the others, and whom a pod would preempt."""
+    """Show why each node refused a pod, its scores on the others, and whom it would preempt."""
     from sim.running import Experiment
 
     experiment = Experiment.of(

@@ -10,7 +10,7 @@ from sim.objects.quantity import NO_RESOURCES, ResourceList
 from sim.objects.taints import Taint
 
 # Where the common providers record a node's pool.
-_POOL_LABELS = (
+POOL_LABELS = (
     POOL,
     "eks.amazonaws.com/nodegroup",
     "cloud.google.com/gke-nodepool",
@@ -63,7 +63,7 @@ class Node(KubeObject, frozen=True):
 
     @property
     def pool(self) -> str:
-        labelled = (self.labels[key] for key in _POOL_LABELS if key in self.labels)
+        labelled = (self.labels[key] for key in POOL_LABELS if key in self.labels)
         return self.metadata.annotations.get(POOL) or next(labelled, "default")
 
     @property

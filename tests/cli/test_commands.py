@@ -120,3 +120,22 @@ def test_every_example_runs_where_it_is_copied(schedsim, tmp_path):
 def test_help_loads_nothing_heavy():
     code = "import sys, sim.cli.main; print({'numpy', 'pandas', 'numba'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_inspect_adds_the_rows_peak_to_what_is_there(schedsim):
+    rows = "name,arrival,duration,cpu,memory\nx,0,10,1,1Gi\ny,5,10,3,1Gi\nz,20,10,2,1Gi\n"
+    files = {"jobs_csv": rows, "bound_yaml": pod("on", 1, nodeName="b")}
+    out = schedsim("inspect", "cluster.yaml", "bound.yaml", "jobs.csv", "--json", **files)[1]
+    assert json.loads(out)["resources"]["cpu"] == {
+        "allocatable": 3, "bound": 1, "free": 2, "requested": 5, "peak_demand": 9, "peak_at": 5,
+        "largest_request": 3, "largest_pod": "y", "largest_node": 2,
+    }  # fmt: skip
+
+
+def test_the_starter_scenario_runs_and_overwrites_nothing(schedsim, tmp_path):
+    (tmp_path / "sub").mkdir()
+    command = ("inspect", "cluster.yaml", "gpu.yaml", "--write-scenario", "sub/start.yaml")
+    assert "3 Node, 2 Pod" in schedsim(*command, gpu_yaml=node("g", labels={"pool": "gpu"}))[1]
+    pools = sim.run("sub/start.yaml").summary()["pools"]
+    assert {name: pool["nodes"] for name, pool in pools.items()} == {"gpu": 1, "other": 2}
+    assert schedsim(*command)[0] == 2

@@ -1,0 +1,128 @@
+"""What the input holds, without running it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from sim.engine.batch import is_pod, kind_of
+from sim.inputs.demand import peaks, requests_of
+from sim.inputs.rows import PodRows
+from sim.inputs.timeline import Timeline
+from sim.objects.duration import SECOND
+from sim.objects.node import Node
+from sim.objects.quantity import PODS, is_bytes, scale
+from sim.objects.shape import Shape
+from sim.objects.workloads import StatefulSet, pod_template
+from sim.running import Experiment
+from sim.scheduler.config import KIND
+from sim.world import World
+
+Data = dict[str, Any]
+Demand = list[tuple[str, Shape, int]]  # a name, a shape, and how many pods have it
+
+
+def inspect(experiment: Experiment) -> Data:
+    """Plain JSON data. Amounts are cores, GiB or devices, and times are seconds."""
+    inputs = experiment.inputs
+    unsized = {name: 0 for name, pool in inputs.pools.items() if pool.size is None}
+    playback = experiment.with_inputs(inputs.replace(pool_sizes=unsized)).playback(0)
+    world, timeline = playback.world, playback.timeline
+    nodes = dict(world.store.all(Node))
+    bound = [(pod.key, pod.shape, 1) for pod in world.store.pods.values() if pod.node]
+    held = _total(
+        (name, shape, 1) for name, shape, _ in bound if world.store.pods[name].node in nodes
+    )
+    standing = _standing(world)
+    capacity: Counter[str] = Counter()
+    biggest: Counter[str] = Counter()
+    for node in nodes.values():
+        allocatable = Counter(node.allocatable)
+        capacity.update(allocatable)
+        biggest |= allocatable
+    asked, peak = _total(standing), peaks(timeline.rows, timeline.until)
+    largest = _largest(standing, timeline)
+    resources, placed = {}, _total(bound)
+    for name in dict.fromkeys([*(r for r, n in capacity.items() if n), *asked, *peak]):
+        pod, amount = largest.get(name, (None, 0))
+        amounts = {
+            "allocatable": capacity[name],
+            "bound": placed[name],
+            "free": capacity[name] - held[name],
+            "requested": asked[name],
+            "peak_demand": asked[name] + (peak[name].amount if name in peak else 0),
+            "largest_request": amount,
+            "largest_node": biggest[name],
+        }
+        unit = scale(name) * (2**30 if is_bytes(name) else 1)
+        resources[name] = {key: value / unit for key, value in amounts.items()} | {
+            "peak_at": peak[name].time / SECOND if name in peak else 0.0,
+            "largest_pod": pod,
+        }
+    read = [d for d in timeline.documents if is_pod(d) or kind_of(d) or d.kind == KIND]
+    problems = [world.controllers.watchdog.strays]
+    return {
+        "format": 1,
+        "read": dict(sorted(Counter(document.kind for document in read).items())),
+        "passed_over": dict(sorted(world.ledger.passed_over.items())),
+        "tables": [_table(rows) for rows in timeline.rows if len(rows)],
+        "events": len(timeline.events),
+        "nodes": len(nodes),
+        "pools": dict(sorted(Counter(node.pool for node in nodes.values()).items())),
+        "zones": dict(sorted(Counter(node.zone for node in nodes.values() if node.zone).items())),
+        "pods": {"at_start": sum(count for _, _, count in standing), "bound": len(bound)},
+        "resources": resources,
+        "warnings": [*filter(None, problems), *world.ledger.warnings],
+    }
+
+
+def _standing(world: World) -> Demand:
+    """The pods that are there, and those that the controllers would start."""
+    store = world.store
+    before = list(store.pods.values())
+    world.advance(0)
+    pods = dict.fromkeys([*before, *store.pods.values()])
+    found: Demand = [(pod.key, pod.shape, 1) for pod in pods]
+    made = Counter(pod.shape.workload for pod in pods)
+    for each in store.all(StatefulSet).values():  # its pods come one after another
+        shape = store.admission.admit(pod_template(each, store.templates))
+        found.append((each.key, shape, max(0, each.spec.replicas - made[shape.workload])))
+    return found
+
+
+def _total(demand: Iterable[tuple[str, Shape, int]]) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for _, shape, count in demand:
+        total[PODS] += count
+        for name, amount in shape.requests.items():
+            total[name] += amount * count
+    return +total
+
+
+def _largest(standing: Demand, timeline: Timeline) -> dict[str, tuple[str | None, float]]:
+    sizes = [
+        (r, name, float(n))
+        for name, shape, count in standing
+        if count
+        for r, n in shape.requests.items()
+    ]
+    for rows in filter(len, timeline.rows):
+        for resource, amounts in requests_of(rows).items():
+            row = int(amounts.argmax())
+            sizes.append((resource, rows.names[row].as_py(), amounts[row]))
+    largest: dict[str, tuple[str | None, float]] = {}
+    for resource, name, amount in sizes:
+        if resource != PODS and amount > largest.get(resource, (None, 0))[1]:
+            largest[resource] = name, float(amount)
+    return largest
+
+
+def _table(rows: PodRows) -> Data:
+    return {
+        "source": rows.source,
+        "rows": len(rows),
+        "pods": int(rows.pods.sum()),
+        "first_arrival": int(rows.arrival[0]) / SECOND,
+        "last_arrival": int(rows.arrival[-1]) / SECOND,
+    }
