@@ -41,7 +41,8 @@ def test_bad_input_is_named_and_changes_nothing(bad, words):
 def test_a_misspelt_field_of_a_pod_gets_a_warning():
     warnings = started(node("a"), pod("p", nodeSelecter={"a": "b"})).result().summary()["warnings"]
     assert warnings == [
-        "manifest: Pod p: unknown pod spec field nodeSelecter is ignored (did you mean nodeSelector?)"
+        "manifest: Pod p: unknown pod spec field nodeSelecter is ignored "
+        "(did you mean nodeSelector?)"
     ]
 
 

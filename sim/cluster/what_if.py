@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +31,7 @@ class WhatIf:
         self._base = base
         self.entries = entries
         self.signs = signs
+        self._requested: Ints | None = None
         self._weights: dict[Callable[[Pod], int], Ints] = {}
 
     def with_signs(self, signs: Ints) -> WhatIf:
@@ -39,9 +39,12 @@ class WhatIf:
         other._weights = self._weights
         return other
 
-    @cached_property
+    @property
     def requested(self) -> Ints:
-        return _shifted(self._base, self.entries.rows, self.entries.requests, self.signs)
+        if self._requested is None:
+            entries = self.entries
+            self._requested = _shifted(self._base, entries.rows, entries.requests, self.signs)
+        return self._requested
 
     def change(self, weigh: Callable[[Pod], int]) -> Ints:
         """For each row, the signed sum of `weigh` over its entries."""
@@ -59,7 +62,10 @@ class WhatIf:
 
 @kernel
 def _shifted(base: Ints, rows: Ints, requests: Ints, signs: Ints) -> Ints:
-    shifted = base.copy()
+    shifted = np.empty_like(base)
+    source, target = base.reshape(-1), shifted.reshape(-1)
+    for cell in range(len(source)):  # several times quicker than numba's own copy
+        target[cell] = source[cell]
     for entry in range(len(rows)):
         if signs[entry]:
             for column in range(requests.shape[1]):

@@ -40,9 +40,15 @@ class Labels(FrozenMap[str]):
         if not isinstance(value, dict):
             raise ValueError("expected a mapping")
         for key, text in value.items():
-            if text is not None and not isinstance(text, str):
-                raise ValueError(f"the value of {key} must be text: put it in quotes")
-        return cls({str(key): text or "" for key, text in value.items()})
+            if type(text) is not str or type(key) is not str:
+                return cls({str(key): _label_value(key, text) for key, text in value.items()})
+        return cls(value)
+
+
+def _label_value(key: object, value: object) -> str:
+    if value is not None and not isinstance(value, str):
+        raise ValueError(f"the value of {key} must be text: put it in quotes")
+    return str(value or "")
 
 
 NO_LABELS = Labels()

@@ -21,7 +21,7 @@ class Taint(Open, frozen=True):
 CORDON = Taint(UNSCHEDULABLE, "NoSchedule")
 
 
-class Toleration(Closed, frozen=True):
+class Toleration(Closed, frozen=True, cache_hash=True):
     key: str = ""
     operator: Literal["", "Equal", "Exists"] = "Equal"
     value: str = ""

@@ -13,15 +13,8 @@ from sim.cluster.state import Cluster
 from sim.cluster.view import Nodes
 from sim.objects.node_columns import Ints, Mask
 from sim.objects.pod import Pod
-from sim.scheduler.interface import SKIP, Only, Reads, Refusal
-from sim.scheduler.profile import Member, RunningProfile
-
-
-class Step(NamedTuple):
-    """One plugin at one extension point."""
-
-    member: Member
-    call: Callable[..., Any]
+from sim.scheduler.interface import PASS, SKIP, Only, Reads, Refusal
+from sim.scheduler.profile import Member, RunningProfile, Step
 
 
 class Refused(NamedTuple):
@@ -79,8 +72,13 @@ class Plan:
         self.profile = profile
         self.cluster = cluster
         cluster.footprint(pod.shape)  # adds any new column now, not in the middle of a cycle
-        self.states = [member.prepare(pod) for member in profile.members]
-        self.steps = {point: self._steps(point) for point in profile.points}
+        self.states = states = [member.prepare(pod) for member in profile.members]
+        self.steps = {
+            point: [step for step in steps if states[step.member.index] is not SKIP]
+            if steps
+            else steps
+            for point, steps in profile.points.items()
+        }
         self.pre_filters = self.steps["preFilter"]
         self.filters = self.steps["filter"]
         self.scorers = self.steps["score"]
@@ -115,14 +113,6 @@ class Plan:
         members = [step.member for step in self.steps["filter"]]
         return [cell for m in members for cell in m.plugin.needs(self.states[m.index])]
 
-    def _steps(self, point: str) -> list[Step]:
-        states = self.states
-        return [
-            Step(member, call)
-            for member, call in self.profile.points[point]
-            if states[member.index] is not SKIP
-        ]
-
     def _settle_pre_filters(self, pod: Pod) -> Ints:
         """Run the PreFilters that read nodes alone once and for all; return the rows to search."""
         base, left = self.cluster.order, []
@@ -152,8 +142,8 @@ class Plan:
             if member.reads != Reads.NODE or step.member in [s.member for s in self.pre_filters]:
                 rest.append(step)
                 continue
-            verdicts, uniform = self._answers(step, pod, "filter")
-            if uniform and not verdicts[self.cluster.order[:1]].any():
+            verdicts, everywhere = self._answers(step, pod, "filter")
+            if everywhere == PASS:
                 continue
             if rest:
                 rest.append(Step(member, _lookup(verdicts)))
@@ -168,23 +158,23 @@ class Plan:
             if step.member.reads != Reads.NODE or step.member.pre_score:
                 scorers.append(step)
                 continue
-            scores, uniform = self._answers(step, pod, "score")
-            if not uniform:  # the same score everywhere cannot change the choice
+            scores, everywhere = self._answers(step, pod, "score")
+            if everywhere is None:  # the same score everywhere cannot change the choice
                 scorers.append(Step(step.member, _lookup(scores)))
         self.scorers = scorers
 
-    def _answers(self, step: Step, pod: Pod, point: str) -> tuple[Any, bool]:
-        """The answer for each row, and whether it is the same for all."""
+    def _answers(self, step: Step, pod: Pod, point: str) -> tuple[Any, Any]:
+        """The answer for each row, and the one for all if it is the same, or else None."""
         cluster, member = self.cluster, step.member
         state = self.states[member.index]
 
-        def ask() -> tuple[Any, bool]:
+        def ask() -> tuple[Any, Any]:
             if not len(cluster.order):
-                return np.zeros(len(cluster.names), np.int64), True
+                return np.zeros(len(cluster.names), np.int64), PASS
             answers = step.call(pod, Nodes(cluster, cluster.order), state)
             by_row = np.zeros(len(cluster.names), answers.dtype)
             by_row[cluster.order] = answers
-            return by_row, bool((answers == answers[0]).all())
+            return by_row, answers.item(0) if (answers == answers[0]).all() else None
 
         return cluster.derived((member, point, member.plugin.cache_key(pod, state)), ask)
 

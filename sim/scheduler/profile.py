@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from sim.objects.pod import Pod
 from sim.objects.shape import Shape
@@ -44,6 +44,13 @@ class Member:
         self._remove_pod(pod, row)
 
 
+class Step(NamedTuple):
+    """One plugin at one extension point."""
+
+    member: Member
+    call: Callable[..., Any]
+
+
 @dataclass
 class Layout:
     """Which plugins run where, once the configuration is merged with the defaults."""
@@ -64,9 +71,9 @@ class RunningProfile:
             for index, (name, plugin) in enumerate(layout.plugins.items())
         ]
         by_name = dict(zip(layout.plugins, self.members, strict=True))
-        self.points: dict[str, list[tuple[Member, Callable[..., Any]]]] = {
+        self.points: dict[str, list[Step]] = {
             point: [
-                (by_name[name], method(by_name[name].plugin, POINTS[point]))
+                Step(by_name[name], method(by_name[name].plugin, POINTS[point]))
                 for name in layout.points[point]
                 if implements(by_name[name].plugin, POINTS[point])
             ]

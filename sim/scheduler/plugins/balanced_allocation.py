@@ -40,7 +40,23 @@ class NodeResourcesBalancedAllocation(Plugin):
         return np.array(asked, np.int64) if any(amount for _, amount in asked) else SKIP
 
     def score(self, pod: Pod, nodes: Nodes, state: Ints) -> Ints:
-        return _balance(nodes.cluster.allocatable, nodes.used, nodes.rows, state)
+        balance = _balance_of_two if len(state) == 2 else _balance
+        return balance(nodes.cluster.allocatable, nodes.used, nodes.rows, state)
+
+
+@kernel
+def _balance_of_two(allocatable: Ints, used: Ints, rows: Ints, asked: Ints) -> Ints:
+    """The usual case, at half the cost."""
+    scores = np.empty(len(rows), np.int64)
+    one, other = np.uint64(asked[0, 0]), np.uint64(asked[1, 0])
+    more_of_one, more_of_other = asked[0, 1], asked[1, 1]
+    for i in range(len(rows)):
+        row = np.uint64(rows[i])
+        first = min(1.0, (used[row, one] + more_of_one) / allocatable[row, one])
+        second = min(1.0, (used[row, other] + more_of_other) / allocatable[row, other])
+        both = allocatable[row, one] != 0 and allocatable[row, other] != 0
+        scores[i] = int((1 - (abs((first - second) / 2) if both else 0.0)) * MAX_SCORE)
+    return scores
 
 
 @kernel
