@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from sim.engine.ledger import NONE, SCHEDULING, Codes, Ledger, Run, Table
+from sim.engine.ledger import NONE, SCHEDULING, Cause, Codes, Ledger, Run, Table
 from sim.metrics import facts as f
 from sim.metrics.skew import measure_skew
 from sim.metrics.steps import Numbers, changes, overlaps
@@ -18,6 +18,7 @@ from sim.objects.quantity import CPU, MEMORY, PODS
 from sim.objects.taints import NOT_READY, UNREACHABLE
 
 NO_QUEUE = "(none)"
+_NEVER_REFUSED = Cause(SCHEDULING.tier, "still being scheduled")
 
 
 def gather(run: Run) -> f.Facts:
@@ -25,7 +26,6 @@ def gather(run: Run) -> f.Facts:
     namespaces, queues, pools, zones = Codes[str](), Codes[str](), Codes[str](), Codes[str]()
     workloads, messages = Codes(ledger.workloads), Codes(ledger.messages)
     causes = Codes(ledger.causes)
-    scheduling = causes[SCHEDULING]
 
     traits = list(ledger.traits)
     of_shape = ledger.shapes.columns()["traits"]
@@ -39,7 +39,7 @@ def gather(run: Run) -> f.Facts:
     resources, requests, capacities = _amounts(ledger, nodes)
     pods, stints = _pods(ledger, versions)
     waits = f.Waits(**_sorted_by("pod", ledger.waits))
-    unplaced = _unplaced(run, pods, waits, scheduling, messages)
+    unplaced = _unplaced(run, pods, waits, causes, messages)
 
     terminating = _by_pod(ledger.terminations.columns(), "time", len(pods.shape), NEVER)
     counted = stints._replace(end=np.minimum(stints.end, terminating[stints.pod]))
@@ -163,14 +163,14 @@ def _pods(ledger: Ledger, versions: f.Versions) -> tuple[f.Pods, f.Stints]:
 
 
 def _unplaced(
-    run: Run, pods: f.Pods, waits: f.Waits, scheduling: int, messages: Codes[str]
+    run: Run, pods: f.Pods, waits: f.Waits, causes: Codes[Cause], messages: Codes[str]
 ) -> f.Unplaced:
     pod = np.flatnonzero(~pods.placed)
     # A pod that is being tried again is still there for the reason that it was last refused.
-    refusals = np.flatnonzero(waits.cause != scheduling)
+    refusals = np.flatnonzero(waits.cause != causes[SCHEDULING])
     last = refusals[np.roll(changes(waits.pod[refusals]), -1)]
     rows = {name: column[last] for name, column in waits._asdict().items()}
-    cause = _by_pod(rows, "cause", len(pods.shape), scheduling)
+    cause = _by_pod(rows, "cause", len(pods.shape), causes[_NEVER_REFUSED])
     message = _by_pod(rows, "message", len(pods.shape), messages[""])
     unplaceable = np.zeros(len(pods.shape), np.bool_)
     for number, pending in run.pending.items():

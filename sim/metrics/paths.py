@@ -47,6 +47,7 @@ _UNITS: dict[str, Any] = {
     },
     "skew": _SKEW
     | {
+        "workloads_ending_above_max_skew": "number",
         "by_key": {_ANY: _SKEW},
         "by_workload": {_ANY: {_ANY: _SKEW | {"max_skew": "number"}}},
     },

@@ -140,14 +140,17 @@ def _skew(facts: Facts) -> Data:
             [None if limit == NONE else limit for limit in spreads.max_skew.tolist()]
         ),
     )
+    # A breach in the last state may have lasted no time, as in a dump.
+    ends_above = rows.above[steps.last]
     by_workload: dict[str, Data] = {}
     headline: dict[str, list[tuple[str, Data]]] = {key: [] for key in names.topology_keys}
-    for i in np.lexsort((-peak, -above)).tolist():
+    for i in np.lexsort((-peak, ~ends_above, -above)).tolist():
         workload, key = names.workloads[spreads.workload[i]], names.topology_keys[spreads.key[i]]
         by_workload.setdefault(workload, {})[key] = found[i]
         if spreads.several[i]:
             headline[key].append((workload, found[i]))
     return _most_skewed([row for rows in headline.values() for row in rows]) | {
+        "workloads_ending_above_max_skew": len(np.unique(spreads.workload[ends_above])),
         "by_key": {key: _most_skewed(rows) for key, rows in headline.items()},
         "by_workload": by_workload,
     }

@@ -73,6 +73,18 @@ def availability(summary: Summary) -> str:
     return f"{worst['workload']} fell to {percent(worst['min'])} ready{ending}"
 
 
+def breaches(summary: Summary) -> str:
+    """Empty if no workload was ever above its maxSkew."""
+    skew, parts = summary["skew"], []
+    if longest := skew["seconds_above_max_skew"]:
+        name, keys = next(iter(skew["by_workload"].items()))
+        key = topology(next(iter(keys)))
+        parts.append(f"{name} spent {duration(longest)} above its maxSkew by {key}")
+    if ending := skew["workloads_ending_above_max_skew"]:
+        parts.append(f"{count(ending, 'workload')} ended above maxSkew")
+    return "; ".join(parts)
+
+
 def cost(summary: Summary) -> str:
     found = summary["cost"]
     window = f", {money(found['window'])} over the window" if found["window"] else ""
@@ -146,10 +158,9 @@ def skew_table(summary: Summary) -> Table:
         (
             f"by {topology(key)}",
             *(number(row[name]) for name in ("max", "mean", "final")),
-            duration(row["seconds_above_max_skew"]),
             row["workload"],
         )
         for key, row in summary["skew"]["by_key"].items()
         if row["max"] is not None
     ]
-    return Table(("Skew", "max", "mean", "final", "above maxSkew", "max in"), rows, (0, 5))
+    return Table(("Worst skew", "max", "mean", "final", "max in"), rows, (0, 4))

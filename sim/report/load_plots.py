@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
 from sim.engine.ledger import NONE
@@ -42,7 +45,7 @@ def utilization(facts: Facts, summary: Summary) -> Plot:
             rows = changes(np.nan_to_num(shares, nan=-1))
             entries.append((clock.trace(axes, usage.time[rows], shares[rows], colour), name))
         clock.set_up(axes)
-        style.share_axis(axes, "Requested of allocatable")
+        style.share_axis(axes, "Requested of allocatable", zoom=True)
         axes.set_title("Utilization")
         legend(axes, entries)
     return figure
@@ -70,21 +73,27 @@ def nodes(facts: Facts, summary: Summary, resource: str | None = None) -> Plot:
     asked = facts.asked(name)[stints.shape]
     used = binned(of_version[stints.version], stints.start, stints.end, asked, height + 1, edges)
     there = binned(of_version, versions.start, versions.end, offered, height + 1, edges)
-    with canvas(min(4.6, 1.5 + 0.2 * len(places))) as (figure, (axes,)):
-        image = axes.imshow(
-            ratio(used, np.where(there > 1e-3, there, 0))[:height],
-            cmap=style.HEAT,
-            vmin=0,
-            vmax=1,
-            aspect="auto",
-            interpolation="nearest",
-            extent=(0, clock.stop / clock.unit, len(places), 0),
-        )
+    down = offered * versions.failed
+    failed = binned(of_version, versions.start, versions.end, down, height + 1, edges)
+    there[there < 1e-3] = 0  # rounding leaves a trace of a node that has gone
+    cells: dict[str, Any] = {
+        "aspect": "auto",
+        "interpolation": "nearest",
+        "extent": (0, clock.stop / clock.unit, len(places), 0),
+    }
+    with canvas(min(4.6, 1.6 + 0.2 * len(places))) as (figure, (axes,)):
+        image = axes.imshow(ratio(used, there)[:height], cmap=style.HEAT, vmin=0, vmax=1, **cells)
         axes.grid(False)
         clock.set_up(axes, shade=False)
         _name_rows(axes, places, names.nodes)
         averaged = f", about {len(places) / height:.2g} to a row" if len(places) > height else ""
         axes.set_title(f"{label(name)} on {count(len(places), 'node')}{averaged}")
+        if down.any():
+            # Pods on a failed node hold their requests, so an outage would look like work.
+            cover = np.tile(to_rgba(style.FAILED), (height, _HEAT_COLUMNS, 1))
+            cover[..., 3] = np.nan_to_num(ratio(failed, there)[:height]).clip(0, 1)
+            axes.imshow(cover, **cells)
+            legend(axes, [(Patch(color=style.FAILED), "failed")])
         figure.colorbar(image, label="Requested", format=PercentFormatter(1), pad=0.015)
     return figure
 

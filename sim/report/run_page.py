@@ -82,8 +82,8 @@ def _sentences(summary: Summary) -> Iterator[str]:
         yield findings.preemption(summary)
     if summary["availability"]["min"] is not None:
         yield f"Availability: {findings.availability(summary)}"
-    if above := summary["skew"]["seconds_above_max_skew"]:
-        yield f"A workload spent {duration(above)} above its maxSkew"
+    if breaches := findings.breaches(summary):
+        yield f"Spread: {breaches}"
     if summary["cost"]["per_hour"] is not None:
         yield f"The nodes cost {findings.cost(summary)}"
 
@@ -127,7 +127,7 @@ def _sections(facts: Facts, summary: Summary) -> Iterator[Section]:
     yield Section("Preemptions", [victims, *_preemptions(facts)])
     if passed := summary["passed_over"]:
         kinds = ", ".join(f"{size:,} {kind}" for kind, size in passed.items())
-        yield Section("Passed over", [Note(f"Scheduling does not read these: {kinds}.")])
+        yield Section("Passed over", [Note(f"These objects play no part in the run: {kinds}.")])
 
 
 def _parts(summary: Summary, key: str, title: str) -> Iterator[Block]:

@@ -24,6 +24,7 @@ from sim.report.text import printable
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7")
 GREY, INK = "#999999", "#222222"
+FAILED = PALETTE[3]
 HEAT = "cividis"
 POINTS = 600  # across one plot; a longer series is drawn as means within a band
 LABEL_LENGTH = 44
@@ -101,9 +102,12 @@ def legend(axes: Axes, entries: Sequence[tuple[Artist, str]]) -> None:
     axes.set_title(axes.get_title("left"), y=1, pad=9 + 13.5 * -(-len(texts) // columns))
 
 
-def share_axis(axes: Axes, title: str) -> None:
-    axes.set_ylim(-0.02, max(1.04, axes.get_ylim()[1]))
-    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+def share_axis(axes: Axes, title: str, zoom: bool = False) -> None:
+    """From 0 to 100%; with `zoom`, to less if the lines would lie flat on the floor."""
+    top = axes.get_ylim()[1]
+    top = top if zoom and 0 < axes.dataLim.ymax < 0.2 else max(1.04, top)
+    axes.set_ylim(-0.02 * top, top)
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0 if top > 1 else None))
     axes.set_ylabel(title)
 
 

@@ -62,6 +62,8 @@ def _waiting(summary: Summary) -> Iterator[tuple[str, Text]]:
 
 
 def _outcomes(summary: Summary) -> Iterator[tuple[str, Text]]:
+    if summary["skew"]["seconds_above_max_skew"] is not None:
+        yield "Spread", plain(findings.breaches(summary) or "no workload went above its maxSkew")
     if summary["pods"]["preempted"]:
         yield "Preemption", plain(findings.preemption(summary))
     if summary["availability"]["min"] is not None:

@@ -234,6 +234,15 @@ def test_a_constraint_counts_all_revisions_and_no_other_namespace():
     assert found == {"max": 2, "mean": 1.3, "final": 2, "seconds_above_max_skew": 30, "max_skew": 1}
 
 
+def test_a_breach_shows_in_a_run_of_no_length():
+    history = three_zones()
+    history.pod(shape(**spread(ZONE, "web")), "a")
+    history.pod(shape(**spread(ZONE, "web")), "a")
+    result = history.result((0, 0))
+    assert result.metric("skew.workloads_ending_above_max_skew") == 1
+    assert "1 workload ended above maxSkew" in repr(result)
+
+
 def test_a_workload_that_moves_to_another_pool_is_measured_where_it_may_run():
     history = History()
     for name in ("old-1", "old-2", "new-1", "new-2"):

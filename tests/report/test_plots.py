@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import sim
+from sim.objects.taints import UNREACHABLE
 from tests.metrics.ledgers import History, eventful, shape
 
 PLOTS = [name for name in dir(sim.Result) if name.startswith("plot_")]
@@ -64,6 +65,14 @@ def test_the_heat_map_shows_each_node_while_it_is_there():
     history.pod(shape(cpu=1), "b")
     cells = history.result().plot_nodes("cpu").axes[0].images[0].get_array().filled(np.nan)
     np.testing.assert_allclose(cells[:, [10, -10]], [[0.75, 0], [np.nan, 0.25]], atol=1e-9)
+
+
+def test_the_heat_map_covers_a_node_while_it_has_failed():
+    history = History()
+    history.node("a")
+    history.node("a", at=50, taints=[{"key": UNREACHABLE, "effect": "NoExecute"}])
+    cover = history.result().plot_nodes().axes[0].images[1].get_array()
+    assert cover[0, [10, -10], 3].tolist() == pytest.approx([0, 1])
 
 
 def test_many_nodes_share_the_heat_maps_rows():
