@@ -1,0 +1,47 @@
+"""Finished runs on disk, a small file for each."""
+
+from __future__ import annotations
+
+import json
+import os
+import uuid
+from contextlib import suppress
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from sim.objects.errors import InputError
+
+FORMAT = 1
+VARIABLE = "SCHEDSIM_CACHE"
+
+
+class RunCache:
+    def __init__(self, folder: str | PathLike[str] | None) -> None:
+        """Without a folder, the usual one, which is done without if it cannot be written to."""
+        usual = os.environ.get(VARIABLE) or platformdirs.user_cache_dir("schedsim")
+        self._folder = Path(folder or usual).expanduser() / f"runs-{FORMAT}"
+        if folder:
+            try:
+                self._folder.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise InputError(f"{folder}: cannot keep runs there: {error.strerror}") from None
+
+    def get(self, key: str) -> Any:
+        """Raise KeyError unless it is there, and whole."""
+        try:
+            return json.loads((self._folder / f"{key}.json").read_bytes())["value"]
+        except (OSError, ValueError, TypeError):
+            raise KeyError(key) from None
+
+    def put(self, key: str, value: Any) -> None:
+        draft = self._folder / f"{uuid.uuid4().hex}.part"
+        with suppress(OSError):  # a full disk costs a later sweep time, and this one nothing
+            self._folder.mkdir(parents=True, exist_ok=True)
+            try:
+                draft.write_text(json.dumps({"value": value}), encoding="ascii")
+                draft.replace(self._folder / f"{key}.json")
+            finally:
+                draft.unlink(missing_ok=True)
