@@ -43,6 +43,8 @@ class Explanation:
             f"fits {len(found.feasible):,} of {count(nodes, 'node')}"
             + (f", and is placed on {self._node}" if self._node else "")
         ]
+        for title, said in found.tiers.items():
+            lines += ["", title, *(f"  {line}" for line in said)]
         if found.held:
             lines += ["", f"Not in the queue: {found.held}"]
         if found.message and found.message != found.held:
@@ -61,6 +63,10 @@ class Explanation:
         for why, names in sorted(groups.items(), key=lambda item: -len(item[1])):
             more = f" and {len(names) - _NAMES_SHOWN:,} more" if names[_NAMES_SHOWN:] else ""
             lines += [f"  {why}", f"    {', '.join(names[:_NAMES_SHOWN])}{more}"]
+            detailed = [name for name in names if name in self._found.details][:_NAMES_SHOWN]
+            lines += [
+                f"    {name}: {text}" for name in detailed for text in self._found.details[name]
+            ]
         return lines
 
     def _scores(self) -> list[str]:
@@ -89,7 +95,9 @@ class Explanation:
 
 
 def explain_now(world: World, pod: Pod) -> Explanation:
-    return Explanation(pod.key, world.clock.now / SECOND, pod.node, examine(world.scheduler, pod))
+    found = examine(world.scheduler, pod)
+    found.tiers = {tier.title: said for tier in world.tiers if (said := tier.explain(pod))}
+    return Explanation(pod.key, world.clock.now / SECOND, pod.node, found)
 
 
 def is_called(pod: Pod, name: str) -> bool:
@@ -103,7 +111,8 @@ def pod_called(world: World, name: str) -> Pod | None:
     pods = world.store.pods
     if exact := pods.get(name) or pods.get(f"default/{name}"):
         return exact
-    found = [pod for pod in pods.values() if is_called(pod, name)]
+    unmade = [pod for tier in world.tiers for pod in tier.announced()]
+    found = [pod for pod in (*pods.values(), *unmade) if is_called(pod, name)]
     return min(found, key=lambda pod: (pod.name != name, pod.node is not None), default=None)
 
 

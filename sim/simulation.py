@@ -19,6 +19,8 @@ from sim.scheduler.amendment import Profile
 from sim.scheduler.registry import Registry
 from sim.world import World
 
+_TIME_TO_FINISH = SECOND // 10
+
 
 class Simulation:
     """One cluster, to which you apply objects and whose clock you move."""
@@ -57,12 +59,19 @@ class Simulation:
         self._world.delete(read_documents(objects, self._world.ledger.warn), graceful=False)
 
     def advance(self, seconds: float | str | timedelta) -> None:
-        """Move the clock on by seconds, or by a duration such as `"5m"`."""
-        clock = self._world.clock
-        until = clock.now + int(decode(seconds, Duration, "advance"))
-        if not self._world.advance(until):
-            raise InputError(str(self._world.controllers.watchdog.loop))
+        """Move the clock on by seconds, or by a duration such as `"5m"`.
+
+        If the last instant gives the scheduler work, it has up to 0.1 s more to finish it.
+        """
+        world, span = self._world, int(decode(seconds, Duration, "advance"))
+        clock, scheduler = world.clock, world.scheduler
+        until = clock.now + span
+        if not world.advance(until):
+            raise InputError(str(world.controllers.watchdog.loop))
         clock.stop_at(until)
+        if span and scheduler.busy_since == until:
+            while scheduler.busy and clock.next <= until + _TIME_TO_FINISH:
+                world.advance(clock.next)
 
     def explain(self, pod: Any) -> Explanation:
         """Judge a pod on every node, changing nothing.
@@ -78,9 +87,15 @@ class Simulation:
         return explain_now(world, pod_described(world, pod))
 
     def state(self) -> dict[str, Any]:
-        """`{"pods": {"namespace/name": {"node": name or None}}}`, less those being deleted."""
+        """`{"pods": {"namespace/name": {"node": name or None}}}`, and the keys of other tiers.
+
+        Pods that are being deleted are left out.
+        """
         pods = self._world.store.pods.items()
-        return {"pods": {key: {"node": pod.node} for key, pod in pods if not pod.terminating}}
+        found = {"pods": {key: {"node": pod.node} for key, pod in pods if not pod.terminating}}
+        for tier in self._world.tiers:
+            found |= tier.state()
+        return found
 
     def result(self) -> Result:
         """The results so far. The window is from time 0 until now."""

@@ -8,11 +8,14 @@ from contextlib import contextmanager
 
 from sim.cluster.state import Cluster
 from sim.controllers.manager import Controllers
-from sim.engine.batch import Batch, delete
+from sim.dra.claims import Claims
+from sim.dra.plugin import DynamicResources
+from sim.engine.batch import Batch, delete, register_kind
 from sim.engine.clock import Clock
 from sim.engine.ledger import Ledger, Run
 from sim.engine.store import Store
 from sim.engine.streams import Streams
+from sim.engine.tier import Tier
 from sim.objects.decoding import Document, decode
 from sim.objects.settings import Settings
 from sim.objects.templates import TemplateReader
@@ -23,6 +26,9 @@ from sim.scheduler.registry import Registry
 from sim.scheduler.scheduler import Scheduler
 
 _EVENTS_BETWEEN_CHECKS = 4096
+
+for kind in DynamicResources.watches:
+    register_kind(kind)
 
 
 @contextmanager
@@ -43,8 +49,10 @@ class World:
         self.clock, self.ledger, self.streams = Clock(), Ledger(), Streams(seed)
         self.store = Store(self.clock, self.ledger)
         self.cluster = Cluster(self.store)
+        registry.provide(DynamicResources)
         self.scheduler = Scheduler(self.cluster, self.streams, settings)
         self.controllers = Controllers(self.store, self.streams, settings)
+        self.tiers: list[Tier] = [self.cluster.part(Claims)]
         self._registry = registry
         self._configuration = config.Configuration()
         self._started = False
@@ -101,9 +109,21 @@ class World:
     def run_so_far(
         self, window: tuple[int, int], end: int, requirements: tuple[str, ...] = ()
     ) -> Run:
-        notes = tuple(self.controllers.problems(at_rest=self.clock.idle))
+        notes = self.controllers.problems(at_rest=self.clock.idle)
         pending = still_waiting(self.scheduler)
-        return Run(self.ledger.with_warnings(notes), self.seed, window, end, pending, requirements)
+        for tier in self.tiers:
+            notes += tier.problems()
+            pending |= tier.pending()
+        return Run(
+            self.ledger.with_warnings(notes),
+            self.seed,
+            window,
+            end,
+            pending,
+            requirements,
+            settled=self.clock.idle,
+            open_delays=tuple(delay for tier in self.tiers for delay in tier.open_delays()),
+        )
 
     def _validated_configuration(
         self, documents: list[Document], profiles: Sequence[Profile]

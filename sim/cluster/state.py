@@ -13,10 +13,11 @@ from sim.cluster.order import NodeOrder
 from sim.engine.store import Store
 from sim.objects.meta import ObjectMeta
 from sim.objects.node import Node
-from sim.objects.node_columns import Ints, NodeColumns
+from sim.objects.node_columns import Ints, Mask, NodeColumns
 from sim.objects.pod import Pod
 from sim.objects.policy import Namespace
 from sim.objects.quantity import CPU, MEMORY, PODS
+from sim.objects.selectors import NodeSelector
 from sim.objects.shape import Shape
 
 T = TypeVar("T")
@@ -63,10 +64,10 @@ class Cluster:
         self.terminating: Ints = self.allocatable.copy()  # the part of `requested` that is leaving
         self.node_epochs: Ints = np.zeros(0, np.int64)  # the epoch of each node's last change
         self.priorities: Counter[int] = Counter()  # of the pods on nodes
-        self.touched: set[int] = (
-            set()
-        )  # rows whose pods changed; whoever caches them takes them out
+        self.touched: set[int] = set()  # rows whose pods changed since the ranking was made
         self.epoch = 0  # grows when a node or namespace changes, or caches are to be dropped
+        # Extended resources that devices provide on the nodes that have none allocatable.
+        self.backed_by_devices: frozenset[str] = frozenset()
         self._order = NodeOrder()
         self._width = len(_FIRST_COLUMNS)
         self._trackers: list[Tracker] = []
@@ -174,6 +175,9 @@ class Cluster:
     @property
     def lowest_priority(self) -> int:
         return min((value for value, count in self.priorities.items() if count), default=2**31)
+
+    def matching(self, selector: NodeSelector | None) -> Mask:
+        return self.derived(("match", selector), lambda: self.columns.match(selector))
 
     def namespace_labels(self, name: str) -> Mapping[str, str]:
         namespace = self.store.all(Namespace).get(name)

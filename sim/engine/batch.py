@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from sim.engine.ledger import DELETED, FINISHED
 from sim.engine.store import Store
 from sim.objects.admission import ADMISSION_KINDS
-from sim.objects.decoding import Document, decode, suggestion
+from sim.objects.decoding import Document, Labels, decode, suggestion
 from sim.objects.errors import InputError
 from sim.objects.meta import RUN_TIME, KubeObject, ObjectMeta
 from sim.objects.node import Node
@@ -34,11 +34,28 @@ _CORE_KINDS: tuple[Any, ...] = (
 KINDS: dict[str, type[KubeObject]] = {k.__name__: k for k in (*_CORE_KINDS, *WORKLOAD_KINDS)}
 
 
+_TIER_KINDS: dict[tuple[str, str], type[KubeObject]] = {}
+
+
+def register_kind(kind: type[KubeObject], name: str = "") -> None:
+    """Called once for each kind that a tier brings, when the package is loaded."""
+    _TIER_KINDS[kind.group, name or kind.__name__] = kind
+
+
 def kind_of(document: Document) -> type[KubeObject] | None:
     """Kinds are told apart by group: not every Job is one of `batch`."""
     kind, group = KINDS.get(document.kind), document.group
     ours = kind and (group == kind.group or ("." not in group and "." not in kind.group))
-    return kind if ours or (kind and not document.data.get("apiVersion")) else None
+    if ours or (kind and not document.data.get("apiVersion")):
+        return kind
+    return _TIER_KINDS.get((group, document.kind))
+
+
+def has_tier_owner(store: Store, pod: Pod) -> bool:
+    """Whether the pod's owner is here, and of a kind that a tier looks after."""
+    owner = pod.shape.template.owner
+    kind = owner and _TIER_KINDS.get((owner.api_version.rpartition("/")[0], owner.kind))
+    return bool(owner and kind and f"{pod.namespace}/{owner.name}" in store.all(kind))
 
 
 def is_pod(document: Document) -> bool:
@@ -64,9 +81,10 @@ class Batch:
                 self.objects.append(each)
                 if isinstance(each, ADMISSION_KINDS):
                     self.admission = self.admission.changed(type(each), each.key, each)
+        self._by_key = {(type(each), each.key): each for each in self.objects}
         for document, each in decoded:
-            if isinstance(each, Workload):
-                self._check_workload(each, document)
+            if isinstance(each, KubeObject):
+                self._check(each, document)
 
     @property
     def new_pods(self) -> list[Pod]:
@@ -93,11 +111,14 @@ class Batch:
                 store.ledger.passed_over["Pod (finished)"] += 1
 
     def _decode(self, document: Document) -> PodManifest | KubeObject | None:
-        kind: Any = PodManifest if is_pod(document) else kind_of(document)
-        if kind is None:
+        decoded: Any
+        if is_pod(document):
+            decoded = decode(document.data, PodManifest, document)
+        elif kind := kind_of(document):
+            decoded = kind.read(document)
+        else:
             self._pass_over(document)
             return None
-        decoded = decode(document.data, kind, document)
         meta = decoded.metadata
         if not meta.name:
             if not meta.generate_name:
@@ -141,6 +162,17 @@ class Batch:
         if template.dumped:
             return self.admission.adopt(template)
         return self.admission.admit(template)
+
+    def _check(self, each: KubeObject, document: Document) -> None:
+        store = self._store
+        try:
+            each.check(lambda kind, key: self._by_key.get((kind, key)) or store.all(kind).get(key))
+        except ValueError as error:
+            raise InputError(f"{document}: {error}") from None
+        if isinstance(each, Workload):
+            self._check_workload(each, document)
+        for template in each.pod_templates(store.templates, document):
+            self.admission.admit(template)
 
     def _check_workload(self, workload: Workload, document: Document) -> None:
         self.admission.admit(pod_template(workload, self._store.templates, document))
@@ -192,6 +224,8 @@ class Batch:
 def _pod(manifest: PodManifest, shape: Shape) -> Pod:
     pod = Pod(manifest.metadata.name, shape, shape.template.run_time)
     pod.annotations = manifest.metadata.annotations
+    if made := manifest.status.resource_claim_statuses:
+        pod.claim_names = Labels({each.name: each.resource_claim_name for each in made})
     return pod
 
 

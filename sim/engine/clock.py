@@ -12,7 +12,7 @@ from sim.objects.duration import DEFAULT_ORIGIN, NEVER
 
 # The order of what happens at one instant: room is freed before anyone asks for it, and the
 # scheduler sees all of the instant's arrivals together.
-KUBELET, INPUT, CONTROLLER, SCHEDULER, _LAST = (EventPriority(turn) for turn in range(5))
+KUBELET, INPUT, CONTROLLER, SCHEDULER, RECORDER, _LAST = map(EventPriority, range(6))
 
 
 class _Call(simpy.Event):
@@ -61,6 +61,11 @@ class Clock:
         if time > self.now:
             self.at(time, _LAST, lambda _: None)
             self.run(time, 1)
+
+    @property
+    def next(self) -> int:
+        """When something is due next."""
+        return int(min(self._env.peek(), NEVER))
 
     @property
     def idle(self) -> bool:

@@ -77,6 +77,25 @@ class Cause(NamedTuple):
 SCHEDULING = Cause("scheduler", "scheduling")  # in the active queue, in a cycle or being bound
 
 
+class Series(NamedTuple):
+    """Something that has a use and a capacity, other than a node's resources."""
+
+    dimension: str
+    key: str
+    resource: str
+
+
+CLASS, MODEL, QUEUE_SHARE = "device class", "device model", "queue share"  # dimensions
+DEVICES = "devices"  # as a series' resource: thousandths of a device
+CLAIM, GANG = "claim", "gang"  # subjects of delays
+
+
+class OpenDelay(NamedTuple):
+    subject: str
+    name: str
+    start: int
+
+
 class NodeChange(NamedTuple):
     time: int
     node: int
@@ -123,6 +142,15 @@ class Ledger:
         # How long a trace's row waited in the real cluster.
         self.recorded_waits = Table("pod", "wait")
 
+        # From `time` until the series' next row. `wanted` is above 0 while something waits for it.
+        self.series: Codes[Series] = Codes()
+        self.gauges = Table("time", "series", "used", "capacity", "wanted")
+        # The waits of what is not a pod, such as claims and gangs. An end of NEVER: it gave up.
+        self.subjects: Codes[str] = Codes()
+        self.delay_names: list[str] = []
+        self.delays = Table("subject", "start", "end")
+
+        self._readings: dict[Series, tuple[int, int, int]] = {}
         self.passed_over: Counter[str] = Counter()  # objects that scheduling does not read, by kind
         self._warnings: dict[str, list[str]] = {}
         self._shape_codes: dict[Shape, int] = {}
@@ -159,6 +187,15 @@ class Ledger:
 
     def wait(self, time: int, pod: Pod, cause: Cause, message: str = "") -> None:
         self.waits.add((time, pod.uid, self.causes[cause], self.messages[message]))
+
+    def gauge(self, time: int, series: Series, used: int, capacity: int, wanted: int) -> None:
+        if self._readings.get(series) != (reading := (used, capacity, wanted)):
+            self._readings[series] = reading
+            self.gauges.add((time, self.series[series], *reading))
+
+    def delay(self, subject: str, name: str, start: int, end: int) -> None:
+        self.delay_names.append(name)
+        self.delays.add((self.subjects[subject], start, end))
 
     def warn(self, text: str, where: str = "") -> None:
         """Note a warning. Those with the same text become one, which names the first place."""
@@ -213,3 +250,5 @@ class Run(NamedTuple):
     end: int
     pending: dict[int, Pending]  # by pod
     requirements: tuple[str, ...] = ()  # such as `latency.p99 <= 60`
+    settled: bool = False  # nothing more can happen, so whatever waits would wait for ever
+    open_delays: tuple[OpenDelay, ...] = ()

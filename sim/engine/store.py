@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from sim.engine.clock import Clock
-from sim.engine.ledger import Ledger, NodeChange
+from sim.engine.ledger import DELETED, Ledger, NodeChange
 from sim.objects.admission import Admission
 from sim.objects.meta import KubeObject
 from sim.objects.node import Node
@@ -32,6 +32,7 @@ class Store:
         self._objects: defaultdict[type[KubeObject], dict[str, Any]] = defaultdict(dict)
         self._watchers: defaultdict[type[KubeObject], list[Watcher]] = defaultdict(list)
 
+        self.on_touched: list[Callable[[type[KubeObject]], None]] = []
         self.on_created: list[Callable[[Pod], None]] = []
         self.on_bound: list[Callable[[Pod], None]] = []
         self.on_readiness: list[Callable[[Pod], None]] = []
@@ -62,6 +63,11 @@ class Store:
         if old := self._objects[kind].pop(key, None):
             self._changed(old, None)
 
+    def touch(self, kind: type[KubeObject]) -> None:
+        """Tell those who watch every kind that some state kept beside these objects changed."""
+        for watcher in self.on_touched:
+            watcher(kind)
+
     def _changed(self, old: Any, new: Any) -> None:
         either = new or old
         if isinstance(either, Node):
@@ -78,12 +84,21 @@ class Store:
             free = f"{name}-{self.serial}"
         return free
 
-    def create(self, pod: Pod, submitted: int | None = None) -> None:
+    def announce(self, pod: Pod) -> None:
+        """Start the wait of a pod that its job cannot make yet. `create` or `withdraw` follows."""
+        pod.uid = self.ledger.add_pod(pod, self.clock.now)
+
+    def withdraw(self, pod: Pod) -> None:
+        pod.gone = True
+        self.ledger.endings.add((self.clock.now, pod.uid, self.ledger.outcomes[DELETED]))
+
+    def create(self, pod: Pod) -> None:
         """Add a pod, whose name is free. One that has a `node` is bound there at once."""
         now = self.clock.now
         if not pod.initial:
             pod.created = now
-        pod.uid = self.ledger.add_pod(pod, now if submitted is None else submitted)
+        if pod.uid < 0:
+            pod.uid = self.ledger.add_pod(pod, now)
         self.pods[pod.key] = pod
         for watcher in self.on_created:
             watcher(pod)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Annotated, ClassVar
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, Self
 
 import msgspec
 
-from sim.objects.decoding import NO_LABELS, Labels, Open
+from sim.objects.decoding import NO_LABELS, Document, Labels, Open, decode
 from sim.objects.duration import Timestamp
 
 HOSTNAME = "kubernetes.io/hostname"
@@ -42,6 +43,7 @@ class ObjectMeta(Open, frozen=True):
     labels: Labels = NO_LABELS
     annotations: Labels = NO_LABELS
     owner_references: tuple[OwnerReference, ...] = ()
+    finalizers: tuple[str, ...] = ()
     creation_timestamp: Timestamp | None = None
     deletion_timestamp: Timestamp | None = None
 
@@ -62,6 +64,18 @@ class KubeObject(Open, frozen=True, kw_only=True):
     namespaced: ClassVar[bool] = False
 
     metadata: ObjectMeta = ObjectMeta()
+
+    @classmethod
+    def read(cls, document: Document) -> Self:
+        """Raise InputError if the document is not a valid object of this kind."""
+        return decode(document.data, cls, document)
+
+    def check(self, find: Callable[[type[KubeObject], str], Any]) -> None:
+        """Raise ValueError if other objects, which `find` looks up by key, make it invalid."""
+
+    def pod_templates(self, reader: Any, where: object = "") -> list[Any]:
+        """For a tier's kind that makes pods: their templates, read with a TemplateReader."""
+        return []
 
     @property
     def name(self) -> str:

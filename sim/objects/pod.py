@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from sim.objects.decoding import Labels
+from sim.objects.decoding import NO_LABELS, Labels
 from sim.objects.duration import NEVER, SECOND
 from sim.objects.podspec import PodSpec
 from sim.objects.quantity import scale
@@ -33,6 +33,7 @@ class Pod:
 
     __slots__ = (
         "annotations",
+        "claim_names",
         "created",
         "deadline",
         "device",
@@ -60,6 +61,7 @@ class Pod:
         self.key = f"{shape.namespace}/{name}"
         self.shape = shape
         self.annotations: Labels = shape.template.annotations
+        self.claim_names: Labels = NO_LABELS  # of the claims that were made for it in a dump
         self.uid = -1  # its row in the ledger
         self.created = 0
         self.initial = False  # there from the start, so its wait is not a latency

@@ -63,6 +63,16 @@ class Named(Open, frozen=True):
     name: str
 
 
+class PodResourceClaim(Closed, frozen=True):
+    name: str
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+    def __post_init__(self) -> None:
+        if bool(self.resource_claim_name) == bool(self.resource_claim_template_name):
+            raise ValueError("needs one of resourceClaimName and resourceClaimTemplateName")
+
+
 class PodSpec(Open, frozen=True):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
@@ -81,7 +91,7 @@ class PodSpec(Open, frozen=True):
     runtime_class_name: str = ""
     host_network: bool = False
     volumes: tuple[Volume, ...] = ()
-    resource_claims: tuple[Named, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
     termination_grace_period_seconds: Count = 30
     active_deadline_seconds: Count | None = None
 

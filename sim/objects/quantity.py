@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from fractions import Fraction
 from functools import lru_cache
 from typing import Any, Self
 
@@ -26,20 +27,29 @@ def parse_quantity(value: Any) -> int:
     return _thousandths(str(value).strip())
 
 
-@lru_cache(maxsize=4096)
-def _thousandths(text: str) -> int:
+def exact_quantity(text: str) -> Fraction:
+    """Raise ValueError if it is no quantity."""
+    return Fraction(*_ratio(text))
+
+
+def _ratio(text: str) -> tuple[int, int]:
     match = _QUANTITY.fullmatch(text)
     if not match or not (match[2] or match[3]):
         raise ValueError(f"{text[:40]!r} is not a quantity, such as 500m, 2 or 4Gi")
     sign, whole, fraction, exponent, suffix = match.groups("")
-    digits = int(whole + fraction) * 1024 ** _POWERS_OF_1024.get(suffix, 0)
-    power = 3 - len(fraction) + int(exponent or _POWERS_OF_TEN.get(suffix, 0))
-    amount: int = digits * 10**power if power >= 0 else -(-digits // 10**-power)
-    if sign == "-" and amount:
+    digits = int(sign + whole + fraction) * 1024 ** _POWERS_OF_1024.get(suffix, 0)
+    power = int(exponent or _POWERS_OF_TEN.get(suffix, 0)) - len(fraction)
+    return digits * 10 ** max(power, 0), 10 ** max(-power, 0)
+
+
+@lru_cache(maxsize=4096)
+def _thousandths(text: str) -> int:
+    above, below = _ratio(text)
+    if above < 0:
         raise ValueError(f"{text!r} is negative")
-    if amount // 1000 > _LARGEST:
+    if above // below > _LARGEST:
         raise ValueError(f"{text!r} is too large")
-    return amount
+    return -(-above * 1000 // below)
 
 
 def scale(resource: str) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal
 
 from sim.objects.decoding import Closed, Open
 
@@ -34,7 +34,8 @@ class Toleration(Closed, frozen=True, cache_hash=True):
         if self.operator != "Exists" and not self.key:
             raise ValueError("operator: must be Exists when the key is empty")
 
-    def tolerates(self, taint: Taint) -> bool:
+    def tolerates(self, taint: Any) -> bool:
+        """`taint` is a node's or a device's."""
         return (
             self.effect in ("", taint.effect)
             and self.key in ("", taint.key)

@@ -32,9 +32,15 @@ _INLINE_DISKS = frozenset(
 )
 
 
+class ClaimName(Open, frozen=True):
+    name: str
+    resource_claim_name: str = ""
+
+
 class PodStatus(Open, frozen=True):
     phase: str = ""
     start_time: Timestamp | None = None
+    resource_claim_statuses: tuple[ClaimName, ...] = ()
 
 
 class PodManifest(Open, frozen=True):

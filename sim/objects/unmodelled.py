@@ -7,7 +7,6 @@ from typing import Any
 from sim.objects.decoding import Document
 
 _BY_GROUP = {
-    "resource.k8s.io": "DRA devices are not allocated",
     "kueue.x-k8s.io": "Kueue admission is not simulated",
     "kueue.openshift.io": "Kueue admission is not simulated",
     "config.kueue.x-k8s.io": "Kueue admission is not simulated",

@@ -221,7 +221,7 @@ class Builder:
 def _multi_point(given: PluginSet) -> dict[str, int]:
     """Names and weights. An enabled plugin replaces a default in its place, or comes last."""
     disabled = {entry.name for entry in given.disabled}
-    defaults = {} if "*" in disabled else {kind.name: weight for kind, weight in DEFAULTS.items()}
+    defaults = {} if "*" in disabled else DEFAULTS
     merged = {name: weight for name, weight in defaults.items() if name not in disabled}
     merged |= {entry.name: entry.weight for entry in given.enabled}
     return merged | {kind.name: 0 for kind in PHYSICAL if kind.name not in disabled}
@@ -233,6 +233,7 @@ def _expanded(
     enabled = [entry.name for entry in given.enabled]
     disabled = {entry.name for entry in given.disabled}
     shared = [name for name in multi if point in points_of(plugins[name]) and name not in disabled]
+    shared = [name for name in shared if point not in plugins[name].optional_points]
     if "*" in disabled:
         shared = [name for name in shared if type(plugins[name]) in PHYSICAL]
         return enabled + [name for name in shared if name not in enabled]

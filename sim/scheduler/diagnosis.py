@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
 
 from sim.cluster.view import Nodes
-from sim.objects.node_columns import Ints
 from sim.scheduler.cycle import Cycle
-from sim.scheduler.interface import ERROR, REASON, UNSCHEDULABLE, Nomination, Refusal
+from sim.scheduler.interface import ERROR, REASON, UNRESOLVABLE, UNSCHEDULABLE, Nomination, Refusal
 from sim.scheduler.plan import Refused
 from sim.scheduler.profile import Member
 from sim.scheduler.ties import TieBreaker
@@ -59,6 +58,7 @@ class Diagnosis:
         self.error = first_error(self.refused)
         self.nomination: Nomination | None = None
         self.keeps_nomination = True
+        self.remedy: Callable[[], None] | None = None  # a change after which to try again
         self._remarks: list[str] = []
 
     @cached_property
@@ -78,6 +78,11 @@ class Diagnosis:
             return [self.cycle.veto[0]]
         narrowing = [m for m in self.cycle.plan.profile.members if m.name in self.cycle.narrowed_by]
         return list(dict.fromkeys([each.member for each in self.refused] + narrowing))
+
+    def vetoed_before(self, plugin: str) -> bool:
+        """Whether a refusal ended PreFilter before that plugin had its turn."""
+        veto, names = self.cycle.veto, [each.name for each in self.cycle.plan.profile.members]
+        return bool(veto and veto[1].code != UNSCHEDULABLE and veto[0].index < names.index(plugin))
 
     def run_post_filters(self) -> None:
         cycle = self.cycle
@@ -127,6 +132,8 @@ class Diagnosis:
         counts: Counter[tuple[bool, str]] = Counter()
         for code, reason, count in self._reasons:
             counts[code == UNSCHEDULABLE, reason] += count
+        for _, reason, count in reasons(each for each in self.refused if each.member.transient):
+            counts[True, reason] = count
         return max(
             counts, key=lambda key: (key[0], counts[key]), default=(0, self.left_out_reason)
         )[1]
@@ -144,9 +151,12 @@ class Diagnosis:
         cycle = self.cycle
         if cycle.veto:
             return cycle.veto[1].code != UNSCHEDULABLE
-        rows: Ints = self.unschedulable.rows
+        rows = cycle.sieve.rows
         for member, call in cycle.filters:
             if len(rows):
-                verdicts = call(cycle.pod, Nodes(self.cluster, rows), cycle.states[member.index])
-                rows = rows[verdicts % REASON <= UNSCHEDULABLE]
-        return not len(rows) and not self.error
+                asked = cycle.pod, Nodes(self.cluster, rows), cycle.states[member.index]
+                if member.transient:
+                    rows = rows[~member.plugin.refuses_when_empty(*asked)]
+                else:
+                    rows = rows[call(*asked) % REASON != UNRESOLVABLE]
+        return not len(rows)

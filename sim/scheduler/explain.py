@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from sim.cluster.view import Nodes
 from sim.engine.ledger import Pending
 from sim.objects.pod import Pod
 from sim.scheduler.cycle import Cycle
@@ -12,6 +13,8 @@ from sim.scheduler.diagnosis import Diagnosis, first_error
 from sim.scheduler.interface import REASON
 from sim.scheduler.plan import Plan
 from sim.scheduler.scheduler import Scheduler
+
+_MOST_DETAILED = 100
 
 
 @dataclass
@@ -23,7 +26,9 @@ class Findings:
     best: list[str] = field(default_factory=list)
     message: str | None = None
     preemption: dict[str, Any] | None = None
+    details: dict[str, list[str]] = field(default_factory=dict)  # on some of the refused nodes
     held: str | None = None  # why it is not in the queue at all
+    tiers: dict[str, list[str]] = field(default_factory=dict)  # what each other one has to say
 
 
 def examine(scheduler: Scheduler, pod: Pod) -> Findings:
@@ -50,7 +55,7 @@ def _examine(scheduler: Scheduler, pod: Pod) -> Findings:
     cycle = Cycle(plan, pod, scheduler.nominations)
     rows = cluster.order[:0] if cycle.veto else cycle.feasible(cycle.sieve.rows, cycle.refused)
     diagnosis = Diagnosis(cycle, scheduler.ties, exhaustive=True)
-    found.rejected = _rejections(diagnosis)
+    found.rejected, found.details = _rejections(diagnosis), _details(diagnosis)
     if not len(rows) or first_error(cycle.refused):
         diagnosis.run_post_filters()
         found.message = diagnosis.message
@@ -84,6 +89,15 @@ def _rejections(diagnosis: Diagnosis) -> dict[str, dict[str, Any]]:
                 rejected[row] = member.name, member.describe(verdict // REASON, state)
     by_name = sorted((cluster.names[row], why) for row, why in rejected.items())
     return {name: {"plugin": plugin, "reasons": list(texts)} for name, (plugin, texts) in by_name}
+
+
+def _details(diagnosis: Diagnosis) -> dict[str, list[str]]:
+    found = {}
+    for member, state, rows, verdicts in diagnosis.refused:
+        for node in Nodes(diagnosis.cluster, rows[verdicts != 0][:_MOST_DETAILED]):
+            if lines := member.details(diagnosis.cycle.pod, node, state):
+                found[node.name] = lines
+    return dict(sorted(found.items()))
 
 
 def still_waiting(scheduler: Scheduler) -> dict[int, Pending]:

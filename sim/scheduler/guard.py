@@ -36,7 +36,8 @@ _ANSWERS: dict[str, tuple[type, ...]] = {
 
 
 def built_in(plugin: Plugin) -> bool:
-    return type(plugin).__module__.startswith("sim.scheduler.plugins.")
+    module = type(plugin).__module__
+    return module.startswith("sim.") and module != "sim.scheduler.functions"
 
 
 def method(plugin: Plugin, name: str) -> Callable[..., Any]:

@@ -98,6 +98,10 @@ class Plugin:
     # Points that a configuration may name although nothing happens there.
     idle_points: ClassVar[tuple[str, ...]] = ()
 
+    # Points at which it runs only if a configuration names it there.
+    optional_points: ClassVar[tuple[str, ...]] = ()
+    may_err: ClassVar[bool] = False  # a built-in filter that can answer ERROR
+
     args: Mapping[str, Any] = {}
     context: Context
 
@@ -172,6 +176,13 @@ class Plugin:
     def describe(self, reason: int, state: Any) -> list[str]:
         """The texts for the number of a reason."""
         return [self.reasons[reason] if self.reasons else f"node(s) were refused by {self.name}"]
+
+    def details(self, pod: Pod, node: NodeInfo, state: Any) -> list[str]:
+        """More that `explain` should say about a node that the filter refused."""
+        return []
+
+    def refuses_when_empty(self, pod: Pod, nodes: Nodes, state: Any) -> Any:
+        """Where a filter's UNRESOLVABLE can end as pods leave: True for nodes where it cannot."""
 
     def wakes(self, state: Any, other: Shape, arrived: bool) -> bool:
         """With Reads.CLUSTER: could a refusal end because this pod was bound, or left?"""

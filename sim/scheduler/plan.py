@@ -13,6 +13,7 @@ from sim.cluster.state import Cluster
 from sim.cluster.view import Nodes
 from sim.objects.node_columns import Ints, Mask
 from sim.objects.pod import Pod
+from sim.scheduler.guard import built_in
 from sim.scheduler.interface import PASS, SKIP, Only, Reads, Refusal
 from sim.scheduler.profile import Member, RunningProfile, Step
 
@@ -79,6 +80,12 @@ class Plan:
             else steps
             for point, steps in profile.points.items()
         }
+        # As upstream, a plugin that left the pod alone still has its say in the failure message.
+        self.steps["postFilter"] = [
+            step
+            for step in profile.points["postFilter"]
+            if states[step.member.index] is not SKIP or built_in(step.member.plugin)
+        ]
         self.pre_filters = self.steps["preFilter"]
         self.filters = self.steps["filter"]
         self.scorers = self.steps["score"]

@@ -21,10 +21,12 @@ class Member:
         self.weight = weight
         self.name = plugin.name
         self.reads = plugin.reads
-        self.errs = not built_in(plugin)  # whether its verdicts are worth searching for errors
+        self.errs = plugin.may_err or not built_in(plugin)  # so its verdicts are searched for one
         self.prepare = method(plugin, "prepare")
         self.unreserve = method(plugin, "unreserve")
         self.wakes = method(plugin, "wakes")
+        self.details = method(plugin, "details")
+        self.transient = implements(plugin, "refuses_when_empty")
         self.describe = method(plugin, "describe")
         self.pre_score = method(plugin, "pre_score") if implements(plugin, "pre_score") else None
         # A user's scores always pass through it, because that is where they are checked.

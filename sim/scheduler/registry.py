@@ -14,7 +14,6 @@ from sim.scheduler.interface import Plugin
 from sim.scheduler.plugin_file import PluginFile
 from sim.scheduler.plugins.balanced_allocation import NodeResourcesBalancedAllocation
 from sim.scheduler.plugins.default_preemption import DefaultPreemption
-from sim.scheduler.plugins.dynamic_resources import DynamicResources
 from sim.scheduler.plugins.gpu_share import GpuShare
 from sim.scheduler.plugins.image_locality import ImageLocality
 from sim.scheduler.plugins.inter_pod_affinity import InterPodAffinity
@@ -41,29 +40,51 @@ ENTRY_POINTS = "schedsim.plugins"
 Source = Plugin | type[Plugin]
 
 # The default multiPoint list, with its weights.
-DEFAULTS: dict[type[Plugin], int] = {
-    SchedulingGates: 0,
-    PrioritySort: 0,
-    NodeUnschedulable: 0,
-    NodeName: 0,
-    TaintToleration: 3,
-    NodeAffinity: 2,
-    NodePorts: 0,
-    NodeResourcesFit: 1,
-    VolumeRestrictions: 0,
-    NodeVolumeLimits: 0,
-    VolumeBinding: 0,
-    VolumeZone: 0,
-    PodTopologySpread: 2,
-    InterPodAffinity: 2,
-    DynamicResources: 0,
-    DefaultPreemption: 0,
-    NodeResourcesBalancedAllocation: 1,
-    ImageLocality: 1,
-    DefaultBinder: 0,
+DEFAULTS = {
+    "SchedulingGates": 0,
+    "PrioritySort": 0,
+    "NodeUnschedulable": 0,
+    "NodeName": 0,
+    "TaintToleration": 3,
+    "NodeAffinity": 2,
+    "NodePorts": 0,
+    "NodeResourcesFit": 1,
+    "VolumeRestrictions": 0,
+    "NodeVolumeLimits": 0,
+    "VolumeBinding": 0,
+    "VolumeZone": 0,
+    "PodTopologySpread": 2,
+    "InterPodAffinity": 2,
+    "DynamicResources": 0,
+    "DefaultPreemption": 0,
+    "NodeResourcesBalancedAllocation": 1,
+    "ImageLocality": 1,
+    "DefaultBinder": 0,
 }
 # Limits of the hardware or of a trace, not policies: a `*` does not switch them off.
 PHYSICAL: tuple[type[Plugin], ...] = (GpuShare, MaxPerNode)
+# DynamicResources builds on this package, so whoever wires the parts together provides it.
+BUILT_IN: tuple[type[Plugin], ...] = (
+    SchedulingGates,
+    PrioritySort,
+    NodeUnschedulable,
+    NodeName,
+    TaintToleration,
+    NodeAffinity,
+    NodePorts,
+    NodeResourcesFit,
+    VolumeRestrictions,
+    NodeVolumeLimits,
+    VolumeBinding,
+    VolumeZone,
+    PodTopologySpread,
+    InterPodAffinity,
+    DefaultPreemption,
+    NodeResourcesBalancedAllocation,
+    ImageLocality,
+    DefaultBinder,
+    *PHYSICAL,
+)
 
 
 def as_plugin(given: Any) -> Source:
@@ -78,7 +99,7 @@ def as_plugin(given: Any) -> Source:
 class Registry:
     def __init__(self, plugins: Iterable[Any] = ()) -> None:
         """Each of `plugins` is a plugin, or the path of a Python file that defines some."""
-        self._sources: dict[str, Source] = {each.name: each for each in (*DEFAULTS, *PHYSICAL)}
+        self._sources: dict[str, Source] = {each.name: each for each in BUILT_IN}
         for given in plugins:
             source = PluginFile.read(given) if isinstance(given, str | PathLike) else given
             for each in source.load() if isinstance(source, PluginFile) else [source]:
@@ -88,6 +109,10 @@ class Registry:
         source = as_plugin(given)
         self._sources[source.name] = source
         return source.name
+
+    def provide(self, plugin: type[Plugin]) -> None:
+        """Unless the user has one of that name."""
+        self._sources.setdefault(plugin.name, plugin)
 
     def copy(self) -> Registry:
         other = Registry()

@@ -46,6 +46,7 @@ class Scheduler:
         self.nominations = cluster.part(Nominations)
         self.ties = TieBreaker(cluster, streams, settings.tie_break)
         self.profiles: dict[str, RunningProfile] = {}
+        self.others: set[str] = set()  # the names that other schedulers answer to
         self.outside: dict[Pod, str] = {}  # kept out of the queue, and why
         self.binder = Binder(cluster, settings.latency.binding, self._binding_failed)
         self.before_attempt: Callable[[Pod], None] | None = None
@@ -59,12 +60,14 @@ class Scheduler:
         self._futile: Counter[Pod] = Counter()  # failed bindings since anything last happened
         self._resting: dict[Pod, int] = {}  # backing off after a failed binding, until when
         self._epoch = self._cursor = self._busy_until = 0
+        self.busy_since = 0
         self._awake = False
 
         store.on_created.append(self._created)
         store.on_bound.append(self._bound)
         store.on_reshaped.append(self._reshaped)
         store.on_removed.append(self._removed)
+        store.on_touched.append(self._something_happened)
         store.watch([KubeObject], self._object_changed)
 
     def configure(self, setup: Setup) -> None:
@@ -111,9 +114,16 @@ class Scheduler:
 
     # The loop
 
+    @property
+    def busy(self) -> bool:
+        """Whether it has pods to try, or to bind."""
+        return self._awake or len(self.binder.in_flight) > len(self.binder.held)
+
     def _wake(self) -> None:
         if not self._awake:
             self._awake = True
+            if self._clock.now > self._busy_until:
+                self.busy_since = self._clock.now
             self._clock.at(max(self._clock.now, self._busy_until), SCHEDULER, self._work)
 
     def _work(self, _: Any) -> None:
@@ -140,6 +150,8 @@ class Scheduler:
         was_outside = self.outside.pop(pod, None) if self.outside else None
         name = pod.shape.spec.scheduler_name
         if name not in self.profiles:
+            if name in self.others:
+                return
             known = ", ".join(self.profiles)
             text = f"no profile is called {name} (there is only {known}), so its pods wait for ever"
             self._ledger.warn(text, pod.shape.template.where)
@@ -226,6 +238,8 @@ class Scheduler:
             group = self._join(pod, pod.shape if shared else pod, cause, message)
         if group:
             self._put_to_sleep(group, diagnosis)
+        if diagnosis.remedy:
+            diagnosis.remedy()
         return counts
 
     def _join(self, pod: Pod, key: Any, cause: Cause, message: str) -> Group | None:

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sim
-from sim.scheduler.registry import DEFAULTS, PHYSICAL
+from sim.scheduler.registry import BUILT_IN
 from tests.manifests import GPU, HOST, INSTANT, ZONE, near, node, placed, pod, spread
 
 seeded = settings(max_examples=60, deadline=None, derandomize=True, database=None)
@@ -22,7 +22,7 @@ APPS = st.sampled_from(["a", "b"])
 # A plugin that declares nothing is never cached, groups no pods, and wakes on every event.
 UNCACHED = [
     type(kind.name, (kind,), {"reads": sim.Reads.ANYTHING, "needs": lambda self, state: ()})
-    for kind in (*DEFAULTS, *PHYSICAL)
+    for kind in BUILT_IN
 ]
 
 

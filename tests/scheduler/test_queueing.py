@@ -104,15 +104,6 @@ def test_never_placed_pods_are_told_apart():
     assert any("no profile is called other" in text for text in summary["warnings"])
 
 
-def test_pods_with_resource_claims_wait_with_a_warning():
-    claims = [{"name": "gpu", "resourceClaimName": "c"}]
-    simulation = started(
-        node("n"), pod("on", resourceClaims=claims, nodeName="n"), pod("new", resourceClaims=claims)
-    )
-    assert placed(simulation) == {"on": "n", "new": None}
-    assert "resource claims" in simulation.result().summary()["warnings"][0]
-
-
 def test_free_parts_of_different_gpus_do_not_add_up():
     pods = [pod("a", share=0.6), pod("b", share=0.6), pod("c", share=0.6), pod("d", share=0.4)]
     simulation = started(node("n", 8, more={GPU: 2}), *pods)

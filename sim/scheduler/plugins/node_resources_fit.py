@@ -52,7 +52,7 @@ class _Args(Closed, frozen=True):
 
 class _State(NamedTuple):
     names: list[str]  # of the resources that must fit; reason bit i is the i-th
-    needs: Ints  # [resource]: column, amount
+    needs: Ints  # [resource]: column, amount, and whether a node that has none is let off
     scored: Ints  # [resource]: column, amount, weight
 
 
@@ -71,7 +71,10 @@ class NodeResourcesFit(Plugin):
         column, shape = self.context.cluster.column, pod.shape
         asked = [r for r, amount in shape.requests.items() if amount and not self._ignores(r)]
         names = [PODS, *sorted(asked, key=lambda name: (_FIRST.get(name, 3), name))]
-        needs = [(column(name), shape.requests[name] if i else 1) for i, name in enumerate(names)]
+        backed = self.context.cluster.backed_by_devices
+        needs = [
+            (column(r), shape.requests[r] if i else 1, r in backed) for i, r in enumerate(names)
+        ]
         requests = shape.scored_requests
         weighed = [
             (
@@ -91,7 +94,7 @@ class NodeResourcesFit(Plugin):
         return ["Too many pods" if name == PODS else f"Insufficient {name}" for name in short]
 
     def needs(self, state: _State) -> list[tuple[int, int]]:
-        return [(column, amount) for column, amount in state.needs.tolist()]
+        return [(column, amount) for column, amount, backed in state.needs.tolist() if not backed]
 
     def score(self, pod: Pod, nodes: Nodes, state: _State) -> Ints:
         allocatable = nodes.cluster.allocatable
@@ -128,6 +131,8 @@ def _shortages(allocatable: Ints, used: Ints, rows: Ints, needs: Ints) -> Ints:
         for i in range(len(rows)):
             row = np.uint64(rows[i])
             if amount > allocatable[row, column] - used[row, column]:
+                if needs[k, 2] and not allocatable[row, column]:
+                    continue
                 code = verdicts[i] % REASON
                 too_big = k > 0 and amount > allocatable[row, column]
                 verdicts[i] += (REASON << k) - code

@@ -11,7 +11,6 @@ from sim.objects.decoding import Closed, decode
 from sim.objects.meta import HOSTNAME, ZONE, KubeObject
 from sim.objects.node_columns import Ints, Mask
 from sim.objects.pod import Pod
-from sim.objects.selectors import NodeSelector
 from sim.objects.storage import (
     SELECTED_NODE,
     CSIDriver,
@@ -128,7 +127,7 @@ class VolumeBinding(VolumePlugin):
             if volume is None:
                 problems[problems == 0] = _LOST
                 break
-            problems[~self._nodes(volume.spec.node_affinity.required)] = _OUT_OF_REACH
+            problems[~cluster.matching(volume.spec.node_affinity.required)] = _OUT_OF_REACH
         return problems
 
     def _match(self, state: _State, claims: list[PersistentVolumeClaim]) -> None:
@@ -143,7 +142,7 @@ class VolumeBinding(VolumePlugin):
                 volumes = []
                 trouble[~cluster.columns.names.among([selected])] = _NO_VOLUME
             for index, volume in enumerate(volumes):
-                free = self._nodes(volume.spec.node_affinity.required) & (choice == _PROVISION)
+                free = cluster.matching(volume.spec.node_affinity.required) & (choice == _PROVISION)
                 if volume.name in taken:
                     free &= ~taken[volume.name]
                 choice[free] = index
@@ -157,7 +156,7 @@ class VolumeBinding(VolumePlugin):
     def _provisioning_problems(self, claim: PersistentVolumeClaim) -> Ints:
         cluster, store = self.context.cluster, self.context.cluster.store
         storage_class = store.all(StorageClass)[claim.class_name]
-        possible = self._nodes(storage_class.allowed_nodes) & storage_class.provisions
+        possible = cluster.matching(storage_class.allowed_nodes) & storage_class.provisions
         driver = store.all(CSIDriver).get(storage_class.provisioner)
         roomy = np.full(len(possible), not (driver and driver.spec.storage_capacity and claim.size))
         for each in store.all(CSIStorageCapacity).values():
@@ -166,7 +165,3 @@ class VolumeBinding(VolumePlugin):
             if big_enough and each.node_topology is not None:
                 roomy |= cluster.columns.meet(each.node_topology.requirements)
         return np.where(possible, np.where(roomy, 0, _NO_SPACE), _NO_VOLUME)
-
-    def _nodes(self, selector: NodeSelector | None) -> Mask:
-        cluster = self.context.cluster
-        return cluster.derived(("match", selector), lambda: cluster.columns.match(selector))

@@ -1,0 +1,1 @@
+"""Dynamic Resource Allocation: claims, slices, CEL, the allocator and its plugin."""

@@ -1,0 +1,125 @@
+"""How much of each device class and model is in use, for the ledger.
+
+Use is counted in units of hardware. A unit is a device or, where devices are partitions of a
+counter set, that set. A shared device is as used as its fullest capacity, and a counter set as
+its counters are on average.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from sim.dra.allocator import spent_counters
+from sim.dra.devices import Device, Pool
+from sim.dra.inventory import Inventory
+from sim.dra.requests import Allocation, DeviceClaim
+from sim.dra.slices import DeviceClass, ResourceSlice
+from sim.engine.clock import RECORDER
+from sim.engine.ledger import CLAIM, CLASS, DEVICES, MODEL, Series
+from sim.engine.store import Store
+from sim.objects.node import Node
+
+_UNIT = 1000
+
+
+class DeviceGauges:
+    """They are written once for each instant at which something changed."""
+
+    def __init__(self, store: Store, inventory: Inventory) -> None:
+        self._store = store
+        self._inventory = inventory
+        self._version = -1
+        self._units: dict[Pool, dict[Any, set[Series]]] = {}  # by counter set's name, or device
+        self._used_in: dict[Pool, Counter[Series]] = {}
+        self._used: Counter[Series] = Counter()
+        self._capacity: Counter[Series] = Counter()
+        self._wanted: Counter[str] = Counter()  # waiting claims, by class
+        self._models_of: dict[str, set[Series]] = {}
+        self._changed: dict[Pool, None] = {}
+        self._awake = False
+        store.watch([ResourceSlice, DeviceClass], lambda old, new: self.changed([]))
+        store.watch([Node], self._node_changed)
+
+    def changed(self, pools: Iterable[Pool]) -> None:
+        self._changed |= dict.fromkeys(pools)
+        if not self._awake:
+            self._awake = True
+            self._store.clock.at(self._store.clock.now, RECORDER, self._write)
+
+    def wanted(self, devices: DeviceClaim, change: int) -> None:
+        for name in {option.device_class_name for _, option in devices.options()}:
+            self._wanted[name] += change
+        self.changed([])
+
+    def allocated(self, claim: str, allocation: Allocation, since: int) -> None:
+        self._store.ledger.delay(CLAIM, claim, since, self._store.clock.now)
+        pools = (self._inventory.current.get(r.identity[:2]) for r in allocation.devices.results)
+        self.changed(filter(None, pools))
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if self._store.all(ResourceSlice):
+            self.changed([])
+
+    def _write(self, _: Any) -> None:
+        self._awake = False
+        self._inventory.refresh()
+        if self._version != self._inventory.version:
+            self._list_units()
+        for pool in self._changed.keys() & self._units.keys():
+            self._used.subtract(self._used_in.get(pool, ()))
+            self._used_in[pool] = self._use_of(pool)
+            self._used.update(self._used_in[pool])
+        self._changed.clear()
+        wanted: Counter[Series] = Counter()
+        for name, count in self._wanted.items():
+            for series in (Series(CLASS, name, DEVICES), *self._models_of.get(name, ())):
+                wanted[series] += count
+        now, ledger = self._store.clock.now, self._store.ledger
+        for series, capacity in self._capacity.items():
+            ledger.gauge(now, series, self._used[series], capacity, wanted[series])
+
+    def _list_units(self) -> None:
+        self._version = self._inventory.version
+        self._capacity = Counter(dict.fromkeys(self._capacity, 0))
+        self._units, self._used_in, self._used, self._models_of = {}, {}, Counter(), {}
+        classes = self._store.all(DeviceClass).values()
+        for pool in filter(self._inventory.in_reach, self._inventory.current.values()):
+            units = self._units[pool] = {}
+            for device in pool.devices.values():
+                model, traits = Series(MODEL, device.traits.model, DEVICES), device.traits
+                series = set()
+                for each in classes:
+                    if all(traits.verdict(s.cel.expression) is True for s in each.spec.selectors):
+                        series.add(Series(CLASS, each.name, DEVICES))
+                        self._models_of.setdefault(each.name, set()).add(model)
+                for unit in {key[0] for key, _ in device.consumes} or [device]:
+                    # A counter set has the model of its first device.
+                    units.setdefault(unit, {model}).update(series)
+            for series in units.values():
+                self._capacity.update(dict.fromkeys(sorted(series), _UNIT))
+        self._changed = dict.fromkeys(self._units)
+
+    def _use_of(self, pool: Pool) -> Counter[Series]:
+        # Devices in flight are not in use yet: their pod may never be bound.
+        uses = self._inventory.uses
+        held = {
+            device.identity: use
+            for device in pool.devices.values()
+            if (use := uses.get(device.identity)) and not all(c.in_flight for c in use.holders)
+        }
+        spent, found = spent_counters(pool, held), Counter[Series]()
+        for unit, series in self._units[pool].items():
+            if isinstance(unit, Device):
+                if (use := held.get(unit.identity)) is None:
+                    continue
+                sizes = unit.traits.capacity.items()
+                shares = [use.consumed[name] / each.value for name, each in sizes if each.value]
+                share = 1.0 if use.whole else max(shares, default=1.0)
+            else:
+                shares = [spent[k] / n for k, n in pool.counters.items() if k[0] == unit and n]
+                share = sum(shares) / max(1, len(shares))
+            for each in series:
+                found[each] += round(_UNIT * min(1.0, share))
+        return found
