@@ -12,15 +12,19 @@ if TYPE_CHECKING:
     from sim.explanation import Explanation
     from sim.inputs.loading import read
     from sim.objects.errors import InputError, PluginError
-    from sim.result import Result, load
+    from sim.result import Result
     from sim.running import run
     from sim.scheduler.amendment import Profile
     from sim.scheduler.functions import predicate, scorer
     from sim.scheduler.interface import SKIP, Nomination, Only, Plugin, Reads, Refusal, Wait
     from sim.simulation import Simulation
+    from sim.studies.compare import compare
+    from sim.studies.comparing.comparison import Comparison
+    from sim.studies.saved import load
 
 __all__ = [
     "SKIP",
+    "Comparison",
     "Explanation",
     "InputError",
     "Nomination",
@@ -33,6 +37,7 @@ __all__ = [
     "Result",
     "Simulation",
     "Wait",
+    "compare",
     "load",
     "predicate",
     "read",
@@ -44,12 +49,15 @@ _HOMES = {
     "sim.explanation": ["Explanation"],
     "sim.inputs.loading": ["read"],
     "sim.objects.errors": ["InputError", "PluginError"],
-    "sim.result": ["Result", "load"],
+    "sim.result": ["Result"],
     "sim.running": ["run"],
     "sim.scheduler.amendment": ["Profile"],
     "sim.scheduler.functions": ["predicate", "scorer"],
     "sim.scheduler.interface": ["SKIP", "Nomination", "Only", "Plugin", "Reads", "Refusal", "Wait"],
     "sim.simulation": ["Simulation"],
+    "sim.studies.compare": ["compare"],
+    "sim.studies.comparing.comparison": ["Comparison"],
+    "sim.studies.saved": ["load"],
 }
 
 

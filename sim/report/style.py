@@ -80,6 +80,16 @@ def canvas(height: float = 3.3, panels: int = 1) -> Iterator[tuple[Plot, list[Ax
         yield figure, list(figure.subplots(panels, squeeze=False, sharex=True)[:, 0])
 
 
+@contextmanager
+def tiles(count: int, height: float, columns: int = 2) -> Iterator[tuple[Plot, list[Axes]]]:
+    """A figure with a grid of panels, each `height` high and with axes of its own."""
+    columns = min(columns, count)
+    rows = -(-count // columns)
+    with mpl.rc_context(_RC):
+        figure = Plot(figsize=(9, height * rows + 0.4), layout="constrained")
+        yield figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+
+
 def label(text: object) -> str:
     return printable(text, LABEL_LENGTH)
 

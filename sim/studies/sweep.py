@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from os import PathLike
 from typing import Self
 
 import loky
 
 from sim.objects.errors import InputError
-from sim.studies.jobs import Job, Outcome
-from sim.studies.run_cache import RunCache
-from sim.studies.run_keys import environment, key_of
-from sim.studies.workers import DaskCluster, LocalProcesses, ThisProcess, Workers
+from sim.studies.sweeping.cache import RunCache
+from sim.studies.sweeping.jobs import Job, Outcome
+from sim.studies.sweeping.keys import environment, key_of
+from sim.studies.sweeping.workers import DaskCluster, LocalProcesses, ThisProcess, Workers
 
 __all__ = ["Job", "Outcome", "Sweep"]
 
@@ -53,23 +52,25 @@ class Sweep:
         self, jobs: Sequence[Job], progress: Callable[[int, int], None] | None = None
     ) -> list[Outcome]:
         """An outcome for each job, in order. `progress` is told how many of how many have ended."""
-        keys = list(self._keys(jobs))
         outcomes: dict[int, Outcome] = {}
-        for number, key in enumerate(keys):
-            if self._cache and key:
-                with suppress(KeyError):
-                    outcomes[number] = Outcome(self._cache.get(key), None)
-        self.reused += len(outcomes)
-        if progress:
-            progress(len(outcomes), len(jobs))
-        left = {number: job for number, job in enumerate(jobs) if number not in outcomes}
-        for number, outcome in self._workers.run(left):
+        for number, outcome in self.each(jobs):
             outcomes[number] = outcome
-            if self._cache and (key := keys[number]) and outcome.error is None:
-                self._cache.put(key, outcome.value)
             if progress:
                 progress(len(outcomes), len(jobs))
         return [outcomes[number] for number in range(len(jobs))]
+
+    def each(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Outcome]]:
+        """Each job's index and outcome, as it ends. Whoever stops early must close the sweep."""
+        keys, left = list(self._keys(jobs)), dict(enumerate(jobs))
+        for number, key in enumerate(keys):
+            if self._cache and key and (kept := self._cache.get(key)):
+                del left[number]
+                self.reused += 1
+                yield number, kept
+        for number, outcome in self._workers.run(left):
+            if self._cache and (key := keys[number]) and outcome.error is None:
+                self._cache.put(key, outcome.value)
+            yield number, outcome
 
     def __enter__(self) -> Self:
         return self
@@ -82,7 +83,8 @@ class Sweep:
         for job in jobs:
             pair, inputs = (id(job.experiment), id(job.measure)), job.experiment.inputs
             if pair not in known:
+                # A result repeats the input's warnings, which the fingerprint leaves out.
                 known[pair] = self._environment and key_of(
-                    self._environment, inputs.fingerprint(), job.code
+                    self._environment, inputs.fingerprint(), inputs.recipe.warnings, job.code
                 )
             yield known[pair] and key_of(known[pair], int(job.seed))

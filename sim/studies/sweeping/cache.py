@@ -13,6 +13,7 @@ from typing import Any
 import platformdirs
 
 from sim.objects.errors import InputError
+from sim.studies.sweeping.jobs import Outcome
 
 FORMAT = 1
 VARIABLE = "SCHEDSIM_CACHE"
@@ -29,12 +30,12 @@ class RunCache:
             except OSError as error:
                 raise InputError(f"{folder}: cannot keep runs there: {error.strerror}") from None
 
-    def get(self, key: str) -> Any:
-        """Raise KeyError unless it is there, and whole."""
+    def get(self, key: str) -> Outcome | None:
+        """None unless it is there, and whole."""
         try:
-            return json.loads((self._folder / f"{key}.json").read_bytes())["value"]
-        except (OSError, ValueError, TypeError):
-            raise KeyError(key) from None
+            return Outcome(json.loads((self._folder / f"{key}.json").read_bytes())["value"], None)
+        except (OSError, ValueError, TypeError, KeyError):
+            return None
 
     def put(self, key: str, value: Any) -> None:
         draft = self._folder / f"{uuid.uuid4().hex}.part"

@@ -22,7 +22,7 @@ from sim.inputs.loading import Inputs
 from sim.objects.errors import InputError, PluginError
 from sim.result import Result
 from sim.running import Experiment
-from sim.studies.run_keys import simulator
+from sim.studies.sweeping.keys import simulator
 
 # A Dask worker has threads. Runs would gain nothing from them, and would share plugin classes.
 _ONE_AT_A_TIME = threading.Lock()

@@ -12,8 +12,8 @@ from typing import Any, Protocol
 import loky
 
 from sim.objects.errors import InputError
-from sim.studies.jobs import Job, Outcome, pack_code, run_here, run_packed
-from sim.studies.run_keys import simulator
+from sim.studies.sweeping.jobs import Job, Outcome, pack_code, run_here, run_packed
+from sim.studies.sweeping.keys import simulator
 
 _CONNECT_SECONDS = 10
 _FIRST_WORKER_SECONDS = 60

@@ -1,0 +1,125 @@
+"""`schedsim compare`."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+import typer
+
+from sim.cli import options as o
+from sim.cli import sweep_options as s
+from sim.cli.output import console, note, print_json, progress_bar
+from sim.objects.errors import InputError, PluginError
+
+Variants = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--variant",
+        metavar="NAME=FILE",
+        help="Repeat it; the first is the baseline. NAME= changes nothing, and NAME alone is one"
+        " of the scenario's. Without it, all of the scenario's.",
+    ),
+]
+Grid = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="FIELD=A,B", help="A variant for each value, as in pools.general.nodes=6,8,10."
+    ),
+]
+Metrics = Annotated[
+    list[str] | None,
+    typer.Option("--metric", metavar="PATH", help="Compare only these, such as latency.p99."),
+]
+Split = Annotated[
+    str | None,
+    typer.Option(metavar="GROUP", help="Split the metrics by queue, namespace or priority."),
+]
+
+
+def compare(
+    paths: o.Paths,
+    variant: Variants = None,
+    grid: Grid = None,
+    metric: Metrics = None,
+    by: Split = None,
+    seeds: s.Seeds = 10,
+    workers: s.Workers = None,
+    dask: s.Dask = None,
+    cache: s.Cache = None,
+    no_cache: s.NoCache = False,
+    until: o.Until = None,
+    warm_up: o.WarmUp = None,
+    load: o.Load = None,
+    repack: o.Repack = False,
+    plugin: o.PluginFiles = None,
+    allow_python: o.AllowPython = False,
+    skip_plugin: o.SkipPlugins = None,
+    tie_break: o.Ties = None,
+    victims: o.VictimFate = None,
+    output: o.Folder = None,
+    as_json: o.Json = False,
+) -> None:
+    """Run variants on the same arrivals, and say which differences are beyond noise."""
+    from sim.report.compare_page import overview
+    from sim.report.plan_terminal import show
+    from sim.studies import compare as study
+
+    assert seeds is not None
+    with progress_bar("Comparing") as progress:
+        comparison = study.compare(
+            *paths,
+            variants=_variants(variant) if variant else None,
+            grid=_grid(grid or []),
+            metrics=metric,
+            seeds=seeds,
+            by=by,
+            until=until,
+            warm_up=warm_up,
+            load=load,
+            repack=repack or None,
+            settings=o.settings(tie_break, victims, skip_plugin),
+            plugins=plugin or (),
+            allow_python=allow_python,
+            workers=workers,
+            dask=dask,
+            cache=s.cache(cache, no_cache),
+            progress=progress,
+        )
+    summary = comparison.summary()
+    if as_json:
+        print_json(summary)
+    else:
+        show(*overview(summary), console())
+    if output:
+        comparison.save(output)
+        note(f"Saved in {output}; open {output / 'report.html'}")
+    for run in summary["runs"]:
+        if run["error"] is not None:
+            raise PluginError(f"variant {run['variant']}, seed {run['seed']}: {run['error']}")
+
+
+def _variants(given: list[str]) -> dict[str, Any]:
+    from sim.studies.comparing.variants import OF_SCENARIO
+
+    variants: dict[str, Any] = {}
+    for text in given:
+        name, equals, file = text.partition("=")
+        if name in variants:
+            raise InputError(f"--variant {name}: is given twice; a folder can hold several files")
+        variants[name] = (file or None) if equals else OF_SCENARIO
+    return variants
+
+
+def _grid(given: list[str]) -> dict[str, list[Any]]:
+    from sim.inputs.yaml_text import parse_yaml
+
+    grid: dict[str, list[Any]] = {}
+    for text in given:
+        field, equals, values = (part.strip() for part in text.partition("="))
+        if not equals or field in grid:
+            raise InputError(f"--grid {text}: give each field once, as in load=1,1.2,1.5")
+        listed = values.replace(",", ", ")
+        grid[field] = parse_yaml(
+            f"values: [{listed}]", f"--grid {field}", lambda text, _: note(text)
+        )[0]["values"]
+    return grid

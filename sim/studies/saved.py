@@ -1,0 +1,20 @@
+"""Opening a folder that something was saved to."""
+
+from __future__ import annotations
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from sim import result
+
+
+def load(folder: str | PathLike[str]) -> Any:
+    """The Result or Comparison that was saved there. Raise InputError if there is none."""
+    from sim.studies.comparing import record as stored
+    from sim.studies.comparing.comparison import Comparison
+
+    path = Path(folder).expanduser()
+    if (path / stored.FILE).is_file() and not (path / "result.json").exists():
+        return Comparison(stored.read(path))
+    return result.load(folder)
