@@ -2,32 +2,38 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from itertools import cycle
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgba
+from matplotlib.colors import PowerNorm, to_rgba
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
 from sim.engine.ledger import NONE
+from sim.metrics import latency as waits
 from sim.metrics.availability import availability as available_shares
 from sim.metrics.facts import Facts
-from sim.metrics.steps import Numbers, binned, changes, ratio
+from sim.metrics.steps import Floats, Numbers, binned, changes, ratio
 from sim.metrics.utilization import Usage
 from sim.objects.decoding import suggestion
 from sim.objects.duration import NEVER, SECOND
 from sim.objects.errors import InputError
 from sim.objects.node_columns import Ints
+from sim.objects.quantity import PODS
 from sim.report import findings, style
 from sim.report.findings import Summary
+from sim.report.heat_rows import Place, lay_out
 from sim.report.style import PALETTE, Plot, TimeAxis, canvas, label, legend, notice
 from sim.report.text import count, duration, topology
 
 _MOST_WORKLOADS, _MOST_KEYS = 4, 3
-_HEAT_ROWS, _HEAT_COLUMNS, _NAMED_NODES = 300, 300, 24
+_HEAT_COLUMNS, _MOST_BARS = 300, 72
+_NEARLY_IDLE = 0.05
+_BAR_SECONDS = (0.001, 0.01, 0.1, 1, 5, 15, 60, 300, 900, 1800, 3600, 3 * 3600, 6 * 3600, 86400)
 # Series often coincide, and a thinner line on a thicker one leaves both in sight.
 _WIDTHS = (2.6, 1.9, 1.3, 0.9)
 
@@ -52,49 +58,61 @@ def utilization(facts: Facts, summary: Summary) -> Plot:
 
 
 def nodes(facts: Facts, summary: Summary, resource: str | None = None) -> Plot:
-    name = resource or findings.busiest(summary)
+    name = resource or _scarcest(facts, summary)
     _require(name, facts.names.resources, "resource")
     versions, stints, names = facts.versions, facts.stints, facts.names
-    offered = facts.offered(name)
+    offered, asked = facts.offered(name), facts.asked(name)[stints.shape]
     latest = {int(versions.node[row]): row for row in np.flatnonzero(offered)}
     if not latest:
         return notice(f"No node has any {label(name)}")
-    places = sorted(
-        (names.pools[versions.pool[row]], names.zones[versions.zone[row]], node)
-        for node, row in latest.items()
-    )
-    height = min(len(places), _HEAT_ROWS)
-    row_of = np.full(len(names.nodes), height)  # one row more, for nodes that are not shown
-    row_of[[node for _, _, node in places]] = np.arange(len(places)) * height // len(places)
-    of_version = row_of[versions.node]
-
     clock = TimeAxis(facts.about.window, facts.about.end)
-    edges = clock.edges(_HEAT_COLUMNS)
-    asked = facts.asked(name)[stints.shape]
-    used = binned(of_version[stints.version], stints.start, stints.end, asked, height + 1, edges)
-    there = binned(of_version, versions.start, versions.end, offered, height + 1, edges)
-    down = offered * versions.failed
-    failed = binned(of_version, versions.start, versions.end, down, height + 1, edges)
-    there[there < 1e-3] = 0  # rounding leaves a trace of a node that has gone
+
+    def sums(row_of: Ints, edges: Floats) -> tuple[Floats, Floats, Floats]:
+        """[row, bin]: what is requested, what is there, and what is there but has failed."""
+        rows, size = row_of[versions.node], row_of.max() + 1
+        used = binned(rows[stints.version], stints.start, stints.end, asked, size, edges)
+        there = binned(rows, versions.start, versions.end, offered, size, edges)
+        failed = binned(rows, versions.start, versions.end, offered * versions.failed, size, edges)
+        there[there < 1e-3] = 0  # rounding leaves a trace of a node that has gone
+        return used, there, failed
+
+    used, there, _ = sums(np.arange(len(names.nodes)), clock.edges(1))
+    loads = np.nan_to_num(ratio(used, there))[:, 0]
+    pools, zones = versions.pool, versions.zone
+    layout = lay_out(
+        [
+            Place(names.pools[pools[v]], names.zones[zones[v]], n, names.nodes[n], loads[n])
+            for n, v in latest.items()
+        ]
+    )
+    row_of = np.full(len(names.nodes), layout.lines[-1] + 1)  # for nodes that are not shown
+    row_of[list(layout.row_of)] = list(layout.row_of.values())
+    used, there, failed = (each[layout.lines] for each in sums(row_of, clock.edges(_HEAT_COLUMNS)))
+    # On an even scale, a cluster that is nearly idle is one dark field.
+    idle = 0 < used.sum() < _NEARLY_IDLE * there.sum()
     cells: dict[str, Any] = {
         "aspect": "auto",
         "interpolation": "nearest",
-        "extent": (0, clock.stop / clock.unit, len(places), 0),
+        "extent": (0, clock.stop / clock.unit, len(layout.lines), 0),
     }
-    with canvas(min(4.6, 1.6 + 0.2 * len(places))) as (figure, (axes,)):
-        image = axes.imshow(ratio(used, there)[:height], cmap=style.HEAT, vmin=0, vmax=1, **cells)
+    with canvas(min(5, 1.6 + 0.2 * len(latest))) as (figure, (axes,)):
+        scale = PowerNorm(0.4 if idle else 1, vmin=0, vmax=1)
+        image = axes.imshow(ratio(used, there).clip(0), cmap=style.HEAT, norm=scale, **cells)
         axes.grid(False)
         clock.set_up(axes, shade=False)
-        _name_rows(axes, places, names.nodes)
-        averaged = f", about {len(places) / height:.2g} to a row" if len(places) > height else ""
-        axes.set_title(f"{label(name)} on {count(len(places), 'node')}{averaged}")
-        if down.any():
+        _name_bands(axes, layout.bands, ruled=layout.grouped)
+        order = ", fullest first in each group" if layout.grouped else ""
+        axes.set_title(f"{label(name)} on {count(len(latest), 'node')}{order}")
+        if (offered * versions.failed).any():
             # Pods on a failed node hold their requests, so an outage would look like work.
-            cover = np.tile(to_rgba(style.FAILED), (height, _HEAT_COLUMNS, 1))
-            cover[..., 3] = np.nan_to_num(ratio(failed, there)[:height]).clip(0, 1)
+            cover = np.tile(to_rgba(style.FAILED), (*there.shape, 1))
+            cover[..., 3] = np.nan_to_num(ratio(failed, there)).clip(0, 1)
             axes.imshow(cover, **cells)
             legend(axes, [(Patch(color=style.FAILED), "failed")])
-        figure.colorbar(image, label="Requested", format=PercentFormatter(1), pad=0.015)
+        ticks = [0, 0.01, 0.05, 0.2, 0.5, 1] if idle else None
+        figure.colorbar(
+            image, label="Requested", format=PercentFormatter(1), ticks=ticks, pad=0.015
+        )
     return figure
 
 
@@ -120,7 +138,9 @@ def skew(facts: Facts, summary: Summary, workload: str | None = None) -> Plot:
     with canvas(0.5 + 2.3 * len(keys), len(keys)) as (figure, panels):
         for key, axes in zip(keys, panels, strict=True):
             shown = sorted(by_key[key], key=lambda name: _worst_first(found[name][key]))
-            shown, entries = shown[:_MOST_WORKLOADS], []
+            # Beside a maxSkew that is not its own, a workload would seem to break it.
+            bound = [name for name in shown if found[name][key]["max_skew"] is not None]
+            shown, entries = (bound or shown)[:_MOST_WORKLOADS], []
             for name, width in zip(shown, _WIDTHS, strict=False):
                 taken = {colours.get(other) for other in shown if other != name}
                 while name not in colours or colours[name] in taken:
@@ -136,8 +156,11 @@ def skew(facts: Facts, summary: Summary, workload: str | None = None) -> Plot:
                 line = axes.axhline(limit, color=colour, linestyle=(0, (4, 3)), linewidth=1.1)
                 entries.append((line, f"maxSkew {limit}"))
             clock.set_up(axes)
+            axes.set_ylim(top=1.15 * axes.dataLim.ymax or 1)
             style.count_axis(axes, "Skew (pods)")
-            axes.set_title(f"Skew by {label(topology(key))}{_among(len(shown), len(by_key[key]))}")
+            among = _among(len(shown), len(bound or by_key[key]))
+            which = ", where there is a maxSkew" if 0 < len(bound) < len(by_key[key]) else ""
+            axes.set_title(f"Skew by {label(topology(key))}{which}{among}")
             legend(axes, entries)
     return figure
 
@@ -171,7 +194,9 @@ def preemptions(facts: Facts) -> Plot:
     victims, first = np.unique(rows.victim, return_index=True)
     priority = facts.shapes.priority[facts.pods.shape[victims]]
     levels = np.unique(priority)[: len(PALETTE)]
-    edges = clock.edges(60)
+    least = clock.stop / _MOST_BARS / SECOND
+    width = next((each for each in _BAR_SECONDS if each >= least), math.ceil(least / 86400) * 86400)
+    edges = np.arange(math.ceil(clock.stop / SECOND / width) + 1.0) * width * SECOND
     below: Numbers = np.zeros(len(edges) - 1)
     with canvas(2.8) as (figure, (axes,)):
         entries = []
@@ -184,30 +209,27 @@ def preemptions(facts: Facts) -> Plot:
             entries.append((bars, f"priority {level}{more}"))
             below = top
         clock.set_up(axes)
-        style.count_axis(axes, f"Pods in each {duration(edges[1] / SECOND)}")
+        style.count_axis(axes, f"Pods in each {duration(width)}")
         axes.set_title("Pods preempted")
         legend(axes, entries[::-1])
     return figure
 
 
-def _name_rows(axes: Axes, places: list[tuple[str, str, int]], names: list[str]) -> None:
-    """Name each node if there are few, and else each pool and zone that has room for a name."""
-    if len(places) <= _NAMED_NODES:
-        axes.set_yticks(np.arange(len(places)) + 0.5, [label(names[n]) for _, _, n in places])
-        return
-    groups = [f"{pool}, {zone}" if zone else pool for pool, zone, _ in places]
-    if len(set(groups)) > _NAMED_NODES:
-        groups = [pool for pool, _, _ in places]
-    first = np.flatnonzero(changes(np.array(groups)))
-    sizes = np.diff(first, append=len(places))
-    ticks: dict[float, str] = {}
-    for i in np.argsort(-sizes)[:_NAMED_NODES]:
-        middle = first[i] + sizes[i] / 2
-        if all(abs(middle - other) >= len(places) / _NAMED_NODES for other in ticks):
-            ticks[middle] = f"{label(groups[first[i]])} ({sizes[i]:,})"
-        if first[i]:
-            axes.axhline(first[i], color="white", linewidth=0.8)
-    axes.set_yticks(list(ticks), list(ticks.values()))
+def _scarcest(facts: Facts, summary: Summary) -> str:
+    """The resource that pods waited for longest, or else the busiest."""
+    offered = [name for name in facts.names.resources if facts.offered(name).any()]
+    short = {"Too many pods" if name == PODS else f"Insufficient {name}": name for name in offered}
+    everyone = np.ones(len(facts.pods.shape), np.bool_)
+    causes = waits.seconds_by_cause(facts, waits.spells(facts), everyone)
+    return next((short[cause] for cause in causes if cause in short), findings.busiest(summary))
+
+
+def _name_bands(axes: Axes, bands: list[tuple[str, int]], ruled: bool) -> None:
+    names, heights = zip(*bands, strict=True)
+    ends = np.cumsum(heights)
+    axes.set_yticks(ends - np.array(heights) / 2, names)
+    for end in ends[:-1] if ruled else ():
+        axes.axhline(end, color="white", linewidth=0.8)
 
 
 def _worst_first(row: Summary) -> tuple[float, bool, float]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import textwrap
+
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -14,12 +16,13 @@ from sim.metrics.steps import Floats, Numbers, binned
 from sim.objects.duration import NEVER, SECOND
 from sim.report import style
 from sim.report.findings import Summary
-from sim.report.style import GREY, INK, PALETTE, Plot, TimeAxis, canvas, label, legend, notice
-from sim.report.text import count, duration, percent
+from sim.report.style import GREY, INK, PALETTE, Plot, TimeAxis, canvas, legend, notice
+from sim.report.text import count, duration, percent, printable
 
 _TICKS = (0.001, 0.01, 0.1, 1, 10, 60, 600, 3600, 6 * 3600, 2 * 86400, 20 * 86400, 200 * 86400)
 _MOST_BARS = 8
 _OTHER = "other causes"
+_VISIBLE = 0.005  # of a plot's height: about one pixel
 
 
 def pending(facts: Facts) -> Plot:
@@ -38,16 +41,19 @@ def pending(facts: Facts) -> Plot:
         below: Numbers = np.zeros(len(edges) - 1)
         entries: list[tuple[Artist, str]] = []
         for (cause, colour), mean in zip(layers, means, strict=False):
+            if mean.max() < _VISIBLE * means.sum(axis=0).max():
+                continue
             top = below + mean
             area = axes.stairs(top, edges / clock.unit, baseline=below, fill=True, color=colour)
             area.set_linewidth(0)
-            entries.append((area, cause))
+            entries.append((area, _short(cause)))
             below = top
-        entries.append((clock.trace(axes, steps.time, steps.counts(), INK, linewidth=0.7), "all"))
+        total = clock.trace(axes, steps.time, steps.counts(), INK, linewidth=0.7)
+        entries.append((total, "all, with brief peaks in grey" if axes.collections else "all"))
         clock.set_up(axes)
         style.count_axis(axes, "Pods")
         axes.set_title("Pending pods, by what they were waiting for")
-        legend(axes, entries[::-1])
+        legend(axes, entries)
     return figure
 
 
@@ -100,11 +106,11 @@ def causes(facts: Facts) -> Plot:
         sums = np.vstack([sums[:_MOST_BARS], sums[_MOST_BARS:].sum(axis=0)])
     unit, unit_name = style.time_unit(sums.max() * SECOND)
     widths, places = sums * SECOND / unit, np.arange(len(names))
-    with canvas(1.4 + 0.3 * len(names)) as (figure, (axes,)):
+    with canvas(1.3 + 0.38 * len(names)) as (figure, (axes,)):
         first = axes.barh(places, widths[:, 0], 0.65, color=PALETTE[0])
         second = axes.barh(places, widths[:, 1], 0.65, left=widths[:, 0], color=PALETTE[1])
         axes.bar_label(second, [percent(row.sum() / sums.sum()) for row in sums], padding=4)
-        axes.set_yticks(places, [label(name) for name in names])
+        axes.set_yticks(places, [_wrapped(name) for name in names])
         axes.set_xlim(0, widths.sum(axis=1).max() * 1.15)
         if widths.max() >= 1000:
             axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
@@ -112,8 +118,18 @@ def causes(facts: Facts) -> Plot:
         axes.grid(False, axis="y")
         axes.set_xlabel(f"Waiting, summed over pods ({unit_name})")
         axes.set_title("Why pods waited")
-        legend(axes, [(first[0], "placed later"), (second[0], "never placed")])
+        if sums[:, 1].any():
+            legend(axes, [(first[0], "placed later"), (second[0], "never placed")])
     return figure
+
+
+def _short(cause: str) -> str:
+    """Upstream's longer reasons fit a legend only without their subject."""
+    return cause.removeprefix("node(s) ") if len(cause) > style.LABEL_LENGTH else cause
+
+
+def _wrapped(cause: str) -> str:
+    return textwrap.fill(printable(cause, 70), 40, max_lines=2, placeholder="...")
 
 
 def _cumulative(axes: Axes, seconds: Floats, least: float, most: float, colour: str) -> Artist:

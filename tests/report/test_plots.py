@@ -1,5 +1,6 @@
 """What the plots show."""
 
+from importlib.resources import files
 from xml.etree import ElementTree
 
 import numpy as np
@@ -87,3 +88,59 @@ def test_many_nodes_share_the_heat_maps_rows():
 def test_an_unknown_name_gets_a_suggestion():
     with pytest.raises(sim.InputError, match="did you mean memory"):
         eventful().plot_nodes("memroy")
+
+
+def test_a_small_pool_has_rows_of_its_own_and_full_nodes_come_first():
+    history = History()
+    history.node("lone", pool="a")
+    history.pod(shape(cpu=1), "lone")
+    for i in range(1000):
+        history.node(f"n{i}", pool="b")
+        if i % 2:
+            history.pod(shape(cpu=4), f"n{i}")
+    column = history.result().plot_nodes("cpu").axes[0].images[0].get_array()[:, 100]
+    assert column.tolist() == pytest.approx([0.25] * 14 + [1] * 143 + [0] * 143)
+
+
+def test_the_smallest_of_many_pools_share_a_band():
+    history = History()
+    for i in range(40):
+        history.node(f"n{i}", pool=f"p{min(i, 29):02}")
+    names = [each.get_text() for each in history.result().plot_nodes().axes[0].get_yticklabels()]
+    assert (len(names), names[-2:]) == (20, ["p29 (11)", "other pools (11)"])
+
+
+@pytest.mark.parametrize(
+    ("asked", "shown"), [({"memory": "5Gi"}, "memory"), ({"example.com/none": 1}, "cpu")]
+)
+def test_the_heat_map_shows_what_pods_waited_for_if_a_node_has_it(asked, shown):
+    scenario = {
+        "pools": {"all": {"nodes": 1, "allocatable": {"cpu": 1, "memory": "8Gi"}}},
+        "workloads": {
+            "busy": {"replicas": 1, "requests": {"cpu": 1}},
+            "large": {"replicas": 2, "requests": asked},
+        },
+    }
+    assert f"{shown} on 1 node" in texts(sim.run(scenario, until="1h").plot_nodes())
+
+
+@pytest.fixture(scope="module")
+def demo():
+    return sim.run(files("sim.scenarios") / "demo.yaml")
+
+
+def test_only_its_own_workloads_are_drawn_beside_a_max_skew(demo):
+    by_zone = demo.plot_skew().axes[1].get_legend().get_texts()
+    assert [each.get_text() for each in by_zone] == ["deployment/default/web", "maxSkew 1"]
+
+
+def test_every_victim_is_counted_in_bars_of_a_round_length(demo):
+    (axes,) = demo.plot_preemptions().axes
+    assert axes.get_ylabel() == "Pods in each 30 min"
+    assert axes.patches[0].get_data().values.sum() == demo.metric("pods.preempted") > 0
+
+
+def test_a_cause_too_brief_to_see_is_not_in_the_legend(demo):
+    shown = texts(demo.plot_pending())
+    assert "Insufficient cpu" in shown
+    assert "scheduling" not in shown
