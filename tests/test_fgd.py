@@ -1,6 +1,7 @@
 """The policies and the command of benchmarks/fgd.py. Scores are worked out in the comments."""
 
 import io
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -197,6 +198,24 @@ def test_a_node_list_is_refused_as_the_pods(files):
     nodes, _ = files([node("a", 1)], [])
     with pytest.raises(sim.InputError, match="lists nodes"):
         fgd.simulate(nodes, nodes, "FGD", 0)
+
+
+@pytest.mark.parametrize("name", ["fgd.py", "fgd_policies.py"])
+def test_only_public_names_are_used(name):
+    source = (BENCHMARKS / name).read_text()
+    assert not re.search(r"from sim\b", source)
+    assert set() < set(re.findall(r"\bsim\.(\w+)", source)) <= set(sim.__all__)
+    assert set(re.findall(r"\bcontext\.(\w+)", source)) <= {"random"}
+
+
+def test_a_scenario_fills_a_cluster_as_python_does(files):
+    nodes, pods = files([node("a", 8), node("b", 8)], [share(500), whole(1), CPU_ONLY])
+    scenario = {"traces": [{"file": str(pods), "fill": {"to": 0.75, "of": policies.GPU}}]}
+    filled = sim.run(nodes, sim.read(pods).fill(0.75, of=policies.GPU)).pods
+    pd.testing.assert_frame_equal(sim.run(nodes, scenario).pods, filled)
+    assert filled[f"{policies.GPU}.requested"].sum() in (11.5, 12)
+    with pytest.raises(sim.InputError, match=r"no node has gpu; its rows ask for .*nvidia.com/gpu"):
+        sim.run(nodes, sim.read(pods).fill(0.75, of="gpu"))
 
 
 @pytest.mark.skipif(not SHARED.is_dir(), reason="the real traces are not here")

@@ -168,7 +168,8 @@ def replay(
     if spec.fill:
         total = capacity(spec.fill.of)
         if not total:
-            raise InputError(f"{rows.source}: fill: no node has {spec.fill.of}")
+            known = f"; its rows ask for {', '.join(rows.resources)}" if rows.resources else ""
+            raise InputError(f"{rows.source}: fill: no node has {spec.fill.of}{known}")
         rows = resampling.filled(rows, spec.fill.of, spec.fill.to * load * total, stream("fill"))
     else:
         if origin:
