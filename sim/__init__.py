@@ -20,15 +20,20 @@ if TYPE_CHECKING:
     from sim.simulation import Simulation
     from sim.studies.compare import compare
     from sim.studies.comparing.comparison import Comparison
+    from sim.studies.fitting.study import Fit, fit
+    from sim.studies.planning.answer import Plan
+    from sim.studies.planning.study import plan
     from sim.studies.saved import load
 
 __all__ = [
     "SKIP",
     "Comparison",
     "Explanation",
+    "Fit",
     "InputError",
     "Nomination",
     "Only",
+    "Plan",
     "Plugin",
     "PluginError",
     "Profile",
@@ -38,7 +43,9 @@ __all__ = [
     "Simulation",
     "Wait",
     "compare",
+    "fit",
     "load",
+    "plan",
     "predicate",
     "read",
     "run",
@@ -57,6 +64,9 @@ _HOMES = {
     "sim.simulation": ["Simulation"],
     "sim.studies.compare": ["compare"],
     "sim.studies.comparing.comparison": ["Comparison"],
+    "sim.studies.fitting.study": ["Fit", "fit"],
+    "sim.studies.planning.answer": ["Plan"],
+    "sim.studies.planning.study": ["plan"],
     "sim.studies.saved": ["load"],
 }
 

@@ -60,8 +60,8 @@ def compare(
     as_json: o.Json = False,
 ) -> None:
     """Run variants on the same arrivals, and say which differences are beyond noise."""
+    from sim.report.blocks import show
     from sim.report.compare_page import overview
-    from sim.report.plan_terminal import show
     from sim.studies import compare as study
 
     assert seeds is not None
@@ -86,13 +86,15 @@ def compare(
             progress=progress,
         )
     summary = comparison.summary()
-    if as_json:
-        print_json(summary)
-    else:
-        show(*overview(summary), console())
-    if output:
-        comparison.save(output)
-        note(f"Saved in {output}; open {output / 'report.html'}")
+    try:
+        if as_json:
+            print_json(summary)
+        else:
+            show(*overview(summary), console())
+    finally:  # also when the reader of a pipe has left
+        if output:
+            comparison.save(output)
+            note(f"Saved in {output}; open {output / 'report.html'}")
     for run in summary["runs"]:
         if run["error"] is not None:
             raise PluginError(f"variant {run['variant']}, seed {run['seed']}: {run['error']}")

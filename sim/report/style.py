@@ -87,7 +87,8 @@ def tiles(count: int, height: float, columns: int = 2) -> Iterator[tuple[Plot, l
     rows = -(-count // columns)
     with mpl.rc_context(_RC):
         figure = Plot(figsize=(9, height * rows + 0.4), layout="constrained")
-        yield figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+        grid = figure.add_gridspec(rows, columns, wspace=0.06, hspace=0.06)
+        yield figure, [figure.add_subplot(grid[i]) for i in range(count)]
 
 
 def label(text: object) -> str:
@@ -108,7 +109,9 @@ def legend(axes: Axes, entries: Sequence[tuple[Artist, str]]) -> None:
     columns = max(1, _LEGEND_LETTERS // (max(map(len, texts), default=0) + 6))
     columns = len(texts) if sum(len(text) + 6 for text in texts) <= _LEGEND_LETTERS else columns
     where: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0}
-    axes.legend(handles, texts, ncols=columns, **where)
+    # Matplotlib fills column by column, and people read across.
+    order = [i for column in range(columns) for i in range(column, len(texts), columns)]
+    axes.legend([handles[i] for i in order], [texts[i] for i in order], ncols=columns, **where)
     axes.set_title(axes.get_title("left"), y=1, pad=9 + 13.5 * -(-len(texts) // columns))
 
 
@@ -124,7 +127,7 @@ def share_axis(axes: Axes, title: str, zoom: bool = False) -> None:
 def count_axis(axes: Axes, title: str) -> None:
     top = max(1.1, axes.get_ylim()[1])
     axes.set_ylim(-0.02 * top, top)
-    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     axes.set_ylabel(title)
 

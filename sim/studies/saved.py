@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sim import result
+from sim.objects.errors import InputError
 
 
 def load(folder: str | PathLike[str]) -> Any:
@@ -17,4 +18,6 @@ def load(folder: str | PathLike[str]) -> Any:
     path = Path(folder).expanduser()
     if (path / stored.FILE).is_file() and not (path / "result.json").exists():
         return Comparison(stored.read(path))
+    if (path / "plan.json").is_file() and not (path / "result.json").exists():
+        raise InputError(f"{folder}: holds a plan, which is plain JSON: read plan.json")
     return result.load(folder)

@@ -14,10 +14,10 @@ import msgspec
 from sim.metrics.plain import Data
 from sim.objects.decoding import suggestion
 from sim.objects.errors import InputError
+from sim.report.blocks import as_text
 from sim.report.compare_findings import findings
 from sim.report.compare_page import overview, report
 from sim.report.page import fragment
-from sim.report.plan_terminal import as_text
 from sim.studies.comparing import record as stored
 from sim.studies.comparing.record import Record
 from sim.studies.comparing.statistics import Series, difference, estimate

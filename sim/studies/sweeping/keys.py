@@ -38,6 +38,7 @@ _BOOKKEEPING = frozenset(
     ("__module__", "__doc__", "__dict__", "__weakref__", "__annotations__", "__firstlineno__",
      "__slotnames__", "__dataclass_fields__", "__dataclass_params__", "_abc_impl")
 )  # fmt: skip
+_MEMOIZED = type(cache(len))
 _PLAIN = (type(None), bool, int, float, complex, str, type(...))
 
 
@@ -131,10 +132,10 @@ def _parts(value: Any) -> Any:
         return value.func
     if kind is types.MemberDescriptorType:
         return value.__name__
-    if hasattr(kind, "py_func") or hasattr(value, "__wrapped__"):  # numba's and functools' wrappers
-        if not _is_trusted(kind.__module__):
-            return _state(value)
-        return getattr(value, "py_func", None) or value.__wrapped__
+    if kind in (staticmethod, classmethod, _MEMOIZED):
+        return value.__wrapped__
+    if kind.__module__.startswith("numba.") and hasattr(value, "py_func"):
+        return value.py_func, repr(value.targetoptions)
     return _state(value)
 
 
@@ -168,12 +169,17 @@ def _function(function: types.FunctionType) -> Any:
 
 
 def _check(code: types.CodeType) -> None:
+    owner = None
     for instruction in _instructions(code):
-        name = instruction.argval
-        if instruction.opname == "IMPORT_NAME" and not _is_trusted(name):
+        name, operation = instruction.argval, instruction.opname
+        if operation == "IMPORT_NAME" and not _is_trusted(name):
             raise _Unknowable
-        if instruction.opcode in dis.hasname and _reaches_out(name):
+        uses = instruction.opcode in dis.hasname and not operation.startswith("STORE")
+        # `self.load` is the plugin's own, and `context.now` is the simulated time.
+        own = owner in ("self", "context") and operation in ("LOAD_ATTR", "LOAD_METHOD")
+        if uses and _reaches_out(name) and not own:
             raise _Unknowable
+        owner = name if operation.startswith("LOAD") and operation != "LOAD_CONST" else None
 
 
 def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:

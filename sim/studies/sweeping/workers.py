@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+import signal
 import warnings
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -17,6 +18,7 @@ from sim.studies.sweeping.keys import simulator
 
 _CONNECT_SECONDS = 10
 _FIRST_WORKER_SECONDS = 60
+_IDLE_SECONDS = 60  # so that none outlives a parent that was killed
 _DIED = "the process that ran it died: it may have run out of memory, or a plugin crashed it"
 
 
@@ -52,7 +54,7 @@ class LocalProcesses:
         while waiting or self._busy:
             while waiting and len(self._busy) < self.count:
                 number, *arguments = waiting.popleft()
-                pool = self._idle.pop() if self._idle else loky.ProcessPoolExecutor(1)
+                pool = self._idle.pop() if self._idle else _process()
                 self._busy[pool.submit(run_packed, *arguments)] = number, pool
             for future in wait(self._busy, return_when=FIRST_COMPLETED).done:
                 number, pool = self._busy.pop(future)
@@ -109,6 +111,12 @@ class DaskCluster:
 
     def close(self) -> None:
         self._client.close()
+
+
+def _process() -> Any:
+    # Ctrl-C reaches the whole process group. The parent deals with it.
+    quiet = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
+    return loky.ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, **quiet)
 
 
 def _packed(jobs: Mapping[int, Job]) -> Iterator[tuple[int, bytes, bytes, int]]:
