@@ -1,0 +1,158 @@
+"""What `plan` found, in words and small tables, and its report."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from sim.metrics.facts import Facts
+from sim.metrics.paths import unit_of
+from sim.metrics.requirements import Requirement
+from sim.report import run_page
+from sim.report.blocks import MOST_ROWS, head, some
+from sim.report.findings import Summary, Table
+from sim.report.page import Block, Note, Picture, Section, page
+from sim.report.text import NOTHING, count, duration, in_unit, money, percent, printable, verdict
+
+
+def overview(summary: Summary) -> tuple[Note, list[Section]]:
+    parts = (_opening, _pools, _curve, _remarks)
+    return _finding(summary), [Section("", list(part(summary))) for part in parts]
+
+
+def report(summary: Summary, facts: Facts, run: Summary) -> str:
+    """`facts` and `run` are those of the worst run at the size that is shown."""
+    from sim.report import plan_plots
+
+    curve = Picture.of(plan_plots.curve(summary), "Waiting and each requirement against cost")
+    shown = summary["shown"]
+    which = f"The rest of this page shows one run with {sizes(shown)}{_origin(shown)}."
+    sections = [
+        Section("", [*_opening(summary), *_pools(summary), *_remarks(summary)]),
+        Section("Other sizes", [curve, *_curve(summary)]),
+        Section("The worst run", [Note(which)]),
+        *list(run_page._sections(facts, run))[1:],
+    ]
+    return page(_finding(summary), sections)
+
+
+def sizes(point: Summary) -> str:
+    """Such as `12 general and 1 gpu nodes`."""
+    *most, last = (f"{size:,} {printable(name, 60)}" for name, size in point["sizes"].items())
+    one = list(point["sizes"].values()) == [1]
+    return f"{', '.join(most)}{' and ' * bool(most)}{last} node{'' if one else 's'}"
+
+
+def _finding(summary: Summary) -> Note:
+    shown = summary["shown"]
+    if summary["met"]:
+        cost, total = summary["cost_per_hour"], summary["nodes"]
+        text = f"Plan: {sizes(shown)}"
+        text += f", {total:,} in all" if total != sum(shown["sizes"].values()) else ""
+        return Note(text + (f", for {money(cost)} an hour" if cost is not None else ""))
+    if pods := sum(row["pods"] for row in summary["unhelped"]):
+        return Note(f"No plan: more of these nodes do not help {count(pods, 'pod')}", "bad")
+    missed = [row["requirement"] for row in summary["requirements"] if not row["met"]]
+    if not missed:
+        return Note("No plan: at every size, a failure leaves no node up", "bad")
+    if shown["enough"]:
+        return Note(f"No plan: the cheapest size that is enough misses {missed[0]}", "bad")
+    return Note(f"No plan: more of these nodes do not meet {missed[0]}", "bad")
+
+
+def _opening(summary: Summary) -> Iterator[Block]:
+    if not summary["met"]:
+        largest = summary["curve"][-1]
+        more = largest["sizes"] != summary["shown"]["sizes"] and not summary["shown"]["enough"]
+        also = f", and no better with {sizes(largest)}" if more else ""
+        yield Note(f"With {sizes(summary['shown'])}{also}:")
+    for row in summary["unhelped"][:MOST_ROWS]:
+        yield Note(f"{_blocked(row)}: {some(row['names'], row['pods'])}", "bad")
+        if row["message"]:
+            yield Note(printable(row["message"], 400), "quiet")
+    for row in summary["requirements"]:
+        word, tone = ("Met", "good") if row["met"] else ("Missed", "bad")
+        where = _origin(row) if row["value"] is not None else ""
+        yield Note(f"{word}: {verdict(row)}{where}", tone)  # type: ignore[arg-type]
+    vary = "the input" if summary["seeds_vary"] == "input" else "only the scheduler's tie-breaks"
+    text = f"Figures are the worst of {count(summary['seeds'], 'seed')}; seeds vary {vary}."
+    if cases := summary["cases"]:
+        text += f" The cases: {some(cases, most=6)}."
+    yield Note(text, "quiet")
+
+
+def _pools(summary: Summary) -> Iterator[Block]:
+    def row(name: str, today: str, part: Summary) -> tuple[str, ...]:
+        limit = part["limiting_resource"] or NOTHING
+        cost, peak = money(part["cost_per_hour"]), percent(part["peak"])
+        return name, today, f"{part['nodes']:,}", cost, limit, peak
+
+    rows, pools = [], summary["pools"]
+    for name, pool in sorted(pools.items(), key=lambda pair: not pair[1]["sized"]):
+        today = NOTHING if pool["today"] is None else f"{pool['today']:,}"
+        rows.append(row(name if pool["sized"] else f"{name} (as it is)", today, pool))
+        if pool["sized"]:
+            rows += [row(f"{name} in {zone}", "", part) for zone, part in pool["zones"].items()]
+    if len(pools) > 1:
+        rows += [row(f"zone {zone}", "", part) for zone, part in summary["zones"].items()]
+    if rows:
+        header = ("Pool", "today", "nodes", "cost an hour", "limiting resource", "its peak")
+        yield from head(Table(header, rows, (0, 4)), 3 * MOST_ROWS)
+    for name, pool in pools.items():
+        if pool["one_fewer"]:
+            yield Note(f"With one {name} node fewer: {_trouble(pool['one_fewer'])}")
+
+
+def _trouble(point: Summary) -> str:
+    if point["blocked"]:
+        return _blocked(point["blocked"][0])
+    for row in point["requirements"]:
+        if not row["met"]:
+            cause = f"; pods wait most for {point['waited_for']}" if point["waited_for"] else ""
+            return f"it misses {verdict(row)}{_origin(row)}{cause}"
+    return "a failure leaves no node up"
+
+
+def _blocked(row: Summary) -> str:
+    reason = printable(row["reason"], 200)
+    return f"{count(row['pods'], 'pod')} {row['state']} ({reason}){_origin(row)}"
+
+
+def _origin(row: Summary) -> str:
+    return f" on seed {row['seed']}" + (f" with {row['case']}" if row["case"] else "")
+
+
+def _curve(summary: Summary) -> Iterator[Block]:
+    points = summary["curve"]
+    paths = [Requirement.parse(row["requirement"]).path for row in summary["requirements"]][:3]
+    priced, waits = points[0]["cost_per_hour"] is not None, "latency.p99" not in paths
+    rows = [
+        (
+            *(f"{size:,}" for size in each["sizes"].values()),
+            *[money(each["cost_per_hour"])] * priced,
+            *[duration(each["latency"]["p99"])] * waits,
+            *(in_unit(each["requirements"][i]["value"], unit_of(p)) for i, p in enumerate(paths)),
+            f"{each['never_placed']:,}",
+            judgement(each, summary),
+        )
+        for each in points
+    ]
+    names = (*points[0]["sizes"], *["cost an hour"] * priced, *["latency.p99"] * waits, *paths)
+    yield Table((*names, "never placed", ""), rows, (len(names) + 1,))
+
+
+def judgement(point: Summary, summary: Summary) -> str:
+    if not point["met"]:
+        return "misses"
+    return "the plan" if point["sizes"] == summary["shown"]["sizes"] else "meets"
+
+
+def _remarks(summary: Summary) -> Iterator[Block]:
+    aside = defaultdict(list)
+    for row in summary["set_aside"]:
+        aside[row["reason"]].append(row["pod"])
+    for reason, pods in list(aside.items())[:MOST_ROWS]:
+        text = "Set aside, as pending already and beyond the help of these nodes"
+        yield Note(f"{text} ({printable(reason, 200)}): {some(pods)}", "warning")
+    for warning in summary["warnings"]:
+        yield Note(f"Warning: {warning}", "warning")

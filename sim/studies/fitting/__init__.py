@@ -1,0 +1,1 @@
+"""`fit`: whether some workloads fit into a cluster."""

@@ -1,0 +1,1 @@
+"""`plan`: the cheapest pool sizes that meet some requirements."""

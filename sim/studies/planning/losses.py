@@ -1,0 +1,91 @@
+"""The cases in which a plan must hold: as it is, without a zone, without its largest nodes."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from sim.inputs import dumps
+from sim.inputs.building import build_start
+from sim.inputs.events import Planned
+from sim.inputs.loading import Inputs
+from sim.inputs.manifests import is_core, name_of, section
+from sim.inputs.pools import Member
+from sim.inputs.scenario import EventSpec
+from sim.objects.decoding import Document
+from sim.objects.duration import MINUTE
+from sim.objects.errors import InputError
+from sim.objects.meta import RUN_TIME
+from sim.objects.node import Node
+from sim.objects.quantity import CPU, GPU, MEMORY
+from sim.report.text import count
+
+
+@dataclass(frozen=True)
+class Losses:
+    """Lost nodes are deleted, not failed.
+
+    Pods may stay on a failed node for ever, as a StatefulSet's do and as all do when most of a
+    small cluster is down. They would then need no room, and too few nodes would pass.
+    """
+
+    zone: bool = False
+    nodes: int = 0
+
+    def __post_init__(self) -> None:
+        if type(self.nodes) is not int or self.nodes < 0:
+            raise InputError(f"lose nodes: expected a whole number from 0, not {self.nodes!r}")
+
+    def cases(self, inputs: Inputs) -> dict[str, Inputs]:
+        if not (self.zone or self.nodes):
+            return {"": inputs}
+        time = (inputs.recipe.warm_up or 0) + MINUTE
+        if inputs.until is not None and inputs.until < time + MINUTE:
+            raise InputError("until: to lose nodes, a run must last 2 minutes beyond its warm-up")
+        documents = build_start(inputs.recipe).documents
+        nodes = [Member.of(each).node for each in documents if is_core(each, "Node")]
+        lost: dict[str, list[Node]] = defaultdict(list)
+        if self.zone:
+            for node in sorted(nodes, key=lambda node: node.zone):
+                if node.zone:
+                    lost[f"zone {node.zone} lost"].append(node)
+        if self.nodes and nodes:
+            lost[f"{count(self.nodes, 'largest node')} lost"] = _largest(nodes)[: self.nodes]
+        cases = {"": inputs}
+        for name, gone in lost.items():
+            events = (*inputs.recipe.events, *_events(time, gone, documents, name))
+            cases[name] = Inputs(dataclasses.replace(inputs.recipe, events=events))
+        return cases
+
+
+def _largest(nodes: list[Node]) -> list[Node]:
+    def order(node: Node) -> tuple[object, ...]:
+        room = node.allocatable
+        return node.spec.unschedulable, [-room.get(r, 0) for r in (GPU, CPU, MEMORY)], node.name
+
+    return sorted(nodes, key=order)
+
+
+def _events(time: int, nodes: list[Node], documents: list[Document], why: str) -> Iterable[Planned]:
+    names = {node.name for node in nodes}
+    gone = tuple(
+        Document({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}}, why)
+        for name in sorted(names)
+    )
+    yield Planned(time, EventSpec(delete=[]), why, gone)
+    # Nothing would replace a bare pod. Applied again, it comes back only if it was lost.
+    bare = [d for d in documents if is_bare(d) and _lasts(d) and dumps.node_of(d) in ("", *names)]
+    if bare:
+        yield Planned(time, EventSpec(apply=[]), why, tuple(dumps.repacked(bare)))
+
+
+def is_bare(document: Document) -> bool:
+    if not is_core(document, "Pod") or dumps.owner_of(document) or dumps.belongs_to_node(document):
+        return False
+    return bool(name_of(document)) and not dumps.is_finished(document)
+
+
+def _lasts(pod: Document) -> bool:
+    return RUN_TIME not in section(pod.data, "metadata", "annotations")

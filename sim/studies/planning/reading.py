@@ -1,0 +1,108 @@
+"""What a plan reads from one run, in the worker that made it."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from sim.engine.ledger import SCHEDULING
+from sim.metrics import latency, paths
+from sim.metrics.facts import Facts
+from sim.metrics.plain import Data
+from sim.metrics.requirements import Requirement, Verdict
+from sim.metrics.steps import Tally
+from sim.objects.duration import NEVER
+from sim.objects.errors import InputError
+from sim.objects.node_columns import Mask
+from sim.result import Result
+from sim.studies.planning.aside import Aside, without
+from sim.studies.planning.blocked import blocked, limits_waiting
+from sim.studies.planning.parts import parts
+
+
+@dataclass(frozen=True)
+class Reader:
+    """A sweep's `measure`. It gives a reading for each case of an event with `each`."""
+
+    requirements: tuple[str, ...]
+    aside: tuple[Aside, ...]
+    bare: tuple[str, ...]  # the pods that nothing would replace
+
+    def __call__(self, result: Result) -> list[Data]:
+        cases = result.cases or {"": result}
+        return [{"each": name} | self._read(each) for name, each in cases.items()]
+
+    def _read(self, whole: Result) -> Data:
+        result, kin = without(whole, self.aside)
+        facts, summary = result._facts, result._summary
+        requirements = [Requirement.parse(text) for text in self.requirements]
+        counted = latency.after_warm_up(facts) & ~facts.pods.initial
+        waits = latency.waited(facts)
+        causes = [cause for cause in summary["latency"]["by_cause"] if cause != SCHEDULING.cause]
+        return {
+            "requirements": [_judged(each, result) for each in requirements],
+            "blocked": blocked(facts, requirements, self.bare),
+            "no_node_up": _all_down(facts),
+            "wait": latency.statistics(waits[counted])[0],
+            "total_wait": float(waits[counted].sum()),
+            "waited_for": causes[0] if causes else None,
+            "never_placed": summary["pods"]["never_placed"],
+            "preempted": summary["pods"]["preempted"],
+            "set_aside": kin,
+            "parts": parts(facts),
+            "warnings": summary["warnings"],
+        }
+
+
+def is_enough(reading: Data) -> bool:
+    """A miss that only fewer nodes could mend, such as that of a budget, is judged at the end."""
+    met = all(row["met"] or row["excess"] for row in reading["requirements"])
+    return met and not reading["blocked"] and not reading["no_node_up"]
+
+
+def _judged(requirement: Requirement, result: Result) -> Data:
+    try:
+        verdict, unknown = result.check(requirement.text)[0], False
+    except InputError as error:  # such as the utilization of a pool that is empty at this size
+        verdict, unknown = Verdict(requirement.text, None, False, str(error)), True
+    keys, facts = paths.split(requirement.path), result._facts
+    if unknown and keys[0] in ("pools", "zones") and keys[2] in ("nodes", "cost"):
+        verdict = Verdict(requirement.text, 0, requirement.holds(0), verdict.note)
+    # In a dump that has room, or a trace that is all there at the start, no pod has a latency.
+    idle = not unknown and verdict.value is None and limits_waiting(requirement)
+    if idle and facts.pods.initial[_of_group(facts, keys)].all():
+        verdict = Verdict(requirement.text, None, True, "no pod had to wait")
+    excess = not verdict.met and _too_many_nodes(requirement, verdict.value)
+    return asdict(verdict) | {"unknown": unknown, "excess": excess}
+
+
+def _of_group(facts: Facts, keys: tuple[str, ...]) -> Mask:
+    if keys[1] not in ("by_priority", "by_namespace"):
+        return np.ones(len(facts.pods.shape), np.bool_)
+    names, of_shape = facts.groups("priority" if keys[1] == "by_priority" else "namespace")
+    chosen: Mask = of_shape[facts.pods.shape] == names.index(keys[2])
+    return chosen
+
+
+def _too_many_nodes(requirement: Requirement, value: float | None) -> bool:
+    """Whether it is missed on the side to which more nodes lead."""
+    keys = paths.split(requirement.path)
+    keys = keys[2:] if keys[0] in ("pools", "zones") else keys
+    if value is None:
+        return False
+    sign = requirement.operator[0]
+    too_high = sign == "<" or (sign == "=" and value > requirement.bound)
+    if keys[0] in ("nodes", "cost") or keys[-1] == "allocatable":
+        return too_high
+    return keys[0] == "utilization" and keys[-1] in ("mean", "peak", "final") and not too_high
+
+
+def _all_down(facts: Facts) -> bool:
+    """Kubernetes evicts nothing then, so no pod would be seen to wait."""
+    versions = facts.versions
+    if not versions.failed.any():
+        return False
+    tally = Tally(np.zeros_like(versions.node), versions.start, versions.end, 1)
+    up = tally.levels((~versions.failed).astype(np.int64))
+    return bool(((up == 0) & (tally.counts() > 0) & (tally.time != NEVER)).any())

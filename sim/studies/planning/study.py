@@ -1,0 +1,190 @@
+"""`plan`: from a question, through the search, to a summary."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict
+from functools import partial
+from os import PathLike
+from typing import Any
+
+from sim.inputs.limits import MAX_NODES
+from sim.inputs.manifests import name_of, namespace_of
+from sim.metrics.plain import Data
+from sim.objects.errors import InputError
+from sim.report.text import count
+from sim.running import Experiment, Span
+from sim.studies.planning.answer import FORMAT, KIND, Plan, Rerun
+from sim.studies.planning.aside import hopeless_in_dump
+from sim.studies.planning.demand import sizes_by_demand
+from sim.studies.planning.losses import Losses, is_bare
+from sim.studies.planning.parts import fullest
+from sim.studies.planning.points import Shortfall, origin, point, worst_run
+from sim.studies.planning.question import Question
+from sim.studies.planning.reading import Reader, is_enough
+from sim.studies.planning.search import Search, Sizes, resized
+from sim.studies.planning.trials import Progress, Trials
+from sim.studies.sweep import Sweep
+
+_SEEDS, _MOST_SEEDS = 3, 1000
+_HEADROOM = 2  # over the demand, for the first size that is tried
+_QUICK = 500  # nodes; beyond them, the search gives up after one fruitless doubling, not three
+_EMPTY = {"nodes": 0, "cost_per_hour": None, "limiting_resource": None, "peak": None}
+
+
+def plan(
+    *inputs: Any,
+    pool: str | Iterable[str] | None = None,
+    like: Any = None,
+    require: str | Iterable[str] = (),
+    seeds: int | None = None,
+    lose_zone: bool = False,
+    lose_nodes: int = 0,
+    until: Span | None = None,
+    warm_up: Span | None = None,
+    load: float | None = None,
+    repack: bool | None = None,
+    settings: Mapping[str, Any] | None = None,
+    plugins: Iterable[Any] = (),
+    allow_python: bool = False,
+    workers: int | None = None,
+    dask: str | None = None,
+    cache: str | PathLike[str] | bool = True,
+    progress: Progress | None = None,
+) -> Plan:
+    """Find the cheapest pool sizes that place every pod and meet every requirement on every seed.
+
+    It sizes the pools named in `pool` and those of the nodes in `like`, or else the scenario's.
+    With `lose_zone` or `lose_nodes`, the plan also holds without any one zone, or without so many
+    of the largest nodes. `progress` is called with a line of text before each round of runs. The
+    other options are those of `run` and `compare`. Raise InputError for bad input.
+    """
+    seeds = _SEEDS if seeds is None else seeds
+    if type(seeds) is not int or not 0 < seeds <= _MOST_SEEDS:
+        raise InputError(f"seeds: expected a whole number from 1 to {_MOST_SEEDS:,}, not {seeds!r}")
+    experiment = Experiment.of(
+        inputs,
+        until=until,
+        warm_up=warm_up,
+        load=load,
+        repack=repack,
+        require=require,
+        settings=settings,
+        plugins=plugins,
+        allow_python=allow_python,
+    )
+    question = Question.of(experiment, pool, like, Losses(lose_zone, lose_nodes))
+    with Sweep(workers, dask, cache) as sweep:
+        return _Planner(question, range(seeds), sweep, progress).answer()
+
+
+class _Planner:
+    def __init__(
+        self, question: Question, seeds: range, sweep: Sweep, progress: Progress | None
+    ) -> None:
+        self._question, self._seeds = question, seeds
+        experiment, sized = question.experiment, question.sized
+        self._demand = sizes_by_demand(experiment, sized, seeds[0])
+        self._aside = hopeless_in_dump(experiment, sized, seeds[0])
+        documents = experiment.inputs.recipe.documents
+        bare = tuple(f"{namespace_of(d)}/{name_of(d)}" for d in documents if is_bare(d))
+        reader = Reader(experiment.inputs.requirements, self._aside, bare)
+        names = [pool.name for pool in sized]
+        self._trials = Trials(experiment, names, question.losses, reader, sweep, progress)
+
+    def answer(self) -> Plan:
+        trials, seeds = self._trials, self._seeds
+        tried, ample = self._grown()
+        if not trials.enough(seeds, [ample])[0]:
+            return self._plan(ample, tried, found=False)
+        search = Search(self._question.prices, self._question.limits)
+        screen, enough = partial(trials.enough, seeds[:1]), partial(trials.enough, seeds)
+        guess = tuple(math.ceil(n * 1.25) for n in self._demand)
+        best = search.cheapest(ample, guess, screen, enough)
+        return self._plan(best, [*search.around(best, -1), best, *search.around(best, 1)], True)
+
+    def _grown(self) -> tuple[list[Sizes], Sizes]:
+        """Double the pools until they are enough, or it no longer helps. Return the best too."""
+        question, shortfall = self._question, Shortfall()
+        wanted = [
+            max(_HEADROOM * demand, pool.size or 0, len(pool.zones), 1) + question.losses.nodes
+            for pool, demand in zip(question.sized, self._demand, strict=True)
+        ]
+        tried: list[Sizes] = []
+        fruitless = 0
+        while True:
+            sizes = tuple(map(min, wanted, question.limits))
+            patience = 1 if sum(sizes) > _QUICK else 3
+            if tried and (sizes in tried or sum(sizes) > MAX_NODES or fruitless >= patience):
+                return tried, tried[-1 - fruitless]
+            readings = self._trials.readings(self._seeds, [sizes]).get(sizes)
+            if readings is None:
+                raise self._trials.refused[sizes]
+            _check_metrics(readings)
+            tried.append(sizes)
+            if all(map(is_enough, readings)):
+                return tried, sizes
+            fruitless = 0 if shortfall.shrinks(readings) else fruitless + 1
+            wanted = [2 * size for size in wanted]
+
+    def _plan(self, sizes: Sizes, curve: list[Sizes], found: bool) -> Plan:
+        question, trials = self._question, self._trials
+        fewer = {
+            pool.name: resized(sizes, i, sizes[i] - 1)
+            for i, pool in enumerate(question.sized)
+            if found and sizes[i]
+        }
+        readings = trials.readings(self._seeds, list(dict.fromkeys([*curve, *fewer.values()])))
+        points = {s: point(trials.named(s), question.pools, each) for s, each in readings.items()}
+        own, chosen = readings[sizes], points[sizes]
+        worst, met = worst_run(own), chosen["met"]
+        parts = fullest(own) if met else {}
+        pools = {
+            name: parts.get((name, None), _EMPTY)
+            | {
+                "today": pool.size,
+                "sized": pool in question.sized,
+                "zones": {z: parts[p, z] for p, z in sorted(parts, key=str) if p == name and z},
+                "one_fewer": points.get(fewer.get(name, ())),
+            }
+            for name, pool in question.pools.items()
+        }
+        summary = {
+            "kind": KIND,
+            "format": FORMAT,
+            "met": met,
+            "nodes": chosen["nodes"] if met else None,
+            "cost_per_hour": chosen["cost_per_hour"] if met else None,
+            "pools": pools if met else {},
+            "zones": {z: parts[p, z] for p, z in sorted(parts, key=str) if p is None and z},
+            "requirements": chosen["requirements"],
+            "unhelped": chosen["blocked"],
+            "set_aside": [asdict(each) for each in self._aside],
+            "shown": {"sizes": chosen["sizes"], "enough": found} | origin(worst),
+            "curve": [points[each] for each in sorted(curve, key=sum) if each in points],
+            "seeds": len(self._seeds),
+            "seeds_vary": "input" if question.experiment.inputs.is_random else "tie-breaks",
+            "cases": list(dict.fromkeys(filter(None, (origin(each)["case"] for each in own)))),
+            "warnings": list(dict.fromkeys(self._warnings(own, chosen))),
+        }
+        experiment = trials.experiment(sizes, worst["loss"])
+        return Plan(summary, Rerun(experiment, worst["seed"], worst["each"], self._aside))
+
+    def _warnings(self, readings: list[Data], chosen: Data) -> Iterator[str]:
+        if chosen["latency"]["max"] is not None:
+            yield from self._question.warnings()
+        for workload, size in worst_run(readings)["set_aside"].items():
+            yield f"{workload}: set aside with its pending pods: {count(size, 'more pod')}"
+        if chosen["met"] and chosen["never_placed"]:
+            yield f"up to {count(chosen['never_placed'], 'pod')} had no node when a run ended"
+        if chosen["met"] and chosen["preempted"]:
+            yield f"at this size, up to {count(chosen['preempted'], 'pod')} of a run got preempted"
+        yield from worst_run(readings)["warnings"]
+
+
+def _check_metrics(readings: list[Data]) -> None:
+    """A misspelt name shows only in a run, and no number of nodes would mend it."""
+    for rows in zip(*(each["requirements"] for each in readings), strict=True):
+        if all(row["unknown"] for row in rows):
+            raise InputError(rows[0]["note"])
