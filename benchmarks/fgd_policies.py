@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 import sim
 
 Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 GPU, GPU_MODEL = "nvidia.com/gpu", "nvidia.com/gpu.product"
 WHOLE = 1000
@@ -151,7 +152,7 @@ class FGD(Policy):
         self._changes = ByRow()
         self._scores: dict[Ask, ByRow] = defaultdict(ByRow)
         self._scored_at: dict[Ask, ByRow] = defaultdict(lambda: ByRow(-1))
-        self._allowed: dict[str | None, list[bool]] = {}
+        self._allowed: dict[str | None, Mask] = {}
 
     def add_pod(self, pod: Any, row: int) -> None:
         self._changes[row] += 1
@@ -171,40 +172,51 @@ class FGD(Policy):
         return scores[rows]
 
     def pick_gpu(self, pod: Any, node: Any) -> int:
+        ask, gpus = Ask.of(pod), node.gpus.tolist()
+        choices = {left for left in gpus if left >= ask.gpu_milli}
+        if len(choices) == 1:
+            return int(gpus.index(choices.pop()))
         cpu, model = np.array([round(node.free["cpu"] * 1000)]), node.labels.get(GPU_MODEL)
-        return int(self._options(Ask.of(pod), cpu, node.gpus[None], [model]).argmax())
+        return int(self._options(ask, cpu, np.array([gpus]), [model]).argmax())
 
     def _options(self, ask: Ask, cpu: Ints, gpus: Ints, models: Iterable[str | None]) -> Ints:
-        """[node, option]: a share has an option for each GPU, with -1 where it does not fit."""
-        if ask.shares:
-            node, option = np.nonzero(gpus >= ask.gpu_milli)
+        """[node, option]: a share has an option for each GPU, with -1 where it is no choice."""
+        idle = gpus == WHOLE
+        rank = idle * idle.cumsum(axis=1)  # among a node's idle GPUs, from 1
+        if ask.shares:  # idle GPUs are alike, so the first stands for them all
+            node, option = np.nonzero((gpus >= ask.gpu_milli) & (rank <= 1))
             after = gpus[node]
             after[np.arange(len(node)), option] -= ask.gpu_milli
         else:
             node, option = np.arange(len(gpus)), np.zeros(len(gpus), np.intp)
-            idle = gpus == WHOLE
-            after = np.where(idle & (idle.cumsum(axis=1) <= ask.num_gpu), 0, gpus)
+            after = np.where(idle & (rank <= ask.num_gpu), 0, gpus)
         allowed = np.array([self._allows(model) for model in models])
-        fall = self._unusable(cpu, gpus, allowed)[node]
-        fall -= self._unusable(cpu[node] - ask.cpu, after, allowed[node])
+        unusable = self._unusable(
+            np.concatenate([cpu, cpu[node] - ask.cpu]),
+            np.concatenate([gpus, after]),
+            np.concatenate([allowed, allowed[node]]),
+        )
+        fall = unusable[node] - unusable[len(gpus) :]
         scores = np.full((len(gpus), gpus.shape[1] if ask.shares else 1), -1)
         scores[node, option] = 100 / (1 + np.exp(-fall / self._counts.sum() / WHOLE))
         return scores
 
-    def _unusable(self, cpu: Ints, gpus: Ints, allowed: NDArray[np.bool_]) -> Ints:
+    def _unusable(self, cpu: Ints, gpus: Ints, allowed: Mask) -> Ints:
         """Each node's fragmentation times the count of typical pods, so that it stays exact."""
         fitting = self._fits.take(gpus.T, axis=0).sum(axis=0, dtype=np.int32)
         scraps = self._scraps.take(gpus.T, axis=0).sum(axis=0, dtype=np.int32)
         hosts = allowed & (cpu[:, None] >= self._cpu) & (fitting >= self._num_gpu)
         return np.where(hosts, scraps, gpus.sum(axis=1)[:, None]) @ self._counts
 
-    def _allows(self, model: str | None) -> list[bool]:
+    def _allows(self, model: str | None) -> Mask:
         """Which typical pods have any use for GPUs of this model."""
         if model not in self._allowed:
-            self._allowed[model] = [
-                ask.gpu > 0 and (not ask.gpu_spec or model in ask.gpu_spec.split("|"))
-                for ask in self.typical
-            ]
+            self._allowed[model] = np.array(
+                [
+                    ask.gpu > 0 and (not ask.gpu_spec or model in ask.gpu_spec.split("|"))
+                    for ask in self.typical
+                ]
+            )
         return self._allowed[model]
 
 
