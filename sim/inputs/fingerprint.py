@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
+import pickle
 from typing import Any
 
 import msgspec
@@ -20,7 +21,8 @@ _LEFT_OUT = frozenset(
 )
 
 
-def fingerprint(recipe: Recipe) -> str:
+def fingerprint(recipe: Recipe | tuple[Any, ...]) -> str:
+    """Of a recipe, or of some of its fields."""
     digest = hashlib.sha256()
     _feed(digest, recipe)
     return digest.hexdigest()
@@ -43,8 +45,10 @@ def _feed(digest: Any, value: Any) -> None:
         items = value.items() if isinstance(value, dict) else value
         for item in sorted(items) if isinstance(value, frozenset) else items:
             _feed(digest, item)
-    else:
+    elif value is None or isinstance(value, str | int | float):
         digest.update(repr(value).encode(errors="backslashreplace"))
+    else:  # another type's repr may leave something out
+        digest.update(pickle.dumps(value))
     digest.update(b">")
 
 

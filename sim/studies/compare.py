@@ -109,7 +109,7 @@ def _record(variants: Mapping[str, Variant], outcomes: Outcomes, measure: Measur
     # A group that a run lacks has no pods there and requests nothing, but has no latency either.
     split = {name for run in read for values in run["groups"].values() for name in values}
     absent: Values = {
-        name: 0 if str(measure.metrics.get(name, name)).startswith(("pods", "utiliz")) else None
+        name: 0 if _is_amount(measure.metrics.get(name, name)) else None
         for name in metrics
         if name in split
     }
@@ -123,6 +123,8 @@ def _record(variants: Mapping[str, Variant], outcomes: Outcomes, measure: Measur
         parts = {group: {metric: own[group].get(metric) for metric in absent} for group in groups}
         return Run(name, seed, None, values, parts, run["requirements"])
 
+    whole = ", ".join(name for name in measure.metrics if groups and name not in split)
+    unsplit = [f"only for the whole run, and not by {measure.by}: {whole}"] if whole else []
     return Record(
         KIND,
         FORMAT,
@@ -134,8 +136,12 @@ def _record(variants: Mapping[str, Variant], outcomes: Outcomes, measure: Measur
         by=measure.by,
         groups=groups,
         runs=[row(name, *each) for name in variants for each in enumerate(outcomes[name])],
-        warnings=warnings(outcomes),
+        warnings=[*warnings(outcomes), *unsplit],
     )
+
+
+def _is_amount(metric: Metric) -> bool:
+    return isinstance(metric, str) and paths.split(metric)[0] != "latency"
 
 
 def _headline(read: list[Data]) -> list[str]:

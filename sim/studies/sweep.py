@@ -41,7 +41,6 @@ class Sweep:
         else:
             count = workers or loky.cpu_count()
             self._workers = LocalProcesses(count) if count > 1 else ThisProcess()
-        self.reused = 0  # runs that were found in the cache
 
     @property
     def workers(self) -> int:
@@ -65,7 +64,6 @@ class Sweep:
         for number, key in enumerate(keys):
             if self._cache and key and (kept := self._cache.get(key)):
                 del left[number]
-                self.reused += 1
                 yield number, kept
         for number, outcome in self._workers.run(left):
             if self._cache and (key := keys[number]) and outcome.error is None:

@@ -112,6 +112,7 @@ def test_plugins_and_functions_from_a_notebook():
     assert len(whole) == 12
     assert list(group["longest_seconds"]) == list(whole["latency.max"])
     assert group["nodes_used"].isna().all()
+    assert "only for the whole run, and not by priority: nodes_used" in ab.warnings
     assert ab.summary()["changes"]["tight"] == ["profile default-scheduler adds tight (weight 5)"]
 
 

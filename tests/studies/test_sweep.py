@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from unittest import mock
 
 import pytest
 
@@ -82,9 +83,11 @@ def with_plugin(source, **options):
 
 
 def reuses(folder, given):
-    with Sweep(1, cache=folder) as sweep:
+    """How many of the jobs did not have to run."""
+    spy = mock.patch.object(Experiment, "run", autospec=True, side_effect=Experiment.run)
+    with spy as run, Sweep(1, cache=folder) as sweep:
         assert [outcome.error for outcome in sweep.run(given)] == [None] * len(given)
-        return sweep.reused
+        return len(given) - run.call_count
 
 
 def in_a_module(folder, monkeypatch):
@@ -188,17 +191,16 @@ def test_an_interrupted_sweep_resumes(tmp_path):
 
     with pytest.raises(KeyboardInterrupt), Sweep(1, cache=tmp_path) as sweep:
         sweep.run(jobs(seeds=3), interrupt)
+    assert reuses(tmp_path, jobs(seeds=3)) == 2
     with Sweep(1, cache=tmp_path) as sweep, Sweep(1, cache=False) as fresh:
         assert sweep.run(jobs(seeds=3)) == fresh.run(jobs(seeds=3))
-        assert sweep.reused == 2
 
 
 def test_a_failed_run_is_not_kept_and_loses_no_other(tmp_path):
     given = jobs(seeds=3, measure=lambda result: 1 / (result.summary()["seed"] - 1))
     with Sweep(1, cache=tmp_path) as sweep:
         outcomes = sweep.run(given)
-        assert sweep.run(given) == outcomes
-        assert sweep.reused == 2
+    assert len(list(tmp_path.rglob("*.json"))) == 2
     assert [outcome.value for outcome in outcomes] == [-1, None, 1]
     assert outcomes[1].error == "ZeroDivisionError: division by zero"
 

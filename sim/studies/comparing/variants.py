@@ -12,6 +12,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sim.inputs.fingerprint import fingerprint
 from sim.inputs.loading import Inputs
 from sim.inputs.trace import is_resampled
 from sim.inputs.values import as_list, plain_data
@@ -80,7 +81,9 @@ def what_seeds_vary(variants: Iterable[Variant]) -> str:
     ties = any(inputs.settings.tie_break != "name" for inputs in every)
     if varied:
         listed = " and ".join([*varied, *["tie-breaks"] * ties])
-        return f"Seeds vary {listed}. For one seed, every variant gets the same draws"
+        demands = {fingerprint((r.workloads, r.traces, r.load or 1.0)) for r in recipes}
+        but = ", apart from its changes to the workload" * (len(demands) > 1)
+        return f"Seeds vary {listed}. For one seed, every variant sees the same arrivals{but}"
     fixed = "the input is fixed, so the intervals say nothing about another day's workload"
     if ties:
         return f"Seeds vary only tie-breaks: {fixed}"
