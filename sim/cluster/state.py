@@ -66,6 +66,7 @@ class Cluster:
         self.priorities: Counter[int] = Counter()  # of the pods on nodes
         self.touched: set[int] = set()  # rows whose pods changed since the ranking was made
         self.epoch = 0  # grows when a node or namespace changes, or caches are to be dropped
+        self.label_epoch = 0  # likewise, but not for a node's taints, cordon or resources
         # Extended resources that devices provide on the nodes that have none allocatable.
         self.backed_by_devices: frozenset[str] = frozenset()
         self._order = NodeOrder()
@@ -74,6 +75,7 @@ class Cluster:
         self._footprints: dict[Shape, Footprint] = {}
         self._parts: dict[Any, Any] = {}
         self._derived: dict[Any, Any] = {}
+        self._from_labels: dict[Any, Any] = {}
         self._resize(64, self._width)
 
         store.watch([Node], self._node_changed)
@@ -165,19 +167,19 @@ class Cluster:
 
     @property
     def columns(self) -> NodeColumns:
-        return self.derived(NodeColumns, lambda: NodeColumns(self.nodes))
+        return self.from_labels(NodeColumns, lambda: NodeColumns(self.nodes))
 
     @property
     def position(self) -> Ints:
         """Each row's place in `order`, or -1 if its node is absent."""
-        return self.derived("position", self._positions)
+        return self.from_labels("position", self._positions)
 
     @property
     def lowest_priority(self) -> int:
         return min((value for value, count in self.priorities.items() if count), default=2**31)
 
     def matching(self, selector: NodeSelector | None) -> Mask:
-        return self.derived(("match", selector), lambda: self.columns.match(selector))
+        return self.from_labels(("match", selector), lambda: self.columns.match(selector))
 
     def namespace_labels(self, name: str) -> Mapping[str, str]:
         namespace = self.store.all(Namespace).get(name)
@@ -186,13 +188,11 @@ class Cluster:
 
     def derived(self, key: Any, make: Callable[[], T]) -> T:
         """Something worked out from the node objects alone, kept until one of them changes."""
-        found: T | None = self._derived.get(key)
-        if found is None:
-            found = make()
-            if len(self._derived) * len(self.names) > 2**23:
-                self._derived.clear()
-            self._derived[key] = found
-        return found
+        return self._kept(self._derived, key, make)
+
+    def from_labels(self, key: Any, make: Callable[[], T]) -> T:
+        """The same for what reads only names and labels, which an outage leaves as they are."""
+        return self._kept(self._from_labels, key, make)
 
     def part(self, kind: Callable[[Cluster], T]) -> T:
         """The cluster's one instance of a helper, which all profiles and schedulers share."""
@@ -216,7 +216,18 @@ class Cluster:
 
     def invalidate(self) -> None:
         self.epoch += 1
+        self.label_epoch += 1
         self._derived.clear()
+        self._from_labels.clear()
+
+    def _kept(self, cache: dict[Any, Any], key: Any, make: Callable[[], T]) -> T:
+        found: T | None = cache.get(key)
+        if found is None:
+            found = make()
+            if len(cache) * len(self.names) > 2**23:
+                cache.clear()
+            cache[key] = found
+        return found
 
     def _positions(self) -> Ints:
         position = np.full(len(self.names), -1, np.int64)
@@ -240,8 +251,13 @@ class Cluster:
                 column = self.column(resource)
                 self.allocatable[row, column] = amount
             self.allocatable[row, NONZERO_CPU : NONZERO_MEMORY + 1] = self.allocatable[row, 1:3]
-        self._order.update(row, old, new)
-        self.invalidate()
+        if old and new and old.labels == new.labels:
+            self.epoch += 1
+            self._derived.clear()
+            self.columns.spec_changed(row)
+        else:
+            self._order.update(row, old, new)
+            self.invalidate()
         self.node_epochs[row] = self.epoch
 
     def _bound(self, pod: Pod) -> None:

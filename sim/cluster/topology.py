@@ -63,7 +63,7 @@ class _Subject(NamedTuple):
 
 
 class Topology:
-    """Tallies are made when first asked for, and last until a node or namespace changes."""
+    """Tallies are made when first asked for, and last until nodes or their labels change."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -122,7 +122,7 @@ class Topology:
         self._count(pod, row, -1)
 
     def _count(self, pod: Pod, row: int, amount: int) -> None:
-        if self._epoch != self._cluster.epoch:
+        if self._epoch != self._cluster.label_epoch:
             self._reset()
         tallies = self._tallies_of.get(pod.shape)
         if tallies is None:
@@ -138,11 +138,11 @@ class Topology:
                 tally.add(row, amount)
 
     def _refresh(self) -> None:
-        if self._epoch != self._cluster.epoch:
+        if self._epoch != self._cluster.label_epoch:
             self._reset()
 
     def _reset(self) -> None:
-        self._epoch = self._cluster.epoch
+        self._epoch = self._cluster.label_epoch
         self._cells = 0
         self._domains: dict[Hashable, Domains] = {}
         self._tallies: dict[_Subject, Tally] = {}

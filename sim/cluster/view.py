@@ -53,7 +53,7 @@ class Nodes:
 
     @property
     def names(self) -> NDArray[Any]:
-        names = self.cluster.derived("names", lambda: np.array(self.cluster.names, object))
+        names = self.cluster.from_labels("names", lambda: np.array(self.cluster.names, object))
         return names[self.rows]
 
     @property

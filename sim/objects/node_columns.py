@@ -59,6 +59,15 @@ class NodeColumns:
     def cordoned(self) -> Mask:
         return np.array([node.spec.unschedulable for node in self.nodes], np.bool_)
 
+    def spec_changed(self, index: int) -> None:
+        """The list has a new node in this place, with the same labels."""
+        spec, made = self.nodes[index].spec, vars(self)
+        if "taints" in made:
+            column = self.taints
+            column.codes[index] = column.code_of.setdefault(spec.taints, len(column.code_of))
+        if "cordoned" in made:
+            self.cordoned[index] = spec.unschedulable
+
     def have(self, keys: Iterable[str]) -> Mask:
         return self.meet(Requirement(key, "Exists") for key in keys)
 

@@ -13,11 +13,11 @@ from sim.objects.node_columns import Ints
 class TieBreaker:
     """`draw` lasts until a decision is made, so that looking, or failing, changes nothing."""
 
-    def __init__(self, cluster: Cluster, streams: Streams, rule: str) -> None:
+    def __init__(self, cluster: Cluster, streams: Streams, rule: str, owner: str = "") -> None:
         self._cluster = cluster
         self._streams = streams
         self._rule = rule
-        self._random = streams.scalars("tie-breaks").random
+        self._random = streams.scalars(f"{owner}tie-breaks").random
         self._lots: dict[str, float] = {}
         self.draw = self._random()
 
@@ -29,7 +29,7 @@ class TieBreaker:
         if self._rule == "random":
             return _random_best(rows, totals, self.draw)
         tied = rows[totals == totals.max()]
-        return int(tied[self._cluster.derived(self, self._ranks)[tied].argmin()])
+        return int(tied[self._cluster.from_labels(self, self._ranks)[tied].argmin()])
 
     def _ranks(self) -> Ints:
         names = self._cluster.names

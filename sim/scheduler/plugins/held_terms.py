@@ -54,7 +54,7 @@ class HeldTerms:
                 self._index.add(holders, held.term.pods)
                 self.version += 1
             holders.pods[pod] = holders.pods.get(pod, 0) + 1
-            if holders.tally and holders.epoch == self._cluster.epoch:
+            if holders.tally and holders.epoch == self._cluster.label_epoch:
                 holders.tally.add(row, 1)
 
     def remove_pod(self, pod: Pod, row: int) -> None:
@@ -63,7 +63,7 @@ class HeldTerms:
             holders.pods[pod] -= 1
             if not holders.pods[pod]:
                 del holders.pods[pod]
-            if holders.tally and holders.epoch == self._cluster.epoch:
+            if holders.tally and holders.epoch == self._cluster.label_epoch:
                 holders.tally.add(row, -1)
             if not holders.pods:
                 del self._holders[held]
@@ -78,9 +78,9 @@ class HeldTerms:
         for holders in self._index.candidates(shape):
             term = holders.held.term
             if topology.picks((term.pods,), shape):
-                if holders.tally is None or holders.epoch != self._cluster.epoch:
+                if holders.tally is None or holders.epoch != self._cluster.label_epoch:
                     rows = [pod.row for pod, times in holders.pods.items() for _ in range(times)]
                     holders.tally = Tally(topology.domains(term.topology_key), rows)
-                    holders.epoch = self._cluster.epoch
+                    holders.epoch = self._cluster.label_epoch
                 found.append((holders.held, holders.tally))
         return found

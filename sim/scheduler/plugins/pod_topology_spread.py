@@ -75,14 +75,14 @@ class _Constraint:
                 None, HOSTNAME, lambda: cluster.columns.have([HOSTNAME])
             )
         else:
-            rule = (keys, selector, tolerations)
+            rule = (keys, selector, tolerations, tolerations is not None and cluster.epoch)
             self.domains = topology.domains(given.topology_key, rule, eligible)
         empty = given.label_selector is None or given.label_selector.empty
         counted = PodFilter(None, ()) if empty else self.pods
         self.tally = topology.tally((counted,), self.domains, terminating=False)
         # Each row's domain, for scoring. Nodes without the label make one more domain.
         self.labels = cluster.columns.label(given.topology_key)
-        self.labelled = cluster.derived(
+        self.labelled = cluster.from_labels(
             ("have", given.topology_key), lambda: cluster.columns.have([given.topology_key])
         )
 
@@ -124,7 +124,7 @@ class PodTopologySpread(Plugin):
         return _State(
             [_Constraint(each, hard, pod, self) for each in constraints if each.hard],
             [_Constraint(each, soft, pod, self) for each in constraints if not each.hard],
-            cluster.derived(("have all", soft), lambda: cluster.columns.have(soft)),
+            cluster.from_labels(("have all", soft), lambda: cluster.columns.have(soft)),
         )
 
     def pre_filter(self, pod: Pod, state: _State) -> Any:
