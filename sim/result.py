@@ -36,6 +36,10 @@ _FRAMES = (
     "availability",
     "preemptions",
     "waits",
+    "devices",
+    "claims",
+    "gangs",
+    "queues",
 )
 
 
@@ -130,6 +134,26 @@ class Result:
         """A row for each period in which a pod waited for one cause."""
         return self._frame("waits")
 
+    @cached_property
+    def devices(self) -> DataFrame:
+        """DRA devices allocated over time, by class and by model."""
+        return self._frame("devices")
+
+    @cached_property
+    def claims(self) -> DataFrame:
+        """A row for each time that a resource claim waited for its devices."""
+        return self._frame("claims")
+
+    @cached_property
+    def gangs(self) -> DataFrame:
+        """A row for each Volcano group, with its wait until its minimum was placed."""
+        return self._frame("gangs")
+
+    @cached_property
+    def queues(self) -> DataFrame:
+        """What each Volcano queue has and deserves over time, for each resource."""
+        return self._frame("queues")
+
     def plot_utilization(self) -> Figure:
         """Each resource's utilization over time."""
         from sim.report import load_plots
@@ -137,7 +161,7 @@ class Result:
         return load_plots.utilization(self._facts, self._summary)
 
     def plot_nodes(self, resource: str | None = None) -> Figure:
-        """A heat map of one resource, by default the busiest, on each node over time."""
+        """A heat map of one resource on each node over time; by default the most waited for."""
         from sim.report import load_plots
 
         return load_plots.nodes(self._facts, self._summary, resource)
@@ -177,6 +201,18 @@ class Result:
         from sim.report import wait_plots
 
         return wait_plots.causes(self._facts)
+
+    def plot_devices(self) -> Figure:
+        """The share of each device class that is allocated, over time."""
+        from sim.report import gauge_plots
+
+        return gauge_plots.devices(self._facts)
+
+    def plot_queues(self, resource: str | None = None) -> Figure:
+        """What Volcano's queues have and deserve of one resource, by default the most contested."""
+        from sim.report import gauge_plots
+
+        return gauge_plots.queues(self._facts, self._summary, resource)
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the summary, the tables, `report.html` and what `load` reads: all, or nothing.

@@ -16,6 +16,7 @@ from tests.manifests import GPU, node, pod, started
 from tests.metrics.ledgers import History, eventful
 
 FRAMES = ["pods", "nodes", "utilization", "pending", "skew", "availability", "preemptions", "waits"]
+FRAMES += ["devices", "claims", "gangs", "queues"]
 VERSION_1 = Path(__file__).parent / "metrics" / "version1"
 
 

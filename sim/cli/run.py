@@ -43,7 +43,6 @@ def run(
     )
     with progress_bar("Simulating") as progress:
         result = experiment.run(seed, progress)
-    met = all(result.check())
     if as_json:
         print_json(result.summary())
     else:
@@ -51,7 +50,7 @@ def run(
     if output:
         result.save(output)
         note(f"Saved in {output}; open {output / 'report.html'}")
-    raise typer.Exit(0 if met else 1)
+    raise typer.Exit(0 if all(result.check()) else 1)
 
 
 def explain(

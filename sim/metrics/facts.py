@@ -16,7 +16,7 @@ import numpy as np
 from sim.metrics.steps import Floats
 from sim.objects.duration import NEVER
 from sim.objects.node_columns import Ints, Mask
-from sim.objects.quantity import is_bytes, scale
+from sim.objects.quantity import is_extended
 
 Grouping = Literal["queue", "namespace", "priority"]
 
@@ -44,6 +44,9 @@ class Names(msgspec.Struct, frozen=True):
     causes: list[tuple[str, str]]  # tier and cause
     messages: list[str]
     topology_keys: list[str]
+    series: list[tuple[str, str, str]]  # dimension, key and resource
+    subjects: list[str]
+    delays: list[str]
 
 
 class Shapes(NamedTuple):
@@ -157,6 +160,24 @@ class Skews(NamedTuple):
     above: Mask  # a constraint's maxSkew
 
 
+class Gauges(NamedTuple):
+    """As in the ledger, but by series and then time, from time 0, one row for each instant."""
+
+    series: Ints
+    time: Ints
+    used: Ints
+    capacity: Ints
+    wanted: Ints
+
+
+class Delays(NamedTuple):
+    """The waits of what is not a pod. Each row has a name of its own."""
+
+    subject: Ints
+    start: Ints
+    end: Ints
+
+
 @dataclass(frozen=True, eq=False)
 class Facts:
     about: About
@@ -173,6 +194,8 @@ class Facts:
     replicas: Replicas
     spreads: Spreads
     skews: Skews
+    gauges: Gauges
+    delays: Delays
 
     def asked(self, resource: str) -> Ints:
         """What each shape requests."""
@@ -181,6 +204,13 @@ class Facts:
     def offered(self, resource: str) -> Ints:
         """What each version of a node has as allocatable."""
         return self._spread_out(self.capacities, resource, len(self.versions.node))
+
+    def held(self, resource: str) -> Ints:
+        """What each stint takes of its node. One that lacks a device serves it through DRA."""
+        asked = self.asked(resource)[self.stints.shape]
+        if is_extended(resource):
+            asked[self.offered(resource)[self.stints.version] == 0] = 0
+        return asked
 
     def pod_key(self, pod: int) -> str:
         namespace = self.names.namespaces[self.shapes.namespace[self.pods.shape[pod]]]
@@ -200,8 +230,3 @@ class Facts:
         amounts = np.zeros(size, np.int64)
         amounts[table[0][rows]] = table.amount[rows]
         return amounts
-
-
-def unit_size(resource: str) -> int:
-    """The counted units in what results show: a core, a GiB or a device."""
-    return 2**30 if is_bytes(resource) else scale(resource)

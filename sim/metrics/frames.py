@@ -7,16 +7,17 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from sim.engine.ledger import NONE
+from sim.engine.ledger import CLAIM, CLASS, GANG, MODEL, NONE, QUEUE_SHARE, Series
 from sim.metrics import latency
 from sim.metrics.availability import availability as available_shares
-from sim.metrics.facts import Facts, unit_size
+from sim.metrics.facts import Facts
+from sim.metrics.gauges import Readings, delays_of
 from sim.metrics.preemptions import work_lost
 from sim.metrics.steps import Floats, changes, ratio
 from sim.metrics.utilization import Usage
 from sim.objects.duration import NEVER, SECOND
 from sim.objects.node_columns import Ints
-from sim.objects.quantity import PODS
+from sim.objects.quantity import PODS, unit_size
 
 
 def pods(facts: Facts) -> pd.DataFrame:
@@ -64,7 +65,7 @@ def nodes(facts: Facts) -> pd.DataFrame:
     }
     for name in names.resources:
         offered, unit = facts.offered(name)[rows], unit_size(name)
-        asked = facts.asked(name)[stints.shape[held]]
+        asked = facts.held(name)[held]
         used = np.bincount(stints.version[held], asked, len(rows))[rows]
         columns[f"{name}.allocatable"] = offered / unit
         columns[f"{name}.requested"] = used / unit
@@ -155,6 +156,48 @@ def waits(facts: Facts) -> pd.DataFrame:
         },
         copy=False,
     )
+
+
+def devices(facts: Facts) -> pd.DataFrame:
+    found = _gauges(facts, CLASS, MODEL)
+    found["by"] = found.pop("dimension").str.removeprefix("device ")
+    found["claims_waiting"] = found["wanted"] > 0
+    found = found.rename(columns={"key": "name", "used": "allocated", "capacity": "allocatable"})
+    return found[["by", "name", "time_seconds", "allocated", "allocatable", "claims_waiting"]]
+
+
+def queues(facts: Facts) -> pd.DataFrame:
+    names = {"key": "queue", "used": "allocated", "capacity": "deserved", "wanted": "pending"}
+    return _gauges(facts, QUEUE_SHARE).drop(columns="dimension").rename(columns=names)
+
+
+def claims(facts: Facts) -> pd.DataFrame:
+    return _delays(facts, CLAIM, "allocated_seconds")
+
+
+def gangs(facts: Facts) -> pd.DataFrame:
+    return _delays(facts, GANG, "placed_seconds")
+
+
+def _gauges(facts: Facts, *dimensions: str) -> pd.DataFrame:
+    gauges = Readings(facts)
+    rows = gauges.rows_of(*dimensions)
+    columns: dict[str, object] = {
+        name: _named(gauges.series[rows], [each[at] for each in gauges.names])
+        for at, name in enumerate(Series._fields)
+    }
+    columns["time_seconds"] = _seconds(gauges.time[rows])
+    columns |= {name: getattr(gauges, name)[rows] for name in ("used", "capacity", "wanted")}
+    return pd.DataFrame(columns)
+
+
+def _delays(facts: Facts, subject: str, end: str) -> pd.DataFrame:
+    rows = np.flatnonzero(delays_of(facts, subject))
+    rows = rows[np.argsort(facts.delays.start[rows], kind="stable")]
+    since, until = _seconds(facts.delays.start[rows]), _seconds(facts.delays.end[rows])
+    names = pd.Series([facts.names.delays[row] for row in rows.tolist()], dtype=str)
+    columns = {"submitted_seconds": since, end: until, "wait_seconds": until - since}
+    return pd.DataFrame({"name": names, **columns})
 
 
 def _seconds(times: Ints) -> Floats:

@@ -48,12 +48,14 @@ def gather(run: Run) -> f.Facts:
         traits, of_shape, submitted, workloads, nodes, versions, counted
     )
 
+    subjects = Codes(ledger.subjects)
+    delays = _delays(run, subjects)
+
     about = f.About(
         seed=int(run.seed),
         window=(int(run.window[0]), int(run.window[1])),
         end=int(run.end),
-        # A run that is left to itself ends with its last fact, and one cut short with its window.
-        settled=bool(run.end > run.window[1] or run.end == ledger.last_change),
+        settled=run.settled,
         requirements=tuple(run.requirements),
         warnings=tuple(ledger.warnings),
         passed_over=dict(sorted(ledger.passed_over.items())),
@@ -71,6 +73,9 @@ def gather(run: Run) -> f.Facts:
         causes=[(cause.tier, cause.cause) for cause in causes],
         messages=list(messages),
         topology_keys=keys,
+        series=[(each.dimension, each.key, each.resource) for each in ledger.series],
+        subjects=list(subjects),
+        delays=ledger.delay_names + [each.name for each in run.open_delays],
     )
     return f.Facts(
         about=about,
@@ -87,6 +92,8 @@ def gather(run: Run) -> f.Facts:
         replicas=_replicas(ledger),
         spreads=spreads,
         skews=skews,
+        gauges=_gauges(ledger),
+        delays=delays,
     )
 
 
@@ -184,6 +191,21 @@ def _replicas(ledger: Ledger) -> f.Replicas:
     rows = _sorted_by("workload", ledger.replicas)
     settled = np.roll(changes(rows["workload"], rows["time"]), -1)
     return f.Replicas(**{name: column[settled] for name, column in rows.items()})
+
+
+def _gauges(ledger: Ledger) -> f.Gauges:
+    rows, series = _sorted_by("series", ledger.gauges), np.arange(len(ledger.series))
+    first = np.searchsorted(rows["series"], series)
+    rows = {k: np.insert(v, first, series if k == "series" else 0) for k, v in rows.items()}
+    settled = np.roll(changes(rows["series"], rows["time"]), -1)
+    return f.Gauges(**{name: column[settled] for name, column in rows.items()})
+
+
+def _delays(run: Run, subjects: Codes[str]) -> f.Delays:
+    ended = run.ledger.delays.columns()
+    still = [(subjects[each.subject], each.start, NEVER) for each in run.open_delays]
+    columns = np.array(still, np.int64).reshape(-1, 3).T
+    return f.Delays(*map(np.concatenate, zip(ended.values(), columns, strict=True)))
 
 
 def _sorted_by(name: str, table: Table) -> dict[str, Numbers]:

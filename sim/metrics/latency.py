@@ -165,7 +165,7 @@ def recorded_waits(facts: Facts) -> Data:
     }
 
 
-def pending(facts: Facts) -> Tally:
-    """Its `counts` are the pods that are waiting."""
+def pending(facts: Facts, of_pod: Ints | None = None, count: int = 1) -> Tally:
+    """Its `counts` are the pods of each group that are waiting."""
     start, end = np.maximum(facts.pods.submitted, 0), np.maximum(wait_ends(facts), 0)
-    return Tally(np.zeros_like(start), start, end, 1)
+    return Tally(np.zeros_like(start) if of_pod is None else of_pod, start, end, count)

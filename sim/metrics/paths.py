@@ -20,6 +20,9 @@ _COST = dict.fromkeys(("per_hour", "window", "total"), "number")
 _PART = {_ANY: {"nodes": "number", "cost": _COST, "utilization": {_ANY: _USE}}}
 _SKEW = dict.fromkeys(("max", "mean", "final"), "number") | {"seconds_above_max_skew": "seconds"}
 _AVAILABLE = dict.fromkeys(("min", "mean", "final"), "share")
+_DEVICES = {_ANY: _USE | {"stranded": "share"}}
+_DELAYS = _WAITS | {"placed": "number", "never_placed": "number"}
+_QUEUE = dict.fromkeys(("allocated", "deserved", "pending"), "number") | {"share": "share"}
 _PODS = ("submitted", "placed", "never_placed", "withdrawn", "waiting", "unplaceable", "preempted")
 
 # Every number that a summary can hold, so that a path can be refused before there is one.
@@ -59,6 +62,9 @@ _UNITS: dict[str, Any] = {
         "work_lost_seconds": "seconds",
         "work_lost_hours": {_ANY: "number"},
     },
+    "devices": {"by_class": _DEVICES, "by_model": _DEVICES, "time_to_allocate": _DELAYS},
+    "gangs": _DELAYS,
+    "queues": {_ANY: {_ANY: _QUEUE}},
     "cases": {
         _ANY: dict.fromkeys(("requirements_missed", "never_placed", "preempted"), "number")
         | {"latency_p99": "seconds", "available_min": "share"}

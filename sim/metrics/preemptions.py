@@ -5,10 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from sim.engine.ledger import FINISHED
-from sim.metrics.facts import Facts, unit_size
-from sim.metrics.plain import Data
+from sim.metrics.facts import Facts
+from sim.metrics.plain import Data, records
 from sim.metrics.steps import Floats
 from sim.objects.duration import SECOND
+from sim.objects.node_columns import Ints
+from sim.objects.quantity import unit_size
 
 
 def work_lost(facts: Facts) -> Floats:
@@ -22,15 +24,21 @@ def work_lost(facts: Facts) -> Floats:
     return np.maximum(ran, 0) * counted / SECOND
 
 
-def preemptions(facts: Facts) -> Data:
+def preemptions(facts: Facts, of_pod: Ints | None = None, count: int = 1) -> list[Data]:
+    """For each group of pods. Lost work counts for the victim's group."""
     rows, lost = facts.preemptions, work_lost(facts)
-    shapes = facts.pods.shape[rows.victim]
-    return {
-        "victims": len(np.unique(rows.victim)),
-        "preemptors": len(np.unique(rows.preemptor)),
-        "work_lost_seconds": float(lost.sum()),
-        "work_lost_hours": {
-            name: float((facts.asked(name)[shapes] * lost).sum()) / unit_size(name) / 3600
-            for name in facts.names.resources
-        },
+    group = np.zeros_like(facts.pods.shape) if of_pod is None else of_pod
+    shapes, of_victim = facts.pods.shape[rows.victim], group[rows.victim]
+    hours = {
+        name: np.bincount(of_victim, facts.asked(name)[shapes] * lost, count) / unit_size(name)
+        for name in facts.names.resources
     }
+    totals = records(
+        victims=np.bincount(group[np.unique(rows.victim)], minlength=count),
+        preemptors=np.bincount(group[np.unique(rows.preemptor)], minlength=count),
+        work_lost_seconds=np.bincount(of_victim, lost, count).astype(float),
+    )
+    return [
+        row | {"work_lost_hours": {name: float(hours[name][i]) / 3600 for name in hours}}
+        for i, row in enumerate(totals)
+    ]

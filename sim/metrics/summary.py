@@ -7,7 +7,7 @@ from typing import get_args
 import numpy as np
 
 from sim.engine.ledger import NONE
-from sim.metrics import latency, paths
+from sim.metrics import gauges, latency, paths
 from sim.metrics.availability import available
 from sim.metrics.facts import Facts, Grouping
 from sim.metrics.packing import packing
@@ -40,7 +40,7 @@ def summarize(facts: Facts) -> Data:
         "window": {"start": about.window[0] / SECOND, "end": about.window[1] / SECOND},
         "pods": latency.pod_counts(facts, np.zeros_like(facts.pods.shape), 1)[0],
         "never_placed_reasons": latency.reasons(facts),
-        "pending": _pending(facts),
+        "pending": _pending(facts)[0],
         "latency": _latency(facts),
         "recorded_waits": latency.recorded_waits(facts),
         "utilization": {name: row | packed[name] for name, row in whole.items()},
@@ -50,7 +50,10 @@ def summarize(facts: Facts) -> Data:
         "skew": _skew(facts),
         "availability": _least_available(by_workload),
         "available": by_workload,
-        "preemptions": preemptions(facts),
+        "preemptions": preemptions(facts)[0],
+        "devices": gauges.devices(facts),
+        "gangs": gauges.gangs(facts),
+        "queues": gauges.queues(facts),
         "case": None,
         "cases": {},
         "passed_over": about.passed_over,
@@ -63,7 +66,7 @@ def summarize(facts: Facts) -> Data:
 
 
 def summarize_by(facts: Facts, by: Grouping) -> dict[str, Data]:
-    """Each group's own pods, latency and utilization, under the same paths as in a summary."""
+    """Each group's own part of a summary, under the same paths."""
     if by not in get_args(Grouping):
         raise InputError(f"by: expected queue, namespace or priority, not {by!r}")
     names, of_shape = facts.groups(by)
@@ -73,12 +76,12 @@ def summarize_by(facts: Facts, by: Grouping) -> dict[str, Data]:
         latency.pod_counts(facts, of_pod, len(names)),
         latency.latency_by(facts, of_pod, len(names)),
         utilization_of_pods(facts, by),
+        _pending(facts, of_pod, len(names)),
+        preemptions(facts, of_pod, len(names)),
         strict=True,
     )
-    return {
-        name: {"pods": pods, "latency": waits, "utilization": use}
-        for name, pods, waits, use in columns
-    }
+    keys = ("pods", "latency", "utilization", "pending", "preemptions")
+    return {name: dict(zip(keys, parts, strict=True)) for name, *parts in columns}
 
 
 def abridge(summary: Data) -> Data:
@@ -96,11 +99,11 @@ def abridge(summary: Data) -> Data:
     return short
 
 
-def _pending(facts: Facts) -> Data:
-    steps, window = latency.pending(facts), facts.about.window
+def _pending(facts: Facts, of_pod: Ints | None = None, count: int = 1) -> list[Data]:
+    steps, window = latency.pending(facts, of_pod, count), facts.about.window
     counts = steps.counts()
     peak = steps.peak(counts, window[0]).astype(np.int64)
-    return records(mean=steps.mean(counts, window), peak=peak, final=counts[steps.last])[0]
+    return records(mean=steps.mean(counts, window), peak=peak, final=counts[steps.last])
 
 
 def _latency(facts: Facts) -> Data:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from sim.metrics.facts import Facts, Grouping, unit_size
+from sim.metrics.facts import Facts, Grouping
 from sim.metrics.plain import Data, records
 from sim.metrics.steps import Floats, Numbers, Tally, changes, ratio, seconds_within
 from sim.objects.duration import NEVER
 from sim.objects.node_columns import Ints
+from sim.objects.quantity import unit_size
 
 
 class Usage(Tally):
@@ -30,7 +31,7 @@ class Usage(Tally):
 
     def requested(self, resource: str) -> Numbers:
         facts = self._facts
-        asked = facts.asked(resource)[facts.stints.shape]
+        asked = facts.held(resource)
         return self.levels(np.concatenate([asked, np.zeros_like(facts.versions.node)]))
 
     def allocatable(self, resource: str) -> Numbers:
@@ -69,7 +70,7 @@ def utilization_of_pods(facts: Facts, by: Grouping) -> list[Data]:
     row = np.searchsorted(cluster.time, tally.time, side="right") - 1
     table = _Table(facts, tally)
     for resource, allocatable in capacity.items():
-        asked = np.concatenate([facts.asked(resource)[stints.shape], np.zeros_like(marks)])
+        asked = np.concatenate([facts.held(resource), np.zeros_like(marks)])
         table.add(resource, tally.levels(asked), allocatable[row])
     return table.groups
 

@@ -66,6 +66,11 @@ def is_bytes(resource: str) -> bool:
     return resource in (MEMORY, STORAGE) or resource.startswith("hugepages-")
 
 
+def unit_size(resource: str) -> int:
+    """The counted units in what results show: a core, a GiB or a device."""
+    return 2**30 if is_bytes(resource) else scale(resource)
+
+
 def is_extended(resource: str) -> bool:
     return "/" in resource and "kubernetes.io/" not in resource
 

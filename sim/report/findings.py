@@ -164,3 +164,40 @@ def skew_table(summary: Summary) -> Table:
         if row["max"] is not None
     ]
     return Table(("Worst skew", "max", "mean", "final", "max in"), rows, (0, 4))
+
+
+def devices_table(summary: Summary, by: str = "class") -> Table:
+    shares = ("mean", "peak", "final", "stranded")
+    rows = [
+        (name, number(row["allocatable"]), *(percent(row[key]) for key in shares))
+        for name, row in summary["devices"][f"by_{by}"].items()
+    ]
+    return Table((f"Device {by}", "devices", *shares), rows)
+
+
+def delays(found: Summary, noun: str, done: str) -> str:
+    """Empty if nothing of the kind waited."""
+    parts = []
+    if found["placed"]:
+        parts.append(f"{count(found['placed'], noun)} {done}")
+    if found["mean"] is not None:
+        parts[0] += f" after {duration(found['mean'])} on average, {duration(found['max'])} at most"
+    if found["never_placed"]:
+        parts.append(f"{count(found['never_placed'], noun)} never {done}")
+    return "; ".join(parts)
+
+
+def contested(summary: Summary) -> str:
+    """Of the resources that queues ask for, the one that is scarcest in the cluster."""
+    asked = sorted({resource for row in summary["queues"].values() for resource in row})
+    return max(asked, key=lambda r: summary["utilization"].get(r, {}).get("mean") or 0, default=CPU)
+
+
+def queues_table(summary: Summary) -> Table:
+    resource, amounts = contested(summary), ("allocated", "deserved", "pending")
+    rows = [
+        (name, resource, *(number(row[key]) for key in amounts), percent(row["share"]))
+        for name, by_resource in summary["queues"].items()
+        if (row := by_resource.get(resource))
+    ]
+    return Table(("Queue, on average", "of", *amounts, "share"), rows, (0, 1))

@@ -34,6 +34,8 @@ def overview(summary: Summary) -> str:
     tables = [
         findings.latency_table(summary, ("priority",), most=5),
         findings.utilization_table(summary),
+        findings.devices_table(summary),
+        findings.queues_table(summary),
         findings.skew_table(summary),
     ]
     return fragment(_finding(summary), [Section("", [*_opening(summary), *tables])])
@@ -78,6 +80,10 @@ def _sentences(summary: Summary) -> Iterator[str]:
             f"The busiest resource is {name}, with {percent(use['mean'])} requested on average"
             f" and {percent(use['peak'])} at its peak"
         )
+    if claims := findings.delays(summary["devices"]["time_to_allocate"], "claim", "allocated"):
+        yield claims
+    if gangs := findings.delays(summary["gangs"], "gang", "placed"):
+        yield gangs
     if summary["pods"]["preempted"]:
         yield findings.preemption(summary)
     if summary["availability"]["min"] is not None:
@@ -89,7 +95,7 @@ def _sentences(summary: Summary) -> Iterator[str]:
 
 
 def _sections(facts: Facts, summary: Summary) -> Iterator[Section]:
-    from sim.report import load_plots, wait_plots  # a notebook's overview needs no matplotlib
+    from sim.report import gauge_plots, load_plots, wait_plots  # an overview needs no matplotlib
 
     yield Section("", list(_opening(summary)))
     yield Section(
@@ -108,6 +114,15 @@ def _sections(facts: Facts, summary: Summary) -> Iterator[Section]:
             *_parts(summary, "zones", "Zone"),
         ],
     )
+    if summary["devices"]["by_class"]:
+        picture = Picture.of(gauge_plots.devices(facts), "Devices allocated over time")
+        tables = [findings.devices_table(summary, by) for by in ("class", "model")]
+        note = Note("Stranded devices are free while a claim on their class is waiting.", "quiet")
+        yield Section("Devices", [picture, *tables, note])
+    if summary["queues"]:
+        picture = Picture.of(gauge_plots.queues(facts, summary), "Queues' shares over time")
+        table = findings.queues_table(summary)
+        yield Section("Queues", [picture, *_head(table, len(table.rows), "queues")])
     yield Section(
         "Waiting",
         [

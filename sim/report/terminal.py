@@ -40,8 +40,9 @@ def _blocks(summary: Summary) -> Iterator[list[RenderableType]]:
     latency = findings.latency_table(summary, ("priority",), most=5)
     yield [_table(latency, hide=("p90", "p95")), _lines(list(_waiting(summary)))]
     yield [_table(findings.utilization_table(summary))]
-    if (skew := findings.skew_table(summary)).rows:
-        yield [_table(skew)]
+    for make in (findings.devices_table, findings.queues_table, findings.skew_table):
+        if (table := make(summary)).rows:
+            yield [_table(table)]
     if summary["cases"]:
         yield [_table(findings.cases_table(summary))]
     for lines in (list(_outcomes(summary)), list(_verdicts(summary))):
@@ -64,6 +65,10 @@ def _waiting(summary: Summary) -> Iterator[tuple[str, Text]]:
 def _outcomes(summary: Summary) -> Iterator[tuple[str, Text]]:
     if summary["skew"]["seconds_above_max_skew"] is not None:
         yield "Spread", plain(findings.breaches(summary) or "no workload went above its maxSkew")
+    if claims := findings.delays(summary["devices"]["time_to_allocate"], "claim", "allocated"):
+        yield "Claims", plain(claims)
+    if gangs := findings.delays(summary["gangs"], "gang", "placed"):
+        yield "Gangs", plain(gangs)
     if summary["pods"]["preempted"]:
         yield "Preemption", plain(findings.preemption(summary))
     if summary["availability"]["min"] is not None:

@@ -48,6 +48,8 @@ def percent(share: float | None) -> str:
 def number(value: float | None) -> str:
     if value is None:
         return NOTHING
+    if 0 < value < 0.001:
+        return "<0.001"
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
@@ -63,9 +65,14 @@ def in_unit(value: float | None, unit: Unit) -> str:
     return {"seconds": duration, "share": percent, "number": number}[unit](value)
 
 
+def unit_name(resource: str) -> str:
+    if is_bytes(resource):
+        return "GiB"
+    return {CPU: "cores", GPU: "GPUs", PODS: "pods"}.get(resource, "")
+
+
 def amount(value: float, resource: str) -> str:
-    unit = "GiB" if is_bytes(resource) else {CPU: "cores", GPU: "GPUs", PODS: "pods"}.get(resource)
-    return f"{number(value)} {unit or ''}".rstrip()
+    return f"{number(value)} {unit_name(resource)}".rstrip()
 
 
 def topology(key: str) -> str:

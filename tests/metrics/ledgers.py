@@ -1,6 +1,20 @@
 """Ledgers written by hand, for histories that a scheduler would not produce on request."""
 
-from sim.engine.ledger import FINISHED, NONE, Cause, Ledger, NodeChange, Pending, Run
+from sim.engine.ledger import (
+    CLAIM,
+    CLASS,
+    DEVICES,
+    FINISHED,
+    GANG,
+    NONE,
+    QUEUE_SHARE,
+    Cause,
+    Ledger,
+    NodeChange,
+    Pending,
+    Run,
+    Series,
+)
 from sim.objects.decoding import Labels, convert
 from sim.objects.duration import SECOND
 from sim.objects.meta import HOSTNAME, POOL, PRICE, ZONE
@@ -99,7 +113,8 @@ class History:
     def result(self, window=(0, 100), end=None, require=()):
         last = ns(window[1] if end is None else end)
         period = (ns(window[0]), ns(window[1]))
-        return Result.of(Run(self.ledger, 0, period, last, self.pending, tuple(require)))
+        settled = last > period[1] or last == self.ledger.last_change
+        return Result.of(Run(self.ledger, 0, period, last, self.pending, tuple(require), settled))
 
     def _change(self, name, at, node):
         self.ledger.node_changes.append(NodeChange(ns(at), self.ledger.node_names[name], node))
@@ -130,6 +145,11 @@ def eventful(name="web"):
     history.pod(batch, at=70, end=80, waits=[(71, "Insufficient cpu")])
     history.ledger.recorded_waits.add((urgent, ns(9)))
     history.replicas(f"deployment/shop/{name}", (0, 1, 1), (10, 1, 2), (11, 2, 2))
+    for series in (Series(CLASS, name, DEVICES), Series(QUEUE_SHARE, name, "cpu")):
+        history.ledger.gauge(0, series, 1000, 4000, 0)
+        history.ledger.gauge(ns(50), series, 3000, 4000, 2000)
+    history.ledger.delay(CLAIM, name, ns(10), ns(11))
+    history.ledger.delay(GANG, name, ns(20), ns(50))
     history.ledger.warn(f"{name} looks odd")
     history.ledger.passed_over[name] += 2
     return history.result(require=["latency.p50 <= 1m", "pods.never_placed == 0"])

@@ -1,0 +1,60 @@
+"""Plots of devices and of queues' shares."""
+
+from __future__ import annotations
+
+from matplotlib.lines import Line2D
+
+from sim.engine.ledger import CLASS, QUEUE_SHARE
+from sim.metrics.facts import Facts
+from sim.metrics.gauges import Readings
+from sim.metrics.steps import ratio
+from sim.objects.decoding import suggestion
+from sim.objects.errors import InputError
+from sim.report import findings, style
+from sim.report.findings import Summary
+from sim.report.style import GREY, PALETTE, Plot, TimeAxis, canvas, label, legend, notice
+from sim.report.text import unit_name
+
+_MOST_QUEUES = 4
+
+
+def devices(facts: Facts) -> Plot:
+    gauges, clock = Readings(facts), TimeAxis(facts.about.window, facts.about.end)
+    if not (classes := gauges.of(CLASS)):
+        return notice("There are no DRA devices")
+    shares = ratio(gauges.used, gauges.capacity)
+    with canvas() as (figure, (axes,)):
+        entries = []
+        for (series, name, _), colour in zip(classes, PALETTE, strict=False):
+            rows = gauges.series == series
+            entries.append((clock.trace(axes, gauges.time[rows], shares[rows], colour), name))
+        clock.set_up(axes)
+        style.share_axis(axes, "Allocated of all", zoom=True)
+        axes.set_title("Devices, by class")
+        legend(axes, entries)
+    return figure
+
+
+def queues(facts: Facts, summary: Summary, resource: str | None = None) -> Plot:
+    gauges, clock = Readings(facts), TimeAxis(facts.about.window, facts.about.end)
+    if not (everything := gauges.of(QUEUE_SHARE)):
+        return notice("There are no Volcano queues")
+    resource = resource or findings.contested(summary)
+    shown = [(series, name) for series, name, each in everything if each == resource]
+    if not shown:
+        close = suggestion(resource, {each for _, _, each in everything})
+        raise InputError(f"no queue asked for {resource}{close}")
+    shown.sort(key=lambda each: -summary["queues"][each[1]][resource]["allocated"])
+    shown = shown[:_MOST_QUEUES]
+    with canvas(1.2 + 1.3 * len(shown), len(shown)) as (figure, panels):
+        for axes, (series, name) in zip(panels, shown, strict=True):
+            rows = gauges.series == series
+            time = gauges.time[rows]
+            clock.trace(axes, time, gauges.capacity[rows], GREY, linewidth=3)
+            clock.trace(axes, time, gauges.used[rows], PALETTE[0])
+            clock.set_up(axes)
+            style.count_axis(axes, unit_name(resource) or label(resource))
+            axes.set_title(f"Queue {label(name)}: {label(resource)}")
+        own = Line2D([], [], color=PALETTE[0])
+        legend(panels[0], [(own, "allocated"), (Line2D([], [], color=GREY, lw=3), "deserved")])
+    return figure
