@@ -62,11 +62,10 @@ class Explanation:
         lines = ["", "Refused"] if groups else []
         for why, names in sorted(groups.items(), key=lambda item: -len(item[1])):
             more = f" and {len(names) - _NAMES_SHOWN:,} more" if names[_NAMES_SHOWN:] else ""
-            lines += [f"  {why}", f"    {', '.join(names[:_NAMES_SHOWN])}{more}"]
-            detailed = [name for name in names if name in self._found.details][:_NAMES_SHOWN]
-            lines += [
-                f"    {name}: {text}" for name in detailed for text in self._found.details[name]
-            ]
+            shown, details = names[:_NAMES_SHOWN], self._found.details
+            detailed = [f"    {name}: {text}" for name in shown for text in details.get(name, ())]
+            listed = [f"    {', '.join(shown)}{more}"] * bool(more or not detailed)
+            lines += [f"  {why}", *listed, *detailed]
         return lines
 
     def _scores(self) -> list[str]:
@@ -81,7 +80,9 @@ class Explanation:
         table = [["node", "total", *(name.removeprefix("NodeResources") for name in plugins)]]
         for node in shown:
             scores = [found.total[node], *(found.scores[node][plugin] for plugin in plugins)]
-            table.append([node + " *" * (node in found.best), *map(str, scores)])
+            table.append(
+                [node + " *" * (node in found.best), *(f"{round(n, 1):g}" for n in scores)]
+            )
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         lines = ["", f"Scores, times their weights (* best: {count(len(found.best), 'node')})"]
         for first, *cells in table:

@@ -13,9 +13,11 @@ from sim.inputs.values import plain_data, strict
 from sim.objects.decoding import decode
 from sim.objects.duration import SECOND, Duration
 from sim.objects.errors import InputError
+from sim.objects.podspec import VOLCANO
 from sim.objects.settings import Settings
 from sim.result import Result
 from sim.scheduler.amendment import Profile
+from sim.scheduler.own import OwnScheduler
 from sim.scheduler.registry import Registry
 from sim.world import World
 
@@ -85,6 +87,14 @@ class Simulation:
             if not Path(pod).is_file():
                 raise unknown_pod(world, pod)
         return explain_now(world, pod_described(world, pod))
+
+    def own_scheduler(self, name: str) -> OwnScheduler:
+        """Leave the pods with this `schedulerName` to you."""
+        world = self._world
+        if name in world.scheduler.profiles or name == VOLCANO:
+            raise InputError(f"there is a scheduler called {name} already")
+        world.scheduler.others[name] = lambda: next(iter(world.scheduler.profiles.values()))
+        return OwnScheduler(name, world.cluster, world.streams)
 
     def state(self) -> dict[str, Any]:
         """`{"pods": {"namespace/name": {"node": name or None}}}`, and the keys of other tiers.

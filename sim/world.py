@@ -17,6 +17,7 @@ from sim.engine.store import Store
 from sim.engine.streams import Streams
 from sim.engine.tier import Tier
 from sim.objects.decoding import Document, decode
+from sim.objects.podspec import VOLCANO
 from sim.objects.settings import Settings
 from sim.objects.templates import TemplateReader
 from sim.scheduler import config
@@ -24,10 +25,11 @@ from sim.scheduler.amendment import Profile, amended
 from sim.scheduler.explain import still_waiting
 from sim.scheduler.registry import Registry
 from sim.scheduler.scheduler import Scheduler
+from sim.volcano import tier as volcano
 
 _EVENTS_BETWEEN_CHECKS = 4096
 
-for kind in DynamicResources.watches:
+for kind in (*DynamicResources.watches, *volcano.KINDS):
     register_kind(kind)
 
 
@@ -52,7 +54,9 @@ class World:
         registry.provide(DynamicResources)
         self.scheduler = Scheduler(self.cluster, self.streams, settings)
         self.controllers = Controllers(self.store, self.streams, settings)
-        self.tiers: list[Tier] = [self.cluster.part(Claims)]
+        gangs = volcano.Volcano(self.cluster, self.streams, settings)
+        self.scheduler.others[VOLCANO] = gangs.profile
+        self.tiers: list[Tier] = [self.cluster.part(Claims), gangs]
         self._registry = registry
         self._configuration = config.Configuration()
         self._started = False
@@ -121,7 +125,8 @@ class World:
             end,
             pending,
             requirements,
-            settled=self.clock.idle,
+            # A run that is left to itself ends with its last fact; one cut short, with its window.
+            settled=self.clock.idle and (end > window[1] or end == self.ledger.last_change),
             open_delays=tuple(delay for tier in self.tiers for delay in tier.open_delays()),
         )
 

@@ -20,6 +20,7 @@ class Kubelet:
         self.pods_on: dict[str, dict[Pod, None]] = {}
         self.down: set[str] = set()
         store.on_bound.append(self._bound)
+        store.on_run_time.append(self._run_time_changed)
         store.on_terminating.append(self._terminating)
         store.on_removed.append(self._removed)
 
@@ -43,7 +44,9 @@ class Kubelet:
                 self._start(pod, self._startup)
 
     def set_run_time(self, pod: Pod, run_time: int) -> None:
-        pod.run_time = run_time
+        self._store.set_run_time(pod, run_time)
+
+    def _run_time_changed(self, pod: Pod) -> None:
         if pod.ready_since != NEVER:
             self._run(pod, pod.ready_since)
 
@@ -81,7 +84,9 @@ class Kubelet:
             self._run(pod, since)
             return
         gang.ready[pod] = None
-        if len(gang.ready) >= gang.size:
+        if len(gang.ready) > gang.size:
+            self._run(pod, since)
+        elif len(gang.ready) == gang.size:
             for member in gang.ready:
                 self._run(member, self._clock.now)
 
@@ -100,7 +105,7 @@ class Kubelet:
         """The others hold their room, and all start again once the gang is whole."""
         gang = pod.gang
         if gang and pod in gang.ready and not gang.complete:
-            for member in gang.ready:
+            for member in gang.ready if len(gang.ready) == gang.size else ():
                 member.finishes = NEVER
             del gang.ready[pod]
 

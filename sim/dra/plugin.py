@@ -23,6 +23,7 @@ from sim.objects.shape import Shape
 from sim.scheduler.diagnosis import Diagnosis
 from sim.scheduler.interface import (
     ERROR,
+    PASS,
     REASON,
     SKIP,
     UNRESOLVABLE,
@@ -104,8 +105,10 @@ class DynamicResources(Plugin):
         self._inventory.refresh()
         return _State(pod, claims, extended) if claims or extended else SKIP
 
-    def filter(self, pod: Pod, nodes: Nodes, state: _State) -> Ints:
+    def filter(self, pod: Pod, nodes: Nodes, state: Any) -> Ints:
         """Victims' devices stay taken in a what-if, so preemption never frees one."""
+        if not isinstance(state, _State):
+            return np.full(len(nodes), PASS if state is SKIP else UNRESOLVABLE)
         verdicts = self._look_up(nodes.rows, state, "verdicts")
         for claim in state.claims:
             if claim.allocation and (selector := claim.allocation.node_selector):

@@ -37,6 +37,7 @@ class Store:
         self.on_bound: list[Callable[[Pod], None]] = []
         self.on_readiness: list[Callable[[Pod], None]] = []
         self.on_reshaped: list[Callable[[Pod, Shape], None]] = []  # with the shape that it had
+        self.on_run_time: list[Callable[[Pod], None]] = []
         self.on_terminating: list[Callable[[Pod], None]] = []
         self.on_removed: list[Callable[[Pod], None]] = []
 
@@ -116,6 +117,11 @@ class Store:
         """`since` is NEVER for a pod that stops being ready."""
         pod.ready_since = since
         for watcher in self.on_readiness:
+            watcher(pod)
+
+    def set_run_time(self, pod: Pod, run_time: int) -> None:
+        pod.run_time = run_time
+        for watcher in self.on_run_time:
             watcher(pod)
 
     def reshape(self, pod: Pod, shape: Shape) -> None:

@@ -15,9 +15,10 @@ from sim.objects.errors import InputError
 
 SCHEDULER_CONFIGURATION = "KubeSchedulerConfiguration"
 _CONFIGURATION_TEXT = re.compile(rf"""kind["']?\s*:\s*["']?{SCHEDULER_CONFIGURATION}\b""")
-_VOLCANO = "Volcano's scheduler configuration is not modelled"
+_VOLCANO_MAP, _VOLCANO_KEY = "volcano-scheduler-configmap", "volcano-scheduler.conf"
 _CLUSTER_SCOPED = frozenset(
     {"CSINode", "Namespace", "Node", "PersistentVolume", "PriorityClass", "StorageClass"}
+    | {"DeviceClass", "DeviceTaintRule", "ResourceSlice", "Queue"}
 )
 # The fields of a kube-scheduler-simulator export.
 _EXPORTED = {
@@ -59,9 +60,10 @@ def unwrap(data: Any, source: str, warn: Warn, depth: int = 0) -> Iterator[Docum
         raise _recording(source)
     else:
         document = Document(data, source)
-        yield document
-        if kind == "ConfigMap" and isinstance(data.get("data"), dict):
-            yield from _configurations(document, warn)
+        if kind == "ConfigMap":
+            yield from _config_map(document, warn)
+        else:
+            yield document
 
 
 def _kindless(data: dict[str, Any], source: str, warn: Warn, depth: int) -> Iterator[Document]:
@@ -73,7 +75,7 @@ def _kindless(data: dict[str, Any], source: str, warn: Warn, depth: int) -> Iter
             items = [data[field]] if isinstance(data.get(field), dict) else data.get(field)
             yield from unwrap(_typed(items, *header, source), source, warn, depth + 1)
     elif "tiers" in data and "actions" in data:
-        warn(_VOLCANO, source)
+        yield _volcano_configuration(data, source)
     elif is_scenario(data):
         yield Document(data | {"kind": "Scenario"}, source)
     elif "metadata" in data or "spec" in data:
@@ -102,11 +104,24 @@ def _typed(items: Any, api_version: str, kind: str, source: str) -> list[Any]:
     ]
 
 
-def _configurations(config_map: Document, warn: Warn) -> Iterator[Document]:
-    for key, text in config_map.data["data"].items():
-        if key == "volcano-scheduler.conf":
-            warn(_VOLCANO, str(config_map))
-        elif isinstance(text, str) and _CONFIGURATION_TEXT.search(text):
+def _volcano_configuration(data: Any, source: str) -> Document:
+    if not isinstance(data, dict):
+        raise InputError(f"{source}: expected actions and tiers")
+    header = {"apiVersion": "scheduling.volcano.sh/v1", "kind": "VolcanoConfiguration"}
+    return Document(data | header | {"metadata": {"name": "volcano"}}, source)
+
+
+def _config_map(config_map: Document, warn: Warn) -> Iterator[Document]:
+    """The map, and the schedulers' configurations in it."""
+    texts = section(config_map.data, "data")
+    if _VOLCANO_KEY in texts or name_of(config_map) == _VOLCANO_MAP:
+        source = f"{config_map}: {_VOLCANO_KEY}"
+        values = parse_yaml(str(texts.get(_VOLCANO_KEY) or "{}"), source, warn)
+        yield _volcano_configuration(next(iter(values), {}), source)
+        return
+    yield config_map
+    for key, text in texts.items():
+        if isinstance(text, str) and _CONFIGURATION_TEXT.search(text):
             source = f"{config_map}: {key}"
             for value in parse_yaml(text, source, warn):
                 if isinstance(value, dict) and value.get("kind") == SCHEDULER_CONFIGURATION:

@@ -93,17 +93,23 @@ class Admission:
         shape = self._shapes[template] = Shape(template, spec)
         return shape
 
+    def priority_of(self, class_name: str) -> int:
+        """That of the default class, if there is none of this name."""
+        return (self._priority_class(class_name) or self._priority_class("") or _NO_CLASS).value
+
+    def _priority_class(self, name: str) -> PriorityClass | None:
+        classes: dict[str, PriorityClass] = self._objects[PriorityClass]
+        if name:
+            return classes.get(name) or _SYSTEM_CLASSES.get(name) or self._seen_on_pods.get(name)
+        defaults = [each for each in classes.values() if each.global_default]
+        return min(defaults, key=lambda each: each.value, default=None)
+
     def _with_priority(self, spec: PodSpec, template: PodTemplate) -> PodSpec:
         if spec.priority is not None:
             return spec
-        classes: dict[str, PriorityClass] = self._objects[PriorityClass]
-        if name := spec.priority_class_name:
-            found = classes.get(name) or _SYSTEM_CLASSES.get(name) or self._seen_on_pods.get(name)
-            if found is None:
-                self._missing(template, "priorityClassName", f"PriorityClass {name}", "priority 0")
-        else:
-            defaults = [each for each in classes.values() if each.global_default]
-            found = min(defaults, key=lambda each: each.value, default=None)
+        found = self._priority_class(name := spec.priority_class_name)
+        if name and found is None:
+            self._missing(template, "priorityClassName", f"PriorityClass {name}", "priority 0")
         found = found or _NO_CLASS
         policy = spec.preemption_policy or found.preemption_policy
         return replace(spec, priority=found.value, preemption_policy=policy)

@@ -15,7 +15,7 @@ from sim.objects.quantity import NO_RESOURCES, ResourceList, is_extended
 from sim.objects.storage import ClaimSpec
 from sim.objects.taints import Toleration
 
-DEFAULT_SCHEDULER = "default-scheduler"
+DEFAULT_SCHEDULER, VOLCANO = "default-scheduler", "volcano"
 MAX_RESOURCES = 50  # a refusal names the missing ones in the bits of one integer
 
 Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]

@@ -10,7 +10,7 @@ _BY_GROUP = {
     "kueue.x-k8s.io": "Kueue admission is not simulated",
     "kueue.openshift.io": "Kueue admission is not simulated",
     "config.kueue.x-k8s.io": "Kueue admission is not simulated",
-    "scheduling.volcano.sh": "Volcano is not simulated",
+    "topology.volcano.sh": "Volcano's network topology is not simulated",
     "scheduling.x-k8s.io": "the out-of-tree plugin that reads it is not simulated",
     "policy.karmada.io": "Karmada is not simulated",
     "cluster.karmada.io": "Karmada is not simulated",

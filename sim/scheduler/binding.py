@@ -47,14 +47,31 @@ class Binder:
         self.held: dict[Pod, _Held] = {}
 
     def begin(self, cycle: Cycle, row: int, cycle_ends: int) -> None:
+        if self.reserve(cycle, row) and (
+            cycle.plan.binds_plainly or self._permitted(cycle, cycle_ends)
+        ):
+            self.confirm(cycle.pod, cycle_ends)
+
+    def reserve(self, cycle: Cycle, row: int) -> bool:
+        """Count the pod on the node. Unless that is refused, `confirm` or `release` follows."""
         pod, plan = cycle.pod, cycle.plan
         if plan.profile.pick_gpu and pod.shape.template.gpu_share:
             pod.device = self._picked_gpu(cycle, row)
         self._cluster.assume(pod, row)
         self.in_flight[pod] = cycle
-        if plan.binds_plainly or self._reserve_and_permit(cycle, cycle_ends):
-            latency = 0 if pod.initial else self._latency
-            self._clock.at(cycle_ends + latency, KUBELET, self._bind, cycle)
+        return plan.binds_plainly or self._all_agree(cycle, "reserve")
+
+    def confirm(self, pod: Pod, time: int) -> None:
+        latency = 0 if pod.initial else self._latency
+        self._clock.at(time + latency, KUBELET, self._bind, self.in_flight[pod])
+
+    def release(self, pod: Pod) -> None:
+        """The exact inverse of `reserve`."""
+        cycle, node = self.in_flight.pop(pod), self._node(pod.row)
+        for member, _ in reversed(cycle.plan.steps["reserve"]):
+            member.unreserve(pod, node, cycle.states[member.index])
+        self._cluster.forget(pod)
+        pod.device = -1
 
     def allow(self, pod: Pod, plugin: str) -> None:
         if held := self.held.get(pod):
@@ -67,21 +84,14 @@ class Binder:
 
     def reject(self, pod: Pod, plugin: str, reason: str) -> None:
         """Give up a pod that is assumed but not bound."""
-        cycle = self.in_flight.pop(pod, None)
-        if cycle is None:
-            return
-        self.held.pop(pod, None)
-        row, node = pod.row, self._node(pod.row)
-        for member, _ in reversed(cycle.plan.steps["reserve"]):
-            member.unreserve(pod, node, cycle.states[member.index])
-        self._cluster.forget(pod)
-        pod.device = -1
-        self._failed(pod, row, Cause("scheduler", f"turned away by {plugin}"), reason)
+        if pod in self.in_flight:
+            row = pod.row
+            self.held.pop(pod, None)
+            self.release(pod)
+            self._failed(pod, row, Cause("scheduler", f"turned away by {plugin}"), reason)
 
-    def _reserve_and_permit(self, cycle: Cycle, cycle_ends: int) -> bool:
+    def _permitted(self, cycle: Cycle, cycle_ends: int) -> bool:
         """Return whether the binding can go ahead now."""
-        if not self._all_agree(cycle, "reserve"):
-            return False
         pod, held = cycle.pod, _Held(cycle, cycle_ends)
         for member, permit in cycle.plan.steps["permit"]:
             answer = permit(pod, self._node(pod.row), cycle.states[member.index])

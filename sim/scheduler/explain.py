@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from sim.cluster.nominations import Nominations
 from sim.cluster.view import Nodes
 from sim.engine.ledger import Pending
 from sim.objects.pod import Pod
@@ -21,8 +22,8 @@ _MOST_DETAILED = 100
 class Findings:
     feasible: list[str] = field(default_factory=list)
     rejected: dict[str, dict[str, Any]] = field(default_factory=dict)
-    scores: dict[str, dict[str, int]] = field(default_factory=dict)
-    total: dict[str, int] = field(default_factory=dict)
+    scores: dict[str, dict[str, float]] = field(default_factory=dict)
+    total: dict[str, float] = field(default_factory=dict)
     best: list[str] = field(default_factory=list)
     message: str | None = None
     preemption: dict[str, Any] | None = None
@@ -44,7 +45,8 @@ def examine(scheduler: Scheduler, pod: Pod) -> Findings:
 
 
 def _examine(scheduler: Scheduler, pod: Pod) -> Findings:
-    profile = scheduler.profiles.get(pod.spec.scheduler_name)
+    other = scheduler.others.get(pod.spec.scheduler_name)
+    profile = other() if other else scheduler.profiles.get(pod.spec.scheduler_name)
     if profile is None:
         text = f"no profile is called {pod.spec.scheduler_name}"
         return Findings(held=text, message=text)
@@ -52,7 +54,7 @@ def _examine(scheduler: Scheduler, pod: Pod) -> Findings:
     plan = Plan(profile, cluster, pod, cached=False)
     gates = [call(pod, plan.states[member.index]) for member, call in plan.steps["preEnqueue"]]
     found = Findings(held=next((refusal.reason for refusal in gates if refusal), None))
-    cycle = Cycle(plan, pod, scheduler.nominations)
+    cycle = Cycle(plan, pod, Nominations(cluster) if other else scheduler.nominations)
     rows = cluster.order[:0] if cycle.veto else cycle.feasible(cycle.sieve.rows, cycle.refused)
     diagnosis = Diagnosis(cycle, scheduler.ties, exhaustive=True)
     found.rejected, found.details = _rejections(diagnosis), _details(diagnosis)

@@ -46,7 +46,8 @@ class Scheduler:
         self.nominations = cluster.part(Nominations)
         self.ties = TieBreaker(cluster, streams, settings.tie_break)
         self.profiles: dict[str, RunningProfile] = {}
-        self.others: set[str] = set()  # the names that other schedulers answer to
+        # The names that other schedulers answer to, each with its plugins for explaining a pod.
+        self.others: dict[str, Callable[[], RunningProfile]] = {}
         self.outside: dict[Pod, str] = {}  # kept out of the queue, and why
         self.binder = Binder(cluster, settings.latency.binding, self._binding_failed)
         self.before_attempt: Callable[[Pod], None] | None = None
@@ -149,9 +150,9 @@ class Scheduler:
             return
         was_outside = self.outside.pop(pod, None) if self.outside else None
         name = pod.shape.spec.scheduler_name
+        if name in self.others:
+            return
         if name not in self.profiles:
-            if name in self.others:
-                return
             known = ", ".join(self.profiles)
             text = f"no profile is called {name} (there is only {known}), so its pods wait for ever"
             self._ledger.warn(text, pod.shape.template.where)

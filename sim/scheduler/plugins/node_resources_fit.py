@@ -50,7 +50,7 @@ class _Args(Closed, frozen=True):
     scoring_strategy: _Strategy = _Strategy()
 
 
-class _State(NamedTuple):
+class FitState(NamedTuple):
     names: list[str]  # of the resources that must fit; reason bit i is the i-th
     needs: Ints  # [resource]: column, amount, and whether a node that has none is let off
     scored: Ints  # [resource]: column, amount, weight
@@ -67,7 +67,7 @@ class NodeResourcesFit(Plugin):
         ratio = strategy.type == "RequestedToCapacityRatio"
         self._curve = _curve(strategy.requested_to_capacity_ratio.shape) if ratio else None
 
-    def prepare(self, pod: Pod) -> _State:
+    def prepare(self, pod: Pod) -> FitState:
         column, shape = self.context.cluster.column, pod.shape
         asked = [r for r, amount in shape.requests.items() if amount and not self._ignores(r)]
         names = [PODS, *sorted(asked, key=lambda name: (_FIRST.get(name, 3), name))]
@@ -84,19 +84,21 @@ class NodeResourcesFit(Plugin):
             )
             for each in scored(self._args.scoring_strategy.resources, requests)
         ]
-        return _State(names, np.array(needs, np.int64), np.array(weighed, np.int64).reshape(-1, 3))
+        return FitState(
+            names, np.array(needs, np.int64), np.array(weighed, np.int64).reshape(-1, 3)
+        )
 
-    def filter(self, pod: Pod, nodes: Nodes, state: _State) -> Ints:
+    def filter(self, pod: Pod, nodes: Nodes, state: FitState) -> Ints:
         return _shortages(nodes.cluster.allocatable, nodes.used, nodes.rows, state.needs)
 
-    def describe(self, reason: int, state: _State) -> list[str]:
+    def describe(self, reason: int, state: FitState) -> list[str]:
         short = [name for bit, name in enumerate(state.names) if reason >> bit & 1]
         return ["Too many pods" if name == PODS else f"Insufficient {name}" for name in short]
 
-    def needs(self, state: _State) -> list[tuple[int, int]]:
+    def needs(self, state: FitState) -> list[tuple[int, int]]:
         return [(column, amount) for column, amount, backed in state.needs.tolist() if not backed]
 
-    def score(self, pod: Pod, nodes: Nodes, state: _State) -> Ints:
+    def score(self, pod: Pod, nodes: Nodes, state: FitState) -> Ints:
         allocatable = nodes.cluster.allocatable
         if self._curve is None:
             return _allocated(allocatable, nodes.used, nodes.rows, state.scored, self._most)

@@ -1,0 +1,1 @@
+"""What a session does, a file for each action."""

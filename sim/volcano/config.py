@@ -1,0 +1,113 @@
+"""The scheduler's configuration: its actions, and its tiers of plugins."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from sim.objects.decoding import Closed, Open, suggestion
+from sim.objects.meta import KubeObject
+
+ACTIONS = ("enqueue", "allocate", "backfill", "preempt", "reclaim")
+_OTHER_ACTIONS = ("shuffle", "gangpreempt", "gangreclaim")
+PLUGINS = (
+    "priority",
+    "gang",
+    "conformance",
+    "overcommit",
+    "drf",
+    "proportion",
+    "predicates",
+    "nodeorder",
+    "binpack",
+)
+
+
+class PluginOption(Open, frozen=True):
+    name: str
+    arguments: dict[str, Any] = {}  # noqa: RUF012 - msgspec copies it
+    enable_job_order: bool = True
+    enable_task_order: bool = True
+    enable_queue_order: bool = True
+    enable_job_ready: bool = True
+    enable_job_pipelined: bool = True
+    enable_job_starving: bool = True
+    enable_job_enqueued: bool = True
+    enable_predicate: bool = True
+    enable_node_order: bool = True
+    enable_preemptable: bool = True
+    enable_reclaimable: bool = True
+    enabled_overused: bool = True
+    enabled_allocatable: bool = True
+    enable_hierarchy: bool = False
+
+    def __post_init__(self) -> None:
+        for key, value in self.arguments.items():
+            wants_number = key.endswith((".weight", "-factor", ".cpu", ".memory"))
+            if (wants_number or key.startswith("binpack.resources.")) and not _is_number(value):
+                raise ValueError(f"arguments: {key} must be a number")
+
+    def number(self, key: str, default: float) -> float:
+        return float(self.arguments.get(key, default))
+
+    def switch(self, key: str) -> bool:
+        return str(self.arguments.get(key, True)).lower() != "false"
+
+
+class TierOption(Closed, frozen=True):
+    plugins: tuple[PluginOption, ...] = ()
+
+
+class VolcanoConfiguration(KubeObject, frozen=True):
+    """The text in the scheduler's ConfigMap, which the readers give as an object of this kind."""
+
+    group: ClassVar[str] = "scheduling.volcano.sh"
+
+    actions: str = ""
+    tiers: tuple[TierOption, ...] = ()
+    configurations: tuple[Any, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name in self.action_names:
+            if name not in (known := ACTIONS + _OTHER_ACTIONS):
+                raise ValueError(f"actions: unknown action {name}{suggestion(name, known)}")
+
+    @property
+    def action_names(self) -> list[str]:
+        return [name.strip() for name in self.actions.split(",") if name.strip()]
+
+    def plugin(self, name: str) -> PluginOption | None:
+        return next((p for tier in self.tiers for p in tier.plugins if p.name == name), None)
+
+    def unmodelled(self) -> Iterator[str]:
+        yield from (f"the action {name}" for name in self.action_names if name not in ACTIONS)
+        for option in (option for tier in self.tiers for option in tier.plugins):
+            if option.name not in PLUGINS:
+                yield f"the plugin {option.name}{suggestion(option.name, PLUGINS)}"
+            elif option.enable_hierarchy:
+                yield f"enableHierarchy of {option.name}"
+            for key in option.arguments:
+                if key.startswith(("predicate.GPU", "predicate.Proportional")):
+                    yield f"the argument {key}"
+        if self.configurations:
+            yield "the actions' own configurations"
+
+
+def _is_number(value: Any) -> bool:
+    try:
+        return 0 <= float(value) < 2**31
+    except (TypeError, ValueError):
+        return False
+
+
+def _tier(*names: str) -> TierOption:
+    return TierOption(tuple(map(PluginOption, names)))
+
+
+DEFAULT = VolcanoConfiguration(
+    actions="enqueue, allocate, backfill",
+    tiers=(
+        _tier("priority", "gang", "conformance"),
+        _tier("overcommit", "drf", "predicates", "proportion", "nodeorder"),
+    ),
+)

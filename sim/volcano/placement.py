@@ -1,0 +1,116 @@
+"""Which nodes can take a pod, and which is best, by the plugins that Volcano holds."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim.cluster.nominations import Nominations
+from sim.cluster.state import Cluster
+from sim.cluster.view import Nodes
+from sim.engine.streams import Streams
+from sim.objects.node_columns import Ints
+from sim.objects.pod import Pod
+from sim.objects.podspec import VOLCANO
+from sim.objects.shape import Shape
+from sim.scheduler.context import Context
+from sim.scheduler.cycle import Cycle
+from sim.scheduler.diagnosis import Diagnosis
+from sim.scheduler.interface import POINTS, REASON, UNRESOLVABLE, Plugin, points_of
+from sim.scheduler.plan import Plan
+from sim.scheduler.plugins.simple import DefaultBinder, PrioritySort
+from sim.scheduler.profile import Layout, RunningProfile
+from sim.scheduler.registry import PHYSICAL
+from sim.scheduler.ties import TieBreaker
+from sim.volcano.config import VolcanoConfiguration
+from sim.volcano.plugins import binpack, nodeorder, predicates
+
+_MOST_PLANS = 4096
+
+
+class Placement:
+    def __init__(
+        self, cluster: Cluster, config: VolcanoConfiguration, streams: Streams, ties: TieBreaker
+    ) -> None:
+        self.cluster = cluster
+        self.ties = ties
+        self.room = predicates.FutureIdle()
+        self.profile = RunningProfile(_layout(config, self.room))
+        self.profile.scores = True  # Volcano samples nodes even if nothing scores them
+        self.watches = {kind for member in self.profile.members for kind in member.plugin.watches}
+        for member in self.profile.members:
+            member.plugin.context = Context(cluster, streams.arrays(f"volcano/{member.name}"))
+            member.plugin.start()
+        self._nobody = Nominations(cluster)  # Volcano keeps no room for anyone
+        self._plans: dict[Shape, Plan] = {}
+        self._epoch = self._cursor = 0
+
+    def forget_plans(self) -> None:
+        self._plans.clear()
+
+    def plan(self, pod: Pod) -> Plan:
+        if self._epoch != self.cluster.epoch or len(self._plans) > _MOST_PLANS:
+            self._epoch = self.cluster.epoch
+            self._plans.clear()
+        if pod.shape not in self._plans:
+            self._plans[pod.shape] = Plan(self.profile, self.cluster, pod)
+        return self._plans[pod.shape]
+
+    def cycle(self, pod: Pod) -> Cycle:
+        return Cycle(self.plan(pod), pod, self._nobody)
+
+    def feasible(self, cycle: Cycle) -> Ints:
+        """A sample of them, in a large cluster."""
+        if cycle.veto or not len(self.cluster.order):
+            return self.cluster.order[:0]
+        rows, taken = cycle.search(self._cursor)
+        if len(rows):
+            self._cursor = (self._cursor + taken) % len(self.cluster.order)
+        return rows
+
+    def passes(self, cycle: Cycle, row: int) -> bool:
+        rows = np.array([row])
+        return not cycle.veto and row in cycle.sieve.rows and bool(len(cycle.feasible(rows, [])))
+
+    def resolvable(self, cycle: Cycle) -> Ints:
+        """The nodes on which evicting pods might help."""
+        rows = self.cluster.order[:0] if cycle.veto else cycle.sieve.rows
+        for member, call in cycle.filters:
+            if len(rows):
+                verdicts = call(cycle.pod, Nodes(self.cluster, rows), cycle.states[member.index])
+                rows = rows[verdicts % REASON < UNRESOLVABLE]
+        return rows
+
+    def totals(self, cycle: Cycle, rows: Ints) -> NDArray[Any]:
+        total = np.zeros(len(rows))
+        for _, scores in cycle.scores(rows) if len(rows) > 1 else ():
+            total += scores
+        return total
+
+    def best(self, cycle: Cycle, rows: Ints) -> int:
+        row = self.ties.best(rows, self.totals(cycle, rows))
+        self.ties.decided()
+        return row
+
+    def diagnosis(self, cycle: Cycle) -> Diagnosis:
+        return Diagnosis(cycle, self.ties)
+
+
+def _layout(config: VolcanoConfiguration, room: Plugin) -> Layout:
+    filters: list[Plugin] = [room, *(kind() for kind in PHYSICAL)]
+    scorers: dict[Plugin, int] = {}
+    if (option := config.plugin("predicates")) and option.enable_predicate:
+        filters = predicates.filters(option, filters)
+        scorers |= predicates.scorers(option, filters)
+    for name, module in (("nodeorder", nodeorder), ("binpack", binpack)):
+        if (option := config.plugin(name)) and option.enable_node_order:
+            scorers |= module.scorers(option, filters)
+    fixed = [PrioritySort(), DefaultBinder()]
+    for plugin in (*filters, *fixed):
+        plugin.configure({})
+    points = {p: [e.name for e in (*filters, *fixed) if p in points_of(e)] for p in POINTS}
+    points |= {"score": [each.name for each in scorers], "postFilter": [], "preEnqueue": []}
+    plugins = {each.name: each for each in (*filters, *scorers, *fixed)}
+    return Layout(VOLCANO, plugins, points, {each.name: n for each, n in scorers.items()}, 0)

@@ -1,0 +1,1 @@
+"""Volcano's plugins, a file for each."""

@@ -1,0 +1,41 @@
+"""Lets groups in while their minimums fit the cluster, with a margin."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from sim.objects.quantity import PODS
+from sim.volcano.amounts import Amounts
+from sim.volcano.config import PluginOption
+from sim.volcano.groups import PLACED, Group, Phase
+from sim.volcano.plugins.policy import Policy, Snapshot
+
+_FACTOR = 1.2
+
+
+class Overcommit(Policy):
+    def __init__(self, option: PluginOption, snapshot: Snapshot) -> None:
+        super().__init__(option, snapshot)
+        factor = option.number("overcommit-factor", _FACTOR)
+        self._factor = factor if factor >= 1 else _FACTOR
+
+    def refuses_entry(self, group: Group, least: Amounts) -> str:
+        short = [r for r, amount in least.items() if amount > max(0, self._room[r]) and r != PODS]
+        return f"the cluster's {short[0]} is overcommitted" if short else ""
+
+    def entered(self, group: Group, least: Amounts) -> None:
+        self._room.add(least, -1)
+
+    @cached_property
+    def _room(self) -> Amounts:
+        snapshot = self.snapshot
+        room = Amounts().add(snapshot.total, self._factor)
+        room.add(snapshot.summed(snapshot.cluster.requested), -1)
+        for group in (group for queue in snapshot.queues for group in queue.groups):
+            if group.min_resources is None:
+                continue
+            if group.phase is Phase.INQUEUE:
+                room.add(group.min_resources, -1)
+            elif group.phase is Phase.RUNNING and group.count(PLACED) >= group.min_member:
+                room.add(group.min_resources.beyond(group.allocated), -1)
+        return room
