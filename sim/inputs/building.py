@@ -9,10 +9,10 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from sim.inputs import dumps
+from sim.inputs import devices, dumps
 from sim.inputs.events import EventMaker
 from sim.inputs.limits import MAX_NODES, MAX_PODS, check_count
-from sim.inputs.manifests import identity, is_core
+from sim.inputs.manifests import identity, is_core, namespace_of
 from sim.inputs.notes import Notes, Warn
 from sim.inputs.patches import patched, with_patches
 from sim.inputs.pools import Group, Member, group_nodes
@@ -47,7 +47,7 @@ class Start:
 
 def made_objects(recipe: Recipe) -> list[Document]:
     """What the scenario's own pools and workloads make, with at least one node of each pool."""
-    made = _deployments(recipe)
+    made = _deployments(recipe) + _for_devices(recipe)
     own = {name: Group(name, pool) for name, pool in recipe.pools.items() if pool.spec.allocatable}
     maker = NodeMaker(own, [], recipe.patches, Notes().warn)
     for name, group in own.items():
@@ -58,6 +58,22 @@ def made_objects(recipe: Recipe) -> list[Document]:
 def _deployments(recipe: Recipe) -> list[Document]:
     made = [each for each in recipe.workloads.values() if isinstance(each, Document)]
     return with_patches(made, recipe.patches)
+
+
+def _for_devices(recipe: Recipe) -> list[Document]:
+    """The classes of the pools' devices, and the claim templates of the workloads."""
+    made = [
+        each
+        for pool in recipe.pools.values()
+        for each in devices.classes(pool.spec.drivers, pool.where)
+    ]
+    for name, each in recipe.workloads.items():
+        if counts := recipe.written["workloads", name].get("devices"):
+            namespace = (
+                namespace_of(each) if isinstance(each, Document) else each.template.namespace
+            )
+            made.append(devices.claim_template(name, namespace, counts, f"workloads.{name}"))
+    return with_patches(list({identity(each): each for each in made}.values()), recipe.patches)
 
 
 def build_start(recipe: Recipe) -> Start:
@@ -77,6 +93,7 @@ def build_start(recipe: Recipe) -> Start:
     maker = NodeMaker(groups, documents, recipe.patches, notes.warn)
     documents = _with_pools(documents, recipe, groups, maker)
     documents += _unless_given(_deployments(recipe), documents, notes.warn)
+    documents += _unless_given(_for_devices(recipe), documents, Notes().warn)
     if recipe.repack:
         documents = dumps.repacked(documents)
     events = []
@@ -120,6 +137,8 @@ def _with_pools(
         if group.generated:
             removed |= maker.names_between(group, sizes[name], group.usual_size or 0)
     documents = [stamped.get(id(each), each) for each in documents]
+    if removed:
+        documents = [each for each in documents if devices.node_of(each) not in removed]
     return added + (dumps.without_nodes(documents, removed) if removed else documents)
 
 
@@ -130,7 +149,8 @@ def draw_rows(recipe: Recipe, start: Start, stream: Stream, warn: Warn) -> list[
         own = below(stream, f"trace/{trace.name}/{seen[trace.name]}")
         if trace.table.all_at_start and not trace.spec.fill:
             warn("has no times, so its pods all arrive at once and run for ever", trace.source)
-        tables.append(replay(trace, origin, load, lambda name: start.capacity[name], own))
+        rows = replay(trace, origin, load, lambda name: start.capacity[name], own)
+        tables.append(rows.as_gangs() if trace.spec.gang else rows)
         check_count(sum(int(each.pods.sum()) for each in tables), MAX_PODS, "pods", trace.source)
     for workload in recipe.workloads.values():
         if isinstance(workload, Generator):

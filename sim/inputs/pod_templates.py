@@ -32,6 +32,9 @@ def job_template(document: Document | None, warn: Warn) -> JobTemplate:
     document = document or Document(_BLANK, "")
     top = document.data
     owner = section(top, "spec", "jobTemplate") if document.kind == "CronJob" else top
+    if document.group == "batch.volcano.sh":
+        problem = "give the pod template of one task, with `pods` and `gang: true`"
+        raise InputError(f"{document}: a Volcano Job is no template; {problem}")
     if document.kind == "Pod":
         pod = top
     else:

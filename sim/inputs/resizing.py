@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import count
 
-from sim.inputs import dumps
+from sim.inputs import devices, dumps
 from sim.inputs.limits import MAX_NODES, check_count
 from sim.inputs.manifests import name_of, section
 from sim.inputs.notes import Warn
@@ -16,6 +16,9 @@ from sim.inputs.pools import Group, Member
 from sim.objects.decoding import Document, suggestion
 from sim.objects.errors import InputError
 from sim.objects.meta import BETA_ZONE, HOSTNAME, POOL, PRICE, ZONE
+
+# A label with the node's name as its value is the node's own, unless its key is like these.
+_SHARED_LABEL = re.compile("zone|region|pool|group|type|role|class", re.IGNORECASE)
 
 
 class NodeMaker:
@@ -63,6 +66,8 @@ class NodeMaker:
         # A node of the same zone has the right values for every label that follows the zone.
         model_in = {z: next((m for m in models if m.node.zone == z), models[0]) for z in zones}
         extras = self._brought_by({model.node.name for model in model_in.values()} - {""})
+        if group.declared and group.generated:
+            extras[""] = devices.slices(group.declared.spec.drivers, group.declared.where)
         names, made = self._names(group), []
         stamp = stamp_of(group, group.price)
         for _ in range(number):
@@ -86,13 +91,15 @@ class NodeMaker:
                 yield name
 
     def _brought_by(self, nodes: set[str]) -> dict[str, list[Document]]:
-        """Each node's volume limits, and those of its own pods that no DaemonSet here makes."""
+        """Each node's volume limits, devices, and own pods that no DaemonSet here makes."""
         found: dict[str, list[Document]] = {name: [] for name in nodes}
         documents = self._documents if nodes else []
         daemon_sets = {dumps.key_of(each) for each in documents if each.kind == "DaemonSet"}
         for each in documents:
             if each.kind == "CSINode" and name_of(each) in nodes:
                 found[name_of(each)].append(each)
+            elif devices.node_of(each) in nodes:
+                found[devices.node_of(each)].append(each)
             elif each.kind == "Pod" and dumps.node_of(each) in nodes:
                 unmade = dumps.belongs_to_node(each) and dumps.owner_of(each) not in daemon_sets
                 if unmade and not dumps.is_finished(each):
@@ -116,7 +123,7 @@ def stamp_of(group: Group, price: float | None) -> dict[str, str]:
 def _copy_of(model: Member, name: str, zone: str, stamp: dict[str, str]) -> Document:
     node = model.node
     own = {node.name, node.labels.get(HOSTNAME)} - {"", None}
-    labels = {key: value for key, value in node.labels.items() if value not in own}
+    labels = {k: v for k, v in node.labels.items() if v not in own or _SHARED_LABEL.search(k)}
     if zone and zone != node.zone:
         follow = [k for k, value in labels.items() if value == node.zone and "zone" in k.lower()]
         labels |= dict.fromkeys(follow if BETA_ZONE in follow else [*follow, ZONE], zone)
@@ -133,6 +140,8 @@ def _copy_of(model: Member, name: str, zone: str, stamp: dict[str, str]) -> Docu
 
 
 def _moved(document: Document, node: str) -> Document:
+    if document.kind == "ResourceSlice":
+        return devices.moved(document, node)
     if document.kind == "CSINode":
         return patched(document, {"metadata": {"name": node}})
     meta = {"name": f"{name_of(document)}-{node}", "deletionTimestamp": None}

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from sim.objects.duration import NEVER
 from sim.objects.node_columns import Ints, Mask
-from sim.objects.podspec import PodTemplate
+from sim.objects.podspec import VOLCANO, PodTemplate
 from sim.objects.quantity import GPU, ResourceList, scale
 from sim.objects.taints import Toleration
 
@@ -61,6 +61,14 @@ class PodRows:
         """The same rows at other times. A deadline moves with its row."""
         deadline = np.where(self.deadline == NEVER, NEVER, self.deadline - self.arrival + arrival)
         return dataclasses.replace(self, arrival=arrival, deadline=deadline)
+
+    def as_gangs(self) -> PodRows:
+        """Each job becomes a Volcano group, all of whose pods are its minimum."""
+        templates = [
+            dataclasses.replace(t, spec=msgspec.structs.replace(t.spec, scheduler_name=VOLCANO))
+            for t in self.templates
+        ]
+        return dataclasses.replace(self, templates=tuple(templates), all_at_once=True)
 
     def template_with(self, index: int, requests: list[int]) -> PodTemplate:
         """A template with one row's requests in place of its first container's."""

@@ -22,12 +22,23 @@ Manifest = str | dict[str, Any]  # a path, or the object itself
 Patches = dict[str, dict[str, Any] | None]
 
 
+PerNode = Annotated[int, msgspec.Meta(ge=1, le=128)]
+
+
+class DevicesSpec(Closed, frozen=True):
+    count: PerNode
+    attributes: dict[str, bool | int | str] = {}  # noqa: RUF012 - msgspec copies it
+    capacity: ResourceList = NO_RESOURCES
+    partitions: dict[str, Annotated[int, msgspec.Meta(ge=1, le=16)]] = {}  # noqa: RUF012
+
+
 class PoolSpec(Closed, frozen=True):
     nodes: Count | None = None
     zones: tuple[Name, ...] = ()
     allocatable: ResourceList = NO_RESOURCES
     labels: Labels = NO_LABELS
     taints: tuple[Manifest, ...] = ()
+    devices: dict[str, PerNode | DevicesSpec] = {}  # noqa: RUF012
     price: Price | None = None
     selector: str | None = None
 
@@ -36,8 +47,12 @@ class PoolSpec(Closed, frozen=True):
             raise ValueError(f"nodes: {self.nodes:,} is more than the limit of {MAX_NODES:,}")
         if self.selector is not None and self.allocatable:
             raise ValueError("selector picks nodes from the files, so it takes no allocatable")
-        if (self.labels or self.taints) and not self.allocatable:
-            raise ValueError("labels and taints describe new nodes, which need allocatable")
+        if (self.labels or self.taints or self.devices) and not self.allocatable:
+            raise ValueError("labels, taints and devices are for new nodes, which need allocatable")
+
+    @property
+    def drivers(self) -> dict[str, DevicesSpec]:
+        return {k: DevicesSpec(v) if isinstance(v, int) else v for k, v in self.devices.items()}
 
 
 class Daily(Closed, frozen=True):
@@ -80,8 +95,11 @@ class WorkloadSpec(Closed, frozen=True):
     run_time: Any = None
     pods: Any = None
     all_at_once: bool | None = None
+    gang: bool = False
+    queue: str = ""
     template: Manifest | None = None
-    requests: dict[str, Any] = {}  # noqa: RUF012 - msgspec copies it
+    requests: dict[str, Any] = {}  # noqa: RUF012
+    devices: dict[str, PerNode] = {}  # noqa: RUF012
     priority: Int32 | str | None = None
     namespace: str = ""
     labels: Labels = NO_LABELS
@@ -95,9 +113,11 @@ class WorkloadSpec(Closed, frozen=True):
         if (self.replicas or 0) > MAX_REPLICAS:
             limit = f"the limit of {MAX_REPLICAS:,}"
             raise ValueError(f"replicas: {self.replicas:,} is more than {limit}")
-        of_jobs = (self.run_time, self.pods, self.all_at_once)
+        of_jobs = (self.run_time, self.pods, self.all_at_once, self.gang or None)
         if self.replicas is not None and any(each is not None for each in of_jobs):
-            raise ValueError("runTime, pods and allAtOnce go with arrivals, not with replicas")
+            raise ValueError(
+                "runTime, pods, allAtOnce and gang go with arrivals, not with replicas"
+            )
 
 
 class Fill(Closed, frozen=True):
@@ -114,6 +134,7 @@ class TraceSpec(Closed, frozen=True):
     template: Manifest | None = None
     templates: dict[str, Manifest] = {}  # noqa: RUF012
     all_at_once: bool | None = None
+    gang: bool = False
     replaces: str | tuple[str, ...] = ()
     start: Duration | None = None
     compress: Positive = 1.0

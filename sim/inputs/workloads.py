@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sim.inputs.arrivals import arrival_times
+from sim.inputs.devices import CLAIM
 from sim.inputs.distributions import Distribution, constant, read_distribution
 from sim.inputs.limits import MAX_PODS, MAX_REPLICAS, check_count
 from sim.inputs.manifests import section
@@ -24,7 +25,7 @@ from sim.inputs.values import as_list, strict, taint_fields, topology_key
 from sim.objects.decoding import Document, suggestion
 from sim.objects.duration import NEVER, parse_duration
 from sim.objects.errors import InputError
-from sim.objects.meta import GPU_SHARE
+from sim.objects.meta import GPU_SHARE, QUEUE
 from sim.objects.podspec import MAX_RESOURCES, PodTemplate
 from sim.objects.quantity import (
     CPU,
@@ -52,6 +53,7 @@ class Generator:
     pods: Distribution
     requests: dict[str, Distribution]
     all_at_once: bool
+    gang: bool
 
     @property
     def is_random(self) -> bool:
@@ -72,7 +74,7 @@ class Generator:
             gpus = requests[:, list(self.requests).index(GPU)]
             gpus[gpus > 1000] = (gpus[gpus > 1000] + 500) // 1000 * 1000
         numbers = pa.array(np.arange(count)).cast(pa.string())
-        return PodRows(
+        rows = PodRows(
             self.where,
             pc.binary_join_element_wise(self.name, numbers, "-"),
             arrival=times,
@@ -87,6 +89,7 @@ class Generator:
             requests=requests,
             all_at_once=self.all_at_once,
         )
+        return rows.as_gangs() if self.gang else rows
 
 
 def read_workload(
@@ -126,6 +129,7 @@ def read_workload(
         pods,
         requests,
         job.all_at_once if spec.all_at_once is None else spec.all_at_once,
+        spec.gang,
     )
 
 
@@ -171,6 +175,10 @@ def _apply_short_fields(
     meta, spec = pod["metadata"], pod["spec"]
     # A template keeps its own app label, which its affinity and spread may select by.
     meta["labels"] = {"app": name} | meta["labels"] | short.labels
+    if short.queue:
+        meta["labels"][QUEUE] = short.queue
+    if short.devices:
+        _append(spec, "resourceClaims", {"name": CLAIM, "resourceClaimTemplateName": name})
     if short.namespace:
         meta["namespace"] = short.namespace
     if short.priority is not None:

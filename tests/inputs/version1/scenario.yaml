@@ -14,6 +14,9 @@ pools:
     allocatable: {cpu: 32, memory: 128Gi, nvidia.com/gpu: 4}
     labels: {tier: gpu}
     taints: ["nvidia.com/gpu:NoSchedule", {key: spot, value: "yes", effect: PreferNoSchedule}]
+    devices:
+      nic.example.com: 2
+      gpu.example.com: {count: 1, attributes: {model: x}, capacity: {memory: 8Gi}, partitions: {half: 2}}
     price: 2.10/h
 workloads:
   web:
@@ -31,11 +34,14 @@ workloads:
     runTime: {median: 20m, p99: 2h, max: 3h}
     pods: {values: [1, 2], weights: [3, 1]}
     allAtOnce: true
+    gang: true
+    queue: default
     requests: {cpu: {min: 1, max: 4, step: 1}, memory: {mean: 2Gi}, nvidia.com/gpu: [0.5, 1]}
   report:
     template: {spec: {containers: [{name: main, resources: {requests: {cpu: 1}}}]}}
     arrivals: {every: 4h, burst: 2}
     runTime: {median: 1m, p90: 2m}
+    devices: {half: 1}
   probe: {arrivals: 1/h, runTime: {median: 1s, p95: 2s}}
 traces:
 - file: history.csv
@@ -46,6 +52,7 @@ traces:
   requestsPer: job
   templates: {train: job.yaml}
   allAtOnce: false
+  gang: false
   replaces: Job
   start: 5m
   compress: 2
@@ -72,7 +79,8 @@ settings:
   victims: lost
   unschedulable: wait
   skipPlugins: [Coscheduling]
-  latency: {cycle: 1ms, topologyCycle: 2ms, binding: 3ms, startup: 4s, nodeMonitorGrace: 40s}
+  latency: {cycle: 1ms, topologyCycle: 2ms, binding: 3ms, startup: 4s, nodeMonitorGrace: 40s,
+            session: 2s}
 until: 12h
 warmUp: 30m
 load: 2
