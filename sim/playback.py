@@ -8,10 +8,13 @@ from typing import Any
 
 from sim.controllers.arrivals import Feed
 from sim.controllers.disruptions import chosen
-from sim.engine.batch import is_pod, kind_of
+from sim.engine.batch import KINDS, is_pod, kind_of
 from sim.engine.clock import INPUT
 from sim.engine.ledger import Run
 from sim.inputs.demand import peaks
+from sim.inputs.dumps import SCALABLE
+from sim.inputs.limits import MAX_PODS, check_count
+from sim.inputs.manifests import name_of
 from sim.inputs.timeline import Apply, Delete, Disrupt, Event, RandomFailures, Scale, Timeline
 from sim.objects.duration import MINUTE, NEVER, SECOND, format_duration
 from sim.objects.errors import InputError
@@ -62,7 +65,8 @@ class Playback:
     def schedule(self, case: tuple[str, str] | None = None) -> None:
         world, timeline = self.world, self.timeline
         events = [self._resolved(event, case) for event in timeline.events]
-        self.last_input = dataclasses.replace(timeline, events=events).last_input
+        ends = [each.action.end for each in events if isinstance(each.action, RandomFailures)]
+        self.last_input = max([dataclasses.replace(timeline, events=events).last_input, *ends])
         self.until = NEVER - 1 if timeline.until is None else timeline.until
         self.window = (timeline.warm_up, self.last_input if timeline.until is None else self.until)
         if self.window[0] > self.window[1]:
@@ -94,6 +98,9 @@ class Playback:
             sources = ", ".join(self._sources[:3]) or "the input"
             hints = "".join(f"; {text}" for text in self.world.ledger.warnings[:1])
             raise InputError(f"{sources}: nothing to simulate: no nodes, pods or workloads{hints}")
+        scalable = [each for kind in SCALABLE for each in store.all(KINDS[kind]).values()]
+        replicas = sum(each.spec.replicas for each in scalable)  # type: ignore[attr-defined]
+        check_count(replicas, MAX_PODS, "replicas in all", ", ".join(self._sources[:3]) or "input")
         if not nodes:
             store.ledger.warn("the input has no nodes: add some, or a scenario with pools")
         if not pods:
@@ -105,13 +112,6 @@ class Playback:
             selector = action.nodes.selector.narrowed([Requirement(case[0], "In", (case[1],))])
             nodes = dataclasses.replace(action.nodes, selector=selector)
             event = dataclasses.replace(event, action=dataclasses.replace(action, nodes=nodes))
-        if (
-            isinstance(action, RandomFailures)
-            and self.timeline.until is None
-            and action.end == NEVER
-        ):
-            text = "random failures stop with the last other input; set --until to go on"
-            self.world.ledger.warn(text, event.where)
         if event.time != "peak":
             return event
         time, why = self._peak()
@@ -129,14 +129,22 @@ class Playback:
         if found:
             scarcest = max(shares, key=shares.__getitem__, default=PODS)
             return max(found[scarcest].time, MINUTE), f"when the demand for {scarcest} is highest"
-        scales = [
-            (event.action.replicas, event.time)
-            for event in self.timeline.events
-            if isinstance(event.action, Scale) and isinstance(event.time, int)
-        ]
-        if scales:
-            return max(scales)[1] + MINUTE, "a minute after the largest scale event"
-        return MINUTE, "since the demand never changes"
+        if time := self._most_replicas():
+            return time + MINUTE, "a minute after scaling asks for the most replicas"
+        return MINUTE, "since the demand is never higher than at the start"
+
+    def _most_replicas(self) -> int:
+        """When scale events have added the most."""
+        sizes: dict[tuple[str, str], int] = {}
+        added, most = 0, (0, 0)
+        for event in self.timeline.events:
+            if isinstance(action := event.action, Scale) and isinstance(event.time, int):
+                first: Any = self.world.store.all(KINDS[action.kind]).get(action.key)
+                before = sizes.get((action.kind, action.key), first.spec.replicas if first else 0)
+                sizes[action.kind, action.key] = action.replicas
+                added += action.replicas - before
+                most = max(most, (added, -event.time))
+        return -most[1]
 
     def _happen(self, what: tuple[Event, str]) -> None:
         (event, purpose), world = what, self.world
@@ -146,11 +154,8 @@ class Playback:
             case Apply(documents):
                 world.apply(documents)
                 for document in documents:
-                    name = (
-                        document.data["metadata"].get("name") if kind_of(document) is Node else None
-                    )
-                    if name:
-                        controllers.lifecycle.enforce(name)
+                    if kind_of(document) is Node and name_of(document):
+                        controllers.lifecycle.applied(name_of(document))
             case Delete(documents):
                 for document in world.delete(documents, graceful=True):
                     world.ledger.warn("there is nothing of that name to delete", str(document))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from sim.controllers.owners import Owners, owner_of
+from sim.controllers.owners import Identity, Owners, owner_of
 from sim.engine.clock import CONTROLLER
 from sim.objects.label_index import PodIndex, SelectorIndex
 from sim.objects.pod import Pod
@@ -20,6 +21,27 @@ class Health(NamedTuple):
     allowed: int
 
 
+class _Covered:
+    """The pods of one budget."""
+
+    def __init__(self) -> None:
+        self.healthy: set[Pod] = set()
+        self.by_owner: Counter[Identity | None] = Counter()
+        self.bare: set[Pod] = set()  # nothing would replace these
+
+    def count(self, pod: Pod, shape: Shape, change: int) -> None:
+        """The pod came (1), changed (0) or went (-1)."""
+        identity = owner_of(shape)
+        self.by_owner[identity] += change
+        if not self.by_owner[identity]:
+            del self.by_owner[identity]
+        if change > 0 and not (identity or pod.resubmits):
+            self.bare.add(pod)
+        elif change < 0:
+            self.bare.discard(pod)
+        (self.healthy.add if pod.ready and change >= 0 else self.healthy.discard)(pod)
+
+
 class DisruptionBudgets:
     """A status that a manifest gives is left as it is, unless it comes from a dump."""
 
@@ -29,6 +51,7 @@ class DisruptionBudgets:
         self._all = store.all(PodDisruptionBudget)
         self._index: SelectorIndex[str] = SelectorIndex()
         self._pods: PodIndex | None = None
+        self._covered: dict[str, _Covered] = {}
         self._kept: set[str] = set()
         self._due: dict[str, None] = {}
         self._writing = False
@@ -39,30 +62,28 @@ class DisruptionBudgets:
         return [budget for budget in budgets if budget.pods.picks(shape, {})]
 
     def health(self, budget: PodDisruptionBudget) -> Health:
-        index, spec = self._pods or PodIndex(), budget.spec
-        shapes = [shape for shape in index.candidates(budget.pods) if budget.pods.picks(shape, {})]
-        pods = [pod for shape in shapes for pod in index.pods_of[shape]]
+        covered, spec = self._covered[budget.key], budget.spec
         if spec.max_unavailable is not None:
-            expected = self._scale(shapes, index)
+            expected = self._scale(covered)
             needed = max(0, expected - spec.max_unavailable.of(expected, round_up=True))
         elif spec.min_available is not None:
-            expected = self._scale(shapes, index) if "%" in spec.min_available else len(pods)
+            share = "%" in spec.min_available
+            expected = self._scale(covered) if share else covered.by_owner.total()
             needed = spec.min_available.of(expected, round_up=True)
         else:
             expected = needed = 0
-        healthy = sum(pod.ready for pod in pods)
+        healthy = len(covered.healthy)
         return Health(healthy, needed, max(0, healthy - needed) if expected else 0)
 
-    def _scale(self, shapes: list[Shape], index: PodIndex) -> int:
-        """The replicas of the pods' owners. As upstream, a bare pod adds none."""
-        owners: dict[Any, int] = {}
-        for shape in shapes:
-            identity = owner_of(shape)
-            if owner := identity and self._owners.find(*identity):
-                owners[getattr(owner, "parent", None) or owner] = owner.scale
-            else:
-                owners[shape] = sum(pod.resubmits for pod in index.pods_of[shape])
-        return sum(owners.values())
+    def _scale(self, covered: _Covered) -> int:
+        """The owners' replicas. As upstream, a bare pod adds none, and a Job's voids the sum."""
+        scales: dict[Any, int] = {}
+        for identity, pods in covered.by_owner.items():
+            owner = identity and self._owners.find(*identity)
+            if owner and owner.scale is None:
+                return 0
+            scales[getattr(owner, "parent", None) or identity] = owner.scale if owner else pods
+        return sum(scales.values()) - len(covered.bare)
 
     def _changed(self, old: PodDisruptionBudget | None, new: PodDisruptionBudget | None) -> None:
         if self._writing:
@@ -70,27 +91,30 @@ class DisruptionBudgets:
         if old:
             self._index.discard(old.key)
             self._kept.discard(old.key)
+            del self._covered[old.key]
         if new:
-            self._follow_pods()
+            index = self._pods = self._pods or self._follow_pods()
             self._index.add(new.key, new.pods)
-            if new.status is None or new.metadata.dumped:
+            covered = self._covered[new.key] = _Covered()
+            for shape in index.candidates(new.pods):
+                for pod in index.pods_of[shape] if new.pods.picks(shape, {}) else ():
+                    covered.count(pod, shape, 1)
+            if new.status is None or new.status.blank or new.metadata.dumped:
                 self._kept.add(new.key)
                 self._note(new.key)
 
-    def _follow_pods(self) -> None:
+    def _follow_pods(self) -> PodIndex:
         """Runs without budgets do not pay for this."""
-        if self._pods is not None:
-            return
         store = self._store
-        pods = self._pods = PodIndex(store.pods.values())
+        pods = PodIndex(store.pods.values())
 
         def created(pod: Pod) -> None:
             pods.add(pod, pod.shape)
-            self._touch(pod.shape)
+            self._count(pod, pod.shape, 1)
 
         def removed(pod: Pod, shape: Shape | None = None) -> None:
             pods.remove(pod, shape or pod.shape)
-            self._touch(shape or pod.shape)
+            self._count(pod, shape or pod.shape, -1)
 
         def reshaped(pod: Pod, old: Shape) -> None:
             removed(pod, old)
@@ -100,10 +124,12 @@ class DisruptionBudgets:
         store.on_removed.append(removed)
         store.on_reshaped.append(reshaped)
         for watchers in (store.on_readiness, store.on_terminating):
-            watchers.append(lambda pod: self._touch(pod.shape))
+            watchers.append(lambda pod: self._count(pod, pod.shape, 0))
+        return pods
 
-    def _touch(self, shape: Shape) -> None:
+    def _count(self, pod: Pod, shape: Shape, change: int) -> None:
         for budget in self.covering(shape):
+            self._covered[budget.key].count(pod, shape, change)
             self._note(budget.key)
 
     def _note(self, key: str) -> None:

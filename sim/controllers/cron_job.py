@@ -16,7 +16,8 @@ class CronJobOwner(Owner):
 
     def __init__(self, owners: Owners, workload: CronJob) -> None:
         super().__init__(owners, workload)
-        self.jobs: list[JobOwner] = []
+        self._running: dict[JobOwner, None] = {}
+        self._ended: list[JobOwner] = []
         self._looked_at = self.store.clock.now
         self._missed: int | None = None  # the latest time at which it was due and made no Job
 
@@ -25,23 +26,26 @@ class CronJobOwner(Owner):
         self._schedule = Schedule(workload.spec.schedule, workload.spec.time_zone)
         self._due = self._after(self._looked_at)
 
+    def take(self, job: JobOwner) -> None:
+        self._running[job], job.on_end = None, self._job_ended
+        if job.finished:
+            self._job_ended(job)
+
     def delete(self) -> None:
         super().delete()
-        for job in self.jobs:
-            self.store.remove(Job, job.object.key)
+        self._remove([*self._running, *self._ended])
 
     def sync(self) -> None:
         spec: CronJobSpec = self.object.spec
         now = self._looked_at = self.store.clock.now
         while self._due <= now:
             self._missed, self._due = self._due, self._after(self._due)
-        for job in self.jobs:
-            if job.finished:
-                self.store.remove(Job, job.object.key)
-        self.jobs = [job for job in self.jobs if job.family.owner is job]
+        ended, self._ended = self._ended, []
+        self._remove(ended)
         if spec.suspend:
             return
-        if self._missed is not None and not (self.jobs and spec.concurrency_policy == "Forbid"):
+        forbidden = self._running and spec.concurrency_policy == "Forbid"
+        if self._missed is not None and not forbidden:
             missed, self._missed = self._missed, None
             deadline = spec.starting_deadline_seconds
             if deadline is None or now - missed <= deadline * SECOND:
@@ -54,6 +58,17 @@ class CronJobOwner(Owner):
             )
             self.store.ledger.warn(text, self.title)
 
+    def _job_ended(self, job: JobOwner) -> None:
+        if job in self._running:
+            del self._running[job]
+            self._ended.append(job)
+            self.owners.poke(self)
+
+    def _remove(self, jobs: list[JobOwner]) -> None:
+        for job in jobs:
+            if job.family.owner is job:
+                self.store.remove(Job, job.object.key)
+
     def _after(self, time: int) -> int:
         origin = self.store.clock.origin
         due = self._schedule.after(origin + time)
@@ -61,9 +76,7 @@ class CronJobOwner(Owner):
 
     def _start(self, spec: CronJobSpec, time: int) -> None:
         if spec.concurrency_policy == "Replace":
-            for job in self.jobs:
-                self.store.remove(Job, job.object.key)
-            self.jobs.clear()
+            self._remove(list(self._running))
         date, given = self.store.clock.origin + time, spec.job_template.metadata
         name = f"{self.name}-{date // MINUTE}" + (
             f"-{date // SECOND % 60}" if date % MINUTE else ""

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import OrderedDict
+from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
 
 from sim.controllers.owners import Owner, Owners
+from sim.controllers.revisions import predates
 from sim.engine.ledger import DELETED
 from sim.objects.node import Node
 from sim.objects.node_columns import NodeColumns
@@ -45,9 +48,10 @@ class DaemonSetOwner(Owner):
         self._pods_on: dict[str, dict[Pod, None]] = {}
         self._wanted: set[str] = set()
         self._changed: dict[str, None] = {}
-        self._outdated: dict[Pod, None] = {}
+        self._outdated: OrderedDict[Pod, None] = OrderedDict()  # and not yet being replaced
+        self._replaced: dict[str, Pod] = {}  # by node, the old pods that have a new one beside them
+        self._stirred: dict[str, None] = {}  # nodes at which the rollout may be able to go on
         self._revision = revision(workload.spec.template)
-        self._adopted = False
         for pod in (*self.family.active, *self.family.terminating):
             self.pod_came(pod)
 
@@ -59,7 +63,7 @@ class DaemonSetOwner(Owner):
         self._template = dataclasses.replace(template, spec=spec)
         self._revision = revision(workload.spec.template)
         if self._revision != before:
-            self._outdated = dict(self.family.active)
+            self._outdate(list(self.family.active))
         self._changed |= dict.fromkeys([*self.store.all(Node), *self._pods_on])
 
     def node_changed(self, name: str) -> None:
@@ -71,26 +75,45 @@ class DaemonSetOwner(Owner):
 
     def pod_changed(self, pod: Pod) -> None:
         super().pod_changed(pod)
+        node = _target(pod)
         if pod.gone or pod.terminating:
             self._outdated.pop(pod, None)
+            if self._replaced.get(node) is pod:
+                del self._replaced[node]
+        if self._outdated or self._replaced:
+            self._stirred[node] = None
         if pod.gone:
-            self._pods_on.get(_target(pod), {}).pop(pod, None)
-            self._changed[_target(pod)] = None
+            self._pods_on.get(node, {}).pop(pod, None)
+            self._changed[node] = None
 
     @property
-    def scale(self) -> int:
-        return len(self._wanted)
+    def problem(self) -> str | None:
+        old = len(self._outdated) + len(self._replaced)
+        if not old or self.object.spec.update_strategy.type == "OnDelete":
+            return None
+        return f"{self.title}: the rollout is stuck, with {old} old pod(s) left"
 
     def sync(self) -> None:
         if not self._adopted:
-            self._adopted = True
             self.adopt_orphans()
+            self._outdate(
+                [
+                    pod
+                    for pod in self.family.active
+                    if pod in self._outdated or predates(pod, self.object, self._template)
+                ]
+            )
         if self._changed:
             changed, self._changed = list(self._changed), {}
             self._look_at(changed)
-        if self._outdated and self.object.spec.update_strategy.type == "RollingUpdate":
+        rolling = self.object.spec.update_strategy.type == "RollingUpdate"
+        if rolling and (self._outdated or self._replaced):
             self._roll()
         self.report(len(self.family.ready), len(self._wanted))
+
+    def _outdate(self, pods: list[Pod]) -> None:
+        self._outdated, self._replaced = OrderedDict.fromkeys(pods), {}
+        self._stirred = dict.fromkeys(map(_target, pods))
 
     def _look_at(self, names: list[str]) -> None:
         known = self.store.all(Node)
@@ -123,25 +146,34 @@ class DaemonSetOwner(Owner):
     def _roll(self) -> None:
         given, count = self.object.spec.update_strategy.rolling_update, len(self._wanted)
         surge = (given.max_surge or Portion("0")).of(count, round_up=True)
-        for pod in [pod for pod in self._outdated if not self.available(pod)]:
-            self.store.terminate(pod, DELETED)
-        if not surge:
+        stirred, self._stirred = self._stirred, {}
+        for node in stirred:
+            self._settle(node)
+        if surge:
+            for pod in list(islice(self._outdated, max(0, surge - len(self._replaced)))):
+                del self._outdated[pod]
+                self._replaced[_target(pod)] = pod
+                self._create(_target(pod))
+        else:
             allowed = max(1, (given.max_unavailable or Portion("1")).of(count, round_up=True))
-            allowed -= count - sum(map(self.available, self.family.ready))
-            for pod in list(self._outdated)[: max(0, allowed)]:
+            allowed -= count - self.available_count
+            for pod in list(islice(self._outdated, max(0, allowed))):
                 self.store.terminate(pod, DELETED)
-            return
-        waiting = []
-        for pod in list(self._outdated):
-            beside = [other for other in self._pods_on[_target(pod)] if other not in self._outdated]
-            if any(map(self.available, beside)):
+
+    def _settle(self, node: str) -> None:
+        """An old pod goes at once if it is not ready, or if the new one beside it is available."""
+        old = self._replaced.get(node)
+        pods = list(self._pods_on.get(node, ()))
+        for pod in pods:
+            if (pod is old or pod in self._outdated) and not pod.ready:
                 self.store.terminate(pod, DELETED)
-            elif beside:
-                surge -= 1
-            else:
-                waiting.append(pod)
-        for pod in waiting[: max(0, surge)]:
-            self._create(_target(pod))
+            elif old and pod is not old and pod.ready:
+                if self.available(pod):
+                    self.store.terminate(old, DELETED)
+                else:
+                    self._stirred[node] = None
+        if old and pods == [old] and old.ready:  # the new one was lost
+            self._create(node)
 
 
 def _pinned(template: PodTemplate, node: str) -> PodTemplate:

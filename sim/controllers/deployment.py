@@ -15,6 +15,7 @@ from sim.objects.selectors import LabelSelector
 from sim.objects.workloads import ReplicaSet, SetSpec, revision
 
 _DEFAULT_PORTION = Portion("25%")
+_HISTORY = 10  # the default revisionHistoryLimit
 
 
 class DeploymentOwner(Owner):
@@ -44,6 +45,16 @@ class DeploymentOwner(Owner):
     @property
     def scale(self) -> int:
         return int(self.object.spec.replicas)
+
+    @property
+    def problem(self) -> str | None:
+        if not self._old_pods or self.object.spec.paused:
+            return None
+        return f"{self.title}: the rollout is stuck, with {self._old_pods} old pod(s) left"
+
+    @property
+    def _old_pods(self) -> int:
+        return sum(each.replicas for each in self.sets if each.revision != self.revision)
 
     def sync(self) -> None:
         spec = self.object.spec
@@ -121,6 +132,9 @@ class DeploymentOwner(Owner):
         for each in self.sets:
             if each.revision == self.revision:
                 return each
+        for each in self.sets[:-_HISTORY]:
+            if not (each.replicas or each.family.active or each.family.terminating):
+                self.store.remove(ReplicaSet, each.object.key)
         spec, own = self.object.spec, {TEMPLATE_HASH: self.revision}
         meta = spec.template.metadata
         selector = spec.selector or LabelSelector(meta.labels)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
@@ -22,19 +23,23 @@ from sim.objects.quantity import CPU, GPU, MEMORY
 
 def chosen(nodes: dict[str, Node], choice: NodeChoice) -> list[Node]:
     """All that the choice could take, by name."""
+    names = sorted(nodes.keys() & choice.names if choice.names else nodes)
     return [
         node
-        for name, node in sorted(nodes.items())
-        if (not choice.names or name in choice.names)
-        and choice.pool in ("", node.pool)
-        and choice.selector.matches(node.labels)
+        for node in map(nodes.__getitem__, names)
+        if choice.pool in ("", node.pool) and choice.selector.matches(node.labels)
     ]
 
 
 class Disruptions:
     def __init__(
-        self, owners: Owners, lifecycle: NodeLifecycle, budgets: DisruptionBudgets
+        self,
+        owners: Owners,
+        lifecycle: NodeLifecycle,
+        budgets: DisruptionBudgets,
+        on_failure: Callable[[], None],
     ) -> None:
+        self._on_failure = on_failure
         self._owners = owners
         self._store = owners.store
         self._clock = owners.store.clock
@@ -74,11 +79,12 @@ class Disruptions:
 
         def plan(name: str, stream: Any) -> None:
             time = self._clock.now + int(stream.expovariate(1) * action.mean_time_between)
-            if time <= min(action.end, self._owners.horizon):
+            if time <= action.end:
                 self._clock.at(time, INPUT, fail, (name, stream))
 
         def fail(which: tuple[str, Any]) -> None:
             if which[0] in self._store.all(Node):
+                self._on_failure()
                 self._lifecycle.fail(which[0])
                 if action.length != NEVER:
                     self._clock.at(self._clock.now + action.length, INPUT, recover, which)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from typing import Any
 
 from sim.controllers.budgets import DisruptionBudgets
@@ -23,20 +24,23 @@ class Drain:
         self._store = store = owners.store
         self._pods_on = owners.kubelet.pods_on
         self._budgets = budgets
-        self._left = nodes
+        self._left = deque(nodes)
+        self._down = owners.kubelet.down
         self._where = where
         self._began = store.clock.now
         self._blocker = ""
-        self._awake = False
+        self._awake = self._cut_short = False
         for watchers in (store.on_readiness, store.on_removed):
             watchers.append(self._changed)
         self._work(None)
 
     @property
     def problem(self) -> str | None:
-        if not (self._left and self._blocker):
+        if not self._left:
             return None
-        return f"{self._where}: the drain of {self._left[0]} did not finish: {self._blocker}"
+        node = self._left[0]
+        why = self._blocker or ("it is down" if node in self._down else "time ran out")
+        return f"{self._where}: the drain of {node} did not finish: {why}"
 
     def _changed(self, pod: Pod) -> None:
         if self._left and not self._awake:
@@ -52,16 +56,24 @@ class Drain:
             if node and node.spec.unschedulable:
                 if not self._empty(node.name):
                     return
-            elif problem := self.problem:  # it was uncordoned first
-                self._store.ledger.warn(problem)
-            self._left, self._blocker = self._left[1:], ""
+            elif node and self._movable(node.name) and not self._cut_short:
+                self._cut_short = True  # the node was uncordoned first
+                self._store.ledger.warn(str(self.problem))
+            self._left.popleft()
+            self._blocker = ""
+
+    def _movable(self, node: str) -> list[Pod]:
+        return [pod for pod in self._pods_on.get(node, ()) if not _stays(pod)]
 
     def _empty(self, node: str) -> bool:
         """Evict what can be evicted, and return whether the node is empty."""
         self._blocker = ""
-        pods = [pod for pod in self._pods_on.get(node, ()) if not _stays(pod)]
+        pods = self._movable(node)
         for pod in pods:
             if not pod.terminating and self._may_evict(pod):
+                if not (pod.shape.template.owner or pod.resubmits):
+                    text = "a drain evicted a pod that has no owner, so it does not come back"
+                    self._store.ledger.warn(text, pod.key)
                 self._store.terminate(pod, EVICTED)
         return not pods
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import heapq
+from collections.abc import Callable
 
 from sim.controllers.owners import Owner, Owners, with_labels
 from sim.engine.ledger import DELETED, EVICTED, FINISHED, PREEMPTED
@@ -34,7 +35,7 @@ class JobOwner(Owner):
         if status.start_time is not None:
             self._started = status.start_time - self.store.clock.origin
         self._gang: Gang | None = None
-        self._adopted = False
+        self.on_end: Callable[[JobOwner], None] = lambda job: None  # finished or deleted
 
     def update(self, workload: Job) -> None:
         super().update(workload)
@@ -85,6 +86,11 @@ class JobOwner(Owner):
         if pod.gone:
             self._counted.discard(pod)
 
+    def delete(self) -> None:
+        self.finished = True
+        super().delete()
+        self.on_end(self)
+
     def _adopt(self) -> None:
         self._adopted = True
         if self.finished:
@@ -103,7 +109,7 @@ class JobOwner(Owner):
         for pod in self.family.active:
             self._done_indexes.add(_index(pod))
             if pod.run_time == NEVER:
-                self.owners.kubelet.set_run_time(pod, self._run_time)
+                self.store.set_run_time(pod, self._run_time)
 
     def _wanted(self, spec: JobSpec) -> int:
         parallelism = 1 if spec.parallelism is None else spec.parallelism
@@ -120,7 +126,7 @@ class JobOwner(Owner):
         else:
             self.finished = self._succeeded >= completions
         if self.finished:
-            self._tell_parent()
+            self.on_end(self)
         elif self._failed > (limit if spec.backoff_limit is None else spec.backoff_limit):
             self._fail("its pods were disrupted more often than its backoffLimit allows")
         elif spec.active_deadline_seconds is not None and self._started is not None:
@@ -133,11 +139,7 @@ class JobOwner(Owner):
     def _fail(self, why: str) -> None:
         self.finished = True
         self.store.ledger.warn(f"a Job failed: {why}", self.title)
-        self._tell_parent()
-
-    def _tell_parent(self) -> None:
-        if parent := self.object.metadata.controller:
-            self.owners.poke(self.owners.find(parent.kind, self.namespace, parent.name))
+        self.on_end(self)
 
     def _count(self, pod: Pod) -> None:
         if pod.outcome == FINISHED:

@@ -19,16 +19,21 @@ from sim.objects.settings import Settings
 class Controllers:
     def __init__(self, store: Store, streams: Streams, settings: Settings) -> None:
         kubelet = Kubelet(store, int(settings.latency.startup))
-        self.owners = Owners(store, kubelet, streams)
+        self.owners = Owners(store, kubelet, streams, 50_000_000)
         self.lifecycle = NodeLifecycle(store, kubelet, int(settings.latency.node_monitor_grace))
-        self.disruptions = Disruptions(self.owners, self.lifecycle, DisruptionBudgets(self.owners))
-        self.watchdog = Watchdog(store)
+        self.watchdog = Watchdog(self.owners)
+        budgets = DisruptionBudgets(self.owners)
+        self.disruptions = Disruptions(self.owners, self.lifecycle, budgets, self.watchdog.progress)
         Workloads(self.owners)
         Volumes(store)
         Resubmitter(store, kubelet, requeue=settings.victims == "requeue")
 
     def problems(self, at_rest: bool) -> list[str]:
         """What a reader of the results must know about how the run ends."""
-        found = [self.watchdog.loop, self.watchdog.strays]
-        found += [self.watchdog.deadlock if at_rest else None]
+        found = [self.watchdog.loop, self.watchdog.strays, self.lifecycle.unenforced]
+        if at_rest:
+            owners = (family.owner for family in self.owners.families.values())
+            stuck = [owner.problem for owner in owners if owner and owner.problem]
+            more = f" (and {len(stuck) - 1:,} more)" if len(stuck) > 1 else ""
+            found += [self.watchdog.deadlock, *(f"{text}{more}" for text in stuck[:1])]
         return [text for text in found + [d.problem for d in self.disruptions.drains] if text]

@@ -31,13 +31,19 @@ class NodeLifecycle:
         self._nodes = store.all(Node)
         self._outages: Counter[str] = Counter()  # those that overlap on a node end with the last
         self._failed_at: dict[str, int] = {}
-        self._noticed: set[str] = set()
+        self._noticed: dict[str, str] = {}  # the zone of each
+        self._noticed_in: Counter[str] = Counter()
+        self._nodes_in: Counter[str] = Counter()
+        self._cordoned: set[str] = set()
+        self._evicting: set[str] = set()  # failed nodes whose turn has come
         self._to_taint: dict[str, dict[str, None]] = {}  # by zone
         self._next_turn: dict[str, int] = {}
         self._tainted_at: dict[str, int] = {}  # nodes whose NoExecute taints are enforced
         store.on_bound.append(self._bound)
+        store.watch([Node], self._changed)
 
     def cordon(self, name: str, on: bool) -> None:
+        (self._cordoned.add if on else self._cordoned.discard)(name)
         self._retaint(name, [CORDON] if on else [], [UNSCHEDULABLE], unschedulable=on)
 
     def fail(self, name: str) -> None:
@@ -51,21 +57,66 @@ class NodeLifecycle:
         self._outages[name] = 0 if wholly else max(0, self._outages[name] - 1)
         if self._outages[name] or name not in self._nodes:
             return
-        self._failed_at.pop(name, None)
-        self._noticed.discard(name)
-        self._to_taint.get(self._nodes[name].zone, {}).pop(name, None)
+        self._forget_failure(name)
         self._retaint(name, [], [UNREACHABLE, NOT_READY])
+        if name in self._tainted_at:
+            self._enforce(name)
         if name in self._kubelet.down:
             self._kubelet.recover(name)
         for zone in self._to_taint:
             self._plan_turn(zone)
 
-    def enforce(self, name: str) -> None:
+    def applied(self, name: str) -> None:
+        """An event wrote the node's manifest, which undoes neither a cordon nor a failure."""
+        if name in self._cordoned:
+            self.cordon(name, True)
+        if name in self._noticed:
+            self._retaint(name, [_KEEPS_OFF, *([_EVICTS] if name in self._evicting else [])], [])
+        self._enforce(name)
+
+    @property
+    def unenforced(self) -> str | None:
+        """A dump is state, so the taints that its nodes come with evict nobody."""
+        pods = [
+            pod
+            for name, node in self._nodes.items()
+            if name not in self._tainted_at and _evicts(node)
+            for pod in self._kubelet.pods_on.get(name, ())
+            if not pod.terminating and _patience(pod, node) != NEVER
+        ]
+        if not pods:
+            return None
+        return (
+            f"{len(pods)} pod(s), such as {pods[0].key}, stay on nodes whose NoExecute taints "
+            "would evict them: only a taint that a scenario's event adds evicts pods"
+        )
+
+    def _changed(self, old: Node | None, new: Node | None) -> None:
+        if new:
+            self._nodes_in[new.zone] += 1
+        if old:
+            self._nodes_in[old.zone] -= 1
+        if old and not new:
+            self._forget_failure(old.name)
+            self._cordoned.discard(old.name)
+            self._tainted_at.pop(old.name, None)
+            del self._outages[old.name]
+
+    def _forget_failure(self, name: str) -> None:
+        self._failed_at.pop(name, None)
+        self._evicting.discard(name)
+        if (zone := self._noticed.pop(name, None)) is not None:
+            self._noticed_in[zone] -= 1
+            self._to_taint[zone].pop(name, None)
+
+    def _enforce(self, name: str) -> None:
         """Evict the node's pods as their tolerations of its NoExecute taints run out."""
-        if any(taint.effect == "NoExecute" for taint in self._nodes[name].spec.taints):
-            self._tainted_at[name] = self._clock.now
+        if _evicts(self._nodes[name]):
+            self._tainted_at.setdefault(name, self._clock.now)
             for pod in self._kubelet.pods_on.get(name, ()):
                 self._bound(pod)
+        else:
+            self._tainted_at.pop(name, None)
 
     def _bound(self, pod: Pod) -> None:
         if pod.node in self._tainted_at and (time := self._eviction_time(pod)) != NEVER:
@@ -76,22 +127,17 @@ class NodeLifecycle:
             self._store.terminate(pod, EVICTED)
 
     def _eviction_time(self, pod: Pod) -> int:
-        node, time = self._nodes.get(pod.node or ""), NEVER
-        for taint in node.spec.taints if node else ():
-            if taint.effect == "NoExecute":
-                since = max(self._tainted_at[pod.node or ""], pod.started)
-                first = next((t for t in pod.spec.tolerations if t.tolerates(taint)), None)
-                seconds = first.toleration_seconds if first else 0
-                if seconds is not None:
-                    time = min(time, since + max(0, seconds) * SECOND)
-        return time
+        name = pod.node or ""
+        if name not in self._tainted_at or (limit := _patience(pod, self._nodes[name])) == NEVER:
+            return NEVER
+        return min(NEVER, max(self._tainted_at[name], pod.started) + limit)
 
     def _notice(self, failure: tuple[str, int]) -> None:
         name, time = failure
-        if self._failed_at.get(name) == time and name in self._nodes:
-            self._noticed.add(name)
+        if self._failed_at.get(name) == time and name not in self._noticed:
+            zone = self._noticed[name] = self._nodes[name].zone
+            self._noticed_in[zone] += 1
             self._retaint(name, [_KEEPS_OFF], [])
-            zone = self._nodes[name].zone
             self._to_taint.setdefault(zone, {})[name] = None
             self._plan_turn(zone)
 
@@ -108,21 +154,20 @@ class NodeLifecycle:
             return
         name = next(iter(waiting))
         del waiting[name]
-        if name in self._nodes:
-            self._retaint(name, [_EVICTS], [])
-            self.enforce(name)
+        self._evicting.add(name)
+        self._retaint(name, [_EVICTS], [])
+        self._enforce(name)
         self._clock.at(self._clock.now + gap, CONTROLLER, self._take_turn, zone)
 
     def _gap(self, zone: str) -> int:
         if not self._to_taint[zone]:
             return NEVER
-        members = [name for name, node in self._nodes.items() if node.zone == zone]
-        down = len(self._noticed.intersection(members))
-        if self._noticed.issuperset(self._nodes):
+        size, down = self._nodes_in[zone], self._noticed_in[zone]
+        if len(self._noticed) == len(self._nodes):
             why = "every node is down"
-        elif not (2 < down < len(members) and down >= _UNHEALTHY_SHARE * len(members)):
+        elif not (2 < down < size and down >= _UNHEALTHY_SHARE * size):
             return _USUAL_GAP
-        elif len(members) > _LARGE_ZONE:
+        elif size > _LARGE_ZONE:
             return _CAUTIOUS_GAP
         else:
             why = f"most but not all nodes of a zone of at most {_LARGE_ZONE} are down"
@@ -133,3 +178,18 @@ class NodeLifecycle:
         if node := self._nodes.get(name):
             kept = [t for t in node.spec.taints if t.key not in drop and t not in add]
             self._store.put(replace(node, spec=replace(node.spec, taints=(*kept, *add), **changes)))
+
+
+def _evicts(node: Node) -> list[Taint]:
+    return [taint for taint in node.spec.taints if taint.effect == "NoExecute"]
+
+
+def _patience(pod: Pod, node: Node) -> int:
+    """How long the pod tolerates the node's NoExecute taints."""
+    time = NEVER
+    for taint in _evicts(node):
+        first = next((each for each in pod.spec.tolerations if each.tolerates(taint)), None)
+        seconds = first.toleration_seconds if first else 0
+        if seconds is not None:
+            time = min(time, max(0, seconds) * SECOND)
+    return time

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
@@ -26,8 +27,12 @@ _LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # those of generated names
 
 
 def owner_of(shape: Shape) -> Identity | None:
+    """Another group's kind carries its group: Volcano has a Job, and Kruise a StatefulSet."""
     owner = shape.template.owner
-    return (owner.kind, shape.namespace, owner.name) if owner else None
+    if owner is None:
+        return None
+    group = owner.api_version.rpartition("/")[0]
+    return (f"{owner.kind}.{group}" if "." in group else owner.kind), shape.namespace, owner.name
 
 
 def with_labels(template: PodTemplate, labels: Mapping[str, str]) -> PodTemplate:
@@ -37,9 +42,10 @@ def with_labels(template: PodTemplate, labels: Mapping[str, str]) -> PodTemplate
 class Family:
     """The pods that name one owner, which need not exist."""
 
-    __slots__ = ("active", "owner", "ready", "terminating")
+    __slots__ = ("active", "identity", "owner", "ready", "terminating")
 
-    def __init__(self) -> None:
+    def __init__(self, identity: Identity) -> None:
+        self.identity = identity
         self.owner: Owner | None = None
         self.active: dict[Pod, None] = {}
         self.ready: dict[Pod, None] = {}
@@ -47,11 +53,13 @@ class Family:
 
 
 class Owners:
-    def __init__(self, store: Store, kubelet: Kubelet, streams: Streams) -> None:
+    def __init__(self, store: Store, kubelet: Kubelet, streams: Streams, rollout_step: int) -> None:
+        self.rollout_step = rollout_step
         self.store = store
         self.kubelet = kubelet
         self.streams = streams
         self.families: dict[Identity, Family] = {}
+        self.ownerless: dict[Family, None] = {}  # given dumped pods since the last sync
         self.horizon = NEVER  # CronJobs make no Job after this
         self.endless = False  # the run has no end of its own, so the horizon stands in for one
         self.before_syncing: Callable[[], None] = lambda: None
@@ -61,13 +69,18 @@ class Owners:
         self._due: dict[Owner, None] = {}
         self._awake = False
         store.on_created.append(self._created)
+        store.on_bound.append(self._bound)
         store.on_readiness.append(self._readiness)
         store.on_terminating.append(self._terminating)
         store.on_removed.append(self._removed)
         store.on_reshaped.append(self._reshaped)
 
     def family(self, identity: Identity) -> Family:
-        return self.families.get(identity) or self.families.setdefault(identity, Family())
+        return self.families.get(identity) or self.families.setdefault(identity, Family(identity))
+
+    def forget_if_empty(self, family: Family) -> None:
+        if not (family.owner or family.active or family.terminating):
+            del self.families[family.identity]
 
     def find(self, kind: str, namespace: str, name: str) -> Any:
         family = self.families.get((kind, namespace, name))
@@ -108,9 +121,15 @@ class Owners:
                 family.ready[pod] = None
             if family.owner:
                 family.owner.pod_came(pod)
+            elif pod.shape.template.dumped:
+                self.ownerless[family] = None
             self.poke(family.owner)
         elif pod.shape.labels:
             self._orphans[pod], self._orphan_index = None, None
+
+    def _bound(self, pod: Pod) -> None:
+        if (family := self._family_of.get(pod)) and family.owner:
+            family.owner.pod_bound(pod)
 
     def _readiness(self, pod: Pod) -> None:
         if family := self._family_of.get(pod):
@@ -135,6 +154,7 @@ class Owners:
                 pods.pop(pod, None)
             if family.owner:
                 family.owner.pod_changed(pod)
+            self.forget_if_empty(family)
         elif self._orphans:
             self._orphans.pop(pod, None)
 
@@ -163,6 +183,8 @@ class Owner:
         self._reported = (-1, -1)
         self._made = 0
         self._alarm = NEVER
+        self._adopted = False
+        self._warming: OrderedDict[Pod, None] = OrderedDict()  # ready, and perhaps not available
 
     def update(self, workload: Any) -> None:
         """The object is new, or has changed."""
@@ -175,13 +197,20 @@ class Owner:
     def pod_came(self, pod: Pod) -> None:
         pass
 
+    def pod_bound(self, pod: Pod) -> None:
+        pass
+
     def pod_changed(self, pod: Pod) -> None:
         self.owners.poke(self)
+        self._warming.pop(pod, None)
+        if pod.ready and not (pod.gone or pod.initial) and self.min_ready:
+            self._warming[pod] = None
 
     def delete(self) -> None:
-        self.family.owner = None
         for pod in list(self.family.active):
             self.store.terminate(pod, DELETED)
+        self.family.owner = None
+        self.owners.forget_if_empty(self.family)
         if self._reported[1] > 0:
             self.report(0, 0)
 
@@ -193,7 +222,10 @@ class Owner:
         return template
 
     def adopt_orphans(self) -> None:
-        selector = self.object.spec.selector
+        """Once, at its first sync."""
+        if self._adopted:
+            return
+        self._adopted, selector = True, self.object.spec.selector
         if selector is None or selector.empty:
             return
         reference = OwnerReference(self.kind, self.name, controller=True)
@@ -234,11 +266,21 @@ class Owner:
         )
         return self._random()
 
+    @property
+    def min_ready(self) -> int:
+        return 0 if self.runs_to_completion else int(self.object.spec.min_ready_seconds * SECOND)
+
+    @property
+    def available_count(self) -> int:
+        while self._warming and self.available(next(iter(self._warming))):
+            self._warming.popitem(last=False)
+        return len(self.family.ready) - len(self._warming)
+
     def available(self, pod: Pod) -> bool:
         """Whether it has been ready for `minReadySeconds`. If it will be, sync again then."""
         if not pod.ready:
             return False
-        time = pod.ready_since + self.object.spec.min_ready_seconds * SECOND
+        time = pod.ready_since + self.min_ready
         if time > self.store.clock.now and not pod.initial:
             self.sync_at(time)
             return False
@@ -259,6 +301,11 @@ class Owner:
             )
 
     @property
-    def scale(self) -> int:
-        """How many pods a disruption budget expects it to have."""
-        return len(self.family.active)
+    def scale(self) -> int | None:
+        """How many pods a disruption budget expects it to have. Not every kind can say."""
+        return None
+
+    @property
+    def problem(self) -> str | None:
+        """What it is stuck on, in a run where nothing more can happen."""
+        return None

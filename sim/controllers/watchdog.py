@@ -4,47 +4,61 @@ from __future__ import annotations
 
 from collections import Counter
 
-from sim.engine.ledger import FINISHED, PREEMPTED
-from sim.engine.store import Store
+from sim.controllers.owners import Owners
+from sim.engine.ledger import EVICTED, FINISHED, PREEMPTED
+from sim.objects.duration import SECOND
 from sim.objects.node import Node
 from sim.objects.pod import Pod
 
-_PATIENCE = 1000  # preemptions with no progress, beyond a few for each pod
+_PATIENCE = 1000  # pods lost with no progress, beyond a few for each pod
 
 
 class Watchdog:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, owners: Owners) -> None:
+        self._owners = owners
+        self._store = store = owners.store
         self._victims: Counter[str] = Counter()  # by workload, since a pod last finished
-        self._count = 0
+        self._count = self._preempted = self._most_pods = self._since = 0
         store.on_removed.append(self._removed)
 
     def progress(self) -> None:
-        self._count = 0
+        self._count = self._preempted = self._most_pods = 0
         self._victims.clear()
 
     def _removed(self, pod: Pod) -> None:
-        if pod.outcome == PREEMPTED:
+        if pod.outcome == FINISHED:
+            if self._count:
+                self.progress()
+        elif pod.outcome in (PREEMPTED, EVICTED) or pod.spec.active_deadline_seconds is not None:
+            if not self._count:
+                self._since = self._store.clock.now
             self._count += 1
+            self._preempted += pod.outcome == PREEMPTED
+            self._most_pods = max(self._most_pods, len(self._store.pods))
             self._victims[pod.shape.workload] += 1
-        elif self._count and pod.outcome == FINISHED:
-            self.progress()
 
     @property
     def loop(self) -> str | None:
-        if self._count <= _PATIENCE + 10 * len(self._store.pods):
+        """A run that has an end may go on through a slow loop of evictions."""
+        limit = _PATIENCE + 10 * self._most_pods
+        seconds = 0 if self._owners.endless else (self._store.clock.now - self._since) // SECOND
+        if self._preempted > limit:
+            kind, fate = "a preemption", f"preempted {self._preempted:,}"
+        elif self._count > limit + seconds:
+            kind, fate = "an eviction", f"evicted or timed out {self._count:,}"
+        else:
             return None
         names = ", ".join(name for name, _ in self._victims.most_common(3))
         return (
-            f"the run was stopped in a preemption loop: pods of {names} were preempted "
-            f"{self._count:,} times with no new input and no pod finishing"
+            f"the run was stopped in {kind} loop: pods of {names} were {fate} "
+            "times with no new input and no pod finishing"
         )
 
     @property
     def deadlock(self) -> str | None:
         """For a run in which nothing more can happen."""
         gangs = {pod.gang: None for pod in self._store.pods.values() if pod.gang and not pod.node}
-        stuck = [gang for gang in gangs if gang.ready]
+        stuck = [gang for gang in gangs if 0 < len(gang.ready) < gang.size and not gang.complete]
         if not stuck:
             return None
         listed = ", ".join(f"{g.name} ({len(g.ready)} of {g.size} pods)" for g in stuck[:3])

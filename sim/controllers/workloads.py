@@ -9,9 +9,10 @@ from sim.controllers.cron_job import CronJobOwner
 from sim.controllers.daemon_set import DaemonSetOwner
 from sim.controllers.deployment import DeploymentOwner
 from sim.controllers.job import JobOwner
-from sim.controllers.owners import Family, Identity, Owner, Owners
+from sim.controllers.owners import Family, Owner, Owners
 from sim.controllers.replica_set import ReplicaSetOwner
 from sim.controllers.stateful_set import StatefulSetOwner
+from sim.engine.batch import has_tier_owner
 from sim.engine.ledger import DELETED, EVICTED
 from sim.objects.meta import TEMPLATE_HASH, KubeObject, ObjectMeta
 from sim.objects.node import Node
@@ -49,7 +50,6 @@ class Workloads:
         self._daemons: list[DaemonSetOwner] = []
         self._unlinked: list[Owner] = []  # ReplicaSets and Jobs whose parent has not been seen
         self._new_parents = False
-        self._families_seen = 0
         owners.before_syncing = self._link
         store.watch(_CONTROLLERS, self._changed)
         store.watch([Node], self._node_changed)
@@ -60,9 +60,6 @@ class Workloads:
         assert either is not None
         owner = self._owners.find(type(either).__name__, either.namespace, either.name)
         if new is None:
-            if isinstance(owner, ReplicaSetOwner) and owner.parent:
-                owner.parent.sets.remove(owner)
-                self._owners.poke(owner.parent.family.owner)
             owner.delete()
             return
         if owner is None:
@@ -78,12 +75,10 @@ class Workloads:
 
     def _link(self) -> None:
         """Runs once all the objects of an instant are there, so their order does not matter."""
-        families = self._owners.families
-        if len(families) > self._families_seen:
-            for identity, family in list(families.items())[self._families_seen :]:
-                if family.owner is None and any(p.shape.template.dumped for p in family.active):
-                    self._stand_in(identity, family)
-            self._families_seen = len(families)
+        ownerless, self._owners.ownerless = self._owners.ownerless, {}
+        for family in ownerless:
+            if family.owner is None and family.active:
+                self._stand_in(family)
         if self._new_parents:
             self._new_parents = False
             self._unlinked = [each for each in self._unlinked if not self._find_parent(each, True)]
@@ -98,7 +93,7 @@ class Workloads:
             name = child.name.removesuffix(f"-{hashed}")
             parent = self._owners.find("Deployment", child.namespace, name) if hashed else None
         if isinstance(parent, CronJobOwner) and isinstance(child, JobOwner):
-            parent.jobs.append(child)
+            parent.take(child)
         elif isinstance(parent, DeploymentOwner) and isinstance(child, ReplicaSetOwner):
             rebuilt = not child.object.spec.template.spec
             if rebuilt and all(each.revision != parent.revision for each in parent.sets):
@@ -108,16 +103,17 @@ class Workloads:
             child.title = pod.shape.workload
         return parent is not None or (isinstance(child, JobOwner) and not reference)
 
-    def _stand_in(self, identity: Identity, family: Family) -> None:
+    def _stand_in(self, family: Family) -> None:
         """Dumped pods whose owner was not dumped."""
-        kind, namespace, name = identity
+        kind, namespace, name = family.identity
         pods, warn = list(family.active), self._store.ledger.warn
-        if kind == "DaemonSet":
+        bare_kind = kind.partition(".")[0]
+        if bare_kind == "DaemonSet":
             warn(
                 "the DaemonSet is not in the input, so new nodes get no pod of it",
                 f"{namespace}/{name}",
             )
-        if kind in STAY_WITH_NODE:
+        if bare_kind in STAY_WITH_NODE or has_tier_owner(self._store, pods[0]):
             return
         if kind != "ReplicaSet":
             warn(

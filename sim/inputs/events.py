@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from sim.inputs import dumps
 from sim.inputs.arrivals import scaled
-from sim.inputs.limits import MAX_REPLICAS, check_count
+from sim.inputs.limits import MAX_FAILURES, MAX_REPLICAS, check_count
 from sim.inputs.manifests import identity, is_core, name_of, namespace_of, section
 from sim.inputs.notes import Warn
 from sim.inputs.patches import patched, select
@@ -84,7 +84,7 @@ class EventMaker:
     def _actions(self, event: Planned) -> Iterator[Action]:
         spec, where = event.spec, event.where
         if spec.apply is not None:
-            yield self._apply(list(event.documents))
+            yield self._apply([self._at_present_size(each) for each in event.documents])
         elif spec.delete is not None:
             named = [d for text in event.references for d in self._select(text, f"{where}.delete")]
             for document in (*event.documents, *named):
@@ -109,6 +109,13 @@ class EventMaker:
 
     def _select(self, pattern: str, where: str) -> list[Document]:
         return select(pattern, self._objects.values(), where)
+
+    def _at_present_size(self, document: Document) -> Document:
+        """As with `kubectl apply`, a manifest that gives no replicas leaves them alone."""
+        old = self._objects.get(identity(document))
+        if old and dumps.is_scalable(old) and "replicas" not in section(document.data, "spec"):
+            return patched(document, {"spec": {"replicas": dumps.replicas_of(old)}})
+        return document
 
     def _apply(self, documents: list[Document]) -> Apply:
         self._objects.update((identity(each), each) for each in documents)
@@ -137,13 +144,16 @@ class EventMaker:
                 yield Scale(each.kind, f"{namespace_of(each)}/{name_of(each)}", count)
 
     def _failures(self, spec: RandomFailuresSpec, length: int, where: str) -> Action:
-        end = self._until if spec.end is None else spec.end
+        end = min((time for time in (self._until, spec.end) if time is not None), default=None)
         if end is None:
             raise InputError(f"{where}: never end; give them an end, or the run an `until`")
         if not spec.rate or not 10**9 <= HOUR / spec.rate <= LONGEST:
             raise InputError(f"{where}.rate: must be from once in 100 years to 1/s")
         nodes = self._choice(NodesSpec(spec.selector, pool=spec.pool, zone=spec.zone), where)
-        return RandomFailures(nodes, round(HOUR / spec.rate), int(length), int(end))
+        between, labels = round(HOUR / spec.rate), self._node_labels().values()
+        exposed = sum(map(nodes.selector.matches, labels))
+        check_count(exposed * end / (between + length), MAX_FAILURES, "failures", where)
+        return RandomFailures(nodes, between, int(length), int(end))
 
     def _disrupt(self, spec: EventSpec, where: str) -> Action:
         action: Any = spec.actions[0]

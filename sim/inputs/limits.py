@@ -12,6 +12,7 @@ MAX_ALIASED_VALUES = 1_000_000
 MAX_NODES = 100_000
 MAX_REPLICAS = workloads.MAX_REPLICAS  # also of the pods of one job
 MAX_PODS = 20_000_000  # from all tables and generators of one run
+MAX_FAILURES = 1_000_000  # expected, from one randomFailures event
 MAX_LOAD = 10_000
 
 

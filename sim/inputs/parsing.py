@@ -127,6 +127,11 @@ def _slim(data: Any, kind: str = "") -> Any:
         slim["spec"] = _slim_pod_spec(data["spec"])
         if "status" in data:
             slim["status"] = _without(data["status"], _UNREAD_IN_STATUS)
+    spec, status = data.get("spec"), data.get("status")
+    revised = kind in ("StatefulSet", "DaemonSet") and isinstance(spec, dict)
+    if revised and isinstance(status, dict) and status.get("observedGeneration"):
+        # Their pods do not tell what they were made from, so a patch would go unnoticed.
+        slim["status"] = status | {"dumpedTemplate": data["spec"].get("template")}
     return slim
 
 

@@ -20,9 +20,25 @@ _SHORTHANDS = {
 }
 
 
+def _satisfiable(fields: str) -> str:
+    """Kubernetes accepts the 31st of February, and cronsim does not. Empty is never."""
+    minute, hour, day, month, weekday = fields.split()
+    anytime = datetime.fromtimestamp(0, UTC)
+    without_day = f"{minute} {hour} * {month} {weekday}"
+    CronSim(without_day, anytime)
+    CronSim(f"* * {day} * *", anytime)
+    try:
+        CronSim(fields, anytime)
+    except CronSimError:
+        return "" if weekday == "*" else without_day
+    return fields
+
+
 class Schedule:
     def __init__(self, text: str, zone: str) -> None:
         """Raise ValueError, naming the field, if either is not valid."""
+        if text.startswith(("TZ=", "CRON_TZ=")):  # older clusters accepted this
+            zone, _, text = text.partition("=")[2].partition(" ")
         try:
             self._zone = UTC if zone in ("", "UTC", "Etc/UTC") else ZoneInfo(zone)
         except (KeyError, ValueError, OSError):
@@ -36,7 +52,7 @@ class Schedule:
             elif len(self._fields.split()) != 5:
                 raise ValueError
             else:
-                self.after(0)
+                self._fields = _satisfiable(self._fields)
         except (CronSimError, ValueError):
             raise ValueError(f"schedule: {text[:40]!r} is not a cron schedule") from None
 
@@ -44,6 +60,8 @@ class Schedule:
         """The next time that it is due. Both are nanoseconds since 1970."""
         if self._period:
             return moment + self._period
+        if not self._fields:
+            return NEVER
         start = datetime.fromtimestamp(moment // SECOND, self._zone)
         due = next(CronSim(self._fields, start), None)
         return int(due.timestamp()) * SECOND if due else NEVER

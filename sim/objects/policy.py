@@ -98,6 +98,12 @@ class BudgetSpec(Open, frozen=True):
 class BudgetStatus(Open, frozen=True):
     disruptions_allowed: int = 0
     disrupted_pods: Labels = NO_LABELS
+    expected_pods: int | None = None
+
+    @property
+    def blank(self) -> bool:
+        """Whether it is the one of zeros that `kubectl create --dry-run` prints."""
+        return self.expected_pods == 0 and not self.disruptions_allowed
 
 
 class PodDisruptionBudget(KubeObject, frozen=True):

@@ -25,6 +25,11 @@ def check_replicas(field: str, count: int | None) -> None:
         raise ValueError(f"{field}: {count:,} is more than the limit of {MAX_REPLICAS:,} pods")
 
 
+def _check_template(template: PodManifest) -> None:
+    if template.spec.get("activeDeadlineSeconds") is not None:
+        raise ValueError("template.spec.activeDeadlineSeconds: only a Job's pods can have it")
+
+
 class SetSpec(Open, frozen=True, kw_only=True):
     template: PodManifest
     selector: LabelSelector | None = None
@@ -33,6 +38,7 @@ class SetSpec(Open, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         check_replicas("replicas", self.replicas)
+        _check_template(self.template)
         if self.selector is not None and not self.selector.matches(self.template.metadata.labels):
             raise ValueError("selector: does not match the template's labels")
 
@@ -55,6 +61,7 @@ class ControllerSpec(Open, frozen=True):
 
     def __post_init__(self) -> None:
         check_replicas("replicas", self.replicas)
+        _check_template(self.template)
 
     @property
     def selector(self) -> LabelSelector:
@@ -92,6 +99,12 @@ class UpdateStrategy(Open, frozen=True):
     rolling_update: RollingUpdate = RollingUpdate()
 
 
+class RevisionStatus(Open, frozen=True):
+    update_revision: str = ""
+    # Not Kubernetes': the template as a dump had it, before any patch.
+    dumped_template: PodManifest | None = None
+
+
 class Ordinals(Open, frozen=True):
     start: Count = 0
 
@@ -105,6 +118,7 @@ class StatefulSetSpec(SetSpec, frozen=True, kw_only=True):
 
 class StatefulSet(Workload, frozen=True):
     spec: StatefulSetSpec
+    status: RevisionStatus = RevisionStatus()
 
 
 class DaemonSetSpec(SetSpec, frozen=True, kw_only=True):
@@ -113,6 +127,7 @@ class DaemonSetSpec(SetSpec, frozen=True, kw_only=True):
 
 class DaemonSet(Workload, frozen=True):
     spec: DaemonSetSpec
+    status: RevisionStatus = RevisionStatus()
 
 
 class PodCondition(Open, frozen=True):
