@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sim.dra.plugin import DynamicResources
     from sim.explanation import Explanation
     from sim.inputs.loading import read
     from sim.objects.errors import InputError, PluginError
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 __all__ = [
     "SKIP",
     "Comparison",
+    "DynamicResources",
     "Explanation",
     "Fit",
     "InputError",
@@ -53,6 +55,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "sim.dra.plugin": ["DynamicResources"],
     "sim.explanation": ["Explanation"],
     "sim.inputs.loading": ["read"],
     "sim.objects.errors": ["InputError", "PluginError"],
