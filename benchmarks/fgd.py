@@ -38,7 +38,7 @@ def workload(pods: Path) -> list[Ask]:
 def simulate(nodes: Path, pods: Path, policy: str, seed: int, ties: str = "fixed") -> sim.Result:
     trace = sim.read(pods).fill(max(POINTS) / 100, of=GPU)
     profile = sim.Profile(
-        add=FGD(workload(pods)) if policy == FGD.name else POLICIES[policy],
+        add=[FGD(workload(pods)) if policy == FGD.name else POLICIES[policy]],
         remove="DefaultPreemption",
         remove_scores="*",
         percentage_of_nodes_to_score=100,
