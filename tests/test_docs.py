@@ -6,7 +6,13 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["README.md", "docs/plugins.md", "docs/scheduler.md"]
+PAGES = [
+    "README.md",
+    "docs/plugins.md",
+    "docs/scheduler.md",
+    "docs/devices.md",
+    "docs/gpu-sharing.md",
+]
 EXAMPLES = [
     pytest.param(code, id=f"{page}-{number}")
     for page in PAGES

@@ -14,6 +14,7 @@ class Latency(Closed, frozen=True):
     binding: Duration = Duration(5 * MILLISECOND)
     startup: Duration = Duration(0)  # from binding until the pod is ready and its run time starts
     node_monitor_grace: Duration = Duration(50 * SECOND)  # until a failed node is noticed
+    rollout_step: Duration = Duration(50 * MILLISECOND)  # until a rollout learns of a ready pod
     session: Duration = Duration(SECOND)  # from one of Volcano's to the next
 
 

@@ -80,7 +80,7 @@ settings:
   unschedulable: wait
   skipPlugins: [Coscheduling]
   latency: {cycle: 1ms, topologyCycle: 2ms, binding: 3ms, startup: 4s, nodeMonitorGrace: 40s,
-            session: 2s}
+            rolloutStep: 1s, session: 2s}
 until: 12h
 warmUp: 30m
 load: 2
