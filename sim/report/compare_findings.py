@@ -6,10 +6,12 @@ from collections.abc import Iterator
 
 from sim.metrics.paths import Unit
 from sim.report.findings import Summary, Table
+from sim.report.page import Block, Note
 from sim.report.text import NOTHING, count, in_unit, number
 
 MOST_GROUPS = 12
 _MOST_NAMED = 2
+_COLUMN_WIDTH = 18
 _INDENT = "\N{NO-BREAK SPACE}" * 2  # which a page keeps too
 
 
@@ -23,7 +25,7 @@ def title(summary: Summary) -> str:
     if len(differences) > 1 and clear:
         verb = "differs" if len(clear) == 1 else "differ"
         return (
-            f"{len(clear):,} of {len(differences):,} variants {verb} from {baseline} beyond noise"
+            f"{len(clear):,} of {len(differences):,} variants {verb} from the baseline beyond noise"
         )
     for name, metrics in clear.items():
         parts = [f"{_direction(differences[name][m])} {m}" for m in metrics[:_MOST_NAMED]]
@@ -43,8 +45,8 @@ def method(summary: Summary) -> str:
 
 def reading(summary: Summary) -> str:
     text = (
-        "± gives a 95% interval. A difference is beyond noise if its interval leaves out zero,"
-        " which 1 in 20 do by chance."
+        "± gives a 95% interval. A difference is beyond noise if its interval leaves out zero."
+        " Where there is none, that still happens 1 time in 20."
     )
     if (more := len(summary["groups"]) - MOST_GROUPS) > 0:
         text += f" The {more:,} smallest by {summary['by']} are only in the tables and the JSON."
@@ -80,7 +82,7 @@ def requirements_table(summary: Summary) -> Table:
     return Table(("Requirement", "variant", "met on"), sorted(rows, key=lambda r: r[0]), (0, 1))
 
 
-def tables(summary: Summary, metrics: list[str], split: bool = True) -> Iterator[Table]:
+def tables(summary: Summary, metrics: list[str], split: bool = True) -> Iterator[list[Block]]:
     """One for each variant beside the baseline, with a metric's groups beneath it."""
     baseline = summary["baseline"]
     groups = list(summary["groups"].items())[: MOST_GROUPS * split]
@@ -94,7 +96,10 @@ def tables(summary: Summary, metrics: list[str], split: bool = True) -> Iterator
                     means = [_interval(part["variants"][each][metric], unit) for each in both]
                     change = _interval(gap, unit, signed=True)
                     rows.append((label, *means, change, _verdict(gap, summary["seeds"])))
-        yield Table(("Metric", baseline, name, "difference", "verdict"), rows)
+        fits = max(map(len, summary["changes"])) <= _COLUMN_WIDTH
+        heads = (baseline, name) if fits else ("baseline", "variant")
+        table = Table(("Metric", *heads, "difference", "verdict"), rows)
+        yield [table] if fits else [Note(f"Variant {name}"), table]
 
 
 def _part(summary: Summary, group: str | None) -> Summary:
@@ -120,7 +125,7 @@ def _finding(summary: Summary, name: str, group: str | None) -> str:
             if unit != "share" and base["mean"] > 0 and base["seeds"] == gap["seeds"]:
                 phrase += f" ({number(abs(gap['mean']) / base['mean'] * 100)}%)"
             phrases.append(phrase)
-        return f"{who}, beyond noise: {_listed(phrases)}."
+        return f"{who}: {_listed(phrases)}, beyond noise."
     paired = [gap for gap in gaps.values() if gap["seeds"]]
     if not paired:
         text = f"no seed has figures for both it and {baseline}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from sim.report import compare_findings as words
 from sim.report.findings import Summary
@@ -20,7 +21,7 @@ def report(summary: Summary) -> str:
     reading = Note(words.reading(summary), "quiet")
     sections = [
         Section("", list(_opening(summary))),
-        Section("Differences", [differences, *words.tables(summary, shown), reading]),
+        Section("Differences", [differences, *chain(*words.tables(summary, shown)), reading]),
         Section("Seed by seed", [seeds]),
     ]
     others = [metric for metric in summary["units"] if metric not in shown]
@@ -28,7 +29,7 @@ def report(summary: Summary) -> str:
     if moved and len(summary["changes"]) <= _MOST_IN_FULL:
         caution = Note("Among so many, expect a few to be beyond noise by chance.", "quiet")
         tables = words.tables(summary, moved, split=False)
-        sections.append(Section("Other metrics that moved", [caution, *tables]))
+        sections.append(Section("Other metrics that moved", [caution, *chain(*tables)]))
     return page(_finding(summary), sections)
 
 
@@ -38,7 +39,7 @@ def overview(summary: Summary) -> tuple[Note, list[Section]]:
     parts: list[Sequence[Block]] = [
         [Note(words.method(summary), "quiet")],
         [changes],
-        *([table] for table in words.tables(summary, summary["headline"])),
+        *words.tables(summary, summary["headline"]),
         [requirements] if requirements.rows else [],
         [*_verdicts(summary), Note(words.reading(summary), "quiet")],
     ]

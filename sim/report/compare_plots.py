@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -17,7 +18,7 @@ from sim.report.text import printable
 _MOST_ROWS = 40
 _MOST_GROUPS = 8
 _MOST_SEEDS = 100
-_NAME_LENGTH = 28
+_LINE, _TITLE = 40, 36
 _CLEAR = {"color": PALETTE[0], "marker": "o", "markersize": 6.5, "linewidth": 2}
 _NOISE = _CLEAR | {"color": "#777777", "markerfacecolor": "white"}
 
@@ -31,8 +32,8 @@ def differences(summary: Summary, metrics: Sequence[str]) -> Plot:
         rows += [(f"{whose}{summary['by']} {g}", part["differences"][name]) for g, part in groups]
     title = f"Difference from {label(summary['baseline'])}, with 95% intervals"
     title, rows = title + _cut(len(rows)), rows[:_MOST_ROWS]
-    labels = [text for text, _ in rows]
-    with tiles(len(metrics), 0.95 + 0.24 * len(rows), _columns(labels)) as (figure, panels):
+    labels = _wrapped(text for text, _ in rows)
+    with tiles(len(metrics), _height(labels, 0.24)) as (figure, panels):
         for axes, metric in zip(panels, metrics, strict=True):
             gaps = [found.get(metric, {"mean": None}) for _, found in rows]
             scale = _set_up(axes, summary, metric, labels, _ends(gaps), "percentage points")
@@ -49,11 +50,12 @@ def differences(summary: Summary, metrics: Sequence[str]) -> Plot:
 def seeds(summary: Summary, metrics: Sequence[str]) -> Plot:
     names, count = list(summary["variants"])[:_MOST_ROWS], summary["seeds"]
     runs = summary["runs"][: len(names) * count]
+    labels = _wrapped(names)
     faint = {"color": GREY, "marker": ".", "linewidth": 0.6, "alpha": 0.6}
-    with tiles(len(metrics), 0.95 + 0.34 * len(names), _columns(names)) as (figure, panels):
+    with tiles(len(metrics), _height(labels, 0.34)) as (figure, panels):
         for axes, metric in zip(panels, metrics, strict=True):
             means = [summary["variants"][name][metric] for name in names]
-            scale = _set_up(axes, summary, metric, names, _ends(means), "%")
+            scale = _set_up(axes, summary, metric, labels, _ends(means), "%")
             values = np.array([run["values"].get(metric) for run in runs], float)
             values = values.reshape(len(names), count)[:, :_MOST_SEEDS]
             axes.plot(values * scale, range(len(names)), **faint)  # type: ignore[arg-type]
@@ -69,8 +71,12 @@ def _cut(rows: int) -> str:
     return f" (the first {_MOST_ROWS} of {rows:,})" * (rows > _MOST_ROWS)
 
 
-def _columns(labels: Iterable[str]) -> int:
-    return 1 if max(map(len, labels)) > _NAME_LENGTH else 2
+def _wrapped(names: Iterable[str]) -> list[str]:
+    return [textwrap.fill(printable(name, 3 * _LINE), _LINE) for name in names]
+
+
+def _height(labels: Sequence[str], row: float) -> float:
+    return 0.95 + (row + 0.17 * max(text.count("\n") for text in labels)) * len(labels)
 
 
 def _ends(estimates: Iterable[Summary]) -> list[float]:
@@ -82,9 +88,9 @@ def _set_up(
     axes: Axes, summary: Summary, metric: str, rows: list[str], values: list[float], share: str
 ) -> float:
     """Returns the factor from the metric's unit to that of the axis."""
-    axes.set_title(label(metric), fontsize=10)
+    axes.set_title(textwrap.fill(printable(metric, 2 * _TITLE), _TITLE), fontsize=10)
     spec = axes.get_subplotspec()
-    texts = [printable(row, 60) if spec is None or spec.is_first_col() else "" for row in rows]
+    texts = [row if spec is None or spec.is_first_col() else "" for row in rows]
     axes.set_yticks(range(len(rows)), texts)
     axes.set_ylim(len(rows) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)

@@ -81,9 +81,9 @@ def canvas(height: float = 3.3, panels: int = 1) -> Iterator[tuple[Plot, list[Ax
 
 
 @contextmanager
-def tiles(count: int, height: float, columns: int = 2) -> Iterator[tuple[Plot, list[Axes]]]:
+def tiles(count: int, height: float) -> Iterator[tuple[Plot, list[Axes]]]:
     """A figure with a grid of panels, each `height` high and with axes of its own."""
-    columns = min(columns, count)
+    columns = min(2, count)
     rows = -(-count // columns)
     with mpl.rc_context(_RC):
         figure = Plot(figsize=(9, height * rows + 0.4), layout="constrained")

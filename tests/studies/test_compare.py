@@ -87,10 +87,11 @@ def test_packing_helps_the_large_jobs_of_the_bundled_scenario():
     found = ab.differences.set_index(["namespace", "metric"])
     assert found.loc[("large", "latency.mean"), "high"] < 0
     assert found.loc[("default", "latency.p50"), "mean"] == 0
-    assert "packed, in namespace large, beyond noise: latency.mean is" in repr(ab)
+    assert "packed, in namespace large: latency.mean is" in repr(ab)
     assert "MostAllocated" in repr(ab)
-    placed = ab.runs.pivot(index=["variant", "seed"], columns="namespace", values="pods.placed")
-    assert placed["(all)"].equals(placed["default"] + placed["large"])
+    for metric in ("pods.placed", "pending.mean", "utilization.cpu.mean"):
+        parts = ab.runs.pivot(index=["variant", "seed"], columns="namespace", values=metric)
+        assert list(parts["(all)"]) == pytest.approx(list(parts["default"] + parts["large"]))
 
 
 def test_plugins_and_functions_from_a_notebook():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterator
 from functools import cached_property
 from os import PathLike
@@ -40,7 +39,8 @@ class Comparison:
 
     def summary(self) -> Data:
         """Plain JSON data, as `--json` prints it."""
-        return copy.deepcopy(self._summary)
+        copy: Data = msgspec.json.decode(msgspec.json.encode(self._summary))
+        return copy
 
     @property
     def warnings(self) -> list[str]:

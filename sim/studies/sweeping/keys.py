@@ -51,8 +51,7 @@ def simulator() -> str:
     """A hash of the simulator's source, which tells apart even two checkouts of one version."""
     digest, root = hashlib.sha256(), Path(sim.__file__).parent
     for path in sorted(root.rglob("*.py")):
-        if path.parent.name not in ("cli", "report", "scenarios"):
-            digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
+        digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
     return digest.hexdigest()
 
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import pickle
 import signal
+import threading
+import time
 import warnings
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -18,7 +21,6 @@ from sim.studies.sweeping.keys import simulator
 
 _CONNECT_SECONDS = 10
 _FIRST_WORKER_SECONDS = 60
-_IDLE_SECONDS = 60  # so that none outlives a parent that was killed
 _DIED = "the process that ran it died: it may have run out of memory, or a plugin crashed it"
 
 
@@ -75,11 +77,13 @@ class DaskCluster:
     def __init__(self, address: str) -> None:
         try:
             from distributed import Client
+            from distributed.comm import get_address_host_port
         except ImportError:
             raise InputError("a Dask cluster needs: pip install 'schedsim[dask]'") from None
         try:
+            get_address_host_port(address)  # a Client that is given a bad one hangs as it closes
             self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, TypeError) as error:
             raise InputError(f"{address}: no Dask scheduler answers there ({error})") from None
         try:
             self._client.wait_for_workers(1, timeout=_FIRST_WORKER_SECONDS)
@@ -114,9 +118,19 @@ class DaskCluster:
 
 
 def _process() -> Any:
-    # Ctrl-C reaches the whole process group. The parent deals with it.
-    quiet = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
-    return loky.ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, **quiet)
+    return loky.ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),))
+
+
+def _follow(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end if it is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _packed(jobs: Mapping[int, Job]) -> Iterator[tuple[int, bytes, bytes, int]]:
