@@ -123,9 +123,13 @@ class Playback:
     def _peak(self) -> tuple[int, str]:
         """It is found from the input alone, and never before the first pods have settled."""
         cluster = self.world.cluster
-        capacity = dict(zip(cluster.column_of, cluster.allocatable.sum(0, float), strict=True))
+        capacity, held = cluster.allocatable.sum(0, float), cluster.requested.sum(0, float)
         found = peaks(self.timeline.rows, self.timeline.until)
-        shares = {r: peak.amount / capacity[r] for r, peak in found.items() if capacity.get(r)}
+        shares = {
+            name: (held[column] + found[name].amount) / capacity[column]
+            for name, column in cluster.column_of.items()
+            if name in found and capacity[column]
+        }
         if found:
             scarcest = max(shares, key=shares.__getitem__, default=PODS)
             return max(found[scarcest].time, MINUTE), f"when the demand for {scarcest} is highest"

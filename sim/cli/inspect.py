@@ -28,10 +28,11 @@ def inspect(
     from sim.report.inspection import print_inspection
     from sim.running import Experiment
     from sim.studies import inspection
-    from sim.studies.starter import write_starter
+    from sim.studies.starter import unmapped_tables, write_starter
 
+    unmapped = unmapped_tables(map(str, paths)) if scenario else {}
     experiment = Experiment.of(
-        paths,
+        [path for path in paths if str(path) not in unmapped] or paths,
         until=until,
         load=load,
         settings=o.settings(None, None, skip_plugin),
@@ -40,10 +41,11 @@ def inspect(
     )
     found = inspection.inspect(experiment)
     if scenario:
-        write_starter(experiment, scenario)
+        write_starter(experiment, scenario, unmapped)
     if as_json:
         print_json(found)
     else:
         print_inspection(found, console())
     if scenario:
-        note(f"Wrote {scenario}. Try: schedsim run {scenario}")
+        first = f"Map the columns of {', '.join(unmapped)} in it, then try" if unmapped else "Try"
+        note(f"Wrote {scenario}. {first}: schedsim run {scenario}")

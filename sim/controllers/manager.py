@@ -19,7 +19,7 @@ from sim.objects.settings import Settings
 class Controllers:
     def __init__(self, store: Store, streams: Streams, settings: Settings) -> None:
         kubelet = Kubelet(store, int(settings.latency.startup))
-        self.owners = Owners(store, kubelet, streams, 50_000_000)
+        self.owners = Owners(store, kubelet, streams, int(settings.latency.rollout_step))
         self.lifecycle = NodeLifecycle(store, kubelet, int(settings.latency.node_monitor_grace))
         self.watchdog = Watchdog(self.owners)
         budgets = DisruptionBudgets(self.owners)

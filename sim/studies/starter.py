@@ -4,15 +4,24 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from sim.engine.batch import kind_of
+from sim.inputs.files import STANDARD_INPUT, read_file
+from sim.inputs.loading import load
+from sim.inputs.sheets import read_sheet
 from sim.objects.decoding import decode
 from sim.objects.errors import InputError
 from sim.objects.meta import ZONE
 from sim.objects.node import POOL_LABELS, Node
 from sim.running import Experiment
 
+_MAPPING = """\
+  # Put one in place of each HEADER, with its unit if the cells have none: `memory: MemGB Gi`.
+  # `start` and `end` can stand for `duration`. There are also name, namespace, pods and gpu.
+  columns: {arrival: HEADER, duration: HEADER, cpu: HEADER, memory: HEADER}
+  # replaces: Job  # if the dump's Jobs are among these rows"""
 _IDEAS = f"""
 # Questions to ask: take the # off what you need.
 # load: 1.3
@@ -24,14 +33,34 @@ _IDEAS = f"""
 """
 
 
-def write_starter(experiment: Experiment, path: Path) -> None:
+def unmapped_tables(paths: Iterable[str]) -> dict[str, list[str]]:
+    """The headers of each table that cannot be read as it is."""
+    found = {}
+    for path in paths:
+        if Path(path).is_file() and (file := read_file(path)).is_table:
+            try:
+                load(path)
+            except InputError:
+                found[path] = read_sheet(file, ()).headers
+    return found
+
+
+def write_starter(experiment: Experiment, path: Path, unmapped: Mapping[str, list[str]]) -> None:
     """Never overwrites a file."""
-    if "-" in experiment.sources:
+    if STANDARD_INPUT in experiment.sources:
         raise InputError(f"{path}: a scenario cannot name standard input; save that to a file")
-    # JSON strings are YAML too, so any name stays text.
-    files = [json.dumps(os.path.relpath(source, path.parent)) for source in experiment.sources]
-    lines = ["apiVersion: schedsim.io/v1", "kind: Scenario", "files:"]
-    lines += [f"- {file}" for file in files]
+
+    def quoted(source: str) -> str:
+        # JSON strings are YAML too, so any name stays text.
+        return json.dumps(os.path.relpath(source, path.parent))
+
+    lines = ["apiVersion: schedsim.io/v1", "kind: Scenario"]
+    lines.append(f"files: [{', '.join(map(quoted, experiment.sources))}]")
+    if unmapped:
+        lines.append("traces:")
+    for source, headers in unmapped.items():
+        lines += [f"- file: {quoted(source)}", f"  # Its headers are {json.dumps(headers)[1:-1]}."]
+        lines.append(_MAPPING)
     if pools := _pools(experiment):
         lines.append("pools:  # give each a price, such as `price: 0.19/h`, to see costs")
         lines += [

@@ -194,6 +194,8 @@ def test_samples_hold_the_kinds_that_their_index_lists():
             listed = {k: int(n) for n, k in re.findall(r"(\d+) (\w+)", cells[4].split(";")[0])}
             if "ConfigMap" in listed and "scheduler configuration" in cells[4]:
                 listed["KubeSchedulerConfiguration"] = 1
+            if "Volcano actions" in cells[4]:
+                listed = {"VolcanoConfiguration": 1}
             assert kinds == listed, cells[1]
             checked += 1
     assert checked > 40

@@ -1,5 +1,6 @@
 """Inputs through the whole simulator."""
 
+import json
 from pathlib import Path
 
 import pandas as pd
@@ -8,7 +9,8 @@ import pytest
 import sim
 from sim.inputs.loading import load
 from sim.running import Experiment
-from tests.inputs.support import SHARED, needs_shared
+from sim.studies.starter import unmapped_tables, write_starter
+from tests.inputs.support import SHARED, needs_shared, node, write
 
 GPU = "nvidia.com/gpu"
 CLUSTER = {
@@ -45,6 +47,19 @@ def test_version_1_runs_once_for_each_zone():
     path = Path(__file__).parent / "version1/scenario.yaml"
     results = Experiment.of([path], allow_python=True).run_each(seed=0)
     assert [each.summary()["nodes"] for each in results.values()] == [6, 6, 6]
+
+
+def test_a_starter_scenario_leaves_room_to_map_a_table(tmp_path):
+    nodes = write(tmp_path, "nodes.json", json.dumps(node("n")))
+    jobs = write(tmp_path, "jobs.csv", "At,Took,Cores,Bytes\n0,3600,2,1Gi\n")
+    path = tmp_path / "start.yaml"
+    write_starter(Experiment.of([nodes]), path, unmapped_tables([str(nodes), str(jobs)]))
+    text = path.read_text()
+    for header in ("At", "Took", "Cores", "Bytes"):
+        assert f'"{header}"' in text
+        text = text.replace(": HEADER", f": {header}", 1)
+    path.write_text(text)
+    assert sim.run(path).metric("utilization.cpu.hours") == pytest.approx(2)
 
 
 @needs_shared

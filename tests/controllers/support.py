@@ -1,0 +1,89 @@
+"""Workload manifests, and short ways to read what became of them."""
+
+import json
+
+import sim
+from tests.manifests import INSTANT, pod
+
+RUN_TIME = "schedsim.io/run-time"
+STARTUP = 10
+SETTINGS = {"latency": INSTANT["latency"] | {"startup": STARTUP, "rolloutStep": 0}}
+DATE = "2026-03-01T12:00:00Z"
+
+
+def workload(kind, name="web", image="v1", cpu=1, run=None, pod_spec=None, **spec):
+    made = pod(name, cpu, run, {"app": name}, **(pod_spec or {}))
+    made["spec"]["containers"][0]["image"] = image
+    del made["metadata"]["name"]
+    spec["template"] = {"metadata": made["metadata"], "spec": made["spec"]}
+    if kind != "Job":
+        spec["selector"] = {"matchLabels": {"app": name}}
+    group = "batch/v1" if kind == "Job" else "apps/v1"
+    return {"apiVersion": group, "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def rolling(surge, unavailable):
+    return {"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}}
+
+
+def cron_job(schedule, run="1m", **spec):
+    template = {"spec": workload("Job", "tick", run=run)["spec"]}
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "CronJob",
+        "metadata": {"name": "tick"},
+        "spec": {"schedule": schedule, "jobTemplate": template, **spec},
+    }
+
+
+def budget(app="web", **spec):
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": app},
+        "spec": {"selector": {"matchLabels": {"app": app}}, **spec},
+    }
+
+
+def dumped(manifest, owner=None, **status):
+    meta = manifest["metadata"] | {"uid": "uid", "creationTimestamp": DATE}
+    if owner:
+        kind, name = owner.split("/")
+        meta["ownerReferences"] = [{"kind": kind, "name": name, "controller": True}]
+    return manifest | {"metadata": meta} | ({"status": status} if status else {})
+
+
+def dumped_pod(name, node, owner, labels=None, image="v1"):
+    made = pod(name, labels={"app": "web", **(labels or {})}, nodeName=node)
+    made["spec"]["containers"][0]["image"] = image
+    return dumped(made, owner, phase="Running", startTime=DATE)
+
+
+def dump_file(folder, *objects):
+    path = folder / "dump.json"
+    path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
+    return path
+
+
+def play(*inputs, events=(), seed=0, **scenario):
+    """A run in which scheduling takes no time, and a pod takes STARTUP to be ready."""
+    return sim.run(*inputs, {"events": list(events), "settings": SETTINGS, **scenario}, seed=seed)
+
+
+def running(result):
+    return result.pods[result.pods["state"] == "running"]
+
+
+def submitted(result):
+    return result.pods["submitted_seconds"].tolist()
+
+
+def ready_over_time(result, name="web"):
+    rows = result.availability[result.availability["workload"].str.endswith(f"/{name}")]
+    last = dict(zip(rows["time_seconds"], rows["ready"], strict=True))
+    times = list(last)
+    return {t: last[t] for i, t in enumerate(times) if not i or last[t] != last[times[i - 1]]}
+
+
+def warnings_of(result):
+    return "\n".join(result.summary()["warnings"])
