@@ -33,7 +33,8 @@ class Nominations:
             size = 2 * slot + 8
             self._rows, self._priority = padded(self._rows, size), padded(self._priority, size)
             self._pods = padded(self._pods, size)
-        self._requests = padded(self._requests, len(self._rows), len(vector))
+        if self._requests.shape != (len(self._rows), len(vector)):
+            self._requests = padded(self._requests, len(self._rows), len(vector))
         self._rows[slot], self._priority[slot], self._pods[slot] = row, pod.priority, pod
         self._requests[slot] = vector
         self._slot[pod], self.row_of[pod] = slot, row

@@ -97,7 +97,8 @@ class Cluster:
         self.priorities[shape.priority] += 1
         self.touched.add(row)
         if pod.terminating:
-            self.terminating[row] += self.vector(shape)
+            for column, amount in cells:
+                self._leaving_cells[first + column] += amount
         for tracker in trackers:
             tracker.add_pod(pod, row)
 
@@ -115,7 +116,8 @@ class Cluster:
         self.priorities[shape.priority] -= 1
         self.touched.add(row)
         if pod.terminating:
-            self.terminating[row] -= self.vector(shape)
+            for column, amount in cells:
+                self._leaving_cells[first + column] -= amount
 
     def footprint(self, shape: Shape) -> Footprint:
         found = self._footprints.get(shape)
@@ -130,7 +132,7 @@ class Cluster:
 
     def vector(self, shape: Shape) -> list[int]:
         """What a pod adds to its row of `requested`."""
-        cells = self.footprint(shape).cells
+        cells = (self._footprints.get(shape) or self.footprint(shape)).cells
         vector = [0] * self._width
         for column, amount in cells:
             vector[column] = amount
@@ -241,6 +243,7 @@ class Cluster:
         self.node_epochs = padded(self.node_epochs, rows)
         self._width = width
         self._cells = self.requested.reshape(-1).data  # three times quicker than numpy for one cell
+        self._leaving_cells = self.terminating.reshape(-1).data
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         row = self.row(new.name if new else old.name if old else "")

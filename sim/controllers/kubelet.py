@@ -43,9 +43,6 @@ class Kubelet:
                 pod.started = self._clock.now
                 self._start(pod, self._startup)
 
-    def set_run_time(self, pod: Pod, run_time: int) -> None:
-        self._store.set_run_time(pod, run_time)
-
     def _run_time_changed(self, pod: Pod) -> None:
         if pod.ready_since != NEVER:
             self._run(pod, pod.ready_since)

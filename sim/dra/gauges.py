@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from sim.dra.allocator import spent_counters
-from sim.dra.devices import Device, Pool
+from sim.dra.devices import Device, Pool, Use
 from sim.dra.inventory import Inventory
 from sim.dra.requests import Allocation, DeviceClaim
 from sim.dra.slices import DeviceClass, ResourceSlice
@@ -32,11 +32,11 @@ class DeviceGauges:
         self._inventory = inventory
         self._version = -1
         self._units: dict[Pool, dict[Any, set[Series]]] = {}  # by counter set's name, or device
-        self._used_in: dict[Pool, Counter[Series]] = {}
+        self._shares: dict[tuple[Pool, Any], int] = {}  # of each unit, as last counted
         self._used: Counter[Series] = Counter()
         self._capacity: Counter[Series] = Counter()
         self._wanted: Counter[str] = Counter()  # waiting claims, by class
-        self._models_of: dict[str, set[Series]] = {}
+        self._classes_of: dict[Series, set[str]] = {}
         self._changed: dict[Pool, None] = {}
         self._awake = False
         store.watch([ResourceSlice, DeviceClass], lambda old, new: self.changed([]))
@@ -67,23 +67,18 @@ class DeviceGauges:
         self._inventory.refresh()
         if self._version != self._inventory.version:
             self._list_units()
-        for pool in self._changed.keys() & self._units.keys():
-            self._used.subtract(self._used_in.get(pool, ()))
-            self._used_in[pool] = self._use_of(pool)
-            self._used.update(self._used_in[pool])
+        for pool in filter(self._units.__contains__, self._changed):
+            self._count(pool)
         self._changed.clear()
-        wanted: Counter[Series] = Counter()
-        for name, count in self._wanted.items():
-            for series in (Series(CLASS, name, DEVICES), *self._models_of.get(name, ())):
-                wanted[series] += count
         now, ledger = self._store.clock.now, self._store.ledger
         for series, capacity in self._capacity.items():
-            ledger.gauge(now, series, self._used[series], capacity, wanted[series])
+            wanted = sum([self._wanted[name] for name in self._classes_of.get(series, ())])
+            ledger.gauge(now, series, self._used[series], capacity, wanted)
 
     def _list_units(self) -> None:
         self._version = self._inventory.version
         self._capacity = Counter(dict.fromkeys(self._capacity, 0))
-        self._units, self._used_in, self._used, self._models_of = {}, {}, Counter(), {}
+        self._units, self._shares, self._used, self._classes_of = {}, {}, Counter(), {}
         classes = self._store.all(DeviceClass).values()
         for pool in filter(self._inventory.in_reach, self._inventory.current.values()):
             units = self._units[pool] = {}
@@ -92,8 +87,9 @@ class DeviceGauges:
                 series = set()
                 for each in classes:
                     if all(traits.verdict(s.cel.expression) is True for s in each.spec.selectors):
-                        series.add(Series(CLASS, each.name, DEVICES))
-                        self._models_of.setdefault(each.name, set()).add(model)
+                        series.add(own := Series(CLASS, each.name, DEVICES))
+                        for served in (own, model):
+                            self._classes_of.setdefault(served, set()).add(each.name)
                 for unit in {key[0] for key, _ in device.consumes} or [device]:
                     # A counter set has the model of its first device.
                     units.setdefault(unit, {model}).update(series)
@@ -101,25 +97,29 @@ class DeviceGauges:
                 self._capacity.update(dict.fromkeys(sorted(series), _UNIT))
         self._changed = dict.fromkeys(self._units)
 
-    def _use_of(self, pool: Pool) -> Counter[Series]:
+    def _count(self, pool: Pool) -> None:
         # Devices in flight are not in use yet: their pod may never be bound.
-        uses = self._inventory.uses
-        held = {
-            device.identity: use
-            for device in pool.devices.values()
-            if (use := uses.get(device.identity)) and not all(c.in_flight for c in use.holders)
-        }
-        spent, found = spent_counters(pool, held), Counter[Series]()
+        uses, held = self._inventory.uses, {}
+        for device in pool.devices.values():
+            use = uses.get(device.identity)
+            if use and any([claim.in_flight is None for claim in use.holders]):
+                held[device.identity] = use
+        spent = spent_counters(pool, held) if pool.counters else Counter()
         for unit, series in self._units[pool].items():
-            if isinstance(unit, Device):
-                if (use := held.get(unit.identity)) is None:
-                    continue
-                sizes = unit.traits.capacity.items()
-                shares = [use.consumed[name] / each.value for name, each in sizes if each.value]
-                share = 1.0 if use.whole else max(shares, default=1.0)
+            if type(unit) is Device:
+                share = _share_of(unit, held.get(unit.identity))
             else:
-                shares = [spent[k] / n for k, n in pool.counters.items() if k[0] == unit and n]
-                share = sum(shares) / max(1, len(shares))
-            for each in series:
-                found[each] += round(_UNIT * min(1.0, share))
-        return found
+                parts = [spent[k] / n for k, n in pool.counters.items() if k[0] == unit and n]
+                share = round(_UNIT * min(1.0, sum(parts) / max(1, len(parts))))
+            if change := share - self._shares.get((pool, unit), 0):
+                self._shares[pool, unit] = share
+                for each in series:
+                    self._used[each] += change
+
+
+def _share_of(device: Device, use: Use | None) -> int:
+    if use is None or use.whole:
+        return _UNIT if use else 0
+    sizes = device.traits.capacity.items()
+    shares = [use.consumed[name] / each.value for name, each in sizes if each.value]
+    return round(_UNIT * min(1.0, max(shares, default=1.0)))

@@ -61,6 +61,11 @@ class Inventory:
             self.state_of[row] = self._row_state(row)
         return pools
 
+    @property
+    def states(self) -> int:
+        """More than any entry of `state_of`."""
+        return len(self._states)
+
     def device(self, identity: Identity) -> Device | None:
         pool = self.current.get(identity[:2])
         return pool.devices.get(identity[2]) if pool else None

@@ -166,7 +166,7 @@ class DynamicResources(Plugin):
         rows = np.array([node.row])
         if self._look_up(rows, state, "verdicts")[0]:
             return Refusal(_REASONS[0])
-        claims, answers = state.variants[int(self._variant(rows, state)[0])]
+        claims, answers = state.variants[self._variant(rows, state).item(0)]
         picks = answers.picks[self._inventory.state_of.item(node.row)] or []
         for number, claim in enumerate(claims):
             own = [pick for pick in picks if pick.claim == number]
@@ -230,30 +230,31 @@ class DynamicResources(Plugin):
             key: Hashable = tuple([claim.devices for claim in claims])
             if len(inventory.searches) > _MOST_SEARCHES:
                 inventory.searches.clear()
-            state.variants[variant] = claims, inventory.searches.setdefault(key, _Answers())
-        (claims, answers), states = state.variants[variant], inventory.state_of[rows]
-        if (more := states.max(initial=0) + 1 - len(answers.verdicts)) > 0:
+            answers = inventory.searches.get(key) or inventory.searches.setdefault(key, _Answers())
+            state.variants[variant] = claims, answers
+        (claims, answers), states = state.variants[variant], inventory.state_of.take(rows)
+        if (more := inventory.states - len(answers.verdicts)) > 0:
             answers.verdicts = np.pad(answers.verdicts, (0, 2 * more), constant_values=-1)
             answers.scores = np.pad(answers.scores, (0, 2 * more))
-        errors: dict[int, int] = {}  # they name a claim or a pool, so they are not kept
-        for i in np.flatnonzero(answers.verdicts[states] < 0).tolist():
-            at = states.item(i)
-            if answers.verdicts[at] < 0 and at not in errors:
-                try:
-                    picks = answers.picks[at] = self._search(
-                        rows[i], inventory.uses, _wanted(claims)
-                    )
-                except SearchError as error:
-                    errors[at] = ERROR + REASON * len(state.texts)
-                    state.texts.append(str(error))
-                    continue
-                answers.verdicts[at] = _NO_DEVICES if picks is None else 0
-                choices = {(p.claim, p.request): p.choice for p in picks or () if "/" in p.request}
-                answers.scores[at] = sum(_MOST_CHOICES - choice for choice in choices.values())
-        found: Ints = getattr(answers, column)[states]
-        for at, verdict in errors.items() if column == "verdicts" else ():
-            found[states == at] = verdict
-        return found
+        verdicts = answers.verdicts.take(states)
+        for i in (verdicts < 0).nonzero()[0].tolist():
+            if verdicts[i] < 0:
+                at = states.item(i)
+                verdicts[states == at] = self._answer(rows[i], at, claims, answers, state)
+        return verdicts if column == "verdicts" else answers.scores.take(states)
+
+    def _answer(
+        self, row: int, at: int, claims: list[Claim], answers: _Answers, state: _State
+    ) -> int:
+        try:
+            picks = answers.picks[at] = self._search(row, self._inventory.uses, _wanted(claims))
+        except SearchError as error:  # it names a claim or a pool, so it is not kept
+            state.texts.append(str(error))
+            return ERROR + REASON * (len(state.texts) - 1)
+        choices = {(p.claim, p.request): p.choice for p in picks or () if "/" in p.request}
+        answers.scores[at] = sum(_MOST_CHOICES - choice for choice in choices.values())
+        answers.verdicts[at] = verdict = _NO_DEVICES if picks is None else PASS
+        return verdict
 
     def _search(self, row: int, uses: Any, wanted: Sequence[Wanted]) -> list[Pick] | None:
         try:

@@ -92,9 +92,8 @@ class Cycle:
             rows = self.filter(rows, self.ahead, refused)
         return self.filter(rows, None, refused)
 
-    def passes_on_nominated_node(self) -> bool:
-        row = np.array([self.nominated])
-        return bool(np.isin(row, self.sieve.rows)[0]) and len(self.feasible(row, [])) == 1
+    def passes_on(self, row: int) -> bool:
+        return self.sieve.holds(row) and len(self.feasible(np.array([row]), [])) == 1
 
     def search(self, cursor: int) -> tuple[Ints, int]:
         """Return the feasible rows that the sampling keeps, and how many nodes that took."""

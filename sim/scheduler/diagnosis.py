@@ -103,8 +103,8 @@ class Diagnosis:
     def only_repeats_itself(self) -> bool:
         """A pod that has a usable nomination is offered one that evicts nobody new."""
         victims = self.nomination.victims if self.nomination else ()
-        usable = self.cycle.nominated in self.unschedulable.rows
-        return usable and all(victim.terminating for victim in victims)
+        nobody_new = self.cycle.nominated >= 0 and all(victim.terminating for victim in victims)
+        return nobody_new and self.cycle.nominated in self.unschedulable.rows
 
     @property
     def message(self) -> str:

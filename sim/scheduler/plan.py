@@ -54,6 +54,9 @@ class Sieve:
         position = self._positions[row]
         return position if self._whole else bisect_left(self._base_positions, position)
 
+    def holds(self, row: int) -> bool:
+        return bool(self._passes[row])
+
     def may_pass(self, rows: Ints) -> Mask:
         """False only where the row is refused and its node has not changed since."""
         changed = self._cluster.node_epochs[rows] > self._epoch

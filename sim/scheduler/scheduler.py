@@ -204,7 +204,7 @@ class Scheduler:
 
     def _choose(self, cycle: Cycle) -> int:
         """The row of the node, or -1."""
-        if cycle.nominated >= 0 and cycle.passes_on_nominated_node():
+        if cycle.nominated >= 0 and cycle.passes_on(cycle.nominated):
             return cycle.nominated
         rows, taken = cycle.search(self._cursor)
         if not len(rows) or (cycle.refused and first_error(cycle.refused)):

@@ -26,6 +26,7 @@ NO_POWER = -(2**40)
 # The columns of a group.
 _WOKEN, _SEEN, _SIEVE, _POWER, _BACKOFF, _NEEDS = range(6)
 _NEVER_BY_OPENINGS = 2**62
+_FEW_OPENINGS = 16
 
 
 @dataclass(eq=False, slots=True)
@@ -64,6 +65,7 @@ class WaitingPool:
         self._top_power = NO_POWER
         self._tick = 0
         self._openings: dict[int, int] = {}  # row: tick
+        self._tidy_at = _FEW_OPENINGS
         self._opening_arrays: tuple[Ints, Ints, Mask] | None = None
 
     def group(self, key: Hashable) -> Group:
@@ -142,7 +144,7 @@ class WaitingPool:
             ranking.refresh()
         count = len(self._by_slot)
         slot = _first_awake(
-            self._cells[:count], self._order, now, *self._opening_arrays,
+            self._cells[:count], self._order, now, self._tick, *self._opening_arrays,
             cluster.allocatable, cluster.requested,
             preempting, ranking.count, ranking.priority, ranking.requests,
         )  # fmt: skip
@@ -152,11 +154,20 @@ class WaitingPool:
         return self._by_slot[slot], self._cells.item(slot, _BACKOFF) > now
 
     def _arrays(self) -> tuple[Ints, Ints, Mask]:
+        if len(self._openings) > self._tidy_at:
+            self._forget_seen_openings()
         rows = np.array(list(self._openings), np.int64)
         passes = np.zeros((len(self._sieves) + len(self._spare_numbers), len(rows)), np.bool_)
         for sieve, (number, _) in self._sieves.items():
             passes[number] = sieve.may_pass(rows)
         return rows, np.array(list(self._openings.values()), np.int64), passes
+
+    def _forget_seen_openings(self) -> None:
+        """Under steady load the pool never rests, and every node would stay on the list."""
+        cells = self._cells[: len(self._by_slot)]
+        seen = cells[cells[:, _WOKEN] == 0, _SEEN].min(initial=self._tick)
+        self._openings = {row: tick for row, tick in self._openings.items() if tick > seen}
+        self._tidy_at = 2 * len(self._openings) + _FEW_OPENINGS
 
     def _rest(self) -> None:
         self._openings.clear()
@@ -180,7 +191,8 @@ class WaitingPool:
 
 @kernel
 def _first_awake(
-    cells: Ints, order: NDArray[np.float64], now: int, rows: Ints, ticks: Ints, passes: Mask,
+    cells: Ints, order: NDArray[np.float64], now: int, tick: int,
+    rows: Ints, ticks: Ints, passes: Mask,
     allocatable: Ints, requested: Ints,
     preempting: bool, count: Ints, priority: Ints, requests: Ints,
 ) -> int:  # fmt: skip
@@ -217,4 +229,6 @@ def _first_awake(
                         break
         if awake:
             best, best_backoff = slot, backoff
+        else:
+            cells[slot, _SEEN] = max(cells[slot, _SEEN], tick)
     return best

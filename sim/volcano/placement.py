@@ -71,8 +71,7 @@ class Placement:
         return rows
 
     def passes(self, cycle: Cycle, row: int) -> bool:
-        rows = np.array([row])
-        return not cycle.veto and row in cycle.sieve.rows and bool(len(cycle.feasible(rows, [])))
+        return not cycle.veto and cycle.passes_on(row)
 
     def resolvable(self, cycle: Cycle) -> Ints:
         """The nodes on which evicting pods might help."""

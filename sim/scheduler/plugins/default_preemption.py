@@ -16,6 +16,7 @@ from sim.objects.pod import Pod
 from sim.scheduler.diagnosis import Diagnosis, availability, reasons
 from sim.scheduler.interface import UNSCHEDULABLE, Nomination, Plugin, Reads, Refusal
 from sim.scheduler.plan import Refused
+from sim.scheduler.plugins import plain_victims
 from sim.scheduler.plugins.victims import Budgets, Candidates, DryRun
 
 
@@ -51,8 +52,13 @@ class DefaultPreemption(Plugin):
             ranking = cluster.part(Ranking)
             ranking.refresh()
             start = int(diagnosis.ties.draw * len(rows))
+            wanted = self._wanted(diagnosis, len(rows))
+            if plain_victims.applies(diagnosis) and not cluster.part(Budgets).exist:
+                nomination = plain_victims.nominate(diagnosis, rows, start, wanted)
+                if nomination:
+                    return nomination
             with_victims = ranking.with_pods_below(pod.priority, rows, start)
-            found = self._candidates(diagnosis, with_victims, len(rows), refused)
+            found = self._candidates(diagnosis, with_victims, wanted, refused)
             if found:
                 row = diagnosis.ties.best(*found.best())
                 return Nomination(cluster.names[row], found.victims_on(row))
@@ -64,15 +70,17 @@ class DefaultPreemption(Plugin):
             counts[text] += count
         return _no(availability(len(cluster.order), counts))
 
+    def _wanted(self, diagnosis: Diagnosis, helpful: int) -> int:
+        if diagnosis.exhaustive:
+            return helpful
+        share = helpful * self._args.min_candidate_nodes_percentage // 100
+        return max(share, self._args.min_candidate_nodes_absolute, 1)
+
     def _candidates(
-        self, diagnosis: Diagnosis, rows: Ints, helpful: int, refused: list[Refused]
+        self, diagnosis: Diagnosis, rows: Ints, wanted: int, refused: list[Refused]
     ) -> Candidates | None:
         """Search until there are enough, of which one at least violates no budget."""
-        args, budgets = self._args, diagnosis.cluster.part(Budgets)
-        share = helpful * args.min_candidate_nodes_percentage // 100
-        wanted = max(share, args.min_candidate_nodes_absolute, 1)
-        if diagnosis.exhaustive:
-            wanted = len(rows)
+        budgets = diagnosis.cluster.part(Budgets)
         found: Candidates | None = None
         at, chunk = 0, wanted
         while at < len(rows):

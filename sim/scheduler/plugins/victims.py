@@ -32,11 +32,15 @@ class Budgets:
             self._changed(None, budget)
         cluster.store.watch([PodDisruptionBudget], self._changed)
 
+    @property
+    def exist(self) -> bool:
+        return len(self._index) > 0
+
     def violations(self, owners: Ints, pods: NDArray[Any]) -> Mask:
         """Which pods break a budget, if each node's are evicted in turn."""
         violating = np.zeros(len(pods), np.bool_)
         spent: dict[tuple[int, str], int] = {}
-        for entry, owner in enumerate(owners.tolist() if len(self._index) else ()):
+        for entry, owner in enumerate(owners.tolist() if self.exist else ()):
             pod: Pod = pods[entry]
             for key in self._covering(pod.shape):
                 status = self._all[key].status or _NO_STATUS
