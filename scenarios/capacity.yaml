@@ -25,7 +25,7 @@ workloads:
     runTime: {median: 45m, p99: 3h}
     requests: {cpu: 4, memory: 16Gi, nvidia.com/gpu: [1, 1, 2]}
 load: 1.3
-until: 2d
+until: 1d
 events:
 - {at: peak, fail: {each: zone}, for: 4h}
 require:

@@ -6,14 +6,15 @@ import dataclasses
 import os
 from typing import Any
 
+from sim.inputs import devices
 from sim.inputs.building import made_objects
 from sim.inputs.gathering import Gatherer
-from sim.inputs.manifests import is_core, name_of, section
+from sim.inputs.manifests import identity, is_core, name_of, section
 from sim.inputs.notes import Notes
 from sim.inputs.pools import Declared, Group, Member
 from sim.inputs.recipe import Recipe
 from sim.inputs.scenario import PoolSpec
-from sim.objects.decoding import suggestion
+from sim.objects.decoding import Document, suggestion
 from sim.objects.errors import InputError
 from sim.objects.meta import POOL
 
@@ -29,7 +30,9 @@ def pool_like(recipe: Recipe, groups: dict[str, Group], node: Any) -> tuple[Reci
                 return recipe, section(made.data, "metadata", "annotations")[POOL]
         if isinstance(node, str) and node != "-" and not os.path.exists(node):  # noqa: PTH110
             raise InputError(f"{node}: no such node or file{suggestion(node, known)}")
-        model = _only_node(node)
+        model, others = _only_node(node)
+        if model.node.name not in known:
+            recipe = _with_belongings(recipe, model, others)
         home = known[model.node.name][1] if model.node.name in known else _home(model, groups)
     alike = frozenset(each.node.name for each in home.members if each.type == model.type)
     declared = home.declared or Declared(f"pool {home.name}", PoolSpec())
@@ -44,13 +47,28 @@ def pool_like(recipe: Recipe, groups: dict[str, Group], node: Any) -> tuple[Reci
     return dataclasses.replace(recipe, pools=recipe.pools | {name: pool}), name
 
 
-def _only_node(given: Any) -> Member:
+def _only_node(given: Any) -> tuple[Member, list[Document]]:
+    """And all the objects that came with it."""
     parts = Gatherer(Notes().warn).gather(given)
-    nodes = [d for part in parts if isinstance(part, list) for d in part if is_core(d, "Node")]
+    documents = [each for part in parts if isinstance(part, list) for each in part]
+    nodes = [each for each in documents if is_core(each, "Node")]
     if len(nodes) != 1:
         where = os.fspath(given) if isinstance(given, str | os.PathLike) else "manifest"
         raise InputError(f"{where}: expected one Node, not {len(nodes)}")
-    return Member.of(nodes[0])
+    return Member.of(nodes[0]), documents
+
+
+def _with_belongings(recipe: Recipe, model: Member, documents: list[Document]) -> Recipe:
+    """Its devices and volume limits, which new nodes get copies of, and the devices' classes."""
+    name, there = model.node.name, {identity(each) for each in recipe.documents}
+    own = [
+        each
+        for each in documents
+        if each.kind == "DeviceClass"
+        or (name and name == (name_of(each) if each.kind == "CSINode" else devices.node_of(each)))
+    ]
+    new = [each for each in own if identity(each) not in there]
+    return dataclasses.replace(recipe, documents=(*recipe.documents, *new))
 
 
 def _home(model: Member, groups: dict[str, Group]) -> Group:

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from sim.metrics.facts import Facts
 from sim.metrics.paths import unit_of
 from sim.metrics.requirements import Requirement
+from sim.objects.meta import ZONE
 from sim.report import run_page
 from sim.report.blocks import MOST_ROWS, head, some
 from sim.report.findings import Summary, Table
 from sim.report.page import Block, Note, Picture, Section, page
 from sim.report.text import NOTHING, count, duration, in_unit, money, percent, printable, verdict
+
+_REPLICAS = (
+    "Replicas go down with their nodes, however many others there are:"
+    " spread them more evenly, or over more zones."
+)
 
 
 def overview(summary: Summary) -> tuple[Note, list[Section]]:
@@ -44,40 +51,44 @@ def sizes(point: Summary) -> str:
 
 
 def _finding(summary: Summary) -> Note:
-    shown = summary["shown"]
     if summary["met"]:
-        cost, total = summary["cost_per_hour"], summary["nodes"]
-        text = f"Plan: {sizes(shown)}"
-        text += f", {total:,} in all" if total != sum(shown["sizes"].values()) else ""
-        return Note(text + (f", for {money(cost)} an hour" if cost is not None else ""))
+        return Note(f"Plan: {_priced(summary['shown'])}")
     if pods := sum(row["pods"] for row in summary["unhelped"]):
         return Note(f"No plan: more of these nodes do not help {count(pods, 'pod')}", "bad")
-    missed = [row["requirement"] for row in summary["requirements"] if not row["met"]]
-    if not missed:
-        return Note("No plan: at every size, a failure leaves no node up", "bad")
-    if shown["enough"]:
+    if beyond := summary["out_of_reach"]:
+        return Note(f"No plan: more of these nodes do not meet {' or '.join(beyond)}", "bad")
+    if missed := [row["requirement"] for row in summary["requirements"] if not row["met"]]:
         return Note(f"No plan: the cheapest size that is enough misses {missed[0]}", "bad")
-    return Note(f"No plan: more of these nodes do not meet {missed[0]}", "bad")
+    return Note("No plan: at every size, a failure leaves no node up", "bad")
+
+
+def _priced(point: Summary) -> str:
+    cost, total, text = point["cost_per_hour"], point["nodes"], sizes(point)
+    text += f", {total:,} in all" if total != sum(point["sizes"].values()) else ""
+    return text + (f", for {money(cost)} an hour" if cost is not None else "")
 
 
 def _opening(summary: Summary) -> Iterator[Block]:
-    if not summary["met"]:
-        largest = summary["curve"][-1]
-        more = largest["sizes"] != summary["shown"]["sizes"] and not summary["shown"]["enough"]
-        also = f", and no better with {sizes(largest)}" if more else ""
-        yield Note(f"With {sizes(summary['shown'])}{also}:")
+    shown, largest = summary["shown"], summary["curve"][-1]
+    if not shown["enough"]:
+        more = largest["sizes"] != shown["sizes"]
+        yield Note(f"With {sizes(shown)}{f', and no better with {sizes(largest)}' * more}:")
+    elif not summary["met"]:
+        yield Note(f"The rest takes {_priced(shown)}:")
     for row in summary["unhelped"][:MOST_ROWS]:
         yield Note(f"{_blocked(row)}: {some(row['names'], row['pods'])}", "bad")
         if row["message"]:
             yield Note(printable(row["message"], 400), "quiet")
     for row in summary["requirements"]:
-        word, tone = ("Met", "good") if row["met"] else ("Missed", "bad")
+        word = "Met" if row["met"] else "Missed"
         where = _origin(row) if row["value"] is not None else ""
-        yield Note(f"{word}: {verdict(row)}{where}", tone)  # type: ignore[arg-type]
+        yield Note(f"{word}: {verdict(row)}{where}", "good" if row["met"] else "bad")
+        if row["requirement"].startswith("availab") and row["case"] and not row["met"]:
+            yield Note(_REPLICAS)
     vary = "the input" if summary["seeds_vary"] == "input" else "only the scheduler's tie-breaks"
     text = f"Figures are the worst of {count(summary['seeds'], 'seed')}; seeds vary {vary}."
     if cases := summary["cases"]:
-        text += f" The cases: {some(cases, most=6)}."
+        text += f" The cases: {some([_case(each) for each in cases], most=6)}."
     yield Note(text, "quiet")
 
 
@@ -100,14 +111,14 @@ def _pools(summary: Summary) -> Iterator[Block]:
         yield from head(Table(header, rows, (0, 4)), 3 * MOST_ROWS)
     for name, pool in pools.items():
         if pool["one_fewer"]:
-            yield Note(f"With one {name} node fewer: {_trouble(pool['one_fewer'])}")
+            yield Note(f"With one {name} node fewer: {_trouble(pool['one_fewer'], summary)}")
 
 
-def _trouble(point: Summary) -> str:
+def _trouble(point: Summary, summary: Summary) -> str:
     if point["blocked"]:
         return _blocked(point["blocked"][0])
     for row in point["requirements"]:
-        if not row["met"]:
+        if not row["met"] and row["requirement"] not in summary["out_of_reach"]:
             cause = f"; pods wait most for {point['waited_for']}" if point["waited_for"] else ""
             return f"it misses {verdict(row)}{_origin(row)}{cause}"
     return "a failure leaves no node up"
@@ -119,13 +130,18 @@ def _blocked(row: Summary) -> str:
 
 
 def _origin(row: Summary) -> str:
-    return f" on seed {row['seed']}" + (f" with {row['case']}" if row["case"] else "")
+    return f" on seed {row['seed']}" + (f" with {_case(row['case'])}" if row["case"] else "")
+
+
+def _case(name: str) -> str:
+    return re.sub(f"{re.escape(ZONE)}=([^,]*)", r"zone \1 down", name)
 
 
 def _curve(summary: Summary) -> Iterator[Block]:
     points = summary["curve"]
     paths = [Requirement.parse(row["requirement"]).path for row in summary["requirements"]][:3]
-    priced, waits = points[0]["cost_per_hour"] is not None, "latency.p99" not in paths
+    priced = points[0]["cost_per_hour"] is not None
+    waits = not any(path.startswith("latency") for path in paths)
     rows = [
         (
             *(f"{size:,}" for size in each["sizes"].values()),
@@ -142,9 +158,10 @@ def _curve(summary: Summary) -> Iterator[Block]:
 
 
 def judgement(point: Summary, summary: Summary) -> str:
-    if not point["met"]:
+    if not point["met" if summary["met"] else "enough"]:
         return "misses"
-    return "the plan" if point["sizes"] == summary["shown"]["sizes"] else "meets"
+    chosen, others = ("the plan", "meets") if summary["met"] else ("nearest", "meets the rest")
+    return chosen if point["sizes"] == summary["shown"]["sizes"] else others
 
 
 def _remarks(summary: Summary) -> Iterator[Block]:

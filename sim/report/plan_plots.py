@@ -22,6 +22,7 @@ _MARKS: dict[str, dict[str, Any]] = {
     "the plan": {"marker": "*", "color": PALETTE[2], "markersize": 16},
     "meets": {"marker": "o", "color": PALETTE[0], "markersize": 7},
 }
+_MARKS |= {"nearest": _MARKS["the plan"], "meets the rest": _MARKS["meets"]}
 _OTHERS: dict[str, Any] = {"marker": ".", "color": GREY, "linestyle": "none"}
 _BOUND: dict[str, Any] = {"color": INK, "linestyle": "--", "linewidth": 1}
 _ROUND_TIMES = (0.001, 0.01, 0.1, 1, 10, 60, 600, 3600, 6 * 3600, 86400, 864000, 8640000)

@@ -16,10 +16,13 @@ from sim.playback import Playback
 from sim.running import Experiment
 from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import Diagnosis
+from sim.scheduler.plan import Plan
 from sim.scheduler.registry import Registry
 from sim.world import World
 
-_INSTANT = {"latency": {"cycle": 0, "topologyCycle": 0, "binding": 0, "startup": 0}}
+_LATENCIES = ("cycle", "topologyCycle", "binding", "startup", "session")
+_INSTANT = {"latency": dict.fromkeys(_LATENCIES, 0)}
+_MOMENT = 1000  # nanoseconds, in each of which Volcano can hold a session
 _PATIENCE = 10 * MINUTE  # for a pod that is backing off, or held at Permit
 
 
@@ -47,11 +50,12 @@ class StillCluster:
 
     def schedule(self) -> None:
         """Do what takes no time. Preemptors are left waiting for their victims."""
-        self._advance(self.world.clock.now)
+        self._advance(self.world.clock.now + _MOMENT)
 
     def settle(self) -> None:
         world, give_up = self.world, self.world.clock.now + _PATIENCE
         scheduler, down = world.scheduler, world.controllers.owners.kubelet.down
+        self.schedule()
         while self._leaving or scheduler.nominations.row_of or scheduler.binder.in_flight:
             leaving, self._leaving = self._leaving, []
             for pod in leaving:
@@ -59,13 +63,16 @@ class StillCluster:
                     world.store.remove_pod(pod, pod.outcome)
             if not leaving and world.clock.now >= give_up:
                 return
-            self._advance(world.clock.now + (0 if leaving else SECOND))
+            self._advance(world.clock.now + (_MOMENT if leaving else SECOND))
 
     def refusals(self, pods: list[Pod]) -> dict[Pod, tuple[str, str]]:
         """For each pod that has no node: the main cause, and the FailedScheduling message."""
         scheduler, by_shape, found = self.world.scheduler, {}, {}
+        pods = [pod for pod in pods if not pod.node]
+        held = self._held_by_tiers() if pods else {}
         for pod in pods:
-            if pod.node:
+            if pod.uid in held:
+                found[pod] = held[pod.uid]
                 continue
             if pod in scheduler.outside:
                 found[pod] = scheduler.outside[pod], scheduler.outside[pod]
@@ -86,11 +93,24 @@ class StillCluster:
         cluster, scheduler = self.world.cluster, self.world.scheduler
         usable = np.zeros(len(cluster.allocatable), np.bool_)
         for pod in {pod.shape: pod for pod in pods if pod not in scheduler.outside}.values():
-            cycle = Cycle(scheduler.plan(pod), pod, scheduler.nominations)
+            other = scheduler.others.get(pod.spec.scheduler_name)
+            plan = Plan(other(), cluster, pod, cached=False) if other else scheduler.plan(pod)
+            cycle = Cycle(plan, pod, scheduler.nominations)
             if not cycle.veto:
                 usable[cycle.sieve.rows] = True
         room = np.maximum(cluster.allocatable - cluster.requested, 0)[usable].sum(0, float)
         return Counter({name: room[column] for name, column in cluster.column_of.items()})
+
+    def announced(self) -> list[Pod]:
+        """The pods of jobs that are waiting to be let in."""
+        return [pod for tier in self.world.tiers for pod in tier.announced()]
+
+    def _held_by_tiers(self) -> dict[int, tuple[str, str]]:
+        ledger = self.world.ledger
+        held = {uid: why for tier in self.world.tiers for uid, why in tier.pending().items()}
+        waits, causes = ledger.waits.columns(), list(ledger.causes)
+        last = dict(zip(waits["pod"].tolist(), waits["cause"].tolist(), strict=True))
+        return {uid: (causes[last.get(uid, 0)].cause, why.message) for uid, why in held.items()}
 
     def _advance(self, until: int) -> None:
         world = self.world

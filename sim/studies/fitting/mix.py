@@ -16,6 +16,7 @@ from sim.objects.errors import InputError
 from sim.objects.node import Node
 from sim.objects.selectors import NODE_NAME_FIELD
 from sim.objects.workloads import CronJob, DaemonSet, Job, Workload
+from sim.volcano.kinds import Job as VolcanoJob
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -40,7 +41,7 @@ def prepared(
         kind = kind_of(document)
         if kind is Node:
             raise InputError(f"{document}: a node is part of the cluster: give it with --into")
-        if not (is_pod(document) or (kind and issubclass(kind, Workload))):
+        if not (is_pod(document) or (kind and issubclass(kind, Workload | VolcanoJob))):
             ready.append(document)
             continue
         if dumps.owner_of(document) in owners or (is_pod(document) and dumps.is_finished(document)):
@@ -69,6 +70,8 @@ def _pod(document: Document) -> Document:
 
 def _workload(document: Document, kind: Any) -> tuple[Document, int | None]:
     spec = decode(document.data, kind, document).spec
+    if kind is VolcanoJob:
+        return document, sum(task.replicas for task in spec.tasks)
     if kind is CronJob:
         job = section(document.data, "spec", "jobTemplate")["spec"]
         document = Document(document.data | {"kind": "Job", "spec": job}, document.source)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -13,14 +14,13 @@ from msgspec.structs import replace
 from sim.controllers.volumes import make_claim
 from sim.engine.store import Store
 from sim.inputs.loading import read_documents
-from sim.metrics.facts import unit_size
 from sim.metrics.plain import Data
 from sim.objects.duration import SECOND, format_duration
 from sim.objects.errors import InputError
 from sim.objects.node import Node
 from sim.objects.pod import Pod
 from sim.objects.podspec import ClaimSource, Volume
-from sim.objects.quantity import PODS
+from sim.objects.quantity import PODS, unit_size
 from sim.objects.shape import Shape
 from sim.objects.workloads import StatefulSet
 from sim.report.text import count
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 MOST_PODS = 100_000  # in further copies, unless the user says how many to try
+_BESIDE_THE_POINT = re.compile("runs for ever|the input has no pods")  # of a run's warnings
 
 
 class Fit:
@@ -163,7 +164,7 @@ def _study(
         "pods_in_a_copy": len(copied),
         "runs_out": cause,
         "message": message,
-        "warnings": [text for text in ledger.warnings if "runs for ever" not in text],
+        "warnings": [text for text in ledger.warnings if not _BESIDE_THE_POINT.search(text)],
     }
 
 
@@ -178,6 +179,7 @@ def _apply(workloads: tuple[Any, ...], cluster: StillCluster) -> dict[Pod, str]:
     world.apply(documents)
     cluster.schedule()
     world.store.on_created.remove(made.append)
+    made += cluster.announced()
 
     by_name = {f"{kind.lower()}/{space}/{name}": p for p in parts for kind, space, name in [p.key]}
     owned = {pod: by_name[name] for pod in made if (name := _maker(pod)) in by_name}

@@ -1,13 +1,15 @@
-"""Where the search starts: sizes at which each pool alone would hold all that it could take."""
+"""What the input says of the pools before any run: the demand on each, and its devices."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 
+from sim.dra.claims import Claims
 from sim.inputs.demand import peaks, requests_of
 from sim.inputs.pools import Pool
 from sim.inputs.rows import PodRows
@@ -15,15 +17,32 @@ from sim.objects.node import Node
 from sim.objects.pod import Pod
 from sim.objects.quantity import PODS
 from sim.objects.taints import repels
+from sim.playback import Playback
 from sim.running import Experiment
 
 
-def sizes_by_demand(experiment: Experiment, pools: Sequence[Pool], seed: int) -> list[int]:
-    """By requests and taints alone, as if packing wasted nothing and no pod waited."""
+def first_look(experiment: Experiment, pools: Sequence[Pool], seed: int) -> Playback:
+    """The world at time 0, with a new node in each pool."""
     sizes = {pool.name: (pool.size or 0) + 1 for pool in pools}
     playback = experiment.with_inputs(experiment.inputs.replace(pool_sizes=sizes)).playback(seed)
+    playback.world.advance(0)
+    return playback
+
+
+def device_models(playback: Playback) -> tuple[tuple[str, str], ...]:
+    """Each pool, with each model of DRA device that its nodes can reach."""
+    cluster, nodes = playback.world.cluster, playback.world.store.all(Node)
+    inventory, found = cluster.part(Claims).inventory, set()
+    inventory.refresh()
+    for each in inventory.current.values():
+        pools = {node.pool for row in each.rows if (node := nodes.get(cluster.names[row]))}
+        found.update(product(pools, {device.traits.model for device in each.devices.values()}))
+    return tuple(sorted(found))
+
+
+def sizes_by_demand(playback: Playback, pools: Sequence[Pool]) -> list[int]:
+    """At which each pool alone holds all that its size and taints admit, if none is wasted."""
     world, timeline = playback.world, playback.timeline
-    world.advance(0)
     nodes, found = world.store.all(Node), []
     for pool in pools:
         own = [node for node in nodes.values() if node.pool == pool.name]

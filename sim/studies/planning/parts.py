@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -14,12 +15,23 @@ from sim.metrics.utilization import utilization_of_nodes
 Place = tuple[str | None, str | None]  # a pool and a zone; None stands for all
 
 
-def parts(facts: Facts) -> list[Data]:
+def parts(facts: Facts, models: Iterable[tuple[str, str]], devices: Data) -> list[Data]:
     """Of one run. Nodes and cost are those at its start."""
     if not len(facts.versions.node):
         return []
     ways = ((True, True), (True, False), (False, True))
-    return [row for by_pool, by_zone in ways for row in _parts(facts, by_pool, by_zone)]
+    rows = [row for by_pool, by_zone in ways for row in _parts(facts, by_pool, by_zone)]
+    # The use of a device model is known only for the cluster as a whole.
+    for pool, model in models:
+        zones = {row["zone"] for row in rows if row["pool"] == pool} - {None}
+        for row in rows:
+            if row["pool"] == pool or (row["pool"] is None and row["zone"] in zones):
+                row["use"] += _use({model: devices[model]} if model in devices else {})
+    return rows
+
+
+def _use(statistics: Data) -> list[list[Any]]:
+    return [[u["peak"], u["mean"] or 0, name] for name, u in statistics.items() if u["peak"]]
 
 
 def _parts(facts: Facts, by_pool: bool, by_zone: bool) -> Iterator[Data]:
@@ -34,7 +46,7 @@ def _parts(facts: Facts, by_pool: bool, by_zone: bool) -> Iterator[Data]:
             "zone": names.zones[zone] if by_zone else None,
             "nodes": len(prices),
             "cost_per_hour": total_cost(None if np.isnan(p) else p for p in prices.tolist()),
-            "use": [[u["peak"], u["mean"] or 0, name] for name, u in use.items() if u["peak"]],
+            "use": _use(use),
         }
 
 

@@ -9,12 +9,14 @@ from sim.inputs.pools import Pool
 from sim.metrics.plain import Data
 from sim.metrics.requirements import Requirement
 from sim.studies.planning.parts import fullest, total_cost
-from sim.studies.planning.reading import is_enough
+from sim.studies.planning.reading import is_enough, is_missed
 
 _PROGRESS = 0.99  # what is left of a shortfall must be below this share of it
 
 
-def point(sizes: dict[str, int], pools: Mapping[str, Pool], readings: list[Data]) -> Data:
+def point(
+    sizes: dict[str, int], pools: Mapping[str, Pool], readings: list[Data], waived: set[str]
+) -> Data:
     """Each figure is that of the run that does worst by it."""
     count = len(readings[0]["requirements"])
     verdicts = [_verdict(readings, number) for number in range(count)]
@@ -29,6 +31,7 @@ def point(sizes: dict[str, int], pools: Mapping[str, Pool], readings: list[Data]
         "nodes": sum(whole.values()),
         "cost_per_hour": total_cost([*costs, 0.0 if priced else None]),
         "met": all(map(is_enough, readings)) and all(row["met"] for row in verdicts),
+        "enough": all(is_enough(each, waived) for each in readings),
         "requirements": verdicts,
         "latency": {
             name: max((w[name] for w in waits if w[name] is not None), default=None)
@@ -46,7 +49,8 @@ def worst_run(readings: list[Data]) -> Data:
     def badness(reading: Data) -> tuple[float, ...]:
         missed = sum(not row["met"] for row in reading["requirements"])
         disrupted = bool(origin(reading)["case"])
-        return _blocked(reading), missed, disrupted, reading["total_wait"]
+        nearest = map(_miss, reading["requirements"])
+        return _blocked(reading), missed, *nearest, disrupted, reading["total_wait"]
 
     return max(readings, key=badness)
 
@@ -70,7 +74,7 @@ class Shortfall:
         }
         for number in range(len(readings[0]["requirements"])):
             rows = (each["requirements"][number] for each in readings)
-            now[number] = max(0 if row["met"] or row["excess"] else _miss(row) for row in rows)
+            now[number] = max(_miss(row) if is_missed(row) else 0 for row in rows)
         before = self._least
         self._least = {key: min(value, before.get(key, math.inf)) for key, value in now.items()}
         return not before or any(

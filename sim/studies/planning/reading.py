@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -28,6 +29,7 @@ class Reader:
     requirements: tuple[str, ...]
     aside: tuple[Aside, ...]
     bare: tuple[str, ...]  # the pods that nothing would replace
+    models: tuple[tuple[str, str], ...]  # pools, with their DRA devices
 
     def __call__(self, result: Result) -> list[Data]:
         cases = result.cases or {"": result}
@@ -50,15 +52,21 @@ class Reader:
             "never_placed": summary["pods"]["never_placed"],
             "preempted": summary["pods"]["preempted"],
             "set_aside": kin,
-            "parts": parts(facts),
+            "parts": parts(facts, self.models, summary["devices"]["by_model"]),
             "warnings": summary["warnings"],
         }
 
 
-def is_enough(reading: Data) -> bool:
+def is_missed(verdict: Data) -> bool:
     """A miss that only fewer nodes could mend, such as that of a budget, is judged at the end."""
-    met = all(row["met"] or row["excess"] for row in reading["requirements"])
-    return met and not reading["blocked"] and not reading["no_node_up"]
+    return not (verdict["met"] or verdict["excess"])
+
+
+def is_enough(reading: Data, waived: Container[str] = ()) -> bool:
+    missed = (
+        is_missed(row) and row["requirement"] not in waived for row in reading["requirements"]
+    )
+    return not (any(missed) or reading["blocked"] or reading["no_node_up"])
 
 
 def _judged(requirement: Requirement, result: Result) -> Data:

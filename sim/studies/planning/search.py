@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import combinations
+from operator import le
 
 Sizes = tuple[int, ...]
 # Which of these sizes are enough. It remembers, and may try a list in parallel.
@@ -16,7 +17,7 @@ _FREE = Fraction(1, 10**12)  # of two plans that cost the same, the one with few
 _EVERY_STEP = 12  # so many trades between two pools are all tried
 _LARGE = 100  # nodes; beyond them, a trade is not worth its runs unless it saves `_WORTH`
 _WORTH = Fraction(1, 100)
-_CURVE_STEP, _CURVE_POINTS = 0.03, 3
+_CURVE_STEP = 0.03
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,9 @@ class Search:
 
         Most of the way is found with `screen`, which is quicker and passes all that `enough` does.
         """
-        rough = self._descended(_Stage(screen, True), ample, guess, ample)
+        rough = self._roughly(_Stage(_monotone(screen), True), ample, guess)
         start = next(sizes for sizes in _growing(rough, ample) if enough([sizes])[0])
-        return self._descended(_Stage(enough, False), start, start, ample)
+        return self._improved(_Stage(enough, False), start, ample)
 
     def around(self, sizes: Sizes, sign: int) -> list[Sizes]:
         """A few steps smaller or larger, with the pools kept in proportion."""
@@ -59,37 +60,38 @@ class Search:
                 max(0, min(limit, n + sign * round(k * step * part)))
                 for n, part, limit in zip(sizes, shape, self._limits, strict=True)
             )
-            for k in range(1, _CURVE_POINTS + 1)
+            for k in range(1, 3 if sum(sizes) > _LARGE else 4)
         ]
         return [point for point in dict.fromkeys(points) if point != sizes]
 
     def _cost(self, sizes: Sizes) -> Fraction:
         return sum((n * price for n, price in zip(sizes, self._prices, strict=True)), Fraction())
 
-    def _descended(self, stage: _Stage, best: Sizes, guess: Sizes, ample: Sizes) -> Sizes:
+    def _roughly(self, stage: _Stage, ample: Sizes, guess: Sizes) -> Sizes:
+        best = ample
         for pool in self._dearest_first:
-            step = max(1, guess[pool] // 8 if stage.rough else int(guess[pool] * _WORTH / 2))
-            best = _lowered(stage, best, pool, min(guess[pool], best[pool] - step), step)
+            best = _lowered(stage, best, pool, guess[pool], max(1, guess[pool] // 8))
+            # At its very least, a pool spends all the waiting allowed and leaves the others none.
+            if pool != self._dearest_first[-1]:
+                best = resized(best, pool, best[pool] + int(2 * _WORTH * best[pool]))
+        if not stage.enough([best])[0]:
+            best = next(sizes for sizes in _growing(best, ample) if stage.enough([sizes])[0])
+        return self._improved(stage, best, ample)
+
+    def _improved(self, stage: _Stage, best: Sizes, ample: Sizes) -> Sizes:
+        order = self._dearest_first
         while True:
-            # It is by chance, if at all, that a pool can lose nodes because another has.
-            best = best if stage.rough else self._tightened(stage, best)
+            best = _tightened(stage, best, order)
             others = [] if stage.rough else self.around(best, -1)
             if stage.rough or sum(best) <= _LARGE:
                 others = list(dict.fromkeys([*others, *self._trades(best, ample)]))
             cheaper = [s for s, passes in zip(others, stage.enough(others), strict=True) if passes]
             if not cheaper:
                 return best
-            best = min(cheaper, key=lambda sizes: (self._cost(sizes), sum(sizes)))
-            best = self._tightened(stage, best) if stage.rough else best
-
-    def _tightened(self, stage: _Stage, sizes: Sizes) -> Sizes:
-        while True:
-            before = sizes
-            for pool in self._dearest_first:
-                step = stage.grain(sizes[pool])
-                sizes = _lowered(stage, sizes, pool, sizes[pool] - step, step)
-            if sizes == before or stage.rough:
-                return sizes
+            before, best = best, min(cheaper, key=lambda sizes: (self._cost(sizes), sum(sizes)))
+            order = sorted(
+                order, key=[new > old for new, old in zip(best, before, strict=True)].__getitem__
+            )
 
     def _trades(self, sizes: Sizes, ample: Sizes) -> Iterator[Sizes]:
         """For sizes of the dearer of two pools, the most of the other that still saves money."""
@@ -98,11 +100,13 @@ class Search:
         for pair in combinations(range(len(sizes)), 2):
             cheap, dear = sorted(pair, key=prices.__getitem__)
             budget = sizes[cheap] * prices[cheap] + sizes[dear] * prices[dear] - saving
-            most = min(math.ceil(budget / prices[dear]) - 1, self._limits[dear], 2 * ample[dear])
+            most = min(
+                math.ceil(budget / prices[dear]) - 1, max(ample[dear], _LARGE), self._limits[dear]
+            )
             changes = [-n for n in _steps(sizes[dear])] + _steps(most - sizes[dear])
             for size in (sizes[dear] + change for change in changes):
                 other = math.ceil((budget - size * prices[dear]) / prices[cheap]) - 1
-                other = min(other, 2 * ample[cheap], self._limits[cheap])
+                other = min(other, max(ample[cheap], _LARGE), self._limits[cheap])
                 if other >= 0 and (size > sizes[dear] or other > sizes[cheap]):
                     yield resized(resized(sizes, dear, size), cheap, other)
 
@@ -111,10 +115,36 @@ def resized(sizes: Sizes, pool: int, size: int) -> Sizes:
     return (*sizes[:pool], size, *sizes[pool + 1 :])
 
 
+def _monotone(enough: Oracle) -> Oracle:
+    """Takes it that what is smaller in every pool than a miss is a miss, and spares the run."""
+    known: dict[Sizes, bool] = {}
+
+    def answers(candidates: list[Sizes]) -> list[bool]:
+        misses = [sizes for sizes, passes in known.items() if not passes]
+        open_ = [s for s in candidates if not any(all(map(le, s, miss)) for miss in misses)]
+        known.update(zip(open_, enough(open_), strict=True))
+        return [known.get(sizes, False) for sizes in candidates]
+
+    return answers
+
+
+def _tightened(stage: _Stage, sizes: Sizes, order: list[int]) -> Sizes:
+    """It is by chance, if at all, that a pool can lose nodes because another has."""
+    first = True
+    while True:
+        before = sizes
+        for pool in order:
+            step = max(1, int(sizes[pool] * _WORTH * (1 if stage.rough else first / 2)))
+            sizes = _lowered(stage, sizes, pool, sizes[pool] - step, step)
+        if sizes == before or stage.rough:
+            return sizes
+        first = False
+
+
 def _lowered(stage: _Stage, sizes: Sizes, pool: int, guess: int, step: int) -> Sizes:
     """Stride away from the guess until the answer changes, then divide what is between."""
     short, enough, width = -1, sizes[pool], stage.width
-    tries = [max(0, guess - k * step) for k in range(width)]
+    tries = [max(0, min(guess, enough - 1) - k * step) for k in range(width)]
     while enough - short > stage.grain(enough):
         tries = sorted({size for size in tries if short < size < enough})
         if not tries:

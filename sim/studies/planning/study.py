@@ -17,18 +17,18 @@ from sim.report.text import count
 from sim.running import Experiment, Span
 from sim.studies.planning.answer import FORMAT, KIND, Plan, Rerun
 from sim.studies.planning.aside import hopeless_in_dump
-from sim.studies.planning.demand import sizes_by_demand
+from sim.studies.planning.demand import device_models, first_look, sizes_by_demand
 from sim.studies.planning.losses import Losses, is_bare
 from sim.studies.planning.parts import fullest
 from sim.studies.planning.points import Shortfall, origin, point, worst_run
 from sim.studies.planning.question import Question
-from sim.studies.planning.reading import Reader, is_enough
+from sim.studies.planning.reading import Reader, is_enough, is_missed
 from sim.studies.planning.search import Search, Sizes, resized
 from sim.studies.planning.trials import Progress, Trials
 from sim.studies.sweep import Sweep
 
-_SEEDS, _MOST_SEEDS = 3, 1000
-_HEADROOM = 2  # over the demand, for the first size that is tried
+_MOST_SEEDS = 1000
+_HEADROOM = 3  # over the demand, for the first size that is tried
 _QUICK = 500  # nodes; beyond them, the search gives up after one fruitless doubling, not three
 _EMPTY = {"nodes": 0, "cost_per_hour": None, "limiting_resource": None, "peak": None}
 
@@ -60,8 +60,7 @@ def plan(
     of the largest nodes. `progress` is called with a line of text before each round of runs. The
     other options are those of `run` and `compare`. Raise InputError for bad input.
     """
-    seeds = _SEEDS if seeds is None else seeds
-    if type(seeds) is not int or not 0 < seeds <= _MOST_SEEDS:
+    if seeds is not None and (type(seeds) is not int or not 0 < seeds <= _MOST_SEEDS):
         raise InputError(f"seeds: expected a whole number from 1 to {_MOST_SEEDS:,}, not {seeds!r}")
     experiment = Experiment.of(
         inputs,
@@ -75,6 +74,7 @@ def plan(
         allow_python=allow_python,
     )
     question = Question.of(experiment, pool, like, Losses(lose_zone, lose_nodes))
+    seeds = seeds or (3 if experiment.inputs.is_random else 2)
     with Sweep(workers, dask, cache) as sweep:
         return _Planner(question, range(seeds), sweep, progress).answer()
 
@@ -85,18 +85,28 @@ class _Planner:
     ) -> None:
         self._question, self._seeds = question, seeds
         experiment, sized = question.experiment, question.sized
-        self._demand = sizes_by_demand(experiment, sized, seeds[0])
+        start = first_look(experiment, sized, seeds[0])
+        self._demand = sizes_by_demand(start, sized)
         self._aside = hopeless_in_dump(experiment, sized, seeds[0])
         documents = experiment.inputs.recipe.documents
         bare = tuple(f"{namespace_of(d)}/{name_of(d)}" for d in documents if is_bare(d))
-        reader = Reader(experiment.inputs.requirements, self._aside, bare)
+        reader = Reader(experiment.inputs.requirements, self._aside, bare, device_models(start))
         names = [pool.name for pool in sized]
         self._trials = Trials(experiment, names, question.losses, reader, sweep, progress)
 
     def answer(self) -> Plan:
         trials, seeds = self._trials, self._seeds
         tried, ample = self._grown()
-        if not trials.enough(seeds, [ample])[0]:
+        readings = trials.readings(seeds, [ample])[ample]
+        # What the rest would take is worth knowing, even if some requirement is out of reach.
+        trials.waived = {
+            row["requirement"]
+            for each in readings
+            for row in each["requirements"]
+            if is_missed(row)
+        }
+        nothing_left = len(trials.waived) == len(readings[0]["requirements"]) > 0
+        if nothing_left or not trials.enough(seeds, [ample])[0]:
             return self._plan(ample, tried, found=False)
         search = Search(self._question.prices, self._question.limits)
         screen, enough = partial(trials.enough, seeds[:1]), partial(trials.enough, seeds)
@@ -136,10 +146,13 @@ class _Planner:
             if found and sizes[i]
         }
         readings = trials.readings(self._seeds, list(dict.fromkeys([*curve, *fewer.values()])))
-        points = {s: point(trials.named(s), question.pools, each) for s, each in readings.items()}
+        points = {
+            s: point(trials.named(s), question.pools, each, trials.waived)
+            for s, each in readings.items()
+        }
         own, chosen = readings[sizes], points[sizes]
         worst, met = worst_run(own), chosen["met"]
-        parts = fullest(own) if met else {}
+        parts = fullest(own) if found else {}
         pools = {
             name: parts.get((name, None), _EMPTY)
             | {
@@ -156,12 +169,14 @@ class _Planner:
             "met": met,
             "nodes": chosen["nodes"] if met else None,
             "cost_per_hour": chosen["cost_per_hour"] if met else None,
-            "pools": pools if met else {},
+            "pools": pools if found else {},
             "zones": {z: parts[p, z] for p, z in sorted(parts, key=str) if p is None and z},
             "requirements": chosen["requirements"],
             "unhelped": chosen["blocked"],
             "set_aside": [asdict(each) for each in self._aside],
-            "shown": {"sizes": chosen["sizes"], "enough": found} | origin(worst),
+            "shown": {name: chosen[name] for name in ("sizes", "nodes", "cost_per_hour", "enough")}
+            | origin(worst),
+            "out_of_reach": sorted(trials.waived),
             "curve": [points[each] for each in sorted(curve, key=sum) if each in points],
             "seeds": len(self._seeds),
             "seeds_vary": "input" if question.experiment.inputs.is_random else "tie-breaks",

@@ -37,6 +37,7 @@ class Trials:
         self._cases: dict[Sizes, dict[str, Experiment]] = {}
         self._read: dict[Trial, list[Data]] = {}
         self._missed_at: dict[tuple[int, str], int] = {}
+        self.waived: set[str] = set()  # requirements that do not count
         # An event may name a node that a small pool lacks. Such a size is not enough.
         self.refused: dict[Sizes, InputError] = {}
 
@@ -89,7 +90,7 @@ class Trials:
 
     def _missed(self, sizes: Sizes, trials: list[Trial]) -> bool:
         readings = (each for trial in trials for each in self._read.get(trial, ()))
-        return sizes in self.refused or not all(map(is_enough, readings))
+        return sizes in self.refused or not all(is_enough(each, self.waived) for each in readings)
 
     def _run(self, trials: list[Trial]) -> None:
         if self._progress and trials:
@@ -103,7 +104,7 @@ class Trials:
                 continue
             origin = {"seed": trial.seed, "loss": trial.loss}
             self._read[trial] = [reading | origin for reading in outcome.value]
-            if not all(map(is_enough, outcome.value)):
+            if not all(is_enough(each, self.waived) for each in outcome.value):
                 self._missed_at[trial[1:]] = len(self._read)
 
     def _fail(self, trial: Trial, outcome: Outcome) -> None:

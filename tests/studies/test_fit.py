@@ -1,0 +1,154 @@
+"""Whether workloads fit, through `sim.fit`."""
+
+import pytest
+
+import sim
+from tests.manifests import GPU, HOST, ZONE, near, node, pod, spread
+from tests.studies.test_plan import dumped, workload
+
+NODES = [node(f"n{i}", zone=zone) for i, zone in enumerate("abc")]
+DRA = "resource.k8s.io/v1"
+
+
+def web(replicas, kind="Deployment", **options):
+    return workload(kind, "web", pod("", **options), replicas=replicas)
+
+
+def test_it_tells_where_how_many_more_and_what_runs_out():
+    found = sim.fit(web(3), pod("cache", more={"memory": "1Gi"}), into=NODES)
+    assert found
+    assert sorted(found.pods.query("workload == 'deployment/default/web'")["zone"]) == list("abc")
+    assert (found.more_copies, found.runs_out) == (2, "Insufficient cpu")
+    assert found.summary()["resources"]["cpu"] == {"requested": 4, "free": 8}
+
+
+def test_room_in_pieces_is_no_room():
+    found = sim.fit(web(4, cpu=3), into=NODES)
+    assert not found and found.more_copies == 0
+    assert found.pods["node"].isna().sum() == 1
+    assert "3 Insufficient cpu" in found.pods["message"].dropna().iloc[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "more", "cause"),
+    [
+        ({"cpu": "100m", "more": {"memory": "6Gi"}}, 5, "Insufficient memory"),
+        ({"cpu": "1m"}, 329, "Too many pods"),
+        ({"ports": [80]}, 2, "free ports"),
+        (near("podAntiAffinity", HOST, "web"), 2, "anti-affinity"),
+        ({"nodeName": "n1"}, 3, "Insufficient cpu"),
+    ],
+)
+def test_copies_obey_every_rule(options, more, cause):
+    found = sim.fit(web(1, **options), into=NODES)
+    assert found.more_copies == more and cause in found.runs_out
+
+
+def test_copies_count_towards_the_same_spread():
+    nodes = [node("small", cpu=1, zone="a"), node("large", cpu=64, zone="b")]
+    assert sim.fit(web(1, **spread(ZONE, "web")), into=nodes).more_copies == 2
+
+
+def test_jobs_that_would_finish_hold_their_room():
+    job = workload("Job", "train", pod("", cpu=4), parallelism=4) | {"apiVersion": "batch/v1"}
+    job["metadata"]["annotations"] = {"schedsim.io/run-time": "1"}
+    assert not sim.fit(job, into=NODES)
+    assert not sim.fit(pod("new", cpu=4), into=[node("n"), pod("brief", cpu=4, run=1)])
+
+
+def test_a_workload_of_the_same_name_is_a_second_one():
+    found = sim.fit(web(4), into=[*NODES, web(8)])
+    assert found and found.more_copies == 0
+    assert any("second one" in text for text in found.summary()["warnings"])
+
+
+def test_a_stateful_set_makes_all_its_pods():
+    assert sim.fit(web(13, "StatefulSet"), into=NODES).pods["node"].notna().sum() == 12
+
+
+def test_a_daemon_set_must_fit_on_every_node_and_is_not_copied():
+    daemons = workload("DaemonSet", "agent", pod(""))
+    assert sim.fit(daemons, web(3), into=NODES).more_copies == 2
+    assert not sim.fit(daemons, into=[*NODES, pod("full", cpu=4, nodeName="n0")])
+
+
+def test_preemption_is_a_fit_only_if_allowed():
+    there = [node("n"), dumped(pod("low", cpu=4, nodeName="n"))]
+    urgent = pod("urgent", cpu=2, priority=100)
+    refused, allowed = sim.fit(urgent, into=there), sim.fit(urgent, into=there, preempt=True)
+    assert not refused and refused.victims["pod"].tolist() == ["default/low"]
+    assert allowed and allowed.more_copies == 1
+
+
+def test_pods_that_were_pending_already_do_not_fail_it():
+    found = sim.fit(web(1), into=[*NODES, dumped(pod("huge", cpu=64))])
+    assert found and found.summary()["already_pending"] == ["default/huge"]
+
+
+def test_shares_of_a_gpu_fit_on_one_device():
+    found = sim.fit(pod("p", cpu="1m", share=0.6), into=node("g", more={GPU: 2}))
+    assert found.more_copies == 1
+
+
+def test_each_copy_gets_claims_of_its_own():
+    request = {"name": "gpu", "exactly": {"deviceClassName": "gpu"}}
+    pool = {"name": "n0", "generation": 1, "resourceSliceCount": 1}
+    devices = [{"name": f"gpu-{i}"} for i in range(3)]
+    objects = [
+        {"apiVersion": DRA, "kind": kind, "metadata": {"name": "gpu"}, "spec": spec}
+        for kind, spec in {
+            "DeviceClass": {},
+            "ResourceSlice": {"driver": "d.io", "nodeName": "n0", "pool": pool, "devices": devices},
+            "ResourceClaimTemplate": {"spec": {"devices": {"requests": [request]}}},
+        }.items()
+    ]
+    claims = [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]
+    found = sim.fit(objects[2], web(1, resourceClaims=claims), into=[*NODES, *objects[:2]])
+    assert found.pods["node"].tolist() == ["n0"]
+    assert found.more_copies == 2 and "claim" in found.runs_out
+
+
+def volcano_job(replicas, cpu):
+    task = {"name": "worker", "replicas": replicas, "template": {"spec": pod("", cpu)["spec"]}}
+    spec = {"minAvailable": replicas, "schedulerName": "volcano", "tasks": [task]}
+    return {
+        "apiVersion": "batch.volcano.sh/v1alpha1",
+        "kind": "Job",
+        "metadata": {"name": "train"},
+        "spec": spec,
+    }
+
+
+def test_a_volcano_gang_fits_whole_or_not_at_all():
+    found = sim.fit(volcano_job(2, 2), into=NODES)
+    assert (bool(found), found.more_copies) == (True, 2)
+    for replicas, cpu in (4, 3), (13, 1):
+        refused = sim.fit(volcano_job(replicas, cpu), into=NODES)
+        assert not refused and refused.pods["node"].isna().sum() == replicas
+        assert refused.runs_out
+
+
+def test_a_volcano_queue_limits_the_copies():
+    queue = {"apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "Queue"}
+    queue |= {"metadata": {"name": "default"}, "spec": {"capability": {"cpu": 5}}}
+    found = sim.fit(web(1, schedulerName="volcano"), into=[*NODES, queue])
+    assert found.more_copies == 4 and "queue" in found.runs_out
+
+
+def test_counting_stops_where_asked():
+    found = sim.fit(web(1), into=NODES, max_copies=4)
+    assert (found.more_copies, found.runs_out) == (4, None)
+    assert "At least 4 more copies" in repr(found)
+
+
+@pytest.mark.parametrize(
+    ("given", "into", "message"),
+    [
+        (node("x"), NODES, "give it with --into"),
+        (web(0), NODES, "no pods to fit"),
+        (web(1), [pod("p")], "has no nodes"),
+    ],
+)
+def test_a_bad_question_is_refused(given, into, message):
+    with pytest.raises(sim.InputError, match=message):
+        sim.fit(given, into=into)
