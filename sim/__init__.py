@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sim.dra.plugin import DynamicResources
     from sim.explanation import Explanation
+    from sim.fleet.interface import FleetPlugin
+    from sim.fleet.recommender import Recommender
     from sim.inputs.loading import read
     from sim.objects.errors import InputError, PluginError
     from sim.result import Result
@@ -32,6 +34,7 @@ __all__ = [
     "DynamicResources",
     "Explanation",
     "Fit",
+    "FleetPlugin",
     "InputError",
     "Nomination",
     "Only",
@@ -40,6 +43,7 @@ __all__ = [
     "PluginError",
     "Profile",
     "Reads",
+    "Recommender",
     "Refusal",
     "Result",
     "Simulation",
@@ -57,6 +61,8 @@ __all__ = [
 _HOMES = {
     "sim.dra.plugin": ["DynamicResources"],
     "sim.explanation": ["Explanation"],
+    "sim.fleet.interface": ["FleetPlugin"],
+    "sim.fleet.recommender": ["Recommender"],
     "sim.inputs.loading": ["read"],
     "sim.objects.errors": ["InputError", "PluginError"],
     "sim.result": ["Result"],

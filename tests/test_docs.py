@@ -6,13 +6,9 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [
-    "README.md",
-    "docs/plugins.md",
-    "docs/scheduler.md",
-    "docs/devices.md",
-    "docs/gpu-sharing.md",
-]
+PAGES = sorted(
+    str(path.relative_to(ROOT)) for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
+)
 EXAMPLES = [
     pytest.param(code, id=f"{page}-{number}")
     for page in PAGES

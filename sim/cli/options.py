@@ -60,6 +60,15 @@ PluginFiles = Annotated[
         "--plugin", metavar="FILE", help="Run this Python file of plugins.", rich_help_panel=MODEL
     ),
 ]
+RecommenderAddress = Annotated[
+    str | None,
+    Option(
+        "--recommender",
+        metavar="URL",
+        help="Ask this service about Fleet's VM capacity, as the tenant $AZURE_TENANT_ID.",
+        rich_help_panel=MODEL,
+    ),
+]
 AllowPython = Annotated[
     bool,
     Option(
@@ -100,6 +109,14 @@ Folder = Annotated[
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON alone.", rich_help_panel=OUTPUT)]
+
+
+def plugins(files: list[Path] | None, recommender: str | None) -> list[Any]:
+    if recommender is None:
+        return files or []
+    from sim.fleet.recommender import Recommender
+
+    return [*(files or []), Recommender(recommender)]
 
 
 def settings(

@@ -19,6 +19,7 @@ def run(
     load: o.Load = None,
     repack: o.Repack = False,
     plugin: o.PluginFiles = None,
+    recommender: o.RecommenderAddress = None,
     allow_python: o.AllowPython = False,
     skip_plugin: o.SkipPlugins = None,
     tie_break: o.Ties = None,
@@ -38,7 +39,7 @@ def run(
         repack=repack or None,
         require=require or (),
         settings=o.settings(tie_break, victims, skip_plugin),
-        plugins=plugin or (),
+        plugins=o.plugins(plugin, recommender),
         allow_python=allow_python,
     )
     with progress_bar("Simulating") as progress:
@@ -75,6 +76,7 @@ def explain(
     load: o.Load = None,
     repack: o.Repack = False,
     plugin: o.PluginFiles = None,
+    recommender: o.RecommenderAddress = None,
     allow_python: o.AllowPython = False,
     skip_plugin: o.SkipPlugins = None,
     tie_break: o.Ties = None,
@@ -90,7 +92,7 @@ def explain(
         load=load,
         repack=repack or None,
         settings=o.settings(tie_break, victims, skip_plugin),
-        plugins=plugin or (),
+        plugins=o.plugins(plugin, recommender),
         allow_python=allow_python,
     )
     explanation = experiment.explain(pod, seed, at)

@@ -38,7 +38,7 @@ def report(summary: Summary, facts: Facts, run: Summary) -> str:
         Section("", [*_opening(summary), *_pools(summary), *_remarks(summary)]),
         Section("Other sizes", [curve, *_curve(summary)]),
         Section("The worst run", [Note(which)]),
-        *list(run_page._sections(facts, run))[1:],
+        *run_page.sections(facts, run),
     ]
     return page(_finding(summary), sections)
 

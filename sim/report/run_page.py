@@ -27,7 +27,9 @@ _MOST_ROWS = 12
 
 
 def report(facts: Facts, summary: Summary) -> str:
-    return page(_finding(summary), list(_sections(facts, summary)))
+    return page(
+        _finding(summary), [Section("", list(_opening(summary))), *sections(facts, summary)]
+    )
 
 
 def overview(summary: Summary) -> str:
@@ -94,10 +96,9 @@ def _sentences(summary: Summary) -> Iterator[str]:
         yield f"The nodes cost {findings.cost(summary)}"
 
 
-def _sections(facts: Facts, summary: Summary) -> Iterator[Section]:
+def sections(facts: Facts, summary: Summary) -> Iterator[Section]:
     from sim.report import gauge_plots, load_plots, wait_plots  # an overview needs no matplotlib
 
-    yield Section("", list(_opening(summary)))
     yield Section(
         "Utilization",
         [

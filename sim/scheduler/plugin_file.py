@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sim.engine.tier import HubPlugin
 from sim.objects.errors import InputError
 from sim.scheduler.guard import raised
 from sim.scheduler.interface import Plugin
@@ -45,5 +46,5 @@ class PluginFile(NamedTuple):
 
 def _is_own(value: Any) -> bool:
     if inspect.isclass(value):
-        return issubclass(value, Plugin) and not value.__module__.startswith("sim.")
-    return isinstance(value, Plugin)
+        return issubclass(value, Plugin | HubPlugin) and not value.__module__.startswith("sim.")
+    return isinstance(value, Plugin | HubPlugin)

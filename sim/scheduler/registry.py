@@ -8,6 +8,7 @@ from importlib import metadata
 from os import PathLike
 from typing import Any
 
+from sim.engine.tier import HubPlugin
 from sim.objects.errors import InputError, PluginError
 from sim.scheduler.functions import scorer
 from sim.scheduler.interface import Plugin
@@ -100,10 +101,14 @@ class Registry:
     def __init__(self, plugins: Iterable[Any] = ()) -> None:
         """Each of `plugins` is a plugin, or the path of a Python file that defines some."""
         self._sources: dict[str, Source] = {each.name: each for each in BUILT_IN}
+        self.hub_plugins: list[Any] = []  # those that choose clusters, and not nodes
         for given in plugins:
             source = PluginFile.read(given) if isinstance(given, str | PathLike) else given
             for each in source.load() if isinstance(source, PluginFile) else [source]:
-                self.add(each)
+                if issubclass(each if inspect.isclass(each) else type(each), HubPlugin):
+                    self.hub_plugins.append(each)
+                else:
+                    self.add(each)
 
     def add(self, given: Any) -> str:
         source = as_plugin(given)

@@ -80,7 +80,9 @@ class Sweep:
         known: dict[tuple[int, int], str | None] = {}
         for job in jobs:
             pair, inputs = (id(job.experiment), id(job.measure)), job.experiment.inputs
-            if pair not in known:
+            if any(getattr(plugin, "live", False) for plugin in job.experiment.plugins):
+                known[pair] = None  # it asks a service, whose answers may change
+            elif pair not in known:
                 # A result repeats the input's warnings, which the fingerprint leaves out.
                 known[pair] = self._environment and key_of(
                     self._environment, inputs.fingerprint(), inputs.recipe.warnings, job.code

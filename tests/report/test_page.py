@@ -18,7 +18,7 @@ def folder(tmp_path_factory):
 def test_the_page_needs_no_other_file(folder):
     page = (folder / "report.html").read_text(encoding="utf-8")
     links = re.findall(r'(?:src|href)="([^"]*)"', page)
-    assert len(links) == 8
+    assert len(links) == 10
     assert all(link.startswith("data:image/svg+xml") for link in links)
     assert "<script" not in page
 
@@ -27,7 +27,7 @@ def test_the_page_needs_no_other_file(folder):
 def test_a_browser_shows_the_finding_the_plots_and_names_as_text(folder, tmp_path):
     seen = seen_in_browser(folder, tmp_path)
     assert seen["first"] == "1 requirement missed. 2 of 7 pods never placed on 2 nodes"
-    assert seen["drawn"] == [True] * 8
+    assert seen["drawn"] == [True] * 10
     assert seen["scripts"] == 0
     assert f"default/{NAME}" in seen["text"]
     assert not seen["overflows"]
