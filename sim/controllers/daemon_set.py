@@ -17,10 +17,10 @@ from sim.objects.node_columns import NodeColumns
 from sim.objects.pod import Pod
 from sim.objects.podspec import PodTemplate
 from sim.objects.policy import Portion
+from sim.objects.revision import revision
 from sim.objects.selectors import NODE_NAME_FIELD, NodeSelector, NodeSelectorTerm, Requirement
 from sim.objects.shape import Shape
 from sim.objects.taints import NOT_READY, UNREACHABLE, Toleration, repels
-from sim.objects.workloads import revision
 
 _CONDITIONS = ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
 _TOLERATIONS = (

@@ -11,8 +11,9 @@ from sim.controllers.replica_set import ReplicaSetOwner
 from sim.objects.decoding import Labels
 from sim.objects.meta import TEMPLATE_HASH, ObjectMeta, OwnerReference
 from sim.objects.policy import Portion
+from sim.objects.revision import revision
 from sim.objects.selectors import LabelSelector
-from sim.objects.workloads import ReplicaSet, SetSpec, revision
+from sim.objects.workloads import ReplicaSet, SetSpec
 
 _DEFAULT_PORTION = Portion("25%")
 _HISTORY = 10  # the default revisionHistoryLimit

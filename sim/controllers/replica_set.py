@@ -9,7 +9,7 @@ from sim.controllers.owners import Owner, Owners
 from sim.engine.ledger import DELETED
 from sim.objects.pod import Pod
 from sim.objects.podspec import PodTemplate
-from sim.objects.workloads import revision
+from sim.objects.revision import revision
 
 if TYPE_CHECKING:
     from sim.controllers.deployment import DeploymentOwner

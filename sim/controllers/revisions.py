@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from sim.objects.pod import Pod
 from sim.objects.podspec import PodTemplate
-from sim.objects.workloads import DaemonSet, StatefulSet, revision
+from sim.objects.revision import revision
+from sim.objects.workloads import DaemonSet, StatefulSet
 
 REVISION_HASH = "controller-revision-hash"
 

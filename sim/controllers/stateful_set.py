@@ -14,7 +14,7 @@ from sim.controllers.volumes import make_claim
 from sim.engine.ledger import DELETED
 from sim.objects.pod import Pod
 from sim.objects.podspec import ClaimSource, PodTemplate, Volume
-from sim.objects.workloads import revision
+from sim.objects.revision import revision
 
 
 class StatefulSetOwner(Owner):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
@@ -10,7 +9,7 @@ import msgspec
 from sim.objects.cron import Schedule
 from sim.objects.decoding import NO_LABELS, Labels, Open
 from sim.objects.duration import Timestamp
-from sim.objects.meta import TEMPLATE_HASH, Count, KubeObject, ObjectMeta, OwnerReference
+from sim.objects.meta import Count, KubeObject, ObjectMeta, OwnerReference
 from sim.objects.podspec import PodTemplate
 from sim.objects.policy import Portion
 from sim.objects.selectors import LabelSelector
@@ -226,13 +225,3 @@ def pod_template(owner: Any, reader: TemplateReader, where: object = "") -> PodT
     )
     manifest = PodManifest(meta, spec.template.spec)
     return reader.read(manifest, where or f"{kind} {owner.key}", owner.template_path)
-
-
-def revision(template: PodManifest) -> str:
-    """A hash of a template. Any change, to an image or a variable too, gives a new one."""
-    meta = template.metadata
-    labels = {key: value for key, value in meta.labels.items() if key != TEMPLATE_HASH}
-    text = msgspec.json.encode(
-        (labels, dict(meta.annotations), template.spec), enc_hook=str, order="sorted"
-    )
-    return hashlib.sha256(text).hexdigest()[:10]

@@ -99,6 +99,31 @@ def test_a_manifest_without_replicas_keeps_the_present_number():
     assert running(result)["submitted_seconds"].min() == 100
 
 
+@pytest.mark.parametrize(
+    ("pod_fields", "container_fields", "rolls"),
+    [
+        (
+            {"dnsPolicy": "ClusterFirst", "securityContext": {}, "restartPolicy": "Always"},
+            {},
+            False,
+        ),
+        (
+            {},
+            {"imagePullPolicy": "IfNotPresent", "resources": {"requests": {"cpu": "1000m"}}},
+            False,
+        ),
+        ({}, {"resources": {"requests": {"cpu": "1001m"}}}, True),
+        ({}, {"env": [{"name": "MODE", "value": "new"}]}, True),
+        (NO_GRACE, {}, True),
+    ],
+)
+def test_what_the_api_server_fills_in_starts_no_rollout(pod_fields, container_fields, rolls):
+    stored = deployment(pod_spec=pod_fields)
+    stored["spec"]["template"]["spec"]["containers"][0] |= container_fields
+    result = play(NODES, stored, events=[{"at": 100, "apply": deployment()}])
+    assert len(result.pods) == 1 + rolls
+
+
 def test_a_rollback_takes_up_the_old_hash():
     simulation, hashes = started(*NODES), []
     for image in ("v1", "v2", "v1"):
