@@ -65,8 +65,11 @@ class TemplateReader:
         own = meta.annotations
         said = (own.get(RUN_TIME), own.get(GPU_SHARE)) if own else None
         identity = (meta.namespace, meta.labels, meta.owner_references, meta.dumped, said)
+        raw = manifest.spec
+        if type(raw.get("nodeName")) is str:  # it differs from pod to pod, and no template has it
+            raw = raw | {"nodeName": ""}
         try:
-            text = self._encode((identity, manifest.spec))
+            text = self._encode((identity, raw))
         except (RecursionError, OverflowError, UnicodeError):
             raise InputError(f"{where}: {field}spec: holds a value that cannot be read") from None
         template = self._by_text.get(text)
