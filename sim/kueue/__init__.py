@@ -1,0 +1,1 @@
+"""Kueue: which jobs may start, and on which flavors."""
