@@ -103,7 +103,7 @@ class Simulation:
         """
         pods = self._world.store.pods.items()
         found = {"pods": {key: {"node": pod.node} for key, pod in pods if not pod.terminating}}
-        for tier in self._world.tiers:
+        for tier in (*self._world.tiers, *self._world.hub_tiers):
             found |= tier.state()
         return found
 

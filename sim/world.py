@@ -1,35 +1,36 @@
-"""The parts of one simulation, wired together."""
+"""One simulation: its clusters and their hub, on one clock and one ledger."""
 
 from __future__ import annotations
 
 import gc
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
-from sim.cluster.state import Cluster
-from sim.controllers.manager import Controllers
-from sim.dra.claims import Claims
-from sim.dra.plugin import DynamicResources
-from sim.engine.batch import Batch, delete, register_kind
+from sim.control_plane import ControlPlane
+from sim.engine.batch import Batch, check_named, delete, kind_of, register_kind
 from sim.engine.clock import Clock
-from sim.engine.ledger import Ledger, Run
+from sim.engine.ledger import Ledger, MemberLedger, OpenDelay, Pending, Run
 from sim.engine.store import Store
 from sim.engine.streams import Streams
-from sim.engine.tier import Tier
-from sim.objects.decoding import Document, decode
-from sim.objects.podspec import VOLCANO
+from sim.fleet import tier as fleet
+from sim.members.hub import Hub, HubTier
+from sim.members.objects import Key
+from sim.members.routing import Routes, identity, is_inherited, is_workload
+from sim.objects.decoding import Document
+from sim.objects.meta import KubeObject
 from sim.objects.settings import Settings
-from sim.objects.templates import TemplateReader
 from sim.scheduler import config
-from sim.scheduler.amendment import Profile, amended
-from sim.scheduler.explain import still_waiting
+from sim.scheduler.amendment import Profile
 from sim.scheduler.registry import Registry
-from sim.scheduler.scheduler import Scheduler
-from sim.volcano import tier as volcano
+
+Commit = Callable[[], None]
 
 _EVENTS_BETWEEN_CHECKS = 4096
+HUB_KINDS: frozenset[type[KubeObject]] = frozenset(fleet.KINDS)
 
-for kind in (*DynamicResources.watches, *volcano.KINDS):
+for kind in HUB_KINDS:
     register_kind(kind)
 
 
@@ -45,79 +46,130 @@ def fewer_collections() -> Iterator[None]:
 
 
 class World:
+    """The parts that it has itself, such as `store`, are those of the cluster with no name."""
+
     def __init__(self, seed: int, settings: Settings, registry: Registry) -> None:
         self.seed = seed
         self.settings = settings
         self.clock, self.ledger, self.streams = Clock(), Ledger(), Streams(seed)
         self.store = Store(self.clock, self.ledger)
-        self.cluster = Cluster(self.store)
-        registry.provide(DynamicResources)
-        self.scheduler = Scheduler(self.cluster, self.streams, settings)
-        self.controllers = Controllers(self.store, self.streams, settings)
-        gangs = volcano.Volcano(self.cluster, self.streams, settings)
-        self.scheduler.others[VOLCANO] = gangs.profile
-        self.tiers: list[Tier] = [self.cluster.part(Claims), gangs]
+        self.home = home = ControlPlane("", self.store, self.streams, settings, registry)
+        self.cluster, self.scheduler, self.controllers = (
+            home.cluster,
+            home.scheduler,
+            home.controllers,
+        )
+        self.tiers = home.tiers
+        self.planes = {"": home}
+        self.hub = Hub(
+            Store(self.clock, self.ledger),
+            self.streams,
+            settings,
+            registry.hub_plugins,
+        )
+        self.hub_tiers: list[HubTier] = [fleet.Fleet(self.hub)]
+        self.is_hub = False  # from the first object of a hub's kinds on
+        self.on_plane: list[Callable[[ControlPlane], None]] = []
         self._registry = registry
-        self._configuration = config.Configuration()
-        self._started = False
-        self.scheduler.configure(self._setup(self._configuration, registry, "the defaults"))
+        self._shared: dict[Key, Document] = {}  # for the members and the hub that come later
+        self._profiles: list[Profile] = []
+        self._overridden: defaultdict[str, set[Key]] = defaultdict(set)  # by a member's own objects
+        self._unstarted = [home]
 
     def apply(self, documents: Sequence[Document], profiles: Sequence[Profile] = ()) -> None:
         self.validated(documents, profiles)()
 
     def validated(
-        self, documents: Sequence[Document], profiles: Sequence[Profile] = ()
-    ) -> Callable[[], None]:
-        """Raise InputError having changed nothing, or return what commits the input."""
-        store = self.store
-        configurations = [each for each in documents if each.data.get("kind") == config.KIND]
-        if configurations:
-            documents = [each for each in documents if each.data.get("kind") != config.KIND]
+        self,
+        documents: Sequence[Document],
+        profiles: Sequence[Profile] = (),
+        *,
+        hub: bool = False,
+        clusters: Sequence[str] = (),
+    ) -> Commit:
+        """Raise InputError having changed nothing, or return what commits the input.
+
+        `hub` and `clusters` ask for a hub and for members that no document calls for yet.
+        """
         try:
             with self.ledger.provisional_warnings(), fewer_collections():
-                configure = self._validated_configuration(configurations, profiles)
-                batch = Batch(store, documents)
+                routes = Routes.of(documents, HUB_KINDS)
+                commits = list(self._commits(routes, profiles, hub, clusters))
         except BaseException:
-            # What was cached on the way would not give its warnings again.
-            store.templates = TemplateReader(self.ledger.warn)
-            store.admission = store.admission.afresh()
+            for store in (self.hub.store, *(plane.store for plane in self.planes.values())):
+                store.drop_caches()
             raise
 
         def commit() -> None:
             with fewer_collections():
-                configure()
-                batch.commit()
-                self.controllers.watchdog.progress()
+                for each in commits:
+                    each()
+                self._shared.update((identity(each), each) for each in routes.shared)
+                self._profiles += profiles
 
         return commit
 
     def delete(self, documents: Sequence[Document], graceful: bool) -> list[Document]:
         """Return the documents that name nothing."""
-        if any(each.kind == config.KIND for each in documents):
-            self.apply([Document({"kind": config.KIND}, "the defaults")])
-        return delete(self.store, [d for d in documents if d.kind != config.KIND], graceful)
+        check_named([each for each in documents if each.kind != config.KIND])
+        routes, found = Routes.of(documents, HUB_KINDS), set[int]()
+
+        def note(asked: list[Document], missing: list[Document]) -> None:
+            found.update({*map(id, asked)} - {*map(id, missing)})
+
+        for name, plane in self.planes.items():
+            own = routes.named.get(name, []) if name else routes.unnamed
+            asked = self._inherited(name, routes.shared) + own if name else own
+            note(asked, plane.delete(asked, graceful))
+            if name:
+                self._overridden[name] -= {identity(each) for each in own}
+        for each in routes.shared:
+            self._shared.pop(identity(each), None)
+        if self.is_hub:
+            asked = routes.hub_only + [each for each in routes.shared if each.kind != config.KIND]
+            note(asked, delete(self.hub.store, asked, graceful))
+            note([each for each in routes.shared if Key.of(each) in self.hub.objects], [])
+            for each in routes.shared:
+                self.hub.remove(Key.of(each))
+        return [each for each in documents if id(each) not in found]
 
     def advance(self, until: int, report: Callable[[int], None] | None = None) -> bool:
         """Do all that is due by then. Return False if the run had to be stopped in a loop."""
-        if not self._started:
-            self._started = True
-            self.cluster.order_by_name()
+        while self._unstarted:
+            self._unstarted.pop().cluster.order_by_name()
         with fewer_collections():
             while not self.clock.run(until, _EVENTS_BETWEEN_CHECKS):
-                if self.controllers.watchdog.loop:
+                if self.loop:
                     return False
                 if report:
                     report(self.clock.now)
         return True
 
+    @property
+    def loop(self) -> str | None:
+        """What would keep the run from ending."""
+        loops = (plane.controllers.watchdog.loop for plane in self.planes.values())
+        return next(filter(None, loops), None)
+
     def run_so_far(
         self, window: tuple[int, int], end: int, requirements: tuple[str, ...] = ()
     ) -> Run:
-        notes = self.controllers.problems(at_rest=self.clock.idle)
-        pending = still_waiting(self.scheduler)
-        for tier in self.tiers:
-            notes += tier.problems()
-            pending |= tier.pending()
+        notes: list[str] = []
+        pending: dict[int, Pending] = {}
+        delays: list[OpenDelay] = []
+        for plane in self.planes.values():
+            notes += plane.problems()
+            pending |= plane.pending()
+            delays += [
+                delay._replace(name=plane.store.ledger.qualified(delay.name))
+                for tier in plane.tiers
+                for delay in tier.open_delays()
+            ]
+        parts: list[Any] = [self.hub, *self.hub_tiers] if self.is_hub else []
+        for part in parts:
+            notes += part.problems()
+            pending |= part.pending()
+            delays += part.open_delays()
         return Run(
             self.ledger.with_warnings(notes),
             self.seed,
@@ -127,34 +179,69 @@ class World:
             requirements,
             # A run that is left to itself ends with its last fact; one cut short, with its window.
             settled=self.clock.idle and (end > window[1] or end == self.ledger.last_change),
-            open_delays=tuple(delay for tier in self.tiers for delay in tier.open_delays()),
+            open_delays=tuple(delays),
         )
 
-    def _validated_configuration(
-        self, documents: list[Document], profiles: Sequence[Profile]
-    ) -> Callable[[], None]:
-        if not (documents or profiles):
-            return lambda: None
-        configuration, registry, where = self._configuration, self._registry.copy(), "Profile"
-        for document in documents:
-            where = str(document)
-            configuration = decode(document.data, config.Configuration, where)
-        for document in documents[:-1]:
-            self.ledger.warn(
-                f"only the last scheduler configuration is used: {where}", str(document)
+    def _commits(
+        self, routes: Routes, profiles: Sequence[Profile], hub: bool, clusters: Sequence[str]
+    ) -> Iterator[Commit]:
+        hub = hub or self.is_hub or bool(routes.hub_only)
+        at_home = routes.unnamed
+        if hub:
+            elsewhere = {id(each) for each in routes.shared if not is_inherited(each)}
+            at_home = [each for each in at_home if id(each) not in elsewhere]
+        yield self.home.validated(at_home, profiles)
+        reached = self.planes if routes.shared or profiles else ()
+        for name in filter(None, dict.fromkeys([*reached, *routes.named, *clusters])):
+            yield self._validated_member(name, routes, profiles)
+        if hub:
+            yield self._validated_hub(routes)
+
+    def _inherited(self, name: str, shared: Sequence[Document]) -> list[Document]:
+        own = self._overridden[name]
+        return [each for each in shared if is_inherited(each) and identity(each) not in own]
+
+    def _validated_member(self, name: str, routes: Routes, profiles: Sequence[Profile]) -> Commit:
+        plane, shared, own = self.planes.get(name), routes.shared, routes.named.get(name, [])
+        if plane is None:
+            store, streams = (
+                Store(self.clock, MemberLedger(self.ledger, name)),
+                self.streams.of(name),
             )
-        for profile in profiles:
-            configuration = amended(configuration, profile, registry)
-        setup = self._setup(configuration, registry, where)
+            plane = ControlPlane(name, store, streams, self.settings, self._registry)
+            shared, profiles = [*self._shared.values(), *shared], [*self._profiles, *profiles]
+        overriding = {identity(each) for each in own if is_inherited(each)}
+        inherited = {identity(each): each for each in self._inherited(name, shared)}
+        kept = [each for key, each in inherited.items() if key not in overriding]
+        apply = plane.validated(kept + own, profiles)
 
-        def configure() -> None:
-            self._configuration, self._registry = configuration, registry
-            self.scheduler.configure(setup)
+        def commit() -> None:
+            if name not in self.planes:
+                self.planes[name] = plane
+                self._unstarted.append(plane)
+                self.hub.attach(name, plane.cluster)
+                for watcher in self.on_plane:
+                    watcher(plane)
+            self._overridden[name] |= overriding
+            apply()
 
-        return configure
+        return commit
 
-    def _setup(
-        self, configuration: config.Configuration, registry: Registry, where: str
-    ) -> config.Setup:
-        builder = config.Builder(registry, self.settings.skip_plugins, where, self.ledger.warn)
-        return builder.build(configuration)
+    def _validated_hub(self, routes: Routes) -> Commit:
+        earlier = [] if self.is_hub else list(self._shared.values())
+        shared = [each for each in (*earlier, *routes.shared) if each.kind != config.KIND]
+        # The other kinds were passed over when they came.
+        fresh = {id(each) for each in routes.shared}
+        batch = Batch(
+            self.hub.store, routes.hub_only + [d for d in shared if id(d) in fresh or kind_of(d)]
+        )
+        typed = {id(document): each for document, each in batch.sourced}
+
+        def commit() -> None:
+            self.is_hub = True
+            delete(self.store, [d for d in earlier if is_workload(d) and Key.of(d).name], True)
+            batch.commit()
+            for document in shared:
+                self.hub.put(document, typed.get(id(document)))
+
+        return commit

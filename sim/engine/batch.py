@@ -82,9 +82,9 @@ class Batch:
                 if isinstance(each, ADMISSION_KINDS):
                     self.admission = self.admission.changed(type(each), each.key, each)
         self._by_key = {(type(each), each.key): each for each in self.objects}
-        for document, each in decoded:
-            if isinstance(each, KubeObject):
-                self._check(each, document)
+        self.sourced = [(d, each) for d, each in decoded if isinstance(each, KubeObject)]
+        for document, each in self.sourced:
+            self._check(each, document)
 
     @property
     def new_pods(self) -> list[Pod]:
@@ -229,14 +229,18 @@ def _pod(manifest: PodManifest, shape: Shape) -> Pod:
     return pod
 
 
-def delete(store: Store, documents: Iterable[Document], graceful: bool) -> list[Document]:
-    """Delete what the documents name, and return those that name nothing."""
+def check_named(documents: Iterable[Document]) -> list[tuple[Document, ObjectMeta]]:
     named = [(d, decode(d.data.get("metadata"), ObjectMeta, d, "metadata")) for d in documents]
     for document, meta in named:
         if not (document.kind and meta.name):
             raise InputError(f"{document}: a kind and metadata.name are needed to delete an object")
+    return named
+
+
+def delete(store: Store, documents: Iterable[Document], graceful: bool) -> list[Document]:
+    """Delete what the documents name, and return those that name nothing."""
     missing = []
-    for document, meta in named:
+    for document, meta in check_named(documents):
         kind, key = kind_of(document), f"{meta.namespace or 'default'}/{meta.name}"
         if kind and not kind.namespaced:
             key = meta.name

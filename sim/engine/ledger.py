@@ -7,7 +7,7 @@ from array import array
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -38,6 +38,17 @@ class Table:
     def __len__(self) -> int:
         return len(self._cells) // len(self._names)
 
+    def add_columns(self, *columns: Any) -> None:
+        """Add many rows. A number stands for a column of it, and one column is an array."""
+        count = next(len(each) for each in columns if isinstance(each, np.ndarray))
+        rows = np.empty((count, len(columns)), np.int64)
+        for i, column in enumerate(columns):
+            rows[:, i] = column
+        self._cells.frombytes(rows.tobytes())
+
+    def set(self, row: int, name: str, value: int) -> None:
+        self._cells[row * len(self._names) + self._names.index(name)] = value
+
     def last(self, name: str) -> int:
         """The column's latest value, or 0 if there is none."""
         return self._cells[self._names.index(name) - len(self._names)] if self._cells else 0
@@ -65,6 +76,7 @@ class Traits(NamedTuple):
     node_selector: NodeSelector | None
     tolerations: tuple[Toleration, ...]
     spread: tuple[TopologySpreadConstraint, ...]  # as written: matchLabelKeys is not folded in
+    cluster: str = ""
 
 
 class Cause(NamedTuple):
@@ -87,7 +99,7 @@ class Series(NamedTuple):
 
 CLASS, MODEL, QUEUE_SHARE = "device class", "device model", "queue share"  # dimensions
 DEVICES = "devices"  # as a series' resource: thousandths of a device
-CLAIM, GANG = "claim", "gang"  # subjects of delays
+CLAIM, GANG, PLACEMENT = "claim", "gang", "placement"  # subjects of delays
 
 
 class OpenDelay(NamedTuple):
@@ -102,12 +114,27 @@ class NodeChange(NamedTuple):
     now: Node | None  # None once it is deleted
 
 
+class MemberChange(NamedTuple):
+    time: int
+    member: int
+    labels: Labels | None  # None once it has left
+    allocatable: dict[str, int]
+    used: dict[str, int]  # by what the hub did not place
+
+
+def summary_node(member: str) -> str:
+    """Stands for the nodes of a member that has only a summary."""
+    return f"{member}/*"
+
+
 class Ledger:
     """Times are nanoseconds and amounts are counted units. Each table is in time order.
 
     A pod's number is its row in `pods` and `pod_names`. Other columns that name a pod, shape, node,
     resource, outcome, cause, message or workload hold its code.
     """
+
+    cluster = ""
 
     def __init__(self) -> None:
         self.pod_names: list[str] = []
@@ -150,6 +177,18 @@ class Ledger:
         self.delay_names: list[str] = []
         self.delays = Table("subject", "start", "end")
 
+        self.members: Codes[str] = Codes()
+        self.member_changes: list[MemberChange] = []
+        self.placements: Codes[tuple[str, str]] = Codes()  # tier and name
+        # The replicas or copies that a member has, from `time` until the pair's next row.
+        self.shares = Table("time", "placement", "member", "units")
+        # The members that a placement's skew is measured over. Before its first row: all.
+        self.member_sets: Codes[tuple[str, ...]] = Codes()
+        self.eligibility = Table("time", "placement", "members")
+        self.displacements = Table("time", "preemptor", "victim", "units")  # among placements
+        # A replica was given to a member with nodes.
+        self.handovers = Table("time", "pod", "member")
+
         self._readings: dict[Series, tuple[int, int, int]] = {}
         self.passed_over: Counter[str] = Counter()  # objects that scheduling does not read, by kind
         self._warnings: dict[str, list[str]] = {}
@@ -163,6 +202,20 @@ class Ledger:
         self.pods.add((shape, submitted, pod.initial))
         self.pod_names.append(pod.name)
         return len(self.pod_names) - 1
+
+    def qualified(self, name: str) -> str:
+        """A name that no other cluster has."""
+        return name
+
+    def code_of(self, shape: Shape) -> int:
+        code = self._shape_codes.get(shape)
+        return self.shape_code(shape) if code is None else code
+
+    def take_over(self, time: int, pod: Pod, row: int) -> None:
+        """The pod is the one that this row has stood for."""
+        pod.uid, self.pod_names[row] = row, pod.name
+        self.pods.set(row, "shape", self.code_of(pod.shape))
+        self.wait(time, pod, SCHEDULING)
 
     def shape_code(self, shape: Shape) -> int:
         """Enter a shape. Only its numbers are kept, since in some traces no two pods are alike."""
@@ -178,6 +231,7 @@ class Ledger:
             shape.node_selector,
             spec.tolerations,
             spec.topology_spread_constraints,
+            self.cluster,
         )
         self.shapes.add((self.traits[traits],))
         for resource, amount in {**shape.requests, "pods": 1}.items():
@@ -216,7 +270,8 @@ class Ledger:
         try:
             yield
         except BaseException:
-            self._warnings = before
+            self._warnings.clear()
+            self._warnings.update(before)
             raise
 
     @property
@@ -230,8 +285,38 @@ class Ledger:
     def last_change(self) -> int:
         """The time of the last fact."""
         tables = (self.bindings, self.endings, self.waits, self.replicas, self.reshapes)
-        times = [table.last("time") for table in tables] + [self.pods.last("submitted")]
+        times = [table.last("time") for table in (*tables, self.shares)]
+        times.append(self.pods.last("submitted"))
         return max(*times, self.node_changes[-1].time if self.node_changes else 0)
+
+
+class MemberLedger(Ledger):
+    """A member's way into the one ledger. Its nodes, gauges and delays carry its name."""
+
+    def __init__(self, whole: Ledger, cluster: str) -> None:
+        vars(self).update(vars(whole))
+        self.cluster = cluster
+        self.node_names = _Qualified(whole.node_names, cluster)
+        self._shape_codes = {}
+
+    def qualified(self, name: str) -> str:
+        return f"{self.cluster}/{name}"
+
+    def gauge(self, time: int, series: Series, used: int, capacity: int, wanted: int) -> None:
+        own = Series(series.dimension, self.qualified(series.key), series.resource)
+        super().gauge(time, own, used, capacity, wanted)
+
+    def delay(self, subject: str, name: str, start: int, end: int) -> None:
+        super().delay(subject, self.qualified(name), start, end)
+
+
+class _Qualified(Codes[str]):
+    def __init__(self, whole: Codes[str], cluster: str) -> None:
+        self._whole, self._cluster = whole, cluster
+
+    def __missing__(self, name: str) -> int:
+        code = self[name] = self._whole[f"{self._cluster}/{name}"]
+        return code
 
 
 class Pending(NamedTuple):

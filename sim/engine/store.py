@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -29,6 +29,8 @@ class Store:
         self.admission = Admission(ledger.warn)
         self.pods: dict[str, Pod] = {}
         self.serial = 0  # counts the names that were generated
+        # By workload, the ledger's rows for the pods that a hub has asked for.
+        self.expected: dict[str, deque[int]] = {}
         self._objects: defaultdict[type[KubeObject], dict[str, Any]] = defaultdict(dict)
         self._watchers: defaultdict[type[KubeObject], list[Watcher]] = defaultdict(list)
 
@@ -77,6 +79,11 @@ class Store:
         for watcher in self._watchers[type(either)] + self._watchers[KubeObject]:
             watcher(old, new)
 
+    def drop_caches(self) -> None:
+        """After a refused input: what was cached on the way would not give its warnings again."""
+        self.templates = TemplateReader(self.ledger.warn)
+        self.admission = self.admission.afresh()
+
     def free_name(self, namespace: str, name: str) -> str:
         """The name or, if a pod has it, one like it."""
         free = name
@@ -87,7 +94,12 @@ class Store:
 
     def announce(self, pod: Pod) -> None:
         """Start the wait of a pod that its job cannot make yet. `create` or `withdraw` follows."""
-        pod.uid = self.ledger.add_pod(pod, self.clock.now)
+        if self.expected and (rows := self.expected.get(workload := pod.shape.workload)):
+            self.ledger.take_over(self.clock.now, pod, rows.popleft())
+            if not rows:
+                del self.expected[workload]
+        else:
+            pod.uid = self.ledger.add_pod(pod, self.clock.now)
 
     def withdraw(self, pod: Pod) -> None:
         pod.gone = True
@@ -99,7 +111,7 @@ class Store:
         if not pod.initial:
             pod.created = now
         if pod.uid < 0:
-            pod.uid = self.ledger.add_pod(pod, now)
+            self.announce(pod)
         self.pods[pod.key] = pod
         for watcher in self.on_created:
             watcher(pod)

@@ -9,8 +9,11 @@ import numpy as np
 
 
 class Streams:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int | str) -> None:
         self._seed = seed
+
+    def of(self, member: str) -> Streams:
+        return Streams(f"{self._seed}/member/{member}")
 
     def arrays(self, purpose: str) -> np.random.Generator:
         """A fresh stream for drawing many values at once."""

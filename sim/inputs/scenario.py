@@ -221,7 +221,8 @@ _OWN_FIELDS = Scenario.__struct_encode_fields__[4:]
 def is_scenario(data: dict[str, Any]) -> bool:
     group = str(data.get("apiVersion") or "").partition("/")[0]
     if group or "kind" in data:
-        return group == "schedsim.io" or (not group and data.get("kind") == "Scenario")
+        ours = group == "schedsim.io" and data.get("kind") != "SkuCapacity"
+        return ours or (not group and data.get("kind") == "Scenario")
     if data.get("nodes") == "unlimited":
         return True
     return "spec" not in data and any(suggestion(str(key), _OWN_FIELDS) for key in data)

@@ -1,0 +1,113 @@
+"""The parts of one cluster, wired together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from sim.cluster.state import Cluster
+from sim.controllers.manager import Controllers
+from sim.dra.claims import Claims
+from sim.dra.plugin import DynamicResources
+from sim.engine.batch import Batch, delete, register_kind
+from sim.engine.ledger import Pending
+from sim.engine.store import Store
+from sim.engine.streams import Streams
+from sim.engine.tier import Tier
+from sim.objects.decoding import Document, decode
+from sim.objects.podspec import VOLCANO
+from sim.objects.settings import Settings
+from sim.scheduler import config
+from sim.scheduler.amendment import Profile, amended
+from sim.scheduler.explain import still_waiting
+from sim.scheduler.registry import Registry
+from sim.scheduler.scheduler import Scheduler
+from sim.volcano import tier as volcano
+
+for kind in (*DynamicResources.watches, *volcano.KINDS):
+    register_kind(kind)
+
+
+class ControlPlane:
+    def __init__(
+        self, name: str, store: Store, streams: Streams, settings: Settings, registry: Registry
+    ) -> None:
+        """The cluster that objects go to unless they name another has the empty name."""
+        self.name = name
+        self.store = store
+        self.streams = streams
+        self.cluster = Cluster(store)
+        registry.provide(DynamicResources)
+        self.scheduler = Scheduler(self.cluster, streams, settings)
+        self.controllers = Controllers(store, streams, settings)
+        gangs = volcano.Volcano(self.cluster, streams, settings)
+        self.scheduler.others[VOLCANO] = gangs.profile
+        self.tiers: list[Tier] = [self.cluster.part(Claims), gangs]
+        self._settings = settings
+        self._registry = registry
+        self._configuration = config.Configuration()
+        self.scheduler.configure(self._setup(self._configuration, registry, "the defaults"))
+
+    def validated(
+        self, documents: Sequence[Document], profiles: Sequence[Profile] = ()
+    ) -> Callable[[], None]:
+        """Raise InputError, or return what commits the input."""
+        configurations = [each for each in documents if each.data.get("kind") == config.KIND]
+        if configurations:
+            documents = [each for each in documents if each.data.get("kind") != config.KIND]
+        configure = self._validated_configuration(configurations, profiles)
+        batch = Batch(self.store, documents)
+
+        def commit() -> None:
+            configure()
+            batch.commit()
+            self.controllers.watchdog.progress()
+
+        return commit
+
+    def delete(self, documents: Sequence[Document], graceful: bool) -> list[Document]:
+        """Return the documents that name nothing."""
+        if any(each.kind == config.KIND for each in documents):
+            self.validated([Document({"kind": config.KIND}, "the defaults")])()
+        return delete(self.store, [d for d in documents if d.kind != config.KIND], graceful)
+
+    def problems(self) -> list[str]:
+        notes = self.controllers.problems(at_rest=self.store.clock.idle)
+        notes += [text for tier in self.tiers for text in tier.problems()]
+        return [f"{self.name}: {text}" for text in notes] if self.name else notes
+
+    def pending(self) -> dict[int, Pending]:
+        found = still_waiting(self.scheduler)
+        for tier in self.tiers:
+            found |= tier.pending()
+        return found
+
+    def _validated_configuration(
+        self, documents: list[Document], profiles: Sequence[Profile]
+    ) -> Callable[[], None]:
+        if not (documents or profiles):
+            return lambda: None
+        configuration, registry, where = self._configuration, self._registry.copy(), "Profile"
+        for document in documents:
+            where = str(document)
+            configuration = decode(document.data, config.Configuration, where)
+        for document in documents[:-1]:
+            self.store.ledger.warn(
+                f"only the last scheduler configuration is used: {where}", str(document)
+            )
+        for profile in profiles:
+            configuration = amended(configuration, profile, registry)
+        setup = self._setup(configuration, registry, where)
+
+        def configure() -> None:
+            self._configuration, self._registry = configuration, registry
+            self.scheduler.configure(setup)
+
+        return configure
+
+    def _setup(
+        self, configuration: config.Configuration, registry: Registry, where: str
+    ) -> config.Setup:
+        warn = self.store.ledger.warn
+        return config.Builder(registry, self._settings.skip_plugins, where, warn).build(
+            configuration
+        )

@@ -1,0 +1,1 @@
+"""What a hub sees of its member clusters, and how its objects reach them."""

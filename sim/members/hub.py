@@ -1,0 +1,161 @@
+"""The hub: its objects, which make no pods, its members, and what is placed on them."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from sim.cluster.state import Cluster
+from sim.engine.ledger import DELETED, FINISHED, PLACEMENT, OpenDelay, Pending
+from sim.engine.store import Store
+from sim.engine.streams import Streams
+from sim.engine.tier import HubPlugin, Tier
+from sim.members.delivery import Delivery
+from sim.members.member import Member
+from sim.members.objects import HubObject, Key
+from sim.members.placement import Placement
+from sim.objects.decoding import Document
+from sim.objects.duration import NEVER
+from sim.objects.meta import KubeObject
+from sim.objects.node import Node
+from sim.objects.pod import Pod
+from sim.objects.settings import Settings
+from sim.scheduler.guard import raised
+
+P = TypeVar("P", bound=HubPlugin)
+
+
+class HubTier(Tier):
+    """A tier that chooses clusters."""
+
+    def explain_placement(self, placement: Placement) -> list[str]:
+        """Why each member was picked, refused or outscored."""
+        return []
+
+
+class Hub:
+    def __init__(
+        self, store: Store, streams: Streams, settings: Settings, plugins: Sequence[Any] = ()
+    ) -> None:
+        self.store = store
+        self.streams = streams
+        self.settings = settings
+        self.objects: dict[Key, HubObject] = {}
+        self.members: dict[str, Member] = {}
+        self.with_nodes: dict[str, Member] = {}
+        self.placements: dict[tuple[str, str], Placement] = {}  # by tier and name
+        self.deliveries: dict[Key, Delivery] = {}
+        self.by_workload: dict[str, Delivery] = {}
+        self.claims: dict[tuple[str, str, str], HubObject] = {}  # by kind, namespace and name
+        self.on_object: list[Callable[[HubObject | None, HubObject | None], None]] = []
+        self.on_member: list[Callable[[Member], None]] = []
+        self.on_finished: list[Callable[[Placement, Member], None]] = []
+        self._plugins = plugins
+
+    def plugins(self, base: type[P]) -> list[P]:
+        found: list[Any] = []
+        for each in self._plugins:
+            if isinstance(each, base):
+                found.append(each)
+            elif inspect.isclass(each) and issubclass(each, base):
+                try:
+                    found.append(each())
+                except Exception as error:
+                    raise raised(f"making plugin {each.name}", error) from error
+        return found
+
+    def member(self, name: str) -> Member:
+        if name not in self.members:
+            self.members[name] = Member(name, self.store.clock, self.store.ledger)
+        return self.members[name]
+
+    def placement(self, tier: HubTier, name: str) -> Placement:
+        if (tier.title, name) not in self.placements:
+            self.placements[tier.title, name] = Placement(self, tier, name)
+        return self.placements[tier.title, name]
+
+    def delivery(self, key: Key) -> Delivery:
+        if key not in self.deliveries:
+            self.deliveries[key] = Delivery(self, key)
+        return self.deliveries[key]
+
+    def put(self, document: Document, typed: KubeObject | None) -> None:
+        key = Key.of(document)
+        if typed:
+            key = key._replace(name=typed.name)
+        old = self.objects.get(key)
+        if key.name and not (old and old.data == document.data):
+            now = self.store.clock.now
+            self._changed(
+                key, HubObject(key, document.data, document.source, typed, now, self.store)
+            )
+
+    def remove(self, key: Key) -> None:
+        if key in self.objects:
+            self._changed(key, None)
+
+    def attach(self, name: str, cluster: Cluster) -> None:
+        """From its first node on, the member's own scheduler runs what it is given."""
+        member, store = self.member(name), cluster.store
+
+        def node_changed(old: Node | None, new: Node | None) -> None:
+            if member.store is None:
+                member.cluster, member.store = cluster, store
+                self.with_nodes[name] = member
+                for delivery in self.deliveries.values():
+                    delivery.gained_nodes(member)
+            changed()
+
+        def changed(pod: Pod | None = None) -> None:
+            for watcher in self.on_member:
+                watcher(member)
+
+        def leaving(pod: Pod) -> None:
+            if delivery := self.by_workload.get(pod.shape.workload):
+                if pod.outcome == FINISHED:
+                    delivery.pod_finished(member)
+                elif pod.outcome == DELETED and not pod.gone:
+                    delivery.pod_stopped(member, pod)
+
+        store.watch([Node], node_changed)
+        store.on_terminating.insert(0, leaving)
+        store.on_removed.append(leaving)
+        for watchers in (store.on_created, store.on_bound, store.on_removed):
+            watchers.append(changed)
+
+    def pending(self) -> dict[int, Pending]:
+        return {row: why for each in self.deliveries.values() for row, why in each.pending()}
+
+    def open_delays(self) -> Iterator[OpenDelay]:
+        for each in self.placements.values():
+            if each.since != NEVER:
+                yield OpenDelay(PLACEMENT, each.name, each.since)
+
+    def problems(self) -> list[str]:
+        carried = {key for key, delivery in self.deliveries.items() if delivery.placements}
+        left = [
+            str(key) for key, each in self.objects.items() if key not in carried and each.shapes
+        ]
+        unknown = [name for name, member in self.with_nodes.items() if not member.joined]
+        return [
+            *_some("workloads on a hub make no pods, and nothing places", left),
+            *_some("the hub has no MemberCluster or Cluster for", unknown),
+        ]
+
+    def _changed(self, key: Key, new: HubObject | None) -> None:
+        old = self.objects.get(key)
+        if new:
+            self.objects[key] = self.claims[key[1:]] = new
+        else:
+            del self.objects[key]
+            self.claims.pop(key[1:], None)
+        if key in self.deliveries:
+            self.deliveries[key].object_changed()
+        for watcher in self.on_object:
+            watcher(old, new)
+
+
+def _some(text: str, names: Sequence[str]) -> Iterable[str]:
+    more = f" and {len(names) - 3:,} more" if names[3:] else ""
+    return [f"{text} {', '.join(names[:3])}{more}"] if names else []

@@ -1,0 +1,104 @@
+"""One decision of a hub's tier: which members get how much of which objects."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from sim.engine.ledger import NONE, PLACEMENT, Cause
+from sim.members.objects import Key
+from sim.objects.duration import NEVER
+
+if TYPE_CHECKING:
+    from sim.members.hub import Hub, HubTier
+
+
+class Placement:
+    """A unit is a replica if it is `divided`, and else a whole copy of all that it carries."""
+
+    def __init__(self, hub: Hub, tier: HubTier, name: str) -> None:
+        self.tier = tier
+        self.name = name
+        self.keys: tuple[Key, ...] = ()
+        self.divided = False
+        self.shares: dict[str, int] = {}
+        self.since = hub.store.clock.now  # when its wait began; NEVER while it has all it wants
+        self.cause, self.message = Cause(tier.title.lower(), "choosing clusters"), ""
+        self._hub = hub
+        self._clock, self._ledger = hub.store.clock, hub.store.ledger
+        self.number = self._ledger.placements[tier.title, name]
+        self._units = self._given = 0
+        self._eligible = NONE
+
+    @property
+    def missing(self) -> int:
+        return max(0, self._units - self._given)
+
+    def ask(self, keys: Iterable[Key], units: int, divided: bool = False) -> None:
+        """Say what it carries, and how many units it wants at least."""
+        before = (self.keys, self._units, self.divided)
+        self.keys, self._units, self.divided = tuple(keys), int(units), divided
+        if before == (self.keys, self._units, self.divided):
+            return
+        for key in before[0]:
+            del self._hub.delivery(key).placements[self]
+        for key in self.keys:
+            self._hub.delivery(key).placements[self] = None
+        if self.missing and self.since == NEVER:
+            self.since = self._clock.now
+        for key in dict.fromkeys(before[0] + self.keys):
+            self._hub.delivery(key).sync()
+
+    def assign(
+        self,
+        shares: Mapping[str, int],
+        eligible: Iterable[str] | None = None,
+        preemptor: Placement | None = None,
+    ) -> None:
+        """`shares` is the whole result. Skew is measured over the `eligible` members."""
+        now, ledger = self._clock.now, self._ledger
+        if eligible is not None:
+            code = ledger.member_sets[tuple(eligible)]
+            if code != self._eligible:
+                self._eligible = code
+                ledger.eligibility.add((now, self.number, code))
+        lost = self._record({name: int(units) for name, units in shares.items() if units})
+        if preemptor and lost:
+            ledger.displacements.add((now, preemptor.number, self.number, lost))
+            self.cause, self.message = self.cause._replace(cause="preempted"), ""
+        if not self.missing and self.since != NEVER:
+            ledger.delay(PLACEMENT, self.name, self.since, now)
+            self.since = NEVER
+            self.cause, self.message = self.cause._replace(cause="choosing clusters"), ""
+        elif self.missing and self.since == NEVER:
+            self.since = now
+        for key in self.keys:
+            self._hub.delivery(key).sync(preemptor)
+
+    def wait(self, cause: str, message: str = "") -> None:
+        """Say why units are missing."""
+        if (cause, message) != (self.cause.cause, self.message):
+            self.cause, self.message = self.cause._replace(cause=cause), message
+            for key in self.keys:
+                self._hub.delivery(key).tell(self)
+
+    def remove(self) -> None:
+        if self.since != NEVER:
+            self._ledger.delay(PLACEMENT, self.name, self.since, NEVER)
+        self._record({})
+        self.ask((), 0)
+        self.since = NEVER
+        self._hub.placements.pop((self.tier.title, self.name), None)
+
+    def _record(self, shares: dict[str, int]) -> int:
+        """Return how many units were taken from members."""
+        old, self.shares, self._given = self.shares, shares, sum(shares.values())
+        now, number, members = self._clock.now, self.number, self._ledger.members
+        add, lost = self._ledger.shares.add, 0
+        for name, units in (dict.fromkeys(old, 0) | shares).items():
+            before = old.get(name, 0)
+            if units != before:
+                add((now, number, members[name], units))
+                if units < before:
+                    lost += before - units
+        return lost

@@ -1,0 +1,112 @@
+"""The ledger's rows for a hub workload's replicas, which wait before any pod exists."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Mapping
+
+import numpy as np
+
+from sim.engine.ledger import DELETED, NONE, Cause, summary_node
+from sim.engine.store import Store
+from sim.members.member import Member
+from sim.members.objects import HubObject
+from sim.objects.node_columns import Ints
+
+_NO_ROWS = np.zeros(0, np.int64)
+_UNMADE = Cause("controllers", "not yet made in its cluster")
+
+
+class Replicas:
+    """In a member with nodes a pod takes a row over. In any other, the row counts as placed."""
+
+    def __init__(self, store: Store) -> None:
+        self._clock, self._ledger = store.clock, store.ledger
+        self._waiting = _NO_ROWS
+        self._running = np.zeros((3, 0), np.int64)  # rows, their nodes, and since when
+        self._told: tuple[Cause, str] | None = None
+        self._workload = ""
+        self.latest = NONE
+
+    @property
+    def waiting(self) -> list[int]:
+        return list(map(int, self._waiting))
+
+    def keep_waiting(self, count: int, subject: HubObject, cause: Cause | None) -> None:
+        """Have this many rows that no member has."""
+        ledger, now, more = self._ledger, self._clock.now, count - len(self._waiting)
+        self._workload = subject.shapes[0][0].workload
+        if more < 0:
+            self._end(self._waiting[count:], DELETED)
+            self._waiting = self._waiting[:count]
+        elif more:
+            submitted = subject.submitted if self.latest == NONE else now
+            codes = [ledger.code_of(shape) for shape, _ in subject.shapes]
+            shapes = np.repeat(codes, [max(1, count) for _, count in subject.shapes])
+            rows = np.arange(more) + len(ledger.pod_names)
+            ledger.pods.add_columns(np.resize(shapes, more), submitted, 0)
+            ledger.pod_names += [subject.key.name] * more
+            if cause and submitted < now:
+                self._wait(rows, submitted, cause._replace(cause="nothing places it"))
+            self._waiting, self.latest = np.concatenate([self._waiting, rows]), int(rows[-1])
+            self._told = None
+
+    def tell(self, cause: Cause, message: str) -> None:
+        if self._told != (cause, message):
+            self._told = (cause, message)
+            self._wait(self._waiting, self._clock.now, cause, message)
+
+    def hand_over(self, member: Member, count: int) -> None:
+        assert member.store is not None
+        rows, now = self._take(count), self._clock.now
+        self._ledger.handovers.add_columns(now, rows, member.number)
+        self._wait(rows, now, _UNMADE)
+        member.store.expected.setdefault(self._workload, deque()).extend(rows.tolist())
+
+    def recall(self, member: Member, count: int) -> None:
+        """Withdraw up to this many that the member has made no pod for."""
+        assert member.store is not None
+        if rows := member.store.expected.get(self._workload):
+            self._end(np.array([rows.pop() for _ in range(min(count, len(rows)))]), DELETED)
+            if not rows:
+                del member.store.expected[self._workload]
+
+    def start(self, counts: Mapping[str, int]) -> None:
+        if counts:
+            nodes, now = np.repeat(self._nodes(counts), list(counts.values())), self._clock.now
+            rows = self._take(len(nodes))
+            self._ledger.bindings.add_columns(now, rows, nodes, NONE)
+            self._running = np.hstack([self._running, [rows, nodes, np.full(len(rows), now)]])
+
+    def end(self, counts: Mapping[str, int], outcome: str, preemptor: int = NONE) -> None:
+        """End the latest to start in each of these members."""
+        if not counts:
+            return
+        order = np.argsort(self._running[1], kind="stable")
+        stops = np.searchsorted(self._running[1][order], self._nodes(counts), side="right")
+        ended = np.concatenate(
+            [
+                order[stop - n : stop]
+                for stop, n in zip(stops.tolist(), counts.values(), strict=True)
+            ]
+        )
+        rows, nodes, since = self._running[:, ended]
+        self._running = np.delete(self._running, ended, axis=1)
+        self._end(rows, outcome)
+        if preemptor != NONE:
+            self._ledger.preemptions.add_columns(self._clock.now, preemptor, rows, nodes, since)
+
+    def _nodes(self, members: Mapping[str, int]) -> list[int]:
+        codes = self._ledger.node_names
+        return [codes[summary_node(name)] for name in members]
+
+    def _take(self, count: int) -> Ints:
+        taken, self._waiting = self._waiting[:count], self._waiting[count:]
+        return taken
+
+    def _wait(self, rows: Ints, time: int, cause: Cause, message: str = "") -> None:
+        ledger = self._ledger
+        ledger.waits.add_columns(time, rows, ledger.causes[cause], ledger.messages[message])
+
+    def _end(self, rows: Ints, outcome: str) -> None:
+        self._ledger.endings.add_columns(self._clock.now, rows, self._ledger.outcomes[outcome])
