@@ -1,0 +1,136 @@
+"""A profile's plugins, run over all members for one placement."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sim.fleet.columns import Members
+from sim.fleet.interface import FleetPlugin, Placing
+from sim.members import guard
+from sim.objects.node_columns import Ints, Mask
+from sim.scheduler.interface import SKIP
+
+# A rank packs (spread, affinity, has an obsolete binding) into one number that sorts as they do.
+_SPREAD_UNIT, _AFFINITY_UNIT = 2**33, 2
+_LARGEST_SCORE = 10**6
+_REFUSED = np.iinfo(np.int64).min
+
+
+class Scores(NamedTuple):
+    spread: int = 0
+    affinity: int = 0
+
+    @classmethod
+    def of(cls, rank: int) -> Scores:
+        spread = (rank + _SPREAD_UNIT // 2) // _SPREAD_UNIT
+        return cls(spread, (rank - spread * _SPREAD_UNIT) // _AFFINITY_UNIT)
+
+
+class Step(NamedTuple):
+    plugin: FleetPlugin
+    state: Any
+    ask: Callable[[], Any]
+
+
+class Framework:
+    """Serves the cycles of one instant, between which only the bindings change."""
+
+    def __init__(
+        self, plugins: Iterable[FleetPlugin], placement: Placing, members: Members
+    ) -> None:
+        self._placement, self._members = placement, members
+        self._prepared = [
+            (plugin, state)
+            for plugin in plugins
+            if (state := guard.call(plugin, "prepare", placement.key, placement, members))
+            is not SKIP
+        ]
+        self._limits = self._steps("post_batch", _limit)
+        self._filters = self._steps("filter", guard.mask(len(members)), members)
+        self._scorers = self._steps("score", partial(_whole, len(members)), members)
+        self._passing = np.ones(len(members), np.bool_)
+        for step in self._filters:
+            if not step.plugin.reads_picks:
+                self._passing &= step.ask()
+        self._each_time = [step.ask for step in self._filters if step.plugin.reads_picks]
+        self._lasting_ranks: Ints | None = None
+
+    def batch(self, wanted: int) -> int:
+        """How many clusters the next cycle may pick."""
+        for step in self._limits:
+            wanted = min(wanted, step.ask() or wanted)
+        return wanted
+
+    def candidates(self) -> Mask:
+        passing: Mask = self._passing > self._placement.bound
+        for ask in self._each_time:
+            passing &= ask()
+        return passing
+
+    def ranks(self) -> Ints:
+        """Even numbers, which leaves room to prefer one of two equals. See `Scores.of`."""
+        if self._lasting_ranks is None:
+            self._lasting_ranks = self._added(np.zeros(len(self._members), np.int64), False)
+        return self._added(self._lasting_ranks, True)
+
+    def best(self, most: int, in_use: list[int]) -> list[tuple[int, Scores]]:
+        """One cycle's picks, by row. Of equals, one that is `in_use` wins, and then the first."""
+        ranks = np.where(self.candidates(), self.ranks(), _REFUSED)
+        if in_use:
+            ranks[in_use] += 1
+        if most == 1 and len(ranks):
+            rows = [int(ranks.argmax())]
+        else:
+            rows = np.argsort(~ranks, kind="stable")[:most].tolist()
+        return [(row, Scores.of(rank)) for row in rows if (rank := ranks.item(row)) > _REFUSED + 1]
+
+    def refusals(self) -> dict[int, tuple[str, str]]:
+        """For each refused row that is not bound: the first plugin to refuse it, and why."""
+        found: dict[int, tuple[str, str]] = {}
+        placement = self._placement
+        for plugin, state, ask in self._filters:
+            for row in np.flatnonzero(~(ask() | placement.bound)).tolist():
+                if row not in found:
+                    found[row] = (
+                        plugin.name,
+                        plugin.reason_for(row, placement, self._members, state),
+                    )
+        return found
+
+    def _added(self, ranks: Ints, reads_picks: bool) -> Ints:
+        for plugin, _, ask in self._scorers:
+            if plugin.reads_picks == reads_picks:
+                ranks = ranks + ask() * (_SPREAD_UNIT if plugin.adds_to_spread else _AFFINITY_UNIT)
+        return ranks
+
+    def _steps(self, point: str, check: Callable[[Any], Any], *more: Members) -> list[Step]:
+        placement, default = self._placement, getattr(FleetPlugin, point)
+        return [
+            Step(
+                plugin,
+                state,
+                partial(
+                    guard.call, plugin, point, placement.key, placement, *more, state, check=check
+                ),
+            )
+            for plugin, state in self._prepared
+            if getattr(type(plugin), point) is not default
+        ]
+
+
+def _limit(answer: Any) -> int | None:
+    if answer is not None and not (isinstance(answer, Integral) and int(answer) >= 1):
+        raise ValueError(f"it must return None or a whole number above 0, not {answer!r}")
+    return None if answer is None else int(answer)
+
+
+def _whole(count: int, answer: Any) -> Ints:
+    values = np.asarray(guard.scores(count)(answer))
+    if (abs(values) > _LARGEST_SCORE).any():
+        raise ValueError(f"scores must be from -{_LARGEST_SCORE:,} to {_LARGEST_SCORE:,}")
+    return values.astype(np.int64)

@@ -1,0 +1,1 @@
+"""The plugins of Fleet's default profile."""

@@ -1,0 +1,49 @@
+"""What Fleet tells the rest of a simulation."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sim.fleet.explain import explain
+from sim.fleet.kinds import MemberCluster, SkuCapacity
+from sim.fleet.placements import ClusterResourcePlacement, ResourcePlacement
+from sim.fleet.policy import PICK_FIXED
+from sim.fleet.scheduler import Scheduler, Tracked
+from sim.members.hub import Hub, HubTier
+from sim.members.placement import Placement
+
+KINDS = (MemberCluster, ClusterResourcePlacement, ResourcePlacement, SkuCapacity)
+
+
+class Fleet(HubTier):
+    title = "Fleet"
+
+    def __init__(self, hub: Hub) -> None:
+        self._clock = hub.store.clock
+        self._scheduler = Scheduler(hub, self)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "placements": {key: _state(each) for key, each in self._scheduler.placements.items()}
+        }
+
+    def problems(self) -> list[str]:
+        short = [each for each in self._scheduler.placements.values() if not each.fulfilled]
+        if not short:
+            return []
+        others = f" (and {len(short) - 1:,} more)" if short[1:] else ""
+        return [f"placement {short[0].placement.key}{others} is not fulfilled: {short[0].message}"]
+
+    def explain_placement(self, placement: Placement) -> list[str]:
+        scheduler = self._scheduler
+        tracked = scheduler.placements[placement.name]
+        return explain(tracked, scheduler.plugins, scheduler.look(), self._clock.now)
+
+
+def _state(tracked: Tracked) -> dict[str, Any]:
+    live = dict(sorted(tracked.live.items()))
+    scored = {} if tracked.placement.policy.placement_type == PICK_FIXED else live
+    scores = {
+        name: {"affinity": s.affinity, "topologySpread": s.spread} for name, s in scored.items()
+    }
+    return {"clusters": list(live), "fulfilled": tracked.fulfilled, "scores": scores}
