@@ -13,6 +13,7 @@ from sim.engine.ledger import Pending
 from sim.engine.store import Store
 from sim.engine.streams import Streams
 from sim.engine.tier import Tier
+from sim.kueue import tier as kueue
 from sim.objects.decoding import Document, decode
 from sim.objects.podspec import VOLCANO
 from sim.objects.settings import Settings
@@ -23,7 +24,7 @@ from sim.scheduler.registry import Registry
 from sim.scheduler.scheduler import Scheduler
 from sim.volcano import tier as volcano
 
-for kind in (*DynamicResources.watches, *volcano.KINDS):
+for kind in (*DynamicResources.watches, *volcano.KINDS, *kueue.KINDS):
     register_kind(kind)
 
 
@@ -41,7 +42,7 @@ class ControlPlane:
         self.controllers = Controllers(store, streams, settings)
         gangs = volcano.Volcano(self.cluster, streams, settings)
         self.scheduler.others[VOLCANO] = gangs.profile
-        self.tiers: list[Tier] = [self.cluster.part(Claims), gangs]
+        self.tiers: list[Tier] = [kueue.Kueue(self.store), self.cluster.part(Claims), gangs]
         self._settings = settings
         self._registry = registry
         self._configuration = config.Configuration()

@@ -13,6 +13,7 @@ from sim.engine.store import Store
 from sim.objects.admission import ADMISSION_KINDS
 from sim.objects.decoding import Document, Labels, decode, suggestion
 from sim.objects.errors import InputError
+from sim.objects.frameworks import FRAMEWORK_KINDS, Framework, FrameworkJob, custom_kind
 from sim.objects.meta import RUN_TIME, KubeObject, ObjectMeta
 from sim.objects.node import Node
 from sim.objects.pod import Pod
@@ -34,7 +35,8 @@ _CORE_KINDS: tuple[Any, ...] = (
 KINDS: dict[str, type[KubeObject]] = {k.__name__: k for k in (*_CORE_KINDS, *WORKLOAD_KINDS)}
 
 
-_TIER_KINDS: dict[tuple[str, str], type[KubeObject]] = {}
+_OPERATED: tuple[Any, ...] = (*FRAMEWORK_KINDS, Framework)
+_TIER_KINDS: dict[tuple[str, str], type[KubeObject]] = {(k.group, k.__name__): k for k in _OPERATED}
 
 
 def register_kind(kind: type[KubeObject], name: str = "") -> None:
@@ -72,7 +74,14 @@ class Batch:
         self._pods: list[tuple[PodManifest, Shape | None]] = []  # no shape: it has finished
         self._passed_over: Counter[str] = Counter()
         self._generated = 0
+        documents = list(documents)
+        self._taught = list(store.all(Framework).values()) + [
+            Framework.read(each)
+            for each in documents
+            if each.data.get("kind") == "Framework" and each.group == Framework.group
+        ]
         decoded = [(document, self._decode(document)) for document in documents]
+        self._listed = [each for _, each in decoded]
         self._look_ahead(each for _, each in decoded)
         for document, each in decoded:
             if type(each) is PodManifest:
@@ -109,12 +118,13 @@ class Batch:
                 self._create(manifest, shape)
             else:
                 store.ledger.passed_over["Pod (finished)"] += 1
+        store.gate.applied(self._listed)
 
     def _decode(self, document: Document) -> PodManifest | KubeObject | None:
         decoded: Any
         if is_pod(document):
             decoded = decode(document.data, PodManifest, document)
-        elif kind := kind_of(document):
+        elif kind := kind_of(document) or custom_kind(document, self._taught):
             decoded = kind.read(document)
         else:
             self._pass_over(document)
@@ -166,13 +176,17 @@ class Batch:
     def _check(self, each: KubeObject, document: Document) -> None:
         store = self._store
         try:
-            each.check(lambda kind, key: self._by_key.get((kind, key)) or store.all(kind).get(key))
+            each.check(self._find)
+            store.gate.check(each, self._find)
         except ValueError as error:
             raise InputError(f"{document}: {error}") from None
         if isinstance(each, Workload):
             self._check_workload(each, document)
         for template in each.pod_templates(store.templates, document):
             self.admission.admit(template)
+
+    def _find(self, kind: type[KubeObject], key: str) -> Any:
+        return self._by_key.get((kind, key)) or self._store.all(kind).get(key)
 
     def _check_workload(self, workload: Workload, document: Document) -> None:
         self.admission.admit(pod_template(workload, self._store.templates, document))
@@ -242,6 +256,10 @@ def delete(store: Store, documents: Iterable[Document], graceful: bool) -> list[
     missing = []
     for document, meta in check_named(documents):
         kind, key = kind_of(document), f"{meta.namespace or 'default'}/{meta.name}"
+        if kind is None and not is_pod(document):
+            custom = (each for each in store.kinds() if issubclass(each, FrameworkJob))
+            own = (document.group, document.kind)
+            kind = next((k for k in custom if (k.group, k.__name__) == own), None)
         if kind and not kind.namespaced:
             key = meta.name
         if is_pod(document) and key in store.pods:

@@ -12,7 +12,7 @@ from sim.objects.duration import DEFAULT_ORIGIN, NEVER
 
 # The order of what happens at one instant: room is freed before anyone asks for it, and the
 # scheduler sees all of the instant's arrivals together.
-KUBELET, INPUT, CONTROLLER, SCHEDULER, RECORDER, _LAST = map(EventPriority, range(6))
+KUBELET, INPUT, CONTROLLER, ADMISSION, SCHEDULER, RECORDER, _LAST = map(EventPriority, range(7))
 
 
 class _Call(simpy.Event):

@@ -11,6 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from sim.engine.job_records import JobRecord
 from sim.objects.affinity import TopologySpreadConstraint
 from sim.objects.decoding import Labels
 from sim.objects.node import Node
@@ -188,6 +189,8 @@ class Ledger:
         self.displacements = Table("time", "preemptor", "victim", "units")  # among placements
         # A replica was given to a member with nodes.
         self.handovers = Table("time", "pod", "member")
+
+        self.jobs: list[JobRecord] = []  # those that Kueue manages
 
         self._readings: dict[Series, tuple[int, int, int]] = {}
         self.passed_over: Counter[str] = Counter()  # objects that scheduling does not read, by kind

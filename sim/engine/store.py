@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from sim.engine.clock import Clock
+from sim.engine.gate import Gate
 from sim.engine.ledger import DELETED, Ledger, NodeChange
 from sim.objects.admission import Admission
 from sim.objects.meta import KubeObject
@@ -27,6 +28,9 @@ class Store:
         self.ledger = ledger
         self.templates = TemplateReader(ledger.warn)
         self.admission = Admission(ledger.warn)
+        self.gate = Gate()
+        # Whether pods need no node. None: they need none while Kueue is here and no node has been.
+        self.unlimited: bool | None = None
         self.pods: dict[str, Pod] = {}
         self.serial = 0  # counts the names that were generated
         # By workload, the ledger's rows for the pods that a hub has asked for.

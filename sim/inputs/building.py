@@ -103,6 +103,8 @@ def build_start(recipe: Recipe) -> Start:
         )
     if load != 1:
         documents = dumps.with_load(documents, load, notes.warn)
+    if recipe.nodes == "unlimited":
+        documents = [each for each in documents if not is_core(each, "Node")]
     return Start(documents, events, notes, beside_dump)
 
 

@@ -22,6 +22,7 @@ from sim.objects.errors import InputError
 from sim.objects.settings import Settings
 
 _SCALARS = {"until": "until", "warm_up": "warmUp", "load": "load", "repack": "repack"}
+_SCALARS["nodes"] = "nodes"
 _MOST_NAMED = 5
 
 
@@ -229,6 +230,8 @@ def _shown(value: Any) -> str:
 def _scalar(name: str, value: Any) -> str:
     if name == "load":
         return f"{value or 1:g}"
+    if name == "nodes":
+        return str(value or "as given")
     if name == "repack":
         return _shown(bool(value))
     return "unset" if value is None else format_duration(value / SECOND)

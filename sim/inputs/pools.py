@@ -83,7 +83,7 @@ class Declared:
 def read_pool(name: str, data: Any, source: str, path: str, warn: Warn) -> Declared:
     where = f"{source}: {path}"
     if isinstance(data, dict) and data.get("nodes") == "unlimited":
-        raise InputError(f"{where}.nodes: `unlimited` is not supported; give a number")
+        raise InputError(f"{where}.nodes: give a number, or `nodes: unlimited` beside `pools`")
     spec = strict(data, PoolSpec, source, path)
     try:
         place = "selector"

@@ -33,6 +33,7 @@ class Recipe:
     warm_up: int | None = None
     load: float | None = None
     repack: bool | None = None
+    nodes: str | None = None  # "unlimited"
     require: tuple[str, ...] = ()
     variants: dict[str, Variant] = field(default_factory=dict)
     plugins: tuple[Path, ...] = ()

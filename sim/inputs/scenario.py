@@ -201,6 +201,7 @@ class Scenario(Closed, frozen=True):
     description: str = ""
     files: str | tuple[str, ...] = ()
     patch: Patches | None = None
+    nodes: Literal["unlimited"] | None = None
     pools: dict[str, Any] | None = None
     workloads: dict[str, Any] | None = None
     traces: tuple[str | TraceSpec, ...] | None = None
@@ -215,7 +216,7 @@ class Scenario(Closed, frozen=True):
     plugins: str | tuple[str, ...] = ()
 
 
-_OWN_FIELDS = Scenario.__struct_encode_fields__[4:]
+_OWN_FIELDS = [name for name in Scenario.__struct_encode_fields__[4:] if name != "nodes"]
 
 
 def is_scenario(data: dict[str, Any]) -> bool:
@@ -230,7 +231,7 @@ def is_scenario(data: dict[str, Any]) -> bool:
 
 def holds_scenario(document: Document) -> bool:
     data = document.data
-    return data["kind"] not in ("Pod", "Node") and is_scenario(data)
+    return data["kind"] not in ("Pod", "Node", "Framework") and is_scenario(data)
 
 
 def decode_scenario(data: Any, source: str, field: str = "") -> Scenario:
@@ -238,8 +239,7 @@ def decode_scenario(data: Any, source: str, field: str = "") -> Scenario:
     if isinstance(data, dict):
         if data.get("apiVersion", API_VERSION) != API_VERSION:
             raise InputError(f"{where}apiVersion: this version of schedsim reads {API_VERSION}")
-        if "nodes" in data:
-            problem = "`unlimited` is not supported" if data["nodes"] == "unlimited" else ""
-            raise InputError(f"{where}nodes: {problem or 'unknown field'}; give pools or files")
+        if data.get("nodes") not in (None, "unlimited"):
+            raise InputError(f"{where}nodes: can only be `unlimited`; give pools or files")
         data = {key: value for key, value in data.items() if value is not None}
     return strict(data, Scenario, source, field)

@@ -85,6 +85,7 @@ class Timeline:
     warm_up: int = 0
     requirements: tuple[str, ...] = ()
     warnings: list[str] = field(default_factory=list)
+    unlimited: bool | None = None  # pods need no node; None if no input speaks of nodes' number
 
     @property
     def last_input(self) -> int:

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 import msgspec
 import numpy as np
 
+from sim.engine.job_records import JobRecord
 from sim.metrics.steps import Floats
 from sim.objects.duration import NEVER
 from sim.objects.node_columns import Ints, Mask
@@ -178,6 +179,12 @@ class Delays(NamedTuple):
     end: Ints
 
 
+class Jobs(msgspec.Struct, frozen=True):
+    """Those that Kueue manages."""
+
+    rows: list[JobRecord]
+
+
 @dataclass(frozen=True, eq=False)
 class Facts:
     about: About
@@ -196,6 +203,7 @@ class Facts:
     skews: Skews
     gauges: Gauges
     delays: Delays
+    jobs: Jobs
 
     def asked(self, resource: str) -> Ints:
         """What each shape requests."""

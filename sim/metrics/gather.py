@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable
 
 import numpy as np
@@ -94,6 +95,7 @@ def gather(run: Run) -> f.Facts:
         skews=skews,
         gauges=_gauges(ledger),
         delays=delays,
+        jobs=f.Jobs([copy.copy(each) for each in ledger.jobs]),
     )
 
 
