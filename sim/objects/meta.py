@@ -22,6 +22,7 @@ QUEUE = "kueue.x-k8s.io/queue-name"
 RUN_TIME = "schedsim.io/run-time"  # on a pod, a pod template or a Job
 GPU_SHARE = "schedsim.io/gpu-share"  # on a pod or a pod template
 ALL_AT_ONCE = "schedsim.io/all-at-once"  # on a Job
+CLUSTER = "schedsim.io/cluster"  # on any object: the member that it is in
 POOL, PRICE = "schedsim.io/pool", "schedsim.io/price"  # on a node; the price is for one hour
 
 Int32 = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
@@ -72,6 +73,9 @@ class KubeObject(Open, frozen=True, kw_only=True):
 
     def check(self, find: Callable[[type[KubeObject], str], Any]) -> None:
         """Raise ValueError if other objects, which `find` looks up by key, make it invalid."""
+
+    def check_update(self, old: Self) -> None:
+        """Raise ValueError if `old` may not be changed into this."""
 
     def pod_templates(self, reader: Any, where: object = "") -> list[Any]:
         """For a tier's kind that makes pods: their templates, read with a TemplateReader."""

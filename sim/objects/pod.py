@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from sim.objects.decoding import NO_LABELS, Labels
 from sim.objects.duration import NEVER, SECOND
@@ -39,6 +40,7 @@ class Pod:
         "device",
         "finishes",
         "gang",
+        "gated",
         "gone",
         "initial",
         "key",
@@ -53,6 +55,7 @@ class Pod:
         "shape",
         "started",
         "terminating",
+        "ticket",
         "uid",
     )
 
@@ -69,6 +72,8 @@ class Pod:
         self.deadline = NEVER  # when it is deleted, placed or not
         self.resubmits = False  # a trace's row, which has no owner to replace it
         self.gang: Gang | None = None
+        self.ticket: Any = None  # that of its job, if Kueue manages the job
+        self.gated = False  # it exists, and Kueue keeps it from the schedulers
         self.node: str | None = None
         self.row = -1  # of the node that it counts on, from the moment that it is assumed
         self.device = -1  # the GPU that it has a share of

@@ -7,9 +7,7 @@ from typing import Any
 from sim.objects.decoding import Document
 
 _BY_GROUP = {
-    "kueue.x-k8s.io": "Kueue admission is not simulated",
-    "kueue.openshift.io": "Kueue admission is not simulated",
-    "config.kueue.x-k8s.io": "Kueue admission is not simulated",
+    "kueue.x-k8s.io": "topology-aware scheduling, admission checks and MultiKueue are not modelled",
     "topology.volcano.sh": "Volcano's network topology is not simulated",
     "scheduling.x-k8s.io": "the out-of-tree plugin that reads it is not simulated",
     "policy.karmada.io": "Karmada is not simulated",
@@ -44,7 +42,7 @@ def why_it_matters(document: Document) -> str | None:
     if kind in _ONLY_DESCRIBE_PODS:
         return None
     if kind in _MAKE_PODS or _mentions_pods(document.data.get("spec"), depth=8):
-        return "the pods that it would make are not simulated"
+        return "the pods that it would make are not simulated, unless a Framework describes them"
     return None
 
 

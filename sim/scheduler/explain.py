@@ -107,7 +107,7 @@ def still_waiting(scheduler: Scheduler) -> dict[int, Pending]:
     pending: dict[int, Pending] = {}
     verdicts: dict[Any, Pending] = {}
     for pod in scheduler.cluster.store.pods.values():
-        if pod.node:
+        if pod.node or pod.gated:
             continue
         if pod in scheduler.outside or pod.spec.scheduler_name not in scheduler.profiles:
             pending[pod.uid] = Pending(False, scheduler.outside.get(pod, ""))

@@ -150,7 +150,7 @@ class Scheduler:
             return
         was_outside = self.outside.pop(pod, None) if self.outside else None
         name = pod.shape.spec.scheduler_name
-        if name in self.others:
+        if name in self.others or pod.gated:
             return
         if name not in self.profiles:
             known = ", ".join(self.profiles)

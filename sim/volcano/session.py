@@ -82,7 +82,7 @@ class Session:
 
     def pending(self, group: Group) -> list[Pod]:
         """In order, less those that are gated."""
-        pods = [pod for pod in group.pods[PENDING] if not pod.shape.spec.scheduling_gates]
+        pods = [p for p in group.pods[PENDING] if not (p.gated or p.shape.spec.scheduling_gates)]
         return self.policies.in_order(pods)
 
     def nominated_row(self, cycle: Cycle) -> Ints:
