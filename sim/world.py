@@ -15,11 +15,13 @@ from sim.engine.ledger import Ledger, MemberLedger, OpenDelay, Pending, Run
 from sim.engine.store import Store
 from sim.engine.streams import Streams
 from sim.fleet import tier as fleet
+from sim.karmada import tier as karmada
 from sim.members.hub import Hub, HubTier
 from sim.members.objects import Key
 from sim.members.routing import Routes, identity, is_inherited, is_workload
 from sim.objects.decoding import Document
 from sim.objects.meta import KubeObject
+from sim.objects.node import Node
 from sim.objects.settings import Settings
 from sim.scheduler import config
 from sim.scheduler.amendment import Profile
@@ -28,7 +30,7 @@ from sim.scheduler.registry import Registry
 Commit = Callable[[], None]
 
 _EVENTS_BETWEEN_CHECKS = 4096
-HUB_KINDS: frozenset[type[KubeObject]] = frozenset(fleet.KINDS)
+HUB_KINDS: frozenset[type[KubeObject]] = frozenset((*fleet.KINDS, *karmada.KINDS))
 
 for kind in HUB_KINDS:
     register_kind(kind)
@@ -67,14 +69,20 @@ class World:
             settings,
             registry.hub_plugins,
         )
-        self.hub_tiers: list[HubTier] = [fleet.Fleet(self.hub)]
+        self.hub_tiers: list[HubTier] = [fleet.Fleet(self.hub), karmada.Karmada(self.hub)]
         self.is_hub = False  # from the first object of a hub's kinds on
-        self.on_plane: list[Callable[[ControlPlane], None]] = []
         self._registry = registry
         self._shared: dict[Key, Document] = {}  # for the members and the hub that come later
         self._profiles: list[Profile] = []
         self._overridden: defaultdict[str, set[Key]] = defaultdict(set)  # by a member's own objects
         self._unstarted = [home]
+
+    def nodes(self) -> list[Node]:
+        return [node for plane in self.planes.values() for node in plane.store.all(Node).values()]
+
+    def store_of(self, cluster: str) -> Store:
+        """Where the workloads that name this cluster are."""
+        return self.hub.store if self.is_hub and not cluster else self.planes[cluster].store
 
     def apply(self, documents: Sequence[Document], profiles: Sequence[Profile] = ()) -> None:
         self.validated(documents, profiles)()
@@ -117,7 +125,8 @@ class World:
         def note(asked: list[Document], missing: list[Document]) -> None:
             found.update({*map(id, asked)} - {*map(id, missing)})
 
-        for name, plane in self.planes.items():
+        reached = self.planes if any(map(is_inherited, routes.shared)) else ("", *routes.named)
+        for name, plane in [(name, self.planes[name]) for name in reached if name in self.planes]:
             own = routes.named.get(name, []) if name else routes.unnamed
             asked = self._inherited(name, routes.shared) + own if name else own
             note(asked, plane.delete(asked, graceful))
@@ -191,7 +200,7 @@ class World:
             elsewhere = {id(each) for each in routes.shared if not is_inherited(each)}
             at_home = [each for each in at_home if id(each) not in elsewhere]
         yield self.home.validated(at_home, profiles)
-        reached = self.planes if routes.shared or profiles else ()
+        reached = self.planes if profiles or any(map(is_inherited, routes.shared)) else ()
         for name in filter(None, dict.fromkeys([*reached, *routes.named, *clusters])):
             yield self._validated_member(name, routes, profiles)
         if hub:
@@ -220,8 +229,6 @@ class World:
                 self.planes[name] = plane
                 self._unstarted.append(plane)
                 self.hub.attach(name, plane.cluster)
-                for watcher in self.on_plane:
-                    watcher(plane)
             self._overridden[name] |= overriding
             apply()
 

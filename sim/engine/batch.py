@@ -92,8 +92,11 @@ class Batch:
                     self.admission = self.admission.changed(type(each), each.key, each)
         self._by_key = {(type(each), each.key): each for each in self.objects}
         self.sourced = [(d, each) for d, each in decoded if isinstance(each, KubeObject)]
+        earlier: dict[tuple[type[KubeObject], str], KubeObject] = {}
         for document, each in self.sourced:
-            self._check(each, document)
+            kind, key = type(each), each.key
+            self._check(each, earlier.get((kind, key)) or store.all(kind).get(key), document)
+            earlier[kind, key] = each
 
     @property
     def new_pods(self) -> list[Pod]:
@@ -173,11 +176,13 @@ class Batch:
             return self.admission.adopt(template)
         return self.admission.admit(template)
 
-    def _check(self, each: KubeObject, document: Document) -> None:
+    def _check(self, each: KubeObject, old: KubeObject | None, document: Document) -> None:
         store = self._store
         try:
             each.check(self._find)
             store.gate.check(each, self._find)
+            if old:
+                each.check_update(old)
         except ValueError as error:
             raise InputError(f"{document}: {error}") from None
         if isinstance(each, Workload):

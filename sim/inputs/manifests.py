@@ -19,6 +19,8 @@ _VOLCANO_MAP, _VOLCANO_KEY = "volcano-scheduler-configmap", "volcano-scheduler.c
 _CLUSTER_SCOPED = frozenset(
     {"CSINode", "Namespace", "Node", "PersistentVolume", "PriorityClass", "StorageClass"}
     | {"DeviceClass", "DeviceTaintRule", "ResourceSlice", "Queue"}
+    | {"ClusterQueue", "Cohort", "Framework", "Kueue", "ResourceFlavor", "WorkloadPriorityClass"}
+    | {"Cluster", "ClusterPropagationPolicy", "ClusterResourcePlacement", "MemberCluster"}
 )
 # The fields of a kube-scheduler-simulator export.
 _EXPORTED = {

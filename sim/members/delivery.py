@@ -168,7 +168,7 @@ class Delivery:
     def _send(self, subject: HubObject, copy: Document, member: Member) -> None:
         store, namespace = member.store, self._key.namespace
         assert store is not None
-        named = (self._hub.claims.get((kind, namespace, name)) for kind, name in subject.needs())
+        named = (self._hub.named.get((kind, namespace, name)) for kind, name in subject.needs())
         absent = [
             each.copy()
             for each in named

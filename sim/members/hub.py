@@ -11,12 +11,14 @@ from sim.engine.ledger import DELETED, FINISHED, PLACEMENT, OpenDelay, Pending
 from sim.engine.store import Store
 from sim.engine.streams import Streams
 from sim.engine.tier import HubPlugin, Tier
+from sim.inputs.timeline import Scale
 from sim.members.delivery import Delivery
 from sim.members.member import Member
 from sim.members.objects import HubObject, Key
 from sim.members.placement import Placement
 from sim.objects.decoding import Document
 from sim.objects.duration import NEVER
+from sim.objects.errors import InputError
 from sim.objects.meta import KubeObject
 from sim.objects.node import Node
 from sim.objects.pod import Pod
@@ -47,7 +49,7 @@ class Hub:
         self.placements: dict[tuple[str, str], Placement] = {}  # by tier and name
         self.deliveries: dict[Key, Delivery] = {}
         self.by_workload: dict[str, Delivery] = {}
-        self.claims: dict[tuple[str, str, str], HubObject] = {}  # by kind, namespace and name
+        self.named: dict[tuple[str, str, str], HubObject] = {}  # by kind, namespace and name
         self.on_object: list[Callable[[HubObject | None, HubObject | None], None]] = []
         self.on_member: list[Callable[[Member], None]] = []
         self.on_finished: list[Callable[[Placement, Member], None]] = []
@@ -94,6 +96,15 @@ class Hub:
     def remove(self, key: Key) -> None:
         if key in self.objects:
             self._changed(key, None)
+
+    def scaled(self, action: Scale, where: str) -> list[Document]:
+        """The workload's manifest, with its new size."""
+        namespace, _, name = action.key.partition("/")
+        found = self.named.get((action.kind, namespace, name))
+        if found is None:
+            raise InputError(f"{where}: scale: there is no {action.kind} {action.key}")
+        spec = found.data["spec"] | {"replicas": action.replicas}
+        return [Document(found.data | {"spec": spec}, found.source)]
 
     def attach(self, name: str, cluster: Cluster) -> None:
         """From its first node on, the member's own scheduler runs what it is given."""
@@ -146,10 +157,10 @@ class Hub:
     def _changed(self, key: Key, new: HubObject | None) -> None:
         old = self.objects.get(key)
         if new:
-            self.objects[key] = self.claims[key[1:]] = new
+            self.objects[key] = self.named[key[1:]] = new
         else:
             del self.objects[key]
-            self.claims.pop(key[1:], None)
+            self.named.pop(key[1:], None)
         if key in self.deliveries:
             self.deliveries[key].object_changed()
         for watcher in self.on_object:

@@ -11,6 +11,7 @@ from sim.engine.batch import kind_of
 from sim.engine.store import Store
 from sim.objects.decoding import NO_LABELS, Document, Labels
 from sim.objects.duration import NEVER
+from sim.objects.frameworks import FrameworkJob
 from sim.objects.meta import KubeObject
 from sim.objects.shape import Shape
 from sim.objects.templates import run_time_of
@@ -79,7 +80,12 @@ class HubObject:
         if isinstance(typed, Workload):
             templates, counts = [pod_template(typed, store.templates)], [_running(typed)]
         elif typed and (templates := typed.pod_templates(store.templates)):
-            counts = [task.replicas for task in typed.spec.tasks]
+            framework = isinstance(typed, FrameworkJob)
+            counts = (
+                [part.size * typed.groups for part in typed.parts()]
+                if framework
+                else [task.replicas for task in typed.spec.tasks]
+            )
         else:
             return []
         return [(store.admission.admit(t), n) for t, n in zip(templates, counts, strict=True)]
@@ -91,6 +97,8 @@ class HubObject:
     @cached_property
     def completions(self) -> int | None:
         """How many of its pods must finish; None if it does not run to an end."""
+        if isinstance(self.typed, FrameworkJob) and self.typed.completes:
+            return sum(max(part.size, part.total) for part in self.typed.parts())
         if self.key.kind != "Job" or not self.typed:
             return None
         given = self.typed.spec.completions if isinstance(self.typed, Job) else None

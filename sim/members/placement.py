@@ -34,8 +34,19 @@ class Placement:
     def missing(self) -> int:
         return max(0, self._units - self._given)
 
-    def ask(self, keys: Iterable[Key], units: int, divided: bool = False) -> None:
-        """Say what it carries, and how many units it wants at least."""
+    def ask(
+        self,
+        keys: Iterable[Key],
+        units: int,
+        divided: bool = False,
+        shares: Mapping[str, int] | None = None,
+    ) -> None:
+        """Say what it carries, and how many units it wants at least.
+
+        Where `divided` changes, `shares` is what it has already, counted in the new units.
+        """
+        if shares is not None and divided != self.divided:
+            self._record(dict(shares))
         before = (self.keys, self._units, self.divided)
         self.keys, self._units, self.divided = tuple(keys), int(units), divided
         if before == (self.keys, self._units, self.divided):
