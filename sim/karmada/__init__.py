@@ -1,0 +1,1 @@
+"""Karmada: how many replicas of a workload each member cluster gets."""

@@ -1,0 +1,90 @@
+"""The operator's kind Karmada, which holds the feature gates and the scheduler's flags."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
+
+from sim.objects.decoding import NO_LABELS, FrozenMap, Labels, Open, suggestion
+from sim.objects.meta import KubeObject
+
+PRIORITY, PREEMPTION = "PriorityBasedScheduling", "PriorityBasedPreemptiveScheduling"
+_ESTIMATOR = "enable-scheduler-estimator"
+_FLAG_VALUES = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+
+
+class Gates(FrozenMap[bool]):
+    __slots__ = ()
+
+    @classmethod
+    def parse(cls, value: Any) -> Gates:
+        if not isinstance(value, dict) or any(type(on) is not bool for on in value.values()):
+            raise ValueError("expected a mapping from names to true or false")
+        return cls({str(name): on for name, on in value.items()})
+
+
+class Component(Open, frozen=True):
+    feature_gates: Gates = Gates()
+    extra_args: Labels = NO_LABELS
+
+
+class Components(Open, frozen=True):
+    karmada_scheduler: Component = Component()
+    karmada_controller_manager: Component = Component()
+    karmada_descheduler: Any = None
+
+
+class KarmadaSpec(Open, frozen=True):
+    feature_gates: Gates = Gates()
+    components: Components = Components()
+
+
+class Karmada(KubeObject, frozen=True):
+    group: ClassVar[str] = "operator.karmada.io"
+
+    spec: KarmadaSpec = KarmadaSpec()
+
+    def check(self, find: Callable[[type[KubeObject], str], Any]) -> None:
+        if self._flag(_ESTIMATOR, "true").lower() not in _FLAG_VALUES:
+            field = f"spec.components.karmadaScheduler.extraArgs.{_ESTIMATOR}"
+            raise ValueError(f'{field}: expected "true" or "false"')
+
+    @property
+    def gates(self) -> dict[str, bool]:
+        parts = self.spec.components
+        own = parts.karmada_controller_manager.feature_gates | parts.karmada_scheduler.feature_gates
+        return self.spec.feature_gates | own
+
+    @property
+    def by_priority(self) -> bool:
+        return self.gates.get(PRIORITY, False)
+
+    @property
+    def preempts(self) -> bool:
+        return self.by_priority and self.gates.get(PREEMPTION, False)
+
+    @property
+    def estimates_by_node(self) -> bool:
+        return _FLAG_VALUES[self._flag(_ESTIMATOR, "true").lower()]
+
+    @property
+    def plugins(self) -> list[str]:
+        """As in `*,-ClusterLocality`."""
+        return [name.strip() for name in self._flag("plugins", "*").split(",") if name.strip()]
+
+    def enables(self, plugin: str) -> bool:
+        listed = self.plugins
+        return plugin in listed or ("*" in listed and f"-{plugin}" not in listed)
+
+    def unmodelled(self) -> Iterator[str]:
+        for gate, on in self.gates.items():
+            if on and gate not in (PRIORITY, PREEMPTION):
+                close = suggestion(gate, (PRIORITY, PREEMPTION))
+                yield f"the feature gate {gate} is not simulated{close}"
+        if self.gates.get(PREEMPTION) and not self.by_priority:
+            yield f"{PREEMPTION} does nothing without {PRIORITY}"
+        if self.spec.components.karmada_descheduler is not None:
+            yield "the descheduler is not simulated: replicas stay in a cluster where they wait"
+
+    def _flag(self, name: str, default: str) -> str:
+        return self.spec.components.karmada_scheduler.extra_args.get(name, default)

@@ -1,0 +1,226 @@
+"""Decides when a binding is scheduled, and carries out the result."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import count
+
+from sim.engine.clock import CONTROLLER, SCHEDULER
+from sim.karmada.attempt import Attempt, try_terms
+from sim.karmada.binding import NO_CLUSTER_FIT, Binding, ReplicaRequirements
+from sim.karmada.cluster import Cluster
+from sim.karmada.columns import ClusterColumns
+from sim.karmada.framework import Framework
+from sim.karmada.freed import Share
+from sim.karmada.interface import KarmadaPlugin
+from sim.karmada.inventory import Inventory
+from sim.karmada.operator import Karmada
+from sim.karmada.placement import Strategy, name_of, tiers_of
+from sim.karmada.policy import Policy
+from sim.karmada.preemption import Preemption, preempt
+from sim.karmada.queue import Queue
+from sim.members.hub import Hub, HubTier
+from sim.members.member import Member
+from sim.members.objects import HubObject
+from sim.members.placement import Placement
+
+
+class Scheduler:
+    def __init__(self, hub: Hub, tier: HubTier) -> None:
+        self.bindings: dict[str, Binding] = {}
+        self.inventory = Inventory(hub)
+        self._hub, self._tier, self._clock = hub, tier, hub.store.clock
+        self._queue = Queue(self._clock, self._wake)
+        self._numbers = count()
+        self._by_priority: defaultdict[int, dict[Binding, None]] = defaultdict(dict)
+        self._changed_clusters: list[Cluster] = []  # as they were, and as they are
+        self._busy_until = 0
+        self._due = False
+        self._own = hub.plugins(KarmadaPlugin)
+        self.configure(Karmada())
+        hub.store.watch([Cluster], self._cluster_changed)
+        hub.on_member.append(self._member_changed)
+        hub.on_finished.append(self._finished)
+
+    def configure(self, config: Karmada) -> None:
+        self.framework = Framework(config, self._own)
+        self._queue.by_priority, self._preempts = config.by_priority, config.preempts
+        self._queue.stir()
+
+    def put(self, workload: HubObject, policy: Policy, requirements: ReplicaRequirements) -> None:
+        binding = self.bindings.get(str(workload.key))
+        if binding:
+            self._count(binding, -1)
+            binding.update(workload, policy, requirements)
+        else:
+            binding = Binding(next(self._numbers), workload, policy, requirements)
+            stream = self._hub.streams.scalars(f"karmada/{binding.key}")
+            binding.names_descend = stream.random() < 0.5
+            self.bindings[binding.key] = binding
+        self._count(binding, 1)
+        divided = binding.strategy is not Strategy.DUPLICATED
+        units = binding.replicas if divided else 1
+        self._placement(binding).ask([workload.key], units, divided, self._in_units(binding))
+        self._queue.push(binding)
+
+    def delete(self, key: str) -> None:
+        if binding := self.bindings.pop(key, None):
+            self._count(binding, -1)
+            self._queue.forget(binding)
+            self._placement(binding).remove()
+
+    def needs_scheduling(self, binding: Binding) -> bool:
+        if binding.complete:
+            return False
+        return (
+            binding.strategy is Strategy.DUPLICATED
+            or binding.applied is None
+            or binding.placement.differs(binding.applied, binding.term_name)
+            or sum(binding.shares.values()) != binding.replicas
+            or not self.inventory.deleted.isdisjoint(binding.shares)
+        )
+
+    def decide(self, binding: Binding) -> tuple[list[Attempt], Preemption | None]:
+        """It changes nothing."""
+        attempts = try_terms(self.framework, self.inventory, binding)
+        if attempts[-1].failure and self._preempts:
+            return attempts, preempt(attempts, self.inventory, self._below(binding))
+        return attempts, None
+
+    def _below(self, binding: Binding) -> Iterator[Binding]:
+        for priority, bindings in self._by_priority.items():
+            if priority < binding.requirements.priority:
+                yield from bindings
+
+    def _placement(self, binding: Binding) -> Placement:
+        return self._hub.placement(self._tier, binding.key)
+
+    def _count(self, binding: Binding, sign: int) -> None:
+        """Enter the room that it holds, or take that back."""
+        if running := binding.running:
+            self.inventory.hold(running, binding.requirements.amounts, sign)
+            peers = self._by_priority[binding.requirements.priority]
+            if sign > 0:
+                peers[binding] = None
+            else:
+                del peers[binding]
+            self._queue.stir()
+
+    def _cluster_changed(self, old: Cluster | None, new: Cluster | None) -> None:
+        if new:
+            self.inventory.put(new)
+        elif old:
+            self.inventory.remove(old.name)
+        self._queue.stir()
+        if not (old and new and _as_matched(old) == _as_matched(new)):
+            if not self._changed_clusters:
+                self._clock.at(self._clock.now, CONTROLLER, self._look_again)
+            self._changed_clusters += filter(None, (old, new))
+
+    def _look_again(self, _: None) -> None:
+        changed, self._changed_clusters = ClusterColumns(self._changed_clusters), []
+        for binding in filter(self.needs_scheduling, self.bindings.values()):
+            terms = binding.placement.terms_from(binding.term_name)
+            matched = (changed.matching(each).any() for term in terms for each in tiers_of(term))
+            if any(matched) or not self.inventory.deleted.isdisjoint(binding.shares):
+                self._queue.push(binding)
+
+    def _member_changed(self, member: Member) -> None:
+        self.inventory.touch(member.name)
+        self._queue.stir()
+
+    def _finished(self, placement: Placement, member: Member) -> None:
+        if placement.tier is self._tier:
+            binding = self.bindings[placement.name]
+            self._count(binding, -1)
+            binding.finished.add(member.name)
+            self._count(binding, 1)
+
+    def _wake(self) -> None:
+        if not self._due:
+            self._due = True
+            self._clock.at(max(self._clock.now, self._busy_until), SCHEDULER, self._run)
+
+    def _run(self, _: None) -> None:
+        """One binding at a time, so that the members' controllers act between two."""
+        if self._queue:
+            binding = self._queue.pop()
+            if self.needs_scheduling(binding):
+                self._schedule(binding)
+            else:
+                self._queue.forget(binding)
+        self._due = False
+        if self._queue:
+            self._wake()
+
+    def _schedule(self, binding: Binding) -> None:
+        attempts, preemption = self.decide(binding)
+        attempt = preemption.attempt if preemption else attempts[-1]
+        binding.failure = failure = attempt.failure and attempts[0].failure
+        binding.scheduled = not failure
+        if not failure or failure.reason == NO_CLUSTER_FIT:
+            self._queue.forget(binding)
+        if not failure:
+            shares, eligible = attempt.shares, attempt.clusters.names.tolist()
+            self._evict(preemption.victims if preemption else [], binding)
+            self._leave_time_for_pods(binding, shares)
+            binding.applied, binding.term_name = binding.placement, name_of(attempt.term)
+            binding.preempted_by = ""
+            self._assign(binding, shares, eligible)
+            return
+        if failure.reason == NO_CLUSTER_FIT:
+            binding.applied = binding.placement
+            self._assign(binding, {})
+        else:
+            if not self.inventory.deleted.isdisjoint(self._placement(binding).shares):
+                self._assign(binding, binding.shares)
+            self._queue.retry(binding)
+        cause = "preempted" if binding.preempted_by else failure.cause
+        self._placement(binding).wait(cause, failure.message)
+
+    def _evict(self, victims: list[Share], preemptor: Binding) -> None:
+        lost: defaultdict[Binding, set[str]] = defaultdict(set)
+        for share in victims:
+            lost[share.binding].add(share.cluster)
+        for victim, clusters in lost.items():
+            victim.scheduled, victim.preempted_by = False, preemptor.key
+            kept = {name: n for name, n in victim.shares.items() if name not in clusters}
+            self._assign(victim, kept, preemptor=self._placement(preemptor))
+            self._queue.push(victim)
+
+    def _assign(
+        self,
+        binding: Binding,
+        shares: dict[str, int],
+        eligible: list[str] | None = None,
+        preemptor: Placement | None = None,
+    ) -> None:
+        if shares != binding.shares:
+            self._count(binding, -1)
+            binding.shares = shares
+            binding.finished &= shares.keys()
+            self._count(binding, 1)
+        self._placement(binding).assign(self._in_units(binding), eligible, preemptor)
+
+    def _in_units(self, binding: Binding) -> dict[str, int]:
+        shares = binding.shares
+        # A result goes on naming a deleted cluster that it cannot leave, but nothing runs there.
+        if deleted := self.inventory.deleted:
+            shares = {name: n for name, n in shares.items() if name not in deleted}
+        return dict.fromkeys(shares, 1) if binding.strategy is Strategy.DUPLICATED else shares
+
+    def _leave_time_for_pods(self, binding: Binding, shares: dict[str, int]) -> None:
+        """A result takes up room before the next binding is tried, on the members' nodes too."""
+        with_nodes, old = self._hub.with_nodes, binding.shares
+        new = [n - old.get(name, 0) for name, n in shares.items() if name in with_nodes]
+        if max(new, default=0) > 0:
+            shape, latency = binding.requirements.pod.shape, self._hub.settings.latency
+            slow = shape.spread or shape.has_pod_affinity
+            cycle = latency.topology_cycle if slow else latency.cycle
+            self._busy_until = self._clock.now + max(new) * cycle + latency.binding
+
+
+def _as_matched(cluster: Cluster) -> object:
+    """A change to anything else is no event to the scheduler."""
+    return cluster.metadata.labels, cluster.spec, cluster.taints

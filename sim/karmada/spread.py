@@ -1,0 +1,113 @@
+"""Choosing clusters by spread constraints. Every array here is in cluster order."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sim.karmada.binding import SCHEDULER_ERROR, Binding, Failure
+from sim.karmada.placement import SpreadConstraint, Strategy
+from sim.objects.node_columns import Ints
+
+_FOR_EACH_REPLICA = 1000  # so that room outweighs the plugins' scores
+
+
+class Region(NamedTuple):
+    name: str
+    score: int
+    clusters: Ints
+
+
+def by_cluster(binding: Binding, constraint: SpreadConstraint, available: Ints) -> Ints | Failure:
+    if len(available) < constraint.least:
+        message = "the number of feasible clusters is less than spreadConstraint.MinGroups"
+        return Failure(SCHEDULER_ERROR, "too few clusters", message)
+    order = np.arange(len(available))
+    chosen, rest = order[: constraint.max_groups], order[constraint.max_groups :]
+    needed = 0 if binding.strategy is Strategy.DUPLICATED else binding.replicas
+    missing = needed - available[chosen].sum()
+    for at in reversed(range(len(chosen))):
+        if missing <= 0 or not len(rest):
+            break
+        best = available[rest].argmax()
+        if (gain := available[rest[best]] - available[chosen[at]]) > 0:
+            chosen[at], rest[best] = rest[best], chosen[at]
+            missing -= gain
+    if not len(chosen):
+        message = "spreadConstraints.maxGroups is 0 or left out, which selects no cluster"
+        return Failure(SCHEDULER_ERROR, "maxGroups is 0", message)
+    if missing > 0:
+        message = f"no enough resource when selecting {len(chosen)} clusters"
+        return Failure(SCHEDULER_ERROR, "no room in maxGroups clusters", message)
+    return chosen
+
+
+def by_region(
+    binding: Binding,
+    regions: SpreadConstraint,
+    clusters: SpreadConstraint,
+    members: dict[str, Ints],
+    score: Ints,
+    available: Ints,
+) -> Ints | Failure:
+    if len(members) < regions.least:
+        message = "the number of feasible region is less than spreadConstraint.MinGroups"
+        return Failure(SCHEDULER_ERROR, "too few regions", message)
+    scored = [
+        Region(name, _score(binding, regions, clusters, score[at], available[at]), at)
+        for name, at in members.items()
+    ]
+    chosen = choose_regions(scored, regions.least, regions.max_groups, clusters.least)
+    if not chosen:
+        message = "the number of clusters is less than the cluster spreadConstraint.MinGroups"
+        return Failure(SCHEDULER_ERROR, "too few clusters in maxGroups regions", message)
+    others = np.sort(np.concatenate([region.clusters[1:] for region in chosen]))
+    firsts = [region.clusters[0] for region in chosen]
+    return np.concatenate([firsts, others[: max(clusters.max_groups - len(chosen), 0)]])
+
+
+def _score(
+    binding: Binding,
+    regions: SpreadConstraint,
+    clusters: SpreadConstraint,
+    score: Ints,
+    available: Ints,
+) -> int:
+    if binding.strategy is Strategy.DUPLICATED:
+        counted = score[available >= binding.replicas]
+        worth = len(counted)
+    else:
+        part, total = -(-binding.replicas // regions.least), available.cumsum()
+        walked = max(int(total.searchsorted(part)) + 1, regions.least, clusters.least)
+        counted = score[:walked]
+        worth = min(int(total[len(counted) - 1]), part)
+    return _FOR_EACH_REPLICA * worth + int(counted.sum()) // max(len(counted), 1)
+
+
+def choose_regions(regions: list[Region], least: int, most: int, clusters: int) -> list[Region]:
+    """The best set that is just large enough, found without listing every set as upstream does."""
+
+    def enough(size: int, count: int) -> bool:
+        return size >= least and count >= clusters
+
+    regions = sorted(regions, key=lambda each: (len(each.clusters), -each.score, each.name))
+    # A set is (-score, -clusters, its regions' numbers), so the least is the best. Of those that
+    # are too small, only the best for each size and count of clusters can lead to the winner.
+    growing: dict[tuple[int, int], tuple[int, int, tuple[int, ...]]] = {(0, 0): (0, 0, ())}
+    candidates = []
+    for number, region in enumerate(regions if most else ()):
+        for score, count, numbers in list(growing.values()):
+            grown = (score - region.score, count - len(region.clusters), (*numbers, number))
+            state = (len(numbers) + 1, min(-grown[1], clusters))
+            if enough(*state):
+                candidates.append(grown)
+            elif state[0] < most:
+                growing[state] = min(growing.get(state, grown), grown)
+    best = [regions[number] for number in min(candidates, default=(0, 0, ()))[2]]
+    best.sort(key=lambda each: (-each.score, each.name))
+    for size in range(1, len(best)):
+        counts = sorted(len(each.clusters) for each in best[:size])
+        if enough(size, sum(counts)) and not enough(size - 1, sum(counts[:-1])):
+            return best[:size]
+    return best

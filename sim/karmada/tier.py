@@ -1,0 +1,57 @@
+"""What Karmada tells the rest of a simulation."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sim.karmada import operator
+from sim.karmada.cluster import Cluster
+from sim.karmada.detector import Detector
+from sim.karmada.explain import explain
+from sim.karmada.policy import ClusterPropagationPolicy, PropagationPolicy
+from sim.karmada.scheduler import Scheduler
+from sim.members.hub import Hub, HubTier
+from sim.members.placement import Placement
+
+KINDS = (Cluster, PropagationPolicy, ClusterPropagationPolicy, operator.Karmada)
+
+
+class Karmada(HubTier):
+    title = "Karmada"
+
+    def __init__(self, hub: Hub) -> None:
+        self._store = hub.store
+        self._scheduler = Scheduler(hub, self)
+        self._detector = Detector(hub, self._scheduler.put, self._scheduler.delete)
+        hub.store.watch([operator.Karmada], self._configure)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "bindings": {
+                key: {
+                    "replicas": dict(binding.shares) if binding.has_replicas else {},
+                    "scheduled": binding.scheduled,
+                }
+                for key, binding in self._scheduler.bindings.items()
+            }
+        }
+
+    def problems(self) -> list[str]:
+        found = list(self._detector.problems())
+        whole = {each.kind for each in self._scheduler.bindings.values() if not each.has_replicas}
+        return found + [
+            f"Karmada sends a {kind} of this API whole to every chosen cluster, whatever the room"
+            for kind in sorted(whole)
+        ]
+
+    def explain_placement(self, placement: Placement) -> list[str]:
+        return list(explain(self._scheduler, self._scheduler.bindings[placement.name]))
+
+    def _configure(self, old: operator.Karmada | None, new: operator.Karmada | None) -> None:
+        *others, config = self._store.all(operator.Karmada).values() or [operator.Karmada()]
+        self._scheduler.configure(config)
+        self._detector.switch_priority(config.by_priority)
+        unknown = self._scheduler.framework.unknown
+        notes = [*config.unmodelled(), *(f"there is no plugin {name}" for name in unknown)]
+        for text in notes + ["of several Karmada objects, only this one is used"] * bool(others):
+            self._store.ledger.warn(text, f"Karmada {config.name}")
