@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from sim.fleet.interface import FleetPlugin
     from sim.fleet.recommender import Recommender
     from sim.inputs.loading import read
+    from sim.karmada.interface import KarmadaPlugin
     from sim.objects.errors import InputError, PluginError
     from sim.result import Result
     from sim.running import run
@@ -36,6 +37,7 @@ __all__ = [
     "Fit",
     "FleetPlugin",
     "InputError",
+    "KarmadaPlugin",
     "Nomination",
     "Only",
     "Plan",
@@ -64,6 +66,7 @@ _HOMES = {
     "sim.fleet.interface": ["FleetPlugin"],
     "sim.fleet.recommender": ["Recommender"],
     "sim.inputs.loading": ["read"],
+    "sim.karmada.interface": ["KarmadaPlugin"],
     "sim.objects.errors": ["InputError", "PluginError"],
     "sim.result": ["Result"],
     "sim.running": ["run"],

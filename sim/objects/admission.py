@@ -95,9 +95,10 @@ class Admission:
 
     def priority_of(self, class_name: str) -> int:
         """That of the default class, if there is none of this name."""
-        return (self._priority_class(class_name) or self._priority_class("") or _NO_CLASS).value
+        return (self.priority_class(class_name) or self.priority_class("") or _NO_CLASS).value
 
-    def _priority_class(self, name: str) -> PriorityClass | None:
+    def priority_class(self, name: str) -> PriorityClass | None:
+        """With no name, the default class."""
         classes: dict[str, PriorityClass] = self._objects[PriorityClass]
         if name:
             return classes.get(name) or _SYSTEM_CLASSES.get(name) or self._seen_on_pods.get(name)
@@ -107,7 +108,7 @@ class Admission:
     def _with_priority(self, spec: PodSpec, template: PodTemplate) -> PodSpec:
         if spec.priority is not None:
             return spec
-        found = self._priority_class(name := spec.priority_class_name)
+        found = self.priority_class(name := spec.priority_class_name)
         if name and found is None:
             self._missing(template, "priorityClassName", f"PriorityClass {name}", "priority 0")
         found = found or _NO_CLASS
