@@ -1,7 +1,6 @@
 # A shop and its batch jobs grow by 30%, and a zone fails at the busiest moment: try `plan`.
 apiVersion: schedsim.io/v1
 kind: Scenario
-files: [priorities.yaml]
 pools:
   general: {nodes: 9, zones: [a, b, c], allocatable: {cpu: 8, memory: 32Gi}, price: 0.38/h}
   gpu:
@@ -13,7 +12,7 @@ pools:
 workloads:
   web:
     replicas: 18
-    priority: service
+    priority: 2000
     requests: {cpu: 1, memory: 2Gi}
     spread: {by: zone, hard: false}
   batch:

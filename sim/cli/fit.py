@@ -13,7 +13,9 @@ from sim.cli.output import console, print_json
 Workloads = Annotated[
     list[str],
     typer.Argument(
-        metavar="WORKLOAD...", help="Manifests, or folders of them.", show_default=False
+        metavar="WORKLOAD...",
+        help="Manifests, folders of them, or tables of pods.",
+        show_default=False,
     ),
 ]
 Into = Annotated[

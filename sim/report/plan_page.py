@@ -119,7 +119,7 @@ def _trouble(point: Summary, summary: Summary) -> str:
         return _blocked(point["blocked"][0])
     for row in point["requirements"]:
         if not row["met"] and row["requirement"] not in summary["out_of_reach"]:
-            cause = f"; pods wait most for {point['waited_for']}" if point["waited_for"] else ""
+            cause = f"; pods wait longer for {point['waited_for']}" if point["waited_for"] else ""
             return f"it misses {verdict(row)}{_origin(row)}{cause}"
     return "a failure leaves no node up"
 

@@ -1,5 +1,6 @@
 """Whether workloads fit, through `sim.fit`."""
 
+import pandas as pd
 import pytest
 
 import sim
@@ -133,6 +134,24 @@ def test_a_volcano_queue_limits_the_copies():
     queue |= {"metadata": {"name": "default"}, "spec": {"capability": {"cpu": 5}}}
     found = sim.fit(web(1, schedulerName="volcano"), into=[*NODES, queue])
     assert found.more_copies == 4 and "queue" in found.runs_out
+
+
+def test_a_table_or_a_scenario_can_be_the_workload():
+    rows = {"name": ["a", "b"], "arrival": [0, 900], "duration": 1, "cpu": 2, "memory": "1Gi"}
+    assert sim.fit(pd.DataFrame(rows), into=NODES).more_copies == 2
+    scenario = {"workloads": {"web": {"replicas": 4, "requests": {"cpu": 1}}}}
+    assert sim.fit(scenario, into=NODES).more_copies == 2
+
+
+def test_pods_that_cannot_be_simulated_are_not_said_to_fit():
+    custom = web(1) | {"apiVersion": "example.com/v1", "kind": "Mystery"}
+    with pytest.raises(sim.InputError, match="mystery/default/web: none of its pods"):
+        sim.fit(pod("p"), custom, into=NODES)
+
+
+def test_each_copy_of_a_job_is_a_job():
+    job = workload("Job", "train", pod(""), parallelism=5, completions=3)
+    assert sim.fit(job | {"apiVersion": "batch/v1"}, into=NODES).more_copies == 3
 
 
 def test_counting_stops_where_asked():

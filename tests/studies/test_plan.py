@@ -216,6 +216,7 @@ def test_a_requirement_that_nodes_cannot_meet_fails_the_plan():
     )
     assert not found
     assert found.summary()["requirements"][0]["value"] == pytest.approx(2 / 3)
+    assert any("DoNotSchedule" in text for text in found.summary()["warnings"])
 
 
 def test_and_the_other_requirements_are_still_sized_for():
@@ -273,7 +274,7 @@ def test_headroom_is_a_requirement_like_any_other():
         ({"pool": "general"}, "pool other: has no `nodes`"),
         ({"seeds": 0}, "seeds: expected a whole number"),
         ({"lose_nodes": -1}, "lose nodes: expected a whole number"),
-        ({"lose_zone": True}, "no zone to lose"),
+        ({"lose_zone": True}, "must be in two or more"),
         ({"lose_nodes": 1, "until": "30s"}, "must last 2 minutes"),
         ({"require": "latency.p98 <= 1"}, "latency has no p98"),
         (
@@ -285,3 +286,8 @@ def test_headroom_is_a_requirement_like_any_other():
 def test_a_bad_question_is_refused(options, message):
     with pytest.raises(sim.InputError, match=message):
         plan({"pools": {"general": SMALL, "other": SMALL}}, web(1), **options)
+
+
+def test_so_is_one_without_pods():
+    with pytest.raises(sim.InputError, match="no pods to plan for"):
+        plan({"pools": {"p": SMALL}})

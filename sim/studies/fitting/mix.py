@@ -16,7 +16,6 @@ from sim.objects.errors import InputError
 from sim.objects.node import Node
 from sim.objects.selectors import NODE_NAME_FIELD
 from sim.objects.workloads import CronJob, DaemonSet, Job, Workload
-from sim.volcano.kinds import Job as VolcanoJob
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -27,7 +26,8 @@ class Part:
 
     title: str  # as the user knows it, such as `deployment/shop/web`
     key: dumps.Key  # of the object that is applied
-    pods: int | None  # None for a DaemonSet, whose nodes decide
+    pods: int | None  # None: only its controller knows
+    job: Document | None  # what to apply for another copy, unless that is just more replicas
 
 
 def prepared(
@@ -41,7 +41,8 @@ def prepared(
         kind = kind_of(document)
         if kind is Node:
             raise InputError(f"{document}: a node is part of the cluster: give it with --into")
-        if not (is_pod(document) or (kind and issubclass(kind, Workload | VolcanoJob))):
+        known = is_pod(document) or (kind and issubclass(kind, Workload))
+        if not (known or makes_pods(document)):
             ready.append(document)
             continue
         if dumps.owner_of(document) in owners or (is_pod(document) and dumps.is_finished(document)):
@@ -50,15 +51,26 @@ def prepared(
         if not name:
             raise InputError(f"{document}: metadata.name: is missing")
         title = f"{document.kind.lower()}/{namespace_of(document)}/{name}"
-        made, pods = _workload(document, kind) if kind else (_pod(document), 1)
+        made, pods = _workload(document, kind) if known else (document, None)
         key = _free_key(made, name.rstrip("-"), store, taken)
         if name_of(document) and key[2] != name:
             warn("the cluster has one of that name, so this counts as a second one", str(document))
         taken.add(key)
         meta = {"name": key[2], "ownerReferences": None, "deletionTimestamp": None}
         ready.append(patched(made, {"metadata": meta, "status": None}))
-        parts.append(Part(title, key, pods))
+        parts.append(Part(title, key, pods, ready[-1] if made.kind == "Job" or not known else None))
     return ready, parts
+
+
+def makes_pods(document: Document) -> bool:
+    """Of any kind, known or not. Had its pods been left out, the rest might be said to fit."""
+
+    def has_containers(part: Any) -> bool:
+        if isinstance(part, dict):
+            return isinstance(part.get("containers"), list) or has_containers(list(part.values()))
+        return isinstance(part, list) and any(map(has_containers, part))
+
+    return document.kind != "Workload" and has_containers(document.data.get("spec"))
 
 
 def _pod(document: Document) -> Document:
@@ -69,9 +81,9 @@ def _pod(document: Document) -> Document:
 
 
 def _workload(document: Document, kind: Any) -> tuple[Document, int | None]:
+    if is_pod(document):
+        return _pod(document), 1
     spec = decode(document.data, kind, document).spec
-    if kind is VolcanoJob:
-        return document, sum(task.replicas for task in spec.tasks)
     if kind is CronJob:
         job = section(document.data, "spec", "jobTemplate")["spec"]
         document = Document(document.data | {"kind": "Job", "spec": job}, document.source)
@@ -98,9 +110,9 @@ def _through_the_scheduler(spec: dict[str, Any]) -> dict[str, Any]:
 
 def _free_key(document: Document, name: str, store: Store, taken: set[dumps.Key]) -> dumps.Key:
     kind, namespace = kind_of(document), namespace_of(document)
-    there: dict[str, Any] = store.all(kind) if kind else store.pods
+    there: dict[str, Any] = store.all(kind) if kind else store.pods if is_pod(document) else {}
     # Pods may have been dumped without the workload that owns them.
-    owning = {pod.shape.workload for pod in store.pods.values()} if kind else ()
+    owning = {pod.shape.workload for pod in store.pods.values()} if not is_pod(document) else ()
     while (
         f"{namespace}/{name}" in there
         or (document.kind, namespace, name) in taken

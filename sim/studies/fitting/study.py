@@ -9,31 +9,23 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from msgspec.structs import replace
-
-from sim.controllers.volumes import make_claim
 from sim.engine.store import Store
-from sim.inputs.loading import read_documents
 from sim.metrics.plain import Data
 from sim.objects.duration import SECOND, format_duration
 from sim.objects.errors import InputError
 from sim.objects.node import Node
 from sim.objects.pod import Pod
-from sim.objects.podspec import ClaimSource, Volume
 from sim.objects.quantity import PODS, unit_size
-from sim.objects.shape import Shape
-from sim.objects.workloads import StatefulSet
-from sim.report.text import count
 from sim.running import Experiment, Span
 from sim.studies.fitting.cluster import StillCluster
-from sim.studies.fitting.mix import Part, prepared
+from sim.studies.fitting.copies import Copies
 from sim.world import fewer_collections
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 MOST_PODS = 100_000  # in further copies, unless the user says how many to try
-_BESIDE_THE_POINT = re.compile("runs for ever|the input has no pods")  # of a run's warnings
+_BESIDE_THE_POINT = re.compile("runs? for ever|the input has no pods")  # of a run's warnings
 
 
 class Fit:
@@ -99,7 +91,7 @@ def fit(
     plugins: Iterable[Any] = (),
     allow_python: bool = False,
 ) -> Fit:
-    """Schedule `workloads` (manifests or paths) into a cluster, then copies until one is refused.
+    """Schedule `workloads` (manifests or tables) into a cluster, then copies until one is refused.
 
     `into` is what `run` takes, or a list of it. Workloads that would preempt other pods fit only
     with `preempt`. The other options are those of `run`. Raise InputError for bad input.
@@ -132,7 +124,8 @@ def _study(
     if strays := cluster.world.controllers.watchdog.strays:
         ledger.warn(strays)
 
-    titles = _apply(workloads, cluster)
+    copies = Copies(workloads, cluster)
+    titles, copied = copies.titles, copies.copied
     pods = list(titles)
     first = _settled(cluster, pods, set(pods), preempt)
     summary: Data = {
@@ -147,15 +140,12 @@ def _study(
         ],
         "already_pending": pending,
     }
-    # A node has one pod of a DaemonSet, however many copies there are of the rest.
-    copied = [pod for pod in pods if not titles[pod].startswith("daemonset/")]
     summary["resources"] = _resources(cluster, copied or pods)
     most = max(1, MOST_PODS // max(1, len(copied))) if most is None else most
     more, last, own = 0, first, set(pods)
     while last.fits and copied and more < most:
-        made = [_copy_of(pod, more + 2, store) for pod in copied]
+        made = copies.add(more + 2)
         own.update(made)
-        cluster.schedule()
         last = _settled(cluster, made, own, preempt)
         more += last.fits
     cause, message = (None, None) if last.fits else last.cause
@@ -166,39 +156,6 @@ def _study(
         "message": message,
         "warnings": [text for text in ledger.warnings if not _BESIDE_THE_POINT.search(text)],
     }
-
-
-def _apply(workloads: tuple[Any, ...], cluster: StillCluster) -> dict[Pod, str]:
-    """Have the controllers make the pods. Return each one's workload."""
-    world = cluster.world
-    flat = [each for item in workloads for each in (item if type(item) is list else [item])]
-    given = read_documents(flat, world.ledger.warn)
-    documents, parts = prepared(given, world.store, world.ledger.warn)
-    made: list[Pod] = []
-    world.store.on_created.append(made.append)
-    world.apply(documents)
-    cluster.schedule()
-    world.store.on_created.remove(made.append)
-    made += cluster.announced()
-
-    by_name = {f"{kind.lower()}/{space}/{name}": p for p in parts for kind, space, name in [p.key]}
-    owned = {pod: by_name[name] for pod in made if (name := _maker(pod)) in by_name}
-    sizes = Counter[Part](owned.values())
-    for part in parts:
-        if sizes[part] < (part.pods or 0):
-            problem = f"makes {sizes[part]:,} of its {count(part.pods or 0, 'pod')}"
-            raise InputError(f"{part.title}: {problem}: its selector matches pods that are there")
-        if not sizes[part]:
-            world.ledger.warn("makes no pods here", part.title)
-    if not owned:
-        where = given[0].source if given else "the workloads"
-        hints = "".join(f"; {text}" for text in world.ledger.warnings[-1:] if given)
-        raise InputError(f"{where}: there are no pods to fit{hints}")
-    return {pod: part.title for pod, part in owned.items()}
-
-
-def _maker(pod: Pod) -> str:
-    return pod.shape.workload if pod.shape.template.owner else f"pod/{pod.key}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -228,31 +185,6 @@ def _settled(cluster: StillCluster, pods: list[Pod], own: set[Pod], preempt: boo
     return _Outcome(
         False, after, victims, max(causes, key=causes.__getitem__, default=(unknown,) * 2)
     )
-
-
-def _copy_of(pod: Pod, number: int, store: Store) -> Pod:
-    """One more replica: it has the same labels and owner, so spread and affinity count it."""
-    name = store.free_name(pod.namespace, f"{pod.name}-copy-{number}")
-    made = Pod(name, _with_own_claims(pod.shape, name, store))
-    made.resubmits = True  # which keeps it from its owner, who would find it one too many
-    store.create(made)
-    return made
-
-
-def _with_own_claims(shape: Shape, pod: str, store: Store) -> Shape:
-    owner = shape.template.owner
-    if owner is None or owner.kind != "StatefulSet":
-        return shape
-    wanted = store.all(StatefulSet)[f"{shape.namespace}/{owner.name}"].spec.volume_claim_templates
-    claims = {c.name: make_claim(store, shape.namespace, f"{c.name}-{pod}", c.spec) for c in wanted}
-    if not claims:
-        return shape
-    volumes = tuple(
-        Volume(each.name, ClaimSource(claims[each.name])) if each.name in claims else each
-        for each in shape.spec.volumes
-    )
-    spec = replace(shape.spec, volumes=volumes)
-    return Shape(dataclasses.replace(shape.template, spec=spec), spec)
 
 
 def _row(pod: Pod, title: str, store: Store, refusals: dict[Pod, tuple[str, str]]) -> Data:

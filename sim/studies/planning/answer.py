@@ -17,6 +17,7 @@ from sim.report.folder import staged
 from sim.result import Result
 from sim.running import Experiment
 from sim.studies.planning.aside import Aside, without
+from sim.studies.planning.demand import afresh
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,7 +38,8 @@ class Rerun:
     aside: tuple[Aside, ...]
 
     def result(self) -> Result:
-        return without(self.experiment.run_each(self.seed)[self.case], self.aside)[0]
+        results = afresh(self.experiment, self.experiment.inputs).run_each(self.seed)
+        return without(results[self.case], self.aside)[0]
 
 
 class Plan:

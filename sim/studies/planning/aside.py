@@ -23,6 +23,7 @@ from sim.objects.decoding import Document
 from sim.objects.node_columns import Ints, Mask
 from sim.result import Result
 from sim.running import Experiment
+from sim.studies.planning.demand import afresh
 
 _OUTSIDE_THE_QUEUE = ("held by ", "no scheduler of that name")
 
@@ -51,7 +52,7 @@ def hopeless_in_dump(experiment: Experiment, pools: Sequence[Pool], seed: int) -
     extra, before = max(1, *(len(pool.zones) for pool in pools)), None
     while True:
         sizes = {pool.name: (pool.size or 0) + extra for pool in pools}
-        facts = experiment.with_inputs(inputs.replace(pool_sizes=sizes)).run(seed)._facts
+        facts = afresh(experiment, inputs.replace(pool_sizes=sizes)).run(seed)._facts
         keys = map(facts.pod_key, facts.unplaced.pod.tolist())
         left = {key: row for row, key in enumerate(keys) if key in pending}
         if not left or (before is not None and len(facts.unplaced.pod) >= before):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -11,6 +13,7 @@ import numpy as np
 
 from sim.dra.claims import Claims
 from sim.inputs.demand import peaks, requests_of
+from sim.inputs.loading import Inputs
 from sim.inputs.pools import Pool
 from sim.inputs.rows import PodRows
 from sim.objects.node import Node
@@ -21,10 +24,16 @@ from sim.playback import Playback
 from sim.running import Experiment
 
 
+def afresh(experiment: Experiment, inputs: Inputs) -> Experiment:
+    """For a run outside the sweep, so that no other run sees what it leaves in a plugin."""
+    profiles, plugins = copy.deepcopy((experiment.profiles, experiment.plugins))
+    return dataclasses.replace(experiment, inputs=inputs, profiles=profiles, plugins=plugins)
+
+
 def first_look(experiment: Experiment, pools: Sequence[Pool], seed: int) -> Playback:
     """The world at time 0, with a new node in each pool."""
     sizes = {pool.name: (pool.size or 0) + 1 for pool in pools}
-    playback = experiment.with_inputs(experiment.inputs.replace(pool_sizes=sizes)).playback(seed)
+    playback = afresh(experiment, experiment.inputs.replace(pool_sizes=sizes)).playback(seed)
     playback.world.advance(0)
     return playback
 
@@ -32,7 +41,7 @@ def first_look(experiment: Experiment, pools: Sequence[Pool], seed: int) -> Play
 def device_models(playback: Playback) -> tuple[tuple[str, str], ...]:
     """Each pool, with each model of DRA device that its nodes can reach."""
     cluster, nodes = playback.world.cluster, playback.world.store.all(Node)
-    inventory, found = cluster.part(Claims).inventory, set()
+    inventory, found = cluster.part(Claims).inventory, set[tuple[str, str]]()
     inventory.refresh()
     for each in inventory.current.values():
         pools = {node.pool for row in each.rows if (node := nodes.get(cluster.names[row]))}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from sim.inputs import dumps
@@ -17,9 +17,11 @@ from sim.inputs.scenario import EventSpec
 from sim.objects.decoding import Document
 from sim.objects.duration import MINUTE
 from sim.objects.errors import InputError
-from sim.objects.meta import RUN_TIME
+from sim.objects.meta import BETA_ZONE, RUN_TIME, ZONE
 from sim.objects.node import Node
+from sim.objects.pod import Pod
 from sim.objects.quantity import CPU, GPU, MEMORY
+from sim.report.blocks import some
 from sim.report.text import count
 
 
@@ -37,6 +39,19 @@ class Losses:
     def __post_init__(self) -> None:
         if type(self.nodes) is not int or self.nodes < 0:
             raise InputError(f"lose nodes: expected a whole number from 0, not {self.nodes!r}")
+
+    def caveats(self, pods: Iterable[Pod]) -> Iterator[str]:
+        strict = {
+            shape.workload
+            for shape in {pod.shape for pod in pods if self.zone}
+            for rule in shape.spec.topology_spread_constraints
+            if rule.hard and rule.topology_key in (ZONE, BETA_ZONE)
+        }
+        if strict:
+            yield (
+                f"{some(sorted(strict))}: a DoNotSchedule spread can hold replacements back until"
+                " the lost zone's nodes are deleted, as they are here; a `fail` event shows that"
+            )
 
     def cases(self, inputs: Inputs) -> dict[str, Inputs]:
         if not (self.zone or self.nodes):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 
 from sim.inputs.pools import Pool
@@ -41,8 +42,16 @@ def point(
         "preempted": max(each["preempted"] for each in readings),
         "blocked": [row | origin(worst) for row in worst["blocked"]],
         "no_node_up": any(each["no_node_up"] for each in readings),
-        "waited_for": worst["waited_for"],
     }
+
+
+def grown_cause(before: list[Data], after: list[Data]) -> str | None:
+    """The cause of waiting that grows most from one size to another."""
+    growth: dict[str, float] = defaultdict(float)
+    for readings, sign in ((before, -1), (after, 1)):
+        for cause, seconds in (item for each in readings for item in each["causes"].items()):
+            growth[cause] += sign * seconds / len(readings)
+    return max((name for name in growth if growth[name] > 0), key=growth.__getitem__, default=None)
 
 
 def worst_run(readings: list[Data]) -> Data:

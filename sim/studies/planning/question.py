@@ -13,6 +13,7 @@ from sim.metrics import paths
 from sim.metrics.requirements import Requirement
 from sim.objects.decoding import suggestion
 from sim.objects.errors import InputError
+from sim.report.text import duration
 from sim.running import Experiment
 from sim.studies.planning.blocked import limits_waiting
 from sim.studies.planning.losses import Losses
@@ -28,8 +29,8 @@ class Question:
 
     @classmethod
     def of(cls, experiment: Experiment, pool: Any, like: Any, losses: Losses) -> Question:
-        inputs, names = experiment.inputs, _each(pool)
-        for node in _each(like):
+        inputs, names = experiment.inputs, [pool] if isinstance(pool, str) else list(pool or ())
+        for node in like if isinstance(like, list | tuple) else [like] * (like is not None):
             inputs, name = inputs.with_pool_like(node)
             names.append(name)
         pools = inputs.pools
@@ -48,8 +49,10 @@ class Question:
                 raise InputError(f"pool {other.name}: has no `nodes`; give some, or size it too")
         if any(trace.spec.fill for trace in inputs.recipe.traces):
             raise InputError("a trace that fills the cluster grows with it, so it has no plan")
-        if losses.zone and not any(each.zones for each in pools.values()):
-            raise InputError("there is no zone to lose: give the pool `zones`, or label the nodes")
+        if losses.zone and len({zone for each in pools.values() for zone in each.zones}) < 2:
+            raise InputError(
+                "to lose a zone, the nodes must be in two or more: give a pool `zones`"
+            )
         return cls(experiment.with_inputs(inputs), pools, sized, losses)
 
     @property
@@ -74,16 +77,12 @@ class Question:
                 most[keys[1]] = max(0, min(most[keys[1]], size))
         return tuple(most.values())
 
-    def warnings(self) -> Iterator[str]:
+    def warnings(self, longest_wait: float) -> Iterator[str]:
         unpriced = [pool.name for pool in self.sized if pool.price is None]
         if 0 < len(unpriced) < len(self.sized):
             yield f"the pool {unpriced[0]} has no price, so this is the fewest nodes, at any cost"
-        if not any(map(limits_waiting, self.requirements)):
-            yield "no requirement limits waiting, so a pod may wait any time for its node"
-
-
-def _each(given: Any) -> list[Any]:
-    return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+        if longest_wait > 60 and not any(map(limits_waiting, self.requirements)):
+            yield f"no requirement limits waiting, and a pod waits {duration(longest_wait)}"
 
 
 def _choices(pools: Iterable[str]) -> str:

@@ -41,14 +41,17 @@ class Reader:
         requirements = [Requirement.parse(text) for text in self.requirements]
         counted = latency.after_warm_up(facts) & ~facts.pods.initial
         waits = latency.waited(facts)
-        causes = [cause for cause in summary["latency"]["by_cause"] if cause != SCHEDULING.cause]
+        causes = summary["latency"]["by_cause"]
         return {
             "requirements": [_judged(each, result) for each in requirements],
             "blocked": blocked(facts, requirements, self.bare),
             "no_node_up": _all_down(facts),
             "wait": latency.statistics(waits[counted])[0],
             "total_wait": float(waits[counted].sum()),
-            "waited_for": causes[0] if causes else None,
+            "causes": {
+                name: row["mean"] for name, row in causes.items() if name != SCHEDULING.cause
+            },
+            "pods": whole._summary["pods"]["submitted"],
             "never_placed": summary["pods"]["never_placed"],
             "preempted": summary["pods"]["preempted"],
             "set_aside": kin,

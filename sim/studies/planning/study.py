@@ -20,7 +20,7 @@ from sim.studies.planning.aside import hopeless_in_dump
 from sim.studies.planning.demand import device_models, first_look, sizes_by_demand
 from sim.studies.planning.losses import Losses, is_bare
 from sim.studies.planning.parts import fullest
-from sim.studies.planning.points import Shortfall, origin, point, worst_run
+from sim.studies.planning.points import Shortfall, grown_cause, origin, point, worst_run
 from sim.studies.planning.question import Question
 from sim.studies.planning.reading import Reader, is_enough, is_missed
 from sim.studies.planning.search import Search, Sizes, resized
@@ -87,6 +87,7 @@ class _Planner:
         experiment, sized = question.experiment, question.sized
         start = first_look(experiment, sized, seeds[0])
         self._demand = sizes_by_demand(start, sized)
+        self._caveats = list(question.losses.caveats(start.world.store.pods.values()))
         self._aside = hopeless_in_dump(experiment, sized, seeds[0])
         documents = experiment.inputs.recipe.documents
         bare = tuple(f"{namespace_of(d)}/{name_of(d)}" for d in documents if is_bare(d))
@@ -131,7 +132,7 @@ class _Planner:
             readings = self._trials.readings(self._seeds, [sizes]).get(sizes)
             if readings is None:
                 raise self._trials.refused[sizes]
-            _check_metrics(readings)
+            _check(readings)
             tried.append(sizes)
             if all(map(is_enough, readings)):
                 return tried, sizes
@@ -152,6 +153,11 @@ class _Planner:
         }
         own, chosen = readings[sizes], points[sizes]
         worst, met = worst_run(own), chosen["met"]
+        misses = {
+            name: points[each] | {"waited_for": grown_cause(own, readings[each])}
+            for name, each in fewer.items()
+            if each in points
+        }
         parts = fullest(own) if found else {}
         pools = {
             name: parts.get((name, None), _EMPTY)
@@ -159,7 +165,7 @@ class _Planner:
                 "today": pool.size,
                 "sized": pool in question.sized,
                 "zones": {z: parts[p, z] for p, z in sorted(parts, key=str) if p == name and z},
-                "one_fewer": points.get(fewer.get(name, ())),
+                "one_fewer": misses.get(name),
             }
             for name, pool in question.pools.items()
         }
@@ -187,8 +193,8 @@ class _Planner:
         return Plan(summary, Rerun(experiment, worst["seed"], worst["each"], self._aside))
 
     def _warnings(self, readings: list[Data], chosen: Data) -> Iterator[str]:
-        if chosen["latency"]["max"] is not None:
-            yield from self._question.warnings()
+        yield from self._question.warnings(chosen["latency"]["max"] or 0)
+        yield from self._caveats
         for workload, size in worst_run(readings)["set_aside"].items():
             yield f"{workload}: set aside with its pending pods: {count(size, 'more pod')}"
         if chosen["met"] and chosen["never_placed"]:
@@ -198,8 +204,11 @@ class _Planner:
         yield from worst_run(readings)["warnings"]
 
 
-def _check_metrics(readings: list[Data]) -> None:
-    """A misspelt name shows only in a run, and no number of nodes would mend it."""
+def _check(readings: list[Data]) -> None:
+    """These faults show only in a run, and no number of nodes would mend them."""
+    if not any(each["pods"] for each in readings):
+        hints = "".join(f"; {text}" for text in readings[0]["warnings"][:2])
+        raise InputError(f"there are no pods to plan for{hints}")
     for rows in zip(*(each["requirements"] for each in readings), strict=True):
         if all(row["unknown"] for row in rows):
             raise InputError(rows[0]["note"])

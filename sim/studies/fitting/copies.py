@@ -1,0 +1,137 @@
+"""Making the pods of the workloads, and then those of each further copy."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from sim.controllers.arrivals import Feed
+from sim.controllers.volumes import make_claim
+from sim.engine.batch import is_pod
+from sim.engine.store import Store
+from sim.inputs import loading
+from sim.inputs.patches import patched
+from sim.inputs.rows import PodRows
+from sim.inputs.workloads import Generator
+from sim.objects.decoding import Document
+from sim.objects.duration import NEVER
+from sim.objects.errors import InputError
+from sim.objects.pod import Pod
+from sim.objects.podspec import ClaimSource, Volume
+from sim.objects.shape import Shape
+from sim.objects.workloads import StatefulSet
+from sim.report.text import count
+from sim.studies.fitting.cluster import StillCluster
+from sim.studies.fitting.mix import Part, prepared
+
+
+class Copies:
+    """A job is applied again, so that its queue has a say. Other pods get one more replica."""
+
+    def __init__(self, workloads: Sequence[Any], cluster: StillCluster) -> None:
+        """Make the first, and give its pods their first try."""
+        self._cluster, world = cluster, cluster.world
+        flat = [each for item in workloads for each in (item if type(item) is list else [item])]
+        inputs = loading.load(*flat)
+        for each in inputs.recipe.workloads.values():
+            if isinstance(each, Generator):
+                raise InputError(f"{each.where}: arrivals have no size to fit: use run or plan")
+        timeline = inputs.timeline(world.streams.arrays)
+        for text in timeline.warnings:
+            world.ledger.warn(text)
+        given = sorted(timeline.documents, key=is_pod)
+        documents, parts = prepared(given, world.store, world.ledger.warn)
+        made = self._made(documents, timeline.rows)
+        owned = self._owned(made, parts)
+        self.titles = {pod: part.title for pod, part in owned.items()}
+        if timeline.rows:
+            self.titles |= {p: p.shape.workload for p in made if p.resubmits and p not in owned}
+        if not self.titles:
+            where = given[0].source if given else "the workloads"
+            hints = "".join(f"; {text}" for text in world.ledger.warnings[-1:] if given)
+            raise InputError(f"{where}: there are no pods to fit{hints}")
+        # A node has one pod of a DaemonSet, however many copies there are of the rest.
+        self.copied = [p for p in self.titles if p not in owned or owned[p].key[0] != "DaemonSet"]
+        self._jobs = [part for part in parts if part.job]
+        self._replicas = [pod for pod in self.copied if pod not in owned or not owned[pod].job]
+
+    def add(self, number: int) -> list[Pod]:
+        """Make one more copy, and give its pods their first try."""
+        store = self._cluster.world.store
+        pods = [_copy_of(pod, number, store) for pod in self._replicas]
+        jobs = [_renamed(part, f"{part.key[2]}-copy-{number}") for part in self._jobs]
+        made = self._made([part.job for part in jobs if part.job], [])
+        return [*pods, *self._owned(made, jobs)]
+
+    def _made(self, documents: list[Document], tables: list[PodRows]) -> list[Pod]:
+        cluster, world = self._cluster, self._cluster.world
+        made: list[Pod] = []
+        world.store.on_created.append(made.append)
+        if documents:
+            world.apply(documents)
+        for rows in tables:
+            if rows.arrival.any():
+                world.ledger.warn("its rows are all taken at once, and never end", rows.source)
+            now, never = np.full(len(rows), world.clock.now), np.full(len(rows), NEVER)
+            at_once = dataclasses.replace(rows, arrival=now, deadline=never)
+            Feed(world.store, at_once, world.controllers.watchdog.progress)
+        cluster.schedule()
+        world.store.on_created.remove(made.append)
+        return [*made, *cluster.announced()] if documents else made
+
+    def _owned(self, made: list[Pod], parts: list[Part]) -> dict[Pod, Part]:
+        by_name = {f"{part.key[0].lower()}/{part.key[1]}/{part.key[2]}": part for part in parts}
+        owned = {pod: by_name[name] for pod in made if (name := _maker(pod)) in by_name}
+        sizes, ledger = Counter(part.key for part in owned.values()), self._cluster.world.ledger
+        for part in parts:
+            size, wanted = sizes[part.key], part.pods
+            if wanted is not None and size < wanted:
+                problem = f"makes {size:,} of its {count(wanted, 'pod')}"
+            elif part.job and wanted is None and not size:
+                problem = "none of its pods can be made here"
+            else:
+                if not size:
+                    ledger.warn("makes no pods here", part.title)
+                continue
+            hints = [text for text in ledger.warnings if part.key[2] in text]
+            raise InputError("; ".join([f"{part.title}: {problem}", *hints[-1:]]))
+        return owned
+
+
+def _renamed(part: Part, name: str) -> Part:
+    job = part.job and patched(part.job, {"metadata": {"name": name}})
+    return dataclasses.replace(part, key=(*part.key[:2], name), job=job)
+
+
+def _maker(pod: Pod) -> str:
+    return pod.shape.workload if pod.shape.template.owner else f"pod/{pod.key}"
+
+
+def _copy_of(pod: Pod, number: int, store: Store) -> Pod:
+    """One more replica: it has the same labels and owner, so spread and affinity count it."""
+    name = store.free_name(pod.namespace, f"{pod.name}-copy-{number}")
+    made = Pod(name, _with_own_claims(pod.shape, name, store))
+    made.resubmits = True  # which keeps it from its owner, who would find it one too many
+    store.create(made)
+    return made
+
+
+def _with_own_claims(shape: Shape, pod: str, store: Store) -> Shape:
+    owner = shape.template.owner
+    if owner is None or owner.kind != "StatefulSet":
+        return shape
+    wanted = store.all(StatefulSet)[f"{shape.namespace}/{owner.name}"].spec.volume_claim_templates
+    claims = {c.name: make_claim(store, shape.namespace, f"{c.name}-{pod}", c.spec) for c in wanted}
+    if not claims:
+        return shape
+    volumes = tuple(
+        Volume(each.name, ClaimSource(claims[each.name])) if each.name in claims else each
+        for each in shape.spec.volumes
+    )
+    spec = replace(shape.spec, volumes=volumes)
+    return Shape(dataclasses.replace(shape.template, spec=spec), spec)
