@@ -51,13 +51,17 @@ WORKLOADS: dict[str, tuple[Any, ...]] = {
 
 
 def measure(folder: Path, nodes: int, table: pd.DataFrame) -> tuple[float, float, float]:
-    """Return the seconds, the CPU seconds and the megabytes of one process."""
     allocatable = {"cpu": CORES, "memory": f"{4 * CORES}Gi"}
     pool = {"nodes": nodes, "zones": ["a", "b", "c"], "allocatable": allocatable}
     scenario = {"apiVersion": "schedsim.io/v1", "kind": "Scenario", "pools": {"all": pool}}
     (folder / "nodes.json").write_text(json.dumps(scenario))
     table.to_csv(folder / "pods.csv", index=False)
-    command = [Path(sys.executable).with_name("schedsim"), "run", "nodes.json", "pods.csv"]
+    return time_run(folder, "nodes.json", "pods.csv")
+
+
+def time_run(folder: Path, *inputs: str) -> tuple[float, float, float]:
+    """Return the seconds, the CPU seconds and the megabytes of one process."""
+    command = [Path(sys.executable).with_name("schedsim"), "run", *inputs]
     began = time.perf_counter()
     process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)

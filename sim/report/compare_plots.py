@@ -18,7 +18,7 @@ from sim.report.text import printable
 _MOST_ROWS = 40
 _MOST_GROUPS = 8
 _MOST_SEEDS = 100
-_LINE, _TITLE = 40, 36
+_LINE, _TITLE = 40, 42
 _CLEAR = {"color": PALETTE[0], "marker": "o", "markersize": 6.5, "linewidth": 2}
 _NOISE = _CLEAR | {"color": "#777777", "markerfacecolor": "white"}
 

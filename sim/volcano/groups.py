@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import enum
-from collections import Counter
-from collections.abc import Iterator
+from collections import defaultdict
+from typing import Any
 
 from sim.objects.duration import NEVER
 from sim.objects.meta import ObjectMeta
@@ -15,7 +15,7 @@ from sim.volcano.kinds import ROLE, Queue
 Age = tuple[int, int]  # a date, and then the order of coming
 
 
-class Status(enum.Enum):
+class Status(enum.IntEnum):
     PENDING = enum.auto()
     PLACED = enum.auto()  # allocated in a statement, bound or running
     PIPELINED = enum.auto()  # promised the room of pods that are leaving, for this session
@@ -24,6 +24,8 @@ class Status(enum.Enum):
 
 
 PENDING, PLACED, PIPELINED, RELEASING, SUCCEEDED = Status
+EFFORTLESS = 0  # counted beside them: pending best-effort pods, which count towards a minimum
+_CELLS = len(Status) + 1
 
 
 class Phase(enum.StrEnum):
@@ -42,6 +44,8 @@ class QueueState:
         self.age: Age = (-NEVER, 0)
         self.groups: dict[Group, None] = {}
         self.allocated, self.pending = Amounts(), Amounts()
+        self.sums: dict[Any, Any] = {}  # see `running_sum`
+        self.on_changed: list[dict[Group, None]] = []  # each is given the groups that change
 
 
 class Group:
@@ -64,12 +68,15 @@ class Group:
         self.status: dict[Pod, Status] = {}
         self.pods: dict[Status, dict[Pod, None]] = {status: {} for status in Status}
         self.allocated, self.pending = Amounts(), Amounts()
-        self._counts: Counter[tuple[Status, str | None]] = Counter()  # None: of any role
-        self._effortless: Counter[str | None] = Counter()  # pending best-effort pods
+        self.counts = [0] * _CELLS  # by status
+        self.in_order: list[Pod] | None = None  # its pending pods, until one of them changes
+        self._of_role: defaultdict[str, list[int]] = defaultdict(lambda: [0] * _CELLS)
         self._counted: dict[Pod, tuple[Amounts, str, bool]] = {}
 
     def move(self, pod: Pod, status: Status | None) -> None:
         """None takes the pod out of the group. Of one that succeeded only a count stays."""
+        self.in_order = None
+        self._changed()
         if before := self.status.pop(pod, None):
             del self.pods[before][pod]
             self._count(before, *self._counted.pop(pod), -1)
@@ -84,46 +91,56 @@ class Group:
             if each:
                 each.allocated.add(self.allocated, sign)
                 each.pending.add(self.pending, sign)
+        self._changed()
         if self.queue:
             del self.queue.groups[self]
         if queue:
             queue.groups[self] = None
         self.queue = queue
+        self._changed()
 
-    def count(self, *statuses: Status, role: str | None = None) -> int:
-        return sum([self._counts[status, role] for status in statuses])
+    def enter(self, phase: Phase) -> None:
+        if phase is not self.phase:
+            self.phase = phase
+            self._changed()
+
+    @property
+    def holds_its_minimum(self) -> bool:
+        return self.phase is Phase.RUNNING and self.counts[PLACED] >= self.min_member
 
     @property
     def placed(self) -> int:
-        return self._counts[PLACED, None] + self._counts[SUCCEEDED, None]
+        return self.counts[PLACED] + self.counts[SUCCEEDED]
 
-    def effortless(self) -> int:
-        """Its pending best-effort pods, which count towards its minimum."""
-        return self._effortless[None]
-
-    def reaches_minimum(self, *more: Status) -> bool:
-        """With its placed pods, its pending best-effort ones, and those in these states."""
-        return all(
-            self.count(PLACED, SUCCEEDED, *more, role=role) + self._effortless[role] >= least
-            for role, least in self.minimums()
-        )
+    def reaches_minimum(self, pipelined: bool = False) -> bool:
+        for counts, least in self._minimums():
+            more = counts[EFFORTLESS] + counts[PIPELINED] * pipelined
+            if counts[PLACED] + counts[SUCCEEDED] + more < least:
+                return False
+        return True
 
     def lacks(self) -> str:
         """The pods that it is short of, whatever the nodes; empty if it has enough."""
-        for role, least in self.minimums():
-            if (has := self.count(PENDING, PLACED, PIPELINED, SUCCEEDED, role=role)) < least:
-                return f"it has {has} of the {least} pods{f' of {role}' * bool(role)} that it needs"
+        for at, (counts, least) in enumerate(self._minimums()):
+            if (has := sum(counts) - counts[EFFORTLESS] - counts[RELEASING]) < least:
+                kind = f" of {list(self.min_roles)[at - 1]}" if at else ""
+                return f"it has {has} of the {least} pods{kind} that it needs"
         return ""
 
-    def minimums(self) -> Iterator[tuple[str | None, int]]:
-        yield None, self.min_member
-        yield from self.min_roles.items()
+    def _changed(self) -> None:
+        for groups in self.queue.on_changed if self.queue else ():
+            groups[self] = None
+
+    def _minimums(self) -> list[tuple[list[int], int]]:
+        whole = [(self.counts, self.min_member)]
+        if not self.min_roles:
+            return whole
+        return whole + [(self._of_role[role], least) for role, least in self.min_roles.items()]
 
     def _count(self, status: Status, request: Amounts, role: str, idle: bool, sign: int) -> None:
-        for each in (None, role):
-            self._counts[status, each] += sign
-            if idle and status is PENDING:
-                self._effortless[each] += sign
+        for counts in (self.counts, self._of_role[role]):
+            counts[status] += sign
+            counts[EFFORTLESS] += sign * (idle and status is PENDING)
         for holder in (self, self.queue) if self.queue else (self,):
             if status is PENDING:
                 holder.pending.add(request, sign)

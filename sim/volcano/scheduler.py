@@ -88,6 +88,8 @@ class Scheduler:
 
     def _configure(self, config: VolcanoConfiguration) -> None:
         self.config, self._placement = config, None
+        for group in self.cache.unsettled:
+            group.in_order = None
         for part in config.unmodelled():
             self._store.ledger.warn(f"{part} is not modelled", "Volcano's configuration")
 
@@ -125,9 +127,9 @@ class Scheduler:
         elif not group.queue.exists:
             self.holds[group] = Hold(f"queue {group.queue.name} does not exist")
         elif group.placed >= group.min_member and (group.placed or before is not Phase.PENDING):
-            group.phase = Phase.RUNNING
+            group.enter(Phase.RUNNING)
         elif before not in (Phase.INQUEUE, Phase.COMPLETED):
-            group.phase = Phase.UNKNOWN if group.pods[PLACED] else Phase.PENDING
+            group.enter(Phase.UNKNOWN if group.pods[PLACED] else Phase.PENDING)
         if waiting := self.waiting_pods(group):
             self._record_wait(group, waiting)
         elif group.phase is not Phase.PENDING or group.queue is None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from random import Random
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
 from sim.scheduler.binding import Binder
 from sim.scheduler.cycle import Cycle
+from sim.volcano.amounts import best_effort
 from sim.volcano.cache import Cache
 from sim.volcano.config import VolcanoConfiguration
 from sim.volcano.groups import (
@@ -68,12 +69,13 @@ class Session:
             undo()
 
     def enter(self, group: Group) -> None:
-        group.phase, self.changed = Phase.INQUEUE, True
+        group.enter(Phase.INQUEUE)
+        self.changed = True
         self.let_in.append(group)
 
-    def schedulable(self) -> Iterator[Group]:
+    def schedulable(self, groups: list[Group] | None = None) -> Iterator[Group]:
         """The groups that were let in, and have both pending pods and enough pods."""
-        for group in self.groups:
+        for group in self.groups if groups is None else groups:
             if group.pods[PENDING] and group.phase is not Phase.PENDING:
                 if lack := self.policies.invalid(group):
                     self.holds[group] = Hold("too few pods for a gang", lack)
@@ -82,8 +84,30 @@ class Session:
 
     def pending(self, group: Group) -> list[Pod]:
         """In order, less those that are gated."""
-        pods = [p for p in group.pods[PENDING] if not (p.gated or p.shape.spec.scheduling_gates)]
-        return self.policies.in_order(pods)
+        if group.in_order is None:
+            pods = group.pods[PENDING]
+            group.in_order = self.policies.in_order(
+                [pod for pod in pods if not (pod.gated or pod.shape.spec.scheduling_gates)]
+            )
+        return group.in_order
+
+    def need(self, group: Group) -> Hashable:
+        """For an unplaced gang of alike pods, all that decides whether it fits. Else None."""
+        pods = self.pending(group)
+        if len(pods) < len(group.status) or group.placed or len(group.min_roles) > 1 or not pods:
+            return None
+        shape = pods[0].shape
+        if any(pod.shape is not shape for pod in pods) or best_effort(shape):
+            return None
+        plain = self.only_needs_room(pods[0])
+        return (group.queue, group.priority, shape, group.min_member) if plain else None
+
+    def only_needs_room(self, pod: Pod) -> bool:
+        """Whether other pods' arrival can never help this one, nor any pod of its shape."""
+        shape = pod.shape
+        own = all(entry.resource_claim_template_name for entry in shape.spec.resource_claims)
+        plain = own and not (pod.claim_names or shape.spread or shape.affinity)
+        return plain and self.placement.plan(pod).alike
 
     def nominated_row(self, cycle: Cycle) -> Ints:
         """The row that the pod made room on, if it still fits there."""

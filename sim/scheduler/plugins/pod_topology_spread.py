@@ -35,6 +35,7 @@ _SYSTEM_DEFAULTS = (
     TopologySpreadConstraint(5, ZONE, "ScheduleAnyway"),
 )
 _NO_CHANGE: Ints = np.zeros(0, np.int64)
+_MOST_PICKED = 512
 
 
 class _Args(Closed, frozen=True):
@@ -66,6 +67,7 @@ class _Constraint:
             return nodes if tolerations is None else nodes & columns.tolerated_by(tolerations)
 
         self.given = given
+        self._picked: dict[Shape, bool] = {}
         self.pods = PodFilter(given.label_selector, (pod.namespace,))
         self.own = int(self.pods.picks(pod.shape, {}))
         # When scoring, upstream counts a host's pods on the node itself, whatever its label says.
@@ -87,7 +89,12 @@ class _Constraint:
         )
 
     def selects(self, pod: Pod) -> int:
-        return self.pods.picks(pod.shape, {})
+        picked = self._picked.get(pod.shape)
+        if picked is None:
+            if len(self._picked) >= _MOST_PICKED:
+                self._picked.clear()
+            picked = self._picked[pod.shape] = self.pods.picks(pod.shape, {})
+        return picked
 
 
 class _State(NamedTuple):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
 from sim.objects.pod import Pod
 from sim.objects.shape import Shape
-from sim.scheduler.cycle import Cycle
 from sim.volcano.amounts import best_effort
-from sim.volcano.groups import PIPELINED, Group, Phase, QueueState, role_of
+from sim.volcano.groups import EFFORTLESS, PIPELINED, Group, Phase, QueueState, role_of
 from sim.volcano.session import LEAVING, Hold, Session
 from sim.volcano.statement import Statement
 from sim.volcano.turns import Turns
@@ -26,13 +27,16 @@ class _Allocation:
         self._policies = session.policies
         self._left: dict[Group, list[Pod]] = {}  # last first
         self._failed_roles: set[tuple[Group, str]] = set()
-        # Room only shrinks here, so a shape that found no node as things stand finds none later.
+        # Room only shrinks here, so what has failed once would fail again.
+        self._failed: dict[Hashable, Hold | None] = {}
         self._no_node: dict[Shape, Hold] = {}
 
     def run(self) -> None:
         groups = list(self._session.schedulable())
         turns = Turns(self._policies, groups)
         for queue, group in turns.take(skip=self._policies.overused):
+            if self._fails_like_another(group):
+                continue
             statement = Statement(self._session)
             self._take_turn(statement, queue, group)
             if self._policies.ready(group):
@@ -43,9 +47,17 @@ class _Allocation:
                 statement.keep()
             else:
                 statement.discard()
+                if need := self._session.need(group):
+                    self._failed[need] = self._session.holds.get(group)
         for group in groups:
             if group.queue and group not in self._left:
                 self._session.holds[group] = Hold(f"queue {group.queue.name} has all its share")
+
+    def _fails_like_another(self, group: Group) -> bool:
+        hold = self._failed and self._failed.get(self._session.need(group))
+        if hold:
+            self._left[group], self._session.holds[group] = [], hold
+        return bool(hold)
 
     def _take_turn(self, statement: Statement, queue: QueueState, group: Group) -> None:
         session = self._session
@@ -64,7 +76,7 @@ class _Allocation:
             if hold is None and self._policies.ready(group):
                 return
             if hold:
-                found = group.placed + group.count(PIPELINED) + group.effortless()
+                found = group.placed + group.counts[PIPELINED] + group.counts[EFFORTLESS]
                 session.holds[group] = _short_of(group, found, hold)
                 if found + len(left) < group.min_member and not self._policies.ready(group):
                     return
@@ -79,7 +91,7 @@ class _Allocation:
             rows = placement.feasible(cycle)
         if not len(rows):
             hold = session.no_node(cycle)
-            if not statement.steps and _only_needs_room(cycle):
+            if not statement.steps and session.only_needs_room(pod):
                 self._no_node[pod.shape] = hold
             return hold
         if len(idle := session.idle(pod, rows)):
@@ -88,14 +100,6 @@ class _Allocation:
         statement.pipeline(pod, placement.best(cycle, rows))
         session.holds[session.cache.group_of[pod]] = LEAVING
         return None
-
-
-def _only_needs_room(cycle: Cycle) -> bool:
-    """Whether other pods' arrival can never help this one, nor any pod of its shape."""
-    shape = cycle.pod.shape
-    own_claims = all(entry.resource_claim_template_name for entry in shape.spec.resource_claims)
-    fresh = own_claims and not cycle.pod.claim_names
-    return cycle.plan.alike and fresh and not (shape.spread or shape.affinity)
 
 
 def _short_of(group: Group, found: int, hold: Hold) -> Hold:

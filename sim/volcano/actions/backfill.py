@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from sim.volcano.amounts import best_effort
+from sim.volcano.groups import EFFORTLESS
 from sim.volcano.session import Session
 from sim.volcano.statement import Statement
 from sim.volcano.turns import Turns
@@ -10,7 +11,7 @@ from sim.volcano.turns import Turns
 
 def backfill(session: Session) -> None:
     placement, policies = session.placement, session.policies
-    groups = [group for group in session.schedulable() if group.effortless()]
+    groups = session.schedulable([group for group in session.groups if group.counts[EFFORTLESS]])
     for _, group in Turns(policies, filter(policies.ready, groups)).take():
         statement = Statement(session)
         for pod in (pod for pod in session.pending(group) if best_effort(pod.shape)):

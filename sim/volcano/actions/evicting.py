@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from sim.objects.pod import Pod
 from sim.scheduler.cycle import Cycle
@@ -18,18 +18,29 @@ def starving(session: Session) -> list[Group]:
     return [group for group in session.schedulable() if session.policies.starving(group)]
 
 
-def serve(session: Session, group: Group, make_room: Callable[[Statement, Pod], bool]) -> None:
-    """Nothing is evicted unless the group's whole minimum then has a place."""
-    statement, policies = Statement(session), session.policies
+def serve(
+    session: Session,
+    group: Group,
+    make_room: Callable[[Statement, Pod], bool],
+    failed: set[Hashable],
+) -> None:
+    """Nothing is evicted unless the group's whole minimum then has a place.
+
+    `failed` has the needs of the groups for which that came to nothing, as things stand.
+    """
+    statement, policies, need = Statement(session), session.policies, session.need(group)
+    if need and need in failed:
+        return
     for pod in preemptors(session, group):
-        if not policies.starving(group):
+        if not policies.starving(group) or (not make_room(statement, pod) and need):
             break
-        make_room(statement, pod)
     if statement.steps and policies.pipelined(group):
         statement.commit()
         session.holds[group] = LEAVING
+        failed.clear()
     else:
         statement.discard()
+        failed.add(need)
 
 
 def preemptors(session: Session, group: Group) -> list[Pod]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 
 import numpy as np
@@ -23,10 +23,10 @@ from sim.volcano.turns import Turns
 
 
 def preempt(session: Session) -> None:
-    served = []
+    served, failed = [], set[Hashable]()
     for queue, group in Turns(session.policies, starving(session)).take():
         others = partial(_beside, group)
-        serve(session, group, partial(_make_room, session, queue, others))
+        serve(session, group, partial(_make_room, session, queue, others), failed)
         served.append((queue, group))
     for queue, group in served:
         for pod in preemptors(session, group) if group.pods[PLACED] else ():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from functools import partial
 
 from sim.objects.pod import Pod
@@ -13,9 +14,9 @@ from sim.volcano.turns import Turns
 
 
 def reclaim(session: Session) -> None:
-    turns = Turns(session.policies, starving(session))
+    turns, failed = Turns(session.policies, starving(session)), set[Hashable]()
     for queue, group in turns.take(skip=session.policies.overused):
-        serve(session, group, partial(_make_room, session, queue))
+        serve(session, group, partial(_make_room, session, queue), failed)
 
 
 def _make_room(session: Session, queue: QueueState, statement: Statement, pod: Pod) -> bool:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import Counter
 
 from sim.objects.pod import Pod
-from sim.volcano.groups import PIPELINED, Group
+from sim.volcano.groups import EFFORTLESS, PIPELINED, Group
 from sim.volcano.plugins.policy import Policy
 
 
 class Gang(Policy):
     def group_order(self, group: Group) -> bool:
-        return group.placed + group.effortless() >= group.min_member
+        return group.placed + group.counts[EFFORTLESS] >= group.min_member
 
     def invalid(self, group: Group) -> str:
         return group.lacks()
@@ -20,10 +20,10 @@ class Gang(Policy):
         return group.reaches_minimum()
 
     def pipelined(self, group: Group) -> bool:
-        return group.reaches_minimum(PIPELINED)
+        return group.reaches_minimum(pipelined=True)
 
     def starving(self, group: Group) -> bool:
-        return group.placed + group.count(PIPELINED) < group.min_member
+        return group.placed + group.counts[PIPELINED] < group.min_member
 
     def preemptable(self, pod: Pod, candidates: list[Pod]) -> list[Pod]:
         taken, offered = Counter[Group](), []

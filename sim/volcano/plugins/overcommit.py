@@ -7,8 +7,9 @@ from functools import cached_property
 from sim.objects.quantity import PODS
 from sim.volcano.amounts import Amounts
 from sim.volcano.config import PluginOption
-from sim.volcano.groups import PLACED, Group, Phase
+from sim.volcano.groups import Group, Phase
 from sim.volcano.plugins.policy import Policy, Snapshot
+from sim.volcano.plugins.running_sum import sum_over
 
 _FACTOR = 1.2
 
@@ -31,11 +32,13 @@ class Overcommit(Policy):
         snapshot = self.snapshot
         room = Amounts().add(snapshot.total, self._factor)
         room.add(snapshot.summed(snapshot.cluster.requested), -1)
-        for group in (group for queue in snapshot.queues for group in queue.groups):
-            if group.min_resources is None:
-                continue
-            if group.phase is Phase.INQUEUE:
-                room.add(group.min_resources, -1)
-            elif group.phase is Phase.RUNNING and group.count(PLACED) >= group.min_member:
-                room.add(group.min_resources.beyond(group.allocated), -1)
+        for queue in snapshot.queues:
+            room.add(sum_over(queue, _kept_for), -1)
         return room
+
+
+def _kept_for(group: Group) -> Amounts:
+    least = group.min_resources or Amounts()
+    if group.phase is Phase.INQUEUE:
+        return least
+    return least.beyond(group.allocated) if group.holds_its_minimum else Amounts()

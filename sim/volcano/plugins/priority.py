@@ -17,7 +17,7 @@ class Priority(Policy):
         return -_priority(pod)
 
     def starving(self, group: Group) -> bool:
-        return group.count(PENDING, RELEASING) > 0
+        return group.counts[PENDING] + group.counts[RELEASING] > 0
 
     def preemptable(self, pod: Pod, candidates: list[Pod]) -> list[Pod]:
         own = self.group_of[pod]

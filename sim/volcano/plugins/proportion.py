@@ -8,8 +8,9 @@ from sim.objects.pod import Pod
 from sim.objects.quantity import PODS
 from sim.volcano.amounts import Amounts, request_of
 from sim.volcano.config import PluginOption
-from sim.volcano.groups import PLACED, Group, Phase, QueueState
+from sim.volcano.groups import Group, Phase, QueueState
 from sim.volcano.plugins.policy import Policy, Snapshot
+from sim.volcano.plugins.running_sum import sum_over
 
 _MOST_ROUNDS = 1000  # they converge geometrically, so floats settle long before
 
@@ -70,18 +71,7 @@ class Proportion(Policy):
 
     @cached_property
     def _promised(self) -> dict[QueueState, Amounts]:
-        """What each queue has or was let in with, less what its groups could do without."""
-        found = {}
-        for queue in self.snapshot.queues:
-            promised = found[queue] = Amounts(queue.allocated)
-            for group in queue.groups:
-                least = group.min_resources or Amounts()
-                if group.count(PLACED):
-                    promised.add(group.allocated.beyond(least), -1)
-                running = group.phase is Phase.RUNNING and group.count(PLACED) >= group.min_member
-                if running or group.phase is Phase.INQUEUE:
-                    promised.add(least.beyond(group.allocated))
-        return found
+        return {queue: sum_over(queue, _promised_to) for queue in self.snapshot.queues}
 
     def _limit(self, queue: QueueState) -> Amounts:
         limit = Amounts(self._open_to_all).add(self._guarantees[queue])
@@ -109,3 +99,11 @@ class Proportion(Policy):
                 break
             remaining = left
         return deserved
+
+
+def _promised_to(group: Group) -> Amounts:
+    """What it has or was let in with, less what it could do without."""
+    least = group.min_resources or Amounts()
+    if group.holds_its_minimum or group.phase is Phase.INQUEUE:
+        return least
+    return Amounts(group.allocated).add(group.allocated.beyond(least), -1)
