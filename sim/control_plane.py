@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from sim.cluster.state import Cluster
 from sim.controllers.manager import Controllers
@@ -70,6 +71,13 @@ class ControlPlane:
         if any(each.kind == config.KIND for each in documents):
             self.validated([Document({"kind": config.KIND}, "the defaults")])()
         return delete(self.store, [d for d in documents if d.kind != config.KIND], graceful)
+
+    def state(self) -> dict[str, Any]:
+        pods = self.store.pods.items()
+        found = {"pods": {key: {"node": pod.node} for key, pod in pods if not pod.terminating}}
+        for tier in self.tiers:
+            found |= tier.state()
+        return found
 
     def problems(self) -> list[str]:
         notes = self.controllers.problems(at_rest=self.store.clock.idle)

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
+from sim.control_plane import ControlPlane
 from sim.engine.batch import Batch, is_pod
 from sim.inputs.loading import read_documents
+from sim.members.explain import placements_called, sections, waits
+from sim.members.routing import Routes
 from sim.objects.decoding import suggestion
 from sim.objects.duration import SECOND, format_duration
 from sim.objects.errors import InputError
+from sim.objects.meta import CLUSTER
 from sim.objects.pod import Pod
 from sim.objects.shape import Shape
 from sim.objects.workloads import Workload, pod_template
@@ -21,25 +25,28 @@ from sim.world import World
 _NODES_SHOWN, _NAMES_SHOWN = 10, 4
 
 
+@dataclasses.dataclass(frozen=True, repr=False)
 class Explanation:
-    """What the scheduler makes of one pod at one moment, on every node."""
+    """What each tier makes of one pod at one moment, and the scheduler on every node."""
 
-    def __init__(self, pod: str, seconds: float, node: str | None, findings: Findings) -> None:
-        self._pod, self._seconds, self._node, self._found = pod, seconds, node, findings
+    _pod: str
+    _seconds: float
+    _node: str | None
+    _found: Findings
+    _cluster: str | None = ""  # None: it is on a hub, and has no pod
 
     def to_dict(self) -> dict[str, Any]:
         """`feasible`, `rejected`, `scores`, `total`, `best`, `message`, `preemption` and more."""
         about = {"pod": self._pod, "time": self._seconds, "node": self._node}
-        return about | dataclasses.asdict(self._found)
-
-    def _placed_on(self, node: str | None) -> Explanation:
-        return Explanation(self._pod, self._seconds, node, self._found)
+        return about | {"cluster": self._cluster or None} | dataclasses.asdict(self._found)
 
     def __repr__(self) -> str:
-        found = self._found
+        found, when = self._found, format_duration(self._seconds)
         nodes = len(found.feasible) + len(found.rejected)
         lines = [
-            f"Pod {self._pod}, at {format_duration(self._seconds)}: "
+            f"{self._pod} on the hub, at {when}"
+            if self._cluster is None
+            else f"Pod {self._pod}{f' in {self._cluster}' * bool(self._cluster)}, at {when}: "
             f"fits {len(found.feasible):,} of {count(nodes, 'node')}"
             + (f", and is placed on {self._node}" if self._node else "")
         ]
@@ -95,26 +102,63 @@ class Explanation:
         return lines
 
 
-def explain_now(world: World, pod: Pod) -> Explanation:
-    found = examine(world.scheduler, pod)
-    found.tiers = {tier.title: said for tier in world.tiers if (said := tier.explain(pod))}
-    return Explanation(pod.key, world.clock.now / SECOND, pod.node, found)
+class Subject(NamedTuple):
+    plane: ControlPlane
+    pod: Pod
 
 
-def is_called(pod: Pod, name: str) -> bool:
-    """A name may leave out the namespace, or be that of the pod's workload."""
-    workload = pod.shape.workload
-    return name in (pod.key, pod.name, workload) or workload.endswith(f"/{name}")
+def explain_now(world: World, subject: Subject) -> Explanation:
+    plane, pod = subject
+    found = examine(plane.scheduler, pod)
+    delivery = world.hub.by_workload.get(pod.shape.workload) if plane.name else None
+    found.tiers = sections(world.hub, delivery.placements) if delivery else {}
+    found.tiers |= {tier.title: said for tier in plane.tiers if (said := tier.explain(pod))}
+    return Explanation(pod.key, world.clock.now / SECOND, pod.node, found, plane.name)
 
 
-def pod_called(world: World, name: str) -> Pod | None:
+def concluded(world: World, subject: Subject, explanation: Explanation) -> Explanation:
+    """With where the pod went since and, if it is in a member, its whole wait."""
+    found, pod = explanation._found, subject.pod
+    if subject.plane.name and (said := waits(world.ledger, pod.uid, world.clock.now)):
+        found = dataclasses.replace(found, tiers=found.tiers | {"Its wait": said})
+    return dataclasses.replace(explanation, _node=pod.node, _found=found)
+
+
+def explain_named(world: World, name: str) -> Explanation | None:
+    """A pod of that name or workload, or else what the hub has under it."""
+    if subject := pod_called(world, name):
+        return concluded(world, subject, explain_now(world, subject))
+    if found := placements_called(world.hub, name):
+        tiers = sections(world.hub, found[1])
+        tiers = tiers or {"Hub": ["No placement or policy selects it, so it makes no pods"]}
+        return Explanation(found[0], world.clock.now / SECOND, None, Findings(tiers=tiers), None)
+    return None
+
+
+def is_called(subject: Subject, name: str) -> bool:
+    """A name may leave out the member and the namespace, or be that of the pod's workload."""
+    plane, pod = subject
+    workload, names = pod.shape.workload, (name, name.removeprefix(f"{plane.name}/"))
+    return any(n in (pod.key, pod.name, workload) or workload.endswith(f"/{n}") for n in names)
+
+
+def pod_called(world: World, name: str) -> Subject | None:
     """Of several, one that is waiting."""
     pods = world.store.pods
     if exact := pods.get(name) or pods.get(f"default/{name}"):
-        return exact
-    unmade = [pod for tier in world.tiers for pod in tier.announced()]
-    found = [pod for pod in (*pods.values(), *unmade) if is_called(pod, name)]
-    return min(found, key=lambda pod: (pod.name != name, pod.node is not None), default=None)
+        return Subject(world.home, exact)
+    everyone = (
+        Subject(plane, pod)
+        for plane in world.planes.values()
+        for pods in (plane.store.pods.values(), *(tier.announced() for tier in plane.tiers))
+        for pod in pods
+    )
+    bare = name.rpartition("/")[2]
+    return min(
+        (each for each in everyone if is_called(each, name)),
+        key=lambda each: (each.pod.name != bare, each.pod.node is not None),
+        default=None,
+    )
 
 
 def unknown_pod(world: World, name: str) -> InputError:
@@ -122,18 +166,27 @@ def unknown_pod(world: World, name: str) -> InputError:
     return InputError(f"{name}: there is no such pod, workload or file{close}")
 
 
-def pod_described(world: World, given: Any) -> Pod:
+def pod_described(world: World, given: Any) -> Subject:
     """A pod that is not in the cluster, from its manifest or from that of its workload."""
     documents = read_documents(given, world.ledger.warn)
-    batch = Batch(world.store, documents)
+    routes = Routes.of(documents, ())
+    name = next(iter(routes.named), "")
+    if name not in world.planes or (world.is_hub and not name):
+        known = ", ".join([each for each in world.planes if each][:_NAMES_SHOWN]) or "none"
+        raise InputError(
+            f"{documents[0] if documents else given}: name a member with nodes in the annotation"
+            f" {CLUSTER} (such as: {known})"
+        )
+    plane = world.planes[name]
+    batch = Batch(plane.store, documents)
     pods = batch.new_pods
     for each in batch.objects:
         if isinstance(each, Workload):
-            shape: Shape = batch.admission.admit(pod_template(each, world.store.templates))
+            shape: Shape = batch.admission.admit(pod_template(each, plane.store.templates))
             pods.append(Pod(each.name, shape))
     if len(pods) != 1:
         where = documents[0].source if documents else str(given)
         finished = " that has not finished" if any(map(is_pod, documents)) and not pods else ""
         raise InputError(f"{where}: explain takes one pod or workload{finished}, not {len(pods)}")
-    known = world.store.pods.get(pods[0].key)
-    return known if known and known.shape is pods[0].shape else pods[0]
+    there = plane.store.pods.get(pods[0].key)
+    return Subject(plane, there if there and there.shape is pods[0].shape else pods[0])

@@ -11,8 +11,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from sim.control_plane import ControlPlane
+from sim.engine.clock import RECORDER
 from sim.explanation import (
     Explanation,
+    Subject,
+    concluded,
+    explain_named,
     explain_now,
     is_called,
     pod_called,
@@ -120,12 +125,21 @@ class Experiment:
         named = isinstance(pod, str) and not Path(pod).is_file()
         last_try: list[Any] = []
 
-        def note(tried: Pod) -> None:
-            if tried is last_try[0] if last_try else is_called(tried, pod):
-                last_try[:] = tried, explain_now(world, tried)
+        def note(subject: Subject) -> None:
+            if subject == last_try[0] if last_try else is_called(subject, pod):
+                last_try[:] = subject, explain_now(world, subject)
 
-        if named and moment is None:
-            world.scheduler.before_attempt = note
+        def tried(plane: ControlPlane, each: Pod) -> None:
+            note(Subject(plane, each))
+
+        def bound(plane: ControlPlane, each: Pod) -> None:
+            """Another scheduler tells nobody of its tries."""
+            if not (last_try or each.initial) and is_called(subject := Subject(plane, each), pod):
+                world.clock.at(world.clock.now, RECORDER, note, subject)
+
+        for plane in world.planes.values() if named and moment is None else ():
+            plane.scheduler.before_attempt = partial(tried, plane)
+            plane.store.on_bound.append(partial(bound, plane))
         world.advance(playback.until if moment is None else moment)
         world.clock.stop_at(
             max(world.ledger.last_change, playback.window[1]) if moment is None else moment
@@ -133,12 +147,11 @@ class Experiment:
         if not named:
             return explain_now(world, pod_described(world, pod))
         found = pod_called(world, pod)
-        if found and not (found.node and last_try):
-            return explain_now(world, found)
-        if not last_try:
-            raise unknown_pod(world, pod)
-        tried, explanation = last_try
-        return explanation._placed_on(tried.node)
+        if last_try and not (found and not found.pod.node):
+            return concluded(world, *last_try)
+        if explanation := explain_named(world, pod):
+            return explanation
+        raise unknown_pod(world, pod)
 
 
 def run(

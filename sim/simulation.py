@@ -7,7 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from sim.explanation import Explanation, explain_now, pod_called, pod_described, unknown_pod
+from sim.explanation import Explanation, explain_named, explain_now, pod_described, unknown_pod
 from sim.inputs.loading import read_documents
 from sim.inputs.values import plain_data, strict
 from sim.objects.decoding import decode
@@ -25,7 +25,7 @@ _TIME_TO_FINISH = SECOND // 10
 
 
 class Simulation:
-    """One cluster, to which you apply objects and whose clock you move."""
+    """One cluster or many, to which you apply objects and whose clock you move."""
 
     def __init__(
         self,
@@ -66,24 +66,24 @@ class Simulation:
         If the last instant gives the scheduler work, it has up to 0.1 s more to finish it.
         """
         world, span = self._world, int(decode(seconds, Duration, "advance"))
-        clock, scheduler = world.clock, world.scheduler
+        clock, schedulers = world.clock, [plane.scheduler for plane in world.planes.values()]
         until = clock.now + span
         if not world.advance(until):
-            raise InputError(str(world.controllers.watchdog.loop))
+            raise InputError(str(world.loop))
         clock.stop_at(until)
-        if span and scheduler.busy_since == until:
-            while scheduler.busy and clock.next <= until + _TIME_TO_FINISH:
-                world.advance(clock.next)
+        late = [each for each in schedulers if span and each.busy_since == until]
+        while any(each.busy for each in late) and clock.next <= until + _TIME_TO_FINISH:
+            world.advance(clock.next)
 
     def explain(self, pod: Any) -> Explanation:
         """Judge a pod on every node, changing nothing.
 
-        `pod` is the name of a pod or workload that is here, or a manifest or file of any one.
+        `pod` names a pod, workload or placement that is here, or a manifest or file of any one.
         """
         world = self._world
         if isinstance(pod, str):
-            if found := pod_called(world, pod):
-                return explain_now(world, found)
+            if found := explain_named(world, pod):
+                return found
             if not Path(pod).is_file():
                 raise unknown_pod(world, pod)
         return explain_now(world, pod_described(world, pod))
@@ -99,13 +99,13 @@ class Simulation:
     def state(self) -> dict[str, Any]:
         """`{"pods": {"namespace/name": {"node": name or None}}}`, and the keys of other tiers.
 
-        Pods that are being deleted are left out.
+        Pods that are being deleted are left out. `clusters` has the same for each member.
         """
-        pods = self._world.store.pods.items()
-        found = {"pods": {key: {"node": pod.node} for key, pod in pods if not pod.terminating}}
-        for tier in (*self._world.tiers, *self._world.hub_tiers):
+        world = self._world
+        found = world.home.state()
+        for tier in world.hub_tiers:
             found |= tier.state()
-        return found
+        return found | {"clusters": {n: plane.state() for n, plane in world.planes.items() if n}}
 
     def result(self) -> Result:
         """The results so far. The window is from time 0 until now."""

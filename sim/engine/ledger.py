@@ -14,6 +14,7 @@ import numpy as np
 from sim.engine.job_records import JobRecord
 from sim.objects.affinity import TopologySpreadConstraint
 from sim.objects.decoding import Labels
+from sim.objects.meta import qualified
 from sim.objects.node import Node
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
@@ -125,7 +126,7 @@ class MemberChange(NamedTuple):
 
 def summary_node(member: str) -> str:
     """Stands for the nodes of a member that has only a summary."""
-    return f"{member}/*"
+    return qualified(member, "*")
 
 
 class Ledger:
@@ -192,6 +193,7 @@ class Ledger:
 
         self.jobs: list[JobRecord] = []  # those that Kueue manages
 
+        self._reports: dict[tuple[int, str | None], tuple[int, int]] = {}
         self._readings: dict[Series, tuple[int, int, int]] = {}
         self.passed_over: Counter[str] = Counter()  # objects that scheduling does not read, by kind
         self._warnings: dict[str, list[str]] = {}
@@ -208,7 +210,7 @@ class Ledger:
 
     def qualified(self, name: str) -> str:
         """A name that no other cluster has."""
-        return name
+        return qualified(self.cluster, name)
 
     def code_of(self, shape: Shape) -> int:
         code = self._shape_codes.get(shape)
@@ -244,6 +246,14 @@ class Ledger:
 
     def wait(self, time: int, pod: Pod, cause: Cause, message: str = "") -> None:
         self.waits.add((time, pod.uid, self.causes[cause], self.messages[message]))
+
+    def report(self, time: int, workload: str, ready: int, desired: int) -> None:
+        """This cluster's replicas of a workload. A row has the sum over all clusters."""
+        code, reports = self.workloads[workload], self._reports
+        own, whole = reports.get((code, self.cluster), (0, 0)), reports.get((code, None), (0, 0))
+        reports[code, self.cluster] = (ready, desired)
+        reports[code, None] = whole = (whole[0] + ready - own[0], whole[1] + desired - own[1])
+        self.replicas.add((time, code, *whole))
 
     def gauge(self, time: int, series: Series, used: int, capacity: int, wanted: int) -> None:
         if self._readings.get(series) != (reading := (used, capacity, wanted)):
@@ -302,9 +312,6 @@ class MemberLedger(Ledger):
         self.node_names = _Qualified(whole.node_names, cluster)
         self._shape_codes = {}
 
-    def qualified(self, name: str) -> str:
-        return f"{self.cluster}/{name}"
-
     def gauge(self, time: int, series: Series, used: int, capacity: int, wanted: int) -> None:
         own = Series(series.dimension, self.qualified(series.key), series.resource)
         super().gauge(time, own, used, capacity, wanted)
@@ -318,7 +325,7 @@ class _Qualified(Codes[str]):
         self._whole, self._cluster = whole, cluster
 
     def __missing__(self, name: str) -> int:
-        code = self[name] = self._whole[f"{self._cluster}/{name}"]
+        code = self[name] = self._whole[qualified(self._cluster, name)]
         return code
 
 

@@ -27,6 +27,7 @@ class Delivery:
 
     def __init__(self, hub: Hub, key: Key) -> None:
         self.placements: dict[Placement, None] = {}
+        self.workload = ""  # what results group its pods under
         self.given: dict[str, int] = {}  # replicas, by member
         self.finished: set[str] = set()  # members in which a Job has run to its end
         self._hub = hub
@@ -46,7 +47,8 @@ class Delivery:
         if subject is None:
             return
         self._object = subject
-        self._hub.by_workload[subject.shapes[0][0].workload] = self
+        self.workload = subject.shapes[0][0].workload
+        self._hub.by_workload[self.workload] = self
         wanted, missing, short = self._wanted(subject) if found else ({}, 0, None)
         old, self.given = self.given, wanted
         more = {name: n - old.get(name, 0) for name, n in wanted.items() if n > old.get(name, 0)}
@@ -67,6 +69,8 @@ class Delivery:
         self._give(more)
         if short:
             self.tell(short)
+        if subject.completions is None and self._replicas.latest != NONE:
+            self._replicas.report()
         self._copy()
 
     def object_changed(self) -> None:

@@ -51,6 +51,11 @@ class Replicas:
             self._waiting, self.latest = np.concatenate([self._waiting, rows]), int(rows[-1])
             self._told = None
 
+    def report(self) -> None:
+        """Members with nodes report their own replicas."""
+        ready = self._running.shape[1]
+        self._ledger.report(self._clock.now, self._workload, ready, ready + len(self._waiting))
+
     def tell(self, cause: Cause, message: str) -> None:
         if self._told != (cause, message):
             self._told = (cause, message)

@@ -11,10 +11,9 @@ from sim.engine.batch import kind_of
 from sim.members.objects import Key, makes_pods
 from sim.objects.decoding import Document
 from sim.objects.errors import InputError
-from sim.objects.meta import KubeObject
+from sim.objects.meta import CLUSTER, KubeObject
 from sim.scheduler import config
 
-CLUSTER = "schedsim.io/cluster"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,252}")
 # These are part of one cluster, so that no member inherits them and no hub hands them out.
 _LOCAL = frozenset(
@@ -24,7 +23,7 @@ _LOCAL = frozenset(
 _WITH_WORKLOAD = frozenset({"PersistentVolumeClaim", "ResourceClaim", "PodGroup", "Workload"})
 
 
-def cluster_of(document: Document) -> str:
+def _member_of(document: Document) -> str:
     meta = document.data.get("metadata")
     annotations = meta.get("annotations") if isinstance(meta, dict) else None
     if not isinstance(annotations, dict) or CLUSTER not in annotations:
@@ -67,7 +66,7 @@ class Routes:
     def of(cls, documents: Sequence[Document], hub_kinds: Collection[type[KubeObject]]) -> Routes:
         routes = cls()
         for document in documents:
-            name, local = cluster_of(document), document.kind in _LOCAL
+            name, local = _member_of(document), document.kind in _LOCAL
             if not local and kind_of(document) in hub_kinds:
                 routes.hub_only.append(document)
             elif name:
