@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from sim.controllers.arrivals import Feed
-from sim.controllers.disruptions import chosen
+from sim.controllers.disruptions import chosen, event_labels, taken
 from sim.engine.batch import KINDS, is_pod, kind_of
 from sim.engine.clock import INPUT
 from sim.engine.ledger import Run
 from sim.inputs.demand import peaks
 from sim.inputs.dumps import SCALABLE
 from sim.inputs.limits import MAX_PODS, check_count
-from sim.inputs.manifests import name_of
+from sim.inputs.manifests import cluster_of, name_of
 from sim.inputs.timeline import Apply, Delete, Disrupt, Event, RandomFailures, Scale, Timeline
+from sim.members.arrivals import HubFeed
 from sim.objects.duration import MINUTE, NEVER, SECOND, format_duration
 from sim.objects.errors import InputError
 from sim.objects.node import Node
@@ -23,7 +26,7 @@ from sim.objects.quantity import PODS
 from sim.objects.selectors import Requirement
 from sim.objects.workloads import Workload
 from sim.scheduler.amendment import Profile
-from sim.world import World
+from sim.world import HUB_KINDS, World
 
 Progress = Callable[[float], None]  # takes the share that is done
 
@@ -41,10 +44,13 @@ class Playback:
         # Files have no order, so all classes and limits come before the pods. Dumped pods come
         # first among those, because they tell the values of classes that were not dumped.
         documents = sorted(timeline.documents, key=_turn)
-        world.apply(documents, profiles)
         later = [
             d for e in timeline.events if isinstance(e.action, Apply) for d in e.action.documents
         ]
+        # Whatever comes later, the hub and the members are there from the start.
+        hub = any(kind_of(each) in HUB_KINDS for each in later)
+        clusters = [*map(cluster_of, later), *(rows.cluster for rows in timeline.rows)]
+        world.validated(documents, profiles, hub=hub, clusters=clusters)()
         world.validated(later)
         self._check_for_work(later)
 
@@ -55,8 +61,8 @@ class Playback:
             raise InputError(f"{events[1].where}: each: only one event can have it")
         for event in events:
             assert isinstance(event.action, Disrupt)
-            key, nodes = event.action.each, chosen(self.world.store.all(Node), event.action.nodes)
-            values = sorted({node.labels[key] for node in nodes if key in node.labels})
+            key, nodes = event.action.each, chosen(self.world.nodes(), event.action.nodes)
+            values = sorted({labels[key] for labels in map(event_labels, nodes) if key in labels})
             if nodes and not values:
                 raise InputError(f"{event.where}: each: no node has the label {key}")
             return [(key, value) for value in values]
@@ -72,15 +78,20 @@ class Playback:
         if self.window[0] > self.window[1]:
             end = format_duration(self.window[1] / SECOND)
             raise InputError(f"the warm-up is longer than the input, which ends at {end}")
-        owners = world.controllers.owners
-        owners.horizon, owners.endless = self.window[1], timeline.until is None
+        for plane in world.planes.values():
+            owners = plane.controllers.owners
+            owners.horizon, owners.endless = self.window[1], timeline.until is None
         for number, event in enumerate(events):
             assert isinstance(event.time, int)
             if event.time > self.until:
                 world.ledger.warn("the event comes after the end of the run", event.where)
             world.clock.at(event.time, INPUT, self._happen, (event, f"event/{number}"))
         for rows in timeline.rows:
-            Feed(world.store, rows, world.controllers.watchdog.progress)
+            plane = world.planes[rows.cluster]
+            if world.is_hub and not rows.cluster:
+                HubFeed(world.hub, rows, world.apply, partial(world.delete, graceful=True))
+            else:
+                Feed(plane.store, rows, plane.controllers.watchdog.progress)
 
     def play(self, progress: Progress | None = None) -> Run:
         world, span = self.world, max(1, self.window[1])
@@ -91,14 +102,19 @@ class Playback:
 
     def _check_for_work(self, later: list[Any]) -> None:
         store, kinds = self.world.store, [kind_of(document) for document in later]
-        nodes = bool(store.all(Node)) or Node in kinds
-        makers = [kind for kind in (*store.kinds(), *kinds) if kind and issubclass(kind, Workload)]
-        pods = store.pods or makers or any(map(len, self.timeline.rows)) or any(map(is_pod, later))
+        stores = [self.world.hub.store, *(plane.store for plane in self.world.planes.values())]
+        kinds += [kind for each in stores for kind in each.kinds()]
+        nodes = Node in kinds or self.world.is_hub
+        makers = [kind for kind in kinds if kind and issubclass(kind, Workload)]
+        pods = makers or any(map(len, self.timeline.rows)) or any(map(is_pod, later))
+        pods = pods or any(each.pods for each in stores)
         if not (nodes or pods):
             sources = ", ".join(self._sources[:3]) or "the input"
             hints = "".join(f"; {text}" for text in self.world.ledger.warnings[:1])
             raise InputError(f"{sources}: nothing to simulate: no nodes, pods or workloads{hints}")
-        scalable = [each for kind in SCALABLE for each in store.all(KINDS[kind]).values()]
+        scalable = [
+            w for each in stores for kind in SCALABLE for w in each.all(KINDS[kind]).values()
+        ]
         replicas = sum(each.spec.replicas for each in scalable)  # type: ignore[attr-defined]
         check_count(replicas, MAX_PODS, "replicas in all", ", ".join(self._sources[:3]) or "input")
         if not nodes:
@@ -122,13 +138,13 @@ class Playback:
 
     def _peak(self) -> tuple[int, str]:
         """It is found from the input alone, and never before the first pods have settled."""
-        cluster = self.world.cluster
-        capacity, held = cluster.allocatable.sum(0, float), cluster.requested.sum(0, float)
+        capacity, held = Counter[str](), Counter[str]()
+        for cluster in (plane.cluster for plane in self.world.planes.values()):
+            for total, matrix in ((capacity, cluster.allocatable), (held, cluster.requested)):
+                total.update(dict(zip(cluster.column_of, matrix.sum(0, float), strict=True)))
         found = peaks(self.timeline.rows, self.timeline.until)
         shares = {
-            name: (held[column] + found[name].amount) / capacity[column]
-            for name, column in cluster.column_of.items()
-            if name in found and capacity[column]
+            r: (held[r] + found[r].amount) / n for r, n in capacity.items() if n and r in found
         }
         if found:
             scarcest = max(shares, key=shares.__getitem__, default=PODS)
@@ -139,36 +155,53 @@ class Playback:
 
     def _most_replicas(self) -> int:
         """When scale events have added the most."""
-        sizes: dict[tuple[str, str], int] = {}
+        sizes: dict[tuple[str, str, str], int] = {}
         added, most = 0, (0, 0)
         for event in self.timeline.events:
             if isinstance(action := event.action, Scale) and isinstance(event.time, int):
-                first: Any = self.world.store.all(KINDS[action.kind]).get(action.key)
-                before = sizes.get((action.kind, action.key), first.spec.replicas if first else 0)
-                sizes[action.kind, action.key] = action.replicas
+                first: Any = (
+                    self.world.store_of(action.cluster).all(KINDS[action.kind]).get(action.key)
+                )
+                workload = (action.cluster, action.kind, action.key)
+                before = sizes.get(workload, first.spec.replicas if first else 0)
+                sizes[workload] = action.replicas
                 added += action.replicas - before
                 most = max(most, (added, -event.time))
         return -most[1]
 
     def _happen(self, what: tuple[Event, str]) -> None:
         (event, purpose), world = what, self.world
-        action, controllers = event.action, world.controllers
-        controllers.watchdog.progress()
+        action, planes = event.action, world.planes
+        for plane in planes.values():
+            plane.controllers.watchdog.progress()
         match action:
             case Apply(documents):
                 world.apply(documents)
                 for document in documents:
                     if kind_of(document) is Node and name_of(document):
-                        controllers.lifecycle.applied(name_of(document))
+                        planes[cluster_of(document)].controllers.lifecycle.applied(
+                            name_of(document)
+                        )
             case Delete(documents):
                 for document in world.delete(documents, graceful=True):
                     world.ledger.warn("there is nothing of that name to delete", str(document))
+            case Scale() if world.is_hub and not action.cluster:
+                world.apply(world.hub.scaled(action, event.where))
             case Scale():
-                controllers.disruptions.scale(action, event.where)
-            case Disrupt():
-                controllers.disruptions.disrupt(action, event.where, purpose)
-            case RandomFailures():
-                controllers.disruptions.fail_at_random(action, event.where, purpose)
+                planes[action.cluster].controllers.disruptions.scale(action, event.where)
+            case Disrupt() | RandomFailures():
+                self._disrupt(action, event.where, purpose)
+
+    def _disrupt(self, action: Disrupt | RandomFailures, where: str, purpose: str) -> None:
+        world, names = self.world, defaultdict[str, list[str]](list)
+        warn = partial(world.ledger.warn, where=where)
+        for node in taken(world.nodes(), action.nodes, world.streams.scalars(purpose), warn):
+            names[node.cluster].append(node.name)
+        for cluster, plane in world.planes.items():
+            if isinstance(action, RandomFailures):
+                plane.controllers.disruptions.fail_at_random(action, names[cluster], purpose)
+            elif names[cluster]:
+                plane.controllers.disruptions.disrupt(action, names[cluster], where)
 
 
 def _turn(document: Any) -> int:

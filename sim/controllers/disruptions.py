@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import random
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -17,18 +18,44 @@ from sim.inputs.timeline import Disrupt, NodeChoice, RandomFailures, Scale
 from sim.objects.decoding import suggestion
 from sim.objects.duration import NEVER
 from sim.objects.errors import InputError
+from sim.objects.meta import CLUSTER
 from sim.objects.node import Node
 from sim.objects.quantity import CPU, GPU, MEMORY
 
 
-def chosen(nodes: dict[str, Node], choice: NodeChoice) -> list[Node]:
+def event_labels(node: Node) -> Mapping[str, str]:
+    """To an event, a node's member is one more label."""
+    return {**node.labels, CLUSTER: node.cluster} if node.cluster else node.labels
+
+
+def chosen(nodes: Iterable[Node], choice: NodeChoice) -> list[Node]:
     """All that the choice could take, by name."""
-    names = sorted(nodes.keys() & choice.names if choice.names else nodes)
-    return [
+    names = set(choice.names)
+    found = [
         node
-        for node in map(nodes.__getitem__, names)
-        if choice.pool in ("", node.pool) and choice.selector.matches(node.labels)
+        for node in nodes
+        if (not names or node.name in names or node.full_name in names)
+        and choice.pool in ("", node.pool)
+        and choice.selector.matches(event_labels(node))
     ]
+    return sorted(found, key=lambda node: node.full_name)
+
+
+def taken(
+    nodes: list[Node], choice: NodeChoice, lots: random.Random, warn: Callable[[str], None]
+) -> list[Node]:
+    """Those that an event acts on, among the nodes of all clusters."""
+    found = chosen(nodes, choice)
+    known = {name for node in nodes for name in (node.name, node.full_name)} if choice.names else ()
+    if not found:
+        warn("the event finds no node to act on")
+    elif missing := sorted(set(choice.names).difference(known)):
+        warn(f"there is no node {missing[0]}")
+    if choice.order == "largest":
+        found.sort(key=lambda n: [-n.allocatable.get(r, 0) for r in (GPU, CPU, MEMORY)])
+    elif choice.order == "random":
+        lots.shuffle(found)
+    return found[: choice.count]
 
 
 class Disruptions:
@@ -55,8 +82,8 @@ class Disruptions:
         old = workloads[action.key]
         self._store.put(replace(old, spec=replace(old.spec, replicas=action.replicas)))
 
-    def disrupt(self, action: Disrupt, where: str, purpose: str) -> None:
-        lifecycle, names = self._lifecycle, self._names(action.nodes, where, purpose)
+    def disrupt(self, action: Disrupt, names: list[str], where: str) -> None:
+        lifecycle = self._lifecycle
         for name in names:
             if action.action == "fail":
                 lifecycle.fail(name)
@@ -69,7 +96,7 @@ class Disruptions:
         if action.length != NEVER:
             self._clock.at(self._clock.now + action.length, INPUT, self._undo, (action, names))
 
-    def fail_at_random(self, action: RandomFailures, where: str, purpose: str) -> None:
+    def fail_at_random(self, action: RandomFailures, names: list[str], purpose: str) -> None:
         """Each node has a stream of its own, so that variants see the same failures."""
 
         def watch(name: str) -> None:
@@ -94,11 +121,11 @@ class Disruptions:
             plan(*which)
 
         def added(old: Node | None, new: Node | None) -> None:
-            if new and not old and chosen({new.name: new}, action.nodes):
+            if new and not old and chosen([new], action.nodes):
                 watch(new.name)
 
         watched: set[str] = set()
-        for name in self._names(action.nodes, where, purpose):
+        for name in names:
             watch(name)
         if action.nodes.count is None:
             self._store.watch([Node], added)
@@ -110,15 +137,3 @@ class Disruptions:
                 self._lifecycle.recover(name, wholly=False)
             else:
                 self._lifecycle.cordon(name, False)
-
-    def _names(self, choice: NodeChoice, where: str, purpose: str) -> list[str]:
-        nodes = chosen(self._store.all(Node), choice)
-        if not nodes:
-            self._store.ledger.warn("the event finds no node to act on", where)
-        elif missing := sorted(set(choice.names) - self._store.all(Node).keys()):
-            self._store.ledger.warn(f"there is no node {missing[0]}", where)
-        if choice.order == "largest":
-            nodes.sort(key=lambda n: [-n.allocatable.get(r, 0) for r in (GPU, CPU, MEMORY)])
-        elif choice.order == "random":
-            self._owners.streams.scalars(purpose).shuffle(nodes)
-        return [node.name for node in nodes[: choice.count]]

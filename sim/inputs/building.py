@@ -152,6 +152,7 @@ def draw_rows(recipe: Recipe, start: Start, stream: Stream, warn: Warn) -> list[
         if trace.table.all_at_start and not trace.spec.fill:
             warn("has no times, so its pods all arrive at once and run for ever", trace.source)
         rows = replay(trace, origin, load, lambda name: start.capacity[name], own)
+        rows = dataclasses.replace(rows, cluster=trace.spec.cluster)
         tables.append(rows.as_gangs() if trace.spec.gang else rows)
         check_count(sum(int(each.pods.sum()) for each in tables), MAX_PODS, "pods", trace.source)
     for workload in recipe.workloads.values():

@@ -7,10 +7,11 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sim.inputs.manifests import name_of, section
+from sim.inputs.manifests import cluster_of, name_of, section
 from sim.inputs.patches import patched
 from sim.inputs.scenario import DevicesSpec
 from sim.objects.decoding import Document
+from sim.objects.meta import qualified
 
 _API_VERSION = "resource.k8s.io/v1"
 _PROFILE = "profile"
@@ -60,12 +61,12 @@ def claim_template(name: str, namespace: str, counts: Mapping[str, int], where: 
 def node_of(document: Document) -> str:
     """The node that a ResourceSlice belongs to, or else empty."""
     local = document.kind == "ResourceSlice" and section(document.data, "spec").get("nodeName")
-    return str(local or "")
+    return qualified(cluster_of(document), str(local or ""))
 
 
 def moved(document: Document, node: str) -> Document:
     """A node's slice, for a copy of the node."""
-    old = node_of(document)
+    old = section(document.data, "spec").get("nodeName")
     pool = str(section(document.data, "spec", "pool").get("name") or "")
     meta = {"name": f"{node}-{name_of(document)}", "ownerReferences": None}
     pool = node if pool == old else f"{node}/{pool}"

@@ -7,11 +7,12 @@ from typing import Any
 
 from sim.inputs.arrivals import scaled
 from sim.inputs.limits import MAX_REPLICAS, check_count
-from sim.inputs.manifests import is_core, metadata, name_of, namespace_of, section
+from sim.inputs.manifests import cluster_of, full_name, is_core, metadata, namespace_of, section
 from sim.inputs.notes import Warn, counted_noun
 from sim.inputs.patches import patched
 from sim.inputs.values import as_list
 from sim.objects.decoding import Document
+from sim.objects.meta import qualified
 
 SCALABLE = ("Deployment", "ReplicaSet", "StatefulSet", "ReplicationController")
 _MIRROR = "kubernetes.io/config.mirror"
@@ -19,13 +20,14 @@ Key = tuple[str, str, str]  # kind, namespace and name
 
 
 def key_of(document: Document) -> Key:
-    return document.kind, namespace_of(document), name_of(document)
+    return document.kind, namespace_of(document), full_name(document)
 
 
 def owner_of(document: Document) -> Key | None:
     for owner in as_list(metadata(document.data).get("ownerReferences")):
         if isinstance(owner, dict) and owner.get("controller"):
-            return str(owner.get("kind")), namespace_of(document), str(owner.get("name"))
+            name = qualified(cluster_of(document), str(owner.get("name")))
+            return str(owner.get("kind")), namespace_of(document), name
     return None
 
 
@@ -50,7 +52,7 @@ def belongs_to_node(pod: Document) -> bool:
 
 
 def node_of(pod: Document) -> str:
-    return str(section(pod.data, "spec").get("nodeName") or "")
+    return qualified(cluster_of(pod), str(section(pod.data, "spec").get("nodeName") or ""))
 
 
 def _pinned_to(pod: Document) -> str:
@@ -58,7 +60,8 @@ def _pinned_to(pod: Document) -> str:
     affinity = section(pod.data, "spec", "affinity", "nodeAffinity")
     try:
         required = affinity["requiredDuringSchedulingIgnoredDuringExecution"]
-        return str(required["nodeSelectorTerms"][0]["matchFields"][0]["values"][0])
+        name = required["nodeSelectorTerms"][0]["matchFields"][0]["values"][0]
+        return qualified(cluster_of(pod), str(name))
     except (LookupError, TypeError):
         return ""
 
@@ -70,7 +73,7 @@ def repacked(documents: Iterable[Document]) -> list[Document]:
 def without_nodes(documents: Iterable[Document], names: set[str]) -> list[Document]:
     def goes(document: Document) -> bool:
         if document.kind in ("Node", "CSINode"):
-            return name_of(document) in names
+            return full_name(document) in names
         own = is_core(document, "Pod") and belongs_to_node(document)
         return own and (node_of(document) or _pinned_to(document)) in names
 
@@ -105,7 +108,7 @@ def without_kinds(
 def without_dependants(documents: Sequence[Document], gone: list[Document]) -> list[Document]:
     """Take out these objects, all that they own, and the pods' ties to those that are nodes."""
     kept = _without_lines(documents, {key_of(each) for each in gone}.__contains__)
-    return without_nodes(kept, {name_of(each) for each in gone if each.kind == "Node"} - {""})
+    return without_nodes(kept, {full_name(each) for each in gone if each.kind == "Node"} - {""})
 
 
 def _without_lines(documents: Sequence[Document], goes: Callable[[Key], bool]) -> list[Document]:

@@ -9,7 +9,15 @@ from typing import Any, Literal
 from sim.inputs import dumps
 from sim.inputs.arrivals import scaled
 from sim.inputs.limits import MAX_FAILURES, MAX_REPLICAS, check_count
-from sim.inputs.manifests import identity, is_core, name_of, namespace_of, section
+from sim.inputs.manifests import (
+    cluster_of,
+    full_name,
+    identity,
+    is_core,
+    name_of,
+    namespace_of,
+    section,
+)
 from sim.inputs.notes import Warn
 from sim.inputs.patches import patched, select
 from sim.inputs.resizing import NodeMaker
@@ -28,7 +36,7 @@ from sim.inputs.values import as_list, topology_key
 from sim.objects.decoding import Document, decode
 from sim.objects.duration import HOUR, LONGEST, NEVER, Duration
 from sim.objects.errors import InputError
-from sim.objects.meta import BETA_ZONE, ZONE
+from sim.objects.meta import BETA_ZONE, CLUSTER, ZONE
 from sim.objects.selectors import LabelSelector, equalities
 
 _LASTING = ("cordon", "drain", "fail", "random_failures")
@@ -141,7 +149,9 @@ class EventMaker:
                 if not dumps.is_scalable(each):
                     raise InputError(f"{where}: {pattern}: a {each.kind} has no replicas")
                 self._objects[identity(each)] = patched(each, {"spec": {"replicas": replicas}})
-                yield Scale(each.kind, f"{namespace_of(each)}/{name_of(each)}", count)
+                yield Scale(
+                    each.kind, f"{namespace_of(each)}/{name_of(each)}", count, cluster_of(each)
+                )
 
     def _failures(self, spec: RandomFailuresSpec, length: int, where: str) -> Action:
         end = min((time for time in (self._until, spec.end) if time is not None), default=None)
@@ -149,7 +159,8 @@ class EventMaker:
             raise InputError(f"{where}: never end; give them an end, or the run an `until`")
         if not spec.rate or not 10**9 <= HOUR / spec.rate <= LONGEST:
             raise InputError(f"{where}.rate: must be from once in 100 years to 1/s")
-        nodes = self._choice(NodesSpec(spec.selector, pool=spec.pool, zone=spec.zone), where)
+        own = NodesSpec(spec.selector, pool=spec.pool, zone=spec.zone, cluster=spec.cluster)
+        nodes = self._choice(own, where)
         between, labels = round(HOUR / spec.rate), self._node_labels().values()
         exposed = sum(map(nodes.selector.matches, labels))
         check_count(exposed * end / (between + length), MAX_FAILURES, "failures", where)
@@ -171,7 +182,7 @@ class EventMaker:
     def _long_form(self, nodes: Nodes) -> NodesSpec:
         if isinstance(nodes, NodesSpec):
             return nodes
-        if isinstance(nodes, str) and nodes not in self._node_labels():
+        if isinstance(nodes, str) and nodes not in self._node_names():
             return NodesSpec(selector=nodes)
         return NodesSpec(names=tuple(as_list(nodes)))
 
@@ -185,16 +196,25 @@ class EventMaker:
             keys = {key for labels in known.values() for key in (ZONE, BETA_ZONE) if key in labels}
             key = BETA_ZONE if keys == {BETA_ZONE} else ZONE
             selector = selector.narrowed(equalities({key: str(spec.zone)}))
+        if spec.cluster:
+            selector = selector.narrowed(equalities({CLUSTER: spec.cluster}))
         if spec.pool:
             self._nodes.group(spec.pool, f"{where}.pool")
         # Only warnings, since a plan may try a pool too small to have these nodes.
-        for name in spec.names:
-            if name not in known:
-                self._warn(f"there is no node {name}", where)
+        for name in sorted({*spec.names} - self._node_names()) if spec.names else ():
+            self._warn(f"there is no node {name}", where)
         if not any(selector.matches(labels) for labels in known.values()):
             self._warn("matches no node", where)
         return NodeChoice(selector, spec.names, spec.pool, spec.count, spec.order)
 
     def _node_labels(self) -> dict[str, dict[str, str]]:
         nodes = (each for each in self._objects.values() if is_core(each, "Node"))
-        return {name_of(each): section(each.data, "metadata", "labels") for each in nodes}
+        return {
+            full_name(each): section(each.data, "metadata", "labels")
+            | ({CLUSTER: cluster} if (cluster := cluster_of(each)) else {})
+            for each in nodes
+        }
+
+    def _node_names(self) -> set[str]:
+        """With their members' names, and without."""
+        return {name for full in self._node_labels() for name in (full, full.rpartition("/")[2])}

@@ -15,7 +15,7 @@ from sim.inputs import alibaba
 from sim.inputs.events import Planned, event_time
 from sim.inputs.files import STANDARD_INPUT, File, files_in, is_folder, read_file
 from sim.inputs.limits import MAX_DEPTH
-from sim.inputs.manifests import NotKubernetesError, unwrap
+from sim.inputs.manifests import NotKubernetesError, in_cluster, unwrap
 from sim.inputs.notes import Warn, counted_noun
 from sim.inputs.parsing import parse
 from sim.inputs.recipe import Layer, Part, Recipe, Variant
@@ -167,6 +167,9 @@ class Gatherer:
             raise InputError(f"{prefix}variants: a variant cannot have variants")
         files = as_list(scenario.files)
         parts = [p for name in files for p in self._named_path(name, folder, f"{prefix}files")]
+        for cluster, paths in (scenario.clusters or {}).items():
+            own = self._objects(paths, folder, f"{prefix}clusters.{cluster}")
+            parts.append([in_cluster(each, cluster) for each in own])
         traces = events = None
         if scenario.traces is not None:
             traces = tuple(

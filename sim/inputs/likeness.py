@@ -9,7 +9,7 @@ from typing import Any
 from sim.inputs import devices
 from sim.inputs.building import made_objects
 from sim.inputs.gathering import Gatherer
-from sim.inputs.manifests import identity, is_core, name_of, section
+from sim.inputs.manifests import full_name, identity, is_core, section
 from sim.inputs.notes import Notes
 from sim.inputs.pools import Declared, Group, Member
 from sim.inputs.recipe import Recipe
@@ -21,20 +21,26 @@ from sim.objects.meta import POOL
 
 def pool_like(recipe: Recipe, groups: dict[str, Group], node: Any) -> tuple[Recipe, str]:
     """Nodes are alike that share a pool, their size and their lasting taints."""
-    known = {each.node.name: (each, group) for group in groups.values() for each in group.members}
+    known = {
+        each.node.full_name: (each, group) for group in groups.values() for each in group.members
+    }
     if isinstance(node, str) and node in known:
         model, home = known[node]
     else:
         for made in made_objects(recipe):
-            if is_core(made, "Node") and name_of(made) == node:
+            if is_core(made, "Node") and full_name(made) == node:
                 return recipe, section(made.data, "metadata", "annotations")[POOL]
         if isinstance(node, str) and node != "-" and not os.path.exists(node):  # noqa: PTH110
             raise InputError(f"{node}: no such node or file{suggestion(node, known)}")
         model, others = _only_node(node)
-        if model.node.name not in known:
+        if model.node.full_name not in known:
             recipe = _with_belongings(recipe, model, others)
-        home = known[model.node.name][1] if model.node.name in known else _home(model, groups)
-    alike = frozenset(each.node.name for each in home.members if each.type == model.type)
+        home = (
+            known[model.node.full_name][1]
+            if model.node.full_name in known
+            else _home(model, groups)
+        )
+    alike = frozenset(each.node.full_name for each in home.members if each.type == model.type)
     declared = home.declared or Declared(f"pool {home.name}", PoolSpec())
     if alike and len(alike) == len(home.members):
         pool = dataclasses.replace(declared, model=model)
@@ -60,12 +66,12 @@ def _only_node(given: Any) -> tuple[Member, list[Document]]:
 
 def _with_belongings(recipe: Recipe, model: Member, documents: list[Document]) -> Recipe:
     """Its devices and volume limits, which new nodes get copies of, and the devices' classes."""
-    name, there = model.node.name, {identity(each) for each in recipe.documents}
+    name, there = model.node.full_name, {identity(each) for each in recipe.documents}
     own = [
         each
         for each in documents
         if each.kind == "DeviceClass"
-        or (name and name == (name_of(each) if each.kind == "CSINode" else devices.node_of(each)))
+        or (name and name == (full_name(each) if each.kind == "CSINode" else devices.node_of(each)))
     ]
     new = [each for each in own if identity(each) not in there]
     return dataclasses.replace(recipe, documents=(*recipe.documents, *new))

@@ -12,6 +12,7 @@ from sim.inputs.scenario import is_scenario
 from sim.inputs.yaml_text import parse_yaml, too_deep
 from sim.objects.decoding import Document
 from sim.objects.errors import InputError
+from sim.objects.meta import CLUSTER, qualified
 
 SCHEDULER_CONFIGURATION = "KubeSchedulerConfiguration"
 _CONFIGURATION_TEXT = re.compile(rf"""kind["']?\s*:\s*["']?{SCHEDULER_CONFIGURATION}\b""")
@@ -116,10 +117,11 @@ def _volcano_configuration(data: Any, source: str) -> Document:
 def _config_map(config_map: Document, warn: Warn) -> Iterator[Document]:
     """The map, and the schedulers' configurations in it."""
     texts = section(config_map.data, "data")
+    cluster = cluster_of(config_map)
     if _VOLCANO_KEY in texts or name_of(config_map) == _VOLCANO_MAP:
         source = f"{config_map}: {_VOLCANO_KEY}"
         values = parse_yaml(str(texts.get(_VOLCANO_KEY) or "{}"), source, warn)
-        yield _volcano_configuration(next(iter(values), {}), source)
+        yield in_cluster(_volcano_configuration(next(iter(values), {}), source), cluster)
         return
     yield config_map
     for key, text in texts.items():
@@ -127,7 +129,7 @@ def _config_map(config_map: Document, warn: Warn) -> Iterator[Document]:
             source = f"{config_map}: {key}"
             for value in parse_yaml(text, source, warn):
                 if isinstance(value, dict) and value.get("kind") == SCHEDULER_CONFIGURATION:
-                    yield Document(value, source)
+                    yield in_cluster(Document(value, source), cluster)
 
 
 def section(data: Any, *path: str) -> dict[str, Any]:
@@ -152,14 +154,29 @@ def namespace_of(document: Document) -> str:
     return str(metadata(document.data).get("namespace") or "default")
 
 
+def cluster_of(document: Document) -> str:
+    annotations = metadata(document.data).get("annotations")
+    return str(annotations.get(CLUSTER) or "") if isinstance(annotations, dict) else ""
+
+
+def full_name(document: Document) -> str:
+    return qualified(cluster_of(document), name_of(document))
+
+
+def in_cluster(document: Document, cluster: str) -> Document:
+    meta = metadata(document.data)
+    own = meta | {"annotations": section(meta, "annotations") | {CLUSTER: cluster}}
+    return Document(document.data | {"metadata": own}, document.source) if cluster else document
+
+
 def is_core(document: Document, kind: str) -> bool:
     return document.data["kind"] == kind and not document.group
 
 
 def identity(document: Document) -> Hashable:
-    kind, name = document.kind, name_of(document)
+    kind, name = document.kind, full_name(document)
     if kind == SCHEDULER_CONFIGURATION:
-        return kind
+        return kind, cluster_of(document)
     # An object without a name is like no other.
     return (document.group, kind, namespace_of(document), name) if name else object()
 

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from sim.inputs.manifests import is_core
+from sim.inputs.manifests import in_cluster, is_core
 from sim.inputs.notes import Warn, warn_of_bytes
 from sim.inputs.scenario import PoolSpec
 from sim.inputs.values import strict, taint_fields
@@ -107,7 +107,7 @@ def read_pool(name: str, data: Any, source: str, path: str, warn: Warn) -> Decla
         "spec": {"taints": taints},
         "status": {"allocatable": room},
     }
-    return Declared(where, spec, model=Member.of(Document(node, where)))
+    return Declared(where, spec, model=Member.of(in_cluster(Document(node, where), spec.cluster)))
 
 
 def _quantity(thousandths: int) -> str:
@@ -160,11 +160,13 @@ def group_nodes(
     groups = {name: Group(name, each) for name, each in declared.items()}
     for member in (Member.of(each) for each in documents if is_core(each, "Node")):
         node = member.node
-        liked = [name for name, pool in declared.items() if node.name in (pool.names or ())]
+        liked = [name for name, pool in declared.items() if node.full_name in (pool.names or ())]
         selected = [
             name
             for name, pool in declared.items()
-            if pool.selector is not None and pool.selector.matches(node.labels)
+            if pool.selector is not None
+            and pool.spec.cluster == node.cluster
+            and pool.selector.matches(node.labels)
         ]
         if len(selected) > 1:
             text = f"selects nodes that are already in the pool {selected[0]}, where they stay"

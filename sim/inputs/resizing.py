@@ -9,13 +9,13 @@ from itertools import count
 
 from sim.inputs import devices, dumps
 from sim.inputs.limits import MAX_NODES, check_count
-from sim.inputs.manifests import name_of, section
+from sim.inputs.manifests import full_name, in_cluster, name_of, section
 from sim.inputs.notes import Warn
 from sim.inputs.patches import Patch, patched, with_patches
 from sim.inputs.pools import Group, Member
 from sim.objects.decoding import Document, suggestion
 from sim.objects.errors import InputError
-from sim.objects.meta import BETA_ZONE, HOSTNAME, POOL, PRICE, ZONE
+from sim.objects.meta import BETA_ZONE, HOSTNAME, POOL, PRICE, ZONE, qualified
 
 # A label with the node's name as its value is the node's own, unless its key is like these.
 _SHARED_LABEL = re.compile("zone|region|pool|group|type|role|class", re.IGNORECASE)
@@ -33,7 +33,7 @@ class NodeMaker:
     ) -> None:
         """`patches` are for generated nodes; the files' nodes have had theirs."""
         self._groups, self._documents, self._patches, self._warn = groups, documents, patches, warn
-        self._taken = {each.node.name for group in groups.values() for each in group.members}
+        self._taken = {each.node.full_name for group in groups.values() for each in group.members}
         self._in_zone = {
             name: Counter(each.node.zone for each in group.members)
             for name, group in groups.items()
@@ -48,7 +48,7 @@ class NodeMaker:
         """The names of the nodes that go: from the fullest zone, unhealthy ones first."""
         by_zone: dict[str, list[str]] = {}
         for member in sorted(group.members, key=lambda each: not each.healthy):
-            by_zone.setdefault(member.node.zone, []).append(member.node.name)
+            by_zone.setdefault(member.node.zone, []).append(member.node.full_name)
         gone = set()
         for _ in range(number):
             zone = max(by_zone, key=lambda zone: (len(by_zone[zone]), zone))
@@ -65,7 +65,7 @@ class NodeMaker:
             self._warn(f"{text} {models[0].node.name or 'the given one'}", "")
         # A node of the same zone has the right values for every label that follows the zone.
         model_in = {z: next((m for m in models if m.node.zone == z), models[0]) for z in zones}
-        extras = self._brought_by({model.node.name for model in model_in.values()} - {""})
+        extras = self._brought_by({model.node.full_name for model in model_in.values()} - {""})
         if group.declared and group.generated:
             extras[""] = devices.slices(group.declared.spec.drivers, group.declared.where)
         names, made = self._names(group), []
@@ -74,20 +74,22 @@ class NodeMaker:
             zone = min(zones, key=in_zone.__getitem__)
             in_zone[zone] += 1
             name, model = next(names), model_in[zone]
-            made.append(_copy_of(model, name, zone, stamp))
-            made += [_moved(each, name) for each in extras.get(model.node.name, ())]
+            own = [_moved(each, name) for each in extras.get(model.node.full_name, ())]
+            new = [_copy_of(model, name, zone, stamp), *own]
+            made += [in_cluster(each, model.node.cluster) for each in new]
         return with_patches(made, self._patches) if group.generated else made
 
     def names_between(self, group: Group, size: int, usual: int) -> set[str]:
         """The nodes that a generated pool has at its usual size, and not at this one."""
-        return {f"{_prefix(group)}-{number}" for number in range(size, usual)} - self._taken
+        prefix = qualified(group.models[0].node.cluster, _prefix(group))
+        return {f"{prefix}-{number}" for number in range(size, usual)} - self._taken
 
     def _names(self, group: Group) -> Iterator[str]:
-        prefix = _prefix(group)
+        prefix, cluster = _prefix(group), group.models[0].node.cluster
         for number in count():
             name = f"{prefix}-{number}"
-            if name not in self._taken:
-                self._taken.add(name)
+            if qualified(cluster, name) not in self._taken:
+                self._taken.add(qualified(cluster, name))
                 yield name
 
     def _brought_by(self, nodes: set[str]) -> dict[str, list[Document]]:
@@ -96,8 +98,8 @@ class NodeMaker:
         documents = self._documents if nodes else []
         daemon_sets = {dumps.key_of(each) for each in documents if each.kind == "DaemonSet"}
         for each in documents:
-            if each.kind == "CSINode" and name_of(each) in nodes:
-                found[name_of(each)].append(each)
+            if each.kind == "CSINode" and full_name(each) in nodes:
+                found[full_name(each)].append(each)
             elif devices.node_of(each) in nodes:
                 found[devices.node_of(each)].append(each)
             elif each.kind == "Pod" and dumps.node_of(each) in nodes:

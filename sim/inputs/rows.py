@@ -38,6 +38,7 @@ class PodRows:
     resources: tuple[str, ...]
     requests: Ints  # [row, resource], for each pod, in counted units; UNKNOWN: as in the template
     all_at_once: bool = False  # a job's run time starts only when all its pods run
+    cluster: str = ""  # the member that they are submitted to
 
     def __len__(self) -> int:
         return len(self.arrival)

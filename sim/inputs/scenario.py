@@ -18,6 +18,7 @@ API_VERSION = "schedsim.io/v1"
 
 Positive = Annotated[float, msgspec.Meta(gt=0, le=MAX_LOAD)]
 AtLeastOne = Annotated[int, msgspec.Meta(ge=1, lt=2**31)]
+ClusterName = Annotated[str, msgspec.Meta(pattern=r"^([A-Za-z0-9][A-Za-z0-9._-]{0,252})?$")]
 Manifest = str | dict[str, Any]  # a path, or the object itself
 Patches = dict[str, dict[str, Any] | None]
 
@@ -41,6 +42,7 @@ class PoolSpec(Closed, frozen=True):
     devices: dict[str, PerNode | DevicesSpec] = {}  # noqa: RUF012
     price: Price | None = None
     selector: str | None = None
+    cluster: ClusterName = ""
 
     def __post_init__(self) -> None:
         if (self.nodes or 0) > MAX_NODES:
@@ -106,6 +108,7 @@ class WorkloadSpec(Closed, frozen=True):
     node_selector: Labels = NO_LABELS
     tolerations: tuple[Manifest, ...] = ()
     spread: Any = None
+    cluster: ClusterName = ""
 
     def __post_init__(self) -> None:
         if (self.replicas is None) == (self.arrivals is None):
@@ -140,6 +143,7 @@ class TraceSpec(Closed, frozen=True):
     compress: Positive = 1.0
     resample_days: Annotated[int, msgspec.Meta(ge=1, le=36_500)] | None = None
     fill: Fill | None = None
+    cluster: ClusterName = ""
 
     def __post_init__(self) -> None:
         if self.fill and (self.compress != 1 or self.resample_days):
@@ -154,6 +158,7 @@ class NodesSpec(Closed, frozen=True):
     count: Count | None = None
     order: Literal["name", "largest", "random"] = "name"
     each: str = ""
+    cluster: ClusterName = ""
 
 
 class RandomFailuresSpec(Closed, frozen=True):
@@ -162,6 +167,7 @@ class RandomFailuresSpec(Closed, frozen=True):
     pool: str = ""
     zone: Name | None = None
     end: Duration | None = None
+    cluster: ClusterName = ""
 
 
 Nodes = str | tuple[str, ...] | NodesSpec
@@ -200,6 +206,7 @@ class Scenario(Closed, frozen=True):
     metadata: dict[str, Any] | None = None
     description: str = ""
     files: str | tuple[str, ...] = ()
+    clusters: dict[ClusterName, str | tuple[str, ...]] | None = None  # each member's own files
     patch: Patches | None = None
     nodes: Literal["unlimited"] | None = None
     pools: dict[str, Any] | None = None

@@ -40,6 +40,7 @@ class Scale:
     kind: str  # Deployment, ReplicaSet, StatefulSet or ReplicationController
     key: str  # namespace/name
     replicas: int
+    cluster: str = ""
 
 
 @dataclass(frozen=True)

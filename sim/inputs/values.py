@@ -17,10 +17,11 @@ from sim.inputs.yaml_text import too_deep
 from sim.objects.decoding import decode, suggestion
 from sim.objects.duration import HOUR, parse_duration
 from sim.objects.errors import InputError
-from sim.objects.meta import HOSTNAME, REGION, ZONE
+from sim.objects.meta import CLUSTER, HOSTNAME, REGION, ZONE
 
 T = TypeVar("T")
 _TOPOLOGY = {"zone": ZONE, "region": REGION, "hostname": HOSTNAME, "node": HOSTNAME}
+_TOPOLOGY["cluster"] = CLUSTER
 _TAINT = re.compile(r"([\w./-]+)(?:=([\w.-]*))?(?::(\w+))?")
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _MONTH = 730 * HOUR  # as cloud price lists count it

@@ -15,7 +15,7 @@ from sim.inputs.arrivals import arrival_times
 from sim.inputs.devices import CLAIM
 from sim.inputs.distributions import Distribution, constant, read_distribution
 from sim.inputs.limits import MAX_PODS, MAX_REPLICAS, check_count
-from sim.inputs.manifests import section
+from sim.inputs.manifests import in_cluster, section
 from sim.inputs.notes import Warn, warn_of_bytes
 from sim.inputs.pod_templates import JobTemplate, check_overridable, job_template
 from sim.inputs.rows import UNKNOWN, PodRows
@@ -54,6 +54,7 @@ class Generator:
     requests: dict[str, Distribution]
     all_at_once: bool
     gang: bool
+    cluster: str
 
     @property
     def is_random(self) -> bool:
@@ -88,6 +89,7 @@ class Generator:
             resources=tuple(self.requests),
             requests=requests,
             all_at_once=self.all_at_once,
+            cluster=self.cluster,
         )
         return rows.as_gangs() if self.gang else rows
 
@@ -109,7 +111,8 @@ def read_workload(
     requests = _requests(spec, where, warn)
     check_overridable(template, tuple(requests), f"{where}.requests")
     if spec.replicas is not None:
-        return _replicated(name, spec.replicas, manifest, job, requests, where)
+        made = _replicated(name, spec.replicas, manifest, job, requests, where)
+        return in_cluster(made, spec.cluster)
     arrivals = spec.arrivals if isinstance(spec.arrivals, dict) else {"rate": spec.arrivals}
     run_time, pods = constant(template.run_time), constant(job.pods)
     if spec.run_time is not None:
@@ -130,6 +133,7 @@ def read_workload(
         requests,
         job.all_at_once if spec.all_at_once is None else spec.all_at_once,
         spec.gang,
+        spec.cluster,
     )
 
 
@@ -233,7 +237,7 @@ def _replicated(
         "selector": {"matchLabels": {"app": meta["labels"]["app"]}},
         "template": job.pod,
     }
-    own = {"name": name, "namespace": meta.pop("namespace", "default")}
+    own = {"name": name, "namespace": meta.pop("namespace", "default"), "labels": meta["labels"]}
     data = {"apiVersion": "apps/v1", "kind": kept["kind"], "metadata": own, "spec": spec}
     return Document(data, where)
 

@@ -21,6 +21,8 @@ QUEUE = "kueue.x-k8s.io/queue-name"
 # Annotations for what manifests cannot otherwise say.
 RUN_TIME = "schedsim.io/run-time"  # on a pod, a pod template or a Job
 GPU_SHARE = "schedsim.io/gpu-share"  # on a pod or a pod template
+# Put on a recording's objects. An owner makes no pods; a pod's value is when it ends, if it does.
+RECORDED = "schedsim.io/recorded"
 ALL_AT_ONCE = "schedsim.io/all-at-once"  # on a Job
 CLUSTER = "schedsim.io/cluster"  # on any object: the member that it is in
 POOL, PRICE = "schedsim.io/pool", "schedsim.io/price"  # on a node; the price is for one hour
@@ -92,3 +94,8 @@ class KubeObject(Open, frozen=True, kw_only=True):
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}" if self.namespaced else self.name
+
+
+def qualified(cluster: str, name: str) -> str:
+    """Names can repeat across members, so results put the member's before them."""
+    return f"{cluster}/{name}" if cluster and name else name

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from sim.objects.decoding import Labels, Open
-from sim.objects.meta import BETA_ZONE, POOL, PRICE, ZONE, KubeObject
+from sim.objects.meta import BETA_ZONE, CLUSTER, POOL, PRICE, ZONE, KubeObject, qualified
 from sim.objects.quantity import NO_RESOURCES, ResourceList
 from sim.objects.taints import Taint
 
@@ -64,7 +64,16 @@ class Node(KubeObject, frozen=True):
     @property
     def pool(self) -> str:
         labelled = (self.labels[key] for key in POOL_LABELS if key in self.labels)
-        return self.metadata.annotations.get(POOL) or next(labelled, "default")
+        own = self.metadata.annotations.get(POOL)
+        return own or qualified(self.cluster, next(labelled, "default"))
+
+    @property
+    def cluster(self) -> str:
+        return self.metadata.annotations.get(CLUSTER, "")
+
+    @property
+    def full_name(self) -> str:
+        return qualified(self.cluster, self.name)
 
     @property
     def price(self) -> float | None:
