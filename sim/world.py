@@ -22,6 +22,7 @@ from sim.members.routing import Routes, identity, is_inherited, is_workload
 from sim.objects.decoding import Document
 from sim.objects.meta import KubeObject
 from sim.objects.node import Node
+from sim.objects.pod import Pod
 from sim.objects.settings import Settings
 from sim.scheduler import config
 from sim.scheduler.amendment import Profile
@@ -79,6 +80,9 @@ class World:
 
     def nodes(self) -> list[Node]:
         return [node for plane in self.planes.values() for node in plane.store.all(Node).values()]
+
+    def pods(self) -> list[Pod]:
+        return [pod for plane in self.planes.values() for pod in plane.store.pods.values()]
 
     def store_of(self, cluster: str) -> Store:
         """Where the workloads that name this cluster are."""

@@ -163,6 +163,11 @@ def full_name(document: Document) -> str:
     return qualified(cluster_of(document), name_of(document))
 
 
+def pod_key(document: Document) -> str:
+    """As results name a pod."""
+    return qualified(cluster_of(document), f"{namespace_of(document)}/{name_of(document)}")
+
+
 def in_cluster(document: Document, cluster: str) -> Document:
     meta = metadata(document.data)
     own = meta | {"annotations": section(meta, "annotations") | {CLUSTER: cluster}}

@@ -29,6 +29,7 @@ class Delivery:
         self.placements: dict[Placement, None] = {}
         self.workload = ""  # what results group its pods under
         self.given: dict[str, int] = {}  # replicas, by member
+        self.missing = 0  # replicas that no member has
         self.finished: set[str] = set()  # members in which a Job has run to its end
         self._hub = hub
         self._key = key
@@ -49,7 +50,7 @@ class Delivery:
         self._object = subject
         self.workload = subject.shapes[0][0].workload
         self._hub.by_workload[self.workload] = self
-        wanted, missing, short = self._wanted(subject) if found else ({}, 0, None)
+        wanted, self.missing, short = self._wanted(subject) if found else ({}, 0, None)
         old, self.given = self.given, wanted
         more = {name: n - old.get(name, 0) for name, n in wanted.items() if n > old.get(name, 0)}
         fewer = {
@@ -64,7 +65,7 @@ class Delivery:
         self._take_back(fewer, self._pod_of(preemptor))
         teller = short or next(iter(self.placements), None)
         self._replicas.keep_waiting(
-            sum(more.values()) + missing, subject, teller.cause if teller else None
+            sum(more.values()) + self.missing, subject, teller.cause if teller else None
         )
         self._give(more)
         if short:
