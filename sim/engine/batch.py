@@ -12,9 +12,10 @@ from sim.engine.ledger import DELETED, FINISHED
 from sim.engine.store import Store
 from sim.objects.admission import ADMISSION_KINDS
 from sim.objects.decoding import Document, Labels, decode, suggestion
+from sim.objects.duration import NEVER, Duration
 from sim.objects.errors import InputError
 from sim.objects.frameworks import FRAMEWORK_KINDS, Framework, FrameworkJob, custom_kind
-from sim.objects.meta import RUN_TIME, KubeObject, ObjectMeta
+from sim.objects.meta import RECORDED, RUN_TIME, KubeObject, ObjectMeta
 from sim.objects.node import Node
 from sim.objects.pod import Pod
 from sim.objects.policy import Namespace, PodDisruptionBudget, PriorityClass, RuntimeClass, Service
@@ -221,6 +222,8 @@ class Batch:
             pod.created = min(now, meta.creation_timestamp - origin)
         if manifest.status.start_time is not None:
             pod.started = min(now, manifest.status.start_time - origin)
+            if pod.deadline != NEVER:
+                pod.run_time = pod.deadline - pod.started
         store.create(pod)
         if meta.deletion_timestamp is not None:
             store.terminate(pod, DELETED, max(0, meta.deletion_timestamp - origin - now))
@@ -243,6 +246,11 @@ class Batch:
 def _pod(manifest: PodManifest, shape: Shape) -> Pod:
     pod = Pod(manifest.metadata.name, shape, shape.template.run_time)
     pod.annotations = manifest.metadata.annotations
+    if (end := pod.annotations.get(RECORDED)) is not None:
+        owner = shape.template.owner
+        pod.resubmits = not (owner and owner.kind in ("DaemonSet", "Node"))
+        if end:
+            pod.run_time = pod.deadline = int(decode(end, Duration, pod.key, RECORDED))
     if made := manifest.status.resource_claim_statuses:
         pod.claim_names = Labels({each.name: each.resource_claim_name for each in made})
     return pod

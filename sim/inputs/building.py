@@ -17,6 +17,7 @@ from sim.inputs.notes import Notes, Warn
 from sim.inputs.patches import patched, with_patches
 from sim.inputs.pools import Group, Member, group_nodes
 from sim.inputs.recipe import Recipe
+from sim.inputs.recordings.history import recorded_events
 from sim.inputs.resizing import NodeMaker, stamp_of
 from sim.inputs.rows import PodRows, unique_names
 from sim.inputs.timeline import Event
@@ -101,6 +102,7 @@ def build_start(recipe: Recipe) -> Start:
         events = list(
             EventMaker(documents, maker, load, recipe.until, notes.warn).of(recipe.events)
         )
+    events += list(recorded_events(recipe, events, notes.warn))
     if load != 1:
         documents = dumps.with_load(documents, load, notes.warn)
     if recipe.nodes == "unlimited":

@@ -19,8 +19,11 @@ from sim.inputs.manifests import NotKubernetesError, in_cluster, unwrap
 from sim.inputs.notes import Warn, counted_noun
 from sim.inputs.parsing import parse
 from sim.inputs.recipe import Layer, Part, Recipe, Variant
+from sim.inputs.recordings.lines import Recording, is_recording, read_recording
+from sim.inputs.recordings.replay import replay_parts
 from sim.inputs.scenario import EventSpec, TraceSpec, decode_scenario, holds_scenario
 from sim.inputs.sheets import Sheet, frame_sheet, read_sheet
+from sim.inputs.swf import swf_sheet
 from sim.inputs.trace import Trace, known_headers, make_trace
 from sim.inputs.values import as_list, plain_data
 from sim.inputs.yaml_text import too_deep
@@ -39,7 +42,7 @@ def is_frame(value: Any) -> bool:
 class Gatherer:
     def __init__(self, warn: Warn, only_objects: bool = False) -> None:
         self._warn, self._only_objects = warn, only_objects
-        self._contents: dict[str, File | list[Document]] = {}
+        self._contents: dict[str, File | Recording | list[Document]] = {}
         self._named: set[str] = set()  # the files that some scenario has a use for
         self._reading: list[str] = []
 
@@ -83,19 +86,20 @@ class Gatherer:
         content = self._content(given)
         if not isinstance(content, File):
             raise InputError(f"{given}: is not a table")
-        trace = make_trace(read_sheet(content, known_headers(spec)), spec, manifests)
+        trace = make_trace(_sheet(content, spec), spec, manifests)
         return dataclasses.replace(trace, path=_key(given))
 
-    def _content(self, path: str | os.PathLike[str]) -> File | list[Document]:
-        """A table's bytes, or another file's documents."""
+    def _content(self, path: str | os.PathLike[str]) -> File | Recording | list[Document]:
+        """A table's bytes, a recording, or another file's documents."""
         key = _key(path)
         if key not in self._contents:
             file = read_file(path)
-            self._contents[key] = (
-                file
-                if file.is_table
-                else list(unwrap(parse(file, self._warn), file.source, self._warn))
-            )
+            if is_recording(file):
+                self._contents[key] = read_recording(file, self._warn)
+            elif file.is_table:
+                self._contents[key] = file
+            else:
+                self._contents[key] = list(unwrap(parse(file, self._warn), file.source, self._warn))
         return self._contents[key]
 
     def _file(self, path: str | os.PathLike[str]) -> list[Part]:
@@ -103,8 +107,12 @@ class Gatherer:
         if isinstance(content, File):
             if self._only_objects:
                 raise InputError(f"{content.source}: a table {_FOR_RUNS}")
-            return self._table(read_sheet(content, known_headers(TraceSpec())), _key(path))
+            return self._table(_sheet(content, TraceSpec()), _key(path))
         key = _key(path)
+        if isinstance(content, Recording):
+            if self._only_objects:
+                raise InputError(f"{content.source}: a recording {_FOR_RUNS}")
+            return replay_parts(content, key)
         if key in self._reading or len(self._reading) >= 20:
             raise InputError(f"{path}: scenarios name each other in a loop, or over 20 deep")
         self._reading.append(key)
@@ -251,6 +259,10 @@ class Gatherer:
             (references if by_name else objects).append(item)
         documents = self._objects(objects, folder, f"{where}.{spec.actions[0]}")
         return Planned(time, spec, where, tuple(documents), tuple(references))
+
+
+def _sheet(file: File, spec: TraceSpec) -> Sheet:
+    return (swf_sheet if file.is_swf else read_sheet)(file, known_headers(spec))
 
 
 def _makes_pods(document: Document) -> bool:

@@ -93,7 +93,8 @@ def _named(data: dict[str, Any]) -> str:
 
 
 def _recording(source: str) -> InputError:
-    return InputError(f"{source}: recordings are not supported; give a dump and a table of jobs")
+    form = "a file with one JSON object of time, type and object on each line"
+    return InputError(f"{source}: recordings are supported only as {form}")
 
 
 def _typed(items: Any, api_version: str, kind: str, source: str) -> list[Any]:
