@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from sim.scheduler.functions import predicate, scorer
     from sim.scheduler.interface import SKIP, Nomination, Only, Plugin, Reads, Refusal, Wait
     from sim.simulation import Simulation
+    from sim.studies.auditing.study import Audit, audit
     from sim.studies.compare import compare
     from sim.studies.comparing.comparison import Comparison
     from sim.studies.fitting.study import Fit, fit
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "SKIP",
+    "Audit",
     "Comparison",
     "DynamicResources",
     "Explanation",
@@ -50,6 +52,7 @@ __all__ = [
     "Result",
     "Simulation",
     "Wait",
+    "audit",
     "compare",
     "fit",
     "load",
@@ -74,6 +77,7 @@ _HOMES = {
     "sim.scheduler.functions": ["predicate", "scorer"],
     "sim.scheduler.interface": ["SKIP", "Nomination", "Only", "Plugin", "Reads", "Refusal", "Wait"],
     "sim.simulation": ["Simulation"],
+    "sim.studies.auditing.study": ["Audit", "audit"],
     "sim.studies.compare": ["compare"],
     "sim.studies.comparing.comparison": ["Comparison"],
     "sim.studies.fitting.study": ["Fit", "fit"],

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from sim.cli.audit import audit
 from sim.cli.compare import compare
 from sim.cli.examples import examples
 from sim.cli.fit import fit
@@ -19,7 +20,7 @@ from sim.objects.errors import InputError, PluginError
 BAD_INPUT = 2
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (run, compare, plan, fit, explain, inspect, examples):
+for command in (run, compare, plan, fit, explain, inspect, audit, examples):
     app.command(no_args_is_help=command is not examples)(command)
 
 

@@ -14,7 +14,7 @@ from sim.controllers.replica_set import ReplicaSetOwner
 from sim.controllers.stateful_set import StatefulSetOwner
 from sim.engine.batch import has_tier_owner
 from sim.engine.ledger import DELETED, EVICTED
-from sim.objects.meta import TEMPLATE_HASH, KubeObject, ObjectMeta
+from sim.objects.meta import RECORDED, TEMPLATE_HASH, KubeObject, ObjectMeta
 from sim.objects.node import Node
 from sim.objects.policy import Namespace
 from sim.objects.selectors import LabelSelector
@@ -58,6 +58,8 @@ class Workloads:
     def _changed(self, old: Workload | None, new: Workload | None) -> None:
         either = new or old
         assert either is not None
+        if RECORDED in either.metadata.annotations:  # the recording has its pods
+            return
         owner = self._owners.find(type(either).__name__, either.namespace, either.name)
         if new is None:
             owner.delete()

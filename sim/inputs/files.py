@@ -16,12 +16,14 @@ from sim.inputs.limits import MAX_FILE_BYTES, MAX_GZIP_RATIO
 from sim.objects.errors import InputError
 
 STANDARD_INPUT = "-"
-_TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".swf")
 _DOCUMENT_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
 _CHUNK = 2**24
 _FIRST_LINE = re.compile(r"^[ \t]*([^#\s].*)", re.MULTILINE)
 _STRUCTURED = re.compile(r"""[{\[]|---|%YAML|- |==== START|["']?[\w./-]+["']?\s*:(\s|$)""")
 _CERTAINLY_STRUCTURED = re.compile(r"\A\s*\{|^(kind|apiVersion):", re.MULTILINE)
+_FIRST_JOB = re.compile(r"^[ \t]*([^;\s].*)", re.MULTILINE)
+_SWF_JOB = re.compile(r"(-?[\d.]+(\s+|$)){18}")
 
 
 @dataclass(frozen=True)
@@ -34,9 +36,16 @@ class File:
         return self.data.startswith(b"PAR1")
 
     @property
+    def is_swf(self) -> bool:
+        """The Standard Workload Format: comments after `;`, and lines of 18 numbers."""
+        head = self.data[: 2**18].decode("utf-8-sig", errors="replace")
+        first = _FIRST_JOB.search(head.replace("\r", "\n"))
+        return _suffix(Path(self.source)) == ".swf" or bool(first and _SWF_JOB.match(first[1]))
+
+    @property
     def is_table(self) -> bool:
         """Content decides. The name settles only what could be either, such as `Title: jobs`."""
-        if self.is_parquet:
+        if self.is_parquet or self.is_swf:
             return True
         head = self.data[:65536].decode("utf-8-sig", errors="replace")
         suffix = _suffix(Path(self.source))

@@ -40,7 +40,7 @@ def parse(file: File, warn: Warn) -> list[Any]:
     try:
         if _JSON_START.match(file.data):
             return _one_list(file) or _json_values(_without_logs(file.text()), file.source)
-        return [_slim(each) for each in parse_yaml(_without_logs(file.text()), file.source, warn)]
+        return [slim(each) for each in parse_yaml(_without_logs(file.text()), file.source, warn)]
     except RecursionError:
         raise too_deep(file.source) from None
     finally:
@@ -64,7 +64,7 @@ def _one_list(file: File) -> list[Any] | None:
         seen: dict[bytes, Any] = {}
         for raw in whole.items:
             text = bytes(raw)
-            items.append(_slim(msgspec.json.decode(text), whole.kind.removesuffix("List")))
+            items.append(slim(msgspec.json.decode(text), whole.kind.removesuffix("List")))
             if text.count(b"{") + text.count(b"[") > MAX_DEPTH:
                 check_depth(items[-1], file.source)
             _share_parts(items[-1], seen)
@@ -93,7 +93,7 @@ def _json_values(text: str, source: str) -> list[Any]:
             raise InputError(f"{source}: line {error.lineno}: not valid JSON: {problem}") from None
         except ValueError:
             raise InputError(f"{source}: not valid JSON: a number is too long") from None
-        values.append(_slim(value))
+        values.append(slim(value))
         check_depth(values[-1], source)
     return values
 
@@ -111,28 +111,28 @@ def _without_logs(text: str) -> str:
     return "".join([*kept, text[position:]])
 
 
-def _slim(data: Any, kind: str = "") -> Any:
+def slim(data: Any, kind: str = "") -> Any:
     """A dump shrinks to a quarter, and secrets go no further than this."""
     if not isinstance(data, dict):
         return data
     kind = str(data.get("kind") or kind)
     if kind.endswith("List") and isinstance(data.get("items"), list):
-        return data | {"items": [_slim(item, kind.removesuffix("List")) for item in data["items"]]}
-    slim = _without(data, frozenset({"data", "stringData"} if kind == "Secret" else ()))
+        return data | {"items": [slim(item, kind.removesuffix("List")) for item in data["items"]]}
+    kept = _without(data, frozenset({"data", "stringData"} if kind == "Secret" else ()))
     if kind and isinstance(data.get("metadata"), dict):
-        meta = slim["metadata"] = _without(data["metadata"], frozenset({"managedFields"}))
+        meta = kept["metadata"] = _without(data["metadata"], frozenset({"managedFields"}))
         if "annotations" in meta:
             meta["annotations"] = _without(meta["annotations"], frozenset({_LAST_APPLIED}))
     if kind == "Pod" and isinstance(data.get("spec"), dict):
-        slim["spec"] = _slim_pod_spec(data["spec"])
+        kept["spec"] = _slim_pod_spec(data["spec"])
         if "status" in data:
-            slim["status"] = _without(data["status"], _UNREAD_IN_STATUS)
+            kept["status"] = _without(data["status"], _UNREAD_IN_STATUS)
     spec, status = data.get("spec"), data.get("status")
     revised = kind in ("StatefulSet", "DaemonSet") and isinstance(spec, dict)
     if revised and isinstance(status, dict) and status.get("observedGeneration"):
         # Their pods do not tell what they were made from, so a patch would go unnoticed.
-        slim["status"] = status | {"dumpedTemplate": data["spec"].get("template")}
-    return slim
+        kept["status"] = status | {"dumpedTemplate": data["spec"].get("template")}
+    return kept
 
 
 def _slim_pod_spec(whole: dict[str, Any]) -> dict[str, Any]:

@@ -43,6 +43,7 @@ class Sheet:
     rows: Ints  # the number by which the user finds each row
     separator: str = ""  # of a CSV file
     decimal_marks: dict[str, bool] = field(default_factory=dict)  # which are used, once known
+    notes: tuple[str, ...] = ()  # warnings from its reader
 
     def __len__(self) -> int:
         return len(self.rows)

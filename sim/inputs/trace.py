@@ -19,6 +19,7 @@ from sim.inputs.rows import UNKNOWN, PodRows
 from sim.inputs.scenario import Fill, TraceSpec
 from sim.inputs.sheets import Sheet
 from sim.inputs.tables import Table, read_table
+from sim.inputs.timeline import Event
 from sim.inputs.values import plain_data, strict
 from sim.objects.decoding import Document
 from sim.objects.duration import NEVER, SECOND
@@ -40,6 +41,7 @@ class Trace:
     spec: TraceSpec
     warnings: tuple[str, ...] = ()
     path: str = ""  # the real path of its file, if it has one
+    history: tuple[Event, ...] = ()  # of a recording: what happened besides its pods
 
     def __len__(self) -> int:
         """The number of rows in the table."""
@@ -126,7 +128,7 @@ def known_headers(spec: TraceSpec) -> list[str]:
 
 def make_trace(sheet: Sheet, spec: TraceSpec, manifests: dict[str, Document]) -> Trace:
     """`manifests` are the templates by name, with "" for the one of the whole table."""
-    notes = Notes()
+    notes = Notes(f"{sheet.source}: {text}" for text in sheet.notes)
     jobs = {name: job_template(manifests.get(name), notes.warn) for name in ("", *manifests)}
     by_format = not (spec.columns or spec.templates)
     if by_format and sheet.resembles(alibaba.OPENB_NODES):
@@ -148,16 +150,19 @@ def origins(traces: tuple[Trace, ...], beside_dump: bool) -> list[int]:
     """The time on each table's own clock at which the run starts. Tables keep in step."""
     firsts: dict[bool, list[int]] = {True: [], False: []}
     for trace in traces:
-        if len(trace) and trace.spec.start is None and not trace.spec.fill:
+        if len(trace) and trace.spec.start is None and not (trace.spec.fill or trace.history):
             firsts[trace.table.dated].append(first_arrival(trace.table.rows))
     shared = {
         True: min(firsts[True], default=0),
         False: min(firsts[False], default=0) if beside_dump else 0,
     }
-    return [
-        shared[trace.table.dated] if trace.spec.start is None else first_arrival(trace.table.rows)
-        for trace in traces
-    ]
+
+    def origin(trace: Trace) -> int:
+        if trace.spec.start is not None:
+            return first_arrival(trace.table.rows)
+        return 0 if trace.history else shared[trace.table.dated]
+
+    return [origin(trace) for trace in traces]
 
 
 def replay(

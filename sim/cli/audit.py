@@ -1,0 +1,41 @@
+"""`schedsim audit`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from sim.cli import options as o
+from sim.cli.output import console, note, print_json, progress_bar
+
+
+def audit(
+    recording: Annotated[
+        str, typer.Argument(metavar="RECORDING", help="As `schedsim record` writes it.")
+    ],
+    config: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[CONFIG]", help="The real scheduler's configuration, if it has one."
+        ),
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="List every disagreement.")] = False,
+    seed: o.Seed = 0,
+    plugin: o.PluginFiles = None,
+    skip_plugin: o.SkipPlugins = None,
+    as_json: o.Json = False,
+) -> None:
+    """Tell how many of a real scheduler's recorded decisions the simulator would make too."""
+    from sim.report import audit_page, blocks
+    from sim.studies.auditing.study import audited
+
+    settings = o.settings(None, None, skip_plugin)
+    with progress_bar("Auditing") as progress:
+        summary = audited(recording, config, seed, settings, plugin or (), progress).summary()
+    if as_json:
+        for text in summary["warnings"]:
+            note(f"warning: {text}")
+        print_json({key: summary[key] for key in ("decisions", "feasible", "best")})
+    else:
+        blocks.show(*audit_page.overview(summary, None if everything else 15), console())

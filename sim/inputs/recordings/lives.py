@@ -1,0 +1,91 @@
+"""What became of each recorded pod: when it came, was bound and ended."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from sim.inputs import dumps
+from sim.inputs.manifests import metadata, section
+from sim.inputs.recordings.lines import DELETED, Change, Identity, Recording, moment
+from sim.objects.decoding import Document
+from sim.objects.duration import NEVER
+
+
+@dataclass(slots=True, eq=False)
+class Life:
+    document: Document  # as it was when it was bound, or else when it was last seen
+    arrival: int  # when it was created or, if it had scheduling gates, lost the last
+    bound: int = NEVER
+    end: int = NEVER
+    initial: bool = False  # on its node at the start
+    scheduled: bool = True  # not created with a node's name
+    disrupted: bool = False  # preempted or evicted
+    resized: bool = False
+
+
+class Lives:
+    """Follows the pods through a recording's changes."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.all: list[Life] = []
+        self._origin = recording.origin
+        self._present: dict[Identity, Life] = {}
+
+    def follow(self, change: Change) -> Life | None:
+        """Return the life that the change is part of, unless that was over already."""
+        pod, key = change.document, change.identity
+        life, uid = self._present.get(key), metadata(pod.data).get("uid")
+        if life and uid and metadata(life.document.data).get("uid") not in (None, uid):
+            life.end, life = min(life.end, change.time), None
+        if change.type == DELETED:
+            self._present.pop(key, None)
+        elif life is None and not (dumps.is_finished(pod) and not change.time):
+            life = self._present[key] = self._begin(change)
+            self.all.append(life)
+        if life is None or life.end != NEVER:
+            return None
+        if life.bound == NEVER and section(pod.data, "spec"):
+            if _is_gated(life.document) and not _is_gated(pod):
+                life.arrival = change.time
+            life.document, life.bound = pod, change.time if dumps.node_of(pod) else NEVER
+        elif section(pod.data, "spec"):
+            life.resized = life.resized or _resources(pod) != _resources(life.document)
+        life.disrupted = life.disrupted or bool(_condition(pod, "DisruptionTarget"))
+        if change.type == DELETED or dumps.is_finished(pod):
+            life.end = change.time
+        return life
+
+    def _begin(self, change: Change) -> Life:
+        pod, now = change.document, change.time
+        if not dumps.node_of(pod):
+            return Life(pod, now)
+        placed = _condition(pod, "PodScheduled")
+        fresh = not placed and section(pod.data, "status").get("phase") in (None, "Pending")
+        owner = dumps.owner_of(pod)
+        if not now or fresh or (owner and owner[0] == "Node"):
+            return Life(pod, now, now, initial=not now, scheduled=False)
+        # It was created and bound while the recorder was cut off.
+        arrival = self._on_clock(metadata(pod.data).get("creationTimestamp"), 0, now)
+        return Life(pod, arrival, self._on_clock(placed.get("lastTransitionTime"), arrival, now))
+
+    def _on_clock(self, text: Any, earliest: int, latest: int) -> int:
+        time = moment(text)
+        if time is None or self._origin is None:
+            return latest
+        return min(max(time - self._origin, earliest), latest)
+
+
+def _condition(pod: Document, name: str) -> dict[str, Any]:
+    conditions = section(pod.data, "status").get("conditions", ())
+    return next((each for each in conditions if each["type"] == name), {})
+
+
+def _is_gated(pod: Document) -> bool:
+    return bool(section(pod.data, "spec").get("schedulingGates"))
+
+
+def _resources(pod: Document) -> list[Any]:
+    containers = section(pod.data, "spec").get("containers")
+    given = containers if isinstance(containers, list) else ()
+    return [section(each, "resources", "requests") for each in given]

@@ -1,0 +1,1 @@
+"""Checking a real scheduler's recorded bindings against the simulator's."""

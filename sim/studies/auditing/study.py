@@ -1,0 +1,142 @@
+"""`sim.audit`."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from sim.inputs.files import read_file
+from sim.inputs.loading import Inputs
+from sim.inputs.notes import Notes, counted_noun
+from sim.inputs.recipe import Recipe
+from sim.inputs.recordings.lines import Recording, is_recording, read_recording
+from sim.inputs.recordings.replay import replay_parts
+from sim.objects.duration import SECOND
+from sim.objects.errors import InputError
+from sim.playback import Progress
+from sim.report import audit_page, blocks
+from sim.result import Result
+from sim.running import Experiment
+from sim.scheduler.config import KIND
+from sim.scheduler.registry import Registry
+from sim.studies.auditing.retracing import Finding, Retracer
+from sim.studies.auditing.steps import steps_of
+from sim.studies.planning.demand import afresh
+from sim.world import World, fewer_collections
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_COLUMNS = ("time", "pod", "node", "feasible", "reason")
+
+
+class Audit:
+    """How many of a real scheduler's decisions the simulator could have made."""
+
+    def __init__(self, findings: list[Finding], replay: Result, warnings: list[str]) -> None:
+        self._findings, self._warnings = findings, warnings
+        self.replay = replay
+        self.decisions = len(findings)
+        self.feasible = sum(each.verdict.feasible for each in findings)
+        self.best = sum(each.verdict.best for each in findings)
+
+    @property
+    def disagreements(self) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.DataFrame(self._disagreements(), columns=list(_COLUMNS))
+
+    def summary(self) -> dict[str, Any]:
+        """Plain JSON data. Times are seconds."""
+        replayed = self.replay.summary()
+        return {
+            "format": 1,
+            "decisions": self.decisions,
+            "feasible": self.feasible,
+            "best": self.best,
+            "sampled": sum(each.verdict.sampled for each in self._findings),
+            "reordered": sum(each.reordered for each in self._findings),
+            "disagreements": self._disagreements(),
+            "waits": replayed["recorded_waits"],
+            "warnings": list(dict.fromkeys([*self._warnings, *replayed["warnings"]])),
+        }
+
+    def __repr__(self) -> str:
+        return blocks.as_text(*audit_page.overview(self.summary()))
+
+    def _disagreements(self) -> list[dict[str, Any]]:
+        rows = (
+            (binding.time / SECOND, pod, binding.node, verdict.feasible, verdict.reason)
+            for binding, pod, verdict, _ in self._findings
+            if not verdict.best
+        )
+        return [dict(zip(_COLUMNS, row, strict=True)) for row in rows]
+
+
+def audit(
+    recording: str | os.PathLike[str],
+    config: Any = None,
+    *,
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+    plugins: Iterable[Any] = (),
+) -> Audit:
+    """Judge each binding in a recording, in the state that the cluster was in just before it.
+
+    `config` is the real scheduler's KubeSchedulerConfiguration: a path, a manifest or a Profile.
+    """
+    return audited(recording, config, seed, settings, plugins, None)
+
+
+def audited(
+    path: str | os.PathLike[str],
+    config: Any,
+    seed: int,
+    settings: Mapping[str, Any] | None,
+    plugins: Iterable[Any],
+    progress: Progress | None,
+) -> Audit:
+    notes, scheduling = Notes(), _scheduling(config, settings, plugins)
+    with fewer_collections():
+        recording = _read(path, notes)
+        own = afresh(scheduling, scheduling.inputs)
+        world = World(seed, own.inputs.settings, Registry(own.plugins))
+        world.apply(own.inputs.recipe.documents, own.profiles)
+        retracer = Retracer(world)
+        findings = list(retracer.findings(steps_of(recording), progress))
+    for name, count in retracer.unjudged.items():
+        text = f"{counted_noun(count, 'binding')} by {name} left out: no profile has that name"
+        notes.warn(text, recording.source)
+    replay = scheduling.with_inputs(_with_replay(scheduling.inputs, recording))
+    replay = dataclasses.replace(replay, sources=(recording.source,))
+    return Audit(findings, replay.run(seed), [*notes, *world.ledger.warnings])
+
+
+def _read(path: str | os.PathLike[str], notes: Notes) -> Recording:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"expected the path of a recording, not {type(path).__name__}")
+    file = read_file(path)
+    if not is_recording(file):
+        raise InputError(f"{file.source}: is not a recording; make one with `schedsim record`")
+    return read_recording(file, notes.warn)
+
+
+def _scheduling(
+    config: Any, settings: Mapping[str, Any] | None, plugins: Iterable[Any]
+) -> Experiment:
+    """Only the configuration: a file that installs a scheduler has other objects too."""
+    given = Experiment.of([] if config is None else [config], settings=settings, plugins=plugins)
+    found = [each for each in given.inputs.recipe.documents if each.kind == KIND]
+    if config is not None and not (found or given.profiles):
+        raise InputError(f"{', '.join(given.sources) or 'config'}: holds no {KIND}")
+    only = Recipe(documents=tuple(found))
+    return given.with_inputs(Inputs(only).replace(settings=given.inputs.settings))
+
+
+def _with_replay(inputs: Inputs, recording: Recording) -> Inputs:
+    documents, trace = replay_parts(recording, "")
+    recipe = inputs.recipe
+    both = (*recipe.documents, *documents)
+    return Inputs(dataclasses.replace(recipe, documents=both, traces=(trace,)))
