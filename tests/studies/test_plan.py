@@ -72,11 +72,21 @@ def test_the_answer_passes_on_every_seed_and_one_node_fewer_does_not():
     assert curve["latency.p95 <= 2m"].iloc[0] > 120 > curve["latency.p95 <= 2m"].iloc[-1]
 
 
-def test_workers_do_not_change_a_plan():
+def test_workers_and_the_cache_do_not_change_a_plan(tmp_path):
     jobs = {"arrivals": "40/h", "runTime": "20m", "requests": {"cpu": 2}}
     scenario = {"pools": {"p": ZONED}, "workloads": {"jobs": jobs}, "until": "3h"}
     options = {"require": "latency.p95 <= 2m", "seeds": 2, "lose_zone": True}
-    assert plan(scenario, **options).summary() == plan(scenario, workers=2, **options).summary()
+    alone = plan(scenario, **options).summary()
+    assert plan(scenario, workers=2, cache=tmp_path, **options).summary() == alone
+    assert plan(scenario, cache=tmp_path, **options).summary() == alone
+
+
+def test_plugins_have_their_say():
+    @sim.predicate
+    def half_full(pod, nodes):
+        return nodes.free["cpu"] > 2
+
+    assert plan({"pools": {"p": SMALL}}, web(8), sim.Profile(add=[half_full])).nodes == 4
 
 
 def test_pools_are_sized_together_for_the_least_cost():
