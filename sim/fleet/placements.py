@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import msgspec
 
@@ -10,7 +10,7 @@ from sim.engine.batch import kind_of
 from sim.fleet.kinds import Find
 from sim.fleet.policy import Policy, check_labels, check_policy, check_update
 from sim.inputs.values import strict
-from sim.objects.decoding import Closed, Document, Open, decode
+from sim.objects.decoding import Closed, Document, decode
 from sim.objects.errors import InputError
 from sim.objects.meta import KubeObject
 from sim.objects.selectors import LabelSelector
@@ -45,14 +45,19 @@ class ResourceSelector(Closed, frozen=True):
         return kind.namespaced if kind else _SCOPES.get(self.kind)
 
 
-class ApplyStrategy(Open, frozen=True):
-    type: str = ""
+class Strategy(Closed, frozen=True):
+    """It is not simulated, but a change to it wakes the placement."""
 
-
-class Strategy(Open, frozen=True):
     type: Literal["", "RollingUpdate", "External"] = "RollingUpdate"
-    apply_strategy: ApplyStrategy = ApplyStrategy()
-    rolling_update: dict[str, int | str] | None = None
+    apply_strategy: dict[str, Any] | None = None
+    delete_strategy: dict[str, Any] | None = None
+    report_back_strategy: dict[str, Any] | None = None
+    rolling_update: dict[str, Any] | None = None
+
+    @property
+    def holds_back(self) -> bool:
+        """Whether Fleet would not apply the copies of its own accord."""
+        return self.type == "External" or (self.apply_strategy or {}).get("type") == "ReportDiff"
 
 
 class PlacementSpec(Closed, frozen=True):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import reduce
 from itertools import compress
 from operator import or_
@@ -100,14 +101,7 @@ class Scheduler:
         tracked.update(new)
         if old is None or old.spec != new.spec:
             self._to_select[tracked] = self._to_schedule[tracked] = None
-            self._warn_of_strategy(new)
             self._wake()
-
-    def _warn_of_strategy(self, placement: AnyPlacement) -> None:
-        strategy = placement.spec.strategy
-        if strategy.type == "External" or strategy.apply_strategy.type == "ReportDiff":
-            text = "spec.strategy is not simulated: copies reach the picked clusters at once"
-            self._hub.store.ledger.warn(text, f"placement {placement.key}")
 
     def _object_changed(self, old: HubObject | None, new: HubObject | None) -> None:
         either = new or old
@@ -139,27 +133,30 @@ class Scheduler:
             self._clock.at(self._clock.now, SCHEDULER, self._run)
 
     def _run(self, _: None) -> None:
-        if self._may_help:
-            for each in self.placements.values():
-                if self._departed or not (
-                    each.fulfilled and each.placement.policy.placement_type != PICK_ALL
-                ):
-                    self._to_schedule[each] = None
+        for each in self.placements.values() if self._may_help else ():
+            takes_all = each.placement.policy.placement_type == PICK_ALL
+            if self._departed or takes_all or not each.fulfilled:
+                self._to_schedule[each] = None
         self._due = self._may_help = self._departed = False
         selecting, self._to_select = self._to_select, {}
         for each in selecting:
-            was_stopped = each.selection.fault
-            self._follow(each, self._catalogue.select(each.placement))
-            if not each.selection.fault:
-                self._hub.placement(self._tier, each.placement.key).ask(
-                    each.selection.keys, each.wanted
-                )
-            if was_stopped != each.selection.fault:
-                self._to_schedule[each] = None
-        scheduling, self._to_schedule = self._to_schedule, {}
-        members = self.look()
-        for each in scheduling:
-            self._schedule(each, members)
+            self._select(each)
+        if scheduling := self._to_schedule:
+            self._to_schedule, members = {}, self.look()
+            for each in scheduling:
+                self._schedule(each, members)
+
+    def _select(self, tracked: Tracked) -> None:
+        placement, selection = tracked.placement, self._catalogue.select(tracked.placement)
+        if selection.fault != tracked.selection.fault:
+            self._to_schedule[tracked] = None
+        self._follow(tracked, selection)
+        if not selection.fault:
+            self._hub.placement(self._tier, placement.key).ask(selection.keys, tracked.wanted)
+        rolls = self._hub.with_nodes and len(tracked.current) + len(tracked.obsolete) > 1
+        if rolls or placement.spec.strategy.holds_back:
+            text = "Fleet's rollout strategy is not simulated: copies and changes arrive at once"
+            self._hub.store.ledger.warn(text, f"placement {placement.key}")
 
     def _follow(self, tracked: Tracked, selection: Selection) -> None:
         for shelf in tracked.selection.shelves - selection.shelves:
@@ -215,7 +212,7 @@ class Scheduler:
             self._wake()
 
 
-def _measured_over(tracked: Tracked, members: Members) -> Any:
+def _measured_over(tracked: Tracked, members: Members) -> Sequence[str] | None:
     """The members that its labels allow. One that a shortage rules out still counts for skew."""
     policy = tracked.placement.policy
     if policy.required:
