@@ -8,15 +8,34 @@ from typing import Any
 import numpy as np
 
 from sim.controllers.kubelet import Kubelet
+from sim.controllers.pod_sets import PodSetJob, PodSetJobs, Role
 from sim.engine.clock import CONTROLLER, KUBELET
-from sim.engine.ledger import DELETED, EVICTED, PREEMPTED
+from sim.engine.gate import Answer, PodSet
+from sim.engine.ledger import DELETED, EVICTED, FINISHED, PREEMPTED
 from sim.engine.store import Store
 from sim.inputs.rows import UNKNOWN, PodRows
 from sim.objects.duration import NEVER
+from sim.objects.meta import ObjectMeta
 from sim.objects.pod import Gang, Pod
 from sim.objects.podspec import PodTemplate
+from sim.objects.shape import Shape
 
 _CHUNK = 4096
+
+
+class _RowJob(PodSetJob):
+    initial = False
+
+    def name(self, role: Role, index: int) -> str:
+        return role.stem if role.total == 1 else super().name(role, index)
+
+    def new_pod(self, at: int) -> Pod:
+        pod = super().new_pod(at)
+        pod.resubmits, pod.initial = True, self.initial
+        return pod
+
+    def is_final(self, pod: Pod) -> bool:
+        return pod.outcome in (FINISHED, DELETED)
 
 
 class Feed:
@@ -26,6 +45,7 @@ class Feed:
         self._on_arrival = on_arrival
         self._store = store
         self._rows = rows
+        self._jobs: PodSetJobs | None = None
         self._templates: dict[tuple[int, ...], PodTemplate] = {}
         self._values = self._stream()
         self._next = next(self._values, None)
@@ -58,7 +78,8 @@ class Feed:
                 if count > 1 and self._rows.all_at_once
                 else None
             )
-            for index in range(count):
+            job = store.gate.active and self._queued(row, shape, gang)
+            for index in range(0 if job else count):
                 pod = Pod(name if count == 1 else f"{name}-{index}", shape, run_time)
                 pod.deadline, pod.initial, pod.gang = deadline, initial, gang
                 submit(store, pod)
@@ -69,6 +90,25 @@ class Feed:
         self._on_arrival()
         if row:
             store.clock.at(row[0], CONTROLLER, self._arrive)
+
+    def _queued(self, row: tuple[Any, ...], shape: Shape, gang: Gang | None) -> bool:
+        """Offer the row to Kueue as one Job."""
+        store = self._store
+        _, name, _, run_time, deadline, initial, count, recorded_wait = row
+        self._jobs = self._jobs or PodSetJobs(store)
+        job = _RowJob(self._jobs, [Role(PodSet("main", shape, count), name, run_time, count)], gang)
+        meta = ObjectMeta(name, namespace=shape.namespace, labels=shape.labels)
+        if job.submit("Job", meta, None) is not Answer.QUEUED or not job.ticket:
+            return False
+        job.initial = initial
+        job.sync()
+        job.initial = False
+        for pod in job.ticket.waiting[0] if recorded_wait != UNKNOWN else ():
+            store.ledger.recorded_waits.add((pod.uid, recorded_wait))
+        if deadline != NEVER:
+            time = max(deadline, store.clock.now)
+            store.clock.at(time, KUBELET, lambda _: job.end(DELETED, grace=False))
+        return True
 
     def _template(self, kind: tuple[int, ...]) -> PodTemplate:
         if len(self._templates) >= _CHUNK:
@@ -103,7 +143,7 @@ class Resubmitter:
             self._removed(pod)
 
     def _removed(self, pod: Pod) -> None:
-        if pod.resubmits and pod.outcome in (PREEMPTED, EVICTED):
+        if pod.resubmits and pod.outcome in (PREEMPTED, EVICTED) and not pod.ticket:
             pod.resubmits = False
             self._store.clock.at(self._store.clock.now, CONTROLLER, self._replace, pod)
 

@@ -7,6 +7,7 @@ import heapq
 from collections.abc import Callable
 
 from sim.controllers.owners import Owner, Owners, with_labels
+from sim.engine.gate import RECALLED, Answer, PodSet, Ticket
 from sim.engine.ledger import DELETED, EVICTED, FINISHED, PREEMPTED
 from sim.objects.duration import MINUTE, NEVER, SECOND
 from sim.objects.meta import ALL_AT_ONCE, QUEUE, RUN_TIME
@@ -15,6 +16,8 @@ from sim.objects.templates import run_time_of
 from sim.objects.workloads import Job, JobSpec
 
 _INDEX = "batch.kubernetes.io/job-completion-index"
+_LEAST = "kueue.x-k8s.io/job-min-parallelism"
+_FOLLOWS = "kueue.x-k8s.io/job-completions-equal-parallelism"
 _FIRST_DELAY, _LONGEST_DELAY = 10 * SECOND, 10 * MINUTE
 
 
@@ -24,7 +27,7 @@ class JobOwner(Owner):
     def __init__(self, owners: Owners, workload: Job) -> None:
         super().__init__(owners, workload)
         status = workload.status
-        self.finished = status.finished
+        self.finished, self._complete = status.finished, False
         self._succeeded, self._failed = status.succeeded, status.failed
         self._done_indexes = _indexes(status.completed_indexes)
         self._next_index = 0
@@ -35,6 +38,8 @@ class JobOwner(Owner):
         if status.start_time is not None:
             self._started = status.start_time - self.store.clock.origin
         self._gang: Gang | None = None
+        self._ticket: Ticket | None = None
+        self._news = True  # the object has changed since the gate last saw it
         self.on_end: Callable[[JobOwner], None] = lambda job: None  # finished or deleted
 
     def update(self, workload: Job) -> None:
@@ -48,7 +53,7 @@ class JobOwner(Owner):
             template = dataclasses.replace(
                 template, workload=f"cronjob/{self.namespace}/{parent.name}"
             )
-        self._template = template
+        self._template, self._news = template, True
         self._run_time = min(
             template.run_time, run_time_of(workload.metadata.annotations, self.title)
         )
@@ -56,26 +61,69 @@ class JobOwner(Owner):
     def sync(self) -> None:
         if not self._adopted:
             self._adopt()
+        if self._news and not self.finished:
+            self._ask()
         spec: JobSpec = self.object.spec
-        now, family = self.store.clock.now, self.family
-        if spec.suspend:
+        now, family, ticket, gate = self.store.clock.now, self.family, self._ticket, self.store.gate
+        if ticket.granted is None if ticket else spec.suspend:
             self._started = None
         elif self._started is None:
             self._started = now
         if not self.finished:
             self._check_end(spec)
-        wanted = 0 if self.finished or spec.suspend else self._wanted(spec)
+        if self.finished:
+            self._release()
+        ticket = self._ticket
+        wanted = 0 if self.finished or (spec.suspend and not ticket) else self._wanted(spec)
         if len(family.active) > wanted:
             least_done = sorted(family.active, key=lambda pod: (pod.ready, -pod.started))
             for pod in least_done[: len(family.active) - wanted]:
                 self._stop(pod)
         missing = wanted - len(family.active)
+        if ticket:
+            for pod in gate.withdraw(ticket, [missing]):
+                heapq.heappush(self._retry_indexes, _index(pod))
+            missing -= len(ticket.waiting[0])
+            gate.shrink(ticket, 0, wanted)
         if self._waits_for_the_end(spec):
             missing -= len(family.terminating)
         if missing > 0 and now < self._not_before:
             self.sync_at(self._not_before)
         elif missing > 0:
             self._create(missing, wanted)
+        if ticket and ticket.granted:
+            self._start_admitted(ticket, min(wanted, ticket.granted[0]))
+
+    def _ask(self) -> None:
+        """Offer the Job to Kueue, unless it has started without it."""
+        self._news, meta, gate = False, self.object.metadata, self.store.gate
+        if not (gate.active or QUEUE in meta.labels) or not (
+            shape := self.shape_of(self._template)
+        ):
+            return
+        spec, least = self.object.spec, meta.annotations.get(_LEAST, "")
+        size = 1 if spec.parallelism is None else spec.parallelism
+        size = size if spec.completions is None else min(size, spec.completions)
+        pod_sets = [PodSet("main", shape, size, int(least[:9]) if least.isdecimal() else None)]
+        if ticket := self._ticket:
+            ticket.meta, ticket.source, ticket.pod_sets = meta, self.object, pod_sets
+            gate.update(ticket)
+        elif not self._made:
+            ticket = Ticket("Job", meta, pod_sets, lambda: self.owners.poke(self), self.object)
+            ticket.running = dict.fromkeys(self.family.active, 0)
+            answer = gate.submit(ticket)
+            self._ticket = ticket if answer is Answer.QUEUED else None
+            self.finished = answer is Answer.COVERED
+
+    def _start_admitted(self, ticket: Ticket, together: int) -> None:
+        for pod in ticket.waiting[0] if self._all_at_once else ():
+            pod.gang = self._round(together)
+        self.store.gate.make(ticket)
+
+    def _release(self) -> None:
+        if ticket := self._ticket:
+            self._ticket = None
+            self.store.gate.release(ticket, finished=self._complete)
 
     def pod_changed(self, pod: Pod) -> None:
         super().pod_changed(pod)
@@ -88,6 +136,7 @@ class JobOwner(Owner):
 
     def delete(self) -> None:
         self.finished = True
+        self._release()
         super().delete()
         self.on_end(self)
 
@@ -103,29 +152,34 @@ class JobOwner(Owner):
             warn(f"a Job with no run time runs for ever; give it the annotation {RUN_TIME}", where)
         if self.object.spec.success_policy or self.object.spec.backoff_limit_per_index is not None:
             warn("successPolicy and backoffLimitPerIndex are not modelled", where)
-        if QUEUE in self.object.metadata.labels:
-            warn("Kueue admission is not simulated: the Job runs unless it is suspended", where)
         self._counted.update(self.family.terminating)
         for pod in self.family.active:
             self._done_indexes.add(_index(pod))
             if pod.run_time == NEVER:
                 self.store.set_run_time(pod, self._run_time)
 
+    def _completions(self, spec: JobSpec) -> int | None:
+        granted = self._ticket and self._ticket.granted
+        if granted and self.object.metadata.annotations.get(_FOLLOWS, "").lower() == "true":
+            return granted[0]
+        return 1 if spec.completions is None and spec.parallelism is None else spec.completions
+
     def _wanted(self, spec: JobSpec) -> int:
         parallelism = 1 if spec.parallelism is None else spec.parallelism
-        completions = _completions(spec)
+        completions = self._completions(spec)
         if completions is None:  # a work queue: once one pod succeeds, no more are made
             return min(parallelism, len(self.family.active)) if self._succeeded else parallelism
         return max(0, min(parallelism, completions - self._succeeded))
 
     def _check_end(self, spec: JobSpec) -> None:
-        completions = _completions(spec)
+        completions = self._completions(spec)
         limit = 6 if spec.backoff_limit_per_index is None else 2**31
         if completions is None:
             self.finished = bool(self._succeeded and not self.family.active)
         else:
             self.finished = self._succeeded >= completions
         if self.finished:
+            self._complete = True
             self.on_end(self)
         elif self._failed > (limit if spec.backoff_limit is None else spec.backoff_limit):
             self._fail("its pods were disrupted more often than its backoffLimit allows")
@@ -146,7 +200,10 @@ class JobOwner(Owner):
             self._succeeded += 1
             self._failures_in_a_row = self._not_before = 0
             return
-        heapq.heappush(self._retry_indexes, _index(pod))
+        if pod.outcome != RECALLED:
+            heapq.heappush(self._retry_indexes, _index(pod))
+        if self._ticket and not pod.ticket:  # Kueue suspended the Job, which is no failure
+            return
         action = self._action(pod)
         if action == "FailJob" and not self.finished:
             self._fail("its podFailurePolicy ends it when a pod is disrupted")
@@ -174,18 +231,32 @@ class JobOwner(Owner):
     def _waits_for_the_end(spec: JobSpec) -> bool:
         return spec.pod_replacement_policy == "Failed" or spec.pod_failure_policy is not None
 
+    @property
+    def _all_at_once(self) -> bool:
+        return bool(self.object.metadata.annotations.get(ALL_AT_ONCE, "").lower() == "true")
+
+    def _round(self, size: int) -> Gang:
+        if self._gang is None or self._gang.complete:
+            self._gang = Gang(size, self.object.key)
+        elif not self.family.active:  # it may be admitted with another number of pods this time
+            self._gang.size = size
+        return self._gang
+
     def _create(self, count: int, wanted: int) -> None:
-        together = self.object.metadata.annotations.get(ALL_AT_ONCE, "").lower() == "true"
-        if together and (self._gang is None or self._gang.complete):
-            self._gang = Gang(wanted, self.object.key)
+        gang = self._round(wanted) if self._all_at_once and not self._ticket else None
         for _ in range(count):
             template, name = self._template, ""
             if self.object.spec.completion_mode == "Indexed":
                 index = self._free_index()
                 template = with_labels(template, {_INDEX: str(index)})
                 name = f"{self.name}-{index}-{self.suffix()}"
-            if not self.create(template, name, self._run_time, self._gang):
+            if not (pod := self.new_pod(template, name, self._run_time)):
                 return
+            pod.gang = gang
+            if self._ticket:
+                self.store.gate.announce(self._ticket, pod, 0)
+            else:
+                self.store.create(pod)
 
     def _free_index(self) -> int:
         if self._retry_indexes:
@@ -194,10 +265,6 @@ class JobOwner(Owner):
             self._next_index += 1
         self._next_index += 1
         return self._next_index - 1
-
-
-def _completions(spec: JobSpec) -> int | None:
-    return 1 if spec.completions is None and spec.parallelism is None else spec.completions
 
 
 def _index(pod: Pod) -> int:

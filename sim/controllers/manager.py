@@ -5,9 +5,12 @@ from __future__ import annotations
 from sim.controllers.arrivals import Resubmitter
 from sim.controllers.budgets import DisruptionBudgets
 from sim.controllers.disruptions import Disruptions
+from sim.controllers.frameworks import Frameworks
 from sim.controllers.kubelet import Kubelet
 from sim.controllers.node_lifecycle import NodeLifecycle
 from sim.controllers.owners import Owners
+from sim.controllers.pod_sets import PodSetJobs
+from sim.controllers.unlimited import Unlimited
 from sim.controllers.volumes import Volumes
 from sim.controllers.watchdog import Watchdog
 from sim.controllers.workloads import Workloads
@@ -25,6 +28,8 @@ class Controllers:
         budgets = DisruptionBudgets(self.owners)
         self.disruptions = Disruptions(self.owners, self.lifecycle, budgets, self.watchdog.progress)
         Workloads(self.owners)
+        Frameworks(self.owners, PodSetJobs(store))
+        Unlimited(store)
         Volumes(store)
         Resubmitter(store, kubelet, requeue=settings.victims == "requeue")
 

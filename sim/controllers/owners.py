@@ -17,7 +17,7 @@ from sim.objects.duration import NEVER, SECOND
 from sim.objects.errors import InputError
 from sim.objects.label_index import PodIndex
 from sim.objects.meta import OwnerReference
-from sim.objects.pod import Gang, Pod
+from sim.objects.pod import Pod
 from sim.objects.podspec import PodTemplate
 from sim.objects.shape import PodFilter, Shape
 from sim.objects.workloads import Workload, pod_template
@@ -238,20 +238,27 @@ class Owner:
         template: PodTemplate,
         name: str = "",
         run_time: int = NEVER,
-        gang: Gang | None = None,
         initial: bool = False,
     ) -> Pod | None:
+        if pod := self.new_pod(template, name, run_time):
+            pod.initial = initial
+            self.store.create(pod)
+        return pod
+
+    def shape_of(self, template: PodTemplate) -> Shape | None:
         """Return None, with a warning, if the API server would refuse the pod."""
         try:
-            shape = self.store.admission.admit(template)
+            return self.store.admission.admit(template)
         except InputError as error:
             self.store.ledger.warn(f"{self.title} cannot make pods: {error}")
             return None
+
+    def new_pod(self, template: PodTemplate, name: str, run_time: int) -> Pod | None:
+        if (shape := self.shape_of(template)) is None:
+            return None
         name = self.store.free_name(self.namespace, name or f"{self.name}-{self.suffix()}")
         pod = Pod(name, shape, run_time)
-        pod.gang, pod.initial = gang, initial
         pod.node = self.object.spec.template.spec.get("nodeName") or None
-        self.store.create(pod)
         return pod
 
     def suffix(self) -> str:
@@ -295,10 +302,7 @@ class Owner:
     def report(self, ready: int, desired: int) -> None:
         if (ready, desired) != self._reported and (desired or self._reported[1] >= 0):
             self._reported = (ready, desired)
-            ledger = self.store.ledger
-            ledger.replicas.add(
-                (self.store.clock.now, ledger.workloads[self.title], ready, desired)
-            )
+            self.store.ledger.report(self.store.clock.now, self.title, ready, desired)
 
     @property
     def scale(self) -> int | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from sim.controllers.owners import Owners
+from sim.controllers.unlimited import NODE
 from sim.engine.ledger import EVICTED, FINISHED, PREEMPTED
 from sim.objects.duration import SECOND
 from sim.objects.node import Node
@@ -67,7 +68,9 @@ class Watchdog:
 
     @property
     def strays(self) -> str | None:
-        nodes = self._store.all(Node)
+        if self._store.unlimited:
+            return None
+        nodes = {*self._store.all(Node), NODE}
         pods = [pod for pod in self._store.pods.values() if pod.node and pod.node not in nodes]
         if not pods:
             return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -24,20 +25,11 @@ class Answer(Enum):
     COVERED = auto()  # its owner is queued, and the owner's pods stand for its own
 
 
-class Ticket:
-    """One job's request to start. Its maker sets `pod.ticket` on the job's pods."""
+RECALLED = "recalled"  # the outcome of an evicted pod that had no node: it is announced again
 
-    __slots__ = (
-        "granted",
-        "key",
-        "kind",
-        "meta",
-        "on_change",
-        "pod_sets",
-        "running",
-        "source",
-        "waiting",
-    )
+
+class Ticket:
+    """One job's request to start. Its pods have it as their `ticket`, until they are evicted."""
 
     def __init__(
         self,
@@ -49,11 +41,17 @@ class Ticket:
     ) -> None:
         self.kind, self.meta, self.pod_sets = kind, meta, pod_sets
         self.key = f"{kind}/{meta.namespace or 'default'}/{meta.name}"
+        self.part = ""  # which of them it is, where one object is several jobs
         self.source = source  # a table's row has none
         self.on_change = on_change  # called when it is admitted, and when it is evicted
-        self.running: Sequence[Pod] = ()  # the pods that it has already, as in a dump
-        self.waiting: dict[Pod, int] = {}  # announced pods, with the number of their pod set
+        self.running: dict[Pod, int] = {}  # the pods that a dump has of it, with their pod sets
+        self.makes_pods = True
+        self.waiting: defaultdict[int, deque[Pod]] = defaultdict(deque)  # announced, by pod set
         self.granted: Sequence[int] | None = None  # how many pods each set may have
+
+    @property
+    def is_row(self) -> bool:
+        return self.kind == "Job" and self.source is None
 
 
 class Gate:
@@ -73,11 +71,16 @@ class Gate:
     def update(self, ticket: Ticket) -> None:
         """Its labels, source or pod sets may have changed."""
 
-    def announced(self, ticket: Ticket, pod: Pod) -> None:
-        """The pod was added to `waiting`."""
+    def announce(self, ticket: Ticket, pod: Pod, pod_set: int) -> None:
+        """Start the wait of a pod that the job will make once it is admitted."""
 
-    def dress(self, ticket: Ticket, pod: Pod, pod_set: int) -> None:
-        """Give a pod that is about to be made what its admission adds."""
+    def make(self, ticket: Ticket) -> list[Pod]:
+        """Of the announced pods, create as many as the job's admission has room for."""
+        return []
+
+    def withdraw(self, ticket: Ticket, keep: Sequence[int]) -> list[Pod]:
+        """Take back the announced pods beyond so many of each set."""
+        return []
 
     def shrink(self, ticket: Ticket, pod_set: int, size: int) -> None:
         """The set will never need more pods than this again."""

@@ -2,15 +2,81 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from sim.engine.ledger import Pending
 from sim.engine.store import Store
 from sim.engine.tier import Tier
-from sim.objects.meta import KubeObject
+from sim.kueue import reasons
+from sim.kueue.job_pods import TIER, waiting_pods
+from sim.kueue.manager import Manager
+from sim.kueue.objects import KINDS
+from sim.kueue.workload import Workload
+from sim.objects.pod import Pod
 
-KINDS: tuple[type[KubeObject], ...] = ()
+__all__ = ["KINDS", "Kueue"]
+
+_MISTAKES = ("no such queue", "no such priority class", "queue is inactive", "namespace is not")
 
 
 class Kueue(Tier):
-    title = "Kueue"
+    title = TIER
 
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self._manager = store.gate = Manager(store)
+
+    def state(self) -> dict[str, Any]:
+        found, parts = {}, Counter[str]()
+        for workload in sorted(self._manager.workloads.values(), key=lambda w: not w.admitted):
+            ticket, key = workload.ticket, workload.ticket.key
+            if ticket.part:
+                key = f"{key}/{parts[key]}"
+                parts[ticket.key] += 1
+            names = [each.name for each in workload.pod_sets]
+            found[key] = {
+                "admitted": workload.admitted,
+                "clusterQueue": workload.queue.name
+                if workload.admitted and workload.queue
+                else None,
+                "flavors": dict(zip(names, map(dict, workload.flavors or ()), strict=False)),
+                "counts": dict(zip(names, ticket.granted or workload.asked, strict=True)),
+                "labels": dict(workload.record.labels),
+            }
+        return {"workloads": found}
+
+    def pending(self) -> dict[int, Pending]:
+        manager = self._manager
+        found = {pod.uid: Pending(False, why) for pod, why in manager.pod_jobs.incomplete().items()}
+        said: dict[Hashable, str] = {}
+        for workload in manager.workloads.values():
+            text = "its job was admitted with fewer pods"
+            if not workload.admitted:
+                alike = (workload.queue, workload.alike) if workload.in_line else workload
+                text = said[alike] = said.get(alike) or reasons.why(manager, workload)
+            workload.record.reason = "" if workload.admitted else text
+            found |= {pod.uid: Pending(False, text) for pod in waiting_pods(workload)}
+        return found
+
+    def problems(self) -> list[str]:
+        manager = self._manager
+        stuck: dict[str, list[Workload]] = {}
+        for workload in manager.workloads.values():
+            if not workload.admitted and workload.cause.startswith(_MISTAKES):
+                stuck.setdefault(reasons.why(manager, workload), []).append(workload)
+        return [
+            f"{first.record.name}{f' and {len(rest):,} more' * bool(rest)}: not admitted: {text}"
+            for text, (first, *rest) in stuck.items()
+        ]
+
+    def announced(self) -> Iterator[Pod]:
+        workloads = self._manager.workloads.values()
+        return (pod for each in workloads for pod in waiting_pods(each) if not pod.gated)
+
+    def explain(self, pod: Pod) -> list[str]:
+        manager = self._manager
+        if workload := manager.workloads.get(pod.ticket):
+            return list(reasons.lines(manager, workload))
+        problem = manager.pod_jobs.incomplete().get(pod)
+        return [f"It has no Workload: {problem}"] if problem else []
