@@ -25,7 +25,9 @@ from sim.scheduler.registry import Registry
 from sim.scheduler.scheduler import Scheduler
 from sim.volcano import tier as volcano
 
-for kind in (*DynamicResources.watches, *volcano.KINDS, *kueue.KINDS):
+_TIER_KINDS: tuple[Any, ...] = (*DynamicResources.watches, *volcano.KINDS, *kueue.KINDS)
+
+for kind in _TIER_KINDS:
     register_kind(kind)
 
 

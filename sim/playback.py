@@ -21,6 +21,7 @@ from sim.inputs.timeline import Apply, Delete, Disrupt, Event, RandomFailures, S
 from sim.members.arrivals import HubFeed
 from sim.objects.duration import MINUTE, NEVER, SECOND, format_duration
 from sim.objects.errors import InputError
+from sim.objects.frameworks import FrameworkJob
 from sim.objects.node import Node
 from sim.objects.quantity import PODS
 from sim.objects.selectors import Requirement
@@ -50,7 +51,9 @@ class Playback:
         # Whatever comes later, the hub and the members are there from the start.
         hub = any(kind_of(each) in HUB_KINDS for each in later)
         clusters = [*map(cluster_of, later), *(rows.cluster for rows in timeline.rows)]
-        world.validated(documents, profiles, hub=hub, clusters=clusters)()
+        world.validated(documents, profiles, hub=hub, clusters=[*timeline.pooled, *clusters])()
+        for name in timeline.pooled:
+            world.hub.give_nodes(name, world.planes[name].cluster)
         world.validated(later)
         self._check_for_work(later)
 
@@ -105,7 +108,7 @@ class Playback:
         stores = [self.world.hub.store, *(plane.store for plane in self.world.planes.values())]
         kinds += [kind for each in stores for kind in each.kinds()]
         nodes = Node in kinds or self.world.is_hub
-        makers = [kind for kind in kinds if kind and issubclass(kind, Workload)]
+        makers = [kind for kind in kinds if kind and issubclass(kind, Workload | FrameworkJob)]
         pods = makers or any(map(len, self.timeline.rows)) or any(map(is_pod, later))
         pods = pods or any(each.pods for each in stores)
         if not (nodes or pods):
@@ -117,7 +120,12 @@ class Playback:
         ]
         replicas = sum(each.spec.replicas for each in scalable)  # type: ignore[attr-defined]
         check_count(replicas, MAX_PODS, "replicas in all", ", ".join(self._sources[:3]) or "input")
-        if not nodes:
+        given = self.timeline.unlimited
+        for each in stores:
+            each.unlimited = (store.gate.active and not nodes) if given is None else given
+        if store.unlimited and not given:
+            store.ledger.warn("the input has no nodes, so quota alone decides when a job starts")
+        elif not (nodes or store.unlimited):
             store.ledger.warn("the input has no nodes: add some, or a scenario with pools")
         if not pods:
             store.ledger.warn("the input has no pods or workloads")

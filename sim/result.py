@@ -40,6 +40,10 @@ _FRAMES = (
     "claims",
     "gangs",
     "queues",
+    "clusters",
+    "placements",
+    "shares",
+    "cluster_skew",
 )
 
 
@@ -154,6 +158,26 @@ class Result:
         """What each Volcano queue has and deserves over time, for each resource."""
         return self._frame("queues")
 
+    @cached_property
+    def clusters(self) -> DataFrame:
+        """What is requested and allocatable over time, for each member cluster and resource."""
+        return self._frame("clusters")
+
+    @cached_property
+    def placements(self) -> DataFrame:
+        """A row for each time that a placement or binding waited for its clusters."""
+        return self._frame("placements")
+
+    @cached_property
+    def shares(self) -> DataFrame:
+        """The replicas or whole copies that each member has of each placement, over time."""
+        return self._frame("shares")
+
+    @cached_property
+    def cluster_skew(self) -> DataFrame:
+        """Skew over time, for each placement and label of the members."""
+        return self._frame("cluster_skew")
+
     def plot_utilization(self) -> Figure:
         """Each resource's utilization over time."""
         from sim.report import load_plots
@@ -213,6 +237,18 @@ class Result:
         from sim.report import gauge_plots
 
         return gauge_plots.queues(self._facts, self._summary, resource)
+
+    def plot_clusters(self, resource: str | None = None) -> Figure:
+        """A heat map of one resource in each member over time, and what is pending in them."""
+        from sim.report import cluster_plots
+
+        return cluster_plots.members(self._facts, self._summary, resource)
+
+    def plot_cluster_skew(self, placement: str | None = None) -> Figure:
+        """Skew across members and their labels over time, by default for the worst placements."""
+        from sim.report import cluster_plots
+
+        return cluster_plots.skew(self._facts, self._summary, placement)
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the summary, the tables, `report.html` and what `load` reads: all, or nothing.

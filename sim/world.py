@@ -20,7 +20,7 @@ from sim.members.hub import Hub, HubTier
 from sim.members.objects import Key
 from sim.members.routing import Routes, identity, is_inherited, is_workload
 from sim.objects.decoding import Document
-from sim.objects.meta import KubeObject
+from sim.objects.meta import CLUSTER, KubeObject
 from sim.objects.node import Node
 from sim.objects.pod import Pod
 from sim.objects.settings import Settings
@@ -125,6 +125,10 @@ class World:
         """Return the documents that name nothing."""
         check_named([each for each in documents if each.kind != config.KIND])
         routes, found = Routes.of(documents, HUB_KINDS), set[int]()
+        if emptied := {Key.of(each).name for each in routes.shared if each.kind == "Namespace"}:
+            routes.shared += [
+                each for key, each in self._shared.items() if key.namespace in emptied
+            ]
 
         def note(asked: list[Document], missing: list[Document]) -> None:
             found.update({*map(id, asked)} - {*map(id, missing)})
@@ -179,6 +183,10 @@ class World:
                 for delay in tier.open_delays()
             ]
         parts: list[Any] = [self.hub, *self.hub_tiers] if self.is_hub else []
+        if self.is_hub and self.store.all(Node):
+            notes.append(
+                f"nodes without the annotation {CLUSTER} are the hub's: no workload gets them"
+            )
         for part in parts:
             notes += part.problems()
             pending |= part.pending()

@@ -45,6 +45,11 @@ def register_kind(kind: type[KubeObject], name: str = "") -> None:
     _TIER_KINDS[kind.group, name or kind.__name__] = kind
 
 
+def modelled_kinds() -> dict[tuple[str, str], type[KubeObject]]:
+    """By group and name."""
+    return {(kind.group, name): kind for name, kind in KINDS.items()} | _TIER_KINDS
+
+
 def kind_of(document: Document) -> type[KubeObject] | None:
     """Kinds are told apart by group: not every Job is one of `batch`."""
     kind, group = KINDS.get(document.kind), document.group

@@ -164,8 +164,12 @@ class Store:
         """Delete a pod at once."""
         if pod.gone:
             return
+        self.ledger.endings.add((self.clock.now, pod.uid, self.ledger.outcomes[outcome]))
+        self.recall(pod, outcome)
+
+    def recall(self, pod: Pod, outcome: str) -> None:
+        """Delete a pod without ending its wait, which one with the same number goes on with."""
         pod.gone, pod.outcome = True, outcome
         del self.pods[pod.key]
-        self.ledger.endings.add((self.clock.now, pod.uid, self.ledger.outcomes[outcome]))
         for watcher in self.on_removed:
             watcher(pod)

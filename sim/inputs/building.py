@@ -36,6 +36,7 @@ class Start:
     events: list[Event]
     warnings: list[str]
     beside_dump: bool
+    pooled: tuple[str, ...]
 
     @cached_property
     def capacity(self) -> Counter[str]:
@@ -107,7 +108,8 @@ def build_start(recipe: Recipe) -> Start:
         documents = dumps.with_load(documents, load, notes.warn)
     if recipe.nodes == "unlimited":
         documents = [each for each in documents if not is_core(each, "Node")]
-    return Start(documents, events, notes, beside_dump)
+    homes = {group.models[0].node.cluster for group in groups.values()} - {""}
+    return Start(documents, events, notes, beside_dump, tuple(sorted(homes)))
 
 
 def _unless_given(made: list[Document], given: list[Document], warn: Warn) -> list[Document]:

@@ -112,7 +112,7 @@ class Gatherer:
         if isinstance(content, Recording):
             if self._only_objects:
                 raise InputError(f"{content.source}: a recording {_FOR_RUNS}")
-            return replay_parts(content, key)
+            return list(replay_parts(content, key))
         if key in self._reading or len(self._reading) >= 20:
             raise InputError(f"{path}: scenarios name each other in a loop, or over 20 deep")
         self._reading.append(key)

@@ -174,6 +174,7 @@ class Inputs:
             warm_up=recipe.warm_up or 0,
             requirements=recipe.require,
             warnings=list(notes),
+            pooled=start.pooled,
             unlimited=bool(recipe.nodes) if recipe.nodes or recipe.pools else None,
         )
 

@@ -86,6 +86,7 @@ class Timeline:
     warm_up: int = 0
     requirements: tuple[str, ...] = ()
     warnings: list[str] = field(default_factory=list)
+    pooled: tuple[str, ...] = ()  # the members that have pools, which may be empty
     unlimited: bool | None = None  # pods need no node; None if no input speaks of nodes' number
 
     @property

@@ -81,7 +81,7 @@ class HubFeed:
     def _finished(self, placement: Placement, member: Member) -> None:
         for key in self._live.keys() & placement.keys:
             delivery = self._hub.delivery(key)
-            if not placement.missing and delivery.finished >= delivery.given.keys():
+            if not (delivery.missing or delivery.given):
                 self._clock.at(self._clock.now, INPUT, self._remove, key)
 
     def _remove(self, key: Key) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from sim.engine.batch import Batch, delete
 from sim.engine.clock import KUBELET, RECORDER
-from sim.engine.ledger import DELETED, FINISHED, NONE, PREEMPTED, Pending
+from sim.engine.ledger import DELETED, FINISHED, NONE, PREEMPTED, Cause, Pending
 from sim.members.member import Member
 from sim.members.objects import HubObject, Key
 from sim.members.replicas import Replicas
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from sim.members.hub import Hub
     from sim.members.placement import Placement
 
+_UNSELECTED = Cause("hub", "no placement or policy selects it")
+
 
 class Delivery:
     """Only what makes pods is copied: members inherit the rest, or get it with their workloads."""
@@ -28,74 +30,59 @@ class Delivery:
     def __init__(self, hub: Hub, key: Key) -> None:
         self.placements: dict[Placement, None] = {}
         self.workload = ""  # what results group its pods under
-        self.given: dict[str, int] = {}  # replicas, by member
+        self.given: dict[str, int] = {}  # replicas, by member, without those that have finished
         self.missing = 0  # replicas that no member has
-        self.finished: set[str] = set()  # members in which a Job has run to its end
         self._hub = hub
         self._key = key
         self._clock = hub.store.clock
         self._replicas = Replicas(hub.store)
         self._object: HubObject | None = None  # as the members have it
+        self._why: Placement | None = None  # the one that the missing replicas wait for
+        self._sent = False  # to some member, at some time
         self._completions: dict[str, int] = {}
         self._succeeded: Counter[str] = Counter()
+        self._done: dict[str, tuple[int, int]] = {}  # a Job's finished replicas and completions
         self._copies: dict[str, Document] = {}  # in members with nodes
+        self._spent: set[str] = set()  # the members whose copy has finished
         self._ends: dict[str, int] = {}  # of a Job in the other members
         self._preemptions: dict[str, tuple[int, int]] = {}  # the time and the preemptor's pod
 
     def sync(self, preemptor: Placement | None = None) -> None:
-        found = self._hub.objects.get(self._key)
-        subject = found if found and found.shapes else self._object
-        if subject is None:
+        hub, found = self._hub, self._hub.objects.get(self._key)
+        if hub.deliveries.get(self._key) is not self:
             return
-        self._object = subject
-        self.workload = subject.shapes[0][0].workload
-        self._hub.by_workload[self.workload] = self
-        wanted, self.missing, short = self._wanted(subject) if found else ({}, 0, None)
-        old, self.given = self.given, wanted
-        more = {name: n - old.get(name, 0) for name, n in wanted.items() if n > old.get(name, 0)}
-        fewer = {
-            name: n - wanted.get(name, 0) for name, n in old.items() if n > wanted.get(name, 0)
-        }
-        if subject.completions is not None:
-            self._completions = _split(subject, wanted, any(p.divided for p in self.placements))
-        if self.finished:
-            more = {name: n for name, n in more.items() if name not in self.finished}
-            fewer = {name: n for name, n in fewer.items() if name not in self.finished}
-            self.finished &= wanted.keys()
-        self._take_back(fewer, self._pod_of(preemptor))
-        teller = short or next(iter(self.placements), None)
-        self._replicas.keep_waiting(
-            sum(more.values()) + self.missing, subject, teller.cause if teller else None
-        )
-        self._give(more)
-        if short:
-            self.tell(short)
-        if subject.completions is None and self._replicas.latest != NONE:
-            self._replicas.report()
-        self._copy()
+        if subject := found if found and found.shapes else self._object:
+            self._object, self.workload = subject, subject.shapes[0][0].workload
+            hub.by_workload[self.workload] = self
+            self._update(subject, self._wanted(found), self._pod_of(preemptor))
+        if not (found or self.placements):
+            del hub.deliveries[self._key]
+            hub.by_workload.pop(self.workload, None)
 
-    def object_changed(self) -> None:
+    def sync_soon(self) -> None:
         """The tiers go first, so that no member runs a size that they would not have given it."""
         self._clock.at(self._clock.now, RECORDER, self.sync)
 
-    def tell(self, placement: Placement) -> None:
-        if placement.missing:
-            self._replicas.tell(placement.cause, placement.message)
+    def tell(self) -> None:
+        if self.missing:
+            why = self._why
+            self._replicas.tell(why.cause if why else _UNSELECTED, why.message if why else "")
 
     def pending(self) -> Iterator[tuple[int, Pending]]:
-        message = next((each.message for each in self.placements if each.missing), "")
-        return ((row, Pending(False, message)) for row in self._replicas.waiting)
+        why = Pending(False, self._why.message if self._why else "")
+        return ((row, why) for row in self._replicas.waiting)
 
     def gained_nodes(self, member: Member) -> None:
-        if member.name in self.given and member.name not in self.finished:
+        if member.name in self.given:
             self._ends.pop(member.name, None)
             self._replicas.end({member.name: self.given.pop(member.name)}, DELETED)
-            self.object_changed()
+            self.sync_soon()
 
     def pod_finished(self, member: Member) -> None:
-        self._succeeded[member.name] += 1
-        if self._succeeded[member.name] == self._completions.get(member.name):
-            self._finish(member.name)
+        if member.name in self._copies:
+            self._succeeded[member.name] += 1
+            if self._succeeded[member.name] == self._completions.get(member.name):
+                self._finish(member.name)
 
     def pod_stopped(self, member: Member, pod: Pod) -> None:
         """A member's controller knows only that the copy shrank, and not why."""
@@ -105,17 +92,43 @@ class Delivery:
             node, started = ledger.node_names[pod.node], min(pod.started, time)
             ledger.preemptions.add((time, preemptor, pod.uid, node, started))
 
-    def _wanted(self, subject: HubObject) -> tuple[dict[str, int], int, Placement | None]:
-        """Replicas by member, how many have none, and the placement that lacks the most."""
+    def _wanted(self, subject: HubObject | None) -> dict[str, int]:
+        """Replicas by member. It notes how many have none, and why."""
         wanted: dict[str, int] = {}
-        missing, short = 0, None
+        self.missing, self._why = 0, next(iter(self.placements), None)
+        if subject is None:
+            return wanted
         for placement in self.placements:
             each = 1 if placement.divided else subject.replicas
             own = {name: units * each for name, units in placement.shares.items()}
             wanted = own | {name: n for name, n in wanted.items() if n > own.get(name, -1)}
-            if placement.missing * each > missing:
-                missing, short = placement.missing * each, placement
-        return wanted, missing, short
+            if placement.missing * each > self.missing:
+                self.missing, self._why = placement.missing * each, placement
+        self._sent = self._sent or bool(wanted)
+        # A hub's dump has the hub's own programs too, which are not meant for any member.
+        if not (self._sent or self.missing or subject.typed.metadata.dumped):
+            self.missing = subject.replicas
+        return wanted
+
+    def _update(self, subject: HubObject, wanted: dict[str, int], preemptor: int) -> None:
+        if subject.completions is not None:
+            self._completions = _split(subject, wanted, any(p.divided for p in self.placements))
+            self._done = {name: done for name, done in self._done.items() if name in wanted}
+            for name, (replicas, completions) in self._done.items():
+                self._completions[name] = max(1, self._completions[name] - completions)
+                wanted[name] -= replicas
+                if wanted[name] <= 0:
+                    del wanted[name]
+        old, self.given = self.given, wanted
+        more = {name: n - old.get(name, 0) for name, n in wanted.items() if n > old.get(name, 0)}
+        fewer = {name: n - wanted.get(name, 0) for name, n in old.items()}
+        self._take_back({name: n for name, n in fewer.items() if n > 0}, preemptor)
+        self._replicas.keep_waiting(sum(more.values()) + self.missing, subject)
+        self._give(subject, more)
+        self.tell()
+        if subject.completions is None and self._replicas.latest != NONE:
+            self._replicas.report()
+        self._copy(subject)
 
     def _pod_of(self, placement: Placement | None) -> int:
         keys = placement.keys if placement else ()
@@ -129,9 +142,8 @@ class Delivery:
         self._replicas.end(fewer, DELETED if preemptor == NONE else PREEMPTED, preemptor)
         self._ends = {name: end for name, end in self._ends.items() if name in self.given}
 
-    def _give(self, more: dict[str, int]) -> None:
-        subject, now = self._object, self._clock.now
-        assert subject is not None
+    def _give(self, subject: HubObject, more: dict[str, int]) -> None:
+        now = self._clock.now
         for name in [name for name in more if name in self._hub.with_nodes]:
             self._replicas.hand_over(self._hub.with_nodes[name], more.pop(name))
         self._replicas.start(more)
@@ -152,15 +164,18 @@ class Delivery:
             self._finish(name)
 
     def _finish(self, name: str) -> None:
-        self.finished.add(name)
+        """The copy stays until the next change, and a new one runs whatever comes on top."""
+        replicas, completions = self._done.get(name, (0, 0))
+        self._done[name] = (replicas + self.given.pop(name), completions + self._completions[name])
+        if name in self._copies:
+            self._spent.add(name)
         for placement in [each for each in self.placements if name in each.shares]:
             for watcher in self._hub.on_finished:
                 watcher(placement, self._hub.member(name))
 
-    def _copy(self) -> None:
-        subject, members = self._object, self._hub.with_nodes
-        assert subject is not None
-        for name in [name for name in self._copies if name not in self.given]:
+    def _copy(self, subject: HubObject) -> None:
+        members, spent, self._spent = self._hub.with_nodes, self._spent, set()
+        for name in [name for name in self._copies if name in spent or name not in self.given]:
             store: Any = members[name].store
             del self._succeeded[name]
             delete(store, [self._copies.pop(name)], graceful=True)

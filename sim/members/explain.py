@@ -41,7 +41,7 @@ def _in_members(hub: Hub, placement: Placement) -> Iterator[str]:
     for key in placement.keys:
         delivery = hub.deliveries[key]
         workloads.add(delivery.workload)
-        given.update({m: n for m, n in delivery.given.items() if m not in delivery.finished})
+        given.update(delivery.given)
     rows = []
     for name, member in hub.with_nodes.items():
         if given[name] and member.store:

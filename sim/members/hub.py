@@ -111,11 +111,7 @@ class Hub:
         member, store = self.member(name), cluster.store
 
         def node_changed(old: Node | None, new: Node | None) -> None:
-            if member.store is None:
-                member.cluster, member.store = cluster, store
-                self.with_nodes[name] = member
-                for delivery in self.deliveries.values():
-                    delivery.gained_nodes(member)
+            self.give_nodes(name, cluster)
             changed()
 
         def changed(pod: Pod | None = None) -> None:
@@ -135,6 +131,14 @@ class Hub:
         for watchers in (store.on_created, store.on_bound, store.on_removed):
             watchers.append(changed)
 
+    def give_nodes(self, name: str, cluster: Cluster) -> None:
+        """It no longer has only a summary, even if its pools are empty."""
+        if name not in self.with_nodes:
+            member = self.with_nodes[name] = self.member(name)
+            member.cluster, member.store = cluster, cluster.store
+            for delivery in self.deliveries.values():
+                delivery.gained_nodes(member)
+
     def pending(self) -> dict[int, Pending]:
         return {row: why for each in self.deliveries.values() for row, why in each.pending()}
 
@@ -144,14 +148,24 @@ class Hub:
                 yield OpenDelay(PLACEMENT, each.name, each.since)
 
     def problems(self) -> list[str]:
-        carried = {key for key, delivery in self.deliveries.items() if delivery.placements}
         left = [
-            str(key) for key, each in self.objects.items() if key not in carried and each.shapes
+            str(key)
+            for key, delivery in self.deliveries.items()
+            if not (delivery.placements or key not in self.objects or self.objects[key].owned)
+            and delivery.workload
         ]
-        unknown = [name for name, member in self.with_nodes.items() if not member.joined]
+        unknown = [name for name, member in self.with_nodes.items() if not member.known]
+        given = {
+            name: None
+            for each in self.deliveries.values()
+            if self.with_nodes
+            for name in each.given
+        }
+        bare = [name for name in given if name not in self.with_nodes]
         return [
             *_some("workloads on a hub make no pods, and nothing places", left),
             *_some("the hub has no MemberCluster or Cluster for", unknown),
+            *_some("replicas count as placed at once in members with no nodes:", bare),
         ]
 
     def _changed(self, key: Key, new: HubObject | None) -> None:
@@ -161,8 +175,10 @@ class Hub:
         else:
             del self.objects[key]
             self.named.pop(key[1:], None)
-        if key in self.deliveries:
-            self.deliveries[key].object_changed()
+        if new and new.shapes:
+            self.delivery(key).sync_soon()
+        elif key in self.deliveries:
+            self.deliveries[key].sync()
         for watcher in self.on_object:
             watcher(old, new)
 

@@ -25,8 +25,9 @@ class Member:
         self._said: MemberChange | None = None
 
     @property
-    def joined(self) -> bool:
-        return self._said is not None and self._said.labels is not None
+    def known(self) -> bool:
+        """Whether the hub has ever had an object for it."""
+        return self._said is not None
 
     def describe(
         self,

@@ -64,6 +64,10 @@ class HubObject:
     def api_version(self) -> str:
         return str(self.data.get("apiVersion", ""))
 
+    @property
+    def owned(self) -> bool:
+        return bool(self.typed and self.typed.metadata.controller)
+
     @cached_property
     def labels(self) -> Labels:
         if self.typed:

@@ -91,7 +91,7 @@ class Placement:
         if (cause, message) != (self.cause.cause, self.message):
             self.cause, self.message = self.cause._replace(cause=cause), message
             for key in self.keys:
-                self._hub.delivery(key).tell(self)
+                self._hub.delivery(key).tell()
 
     def remove(self) -> None:
         if self.since != NEVER:

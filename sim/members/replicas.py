@@ -32,7 +32,7 @@ class Replicas:
     def waiting(self) -> list[int]:
         return list(map(int, self._waiting))
 
-    def keep_waiting(self, count: int, subject: HubObject, cause: Cause | None) -> None:
+    def keep_waiting(self, count: int, subject: HubObject) -> None:
         """Have this many rows that no member has."""
         ledger, now, more = self._ledger, self._clock.now, count - len(self._waiting)
         self._workload = subject.shapes[0][0].workload
@@ -40,14 +40,11 @@ class Replicas:
             self._end(self._waiting[count:], DELETED)
             self._waiting = self._waiting[:count]
         elif more:
-            submitted = subject.submitted if self.latest == NONE else now
             codes = [ledger.code_of(shape) for shape, _ in subject.shapes]
             shapes = np.repeat(codes, [max(1, count) for _, count in subject.shapes])
             rows = np.arange(more) + len(ledger.pod_names)
-            ledger.pods.add_columns(np.resize(shapes, more), submitted, 0)
+            ledger.pods.add_columns(np.resize(shapes, more), now, 0)
             ledger.pod_names += [subject.key.name] * more
-            if cause and submitted < now:
-                self._wait(rows, submitted, cause._replace(cause="nothing places it"))
             self._waiting, self.latest = np.concatenate([self._waiting, rows]), int(rows[-1])
             self._told = None
 
@@ -59,13 +56,13 @@ class Replicas:
     def tell(self, cause: Cause, message: str) -> None:
         if self._told != (cause, message):
             self._told = (cause, message)
-            self._wait(self._waiting, self._clock.now, cause, message)
+            self._wait(self._waiting, cause, message)
 
     def hand_over(self, member: Member, count: int) -> None:
         assert member.store is not None
         rows, now = self._take(count), self._clock.now
         self._ledger.handovers.add_columns(now, rows, member.number)
-        self._wait(rows, now, _UNMADE)
+        self._wait(rows, _UNMADE)
         member.store.expected.setdefault(self._workload, deque()).extend(rows.tolist())
 
     def recall(self, member: Member, count: int) -> None:
@@ -109,9 +106,9 @@ class Replicas:
         taken, self._waiting = self._waiting[:count], self._waiting[count:]
         return taken
 
-    def _wait(self, rows: Ints, time: int, cause: Cause, message: str = "") -> None:
-        ledger = self._ledger
-        ledger.waits.add_columns(time, rows, ledger.causes[cause], ledger.messages[message])
+    def _wait(self, rows: Ints, cause: Cause, message: str = "") -> None:
+        ledger, now = self._ledger, self._clock.now
+        ledger.waits.add_columns(now, rows, ledger.causes[cause], ledger.messages[message])
 
     def _end(self, rows: Ints, outcome: str) -> None:
         self._ledger.endings.add_columns(self._clock.now, rows, self._ledger.outcomes[outcome])

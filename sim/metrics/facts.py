@@ -16,6 +16,7 @@ import numpy as np
 from sim.engine.job_records import JobRecord
 from sim.metrics.steps import Floats
 from sim.objects.duration import NEVER
+from sim.objects.meta import qualified
 from sim.objects.node_columns import Ints, Mask
 from sim.objects.quantity import is_extended
 
@@ -48,6 +49,9 @@ class Names(msgspec.Struct, frozen=True):
     series: list[tuple[str, str, str]]  # dimension, key and resource
     subjects: list[str]
     delays: list[str]
+    members: list[str]
+    member_keys: list[str]  # the labels that skew across members is measured by
+    placements: list[tuple[str, str]]  # tier and name
 
 
 class Shapes(NamedTuple):
@@ -73,6 +77,8 @@ class Pods(NamedTuple):
     ended: Ints
     outcome: Ints
     recorded_wait: Ints
+    cluster: Ints
+    given: Ints  # when it came to a member with nodes
 
     @property
     def placed(self) -> Mask:
@@ -99,6 +105,7 @@ class Versions(NamedTuple):
     price: Floats  # NaN: none
     cordoned: Mask
     failed: Mask
+    cluster: Ints
 
 
 class Capacities(NamedTuple):
@@ -179,6 +186,44 @@ class Delays(NamedTuple):
     end: Ints
 
 
+class Summaries(NamedTuple):
+    """The periods in which a member without nodes reported one amount of a resource."""
+
+    member: Ints
+    start: Ints
+    end: Ints
+    resource: Ints
+    allocatable: Ints
+    used: Ints  # by what the hub did not place
+
+
+class Shares(NamedTuple):
+    """As in the ledger."""
+
+    time: Ints
+    placement: Ints
+    member: Ints
+    units: Ints
+
+
+class Displacements(NamedTuple):
+    """Preemptions among placements."""
+
+    time: Ints
+    preemptor: Ints
+    victim: Ints
+    units: Ints
+
+
+class ClusterSkews(NamedTuple):
+    """By placement, key and time."""
+
+    placement: Ints
+    key: Ints
+    time: Ints
+    skew: Ints  # NONE while nothing is placed
+
+
 class Jobs(msgspec.Struct, frozen=True):
     """Those that Kueue manages."""
 
@@ -204,6 +249,10 @@ class Facts:
     gauges: Gauges
     delays: Delays
     jobs: Jobs
+    summaries: Summaries
+    shares: Shares
+    displacements: Displacements
+    cluster_skews: ClusterSkews
 
     def asked(self, resource: str) -> Ints:
         """What each shape requests."""
@@ -222,7 +271,8 @@ class Facts:
 
     def pod_key(self, pod: int) -> str:
         namespace = self.names.namespaces[self.shapes.namespace[self.pods.shape[pod]]]
-        return f"{namespace}/{self.names.pods[pod]}"
+        cluster = self.names.members[self.pods.cluster[pod]] if self.pods.cluster[pod] >= 0 else ""
+        return qualified(cluster, f"{namespace}/{self.names.pods[pod]}")
 
     def groups(self, by: Grouping) -> tuple[list[str], Ints]:
         """The groups' names, and the group of each shape."""

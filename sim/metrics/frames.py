@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sim.engine.ledger import CLAIM, CLASS, GANG, MODEL, NONE, QUEUE_SHARE, Series
+from sim.engine.ledger import CLAIM, CLASS, GANG, MODEL, NONE, PLACEMENT, QUEUE_SHARE, Series
 from sim.metrics import latency
 from sim.metrics.availability import availability as available_shares
+from sim.metrics.clusters import MemberUsage
 from sim.metrics.facts import Facts
 from sim.metrics.gauges import Readings, delays_of
 from sim.metrics.preemptions import work_lost
@@ -36,8 +38,10 @@ def pods(facts: Facts) -> pd.DataFrame:
         "priority": shapes.priority[rows.shape],
         "initial": rows.initial.copy(),
         "state": _named(state, ["running", *latency.STATES, *names.outcomes]),
+        "cluster": _named(rows.cluster, names.members),
         "node": _named(rows.node, names.nodes),
         "submitted_seconds": _seconds(rows.submitted),
+        "given_seconds": _seconds(rows.given),
         "bound_seconds": _seconds(rows.bound),
         "ended_seconds": _seconds(rows.ended),
         "latency_seconds": np.where(latency.measured(facts), waited, np.nan),
@@ -57,6 +61,7 @@ def nodes(facts: Facts) -> pd.DataFrame:
     rows, held = versions.end == NEVER, stints.end == NEVER
     columns = {
         "name": pd.Series([names.nodes[code] for code in versions.node[rows]], dtype=str),
+        "cluster": _named(versions.cluster[rows], names.members),
         "pool": _named(versions.pool[rows], names.pools),
         "zone": _named(versions.zone[rows], names.zones),
         "price_per_hour": versions.price[rows],
@@ -81,9 +86,7 @@ def utilization(facts: Facts) -> pd.DataFrame:
         columns = {
             "resource": _named(np.full(rows.sum(), code), facts.names.resources, trim=False),
             "time_seconds": _seconds(usage.time[rows]),
-            "requested": requested[rows] / unit_size(name),
-            "allocatable": allocatable[rows] / unit_size(name),
-            "utilization": ratio(requested[rows], allocatable[rows]),
+            **_use(name, requested[rows], allocatable[rows]),
         }
         parts.append(pd.DataFrame(columns, copy=False))
     return pd.concat(parts, ignore_index=True)
@@ -177,6 +180,56 @@ def claims(facts: Facts) -> pd.DataFrame:
 
 def gangs(facts: Facts) -> pd.DataFrame:
     return _delays(facts, GANG, "placed_seconds")
+
+
+def clusters(facts: Facts) -> pd.DataFrame:
+    usage, names, parts = MemberUsage(facts), facts.names, []
+    for code, name in enumerate(names.resources):
+        requested, allocatable = usage.amounts(name)
+        rows = changes(usage.series, requested, allocatable)
+        columns = {
+            "cluster": _named(usage.series[rows].astype(np.int64), names.members, trim=False),
+            "resource": _named(np.full(rows.sum(), code), names.resources, trim=False),
+            "time_seconds": _seconds(usage.time[rows]),
+        }
+        parts.append(pd.DataFrame(columns | _use(name, requested[rows], allocatable[rows])))
+    return pd.concat(parts, ignore_index=True)
+
+
+def placements(facts: Facts) -> pd.DataFrame:
+    return _delays(facts, PLACEMENT, "fulfilled_seconds")
+
+
+def shares(facts: Facts) -> pd.DataFrame:
+    rows, names = facts.shares, facts.names
+    return pd.DataFrame(
+        {
+            "placement": _named(rows.placement, [name for _, name in names.placements]),
+            "cluster": _named(rows.member, names.members),
+            "time_seconds": _seconds(rows.time),
+            "units": rows.units,
+        }
+    )
+
+
+def cluster_skew(facts: Facts) -> pd.DataFrame:
+    rows, names = facts.cluster_skews, facts.names
+    return pd.DataFrame(
+        {
+            "placement": _named(rows.placement, [name for _, name in names.placements]),
+            "key": _named(rows.key, names.member_keys),
+            "time_seconds": _seconds(rows.time),
+            "skew": np.where(rows.skew == NONE, np.nan, rows.skew),
+        }
+    )
+
+
+def _use(resource: str, requested: Floats, allocatable: Floats) -> dict[str, Any]:
+    return {
+        "requested": requested / unit_size(resource),
+        "allocatable": allocatable / unit_size(resource),
+        "utilization": ratio(requested, allocatable),
+    }
 
 
 def _gauges(facts: Facts, *dimensions: str) -> pd.DataFrame:

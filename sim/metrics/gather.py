@@ -9,6 +9,8 @@ import numpy as np
 
 from sim.engine.ledger import NONE, SCHEDULING, Cause, Codes, Ledger, Run, Table
 from sim.metrics import facts as f
+from sim.metrics.cluster_skew import measure_cluster_skew
+from sim.metrics.gather_members import clusters_of_pods, summaries
 from sim.metrics.skew import measure_skew
 from sim.metrics.steps import Numbers, changes, overlaps
 from sim.objects.duration import NEVER
@@ -49,6 +51,7 @@ def gather(run: Run) -> f.Facts:
         traits, of_shape, submitted, workloads, nodes, versions, counted
     )
 
+    member_keys, cluster_skews = measure_cluster_skew(ledger)
     subjects = Codes(ledger.subjects)
     delays = _delays(run, subjects)
 
@@ -77,6 +80,9 @@ def gather(run: Run) -> f.Facts:
         series=[(each.dimension, each.key, each.resource) for each in ledger.series],
         subjects=list(subjects),
         delays=ledger.delay_names + [each.name for each in run.open_delays],
+        members=list(ledger.members),
+        member_keys=member_keys,
+        placements=list(ledger.placements),
     )
     return f.Facts(
         about=about,
@@ -95,6 +101,10 @@ def gather(run: Run) -> f.Facts:
         skews=skews,
         gauges=_gauges(ledger),
         delays=delays,
+        summaries=summaries(ledger, resources, versions),
+        shares=f.Shares(**ledger.shares.columns()),
+        displacements=f.Displacements(**ledger.displacements.columns()),
+        cluster_skews=cluster_skews,
         jobs=f.Jobs([copy.copy(each) for each in ledger.jobs]),
     )
 
@@ -117,6 +127,7 @@ def _versions(
         np.array([each.price for each in nodes], np.float64),
         np.array([each.spec.unschedulable for each in nodes], np.bool_),
         np.array([any(t.key in down for t in each.spec.taints) for each in nodes], np.bool_),
+        _ints(ledger.members.get(each.cluster, NONE) for each in nodes),
     )
 
 
@@ -143,16 +154,20 @@ def _amounts(ledger: Ledger, nodes: list[Node]) -> tuple[list[str], f.Requests, 
 def _pods(ledger: Ledger, versions: f.Versions) -> tuple[f.Pods, f.Stints]:
     given, count = ledger.pods.columns(), len(ledger.pods)
     bindings, endings = ledger.bindings.columns(), ledger.endings.columns()
+    node = _by_pod(bindings, "node", count, NONE)
+    cluster, since = clusters_of_pods(ledger, given["shape"], given["submitted"], node)
     pods = f.Pods(
         shape=given["shape"],
         submitted=given["submitted"],
         initial=given["initial"] != 0,
         bound=_by_pod(bindings, "time", count, NEVER),
-        node=_by_pod(bindings, "node", count, NONE),
+        node=node,
         device=_by_pod(bindings, "device", count, NONE),
         ended=_by_pod(endings, "time", count, NEVER),
         outcome=_by_pod(endings, "outcome", count, NONE),
         recorded_wait=_by_pod(ledger.recorded_waits.columns(), "wait", count, NONE),
+        cluster=cluster,
+        given=since,
     )
     del given, bindings, endings
 

@@ -113,10 +113,12 @@ def spells(facts: Facts) -> Spells:
     return Spells(pod[kept], start[kept], end[kept], cause, message)
 
 
-def seconds_by_cause(facts: Facts, periods: Spells, pods: Mask) -> dict[str, float]:
+def seconds_by_cause(
+    facts: Facts, periods: Spells, pods: Mask, by_tier: bool = False
+) -> dict[str, float]:
     """The time that these pods spent waiting, longest first."""
     texts: Codes[str] = Codes()
-    merged = np.array([texts[cause] for _, cause in facts.names.causes])
+    merged = np.array([texts[tier if by_tier else cause] for tier, cause in facts.names.causes])
     seconds = (periods.end - periods.start) * pods[periods.pod] / SECOND
     sums = np.bincount(merged[periods.cause], seconds, len(texts)).tolist()
     return {
@@ -124,12 +126,14 @@ def seconds_by_cause(facts: Facts, periods: Spells, pods: Mask) -> dict[str, flo
     }
 
 
-def latency_by_cause(facts: Facts) -> dict[str, Data]:
-    """The causes' means add up to the mean latency."""
-    pods = measured(facts)
-    sums = seconds_by_cause(facts, spells(facts), pods)
-    total, count = sum(sums.values()), int(pods.sum())
-    return {cause: {"mean": part / count, "share": part / total} for cause, part in sums.items()}
+def latency_split(facts: Facts) -> dict[str, Data]:
+    """By cause and by tier. The means of either add up to the mean latency."""
+    pods, periods, found = measured(facts), spells(facts), {}
+    for name in ("by_cause", "by_tier"):
+        sums = seconds_by_cause(facts, periods, pods, name == "by_tier")
+        total, count = sum(sums.values()), int(pods.sum())
+        found[name] = {k: {"mean": part / count, "share": part / total} for k, part in sums.items()}
+    return found
 
 
 def reasons(facts: Facts) -> list[Data]:
@@ -169,3 +173,9 @@ def pending(facts: Facts, of_pod: Ints | None = None, count: int = 1) -> Tally:
     """Its `counts` are the pods of each group that are waiting."""
     start, end = np.maximum(facts.pods.submitted, 0), np.maximum(wait_ends(facts), 0)
     return Tally(np.zeros_like(start) if of_pod is None else of_pod, start, end, count)
+
+
+def pending_statistics(facts: Facts, steps: Tally) -> list[Data]:
+    counts, window = steps.counts(), facts.about.window
+    peak = steps.peak(counts, window[0]).astype(np.int64)
+    return records(mean=steps.mean(counts, window), peak=peak, final=counts[steps.last])

@@ -23,6 +23,8 @@ _AVAILABLE = dict.fromkeys(("min", "mean", "final"), "share")
 _DEVICES = {_ANY: _USE | {"stranded": "share"}}
 _DELAYS = _WAITS | {"placed": "number", "never_placed": "number"}
 _QUEUE = dict.fromkeys(("allocated", "deserved", "pending"), "number") | {"share": "share"}
+_PENDING = dict.fromkeys(("mean", "peak", "final"), "number")
+_ACROSS = {_ANY: dict.fromkeys(("max", "mean", "final"), "number")}
 _PODS = ("submitted", "placed", "never_placed", "withdrawn", "waiting", "unplaceable", "preempted")
 
 # Every number that a summary can hold, so that a path can be refused before there is one.
@@ -31,7 +33,7 @@ _UNITS: dict[str, Any] = {
     "simulated_seconds": "seconds",
     "window": {"start": "seconds", "end": "seconds"},
     "pods": dict.fromkeys(_PODS, "number"),
-    "pending": dict.fromkeys(("mean", "peak", "final"), "number"),
+    "pending": _PENDING,
     "utilization": {_ANY: _USE | {"unusable": "share", "imbalance": "share"}},
     "pools": _PART,
     "zones": _PART,
@@ -41,6 +43,7 @@ _UNITS: dict[str, Any] = {
         "by_priority": {_ANY: _LATENCY},
         "by_namespace": {_ANY: _LATENCY},
         "by_cause": {_ANY: {"mean": "seconds", "share": "share"}},
+        "by_tier": {_ANY: {"mean": "seconds", "share": "share"}},
     },
     "recorded_waits": {
         "pods": "number",
@@ -65,6 +68,18 @@ _UNITS: dict[str, Any] = {
     "devices": {"by_class": _DEVICES, "by_model": _DEVICES, "time_to_allocate": _DELAYS},
     "gangs": _DELAYS,
     "queues": {_ANY: {_ANY: _QUEUE}},
+    "clusters": {
+        "count": "number",
+        "with_nodes": "number",
+        "pending": _PENDING,
+        "time_to_placement": _DELAYS,
+        "preemptions": dict.fromkeys(("victims", "preemptors", "replicas"), "number"),
+        "skew": {"by_key": _ACROSS, "by_placement": {_ANY: _ACROSS}},
+        "members": {
+            _ANY: dict.fromkeys(("nodes", "running"), "number")
+            | {"pending": _PENDING, "utilization": {_ANY: _USE}}
+        },
+    },
     "cases": {
         _ANY: dict.fromkeys(("requirements_missed", "never_placed", "preempted"), "number")
         | {"latency_p99": "seconds", "available_min": "share"}

@@ -11,7 +11,7 @@ import numpy as np
 
 from sim.engine.ledger import NONE, Codes, Traits
 from sim.objects.affinity import TopologySpreadConstraint
-from sim.objects.meta import HOSTNAME, TEMPLATE_HASH, ZONE
+from sim.objects.meta import HOSTNAME, TEMPLATE_HASH, ZONE, qualified
 from sim.objects.node import Node
 from sim.objects.node_columns import Column, Ints, Mask, NodeColumns
 from sim.objects.selectors import LabelSelector, NodeSelector, Requirement
@@ -38,6 +38,7 @@ class Rules:
     def __init__(self, traits: list[Traits], submitted: Ints, nodes: list[Node]) -> None:
         self._traits = traits
         self._columns = NodeColumns(nodes)
+        self._clusters = Column(node.cluster for node in nodes)
         self._masks: Codes[bytes] = Codes()
         self._by_label: dict[str, dict[tuple[str, str | None], list[int]]] = {}
         self.by_key: dict[str, dict[Rule, list[int]]] = defaultdict(lambda: defaultdict(list))
@@ -50,12 +51,15 @@ class Rules:
         for code, each in enumerate(traits):
             if each.workload.startswith("daemonset/"):
                 continue
+            if nodes and each.cluster not in self._clusters.code_of:  # its pods have no nodes
+                continue
+            place = (each.cluster, each.node_selector, each.tolerations)
             for given in each.spread:
-                where = constrained_nodes(each.node_selector, each.tolerations, given, each.spread)
+                where = constrained_nodes(*place, given, each.spread)
                 rule = Rule(each.workload, where, _picks(each, given), given.max_skew)
                 self.by_key[given.topology_key][rule].append(code)
             if sizes[each.workload] > 1:
-                where = usual_nodes(each.node_selector, each.tolerations)
+                where = usual_nodes(*place)
                 for key in usual:
                     if all(given.topology_key != key for given in each.spread):
                         self.by_key[key][Rule(each.workload, where, None, NONE)].append(code)
@@ -85,11 +89,11 @@ class Rules:
         if key not in self._by_label:
             index = self._by_label[key] = defaultdict(list)
             for code, each in enumerate(self._traits):
-                index[each.namespace, each.labels.get(key)].append(code)
+                index[qualified(each.cluster, each.namespace), each.labels.get(key)].append(code)
         return [self._by_label[key].get((namespace, value), []) for value in dict.fromkeys(values)]
 
     def _usual_nodes(
-        self, selector: NodeSelector | None, tolerations: tuple[Toleration, ...]
+        self, cluster: str, selector: NodeSelector | None, tolerations: tuple[Toleration, ...]
     ) -> int:
         repelled = self._columns.taints.map(
             lambda taints: repels(
@@ -97,10 +101,11 @@ class Rules:
                 tolerations,
             )
         )
-        return self._code(self._columns.match(selector) & (repelled == 0))
+        return self._code(cluster, self._columns.match(selector) & (repelled == 0))
 
     def _constrained_nodes(
         self,
+        cluster: str,
         selector: NodeSelector | None,
         tolerations: tuple[Toleration, ...],
         given: TopologySpreadConstraint,
@@ -112,9 +117,10 @@ class Rules:
             mask &= self._columns.match(selector)
         if given.node_taints_policy == "Honor":
             mask &= self._columns.tolerated_by(tolerations)
-        return self._code(mask)
+        return self._code(cluster, mask)
 
-    def _code(self, mask: Mask) -> int:
+    def _code(self, cluster: str, mask: Mask) -> int:
+        mask = mask & self._clusters.among([cluster])
         return self._masks[np.packbits(mask, bitorder="little").tobytes()]
 
 
@@ -123,7 +129,9 @@ def _picks(traits: Traits, given: TopologySpreadConstraint) -> tuple[str, LabelS
     requirements = tuple(_requirements(traits, given))
     if not requirements:
         return None
-    return traits.namespace, LabelSelector(match_expressions=requirements)
+    return qualified(traits.cluster, traits.namespace), LabelSelector(
+        match_expressions=requirements
+    )
 
 
 def _requirements(traits: Traits, given: TopologySpreadConstraint) -> Iterator[Requirement]:

@@ -9,6 +9,7 @@ import numpy as np
 from sim.engine.ledger import NONE
 from sim.metrics import gauges, latency, paths
 from sim.metrics.availability import available
+from sim.metrics.clusters import clusters
 from sim.metrics.facts import Facts, Grouping
 from sim.metrics.packing import packing
 from sim.metrics.plain import Data, records
@@ -23,7 +24,13 @@ from sim.objects.node_columns import Ints
 FORMAT = 1
 LONGEST_LIST = 100
 # These grow with the input. Each is in order of interest, so its head can stand for it.
-_LONG_LISTS = ("available", "skew.by_workload", "latency.by_namespace", "latency.by_cause")
+_LONG_LISTS: tuple[str, ...] = (
+    "available",
+    "skew.by_workload",
+    "latency.by_namespace",
+    "latency.by_cause",
+)
+_LONG_LISTS += ("clusters.members", "clusters.skew.by_placement")
 _SKEW_STATISTICS = ("max", "mean", "final", "seconds_above_max_skew")
 
 
@@ -54,6 +61,7 @@ def summarize(facts: Facts) -> Data:
         "devices": gauges.devices(facts),
         "gangs": gauges.gangs(facts),
         "queues": gauges.queues(facts),
+        "clusters": clusters(facts),
         "case": None,
         "cases": {},
         "passed_over": about.passed_over,
@@ -100,10 +108,7 @@ def abridge(summary: Data) -> Data:
 
 
 def _pending(facts: Facts, of_pod: Ints | None = None, count: int = 1) -> list[Data]:
-    steps, window = latency.pending(facts, of_pod, count), facts.about.window
-    counts = steps.counts()
-    peak = steps.peak(counts, window[0]).astype(np.int64)
-    return records(mean=steps.mean(counts, window), peak=peak, final=counts[steps.last])
+    return latency.pending_statistics(facts, latency.pending(facts, of_pod, count))
 
 
 def _latency(facts: Facts) -> Data:
@@ -115,7 +120,7 @@ def _latency(facts: Facts) -> Data:
         if by == "namespace":
             pairs.sort(key=lambda p: (-p[1]["never_placed"], -(p[1]["p99"] or 0), p[0]))
         found[f"by_{by}"] = dict(pairs)
-    return found | {"by_cause": latency.latency_by_cause(facts)}
+    return found | latency.latency_split(facts)
 
 
 def _parts(facts: Facts, names: list[str], of_version: Ints, whole: Data) -> dict[str, Data]:

@@ -46,7 +46,7 @@ def utilization_of_nodes(
 ) -> list[Data]:
     """For each group of nodes, the statistics of each resource."""
     usage = Usage(facts, of_version, count)
-    table = _Table(facts, usage)
+    table = UsageTable(facts, usage)
     for resource in facts.names.resources:
         table.add(resource, usage.requested(resource), usage.allocatable(resource))
     return table.groups
@@ -68,14 +68,14 @@ def utilization_of_pods(facts: Facts, by: Grouping) -> list[Data]:
         len(names),
     )
     row = np.searchsorted(cluster.time, tally.time, side="right") - 1
-    table = _Table(facts, tally)
+    table = UsageTable(facts, tally)
     for resource, allocatable in capacity.items():
         asked = np.concatenate([facts.held(resource), np.zeros_like(marks)])
         table.add(resource, tally.levels(asked), allocatable[row])
     return table.groups
 
 
-class _Table:
+class UsageTable:
     def __init__(self, facts: Facts, tally: Tally) -> None:
         self._tally, self._window = tally, facts.about.window
         self._in_window = tally.seconds(*self._window)

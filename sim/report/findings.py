@@ -25,6 +25,8 @@ class Table(NamedTuple):
 def placement(summary: Summary) -> str:
     pods = summary["pods"]
     total, nodes = count(pods["submitted"], "pod"), count(summary["nodes"], "node")
+    if members := summary["clusters"]["count"]:
+        nodes = f"{nodes} in " * bool(summary["nodes"]) + count(members, "cluster")
     if not pods["submitted"]:
         return f"No pods were submitted to {nodes}"
     if pods["never_placed"]:

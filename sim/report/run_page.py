@@ -9,7 +9,7 @@ import numpy as np
 from sim.metrics.facts import Facts
 from sim.metrics.preemptions import work_lost
 from sim.objects.duration import SECOND
-from sim.report import findings
+from sim.report import cluster_findings, findings
 from sim.report.findings import Summary, Table
 from sim.report.page import Block, Note, Picture, Section, fragment, page
 from sim.report.text import (
@@ -36,6 +36,7 @@ def overview(summary: Summary) -> str:
     tables = [
         findings.latency_table(summary, ("priority",), most=5),
         findings.utilization_table(summary),
+        *cluster_findings.tables(summary),
         findings.devices_table(summary),
         findings.queues_table(summary),
         findings.skew_table(summary),
@@ -86,6 +87,7 @@ def _sentences(summary: Summary) -> Iterator[str]:
         yield claims
     if gangs := findings.delays(summary["gangs"], "gang", "placed"):
         yield gangs
+    yield from (text for _, text in cluster_findings.outcomes(summary))
     if summary["pods"]["preempted"]:
         yield findings.preemption(summary)
     if summary["availability"]["min"] is not None:
@@ -97,8 +99,23 @@ def _sentences(summary: Summary) -> Iterator[str]:
 
 
 def sections(facts: Facts, summary: Summary) -> Iterator[Section]:
-    from sim.report import gauge_plots, load_plots, wait_plots  # an overview needs no matplotlib
+    from sim.report import (  # an overview needs no matplotlib
+        cluster_plots,
+        gauge_plots,
+        load_plots,
+        wait_plots,
+    )
 
+    if summary["clusters"]["count"]:
+        yield Section(
+            "Clusters",
+            [
+                Picture.of(cluster_plots.members(facts, summary), "Each member's use over time"),
+                cluster_findings.members_table(summary, _MOST_ROWS),
+                Picture.of(cluster_plots.skew(facts, summary), "Skew across members over time"),
+                cluster_findings.skew_table(summary, _MOST_ROWS),
+            ],
+        )
     yield Section(
         "Utilization",
         [
@@ -131,6 +148,7 @@ def sections(facts: Facts, summary: Summary) -> Iterator[Section]:
             Picture.of(wait_plots.latency(facts, summary), "The distribution of latency"),
             findings.latency_table(summary, ("priority", "namespace"), most=_MOST_ROWS),
             Picture.of(wait_plots.causes(facts), "Time spent waiting, by cause"),
+            cluster_findings.tiers_table(summary),
             *_reasons(summary),
         ],
     )

@@ -29,11 +29,13 @@ def inspect(experiment: Experiment) -> Data:
     unsized = {name: 0 for name, pool in inputs.pools.items() if pool.size is None}
     playback = experiment.with_inputs(inputs.replace(pool_sizes=unsized)).playback(0)
     world, timeline = playback.world, playback.timeline
-    nodes = dict(world.store.all(Node))
-    bound = [(pod.key, pod.shape, 1) for pod in world.store.pods.values() if pod.node]
-    held = _total(
-        (name, shape, 1) for name, shape, _ in bound if world.store.pods[name].node in nodes
-    )
+    nodes = {node.full_name: node for node in world.nodes()}
+    bound: Demand = []
+    held: Counter[str] = Counter()
+    for store in (plane.store for plane in world.planes.values()):
+        own: Demand = [(pod.key, pod.shape, 1) for pod in store.pods.values() if pod.node]
+        held += _total(each for each in own if store.pods[each[0]].node in store.all(Node))
+        bound += own
     standing = _standing(world)
     capacity: Counter[str] = Counter()
     biggest: Counter[str] = Counter()
@@ -61,7 +63,7 @@ def inspect(experiment: Experiment) -> Data:
             "largest_pod": pod,
         }
     read = [d for d in timeline.documents if is_pod(d) or kind_of(d) or d.kind == KIND]
-    problems = [world.controllers.watchdog.strays]
+    problems = [plane.controllers.watchdog.strays for plane in world.planes.values()]
     return {
         "format": 1,
         "read": dict(sorted(Counter(document.kind for document in read).items())),
@@ -79,15 +81,18 @@ def inspect(experiment: Experiment) -> Data:
 
 def _standing(world: World) -> Demand:
     """The pods that are there, and those that the controllers would start."""
-    store = world.store
-    before = list(store.pods.values())
+    before = world.pods()
     world.advance(0)
-    pods = dict.fromkeys([*before, *store.pods.values()])
+    pods = dict.fromkeys([*before, *world.pods()])
     found: Demand = [(pod.key, pod.shape, 1) for pod in pods]
-    made = Counter(pod.shape.workload for pod in pods)
-    for each in store.all(StatefulSet).values():  # its pods come one after another
-        shape = store.admission.admit(pod_template(each, store.templates))
-        found.append((each.key, shape, max(0, each.spec.replicas - made[shape.workload])))
+    for store in (plane.store for plane in world.planes.values()):
+        made = Counter(pod.shape.workload for pod in store.pods.values())
+        for each in store.all(StatefulSet).values():  # its pods come one after another
+            shape = store.admission.admit(pod_template(each, store.templates))
+            found.append((each.key, shape, max(0, each.spec.replicas - made[shape.workload])))
+    for key, delivery in world.hub.deliveries.items():
+        if delivery.missing:
+            found.append((str(key), world.hub.objects[key].shapes[0][0], delivery.missing))
     return found
 
 

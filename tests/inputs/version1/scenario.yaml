@@ -92,4 +92,13 @@ variants:
   patched: {patch: {deployment/*: {spec: {replicas: 1}}}}
   filed: {files: [job.yaml]}
   short: job.yaml
+  unlimited: {nodes: unlimited}
+  member:
+    clusters: {east: cluster.yaml}
+    pools: {gpu: {cluster: east}}
+    workloads: {web: {cluster: east}}
+    traces: [{file: shapes.csv, cluster: east, fill: {to: 0.25, of: cpu}}]
+    events:
+    - {at: 1h, fail: {cluster: east}}
+    - {at: 2h, randomFailures: {rate: 1/30d, cluster: east}, for: 5m}
 plugins: [tight.py]

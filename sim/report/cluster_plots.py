@@ -1,0 +1,119 @@
+"""Plots of member clusters."""
+
+from __future__ import annotations
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from sim.metrics.clusters import MemberUsage, Spread, pending_in_members
+from sim.metrics.facts import Facts
+from sim.metrics.steps import Numbers, binned, ratio
+from sim.objects.decoding import suggestion
+from sim.objects.errors import InputError
+from sim.report import cluster_findings, style
+from sim.report.findings import Summary
+from sim.report.style import PALETTE, Plot, TimeAxis, canvas, label, legend, notice
+from sim.report.text import count
+
+_MOST_NAMED, _MOST_LINES, _COLUMNS = 24, 300, 300
+_MOST_KEYS = 3
+# Series often coincide, and a thinner line on a thicker one leaves both in sight.
+_WIDTHS = (3.2, 2.3, 1.5, 0.9)
+
+
+def members(facts: Facts, summary: Summary, resource: str | None = None) -> Plot:
+    names, found = facts.names.members, summary["clusters"]
+    if not names:
+        return notice("There are no member clusters")
+    resource = resource or cluster_findings.resources(summary)[0]
+    if resource not in facts.names.resources:
+        raise InputError(
+            f"there is no resource {resource}{suggestion(resource, facts.names.resources)}"
+        )
+    usage, clock = MemberUsage(facts), TimeAxis(facts.about.window, facts.about.end)
+    requested, allocatable = usage.amounts(resource)
+    waiting = [name for name, row in found["members"].items() if row["pending"]["mean"] > 0.01]
+    height = min(4, 1.4 + 0.22 * len(names))
+    with canvas(height + 2 * bool(waiting), 1 + bool(waiting)) as (figure, panels):
+        _heat(panels[0], clock, usage, requested, allocatable, names)
+        panels[0].set_title(f"{label(resource)} in {count(len(names), 'member')}")
+        if waiting:
+            panels[0].get_gridspec().set_height_ratios([height, 2])  # type: ignore[union-attr]
+            _pending(panels[1], clock, facts, waiting[: len(_WIDTHS)])
+    return figure
+
+
+def _heat(
+    axes: Axes,
+    clock: TimeAxis,
+    usage: MemberUsage,
+    requested: Numbers,
+    allocatable: Numbers,
+    names: list[str],
+) -> None:
+    def sums(line_of: Numbers, columns: int) -> tuple[Numbers, Numbers]:
+        spans = (line_of[usage.series], usage.time, usage.until)
+        used, there = (
+            binned(*spans, each.astype(float), line_of.max() + 1, clock.edges(columns))
+            for each in (requested, allocatable)
+        )
+        there[there < 1e-3] = 0  # rounding leaves a trace of what has gone
+        return used, there
+
+    named = len(names) <= _MOST_NAMED
+    loads = np.nan_to_num(ratio(*sums(np.arange(len(names)), 1)))[:, 0]
+    order = np.argsort(names if named else -loads, kind="stable")
+    lines = min(len(names), _MOST_LINES)
+    shares = ratio(*sums(np.argsort(order) * lines // len(names), _COLUMNS)).clip(0)
+    extent = (0, clock.stop / clock.unit, len(names), 0)
+    image = axes.imshow(
+        shares, style.HEAT, aspect="auto", interpolation="nearest", vmin=0, vmax=1, extent=extent
+    )
+    axes.grid(False)
+    clock.set_up(axes, shade=False)
+    if named:
+        axes.set_yticks(np.arange(len(names)) + 0.5, [label(names[i]) for i in order])
+        axes.tick_params(axis="y", length=0)
+    else:
+        axes.set_ylabel("Members, fullest first")
+    axes.figure.colorbar(image, label="Requested", format=PercentFormatter(1), pad=0.015)
+
+
+def _pending(axes: Axes, clock: TimeAxis, facts: Facts, shown: list[str]) -> None:
+    steps, entries = pending_in_members(facts, apart=True), []
+    counts = steps.counts()
+    for name, colour, width in zip(shown, PALETTE, _WIDTHS, strict=False):
+        rows = steps.series == facts.names.members.index(name)
+        entries.append((clock.trace(axes, steps.time[rows], counts[rows], colour, lw=width), name))
+    clock.set_up(axes)
+    style.count_axis(axes, "Pods")
+    axes.set_title("Given to a member, and pending in it")
+    legend(axes, entries)
+
+
+def skew(facts: Facts, summary: Summary, placement: str | None = None) -> Plot:
+    found = summary["clusters"]["skew"]
+    if placement is not None and placement not in found["by_placement"]:
+        close = suggestion(placement, found["by_placement"])
+        raise InputError(f"there is no placement {placement} with a skew{close}")
+    chosen = [placement] if placement else list(found["by_placement"])
+    keys = [k for k in found["by_key"] if any(k in found["by_placement"][p] for p in chosen)]
+    if not keys:
+        return notice("Nothing was placed on a member")
+    spread, clock = Spread(facts), TimeAxis(facts.about.window, facts.about.end)
+    series = {pair: i for i, pair in enumerate(spread.names)}
+    keys = keys[:_MOST_KEYS]
+    with canvas(1.2 + 1.5 * len(keys), len(keys)) as (figure, panels):
+        for axes, key in zip(panels, keys, strict=True):
+            peaks = {p: row[key]["max"] for p in chosen if key in (row := found["by_placement"][p])}
+            worst, entries = sorted(peaks, key=lambda name: -peaks[name]), []
+            for name, colour, width in zip(worst, PALETTE, _WIDTHS, strict=False):
+                rows = spread.series == series[name, key]
+                line = clock.trace(axes, spread.time[rows], spread.skew[rows], colour, lw=width)
+                entries.append((line, name))
+            clock.set_up(axes)
+            style.count_axis(axes, "Most minus fewest")
+            axes.set_title(f"Skew by {label(cluster_findings.domain(key))}")
+            legend(axes, entries)
+    return figure

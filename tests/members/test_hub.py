@@ -1,0 +1,227 @@
+"""What a hub's placements come to, in the members and in the results."""
+
+import math
+from collections import Counter
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import sim
+from tests.karmada.builders import (
+    AGGREGATED,
+    DYNAMIC,
+    cluster,
+    deployment,
+    job,
+    policy,
+    preempting,
+    shares,
+    with_nodes,
+)
+from tests.manifests import placed, started
+from tests.members.support import REGION, loaded, nodes_of, pool, scenario, weights
+
+both_kinds = pytest.mark.parametrize(
+    "member", [[cluster("east", 4)], with_nodes("east", 4)], ids=["summary", "nodes"]
+)
+
+
+def test_a_workload_that_nothing_selects_makes_no_pods_and_is_never_placed():
+    simulation = started(*with_nodes("east", 4), deployment("web", 3))
+    assert placed(simulation) == nodes_of(simulation, "east") == {}
+    summary = simulation.result().summary()
+    assert summary["pods"]["waiting"] == 3
+    assert "nothing places Deployment/default/web" in summary["warnings"][0]
+    assert "No placement or policy selects it" in repr(simulation.explain("web"))
+
+
+def test_a_workload_that_came_before_the_hub_moves_to_it():
+    simulation = started(deployment("web", 2))
+    simulation.apply([*with_nodes("east", 4), policy(DYNAMIC)])
+    simulation.advance(1)
+    assert placed(simulation) == {}
+    assert list(nodes_of(simulation, "east").values()) == ["east-0"] * 2
+
+
+@both_kinds
+def test_latency_runs_from_submission_on_the_hub(member):
+    simulation = started(*member, deployment("web", 2), seconds=30)
+    simulation.apply(policy(DYNAMIC))
+    simulation.advance(30)
+    summary = simulation.result().summary()
+    assert (summary["pods"]["submitted"], summary["pods"]["placed"]) == (2, 2)
+    assert summary["latency"]["mean"] == pytest.approx(30, abs=0.1)
+    by_tier = summary["latency"]["by_tier"]
+    assert by_tier["hub"]["mean"] == 30
+    assert sum(row["mean"] for row in by_tier.values()) == pytest.approx(summary["latency"]["mean"])
+
+
+@both_kinds
+def test_a_job_waits_for_the_one_before_it_to_finish(member):
+    result = sim.run(member, policy(DYNAMIC), job("a", 4, 100), job("b", 4, 50))
+    assert result.pods.state.tolist() == ["finished"] * 8
+    waited = result.metric("clusters.time_to_placement.max")
+    assert 100 <= waited < 200  # Karmada's backoff doubles
+    assert result.metric("latency.max") == pytest.approx(waited, abs=0.1)
+    hours = result.metric("clusters.members.east.utilization.cpu.hours")
+    assert hours == pytest.approx(600 / 3600)
+
+
+@both_kinds
+def test_a_preemption_on_the_hub_costs_the_victims_their_work(member):
+    simulation = started(*member, *preempting(), job("low", 4, 500, priority=1), seconds=100)
+    simulation.apply(job("high", 4, 10, priority=9))
+    simulation.advance(2000)
+    result = simulation.result()
+    assert result.summary()["clusters"]["preemptions"] == {
+        "victims": 1,
+        "preemptors": 1,
+        "replicas": 4,
+    }
+    assert result.pods.state.value_counts().to_dict() == {"finished": 8, "preempted": 4}
+    assert set(result.preemptions.preemptor_priority) == {9}
+    assert result.metric("preemptions.work_lost_seconds") >= 399
+
+
+def test_a_divided_jobs_completions_all_run_and_no_more():
+    work = job("work", 3, 10)
+    work["spec"]["completions"] = 10
+    members = with_nodes("east", 8) + with_nodes("west", 8)
+    pods = sim.run(members, policy(weights(east=2, west=1)), work).pods
+    assert set(pods.state) == {"finished"}
+    assert pods.cluster.value_counts().to_dict() == {"east": 7, "west": 3}
+
+
+def test_edits_scaling_and_deletion_reach_the_copies():
+    simulation = started(*with_nodes("east", 16), policy(DYNAMIC), deployment("web", 2))
+    simulation.apply(deployment("web", 5, cpu=2))
+    simulation.advance(600)
+    assert simulation.result().nodes["cpu.requested"].tolist() == [10]
+    simulation.delete(deployment("web", 0))
+    simulation.advance(60)
+    assert nodes_of(simulation, "east") == {}
+    assert simulation.result().metric("pods.waiting") == 0
+
+
+def test_a_scale_event_acts_on_the_hubs_workload():
+    events = [{"at": 60, "scale": {"deployment/web": 6}}]
+    given = scenario(pools={"e": pool("east", 2)}, events=events)
+    result = sim.run(given, cluster("east"), policy(DYNAMIC), deployment("web", 2))
+    assert result.shares[["time_seconds", "units"]].to_numpy().tolist() == [[0, 2], [60, 6]]
+
+
+def test_a_copy_takes_the_claim_that_it_names():
+    claim = {
+        "apiVersion": "resource.k8s.io/v1",
+        "kind": "ResourceClaim",
+        "metadata": {"name": "shared"},
+        "spec": {
+            "devices": {"requests": [{"name": "a", "exactly": {"deviceClassName": "gpu.io"}}]}
+        },
+    }
+    web = deployment("web", 2, resourceClaims=[{"name": "c", "resourceClaimName": "shared"}])
+    given = scenario(pools={"e": pool("east", 1, devices={"gpu.io": 2})})
+    result = sim.run(given, cluster("east"), policy(DYNAMIC), claim, web)
+    assert result.metric("pods.placed") == 2
+    assert result.metric("devices.by_class[east/gpu.io].final") == 0.5
+
+
+def test_a_member_that_gains_nodes_runs_what_it_had():
+    simulation = started(cluster("east", 4), policy(DYNAMIC), deployment("web", 2), seconds=10)
+    simulation.apply(with_nodes("east", 8)[1:])
+    simulation.advance(10)
+    assert list(nodes_of(simulation, "east").values()) == ["east-0"] * 2
+    assert simulation.result().metric("clusters.members.east.utilization.cpu.final") == 0.25
+
+
+def test_a_member_whose_pool_is_empty_places_nothing():
+    given = scenario(pools={"e": pool("east", 0)})
+    result = sim.run(given, cluster("east", 100), policy({}), deployment("web", 2))
+    assert result.metric("pods.never_placed") == 2
+
+
+def test_a_summarys_utilization_adds_replicas_to_foreign_load():
+    simulation = started(loaded("east", 10, 2), policy(DYNAMIC), seconds=50)
+    simulation.apply(deployment("web", 4))
+    simulation.advance(50)
+    found = simulation.result().summary()["clusters"]["members"]["east"]
+    assert found["nodes"] is None
+    use = found["utilization"]["cpu"]
+    assert (use["allocatable"], use["mean"], use["final"]) == pytest.approx((10, 0.4, 0.6))
+
+
+def test_replicas_that_fit_no_node_are_pending_in_their_member():
+    simulation = started(*with_nodes("east", 3, 3), policy({}), deployment("web", 3, cpu=2))
+    assert simulation.result().metric("clusters.pending.final") == 1
+    said = repr(simulation.explain("web"))
+    assert (
+        said.index("Karmada") < said.index("east has 2 of its 3") < said.index("Insufficient cpu")
+    )
+
+
+def test_rows_become_jobs_that_keep_their_constraints():
+    workload = {
+        "arrivals": {"every": "10s", "count": 3},
+        "pods": 2,
+        "runTime": "1m",
+        "requests": {"cpu": "1500m"},
+        "nodeSelector": {"disk": "fast"},
+        "tolerations": ["batch"],
+        "spread": "node",
+        "priority": 3,
+    }
+    fast = pool("east", 2, 8, labels={"disk": "fast"}, taints=["batch:NoSchedule"])
+    given = scenario(pools={"fast": fast, "slow": pool("east", 4)}, workloads={"w": workload})
+    pods = sim.run(given, cluster("east"), policy(AGGREGATED)).pods
+    assert pods.node.value_counts().to_dict() == {"east/fast-0": 3, "east/fast-1": 3}
+    assert set(pods["cpu.requested"]) == {1.5}
+    assert set(pods.priority) == {3}
+    assert set((pods.ended_seconds - pods.bound_seconds).round(6)) == {60}
+
+
+REGIONS = {"a": "north", "b": "north", "c": "south", "d": "far"}
+steps = st.lists(
+    st.tuples(st.sampled_from(["web", "api", *REGIONS]), st.integers(0, 9)), min_size=1, max_size=8
+)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(steps)
+def test_skew_and_replicas_agree_with_the_bindings_at_every_step(steps):
+    present = dict(REGIONS)
+    simulation = started(*(cluster(n, 6, region=r) for n, r in REGIONS.items()), policy(DYNAMIC))
+    for name, size in steps:
+        if name not in REGIONS:
+            simulation.apply(deployment(name, size))
+        elif present.pop(name, None):
+            simulation.delete(cluster(name))
+        else:
+            present[name] = REGIONS[name]
+            simulation.apply(cluster(name, size, region=REGIONS[name]))
+        simulation.advance(100)
+        result, held = simulation.result(), shares(simulation)
+        running = result.pods[result.pods.state == "running"].cluster.tolist()
+        assert Counter(running) == sum(map(Counter, held.values()), Counter())
+        last = result.cluster_skew.groupby(["placement", "key"], observed=True).tail(1)
+        for placement, key, skew in zip(last.placement, last.key, last["skew"], strict=True):
+            own, domains = held[placement.rpartition("/")[2]], Counter()
+            for member in {*present, *own}:
+                domains[REGIONS[member] if key == REGION else member] += own.get(member, 0)
+            assert (
+                skew == max(domains.values()) - min(domains.values()) if own else math.isnan(skew)
+            )
+
+
+def test_the_results_across_members_are_saved_and_drawn(tmp_path):
+    members = [cluster("east", 8, region="1"), cluster("west", 8, region="2")]
+    result = sim.run(members, policy(weights(east=3, west=1)), deployment("web", 4))
+    assert result.metric(f"clusters.skew.by_key[{REGION}].final") == 2
+    assert "All 4 pods placed on 2 clusters" in repr(result)
+    result.save(tmp_path / "out")
+    again = sim.load(tmp_path / "out")
+    assert again.summary() == result.summary()
+    assert again.clusters.equals(result.clusters)
+    assert "by region" in (tmp_path / "out" / "report.html").read_text()
+    with pytest.raises(sim.InputError, match="did you mean Deployment/default/web"):
+        again.plot_cluster_skew("Deployment/default/wb")
