@@ -49,9 +49,10 @@ class ReplicaRequirements:
 
     @cached_property
     def key(self) -> Hashable:
-        """Equal for replicas that fit the same nodes equally often."""
-        shape = self.pod.shape
-        return shape.node_selector, shape.spec.tolerations, frozenset(self.amounts.items())
+        """Equal for replicas that every estimator treats alike."""
+        shape, amounts = self.pod.shape, frozenset(self.amounts.items())
+        rules = (shape.node_selector, shape.spec.tolerations)
+        return (*rules, amounts, self.priority, self.preemption_policy)
 
     def may_preempt(self, other: Binding) -> bool:
         """Duplicated and static shares ignore room, so they would come straight back."""
@@ -83,7 +84,7 @@ class Binding:
         self.scheduled = False
         self.failure: Failure | None = None
         self.preempted_by = ""  # until it is whole again
-        self.names_descend = False  # upstream's last tie-break, a bit of the workload's UID
+        self.names_descend = False  # the last tie-break in dividing replicas
 
     def update(
         self, workload: HubObject, policy: Policy, requirements: ReplicaRequirements
@@ -96,6 +97,12 @@ class Binding:
     @property
     def labels(self) -> Labels:
         return Labels(self.workload.labels)
+
+    @property
+    def request(self) -> Hashable:
+        """Equal for bindings that, holding nothing, would fail alike."""
+        kind = (self.workload.api_version, self.kind)
+        return (*kind, self.placement, self.term_name, self.replicas, self.requirements.key)
 
     @property
     def running(self) -> dict[str, int]:

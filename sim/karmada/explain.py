@@ -98,7 +98,8 @@ def _why_none(attempt: Attempt, at: int) -> str:
     if attempt.failure:
         return ""
     if at not in attempt.chosen:
-        return "outscored under the spread constraints"
+        outscored = attempt.score[at] < attempt.score[attempt.chosen].min()
+        return f"{'outscored, and ' * int(outscored)}left out by the spread constraints"
     if binding.strategy is Strategy.STATIC:
         return "too little static weight"
     if attempt.tier[at] > attempt.tier[attempt.chosen[attempt.counts > 0]].max():

@@ -32,16 +32,12 @@ class Freed:
         self._with_nodes = np.flatnonzero(inventory.has_nodes[self._rows])
         self._out = np.zeros(len(shares), np.bool_)
         self._amounts: dict[str, Ints] = {}
-        self._on_nodes: defaultdict[int, dict[int, Ints]] = defaultdict(dict)
+        self._on_nodes: defaultdict[str, dict[int, Ints]] = defaultdict(dict)
         self.take_out(0, len(shares))
 
     @property
     def victims(self) -> list[Share]:
         return [self._shares[index] for index in np.flatnonzero(self._out)]
-
-    @property
-    def members_with_nodes(self) -> list[int]:
-        return list(self._on_nodes)
 
     def take_out(self, start: int, stop: int) -> None:
         self._move(start, stop, 1)
@@ -58,9 +54,9 @@ class Freed:
         np.add.at(freed, self._rows, self._amounts[resource] * self._out)
         return freed
 
-    def on_nodes(self, row: int, column: int) -> Ints | int:
-        """By the member's own rows, for one of its own columns."""
-        return self._on_nodes.get(row, {}).get(column, 0)
+    def on_nodes(self, resource: str) -> dict[int, Ints]:
+        """By the inventory's row, and then by the member's own."""
+        return self._on_nodes[resource]
 
     def _amount(self, share: Share, resource: str) -> int:
         binding, cluster, pods = share
@@ -75,9 +71,11 @@ class Freed:
         first, last = self._with_nodes.searchsorted([start, stop])
         for index in self._with_nodes[first:last].tolist():
             row = int(self._rows[index])
-            nodes, columns = self._inventory.nodes[row], self._on_nodes[row]
+            size = len(self._inventory.nodes[row].names)
             for pod in self._shares[index].pods:
-                for column, amount in nodes.footprint(pod.shape).cells if pod.row >= 0 else ():
-                    if column not in columns:
-                        columns[column] = np.zeros(len(nodes.requested), np.int64)
-                    columns[column][pod.row] += sign * amount
+                amounts = pod.shape.requests | {PODS: 1}
+                for resource, amount in amounts.items() if pod.row >= 0 else ():
+                    freed = self._on_nodes[resource]
+                    if row not in freed:
+                        freed[row] = np.zeros(size, np.int64)
+                    freed[row][pod.row] += sign * amount

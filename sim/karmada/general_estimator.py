@@ -13,8 +13,7 @@ from sim.karmada.binding import ReplicaRequirements
 from sim.karmada.cluster import ResourceModel
 from sim.karmada.freed import Freed
 from sim.karmada.interface import Clusters, KarmadaPlugin
-from sim.karmada.inventory import Inventory
-from sim.karmada.node_estimator import free_on_nodes
+from sim.karmada.inventory import Inventory, free_on_nodes
 from sim.objects.node_columns import Ints
 from sim.objects.quantity import PODS, counted
 
@@ -41,8 +40,9 @@ class Grades:
         """The nodes of each grade."""
         grade = np.full(len(nodes.order), len(self.numbers) - 1)
         for resource, least in self._least.items():
-            free = free_on_nodes(nodes, nodes.column(resource), row, freed)[nodes.order]
-            grade = np.minimum(grade, least.searchsorted(free, "right") - 1)
+            free = free_on_nodes(nodes, resource)
+            free += freed.on_nodes(resource).get(row, 0) if freed else 0
+            grade = np.minimum(grade, least.searchsorted(free[nodes.order], "right") - 1)
         return np.bincount(grade.clip(0), minlength=len(self.numbers))
 
 
@@ -73,7 +73,7 @@ class GeneralEstimator(KarmadaPlugin):
     def _by_models(self, grades: Grades, amounts: Mapping[str, int], clusters: Clusters) -> Ints:
         inventory, rows, freed = clusters.inventory, clusters.rows, clusters.freed
         counts = self._counts[rows, : len(grades.numbers)]
-        for at in np.flatnonzero(np.isin(rows, freed.members_with_nodes)) if freed else ():
+        for at in np.flatnonzero(np.isin(rows, list(freed.on_nodes(PODS)))) if freed else ():
             counts[at] = grades.count(inventory.nodes[rows[at]], rows[at], freed)
         # Reported counts know nothing of what bindings have taken since.
         taken = np.zeros(len(rows), np.int64)

@@ -153,6 +153,14 @@ class Inventory:
         self.versions = padded(self.versions, rows)
 
 
+def free_on_nodes(nodes: NodeCluster, resource: str) -> Ints:
+    """By the member's own rows."""
+    column, size = nodes.column_of.get(resource), len(nodes.names)
+    if column is None:
+        return np.zeros(size, np.int64)
+    return nodes.allocatable[:size, column] - nodes.requested[:size, column]
+
+
 def _reported(cluster: Cluster) -> tuple[dict[str, int], dict[str, int]]:
     summary = cluster.status.resource_summary
     used = Counter(summary.allocated.counted())

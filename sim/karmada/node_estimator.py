@@ -1,4 +1,4 @@
-"""Room counted node by node, by kube-scheduler's own filters."""
+"""Room counted node by node, on the nodes that kube-scheduler's own filters pass."""
 
 from __future__ import annotations
 
@@ -7,76 +7,101 @@ from collections.abc import Hashable
 import numpy as np
 
 from sim.cluster.state import Cluster as NodeCluster
-from sim.cluster.state import padded
 from sim.cluster.view import Nodes
 from sim.karmada.binding import ReplicaRequirements
-from sim.karmada.freed import Freed
 from sim.karmada.interface import NO_OPINION, Clusters, KarmadaPlugin
-from sim.objects.node_columns import Ints
+from sim.karmada.inventory import Inventory, free_on_nodes
+from sim.objects.node_columns import Ints, Mask
 from sim.objects.pod import Pod
-from sim.scheduler.context import Context
 from sim.scheduler.interface import PASS, SKIP, Plugin
 from sim.scheduler.plugins.node_affinity import NodeAffinity
-from sim.scheduler.plugins.node_resources_fit import NodeResourcesFit
 from sim.scheduler.plugins.simple import NodeUnschedulable
 from sim.scheduler.plugins.taint_toleration import TaintToleration
 
-_MOST_CELLS = 2**22  # of remembered answers
+_MOST_CELLS = 2**24  # of the filters' remembered answers
 
 
-def free_on_nodes(nodes: NodeCluster, column: int, row: int, freed: Freed | None) -> Ints:
-    """By node, in the member of this row of the inventory."""
-    free: Ints = nodes.allocatable[:, column] - nodes.requested[:, column]
-    return free + freed.on_nodes(row, column) if freed else free
+class AllNodes:
+    """The nodes of every member end to end, so that one division serves them all."""
 
-
-class _Member:
-    """The plugins that the estimator holds in one member."""
-
-    def __init__(self, nodes: NodeCluster) -> None:
-        self._nodes = nodes
+    def __init__(self, inventory: Inventory) -> None:
+        self._inventory = inventory
         self._filters: list[Plugin] = [NodeUnschedulable(), TaintToleration(), NodeAffinity()]
-        self._fit = NodeResourcesFit()
-        for plugin in (*self._filters, self._fit):
+        for plugin in self._filters:
             plugin.configure({})
-            plugin.context = Context(nodes)
+        # By the inventory's row.
+        sizes = np.zeros(len(inventory.versions), np.int64)
+        self._epochs, self._versions = sizes.copy(), inventory.versions.copy()
+        for row, nodes in inventory.nodes.items():
+            sizes[row], self._epochs[row] = len(nodes.names), nodes.epoch
+        self.bounds: Ints = np.concatenate([[0], sizes.cumsum()])
+        self._free: dict[str, Ints] = {}
+        self._passing: dict[Hashable, tuple[Mask, Ints]] = {}  # and the epochs that it is from
 
-    def max_replicas(self, requirements: ReplicaRequirements, row: int, freed: Freed | None) -> int:
-        nodes, pod = self._nodes, requirements.pod
-        rows, needs = nodes.derived((_Member, requirements.key), lambda: self._prepare(pod))
-        fits = [free_on_nodes(nodes, column, row, freed)[rows] // n for column, n in needs]
-        return int(np.maximum(np.minimum.reduce(fits), 0).sum())
+    def part(self, row: int) -> slice:
+        return slice(self.bounds[row], self.bounds[row + 1])
 
-    def _prepare(self, pod: Pod) -> tuple[Ints, list[tuple[int, int]]]:
-        """The nodes that would take the pod if they had room, and the room that it needs."""
-        rows = self._nodes.order
+    def refresh(self) -> bool:
+        """Return False if there are new nodes, which have no place here."""
+        inventory = self._inventory
+        if len(inventory.versions) != len(self._versions):
+            return False
+        changed = inventory.has_nodes & (inventory.versions != self._versions)
+        for row in np.flatnonzero(changed).tolist():
+            nodes, part = inventory.nodes[row], self.part(row)
+            if len(nodes.names) != part.stop - part.start:
+                return False
+            self._versions[row], self._epochs[row] = inventory.versions[row], nodes.epoch
+            for resource, free in self._free.items():
+                free[part] = free_on_nodes(nodes, resource)
+        return True
+
+    def free(self, resource: str) -> Ints:
+        if resource not in self._free:
+            members = sorted(self._inventory.nodes.items())
+            self._free[resource] = np.concatenate([free_on_nodes(n, resource) for _, n in members])
+        return self._free[resource]
+
+    def passing(self, pod: Pod) -> Mask:
+        """The nodes that would take the pod if they had room."""
+        rules, size = (pod.shape.node_selector, pod.spec.tolerations), int(self.bounds[-1])
+        if rules not in self._passing:
+            if len(self._passing) * size > _MOST_CELLS:
+                self._passing.clear()
+            self._passing[rules] = np.zeros(size, np.bool_), np.zeros_like(self._epochs)
+        passing, epochs = self._passing[rules]
+        for row in np.flatnonzero(epochs != self._epochs).tolist():
+            own = passing[self.part(row)]
+            own[:] = False
+            own[self._filter(pod, self._inventory.nodes[row])] = True
+            epochs[row] = self._epochs[row]
+        return passing
+
+    def _filter(self, pod: Pod, nodes: NodeCluster) -> Ints:
+        rows = nodes.order
         for plugin in self._filters:
             state = plugin.prepare(pod)
             if state is not SKIP and len(rows):
-                rows = rows[plugin.filter(pod, Nodes(self._nodes, rows), state) == PASS]
-        return rows, self._fit.needs(self._fit.prepare(pod))
+                rows = rows[plugin.filter(pod, Nodes(nodes, rows), state) == PASS]
+        return rows
 
 
 class NodeEstimator(KarmadaPlugin):
     def __init__(self) -> None:
-        self._known: dict[Hashable, Ints] = {}  # [row]: its version, and the answer then
+        self._nodes: AllNodes | None = None
 
     def max_replicas(self, requirements: ReplicaRequirements, clusters: Clusters) -> Ints:
         inventory, rows, freed = clusters.inventory, clusters.rows, clusters.freed
-        with_nodes, size = inventory.has_nodes[rows], len(inventory.versions)
-        if not with_nodes.any():
+        if not inventory.nodes:
             return np.full(len(rows), NO_OPINION)
-
-        def count(row: int, freed: Freed | None) -> int:
-            return inventory.nodes[row].part(_Member).max_replicas(requirements, row, freed)
-
-        if len(self._known) * size > _MOST_CELLS:
-            self._known.clear()
-        known = self._known.get(requirements.key, np.zeros((0, 2), np.int64))
-        known = self._known[requirements.key] = padded(known, size)
-        for row in rows[with_nodes & (known[rows, 0] != inventory.versions[rows])].tolist():
-            known[row] = inventory.versions[row], count(row, None)
-        room = np.where(with_nodes, known[rows, 1], NO_OPINION)
-        for at in np.flatnonzero(np.isin(rows, freed.members_with_nodes)) if freed else ():
-            room[at] = count(rows[at], freed)
-        return room
+        if not (self._nodes and self._nodes.refresh()):
+            self._nodes = AllNodes(inventory)
+        nodes, fits = self._nodes, []
+        for resource, amount in requirements.amounts.items():
+            free = nodes.free(resource).copy()
+            for row, more in freed.on_nodes(resource).items() if freed else ():
+                free[nodes.part(row)] += more
+            fits.append(free // amount)
+        on_each = np.minimum.reduce(fits).clip(0) * nodes.passing(requirements.pod)
+        room = np.diff(np.concatenate([[0], on_each.cumsum()])[nodes.bounds])
+        return np.where(inventory.has_nodes, room, NO_OPINION)[rows]

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from enum import Enum
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import msgspec
 
-from sim.objects.decoding import Closed
+from sim.objects.decoding import Closed, Open
 from sim.objects.meta import Count
 from sim.objects.selectors import LabelSelector
 from sim.objects.taints import Toleration
@@ -86,13 +86,17 @@ class ReplicaScheduling(Closed, frozen=True):
 _ANY_CLUSTER = ClusterAffinity()
 
 
-class Placement(Closed, frozen=True):
+class WorkloadAffinity(Open, frozen=True):
+    """It is read only to be warned of."""
+
+
+class Placement(Closed, frozen=True, cache_hash=True):
     cluster_affinity: ClusterAffinity | None = None
     cluster_affinities: tuple[AffinityTerm, ...] = ()
     cluster_tolerations: tuple[Toleration, ...] = ()
     spread_constraints: tuple[SpreadConstraint, ...] = ()
     replica_scheduling: ReplicaScheduling | None = None
-    workload_affinity: Any = None
+    workload_affinity: WorkloadAffinity | None = None
 
     @property
     def strategy(self) -> Strategy:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from itertools import count
 
 from sim.engine.clock import CONTROLLER, SCHEDULER
 from sim.karmada.attempt import Attempt, try_terms
-from sim.karmada.binding import NO_CLUSTER_FIT, Binding, ReplicaRequirements
+from sim.karmada.binding import NO_CLUSTER_FIT, Binding, Failure, ReplicaRequirements
 from sim.karmada.cluster import Cluster
 from sim.karmada.columns import ClusterColumns
 from sim.karmada.framework import Framework
@@ -35,6 +35,7 @@ class Scheduler:
         self._numbers = count()
         self._by_priority: defaultdict[int, dict[Binding, None]] = defaultdict(dict)
         self._changed_clusters: list[Cluster] = []  # as they were, and as they are
+        self._failed: dict[Hashable, Failure] = {}  # since the last change, by what was asked
         self._busy_until = 0
         self._due = False
         self._own = hub.plugins(KarmadaPlugin)
@@ -46,7 +47,7 @@ class Scheduler:
     def configure(self, config: Karmada) -> None:
         self.framework = Framework(config, self._own)
         self._queue.by_priority, self._preempts = config.by_priority, config.preempts
-        self._queue.stir()
+        self._room_changed()
 
     def put(self, workload: HubObject, policy: Policy, requirements: ReplicaRequirements) -> None:
         binding = self.bindings.get(str(workload.key))
@@ -55,8 +56,7 @@ class Scheduler:
             binding.update(workload, policy, requirements)
         else:
             binding = Binding(next(self._numbers), workload, policy, requirements)
-            stream = self._hub.streams.scalars(f"karmada/{binding.key}")
-            binding.names_descend = stream.random() < 0.5
+            binding.names_descend = self._names_descend(workload)
             self.bindings[binding.key] = binding
         self._count(binding, 1)
         divided = binding.strategy is not Strategy.DUPLICATED
@@ -88,6 +88,13 @@ class Scheduler:
             return attempts, preempt(attempts, self.inventory, self._below(binding))
         return attempts, None
 
+    def _names_descend(self, workload: HubObject) -> bool:
+        if uid := workload.typed.metadata.uid:
+            # The lowest bit of its FNV-1a hash, which starts odd and is multiplied by an odd prime.
+            return not sum(uid.encode(errors="replace")) % 2
+        stream = self._hub.streams.scalars(f"karmada/{workload.key}")
+        return self._hub.settings.tie_break != "name" and stream.random() < 0.5
+
     def _below(self, binding: Binding) -> Iterator[Binding]:
         for priority, bindings in self._by_priority.items():
             if priority < binding.requirements.priority:
@@ -105,14 +112,14 @@ class Scheduler:
                 peers[binding] = None
             else:
                 del peers[binding]
-            self._queue.stir()
+            self._room_changed()
 
     def _cluster_changed(self, old: Cluster | None, new: Cluster | None) -> None:
         if new:
             self.inventory.put(new)
         elif old:
             self.inventory.remove(old.name)
-        self._queue.stir()
+        self._room_changed()
         if not (old and new and _as_matched(old) == _as_matched(new)):
             if not self._changed_clusters:
                 self._clock.at(self._clock.now, CONTROLLER, self._look_again)
@@ -128,7 +135,7 @@ class Scheduler:
 
     def _member_changed(self, member: Member) -> None:
         self.inventory.touch(member.name)
-        self._queue.stir()
+        self._room_changed()
 
     def _finished(self, placement: Placement, member: Member) -> None:
         if placement.tier is self._tier:
@@ -136,6 +143,10 @@ class Scheduler:
             self._count(binding, -1)
             binding.finished.add(member.name)
             self._count(binding, 1)
+
+    def _room_changed(self) -> None:
+        self._failed.clear()
+        self._queue.stir()
 
     def _wake(self) -> None:
         if not self._due:
@@ -150,31 +161,41 @@ class Scheduler:
                 self._schedule(binding)
             else:
                 self._queue.forget(binding)
+            # One of its clusters may have left, or come back.
+            if self._placement(binding).shares != self._in_units(binding):
+                self._assign(binding, binding.shares)
         self._due = False
         if self._queue:
             self._wake()
 
     def _schedule(self, binding: Binding) -> None:
+        # In a long queue many wait for the same thing, and one try tells for them all.
+        alike = binding.request if self.framework.all_built_in and not binding.shares else None
+        if alike in self._failed:
+            self._fail(binding, self._failed[alike])
+            return
         attempts, preemption = self.decide(binding)
         attempt = preemption.attempt if preemption else attempts[-1]
-        binding.failure = failure = attempt.failure and attempts[0].failure
-        binding.scheduled = not failure
-        if not failure or failure.reason == NO_CLUSTER_FIT:
-            self._queue.forget(binding)
-        if not failure:
-            shares, eligible = attempt.shares, attempt.clusters.names.tolist()
-            self._evict(preemption.victims if preemption else [], binding)
-            self._leave_time_for_pods(binding, shares)
-            binding.applied, binding.term_name = binding.placement, name_of(attempt.term)
-            binding.preempted_by = ""
-            self._assign(binding, shares, eligible)
+        if failure := attempt.failure and attempts[0].failure:
+            if alike:
+                self._failed[alike] = failure
+            self._fail(binding, failure)
             return
+        shares = attempt.shares
+        self._queue.forget(binding)
+        self._evict(preemption.victims if preemption else [], binding)
+        self._leave_time_for_pods(binding, shares)
+        binding.applied, binding.term_name = binding.placement, name_of(attempt.term)
+        binding.scheduled, binding.failure, binding.preempted_by = True, None, ""
+        self._assign(binding, shares, attempt.clusters.names.tolist())
+
+    def _fail(self, binding: Binding, failure: Failure) -> None:
+        binding.scheduled, binding.failure = False, failure
         if failure.reason == NO_CLUSTER_FIT:
+            self._queue.forget(binding)
             binding.applied = binding.placement
             self._assign(binding, {})
         else:
-            if not self.inventory.deleted.isdisjoint(self._placement(binding).shares):
-                self._assign(binding, binding.shares)
             self._queue.retry(binding)
         cause = "preempted" if binding.preempted_by else failure.cause
         self._placement(binding).wait(cause, failure.message)

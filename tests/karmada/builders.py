@@ -1,0 +1,85 @@
+"""Short ways to write Karmada's manifests."""
+
+from tests.manifests import node
+
+DYNAMIC = {"replicaScheduling": {"weightPreference": {"dynamicWeight": "AvailableReplicas"}}}
+AGGREGATED = {"replicaScheduling": {"replicaDivisionPreference": "Aggregated"}}
+STATIC = {"replicaScheduling": {}}
+KINDS = {"Deployment": "apps/v1", "Job": "batch/v1"}
+
+
+def cluster(name, cpu=None, labels=None, **spec):
+    summary = {"resourceSummary": {"allocatable": {"cpu": cpu, "pods": 1000}}}
+    return {
+        "apiVersion": "cluster.karmada.io/v1alpha1",
+        "kind": "Cluster",
+        "metadata": {"name": name, "labels": labels or {}},
+        "spec": spec,
+        "status": {} if cpu is None else summary,
+    }
+
+
+def with_nodes(name, *cpus):
+    nodes = [node(f"{name}-{number}", cpu) for number, cpu in enumerate(cpus)]
+    for each in nodes:
+        each["metadata"]["annotations"] = {"schedsim.io/cluster": name}
+    return [cluster(name), *nodes]
+
+
+def template(name, cpu, **spec):
+    container = {"name": "main", "resources": {"requests": {"cpu": cpu}}}
+    return {"metadata": {"labels": {"app": name}}, "spec": {"containers": [container], **spec}}
+
+
+def deployment(name, replicas, cpu=1, **spec):
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": name},
+        "spec": {"replicas": replicas, "template": template(name, cpu, **spec)},
+    }
+
+
+def job(name, pods, seconds, cpu=1, **spec):
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": name, "annotations": {"schedsim.io/run-time": str(seconds)}},
+        "spec": {"parallelism": pods, "completions": pods, "template": template(name, cpu, **spec)},
+    }
+
+
+def policy(placement, name="", **spec):
+    """For the workload of this name, or else for all."""
+    selectors = [{"apiVersion": api, "kind": kind, "name": name} for kind, api in KINDS.items()]
+    return {
+        "apiVersion": "policy.karmada.io/v1alpha1",
+        "kind": "PropagationPolicy",
+        "metadata": {"name": name or "all"},
+        "spec": {"resourceSelectors": selectors, "placement": placement, **spec},
+    }
+
+
+def karmada(gates=(), **flags):
+    scheduler = {"extraArgs": {name.replace("_", "-"): value for name, value in flags.items()}}
+    return {
+        "apiVersion": "operator.karmada.io/v1alpha1",
+        "kind": "Karmada",
+        "metadata": {"name": "karmada"},
+        "spec": {
+            "featureGates": dict.fromkeys(gates, True),
+            "components": {"karmadaScheduler": scheduler},
+        },
+    }
+
+
+def preempting(placement=AGGREGATED):
+    """Every workload has the priority of its pods."""
+    gates = ["PriorityBasedScheduling", "PriorityBasedPreemptiveScheduling"]
+    source = {"priorityClassSource": "PodPriorityClass"}
+    return [karmada(gates), policy(placement, schedulePriority=source)]
+
+
+def shares(simulation):
+    bindings = simulation.state()["bindings"]
+    return {key.rpartition("/")[2]: each["replicas"] for key, each in bindings.items()}
