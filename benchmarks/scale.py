@@ -22,7 +22,7 @@ CORES, MEAN_CORES, MEAN_SECONDS = 32, 4.1, 3600
 
 
 def pods(count: int, nodes: int, load: float, shapes: int | None, levels: int = 1) -> pd.DataFrame:
-    """Poisson arrivals that ask for `load` times the cluster's CPU; with no `shapes`, none alike."""
+    """Poisson arrivals that ask for `load` times the CPU there is; with no `shapes`, none alike."""
     draw = np.random.default_rng(0)
     kind = draw.integers(shapes, size=count) if shapes else np.arange(count)
     millicores = 100 * (1 + kind * 37 % 81)

@@ -27,7 +27,7 @@ _CONTAINER_FIELDS = frozenset(
     "startupProbe stdin stdinOnce terminationMessagePath terminationMessagePolicy tty "
     "volumeDevices volumeMounts workingDir".split()
 )
-_INLINE_DISKS = frozenset(
+INLINE_DISKS = frozenset(
     {"awsElasticBlockStore", "azureDisk", "cinder", "gcePersistentDisk", "iscsi", "rbd"}
 )
 
@@ -105,7 +105,7 @@ class TemplateReader:
                 text = f"unknown {what} field {name} is ignored{suggestion(name, known)}"
                 self._warn(text, str(where))
         for volume in raw.get("volumes") or ():
-            for name in sorted(_INLINE_DISKS.intersection(volume or ())):
+            for name in sorted(INLINE_DISKS.intersection(volume or ())):
                 text = f"conflicts and attach limits of inline {name} volumes are not modelled"
                 self._warn(text, str(where))
 

@@ -97,6 +97,7 @@ class Plan:
         )
         self._own_claims = any(volume.ephemeral for volume in pod.spec.volumes)
         self.narrowed_by: list[str] = []
+        self.fused: Any = None  # a quicker way through a cycle, which the scheduler may supply
         self.chunk = 0  # how many nodes the last search looked at
         base, leading = cluster.order, []
         if cached:

@@ -26,6 +26,7 @@ from sim.scheduler.config import Setup
 from sim.scheduler.context import Context
 from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import Diagnosis, first_error
+from sim.scheduler.fused import Fused
 from sim.scheduler.guard import method
 from sim.scheduler.interface import Nomination, Reads
 from sim.scheduler.plan import Plan
@@ -101,6 +102,7 @@ class Scheduler:
         if plan is None:
             profile = self.profiles[pod.shape.spec.scheduler_name]
             plan = self._plans[pod.shape] = Plan(profile, self.cluster, pod)
+            plan.fused = Fused.of(plan) if self._settings.tie_break == "random" else None
         return plan
 
     def _context(self, profile: str, plugin: str) -> Context:
@@ -206,6 +208,11 @@ class Scheduler:
         """The row of the node, or -1."""
         if cycle.nominated >= 0 and cycle.passes_on(cycle.nominated):
             return cycle.nominated
+        if cycle.plan.fused and cycle.plan.fused.serves(cycle):
+            row, taken = cycle.plan.fused.choose(self._cursor, self.ties.draw)
+            if row >= 0:
+                self._cursor = (self._cursor + taken) % len(self.cluster.order)
+                return row
         rows, taken = cycle.search(self._cursor)
         if not len(rows) or (cycle.refused and first_error(cycle.refused)):
             return -1

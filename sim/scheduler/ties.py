@@ -27,7 +27,7 @@ class TieBreaker:
     def best(self, rows: Ints, totals: Ints) -> int:
         """One of the rows that have the highest total."""
         if self._rule == "random":
-            return _random_best(rows, totals, self.draw)
+            return random_best(rows, totals, self.draw)
         tied = rows[totals == totals.max()]
         return int(tied[self._cluster.from_labels(self, self._ranks)[tied].argmin()])
 
@@ -41,7 +41,7 @@ class TieBreaker:
 
 
 @kernel
-def _random_best(rows: Ints, totals: Ints, draw: float) -> int:
+def random_best(rows: Ints, totals: Ints, draw: float) -> int:
     top, tied = totals[0], 0
     for total in totals:
         top = max(top, total)

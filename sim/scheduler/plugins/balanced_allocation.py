@@ -40,7 +40,6 @@ class NodeResourcesBalancedAllocation(Plugin):
         return np.array(asked, np.int64) if any(amount for _, amount in asked) else SKIP
 
     def score(self, pod: Pod, nodes: Nodes, state: Ints) -> Ints:
-        balance = _balance_of_two if len(state) == 2 else _balance
         return balance(nodes.cluster.allocatable, nodes.used, nodes.rows, state)
 
 
@@ -60,7 +59,7 @@ def _balance_of_two(allocatable: Ints, used: Ints, rows: Ints, asked: Ints) -> I
 
 
 @kernel
-def _balance(allocatable: Ints, used: Ints, rows: Ints, asked: Ints) -> Ints:
+def _balance_of_any(allocatable: Ints, used: Ints, rows: Ints, asked: Ints) -> Ints:
     scores = np.empty(len(rows), np.int64)
     fractions = np.empty(len(asked))
     for i in range(len(rows)):
@@ -81,3 +80,10 @@ def _balance(allocatable: Ints, used: Ints, rows: Ints, asked: Ints) -> Ints:
             deviation = math.sqrt(deviation / count)
         scores[i] = int((1 - deviation) * MAX_SCORE)
     return scores
+
+
+@kernel
+def balance(allocatable: Ints, used: Ints, rows: Ints, asked: Ints) -> Ints:
+    if len(asked) == 2:
+        return _balance_of_two(allocatable, used, rows, asked)
+    return _balance_of_any(allocatable, used, rows, asked)

@@ -63,9 +63,9 @@ class NodeResourcesFit(Plugin):
     def configure(self, args: Mapping[str, Any]) -> None:
         self._args = decode(args, _Args, "")
         strategy = self._args.scoring_strategy
-        self._most = strategy.type == "MostAllocated"
+        self.most = strategy.type == "MostAllocated"
         ratio = strategy.type == "RequestedToCapacityRatio"
-        self._curve = _curve(strategy.requested_to_capacity_ratio.shape) if ratio else None
+        self.curve = _curve(strategy.requested_to_capacity_ratio.shape) if ratio else None
 
     def prepare(self, pod: Pod) -> FitState:
         column, shape = self.context.cluster.column, pod.shape
@@ -100,9 +100,9 @@ class NodeResourcesFit(Plugin):
 
     def score(self, pod: Pod, nodes: Nodes, state: FitState) -> Ints:
         allocatable = nodes.cluster.allocatable
-        if self._curve is None:
-            return _allocated(allocatable, nodes.used, nodes.rows, state.scored, self._most)
-        return _along_curve(allocatable, nodes.used, nodes.rows, state.scored, self._curve)
+        if self.curve is None:
+            return allocated(allocatable, nodes.used, nodes.rows, state.scored, self.most)
+        return _along_curve(allocatable, nodes.used, nodes.rows, state.scored, self.curve)
 
     def _ignores(self, resource: str) -> bool:
         return is_extended(resource) and (
@@ -143,7 +143,7 @@ def _shortages(allocatable: Ints, used: Ints, rows: Ints, needs: Ints) -> Ints:
 
 
 @kernel
-def _allocated(allocatable: Ints, used: Ints, rows: Ints, scored: Ints, most: bool) -> Ints:
+def allocated(allocatable: Ints, used: Ints, rows: Ints, scored: Ints, most: bool) -> Ints:
     scores, weights = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64)
     for k in range(len(scored)):
         column, amount, weight = np.uint64(scored[k, 0]), scored[k, 1], scored[k, 2]
