@@ -8,7 +8,7 @@ from typing import Any
 from sim.controllers.owners import Owners
 from sim.controllers.pod_sets import PodSetJob, PodSetJobs, Role
 from sim.engine.clock import INPUT
-from sim.engine.gate import PodSet
+from sim.engine.job_sets import pod_sets_of
 from sim.engine.ledger import DELETED
 from sim.objects.duration import NEVER
 from sim.objects.errors import InputError
@@ -137,14 +137,15 @@ class Frameworks:
 
     def _roles(self, job: FrameworkJob) -> list[Role]:
         store, own = self._store, run_time_of(job.metadata.annotations, job.key)
+        pod_sets = pod_sets_of(job, store.admission, store.templates)
         return [
             Role(
-                PodSet(part.name, store.admission.admit(template), part.size, part.least),
+                pod_set,
                 part.name.removeprefix(f"{job.name}-"),
-                min(own, template.run_time),
+                min(own, pod_set.shape.template.run_time),
                 max(part.size, part.total),
             )
-            for part, template in zip(job.parts(), job.pod_templates(store.templates), strict=True)
+            for part, pod_set in zip(job.parts(), pod_sets, strict=True)
         ]
 
     def _start(self, job: FrameworkJob, roles: list[Role], part: str, pods: list[Pod]) -> PodSetJob:

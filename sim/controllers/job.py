@@ -7,7 +7,8 @@ import heapq
 from collections.abc import Callable
 
 from sim.controllers.owners import Owner, Owners, with_labels
-from sim.engine.gate import RECALLED, Answer, PodSet, Ticket
+from sim.engine.gate import RECALLED, Answer, Ticket
+from sim.engine.job_sets import pod_set_of
 from sim.engine.ledger import DELETED, EVICTED, FINISHED, PREEMPTED
 from sim.objects.duration import MINUTE, NEVER, SECOND
 from sim.objects.meta import ALL_AT_ONCE, QUEUE, RUN_TIME
@@ -16,7 +17,6 @@ from sim.objects.templates import run_time_of
 from sim.objects.workloads import Job, JobSpec
 
 _INDEX = "batch.kubernetes.io/job-completion-index"
-_LEAST = "kueue.x-k8s.io/job-min-parallelism"
 _FOLLOWS = "kueue.x-k8s.io/job-completions-equal-parallelism"
 _FIRST_DELAY, _LONGEST_DELAY = 10 * SECOND, 10 * MINUTE
 
@@ -101,10 +101,7 @@ class JobOwner(Owner):
             shape := self.shape_of(self._template)
         ):
             return
-        spec, least = self.object.spec, meta.annotations.get(_LEAST, "")
-        size = 1 if spec.parallelism is None else spec.parallelism
-        size = size if spec.completions is None else min(size, spec.completions)
-        pod_sets = [PodSet("main", shape, size, int(least[:9]) if least.isdecimal() else None)]
+        pod_sets = [pod_set_of(self.object, shape)]
         if ticket := self._ticket:
             ticket.meta, ticket.source, ticket.pod_sets = meta, self.object, pod_sets
             gate.update(ticket)

@@ -82,6 +82,10 @@ class Gate:
         """Take back the announced pods beyond so many of each set."""
         return []
 
+    def preview(self, pod: Pod) -> Pod:
+        """The pod, or one like it with the flavors that its job is most likely to get."""
+        return pod
+
     def shrink(self, ticket: Ticket, pod_set: int, size: int) -> None:
         """The set will never need more pods than this again."""
 

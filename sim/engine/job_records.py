@@ -8,7 +8,7 @@ from sim.objects.duration import NEVER
 
 # Dimensions of gauges, whose keys are `ClusterQueue/flavor`. The capacity is the nominal quota.
 QUOTA, LENT = "quota", "quota lent"
-FAIR_SHARE = "fair share"  # keyed by ClusterQueue: the weighted share, in millionths
+FAIR_SHARE = "fair share"  # by ClusterQueue and root cohort: the weighted share, in millionths
 
 
 class JobRecord(msgspec.Struct, array_like=True, gc=False):

@@ -25,7 +25,13 @@ def record(root: Node, ledger: Ledger, now: int) -> None:
     for queue in root.queues if root.children else ():
         unweighted, share = queue.share()
         millionths = _LARGEST_SHARE if unweighted else min(round(share * 1000), _LARGEST_SHARE)
-        ledger.gauge(now, Series(FAIR_SHARE, queue.name, ""), millionths, 10**6, len(queue.line))
+        ledger.gauge(
+            now,
+            Series(FAIR_SHARE, queue.name, ledger.qualified(root.name)),
+            millionths,
+            10**6,
+            len(queue.line),
+        )
 
 
 def _share_out(cohort: Node, slot: Slot, outwards: float, lent: dict[Node, float]) -> None:

@@ -63,11 +63,12 @@ class Intake:
         of_pod = ticket.kind == "Deployment"
         return f"Pod/{ticket.meta.namespace}/{ticket.part}" if of_pod else ticket.key
 
-    def answer(self, ticket: Ticket) -> Answer:
+    def verdict(self, ticket: Ticket) -> tuple[Answer, str]:
+        """With the reason, if it names a queue in vain."""
         if isinstance(ticket.source, KueueWorkload) or self._dumped.get(self._owner_key(ticket)):
-            return Answer.QUEUED
+            return Answer.QUEUED, ""
         if ticket.meta.owner_references and self._has_queued_owner(ticket):
-            return Answer.COVERED
+            return Answer.COVERED, ""
         objects, meta = self._objects, ticket.meta
         policy, namespace, named = (
             objects.policy,
@@ -75,19 +76,17 @@ class Intake:
             meta.labels.get(QUEUE),
         )
         if not named and (meta.dumped or ticket.running):  # Kueue has seen it, and let it be
-            return Answer.FREE
+            return Answer.FREE, ""
         if not (named or policy.manages_unlabelled or self._has_default(namespace)):
-            return Answer.FREE
+            return Answer.FREE, ""
         kind = "Pod" if ticket.kind == POD_GROUP else ticket.kind
         if not policy.lists(ticket.source.group if ticket.source else "", kind):
             why = f"its framework ({kind}) is not in Kueue's integrations"
         elif not policy.namespaces.matches(namespace_labels(namespace, objects.find)):
             why = "Kueue does not manage its namespace"
         else:
-            return Answer.QUEUED
-        if named:
-            self._warn(f"names a queue but runs unqueued: {why}", ticket.key)
-        return Answer.FREE
+            return Answer.QUEUED, ""
+        return Answer.FREE, why if named else ""
 
     def _has_default(self, namespace: str) -> bool:
         return f"{namespace}/{DEFAULT_QUEUE}" in self._objects.local

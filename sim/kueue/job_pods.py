@@ -64,7 +64,7 @@ class JobPods:
                 made.append(pod := waiting.popleft())
                 self.adopt(workload, pod, number)
                 self._ledger.wait(store.clock.now, pod, SCHEDULING)
-                shape = self._changed(pod.shape, tuple(dict.fromkeys(chosen.values())))
+                shape = self.flavored(pod.shape, chosen)
                 if pod.gated:
                     pod.gated = False
                     store.reshape(pod, shape)
@@ -76,6 +76,9 @@ class JobPods:
                     self._ledger.pod_names[pod.uid] = pod.name
                 store.create(pod)
         return made
+
+    def flavored(self, shape: Shape, chosen: dict[str, str]) -> Shape:
+        return self._changed(shape, tuple(dict.fromkeys(chosen.values())))
 
     def adopt(self, workload: Workload, pod: Pod, pod_set: int) -> None:
         pod.ticket, workload.live[pod] = workload.ticket, (pod_set, pod.shape)
@@ -136,11 +139,11 @@ class JobPods:
                 labels = Labels(shape.labels | {QUEUE: change})
                 found = Shape(dataclasses.replace(shape.template, labels=labels), shape.spec)
             else:
-                found = self._flavored(shape, change)
+                found = self._with_flavors(shape, change)
             self._shapes[shape, change] = found
         return found
 
-    def _flavored(self, shape: Shape, names: tuple[str, ...]) -> Shape:
+    def _with_flavors(self, shape: Shape, names: tuple[str, ...]) -> Shape:
         spec, known = shape.spec, self._store.all(ResourceFlavor)
         selector, tolerations = dict(spec.node_selector), dict.fromkeys(spec.tolerations)
         for flavor in (known[name].spec for name in names if name in known):

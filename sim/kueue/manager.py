@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from sim.engine.clock import ADMISSION
-from sim.engine.gate import Answer, Gate, Ticket
+from sim.engine.gate import Answer, Gate, PodSet, Ticket
 from sim.engine.job_records import JobRecord
 from sim.engine.ledger import EVICTED, PREEMPTED
 from sim.engine.store import Store
@@ -19,7 +19,7 @@ from sim.kueue.job_pods import JobPods
 from sim.kueue.kinds import PRIORITY_CLASS
 from sim.kueue.loops import Loops
 from sim.kueue.objects import KINDS, Find, Objects
-from sim.kueue.pod_jobs import POD_KINDS, PodJobs
+from sim.kueue.pod_jobs import POD_KINDS, PodJobs, ticket_of
 from sim.kueue.preemption import reach
 from sim.kueue.quota import Node, Queue
 from sim.kueue.readiness import Readiness
@@ -67,7 +67,10 @@ class Manager(Gate):
 
     def answer(self, ticket: Ticket) -> Answer:
         self._refresh()
-        return self.intake.answer(ticket)
+        answer, why = self.intake.verdict(ticket)
+        if why:
+            self._store.ledger.warn(f"names a queue but runs unqueued: {why}", ticket.key)
+        return answer
 
     def submit(self, ticket: Ticket) -> Answer:
         if not self.active:
@@ -100,14 +103,11 @@ class Manager(Gate):
         workload = self.workloads[ticket]
         if ticket.kind == "Workload":
             workload.dumped = ticket.source
-        sizes = [
-            [(each.name, each.size, each.least, each.shape.requests) for each in sets]
-            for sets in (workload.pod_sets, ticket.pod_sets)
-        ]
-        if sizes[0] != sizes[1] and workload.admitted:
+        resized = _sizes(workload.pod_sets) != _sizes(ticket.pod_sets)
+        if resized and workload.admitted:
             self.evict(workload, EVICTED)
         self._leave_line(workload)
-        if sizes[0] != sizes[1]:  # Kueue makes its Workload afresh
+        if resized:  # Kueue makes its Workload afresh
             workload.read_pod_sets()
             workload.record.pods = sum(workload.asked)
         workload.pod_sets = ticket.pod_sets
@@ -125,6 +125,37 @@ class Manager(Gate):
 
     def withdraw(self, ticket: Ticket, keep: Sequence[int]) -> list[Pod]:
         return self._pods.withdraw(self.workloads[ticket], keep)
+
+    def workload_of(self, pod: Pod) -> Workload | None:
+        """For a pod that is not in the cluster, one that is not in any line either."""
+        ticket = pod.ticket
+        if pod.uid >= 0 or not self.active:
+            return self.workloads.get(ticket)
+        self._refresh()
+        ticket = ticket or ticket_of(pod)
+        known = (w for t, w in self.workloads.items() if t.key == ticket.key and not t.part)
+        if (found := next(known, None)) and _sizes(found.pod_sets) == _sizes(ticket.pod_sets):
+            return found
+        if self.intake.verdict(ticket)[0] is not Answer.QUEUED:
+            return None
+        record = JobRecord(ticket.key, "", 0, self._clock.now, {})
+        workload = Workload(ticket, record, (self._clock.now, NEVER))
+        workload.dumped = ticket.source if ticket.kind == "Workload" else None
+        self._read(workload)
+        self._find_queue(workload)
+        return workload
+
+    def preview(self, pod: Pod) -> Pod:
+        workload = self.workload_of(pod)
+        if not (workload and workload.queue) or pod in workload.live or workload.queue.fault:
+            return pod
+        waiting = workload.ticket.waiting.items()
+        number = next((number for number, pods in waiting if pod in pods), 0)
+        found = assign(workload, workload.queue, self.objects.policy.strategies)
+        flavors = found.flavors if found.possible else dumps.recorded(workload, workload.queue)[0]
+        like = Pod(pod.name, self._pods.flavored(pod.shape, (workload.flavors or flavors)[number]))
+        like.annotations = pod.annotations
+        return like
 
     def shrink(self, ticket: Ticket, pod_set: int, size: int) -> None:
         workload = self.workloads[ticket]
@@ -204,9 +235,7 @@ class Manager(Gate):
     def enqueue(self, workload: Workload) -> None:
         if workload.in_line or workload.admitted or workload.ticket not in self.workloads:
             return
-        local = self.objects.local.get(workload.local_queue)
-        queue = workload.queue = self.objects.queues.get(local.spec.cluster_queue if local else "")
-        workload.record.cluster_queue = self._store.ledger.qualified(queue.name) if queue else ""
+        queue = self._find_queue(workload)
         obstacle = self.obstacle(workload)
         self._pods.blame(workload, obstacle[0] if obstacle else NO_QUOTA)
         if queue and not obstacle:
@@ -214,6 +243,12 @@ class Manager(Gate):
             # Others' borrowing can give a newcomer victims that those like it did not have.
             queue.line.add(workload, retry=queue.spec.preemption.reclaim_within_cohort != "Never")
             self._touch(queue)
+
+    def _find_queue(self, workload: Workload) -> Queue | None:
+        local = self.objects.local.get(workload.local_queue)
+        queue = workload.queue = self.objects.queues.get(local.spec.cluster_queue if local else "")
+        workload.record.cluster_queue = self._store.ledger.qualified(queue.name) if queue else ""
+        return queue
 
     def _leave_line(self, workload: Workload) -> None:
         if workload.in_line and workload.queue:
@@ -231,7 +266,10 @@ class Manager(Gate):
         if workload.queue is None:
             text = "is running, but its queue is not in the input: it uses no quota"
             self._store.ledger.warn(text, workload.ticket.key)
-        workload.record.initial, workload.record.cluster_queue = True, name
+        workload.record.initial, workload.record.cluster_queue = (
+            True,
+            self._store.ledger.qualified(name),
+        )
         self._admit(workload, *dumps.recorded(workload, workload.queue))
         dated = dumps.admitted_at(workload)
         workload.admitted_at = dated - clock.origin if dated else workload.created[0]
@@ -357,6 +395,10 @@ class Manager(Gate):
         if chosen or failed:
             self._due[root] = None
         return bool(chosen or failed)
+
+
+def _sizes(pod_sets: Sequence[PodSet]) -> list[Any]:
+    return [(each.name, each.size, each.least, each.shape.requests) for each in pod_sets]
 
 
 def _wake_parked(root: Node, fair: bool) -> None:

@@ -119,13 +119,13 @@ class PodJobs:
 
     def _plain(self, pod: Pod) -> _Job | None:
         """Return its group, if that has no Workload yet."""
-        meta, name = self._meta(pod, pod.name, pod.labels), pod.labels.get(_GROUP)
+        meta, name = _meta(pod, pod.name, pod.labels), pod.labels.get(_GROUP)
         if not name:
             self._submit(_Job(""), "Pod", meta, [PodSet("main", pod.shape, 1)], {pod: 0})
             return None
         key = f"{POD_GROUP}/{pod.namespace}/{name}"
         if key not in self._jobs:
-            probe = Ticket(POD_GROUP, self._meta(pod, name, pod.labels), (), lambda: None)
+            probe = Ticket(POD_GROUP, _meta(pod, name, pod.labels), (), lambda: None)
             if self._manager.answer(probe) is not Answer.QUEUED:
                 return None
         job = self._jobs.setdefault(key, _Job(key))
@@ -162,7 +162,7 @@ class PodJobs:
             for first, *others in by_role.values()
         ]
         members = {pod: job.roles.get(_role(pod), 0) for pod in pods}
-        self._submit(job, POD_GROUP, self._meta(pods[0], name, Labels(labels)), sets, members)
+        self._submit(job, POD_GROUP, _meta(pods[0], name, Labels(labels)), sets, members)
 
     def _stateful_set(self, key: str, pods: list[Pod], changed: bool) -> None:
         found, job = self._store.all(StatefulSet).get(key), self._jobs.get(f"StatefulSet/{key}")
@@ -186,11 +186,6 @@ class PodJobs:
                 self._join(job, pod, 0)
             elif QUEUE in pod.labels and (group := self._plain(pod)):
                 self._complete(group)
-
-    @staticmethod
-    def _meta(pod: Pod, name: str, labels: Labels) -> ObjectMeta:
-        uid = "dumped" * pod.shape.template.dumped
-        return ObjectMeta(name, "", pod.namespace, uid, labels, pod.annotations)
 
     def _submit(
         self, job: _Job, kind: str, meta: ObjectMeta, sets: list[PodSet], pods: dict[Pod, int]
@@ -240,6 +235,17 @@ class PodJobs:
         if ticket := job.ticket:
             job.ticket = None
             self._manager.release(ticket, finished)
+
+
+def ticket_of(pod: Pod) -> Ticket:
+    """As a plain pod would have it."""
+    meta = _meta(pod, pod.name, pod.labels)
+    return Ticket("Pod", meta, [PodSet("main", pod.shape, 1)], lambda: None)
+
+
+def _meta(pod: Pod, name: str, labels: Labels) -> ObjectMeta:
+    uid = "dumped" * pod.shape.template.dumped
+    return ObjectMeta(name, "", pod.namespace, uid, labels, pod.annotations)
 
 
 def _was_admitted(pod: Pod) -> bool:

@@ -9,6 +9,7 @@ from sim.kueue.flavors import FIT, Assignment, assign, unsuited
 from sim.kueue.manager import Manager
 from sim.kueue.quota import Queue, Slot
 from sim.kueue.workload import Flavors, Workload
+from sim.objects.duration import SECOND, format_duration
 from sim.objects.quantity import PODS, is_bytes, unit_size
 
 _SHOWN = 5
@@ -61,6 +62,8 @@ def lines(manager: Manager, workload: Workload) -> Iterator[str]:
         counts = f", with {sum(workload.counts)} of its {sum(workload.asked)} pods"
         where = f"ClusterQueue {record.cluster_queue}{flavor_names(workload.flavors)}"
         yield f"{title} is admitted to {where}{counts * (workload.counts != workload.asked)}"
+        if waited := record.admitted - record.submitted:
+            yield f"It waited {format_duration(waited / SECOND)} for quota"
     else:
         verb = "waits" if workload.ticket in manager.workloads else "would wait"
         found = trial(manager, workload)

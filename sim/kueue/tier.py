@@ -76,7 +76,9 @@ class Kueue(Tier):
 
     def explain(self, pod: Pod) -> list[str]:
         manager = self._manager
-        if workload := manager.workloads.get(pod.ticket):
+        if workload := manager.workload_of(pod):
             return list(reasons.lines(manager, workload))
         problem = manager.pod_jobs.incomplete().get(pod)
+        if pod.uid < 0 and pod.ticket and manager.active:
+            problem = manager.intake.verdict(pod.ticket)[1]
         return [f"It has no Workload: {problem}"] if problem else []

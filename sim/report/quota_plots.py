@@ -1,0 +1,43 @@
+"""A plot of what Kueue's queues use."""
+
+from __future__ import annotations
+
+from matplotlib.lines import Line2D
+
+from sim.engine.job_records import QUOTA
+from sim.metrics.facts import Facts
+from sim.metrics.gauges import Readings
+from sim.objects.decoding import suggestion
+from sim.objects.errors import InputError
+from sim.report import quota_findings, style
+from sim.report.findings import Summary
+from sim.report.style import GREY, PALETTE, Plot, TimeAxis, canvas, label, legend, notice
+from sim.report.text import unit_name
+
+_MOST_PANELS = 6
+
+
+def use(facts: Facts, summary: Summary, resource: str | None = None) -> Plot:
+    gauges, clock = Readings(facts), TimeAxis(facts.about.window, facts.about.end)
+    if not (everything := gauges.of(QUOTA)):
+        return notice("There are no ClusterQueues")
+    resource = resource or quota_findings.contested(summary)
+    found = [(series, *key.rsplit("/", 1)) for series, key, each in everything if each == resource]
+    if not found:
+        close = suggestion(resource, {each for _, _, each in everything})
+        raise InputError(f"no ClusterQueue has quota for {resource}{close}")
+    means = gauges.mean(gauges.used, facts.about.window)
+    busiest = sorted(found, key=lambda each: -means[each[0]])[:_MOST_PANELS]
+    shown = [each for each in found if each in busiest]
+    with canvas(1.2 + 1.3 * len(shown), len(shown)) as (figure, panels):
+        for axes, (series, queue, flavor) in zip(panels, shown, strict=True):
+            rows = gauges.series == series
+            time = gauges.time[rows]
+            clock.trace(axes, time, gauges.capacity[rows], GREY, linewidth=3)
+            clock.trace(axes, time, gauges.used[rows], PALETTE[0])
+            clock.set_up(axes)
+            style.count_axis(axes, unit_name(resource) or label(resource))
+            axes.set_title(f"ClusterQueue {label(queue)}: {label(resource)} of {label(flavor)}")
+        used, nominal = Line2D([], [], color=PALETTE[0]), Line2D([], [], color=GREY, lw=3)
+        legend(panels[0], [(used, "used"), (nominal, "nominal quota")])
+    return figure
