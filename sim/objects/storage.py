@@ -15,6 +15,17 @@ NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 _GROUP = "storage.k8s.io"
+# The CSI drivers that serve the volumes of the in-tree plugins.
+_EBS, _PERSISTENT_DISK = "ebs.csi.aws.com", "pd.csi.storage.gke.io"
+_AZURE_DISK, _CINDER = "disk.csi.azure.com", "cinder.csi.openstack.org"
+_MIGRATED = {
+    "kubernetes.io/aws-ebs": _EBS,
+    "kubernetes.io/gce-pd": _PERSISTENT_DISK,
+    "kubernetes.io/azure-disk": _AZURE_DISK,
+    "kubernetes.io/cinder": _CINDER,
+}
+
+Attachment = tuple[str, str]  # the driver, and what it calls the volume
 
 
 class VolumeResources(Open, frozen=True):
@@ -26,6 +37,7 @@ class ClaimSpec(Open, frozen=True):
     resources: VolumeResources = VolumeResources()
     selector: LabelSelector | None = None
     storage_class_name: str | None = None
+    volume_attributes_class_name: str = ""
     volume_mode: str = "Filesystem"
     volume_name: str = ""
 
@@ -66,6 +78,16 @@ class CSISource(Open, frozen=True):
 class VolumeNodeAffinity(Open, frozen=True):
     required: NodeSelector | None = None
 
+    @property
+    def nodes(self) -> NodeSelector | None:
+        """The scheduler holds a volume against a node's labels alone, so `matchFields` pass."""
+        terms = self.required.node_selector_terms if self.required else ()
+        if not any(term.match_fields for term in terms):
+            return self.required
+        if any(term.match_fields and not term.match_expressions for term in terms):
+            return None
+        return NodeSelector(tuple(NodeSelectorTerm(term.match_expressions) for term in terms))
+
 
 class VolumeSpec(Open, frozen=True):
     access_modes: tuple[str, ...] = ()
@@ -74,7 +96,12 @@ class VolumeSpec(Open, frozen=True):
     csi: CSISource | None = None
     node_affinity: VolumeNodeAffinity = VolumeNodeAffinity()
     storage_class_name: str = ""
+    volume_attributes_class_name: str = ""
     volume_mode: str = "Filesystem"
+    aws_elastic_block_store: Open | None = None
+    gce_persistent_disk: Open | None = None
+    azure_disk: Open | None = None
+    cinder: Open | None = None
 
 
 class PersistentVolume(KubeObject, frozen=True):
@@ -93,6 +120,20 @@ class PersistentVolume(KubeObject, frozen=True):
     def claim_key(self) -> str | None:
         claim = self.spec.claim_ref
         return f"{claim.namespace}/{claim.name}" if claim else None
+
+    @property
+    def attachment(self) -> Attachment | None:
+        """What it counts as against a node's attach limit."""
+        spec = self.spec
+        if spec.csi:
+            return spec.csi.driver, spec.csi.volume_handle
+        in_tree = (
+            (_EBS, spec.aws_elastic_block_store),
+            (_PERSISTENT_DISK, spec.gce_persistent_disk),
+            (_AZURE_DISK, spec.azure_disk),
+            (_CINDER, spec.cinder),
+        )
+        return next(((driver, f"volume {self.name}") for driver, disk in in_tree if disk), None)
 
 
 class TopologyLabel(Open, frozen=True):
@@ -118,6 +159,10 @@ class StorageClass(KubeObject, frozen=True):
     @property
     def is_default(self) -> bool:
         return self.metadata.annotations.get(_DEFAULT_CLASS) == "true"
+
+    @property
+    def driver(self) -> str:
+        return _MIGRATED.get(self.provisioner, self.provisioner)
 
     @property
     def waits(self) -> bool:

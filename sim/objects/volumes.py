@@ -33,6 +33,7 @@ def suitable(
             or volume.class_name != class_name
             or volume.size < claim.size
             or volume.spec.volume_mode != spec.volume_mode
+            or volume.spec.volume_attributes_class_name != spec.volume_attributes_class_name
             or volume.metadata.deletion_timestamp is not None
         ):
             continue
@@ -56,7 +57,7 @@ def provisioned(
     spec = VolumeSpec(
         access_modes=claim.spec.access_modes,
         capacity=claim.spec.resources.requests,
-        csi=CSISource(storage_class.provisioner, name) if storage_class else None,
+        csi=CSISource(storage_class.driver, name) if storage_class else None,
         node_affinity=VolumeNodeAffinity(nodes),
         storage_class_name=claim.class_name,
         volume_mode=claim.spec.volume_mode,

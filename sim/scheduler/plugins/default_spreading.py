@@ -8,9 +8,9 @@ from sim.cluster.state import Cluster
 from sim.objects.decoding import Labels
 from sim.objects.label_index import SelectorIndex
 from sim.objects.policy import Service
-from sim.objects.selectors import LabelSelector
+from sim.objects.selectors import LabelSelector, Requirement
 from sim.objects.shape import PodFilter, Shape
-from sim.objects.workloads import SPREAD_OWNERS
+from sim.objects.workloads import SPREAD_OWNERS, ReplicationController
 
 _OWNERS: dict[str, Any] = {kind.__name__: kind for kind in SPREAD_OWNERS}
 
@@ -34,13 +34,15 @@ class DefaultSelectors:
         reference = shape.template.owner
         if not (labels or reference):
             return None
-        selector = LabelSelector(Labels(labels))
-        if reference and reference.kind in _OWNERS:
-            owner = self._store.all(_OWNERS[reference.kind]).get(
-                f"{shape.namespace}/{reference.name}"
-            )
-            if owner and owner.spec.selector:
-                selector = selector.narrowed(owner.spec.selector.requirements)
+        more: tuple[Requirement, ...] = ()
+        if reference and (kind := _OWNERS.get(reference.kind)):
+            owner = self._store.all(kind).get(f"{shape.namespace}/{reference.name}")
+            ours = reference.api_version.rpartition("/")[0] in ("", kind.group)
+            if ours and owner and owner.spec.selector:
+                more = owner.spec.selector.requirements
+                if kind is ReplicationController:  # its labels replace those of the Services
+                    labels = {k: v for k, v in labels.items() if all(r.key != k for r in more)}
+        selector = LabelSelector(Labels(labels), more)
         return None if selector.empty else selector
 
     def _changed(self, old: Service | None, new: Service | None) -> None:

@@ -1,13 +1,12 @@
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sim.cluster.state import Cluster, padded
 from sim.cluster.view import Nodes
-from sim.objects.node_columns import Ints
+from sim.objects.node_columns import Ints, Mask
 from sim.objects.pod import Pod
 from sim.objects.shape import ANY_ADDRESS, HostPort, Shape
 from sim.scheduler.interface import SKIP, UNSCHEDULABLE, Plugin, Reads
@@ -20,10 +19,12 @@ def _clash(one: HostPort, other: HostPort) -> bool:
 
 
 class _UsedPorts:
+    """As upstream, a set for each node: of two pods that hold one port, either frees it."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        # For each number, how many pods of each row hold each port that has it.
-        self._holders: dict[int, dict[HostPort, NDArray[np.int32]]] = {}
+        # For each number, which rows hold each port that has it.
+        self._held: dict[int, dict[HostPort, Mask]] = {}
         cluster.track(self)
 
     def tracks(self, shape: Shape) -> bool:
@@ -31,24 +32,29 @@ class _UsedPorts:
 
     def add_pod(self, pod: Pod, row: int) -> None:
         for port in pod.shape.ports:
-            self._column(port)[row] += 1
+            self.column(port)[row] = True
 
     def remove_pod(self, pod: Pod, row: int) -> None:
         for port in pod.shape.ports:
-            self._column(port)[row] -= 1
+            self.column(port)[row] = False
 
-    def clashes(self, wanted: HostPort, rows: Ints) -> Ints:
-        held = [port for port in self._holders.get(wanted.port, ()) if _clash(wanted, port)]
-        clashes = np.zeros(len(rows), np.int64)
-        for port in held:
-            clashes += self._column(port)[rows]
-        return clashes
+    def clashing(self, wanted: HostPort) -> list[HostPort]:
+        return [port for port in self._held.get(wanted.port, ()) if _clash(wanted, port)]
 
-    def _column(self, port: HostPort) -> NDArray[np.int32]:
-        columns, size = self._holders.setdefault(port.port, {}), len(self._cluster.allocatable)
+    def column(self, port: HostPort) -> Mask:
+        columns, size = self._held.setdefault(port.port, {}), len(self._cluster.allocatable)
         if port not in columns or len(columns[port]) < size:
-            columns[port] = padded(columns.get(port, np.zeros(0, np.int32)), size)
+            columns[port] = padded(columns.get(port, np.zeros(0, np.bool_)), size)
         return columns[port]
+
+
+class _Holds(NamedTuple):
+    """Weighs the pods that hold this port on their node."""
+
+    port: HostPort
+
+    def __call__(self, pod: Pod) -> int:
+        return pod.row >= 0 and self.port in pod.shape.ports
 
 
 class _Wanted:
@@ -56,7 +62,10 @@ class _Wanted:
         self.ports = ports
 
     def clashes_with(self, pod: Pod) -> int:
-        return sum(_clash(mine, theirs) for mine in self.ports for theirs in pod.shape.ports)
+        return any(_clash(mine, theirs) for mine in self.ports for theirs in pod.shape.ports)
+
+    def clashes_now(self, pod: Pod) -> int:
+        return pod.row >= 0 and self.clashes_with(pod)
 
 
 class NodePorts(Plugin):
@@ -68,7 +77,13 @@ class NodePorts(Plugin):
         return _Wanted(pod.shape.ports) if pod.shape.ports else SKIP
 
     def filter(self, pod: Pod, nodes: Nodes, state: _Wanted) -> Ints:
-        used, clashes = nodes.cluster.part(_UsedPorts), nodes.change(state.clashes_with)
-        for port in state.ports:
-            clashes = clashes + used.clashes(port, nodes.rows)
-        return np.where(clashes, UNSCHEDULABLE, 0)
+        used, rows, what_if = nodes.cluster.part(_UsedPorts), nodes.rows, nodes.what_if
+        clashes = np.zeros(len(rows), np.bool_)
+        # The what-if's pods are all taken off first; then those that it keeps or adds count.
+        every = what_if.with_signs(np.ones_like(what_if.signs)) if what_if else None
+        for port in [port for wanted in state.ports for port in used.clashing(wanted)]:
+            held = used.column(port)[rows]
+            clashes |= held & (every.change(_Holds(port))[rows] == 0) if every else held
+        if every:
+            clashes |= every.change(state.clashes_now)[rows] + nodes.change(state.clashes_with) > 0
+        return clashes * UNSCHEDULABLE

@@ -9,11 +9,15 @@ import numpy as np
 from sim.cluster.view import Nodes
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
-from sim.objects.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
+from sim.objects.storage import (
+    Attachment,
+    CSINode,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    StorageClass,
+)
 from sim.scheduler.interface import SKIP, UNSCHEDULABLE
 from sim.scheduler.plugins.claims import VolumePlugin, VolumeUsers, claim_names
-
-Attachment = tuple[str, str]  # the driver, and what it calls the volume
 
 
 class NodeVolumeLimits(VolumePlugin):
@@ -48,8 +52,8 @@ class NodeVolumeLimits(VolumePlugin):
             if claim is None:
                 continue
             if volume := store.all(PersistentVolume).get(claim.spec.volume_name):
-                if csi := volume.spec.csi:
-                    found.add((csi.driver, csi.volume_handle))
+                if attachment := volume.attachment:
+                    found.add(attachment)
             elif storage_class := store.all(StorageClass).get(claim.class_name):
-                found.add((storage_class.provisioner, f"claim {key}"))
+                found.add((storage_class.driver, f"claim {key}"))
         return found

@@ -74,7 +74,9 @@ class VolumeBinding(VolumePlugin):
         if not claims:
             return SKIP
         found = _State(self._bound_problems([claim for claim in claims if claim.bound]), [])
-        self._match(found, sorted(unbound, key=lambda claim: claim.size))
+        # Claims that are already being provisioned for a node come first, and then the smallest.
+        unbound.sort(key=lambda c: -1 if SELECTED_NODE in c.metadata.annotations else c.size)
+        self._match(found, unbound)
         return found
 
     def filter(self, pod: Pod, nodes: Nodes, state: _State) -> Ints:
@@ -110,7 +112,7 @@ class VolumeBinding(VolumePlugin):
         """The labels that tie a new volume to the place where it is made."""
         csi_node = self.context.cluster.store.all(CSINode).get(node.name)
         for driver in csi_node.spec.drivers if csi_node else ():
-            if driver.name == storage_class.provisioner:
+            if driver.name == storage_class.driver:
                 return {key: node.labels[key] for key in driver.topology_keys if key in node.labels}
         key = HOSTNAME if "local" in storage_class.provisioner else ZONE
         self.context.warn(
@@ -127,7 +129,7 @@ class VolumeBinding(VolumePlugin):
             if volume is None:
                 problems[problems == 0] = _LOST
                 break
-            problems[~cluster.matching(volume.spec.node_affinity.required)] = _OUT_OF_REACH
+            problems[~cluster.matching(volume.spec.node_affinity.nodes)] = _OUT_OF_REACH
         return problems
 
     def _match(self, state: _State, claims: list[PersistentVolumeClaim]) -> None:
@@ -136,13 +138,15 @@ class VolumeBinding(VolumePlugin):
         trouble = np.zeros(len(cluster.names), np.int64)
         taken: dict[str, Mask] = {}
         for claim in claims:
+            if selected := claim.metadata.annotations.get(SELECTED_NODE):
+                trouble[~cluster.columns.names.among([selected])] = _NO_VOLUME
+        for claim in claims:
             volumes = suitable(claim, cluster.store.all(PersistentVolume).values())
             choice = np.full(len(trouble), _PROVISION)
-            if selected := claim.metadata.annotations.get(SELECTED_NODE):
+            if SELECTED_NODE in claim.metadata.annotations:
                 volumes = []
-                trouble[~cluster.columns.names.among([selected])] = _NO_VOLUME
             for index, volume in enumerate(volumes):
-                free = cluster.matching(volume.spec.node_affinity.required) & (choice == _PROVISION)
+                free = cluster.matching(volume.spec.node_affinity.nodes) & (choice == _PROVISION)
                 if volume.name in taken:
                     free &= ~taken[volume.name]
                 choice[free] = index

@@ -32,7 +32,7 @@ class VolumeRestrictions(VolumePlugin):
             return claims
         keys = {claim.key for claim in claims if "ReadWriteOncePod" in claim.spec.access_modes}
         users = self.context.cluster.part(VolumeUsers).of_claim
-        in_use = sum(len(users.get(key, ())) for key in keys)
+        in_use = len(keys & users.keys())
         return _Exclusive(keys, in_use) if in_use else SKIP
 
     def filter(self, pod: Pod, nodes: Nodes, state: _Exclusive) -> Ints:
