@@ -8,16 +8,17 @@ from typing import Any, NamedTuple
 
 from sim.control_plane import ControlPlane
 from sim.engine.batch import Batch, is_pod
+from sim.engine.job_sets import first_pod
 from sim.inputs.loading import read_documents
 from sim.members.explain import placements_called, sections, waits
 from sim.members.routing import Routes
 from sim.objects.decoding import suggestion
 from sim.objects.duration import SECOND, format_duration
 from sim.objects.errors import InputError
+from sim.objects.frameworks import FrameworkJob
 from sim.objects.meta import CLUSTER
 from sim.objects.pod import Pod
-from sim.objects.shape import Shape
-from sim.objects.workloads import Workload, pod_template
+from sim.objects.workloads import Workload
 from sim.report.text import count, printable
 from sim.scheduler.explain import Findings, examine
 from sim.world import World
@@ -33,7 +34,7 @@ class Explanation:
     _seconds: float
     _node: str | None
     _found: Findings
-    _cluster: str | None = ""  # None: it is on a hub, and has no pod
+    _cluster: str | None = ""  # None: no node comes into it, as on a hub
 
     def to_dict(self) -> dict[str, Any]:
         """`feasible`, `rejected`, `scores`, `total`, `best`, `message`, `preemption` and more."""
@@ -44,7 +45,7 @@ class Explanation:
         found, when = self._found, format_duration(self._seconds)
         nodes = len(found.feasible) + len(found.rejected)
         lines = [
-            f"{self._pod} on the hub, at {when}"
+            f"{self._pod}, at {when}"
             if self._cluster is None
             else f"Pod {self._pod}{f' in {self._cluster}' * bool(self._cluster)}, at {when}: "
             f"fits {len(found.feasible):,} of {count(nodes, 'node')}"
@@ -109,11 +110,15 @@ class Subject(NamedTuple):
 
 def explain_now(world: World, subject: Subject) -> Explanation:
     plane, pod = subject
-    found = examine(plane.scheduler, pod)
+    alone = (
+        plane.store.gate.active and plane.store.unlimited is not False and not plane.cluster.names
+    )
+    found = Findings() if alone else examine(plane.scheduler, plane.store.gate.preview(pod))
     delivery = world.hub.by_workload.get(pod.shape.workload) if plane.name else None
     found.tiers = sections(world.hub, delivery.placements) if delivery else {}
     found.tiers |= {tier.title: said for tier in plane.tiers if (said := tier.explain(pod))}
-    return Explanation(pod.key, world.clock.now / SECOND, pod.node, found, plane.name)
+    cluster = None if alone and found.tiers else plane.name
+    return Explanation(pod.key, world.clock.now / SECOND, pod.node, found, cluster)
 
 
 def concluded(world: World, subject: Subject, explanation: Explanation) -> Explanation:
@@ -139,6 +144,8 @@ def is_called(subject: Subject, name: str) -> bool:
     """A name may leave out the member and the namespace, or be that of the pod's workload."""
     plane, pod = subject
     workload, names = pod.shape.workload, (name, name.removeprefix(f"{plane.name}/"))
+    if pod.ticket and (name == pod.ticket.key or pod.ticket.key.endswith(f"/{name}")):
+        return True
     return any(n in (pod.key, pod.name, workload) or workload.endswith(f"/{n}") for n in names)
 
 
@@ -181,9 +188,8 @@ def pod_described(world: World, given: Any) -> Subject:
     batch = Batch(plane.store, documents)
     pods = batch.new_pods
     for each in batch.objects:
-        if isinstance(each, Workload):
-            shape: Shape = batch.admission.admit(pod_template(each, plane.store.templates))
-            pods.append(Pod(each.name, shape))
+        if isinstance(each, Workload | FrameworkJob):
+            pods += first_pod(each, batch.admission, plane.store.templates)
     if len(pods) != 1:
         where = documents[0].source if documents else str(given)
         finished = " that has not finished" if any(map(is_pod, documents)) and not pods else ""

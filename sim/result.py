@@ -40,6 +40,8 @@ _FRAMES = (
     "claims",
     "gangs",
     "queues",
+    "workloads",
+    "quota",
     "clusters",
     "placements",
     "shares",
@@ -159,6 +161,16 @@ class Result:
         return self._frame("queues")
 
     @cached_property
+    def workloads(self) -> DataFrame:
+        """A row for each of Kueue's workloads, with a column for each label that was copied."""
+        return self._frame("workloads")
+
+    @cached_property
+    def quota(self) -> DataFrame:
+        """What each ClusterQueue uses, borrows and lends over time, by flavor and resource."""
+        return self._frame("quota")
+
+    @cached_property
     def clusters(self) -> DataFrame:
         """What is requested and allocatable over time, for each member cluster and resource."""
         return self._frame("clusters")
@@ -238,6 +250,12 @@ class Result:
 
         return gauge_plots.queues(self._facts, self._summary, resource)
 
+    def plot_quota(self, resource: str | None = None) -> Figure:
+        """ClusterQueues' use of one resource against their quota; by default the scarcest."""
+        from sim.report import quota_plots
+
+        return quota_plots.use(self._facts, self._summary, resource)
+
     def plot_clusters(self, resource: str | None = None) -> Figure:
         """A heat map of one resource in each member over time, and what is pending in them."""
         from sim.report import cluster_plots
@@ -295,9 +313,10 @@ class Result:
         return {name: (case._summary, case._facts) for name, case in self.cases.items()}
 
     def _frame(self, name: str) -> DataFrame:
-        from sim.metrics import frames
+        from sim.metrics import frames, quota_frames
 
-        frame: DataFrame = getattr(frames, name)(self._facts)
+        home = quota_frames if name in ("workloads", "quota") else frames
+        frame: DataFrame = getattr(home, name)(self._facts)
         return frame
 
 

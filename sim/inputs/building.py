@@ -159,10 +159,11 @@ def draw_rows(recipe: Recipe, start: Start, stream: Stream, warn: Warn) -> list[
         rows = dataclasses.replace(rows, cluster=trace.spec.cluster)
         tables.append(rows.as_gangs() if trace.spec.gang else rows)
         check_count(sum(int(each.pods.sum()) for each in tables), MAX_PODS, "pods", trace.source)
+    total = sum(int(each.pods.sum()) for each in tables)
     for workload in recipe.workloads.values():
         if isinstance(workload, Generator):
             tables.append(workload.rows(load, recipe.until, stream))
-            total = sum(int(each.pods.sum()) for each in tables)
+            total += int(tables[-1].pods.sum())
             check_count(total, MAX_PODS, "pods in all", workload.where)
     return _named_apart([rows for rows in tables if len(rows)])
 

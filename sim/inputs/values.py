@@ -6,7 +6,8 @@ import math
 import numbers
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any, Self, TypeVar
 
 import msgspec
@@ -29,8 +30,11 @@ _MONTH = 730 * HOUR  # as cloud price lists count it
 
 def strict(data: Any, into: type[T], where: object = "", field: str = "") -> T:
     """Like `decode`, but an unknown field comes with the known one that it is closest to."""
-    _check_fields(data, msgspec.inspect.type_info(into), where, field)
+    _check_fields(data, _type_info(into), where, field)
     return decode(data, into, where, field)
+
+
+_type_info: Callable[[Any], Any] = cache(msgspec.inspect.type_info)
 
 
 def _check_fields(data: Any, info: Any, where: object, path: str) -> None:

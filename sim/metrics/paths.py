@@ -23,6 +23,18 @@ _AVAILABLE = dict.fromkeys(("min", "mean", "final"), "share")
 _DEVICES = {_ANY: _USE | {"stranded": "share"}}
 _DELAYS = _WAITS | {"placed": "number", "never_placed": "number"}
 _QUEUE = dict.fromkeys(("allocated", "deserved", "pending"), "number") | {"share": "share"}
+_JOBS = dict.fromkeys(
+    ("workloads", "never_admitted", "finished", "evictions", "timeouts"), "number"
+)
+_ADMISSIONS = _JOBS | {
+    "work_lost_seconds": "seconds",
+    "time_to_admission": _WAITS,
+    "time_to_running": _WAITS,
+}
+_QUOTA = dict.fromkeys(("nominal", "used", "peak", "borrowed", "lent"), "number") | {
+    "share": "share"
+}
+_CLUSTER_QUEUE = _ADMISSIONS | {"fair_share": "number", "flavors": {_ANY: {_ANY: _QUOTA}}}
 _PENDING = dict.fromkeys(("mean", "peak", "final"), "number")
 _ACROSS = {_ANY: dict.fromkeys(("max", "mean", "final"), "number")}
 _PODS = ("submitted", "placed", "never_placed", "withdrawn", "waiting", "unplaceable", "preempted")
@@ -68,6 +80,7 @@ _UNITS: dict[str, Any] = {
     "devices": {"by_class": _DEVICES, "by_model": _DEVICES, "time_to_allocate": _DELAYS},
     "gangs": _DELAYS,
     "queues": {_ANY: {_ANY: _QUEUE}},
+    "quota": _ADMISSIONS | {"fairness": {_ANY: "number"}, "queues": {_ANY: _CLUSTER_QUEUE}},
     "clusters": {
         "count": "number",
         "with_nodes": "number",

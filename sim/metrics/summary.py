@@ -14,6 +14,7 @@ from sim.metrics.facts import Facts, Grouping
 from sim.metrics.packing import packing
 from sim.metrics.plain import Data, records
 from sim.metrics.preemptions import preemptions
+from sim.metrics.quota import quota
 from sim.metrics.requirements import judge, verdict_row
 from sim.metrics.steps import Steps
 from sim.metrics.utilization import costs, utilization_of_nodes, utilization_of_pods
@@ -61,6 +62,7 @@ def summarize(facts: Facts) -> Data:
         "devices": gauges.devices(facts),
         "gangs": gauges.gangs(facts),
         "queues": gauges.queues(facts),
+        "quota": quota(facts),
         "clusters": clusters(facts),
         "case": None,
         "cases": {},

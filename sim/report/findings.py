@@ -22,11 +22,21 @@ class Table(NamedTuple):
     words: tuple[int, ...] = (0,)
 
 
+def quota_alone(summary: Summary) -> bool:
+    """Whether pods started without nodes."""
+    no_capacity = not any(
+        row["allocatable"] or row["hours"] for row in summary["utilization"].values()
+    )
+    return bool(summary["pods"]["placed"] and summary["quota"]["queues"] and no_capacity)
+
+
 def placement(summary: Summary) -> str:
     pods = summary["pods"]
     total, nodes = count(pods["submitted"], "pod"), count(summary["nodes"], "node")
     if members := summary["clusters"]["count"]:
         nodes = f"{nodes} in " * bool(summary["nodes"]) + count(members, "cluster")
+    if quota_alone(summary):
+        nodes = "unlimited nodes"
     if not pods["submitted"]:
         return f"No pods were submitted to {nodes}"
     if pods["never_placed"]:

@@ -9,7 +9,7 @@ import numpy as np
 from sim.metrics.facts import Facts
 from sim.metrics.preemptions import work_lost
 from sim.objects.duration import SECOND
-from sim.report import cluster_findings, findings
+from sim.report import cluster_findings, findings, quota_findings
 from sim.report.findings import Summary, Table
 from sim.report.page import Block, Note, Picture, Section, fragment, page
 from sim.report.text import (
@@ -27,16 +27,18 @@ _MOST_ROWS = 12
 
 
 def report(facts: Facts, summary: Summary) -> str:
-    return page(
-        _finding(summary), [Section("", list(_opening(summary))), *sections(facts, summary)]
-    )
+    found = list(sections(facts, summary))
+    if findings.quota_alone(summary):
+        found = [each for each in found if each[0] not in ("Utilization", "Skew")]
+    return page(_finding(summary), [Section("", list(_opening(summary))), *found])
 
 
 def overview(summary: Summary) -> str:
     tables = [
         findings.latency_table(summary, ("priority",), most=5),
-        findings.utilization_table(summary),
+        *[findings.utilization_table(summary)] * (not findings.quota_alone(summary)),
         *cluster_findings.tables(summary),
+        *quota_findings.tables(summary),
         findings.devices_table(summary),
         findings.queues_table(summary),
         findings.skew_table(summary),
@@ -88,6 +90,7 @@ def _sentences(summary: Summary) -> Iterator[str]:
     if gangs := findings.delays(summary["gangs"], "gang", "placed"):
         yield gangs
     yield from (text for _, text in cluster_findings.outcomes(summary))
+    yield from (text for _, text in quota_findings.outcomes(summary))
     if summary["pods"]["preempted"]:
         yield findings.preemption(summary)
     if summary["availability"]["min"] is not None:
@@ -103,9 +106,13 @@ def sections(facts: Facts, summary: Summary) -> Iterator[Section]:
         cluster_plots,
         gauge_plots,
         load_plots,
+        quota_plots,
         wait_plots,
     )
 
+    if summary["quota"]["queues"]:
+        picture = Picture.of(quota_plots.use(facts, summary), "Use against quota over time")
+        yield Section("Quota", [picture, *quota_findings.tables(summary)])
     if summary["clusters"]["count"]:
         yield Section(
             "Clusters",

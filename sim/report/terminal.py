@@ -8,7 +8,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from sim.report import cluster_findings, findings
+from sim.report import cluster_findings, findings, quota_findings
 from sim.report.findings import Summary
 from sim.report.text import printable, verdict
 
@@ -39,9 +39,14 @@ def print_summary(summary: Summary, console: Console) -> None:
 def _blocks(summary: Summary) -> Iterator[list[RenderableType]]:
     latency = findings.latency_table(summary, ("priority",), most=5)
     yield [_table(latency, hide=("p90", "p95")), _lines(list(_waiting(summary)))]
-    if summary["clusters"]["with_nodes"] or not summary["clusters"]["count"] or summary["nodes"]:
+    if (
+        summary["clusters"]["with_nodes"]
+        or summary["nodes"]
+        or not (summary["clusters"]["count"] or findings.quota_alone(summary))
+    ):
         yield [_table(findings.utilization_table(summary))]
     yield from ([_table(table)] for table in cluster_findings.tables(summary) if table.rows)
+    yield from ([_table(table)] for table in quota_findings.tables(summary) if table.rows)
     for make in (findings.devices_table, findings.queues_table, findings.skew_table):
         if (table := make(summary)).rows:
             yield [_table(table)]
@@ -72,6 +77,7 @@ def _outcomes(summary: Summary) -> Iterator[tuple[str, Text]]:
     if gangs := findings.delays(summary["gangs"], "gang", "placed"):
         yield "Gangs", plain(gangs)
     yield from ((name, plain(text)) for name, text in cluster_findings.outcomes(summary))
+    yield from ((name, plain(text)) for name, text in quota_findings.outcomes(summary))
     if summary["pods"]["preempted"]:
         yield "Preemption", plain(findings.preemption(summary))
     if summary["availability"]["min"] is not None:

@@ -97,7 +97,7 @@ BAD = {
     "pools: {a: {selector: x=y}}": "pools.a: its selector matches no node",
     "pools: {a: {allocatable: {cpu: 1}, taints: [gpu]}}": "pools.a.taints: expected key=value:",
     "pools: {a: {allocatable: {cpu: 1}, zones: [x, y]}}": "zones[1]: expected text: put it in",
-    "nodes: unlimited": "`unlimited` is not supported",
+    "nodes: 7": "nodes: can only be `unlimited`",
     "apiVersion: schedsim.io/v2\nkind: Scenario": "reads schedsim.io/v1",
     "workloads: {w: {replicas: 2000000000}}": "limit of 1,000,000",
     "workloads: {w: {requests: {cpu: 1}}}": "workloads.w: give either replicas or arrivals",

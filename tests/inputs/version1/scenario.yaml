@@ -92,7 +92,7 @@ variants:
   patched: {patch: {deployment/*: {spec: {replicas: 1}}}}
   filed: {files: [job.yaml]}
   short: job.yaml
-  unlimited: {nodes: unlimited}
+  unlimited: {nodes: unlimited, traces: [], events: []}
   member:
     clusters: {east: cluster.yaml}
     pools: {gpu: {cluster: east}}
