@@ -110,7 +110,10 @@ REFUSED = {
     "bad json": ('{"kind": "Pod",\n "env": hunter2}', "line 2: not valid JSON"),
     "no kind": ("metadata: {name: a}\nspec: {env: hunter2}", "the object a has no kind"),
     "env file": ("PASSWORD=hunter2\n", "not Kubernetes objects"),
-    "recording": ('{"time": 0, "type": "ADDED", "object": {}}\n' * 2, "not supported"),
+    "recording": (
+        '{"time": 0, "type": "ADDED", "object": {}}\n' * 2,
+        "expected a Kubernetes object",
+    ),
     "utf-16": ("kind: Pod".encode("utf-16"), "save it as UTF-8"),
     "workbook": (b"PK\x03\x04...", "save it as CSV"),
 }
