@@ -20,7 +20,7 @@ from sim.objects.meta import QUEUE
 from sim.objects.pod import Pod
 from sim.objects.shape import Shape
 
-TIER = "Kueue"
+TIER = "kueue"
 _CACHE_SIZE = 8192
 
 

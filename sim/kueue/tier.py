@@ -10,7 +10,7 @@ from sim.engine.ledger import Pending
 from sim.engine.store import Store
 from sim.engine.tier import Tier
 from sim.kueue import reasons
-from sim.kueue.job_pods import TIER, waiting_pods
+from sim.kueue.job_pods import waiting_pods
 from sim.kueue.manager import Manager
 from sim.kueue.objects import KINDS
 from sim.kueue.workload import Workload
@@ -22,7 +22,7 @@ _MISTAKES = ("no such queue", "no such priority class", "queue is inactive", "na
 
 
 class Kueue(Tier):
-    title = TIER
+    title = "Kueue"
 
     def __init__(self, store: Store) -> None:
         self._manager = store.gate = Manager(store)
