@@ -136,6 +136,28 @@ def test_a_volcano_queue_limits_the_copies():
     assert found.more_copies == 4 and "queue" in found.runs_out
 
 
+def test_so_does_a_quota_of_kueue():
+    quota = {"name": "any", "resources": [{"name": "cpu", "nominalQuota": 7}]}
+    groups = [{"coveredResources": ["cpu"], "flavors": [quota]}]
+    queues = [
+        {
+            "apiVersion": "kueue.x-k8s.io/v1beta1",
+            "kind": kind,
+            "metadata": {"name": "any"},
+            "spec": spec,
+        }
+        for kind, spec in {
+            "ResourceFlavor": {},
+            "ClusterQueue": {"namespaceSelector": {}, "resourceGroups": groups},
+            "LocalQueue": {"clusterQueue": "any"},
+        }.items()
+    ]
+    job = workload("Job", "train", pod(""), parallelism=2) | {"apiVersion": "batch/v1"}
+    job["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": "any"}
+    found = sim.fit(job, into=[*NODES, *queues])
+    assert found.more_copies == 2 and "quota" in found.runs_out
+
+
 def test_a_table_or_a_scenario_can_be_the_workload():
     rows = {"name": ["a", "b"], "arrival": [0, 900], "duration": 1, "cpu": 2, "memory": "1Gi"}
     assert sim.fit(pd.DataFrame(rows), into=NODES).more_copies == 2

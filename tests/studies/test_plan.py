@@ -251,6 +251,13 @@ def test_devices_and_gangs_are_planned_for(gang):
     assert found.pools[["limiting_resource", "peak"]].values.tolist() == [["gpu.example.com", 0.9]]
 
 
+def test_a_gang_far_larger_than_its_requests_suggest_is_planned_for():
+    pools = {"gpu": {"allocatable": {"cpu": 64}, "devices": {"gpu.example.com": 1}}}
+    job = {"arrivals": {"burst": 1}, "pods": 30, "gang": True, "requests": {"cpu": "10m"}}
+    job |= {"devices": {"gpu.example.com": 1}}
+    assert plan({"pools": pools, "workloads": {"train": job}}).nodes == 30
+
+
 def test_nodes_like_one_in_a_file_have_its_devices():
     pool = {"name": "model", "generation": 1, "resourceSliceCount": 1}
     spec = {"driver": "d.io", "nodeName": "model", "pool": pool, "devices": [{"name": "only"}]}

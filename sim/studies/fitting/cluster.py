@@ -38,6 +38,8 @@ class StillCluster:
         playback.schedule()
         self.time = playback.window[1]
         self._advance(self.time)
+        if world.is_hub or len(world.planes) > 1:
+            raise InputError("fit takes one cluster: give one member's files, with no hub")
         for pod in world.store.pods.values():
             pod.run_time = pod.finishes = NEVER
         self.victims: list[Pod] = []

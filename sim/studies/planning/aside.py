@@ -13,7 +13,7 @@ import numpy as np
 
 from sim.inputs import dumps
 from sim.inputs.loading import Inputs
-from sim.inputs.manifests import is_core, name_of, namespace_of, section
+from sim.inputs.manifests import is_core, pod_key, section
 from sim.inputs.notes import Notes
 from sim.inputs.pools import Pool
 from sim.inputs.values import as_list
@@ -42,7 +42,7 @@ def hopeless_in_dump(experiment: Experiment, pools: Sequence[Pool], seed: int) -
     recipe = experiment.inputs.recipe
     replaced = [kind for trace in recipe.traces for kind in as_list(trace.spec.replaces)]
     documents = dumps.without_kinds(list(recipe.documents), replaced, "", Notes().warn)
-    pending = {f"{namespace_of(d)}/{name_of(d)}": d for d in documents if _is_pending(d)}
+    pending = {pod_key(d): d for d in documents if _is_pending(d)}
     if not pending:
         return ()
     alone: dict[str, Any] = {"traces": (), "events": (), "workloads": {}, "require": ()}

@@ -17,8 +17,8 @@ from sim.inputs.loading import Inputs
 from sim.inputs.pools import Pool
 from sim.inputs.rows import PodRows
 from sim.objects.node import Node
-from sim.objects.pod import Pod
 from sim.objects.quantity import PODS
+from sim.objects.shape import Shape
 from sim.objects.taints import repels
 from sim.playback import Playback
 from sim.running import Experiment
@@ -40,34 +40,42 @@ def first_look(experiment: Experiment, pools: Sequence[Pool], seed: int) -> Play
 
 def device_models(playback: Playback) -> tuple[tuple[str, str], ...]:
     """Each pool, with each model of DRA device that its nodes can reach."""
-    cluster, nodes = playback.world.cluster, playback.world.store.all(Node)
-    inventory, found = cluster.part(Claims).inventory, set[tuple[str, str]]()
-    inventory.refresh()
-    for each in inventory.current.values():
-        pools = {node.pool for row in each.rows if (node := nodes.get(cluster.names[row]))}
-        found.update(product(pools, {device.traits.model for device in each.devices.values()}))
+    found = set[tuple[str, str]]()
+    for plane in playback.world.planes.values():
+        cluster, nodes = plane.cluster, plane.store.all(Node)
+        inventory = cluster.part(Claims).inventory
+        inventory.refresh()
+        for each in inventory.current.values():
+            pools = {node.pool for row in each.rows if (node := nodes.get(cluster.names[row]))}
+            found.update(product(pools, {device.traits.model for device in each.devices.values()}))
     return tuple(sorted(found))
 
 
 def sizes_by_demand(playback: Playback, pools: Sequence[Pool]) -> list[int]:
     """At which each pool alone holds all that its size and taints admit, if none is wasted."""
     world, timeline = playback.world, playback.timeline
-    nodes, found = world.store.all(Node), []
+    nodes, found = world.nodes(), []
     for pool in pools:
-        own = [node for node in nodes.values() if node.pool == pool.name]
+        own = [node for node in nodes if node.pool == pool.name]
         model = min(own, key=lambda node: len(node.spec.taints))
         names = {None, *(node.name for node in own)}
-        demand = _standing([pod for pod in world.store.pods.values() if pod.node in names], pool)
-        tables = [_fitting(rows, pool, model) for rows in timeline.rows]
+        pods = world.planes[model.cluster].store.pods.values()
+        shapes = Counter(pod.shape for pod in pods if pod.node in names)
+        for key, each in world.hub.objects.items():  # what no member has may come to this one
+            if each.shapes and key in world.hub.deliveries:
+                shapes[each.shapes[0][0]] += world.hub.deliveries[key].missing
+        demand = _standing(shapes, pool)
+        reaching = [rows for rows in timeline.rows if rows.cluster in ("", model.cluster)]
+        tables = [_fitting(rows, pool, model) for rows in reaching]
         demand.update({r: int(peak.amount) for r, peak in peaks(tables, timeline.until).items()})
         shares = (demand[name] / room for name, room in pool.allocatable.items() if room)
         found.append(math.ceil(max(shares, default=0)))
     return found
 
 
-def _standing(pods: list[Pod], pool: Pool) -> Counter[str]:
+def _standing(shapes: Counter[Shape], pool: Pool) -> Counter[str]:
     demand: Counter[str] = Counter()
-    for shape, count in Counter(pod.shape for pod in pods).items():
+    for shape, count in shapes.items():
         if all(amount <= pool.allocatable.get(name, 0) for name, amount in shape.requests.items()):
             demand.update({name: amount * count for name, amount in shape.requests.items()})
             demand[PODS] += count

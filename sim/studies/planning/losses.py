@@ -6,14 +6,19 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
+from msgspec.structs import replace
+
+from sim.controllers.disruptions import chosen, event_labels
 from sim.inputs import dumps
 from sim.inputs.building import build_start
 from sim.inputs.events import Planned
 from sim.inputs.loading import Inputs
-from sim.inputs.manifests import is_core, name_of, section
+from sim.inputs.manifests import in_cluster, is_core, name_of, section
 from sim.inputs.pools import Member
-from sim.inputs.scenario import EventSpec
+from sim.inputs.scenario import EventSpec, NodesSpec
+from sim.inputs.timeline import Disrupt
 from sim.objects.decoding import Document
 from sim.objects.duration import MINUTE
 from sim.objects.errors import InputError
@@ -60,7 +65,7 @@ class Losses:
         if inputs.until is not None and inputs.until < time + MINUTE:
             raise InputError("until: to lose nodes, a run must last 2 minutes beyond its warm-up")
         documents = build_start(inputs.recipe).documents
-        nodes = [Member.of(each).node for each in documents if is_core(each, "Node")]
+        nodes = _nodes(documents)
         lost: dict[str, list[Node]] = defaultdict(list)
         if self.zone:
             for node in sorted(nodes, key=lambda node: node.zone):
@@ -75,6 +80,31 @@ class Losses:
         return cases
 
 
+def split(inputs: Inputs) -> dict[str, Inputs]:
+    """An input for each case of an event with `each`, so that one miss spares the other runs."""
+    recipe = inputs.recipe
+    planned = [each for each in recipe.events if getattr(each.spec.fail, "each", None)]
+    if len(planned) != 1:
+        return {"": inputs}
+    start, event = build_start(recipe), planned[0]
+    action = next(e.action for e in start.events if isinstance(e.action, Disrupt) and e.action.each)
+    nodes = chosen(_nodes(start.documents), action.nodes)
+    cases, fail = {}, event.spec.fail
+    assert isinstance(fail, NodesSpec)
+    for value in sorted(
+        {own[action.each] for own in map(event_labels, nodes) if action.each in own}
+    ):
+        selector = ",".join(filter(None, (fail.selector, f"{action.each}={value}")))
+        spec = replace(event.spec, fail=replace(fail, selector=selector))
+        events = [dataclasses.replace(e, spec=spec) if e is event else e for e in recipe.events]
+        cases[value] = Inputs(dataclasses.replace(recipe, events=tuple(events)))
+    return cases or {"": inputs}
+
+
+def _nodes(documents: list[Document]) -> list[Node]:
+    return [Member.of(each).node for each in documents if is_core(each, "Node")]
+
+
 def _largest(nodes: list[Node]) -> list[Node]:
     def order(node: Node) -> tuple[object, ...]:
         room = node.allocatable
@@ -84,10 +114,11 @@ def _largest(nodes: list[Node]) -> list[Node]:
 
 
 def _events(time: int, nodes: list[Node], documents: list[Document], why: str) -> Iterable[Planned]:
-    names = {node.name for node in nodes}
+    names = {node.full_name for node in nodes}
+    header: dict[str, Any] = {"apiVersion": "v1", "kind": "Node"}
     gone = tuple(
-        Document({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}}, why)
-        for name in sorted(names)
+        in_cluster(Document(header | {"metadata": {"name": node.name}}, why), node.cluster)
+        for node in sorted(nodes, key=lambda node: node.full_name)
     )
     yield Planned(time, EventSpec(delete=[]), why, gone)
     # Nothing would replace a bare pod. Applied again, it comes back only if it was lost.

@@ -65,7 +65,7 @@ def worst_run(readings: list[Data]) -> Data:
 
 
 def origin(reading: Data) -> Data:
-    case = ", ".join(filter(None, (reading["loss"], reading["each"])))
+    case = ", ".join(filter(None, (reading["case"][0], reading["each"])))
     return {"seed": reading["seed"], "case": case or None}
 
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import combinations
+from itertools import combinations, compress
 from operator import le
 
 Sizes = tuple[int, ...]
@@ -23,6 +23,7 @@ _CURVE_STEP = 0.03
 @dataclass(frozen=True)
 class _Stage:
     enough: Oracle
+    screen: Oracle
     rough: bool
 
     def grain(self, size: int) -> int:
@@ -47,9 +48,10 @@ class Search:
 
         Most of the way is found with `screen`, which is quicker and passes all that `enough` does.
         """
-        rough = self._roughly(_Stage(_monotone(screen), True), ample, guess)
+        screen = _monotone(screen)
+        rough = self._roughly(_Stage(screen, screen, True), ample, guess)
         start = next(sizes for sizes in _growing(rough, ample) if enough([sizes])[0])
-        return self._improved(_Stage(enough, False), start, ample)
+        return self._improved(_Stage(enough, screen, False), start, ample)
 
     def around(self, sizes: Sizes, sign: int) -> list[Sizes]:
         """A few steps smaller or larger, with the pools kept in proportion."""
@@ -84,8 +86,9 @@ class Search:
             best = _tightened(stage, best, order)
             others = [] if stage.rough else self.around(best, -1)
             if stage.rough or sum(best) <= _LARGE:
-                others = list(dict.fromkeys([*others, *self._trades(best, ample)]))
-            cheaper = [s for s, passes in zip(others, stage.enough(others), strict=True) if passes]
+                trades = list(self._trades(best, ample))
+                others = list(dict.fromkeys([*others, *compress(trades, stage.screen(trades))]))
+            cheaper = list(compress(others, stage.enough(others)))
             if not cheaper:
                 return best
             before, best = best, min(cheaper, key=lambda sizes: (self._cost(sizes), sum(sizes)))
@@ -100,13 +103,11 @@ class Search:
         for pair in combinations(range(len(sizes)), 2):
             cheap, dear = sorted(pair, key=prices.__getitem__)
             budget = sizes[cheap] * prices[cheap] + sizes[dear] * prices[dear] - saving
-            most = min(
-                math.ceil(budget / prices[dear]) - 1, max(ample[dear], _LARGE), self._limits[dear]
-            )
+            most = min(math.ceil(budget / prices[dear]) - 1, ample[dear])
             changes = [-n for n in _steps(sizes[dear])] + _steps(most - sizes[dear])
             for size in (sizes[dear] + change for change in changes):
                 other = math.ceil((budget - size * prices[dear]) / prices[cheap]) - 1
-                other = min(other, max(ample[cheap], _LARGE), self._limits[cheap])
+                other = min(other, ample[cheap])
                 if other >= 0 and (size > sizes[dear] or other > sizes[cheap]):
                     yield resized(resized(sizes, dear, size), cheap, other)
 

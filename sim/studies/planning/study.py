@@ -10,7 +10,8 @@ from os import PathLike
 from typing import Any
 
 from sim.inputs.limits import MAX_NODES
-from sim.inputs.manifests import name_of, namespace_of
+from sim.inputs.manifests import pod_key
+from sim.metrics.latency import WAITING
 from sim.metrics.plain import Data
 from sim.objects.errors import InputError
 from sim.report.text import count
@@ -29,7 +30,8 @@ from sim.studies.sweep import Sweep
 
 _MOST_SEEDS = 1000
 _HEADROOM = 3  # over the demand, for the first size that is tried
-_QUICK = 500  # nodes; beyond them, the search gives up after one fruitless doubling, not three
+_QUICK = 50  # nodes; beyond them, the search gives up after one fruitless doubling, not three
+_LARGEST_GANG = 4096
 _EMPTY = {"nodes": 0, "cost_per_hour": None, "limiting_resource": None, "peak": None}
 
 
@@ -87,10 +89,10 @@ class _Planner:
         experiment, sized = question.experiment, question.sized
         start = first_look(experiment, sized, seeds[0])
         self._demand = sizes_by_demand(start, sized)
-        self._caveats = list(question.losses.caveats(start.world.store.pods.values()))
+        self._caveats = list(question.losses.caveats(start.world.pods()))
         self._aside = hopeless_in_dump(experiment, sized, seeds[0])
         documents = experiment.inputs.recipe.documents
-        bare = tuple(f"{namespace_of(d)}/{name_of(d)}" for d in documents if is_bare(d))
+        bare = tuple(pod_key(d) for d in documents if is_bare(d))
         reader = Reader(experiment.inputs.requirements, self._aside, bare, device_models(start))
         names = [pool.name for pool in sized]
         self._trials = Trials(experiment, names, question.losses, reader, sweep, progress)
@@ -123,11 +125,13 @@ class _Planner:
             for pool, demand in zip(question.sized, self._demand, strict=True)
         ]
         tried: list[Sizes] = []
-        fruitless = 0
+        fruitless = waiting = 0
         while True:
             sizes = tuple(map(min, wanted, question.limits))
             patience = 1 if sum(sizes) > _QUICK else 3
-            if tried and (sizes in tried or sum(sizes) > MAX_NODES or fruitless >= patience):
+            # A gang shows no progress until it fits whole, which can take a node for each pod.
+            in_vain = fruitless >= patience and min(tried[-1]) >= min(waiting, _LARGEST_GANG)
+            if tried and (sizes in tried or sum(sizes) > MAX_NODES or in_vain):
                 return tried, tried[-1 - fruitless]
             readings = self._trials.readings(self._seeds, [sizes]).get(sizes)
             if readings is None:
@@ -137,6 +141,9 @@ class _Planner:
             if all(map(is_enough, readings)):
                 return tried, sizes
             fruitless = 0 if shortfall.shrinks(readings) else fruitless + 1
+            waiting = sum(
+                r["pods"] for r in worst_run(readings)["blocked"] if r["state"] == WAITING
+            )
             wanted = [2 * size for size in wanted]
 
     def _plan(self, sizes: Sizes, curve: list[Sizes], found: bool) -> Plan:
@@ -189,7 +196,7 @@ class _Planner:
             "cases": list(dict.fromkeys(filter(None, (origin(each)["case"] for each in own)))),
             "warnings": list(dict.fromkeys(self._warnings(own, chosen))),
         }
-        experiment = trials.experiment(sizes, worst["loss"])
+        experiment = trials.experiment(sizes, worst["case"])
         return Plan(summary, Rerun(experiment, worst["seed"], worst["each"], self._aside))
 
     def _warnings(self, readings: list[Data], chosen: Data) -> Iterator[str]:

@@ -8,18 +8,19 @@ from typing import NamedTuple
 from sim.metrics.plain import Data
 from sim.objects.errors import InputError
 from sim.running import Experiment
-from sim.studies.planning.losses import Losses
+from sim.studies.planning.losses import Losses, split
 from sim.studies.planning.reading import Reader, is_enough
 from sim.studies.planning.search import Sizes
 from sim.studies.sweep import Job, Outcome, Sweep
 
+Case = tuple[str, str]  # what is lost, and the value of an event's `each`
 Progress = Callable[[str], None]  # is told what is being tried
 
 
 class Trial(NamedTuple):
     sizes: Sizes
     seed: int
-    loss: str
+    case: Case
 
 
 class Trials:
@@ -34,9 +35,9 @@ class Trials:
     ) -> None:
         self._experiment, self._pools, self._losses = experiment, pools, losses
         self._reader, self._sweep, self._progress = reader, sweep, progress
-        self._cases: dict[Sizes, dict[str, Experiment]] = {}
+        self._cases: dict[Sizes, dict[Case, Experiment]] = {}
         self._read: dict[Trial, list[Data]] = {}
-        self._missed_at: dict[tuple[int, str], int] = {}
+        self._missed_at: dict[tuple[int, Case], int] = {}
         self.waived: set[str] = set()  # requirements that do not count
         # An event may name a node that a small pool lacks. Such a size is not enough.
         self.refused: dict[Sizes, InputError] = {}
@@ -74,19 +75,22 @@ class Trials:
             if sizes not in self.refused
         }
 
-    def experiment(self, sizes: Sizes, loss: str) -> Experiment:
-        return self._cases[sizes][loss]
+    def experiment(self, sizes: Sizes, case: Case) -> Experiment:
+        return self._cases[sizes][case]
 
     def _trials(self, sizes: Sizes, seeds: Sequence[int]) -> list[Trial]:
         if sizes not in self._cases:
             self._cases[sizes] = {}
             try:
                 inputs = self._experiment.inputs.replace(pool_sizes=self.named(sizes))
-                for loss, each in self._losses.cases(inputs).items():
-                    self._cases[sizes][loss] = self._experiment.with_inputs(each)
+                self._cases[sizes] = {
+                    (loss, value): self._experiment.with_inputs(each)
+                    for loss, lesser in self._losses.cases(inputs).items()
+                    for value, each in split(lesser).items()
+                }
             except InputError as error:
                 self.refused[sizes] = error
-        return [Trial(sizes, seed, loss) for seed in seeds for loss in self._cases[sizes]]
+        return [Trial(sizes, seed, case) for seed in seeds for case in self._cases[sizes]]
 
     def _missed(self, sizes: Sizes, trials: list[Trial]) -> bool:
         readings = (each for trial in trials for each in self._read.get(trial, ()))
@@ -97,12 +101,12 @@ class Trials:
             self._progress(
                 f"Trying {self.in_words(trials[0].sizes)}; {len(self._read):,} runs made"
             )
-        jobs = [Job(self.experiment(t.sizes, t.loss), t.seed, self._reader) for t in trials]
+        jobs = [Job(self.experiment(t.sizes, t.case), t.seed, self._reader) for t in trials]
         for trial, outcome in zip(trials, self._sweep.run(jobs), strict=True):
             if outcome.error is not None:
                 self._fail(trial, outcome)
                 continue
-            origin = {"seed": trial.seed, "loss": trial.loss}
+            origin = {"seed": trial.seed, "case": trial.case}
             self._read[trial] = [reading | origin for reading in outcome.value]
             if not all(is_enough(each, self.waived) for each in outcome.value):
                 self._missed_at[trial[1:]] = len(self._read)
