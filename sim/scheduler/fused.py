@@ -29,7 +29,8 @@ class Fused:
     def __init__(self, plan: Plan, affinity: Member | None, arguments: tuple[Any, ...]) -> None:
         self._cluster, self._sieve, self._size = plan.cluster, plan.sieve, len(plan.sieve.base)
         self._affinity: Any = affinity and (affinity.pre_score, plan.states[affinity.index])
-        self._arguments = (plan.sieve.ring, plan.profile.nodes_to_find(self._size), *arguments)
+        wanted = plan.profile.nodes_to_find(self._size)
+        self._arguments: Any = (plan.sieve.ring, wanted, *arguments)
 
     @classmethod
     def of(cls, plan: Plan) -> Fused | None:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import enum
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, Final
 
 from sim.objects.meta import KubeObject
 from sim.objects.pod import Pod
-from sim.objects.shape import Shape
+from sim.objects.shape import PodFilter, Shape
 
 if TYPE_CHECKING:
     from sim.cluster.view import NodeInfo, Nodes
@@ -101,6 +102,7 @@ class Plugin:
     # Points at which it runs only if a configuration names it there.
     optional_points: ClassVar[tuple[str, ...]] = ()
     may_err: ClassVar[bool] = False  # a built-in filter that can answer ERROR
+    reads_amounts: ClassVar[bool] = False  # a built-in one that prepares from a pod's requests
 
     args: Mapping[str, Any] = {}
     context: Context
@@ -188,6 +190,13 @@ class Plugin:
         """With Reads.CLUSTER: could a refusal end because this pod was bound, or left?"""
         return True
 
+    def pods_of_interest(self, state: Any) -> Sequence[PodFilter] | None:
+        """For a built-in plugin: the only pods for which `wakes` can hold. None stands for any."""
+
+    def minds_taints(self, state: Any) -> bool:
+        """For a built-in plugin: could a refusal end because some other node is tainted?"""
+        return False
+
     def cache_key(self, pod: Pod, state: Any) -> Hashable:
         """With Reads.NODE: pods that have the same key get the same answers."""
         return pod.shape
@@ -207,5 +216,10 @@ def implements(plugin: Plugin | type[Plugin], method: str) -> bool:
 
 
 def points_of(plugin: Plugin | type[Plugin]) -> set[str]:
-    points = {point for point, method in POINTS.items() if implements(plugin, method)}
-    return points | set(plugin.idle_points)
+    kind: Any = plugin if isinstance(plugin, type) else type(plugin)
+    return {*_implemented(kind), *plugin.idle_points}
+
+
+@lru_cache(256)
+def _implemented(kind: Any) -> list[str]:
+    return [point for point, method in POINTS.items() if implements(kind, method)]

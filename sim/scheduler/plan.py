@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from sim.cluster.state import Cluster
 from sim.cluster.view import Nodes
 from sim.objects.node_columns import Ints, Mask
 from sim.objects.pod import Pod
+from sim.objects.quantity import GPU
+from sim.objects.shape import Shape
 from sim.scheduler.guard import built_in
 from sim.scheduler.interface import PASS, SKIP, Only, Reads, Refusal
 from sim.scheduler.profile import Member, RunningProfile, Step
@@ -112,6 +115,21 @@ class Plan:
             # The entry holds the arrays, so that their ids are not used again while it lasts.
             self.sieve = cluster.derived(key, lambda: (Sieve(cluster, base, leading), leading))[0]
 
+    def resized(self, pod: Pod) -> Plan | None:
+        """The plan for a pod of the same `kin`, if that needs no more than new amounts."""
+        if self.profile.sized is None:
+            return None
+        self.cluster.footprint(pod.shape)
+        states = self.states.copy()
+        for member in self.profile.sized:
+            state = states[member.index] = member.prepare(pod)
+            if (state is SKIP) != (self.states[member.index] is SKIP):
+                return None
+        other = Plan.__new__(Plan)
+        vars(other).update(vars(self), states=states)
+        vars(other).pop("needs", None)
+        return other
+
     @cached_property
     def alike(self) -> bool:
         """Whether a refusal of one such pod holds for all of them."""
@@ -188,6 +206,18 @@ class Plan:
             return by_row, answers.item(0) if (answers == answers[0]).all() else None
 
         return cluster.derived((member, point, member.plugin.cache_key(pod, state)), ask)
+
+
+def kin(shape: Shape) -> Hashable:
+    """Equal for shapes that differ only in how much they ask for, GPUs apart."""
+    spec, template = shape.spec, shape.template
+    return (
+        replace(spec, containers=(), init_containers=()),
+        *[each.image for each in spec.containers + spec.init_containers],
+        *[name for name, amount in shape.requests.items() if amount],
+        (shape.requests.get(GPU), shape.ports, shape.namespace, shape.labels),
+        (template.owner, template.dumped, template.gpu_share, template.max_per_node),
+    )
 
 
 def narrowed(cluster: Cluster, rows: Ints, only: Only) -> Ints:

@@ -25,6 +25,7 @@ class Member:
         self.prepare = method(plugin, "prepare")
         self.unreserve = method(plugin, "unreserve")
         self.wakes = method(plugin, "wakes")
+        self.minds_taints = plugin.minds_taints if built_in(plugin) else lambda state: True
         self.details = method(plugin, "details")
         self.transient = implements(plugin, "refuses_when_empty")
         self.describe = method(plugin, "describe")
@@ -85,6 +86,9 @@ class RunningProfile:
         self.sort_key = self.points.pop("queueSort")[0][1]
         self.binds_plainly = all(built_in(member.plugin) for member, _ in self.points["bind"])
         self.scores = bool(layout.points["score"])
+        # Those to prepare anew for a pod of another size. With a user's plugin, nobody can tell.
+        known = all(built_in(each.plugin) for each in self.members)
+        self.sized = [each for each in self.members if each.plugin.reads_amounts] if known else None
         pickers = [each.plugin for each in self.members if implements(each.plugin, "pick_gpu")]
         self.pick_gpu = method(pickers[0], "pick_gpu") if pickers else None
 

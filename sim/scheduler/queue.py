@@ -10,12 +10,9 @@ from typing import Any
 from sim.cluster.state import Cluster
 from sim.engine.clock import CONTROLLER
 from sim.objects.duration import MINUTE, NEVER, SECOND
-from sim.objects.meta import KubeObject
-from sim.objects.node import Node
 from sim.objects.pod import Pod
 from sim.objects.shape import Shape
 from sim.scheduler.guard import SORT_KEY_LENGTH
-from sim.scheduler.interface import Reads
 from sim.scheduler.waiting import Entry, Group, WaitingPool
 
 _FLUSH_PERIOD, _FLUSH_AGE = 30 * SECOND, 5 * MINUTE
@@ -97,24 +94,18 @@ class SchedulingQueue:
 
     def pod_moved(self, shape: Shape, arrived: bool) -> None:
         """A pod of this shape was bound, or left its node."""
-        for group in self.pool.far_sighted:
-            if any(
-                member.reads >= Reads.CLUSTER and member.wakes(state, shape, arrived)
-                for member, state in group.refusers
-            ):
+        sleepers = self.pool.far_sighted
+        if sleepers.groups:
+            for group in sleepers.woken_by_pod(shape, arrived):
                 self._wake(group)
-            elif not group.stale:
-                group.stale = True
+            for group in sleepers.fresh:
                 self._plan_flush(group)
+            sleepers.fresh.clear()
 
-    def object_changed(self, kind: type[KubeObject] | None) -> None:
-        """None stands for an event that only plugins which declare nothing can care about."""
-        for group in self.pool.far_sighted:
-            if kind is Node or any(
-                member.reads == Reads.ANYTHING or kind in member.plugin.watches
-                for member, _ in group.refusers
-            ):
-                self._wake(group)
+    def happened(self, event: Hashable) -> None:
+        """A kind of object changed, or one of the events in `far_sighted` came about."""
+        for group in self.pool.far_sighted.woken_by(event):
+            self._wake(group)
 
     def _wake(self, group: Group) -> None:
         self.pool.wake(group)
@@ -141,8 +132,9 @@ class SchedulingQueue:
         if due != self._flush_at:
             return
         self._flush_at = NEVER
-        for group in self.pool.far_sighted:
-            if group.stale and group.tried_at + _FLUSH_AGE <= due:
+        sleepers = self.pool.far_sighted
+        for group in [group for group in sleepers.groups if group not in sleepers.fresh]:
+            if group.tried_at + _FLUSH_AGE <= due:
                 self._wake(group)
-            elif group.stale:
+            else:
                 self._plan_flush(group)

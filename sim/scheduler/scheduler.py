@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
@@ -26,10 +26,10 @@ from sim.scheduler.config import Setup
 from sim.scheduler.context import Context
 from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import Diagnosis, first_error
-from sim.scheduler.fused import Fused
+from sim.scheduler.far_sighted import ANYTHING, NEW_TAINT
 from sim.scheduler.guard import method
 from sim.scheduler.interface import Nomination, Reads
-from sim.scheduler.plan import Plan
+from sim.scheduler.plans import Plans
 from sim.scheduler.profile import RunningProfile
 from sim.scheduler.queue import SchedulingQueue
 from sim.scheduler.ties import TieBreaker
@@ -37,7 +37,6 @@ from sim.scheduler.waiting import NO_POWER, Group
 
 _PREEMPTING = Cause("scheduler", "waiting for victims to leave")
 _UNSERVED = Cause("scheduler", "no scheduler of that name")
-_MOST_PLANS = 4096
 _MOST_FUTILE_BINDINGS = 10
 
 
@@ -57,11 +56,12 @@ class Scheduler:
         self._streams, self._settings = streams, settings
         self._queue = SchedulingQueue(cluster, self._wake)
         self._arrived: list[Pod] = []
-        self._plans: dict[Shape, Plan] = {}
+        self._plans = Plans(cluster, self.profiles, fuse=settings.tie_break == "random")
+        self.plan = self._plans.of
         self._watched: set[type[KubeObject]] = set()
         self._futile: Counter[Pod] = Counter()  # failed bindings since anything last happened
         self._resting: dict[Pod, int] = {}  # backing off after a failed binding, until when
-        self._epoch = self._cursor = self._busy_until = 0
+        self._cursor = self._busy_until = 0
         self.busy_since = 0
         self._awake = False
 
@@ -78,7 +78,8 @@ class Scheduler:
             for member in profile.members:
                 if member.owns_columns:
                     self.cluster.untrack(member)
-        self.profiles = {layout.name: RunningProfile(layout) for layout in setup.layouts}
+        self.profiles.clear()
+        self.profiles |= {layout.name: RunningProfile(layout) for layout in setup.layouts}
         self._watched.clear()
         for profile in self.profiles.values():
             for member in profile.members:
@@ -93,17 +94,6 @@ class Scheduler:
         self._queue.backoff = setup.backoff
         for pod in [*self._queue.pods(), *self.outside]:
             self._queue_again(pod)
-
-    def plan(self, pod: Pod) -> Plan:
-        if self._epoch != self.cluster.epoch or len(self._plans) > _MOST_PLANS:
-            self._epoch = self.cluster.epoch
-            self._plans.clear()
-        plan = self._plans.get(pod.shape)
-        if plan is None:
-            profile = self.profiles[pod.shape.spec.scheduler_name]
-            plan = self._plans[pod.shape] = Plan(profile, self.cluster, pod)
-            plan.fused = Fused.of(plan) if self._settings.tie_break == "random" else None
-        return plan
 
     def _context(self, profile: str, plugin: str) -> Context:
         binder = self.binder
@@ -324,14 +314,14 @@ class Scheduler:
         if not pod.node:
             self._arrived.append(pod)
             self._wake()
-        if self._queue.pool.far_sighted or self.outside or self._futile:
-            self._something_happened(None)
+        if self._queue.pool.far_sighted.groups or self.outside or self._futile:
+            self._something_happened(ANYTHING)
 
     def _bound(self, pod: Pod) -> None:
         self._queue.forget(pod)
-        if self._queue.pool.far_sighted or self.outside or self._futile:
+        if self._queue.pool.far_sighted.groups or self.outside or self._futile:
             self._queue.pod_moved(pod.shape, arrived=True)
-            self._something_happened(None)
+            self._something_happened(ANYTHING)
 
     def _removed(self, pod: Pod) -> None:
         if pod.node:
@@ -344,7 +334,7 @@ class Scheduler:
             if pod in self.nominations.row_of:
                 self._drop_nomination(pod, freed=True)
         if self.outside or self._futile:
-            self._something_happened(None)
+            self._something_happened(ANYTHING)
 
     def _reshaped(self, pod: Pod, old: Shape) -> None:
         if pod.row >= 0:
@@ -371,10 +361,11 @@ class Scheduler:
             self._opened(self.cluster.row_of[either.name])
         elif type(either) in self._watched:
             self._plans.clear()
-        self._something_happened(type(either) if either else None)
+        kind: Any = type(either)
+        self._something_happened(NEW_TAINT if _only_tainted(old, new) else kind)
 
-    def _something_happened(self, kind: type[KubeObject] | None) -> None:
-        self._queue.object_changed(kind)
+    def _something_happened(self, kind: Hashable) -> None:
+        self._queue.happened(kind)
         if self._futile:
             self._futile.clear()
             for pod in [pod for pod, until in self._resting.items() if until == NEVER]:
@@ -386,3 +377,11 @@ class Scheduler:
     def _gates_read_anything(self) -> bool:
         gates = (each for p in self.profiles.values() for each, _ in p.points["preEnqueue"])
         return any(member.reads == Reads.ANYTHING for member in gates)
+
+
+def _only_tainted(old: KubeObject | None, new: KubeObject | None) -> bool:
+    if not (isinstance(old, Node) and isinstance(new, Node)):
+        return False
+    same = (old.metadata, old.status) == (new.metadata, new.status)
+    cordoned = new.spec.unschedulable >= old.spec.unschedulable
+    return same and cordoned and set(new.spec.taints) > set(old.spec.taints)

@@ -15,6 +15,7 @@ from sim.engine.jit import kernel
 from sim.engine.ledger import SCHEDULING, Cause
 from sim.objects.node_columns import Ints, Mask
 from sim.objects.pod import Pod
+from sim.scheduler.far_sighted import FarSighted
 from sim.scheduler.guard import SORT_KEY_LENGTH
 from sim.scheduler.interface import Reads
 from sim.scheduler.plan import Sieve
@@ -41,7 +42,6 @@ class Group:
     cause: Cause = SCHEDULING
     message: str = ""
     tried_at: int = 0
-    stale: bool = False  # something changed that no plugin took for a hint
 
     @property
     def local(self) -> bool:
@@ -55,7 +55,7 @@ class WaitingPool:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self.groups: dict[Hashable, Group] = {}
-        self.far_sighted: dict[Group, None] = {}  # those that are not local
+        self.far_sighted = FarSighted()
         self.worth_a_look = False
         self._by_slot: list[Group] = []
         self._cells: Ints = np.zeros((0, _NEEDS), np.int64)
@@ -95,17 +95,13 @@ class WaitingPool:
         for column, amount in needs:
             cells[_NEEDS + column] = amount
         self._top_power = max(self._top_power, power)
-        group.stale = False
-        if group.local:
-            self.far_sighted.pop(group, None)
-        else:
-            self.far_sighted[group] = None
+        (self.far_sighted.discard if group.local else self.far_sighted.add)(group)
 
     def sound_asleep(self, group: Group) -> bool:
         """Whether nothing has happened since its last try that could make a difference."""
         cells = self._cells[group.slot]
         untouched = not self._openings or cells[_SEEN] == self._tick
-        return untouched and not cells[_WOKEN] and group not in self.far_sighted
+        return untouched and not cells[_WOKEN] and group not in self.far_sighted.groups
 
     def set_head(self, group: Group, backoff_until: int) -> None:
         key, ticket, _ = group.pods[0]
@@ -114,7 +110,7 @@ class WaitingPool:
 
     def drop(self, group: Group) -> None:
         del self.groups[group.key]
-        self.far_sighted.pop(group, None)
+        self.far_sighted.discard(group)
         self._release_sieve(group)
         last = self._by_slot.pop()
         if last is not group:
@@ -125,6 +121,7 @@ class WaitingPool:
             self._rest()
 
     def wake(self, group: Group) -> None:
+        self.far_sighted.discard(group)
         self._cells[group.slot, _WOKEN] = 1
         self.worth_a_look = True
 

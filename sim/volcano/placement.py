@@ -14,20 +14,17 @@ from sim.engine.streams import Streams
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
 from sim.objects.podspec import VOLCANO
-from sim.objects.shape import Shape
 from sim.scheduler.context import Context
 from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import Diagnosis
 from sim.scheduler.interface import POINTS, REASON, UNRESOLVABLE, Plugin, points_of
-from sim.scheduler.plan import Plan
+from sim.scheduler.plans import Plans
 from sim.scheduler.plugins.simple import DefaultBinder, PrioritySort
 from sim.scheduler.profile import Layout, RunningProfile
 from sim.scheduler.registry import PHYSICAL
 from sim.scheduler.ties import TieBreaker
 from sim.volcano.config import VolcanoConfiguration
 from sim.volcano.plugins import binpack, nodeorder, predicates
-
-_MOST_PLANS = 4096
 
 
 class Placement:
@@ -44,22 +41,11 @@ class Placement:
             member.plugin.context = Context(cluster, streams.arrays(f"volcano/{member.name}"))
             member.plugin.start()
         self._nobody = Nominations(cluster)  # Volcano keeps no room for anyone
-        self._plans: dict[Shape, Plan] = {}
-        self._epoch = self._cursor = 0
-
-    def forget_plans(self) -> None:
-        self._plans.clear()
-
-    def plan(self, pod: Pod) -> Plan:
-        if self._epoch != self.cluster.epoch or len(self._plans) > _MOST_PLANS:
-            self._epoch = self.cluster.epoch
-            self._plans.clear()
-        if pod.shape not in self._plans:
-            self._plans[pod.shape] = Plan(self.profile, self.cluster, pod)
-        return self._plans[pod.shape]
+        self.plans = Plans(cluster, {VOLCANO: self.profile}, fuse=False)
+        self._cursor = 0
 
     def cycle(self, pod: Pod) -> Cycle:
-        return Cycle(self.plan(pod), pod, self._nobody)
+        return Cycle(self.plans.of(pod), pod, self._nobody)
 
     def feasible(self, cycle: Cycle) -> Ints:
         """A sample of them, in a large cluster."""

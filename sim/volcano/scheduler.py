@@ -82,7 +82,7 @@ class Scheduler:
         if kind is VolcanoConfiguration:
             self._configure(new if isinstance(new, VolcanoConfiguration) else DEFAULT)
         elif self._placement and kind in self._placement.watches:
-            self._placement.forget_plans()
+            self._placement.plans.clear()
         if self._last >= 0:
             self._wake()
 

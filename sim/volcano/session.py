@@ -107,7 +107,7 @@ class Session:
         shape = pod.shape
         own = all(entry.resource_claim_template_name for entry in shape.spec.resource_claims)
         plain = own and not (pod.claim_names or shape.spread or shape.affinity)
-        return plain and self.placement.plan(pod).alike
+        return plain and self.placement.plans.of(pod).alike
 
     def nominated_row(self, cycle: Cycle) -> Ints:
         """The row that the pod made room on, if it still fits there."""
@@ -127,5 +127,5 @@ class Session:
         for at in np.flatnonzero(np.isin(rows, list(self.promised))).tolist():
             promised = self.promised[rows.item(at)]
             free[at, : len(promised)] += promised
-        columns, amounts = np.array(self.placement.plan(pod).needs).T
+        columns, amounts = np.array(self.placement.plans.of(pod).needs).T
         return rows[(free[:, columns] >= amounts).all(1)]

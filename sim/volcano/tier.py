@@ -95,4 +95,5 @@ class Volcano(Tier):
 
     def _fits_no_node(self, pod: Pod) -> bool:
         placement = self._scheduler.placement
-        return placement.diagnosis(placement.cycle(pod)).hopeless()
+        ours = pod.spec.scheduler_name == VOLCANO
+        return ours and placement.diagnosis(placement.cycle(pod)).hopeless()

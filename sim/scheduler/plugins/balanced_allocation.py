@@ -27,6 +27,7 @@ class _Args(Closed, frozen=True):
 
 class NodeResourcesBalancedAllocation(Plugin):
     reads = Reads.NODE_PODS
+    reads_amounts = True
     idle_points = ("preScore",)
 
     def configure(self, args: Mapping[str, Any]) -> None:

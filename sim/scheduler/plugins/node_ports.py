@@ -1,6 +1,7 @@
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,8 @@ class _UsedPorts:
         return columns[port]
 
 
-class _Holds(NamedTuple):
+@dataclass(frozen=True)
+class _Holds:
     """Weighs the pods that hold this port on their node."""
 
     port: HostPort

@@ -58,6 +58,7 @@ class FitState(NamedTuple):
 
 class NodeResourcesFit(Plugin):
     reads = Reads.NODE_PODS
+    reads_amounts = True
     idle_points = ("preFilter", "preScore")
 
     def configure(self, args: Mapping[str, Any]) -> None:

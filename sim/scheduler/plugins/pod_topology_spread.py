@@ -154,6 +154,12 @@ class PodTopologySpread(Plugin):
     def wakes(self, state: _State, other: Shape, arrived: bool) -> bool:
         return any(each.pods.picks(other, {}) for each in state.hard)
 
+    def pods_of_interest(self, state: _State) -> list[PodFilter]:
+        return [each.pods for each in state.hard]
+
+    def minds_taints(self, state: _State) -> bool:
+        return any(each.given.node_taints_policy == "Honor" for each in state.hard)
+
     def pre_score(self, pod: Pod, nodes: Nodes, state: _State) -> Any:
         return None if state.soft else SKIP
 

@@ -16,6 +16,7 @@ from sim.volcano.config import PluginOption
 class Binpack(Plugin):
     name = "binpack"
     reads = Reads.NODE_PODS
+    reads_amounts = True
 
     def __init__(self, weights: dict[str, float]) -> None:
         self._weights = weights
