@@ -14,13 +14,14 @@ from sim.cli.fit import fit
 from sim.cli.inspect import inspect
 from sim.cli.output import note
 from sim.cli.plan import plan
+from sim.cli.record import record, snapshot
 from sim.cli.run import explain, run
 from sim.objects.errors import InputError, PluginError
 
 BAD_INPUT = 2
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (run, compare, plan, fit, explain, inspect, audit, examples):
+for command in (run, compare, plan, fit, explain, inspect, snapshot, record, audit, examples):
     app.command(no_args_is_help=command is not examples)(command)
 
 

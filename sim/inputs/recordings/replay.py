@@ -35,8 +35,8 @@ _OWNERS = (*SPREADING_OWNERS, "Deployment", "DaemonSet", "Job", "CronJob")
 # Their state follows from placement, so a replay takes them as they were asked for.
 _REQUESTS = ("PersistentVolumeClaim", "ResourceClaim", "PodGroup")
 # A pod that waits longer here than it did there may still need these.
-_OUTLASTING = (*_REQUESTS, *SPREADING_OWNERS, "Namespace", "PersistentVolume", "Queue")
-_OUTLASTING += ("ResourceClaimTemplate", "DeviceClass", "StorageClass", "PriorityClass")
+_CLASSES = ("ResourceClaimTemplate", "DeviceClass", "StorageClass", "PriorityClass")
+_OUTLASTING = (*_REQUESTS, *SPREADING_OWNERS, *_CLASSES, "Namespace", "PersistentVolume", "Queue")
 _STATUS_THAT_COUNTS = ("allocatable", "capacity", "images")
 
 

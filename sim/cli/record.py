@@ -1,0 +1,63 @@
+"""`schedsim snapshot` and `schedsim record`."""
+
+from __future__ import annotations
+
+import signal
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from sim.cli.output import note
+from sim.objects.errors import InputError
+
+if TYPE_CHECKING:
+    from sim.live.api import Api
+
+File = Annotated[
+    str, Option("--output", "-o", metavar="FILE", help="Where to write.", show_default=False)
+]
+Kubeconfig = Annotated[
+    str | None, Option(metavar="FILE", help="Without it: $KUBECONFIG, or ~/.kube/config.")
+]
+Context = Annotated[str | None, Option(metavar="NAME", help="Without it: the current one.")]
+
+
+def snapshot(output: File, kubeconfig: Kubeconfig = None, context: Context = None) -> None:
+    """Save what scheduling reads of a live cluster, as a dump. It only lists."""
+    api = _connect(kubeconfig, context)
+    from sim.live import snapshot as live
+
+    count = live.snapshot(api, output, lambda text: note(f"warning: {text}"))
+    note(f"Saved {count:,} objects to {output}.")
+
+
+def record(
+    output: File,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    duration: Annotated[
+        str | None,
+        Option("--duration", metavar="DURATION", help="Such as 8h. Without it: until Ctrl-C."),
+    ] = None,
+) -> None:
+    """Record a live cluster, for `run` and `audit`. It only lists and watches."""
+    from sim.objects.decoding import decode
+    from sim.objects.duration import SECOND, Duration
+
+    seconds = None if duration is None else decode(duration, Duration, "--duration") / SECOND
+    api = _connect(kubeconfig, context)
+    from sim.live import recorder
+
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, signal.default_int_handler)
+    count = recorder.record(api, output, seconds, note)
+    note(f"Recorded {count:,} changes to {output}.")
+
+
+def _connect(kubeconfig: str | None, context: str | None) -> Api:
+    if not find_spec("kubernetes"):
+        raise InputError("this needs the Kubernetes client: pip install 'schedsim[live]'")
+    from sim.live.api import Api
+
+    return Api(kubeconfig, context)

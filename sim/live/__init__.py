@@ -1,0 +1,1 @@
+"""Listing and watching a live cluster. Nothing here writes to it."""

@@ -1,0 +1,202 @@
+"""The API server, through GET requests alone."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import urllib3
+import yaml
+from kubernetes import client, config
+
+from sim.inputs.manifests import metadata
+from sim.live.kinds import wanted_kinds
+from sim.live.pruning import pruned
+from sim.objects.errors import InputError
+
+Object = dict[str, Any]
+
+_PAGE = 500
+_WATCH_SECONDS = 60  # then the server ends it, so a dead connection is noticed soon after
+_TIMEOUTS = (10, _WATCH_SECONDS + 15)
+_TRIES = 4
+
+
+class ApiError(Exception):
+    """A refusal, or with status 0 a connection that failed."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def passes(self) -> bool:
+        return self.status in (0, HTTPStatus.TOO_MANY_REQUESTS) or self.status >= 500
+
+    @property
+    def expired(self) -> bool:
+        """The server no longer has the version that was asked for, or never had it."""
+        return self.status == HTTPStatus.GONE or "Too large resource version" in str(self)
+
+
+@dataclass(frozen=True)
+class Resource:
+    api_version: str
+    kind: str
+    plural: str
+    model: Any
+
+    @property
+    def name(self) -> str:
+        """As kubectl and RBAC know it."""
+        return f"{self.plural}.{self.api_version.rpartition('/')[0]}".rstrip(".")
+
+    @property
+    def path(self) -> str:
+        return f"{_root(self.api_version)}/{self.plural}"
+
+    def kept(self, data: Object) -> Object:
+        return pruned(data, self.api_version, self.kind, self.model)
+
+
+class Api:
+    def __init__(self, kubeconfig: str | None, context: str | None) -> None:
+        where = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
+        if not any(Path(each).expanduser().is_file() for each in where.split(os.pathsep)):
+            raise InputError(f"{where}: no such file; name a kubeconfig with --kubeconfig")
+        settings = client.Configuration(retries=False, connection_pool_maxsize=200)
+        try:
+            config.load_kube_config(where, context, settings, persist_config=False)
+        except config.ConfigException as error:
+            raise InputError(f"{where}: {error}") from None
+        except (yaml.YAMLError, OSError, ValueError, TypeError, LookupError, AttributeError):
+            # Their own messages may quote the file, which holds credentials.
+            raise InputError(f"{where}: is not a valid kubeconfig") from None
+        # The kubeconfig has asked for this, with insecure-skip-tls-verify.
+        urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
+        self.server: str = settings.host
+        self._client = client.ApiClient(settings)
+
+    def resources(self, warn: Callable[[str], None]) -> list[Resource]:
+        """Those that are both modelled and served, each in the version that the server prefers."""
+        wanted, found = wanted_kinds(), []
+        versions = ["v1"]
+        for group in self._get("/apis").get("groups") or ():
+            if any(name == group["name"] for name, _ in wanted):
+                offered = [group.get("preferredVersion"), *group["versions"]]
+                versions += [each["groupVersion"] for each in offered if each]
+        for version in dict.fromkeys(versions):
+            try:
+                served = self._get(_root(version)).get("resources") or ()
+            except ApiError as error:
+                if version == "v1":
+                    raise
+                warn(f"{version} is left out: {error}")
+                continue
+            for each in served:
+                key = version.rpartition("/")[0], each["kind"]
+                if "/" not in each["name"] and key in wanted:
+                    found.append(Resource(version, each["kind"], each["name"], wanted.pop(key)))
+        return found
+
+    def listed(self, resource: Resource) -> tuple[list[Object], str]:
+        """All its objects at one moment, and that moment's resource version."""
+        items: list[Object] = []
+        more: dict[str, str] = {}
+        restarts = 0
+        while True:
+            try:
+                page = self._get(resource.path, limit=_PAGE, **more)
+            except ApiError as error:
+                if not (error.expired and more) or restarts == _TRIES:
+                    raise
+                items, more, restarts = [], {}, restarts + 1
+                continue
+            items += map(resource.kept, page.get("items") or ())
+            if not (token := metadata(page).get("continue")):
+                return items, str(metadata(page).get("resourceVersion") or "")
+            more = {"continue": token}
+
+    def watched(
+        self, resource: Resource, version: str, opened: Callable[[], None]
+    ) -> Iterator[tuple[str, Object]]:
+        """The events after this version, until the server ends the watch."""
+        query = {"watch": "true", "resourceVersion": version, "allowWatchBookmarks": "true"}
+        with self._open(resource.path, **query, timeoutSeconds=_WATCH_SECONDS) as response:
+            opened()
+            rest = b""
+            while chunk := response.read1(2**16):
+                *lines, rest = (rest + chunk).split(b"\n")
+                for line in filter(bytes.strip, lines):
+                    event = msgspec.json.decode(line, type=_WatchEvent)
+                    if event.type == "ERROR":
+                        status = event.object
+                        raise ApiError(status.get("code", 500), status.get("message", "failed"))
+                    yield event.type, event.object
+
+    def _get(self, path: str, **query: Any) -> Object:
+        tries = 0
+        while True:
+            try:
+                with self._open(path, **query) as response:
+                    return msgspec.json.decode(response.read(), type=dict[str, Any])
+            except ApiError as error:
+                tries += 1
+                if not error.passes or tries == _TRIES:
+                    raise
+                time.sleep(0.2 * tries)
+
+    @contextmanager
+    def _open(self, path: str, **query: Any) -> Iterator[Any]:
+        request = self._client.param_serialize(
+            "GET",
+            path,
+            query_params=list(query.items()),
+            header_params={"Accept": "application/json"},
+            auth_settings=["BearerToken"],
+        )
+        try:
+            response = self._client.call_api(*request, _request_timeout=_TIMEOUTS).response
+            try:
+                if response.status != HTTPStatus.OK:
+                    raise ApiError(response.status, _refusal(response))
+                yield response
+            finally:
+                response.close()
+                response.release_conn()
+        except msgspec.DecodeError:
+            raise ApiError(0, "the answer is cut short, or is not an API server's") from None
+        except client.ApiException as error:
+            raise ApiError(0, " ".join(str(error.reason).split())) from None
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            raise ApiError(0, f"no connection: {error.__cause__ or error}") from None
+
+
+class _WatchEvent(msgspec.Struct):
+    type: str
+    object: dict[str, Any]
+
+
+class _Status(msgspec.Struct):
+    message: str
+
+
+def _refusal(response: Any) -> str:
+    said = f"{response.status} {response.reason}"
+    try:
+        message = msgspec.json.decode(response.read(), type=_Status).message
+    except msgspec.DecodeError:
+        return said
+    # The others name the user, and are kept in recordings that get passed around.
+    return f"{said}: {message}" if response.status >= 500 else said
+
+
+def _root(api_version: str) -> str:
+    return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"

@@ -1,0 +1,48 @@
+"""The file that is written. It takes its place only once it holds the cluster's whole state."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from sim.objects.errors import InputError
+
+
+class Output:
+    def __init__(self, target: Path, stream: IO[bytes]) -> None:
+        self.target = target
+        self.stream = stream
+
+    def publish(self) -> None:
+        """The stream stays open."""
+        self.stream.flush()
+        Path(self.stream.name).replace(self.target)
+
+    def keep_earlier(self) -> Path | None:
+        """History cannot be recorded twice, so a file of the same name is moved aside."""
+        if not (self.target.exists() and self.target.stat().st_size):
+            return None
+        names = (self.target.with_name(f"{self.target.name}.{n}") for n in range(1, 2**31))
+        return self.target.rename(next(each for each in names if not each.exists()))
+
+
+@contextmanager
+def output_to(path: str) -> Iterator[Output]:
+    if path.lower().endswith(".gz"):
+        raise InputError(f"{path}: is written as plain text; name it so, and gzip it afterwards")
+    try:
+        target = Path(os.path.realpath(Path(path).expanduser()))
+        if path == "-" or (target.exists() and not target.is_file()):
+            raise InputError(f"{path}: expected the name of a file")
+        prefix = f".{target.name[:100]}."
+        with tempfile.NamedTemporaryFile(dir=target.parent, prefix=prefix, delete=False) as stream:
+            try:
+                yield Output(target, stream)
+            finally:
+                Path(stream.name).unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from None

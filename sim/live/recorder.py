@@ -1,0 +1,105 @@
+"""A cluster's state, and then every change to it, a line at a time."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import IO
+
+import msgspec
+
+from sim.inputs.recordings.lines import ADDED, FORMAT, HEADER, MODIFIED
+from sim.live.api import Api, Object
+from sim.live.following import Follower
+from sim.live.output import output_to
+from sim.live.snapshot import Listing, listings
+
+Say = Callable[[str], None]
+
+
+class _Lines:
+    """Each line reaches the file at once, so a process that is killed loses no more than one."""
+
+    def __init__(self, stream: IO[bytes], say: Say) -> None:
+        self.changes = 0
+        self._stream, self._say = stream, say
+        self._lock = threading.RLock()
+        self._warnings: list[str] = []
+        self._open = False
+        # The wall clock may be set back meanwhile.
+        self._date, self._began = datetime.now(UTC), time.monotonic()
+
+    def begin(self, state: list[Listing]) -> None:
+        self._date, self._began = datetime.now(UTC), time.monotonic()
+        self._line(ADDED, self._header(self._warnings), self._date)
+        for listing in state:
+            for each in listing.objects:
+                self._line(ADDED, each, self._date)
+        self._open = True
+
+    def write(self, verb: str, data: Object) -> None:
+        with self._lock:
+            self.changes += self._append(verb, data)
+
+    def warn(self, text: str) -> None:
+        with self._lock:
+            if text not in self._warnings:
+                self._warnings.append(text)
+                self._say(f"warning: {text}")
+                self._append(MODIFIED, self._header([text]))
+
+    def end(self) -> None:
+        """The last line tells how long the recording is."""
+        with self._lock:
+            self._append(MODIFIED, self._header([]))
+            self._open = False
+
+    def _append(self, verb: str, data: Object) -> bool:
+        if self._open:
+            self._line(verb, data, self._date + timedelta(seconds=time.monotonic() - self._began))
+            self._stream.flush()
+        return self._open
+
+    def _line(self, verb: str, data: Object, date: datetime) -> None:
+        line = {"time": f"{date:%Y-%m-%dT%H:%M:%S.%fZ}", "type": verb, "object": data}
+        self._stream.write(msgspec.json.encode(line) + b"\n")
+
+    def _header(self, warnings: list[str]) -> Object:
+        return HEADER | {"format": FORMAT} | ({"warnings": warnings} if warnings else {})
+
+
+def record(api: Api, path: str, seconds: float | None, say: Say) -> int:
+    """Record for so long, or until a KeyboardInterrupt. Return the number of changes."""
+    stop, failures = threading.Event(), list[Exception]()
+
+    def follow(follower: Follower) -> None:
+        try:
+            follower.follow(stop)
+        except Exception as error:  # such as a full disk
+            failures.append(error)
+            stop.set()
+
+    with output_to(path) as output:
+        lines = _Lines(output.stream, say)
+        state = listings(api, lines.warn)
+        lines.begin(state)
+        followers = [Follower(api, each, lines.write, lines.warn) for each in state]
+        objects = sum(len(each.objects) for each in state)
+        del state
+        if earlier := output.keep_earlier():
+            say(f"The earlier {path} is now {earlier.name}.")
+        try:
+            output.publish()
+            for follower in followers:
+                threading.Thread(target=follow, args=[follower], daemon=True).start()
+            say(f"Recording {objects:,} objects to {path}. Ctrl-C ends it.")
+            stop.wait(seconds)
+        except KeyboardInterrupt:
+            pass
+        stop.set()
+        lines.end()
+        if failures:
+            raise failures[0]
+    return lines.changes

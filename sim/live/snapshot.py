@@ -1,0 +1,54 @@
+"""A cluster's state at one moment."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from http import HTTPStatus
+from typing import NamedTuple
+
+import msgspec
+
+from sim.live.api import Api, ApiError, Object, Resource
+from sim.live.output import output_to
+from sim.objects.errors import InputError
+
+_LEFT_OUT = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED)
+
+
+class Listing(NamedTuple):
+    resource: Resource
+    objects: list[Object]
+    version: str
+
+
+def listings(api: Api, warn: Callable[[str], None]) -> list[Listing]:
+    try:
+        found = list(_each(api, warn))
+    except ApiError as error:
+        raise InputError(f"{api.server}: {error}") from None
+    if not found:
+        raise InputError(
+            f"{api.server}: nothing may be listed; docs/recording.md has a ClusterRole"
+        )
+    return found
+
+
+def _each(api: Api, warn: Callable[[str], None]) -> Iterator[Listing]:
+    for resource in api.resources(warn):
+        try:
+            yield Listing(resource, *api.listed(resource))
+        except ApiError as error:
+            if error.status not in _LEFT_OUT:
+                raise ApiError(error.status, f"{resource.name}: {error}") from None
+            warn(f"{resource.name} are left out: {error}")
+
+
+def snapshot(api: Api, path: str, warn: Callable[[str], None]) -> int:
+    """Write a List, as `kubectl get -o json` does, and return the number of its objects."""
+    with output_to(path) as output:
+        items = [each for listing in listings(api, warn) for each in listing.objects]
+        output.stream.write(b'{"apiVersion":"v1","kind":"List","items":[\n')
+        output.stream.write(b",\n".join(map(msgspec.json.encode, items)))
+        output.stream.write(b"\n]}\n")
+        output.publish()
+    return len(items)

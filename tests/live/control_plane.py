@@ -1,0 +1,138 @@
+"""The real etcd, kube-apiserver, kube-scheduler and kube-controller-manager, on loopback."""
+
+import secrets
+import shutil
+import socket
+import ssl
+import subprocess
+from contextlib import ExitStack
+
+import httpx
+
+from tests.live.support import until, write_kubeconfig
+
+PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "openssl")
+MISSING = [name for name in PROGRAMS if not shutil.which(name)]
+_IN_NAMESPACES = ("Pod", "ReplicaSet", "ResourceClaim", "ResourceClaimTemplate", "Service")
+
+
+class ControlPlane:
+    """There are no kubelets: a pod stays as it was bound until it is deleted."""
+
+    def __init__(self, folder):
+        self._folder, self._running = folder, {}
+        self._etcd, self._peer, self._port = _free_ports(3)
+        self._key, self._certificate = folder / "server.key", folder / "server.crt"
+        making = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test"
+        names = ["-addext", "subjectAltName=IP:127.0.0.1"]
+        files = ["-keyout", self._key, "-out", self._certificate]
+        subprocess.run([*making.split(), *names, *files], check=True, capture_output=True)
+        url, admin, reader = f"https://127.0.0.1:{self._port}", *map(secrets.token_hex, (16, 16))
+        (folder / "users.csv").write_text(f"{admin},admin,1,system:masters\n{reader},reader,2\n")
+        self._admin = write_kubeconfig(folder / "admin.json", url, admin, self._certificate)
+        self.reader = write_kubeconfig(folder / "reader.json", url, reader, self._certificate)
+        self._http = httpx.Client(
+            base_url=url,
+            headers={"Authorization": f"Bearer {admin}"},
+            verify=ssl.create_default_context(cafile=self._certificate),
+            trust_env=False,
+            timeout=120,
+        )
+
+    def start(self):
+        own, peer = (f"http://127.0.0.1:{port}" for port in (self._etcd, self._peer))
+        self._run(
+            "etcd",
+            data_dir=self._folder / "etcd",
+            unsafe_no_fsync="true",
+            listen_client_urls=own,
+            advertise_client_urls=own,
+            listen_peer_urls=peer,
+            initial_advertise_peer_urls=peer,
+            initial_cluster=f"default={peer}",
+        )
+        self._start_api_server()
+        client = {"kubeconfig": self._admin, "leader_elect": "false", "secure_port": 0}
+        client |= {"kube_api_qps": 1000, "kube_api_burst": 1000}
+        self._run("kube-scheduler", **client)
+        self._run("kube-controller-manager", controllers="resourceclaim,replicaset", **client)
+
+    def restart_api_server(self):
+        self._end("kube-apiserver")
+        self._start_api_server()
+
+    def close(self):
+        self._http.close()
+        for name in list(self._running):
+            self._end(name)
+
+    def create(self, manifest):
+        self._answer(self._http.post(_collection(manifest), json=manifest))
+
+    def get(self, manifest):
+        response = self._http.get(f"{_collection(manifest)}/{manifest['metadata']['name']}")
+        return None if response.status_code == 404 else self._answer(response)
+
+    def all_like(self, manifest):
+        return self._answer(self._http.get(_collection(manifest)))["items"]
+
+    def delete(self, manifest):
+        self._answer(self._http.delete(f"{_collection(manifest)}/{manifest['metadata']['name']}"))
+
+    def _answer(self, response):
+        assert response.is_success, response.text
+        return response.json()
+
+    def _start_api_server(self):
+        self._run(
+            "kube-apiserver",
+            etcd_servers=f"http://127.0.0.1:{self._etcd}",
+            bind_address="127.0.0.1",
+            advertise_address="127.0.0.1",
+            endpoint_reconciler_type="none",
+            secure_port=self._port,
+            tls_cert_file=self._certificate,
+            tls_private_key_file=self._key,
+            token_auth_file=self._folder / "users.csv",
+            authorization_mode="RBAC",
+            service_account_issuer="test",
+            service_account_key_file=self._key,
+            service_account_signing_key_file=self._key,
+            service_cluster_ip_range="10.96.0.0/24",
+            disable_admission_plugins="ServiceAccount,TaintNodesByCondition",
+        )
+        until(self._is_ready, "kube-apiserver", patience=300)
+
+    def _is_ready(self):
+        for name, process in self._running.items():
+            assert process.poll() is None, (self._folder / f"{name}.log").read_text()[-2000:]
+        try:
+            paths = ("/readyz", "/api/v1/namespaces/default")
+            return all(self._http.get(path).is_success for path in paths)
+        except httpx.TransportError:
+            return False
+
+    def _run(self, program, **flags):
+        words = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
+        with (self._folder / f"{program}.log").open("a") as log:
+            self._running[program] = subprocess.Popen([program, *words], stdout=log, stderr=log)
+
+    def _end(self, program):
+        process = self._running.pop(program)
+        process.kill()
+        process.wait()
+
+
+def _free_ports(count):
+    with ExitStack() as stack:
+        sockets = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
+        return [each.getsockname()[1] for each in sockets]
+
+
+def _collection(manifest):
+    version, kind = manifest["apiVersion"], manifest["kind"]
+    root = f"/apis/{version}" if "/" in version else f"/api/{version}"
+    scope = "/namespaces/default" if kind in _IN_NAMESPACES else ""
+    return f"{root}{scope}/{kind.lower()}{'es' if kind.endswith('s') else 's'}"

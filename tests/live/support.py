@@ -1,0 +1,63 @@
+"""Running the commands against a server on loopback."""
+
+import json
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+COMMAND = [sys.executable, "-c", "from sim.cli.main import main; main()"]
+
+
+def until(check, what, patience=180):
+    """Wait for something true, and return it."""
+    give_up = time.monotonic() + patience
+    while not (found := check()):
+        assert time.monotonic() < give_up, f"waited in vain for {what}"
+        time.sleep(0.01)
+    return found
+
+
+def write_kubeconfig(path, server, token, authority=None):
+    assert server.split("//")[1].startswith("127.0.0.1:")
+    cluster = {"server": server} | ({"certificate-authority": str(authority)} if authority else {})
+    config = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "test",
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+        "clusters": [{"name": "test", "cluster": cluster}],
+        "users": [{"name": "test", "user": {"token": token}}],
+    }
+    path.write_text(json.dumps(config))
+    return path
+
+
+def schedsim(*words):
+    command = [*COMMAND, *map(str, words)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=600, cwd=ROOT)
+
+
+@contextmanager
+def recorder(kubeconfig, path):
+    """`schedsim record`, once it has written the cluster's state."""
+    command = [*COMMAND, "record", "--kubeconfig", str(kubeconfig), "-o", str(path)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, cwd=ROOT) as process:
+        try:
+            until(lambda: path.exists() or process.poll() is not None, "the recording")
+            assert process.poll() is None, process.stderr.read()
+            yield process
+        finally:
+            process.kill()
+
+
+def lines_of(path):
+    """Those that are complete."""
+    return [json.loads(line) for line in path.read_text().split("\n")[:-1]]
+
+
+def events_of(path, kind):
+    objects = ((line["type"], line["object"]) for line in lines_of(path))
+    return [(verb, each["metadata"]["name"]) for verb, each in objects if each["kind"] == kind]

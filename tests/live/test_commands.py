@@ -1,0 +1,196 @@
+"""`snapshot` and `record`, against a mock API server."""
+
+import json
+import signal
+import threading
+
+import pytest
+
+import sim
+from sim.inputs.patches import merged
+from tests.live.mock_server import MockServer
+from tests.live.support import events_of, lines_of, recorder, schedsim, until, write_kubeconfig
+from tests.manifests import node, pod
+from tests.recordings import bound, claim, devices, owned, owner
+
+pytest.importorskip("kubernetes")
+
+
+@pytest.fixture
+def server(tmp_path):
+    with MockServer() as mock:
+        mock.handle_error = lambda *_: None  # clients hang up
+        mock.kubeconfig = write_kubeconfig(tmp_path / "kubeconfig", mock.url, "token")
+        mock.put(node("a"))
+        threading.Thread(target=mock.serve_forever, args=[0.02], daemon=True).start()
+        yield mock
+        mock.drop_watches()
+        mock.shutdown()
+
+
+def snapshot(server, path):
+    return schedsim("snapshot", "--kubeconfig", server.kubeconfig, "-o", path)
+
+
+def test_a_snapshot_pages_through_lists_and_warns_of_forbidden_kinds(server, tmp_path):
+    names = [f"p{number}" for number in range(8)]
+    for name in names:
+        server.put(bound(pod(name, "250m"), "a"))
+    server.refused.add(("list", "cronjobs"))
+    server.expire_a_page = True
+    done = snapshot(server, tmp_path / "now.json")
+    assert done.returncode == 0
+    assert "warning: cronjobs.batch are left out: 403 Forbidden" in done.stderr
+    items = json.loads((tmp_path / "now.json").read_text())["items"]
+    assert [each["metadata"]["name"] for each in items if each["kind"] == "Pod"] == names
+    assert sim.run(tmp_path / "now.json").summary()["utilization"]["cpu"]["final"] == 0.5
+    assert not any("secrets" in path or "status" in path for path, _ in server.requests)
+
+
+def test_nothing_private_is_kept_of_any_kind(server, tmp_path):
+    private = {
+        "command": ["hunter2"],
+        "args": ["hunter2"],
+        "env": [{"name": "KEY", "value": "hunter2"}],
+        "livenessProbe": {"exec": {"command": ["hunter2"]}},
+        "futureField": "hunter2",
+    }
+    notes = {"kubectl.kubernetes.io/last-applied-configuration": "hunter2", "note": "hunter2"}
+    meta = {"metadata": {"annotations": notes, "managedFields": [{"manager": "hunter2"}]}}
+    volumes = [{"name": "v", "flexVolume": {"options": {"key": "hunter2"}}}]
+    secret = merged(pod("p", 2, labels={"app": "p"}, volumes=volumes), meta)
+    secret["spec"]["containers"][0] |= private
+    secret["spec"]["ephemeralContainers"] = [private]
+    template = {"metadata": meta["metadata"], "spec": secret["spec"]}
+    jobs = {"schedule": "@daily", "jobTemplate": meta | {"spec": {"template": template}}}
+    head = {"template": template, "rayStartParams": {"redis-password": "hunter2"}}
+    ray = {"entrypoint": "hunter2", "rayClusterSpec": {"headGroupSpec": head}}
+    for each in (
+        secret | {"status": {"message": "hunter2", "containerStatuses": [{"name": "hunter2"}]}},
+        merged(owner("Deployment", "d", secret), {"spec": {"template": template}}),
+        {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "c"}, "spec": jobs},
+        {"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": {"name": "r"}, "spec": ray},
+        {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "data": {"k": "hunter2"}},
+    ):
+        server.put(merged(each, meta))
+    assert snapshot(server, tmp_path / "now.json").returncode == 0
+    with recorder(server.kubeconfig, tmp_path / "r.jsonl"):
+        server.put(secret)
+        until(lambda: ("MODIFIED", "p") in events_of(tmp_path / "r.jsonl", "Pod"), "the change")
+    for name, templates in (("now.json", 4), ("r.jsonl", 5)):
+        text = (tmp_path / name).read_text()
+        assert "hunter2" not in text
+        assert text.count('"requests":{"cpu":2}') == templates
+
+
+def test_a_snapshot_keeps_what_tells_revisions_apart_and_older_spellings(server, tmp_path):
+    def revised(each, number):
+        annotations = {"deployment.kubernetes.io/revision": str(number)}
+        return merged(each, {"metadata": {"annotations": annotations}})
+
+    web = pod("web", labels={"app": "web"})
+    deployment = revised(owner("Deployment", "web", web, replicas=1), 2)
+    server.put(deployment)
+    for number, replicas in ((1, 0), (2, 1)):
+        version = owner("ReplicaSet", f"web-{number}", web, replicas=replicas)
+        server.put(revised(owned(version, deployment), number))
+    server.put(bound(owned(web, version), "a"))
+    request = {"name": "gpu", "deviceClassName": "gpu", "count": 2}
+    server.put(merged(claim("c"), {"spec": {"devices": {"requests": [request]}}}))
+    device = {"name": "gpu-0", "basic": {"attributes": {"model": {"string": "T4"}}}}
+    server.put(merged(devices("a", 1), {"spec": {"devices": [device]}}))
+    snapshot(server, tmp_path / "now.json")
+    assert sim.run(tmp_path / "now.json").summary()["pods"]["submitted"] == 1
+    items = {
+        each["kind"]: each for each in json.loads((tmp_path / "now.json").read_text())["items"]
+    }
+    assert items["ResourceClaim"]["spec"]["devices"]["requests"] == [request]
+    assert items["ResourceSlice"]["spec"]["devices"] == [device]
+
+
+@pytest.mark.parametrize("as_status", [False, True])
+def test_no_event_is_lost_or_doubled(server, tmp_path, as_status):
+    path, server.gone_as_status = tmp_path / "r.jsonl", as_status
+    for name in ("same", "changed", "gone", "again"):
+        server.put(pod(name))
+
+    def seen(name):
+        until(lambda: ("ADDED", name) in events_of(path, "Pod"), name)
+
+    with recorder(server.kubeconfig, path) as process:
+        server.put(pod("before"))
+        seen("before")
+        with server.changed:
+            server.drop_watches()
+            server.put(pod("between"))
+        seen("between")
+        assert server.watches("pods")[-1]["resourceVersion"] == str(server.version - 1)
+        with server.changed:
+            server.drop_watches()
+            server.put(bound(pod("changed"), "a"))
+            server.put(pod("gone"), "DELETED")
+            server.put(pod("again"), "DELETED")
+            server.put(pod("again"))
+            server.put(pod("new"))
+            server.forgotten = server.version
+        seen("new")
+        server.put(pod("after"))
+        seen("after")
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 0
+    assert events_of(path, "Pod")[4:] == [
+        ("ADDED", "before"),
+        ("ADDED", "between"),
+        ("DELETED", "again"),
+        ("DELETED", "gone"),
+        ("MODIFIED", "changed"),
+        ("ADDED", "again"),
+        ("ADDED", "new"),
+        ("ADDED", "after"),
+    ]
+    assert events_of(path, "Node") == [("ADDED", "a")]
+    assert all(line.keys() == {"time", "type", "object"} for line in lines_of(path))
+    summary = sim.run(path).summary()
+    assert summary["pods"]["submitted"] == 9
+    assert any("while the watch was broken" in text for text in summary["warnings"])
+
+
+def test_a_recording_opens_after_a_kill_and_keeps_its_warnings(server, tmp_path):
+    path = tmp_path / "r.jsonl"
+    server.refused |= {("list", "cronjobs"), ("watch", "nodes")}
+    with recorder(server.kubeconfig, path):
+        server.put(pod("p"))
+        until(lambda: events_of(path, "Pod") and "cannot be watched" in path.read_text(), "both")
+    summary = sim.run(path).summary()
+    assert summary["pods"]["placed"] == 1
+    assert [text.partition("while recording: ")[2] for text in summary["warnings"]] == [
+        "cronjobs.batch are left out: 403 Forbidden",
+        "nodes cannot be watched: 403 Forbidden",
+    ]
+
+
+def test_a_recording_ends_in_time_and_spares_an_earlier_one(server, tmp_path):
+    path = tmp_path / "r.jsonl"
+    path.write_text("earlier")
+    done = schedsim("record", "--kubeconfig", server.kubeconfig, "-o", path, "--duration", "300ms")
+    assert done.returncode == 0
+    assert sim.run(path).summary()["window"]["end"] >= 0.3
+    assert (tmp_path / "r.jsonl.1").read_text() == "earlier"
+
+
+@pytest.mark.parametrize(
+    ("token", "words", "message"),
+    [
+        ("stale", [], "401 Unauthorized"),
+        ("token", ["--context", "other"], "name other"),
+        ("token", ["--duration", "soon"], "--duration: 'soon' is not a duration"),
+    ],
+)
+def test_a_failure_is_one_line_and_changes_no_file(server, tmp_path, token, words, message):
+    kubeconfig = write_kubeconfig(tmp_path / "kubeconfig", server.url, token)
+    (tmp_path / "r.jsonl").write_text("earlier")
+    done = schedsim("record", "--kubeconfig", kubeconfig, "-o", tmp_path / "r.jsonl", *words)
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
+    assert message in done.stderr
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["kubeconfig", "r.jsonl"]
+    assert (tmp_path / "r.jsonl").read_text() == "earlier"

@@ -1,0 +1,175 @@
+"""Record the real kube-scheduler at work, and audit and replay the recording."""
+
+import json
+import random
+import re
+import signal
+from contextlib import closing
+
+import pytest
+import yaml
+
+import sim
+from sim.inputs.patches import merged
+from tests.live.control_plane import MISSING, ControlPlane
+from tests.live.support import ROOT, events_of, lines_of, recorder, schedsim, until
+from tests.manifests import HOST, ZONE, near, node, pod, spread
+from tests.recordings import claim, device_class, devices, owner, packing
+
+pytest.importorskip("kubernetes")
+pytestmark = pytest.mark.skipif(bool(MISSING), reason=f"not on PATH: {', '.join(MISSING)}")
+
+PODS, PREEMPTIONS, REPLICAS = 320, 3, 8
+AT_ONCE = {"terminationGracePeriodSeconds": 0}
+RESERVED = {"key": "reserved", "effect": "NoSchedule"}
+
+
+def named(api_version, kind, name, **fields):
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, **fields}
+
+
+def furnish(plane):
+    manual = (ROOT / "docs/recording.md").read_text()
+    role = yaml.safe_load(re.search(r"```yaml\n(apiVersion: rbac.*?)```", manual, re.S)[1])
+    grant = {"roleRef": {"kind": "ClusterRole", "name": role["metadata"]["name"]}}
+    grant["subjects"] = [{"kind": "User", "name": "reader"}]
+    objects = [role, named(role["apiVersion"], "ClusterRoleBinding", "reader", **grant)]
+    objects += [device_class(), claim("gpu", "ResourceClaimTemplate")]
+    for name, value in (("low", 10), ("high", 1000)):
+        objects.append(named("scheduling.k8s.io/v1", "PriorityClass", name, value=value))
+    for n in range(30):
+        labels = {"disk": "ssd" if n % 4 else "hdd"}
+        objects.append(node(f"n{n}", 16 << n % 3, f"{64 << n % 2}Gi", f"z{n // 10}", labels))
+        objects += [devices(f"n{n}", 4)] if n % 2 else []
+    for n in range(PREEMPTIONS):
+        objects.append(node(f"r{n}", 4, zone="z0", labels={"reserved": "yes"}, taints=[RESERVED]))
+    for each in objects:
+        plane.create(each)
+
+
+def some_pod(number, rng):
+    app = f"app{rng.randrange(4)}"
+    term = {"topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": "app0"}}}
+    on_ssd = {"matchExpressions": [{"key": "disk", "operator": "In", "values": ["ssd"]}]}
+    preferred = "preferredDuringSchedulingIgnoredDuringExecution"
+    app, spec = rng.choice(
+        [
+            (app, {}),
+            ("zonal", spread(ZONE, "zonal")),
+            (app, spread(HOST, app, action="ScheduleAnyway")),
+            (f"apart{number // 40}", near("podAntiAffinity", HOST, f"apart{number // 40}")),
+            (f"close{number // 40}", near("podAffinity", ZONE, f"close{number // 40}")),
+            (
+                app,
+                {
+                    "affinity": {
+                        "podAffinity": {preferred: [{"weight": 9, "podAffinityTerm": term}]}
+                    }
+                },
+            ),
+            (
+                app,
+                {"affinity": {"nodeAffinity": {preferred: [{"weight": 5, "preference": on_ssd}]}}},
+            ),
+            (app, {"nodeSelector": {"disk": "hdd"}}),
+            (app, {"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]}),
+        ]
+    )
+    cpu, memory = f"{rng.randrange(100, 2000, 50)}m", f"{rng.randrange(256, 6000, 64)}Mi"
+    spec |= {"priorityClassName": rng.choice(["low", "high"])} | AT_ONCE
+    made = pod(f"p{number}", cpu, labels={"app": app}, more={"memory": memory}, **spec)
+    made["spec"]["containers"][0]["env"] = [{"name": "PASSWORD", "value": "hunter2"}]
+    return made
+
+
+def place(plane, manifest):
+    plane.create(manifest)
+    until(lambda: plane.get(manifest)["spec"].get("nodeName"), manifest["metadata"]["name"])
+
+
+def remove(plane, manifest):
+    held = plane.get(manifest)["status"].get("resourceClaimStatuses", [])
+    plane.delete(manifest)
+    for each in (claim(entry["resourceClaimName"]) for entry in held):
+        until(lambda each=each: not (plane.get(each) or {}).get("status"), "a claim's release")
+
+
+def drive(plane, path):
+    rng, running = random.Random(8), []
+    for number in range(PODS):
+        if number == PODS // 2:
+            until(lambda: ("MODIFIED", f"p{PODS // 2 - 1}") in events_of(path, "Pod"), "its line")
+            plane.restart_api_server()
+        running.append(some_pod(number, rng))
+        place(plane, running[-1])
+        if number % 4 == 3:
+            remove(plane, running.pop(rng.randrange(len(running) - 1)))
+    reserved = {"nodeSelector": {"reserved": "yes"}, "tolerations": [RESERVED], **AT_ONCE}
+    for level in ("low", "high"):
+        for number in range(PREEMPTIONS):
+            place(plane, pod(f"{level}{number}", 3, priorityClassName=level, **reserved))
+    # These come all at once, and are spread by default.
+    web = owner("ReplicaSet", "web", pod("web", labels={"app": "web"}), replicas=REPLICAS)
+    plane.create(merged(web, {"metadata": {"uid": None}}))
+
+    def recorded_bindings():
+        pods = (each["object"] for each in lines_of(path) if each["object"]["kind"] == "Pod")
+        return {each["metadata"]["uid"] for each in pods if each.get("spec", {}).get("nodeName")}
+
+    until(lambda: len(recorded_bindings()) == PODS + 2 * PREEMPTIONS + REPLICAS, "all bindings")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """With `recording.jsonl`, and with `snapshot.json` and `pods.json` of the state at its end."""
+    folder = tmp_path_factory.mktemp("cluster")
+    with closing(ControlPlane(folder)) as plane:
+        plane.start()
+        furnish(plane)
+        snapshot = ["snapshot", "--kubeconfig", plane.reader, "-o", folder / "snapshot.json"]
+        until(lambda: "Saved" in schedsim(*snapshot).stderr.partition("\n")[0], "the role")
+        with recorder(plane.reader, folder / "recording.jsonl") as process:
+            drive(plane, folder / "recording.jsonl")
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 0
+        assert schedsim(*snapshot).returncode == 0
+        (folder / "pods.json").write_text(json.dumps(plane.all_like(pod("any"))))
+    return folder
+
+
+def test_the_simulator_makes_the_real_decisions(folder):
+    audit = sim.audit(folder / "recording.jsonl")
+    assert audit.decisions == PODS + 2 * PREEMPTIONS + REPLICAS
+    assert audit.feasible == audit.decisions, audit
+    assert audit.best >= 0.99 * audit.decisions, audit
+
+
+def test_a_wrong_configuration_shows(folder):
+    audit = sim.audit(folder / "recording.jsonl", packing())
+    assert audit.best < 0.6 * audit.decisions
+
+
+def test_the_restart_loses_and_doubles_nothing(folder):
+    events = events_of(folder / "recording.jsonl", "Pod")
+    added, deleted = ([n for verb, n in events if verb == v] for v in ("ADDED", "DELETED"))
+    real = {each["metadata"]["name"] for each in json.loads((folder / "pods.json").read_text())}
+    assert len(added) == len(set(added)) == PODS + 2 * PREEMPTIONS + REPLICAS
+    assert sorted(deleted) == sorted(set(added) - real)
+    assert len(deleted) == PODS // 4 + PREEMPTIONS
+    assert "hunter2" not in (folder / "recording.jsonl").read_text()
+
+
+def test_the_replay_makes_each_pod_once(folder):
+    pods = sim.run(folder / "recording.jsonl").summary()["pods"]
+    assert pods["submitted"] == PODS + 2 * PREEMPTIONS + REPLICAS
+    assert pods["waiting"] == pods["unplaceable"] == 0
+
+
+def test_a_snapshot_holds_every_pod_where_it_is(folder):
+    simulation = sim.Simulation()
+    simulation.apply(folder / "snapshot.json")
+    simulation.advance(60)
+    real = json.loads((folder / "pods.json").read_text())
+    assert simulation.state()["pods"] == {
+        f"default/{each['metadata']['name']}": {"node": each["spec"]["nodeName"]} for each in real
+    }
