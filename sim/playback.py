@@ -19,13 +19,12 @@ from sim.inputs.limits import MAX_PODS, check_count
 from sim.inputs.manifests import cluster_of, name_of
 from sim.inputs.timeline import Apply, Delete, Disrupt, Event, RandomFailures, Scale, Timeline
 from sim.members.arrivals import HubFeed
+from sim.members.objects import makes_pods
 from sim.objects.duration import MINUTE, NEVER, SECOND, format_duration
 from sim.objects.errors import InputError
-from sim.objects.frameworks import FrameworkJob
 from sim.objects.node import Node
 from sim.objects.quantity import PODS
 from sim.objects.selectors import Requirement
-from sim.objects.workloads import Workload
 from sim.scheduler.amendment import Profile
 from sim.world import HUB_KINDS, World
 
@@ -50,7 +49,10 @@ class Playback:
         ]
         # Whatever comes later, the hub and the members are there from the start.
         hub = any(kind_of(each) in HUB_KINDS for each in later)
-        clusters = [*map(cluster_of, later), *(rows.cluster for rows in timeline.rows)]
+        clusters = [
+            *filter(None, map(cluster_of, later)),
+            *(rows.cluster for rows in timeline.rows),
+        ]
         world.validated(documents, profiles, hub=hub, clusters=[*timeline.pooled, *clusters])()
         for name in timeline.pooled:
             world.hub.give_nodes(name, world.planes[name].cluster)
@@ -108,7 +110,7 @@ class Playback:
         stores = [self.world.hub.store, *(plane.store for plane in self.world.planes.values())]
         kinds += [kind for each in stores for kind in each.kinds()]
         nodes = Node in kinds or self.world.is_hub
-        makers = [kind for kind in kinds if kind and issubclass(kind, Workload | FrameworkJob)]
+        makers = [kind for kind in kinds if kind and makes_pods(kind)]
         pods = makers or any(map(len, self.timeline.rows)) or any(map(is_pod, later))
         pods = pods or any(each.pods for each in stores)
         if not (nodes or pods):

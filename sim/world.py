@@ -76,6 +76,8 @@ class World:
         self._shared: dict[Key, Document] = {}  # for the members and the hub that come later
         self._profiles: list[Profile] = []
         self._overridden: defaultdict[str, set[Key]] = defaultdict(set)  # by a member's own objects
+        self._withheld: dict[Key, Document] = {}  # from the cluster with no name
+        self._home_used = False
         self._unstarted = [home]
 
     def nodes(self) -> list[Node]:
@@ -141,6 +143,7 @@ class World:
             if name:
                 self._overridden[name] -= {identity(each) for each in own}
         for each in routes.shared:
+            self._withheld.pop(identity(each), None)
             self._shared.pop(identity(each), None)
         if self.is_hub:
             asked = routes.hub_only + [each for each in routes.shared if each.kind != config.KIND]
@@ -207,16 +210,38 @@ class World:
         self, routes: Routes, profiles: Sequence[Profile], hub: bool, clusters: Sequence[str]
     ) -> Iterator[Commit]:
         hub = hub or self.is_hub or bool(routes.hub_only)
-        at_home = routes.unnamed
-        if hub:
-            elsewhere = {id(each) for each in routes.shared if not is_inherited(each)}
-            at_home = [each for each in at_home if id(each) not in elsewhere]
-        yield self.home.validated(at_home, profiles)
+        yield self._validated_home(routes, profiles, hub, "" in clusters and not hub)
         reached = self.planes if profiles or any(map(is_inherited, routes.shared)) else ()
         for name in filter(None, dict.fromkeys([*reached, *routes.named, *clusters])):
             yield self._validated_member(name, routes, profiles)
         if hub:
             yield self._validated_hub(routes)
+
+    def _validated_home(
+        self, routes: Routes, profiles: Sequence[Profile], hub: bool, wanted: bool
+    ) -> Commit:
+        """Beside members it inherits nothing until it is used, so that no idle queue is shown."""
+        elsewhere = {id(each) for each in routes.shared if hub and not is_inherited(each)}
+        given = (
+            [each for each in routes.unnamed if id(each) not in elsewhere]
+            if hub
+            else routes.unnamed
+        )
+        withheld: dict[Key, Document] = {}
+        if (hub or routes.named or len(self.planes) > 1) and not (wanted or self._home_used):
+            inherited = [each for each in routes.shared if is_inherited(each)]
+            if len(inherited) == len(given):
+                withheld = self._withheld | {identity(each): each for each in given}
+                given = [each for each in given if each.kind == config.KIND]
+        earlier = [] if withheld else list(self._withheld.values())
+        apply = self.home.validated(earlier + given, profiles)
+
+        def commit() -> None:
+            self._withheld = withheld
+            self._home_used = self._home_used or bool((earlier or given) and not withheld)
+            apply()
+
+        return commit
 
     def _inherited(self, name: str, shared: Sequence[Document]) -> list[Document]:
         own = self._overridden[name]

@@ -102,7 +102,7 @@ class DeviceGauges:
         uses, held = self._inventory.uses, {}
         for device in pool.devices.values():
             use = uses.get(device.identity)
-            if use and any([claim.in_flight is None for claim in use.holders]):
+            if use and any(claim.in_flight is None for claim in use.holders):
                 held[device.identity] = use
         spent = spent_counters(pool, held) if pool.counters else Counter()
         for unit, series in self._units[pool].items():

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from sim.objects.decoding import NO_LABELS, FrozenMap, Labels, Open, suggestion
-from sim.objects.meta import KubeObject
+from sim.objects.meta import KubeObject, ObjectMeta
 
 PRIORITY, PREEMPTION = "PriorityBasedScheduling", "PriorityBasedPreemptiveScheduling"
 _ESTIMATOR = "enable-scheduler-estimator"
@@ -27,6 +27,21 @@ class Component(Open, frozen=True):
     feature_gates: Gates = Gates()
     extra_args: Labels = NO_LABELS
 
+    def __post_init__(self) -> None:
+        if self.extra_args.get(_ESTIMATOR, "true").lower() not in _FLAG_VALUES:
+            raise ValueError(f'extraArgs.{_ESTIMATOR}: expected "true" or "false"')
+        if any(value not in _FLAG_VALUES for value in self._flagged().values()):
+            raise ValueError("extraArgs.feature-gates: expected a list such as A=true,B=false")
+
+    @property
+    def gates(self) -> dict[str, bool]:
+        return self.feature_gates | {k: _FLAG_VALUES[v] for k, v in self._flagged().items()}
+
+    def _flagged(self) -> dict[str, str]:
+        listed = filter(str.strip, self.extra_args.get("feature-gates", "").split(","))
+        pairs = (each.partition("=") for each in listed)
+        return {name.strip(): value.strip().lower() for name, _, value in pairs}
+
 
 class Components(Open, frozen=True):
     karmada_scheduler: Component = Component()
@@ -39,20 +54,16 @@ class KarmadaSpec(Open, frozen=True):
     components: Components = Components()
 
 
-class Karmada(KubeObject, frozen=True):
+class Karmada(KubeObject, frozen=True, kw_only=True):
     group: ClassVar[str] = "operator.karmada.io"
 
+    metadata: ObjectMeta = ObjectMeta(name="karmada")
     spec: KarmadaSpec = KarmadaSpec()
-
-    def check(self, find: Callable[[type[KubeObject], str], Any]) -> None:
-        if self._flag(_ESTIMATOR, "true").lower() not in _FLAG_VALUES:
-            field = f"spec.components.karmadaScheduler.extraArgs.{_ESTIMATOR}"
-            raise ValueError(f'{field}: expected "true" or "false"')
 
     @property
     def gates(self) -> dict[str, bool]:
         parts = self.spec.components
-        own = parts.karmada_controller_manager.feature_gates | parts.karmada_scheduler.feature_gates
+        own = parts.karmada_controller_manager.gates | parts.karmada_scheduler.gates
         return self.spec.feature_gates | own
 
     @property

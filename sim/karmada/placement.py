@@ -86,6 +86,11 @@ class ReplicaScheduling(Closed, frozen=True):
 _ANY_CLUSTER = ClusterAffinity()
 
 
+class ClusterToleration(Toleration, frozen=True):
+    def __post_init__(self) -> None:
+        """Karmada accepts what a pod's validation would refuse, such as `Equal` with no key."""
+
+
 class WorkloadAffinity(Open, frozen=True):
     """It is read only to be warned of."""
 
@@ -93,7 +98,7 @@ class WorkloadAffinity(Open, frozen=True):
 class Placement(Closed, frozen=True, cache_hash=True):
     cluster_affinity: ClusterAffinity | None = None
     cluster_affinities: tuple[AffinityTerm, ...] = ()
-    cluster_tolerations: tuple[Toleration, ...] = ()
+    cluster_tolerations: tuple[ClusterToleration, ...] = ()
     spread_constraints: tuple[SpreadConstraint, ...] = ()
     replica_scheduling: ReplicaScheduling | None = None
     workload_affinity: WorkloadAffinity | None = None

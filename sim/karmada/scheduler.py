@@ -24,6 +24,7 @@ from sim.members.hub import Hub, HubTier
 from sim.members.member import Member
 from sim.members.objects import HubObject
 from sim.members.placement import Placement
+from sim.objects.quantity import PODS
 
 
 class Scheduler:
@@ -117,6 +118,10 @@ class Scheduler:
     def _cluster_changed(self, old: Cluster | None, new: Cluster | None) -> None:
         if new:
             self.inventory.put(new)
+            allocatable = new.status.resource_summary.allocatable
+            if allocatable and PODS not in allocatable:
+                text = "status.resourceSummary.allocatable has no pods, so Karmada sees no room"
+                self._hub.store.ledger.warn(text, f"Cluster {new.name}")
         elif old:
             self.inventory.remove(old.name)
         self._room_changed()

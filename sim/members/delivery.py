@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from sim.members.hub import Hub
     from sim.members.placement import Placement
 
+_UNCOUNTED = ("CronJob", "DaemonSet")
 _UNSELECTED = Cause("hub", "no placement or policy selects it")
 
 
@@ -128,6 +129,9 @@ class Delivery:
         self.tell()
         if subject.completions is None and self._replicas.latest != NONE:
             self._replicas.report()
+        if self._key.kind in _UNCOUNTED and wanted.keys() - self._hub.with_nodes.keys():
+            text = f"a {self._key.kind} makes no pods in a member with no nodes"
+            self._hub.store.ledger.warn(text, str(self._key))
         self._copy(subject)
 
     def _pod_of(self, placement: Placement | None) -> int:

@@ -56,7 +56,7 @@ def quota(facts: Facts) -> pd.DataFrame:
 
     def rows_at(series: int, times: np.ndarray) -> np.ndarray:
         own = gauges.time[starts[series] : starts[series + 1]]
-        return starts[series] + np.searchsorted(own, times, "right") - 1  # type: ignore[no-any-return]
+        return starts[series] + np.searchsorted(own, times, "right") - 1
 
     for series, key, resource in gauges.of(QUOTA):
         other = lent.get((key, resource))

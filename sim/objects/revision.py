@@ -34,7 +34,7 @@ _DEFAULTS: dict[str, Any] = {
     "timeoutSeconds": 1,
 }
 _DERIVED = ("imagePullPolicy", "serviceAccount")
-_UNSET = (None, "", [], False)
+_UNSET: tuple[object, ...] = (None, "", [], False)
 
 
 def revision(template: PodManifest) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
@@ -11,9 +12,10 @@ from sim.metrics.facts import Facts
 from sim.metrics.steps import Numbers, binned, ratio
 from sim.objects.decoding import suggestion
 from sim.objects.errors import InputError
+from sim.objects.node_columns import Mask
 from sim.report import cluster_findings, style
 from sim.report.findings import Summary
-from sim.report.style import PALETTE, Plot, TimeAxis, canvas, label, legend, notice
+from sim.report.style import GREY, PALETTE, Plot, TimeAxis, canvas, label, legend, notice
 from sim.report.text import count
 
 _MOST_NAMED, _MOST_LINES, _COLUMNS = 24, 300, 300
@@ -108,12 +110,28 @@ def skew(facts: Facts, summary: Summary, placement: str | None = None) -> Plot:
         for axes, key in zip(panels, keys, strict=True):
             peaks = {p: row[key]["max"] for p in chosen if key in (row := found["by_placement"][p])}
             worst, entries = sorted(peaks, key=lambda name: -peaks[name]), []
+            if worst[len(_WIDTHS) :]:
+                rows = np.isin(spread.series, [series[name, key] for name in worst])
+                entries.append((_greatest(axes, clock, spread, rows), "the greatest of all"))
             for name, colour, width in zip(worst, PALETTE, _WIDTHS, strict=False):
                 rows = spread.series == series[name, key]
                 line = clock.trace(axes, spread.time[rows], spread.skew[rows], colour, lw=width)
                 entries.append((line, name))
             clock.set_up(axes)
+            axes.set_ylim(top=1.1 * max(1, *peaks.values()))
             style.count_axis(axes, "Most minus fewest")
             axes.set_title(f"Skew by {label(cluster_findings.domain(key))}")
             legend(axes, entries)
     return figure
+
+
+def _greatest(axes: Axes, clock: TimeAxis, spread: Spread, rows: Mask) -> Artist:
+    edges = clock.edges()
+    greatest = np.zeros(len(edges))
+    for level in np.unique(spread.skew[rows & (spread.skew > 0)]):
+        own = rows & (spread.skew == level)
+        first = np.searchsorted(edges, spread.time[own], side="right") - 1
+        stop = np.searchsorted(edges, spread.until[own])
+        opened, closed = (np.bincount(each, minlength=len(edges) + 1) for each in (first, stop))
+        greatest[np.cumsum(opened - closed)[:-1] > 0] = level
+    return axes.fill_between(edges / clock.unit, greatest, step="post", color=GREY, alpha=0.4, lw=0)

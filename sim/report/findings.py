@@ -30,6 +30,13 @@ def quota_alone(summary: Summary) -> bool:
     return bool(summary["pods"]["placed"] and summary["quota"]["queues"] and no_capacity)
 
 
+def without_nodes(summary: Summary) -> bool:
+    """Whether quota or members' summaries stood in for nodes, which then have nothing to show."""
+    members = summary["clusters"]
+    summaries = members["count"] and not (members["with_nodes"] or summary["nodes"])
+    return bool(summaries) or quota_alone(summary)
+
+
 def placement(summary: Summary) -> str:
     pods = summary["pods"]
     total, nodes = count(pods["submitted"], "pod"), count(summary["nodes"], "node")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from matplotlib.lines import Line2D
 
 from sim.engine.job_records import QUOTA
@@ -22,7 +24,9 @@ def use(facts: Facts, summary: Summary, resource: str | None = None) -> Plot:
     if not (everything := gauges.of(QUOTA)):
         return notice("There are no ClusterQueues")
     resource = resource or quota_findings.contested(summary)
-    found = [(series, *key.rsplit("/", 1)) for series, key, each in everything if each == resource]
+    found: list[Any] = [
+        (series, *key.rsplit("/", 1)) for series, key, each in everything if each == resource
+    ]
     if not found:
         close = suggestion(resource, {each for _, _, each in everything})
         raise InputError(f"no ClusterQueue has quota for {resource}{close}")

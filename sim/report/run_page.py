@@ -28,7 +28,7 @@ _MOST_ROWS = 12
 
 def report(facts: Facts, summary: Summary) -> str:
     found = list(sections(facts, summary))
-    if findings.quota_alone(summary):
+    if findings.without_nodes(summary):
         found = [each for each in found if each[0] not in ("Utilization", "Skew")]
     return page(_finding(summary), [Section("", list(_opening(summary))), *found])
 
@@ -36,7 +36,7 @@ def report(facts: Facts, summary: Summary) -> str:
 def overview(summary: Summary) -> str:
     tables = [
         findings.latency_table(summary, ("priority",), most=5),
-        *[findings.utilization_table(summary)] * (not findings.quota_alone(summary)),
+        *[findings.utilization_table(summary)] * (not findings.without_nodes(summary)),
         *cluster_findings.tables(summary),
         *quota_findings.tables(summary),
         findings.devices_table(summary),
@@ -110,9 +110,6 @@ def sections(facts: Facts, summary: Summary) -> Iterator[Section]:
         wait_plots,
     )
 
-    if summary["quota"]["queues"]:
-        picture = Picture.of(quota_plots.use(facts, summary), "Use against quota over time")
-        yield Section("Quota", [picture, *quota_findings.tables(summary)])
     if summary["clusters"]["count"]:
         yield Section(
             "Clusters",
@@ -123,6 +120,9 @@ def sections(facts: Facts, summary: Summary) -> Iterator[Section]:
                 cluster_findings.skew_table(summary, _MOST_ROWS),
             ],
         )
+    if summary["quota"]["queues"]:
+        picture = Picture.of(quota_plots.use(facts, summary), "Use against quota over time")
+        yield Section("Quota", [picture, *quota_findings.tables(summary)])
     yield Section(
         "Utilization",
         [

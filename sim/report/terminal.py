@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.console import Console, RenderableType
 from rich.table import Table
@@ -36,14 +36,10 @@ def print_summary(summary: Summary, console: Console) -> None:
             console.print(part)
 
 
-def _blocks(summary: Summary) -> Iterator[list[RenderableType]]:
+def _blocks(summary: Summary) -> Iterator[Sequence[RenderableType]]:
     latency = findings.latency_table(summary, ("priority",), most=5)
     yield [_table(latency, hide=("p90", "p95")), _lines(list(_waiting(summary)))]
-    if (
-        summary["clusters"]["with_nodes"]
-        or summary["nodes"]
-        or not (summary["clusters"]["count"] or findings.quota_alone(summary))
-    ):
+    if not findings.without_nodes(summary):
         yield [_table(findings.utilization_table(summary))]
     yield from ([_table(table)] for table in cluster_findings.tables(summary) if table.rows)
     yield from ([_table(table)] for table in quota_findings.tables(summary) if table.rows)

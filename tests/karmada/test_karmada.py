@@ -68,6 +68,19 @@ def test_an_invalid_placement_is_refused_with_its_path(placement, path):
     assert shares(simulation) == {}
 
 
+@pytest.mark.parametrize("flag", ["enable-scheduler-estimator", "feature-gates"])
+def test_a_bad_flag_is_refused(flag):
+    with pytest.raises(sim.InputError, match=f"karmadaScheduler: extraArgs.{flag}: expected"):
+        sim.Simulation().apply(karmada(**{flag: "maybe"}))
+
+
+def test_a_toleration_needs_no_key_and_the_operators_object_no_name():
+    config = {key: value for key, value in karmada().items() if key != "metadata"}
+    tainted = cluster("a", 4, taints=[{"key": "x", "effect": "NoSchedule"}])
+    given = policy({"clusterTolerations": [{"effect": "NoSchedule"}]})
+    assert shares(started(config, tainted, given, deployment("web", 1))) == {"web": {"a": 1}}
+
+
 def test_a_policy_selects_in_its_own_namespace_only():
     given = policy({})
     given["spec"]["resourceSelectors"][1]["namespace"] = "other"
@@ -81,6 +94,11 @@ def test_a_policy_selects_in_its_own_namespace_only():
         (policy({}, failover={"cluster": {}}), "spec.failover is not simulated"),
         (karmada(["PriorityBasedSchedulin"]), "did you mean PriorityBasedScheduling?"),
         (karmada(plugins="*,-Locality"), "there is no plugin Locality"),
+        (karmada(feature_gates="Failover=true"), "the feature gate Failover is not simulated"),
+        (
+            cluster("b") | {"status": {"resourceSummary": {"allocatable": {"cpu": 4}}}},
+            "has no pods",
+        ),
         (preempting()[1], "schedulePriority is ignored"),
     ],
 )

@@ -4,7 +4,22 @@ import sim
 from tests.manifests import INSTANT
 
 QUEUE, RUN_TIME = "kueue.x-k8s.io/queue-name", "schedsim.io/run-time"
-EVERY_FRAMEWORK = ["BatchJob", "RayJob", "RayCluster", "JobSet", "MPIJob", "PaddleJob", "PytorchJob", "TFJob", "XGBoostJob", "AppWrappers", "Pod", "Deployment", "StatefulSet", "LeaderWorkerSet"]
+EVERY_FRAMEWORK = [
+    "BatchJob",
+    "RayJob",
+    "RayCluster",
+    "JobSet",
+    "MPIJob",
+    "PaddleJob",
+    "PytorchJob",
+    "TFJob",
+    "XGBoostJob",
+    "AppWrappers",
+    "Pod",
+    "Deployment",
+    "StatefulSet",
+    "LeaderWorkerSet",
+]
 
 
 def kueue(kind, name, **spec):

@@ -113,7 +113,9 @@ def test_new_quotas_can_be_compared(tmp_path):
 
 
 def test_borrowing_and_lending_are_measured():
-    queues = [queue(name, cpu, cohortName="all") for name, cpu in zip("abc", (2, 2, 6))]
+    queues = [
+        queue(name, cpu, cohortName="all") for name, cpu in zip("abc", (2, 2, 6), strict=True)
+    ]
     result = run(*queues, job("x", 6, run=50), until=100)
     found = {
         n: q["flavors"]["default"]["cpu"] for n, q in result.summary()["quota"]["queues"].items()

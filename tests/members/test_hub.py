@@ -2,12 +2,14 @@
 
 import math
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sim
+from sim.running import Experiment
 from tests.karmada.builders import (
     AGGREGATED,
     DYNAMIC,
@@ -19,7 +21,7 @@ from tests.karmada.builders import (
     shares,
     with_nodes,
 )
-from tests.manifests import placed, started
+from tests.manifests import node, placed, pod, started
 from tests.members.support import REGION, loaded, nodes_of, pool, scenario, weights
 
 both_kinds = pytest.mark.parametrize(
@@ -225,3 +227,21 @@ def test_the_results_across_members_are_saved_and_drawn(tmp_path):
     assert "by region" in (tmp_path / "out" / "report.html").read_text()
     with pytest.raises(sim.InputError, match="did you mean Deployment/default/web"):
         again.plot_cluster_skew("Deployment/default/wb")
+
+
+def test_one_pod_waits_in_every_tier():
+    path = Path(sim.__file__).parents[1] / "scenarios" / "all-tiers.yaml"
+    summary = sim.run(path).summary()
+    assert {"karmada", "kueue", "volcano"} <= summary["latency"]["by_tier"].keys()
+    assert summary["pods"]["preempted"] > summary["pods"]["never_placed"] == 0
+    assert sorted(summary["quota"]["queues"]) == ["east/research", "west/research"]
+    sections = Experiment.of([path]).explain("east/urgent-0", 0).to_dict()["tiers"]
+    assert list(sections) == ["Karmada", "Members", "Kueue", "Volcano", "Its wait"]
+
+
+def test_the_unnamed_cluster_has_its_classes_once_it_is_used():
+    header = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+    simulation = started(header | {"metadata": {"name": "high"}, "value": 5}, cluster("east", 4))
+    simulation.apply([node("own"), pod("agent", priorityClassName="high")])
+    simulation.advance(1)
+    assert placed(simulation) == {"agent": "own"}
