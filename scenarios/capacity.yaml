@@ -1,6 +1,6 @@
-# A shop and its batch jobs grow by 30%, and a zone fails at the busiest moment: try `plan`.
 apiVersion: schedsim.io/v1
 kind: Scenario
+description: "A shop and its batch jobs grow by 30%, and a zone fails at the busiest moment: try `plan`."
 pools:
   general: {nodes: 9, zones: [a, b, c], allocatable: {cpu: 8, memory: 32Gi}, price: 0.38/h}
   gpu:

@@ -1,6 +1,6 @@
-# A day on six nodes: a web service, batch jobs, and urgent jobs that preempt them.
 apiVersion: schedsim.io/v1
 kind: Scenario
+description: "A day on six nodes: a web service, batch jobs, and urgent jobs that preempt them."
 files: [priorities.yaml]
 pools:
   general: {nodes: 6, zones: [a, b, c], allocatable: {cpu: 8, memory: 32Gi}, price: 0.38/h}

@@ -1,6 +1,6 @@
-# Spreading against bin packing, for large jobs among small ones: use `schedsim compare`.
 apiVersion: schedsim.io/v1
 kind: Scenario
+description: "Spreading against bin packing, for large jobs among small ones: use `schedsim compare`."
 pools:
   general: {nodes: 10, allocatable: {cpu: 16, memory: 64Gi}}
 workloads:

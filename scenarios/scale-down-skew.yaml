@@ -1,7 +1,7 @@
-# Scaling from 10 replicas to 3 can empty a zone despite a zone spread. Try several seeds.
-# A ReplicaSet chooses the pods to delete by node, and never reads spread constraints.
 apiVersion: schedsim.io/v1
 kind: Scenario
+description: Scaling from 10 replicas to 3 can empty a zone despite a zone spread. Try several seeds.
+# A ReplicaSet chooses the pods to delete by node, and never reads spread constraints.
 pools:
   general: {nodes: 12, zones: [a, b, c], allocatable: {cpu: 8, memory: 32Gi}}
 workloads:

@@ -1,7 +1,7 @@
-# Pods of 1, 3, 1 and 3 GPUs fit two 4-GPU nodes, yet one can be stranded. Try several seeds.
-# The default scores spread CPU and memory, and do not look at GPUs.
 apiVersion: schedsim.io/v1
 kind: Scenario
+description: Pods of 1, 3, 1 and 3 GPUs fit two 4-GPU nodes, yet one can be stranded. Try several seeds.
+# The default scores spread CPU and memory, and do not look at GPUs.
 pools:
   gpu: {nodes: 2, allocatable: {cpu: 32, memory: 128Gi, nvidia.com/gpu: 4}}
 workloads:

@@ -1,7 +1,7 @@
-# A zone is down for an hour: the wait, the preemptions, and the skew that stays after it returns.
-# Pods are replaced only when their tolerations run out, and nothing moves them back.
 apiVersion: schedsim.io/v1
 kind: Scenario
+description: "A zone is down for an hour: the wait, the preemptions, and the skew that stays after it returns."
+# Pods are replaced only when their tolerations run out, and nothing moves them back.
 files: [priorities.yaml]
 pools:
   general: {nodes: 6, zones: [a, b, c], allocatable: {cpu: 8, memory: 32Gi}}

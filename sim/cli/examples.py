@@ -18,14 +18,15 @@ def examples(
     ] = None,
 ) -> None:
     """List the bundled scenarios, or copy them to a folder."""
+    import yaml
+
     files = {
         each.name: each.read_bytes()
         for each in resources.files("sim.scenarios").iterdir()
         if each.name.endswith((".yaml", ".csv"))
     }
-    # A scenario's first line is a comment that says what it shows.
     titles = {
-        name: text.decode().partition("\n")[0].removeprefix("# ")
+        name: next(yaml.safe_load_all(text))["description"]
         for name, text in sorted(files.items())
         if b"\nkind: Scenario" in text
     }
