@@ -231,7 +231,7 @@ def is_scenario(data: dict[str, Any]) -> bool:
     if group or "kind" in data:
         ours = group == "schedsim.io" and data.get("kind") != "SkuCapacity"
         return ours or (not group and data.get("kind") == "Scenario")
-    if data.get("nodes") == "unlimited":
+    if isinstance(data.get("nodes"), str | int):  # other tools' exports have a list there
         return True
     return "spec" not in data and any(suggestion(str(key), _OWN_FIELDS) for key in data)
 

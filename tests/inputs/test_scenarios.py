@@ -79,7 +79,7 @@ def test_inputs_need_no_disk_and_hash_alike_anywhere(tmp_path):
     varied = {name: inputs.variant(each)[0] for name, each in inputs.variants.items()}
     assert all(timeline(each).rows for each in varied.values())
     hashes = {name: each.fingerprint() for name, each in varied.items()}
-    assert len(set(hashes.values())) == 4
+    assert len(set(hashes.values())) == len(hashes) - 1
     assert hashes["filed"] == hashes["short"]
     code = f"from sim.inputs.loading import load; print(load({str(VERSION_1)!r}).fingerprint())"
     environment = os.environ | {"PYTHONHASHSEED": "7"}

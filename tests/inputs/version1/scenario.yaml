@@ -97,7 +97,7 @@ variants:
     clusters: {east: cluster.yaml}
     pools: {gpu: {cluster: east}}
     workloads: {web: {cluster: east}}
-    traces: [{file: shapes.csv, cluster: east, fill: {to: 0.25, of: cpu}}]
+    traces: [{file: shapes.csv, cluster: east, fill: {to: 0.25, of: nvidia.com/gpu}}]
     events:
     - {at: 1h, fail: {cluster: east}}
     - {at: 2h, randomFailures: {rate: 1/30d, cluster: east}, for: 5m}
