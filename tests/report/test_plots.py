@@ -11,6 +11,11 @@ from sim.objects.taints import UNREACHABLE
 from tests.metrics.ledgers import History, eventful, shape
 
 PLOTS = [name for name in dir(sim.Result) if name.startswith("plot_")]
+OF_OTHER_TIERS = {
+    "plot_clusters": "There are no member clusters",
+    "plot_cluster_skew": "Nothing was placed on a member",
+    "plot_quota": "There are no ClusterQueues",
+}
 
 
 def texts(figure):
@@ -18,9 +23,14 @@ def texts(figure):
     return ["".join(each.itertext()) for each in svg.findall(".//{*}text")]
 
 
+@pytest.fixture(scope="module")
+def all_tiers():
+    return sim.run(files("sim.scenarios") / "all-tiers.yaml")
+
+
 @pytest.mark.parametrize("plot", PLOTS)
-def test_every_plot_has_a_title_and_labelled_axes(plot):
-    figure = getattr(eventful(), plot)()
+def test_every_plot_has_a_title_and_labelled_axes(plot, all_tiers):
+    figure = getattr(all_tiers if plot in OF_OTHER_TIERS else eventful(), plot)()
     panels = [axes for axes in figure.axes if axes.get_label() != "<colorbar>"]
     assert all(axes.get_title("left") for axes in panels)
     assert panels[-1].get_xlabel()
@@ -37,6 +47,11 @@ def test_a_plot_of_nothing_says_so():
     result = History().result((0, 0))
     assert texts(result.plot_preemptions()) == ["No pod was preempted"]
     assert texts(result.plot_latency()) == ["No pod has a latency; 0 never placed"]
+
+
+@pytest.mark.parametrize(("plot", "said"), OF_OTHER_TIERS.items())
+def test_a_plot_of_a_tier_that_is_absent_says_so(plot, said):
+    assert texts(getattr(eventful(), plot)()) == [said]
 
 
 def test_skew_is_drawn_against_max_skew():
