@@ -130,6 +130,7 @@ def timeline(dice: Dice) -> list[Manifest]:
         favour(dice, each, names)
         steps.append({"apply": [each], "advance": dice.one(7, 100, 100)})
         if dice.chance(0.3):
+            steps[-1]["advance"] = 1000  # so that it is not a victim in its grace period
             gone = running.pop()
             meta = {"namespace": gone["metadata"]["namespace"]}
             steps.append(

@@ -57,7 +57,8 @@ def record(
 
 def _connect(kubeconfig: str | None, context: str | None) -> Api:
     if not find_spec("kubernetes"):
-        raise InputError("this needs the Kubernetes client: pip install 'schedsim[live]'")
+        text = "run pip install '.[live]' in schedsim's source folder"
+        raise InputError(f"this needs the Kubernetes client: {text}")
     from sim.live.api import Api
 
     return Api(kubeconfig, context)

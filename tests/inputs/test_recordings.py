@@ -90,7 +90,8 @@ def test_the_recordings_of_kube_scheduler_simulator(tmp_path):
 def test_a_recording_of_format_1():
     path = Path(__file__).parent / "version1/recording.jsonl"
     assert sim.run(path).summary()["pods"]["submitted"] == 12
-    assert sim.audit(path).best == 12
+    audit = sim.audit(path)
+    assert audit.decisions == audit.best == 9
 
 
 def test_a_torn_last_line_is_reported_and_the_rest_used(tmp_path):
@@ -227,5 +228,6 @@ def test_compare_and_plan_run_on_history(tmp_path):
     ]
     path = write(tmp_path, at_start(*nodes), changes, *jobs)
     assert sim.plan(path, require="latency.max < 1s").sizes == {"general": 2}
-    results = sim.compare(path, variants={"as is": {}, "packed": packing()}, seeds=1).to_frame()
-    assert len(results)
+    runs = sim.compare(path, variants={"as is": {}, "packed": packing()}, seeds=1).runs
+    assert runs["pods.placed"].tolist() == [9, 9]
+    assert runs["utilization.cpu.hours"].tolist() == pytest.approx([9 * 2 * 35 / 3600] * 2, 0.01)

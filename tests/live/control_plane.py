@@ -55,7 +55,18 @@ class ControlPlane:
         client = {"kubeconfig": self._admin, "leader_elect": "false", "secure_port": 0}
         client |= {"kube_api_qps": 1000, "kube_api_burst": 1000}
         self._run("kube-scheduler", **client)
-        self._run("kube-controller-manager", controllers="resourceclaim,replicaset", **client)
+        controllers = "resourceclaim-controller,replicaset-controller"
+        self._run("kube-controller-manager", controllers=controllers, **client)
+
+    def until(self, check, what):
+        """Fails at once, with its log, if a program has ended."""
+
+        def checked():
+            for name, process in self._running.items():
+                assert process.poll() is None, (self._folder / f"{name}.log").read_text()[-2000:]
+            return check()
+
+        return until(checked, what, patience=300)
 
     def restart_api_server(self):
         self._end("kube-apiserver")
@@ -70,14 +81,18 @@ class ControlPlane:
         self._answer(self._http.post(_collection(manifest), json=manifest))
 
     def get(self, manifest):
-        response = self._http.get(f"{_collection(manifest)}/{manifest['metadata']['name']}")
+        response = self._http.get(_path(manifest))
         return None if response.status_code == 404 else self._answer(response)
 
     def all_like(self, manifest):
         return self._answer(self._http.get(_collection(manifest)))["items"]
 
     def delete(self, manifest):
-        self._answer(self._http.delete(f"{_collection(manifest)}/{manifest['metadata']['name']}"))
+        self._answer(self._http.delete(_path(manifest)))
+
+    def patch(self, manifest, changes):
+        headers = {"Content-Type": "application/merge-patch+json"}
+        self._answer(self._http.patch(_path(manifest), json=changes, headers=headers))
 
     def _answer(self, response):
         assert response.is_success, response.text
@@ -101,11 +116,9 @@ class ControlPlane:
             service_cluster_ip_range="10.96.0.0/24",
             disable_admission_plugins="ServiceAccount,TaintNodesByCondition",
         )
-        until(self._is_ready, "kube-apiserver", patience=300)
+        self.until(self._is_ready, "kube-apiserver")
 
     def _is_ready(self):
-        for name, process in self._running.items():
-            assert process.poll() is None, (self._folder / f"{name}.log").read_text()[-2000:]
         try:
             paths = ("/readyz", "/api/v1/namespaces/default")
             return all(self._http.get(path).is_success for path in paths)
@@ -129,6 +142,10 @@ def _free_ports(count):
             stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
         ]
         return [each.getsockname()[1] for each in sockets]
+
+
+def _path(manifest):
+    return f"{_collection(manifest)}/{manifest['metadata']['name']}"
 
 
 def _collection(manifest):

@@ -12,7 +12,7 @@ import yaml
 import sim
 from sim.inputs.patches import merged
 from tests.live.control_plane import MISSING, ControlPlane
-from tests.live.support import ROOT, events_of, lines_of, recorder, schedsim, until
+from tests.live.support import ROOT, events_of, lines_of, recorder, schedsim
 from tests.manifests import HOST, ZONE, near, node, pod, spread
 from tests.recordings import claim, device_class, devices, owner, packing
 
@@ -20,8 +20,10 @@ pytest.importorskip("kubernetes")
 pytestmark = pytest.mark.skipif(bool(MISSING), reason=f"not on PATH: {', '.join(MISSING)}")
 
 PODS, PREEMPTIONS, REPLICAS = 320, 3, 8
+BOUND, MARKERS = PODS + 2 * PREEMPTIONS + REPLICAS, 2
 AT_ONCE = {"terminationGracePeriodSeconds": 0}
 RESERVED = {"key": "reserved", "effect": "NoSchedule"}
+WEB = owner("ReplicaSet", "web", pod("web", labels={"app": "web"}), replicas=0)
 
 
 def named(api_version, kind, name, **fields):
@@ -35,6 +37,7 @@ def furnish(plane):
     grant["subjects"] = [{"kind": "User", "name": "reader"}]
     objects = [role, named(role["apiVersion"], "ClusterRoleBinding", "reader", **grant)]
     objects += [device_class(), claim("gpu", "ResourceClaimTemplate")]
+    objects.append(merged(WEB, {"metadata": {"uid": None}}))
     for name, value in (("low", 10), ("high", 1000)):
         objects.append(named("scheduling.k8s.io/v1", "PriorityClass", name, value=value))
     for n in range(30):
@@ -84,22 +87,34 @@ def some_pod(number, rng):
 
 def place(plane, manifest):
     plane.create(manifest)
-    until(lambda: plane.get(manifest)["spec"].get("nodeName"), manifest["metadata"]["name"])
+    plane.until(lambda: plane.get(manifest)["spec"].get("nodeName"), manifest["metadata"]["name"])
 
 
 def remove(plane, manifest):
     held = plane.get(manifest)["status"].get("resourceClaimStatuses", [])
     plane.delete(manifest)
     for each in (claim(entry["resourceClaimName"]) for entry in held):
-        until(lambda each=each: not (plane.get(each) or {}).get("status"), "a claim's release")
+        plane.until(
+            lambda each=each: not (plane.get(each) or {}).get("status"), "a claim's release"
+        )
+
+
+def catch_up(plane, path, name):
+    """What comes and goes before the recorder is watching again is lost to any client."""
+    for marker in (pod(name, schedulerName="nobody", **AT_ONCE), claim(name)):
+        plane.create(marker)
+        plane.until(lambda m=marker: ("ADDED", name) in events_of(path, m["kind"]), "the recorder")
+        plane.delete(marker)
 
 
 def drive(plane, path):
     rng, running = random.Random(8), []
     for number in range(PODS):
         if number == PODS // 2:
-            until(lambda: ("MODIFIED", f"p{PODS // 2 - 1}") in events_of(path, "Pod"), "its line")
+            catch_up(plane, path, "before")
             plane.restart_api_server()
+        if number == PODS // 2 + 3:  # these three may be bound while the watch is broken
+            catch_up(plane, path, "after")
         running.append(some_pod(number, rng))
         place(plane, running[-1])
         if number % 4 == 3:
@@ -109,14 +124,13 @@ def drive(plane, path):
         for number in range(PREEMPTIONS):
             place(plane, pod(f"{level}{number}", 3, priorityClassName=level, **reserved))
     # These come all at once, and are spread by default.
-    web = owner("ReplicaSet", "web", pod("web", labels={"app": "web"}), replicas=REPLICAS)
-    plane.create(merged(web, {"metadata": {"uid": None}}))
+    plane.patch(WEB, {"spec": {"replicas": REPLICAS}})
 
     def recorded_bindings():
         pods = (each["object"] for each in lines_of(path) if each["object"]["kind"] == "Pod")
         return {each["metadata"]["uid"] for each in pods if each.get("spec", {}).get("nodeName")}
 
-    until(lambda: len(recorded_bindings()) == PODS + 2 * PREEMPTIONS + REPLICAS, "all bindings")
+    plane.until(lambda: len(recorded_bindings()) == BOUND, "all bindings")
 
 
 @pytest.fixture(scope="module")
@@ -127,7 +141,7 @@ def folder(tmp_path_factory):
         plane.start()
         furnish(plane)
         snapshot = ["snapshot", "--kubeconfig", plane.reader, "-o", folder / "snapshot.json"]
-        until(lambda: "Saved" in schedsim(*snapshot).stderr.partition("\n")[0], "the role")
+        plane.until(lambda: "Saved" in schedsim(*snapshot).stderr.partition("\n")[0], "the role")
         with recorder(plane.reader, folder / "recording.jsonl") as process:
             drive(plane, folder / "recording.jsonl")
             process.send_signal(signal.SIGINT)
@@ -139,7 +153,7 @@ def folder(tmp_path_factory):
 
 def test_the_simulator_makes_the_real_decisions(folder):
     audit = sim.audit(folder / "recording.jsonl")
-    assert audit.decisions == PODS + 2 * PREEMPTIONS + REPLICAS
+    assert audit.decisions == BOUND
     assert audit.feasible == audit.decisions, audit
     assert audit.best >= 0.99 * audit.decisions, audit
 
@@ -153,16 +167,19 @@ def test_the_restart_loses_and_doubles_nothing(folder):
     events = events_of(folder / "recording.jsonl", "Pod")
     added, deleted = ([n for verb, n in events if verb == v] for v in ("ADDED", "DELETED"))
     real = {each["metadata"]["name"] for each in json.loads((folder / "pods.json").read_text())}
-    assert len(added) == len(set(added)) == PODS + 2 * PREEMPTIONS + REPLICAS
+    assert len(added) == len(set(added)) == BOUND + MARKERS
     assert sorted(deleted) == sorted(set(added) - real)
-    assert len(deleted) == PODS // 4 + PREEMPTIONS
+    assert len(deleted) == PODS // 4 + PREEMPTIONS + MARKERS
     assert "hunter2" not in (folder / "recording.jsonl").read_text()
 
 
 def test_the_replay_makes_each_pod_once(folder):
-    pods = sim.run(folder / "recording.jsonl").summary()["pods"]
-    assert pods["submitted"] == PODS + 2 * PREEMPTIONS + REPLICAS
-    assert pods["waiting"] == pods["unplaceable"] == 0
+    """A pod that is preempted here tries again, under the same name."""
+    pods = sim.run(folder / "recording.jsonl").pods
+    added = [name for verb, name in events_of(folder / "recording.jsonl", "Pod") if verb == "ADDED"]
+    assert set(pods.name) == set(added)
+    assert pods[pods.state != "preempted"].name.is_unique
+    assert not pods.state.isin(["waiting", "unplaceable"]).any()
 
 
 def test_a_snapshot_holds_every_pod_where_it_is(folder):
