@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -57,9 +57,9 @@ class PodSetJob:
         self.ticket: Ticket | None = None
         self.over = False
         self.live: dict[Pod, int] = {}
-        self._counts: Counter[int] = Counter()  # the live pods of each role
-        self._done: Counter[int] = Counter()
-        self._named: Counter[int] = Counter()
+        self._counts: defaultdict[int, int] = defaultdict(int)  # the live pods of each role
+        self._done: defaultdict[int, int] = defaultdict(int)
+        self._named: defaultdict[int, int] = defaultdict(int)
         self._spare_names: dict[int, list[str]] = {}
 
     def submit(self, kind: str, meta: ObjectMeta, source: KubeObject | None, **more: Any) -> Answer:
@@ -99,23 +99,28 @@ class PodSetJob:
         ticket, gate = self.ticket, self.store.gate
         if self.over or (ticket and not ticket.makes_pods):
             return
-        left = [role.total - self._done[at] for at, role in enumerate(self.roles)]
-        timed = [n for n, role in zip(left, self.roles, strict=True) if role.run_time != NEVER]
-        if self._done and max(timed or left) <= 0:
-            self.end(FINISHED)
-            return
-        wanted = [max(0, min(n, r.pod_set.size)) for n, r in zip(left, self.roles, strict=True)]
+        if not self._done:
+            wanted = [role.pod_set.size for role in self.roles]
+        else:
+            left = [
+                (role.total - self._done.get(at, 0), role) for at, role in enumerate(self.roles)
+            ]
+            if max([n for n, role in left if role.run_time != NEVER] or [n for n, _ in left]) <= 0:
+                self.end(FINISHED)
+                return
+            wanted = [max(0, min(n, role.pod_set.size)) for n, role in left]
         if self.suspended and not ticket:
             wanted = [0] * len(wanted)
         for at, count in enumerate(wanted):
             self._keep(at, count)
         if self._gang and not self._gang.complete:
             self._gang.size = sum(ticket.granted or wanted if ticket else wanted)
-        if ticket:
-            for at, count in enumerate(wanted) if self.frees_early and self._done else ():
+        if ticket and self.frees_early and self._done:
+            for at, count in enumerate(wanted):
                 gate.shrink(ticket, at, count)
+        if ticket and ticket.granted:
             roles = {pod: at for at, pods in ticket.waiting.items() for pod in pods}
-            for pod in gate.make(ticket) if ticket.granted else ():
+            for pod in gate.make(ticket):
                 self.take(pod, roles[pod])
 
     def _keep(self, role: int, count: int) -> None:

@@ -14,8 +14,10 @@ from sim.kueue.workload import Workload
 
 def decide(heads: list[Assignment], fair: bool) -> list[Assignment]:
     """Those that go ahead, in order. The usage is left as it was."""
+    if not any(head.possible for head in heads):
+        return []
     if len(heads) == 1:
-        return heads if heads[0].possible else []
+        return heads
     chosen: list[Assignment] = []
     added: list[tuple[Queue, dict[Slot, int]]] = []
     doomed: dict[Workload, None] = {}
@@ -25,7 +27,7 @@ def decide(heads: list[Assignment], fair: bool) -> list[Assignment]:
             if head.mode == NO_FIT or queue.spec.preemption.reclaim_within_cohort == ANY:
                 continue
             usage = _reserved(head)
-        elif any(victim in doomed for victim in head.victims) or not _still_fits(head, doomed):
+        elif not doomed.keys().isdisjoint(head.victims) or not _still_fits(head, doomed):
             continue
         else:
             chosen.append(head)
@@ -38,6 +40,8 @@ def decide(heads: list[Assignment], fair: bool) -> list[Assignment]:
 
 
 def _still_fits(head: Assignment, doomed: dict[Workload, None]) -> bool:
+    if not (doomed or head.victims):
+        return head.queue.fits(head.usage)
     gone = [*doomed, *head.victims]
     for victim in gone:
         shift(victim, -1)

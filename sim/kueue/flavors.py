@@ -38,11 +38,11 @@ class Assignment:
     """The flavors for a workload with these counts. Making one changes nothing."""
 
     __slots__ = (
+        "_searched",
         "_skipped",
         "_strategies",
         "counts",
         "flavors",
-        "lacking",
         "level",
         "mode",
         "queue",
@@ -67,22 +67,23 @@ class Assignment:
         self.usage: dict[Slot, int] = {}
         self.short: list[Slot] = []
         self.mode, self.level = FIT, 0
-        self.lacking = ""  # a resource that keeps it from fitting; none if no flavor suits it
         self.stopped: dict[tuple[int, str], int] = {}  # the scans that left flavors untried
         self.victims: list[Workload] = []
+        self._searched: tuple[dict[Slot, int], list[Slot], list[Workload]] | None = None
         for number, count in enumerate(counts):
             self._assign(number, count)
             if self.mode == NO_FIT:
                 return
         if self.mode != FIT:
-            self.victims = Search(workload, queue, self.usage, self.short).victims(strategies)
+            self.victims = self._search(self.usage, self.short)
 
     @property
     def possible(self) -> bool:
         return self.mode == FIT or bool(self.victims)
 
     def _assign(self, number: int, count: int) -> None:
-        choices, chosen = self.queue.choices, dict[str, str]()
+        choices = self.queue.choices
+        chosen: dict[str, str] = {}
         asked = {name: n * count for name, n in self.workload.requests[number].items()}
         if PODS in choices:
             asked[PODS] = count
@@ -91,8 +92,9 @@ class Assignment:
             names = choices.get(resource)
             if resource in chosen or not (names or amount):
                 continue
-            group = {name: n for name, n in asked.items() if choices.get(name) is names}
-            self.lacking = self.lacking if names else resource
+            group = asked
+            if len(asked) > 1:
+                group = {name: n for name, n in asked.items() if choices.get(name) is names}
             flavor, worths = self._scan(number, names, group) if names else ("", {})
             if not worths:
                 self.mode = NO_FIT
@@ -100,8 +102,10 @@ class Assignment:
             for name, (mode, level) in worths.items():
                 chosen[name], slot = flavor, (flavor, name)
                 self.usage[slot] = self.usage.get(slot, 0) + group[name]
-                self.mode, self.level = min(self.mode, mode), max(self.level, level)
+                if level > self.level:
+                    self.level = level
                 if mode != FIT:
+                    self.mode = min(self.mode, mode)
                     self.short.append(slot)
 
     def _scan(
@@ -118,8 +122,6 @@ class Assignment:
             for resource, amount in asked.items():
                 slot = flavor, resource
                 worth = worths[resource] = self._worth(slot, amount + self.usage.get(slot, 0))
-                if worth[0] != FIT:
-                    self.lacking = resource
                 if worth[0] == NO_FIT:
                     break
             else:
@@ -136,6 +138,13 @@ class Assignment:
                 if best_rank is None or self._rank(worst) > best_rank:
                     best, best_rank = (flavor, worths), self._rank(worst)
         return best
+
+    def _search(self, request: dict[Slot, int], short: list[Slot]) -> list[Workload]:
+        """For a job that asks for one resource, the whole search is the one just made."""
+        if self._searched is None or self._searched[:2] != (request, short):
+            search = Search(self.workload, self.queue, request, short)
+            self._searched = request, short, search.victims(self._strategies)
+        return self._searched[2]
 
     def _rank(self, worth: Worth) -> tuple[int, int, int]:
         mode, level = worth
@@ -154,7 +163,7 @@ class Assignment:
         fair = self._strategies and policy.reclaim_within_cohort != NEVER
         if not (amount <= queue.nominal[slot] or lender.parent or policy.while_borrowing or fair):
             return NO_FIT, 0
-        victims = Search(self.workload, queue, {slot: amount}, [slot]).victims(self._strategies)
+        victims = self._search({slot: amount}, [slot])
         if not victims:
             return NO_CANDIDATES, lender.height
         for victim in victims:
@@ -169,6 +178,8 @@ def assign(workload: Workload, queue: Queue, strategies: tuple[str, ...]) -> Ass
     """With all its pods if it can, and else with as many as it can."""
     full = workload.asked
     first = found = Assignment(workload, queue, full, strategies, {})
+    if first.mode == FIT:
+        return first
     skipped: dict[tuple[int, str], int] = {}
     while not found.possible and found.stopped:  # Kueue resumes such a scan in its next cycle
         skipped |= found.stopped

@@ -9,6 +9,7 @@ from sim.engine.gate import Answer, Ticket
 from sim.engine.store import Store
 from sim.kueue.kinds import PRIORITY_CLASS, WorkloadPriorityClass
 from sim.kueue.objects import Find, Objects, namespace_labels, policy_in
+from sim.kueue.quota import Queue
 from sim.kueue.workload import Workload
 from sim.objects.decoding import suggestion
 from sim.objects.frameworks import KUEUE, FrameworkJob, KueueWorkload
@@ -82,7 +83,7 @@ class Intake:
         kind = "Pod" if ticket.kind == POD_GROUP else ticket.kind
         if not policy.lists(ticket.source.group if ticket.source else "", kind):
             why = f"its framework ({kind}) is not in Kueue's integrations"
-        elif not policy.namespaces.matches(namespace_labels(namespace, objects.find)):
+        elif not objects.manages(namespace):
             why = "Kueue does not manage its namespace"
         else:
             return Answer.QUEUED, ""
@@ -118,7 +119,29 @@ class Intake:
         if f"{KUEUE}/elastic-job" in ticket.meta.annotations:
             self._warn("elastic jobs are not modelled: a resized job queues again", ticket.key)
 
-    def local_queue(self, workload: Workload) -> str:
+    def read(self, workload: Workload) -> None:
+        """Its LocalQueue and its priority."""
+        if not (workload.admitted and workload.local_queue):
+            workload.local_queue = self._local_queue(workload)
+            workload.namespace, _, workload.record.queue = workload.local_queue.partition("/")
+        priority = self._priority(workload)
+        workload.classless = priority is None
+        if (priority := priority or 0) != workload.priority:
+            held = workload.admitted and workload.queue
+            if held:
+                held.hold(workload, -1)
+            workload.priority = workload.record.priority = priority
+            if held:
+                held.hold(workload, 1)
+        workload.alike = None
+
+    def find_queue(self, workload: Workload) -> Queue | None:
+        local = self._objects.local.get(workload.local_queue)
+        queue = workload.queue = self._objects.queues.get(local.spec.cluster_queue if local else "")
+        workload.record.cluster_queue = self._store.ledger.qualified(queue.name) if queue else ""
+        return queue
+
+    def _local_queue(self, workload: Workload) -> str:
         """The key of its LocalQueue, which need not exist."""
         ticket, namespace = workload.ticket, workload.ticket.meta.namespace or "default"
         name = ticket.meta.labels.get(QUEUE, "")
@@ -143,7 +166,7 @@ class Intake:
         name = local[key].spec.cluster_queue
         return f"there is no ClusterQueue {name}{suggestion(name, self._objects.queues)}"
 
-    def priority(self, workload: Workload) -> int | None:
+    def _priority(self, workload: Workload) -> int | None:
         """None while its WorkloadPriorityClass is missing."""
         ticket, find = workload.ticket, self._objects.find
         spec = workload.dumped.spec if workload.dumped else {}

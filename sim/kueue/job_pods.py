@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import chain
 
 from msgspec.structs import replace
@@ -22,6 +23,11 @@ from sim.objects.shape import Shape
 
 TIER = "kueue"
 _CACHE_SIZE = 8192
+
+
+@cache
+def _cause(text: str) -> Cause:
+    return Cause(TIER, text)
 
 
 def waiting_pods(workload: Workload) -> Iterator[Pod]:
@@ -48,13 +54,13 @@ class JobPods:
         pod.ticket = workload.ticket
         workload.ticket.waiting[pod_set].append(pod)
         if workload.cause:
-            self._ledger.wait(self._store.clock.now, pod, Cause(TIER, workload.cause))
+            self._ledger.wait(self._store.clock.now, pod, _cause(workload.cause))
 
     def blame(self, workload: Workload, cause: str) -> None:
         if cause != workload.cause:
             workload.cause = cause
             for pod in waiting_pods(workload):
-                self._ledger.wait(self._store.clock.now, pod, Cause(TIER, cause))
+                self._ledger.wait(self._store.clock.now, pod, _cause(cause))
 
     def make(self, workload: Workload) -> list[Pod]:
         store, made = self._store, []

@@ -5,14 +5,13 @@ from __future__ import annotations
 import heapq
 import itertools
 from collections.abc import Callable, Hashable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from sim.kueue.shelf import Reach, Shelf
+from sim.kueue.workload import Workload, constraints
 from sim.objects.quantity import PODS
 
-if TYPE_CHECKING:
-    from sim.kueue.workload import Workload
-
-Reach = Callable[[int, str], int]  # the most that a priority could get of a resource
+FEW = 24  # so many are tried one by one, as Kueue does, even where that is sure to fail
 
 
 def _order(workload: Workload) -> tuple[int, Any]:
@@ -38,6 +37,15 @@ class Group:
                     self.least[resource] = max(self.least.get(resource, 0), amount)
 
     @property
+    def family(self) -> Hashable:
+        """What it shares with the groups that differ only in how much a pod asks for."""
+        first = self.first
+        if len(first.pod_sets) != 1 or first.pod_sets[0].least:
+            return self.key
+        shape = first.pod_sets[0].shape
+        return self.priority, *first.asked, *first.requests[0], *self.least, *constraints(shape)
+
+    @property
     def first(self) -> Workload:
         heap = self.heap
         while self.members.get(heap[0][2]) != heap[0][1]:
@@ -54,8 +62,8 @@ class Line:
         self._heads: list[tuple[int, Any, int, Group]] = []
         self._in_turn: list[Workload] = []  # to be tried one by one, the last first
         self._serial = itertools.count()
-        # By priority, then by the resource that they last lacked; the smallest need first.
-        self._parked: dict[tuple[int, str], list[tuple[int, int, Group]]] = {}
+        self._shelf = Shelf()
+        self._reach: Reach = lambda priority, resource: 0
 
     def __len__(self) -> int:
         return len(self._group_of)
@@ -75,6 +83,8 @@ class Line:
             self._in_turn = sorted([*self._in_turn, workload], key=_order, reverse=True)
         if retry if group.parked else group.first is workload:
             self._offer(group)
+        elif group.parked:
+            self._shelf.put(group)
 
     def remove(self, workload: Workload) -> None:
         group = self._group_of.pop(workload)
@@ -84,51 +94,49 @@ class Line:
         if not group.members:
             del self._groups[group.key]
             group.version = -1
-        elif not group.parked:
+            if group.parked:
+                self._shelf.take(group)
+        elif group.parked:
+            self._shelf.put(group)
+        else:
             self._offer(group)
 
     def head(self) -> Workload | None:
         if self._in_turn:
             return self._in_turn[-1]
         heads = self._heads
-        while heads:
-            if heads[0][3].version == heads[0][2]:
-                return heads[0][3].first
+        while heads and heads[0][3].version != heads[0][2]:
             heapq.heappop(heads)
-        return None
+        woken = self._shelf.first(self._reach) if self._shelf.stirring else None
+        if woken and not (heads and heads[0][:2] < _order(woken.first)):
+            self._offer(woken)
+        return heads[0][3].first if heads else None
 
     def try_all(self) -> None:
         """Give every workload a cycle as the head, as Kueue does, even if it is sure to fail."""
         self._in_turn = sorted(self._group_of, key=_order, reverse=True)
 
-    def park(self, workload: Workload, reach: Reach) -> None:
+    def park(self, workload: Workload, ceiling: Callable[[str, int], float]) -> None:
         if workload in self._in_turn:
             self._in_turn.remove(workload)
         group = self._group_of[workload]
-        group.parked, group.version = True, next(self._serial)
-        if not self._shelve(group, reach):
-            heapq.heappush(self._parked.setdefault((0, ""), []), (0, group.version, group))
+        group.parked, group.version = True, -1
+        self._shelf.put(group)
+        if self._shelf.stirring:
+            self._shelf.lull(group, {name: ceiling(name, n) for name, n in group.least.items()})
 
     def wake(self, reach: Reach) -> None:
         """Bring back the parked groups that could now start. The others are sure to fail."""
-        for (priority, resource), heap in list(self._parked.items()):
-            most = reach(priority, resource) if resource else 0
-            while heap and heap[0][0] <= most:
-                _, version, group = heapq.heappop(heap)
-                if version == group.version and not self._shelve(group, reach):
-                    self._offer(group)
-            if not heap:
-                del self._parked[priority, resource]
-
-    def _shelve(self, group: Group, reach: Reach) -> bool:
-        """Put it under a resource of which it cannot get enough, if there is one."""
-        for resource, amount in group.least.items():
-            if amount > reach(group.priority, resource):
-                heap = self._parked.setdefault((group.priority, resource), [])
-                heapq.heappush(heap, (amount, group.version, group))
-                return True
-        return False
+        if len(self._shelf.rows) > FEW:  # each is judged when its turn comes
+            self._reach = reach
+            self._shelf.wake()
+            return
+        for group in list(self._shelf.rows):
+            if all(n <= reach(group.priority, name) for name, n in group.least.items()):
+                self._offer(group)
 
     def _offer(self, group: Group) -> None:
+        if group.parked:
+            self._shelf.take(group)
         group.parked, group.version = False, next(self._serial)
         heapq.heappush(self._heads, (-group.priority, group.first.place, group.version, group))

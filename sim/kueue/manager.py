@@ -4,50 +4,44 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from sim.engine.clock import ADMISSION
-from sim.engine.gate import Answer, Gate, PodSet, Ticket
+from sim.engine.gate import Answer, Gate, Ticket
 from sim.engine.job_records import JobRecord
-from sim.engine.ledger import EVICTED, PREEMPTED
+from sim.engine.ledger import EVICTED
 from sim.engine.store import Store
-from sim.kueue import dumps, gauges, intake
-from sim.kueue.cycle import decide
-from sim.kueue.flavors import FIT, assign
+from sim.kueue import dumps, intake, preview
 from sim.kueue.job_pods import JobPods
 from sim.kueue.kinds import PRIORITY_CLASS
 from sim.kueue.loops import Loops
 from sim.kueue.objects import KINDS, Find, Objects
-from sim.kueue.pod_jobs import POD_KINDS, PodJobs, ticket_of
-from sim.kueue.preemption import reach
-from sim.kueue.quota import Node, Queue
+from sim.kueue.pod_jobs import POD_KINDS, PodJobs
 from sim.kueue.readiness import Readiness
-from sim.kueue.workload import Flavors, Workload
+from sim.kueue.scheduler import Scheduler
+from sim.kueue.workload import Flavors, Workload, sizes
 from sim.objects.duration import NEVER
 from sim.objects.meta import QUEUE, KubeObject
 from sim.objects.pod import Pod
 from sim.objects.policy import Namespace
 
 NO_QUOTA = "waiting for quota"
-_FEW = 24  # waiting in one tree
 
 
 class Manager(Gate):
     def __init__(self, store: Store) -> None:
-        self._store, self._clock = store, store.clock
+        self._store, self.clock = store, store.clock
         self.objects = Objects(store)
         self.intake = intake.Intake(store, self.objects)
         self.workloads: dict[Ticket, Workload] = {}
         self.pod_jobs = PodJobs(store, self)
         self.readiness = Readiness(store, self)
         self.loops = Loops(store, self.enqueue)
-        self._pods = JobPods(store)
+        self.pods = JobPods(store)
         self._fresh: list[Workload] = []
         self._listed: dict[str, int] = {}  # the place of each object in this instant's input
         self._turns = itertools.count()
-        self._due: dict[Node, None] = {}  # the trees in which something may be able to start
-        self._freed: set[Node] = set()
+        self._scheduler = Scheduler(store, self)
         self._stale = self._awake = False
         store.watch((*KINDS, Namespace), self._object_changed)
 
@@ -66,7 +60,7 @@ class Manager(Gate):
             self.wake()
 
     def answer(self, ticket: Ticket) -> Answer:
-        self._refresh()
+        self.refresh()
         answer, why = self.intake.verdict(ticket)
         if why:
             self._store.ledger.warn(f"names a queue but runs unqueued: {why}", ticket.key)
@@ -80,7 +74,7 @@ class Manager(Gate):
             return Answer.FREE
         if (answer := self.answer(ticket)) is not Answer.QUEUED:
             return answer
-        clock, ledger, dated = self._clock, self._store.ledger, ticket.meta.creation_timestamp
+        clock, ledger, dated = self.clock, self._store.ledger, ticket.meta.creation_timestamp
         name = ledger.qualified(f"{ticket.key}/{ticket.part}".rstrip("/"))
         pods = sum(each.size for each in ticket.pod_sets)
         record = JobRecord(name, "", pods, clock.now, self.intake.copied_labels(ticket))
@@ -90,7 +84,7 @@ class Manager(Gate):
         workload.dumped = self.intake.dumped_workload(ticket)
         self.intake.note_unmodelled(ticket)
         self.loops.came(ticket)
-        self._read(workload)
+        self.intake.read(workload)
         if ticket.running or dumps.admission_of(workload).data:
             self._take_over(workload)
         else:
@@ -99,11 +93,11 @@ class Manager(Gate):
         return answer
 
     def update(self, ticket: Ticket) -> None:
-        self._refresh()
+        self.refresh()
         workload = self.workloads[ticket]
         if ticket.kind == "Workload":
             workload.dumped = ticket.source
-        resized = _sizes(workload.pod_sets) != _sizes(ticket.pod_sets)
+        resized = sizes(workload.pod_sets) != sizes(ticket.pod_sets)
         if resized and workload.admitted:
             self.evict(workload, EVICTED)
         self._leave_line(workload)
@@ -114,48 +108,20 @@ class Manager(Gate):
         self._review(workload)
 
     def announce(self, ticket: Ticket, pod: Pod, pod_set: int) -> None:
-        self._pods.announce(self.workloads[ticket], pod, pod_set)
+        self.pods.announce(self.workloads[ticket], pod, pod_set)
 
     def make(self, ticket: Ticket) -> list[Pod]:
-        return self._pods.make(self.workloads[ticket])
+        return self.pods.make(self.workloads[ticket])
 
     def adopt(self, ticket: Ticket, pod: Pod, pod_set: int) -> None:
-        self._pods.adopt(self.workloads[ticket], pod, pod_set)
+        self.pods.adopt(self.workloads[ticket], pod, pod_set)
         self.readiness.changed(pod)
 
     def withdraw(self, ticket: Ticket, keep: Sequence[int]) -> list[Pod]:
-        return self._pods.withdraw(self.workloads[ticket], keep)
-
-    def workload_of(self, pod: Pod) -> Workload | None:
-        """For a pod that is not in the cluster, one that is not in any line either."""
-        ticket = pod.ticket
-        if pod.uid >= 0 or not self.active:
-            return self.workloads.get(ticket)
-        self._refresh()
-        ticket = ticket or ticket_of(pod)
-        known = (w for t, w in self.workloads.items() if t.key == ticket.key and not t.part)
-        if (found := next(known, None)) and _sizes(found.pod_sets) == _sizes(ticket.pod_sets):
-            return found
-        if self.intake.verdict(ticket)[0] is not Answer.QUEUED:
-            return None
-        record = JobRecord(ticket.key, "", 0, self._clock.now, {})
-        workload = Workload(ticket, record, (self._clock.now, NEVER))
-        workload.dumped = ticket.source if ticket.kind == "Workload" else None
-        self._read(workload)
-        self._find_queue(workload)
-        return workload
+        return self.pods.withdraw(self.workloads[ticket], keep)
 
     def preview(self, pod: Pod) -> Pod:
-        workload = self.workload_of(pod)
-        if not (workload and workload.queue) or pod in workload.live or workload.queue.fault:
-            return pod
-        waiting = workload.ticket.waiting.items()
-        number = next((number for number, pods in waiting if pod in pods), 0)
-        found = assign(workload, workload.queue, self.objects.policy.strategies)
-        flavors = found.flavors if found.possible else dumps.recorded(workload, workload.queue)[0]
-        like = Pod(pod.name, self._pods.flavored(pod.shape, (workload.flavors or flavors)[number]))
-        like.annotations = pod.annotations
-        return like
+        return preview.flavored(self, pod)
 
     def shrink(self, ticket: Ticket, pod_set: int, size: int) -> None:
         workload = self.workloads[ticket]
@@ -173,36 +139,21 @@ class Manager(Gate):
 
     def release(self, ticket: Ticket, finished: bool) -> None:
         workload = self.workloads.pop(ticket)
-        self._pods.withdraw(workload, ())
+        self.pods.withdraw(workload, ())
         self._leave_line(workload)
         if workload.admitted:
             self._hold(workload, -1)
         elif workload.queue:
-            self._touch(workload.queue)
-        workload.record.ended, workload.record.finished = self._clock.now, finished
+            self._scheduler.touch(workload.queue)
+        workload.record.ended, workload.record.finished = self.clock.now, finished
         self.readiness.forget(workload)
         self.loops.left(ticket, finished)
 
     # Waiting
 
-    def _read(self, workload: Workload) -> None:
-        if not (workload.admitted and workload.local_queue):
-            workload.local_queue = self.intake.local_queue(workload)
-            workload.namespace, _, workload.record.queue = workload.local_queue.partition("/")
-        priority = self.intake.priority(workload)
-        workload.classless = priority is None
-        if (priority := priority or 0) != workload.priority:
-            held = workload.admitted and workload.queue
-            if held:
-                held.hold(workload, -1)
-            workload.priority = workload.record.priority = priority
-            if held:
-                held.hold(workload, 1)
-        workload.alike = None
-
     def _review(self, workload: Workload) -> None:
         """After a change of its job or of Kueue's objects. It is in no line."""
-        self._read(workload)
+        self.intake.read(workload)
         local, queue = self.objects.local.get(workload.local_queue), workload.queue
         stops = [each.spec.stop_policy for each in (local, queue) if each]
         if not workload.admitted:
@@ -210,7 +161,7 @@ class Manager(Gate):
         elif "HoldAndDrain" in stops or not workload.active:
             self.evict(workload, EVICTED)
         elif queue:
-            self._touch(queue, freed=True)
+            self._scheduler.touch(queue, freed=True)
 
     def obstacle(self, workload: Workload) -> tuple[str, str] | None:
         """What keeps it out of line: a few words, and a sentence."""
@@ -235,20 +186,14 @@ class Manager(Gate):
     def enqueue(self, workload: Workload) -> None:
         if workload.in_line or workload.admitted or workload.ticket not in self.workloads:
             return
-        queue = self._find_queue(workload)
+        queue = self.intake.find_queue(workload)
         obstacle = self.obstacle(workload)
-        self._pods.blame(workload, obstacle[0] if obstacle else NO_QUOTA)
+        self.pods.blame(workload, obstacle[0] if obstacle else NO_QUOTA)
         if queue and not obstacle:
             workload.in_line = True
             # Others' borrowing can give a newcomer victims that those like it did not have.
             queue.line.add(workload, retry=queue.spec.preemption.reclaim_within_cohort != "Never")
-            self._touch(queue)
-
-    def _find_queue(self, workload: Workload) -> Queue | None:
-        local = self.objects.local.get(workload.local_queue)
-        queue = workload.queue = self.objects.queues.get(local.spec.cluster_queue if local else "")
-        workload.record.cluster_queue = self._store.ledger.qualified(queue.name) if queue else ""
-        return queue
+            self._scheduler.touch(queue)
 
     def _leave_line(self, workload: Workload) -> None:
         if workload.in_line and workload.queue:
@@ -259,7 +204,7 @@ class Manager(Gate):
 
     def _take_over(self, workload: Workload) -> None:
         """It holds quota already, whether or not that fits."""
-        local, clock = self.objects.local.get(workload.local_queue), self._clock
+        local, clock = self.objects.local.get(workload.local_queue), self.clock
         name = dumps.admission_of(workload).at("clusterQueue").data
         name = str(name or (local.spec.cluster_queue if local else ""))
         workload.queue = self.objects.queues.get(name)
@@ -270,16 +215,16 @@ class Manager(Gate):
             True,
             self._store.ledger.qualified(name),
         )
-        self._admit(workload, *dumps.recorded(workload, workload.queue))
+        self.admit(workload, *dumps.recorded(workload, workload.queue))
         dated = dumps.admitted_at(workload)
         workload.admitted_at = dated - clock.origin if dated else workload.created[0]
         for pod, pod_set in workload.ticket.running.items():
             self.adopt(workload.ticket, pod, pod_set)
         self._fresh.append(workload)
 
-    def _admit(self, workload: Workload, flavors: Flavors, counts: Sequence[int]) -> None:
+    def admit(self, workload: Workload, flavors: Flavors, counts: Sequence[int]) -> None:
         self._leave_line(workload)
-        ticket, record, now = workload.ticket, workload.record, self._clock.now
+        ticket, record, now = workload.ticket, workload.record, self.clock.now
         workload.flavors, workload.counts = flavors, counts
         workload.usage = workload.usage_of(flavors, counts)
         workload.admitted_at, workload.turn = now, next(self._turns)
@@ -287,7 +232,7 @@ class Manager(Gate):
         record.admitted = min(record.admitted, now)
         record.flavors = tuple(dict.fromkeys(flavor for flavor, _ in workload.usage))
         if counts != workload.asked:
-            self._pods.blame(workload, "admitted in part")
+            self.pods.blame(workload, "admitted in part")
         ticket.granted = tuple(counts)
         self.readiness.admitted(workload)
         ticket.on_change()
@@ -301,26 +246,20 @@ class Manager(Gate):
         if by:
             self.loops.strike(workload, "is admitted and preempted again and again")
         self.enqueue(workload)
-        self._pods.evict(workload, outcome, by, recall=ticket.kind not in POD_KINDS)
+        self.pods.evict(workload, outcome, by, recall=ticket.kind not in POD_KINDS)
         ticket.on_change()
 
     def _hold(self, workload: Workload, sign: int) -> None:
         if workload.queue:
             workload.queue.hold(workload, sign)
-            self._touch(workload.queue, freed=sign < 0)
+            self._scheduler.touch(workload.queue, freed=sign < 0)
 
-    # The loop
-
-    def _touch(self, queue: Queue, freed: bool = False) -> None:
-        self._due[queue.path[-1]] = None
-        if freed:
-            self._freed.add(queue.path[-1])
-        self.wake()
+    # Catching up with the store
 
     def wake(self) -> None:
         if not self._awake:
             self._awake = True
-            self._clock.at(self._clock.now, ADMISSION, self._work)
+            self.clock.at(self.clock.now, ADMISSION, self._work)
 
     def _object_changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
         if not self.active and isinstance(new, KINDS):
@@ -331,15 +270,14 @@ class Manager(Gate):
             self._stale = True
             self.wake()
 
-    def _refresh(self) -> None:
+    def refresh(self) -> None:
         if not self._stale:
             return
         self._stale = False
         self.objects.read()
-        self._pods.forget_flavors()
+        self.pods.forget_flavors()
         queues, fresh = self.objects.queues, set(self._fresh)
-        self._due = dict.fromkeys(queue.path[-1] for queue in queues.values())
-        self._freed = set(self._due)
+        self._scheduler.start_over()
         for workload in self.workloads.values():
             workload.in_line = False
             workload.queue = workload.queue and queues.get(workload.queue.name)
@@ -350,7 +288,7 @@ class Manager(Gate):
                 self._review(workload)
 
     def _work(self, _: Any) -> None:
-        self._refresh()
+        self.refresh()
         self.pod_jobs.take_new(self._listed)
         fresh, self._fresh = self._fresh, []
         if self._listed:
@@ -360,52 +298,7 @@ class Manager(Gate):
             if workload.ticket in self.workloads and not workload.in_line:
                 workload.created = workload.place = workload.created[0], next(self._turns)
                 (self._review if workload.admitted else self.enqueue)(workload)
-        touched, ledger = dict(self._due), self._store.ledger
-        while self._due and not self.readiness.blocks:
-            root = next(iter(self._due))
-            del self._due[root]
-            touched[root] = None
-            if not self._cycle(root):
-                self._due.pop(root, None)
+        self._scheduler.run()
         self._awake = False
-        for root in touched:
-            gauges.record(root, ledger, self._clock.now)
         if self._fresh or self.pod_jobs.has_news:
             self.wake()
-
-    def _cycle(self, root: Node) -> bool:
-        """Return whether it changed anything."""
-        strategies = self.objects.policy.strategies
-        fair, freed = bool(strategies), root in self._freed
-        self._freed.discard(root)
-        if freed:
-            _wake_parked(root, fair)
-        heads = [assign(w, queue, strategies) for queue in root.queues if (w := queue.line.head())]
-        failed = [each for each in heads if not (each.possible or each.queue.strict)]
-        chosen = decide(heads, fair) if heads else []
-        for each in failed:
-            each.queue.line.park(each.workload, partial(reach, each.queue, fair))
-        for each in chosen:
-            for victim in each.victims:
-                if victim.admitted and victim.ticket in self.workloads:
-                    self.evict(victim, PREEMPTED, each.workload)
-        for each in chosen:
-            if each.mode == FIT and not self.readiness.blocks:
-                self._admit(each.workload, each.flavors, list(each.counts))
-        if chosen or failed:
-            self._due[root] = None
-        return bool(chosen or failed)
-
-
-def _sizes(pod_sets: Sequence[PodSet]) -> list[Any]:
-    return [(each.name, each.size, each.least, each.shape.requests) for each in pod_sets]
-
-
-def _wake_parked(root: Node, fair: bool) -> None:
-    for queue in root.queues:
-        queue.line.wake(partial(reach, queue, fair))
-    # Where queues race for the freed quota, the cycles that each spends on failures can decide.
-    lines = [queue.line for queue in root.queues]
-    if sum(map(len, lines)) <= _FEW and sum(line.head() is not None for line in lines) > 1:
-        for line in lines:
-            line.try_all()

@@ -37,13 +37,14 @@ class Objects:
         self.policy = Policy()
         self.queues: dict[str, Queue] = {}
         self.local = store.all(LocalQueue)
+        self._managed: dict[str, bool] = {}  # by namespace
 
     def find(self, kind: type[KubeObject], key: str) -> Any:
         return self._store.all(kind).get(key)
 
     def read(self) -> None:
         store = self._store
-        self.policy = policy_in(self.find)
+        self.policy, self._managed = policy_in(self.find), {}
         flavors = {name: each.spec for name, each in store.all(ResourceFlavor).items()}
         queues = {n: Queue(n, each.spec, flavors) for n, each in store.all(ClusterQueue).items()}
         for name, old in self.queues.items():
@@ -54,6 +55,12 @@ class Objects:
         build_trees(queues, {name: each.spec for name, each in store.all(Cohort).items()})
         for text, where in self._unmodelled():
             store.ledger.warn(text, where)
+
+    def manages(self, namespace: str) -> bool:
+        if namespace not in self._managed:
+            labels = namespace_labels(namespace, self.find)
+            self._managed[namespace] = self.policy.namespaces.matches(labels)
+        return self._managed[namespace]
 
     def takes_from(self, queue: Queue, namespace: str) -> bool:
         selector = queue.spec.namespace_selector

@@ -86,7 +86,8 @@ class Search:
     def _classically(self, candidates: dict[Node, list[Workload]]) -> list[Workload]:
         queue, short = self._queue, self._short
         own = sorted(candidates.pop(queue, ()), key=_order)
-        entitled, others = list[Workload](), list[Workload]()
+        entitled: list[Workload] = []
+        others: list[Workload] = []
         paths, holders = {}, self._holders()
         for other, workloads in candidates.items():
             ours, paths[other] = self._below_ancestor(other)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
@@ -91,13 +92,19 @@ class Node:
         return above + kept - use if kept > use else above
 
     def fits(self, usage: Mapping[Slot, int]) -> bool:
-        return all(amount <= self.free(slot) or not amount for slot, amount in usage.items())
+        for slot, amount in usage.items():  # noqa: SIM110 - a generator costs more than the test
+            if amount and amount > self.free(slot):
+                return False
+        return True
 
     def spare(self, slot: Slot) -> int:
         return max(0, self.kept[slot] - self.use[slot]) if self.kept else 0
 
     def borrows(self, slots: Mapping[Slot, int] | list[Slot]) -> bool:
-        return any(self.use[slot] > self.total[slot] for slot in slots)
+        for slot in slots:  # noqa: SIM110
+            if self.use[slot] > self.total[slot]:
+                return True
+        return False
 
     def lender(self, slot: Slot, amount: int) -> Node:
         """The lowest node whose own quota would hold the amount too, or else the root."""
@@ -144,10 +151,19 @@ class Queue(Node):
     def active(self) -> bool:
         return not self.fault and self.spec.stop_policy == "None"
 
+    def ceiling(self, resource: str, amount: int) -> float:
+        """Up to here, a larger request is short in the same flavors, and may preempt alike."""
+        slots = [(flavor, resource) for flavor in self.choices.get(resource, ())]
+        marks = (
+            n for slot in slots for n in (self.free(slot), self.nominal[slot], self.most[slot])
+        )
+        return min((mark for mark in marks if mark >= amount), default=math.inf)
+
     def hold(self, workload: Workload, sign: int) -> None:
         """Count an admitted workload in, or out."""
         self.add(workload.usage, sign)
-        held = self.by_priority.setdefault(workload.priority, Usage())
+        if (held := self.by_priority.get(workload.priority)) is None:
+            held = self.by_priority[workload.priority] = Usage()
         for slot, amount in workload.usage.items():
             held[slot] += sign * amount
         if sign > 0:

@@ -9,7 +9,7 @@ from typing import Any
 from sim.engine.ledger import Pending
 from sim.engine.store import Store
 from sim.engine.tier import Tier
-from sim.kueue import reasons
+from sim.kueue import preview, reasons
 from sim.kueue.job_pods import waiting_pods
 from sim.kueue.manager import Manager
 from sim.kueue.objects import KINDS
@@ -76,7 +76,7 @@ class Kueue(Tier):
 
     def explain(self, pod: Pod) -> list[str]:
         manager = self._manager
-        if workload := manager.workload_of(pod):
+        if workload := preview.workload_of(manager, pod):
             return list(reasons.lines(manager, workload))
         problem = manager.pod_jobs.incomplete().get(pod)
         if pod.uid < 0 and pod.ticket and manager.active:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from sim.engine.gate import Ticket
+from sim.engine.gate import PodSet, Ticket
 from sim.engine.job_records import JobRecord
 from sim.objects.pod import Pod
 from sim.objects.quantity import PODS
@@ -35,7 +35,7 @@ class Workload:
         self.admitted_at = self.turn = 0
         self.epoch = 0  # a timer holds only while this stays the same
         self.live: dict[Pod, tuple[int, Shape]] = {}  # with its set, and its shape without flavors
-        self.made: Counter[int] = Counter()  # the live pods of each set
+        self.made: defaultdict[int, int] = defaultdict(int)  # the live pods of each set
         self.up: set[Pod] = set()
         self.needed = 0  # the pods that must be up, less those that have succeeded
         self.ran = 0  # for how long it was admitted before
@@ -86,3 +86,8 @@ class Workload:
 def constraints(shape: Shape) -> tuple[Hashable, ...]:
     """What decides which flavors suit a pod."""
     return shape.node_selector, shape.spec.tolerations
+
+
+def sizes(pod_sets: Sequence[PodSet]) -> list[Any]:
+    """If this changes, Kueue makes the job's Workload afresh."""
+    return [(each.name, each.size, each.least, each.shape.requests) for each in pod_sets]
