@@ -65,6 +65,7 @@ class Cluster:
         self.node_epochs: Ints = np.zeros(0, np.int64)  # the epoch of each node's last change
         self.priorities: Counter[int] = Counter()  # of the pods on nodes
         self.touched: set[int] = set()  # rows whose pods changed since the ranking was made
+        self.stale: Mask = np.zeros(0, np.bool_)  # the same for `Packed`, by row
         self.epoch = 0  # grows when a node or namespace changes, or caches are to be dropped
         self.label_epoch = 0  # likewise, but not for a node's taints, cordon or resources
         # Extended resources that devices provide on the nodes that have none allocatable.
@@ -96,6 +97,7 @@ class Cluster:
         self.pods_on[row][pod] = None
         self.priorities[shape.priority] += 1
         self.touched.add(row)
+        self._stale[row] = True
         if pod.terminating:
             for column, amount in cells:
                 self._leaving_cells[first + column] += amount
@@ -115,6 +117,7 @@ class Cluster:
         del self.pods_on[row][pod]
         self.priorities[shape.priority] -= 1
         self.touched.add(row)
+        self._stale[row] = True
         if pod.terminating:
             for column, amount in cells:
                 self._leaving_cells[first + column] -= amount
@@ -216,10 +219,14 @@ class Cluster:
         self._trackers.remove(tracker)
         self._footprints.clear()
 
-    def invalidate(self) -> None:
+    def replan(self) -> None:
+        """Have pods prepared anew. What was worked out from labels stays."""
         self.epoch += 1
-        self.label_epoch += 1
         self._derived.clear()
+
+    def invalidate(self) -> None:
+        self.replan()
+        self.label_epoch += 1
         self._from_labels.clear()
 
     def _kept(self, cache: dict[Any, Any], key: Any, make: Callable[[], T]) -> T:
@@ -241,6 +248,8 @@ class Cluster:
         self.requested = padded(self.requested, rows, width)
         self.terminating = padded(self.terminating, rows, width)
         self.node_epochs = padded(self.node_epochs, rows)
+        self.stale = padded(self.stale, rows + -rows % 8)
+        self._stale: Any = self.stale.data
         self._width = width
         self._cells = self.requested.reshape(-1).data  # three times quicker than numpy for one cell
         self._leaving_cells = self.terminating.reshape(-1).data
@@ -255,8 +264,7 @@ class Cluster:
                 self.allocatable[row, column] = amount
             self.allocatable[row, NONZERO_CPU : NONZERO_MEMORY + 1] = self.allocatable[row, 1:3]
         if old and new and old.labels == new.labels:
-            self.epoch += 1
-            self._derived.clear()
+            self.replan()
             self.columns.spec_changed(row)
         else:
             self._order.update(row, old, new)

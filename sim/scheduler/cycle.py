@@ -14,7 +14,7 @@ from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
 from sim.scheduler.interface import SKIP, UNSCHEDULABLE, Only, Refusal
 from sim.scheduler.plan import Plan, Refused, Sieve, narrowed
-from sim.scheduler.profile import Member
+from sim.scheduler.profile import Member, Step
 
 _NO_ROWS: Ints = np.zeros(0, np.int64)
 
@@ -71,11 +71,17 @@ class Cycle:
             self.states[member.index] = answer
         return True
 
-    def filter(self, rows: Ints, what_if: WhatIf | None, refused: list[Refused]) -> Ints:
+    def filter(
+        self,
+        rows: Ints,
+        what_if: WhatIf | None,
+        refused: list[Refused],
+        steps: list[Step] | None = None,
+    ) -> Ints:
         """Return the rows that pass, and append the refusals. A row stops at its first."""
         pod, states, cluster = self.pod, self.states, self.plan.cluster
         nodes = Nodes(cluster, rows, what_if)
-        for member, call in self.filters:
+        for member, call in self.filters if steps is None else steps:
             if not len(rows):
                 break
             state = states[member.index]
@@ -121,10 +127,10 @@ class Cycle:
         plan.chunk = total
         return found, size
 
-    def scores(self, rows: Ints) -> Iterator[tuple[Member, Ints]]:
+    def scores(self, rows: Ints, steps: list[Step] | None = None) -> Iterator[tuple[Member, Ints]]:
         """Each plugin's normalized scores times its weight, in an array of their own."""
         pod, nodes = self.pod, Nodes(self.plan.cluster, rows)
-        for member, score in self.plan.scorers:
+        for member, score in self.plan.scorers if steps is None else steps:
             state = self.states[member.index]
             if member.pre_score and (answer := member.pre_score(pod, nodes, state)) is not None:
                 if answer is SKIP:

@@ -1,6 +1,6 @@
-"""A whole cycle in one kernel, for pods about which only the two resource plugins have a say.
+"""A quicker way through a cycle that finds a node: one kernel stands for both resource plugins.
 
-It calls those plugins' own kernels, and chooses the node that `Cycle` would.
+It chooses the node that `Cycle` would. It keeps no reasons, so `Cycle` repeats one that fails.
 """
 
 from __future__ import annotations
@@ -9,82 +9,95 @@ from typing import Any
 
 import numpy as np
 
-from sim.engine.jit import kernel
+from sim.cluster.packed import Packed
 from sim.objects.node_columns import Ints
 from sim.scheduler.cycle import Cycle
-from sim.scheduler.interface import SKIP
-from sim.scheduler.plan import Plan
-from sim.scheduler.plugins.balanced_allocation import NodeResourcesBalancedAllocation, balance
+from sim.scheduler.diagnosis import first_error
+from sim.scheduler.guard import built_in
+from sim.scheduler.plan import Plan, Refused
+from sim.scheduler.plugins.balanced_allocation import NodeResourcesBalancedAllocation
 from sim.scheduler.plugins.inter_pod_affinity import InterPodAffinity
-from sim.scheduler.plugins.node_resources_fit import NodeResourcesFit, allocated
-from sim.scheduler.profile import Member
-from sim.scheduler.ties import random_best
+from sim.scheduler.plugins.node_resources_fit import EXACT_SIZE, NodeResourcesFit
+from sim.scheduler.scan import best_of_sample, fitting_rows
+from sim.scheduler.ties import TieBreaker
 
-_NOTHING: Ints = np.zeros((0, 2), np.int64)
+_NO_SCORE: Ints = np.zeros((0, 3), np.int64)
+_NO_BALANCE: Ints = np.zeros((0, 2), np.int64)
+_EXACT_AMOUNT = 2**52  # floats hold every whole number up to twice this
 
 
 class Fused:
-    __slots__ = ("_affinity", "_arguments", "_cluster", "_sieve", "_size")
+    """What the plans of one kin have in common."""
 
-    def __init__(self, plan: Plan, affinity: Member | None, arguments: tuple[Any, ...]) -> None:
-        self._cluster, self._sieve, self._size = plan.cluster, plan.sieve, len(plan.sieve.base)
-        self._affinity: Any = affinity and (affinity.pre_score, plan.states[affinity.index])
-        wanted = plan.profile.nodes_to_find(self._size)
-        self._arguments: Any = (plan.sieve.ring, wanted, *arguments)
+    def __init__(self, plan: Plan, fit: Any, packed: Packed) -> None:
+        self._cluster, self._packed, self._fit = plan.cluster, packed, fit
+        self._sieve, self.size = plan.sieve, len(plan.sieve.base)
+        self._wanted = plan.profile.nodes_to_find(self.size)
+        members = {type(step.member.plugin): step.member for step in plan.scorers}
+        self._scores_fit = NodeResourcesFit in members and fit.plugin.curve is None
+        self._even = members.get(NodeResourcesBalancedAllocation)
+        own = (fit if self._scores_fit else None, self._even)
+        self._scorers = [step for step in plan.scorers if step.member not in own]
+        scored = plan.states[fit.index].scored if self._scores_fit else _NO_SCORE
+        exact = all(packed.largest[column] < EXACT_SIZE for column in scored[:, 0])
+        balance_weight = self._even.weight if self._even else 0
+        self._settings = (fit.plugin.most, fit.weight, balance_weight, exact)
 
     @classmethod
     def of(cls, plan: Plan) -> Fused | None:
-        scorers = {type(step.member.plugin): step.member for step in plan.scorers}
-        fit = scorers.pop(NodeResourcesFit, None)
-        even = scorers.pop(NodeResourcesBalancedAllocation, None)
-        # Other pods' terms can give it a say about any pod, so it is asked each time.
-        affinity = scorers.pop(InterPodAffinity, None)
-        filters = [m for m, _ in plan.filters + plan.pre_filters if m is not affinity]
-        if scorers or fit is None or filters != [fit] or plan.cluster.backed_by_devices:
+        """A user's filter could notice that it is asked twice, or about other nodes."""
+        members = [step.member for step in plan.filters]
+        fit = next((each for each in members if type(each.plugin) is NodeResourcesFit), None)
+        if fit is None or not all(built_in(each.plugin) for each in members):
             return None
-        assert isinstance(fit.plugin, NodeResourcesFit)
-        if fit.plugin.curve is not None or not len(plan.sieve.rows):
+        if plan.narrowed_by or plan.cluster.backed_by_devices or not len(plan.sieve.rows):
             return None
-        state = plan.states[fit.index]
-        asked, weight = (plan.states[even.index], even.weight) if even else (_NOTHING, 0)
-        scoring = (state.scored, fit.plugin.most, fit.weight, asked, weight)
-        return cls(plan, affinity, (state.needs, *scoring))
+        packed = plan.cluster.part(Packed)
+        packed.refresh()
+        return cls(plan, fit, packed) if max(packed.largest) < _EXACT_AMOUNT else None
 
-    def serves(self, cycle: Cycle) -> bool:
-        if cycle.ahead or len(cycle.filters) > 1:
-            return False
-        return not self._affinity or self._affinity[0](cycle.pod, None, self._affinity[1]) is SKIP
-
-    def choose(self, cursor: int, draw: float) -> tuple[int, int]:
+    def choose(self, cycle: Cycle, cursor: int, ties: TieBreaker) -> tuple[int, int]:
         """The row, or -1; and how many nodes the search took."""
-        cluster, sieve, size = self._cluster, self._sieve, self._size
-        place = cursor % size
-        first = sieve.first_from(place)
-        row, beyond = _choose(cluster.allocatable, cluster.requested, first, draw, *self._arguments)
-        return row, size if beyond < 0 else (sieve.place_of(beyond) - place) % size
+        cluster, states = self._cluster, cycle.states
+        own = states[self._fit.index]
+        asked = (
+            self._packed.cells, self._sieve.index, cluster.allocatable, cluster.requested,
+            cluster.stale, own.needs, own.scored if self._scores_fit else _NO_SCORE,
+            states[self._even.index] if self._even else _NO_BALANCE, *self._settings,
+        )  # fmt: skip
+        if len(cycle.filters) == 1 and ties.random and not (self._scorers and self._heard(cycle)):
+            return best_of_sample(cursor % self.size, self._wanted, ties.draw, *asked)
+        rows, taken = self._search(cycle, cursor % self.size, asked)
+        if len(rows) < 2:
+            return rows.item(0) if len(rows) else -1, taken
+        totals = self._packed.scratch.take(rows)
+        for _, scores in cycle.scores(rows, self._scorers):
+            totals += scores
+        return ties.best(rows, totals), taken
 
+    def _heard(self, cycle: Cycle) -> bool:
+        """Whether another scorer may have a say."""
+        member = self._scorers[0].member
+        if len(self._scorers) > 1 or type(member.plugin) is not InterPodAffinity:
+            return True
+        return not member.plugin.abstains(cycle.states[member.index])
 
-@kernel
-def _choose(
-    allocatable: Ints, used: Ints, first: int, draw: float, ring: Ints, wanted: int,
-    needs: Ints, scored: Ints, most: bool, fit_weight: int, asked: Ints, balance_weight: int,
-) -> tuple[int, int]:  # fmt: skip
-    """The row, and the feasible one that came after the sample, or -1 for either."""
-    found, size = np.empty(wanted + 1, np.int64), 0
-    for at in range(first, first + len(ring) // 2):
-        row, fits = np.uint64(ring[at]), True
-        for k in range(len(needs)):
-            column = np.uint64(needs[k, 0])
-            fits &= needs[k, 1] <= allocatable[row, column] - used[row, column]
-        found[size] = row
-        size += fits
-        if size > wanted:
-            break
-    if not size:
-        return -1, -1
-    rows = found[: min(size, wanted)]
-    totals = allocated(allocatable, used, rows, scored, most)
-    more = balance(allocatable, used, rows, asked) if balance_weight else totals
-    for i in range(len(rows)):
-        totals[i] = totals[i] * fit_weight + more[i] * balance_weight
-    return random_best(rows, totals, draw), found[wanted] if size > wanted else -1
+    def _search(self, cycle: Cycle, place: int, asked: tuple[Any, ...]) -> tuple[Ints, int]:
+        """The other filters see only the nodes that have room."""
+        filters = [step for step in cycle.filters if step.member is not self._fit]
+        size, wanted, plan = self.size, self._wanted, cycle.plan
+        refused: list[Refused] = []
+        found, passed, offered, chunk = None, 0, 0, max(plan.chunk, wanted + 1)
+        while passed < size and (found is None or len(found) <= wanted):
+            rows, passed = fitting_rows(place, passed, chunk, self._packed.scratch, *asked)
+            offered += len(rows)
+            rows = cycle.filter(rows, None, refused, filters)
+            found = rows if found is None else np.concatenate([found, rows])
+            chunk *= 2
+        assert found is not None
+        if refused and first_error(refused):
+            return found[:0], 0
+        plan.chunk = offered * (wanted + 1) // max(len(found), 1) * 9 // 8 if refused else 0
+        if len(found) <= wanted:
+            return found, size
+        return found[:wanted], (self._sieve.place_of(found.item(wanted)) - place) % size

@@ -20,6 +20,8 @@ from sim.scheduler.guard import built_in
 from sim.scheduler.interface import PASS, SKIP, Only, Reads, Refusal
 from sim.scheduler.profile import Member, RunningProfile, Step
 
+ROW, PLACE, GAP = range(3)
+
 
 class Refused(NamedTuple):
     """A filter's verdicts on some rows, among which are refusals."""
@@ -64,6 +66,16 @@ class Sieve:
         """False only where the row is refused and its node has not changed since."""
         changed = self._cluster.node_epochs[rows] > self._epoch
         return changed | self._passes.take(rows, mode="clip")
+
+    @cached_property
+    def index(self) -> Ints:
+        """[ROW, place], [PLACE, row], and [GAP, place]: the steps to the next node that is left."""
+        cluster, size = self._cluster, len(self.base)
+        index = np.zeros((3, len(cluster.names)), np.int64)
+        left, places = cluster.position[self.rows], np.arange(size)
+        index[ROW, :size], index[PLACE] = self.base, cluster.position
+        index[GAP, :size] = np.append(left, left[0] + size)[np.searchsorted(left, places)] - places
+        return index
 
     @cached_property
     def _passes(self) -> Mask:

@@ -15,10 +15,9 @@ _MOST_PLANS = 4096
 
 
 class Plans:
-    def __init__(self, cluster: Cluster, profiles: dict[str, RunningProfile], fuse: bool) -> None:
+    def __init__(self, cluster: Cluster, profiles: dict[str, RunningProfile]) -> None:
         self._cluster = cluster
         self._profiles = profiles
-        self._fuse = fuse
         self._epoch = cluster.epoch
         self._by_shape: dict[Shape, Plan] = {}
         self._by_kin: dict[Hashable, Plan] = {}
@@ -41,6 +40,6 @@ class Plans:
         if plan is None:
             profile = self._profiles[pod.shape.spec.scheduler_name]
             plan = self._by_kin[key] = Plan(profile, self._cluster, pod)
-        plan.fused = Fused.of(plan) if self._fuse else None
+            plan.fused = Fused.of(plan)
         self._by_shape[pod.shape] = plan
         return plan

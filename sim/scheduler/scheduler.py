@@ -56,7 +56,7 @@ class Scheduler:
         self._streams, self._settings = streams, settings
         self._queue = SchedulingQueue(cluster, self._wake)
         self._arrived: list[Pod] = []
-        self._plans = Plans(cluster, self.profiles, fuse=settings.tie_break == "random")
+        self._plans = Plans(cluster, self.profiles)
         self.plan = self._plans.of
         self._watched: set[type[KubeObject]] = set()
         self._futile: Counter[Pod] = Counter()  # failed bindings since anything last happened
@@ -198,10 +198,10 @@ class Scheduler:
         """The row of the node, or -1."""
         if cycle.nominated >= 0 and cycle.passes_on(cycle.nominated):
             return cycle.nominated
-        if cycle.plan.fused and cycle.plan.fused.serves(cycle):
-            row, taken = cycle.plan.fused.choose(self._cursor, self.ties.draw)
+        if (fused := cycle.plan.fused) and not cycle.ahead and cycle.sieve is cycle.plan.sieve:
+            row, taken = fused.choose(cycle, self._cursor, self.ties)
             if row >= 0:
-                self._cursor = (self._cursor + taken) % len(self.cluster.order)
+                self._cursor = (self._cursor + taken) % fused.size
                 return row
         rows, taken = cycle.search(self._cursor)
         if not len(rows) or (cycle.refused and first_error(cycle.refused)):

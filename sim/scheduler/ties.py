@@ -17,6 +17,7 @@ class TieBreaker:
         self._cluster = cluster
         self._streams = streams
         self._rule = rule
+        self.random = rule == "random"
         self._random = streams.scalars(f"{owner}tie-breaks").random
         self._lots: dict[str, float] = {}
         self.draw = self._random()
@@ -26,7 +27,7 @@ class TieBreaker:
 
     def best(self, rows: Ints, totals: Ints) -> int:
         """One of the rows that have the highest total."""
-        if self._rule == "random":
+        if self.random:
             return random_best(rows, totals, self.draw)
         tied = rows[totals == totals.max()]
         return int(tied[self._cluster.from_labels(self, self._ranks)[tied].argmin()])

@@ -41,7 +41,7 @@ class Placement:
             member.plugin.context = Context(cluster, streams.arrays(f"volcano/{member.name}"))
             member.plugin.start()
         self._nobody = Nominations(cluster)  # Volcano keeps no room for anyone
-        self.plans = Plans(cluster, {VOLCANO: self.profile}, fuse=False)
+        self.plans = Plans(cluster, {VOLCANO: self.profile})
         self._cursor = 0
 
     def cycle(self, pod: Pod) -> Cycle:

@@ -175,6 +175,45 @@ def test_sampling_skips_cached_refusals_as_a_full_scan_would(tainted):
     pd.testing.assert_frame_equal(fast.result().pods, slow.result().pods)
 
 
+@pytest.mark.parametrize(
+    ("strategy", "memory", "ties"),
+    [
+        ("LeastAllocated", 2**34, "random"),
+        ("MostAllocated", 2**34, "random"),
+        ("LeastAllocated", 2**34, "fixed"),
+        ("LeastAllocated", 2**48, "random"),
+        ("MostAllocated", 2**54, "random"),
+    ],
+)
+def test_the_fused_cycle_chooses_as_the_plugins_do(strategy, memory, ties):
+    draw = np.random.default_rng(0)
+    cluster = [
+        node(
+            f"n{i:03}",
+            int(draw.choice([1, 2, 5])),
+            zone=f"z{i % 3}",
+            labels={"disk": "ssd" if i % 50 < 2 or i > 560 else "hdd"},
+            more={"memory": int(draw.choice([0, memory + 7, 3 * memory], p=[0.05, 0.5, 0.45]))},
+        )
+        for i in range(600)
+    ]
+    rules = [{}, {}, {"nodeSelector": {"disk": "ssd"}}, {"ports": [80]}, spread(ZONE, "a")]
+    rules.append(near("podAntiAffinity", HOST, "b"))
+    pods = [
+        pod(f"p{i}", int(cpu), int(run), {"app": "ab"[app]}, **rules[rule if i > 200 else 0])
+        for i, (cpu, run, app, rule) in enumerate(
+            draw.integers([1, 1, 0, 0], [3, 9, 2, 6], (900, 4))
+        )
+    ]
+    for each, part in zip(pods, draw.integers(4, size=len(pods)), strict=True):
+        each["spec"]["containers"][0]["resources"]["requests"]["memory"] = int(memory // 7 * part)
+    profile = sim.Profile(args={"NodeResourcesFit": {"scoringStrategy": {"type": strategy}}})
+    steps = [([profile, *cluster, *pods[:200]], 1), (pods[200:], 3)]
+    chosen = INSTANT | {"tieBreak": ties}
+    fast, slow = final(steps, settings=chosen), final(steps, settings=chosen, plugins=UNCACHED)
+    pd.testing.assert_frame_equal(fast.result().pods, slow.result().pods)
+
+
 def test_results_do_not_depend_on_the_hash_seed():
     code = "import sim; print(sim.run('scenarios/demo.yaml', until='6h').summary())"
     outputs = Counter(

@@ -45,6 +45,13 @@ class NodeResourcesBalancedAllocation(Plugin):
 
 
 @kernel
+def evenness(used: float, size: float, other_used: float, other_size: float) -> np.int32:
+    """The score for two resources."""
+    deviation = abs((min(1.0, used / size) - min(1.0, other_used / other_size)) / 2)
+    return np.int32((1 - (deviation if (size != 0) & (other_size != 0) else 0.0)) * MAX_SCORE)
+
+
+@kernel
 def _balance_of_two(allocatable: Ints, used: Ints, rows: Ints, asked: Ints) -> Ints:
     """The usual case, at half the cost."""
     scores = np.empty(len(rows), np.int64)
@@ -52,10 +59,10 @@ def _balance_of_two(allocatable: Ints, used: Ints, rows: Ints, asked: Ints) -> I
     more_of_one, more_of_other = asked[0, 1], asked[1, 1]
     for i in range(len(rows)):
         row = np.uint64(rows[i])
-        first = min(1.0, (used[row, one] + more_of_one) / allocatable[row, one])
-        second = min(1.0, (used[row, other] + more_of_other) / allocatable[row, other])
-        both = allocatable[row, one] != 0 and allocatable[row, other] != 0
-        scores[i] = int((1 - (abs((first - second) / 2) if both else 0.0)) * MAX_SCORE)
+        scores[i] = evenness(
+            float(used[row, one] + more_of_one), float(allocatable[row, one]),
+            float(used[row, other] + more_of_other), float(allocatable[row, other]),
+        )  # fmt: skip
     return scores
 
 

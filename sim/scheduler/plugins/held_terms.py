@@ -41,9 +41,13 @@ class HeldTerms:
         self._holders: dict[HeldTerm, _Holders] = {}
         self._index: SelectorIndex[_Holders] = SelectorIndex()
         self.version = 0  # grows when a term comes or goes
+        self.in_use = False  # until then, no pod need be checked against others' terms
         cluster.track(self)
 
     def tracks(self, shape: Shape) -> bool:
+        if shape.has_pod_affinity and not self.in_use:
+            self.in_use = True
+            self._cluster.replan()
         return shape.has_pod_affinity
 
     def add_pod(self, pod: Pod, row: int) -> None:

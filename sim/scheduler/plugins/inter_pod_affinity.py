@@ -102,8 +102,9 @@ class InterPodAffinity(Plugin):
     def start(self) -> None:
         self._held = self.context.cluster.part(HeldTerms)
 
-    def prepare(self, pod: Pod) -> _State:
-        return _State(self.context.cluster, pod.shape)
+    def prepare(self, pod: Pod) -> Any:
+        matters = self._held.in_use or pod.shape.has_pod_affinity
+        return _State(self.context.cluster, pod.shape) if matters else SKIP
 
     def pre_filter(self, pod: Pod, state: _State) -> Any:
         if state.version != self._held.version:
@@ -153,12 +154,14 @@ class InterPodAffinity(Plugin):
         return not arrived and (foe or bool(state.objections(other)))
 
     def pre_score(self, pod: Pod, nodes: Nodes, state: _State) -> Any:
+        return SKIP if self.abstains(state) else None
+
+    def abstains(self, state: _State) -> bool:
+        """Other pods' terms can give it a say about any pod, so it is asked each time."""
         if state.version != self._held.version:
             state.refresh(self._held, self._args.hard_pod_affinity_weight)
-        if not state.weighted:
-            return SKIP
         ignoring = self._args.ignore_preferred_terms_of_existing_pods
-        return SKIP if ignoring and not state.own_weighted else None
+        return not state.weighted or (ignoring and not state.own_weighted)
 
     def score(self, pod: Pod, nodes: Nodes, state: _State) -> Ints:
         sums = np.zeros(len(nodes.rows), np.int64)

@@ -17,6 +17,7 @@ from sim.objects.quantity import CPU, MEMORY, PODS, STORAGE, is_extended
 from sim.scheduler.interface import MAX_SCORE, REASON, UNRESOLVABLE, UNSCHEDULABLE, Plugin, Reads
 from sim.scheduler.plugins.scored_resources import ResourceSpec, scored
 
+EXACT_SIZE = 2**46  # below this, dividing floats gives the same percentages as whole numbers
 _NONZERO = {CPU: NONZERO_CPU, MEMORY: NONZERO_MEMORY}
 _FIRST = {CPU: 0, MEMORY: 1, STORAGE: 2}  # the order of a node's reasons
 
@@ -144,6 +145,13 @@ def _shortages(allocatable: Ints, used: Ints, rows: Ints, needs: Ints) -> Ints:
 
 
 @kernel
+def percent_of(size: float, free: float, most: bool) -> float:
+    """The whole percentage of `size` that is free or, with `most`, taken."""
+    free = max(free, 0.0)
+    return float(np.floor((size - free if most else free) * MAX_SCORE / max(size, 1.0)))
+
+
+@kernel
 def allocated(allocatable: Ints, used: Ints, rows: Ints, scored: Ints, most: bool) -> Ints:
     scores, weights = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64)
     for k in range(len(scored)):
@@ -151,11 +159,13 @@ def allocated(allocatable: Ints, used: Ints, rows: Ints, scored: Ints, most: boo
         for i in range(len(rows)):
             row = np.uint64(rows[i])
             size = allocatable[row, column]
-            if size:
-                taken = min(size, used[row, column] + amount)
-                part = np.uint64((taken if most else size - taken) * MAX_SCORE) // np.uint64(size)
+            free = max(0, size - used[row, column] - amount)
+            if size < EXACT_SIZE:
+                scores[i] += weight * int(percent_of(float(size), float(free), most))
+            else:
+                part = np.uint64((size - free if most else free) * MAX_SCORE) // np.uint64(size)
                 scores[i] += weight * np.int64(part)
-                weights[i] += weight
+            weights[i] += weight if size else 0
     for i in range(len(rows)):
         scores[i] = int(scores[i] / max(weights[i], 1))
     return scores
