@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import pyarrow as pa
 
@@ -26,6 +26,7 @@ from sim.inputs.values import as_list
 from sim.inputs.workloads import Generator
 from sim.objects.decoding import Document
 from sim.objects.errors import InputError
+from sim.objects.node import Node
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,13 @@ class Start:
     pooled: tuple[str, ...]
 
     @cached_property
-    def capacity(self) -> Counter[str]:
-        total: Counter[str] = Counter()
-        for document in self.documents:
-            if is_core(document, "Node"):
-                total.update(Member.of(document).node.allocatable)
-        return total
+    def _nodes(self) -> list[Node]:
+        return [Member.of(each).node for each in self.documents if is_core(each, "Node")]
+
+    def capacity(self, cluster: str, resource: str) -> int:
+        """Of one member's nodes, or else of all."""
+        own = (node for node in self._nodes if cluster in ("", node.cluster))
+        return sum(node.allocatable.get(resource, 0) for node in own)
 
 
 def made_objects(recipe: Recipe) -> list[Document]:
@@ -155,7 +157,7 @@ def draw_rows(recipe: Recipe, start: Start, stream: Stream, warn: Warn) -> list[
         own = below(stream, f"trace/{trace.name}/{seen[trace.name]}")
         if trace.table.all_at_start and not trace.spec.fill:
             warn("has no times, so its pods all arrive at once and run for ever", trace.source)
-        rows = replay(trace, origin, load, lambda name: start.capacity[name], own)
+        rows = replay(trace, origin, load, partial(start.capacity, trace.spec.cluster), own)
         rows = dataclasses.replace(rows, cluster=trace.spec.cluster)
         tables.append(rows.as_gangs() if trace.spec.gang else rows)
         check_count(sum(int(each.pods.sum()) for each in tables), MAX_PODS, "pods", trace.source)

@@ -22,6 +22,7 @@ _CLUSTER_SCOPED = frozenset(
     | {"DeviceClass", "DeviceTaintRule", "ResourceSlice", "Queue"}
     | {"ClusterQueue", "Cohort", "Framework", "Kueue", "ResourceFlavor", "WorkloadPriorityClass"}
     | {"Cluster", "ClusterPropagationPolicy", "ClusterResourcePlacement", "MemberCluster"}
+    | {"SkuCapacity"}
 )
 # The fields of a kube-scheduler-simulator export.
 _EXPORTED = {
