@@ -9,9 +9,12 @@ from functools import partial
 from os import PathLike
 from typing import Any
 
+from sim.fleet.capacity import LOCATION
 from sim.metrics import paths
+from sim.metrics.cluster_skew import BY_CLUSTER
 from sim.metrics.plain import Data
 from sim.objects.errors import InputError
+from sim.objects.meta import REGION
 from sim.running import Experiment, Span
 from sim.studies.comparing.comparison import Comparison
 from sim.studies.comparing.measure import Measure, Metric, without
@@ -23,6 +26,7 @@ from sim.studies.sweep import Job, Outcome, Sweep
 SEEDS = 10
 MAX_RUNS = 100_000
 _MOST_RESOURCES = 3
+_ACROSS_MEMBERS = (BY_CLUSTER, REGION, LOCATION)
 
 
 def compare(
@@ -163,6 +167,9 @@ def _headline(read: list[Data]) -> list[str]:
         **{of(resource, "unusable"): 0 for resource in busiest[:1]},
         "skew.max": None,
         "availability.min": 1,
+        "clusters.time_to_placement.mean": 0,
+        "clusters.pending.final": 0,
+        **{paths.join(["clusters", "skew", "by_key", key, "max"]): 0 for key in _ACROSS_MEMBERS},
     }
     shown = [metric for metric, dull in wanted.items() if seen(metric) - {dull}]
     return shown + [metric for metric in ("nodes", "cost.per_hour") if len(seen(metric)) > 1]

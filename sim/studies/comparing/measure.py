@@ -23,7 +23,14 @@ from sim.scheduler.guard import raised
 Metric = str | Callable[..., Any]
 
 # These grow with the input. Unless asked for, they are compared only while they are short.
-LONG_LISTS = ("available", "skew.by_workload", "latency.by_namespace", "latency.by_priority")
+LONG_LISTS = (
+    "available",
+    "skew.by_workload",
+    "latency.by_namespace",
+    "latency.by_priority",
+    "clusters.members",
+    "clusters.skew.by_placement",
+)
 _SHORT = 20
 _NOT_COMPARED = ("window", "cases", "passed_over", "latency.by_cause")
 _COLUMNS = ("variant", "seed", "error", *get_args(Grouping))

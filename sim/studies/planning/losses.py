@@ -71,8 +71,11 @@ class Losses:
             for node in sorted(nodes, key=lambda node: node.zone):
                 if node.zone:
                     lost[f"zone {node.zone} lost"].append(node)
-        if self.nodes and nodes:
-            lost[f"{count(self.nodes, 'largest node')} lost"] = _largest(nodes)[: self.nodes]
+        # A member's pods cannot move to another's nodes, so each must bear the loss itself.
+        for member in sorted({node.cluster for node in nodes if self.nodes}):
+            own = _largest([node for node in nodes if node.cluster == member])
+            whose = f" of {member}" * bool(member)
+            lost[f"{count(self.nodes, 'largest node')}{whose} lost"] = own[: self.nodes]
         cases = {"": inputs}
         for name, gone in lost.items():
             events = (*inputs.recipe.events, *_events(time, gone, documents, name))
