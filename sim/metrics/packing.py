@@ -65,6 +65,8 @@ def _imbalance(facts: Facts, tally: Tally, there: Mask) -> Floats:
 
 def _unusable(facts: Facts, tally: Tally, there: Mask) -> Floats:
     resources, stints, versions = facts.names.resources, facts.stints, facts.versions
+    if not len(there):  # spares a run without nodes the loading of any kernel
+        return np.full(len(resources), np.nan)
     asked = np.stack([facts.asked(name) for name in resources], axis=1)
     offered = np.stack([facts.offered(name) for name in resources], axis=1)
     needs, chances = _sample(asked, np.bincount(facts.pods.shape, minlength=len(asked)))

@@ -10,6 +10,7 @@ from sim.report.findings import Summary, Table, delays
 from sim.report.text import NOTHING, count, duration, number, percent, topology
 
 _MOST_RESOURCES = 3
+_NOTABLE = 0.01  # of all the waiting
 
 
 def resources(summary: Summary) -> list[str]:
@@ -58,6 +59,16 @@ def tiers_table(summary: Summary) -> Table:
     found = summary["latency"]["by_tier"]
     rows = [(tier, duration(row["mean"]), percent(row["share"])) for tier, row in found.items()]
     return Table(("Waited in", "mean", "share"), rows if len(rows) > 1 else [])
+
+
+def split_by_tier(summary: Summary) -> str:
+    """Empty unless several tiers had a real part in the waiting."""
+    parts = [
+        f"{percent(row['share'])} in {tier}"
+        for tier, row in summary["latency"]["by_tier"].items()
+        if row["share"] >= _NOTABLE
+    ]
+    return f"That wait was {', '.join(parts[:-1])} and {parts[-1]}" if parts[1:] else ""
 
 
 def tables(summary: Summary) -> list[Table]:

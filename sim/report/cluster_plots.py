@@ -15,13 +15,11 @@ from sim.objects.errors import InputError
 from sim.objects.node_columns import Mask
 from sim.report import cluster_findings, style
 from sim.report.findings import Summary
-from sim.report.style import GREY, PALETTE, Plot, TimeAxis, canvas, label, legend, notice
+from sim.report.style import PALETTE, WIDTHS, Plot, TimeAxis, canvas, label, legend, notice
 from sim.report.text import count
 
 _MOST_NAMED, _MOST_LINES, _COLUMNS = 24, 300, 300
 _MOST_KEYS = 3
-# Series often coincide, and a thinner line on a thicker one leaves both in sight.
-_WIDTHS = (3.2, 2.3, 1.5, 0.9)
 
 
 def members(facts: Facts, summary: Summary, resource: str | None = None) -> Plot:
@@ -42,7 +40,7 @@ def members(facts: Facts, summary: Summary, resource: str | None = None) -> Plot
         panels[0].set_title(f"{label(resource)} in {count(len(names), 'member')}")
         if waiting:
             panels[0].get_gridspec().set_height_ratios([height, 2])  # type: ignore[union-attr]
-            _pending(panels[1], clock, facts, waiting[: len(_WIDTHS)])
+            _pending(panels[1], clock, facts, waiting)
     return figure
 
 
@@ -77,20 +75,22 @@ def _heat(
     if named:
         axes.set_yticks(np.arange(len(names)) + 0.5, [label(names[i]) for i in order])
         axes.tick_params(axis="y", length=0)
+        axes.hlines(range(1, len(names)), *extent[:2], color="white", linewidth=0.8)
     else:
         axes.set_ylabel("Members, fullest first")
     axes.figure.colorbar(image, label="Requested", format=PercentFormatter(1), pad=0.015)
 
 
-def _pending(axes: Axes, clock: TimeAxis, facts: Facts, shown: list[str]) -> None:
+def _pending(axes: Axes, clock: TimeAxis, facts: Facts, names: list[str]) -> None:
     steps, entries = pending_in_members(facts, apart=True), []
     counts = steps.counts()
-    for name, colour, width in zip(shown, PALETTE, _WIDTHS, strict=False):
+    for name, colour, width in zip(names, PALETTE, WIDTHS, strict=False):
         rows = steps.series == facts.names.members.index(name)
         entries.append((clock.trace(axes, steps.time[rows], counts[rows], colour, lw=width), name))
     clock.set_up(axes)
     style.count_axis(axes, "Pods")
-    axes.set_title("Given to a member, and pending in it")
+    some = f": {len(entries)} of {len(names):,} members" * (len(names) > len(entries))
+    axes.set_title(f"Given to a member, and pending in it{some}")
     legend(axes, entries)
 
 
@@ -110,10 +110,10 @@ def skew(facts: Facts, summary: Summary, placement: str | None = None) -> Plot:
         for axes, key in zip(panels, keys, strict=True):
             peaks = {p: row[key]["max"] for p in chosen if key in (row := found["by_placement"][p])}
             worst, entries = sorted(peaks, key=lambda name: -peaks[name]), []
-            if worst[len(_WIDTHS) :]:
+            if worst[len(WIDTHS) :]:
                 rows = np.isin(spread.series, [series[name, key] for name in worst])
                 entries.append((_greatest(axes, clock, spread, rows), "the greatest of all"))
-            for name, colour, width in zip(worst, PALETTE, _WIDTHS, strict=False):
+            for name, colour, width in zip(worst, PALETTE, WIDTHS, strict=False):
                 rows = spread.series == series[name, key]
                 line = clock.trace(axes, spread.time[rows], spread.skew[rows], colour, lw=width)
                 entries.append((line, name))
@@ -134,4 +134,5 @@ def _greatest(axes: Axes, clock: TimeAxis, spread: Spread, rows: Mask) -> Artist
         stop = np.searchsorted(edges, spread.until[own])
         opened, closed = (np.bincount(each, minlength=len(edges) + 1) for each in (first, stop))
         greatest[np.cumsum(opened - closed)[:-1] > 0] = level
-    return axes.fill_between(edges / clock.unit, greatest, step="post", color=GREY, alpha=0.4, lw=0)
+    colour = PALETTE[len(WIDTHS)]  # grey would read as outside the window
+    return axes.fill_between(edges / clock.unit, greatest, step="post", fc=colour, alpha=0.3)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numpy as np
 from matplotlib.lines import Line2D
 
 from sim.engine.ledger import CLASS, QUEUE_SHARE
@@ -23,14 +24,18 @@ def devices(facts: Facts) -> Plot:
     if not (classes := gauges.of(CLASS)):
         return notice("There are no DRA devices")
     shares = ratio(gauges.used, gauges.capacity)
+    means = np.nan_to_num(gauges.share(gauges.used, facts.about.window))
+    classes.sort(key=lambda each: -means[each[0]])
     with canvas() as (figure, (axes,)):
         entries = []
-        for (series, name, _), colour in zip(classes, PALETTE, strict=False):
+        for (series, name, _), colour, width in zip(classes, PALETTE, style.WIDTHS, strict=False):
             rows = gauges.series == series
-            entries.append((clock.trace(axes, gauges.time[rows], shares[rows], colour), name))
+            line = clock.trace(axes, gauges.time[rows], shares[rows], colour, linewidth=width)
+            entries.append((line, name))
         clock.set_up(axes)
         style.share_axis(axes, "Allocated of all", zoom=True)
-        axes.set_title("Devices, by class")
+        some = f": the {len(entries)} fullest of {len(classes):,}" * (len(classes) > len(entries))
+        axes.set_title(f"Devices, by class{some}")
         legend(axes, entries)
     return figure
 

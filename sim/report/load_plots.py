@@ -34,8 +34,6 @@ _MOST_WORKLOADS, _MOST_KEYS = 4, 3
 _HEAT_COLUMNS, _MOST_BARS = 300, 72
 _NEARLY_IDLE = 0.05
 _BAR_SECONDS = (0.001, 0.01, 0.1, 1, 5, 15, 60, 300, 900, 1800, 3600, 3 * 3600, 6 * 3600, 86400)
-# Series often coincide, and a thinner line on a thicker one leaves both in sight.
-_WIDTHS = (2.6, 1.9, 1.3, 0.9)
 
 
 def utilization(facts: Facts, summary: Summary) -> Plot:
@@ -141,7 +139,7 @@ def skew(facts: Facts, summary: Summary, workload: str | None = None) -> Plot:
             # Beside a maxSkew that is not its own, a workload would seem to break it.
             bound = [name for name in shown if found[name][key]["max_skew"] is not None]
             shown, entries = (bound or shown)[:_MOST_WORKLOADS], []
-            for name, width in zip(shown, _WIDTHS, strict=False):
+            for name, width in zip(shown, style.WIDTHS, strict=False):
                 taken = {colours.get(other) for other in shown if other != name}
                 while name not in colours or colours[name] in taken:
                     colours[name] = next(spare)
@@ -175,7 +173,7 @@ def availability(facts: Facts, summary: Summary, workload: str | None = None) ->
     shares, clock = available_shares(facts)[1], TimeAxis(facts.about.window, facts.about.end)
     with canvas(2.8) as (figure, (axes,)):
         entries = []
-        for name, colour, width in zip(shown, PALETTE, _WIDTHS, strict=False):
+        for name, colour, width in zip(shown, PALETTE, style.WIDTHS, strict=False):
             own = rows.workload == facts.names.workloads.index(name)
             time = rows.time[own]
             line = clock.trace(axes, time, shares[own], colour, linewidth=_width(time, width))

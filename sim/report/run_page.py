@@ -74,6 +74,8 @@ def _sentences(summary: Summary) -> Iterator[str]:
             f"Placed pods waited {duration(waits['p50'])} at the median"
             f" and {duration(waits['p99'])} at the 99th percentile"
         )
+    if tiers := cluster_findings.split_by_tier(summary):
+        yield tiers
     if reasons := summary["never_placed_reasons"]:
         yield (
             f"Never placed: {findings.never_placed(summary)};"
@@ -141,21 +143,24 @@ def sections(facts: Facts, summary: Summary) -> Iterator[Section]:
     )
     if summary["devices"]["by_class"]:
         picture = Picture.of(gauge_plots.devices(facts), "Devices allocated over time")
-        tables = [findings.devices_table(summary, by) for by in ("class", "model")]
+        classes, models = (findings.devices_table(summary, by) for by in ("class", "model"))
+        tables = [classes] if classes.rows == models.rows else [classes, models]
+        blocks = [b for each in tables for b in _head(each, len(each.rows), "devices")]
         note = Note("Stranded devices are free while a claim on their class is waiting.", "quiet")
-        yield Section("Devices", [picture, *tables, note])
+        yield Section("Devices", [picture, *blocks, note])
     if summary["queues"]:
         picture = Picture.of(gauge_plots.queues(facts, summary), "Queues' shares over time")
         table = findings.queues_table(summary)
-        yield Section("Queues", [picture, *_head(table, len(table.rows), "queues")])
+        note = Note("These are Volcano's queues, which share out the nodes by weight.", "quiet")
+        yield Section("Queues", [picture, *_head(table, len(table.rows), "queues"), note])
     yield Section(
         "Waiting",
         [
+            cluster_findings.tiers_table(summary),
             Picture.of(wait_plots.pending(facts), "Pending pods over time, by cause"),
             Picture.of(wait_plots.latency(facts, summary), "The distribution of latency"),
             findings.latency_table(summary, ("priority", "namespace"), most=_MOST_ROWS),
             Picture.of(wait_plots.causes(facts), "Time spent waiting, by cause"),
-            cluster_findings.tiers_table(summary),
             *_reasons(summary),
         ],
     )

@@ -25,6 +25,8 @@ from sim.report.text import printable
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7")
 GREY, INK = "#999999", "#222222"
 FAILED = PALETTE[3]
+# Series often coincide, and a thinner line on a thicker one leaves both in sight.
+WIDTHS = (2.6, 1.9, 1.3, 0.9)
 HEAT = "cividis"
 POINTS = 600  # across one plot; a longer series is drawn as means within a band
 LABEL_LENGTH = 44
