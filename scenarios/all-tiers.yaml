@@ -13,7 +13,8 @@ workloads:
     devices: {gpu.nvidia.com: 1}
     gang: true
     queue: default
-  urgent: {<<: *job, arrivals: {burst: 1, start: 270m}, pods: 6, runTime: 20m, priority: 100}
+  # The second comes while the zone is down: its part in east waits in every tier.
+  urgent: {<<: *job, arrivals: {every: 2h, start: 150m, count: 2}, pods: 6, runTime: 20m, priority: 100}
 events:
 - {at: 4h, fail: {zone: a}, for: 2h}
 ---

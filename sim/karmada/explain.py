@@ -39,6 +39,8 @@ def _standing(binding: Binding) -> Iterator[str]:
     yield f"{binding.key}, by {binding.policy.title}: {binding.strategy.value}{ranked}"
     if binding.shares:
         yield f"{'It has finished' if binding.complete else 'It has'}: {_shares(binding.shares)}"
+    if binding.finished and not binding.complete:
+        yield f"Its part has finished in {_some(sorted(binding.finished))}"
     if binding.preempted_by:
         yield f"It was preempted by {binding.preempted_by}"
     if binding.failure:

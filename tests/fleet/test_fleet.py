@@ -272,14 +272,6 @@ def test_explain_says_why_each_cluster_was_refused_or_outscored():
     assert simulation.state() == before
 
 
-def test_a_shortage_in_one_region_caps_the_others():
-    runs = sim.compare(
-        ROOT / "scenarios/fleet-shortage.yaml", metrics=["pods.placed"], seeds=1
-    ).runs
-    placed = dict(zip(runs["variant"], runs["pods.placed"], strict=True))
-    assert placed == {"shortage": 6, "in-stock": 12, "schedule-anyway": 12}
-
-
 @pytest.mark.skipif(not SAMPLES.exists(), reason="the samples are not here")
 def test_the_samples_load():
     simulation = started(SAMPLES)

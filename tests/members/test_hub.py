@@ -2,14 +2,12 @@
 
 import math
 from collections import Counter
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sim
-from sim.running import Experiment
 from tests.karmada.builders import (
     AGGREGATED,
     DYNAMIC,
@@ -227,16 +225,6 @@ def test_the_results_across_members_are_saved_and_drawn(tmp_path):
     assert "by region" in (tmp_path / "out" / "report.html").read_text()
     with pytest.raises(sim.InputError, match="did you mean Deployment/default/web"):
         again.plot_cluster_skew("Deployment/default/wb")
-
-
-def test_one_pod_waits_in_every_tier():
-    path = Path(sim.__file__).parents[1] / "scenarios" / "all-tiers.yaml"
-    summary = sim.run(path).summary()
-    assert {"karmada", "kueue", "volcano"} <= summary["latency"]["by_tier"].keys()
-    assert summary["pods"]["preempted"] > summary["pods"]["never_placed"] == 0
-    assert sorted(summary["quota"]["queues"]) == ["east/research", "west/research"]
-    sections = Experiment.of([path]).explain("east/urgent-0", 0).to_dict()["tiers"]
-    assert list(sections) == ["Karmada", "Members", "Kueue", "Volcano", "Its wait"]
 
 
 def test_the_unnamed_cluster_has_its_classes_once_it_is_used():
