@@ -62,6 +62,7 @@ class Line:
         self._heads: list[tuple[int, Any, int, Group]] = []
         self._in_turn: list[Workload] = []  # to be tried one by one, the last first
         self._serial = itertools.count()
+        self.preemptor: Workload | None = None  # it stays the head until it starts or fails
         self._shelf = Shelf()
         self._reach: Reach = lambda priority, resource: 0
 
@@ -89,8 +90,7 @@ class Line:
     def remove(self, workload: Workload) -> None:
         group = self._group_of.pop(workload)
         del group.members[workload]
-        if workload in self._in_turn:
-            self._in_turn.remove(workload)
+        self._end_turn(workload)
         if not group.members:
             del self._groups[group.key]
             group.version = -1
@@ -102,8 +102,8 @@ class Line:
             self._offer(group)
 
     def head(self) -> Workload | None:
-        if self._in_turn:
-            return self._in_turn[-1]
+        if self.preemptor or self._in_turn:
+            return self.preemptor or self._in_turn[-1]
         heads = self._heads
         while heads and heads[0][3].version != heads[0][2]:
             heapq.heappop(heads)
@@ -117,8 +117,7 @@ class Line:
         self._in_turn = sorted(self._group_of, key=_order, reverse=True)
 
     def park(self, workload: Workload, ceiling: Callable[[str, int], float]) -> None:
-        if workload in self._in_turn:
-            self._in_turn.remove(workload)
+        self._end_turn(workload)
         group = self._group_of[workload]
         group.parked, group.version = True, -1
         self._shelf.put(group)
@@ -134,6 +133,12 @@ class Line:
         for group in list(self._shelf.rows):
             if all(n <= reach(group.priority, name) for name, n in group.least.items()):
                 self._offer(group)
+
+    def _end_turn(self, workload: Workload) -> None:
+        if workload is self.preemptor:
+            self.preemptor = None
+        if workload in self._in_turn:
+            self._in_turn.remove(workload)
 
     def _offer(self, group: Group) -> None:
         if group.parked:

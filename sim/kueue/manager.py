@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from sim.engine.clock import ADMISSION
+from sim.engine.clock import ADMISSION, CONTROLLER
 from sim.engine.gate import Answer, Gate, Ticket
 from sim.engine.job_records import JobRecord
 from sim.engine.ledger import EVICTED
@@ -19,13 +19,11 @@ from sim.kueue.objects import KINDS, Find, Objects
 from sim.kueue.pod_jobs import POD_KINDS, PodJobs
 from sim.kueue.readiness import Readiness
 from sim.kueue.scheduler import Scheduler
-from sim.kueue.workload import Flavors, Workload, sizes
+from sim.kueue.workload import NO_QUOTA, Flavors, Workload, sizes
 from sim.objects.duration import NEVER
 from sim.objects.meta import QUEUE, KubeObject
 from sim.objects.pod import Pod
 from sim.objects.policy import Namespace
-
-NO_QUOTA = "waiting for quota"
 
 
 class Manager(Gate):
@@ -194,6 +192,15 @@ class Manager(Gate):
             # Others' borrowing can give a newcomer victims that those like it did not have.
             queue.line.add(workload, retry=queue.spec.preemption.reclaim_within_cohort != "Never")
             self._scheduler.touch(queue)
+
+    def set_aside(self, workload: Workload, why: tuple[str, str], span: int) -> None:
+        def bring_back(_: Any) -> None:
+            workload.held = None
+            self.enqueue(workload)
+
+        self._leave_line(workload)
+        workload.held = why
+        self.clock.at(self.clock.now + span, CONTROLLER, bring_back)
 
     def _leave_line(self, workload: Workload) -> None:
         if workload.in_line and workload.queue:

@@ -215,18 +215,15 @@ def reach(queue: Queue, fair: bool, priority: int, resource: str) -> int:
         if within != NEVER:
             below = priority + (within != "LowerPriority")
             most += sum(held[slot] for p, held in queue.by_priority.items() if p < below)
-        if reclaim != NEVER:
-            borrowers = [
-                other
-                for other in queue.path[-1].queues
-                if other.use[slot] > other.total[slot] and other is not queue
-            ]
-            taken = sum(other.use[slot] for other in borrowers)
-            if len(queue.path) == 2 and not (fair or policy.while_borrowing):
-                # It can take from others only to end within its own quota.
-                room = queue.nominal[slot] - queue.use[slot] + most - free
-                most = max(most, min(most + taken, room))
-            else:
-                most += taken
+        # As a rule, it can take from others only to end within its own quota.
+        confined = len(queue.path) == 2 and not (fair or policy.while_borrowing)
+        room = queue.nominal[slot] - queue.use[slot]
+        if reclaim != NEVER and (room > 0 or not confined):
+            room += most - free
+            taken = 0
+            for other in queue.path[-1].queues:
+                if other.use[slot] > other.total[slot] and other is not queue:
+                    taken += other.use[slot]
+            most = max(most, min(most + taken, room)) if confined else most + taken
         best = max(best, free, min(most, queue.most[slot]))
     return best

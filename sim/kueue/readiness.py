@@ -106,16 +106,11 @@ class Readiness:
             self._deactivate(workload, "its pods were not ready in time, too often")
             return
         delay = requeuing.backoff_base_seconds << min(record.timeouts - 1, 32)
-        due = now + min(delay, requeuing.backoff_max_seconds) * SECOND
-        workload.held = "backing off", "its pods were not all ready in time, and it is backing off"
+        why = "backing off", "its pods were not all ready in time, and it is backing off"
+        manager.set_aside(workload, why, min(delay, requeuing.backoff_max_seconds) * SECOND)
         if requeuing.timestamp == "Eviction":
             workload.place = now, workload.created[1]
         manager.evict(workload, EVICTED)
-        self._clock.at(due, CONTROLLER, self._requeue, workload)
-
-    def _requeue(self, workload: Workload) -> None:
-        workload.held = None
-        self._manager.enqueue(workload)
 
     def _expire(self, timer: tuple[Workload, int]) -> None:
         workload, turn = timer

@@ -13,9 +13,16 @@ from sim.kueue.gauges import Gauges
 from sim.kueue.line import FEW
 from sim.kueue.preemption import reach
 from sim.kueue.quota import Node, Queue
+from sim.kueue.workload import NO_QUOTA
+from sim.objects.duration import SECOND
 
 if TYPE_CHECKING:
     from sim.kueue.manager import Manager
+
+# Kueue leaves every parked job for a second. That shows only in one that lost the race for its
+# victims' quota: woken at once, it would preempt again and again within one instant.
+_PARKED_FOR = SECOND
+_OUTRUN = NO_QUOTA, "another job took the quota that it had preempted for"
 
 
 class Scheduler:
@@ -63,8 +70,13 @@ class Scheduler:
         failed = [each for each in heads if not (each.possible or each.queue.strict)]
         chosen = decide(heads, bool(strategies))
         for each in failed:
-            each.queue.line.park(each.workload, each.queue.ceiling)
+            if each.workload is each.queue.line.preemptor:
+                manager.set_aside(each.workload, _OUTRUN, _PARKED_FOR)
+            else:
+                each.queue.line.park(each.workload, each.queue.ceiling)
         for each in chosen:
+            if each.victims and not each.queue.strict:
+                each.queue.line.preemptor = each.workload
             for victim in each.victims:
                 if victim.admitted and victim.ticket in manager.workloads:
                     manager.evict(victim, PREEMPTED, each.workload)

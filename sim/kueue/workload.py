@@ -15,6 +15,7 @@ from sim.objects.shape import Shape
 if TYPE_CHECKING:
     from sim.kueue.quota import Queue, Slot
 
+NO_QUOTA = "waiting for quota"
 Flavors = list[dict[str, str]]  # for each pod set, by resource
 
 

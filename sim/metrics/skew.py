@@ -174,7 +174,8 @@ def _differences(tally: Tally, domain: Ints, amount: Ints, present: Ints) -> Int
     # Within an instant, what opens may come before what closes.
     layers = np.zeros(2 * int(tally.levels(amount).max(initial=0)) + 2, np.int64)
     out = np.empty(len(present), np.int64)
-    _sweep(tally.settled, tally.span, tally.sign, domain, amount, present, counts, layers, out)
+    if len(out):  # a run without nodes need not load numba
+        _sweep(tally.settled, tally.span, tally.sign, domain, amount, present, counts, layers, out)
     return out
 
 
