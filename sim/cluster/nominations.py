@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from sim.cluster.state import Cluster, padded
 from sim.cluster.what_if import Entries
+from sim.engine.jit import kernel
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
 
@@ -54,11 +55,19 @@ class Nominations:
     def ahead_of(self, pod: Pod) -> tuple[Entries, Ints] | None:
         """All the nominated pods, and a 1 for each that `pod` must leave room for, if any."""
         count = len(self._slot)
-        signs = (self._priority[:count] >= pod.priority).astype(np.int64)
-        if pod in self._slot:
-            signs[self._slot[pod]] = 0
-        if not np.count_nonzero(signs):
+        signs = _at_least(self._priority, count, pod.priority, self._slot.get(pod, -1))
+        if not len(signs):
             return None
         if self._requests.shape[1] < self._cluster.requested.shape[1]:
             self._requests = padded(self._requests, 0, self._cluster.requested.shape[1])
         return Entries(self._rows[:count], self._pods[:count], self._requests[:count]), signs
+
+
+@kernel
+def _at_least(priorities: Ints, count: int, least: int, own: int) -> Ints:
+    """Empty if it would be all zeros."""
+    signs, total = np.empty(count, np.int64), 0
+    for slot in range(count):
+        signs[slot] = (priorities[slot] >= least) & (slot != own)
+        total += signs[slot]
+    return signs[: count if total else 0]

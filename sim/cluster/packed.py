@@ -21,7 +21,6 @@ class Packed:
         self._made_for = (-1, 0)
         self.cells: Floats = np.empty((2, 0, 0))
         self.largest: list[int] = []  # by column
-        self.scratch: Ints = np.empty(0, np.int64)  # a cell for each row
 
     def refresh(self) -> None:
         cluster = self._cluster
@@ -30,7 +29,6 @@ class Packed:
             sizes, used = cluster.allocatable[cluster.order], cluster.requested[cluster.order]
             self.cells = np.array([sizes.T, (sizes - used).T], np.float64, order="C")
             self.largest = sizes.max(axis=0, initial=0).tolist()
-            self.scratch = np.empty(len(cluster.names), np.int64)
 
 
 @kernel

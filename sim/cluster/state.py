@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -63,7 +63,7 @@ class Cluster:
         self.requested: Ints = self.allocatable.copy()
         self.terminating: Ints = self.allocatable.copy()  # the part of `requested` that is leaving
         self.node_epochs: Ints = np.zeros(0, np.int64)  # the epoch of each node's last change
-        self.priorities: Counter[int] = Counter()  # of the pods on nodes
+        self.priorities: defaultdict[int, int] = defaultdict(int)  # of the pods on nodes
         self.touched: set[int] = set()  # rows whose pods changed since the ranking was made
         self.stale: Mask = np.zeros(0, np.bool_)  # the same for `Packed`, by row
         self.epoch = 0  # grows when a node or namespace changes, or caches are to be dropped
@@ -116,6 +116,8 @@ class Cluster:
         pod.row = -1
         del self.pods_on[row][pod]
         self.priorities[shape.priority] -= 1
+        if not self.priorities[shape.priority]:
+            del self.priorities[shape.priority]
         self.touched.add(row)
         self._stale[row] = True
         if pod.terminating:
@@ -181,7 +183,7 @@ class Cluster:
 
     @property
     def lowest_priority(self) -> int:
-        return min((value for value, count in self.priorities.items() if count), default=2**31)
+        return min(self.priorities) if self.priorities else 2**31
 
     def matching(self, selector: NodeSelector | None) -> Mask:
         return self.from_labels(("match", selector), lambda: self.columns.match(selector))

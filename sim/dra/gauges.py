@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from sim.dra.allocator import spent_counters
@@ -22,6 +23,7 @@ from sim.engine.store import Store
 from sim.objects.node import Node
 
 _UNIT = 1000
+_NOTHING_SPENT: Counter[Any] = Counter()
 
 
 class DeviceGauges:
@@ -43,13 +45,14 @@ class DeviceGauges:
         store.watch([Node], self._node_changed)
 
     def changed(self, pools: Iterable[Pool]) -> None:
-        self._changed |= dict.fromkeys(pools)
+        for pool in pools:
+            self._changed[pool] = None
         if not self._awake:
             self._awake = True
             self._store.clock.at(self._store.clock.now, RECORDER, self._write)
 
     def wanted(self, devices: DeviceClaim, change: int) -> None:
-        for name in {option.device_class_name for _, option in devices.options()}:
+        for name in _classes(devices):
             self._wanted[name] += change
         self.changed([])
 
@@ -102,12 +105,15 @@ class DeviceGauges:
         uses, held = self._inventory.uses, {}
         for device in pool.devices.values():
             use = uses.get(device.identity)
-            if use and any(claim.in_flight is None for claim in use.holders):
-                held[device.identity] = use
-        spent = spent_counters(pool, held) if pool.counters else Counter()
+            for claim in use.holders if use else ():
+                if claim.in_flight is None:
+                    held[device.identity] = uses[device.identity]
+                    break
+        spent = spent_counters(pool, held) if pool.counters else _NOTHING_SPENT
         for unit, series in self._units[pool].items():
             if type(unit) is Device:
-                share = _share_of(unit, held.get(unit.identity))
+                use = held.get(unit.identity)
+                share = 0 if use is None else _UNIT if use.whole else _share_of(unit, use)
             else:
                 parts = [spent[k] / n for k, n in pool.counters.items() if k[0] == unit and n]
                 share = round(_UNIT * min(1.0, sum(parts) / max(1, len(parts))))
@@ -117,9 +123,12 @@ class DeviceGauges:
                     self._used[each] += change
 
 
-def _share_of(device: Device, use: Use | None) -> int:
-    if use is None or use.whole:
-        return _UNIT if use else 0
+@lru_cache(maxsize=1024)
+def _classes(devices: DeviceClaim) -> frozenset[str]:
+    return frozenset(option.device_class_name for _, option in devices.options())
+
+
+def _share_of(device: Device, use: Use) -> int:
     sizes = device.traits.capacity.items()
     shares = [use.consumed[name] / each.value for name, each in sizes if each.value]
     return round(_UNIT * min(1.0, max(shares, default=1.0)))

@@ -163,11 +163,13 @@ class DynamicResources(Plugin):
     def reserve(self, pod: Pod, node: NodeInfo, state: Any) -> Refusal | None:
         if not isinstance(state, _State):
             return None
-        rows = np.array([node.row])
-        if self._look_up(rows, state, "verdicts")[0]:
+        row, at = node.row, self._inventory.state_of.item(node.row)
+        variant = self._variant(np.array([row]), state).item(0) if state.extended else 0
+        claims, answers = self._searches(row, variant, state)
+        if at not in answers.picks:
+            self._answer(row, at, claims, answers, state)
+        if (picks := answers.picks.get(at)) is None:
             return Refusal(_REASONS[0])
-        claims, answers = state.variants[self._variant(rows, state).item(0)]
-        picks = answers.picks[self._inventory.state_of.item(node.row)] or []
         for number, claim in enumerate(claims):
             own = [pick for pick in picks if pick.claim == number]
             self._claims.take(claim, self._allocation(own, node, claim), pod)
@@ -222,25 +224,29 @@ class DynamicResources(Plugin):
             found[which] = self._look_up_variant(rows[which], variant, state, column)
         return found
 
-    def _look_up_variant(self, rows: Ints, variant: int, state: _State, column: str) -> Ints:
+    def _searches(self, row: int, variant: int, state: _State) -> tuple[list[Claim], _Answers]:
         """Nodes in the same state share one search, with every pod that has the same claims."""
         inventory = self._inventory
         if variant not in state.variants:
-            claims = self._unallocated(rows[0] if len(rows) else 0, state)
+            claims = self._unallocated(row, state)
             key: Hashable = tuple([claim.devices for claim in claims])
             if len(inventory.searches) > _MOST_SEARCHES:
                 inventory.searches.clear()
             answers = inventory.searches.get(key) or inventory.searches.setdefault(key, _Answers())
             state.variants[variant] = claims, answers
-        (claims, answers), states = state.variants[variant], inventory.state_of.take(rows)
+        claims, answers = state.variants[variant]
         if (more := inventory.states - len(answers.verdicts)) > 0:
             answers.verdicts = np.pad(answers.verdicts, (0, 2 * more), constant_values=-1)
             answers.scores = np.pad(answers.scores, (0, 2 * more))
+        return claims, answers
+
+    def _look_up_variant(self, rows: Ints, variant: int, state: _State, column: str) -> Ints:
+        claims, answers = self._searches(rows.item(0) if len(rows) else 0, variant, state)
+        states = self._inventory.state_of.take(rows)
         verdicts = answers.verdicts.take(states)
-        for i in (verdicts < 0).nonzero()[0].tolist():
-            if verdicts[i] < 0:
-                at = states.item(i)
-                verdicts[states == at] = self._answer(rows[i], at, claims, answers, state)
+        while len(rows) and verdicts.item(i := int(verdicts.argmin())) < 0:
+            at = states.item(i)
+            verdicts[states == at] = self._answer(rows.item(i), at, claims, answers, state)
         return verdicts if column == "verdicts" else answers.scores.take(states)
 
     def _answer(

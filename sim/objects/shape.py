@@ -61,6 +61,7 @@ class Shape:
     __slots__ = (
         "affinity",
         "anti_affinity",
+        "has_pod_affinity",
         "labels",
         "namespace",
         "node_selector",
@@ -73,6 +74,7 @@ class Shape:
         "spec",
         "spread",
         "template",
+        "workload",
     )
 
     def __init__(self, template: PodTemplate, spec: PodSpec) -> None:
@@ -89,9 +91,10 @@ class Shape:
         self.affinity = tuple([self._term(term, 0) for term in near.required])
         self.anti_affinity = tuple([self._term(term, 0) for term in apart.required])
         self.preferences = (*self._preferences(near, 1), *self._preferences(apart, -1))
+        self.has_pod_affinity = bool(self.affinity or self.anti_affinity or self.preferences)
+        self.workload = self._workload()
 
-    @property
-    def workload(self) -> str:
+    def _workload(self) -> str:
         """The name that results group these pods under, such as `deployment/shop/web`."""
         if self.template.workload:
             return self.template.workload
@@ -103,10 +106,6 @@ class Shape:
         if owner.kind == "ReplicaSet" and owner.name.endswith(suffix):
             return f"deployment/{self.namespace}/{owner.name.removesuffix(suffix)}"
         return f"{owner.kind.lower()}/{self.namespace}/{owner.name}"
-
-    @property
-    def has_pod_affinity(self) -> bool:
-        return bool(self.affinity or self.anti_affinity or self.preferences)
 
     def _add_up_requests(self) -> None:
         spec = self.spec

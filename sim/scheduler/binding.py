@@ -18,6 +18,7 @@ from sim.objects.pod import Pod
 from sim.scheduler.cycle import Cycle
 from sim.scheduler.interface import SKIP, Refusal, Wait
 
+_NO_ROWS = np.zeros(0, np.int64)
 _LONGEST_WAIT = 15 * MINUTE  # upstream's cap on a Permit plugin's timeout
 
 
@@ -158,4 +159,4 @@ class Binder:
         return int(device)
 
     def _node(self, row: int) -> NodeInfo:
-        return NodeInfo(Nodes(self._cluster, np.array([row])), row)
+        return NodeInfo(Nodes(self._cluster, _NO_ROWS), row)

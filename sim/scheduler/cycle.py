@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,15 @@ from sim.objects.pod import Pod
 from sim.scheduler.interface import SKIP, UNSCHEDULABLE, Only, Refusal
 from sim.scheduler.plan import Plan, Refused, Sieve, narrowed
 from sim.scheduler.profile import Member, Step
+from sim.scheduler.verdicts import passing
 
 _NO_ROWS: Ints = np.zeros(0, np.int64)
 
 
 class Cycle:
     __slots__ = (
-        "ahead",
+        "_ahead",
+        "_nominations",
         "filters",
         "narrowed_by",
         "nominated",
@@ -43,18 +46,23 @@ class Cycle:
         self.narrowed_by = plan.narrowed_by
         self.refused: list[Refused] = []
         self.veto: tuple[Member, Refusal] | None = None  # a PreFilter's refusal of the whole pod
-        self.nominated = -1  # the row that the pod is nominated to
-        self.ahead: WhatIf | None = None  # adds the nominated pods that it must leave room for
-        if nominations.row_of:
-            self.nominated = nominations.row_of.get(pod, -1)
-            if ahead := nominations.ahead_of(pod):
-                self.ahead = WhatIf(plan.cluster.requested, *ahead)
+        self.nominated = nominations.row_of.get(pod, -1)  # the row that the pod is nominated to
+        self._nominations = nominations
+        self._ahead: WhatIf | None | EllipsisType = ... if nominations.row_of else None
         for member, pre_filter in plan.pre_filters:
             answer = pre_filter(pod, self.states[member.index])
             if answer is SKIP:
                 self.filters = [step for step in self.filters if step.member is not member]
             elif answer is not None and not self._take(member, answer):
                 break
+
+    @property
+    def ahead(self) -> WhatIf | None:
+        """Adds the nominated pods that this one must leave room for."""
+        if self._ahead is ...:
+            found = self._nominations.ahead_of(self.pod)
+            self._ahead = found and WhatIf(self.plan.cluster.requested, *found)
+        return self._ahead
 
     def _take(self, member: Member, answer: Any) -> bool:
         """Return whether the other PreFilter plugins are to run."""
@@ -80,26 +88,28 @@ class Cycle:
     ) -> Ints:
         """Return the rows that pass, and append the refusals. A row stops at its first."""
         pod, states, cluster = self.pod, self.states, self.plan.cluster
-        nodes = Nodes(cluster, rows, what_if)
         for member, call in self.filters if steps is None else steps:
             if not len(rows):
                 break
             state = states[member.index]
-            verdicts = call(pod, nodes, state)
-            if np.count_nonzero(verdicts):
+            verdicts = call(pod, Nodes(cluster, rows, what_if), state)
+            if len(kept := passing(rows, verdicts)) < len(rows):
                 refused.append(Refused(member, state, rows, verdicts))
-                rows = rows[verdicts == 0]
-                nodes = Nodes(cluster, rows, what_if)
+                rows = kept
         return rows
 
     def feasible(self, rows: Ints, refused: list[Refused]) -> Ints:
         """A node must pass with the pods nominated to it, and without: they may never come."""
-        if self.ahead:
-            rows = self.filter(rows, self.ahead, refused)
+        if ahead := self.ahead:
+            rows = self.filter(rows, ahead, refused)
         return self.filter(rows, None, refused)
 
     def passes_on(self, row: int) -> bool:
-        return self.sieve.holds(row) and len(self.feasible(np.array([row]), [])) == 1
+        if not self.sieve.holds(row):
+            return False
+        alone = self._nominations.on(row) in ([], [self.pod])
+        rows = np.array([row])
+        return len(self.filter(rows, None, []) if alone else self.feasible(rows, [])) == 1
 
     def search(self, cursor: int) -> tuple[Ints, int]:
         """Return the feasible rows that the sampling keeps, and how many nodes that took."""

@@ -14,6 +14,7 @@ from sim.scheduler.interface import ERROR, REASON, UNRESOLVABLE, UNSCHEDULABLE, 
 from sim.scheduler.plan import Refused
 from sim.scheduler.profile import Member
 from sim.scheduler.ties import TieBreaker
+from sim.scheduler.verdicts import first_with, mark, tally
 
 NO_NODES = "no nodes available to schedule pods"
 
@@ -21,14 +22,8 @@ NO_NODES = "no nodes available to schedule pods"
 def reasons(refused: Iterable[Refused]) -> Iterator[tuple[int, str, int]]:
     """Yield a code, a text, and for how many nodes."""
     for member, state, _, verdicts in refused:
-        if len(verdicts) and 0 <= verdicts.min() <= verdicts.max() < 4096:
-            counted = np.bincount(verdicts)
-            values = np.flatnonzero(counted)
-            counts = counted[values]
-        else:
-            values, counts = np.unique(verdicts, return_counts=True)
-        for verdict, count in zip(values.tolist(), counts.tolist(), strict=True):
-            for text in member.describe(verdict // REASON, state) if verdict else ():
+        for verdict, count in sorted(tally(verdicts).tolist()):
+            for text in member.describe(verdict // REASON, state):
                 yield verdict % REASON, text, count
 
 
@@ -40,8 +35,8 @@ def availability(nodes: int, counts: Counter[str]) -> str:
 def first_error(refused: Iterable[Refused]) -> str | None:
     """In kube-scheduler, an error on one node ends the attempt on all."""
     for member, state, _, verdicts in refused:
-        if member.errs and len(errors := verdicts[verdicts % REASON == ERROR]):
-            text = ", ".join(member.describe(int(errors[0]) // REASON, state))
+        if member.errs and (error := first_with(ERROR, verdicts)):
+            text = ", ".join(member.describe(error // REASON, state))
             return f'running "{member.name}" filter plugin: {text}'
     return None
 
@@ -69,14 +64,15 @@ class Diagnosis:
             return Nodes(self.cluster, order if veto[1].code == UNSCHEDULABLE else order[:0])
         helps = np.zeros(len(self.cluster.names), np.bool_)
         for _, _, rows, verdicts in self.refused:
-            helps[rows] = verdicts & (REASON - 1) == UNSCHEDULABLE
-        return Nodes(self.cluster, order[helps[order]])
+            mark(helps, rows, verdicts, UNSCHEDULABLE)
+        return Nodes(self.cluster, order.compress(helps.take(order)))
 
     @property
     def refusers(self) -> list[Member]:
         if self.cycle.veto:
             return [self.cycle.veto[0]]
-        narrowing = [m for m in self.cycle.plan.profile.members if m.name in self.cycle.narrowed_by]
+        names = self.cycle.narrowed_by
+        narrowing = [m for m in self.cycle.plan.profile.members if m.name in names] if names else []
         return list(dict.fromkeys([each.member for each in self.refused] + narrowing))
 
     def vetoed_before(self, plugin: str) -> bool:

@@ -18,7 +18,7 @@ from sim.scheduler.plan import Plan, Refused
 from sim.scheduler.plugins.balanced_allocation import NodeResourcesBalancedAllocation
 from sim.scheduler.plugins.inter_pod_affinity import InterPodAffinity
 from sim.scheduler.plugins.node_resources_fit import EXACT_SIZE, NodeResourcesFit
-from sim.scheduler.scan import best_of_sample, fitting_rows
+from sim.scheduler.scan import best_of_sample, resource_totals, rows_with_room
 from sim.scheduler.ties import TieBreaker
 
 _NO_SCORE: Ints = np.zeros((0, 3), np.int64)
@@ -60,17 +60,19 @@ class Fused:
         """The row, or -1; and how many nodes the search took."""
         cluster, states = self._cluster, cycle.states
         own = states[self._fit.index]
-        asked = (
+        place, scoring = cursor % self.size, (
             self._packed.cells, self._sieve.index, cluster.allocatable, cluster.requested,
-            cluster.stale, own.needs, own.scored if self._scores_fit else _NO_SCORE,
+            own.scored if self._scores_fit else _NO_SCORE,
             states[self._even.index] if self._even else _NO_BALANCE, *self._settings,
         )  # fmt: skip
         if len(cycle.filters) == 1 and ties.random and not (self._scorers and self._heard(cycle)):
-            return best_of_sample(cursor % self.size, self._wanted, ties.draw, *asked)
-        rows, taken = self._search(cycle, cursor % self.size, asked)
+            return best_of_sample(
+                place, self._wanted, ties.draw, cluster.stale, own.needs, *scoring
+            )
+        rows, taken = self._search(cycle, place, own.needs)
         if len(rows) < 2:
             return rows.item(0) if len(rows) else -1, taken
-        totals = self._packed.scratch.take(rows)
+        totals = resource_totals(rows, *scoring)
         for _, scores in cycle.scores(rows, self._scorers):
             totals += scores
         return ties.best(rows, totals), taken
@@ -82,14 +84,15 @@ class Fused:
             return True
         return not member.plugin.abstains(cycle.states[member.index])
 
-    def _search(self, cycle: Cycle, place: int, asked: tuple[Any, ...]) -> tuple[Ints, int]:
+    def _search(self, cycle: Cycle, place: int, needs: Ints) -> tuple[Ints, int]:
         """The other filters see only the nodes that have room."""
         filters = [step for step in cycle.filters if step.member is not self._fit]
         size, wanted, plan = self.size, self._wanted, cycle.plan
+        room = (self._packed.cells, self._sieve.index, plan.cluster.requested, plan.cluster.stale)
         refused: list[Refused] = []
         found, passed, offered, chunk = None, 0, 0, max(plan.chunk, wanted + 1)
         while passed < size and (found is None or len(found) <= wanted):
-            rows, passed = fitting_rows(place, passed, chunk, self._packed.scratch, *asked)
+            rows, passed = rows_with_room(place, passed, chunk, *room, needs)
             offered += len(rows)
             rows = cycle.filter(rows, None, refused, filters)
             found = rows if found is None else np.concatenate([found, rows])
@@ -97,7 +100,9 @@ class Fused:
         assert found is not None
         if refused and first_error(refused):
             return found[:0], 0
-        plan.chunk = offered * (wanted + 1) // max(len(found), 1) * 9 // 8 if refused else 0
+        # Looking at too many costs less than looking twice, so the guess shrinks slowly.
+        enough = offered * (wanted + 1) // max(len(found), 1) + 8 if refused else 0
+        plan.chunk = max(enough, plan.chunk * 7 // 8)
         if len(found) <= wanted:
             return found, size
         return found[:wanted], (self._sieve.place_of(found.item(wanted)) - place) % size

@@ -64,8 +64,10 @@ class Sieve:
 
     def may_pass(self, rows: Ints) -> Mask:
         """False only where the row is refused and its node has not changed since."""
-        changed = self._cluster.node_epochs[rows] > self._epoch
-        return changed | self._passes.take(rows, mode="clip")
+        passes = self._passes.take(rows, mode="clip")
+        if self._cluster.epoch == self._epoch:
+            return passes
+        return passes | (self._cluster.node_epochs[rows] > self._epoch)
 
     @cached_property
     def index(self) -> Ints:

@@ -35,9 +35,11 @@ class SchedulingQueue:
         self._flush_at = NEVER
 
     def add(self, pod: Pod) -> None:
+        """Only the scheduling loop adds pods, so it need not be woken."""
+        if pod in self._tickets:
+            self.take_out(pod)
         ticket = self._tickets[pod] = self._next_ticket()
         heapq.heappush(self.active, (self.sort_key(pod), ticket, pod))
-        self._has_work()
 
     def pods(self) -> list[Pod]:
         return sorted(self._tickets, key=self._tickets.__getitem__)
@@ -63,8 +65,10 @@ class SchedulingQueue:
             self._settle(group)
 
     def forget(self, pod: Pod) -> None:
-        self.take_out(pod)
-        self._failures.pop(pod, None)
+        if pod in self._tickets:
+            self.take_out(pod)
+        if self._failures:
+            self._failures.pop(pod, None)
 
     def count_failure(self, pod: Pod) -> tuple[int, int]:
         """Return how often it has failed, and when its backoff ends."""

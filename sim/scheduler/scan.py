@@ -22,41 +22,67 @@ _DENSE = 4  # scoring this many nodes in a row costs as much as scoring one that
 @kernel
 def best_of_sample(
     first: int, wanted: int, draw: float,
-    cells: Floats, index: Ints, allocatable: Ints, used: Ints, stale: Mask,
-    needs: Ints, scored: Ints, asked: Ints,
-    most: bool, fit_weight: int, balance_weight: int, exact: bool,
+    stale: Mask, needs: Ints, cells: Floats, index: Ints, allocatable: Ints, used: Ints,
+    scored: Ints, asked: Ints, most: bool, fit_weight: int, balance_weight: int, exact: bool,
 ) -> tuple[int, int]:  # fmt: skip
     """The row, or -1; and how many nodes come before the first that the sample has no use for."""
     catch_up(cells, index[PLACE], used, stale)
     steps = _with_room(first, 0, wanted + 1, cells, index, needs)
     if not len(steps):
         return -1, 0
-    rows, totals = _scored(
-        first, steps[:wanted], cells, index, allocatable, used, scored, asked,
+    rows = _rows_at(first, steps[:wanted], cells, index)
+    totals = resource_totals(
+        rows, cells, index, allocatable, used, scored, asked,
         most, fit_weight, balance_weight, exact,
     )  # fmt: skip
     return random_best(rows, totals, draw), steps[wanted] if len(steps) > wanted else cells.shape[2]
 
 
 @kernel
-def fitting_rows(
-    first: int, passed: int, wanted: int, totals_by_row: Ints,
-    cells: Floats, index: Ints, allocatable: Ints, used: Ints, stale: Mask,
-    needs: Ints, scored: Ints, asked: Ints,
-    most: bool, fit_weight: int, balance_weight: int, exact: bool,
+def rows_with_room(
+    first: int, passed: int, wanted: int,
+    cells: Floats, index: Ints, used: Ints, stale: Mask, needs: Ints,
 ) -> tuple[Ints, int]:  # fmt: skip
-    """The next rows with room, whose totals it writes; and how many nodes are passed then."""
+    """The next ones after `passed` nodes, and how many are passed then."""
     catch_up(cells, index[PLACE], used, stale)
     steps = _with_room(first, passed, wanted, cells, index, needs)
-    if not len(steps):
-        return steps, cells.shape[2]
-    rows, totals = _scored(
-        first, steps, cells, index, allocatable, used, scored, asked,
-        most, fit_weight, balance_weight, exact,
-    )  # fmt: skip
-    for i in range(len(rows)):
-        totals_by_row[np.uint64(rows[i])] = totals[i]
-    return rows, steps[-1] + 1 if len(steps) == wanted else cells.shape[2]
+    passed = steps[-1] + 1 if len(steps) == wanted else cells.shape[2]
+    return _rows_at(first, steps, cells, index), passed
+
+
+@kernel
+def resource_totals(
+    rows: Ints, cells: Floats, index: Ints, allocatable: Ints, used: Ints,
+    scored: Ints, asked: Ints, most: bool, fit_weight: int, balance_weight: int, exact: bool,
+) -> Ints:  # fmt: skip
+    """The weighted sum of the two scores, for rows in search order."""
+    nodes, first = cells.shape[2], index[PLACE, rows[0]]
+    span = (index[PLACE, rows[-1]] - first) % nodes + 1
+    if not (exact and len(scored) == len(asked) == 2 and span <= _DENSE * len(rows)):
+        totals = allocated(allocatable, used, rows, scored, most)
+        more = balance(allocatable, used, rows, asked) if len(asked) else totals
+        for i in range(len(rows)):
+            totals[i] = totals[i] * fit_weight + more[i] * balance_weight
+        return totals
+    totals, done = np.empty(span, np.int64), 0
+    while done < span:
+        start = (first + done) % nodes
+        run = totals[done : done + nodes - start]
+        _score_run(run, start, cells, scored, asked, most, fit_weight, balance_weight)
+        done += len(run)
+    for i in range(len(rows) if span > len(rows) else 0):
+        step = index[PLACE, np.uint64(rows[i])] - first
+        totals[i] = totals[np.uint64(step + nodes if step < 0 else step)]
+    return totals[: len(rows)]
+
+
+@kernel
+def _rows_at(first: int, steps: Ints, cells: Floats, index: Ints) -> Ints:
+    nodes, rows = cells.shape[2], np.empty(len(steps), np.int64)
+    for i in range(len(steps)):
+        place = first + steps[i]
+        rows[i] = index[ROW, np.uint64(place - nodes if place >= nodes else place)]
+    return rows
 
 
 @kernel
@@ -90,32 +116,6 @@ def _with_room(first: int, step: int, wanted: int, cells: Floats, index: Ints, n
                 size += fits[i]
         step += np.int64(length)
     return steps[: min(np.int64(size), wanted)]
-
-
-@kernel
-def _scored(
-    first: int, steps: Ints, cells: Floats, index: Ints, allocatable: Ints, used: Ints,
-    scored: Ints, asked: Ints, most: bool, fit_weight: int, balance_weight: int, exact: bool,
-) -> tuple[Ints, Ints]:  # fmt: skip
-    """The nodes' rows, and the weighted sum of their two scores."""
-    nodes, rows = cells.shape[2], np.empty(len(steps), np.int64)
-    for i in range(len(steps)):
-        place = first + steps[i]
-        rows[i] = index[ROW, np.uint64(place - nodes if place >= nodes else place)]
-    span = steps[-1] - steps[0] + 1
-    if not (exact and len(scored) == len(asked) == 2 and span <= _DENSE * len(steps)):
-        totals = allocated(allocatable, used, rows, scored, most)
-        more = balance(allocatable, used, rows, asked) if len(asked) else totals
-        for i in range(len(rows)):
-            totals[i] = totals[i] * fit_weight + more[i] * balance_weight
-        return rows, totals
-    start, totals = (first + steps[0]) % nodes, np.empty(span, np.int64)
-    head = min(span, nodes - start)
-    _score_run(totals[:head], start, cells, scored, asked, most, fit_weight, balance_weight)
-    _score_run(totals[head:], start * 0, cells, scored, asked, most, fit_weight, balance_weight)
-    for i in range(len(steps) if span > len(steps) else 0):
-        totals[i] = totals[np.uint64(steps[i] - steps[0])]
-    return rows, totals[: len(steps)]
 
 
 @kernel

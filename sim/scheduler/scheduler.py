@@ -132,10 +132,11 @@ class Scheduler:
                 return
             if spent := self._attempt(pod_to_try):
                 break
-        self._busy_until = self._clock.now + spent
-        self._awake = False
+        self._busy_until = until = self._clock.now + spent
         if queue.active or queue.pool.worth_a_look or self._arrived:
-            self._wake()
+            self._clock.at(until, SCHEDULER, self._work)
+        else:
+            self._awake = False
 
     def _enqueue(self, pod: Pod) -> None:
         if pod.gone or pod.node or pod in self.binder.in_flight:
@@ -158,7 +159,6 @@ class Scheduler:
                 return
         if was_outside:
             self._ledger.wait(self._clock.now, pod, SCHEDULING)
-        self._queue.take_out(pod)
         self._queue.add(pod)
 
     def _keep_outside(self, pod: Pod, cause: Cause, message: str, before: str | None) -> None:
@@ -313,7 +313,8 @@ class Scheduler:
     def _created(self, pod: Pod) -> None:
         if not pod.node:
             self._arrived.append(pod)
-            self._wake()
+            if not self._awake:
+                self._wake()
         if self._queue.pool.far_sighted.groups or self.outside or self._futile:
             self._something_happened(ANYTHING)
 

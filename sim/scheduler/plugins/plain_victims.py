@@ -5,6 +5,8 @@ It gives what `victims.DryRun` gives, which serves every other case.
 
 from __future__ import annotations
 
+from itertools import compress
+
 import numpy as np
 
 from sim.cluster.ranking import Ranking
@@ -32,8 +34,8 @@ def nominate(diagnosis: Diagnosis, rows: Ints, start: int, wanted: int) -> Nomin
     if not len(found):
         return None
     row = diagnosis.ties.best(found, least)
-    own = victims[found.tolist().index(row)]
-    return Nomination(cluster.names[row], ranking.pods[row][own].tolist())
+    own = victims[(found == row).argmax()].tolist()
+    return Nomination(cluster.names[row], list(compress(ranking.pods[row], own)))
 
 
 @kernel
@@ -48,7 +50,7 @@ def _search(
     victims = np.zeros((most, priority.shape[1]), np.bool_)
     spare, size = np.empty(len(needs), np.int64), 0
     for step in range(len(rows)):
-        row = rows[(start + step) % len(rows)]
+        row = rows[start + step - len(rows)]  # a negative index wraps
         lower = count[row]
         while lower and priority[row, lower - 1] < own_priority:
             lower -= 1
