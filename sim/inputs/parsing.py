@@ -5,6 +5,8 @@ from __future__ import annotations
 import gc
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
@@ -31,21 +33,29 @@ _UNREAD_IN_STATUS = frozenset(
 _MOST_SHARED = 50_000
 
 
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """The collector would scan millions of new objects, over and over, in vain."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
+@uncollected()
 def parse(file: File, warn: Warn) -> list[Any]:
     """The values at the top of the file."""
     if not file.data or file.data.isspace():
         warn("is empty", file.source)
-    collecting = gc.isenabled()
-    gc.disable()  # the collector would scan millions of new objects, over and over, in vain
     try:
         if _JSON_START.match(file.data):
             return _one_list(file) or _json_values(_without_logs(file.text()), file.source)
         return [slim(each) for each in parse_yaml(_without_logs(file.text()), file.source, warn)]
     except RecursionError:
         raise too_deep(file.source) from None
-    finally:
-        if collecting:
-            gc.enable()
 
 
 class _List(msgspec.Struct, rename="camel"):

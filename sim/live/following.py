@@ -6,6 +6,8 @@ import threading
 import time
 from collections.abc import Callable
 
+import msgspec
+
 from sim.inputs.manifests import metadata
 from sim.inputs.recordings.lines import ADDED, DELETED, MODIFIED
 from sim.live.api import Api, ApiError, Object
@@ -96,8 +98,14 @@ def _key(data: Object) -> Key:
     return metadata(data).get("namespace"), metadata(data)["name"]
 
 
-def _stamp(data: Object) -> tuple[str | None, str | None]:
-    return metadata(data).get("uid"), metadata(data).get("resourceVersion")
+def _stamp(data: Object) -> tuple[str | None, object]:
+    """Its uid, and what tells its versions apart."""
+    meta = metadata(data)
+    if data["kind"] != "Node":
+        return meta.get("uid"), meta.get("resourceVersion")
+    # Kubelets' heartbeats change nothing that is kept, and would be most of a long recording.
+    content = data | {"metadata": meta | {"resourceVersion": None}}
+    return meta.get("uid"), hash(msgspec.json.encode(content, order="sorted"))
 
 
 def _age(data: Object) -> tuple[int, str]:

@@ -10,6 +10,7 @@ from typing import IO
 
 import msgspec
 
+from sim.inputs.limits import MAX_FILE_BYTES
 from sim.inputs.recordings.lines import ADDED, FORMAT, HEADER, MODIFIED
 from sim.live.api import Api, Object
 from sim.live.following import Follower
@@ -42,6 +43,9 @@ class _Lines:
     def write(self, verb: str, data: Object) -> None:
         with self._lock:
             self.changes += self._append(verb, data)
+            if self._open and self._stream.tell() > MAX_FILE_BYTES:
+                cut = f"`head -c {MAX_FILE_BYTES}` gives a part that opens"
+                self.warn(f"the recording is now larger than schedsim reads; {cut}")
 
     def warn(self, text: str) -> None:
         with self._lock:

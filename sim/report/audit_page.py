@@ -29,7 +29,8 @@ def overview(summary: Data, most: int | None = 15) -> tuple[Note, list[Section]]
 def _allowances(summary: Data) -> Iterator[Block]:
     if sampled := summary["sampled"]:
         text = "only as the best of a sample of the nodes, which is a weaker test"
-        yield Note(f"{sampled:,} of those agree {text}.", "quiet")
+        rank = f"Typically {percent(summary['outscored'])} of the nodes that fit score higher"
+        yield Note(f"{sampled:,} of those agree {text}. {rank}.", "quiet")
     if reordered := summary["reordered"]:
         yield Note(f"{reordered:,} agree once bindings that crossed are put in order.", "quiet")
 

@@ -92,6 +92,7 @@ def test_a_recording_of_format_1():
     assert sim.run(path).summary()["pods"]["submitted"] == 12
     audit = sim.audit(path)
     assert audit.decisions == audit.best == 9
+    assert audit.summary()["warnings"] == []
 
 
 def test_a_torn_last_line_is_reported_and_the_rest_used(tmp_path):

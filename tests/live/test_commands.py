@@ -155,6 +155,32 @@ def test_no_event_is_lost_or_doubled(server, tmp_path, as_status):
     assert any("while the watch was broken" in text for text in summary["warnings"])
 
 
+def test_heartbeats_are_not_recorded(server, tmp_path):
+    path = tmp_path / "r.jsonl"
+    with recorder(server.kubeconfig, path):
+        beat = {"type": "Ready", "status": "True", "lastHeartbeatTime": "2026-01-01T00:00:00Z"}
+        server.put(merged(node("a"), {"status": {"conditions": [beat]}}))
+        server.put(node("a", unschedulable=True))
+        server.put(node("b"))
+        until(lambda: ("ADDED", "b") in events_of(path, "Node"), "b")
+    assert events_of(path, "Node") == [("ADDED", "a"), ("MODIFIED", "a"), ("ADDED", "b")]
+
+
+def test_a_recording_that_outgrows_the_reader_says_so(server, tmp_path, monkeypatch):
+    from sim.live import api, recorder
+
+    def say(text):
+        said.append(text)
+        if text.startswith("Recording"):
+            server.put(pod("p"))
+            until(lambda: len(said) == 2, "the warning")
+
+    said = []
+    monkeypatch.setattr(recorder, "MAX_FILE_BYTES", 100)
+    recorder.record(api.Api(str(server.kubeconfig), None), str(tmp_path / "r.jsonl"), 0, say)
+    assert "larger than schedsim reads; `head -c 100`" in said[1]
+
+
 def test_a_recording_opens_after_a_kill_and_keeps_its_warnings(server, tmp_path):
     path = tmp_path / "r.jsonl"
     server.refused |= {("list", "cronjobs"), ("watch", "nodes")}

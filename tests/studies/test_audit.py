@@ -112,7 +112,7 @@ def test_a_large_cluster_is_sampled(tmp_path):
     state = at_start(*(node(f"n{n}", 8 if n < 140 else 2) for n in range(150)), node("best", 64))
     path = write(tmp_path, state, placing(pod("p"), "n0", 1), placing(pod("q"), "n149", 20))
     summary = sim.audit(path).summary()
-    assert (summary["best"], summary["sampled"]) == (1, 1)
+    assert (summary["best"], summary["sampled"], summary["outscored"]) == (1, 1, 1 / 151)
     assert counts(path, configuration(percentageOfNodesToScore=100)) == (2, 2, 0)
 
 

@@ -14,7 +14,8 @@ from sim.inputs.files import File
 from sim.inputs.limits import MAX_DEPTH
 from sim.inputs.manifests import is_core, metadata, name_of, namespace_of, section
 from sim.inputs.notes import Warn
-from sim.inputs.parsing import slim
+from sim.inputs.parsing import slim, uncollected
+from sim.inputs.recordings.sharing import Sharing
 from sim.inputs.yaml_text import check_depth, too_deep
 from sim.objects.decoding import Document
 from sim.objects.duration import LONGEST, SECOND, Timestamp
@@ -65,11 +66,12 @@ def is_recording(file: File) -> bool:
     return {"type", "object"} <= first.keys() or {"event", "resource"} <= first.keys()
 
 
+@uncollected()
 def read_recording(file: File, warn: Warn) -> Recording:
-    changes, dated = [], set()
+    changes, dated, sharing = [], set(), Sharing()
     for where, line in _values(file, warn):
         if line.get("type") != "BOOKMARK":
-            changes.append(_change(line, file.source, where))
+            changes.append(_change(line, file.source, where, sharing))
             dated.add(changes[-1].time > LONGEST // 10)
             if len(dated) > 1:
                 raise InputError(f"{where}: time: seconds from 0 and dates cannot be mixed")
@@ -82,8 +84,8 @@ def read_recording(file: File, warn: Warn) -> Recording:
     origin = first if True in dated else None
     opening = set() if headers else _opening(changes, origin)
     changes = [
-        each._replace(time=0 if index in opening else each.time - first)
-        for index, each in enumerate(changes)
+        Change(0 if index in opening else time - first, verb, document)
+        for index, (time, verb, document) in enumerate(changes)
     ]
     changes.sort(key=lambda change: change.time)
     return Recording(file.source, changes, last - first, origin, bool(headers))
@@ -120,7 +122,7 @@ def _values(file: File, warn: Warn) -> Iterator[tuple[str, dict[str, Any]]]:
         yield where, line
 
 
-def _change(line: dict[str, Any], source: str, where: str) -> Change:
+def _change(line: dict[str, Any], source: str, where: str, sharing: Sharing) -> Change:
     verb, noun = ("event", "resource") if "resource" in line else ("type", "object")
     said, data = line.get(verb), line.get(noun)
     if not isinstance(said, str) or said not in _TYPES:
@@ -133,7 +135,8 @@ def _change(line: dict[str, Any], source: str, where: str) -> Change:
     kept = slim(data)
     if conditions := _conditions(data):
         kept["status"] = kept["status"] | {"conditions": conditions}
-    return Change(_time(line.get("time"), where), _TYPES[said], Document(kept, source))
+    document = Document(sharing.shared(kept), source)
+    return Change(_time(line.get("time"), where), _TYPES[said], document)
 
 
 def _conditions(data: dict[str, Any]) -> list[Any]:

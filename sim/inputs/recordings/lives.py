@@ -50,7 +50,8 @@ class Lives:
                 life.arrival = change.time
             life.document, life.bound = pod, change.time if dumps.node_of(pod) else NEVER
         elif section(pod.data, "spec"):
-            life.resized = life.resized or _resources(pod) != _resources(life.document)
+            same = pod.data["spec"] is life.document.data["spec"]
+            life.resized |= not same and _resources(pod) != _resources(life.document)
         life.disrupted = life.disrupted or bool(_condition(pod, "DisruptionTarget"))
         if change.type == DELETED or dumps.is_finished(pod):
             life.end = change.time

@@ -14,6 +14,7 @@ from sim.inputs import dumps
 from sim.inputs.limits import MAX_PODS, check_count
 from sim.inputs.manifests import metadata, name_of, section
 from sim.inputs.notes import Notes, Warn, counted_noun
+from sim.inputs.parsing import uncollected
 from sim.inputs.patches import patched
 from sim.inputs.recordings.lines import DELETED, Change, Identity, Recording
 from sim.inputs.recordings.lives import Life, Lives
@@ -40,6 +41,7 @@ _OUTLASTING = (*_REQUESTS, *SPREADING_OWNERS, *_CLASSES, "Namespace", "Persisten
 _STATUS_THAT_COUNTS = ("allocatable", "capacity", "images")
 
 
+@uncollected()
 def replay_parts(recording: Recording, path: str) -> tuple[list[Document], Trace]:
     notes, lives = Notes(), Lives(recording)
     others = []

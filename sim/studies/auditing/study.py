@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import statistics
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -51,12 +52,14 @@ class Audit:
     def summary(self) -> dict[str, Any]:
         """Plain JSON data. Times are seconds."""
         replayed = self.replay.summary()
+        sampled = [each.verdict.outscored for each in self._findings if each.verdict.outscored]
         return {
             "format": 1,
             "decisions": self.decisions,
             "feasible": self.feasible,
             "best": self.best,
-            "sampled": sum(each.verdict.sampled for each in self._findings),
+            "sampled": len(sampled),
+            "outscored": statistics.median(sampled) if sampled else None,
             "reordered": sum(each.reordered for each in self._findings),
             "disagreements": self._disagreements(),
             "waits": replayed["recorded_waits"],
@@ -111,7 +114,8 @@ def audited(
         notes.warn(text, recording.source)
     replay = scheduling.with_inputs(_with_replay(scheduling.inputs, recording))
     replay = dataclasses.replace(replay, sources=(recording.source,))
-    return Audit(findings, replay.run(seed), [*notes, *world.ledger.warnings])
+    # The replay has the input's warnings. `world` adds false ones, for pods ahead of their claims.
+    return Audit(findings, replay.run(seed), list(notes))
 
 
 def _read(path: str | os.PathLike[str], notes: Notes) -> Recording:

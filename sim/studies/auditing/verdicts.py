@@ -15,7 +15,8 @@ from sim.scheduler.scheduler import Scheduler
 class Verdict(NamedTuple):
     feasible: bool
     best: bool = False
-    sampled: bool = False  # not the best of all, but of some sample of the size that is scored
+    # The share of the feasible nodes that score higher, if it is the best only of some sample.
+    outscored: float = 0.0
     reason: str = ""  # for a feasible node that is not the best
 
 
@@ -32,8 +33,9 @@ def judge(scheduler: Scheduler, pod: Pod, row: int) -> Verdict:
     at, top = int((rows == row).argmax()), int(total.argmax())
     if total[at] == total[top]:
         return Verdict(True, True)
-    if (total <= total[at]).sum() >= cycle.plan.profile.nodes_to_find(len(cycle.sieve.base)):
-        return Verdict(True, True, sampled=True)
+    higher = int((total > total[at]).sum())
+    if len(rows) - higher >= cycle.plan.profile.nodes_to_find(len(cycle.sieve.base)):
+        return Verdict(True, True, outscored=higher / len(rows))
     behind = sorted((each[at] - each[top], name) for name, each in scores.items())
     causes = ", ".join(f"{name} {gap:+g}" for gap, name in behind if gap)
     reason = f"scores {total[at]:g}, and {names[rows[top]]} {total[top]:g} ({causes})"
