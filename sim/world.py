@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import gc
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any
 
 from sim.control_plane import ControlPlane
 from sim.engine.batch import Batch, check_named, delete, kind_of, register_kind
 from sim.engine.clock import Clock
+from sim.engine.collecting import fewer_collections
 from sim.engine.ledger import Ledger, MemberLedger, OpenDelay, Pending, Run
 from sim.engine.store import Store
 from sim.engine.streams import Streams
@@ -35,17 +34,6 @@ HUB_KINDS: frozenset[type[KubeObject]] = frozenset((*fleet.KINDS, *karmada.KINDS
 
 for kind in HUB_KINDS:
     register_kind(kind)
-
-
-@contextmanager
-def fewer_collections() -> Iterator[None]:
-    """A run makes many objects and little cyclic garbage, so looking for it is mostly wasted."""
-    before = gc.get_threshold()
-    gc.set_threshold(100_000, 20, 20)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*before)
 
 
 class World:

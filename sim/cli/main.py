@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -16,13 +18,20 @@ from sim.cli.output import note
 from sim.cli.plan import plan
 from sim.cli.record import record, snapshot
 from sim.cli.run import explain, run
+from sim.engine.collecting import fewer_collections
 from sim.objects.errors import InputError, PluginError
 
 BAD_INPUT = 2
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # plain help needs none of rich's imports
+)
 for command in (run, compare, plan, fit, explain, inspect, snapshot, record, audit, examples):
-    app.command(no_args_is_help=command is not examples)(command)
+    summary = (command.__doc__ or "").partition("\n")[0]
+    app.command(no_args_is_help=command is not examples, short_help=summary)(command)
 
 
 def _print_version(wanted: bool) -> None:
@@ -46,8 +55,10 @@ def _schedsim(
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or Python takes a large run's objects apart one by one
     try:
-        app(prog_name="schedsim")
+        with fewer_collections():
+            app(prog_name="schedsim")
     except InputError as error:
         note(f"error: {error}")
         sys.exit(BAD_INPUT)

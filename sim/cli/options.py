@@ -8,8 +8,6 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-INPUT, MODEL, OUTPUT = "Input", "Model", "Output"
-
 
 class TieBreak(StrEnum):
     random = "random"
@@ -36,29 +34,24 @@ Until = Annotated[
     Option(
         metavar="DURATION",
         help="Stop at this time, such as 90m or 7d. Without it, run until nothing more can happen.",
-        rich_help_panel=INPUT,
     ),
 ]
 WarmUp = Annotated[
     str | None,
-    Option(metavar="DURATION", help="Leave this much out of the results.", rich_help_panel=INPUT),
+    Option(metavar="DURATION", help="Leave this much out of the results."),
 ]
 Load = Annotated[
     float | None,
-    Option(metavar="FACTOR", help="Scale replicas and resample rows.", rich_help_panel=INPUT),
+    Option(metavar="FACTOR", help="Scale replicas and resample rows."),
 ]
-Repack = Annotated[
-    bool, Option("--repack", help="Place a dump's pods anew on empty nodes.", rich_help_panel=INPUT)
-]
+Repack = Annotated[bool, Option("--repack", help="Place a dump's pods anew on empty nodes.")]
 Require = Annotated[
     list[str] | None,
     Option(metavar="RULE", help="Such as 'latency.p99<=60'. A miss gives exit status 1."),
 ]
 PluginFiles = Annotated[
     list[Path] | None,
-    Option(
-        "--plugin", metavar="FILE", help="Run this Python file of plugins.", rich_help_panel=MODEL
-    ),
+    Option("--plugin", metavar="FILE", help="Run this Python file of plugins."),
 ]
 RecommenderAddress = Annotated[
     str | None,
@@ -66,49 +59,33 @@ RecommenderAddress = Annotated[
         "--recommender",
         metavar="URL",
         help="Ask this service about Fleet's VM capacity, as the tenant $AZURE_TENANT_ID.",
-        rich_help_panel=MODEL,
     ),
 ]
 AllowPython = Annotated[
     bool,
-    Option(
-        "--allow-python",
-        help="Run the plugin files that the scenario names.",
-        rich_help_panel=MODEL,
-    ),
+    Option("--allow-python", help="Run the plugin files that the scenario names."),
 ]
 SkipPlugins = Annotated[
     list[str] | None,
     Option(
-        "--skip-plugin",
-        metavar="NAME",
-        help="Go on without a plugin that the configuration names.",
-        rich_help_panel=MODEL,
+        "--skip-plugin", metavar="NAME", help="Go on without a plugin that the configuration names."
     ),
 ]
 Ties = Annotated[
     TieBreak | None,
     Option(
-        "--tie-break",
-        help="Among equally good nodes: at random, in one seeded order, or by name.",
-        rich_help_panel=MODEL,
+        "--tie-break", help="Among equally good nodes: at random, in one seeded order, or by name."
     ),
 ]
 VictimFate = Annotated[
     Victims | None,
-    Option("--victims", help="What becomes of a trace's evicted pods.", rich_help_panel=MODEL),
+    Option("--victims", help="What becomes of a trace's evicted pods."),
 ]
 Folder = Annotated[
     Path | None,
-    Option(
-        "--output",
-        "-o",
-        metavar="DIR",
-        help="Save the results and report.html.",
-        rich_help_panel=OUTPUT,
-    ),
+    Option("--output", "-o", metavar="DIR", help="Save the results and report.html."),
 ]
-Json = Annotated[bool, Option("--json", help="Print JSON alone.", rich_help_panel=OUTPUT)]
+Json = Annotated[bool, Option("--json", help="Print JSON alone.")]
 
 
 def plugins(files: list[Path] | None, recommender: str | None) -> list[Any]:

@@ -9,30 +9,20 @@ from typer import Option
 
 from sim.objects.errors import InputError
 
-RUNS = "Runs"
-
-Seeds = Annotated[
-    int | None, Option(metavar="N", help="Run with the seeds 0 to N-1.", rich_help_panel=RUNS)
-]
+Seeds = Annotated[int | None, Option(metavar="N", help="Run with the seeds 0 to N-1.")]
 Workers = Annotated[
     int | None,
-    Option(metavar="N", help="Local processes. Without it, all cores.", rich_help_panel=RUNS),
+    Option(metavar="N", help="Local processes. Without it, all cores."),
 ]
 Dask = Annotated[
     str | None,
-    Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.", rich_help_panel=RUNS),
+    Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers."),
 ]
 Cache = Annotated[
     Path | None,
-    Option(
-        metavar="DIR",
-        help="Keep finished runs here, and not in your cache folder.",
-        rich_help_panel=RUNS,
-    ),
+    Option(metavar="DIR", help="Keep finished runs here, and not in your cache folder."),
 ]
-NoCache = Annotated[
-    bool, Option("--no-cache", help="Neither reuse runs nor keep them.", rich_help_panel=RUNS)
-]
+NoCache = Annotated[bool, Option("--no-cache", help="Neither reuse runs nor keep them.")]
 
 
 def cache(folder: Path | None, no_cache: bool) -> Path | bool:

@@ -130,7 +130,9 @@ class Cluster:
             if len(self._footprints) >= _CACHE_SIZE:
                 self._footprints.clear()
             cells = [(0, 1), (NONZERO_CPU, shape.nonzero[0]), (NONZERO_MEMORY, shape.nonzero[1])]
-            cells += [(self.column(r), n) for r, n in shape.requests.items() if n and r != PODS]
+            for resource, amount in shape.requests.items():
+                if amount and resource != PODS:
+                    cells.append((self.column_of.get(resource) or self.column(resource), amount))
             trackers = [tracker for tracker in self._trackers if tracker.tracks(shape)]
             found = self._footprints[shape] = Footprint(tuple(cells), tuple(trackers))
         return found

@@ -8,18 +8,16 @@ from msgspec.structs import replace
 
 from sim.engine.gate import PodSet, Ticket
 from sim.objects.admission import Admission
-from sim.objects.frameworks import KUEUE, FrameworkJob
+from sim.objects.frameworks import MIN_PARALLELISM, FrameworkJob
 from sim.objects.pod import Pod
 from sim.objects.shape import Shape
 from sim.objects.templates import TemplateReader
 from sim.objects.workloads import CronJob, Job, StatefulSet, Workload, pod_template
 
-_LEAST = f"{KUEUE}/job-min-parallelism"
-
 
 def pod_set_of(job: Any, shape: Shape) -> PodSet:
     """Of a Job, or of a CronJob's template of one."""
-    spec, least = job.spec, job.metadata.annotations.get(_LEAST, "")
+    spec, least = job.spec, job.metadata.annotations.get(MIN_PARALLELISM, "")
     size = 1 if spec.parallelism is None else spec.parallelism
     size = size if spec.completions is None else min(size, spec.completions)
     return PodSet("main", shape, size, int(least[:9]) if least.isdecimal() else None)

@@ -98,6 +98,8 @@ class Column:
         size = Decimal(_SIZES[self.unit or "B"])
 
         def read(text: str) -> int:
+            if size == 1 and len(text) < 16 and text.isascii() and text.isdigit():
+                return counted(resource, int(text) * 1000)  # bytes, of which few are alike
             if _BARE_NUMBER.fullmatch(text):
                 # Digits past a float's fifteenth are noise, which must not round a request up.
                 exact = text if len(text) < 17 or text.isdigit() else f"{float(text):.15g}"

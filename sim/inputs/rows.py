@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -19,6 +20,7 @@ from sim.objects.taints import Toleration
 
 UNKNOWN = -1
 _TOLERATES_GPU_NODES = Toleration(GPU, "Exists", effect="NoSchedule")
+_FIELDS_OF = attrgetter(*(field.name for field in dataclasses.fields(PodTemplate)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +94,9 @@ class PodRows:
         asked = ResourceList(first.resources.requests | given)
         first = replace(first, resources=replace(first.resources, requests=asked))
         spec = replace(spec, containers=(first, *spec.containers[1:]))
-        return dataclasses.replace(template, spec=spec, gpu_share=share)
+        made = PodTemplate(*_FIELDS_OF(template))  # several times quicker than `replace`
+        made.spec, made.gpu_share = spec, share
+        return made
 
 
 def unique_names(names: pa.Array) -> pa.Array:

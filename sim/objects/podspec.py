@@ -21,7 +21,7 @@ MAX_RESOURCES = 50  # a refusal names the missing ones in the bits of one intege
 Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
 
 
-class ResourceRequirements(Closed, frozen=True):
+class ResourceRequirements(Closed, frozen=True, gc=False):
     requests: ResourceList = NO_RESOURCES
     limits: ResourceList = NO_RESOURCES
     claims: tuple[Labels, ...] = ()
@@ -34,7 +34,7 @@ class ContainerPort(Open, frozen=True):
     protocol: Literal["", "TCP", "UDP", "SCTP"] = "TCP"
 
 
-class Container(Open, frozen=True):
+class Container(Open, frozen=True, gc=False):
     image: str = ""
     resources: ResourceRequirements = ResourceRequirements()
     ports: tuple[ContainerPort, ...] = ()
@@ -73,7 +73,7 @@ class PodResourceClaim(Closed, frozen=True):
             raise ValueError("needs one of resourceClaimName and resourceClaimTemplateName")
 
 
-class PodSpec(Open, frozen=True):
+class PodSpec(Open, frozen=True, gc=False):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
     resources: ResourceRequirements = ResourceRequirements()

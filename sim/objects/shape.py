@@ -90,7 +90,7 @@ class Shape:
         near, apart = spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity
         self.affinity = tuple([self._term(term, 0) for term in near.required])
         self.anti_affinity = tuple([self._term(term, 0) for term in apart.required])
-        self.preferences = (*self._preferences(near, 1), *self._preferences(apart, -1))
+        self.preferences = tuple(self._preferences(near, 1) + self._preferences(apart, -1))
         self.has_pod_affinity = bool(self.affinity or self.anti_affinity or self.preferences)
         self.workload = self._workload()
 
@@ -111,7 +111,10 @@ class Shape:
         spec = self.spec
         self.requests = pod_requests(spec, {}, pod_level=True)
         # NodeResourcesFit scores an incoming pod without its pod-level requests, a placed one with.
-        self.scored_requests = placed = pod_requests(spec, STAND_INS, pod_level=False)
+        asked = [each.resources.requests for each in spec.init_containers + spec.containers]
+        same = not spec.resources.requests and all(CPU in r and MEMORY in r for r in asked)
+        placed = self.requests if same else pod_requests(spec, STAND_INS, pod_level=False)
+        self.scored_requests = placed
         if spec.resources.requests:
             unnamed = {name: n for name, n in STAND_INS.items() if name not in self.requests}
             placed = pod_requests(spec, unnamed, pod_level=True)

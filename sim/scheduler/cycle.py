@@ -48,7 +48,7 @@ class Cycle:
         self.veto: tuple[Member, Refusal] | None = None  # a PreFilter's refusal of the whole pod
         self.nominated = nominations.row_of.get(pod, -1)  # the row that the pod is nominated to
         self._nominations = nominations
-        self._ahead: WhatIf | None | EllipsisType = ... if nominations.row_of else None
+        self._ahead: WhatIf | EllipsisType | None = ... if nominations.row_of else None
         for member, pre_filter in plan.pre_filters:
             answer = pre_filter(pod, self.states[member.index])
             if answer is SKIP:

@@ -121,6 +121,10 @@ class Plugin:
     def prepare(self, pod: Pod) -> Any:
         """Work that is the same for alike pods. Return the state, or SKIP to leave them alone."""
 
+    def resized(self, pod: Pod, state: Any) -> Any:
+        """With `reads_amounts`: the state, given that of a pod that differs only in its amounts."""
+        return self.prepare(pod)
+
     def pre_enqueue(self, pod: Pod, state: Any) -> Refusal | None:
         """Refuse to keep the pod out of the queue."""
 

@@ -133,15 +133,14 @@ class Plan:
         """The plan for a pod of the same `kin`, if that needs no more than new amounts."""
         if self.profile.sized is None:
             return None
-        self.cluster.footprint(pod.shape)
         states = self.states.copy()
         for member in self.profile.sized:
-            state = states[member.index] = member.prepare(pod)
-            if (state is SKIP) != (self.states[member.index] is SKIP):
-                return None
+            if (state := states[member.index]) is not SKIP:
+                states[member.index] = member.plugin.resized(pod, state)
         other = Plan.__new__(Plan)
-        vars(other).update(vars(self), states=states)
-        vars(other).pop("needs", None)
+        other.__dict__ = own = self.__dict__.copy()
+        own["states"] = states
+        own.pop("needs", None)
         return other
 
     @cached_property

@@ -40,6 +40,12 @@ class NodeResourcesBalancedAllocation(Plugin):
         ]
         return np.array(asked, np.int64) if any(amount for _, amount in asked) else SKIP
 
+    def resized(self, pod: Pod, state: Ints) -> Ints:
+        requests, asked = pod.shape.requests, state.copy()
+        for i, resource in enumerate(scored(self._resources, requests)):
+            asked[i, 1] = requests.get(resource.name, 0)
+        return asked
+
     def score(self, pod: Pod, nodes: Nodes, state: Ints) -> Ints:
         return balance(nodes.cluster.allocatable, nodes.used, nodes.rows, state)
 

@@ -54,6 +54,7 @@ class _Args(Closed, frozen=True):
 class FitState(NamedTuple):
     names: list[str]  # of the resources that must fit; reason bit i is the i-th
     needs: Ints  # [resource]: column, amount, and whether a node that has none is let off
+    scored_names: list[str]
     scored: Ints  # [resource]: column, amount, weight
 
 
@@ -78,17 +79,21 @@ class NodeResourcesFit(Plugin):
             (column(r), shape.requests[r] if i else 1, r in backed) for i, r in enumerate(names)
         ]
         requests = shape.scored_requests
+        specs = scored(self._args.scoring_strategy.resources, requests)
         weighed = [
-            (
-                _NONZERO.get(each.name) or column(each.name),
-                requests.get(each.name, 0),
-                each.weight or 1,
-            )
-            for each in scored(self._args.scoring_strategy.resources, requests)
+            (_NONZERO.get(r.name) or column(r.name), requests.get(r.name, 0), r.weight or 1)
+            for r in specs
         ]
-        return FitState(
-            names, np.array(needs, np.int64), np.array(weighed, np.int64).reshape(-1, 3)
-        )
+        table = np.array(weighed, np.int64).reshape(-1, 3)
+        return FitState(names, np.array(needs, np.int64), [r.name for r in specs], table)
+
+    def resized(self, pod: Pod, state: FitState) -> FitState:
+        shape, needs, table = pod.shape, state.needs.copy(), state.scored.copy()
+        for i in range(1, len(state.names)):
+            needs[i, 1] = shape.requests[state.names[i]]
+        for i, name in enumerate(state.scored_names):
+            table[i, 1] = shape.scored_requests.get(name, 0)
+        return FitState(state.names, needs, state.scored_names, table)
 
     def filter(self, pod: Pod, nodes: Nodes, state: FitState) -> Ints:
         return _shortages(nodes.cluster.allocatable, nodes.used, nodes.rows, state.needs)

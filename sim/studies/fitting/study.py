@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from sim.engine.collecting import fewer_collections
 from sim.engine.store import Store
 from sim.metrics.plain import Data
 from sim.objects.duration import SECOND, format_duration
@@ -19,7 +20,6 @@ from sim.objects.quantity import PODS, unit_size
 from sim.running import Experiment, Span
 from sim.studies.fitting.cluster import StillCluster
 from sim.studies.fitting.copies import Copies
-from sim.world import fewer_collections
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -50,8 +50,12 @@ class Fit:
 
     @property
     def pods(self) -> DataFrame:
-        """A row for each pod of the workloads, with its node or the reason that it has none."""
-        return self._frame("pods", ["pod", "workload", "node", "pool", "zone", "message"])
+        """A row for each pod of the workloads, with its node or the reason that it has none.
+
+        `admitted` is Kueue's answer, and None for a pod that it does not queue.
+        """
+        columns = ["pod", "workload", "node", "pool", "zone", "message", "admitted"]
+        return self._frame("pods", columns)
 
     @property
     def victims(self) -> DataFrame:
@@ -117,8 +121,9 @@ def _study(
     cluster = StillCluster(experiment, seed)
     store, ledger = cluster.world.store, cluster.world.ledger
     pending = sorted(key for key, pod in store.pods.items() if not pod.node)
-    if not store.all(Node):
-        raise InputError(f"{', '.join(experiment.sources[:3]) or 'into'}: has no nodes")
+    no_nodes = InputError(f"{', '.join(experiment.sources[:3]) or 'into'}: has no nodes")
+    if not (store.all(Node) or store.unlimited):
+        raise no_nodes
     if cluster.time:
         ledger.warn(f"the cluster is taken as it is at {format_duration(cluster.time / SECOND)}")
     if strays := cluster.world.controllers.watchdog.strays:
@@ -127,13 +132,22 @@ def _study(
     copies = Copies(workloads, cluster)
     titles, copied = copies.titles, copies.copied
     pods = list(titles)
+    queued = {pod for pod in pods if pod.ticket or pod.gated}
+    if store.unlimited and not queued:
+        raise InputError(f"{no_nodes}, and no queue takes these pods: nothing would limit them")
     first = _settled(cluster, pods, set(pods), preempt)
+    tickets = {pod.ticket for pod in queued if pod.ticket}
+    held = {pod for ticket in tickets for each in ticket.waiting.values() for pod in each}
+    admitted = {pod: not (pod in held or pod.gated) for pod in queued}
     summary: Data = {
         "format": 1,
         "fits": first.fits,
         "preempt": preempt,
         "nodes": len(store.all(Node)),
-        "pods": [_row(pod, titles[pod], store, first.refusals) for pod in pods],
+        "pods": [
+            _row(pod, titles[pod], store, first.refusals) | {"admitted": admitted.get(pod)}
+            for pod in pods
+        ],
         "victims": [
             {"pod": v.key, "workload": v.shape.workload, "priority": v.priority, "node": v.node}
             for v in first.victims
@@ -192,7 +206,7 @@ def _row(pod: Pod, title: str, store: Store, refusals: dict[Pod, tuple[str, str]
     return {
         "pod": pod.key,
         "workload": title,
-        "node": node and node.name,
+        "node": None if pod in refusals else pod.node,
         "pool": node and node.pool,
         "zone": (node and node.zone) or None,
         "message": refusals[pod][1] if pod in refusals else None,

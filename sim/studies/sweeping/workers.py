@@ -79,7 +79,7 @@ class DaskCluster:
             from distributed import Client
             from distributed.comm import get_address_host_port
         except ImportError:
-            raise InputError("a Dask cluster needs: pip install 'schedsim[dask]'") from None
+            raise InputError("a Dask cluster needs schedsim's `dask` extra") from None
         try:
             get_address_host_port(address)  # a Client that is given a bad one hangs as it closes
             self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
