@@ -47,8 +47,7 @@ class Bindings:
 
     def placing(self, members: Members, time: int, without: str = "") -> Placing:
         placing, row_of = Placing(self.placement, members, time), members.columns.row_of
-        placing.rows = [row_of[n] for n in self.current if n != without and n in row_of]
-        placing.bound[placing.rows] = True
+        placing.bound[[row_of[n] for n in self.current if n != without and n in row_of]] = True
         return placing
 
     def schedule(self, plugins: Sequence[FleetPlugin], members: Members, time: int) -> None:
@@ -80,11 +79,9 @@ class Bindings:
         framework = Framework(plugins, placing, members)
         in_use = [members.columns.row_of[name] for name in self.obsolete]
         while missing:
-            batch = framework.batch(missing)
-            picks = framework.best(batch, in_use)
-            for row, scores in picks:
-                placing.bind(row)
-                self.current[members.names[row]] = scores
+            batch, picks = framework.pick(missing, in_use)
+            placing.bound[[row for row, _ in picks]] = True
+            self.current |= {members.names[row]: Scores.of(rank) for row, rank in picks}
             self.obsolete, in_use = {}, []
             missing -= len(picks)
             if len(picks) < batch:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cached_property, lru_cache, partial
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from sim.fleet.columns import Members
 from sim.fleet.interface import FleetPlugin, Placing
+from sim.fleet.plugins.topology_spread import Spreads
 from sim.members import guard
 from sim.objects.node_columns import Ints, Mask
 from sim.scheduler.interface import SKIP
@@ -25,10 +26,11 @@ class Scores(NamedTuple):
     spread: int = 0
     affinity: int = 0
 
-    @classmethod
-    def of(cls, rank: int) -> Scores:
+    @staticmethod
+    @lru_cache(4096)
+    def of(rank: int) -> Scores:
         spread = (rank + _SPREAD_UNIT // 2) // _SPREAD_UNIT
-        return cls(spread, (rank - spread * _SPREAD_UNIT) // _AFFINITY_UNIT)
+        return Scores(spread, (rank - spread * _SPREAD_UNIT) // _AFFINITY_UNIT)
 
 
 class Step(NamedTuple):
@@ -58,13 +60,20 @@ class Framework:
             if not step.plugin.reads_picks:
                 self._passing &= step.ask()
         self._each_time = [step.ask for step in self._filters if step.plugin.reads_picks]
-        self._lasting_ranks: Ints | None = None
 
-    def batch(self, wanted: int) -> int:
-        """How many clusters the next cycle may pick."""
+    def pick(self, wanted: int, in_use: list[int]) -> tuple[int, list[Any]]:
+        """How many the next cycle may pick, and the row and rank of each that it does.
+
+        Where only the spread reads the picks, one call runs all the cycles.
+        """
+        steps = [s for s in (*self._filters, *self._scorers) if s.plugin.reads_picks]
+        states = [step.state for step in (*self._limits, *steps)]
+        if states and all(isinstance(each, Spreads) for each in states) and not in_use:
+            asked = (self._placement.bound, self._passing, self._lasting_ranks, _SPREAD_UNIT)
+            return wanted, states[0].picks(wanted, *asked).tolist()
         for step in self._limits:
             wanted = min(wanted, step.ask() or wanted)
-        return wanted
+        return wanted, self._best(wanted, in_use)
 
     def candidates(self) -> Mask:
         passing: Mask = self._passing > self._placement.bound
@@ -74,12 +83,14 @@ class Framework:
 
     def ranks(self) -> Ints:
         """Even numbers, which leaves room to prefer one of two equals. See `Scores.of`."""
-        if self._lasting_ranks is None:
-            self._lasting_ranks = self._added(np.zeros(len(self._members), np.int64), False)
         return self._added(self._lasting_ranks, True)
 
-    def best(self, most: int, in_use: list[int]) -> list[tuple[int, Scores]]:
-        """One cycle's picks, by row. Of equals, one that is `in_use` wins, and then the first."""
+    @cached_property
+    def _lasting_ranks(self) -> Ints:
+        return self._added(np.zeros(len(self._members), np.int64), False)
+
+    def _best(self, most: int, in_use: list[int]) -> list[tuple[int, int]]:
+        """Of equals, one that is `in_use` wins, and then the first."""
         ranks = np.where(self.candidates(), self.ranks(), _REFUSED)
         if in_use:
             ranks[in_use] += 1
@@ -87,7 +98,7 @@ class Framework:
             rows = [int(ranks.argmax())]
         else:
             rows = np.argsort(~ranks, kind="stable")[:most].tolist()
-        return [(row, Scores.of(rank)) for row in rows if (rank := ranks.item(row)) > _REFUSED + 1]
+        return [(row, rank) for row in rows if (rank := ranks.item(row)) > _REFUSED + 1]
 
     def refusals(self) -> dict[int, tuple[str, str]]:
         """For each refused row that is not bound: the first plugin to refuse it, and why."""

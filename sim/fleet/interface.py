@@ -34,11 +34,6 @@ class Placing:
         self.bound = np.zeros(len(members), np.bool_)  # which members have a current binding
 
         self.key, self.policy, self.time = placement.key, placement.policy, time
-        self.rows: list[int] = []  # of `bound`; it only grows
-
-    def bind(self, row: int) -> None:
-        self.rows.append(row)
-        self.bound[row] = True
 
 
 class FleetPlugin(HubPlugin):

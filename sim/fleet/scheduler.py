@@ -181,7 +181,8 @@ class Scheduler:
     def _publish(self, tracked: Tracked, members: Members) -> None:
         key = tracked.placement.key
         placement = self._hub.placement(self._tier, key)
-        placement.assign(dict.fromkeys(tracked.live, 1), _measured_over(tracked, members))
+        placement.allow(_measured_over(tracked, members))
+        placement.assign(dict.fromkeys(tracked.live, 1))
         if fault := tracked.selection.fault or tracked.error:
             self._hub.store.ledger.warn(f"Fleet picked nothing: {fault}", f"placement {key}")
             placement.wait(fault.partition(":")[0], fault)

@@ -33,9 +33,8 @@ class Attempt:
         held[inventory.rows(binding.shares)] = list(binding.shares.values())
         everyone = Clusters(inventory, columns.present, held[columns.present], term, freed)
         self.clusters, self.refused = framework.feasible(binding, everyone)
-        self.chosen = self.counts = np.zeros(
-            0, np.int64
-        )  # places in `clusters`, and their replicas
+        # Places in `clusters`, and their replicas.
+        self.chosen = self.counts = np.zeros(0, np.int64)
         self.failure = self._run() if len(self.clusters) else self._no_fit()
 
     @cached_property

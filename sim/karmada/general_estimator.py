@@ -50,6 +50,7 @@ class GeneralEstimator(KarmadaPlugin):
     def __init__(self) -> None:
         self._codes: Codes[tuple[ResourceModel, ...]] = Codes()
         self._grades: list[Grades] = []
+        self._seen = 0
         # By the inventory's row.
         self._versions: Ints = np.zeros(0, np.int64)
         self._model: Ints = np.zeros(0, np.int64)  # 1 + its code, or 0 for none
@@ -86,7 +87,9 @@ class GeneralEstimator(KarmadaPlugin):
         return room - np.where(inventory.has_nodes[rows], 0, taken)
 
     def _refresh(self, inventory: Inventory) -> None:
-        size = len(inventory.versions)
+        if self._seen == inventory.changes:
+            return
+        size, self._seen = len(inventory.versions), inventory.changes
         self._versions, self._model = padded(self._versions, size), padded(self._model, size)
         for row in np.flatnonzero(self._versions != inventory.versions).tolist():
             cluster, nodes = inventory.clusters[row], inventory.nodes.get(row)

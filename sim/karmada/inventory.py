@@ -61,9 +61,8 @@ class Inventory:
         self.deleted: set[str] = set()
         self.nodes: dict[int, NodeCluster] = {}  # of the members that have any, by row
         self.has_nodes: Mask = np.zeros(0, np.bool_)
-        self.versions: Ints = np.zeros(
-            0, np.int64
-        )  # grows when a row's object, nodes or pods change
+        self.changes = 0  # to any row's object, nodes or pods
+        self.versions: Ints = np.zeros(0, np.int64)  # the same, for each row
         self.allocatable: Ints = np.zeros((0, 0), np.int64)
         self.used = self.allocatable.copy()  # foreign load; in a member with nodes, every pod
         self.held = self.allocatable.copy()  # by bindings
@@ -113,7 +112,7 @@ class Inventory:
             rows, counts = self.rows(shares), np.fromiter(shares.values(), np.int64, len(shares))
             for resource, amount in amounts.items():
                 column = self.column(resource)
-                self.held[rows, column] += sign * amount * counts
+                self.held[:, column][rows] += sign * amount * counts
 
     def pods_of(self, binding: Binding, cluster: str) -> list[Pod]:
         nodes = self.nodes.get(self.row_of[cluster])
@@ -123,7 +122,8 @@ class Inventory:
     def free(self, resource: str) -> Ints:
         """By row. Where there are nodes, what bindings hold is among the pods."""
         column = self.column(resource)
-        held = np.where(self.has_nodes, 0, self.held[:, column])
+        held = self.held[:, column]
+        held = np.where(self.has_nodes, 0, held) if self.nodes else held
         return self.allocatable[:, column] - self.used[:, column] - held
 
     def refresh(self) -> None:
@@ -142,6 +142,7 @@ class Inventory:
                 self.allocatable[row, column] = allocatable.get(resource, 0)
                 self.used[row, column] = used.get(resource, 0)
             self.versions[row] += 1
+            self.changes += 1
         self._stale.clear()
 
     def _resize(self, rows: int) -> None:

@@ -192,7 +192,8 @@ class Scheduler:
         self._leave_time_for_pods(binding, shares)
         binding.applied, binding.term_name = binding.placement, name_of(attempt.term)
         binding.scheduled, binding.failure, binding.preempted_by = True, None, ""
-        self._assign(binding, shares, attempt.clusters.names.tolist())
+        self._placement(binding).allow(attempt.clusters.names.tolist() if attempt.refused else None)
+        self._assign(binding, shares)
 
     def _fail(self, binding: Binding, failure: Failure) -> None:
         binding.scheduled, binding.failure = False, failure
@@ -216,18 +217,14 @@ class Scheduler:
             self._queue.push(victim)
 
     def _assign(
-        self,
-        binding: Binding,
-        shares: dict[str, int],
-        eligible: list[str] | None = None,
-        preemptor: Placement | None = None,
+        self, binding: Binding, shares: dict[str, int], preemptor: Placement | None = None
     ) -> None:
         if shares != binding.shares:
             self._count(binding, -1)
             binding.shares = shares
             binding.finished &= shares.keys()
             self._count(binding, 1)
-        self._placement(binding).assign(self._in_units(binding), eligible, preemptor)
+        self._placement(binding).assign(self._in_units(binding), preemptor)
 
     def _in_units(self, binding: Binding) -> dict[str, int]:
         shares = binding.shares
@@ -239,7 +236,7 @@ class Scheduler:
     def _leave_time_for_pods(self, binding: Binding, shares: dict[str, int]) -> None:
         """A result takes up room before the next binding is tried, on the members' nodes too."""
         with_nodes, old = self._hub.with_nodes, binding.shares
-        new = [n - old.get(name, 0) for name, n in shares.items() if name in with_nodes]
+        new = [shares[name] - old.get(name, 0) for name in shares.keys() & with_nodes.keys()]
         if max(new, default=0) > 0:
             shape, latency = binding.requirements.pod.shape, self._hub.settings.latency
             slow = shape.spread or shape.has_pod_affinity

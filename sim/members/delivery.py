@@ -36,7 +36,7 @@ class Delivery:
         self._hub = hub
         self._key = key
         self._clock = hub.store.clock
-        self._replicas = Replicas(hub.store)
+        self._replicas = Replicas(hub.store, hub.summary_node)
         self._object: HubObject | None = None  # as the members have it
         self._why: Placement | None = None  # the one that the missing replicas wait for
         self._sent = False  # to some member, at some time
@@ -101,7 +101,8 @@ class Delivery:
             return wanted
         for placement in self.placements:
             each = 1 if placement.divided else subject.replicas
-            own = {name: units * each for name, units in placement.shares.items()}
+            own = placement.shares
+            own = own if each == 1 else {name: units * each for name, units in own.items()}
             wanted = own | {name: n for name, n in wanted.items() if n > own.get(name, -1)}
             if placement.missing * each > self.missing:
                 self.missing, self._why = placement.missing * each, placement
@@ -121,11 +122,12 @@ class Delivery:
                 if wanted[name] <= 0:
                     del wanted[name]
         old, self.given = self.given, wanted
-        more = {name: n - old.get(name, 0) for name, n in wanted.items() if n > old.get(name, 0)}
-        fewer = {name: n - wanted.get(name, 0) for name, n in old.items()}
-        self._take_back({name: n for name, n in fewer.items() if n > 0}, preemptor)
+        more = _beyond(wanted, old)
+        if fewer := _beyond(old, wanted):
+            self._take_back(fewer, preemptor)
         self._replicas.keep_waiting(sum(more.values()) + self.missing, subject)
-        self._give(subject, more)
+        if more:
+            self._give(subject, more)
         self.tell()
         if subject.completions is None and self._replicas.latest != NONE:
             self._replicas.report()
@@ -202,6 +204,13 @@ class Delivery:
             Batch(store, [*absent, copy]).commit()
         except InputError as error:
             store.ledger.warn(f"a member refuses its copy: {error}", member.name)
+
+
+def _beyond(counts: dict[str, int], others: dict[str, int]) -> dict[str, int]:
+    """By how much each count is the greater, where it is."""
+    if counts == others:
+        return {}
+    return {name: more for name, n in counts.items() if (more := n - others.get(name, 0)) > 0}
 
 
 def _split(job: HubObject, replicas: dict[str, int], divided: bool) -> dict[str, int]:

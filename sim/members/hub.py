@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from typing import Any, TypeVar
 
 from sim.cluster.state import Cluster
-from sim.engine.ledger import DELETED, FINISHED, PLACEMENT, OpenDelay, Pending
+from sim.engine.ledger import DELETED, FINISHED, PLACEMENT, OpenDelay, Pending, summary_node
 from sim.engine.store import Store
 from sim.engine.streams import Streams
 from sim.engine.tier import HubPlugin, Tier
@@ -53,6 +54,9 @@ class Hub:
         self.on_object: list[Callable[[HubObject | None, HubObject | None], None]] = []
         self.on_member: list[Callable[[Member], None]] = []
         self.on_finished: list[Callable[[Placement, Member], None]] = []
+        self.summary_node: Callable[[str], int] = cache(
+            lambda member: store.ledger.node_names[summary_node(member)]
+        )
         self._plugins = plugins
 
     def plugins(self, base: type[P]) -> list[P]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from sim.engine.ledger import NONE, PLACEMENT, Cause
 from sim.members.objects import Key
 from sim.objects.duration import NEVER
@@ -28,7 +30,7 @@ class Placement:
         self._clock, self._ledger = hub.store.clock, hub.store.ledger
         self.number = self._ledger.placements[tier.title, name]
         self._units = self._given = 0
-        self._eligible = NONE
+        self._eligible: int | None = None  # an earlier placement of this name may have had some
 
     @property
     def missing(self) -> int:
@@ -60,20 +62,17 @@ class Placement:
         for key in dict.fromkeys(before[0] + self.keys):
             self._hub.delivery(key).sync()
 
-    def assign(
-        self,
-        shares: Mapping[str, int],
-        eligible: Iterable[str] | None = None,
-        preemptor: Placement | None = None,
-    ) -> None:
-        """`shares` is the whole result. Skew is measured over the `eligible` members."""
+    def allow(self, members: Iterable[str] | None) -> None:
+        """Skew is measured over these; with None, over all."""
+        code = NONE if members is None else self._ledger.member_sets[tuple(members)]
+        if code != self._eligible:
+            self._eligible = code
+            self._ledger.eligibility.add((self._clock.now, self.number, code))
+
+    def assign(self, shares: Mapping[str, int], preemptor: Placement | None = None) -> None:
+        """`shares` is the whole result, and has no zeros."""
         now, ledger = self._clock.now, self._ledger
-        if eligible is not None:
-            code = ledger.member_sets[tuple(eligible)]
-            if code != self._eligible:
-                self._eligible = code
-                ledger.eligibility.add((now, self.number, code))
-        lost = self._record({name: int(units) for name, units in shares.items() if units})
+        lost = self._record(dict(shares))
         if preemptor and lost:
             ledger.displacements.add((now, preemptor.number, self.number, lost))
             self.cause, self.message = self.cause._replace(cause="preempted"), ""
@@ -105,11 +104,9 @@ class Placement:
         """Return how many units were taken from members."""
         old, self.shares, self._given = self.shares, shares, sum(shares.values())
         now, number, members = self._clock.now, self.number, self._ledger.members
-        add, lost = self._ledger.shares.add, 0
-        for name, units in (dict.fromkeys(old, 0) | shares).items():
-            before = old.get(name, 0)
-            if units != before:
-                add((now, number, members[name], units))
-                if units < before:
-                    lost += before - units
-        return lost
+        gone = dict.fromkeys(old, 0)
+        changed = {m: n for m, n in (gone | shares).items() if n != old.get(m)} if old else shares
+        if changed:
+            codes = np.array([members[name] for name in changed])
+            self._ledger.shares.add_columns(now, number, codes, list(changed.values()))
+        return sum(max(0, units - shares.get(name, 0)) for name, units in old.items())

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from sim.engine.ledger import DELETED, NONE, Cause, summary_node
+from sim.engine.ledger import DELETED, NONE, Cause
 from sim.engine.store import Store
 from sim.members.member import Member
 from sim.members.objects import HubObject
@@ -20,7 +20,8 @@ _UNMADE = Cause("controllers", "not yet made in its cluster")
 class Replicas:
     """In a member with nodes a pod takes a row over. In any other, the row counts as placed."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, summary_node: Callable[[str], int]) -> None:
+        self._summary_node = summary_node
         self._clock, self._ledger = store.clock, store.ledger
         self._waiting = _NO_ROWS
         self._running = np.zeros((3, 0), np.int64)  # rows, their nodes, and since when
@@ -41,9 +42,10 @@ class Replicas:
             self._waiting = self._waiting[:count]
         elif more:
             codes = [ledger.code_of(shape) for shape, _ in subject.shapes]
-            shapes = np.repeat(codes, [max(1, count) for _, count in subject.shapes])
-            rows = np.arange(more) + len(ledger.pod_names)
-            ledger.pods.add_columns(np.resize(shapes, more), now, 0)
+            shapes = np.array(codes).repeat([max(1, count) for _, count in subject.shapes])
+            places = np.arange(more)
+            rows = places + len(ledger.pod_names)
+            ledger.pods.add_columns(shapes.take(places, mode="wrap"), now, 0)
             ledger.pod_names += [subject.key.name] * more
             self._waiting, self.latest = np.concatenate([self._waiting, rows]), int(rows[-1])
             self._told = None
@@ -75,10 +77,11 @@ class Replicas:
 
     def start(self, counts: Mapping[str, int]) -> None:
         if counts:
-            nodes, now = np.repeat(self._nodes(counts), list(counts.values())), self._clock.now
-            rows = self._take(len(nodes))
+            nodes = np.array(self._nodes(counts)).repeat(list(counts.values()))
+            rows, now = self._take(len(nodes)), self._clock.now
             self._ledger.bindings.add_columns(now, rows, nodes, NONE)
-            self._running = np.hstack([self._running, [rows, nodes, np.full(len(rows), now)]])
+            started = (rows, nodes, np.full(len(rows), now))
+            self._running = np.concatenate([self._running, started], axis=1)
 
     def end(self, counts: Mapping[str, int], outcome: str, preemptor: int = NONE) -> None:
         """End the latest to start in each of these members."""
@@ -99,8 +102,7 @@ class Replicas:
             self._ledger.preemptions.add_columns(self._clock.now, preemptor, rows, nodes, since)
 
     def _nodes(self, members: Mapping[str, int]) -> list[int]:
-        codes = self._ledger.node_names
-        return [codes[summary_node(name)] for name in members]
+        return list(map(self._summary_node, members))
 
     def _take(self, count: int) -> Ints:
         taken, self._waiting = self._waiting[:count], self._waiting[count:]

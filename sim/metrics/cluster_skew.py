@@ -87,7 +87,7 @@ class _Sweep:
         """Where every member is eligible, so is one that joins later."""
         for code, own in zip(placement.tolist(), members.tolist(), strict=True):
             self._eligible[code] = own
-            if self._present[self._sets[own]].sum() == self._present.sum():
+            if own == NONE or self._present[self._sets[own]].sum() == self._present.sum():
                 del self._eligible[code]
         return list(map(int, placement))
 

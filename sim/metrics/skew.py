@@ -173,8 +173,8 @@ def _differences(tally: Tally, domain: Ints, amount: Ints, present: Ints) -> Int
     counts = np.zeros(int(domain.max(initial=0)) + 1, np.int64)
     # Within an instant, what opens may come before what closes.
     layers = np.zeros(2 * int(tally.levels(amount).max(initial=0)) + 2, np.int64)
-    out = np.empty(len(present), np.int64)
-    if len(out):  # a run without nodes need not load numba
+    out = np.zeros(len(present), np.int64)
+    if len(domain):  # a run without nodes need not load numba
         _sweep(tally.settled, tally.span, tally.sign, domain, amount, present, counts, layers, out)
     return out
 

@@ -7,6 +7,7 @@ from math import floor
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import sim
 from tests.fleet.builders import member, needs, placement, sorted_by
 from tests.manifests import started
 
@@ -22,6 +23,13 @@ constraints = st.lists(
     ),
     max_size=2,
 )
+
+
+class Onlooker(sim.FleetPlugin):
+    """It might read the picks, so the cycles run one by one."""
+
+    def filter(self, placement, members, state):
+        return True
 
 
 def spread_score(name, fleet, bound, rules):
@@ -77,10 +85,10 @@ def test_picks_and_scores_are_those_of_the_slow_twin(rows, wanted, rules, least,
     policy = placement(
         n=wanted, affinity={"clusterAffinity": both}, topologySpreadConstraints=rules
     )
-    state = started(*members, policy).state()["placements"]["web"]
     expected = slowly(fleet, wanted, rules, least, weight)
-    assert state == {
-        "clusters": sorted(expected),
-        "fulfilled": len(expected) == wanted,
-        "scores": expected,
-    }
+    for plugins in ([], [Onlooker]):
+        assert started(*members, policy, plugins=plugins).state()["placements"]["web"] == {
+            "clusters": sorted(expected),
+            "fulfilled": len(expected) == wanted,
+            "scores": expected,
+        }
