@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import ClassVar, Literal
 
 from sim.objects.decoding import Open
-from sim.objects.meta import Count, KubeObject
+from sim.objects.meta import BETA_ZONE, ZONE, Count, KubeObject
 from sim.objects.quantity import NO_RESOURCES, Quantity, ResourceList
 from sim.objects.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement
 
@@ -129,11 +129,19 @@ class PersistentVolume(KubeObject, frozen=True):
             return spec.csi.driver, spec.csi.volume_handle
         in_tree = (
             (_EBS, spec.aws_elastic_block_store),
-            (_PERSISTENT_DISK, spec.gce_persistent_disk),
+            (_PERSISTENT_DISK, spec.gce_persistent_disk and self._in_one_region),
             (_AZURE_DISK, spec.azure_disk),
             (_CINDER, spec.cinder),
         )
         return next(((driver, f"volume {self.name}") for driver, disk in in_tree if disk), None)
+
+    @property
+    def _in_one_region(self) -> bool:
+        """Otherwise a GCE disk of several zones has no CSI form, and is not counted."""
+        labels = self.metadata.labels
+        zones = (labels.get(BETA_ZONE) or labels.get(ZONE, "")).split("__")
+        regions = {zone.rpartition("-")[0] for zone in zones}
+        return len(zones) == 1 or (len(regions) == 1 and regions.pop().count("-") == 1)
 
 
 class TopologyLabel(Open, frozen=True):

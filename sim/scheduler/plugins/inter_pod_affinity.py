@@ -16,6 +16,7 @@ from sim.objects.decoding import Closed, decode
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
 from sim.objects.policy import Namespace
+from sim.objects.selectors import LabelSelector
 from sim.objects.shape import PodFilter, Shape, Term
 from sim.scheduler.interface import (
     MAX_SCORE,
@@ -38,6 +39,14 @@ class _Args(Closed, frozen=True):
     ignore_preferred_terms_of_existing_pods: bool = False
 
 
+def _as_incoming(term: Term) -> PodFilter:
+    """A defect of 1.34: a pod's own `namespaceSelector` is also tried on no labels at all."""
+    by_label = term.pods.namespace_selector
+    if by_label is None or not by_label.matches({}):
+        return term.pods
+    return PodFilter(term.pods.selector, (), LabelSelector())
+
+
 class _State:
     """Live counts for the pod's own terms, and for the terms of others that pick it."""
 
@@ -45,16 +54,19 @@ class _State:
         self._cluster = cluster
         self.shape = shape
         # Only a pod that matches all the required affinity terms at once counts for any of them.
-        self.friends = tuple([term.pods for term in shape.affinity])
+        self.friends = tuple([_as_incoming(term) for term in shape.affinity])
+        self.foes = [(_as_incoming(term),) for term in shape.anti_affinity]
         self.near = [self._tally(term, self.friends) for term in shape.affinity]
-        self.apart = [self._tally(term, (term.pods,)) for term in shape.anti_affinity]
-        self.own_weighted = [(self._tally(t, (t.pods,)), t.weight) for t in shape.preferences]
+        self.apart = list(map(self._tally, shape.anti_affinity, self.foes))
+        self.own_weighted = [
+            (self._tally(t, (_as_incoming(t),)), t.weight) for t in shape.preferences
+        ]
         self.own_friend = bool(self.friends) and self.picks(self.friends, shape)
         self.version = -1
         self.unwelcome: list[Tally] = []
         self.weighted: list[tuple[Tally, int]] = []
         self.weigh_friend = partial(self._weigh, self.friends)
-        self.weigh_foes = [partial(self._weigh, (term.pods,)) for term in shape.anti_affinity]
+        self.weigh_foes = [partial(self._weigh, foes) for foes in self.foes]
 
     def refresh(self, held: HeldTerms, hard_weight: int) -> None:
         self.version, self.unwelcome, self.weighted = held.version, [], list(self.own_weighted)
@@ -150,7 +162,7 @@ class InterPodAffinity(Plugin):
     def wakes(self, state: _State, other: Shape, arrived: bool) -> bool:
         if state.friends and state.picks(state.friends, other):
             return True
-        foe = any(state.picks((term.pods,), other) for term in state.shape.anti_affinity)
+        foe = any(state.picks(foes, other) for foes in state.foes)
         return not arrived and (foe or bool(state.objections(other)))
 
     def pre_score(self, pod: Pod, nodes: Nodes, state: _State) -> Any:
