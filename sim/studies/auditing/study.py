@@ -8,6 +8,7 @@ import statistics
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from sim.engine.collecting import fewer_collections
 from sim.inputs.files import read_file
 from sim.inputs.loading import Inputs
 from sim.inputs.notes import Notes, counted_noun
@@ -25,7 +26,7 @@ from sim.scheduler.registry import Registry
 from sim.studies.auditing.retracing import Finding, Retracer
 from sim.studies.auditing.steps import steps_of
 from sim.studies.planning.demand import afresh
-from sim.world import World, fewer_collections
+from sim.world import World
 
 if TYPE_CHECKING:
     import pandas as pd
