@@ -61,7 +61,8 @@ class Attempt:
     @cached_property
     def order(self) -> Ints:
         """Equals stay in the order of their names."""
-        return np.lexsort((-(self.room + self.clusters.held), -self.score, self.tier))
+        deciding = [key for key in (-self.score, self.tier) if key.any()]
+        return np.lexsort((-(self.room + self.clusters.held), *deciding))
 
     @property
     def shares(self) -> dict[str, int]:
@@ -96,14 +97,10 @@ class Attempt:
             chosen = spread.by_cluster(binding, clusters, available)
         else:
             column = self._columns.fields["region"]
-            codes, names = column.codes[self.clusters.rows[order]], list(column.code_of)
-            members = {
-                names[code][0]: np.flatnonzero(codes == code)
-                for code in np.flatnonzero(np.bincount(codes)).tolist()
-                if names[code]
-            }
+            names = ["".join(each) for each in column.code_of]
+            homes = (names, column.codes[self.clusters.rows[order]])
             score = self.score[order]
-            chosen = spread.by_region(binding, regions, clusters, members, score, available)
+            chosen = spread.by_region(binding, regions, clusters, homes, score, available)
         return chosen if isinstance(chosen, Failure) else order[chosen]
 
     def _divide(self) -> Ints | Failure:

@@ -47,17 +47,29 @@ def by_region(
     binding: Binding,
     regions: SpreadConstraint,
     clusters: SpreadConstraint,
-    members: dict[str, Ints],
+    homes: tuple[list[str], Ints],
     score: Ints,
     available: Ints,
 ) -> Ints | Failure:
-    if len(members) < regions.least:
+    """`homes` is the regions' names, an empty one for none, and each cluster's code among them."""
+    names, codes = homes
+    sizes = np.bincount(codes)
+    there = np.flatnonzero(sizes)
+    grouped, sizes = (
+        codes.astype(np.min_scalar_type(len(names))).argsort(kind="stable"),
+        sizes[there],
+    )
+    least = (regions.least, clusters.least)
+    scores = _scores(binding, least, sizes, score[grouped], available[grouped])
+    columns = (each.tolist() for each in (there, scores, sizes, sizes.cumsum()))
+    scored = [
+        Region(names[code], worth, grouped[stop - size : stop])
+        for code, worth, size, stop in zip(*columns, strict=True)
+        if names[code]
+    ]
+    if len(scored) < regions.least:
         message = "the number of feasible region is less than spreadConstraint.MinGroups"
         return Failure(SCHEDULER_ERROR, "too few regions", message)
-    scored = [
-        Region(name, _score(binding, regions, clusters, score[at], available[at]), at)
-        for name, at in members.items()
-    ]
     chosen = choose_regions(scored, regions.least, regions.max_groups, clusters.least)
     if not chosen:
         message = "the number of clusters is less than the cluster spreadConstraint.MinGroups"
@@ -67,22 +79,24 @@ def by_region(
     return np.concatenate([firsts, others[: max(clusters.max_groups - len(chosen), 0)]])
 
 
-def _score(
-    binding: Binding,
-    regions: SpreadConstraint,
-    clusters: SpreadConstraint,
-    score: Ints,
-    available: Ints,
-) -> int:
+def _scores(
+    binding: Binding, least: tuple[int, int], sizes: Ints, score: Ints, available: Ints
+) -> Ints:
+    """The clusters are region by region, in runs of these `sizes`. `least` is both minGroups."""
+    starts = sizes.cumsum() - sizes
     if binding.strategy is Strategy.DUPLICATED:
-        counted = score[available >= binding.replicas]
-        worth = len(counted)
+        fits = available >= binding.replicas
+        worth = counted = np.add.reduceat(fits, starts, dtype=np.int64)
+        sums = np.add.reduceat(score * fits, starts)
     else:
-        part, total = -(-binding.replicas // regions.least), available.cumsum()
-        walked = max(int(total.searchsorted(part)) + 1, regions.least, clusters.least)
-        counted = score[:walked]
-        worth = min(int(total[len(counted) - 1]), part)
-    return _FOR_EACH_REPLICA * worth + int(counted.sum()) // max(len(counted), 1)
+        part = -(-binding.replicas // least[0])
+        room, scored = (np.concatenate([[0], each.cumsum()]) for each in (available, score))
+        walked = room.searchsorted(room[starts] + part) - starts
+        counted = np.minimum(np.maximum(walked, max(least)), sizes)
+        worth = np.minimum(room[starts + counted] - room[starts], part)
+        sums = scored[starts + counted] - scored[starts]
+    scores: Ints = _FOR_EACH_REPLICA * worth + sums // np.maximum(counted, 1)
+    return scores
 
 
 def choose_regions(regions: list[Region], least: int, most: int, clusters: int) -> list[Region]:

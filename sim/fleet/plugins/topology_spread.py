@@ -13,7 +13,7 @@ from sim.fleet.policy import SpreadConstraint
 from sim.objects.node_columns import Ints, Mask
 from sim.scheduler.interface import SKIP
 
-_VIOLATED = -1000
+_VIOLATED, _MANY = -1000, 2**31
 
 
 class Spreads:
@@ -24,6 +24,7 @@ class Spreads:
         self.constraints = constraints
         self.hard: Mask = np.array([c.when_unsatisfiable == "DoNotSchedule" for c in constraints])
         self._domains = np.array([each.codes for each in columns])
+        # The number of domains, the one that stands for having no label, and maxSkew.
         self._rules = np.array(
             [
                 (len(column.code_of), column.code_of.get(None, -1), each.max_skew)
@@ -33,14 +34,18 @@ class Spreads:
 
     def scores(self, bound: Mask) -> Ints:
         """What picking each member next would score."""
-        return np.take_along_axis(_by_domain(self._domains, self._rules, bound), self._domains, 1)
+        counts = _counts(self._domains, self._rules, bound)
+        scores = np.zeros_like(counts)
+        _score_domains(counts, self._rules, scores)
+        return np.take_along_axis(scores, self._domains, 1)
 
     def picks(self, most: int, bound: Mask, passing: Mask, ranks: Ints, unit: int) -> Ints:
         """The row and rank of each cycle's pick, where nothing but spread changes between them."""
         rows = np.flatnonzero(passing > bound)
+        rows = rows[np.argsort(-ranks[rows], kind="stable")]
         found = np.zeros((min(most, len(rows)), 2), np.int64)
-        spread = (self._domains, self._rules, self.hard)
-        return found[: _pick(spread, bound, rows, ranks, unit, found)]
+        spread = (self._domains, self._rules, self.hard, _counts(self._domains, self._rules, bound))
+        return found[: _pick(spread, rows, ranks, unit, found)]
 
 
 class TopologySpreadConstraints(FleetPlugin):
@@ -69,48 +74,60 @@ class TopologySpreadConstraints(FleetPlugin):
 
 
 @kernel
-def _by_domain(domains: Ints, rules: Ints, bound: Mask) -> Ints:
-    """A rule is the number of domains, the one that stands for no label, and maxSkew."""
-    scores = np.zeros(domains.shape, np.int64)
+def _counts(domains: Ints, rules: Ints, bound: Mask) -> Ints:
+    counts = np.zeros((len(rules), rules[:, 0].max()), np.int64)
+    for row in range(len(bound)):
+        for number in range(len(rules) if bound[row] else 0):
+            counts[number, domains[number, row]] += 1
+    return counts
+
+
+@kernel
+def _score_domains(counts: Ints, rules: Ints, scores: Ints) -> int:
+    """Fill in `scores`, and return the most that a member can get from them all."""
+    ceiling = 0
     for number in range(len(rules)):
-        size, keyless, max_skew = rules[number]
-        counts = np.zeros(size, np.int64)
-        for row in range(len(bound)):
-            if bound[row]:
-                counts[domains[number, row]] += 1
-        least, most, lowest = len(bound) + 1, 0, 0
+        size, keyless, max_skew = rules[number, 0], rules[number, 1], rules[number, 2]
+        least, most, lowest = _MANY, 0, 0
         for domain in range(size):
             if domain != keyless:
-                count = counts[domain]
+                count = counts[number, domain]
                 lowest = 1 if count < least else lowest + (count == least)
                 least, most = min(least, count), max(most, count)
+        best = _VIOLATED
         for domain in range(size):
-            if domain != keyless:
-                count = counts[domain]
-                change = 1 if count == most else -1 if count == least and lowest == 1 else 0
-                violated = most - least + change > max_skew
-                scores[number, domain] = _VIOLATED if violated else -change
-    return scores
+            count = counts[number, domain]
+            change = 1 if count == most else -1 if count == least and lowest == 1 else 0
+            score = _VIOLATED if most - least + change > max_skew else -change
+            scores[number, domain] = 0 if domain == keyless else score
+            best = max(best, scores[number, domain])
+        ceiling += best
+    return ceiling
 
 
 @kernel
 def _pick(
-    spread: tuple[Ints, Ints, Mask], bound: Mask, rows: Ints, ranks: Ints, unit: int, found: Ints
+    spread: tuple[Ints, Ints, Mask, Ints], rows: Ints, ranks: Ints, unit: int, found: Ints
 ) -> int:
-    """Of equals, the first row wins."""
-    domains, rules, hard = spread
-    bound = bound.copy()
+    """`rows` are the candidates, best rank first. Of equals, the least row wins."""
+    domains, rules, hard, counts = spread
+    scores, taken = np.zeros_like(counts), np.zeros(len(ranks), np.bool_)
     for cycle in range(len(found)):
-        scores, best, best_rank = _by_domain(domains, rules, bound), -1, 0
+        ceiling = _score_domains(counts, rules, scores) * unit
+        best, best_rank = -1, 0
         for row in rows:
-            passes, rank = not bound[row], ranks[row]
+            passes, rank = not taken[row], ranks[row]
+            if best >= 0 and (rank + ceiling, -row) < (best_rank, -best):
+                break
             for number in range(len(rules)):
                 score = scores[number, domains[number, row]]
                 passes &= score != _VIOLATED or not hard[number]
                 rank += score * unit
-            if passes and (best < 0 or rank > best_rank):
+            if passes and (best < 0 or (rank, -row) > (best_rank, -best)):
                 best, best_rank = row, rank
         if best < 0:
             return cycle
-        found[cycle, 0], found[cycle, 1], bound[best] = best, best_rank, True
+        found[cycle, 0], found[cycle, 1], taken[best] = best, best_rank, True
+        for number in range(len(rules)):
+            counts[number, domains[number, best]] += 1
     return len(found)
