@@ -146,6 +146,9 @@ def is_called(subject: Subject, name: str) -> bool:
     workload, names = pod.shape.workload, (name, name.removeprefix(f"{plane.name}/"))
     if pod.ticket and (name == pod.ticket.key or pod.ticket.key.endswith(f"/{name}")):
         return True
+    kind, _, rest = workload.partition("/")
+    if name.lower() in (workload, f"{kind}/{rest.rpartition('/')[2]}"):  # as kubectl has it
+        return True
     return any(n in (pod.key, pod.name, workload) or workload.endswith(f"/{n}") for n in names)
 
 

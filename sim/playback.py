@@ -113,7 +113,7 @@ class Playback:
         makers = [kind for kind in kinds if kind and makes_pods(kind)]
         pods = makers or any(map(len, self.timeline.rows)) or any(map(is_pod, later))
         pods = pods or any(each.pods for each in stores)
-        if not (nodes or pods):
+        if not (nodes or pods or store.gate.active):
             sources = ", ".join(self._sources[:3]) or "the input"
             hints = "".join(f"; {text}" for text in self.world.ledger.warnings[:1])
             raise InputError(f"{sources}: nothing to simulate: no nodes, pods or workloads{hints}")

@@ -15,7 +15,10 @@ from sim.objects.errors import InputError
 from sim.objects.meta import CLUSTER, qualified
 
 SCHEDULER_CONFIGURATION = "KubeSchedulerConfiguration"
-_CONFIGURATION_TEXT = re.compile(rf"""kind["']?\s*:\s*["']?{SCHEDULER_CONFIGURATION}\b""")
+_KUEUE_CONFIGURATION = "config.kueue.x-k8s.io/"
+_CONFIGURATION_TEXT = re.compile(
+    rf"""kind["']?\s*:\s*["']?{SCHEDULER_CONFIGURATION}\b|{re.escape(_KUEUE_CONFIGURATION)}"""
+)
 _VOLCANO_MAP, _VOLCANO_KEY = "volcano-scheduler-configmap", "volcano-scheduler.conf"
 _CLUSTER_SCOPED = frozenset(
     {"CSINode", "Namespace", "Node", "PersistentVolume", "PriorityClass", "StorageClass"}
@@ -117,7 +120,7 @@ def _volcano_configuration(data: Any, source: str) -> Document:
 
 
 def _config_map(config_map: Document, warn: Warn) -> Iterator[Document]:
-    """The map, and the schedulers' configurations in it."""
+    """The map, and the configurations of schedulers and of Kueue in it."""
     texts = section(config_map.data, "data")
     cluster = cluster_of(config_map)
     if _VOLCANO_KEY in texts or name_of(config_map) == _VOLCANO_MAP:
@@ -130,7 +133,10 @@ def _config_map(config_map: Document, warn: Warn) -> Iterator[Document]:
         if isinstance(text, str) and _CONFIGURATION_TEXT.search(text):
             source = f"{config_map}: {key}"
             for value in parse_yaml(text, source, warn):
-                if isinstance(value, dict) and value.get("kind") == SCHEDULER_CONFIGURATION:
+                if isinstance(value, dict) and (
+                    value.get("kind") == SCHEDULER_CONFIGURATION
+                    or str(value.get("apiVersion")).startswith(_KUEUE_CONFIGURATION)
+                ):
                     yield in_cluster(Document(value, source), cluster)
 
 

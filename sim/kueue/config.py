@@ -8,8 +8,9 @@ from typing import Any, ClassVar, Literal, Self
 
 import msgspec
 
-from sim.objects.decoding import Closed, Document, Open, suggestion
+from sim.objects.decoding import Closed, Document, suggestion
 from sim.objects.duration import MINUTE, Duration
+from sim.objects.errors import InputError
 from sim.objects.meta import Count, KubeObject, ObjectMeta
 from sim.objects.selectors import LabelSelector
 
@@ -39,6 +40,7 @@ NAME = "cluster"  # there is one configuration, whatever its kind
 _NOT_SYSTEM = LabelSelector.from_text(
     "kubernetes.io/metadata.name notin (kube-system,kueue-system)"
 )
+_SELECTOR_RULE = "see managedJobsNamespaceSelector"
 _EXTERNAL = re.compile(r"[^.]+\.[^.]+\..+")
 _SUBDOMAIN = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
 _KEY_NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
@@ -99,6 +101,7 @@ class Policy:
     namespaces: LabelSelector = _NOT_SYSTEM
     strategies: tuple[str, ...] = ()  # of fair sharing, which is off without any
     pods_ready: WaitForPodsReady | None = _READY_BY_DEFAULT
+    namespace_rule: str = "kube-system and kueue-system are left out"
     unmodelled: tuple[str, ...] = ()
 
     def lists(self, group: str, kind: str) -> bool:
@@ -109,7 +112,7 @@ class Policy:
         return any((group, each) in self.external_resources for each in plurals)
 
 
-class Integrations(Open, frozen=True):
+class Integrations(Closed, frozen=True):
     frameworks: tuple[str, ...] = ("batch/job",)
     external_frameworks: tuple[str, ...] = ()
     label_keys_to_copy: tuple[str, ...] = ()
@@ -155,6 +158,10 @@ class Configuration(KubeObject, frozen=True):
 
     @classmethod
     def read(cls, document: Document) -> Self:
+        for key in sorted(map(str, document.data.keys() - cls.__struct_encode_fields__)):
+            # The rest are about Kueue's own process, and each version has more of them.
+            if close := suggestion(key, cls.__struct_encode_fields__):
+                raise InputError(f"{document}: unknown field `{key}`{close}")
         return msgspec.structs.replace(super().read(document), metadata=ObjectMeta(NAME))
 
     @property
@@ -181,6 +188,7 @@ class Configuration(KubeObject, frozen=True):
             labels_to_copy=given.label_keys_to_copy,
             manages_unlabelled=self.manage_jobs_without_queue_name,
             namespaces=Policy.namespaces if selector is None else selector,
+            namespace_rule=Policy.namespace_rule if selector is None else _SELECTOR_RULE,
             strategies=strategies,
             pods_ready=self._pods_ready(),
             unmodelled=tuple(filter(unread.get, unread)),

@@ -7,12 +7,12 @@ from typing import Any
 
 from sim.engine.gate import Answer, Ticket
 from sim.engine.store import Store
-from sim.kueue.kinds import PRIORITY_CLASS, WorkloadPriorityClass
+from sim.kueue.kinds import PRIORITY_CLASS, TIME_LIMIT, WorkloadPriorityClass
 from sim.kueue.objects import Find, Objects, namespace_labels, policy_in
 from sim.kueue.quota import Queue
 from sim.kueue.workload import Workload
 from sim.objects.decoding import suggestion
-from sim.objects.frameworks import KUEUE, FrameworkJob, KueueWorkload
+from sim.objects.frameworks import KUEUE, MIN_PARALLELISM, FrameworkJob, KueueWorkload
 from sim.objects.meta import QUEUE, KubeObject
 from sim.objects.policy import PriorityClass
 
@@ -34,6 +34,14 @@ def check(job: KubeObject, find: Find) -> None:
         raise ValueError("spec.shutdownAfterJobFinishes: must be true in a job that Kueue manages")
     if len(job.parts()) > _MOST_POD_SETS:
         raise ValueError(f"spec: has more than the {_MOST_POD_SETS} podSets that Kueue takes")
+
+
+def _misplaced(ticket: Ticket, takes_pods: bool) -> str:
+    """Of a job without the queue's label."""
+    on_pods = ticket.source and any(QUEUE in each.shape.labels for each in ticket.pod_sets)
+    if (on_pods and not takes_pods) or QUEUE in ticket.meta.annotations:
+        return f"{QUEUE} must be among the labels in the job's own metadata"
+    return ""
 
 
 class Intake:
@@ -79,12 +87,12 @@ class Intake:
         if not named and (meta.dumped or ticket.running):  # Kueue has seen it, and let it be
             return Answer.FREE, ""
         if not (named or policy.manages_unlabelled or self._has_default(namespace)):
-            return Answer.FREE, ""
+            return Answer.FREE, _misplaced(ticket, "Pod" in policy.kinds)
         kind = "Pod" if ticket.kind == POD_GROUP else ticket.kind
         if not policy.lists(ticket.source.group if ticket.source else "", kind):
             why = f"its framework ({kind}) is not in Kueue's integrations"
         elif not objects.manages(namespace):
-            why = "Kueue does not manage its namespace"
+            why = f"Kueue does not manage its namespace ({policy.namespace_rule})"
         else:
             return Answer.QUEUED, ""
         return Answer.FREE, why if named else ""
@@ -114,8 +122,16 @@ class Intake:
         for each in ticket.pod_sets:
             if any(key.startswith(_TOPOLOGY) for key in each.shape.template.annotations):
                 self._warn("topology-aware scheduling is not modelled", ticket.key)
+            if each.least and each.least > each.size:
+                self._warn("its least count of pods is above its count, and is ignored", ticket.key)
             if each.shape.spec.resource_claims:
                 self._warn("devices that are claimed do not count against quota", ticket.key)
+        labels, annotations = ticket.meta.labels, ticket.meta.annotations
+        if f"{KUEUE}/prebuilt-workload-name" in labels and not ticket.meta.dumped:
+            self._warn("a prebuilt Workload is not used: the job gets its own", ticket.key)
+        for key, given in ((TIME_LIMIT, labels), (MIN_PARALLELISM, annotations)):
+            if key in given and not (given[key].isdecimal() and given[key].strip("0")):
+                self._warn(f"{key} is ignored: Kueue takes only a whole number above 0", ticket.key)
         if f"{KUEUE}/elastic-job" in ticket.meta.annotations:
             self._warn("elastic jobs are not modelled: a resized job queues again", ticket.key)
 
@@ -161,6 +177,8 @@ class Intake:
         local = self._objects.local
         if key.endswith("/"):
             return "it names no queue"
+        if key not in local and (name := key.partition("/")[2]) in self._objects.queues:
+            return f"there is no LocalQueue {key}: {name} is a ClusterQueue, which needs one"
         if key not in local:
             return f"there is no LocalQueue {key}{suggestion(key, local)}"
         name = local[key].spec.cluster_queue

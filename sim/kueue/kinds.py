@@ -13,7 +13,7 @@ from sim.objects.quantity import Quantity
 from sim.objects.selectors import LabelSelector
 from sim.objects.taints import Taint, Toleration
 
-PRIORITY_CLASS = f"{KUEUE}/priority-class"
+PRIORITY_CLASS, TIME_LIMIT = f"{KUEUE}/priority-class", f"{KUEUE}/max-exec-time-seconds"
 StopPolicy = Literal["None", "Hold", "HoldAndDrain"]
 NEVER, ANY, TRY_NEXT = "Never", "Any", "TryNextFlavor"
 
@@ -145,6 +145,7 @@ class ClusterQueue(KubeObject, frozen=True):
 
 class CohortSpec(Closed, frozen=True):
     parent_name: str = ""
+    first_parent: str = msgspec.field(default="", name="parent")  # v1alpha1
     resource_groups: ResourceGroups = ()
     fair_sharing: FairSharing = FairSharing()
 
@@ -153,7 +154,7 @@ class CohortSpec(Closed, frozen=True):
 
     @property
     def parent(self) -> str:
-        return self.parent_name
+        return self.parent_name or self.first_parent
 
 
 class Cohort(KubeObject, frozen=True):

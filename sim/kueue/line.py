@@ -9,7 +9,6 @@ from typing import Any
 
 from sim.kueue.shelf import Reach, Shelf
 from sim.kueue.workload import Workload, constraints
-from sim.objects.quantity import PODS
 
 FEW = 24  # so many are tried one by one, as Kueue does, even where that is sure to fail
 
@@ -29,12 +28,7 @@ class Group:
         self.heap: list[tuple[Any, int, Workload]] = []
         self.parked = False
         self.version = -1
-        self.least: dict[str, int] = {}  # what it needs at the very least, over all flavors
-        for each, size, requests in zip(first.pod_sets, first.asked, first.requests, strict=True):
-            for resource, amount in requests.items():
-                if amount and resource != PODS:
-                    amount *= min(size, each.least or size)
-                    self.least[resource] = max(self.least.get(resource, 0), amount)
+        self.least = first.least()
 
     @property
     def family(self) -> Hashable:

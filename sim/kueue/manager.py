@@ -178,6 +178,8 @@ class Manager(Gate):
             return cause, f"ClusterQueue {queue.name} {queue.fault or 'is stopped'}"
         if not self.objects.takes_from(queue, workload.namespace):
             text = f"the namespaceSelector of ClusterQueue {queue.name} leaves out its namespace"
+            if queue.spec.namespace_selector is None:
+                text = f"ClusterQueue {queue.name} has no namespaceSelector; {{}} selects them all"
             return "namespace is not selected", text
         return workload.held or self.loops.hold(workload)
 

@@ -87,5 +87,7 @@ class Objects:
                 )
             if spec.admission_scope:
                 yield "admissionScope is not modelled: jobs go by priority and age", where
+            if queue.weight != 1 and not self.policy.strategies:
+                yield "fairSharing.weight has no effect: Kueue is configured without it", where
             if spec.concurrent_admission_policy:
                 yield "concurrentAdmissionPolicy is not modelled", where

@@ -6,17 +6,20 @@ import re
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from sim.kueue import config
 from sim.kueue.config import Policy, WaitForPodsReady
 from sim.objects.decoding import Closed, Document, Open
 from sim.objects.duration import SECOND, Duration
 from sim.objects.errors import InputError
+from sim.objects.frameworks import Place
 from sim.objects.meta import Count, KubeObject
 from sim.objects.selectors import LabelSelector
 
 FIRST_GROUP = "operator.openshift.io"
-_MANAGED = LabelSelector.from_text("kueue.openshift.io/managed=true")
+_MANAGED = "kueue.openshift.io/managed=true"
+_BY_WORKLOAD = "gangScheduling.byWorkload"
 _NEW = {"RayService", "TrainJob", "JAXJob", "SparkApplication"}
 _KINDS = {kind: kind for kind in config.FRAMEWORKS.values() if kind not in ("Job", "JAXJob")} | {
     "BatchJob": "Job",
@@ -94,6 +97,7 @@ class Kueue(KubeObject, frozen=True, kw_only=True):
     group: ClassVar[str] = "kueue.openshift.io"
 
     spec: Spec = None  # type: ignore[assignment]
+    unknown: tuple[str, ...] = ()  # set by `read`: the API grows, so these are not refused
 
     @classmethod
     def read(cls, document: Document) -> Self:
@@ -106,12 +110,15 @@ class Kueue(KubeObject, frozen=True, kw_only=True):
             if cls.group == FIRST_GROUP and _KINDS[name] in _NEW:
                 place = f"spec.config.integrations.frameworks[{at}]"
                 raise InputError(f"{document}: {place}: {name} needs apiVersion {Kueue.group}/v1")
-        return found
+        given = Place(document.data).at(f"spec.config.{_BY_WORKLOAD}").data or {}
+        unknown = sorted(map(str, given.keys() - ByWorkload.__struct_encode_fields__))
+        return replace(found, unknown=tuple(f"{_BY_WORKLOAD}.{key}" for key in unknown))
 
     def policy(self) -> Policy:
         given = self.spec.config
         listed, gangs = given.integrations, given.gang_scheduling.by_workload
         fair = given.preemption.preemption_policy == "FairSharing"
+        first = self.group == FIRST_GROUP
         pods_ready = WaitForPodsReady(
             timeout=Duration((gangs.timeout_seconds or 1800) * SECOND),
             block_admission=gangs.admission == "Sequential",
@@ -126,10 +133,11 @@ class Kueue(KubeObject, frozen=True, kw_only=True):
             external_resources=frozenset((e.group, e.resource) for e in listed.external_frameworks),
             labels_to_copy=tuple(each.key for each in listed.label_keys_to_copy),
             manages_unlabelled=given.workload_management.label_policy == "None",
-            namespaces=Policy.namespaces if self.group == FIRST_GROUP else _MANAGED,
+            namespaces=Policy.namespaces if first else LabelSelector.from_text(_MANAGED),
+            namespace_rule=Policy.namespace_rule if first else f"its Namespace needs {_MANAGED}",
             strategies=(config.FINAL_SHARE, config.INITIAL_SHARE) if fair else (),
             pods_ready=pods_ready if given.gang_scheduling.policy == "ByWorkload" else None,
-            unmodelled=tuple(filter(unread.get, unread)),
+            unmodelled=(*filter(unread.get, unread), *self.unknown),
         )
 
 

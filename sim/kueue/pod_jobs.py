@@ -14,16 +14,16 @@ from sim.kueue.intake import POD_GROUP
 from sim.kueue.job_pods import TIER, is_gate
 from sim.kueue.kinds import PRIORITY_CLASS
 from sim.objects.decoding import Labels
-from sim.objects.frameworks import KUEUE, FrameworkJob
+from sim.objects.frameworks import KUEUE, POD_GROUP_NAME, FrameworkJob
 from sim.objects.meta import QUEUE, ObjectMeta
 from sim.objects.pod import Pod
-from sim.objects.workloads import Deployment, StatefulSet, pod_template
+from sim.objects.workloads import Deployment, Job, StatefulSet, pod_template
 
 if TYPE_CHECKING:
     from sim.kueue.manager import Manager
 
 POD_KINDS = ("Pod", POD_GROUP, "Deployment", "StatefulSet")
-_GROUP, _TOTAL = f"{KUEUE}/pod-group-name", f"{KUEUE}/pod-group-total-count"
+_TOTAL = f"{KUEUE}/pod-group-total-count"
 _ROLE = f"{KUEUE}/role-hash"
 
 
@@ -101,10 +101,16 @@ class PodJobs:
     def _is_a_jobs(self, pod: Pod) -> bool:
         """Then its queue label is its job's, and its job has asked."""
         owner = pod.shape.template.owner
-        if owner is None or (owner.kind == "Job" and _GROUP in pod.labels):
+        if owner is None or (owner.kind == "Job" and POD_GROUP_NAME in pod.labels):
             return False
-        kinds = [kind for kind in self._store.kinds() if issubclass(kind, FrameworkJob)]
-        return owner.kind in ("Job", *(kind.__name__ for kind in kinds if kind.rules))
+        store, as_plain = self._store, "Pod" in self._manager.objects.policy.kinds
+        for kind in store.kinds():
+            makes_pods = kind is Job or (issubclass(kind, FrameworkJob) and kind.rules)
+            if makes_pods and kind.__name__ == owner.kind:
+                job = store.all(kind).get(f"{pod.namespace}/{owner.name}")
+                only_on_pod = job and QUEUE in pod.labels and QUEUE not in job.metadata.labels
+                return not (only_on_pod and as_plain)
+        return owner.kind == "Job"
 
     def _of_deployment(self, pod: Pod, key: str) -> bool:
         deployment = self._store.all(Deployment).get(key)
@@ -119,7 +125,7 @@ class PodJobs:
 
     def _plain(self, pod: Pod) -> _Job | None:
         """Return its group, if that has no Workload yet."""
-        meta, name = _meta(pod, pod.name, pod.labels), pod.labels.get(_GROUP)
+        meta, name = _meta(pod, pod.name, pod.labels), pod.labels.get(POD_GROUP_NAME)
         if not name:
             self._submit(_Job(""), "Pod", meta, [PodSet("main", pod.shape, 1)], {pod: 0})
             return None

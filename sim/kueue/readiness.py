@@ -7,16 +7,14 @@ from typing import TYPE_CHECKING
 from sim.engine.clock import CONTROLLER
 from sim.engine.ledger import EVICTED, FINISHED
 from sim.engine.store import Store
+from sim.kueue.kinds import TIME_LIMIT
 from sim.kueue.workload import Workload
 from sim.objects.duration import NEVER, SECOND
-from sim.objects.frameworks import KUEUE
 from sim.objects.node import Node
 from sim.objects.pod import Pod
 
 if TYPE_CHECKING:
     from sim.kueue.manager import Manager
-
-_TIME_LIMIT = f"{KUEUE}/max-exec-time-seconds"
 
 
 class Readiness:
@@ -42,8 +40,8 @@ class Readiness:
         self._wait(workload, rules.timeout if rules else None)
         self._check(workload)
         given = workload.dumped.spec.get("maximumExecutionTimeSeconds") if workload.dumped else None
-        limit = str(given or workload.ticket.meta.labels.get(_TIME_LIMIT, ""))
-        if limit.isdecimal():
+        limit = str(given or workload.ticket.meta.labels.get(TIME_LIMIT, ""))
+        if limit.isdecimal() and limit.strip("0"):
             left = max(0, int(limit[:9]) * SECOND - workload.ran)
             self._clock.at(
                 self._clock.now + left, CONTROLLER, self._expire, (workload, workload.turn)

@@ -43,6 +43,14 @@ def why(manager: Manager, workload: Workload) -> str:
     return held_back(manager, workload)
 
 
+def oversized(workload: Workload, queue: Queue) -> str:
+    """A resource of which it needs more than any flavor could ever give it, if there is one."""
+    for resource, amount in workload.least().items():
+        if all(amount > queue.most[name, resource] for name in queue.choices.get(resource, ())):
+            return resource
+    return ""
+
+
 def held_back(manager: Manager, workload: Workload) -> str:
     """Whatever keeps it waiting, other than a lack of quota."""
     if obstacle := manager.obstacle(workload):

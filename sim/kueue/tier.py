@@ -61,12 +61,14 @@ class Kueue(Tier):
 
     def problems(self) -> list[str]:
         manager = self._manager
-        stuck: dict[str, list[Workload]] = {}
+        stuck: dict[str, list[str]] = {}
         for workload in manager.workloads.values():
-            if not workload.admitted and workload.cause.startswith(_MISTAKES):
-                stuck.setdefault(reasons.why(manager, workload), []).append(workload)
+            if not workload.admitted and (text := _mistake(manager, workload)):
+                stuck.setdefault(text, []).append(workload.record.name)
+        for pod, text in manager.pod_jobs.incomplete().items():
+            stuck.setdefault(text, []).append(f"Pod/{pod.key}")
         return [
-            f"{first.record.name}{f' and {len(rest):,} more' * bool(rest)}: not admitted: {text}"
+            f"{first}{f' and {len(rest):,} more' * bool(rest)}: not admitted: {text}"
             for text, (first, *rest) in stuck.items()
         ]
 
@@ -82,3 +84,14 @@ class Kueue(Tier):
         if pod.uid < 0 and pod.ticket and manager.active:
             problem = manager.intake.verdict(pod.ticket)[1]
         return [f"It has no Workload: {problem}"] if problem else []
+
+
+def _mistake(manager: Manager, workload: Workload) -> str:
+    """Why no amount of waiting would let it in."""
+    if workload.cause.startswith(_MISTAKES):
+        return reasons.why(manager, workload)
+    if (queue := workload.queue) and (resource := reasons.oversized(workload, queue)):
+        if resource not in queue.choices:
+            return f"ClusterQueue {queue.name} has no quota for {resource}"
+        return f"it needs more {resource} than ClusterQueue {queue.name} can ever have"
+    return ""

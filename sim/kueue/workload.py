@@ -75,6 +75,16 @@ class Workload:
             ),
         )
 
+    def least(self) -> dict[str, int]:
+        """What it needs of one flavor at the very least, by resource."""
+        found: dict[str, int] = {}
+        for each, size, requests in zip(self.pod_sets, self.asked, self.requests, strict=True):
+            for resource, amount in requests.items():
+                if amount and size and resource != PODS:
+                    amount *= min(size, each.least or size)
+                    found[resource] = max(found.get(resource, 0), amount)
+        return found
+
     def usage_of(self, flavors: Flavors, counts: Sequence[int]) -> dict[Slot, int]:
         usage: dict[Slot, int] = {}
         for chosen, requests, count in zip(flavors, self.requests, counts, strict=True):

@@ -18,7 +18,8 @@ from sim.objects.podspec import PodTemplate
 from sim.objects.templates import PodManifest, TemplateReader, run_time_of
 from sim.objects.workloads import MAX_REPLICAS
 
-KUEUE = "kueue.x-k8s.io"
+KUEUE, _KUBEFLOW = "kueue.x-k8s.io", "kubeflow.org"
+POD_GROUP_NAME, MIN_PARALLELISM = f"{KUEUE}/pod-group-name", f"{KUEUE}/job-min-parallelism"
 Text = Annotated[str, msgspec.Meta(min_length=1)]
 
 
@@ -262,7 +263,18 @@ def _parts(kind: str, rules: FrameworkSpec | None, top: Place, name: str) -> Ite
             for part, given in zip(_by_rules(rules, top), top.items("spec.podSets"), strict=True):
                 yield part._replace(least=given.number("minCount", 0) or None)
         case _:
+            if rules.group == _KUBEFLOW and kind in BY_KIND:
+                _check_roles(rules, top)
             yield from _by_rules(rules, top)
+
+
+def _check_roles(rules: FrameworkSpec, top: Place) -> None:
+    """The pods of a misspelt role would be left out."""
+    given = top.at(rules.pod_sets[0].template.rsplit(".", 2)[0])
+    known = [rule.name for rule in rules.pod_sets]
+    for role in given.data if isinstance(given.data, dict) else ():
+        if role not in known:
+            raise InputError(f"{given.field}: unknown role {role}; there are {', '.join(known)}")
 
 
 @cache
@@ -278,7 +290,7 @@ def _kubeflow(kind: str, field: str, *roles: str) -> type[FrameworkJob]:
         PodSetRule(role, f"spec.{field}.{role}.template", f"spec.{field}.{role}.replicas")
         for role in roles
     )
-    return job_kind("kubeflow.org", kind, FrameworkSpec("kubeflow.org", kind, rules, True))
+    return job_kind(_KUBEFLOW, kind, FrameworkSpec(_KUBEFLOW, kind, rules, True))
 
 
 def _own(group: str, kind: str, where: str, **traits: bool) -> type[FrameworkJob]:

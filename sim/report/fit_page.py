@@ -18,11 +18,17 @@ def overview(summary: Summary) -> tuple[Note, list[Section]]:
 
 def _finding(summary: Summary) -> Note:
     pods, victims = summary["pods"], len(summary["victims"])
+    queued = [row["admitted"] for row in pods if row["admitted"] is not None]
+    if held := queued.count(False):
+        return Note(f"Not admitted: Kueue holds {held:,} of {count(len(pods), 'pod')}", "bad")
     if left := sum(row["node"] is None for row in pods):
-        return Note(f"Does not fit: no node for {left:,} of {count(len(pods), 'pod')}", "bad")
+        verdict = "Admitted, but does not fit" if queued else "Does not fit"
+        return Note(f"{verdict}: no node for {left:,} of {count(len(pods), 'pod')}", "bad")
     if not summary["fits"]:
         return Note(f"Does not fit without preempting {count(victims, 'pod')}", "bad")
-    text = f"Fits: {count(len(pods), 'pod')} on {count(len({r['node'] for r in pods}), 'node')}"
+    nodes = count(len({row["node"] for row in pods}), "node")
+    text = f"{'Admitted, and fits' if queued else 'Fits'}: {count(len(pods), 'pod')} on {nodes}"
+    text = text if summary["nodes"] else f"Admitted: {count(len(pods), 'pod')}, by quota alone"
     return Note(text + (f", by preempting {count(victims, 'pod')}" if victims else ""))
 
 
@@ -79,7 +85,8 @@ def _resources(summary: Summary) -> Iterator[Block]:
         (name, amount(row["requested"], name), amount(row["free"], name))
         for name, row in summary["resources"].items()
     ]
-    yield Table(("Resource", "one copy asks for", "left on nodes that it may use"), rows)
+    if summary["nodes"]:
+        yield Table(("Resource", "one copy asks for", "left on nodes that it may use"), rows)
 
 
 def _remarks(summary: Summary) -> Iterator[Block]:

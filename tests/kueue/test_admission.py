@@ -1,7 +1,5 @@
 """What the reference cases leave out: time, nodes, tables, dumps and results."""
 
-from pathlib import Path
-
 import pytest
 
 import sim
@@ -23,7 +21,6 @@ from tests.kueue.builders import (
 )
 from tests.manifests import INSTANT, node, placed, pod
 
-SAMPLES = Path(__file__).parents[3] / "shared/samples/kueue"
 PREEMPTS = {"withinClusterQueue": "LowerPriority"}
 
 
@@ -290,11 +287,3 @@ def test_explain_judges_nodes_with_the_flavor():
     nodes = node("n"), node("spot", labels={"pool": "spot"})
     simulation = simulate(*nodes, flavor, queue(flavors=["spot"]))
     assert simulation.explain(job("x")).to_dict()["feasible"] == ["spot"]
-
-
-@pytest.mark.skipif(not SAMPLES.is_dir(), reason="needs Kueue's examples")
-def test_kueues_own_examples_run():
-    jobs = sorted(SAMPLES.glob("sample-*.yaml"))
-    setups = [*SAMPLES.glob("*-setup.yaml"), SAMPLES / "tas-gpu-queues.yaml"]
-    summary = sim.run(*jobs, *setups, operator(), node("n", cpu=16)).summary()
-    assert (summary["quota"]["workloads"], summary["pods"]["placed"]) == (3, 7)

@@ -1,9 +1,12 @@
 """No queue or cohort is ever admitted past its limits, and no shortcut strands a job."""
 
+import random
+from unittest import mock
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.kueue.builders import configuration, groups, job, kueue, queue, simulate
+from tests.kueue.builders import admitted, configuration, groups, job, kueue, queue, simulate
 
 FLAVORS, QUEUES = ("default", "second"), "abcd"
 PARENTS = {"left": "root", "right": "root", "root": None}
@@ -104,3 +107,43 @@ def test_no_parked_job_could_have_started(given_jobs, policy):
         for key, each in simulation.state()["workloads"].items():
             if not each["admitted"]:
                 assert "the quota is kept" not in repr(simulation.explain(key))
+
+
+def test_a_preemptor_is_not_passed_by_the_jobs_that_its_victim_wakes():
+    """Or else the victim would take its quota back, to be evicted again."""
+    spec = {"cohortName": "all", "preemption": {"reclaimWithinCohort": "Any"}}
+    simulation = simulate(queue("a", 2, **spec), queue("b", 4, **spec), job("victim", 5))
+    for each in (job("parked", 6, priority=9, queue="b"), job("owner", 2, queue="b")):
+        simulation.apply(each)
+        simulation.advance(1)
+    assert admitted(simulation) == ["owner"]
+    assert simulation.result().metric("quota.evictions") == 1
+
+
+@settings(max_examples=10, deadline=None, derandomize=True)
+@given(st.integers(0, 99).map(random.Random), policies, st.booleans())
+def test_a_long_line_of_unlike_jobs_admits_what_trying_each_would(draw, policy, fair):
+    """The lender has no jobs, so no race with another queue comes into it."""
+    spec = policy | {"queueingStrategy": "BestEffortFIFO", "fairSharing": {}}
+    strategies = {"preemptionStrategies": ["LessThanInitialShare"]}
+    objects = [queue("a", 5, **spec), queue("b", 3, **spec)]
+    objects += [configuration(fairSharing=strategies)] * fair
+    made = [
+        job(
+            f"j{n}",
+            f"{draw.randint(200, 4000)}m",
+            priority=draw.randrange(3),
+            run=draw.randint(1, 9),
+        )
+        for n in range(90)
+    ]
+
+    def admissions():
+        simulation = simulate(*objects, *made[:60], seconds=5)
+        simulation.apply(made[60:])
+        simulation.advance(1000)
+        return simulation.result().workloads[["admitted_seconds", "evictions"]].values.tolist()
+
+    by_columns = admissions()
+    with mock.patch("sim.kueue.line.FEW", 1000):
+        assert admissions() == by_columns

@@ -15,12 +15,14 @@ from sim.controllers.volumes import make_claim
 from sim.engine.batch import is_pod
 from sim.engine.store import Store
 from sim.inputs import loading
+from sim.inputs.manifests import section
 from sim.inputs.patches import patched
 from sim.inputs.rows import PodRows
 from sim.inputs.workloads import Generator
 from sim.objects.decoding import Document
 from sim.objects.duration import NEVER
 from sim.objects.errors import InputError
+from sim.objects.frameworks import POD_GROUP_NAME
 from sim.objects.pod import Pod
 from sim.objects.podspec import ClaimSource, Volume
 from sim.objects.shape import Shape
@@ -31,7 +33,7 @@ from sim.studies.fitting.mix import Part, prepared
 
 
 class Copies:
-    """A job is applied again, so that its queue has a say. Other pods get one more replica."""
+    """A job, and whatever is queued, is submitted again. Other pods get one more replica."""
 
     def __init__(self, workloads: Sequence[Any], cluster: StillCluster) -> None:
         """Make the first, and give its pods their first try."""
@@ -46,31 +48,41 @@ class Copies:
             world.ledger.warn(text)
         given = sorted(timeline.documents, key=is_pod)
         documents, parts = prepared(given, world.store, world.ledger.warn)
+        self._rows = timeline.rows
         made = self._made(documents, timeline.rows)
         owned = self._owned(made, parts)
         self.titles = {pod: part.title for pod, part in owned.items()}
-        if timeline.rows:
-            self.titles |= {p: p.shape.workload for p in made if p.resubmits and p not in owned}
+        of_rows = self._of_rows(made, owned) if timeline.rows else []
+        self.titles |= {pod: pod.shape.workload for pod in of_rows}
         if not self.titles:
             where = given[0].source if given else "the workloads"
             hints = "".join(f"; {text}" for text in world.ledger.warnings[-1:] if given)
             raise InputError(f"{where}: there are no pods to fit{hints}")
         # A node has one pod of a DaemonSet, however many copies there are of the rest.
         self.copied = [p for p in self.titles if p not in owned or owned[p].key[0] != "DaemonSet"]
-        self._jobs = [part for part in parts if part.job]
-        self._replicas = [pod for pod in self.copied if pod not in owned or not owned[pod].job]
+        queued = {part.key for pod, part in owned.items() if pod.ticket or pod.gated}
+        again = {part.key: part for part in parts if part.is_job or part.key in queued}
+        self._jobs = list(again.values())
+        self._tables = timeline.rows if any(pod.ticket for pod in of_rows) else []
+        self._replicas = [
+            pod
+            for pod in self.copied
+            if (owned[pod].key not in again if pod in owned else not self._tables)
+        ]
 
     def add(self, number: int) -> list[Pod]:
         """Make one more copy, and give its pods their first try."""
         store = self._cluster.world.store
         pods = [_copy_of(pod, number, store) for pod in self._replicas]
-        jobs = [_renamed(part, f"{part.key[2]}-copy-{number}") for part in self._jobs]
-        made = self._made([part.job for part in jobs if part.job], [])
-        return [*pods, *self._owned(made, jobs)]
+        jobs = [_renamed(part, f"-copy-{number}") for part in self._jobs]
+        made = self._made([part.document for part in jobs], self._tables)
+        owned = self._owned(made, jobs)
+        return [*pods, *owned, *(self._of_rows(made, owned) if self._tables else ())]
 
     def _made(self, documents: list[Document], tables: list[PodRows]) -> list[Pod]:
         cluster, world = self._cluster, self._cluster.world
         made: list[Pod] = []
+        first = len(world.ledger.pod_names)
         world.store.on_created.append(made.append)
         if documents:
             world.apply(documents)
@@ -82,7 +94,14 @@ class Copies:
             Feed(world.store, at_once, world.controllers.watchdog.progress)
         cluster.schedule()
         world.store.on_created.remove(made.append)
-        return [*made, *cluster.announced()] if documents else made
+        if len(world.ledger.pod_names) > first + len(made):
+            made += [pod for pod in cluster.announced() if pod.uid >= first]
+        return made
+
+    def _of_rows(self, made: list[Pod], owned: dict[Pod, Part]) -> list[Pod]:
+        """Without those that stand in for the victims of a preemption."""
+        names = {template.workload for rows in self._rows for template in rows.templates}
+        return [p for p in made if p not in owned and p.shape.workload in names]
 
     def _owned(self, made: list[Pod], parts: list[Part]) -> dict[Pod, Part]:
         by_name = {f"{part.key[0].lower()}/{part.key[1]}/{part.key[2]}": part for part in parts}
@@ -92,7 +111,7 @@ class Copies:
             size, wanted = sizes[part.key], part.pods
             if wanted is not None and size < wanted:
                 problem = f"makes {size:,} of its {count(wanted, 'pod')}"
-            elif part.job and wanted is None and not size:
+            elif part.is_job and wanted is None and not size:
                 problem = "none of its pods can be made here"
             else:
                 if not size:
@@ -103,9 +122,12 @@ class Copies:
         return owned
 
 
-def _renamed(part: Part, name: str) -> Part:
-    job = part.job and patched(part.job, {"metadata": {"name": name}})
-    return dataclasses.replace(part, key=(*part.key[:2], name), job=job)
+def _renamed(part: Part, suffix: str) -> Part:
+    meta: dict[str, Any] = {"name": (name := part.key[2] + suffix)}
+    if group := section(part.document.data, "metadata", "labels").get(POD_GROUP_NAME):
+        meta["labels"] = {POD_GROUP_NAME: f"{group}{suffix}"}
+    document = patched(part.document, {"metadata": meta})
+    return dataclasses.replace(part, key=(*part.key[:2], name), document=document)
 
 
 def _maker(pod: Pod) -> str:

@@ -27,7 +27,8 @@ class Part:
     title: str  # as the user knows it, such as `deployment/shop/web`
     key: dumps.Key  # of the object that is applied
     pods: int | None  # None: only its controller knows
-    job: Document | None  # what to apply for another copy, unless that is just more replicas
+    document: Document
+    is_job: bool
 
 
 def prepared(
@@ -58,7 +59,7 @@ def prepared(
         taken.add(key)
         meta = {"name": key[2], "ownerReferences": None, "deletionTimestamp": None}
         ready.append(patched(made, {"metadata": meta, "status": None}))
-        parts.append(Part(title, key, pods, ready[-1] if made.kind == "Job" or not known else None))
+        parts.append(Part(title, key, pods, ready[-1], made.kind == "Job" or not known))
     return ready, parts
 
 
