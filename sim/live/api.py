@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -83,6 +84,14 @@ class Api:
         urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
         self.server: str = settings.host
         self._client = client.ApiClient(settings)
+
+    def release(self) -> str:
+        """Such as 1.34, or empty if the server does not say."""
+        try:
+            found = re.match(r"v(\d+\.\d+)\.", str(self._get("/version").get("gitVersion")))
+        except ApiError:
+            return ""
+        return found[1] if found else ""
 
     def resources(self, warn: Callable[[str], None]) -> list[Resource]:
         """Those that are both modelled and served, each in the version that the server prefers."""

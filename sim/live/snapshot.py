@@ -12,6 +12,7 @@ from sim.live.api import Api, ApiError, Object, Resource
 from sim.live.output import output_to
 from sim.objects.errors import InputError
 
+_MODELLED = "1.34"
 _LEFT_OUT = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED)
 
 
@@ -30,6 +31,8 @@ def listings(api: Api, warn: Callable[[str], None]) -> list[Listing]:
         raise InputError(
             f"{api.server}: nothing may be listed; docs/recording.md has a ClusterRole"
         )
+    if (release := api.release()) not in ("", _MODELLED):
+        warn(f"the cluster runs Kubernetes {release}, and schedsim decides as {_MODELLED} does")
     return found
 
 

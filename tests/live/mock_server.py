@@ -27,6 +27,7 @@ class MockServer(ThreadingHTTPServer):
         self.changed = threading.Condition()
         self.objects, self.history, self.requests = {}, [], []
         self.version = self.forgotten = self.drops = 0
+        self.release = "v1.34.3"
         self.refused = set()  # of verb and plural
         self.gone_as_status = self.expire_a_page = False
 
@@ -67,6 +68,8 @@ class _Handler(BaseHTTPRequestHandler):
         version, _, plural = rest.rpartition("/")
         if self.headers["Authorization"] != "Bearer token":
             self.reply({"message": "Unauthorized"}, 401)
+        elif path == "/version":
+            self.reply({"gitVersion": self.server.release})
         elif path == "/apis":
             offered = [each for each in SERVED if "/" in each]
             groups = [{"name": v.split("/")[0], "versions": [{"groupVersion": v}]} for v in offered]

@@ -184,6 +184,7 @@ def test_a_recording_that_outgrows_the_reader_says_so(server, tmp_path, monkeypa
 def test_a_recording_opens_after_a_kill_and_keeps_its_warnings(server, tmp_path):
     path = tmp_path / "r.jsonl"
     server.refused |= {("list", "cronjobs"), ("watch", "nodes")}
+    server.release = "v1.36.1-gke.100"
     with recorder(server.kubeconfig, path):
         server.put(pod("p"))
         until(lambda: events_of(path, "Pod") and "cannot be watched" in path.read_text(), "both")
@@ -191,6 +192,7 @@ def test_a_recording_opens_after_a_kill_and_keeps_its_warnings(server, tmp_path)
     assert summary["pods"]["placed"] == 1
     assert [text.partition("while recording: ")[2] for text in summary["warnings"]] == [
         "cronjobs.batch are left out: 403 Forbidden",
+        "the cluster runs Kubernetes 1.36, and schedsim decides as 1.34 does",
         "nodes cannot be watched: 403 Forbidden",
     ]
 

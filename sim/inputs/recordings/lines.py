@@ -170,7 +170,7 @@ def _is_header(document: Document) -> bool:
 
 def _check_header(header: dict[str, Any], source: str, warn: Warn) -> None:
     if header.get("format") != FORMAT:
-        found = str(header.get("format"))[:20]
+        found = repr(header.get("format"))[:20]
         raise InputError(f"{source}: has format {found}, and this version reads format {FORMAT}")
     notes = header.get("warnings")
     for text in notes if isinstance(notes, list) else ():

@@ -124,7 +124,8 @@ def _read(path: str | os.PathLike[str], notes: Notes) -> Recording:
         raise InputError(f"expected the path of a recording, not {type(path).__name__}")
     file = read_file(path)
     if not is_recording(file):
-        raise InputError(f"{file.source}: is not a recording; make one with `schedsim record`")
+        cause = "its first line is not one JSON object with time, type and object"
+        raise InputError(f"{file.source}: is not a recording of `schedsim record`: {cause}")
     return read_recording(file, notes.warn)
 
 
