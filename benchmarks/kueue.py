@@ -57,16 +57,19 @@ def rows(scale: int, varied: bool) -> Iterator[str]:
                 yield f"{queue}-{cores}-{at},{times},{millicores}m,{priority},{queue}"
 
 
-def measure(folder: Path, title: str, scale: int, varied: bool, **fields: Any) -> None:
+def scenario(folder: Path, scale: int = 1, varied: bool = False, nodes: int = 0) -> Path:
+    """Write the inputs. Without nodes, quota alone decides."""
+    (folder / "queues.json").write_text(json.dumps(list(queues())))
     (folder / "jobs.csv").write_text("\n".join(rows(scale, varied)))
-    files = {"apiVersion": "schedsim.io/v1", "kind": "Scenario", "files": ["queues.json"]}
-    (folder / "scenario.json").write_text(json.dumps(files | {"traces": ["jobs.csv"]} | fields))
-    command = [
-        Path(sys.executable).with_name("schedsim"),
-        "run",
-        folder / "scenario.json",
-        "--json",
-    ]
+    pools = {"all": {"nodes": nodes, "allocatable": {"cpu": 64, "memory": "256Gi"}}}
+    fields = {"pools": pools} if nodes else {"nodes": "unlimited"}
+    path = folder / "scenario.json"
+    path.write_text(json.dumps({"files": ["queues.json"], "traces": ["jobs.csv"], **fields}))
+    return path
+
+
+def measure(title: str, path: Path) -> None:
+    command = [Path(sys.executable).with_name("schedsim"), "run", path, "--json"]
     before, start = os.times(), time.perf_counter()
     found = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["quota"]
     wall, after = time.perf_counter() - start, os.times()
@@ -83,14 +86,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         folder = given.keep or Path(temporary)
         folder.mkdir(exist_ok=True)
-        (folder / "queues.json").write_text(json.dumps(list(queues())))
         print(
             "| case | jobs | finished | evictions | CPU seconds | seconds |", "\n|" + " --- |" * 6
         )
-        pools = {"all": {"nodes": 100, "allocatable": {"cpu": 64, "memory": "256Gi"}}}
-        measure(folder, "on 100 nodes", given.scale, False, pools=pools)
-        measure(folder, "quota alone, sizes varied", given.scale, True, nodes="unlimited")
-        measure(folder, "quota alone", given.scale, False, nodes="unlimited")
+        measure("quota alone", scenario(folder, given.scale))
+        measure("on 100 nodes", scenario(folder, given.scale, nodes=100))
+        measure("quota alone, sizes varied", scenario(folder, given.scale, varied=True))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
-# Each team has 8 GPUs of its own, and 16 more are spare. Vision submits a sweep, and speech a smaller
-# batch an hour later. In a cohort, whoever came first keeps the spare GPUs; fair sharing splits them.
+# Each team has 8 GPUs of its own, and the cohort has 16 more. Vision submits a sweep, and speech a smaller
+# batch an hour later. In a cohort, whoever came first keeps those 16; fair sharing splits them.
 apiVersion: schedsim.io/v1
 kind: Scenario
 description: Two teams' Kueue quotas apart, in a cohort, and with fair sharing.
@@ -7,6 +7,7 @@ nodes: unlimited
 workloads:
   sweep: &job {queue: vision, arrivals: {burst: 160}, runTime: {min: 30m, max: 90m}, requests: {nvidia.com/gpu: 1}}
   tuning: {<<: *job, queue: speech, arrivals: {burst: 48, start: 1h}}
+until: 1d
 variants:
   apart: {}
   cohort:

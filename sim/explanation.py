@@ -17,6 +17,7 @@ from sim.objects.duration import SECOND, format_duration
 from sim.objects.errors import InputError
 from sim.objects.frameworks import FrameworkJob
 from sim.objects.meta import CLUSTER
+from sim.objects.node import Node
 from sim.objects.pod import Pod
 from sim.objects.workloads import Workload
 from sim.report.text import count, printable
@@ -110,10 +111,11 @@ class Subject(NamedTuple):
 
 def explain_now(world: World, subject: Subject) -> Explanation:
     plane, pod = subject
+    store = plane.store
     alone = (
-        plane.store.gate.active and plane.store.unlimited is not False and not plane.cluster.names
+        store.gate.active and not store.all(Node) if store.unlimited is None else store.unlimited
     )
-    found = Findings() if alone else examine(plane.scheduler, plane.store.gate.preview(pod))
+    found = Findings() if alone else examine(plane.scheduler, store.gate.preview(pod))
     delivery = world.hub.by_workload.get(pod.shape.workload) if plane.name else None
     found.tiers = sections(world.hub, delivery.placements) if delivery else {}
     found.tiers |= {tier.title: said for tier in plane.tiers if (said := tier.explain(pod))}

@@ -41,7 +41,9 @@ def use(facts: Facts, summary: Summary, resource: str | None = None) -> Plot:
             clock.trace(axes, time, gauges.used[rows], PALETTE[0])
             clock.set_up(axes)
             style.count_axis(axes, unit_name(resource) or label(resource))
-            axes.set_title(f"ClusterQueue {label(queue)}: {label(resource)} of {label(flavor)}")
+            title = f"ClusterQueue {label(queue)}, flavor {label(flavor)}: {label(resource)}"
+            some = axes is panels[0] and len(shown) < len(found)
+            axes.set_title(title + f" (the {len(shown)} busiest of {len(found):,})" * some)
         used, nominal = Line2D([], [], color=PALETTE[0]), Line2D([], [], color=GREY, lw=3)
         legend(panels[0], [(used, "used"), (nominal, "nominal quota")])
     return figure

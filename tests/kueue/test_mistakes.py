@@ -105,3 +105,9 @@ def test_the_pods_of_an_unqueued_job_queue_by_their_own_label():
 
 def test_a_job_is_explained_by_the_name_that_kubectl_gives_it():
     assert "lacks 1 cpu" in repr(simulate(queue(), job("x", 5)).explain("job/x"))
+
+
+def test_a_study_of_quota_alone_is_explained_without_nodes():
+    text = repr(simulate(queue(), job("x", 3), job("y", 3)).explain("y"))
+    assert "held by Job/default/x" in text
+    assert "node" not in text
