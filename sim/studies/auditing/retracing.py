@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from sim.dra.claims import Claims
@@ -12,22 +13,19 @@ from sim.engine.ledger import DELETED as REMOVED
 from sim.inputs.manifests import metadata, name_of, namespace_of, section
 from sim.inputs.recordings.lines import DELETED, Change
 from sim.objects.decoding import Document
-from sim.objects.duration import SECOND
 from sim.objects.pod import Pod
 from sim.playback import Progress
-from sim.studies.auditing.order import Burst, Decision
+from sim.studies.auditing.order import Agenda
 from sim.studies.auditing.steps import Binding, Nomination, Step
-from sim.studies.auditing.verdicts import Verdict, refusal
+from sim.studies.auditing.verdicts import Verdict, judge, refusal
 from sim.world import World
-
-_LONGEST_CROSSING = 5 * SECOND
 
 
 class Finding(NamedTuple):
     binding: Binding
     pod: str
     verdict: Verdict
-    reordered: bool
+    reordered: bool  # judged ahead of something that landed first
 
 
 class Retracer:
@@ -36,56 +34,73 @@ class Retracer:
         self._world = world
         self._store, self._scheduler = world.store, world.scheduler
         self._nominees: dict[str, Pod] = {}
-        self._burst: list[Decision] = []
+        self._waiting: dict[Binding, Pod] = {}
 
-    def findings(self, steps: list[Step], progress: Progress | None) -> Iterator[Finding]:
-        start = 0
-        while start < len(steps) and _is_there_at_first(steps[start]):
-            start += 1
-        self._world.apply([each.document for each in steps[:start] if isinstance(each, Change)])
-        for number, step in enumerate(steps[start:], start):
-            if not self._joins_burst(step):
-                yield from self._settle()
-            if isinstance(step, Binding):
-                self._bind(step)
-            elif isinstance(step, Nomination):
-                self._nominate(step)
-            else:
-                self._change(step)
+    def findings(
+        self, steps: list[tuple[float, Step]], progress: Progress | None
+    ) -> Iterator[Finding]:
+        """Each decision is judged once and then made, so all of them hold in one order."""
+        first = list(takewhile(_is_there_at_first, (step for _, step in steps)))
+        self._world.apply([each.document for each in first if isinstance(each, Change)])
+        agenda = Agenda(steps[len(first) :])
+        for number, (place, step) in enumerate(agenda, len(first)):
+            yield from self._take_turn(agenda, place, step)
             if progress and not number % 256:
                 progress(number / len(steps))
-        yield from self._settle()
 
-    def _joins_burst(self, step: Step) -> bool:
-        if not (self._burst and isinstance(step, Binding)):
-            return False
-        return abs(step.time - self._burst[-1].binding.time) <= _LONGEST_CROSSING
+    def _take_turn(self, agenda: Agenda, place: float, step: Step) -> Iterator[Finding]:
+        """First make the decisions that agree as things stand, for the step may spoil them."""
+        while found := self._agreeing(agenda.possible(place, step)):
+            binding, verdict = found
+            agenda.take(binding, early=binding is not step)
+            yield Finding(binding, self._commit(binding).key, verdict, binding is not step)
+            if binding is step:
+                return
+        if isinstance(step, Binding):
+            agenda.take(step, early=False)
+            yield from self._disagreeing(step)
+        elif isinstance(step, Nomination):
+            self._nominate(step)
+        else:
+            self._change(step)
 
-    def _bind(self, binding: Binding) -> None:
-        pod = self._nominees.pop(_key(binding.pod), None) or self._pod(binding.pod)
-        row = self._world.cluster.row(binding.node)
-        decision = Decision(binding, pod, row, self._scheduler.nominations.row_of.get(pod, -1))
-        if pod.spec.scheduler_name in self._scheduler.profiles:
-            self._burst.append(decision)
+    def _agreeing(self, bindings: list[Binding]) -> tuple[Binding, Verdict] | None:
+        for each in bindings:
+            if (verdict := self._judge(each)) and verdict.best:
+                return each, verdict
+        return None
+
+    def _disagreeing(self, binding: Binding) -> Iterator[Finding]:
+        verdict, pod = self._judge(binding), self._pod_of(binding)
+        if verdict and not verdict.feasible:
+            verdict = verdict._replace(reason=refusal(self._scheduler, pod, binding.node))
+        self._commit(binding)
+        if verdict:
+            yield Finding(binding, pod.key, verdict, False)
         else:
             self.unjudged[pod.spec.scheduler_name] += 1
-            self._commit(decision)
 
-    def _settle(self) -> Iterator[Finding]:
-        burst, self._burst = self._burst, []
-        for decision, verdict, reordered in Burst(self._scheduler, burst).settled():
-            if not verdict.feasible:
-                reason = refusal(self._scheduler, decision.pod, decision.binding.node)
-                verdict = verdict._replace(reason=reason)
-            self._commit(decision)
-            yield Finding(decision.binding, decision.pod.key, verdict, reordered)
+    def _judge(self, binding: Binding) -> Verdict | None:
+        """None for the decision of another scheduler."""
+        pod = self._pod_of(binding)
+        if pod.spec.scheduler_name not in self._scheduler.profiles:
+            return None
+        return judge(self._scheduler, pod, self._world.cluster.row(binding.node))
 
-    def _commit(self, decision: Decision) -> None:
-        pod = decision.pod
-        if decision.nominated >= 0:
+    def _pod_of(self, binding: Binding) -> Pod:
+        if binding not in self._waiting:
+            self._waiting[binding] = self._nominees.get(_key(binding.pod)) or self._pod(binding.pod)
+        return self._waiting[binding]
+
+    def _commit(self, binding: Binding) -> Pod:
+        pod = self._waiting.pop(binding)
+        if self._nominees.pop(pod.key, None):
             self._scheduler.nominations.remove(pod)
-        pod.node, pod.initial = decision.binding.node, True
+        pod.node, pod.initial = binding.node, True
         self._store.create(pod)
+        for each in binding.allocations:
+            self._change(each)
+        return pod
 
     def _pod(self, document: Document) -> Pod:
         [pod] = Batch(self._store, [document]).new_pods

@@ -22,17 +22,23 @@ _WITH_STATUS = ("ResourceClaim", "PersistentVolume", "PersistentVolumeClaim")
 _NOT_READ = ("Deployment", "DaemonSet", "Job", "CronJob", "PodDisruptionBudget")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Binding:
     pod: Document  # without its node
     node: str
     time: int
-    # Places in the order of events. The decision was made somewhere between them.
-    arrived: int
-    landed: int
+    arrived: int  # a place in the order of events
+    after: float  # the place of the last thing that the decision must have seen
+    allocations: tuple[Change, ...]  # its claims, with the devices that the decision took
+
+    @property
+    def priority(self) -> int:
+        given = section(self.pod.data, "spec").get("priority")
+        return given if isinstance(given, int) else 0
 
 
 class Nomination(NamedTuple):
+    time: int
     pod: Document
     node: str  # empty when it has none any more
 
@@ -40,11 +46,12 @@ class Nomination(NamedTuple):
 Step = Change | Binding | Nomination
 
 
-def steps_of(recording: Recording) -> list[Step]:
+def steps_of(recording: Recording) -> list[tuple[float, Step]]:
+    """Each with its place."""
     reader = _Reader(recording)
     for place, change in enumerate(_as_committed(recording)):
         (reader.pod if change.of_pod else reader.other)(change, place)
-    return [step for _, step in sorted(reader.steps, key=lambda placed: placed[0])]
+    return sorted(reader.steps, key=lambda placed: placed[0])
 
 
 def _as_committed(recording: Recording) -> list[Change]:
@@ -60,6 +67,12 @@ def _as_committed(recording: Recording) -> list[Change]:
     return start + ordered if one_etcd else recording.changes
 
 
+class _Reservation(NamedTuple):
+    place: int
+    after: float  # the claim's step before this one
+    claim: Change
+
+
 class _Reader:
     def __init__(self, recording: Recording) -> None:
         self.steps: list[tuple[float, Step]] = []
@@ -67,9 +80,10 @@ class _Reader:
         self._life_of: dict[Identity, Life] = {}
         self._arrived: dict[Identity, int] = {}  # of the pods that wait
         self._last: dict[Identity, Any] = {}
+        self._stepped: dict[Identity, float] = {}  # the last step of a claim or a waiting pod
         self._consumers: dict[Identity, set[str]] = {}
         # The scheduler writes to a pod's claims after it decides, and before it binds.
-        self._reserved: dict[tuple[str, str], int] = {}  # by namespace and pod
+        self._reserved: dict[tuple[str, str], list[_Reservation]] = {}  # by namespace and pod
         self._selected: dict[tuple[str, str, str], int] = {}  # by namespace, claim and node
 
     def pod(self, change: Change, place: int) -> None:
@@ -84,7 +98,7 @@ class _Reader:
             if life.scheduled:
                 self._arrived[key] = place
         if key in self._arrived and life.bound != NEVER:
-            self._bind(life, change.time, self._arrived.pop(key), place)
+            self._bind(life, change, place)
             self._last[key] = _held(life.document)
         if life.end != NEVER:
             self._end(change, place)
@@ -92,7 +106,8 @@ class _Reader:
             node = str(section(pod.data, "status").get("nominatedNodeName") or "")
             if node != self._last.get(key, ""):
                 self._last[key] = node
-                self.steps.append((place, Nomination(pod, node)))
+                self.steps.append((place, Nomination(change.time, pod, node)))
+                self._stepped[key] = place
         elif dumps.node_of(pod) and _held(pod) != self._last.get(key):
             self._last[key] = _held(pod)
             self.steps.append((place, change._replace(type=MODIFIED)))
@@ -104,6 +119,7 @@ class _Reader:
             return
         if change.type == DELETED:
             self._consumers.pop(key, None)
+            self._stepped.pop(key, None)
             if kind != "Namespace" and self._last.pop(key, None):
                 self.steps.append((place, change))
             return
@@ -119,6 +135,8 @@ class _Reader:
         if now != self._last.get(key):
             self._last[key] = now
             self.steps.append((place, change._replace(document=document)))
+            if kind == "ResourceClaim":
+                self._stepped[key] = place
 
     def _note_decisions(self, change: Change, place: int) -> bool:
         """Return whether it reserves a ResourceClaim for a pod."""
@@ -129,31 +147,33 @@ class _Reader:
         if claim.kind != "ResourceClaim":
             return False
         new = _consumers(claim) - self._consumers.get(change.identity, set())
+        reservation = _Reservation(place, self._stepped.get(change.identity, place - 0.75), change)
         for name in new:
-            self._reserved.setdefault((namespace, name), place)
+            self._reserved.setdefault((namespace, name), []).append(reservation)
         return bool(new)
 
-    def _bind(self, life: Life, time: int, arrived: int, landed: int) -> None:
-        pod, node = life.document, dumps.node_of(life.document)
-        namespace = namespace_of(pod)
+    def _bind(self, life: Life, change: Change, landed: int) -> None:
+        pod, node, key = life.document, dumps.node_of(life.document), change.identity
+        namespace, arrived = namespace_of(pod), self._arrived.pop(key)
         signs = [self._selected.pop((namespace, name, node), -1) for name in _volume_claims(pod)]
-        decided = min(
-            landed,
-            self._reserved.pop((namespace, name_of(pod)), landed),
-            *(place for place in signs if place > arrived),
-        )
+        reserved = self._reserved.pop((namespace, name_of(pod)), [])
+        writes = [each.place for each in reserved] + [each for each in signs if each > arrived]
+        place = min(writes) - 0.5 if writes else landed
+        after = max(arrived, self._stepped.pop(key, 0), *(each.after for each in reserved))
+        # A claim that has another step still to come keeps its own turn.
+        allocations = tuple(each.claim for each in reserved if each.after < place)
         patch = {"metadata": {"deletionTimestamp": None}, "spec": {"nodeName": None}}
         waiting = patched(pod, patch | {"status": {"phase": "Pending"}})
-        place = landed if decided == landed else decided - 0.5
-        self.steps.append((place, Binding(waiting, node, time, arrived, landed)))
+        self.steps.append((place, Binding(waiting, node, change.time, arrived, after, allocations)))
 
     def _end(self, change: Change, place: int) -> None:
         key, pod = change.identity, change.document
         del self._life_of[key]
+        self._stepped.pop(key, None)
         self._reserved.pop((namespace_of(pod), name_of(pod)), None)
         last, waited = self._last.pop(key, None), self._arrived.pop(key, None) is not None
         if last:
-            gone = Nomination(pod, "") if waited else change._replace(type=DELETED)
+            gone = Nomination(change.time, pod, "") if waited else change._replace(type=DELETED)
             self.steps.append((place, gone))
 
 
