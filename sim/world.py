@@ -16,6 +16,7 @@ from sim.engine.streams import Streams
 from sim.fleet import tier as fleet
 from sim.karmada import tier as karmada
 from sim.members.hub import Hub, HubTier
+from sim.members.kinds import HubKind
 from sim.members.objects import Key
 from sim.members.routing import Routes, identity, is_inherited, is_workload
 from sim.objects.decoding import Document
@@ -123,10 +124,10 @@ class World:
         def note(asked: list[Document], missing: list[Document]) -> None:
             found.update({*map(id, asked)} - {*map(id, missing)})
 
-        reached = self.planes if any(map(is_inherited, routes.shared)) else ("", *routes.named)
+        reached = self.planes if routes.inherited else ("", *routes.named)
         for name, plane in [(name, self.planes[name]) for name in reached if name in self.planes]:
             own = routes.named.get(name, []) if name else routes.unnamed
-            asked = self._inherited(name, routes.shared) + own if name else own
+            asked = self._inherited(name, routes.inherited) + own if name else own
             note(asked, plane.delete(asked, graceful))
             if name:
                 self._overridden[name] -= {identity(each) for each in own}
@@ -178,6 +179,8 @@ class World:
             notes.append(
                 f"nodes without the annotation {CLUSTER} are the hub's: no workload gets them"
             )
+        elif self.is_hub and self.store.pods:
+            notes.append(f"a hub places no bare pod: give it a Job, or the annotation {CLUSTER}")
         for part in parts:
             notes += part.problems()
             pending |= part.pending()
@@ -199,7 +202,7 @@ class World:
     ) -> Iterator[Commit]:
         hub = hub or self.is_hub or bool(routes.hub_only)
         yield self._validated_home(routes, profiles, hub, "" in clusters and not hub)
-        reached = self.planes if profiles or any(map(is_inherited, routes.shared)) else ()
+        reached = self.planes if profiles or routes.inherited else ()
         for name in filter(None, dict.fromkeys([*reached, *routes.named, *clusters])):
             yield self._validated_member(name, routes, profiles)
         if hub:
@@ -216,11 +219,10 @@ class World:
             else routes.unnamed
         )
         withheld: dict[Key, Document] = {}
-        if (hub or routes.named or len(self.planes) > 1) and not (wanted or self._home_used):
-            inherited = [each for each in routes.shared if is_inherited(each)]
-            if len(inherited) == len(given):
-                withheld = self._withheld | {identity(each): each for each in given}
-                given = [each for each in given if each.kind == config.KIND]
+        beside = hub or routes.named or len(self.planes) > 1
+        if beside and not (wanted or self._home_used) and len(routes.inherited) == len(given):
+            withheld = self._withheld | {identity(each): each for each in given}
+            given = [each for each in given if each.kind == config.KIND]
         earlier = [] if withheld else list(self._withheld.values())
         apply = self.home.validated(earlier + given, profiles)
 
@@ -231,19 +233,20 @@ class World:
 
         return commit
 
-    def _inherited(self, name: str, shared: Sequence[Document]) -> list[Document]:
+    def _inherited(self, name: str, offered: Sequence[Document]) -> list[Document]:
         own = self._overridden[name]
-        return [each for each in shared if is_inherited(each) and identity(each) not in own]
+        return [each for each in offered if identity(each) not in own]
 
     def _validated_member(self, name: str, routes: Routes, profiles: Sequence[Profile]) -> Commit:
-        plane, shared, own = self.planes.get(name), routes.shared, routes.named.get(name, [])
+        plane, shared, own = self.planes.get(name), routes.inherited, routes.named.get(name, [])
         if plane is None:
             store, streams = (
                 Store(self.clock, MemberLedger(self.ledger, name)),
                 self.streams.of(name),
             )
             plane = ControlPlane(name, store, streams, self.settings, self._registry)
-            shared, profiles = [*self._shared.values(), *shared], [*self._profiles, *profiles]
+            shared = [*filter(is_inherited, self._shared.values()), *shared]
+            profiles = [*self._profiles, *profiles]
         overriding = {identity(each) for each in own if is_inherited(each)}
         inherited = {identity(each): each for each in self._inherited(name, shared)}
         kept = [each for key, each in inherited.items() if key not in overriding]
@@ -268,6 +271,9 @@ class World:
             self.hub.store, routes.hub_only + [d for d in shared if id(d) in fresh or kind_of(d)]
         )
         typed = {id(document): each for document, each in batch.sourced}
+        for document, each in batch.sourced:
+            for text in each.slips(document.data) if isinstance(each, HubKind) else ():
+                self.ledger.warn(text, str(document))
 
         def commit() -> None:
             self.is_hub = True

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
+from sim.members.kinds import HubKind
 from sim.objects.decoding import NO_LABELS, Closed, Labels, Open
 from sim.objects.duration import Timestamp
 from sim.objects.meta import Count, KubeObject
@@ -62,7 +63,7 @@ class MemberStatus(Open, frozen=True):
     namespaces: Labels = NO_LABELS
 
 
-class MemberCluster(KubeObject, frozen=True):
+class MemberCluster(HubKind, frozen=True):
     group: ClassVar[str] = "cluster.kubernetes-fleet.io"
 
     spec: MemberSpec = MemberSpec()
@@ -87,11 +88,12 @@ class SkuCapacitySpec(Closed, frozen=True):
     errors: dict[str, Annotated[int, msgspec.Meta(ge=300, le=599)]] = {}  # noqa: RUF012
 
 
-class SkuCapacity(KubeObject, frozen=True):
+class SkuCapacity(HubKind, frozen=True):
     """How many more VMs of each size each region has to offer."""
 
     group: ClassVar[str] = "schedsim.io"
 
+    api_version: Literal["schedsim.io/v1"] = "schedsim.io/v1"
     spec: SkuCapacitySpec = SkuCapacitySpec()
 
     def check(self, find: Find) -> None:

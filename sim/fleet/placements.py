@@ -9,10 +9,8 @@ import msgspec
 from sim.engine.batch import kind_of
 from sim.fleet.kinds import Find
 from sim.fleet.policy import Policy, check_labels, check_policy, check_update
-from sim.inputs.values import strict
-from sim.objects.decoding import Closed, Document, decode
-from sim.objects.errors import InputError
-from sim.objects.meta import KubeObject
+from sim.members.kinds import HubKind
+from sim.objects.decoding import Closed, Document
 from sim.objects.selectors import LabelSelector
 
 WITH_RESOURCES, WITH_SELECTORS = "NamespaceWithResources", "NamespaceWithResourceSelectors"
@@ -70,17 +68,10 @@ class PlacementSpec(Closed, frozen=True):
     status_reporting_scope: str = ""
 
 
-class AnyPlacement(KubeObject, frozen=True, kw_only=True):
+class AnyPlacement(HubKind, frozen=True, kw_only=True):
     group: ClassVar[str] = "placement.kubernetes-fleet.io"
 
     spec: PlacementSpec
-
-    @classmethod
-    def read(cls, document: Document) -> Self:
-        try:
-            return decode(document.data, cls, document)
-        except InputError:
-            return strict(document.data, cls, document)  # slower, but it suggests a spelling
 
     @property
     def policy(self) -> Policy:

@@ -72,8 +72,8 @@ class Roster:
         was = before.seen if before else MemberCluster(metadata=new.metadata)
         was_eligible = before and self._standing(before).until >= now
         became_eligible = not was_eligible and self._standing(entry).until >= now
-        if not new.leaving and (became_eligible or _may_help(was, entry.seen)):
-            self._wake(False)
+        if new.leaving or became_eligible or _may_help(was, entry.seen):
+            self._wake(new.leaving)
 
     def _stirred(self, member: Member) -> None:
         """Heartbeats that would say nothing new are left out."""

@@ -80,6 +80,10 @@ class Scheduler:
         hub.store.watch([MemberCluster], self._unpark)
         hub.on_object.append(self._object_changed)
 
+    @property
+    def checks_capacity(self) -> bool:
+        return bool(self._client or self._table)
+
     def look(self) -> Members:
         """Begin an instant: earlier answers about capacity are forgotten."""
         service = self._client or self._table

@@ -8,6 +8,7 @@ from sim.fleet.explain import explain
 from sim.fleet.kinds import MemberCluster, SkuCapacity
 from sim.fleet.placements import ClusterResourcePlacement, ResourcePlacement
 from sim.fleet.policy import PICK_FIXED
+from sim.fleet.problems import problems
 from sim.fleet.scheduler import Scheduler, Tracked
 from sim.members.hub import Hub, HubTier
 from sim.members.placement import Placement
@@ -19,7 +20,7 @@ class Fleet(HubTier):
     title = "Fleet"
 
     def __init__(self, hub: Hub) -> None:
-        self._clock = hub.store.clock
+        self._hub, self._clock = hub, hub.store.clock
         self._scheduler = Scheduler(hub, self)
 
     def state(self) -> dict[str, Any]:
@@ -28,11 +29,7 @@ class Fleet(HubTier):
         }
 
     def problems(self) -> list[str]:
-        short = [each for each in self._scheduler.placements.values() if not each.fulfilled]
-        if not short:
-            return []
-        others = f" (and {len(short) - 1:,} more)" if short[1:] else ""
-        return [f"placement {short[0].placement.key}{others} is not fulfilled: {short[0].message}"]
+        return list(problems(self._hub, self._scheduler))
 
     def explain_placement(self, placement: Placement) -> list[str]:
         scheduler = self._scheduler

@@ -42,8 +42,10 @@ def _check_fields(data: Any, info: Any, where: object, path: str) -> None:
         known = {field.encode_name: field.type for field in info.fields}
         for key, value in data.items():
             place = f"{path}.{key}".lstrip(".")
-            if key in known:
-                _check_fields(value, known[key], where, place)
+            if isinstance(inner := known.get(key), msgspec.inspect.LiteralType):
+                _check_choice(value, inner.values, f"{where}: {place}".removeprefix(": "))
+            elif inner:
+                _check_fields(value, inner, where, place)
             elif info.forbid_unknown_fields:
                 hint = suggestion(str(key), known) or f" (the fields are {', '.join(known)})"
                 raise InputError(f"{where}: {place}: unknown field{hint}".removeprefix(": "))
@@ -53,6 +55,12 @@ def _check_fields(data: Any, info: Any, where: object, path: str) -> None:
     elif isinstance(info, msgspec.inspect.VarTupleType) and isinstance(data, list):
         for number, item in enumerate(data):
             _check_fields(item, info.item_type, where, f"{path}[{number}]")
+
+
+def _check_choice(value: Any, choices: tuple[Any, ...], place: str) -> None:
+    if isinstance(value, str) and value not in choices:
+        listed = ", ".join(str(each) for each in choices if each != "")
+        raise InputError(f"{place}: unsupported value {value[:80]!r} (the choices are {listed})")
 
 
 def plain_data(data: Any, where: str, depth: int = 0) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+from sim.members.kinds import HubKind
 from sim.objects.decoding import Open
 from sim.objects.meta import Count, KubeObject
 from sim.objects.quantity import NO_RESOURCES, Quantity, ResourceList
@@ -64,7 +65,7 @@ class ClusterStatus(Open, frozen=True):
     conditions: tuple[Condition, ...] = ()
 
 
-class Cluster(KubeObject, frozen=True):
+class Cluster(HubKind, frozen=True):
     group: ClassVar[str] = "cluster.karmada.io"
 
     spec: ClusterSpec = ClusterSpec()

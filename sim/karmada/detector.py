@@ -9,7 +9,7 @@ from itertools import count
 from sim.engine.clock import CONTROLLER
 from sim.karmada.binding import ReplicaRequirements
 from sim.karmada.policy import ClusterPropagationPolicy, Policy, PropagationPolicy, ResourceSelector
-from sim.members.hub import Hub
+from sim.members.hub import Hub, naming
 from sim.members.objects import HubObject, Key
 from sim.objects.policy import PriorityClass
 
@@ -87,6 +87,9 @@ class Detector:
     def problems(self) -> Iterator[str]:
         for name in sorted(set(self._lacks_class.values())):
             yield f"there is no PriorityClass {name}, so Karmada makes no binding that needs it"
+        if self._hub.unselected():
+            idle = [title for title in self.policies.by_title if not self._claimed.get(title)]
+            yield from naming("no workload is claimed by", idle)
         asks = (each.spec.schedule_priority for each in self.policies.by_title.values())
         if not self.by_priority and any(asks):
             yield "schedulePriority is ignored: the feature gate PriorityBasedScheduling is off"

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
+from sim.members.kinds import HubKind
 from sim.objects.decoding import NO_LABELS, FrozenMap, Labels, Open, suggestion
-from sim.objects.meta import KubeObject, ObjectMeta
+from sim.objects.meta import ObjectMeta
 
 PRIORITY, PREEMPTION = "PriorityBasedScheduling", "PriorityBasedPreemptiveScheduling"
 _ESTIMATOR = "enable-scheduler-estimator"
+_FLAGS = (_ESTIMATOR, "feature-gates", "plugins")
+_UNMODELLED_FLAGS = ("disable-scheduler-estimator-in-pull-mode", "scheduler-name")
 _FLAG_VALUES = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
 
@@ -54,7 +57,7 @@ class KarmadaSpec(Open, frozen=True):
     components: Components = Components()
 
 
-class Karmada(KubeObject, frozen=True, kw_only=True):
+class Karmada(HubKind, frozen=True, kw_only=True):
     group: ClassVar[str] = "operator.karmada.io"
 
     metadata: ObjectMeta = ObjectMeta(name="karmada")
@@ -92,6 +95,13 @@ class Karmada(KubeObject, frozen=True, kw_only=True):
             if on and gate not in (PRIORITY, PREEMPTION):
                 close = suggestion(gate, (PRIORITY, PREEMPTION))
                 yield f"the feature gate {gate} is not simulated{close}"
+        for flag in self.spec.components.karmada_scheduler.extra_args:
+            if flag in _UNMODELLED_FLAGS:
+                yield f"the scheduler's flag {flag} is not simulated"
+            elif not (flag in _FLAGS or flag.startswith("scheduler-estimator-")) and (
+                close := suggestion(flag.lstrip("-"), _FLAGS)
+            ):
+                yield f"the scheduler's flag {flag} is passed over{close}"
         if self.gates.get(PREEMPTION) and not self.by_priority:
             yield f"{PREEMPTION} does nothing without {PRIORITY}"
         if self.spec.components.karmada_descheduler is not None:

@@ -126,6 +126,13 @@ class Placement(Closed, frozen=True, cache_hash=True):
             return empty and bool(self.spread_constraints)
         return bool(self.spread_constraints)
 
+    @property
+    def cluster_names(self) -> set[str]:
+        """All that it asks for by name."""
+        affinities = [each for term in self.terms_from("") for each in tiers_of(term)]
+        affinities += [rule.target_cluster for rule in self.static_weights]
+        return {name for each in affinities for name in each.cluster_names}
+
     def constraint(self, field: str) -> SpreadConstraint | None:
         return next((each for each in self.spread_constraints if each.field == field), None)
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import msgspec
 
 from sim.karmada.placement import Name, Placement
+from sim.members.kinds import HubKind
 from sim.objects.decoding import Closed
 from sim.objects.meta import Int32, KubeObject
 from sim.objects.selectors import LabelSelector
@@ -57,7 +58,7 @@ class PolicySpec(Closed, frozen=True):
     preserve_resources_on_deletion: bool = False
 
 
-class Policy(KubeObject, frozen=True):
+class Policy(HubKind, frozen=True):
     group: ClassVar[str] = "policy.karmada.io"
 
     spec: PolicySpec

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from sim.karmada import operator
@@ -10,7 +11,7 @@ from sim.karmada.detector import Detector
 from sim.karmada.explain import explain
 from sim.karmada.policy import ClusterPropagationPolicy, PropagationPolicy
 from sim.karmada.scheduler import Scheduler
-from sim.members.hub import Hub, HubTier
+from sim.members.hub import Hub, HubTier, naming
 from sim.members.placement import Placement
 
 KINDS = (Cluster, PropagationPolicy, ClusterPropagationPolicy, operator.Karmada)
@@ -20,7 +21,7 @@ class Karmada(HubTier):
     title = "Karmada"
 
     def __init__(self, hub: Hub) -> None:
-        self._store = hub.store
+        self._hub, self._store = hub, hub.store
         self._scheduler = Scheduler(hub, self)
         self._detector = Detector(hub, self._scheduler.put, self._scheduler.delete)
         hub.store.watch([operator.Karmada], self._configure)
@@ -37,7 +38,7 @@ class Karmada(HubTier):
         }
 
     def problems(self) -> list[str]:
-        found = list(self._detector.problems())
+        found = [*self._detector.problems(), *self._about_clusters()]
         whole = {each.kind for each in self._scheduler.bindings.values() if not each.has_replicas}
         return found + [
             f"Karmada sends a {kind} of this API whole to every chosen cluster, whatever the room"
@@ -46,6 +47,19 @@ class Karmada(HubTier):
 
     def explain_placement(self, placement: Placement) -> list[str]:
         return list(explain(self._scheduler, self._scheduler.bindings[placement.name]))
+
+    def _about_clusters(self) -> Iterator[str]:
+        bindings, inventory = self._scheduler.bindings.values(), self._scheduler.inventory
+        named = {name for each in {b.placement for b in bindings} for name in each.cluster_names}
+        unknown = sorted(named.difference(inventory.row_of)) if inventory.row_of else []
+        yield from naming("a policy names a cluster that has never joined:", unknown)
+        blank = [
+            each.name
+            for each in inventory.clusters
+            if not (each.status.resource_summary.allocatable or each.name in self._hub.with_nodes)
+        ]
+        if any(each.strategy.needs_room for each in bindings):
+            yield from naming("Karmada sees no room without nodes or a resourceSummary in", blank)
 
     def _configure(self, old: operator.Karmada | None, new: operator.Karmada | None) -> None:
         *others, config = self._store.all(operator.Karmada).values() or [operator.Karmada()]

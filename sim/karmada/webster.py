@@ -17,6 +17,9 @@ def webster(count: int, weights: Ints, rank: Ints) -> Ints:
         return given
     cut = np.partition(weights, -count)[-count] if count < len(weights) else 0
     able = np.flatnonzero(weights >= max(cut, 1))
+    if 3 * cut > weights[able].max():  # nobody's second turn comes before the last one's first
+        given[able[np.lexsort((rank[able], -weights[able]))[:count]]] = 1
+        return given
     heavy = weights[able].astype(np.float64)
     # Each result is within these bounds, so only the turns between them need sorting.
     part = heavy / heavy.sum()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -151,13 +151,22 @@ class Hub:
             if each.since != NEVER:
                 yield OpenDelay(PLACEMENT, each.name, each.since)
 
-    def problems(self) -> list[str]:
-        left = [
+    def unselected(self) -> list[str]:
+        """The workloads that no placement carries."""
+        return [
             str(key)
             for key, delivery in self.deliveries.items()
             if not (delivery.placements or key not in self.objects or self.objects[key].owned)
             and delivery.workload
         ]
+
+    def problems(self) -> list[str]:
+        contested = [
+            str(key)
+            for key, delivery in self.deliveries.items()
+            if len({each.tier for each in delivery.placements}) > 1
+        ]
+        memberless = self.placements and not self.members
         unknown = [name for name, member in self.with_nodes.items() if not member.known]
         given = {
             name: None
@@ -167,9 +176,11 @@ class Hub:
         }
         bare = [name for name in given if name not in self.with_nodes]
         return [
-            *_some("workloads on a hub make no pods, and nothing places", left),
-            *_some("the hub has no MemberCluster or Cluster for", unknown),
-            *_some("replicas count as placed at once in members with no nodes:", bare),
+            *["the hub has no members: add a MemberCluster or Cluster for each"] * bool(memberless),
+            *naming("workloads on a hub make no pods, and nothing places", self.unselected()),
+            *naming("Fleet and Karmada would fight over", contested),
+            *naming("the hub has no MemberCluster or Cluster for", unknown),
+            *naming("replicas count as placed at once in members with no nodes:", bare),
         ]
 
     def _changed(self, key: Key, new: HubObject | None) -> None:
@@ -187,6 +198,7 @@ class Hub:
             watcher(old, new)
 
 
-def _some(text: str, names: Sequence[str]) -> Iterable[str]:
+def naming(text: str, names: Sequence[str]) -> list[str]:
+    """A warning that ends in the first few names, or none if there are none."""
     more = f" and {len(names) - 3:,} more" if names[3:] else ""
     return [f"{text} {', '.join(names[:3])}{more}"] if names else []

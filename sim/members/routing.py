@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from sim.engine.batch import kind_of
 from sim.members.objects import Key, makes_pods
@@ -61,6 +62,10 @@ class Routes:
     named: defaultdict[str, list[Document]] = field(default_factory=lambda: defaultdict(list))
     hub_only: list[Document] = field(default_factory=list)
     shared: list[Document] = field(default_factory=list)  # the unnamed ones that are not local
+
+    @cached_property
+    def inherited(self) -> list[Document]:
+        return list(filter(is_inherited, self.shared))
 
     @classmethod
     def of(cls, documents: Sequence[Document], hub_kinds: Collection[type[KubeObject]]) -> Routes:

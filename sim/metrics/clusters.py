@@ -101,6 +101,25 @@ def clusters(facts: Facts) -> Data:
     }
 
 
+def overfull(found: Data) -> list[str]:
+    """A warning about the summaries in which more counts as running than there is room for."""
+    worst = [
+        (row["peak"], name, resource)
+        for name, member in found["members"].items()
+        for resource, row in member["utilization"].items()
+        if member["nodes"] is None and (row["peak"] or 0) > 1
+    ]
+    if not worst:
+        return []
+    peak, name, resource = max(worst)
+    others = len({each[1] for each in worst}) - 1
+    more = f" (and {others:,} more are over)" * bool(others)
+    return [
+        f"{name} reaches {peak:.0%} of its {resource}{more}: a member with no nodes refuses"
+        " nothing, so replicas count as placed that would stay pending"
+    ]
+
+
 def _members(facts: Facts) -> dict[str, Data]:
     """Those in which most is pending come first, and then the fullest."""
     pods, versions, names = facts.pods, facts.versions, facts.names.members

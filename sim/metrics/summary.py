@@ -9,7 +9,7 @@ import numpy as np
 from sim.engine.ledger import NONE
 from sim.metrics import gauges, latency, paths
 from sim.metrics.availability import available
-from sim.metrics.clusters import clusters
+from sim.metrics.clusters import clusters, overfull
 from sim.metrics.facts import Facts, Grouping
 from sim.metrics.packing import packing
 from sim.metrics.plain import Data, records
@@ -69,6 +69,7 @@ def summarize(facts: Facts) -> Data:
         "passed_over": about.passed_over,
         "warnings": [*about.warnings, *_warnings(facts)],
     }
+    summary["warnings"] += overfull(summary["clusters"])
     summary["requirements"] = [
         verdict_row(text, lambda each: judge(each, summary, facts)) for text in about.requirements
     ]

@@ -27,6 +27,14 @@ _BY_KIND = {
     "MutatingWebhookConfiguration": "what webhooks would change in new pods is left out",
     "VolumeAttachment": "attachments that no pod uses do not count against attach limits",
 }
+_HUB_VERSIONS = {
+    "MemberCluster": "cluster.kubernetes-fleet.io/v1",
+    "ClusterResourcePlacement": "placement.kubernetes-fleet.io/v1",
+    "ResourcePlacement": "placement.kubernetes-fleet.io/v1",
+    "SkuCapacity": "schedsim.io/v1",
+    "PropagationPolicy": "policy.karmada.io/v1alpha1",
+    "ClusterPropagationPolicy": "policy.karmada.io/v1alpha1",
+}
 _MAKE_PODS = {"Prometheus", "PrometheusAgent", "Alertmanager", "ThanosRuler", "HelmRelease"}
 _ONLY_DESCRIBE_PODS = {
     "CustomResourceDefinition",
@@ -40,6 +48,8 @@ _SIGNS_OF_PODS = {"containers", "replicas", "podTemplate", "replicatedJobs", "im
 def why_it_matters(document: Document) -> str | None:
     """What leaving this object out changes, or None if it changes nothing."""
     kind = document.kind
+    if kind in _HUB_VERSIONS:
+        return f"its apiVersion must be {_HUB_VERSIONS[kind]}"
     if effect := _BY_GROUP.get(document.group) or _BY_KIND.get(kind):
         return effect
     if kind in _ONLY_DESCRIBE_PODS:

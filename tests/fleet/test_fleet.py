@@ -277,3 +277,22 @@ def test_the_samples_load():
     simulation = started(SAMPLES)
     assert clusters(simulation, "crp-4") == ["kind-cluster-1"]
     assert "not a member of the fleet" in str(simulation.explain("team-a-crp"))
+
+
+def test_a_member_that_is_marked_for_deletion_is_replaced_at_once():
+    simulation = started(member("a"), member("b"), placement(n=1))
+    leaving = member("b")
+    leaving["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:01Z"
+    simulation.apply(leaving)
+    simulation.advance(1)
+    assert clusters(simulation) == ["a"]
+
+
+def test_skew_is_over_all_members_again_once_the_policy_allows_them_all():
+    terms = {"clusterSelectorTerms": [{"labelSelector": {"matchLabels": {"zone": "x"}}}]}
+    only_x = placement(n=1, affinity={"clusterAffinity": {REQUIRED: terms}})
+    simulation = started(member("a", {"zone": "x"}), member("b", {"zone": "y"}), only_x)
+    assert simulation.result().metric("clusters.skew.by_key.zone.final") == 0
+    simulation.apply(placement(n=1))
+    simulation.advance(1)
+    assert simulation.result().metric("clusters.skew.by_key.zone.final") == 1

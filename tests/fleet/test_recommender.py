@@ -6,10 +6,14 @@ import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+import yaml
+from typer.testing import CliRunner
 
 import sim
+from sim.cli.main import app
 from tests.fleet.builders import SIZE, clusters, located, needs_vms, placement, table
 from tests.manifests import started
+from tests.members.support import pool, scenario
 
 OFFER = json.dumps({"recommendedVmSizes": {"regularVmSizes": [{"name": SIZE}]}})
 SILENCE, HANG_UP = "silence", "hang up"
@@ -150,3 +154,24 @@ def test_the_address_and_tenant_are_checked_at_once(server, monkeypatch):
     for address in ("", server.address.removeprefix("http://"), server.address + "?a=b"):
         with pytest.raises(sim.InputError, match="expected an address"):
             sim.Recommender(address, tenant="tenant")
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["run", "explain web", "compare --grid load=1,2 --seeds 1 --workers 2", "plan --seeds 1"],
+)
+def test_each_command_asks_the_recommender_anew(server, command, tmp_path, monkeypatch):
+    monkeypatch.setenv("AZURE_TENANT_ID", "tenant")
+    monkeypatch.setenv("SCHEDSIM_CACHE", str(tmp_path / "cache"))
+    work = {"web": {"namespace": "web", "replicas": 2, "requests": {"cpu": 3}}}
+    given = scenario(pools={"all": pool("c1", 4)}, workloads=work)
+    path = tmp_path / "fleet.yaml"
+    objects = given, located("c1", "eastus"), placement(affinity=needs_vms())
+    path.write_text(yaml.dump_all(objects))
+    arguments = [*command.split(), str(path), "--recommender", server.address]
+    offered = CliRunner().invoke(app, arguments)
+    assert offered.exit_code == 0, offered.output
+    server.replies += [(403, "")] * 1000
+    refused = CliRunner().invoke(app, arguments)
+    assert "403" in refused.output
+    assert "403" not in offered.output

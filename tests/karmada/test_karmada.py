@@ -37,7 +37,7 @@ def pods_of(simulation):
     [
         ({"clusterAffinity": {}, "clusterAffinities": [TERM]}, "clusterAffinities: cannot"),
         ({"clusterAffinities": [TERM, TERM]}, "clusterAffinities[1].affinityName"),
-        ({"clusterAffinity": {"clusterName": ["a"]}}, "clusterAffinity: unknown field"),
+        ({"clusterAffinity": {"clusterName": ["a"]}}, "clusterAffinity.clusterName: unknown field"),
         (
             {"spreadConstraints": [{"minGroups": 3, "maxGroups": 2}]},
             "spreadConstraints[0].maxGroups",

@@ -90,7 +90,7 @@ def test_the_report_splits_the_wait_by_tier(all_tiers, tmp_path):
 
 
 def test_version_1_keeps_its_meaning():
-    path = Path(__file__).parents[1] / "inputs/version1/members.yaml"
+    path = Path(__file__).parent / "version1.yaml"
     cases = Experiment.of([path]).run_each(seed=0)
     assert list(cases) == ["schedsim.io/cluster=east", "schedsim.io/cluster=west"]
     east_fails = cases["schedsim.io/cluster=east"]
