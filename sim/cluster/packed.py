@@ -14,7 +14,7 @@ SIZE, FREE = 0, 1
 
 
 class Packed:
-    """`cells` is [SIZE or FREE, column, place]. Call `refresh`, then `catch_up` before each read."""
+    """`cells` is [SIZE or FREE, column, place]. `refresh` sizes it, and `catch_up` updates it."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster

@@ -3,40 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from heapq import heappop, heappush
+from heapq import heapify, heappop, heappush
 from itertools import count
 from typing import Any
 
 import simpy
 
-from sim.objects.duration import DEFAULT_ORIGIN, NEVER, SECOND
+from sim.objects.duration import DEFAULT_ORIGIN, NEVER
 
 # The order of what happens at one instant: room is freed before anyone asks for it, and the
 # scheduler sees all of the instant's arrivals together.
 KUBELET, INPUT, CONTROLLER, ADMISSION, SCHEDULER, RECORDER = range(6)
 
-_SOON = SECOND
+_SLOT_BITS = 30  # about a second
 Call = tuple[int, int, int, Callable[[Any], None], Any]  # time, turn, number, function, argument
 
 
-class _Timeout(simpy.Event):
-    """Without the cost of SimPy's own, which is made for a process to wait on."""
-
-    def __init__(self, env: simpy.Environment, callback: Callable[[Any], None], call: Call) -> None:
-        self.env = env
-        self.callbacks = [callback]
-        self._ok = True
-        self._value = call
-
-
 class Clock:
-    """Most calls are due within milliseconds. They stay off SimPy's heap, which is large and slow
-    with every running pod's end on it, and a later call joins them when its time has come."""
+    """SimPy has one event for each second in which calls are due. The calls of the present second
+    are on a small heap, which is quick where one with every running pod's end on it is not."""
 
     def __init__(self) -> None:
         self._env = simpy.Environment(0)
         self._soon: list[Call] = []
-        self._later: Any = self._env.peek()  # when SimPy's next event is
+        self._slots: dict[int, list[Call]] = {}
+        self._slot = 0  # the calls of this slot and earlier ones go to `_soon`
         self._number = count().__next__
         self.origin = DEFAULT_ORIGIN  # the date of time 0, in nanoseconds since 1970
         self.now = 0
@@ -45,22 +36,21 @@ class Clock:
         self, time: int, turn: int, function: Callable[[Any], None], argument: Any = None
     ) -> None:
         """Call `function(argument)` at `time`, which is now or later."""
-        call = (time, turn, self._number(), function, argument)
-        if time - self.now < _SOON:
+        call, slot = (time, turn, self._number(), function, argument), time >> _SLOT_BITS
+        if slot <= self._slot:
             heappush(self._soon, call)
-            return
-        env = self._env
-        env.schedule(_Timeout(env, self._come_due, call), delay=time - env.now)
-        if time < self._later:
-            self._later = time
+        elif slot in self._slots:
+            self._slots[slot].append(call)
+        else:
+            self._slots[slot] = [call]
+            self._env.timeout(slot - self._slot)
 
     def run(self, until: int, most: int) -> bool:
         """Do at most `most` things that are due by `until`, and return whether that was all."""
-        soon, env = self._soon, self._env
+        soon, last = self._soon, until >> _SLOT_BITS
         for _ in range(most):
-            while self._later <= until and (not soon or self._later <= soon[0][0]):
-                env.step()
-                self._later = env.peek()
+            if not soon and self._env.peek() <= last:
+                self._take_slot()
             if not soon or soon[0][0] > until:
                 return True
             self.now, _, _, function, argument = heappop(soon)
@@ -74,11 +64,16 @@ class Clock:
     @property
     def next(self) -> int:
         """When something is due next."""
-        return int(min(self._soon[0][0] if self._soon else NEVER, self._later))
+        if self._soon or not self._slots:
+            return self._soon[0][0] if self._soon else NEVER
+        return min(self._slots[int(self._env.peek())])[0]
 
     @property
     def idle(self) -> bool:
-        return not self._soon and self._later > NEVER
+        return not (self._soon or self._slots)
 
-    def _come_due(self, timeout: _Timeout) -> None:
-        heappush(self._soon, timeout._value)
+    def _take_slot(self) -> None:
+        self._env.step()
+        self._slot = int(self._env.now)
+        self._soon += self._slots.pop(self._slot)
+        heapify(self._soon)
