@@ -5,8 +5,8 @@ from __future__ import annotations
 import bisect
 from collections.abc import Sequence
 
-from sim.kueue.kinds import NEVER, TRY_NEXT, FlavorSpec
-from sim.kueue.preemption import Search, shift
+from sim.kueue.kinds import ANY, NEVER, TRY_NEXT, FlavorSpec
+from sim.kueue.preemption import Search, reach, shift
 from sim.kueue.quota import Queue, Slot
 from sim.kueue.workload import Flavors, Workload
 from sim.objects.quantity import PODS
@@ -38,6 +38,7 @@ class Assignment:
     """The flavors for a workload with these counts. Making one changes nothing."""
 
     __slots__ = (
+        "_reaches",
         "_searched",
         "_skipped",
         "_strategies",
@@ -69,6 +70,7 @@ class Assignment:
         self.mode, self.level = FIT, 0
         self.stopped: dict[tuple[int, str], int] = {}  # the scans that left flavors untried
         self.victims: list[Workload] = []
+        self._reaches: dict[str, int] = {}
         self._searched: tuple[dict[Slot, int], list[Slot], list[Workload]] | None = None
         for number, count in enumerate(counts):
             self._assign(number, count)
@@ -142,9 +144,27 @@ class Assignment:
     def _search(self, request: dict[Slot, int], short: list[Slot]) -> list[Workload]:
         """For a job that asks for one resource, the whole search is the one just made."""
         if self._searched is None or self._searched[:2] != (request, short):
-            search = Search(self.workload, self.queue, request, short)
-            self._searched = request, short, search.victims(self._strategies)
+            victims = []
+            if not self._out_of_reach(request):
+                victims = Search(self.workload, self.queue, request, short).victims(
+                    self._strategies
+                )
+            self._searched = request, short, victims
         return self._searched[2]
+
+    def _out_of_reach(self, request: dict[Slot, int]) -> bool:
+        """Most searches fail, and a bound tells so sooner."""
+        queue, priority, known = self.queue, self.workload.priority, self._reaches
+        needs = [(resource, amount) for (_, resource), amount in request.items()]
+        if queue.spec.preemption.reclaim_within_cohort == ANY:
+            # It reserves nothing, so if the whole must fail, it is no matter how each part fares.
+            needs += self.workload.least().items()
+        for resource, amount in needs:
+            if resource not in known:
+                known[resource] = reach(queue, bool(self._strategies), priority, resource)
+            if amount > known[resource]:
+                return True
+        return False
 
     def _rank(self, worth: Worth) -> tuple[int, int, int]:
         mode, level = worth

@@ -10,7 +10,7 @@ from typing import Any
 from sim.kueue.shelf import Reach, Shelf
 from sim.kueue.workload import Workload, constraints
 
-FEW = 24  # so many are tried one by one, as Kueue does, even where that is sure to fail
+FEW = 24  # up to so many waiting jobs, the shortcuts for long lines are not taken
 
 
 def _order(workload: Workload) -> tuple[int, Any]:

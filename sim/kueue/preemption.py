@@ -215,15 +215,27 @@ def reach(queue: Queue, fair: bool, priority: int, resource: str) -> int:
         if within != NEVER:
             below = priority + (within != "LowerPriority")
             most += sum(held[slot] for p, held in queue.by_priority.items() if p < below)
-        # As a rule, it can take from others only to end within its own quota.
-        confined = len(queue.path) == 2 and not (fair or policy.while_borrowing)
-        room = queue.nominal[slot] - queue.use[slot]
-        if reclaim != NEVER and (room > 0 or not confined):
-            room += most - free
-            taken = 0
-            for other in queue.path[-1].queues:
-                if other.use[slot] > other.total[slot] and other is not queue:
-                    taken += other.use[slot]
-            most = max(most, min(most + taken, room)) if confined else most + taken
+        if reclaim != NEVER:
+            most += _reclaimable(queue, fair, slot, free)
         best = max(best, free, min(most, queue.most[slot]))
     return best
+
+
+def _reclaimable(queue: Queue, fair: bool, slot: Slot, free: int) -> int:
+    """At most, beyond what is free and what its own victims hold."""
+    room = queue.nominal[slot] - queue.use[slot]
+    confined = len(queue.path) == 2 and not (fair or queue.spec.preemption.while_borrowing)
+    if confined and room <= 0:
+        return 0
+    others = [each for each in queue.path[-1].queues if each is not queue]
+    if confined:  # it can take from others only to end within its own quota
+        taken = sum([each.use[slot] for each in others if each.use[slot] > each.total[slot]])
+        return max(0, min(taken, room - free))
+    # A victim that is taken for one resource frees the others too.
+    borrowers = [each for each in others if each.borrows(each.use)]
+    taken = sum([each.use[slot] for each in borrowers])
+    if taken and fair and queue.path[-1].height == 1:  # or with a share no higher than theirs
+        unweighted, share = max([each.share() for each in borrowers])
+        if not unweighted:
+            return max(0, min(taken, room - free + queue.borrowed_at(share, slot[1])))
+    return taken

@@ -125,6 +125,10 @@ class Node:
                 highest = max(highest, amount * 1000.0 / lendable)
         return (False, highest / self.weight) if self.weight else (highest > 0, highest)
 
+    def borrowed_at(self, share: float, resource: str) -> int:
+        """No less than it can borrow without passing this share."""
+        return math.ceil(share * self.weight * self._lendable.get(resource, 0) / 999.999)
+
 
 class Queue(Node):
     """A ClusterQueue."""

@@ -60,7 +60,7 @@ class Shelf:
             if len(own):
                 self._awake[own] = True
                 own = own[self._time[own] == self._time[own].min()]
-                return self._groups[own[self._turn[own].argmin()]]  # type: ignore[no-any-return]
+                return self._groups[own[self._turn[own].argmin()]]
         self.stirring = False
         return None
 
@@ -91,8 +91,9 @@ class Shelf:
         more = max(size, 8)
         self._groups += [None] * more
         self._spare += range(size, size + more)
-        self._awake, self._priority, self._time, self._turn, self._family = (
+        self._awake = np.pad(self._awake, (0, more))
+        self._priority, self._time, self._turn, self._family = (
             np.pad(each, (0, more))
-            for each in (self._awake, self._priority, self._time, self._turn, self._family)
+            for each in (self._priority, self._time, self._turn, self._family)
         )
         self._needs = {name: np.pad(each, (0, more)) for name, each in self._needs.items()}

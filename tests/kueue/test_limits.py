@@ -3,6 +3,7 @@
 import random
 from unittest import mock
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -40,6 +41,10 @@ jobs = st.fixed_dictionaries(
         "annotations": st.sampled_from([{}, {"kueue.x-k8s.io/job-min-parallelism": "1"}]),
     }
 )
+
+
+def without_the_bound():
+    return mock.patch("sim.kueue.flavors.reach", lambda *_: 2**63)
 
 
 def limits_of(node):
@@ -98,7 +103,7 @@ def test_nothing_is_admitted_past_its_limits(tree, specs, waves, fair):
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.lists(jobs, min_size=30, max_size=50), policies)
 def test_no_parked_job_could_have_started(given_jobs, policy):
-    """Lines this long are woken by a bound on what each job could get, which `explain` lacks."""
+    """Lines this long are woken by a bound on what each job could get."""
     spec = policy | {"queueingStrategy": "BestEffortFIFO", "fairSharing": {}}
     made = [job(f"j{number}", **each) for number, each in enumerate(given_jobs)]
     simulation = simulate(*(queue(name, 5, **spec) for name in QUEUES), *made)
@@ -106,7 +111,8 @@ def test_no_parked_job_could_have_started(given_jobs, policy):
         simulation.advance(2)
         for key, each in simulation.state()["workloads"].items():
             if not each["admitted"]:
-                assert "the quota is kept" not in repr(simulation.explain(key))
+                with without_the_bound():
+                    assert "the quota is kept" not in repr(simulation.explain(key))
 
 
 def test_a_preemptor_is_not_passed_by_the_jobs_that_its_victim_wakes():
@@ -147,3 +153,56 @@ def test_a_long_line_of_unlike_jobs_admits_what_trying_each_would(draw, policy, 
     by_columns = admissions()
     with mock.patch("sim.kueue.line.FEW", 1000):
         assert admissions() == by_columns
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_search_for_victims_is_skipped_only_if_it_would_fail(seed):
+    draw, resources = random.Random(seed), ["cpu", "memory"]
+    objects = [kueue("ResourceFlavor", "second"), kueue("Cohort", "left", parentName="root")]
+    strategies = {"preemptionStrategies": ["LessThanOrEqualToFinalShare", "LessThanInitialShare"]}
+    objects += [configuration(fairSharing=strategies)] * (seed % 2)
+    for name in QUEUES:
+        quotas = [
+            {
+                "name": each,
+                "nominalQuota": draw.randint(2, 9),
+                "lendingLimit": draw.choice([None, 2]),
+            }
+            for each in resources
+        ]
+        flavors = [{"name": each, "resources": quotas} for each in FLAVORS[: draw.randint(1, 2)]]
+        preemption = {
+            "withinClusterQueue": draw.choice(["Never", "LowerPriority"]),
+            "reclaimWithinCohort": draw.choice(["Any", "LowerPriority"]),
+            "borrowWithinCohort": {"policy": draw.choice(["Never", "LowerPriority"])},
+        }
+        objects += queue(
+            name,
+            cohortName=draw.choice(["root", "left"]) if seed % 3 == 2 else "root",
+            resourceGroups=[{"coveredResources": resources, "flavors": flavors}],
+            fairSharing={"weight": draw.choice([0, 1, 1, 2])},
+            preemption=preemption,
+        )
+    waves = [[] for _ in range(12)]
+    for n in range(60):
+        own = {
+            "priority": draw.randrange(3),
+            "queue": draw.choice(QUEUES),
+            "run": draw.randint(1, 9),
+        }
+        made = job(f"j{n}", **own)
+        container = made["spec"]["template"]["spec"]["containers"][0]
+        container["resources"]["requests"] = {each: draw.randint(1, 5) for each in resources}
+        draw.choice(waves).append(made)
+
+    def history():
+        simulation, seen = simulate(objects), []
+        for wave in filter(None, waves):
+            simulation.apply(wave)
+            simulation.advance(1)
+            seen.append(simulation.state()["workloads"])
+        return seen
+
+    bounded = history()
+    with without_the_bound():
+        assert history() == bounded
