@@ -88,7 +88,7 @@ def test_the_recordings_of_kube_scheduler_simulator(tmp_path):
 
 
 def test_a_recording_of_format_1():
-    path = Path(__file__).parent / "version1/recording.jsonl"
+    path = Path(__file__).parent / "recording-version1.jsonl"
     assert sim.run(path).summary()["pods"]["submitted"] == 12
     audit = sim.audit(path)
     assert audit.decisions == audit.best == 9
