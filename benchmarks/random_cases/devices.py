@@ -85,6 +85,8 @@ def device_claim(dice: Dice, name: str) -> Manifest:
     for request in ("a", "b")[: dice.randint(1, 2)]:
         if dice.chance(0.35):
             options = [{"name": f"o{number}"} | ask() for number in range(dice.randint(2, 3))]
+            for later in options[1:]:  # 1.34 would give its selectors to the option before it
+                later.pop("allocationMode", None)
             requests.append({"name": request, "firstAvailable": options})
             names.append(dice.one(request, f"{request}/o0"))
         else:

@@ -118,6 +118,18 @@ def favour(dice: Dice, target: Manifest, names: list[str]) -> None:
     affinity["nodeAffinity"] = affinity.get("nodeAffinity", {}) | rules(None, liked)
 
 
+def wakeable(target: Manifest) -> None:
+    """Leave out the terms for which 1.34 misses a wake-up, depending on the order of events."""
+    affinity = target["spec"].get("affinity", {})
+    near, apart = (
+        affinity.get(kind, {}).get("requiredDuringSchedulingIgnoredDuringExecution", [])
+        for kind in ("podAffinity", "podAntiAffinity")
+    )
+    del apart[1:]
+    for term in near + apart:
+        term.pop("namespaceSelector", None)
+
+
 def timeline(dice: Dice) -> list[Manifest]:
     """Arrivals of distinct priorities, one at a time, among deletions and changes."""
     dice.topics.pop("owners", None)  # only schedsim would run their controllers
@@ -128,6 +140,7 @@ def timeline(dice: Dice) -> list[Manifest]:
         each["spec"]["priorityClassName"] = f"p{rank}"
         enlarge(dice, each, "1", "2", "4")
         favour(dice, each, names)
+        wakeable(each)
         steps.append({"apply": [each], "advance": dice.one(7, 100, 100)})
         if dice.chance(0.3):
             steps[-1]["advance"] = 1000  # so that it is not a victim in its grace period

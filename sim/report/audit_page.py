@@ -32,7 +32,8 @@ def _allowances(summary: Data) -> Iterator[Block]:
         rank = f"Typically {percent(summary['outscored'])} of the nodes that fit score higher"
         yield Note(f"{sampled:,} of those agree {text}. {rank}.", "quiet")
     if reordered := summary["reordered"]:
-        yield Note(f"{reordered:,} agree once bindings that crossed are put in order.", "quiet")
+        text = "judged ahead of a binding or a change that landed while they were under way"
+        yield Note(f"{reordered:,} of those were {text}.", "quiet")
 
 
 def _disagreements(summary: Data, most: int | None) -> Iterator[Block]:

@@ -108,6 +108,23 @@ def test_pods_are_reordered_only_if_they_waited_together(tmp_path):
     assert counts(write(tmp_path, state, *in_turn)) == (2, 2, 1)
 
 
+@pytest.mark.parametrize(("arrival", "binding", "best"), [(1, 2.1, 1), (2.05, 2.1, 0), (1, 30, 0)])
+def test_a_decision_may_miss_a_deletion_while_it_is_under_way(tmp_path, arrival, binding, best):
+    old = bound(pod("old", 6), "a")
+    state = at_start(node("a", 8), node("b", 4), old)
+    path = write(tmp_path, state, [(2, "DELETED", old)], placing(pod("p"), "b", arrival, binding))
+    assert counts(path) == (1, 1, best)
+
+
+def test_a_decision_holds_its_devices_before_they_are_written(tmp_path):
+    events = at_start(node("a", 64), node("b"), device_class(), devices("a", 1), devices("b", 1))
+    for name, chosen, written in (("p", "a", 2.02), ("q", "b", 2.01)):
+        user = pod(name, resourceClaims=[{"name": "gpu", "resourceClaimName": name}])
+        events += [(1, "ADDED", claim(name)), *placing(user, chosen, 1.5, written + 0.1)]
+        events += [(written, "MODIFIED", allocated(claim(name), chosen, name))]
+    assert counts(write(tmp_path, events)) == (2, 2, 2)
+
+
 def test_a_large_cluster_is_sampled(tmp_path):
     state = at_start(*(node(f"n{n}", 8 if n < 140 else 2) for n in range(150)), node("best", 64))
     path = write(tmp_path, state, placing(pod("p"), "n0", 1), placing(pod("q"), "n149", 20))

@@ -12,6 +12,7 @@ from sim.objects.duration import SECOND
 from sim.studies.auditing.steps import Binding, Step
 
 _LONGEST_CROSSING = 5 * SECOND
+_AT_ONCE = SECOND // 10  # of bindings this close, the queue tells the order better than the landing
 _REACH = 32  # bindings
 
 
@@ -32,7 +33,7 @@ class Agenda:
                 yield place, step
 
     def possible(self, place: float, step: Step) -> list[Binding]:
-        """The decisions that may have been made by this step, as the queue would give them."""
+        """The decisions that may have been made by this step, the likeliest first."""
         while len(self._near) < _REACH and (coming := next(self._bindings, None)):
             self._near[coming] = None
         latest = step.time + _LONGEST_CROSSING
@@ -41,7 +42,8 @@ class Agenda:
             for each in self._near
             if each is step or (each.after < place and each.time <= latest)
         ]
-        return sorted(found, key=lambda each: (-each.priority, each.arrived))
+        soon = step.time + _AT_ONCE
+        return sorted(found, key=lambda each: (max(each.time, soon), -each.priority, each.arrived))
 
     def take(self, binding: Binding, early: bool) -> None:
         del self._near[binding]
