@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: .venv/.installed
 	$(BIN)/schedsim run scenarios/demo.yaml
 
 test: .venv/.installed-dev
 	$(BIN)/pytest
+
+bench: .venv/.installed
+	$(BIN)/python benchmarks/suite.py
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -1,21 +1,14 @@
-"""Time whole `schedsim run` processes that place on a fleet, and print a table.
-
-python benchmarks/fleet.py [PLACEMENTS...] [--members 1000] [--pick 50]
-"""
+"""Fleet's placements, of which each picks 50 of 1,000 members."""
 
 from __future__ import annotations
 
-import argparse
-import json
-import os
 import random
-import subprocess
-import sys
-import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
+from case import Case, write_objects
+
+MEMBERS, PICKED = 1000, 50
 REGIONS = [f"region-{number}" for number in range(10)]
 LOCATION, FREE_CPU = "fleet.azure.com/location", "resources.kubernetes-fleet.io/available-cpu"
 
@@ -31,7 +24,7 @@ def member(number: int, draw: random.Random) -> dict[str, Any]:
     }
 
 
-def placement(number: int, pick: int, draw: random.Random) -> dict[str, Any]:
+def placement(number: int, draw: random.Random) -> dict[str, Any]:
     """A spread over regions, with a bound on a property, VM capacity and a sorter. None alike."""
     expressions = [
         {"name": FREE_CPU, "operator": "Ge", "values": [f"{draw.randrange(500_000)}m"]},
@@ -57,7 +50,7 @@ def placement(number: int, pick: int, draw: random.Random) -> dict[str, Any]:
             ],
             "policy": {
                 "placementType": "PickN",
-                "numberOfClusters": pick,
+                "numberOfClusters": PICKED,
                 "affinity": {"clusterAffinity": affinity},
                 "topologySpreadConstraints": [{"topologyKey": LOCATION}],
             },
@@ -65,8 +58,7 @@ def placement(number: int, pick: int, draw: random.Random) -> dict[str, Any]:
     }
 
 
-def measure(folder: Path, members: int, placements: int, pick: int) -> tuple[float, float, float]:
-    """Return the seconds, the CPU seconds and the megabytes of one process."""
+def write(folder: Path, count: int) -> None:
     draw = random.Random(0)
     capacity = {
         "apiVersion": "schedsim.io/v1",
@@ -74,32 +66,8 @@ def measure(folder: Path, members: int, placements: int, pick: int) -> tuple[flo
         "metadata": {"name": "capacity"},
         "spec": {"regions": {region: {"D4": 100} for region in REGIONS}},
     }
-    items = [capacity, *(member(number, draw) for number in range(members))]
-    items += [placement(number, pick, draw) for number in range(placements)]
-    path = folder / "fleet.json"
-    path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
-    command = [Path(sys.executable).with_name("schedsim"), "run", path]
-    began = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit("the run failed")
-    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    items = [capacity, *(member(number, draw) for number in range(MEMBERS))]
+    write_objects(folder, items + [placement(number, draw) for number in range(count)])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("placements", nargs="*", type=int, default=[1000, 10_000])
-    parser.add_argument("--members", type=int, default=1000)
-    parser.add_argument("--pick", type=int, default=50, help="clusters for each placement")
-    args = parser.parse_args()
-    print("| members | placements | seconds | CPU seconds | MB |\n" + "| --- " * 5 + "|")
-    with tempfile.TemporaryDirectory() as folder:
-        for count in args.placements:
-            seconds, cpu, megabytes = measure(Path(folder), args.members, count, args.pick)
-            cells = f"{args.members:,} | {count:,} | {seconds:.1f} | {cpu:.1f} | {megabytes:.0f}"
-            print(f"| {cells} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+CASES = {"fleet": Case("placements on 50 of 1,000 members, with a spread", 10_000, write)}

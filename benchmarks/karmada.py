@@ -1,19 +1,15 @@
-"""Time whole `schedsim run` processes in which Karmada places Deployments, and print a table.
-
-python benchmarks/karmada.py [BINDINGS...] [--members 1000] [--only NAME]
-"""
+"""Deployments that Karmada places over 1,000 members, by each of four kinds of placement."""
 
 from __future__ import annotations
 
-import argparse
-import json
 import random
-import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from scale import time_run
+from case import Case, write_objects
 
+MEMBERS = 1000
 DYNAMIC = {"replicaScheduling": {"weightPreference": {"dynamicWeight": "AvailableReplicas"}}}
 AGGREGATED = {"replicaScheduling": {"replicaDivisionPreference": "Aggregated"}}
 CLUSTERS = {"spreadByField": "cluster", "minGroups": 3, "maxGroups": 5}
@@ -56,28 +52,14 @@ def workload(number: int, placement: dict[str, Any], draw: random.Random) -> lis
     ]
 
 
-def write(path: Path, members: int, bindings: int, placement: dict[str, Any]) -> None:
+def write(folder: Path, count: int, placement: dict[str, Any]) -> None:
     draw = random.Random(0)
-    items = [member(number, draw) for number in range(members)]
-    items += [each for number in range(bindings) for each in workload(number, placement, draw)]
-    path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+    items = [member(number, draw) for number in range(MEMBERS)]
+    items += [each for number in range(count) for each in workload(number, placement, draw)]
+    write_objects(folder, items)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("bindings", nargs="*", type=int, default=[1000, 10_000])
-    parser.add_argument("--members", type=int, default=1000)
-    parser.add_argument("--only", choices=PLACEMENTS)
-    args = parser.parse_args()
-    print("| placement | members | bindings | seconds | CPU seconds | MB |\n" + "| --- " * 6 + "|")
-    with tempfile.TemporaryDirectory() as folder:
-        for name in [args.only] if args.only else PLACEMENTS:
-            for count in args.bindings:
-                write(Path(folder, "karmada.json"), args.members, count, PLACEMENTS[name])
-                seconds, cpu, megabytes = time_run(Path(folder), "karmada.json")
-                cells = f"{args.members:,} | {count:,} | {seconds:.1f} | {cpu:.1f}"
-                print(f"| {name} | {cells} | {megabytes:.0f} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+CASES = {
+    f"karmada-{name}": Case("bindings over 1,000 members", 10_000, partial(write, placement=each))
+    for name, each in PLACEMENTS.items()
+}
