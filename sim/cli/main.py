@@ -18,10 +18,12 @@ from sim.cli.output import note
 from sim.cli.plan import plan
 from sim.cli.record import record, snapshot
 from sim.cli.run import explain, run
+from sim.cli.schema import schema
 from sim.engine.collecting import fewer_collections
 from sim.objects.errors import InputError, PluginError
 
 BAD_INPUT = 2
+_BARE = (examples, schema)  # they need no arguments
 
 app = typer.Typer(
     add_completion=False,
@@ -29,9 +31,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # plain help needs none of rich's imports
 )
-for command in (run, compare, plan, fit, explain, inspect, snapshot, record, audit, examples):
+for command in (run, compare, plan, fit, explain, inspect, snapshot, record, audit, *_BARE):
     summary = (command.__doc__ or "").partition("\n")[0]
-    app.command(no_args_is_help=command is not examples, short_help=summary)(command)
+    app.command(no_args_is_help=command not in _BARE, short_help=summary)(command)
 
 
 def _print_version(wanted: bool) -> None:

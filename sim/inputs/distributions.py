@@ -21,7 +21,7 @@ _PERCENTILES = {"p90": 0.90, "p95": 0.95, "p99": 0.99}
 _FORMS = "give values, a mean, a median with one of p90, p95 and p99, or min and max"
 
 
-class _Spec(Closed, frozen=True):
+class DistributionSpec(Closed, frozen=True):
     values: tuple[Any, ...] | None = None
     weights: tuple[Annotated[float, msgspec.Meta(ge=0, le=1e18)], ...] | None = None
     mean: Any = None
@@ -79,14 +79,16 @@ def read_distribution(
     if not isinstance(data, dict):
         data = {"values": data if isinstance(data, list | tuple) else [data]}
     source, _, field = where.rpartition(": ")
-    spec = strict(data, _Spec, source, field)
+    spec = strict(data, DistributionSpec, source, field)
     try:
         return _distribution(spec, read, step, least)
     except ValueError as error:
         raise InputError(f"{where}: {error}") from None
 
 
-def _distribution(spec: _Spec, read: Callable[[Any], int], step: int, least: int) -> Distribution:
+def _distribution(
+    spec: DistributionSpec, read: Callable[[Any], int], step: int, least: int
+) -> Distribution:
     given = {name: v for name, v in msgspec.structs.asdict(spec).items() if v is not None}
     if "values" in given:
         if given.keys() - {"values", "weights"} or not spec.values:
