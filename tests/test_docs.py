@@ -1,25 +1,85 @@
-"""The Python examples in the docs run as they are written."""
+"""The commands and snippets in the docs run as they are written, and their links lead somewhere."""
 
+import os
 import re
+import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+import typer
+import yaml
+
+import sim
+from sim.cli.main import app
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted(
-    str(path.relative_to(ROOT)) for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
-)
-EXAMPLES = [
-    pytest.param(code, id=f"{page}-{number}")
-    for page in PAGES
-    for number, code in enumerate(
-        re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)
-    )
-]
+PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")])
 
 
-@pytest.mark.parametrize("code", EXAMPLES)
-def test_an_example_runs_and_prints_its_answer(code, monkeypatch, capsys):
-    monkeypatch.chdir(ROOT)
+def blocks(*languages):
+    return [
+        pytest.param(text, id=f"{page.name}-{number}")
+        for page in PAGES
+        for number, (language, text) in enumerate(
+            re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.S)
+        )
+        if language in languages
+    ]
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """Like the checkout, with the example files where a user's own would be."""
+    shutil.copytree(ROOT / "docs/examples", tmp_path, dirs_exist_ok=True)
+    for name in ("scenarios", "docs/examples"):
+        shutil.copytree(ROOT / name, tmp_path / name)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+def test_python_runs_and_prints_its_answer(code, folder, capsys):
     exec(code, {"__name__": "example"})
     assert capsys.readouterr().out.strip()
+
+
+@pytest.mark.parametrize("script", blocks("sh"))
+def test_commands_succeed(script, folder):
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(["bash", "-ec", script], env=os.environ | path, capture_output=True)
+    assert done.returncode == 0, (done.stdout + done.stderr).decode()
+
+
+@pytest.mark.parametrize("text", [b for b in blocks("console") if "$ schedsim " in b.values[0]])
+def test_commands_that_need_a_cluster_have_valid_options(text):
+    commands = typer.main.get_command(app).commands
+    for line in re.findall(r"^\$ schedsim (.*)", text, re.M):
+        name, *arguments = shlex.split(line, comments=True)
+        assert not commands[name].make_context(name, arguments).args
+
+
+@pytest.mark.parametrize("text", blocks("yaml", "csv"))
+def test_an_input_runs(text, folder):
+    first = next(yaml.safe_load_all(text))
+    name, fields = ("given.yaml", first) if isinstance(first, dict) else ("given.csv", {})
+    (folder / name).write_text(text)
+    inputs = [name] if {"files", "pools"} & fields.keys() else ["dump.json", name]
+    if "variants" in fields:
+        assert sim.compare(*inputs, seeds=1, workers=1).runs["error"].isna().all()
+    else:
+        assert sim.run(*inputs, until="1d").summary()["pods"]["submitted"]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_no_command_escapes_the_tests(page):
+    text = re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+    assert not re.findall(r"^    schedsim .*", text, re.M)
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", path.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]

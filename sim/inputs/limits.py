@@ -1,4 +1,4 @@
-"""How much input is accepted. Each limit is listed in docs/inputs.md."""
+"""How much input is accepted. Each limit is listed in docs/limits.md."""
 
 from __future__ import annotations
 
