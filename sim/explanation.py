@@ -174,7 +174,8 @@ def pod_called(world: World, name: str) -> Subject | None:
 
 
 def unknown_pod(world: World, name: str) -> InputError:
-    close = suggestion(name.rpartition("/")[2], world.ledger.pod_names[:20_000])
+    placements = [each.rpartition("/")[2] for _, each in world.hub.placements]
+    close = suggestion(name.rpartition("/")[2], [*world.ledger.pod_names[:20_000], *placements])
     return InputError(f"{name}: there is no such pod, workload or file{close}")
 
 

@@ -15,7 +15,7 @@ from sim.engine.store import Store
 from sim.engine.streams import Streams
 from sim.fleet import tier as fleet
 from sim.karmada import tier as karmada
-from sim.members.hub import Hub, HubTier
+from sim.members.hub import Hub, HubTier, naming
 from sim.members.kinds import HubKind
 from sim.members.objects import Key
 from sim.members.routing import Routes, identity, is_inherited, is_workload
@@ -181,6 +181,14 @@ class World:
             )
         elif self.is_hub and self.store.pods:
             notes.append(f"a hub places no bare pod: give it a Job, or the annotation {CLUSTER}")
+        nodeless = [
+            name
+            for name, plane in self.planes.items()
+            if name
+            and plane.store.pods
+            and not (name in self.hub.with_nodes or plane.store.unlimited)
+        ]
+        notes += naming("pods name a member that has no nodes:", nodeless)
         for part in parts:
             notes += part.problems()
             pending |= part.pending()

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sim.fleet.eligibility import Standing
 from sim.fleet.kinds import MemberCluster
@@ -21,9 +22,11 @@ class Members:
 
     def __init__(self, objects: Sequence[MemberCluster], standings: Sequence[Standing]) -> None:
         self.objects, self.standings = objects, standings
-        self.names = [each.name for each in objects]
+        names = [each.name for each in objects]
+        self.names: NDArray[Any] = np.array(names, object)
+        self.names.flags.writeable = False
         taints = [tuple(Taint(t.key, t.effect, t.value) for t in m.spec.taints) for m in objects]
-        self.columns = MemberColumns(self.names, [each.labels for each in objects], taints)
+        self.columns = MemberColumns(names, [each.labels for each in objects], taints)
         self.eligible_until: Ints = np.array([each.until for each in standings], np.int64)
         self.staying = {each.name for each in objects if not each.leaving}
         self._properties: dict[str, PropertyColumn] = {}

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from sim.fleet.columns import Members
 from sim.fleet.framework import Framework, Scores
 from sim.fleet.interface import FleetPlugin, Placing
@@ -57,8 +55,7 @@ class Bindings:
             self._pick_fixed(members, time)
         elif kind == PICK_ALL:
             passing = Framework(plugins, self.placing(members, time), members).candidates()
-            names = [members.names[row] for row in np.flatnonzero(passing).tolist()]
-            self.current |= dict.fromkeys(names, _UNSCORED)
+            self.current |= dict.fromkeys(members.names[passing].tolist(), _UNSCORED)
             self.obsolete, self.fulfilled = {}, True
         elif self.wanted <= len(self.current):
             ranked = sorted(self.current, key=lambda name: (self.current[name], name))

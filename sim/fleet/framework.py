@@ -18,7 +18,6 @@ from sim.scheduler.interface import SKIP
 
 # A rank packs (spread, affinity, has an obsolete binding) into one number that sorts as they do.
 _SPREAD_UNIT, _AFFINITY_UNIT = 2**33, 2
-_LARGEST_SCORE = 10**6
 _REFUSED = np.iinfo(np.int64).min
 
 
@@ -54,7 +53,7 @@ class Framework:
         ]
         self._limits = self._steps("post_batch", _limit)
         self._filters = self._steps("filter", guard.mask(len(members)), members)
-        self._scorers = self._steps("score", partial(_whole, len(members)), members)
+        self._scorers = self._steps("score", guard.scores(len(members)), members)
         self._passing = np.ones(len(members), np.bool_)
         for step in self._filters:
             if not step.plugin.reads_picks:
@@ -107,10 +106,9 @@ class Framework:
         for plugin, state, ask in self._filters:
             for row in np.flatnonzero(~(ask() | placement.bound)).tolist():
                 if row not in found:
-                    found[row] = (
-                        plugin.name,
-                        plugin.reason_for(row, placement, self._members, state),
-                    )
+                    asked = (row, placement, self._members, state)
+                    why = guard.call(plugin, "reason_for", placement.key, *asked, check=str)
+                    found[row] = (plugin.name, why)
         return found
 
     def _added(self, ranks: Ints, reads_picks: bool) -> Ints:
@@ -138,10 +136,3 @@ def _limit(answer: Any) -> int | None:
     if answer is not None and not (isinstance(answer, Integral) and int(answer) >= 1):
         raise ValueError(f"it must return None or a whole number above 0, not {answer!r}")
     return None if answer is None else int(answer)
-
-
-def _whole(count: int, answer: Any) -> Ints:
-    values = np.asarray(guard.scores(count)(answer))
-    if (abs(values) > _LARGEST_SCORE).any():
-        raise ValueError(f"scores must be from -{_LARGEST_SCORE:,} to {_LARGEST_SCORE:,}")
-    return values.astype(np.int64)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
-from itertools import compress
 from operator import or_
 from typing import Any
 
@@ -72,7 +71,8 @@ class Scheduler:
             TaintToleration(),
             TopologySpreadConstraints(),
         )
-        by_name = {each.name: each for each in (*built_in, *hub.plugins(FleetPlugin))}
+        own = hub.plugins(FleetPlugin, "post_batch", "filter", "score")
+        by_name = {each.name: each for each in (*built_in, *own)}
         self.plugins: list[FleetPlugin] = list(by_name.values())
 
         hub.store.watch([ClusterResourcePlacement, ResourcePlacement], self._placement_changed)
@@ -222,5 +222,5 @@ def _measured_over(tracked: Tracked, members: Members) -> Sequence[str] | None:
     policy = tracked.placement.policy
     if policy.required:
         allowed = reduce(or_, (labelled(term, members) for term in policy.required))
-        return None if allowed.all() else list(compress(members.names, allowed.tolist()))
+        return None if allowed.all() else members.names[allowed].tolist()
     return policy.cluster_names or None

@@ -129,12 +129,14 @@ def reason_of(plugin: KarmadaPlugin) -> str:
     return plugin.reason or f"cluster(s) were refused by {plugin.name}"
 
 
-def try_terms(framework: Framework, inventory: Inventory, binding: Binding) -> list[Attempt]:
+def try_terms(
+    framework: Framework, inventory: Inventory, binding: Binding, freed: Freed | None = None
+) -> list[Attempt]:
     """An attempt for each affinity term, up to the first that succeeds."""
     inventory.refresh()
     attempts = []
     for term in binding.placement.terms_from(binding.term_name):
-        attempts.append(Attempt(framework, inventory, binding, term))
+        attempts.append(Attempt(framework, inventory, binding, term, freed))
         if not attempts[-1].failure:
             break
     return attempts

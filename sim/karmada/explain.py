@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from copy import copy
 
 import numpy as np
 
-from sim.karmada.attempt import Attempt, reason_of
+from sim.karmada.attempt import Attempt, reason_of, try_terms
 from sim.karmada.binding import Binding
+from sim.karmada.freed import Freed, Share
 from sim.karmada.placement import Strategy, name_of
 from sim.karmada.scheduler import Scheduler
 
@@ -18,19 +20,34 @@ def explain(scheduler: Scheduler, binding: Binding) -> Iterator[str]:
     yield from _standing(binding)
     if binding.complete:
         return
-    attempts, preemption = scheduler.decide(binding)
-    if not scheduler.needs_scheduling(binding):
+    if scheduler.needs_scheduling(binding):
+        how, (attempts, preemption) = "scheduled now", scheduler.decide(binding)
+    else:
         yield "It stays there until it is scaled, its placement is edited or a cluster is deleted"
+        how, attempts, preemption = (
+            "it gave its room back and came anew",
+            _anew(scheduler, binding),
+            None,
+        )
     for attempt in attempts:
         term = f", with the affinity {name}" if (name := name_of(attempt.term)) else ""
         outcome = f" {attempt.failure.message}" if attempt.failure else ""
-        yield f"If scheduled now{term}:{outcome}"
-        yield from (f"  {line}" for line in (*_refusals(attempt), *_candidates(attempt)))
+        yield f"If {how}{term}:{outcome}"
+        yield from (f"  {line}" for line in (*_refusals(attempt), *_candidates(attempt, binding)))
     if preemption:
         yield f"It would get {_shares(preemption.attempt.shares)} by preempting"
         for victim, cluster, _ in preemption.victims:
             priority = victim.requirements.priority
             yield f"  {victim.key} (priority {priority}): {victim.shares[cluster]} in {cluster}"
+
+
+def _anew(scheduler: Scheduler, binding: Binding) -> list[Attempt]:
+    """What a settled binding holds would win any rematch, which says nothing of why it won."""
+    inventory, newcomer = scheduler.inventory, copy(binding)
+    newcomer.shares, newcomer.finished, newcomer.term_name = {}, set(), ""
+    inventory.refresh()
+    own = [Share(binding, name, inventory.pods_of(binding, name)) for name in binding.running]
+    return try_terms(scheduler.framework, inventory, newcomer, Freed(inventory, own))
 
 
 def _standing(binding: Binding) -> Iterator[str]:
@@ -63,7 +80,7 @@ def _refusals(attempt: Attempt) -> Iterator[str]:
         yield f"  {_some(attempt.clusters.inventory.columns.names[rows])}"
 
 
-def _candidates(attempt: Attempt) -> Iterator[str]:
+def _candidates(attempt: Attempt, binding: Binding) -> Iterator[str]:
     clusters = attempt.clusters
     if not len(clusters):
         return
@@ -71,7 +88,8 @@ def _candidates(attempt: Attempt) -> Iterator[str]:
     if not attempt.failure:
         gets[attempt.chosen] = attempt.counts
     estimates = attempt.framework.estimates(attempt.binding, clusters)
-    columns = {"score": attempt.score, "has": clusters.held}
+    has = np.array([binding.shares.get(name, 0) for name in clusters.names])
+    columns = {"score": attempt.score, "has": has}
     for name, room in estimates.items():
         if room.max() >= 0:
             columns[f"room ({name.removesuffix('Estimator')})"] = room
@@ -100,12 +118,27 @@ def _why_none(attempt: Attempt, at: int) -> str:
     if attempt.failure:
         return ""
     if at not in attempt.chosen:
-        outscored = attempt.score[at] < attempt.score[attempt.chosen].min()
-        return f"{'outscored, and ' * int(outscored)}left out by the spread constraints"
+        return f"left out by the spread constraints: {_why_not_chosen(attempt, at)}"
     if binding.strategy is Strategy.STATIC:
         return "too little static weight"
     if attempt.tier[at] > attempt.tier[attempt.chosen[attempt.counts > 0]].max():
         return "an overflow cluster, not needed"
     if attempt.clusters.held.sum() >= binding.replicas:
         return "no replicas are added"
+    if attempt.room[at] >= attempt.room[attempt.chosen[attempt.counts > 0]].min():
+        return "lost a tie, or came after the clusters in use"
     return "outweighed by clusters with more room"
+
+
+def _why_not_chosen(attempt: Attempt, at: int) -> str:
+    regions, rivals = attempt.clusters.regions, attempt.chosen
+    if attempt.binding.placement.constraint("region"):
+        rivals = rivals[regions[rivals] == regions[at]]
+        if not len(rivals):
+            return f"region {regions[at]} was not chosen"
+    available = attempt.room + attempt.clusters.held
+    if attempt.tier[at] > attempt.tier[rivals].max():
+        return "an overflow cluster"
+    if attempt.score[at] < attempt.score[rivals].min():
+        return "outscored"
+    return "less room" if available[at] < available[rivals].min() else "a tie goes by name"

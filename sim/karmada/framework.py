@@ -12,7 +12,7 @@ from sim.karmada.interface import Clusters, KarmadaPlugin
 from sim.karmada.node_estimator import NodeEstimator
 from sim.karmada.operator import Karmada
 from sim.karmada.plugins import BUILT_IN
-from sim.members.guard import call, mask, scores
+from sim.members.guard import call, mask, numbers, scores
 from sim.objects.node_columns import Ints
 
 _MOST = 2**31 - 1
@@ -49,13 +49,12 @@ class Framework:
     def scores(self, binding: Binding, clusters: Clusters) -> Ints:
         total, check = np.zeros(len(clusters), np.int64), scores(len(clusters))
         for plugin in self.scorers:
-            given = call(plugin, "score", binding.key, binding, clusters, check=check)
-            total += given.astype(np.int64)
+            total += call(plugin, "score", binding.key, binding, clusters, check=check)
         return total
 
     def estimates(self, binding: Binding, clusters: Clusters) -> dict[str, Ints]:
         """By estimator. An answer below 0 is no opinion."""
-        found, check = {}, scores(len(clusters))
+        found, check = {}, numbers(len(clusters))
         for plugin in self.estimators:
             asked = (binding.requirements, clusters)
             given = call(plugin, "max_replicas", binding.key, *asked, check=check)

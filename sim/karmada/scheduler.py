@@ -39,7 +39,7 @@ class Scheduler:
         self._failed: dict[Hashable, Failure] = {}  # since the last change, by what was asked
         self._busy_until = 0
         self._due = False
-        self._own = hub.plugins(KarmadaPlugin)
+        self._own = hub.plugins(KarmadaPlugin, "filter", "score", "max_replicas")
         self.configure(Karmada())
         hub.store.watch([Cluster], self._cluster_changed)
         hub.on_member.append(self._member_changed)

@@ -11,6 +11,8 @@ from sim.engine.tier import HubPlugin
 from sim.objects.errors import PluginError
 from sim.scheduler.guard import raised
 
+_LARGEST_SCORE = 10**6
+
 Check = Callable[[Any], Any]  # returns the answer in its proper form, or raises ValueError
 
 
@@ -38,8 +40,18 @@ def mask(count: int) -> Check:
     return lambda answer: _for_each_member(answer, count, "b", "True or False")
 
 
-def scores(count: int) -> Check:
+def numbers(count: int) -> Check:
     return lambda answer: _for_each_member(answer, count, "biuf", "a finite number")
+
+
+def scores(count: int) -> Check:
+    def whole(answer: Any) -> Any:
+        values = numbers(count)(answer)
+        if (abs(values) > _LARGEST_SCORE).any():
+            raise ValueError(f"scores must be from -{_LARGEST_SCORE:,} to {_LARGEST_SCORE:,}")
+        return values.astype(np.int64)
+
+    return whole
 
 
 def _for_each_member(answer: Any, count: int, kinds: str, what: str) -> Any:
@@ -47,5 +59,6 @@ def _for_each_member(answer: Any, count: int, kinds: str, what: str) -> Any:
     fits = values.shape in ((), (count,)) and (values.dtype.kind in kinds or values.size == 0)
     if not (fits and np.isfinite(values).all()):
         got = "None" if answer is None else f"{values.dtype} of shape {values.shape}"
+        got = "NaN or infinity" if fits else got
         raise ValueError(f"it must return {what} for each of the {count} members, not {got}")
     return np.full(count, values, bool if kinds == "b" else None)

@@ -19,7 +19,7 @@ from sim.members.objects import HubObject, Key
 from sim.members.placement import Placement
 from sim.objects.decoding import Document
 from sim.objects.duration import NEVER
-from sim.objects.errors import InputError
+from sim.objects.errors import InputError, PluginError
 from sim.objects.meta import KubeObject
 from sim.objects.node import Node
 from sim.objects.pod import Pod
@@ -59,7 +59,8 @@ class Hub:
         )
         self._plugins = plugins
 
-    def plugins(self, base: type[P]) -> list[P]:
+    def plugins(self, base: type[P], *points: str) -> list[P]:
+        """Each must override one of the `points`, if any are given."""
         found: list[Any] = []
         for each in self._plugins:
             if isinstance(each, base):
@@ -69,6 +70,9 @@ class Hub:
                     found.append(each())
                 except Exception as error:
                     raise raised(f"making plugin {each.name}", error) from error
+        for each in found if points else ():
+            if all(getattr(type(each), point) is getattr(base, point) for point in points):
+                raise PluginError(f"plugin {each.name} has none of the methods {', '.join(points)}")
         return found
 
     def member(self, name: str) -> Member:

@@ -9,6 +9,7 @@ import numpy as np
 
 from sim.engine.ledger import DELETED, NONE, Cause
 from sim.engine.store import Store
+from sim.inputs.limits import MAX_PODS, check_count
 from sim.members.member import Member
 from sim.members.objects import HubObject
 from sim.objects.node_columns import Ints
@@ -41,6 +42,8 @@ class Replicas:
             self._end(self._waiting[count:], DELETED)
             self._waiting = self._waiting[:count]
         elif more:
+            where = f"{subject.source}: {subject.key}"
+            check_count(len(ledger.pod_names) + more, MAX_PODS, "replicas in all copies", where)
             codes = [ledger.code_of(shape) for shape, _ in subject.shapes]
             shapes = np.array(codes).repeat([max(1, count) for _, count in subject.shapes])
             places = np.arange(more)

@@ -297,7 +297,21 @@ def test_explain_says_why_each_cluster_gets_nothing():
     assert "TaintToleration: cluster(s) had untolerated taint d" in text
     assert "Cheapest: cluster(s) had no price c" in text
     assert "e -1 0 0 0 no room" in text
-    assert "b -2 0 8 0 outscored, and left out by the spread constraints" in text
+    assert "b -2 0 8 0 left out by the spread constraints: less room" in text
+
+
+@pytest.mark.parametrize("made", [cluster, lambda name, cpu: with_nodes(name, cpu)])
+def test_explain_gives_the_reason_of_a_settled_binding_and_not_its_locality(made):
+    placement = DYNAMIC | {"spreadConstraints": [BY_CLUSTER]}
+    simulation = started(policy(placement))
+    for name, cpu in (("a", 8), ("b", 8), ("c", 6)):
+        simulation.apply(made(name, cpu))
+    simulation.apply(deployment("web", 4))
+    simulation.advance(1)
+    *_, a, b, c = (line.split() for line in simulation.explain("web").to_dict()["tiers"]["Karmada"])
+    assert (a[:4], a[-1]) == (["a", "0", "4", "8"], "4")
+    assert " ".join(b).endswith("a tie goes by name")
+    assert " ".join(c).endswith("less room")
 
 
 def test_explain_names_the_victims_and_evicts_none():

@@ -63,6 +63,9 @@ def test_regions_are_those_that_listing_every_set_gives(sizes, bounds):
 class Idle(sim.KarmadaPlugin):
     """With any plugin of the user's, shares are reprieved one at a time."""
 
+    def filter(self, binding, clusters):
+        return True
+
 
 TWO_AT_MOST = {"spreadConstraints": [{"maxGroups": 2}]}
 # A workload's number, which sets its size and priority, and its replicas; None deletes it.

@@ -8,7 +8,7 @@ import sim
 from tests.fleet import builders as fleet
 from tests.karmada.builders import DYNAMIC, cluster, deployment, karmada, policy
 from tests.manifests import pod, started
-from tests.members.support import weights
+from tests.members.support import inside, weights
 
 FLEET = [fleet.member("a", {"zone": "x"}, {"size": 1}), fleet.deployment("web")]
 KARMADA = [cluster("a", 8), deployment("web", 4)]
@@ -42,6 +42,7 @@ def warnings(*objects):
         ([*KARMADA, policy({}) | ELSEWHERE], "claimed by PropagationPolicy shop/all"),
         ([*KARMADA, policy(weights(a=1, b=1))], "never joined: b$"),
         ([*KARMADA, cluster("b"), policy(DYNAMIC)], "without nodes or a resourceSummary in b$"),
+        (inside("nowhere", pod("lost")), "a member that has no nodes: nowhere"),
         ([*KARMADA, pod("bare")], "a hub places no bare pod"),
         ([cluster("a", 2), deployment("web", 4), policy({})], "a reaches 200% of its cpu"),
         (
@@ -84,3 +85,14 @@ def test_real_fields_that_are_not_read_get_no_warning():
 def test_a_refusal_says_what_would_be_right(manifest, said):
     with pytest.raises(sim.InputError, match=said):
         started(manifest)
+
+
+def test_more_copies_than_a_run_can_hold_are_refused():
+    with pytest.raises(sim.InputError, match="web/web: 2,000,000,000 replicas in all copies"):
+        started(*FLEET, fleet.placement(n=2_000_000_000))
+
+
+@pytest.mark.parametrize("base", [sim.FleetPlugin, sim.KarmadaPlugin])
+def test_a_plugin_whose_method_is_misspelt_is_refused(base):
+    with pytest.raises(sim.PluginError, match=r"Mine has none of the methods .*filter"):
+        sim.Simulation(plugins=[type("Mine", (base,), {"filters": lambda *_: False})])

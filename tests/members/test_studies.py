@@ -1,5 +1,7 @@
 """`compare` and `plan` across members."""
 
+import inspect
+
 import pytest
 
 import sim
@@ -66,3 +68,18 @@ def test_many_members_are_compared_one_by_one_only_if_asked():
     ).runs
     assert list(runs["pods.placed"]) == [21, 42]
     assert not runs.columns.str.startswith("clusters.members").any()
+
+
+class NotWest(sim.FleetPlugin):
+    def filter(self, placement, members, state):
+        return members.names != "west"
+
+
+def test_a_hubs_plugin_can_be_a_variant(tmp_path):
+    path = tmp_path / "plugin.py"
+    path.write_text("import sim\n" + inspect.getsource(NotWest))
+    hub = [member("east"), member("west"), placement()]
+    variants = {"all": None, "class": NotWest, "object": NotWest(), "file": path}
+    found = sim.compare(two_members("web"), *hub, variants=variants, seeds=1, **ALONE)
+    assert list(found.runs["clusters.members.west.running"]) == [6, 0, 0, 0]
+    assert found.summary()["changes"]["file"] == ["adds NotWest"]

@@ -12,6 +12,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sim.engine.tier import HubPlugin
 from sim.inputs.fingerprint import fingerprint
 from sim.inputs.loading import Inputs
 from sim.inputs.trace import is_resampled
@@ -146,11 +147,18 @@ def _axis(field: str, values: Any) -> dict[str, Any]:
 def _variant(
     base: Experiment, parts: list[Any], prepare: Callable[[Inputs], Experiment]
 ) -> Variant:
-    inputs, changes, profiles, files = base.inputs, [], [], []
+    inputs, changes, profiles = base.inputs, [], []
+    supplied: list[Any] = []
     for part in parts:
         if isinstance(part, str | PathLike) and Path(part).suffix == ".py":
-            files.append(PluginFile.read(part))
-            part = Profile(add=[plugin.name for plugin in files[-1].load()])
+            supplied.append(file := PluginFile.read(part))
+            loaded = file.load()
+            changes += [f"adds {each.name}" for each in loaded if _is_for_hub(each)]
+            part = Profile(add=[each.name for each in loaded if not _is_for_hub(each)])
+        elif _is_for_hub(part):
+            supplied.append(part)
+            changes.append(f"adds {part.name}")
+            part = None
         elif isinstance(part, Plugin) or inspect.isclass(part) or inspect.isfunction(part):
             part = Profile(add=[part])
         if isinstance(part, Profile):
@@ -165,9 +173,14 @@ def _variant(
     changes += [f"loads {path.name}" for path in new_files]
     plugins = prepare(inputs).plugins if new_files else base.plugins
     experiment = dataclasses.replace(
-        base, inputs=inputs, profiles=(*base.profiles, *profiles), plugins=(*plugins, *files)
+        base, inputs=inputs, profiles=(*base.profiles, *profiles), plugins=(*plugins, *supplied)
     )
     return Variant(experiment, changes)
+
+
+def _is_for_hub(part: Any) -> bool:
+    """Such a plugin is in no profile: it runs wherever it is supplied."""
+    return issubclass(part if inspect.isclass(part) else type(part), HubPlugin)
 
 
 def _configuration(inputs: Inputs) -> str:
