@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 from sim.objects.label_index import SelectorIndex
+from sim.objects.meta import KubeObject
 from sim.objects.node import Node
 from sim.objects.shape import PodFilter, Shape
 from sim.scheduler.interface import Reads
@@ -68,3 +69,11 @@ class FarSighted:
                 for member, state in group.refusers
             )
         ]
+
+
+def only_tainted(old: KubeObject | None, new: KubeObject | None) -> bool:
+    if not (isinstance(old, Node) and isinstance(new, Node)):
+        return False
+    same = (old.metadata, old.status) == (new.metadata, new.status)
+    cordoned = new.spec.unschedulable >= old.spec.unschedulable
+    return same and cordoned and set(new.spec.taints) > set(old.spec.taints)

@@ -131,7 +131,7 @@ class Plan:
 
     def resized(self, pod: Pod) -> Plan | None:
         """The plan for a pod of the same `kin`, if that needs no more than new amounts."""
-        if self.profile.sized is None:
+        if not self.profile.built_in:
             return None
         states = self.states.copy()
         for member in self.profile.sized:

@@ -86,9 +86,9 @@ class RunningProfile:
         self.sort_key = self.points.pop("queueSort")[0][1]
         self.binds_plainly = all(built_in(member.plugin) for member, _ in self.points["bind"])
         self.scores = bool(layout.points["score"])
+        self.built_in = all(built_in(each.plugin) for each in self.members)
         # Those to prepare anew for a pod of another size. With a user's plugin, nobody can tell.
-        known = all(built_in(each.plugin) for each in self.members)
-        self.sized = [each for each in self.members if each.plugin.reads_amounts] if known else None
+        self.sized = [each for each in self.members if each.plugin.reads_amounts]
         pickers = [each.plugin for each in self.members if implements(each.plugin, "pick_gpu")]
         self.pick_gpu = method(pickers[0], "pick_gpu") if pickers else None
 

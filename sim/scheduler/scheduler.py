@@ -26,7 +26,7 @@ from sim.scheduler.config import Setup
 from sim.scheduler.context import Context
 from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import Diagnosis, first_error
-from sim.scheduler.far_sighted import ANYTHING, NEW_TAINT
+from sim.scheduler.far_sighted import ANYTHING, NEW_TAINT, only_tainted
 from sim.scheduler.guard import method
 from sim.scheduler.interface import Nomination, Reads
 from sim.scheduler.plans import Plans
@@ -353,17 +353,22 @@ class Scheduler:
 
     def _opened(self, row: int) -> None:
         self._queue.room_freed(row)
+        self._wake_nominees(row)
+
+    def _wake_nominees(self, row: int) -> None:
         for nominee in self.nominations.on(row):
             self._queue.wake(nominee)
 
     def _object_changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
-        either = new or old
+        either, tainted = new or old, only_tainted(old, new)
         if isinstance(either, Node):
-            self._opened(self.cluster.row_of[either.name])
+            # No built-in filter passes a node for having one more taint.
+            closed = tainted and all(each.built_in for each in self.profiles.values())
+            (self._wake_nominees if closed else self._opened)(self.cluster.row_of[either.name])
         elif type(either) in self._watched:
             self._plans.clear()
         kind: Any = type(either)
-        self._something_happened(NEW_TAINT if _only_tainted(old, new) else kind)
+        self._something_happened(NEW_TAINT if tainted else kind)
 
     def _something_happened(self, kind: Hashable) -> None:
         self._queue.happened(kind)
@@ -378,11 +383,3 @@ class Scheduler:
     def _gates_read_anything(self) -> bool:
         gates = (each for p in self.profiles.values() for each, _ in p.points["preEnqueue"])
         return any(member.reads == Reads.ANYTHING for member in gates)
-
-
-def _only_tainted(old: KubeObject | None, new: KubeObject | None) -> bool:
-    if not (isinstance(old, Node) and isinstance(new, Node)):
-        return False
-    same = (old.metadata, old.status) == (new.metadata, new.status)
-    cordoned = new.spec.unschedulable >= old.spec.unschedulable
-    return same and cordoned and set(new.spec.taints) > set(old.spec.taints)
