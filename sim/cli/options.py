@@ -24,7 +24,7 @@ Paths = Annotated[
     list[str],
     Argument(
         metavar="PATH...",
-        help="Scenarios, manifests, folders, dumps and tables, in any mix; - is standard input.",
+        help="Scenarios, manifests, folders, dumps, tables and recordings; - is standard input.",
         show_default=False,
     ),
 ]
