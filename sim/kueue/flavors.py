@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 from collections.abc import Sequence
 
-from sim.kueue.kinds import ANY, NEVER, TRY_NEXT, FlavorSpec
+from sim.kueue.kinds import NEVER, TRY_NEXT, FlavorSpec
 from sim.kueue.preemption import Search, reach, shift
 from sim.kueue.quota import Queue, Slot
 from sim.kueue.workload import Flavors, Workload
@@ -38,7 +38,6 @@ class Assignment:
     """The flavors for a workload with these counts. Making one changes nothing."""
 
     __slots__ = (
-        "_reaches",
         "_searched",
         "_skipped",
         "_strategies",
@@ -70,7 +69,6 @@ class Assignment:
         self.mode, self.level = FIT, 0
         self.stopped: dict[tuple[int, str], int] = {}  # the scans that left flavors untried
         self.victims: list[Workload] = []
-        self._reaches: dict[str, int] = {}
         self._searched: tuple[dict[Slot, int], list[Slot], list[Workload]] | None = None
         for number, count in enumerate(counts):
             self._assign(number, count)
@@ -154,17 +152,8 @@ class Assignment:
 
     def _out_of_reach(self, request: dict[Slot, int]) -> bool:
         """Most searches fail, and a bound tells so sooner."""
-        queue, priority, known = self.queue, self.workload.priority, self._reaches
-        needs = [(resource, amount) for (_, resource), amount in request.items()]
-        if queue.spec.preemption.reclaim_within_cohort == ANY:
-            # It reserves nothing, so if the whole must fail, it is no matter how each part fares.
-            needs += self.workload.least().items()
-        for resource, amount in needs:
-            if resource not in known:
-                known[resource] = reach(queue, bool(self._strategies), priority, resource)
-            if amount > known[resource]:
-                return True
-        return False
+        queue, priority, fair = self.queue, self.workload.priority, bool(self._strategies)
+        return any(n > reach(queue, fair, priority, name) for (_, name), n in request.items())
 
     def _rank(self, worth: Worth) -> tuple[int, int, int]:
         mode, level = worth

@@ -30,6 +30,12 @@ class Group:
         self.version = -1
         self.least = first.least()
 
+    def is_within(self, reach: Reach) -> bool:
+        for resource, amount in self.least.items():
+            if amount > reach(self.priority, resource):
+                return False
+        return True
+
     @property
     def family(self) -> Hashable:
         """What it shares with the groups that differ only in how much a pod asks for."""
@@ -65,6 +71,9 @@ class Line:
 
     def __iter__(self) -> Iterator[Workload]:
         return iter(self._group_of)
+
+    def group_of(self, workload: Workload) -> Group:
+        return self._group_of[workload]
 
     def add(self, workload: Workload, retry: bool) -> None:
         key = workload.alike = workload.alike or workload.likeness()
@@ -125,7 +134,7 @@ class Line:
             self._shelf.wake()
             return
         for group in list(self._shelf.rows):
-            if all(n <= reach(group.priority, name) for name, n in group.least.items()):
+            if group.is_within(reach):
                 self._offer(group)
 
     def _end_turn(self, workload: Workload) -> None:

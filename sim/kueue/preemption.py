@@ -214,7 +214,9 @@ def reach(queue: Queue, fair: bool, priority: int, resource: str) -> int:
         free = most = queue.free(slot)
         if within != NEVER:
             below = priority + (within != "LowerPriority")
-            most += sum(held[slot] for p, held in queue.by_priority.items() if p < below)
+            for theirs, held in queue.by_priority.items():
+                if theirs < below:
+                    most += held[slot]
         if reclaim != NEVER:
             most += _reclaimable(queue, fair, slot, free)
         best = max(best, free, min(most, queue.most[slot]))

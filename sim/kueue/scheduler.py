@@ -10,10 +10,11 @@ from sim.engine.store import Store
 from sim.kueue.cycle import decide
 from sim.kueue.flavors import FIT, assign
 from sim.kueue.gauges import Gauges
+from sim.kueue.kinds import ANY
 from sim.kueue.line import FEW
 from sim.kueue.preemption import reach
 from sim.kueue.quota import Node, Queue
-from sim.kueue.workload import NO_QUOTA
+from sim.kueue.workload import NO_QUOTA, Workload
 from sim.objects.duration import SECOND
 
 if TYPE_CHECKING:
@@ -64,9 +65,17 @@ class Scheduler:
         if root in self._freed:
             self._freed.remove(root)
             _wake_parked(root, bool(strategies))
-        heads = [assign(w, queue, strategies) for queue in root.queues if (w := queue.line.head())]
+        heads, parked = [], False
+        for queue in root.queues:
+            if (head := queue.line.head()) is None:
+                continue
+            if _fails_unnoticed(head, queue, bool(strategies)):
+                queue.line.park(head, queue.ceiling)
+                parked = True
+            else:
+                heads.append(assign(head, queue, strategies))
         if not heads:
-            return False
+            return parked
         failed = [each for each in heads if not (each.possible or each.queue.strict)]
         chosen = decide(heads, bool(strategies))
         for each in failed:
@@ -83,7 +92,16 @@ class Scheduler:
         for each in chosen:
             if each.mode == FIT and not manager.readiness.blocks:
                 manager.admit(each.workload, each.flavors, list(each.counts))
-        return bool(chosen or failed)
+        return bool(chosen or failed or parked)
+
+
+def _fails_unnoticed(head: Workload, queue: Queue, fair: bool) -> bool:
+    """It is sure to fail, and has no bearing on the other heads: it reserves nothing."""
+    if queue.strict or queue.spec.preemption.reclaim_within_cohort != ANY:
+        return False
+    if head is queue.line.preemptor or (fair and queue.path[-1].height > 1):
+        return False
+    return not queue.line.group_of(head).is_within(partial(reach, queue, fair))
 
 
 def _wake_parked(root: Node, fair: bool) -> None:

@@ -1,6 +1,7 @@
 """No queue or cohort is ever admitted past its limits, and no shortcut strands a job."""
 
 import random
+from contextlib import contextmanager
 from unittest import mock
 
 import pytest
@@ -43,8 +44,13 @@ jobs = st.fixed_dictionaries(
 )
 
 
+@contextmanager
 def without_the_bound():
-    return mock.patch("sim.kueue.flavors.reach", lambda *_: 2**63)
+    with (
+        mock.patch("sim.kueue.flavors.reach", return_value=2**63),
+        mock.patch("sim.kueue.scheduler._fails_unnoticed", return_value=False),
+    ):
+        yield
 
 
 def limits_of(node):
