@@ -37,6 +37,8 @@ def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
+    from sim.engine.jit import on_first_compilation
+
     errors = Console(stderr=True)
     columns = (label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
     bar = Progress(*columns, console=errors, transient=True, redirect_stdout=False)
@@ -47,8 +49,13 @@ def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
             bar.start()
             bar.update(task, completed=done)
 
+    def compiling() -> None:
+        if errors.is_terminal:
+            errors.print("Compiling kernels. Later runs start at once.")
+
     try:
-        yield report
+        with on_first_compilation(compiling):
+            yield report
     finally:
         if bar.live.is_started:
             bar.stop()

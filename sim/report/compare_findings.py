@@ -27,7 +27,9 @@ def title(summary: Summary) -> str:
         return (
             f"{len(clear):,} of {len(differences):,} variants {verb} from the baseline beyond noise"
         )
-    for name, metrics in clear.items():
+    for name, found in clear.items():
+        # Latency leaves those pods out, so it misleads without them.
+        metrics = sorted(found, key=lambda metric: metric != "pods.never_placed")
         parts = [f"{_direction(differences[name][m])} {m}" for m in metrics[:_MOST_NAMED]]
         more = ", among other differences" * (len(metrics) > _MOST_NAMED)
         return f"{name} has {_listed(parts)} than {baseline}{more}"

@@ -27,7 +27,8 @@ def best_of_sample(
 ) -> tuple[int, int]:  # fmt: skip
     """The row, or -1; and how many nodes come before the first that the sample has no use for."""
     catch_up(cells, index[PLACE], used, stale)
-    steps = _with_room(first, 0, wanted + 1, cells, index, needs)
+    passed = int(np.int64(0))  # a literal would compile the callee once more
+    steps = _with_room(first, passed, wanted + 1, cells, index, needs)
     if not len(steps):
         return -1, 0
     rows = _rows_at(first, steps[:wanted], cells, index)
