@@ -61,8 +61,11 @@ class Attempt:
     @cached_property
     def order(self) -> Ints:
         """Equals stay in the order of their names."""
-        deciding = [key for key in (-self.score, self.tier) if key.any()]
-        return np.lexsort((-(self.room + self.clusters.held), *deciding))
+        available, count = self.room + self.clusters.held, len(self.clusters)
+        if self.score.any() or self.tier.any():
+            return np.lexsort((-available, -self.score, self.tier))
+        # A first placement. Keys that are all distinct need no stable sort, which is far slower.
+        return (np.arange(count) - available * count).argsort()
 
     @property
     def shares(self) -> dict[str, int]:
