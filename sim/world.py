@@ -16,7 +16,6 @@ from sim.engine.streams import Streams
 from sim.fleet import tier as fleet
 from sim.karmada import tier as karmada
 from sim.members.hub import Hub, HubTier, naming
-from sim.members.kinds import HubKind
 from sim.members.objects import Key
 from sim.members.routing import Routes, identity, is_inherited, is_workload
 from sim.objects.decoding import Document
@@ -279,9 +278,6 @@ class World:
             self.hub.store, routes.hub_only + [d for d in shared if id(d) in fresh or kind_of(d)]
         )
         typed = {id(document): each for document, each in batch.sourced}
-        for document, each in batch.sourced:
-            for text in each.slips(document.data) if isinstance(each, HubKind) else ():
-                self.ledger.warn(text, str(document))
 
         def commit() -> None:
             self.is_hub = True

@@ -54,8 +54,8 @@ class JobOwner(Owner):
                 template, workload=f"cronjob/{self.namespace}/{parent.name}"
             )
         self._template, self._news = template, True
-        self._run_time = min(
-            template.run_time, run_time_of(workload.metadata.annotations, self.title)
+        self._run_time = template.run_time_or(
+            run_time_of(workload.metadata.annotations, self.title)
         )
 
     def sync(self) -> None:

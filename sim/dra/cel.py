@@ -11,9 +11,10 @@ from sim.dra import cel_values as values
 
 MAX_LENGTH = 10 * 1024  # the API server's limit
 
-_STRING = r"""(?:'[^'\\]*(?:\\.[^'\\]*)*'|"[^"\\]*(?:\\.[^"\\]*)*")"""
-_LOOKUP = re.compile(rf"{_STRING}|\bdevice\s*\.\s*(?:attributes|capacity)\s*\[(?!\s*\?)")
-_BRACKET = re.compile(rf"{_STRING}|[\[\]]")
+# Strings and comments.
+_TEXT = r"""(?://.*|'[^'\\]*(?:\\.[^'\\]*)*'|"[^"\\]*(?:\\.[^"\\]*)*")"""
+_LOOKUP = re.compile(rf"{_TEXT}|\bdevice\s*\.\s*(?:attributes|capacity)\s*\[(?!\s*\?)")
+_BRACKET = re.compile(rf"{_TEXT}|[\[\]]")
 
 
 def check(expression: str) -> None:

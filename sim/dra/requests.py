@@ -145,6 +145,7 @@ class ClaimStatus(Open, frozen=True):
 
 class _Asking(KubeObject, frozen=True):
     group: ClassVar[str] = GROUP
+    proofread: ClassVar[bool] = True
     namespaced: ClassVar[bool] = True
 
     @property

@@ -40,6 +40,7 @@ class DeviceClassSpec(Open, frozen=True):
 
 class DeviceClass(KubeObject, frozen=True):
     group: ClassVar[str] = GROUP
+    proofread: ClassVar[bool] = True
 
     spec: DeviceClassSpec = DeviceClassSpec()
 
@@ -165,6 +166,7 @@ class SliceSpec(Reach, frozen=True, kw_only=True):
 
 class ResourceSlice(KubeObject, frozen=True):
     group: ClassVar[str] = GROUP
+    proofread: ClassVar[bool] = True
 
     spec: SliceSpec
 
@@ -205,5 +207,6 @@ class RuleSpec(Open, frozen=True):
 
 class DeviceTaintRule(KubeObject, frozen=True):
     group: ClassVar[str] = GROUP
+    proofread: ClassVar[bool] = True
 
     spec: RuleSpec

@@ -20,6 +20,7 @@ from sim.objects.node import Node
 from sim.objects.pod import Pod
 from sim.objects.policy import Namespace, PodDisruptionBudget, PriorityClass, RuntimeClass, Service
 from sim.objects.shape import Shape
+from sim.objects.slips import slips
 from sim.objects.storage import STORAGE_KINDS
 from sim.objects.templates import PodManifest, run_time_of
 from sim.objects.unmodelled import why_it_matters
@@ -135,6 +136,9 @@ class Batch:
             decoded = decode(document.data, PodManifest, document)
         elif kind := kind_of(document) or custom_kind(document, self._taught):
             decoded = kind.read(document)
+            if kind.proofread and not decoded.metadata.dumped:  # or an API server has done it
+                for text in slips(document.data, kind):
+                    self._store.ledger.warn(text, str(document))
         else:
             self._pass_over(document)
             return None

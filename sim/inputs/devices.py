@@ -7,6 +7,8 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from sim.inputs.manifests import cluster_of, name_of, section
 from sim.inputs.patches import patched
 from sim.inputs.scenario import DevicesSpec
@@ -14,7 +16,7 @@ from sim.objects.decoding import Document
 from sim.objects.meta import qualified
 
 _API_VERSION = "resource.k8s.io/v1"
-_PROFILE = "profile"
+_PROFILE, _NVIDIA = "profile", "gpu.nvidia.com"
 CLAIM = "devices"  # the name of a workload's claim in its pods
 
 
@@ -23,6 +25,11 @@ def slices(devices: Mapping[str, DevicesSpec], where: str) -> list[Document]:
     found = []
     for driver, spec in devices.items():
         names = [f"{driver.partition('.')[0]}-{number}" for number in range(spec.count)]
+        if driver == _NVIDIA:  # its own DeviceClass asks for the type
+            usual: dict[str, Any] = {"type": "gpu"}
+            named = {"productName", "model", "modelName", "type"} & spec.attributes.keys()
+            usual |= {} if named else {"productName": driver}
+            spec = replace(spec, attributes=usual | spec.attributes)
         whole = math.lcm(*spec.partitions.values())
         body: dict[str, Any] = {
             "driver": driver,
@@ -37,15 +44,15 @@ def slices(devices: Mapping[str, DevicesSpec], where: str) -> list[Document]:
 
 
 def classes(devices: Mapping[str, DevicesSpec], where: str) -> Iterator[Document]:
-    """One for each driver's whole devices, and one for each kind of partition."""
+    """One for each driver's whole devices, and one for each kind of partition, of any driver."""
     for driver, spec in devices.items():
-        own = f"device.attributes[{json.dumps(driver)}]"
-        tests = {driver: f"!has({own}.{_PROFILE})"} | {
+        own, same = "device.attributes[device.driver]", f"device.driver == {json.dumps(driver)}"
+        tests = {driver: f"{same} && !has({own}.{_PROFILE})"} | {
             name: f"has({own}.{_PROFILE}) && {own}.{_PROFILE} == {json.dumps(name)}"
             for name in spec.partitions
         }
         for name, test in tests.items():
-            selector = {"cel": {"expression": f"device.driver == {json.dumps(driver)} && {test}"}}
+            selector = {"cel": {"expression": test}}
             yield _document("DeviceClass", {"name": name}, {"selectors": [selector]}, where)
 
 

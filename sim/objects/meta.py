@@ -65,6 +65,7 @@ class KubeObject(Open, frozen=True, kw_only=True):
 
     group: ClassVar[str] = ""
     namespaced: ClassVar[bool] = False
+    proofread: ClassVar[bool] = False  # whether a field that looks misspelt gets a warning
 
     metadata: ObjectMeta = ObjectMeta()
 

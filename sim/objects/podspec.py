@@ -17,6 +17,7 @@ from sim.objects.taints import Toleration
 
 DEFAULT_SCHEDULER, VOLCANO = "default-scheduler", "volcano"
 MAX_RESOURCES = 50  # a refusal names the missing ones in the bits of one integer
+_UNDECLARED = "is not one of the pod's resourceClaims"
 
 Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
 
@@ -105,6 +106,9 @@ class PodSpec(Open, frozen=True, gc=False):
             for number, container in enumerate(containers):
                 requests, limits = container.resources.requests, container.resources.limits
                 place = f"{field}[{number}].resources"
+                for claim in container.resources.claims:
+                    if claim.get("name") not in [each.name for each in self.resource_claims]:
+                        raise ValueError(f"{place}.claims: {claim.get('name')} {_UNDECLARED}")
                 for name, amount in (limits | requests).items():
                     names.add(name)
                     if amount > limits.get(name, amount):
@@ -130,3 +134,6 @@ class PodTemplate:
     workload: str = ""  # what results group it under, if not its owner or app label
     dumped: bool = False  # from a live cluster, so what it refers to may be missing here
     where: Any = ""  # printed at the start of errors about it
+
+    def run_time_or(self, owners: int) -> int:
+        return owners if self.run_time == NEVER else self.run_time

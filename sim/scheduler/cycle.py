@@ -13,10 +13,10 @@ from sim.cluster.view import Nodes
 from sim.cluster.what_if import WhatIf
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
-from sim.scheduler.interface import SKIP, UNSCHEDULABLE, Only, Refusal
+from sim.scheduler.interface import ERROR, PASS, SKIP, UNSCHEDULABLE, Only, Refusal
 from sim.scheduler.plan import Plan, Refused, Sieve, narrowed
 from sim.scheduler.profile import Member, Step
-from sim.scheduler.verdicts import passing
+from sim.scheduler.verdicts import first_with, passing
 
 _NO_ROWS: Ints = np.zeros(0, np.int64)
 
@@ -130,12 +130,21 @@ class Cycle:
                 taken = (sieve.place_of(found.item(wanted)) - place) % size
                 if self.refused:
                     plan.chunk = (at - first) * (wanted + 1) // len(found) * 9 // 8
+                    self._pardon_beyond(place, taken)
                 else:
                     plan.chunk = 0
                 return found[:wanted], taken
             chunk *= 2
         plan.chunk = total
         return found, size
+
+    def _pardon_beyond(self, place: int, taken: int) -> None:
+        """Upstream never gets to those nodes, so an error there does not end the attempt."""
+        sieve = self.sieve
+        for member, _, rows, verdicts in self.refused:
+            if member.errs and first_with(ERROR, verdicts):
+                steps = np.array([sieve.place_of(row) - place for row in rows.tolist()])
+                verdicts[steps % len(sieve.base) > taken] = PASS
 
     def scores(self, rows: Ints, steps: list[Step] | None = None) -> Iterator[tuple[Member, Ints]]:
         """Each plugin's normalized scores times its weight, in an array of their own."""

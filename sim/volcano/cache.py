@@ -13,11 +13,17 @@ from sim.objects.pod import Gang, Pod
 from sim.objects.podspec import VOLCANO
 from sim.objects.policy import PriorityClass
 from sim.objects.shape import Shape
+from sim.objects.workloads import WORKLOAD_KINDS
 from sim.volcano.amounts import Amounts, request_of
 from sim.volcano.groups import PENDING, PLACED, RELEASING, SUCCEEDED, Age, Group, Phase, QueueState
 from sim.volcano.kinds import DEFAULT_QUEUE, GROUP_NAME, QUEUE_NAME, PodGroup, Queue
 
 _OWNERS_MINIMUM = "scheduling.volcano.sh/group-min-member"
+_ON_AN_OWNER = {
+    _OWNERS_MINIMUM: f"{_OWNERS_MINIMUM} is not modelled: give the pods a PodGroup",
+    QUEUE_NAME: f"{QUEUE_NAME} is read only on a pod or its template, not on the owner",
+}
+_ONLY_DEVICES = "Volcano backfills pods without requests one by one, not as a gang: request CPU too"
 
 
 class Cache:
@@ -40,6 +46,7 @@ class Cache:
         store.watch([PodGroup], self._group_changed)
         store.watch([Queue], self._queue_changed)
         store.watch([PriorityClass], self._class_changed)
+        store.watch(WORKLOAD_KINDS, self._owner_changed)
 
     def queue(self, name: str) -> QueueState:
         name = name or DEFAULT_QUEUE
@@ -65,6 +72,8 @@ class Cache:
             pod.gang = group.gang
         else:
             group = (pod.gang and self._of_gang.get(pod.gang)) or self._own_group(pod)
+        if pod.spec.resource_claims and group.min_member > 1 and not pod.shape.requests:
+            self._store.ledger.warn(_ONLY_DEVICES, pod.key)
         self.group_of[pod] = group
         self._updated(pod)
 
@@ -77,9 +86,13 @@ class Cache:
         if pod.gang:
             self._of_gang[pod.gang] = group
         if _OWNERS_MINIMUM in pod.annotations:
-            text = f"{_OWNERS_MINIMUM} is not modelled: give the pods a PodGroup"
-            self._store.ledger.warn(text, pod.key)
+            self._store.ledger.warn(_ON_AN_OWNER[_OWNERS_MINIMUM], pod.key)
         return group
+
+    def _owner_changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
+        for annotation, text in _ON_AN_OWNER.items():
+            if new and annotation in new.metadata.annotations:
+                self._store.ledger.warn(text, f"{type(new).__name__} {new.key}")
 
     def _updated(self, pod: Pod) -> None:
         if group := self.group_of.get(pod):

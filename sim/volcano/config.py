@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
@@ -21,6 +22,17 @@ PLUGINS = (
     "nodeorder",
     "binpack",
 )
+_READ = re.compile(
+    r"overcommit-factor|binpack\.(weight|cpu|memory|resources(\..+)?)"
+    r"|((least|most)requested|balancedresource|(node|pod)affinity|tainttoleration|imagelocality"
+    r"|podtopologyspread)\.weight"
+    r"|predicate\.((Node|Pod)Affinity|TaintToleration|NodePorts|NodeVolumeLimits|VolumeZone"
+    r"|PodTopologySpread|VolumeBinding|Cache)Enable"
+)
+# Switches that are not read, with the value that changes nothing.
+_AS_HERE = {"predicate.DynamicResourceAllocationEnable": "true"} | {
+    f"predicate.{name}Enable": "false" for name in ("GPUSharing", "GPUNumber", "Proportional")
+}
 
 
 class PluginOption(Open, frozen=True):
@@ -62,10 +74,12 @@ class VolcanoConfiguration(KubeObject, frozen=True):
     """The text in the scheduler's ConfigMap, which the readers give as an object of this kind."""
 
     group: ClassVar[str] = "scheduling.volcano.sh"
+    proofread: ClassVar[bool] = True
 
     actions: str = ""
     tiers: tuple[TierOption, ...] = ()
     configurations: tuple[Any, ...] = ()
+    metrics: Any = None  # for the `usage` plugin
 
     def __post_init__(self) -> None:
         for name in self.action_names:
@@ -86,8 +100,8 @@ class VolcanoConfiguration(KubeObject, frozen=True):
                 yield f"the plugin {option.name}{suggestion(option.name, PLUGINS)}"
             elif option.enable_hierarchy:
                 yield f"enableHierarchy of {option.name}"
-            for key in option.arguments:
-                if key.startswith(("predicate.GPU", "predicate.Proportional")):
+            for key, value in option.arguments.items() if option.name in PLUGINS else ():
+                if not (_READ.fullmatch(key) or _AS_HERE.get(key) == str(value).lower()):
                     yield f"the argument {key}"
         if self.configurations:
             yield "the actions' own configurations"

@@ -73,7 +73,7 @@ class Jobs:
             return
         own = run_time_of(new.metadata.annotations, new.key)
         run.wanted = {
-            f"{new.name}-{role}-{index}": (shape, min(own, shape.template.run_time))
+            f"{new.name}-{role}-{index}": (shape, shape.template.run_time_or(own))
             for (role, task), shape in zip(new.spec.roles.items(), shapes, strict=True)
             for index in range(task.replicas)
         }

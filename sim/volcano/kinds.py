@@ -41,6 +41,7 @@ class QueueStatus(Open, frozen=True):
 
 class Queue(KubeObject, frozen=True):
     group: ClassVar[str] = _SCHEDULING
+    proofread: ClassVar[bool] = True
 
     spec: QueueSpec = QueueSpec()
     status: QueueStatus = QueueStatus()
@@ -66,6 +67,7 @@ class PodGroupStatus(Open, frozen=True):
 
 class PodGroup(KubeObject, frozen=True):
     group: ClassVar[str] = _SCHEDULING
+    proofread: ClassVar[bool] = True
     namespaced: ClassVar[bool] = True
 
     spec: PodGroupSpec = PodGroupSpec()
@@ -133,6 +135,7 @@ class JobStatus(Open, frozen=True):
 
 class Job(KubeObject, frozen=True):
     group: ClassVar[str] = _BATCH
+    proofread: ClassVar[bool] = True
     namespaced: ClassVar[bool] = True
 
     spec: JobSpec

@@ -218,3 +218,58 @@ def test_partitions_end_the_queue_for_whole_gpus():
 def test_preemption_frees_no_device():
     waits = means("urgent-device.yaml", "latency.by_priority[1000].max")
     assert waits == pytest.approx({"dra": 9000, "device-plugin": 30}, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        (
+            manifest("ResourceClaimTemplate", "t", template("t")["spec"]["spec"]),
+            "spec.spec.devices",
+        ),
+        (manifest("ResourceClaim", "c", {"requests": []}), "spec.devices.requests"),
+        (manifest("DeviceClass", "d", {"selector": []}), "selectors"),
+        (gpus("n", devices=[{"name": "a", "consumeCounters": []}]), "consumesCounters"),
+    ],
+)
+def test_a_misplaced_or_misspelt_field_gets_a_warning(given, meant):
+    [warning] = started(node("n"), pod("p"), given).result().summary()["warnings"]
+    assert f"did you mean {meant}?" in warning
+
+
+def test_a_container_cannot_use_a_claim_that_its_pod_lacks():
+    given = pod("p")
+    given["spec"]["containers"][0]["resources"]["claims"] = [{"name": "c"}]
+    with pytest.raises(sim.InputError, match="c is not one of the pod's resourceClaims"):
+        started(given)
+
+
+@pytest.mark.parametrize(("broken", "is_placed"), [(150, False), (200, True)])
+def test_a_selector_s_error_counts_only_where_the_search_gets(broken, is_placed):
+    """Of 300 nodes 144 are wanted, and the first ten refuse, so the search ends at n154."""
+    selector = {"cel": {"expression": f'device.attributes["{DRIVER}"].numa == 0'}}
+    objects = [device_class(), template("t", selectors=[selector]), claiming("p", "t")]
+    for i in range(300):
+        attributes = {} if i == broken else {"numa": {"int": int(i < 10)}}
+        devices = [{"name": "gpu", "attributes": attributes}]
+        objects += [node(f"n{i:03}"), gpus(f"n{i:03}", devices=devices)]
+    assert bool(placed(started(*objects))["p"]) == is_placed
+
+
+def test_a_comment_in_a_selector_hides_nothing():
+    text = "true // it's so\n && !has(device.attributes['other.io'].x) // isn't it"
+    objects = [node("n"), gpus("n"), device_class(expression=text), template("t")]
+    assert placed(started(*objects, claiming("p", "t"))) == {"p": "n"}
+
+
+def test_a_pool_s_devices_serve_a_shared_partition_name_and_nvidia_s_own_class():
+    split = {"count": 2, "partitions": {"half": 2}}
+    pool = {"nodes": 1, "allocatable": {"cpu": 8}}
+    pools = {name: pool | {"devices": {f"gpu.{name}.com": split}} for name in ("nvidia", "amd")}
+    own = device_class(
+        "gpu.nvidia.com", "device.attributes['gpu.nvidia.com'].?type.orValue('') == 'gpu'"
+    )
+    for kind, fitting in (("half", 8), ("gpu.nvidia.com", 2)):
+        work = {"arrivals": {"burst": 9}, "devices": {kind: 1}}
+        result = sim.run({"pools": pools, "workloads": {"w": work}}, own)
+        assert result.summary()["pods"]["placed"] == fitting

@@ -198,3 +198,46 @@ def test_bad_input_is_refused(given, text):
 def test_what_is_left_out_gets_a_warning(given, text):
     [warning] = started(node("n"), *given).result().summary()["warnings"]
     assert text in warning
+
+
+def annotated_deployment(key):
+    made = manifest("Deployment", "d", "apps/v1", template=pod("", labels={"app": "d"}))
+    made["spec"]["selector"] = {"matchLabels": {"app": "d"}}
+    made["metadata"]["annotations"] = {f"scheduling.volcano.sh/{key}": "3"}
+    return made
+
+
+def configured(text):
+    return configuration() | {"data": {"volcano-scheduler.conf": f"actions: allocate\n{text}"}}
+
+
+@pytest.mark.parametrize(
+    ("given", "text"),
+    [
+        ([manifest("PodGroup", "g", minMembers=3)], "did you mean minMember?"),
+        ([manifest("Queue", "q", capabilty={"cpu": 1})], "did you mean capability?"),
+        ([configured("tier: []")], "did you mean tiers?"),
+        (
+            [configured("tiers: [{plugins: [{name: nodeorder, arguments: {a.weight: 1}}]}]")],
+            "a.wei",
+        ),
+        ([annotated_deployment("group-min-member")], "give the pods a PodGroup"),
+        ([annotated_deployment("queue-name")], "not on the owner"),
+    ],
+)
+def test_a_slip_gets_a_warning(given, text):
+    [warning] = started(node("n"), pod("p"), *given).result().summary()["warnings"]
+    assert text in warning
+
+
+def test_a_gang_that_asks_only_for_devices_gets_a_warning():
+    pool = {"nodes": 1, "allocatable": {"cpu": 8}, "devices": {"gpu.example.com": 2}}
+    work = {"arrivals": {"burst": 1}, "pods": 2, "gang": True, "devices": {"gpu.example.com": 1}}
+    result = sim.run({"pools": {"a": pool}, "workloads": {"w": work | {"runTime": "1m"}}})
+    assert any("not as a gang" in each for each in result.summary()["warnings"])
+
+
+def test_a_task_s_run_time_comes_before_its_job_s():
+    given = job("j", 1, run=3600)
+    given["metadata"]["annotations"] = {"schedsim.io/run-time": "10m"}
+    assert sim.run(node("n"), given).pods["ended_seconds"].item() == pytest.approx(3600, abs=5)
