@@ -118,14 +118,14 @@ def favour(dice: Dice, target: Manifest, names: list[str]) -> None:
     affinity["nodeAffinity"] = affinity.get("nodeAffinity", {}) | rules(None, liked)
 
 
-def wakeable(target: Manifest) -> None:
-    """Leave out the terms for which 1.34 misses a wake-up, depending on the order of events."""
+def wakeable(target: Manifest, last: bool) -> None:
+    """Leave out the terms for which 1.34 misses a wake-up: the pod's own, or a later pod's."""
     affinity = target["spec"].get("affinity", {})
     near, apart = (
         affinity.get(kind, {}).get("requiredDuringSchedulingIgnoredDuringExecution", [])
         for kind in ("podAffinity", "podAntiAffinity")
     )
-    del apart[1:]
+    del apart[int(last) :]
     for term in near + apart:
         term.pop("namespaceSelector", None)
 
@@ -135,12 +135,14 @@ def timeline(dice: Dice) -> list[Manifest]:
     dice.topics.pop("owners", None)  # only schedsim would run their controllers
     names, objects, running = cluster(dice, dice.randint(2, 4), 2)
     crowd(dice, running, 2)
+    for each in running:
+        wakeable(each, last=False)
     steps: list[Manifest] = [{"apply": objects + priority_classes(dice, 6) + running}]
     for each, rank in zip(probes(dice, names, 4), dice.sample(range(2, 6), 4), strict=True):
         each["spec"]["priorityClassName"] = f"p{rank}"
         enlarge(dice, each, "1", "2", "4")
         favour(dice, each, names)
-        wakeable(each)
+        wakeable(each, last=each["metadata"]["name"] == "probe3")
         steps.append({"apply": [each], "advance": dice.one(7, 100, 100)})
         if dice.chance(0.3):
             steps[-1]["advance"] = 1000  # so that it is not a victim in its grace period
