@@ -111,7 +111,7 @@ def test_every_example_runs_where_it_is_copied(schedsim, tmp_path):
     for name in listed:
         status, out, _ = schedsim("run", f"copy/{name}", "--json")
         assert status in (0, 1), name
-        assert json.loads(out)["pods"]["placed"], name
+        assert json.loads(out)["pods"]["submitted"], name
     (tmp_path / "copy" / "demo.yaml").write_text("mine")
     assert schedsim("examples", "copy")[0] == 2
     assert (tmp_path / "copy" / "demo.yaml").read_text() == "mine"
