@@ -280,11 +280,16 @@ class Cluster:
             self.assume(pod, self.row(pod.node))
 
     def _terminating(self, pod: Pod) -> None:
-        # It is forgotten as what it was, and assumed as what it is.
-        row, pod.terminating = pod.row, False
-        self.forget(pod)
-        pod.terminating = True
-        self.assume(pod, row)
+        cells, trackers = self.footprint(pod.shape)
+        row = pod.row
+        for column, amount in cells:
+            self._leaving_cells[row * self._width + column] += amount
+        # Trackers lose it as what it was, and gain it as what it is.
+        for tracker in trackers:
+            pod.terminating = False
+            tracker.remove_pod(pod, row)
+            pod.terminating = True
+            tracker.add_pod(pod, row)
 
     def _reshaped(self, pod: Pod, old: Shape) -> None:
         if (row := pod.row) >= 0:

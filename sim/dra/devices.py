@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -105,6 +104,13 @@ class Offer(NamedTuple):
     duplicate: str  # a name that is there twice, which makes the pool invalid
 
 
+class Amounts(dict[str, int]):
+    """Like a Counter, which takes many times as long to make."""
+
+    def __missing__(self, name: str) -> int:
+        return 0
+
+
 class Use:
     """What allocations have taken of one device."""
 
@@ -112,7 +118,7 @@ class Use:
 
     def __init__(self) -> None:
         self.whole = 0  # how many results hold all of it
-        self.consumed: Counter[str] = Counter()
+        self.consumed = Amounts()
         self.holders: list[Any] = []  # a claim for each result
 
     @property

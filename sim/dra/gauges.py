@@ -34,7 +34,7 @@ class DeviceGauges:
         self._inventory = inventory
         self._version = -1
         self._units: dict[Pool, dict[Any, set[Series]]] = {}  # by counter set's name, or device
-        self._shares: dict[tuple[Pool, Any], int] = {}  # of each unit, as last counted
+        self._shares: dict[Pool, list[int]] = {}  # of its units, as last counted
         self._used: Counter[Series] = Counter()
         self._capacity: Counter[Series] = Counter()
         self._wanted: Counter[str] = Counter()  # waiting claims, by class
@@ -58,8 +58,8 @@ class DeviceGauges:
 
     def allocated(self, claim: str, allocation: Allocation, since: int) -> None:
         self._store.ledger.delay(CLAIM, claim, since, self._store.clock.now)
-        pools = (self._inventory.current.get(r.identity[:2]) for r in allocation.devices.results)
-        self.changed(filter(None, pools))
+        keys = [(result.driver, result.pool) for result in allocation.devices.results]
+        self.changed(filter(None, map(self._inventory.current.get, keys)))
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if self._store.all(ResourceSlice):
@@ -75,7 +75,7 @@ class DeviceGauges:
         self._changed.clear()
         now, ledger = self._store.clock.now, self._store.ledger
         for series, capacity in self._capacity.items():
-            wanted = sum([self._wanted[name] for name in self._classes_of.get(series, ())])
+            wanted = sum(map(self._wanted.__getitem__, self._classes_of.get(series, ())))
             ledger.gauge(now, series, self._used[series], capacity, wanted)
 
     def _list_units(self) -> None:
@@ -110,16 +110,18 @@ class DeviceGauges:
                     held[device.identity] = uses[device.identity]
                     break
         spent = spent_counters(pool, held) if pool.counters else _NOTHING_SPENT
-        for unit, series in self._units[pool].items():
+        units = self._units[pool]
+        shares = self._shares.get(pool) or self._shares.setdefault(pool, [0] * len(units))
+        for at, unit in enumerate(units):
             if type(unit) is Device:
                 use = held.get(unit.identity)
                 share = 0 if use is None else _UNIT if use.whole else _share_of(unit, use)
             else:
                 parts = [spent[k] / n for k, n in pool.counters.items() if k[0] == unit and n]
                 share = round(_UNIT * min(1.0, sum(parts) / max(1, len(parts))))
-            if change := share - self._shares.get((pool, unit), 0):
-                self._shares[pool, unit] = share
-                for each in series:
+            if change := share - shares[at]:
+                shares[at] = share
+                for each in units[unit]:
                     self._used[each] += change
 
 

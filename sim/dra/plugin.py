@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from sim.dra.requests import Allocation, ResourceClaim, ResourceClaimTemplate, R
 from sim.dra.slices import DeviceClass, DeviceTaintRule, ResourceSlice
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
-from sim.objects.quantity import ResourceList
+from sim.objects.quantity import NO_RESOURCES, ResourceList
 from sim.objects.selectors import NODE_NAME_FIELD, NodeSelector, NodeSelectorTerm, Requirement
 from sim.objects.shape import Shape
 from sim.scheduler.diagnosis import Diagnosis
@@ -277,24 +277,29 @@ class DynamicResources(Plugin):
             return False
 
     def _allocation(self, picks: list[Pick], node: NodeInfo, claim: Claim) -> Allocation:
-        results = []
-        requirements: list[Requirement] = []
-        fields: list[Requirement] = []
+        results, on_node = [], False
+        terms: list[NodeSelectorTerm] = []
         for pick in picks:
             device = self._inventory.offers[node.row][pick.offer].devices[pick.place][0]
             share = "" if pick.taken is None else claim.key
-            taken = ResourceList(pick.taken or {})
+            taken = ResourceList(pick.taken) if pick.taken else NO_RESOURCES
             results.append(Result(pick.request, *device.identity, pick.admin, share, taken))
-            if device.reach.node_name:
-                fields = [Requirement(NODE_NAME_FIELD, "In", (node.name,))]
-            for term in (
-                device.reach.node_selector.node_selector_terms if device.reach.node_selector else ()
-            ):
-                requirements += term.match_expressions
-                fields += term.match_fields
-        term = NodeSelectorTerm(tuple(dict.fromkeys(requirements)), tuple(dict.fromkeys(fields)))
-        selector = NodeSelector((term,)) if requirements or fields else None
-        return Allocation(Results(tuple(results)), selector)
+            on_node = on_node or bool(device.reach.node_name)
+            if selector := device.reach.node_selector:
+                terms += selector.node_selector_terms
+        return Allocation(
+            Results(tuple(results)), _reach(node.name if on_node else "", tuple(terms))
+        )
+
+
+@lru_cache(maxsize=8192)
+def _reach(node: str, terms: tuple[NodeSelectorTerm, ...]) -> NodeSelector | None:
+    """The nodes that can use all of an allocation's devices."""
+    requirements = dict.fromkeys(each for term in terms for each in term.match_expressions)
+    fields = dict.fromkeys([Requirement(NODE_NAME_FIELD, "In", (node,))] if node else [])
+    fields |= dict.fromkeys(each for term in terms for each in term.match_fields)
+    term = NodeSelectorTerm(tuple(requirements), tuple(fields))
+    return NodeSelector((term,)) if requirements or fields else None
 
 
 def _wanted(claims: list[Claim]) -> list[Wanted]:

@@ -49,7 +49,7 @@ class Binder:
 
     def begin(self, cycle: Cycle, row: int, cycle_ends: int) -> None:
         if self.reserve(cycle, row) and (
-            cycle.plan.binds_plainly or self._permitted(cycle, cycle_ends)
+            not cycle.plan.steps["permit"] or self._permitted(cycle, cycle_ends)
         ):
             self.confirm(cycle.pod, cycle_ends)
 

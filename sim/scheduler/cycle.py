@@ -11,6 +11,7 @@ import numpy as np
 from sim.cluster.nominations import Nominations
 from sim.cluster.view import Nodes
 from sim.cluster.what_if import WhatIf
+from sim.engine.jit import kernel
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
 from sim.scheduler.interface import ERROR, PASS, SKIP, UNSCHEDULABLE, Only, Refusal
@@ -146,10 +147,19 @@ class Cycle:
                 steps = np.array([sieve.place_of(row) - place for row in rows.tolist()])
                 verdicts[steps % len(sieve.base) > taken] = PASS
 
-    def scores(self, rows: Ints, steps: list[Step] | None = None) -> Iterator[tuple[Member, Ints]]:
+    def scores(self, rows: Ints) -> Iterator[tuple[Member, Ints]]:
         """Each plugin's normalized scores times its weight, in an array of their own."""
+        for member, scores in self._unweighted(rows, self.plan.scorers):
+            yield member, scores * member.weight
+
+    def add_scores(self, totals: Ints, rows: Ints, steps: list[Step]) -> Ints:
+        for member, scores in self._unweighted(rows, steps):
+            _add_times(totals, scores, member.weight)
+        return totals
+
+    def _unweighted(self, rows: Ints, steps: list[Step]) -> Iterator[tuple[Member, Ints]]:
         pod, nodes = self.pod, Nodes(self.plan.cluster, rows)
-        for member, score in self.plan.scorers if steps is None else steps:
+        for member, score in steps:
             state = self.states[member.index]
             if member.pre_score and (answer := member.pre_score(pod, nodes, state)) is not None:
                 if answer is SKIP:
@@ -158,9 +168,13 @@ class Cycle:
             scores = score(pod, nodes, state)
             if member.normalize:
                 scores = member.normalize(pod, scores, state)
-            if member.weight != 1:
-                scores *= member.weight
             yield member, scores
+
+
+@kernel
+def _add_times(totals: Ints, scores: Ints, weight: int) -> None:
+    for at in range(np.uint64(len(totals))):
+        totals[at] += scores[at] * weight
 
 
 def _by_row(refused: Refused, size: int) -> Ints:

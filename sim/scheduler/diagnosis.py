@@ -14,7 +14,7 @@ from sim.scheduler.interface import ERROR, REASON, UNRESOLVABLE, UNSCHEDULABLE, 
 from sim.scheduler.plan import Refused
 from sim.scheduler.profile import Member
 from sim.scheduler.ties import TieBreaker
-from sim.scheduler.verdicts import first_with, mark, tally
+from sim.scheduler.verdicts import first_with, mark, marked, tally
 
 NO_NODES = "no nodes available to schedule pods"
 
@@ -65,7 +65,7 @@ class Diagnosis:
         helps = np.zeros(len(self.cluster.names), np.bool_)
         for _, _, rows, verdicts in self.refused:
             mark(helps, rows, verdicts, UNSCHEDULABLE)
-        return Nodes(self.cluster, order.compress(helps.take(order)))
+        return Nodes(self.cluster, marked(helps, order))
 
     @property
     def refusers(self) -> list[Member]:
@@ -77,8 +77,10 @@ class Diagnosis:
 
     def vetoed_before(self, plugin: str) -> bool:
         """Whether a refusal ended PreFilter before that plugin had its turn."""
-        veto, names = self.cycle.veto, [each.name for each in self.cycle.plan.profile.members]
-        return bool(veto and veto[1].code != UNSCHEDULABLE and veto[0].index < names.index(plugin))
+        veto = self.cycle.veto
+        if not veto or veto[1].code == UNSCHEDULABLE:
+            return False
+        return veto[0].index < [each.name for each in self.cycle.plan.profile.members].index(plugin)
 
     def run_post_filters(self) -> None:
         cycle = self.cycle

@@ -50,7 +50,9 @@ class FarSighted:
             self._by_pods.add((group, number), each)
 
     def discard(self, group: Group) -> None:
-        for event in self.groups.pop(group, ()):
+        if group not in self.groups:
+            return
+        for event in self.groups.pop(group):
             del self._under[event][group]
         for number in range(self._filters.pop(group, 0)):
             self._by_pods.discard((group, number))

@@ -33,6 +33,7 @@ class Fused:
         self._cluster, self._packed, self._fit = plan.cluster, packed, fit
         self._sieve, self.size = plan.sieve, len(plan.sieve.base)
         self._wanted = plan.profile.nodes_to_find(self.size)
+        self._may_err = any(step.member.errs for step in plan.filters)
         members = {type(step.member.plugin): step.member for step in plan.scorers}
         self._scores_fit = NodeResourcesFit in members and fit.plugin.curve is None
         self._even = members.get(NodeResourcesBalancedAllocation)
@@ -72,9 +73,7 @@ class Fused:
         rows, taken = self._search(cycle, place, own.needs)
         if len(rows) < 2:
             return rows.item(0) if len(rows) else -1, taken
-        totals = resource_totals(rows, *scoring)
-        for _, scores in cycle.scores(rows, self._scorers):
-            totals += scores
+        totals = cycle.add_scores(resource_totals(rows, *scoring), rows, self._scorers)
         return ties.best(rows, totals), taken
 
     def _heard(self, cycle: Cycle) -> bool:
@@ -98,7 +97,7 @@ class Fused:
             found = rows if found is None else np.concatenate([found, rows])
             chunk *= 2
         assert found is not None
-        if refused and first_error(refused):
+        if self._may_err and first_error(refused):
             return found[:0], 0
         # Looking at too many costs less than looking twice, so the guess shrinks slowly.
         enough = offered * (wanted + 1) // max(len(found), 1) + 8 if refused else 0

@@ -15,7 +15,7 @@ from sim.scheduler.plugins.balanced_allocation import balance, evenness
 from sim.scheduler.plugins.node_resources_fit import allocated, percent_of
 from sim.scheduler.ties import random_best
 
-_BLOCK = 256
+_BLOCK = 512
 _DENSE = 4  # scoring this many nodes in a row costs as much as scoring one that stands alone
 
 
@@ -28,15 +28,16 @@ def best_of_sample(
     """The row, or -1; and how many nodes come before the first that the sample has no use for."""
     catch_up(cells, index[PLACE], used, stale)
     passed = int(np.int64(0))  # a literal would compile the callee once more
-    steps = _with_room(first, passed, wanted + 1, cells, index, needs)
-    if not len(steps):
+    found = _with_room(first, passed, wanted + 1, cells, index, needs)
+    if not len(found):
         return -1, 0
-    rows = _rows_at(first, steps[:wanted], cells, index)
+    rows, nodes = found[:wanted], cells.shape[2]
+    taken = (index[PLACE, found[wanted]] - first) % nodes if len(found) > wanted else nodes
     totals = resource_totals(
         rows, cells, index, allocatable, used, scored, asked,
         most, fit_weight, balance_weight, exact,
     )  # fmt: skip
-    return random_best(rows, totals, draw), steps[wanted] if len(steps) > wanted else cells.shape[2]
+    return random_best(rows, totals, draw), taken
 
 
 @kernel
@@ -46,9 +47,8 @@ def rows_with_room(
 ) -> tuple[Ints, int]:  # fmt: skip
     """The next ones after `passed` nodes, and how many are passed then."""
     catch_up(cells, index[PLACE], used, stale)
-    steps = _with_room(first, passed, wanted, cells, index, needs)
-    passed = steps[-1] + 1 if len(steps) == wanted else cells.shape[2]
-    return _rows_at(first, steps, cells, index), passed
+    rows, nodes = _with_room(first, passed, wanted, cells, index, needs), cells.shape[2]
+    return rows, (index[PLACE, rows[-1]] - first) % nodes + 1 if len(rows) == wanted else nodes
 
 
 @kernel
@@ -78,45 +78,40 @@ def resource_totals(
 
 
 @kernel
-def _rows_at(first: int, steps: Ints, cells: Floats, index: Ints) -> Ints:
-    nodes, rows = cells.shape[2], np.empty(len(steps), np.int64)
-    for i in range(len(steps)):
-        place = first + steps[i]
-        rows[i] = index[ROW, np.uint64(place - nodes if place >= nodes else place)]
-    return rows
-
-
-@kernel
 def _with_room(first: int, step: int, wanted: int, cells: Floats, index: Ints, needs: Ints) -> Ints:
-    """How many steps after the place `first` each of the next nodes with room is."""
+    """The rows of the next nodes with room, from `step` nodes after the place `first`."""
     nodes = cells.shape[2]
-    steps, size = np.empty(min(wanted, nodes) + _BLOCK, np.int64), np.uint64(0)
-    fits = np.empty(_BLOCK, np.uint64)
+    rows, size = np.empty(min(wanted, nodes) + 2 * _BLOCK, np.int64), np.uint64(0)
+    lacks = rows[-_BLOCK:]
     while size < np.uint64(wanted):
         step += index[GAP, (first + step) % nodes]
         if step >= nodes:
             break
         place = (first + step) % nodes
         start, length = np.uint64(place), np.uint64(min(_BLOCK, nodes - step, nodes - place))
-        for i in range(length):
-            fits[i] = index[GAP, start + i] == 0
-        for k in range(len(needs)):
-            column, amount = np.uint64(needs[k, 0]), float(needs[k, 1])
+        # Three resources a pass, which is all that most pods name. One may stand twice.
+        last, any_lacks = len(needs) - 1, 0
+        for k in range(0, len(needs), 3):
+            a, b, c = needs[k], needs[min(k + 1, last)], needs[min(k + 2, last)]
+            at_a, at_b, at_c = np.uint64(a[0]), np.uint64(b[0]), np.uint64(c[0])
+            of_a, of_b, of_c = float(a[1]), float(b[1]), float(c[1])
             for i in range(length):
-                fits[i] &= np.uint64(amount <= cells[FREE, column, start + i])
-        count = np.uint64(0)
-        for i in range(length):
-            count += fits[i]
-        if count == length:
+                at = start + i
+                short = (of_a > cells[FREE, at_a, at]) | (of_b > cells[FREE, at_b, at])
+                short |= of_c > cells[FREE, at_c, at]
+                lack = np.int64(short) | index[GAP, at] | (lacks[i] if k else 0)
+                lacks[i] = lack
+                any_lacks |= lack
+        if any_lacks:
             for i in range(length):
-                steps[size + i] = step + np.int64(i)
+                rows[size] = index[ROW, start + i]
+                size += np.uint64(lacks[i] == 0)
+        else:
+            for i in range(length):
+                rows[size + i] = index[ROW, start + i]
             size += length
-        elif count:
-            for i in range(length):
-                steps[size] = step + np.int64(i)
-                size += fits[i]
         step += np.int64(length)
-    return steps[: min(np.int64(size), wanted)]
+    return rows[: min(np.int64(size), wanted)]
 
 
 @kernel

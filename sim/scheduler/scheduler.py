@@ -198,7 +198,8 @@ class Scheduler:
         """The row of the node, or -1."""
         if cycle.nominated >= 0 and cycle.passes_on(cycle.nominated):
             return cycle.nominated
-        if (fused := cycle.plan.fused) and not cycle.ahead and cycle.sieve is cycle.plan.sieve:
+        fused, ahead = cycle.plan.fused, self.nominations.row_of and cycle.ahead
+        if fused and not ahead and cycle.sieve is cycle.plan.sieve:
             row, taken = fused.choose(cycle, self._cursor, self.ties)
             if row >= 0:
                 self._cursor = (self._cursor + taken) % fused.size
@@ -209,13 +210,8 @@ class Scheduler:
         self._cursor = (self._cursor + taken) % len(self.cluster.order)
         if len(rows) == 1:
             return rows.item(0)
-        total = None
-        for _, scores in cycle.scores(rows):
-            if total is None:
-                total = scores
-            else:
-                total += scores
-        return self.ties.best(rows, np.zeros(len(rows), np.int64) if total is None else total)
+        totals = cycle.add_scores(np.zeros(len(rows), np.int64), rows, cycle.plan.scorers)
+        return self.ties.best(rows, totals)
 
     # Failure
 

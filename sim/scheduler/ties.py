@@ -44,10 +44,10 @@ class TieBreaker:
 @kernel
 def random_best(rows: Ints, totals: Ints, draw: float) -> int:
     top, tied = totals[0], 0
-    for total in totals:
-        top = max(top, total)
-    for total in totals:
-        tied += total == top
+    for at in range(np.uint64(len(totals))):  # unlike an iterator, this becomes vector code
+        top = max(top, totals[at])
+    for at in range(np.uint64(len(totals))):
+        tied += totals[at] == top
     skip = int(draw * tied)
     for i in range(len(totals)):
         skip -= totals[i] == top

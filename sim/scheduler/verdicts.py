@@ -34,6 +34,15 @@ def mark(flags: Mask, rows: Ints, verdicts: Ints, code: int) -> None:
 
 
 @kernel
+def marked(flags: Mask, rows: Ints) -> Ints:
+    kept, size = np.empty(len(rows), np.int64), np.uint64(0)
+    for i in range(len(rows)):
+        kept[size] = rows[i]
+        size += np.uint64(flags[np.uint64(rows[i])])
+    return kept[:size]
+
+
+@kernel
 def tally(verdicts: Ints) -> Ints:
     """A row for each distinct refusal: the verdict, and how often it is there."""
     found, size, at = np.empty((len(verdicts), 2), np.int64), 0, 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from sim.cluster.state import Cluster
@@ -18,6 +19,7 @@ class HeldTerm(NamedTuple):
     term: Term
 
 
+@lru_cache(maxsize=4096)
 def terms_of(shape: Shape) -> list[HeldTerm]:
     lists = (shape.affinity, shape.anti_affinity, shape.preferences)
     return [HeldTerm(role, term) for role, terms in enumerate(lists) for term in terms]

@@ -187,24 +187,23 @@ class InterPodAffinity(Plugin):
 
 @kernel
 def _refuse_occupied(verdicts: Ints, rows: Ints, of: Ints, counts: Ints, verdict: int) -> None:
-    for i in range(len(rows)):
-        if not verdicts[i] and counts[of[rows[i]]] > 0:
-            verdicts[i] = verdict
+    for at in range(np.uint64(len(rows))):
+        if counts[of[np.uint64(rows[at])]] > 0 and not verdicts[at]:
+            verdicts[at] = verdict
 
 
 @kernel
 def _add_weighted(sums: Ints, rows: Ints, of: Ints, counts: Ints, weight: int) -> None:
-    for i in range(len(rows)):
-        sums[i] += weight * counts[of[rows[i]]]
+    for at in range(np.uint64(len(rows))):
+        sums[at] += weight * counts[of[np.uint64(rows[at])]]
 
 
 @kernel
 def _stretched(sums: Ints) -> Ints:
     lowest = highest = sums[0]
-    for value in sums:
-        lowest, highest = min(lowest, value), max(highest, value)
-    scores = np.zeros(len(sums), np.int64)
-    if highest > lowest:
-        for i in range(len(sums)):
-            scores[i] = int(MAX_SCORE * ((sums[i] - lowest) / (highest - lowest)))
+    for at in range(np.uint64(len(sums))):
+        lowest, highest = min(lowest, sums[at]), max(highest, sums[at])
+    scores, span = np.empty(len(sums), np.int64), max(highest - lowest, 1)
+    for at in range(np.uint64(len(sums))):
+        scores[at] = int(MAX_SCORE * ((sums[at] - lowest) / span))
     return scores

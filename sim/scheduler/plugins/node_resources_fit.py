@@ -142,7 +142,7 @@ def _shortages(allocatable: Ints, used: Ints, rows: Ints, needs: Ints) -> Ints:
             if amount > allocatable[row, column] - used[row, column]:
                 if needs[k, 2] and not allocatable[row, column]:
                     continue
-                code = verdicts[i] % REASON
+                code = verdicts[i] & (REASON - 1)
                 too_big = k > 0 and amount > allocatable[row, column]
                 verdicts[i] += (REASON << k) - code
                 verdicts[i] += max(code, UNRESOLVABLE if too_big else UNSCHEDULABLE)

@@ -34,8 +34,8 @@ def nominate(diagnosis: Diagnosis, rows: Ints, start: int, wanted: int) -> Nomin
     if not len(found):
         return None
     row = diagnosis.ties.best(found, least)
-    own = victims[(found == row).argmax()].tolist()
-    return Nomination(cluster.names[row], list(compress(ranking.pods[row], own)))
+    own = victims[found.tolist().index(row)].tolist()
+    return Nomination(cluster.names[row], list(compress(ranking.pods[row].tolist(), own)))
 
 
 @kernel

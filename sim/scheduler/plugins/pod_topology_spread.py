@@ -185,6 +185,16 @@ def _refuse_skewed(
         for domain in range(len(counts) - 2):
             second = min(second, max(lowest, counts[domain]))
             lowest = min(lowest, counts[domain])
+    if not len(change) and len(counts) < len(rows):
+        # One verdict for each domain, shifted by one so that MISSING has a cell.
+        by_domain = np.zeros(len(counts), np.int64)
+        by_domain[0] = UNRESOLVABLE + REASON
+        for domain in range(len(counts) - 1):
+            by_domain[domain + 1] = UNSCHEDULABLE if counts[domain] - lowest > limit else 0
+        for at in range(np.uint64(len(rows))):
+            verdict = by_domain[np.uint64(of[np.uint64(rows[at])] + 1)]
+            verdicts[at] = verdicts[at] if verdicts[at] else verdict
+        return
     for i in range(len(rows)):
         if verdicts[i]:
             continue
@@ -207,28 +217,31 @@ def _add_crowding(
 ) -> None:  # fmt: skip
     """With no `kinds` of label, each node is a domain."""
     domains, seen = 0, np.zeros(kinds, np.bool_)
-    for row in rows:
-        if scored[row] and not (kinds and seen[labels[row]]):
+    for at in range(np.uint64(len(rows))):
+        row = np.uint64(rows[at])
+        if not kinds:
+            domains += scored[row]
+        elif scored[row] and not seen[labels[row]]:
             domains += 1
-            if kinds:
-                seen[labels[row]] = True
+            seen[labels[row]] = True
     weight = math.log(domains + 2)
-    for i in range(len(rows)):
-        if labelled[rows[i]]:
-            raw[i] += counts[of[rows[i]]] * weight + (max_skew - 1)
+    for at in range(np.uint64(len(rows))):
+        row = np.uint64(rows[at])
+        if labelled[row]:
+            raw[at] += counts[of[row]] * weight + (max_skew - 1)
 
 
 @kernel
 def _fewest_first(raw: NDArray[np.float64], rows: Ints, scored: Mask) -> Ints:
-    scores = np.zeros(len(rows), np.int64)
+    scores = np.empty(len(rows), np.int64)
     lowest, highest = 2**62, 0
-    for i in range(len(rows)):
-        if scored[rows[i]]:
-            scores[i] = int(raw[i] + 0.5)
-            lowest, highest = min(lowest, scores[i]), max(highest, scores[i])
-    for i in range(len(rows)):
-        if scored[rows[i]]:
-            scores[i] = (
-                MAX_SCORE * (highest + lowest - scores[i]) // highest if highest else MAX_SCORE
-            )
+    for at in range(np.uint64(len(rows))):
+        scores[at] = -1
+        if scored[np.uint64(rows[at])]:
+            scores[at] = value = int(raw[at] + 0.5)
+            lowest, highest = min(lowest, value), max(highest, value)
+    for at in range(np.uint64(len(rows))):
+        # Of such small numbers, floats give the same whole quotient, and sooner.
+        part = MAX_SCORE * (highest + lowest - scores[at]) / max(highest, 1)
+        scores[at] = 0 if scores[at] < 0 else int(part) if highest else MAX_SCORE
     return scores

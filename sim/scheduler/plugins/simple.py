@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 from sim.cluster.view import NodeInfo, Nodes
@@ -11,11 +12,17 @@ from sim.objects.taints import CORDON, tolerated
 from sim.scheduler.interface import SKIP, UNRESOLVABLE, Plugin, Reads, Refusal
 
 
+@lru_cache(maxsize=1024)
+def _key_of(priority: int) -> tuple[int, int, int]:
+    """The queue compares keys soonest where equal ones are one object."""
+    return -priority, 0, 0
+
+
 class PrioritySort(Plugin):
     reads = Reads.NODE
 
     def sort_key(self, pod: Pod) -> tuple[int, int, int]:
-        return -pod.shape.priority, 0, 0
+        return _key_of(pod.shape.priority)
 
 
 class SchedulingGates(Plugin):
