@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import pyarrow as pa
 
 from sim.inputs.building import Start, build_start, draw_rows
 from sim.inputs.combining import Combiner
@@ -99,6 +100,7 @@ def load(*inputs: Any) -> Inputs:
     notes = Notes()
     combiner = Combiner(Recipe(), notes, as_variant=False)
     combiner.add(Gatherer(notes.warn).gather(inputs))
+    pa.default_memory_pool().release_unused()  # or Arrow keeps what reading a table took
     return Inputs(combiner.recipe)
 
 
