@@ -139,7 +139,7 @@ class Experiment:
 
         for plane in world.planes.values() if named and moment is None else ():
             plane.scheduler.before_attempt = partial(tried, plane)
-            plane.store.on_bound.append(partial(bound, plane))
+            plane.store.watch_pods(bound=partial(bound, plane))
         world.advance(playback.until if moment is None else moment)
         world.clock.stop_at(
             max(world.ledger.last_change, playback.window[1]) if moment is None else moment

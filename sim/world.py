@@ -147,6 +147,7 @@ class World:
             self._unstarted.pop().cluster.order_by_name()
         with fewer_collections():
             while not self.clock.run(until, _EVENTS_BETWEEN_CHECKS):
+                self.ledger.pack()
                 if self.loop:
                     return False
                 if report:

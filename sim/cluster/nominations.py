@@ -14,32 +14,31 @@ from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
 
 
+REQUESTS = 2  # the first column of the table that is a resource's
+
+
 class Nominations:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self.row_of: dict[Pod, int] = {}
         self._on: dict[int, list[Pod]] = {}
         self._slot: dict[Pod, int] = {}
-        self._rows: Ints = np.zeros(0, np.int64)
-        self._priority: Ints = np.zeros(0, np.int64)
         self._pods: NDArray[Any] = np.zeros(0, object)
-        self._requests: Ints = np.zeros((0, 0), np.int64)
+        self._cells: Ints = np.zeros((0, REQUESTS), np.int64)
+        self.table = self._cells  # a row for each pod: its node's row, its priority, its requests
 
     def on(self, row: int) -> list[Pod]:
         return list(self._on.get(row, ()))
 
     def add(self, pod: Pod, row: int) -> None:
-        slot, vector = len(self._slot), self._cluster.vector(pod.shape)
-        if slot == len(self._rows):
-            size = 2 * slot + 8
-            self._rows, self._priority = padded(self._rows, size), padded(self._priority, size)
-            self._pods = padded(self._pods, size)
-        if self._requests.shape != (len(self._rows), len(vector)):
-            self._requests = padded(self._requests, len(self._rows), len(vector))
-        self._rows[slot], self._priority[slot], self._pods[slot] = row, pod.priority, pod
-        self._requests[slot] = vector
-        self._slot[pod], self.row_of[pod] = slot, row
+        slot, vector = len(self._slot), self._cluster.footprint(pod.shape).vector
+        if slot == len(self._pods) or self._cells.shape[1] < REQUESTS + len(vector):
+            self._pods = padded(self._pods, 2 * slot + 8)
+            self._cells = padded(self._cells, 2 * slot + 8, REQUESTS + len(vector))
+        self._cells[slot] = (row, pod.shape.priority, *vector.tolist())
+        self._pods[slot], self._slot[pod], self.row_of[pod] = pod, slot, row
         self._on.setdefault(row, []).append(pod)
+        self.table = self._cells[: slot + 1]
 
     def remove(self, pod: Pod) -> int:
         """Return the row that it was nominated to."""
@@ -47,27 +46,28 @@ class Nominations:
         self._on[row].remove(pod)
         last = len(self._slot)
         if slot != last:
-            for column in (self._rows, self._priority, self._pods, self._requests):
-                column[slot] = column[last]
+            self._cells[slot], self._pods[slot] = self._cells[last], self._pods[last]
             self._slot[self._pods[slot]] = slot
+        self.table = self._cells[:last]
         return row
 
     def ahead_of(self, pod: Pod) -> tuple[Entries, Ints] | None:
         """All the nominated pods, and a 1 for each that `pod` must leave room for, if any."""
-        count = len(self._slot)
-        signs = _at_least(self._priority, count, pod.priority, self._slot.get(pod, -1))
-        if not len(signs):
+        count, width = len(self._slot), self._cluster.requested.shape[1]
+        rows, signs = np.empty(count, np.int64), np.empty(count, np.int64)
+        requests, own = np.empty((count, width), np.int64), self._slot.get(pod, -1)
+        if not _unpack(self.table, pod.shape.priority, own, rows, requests, signs):
             return None
-        if self._requests.shape[1] < self._cluster.requested.shape[1]:
-            self._requests = padded(self._requests, 0, self._cluster.requested.shape[1])
-        return Entries(self._rows[:count], self._pods[:count], self._requests[:count]), signs
+        return Entries(rows, self._pods[:count], requests), signs
 
 
 @kernel
-def _at_least(priorities: Ints, count: int, least: int, own: int) -> Ints:
-    """Empty if it would be all zeros."""
-    signs, total = np.empty(count, np.int64), 0
-    for slot in range(count):
-        signs[slot] = (priorities[slot] >= least) & (slot != own)
+def _unpack(table: Ints, least: int, own: int, rows: Ints, requests: Ints, signs: Ints) -> int:
+    """Fill the last three arrays, and return the sum of the signs."""
+    total, known = 0, table.shape[1] - REQUESTS
+    for slot in range(len(table)):
+        rows[slot], signs[slot] = table[slot, 0], (table[slot, 1] >= least) & (slot != own)
         total += signs[slot]
-    return signs[: count if total else 0]
+        for column in range(requests.shape[1]):
+            requests[slot, column] = table[slot, REQUESTS + column] if column < known else 0
+    return total

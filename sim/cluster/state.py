@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.cluster.order import NodeOrder
+from sim.engine.jit import kernel
 from sim.engine.store import Store
 from sim.objects.meta import ObjectMeta
 from sim.objects.node import Node
@@ -38,7 +38,7 @@ class Tracker(Protocol):
 
 
 class Footprint(NamedTuple):
-    cells: tuple[tuple[int, int], ...]  # column and amount
+    vector: Ints  # what a pod adds to its row of `requested`
     trackers: tuple[Tracker, ...]
 
 
@@ -57,16 +57,17 @@ class Cluster:
         self.nodes: list[Node] = []
         self.names: list[str] = []
         self.row_of: dict[str, int] = {}
-        self.pods_on: list[dict[Pod, None]] = []
+        self.pods_on: list[dict[Pod, Footprint]] = []
         self.column_of = {name: column for column, name in enumerate(_FIRST_COLUMNS)}
         self.allocatable: Ints = np.zeros((0, len(_FIRST_COLUMNS)), np.int64)
         self.requested: Ints = self.allocatable.copy()
         self.terminating: Ints = self.allocatable.copy()  # the part of `requested` that is leaving
         self.node_epochs: Ints = np.zeros(0, np.int64)  # the epoch of each node's last change
-        self.priorities: defaultdict[int, int] = defaultdict(int)  # of the pods on nodes
+        self.lowest_priority = 2**31  # no pod on a node has a lower one
         self.touched: set[int] = set()  # rows whose pods changed since the ranking was made
         self.stale: Mask = np.zeros(0, np.bool_)  # the same for `Packed`, by row
         self.epoch = 0  # grows when a node or namespace changes, or caches are to be dropped
+        self.on_replan: list[Callable[[], None]] = []
         self.label_epoch = 0  # likewise, but not for a node's taints, cordon or resources
         # Extended resources that devices provide on the nodes that have none allocatable.
         self.backed_by_devices: frozenset[str] = frozenset()
@@ -81,69 +82,51 @@ class Cluster:
 
         store.watch([Node], self._node_changed)
         store.watch([Namespace], lambda old, new: self.invalidate())
-        store.on_bound.append(self._bound)
-        store.on_terminating.append(self._terminating)
-        store.on_reshaped.append(self._reshaped)
-        store.on_removed.append(self._removed)
+        store.watch_pods(
+            bound=self._bound,
+            reshaped=self._reshaped,
+            terminating=self._terminating,
+            removed=self._removed,
+        )
 
     def assume(self, pod: Pod, row: int) -> None:
         """Count the pod on the node."""
-        shape = pod.shape
-        cells, trackers = self._footprints.get(shape) or self.footprint(shape)
-        requested, first = self._cells, row * self._width
-        for column, amount in cells:
-            requested[first + column] += amount
+        footprint = self._footprints.get(pod.shape) or self.footprint(pod.shape)
+        vector, trackers = self.pods_on[row][pod] = footprint
+        _add(self.requested, self.stale, row, vector, 1)
         pod.row = row
-        self.pods_on[row][pod] = None
-        self.priorities[shape.priority] += 1
         self.touched.add(row)
-        self._stale[row] = True
         if pod.terminating:
-            for column, amount in cells:
-                self._leaving_cells[first + column] += amount
+            _add(self.terminating, self.stale, row, vector, 1)
         for tracker in trackers:
             tracker.add_pod(pod, row)
 
     def forget(self, pod: Pod) -> None:
         """The exact inverse of `assume`."""
-        shape, row = pod.shape, pod.row
-        cells, trackers = self._footprints.get(shape) or self.footprint(shape)
+        row = pod.row
+        vector, trackers = self.pods_on[row].pop(pod)
         for tracker in trackers:
             tracker.remove_pod(pod, row)
-        requested, first = self._cells, row * self._width
-        for column, amount in cells:
-            requested[first + column] -= amount
+        _add(self.requested, self.stale, row, vector, -1)
         pod.row = -1
-        del self.pods_on[row][pod]
-        self.priorities[shape.priority] -= 1
-        if not self.priorities[shape.priority]:
-            del self.priorities[shape.priority]
         self.touched.add(row)
-        self._stale[row] = True
         if pod.terminating:
-            for column, amount in cells:
-                self._leaving_cells[first + column] -= amount
+            _add(self.terminating, self.stale, row, vector, -1)
 
     def footprint(self, shape: Shape) -> Footprint:
         found = self._footprints.get(shape)
         if found is None:
             if len(self._footprints) >= _CACHE_SIZE:
                 self._footprints.clear()
-            cells = [(0, 1), (NONZERO_CPU, shape.nonzero[0]), (NONZERO_MEMORY, shape.nonzero[1])]
-            for resource, amount in shape.requests.items():
-                if amount and resource != PODS:
-                    cells.append((self.column_of.get(resource) or self.column(resource), amount))
+            asked = [(self.column(r), amount) for r, amount in shape.requests.items() if amount]
+            vector = np.zeros(self._width, np.int64)
+            for column, amount in asked:
+                vector[column] = amount
+            vector[0], (vector[NONZERO_CPU], vector[NONZERO_MEMORY]) = 1, shape.nonzero
+            self.lowest_priority = min(self.lowest_priority, shape.priority)
             trackers = [tracker for tracker in self._trackers if tracker.tracks(shape)]
-            found = self._footprints[shape] = Footprint(tuple(cells), tuple(trackers))
+            found = self._footprints[shape] = Footprint(vector, tuple(trackers))
         return found
-
-    def vector(self, shape: Shape) -> list[int]:
-        """What a pod adds to its row of `requested`."""
-        cells = (self._footprints.get(shape) or self.footprint(shape)).cells
-        vector = [0] * self._width
-        for column, amount in cells:
-            vector[column] = amount
-        return vector
 
     def column(self, resource: str) -> int:
         if resource not in self.column_of:
@@ -183,10 +166,6 @@ class Cluster:
         """Each row's place in `order`, or -1 if its node is absent."""
         return self.from_labels("position", self._positions)
 
-    @property
-    def lowest_priority(self) -> int:
-        return min(self.priorities) if self.priorities else 2**31
-
     def matching(self, selector: NodeSelector | None) -> Mask:
         return self.from_labels(("match", selector), lambda: self.columns.match(selector))
 
@@ -217,16 +196,19 @@ class Cluster:
         for row, pods in enumerate(self.pods_on):
             for pod in pods:
                 if tracker.tracks(pod.shape):
+                    pods[pod] = self.footprint(pod.shape)
                     tracker.add_pod(pod, row)
 
     def untrack(self, tracker: Tracker) -> None:
         self._trackers.remove(tracker)
-        self._footprints.clear()
+        self._new_footprints()
 
     def replan(self) -> None:
         """Have pods prepared anew. What was worked out from labels stays."""
         self.epoch += 1
         self._derived.clear()
+        for watcher in self.on_replan:
+            watcher()
 
     def invalidate(self) -> None:
         self.replan()
@@ -253,10 +235,15 @@ class Cluster:
         self.terminating = padded(self.terminating, rows, width)
         self.node_epochs = padded(self.node_epochs, rows)
         self.stale = padded(self.stale, rows + -rows % 8)
-        self._stale: Any = self.stale.data
-        self._width = width
-        self._cells = self.requested.reshape(-1).data  # three times quicker than numpy for one cell
-        self._leaving_cells = self.terminating.reshape(-1).data
+        if width != self._width:
+            self._width = width
+            self._new_footprints()
+
+    def _new_footprints(self) -> None:
+        self._footprints.clear()
+        for pods in self.pods_on:
+            for pod in pods:
+                pods[pod] = self.footprint(pod.shape)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         row = self.row(new.name if new else old.name if old else "")
@@ -280,10 +267,9 @@ class Cluster:
             self.assume(pod, self.row(pod.node))
 
     def _terminating(self, pod: Pod) -> None:
-        cells, trackers = self.footprint(pod.shape)
         row = pod.row
-        for column, amount in cells:
-            self._leaving_cells[row * self._width + column] += amount
+        vector, trackers = self.pods_on[row][pod]
+        _add(self.terminating, self.stale, row, vector, 1)
         # Trackers lose it as what it was, and gain it as what it is.
         for tracker in trackers:
             pod.terminating = False
@@ -301,3 +287,10 @@ class Cluster:
     def _removed(self, pod: Pod) -> None:
         if pod.node:  # one that is only assumed is its scheduler's to forget
             self.forget(pod)
+
+
+@kernel
+def _add(matrix: Ints, stale: Mask, row: int, vector: Ints, sign: int) -> None:
+    stale[row] = True
+    for column in range(len(vector)):
+        matrix[row, column] += sign * vector[column]

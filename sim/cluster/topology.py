@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from sim.cluster.state import Cluster
+from sim.engine.jit import address_of
 from sim.objects.label_index import PodIndex, SelectorIndex
 from sim.objects.node_columns import Ints, Mask
 from sim.objects.pod import Pod
@@ -48,6 +50,10 @@ class Tally:
         self._cells = self.counts.data
         for row in rows:
             self.add(row, 1)
+
+    @cached_property
+    def addresses(self) -> tuple[int, int]:
+        return address_of(self.domains.of), address_of(self.counts)
 
     def add(self, row: int, amount: int) -> None:
         domain = self.domains.counted_in[row]

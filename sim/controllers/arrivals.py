@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Callable, Iterator
-from typing import Any
+from itertools import chain, repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,6 +40,19 @@ class _RowJob(PodSetJob):
         return pod.outcome in (FINISHED, DELETED)
 
 
+class _Job(NamedTuple):
+    """What most rows leave unsaid."""
+
+    deadline: int = NEVER
+    initial: bool = False
+    pods: int = 1
+    recorded_wait: int = UNKNOWN
+
+
+_USUAL = _Job()
+_Row = tuple[int, str, bytes, int, _Job]  # arrival, name, template and requests, run time
+
+
 class Feed:
     """Only a chunk of the rows is held as Python values at a time."""
 
@@ -46,55 +61,59 @@ class Feed:
         self._store = store
         self._rows = rows
         self._jobs: PodSetJobs | None = None
-        self._templates: dict[tuple[int, ...], PodTemplate] = {}
-        self._values = self._stream()
-        self._next = next(self._values, None)
+        self._templates: dict[bytes, PodTemplate] = {}
+        self._values = chain.from_iterable(map(self._chunk, range(0, len(rows), _CHUNK)))
         for template in rows.templates:
             store.admission.admit(template)  # refuses a missing class before the run begins
-        if self._next:
-            store.clock.at(self._next[0], CONTROLLER, self._arrive)
+        if first := next(self._values, None):
+            store.clock.at(first[0], CONTROLLER, self._arrive, first)
 
-    def _stream(self) -> Iterator[tuple[Any, ...]]:
-        rows = self._rows
-        columns = (rows.run_time, rows.deadline, rows.initial, rows.pods, rows.recorded_wait)
-        for at in range(0, len(rows), _CHUNK):
-            part = slice(at, at + _CHUNK)
-            kinds = np.column_stack([rows.template[part], rows.requests[part]]).tolist()
-            yield from zip(
-                rows.arrival[part].tolist(),
-                rows.names[part].to_pylist(),
-                map(tuple, kinds),
-                *(column[part].tolist() for column in columns),
-                strict=True,
-            )
+    def _chunk(self, start: int) -> Iterator[_Row]:
+        rows, part = self._rows, slice(start, start + _CHUNK)
+        kinds = np.c_[rows.template[part], rows.requests[part]].astype(np.int64, order="C")
+        said = [getattr(rows, name)[part] for name in _Job._fields]
+        usual = all((column == value).all() for column, value in zip(said, _USUAL, strict=True))
+        return zip(
+            rows.arrival[part].tolist(),
+            rows.names[part].to_pylist(),
+            kinds.view(f"V{kinds[0].nbytes}").ravel().tolist(),
+            rows.run_time[part].tolist(),
+            repeat(_USUAL) if usual else map(_Job, *(column.tolist() for column in said)),
+            strict=False,
+        )
 
-    def _arrive(self, _: Any) -> None:
-        store, row = self._store, self._next
-        while row and row[0] <= store.clock.now:
-            _, name, kind, run_time, deadline, initial, count, recorded_wait = row
+    def _arrive(self, row: Any) -> None:
+        store = self._store
+        while True:
+            _, name, kind, run_time, job = row
             shape = store.admission.admit(self._templates.get(kind) or self._template(kind))
-            gang = (
-                Gang(count, f"{shape.namespace}/{name}")
-                if count > 1 and self._rows.all_at_once
-                else None
-            )
-            job = store.gate.active and self._queued(row, shape, gang)
-            for index in range(0 if job else count):
-                pod = Pod(name if count == 1 else f"{name}-{index}", shape, run_time)
-                pod.deadline, pod.initial, pod.gang = deadline, initial, gang
-                submit(store, pod)
-                if recorded_wait != UNKNOWN:
-                    store.ledger.recorded_waits.add((pod.uid, recorded_wait))
+            if job is _USUAL and not store.gate.active:
+                submit(store, Pod(name, shape, run_time))
+            else:
+                self._submit_job(name, shape, run_time, job)
             row = next(self._values, None)
-        self._next = row
+            if row is None or row[0] > store.clock.now:
+                break
         self._on_arrival()
         if row:
-            store.clock.at(row[0], CONTROLLER, self._arrive)
+            store.clock.at(row[0], CONTROLLER, self._arrive, row)
 
-    def _queued(self, row: tuple[Any, ...], shape: Shape, gang: Gang | None) -> bool:
+    def _submit_job(self, name: str, shape: Shape, run_time: int, job: _Job) -> None:
+        store, (deadline, initial, count, recorded_wait) = self._store, job
+        together = count > 1 and self._rows.all_at_once
+        gang = Gang(count, f"{shape.namespace}/{name}") if together else None
+        if store.gate.active and self._queued(name, shape, run_time, job, gang):
+            return
+        for index in range(count):
+            pod = Pod(name if count == 1 else f"{name}-{index}", shape, run_time)
+            pod.deadline, pod.initial, pod.gang = deadline, initial, gang
+            submit(store, pod)
+            if recorded_wait != UNKNOWN:
+                store.ledger.recorded_waits.add((pod.uid, recorded_wait))
+
+    def _queued(self, name: str, shape: Shape, run_time: int, row: _Job, gang: Gang | None) -> bool:
         """Offer the row to Kueue as one Job."""
-        store = self._store
-        _, name, _, run_time, deadline, initial, count, recorded_wait = row
+        store, (deadline, initial, count, recorded_wait) = self._store, row
         self._jobs = self._jobs or PodSetJobs(store)
         job = _RowJob(self._jobs, [Role(PodSet("main", shape, count), name, run_time, count)], gang)
         meta = ObjectMeta(name, namespace=shape.namespace, labels=shape.labels)
@@ -110,10 +129,11 @@ class Feed:
             store.clock.at(time, KUBELET, lambda _: job.end(DELETED, grace=False))
         return True
 
-    def _template(self, kind: tuple[int, ...]) -> PodTemplate:
+    def _template(self, kind: bytes) -> PodTemplate:
         if len(self._templates) >= _CHUNK:
             self._templates.clear()
-        template = self._templates[kind] = self._rows.template_with(kind[0], list(kind[1:]))
+        index, *requests = array("q", kind)
+        template = self._templates[kind] = self._rows.template_with(index, requests)
         return template
 
 
@@ -135,8 +155,7 @@ class Resubmitter:
         self._store = store
         self._kubelet = kubelet
         self._requeue = requeue
-        store.on_terminating.append(self._terminating)
-        store.on_removed.append(self._removed)
+        store.watch_pods(terminating=self._terminating, lost=self._removed)
 
     def _terminating(self, pod: Pod) -> None:
         if pod.node in self._kubelet.down:  # it will not be gone until the node is back

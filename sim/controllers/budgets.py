@@ -120,11 +120,16 @@ class DisruptionBudgets:
             removed(pod, old)
             created(pod)
 
-        store.on_created.append(created)
-        store.on_removed.append(removed)
-        store.on_reshaped.append(reshaped)
-        for watchers in (store.on_readiness, store.on_terminating):
-            watchers.append(lambda pod: self._count(pod, pod.shape, 0))
+        def changed(pod: Pod) -> None:
+            self._count(pod, pod.shape, 0)
+
+        store.watch_pods(
+            created=created,
+            readiness=changed,
+            reshaped=reshaped,
+            terminating=changed,
+            removed=removed,
+        )
         return pods
 
     def _count(self, pod: Pod, shape: Shape, change: int) -> None:

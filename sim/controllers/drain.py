@@ -30,8 +30,7 @@ class Drain:
         self._began = store.clock.now
         self._blocker = ""
         self._awake = self._cut_short = False
-        for watchers in (store.on_readiness, store.on_removed):
-            watchers.append(self._changed)
+        store.watch_pods(readiness=self._changed, removed=self._changed)
         self._work(None)
 
     @property

@@ -19,10 +19,12 @@ class Kubelet:
         self._starting: dict[Pod, int] = {}  # when each will be ready
         self.pods_on: dict[str, dict[Pod, None]] = {}
         self.down: set[str] = set()
-        store.on_bound.append(self._bound)
-        store.on_run_time.append(self._run_time_changed)
-        store.on_terminating.append(self._terminating)
-        store.on_removed.append(self._removed)
+        store.watch_pods(
+            bound=self._bound,
+            run_time=self._run_time_changed,
+            terminating=self._terminating,
+            removed=self._removed,
+        )
 
     def fail(self, node: str) -> None:
         """Its pods stop, and lose the work that they had done."""
@@ -39,9 +41,12 @@ class Kubelet:
         for pod in list(self.pods_on.get(node, ())):
             if pod.terminating:
                 self._store.remove_pod(pod, pod.outcome)
+                continue
+            pod.started = self._clock.now
+            if self._startup:
+                self._start_slowly(pod)
             else:
-                pod.started = self._clock.now
-                self._start(pod, self._startup)
+                self._become_ready(pod, pod.started)
 
     def _run_time_changed(self, pod: Pod) -> None:
         if pod.ready_since != NEVER:
@@ -58,15 +63,16 @@ class Kubelet:
         if (limit := pod.shape.spec.active_deadline_seconds) is not None:
             time = max(self._clock.now, pod.started + limit * SECOND)
             self._clock.at(time, KUBELET, lambda late: self._store.terminate(late, DELETED), pod)
-        if node not in self.down:
-            self._start(pod, 0 if pod.initial else self._startup)
-
-    def _start(self, pod: Pod, delay: int) -> None:
-        if delay:
-            self._starting[pod] = time = self._clock.now + delay
-            self._clock.at(time, KUBELET, self._started, pod)
+        if node in self.down:
+            return
+        if self._startup and not pod.initial:
+            self._start_slowly(pod)
         else:
             self._become_ready(pod, pod.started)
+
+    def _start_slowly(self, pod: Pod) -> None:
+        self._starting[pod] = time = self._clock.now + self._startup
+        self._clock.at(time, KUBELET, self._started, pod)
 
     def _started(self, pod: Pod) -> None:
         if self._starting.get(pod) == self._clock.now:
@@ -89,8 +95,9 @@ class Kubelet:
 
     def _run(self, pod: Pod, since: int) -> None:
         if pod.run_time != NEVER:
-            pod.finishes = max(self._clock.now, since + pod.run_time)
-            self._clock.at(pod.finishes, KUBELET, self._finish, pod)
+            clock, end = self._clock, since + pod.run_time
+            pod.finishes = end if end > clock.now else clock.now
+            clock.at(pod.finishes, KUBELET, self._finish, pod)
 
     def _finish(self, pod: Pod) -> None:
         if pod.finishes == self._clock.now and not pod.gone:

@@ -39,7 +39,7 @@ class NodeLifecycle:
         self._to_taint: dict[str, dict[str, None]] = {}  # by zone
         self._next_turn: dict[str, int] = {}
         self._tainted_at: dict[str, int] = {}  # nodes whose NoExecute taints are enforced
-        store.on_bound.append(self._bound)
+        self._bindings = store.watch_pods(bound=self._bound, start=False)
         store.watch([Node], self._changed)
 
     def cordon(self, name: str, on: bool) -> None:
@@ -112,6 +112,7 @@ class NodeLifecycle:
     def _enforce(self, name: str) -> None:
         """Evict the node's pods as their tolerations of its NoExecute taints run out."""
         if _evicts(self._nodes[name]):
+            self._bindings.start()
             self._tainted_at.setdefault(name, self._clock.now)
             for pod in self._kubelet.pods_on.get(name, ()):
                 self._bound(pod)

@@ -68,12 +68,16 @@ class Owners:
         self._orphan_index: PodIndex | None = None
         self._due: dict[Owner, None] = {}
         self._awake = False
-        store.on_created.append(self._created)
-        store.on_bound.append(self._bound)
-        store.on_readiness.append(self._readiness)
-        store.on_terminating.append(self._terminating)
-        store.on_removed.append(self._removed)
-        store.on_reshaped.append(self._reshaped)
+        store.watch_pods(
+            created=self._created, reshaped=self._reshaped, start=lambda s: s.labels or owner_of(s)
+        )
+        self._following = store.watch_pods(
+            bound=self._bound,
+            readiness=self._readiness,
+            terminating=self._terminating,
+            removed=self._removed,
+            start=False,
+        )
 
     def family(self, identity: Identity) -> Family:
         return self.families.get(identity) or self.families.setdefault(identity, Family(identity))
@@ -114,6 +118,7 @@ class Owners:
     def _created(self, pod: Pod) -> None:
         if pod.resubmits:
             return
+        self._following.start()
         if identity := owner_of(pod.shape):
             family = self._family_of[pod] = self.family(identity)
             (family.terminating if pod.terminating else family.active)[pod] = None

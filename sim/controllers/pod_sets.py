@@ -27,8 +27,11 @@ class PodSetJobs:
         self.store = store
         self.of_pod: dict[Pod, PodSetJob] = {}
         self._due: dict[PodSetJob, None] = {}
-        store.on_terminating.append(self._left)
-        store.on_removed.append(self._left)
+        self._watch = store.watch_pods(terminating=self._left, removed=self._left, start=False)
+
+    def follow(self, pod: Pod, job: PodSetJob) -> None:
+        self.of_pod[pod] = job
+        self._watch.start()
 
     def poke(self, job: PodSetJob) -> None:
         if not self._due:
@@ -41,7 +44,7 @@ class PodSetJobs:
             job.sync()
 
     def _left(self, pod: Pod) -> None:
-        if self.of_pod and (job := self.of_pod.pop(pod, None)):
+        if job := self.of_pod.pop(pod, None):
             job.pod_left(pod)
 
 
@@ -75,7 +78,8 @@ class PodSetJob:
         self._jobs.poke(self)
 
     def take(self, pod: Pod, role: int) -> None:
-        self.live[pod], self._jobs.of_pod[pod] = role, self
+        self.live[pod] = role
+        self._jobs.follow(pod, self)
         self._counts[role] += 1
 
     def room(self, role: int) -> int:

@@ -15,8 +15,7 @@ class Unlimited:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._new: list[Pod] = []
-        store.on_created.append(self._came)
-        store.on_reshaped.append(lambda pod, _: self._came(pod))
+        self._watch = store.watch_pods(created=self._came, reshaped=lambda pod, _: self._came(pod))
 
     @property
     def in_force(self) -> bool:
@@ -26,7 +25,9 @@ class Unlimited:
         return store.unlimited
 
     def _came(self, pod: Pod) -> None:
-        if self.in_force:
+        if self._store.unlimited is False:
+            self._watch.stop()
+        elif self.in_force:
             if not self._new:
                 self._store.clock.at(self._store.clock.now, ADMISSION, self._after_kueue)
             self._new.append(pod)

@@ -33,8 +33,9 @@ class Volumes:
         self._unbound: dict[str, None] = {}
         self._awake = False
         store.watch(STORAGE_KINDS, self._changed)
-        store.on_created.append(self._created)
-        store.on_removed.append(self._removed)
+        store.watch_pods(
+            created=self._created, removed=self._removed, start=lambda shape: shape.spec.volumes
+        )
 
     def _created(self, pod: Pod) -> None:
         for volume in pod.shape.spec.volumes:

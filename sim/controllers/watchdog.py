@@ -20,18 +20,22 @@ class Watchdog:
         self._store = store = owners.store
         self._victims: Counter[str] = Counter()  # by workload, since a pod last finished
         self._count = self._preempted = self._most_pods = self._since = 0
-        store.on_removed.append(self._removed)
+        store.watch_pods(lost=self._lost)
+        self._finishes = store.watch_pods(removed=self._removed, start=False)
 
     def progress(self) -> None:
-        self._count = self._preempted = self._most_pods = 0
-        self._victims.clear()
+        if self._count:
+            self._count = self._preempted = self._most_pods = 0
+            self._victims.clear()
 
     def _removed(self, pod: Pod) -> None:
         if pod.outcome == FINISHED:
-            if self._count:
-                self.progress()
-        elif pod.outcome in (PREEMPTED, EVICTED) or pod.spec.active_deadline_seconds is not None:
+            self.progress()
+
+    def _lost(self, pod: Pod) -> None:
+        if pod.outcome in (PREEMPTED, EVICTED) or pod.spec.active_deadline_seconds is not None:
             if not self._count:
+                self._finishes.start()
                 self._since = self._store.clock.now
             self._count += 1
             self._preempted += pod.outcome == PREEMPTED

@@ -54,9 +54,12 @@ class Claims(Tier):
         self._incomplete: dict[Pod, None] = {}  # pods that lack a claim or a template
         self._suspect: dict[Claim, None] = {}  # their consumers may not exist
         self._awake = False
-        store.on_created.append(self._created)
-        store.on_bound.append(self._bound)
-        store.on_removed.append(self._removed)
+        self._pods = store.watch_pods(
+            created=self._created,
+            bound=self._bound,
+            removed=self._removed,
+            start=lambda shape: shape.spec.resource_claims,
+        )
         store.watch([ResourceClaim], self._claim_changed)
         store.watch([ResourceClaimTemplate, ResourceSlice, DeviceTaintRule], self._poke)
         store.watch([DeviceClass], self._class_changed)
@@ -222,6 +225,7 @@ class Claims(Tier):
     def _poke(self, *_: Any) -> None:
         if not self._awake:
             self._awake = True
+            self._pods.start()
             self._store.clock.at(self._store.clock.now, CONTROLLER, self._work)
 
     def _work(self, _: Any) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from heapq import heapify, heappop, heappush
-from itertools import count
+from itertools import count, repeat
 from typing import Any
 
 import simpy
@@ -27,7 +27,7 @@ class Clock:
         self._env = simpy.Environment(0)
         self._soon: list[Call] = []
         self._slots: dict[int, list[Call]] = {}
-        self._slot = 0  # the calls of this slot and earlier ones go to `_soon`
+        self._horizon = 1 << _SLOT_BITS  # calls before this go to `_soon`
         self._number = count().__next__
         self.origin = DEFAULT_ORIGIN  # the date of time 0, in nanoseconds since 1970
         self.now = 0
@@ -36,22 +36,24 @@ class Clock:
         self, time: int, turn: int, function: Callable[[Any], None], argument: Any = None
     ) -> None:
         """Call `function(argument)` at `time`, which is now or later."""
-        call, slot = (time, turn, self._number(), function, argument), time >> _SLOT_BITS
-        if slot <= self._slot:
+        call = (time, turn, self._number(), function, argument)
+        if time < self._horizon:
             heappush(self._soon, call)
-        elif slot in self._slots:
+        elif (slot := time >> _SLOT_BITS) in self._slots:
             self._slots[slot].append(call)
         else:
             self._slots[slot] = [call]
-            self._env.timeout(slot - self._slot)
+            self._env.timeout(slot - self._env.now)
 
     def run(self, until: int, most: int) -> bool:
         """Do at most `most` things that are due by `until`, and return whether that was all."""
         soon, last = self._soon, until >> _SLOT_BITS
-        for _ in range(most):
-            if not soon and self._env.peek() <= last:
+        for _ in repeat(None, most):
+            if not soon:
+                if self._env.peek() > last:
+                    return True
                 self._take_slot()
-            if not soon or soon[0][0] > until:
+            if soon[0][0] > until:
                 return True
             self.now, _, _, function, argument = heappop(soon)
             function(argument)
@@ -74,6 +76,7 @@ class Clock:
 
     def _take_slot(self) -> None:
         self._env.step()
-        self._slot = int(self._env.now)
-        self._soon += self._slots.pop(self._slot)
+        slot = int(self._env.now)
+        self._horizon = (slot + 1) << _SLOT_BITS
+        self._soon += self._slots.pop(slot)
         heapify(self._soon)

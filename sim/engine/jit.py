@@ -7,7 +7,10 @@ from contextlib import AbstractContextManager
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
+from numba.extending import intrinsic
+from numpy.typing import NDArray
 
 F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -19,6 +22,30 @@ def kernel(function: F) -> F:
         return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # neither the install nor the home folder can be written to
         return cast(F, numba.njit(**_OPTIONS)(function))
+
+
+def address_of(array: NDArray[Any]) -> int:
+    """For `ints_at` and `flags_at`. The caller keeps the array alive."""
+    assert array.flags.c_contiguous and array.dtype in (np.int64, np.bool_)
+    return int(array.__array_interface__["data"][0])
+
+
+@intrinsic
+def _pointer(_: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
+
+    return numba.types.voidptr(address), emit
+
+
+@kernel
+def ints_at(address: int, size: int) -> NDArray[np.int64]:
+    return numba.carray(_pointer(address), size, np.int64)
+
+
+@kernel
+def flags_at(address: int, size: int) -> NDArray[np.bool_]:
+    return numba.carray(_pointer(address), size, np.bool_)
 
 
 class _Once(event.Listener):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import struct
 from array import array
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
@@ -30,15 +31,22 @@ NONE = -1
 
 
 class Table:
-    """Rows of integers. `add` takes one row as a tuple."""
+    """Rows of integers. `add` takes one row as a tuple, which stays loose until the next `pack`."""
 
     def __init__(self, *names: str) -> None:
         self._names = names
         self._cells = array("q")
-        self.add = self._cells.extend
+        self._loose: list[int] = []
+        self.add = self._loose.extend  # six times quicker than the array's
 
     def __len__(self) -> int:
-        return len(self._cells) // len(self._names)
+        return (len(self._cells) + len(self._loose)) // len(self._names)
+
+    def pack(self) -> array[int]:
+        if loose := self._loose:
+            self._cells.frombytes(struct.Struct(f"{len(loose)}q").pack(*loose))
+            loose.clear()
+        return self._cells
 
     def add_columns(self, *columns: Any) -> None:
         """Add many rows. A number stands for a column of it, and one column is an array."""
@@ -46,17 +54,18 @@ class Table:
         rows = np.empty((count, len(columns)), np.int64)
         for i, column in enumerate(columns):
             rows[:, i] = column
-        self._cells.frombytes(rows.tobytes())
+        self.pack().frombytes(rows.tobytes())
 
     def set(self, row: int, name: str, value: int) -> None:
-        self._cells[row * len(self._names) + self._names.index(name)] = value
+        self.pack()[row * len(self._names) + self._names.index(name)] = value
 
     def last(self, name: str) -> int:
         """The column's latest value, or 0 if there is none."""
-        return self._cells[self._names.index(name) - len(self._names)] if self._cells else 0
+        cells = self.pack()
+        return cells[self._names.index(name) - len(self._names)] if cells else 0
 
     def columns(self) -> dict[str, Ints]:
-        rows = np.frombuffer(self._cells, np.int64).reshape(-1, len(self._names))
+        rows = np.frombuffer(self.pack(), np.int64).reshape(-1, len(self._names))
         return {name: rows[:, i].copy() for i, name in enumerate(self._names)}
 
 
@@ -198,6 +207,12 @@ class Ledger:
         self.passed_over: Counter[str] = Counter()  # objects that scheduling does not read, by kind
         self._warnings: dict[str, list[str]] = {}
         self._shape_codes: dict[Shape, int] = {}
+
+    def pack(self) -> None:
+        """Loose rows take five times the memory."""
+        for each in vars(self).values():
+            if type(each) is Table:
+                each.pack()
 
     def add_pod(self, pod: Pod, submitted: int) -> int:
         """Return the pod's number."""

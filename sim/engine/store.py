@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from sim.engine.clock import Clock
 from sim.engine.gate import Gate
-from sim.engine.ledger import DELETED, Ledger, NodeChange
+from sim.engine.ledger import DELETED, FINISHED, Ledger, NodeChange
+from sim.engine.watching import PodWatchers
 from sim.objects.admission import Admission
 from sim.objects.meta import KubeObject
 from sim.objects.node import Node
@@ -39,13 +40,8 @@ class Store:
         self._watchers: defaultdict[type[KubeObject], list[Watcher]] = defaultdict(list)
 
         self.on_touched: list[Callable[[type[KubeObject]], None]] = []
-        self.on_created: list[Callable[[Pod], None]] = []
-        self.on_bound: list[Callable[[Pod], None]] = []
-        self.on_readiness: list[Callable[[Pod], None]] = []
-        self.on_reshaped: list[Callable[[Pod, Shape], None]] = []  # with the shape that it had
-        self.on_run_time: list[Callable[[Pod], None]] = []
-        self.on_terminating: list[Callable[[Pod], None]] = []
-        self.on_removed: list[Callable[[Pod], None]] = []
+        self._told = PodWatchers()
+        self.watch_pods = self._told.add
 
     def all(self, kind: type[K]) -> dict[str, K]:
         """The live objects of a kind, by key. Write through `put` and `remove`."""
@@ -111,20 +107,21 @@ class Store:
 
     def create(self, pod: Pod) -> None:
         """Add a pod, whose name is free. One that has a `node` is bound there at once."""
-        now = self.clock.now
+        if pod.shape not in self._told.met:
+            self._told.meet(pod.shape)
         if not pod.initial:
-            pod.created = now
+            pod.created = self.clock.now
         if pod.uid < 0:
             self.announce(pod)
         self.pods[pod.key] = pod
-        for watcher in self.on_created:
+        for watcher in self._told.created:
             watcher(pod)
         if pod.node:
             self.bind(pod, pod.node)
 
     def bind(self, pod: Pod, node: str) -> None:
         pod.node = node
-        for watcher in self.on_bound:
+        for watcher in self._told.bound:
             watcher(pod)
         ledger = self.ledger
         ledger.bindings.add((self.clock.now, pod.uid, ledger.node_names[node], pod.device))
@@ -132,18 +129,19 @@ class Store:
     def set_ready(self, pod: Pod, since: int) -> None:
         """`since` is NEVER for a pod that stops being ready."""
         pod.ready_since = since
-        for watcher in self.on_readiness:
+        for watcher in self._told.readiness:
             watcher(pod)
 
     def set_run_time(self, pod: Pod, run_time: int) -> None:
         pod.run_time = run_time
-        for watcher in self.on_run_time:
+        for watcher in self._told.run_time:
             watcher(pod)
 
     def reshape(self, pod: Pod, shape: Shape) -> None:
         old, pod.shape = pod.shape, shape
         self.ledger.reshapes.add((self.clock.now, pod.uid, self.ledger.shape_code(shape)))
-        for watcher in self.on_reshaped:
+        self._told.meet(shape)
+        for watcher in self._told.reshaped:
             watcher(pod, old)
 
     def terminate(self, pod: Pod, outcome: str, grace: int | None = None) -> None:
@@ -157,7 +155,7 @@ class Store:
             grace = pod.spec.termination_grace_period_seconds * 10**9
         pod.terminating, pod.outcome, pod.leaves = True, outcome, self.clock.now + grace
         self.ledger.terminations.add((self.clock.now, pod.uid))
-        for watcher in self.on_terminating:
+        for watcher in self._told.terminating:
             watcher(pod)
 
     def remove_pod(self, pod: Pod, outcome: str) -> None:
@@ -171,5 +169,5 @@ class Store:
         """Delete a pod without ending its wait, which one with the same number goes on with."""
         pod.gone, pod.outcome = True, outcome
         del self.pods[pod.key]
-        for watcher in self.on_removed:
+        for watcher in self._told.finished if outcome == FINISHED else self._told.lost:
             watcher(pod)

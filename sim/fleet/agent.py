@@ -30,9 +30,8 @@ class Agent:
         for pod in store.pods.values():
             self._count(pod)
         store.watch([Node], self._node_changed)
-        for watchers in (store.on_bound, store.on_removed):
-            watchers.append(self._count)
-        store.on_reshaped.append(lambda pod, _: self._count(pod))
+        count = self._count
+        store.watch_pods(bound=count, reshaped=lambda pod, _: count(pod), removed=count)
 
     def report(self) -> Report:
         if self._of_nodes is None:

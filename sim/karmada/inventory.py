@@ -30,10 +30,12 @@ class Demand:
         store = nodes.store
         for pod in store.pods.values():
             self._add(pod)
-        store.on_created.append(self._add)
-        store.on_removed.append(lambda pod: self._remove(pod, pod.shape))
-        store.on_terminating.append(lambda pod: self._again(pod, pod.shape))
-        store.on_reshaped.append(self._again)
+        store.watch_pods(
+            created=self._add,
+            reshaped=self._again,
+            terminating=lambda pod: self._again(pod, pod.shape),
+            removed=lambda pod: self._remove(pod, pod.shape),
+        )
 
     def _add(self, pod: Pod) -> None:
         # A victim's room is its preemptor's already, and would be counted twice.

@@ -48,9 +48,7 @@ class PodJobs:
     def start(self) -> None:
         store = self._store
         self._new, self._sets = list(store.pods.values()), dict.fromkeys(store.all(StatefulSet))
-        store.on_created.append(self._created)
-        store.on_terminating.append(self._left)
-        store.on_removed.append(self._left)
+        store.watch_pods(created=self._created, terminating=self._left, removed=self._left)
         store.watch([StatefulSet], self._set_changed)
 
     @property

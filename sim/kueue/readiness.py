@@ -24,9 +24,7 @@ class Readiness:
 
     def start(self) -> None:
         store = self._store
-        store.on_readiness.append(self.changed)
-        store.on_terminating.append(self._left)
-        store.on_removed.append(self._left)
+        store.watch_pods(readiness=self.changed, terminating=self._left, removed=self._left)
         store.watch([Node], lambda old, new: self._manager.loops.progress())
 
     @property

@@ -134,10 +134,9 @@ class Hub:
                     delivery.pod_stopped(member, pod)
 
         store.watch([Node], node_changed)
-        store.on_terminating.insert(0, leaving)
-        store.on_removed.append(leaving)
-        for watchers in (store.on_created, store.on_bound, store.on_removed):
-            watchers.append(changed)
+        store.watch_pods(terminating=leaving, first=True)
+        store.watch_pods(removed=leaving)
+        store.watch_pods(created=changed, bound=changed, removed=changed)
 
     def give_nodes(self, name: str, cluster: Cluster) -> None:
         """It no longer has only a summary, even if its pools are empty."""

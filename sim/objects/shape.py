@@ -63,6 +63,7 @@ class Shape:
         "anti_affinity",
         "has_pod_affinity",
         "labels",
+        "like",
         "namespace",
         "node_selector",
         "nonzero",
@@ -80,6 +81,7 @@ class Shape:
     def __init__(self, template: PodTemplate, spec: PodSpec) -> None:
         self.template = template
         self.spec = spec
+        self.like: Shape | None = None  # the shape that this one is `resized` from
         self.namespace = template.namespace
         self.labels = template.labels
         self.priority = spec.priority or 0

@@ -20,13 +20,14 @@ from sim.scheduler.interface import SKIP, Refusal, Wait
 
 _NO_ROWS = np.zeros(0, np.int64)
 _LONGEST_WAIT = 15 * MINUTE  # upstream's cap on a Permit plugin's timeout
+_Binding = tuple[Pod, Cycle | None]  # no cycle: no plugin takes part. Told apart by identity
 
 
 @dataclass(eq=False, slots=True)
 class _Held:
     """A pod that waits at Permit."""
 
-    cycle: Cycle
+    pod: Pod
     earliest: int  # when its cycle ends
     plugins: set[str] = field(default_factory=set)  # those that have not allowed it yet
 
@@ -44,7 +45,7 @@ class Binder:
         self._nodes = cluster.store.all(Node)
         self._latency = latency
         self._failed = failed
-        self.in_flight: dict[Pod, Cycle] = {}
+        self.in_flight: dict[Pod, _Binding] = {}
         self.held: dict[Pod, _Held] = {}
 
     def begin(self, cycle: Cycle, row: int, cycle_ends: int) -> None:
@@ -53,13 +54,18 @@ class Binder:
         ):
             self.confirm(cycle.pod, cycle_ends)
 
+    def begin_plainly(self, pod: Pod, row: int, cycle_ends: int) -> None:
+        self._cluster.assume(pod, row)
+        self.in_flight[pod] = (pod, None)
+        self.confirm(pod, cycle_ends)
+
     def reserve(self, cycle: Cycle, row: int) -> bool:
         """Count the pod on the node. Unless that is refused, `confirm` or `release` follows."""
         pod, plan = cycle.pod, cycle.plan
         if plan.profile.pick_gpu and pod.shape.template.gpu_share:
             pod.device = self._picked_gpu(cycle, row)
         self._cluster.assume(pod, row)
-        self.in_flight[pod] = cycle
+        self.in_flight[pod] = (pod, None if plan.binds_plainly else cycle)
         return plan.binds_plainly or self._all_agree(cycle, "reserve")
 
     def confirm(self, pod: Pod, time: int) -> None:
@@ -68,9 +74,9 @@ class Binder:
 
     def release(self, pod: Pod) -> None:
         """The exact inverse of `reserve`."""
-        cycle, node = self.in_flight.pop(pod), self._node(pod.row)
-        for member, _ in reversed(cycle.plan.steps["reserve"]):
-            member.unreserve(pod, node, cycle.states[member.index])
+        if cycle := self.in_flight.pop(pod)[1]:
+            for member, _ in reversed(cycle.plan.steps["reserve"]):
+                member.unreserve(pod, self._node(pod.row), cycle.states[member.index])
         self._cluster.forget(pod)
         pod.device = -1
 
@@ -81,7 +87,7 @@ class Binder:
                 del self.held[pod]
                 self._store.ledger.wait(self._clock.now, pod, SCHEDULING)
                 time = max(self._clock.now, held.earliest) + self._latency
-                self._clock.at(time, KUBELET, self._bind, held.cycle)
+                self._clock.at(time, KUBELET, self._bind, self.in_flight[pod])
 
     def reject(self, pod: Pod, plugin: str, reason: str) -> None:
         """Give up a pod that is assumed but not bound."""
@@ -93,7 +99,7 @@ class Binder:
 
     def _permitted(self, cycle: Cycle, cycle_ends: int) -> bool:
         """Return whether the binding can go ahead now."""
-        pod, held = cycle.pod, _Held(cycle, cycle_ends)
+        pod, held = cycle.pod, _Held(cycle.pod, cycle_ends)
         for member, permit in cycle.plan.steps["permit"]:
             answer = permit(pod, self._node(pod.row), cycle.states[member.index])
             if isinstance(answer, Refusal):
@@ -111,20 +117,20 @@ class Binder:
 
     def _time_out(self, which: tuple[_Held, str]) -> None:
         held, plugin = which
-        if self.held.get(held.cycle.pod) is held and plugin in held.plugins:
-            self.reject(held.cycle.pod, plugin, f"timed out waiting at plugin {plugin}")
+        if self.held.get(held.pod) is held and plugin in held.plugins:
+            self.reject(held.pod, plugin, f"timed out waiting at plugin {plugin}")
 
-    def _bind(self, cycle: Cycle) -> None:
-        pod, plain = cycle.pod, cycle.plan.binds_plainly
-        if self.in_flight.get(pod) is not cycle:
+    def _bind(self, binding: _Binding) -> None:
+        pod, cycle = binding
+        if self.in_flight.get(pod) is not binding:
             return
         name = self._cluster.names[pod.row]
         if name not in self._nodes:
             self.reject(pod, "DefaultBinder", f'nodes "{name}" not found')
-        elif plain or (self._all_agree(cycle, "preBind") and self._binder_agrees(cycle)):
+        elif cycle is None or (self._all_agree(cycle, "preBind") and self._binder_agrees(cycle)):
             del self.in_flight[pod]
             self._store.bind(pod, name)
-            if not plain:
+            if cycle:
                 self._all_agree(cycle, "postBind")
 
     def _all_agree(self, cycle: Cycle, point: str) -> bool:

@@ -11,13 +11,12 @@ import numpy as np
 from sim.cluster.nominations import Nominations
 from sim.cluster.view import Nodes
 from sim.cluster.what_if import WhatIf
-from sim.engine.jit import kernel
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
 from sim.scheduler.interface import ERROR, PASS, SKIP, UNSCHEDULABLE, Only, Refusal
 from sim.scheduler.plan import Plan, Refused, Sieve, narrowed
 from sim.scheduler.profile import Member, Step
-from sim.scheduler.verdicts import first_with, passing
+from sim.scheduler.verdicts import add_times, first_with, passing
 
 _NO_ROWS: Ints = np.zeros(0, np.int64)
 
@@ -154,7 +153,7 @@ class Cycle:
 
     def add_scores(self, totals: Ints, rows: Ints, steps: list[Step]) -> Ints:
         for member, scores in self._unweighted(rows, steps):
-            _add_times(totals, scores, member.weight)
+            add_times(totals, scores, member.weight)
         return totals
 
     def _unweighted(self, rows: Ints, steps: list[Step]) -> Iterator[tuple[Member, Ints]]:
@@ -169,12 +168,6 @@ class Cycle:
             if member.normalize:
                 scores = member.normalize(pod, scores, state)
             yield member, scores
-
-
-@kernel
-def _add_times(totals: Ints, scores: Ints, weight: int) -> None:
-    for at in range(np.uint64(len(totals))):
-        totals[at] += scores[at] * weight
 
 
 def _by_row(refused: Refused, size: int) -> Ints:

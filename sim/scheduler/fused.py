@@ -1,4 +1,4 @@
-"""A quicker way through a cycle that finds a node: one kernel stands for both resource plugins.
+"""A quicker way through a cycle that finds a node: one kernel stands for several plugins.
 
 It chooses the node that `Cycle` would. It keeps no reasons, so `Cycle` repeats one that fails.
 """
@@ -9,91 +9,119 @@ from typing import Any
 
 import numpy as np
 
+from sim.cluster.nominations import Nominations
 from sim.cluster.packed import Packed
 from sim.objects.node_columns import Ints
+from sim.objects.quantity import PODS
+from sim.objects.shape import Shape
+from sim.scheduler import orders
 from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import first_error
 from sim.scheduler.guard import built_in
 from sim.scheduler.plan import Plan, Refused
 from sim.scheduler.plugins.balanced_allocation import NodeResourcesBalancedAllocation
+from sim.scheduler.plugins.held_terms import HeldTerms
 from sim.scheduler.plugins.inter_pod_affinity import InterPodAffinity
 from sim.scheduler.plugins.node_resources_fit import EXACT_SIZE, NodeResourcesFit
-from sim.scheduler.scan import best_of_sample, resource_totals, rows_with_room
+from sim.scheduler.plugins.pod_topology_spread import PodTopologySpread
+from sim.scheduler.scan import best_of_sample, next_rows, totals_of
 from sim.scheduler.ties import TieBreaker
 
-_NO_SCORE: Ints = np.zeros((0, 3), np.int64)
-_NO_BALANCE: Ints = np.zeros((0, 2), np.int64)
 _EXACT_AMOUNT = 2**52  # floats hold every whole number up to twice this
+_FILTERS = (NodeResourcesFit, PodTopologySpread, InterPodAffinity)
 
 
 class Fused:
-    """What the plans of one kin have in common."""
+    """What the plans of one kin have in common. The amounts come from each pod's footprint."""
 
-    def __init__(self, plan: Plan, fit: Any, packed: Packed) -> None:
-        self._cluster, self._packed, self._fit = plan.cluster, packed, fit
-        self._sieve, self.size = plan.sieve, len(plan.sieve.base)
+    def __init__(self, plan: Plan, shape: Shape, packed: Packed) -> None:
+        cluster = self._cluster = plan.cluster
+        self._plan, self._priority, self._packed = plan, shape.priority, packed
+        self._nominations, self._index = cluster.part(Nominations), plan.sieve.index
+        self.size = len(plan.sieve.base)
         self._wanted = plan.profile.nodes_to_find(self.size)
+        self._filters = {type(step.member.plugin): step.member for step in plan.filters}
+        self._scorers = {type(step.member.plugin): step.member for step in plan.scorers}
+        if self._filters[NodeResourcesFit].plugin.curve is not None:
+            self._scorers.pop(NodeResourcesFit, None)
+        # A filter that can fail must see the nodes that later ones refuse.
         self._may_err = any(step.member.errs for step in plan.filters)
-        members = {type(step.member.plugin): step.member for step in plan.scorers}
-        self._scores_fit = NodeResourcesFit in members and fit.plugin.curve is None
-        self._even = members.get(NodeResourcesBalancedAllocation)
-        own = (fit if self._scores_fit else None, self._even)
-        self._scorers = [step for step in plan.scorers if step.member not in own]
-        scored = plan.states[fit.index].scored if self._scores_fit else _NO_SCORE
-        exact = all(packed.largest[column] < EXACT_SIZE for column in scored[:, 0])
-        balance_weight = self._even.weight if self._even else 0
-        self._settings = (fit.plugin.most, fit.weight, balance_weight, exact)
+        asked = {step.member for step in plan.pre_filters}
+        own = [self._filters[NodeResourcesFit]]
+        own += [m for m in asked if type(m.plugin) in _FILTERS and not self._may_err]
+        self._own_filters = own
+        own_scorers = [self._scorers.get(k) for k in (*_FILTERS, NodeResourcesBalancedAllocation)]
+        self._other_scorers = [step for step in plan.scorers if step.member not in own_scorers]
+        self._alone = not self._other_scorers and all(
+            step.member in own for step in plan.filters + plan.pre_filters
+        )
+        # Whether no plugin has anything to do for such a pod, from the queue to the binding.
+        self.suffices = self._alone and plan.binds_plainly and not plan.steps["preEnqueue"]
+        affine = InterPodAffinity in self._filters or InterPodAffinity in self._scorers
+        self._held = cluster.part(HeldTerms) if affine else None
+        self._write_orders()
 
     @classmethod
-    def of(cls, plan: Plan) -> Fused | None:
+    def of(cls, plan: Plan, shape: Shape) -> Fused | None:
         """A user's filter could notice that it is asked twice, or about other nodes."""
-        members = [step.member for step in plan.filters]
-        fit = next((each for each in members if type(each.plugin) is NodeResourcesFit), None)
-        if fit is None or not all(built_in(each.plugin) for each in members):
+        plugins = [step.member.plugin for step in plan.filters]
+        if NodeResourcesFit not in map(type, plugins) or not all(map(built_in, plugins)):
             return None
         if plan.narrowed_by or plan.cluster.backed_by_devices or not len(plan.sieve.rows):
             return None
+        if shape.spec.resources.requests or PODS in shape.requests:  # not scored as it is counted
+            return None
         packed = plan.cluster.part(Packed)
         packed.refresh()
-        return cls(plan, fit, packed) if max(packed.largest) < _EXACT_AMOUNT else None
+        return cls(plan, shape, packed) if max(packed.largest) < _EXACT_AMOUNT else None
 
-    def choose(self, cycle: Cycle, cursor: int, ties: TieBreaker) -> tuple[int, int]:
-        """The row, or -1; and how many nodes the search took."""
-        cluster, states = self._cluster, cycle.states
-        own = states[self._fit.index]
-        place, scoring = cursor % self.size, (
-            self._packed.cells, self._sieve.index, cluster.allocatable, cluster.requested,
-            own.scored if self._scores_fit else _NO_SCORE,
-            states[self._even.index] if self._even else _NO_BALANCE, *self._settings,
+    def best(self, vector: Ints, cursor: int, draw: float) -> tuple[int, int]:
+        """Where the kernel stands for every plugin: the row, or -1, and how many nodes it took."""
+        if self._held and self._held.version != self._version:
+            self._write_orders()
+        cluster = self._cluster
+        return best_of_sample(
+            cursor, draw, self._orders, vector, self._nominations.table, self._packed.cells,
+            self._index, cluster.allocatable, cluster.requested, cluster.stale,
         )  # fmt: skip
-        if len(cycle.filters) == 1 and ties.random and not (self._scorers and self._heard(cycle)):
-            return best_of_sample(
-                place, self._wanted, ties.draw, cluster.stale, own.needs, *scoring
-            )
-        rows, taken = self._search(cycle, place, own.needs)
+
+    def choose(self, cycle: Cycle, cursor: int, ties: TieBreaker) -> tuple[int, int] | None:
+        """The same for any cycle, or None for one that it cannot follow."""
+        if self._held and self._held.version != self._version:
+            self._write_orders()
+        # Nominated pods take room in the kernel, but do not count for the other filters there.
+        if cycle.nominated >= 0 or cycle.sieve is not cycle.plan.sieve:
+            return None
+        if len(cycle.filters) > 1 and self._nominations.row_of and cycle.ahead:
+            return None
+        cluster = self._cluster
+        vector = cluster.footprint(cycle.pod.shape).vector
+        if self._alone and ties.random:
+            return self.best(vector, cursor, ties.draw)
+        rows, taken = self._search(cycle, cursor % self.size, vector)
         if len(rows) < 2:
             return rows.item(0) if len(rows) else -1, taken
-        totals = cycle.add_scores(resource_totals(rows, *scoring), rows, self._scorers)
+        totals = totals_of(
+            rows, self._orders, self._packed.cells, self._index,
+            cluster.allocatable, cluster.requested,
+        )  # fmt: skip
+        if self._other_scorers:
+            cycle.add_scores(totals, rows, self._other_scorers)
         return ties.best(rows, totals), taken
 
-    def _heard(self, cycle: Cycle) -> bool:
-        """Whether another scorer may have a say."""
-        member = self._scorers[0].member
-        if len(self._scorers) > 1 or type(member.plugin) is not InterPodAffinity:
-            return True
-        return not member.plugin.abstains(cycle.states[member.index])
-
-    def _search(self, cycle: Cycle, place: int, needs: Ints) -> tuple[Ints, int]:
-        """The other filters see only the nodes that have room."""
-        filters = [step for step in cycle.filters if step.member is not self._fit]
-        size, wanted, plan = self.size, self._wanted, cycle.plan
-        room = (self._packed.cells, self._sieve.index, plan.cluster.requested, plan.cluster.stale)
+    def _search(self, cycle: Cycle, place: int, vector: Ints) -> tuple[Ints, int]:
+        """The other filters see only the nodes that the kernel passes."""
+        filters = [step for step in cycle.filters if step.member not in self._own_filters]
+        size, wanted, plan, cluster = self.size, self._wanted, cycle.plan, self._cluster
         refused: list[Refused] = []
         found, passed, offered, chunk = None, 0, 0, max(plan.chunk, wanted + 1)
         while passed < size and (found is None or len(found) <= wanted):
-            rows, passed = rows_with_room(place, passed, chunk, *room, needs)
+            rows, passed = next_rows(
+                place, passed, chunk, self._orders, vector, self._nominations.table,
+                self._packed.cells, self._index, cluster.requested, cluster.stale,
+            )  # fmt: skip
             offered += len(rows)
-            rows = cycle.filter(rows, None, refused, filters)
+            rows = cycle.filter(rows, None, refused, filters) if filters else rows
             found = rows if found is None else np.concatenate([found, rows])
             chunk *= 2
         assert found is not None
@@ -104,4 +132,35 @@ class Fused:
         plan.chunk = max(enough, plan.chunk * 7 // 8)
         if len(found) <= wanted:
             return found, size
-        return found[:wanted], (self._sieve.place_of(found.item(wanted)) - place) % size
+        return found[:wanted], (plan.sieve.place_of(found.item(wanted)) - place) % size
+
+    def _write_orders(self) -> None:
+        """Other pods' affinity terms can give any pod new rules."""
+        states, scorers = self._plan.states, self._scorers
+        self._version = self._held.version if self._held else 0
+        filters: list[Any] = []
+        scores: list[Any] = []
+        for member in self._own_filters[1:]:
+            state = states[member.index]
+            if type(member.plugin) is PodTopologySpread and member in self._filters.values():
+                filters += orders.spread_filters(state)
+            elif member in self._filters.values():
+                member.plugin.catch_up(state)
+                filters += orders.affinity_filters(state)
+        if spread := scorers.get(PodTopologySpread):
+            scores += orders.spread_scores(states[spread.index])
+        affinity: Any = scorers.get(InterPodAffinity)
+        if affinity and not affinity.plugin.abstains(states[affinity.index]):
+            scores += orders.affinity_scores(states[affinity.index])
+        fit, even = self._filters[NodeResourcesFit], scorers.get(NodeResourcesBalancedAllocation)
+        scored = states[fit.index].scored.tolist() if NodeResourcesFit in scorers else []
+        exact = all(self._packed.largest[column] < EXACT_SIZE for column, _, _ in scored)
+        weights = [each.weight if each else 0 for each in (fit, even, spread, affinity)]
+        self._orders = orders.table(
+            (self._wanted, self._priority, fit.plugin.most, exact, *weights),
+            states[fit.index].needs.tolist(),
+            scored,
+            states[even.index].tolist() if even else [],
+            filters,
+            scores,
+        )

@@ -30,23 +30,23 @@ class SchedulingQueue:
         self.active: list[Entry] = []
         self.group_of: dict[Pod, Group] = {}
         self._next_ticket = count().__next__
-        self._tickets: dict[Pod, int] = {}
-        self._failures: dict[Pod, tuple[int, int]] = {}  # how many, and when its backoff ends
+        self.tickets: dict[Pod, int] = {}
+        self.failures: dict[Pod, tuple[int, int]] = {}  # how many, and when its backoff ends
         self._flush_at = NEVER
 
     def add(self, pod: Pod) -> None:
         """Only the scheduling loop adds pods, so it need not be woken."""
-        if pod in self._tickets:
+        if pod in self.tickets:
             self.take_out(pod)
-        ticket = self._tickets[pod] = self._next_ticket()
+        ticket = self.tickets[pod] = self._next_ticket()
         heapq.heappush(self.active, (self.sort_key(pod), ticket, pod))
 
     def pods(self) -> list[Pod]:
-        return sorted(self._tickets, key=self._tickets.__getitem__)
+        return sorted(self.tickets, key=self.tickets.__getitem__)
 
     def next(self) -> Pod | None:
         """The pod to try. One that is in a group stays there until it is taken out."""
-        active, tickets = self.active, self._tickets
+        active, tickets = self.active, self.tickets
         while active and tickets.get(active[0][2]) != active[0][1]:
             heapq.heappop(active)
         if self.pool.worth_a_look and (awake := self.pool.first_awake(self._clock.now)):
@@ -61,27 +61,27 @@ class SchedulingQueue:
         return pod
 
     def take_out(self, pod: Pod) -> None:
-        if self._tickets.pop(pod, None) is not None and (group := self.group_of.pop(pod, None)):
+        if self.tickets.pop(pod, None) is not None and (group := self.group_of.pop(pod, None)):
             self._settle(group)
 
     def forget(self, pod: Pod) -> None:
-        if pod in self._tickets:
+        if pod in self.tickets:
             self.take_out(pod)
-        if self._failures:
-            self._failures.pop(pod, None)
+        if self.failures:
+            self.failures.pop(pod, None)
 
     def count_failure(self, pod: Pod) -> tuple[int, int]:
         """Return how often it has failed, and when its backoff ends."""
-        failures = self._failures.get(pod, (0, 0))[0] + 1
+        failures = self.failures.get(pod, (0, 0))[0] + 1
         first, longest = self.backoff
         until = self._clock.now + min(first << min(failures - 1, 40), longest)
-        self._failures[pod] = failures, until - until % SECOND
-        return self._failures[pod]
+        self.failures[pod] = failures, until - until % SECOND
+        return self.failures[pod]
 
     def park(self, pod: Pod, key: Hashable) -> Group:
         self.take_out(pod)
         group = self.group_of[pod] = self.pool.group(key)
-        ticket = self._tickets[pod] = self._next_ticket()
+        ticket = self.tickets[pod] = self._next_ticket()
         heapq.heappush(group.pods, (self.sort_key(pod), ticket, pod))
         if group.pods[0][2] is pod:
             self._settle(group)
@@ -117,10 +117,10 @@ class SchedulingQueue:
 
     def _settle(self, group: Group) -> None:
         pods = group.pods
-        while pods and self._tickets.get(pods[0][2]) != pods[0][1]:
+        while pods and self.tickets.get(pods[0][2]) != pods[0][1]:
             heapq.heappop(pods)
         if pods:
-            self.pool.set_head(group, self._failures.get(pods[0][2], (0, 0))[1])
+            self.pool.set_head(group, self.failures.get(pods[0][2], (0, 0))[1])
         else:
             self.pool.drop(group)
 

@@ -1,4 +1,4 @@
-"""The kernels of the fused cycle: which nodes have room, and their two resource scores.
+"""The kernels of the fused cycle: which nodes pass, and their scores.
 
 Loops run over neighbouring cells with unsigned indexes, so that they compile to vector code.
 """
@@ -7,12 +7,28 @@ from __future__ import annotations
 
 import numpy as np
 
+from sim.cluster.nominations import REQUESTS
 from sim.cluster.packed import FREE, SIZE, Floats, catch_up
 from sim.engine.jit import kernel
 from sim.objects.node_columns import Ints, Mask
+from sim.scheduler.orders import (
+    AFFINITY_WEIGHT,
+    BALANCE_WEIGHT,
+    BALANCED,
+    EXACT,
+    FILTERS,
+    FIT_WEIGHT,
+    MOST,
+    PRIORITY,
+    SCORED,
+    SCORES,
+    SPREAD_WEIGHT,
+    WANTED,
+)
 from sim.scheduler.plan import GAP, PLACE, ROW
 from sim.scheduler.plugins.balanced_allocation import balance, evenness
 from sim.scheduler.plugins.node_resources_fit import allocated, percent_of
+from sim.scheduler.scan_rules import add_scores, mark_refused, set_bounds
 from sim.scheduler.ties import random_best
 
 _BLOCK = 512
@@ -21,42 +37,76 @@ _DENSE = 4  # scoring this many nodes in a row costs as much as scoring one that
 
 @kernel
 def best_of_sample(
-    first: int, wanted: int, draw: float,
-    stale: Mask, needs: Ints, cells: Floats, index: Ints, allocatable: Ints, used: Ints,
-    scored: Ints, asked: Ints, most: bool, fit_weight: int, balance_weight: int, exact: bool,
+    cursor: int, draw: float, orders: Ints, vector: Ints, nominated: Ints,
+    cells: Floats, index: Ints, allocatable: Ints, used: Ints, stale: Mask,
 ) -> tuple[int, int]:  # fmt: skip
     """The row, or -1; and how many nodes come before the first that the sample has no use for."""
-    catch_up(cells, index[PLACE], used, stale)
-    passed = int(np.int64(0))  # a literal would compile the callee once more
-    found = _with_room(first, passed, wanted + 1, cells, index, needs)
+    first, wanted = cursor % cells.shape[2], orders[0, WANTED]
+    none = int(np.int64(0))  # a literal would compile the callee once more
+    found, passed = next_rows(
+        first, none, wanted + 1, orders, vector, nominated, cells, index, used, stale
+    )
     if not len(found):
         return -1, 0
-    rows, nodes = found[:wanted], cells.shape[2]
-    taken = (index[PLACE, found[wanted]] - first) % nodes if len(found) > wanted else nodes
-    totals = resource_totals(
-        rows, cells, index, allocatable, used, scored, asked,
-        most, fit_weight, balance_weight, exact,
-    )  # fmt: skip
-    return random_best(rows, totals, draw), taken
+    rows = found[:wanted]
+    totals = totals_of(rows, orders, cells, index, allocatable, used)
+    return random_best(rows, totals, draw), passed - (len(found) > wanted)
 
 
 @kernel
-def rows_with_room(
-    first: int, passed: int, wanted: int,
-    cells: Floats, index: Ints, used: Ints, stale: Mask, needs: Ints,
+def next_rows(
+    first: int, passed: int, wanted: int, orders: Ints, vector: Ints, nominated: Ints,
+    cells: Floats, index: Ints, used: Ints, stale: Mask,
 ) -> tuple[Ints, int]:  # fmt: skip
-    """The next ones after `passed` nodes, and how many are passed then."""
+    """The next ones that pass after `passed` nodes, and how many are passed then."""
     catch_up(cells, index[PLACE], used, stale)
-    rows, nodes = _with_room(first, passed, wanted, cells, index, needs), cells.shape[2]
+    for k in range(1, orders[0, FILTERS]):
+        orders[k, 1] = vector[orders[k, 0]]
+    needs, rules = orders[1 : orders[0, SCORED]], orders[orders[0, FILTERS] : orders[0, SCORES]]
+    set_bounds(rules)
+    _keep_room(cells, index, stale, nominated, orders[0, PRIORITY], needs)
+    rows, nodes = _with_room(first, passed, wanted, cells, index, needs, rules), cells.shape[2]
+    if len(nominated):
+        catch_up(cells, index[PLACE], used, stale)
     return rows, (index[PLACE, rows[-1]] - first) % nodes + 1 if len(rows) == wanted else nodes
 
 
 @kernel
-def resource_totals(
+def totals_of(
+    rows: Ints, orders: Ints, cells: Floats, index: Ints, allocatable: Ints, used: Ints
+) -> Ints:
+    """The weighted sum of the scores, for rows in search order that `next_rows` has given."""
+    head = orders[0]
+    totals = _resource_totals(
+        rows, cells, index, allocatable, used,
+        orders[head[SCORED] : head[BALANCED]], orders[head[BALANCED] : head[FILTERS]],
+        head[MOST] != 0, head[FIT_WEIGHT], head[BALANCE_WEIGHT], head[EXACT] != 0,
+    )  # fmt: skip
+    if head[SCORES] < len(orders):
+        rules, nodes = orders[head[SCORES] :], index.shape[1]
+        add_scores(totals, rows, rules, nodes, head[SPREAD_WEIGHT], head[AFFINITY_WEIGHT])
+    return totals
+
+
+@kernel
+def _keep_room(
+    cells: Floats, index: Ints, stale: Mask, nominated: Ints, priority: int, needs: Ints
+) -> None:
+    """Count the nominated pods that are not below this one, until the next `catch_up`."""
+    for slot in range(len(nominated)):
+        row = nominated[slot, 0]
+        if nominated[slot, 1] >= priority and index[PLACE, row] >= 0:
+            stale[row] = True
+            for column in needs[:, 0]:
+                if REQUESTS + column < nominated.shape[1]:
+                    cells[FREE, column, index[PLACE, row]] -= nominated[slot, REQUESTS + column]
+
+
+@kernel
+def _resource_totals(
     rows: Ints, cells: Floats, index: Ints, allocatable: Ints, used: Ints,
     scored: Ints, asked: Ints, most: bool, fit_weight: int, balance_weight: int, exact: bool,
 ) -> Ints:  # fmt: skip
-    """The weighted sum of the two scores, for rows in search order."""
     nodes, first = cells.shape[2], index[PLACE, rows[0]]
     span = (index[PLACE, rows[-1]] - first) % nodes + 1
     if not (exact and len(scored) == len(asked) == 2 and span <= _DENSE * len(rows)):
@@ -78,8 +128,10 @@ def resource_totals(
 
 
 @kernel
-def _with_room(first: int, step: int, wanted: int, cells: Floats, index: Ints, needs: Ints) -> Ints:
-    """The rows of the next nodes with room, from `step` nodes after the place `first`."""
+def _with_room(
+    first: int, step: int, wanted: int, cells: Floats, index: Ints, needs: Ints, rules: Ints
+) -> Ints:
+    """The rows of the next nodes that pass, from `step` nodes after the place `first`."""
     nodes = cells.shape[2]
     rows, size = np.empty(min(wanted, nodes) + 2 * _BLOCK, np.int64), np.uint64(0)
     lacks = rows[-_BLOCK:]
@@ -102,7 +154,9 @@ def _with_room(first: int, step: int, wanted: int, cells: Floats, index: Ints, n
                 lack = np.int64(short) | index[GAP, at] | (lacks[i] if k else 0)
                 lacks[i] = lack
                 any_lacks |= lack
-        if any_lacks:
+        if len(rules):
+            mark_refused(lacks, index[ROW, start : start + length], rules, index.shape[1])
+        if any_lacks or len(rules):
             for i in range(length):
                 rows[size] = index[ROW, start + i]
                 size += np.uint64(lacks[i] == 0)

@@ -65,10 +65,9 @@ class Scheduler:
         self.busy_since = 0
         self._awake = False
 
-        store.on_created.append(self._created)
-        store.on_bound.append(self._bound)
-        store.on_reshaped.append(self._reshaped)
-        store.on_removed.append(self._removed)
+        store.watch_pods(
+            created=self._created, bound=self._bound, reshaped=self._reshaped, removed=self._removed
+        )
         store.on_touched.append(self._something_happened)
         store.watch([KubeObject], self._object_changed)
 
@@ -115,22 +114,27 @@ class Scheduler:
     def _wake(self) -> None:
         if not self._awake:
             self._awake = True
-            if self._clock.now > self._busy_until:
-                self.busy_since = self._clock.now
-            self._clock.at(max(self._clock.now, self._busy_until), SCHEDULER, self._work)
+            time = self._busy_until
+            if self._clock.now > time:
+                self.busy_since = time = self._clock.now
+            self._clock.at(time, SCHEDULER, self._work)
 
     def _work(self, _: Any) -> None:
         queue = self._queue
         while True:
-            if self._arrived:
-                arrived, self._arrived = self._arrived, []
-                for pod in arrived:
-                    self._enqueue(pod)
-            pod_to_try = queue.next()
-            if pod_to_try is None:
+            pod = None
+            if arrived := self._arrived:
+                self._arrived = []
+                if len(arrived) == 1 and not queue.tickets:  # with nobody to be sorted against
+                    pod = arrived[0] if self._may_enter(arrived[0]) else None
+                else:
+                    for each in filter(self._may_enter, arrived):
+                        queue.add(each)
+            pod = pod or queue.next()
+            if pod is None:
                 self._awake = False
                 return
-            if spent := self._attempt(pod_to_try):
+            if spent := self._attempt(pod):
                 break
         self._busy_until = until = self._clock.now + spent
         if queue.active or queue.pool.worth_a_look or self._arrived:
@@ -138,28 +142,30 @@ class Scheduler:
         else:
             self._awake = False
 
-    def _enqueue(self, pod: Pod) -> None:
+    def _may_enter(self, pod: Pod) -> bool:
         if pod.gone or pod.node or pod in self.binder.in_flight:
-            return
+            return False
         was_outside = self.outside.pop(pod, None) if self.outside else None
-        name = pod.shape.spec.scheduler_name
+        shape = pod.shape
+        name = shape.spec.scheduler_name
         if name in self.others or pod.gated:
-            return
+            return False
         if name not in self.profiles:
             known = ", ".join(self.profiles)
             text = f"no profile is called {name} (there is only {known}), so its pods wait for ever"
-            self._ledger.warn(text, pod.shape.template.where)
+            self._ledger.warn(text, shape.template.where)
             self._keep_outside(pod, _UNSERVED, text, was_outside)
-            return
-        plan = self.plan(pod)
-        for member, pre_enqueue in plan.steps["preEnqueue"]:
-            if refusal := pre_enqueue(pod, plan.states[member.index]):
-                cause = Cause("scheduler", f"held by {member.name}")
-                self._keep_outside(pod, cause, refusal.reason, was_outside)
-                return
+            return False
+        if (shape.like or shape) not in self._plans.fused:
+            plan = self.plan(pod)
+            for member, pre_enqueue in plan.steps["preEnqueue"]:
+                if refusal := pre_enqueue(pod, plan.states[member.index]):
+                    cause = Cause("scheduler", f"held by {member.name}")
+                    self._keep_outside(pod, cause, refusal.reason, was_outside)
+                    return False
         if was_outside:
             self._ledger.wait(self._clock.now, pod, SCHEDULING)
-        self._queue.add(pod)
+        return True
 
     def _keep_outside(self, pod: Pod, cause: Cause, message: str, before: str | None) -> None:
         self.outside[pod] = message
@@ -181,16 +187,29 @@ class Scheduler:
             if alike and queue.pool.sound_asleep(alike) and pod not in self.nominations.row_of:
                 self._join(pod, alike.key, alike.cause, alike.message)
                 return spent
-        cycle = Cycle(self.plan(pod), pod, self.nominations)
-        row = -1 if cycle.veto else self._choose(cycle)
-        if row < 0:
+        ties, fused = self.ties, self._plans.fused.get(shape.like or shape)
+        cycle = None
+        if fused and ties.random and not self.nominations.row_of:
+            row, taken = fused.best(self.cluster.footprint(shape).vector, self._cursor, ties.draw)
+            if row >= 0:
+                self._cursor = (self._cursor + taken) % fused.size
+            else:
+                cycle = Cycle(self.plan(pod), pod, self.nominations)
+                cycle.search(self._cursor)
+        else:
+            cycle = Cycle(self.plan(pod), pod, self.nominations)
+            row = -1 if cycle.veto else self._choose(cycle)
+        if cycle and row < 0:
             return spent if self._failed(cycle, group) else 0
         if group:
             queue.take_out(pod)
             self._ledger.wait(self._clock.now, pod, SCHEDULING)
+        ties.decided()
+        if cycle is None:
+            self.binder.begin_plainly(pod, row, self._clock.now + spent)
+            return spent
         if cycle.nominated >= 0:
             self._drop_nomination(pod, freed=cycle.nominated != row)
-        self.ties.decided()
         self.binder.begin(cycle, row, self._clock.now + spent)
         return spent
 
@@ -198,12 +217,11 @@ class Scheduler:
         """The row of the node, or -1."""
         if cycle.nominated >= 0 and cycle.passes_on(cycle.nominated):
             return cycle.nominated
-        fused, ahead = cycle.plan.fused, self.nominations.row_of and cycle.ahead
-        if fused and not ahead and cycle.sieve is cycle.plan.sieve:
-            row, taken = fused.choose(cycle, self._cursor, self.ties)
-            if row >= 0:
-                self._cursor = (self._cursor + taken) % fused.size
-                return row
+        fused = cycle.plan.fused
+        found = fused and fused.choose(cycle, self._cursor, self.ties)
+        if found and found[0] >= 0:
+            self._cursor = (self._cursor + found[1]) % fused.size
+            return int(found[0])
         rows, taken = cycle.search(self._cursor)
         if not len(rows) or (cycle.refused and first_error(cycle.refused)):
             return -1
@@ -315,14 +333,16 @@ class Scheduler:
             self._something_happened(ANYTHING)
 
     def _bound(self, pod: Pod) -> None:
-        self._queue.forget(pod)
+        if self._queue.tickets or self._queue.failures:
+            self._queue.forget(pod)
         if self._queue.pool.far_sighted.groups or self.outside or self._futile:
             self._queue.pod_moved(pod.shape, arrived=True)
             self._something_happened(ANYTHING)
 
     def _removed(self, pod: Pod) -> None:
         if pod.node:
-            self._left(pod.shape, self.cluster.row_of[pod.node])
+            if self._queue.group_of:
+                self._left(pod.shape, self.cluster.row_of[pod.node])
         else:
             self._queue.forget(pod)
             self.outside.pop(pod, None)

@@ -1,4 +1,4 @@
-"""Kernels that read a filter's verdicts. On so few cells numpy's own overhead would dominate."""
+"""Kernels for verdicts and scores. On so few cells numpy's own overhead would dominate."""
 
 from __future__ import annotations
 
@@ -56,3 +56,9 @@ def tally(verdicts: Ints) -> Ints:
                     found[at, 0], found[at, 1], size = verdict, 0, size + 1
             found[at, 1] += 1
     return found[:size]
+
+
+@kernel
+def add_times(totals: Ints, scores: Ints, weight: int) -> None:
+    for at in range(np.uint64(len(totals))):
+        totals[at] += scores[at] * weight

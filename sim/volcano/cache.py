@@ -38,11 +38,14 @@ class Cache:
         self.queues: dict[str, QueueState] = {}
         self.unsettled: dict[Group, None] = {}  # with pods to place, or a phase to look at
         self.queue(DEFAULT_QUEUE).exists = True
-        store.on_created.append(self._created)
-        store.on_bound.append(self._updated)
-        store.on_terminating.append(self._updated)
-        store.on_reshaped.append(self._reshaped)
-        store.on_removed.append(self._removed)
+        store.watch_pods(
+            created=self._created,
+            bound=self._updated,
+            reshaped=self._reshaped,
+            terminating=self._updated,
+            removed=self._removed,
+            start=lambda shape: shape.spec.scheduler_name == VOLCANO,
+        )
         store.watch([PodGroup], self._group_changed)
         store.watch([Queue], self._queue_changed)
         store.watch([PriorityClass], self._class_changed)

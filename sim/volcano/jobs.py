@@ -43,7 +43,7 @@ class Jobs:
         self._of_pod: dict[Pod, _Run] = {}
         self._due: dict[_Run, None] = {}
         store.watch([Job], self._changed)
-        store.on_removed.append(self._removed)
+        self._removals = store.watch_pods(removed=self._removed, start=False)
 
     def unmade(self, group: Group) -> list[Pod]:
         run = self._of_group.get(group.key)
@@ -54,6 +54,7 @@ class Jobs:
             self._poke(run)
 
     def _changed(self, old: Job | None, new: Job | None) -> None:
+        self._removals.start()
         if new is None:
             assert old is not None
             self._end(self.runs.pop(old.key))

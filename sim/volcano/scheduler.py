@@ -49,10 +49,11 @@ class Scheduler:
         self.holds: dict[Group, Hold] = {}
         self._told: dict[Group, tuple[str, set[Pod]]] = {}  # the cause that the ledger has
         store.watch([KubeObject], self._object_changed)
-        for watchers in (store.on_bound, store.on_terminating, store.on_removed, store.on_touched):
-            watchers.append(self._room_may_differ)
-        store.on_reshaped.append(self._room_may_differ)
-        store.on_removed.append(self._removed)
+        differs = self._room_may_differ
+        store.on_touched.append(differs)
+        self._pods = store.watch_pods(
+            bound=differs, reshaped=differs, terminating=differs, removed=self._removed, start=False
+        )
 
     @property
     def placement(self) -> Placement:
@@ -70,6 +71,7 @@ class Scheduler:
     def _wake(self) -> None:
         if not self._awake:
             self._awake = True
+            self._pods.start()
             now = max(self._store.clock.now, self._last + 1)
             self._store.clock.at(now + -now % self._period, SCHEDULER, self._run)
 
@@ -94,6 +96,7 @@ class Scheduler:
             self._store.ledger.warn(f"{part} is not modelled", "Volcano's configuration")
 
     def _removed(self, pod: Pod) -> None:
+        self._room_may_differ()
         if pod in self._binder.in_flight:
             self._binder.release(pod)
 

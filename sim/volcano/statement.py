@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import numpy as np
-
 from sim.dra.claims import Claims
 from sim.engine.ledger import PREEMPTED
 from sim.objects.pod import Pod
@@ -100,7 +98,7 @@ class Statement:
         self._promise(victim, row, 1)
 
     def _promise(self, pod: Pod, row: int, sign: int) -> None:
-        vector, promised = sign * np.array(self._cluster.vector(pod.shape)), self._session.promised
+        vector, promised = sign * self._cluster.footprint(pod.shape).vector, self._session.promised
         if row in promised:
             vector[: len(promised[row])] += promised[row]
         promised[row] = vector

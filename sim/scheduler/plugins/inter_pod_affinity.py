@@ -118,9 +118,12 @@ class InterPodAffinity(Plugin):
         matters = self._held.in_use or pod.shape.has_pod_affinity
         return _State(self.context.cluster, pod.shape) if matters else SKIP
 
-    def pre_filter(self, pod: Pod, state: _State) -> Any:
+    def catch_up(self, state: _State) -> None:
         if state.version != self._held.version:
             state.refresh(self._held, self._args.hard_pod_affinity_weight)
+
+    def pre_filter(self, pod: Pod, state: _State) -> Any:
+        self.catch_up(state)
         if state.near or state.apart or state.unwelcome:
             return None
         return SKIP  # as upstream, even if a nominated pod would object
@@ -170,19 +173,18 @@ class InterPodAffinity(Plugin):
 
     def abstains(self, state: _State) -> bool:
         """Other pods' terms can give it a say about any pod, so it is asked each time."""
-        if state.version != self._held.version:
-            state.refresh(self._held, self._args.hard_pod_affinity_weight)
+        self.catch_up(state)
         ignoring = self._args.ignore_preferred_terms_of_existing_pods
         return not state.weighted or (ignoring and not state.own_weighted)
 
     def score(self, pod: Pod, nodes: Nodes, state: _State) -> Ints:
         sums = np.zeros(len(nodes.rows), np.int64)
         for tally, weight in state.weighted:
-            _add_weighted(sums, nodes.rows, tally.domains.of, tally.counts, weight)
+            add_weighted(sums, nodes.rows, tally.domains.of, tally.counts, weight)
         return sums
 
     def normalize_score(self, pod: Pod, scores: Ints, state: _State) -> Ints:
-        return _stretched(scores)
+        return stretched(scores)
 
 
 @kernel
@@ -193,13 +195,13 @@ def _refuse_occupied(verdicts: Ints, rows: Ints, of: Ints, counts: Ints, verdict
 
 
 @kernel
-def _add_weighted(sums: Ints, rows: Ints, of: Ints, counts: Ints, weight: int) -> None:
+def add_weighted(sums: Ints, rows: Ints, of: Ints, counts: Ints, weight: int) -> None:
     for at in range(np.uint64(len(rows))):
         sums[at] += weight * counts[of[np.uint64(rows[at])]]
 
 
 @kernel
-def _stretched(sums: Ints) -> Ints:
+def stretched(sums: Ints) -> Ints:
     lowest = highest = sums[0]
     for at in range(np.uint64(len(sums))):
         lowest, highest = min(lowest, sums[at]), max(highest, sums[at])

@@ -5,8 +5,6 @@ It gives what `victims.DryRun` gives, which serves every other case.
 
 from __future__ import annotations
 
-from itertools import compress
-
 import numpy as np
 
 from sim.cluster.ranking import Ranking
@@ -34,8 +32,8 @@ def nominate(diagnosis: Diagnosis, rows: Ints, start: int, wanted: int) -> Nomin
     if not len(found):
         return None
     row = diagnosis.ties.best(found, least)
-    own = victims[found.tolist().index(row)].tolist()
-    return Nomination(cluster.names[row], list(compress(ranking.pods[row].tolist(), own)))
+    places = victims[found.tolist().index(row)].nonzero()[0].tolist()
+    return Nomination(cluster.names[row], ranking.pods_at([row] * len(places), places))
 
 
 @kernel

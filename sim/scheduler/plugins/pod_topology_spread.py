@@ -84,6 +84,7 @@ class _Constraint:
         self.tally = topology.tally((counted,), self.domains, terminating=False)
         # Each row's domain, for scoring. Nodes without the label make one more domain.
         self.labels = cluster.columns.label(given.topology_key)
+        self.kinds = 0 if self.by_node else len(self.labels.code_of)
         self.labelled = cluster.from_labels(
             ("have", given.topology_key), lambda: cluster.columns.have([given.topology_key])
         )
@@ -166,12 +167,11 @@ class PodTopologySpread(Plugin):
     def score(self, pod: Pod, nodes: Nodes, state: _State) -> Ints:
         raw = np.zeros(len(nodes.rows))
         for each in state.soft:
-            kinds = 0 if each.by_node else len(each.labels.code_of)
-            _add_crowding(
-                raw, nodes.rows, state.scored, each.labelled, each.labels.codes, kinds,
+            add_crowding(
+                raw, nodes.rows, state.scored, each.labelled, each.labels.codes, each.kinds,
                 each.domains.of, each.tally.counts, each.given.max_skew,
             )  # fmt: skip
-        return _fewest_first(raw, nodes.rows, state.scored)
+        return fewest_first(raw, nodes.rows, state.scored)
 
 
 @kernel
@@ -211,7 +211,7 @@ def _refuse_skewed(
 
 
 @kernel
-def _add_crowding(
+def add_crowding(
     raw: NDArray[np.float64], rows: Ints, scored: Mask, labelled: Mask, labels: Ints, kinds: int,
     of: Ints, counts: Ints, max_skew: int,
 ) -> None:  # fmt: skip
@@ -232,7 +232,7 @@ def _add_crowding(
 
 
 @kernel
-def _fewest_first(raw: NDArray[np.float64], rows: Ints, scored: Mask) -> Ints:
+def fewest_first(raw: NDArray[np.float64], rows: Ints, scored: Mask) -> Ints:
     scores = np.empty(len(rows), np.int64)
     lowest, highest = 2**62, 0
     for at in range(np.uint64(len(rows))):

@@ -103,7 +103,8 @@ class DryRun:
         self._owners, places = ranking.below(cycle.pod.priority, rows)
         cells = rows[self._owners], places
         self._priority, self._started = ranking.priority[cells], ranking.started[cells]
-        self._entries = entries = Entries(cells[0], ranking.pods[cells], ranking.requests[cells])
+        pods = np.fromiter(ranking.pods_at(cells[0].tolist(), places.tolist()), object)
+        self._entries = entries = Entries(cells[0], pods, ranking.requests[cells])
         self._signs = np.full(len(places), -1, np.int64)
         if cycle.ahead:
             entries = entries.joined(cycle.ahead.entries)

@@ -44,9 +44,8 @@ class StillCluster:
             pod.run_time = pod.finishes = NEVER
         self.victims: list[Pod] = []
         self._leaving = [pod for pod in world.store.pods.values() if pod.terminating]
-        world.store.on_created.append(_for_ever)
-        world.store.on_bound.insert(0, _for_ever)
-        world.store.on_terminating.append(self._terminating)
+        world.store.watch_pods(bound=_for_ever, first=True)
+        world.store.watch_pods(created=_for_ever, terminating=self._terminating)
         self.settle()
         self.victims.clear()
 

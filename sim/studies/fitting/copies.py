@@ -83,7 +83,7 @@ class Copies:
         cluster, world = self._cluster, self._cluster.world
         made: list[Pod] = []
         first = len(world.ledger.pod_names)
-        world.store.on_created.append(made.append)
+        watch = world.store.watch_pods(created=made.append)
         if documents:
             world.apply(documents)
         for rows in tables:
@@ -93,7 +93,7 @@ class Copies:
             at_once = dataclasses.replace(rows, arrival=now, deadline=never)
             Feed(world.store, at_once, world.controllers.watchdog.progress)
         cluster.schedule()
-        world.store.on_created.remove(made.append)
+        watch.stop()
         if len(world.ledger.pod_names) > first + len(made):
             made += [pod for pod in cluster.announced() if pod.uid >= first]
         return made
