@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.cluster.state import Cluster, padded
-from sim.cluster.what_if import Entries
-from sim.engine.jit import kernel
+from sim.cluster.what_if import Entries, WhatIf
+from sim.engine.jit import lean_kernel
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
-
 
 REQUESTS = 2  # the first column of the table that is a resource's
 
@@ -51,23 +50,26 @@ class Nominations:
         self.table = self._cells[:last]
         return row
 
-    def ahead_of(self, pod: Pod) -> tuple[Entries, Ints] | None:
-        """All the nominated pods, and a 1 for each that `pod` must leave room for, if any."""
-        count, width = len(self._slot), self._cluster.requested.shape[1]
-        rows, signs = np.empty(count, np.int64), np.empty(count, np.int64)
-        requests, own = np.empty((count, width), np.int64), self._slot.get(pod, -1)
-        if not _unpack(self.table, pod.shape.priority, own, rows, requests, signs):
+    def ahead_of(self, pod: Pod) -> WhatIf | None:
+        """Adds the nominated pods that `pod` must leave room for, if there are any."""
+        base, own = self._cluster.requested, self._slot.get(pod, -1)
+        requested, signs = base.copy(), np.empty(len(self.table), np.int64)
+        if not _add_ahead(requested, signs, self.table, pod.shape.priority, own):
             return None
-        return Entries(rows, self._pods[:count], requests), signs
+        table, width = self.table, REQUESTS + base.shape[1]
+        table = table if table.shape[1] == width else padded(table, 0, width)
+        entries = Entries(table[:, 0], self._pods[: len(table)], table[:, REQUESTS:])
+        return WhatIf(base, entries, signs, requested)
 
 
-@kernel
-def _unpack(table: Ints, least: int, own: int, rows: Ints, requests: Ints, signs: Ints) -> int:
-    """Fill the last three arrays, and return the sum of the signs."""
-    total, known = 0, table.shape[1] - REQUESTS
+@lean_kernel
+def _add_ahead(requested: Ints, signs: Ints, table: Ints, least: int, own: int) -> int:
+    total = 0
     for slot in range(len(table)):
-        rows[slot], signs[slot] = table[slot, 0], (table[slot, 1] >= least) & (slot != own)
-        total += signs[slot]
-        for column in range(requests.shape[1]):
-            requests[slot, column] = table[slot, REQUESTS + column] if column < known else 0
+        entry = table[slot]
+        signs[slot] = (entry[1] >= least) & (slot != own)
+        if signs[slot]:
+            total, into, requests = total + 1, requested[entry[0]], entry[REQUESTS:]
+            for column in range(np.uint64(len(requests))):
+                into[column] += requests[column]
     return total

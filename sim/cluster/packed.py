@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.cluster.state import Cluster
-from sim.engine.jit import kernel
+from sim.engine.jit import lean_kernel
 from sim.objects.node_columns import Ints, Mask
 
 Floats = NDArray[np.float64]
 SIZE, FREE = 0, 1
+BLOCK = 512  # nodes that are filtered together
 
 
 class Packed:
@@ -21,6 +22,7 @@ class Packed:
         self._made_for = (-1, 0)
         self.cells: Floats = np.empty((2, 0, 0))
         self.largest: list[int] = []  # by column
+        self.scratch: Ints = np.empty((3, 0), np.int64)
 
     def refresh(self) -> None:
         cluster = self._cluster
@@ -28,10 +30,11 @@ class Packed:
             self._made_for = now
             sizes, used = cluster.allocatable[cluster.order], cluster.requested[cluster.order]
             self.cells = np.array([sizes.T, (sizes - used).T], np.float64, order="C")
+            self.scratch = np.empty((3, len(sizes) + BLOCK), np.int64)
             self.largest = sizes.max(axis=0, initial=0).tolist()
 
 
-@kernel
+@lean_kernel
 def catch_up(cells: Floats, position: Ints, used: Ints, stale: Mask) -> None:
     words = stale.view(np.uint64)
     for word in range(len(words)):

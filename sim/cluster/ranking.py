@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from sim.cluster.state import Cluster, padded
-from sim.engine.jit import kernel
+from sim.engine.jit import lean_kernel
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
 
@@ -25,13 +25,16 @@ class Ranking:
         self.requests: Ints = np.zeros((0, 0, 0), np.int64)
         self._pods: dict[int, list[Pod]] = {}  # by row, in no order
         self._which: Ints = np.zeros((0, 0), np.int64)  # each place's index in that list
-        cluster.store.watch_pods(bound=self._touch, readiness=self._touch)
+        self._watch = cluster.store.watch_pods(
+            readiness=self._touch, bound=self._touch, start=False
+        )
 
     def refresh(self) -> None:
         cluster = self._cluster
         rows, width = cluster.requested.shape
         if not cluster.touched and self.requests.shape[::2] == (rows, width):
             return
+        self._watch.start()
         facts: list[int] = []
         places = 0
         for row in cluster.touched:
@@ -73,7 +76,7 @@ class Ranking:
         self._cluster.touched.add(pod.row)  # its start time is known now
 
 
-@kernel
+@lean_kernel
 def _rank(
     given: Ints, count: Ints, which: Ints, priority: Ints, started: Ints, requests: Ints
 ) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.cluster.order import NodeOrder
-from sim.engine.jit import kernel
+from sim.engine.jit import lean_kernel
 from sim.engine.store import Store
 from sim.objects.meta import ObjectMeta
 from sim.objects.node import Node
@@ -289,7 +289,7 @@ class Cluster:
             self.forget(pod)
 
 
-@kernel
+@lean_kernel
 def _add(matrix: Ints, stale: Mask, row: int, vector: Ints, sign: int) -> None:
     stale[row] = True
     for column in range(len(vector)):

@@ -27,11 +27,13 @@ class Entries(NamedTuple):
 class WhatIf:
     """Each entry is added (sign 1), taken off (-1) or left as it is (0)."""
 
-    def __init__(self, base: Ints, entries: Entries, signs: Ints) -> None:
+    def __init__(
+        self, base: Ints, entries: Entries, signs: Ints, requested: Ints | None = None
+    ) -> None:
         self._base = base
         self.entries = entries
         self.signs = signs
-        self._requested: Ints | None = None
+        self._requested = requested
         self._weights: dict[Callable[[Pod], int], Ints] = {}
 
     def with_signs(self, signs: Ints) -> WhatIf:

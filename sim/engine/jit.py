@@ -18,10 +18,20 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 def kernel(function: F) -> F:
     """Compile on first use, and keep the result on disk for the next process."""
+    return _compiled(function, _nrt=True)
+
+
+def lean_kernel(function: F) -> F:
+    """One that neither makes nor returns an array. It counts no references, and so is called in
+    half the time."""
+    return _compiled(function, _nrt=False)
+
+
+def _compiled(function: F, **options: bool) -> F:
     try:
-        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(F, numba.njit(cache=True, **_OPTIONS, **options)(function))
     except RuntimeError:  # neither the install nor the home folder can be written to
-        return cast(F, numba.njit(**_OPTIONS)(function))
+        return cast(F, numba.njit(**_OPTIONS, **options)(function))
 
 
 def address_of(array: NDArray[Any]) -> int:

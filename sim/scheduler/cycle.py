@@ -60,8 +60,7 @@ class Cycle:
     def ahead(self) -> WhatIf | None:
         """Adds the nominated pods that this one must leave room for."""
         if self._ahead is ...:
-            found = self._nominations.ahead_of(self.pod)
-            self._ahead = found and WhatIf(self.plan.cluster.requested, *found)
+            self._ahead = self._nominations.ahead_of(self.pod)
         return self._ahead
 
     def _take(self, member: Member, answer: Any) -> bool:

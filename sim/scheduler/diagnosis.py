@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 
 from sim.cluster.view import Nodes
+from sim.objects.node_columns import Ints
 from sim.scheduler.cycle import Cycle
 from sim.scheduler.interface import ERROR, REASON, UNRESOLVABLE, UNSCHEDULABLE, Nomination, Refusal
 from sim.scheduler.plan import Refused
@@ -22,13 +22,13 @@ NO_NODES = "no nodes available to schedule pods"
 def reasons(refused: Iterable[Refused]) -> Iterator[tuple[int, str, int]]:
     """Yield a code, a text, and for how many nodes."""
     for member, state, _, verdicts in refused:
-        for verdict, count in sorted(tally(verdicts).tolist()):
+        for verdict, count in tally(verdicts):
             for text in member.describe(verdict // REASON, state):
                 yield verdict % REASON, text, count
 
 
-def availability(nodes: int, counts: Counter[str]) -> str:
-    listed = ", ".join(sorted(f"{count} {text}" for text, count in counts.items() if count))
+def availability(nodes: int, counts: Mapping[str, int]) -> str:
+    listed = ", ".join(sorted([f"{count} {text}" for text, count in counts.items() if count]))
     return f"0/{nodes} nodes are available:" + (f" {listed}." if listed else "")
 
 
@@ -55,17 +55,24 @@ class Diagnosis:
         self.keeps_nomination = True
         self.remedy: Callable[[], None] | None = None  # a change after which to try again
         self._remarks: list[str] = []
+        self._unschedulable: Nodes | None = None
+        self._counted: list[tuple[int, str, int]] | None = None
 
-    @cached_property
+    @property
     def unschedulable(self) -> Nodes:
         """The nodes on which evicting pods might help, in search order."""
+        if self._unschedulable is None:
+            self._unschedulable = Nodes(self.cluster, self._helpful_rows())
+        return self._unschedulable
+
+    def _helpful_rows(self) -> Ints:
         order = self.cluster.order
         if veto := self.cycle.veto:
-            return Nodes(self.cluster, order if veto[1].code == UNSCHEDULABLE else order[:0])
+            return order if veto[1].code == UNSCHEDULABLE else order[:0]
         helps = np.zeros(len(self.cluster.names), np.bool_)
         for _, _, rows, verdicts in self.refused:
             mark(helps, rows, verdicts, UNSCHEDULABLE)
-        return Nodes(self.cluster, marked(helps, order))
+        return marked(helps, order)
 
     @property
     def refusers(self) -> list[Member]:
@@ -113,10 +120,11 @@ class Diagnosis:
         if veto := self.cycle.veto:
             text = f"0/{nodes} nodes are available: {veto[1].reason}."
         else:
-            counts: Counter[str] = Counter()
+            counts: dict[str, int] = defaultdict(int)
             for _, reason, count in self._reasons:
                 counts[reason] += count
-            counts[self.left_out_reason] += nodes - len(self.cycle.sieve.base)
+            if left_out := nodes - len(self.cycle.sieve.base):
+                counts[self.left_out_reason] += left_out
             text = availability(nodes, counts)
         return f"{text} {', '.join(self._remarks)}".rstrip()
 
@@ -127,7 +135,7 @@ class Diagnosis:
             return self.error or NO_NODES
         if self.cycle.veto:
             return self.cycle.veto[1].reason
-        counts: Counter[tuple[bool, str]] = Counter()
+        counts: dict[tuple[bool, str], int] = defaultdict(int)
         for code, reason, count in self._reasons:
             counts[code == UNSCHEDULABLE, reason] += count
         for _, reason, count in reasons(each for each in self.refused if each.member.transient):
@@ -140,9 +148,11 @@ class Diagnosis:
     def left_out_reason(self) -> str:
         return f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(self.cycle.narrowed_by))}]"
 
-    @cached_property
+    @property
     def _reasons(self) -> list[tuple[int, str, int]]:
-        return list(reasons(self.refused))
+        if self._counted is None:
+            self._counted = list(reasons(self.refused))
+        return self._counted
 
     def hopeless(self) -> bool:
         """Whether each node has some refusal that taking its pods away would not end."""

@@ -24,7 +24,7 @@ from sim.scheduler.plugins.held_terms import HeldTerms
 from sim.scheduler.plugins.inter_pod_affinity import InterPodAffinity
 from sim.scheduler.plugins.node_resources_fit import EXACT_SIZE, NodeResourcesFit
 from sim.scheduler.plugins.pod_topology_spread import PodTopologySpread
-from sim.scheduler.scan import best_of_sample, next_rows, totals_of
+from sim.scheduler.scan import FOUND, TOTALS, best_of_sample, find_rows, score_rows
 from sim.scheduler.ties import TieBreaker
 
 _EXACT_AMOUNT = 2**52  # floats hold every whole number up to twice this
@@ -38,6 +38,7 @@ class Fused:
         cluster = self._cluster = plan.cluster
         self._plan, self._priority, self._packed = plan, shape.priority, packed
         self._nominations, self._index = cluster.part(Nominations), plan.sieve.index
+        self.expects_room = True  # the last new pod found a node
         self.size = len(plan.sieve.base)
         self._wanted = plan.profile.nodes_to_find(self.size)
         self._filters = {type(step.member.plugin): step.member for step in plan.filters}
@@ -79,10 +80,10 @@ class Fused:
         """Where the kernel stands for every plugin: the row, or -1, and how many nodes it took."""
         if self._held and self._held.version != self._version:
             self._write_orders()
-        cluster = self._cluster
+        cluster, packed = self._cluster, self._packed
         return best_of_sample(
-            cursor, draw, self._orders, vector, self._nominations.table, self._packed.cells,
-            self._index, cluster.allocatable, cluster.requested, cluster.stale,
+            cursor, draw, self._orders, vector, self._nominations.table, packed.cells,
+            packed.scratch, self._index, cluster.allocatable, cluster.requested, cluster.stale,
         )  # fmt: skip
 
     def choose(self, cycle: Cycle, cursor: int, ties: TieBreaker) -> tuple[int, int] | None:
@@ -101,10 +102,11 @@ class Fused:
         rows, taken = self._search(cycle, cursor % self.size, vector)
         if len(rows) < 2:
             return rows.item(0) if len(rows) else -1, taken
-        totals = totals_of(
-            rows, self._orders, self._packed.cells, self._index,
-            cluster.allocatable, cluster.requested,
-        )  # fmt: skip
+        cells, scratch = self._packed.cells, self._packed.scratch
+        score_rows(
+            rows, self._orders, cells, scratch, self._index, cluster.allocatable, cluster.requested
+        )
+        totals = scratch[TOTALS, : len(rows)]
         if self._other_scorers:
             cycle.add_scores(totals, rows, self._other_scorers)
         return ties.best(rows, totals), taken
@@ -113,14 +115,15 @@ class Fused:
         """The other filters see only the nodes that the kernel passes."""
         filters = [step for step in cycle.filters if step.member not in self._own_filters]
         size, wanted, plan, cluster = self.size, self._wanted, cycle.plan, self._cluster
+        packed = self._packed
         refused: list[Refused] = []
         found, passed, offered, chunk = None, 0, 0, max(plan.chunk, wanted + 1)
         while passed < size and (found is None or len(found) <= wanted):
-            rows, passed = next_rows(
+            count, passed = find_rows(
                 place, passed, chunk, self._orders, vector, self._nominations.table,
-                self._packed.cells, self._index, cluster.requested, cluster.stale,
+                packed.cells, packed.scratch, self._index, cluster.requested, cluster.stale,
             )  # fmt: skip
-            offered += len(rows)
+            rows, offered = packed.scratch[FOUND, :count].copy(), offered + count
             rows = cycle.filter(rows, None, refused, filters) if filters else rows
             found = rows if found is None else np.concatenate([found, rows])
             chunk *= 2

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from sim.cluster.state import Cluster
 from sim.cluster.view import Nodes
+from sim.engine.jit import address_of
 from sim.objects.node_columns import Ints, Mask
 from sim.objects.pod import Pod
 from sim.objects.quantity import GPU
@@ -62,12 +63,10 @@ class Sieve:
     def holds(self, row: int) -> bool:
         return bool(self._passes[row])
 
-    def may_pass(self, rows: Ints) -> Mask:
-        """False only where the row is refused and its node has not changed since."""
-        passes = self._passes.take(rows, mode="clip")
-        if self._cluster.epoch == self._epoch:
-            return passes
-        return passes | (self._cluster.node_epochs[rows] > self._epoch)
+    @cached_property
+    def summary(self) -> tuple[int, int, int]:
+        """For a kernel: where the flags of the rows that pass are, how many, and of which epoch."""
+        return address_of(self._passes), len(self._passes), self._epoch
 
     @cached_property
     def index(self) -> Ints:

@@ -8,8 +8,8 @@ from __future__ import annotations
 import numpy as np
 
 from sim.cluster.nominations import REQUESTS
-from sim.cluster.packed import FREE, SIZE, Floats, catch_up
-from sim.engine.jit import kernel
+from sim.cluster.packed import BLOCK, FREE, SIZE, Floats, catch_up
+from sim.engine.jit import kernel, lean_kernel
 from sim.objects.node_columns import Ints, Mask
 from sim.scheduler.orders import (
     AFFINITY_WEIGHT,
@@ -31,116 +31,102 @@ from sim.scheduler.plugins.node_resources_fit import allocated, percent_of
 from sim.scheduler.scan_rules import add_scores, mark_refused, set_bounds
 from sim.scheduler.ties import random_best
 
-_BLOCK = 512
+FOUND, TOTALS, _LACKS = range(3)  # the rows of the scratch
 _DENSE = 4  # scoring this many nodes in a row costs as much as scoring one that stands alone
 
 
-@kernel
+@lean_kernel
 def best_of_sample(
     cursor: int, draw: float, orders: Ints, vector: Ints, nominated: Ints,
-    cells: Floats, index: Ints, allocatable: Ints, used: Ints, stale: Mask,
+    cells: Floats, scratch: Ints, index: Ints, allocatable: Ints, used: Ints, stale: Mask,
 ) -> tuple[int, int]:  # fmt: skip
     """The row, or -1; and how many nodes come before the first that the sample has no use for."""
     first, wanted = cursor % cells.shape[2], orders[0, WANTED]
     none = int(np.int64(0))  # a literal would compile the callee once more
-    found, passed = next_rows(
-        first, none, wanted + 1, orders, vector, nominated, cells, index, used, stale
+    found, passed = find_rows(
+        first, none, wanted + 1, orders, vector, nominated, cells, scratch, index, used, stale
     )
-    if not len(found):
+    if not found:
         return -1, 0
-    rows = found[:wanted]
-    totals = totals_of(rows, orders, cells, index, allocatable, used)
-    return random_best(rows, totals, draw), passed - (len(found) > wanted)
+    rows = scratch[FOUND, : min(found, wanted)]
+    score_rows(rows, orders, cells, scratch, index, allocatable, used)
+    return random_best(rows, scratch[TOTALS, : len(rows)], draw), passed - (found > wanted)
 
 
-@kernel
-def next_rows(
+@lean_kernel
+def find_rows(
     first: int, passed: int, wanted: int, orders: Ints, vector: Ints, nominated: Ints,
-    cells: Floats, index: Ints, used: Ints, stale: Mask,
-) -> tuple[Ints, int]:  # fmt: skip
-    """The next ones that pass after `passed` nodes, and how many are passed then."""
+    cells: Floats, scratch: Ints, index: Ints, used: Ints, stale: Mask,
+) -> tuple[int, int]:  # fmt: skip
+    """Go on after `passed` nodes. Return how many rows are FOUND, and how many are passed then."""
     catch_up(cells, index[PLACE], used, stale)
     for k in range(1, orders[0, FILTERS]):
         orders[k, 1] = vector[orders[k, 0]]
     needs, rules = orders[1 : orders[0, SCORED]], orders[orders[0, FILTERS] : orders[0, SCORES]]
     set_bounds(rules)
-    _keep_room(cells, index, stale, nominated, orders[0, PRIORITY], needs)
-    rows, nodes = _with_room(first, passed, wanted, cells, index, needs, rules), cells.shape[2]
+    _keep_room(cells, index, stale, nominated, orders[0, PRIORITY])
+    found = _passing(first, passed, wanted, cells, scratch, index, needs, rules)
     if len(nominated):
         catch_up(cells, index[PLACE], used, stale)
-    return rows, (index[PLACE, rows[-1]] - first) % nodes + 1 if len(rows) == wanted else nodes
+    if found < wanted:
+        return found, cells.shape[2]
+    return wanted, (index[PLACE, scratch[FOUND, wanted - 1]] - first) % cells.shape[2] + 1
 
 
-@kernel
-def totals_of(
-    rows: Ints, orders: Ints, cells: Floats, index: Ints, allocatable: Ints, used: Ints
-) -> Ints:
-    """The weighted sum of the scores, for rows in search order that `next_rows` has given."""
-    head = orders[0]
-    totals = _resource_totals(
-        rows, cells, index, allocatable, used,
-        orders[head[SCORED] : head[BALANCED]], orders[head[BALANCED] : head[FILTERS]],
-        head[MOST] != 0, head[FIT_WEIGHT], head[BALANCE_WEIGHT], head[EXACT] != 0,
-    )  # fmt: skip
-    if head[SCORES] < len(orders):
-        rules, nodes = orders[head[SCORES] :], index.shape[1]
-        add_scores(totals, rows, rules, nodes, head[SPREAD_WEIGHT], head[AFFINITY_WEIGHT])
-    return totals
-
-
-@kernel
-def _keep_room(
-    cells: Floats, index: Ints, stale: Mask, nominated: Ints, priority: int, needs: Ints
-) -> None:
-    """Count the nominated pods that are not below this one, until the next `catch_up`."""
-    for slot in range(len(nominated)):
-        row = nominated[slot, 0]
-        if nominated[slot, 1] >= priority and index[PLACE, row] >= 0:
-            stale[row] = True
-            for column in needs[:, 0]:
-                if REQUESTS + column < nominated.shape[1]:
-                    cells[FREE, column, index[PLACE, row]] -= nominated[slot, REQUESTS + column]
-
-
-@kernel
-def _resource_totals(
-    rows: Ints, cells: Floats, index: Ints, allocatable: Ints, used: Ints,
-    scored: Ints, asked: Ints, most: bool, fit_weight: int, balance_weight: int, exact: bool,
-) -> Ints:  # fmt: skip
+@lean_kernel
+def score_rows(
+    rows: Ints, orders: Ints, cells: Floats, scratch: Ints, index: Ints,
+    allocatable: Ints, used: Ints,
+) -> None:  # fmt: skip
+    """Write the TOTALS of rows that were found, which are in search order."""
+    head, totals = orders[0], scratch[TOTALS]
+    scored, asked = orders[head[SCORED] : head[BALANCED]], orders[head[BALANCED] : head[FILTERS]]
     nodes, first = cells.shape[2], index[PLACE, rows[0]]
     span = (index[PLACE, rows[-1]] - first) % nodes + 1
-    if not (exact and len(scored) == len(asked) == 2 and span <= _DENSE * len(rows)):
-        totals = allocated(allocatable, used, rows, scored, most)
-        more = balance(allocatable, used, rows, asked) if len(asked) else totals
-        for i in range(len(rows)):
-            totals[i] = totals[i] * fit_weight + more[i] * balance_weight
-        return totals
-    totals, done = np.empty(span, np.int64), 0
-    while done < span:
-        start = (first + done) % nodes
-        run = totals[done : done + nodes - start]
-        _score_run(run, start, cells, scored, asked, most, fit_weight, balance_weight)
-        done += len(run)
-    for i in range(len(rows) if span > len(rows) else 0):
-        step = index[PLACE, np.uint64(rows[i])] - first
-        totals[i] = totals[np.uint64(step + nodes if step < 0 else step)]
-    return totals[: len(rows)]
+    if head[EXACT] and len(scored) == len(asked) == 2 and span <= _DENSE * len(rows):
+        done = 0
+        while done < span:
+            start = (first + done) % nodes
+            run = totals[done : min(span, done + nodes - start)]
+            _score_run(run, start, cells, scored, asked, head)
+            done += len(run)
+        for i in range(len(rows) if span > len(rows) else 0):
+            step = index[PLACE, np.uint64(rows[i])] - first
+            totals[i] = totals[np.uint64(step + nodes if step < 0 else step)]
+    else:
+        _score_apart(totals, rows, allocatable, used, scored, asked, head)
+    if head[SCORES] < len(orders):
+        add_scores(
+            totals[: len(rows)], rows, orders[head[SCORES] :], index.shape[1],
+            head[SPREAD_WEIGHT], head[AFFINITY_WEIGHT],
+        )  # fmt: skip
 
 
-@kernel
-def _with_room(
-    first: int, step: int, wanted: int, cells: Floats, index: Ints, needs: Ints, rules: Ints
-) -> Ints:
-    """The rows of the next nodes that pass, from `step` nodes after the place `first`."""
-    nodes = cells.shape[2]
-    rows, size = np.empty(min(wanted, nodes) + 2 * _BLOCK, np.int64), np.uint64(0)
-    lacks = rows[-_BLOCK:]
+@lean_kernel
+def _keep_room(cells: Floats, index: Ints, stale: Mask, nominated: Ints, priority: int) -> None:
+    """Count the nominated pods that are not below this one, until the next `catch_up`."""
+    columns = np.uint64(min(cells.shape[1], nominated.shape[1] - REQUESTS))
+    for slot in range(np.uint64(len(nominated))):
+        row = np.uint64(nominated[slot, 0])
+        if nominated[slot, 1] >= priority and index[PLACE, row] >= 0:
+            stale[row], place, requests = True, np.uint64(index[PLACE, row]), nominated[slot]
+            for column in range(columns):
+                cells[FREE, column, place] -= requests[np.uint64(REQUESTS) + column]
+
+
+@lean_kernel
+def _passing(
+    first: int, step: int, wanted: int,
+    cells: Floats, scratch: Ints, index: Ints, needs: Ints, rules: Ints,
+) -> int:  # fmt: skip
+    """Look from `step` nodes after the place `first`, until enough or more are FOUND."""
+    nodes, rows, lacks, size = cells.shape[2], scratch[FOUND], scratch[_LACKS], np.uint64(0)
     while size < np.uint64(wanted):
         step += index[GAP, (first + step) % nodes]
         if step >= nodes:
             break
         place = (first + step) % nodes
-        start, length = np.uint64(place), np.uint64(min(_BLOCK, nodes - step, nodes - place))
+        start, length = np.uint64(place), np.uint64(min(BLOCK, nodes - step, nodes - place))
         # Three resources a pass, which is all that most pods name. One may stand twice.
         last, any_lacks = len(needs) - 1, 0
         for k in range(0, len(needs), 3):
@@ -165,15 +151,25 @@ def _with_room(
                 rows[size + i] = index[ROW, start + i]
             size += length
         step += np.int64(length)
-    return rows[: min(np.int64(size), wanted)]
+    return int(np.int64(size))
 
 
 @kernel
+def _score_apart(
+    totals: Ints, rows: Ints, allocatable: Ints, used: Ints, scored: Ints, asked: Ints, head: Ints
+) -> None:
+    fit = allocated(allocatable, used, rows, scored, head[MOST] != 0)
+    even = balance(allocatable, used, rows, asked) if len(asked) else fit
+    for i in range(len(rows)):
+        totals[i] = fit[i] * head[FIT_WEIGHT] + even[i] * head[BALANCE_WEIGHT]
+
+
+@lean_kernel
 def _score_run(
-    totals: Ints, start: int, cells: Floats, scored: Ints, asked: Ints,
-    most: bool, fit_weight: int, balance_weight: int,
-) -> None:  # fmt: skip
+    totals: Ints, start: int, cells: Floats, scored: Ints, asked: Ints, head: Ints
+) -> None:
     """For nodes in a row, where each plugin looks at two resources."""
+    most, fit_weight, balance_weight = head[MOST] != 0, head[FIT_WEIGHT], head[BALANCE_WEIGHT]
     a, b = np.uint64(scored[0, 0]), np.uint64(scored[1, 0])
     c, d = np.uint64(asked[0, 0]), np.uint64(asked[1, 0])
     more_a, more_b = float(scored[0, 1]), float(scored[1, 1])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from sim.cluster.topology import MISSING
-from sim.engine.jit import flags_at, ints_at, kernel
+from sim.engine.jit import flags_at, ints_at, kernel, lean_kernel
 from sim.objects.node_columns import Ints
 from sim.scheduler.orders import (
     AMOUNT,
@@ -29,7 +29,7 @@ from sim.scheduler.plugins.pod_topology_spread import add_crowding, fewest_first
 from sim.scheduler.verdicts import add_times
 
 
-@kernel
+@lean_kernel
 def set_bounds(rules: Ints) -> None:
     """Each filter comes down to a range for the count in a node's domain."""
     friends = 0
@@ -46,7 +46,7 @@ def set_bounds(rules: Ints) -> None:
             rules[k, LEAST], rules[k, HIGHEST] = friends > 0 or not rules[k, FLAG], 2**62
 
 
-@kernel
+@lean_kernel
 def mark_refused(lacks: Ints, rows: Ints, rules: Ints, nodes: int) -> None:
     for k in range(len(rules)):
         of, counts = ints_at(rules[k, OF], nodes), ints_at(rules[k, COUNTS], rules[k, CELLS])

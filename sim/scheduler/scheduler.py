@@ -188,19 +188,20 @@ class Scheduler:
                 self._join(pod, alike.key, alike.cause, alike.message)
                 return spent
         ties, fused = self.ties, self._plans.fused.get(shape.like or shape)
-        cycle = None
-        if fused and ties.random and not self.nominations.row_of:
+        cycle, row = None, -1
+        # A failure is repeated by the plugins, for its reasons. In a run of them, they go first.
+        hopeful = not fused or fused.expects_room or group
+        if fused and hopeful and ties.random and not self.nominations.row_of:
             row, taken = fused.best(self.cluster.footprint(shape).vector, self._cursor, ties.draw)
-            if row >= 0:
-                self._cursor = (self._cursor + taken) % fused.size
-            else:
-                cycle = Cycle(self.plan(pod), pod, self.nominations)
-                cycle.search(self._cursor)
-        else:
+            self._cursor = (self._cursor + taken) % fused.size if row >= 0 else self._cursor
+            hopeful = False
+        if row < 0:
             cycle = Cycle(self.plan(pod), pod, self.nominations)
-            row = -1 if cycle.veto else self._choose(cycle)
-        if cycle and row < 0:
-            return spent if self._failed(cycle, group) else 0
+            row = -1 if cycle.veto else self._choose(cycle, bool(hopeful))
+            if fused and not group:
+                fused.expects_room = row >= 0
+            if row < 0:
+                return spent if self._failed(cycle, group) else 0
         if group:
             queue.take_out(pod)
             self._ledger.wait(self._clock.now, pod, SCHEDULING)
@@ -213,12 +214,12 @@ class Scheduler:
         self.binder.begin(cycle, row, self._clock.now + spent)
         return spent
 
-    def _choose(self, cycle: Cycle) -> int:
+    def _choose(self, cycle: Cycle, hopeful: bool) -> int:
         """The row of the node, or -1."""
         if cycle.nominated >= 0 and cycle.passes_on(cycle.nominated):
             return cycle.nominated
         fused = cycle.plan.fused
-        found = fused and fused.choose(cycle, self._cursor, self.ties)
+        found = hopeful and fused and fused.choose(cycle, self._cursor, self.ties)
         if found and found[0] >= 0:
             self._cursor = (self._cursor + found[1]) % fused.size
             return int(found[0])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from sim.cluster.state import Cluster
-from sim.engine.jit import kernel
+from sim.engine.jit import lean_kernel
 from sim.engine.streams import Streams
 from sim.objects.node_columns import Ints
 
@@ -41,7 +41,7 @@ class TieBreaker:
         return np.argsort(np.argsort(list(self._lots.values())))
 
 
-@kernel
+@lean_kernel
 def random_best(rows: Ints, totals: Ints, draw: float) -> int:
     top, tied = totals[0], 0
     for at in range(np.uint64(len(totals))):  # unlike an iterator, this becomes vector code

@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import numpy as np
 
-from sim.engine.jit import kernel
+from sim.engine.jit import lean_kernel
 from sim.objects.node_columns import Ints, Mask
 from sim.scheduler.interface import REASON
 
 
-@kernel
 def passing(rows: Ints, verdicts: Ints) -> Ints:
-    kept, size = np.empty(len(rows), np.int64), np.uint64(0)
+    kept = np.empty(len(rows), np.int64)
+    return kept[: _keep_passing(kept, rows, verdicts)]
+
+
+@lean_kernel
+def _keep_passing(kept: Ints, rows: Ints, verdicts: Ints) -> int:
+    size = np.uint64(0)
     for i in range(len(rows)):
         kept[size] = rows[i]
         size += np.uint64(verdicts[i] == 0)
-    return kept[:size]
+    return int(size)
 
 
-@kernel
+@lean_kernel
 def first_with(code: int, verdicts: Ints) -> int:
     """The first verdict that has this code, or 0."""
     for verdict in verdicts:
@@ -27,25 +32,35 @@ def first_with(code: int, verdicts: Ints) -> int:
     return 0
 
 
-@kernel
+@lean_kernel
 def mark(flags: Mask, rows: Ints, verdicts: Ints, code: int) -> None:
     for i in range(len(rows)):
         flags[np.uint64(rows[i])] = verdicts[i] & (REASON - 1) == code
 
 
-@kernel
 def marked(flags: Mask, rows: Ints) -> Ints:
-    kept, size = np.empty(len(rows), np.int64), np.uint64(0)
+    kept = np.empty(len(rows), np.int64)
+    return kept[: _keep_marked(kept, flags, rows)]
+
+
+@lean_kernel
+def _keep_marked(kept: Ints, flags: Mask, rows: Ints) -> int:
+    size = np.uint64(0)
     for i in range(len(rows)):
         kept[size] = rows[i]
         size += np.uint64(flags[np.uint64(rows[i])])
-    return kept[:size]
+    return int(size)
 
 
-@kernel
-def tally(verdicts: Ints) -> Ints:
-    """A row for each distinct refusal: the verdict, and how often it is there."""
-    found, size, at = np.empty((len(verdicts), 2), np.int64), 0, 0
+def tally(verdicts: Ints) -> list[list[int]]:
+    """Each distinct refusal in order, and how often it is there."""
+    found = np.empty((len(verdicts), 2), np.int64)
+    return sorted(found[: _count_into(found, verdicts)].tolist())
+
+
+@lean_kernel
+def _count_into(found: Ints, verdicts: Ints) -> int:
+    size = at = 0
     for verdict in verdicts:
         if verdict:
             if not size or found[at, 0] != verdict:
@@ -55,10 +70,10 @@ def tally(verdicts: Ints) -> Ints:
                 if at == size:
                     found[at, 0], found[at, 1], size = verdict, 0, size + 1
             found[at, 1] += 1
-    return found[:size]
+    return size
 
 
-@kernel
+@lean_kernel
 def add_times(totals: Ints, scores: Ints, weight: int) -> None:
     for at in range(np.uint64(len(totals))):
         totals[at] += scores[at] * weight

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -63,7 +63,7 @@ class DefaultPreemption(Plugin):
                 row = diagnosis.ties.best(*found.best())
                 return Nomination(cluster.names[row], found.victims_on(row))
         diagnosis.keeps_nomination = False
-        counts: Counter[str] = Counter()
+        counts: dict[str, int] = defaultdict(int)
         counts["Preemption is not helpful for scheduling"] = len(cluster.order) - len(rows)
         counts["No preemption victims found for incoming pod"] = len(rows) - len(with_victims)
         for _, text, count in reasons(refused):

@@ -9,7 +9,7 @@ import numpy as np
 
 from sim.cluster.state import NONZERO_CPU, NONZERO_MEMORY
 from sim.cluster.view import Nodes
-from sim.engine.jit import kernel
+from sim.engine.jit import kernel, lean_kernel
 from sim.objects.decoding import Closed, decode
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
@@ -96,7 +96,9 @@ class NodeResourcesFit(Plugin):
         return FitState(state.names, needs, state.scored_names, table)
 
     def filter(self, pod: Pod, nodes: Nodes, state: FitState) -> Ints:
-        return _shortages(nodes.cluster.allocatable, nodes.used, nodes.rows, state.needs)
+        verdicts = np.zeros(len(nodes.rows), np.int64)
+        _mark_shortages(verdicts, nodes.cluster.allocatable, nodes.used, nodes.rows, state.needs)
+        return verdicts
 
     def describe(self, reason: int, state: FitState) -> list[str]:
         short = [name for bit, name in enumerate(state.names) if reason >> bit & 1]
@@ -132,21 +134,17 @@ def _curve(shape: tuple[_Point, ...]) -> Ints:
 # Unsigned indexes spare the kernels a test for negative ones, which halves their time.
 
 
-@kernel
-def _shortages(allocatable: Ints, used: Ints, rows: Ints, needs: Ints) -> Ints:
-    verdicts = np.zeros(len(rows), np.int64)
+@lean_kernel
+def _mark_shortages(verdicts: Ints, allocatable: Ints, used: Ints, rows: Ints, needs: Ints) -> None:
     for k in range(len(needs)):
-        column, amount = np.uint64(needs[k, 0]), needs[k, 1]
-        for i in range(len(rows)):
-            row = np.uint64(rows[i])
-            if amount > allocatable[row, column] - used[row, column]:
-                if needs[k, 2] and not allocatable[row, column]:
-                    continue
-                code = verdicts[i] & (REASON - 1)
-                too_big = k > 0 and amount > allocatable[row, column]
-                verdicts[i] += (REASON << k) - code
-                verdicts[i] += max(code, UNRESOLVABLE if too_big else UNSCHEDULABLE)
-    return verdicts
+        column, amount, backed, bit = np.uint64(needs[k, 0]), needs[k, 1], needs[k, 2], REASON << k
+        for at in range(np.uint64(len(rows))):
+            row = np.uint64(rows[at])
+            size = allocatable[row, column]
+            if amount > size - used[row, column] and (size or not backed):
+                code = verdicts[at] & (REASON - 1)
+                worst = max(code, UNRESOLVABLE if k and amount > size else UNSCHEDULABLE)
+                verdicts[at] += bit - code + worst
 
 
 @kernel

@@ -8,11 +8,14 @@ from __future__ import annotations
 import numpy as np
 
 from sim.cluster.ranking import Ranking
-from sim.engine.jit import kernel
+from sim.engine.jit import lean_kernel
 from sim.objects.node_columns import Ints, Mask
 from sim.scheduler.diagnosis import Diagnosis
 from sim.scheduler.interface import Nomination
 from sim.scheduler.plugins.node_resources_fit import NodeResourcesFit
+
+# Of each candidate: its row, a 1 if it costs least, and four costs.
+_ROW, _LEAST, _COSTS = range(3)
 
 
 def applies(diagnosis: Diagnosis) -> bool:
@@ -24,62 +27,65 @@ def applies(diagnosis: Diagnosis) -> bool:
 def nominate(diagnosis: Diagnosis, rows: Ints, start: int, wanted: int) -> Nomination | None:
     cycle, cluster = diagnosis.cycle, diagnosis.cluster
     ranking = cluster.part(Ranking)
-    found, least, victims = _search(
-        rows, start, wanted, cycle.pod.priority, cycle.states[cycle.filters[0].member.index].needs,
+    most, needs = min(wanted, len(rows)), cycle.states[cycle.filters[0].member.index].needs
+    found = np.zeros((_COSTS + 4, most), np.int64)
+    victims = np.zeros((most, ranking.priority.shape[1]), np.bool_)
+    size = _search(
+        found, victims, np.empty(len(needs), np.int64), rows, start, cycle.pod.priority, needs,
         cluster.allocatable, cycle.ahead.requested if cycle.ahead else cluster.requested,
         ranking.count, ranking.priority, ranking.started, ranking.requests,
     )  # fmt: skip
-    if not len(found):
+    if not size:
         return None
-    row = diagnosis.ties.best(found, least)
-    places = victims[found.tolist().index(row)].nonzero()[0].tolist()
+    row = diagnosis.ties.best(found[_ROW, :size], found[_LEAST, :size])
+    places = victims[found[_ROW].tolist().index(row)].nonzero()[0].tolist()
     return Nomination(cluster.names[row], ranking.pods_at([row] * len(places), places))
 
 
-@kernel
+@lean_kernel
 def _search(
-    rows: Ints, start: int, wanted: int, own_priority: int, needs: Ints,
-    allocatable: Ints, used: Ints,
-    count: Ints, priority: Ints, started: Ints, requests: Ints,
-) -> tuple[Ints, Ints, Mask]:  # fmt: skip
-    """The candidates, a 1 for those that cost least, and each one's victims by their place."""
-    most = min(wanted, len(rows))
-    found, costs = np.empty(most, np.int64), np.zeros((most, 4), np.int64)
-    victims = np.zeros((most, priority.shape[1]), np.bool_)
-    spare, size = np.empty(len(needs), np.int64), 0
+    found: Ints, victims: Mask, spare: Ints, rows: Ints, start: int, own_priority: int, needs: Ints,
+    allocatable: Ints, used: Ints, count: Ints, priority: Ints, started: Ints, requests: Ints,
+) -> int:  # fmt: skip
+    """Write the candidates, and each one's victims by their place. Return how many there are."""
+    costs, size, kinds = found[_COSTS:], 0, np.uint64(len(needs))
     for step in range(len(rows)):
-        row = rows[start + step - len(rows)]  # a negative index wraps
+        row = np.uint64(rows[start + step - len(rows)])  # a negative index wraps
         lower = count[row]
-        while lower and priority[row, lower - 1] < own_priority:
+        while lower and priority[row, np.uint64(lower - 1)] < own_priority:
             lower -= 1
-        fits = lower < count[row]
-        for k in range(len(needs) if fits else 0):
-            spare[k] = allocatable[row, needs[k, 0]] - used[row, needs[k, 0]] - needs[k, 1]
-            for place in range(lower, count[row]):
-                spare[k] += requests[row, place, needs[k, 0]]
-            fits &= spare[k] >= 0
-        for place in range(lower, count[row] if fits else 0):
+        first, end = np.uint64(lower), np.uint64(count[row])
+        fits = first < end
+        for k in range(kinds if fits else np.uint64(0)):
+            column = np.uint64(needs[k, 0])
+            room = allocatable[row, column] - used[row, column] - needs[k, 1]
+            for place in range(first, end):
+                room += requests[row, place, column]
+            spare[k] = room
+            fits &= room >= 0
+        for place in range(first, end if fits else first):
             stays = True
-            for k in range(len(needs)):
-                stays &= requests[row, place, needs[k, 0]] <= spare[k]
-            for k in range(len(needs) if stays else 0):
-                spare[k] -= requests[row, place, needs[k, 0]]
-            if not stays:
+            for k in range(kinds):
+                stays &= requests[row, place, np.uint64(needs[k, 0])] <= spare[k]
+            if stays:
+                for k in range(kinds):
+                    spare[k] -= requests[row, place, np.uint64(needs[k, 0])]
+            else:
                 victims[size, place] = True
-                if not costs[size, 2]:
-                    costs[size, 0], costs[size, 3] = priority[row, place], -started[row, place]
-                costs[size, 1] += priority[row, place] + 2**31
-                costs[size, 2] += 1
-        if costs[size, 2]:
-            found[size] = row
+                if not costs[2, size]:
+                    costs[0, size], costs[3, size] = priority[row, place], -started[row, place]
+                costs[1, size] += priority[row, place] + 2**31
+                costs[2, size] += 1
+        if costs[2, size]:
+            found[_ROW, size], found[_LEAST, size] = row, 1
             size += 1
-            if size == most:
+            if size == len(victims):
                 break
-    least = np.ones(size, np.int64)
+    least = found[_LEAST]
     for part in range(4):
         lowest = 2**63 - 1
         for i in range(size):
-            lowest = min(lowest, costs[i, part]) if least[i] else lowest
+            lowest = min(lowest, costs[part, i]) if least[i] else lowest
         for i in range(size):
-            least[i] &= costs[i, part] == lowest
-    return found[:size], least, victims
+            least[i] &= costs[part, i] == lowest
+    return size
