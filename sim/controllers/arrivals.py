@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from array import array
 from collections.abc import Callable, Iterator
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from sim.controllers.kubelet import Kubelet
 from sim.controllers.pod_sets import PodSetJob, PodSetJobs, Role
+from sim.controllers.row_shapes import RowShapes
 from sim.engine.clock import CONTROLLER, KUBELET
 from sim.engine.gate import Answer, PodSet
 from sim.engine.ledger import DELETED, EVICTED, FINISHED, PREEMPTED
@@ -19,7 +17,6 @@ from sim.inputs.rows import UNKNOWN, PodRows
 from sim.objects.duration import NEVER
 from sim.objects.meta import ObjectMeta
 from sim.objects.pod import Gang, Pod
-from sim.objects.podspec import PodTemplate
 from sim.objects.shape import Shape
 
 _CHUNK = 4096
@@ -50,7 +47,7 @@ class _Job(NamedTuple):
 
 
 _USUAL = _Job()
-_Row = tuple[int, str, bytes, int, _Job]  # arrival, name, template and requests, run time
+_Row = tuple[int, str, bytes, int, _Job]  # arrival, name, kind, run time
 
 
 class Feed:
@@ -61,7 +58,7 @@ class Feed:
         self._store = store
         self._rows = rows
         self._jobs: PodSetJobs | None = None
-        self._templates: dict[bytes, PodTemplate] = {}
+        self._shapes = RowShapes(store, rows)
         self._values = chain.from_iterable(map(self._chunk, range(0, len(rows), _CHUNK)))
         for template in rows.templates:
             store.admission.admit(template)  # refuses a missing class before the run begins
@@ -70,13 +67,12 @@ class Feed:
 
     def _chunk(self, start: int) -> Iterator[_Row]:
         rows, part = self._rows, slice(start, start + _CHUNK)
-        kinds = np.c_[rows.template[part], rows.requests[part]].astype(np.int64, order="C")
         said = [getattr(rows, name)[part] for name in _Job._fields]
         usual = all((column == value).all() for column, value in zip(said, _USUAL, strict=True))
         return zip(
             rows.arrival[part].tolist(),
             rows.names[part].to_pylist(),
-            kinds.view(f"V{kinds[0].nbytes}").ravel().tolist(),
+            self._shapes.kinds(part),
             rows.run_time[part].tolist(),
             repeat(_USUAL) if usual else map(_Job, *(column.tolist() for column in said)),
             strict=False,
@@ -86,7 +82,7 @@ class Feed:
         store = self._store
         while True:
             _, name, kind, run_time, job = row
-            shape = store.admission.admit(self._templates.get(kind) or self._template(kind))
+            shape = self._shapes.of(kind)
             if job is _USUAL and not store.gate.active:
                 submit(store, Pod(name, shape, run_time))
             else:
@@ -128,13 +124,6 @@ class Feed:
             time = max(deadline, store.clock.now)
             store.clock.at(time, KUBELET, lambda _: job.end(DELETED, grace=False))
         return True
-
-    def _template(self, kind: bytes) -> PodTemplate:
-        if len(self._templates) >= _CHUNK:
-            self._templates.clear()
-        index, *requests = array("q", kind)
-        template = self._templates[kind] = self._rows.template_with(index, requests)
-        return template
 
 
 def submit(store: Store, pod: Pod) -> None:

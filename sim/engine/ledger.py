@@ -207,6 +207,7 @@ class Ledger:
         self.passed_over: Counter[str] = Counter()  # objects that scheduling does not read, by kind
         self._warnings: dict[str, list[str]] = {}
         self._shape_codes: dict[Shape, int] = {}
+        self._traits_codes: dict[Shape, int] = {}
 
     def pack(self) -> None:
         """Loose rows take five times the memory."""
@@ -241,7 +242,17 @@ class Ledger:
         """Enter a shape. Only its numbers are kept, since in some traces no two pods are alike."""
         if len(self._shape_codes) >= 8192:
             self._shape_codes.clear()
+            self._traits_codes.clear()
         code = self._shape_codes[shape] = len(self.shapes)
+        like = shape.like or shape
+        traits = self._traits_codes.get(like)
+        self.shapes.add((self._traits_code(like) if traits is None else traits,))
+        for resource, amount in {**shape.requests, "pods": 1}.items():
+            if amount:
+                self.requests.add((code, self.resources[resource], amount))
+        return code
+
+    def _traits_code(self, shape: Shape) -> int:
         spec = shape.spec
         traits = Traits(
             shape.namespace,
@@ -253,10 +264,7 @@ class Ledger:
             spec.topology_spread_constraints,
             self.cluster,
         )
-        self.shapes.add((self.traits[traits],))
-        for resource, amount in {**shape.requests, "pods": 1}.items():
-            if amount:
-                self.requests.add((code, self.resources[resource], amount))
+        code = self._traits_codes[shape] = self.traits[traits]
         return code
 
     def wait(self, time: int, pod: Pod, cause: Cause, message: str = "") -> None:
@@ -325,7 +333,7 @@ class MemberLedger(Ledger):
         vars(self).update(vars(whole))
         self.cluster = cluster
         self.node_names = _Qualified(whole.node_names, cluster)
-        self._shape_codes = {}
+        self._shape_codes, self._traits_codes = {}, {}
 
     def gauge(self, time: int, series: Series, used: int, capacity: int, wanted: int) -> None:
         own = Series(series.dimension, self.qualified(series.key), series.resource)

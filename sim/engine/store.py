@@ -107,8 +107,8 @@ class Store:
 
     def create(self, pod: Pod) -> None:
         """Add a pod, whose name is free. One that has a `node` is bound there at once."""
-        if pod.shape not in self._told.met:
-            self._told.meet(pod.shape)
+        if (like := pod.shape.like or pod.shape) not in self._told.met:
+            self._told.meet(like)
         if not pod.initial:
             pod.created = self.clock.now
         if pod.uid < 0:

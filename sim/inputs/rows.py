@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -15,12 +14,11 @@ import pyarrow.compute as pc
 from sim.objects.duration import NEVER
 from sim.objects.node_columns import Ints, Mask
 from sim.objects.podspec import VOLCANO, PodTemplate
-from sim.objects.quantity import GPU, ResourceList, scale
+from sim.objects.quantity import GPU, scale
 from sim.objects.taints import Toleration
 
 UNKNOWN = -1
 _TOLERATES_GPU_NODES = Toleration(GPU, "Exists", effect="NoSchedule")
-_FIELDS_OF = attrgetter(*(field.name for field in dataclasses.fields(PodTemplate)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,12 +88,8 @@ class PodRows:
             given[GPU] = gpus - share
         if gpus and _TOLERATES_GPU_NODES not in spec.tolerations:
             spec = replace(spec, tolerations=(*spec.tolerations, _TOLERATES_GPU_NODES))
-        first = spec.containers[0]
-        asked = ResourceList(first.resources.requests | given)
-        first = replace(first, resources=replace(first.resources, requests=asked))
-        spec = replace(spec, containers=(first, *spec.containers[1:]))
-        made = PodTemplate(*_FIELDS_OF(template))  # several times quicker than `replace`
-        made.spec, made.gpu_share = spec, share
+        made = template.with_spec(spec.asking(given))
+        made.gpu_share = share
         return made
 
 

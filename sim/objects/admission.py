@@ -58,6 +58,10 @@ class Admission:
     def has(self, kind: type[KubeObject], key: str) -> bool:
         return key in self._objects[kind]
 
+    @property
+    def has_limits(self) -> bool:
+        return bool(self._objects[LimitRange])
+
     def admit(self, template: PodTemplate) -> Shape:
         """Raise InputError if the API server would refuse the pod."""
         shape = self._shapes.get(template)

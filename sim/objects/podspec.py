@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from operator import attrgetter
 from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from sim.objects.affinity import Affinity, TopologySpreadConstraint
 from sim.objects.decoding import NO_LABELS, Closed, Labels, Open
@@ -118,6 +121,13 @@ class PodSpec(Open, frozen=True, gc=False):
         if len(names) > MAX_RESOURCES:
             raise ValueError(f"containers: more than the limit of {MAX_RESOURCES} resources")
 
+    def asking(self, thousandths: Mapping[str, int]) -> PodSpec:
+        """With these among its first container's requests."""
+        first = self.containers[0]
+        asked = ResourceList({**first.resources.requests, **thousandths})
+        first = replace(first, resources=replace(first.resources, requests=asked))
+        return replace(self, containers=(first, *self.containers[1:]))
+
 
 @dataclass(slots=True, eq=False)
 class PodTemplate:
@@ -135,5 +145,13 @@ class PodTemplate:
     dumped: bool = False  # from a live cluster, so what it refers to may be missing here
     where: Any = ""  # printed at the start of errors about it
 
+    def with_spec(self, spec: PodSpec) -> PodTemplate:
+        made = PodTemplate(*_FIELDS_OF(self))  # several times quicker than `replace`
+        made.spec = spec
+        return made
+
     def run_time_or(self, owners: int) -> int:
         return owners if self.run_time == NEVER else self.run_time
+
+
+_FIELDS_OF = attrgetter(*(field.name for field in fields(PodTemplate)))

@@ -11,7 +11,7 @@ from sim.objects.affinity import PodAffinity, PodAffinityTerm, TopologySpreadCon
 from sim.objects.decoding import Labels
 from sim.objects.meta import TEMPLATE_HASH
 from sim.objects.podspec import PodSpec, PodTemplate
-from sim.objects.quantity import CPU, GPU, MEMORY
+from sim.objects.quantity import CPU, GPU, MEMORY, scale
 from sim.objects.requests import STAND_INS, pod_requests
 from sim.objects.selectors import (
     LabelSelector,
@@ -95,6 +95,29 @@ class Shape:
         self.preferences = tuple(self._preferences(near, 1) + self._preferences(apart, -1))
         self.has_pod_affinity = bool(self.affinity or self.anti_affinity or self.preferences)
         self.workload = self._workload()
+
+    @property
+    def resizable(self) -> bool:
+        """Whether its requests are just those of its one container."""
+        spec = self.spec
+        more = spec.init_containers or spec.overhead or spec.resources.requests
+        return len(spec.containers) == 1 and not more
+
+    def resized(self, amounts: dict[str, int]) -> Shape:
+        """A `resizable` one with other amounts, all above 0, of resources that it asks for."""
+        given = {name: amount * 1000 // scale(name) for name, amount in amounts.items()}
+        own = self.template.spec.asking(given)
+        new = Shape.__new__(Shape)
+        new.like, new.template = self, self.template.with_spec(own)
+        new.spec = msgspec.structs.replace(self.spec, containers=own.containers)
+        new.requests = self.requests | amounts
+        new.scored_requests = scored = self.scored_requests | amounts
+        new.nonzero = (scored.get(CPU, 0), scored.get(MEMORY, 0))
+        new.namespace, new.labels, new.workload = self.namespace, self.labels, self.workload
+        new.priority, new.node_selector, new.ports = self.priority, self.node_selector, self.ports
+        new.spread, new.affinity, new.anti_affinity = self.spread, self.affinity, self.anti_affinity
+        new.preferences, new.has_pod_affinity = self.preferences, self.has_pod_affinity
+        return new
 
     def _workload(self) -> str:
         """The name that results group these pods under, such as `deployment/shop/web`."""
