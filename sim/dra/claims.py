@@ -70,7 +70,7 @@ class Claims(Tier):
         for entry in pod.shape.spec.resource_claims:
             dumped = pod.claim_names.get(entry.name)
             name = entry.resource_claim_name or dumped or f"{pod.name}-{entry.name}"
-            claim = self.all.get(f"{pod.namespace}/{name}")
+            claim = self.all.get(f"{pod.shape.namespace}/{name}")
             if claim is None and entry.resource_claim_template_name:
                 claim = self._from_template(pod, name, entry.resource_claim_template_name)
                 if claim is None:
@@ -96,14 +96,14 @@ class Claims(Tier):
     def take(self, claim: Claim, allocation: Allocation, pod: Pod | None = None) -> None:
         """With a pod, the devices are in flight until `confirm` or `give_back`."""
         claim.allocation, claim.in_flight = allocation, pod
-        pools = self.inventory.hold(claim, allocation.devices.results, 1)
+        self.inventory.hold(claim, allocation.devices.results, 1)
         if pod is None:
-            self.gauges.changed(pools)
+            self.gauges.changed(allocation.devices.results)
 
     def give_back(self, claim: Claim) -> None:
         if claim.allocation:
-            pools = self.inventory.hold(claim, claim.allocation.devices.results, -1)
-            self.gauges.changed(pools)
+            self.inventory.hold(claim, claim.allocation.devices.results, -1)
+            self.gauges.changed(claim.allocation.devices.results)
         claim.allocation = claim.in_flight = None
 
     def confirm(self, pod: Pod, claims: list[Claim]) -> None:

@@ -13,9 +13,9 @@ from functools import lru_cache
 from typing import Any
 
 from sim.dra.allocator import spent_counters
-from sim.dra.devices import Device, Pool, Use
+from sim.dra.devices import Device, Identity, Pool, Use
 from sim.dra.inventory import Inventory
-from sim.dra.requests import Allocation, DeviceClaim
+from sim.dra.requests import Allocation, DeviceClaim, Result
 from sim.dra.slices import DeviceClass, ResourceSlice
 from sim.engine.clock import RECORDER
 from sim.engine.ledger import CLAIM, CLASS, DEVICES, MODEL, Series
@@ -23,7 +23,6 @@ from sim.engine.store import Store
 from sim.objects.node import Node
 
 _UNIT = 1000
-_NOTHING_SPENT: Counter[Any] = Counter()
 
 
 class DeviceGauges:
@@ -34,19 +33,19 @@ class DeviceGauges:
         self._inventory = inventory
         self._version = -1
         self._units: dict[Pool, dict[Any, set[Series]]] = {}  # by counter set's name, or device
-        self._shares: dict[Pool, list[int]] = {}  # of its units, as last counted
+        self._shares: dict[tuple[Pool, Any], int] = {}  # of each unit, as last counted
         self._used: Counter[Series] = Counter()
         self._capacity: Counter[Series] = Counter()
         self._wanted: Counter[str] = Counter()  # waiting claims, by class
         self._classes_of: dict[Series, set[str]] = {}
-        self._changed: dict[Pool, None] = {}
+        self._changed: dict[Identity, None] = {}
         self._awake = False
-        store.watch([ResourceSlice, DeviceClass], lambda old, new: self.changed([]))
+        store.watch([ResourceSlice, DeviceClass], lambda old, new: self.changed())
         store.watch([Node], self._node_changed)
 
-    def changed(self, pools: Iterable[Pool]) -> None:
-        for pool in pools:
-            self._changed[pool] = None
+    def changed(self, results: Iterable[Result] = ()) -> None:
+        for result in results:
+            self._changed[result.driver, result.pool, result.device] = None
         if not self._awake:
             self._awake = True
             self._store.clock.at(self._store.clock.now, RECORDER, self._write)
@@ -54,24 +53,33 @@ class DeviceGauges:
     def wanted(self, devices: DeviceClaim, change: int) -> None:
         for name in _classes(devices):
             self._wanted[name] += change
-        self.changed([])
+        self.changed()
 
     def allocated(self, claim: str, allocation: Allocation, since: int) -> None:
         self._store.ledger.delay(CLAIM, claim, since, self._store.clock.now)
-        keys = [(result.driver, result.pool) for result in allocation.devices.results]
-        self.changed(filter(None, map(self._inventory.current.get, keys)))
+        self.changed(allocation.devices.results)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if self._store.all(ResourceSlice):
-            self.changed([])
+            self.changed()
 
     def _write(self, _: Any) -> None:
         self._awake = False
         self._inventory.refresh()
         if self._version != self._inventory.version:
             self._list_units()
-        for pool in filter(self._units.__contains__, self._changed):
-            self._count(pool)
+        partitioned: dict[Pool, None] = {}
+        for device in filter(None, map(self._inventory.device, self._changed)):
+            if device.pool not in self._units:
+                continue
+            if device.consumes:
+                partitioned[device.pool] = None
+            else:
+                use = self._settled_use(device)
+                share = 0 if use is None else _UNIT if use.whole else _share_of(device, use)
+                self._set_share(device.pool, device, share)
+        for pool in partitioned:
+            self._count_sets(pool)
         self._changed.clear()
         now, ledger = self._store.clock.now, self._store.ledger
         for series, capacity in self._capacity.items():
@@ -98,31 +106,31 @@ class DeviceGauges:
                     units.setdefault(unit, {model}).update(series)
             for series in units.values():
                 self._capacity.update(dict.fromkeys(sorted(series), _UNIT))
-        self._changed = dict.fromkeys(self._units)
+        self._changed = dict.fromkeys(self._inventory.uses)
 
-    def _count(self, pool: Pool) -> None:
-        # Devices in flight are not in use yet: their pod may never be bound.
-        uses, held = self._inventory.uses, {}
-        for device in pool.devices.values():
-            use = uses.get(device.identity)
-            for claim in use.holders if use else ():
-                if claim.in_flight is None:
-                    held[device.identity] = uses[device.identity]
-                    break
-        spent = spent_counters(pool, held) if pool.counters else _NOTHING_SPENT
-        units = self._units[pool]
-        shares = self._shares.get(pool) or self._shares.setdefault(pool, [0] * len(units))
-        for at, unit in enumerate(units):
-            if type(unit) is Device:
-                use = held.get(unit.identity)
-                share = 0 if use is None else _UNIT if use.whole else _share_of(unit, use)
-            else:
+    def _settled_use(self, device: Device) -> Use | None:
+        """Devices in flight are not in use yet: their pod may never be bound."""
+        use = self._inventory.uses.get(device.identity)
+        for claim in use.holders if use else ():
+            if claim.in_flight is None:
+                return use
+        return None
+
+    def _count_sets(self, pool: Pool) -> None:
+        held = {d.identity: use for d in pool.devices.values() if (use := self._settled_use(d))}
+        spent = spent_counters(pool, held)
+        for unit in self._units[pool]:
+            if type(unit) is not Device:
                 parts = [spent[k] / n for k, n in pool.counters.items() if k[0] == unit and n]
-                share = round(_UNIT * min(1.0, sum(parts) / max(1, len(parts))))
-            if change := share - shares[at]:
-                shares[at] = share
-                for each in units[unit]:
-                    self._used[each] += change
+                self._set_share(
+                    pool, unit, round(_UNIT * min(1.0, sum(parts) / max(1, len(parts))))
+                )
+
+    def _set_share(self, pool: Pool, unit: Any, share: int) -> None:
+        if change := share - self._shares.get((pool, unit), 0):
+            self._shares[pool, unit] = share
+            for series in self._units[pool][unit]:
+                self._used[series] += change
 
 
 @lru_cache(maxsize=1024)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from sim.objects.node import Node
 from sim.objects.node_columns import Ints
 
 _MOST_STATES = 200_000
+_IDENTITY = attrgetter("identity")
 
 
 class Inventory:
@@ -38,28 +40,28 @@ class Inventory:
         self.version = 0
         store.watch([ResourceSlice, DeviceTaintRule, DeviceClass, Node], self._changed)
 
-    def hold(self, claim: Any, results: Iterable[Result], sign: int) -> list[Pool]:
-        """Take (1) or give back (-1) the devices, and return the pools that this touches."""
-        touched: dict[tuple[str, str], None] = {}
+    def hold(self, claim: Any, results: Iterable[Result], sign: int) -> None:
+        """Take (1) or give back (-1) the devices."""
+        uses, touched = self.uses, {}
         for result in results:
             if result.admin_access:
                 continue
-            use = self.uses.get(result.identity) or self.uses.setdefault(result.identity, Use())
+            identity = result.identity
+            use = uses.get(identity) or uses.setdefault(identity, Use())
             use.whole += sign * (not result.share_id)
             for name, amount in result.consumed_capacity.items():
                 use.consumed[name] += sign * amount
             (use.holders.append if sign > 0 else use.holders.remove)(claim)
             if not use.holders:
-                del self.uses[result.identity]
-            touched[result.driver, result.pool] = None
+                del uses[identity]
+            touched[identity[:2]] = True
         if self._stale:
-            return []
+            return
         pools = [pool for key in touched for pool in self._generations.get(key, ())]
         for pool in pools:
             self._pool_states[pool] = self._pool_state(pool)
-        for row in {row for pool in pools for row in pool.rows}:
+        for row in pools[0].rows if len(pools) == 1 else {r for pool in pools for r in pool.rows}:
             self.state_of[row] = self._row_state(row)
-        return pools
 
     @property
     def states(self) -> int:
@@ -158,7 +160,7 @@ class Inventory:
         return self._states["layout", *described]
 
     def _pool_state(self, pool: Pool) -> int:
-        uses = map(self.uses.get, [device.identity for device in pool.devices.values()])
+        uses = map(self.uses.get, map(_IDENTITY, pool.devices.values()))
         return self._states["pool", *[use and use.key for use in uses]]
 
     def _row_state(self, row: int) -> int:

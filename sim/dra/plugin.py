@@ -15,6 +15,7 @@ from sim.dra.claims import Claim, Claims
 from sim.dra.reasons import why_not
 from sim.dra.requests import Allocation, ResourceClaim, ResourceClaimTemplate, Result, Results
 from sim.dra.slices import DeviceClass, DeviceTaintRule, ResourceSlice
+from sim.engine.jit import lean_kernel
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
 from sim.objects.quantity import NO_RESOURCES, ResourceList
@@ -242,25 +243,27 @@ class DynamicResources(Plugin):
 
     def _look_up_variant(self, rows: Ints, variant: int, state: _State, column: str) -> Ints:
         claims, answers = self._searches(rows.item(0) if len(rows) else 0, variant, state)
-        states = self._inventory.state_of.take(rows)
-        verdicts = answers.verdicts.take(states)
-        while len(rows) and verdicts.item(i := int(verdicts.argmin())) < 0:
-            at = states.item(i)
-            verdicts[states == at] = self._answer(rows.item(i), at, claims, answers, state)
-        return verdicts if column == "verdicts" else answers.scores.take(states)
+        state_of, verdicts = self._inventory.state_of, np.empty(len(rows), np.int64)
+        failed: list[int] = []
+        while (i := _look_up_known(verdicts, answers.verdicts, state_of, rows)) >= 0:
+            at = state_of.item(row := rows.item(i))
+            answers.verdicts[at] = verdict = self._answer(row, at, claims, answers, state)
+            failed += [at] * (verdict % REASON == ERROR)
+        for at in failed:  # an error names a claim or a pool, so it is not kept
+            answers.verdicts[at] = -1
+        return verdicts if column == "verdicts" else answers.scores.take(state_of.take(rows))
 
     def _answer(
         self, row: int, at: int, claims: list[Claim], answers: _Answers, state: _State
     ) -> int:
         try:
             picks = answers.picks[at] = self._search(row, self._inventory.uses, _wanted(claims))
-        except SearchError as error:  # it names a claim or a pool, so it is not kept
+        except SearchError as error:
             state.texts.append(str(error))
             return ERROR + REASON * (len(state.texts) - 1)
         choices = {(p.claim, p.request): p.choice for p in picks or () if "/" in p.request}
         answers.scores[at] = sum(_MOST_CHOICES - choice for choice in choices.values())
-        answers.verdicts[at] = verdict = _NO_DEVICES if picks is None else PASS
-        return verdict
+        return _NO_DEVICES if picks is None else PASS
 
     def _search(self, row: int, uses: Any, wanted: Sequence[Wanted]) -> list[Pick] | None:
         try:
@@ -290,6 +293,16 @@ class DynamicResources(Plugin):
         return Allocation(
             Results(tuple(results)), _reach(node.name if on_node else "", tuple(terms))
         )
+
+
+@lean_kernel
+def _look_up_known(found: Ints, verdicts: Ints, state_of: Ints, rows: Ints) -> int:
+    """Stop at the first row whose state has no verdict yet, and return its index; or else -1."""
+    for at in range(len(rows)):
+        found[at] = verdicts[np.uint64(state_of[np.uint64(rows[at])])]
+        if found[at] < 0:
+            return at
+    return -1
 
 
 @lru_cache(maxsize=8192)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +22,7 @@ from sim.objects.quantity import counted, parse_quantity
 NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?"
 _BARE_NUMBER = re.compile(NUMBER, re.ASCII)
 _CLOCK = re.compile(r"(?:(\d{1,5})(?:-| days?,? ))?(\d{1,6}):([0-5]\d):([0-5]\d(?:\.\d+)?)")
+_DIGITS = b"0123456789"
 _UNIT = r"\s?[A-Za-z%]*$"
 _SPACES = r"[ '\x{a0}\x{202f}\x{2019}]"
 _NO_VALUE = pa.array(["NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "null", "None", "Unknown"])
@@ -45,6 +47,11 @@ def matching(cells: pa.Array, pattern: str) -> Mask:
     return mask(pc.match_substring_regex(cells, pattern))
 
 
+def _bytes_beside(cells: pa.Array, usual: bytes) -> bytes:
+    """All the other bytes of the cells, and perhaps more. Far quicker than any pattern."""
+    return bytes(cells.buffers()[2] or b"").translate(None, usual)
+
+
 @dataclass(frozen=True)
 class Column:
     sheet: Sheet
@@ -63,6 +70,8 @@ class Column:
     @property
     def values(self) -> pa.Array:
         """The cells, with the words that exporters write for no value left empty."""
+        if not _bytes_beside(self.cells, _DIGITS + b"."):
+            return self.cells
         return pc.if_else(pc.is_in(self.cells, _NO_VALUE), "", self.cells)
 
     def place(self, row: int) -> str:
@@ -121,8 +130,11 @@ class Column:
         simple = matching(cells, rf"^{NUMBER}(?:ns|us|ms|s|m|h|d)?$")
         # Times seldom repeat, so the usual spellings are read in bulk.
         bulk = cells if simple.all() else pc.if_else(simple, cells, "0")
-        amounts = pc.utf8_rtrim(bulk, "numshd").cast(pa.float64()).to_numpy()
-        sizes = self.parse(pc.utf8_ltrim(bulk, "0123456789.eE+-"), _size_of_unit, size)
+        sizes: Any = size
+        if _bytes_beside(bulk, _DIGITS + b"."):
+            sizes = self.parse(pc.utf8_ltrim(bulk, "0123456789.eE+-"), _size_of_unit, size)
+            bulk = pc.utf8_rtrim(bulk, "numshd")
+        amounts = bulk.cast(pa.float64()).to_numpy()
         hint = "if it is not in seconds, give the column's unit"
         self.refuse(amounts * sizes >= NEVER, f"{{}} is too long a time; {hint}")
         whole = amounts.astype(np.int64)
@@ -137,7 +149,9 @@ class Column:
         if not self.sheet.separator and not self.decimal:
             return cells
         marks = "[.,]" if self.sheet.separator != "," or self.decimal == "," else ","
-        if not matching(cells, rf"\d(?:{marks}|{_SPACES})\d").any() and not self._has_commas():
+        others = _bytes_beside(cells, _DIGITS + b"." * (marks == ","))
+        marked = others and matching(cells, rf"\d(?:{marks}|{_SPACES})\d").any()
+        if not marked and not self._has_commas():
             return cells
         spaced = matching(cells, _grouped(_SPACES) + rf"(?:[.,]\d+)?{_UNIT}")
         cells = pc.if_else(spaced, pc.replace_substring_regex(cells, _SPACES, ""), cells)
@@ -151,7 +165,7 @@ class Column:
 
     def _has_commas(self) -> bool:
         """Whether decimal commas elsewhere put this column's 1.234 in doubt."""
-        return bool(matching(self.cells, _either_way(".")).any()) and self._shows(",")
+        return self._shows(",") and bool(matching(self.cells, _either_way(".")).any())
 
     def _decimal_mark(self, cells: pa.Array) -> str:
         comma, point = self._shows(","), self._shows(".")
@@ -170,6 +184,7 @@ class Column:
             self.sheet.decimal_marks[mark] = any(
                 (matching(cells, number) & ~matching(cells, _either_way(mark))).any()
                 for cells in self.sheet.columns
+                if mark.encode() in _bytes_beside(cells, _DIGITS)
             )
         return self.sheet.decimal_marks[mark]
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from sim.engine.jit import kernel
+from sim.engine.jit import kernel, lean_kernel
 from sim.engine.ledger import NONE
 from sim.metrics.facts import Facts
 from sim.metrics.plain import Data, records
-from sim.metrics.steps import Floats, Numbers, Steps, Tally, ratio, seconds_within
+from sim.metrics.steps import Floats, Numbers, Tally, ratio, seconds_within
 from sim.objects.duration import NEVER
 from sim.objects.node_columns import Ints, Mask
 from sim.objects.quantity import GPU, scale
@@ -42,25 +42,43 @@ def _imbalance(facts: Facts, tally: Tally, there: Mask) -> Floats:
     """The mean over time of the standard deviation of the nodes' utilization."""
     if not len(there):
         return np.full(len(facts.names.resources), np.nan)
-    instants, tick = np.unique(tally.time, return_inverse=True)
-    steps = Steps(np.zeros(len(instants), np.int8), instants)
-    padding = np.zeros(2 * len(tally.first), np.int64)
-
-    def over_nodes(values: Numbers) -> Floats:
-        change = np.diff(values, prepend=0.0)
-        change[tally.first] = values[tally.first]
-        return np.bincount(tick, change).astype(np.float64, copy=False).cumsum()
-
-    means = []
+    order = np.argsort(tally.time)
+    time, version, there = tally.time[order], tally.series[order].astype(np.int32), there[order]
+    padding, means = np.zeros(2 * len(tally.first), np.int64), []
     for resource in facts.names.resources:
-        offered = facts.offered(resource)[tally.series] * there
-        nodes = over_nodes(offered > 0)
         asked = np.concatenate([facts.asked(resource)[facts.stints.shape], padding])
-        share = np.nan_to_num(ratio(tally.levels(asked), offered) * _GRAIN, copy=False).round()
-        del offered, asked
-        variance = ratio(over_nodes(share**2), nodes) - ratio(over_nodes(share), nodes) ** 2
-        means.append(steps.mean(np.sqrt(np.maximum(variance, 0)), facts.about.window)[0])
+        used = tally.levels(asked).astype(np.float64)[order]
+        shares = np.full(len(tally.first), np.nan)
+        offered = facts.offered(resource).astype(np.float64)
+        means.append(
+            _mean_deviation(time, version, there, used, offered, shares, *facts.about.window)
+        )
     return (np.array(means) / _GRAIN).round(6)
+
+
+@lean_kernel
+def _mean_deviation(
+    time: Ints, version: Numbers, there: Mask, used: Floats, offered: Floats, shares: Floats,
+    start: int, end: int,
+) -> float:  # fmt: skip
+    """The rows are in time order. The final value stands in where the window has no length."""
+    nodes = total = squares = area = span = 0.0
+    deviation = np.nan
+    for row in range(len(time)):
+        node = version[row]
+        old = shares[node]
+        if not np.isnan(old):
+            nodes, total, squares = nodes - 1, total - old, squares - old * old
+        shares[node] = np.nan
+        if there[row] and offered[node] > 0:
+            shares[node] = new = np.rint(used[row] / offered[node] * _GRAIN)
+            nodes, total, squares = nodes + 1, total + new, squares + new * new
+        until = time[row + 1] if row + 1 < len(time) else NEVER
+        deviation = np.sqrt(max(squares / nodes - (total / nodes) ** 2, 0.0)) if nodes else np.nan
+        if nodes and min(until, end) > max(time[row], start):
+            length = float(min(until, end) - max(time[row], start))
+            area, span = area + deviation * length, span + length
+    return area / span if span else deviation
 
 
 def _unusable(facts: Facts, tally: Tally, there: Mask) -> Floats:

@@ -130,7 +130,7 @@ class Binder:
         elif cycle is None or (self._all_agree(cycle, "preBind") and self._binder_agrees(cycle)):
             del self.in_flight[pod]
             self._store.bind(pod, name)
-            if cycle:
+            if cycle and cycle.plan.steps["postBind"]:
                 self._all_agree(cycle, "postBind")
 
     def _all_agree(self, cycle: Cycle, point: str) -> bool:
@@ -144,6 +144,8 @@ class Binder:
 
     def _binder_agrees(self, cycle: Cycle) -> bool:
         pod = cycle.pod
+        if cycle.plan.profile.binds_plainly:
+            return True
         for member, bind in cycle.plan.steps["bind"]:
             answer = bind(pod, self._node(pod.row), cycle.states[member.index])
             if isinstance(answer, Refusal):

@@ -8,6 +8,7 @@ tally's arrays, since a kernel cannot be handed a list of any length cheaply.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ Rule = tuple[int, ...]
 
 def table(settings: tuple[int, ...], *parts: list[Any]) -> Ints:
     """The parts are the needs, the scored and the balanced resources, filters and scores."""
-    ends = np.cumsum([1, *map(len, parts)]).tolist()
+    ends = list(accumulate(map(len, parts), initial=1))
     rows = [(*settings, *ends[1:-1]), *(row for part in parts for row in part)]
     return np.array([(*row, *[0] * (_WIDTH - len(row))) for row in rows], np.int64)
 
