@@ -51,9 +51,13 @@ def parse(file: File, warn: Warn) -> list[Any]:
     if not file.data or file.data.isspace():
         warn("is empty", file.source)
     try:
-        if _JSON_START.match(file.data):
-            return _one_list(file) or _json_values(_without_logs(file.text()), file.source)
-        return [slim(each) for each in parse_yaml(_without_logs(file.text()), file.source, warn)]
+        starts_as_json = _JSON_START.match(file.data)
+        if starts_as_json and (listed := _one_list(file)):
+            return listed
+        text = _without_logs(file.text())
+        if starts_as_json and "\n---" not in text:  # only YAML separates documents so
+            return _json_values(text, file.source)
+        return [slim(each) for each in parse_yaml(text, file.source, warn)]
     except RecursionError:
         raise too_deep(file.source) from None
 

@@ -16,7 +16,7 @@ from tests.inputs.support import SHARED, needs_shared, node, of_kind, pod, refus
 
 NODES = [node("a"), node("b")]
 KINDLESS = [{k: v for k, v in each.items() if k not in ("kind", "apiVersion")} for each in NODES]
-LOGS = "==== START logs for container c of pod d/p ====\n{ x: [==== END logs for container c ====\n"
+LOGS = "==== START logs for container c of pod d/p ====\n---\n{ x: [==== END logs for c ====\n"
 
 
 def typed(items, kind="NodeList"):
@@ -33,6 +33,8 @@ FORMS = {
     "json list": json.dumps(typed(NODES, "List")),
     "json array": json.dumps(NODES),
     "json lines": "\n".join(map(json.dumps, NODES)),
+    "json documents": "\n---\n".join(json.dumps(each, indent="\t") for each in NODES),
+    "json, then yaml": f"{json.dumps(NODES[0])}\r\n--- # next\r\n{yaml.safe_dump(NODES[1])}",
     "json with a BOM": "\ufeff" + json.dumps(typed(NODES, "List")),
     "typed list": json.dumps(typed(KINDLESS)),
     "gzip": gzip.compress(json.dumps(typed(KINDLESS)).encode()),
