@@ -16,6 +16,7 @@ from sim.objects.frameworks import FrameworkJob, KueueWorkload
 from sim.objects.meta import ALL_AT_ONCE, RUN_TIME, KubeObject, OwnerReference
 from sim.objects.pod import Gang, Pod
 from sim.objects.templates import run_time_of
+from sim.objects.unmodelled import unread_fields
 from sim.objects.workloads import Workload
 
 Key = tuple[str, str, str]  # kind, namespace and name
@@ -133,6 +134,9 @@ class Frameworks:
             runs[index].poke()
         if job.completes and roles and all(role.run_time == NEVER for role in roles):
             text = f"a job with no run time runs for ever; give it the annotation {RUN_TIME}"
+            store.ledger.warn(text, f"{job.kind} {job.key}")
+        for field in unread_fields(job):
+            text = f"{field} is not modelled: the job runs as if it were not set"
             store.ledger.warn(text, f"{job.kind} {job.key}")
 
     def _roles(self, job: FrameworkJob) -> list[Role]:

@@ -14,6 +14,7 @@ from sim.objects.duration import MINUTE, NEVER, SECOND
 from sim.objects.meta import ALL_AT_ONCE, QUEUE, RUN_TIME
 from sim.objects.pod import Gang, Pod
 from sim.objects.templates import run_time_of
+from sim.objects.unmodelled import is_foreign
 from sim.objects.workloads import Job, JobSpec
 
 _INDEX = "batch.kubernetes.io/job-completion-index"
@@ -149,6 +150,8 @@ class JobOwner(Owner):
             warn(f"a Job with no run time runs for ever; give it the annotation {RUN_TIME}", where)
         if self.object.spec.success_policy or self.object.spec.backoff_limit_per_index is not None:
             warn("successPolicy and backoffLimitPerIndex are not modelled", where)
+        if is_foreign(self.object.spec.managed_by):
+            warn("spec.managedBy is not modelled: the job runs as if it were not set", where)
         self._counted.update(self.family.terminating)
         for pod in self.family.active:
             self._done_indexes.add(_index(pod))

@@ -1,10 +1,11 @@
-"""Kinds that the simulator does not read, and which of them would matter in a real cluster."""
+"""What the simulator does not read, and which of it would matter in a real cluster."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from sim.objects.decoding import Document
+from sim.objects.frameworks import FrameworkJob
 
 _BY_GROUP = {
     "kueue.x-k8s.io": "topology-aware scheduling, admission checks and MultiKueue are not modelled",
@@ -43,6 +44,30 @@ _ONLY_DESCRIBE_PODS = {
     "PodMetrics",
 }
 _SIGNS_OF_PODS = {"containers", "replicas", "podTemplate", "replicatedJobs", "image"}
+_OWN_CONTROLLERS = (
+    "kubernetes.io/job-controller",
+    "jobset.sigs.k8s.io/jobset-controller",
+    "kubeflow.org/mpi-operator",
+    "kubeflow.org/training-operator",
+    "ray.io/kuberay-operator",
+    "workload.codeflare.dev/appwrapper-controller",
+)
+# What an operator acts on, by its path, with the values that ask for nothing.
+_JOB_FIELDS: dict[str, tuple[object, ...]] = {
+    "spec.managedBy": _OWN_CONTROLLERS,
+    "spec.runPolicy.managedBy": _OWN_CONTROLLERS,
+    "spec.runPolicy.activeDeadlineSeconds": (),
+    "spec.activeDeadlineSeconds": (),
+    "spec.elasticPolicy": (),
+    "spec.enableInTreeAutoscaling": (),
+    "spec.rayClusterSpec.enableInTreeAutoscaling": (),
+    "spec.startupPolicy.startupPolicyOrder": ("AnyOrder",),
+}
+_EXCLUSIVE_TOPOLOGY = (
+    "alpha.jobset.sigs.k8s.io/exclusive-topology",
+    "leaderworkerset.sigs.k8s.io/exclusive-topology",
+    "leaderworkerset.sigs.k8s.io/subgroup-exclusive-topology",
+)
 
 
 def why_it_matters(document: Document) -> str | None:
@@ -57,6 +82,26 @@ def why_it_matters(document: Document) -> str | None:
     if kind in _MAKE_PODS or _mentions_pods(document.data.get("spec"), depth=8):
         return "the pods that it would make are not simulated, unless a Framework describes them"
     return None
+
+
+def is_foreign(controller: str | None) -> bool:
+    """Whether a job's `managedBy` takes it from the controller that would make its pods here."""
+    return bool(controller) and controller not in _OWN_CONTROLLERS
+
+
+def unread_fields(job: FrameworkJob) -> list[str]:
+    """Those by which its operator would make other pods, or put them elsewhere."""
+    top = job.top
+    found = [
+        path
+        for path, idle in _JOB_FIELDS.items()
+        if (value := top.at(path).data) and value not in idle
+    ]
+    if job.kind == "JobSet" and any(
+        each.at("dependsOn").data for each in top.items("spec.replicatedJobs")
+    ):
+        found.append("spec.replicatedJobs[].dependsOn")
+    return found + [key for key in _EXCLUSIVE_TOPOLOGY if key in job.metadata.annotations]
 
 
 def _mentions_pods(part: Any, depth: int) -> bool:

@@ -155,6 +155,7 @@ class JobSpec(Open, frozen=True):
     pod_failure_policy: FailurePolicy | None = None
     pod_replacement_policy: Literal["TerminatingOrFailed", "Failed"] | None = None
     success_policy: dict[str, object] | None = None
+    managed_by: str | None = None
 
     def __post_init__(self) -> None:
         check_replicas("parallelism", self.parallelism)

@@ -92,6 +92,19 @@ def test_a_job_with_no_run_time_gets_a_warning():
     assert RUN_TIME in warnings_of(play(NODE, job(run=None)))
 
 
+@pytest.mark.parametrize(
+    ("controller", "warns"),
+    [("kueue.x-k8s.io/multikueue", True), ("kubernetes.io/job-controller", False), (None, False)],
+)
+def test_a_job_for_another_controller_gets_a_warning(controller, warns):
+    nightly = cron_job("@hourly")
+    nightly["spec"]["jobTemplate"]["spec"]["managedBy"] = controller
+    for given in (job(managedBy=controller), nightly):
+        result = play(NODE, given, until="61m")
+        assert ("managedBy is not modelled" in warnings_of(result)) == warns
+        assert result.metric("pods.placed") == 1
+
+
 @pytest.mark.parametrize(("together", "ends"), [("true", [170, 170]), ("false", [60, 120])])
 def test_all_at_once_starts_the_run_time_with_the_last_pod(together, ends):
     pair = job(parallelism=2, completions=2, cpu=2)

@@ -210,3 +210,34 @@ def test_a_kind_that_was_not_taught_gets_a_warning():
 def test_a_bad_job_is_refused_by_its_field(spec, field):
     with pytest.raises(sim.InputError, match=f"PyTorchJob x.*{field}"):
         simulate(manifest("kubeflow.org/v1", "PyTorchJob", "x", spec))
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields", "unread"),
+    [
+        ("JobSet", {"managedBy": "kueue.x-k8s.io/multikueue"}, "spec.managedBy"),
+        ("JobSet", {"managedBy": "jobset.sigs.k8s.io/jobset-controller"}, None),
+        ("JobSet", {"startupPolicy": {"startupPolicyOrder": "InOrder"}}, "startupPolicyOrder"),
+        ("JobSet", {"startupPolicy": {"startupPolicyOrder": "AnyOrder"}}, None),
+        ("MPIJob", {"runPolicy": {"managedBy": "example.com/mine"}}, "runPolicy.managedBy"),
+        ("TFJob", {"runPolicy": {"activeDeadlineSeconds": 60}}, "activeDeadlineSeconds"),
+        ("RayCluster", {"enableInTreeAutoscaling": True}, "enableInTreeAutoscaling"),
+        ("RayCluster", {"enableInTreeAutoscaling": False}, None),
+    ],
+)
+def test_what_only_the_real_operator_acts_on_gets_a_warning(kind, fields, unread):
+    api_version, spec = KINDS[kind]
+    given = manifest(api_version, kind, "x", spec | fields, queue=None, run=60)
+    result = simulate(node("n"), given).result()
+    assert result.metric("pods.placed") == 3
+    assert warned(result, f"{unread} is not modelled") if unread else not warned(result, "")
+
+
+def test_a_job_sets_dependencies_and_exclusive_topology_get_a_warning():
+    first = {"name": "a", "template": {"spec": THREE}}
+    second = first | {"name": "b", "dependsOn": [{"name": "a", "status": "Complete"}]}
+    given = manifest(KINDS["JobSet"][0], "JobSet", "x", {"replicatedJobs": [first, second]})
+    given["metadata"]["annotations"] = {"alpha.jobset.sigs.k8s.io/exclusive-topology": "rack"}
+    result = simulate(node("n"), given).result()
+    assert warned(result, "dependsOn is not modelled")
+    assert warned(result, "exclusive-topology is not modelled")
