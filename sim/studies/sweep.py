@@ -75,6 +75,8 @@ class Sweep:
 
     def __exit__(self, *error: object) -> None:
         self._workers.close()
+        if self._cache:
+            self._cache.prune()
 
     def _keys(self, jobs: Sequence[Job]) -> Iterator[str | None]:
         known: dict[tuple[int, int], str | None] = {}

@@ -196,6 +196,18 @@ def test_an_interrupted_sweep_resumes(tmp_path):
         assert sweep.run(jobs(seeds=3)) == fresh.run(jobs(seeds=3))
 
 
+def test_a_full_cache_drops_the_runs_that_were_used_longest_ago(tmp_path, monkeypatch):
+    monkeypatch.setattr("sim.studies.sweeping.cache.MOST_KEPT", 2)
+    used_again, forgotten, newest = jobs(seeds=3)
+    assert reuses(tmp_path, [used_again, forgotten]) == 0
+    for path in tmp_path.rglob("*.json"):
+        os.utime(path, (0, 0))
+    assert reuses(tmp_path, [used_again, newest]) == 1
+    assert len(list(tmp_path.rglob("*.json"))) == 2
+    assert reuses(tmp_path, [used_again, newest]) == 2
+    assert reuses(tmp_path, [forgotten]) == 0
+
+
 def test_a_failed_run_is_not_kept_and_loses_no_other(tmp_path):
     given = jobs(seeds=3, measure=lambda result: 1 / (result.summary()["seed"] - 1))
     with Sweep(1, cache=tmp_path) as sweep:

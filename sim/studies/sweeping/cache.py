@@ -17,6 +17,7 @@ from sim.studies.sweeping.jobs import Outcome
 
 FORMAT = 1
 VARIABLE = "SCHEDSIM_CACHE"
+MOST_KEPT = 100_000  # the largest comparison can still resume
 
 
 class RunCache:
@@ -32,10 +33,14 @@ class RunCache:
 
     def get(self, key: str) -> Outcome | None:
         """None unless it is there, and whole."""
+        path = self._folder / f"{key}.json"
         try:
-            return Outcome(json.loads((self._folder / f"{key}.json").read_bytes())["value"], None)
+            kept = Outcome(json.loads(path.read_bytes())["value"], None)
         except (OSError, ValueError, TypeError, KeyError):
             return None
+        with suppress(OSError):  # a read-only cache is still of use
+            os.utime(path)
+        return kept
 
     def put(self, key: str, value: Any) -> None:
         draft = self._folder / f"{uuid.uuid4().hex}.part"
@@ -46,3 +51,12 @@ class RunCache:
                 draft.replace(self._folder / f"{key}.json")
             finally:
                 draft.unlink(missing_ok=True)
+
+    def prune(self) -> None:
+        """Delete the runs beyond the limit that were used longest ago."""
+        with suppress(OSError):  # another sweep is at it, or the next one will be
+            files = list(os.scandir(self._folder))
+            if len(files) > MOST_KEPT:
+                files.sort(key=lambda file: file.stat().st_mtime_ns)
+                for file in files[:-MOST_KEPT]:
+                    Path(file).unlink()
