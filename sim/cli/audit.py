@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from sim.cli import groups as g
 from sim.cli import options as o
 from sim.cli.output import console, note, print_json, progress_bar
 
@@ -28,11 +29,11 @@ def audit(
 ) -> None:
     """Tell how many of a real scheduler's recorded decisions the simulator would make too."""
     from sim.report import audit_page, blocks
-    from sim.studies.auditing.study import audited
+    from sim.studies.auditing import study
 
-    settings = o.settings(None, None, skip_plugin)
+    options = g.experiment(plugin=plugin, skip_plugin=skip_plugin)
     with progress_bar("Auditing") as progress:
-        summary = audited(recording, config, seed, settings, plugin or (), progress).summary()
+        summary = study.audit(recording, config, seed=seed, progress=progress, **options).summary()
     if as_json:
         for text in summary["warnings"]:
             note(f"warning: {text}")

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+from sim.cli import groups as g
 from sim.cli import options as o
-from sim.cli import sweep_options as s
 from sim.cli.output import console, note, print_json, progress_bar
 from sim.objects.errors import InputError, PluginError
 
@@ -42,21 +42,10 @@ def compare(
     grid: Grid = None,
     metric: Metrics = None,
     by: Split = None,
-    seeds: s.Seeds = 10,
-    workers: s.Workers = None,
-    dask: s.Dask = None,
-    cache: s.Cache = None,
-    no_cache: s.NoCache = False,
-    until: o.Until = None,
-    warm_up: o.WarmUp = None,
-    load: o.Load = None,
-    repack: o.Repack = False,
-    plugin: o.PluginFiles = None,
-    recommender: o.RecommenderAddress = None,
-    allow_python: o.AllowPython = False,
-    skip_plugin: o.SkipPlugins = None,
-    tie_break: o.Ties = None,
-    victims: o.VictimFate = None,
+    seeds: o.Seeds = 10,
+    *,
+    sweep: g.SweepOptions,
+    options: g.ExperimentOptions,
     output: o.Folder = None,
     as_json: o.Json = False,
 ) -> None:
@@ -74,16 +63,8 @@ def compare(
             metrics=metric,
             seeds=seeds,
             by=by,
-            until=until,
-            warm_up=warm_up,
-            load=load,
-            repack=repack or None,
-            settings=o.settings(tie_break, victims, skip_plugin),
-            plugins=o.plugins(plugin, recommender),
-            allow_python=allow_python,
-            workers=workers,
-            dask=dask,
-            cache=s.cache(cache, no_cache),
+            **options,
+            **sweep,
             progress=progress,
         )
     summary = comparison.summary()

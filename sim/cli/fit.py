@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from sim.cli import groups as g
 from sim.cli import options as o
 from sim.cli.output import console, print_json
 
@@ -35,13 +36,10 @@ def fit(
         typer.Option(metavar="N", help="Stop counting here. Without it: at 100,000 pods."),
     ] = None,
     seed: o.Seed = 0,
-    until: o.Until = None,
-    load: o.Load = None,
-    repack: o.Repack = False,
-    plugin: o.PluginFiles = None,
-    allow_python: o.AllowPython = False,
-    skip_plugin: o.SkipPlugins = None,
-    tie_break: o.Ties = None,
+    *,
+    options: Annotated[
+        g.Keywords, g.Group(g.experiment, without=("warm_up", "recommender", "victims"))
+    ],
     as_json: o.Json = False,
 ) -> None:
     """Tell whether workloads fit, where, how many more copies would, and what runs out first."""
@@ -55,12 +53,7 @@ def fit(
         preempt=preempt,
         max_copies=max_copies,
         seed=seed,
-        until=until,
-        load=load,
-        repack=repack or None,
-        settings=o.settings(tie_break, None, skip_plugin),
-        plugins=plugin or (),
-        allow_python=allow_python,
+        **options,
     )
     if as_json:
         print_json(found.summary())

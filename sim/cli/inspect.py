@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from sim.cli import groups as g
 from sim.cli import options as o
 from sim.cli.output import console, note, print_json
 
@@ -17,11 +18,11 @@ def inspect(
         Path | None,
         typer.Option("--write-scenario", metavar="FILE", help="Write a scenario to start from."),
     ] = None,
-    until: o.Until = None,
-    load: o.Load = None,
-    plugin: o.PluginFiles = None,
-    allow_python: o.AllowPython = False,
-    skip_plugin: o.SkipPlugins = None,
+    *,
+    options: Annotated[
+        g.Keywords,
+        g.Group(g.experiment, without=("warm_up", "repack", "recommender", "tie_break", "victims")),
+    ],
     as_json: o.Json = False,
 ) -> None:
     """Show what was read and passed over, free capacity, peak demand and the largest pod."""
@@ -30,15 +31,8 @@ def inspect(
     from sim.studies import inspection
     from sim.studies.starter import unmapped_tables, write_starter
 
-    unmapped = unmapped_tables(map(str, paths)) if scenario else {}
-    experiment = Experiment.of(
-        [path for path in paths if str(path) not in unmapped] or paths,
-        until=until,
-        load=load,
-        settings=o.settings(None, None, skip_plugin),
-        plugins=plugin or (),
-        allow_python=allow_python,
-    )
+    unmapped = unmapped_tables(paths) if scenario else {}
+    experiment = Experiment.of([path for path in paths if path not in unmapped] or paths, **options)
     found = inspection.inspect(experiment)
     if scenario:
         write_starter(experiment, scenario, unmapped)

@@ -13,6 +13,7 @@ from sim.cli.audit import audit
 from sim.cli.compare import compare
 from sim.cli.examples import examples
 from sim.cli.fit import fit
+from sim.cli.groups import spelt_out
 from sim.cli.inspect import inspect
 from sim.cli.output import note
 from sim.cli.plan import plan
@@ -33,7 +34,7 @@ app = typer.Typer(
 )
 for command in (run, compare, plan, fit, explain, inspect, snapshot, record, audit, *_BARE):
     summary = (command.__doc__ or "").partition("\n")[0]
-    app.command(no_args_is_help=command not in _BARE, short_help=summary)(command)
+    app.command(no_args_is_help=command not in _BARE, short_help=summary)(spelt_out(command))
 
 
 def _print_version(wanted: bool) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -86,23 +86,17 @@ Folder = Annotated[
     Option("--output", "-o", metavar="DIR", help="Save the results and report.html."),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON alone.")]
-
-
-def plugins(files: list[Path] | None, recommender: str | None) -> list[Any]:
-    if recommender is None:
-        return files or []
-    from sim.fleet.recommender import Recommender
-
-    return [*(files or []), Recommender(recommender)]
-
-
-def settings(
-    tie_break: TieBreak | None, victims: Victims | None, skip_plugins: list[str] | None
-) -> dict[str, Any]:
-    """Those that were given, spelt as in a scenario."""
-    given = {
-        "tieBreak": tie_break and tie_break.value,
-        "victims": victims and victims.value,
-        "skipPlugins": skip_plugins,
-    }
-    return {name: value for name, value in given.items() if value}
+Seeds = Annotated[int | None, Option(metavar="N", help="Run with the seeds 0 to N-1.")]
+Workers = Annotated[
+    int | None,
+    Option(metavar="N", help="Local processes. Without it, all cores."),
+]
+Dask = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers."),
+]
+Cache = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="Keep finished runs here, and not in your cache folder."),
+]
+NoCache = Annotated[bool, Option("--no-cache", help="Neither reuse runs nor keep them.")]

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
+from sim.cli import groups as g
 from sim.cli import options as o
-from sim.cli import sweep_options as s
 from sim.cli.output import console, note, print_json
 
 
@@ -29,21 +29,10 @@ def plan(
     lose_nodes: Annotated[
         int, typer.Option(metavar="N", help="Also hold without the N largest nodes.")
     ] = 0,
-    seeds: s.Seeds = None,
-    workers: s.Workers = None,
-    dask: s.Dask = None,
-    cache: s.Cache = None,
-    no_cache: s.NoCache = False,
-    until: o.Until = None,
-    warm_up: o.WarmUp = None,
-    load: o.Load = None,
-    repack: o.Repack = False,
-    plugin: o.PluginFiles = None,
-    recommender: o.RecommenderAddress = None,
-    allow_python: o.AllowPython = False,
-    skip_plugin: o.SkipPlugins = None,
-    tie_break: o.Ties = None,
-    victims: o.VictimFate = None,
+    seeds: o.Seeds = None,
+    *,
+    sweep: g.SweepOptions,
+    options: g.ExperimentOptions,
     output: o.Folder = None,
     as_json: o.Json = False,
 ) -> None:
@@ -61,16 +50,8 @@ def plan(
             seeds=seeds,
             lose_zone=lose_zone,
             lose_nodes=lose_nodes,
-            until=until,
-            warm_up=warm_up,
-            load=load,
-            repack=repack or None,
-            settings=o.settings(tie_break, victims, skip_plugin),
-            plugins=o.plugins(plugin, recommender),
-            allow_python=allow_python,
-            workers=workers,
-            dask=dask,
-            cache=s.cache(cache, no_cache),
+            **options,
+            **sweep,
             progress=lambda text: status.update(plain(text)),
         )
     if as_json:

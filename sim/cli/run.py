@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from sim.cli import groups as g
 from sim.cli import options as o
 from sim.cli.output import console, note, print_json, progress_bar
 
@@ -14,16 +15,8 @@ def run(
     paths: o.Paths,
     seed: o.Seed = 0,
     require: o.Require = None,
-    until: o.Until = None,
-    warm_up: o.WarmUp = None,
-    load: o.Load = None,
-    repack: o.Repack = False,
-    plugin: o.PluginFiles = None,
-    recommender: o.RecommenderAddress = None,
-    allow_python: o.AllowPython = False,
-    skip_plugin: o.SkipPlugins = None,
-    tie_break: o.Ties = None,
-    victims: o.VictimFate = None,
+    *,
+    options: g.ExperimentOptions,
     output: o.Folder = None,
     as_json: o.Json = False,
 ) -> None:
@@ -31,17 +24,7 @@ def run(
     from sim.report.terminal import print_summary
     from sim.running import Experiment
 
-    experiment = Experiment.of(
-        paths,
-        until=until,
-        warm_up=warm_up,
-        load=load,
-        repack=repack or None,
-        require=require or (),
-        settings=o.settings(tie_break, victims, skip_plugin),
-        plugins=o.plugins(plugin, recommender),
-        allow_python=allow_python,
-    )
+    experiment = Experiment.of(paths, require=require or (), **options)
     with progress_bar("Simulating") as progress:
         result = experiment.run(seed, progress)
     if as_json:
@@ -72,30 +55,14 @@ def explain(
         ),
     ] = None,
     seed: o.Seed = 0,
-    until: o.Until = None,
-    load: o.Load = None,
-    repack: o.Repack = False,
-    plugin: o.PluginFiles = None,
-    recommender: o.RecommenderAddress = None,
-    allow_python: o.AllowPython = False,
-    skip_plugin: o.SkipPlugins = None,
-    tie_break: o.Ties = None,
-    victims: o.VictimFate = None,
+    *,
+    options: Annotated[g.Keywords, g.Group(g.experiment, without=("warm_up",))],
     as_json: o.Json = False,
 ) -> None:
     """Show why each node refused a pod, its scores on the others, and whom it would preempt."""
     from sim.running import Experiment
 
-    experiment = Experiment.of(
-        paths,
-        until=until,
-        load=load,
-        repack=repack or None,
-        settings=o.settings(tie_break, victims, skip_plugin),
-        plugins=o.plugins(plugin, recommender),
-        allow_python=allow_python,
-    )
-    explanation = experiment.explain(pod, seed, at)
+    explanation = Experiment.of(paths, **options).explain(pod, seed, at)
     if as_json:
         print_json(explanation.to_dict())
     else:

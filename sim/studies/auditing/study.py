@@ -86,35 +86,25 @@ def audit(
     seed: int = 0,
     settings: Mapping[str, Any] | None = None,
     plugins: Iterable[Any] = (),
+    progress: Progress | None = None,
 ) -> Audit:
     """Judge each binding in a recording, in the state that the cluster was in just before it.
 
     `config` is the real scheduler's KubeSchedulerConfiguration: a path, a manifest or a Profile.
     """
-    return audited(recording, config, seed, settings, plugins, None)
-
-
-def audited(
-    path: str | os.PathLike[str],
-    config: Any,
-    seed: int,
-    settings: Mapping[str, Any] | None,
-    plugins: Iterable[Any],
-    progress: Progress | None,
-) -> Audit:
     notes, scheduling = Notes(), _scheduling(config, settings, plugins)
     with fewer_collections():
-        recording = _read(path, notes)
+        recorded = _read(recording, notes)
         own = afresh(scheduling, scheduling.inputs)
         world = World(seed, own.inputs.settings, Registry(own.plugins))
         world.apply(own.inputs.recipe.documents, own.profiles)
         retracer = Retracer(world)
-        findings = list(retracer.findings(steps_of(recording), progress))
+        findings = list(retracer.findings(steps_of(recorded), progress))
     for name, count in retracer.unjudged.items():
         text = f"{counted_noun(count, 'binding')} by {name} left out: no profile has that name"
-        notes.warn(text, recording.source)
-    replay = scheduling.with_inputs(_with_replay(scheduling.inputs, recording))
-    replay = dataclasses.replace(replay, sources=(recording.source,))
+        notes.warn(text, recorded.source)
+    replay = scheduling.with_inputs(_with_replay(scheduling.inputs, recorded))
+    replay = dataclasses.replace(replay, sources=(recorded.source,))
     # The replay has the input's warnings. `world` adds false ones, for pods ahead of their claims.
     return Audit(findings, replay.run(seed), list(notes))
 
