@@ -13,10 +13,10 @@ from sim.engine.ledger import DELETED
 from sim.objects.duration import NEVER
 from sim.objects.errors import InputError
 from sim.objects.frameworks import FrameworkJob, KueueWorkload
-from sim.objects.meta import ALL_AT_ONCE, RUN_TIME, KubeObject, OwnerReference
+from sim.objects.meta import ALL_AT_ONCE, KubeObject, OwnerReference
 from sim.objects.pod import Gang, Pod
 from sim.objects.templates import run_time_of
-from sim.objects.unmodelled import unread_fields
+from sim.objects.unmodelled import NO_RUN_TIME, job_warnings
 from sim.objects.workloads import Workload
 
 Key = tuple[str, str, str]  # kind, namespace and name
@@ -133,10 +133,8 @@ class Frameworks:
             runs[index].roles, runs[index].suspended = own, job.suspended
             runs[index].poke()
         if job.completes and roles and all(role.run_time == NEVER for role in roles):
-            text = f"a job with no run time runs for ever; give it the annotation {RUN_TIME}"
-            store.ledger.warn(text, f"{job.kind} {job.key}")
-        for field in unread_fields(job):
-            text = f"{field} is not modelled: the job runs as if it were not set"
+            store.ledger.warn(NO_RUN_TIME, f"{job.kind} {job.key}")
+        for text in job_warnings(job):
             store.ledger.warn(text, f"{job.kind} {job.key}")
 
     def _roles(self, job: FrameworkJob) -> list[Role]:
@@ -146,7 +144,7 @@ class Frameworks:
             Role(
                 pod_set,
                 part.name.removeprefix(f"{job.name}-"),
-                min(own, pod_set.shape.template.run_time),
+                pod_set.shape.template.run_time_or(own),
                 max(part.size, part.total),
             )
             for part, pod_set in zip(job.parts(), pod_sets, strict=True)

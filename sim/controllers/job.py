@@ -11,10 +11,10 @@ from sim.engine.gate import RECALLED, Answer, Ticket
 from sim.engine.job_sets import pod_set_of
 from sim.engine.ledger import DELETED, EVICTED, FINISHED, PREEMPTED
 from sim.objects.duration import MINUTE, NEVER, SECOND
-from sim.objects.meta import ALL_AT_ONCE, QUEUE, RUN_TIME
+from sim.objects.meta import ALL_AT_ONCE, QUEUE
 from sim.objects.pod import Gang, Pod
 from sim.objects.templates import run_time_of
-from sim.objects.unmodelled import is_foreign
+from sim.objects.unmodelled import NO_RUN_TIME, job_warnings
 from sim.objects.workloads import Job, JobSpec
 
 _INDEX = "batch.kubernetes.io/job-completion-index"
@@ -147,11 +147,9 @@ class JobOwner(Owner):
             self.object.spec.active_deadline_seconds or self._template.spec.active_deadline_seconds
         )
         if self._run_time == NEVER and not limited:
-            warn(f"a Job with no run time runs for ever; give it the annotation {RUN_TIME}", where)
-        if self.object.spec.success_policy or self.object.spec.backoff_limit_per_index is not None:
-            warn("successPolicy and backoffLimitPerIndex are not modelled", where)
-        if is_foreign(self.object.spec.managed_by):
-            warn("spec.managedBy is not modelled: the job runs as if it were not set", where)
+            warn(NO_RUN_TIME, where)
+        for text in job_warnings(self.object):
+            warn(text, where)
         self._counted.update(self.family.terminating)
         for pod in self.family.active:
             self._done_indexes.add(_index(pod))

@@ -133,6 +133,8 @@ class Detector:
         for key in sorted(dirty, key=self._arrival.__getitem__):
             if (workload := self._hub.objects[key]).shapes:
                 self._match(workload)
+            elif key in self._claims:  # a job that has finished
+                self._deleted(str(key))
 
     def _match(self, workload: HubObject) -> None:
         policy = self.policies.by_title.get(self._claims.get(workload.key, ""))

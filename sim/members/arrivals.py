@@ -49,7 +49,7 @@ class HubFeed:
             self._clock.at(int(self._rows.arrival[self._next]), INPUT, self._arrive)
 
     def _arrive(self, _: Any) -> None:
-        rows, jobs = self._rows, []
+        rows, first, jobs = self._rows, self._next, []
         while self._next < len(rows) and rows.arrival[self._next] <= self._clock.now:
             jobs.append(job := self._job(self._next))
             self._live[key := Key.of(job)] = job
@@ -57,6 +57,9 @@ class HubFeed:
                 self._clock.at(max(deadline, self._clock.now), INPUT, self._remove, key)
             self._next += 1
         self._apply(jobs)
+        for row, job in enumerate(jobs, first):
+            delivery = self._hub.delivery(Key.of(job))
+            delivery.stands_for_row(bool(rows.initial[row]), int(rows.recorded_wait[row]))
         self._wake()
 
     def _job(self, row: int) -> Document:
@@ -72,11 +75,19 @@ class HubFeed:
             own[ALL_AT_ONCE] = "true"
         labels = dict(template.labels)
         pod = {"metadata": {"labels": labels, "annotations": of_pod}, "spec": _raw(template.spec)}
-        name = rows.names[row].as_py()
+        name = self._free_name(template.namespace, rows.names[row].as_py())
         meta = {"name": name, "namespace": template.namespace, "labels": labels, "annotations": own}
         spec = {"parallelism": pods, "completions": pods, "backoffLimit": _MOST_RETRIES}
         data = {"apiVersion": "batch/v1", "kind": "Job", "metadata": meta}
         return Document(data | {"spec": spec | {"template": pod}}, rows.source)
+
+    def _free_name(self, namespace: str, name: str) -> str:
+        """A Job of the same name would be replaced."""
+        key, number = Key("batch", "Job", namespace, name), 1
+        while key in self._hub.objects or key in self._live:
+            number += 1
+            key = key._replace(name=f"{name}.{number}")
+        return key.name
 
     def _finished(self, placement: Placement, member: Member) -> None:
         for key in self._live.keys() & placement.keys:

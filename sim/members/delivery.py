@@ -16,6 +16,7 @@ from sim.objects.decoding import Document
 from sim.objects.duration import NEVER
 from sim.objects.errors import InputError
 from sim.objects.pod import Pod
+from sim.objects.unmodelled import NO_RUN_TIME
 
 if TYPE_CHECKING:
     from sim.members.hub import Hub
@@ -52,7 +53,8 @@ class Delivery:
         hub, found = self._hub, self._hub.objects.get(self._key)
         if hub.deliveries.get(self._key) is not self:
             return
-        if subject := found if found and found.shapes else self._object:
+        found = found if found and found.shapes else None
+        if subject := found or self._object:
             self._object, self.workload = subject, subject.shapes[0][0].workload
             hub.by_workload[self.workload] = self
             self._update(subject, self._wanted(found), self._pod_of(preemptor))
@@ -63,6 +65,10 @@ class Delivery:
     def sync_soon(self) -> None:
         """The tiers go first, so that no member runs a size that they would not have given it."""
         self._clock.at(self._clock.now, RECORDER, self.sync)
+
+    def stands_for_row(self, initial: bool, recorded_wait: int) -> None:
+        """Before the first sync: what a table says of the job, and a manifest cannot."""
+        self._replicas.initial, self._replicas.recorded_wait = initial, recorded_wait
 
     def tell(self) -> None:
         if self.missing:
@@ -132,8 +138,7 @@ class Delivery:
         if subject.completions is None and self._replicas.latest != NONE:
             self._replicas.report()
         if self._key.kind in _UNCOUNTED and wanted.keys() - self._hub.with_nodes.keys():
-            text = f"a {self._key.kind} makes no pods in a member with no nodes"
-            self._hub.store.ledger.warn(text, str(self._key))
+            self._warn(f"a {self._key.kind} makes no pods in a member with no nodes")
         self._copy(subject)
 
     def _pod_of(self, placement: Placement | None) -> int:
@@ -149,18 +154,35 @@ class Delivery:
         self._ends = {name: end for name, end in self._ends.items() if name in self.given}
 
     def _give(self, subject: HubObject, more: dict[str, int]) -> None:
-        now = self._clock.now
+        if subject.suspended:
+            self._warn("a hub counts a suspended job's pods as if it were to run")
         for name in [name for name in more if name in self._hub.with_nodes]:
             self._replicas.hand_over(self._hub.with_nodes[name], more.pop(name))
+        if more:
+            self._start_without_nodes(subject, more)
+
+    def _start_without_nodes(self, subject: HubObject, more: dict[str, int]) -> None:
+        """No controller runs in these members, so this one ends a job and warns in their place."""
         self._replicas.start(more)
+        for text in subject.unread():
+            self._warn(text)
+        now = self._clock.now
         ending: defaultdict[int, list[str]] = defaultdict(list)
         for name in more if subject.completions is not None else ():
             duration = subject.duration(self.given[name], self._completions[name])
-            if now + duration < NEVER:
+            if duration > subject.time_limit:
+                duration = subject.time_limit
+                self._warn("a Job failed: it ran past its activeDeadlineSeconds")
+            if duration == NEVER:
+                self._warn(NO_RUN_TIME)
+            elif now + duration < NEVER:
                 self._ends[name] = now + duration
                 ending[now + duration].append(name)
         for time, names in ending.items():
             self._clock.at(time, KUBELET, self._run_out, names)
+
+    def _warn(self, text: str) -> None:
+        self._hub.store.ledger.warn(text, str(self._key))
 
     def _run_out(self, names: list[str]) -> None:
         over = {name: self.given[name] for name in names if self._ends.get(name) == self._clock.now}

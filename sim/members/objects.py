@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 from sim.engine.batch import kind_of
 from sim.engine.store import Store
 from sim.objects.decoding import NO_LABELS, Document, Labels
-from sim.objects.duration import NEVER
+from sim.objects.duration import NEVER, SECOND
 from sim.objects.frameworks import FrameworkJob
-from sim.objects.meta import KubeObject
+from sim.objects.meta import QUEUE, KubeObject
 from sim.objects.shape import Shape
 from sim.objects.templates import run_time_of
+from sim.objects.unmodelled import job_warnings
 from sim.objects.workloads import CronJob, DaemonSet, Job, Workload, pod_template
 
 # Of the kinds that are not decoded, those whose namespace is `default` if they name none.
@@ -81,6 +82,8 @@ class HubObject:
     def shapes(self) -> list[tuple[Shape, int]]:
         """Each kind of pod that it makes, and how many of them run at once."""
         typed, store = self.typed, self._store
+        if typed.status.finished if isinstance(typed, Job) else getattr(typed, "over", False):
+            return []  # a copy has no status, and would run again
         if isinstance(typed, Workload):
             templates, counts = [pod_template(typed, store.templates)], [_running(typed)]
         elif typed and (templates := typed.pod_templates(store.templates)):
@@ -110,9 +113,26 @@ class HubObject:
 
     @property
     def run_time(self) -> int:
-        """Of one pod of a Job."""
+        """Of a job's slowest pod. Those that have none end with the others."""
         own = run_time_of(self.typed.metadata.annotations, self.source)
-        return max(min(own, shape.template.run_time) for shape, _ in self.shapes)
+        times = {shape.template.run_time_or(own) for shape, _ in self.shapes}
+        return max(times - {NEVER}, default=NEVER)
+
+    @property
+    def time_limit(self) -> int:
+        seconds = self.typed.spec.active_deadline_seconds if isinstance(self.typed, Job) else None
+        return NEVER if seconds is None else seconds * SECOND
+
+    @property
+    def suspended(self) -> bool:
+        """By its owner: Kueue lifts the suspension of a job that it queues."""
+        typed = self.typed
+        asked = typed.spec.suspend if isinstance(typed, Job) else getattr(typed, "suspended", False)
+        return bool(asked) and QUEUE not in self.labels
+
+    def unread(self) -> list[str]:
+        """The warnings that a member's controller would give."""
+        return job_warnings(self.typed) if isinstance(self.typed, Job | FrameworkJob) else []
 
     def duration(self, replicas: int, completions: int | None) -> int:
         """How long a copy runs where nothing waits."""

@@ -10,6 +10,7 @@ import numpy as np
 from sim.engine.ledger import DELETED, NONE, Cause
 from sim.engine.store import Store
 from sim.inputs.limits import MAX_PODS, check_count
+from sim.inputs.rows import UNKNOWN
 from sim.members.member import Member
 from sim.members.objects import HubObject
 from sim.objects.node_columns import Ints
@@ -29,6 +30,8 @@ class Replicas:
         self._told: tuple[Cause, str] | None = None
         self._workload = ""
         self.latest = NONE
+        # These hold for the first rows only: later ones are replacements.
+        self.initial, self.recorded_wait = False, UNKNOWN
 
     @property
     def waiting(self) -> list[int]:
@@ -48,7 +51,10 @@ class Replicas:
             shapes = np.array(codes).repeat([max(1, count) for _, count in subject.shapes])
             places = np.arange(more)
             rows = places + len(ledger.pod_names)
-            ledger.pods.add_columns(shapes.take(places, mode="wrap"), now, 0)
+            ledger.pods.add_columns(shapes.take(places, mode="wrap"), now, self.initial)
+            if self.recorded_wait != UNKNOWN:
+                ledger.recorded_waits.add_columns(rows, self.recorded_wait)
+            self.initial, self.recorded_wait = False, UNKNOWN
             ledger.pod_names += [subject.key.name] * more
             self._waiting, self.latest = np.concatenate([self._waiting, rows]), int(rows[-1])
             self._told = None

@@ -6,7 +6,10 @@ from typing import Any
 
 from sim.objects.decoding import Document
 from sim.objects.frameworks import FrameworkJob
+from sim.objects.meta import RUN_TIME
+from sim.objects.workloads import Job, JobSpec
 
+NO_RUN_TIME = f"a job with no run time runs for ever; give it the annotation {RUN_TIME}"
 _BY_GROUP = {
     "kueue.x-k8s.io": "topology-aware scheduling, admission checks and MultiKueue are not modelled",
     "topology.volcano.sh": "Volcano's network topology is not simulated",
@@ -63,7 +66,7 @@ _JOB_FIELDS: dict[str, tuple[object, ...]] = {
     "spec.rayClusterSpec.enableInTreeAutoscaling": (),
     "spec.startupPolicy.startupPolicyOrder": ("AnyOrder",),
 }
-_EXCLUSIVE_TOPOLOGY = (
+EXCLUSIVE_TOPOLOGY = (
     "alpha.jobset.sigs.k8s.io/exclusive-topology",
     "leaderworkerset.sigs.k8s.io/exclusive-topology",
     "leaderworkerset.sigs.k8s.io/subgroup-exclusive-topology",
@@ -84,24 +87,32 @@ def why_it_matters(document: Document) -> str | None:
     return None
 
 
-def is_foreign(controller: str | None) -> bool:
-    """Whether a job's `managedBy` takes it from the controller that would make its pods here."""
-    return bool(controller) and controller not in _OWN_CONTROLLERS
+def job_warnings(job: Job | FrameworkJob) -> list[str]:
+    """One for each field by which its controller would make other pods, or put them elsewhere."""
+    fields = _unread_in_job(job.spec) if isinstance(job, Job) else _unread_by_stand_in(job)
+    return [f"{field} is not modelled: the job runs as if it were not set" for field in fields]
 
 
-def unread_fields(job: FrameworkJob) -> list[str]:
-    """Those by which its operator would make other pods, or put them elsewhere."""
+def _unread_in_job(spec: JobSpec) -> list[str]:
+    given = {
+        "spec.successPolicy": spec.success_policy,
+        "spec.backoffLimitPerIndex": spec.backoff_limit_per_index is not None,
+        "spec.managedBy": spec.managed_by and spec.managed_by not in _OWN_CONTROLLERS,
+    }
+    return list(filter(given.get, given))
+
+
+def _unread_by_stand_in(job: FrameworkJob) -> list[str]:
     top = job.top
     found = [
         path
         for path, idle in _JOB_FIELDS.items()
         if (value := top.at(path).data) and value not in idle
     ]
-    if job.kind == "JobSet" and any(
-        each.at("dependsOn").data for each in top.items("spec.replicatedJobs")
-    ):
+    parts = top.items("spec.replicatedJobs") if job.kind == "JobSet" else ()
+    if any(each.at("dependsOn").data for each in parts):
         found.append("spec.replicatedJobs[].dependsOn")
-    return found + [key for key in _EXCLUSIVE_TOPOLOGY if key in job.metadata.annotations]
+    return found + [key for key in EXCLUSIVE_TOPOLOGY if key in job.metadata.annotations]
 
 
 def _mentions_pods(part: Any, depth: int) -> bool:

@@ -10,11 +10,12 @@ from sim.engine.ledger import DELETED, FINISHED
 from sim.engine.store import Store
 from sim.objects.duration import NEVER
 from sim.objects.errors import InputError
-from sim.objects.meta import RUN_TIME, ObjectMeta, OwnerReference
+from sim.objects.meta import ObjectMeta, OwnerReference
 from sim.objects.pod import Pod
 from sim.objects.quantity import ResourceList, scale
 from sim.objects.shape import Shape
 from sim.objects.templates import run_time_of
+from sim.objects.unmodelled import NO_RUN_TIME
 from sim.volcano.amounts import Amounts, request_of
 from sim.volcano.cache import Cache
 from sim.volcano.groups import Group, Phase
@@ -85,7 +86,7 @@ class Jobs:
     def _warn(self, run: _Run) -> None:
         spec, where, warn = run.job.spec, f"Job {run.job.key}", self._store.ledger.warn
         if all(run_time == NEVER for _, run_time in run.wanted.values()):
-            warn(f"a Job with no run time runs for ever; give it the annotation {RUN_TIME}", where)
+            warn(NO_RUN_TIME, where)
         unread = {
             "policies": spec.policies or any(task.policies for task in spec.tasks),
             "minSuccess": spec.min_success,

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -19,9 +20,11 @@ from tests.karmada.builders import (
     shares,
     with_nodes,
 )
+from tests.kueue.builders import manifest, template, warned
 from tests.manifests import node, placed, pod, started
 from tests.members.support import REGION, loaded, nodes_of, pool, scenario, weights
 
+RUN_TIME = "schedsim.io/run-time"
 both_kinds = pytest.mark.parametrize(
     "member", [[cluster("east", 4)], with_nodes("east", 4)], ids=["summary", "nodes"]
 )
@@ -233,3 +236,85 @@ def test_the_unnamed_cluster_has_its_classes_once_it_is_used():
     simulation.apply([node("own"), pod("agent", priorityClassName="high")])
     simulation.advance(1)
     assert placed(simulation) == {"agent": "own"}
+
+
+def ends(result):
+    return sorted(result.pods["ended_seconds"].round())
+
+
+@both_kinds
+def test_a_row_does_not_replace_the_job_whose_name_it_has(member):
+    rows = pd.DataFrame({"name": ["x"], "arrival": [10], "duration": [100], "cpu": [1]})
+    assert ends(sim.run(member, policy(DYNAMIC), job("x", 2, 500), rows)) == [110, 500, 500]
+
+
+@both_kinds
+def test_a_row_keeps_its_recorded_wait(member):
+    rows = pd.DataFrame({"arrival": [0, 10], "wait": [3, 15], "duration": 100, "cpu": 1, "pods": 2})
+    waits = sim.run(member, policy(DYNAMIC), rows).summary()["recorded_waits"]
+    assert (waits["pods"], waits["recorded"]["mean"]) == (4, 9)
+
+
+@both_kinds
+def test_a_row_that_was_there_at_the_start_has_no_latency(member, tmp_path):
+    (tmp_path / "dlrm.csv").write_text(
+        "instance_sn,role,app_name,cpu_request,cpu_limit,gpu_request,gpu_limit,rdma_request,"
+        "rdma_limit,memory_request,memory_limit,disk_request,disk_limit,max_instance_per_node,"
+        "creation_time,scheduled_time,deletion_time\n"
+        "old,CN,a,1,1,0,0,0,0,0,0,0,0,-1,,,\n"
+        "new,CN,a,1,1,0,0,0,0,0,0,0,0,-1,10,10,50\n"
+    )
+    result = sim.run(member, policy(DYNAMIC), tmp_path / "dlrm.csv")
+    assert (result.metric("pods.placed"), result.metric("latency.pods")) == (2, 1)
+
+
+@both_kinds
+def test_a_job_that_has_finished_holds_no_room(member):
+    status = {"status": {"conditions": [{"type": "Complete", "status": "True"}]}}
+    simulation = started(*member, policy(DYNAMIC), job("old", 4, 900) | status, job("a", 4, 900))
+    assert shares(simulation) == {"a": {"east": 4}}
+    simulation.apply([job("a", 4, 900) | status, job("b", 4, 900)])
+    simulation.advance(200)
+    assert shares(simulation) == {"b": {"east": 4}}
+    assert simulation.result().pods["state"].tolist() == ["deleted"] * 4 + ["running"] * 4
+    assert not simulation.result().summary()["warnings"]
+
+
+@both_kinds
+def test_a_templates_run_time_comes_before_its_jobs(member):
+    given = job("x", 1, 100)
+    given["spec"]["template"]["metadata"]["annotations"] = {RUN_TIME: "500"}
+    assert ends(sim.run(member, policy(DYNAMIC), given)) == [500]
+
+
+@both_kinds
+@pytest.mark.parametrize("own", [None, 100])
+def test_an_operators_job_ends_with_its_last_pod_that_has_a_run_time(member, own):
+    launcher = template() | {"metadata": {"annotations": {RUN_TIME: "500"}}}
+    roles = {"Launcher": {"template": launcher}, "Worker": {"template": template()}}
+    given = manifest("kubeflow.org/v2beta1", "MPIJob", "x", {"mpiReplicaSpecs": roles}, None, own)
+    selectors = [{"apiVersion": "kubeflow.org/v2beta1", "kind": "MPIJob"}]
+    assert ends(sim.run(member, policy(DYNAMIC, resourceSelectors=selectors), given))[-1] == 500
+
+
+@both_kinds
+def test_a_job_ends_at_its_deadline(member):
+    given = job("x", 1, 100, terminationGracePeriodSeconds=0)
+    given["spec"]["activeDeadlineSeconds"] = 20
+    result = sim.run(member, policy(DYNAMIC), given)
+    assert ends(result) == [20]
+    assert warned(result, "ran past its activeDeadlineSeconds")
+
+
+@both_kinds
+@pytest.mark.parametrize(
+    ("change", "text"),
+    [
+        ({"metadata": {"name": "x"}}, "no run time runs for ever"),
+        ({"spec": job("x", 1, 100)["spec"] | {"suspend": True}}, "suspended"),
+        ({"spec": job("x", 1, 100)["spec"] | {"managedBy": "example.com/mine"}}, "managedBy"),
+    ],
+)
+def test_a_job_that_would_not_run_so_gets_a_warning(member, change, text):
+    assert not warned(sim.run(member, policy(DYNAMIC), job("x", 1, 100)), text)
+    assert warned(sim.run(member, policy(DYNAMIC), job("x", 1, 100) | change), text)
