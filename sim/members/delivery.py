@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from sim.engine.batch import Batch, delete
@@ -55,6 +55,8 @@ class Delivery:
             return
         found = found if found and found.shapes else None
         if subject := found or self._object:
+            if self._object and _requests(self._object) != _requests(subject):
+                self._renew(subject)
             self._object, self.workload = subject, subject.shapes[0][0].workload
             hub.by_workload[self.workload] = self
             self._update(subject, self._wanted(found), self._pod_of(preemptor))
@@ -99,6 +101,13 @@ class Delivery:
             node, started = ledger.node_names[pod.node], min(pod.started, time)
             ledger.preemptions.add((time, preemptor, pod.uid, node, started))
 
+    def _renew(self, subject: HubObject) -> None:
+        """A member with nodes rolls a change out itself. Any other replaces all at once."""
+        stale = {name: n for name, n in self.given.items() if name not in self._hub.with_nodes}
+        self._replicas.end(stale, DELETED)
+        self._replicas.reshape_waiting(subject)
+        self.given = {name: n for name, n in self.given.items() if name not in stale}
+
     def _wanted(self, subject: HubObject | None) -> dict[str, int]:
         """Replicas by member. It notes how many have none, and why."""
         wanted: dict[str, int] = {}
@@ -120,7 +129,12 @@ class Delivery:
 
     def _update(self, subject: HubObject, wanted: dict[str, int], preemptor: int) -> None:
         if subject.completions is not None:
-            self._completions = _split(subject, wanted, any(p.divided for p in self.placements))
+            split = _split(subject, wanted, any(p.divided for p in self.placements))
+            # A copy that was cut while the rest wait for a member could end too soon.
+            for name in split.keys() - self._done.keys() if self.missing else ():
+                if wanted[name] == self.given.get(name):
+                    split[name] = self._completions[name]
+            self._completions = split
             self._done = {name: done for name, done in self._done.items() if name in wanted}
             for name, (replicas, completions) in self._done.items():
                 self._completions[name] = max(1, self._completions[name] - completions)
@@ -194,8 +208,10 @@ class Delivery:
     def _finish(self, name: str) -> None:
         """The copy stays until the next change, and a new one runs whatever comes on top."""
         replicas, completions = self._done.get(name, (0, 0))
-        self._done[name] = (replicas + self.given.pop(name), completions + self._completions[name])
+        given = self.given.pop(name)
+        self._done[name] = (replicas + given, completions + self._completions[name])
         if name in self._copies:
+            self._replicas.recall(self._hub.member(name), given)  # it needed fewer than it got
             self._spent.add(name)
         for placement in [each for each in self.placements if name in each.shares]:
             for watcher in self._hub.on_finished:
@@ -226,6 +242,10 @@ class Delivery:
             Batch(store, [*absent, copy]).commit()
         except InputError as error:
             store.ledger.warn(f"a member refuses its copy: {error}", member.name)
+
+
+def _requests(subject: HubObject) -> list[Mapping[str, int]]:
+    return [shape.requests for shape, _ in subject.shapes]
 
 
 def _beyond(counts: dict[str, int], others: dict[str, int]) -> dict[str, int]:

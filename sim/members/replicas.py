@@ -47,17 +47,19 @@ class Replicas:
         elif more:
             where = f"{subject.source}: {subject.key}"
             check_count(len(ledger.pod_names) + more, MAX_PODS, "replicas in all copies", where)
-            codes = [ledger.code_of(shape) for shape, _ in subject.shapes]
-            shapes = np.array(codes).repeat([max(1, count) for _, count in subject.shapes])
-            places = np.arange(more)
-            rows = places + len(ledger.pod_names)
-            ledger.pods.add_columns(shapes.take(places, mode="wrap"), now, self.initial)
+            rows = np.arange(more) + len(ledger.pod_names)
+            ledger.pods.add_columns(self._shapes(subject, more), now, self.initial)
             if self.recorded_wait != UNKNOWN:
                 ledger.recorded_waits.add_columns(rows, self.recorded_wait)
             self.initial, self.recorded_wait = False, UNKNOWN
             ledger.pod_names += [subject.key.name] * more
             self._waiting, self.latest = np.concatenate([self._waiting, rows]), int(rows[-1])
             self._told = None
+
+    def reshape_waiting(self, subject: HubObject) -> None:
+        shapes = self._shapes(subject, len(self._waiting)).tolist()
+        for row, shape in zip(self.waiting, shapes, strict=True):
+            self._ledger.pods.set(row, "shape", shape)
 
     def report(self) -> None:
         """Members with nodes report their own replicas."""
@@ -109,6 +111,11 @@ class Replicas:
         self._end(rows, outcome)
         if preemptor != NONE:
             self._ledger.preemptions.add_columns(self._clock.now, preemptor, rows, nodes, since)
+
+    def _shapes(self, subject: HubObject, count: int) -> Ints:
+        codes = [self._ledger.code_of(shape) for shape, _ in subject.shapes]
+        shapes = np.array(codes).repeat([max(1, size) for _, size in subject.shapes])
+        return shapes.take(np.arange(count), mode="wrap")
 
     def _nodes(self, members: Mapping[str, int]) -> list[int]:
         return list(map(self._summary_node, members))

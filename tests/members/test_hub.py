@@ -318,3 +318,31 @@ def test_a_job_ends_at_its_deadline(member):
 def test_a_job_that_would_not_run_so_gets_a_warning(member, change, text):
     assert not warned(sim.run(member, policy(DYNAMIC), job("x", 1, 100)), text)
     assert warned(sim.run(member, policy(DYNAMIC), job("x", 1, 100) | change), text)
+
+
+@both_kinds
+def test_new_requests_count_from_the_time_that_they_are_applied(member):
+    events = [{"at": 100, "apply": deployment("web", 1, 2, terminationGracePeriodSeconds=0)}]
+    first = deployment("web", 1, 1, terminationGracePeriodSeconds=0)
+    result = sim.run(member, policy(DYNAMIC), first, scenario(events=events), until=200)
+    used = result.summary()["clusters"]["members"]["east"]["utilization"]["cpu"]
+    assert (used["mean"], used["final"]) == pytest.approx((0.375, 0.5), abs=0.001)
+
+
+def test_a_replica_that_waited_starts_with_its_latest_requests():
+    simulation = started(cluster("east", 4), policy(DYNAMIC), deployment("web", 1, 9))
+    simulation.apply(deployment("web", 1, 2))
+    simulation.advance(1)
+    pods = simulation.result().pods
+    assert pods[["state", "cpu.requested"]].to_numpy().tolist() == [["running", 2]]
+
+
+def test_a_job_that_is_widened_while_it_runs_loses_none_of_its_completions():
+    narrow, wide = job("x", 4, 100), job("x", 8, 100)
+    narrow["spec"]["completions"] = wide["spec"]["completions"] = 10
+    members = [*with_nodes("east", 8), *with_nodes("west", 8)]
+    result = sim.run(
+        members, policy(DYNAMIC), narrow, scenario(events=[{"at": 150, "apply": wide}])
+    )
+    assert (result.pods["state"] == "finished").sum() == result.metric("pods.placed") == 10
+    assert result.metric("pods.waiting") == 0
