@@ -16,6 +16,7 @@ from sim.objects.meta import ObjectMeta
 from sim.objects.podspec import Container, PodSpec
 from sim.objects.storage import BIND_COMPLETED, SELECTED_NODE
 from sim.objects.templates import INLINE_DISKS, PodManifest
+from sim.objects.unmodelled import EXCLUSIVE_TOPOLOGY
 
 Keep = Callable[[Any], Any]
 
@@ -23,6 +24,7 @@ _ANNOTATIONS = frozenset(
     {
         BIND_COMPLETED,
         SELECTED_NODE,
+        *EXCLUSIVE_TOPOLOGY,
         "batch.kubernetes.io/job-completion-index",
         "controller.kubernetes.io/pod-deletion-cost",
         "kubernetes.io/config.mirror",
@@ -38,8 +40,8 @@ _ANNOTATION_FAMILIES = ("schedsim.io/", "kueue.x-k8s.io/", "scheduling.volcano.s
 _REVISION = "deployment.kubernetes.io/revision"
 # Where the simulator has no type, as in operators' jobs, these are the only texts that are kept.
 _TEXTS = frozenset(
-    "apiVersion groupName jobDeploymentStatus kind lastTransitionTime name path phase "  # noqa: SIM905
-    "priorityClass priorityClassName queueName status submissionMode type".split()
+    "apiVersion groupName jobDeploymentStatus kind lastTransitionTime managedBy name path phase "  # noqa: SIM905
+    "priorityClass priorityClassName queueName startupPolicyOrder status submissionMode type".split()
 )
 _KEPT_WHOLE = frozenset({"admission", "clusterSelector", "topologyRequest"})
 _NEVER_ENTERED = frozenset(
@@ -116,12 +118,19 @@ def _by_type(info: inspect.Type) -> Keep:
         case inspect.CollectionType(item_type=inner):
             keep = _by_type(inner)
             return lambda data: [keep(each) for each in data] if type(data) is list else data
-        case inspect.AnyType() | inspect.DictType(value_type=inspect.AnyType()):
+        case inspect.AnyType():
+            return _emptied_to_true
+        case inspect.DictType(value_type=inspect.AnyType()):
             return _untyped
         case inspect.DictType(value_type=inner):
             keep = _by_type(inner)
             return lambda data: {key: keep(each) for key, each in data.items()}
     return _whole
+
+
+def _emptied_to_true(data: Any) -> Any:
+    """A field that is read only to be warned of must not come to look unset."""
+    return _untyped(data) or (data and True)
 
 
 def _whole(value: Any) -> Any:

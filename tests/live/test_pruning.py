@@ -6,9 +6,17 @@ import pytest
 
 from sim.live.kinds import wanted_kinds
 from sim.live.pruning import pruned
+from tests.kueue.builders import kueue, manifest, simulate, template, warned
 from tests.reference.matcher import read_suite, run_case
 
 SUITES = sorted((Path(__file__).parents[1] / "reference").glob("*.gz"))
+VOLCANO, EXCLUSIVE = "scheduling.volcano.sh/v1beta1", "alpha.jobset.sigs.k8s.io/exclusive-topology"
+
+
+def job_set(fields, **meta):
+    jobs = [{"name": "w", "template": {"spec": {"template": template()}}}]
+    spec = {"replicatedJobs": jobs} | fields
+    return manifest("jobset.x-k8s.io/v1alpha2", "JobSet", "x", spec, **meta)
 
 
 def as_taken(manifest, kinds):
@@ -25,3 +33,21 @@ def test_the_reference_cases_hold_for_pruned_objects(suite):
         for step in (step for step in steps if "apply" in step):
             step["apply"] = [as_taken(each, kinds) for each in step["apply"]]
         assert run_case({"steps": steps}, 0) == [], case["id"]
+
+
+@pytest.mark.parametrize(
+    ("given", "text"),
+    [
+        (kueue("ClusterQueue", "q", admissionChecks=["provision"]), "admission checks"),
+        (kueue("ClusterQueue", "q", admissionScope={"admissionMode": "Usage"}), "admissionScope"),
+        (
+            manifest(VOLCANO, "PodGroup", "g", {"networkTopology": {"mode": "hard"}}),
+            "networkTopology",
+        ),
+        (job_set({"managedBy": "kueue.x-k8s.io/multikueue"}), "managedBy"),
+        (job_set({"startupPolicy": {"startupPolicyOrder": "InOrder"}}), "startupPolicyOrder"),
+        (job_set({}, annotations={EXCLUSIVE: "rack"}), EXCLUSIVE),
+    ],
+)
+def test_what_is_not_modelled_still_gets_its_warning(given, text):
+    assert warned(simulate(as_taken(given, wanted_kinds())).result(), text)
