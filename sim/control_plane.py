@@ -16,10 +16,14 @@ from sim.engine.streams import Streams
 from sim.engine.tier import Tier
 from sim.kueue import tier as kueue
 from sim.objects.decoding import Document, decode
+from sim.objects.node import Node
+from sim.objects.pod import Pod
 from sim.objects.podspec import VOLCANO
 from sim.objects.settings import Settings
 from sim.scheduler import config
 from sim.scheduler.amendment import Profile, amended
+from sim.scheduler.cycle import Cycle
+from sim.scheduler.diagnosis import Diagnosis
 from sim.scheduler.explain import still_waiting
 from sim.scheduler.registry import Registry
 from sim.scheduler.scheduler import Scheduler
@@ -43,9 +47,10 @@ class ControlPlane:
         registry.provide(DynamicResources)
         self.scheduler = Scheduler(self.cluster, streams, settings)
         self.controllers = Controllers(store, streams, settings)
-        gangs = volcano.Volcano(self.cluster, streams, settings)
+        gangs = self._gangs = volcano.Volcano(self.cluster, streams, settings)
         self.scheduler.others[VOLCANO] = gangs.profile
-        self.tiers: list[Tier] = [kueue.Kueue(self.store), self.cluster.part(Claims), gangs]
+        quotas = kueue.Kueue(store, self._fits_no_node)
+        self.tiers: list[Tier] = [quotas, self.cluster.part(Claims), gangs]
         self._settings = settings
         self._registry = registry
         self._configuration = config.Configuration()
@@ -91,6 +96,16 @@ class ControlPlane:
         for tier in self.tiers:
             found |= tier.pending()
         return found
+
+    def _fits_no_node(self, pod: Pod) -> bool:
+        """Even if all were empty. The pod is not made yet, so what it names may be missing."""
+        scheduler = self.scheduler
+        if self.store.unlimited or not self.store.all(Node):
+            return False
+        if pod.spec.scheduler_name not in scheduler.profiles:
+            return self._gangs.fits_no_node(pod)
+        cycle = Cycle(scheduler.plan(pod), pod, scheduler.nominations)
+        return not cycle.veto and Diagnosis(cycle, scheduler.ties).hopeless()
 
     def _validated_configuration(
         self, documents: list[Document], profiles: Sequence[Profile]

@@ -15,6 +15,7 @@ from sim.objects.decoding import suggestion
 from sim.objects.frameworks import KUEUE, MIN_PARALLELISM, FrameworkJob, KueueWorkload
 from sim.objects.meta import QUEUE, KubeObject
 from sim.objects.policy import PriorityClass
+from sim.objects.workloads import CronJob
 
 DEFAULT_QUEUE, POD_GROUP = "default", "PodGroup"
 _MOST_POD_SETS = 18
@@ -134,6 +135,12 @@ class Intake:
                 self._warn(f"{key} is ignored: Kueue takes only a whole number above 0", ticket.key)
         if f"{KUEUE}/elastic-job" in ticket.meta.annotations:
             self._warn("elastic jobs are not modelled: a resized job queues again", ticket.key)
+
+    def note_cron_job(self, cron_job: CronJob) -> None:
+        of_jobs = cron_job.spec.job_template.metadata.labels
+        if QUEUE in cron_job.metadata.labels and QUEUE not in of_jobs:
+            text = f"its Jobs name no queue: {QUEUE} must be in its jobTemplate's metadata"
+            self._warn(text, f"CronJob/{cron_job.key}")
 
     def read(self, workload: Workload) -> None:
         """Its LocalQueue and its priority."""

@@ -86,6 +86,11 @@ class JobPods:
     def flavored(self, shape: Shape, chosen: dict[str, str]) -> Shape:
         return self._changed(shape, tuple(dict.fromkeys(chosen.values())))
 
+    def at_its_freest(self, shape: Shape) -> Shape:
+        """With what any flavor tolerates and no flavor's nodes, so it fits wherever one would."""
+        spec = self._with_flavors(shape, tuple(self._store.all(ResourceFlavor))).spec
+        return Shape(shape.template, replace(spec, node_selector=shape.spec.node_selector))
+
     def adopt(self, workload: Workload, pod: Pod, pod_set: int) -> None:
         pod.ticket, workload.live[pod] = workload.ticket, (pod_set, pod.shape)
         workload.made[pod_set] += 1

@@ -24,6 +24,7 @@ from sim.objects.duration import NEVER
 from sim.objects.meta import QUEUE, KubeObject
 from sim.objects.pod import Pod
 from sim.objects.policy import Namespace
+from sim.objects.workloads import CronJob
 
 
 class Manager(Gate):
@@ -54,6 +55,8 @@ class Manager(Gate):
                 kind = type(each).__name__ if isinstance(each, KubeObject) else "Pod"
                 key = f"{kind}/{each.metadata.namespace or 'default'}/{each.metadata.name}"
                 self._listed[key] = next(self._turns)
+                if isinstance(each, CronJob):
+                    self.intake.note_cron_job(each)
             self.loops.progress()
             self.wake()
 
@@ -224,8 +227,9 @@ class Manager(Gate):
             True,
             self._store.ledger.qualified(name),
         )
+        if dated := dumps.admitted_at(workload):
+            workload.ran = max(0, clock.origin - dated)  # before the run began
         self.admit(workload, *dumps.recorded(workload, workload.queue))
-        dated = dumps.admitted_at(workload)
         workload.admitted_at = dated - clock.origin if dated else workload.created[0]
         for pod, pod_set in workload.ticket.running.items():
             self.adopt(workload.ticket, pod, pod_set)

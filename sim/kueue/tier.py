@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 from sim.engine.ledger import Pending
@@ -24,8 +24,9 @@ _MISTAKES = ("no such queue", "no such priority class", "queue is inactive", "na
 class Kueue(Tier):
     title = "Kueue"
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, fits_no_node: Callable[[Pod], bool]) -> None:
         self._manager = store.gate = Manager(store)
+        self._fits_no_node = fits_no_node
 
     def state(self) -> dict[str, Any]:
         found, parts = {}, Counter[str]()
@@ -48,7 +49,7 @@ class Kueue(Tier):
 
     def pending(self) -> dict[int, Pending]:
         manager = self._manager
-        found = {pod.uid: Pending(False, why) for pod, why in manager.pod_jobs.incomplete().items()}
+        waiting = manager.pod_jobs.incomplete()
         said: dict[Hashable, str] = {}
         for workload in manager.workloads.values():
             text = "its job was admitted with fewer pods"
@@ -56,8 +57,12 @@ class Kueue(Tier):
                 alike = (workload.queue, workload.alike) if workload.in_line else workload
                 text = said[alike] = said.get(alike) or reasons.why(manager, workload)
             workload.record.reason = "" if workload.admitted else text
-            found |= {pod.uid: Pending(False, text) for pod in waiting_pods(workload)}
-        return found
+            waiting |= dict.fromkeys(waiting_pods(workload), text)
+        hopeless = {
+            shape: self._fits_no_node(Pod(pod.name, manager.pods.at_its_freest(shape)))
+            for shape, pod in {pod.shape: pod for pod in waiting}.items()
+        }
+        return {pod.uid: Pending(hopeless[pod.shape], text) for pod, text in waiting.items()}
 
     def problems(self) -> list[str]:
         manager = self._manager

@@ -48,7 +48,7 @@ class Volcano(Tier):
             hold = self._scheduler.holds.get(group)
             for pod in self._scheduler.waiting_pods(group):
                 if pod.shape not in hopeless:
-                    hopeless[pod.shape] = self._fits_no_node(pod)
+                    hopeless[pod.shape] = self.fits_no_node(pod)
                 found[pod.uid] = Pending(hopeless[pod.shape], hold.text if hold else "")
         return found
 
@@ -84,6 +84,11 @@ class Volcano(Tier):
         lines += [f"It waits: {hold.text}"] if hold else []
         return lines + list(self._shares(group))
 
+    def fits_no_node(self, pod: Pod) -> bool:
+        placement = self._scheduler.placement
+        ours = pod.spec.scheduler_name == VOLCANO
+        return ours and placement.diagnosis(placement.cycle(pod)).hopeless()
+
     def _shares(self, group: Group) -> Iterator[str]:
         proportion, queue = self._scheduler.session().policies.proportion, group.queue
         if proportion and queue in proportion.deserved and queue:
@@ -92,8 +97,3 @@ class Volcano(Tier):
                     has, deserves = (n / unit_size(name) for n in (queue.allocated[name], amount))
                     unit = " GiB" * is_bytes(name)
                     yield f"Queue {queue.name}, {name}: has {has:g}{unit}, deserves {deserves:g}"
-
-    def _fits_no_node(self, pod: Pod) -> bool:
-        placement = self._scheduler.placement
-        ours = pod.spec.scheduler_name == VOLCANO
-        return ours and placement.diagnosis(placement.cycle(pod)).hopeless()

@@ -229,6 +229,43 @@ def test_a_dumps_running_job_keeps_its_admission_even_above_the_quota():
     assert (row["priority"], row["ended_seconds"]) == (7, 100)
 
 
+def test_a_dumped_job_has_used_up_part_of_its_execution_time():
+    running = dumped(
+        job("old", 1, 2, run=900, labels={"kueue.x-k8s.io/max-exec-time-seconds": "90"})
+    )
+    workload = its_workload(running, 2)
+    reserved = {"type": "QuotaReserved", "lastTransitionTime": "2026-03-01T00:00:00Z"}
+    workload["status"]["conditions"] = [reserved]
+    pods = [
+        dumped(pod(f"old-{i}", nodeName="n"), running, startTime="2026-03-01T00:01:00Z")
+        for i in range(2)
+    ]
+    simulation = simulate(node("n"), TWO_FLAVORS, running, workload, pods, seconds=29)
+    assert admitted(simulation) == ["old"]
+    simulation.advance(2)
+    assert admitted(simulation) == []
+
+
+@pytest.mark.parametrize(
+    ("nodes", "cpu", "state"),
+    [
+        ([node("n", 8)], 9, "unplaceable"),
+        ([node("n", 8)], 8, "waiting"),
+        ([node("n", 8), pod("full", 8)], 8, "waiting"),
+        ([node("n", 8, taints=[{"key": "spot", "effect": "NoSchedule"}])], 8, "waiting"),
+        ([], 9, "waiting"),
+    ],
+    ids=["too large", "fits", "fits an empty node", "its flavor tolerates", "no nodes"],
+)
+@pytest.mark.parametrize("scheduler", ["default-scheduler", "volcano"])
+def test_a_pod_that_waits_for_quota_may_fit_no_node(nodes, cpu, state, scheduler):
+    flavor = kueue("ResourceFlavor", "default", tolerations=[{"key": "spot", "operator": "Exists"}])
+    given = job("x", cpu)
+    given["spec"]["template"]["spec"]["schedulerName"] = scheduler
+    pods = simulate(nodes, flavor, queue(cpu=4)[1:], given).result().pods
+    assert pods[pods["workload"] == "job/default/x"]["state"].tolist() == [state]
+
+
 def test_a_dumped_jobset_does_not_make_its_pods_twice():
     inner = job("set-w-0", 1, 2, queue=None)
     spec = {"replicatedJobs": [{"name": "w", "template": {"spec": inner["spec"]}}]}

@@ -26,6 +26,9 @@ HALF_A_GROUP = manifest(
     labels={f"{KUEUE}/pod-group-name": "g"},
     annotations={f"{KUEUE}/pod-group-total-count": "2"},
 )
+LABELLED_CRON_JOB = manifest(
+    "batch/v1", "CronJob", "c", {"schedule": "@daily", "jobTemplate": {"spec": job("")["spec"]}}
+)
 
 
 def labelled_on_its_pods(name, cpu=1, pods=1):
@@ -48,6 +51,7 @@ def todays_operator(**config):
         ([queue(namespaceSelector=None), job("x")], "has no namespaceSelector"),
         ([kueue("ClusterQueue", "b"), job("x", queue="b")], "b is a ClusterQueue"),
         ([queue(fairSharing={"weight": 2})], "weight has no effect"),
+        ([LABELLED_CRON_JOB], "in its jobTemplate's metadata"),
         ([labelled_on_its_pods("x")], "in the job's own metadata"),
         ([job("x", queue=None, annotations={QUEUE: "a"})], "in the job's own metadata"),
         ([job("x", annotations={f"{KUEUE}/job-min-parallelism": "few"})], "is ignored"),
