@@ -41,7 +41,8 @@ _REVISION = "deployment.kubernetes.io/revision"
 # Where the simulator has no type, as in operators' jobs, these are the only texts that are kept.
 _TEXTS = frozenset(
     "apiVersion groupName jobDeploymentStatus kind lastTransitionTime managedBy name path phase "  # noqa: SIM905
-    "priorityClass priorityClassName queueName startupPolicyOrder status submissionMode type".split()
+    "priorityClass priorityClassName queueName startupPolicyOrder status submissionMode "
+    "type".split()
 )
 _KEPT_WHOLE = frozenset({"admission", "clusterSelector", "topologyRequest"})
 _NEVER_ENTERED = frozenset(

@@ -53,7 +53,9 @@ class Volcano(Tier):
         return found
 
     def open_delays(self) -> Iterator[OpenDelay]:
-        for group in self._cache.unsettled:
+        # A group that was let in is settled while it has no pods, as when Kueue has them back.
+        short = (each for each in self._cache.named.values() if each.placed < each.min_member)
+        for group in self._cache.unsettled | dict.fromkeys(short):
             if group.queue and is_gang(group) and not group.started:
                 yield OpenDelay(GANG, group.title, group.since)
 

@@ -241,3 +241,8 @@ def test_a_task_s_run_time_comes_before_its_job_s():
     given = job("j", 1, run=3600)
     given["metadata"]["annotations"] = {"schedsim.io/run-time": "10m"}
     assert sim.run(node("n"), given).pods["ended_seconds"].item() == pytest.approx(3600, abs=5)
+
+
+def test_a_group_that_was_let_in_and_has_no_pods_is_never_placed():
+    simulation = started(node("a"), manifest("PodGroup", "g", minMember=2), seconds=5)
+    assert simulation.result().metric("gangs.never_placed") == 1
