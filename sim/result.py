@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -58,20 +58,6 @@ class Result:
     def __init__(self, facts: Facts, cases: Mapping[str, Result] | None = None) -> None:
         self._facts = facts
         self.cases = dict(cases or {})  # see `worst_of`
-
-    @classmethod
-    def of(cls, run: Run) -> Self:
-        """The run so far. Whatever the ledger goes on to record leaves the result as it is."""
-        return cls(gather(run))
-
-    @classmethod
-    def worst_of(cls, cases: Mapping[str, Result]) -> Self:
-        """One result for several runs, such as the loss of each zone in turn.
-
-        It shows the worst of them and keeps them all as `cases`. A requirement must hold in each.
-        """
-        worst = worst_case({name: case._summary for name, case in cases.items()})
-        return cls(cases[worst]._facts, cases)
 
     def summary(self, *, by: Grouping | None = None, full: bool = False) -> Data:
         """Plain JSON data. Long lists are cut to their worst 100 entries unless `full`.
@@ -320,9 +306,23 @@ class Result:
         return frame
 
 
+def result_of(run: Run) -> Result:
+    """The run so far. Whatever the ledger goes on to record leaves the result as it is."""
+    return Result(gather(run))
+
+
+def worst_of(cases: Mapping[str, Result]) -> Result:
+    """One result for several runs, such as the loss of each zone in turn.
+
+    It shows the worst of them and keeps them all as `cases`. A requirement must hold in each.
+    """
+    worst = worst_case({name: case._summary for name, case in cases.items()})
+    return Result(cases[worst]._facts, cases)
+
+
 def load(folder: str | PathLike[str]) -> Result:
     """Read what `Result.save` wrote. Raise InputError if that is not what the folder holds."""
     from sim.metrics import archive
 
     cases = {name: Result(each) for name, each in archive.read(Path(folder).expanduser()).items()}
-    return cases.get("") or Result.worst_of(cases)
+    return cases.get("") or worst_of(cases)

@@ -31,7 +31,7 @@ from sim.objects.duration import Duration
 from sim.objects.errors import InputError
 from sim.objects.pod import Pod
 from sim.playback import Playback, Progress
-from sim.result import Result
+from sim.result import Result, result_of, worst_of
 from sim.scheduler.amendment import Profile
 from sim.scheduler.plugin_file import PluginFile
 from sim.scheduler.registry import Registry
@@ -110,12 +110,12 @@ class Experiment:
             share = progress and partial(_within, progress, number, len(cases))
             run = playback.play(share)
             del playback  # the world is as large as the metrics are about to be
-            results["=".join(case or ())] = Result.of(run)
+            results["=".join(case or ())] = result_of(run)
         return results
 
     def run(self, seed: int, progress: Progress | None = None) -> Result:
         results = self.run_each(seed, progress)
-        return results.get("") or Result.worst_of(results)
+        return results.get("") or worst_of(results)
 
     def explain(self, pod: Any, seed: int, at: Span | None = None) -> Explanation:
         """A pod of the run is explained at its last try, and any other at the end."""

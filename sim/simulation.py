@@ -15,7 +15,7 @@ from sim.objects.duration import SECOND, Duration
 from sim.objects.errors import InputError
 from sim.objects.podspec import VOLCANO
 from sim.objects.settings import Settings
-from sim.result import Result
+from sim.result import Result, result_of
 from sim.scheduler.amendment import Profile
 from sim.scheduler.own import OwnScheduler
 from sim.scheduler.registry import Registry
@@ -110,4 +110,4 @@ class Simulation:
     def result(self) -> Result:
         """The results so far. The window is from time 0 until now."""
         now = self._world.clock.now
-        return Result.of(self._world.run_so_far((0, now), now))
+        return result_of(self._world.run_so_far((0, now), now))

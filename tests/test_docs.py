@@ -1,5 +1,6 @@
 """The commands and snippets in the docs run as they are written, and their links lead somewhere."""
 
+import inspect
 import os
 import re
 import shlex
@@ -83,3 +84,28 @@ def test_links_lead_somewhere_and_no_command_escapes_the_tests(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", path.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+
+
+def test_every_public_name_and_option_is_in_the_index():
+    page = (ROOT / "docs/python.md").read_text()
+    assert set(re.findall(r"`sim\.(\w+)", page)) == set(sim.__all__)
+    for function in (sim.run, sim.compare, sim.plan, sim.fit, sim.audit):
+        assert set(inspect.signature(function).parameters) <= set(re.findall(r"\w+", page))
+
+
+@pytest.mark.parametrize(
+    ("name", "page"),
+    [
+        ("Result", "results"),
+        ("Comparison", "compare"),
+        ("Plan", "plan"),
+        ("Fit", "plan"),
+        ("Audit", "recording"),
+        ("Explanation", "scheduler"),
+        ("FleetPlugin", "fleet"),
+        ("KarmadaPlugin", "karmada"),
+    ],
+)
+def test_a_public_class_has_no_attribute_that_its_page_leaves_out(name, page):
+    words = set(re.findall(r"\w+", (ROOT / f"docs/{page}.md").read_text()))
+    assert {each for each in dir(getattr(sim, name)) if each[0] != "_"} <= words

@@ -12,6 +12,7 @@ import pytest
 
 import sim
 from sim.metrics import paths
+from sim.result import worst_of
 from tests.manifests import GPU, node, pod, started
 from tests.metrics.ledgers import History, eventful
 
@@ -119,7 +120,7 @@ def test_a_loaded_result_does_all_that_a_fresh_one_does(saved, tmp_path):
 
 
 def test_cases_are_saved_and_an_empty_run_is_too(tmp_path):
-    result = sim.Result.worst_of({"zone=a": History().result((0, 0)), "zone=b": eventful()})
+    result = worst_of({"zone=a": History().result((0, 0)), "zone=b": eventful()})
     result.save(tmp_path)
     loaded = sim.load(tmp_path)
     assert_same(loaded, result)

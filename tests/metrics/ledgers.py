@@ -22,7 +22,7 @@ from sim.objects.node import Node
 from sim.objects.pod import Pod
 from sim.objects.podspec import PodSpec, PodTemplate
 from sim.objects.shape import Shape
-from sim.result import Result
+from sim.result import result_of
 
 
 def shape(
@@ -114,7 +114,7 @@ class History:
         last = ns(window[1] if end is None else end)
         period = (ns(window[0]), ns(window[1]))
         settled = last > period[1] or last == self.ledger.last_change
-        return Result.of(Run(self.ledger, 0, period, last, self.pending, tuple(require), settled))
+        return result_of(Run(self.ledger, 0, period, last, self.pending, tuple(require), settled))
 
     def _change(self, name, at, node):
         self.ledger.node_changes.append(NodeChange(ns(at), self.ledger.node_names[name], node))

@@ -5,6 +5,7 @@ import pytest
 
 import sim
 from sim.metrics.requirements import Requirement
+from sim.result import worst_of
 from tests.manifests import INSTANT, node
 from tests.metrics.ledgers import History, eventful, shape
 
@@ -122,7 +123,7 @@ def test_each_requirement_must_hold_in_every_case():
     broken.replicas("web", (0, 1, 4))
     require = ["latency.max <= 10", "available.web.min >= 50%", "latency.max <= 60"]
     cases = {"zone=a": slow.result(require=require), "zone=b": broken.result(require=require)}
-    result = sim.Result.worst_of(cases)
+    result = worst_of(cases)
     assert [(each.value, each.met, each.note) for each in result.check()] == [
         (50, False, "worst with zone=a"),
         (0.25, False, "worst with zone=b"),

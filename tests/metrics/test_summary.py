@@ -11,6 +11,7 @@ import sim
 from sim.metrics import paths
 from sim.objects.meta import HOSTNAME, QUEUE, ZONE
 from sim.objects.taints import UNREACHABLE
+from sim.result import worst_of
 from tests.manifests import GPU, INSTANT, node, spread
 from tests.metrics.ledgers import History, eventful, shape
 
@@ -303,7 +304,7 @@ def test_every_number_of_a_summary_has_a_path():
             elif isinstance(value, int | float) and key not in ("format", "seed"):
                 yield paths.join((*keys, key)), value
 
-    result = sim.Result.worst_of({"zone=a": eventful()})
+    result = worst_of({"zone=a": eventful()})
     expected = dict(leaves(result.summary(), ()))
     assert {path: result.metric(path) for path in expected} == expected
     assert expected.items() <= paths.numbers(result.summary()).items()

@@ -5,9 +5,9 @@ import io
 import pytest
 from rich.console import Console
 
-import sim
 from sim.report.terminal import plain, print_summary
 from sim.report.text import percent
+from sim.result import worst_of
 from tests.metrics.ledgers import History, eventful
 
 
@@ -41,7 +41,7 @@ def test_a_run_of_nothing_has_a_summary():
 
 
 def test_cases_are_listed():
-    text = repr(sim.Result.worst_of({"rack=1": History().result(), "rack=2": eventful()}))
+    text = repr(worst_of({"rack=1": History().result(), "rack=2": eventful()}))
     assert "the worst of 2 cases: rack=2" in text
     assert "\nrack=1 " in text
 
