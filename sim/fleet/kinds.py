@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import msgspec
 
 from sim.members.kinds import HubKind
 from sim.objects.decoding import NO_LABELS, Closed, Labels, Open
 from sim.objects.duration import Timestamp
-from sim.objects.meta import Count, KubeObject
+from sim.objects.meta import Count, Find
 from sim.objects.quantity import NO_RESOURCES, ResourceList
 
 MEMBER_NAME = "kubernetes-fleet.io/member-name"
-
-Find = Callable[[type[KubeObject], str], Any]
 
 
 class Taint(Closed, frozen=True):

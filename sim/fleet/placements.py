@@ -7,10 +7,10 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import msgspec
 
 from sim.engine.batch import kind_of
-from sim.fleet.kinds import Find
 from sim.fleet.policy import Policy, check_labels, check_policy, check_update
 from sim.members.kinds import HubKind
 from sim.objects.decoding import Closed, Document
+from sim.objects.meta import Find
 from sim.objects.selectors import LabelSelector
 
 WITH_RESOURCES, WITH_SELECTORS = "NamespaceWithResources", "NamespaceWithResourceSelectors"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import Annotated, Literal
 
 import msgspec
@@ -10,6 +9,7 @@ import msgspec
 from sim.fleet.properties import RESOURCE_PREFIX, USAGE_FIELDS, billionths
 from sim.objects.decoding import Closed
 from sim.objects.meta import Count
+from sim.objects.names import check_label_key, is_subdomain, is_word
 from sim.objects.selectors import LabelSelector
 from sim.objects.taints import Toleration
 
@@ -17,10 +17,6 @@ PICK_ALL, PICK_N, PICK_FIXED = "PickAll", "PickN", "PickFixed"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
-_WORD = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?")
-_DOMAIN = re.compile(
-    r"(?=.{1,253}$)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*"
-)
 _WORD_RULE = "up to 63 letters, digits, -, _ and ., with a letter or digit at each end"
 
 
@@ -104,7 +100,7 @@ def check_policy(policy: Policy, at: str) -> None:
     """Raise ValueError, which begins with the field's path. `at` is that of the policy."""
     _check_type(policy, at)
     for number, name in enumerate(policy.cluster_names):
-        if len(name) > 63 or not _DOMAIN.fullmatch(name):
+        if len(name) > 63 or not is_subdomain(name):
             raise ValueError(f"{at}.clusterNames[{number}]: {name[:70]!r} is not a cluster's name")
         if name in policy.cluster_names[:number]:
             raise ValueError(f"{at}.clusterNames[{number}]: {name} is there twice")
@@ -150,11 +146,9 @@ def check_labels(selector: LabelSelector | None, at: str) -> None:
 
 
 def _check_label(key: str, values: tuple[str, ...], at: str) -> None:
-    prefix, slash, name = key.rpartition("/")
-    if not _WORD.fullmatch(name) or (slash and not _DOMAIN.fullmatch(prefix)):
-        raise ValueError(f"{at}: {key[:80]!r} is not a key, such as env or example.com/env")
+    check_label_key(key, at)
     for value in values:
-        if value and not _WORD.fullmatch(value):
+        if value and not is_word(value):
             raise ValueError(f"{at}: the value {value[:80]!r} must be {_WORD_RULE}")
 
 
@@ -183,8 +177,8 @@ def _check_property(name: str, at: str) -> None:
                 f"{at}: {name[:200]} must end in total-, allocatable- or available- "
                 "and a resource without a /"
             )
-    named = _WORD.fullmatch(first) or (rest and _DOMAIN.fullmatch(first))
-    if not (named and all(map(_WORD.fullmatch, rest))):
+    named = is_word(first) or (rest and is_subdomain(first))
+    if not (named and all(map(is_word, rest))):
         raise ValueError(f"{at}: each part of {name[:200]} must be {_WORD_RULE}")
 
 

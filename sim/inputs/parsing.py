@@ -1,4 +1,4 @@
-"""A YAML or JSON file as plain values, without what a dump holds and scheduling never reads."""
+"""A YAML or JSON file as plain values."""
 
 from __future__ import annotations
 
@@ -14,22 +14,13 @@ import msgspec
 from sim.inputs.files import File
 from sim.inputs.limits import MAX_DEPTH
 from sim.inputs.notes import Warn
+from sim.inputs.slimming import slim
 from sim.inputs.yaml_text import check_depth, parse_yaml, too_deep
 from sim.objects.errors import InputError
 
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
 _LOG_START, _LOG_END = "==== START logs for ", "==== END logs for "
 _SPACE = re.compile(r"\s*")
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-_UNREAD_IN_CONTAINERS = frozenset(
-    "args command env envFrom imagePullPolicy lifecycle livenessProbe readinessProbe "  # noqa: SIM905
-    "securityContext startupProbe terminationMessagePath terminationMessagePolicy "
-    "volumeMounts".split()
-)
-_UNREAD_VOLUMES = frozenset({"configMap", "downwardAPI", "emptyDir", "projected", "secret"})
-_UNREAD_IN_STATUS = frozenset(
-    "conditions containerStatuses hostIP hostIPs initContainerStatuses podIP podIPs".split()  # noqa: SIM905
-)
 _MOST_SHARED = 50_000
 
 
@@ -123,47 +114,3 @@ def _without_logs(text: str) -> str:
         kept += [text[position:start], "\n" * text.count("\n", start, end)]
         position = end
     return "".join([*kept, text[position:]])
-
-
-def slim(data: Any, kind: str = "") -> Any:
-    """A dump shrinks to a quarter, and secrets go no further than this."""
-    if not isinstance(data, dict):
-        return data
-    kind = str(data.get("kind") or kind)
-    if kind.endswith("List") and isinstance(data.get("items"), list):
-        return data | {"items": [slim(item, kind.removesuffix("List")) for item in data["items"]]}
-    kept = _without(data, frozenset({"data", "stringData"} if kind == "Secret" else ()))
-    if kind and isinstance(data.get("metadata"), dict):
-        meta = kept["metadata"] = _without(data["metadata"], frozenset({"managedFields"}))
-        if "annotations" in meta:
-            meta["annotations"] = _without(meta["annotations"], frozenset({_LAST_APPLIED}))
-    if kind == "Pod" and isinstance(data.get("spec"), dict):
-        kept["spec"] = _slim_pod_spec(data["spec"])
-        if "status" in data:
-            kept["status"] = _without(data["status"], _UNREAD_IN_STATUS)
-    spec, status = data.get("spec"), data.get("status")
-    revised = kind in ("StatefulSet", "DaemonSet") and isinstance(spec, dict)
-    if revised and isinstance(status, dict) and status.get("observedGeneration"):
-        # Their pods do not tell what they were made from, so a patch would go unnoticed.
-        kept["status"] = status | {"dumpedTemplate": data["spec"].get("template")}
-    return kept
-
-
-def _slim_pod_spec(whole: dict[str, Any]) -> dict[str, Any]:
-    spec = dict(whole)
-    for field in ("containers", "initContainers"):
-        if isinstance(spec.get(field), list):
-            spec[field] = [_without(each, _UNREAD_IN_CONTAINERS) for each in spec[field]]
-    if isinstance(spec.get("volumes"), list):
-        spec["volumes"] = [
-            each
-            for each in spec["volumes"]
-            if not isinstance(each, dict) or _UNREAD_VOLUMES.isdisjoint(each)
-        ]
-    return spec
-
-
-def _without(data: Any, keys: frozenset[str]) -> Any:
-    if not isinstance(data, dict):
-        return data
-    return {key: value for key, value in data.items() if key not in keys}

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from sim.members.kinds import HubKind
 from sim.objects.decoding import Open
-from sim.objects.meta import Count, KubeObject
+from sim.objects.meta import Count, Find
 from sim.objects.quantity import NO_RESOURCES, Quantity, ResourceList
 from sim.objects.taints import Taint
 
@@ -71,7 +70,7 @@ class Cluster(HubKind, frozen=True):
     spec: ClusterSpec = ClusterSpec()
     status: ClusterStatus = ClusterStatus()
 
-    def check(self, find: Callable[[type[KubeObject], str], Any]) -> None:
+    def check(self, find: Find) -> None:
         models = self.spec.resource_models
         if len({model.grade for model in models}) < len(models):
             raise ValueError("spec.resourceModels: each grade may be given only once")

@@ -21,7 +21,7 @@ NO_OPINION = -1
 
 
 @dataclass(frozen=True)
-class Amounts:
+class ByResource:
     """An array of cores, bytes or devices for each resource."""
 
     counted: Callable[[str], Ints]
@@ -64,13 +64,13 @@ class Clusters:
         return np.array(list(column.code_of), object)[column.codes[self.rows]]
 
     @property
-    def allocatable(self) -> Amounts:
-        return Amounts(self._allocatable)
+    def allocatable(self) -> ByResource:
+        return ByResource(self._allocatable)
 
     @property
-    def free(self) -> Amounts:
+    def free(self) -> ByResource:
         """In a trial of preemption, with the room of the shares that would go."""
-        return Amounts(self._free)
+        return ByResource(self._free)
 
     def _allocatable(self, resource: str) -> Ints:
         column = self.inventory.column(resource)

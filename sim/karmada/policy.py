@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
@@ -10,7 +10,7 @@ import msgspec
 from sim.karmada.placement import Name, Placement
 from sim.members.kinds import HubKind
 from sim.objects.decoding import Closed
-from sim.objects.meta import Int32, KubeObject
+from sim.objects.meta import Find, Int32, KubeObject
 from sim.objects.selectors import LabelSelector
 
 
@@ -63,7 +63,7 @@ class Policy(HubKind, frozen=True):
 
     spec: PolicySpec
 
-    def check(self, find: Callable[[type[KubeObject], str], Any]) -> None:
+    def check(self, find: Find) -> None:
         for number, selector in enumerate(self.spec.resource_selectors):
             place = f"spec.resourceSelectors[{number}]"
             if self.namespaced and selector.namespace not in ("", self.namespace):

@@ -12,6 +12,7 @@ from sim.objects.decoding import Closed, Document, suggestion
 from sim.objects.duration import MINUTE, Duration
 from sim.objects.errors import InputError
 from sim.objects.meta import Count, KubeObject, ObjectMeta
+from sim.objects.names import check_label_key
 from sim.objects.selectors import LabelSelector
 
 # Kueue's name for each framework, and its kind.
@@ -42,18 +43,6 @@ _NOT_SYSTEM = LabelSelector.from_text(
 )
 _SELECTOR_RULE = "see managedJobsNamespaceSelector"
 _EXTERNAL = re.compile(r"[^.]+\.[^.]+\..+")
-_SUBDOMAIN = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
-_KEY_NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
-
-
-def is_subdomain(text: str) -> bool:
-    return len(text) <= 253 and bool(re.fullmatch(_SUBDOMAIN, text))
-
-
-def check_label_key(key: str, field: str) -> None:
-    prefix, slash, name = key.rpartition("/")
-    if not _KEY_NAME.fullmatch(name) or (slash and not is_subdomain(prefix)):
-        raise ValueError(f"{field}: {key[:70]!r} is not a label's key, such as example.com/team")
 
 
 def check_frameworks(names: tuple[str, ...], known: dict[str, str]) -> None:

@@ -8,12 +8,12 @@ from typing import Any
 from sim.engine.gate import Answer, Ticket
 from sim.engine.store import Store
 from sim.kueue.kinds import PRIORITY_CLASS, TIME_LIMIT, WorkloadPriorityClass
-from sim.kueue.objects import Find, Objects, namespace_labels, policy_in
+from sim.kueue.objects import Objects, namespace_labels, policy_in
 from sim.kueue.quota import Queue
 from sim.kueue.workload import Workload
 from sim.objects.decoding import suggestion
 from sim.objects.frameworks import KUEUE, MIN_PARALLELISM, FrameworkJob, KueueWorkload
-from sim.objects.meta import QUEUE, KubeObject
+from sim.objects.meta import QUEUE, Find, KubeObject
 from sim.objects.policy import PriorityClass
 from sim.objects.workloads import CronJob
 

@@ -15,13 +15,13 @@ from sim.kueue import dumps, intake, preview
 from sim.kueue.job_pods import JobPods
 from sim.kueue.kinds import PRIORITY_CLASS
 from sim.kueue.loops import Loops
-from sim.kueue.objects import KINDS, Find, Objects
+from sim.kueue.objects import KINDS, Objects
 from sim.kueue.pod_jobs import POD_KINDS, PodJobs
 from sim.kueue.readiness import Readiness
 from sim.kueue.scheduler import Scheduler
 from sim.kueue.workload import NO_QUOTA, Flavors, Workload, sizes
 from sim.objects.duration import NEVER
-from sim.objects.meta import QUEUE, KubeObject
+from sim.objects.meta import QUEUE, Find, KubeObject
 from sim.objects.pod import Pod
 from sim.objects.policy import Namespace
 from sim.objects.workloads import CronJob

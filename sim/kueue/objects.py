@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from sim.engine.store import Store
@@ -11,12 +11,11 @@ from sim.kueue.config import Configuration, Policy
 from sim.kueue.kinds import ClusterQueue, Cohort, LocalQueue, ResourceFlavor, WorkloadPriorityClass
 from sim.kueue.operator import FirstKueue, Kueue
 from sim.kueue.quota import Queue, build_trees
-from sim.objects.meta import KubeObject
+from sim.objects.meta import Find, KubeObject
 from sim.objects.policy import Namespace
 
 CONFIGURATIONS: tuple[Any, ...] = (Kueue, FirstKueue, Configuration)  # the first that is there wins
 KINDS = (*CONFIGURATIONS, ResourceFlavor, ClusterQueue, Cohort, LocalQueue, WorkloadPriorityClass)
-Find = Callable[[type[KubeObject], str], Any]
 
 
 def policy_in(find: Find) -> Policy:

@@ -15,6 +15,7 @@ from sim.objects.duration import SECOND, Duration
 from sim.objects.errors import InputError
 from sim.objects.frameworks import Place
 from sim.objects.meta import Count, KubeObject
+from sim.objects.names import check_label_key, is_subdomain
 from sim.objects.selectors import LabelSelector
 
 FIRST_GROUP = "operator.openshift.io"
@@ -36,7 +37,7 @@ class ExternalFramework(Closed, frozen=True):
     version: str
 
     def __post_init__(self) -> None:
-        if not config.is_subdomain(self.group):
+        if not is_subdomain(self.group):
             raise ValueError("group: expected a DNS subdomain of at most 253 characters")
         label = "at most 63 lower-case letters, digits and hyphens"
         if not _LABEL.fullmatch(self.resource):
@@ -49,7 +50,7 @@ class LabelKey(Closed, frozen=True):
     key: str
 
     def __post_init__(self) -> None:
-        config.check_label_key(self.key, "key")
+        check_label_key(self.key, "key")
 
 
 class Integrations(Closed, frozen=True):

@@ -74,7 +74,7 @@ class KubeObject(Open, frozen=True, kw_only=True):
         """Raise InputError if the document is not a valid object of this kind."""
         return decode(document.data, cls, document)
 
-    def check(self, find: Callable[[type[KubeObject], str], Any]) -> None:
+    def check(self, find: Find) -> None:
         """Raise ValueError if other objects, which `find` looks up by key, make it invalid."""
 
     def check_update(self, old: Self) -> None:
@@ -95,6 +95,9 @@ class KubeObject(Open, frozen=True, kw_only=True):
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}" if self.namespaced else self.name
+
+
+Find = Callable[[type[KubeObject], str], Any]  # the object of a kind with a key, or None
 
 
 def qualified(cluster: str, name: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from sim.engine.ledger import CLASS, QUEUE_SHARE
@@ -53,13 +54,18 @@ def queues(facts: Facts, summary: Summary, resource: str | None = None) -> Plot:
     shown = shown[:_MOST_QUEUES]
     with canvas(1.2 + 1.3 * len(shown), len(shown)) as (figure, panels):
         for axes, (series, name) in zip(panels, shown, strict=True):
-            rows = gauges.series == series
-            time = gauges.time[rows]
-            clock.trace(axes, time, gauges.capacity[rows], GREY, linewidth=3)
-            clock.trace(axes, time, gauges.used[rows], PALETTE[0])
-            clock.set_up(axes)
-            style.count_axis(axes, unit_name(resource) or label(resource))
+            draw_use(axes, clock, gauges, series, resource)
             axes.set_title(f"Queue {label(name)}: {label(resource)}")
         own = Line2D([], [], color=PALETTE[0])
         legend(panels[0], [(own, "allocated"), (Line2D([], [], color=GREY, lw=3), "deserved")])
     return figure
+
+
+def draw_use(axes: Axes, clock: TimeAxis, gauges: Readings, series: int, resource: str) -> None:
+    """One gauge against its capacity."""
+    rows = gauges.series == series
+    time = gauges.time[rows]
+    clock.trace(axes, time, gauges.capacity[rows], GREY, linewidth=3)
+    clock.trace(axes, time, gauges.used[rows], PALETTE[0])
+    clock.set_up(axes)
+    style.count_axis(axes, unit_name(resource) or label(resource))

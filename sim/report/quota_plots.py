@@ -11,10 +11,10 @@ from sim.metrics.facts import Facts
 from sim.metrics.gauges import Readings
 from sim.objects.decoding import suggestion
 from sim.objects.errors import InputError
-from sim.report import quota_findings, style
+from sim.report import quota_findings
 from sim.report.findings import Summary
+from sim.report.gauge_plots import draw_use
 from sim.report.style import GREY, PALETTE, Plot, TimeAxis, canvas, label, legend, notice
-from sim.report.text import unit_name
 
 _MOST_PANELS = 6
 
@@ -35,12 +35,7 @@ def use(facts: Facts, summary: Summary, resource: str | None = None) -> Plot:
     shown = [each for each in found if each in busiest]
     with canvas(1.2 + 1.3 * len(shown), len(shown)) as (figure, panels):
         for axes, (series, queue, flavor) in zip(panels, shown, strict=True):
-            rows = gauges.series == series
-            time = gauges.time[rows]
-            clock.trace(axes, time, gauges.capacity[rows], GREY, linewidth=3)
-            clock.trace(axes, time, gauges.used[rows], PALETTE[0])
-            clock.set_up(axes)
-            style.count_axis(axes, unit_name(resource) or label(resource))
+            draw_use(axes, clock, gauges, series, resource)
             title = f"ClusterQueue {label(queue)}, flavor {label(flavor)}: {label(resource)}"
             some = axes is panels[0] and len(shown) < len(found)
             axes.set_title(title + f" (the {len(shown)} busiest of {len(found):,})" * some)

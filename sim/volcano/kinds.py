@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Annotated, Any, ClassVar
 
 import msgspec
 
 from sim.objects.decoding import NO_LABELS, Labels, Open
-from sim.objects.meta import Count, Int32, KubeObject, OwnerReference
+from sim.objects.meta import Count, Find, Int32, KubeObject, OwnerReference
 from sim.objects.podspec import VOLCANO, PodTemplate
 from sim.objects.quantity import NO_RESOURCES, ResourceList
 from sim.objects.templates import PodManifest, TemplateReader, run_time_of
@@ -19,8 +18,6 @@ GROUP_NAME = "scheduling.k8s.io/group-name"
 ROLE = "volcano.sh/task-spec"
 QUEUE_NAME = "scheduling.volcano.sh/queue-name"
 _SCHEDULING, _BATCH = "scheduling.volcano.sh", "batch.volcano.sh"
-
-Find = Callable[[type[KubeObject], str], Any]
 
 
 class Guarantee(Open, frozen=True):

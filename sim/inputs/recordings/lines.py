@@ -14,8 +14,9 @@ from sim.inputs.files import File
 from sim.inputs.limits import MAX_DEPTH
 from sim.inputs.manifests import is_core, metadata, name_of, namespace_of, section
 from sim.inputs.notes import Warn
-from sim.inputs.parsing import slim, uncollected
+from sim.inputs.parsing import uncollected
 from sim.inputs.recordings.sharing import Sharing
+from sim.inputs.slimming import slim
 from sim.inputs.yaml_text import check_depth, too_deep
 from sim.objects.decoding import Document
 from sim.objects.duration import LONGEST, SECOND, Timestamp

@@ -1,0 +1,23 @@
+"""The spellings that Kubernetes takes for names and labels."""
+
+from __future__ import annotations
+
+import re
+
+_SUBDOMAIN = re.compile(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*")
+_WORD = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?")
+
+
+def is_subdomain(text: str) -> bool:
+    return len(text) <= 253 and bool(_SUBDOMAIN.fullmatch(text))
+
+
+def is_word(text: str) -> bool:
+    """As a label's value is, and its key without the prefix."""
+    return bool(_WORD.fullmatch(text))
+
+
+def check_label_key(key: str, field: str) -> None:
+    prefix, slash, name = key.rpartition("/")
+    if not is_word(name) or (slash and not is_subdomain(prefix)):
+        raise ValueError(f"{field}: {key[:70]!r} is not a label's key, such as example.com/team")
