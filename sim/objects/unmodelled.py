@@ -1,11 +1,15 @@
-"""Kinds that the simulator does not read, and which of them would matter in a real cluster."""
+"""What the simulator does not read, and which of it would matter in a real cluster."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from sim.objects.decoding import Document
+from sim.objects.frameworks import FrameworkJob
+from sim.objects.meta import RUN_TIME
+from sim.objects.workloads import Job, JobSpec
 
+NO_RUN_TIME = f"a job with no run time runs for ever; give it the annotation {RUN_TIME}"
 _BY_GROUP = {
     "kueue.x-k8s.io": "topology-aware scheduling, admission checks and MultiKueue are not modelled",
     "topology.volcano.sh": "Volcano's network topology is not simulated",
@@ -43,6 +47,30 @@ _ONLY_DESCRIBE_PODS = {
     "PodMetrics",
 }
 _SIGNS_OF_PODS = {"containers", "replicas", "podTemplate", "replicatedJobs", "image"}
+_OWN_CONTROLLERS = (
+    "kubernetes.io/job-controller",
+    "jobset.sigs.k8s.io/jobset-controller",
+    "kubeflow.org/mpi-operator",
+    "kubeflow.org/training-operator",
+    "ray.io/kuberay-operator",
+    "workload.codeflare.dev/appwrapper-controller",
+)
+# What an operator acts on, by its path, with the values that ask for nothing.
+_JOB_FIELDS: dict[str, tuple[object, ...]] = {
+    "spec.managedBy": _OWN_CONTROLLERS,
+    "spec.runPolicy.managedBy": _OWN_CONTROLLERS,
+    "spec.runPolicy.activeDeadlineSeconds": (),
+    "spec.activeDeadlineSeconds": (),
+    "spec.elasticPolicy": (),
+    "spec.enableInTreeAutoscaling": (),
+    "spec.rayClusterSpec.enableInTreeAutoscaling": (),
+    "spec.startupPolicy.startupPolicyOrder": ("AnyOrder",),
+}
+EXCLUSIVE_TOPOLOGY = (
+    "alpha.jobset.sigs.k8s.io/exclusive-topology",
+    "leaderworkerset.sigs.k8s.io/exclusive-topology",
+    "leaderworkerset.sigs.k8s.io/subgroup-exclusive-topology",
+)
 
 
 def why_it_matters(document: Document) -> str | None:
@@ -57,6 +85,34 @@ def why_it_matters(document: Document) -> str | None:
     if kind in _MAKE_PODS or _mentions_pods(document.data.get("spec"), depth=8):
         return "the pods that it would make are not simulated, unless a Framework describes them"
     return None
+
+
+def job_warnings(job: Job | FrameworkJob) -> list[str]:
+    """One for each field by which its controller would make other pods, or put them elsewhere."""
+    fields = _unread_in_job(job.spec) if isinstance(job, Job) else _unread_by_stand_in(job)
+    return [f"{field} is not modelled: the job runs as if it were not set" for field in fields]
+
+
+def _unread_in_job(spec: JobSpec) -> list[str]:
+    given = {
+        "spec.successPolicy": spec.success_policy,
+        "spec.backoffLimitPerIndex": spec.backoff_limit_per_index is not None,
+        "spec.managedBy": spec.managed_by and spec.managed_by not in _OWN_CONTROLLERS,
+    }
+    return list(filter(given.get, given))
+
+
+def _unread_by_stand_in(job: FrameworkJob) -> list[str]:
+    top = job.top
+    found = [
+        path
+        for path, idle in _JOB_FIELDS.items()
+        if (value := top.at(path).data) and value not in idle
+    ]
+    parts = top.items("spec.replicatedJobs") if job.kind == "JobSet" else ()
+    if any(each.at("dependsOn").data for each in parts):
+        found.append("spec.replicatedJobs[].dependsOn")
+    return found + [key for key in EXCLUSIVE_TOPOLOGY if key in job.metadata.annotations]
 
 
 def _mentions_pods(part: Any, depth: int) -> bool:
