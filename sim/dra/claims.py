@@ -18,6 +18,7 @@ from sim.dra.requests import (
 )
 from sim.dra.slices import DeviceClass, DeviceTaintRule, ResourceSlice
 from sim.engine.clock import CONTROLLER
+from sim.engine.gate import RECALLED
 from sim.engine.ledger import CLAIM, EVICTED, OpenDelay
 from sim.engine.tier import Tier
 from sim.objects.duration import NEVER, SECOND
@@ -177,6 +178,10 @@ class Claims(Tier):
     def _removed(self, pod: Pod) -> None:
         if not (self._held_by or self._waiting or self._incomplete):
             return
+        # A pod that Kueue takes back has not given up: it comes again, with a claim of its own.
+        for claim in self._waiting.get(pod, ()) if pod.outcome != RECALLED else ():
+            if claim.wanted_by == 1 and (claim.in_flight or not claim.allocation):
+                self._store.ledger.delay(CLAIM, claim.key, claim.since, NEVER)
         self._bound(pod)
         self._incomplete.pop(pod, None)
         for claim in self._held_by.pop(pod, ()):

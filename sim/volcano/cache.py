@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from itertools import count
 
-from sim.engine.ledger import FINISHED, GANG
+from sim.engine.ledger import FINISHED, GANG, OpenDelay
 from sim.engine.store import Store
 from sim.objects.duration import NEVER
 from sim.objects.meta import QUEUE, KubeObject
@@ -37,6 +37,8 @@ class Cache:
         self.nominated: dict[Pod, int] = {}  # the row that it made room on
         self.queues: dict[str, QueueState] = {}
         self.unsettled: dict[Group, None] = {}  # with pods to place, or a phase to look at
+        # Gangs that lost their pods before they started. Kueue or a resumed job may bring more.
+        self.interrupted: dict[Gang, OpenDelay] = {}
         self.queue(DEFAULT_QUEUE).exists = True
         store.watch_pods(
             created=self._created,
@@ -88,6 +90,8 @@ class Cache:
         group.join(self.queue(pod.annotations.get(QUEUE_NAME) or pod.labels.get(QUEUE, "")))
         if pod.gang:
             self._of_gang[pod.gang] = group
+            if earlier := self.interrupted.pop(pod.gang, None):
+                group.since = earlier.start
         if _OWNERS_MINIMUM in pod.annotations:
             self._store.ledger.warn(_ON_AN_OWNER[_OWNERS_MINIMUM], pod.key)
         return group
@@ -124,7 +128,10 @@ class Cache:
 
     def _drop(self, group: Group) -> None:
         if group.queue and is_gang(group) and not group.started:
-            self._store.ledger.delay(GANG, group.title, group.since, NEVER)
+            if group.declared:
+                self._store.ledger.delay(GANG, group.title, group.since, NEVER)
+            else:
+                self.interrupted[group.gang] = OpenDelay(GANG, group.title, group.since)
         group.join(None)
         group.declared = False
         if not group.status:

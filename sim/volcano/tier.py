@@ -53,6 +53,7 @@ class Volcano(Tier):
         return found
 
     def open_delays(self) -> Iterator[OpenDelay]:
+        yield from self._cache.interrupted.values()
         # A group that was let in is settled while it has no pods, as when Kueue has them back.
         short = (each for each in self._cache.named.values() if each.placed < each.min_member)
         for group in self._cache.unsettled | dict.fromkeys(short):

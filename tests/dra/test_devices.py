@@ -273,3 +273,11 @@ def test_a_pool_s_devices_serve_a_shared_partition_name_and_nvidia_s_own_class()
         work = {"arrivals": {"burst": 9}, "devices": {kind: 1}}
         result = sim.run({"pools": pools, "workloads": {"w": work}}, own)
         assert result.summary()["pods"]["placed"] == fitting
+
+
+def test_the_claim_of_a_pod_that_gave_up_is_never_placed():
+    pods = [claiming(name, "one") for name in "ab"]
+    simulation = started(node("n"), gpus("n", 1), device_class(), template("one"), *pods)
+    simulation.delete(pods)
+    waits = simulation.result().summary()["devices"]["time_to_allocate"]
+    assert (waits["placed"], waits["never_placed"]) == (1, 1)

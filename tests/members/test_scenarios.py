@@ -63,6 +63,7 @@ def test_every_tier_does_its_part(all_tiers):
     assert urgent["wait_seconds"].max() < 60
     assert set(all_tiers.preemptions["preemptor_priority"]) == {100}
     assert sorted(summary["quota"]["queues"]) == ["east/research", "west/research"]
+    assert summary["gangs"]["never_placed"] == 0
     assert summary["gangs"]["placed"] >= summary["quota"]["workloads"] > 0
     assert summary["devices"]["time_to_allocate"]["placed"] == summary["pods"]["placed"]
     in_zone_a = pods[pods["node"].isin(["east/east-0", "east/east-2"])]["bound_seconds"] / 3600

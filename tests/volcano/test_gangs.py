@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import sim
 from tests.dra.objects import allocated, claiming, device_class, gpus, template
+from tests.kueue import builders as kueue
 from tests.manifests import HOST, INSTANT, ZONE, near, node, placed, pod, spread, started
 
 SCHEDULING = "scheduling.volcano.sh/v1beta1"
@@ -246,3 +247,19 @@ def test_a_task_s_run_time_comes_before_its_job_s():
 def test_a_group_that_was_let_in_and_has_no_pods_is_never_placed():
     simulation = started(node("a"), manifest("PodGroup", "g", minMember=2), seconds=5)
     assert simulation.result().metric("gangs.never_placed") == 1
+
+
+@pytest.mark.parametrize(("nodes_later", "waits"), [(True, [2000]), (False, [])])
+@pytest.mark.parametrize("as_row", [True, False])
+def test_a_gangs_wait_runs_on_while_kueue_has_its_pods_back(as_row, nodes_later, waits):
+    given = kueue.job("x", 2, 2, queue="default", run=60)
+    given["metadata"]["annotations"]["schedsim.io/all-at-once"] = "true"
+    given["spec"]["template"]["spec"]["schedulerName"] = "volcano"
+    if as_row:
+        row = {"arrival": [0], "duration": 60, "cpu": 2, "pods": 2, "queue": "default"}
+        given = sim.read(pd.DataFrame(row), gang=True)
+    events = [{"at": 2000, "apply": node("b", 2)}] * nodes_later
+    result = sim.run(node("a", 2), kueue.queue("default"), given, {"events": events}, until=4000)
+    assert result.metric("quota.timeouts") >= 1
+    assert len(result.gangs) == 1
+    assert result.gangs["wait_seconds"].dropna().round(-1).tolist() == waits
