@@ -30,7 +30,7 @@ class Nominations:
         return list(self._on.get(row, ()))
 
     def add(self, pod: Pod, row: int) -> None:
-        slot, vector = len(self._slot), self._cluster.footprint(pod.shape).vector
+        slot, vector = len(self._slot), self._cluster.footprints[pod.shape].vector
         if slot == len(self._pods) or self._cells.shape[1] < REQUESTS + len(vector):
             self._pods = padded(self._pods, 2 * slot + 8)
             self._cells = padded(self._cells, 2 * slot + 8, REQUESTS + len(vector))

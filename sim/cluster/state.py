@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from sim.cluster.order import NodeOrder
 from sim.engine.jit import lean_kernel
+from sim.engine.memo import Memo
 from sim.engine.store import Store
 from sim.objects.meta import ObjectMeta
 from sim.objects.node import Node
@@ -26,7 +27,6 @@ S = TypeVar("S", bound=np.generic)
 # Scoring counts a stand-in for a missing CPU or memory request, so both have a second column.
 NONZERO_CPU, NONZERO_MEMORY = 3, 4
 _FIRST_COLUMNS = (PODS, CPU, MEMORY, " cpu", " memory")
-_CACHE_SIZE = 8192
 
 
 class Tracker(Protocol):
@@ -74,7 +74,7 @@ class Cluster:
         self._order = NodeOrder()
         self._width = len(_FIRST_COLUMNS)
         self._trackers: list[Tracker] = []
-        self._footprints: dict[Shape, Footprint] = {}
+        self.footprints = Memo(self._footprint)
         self._parts: dict[Any, Any] = {}
         self._derived: dict[Any, Any] = {}
         self._from_labels: dict[Any, Any] = {}
@@ -91,8 +91,7 @@ class Cluster:
 
     def assume(self, pod: Pod, row: int) -> None:
         """Count the pod on the node."""
-        footprint = self._footprints.get(pod.shape) or self.footprint(pod.shape)
-        vector, trackers = self.pods_on[row][pod] = footprint
+        vector, trackers = self.pods_on[row][pod] = self.footprints[pod.shape]
         _add(self.requested, self.stale, row, vector, 1)
         pod.row = row
         self.touched.add(row)
@@ -113,20 +112,19 @@ class Cluster:
         if pod.terminating:
             _add(self.terminating, self.stale, row, vector, -1)
 
-    def footprint(self, shape: Shape) -> Footprint:
-        found = self._footprints.get(shape)
-        if found is None:
-            if len(self._footprints) >= _CACHE_SIZE:
-                self._footprints.clear()
-            asked = [(self.column(r), amount) for r, amount in shape.requests.items() if amount]
-            vector = np.zeros(self._width, np.int64)
-            for column, amount in asked:
-                vector[column] = amount
-            vector[0], (vector[NONZERO_CPU], vector[NONZERO_MEMORY]) = 1, shape.nonzero
-            self.lowest_priority = min(self.lowest_priority, shape.priority)
-            trackers = [tracker for tracker in self._trackers if tracker.tracks(shape)]
-            found = self._footprints[shape] = Footprint(vector, tuple(trackers))
-        return found
+    def _footprint(self, shape: Shape) -> Footprint:
+        for resource, amount in shape.requests.items():
+            if amount and resource not in self.column_of:
+                self.column(resource)
+        cells = [0] * self._width
+        for resource, amount in shape.requests.items():
+            if amount:
+                cells[self.column_of[resource]] = amount
+        cells[0], (cells[NONZERO_CPU], cells[NONZERO_MEMORY]) = 1, shape.nonzero
+        if shape.priority < self.lowest_priority:
+            self.lowest_priority = shape.priority
+        trackers = self._trackers and [each for each in self._trackers if each.tracks(shape)]
+        return Footprint(np.array(cells, np.int64), tuple(trackers))
 
     def column(self, resource: str) -> int:
         if resource not in self.column_of:
@@ -192,11 +190,11 @@ class Cluster:
     def track(self, tracker: Tracker) -> None:
         """Tell the tracker of the pods on nodes now, and of every change from here on."""
         self._trackers.append(tracker)
-        self._footprints.clear()
+        self.footprints.clear()
         for row, pods in enumerate(self.pods_on):
             for pod in pods:
                 if tracker.tracks(pod.shape):
-                    pods[pod] = self.footprint(pod.shape)
+                    pods[pod] = self.footprints[pod.shape]
                     tracker.add_pod(pod, row)
 
     def untrack(self, tracker: Tracker) -> None:
@@ -240,10 +238,10 @@ class Cluster:
             self._new_footprints()
 
     def _new_footprints(self) -> None:
-        self._footprints.clear()
+        self.footprints.clear()
         for pods in self.pods_on:
             for pod in pods:
-                pods[pod] = self.footprint(pod.shape)
+                pods[pod] = self.footprints[pod.shape]
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         row = self.row(new.name if new else old.name if old else "")

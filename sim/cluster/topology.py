@@ -10,6 +10,7 @@ import numpy as np
 
 from sim.cluster.state import Cluster
 from sim.engine.jit import address_of
+from sim.engine.memo import Memo
 from sim.objects.label_index import PodIndex, SelectorIndex
 from sim.objects.node_columns import Ints, Mask
 from sim.objects.pod import Pod
@@ -17,7 +18,6 @@ from sim.objects.shape import PodFilter, Shape
 
 MISSING = -1
 _MOST_CELLS = 2**25
-_CACHE_SIZE = 8192
 
 
 class Domains:
@@ -118,30 +118,28 @@ class Topology:
         return True
 
     def add_pod(self, pod: Pod, row: int) -> None:
-        self._placed.add(pod, pod.shape)
+        self._placed.add(pod, pod.shape.like or pod.shape)
         self._count(pod, row, 1)
         if self._cells > _MOST_CELLS:  # between cycles, so nobody is left holding an old tally
             self._cluster.invalidate()
 
     def remove_pod(self, pod: Pod, row: int) -> None:
-        self._placed.remove(pod, pod.shape)
+        self._placed.remove(pod, pod.shape.like or pod.shape)
         self._count(pod, row, -1)
 
     def _count(self, pod: Pod, row: int, amount: int) -> None:
         if self._epoch != self._cluster.label_epoch:
             self._reset()
-        tallies = self._tallies_of.get(pod.shape)
-        if tallies is None:
-            if len(self._tallies_of) >= _CACHE_SIZE:
-                self._tallies_of.clear()
-            tallies = self._tallies_of[pod.shape] = [
-                (self._tallies[subject], subject.terminating)
-                for subject in self._subjects.candidates(pod.shape)
-                if self.picks(subject.filters, pod.shape)
-            ]
-        for tally, terminating in tallies:
+        for tally, terminating in self._tallies_of[pod.shape.like or pod.shape]:
             if terminating or not pod.terminating:
                 tally.add(row, amount)
+
+    def _that_count(self, shape: Shape) -> list[tuple[Tally, bool]]:
+        return [
+            (self._tallies[subject], subject.terminating)
+            for subject in self._subjects.candidates(shape)
+            if self.picks(subject.filters, shape)
+        ]
 
     def _refresh(self) -> None:
         if self._epoch != self._cluster.label_epoch:
@@ -153,4 +151,4 @@ class Topology:
         self._domains: dict[Hashable, Domains] = {}
         self._tallies: dict[_Subject, Tally] = {}
         self._subjects: SelectorIndex[_Subject] = SelectorIndex()
-        self._tallies_of: dict[Shape, list[tuple[Tally, bool]]] = {}
+        self._tallies_of = Memo(self._that_count)

@@ -47,13 +47,14 @@ class Clock:
 
     def run(self, until: int, most: int) -> bool:
         """Do at most `most` things that are due by `until`, and return whether that was all."""
-        soon, last = self._soon, until >> _SLOT_BITS
+        soon, last, all_due = self._soon, until >> _SLOT_BITS, self._horizon <= until
         for _ in repeat(None, most):
             if not soon:
                 if self._env.peek() > last:
                     return True
                 self._take_slot()
-            if soon[0][0] > until:
+                all_due = self._horizon <= until
+            if not all_due and soon[0][0] > until:
                 return True
             self.now, _, _, function, argument = heappop(soon)
             function(argument)

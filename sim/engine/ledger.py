@@ -13,6 +13,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from sim.engine.job_records import JobRecord
+from sim.engine.memo import Memo
 from sim.objects.affinity import TopologySpreadConstraint
 from sim.objects.decoding import Labels
 from sim.objects.meta import qualified
@@ -206,8 +207,7 @@ class Ledger:
         self._readings: dict[Series, tuple[int, int, int]] = {}
         self.passed_over: Counter[str] = Counter()  # objects that scheduling does not read, by kind
         self._warnings: dict[str, list[str]] = {}
-        self._shape_codes: dict[Shape, int] = {}
-        self._traits_codes: dict[Shape, int] = {}
+        self._keep_shapes()
 
     def pack(self) -> None:
         """Loose rows take five times the memory."""
@@ -217,10 +217,7 @@ class Ledger:
 
     def add_pod(self, pod: Pod, submitted: int) -> int:
         """Return the pod's number."""
-        shape = self._shape_codes.get(pod.shape)
-        if shape is None:
-            shape = self.shape_code(pod.shape)
-        self.pods.add((shape, submitted, pod.initial))
+        self.pods.add((self.shape_codes[pod.shape], submitted, pod.initial))
         self.pod_names.append(pod.name)
         return len(self.pod_names) - 1
 
@@ -228,25 +225,20 @@ class Ledger:
         """A name that no other cluster has."""
         return qualified(self.cluster, name)
 
-    def code_of(self, shape: Shape) -> int:
-        code = self._shape_codes.get(shape)
-        return self.shape_code(shape) if code is None else code
-
     def take_over(self, time: int, pod: Pod, row: int) -> None:
         """The pod is the one that this row has stood for."""
         pod.uid, self.pod_names[row] = row, pod.name
-        self.pods.set(row, "shape", self.code_of(pod.shape))
+        self.pods.set(row, "shape", self.shape_codes[pod.shape])
         self.wait(time, pod, SCHEDULING)
 
-    def shape_code(self, shape: Shape) -> int:
+    def _keep_shapes(self) -> None:
+        self.shape_codes = Memo(self._shape_code)
+        self._traits_codes = Memo(self._traits_code)
+
+    def _shape_code(self, shape: Shape) -> int:
         """Enter a shape. Only its numbers are kept, since in some traces no two pods are alike."""
-        if len(self._shape_codes) >= 8192:
-            self._shape_codes.clear()
-            self._traits_codes.clear()
-        code = self._shape_codes[shape] = len(self.shapes)
-        like = shape.like or shape
-        traits = self._traits_codes.get(like)
-        self.shapes.add((self._traits_code(like) if traits is None else traits,))
+        code = len(self.shapes)
+        self.shapes.add((self._traits_codes[shape.like or shape],))
         for resource, amount in {**shape.requests, "pods": 1}.items():
             if amount:
                 self.requests.add((code, self.resources[resource], amount))
@@ -264,8 +256,7 @@ class Ledger:
             spec.topology_spread_constraints,
             self.cluster,
         )
-        code = self._traits_codes[shape] = self.traits[traits]
-        return code
+        return self.traits[traits]
 
     def wait(self, time: int, pod: Pod, cause: Cause, message: str = "") -> None:
         self.waits.add((time, pod.uid, self.causes[cause], self.messages[message]))
@@ -333,7 +324,7 @@ class MemberLedger(Ledger):
         vars(self).update(vars(whole))
         self.cluster = cluster
         self.node_names = _Qualified(whole.node_names, cluster)
-        self._shape_codes, self._traits_codes = {}, {}
+        self._keep_shapes()
 
     def gauge(self, time: int, series: Series, used: int, capacity: int, wanted: int) -> None:
         own = Series(series.dimension, self.qualified(series.key), series.resource)

@@ -139,7 +139,7 @@ class Store:
 
     def reshape(self, pod: Pod, shape: Shape) -> None:
         old, pod.shape = pod.shape, shape
-        self.ledger.reshapes.add((self.clock.now, pod.uid, self.ledger.shape_code(shape)))
+        self.ledger.reshapes.add((self.clock.now, pod.uid, self.ledger.shape_codes[shape]))
         self._told.meet(shape)
         for watcher in self._told.reshaped:
             watcher(pod, old)

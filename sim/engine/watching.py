@@ -1,4 +1,4 @@
-"""Who is told of what happens to pods. A tier with nothing to do yet is not, and so costs nothing."""
+"""Who is told of what happens to pods. A tier with nothing to do yet costs nothing."""
 
 from __future__ import annotations
 

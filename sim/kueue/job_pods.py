@@ -40,7 +40,6 @@ class JobPods:
     def __init__(self, store: Store) -> None:
         self._store, self._ledger = store, store.ledger
         self._shapes: dict[tuple[Shape, str | tuple[str, ...]], Shape] = {}
-        self._codes: dict[Shape, int] = {}
 
     def forget_flavors(self) -> None:
         self._shapes.clear()
@@ -135,9 +134,7 @@ class JobPods:
         if shape is not pod.shape:
             pod.shape, ledger = shape, self._ledger
             if pod.uid >= 0:
-                if shape not in self._codes:
-                    self._codes[shape] = ledger.shape_code(shape)
-                ledger.reshapes.add((self._store.clock.now, pod.uid, self._codes[shape]))
+                ledger.reshapes.add((self._store.clock.now, pod.uid, ledger.shape_codes[shape]))
 
     def _changed(self, shape: Shape, change: str | tuple[str, ...]) -> Shape:
         """With the label of this queue, or with what these flavors add."""
@@ -145,7 +142,6 @@ class JobPods:
         if found is None:
             if len(self._shapes) >= _CACHE_SIZE:
                 self._shapes.clear()
-                self._codes.clear()
             if isinstance(change, str):
                 labels = Labels(shape.labels | {QUEUE: change})
                 found = Shape(dataclasses.replace(shape.template, labels=labels), shape.spec)

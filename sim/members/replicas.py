@@ -113,7 +113,7 @@ class Replicas:
             self._ledger.preemptions.add_columns(self._clock.now, preemptor, rows, nodes, since)
 
     def _shapes(self, subject: HubObject, count: int) -> Ints:
-        codes = [self._ledger.code_of(shape) for shape, _ in subject.shapes]
+        codes = [self._ledger.shape_codes[shape] for shape, _ in subject.shapes]
         shapes = np.array(codes).repeat([max(1, size) for _, size in subject.shapes])
         return shapes.take(np.arange(count), mode="wrap")
 

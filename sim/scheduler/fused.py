@@ -39,16 +39,20 @@ class Fused:
         self._plan, self._priority, self._packed = plan, shape.priority, packed
         self._nominations, self._index = cluster.part(Nominations), plan.sieve.index
         self.expects_room = True  # the last new pod found a node
-        self.size = len(plan.sieve.base)
-        self._wanted = plan.profile.nodes_to_find(self.size)
-        self._filters = {type(step.member.plugin): step.member for step in plan.filters}
-        self._scorers = {type(step.member.plugin): step.member for step in plan.scorers}
+        self._size = len(plan.sieve.base)
+        self._wanted = plan.profile.nodes_to_find(self._size)
+        self._filters: dict[type, Any] = {
+            type(step.member.plugin): step.member for step in plan.filters
+        }
+        self._scorers: dict[type, Any] = {
+            type(step.member.plugin): step.member for step in plan.scorers
+        }
         if self._filters[NodeResourcesFit].plugin.curve is not None:
             self._scorers.pop(NodeResourcesFit, None)
         # A filter that can fail must see the nodes that later ones refuse.
         self._may_err = any(step.member.errs for step in plan.filters)
         asked = {step.member for step in plan.pre_filters}
-        own = [self._filters[NodeResourcesFit]]
+        own: list[Any] = [self._filters[NodeResourcesFit]]
         own += [m for m in asked if type(m.plugin) in _FILTERS and not self._may_err]
         self._own_filters = own
         own_scorers = [self._scorers.get(k) for k in (*_FILTERS, NodeResourcesBalancedAllocation)]
@@ -76,32 +80,33 @@ class Fused:
         packed.refresh()
         return cls(plan, shape, packed) if max(packed.largest) < _EXACT_AMOUNT else None
 
-    def best(self, vector: Ints, cursor: int, draw: float) -> tuple[int, int]:
-        """Where the kernel stands for every plugin: the row, or -1, and how many nodes it took."""
+    def best(self, shape: Shape, cursor: int, draw: float) -> tuple[int, int]:
+        """Where the kernel stands for every plugin: the row, or -1, and the next cursor."""
         if self._held and self._held.version != self._version:
             self._write_orders()
         cluster, packed = self._cluster, self._packed
         return best_of_sample(
-            cursor, draw, self._orders, vector, self._nominations.table, packed.cells,
-            packed.scratch, self._index, cluster.allocatable, cluster.requested, cluster.stale,
+            cursor, draw, self._orders, cluster.footprints[shape].vector, self._nominations.table,
+            packed.cells, packed.scratch, self._index,
+            cluster.allocatable, cluster.requested, cluster.stale,
         )  # fmt: skip
 
-    def choose(self, cycle: Cycle, cursor: int, ties: TieBreaker) -> tuple[int, int] | None:
-        """The same for any cycle, or None for one that it cannot follow."""
+    def choose(self, cycle: Cycle, cursor: int, ties: TieBreaker) -> tuple[int, int]:
+        """The same for any cycle. The row is also -1 for one that it cannot follow."""
+        if cycle.nominated >= 0 or cycle.sieve is not cycle.plan.sieve:
+            return -1, cursor
+        # Nominated pods take room in the kernel, but do not count for the other filters there.
+        if len(cycle.filters) > 1 and self._nominations.row_of and cycle.ahead:
+            return -1, cursor
+        if self._alone and ties.random:
+            return self.best(cycle.pod.shape, cursor, ties.draw)
         if self._held and self._held.version != self._version:
             self._write_orders()
-        # Nominated pods take room in the kernel, but do not count for the other filters there.
-        if cycle.nominated >= 0 or cycle.sieve is not cycle.plan.sieve:
-            return None
-        if len(cycle.filters) > 1 and self._nominations.row_of and cycle.ahead:
-            return None
         cluster = self._cluster
-        vector = cluster.footprint(cycle.pod.shape).vector
-        if self._alone and ties.random:
-            return self.best(vector, cursor, ties.draw)
-        rows, taken = self._search(cycle, cursor % self.size, vector)
+        rows, taken = self._search(cycle, cursor % self._size)
+        cursor = (cursor + taken) % self._size if len(rows) else cursor
         if len(rows) < 2:
-            return rows.item(0) if len(rows) else -1, taken
+            return rows.item(0) if len(rows) else -1, cursor
         cells, scratch = self._packed.cells, self._packed.scratch
         score_rows(
             rows, self._orders, cells, scratch, self._index, cluster.allocatable, cluster.requested
@@ -109,13 +114,13 @@ class Fused:
         totals = scratch[TOTALS, : len(rows)]
         if self._other_scorers:
             cycle.add_scores(totals, rows, self._other_scorers)
-        return ties.best(rows, totals), taken
+        return ties.best(rows, totals), cursor
 
-    def _search(self, cycle: Cycle, place: int, vector: Ints) -> tuple[Ints, int]:
+    def _search(self, cycle: Cycle, place: int) -> tuple[Ints, int]:
         """The other filters see only the nodes that the kernel passes."""
         filters = [step for step in cycle.filters if step.member not in self._own_filters]
-        size, wanted, plan, cluster = self.size, self._wanted, cycle.plan, self._cluster
-        packed = self._packed
+        size, wanted, plan, cluster = self._size, self._wanted, cycle.plan, self._cluster
+        packed, vector = self._packed, cluster.footprints[cycle.pod.shape].vector
         refused: list[Refused] = []
         found, passed, offered, chunk = None, 0, 0, max(plan.chunk, wanted + 1)
         while passed < size and (found is None or len(found) <= wanted):
@@ -152,7 +157,7 @@ class Fused:
                 filters += orders.affinity_filters(state)
         if spread := scorers.get(PodTopologySpread):
             scores += orders.spread_scores(states[spread.index])
-        affinity: Any = scorers.get(InterPodAffinity)
+        affinity = scorers.get(InterPodAffinity)
         if affinity and not affinity.plugin.abstains(states[affinity.index]):
             scores += orders.affinity_scores(states[affinity.index])
         fit, even = self._filters[NodeResourcesFit], scorers.get(NodeResourcesBalancedAllocation)

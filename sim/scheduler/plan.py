@@ -91,7 +91,7 @@ class Plan:
     def __init__(self, profile: RunningProfile, cluster: Cluster, pod: Pod, cached: bool = True):
         self.profile = profile
         self.cluster = cluster
-        cluster.footprint(pod.shape)  # adds any new column now, not in the middle of a cycle
+        _ = cluster.footprints[pod.shape]  # adds any new column now, not in the middle of a cycle
         self.states = states = [member.prepare(pod) for member in profile.members]
         self.steps = {
             point: [step for step in steps if states[step.member.index] is not SKIP]

@@ -40,17 +40,18 @@ def best_of_sample(
     cursor: int, draw: float, orders: Ints, vector: Ints, nominated: Ints,
     cells: Floats, scratch: Ints, index: Ints, allocatable: Ints, used: Ints, stale: Mask,
 ) -> tuple[int, int]:  # fmt: skip
-    """The row, or -1; and how many nodes come before the first that the sample has no use for."""
+    """The row, or -1; and the place of the first node that the sample has no use for."""
     first, wanted = cursor % cells.shape[2], orders[0, WANTED]
     none = int(np.int64(0))  # a literal would compile the callee once more
     found, passed = find_rows(
         first, none, wanted + 1, orders, vector, nominated, cells, scratch, index, used, stale
     )
     if not found:
-        return -1, 0
+        return -1, cursor
     rows = scratch[FOUND, : min(found, wanted)]
     score_rows(rows, orders, cells, scratch, index, allocatable, used)
-    return random_best(rows, scratch[TOTALS, : len(rows)], draw), passed - (found > wanted)
+    cursor = (first + passed - (found > wanted)) % cells.shape[2]
+    return random_best(rows, scratch[TOTALS, : len(rows)], draw), cursor
 
 
 @lean_kernel

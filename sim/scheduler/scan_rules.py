@@ -1,4 +1,4 @@
-"""The fused kernel's topology rules: spread constraints and pod affinity, as `orders` lists them."""
+"""The fused kernel's spread constraints and pod affinity, as `orders` lists them."""
 
 from __future__ import annotations
 

@@ -7,8 +7,6 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from sim.cluster.nominations import Nominations
 from sim.cluster.state import Cluster
 from sim.engine.clock import CONTROLLER, SCHEDULER
@@ -22,10 +20,11 @@ from sim.objects.pod import Pod
 from sim.objects.settings import Settings
 from sim.objects.shape import Shape
 from sim.scheduler.binding import Binder
+from sim.scheduler.choosing import Chooser
 from sim.scheduler.config import Setup
 from sim.scheduler.context import Context
 from sim.scheduler.cycle import Cycle
-from sim.scheduler.diagnosis import Diagnosis, first_error
+from sim.scheduler.diagnosis import Diagnosis
 from sim.scheduler.far_sighted import ANYTHING, NEW_TAINT, only_tainted
 from sim.scheduler.guard import method
 from sim.scheduler.interface import Nomination, Reads
@@ -58,12 +57,14 @@ class Scheduler:
         self._arrived: list[Pod] = []
         self._plans = Plans(cluster, self.profiles)
         self.plan = self._plans.of
+        self._choose = Chooser(cluster, self._plans, self.ties).choose
         self._watched: set[type[KubeObject]] = set()
         self._futile: Counter[Pod] = Counter()  # failed bindings since anything last happened
         self._resting: dict[Pod, int] = {}  # backing off after a failed binding, until when
-        self._cursor = self._busy_until = 0
+        self._busy_until = 0
         self.busy_since = 0
         self._awake = False
+        self._sorts_lone_pods = False  # a user's sort key sees every pod
 
         store.watch_pods(
             created=self._created, bound=self._bound, reshaped=self._reshaped, removed=self._removed
@@ -89,7 +90,8 @@ class Scheduler:
                 if member.owns_columns:
                     self.cluster.track(member)
         self._plans.clear()
-        self._queue.sort_key = next(iter(self.profiles.values())).sort_key
+        first = next(iter(self.profiles.values()))
+        self._queue.sort_key, self._sorts_lone_pods = first.sort_key, not first.built_in
         self._queue.backoff = setup.backoff
         for pod in [*self._queue.pods(), *self.outside]:
             self._queue_again(pod)
@@ -125,7 +127,7 @@ class Scheduler:
             pod = None
             if arrived := self._arrived:
                 self._arrived = []
-                if len(arrived) == 1 and not queue.tickets:  # with nobody to be sorted against
+                if len(arrived) == 1 and not (queue.tickets or self._sorts_lone_pods):
                     pod = arrived[0] if self._may_enter(arrived[0]) else None
                 else:
                     for each in filter(self._may_enter, arrived):
@@ -187,25 +189,13 @@ class Scheduler:
             if alike and queue.pool.sound_asleep(alike) and pod not in self.nominations.row_of:
                 self._join(pod, alike.key, alike.cause, alike.message)
                 return spent
-        ties, fused = self.ties, self._plans.fused.get(shape.like or shape)
-        cycle, row = None, -1
-        # A failure is repeated by the plugins, for its reasons. In a run of them, they go first.
-        hopeful = not fused or fused.expects_room or group
-        if fused and hopeful and ties.random and not self.nominations.row_of:
-            row, taken = fused.best(self.cluster.footprint(shape).vector, self._cursor, ties.draw)
-            self._cursor = (self._cursor + taken) % fused.size if row >= 0 else self._cursor
-            hopeful = False
-        if row < 0:
-            cycle = Cycle(self.plan(pod), pod, self.nominations)
-            row = -1 if cycle.veto else self._choose(cycle, bool(hopeful))
-            if fused and not group:
-                fused.expects_room = row >= 0
-            if row < 0:
-                return spent if self._failed(cycle, group) else 0
+        row, cycle = self._choose(pod, group is not None)
+        if cycle and row < 0:
+            return spent if self._failed(cycle, group) else 0
         if group:
             queue.take_out(pod)
             self._ledger.wait(self._clock.now, pod, SCHEDULING)
-        ties.decided()
+        self.ties.decided()
         if cycle is None:
             self.binder.begin_plainly(pod, row, self._clock.now + spent)
             return spent
@@ -213,24 +203,6 @@ class Scheduler:
             self._drop_nomination(pod, freed=cycle.nominated != row)
         self.binder.begin(cycle, row, self._clock.now + spent)
         return spent
-
-    def _choose(self, cycle: Cycle, hopeful: bool) -> int:
-        """The row of the node, or -1."""
-        if cycle.nominated >= 0 and cycle.passes_on(cycle.nominated):
-            return cycle.nominated
-        fused = cycle.plan.fused
-        found = hopeful and fused and fused.choose(cycle, self._cursor, self.ties)
-        if found and found[0] >= 0:
-            self._cursor = (self._cursor + found[1]) % fused.size
-            return int(found[0])
-        rows, taken = cycle.search(self._cursor)
-        if not len(rows) or (cycle.refused and first_error(cycle.refused)):
-            return -1
-        self._cursor = (self._cursor + taken) % len(self.cluster.order)
-        if len(rows) == 1:
-            return rows.item(0)
-        totals = cycle.add_scores(np.zeros(len(rows), np.int64), rows, cycle.plan.scorers)
-        return self.ties.best(rows, totals)
 
     # Failure
 

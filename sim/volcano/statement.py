@@ -98,7 +98,7 @@ class Statement:
         self._promise(victim, row, 1)
 
     def _promise(self, pod: Pod, row: int, sign: int) -> None:
-        vector, promised = sign * self._cluster.footprint(pod.shape).vector, self._session.promised
+        vector, promised = sign * self._cluster.footprints[pod.shape].vector, self._session.promised
         if row in promised:
             vector[: len(promised[row])] += promised[row]
         promised[row] = vector

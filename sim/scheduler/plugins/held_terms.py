@@ -53,7 +53,7 @@ class HeldTerms:
         return shape.has_pod_affinity
 
     def add_pod(self, pod: Pod, row: int) -> None:
-        for held in terms_of(pod.shape):
+        for held in terms_of(pod.shape.like or pod.shape):
             holders = self._holders.get(held)
             if holders is None:
                 holders = self._holders[held] = _Holders(held)
@@ -64,7 +64,7 @@ class HeldTerms:
                 holders.tally.add(row, 1)
 
     def remove_pod(self, pod: Pod, row: int) -> None:
-        for held in terms_of(pod.shape):
+        for held in terms_of(pod.shape.like or pod.shape):
             holders = self._holders[held]
             holders.pods[pod] -= 1
             if not holders.pods[pod]:

@@ -12,6 +12,7 @@ from sim.cluster.ranking import Ranking
 from sim.cluster.state import Cluster
 from sim.cluster.what_if import Entries, WhatIf
 from sim.engine.jit import kernel
+from sim.engine.memo import Memo
 from sim.objects.label_index import SelectorIndex
 from sim.objects.node_columns import Ints, Mask
 from sim.objects.pod import Pod
@@ -27,7 +28,7 @@ class Budgets:
     def __init__(self, cluster: Cluster) -> None:
         self._all = cluster.store.all(PodDisruptionBudget)
         self._index: SelectorIndex[str] = SelectorIndex()
-        self._of: dict[Shape, list[str]] = {}
+        self._of = Memo(self._covering)
         for budget in self._all.values():
             self._changed(None, budget)
         cluster.store.watch([PodDisruptionBudget], self._changed)
@@ -42,7 +43,7 @@ class Budgets:
         spent: dict[tuple[int, str], int] = {}
         for entry, owner in enumerate(owners.tolist() if self.exist else ()):
             pod: Pod = pods[entry]
-            for key in self._covering(pod.shape):
+            for key in self._of[pod.shape]:
                 status = self._all[key].status or _NO_STATUS
                 if pod.name not in status.disrupted_pods:
                     spent[owner, key] = spent.get((owner, key), 0) + 1
@@ -50,12 +51,8 @@ class Budgets:
         return violating
 
     def _covering(self, shape: Shape) -> list[str]:
-        if shape not in self._of:
-            if len(self._of) >= 8192:
-                self._of.clear()
-            keys = self._index.candidates(shape) if shape.labels else []
-            self._of[shape] = [key for key in keys if self._all[key].pods.picks(shape, {})]
-        return self._of[shape]
+        keys = self._index.candidates(shape) if shape.labels else []
+        return [key for key in keys if self._all[key].pods.picks(shape, {})]
 
     def _changed(self, old: PodDisruptionBudget | None, new: PodDisruptionBudget | None) -> None:
         if old and new and old.spec == new.spec:

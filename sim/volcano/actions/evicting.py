@@ -72,7 +72,7 @@ def shortfall(session: Session, cycle: Cycle, row: int, victims: list[Pod]) -> b
     cluster = session.cluster
     room = (cluster.allocatable[row] - cluster.requested[row] + cluster.terminating[row]).tolist()
     for victim in victims:
-        for column, amount in enumerate(cluster.footprint(victim.shape).vector.tolist()):
+        for column, amount in enumerate(cluster.footprints[victim.shape].vector.tolist()):
             room[column] += amount
     return any(amount > room[column] for column, amount in cycle.plan.needs)
 
