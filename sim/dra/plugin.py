@@ -29,7 +29,7 @@ from sim.scheduler.interface import (
     SKIP,
     UNRESOLVABLE,
     UNSCHEDULABLE,
-    Plugin,
+    BuiltIn,
     Reads,
     Refusal,
 )
@@ -60,7 +60,7 @@ class _State:
     variants: dict[int, tuple[list[Claim], _Answers]] = field(default_factory=dict)
 
 
-class DynamicResources(Plugin):
+class DynamicResources(BuiltIn):
     """Call `pre_filter` once for a pod, and pass what it returns to the other methods as `state`.
 
     `reserve` and `unreserve` are exact inverses; `pre_bind` makes a reservation final.

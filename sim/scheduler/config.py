@@ -14,7 +14,7 @@ from sim.objects.duration import SECOND
 from sim.objects.errors import InputError
 from sim.objects.meta import Count
 from sim.objects.podspec import DEFAULT_SCHEDULER
-from sim.scheduler.interface import POINTS, Plugin, points_of
+from sim.scheduler.interface import POINTS, Plugin, hints_of, points_of
 from sim.scheduler.profile import Layout
 from sim.scheduler.registry import DEFAULTS, PHYSICAL, Registry
 
@@ -233,7 +233,7 @@ def _expanded(
     enabled = [entry.name for entry in given.enabled]
     disabled = {entry.name for entry in given.disabled}
     shared = [name for name in multi if point in points_of(plugins[name]) and name not in disabled]
-    shared = [name for name in shared if point not in plugins[name].optional_points]
+    shared = [name for name in shared if point not in hints_of(plugins[name]).optional_points]
     if "*" in disabled:
         shared = [name for name in shared if type(plugins[name]) in PHYSICAL]
         return enabled + [name for name in shared if name not in enabled]

@@ -164,7 +164,7 @@ class Diagnosis:
             if len(rows):
                 asked = cycle.pod, Nodes(self.cluster, rows), cycle.states[member.index]
                 if member.transient:
-                    rows = rows[~member.plugin.refuses_when_empty(*asked)]
+                    rows = rows[~member.hints.refuses_when_empty(*asked)]
                 else:
                     rows = rows[call(*asked) % REASON != UNRESOLVABLE]
         return not len(rows)

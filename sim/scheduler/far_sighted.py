@@ -34,13 +34,13 @@ class FarSighted:
         events: set[Hashable] = {Node}
         filters: list[PodFilter] = []
         for member, state in group.refusers:
-            events.update(member.plugin.watches)
+            events.update(member.hints.watches)
             if member.reads == Reads.ANYTHING:
                 events.add(ANYTHING)
             if member.reads >= Reads.CLUSTER:
-                pods = member.plugin.pods_of_interest(state)
+                pods = member.hints.pods_of_interest(state)
                 events.update([ANY_POD] if pods is None else [])
-                events.update([NEW_TAINT] if member.minds_taints(state) else [])
+                events.update([NEW_TAINT] if member.hints.minds_taints(state) else [])
                 filters += pods or ()
         self.groups[group], self._filters[group] = list(events), len(filters)
         self.fresh[group] = None

@@ -94,15 +94,6 @@ class Plugin:
     name: str = ""  # as a configuration writes it; by default the name of the class
     reads: Reads = Reads.ANYTHING
     reasons: Sequence[str] = ()  # the texts of the filter's reasons, by number
-    # Kinds that it reads. A change prepares pods anew, and wakes those that it refused.
-    watches: ClassVar[tuple[type[KubeObject], ...]] = ()
-    # Points that a configuration may name although nothing happens there.
-    idle_points: ClassVar[tuple[str, ...]] = ()
-
-    # Points at which it runs only if a configuration names it there.
-    optional_points: ClassVar[tuple[str, ...]] = ()
-    may_err: ClassVar[bool] = False  # a built-in filter that can answer ERROR
-    reads_amounts: ClassVar[bool] = False  # a built-in one that prepares from a pod's requests
 
     args: Mapping[str, Any] = {}
     context: Context
@@ -120,10 +111,6 @@ class Plugin:
 
     def prepare(self, pod: Pod) -> Any:
         """Work that is the same for alike pods. Return the state, or SKIP to leave them alone."""
-
-    def resized(self, pod: Pod, state: Any) -> Any:
-        """With `reads_amounts`: the state, given that of a pod that differs only in its amounts."""
-        return self.prepare(pod)
 
     def pre_enqueue(self, pod: Pod, state: Any) -> Refusal | None:
         """Refuse to keep the pod out of the queue."""
@@ -183,6 +170,27 @@ class Plugin:
         """The texts for the number of a reason."""
         return [self.reasons[reason] if self.reasons else f"node(s) were refused by {self.name}"]
 
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            cls.name = cls.__name__
+
+
+class BuiltIn(Plugin):
+    """What only built-in plugins tell. These names are not public, and free for users' own ends."""
+
+    # Kinds that it reads. A change prepares pods anew, and wakes those that it refused.
+    watches: ClassVar[tuple[type[KubeObject], ...]] = ()
+    # Points that a configuration may name although nothing happens there.
+    idle_points: ClassVar[tuple[str, ...]] = ()
+    # Points at which it runs only if a configuration names it there.
+    optional_points: ClassVar[tuple[str, ...]] = ()
+    may_err: ClassVar[bool] = False  # its filter can answer ERROR
+    reads_amounts: ClassVar[bool] = False  # it prepares from a pod's requests
+
+    def resized(self, pod: Pod, state: Any) -> Any:
+        """With `reads_amounts`: the state, given that of a pod that differs only in its amounts."""
+        return self.prepare(pod)
+
     def details(self, pod: Pod, node: NodeInfo, state: Any) -> list[str]:
         """More that `explain` should say about a node that the filter refused."""
         return []
@@ -195,10 +203,10 @@ class Plugin:
         return True
 
     def pods_of_interest(self, state: Any) -> Sequence[PodFilter] | None:
-        """For a built-in plugin: the only pods for which `wakes` can hold. None stands for any."""
+        """The only pods for which `wakes` can hold. None stands for any."""
 
     def minds_taints(self, state: Any) -> bool:
-        """For a built-in plugin: could a refusal end because some other node is tainted?"""
+        """Could a refusal end because some other node is tainted?"""
         return False
 
     def cache_key(self, pod: Pod, state: Any) -> Hashable:
@@ -209,19 +217,25 @@ class Plugin:
         """Columns and amounts that must be free on a node if the filter is to pass."""
         return ()
 
-    def __init_subclass__(cls) -> None:
-        if "name" not in vars(cls):
-            cls.name = cls.__name__
+
+class _Unknown(BuiltIn):
+    def minds_taints(self, state: Any) -> bool:
+        return True
+
+
+def hints_of(plugin: Plugin) -> BuiltIn:
+    """For a user's plugin, what is safe to assume of any."""
+    return plugin if isinstance(plugin, BuiltIn) else _Unknown()
 
 
 def implements(plugin: Plugin | type[Plugin], method: str) -> bool:
     kind = plugin if isinstance(plugin, type) else type(plugin)
-    return getattr(kind, method) is not getattr(Plugin, method)
+    return getattr(kind, method) is not getattr(BuiltIn, method)
 
 
 def points_of(plugin: Plugin | type[Plugin]) -> set[str]:
     kind: Any = plugin if isinstance(plugin, type) else type(plugin)
-    return {*_implemented(kind), *plugin.idle_points}
+    return {*_implemented(kind), *(kind.idle_points if issubclass(kind, BuiltIn) else ())}
 
 
 @lru_cache(256)

@@ -135,7 +135,7 @@ class Plan:
         states = self.states.copy()
         for member in self.profile.sized:
             if (state := states[member.index]) is not SKIP:
-                states[member.index] = member.plugin.resized(pod, state)
+                states[member.index] = member.hints.resized(pod, state)
         other = Plan.__new__(Plan)
         other.__dict__ = own = self.__dict__.copy()
         own["states"] = states
@@ -152,7 +152,7 @@ class Plan:
     @cached_property
     def needs(self) -> list[tuple[int, int]]:
         members = [step.member for step in self.steps["filter"]]
-        return [cell for m in members for cell in m.plugin.needs(self.states[m.index])]
+        return [cell for m in members for cell in m.hints.needs(self.states[m.index])]
 
     def _settle_pre_filters(self, pod: Pod) -> Ints:
         """Run the PreFilters that read nodes alone once and for all; return the rows to search."""
@@ -217,7 +217,7 @@ class Plan:
             by_row[cluster.order] = answers
             return by_row, answers.item(0) if (answers == answers[0]).all() else None
 
-        return cluster.derived((member, point, member.plugin.cache_key(pod, state)), ask)
+        return cluster.derived((member, point, member.hints.cache_key(pod, state)), ask)
 
 
 def kin(shape: Shape) -> Hashable:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sim.objects.pod import Pod
 from sim.objects.shape import Shape
 from sim.scheduler.guard import built_in, method
-from sim.scheduler.interface import POINTS, Plugin, implements
+from sim.scheduler.interface import POINTS, Plugin, hints_of, implements
 
 
 class Member:
@@ -17,17 +17,17 @@ class Member:
 
     def __init__(self, plugin: Plugin, index: int, weight: int) -> None:
         self.plugin = plugin
+        self.hints = hints = hints_of(plugin)
         self.index = index
         self.weight = weight
         self.name = plugin.name
         self.reads = plugin.reads
-        self.errs = plugin.may_err or not built_in(plugin)  # so its verdicts are searched for one
+        self.errs = hints.may_err or not built_in(plugin)  # so its verdicts are searched for one
         self.prepare = method(plugin, "prepare")
         self.unreserve = method(plugin, "unreserve")
-        self.wakes = method(plugin, "wakes")
-        self.minds_taints = plugin.minds_taints if built_in(plugin) else lambda state: True
-        self.details = method(plugin, "details")
-        self.transient = implements(plugin, "refuses_when_empty")
+        self.wakes = method(hints, "wakes")
+        self.details = method(hints, "details")
+        self.transient = implements(hints, "refuses_when_empty")
         self.describe = method(plugin, "describe")
         self.pre_score = method(plugin, "pre_score") if implements(plugin, "pre_score") else None
         # A user's scores always pass through it, because that is where they are checked.
@@ -88,7 +88,7 @@ class RunningProfile:
         self.scores = bool(layout.points["score"])
         self.built_in = all(built_in(each.plugin) for each in self.members)
         # Those to prepare anew for a pod of another size. With a user's plugin, nobody can tell.
-        self.sized = [each for each in self.members if each.plugin.reads_amounts]
+        self.sized = [each for each in self.members if each.hints.reads_amounts]
         pickers = [each.plugin for each in self.members if implements(each.plugin, "pick_gpu")]
         self.pick_gpu = method(pickers[0], "pick_gpu") if pickers else None
 

@@ -86,7 +86,7 @@ class Scheduler:
                 plugin = member.plugin
                 plugin.context = self._context(profile.name, plugin.name)
                 method(plugin, "start")()
-                self._watched.update(plugin.watches)
+                self._watched.update(member.hints.watches)
                 if member.owns_columns:
                     self.cluster.track(member)
         self._plans.clear()

@@ -36,7 +36,7 @@ class Placement:
         self.room = predicates.FutureIdle()
         self.profile = RunningProfile(_layout(config, self.room))
         self.profile.scores = True  # Volcano samples nodes even if nothing scores them
-        self.watches = {kind for member in self.profile.members for kind in member.plugin.watches}
+        self.watches = {kind for member in self.profile.members for kind in member.hints.watches}
         for member in self.profile.members:
             member.plugin.context = Context(cluster, streams.arrays(f"volcano/{member.name}"))
             member.plugin.start()

@@ -24,6 +24,8 @@ UNCACHED = [
     type(kind.name, (kind,), {"reads": sim.Reads.ANYTHING, "needs": lambda self, state: ()})
     for kind in BUILT_IN
 ]
+# The fused kernel stands in for no plugin of a user's, even one that changes nothing.
+UNFUSED = [type(kind.name, (kind,), {}) for kind in BUILT_IN if kind.name == "NodeResourcesFit"]
 
 
 @st.composite
@@ -212,6 +214,103 @@ def test_the_fused_cycle_chooses_as_the_plugins_do(strategy, memory, ties):
     chosen = INSTANT | {"tieBreak": ties}
     fast, slow = final(steps, settings=chosen), final(steps, settings=chosen, plugins=UNCACHED)
     pd.testing.assert_frame_equal(fast.result().pods, slow.result().pods)
+
+
+def term(key, app):
+    return {"topologyKey": key, "labelSelector": {"matchLabels": {"app": app}}}
+
+
+@st.composite
+def topology_rules(draw):
+    keys = st.sampled_from([ZONE, HOST, "rack"])
+    constraints = []
+    for key, action in sorted(
+        draw(
+            st.sets(
+                st.tuples(keys, st.sampled_from(["DoNotSchedule", "ScheduleAnyway"])), max_size=3
+            )
+        )
+    ):
+        rule = spread(key, draw(APPS), draw(st.integers(1, 3)), action)[
+            "topologySpreadConstraints"
+        ][0]
+        more = action == "DoNotSchedule" and draw(st.booleans())
+        constraints.append(rule | {"minDomains": draw(st.integers(2, 5))} if more else rule)
+    affinity = {}
+    for kind in ("podAffinity", "podAntiAffinity"):
+        required = draw(st.lists(st.builds(term, keys, APPS), max_size=2)) * draw(st.booleans())
+        weighted = st.fixed_dictionaries(
+            {"weight": st.integers(1, 100), "podAffinityTerm": st.builds(term, keys, APPS)}
+        )
+        affinity[kind] = {
+            "requiredDuringSchedulingIgnoredDuringExecution": required,
+            "preferredDuringSchedulingIgnoredDuringExecution": draw(st.lists(weighted, max_size=2)),
+        }
+    selector = draw(st.sampled_from([{}, {}, {"disk": "ssd"}]))
+    return {
+        "topologySpreadConstraints": constraints,
+        "affinity": affinity,
+        "nodeSelector": selector,
+    }
+
+
+@settings(seeded, max_examples=40)
+@given(
+    st.lists(st.tuples(APPS, topology_rules()), min_size=1, max_size=3),
+    st.sampled_from([6, 30, 240]),
+    st.sampled_from(["random", "fixed"]),
+    st.booleans(),
+)
+def test_the_fused_topology_rules_choose_as_the_plugins_do(kinds, size, ties, tainted):
+    soft = [TAINT | {"effect": "PreferNoSchedule"}]
+    cluster = [
+        node(
+            f"n{i:03}",
+            2 + i % 5,
+            zone=f"z{i % 3}" if i % 11 else None,
+            labels={"disk": "ssd" if i % 4 else "hdd"} | ({"rack": f"r{i // 5}"} if i % 7 else {}),
+            taints=soft * (tainted and i % 2),
+        )
+        for i in range(size)
+    ]
+    kinds = [*kinds, ("a", {}), ("b", {})]
+    pods = [
+        pod(f"p{i}", 1 + i % 2, 2 + i % 7, {"app": app}, **rules)
+        for i in range(12)
+        for app, rules in [kinds[i * 7 // 3 % len(kinds)]]
+    ]
+    steps = [(cluster, 0)]
+    for wave in range(4):
+        named = [
+            p | {"metadata": p["metadata"] | {"name": f"w{wave}-{i}"}} for i, p in enumerate(pods)
+        ]
+        steps.append((named, 2))
+    chosen = INSTANT | {"tieBreak": ties}
+    fast, slow = played(steps, settings=chosen), played(steps, settings=chosen, plugins=UNFUSED)
+    for one, other in zip(fast, slow, strict=True):
+        assert placed(one) == placed(other)
+
+
+@seeded
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from([None, 0, 0.25, 1.5, 3.001]),
+            st.sampled_from([None, 0, 2**30 + 1, 9 * 2**30]),
+            st.sampled_from([None, 0, 0.3, 1, 2]),
+        ),
+        min_size=2,
+        max_size=16,
+    )
+)
+def test_rows_that_differ_only_in_size_are_placed_as_if_each_were_admitted(sizes):
+    table = pd.DataFrame(sizes, columns=["cpu", "memory", "gpu"], dtype=float)
+    table = table.assign(name="p" + table.index.astype(str), arrival=table.index, duration=5)
+    cluster = [node(f"n{i}", 3 + i, more={GPU: 2 * (i % 2)}) for i in range(3)]
+    # Any LimitRange makes admission look at every size.
+    limits = {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "x", "namespace": "y"}}
+    fast, slow = sim.run(cluster, table), sim.run(cluster, limits, table)
+    pd.testing.assert_frame_equal(fast.pods, slow.pods)
 
 
 def test_results_do_not_depend_on_the_hash_seed():

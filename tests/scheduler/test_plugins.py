@@ -50,6 +50,13 @@ def test_an_entry_point_is_found_by_name(tmp_path, monkeypatch):
     assert placed(started(*TWO, enabling("Small"), pod("p"))) == {"p": "small"}
 
 
+def test_a_plugin_may_have_attributes_of_any_undocumented_name():
+    own = dict.fromkeys(["needs", "wakes", "watches", "cache_key", "details", "idle_points"], 7)
+    refusing = {"reads": sim.Reads.NODE, "filter": lambda self, pod, nodes, state: False}
+    simulation = started(*TWO, pod("p"), sim.Profile(add=type("No", (sim.Plugin,), own | refusing)))
+    assert "refused by No" in simulation.explain("p").to_dict()["message"]
+
+
 def test_every_extension_point_runs_in_order():
     calls = []
 

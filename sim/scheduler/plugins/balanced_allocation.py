@@ -11,7 +11,7 @@ from sim.engine.jit import kernel
 from sim.objects.decoding import Closed, decode
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
-from sim.scheduler.interface import MAX_SCORE, SKIP, Plugin, Reads
+from sim.scheduler.interface import MAX_SCORE, SKIP, BuiltIn, Reads
 from sim.scheduler.plugins.scored_resources import ResourceSpec, scored
 
 
@@ -25,7 +25,7 @@ class _Args(Closed, frozen=True):
             raise ValueError("resources: a name is there twice")
 
 
-class NodeResourcesBalancedAllocation(Plugin):
+class NodeResourcesBalancedAllocation(BuiltIn):
     reads = Reads.NODE_PODS
     reads_amounts = True
     idle_points = ("preScore",)

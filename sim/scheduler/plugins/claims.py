@@ -9,7 +9,7 @@ from sim.cluster.state import Cluster
 from sim.objects.pod import Pod
 from sim.objects.shape import Shape
 from sim.objects.storage import STORAGE_KINDS, PersistentVolume, PersistentVolumeClaim
-from sim.scheduler.interface import SKIP, Plugin, Reads, Refusal
+from sim.scheduler.interface import SKIP, BuiltIn, Reads, Refusal
 
 
 def claim_names(pod: Pod) -> Iterator[str]:
@@ -42,7 +42,7 @@ class VolumeUsers:
                 del self.of_claim[key]
 
 
-class VolumePlugin(Plugin):
+class VolumePlugin(BuiltIn):
     reads = Reads.CLUSTER
     watches = STORAGE_KINDS
 

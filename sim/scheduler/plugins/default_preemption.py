@@ -14,7 +14,7 @@ from sim.objects.meta import Count
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
 from sim.scheduler.diagnosis import Diagnosis, availability, reasons
-from sim.scheduler.interface import UNSCHEDULABLE, Nomination, Plugin, Reads, Refusal
+from sim.scheduler.interface import UNSCHEDULABLE, BuiltIn, Nomination, Reads, Refusal
 from sim.scheduler.plan import Refused
 from sim.scheduler.plugins import plain_victims
 from sim.scheduler.plugins.victims import Budgets, Candidates, DryRun
@@ -33,7 +33,7 @@ def _no(reason: str) -> Refusal:
     return Refusal(f"preemption: {reason}", UNSCHEDULABLE)
 
 
-class DefaultPreemption(Plugin):
+class DefaultPreemption(BuiltIn):
     reads = Reads.NODE_PODS
     idle_points = ("preEnqueue",)
 

@@ -7,10 +7,10 @@ from sim.cluster.view import Nodes
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
 from sim.objects.quantity import GPU
-from sim.scheduler.interface import SKIP, UNSCHEDULABLE, Plugin, Reads
+from sim.scheduler.interface import SKIP, UNSCHEDULABLE, BuiltIn, Reads
 
 
-class GpuShare(Plugin):
+class GpuShare(BuiltIn):
     """A share must fit on one GPU, and a whole GPU must have no shares on it."""
 
     reads = Reads.NODE_PODS

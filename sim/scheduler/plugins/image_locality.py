@@ -7,7 +7,7 @@ from sim.cluster.view import Nodes
 from sim.objects.node import Node
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
-from sim.scheduler.interface import MAX_SCORE, Plugin, Reads
+from sim.scheduler.interface import MAX_SCORE, BuiltIn, Reads
 
 _LEAST, _MOST_FOR_EACH = 23 * 2**20, 1000 * 2**20
 
@@ -37,7 +37,7 @@ class _Images:
                     self.rows.setdefault(name, set()).add(self._cluster.row_of[new.name])
 
 
-class ImageLocality(Plugin):
+class ImageLocality(BuiltIn):
     reads = Reads.NODE
 
     def start(self) -> None:

@@ -24,7 +24,7 @@ from sim.scheduler.interface import (
     SKIP,
     UNRESOLVABLE,
     UNSCHEDULABLE,
-    Plugin,
+    BuiltIn,
     Reads,
 )
 from sim.scheduler.plugins.held_terms import AFFINITY, ANTI_AFFINITY, HeldTerms
@@ -99,7 +99,7 @@ class _State:
         return topology.tally(filters, topology.domains(term.topology_key), terminating=True)
 
 
-class InterPodAffinity(Plugin):
+class InterPodAffinity(BuiltIn):
     reads = Reads.CLUSTER
     reasons = (
         "node(s) didn't match pod affinity rules",

@@ -8,7 +8,7 @@ from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
 from sim.objects.selectors import LabelSelector
 from sim.objects.shape import PodFilter
-from sim.scheduler.interface import SKIP, UNSCHEDULABLE, Plugin, Reads
+from sim.scheduler.interface import SKIP, UNSCHEDULABLE, BuiltIn, Reads
 
 
 class _Siblings:
@@ -20,7 +20,7 @@ class _Siblings:
         return self._filter.picks(pod.shape, {})
 
 
-class MaxPerNode(Plugin):
+class MaxPerNode(BuiltIn):
     """A trace's cap on how many pods of one app a node may hold."""
 
     reads = Reads.NODE_PODS

@@ -11,7 +11,15 @@ from sim.objects.decoding import Closed, decode
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
 from sim.objects.selectors import NodeSelector
-from sim.scheduler.interface import REASON, SKIP, UNRESOLVABLE, Only, Plugin, Reads, Refusal
+from sim.scheduler.interface import (
+    REASON,
+    SKIP,
+    UNRESOLVABLE,
+    BuiltIn,
+    Only,
+    Reads,
+    Refusal,
+)
 from sim.scheduler.plugins.normalizing import share_of_highest
 
 
@@ -24,7 +32,7 @@ class _State(NamedTuple):
     preferred: tuple[affinity.PreferredSchedulingTerm, ...]
 
 
-class NodeAffinity(Plugin):
+class NodeAffinity(BuiltIn):
     reads = Reads.NODE
     reasons = (
         "node(s) didn't match Pod's node affinity/selector",

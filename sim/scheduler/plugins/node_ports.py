@@ -10,7 +10,7 @@ from sim.cluster.view import Nodes
 from sim.objects.node_columns import Ints, Mask
 from sim.objects.pod import Pod
 from sim.objects.shape import ANY_ADDRESS, HostPort, Shape
-from sim.scheduler.interface import SKIP, UNSCHEDULABLE, Plugin, Reads
+from sim.scheduler.interface import SKIP, UNSCHEDULABLE, BuiltIn, Reads
 
 
 def _clash(one: HostPort, other: HostPort) -> bool:
@@ -70,7 +70,7 @@ class _Wanted:
         return pod.row >= 0 and self.clashes_with(pod)
 
 
-class NodePorts(Plugin):
+class NodePorts(BuiltIn):
     reads = Reads.NODE_PODS
     reasons = ("node(s) didn't have free ports for the requested pod ports",)
     idle_points = ("preFilter",)

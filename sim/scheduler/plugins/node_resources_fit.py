@@ -14,7 +14,14 @@ from sim.objects.decoding import Closed, decode
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
 from sim.objects.quantity import CPU, MEMORY, PODS, STORAGE, is_extended
-from sim.scheduler.interface import MAX_SCORE, REASON, UNRESOLVABLE, UNSCHEDULABLE, Plugin, Reads
+from sim.scheduler.interface import (
+    MAX_SCORE,
+    REASON,
+    UNRESOLVABLE,
+    UNSCHEDULABLE,
+    BuiltIn,
+    Reads,
+)
 from sim.scheduler.plugins.scored_resources import ResourceSpec, scored
 
 EXACT_SIZE = 2**46  # below this, dividing floats gives the same percentages as whole numbers
@@ -58,7 +65,7 @@ class FitState(NamedTuple):
     scored: Ints  # [resource]: column, amount, weight
 
 
-class NodeResourcesFit(Plugin):
+class NodeResourcesFit(BuiltIn):
     reads = Reads.NODE_PODS
     reads_amounts = True
     idle_points = ("preFilter", "preScore")

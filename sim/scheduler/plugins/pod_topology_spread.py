@@ -25,6 +25,7 @@ from sim.scheduler.interface import (
     SKIP,
     UNRESOLVABLE,
     UNSCHEDULABLE,
+    BuiltIn,
     Plugin,
     Reads,
 )
@@ -104,7 +105,7 @@ class _State(NamedTuple):
     scored: Mask  # by row: False for a node that scoring ignores
 
 
-class PodTopologySpread(Plugin):
+class PodTopologySpread(BuiltIn):
     reads = Reads.CLUSTER
     reasons = (
         "node(s) didn't match pod topology spread constraints",

@@ -9,7 +9,7 @@ from sim.cluster.view import NodeInfo, Nodes
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
 from sim.objects.taints import CORDON, tolerated
-from sim.scheduler.interface import SKIP, UNRESOLVABLE, Plugin, Reads, Refusal
+from sim.scheduler.interface import SKIP, UNRESOLVABLE, BuiltIn, Reads, Refusal
 
 
 @lru_cache(maxsize=1024)
@@ -18,14 +18,14 @@ def _key_of(priority: int) -> tuple[int, int, int]:
     return -priority, 0, 0
 
 
-class PrioritySort(Plugin):
+class PrioritySort(BuiltIn):
     reads = Reads.NODE
 
     def sort_key(self, pod: Pod) -> tuple[int, int, int]:
         return _key_of(pod.shape.priority)
 
 
-class SchedulingGates(Plugin):
+class SchedulingGates(BuiltIn):
     reads = Reads.NODE
 
     def prepare(self, pod: Pod) -> Any:
@@ -35,14 +35,14 @@ class SchedulingGates(Plugin):
         return Refusal(f"waiting for scheduling gates: [{' '.join(gate.name for gate in state)}]")
 
 
-class NodeName(Plugin):
+class NodeName(BuiltIn):
     """A pod that names its node is bound when it is created, so this has nothing to refuse."""
 
     reads = Reads.NODE
     idle_points = ("filter",)
 
 
-class NodeUnschedulable(Plugin):
+class NodeUnschedulable(BuiltIn):
     reads = Reads.NODE
     reasons = ("node(s) were unschedulable",)
 
@@ -56,7 +56,7 @@ class NodeUnschedulable(Plugin):
         return nodes.cluster.columns.cordoned[nodes.rows] * UNRESOLVABLE
 
 
-class DefaultBinder(Plugin):
+class DefaultBinder(BuiltIn):
     reads = Reads.NODE
 
     def bind(self, pod: Pod, node: NodeInfo, state: Any) -> None:

@@ -4,13 +4,13 @@ from sim.cluster.view import Nodes
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
 from sim.objects.taints import Taint, Toleration, tolerated
-from sim.scheduler.interface import MAX_SCORE, UNRESOLVABLE, Plugin, Reads
+from sim.scheduler.interface import MAX_SCORE, UNRESOLVABLE, BuiltIn, Reads
 from sim.scheduler.plugins.normalizing import share_of_highest
 
 Tolerations = tuple[Toleration, ...]
 
 
-class TaintToleration(Plugin):
+class TaintToleration(BuiltIn):
     reads = Reads.NODE
     reasons = ("node(s) had untolerated taint(s)",)
     idle_points = ("preScore",)

@@ -9,11 +9,11 @@ import numpy as np
 from sim.cluster.view import Nodes
 from sim.objects.pod import Pod
 from sim.objects.quantity import CPU, MEMORY
-from sim.scheduler.interface import MAX_SCORE, SKIP, Plugin, Reads
+from sim.scheduler.interface import MAX_SCORE, SKIP, BuiltIn, Plugin, Reads
 from sim.volcano.config import PluginOption
 
 
-class Binpack(Plugin):
+class Binpack(BuiltIn):
     name = "binpack"
     reads = Reads.NODE_PODS
     reads_amounts = True

@@ -6,7 +6,7 @@ from sim.cluster.view import Nodes
 from sim.dra.plugin import DynamicResources
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
-from sim.scheduler.interface import Plugin
+from sim.scheduler.interface import BuiltIn, Plugin
 from sim.scheduler.plugins.inter_pod_affinity import InterPodAffinity
 from sim.scheduler.plugins.node_affinity import NodeAffinity
 from sim.scheduler.plugins.node_ports import NodePorts
@@ -57,7 +57,7 @@ class FutureIdle(NodeResourcesFit):
 
 
 def filters(option: PluginOption, room: list[Plugin]) -> list[Plugin]:
-    def made(kinds: dict[type[Plugin], str]) -> list[Plugin]:
+    def made(kinds: dict[type[BuiltIn], str]) -> list[Plugin]:
         return [k() for k, name in kinds.items() if option.switch(f"predicate.{name}Enable")]
 
     return [*made(_OF_THE_NODE), *room, *made(_OF_ITS_PODS)]
