@@ -100,7 +100,7 @@ class History:
         return pod.uid
 
     def reshape(self, pod, at, of):
-        self.ledger.reshapes.add((ns(at), pod, self.ledger.shape_code(of)))
+        self.ledger.reshapes.add((ns(at), pod, self.ledger.shape_codes[of]))
 
     def preempt(self, at, preemptor, victim, node, started):
         code = self.ledger.node_names[node]
