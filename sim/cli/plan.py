@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Annotated
 
 import typer
-from rich.console import Console
 
 from sim.cli import groups as g
 from sim.cli import options as o
@@ -37,6 +36,8 @@ def plan(
     as_json: o.Json = False,
 ) -> None:
     """Find the fewest or cheapest nodes that meet every requirement on every seed."""
+    from rich.console import Console
+
     from sim.report import blocks, plan_page
     from sim.report.terminal import plain
     from sim.studies.planning import study

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.cluster.order import NodeOrder
-from sim.engine.jit import lean_kernel
+from sim.engine.jit import interpreted, lean_kernel
 from sim.engine.memo import Memo
 from sim.engine.store import Store
 from sim.objects.meta import ObjectMeta
@@ -71,6 +71,7 @@ class Cluster:
         self.label_epoch = 0  # likewise, but not for a node's taints, cordon or resources
         # Extended resources that devices provide on the nodes that have none allocatable.
         self.backed_by_devices: frozenset[str] = frozenset()
+        self._add = interpreted(_add)  # a run without nodes need not start numba
         self._order = NodeOrder()
         self._width = len(_FIRST_COLUMNS)
         self._trackers: list[Tracker] = []
@@ -92,11 +93,11 @@ class Cluster:
     def assume(self, pod: Pod, row: int) -> None:
         """Count the pod on the node."""
         vector, trackers = self.pods_on[row][pod] = self.footprints[pod.shape]
-        _add(self.requested, self.stale, row, vector, 1)
+        self._add(self.requested, self.stale, row, vector, 1)
         pod.row = row
         self.touched.add(row)
         if pod.terminating:
-            _add(self.terminating, self.stale, row, vector, 1)
+            self._add(self.terminating, self.stale, row, vector, 1)
         for tracker in trackers:
             tracker.add_pod(pod, row)
 
@@ -106,11 +107,11 @@ class Cluster:
         vector, trackers = self.pods_on[row].pop(pod)
         for tracker in trackers:
             tracker.remove_pod(pod, row)
-        _add(self.requested, self.stale, row, vector, -1)
+        self._add(self.requested, self.stale, row, vector, -1)
         pod.row = -1
         self.touched.add(row)
         if pod.terminating:
-            _add(self.terminating, self.stale, row, vector, -1)
+            self._add(self.terminating, self.stale, row, vector, -1)
 
     def _footprint(self, shape: Shape) -> Footprint:
         for resource, amount in shape.requests.items():
@@ -245,7 +246,7 @@ class Cluster:
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         row = self.row(new.name if new else old.name if old else "")
-        self.allocatable[row] = 0
+        self.allocatable[row], self._add = 0, _add
         if new:
             self.nodes[row] = new
             for resource, amount in new.allocatable.items():
@@ -267,7 +268,7 @@ class Cluster:
     def _terminating(self, pod: Pod) -> None:
         row = pod.row
         vector, trackers = self.pods_on[row][pod]
-        _add(self.terminating, self.stale, row, vector, 1)
+        self._add(self.terminating, self.stale, row, vector, 1)
         # Trackers lose it as what it was, and gain it as what it is.
         for tracker in trackers:
             pod.terminating = False

@@ -123,4 +123,5 @@ class Use:
 
     @property
     def key(self) -> Hashable:
-        return True if self.whole else tuple(sorted(self.consumed.items()))
+        """Of one that is shared."""
+        return tuple(sorted(self.consumed.items()))

@@ -161,7 +161,7 @@ class Inventory:
 
     def _pool_state(self, pool: Pool) -> int:
         uses = map(self.uses.get, map(_IDENTITY, pool.devices.values()))
-        return self._states["pool", *[use and use.key for use in uses]]
+        return self._states["pool", *[use and (use.whole > 0 or use.key) for use in uses]]
 
     def _row_state(self, row: int) -> int:
         pools = [self._pool_states[offer.pool] for offer in self.offers[row]]

@@ -13,7 +13,14 @@ from sim.cluster.view import NodeInfo, Nodes
 from sim.dra.allocator import MAX_STEPS, Pick, Search, SearchError, SearchTooLong, Wanted
 from sim.dra.claims import Claim, Claims
 from sim.dra.reasons import why_not
-from sim.dra.requests import Allocation, ResourceClaim, ResourceClaimTemplate, Result, Results
+from sim.dra.requests import (
+    Allocation,
+    DeviceClaim,
+    ResourceClaim,
+    ResourceClaimTemplate,
+    Result,
+    Results,
+)
 from sim.dra.slices import DeviceClass, DeviceTaintRule, ResourceSlice
 from sim.engine.jit import lean_kernel
 from sim.objects.node_columns import Ints
@@ -154,12 +161,12 @@ class DynamicResources(BuiltIn):
 
     def score(self, pod: Pod, nodes: Nodes, state: Any) -> Ints:
         """The earlier its `firstAvailable` choices, the better. This is 1.36's score."""
-        if not isinstance(state, _State):
+        if not (isinstance(state, _State) and any(_has_choices(c.devices) for c in state.claims)):
             return np.zeros(len(nodes), np.int64)
         return self._look_up(nodes.rows, state, "scores")
 
     def normalize_score(self, pod: Pod, scores: Ints, state: Any) -> Ints:
-        return share_of_highest(scores)
+        return share_of_highest(scores) if np.count_nonzero(scores) else scores
 
     def reserve(self, pod: Pod, node: NodeInfo, state: Any) -> Refusal | None:
         if not isinstance(state, _State):
@@ -313,6 +320,11 @@ def _reach(node: str, terms: tuple[NodeSelectorTerm, ...]) -> NodeSelector | Non
     fields |= dict.fromkeys(each for term in terms for each in term.match_fields)
     term = NodeSelectorTerm(tuple(requirements), tuple(fields))
     return NodeSelector((term,)) if requirements or fields else None
+
+
+@lru_cache(maxsize=1024)
+def _has_choices(devices: DeviceClaim) -> bool:
+    return any("/" in name for name, _ in devices.options())
 
 
 def _wanted(claims: list[Claim]) -> list[Wanted]:

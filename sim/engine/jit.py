@@ -27,6 +27,10 @@ def lean_kernel(function: F) -> F:
     return _compiled(function, _nrt=False)
 
 
+def interpreted(compiled: F) -> F:
+    return cast(F, getattr(compiled, "py_func", compiled))
+
+
 def _compiled(function: F, **options: bool) -> F:
     try:
         return cast(F, numba.njit(cache=True, **_OPTIONS, **options)(function))

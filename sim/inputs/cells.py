@@ -25,7 +25,7 @@ _CLOCK = re.compile(r"(?:(\d{1,5})(?:-| days?,? ))?(\d{1,6}):([0-5]\d):([0-5]\d(
 _DIGITS = b"0123456789"
 _UNIT = r"\s?[A-Za-z%]*$"
 _SPACES = r"[ '\x{a0}\x{202f}\x{2019}]"
-_NO_VALUE = pa.array(["NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "null", "None", "Unknown"])
+_NO_VALUE = ["NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "null", "None", "Unknown"]
 _SIZES = {"%": "0.01", "cores": "1", "B": "1", "bytes": "1", "m": "0.001", "KB": "1000"} | {
     prefix + ending: str(base**power)
     for power, letter in enumerate("kMGTP", 1)
@@ -72,7 +72,7 @@ class Column:
         """The cells, with the words that exporters write for no value left empty."""
         if not _bytes_beside(self.cells, _DIGITS + b"."):
             return self.cells
-        return pc.if_else(pc.is_in(self.cells, _NO_VALUE), "", self.cells)
+        return pc.if_else(pc.is_in(self.cells, pa.array(_NO_VALUE)), "", self.cells)
 
     def place(self, row: int) -> str:
         return f"{self.sheet.source}: row {self.sheet.rows[row]}: {self.header}"

@@ -74,10 +74,11 @@ class Generator:
         if GPU in self.requests:
             gpus = requests[:, list(self.requests).index(GPU)]
             gpus[gpus > 1000] = (gpus[gpus > 1000] + 500) // 1000 * 1000
-        numbers = pa.array(np.arange(count)).cast(pa.string())
+        # `pa.array` would import pandas, which takes longer than a small run.
+        numbers = pa.Array.from_buffers(pa.int64(), count, [None, pa.py_buffer(np.arange(count))])
         rows = PodRows(
             self.where,
-            pc.binary_join_element_wise(self.name, numbers, "-"),
+            pc.utf8_replace_slice(numbers.cast(pa.string()), 0, 0, f"{self.name}-"),
             arrival=times,
             run_time=self.run_time.draw(count, own("run time")),
             deadline=np.full(count, NEVER),

@@ -9,7 +9,7 @@ from typing import Any
 from sim.objects.duration import NEVER
 from sim.objects.meta import ObjectMeta
 from sim.objects.pod import Gang, Pod
-from sim.volcano.amounts import Amounts, best_effort, request_of
+from sim.volcano.amounts import Amounts, request_of
 from sim.volcano.kinds import ROLE, Queue
 
 Age = tuple[int, int]  # a date, and then the order of coming
@@ -71,20 +71,23 @@ class Group:
         self.counts = [0] * _CELLS  # by status
         self.in_order: list[Pod] | None = None  # its pending pods, until one of them changes
         self._of_role: defaultdict[str, list[int]] = defaultdict(lambda: [0] * _CELLS)
-        self._counted: dict[Pod, tuple[Amounts, str, bool]] = {}
+        self._counted: dict[Pod, tuple[Amounts, str]] = {}
 
     def move(self, pod: Pod, status: Status | None) -> None:
         """None takes the pod out of the group. Of one that succeeded only a count stays."""
         self.in_order = None
         self._changed()
-        if before := self.status.pop(pod, None):
+        before, was = self.status.pop(pod, None), self._counted.pop(pod, None)
+        counted = (request_of(pod.shape), role_of(pod))
+        if before is not status or was != counted:
+            if before and was:
+                self._count(before, *was, -1)
+            if status:
+                self._count(status, *counted, 1)
+        if before:
             del self.pods[before][pod]
-            self._count(before, *self._counted.pop(pod), -1)
-        if status:
-            counted = request_of(pod.shape), role_of(pod), best_effort(pod.shape)
-            self._count(status, *counted, 1)
-            if status is not SUCCEEDED:
-                self.status[pod], self.pods[status][pod], self._counted[pod] = status, None, counted
+        if status and status is not SUCCEEDED:
+            self.status[pod], self.pods[status][pod], self._counted[pod] = status, None, counted
 
     def join(self, queue: QueueState | None) -> None:
         for each, sign in ((self.queue, -1), (queue, 1)):
@@ -137,10 +140,11 @@ class Group:
             return whole
         return whole + [(self._of_role[role], least) for role, least in self.min_roles.items()]
 
-    def _count(self, status: Status, request: Amounts, role: str, idle: bool, sign: int) -> None:
+    def _count(self, status: Status, request: Amounts, role: str, sign: int) -> None:
         for counts in (self.counts, self._of_role[role]):
             counts[status] += sign
-            counts[EFFORTLESS] += sign * (idle and status is PENDING)
+            if status is PENDING and len(request) == 1:  # it asks for nothing but its slot
+                counts[EFFORTLESS] += sign
         for holder in (self, self.queue) if self.queue else (self,):
             if status is PENDING:
                 holder.pending.add(request, sign)

@@ -69,9 +69,9 @@ class Placement:
         return rows
 
     def totals(self, cycle: Cycle, rows: Ints) -> NDArray[Any]:
-        total = np.zeros(len(rows))
+        total = np.zeros(len(rows), np.int64)
         for _, scores in cycle.scores(rows) if len(rows) > 1 else ():
-            total += scores
+            total = total + scores  # binpack's are not whole
         return total
 
     def best(self, cycle: Cycle, rows: Ints) -> int:

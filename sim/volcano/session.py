@@ -62,7 +62,7 @@ class Session:
         self.at_close: list[Callable[[], None]] = []  # each undoes steps that were only kept
         # What pipelined pods have been promised, less what tentative victims still hold.
         self.promised: dict[int, Ints] = {}
-        placement.room.releasing = bool(cluster.terminating[:, 0].any())
+        placement.room.releasing = bool(np.count_nonzero(cluster.terminating[:, 0]))
 
     def close(self) -> None:
         for undo in reversed(self.at_close):
