@@ -1,6 +1,7 @@
 """Capacity plans, through `sim.plan`."""
 
 import math
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import sim
 from tests.manifests import GPU, HOST, INSTANT, ZONE, near, node, pod
 
+PACKING = Path(__file__).parents[2] / "scenarios" / "pack-all-nodes.yaml"
 SMALL = {"allocatable": {"cpu": 4, "memory": "16Gi"}}
 ZONED = SMALL | {"zones": ["a", "b", "c"]}
 
@@ -134,6 +136,16 @@ def test_each_pool_and_zone_has_its_cost_and_limiting_resource():
         ["c", 1, 0.5, "memory"],
     ]
     assert "With one p node fewer: 2 pods waiting (Insufficient memory)" in repr(found)
+
+
+def test_a_pool_that_spreading_makes_large_gets_a_warning():
+    small = [pod(f"small-{i}", cpu="100m") for i in range(12)]
+    late = {"at": "1m", "apply": [pod(f"whole-{i}", cpu=4) for i in range(3)]}
+    inputs = {"pools": {"p": SMALL}, "events": [late]}, small
+    spread, packed = plan(*inputs), plan(*inputs, PACKING)
+    assert (spread.nodes, packed.nodes) == (15, 4)
+    assert "no resource of the pool p is ever above 22%" in spread.summary()["warnings"][0]
+    assert not packed.summary()["warnings"]
 
 
 @pytest.mark.parametrize(

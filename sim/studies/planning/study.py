@@ -14,7 +14,7 @@ from sim.inputs.manifests import pod_key
 from sim.metrics.latency import WAITING
 from sim.metrics.plain import Data
 from sim.objects.errors import InputError
-from sim.report.text import count
+from sim.report.text import count, percent
 from sim.running import Experiment, Span
 from sim.studies.planning.answer import FORMAT, KIND, Plan, Rerun
 from sim.studies.planning.aside import hopeless_in_dump
@@ -32,6 +32,7 @@ _MOST_SEEDS = 1000
 _HEADROOM = 3  # over the demand, for the first size that is tried
 _QUICK = 50  # nodes; beyond them, the search gives up after one fruitless doubling, not three
 _LARGEST_GANG = 4096
+_SPARSE, _MANY = 0.6, 10  # a peak that needs explaining, in a pool too large for rounding to do so
 _EMPTY = {"nodes": 0, "cost_per_hour": None, "limiting_resource": None, "peak": None}
 
 
@@ -194,7 +195,7 @@ class _Planner:
             "seeds": len(self._seeds),
             "seeds_vary": "input" if question.experiment.inputs.is_random else "tie-breaks",
             "cases": list(dict.fromkeys(filter(None, (origin(each)["case"] for each in own)))),
-            "warnings": list(dict.fromkeys(self._warnings(own, chosen))),
+            "warnings": [*_sparse(pools), *dict.fromkeys(self._warnings(own, chosen))],
         }
         experiment = trials.experiment(sizes, worst["case"])
         return Plan(summary, Rerun(experiment, worst["seed"], worst["each"], self._aside))
@@ -209,6 +210,16 @@ class _Planner:
         if chosen["met"] and chosen["preempted"]:
             yield f"at this size, up to {count(chosen['preempted'], 'pod')} of a run got preempted"
         yield from worst_run(readings)["warnings"]
+
+
+def _sparse(pools: Mapping[str, Data]) -> Iterator[str]:
+    for name, pool in pools.items():
+        if pool["sized"] and pool["nodes"] >= _MANY and (pool["peak"] or 1) < _SPARSE:
+            yield (
+                f"no resource of the pool {name} is ever above {percent(pool['peak'])}: its size"
+                " comes from where pods are put. A packing scheduler configuration, looser"
+                " placement rules or another node size may take far fewer nodes"
+            )
 
 
 def _check(readings: list[Data]) -> None:
