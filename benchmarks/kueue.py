@@ -15,6 +15,13 @@ COHORTS, QUEUES, NOMINAL, BORROWING = 5, 6, 20, 100
 # For each queue: how many jobs, milliseconds between them and of run time, priority, and cores.
 CLASSES = [(350, 100, 200, 50, 1), (100, 500, 500, 100, 5), (50, 1200, 1000, 200, 20)]
 NAMES = [(f"cohort-{c}", f"queue-{c}-{q}") for c in range(COHORTS) for q in range(QUEUES)]
+FAIR_SHARING = {
+    "apiVersion": "config.kueue.x-k8s.io/v1beta2",
+    "kind": "Configuration",
+    "fairSharing": {
+        "preemptionStrategies": ["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
+    },
+}
 
 
 def kueue(kind: str, name: str, **spec: Any) -> dict[str, Any]:
@@ -49,9 +56,11 @@ def rows(scale: float, varied: bool) -> Iterator[str]:
                 yield f"{queue}-{cores}-{at},{times},{millicores}m,{priority},{queue}"
 
 
-def write(folder: Path, count: int, varied: bool = False, nodes: int = 0) -> None:
+def write(
+    folder: Path, count: int, varied: bool = False, nodes: int = 0, fair: bool = False
+) -> None:
     (folder / "jobs.csv").write_text("\n".join(rows(count / JOBS, varied)))
-    write_objects(folder, queues())
+    write_objects(folder, [*queues(), FAIR_SHARING] if fair else queues())
     pool = {"nodes": nodes, "allocatable": {"cpu": 64, "memory": "256Gi"}}
     room = {"pools": {"all": pool}} if nodes else {"nodes": "unlimited"}
     write_scenario(folder, files=["objects.json"], traces=["jobs.csv"], **room)
@@ -61,4 +70,5 @@ CASES = {
     "kueue": Case("jobs in 30 queues and 5 cohorts, quota alone", JOBS, write),
     "kueue-nodes": Case("the same on 100 nodes", JOBS, partial(write, nodes=100)),
     "kueue-unlike": Case("quota alone, with varied sizes", JOBS, partial(write, varied=True)),
+    "kueue-fair": Case("the same with fair sharing", JOBS, partial(write, varied=True, fair=True)),
 }
