@@ -101,9 +101,9 @@ class Kubelet:
 
     def _finish(self, pod: Pod) -> None:
         if pod.finishes == self._clock.now and not pod.gone:
-            if pod.gang:
+            if pod.gang and not pod.replaced:
                 pod.gang.complete = True
-            self._store.remove_pod(pod, FINISHED)
+            self._store.remove_pod(pod, pod.outcome if pod.replaced else FINISHED)
 
     def _leave_gang(self, pod: Pod) -> None:
         """The others hold their room, and all start again once the gang is whole."""

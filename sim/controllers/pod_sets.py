@@ -88,7 +88,7 @@ class PodSetJob:
     def pod_left(self, pod: Pod) -> None:
         role = self.live.pop(pod)
         self._counts[role] -= 1
-        pod.finishes, pod.resubmits = NEVER, False
+        pod.replaced, pod.resubmits = True, False
         if self.is_final(pod):
             self._done[role] += 1
         elif pod.outcome != RECALLED:

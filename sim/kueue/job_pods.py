@@ -15,7 +15,6 @@ from sim.engine.store import Store
 from sim.kueue.kinds import ResourceFlavor
 from sim.kueue.workload import Workload
 from sim.objects.decoding import Labels
-from sim.objects.duration import NEVER
 from sim.objects.frameworks import KUEUE
 from sim.objects.meta import QUEUE
 from sim.objects.pod import Pod
@@ -113,7 +112,7 @@ class JobPods:
         preemptor = by and next(waiting_pods(by), None)
         for pod, (number, shape) in live.items():
             resubmits, pod.resubmits = pod.resubmits, False
-            pod.ticket, pod.finishes = None, NEVER
+            pod.ticket, pod.replaced = None, True
             if recall and not pod.node:
                 again = Pod(pod.name, pod.shape, pod.run_time)
                 again.uid, again.gang, again.annotations = pod.uid, pod.gang, pod.annotations
@@ -124,7 +123,7 @@ class JobPods:
                 continue
             store.terminate(pod, outcome)
             if pod.node:
-                workload.record.work_lost += max(0, pod.leaves - pod.started)
+                workload.record.work_lost += max(0, min(pod.leaves, pod.finishes) - pod.started)
                 if preemptor and outcome == PREEMPTED:
                     node = self._ledger.node_names[pod.node]
                     self._ledger.preemptions.add((now, preemptor.uid, pod.uid, node, pod.started))

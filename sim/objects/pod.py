@@ -49,6 +49,7 @@ class Pod:
         "node",
         "outcome",
         "ready_since",
+        "replaced",
         "resubmits",
         "row",
         "run_time",
@@ -80,6 +81,7 @@ class Pod:
         self.started = NEVER
         self.ready_since = NEVER
         self.finishes = NEVER
+        self.replaced = False  # its job starts over without it, so it cannot succeed any more
         self.terminating = False
         self.leaves = NEVER  # when its grace period ends
         self.outcome = ""  # how it ended or, while it terminates, how it will

@@ -83,6 +83,19 @@ def table(tmp_path, *rows):
     return path
 
 
+@pytest.mark.parametrize("source", ["manifests", "table"])
+def test_a_victim_holds_its_node_no_longer_than_its_run_time(tmp_path, source):
+    if source == "table":
+        jobs = [table(tmp_path, "low,0,10,4,1,0,a", "high,5,50,4,1,5,a")]
+    else:
+        high = {"at": 5, "apply": job("high", 4, priority=5, run=50)}
+        jobs = [job("low", 4, run=10), {"events": [high]}]
+    result = run(node("n", cpu=4), queue(preemption=PREEMPTS), *jobs)
+    assert sorted(result.pods["bound_seconds"]) == [0, 10, 60]
+    lost = result.summary()["preemptions"]["work_lost_seconds"]
+    assert workloads(result).loc["low", "work_lost_seconds"] == lost == 10
+
+
 @pytest.mark.parametrize("victims", ["requeue", "lost"])
 def test_a_row_is_one_job_and_queues_again(tmp_path, victims):
     rows = table(tmp_path, "low,0,100,1,4,0,a", "high,10,20,1,1,5,a", "free,10,5,9,1,0,")
