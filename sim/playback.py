@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from sim.controllers.arrivals import Feed
 from sim.controllers.disruptions import chosen, event_labels, taken
+from sim.demand import Demand
 from sim.engine.batch import KINDS, is_pod, kind_of
 from sim.engine.clock import INPUT
 from sim.engine.ledger import Run
-from sim.inputs.demand import peaks
 from sim.inputs.dumps import SCALABLE
 from sim.inputs.limits import MAX_PODS, check_count
 from sim.inputs.manifests import cluster_of, name_of
 from sim.inputs.timeline import Apply, Delete, Disrupt, Event, RandomFailures, Scale, Timeline
 from sim.members.arrivals import HubFeed
 from sim.members.objects import makes_pods
-from sim.objects.duration import MINUTE, NEVER, SECOND, format_duration
+from sim.objects.duration import NEVER, SECOND, format_duration
 from sim.objects.errors import InputError
 from sim.objects.node import Node
-from sim.objects.quantity import PODS
 from sim.objects.selectors import Requirement
 from sim.scheduler.amendment import Profile
 from sim.world import HUB_KINDS, World
@@ -140,44 +139,11 @@ class Playback:
             event = dataclasses.replace(event, action=dataclasses.replace(action, nodes=nodes))
         if event.time != "peak":
             return event
-        time, why = self._peak()
+        time, why = Demand(self.world, self.timeline).busiest_moment()
         self.world.ledger.warn(
             f"the peak is at {format_duration(time / SECOND)}, {why}", event.where
         )
         return dataclasses.replace(event, time=time)
-
-    def _peak(self) -> tuple[int, str]:
-        """It is found from the input alone, and never before the first pods have settled."""
-        capacity, held = Counter[str](), Counter[str]()
-        for cluster in (plane.cluster for plane in self.world.planes.values()):
-            for total, matrix in ((capacity, cluster.allocatable), (held, cluster.requested)):
-                total.update(dict(zip(cluster.column_of, matrix.sum(0, float), strict=True)))
-        found = peaks(self.timeline.rows, self.timeline.until)
-        shares = {
-            r: (held[r] + found[r].amount) / n for r, n in capacity.items() if n and r in found
-        }
-        if found:
-            scarcest = max(shares, key=shares.__getitem__, default=PODS)
-            return max(found[scarcest].time, MINUTE), f"when the demand for {scarcest} is highest"
-        if time := self._most_replicas():
-            return time + MINUTE, "a minute after scaling asks for the most replicas"
-        return MINUTE, "since the demand is never higher than at the start"
-
-    def _most_replicas(self) -> int:
-        """When scale events have added the most."""
-        sizes: dict[tuple[str, str, str], int] = {}
-        added, most = 0, (0, 0)
-        for event in self.timeline.events:
-            if isinstance(action := event.action, Scale) and isinstance(event.time, int):
-                first: Any = (
-                    self.world.store_of(action.cluster).all(KINDS[action.kind]).get(action.key)
-                )
-                workload = (action.cluster, action.kind, action.key)
-                before = sizes.get(workload, first.spec.replicas if first else 0)
-                sizes[workload] = action.replicas
-                added += action.replicas - before
-                most = max(most, (added, -event.time))
-        return -most[1]
 
     def _happen(self, what: tuple[Event, str]) -> None:
         (event, purpose), world = what, self.world

@@ -90,17 +90,14 @@ class DeviceGauges:
         self._version = self._inventory.version
         self._capacity = Counter(dict.fromkeys(self._capacity, 0))
         self._units, self._shares, self._used, self._classes_of = {}, {}, Counter(), {}
-        classes = self._store.all(DeviceClass).values()
         for pool in filter(self._inventory.in_reach, self._inventory.current.values()):
             units = self._units[pool] = {}
             for device in pool.devices.values():
-                model, traits = Series(MODEL, device.traits.model, DEVICES), device.traits
-                series = set()
-                for each in classes:
-                    if all(traits.verdict(s.cel.expression) is True for s in each.spec.selectors):
-                        series.add(own := Series(CLASS, each.name, DEVICES))
-                        for served in (own, model):
-                            self._classes_of.setdefault(served, set()).add(each.name)
+                model, series = Series(MODEL, device.traits.model, DEVICES), set()
+                for each in self._inventory.classes_of(device):
+                    series.add(own := Series(CLASS, each.name, DEVICES))
+                    for served in (own, model):
+                        self._classes_of.setdefault(served, set()).add(each.name)
                 for unit in {key[0] for key, _ in device.consumes} or [device]:
                     # A counter set has the model of its first device.
                     units.setdefault(unit, {model}).update(series)

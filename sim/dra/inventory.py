@@ -75,6 +75,20 @@ class Inventory:
     def in_reach(self, pool: Pool) -> bool:
         return bool((self._cluster.position[pool.rows] >= 0).any())
 
+    def classes_of(self, device: Device) -> list[DeviceClass]:
+        verdict = device.traits.verdict
+        return [
+            each
+            for each in self._store.all(DeviceClass).values()
+            if all(verdict(selector.cel.expression) is True for selector in each.spec.selectors)
+        ]
+
+    def sizes(self) -> Counter[DeviceClass]:
+        """How many devices each class has, partitions included."""
+        self.refresh()
+        devices = (device for pool in self.current.values() for device in pool.devices.values())
+        return Counter(each for device in devices for each in self.classes_of(device))
+
     def refresh(self) -> None:
         cluster = self._cluster
         if not (

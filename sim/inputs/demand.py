@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from sim.inputs.rows import UNKNOWN, PodRows
 from sim.objects.duration import NEVER
+from sim.objects.node_columns import Ints
 from sim.objects.quantity import PODS
 from sim.objects.shape import Shape
 
@@ -17,6 +18,14 @@ from sim.objects.shape import Shape
 class Peak(NamedTuple):
     time: int
     amount: float  # in counted units
+
+
+class Spans(NamedTuple):
+    """Periods in which something is asked for."""
+
+    start: Ints
+    end: Ints
+    amounts: dict[str, NDArray[np.float64]]
 
 
 def requests_of(rows: PodRows) -> dict[str, NDArray[np.float64]]:
@@ -32,20 +41,21 @@ def requests_of(rows: PodRows) -> dict[str, NDArray[np.float64]]:
     return found | {PODS: np.ones(len(rows))}
 
 
-def peaks(tables: Sequence[PodRows], until: int | None) -> dict[str, Peak]:
+def spans_of(rows: PodRows) -> Spans:
+    amounts = {name: rows.pods * each for name, each in requests_of(rows).items()}
+    return Spans(rows.arrival, np.minimum(rows.deadline, rows.arrival + rows.run_time), amounts)
+
+
+def peaks(parts: Sequence[Spans], until: int | None) -> dict[str, Peak]:
     """The first moment of each resource's highest demand."""
-    tables = [rows for rows in tables if len(rows)]
-    if not tables:
+    if not parts:
         return {}
-    starts = np.concatenate([rows.arrival for rows in tables])
-    ends = np.concatenate([np.minimum(r.deadline, r.arrival + r.run_time) for r in tables])
-    times, at = np.unique(np.concatenate([starts, ends]), return_inverse=True)
+    edges = np.concatenate([*(each.start for each in parts), *(each.end for each in parts)])
+    times, at = np.unique(edges, return_inverse=True)
     within = times <= (NEVER if until is None else until)
-    asked = [requests_of(rows) for rows in tables]
     found = {}
-    for resource in dict.fromkeys(name for each in asked for name in each):
-        pairs = zip(tables, asked, strict=True)
-        amounts = np.concatenate([rows.pods * each.get(resource, 0.0) for rows, each in pairs])
+    for resource in dict.fromkeys(name for each in parts for name in each.amounts):
+        amounts = np.concatenate([p.amounts.get(resource, np.zeros(len(p.start))) for p in parts])
         demand = np.bincount(at, np.concatenate([amounts, -amounts])).cumsum()[within]
         if len(demand) and demand.max() > 0:
             found[resource] = Peak(int(times[demand.argmax()]), float(demand.max()))

@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from sim.demand import DEVICES_OF, Demand
 from sim.engine.batch import is_pod, kind_of
-from sim.inputs.demand import peaks, requests_of
+from sim.inputs.demand import requests_of
 from sim.inputs.rows import PodRows
 from sim.inputs.timeline import Timeline
 from sim.objects.duration import SECOND
@@ -20,7 +21,7 @@ from sim.scheduler.config import KIND
 from sim.world import World
 
 Data = dict[str, Any]
-Demand = list[tuple[str, Shape, int]]  # a name, a shape, and how many pods have it
+Groups = list[tuple[str, Shape, int]]  # a name, a shape, and how many pods have it
 
 
 def inspect(experiment: Experiment) -> Data:
@@ -30,10 +31,10 @@ def inspect(experiment: Experiment) -> Data:
     playback = experiment.with_inputs(inputs.replace(pool_sizes=unsized)).playback(0)
     world, timeline = playback.world, playback.timeline
     nodes = {node.full_name: node for node in world.nodes()}
-    bound: Demand = []
+    bound: Groups = []
     held: Counter[str] = Counter()
     for store in (plane.store for plane in world.planes.values()):
-        own: Demand = [(pod.key, pod.shape, 1) for pod in store.pods.values() if pod.node]
+        own: Groups = [(pod.key, pod.shape, 1) for pod in store.pods.values() if pod.node]
         held += _total(each for each in own if store.pods[each[0]].node in store.all(Node))
         bound += own
     standing = _standing(world)
@@ -43,7 +44,9 @@ def inspect(experiment: Experiment) -> Data:
         allocatable = Counter(node.allocatable)
         capacity.update(allocatable)
         biggest |= allocatable
-    asked, peak = _total(standing), peaks(timeline.rows, timeline.until)
+    asked = _total(standing)
+    peak = Demand(world, timeline).peaks(asked)
+    peak = {name: each for name, each in peak.items() if not name.startswith(DEVICES_OF)}
     largest = _largest(standing, timeline)
     resources, placed = {}, _total(bound)
     for name in dict.fromkeys([*(r for r, n in capacity.items() if n), *asked, *peak]):
@@ -53,7 +56,7 @@ def inspect(experiment: Experiment) -> Data:
             "bound": placed[name],
             "free": capacity[name] - held[name],
             "requested": asked[name],
-            "peak_demand": asked[name] + (peak[name].amount if name in peak else 0),
+            "peak_demand": peak[name].amount if name in peak else asked[name],
             "largest_request": amount,
             "largest_node": biggest[name],
         }
@@ -79,12 +82,12 @@ def inspect(experiment: Experiment) -> Data:
     }
 
 
-def _standing(world: World) -> Demand:
+def _standing(world: World) -> Groups:
     """The pods that are there, and those that the controllers would start."""
     before = world.pods()
     world.advance(0)
     pods = dict.fromkeys([*before, *world.pods()])
-    found: Demand = [(pod.key, pod.shape, 1) for pod in pods]
+    found: Groups = [(pod.key, pod.shape, 1) for pod in pods]
     for store in (plane.store for plane in world.planes.values()):
         made = Counter(pod.shape.workload for pod in store.pods.values())
         for each in store.all(StatefulSet).values():  # its pods come one after another
@@ -105,7 +108,7 @@ def _total(demand: Iterable[tuple[str, Shape, int]]) -> Counter[str]:
     return +total
 
 
-def _largest(standing: Demand, timeline: Timeline) -> dict[str, tuple[str | None, float]]:
+def _largest(standing: Groups, timeline: Timeline) -> dict[str, tuple[str | None, float]]:
     sizes = [
         (r, name, float(n))
         for name, shape, count in standing

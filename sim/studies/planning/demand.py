@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 
 from sim.dra.claims import Claims
-from sim.inputs.demand import peaks, requests_of
+from sim.inputs.demand import peaks, requests_of, spans_of
 from sim.inputs.loading import Inputs
 from sim.inputs.pools import Pool
 from sim.inputs.rows import PodRows
@@ -66,7 +66,7 @@ def sizes_by_demand(playback: Playback, pools: Sequence[Pool]) -> list[int]:
                 shapes[each.shapes[0][0]] += world.hub.deliveries[key].missing
         demand = _standing(shapes, pool)
         reaching = [rows for rows in timeline.rows if rows.cluster in ("", model.cluster)]
-        tables = [_fitting(rows, pool, model) for rows in reaching]
+        tables = [spans_of(_fitting(rows, pool, model)) for rows in reaching]
         demand.update({r: int(peak.amount) for r, peak in peaks(tables, timeline.until).items()})
         shares = (demand[name] / room for name, room in pool.allocatable.items() if room)
         found.append(math.ceil(max(shares, default=0)))
