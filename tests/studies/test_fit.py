@@ -193,3 +193,10 @@ def test_counting_stops_where_asked():
 def test_a_bad_question_is_refused(given, into, message):
     with pytest.raises(sim.InputError, match=message):
         sim.fit(given, into=into)
+
+
+def test_a_node_that_has_just_failed_gives_no_room_and_its_pods_take_some():
+    others = workload("Deployment", "old", pod(""), replicas=3)
+    found = sim.fit(web(5), into=[*NODES, others, {"events": [{"at": "1m", "fail": "n0"}]}])
+    assert "n0" not in set(found.pods["node"])
+    assert found and found.summary()["resources"]["cpu"]["free"] == 0

@@ -46,6 +46,10 @@ class StillCluster:
         self._leaving = [pod for pod in world.store.pods.values() if pod.terminating]
         world.store.watch_pods(bound=_for_ever, first=True)
         world.store.watch_pods(created=_for_ever, terminating=self._terminating)
+        if down := world.controllers.owners.kubelet.down:
+            # They must be tainted first, and their pods evicted, one node in ten seconds.
+            notice = int(inputs.settings.latency.node_monitor_grace)
+            self._advance(world.clock.now + notice + _PATIENCE + 10 * SECOND * len(down))
         self.settle()
         self.victims.clear()
 
