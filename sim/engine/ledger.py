@@ -28,6 +28,7 @@ H = TypeVar("H", bound=Hashable)
 
 # How a pod ends. One that ends before it is bound was withdrawn, whatever the outcome.
 FINISHED, DELETED, PREEMPTED, EVICTED = "finished", "deleted", "preempted", "evicted"
+JOB_FAILED = "a Job failed: "  # in a warning, before the reason
 NONE = -1
 
 

@@ -70,7 +70,7 @@ def _priced(point: Summary) -> str:
 
 def _opening(summary: Summary) -> Iterator[Block]:
     shown, largest = summary["shown"], summary["curve"][-1]
-    if not shown["enough"]:
+    if not (shown["enough"] and summary["pools"]):  # no size was searched for
         more = largest["sizes"] != shown["sizes"]
         yield Note(f"With {sizes(shown)}{f', and no better with {sizes(largest)}' * more}:")
     elif not summary["met"]:
@@ -85,6 +85,8 @@ def _opening(summary: Summary) -> Iterator[Block]:
         yield Note(f"{word}: {verdict(row)}{where}", "good" if row["met"] else "bad")
         if row["requirement"].startswith("availab") and row["case"] and not row["met"]:
             yield Note(_REPLICAS)
+    if summary["out_of_reach"] and shown.get("waited_for"):
+        yield Note(f"The main cause of waiting there: {printable(shown['waited_for'], 200)}")
     vary = "the input" if summary["seeds_vary"] == "input" else "only the scheduler's tie-breaks"
     text = f"Figures are the worst of {count(summary['seeds'], 'seed')}; seeds vary {vary}."
     if cases := summary["cases"]:
@@ -121,7 +123,7 @@ def _trouble(point: Summary, summary: Summary) -> str:
         if not row["met"] and row["requirement"] not in summary["out_of_reach"]:
             cause = f"; pods wait longer for {point['waited_for']}" if point["waited_for"] else ""
             return f"it misses {verdict(row)}{_origin(row)}{cause}"
-    return "a failure leaves no node up"
+    return printable(next(iter(point.get("failed_jobs", ())), "a failure leaves no node up"), 200)
 
 
 def _blocked(row: Summary) -> str:

@@ -320,3 +320,59 @@ def test_a_bad_question_is_refused(options, message):
 def test_so_is_one_without_pods():
     with pytest.raises(sim.InputError, match="no pods to plan for"):
         plan({"pools": {"p": SMALL}})
+
+
+def batch_job(pods, **spec):
+    meta = {"name": "j", "annotations": {"schedsim.io/run-time": "1h"}}
+    template = {"spec": pod("", cpu=4, restartPolicy="Never")["spec"]}
+    spec |= {"parallelism": pods, "completions": pods, "template": template}
+    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": meta, "spec": spec}
+
+
+BURST = {"j": {"arrivals": {"burst": 6}, "runTime": "1h", "requests": {"cpu": 4}}}
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        batch_job(6, backoffLimit=0),
+        {"events": [{"at": 1, "apply": batch_job(6, backoffLimit=0)}]},
+        {"workloads": BURST, "settings": {"victims": "lost"}},
+    ],
+)
+def test_work_that_would_give_up_needs_room_after_a_loss_too(work):
+    assert plan({"pools": {"p": ZONED}}, work, lose_zone=True, require="latency.max<=5m").nodes == 9
+
+
+def test_a_size_at_which_a_job_misses_its_deadline_is_not_enough():
+    found = plan({"pools": {"p": SMALL}}, batch_job(6, activeDeadlineSeconds=5400))
+    assert found.nodes == 6
+    assert "default/j: a Job failed: it ran past" in repr(found)
+
+
+def test_a_job_that_fails_at_any_size_gets_a_warning():
+    found = plan({"pools": {"p": SMALL}}, batch_job(2, activeDeadlineSeconds=60))
+    assert found.nodes == 2
+    assert "more nodes do not save Jobs that fail" in " ".join(found.summary()["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("given", "text"),
+    [
+        (
+            [workload("StatefulSet", "db", pod(""), replicas=24), {"until": "1h"}],
+            "statefulset/default/db: no room is planned for 12 replicas",
+        ),
+        ([web(4), {"events": [{"at": 9, "addNodes": {"p": 2}}]}], "leave out 2 nodes"),
+    ],
+)
+def test_what_a_plan_leaves_out_gets_a_warning(given, text):
+    found = plan({"pools": {"p": SMALL}}, *given, settings={"latency": {"startup": "5m"}})
+    assert any(text in warning for warning in found.summary()["warnings"])
+
+
+def test_a_size_that_was_not_searched_for_is_not_given_as_an_answer():
+    slow = {"latency": {"binding": 9}}
+    found = plan({"pools": {"p": SMALL}}, web(4), require="latency.max<=1", settings=slow)
+    assert not found
+    assert "The rest takes" not in repr(found)

@@ -16,7 +16,9 @@ from sim.inputs.building import build_start
 from sim.inputs.events import Planned
 from sim.inputs.loading import Inputs
 from sim.inputs.manifests import in_cluster, is_core, name_of, section
+from sim.inputs.patches import patched
 from sim.inputs.pools import Member
+from sim.inputs.recipe import Recipe
 from sim.inputs.scenario import EventSpec, NodesSpec
 from sim.inputs.timeline import Disrupt
 from sim.objects.decoding import Document
@@ -76,10 +78,10 @@ class Losses:
             own = _largest([node for node in nodes if node.cluster == member])
             whose = f" of {member}" * bool(member)
             lost[f"{count(self.nodes, 'largest node')}{whose} lost"] = own[: self.nodes]
-        cases = {"": inputs}
+        cases, recipe = {"": inputs}, _persistent(inputs.recipe)
         for name, gone in lost.items():
-            events = (*inputs.recipe.events, *_events(time, gone, documents, name))
-            cases[name] = Inputs(dataclasses.replace(inputs.recipe, events=events))
+            events = (*recipe.events, *_events(time, gone, documents, name))
+            cases[name] = Inputs(dataclasses.replace(recipe, events=events))
         return cases
 
 
@@ -102,6 +104,27 @@ def split(inputs: Inputs) -> dict[str, Inputs]:
         events = [dataclasses.replace(e, spec=spec) if e is event else e for e in recipe.events]
         cases[value] = Inputs(dataclasses.replace(recipe, events=tuple(events)))
     return cases or {"": inputs}
+
+
+def _persistent(recipe: Recipe) -> Recipe:
+    """Work that gave up on losing its pods would need no room, and too few nodes would pass."""
+    events = [
+        dataclasses.replace(each, documents=tuple(map(_retrying, each.documents)))
+        for each in recipe.events
+    ]
+    return dataclasses.replace(
+        recipe,
+        documents=tuple(map(_retrying, recipe.documents)),
+        events=tuple(events),
+        settings=recipe.settings | {"victims": "requeue"},
+    )
+
+
+def _retrying(document: Document) -> Document:
+    patch: dict[str, Any] = {"spec": {"backoffLimit": 2**31 - 1, "podFailurePolicy": None}}
+    if document.group != "batch" or document.kind not in ("Job", "CronJob"):
+        return document
+    return patched(document, patch if document.kind == "Job" else {"spec": {"jobTemplate": patch}})
 
 
 def _nodes(documents: list[Document]) -> list[Node]:

@@ -81,6 +81,8 @@ class Question:
         unpriced = [pool.name for pool in self.sized if pool.price is None]
         if 0 < len(unpriced) < len(self.sized):
             yield f"the pool {unpriced[0]} has no price, so this is the fewest nodes, at any cost"
+        if self.experiment.inputs.settings.victims == "lost":
+            yield "with `victims: lost`, no room is planned for a pod that is preempted or evicted"
         if longest_wait > 60 and not any(map(limits_waiting, self.requirements)):
             yield f"no requirement limits waiting, and a pod waits {duration(longest_wait)}"
 

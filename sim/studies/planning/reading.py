@@ -7,12 +7,12 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from sim.engine.ledger import SCHEDULING
+from sim.engine.ledger import JOB_FAILED, SCHEDULING
 from sim.metrics import latency, paths
 from sim.metrics.facts import Facts
 from sim.metrics.plain import Data
 from sim.metrics.requirements import Requirement, Verdict
-from sim.metrics.steps import Tally
+from sim.metrics.steps import Tally, changes
 from sim.objects.duration import NEVER
 from sim.objects.errors import InputError
 from sim.objects.node_columns import Mask
@@ -46,6 +46,9 @@ class Reader:
             "requirements": [_judged(each, result) for each in requirements],
             "blocked": blocked(facts, requirements, self.bare),
             "no_node_up": _all_down(facts),
+            "failed_jobs": [text for text in summary["warnings"] if JOB_FAILED in text],
+            "not_made": _not_made(whole._facts),
+            "added_nodes": _added_nodes(facts),
             "wait": latency.statistics(waits[counted])[0],
             "total_wait": float(waits[counted].sum()),
             "causes": {
@@ -69,7 +72,9 @@ def is_enough(reading: Data, waived: Container[str] = ()) -> bool:
     missed = (
         is_missed(row) and row["requirement"] not in waived for row in reading["requirements"]
     )
-    return not (any(missed) or reading["blocked"] or reading["no_node_up"])
+    return not (
+        any(missed) or reading["blocked"] or reading["no_node_up"] or reading["failed_jobs"]
+    )
 
 
 def _judged(requirement: Requirement, result: Result) -> Data:
@@ -107,6 +112,24 @@ def _too_many_nodes(requirement: Requirement, value: float | None) -> bool:
     if keys[0] in ("nodes", "cost") or keys[-1] == "allocatable":
         return too_high
     return keys[0] == "utilization" and keys[-1] in ("mean", "peak", "final") and not too_high
+
+
+def _not_made(facts: Facts) -> dict[str, int]:
+    """By workload, the replicas that had no pod at the end, as in a StatefulSet's slow start."""
+    rows, pods, names = facts.replicas, facts.pods, facts.names.workloads
+    last = np.roll(changes(rows.workload), -1)
+    of_pod = facts.shapes.workload[pods.shape]
+    ever, now = (
+        np.bincount(of_pod[(of_pod >= 0) & some], minlength=len(names))[rows.workload[last]]
+        for some in (True, pods.ended == NEVER)
+    )
+    missing = ((rows.desired[last] - now) * (ever > 0)).tolist()
+    return {names[code]: n for code, n in zip(rows.workload[last], missing, strict=True) if n > 0}
+
+
+def _added_nodes(facts: Facts) -> int:
+    versions = facts.versions
+    return int((changes(versions.node) & (versions.start > 0)).sum())
 
 
 def _all_down(facts: Facts) -> bool:

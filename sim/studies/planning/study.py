@@ -9,6 +9,7 @@ from functools import partial
 from os import PathLike
 from typing import Any
 
+from sim.engine.ledger import JOB_FAILED
 from sim.inputs.limits import MAX_NODES
 from sim.inputs.manifests import pod_key
 from sim.metrics.latency import WAITING
@@ -102,6 +103,7 @@ class _Planner:
         trials, seeds = self._trials, self._seeds
         tried, ample = self._grown()
         readings = trials.readings(seeds, [ample])[ample]
+        trials.excuse_failures(readings)
         # What the rest would take is worth knowing, even if some requirement is out of reach.
         trials.waived = {
             row["requirement"]
@@ -189,7 +191,8 @@ class _Planner:
             "unhelped": chosen["blocked"],
             "set_aside": [asdict(each) for each in self._aside],
             "shown": {name: chosen[name] for name in ("sizes", "nodes", "cost_per_hour", "enough")}
-            | origin(worst),
+            | origin(worst)
+            | {"waited_for": grown_cause([], [worst])},
             "out_of_reach": sorted(trials.waived),
             "curve": [points[each] for each in sorted(curve, key=sum) if each in points],
             "seeds": len(self._seeds),
@@ -205,6 +208,13 @@ class _Planner:
         yield from self._caveats
         for workload, size in worst_run(readings)["set_aside"].items():
             yield f"{workload}: set aside with its pending pods: {count(size, 'more pod')}"
+        for workload, size in worst_run(readings)["not_made"].items():
+            yield f"{workload}: no room is planned for {count(size, 'replica')} not made by the end"
+        if added := max(each["added_nodes"] for each in readings):
+            yield f"the sizes and cost leave out {count(added, 'node')} that events add later"
+        failed = [text for each in readings for text in each["warnings"] if JOB_FAILED in text]
+        if failed and chosen["enough"]:
+            yield f"more nodes do not save Jobs that fail, and their work gets no room: {failed[0]}"
         if chosen["met"] and chosen["never_placed"]:
             yield f"up to {count(chosen['never_placed'], 'pod')} had no node when a run ended"
         if chosen["met"] and chosen["preempted"]:
