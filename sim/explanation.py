@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sim.control_plane import ControlPlane
 from sim.engine.batch import Batch, is_pod
 from sim.engine.job_sets import first_pod
+from sim.engine.ledger import Traits
+from sim.history import Kin, Preemptions, absence, not_yet, plane_pods
 from sim.inputs.loading import read_documents
+from sim.inputs.rows import PodRows
 from sim.members.explain import placements_called, sections, waits
 from sim.members.routing import Routes
 from sim.objects.decoding import suggestion
@@ -36,11 +40,14 @@ class Explanation:
     _node: str | None
     _found: Findings
     _cluster: str | None = ""  # None: no node comes into it, as on a hub
+    _kin: Kin = dataclasses.field(default_factory=Kin)
+    _preemptions: Preemptions = dataclasses.field(default_factory=Preemptions)
 
     def to_dict(self) -> dict[str, Any]:
         """`feasible`, `rejected`, `scores`, `total`, `best`, `message`, `preemption` and more."""
         about = {"pod": self._pod, "time": self._seconds, "node": self._node}
-        return about | {"cluster": self._cluster or None} | dataclasses.asdict(self._found)
+        past = {name: list(map(dict, rows)) for name, rows in self._preemptions._asdict().items()}
+        return about | {"cluster": self._cluster or None} | dataclasses.asdict(self._found) | past
 
     def __repr__(self) -> str:
         found, when = self._found, format_duration(self._seconds)
@@ -54,6 +61,7 @@ class Explanation:
         ]
         for title, said in found.tiers.items():
             lines += ["", title, *(f"  {line}" for line in said)]
+        lines += self._preemptions.lines()
         if found.held:
             lines += ["", f"Not in the queue: {found.held}"]
         if found.message and found.message != found.held:
@@ -120,15 +128,26 @@ def explain_now(world: World, subject: Subject) -> Explanation:
     found.tiers = sections(world.hub, delivery.placements) if delivery else {}
     found.tiers |= {tier.title: said for tier in plane.tiers if (said := tier.explain(pod))}
     cluster = None if alone and found.tiers else plane.name
-    return Explanation(pod.key, world.clock.now / SECOND, pod.node, found, cluster)
+    return Explanation(
+        pod.key, world.clock.now / SECOND, pod.node, found, cluster, Kin.of(plane, pod)
+    )
 
 
 def concluded(world: World, subject: Subject, explanation: Explanation) -> Explanation:
-    """With where the pod went since and, if it is in a member, its whole wait."""
+    """With where the pod went since, its preemptions and, if they or a hub add to it, its wait."""
     found, pod = explanation._found, subject.pod
-    if subject.plane.name and (said := waits(world.ledger, pod.uid, world.clock.now)):
+    if pod.uid < 0:  # it is not in the cluster
+        return explanation
+    past = Preemptions.of(world.ledger, explanation._kin)
+    delayed = subject.plane.name or past.preempted
+    if delayed and (said := waits(world.ledger, pod.uid, world.clock.now)):
         found = dataclasses.replace(found, tiers=found.tiers | {"Its wait": said})
-    return dataclasses.replace(explanation, _node=pod.node, _found=found)
+    return dataclasses.replace(explanation, _node=pod.node, _found=found, _preemptions=past)
+
+
+def explain_described(world: World, given: Any) -> Explanation:
+    subject = _pod_described(world, given)
+    return concluded(world, subject, explain_now(world, subject))
 
 
 def explain_named(world: World, name: str) -> Explanation | None:
@@ -138,20 +157,31 @@ def explain_named(world: World, name: str) -> Explanation | None:
     if found := placements_called(world.hub, name):
         tiers = sections(world.hub, found[1])
         tiers = tiers or {"Hub": ["No placement or policy selects it, so it makes no pods"]}
-        return Explanation(found[0], world.clock.now / SECOND, None, Findings(tiers=tiers), None)
+        deliveries = (world.hub.deliveries[key] for each in found[1] for key in each.keys)
+        kin = Kin(workloads=frozenset(each.workload for each in deliveries))
+        now, past = world.clock.now / SECOND, Preemptions.of(world.ledger, kin)
+        return Explanation(found[0], now, None, Findings(tiers=tiers), None, kin, past)
     return None
 
 
 def is_called(subject: Subject, name: str) -> bool:
-    """A name may leave out the member and the namespace, or be that of the pod's workload."""
     plane, pod = subject
-    workload, names = pod.shape.workload, (name, name.removeprefix(f"{plane.name}/"))
     if pod.ticket and (name == pod.ticket.key or pod.ticket.key.endswith(f"/{name}")):
         return True
+    if pod.gang and f"/{plane.name}/{pod.gang.name}".endswith(f"/{name}"):
+        return True
+    return _means(name, plane.name, pod.namespace, pod.name, pod.shape.workload)
+
+
+def _means(name: str, cluster: str, namespace: str, pod: str, workload: str) -> bool:
+    """A name may leave out the member and the namespace, or be that of the pod's workload."""
+    names = (name, name.removeprefix(f"{cluster}/"))
     kind, _, rest = workload.partition("/")
     if name.lower() in (workload, f"{kind}/{rest.rpartition('/')[2]}"):  # as kubectl has it
         return True
-    return any(n in (pod.key, pod.name, workload) or workload.endswith(f"/{n}") for n in names)
+    return any(
+        n in (f"{namespace}/{pod}", pod, workload) or workload.endswith(f"/{n}") for n in names
+    )
 
 
 def pod_called(world: World, name: str) -> Subject | None:
@@ -159,12 +189,7 @@ def pod_called(world: World, name: str) -> Subject | None:
     pods = world.store.pods
     if exact := pods.get(name) or pods.get(f"default/{name}"):
         return Subject(world.home, exact)
-    everyone = (
-        Subject(plane, pod)
-        for plane in world.planes.values()
-        for pods in (plane.store.pods.values(), *(tier.announced() for tier in plane.tiers))
-        for pod in pods
-    )
+    everyone = (Subject(plane, pod) for plane in world.planes.values() for pod in plane_pods(plane))
     bare = name.rpartition("/")[2]
     return min(
         (each for each in everyone if is_called(each, name)),
@@ -173,13 +198,39 @@ def pod_called(world: World, name: str) -> Subject | None:
     )
 
 
-def unknown_pod(world: World, name: str) -> InputError:
+def why_absent(world: World, name: str, now: int, tables: Sequence[PodRows] = ()) -> str | None:
+    """That what has this name had ended by `now`, or was still to come, if either is known."""
+    bare = name.rpartition("/")[2]
+    text = printable(bare)  # Arrow takes no bytes that are not UTF-8
+    rows = [(each, row) for each in tables if (row := each.names.index(text).as_py()) >= 0]
+    of_job = {
+        f"{bare}-{i}" for each, row in rows if each.pods[row] > 1 for i in range(each.pods[row])
+    }
+
+    def chosen(pod: str, traits: Traits) -> bool:
+        pod = bare if pod in of_job else pod
+        return _means(name, traits.cluster, traits.namespace, pod, traits.workload)
+
+    if said := absence(world.ledger, chosen, now):
+        return said
+    due = [
+        int(each.arrival[row])
+        for each, row in rows
+        if _means(name, each.cluster, each.templates[each.template[row]].namespace, bare, "")
+    ]
+    return not_yet(min(due), now) if due and min(due) > now else None
+
+
+def missing_pod(world: World, name: str, why: str | None) -> InputError:
+    if why:
+        return InputError(f"{name} {why}")
     placements = [each.rpartition("/")[2] for _, each in world.hub.placements]
-    close = suggestion(name.rpartition("/")[2], [*world.ledger.pod_names[:20_000], *placements])
+    known = [each for each in (*world.ledger.pod_names[:20_000], *placements) if each != name]
+    close = suggestion(name.rpartition("/")[2], known)
     return InputError(f"{name}: there is no such pod, workload or file{close}")
 
 
-def pod_described(world: World, given: Any) -> Subject:
+def _pod_described(world: World, given: Any) -> Subject:
     """A pod that is not in the cluster, from its manifest or from that of its workload."""
     documents = read_documents(given, world.ledger.warn)
     routes = Routes.of(documents, ())

@@ -17,12 +17,13 @@ from sim.explanation import (
     Explanation,
     Subject,
     concluded,
+    explain_described,
     explain_named,
     explain_now,
     is_called,
+    missing_pod,
     pod_called,
-    pod_described,
-    unknown_pod,
+    why_absent,
 )
 from sim.inputs import loading
 from sim.metrics.requirements import Requirement
@@ -145,13 +146,18 @@ class Experiment:
             max(world.ledger.last_change, playback.window[1]) if moment is None else moment
         )
         if not named:
-            return explain_now(world, pod_described(world, pod))
+            return explain_described(world, pod)
         found = pod_called(world, pod)
         if last_try and not (found and not found.pod.node):
             return concluded(world, *last_try)
         if explanation := explain_named(world, pod):
             return explanation
-        raise unknown_pod(world, pod)
+        absent = partial(why_absent, world, pod, world.clock.now, playback.timeline.rows)
+        why = absent()
+        if not why and moment is not None and moment < playback.until:
+            world.advance(playback.until)  # only the run can tell what controllers will make
+            why = absent()
+        raise missing_pod(world, pod, why)
 
 
 def run(

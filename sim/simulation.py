@@ -7,7 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from sim.explanation import Explanation, explain_named, explain_now, pod_described, unknown_pod
+from sim.explanation import Explanation, explain_described, explain_named, missing_pod, why_absent
 from sim.inputs.loading import read_documents
 from sim.inputs.values import plain_data, strict
 from sim.objects.decoding import decode
@@ -85,8 +85,8 @@ class Simulation:
             if found := explain_named(world, pod):
                 return found
             if not Path(pod).is_file():
-                raise unknown_pod(world, pod)
-        return explain_now(world, pod_described(world, pod))
+                raise missing_pod(world, pod, why_absent(world, pod, world.clock.now))
+        return explain_described(world, pod)
 
     def own_scheduler(self, name: str) -> OwnScheduler:
         """Leave the pods with this `schedulerName` to you."""

@@ -59,7 +59,7 @@ def explain(
     options: Annotated[g.Keywords, g.Group(g.experiment, without=("warm_up",))],
     as_json: o.Json = False,
 ) -> None:
-    """Show why each node refused a pod, its scores on the others, and whom it would preempt."""
+    """Show why each node refused a pod, its scores on the others, and whom it preempts."""
     from sim.running import Experiment
 
     explanation = Experiment.of(paths, **options).explain(pod, seed, at)
