@@ -81,10 +81,13 @@ def _sentences(summary: Summary) -> Iterator[str]:
             f"Never placed: {findings.never_placed(summary)};"
             f" the commonest reason is {printable(reasons[0]['reason'], 200)}"
         )
-    name = findings.busiest(summary)
-    if (use := summary["utilization"][name])["mean"]:
+    resource = findings.busiest(summary)
+    uses = [(resource, "requested", summary["utilization"][resource])]
+    uses += [(name, "allocated", row) for name, row in summary["devices"]["by_class"].items()]
+    name, taken, use = max(uses, key=lambda each: each[2]["mean"] or 0)
+    if use["mean"]:
         yield (
-            f"The busiest resource is {name}, with {percent(use['mean'])} requested on average"
+            f"The busiest resource is {name}, with {percent(use['mean'])} {taken} on average"
             f" and {percent(use['peak'])} at its peak"
         )
     if claims := findings.delays(summary["devices"]["time_to_allocate"], "claim", "allocated"):

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+import sim
 from tests.metrics.ledgers import eventful
 from tests.report.browser import CHROMIUM, NAME, seen_in_browser
 
@@ -31,3 +32,13 @@ def test_a_browser_shows_the_finding_the_plots_and_names_as_text(folder, tmp_pat
     assert seen["scripts"] == 0
     assert f"default/{NAME}" in seen["text"]
     assert not seen["overflows"]
+
+
+@pytest.mark.parametrize(
+    ("cpu", "words"), [(1, "gpu.nvidia.com, with 50% allocated"), (3, "cpu, with 75% requested")]
+)
+def test_devices_count_for_the_busiest_resource(cpu, words):
+    pool = {"nodes": 1, "allocatable": {"cpu": 4}, "devices": {"gpu.nvidia.com": 2}}
+    web = {"replicas": 1, "requests": {"cpu": cpu}, "devices": {"gpu.nvidia.com": 1}}
+    result = sim.run({"pools": {"p": pool}, "workloads": {"web": web}}, until="10h")
+    assert f"The busiest resource is {words}" in result._repr_html_()
