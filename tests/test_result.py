@@ -193,3 +193,26 @@ def test_what_is_no_whole_result_is_refused(saved, name, text, message):
 def test_a_missing_folder_is_refused(tmp_path):
     with pytest.raises(sim.InputError, match="no such folder"):
         sim.load(tmp_path / "absent")
+
+
+@pytest.mark.parametrize(("back", "state"), [({}, "terminating"), ({"for": "1h"}, "evicted")])
+@pytest.mark.parametrize("member", [{}, {"cluster": "east"}])
+def test_a_pod_evicted_from_a_failed_node_is_not_running(back, state, member, tmp_path):
+    job = {"arrivals": {"burst": 2}, "runTime": "1h", "requests": {"cpu": 4}}
+    scenario = {
+        "pools": {"p": {"nodes": 2, "allocatable": {"cpu": 4}} | member},
+        "workloads": {"job": job | member},
+        "events": [{"at": "30m", "fail": {"pool": "p", "count": 1}} | back],
+    }
+    result = sim.run(scenario)
+    assert sorted(result.pods["state"]) == sorted([state, "finished", "finished"])
+    assert not member or result.metric("clusters.members.east.running") == 0
+    result.save(tmp_path)
+    assert_same(result, sim.load(tmp_path))
+
+
+def test_a_victim_in_its_grace_period_is_terminating():
+    simulation = started(node("a", 1), pod("low"))
+    simulation.apply(pod("high", priority=1))
+    simulation.advance(5)
+    assert simulation.result().pods["state"].tolist() == ["terminating", "waiting"]

@@ -132,7 +132,7 @@ def _members(facts: Facts) -> dict[str, Data]:
     for resource in facts.names.resources:
         table.add(resource, *usage.amounts(resource))
     nodes, ever = tally(versions.cluster[versions.end == NEVER]), tally(versions.cluster)
-    running = tally(pods.cluster[pods.placed & (pods.ended == NEVER)])
+    running = tally(pods.cluster[pods.placed & (pods.outcome == NONE)])
     pending = latency.pending_statistics(facts, pending_in_members(facts, apart=True))
     fullest = [max(row["mean"] or 0 for row in each.values()) for each in table.groups]
     order = sorted(

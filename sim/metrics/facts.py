@@ -21,6 +21,7 @@ from sim.objects.node_columns import Ints, Mask
 from sim.objects.quantity import is_extended
 
 Grouping = Literal["queue", "namespace", "priority"]
+TERMINATING = "terminating"  # the outcome of a pod that is being deleted, and has not ended
 
 
 class About(msgspec.Struct, frozen=True):

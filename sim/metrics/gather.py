@@ -46,6 +46,9 @@ def gather(run: Run) -> f.Facts:
 
     terminating = _by_pod(ledger.terminations.columns(), "time", len(pods.shape), NEVER)
     counted = stints._replace(end=np.minimum(stints.end, terminating[stints.pod]))
+    outcomes = Codes(ledger.outcomes)
+    if (leaving := (terminating != NEVER) & (pods.ended == NEVER)).any():
+        pods.outcome[leaving] = outcomes[f.TERMINATING]
     submitted = np.bincount(of_shape[pods.shape], minlength=len(traits))
     keys, spreads, skews = measure_skew(
         traits, of_shape, submitted, workloads, nodes, versions, counted
@@ -73,7 +76,7 @@ def gather(run: Run) -> f.Facts:
         namespaces=list(namespaces),
         workloads=list(workloads),
         queues=list(queues),
-        outcomes=list(ledger.outcomes),
+        outcomes=list(outcomes),
         causes=[(cause.tier, cause.cause) for cause in causes],
         messages=list(messages),
         topology_keys=keys,
