@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from sim.inputs.limits import MAX_FILE_BYTES, MAX_GZIP_RATIO
+from sim.inputs.saved import how_to_open, saved_names
 from sim.objects.errors import InputError
 
 STANDARD_INPUT = "-"
@@ -97,11 +98,16 @@ def files_in(path: str | os.PathLike[str]) -> list[Path]:
     folder = Path(path).expanduser()
     if (folder / "cluster-resources").is_dir():  # the rest of a support bundle is logs
         folder /= "cluster-resources"
-    found = []
+    found, results = [], []
     for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        found += [Path(parent, name) for name in names if not name.startswith(".")]
-    return sorted(each for each in found if _suffix(each) in _TABLE_SUFFIXES + _DOCUMENT_SUFFIXES)
+        if saved := saved_names(Path(parent)):
+            results.append(Path(parent))
+        folders[:] = [name for name in folders if not name.startswith(".") and name not in saved]
+        found += [Path(parent, n) for n in names if not n.startswith(".") and n not in saved]
+    found = sorted(each for each in found if _suffix(each) in _TABLE_SUFFIXES + _DOCUMENT_SUFFIXES)
+    if results and not found:
+        raise InputError(f"{path}: holds a saved result, not input: {how_to_open(min(results))}")
+    return found
 
 
 def stem(source: str) -> str:
