@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from sim.report import findings
+from sim.report.cells import Cell
 from sim.report.page import Block, Note, Section
 from sim.report.terminal import plain
 from sim.report.text import printable
@@ -52,8 +53,8 @@ def _table(data: findings.Table) -> Table:
     table = Table(box=None, pad_edge=False, header_style="bold")
     for i, name in enumerate(data.header):
         table.add_column(
-            plain(name), justify="left" if i in data.words else "right", overflow="fold"
+            Cell(name), justify="left" if i in data.words else "right", overflow="fold"
         )
     for row in data.rows:
-        table.add_row(*map(plain, row))
+        table.add_row(*map(Cell, row))
     return table

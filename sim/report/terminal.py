@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from sim.report import cluster_findings, findings, quota_findings
+from sim.report.cells import Cell
 from sim.report.findings import Summary
 from sim.report.text import printable, verdict
 
@@ -101,7 +102,7 @@ def _table(data: findings.Table, hide: tuple[str, ...] = ()) -> Table:
         else:
             table.add_column(data.header[i], justify="right", no_wrap=True)
     for row in data.rows:
-        table.add_row(*(plain(row[i]) for i in shown))
+        table.add_row(*((Cell if i in data.words else plain)(row[i]) for i in shown))
     return table
 
 

@@ -5,6 +5,9 @@ import io
 import pytest
 from rich.console import Console
 
+from sim.report import blocks
+from sim.report.findings import Table
+from sim.report.page import Note, Section
 from sim.report.terminal import plain, print_summary
 from sim.report.text import percent
 from sim.result import worst_of
@@ -70,3 +73,13 @@ def test_a_notebook_gets_escaped_html():
     assert "2 of 7 pods never placed" in html
     assert "<script>" not in html
     assert "&lt;script&gt; looks odd" in html
+
+
+@pytest.mark.parametrize("others", range(1, 5))
+def test_a_long_metric_breaks_between_its_parts(others):
+    table = Table(("available[deployment/default/web].min",) * others, [("[red]a",) * others])
+    text = printed(lambda console: blocks.show(Note(""), [Section("", [table])], console))
+    assert all(
+        text.count(word) == others for word in ("available", "deployment", "default", "web", "min")
+    )
+    assert "[red]a" in text
