@@ -8,7 +8,7 @@ import typer
 
 from sim.cli import groups as g
 from sim.cli import options as o
-from sim.cli.output import console, note, print_json, progress_bar
+from sim.cli.output import console, note, print_json, progress_bar, then_saving
 from sim.objects.errors import InputError, PluginError
 
 Variants = Annotated[
@@ -68,15 +68,11 @@ def compare(
             progress=progress,
         )
     summary = comparison.summary()
-    try:
+    with then_saving(comparison.save, output):
         if as_json:
             print_json(summary)
         else:
             show(*overview(summary), console())
-    finally:  # also when the reader of a pipe has left
-        if output:
-            comparison.save(output)
-            note(f"Saved in {output}; open {output / 'report.html'}")
     for run in summary["runs"]:
         if run["error"] is not None:
             raise PluginError(f"variant {run['variant']}, seed {run['seed']}: {run['error']}")

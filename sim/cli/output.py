@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -29,6 +30,17 @@ def note(text: str) -> None:
     from sim.report.text import printable
 
     print(printable(text), file=sys.stderr)
+
+
+@contextmanager
+def then_saving(save: Callable[[Path], Any], folder: Path | None) -> Iterator[None]:
+    """Around printing. It saves even if the reader of a pipe has left."""
+    try:
+        yield
+    finally:
+        if folder:
+            save(folder)
+            note(f"Saved in {folder}; open {folder / 'report.html'}")
 
 
 @contextmanager

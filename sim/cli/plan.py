@@ -8,7 +8,7 @@ import typer
 
 from sim.cli import groups as g
 from sim.cli import options as o
-from sim.cli.output import console, note, print_json
+from sim.cli.output import console, print_json, then_saving
 
 
 def plan(
@@ -55,11 +55,9 @@ def plan(
             **sweep,
             progress=lambda text: status.update(plain(text)),
         )
-    if as_json:
-        print_json(found.summary())
-    else:
-        blocks.show(*plan_page.overview(found.summary()), console())
-    if output:
-        found.save(output)
-        note(f"Saved in {output}; open {output / 'report.html'}")
+    with then_saving(found.save, output):
+        if as_json:
+            print_json(found.summary())
+        else:
+            blocks.show(*plan_page.overview(found.summary()), console())
     raise typer.Exit(0 if found else 1)

@@ -8,7 +8,7 @@ import typer
 
 from sim.cli import groups as g
 from sim.cli import options as o
-from sim.cli.output import console, note, print_json, progress_bar
+from sim.cli.output import console, print_json, progress_bar, then_saving
 
 
 def run(
@@ -27,13 +27,11 @@ def run(
     experiment = Experiment.of(paths, require=require or (), **options)
     with progress_bar("Simulating") as progress:
         result = experiment.run(seed, progress)
-    if as_json:
-        print_json(result.summary())
-    else:
-        print_summary(result.summary(), console())
-    if output:
-        result.save(output)
-        note(f"Saved in {output}; open {output / 'report.html'}")
+    with then_saving(result.save, output):
+        if as_json:
+            print_json(result.summary())
+        else:
+            print_summary(result.summary(), console())
     raise typer.Exit(0 if all(result.check()) else 1)
 
 

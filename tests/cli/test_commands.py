@@ -139,3 +139,11 @@ def test_the_starter_scenario_runs_and_overwrites_nothing(schedsim, tmp_path):
     pools = sim.run("sub/start.yaml").summary()["pools"]
     assert {name: pool["nodes"] for name, pool in pools.items()} == {"gpu": 1, "other": 2}
     assert schedsim(*command)[0] == 2
+
+
+def test_the_result_is_saved_even_if_nobody_reads_the_output(schedsim, tmp_path):
+    code = "from sim.cli.main import main; main()"
+    command = [sys.executable, "-c", code, "run", "cluster.yaml", "-o", "saved"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert sim.load("saved").summary()["pods"]["submitted"] == 2
