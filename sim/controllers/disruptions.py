@@ -83,18 +83,20 @@ class Disruptions:
         self._store.put(replace(old, spec=replace(old.spec, replicas=action.replicas)))
 
     def disrupt(self, action: Disrupt, names: list[str], where: str) -> None:
-        lifecycle = self._lifecycle
+        lifecycle, end = self._lifecycle, self._after(action.length)
         for name in names:
             if action.action == "fail":
-                lifecycle.fail(name)
+                lifecycle.fail(name, end)
             elif action.action == "recover":
                 lifecycle.recover(name, wholly=True)
+            elif action.action == "uncordon":
+                lifecycle.uncordon(name, wholly=True)
             else:
-                lifecycle.cordon(name, action.action != "uncordon")
+                lifecycle.cordon(name, end)
         if action.action == "drain":
             self.drains.append(Drain(self._owners, self._budgets, names, where))
-        if action.length != NEVER:
-            self._clock.at(self._clock.now + action.length, INPUT, self._undo, (action, names))
+        if end != NEVER:
+            self._clock.at(end, INPUT, self._undo, (action, names))
 
     def fail_at_random(self, action: RandomFailures, names: list[str], purpose: str) -> None:
         """Each node has a stream of its own, so that variants see the same failures."""
@@ -112,9 +114,9 @@ class Disruptions:
         def fail(which: tuple[str, Any]) -> None:
             if which[0] in self._store.all(Node):
                 self._on_failure()
-                self._lifecycle.fail(which[0])
-                if action.length != NEVER:
-                    self._clock.at(self._clock.now + action.length, INPUT, recover, which)
+                self._lifecycle.fail(which[0], end := self._after(action.length))
+                if end != NEVER:
+                    self._clock.at(end, INPUT, recover, which)
 
         def recover(which: tuple[str, Any]) -> None:
             self._lifecycle.recover(which[0], wholly=False)
@@ -130,10 +132,13 @@ class Disruptions:
         if action.nodes.count is None:
             self._store.watch([Node], added)
 
+    def _after(self, length: int) -> int:
+        return min(NEVER, self._clock.now + length)
+
     def _undo(self, what: tuple[Disrupt, list[str]]) -> None:
         action, names = what
         for name in names:
             if action.action == "fail":
                 self._lifecycle.recover(name, wholly=False)
             else:
-                self._lifecycle.cordon(name, False)
+                self._lifecycle.uncordon(name, wholly=False)

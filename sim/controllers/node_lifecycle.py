@@ -22,6 +22,16 @@ _USUAL_GAP, _CAUTIOUS_GAP = 10 * SECOND, 100 * SECOND
 _UNHEALTHY_SHARE, _LARGE_ZONE = 0.55, 50
 
 
+class _Holds(dict[str, int]):
+    """When each node is let go. Those that overlap on a node end with the last."""
+
+    def extend(self, name: str, end: int) -> None:
+        self[name] = max(end, self.get(name, end))
+
+    def over(self, name: str, now: int) -> bool:
+        return self.get(name, NEVER) <= now
+
+
 class NodeLifecycle:
     def __init__(self, store: Store, kubelet: Kubelet, monitor_grace: int) -> None:
         self._store = store
@@ -29,12 +39,12 @@ class NodeLifecycle:
         self._kubelet = kubelet
         self._grace = monitor_grace
         self._nodes = store.all(Node)
-        self._outages: Counter[str] = Counter()  # those that overlap on a node end with the last
+        self._outages, self._cordons = _Holds(), _Holds()
+        self._own_cordon: set[str] = set()  # held nodes whose manifests cordon them too
         self._failed_at: dict[str, int] = {}
         self._noticed: dict[str, str] = {}  # the zone of each
         self._noticed_in: Counter[str] = Counter()
         self._nodes_in: Counter[str] = Counter()
-        self._cordoned: set[str] = set()
         self._evicting: set[str] = set()  # failed nodes whose turn has come
         self._to_taint: dict[str, dict[str, None]] = {}  # by zone
         self._next_turn: dict[str, int] = {}
@@ -42,21 +52,29 @@ class NodeLifecycle:
         self._bindings = store.watch_pods(bound=self._bound, start=False)
         store.watch([Node], self._changed)
 
-    def cordon(self, name: str, on: bool) -> None:
-        (self._cordoned.add if on else self._cordoned.discard)(name)
-        self._retaint(name, [CORDON] if on else [], [UNSCHEDULABLE], unschedulable=on)
+    def cordon(self, name: str, end: int) -> None:
+        if name not in self._cordons:
+            self._note_own_cordon(name)
+        self._cordons.extend(name, end)
+        self._set_cordon(name, True)
 
-    def fail(self, name: str) -> None:
-        self._outages[name] += 1
+    def uncordon(self, name: str, wholly: bool) -> None:
+        if wholly or self._cordons.over(name, self._clock.now):
+            self._cordons.pop(name, None)
+            if wholly or name not in self._own_cordon:
+                self._set_cordon(name, False)
+
+    def fail(self, name: str, end: int) -> None:
+        self._outages.extend(name, end)
         if name not in self._kubelet.down:
             self._failed_at[name] = now = self._clock.now
             self._kubelet.fail(name)
             self._clock.at(now + self._grace, CONTROLLER, self._notice, (name, now))
 
     def recover(self, name: str, wholly: bool) -> None:
-        self._outages[name] = 0 if wholly else max(0, self._outages[name] - 1)
-        if self._outages[name] or name not in self._nodes:
+        if name not in self._nodes or not (wholly or self._outages.over(name, self._clock.now)):
             return
+        self._outages.pop(name, None)
         self._forget_failure(name)
         self._retaint(name, [], [UNREACHABLE, NOT_READY])
         if name in self._tainted_at:
@@ -68,8 +86,9 @@ class NodeLifecycle:
 
     def applied(self, name: str) -> None:
         """An event wrote the node's manifest, which undoes neither a cordon nor a failure."""
-        if name in self._cordoned:
-            self.cordon(name, True)
+        if name in self._cordons:
+            self._note_own_cordon(name)
+            self._set_cordon(name, True)
         if name in self._noticed:
             self._retaint(name, [_KEEPS_OFF, *([_EVICTS] if name in self._evicting else [])], [])
         self._enforce(name)
@@ -98,9 +117,15 @@ class NodeLifecycle:
             self._nodes_in[old.zone] -= 1
         if old and not new:
             self._forget_failure(old.name)
-            self._cordoned.discard(old.name)
-            self._tainted_at.pop(old.name, None)
-            del self._outages[old.name]
+            for by_node in (self._cordons, self._outages, self._tainted_at):
+                by_node.pop(old.name, None)
+
+    def _note_own_cordon(self, name: str) -> None:
+        cordoned = self._nodes[name].spec.unschedulable
+        (self._own_cordon.add if cordoned else self._own_cordon.discard)(name)
+
+    def _set_cordon(self, name: str, on: bool) -> None:
+        self._retaint(name, [CORDON] if on else [], [UNSCHEDULABLE], unschedulable=on)
 
     def _forget_failure(self, name: str) -> None:
         self._failed_at.pop(name, None)

@@ -35,6 +35,35 @@ def test_a_cordon_keeps_new_pods_off_until_it_ends():
     assert play(FIRST, pod("early"), events=events).pods["bound_seconds"].tolist() == [0, 200]
 
 
+def hold(action, at, length=None):
+    return {"at": at, action: "first"} | ({"for": length} if length else {})
+
+
+CORDONED = node("first", unschedulable=True)
+
+
+@pytest.mark.parametrize(
+    ("first", "events", "free_at"),
+    [
+        (FIRST, [hold("drain", 10, 500), hold("drain", 20, 10)], 510),
+        (FIRST, [hold("drain", 10, 50), hold("cordon", 20, 500)], 520),
+        (FIRST, [hold("cordon", 10), hold("drain", 20, 10)], None),
+        (FIRST, [hold("drain", 10, 20), hold("cordon", 20)], None),
+        (FIRST, [hold("cordon", 10, 500), hold("uncordon", 200)], 200),
+        (FIRST, [hold("cordon", 10, 50), hold("uncordon", 20), hold("drain", 30, 500)], 530),
+        (FIRST, [hold("fail", 10, 80), hold("recover", 20), hold("fail", 30, 500)], 530),
+        (FIRST, [hold("drain", 10, 200), {"at": 20, "apply": CORDONED}], None),
+        (CORDONED, [hold("drain", 10, 10)], None),
+        (CORDONED, [hold("drain", 10, 10), hold("uncordon", 200)], 200),
+        (CORDONED, [hold("uncordon", 5), hold("drain", 10, 200)], 210),
+        (CORDONED, [hold("drain", 10, 200), {"at": 20, "apply": FIRST}], 210),
+    ],
+)
+def test_a_node_is_free_when_nothing_holds_it_any_more(first, events, free_at):
+    result = play(first, events=[*events, {"at": 100, "apply": pod("late")}])
+    assert result.pods["bound_seconds"].dropna().tolist() == ([free_at] if free_at else [])
+
+
 @pytest.mark.parametrize(
     ("spec", "times"),
     [
