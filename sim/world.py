@@ -16,7 +16,7 @@ from sim.engine.streams import Streams
 from sim.fleet import tier as fleet
 from sim.karmada import tier as karmada
 from sim.members.hub import Hub, HubTier, naming
-from sim.members.objects import Key
+from sim.members.objects import Key, makes_pods
 from sim.members.routing import Routes, identity, is_inherited, is_workload
 from sim.objects.decoding import Document
 from sim.objects.meta import CLUSTER, KubeObject
@@ -181,11 +181,13 @@ class World:
             )
         elif self.is_hub and self.store.pods:
             notes.append(f"a hub places no bare pod: give it a Job, or the annotation {CLUSTER}")
+        elif not self.is_hub and len(self.planes) > 1:
+            notes += self._left_out()
         nodeless = [
             name
             for name, plane in self.planes.items()
             if name
-            and plane.store.pods
+            and (plane.store.pods or _workloads(plane.store))
             and not (name in self.hub.with_nodes or plane.store.unlimited)
         ]
         notes += naming("pods name a member that has no nodes:", nodeless)
@@ -204,6 +206,15 @@ class World:
             settled=self.clock.idle and (end > window[1] or end == self.ledger.last_change),
             open_delays=tuple(delays),
         )
+
+    def _left_out(self) -> list[str]:
+        """Members inherit no workloads, and without a hub nothing hands them any."""
+        store = self.store
+        if store.all(Node) or store.unlimited:
+            return []
+        bare = (f"Pod/{key}" for key, pod in store.pods.items() if not pod.shape.template.owner)
+        text = f"with no hub, workloads need the annotation {CLUSTER}: nothing places"
+        return naming(text, [*_workloads(store), *bare])
 
     def _commits(
         self, routes: Routes, profiles: Sequence[Profile], hub: bool, clusters: Sequence[str]
@@ -288,3 +299,12 @@ class World:
                 self.hub.put(document, typed.get(id(document)))
 
         return commit
+
+
+def _workloads(store: Store) -> list[str]:
+    return [
+        f"{kind.__name__}/{key}"
+        for kind in filter(makes_pods, store.kinds())
+        for key, each in store.all(kind).items()
+        if not each.metadata.controller
+    ]
