@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from sim.inputs.limits import MAX_PODS, check_count
+from sim.inputs.notes import Warn
 from sim.inputs.scenario import ArrivalSpec, Daily
 from sim.objects.duration import DAY, HOUR, LONGEST
 from sim.objects.errors import InputError
@@ -18,8 +19,21 @@ def scaled(count: int, load: float) -> int:
     return max(min(count, 1), math.floor(count * load + 0.5))
 
 
+def warn_of_rounding(
+    what: str, before: int, after: int, load: float, where: str, warn: Warn
+) -> None:
+    if abs(after - before * load) > 0.05 * before * load:
+        change = f"{before:,} {what} become {after:,}"
+        warn(f"{what} are whole numbers, so at load {load:g} {change}", where)
+
+
 def arrival_times(
-    spec: ArrivalSpec, load: float, until: int | None, rng: np.random.Generator, where: str
+    spec: ArrivalSpec,
+    load: float,
+    until: int | None,
+    rng: np.random.Generator,
+    where: str,
+    warn: Warn,
 ) -> Ints:
     """A longer run has the same arrivals as a shorter one, and then more."""
     repeats = spec.rate is not None or spec.every is not None
@@ -30,14 +44,17 @@ def arrival_times(
     most = math.inf if spec.count is None else scaled(spec.count, load)
     # Load makes scheduled bursts larger, and anything else more frequent.
     larger = spec.burst is not None and spec.rate is None
-    size, pace = (scaled(spec.burst or 1, load), 1.0) if larger else (spec.burst or 1, load)
+    size = spec.burst or 1
+    growth, pace = (load, 1.0) if larger else (1.0, load)
     if spec.rate is not None:
         gap = HOUR / (spec.rate * pace) if spec.rate else math.inf
     else:
         gap = spec.every / pace if spec.every else max(span, 1)
-    check_count(min(most, max(span / gap, 1) * size), MAX_PODS, "arrivals", where)
+    # How many there may be before the bursts grow.
+    limit = spec.count if larger and spec.count is not None else most
+    check_count(min(limit, max(span / gap, 1) * size) * max(growth, 1), MAX_PODS, "arrivals", where)
     if spec.rate is None:
-        offsets = np.arange(math.ceil(min(span / gap, most / size))) * float(gap)
+        offsets = np.arange(math.ceil(min(span / gap, limit / size))) * float(gap)
     elif spec.daily:
         before = _busy_time(spec.daily, np.array([spec.start, spec.start + span]))
         busy = before[0] + _poisson(gap, before[1] - before[0], most / size, rng)
@@ -45,8 +62,16 @@ def arrival_times(
     else:
         offsets = _poisson(gap, span, most / size, rng)
     times = spec.start + np.rint(offsets).astype(np.int64)
-    times = np.repeat(times[times < end], int(min(size, most)))
-    return times if math.isinf(most) else times[: int(most)]
+    times = times[times < end]
+    # Rounding the running total carries each burst's remainder to the next.
+    plain = np.minimum(np.arange(1, len(times) + 1) * float(size), limit)
+    totals = np.maximum(np.floor(plain * growth + 0.5), 1).astype(np.int64)
+    times = np.repeat(times, np.diff(totals, prepend=0))
+    if larger and len(times):
+        warn_of_rounding("jobs", int(plain[-1]), len(times), load, where, warn)
+    elif spec.count and len(times) == most:
+        warn_of_rounding("jobs", spec.count, len(times), load, where, warn)
+    return times
 
 
 def _poisson(gap: float, span: float, most: float, rng: np.random.Generator) -> np.ndarray:

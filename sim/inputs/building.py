@@ -164,7 +164,7 @@ def draw_rows(recipe: Recipe, start: Start, stream: Stream, warn: Warn) -> list[
     total = sum(int(each.pods.sum()) for each in tables)
     for workload in recipe.workloads.values():
         if isinstance(workload, Generator):
-            tables.append(workload.rows(load, recipe.until, stream))
+            tables.append(workload.rows(load, recipe.until, stream, warn))
             total += int(tables[-1].pods.sum())
             check_count(total, MAX_PODS, "pods in all", workload.where)
     return _named_apart([rows for rows in tables if len(rows)])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from sim.inputs.arrivals import scaled
+from sim.inputs.arrivals import scaled, warn_of_rounding
 from sim.inputs.limits import MAX_REPLICAS, check_count
 from sim.inputs.manifests import cluster_of, full_name, is_core, metadata, namespace_of, section
 from sim.inputs.notes import Warn, counted_noun
@@ -142,9 +142,7 @@ def with_load(documents: Iterable[Document], load: float, warn: Warn) -> list[Do
             check_count(count, MAX_REPLICAS, f"replicas at load {load:g}", document)
             result[index] = patched(document, {"spec": {"replicas": count}})
             before, after = before + replicas, after + count
-    if abs(after - before * load) > 0.05 * before * load:
-        change = f"{before:,} replicas become {after:,}"
-        warn(f"replicas are whole numbers, so at load {load:g} {change}", "")
+    warn_of_rounding("replicas", before, after, load, "", warn)
     fixed = sum(_stays_as_it_is(each, present) for each in result)
     if fixed:
         what = "Jobs, CronJobs, and pods with no workload in the input"

@@ -61,9 +61,10 @@ class Generator:
         sizes = (self.run_time, self.pods, *self.requests.values())
         return self.arrivals.rate is not None or not all(each.constant for each in sizes)
 
-    def rows(self, load: float, until: int | None, stream: Stream) -> PodRows:
+    def rows(self, load: float, until: int | None, stream: Stream, warn: Warn) -> PodRows:
         own = below(stream, f"workload/{self.name}")
-        times = arrival_times(self.arrivals, load, until, own("arrivals"), f"{self.where}.arrivals")
+        where = f"{self.where}.arrivals"
+        times = arrival_times(self.arrivals, load, until, own("arrivals"), where, warn)
         count = len(times)
         pods = self.pods.draw(count, own("pods"))
         check_count(pods.max(initial=0), MAX_REPLICAS, "pods in one job", self.where)
