@@ -14,7 +14,13 @@ from sim.objects.admission import ADMISSION_KINDS
 from sim.objects.decoding import Document, Labels, decode, suggestion
 from sim.objects.duration import NEVER, Duration
 from sim.objects.errors import InputError
-from sim.objects.frameworks import FRAMEWORK_KINDS, Framework, FrameworkJob, custom_kind
+from sim.objects.frameworks import (
+    FRAMEWORK_KINDS,
+    Framework,
+    FrameworkJob,
+    custom_kind,
+    frameworks_in,
+)
 from sim.objects.meta import RECORDED, RUN_TIME, KubeObject, ObjectMeta
 from sim.objects.node import Node
 from sim.objects.pod import Pod
@@ -82,11 +88,7 @@ class Batch:
         self._passed_over: Counter[str] = Counter()
         self._generated = 0
         documents = list(documents)
-        self._taught = list(store.all(Framework).values()) + [
-            Framework.read(each)
-            for each in documents
-            if each.data.get("kind") == "Framework" and each.group == Framework.group
-        ]
+        self._taught = [*store.all(Framework).values(), *frameworks_in(documents)]
         decoded = [(document, self._decode(document)) for document in documents]
         self._listed = [each for _, each in decoded]
         self._look_ahead(each for _, each in decoded)

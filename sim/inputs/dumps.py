@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from sim.inputs.notes import Warn, counted_noun
 from sim.inputs.patches import patched
 from sim.inputs.values import as_list
 from sim.objects.decoding import Document
+from sim.objects.frameworks import BY_KIND, Framework, custom_kind, frameworks_in
 from sim.objects.meta import qualified
 
 SCALABLE = ("Deployment", "ReplicaSet", "StatefulSet", "ReplicationController")
@@ -143,17 +145,30 @@ def with_load(documents: Iterable[Document], load: float, warn: Warn) -> list[Do
             result[index] = patched(document, {"spec": {"replicas": count}})
             before, after = before + replicas, after + count
     warn_of_rounding("replicas", before, after, load, "", warn)
-    fixed = sum(_stays_as_it_is(each, present) for each in result)
-    if fixed:
-        what = "Jobs, CronJobs, and pods with no workload in the input"
-        warn(f"load leaves {counted_noun(fixed, 'object')} unscaled: {what}", "")
+    if fixed := _unscaled(result, present):
+        kinds = ", ".join(counted_noun(count, kind) for kind, count in sorted(fixed.items()))
+        warn(f"load leaves {counted_noun(fixed.total(), 'object')} unscaled: {kinds}", "")
     return result
 
 
-def _stays_as_it_is(document: Document, scalable: set[Key]) -> bool:
-    if document.kind in ("Job", "CronJob"):
+def _unscaled(documents: list[Document], scalable: set[Key]) -> Counter[str]:
+    """By kind, all else that makes pods, unless its owner answers for it."""
+    taught = frameworks_in(documents)
+    makers = [each for each in documents if each.kind != "Pod" and _makes_pods(each, taught)]
+    owners = scalable | {key_of(each) for each in makers}
+    pods = [
+        each
+        for each in documents
+        if is_core(each, "Pod")
+        and owner_of(each) not in owners
+        and not (is_finished(each) or belongs_to_node(each))
+    ]
+    return Counter(each.kind for each in (*makers, *pods) if owner_of(each) not in owners)
+
+
+def _makes_pods(document: Document, taught: list[Framework]) -> bool:
+    if document.kind in ("Job", "CronJob", "DaemonSet"):
         return True
-    if not is_core(document, "Pod") or is_finished(document) or belongs_to_node(document):
-        return False
-    owner = owner_of(document)
-    return owner is None or (owner not in scalable and owner[0] != "Job")
+    kind = BY_KIND.get(document.kind)
+    kind = kind if kind and kind.group == document.group else custom_kind(document, taught)
+    return bool(kind and kind.rules)

@@ -318,6 +318,14 @@ FRAMEWORK_KINDS = (
 BY_KIND = {kind.__name__: kind for kind in FRAMEWORK_KINDS}
 
 
+def frameworks_in(documents: list[Document]) -> list[Framework]:
+    return [
+        Framework.read(each)
+        for each in documents
+        if each.data.get("kind") == "Framework" and each.group == Framework.group
+    ]
+
+
 def custom_kind(document: Document, taught: list[Framework]) -> type[FrameworkJob] | None:
     """For a kind that is not built in: it was taught, or the object names a queue."""
     group, kind = document.group, document.kind
