@@ -65,7 +65,7 @@ def arrival_times(
     times = times[times < end]
     # Rounding the running total carries each burst's remainder to the next.
     plain = np.minimum(np.arange(1, len(times) + 1) * float(size), limit)
-    totals = np.maximum(np.floor(plain * growth + 0.5), 1).astype(np.int64)
+    totals = np.floor(plain * growth + 0.5).clip(1, most).astype(np.int64)
     times = np.repeat(times, np.diff(totals, prepend=0))
     if larger and len(times):
         warn_of_rounding("jobs", int(plain[-1]), len(times), load, where, warn)

@@ -169,6 +169,8 @@ def _unscaled(documents: list[Document], scalable: set[Key]) -> Counter[str]:
 def _makes_pods(document: Document, taught: list[Framework]) -> bool:
     if document.kind in ("Job", "CronJob", "DaemonSet"):
         return True
+    if document.kind == "Workload" and metadata(document.data).get("ownerReferences"):
+        return False  # Kueue's record of another job or pod
     kind = BY_KIND.get(document.kind)
     kind = kind if kind and kind.group == document.group else custom_kind(document, taught)
     return bool(kind and kind.rules)

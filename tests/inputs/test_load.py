@@ -17,6 +17,7 @@ POD = {"spec": {"containers": [{"name": "main"}]}}
         ({"burst": 2, "every": 60, "end": 300}, 1.3, [3, 2, 3, 2, 3], ""),
         ({"burst": 2, "every": 60, "count": 10}, 1.2, [2, 3, 2, 3, 2], ""),
         ({"burst": 1, "every": 60, "end": 600}, 0.2, [1, 1], ""),
+        ({"rate": "9/h", "count": 0}, 1.2, [], ""),
         ({"burst": 2}, 1.2, [2], "2 jobs become 2"),
         ({"burst": 2}, 0.1, [1], "2 jobs become 1"),
         ({"every": 60, "count": 2}, 1.3, [1, 1, 1], "2 jobs become 3"),
