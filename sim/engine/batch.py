@@ -29,7 +29,7 @@ from sim.objects.shape import Shape
 from sim.objects.slips import slips
 from sim.objects.storage import STORAGE_KINDS
 from sim.objects.templates import PodManifest, run_time_of
-from sim.objects.unmodelled import why_it_matters
+from sim.objects.unmodelled import namespace_warnings, why_it_matters
 from sim.objects.workloads import WORKLOAD_KINDS, CronJob, Workload, pod_template
 
 _CORE_KINDS: tuple[Any, ...] = (
@@ -199,6 +199,9 @@ class Batch:
             raise InputError(f"{document}: {error}") from None
         if isinstance(each, Workload):
             self._check_workload(each, document)
+        elif isinstance(each, Namespace):
+            for text in namespace_warnings(each):
+                store.ledger.warn(text, str(document))
         for template in each.pod_templates(store.templates, document):
             self.admission.admit(template)
 

@@ -7,6 +7,7 @@ from typing import Any
 from sim.objects.decoding import Document
 from sim.objects.frameworks import FrameworkJob
 from sim.objects.meta import RUN_TIME
+from sim.objects.policy import Namespace
 from sim.objects.workloads import Job, JobSpec
 
 NO_RUN_TIME = f"a job with no run time runs for ever; give it the annotation {RUN_TIME}"
@@ -66,6 +67,13 @@ _JOB_FIELDS: dict[str, tuple[object, ...]] = {
     "spec.rayClusterSpec.enableInTreeAutoscaling": (),
     "spec.startupPolicy.startupPolicyOrder": ("AnyOrder",),
 }
+# A Namespace's annotations by which admission plugins change or refuse its pods.
+NAMESPACE_RULES = (
+    "openshift.io/node-selector",
+    "scheduler.alpha.kubernetes.io/node-selector",
+    "scheduler.alpha.kubernetes.io/defaultTolerations",
+    "scheduler.alpha.kubernetes.io/tolerationsWhitelist",
+)
 EXCLUSIVE_TOPOLOGY = (
     "alpha.jobset.sigs.k8s.io/exclusive-topology",
     "leaderworkerset.sigs.k8s.io/exclusive-topology",
@@ -85,6 +93,14 @@ def why_it_matters(document: Document) -> str | None:
     if kind in _MAKE_PODS or _mentions_pods(document.data.get("spec"), depth=8):
         return "the pods that it would make are not simulated, unless a Framework describes them"
     return None
+
+
+def namespace_warnings(namespace: Namespace) -> list[str]:
+    return [
+        f"the annotation {key} is not modelled: its pods are placed as if it were not set"
+        for key in NAMESPACE_RULES
+        if namespace.metadata.annotations.get(key, "").strip() not in ("", "[]")
+    ]
 
 
 def job_warnings(job: Job | FrameworkJob) -> list[str]:
