@@ -138,9 +138,8 @@ class Batch:
             decoded = decode(document.data, PodManifest, document)
         elif kind := kind_of(document) or custom_kind(document, self._taught):
             decoded = kind.read(document)
-            if kind.proofread and not decoded.metadata.dumped:  # or an API server has done it
-                for text in slips(document.data, kind):
-                    self._store.ledger.warn(text, str(document))
+            for text in slips(document.data, kind, decoded.metadata.dumped):
+                self._store.ledger.warn(text, str(document))
         else:
             self._pass_over(document)
             return None

@@ -12,8 +12,11 @@ from sim.objects.decoding import Document, Labels, decode
 from sim.objects.errors import InputError
 from sim.objects.meta import ALL_AT_ONCE, QUEUE, RUN_TIME, TEMPLATE_HASH, Count
 from sim.objects.podspec import PodTemplate
+from sim.objects.slips import slips
 from sim.objects.templates import PodManifest, TemplateReader
+from sim.objects.workloads import WORKLOAD_KINDS
 
+_WORKLOADS = {(kind.group, kind.__name__): kind for kind in WORKLOAD_KINDS}
 _BLANK = {"kind": "Pod", "spec": {"containers": [{"name": "main"}]}}
 
 
@@ -41,6 +44,9 @@ def job_template(document: Document | None, warn: Warn) -> JobTemplate:
         pod = section(owner, "spec", "template") or section(owner, "template")
     if not section(pod, "spec"):
         raise InputError(f"{document}: holds no pod template")
+    kind = _WORKLOADS.get((document.group, document.kind))
+    for text in slips(top, kind, dumped=False) if kind else ():
+        warn(text, str(document))
 
     def texts(holder: dict[str, Any], field: str) -> dict[str, str]:
         return dict(decode(section(holder, "metadata", field), Labels, document, field))

@@ -9,15 +9,57 @@ from typing import Any, get_args
 
 import msgspec
 
+from sim.objects import workloads
 from sim.objects.decoding import Closed, Open
+from sim.objects.frameworks import FRAMEWORK_KINDS
+from sim.objects.meta import KubeObject
+from sim.objects.podspec import PodSpec
+from sim.objects.templates import PodManifest
 
 _HEADER = frozenset({"apiVersion", "kind", "metadata", "status"})
 _ALIKE = 0.82  # real fields that are not read come as close as 0.8 to ones that are
+# The structures whose every field is known, with those that are not read.
+_UNREAD: dict[type[Open], tuple[str, ...]] = {
+    PodManifest: ("apiVersion", "kind"),
+    workloads.SetSpec: (),
+    workloads.ControllerSpec: (),
+    workloads.DeploymentSpec: ("progressDeadlineSeconds", "revisionHistoryLimit"),
+    workloads.DeploymentStrategy: (),
+    workloads.UpdateStrategy: (),
+    workloads.RollingUpdate: (),
+    workloads.DaemonSetSpec: ("revisionHistoryLimit",),
+    workloads.StatefulSetSpec: (
+        "persistentVolumeClaimRetentionPolicy",
+        "revisionHistoryLimit",
+        "serviceName",
+    ),
+    workloads.JobSpec: (
+        "manualSelector",
+        "maxFailedIndexes",
+        "selector",
+        "ttlSecondsAfterFinished",
+    ),
+    workloads.JobTemplate: (),
+    workloads.CronJobSpec: ("failedJobsHistoryLimit", "successfulJobsHistoryLimit"),
+}
+_COUNTS = frozenset({"replicas", "parallelism", "completions", "size", "numOfHosts"})
 
 
-def slips(data: dict[str, Any], kind: type[Open]) -> Iterator[str]:
-    for key in sorted(map(str, data.keys() - _HEADER - _fields(kind).keys())):
-        yield _slip(key, _homes(kind).get(key) or _closest(key, kind))
+def slips(data: dict[str, Any], kind: type[KubeObject], dumped: bool) -> Iterator[str]:
+    """An API server has proofread a dumped object, but a workload is often edited afterwards."""
+    if issubclass(kind, workloads.Workload):
+        if not (dumped and data["spec"].keys() <= _known(_parts(kind)["spec"])):
+            # A workload's status repeats the names of its spec.
+            yield from _slips(data | {"status": None}, kind)
+    elif kind.proofread and not dumped:
+        yield from _slips(data, kind)
+    elif kind in FRAMEWORK_KINDS and not dumped:
+        yield from _misspelt_counts(data.get("spec"), "spec")
+
+
+def _slips(data: dict[str, Any], kind: type[Open]) -> Iterator[str]:
+    for key in sorted(map(str, data.keys() - _HEADER - _known(kind))):
+        yield _slip(key, _homes(kind).get(key) or _closest(key, _known(kind)))
     for key, inner in _parts(kind).items():
         yield from _slips_in(data.get(key), inner, key, _homes(kind))
 
@@ -28,11 +70,30 @@ def _slips_in(data: Any, kind: type[Open], at: str, homes: dict[str, str]) -> It
         for item in data:
             yield from _slips_in(item, kind, f"{at}[]", {})
     elif isinstance(data, dict) and not issubclass(kind, Closed):
-        for key in sorted(map(str, data.keys() - _fields(kind).keys())):
-            if meant := homes.get(key) or _closest(key, kind):
-                yield _slip(f"{at}.{key}", meant)
+        for key in sorted(map(str, data.keys() - _known(kind))):
+            meant = homes.get(key) or _closest(key, _known(kind))
+            if meant or kind in _UNREAD:
+                yield _slip(f"{at}.{key}", meant or _in_the_pod(key))
         for key, inner in _parts(kind).items():
-            yield from _slips_in(data.get(key), inner, f"{at}.{key}", {})
+            if key in data:
+                yield from _slips_in(data[key], inner, f"{at}.{key}", {})
+
+
+def _misspelt_counts(data: Any, at: str, depth: int = 8) -> Iterator[str]:
+    """An operator's spec has no type here, and a count that is absent is taken for 1."""
+    if isinstance(data, list) and depth:
+        for item in data:
+            yield from _misspelt_counts(item, f"{at}[]", depth - 1)
+    elif isinstance(data, dict) and depth and "containers" not in data:
+        for key, value in data.items():
+            if type(value) is not int:
+                yield from _misspelt_counts(value, f"{at}.{key}", depth - 1)
+            elif key not in _COUNTS and (meant := _closest(str(key), _COUNTS)):
+                yield _slip(f"{at}.{key}", meant)
+
+
+def _in_the_pod(key: str) -> str | None:
+    return f"{key} in the pod template's spec" if key in _known(PodSpec) else None
 
 
 def _slip(path: str, meant: str | None) -> str:
@@ -41,8 +102,13 @@ def _slip(path: str, meant: str | None) -> str:
 
 
 @lru_cache(1024)
-def _closest(key: str, kind: type[Open]) -> str | None:
-    return next(iter(difflib.get_close_matches(key[:80], _fields(kind), 1, _ALIKE)), None)
+def _closest(key: str, known: frozenset[str]) -> str | None:
+    return next(iter(difflib.get_close_matches(key[:80], known, 1, _ALIKE)), None)
+
+
+@cache
+def _known(kind: type[Open]) -> frozenset[str]:
+    return frozenset((*_fields(kind), *_UNREAD.get(kind, ())))
 
 
 @cache
@@ -57,7 +123,7 @@ def _parts(kind: type[Open]) -> dict[str, type[Open]]:
         name: inner
         for name, held in _fields(kind).items()
         for inner in _structures(held)
-        if name not in ("metadata", "template")
+        if name != "metadata" and (name != "template" or inner is PodManifest)
     }
 
 

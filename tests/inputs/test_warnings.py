@@ -27,3 +27,47 @@ def annotated(manifest, key, value="1"):
 def test_a_namespaces_rules_for_its_pods(key, value, warns):
     namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default"}}
     assert (key in warnings_of(sim.run(NODE, pod("a"), annotated(namespace, key, value)))) == warns
+
+
+def with_template(made, **fields):
+    return made | {"spec": made["spec"] | {"template": made["spec"]["template"] | fields}}
+
+
+def groups(pod_spec=None, **spec):
+    template = workload("Deployment", pod_spec=pod_spec)["spec"]["template"]
+    return {
+        "apiVersion": "leaderworkerset.x-k8s.io/v1",
+        "kind": "LeaderWorkerSet",
+        "metadata": {"name": "serve"},
+        "spec": {"leaderWorkerTemplate": {"workerTemplate": template}, **spec},
+    }
+
+
+WEB, SLIPPED = workload("Deployment"), workload("Job", run=1, paralelism=2)
+
+
+@pytest.mark.parametrize(
+    ("given", "field", "meant"),
+    [
+        (workload("Deployment", replica=2), "spec.replica", "replicas"),
+        (dumped(workload("Deployment", replica=2)), "spec.replica", "replicas"),
+        (workload("Deployment", nodeSelector={}), "spec.nodeSelector", "pod template's spec"),
+        (with_template(WEB, affinity={}), "spec.template.affinity", "pod template's spec"),
+        (workload("Deployment", maxSurge=1), "spec.maxSurge", "rollingUpdate.maxSurge"),
+        (workload("StatefulSet", strategy={}), "spec.strategy", ""),
+        (SLIPPED, "spec.paralelism", "parallelism"),
+        (cron_job("@daily", jobTemplate={"spec": SLIPPED["spec"]}), "paralelism", "parallelism"),
+        ({"workloads": {"j": {"arrivals": {"burst": 1}, "template": SLIPPED}}}, "paralelism", ""),
+        (groups(replica=2), "spec.replica", "replicas"),
+    ],
+)
+def test_a_slip_in_a_workloads_own_spec(given, field, meant):
+    _, found, hint = warnings_of(sim.run(NODE, given)).partition(f"{field} is not a field")
+    assert found
+    assert meant in hint
+
+
+def test_real_fields_that_are_not_read_are_no_slips():
+    made = workload("StatefulSet", serviceName="web", revisionHistoryLimit=1)
+    job = workload("Job", run=1, ttlSecondsAfterFinished=1, manualSelector=False)
+    assert not warnings_of(sim.run(NODE, made | {"status": {"replicas": 1}}, job))
