@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from sim.engine.ledger import DELETED, FINISHED
 from sim.engine.store import Store
 from sim.objects.admission import ADMISSION_KINDS
+from sim.objects.annotations import Holder, unread_annotations
 from sim.objects.decoding import Document, Labels, decode, suggestion
 from sim.objects.duration import NEVER, Duration
 from sim.objects.errors import InputError
@@ -198,9 +199,8 @@ class Batch:
             raise InputError(f"{document}: {error}") from None
         if isinstance(each, Workload):
             self._check_workload(each, document)
-        elif isinstance(each, Namespace):
-            for text in namespace_warnings(each):
-                store.ledger.warn(text, str(document))
+        for text in _unread(each):
+            store.ledger.warn(text, str(document))
         for template in each.pod_templates(store.templates, document):
             self.admission.admit(template)
 
@@ -254,6 +254,19 @@ class Batch:
                 store.reshape(pod, shape)
             if RUN_TIME in pod.annotations and pod.run_time != shape.template.run_time:
                 store.ledger.warn("a pod keeps the run time that it was made with", pod.key)
+
+
+def _unread(each: KubeObject) -> Iterator[str]:
+    """A warning for each annotation that has no effect. Those of pods are read with the pods."""
+    if own := each.metadata.annotations:
+        job = isinstance(each, FrameworkJob) or type(each).__name__ in ("Job", "CronJob")
+        holder: Holder = "job" if job else "node" if isinstance(each, Node) else "other"
+        yield from unread_annotations(tuple(own), holder)
+        if isinstance(each, Namespace):
+            yield from namespace_warnings(each)
+    if isinstance(each, CronJob):
+        keys = tuple(each.spec.job_template.metadata.annotations)
+        yield from unread_annotations(keys, "job template")
 
 
 def _pod(manifest: PodManifest, shape: Shape) -> Pod:

@@ -8,6 +8,7 @@ from typing import Any
 from sim.inputs.limits import MAX_REPLICAS, check_count
 from sim.inputs.manifests import section
 from sim.inputs.notes import Warn
+from sim.objects.annotations import unread_annotations
 from sim.objects.decoding import Document, Labels, decode
 from sim.objects.errors import InputError
 from sim.objects.meta import ALL_AT_ONCE, QUEUE, RUN_TIME, TEMPLATE_HASH, Count
@@ -52,6 +53,8 @@ def job_template(document: Document | None, warn: Warn) -> JobTemplate:
         return dict(decode(section(holder, "metadata", field), Labels, document, field))
 
     labels, own = texts(pod, "labels"), texts(owner, "annotations")
+    for text in unread_annotations(tuple(own), "job") if pod is not top else ():
+        warn(text, str(document))
     labels.pop(TEMPLATE_HASH, None)
     if queue := texts(owner, "labels").get(QUEUE):
         labels.setdefault(QUEUE, queue)

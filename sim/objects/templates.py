@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from sim.objects.annotations import unread_annotations
 from sim.objects.decoding import Labels, Open, decode, suggestion
 from sim.objects.duration import NEVER, Duration, Timestamp
 from sim.objects.errors import InputError
@@ -63,7 +64,11 @@ class TemplateReader:
         """`field` is the path to a template inside its owner, with a dot at the end."""
         meta = manifest.metadata
         own = meta.annotations
-        said = (own.get(RUN_TIME), own.get(GPU_SHARE)) if own else None
+        said = None
+        if own:
+            said = own.get(RUN_TIME), own.get(GPU_SHARE)
+            for warning in unread_annotations(tuple(own), "pod template" if field else "pod"):
+                self._warn(warning, str(where))
         identity = (meta.namespace, meta.labels, meta.owner_references, meta.dumped, said)
         raw = manifest.spec
         if type(raw.get("nodeName")) is str:  # it differs from pod to pod, and no template has it

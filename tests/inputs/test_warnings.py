@@ -71,3 +71,27 @@ def test_real_fields_that_are_not_read_are_no_slips():
     made = workload("StatefulSet", serviceName="web", revisionHistoryLimit=1)
     job = workload("Job", run=1, ttlSecondsAfterFinished=1, manualSelector=False)
     assert not warnings_of(sim.run(NODE, made | {"status": {"replicas": 1}}, job))
+
+
+def in_template(key):
+    return with_template(WEB, metadata=annotated(WEB["spec"]["template"], key)["metadata"])
+
+
+SHARING = annotated(WEB, "schedsim.io/gpu-share")
+
+
+@pytest.mark.parametrize(
+    ("given", "warning"),
+    [
+        (in_template("schedsim.io/gpushare"), "did you mean gpu-share"),
+        ([pod("a"), annotated(pod("b"), "schedsim.io/runtime")], "did you mean run-time"),
+        (annotated(node("other"), "schedsim.io/cost"), "unknown annotation schedsim.io/cost"),
+        (SHARING, "belongs on a pod or a pod template"),
+        ({"workloads": {"w": {"replicas": 1, "template": SHARING}}}, "belongs on a pod or"),
+        (annotated(WEB, "schedsim.io/run-time"), "belongs on a job"),
+        (in_template("schedsim.io/all-at-once"), "belongs on a job"),
+        (in_template("schedsim.io/cluster"), "belongs on the object itself"),
+    ],
+)
+def test_an_annotation_that_nothing_reads(given, warning):
+    assert warning in warnings_of(sim.run(NODE, given))

@@ -1,0 +1,37 @@
+"""The simulator's own annotations: those that are misspelt, or put where nothing reads them."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Literal
+
+from sim.objects.decoding import suggestion
+from sim.objects.meta import ALL_AT_ONCE, CLUSTER, GPU_SHARE, POOL, PRICE, RECORDED, RUN_TIME
+
+Holder = Literal["pod", "pod template", "job", "job template", "node", "other"]
+
+_PREFIX = "schedsim.io/"
+_READ_ON: dict[str, tuple[tuple[Holder, ...], str]] = {
+    RUN_TIME: (("pod", "pod template", "job", "job template"), "a job, a pod or a pod template"),
+    GPU_SHARE: (("pod", "pod template"), "a pod or a pod template"),
+    ALL_AT_ONCE: (("job", "job template"), "a job"),
+    CLUSTER: (("pod", "job", "node", "other"), "the object itself, not in a template"),
+    POOL: (("node",), "a Node"),
+    PRICE: (("node",), "a Node"),
+}
+
+
+@lru_cache(1024)  # a dump's objects have few sets of keys among them
+def unread_annotations(keys: tuple[str, ...], holder: Holder) -> tuple[str, ...]:
+    """A warning for each."""
+    found = []
+    for key in keys:
+        if key in _READ_ON:
+            holders, home = _READ_ON[key]
+            if holder not in holders:
+                found.append(f"the annotation {key} is ignored here: it belongs on {home}")
+        elif key.startswith(_PREFIX) and key != RECORDED:
+            names = (each.removeprefix(_PREFIX) for each in _READ_ON)
+            hint = suggestion(key.removeprefix(_PREFIX)[:80], names)
+            found.append(f"unknown annotation {key[:80]} is ignored{hint}")
+    return tuple(found)
