@@ -19,7 +19,9 @@ from sim.objects.decoding import Document, decode
 from sim.objects.node import Node
 from sim.objects.pod import Pod
 from sim.objects.podspec import VOLCANO
+from sim.objects.quantity import PODS
 from sim.objects.settings import Settings
+from sim.objects.unmodelled import BYPASSES_SCHEDULER
 from sim.scheduler import config
 from sim.scheduler.amendment import Profile, amended
 from sim.scheduler.cycle import Cycle
@@ -69,6 +71,8 @@ class ControlPlane:
         def commit() -> None:
             configure()
             batch.commit()
+            if pod := next(filter(self._overfills, batch.pinned), None):
+                self.store.ledger.warn(BYPASSES_SCHEDULER, f"Pod {pod.key}")
             self.controllers.watchdog.progress()
 
         return commit
@@ -96,6 +100,14 @@ class ControlPlane:
         for tier in self.tiers:
             found |= tier.pending()
         return found
+
+    def _overfills(self, pod: Pod) -> bool:
+        cluster, row = self.cluster, pod.row
+        if row < 0 or pod.node not in self.store.all(Node):
+            return False
+        asked = {PODS, *filter(pod.shape.requests.get, pod.shape.requests)}
+        columns = (cluster.column_of[name] for name in asked - cluster.backed_by_devices)
+        return any(cluster.requested[row, at] > cluster.allocatable[row, at] for at in columns)
 
     def _fits_no_node(self, pod: Pod) -> bool:
         """Even if all were empty. The pod is not made yet, so what it names may be missing."""

@@ -20,6 +20,7 @@ from sim.objects.meta import OwnerReference
 from sim.objects.pod import Pod
 from sim.objects.podspec import PodTemplate
 from sim.objects.shape import PodFilter, Shape
+from sim.objects.unmodelled import BYPASSES_SCHEDULER
 from sim.objects.workloads import Workload, pod_template
 
 Identity = tuple[str, str, str]  # kind, namespace, name
@@ -263,7 +264,9 @@ class Owner:
             return None
         name = self.store.free_name(self.namespace, name or f"{self.name}-{self.suffix()}")
         pod = Pod(name, shape, run_time)
-        pod.node = self.object.spec.template.spec.get("nodeName") or None
+        if node := self.object.spec.template.spec.get("nodeName"):
+            pod.node = node
+            self.store.ledger.warn(BYPASSES_SCHEDULER, f"{self.kind} {self.object.key}")
         return pod
 
     def suffix(self) -> str:

@@ -88,6 +88,7 @@ class Batch:
         self._pods: list[tuple[PodManifest, Shape | None]] = []  # no shape: it has finished
         self._passed_over: Counter[str] = Counter()
         self._generated = 0
+        self.pinned: list[Pod] = []  # once committed: those bound by a `nodeName` written by hand
         documents = list(documents)
         self._taught = [*store.all(Framework).values(), *frameworks_in(documents)]
         decoded = [(document, self._decode(document)) for document in documents]
@@ -231,6 +232,8 @@ class Batch:
             return
         now, origin = store.clock.now, store.clock.origin
         pod.node, pod.initial, pod.created = node, True, now
+        if not shape.template.dumped:
+            self.pinned.append(pod)
         if meta.creation_timestamp is not None:
             pod.created = min(now, meta.creation_timestamp - origin)
         if manifest.status.start_time is not None:

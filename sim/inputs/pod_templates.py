@@ -14,7 +14,7 @@ from sim.objects.errors import InputError
 from sim.objects.meta import ALL_AT_ONCE, QUEUE, RUN_TIME, TEMPLATE_HASH, Count
 from sim.objects.podspec import PodTemplate
 from sim.objects.slips import slips
-from sim.objects.templates import PodManifest, TemplateReader
+from sim.objects.templates import NODE_NAME_IGNORED, PodManifest, TemplateReader
 from sim.objects.workloads import WORKLOAD_KINDS
 
 _WORKLOADS = {(kind.group, kind.__name__): kind for kind in WORKLOAD_KINDS}
@@ -64,7 +64,7 @@ def job_template(document: Document | None, warn: Warn) -> JobTemplate:
         meta["namespace"] = namespace
     spec = dict(pod["spec"])
     if spec.pop("nodeName", None):
-        warn("nodeName is ignored in a template", str(document))
+        warn(NODE_NAME_IGNORED, str(document))
     pods = 1 if pod is top else _pods(section(owner, "spec"), document, warn)
     return JobTemplate({"metadata": meta, "spec": spec}, pods, own.get(ALL_AT_ONCE) == "true")
 

@@ -28,6 +28,7 @@ _CONTAINER_FIELDS = frozenset(
     "startupProbe stdin stdinOnce terminationMessagePath terminationMessagePolicy tty "
     "volumeDevices volumeMounts workingDir".split()
 )
+NODE_NAME_IGNORED = "nodeName is ignored in a template"
 INLINE_DISKS = frozenset(
     {"awsElasticBlockStore", "azureDisk", "cinder", "gcePersistentDisk", "iscsi", "rbd"}
 )
@@ -72,6 +73,8 @@ class TemplateReader:
         identity = (meta.namespace, meta.labels, meta.owner_references, meta.dumped, said)
         raw = manifest.spec
         if type(raw.get("nodeName")) is str:  # it differs from pod to pod, and no template has it
+            if field and raw["nodeName"]:
+                self._warn(NODE_NAME_IGNORED, str(where))
             raw = raw | {"nodeName": ""}
         try:
             text = self._encode((identity, raw))

@@ -11,6 +11,9 @@ from sim.objects.policy import Namespace
 from sim.objects.workloads import Job, JobSpec
 
 NO_RUN_TIME = f"a job with no run time runs for ever; give it the annotation {RUN_TIME}"
+BYPASSES_SCHEDULER = (
+    "pods with nodeName run there even without room, where a real kubelet would reject them"
+)
 _BY_GROUP = {
     "kueue.x-k8s.io": "topology-aware scheduling, admission checks and MultiKueue are not modelled",
     "topology.volcano.sh": "Volcano's network topology is not simulated",

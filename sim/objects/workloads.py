@@ -224,5 +224,6 @@ def pod_template(owner: Any, reader: TemplateReader, where: object = "") -> PodT
         uid="dumped" if owner.metadata.dumped else "",
         creation_timestamp=None,
     )
-    manifest = PodManifest(meta, spec.template.spec)
+    raw = spec.template.spec  # its controller sees to `nodeName`
+    manifest = PodManifest(meta, raw | {"nodeName": ""} if raw.get("nodeName") else raw)
     return reader.read(manifest, where or f"{kind} {owner.key}", owner.template_path)

@@ -95,3 +95,25 @@ SHARING = annotated(WEB, "schedsim.io/gpu-share")
 )
 def test_an_annotation_that_nothing_reads(given, warning):
     assert warning in warnings_of(sim.run(NODE, given))
+
+
+PINNED = {"nodeName": "only"}
+
+
+@pytest.mark.parametrize(
+    ("given", "warning"),
+    [
+        (workload("Deployment", replicas=10, pod_spec=PINNED), "kubelet would reject them"),
+        (workload("Job", run=1, cpu=10, pod_spec=PINNED), "kubelet would reject them"),
+        ([pod("a", 3, **PINNED), pod("b", 2, **PINNED)], "kubelet would reject them"),
+        (groups(PINNED), "nodeName is ignored in a template"),
+    ],
+)
+def test_a_node_name_that_may_overfill_its_node(given, warning):
+    [found] = sim.run(NODE, given).summary()["warnings"]
+    assert warning in found
+
+
+def test_pods_that_fit_their_node_or_were_dumped_there_get_no_warning():
+    assert not warnings_of(sim.run(NODE, pod("a", 4, **PINNED)))
+    assert not warnings_of(sim.run(NODE, dumped(pod("a", 5, **PINNED))))
