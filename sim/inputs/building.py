@@ -158,6 +158,9 @@ def draw_rows(recipe: Recipe, start: Start, stream: Stream, warn: Warn) -> list[
         if trace.table.all_at_start and not trace.spec.fill:
             warn("has no times, so its pods all arrive at once and run for ever", trace.source)
         rows = replay(trace, origin, load, partial(start.capacity, trace.spec.cluster), own)
+        if recipe.until is not None and len(rows) and rows.arrival.max() > recipe.until:
+            some = "all" if rows.arrival.min() > recipe.until else "some"
+            warn(f"{some} of its rows arrive after the end of the run (`until`)", trace.source)
         rows = dataclasses.replace(rows, cluster=trace.spec.cluster)
         tables.append(rows.as_gangs() if trace.spec.gang else rows)
         check_count(sum(int(each.pods.sum()) for each in tables), MAX_PODS, "pods", trace.source)

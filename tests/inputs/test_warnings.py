@@ -117,3 +117,11 @@ def test_a_node_name_that_may_overfill_its_node(given, warning):
 def test_pods_that_fit_their_node_or_were_dumped_there_get_no_warning():
     assert not warnings_of(sim.run(NODE, pod("a", 4, **PINNED)))
     assert not warnings_of(sim.run(NODE, dumped(pod("a", 5, **PINNED))))
+
+
+@pytest.mark.parametrize(("until", "late"), [(5, ["all"]), (10, ["some"]), (20, [])])
+def test_rows_that_arrive_after_the_end(tmp_path, until, late):
+    table = tmp_path / "jobs.csv"
+    table.write_text("name,arrival,duration,cpu,memory\na,10,1,1,1Gi\nb,20,1,1,1Gi")
+    warnings = sim.run(NODE, table, until=until).summary()["warnings"]
+    assert [text.split()[1] for text in warnings if "arrive after the end" in text] == late
