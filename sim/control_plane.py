@@ -53,6 +53,11 @@ class ControlPlane:
         self.scheduler.others[VOLCANO] = gangs.profile
         quotas = kueue.Kueue(store, self._fits_no_node)
         self.tiers: list[Tier] = [quotas, self.cluster.part(Claims), gangs]
+        # Each starts with the first pod that passes its test, and costs nothing.
+        self._volcano_pods = store.watch_pods(start=lambda s: s.spec.scheduler_name == VOLCANO)
+        self._own_pods = store.watch_pods(
+            start=lambda s: s.spec.scheduler_name in self.scheduler.profiles
+        )
         self._settings = settings
         self._registry = registry
         self._configuration = config.Configuration()
@@ -93,6 +98,12 @@ class ControlPlane:
     def problems(self) -> list[str]:
         notes = self.controllers.problems(at_rest=self.store.clock.idle)
         notes += [text for tier in self.tiers for text in tier.problems()]
+        configured = self._configuration != config.Configuration()
+        if configured and self._volcano_pods.running and not self._own_pods.running:
+            notes.append(
+                "all pods are Volcano's, so kube-scheduler's configuration and Profiles have no "
+                "effect: give a volcano-scheduler.conf"
+            )
         return [f"{self.name}: {text}" for text in notes] if self.name else notes
 
     def pending(self) -> dict[int, Pending]:

@@ -125,3 +125,13 @@ def test_rows_that_arrive_after_the_end(tmp_path, until, late):
     table.write_text("name,arrival,duration,cpu,memory\na,10,1,1,1Gi\nb,20,1,1,1Gi")
     warnings = sim.run(NODE, table, until=until).summary()["warnings"]
     assert [text.split()[1] for text in warnings if "arrive after the end" in text] == late
+
+
+@pytest.mark.parametrize(
+    "tuning", [configuration(percentageOfNodesToScore=100), sim.Profile(disable=["ImageLocality"])]
+)
+def test_a_scheduler_configuration_that_no_pod_meets(tuning):
+    gangs = {"workloads": {"j": {"arrivals": {"burst": 1}, "gang": True, "runTime": 1}}}
+    assert "all pods are Volcano's" in warnings_of(sim.run(NODE, gangs, tuning))
+    assert not warnings_of(sim.run(NODE, gangs, tuning, pod("plain")))
+    assert not warnings_of(sim.run(NODE, gangs))
