@@ -79,6 +79,9 @@ def read_file(path: str | os.PathLike[str]) -> File:
         raise InputError(f"{source}: no such file or folder") from None
     except OSError as error:
         raise InputError(f"{source}: cannot be read: {error.strerror}") from None
+    if _suffix(Path(source)) == ".sktrace":
+        problem = "SimKube's binary traces are not read; give manifests, a table or a recording"
+        raise InputError(f"{source}: {problem}")
     if data.startswith(b"\x1f\x8b"):
         data = _unpack(data, source)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) or data[257:262] == b"ustar":

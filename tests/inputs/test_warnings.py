@@ -135,3 +135,10 @@ def test_a_scheduler_configuration_that_no_pod_meets(tuning):
     assert "all pods are Volcano's" in warnings_of(sim.run(NODE, gangs, tuning))
     assert not warnings_of(sim.run(NODE, gangs, tuning, pod("plain")))
     assert not warnings_of(sim.run(NODE, gangs))
+
+
+def test_a_simkube_trace_is_refused_by_name(tmp_path):
+    trace = tmp_path / "scaling.sktrace"
+    trace.write_bytes(b"\x85\xa7version\x02")
+    with pytest.raises(sim.InputError, match="SimKube's binary traces are not read"):
+        sim.run(trace)
