@@ -128,7 +128,7 @@ def test_rows_that_arrive_after_the_end(tmp_path, until, late):
 
 
 @pytest.mark.parametrize(
-    "tuning", [configuration(percentageOfNodesToScore=100), sim.Profile(disable=["ImageLocality"])]
+    "tuning", [configuration(percentageOfNodesToScore=100), sim.Profile(remove=["ImageLocality"])]
 )
 def test_a_scheduler_configuration_that_no_pod_meets(tuning):
     gangs = {"workloads": {"j": {"arrivals": {"burst": 1}, "gang": True, "runTime": 1}}}
