@@ -142,3 +142,8 @@ def test_a_simkube_trace_is_refused_by_name(tmp_path):
     trace.write_bytes(b"\x85\xa7version\x02")
     with pytest.raises(sim.InputError, match="SimKube's binary traces are not read"):
         sim.run(trace)
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "ReplicaSet", "DaemonSet", "StatefulSet", "Job"])
+def test_what_fit_changes_in_a_workload_is_no_slip(kind):
+    assert "not a field" not in warnings_of(sim.fit(workload(kind), into=NODE))
