@@ -16,7 +16,7 @@ from sim.objects.meta import ObjectMeta
 from sim.objects.podspec import Container, PodSpec
 from sim.objects.storage import BIND_COMPLETED, SELECTED_NODE
 from sim.objects.templates import INLINE_DISKS, PodManifest
-from sim.objects.unmodelled import EXCLUSIVE_TOPOLOGY
+from sim.objects.unmodelled import EXCLUSIVE_TOPOLOGY, NAMESPACE_RULES
 
 Keep = Callable[[Any], Any]
 
@@ -25,6 +25,7 @@ _ANNOTATIONS = frozenset(
         BIND_COMPLETED,
         SELECTED_NODE,
         *EXCLUSIVE_TOPOLOGY,
+        *NAMESPACE_RULES,
         "batch.kubernetes.io/job-completion-index",
         "controller.kubernetes.io/pod-deletion-cost",
         "kubernetes.io/config.mirror",

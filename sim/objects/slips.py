@@ -18,21 +18,16 @@ from sim.objects.templates import PodManifest
 
 _HEADER = frozenset({"apiVersion", "kind", "metadata", "status"})
 _ALIKE = 0.82  # real fields that are not read come as close as 0.8 to ones that are
-# Only a StatefulSet has it, but `fit` sets it on every kind, and the others are parallel anyway.
-_ORDER = "podManagementPolicy"
 # The structures whose every field is known, with those that are not read.
 _UNREAD: dict[type[Open], tuple[str, ...]] = {
     PodManifest: ("apiVersion", "kind"),
-    workloads.SetSpec: (_ORDER,),
-    workloads.ControllerSpec: (_ORDER,),
-    workloads.DeploymentSpec: (_ORDER, "progressDeadlineSeconds", "revisionHistoryLimit"),
+    workloads.SetSpec: (),
+    workloads.ControllerSpec: (),
+    workloads.DeploymentSpec: ("progressDeadlineSeconds", "revisionHistoryLimit"),
     workloads.DeploymentStrategy: (),
     workloads.UpdateStrategy: (),
     workloads.RollingUpdate: (),
-    workloads.DaemonSetSpec: (
-        _ORDER,
-        "revisionHistoryLimit",
-    ),
+    workloads.DaemonSetSpec: ("revisionHistoryLimit",),
     workloads.StatefulSetSpec: (
         "persistentVolumeClaimRetentionPolicy",
         "revisionHistoryLimit",

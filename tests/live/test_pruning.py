@@ -47,6 +47,14 @@ def test_the_reference_cases_hold_for_pruned_objects(suite):
         (job_set({"managedBy": "kueue.x-k8s.io/multikueue"}), "managedBy"),
         (job_set({"startupPolicy": {"startupPolicyOrder": "InOrder"}}), "startupPolicyOrder"),
         (job_set({}, annotations={EXCLUSIVE: "rack"}), EXCLUSIVE),
+        (
+            {
+                "apiVersion": "v1",
+                "kind": "Namespace",
+                "metadata": {"name": "x", "annotations": {"openshift.io/node-selector": "a=b"}},
+            },
+            "openshift.io/node-selector",
+        ),
     ],
 )
 def test_what_is_not_modelled_still_gets_its_warning(given, text):

@@ -15,7 +15,7 @@ from sim.objects.decoding import Document, decode
 from sim.objects.errors import InputError
 from sim.objects.node import Node
 from sim.objects.selectors import NODE_NAME_FIELD
-from sim.objects.workloads import CronJob, DaemonSet, Job, Workload
+from sim.objects.workloads import CronJob, DaemonSet, Job, StatefulSet, Workload
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -96,7 +96,7 @@ def _workload(document: Document, kind: Any) -> tuple[Document, int | None]:
         changes |= {"suspend": None, "activeDeadlineSeconds": None}
     else:
         pods = None if kind is DaemonSet else spec.replicas
-        changes |= {"paused": None, "podManagementPolicy": "Parallel"}
+        changes |= {"podManagementPolicy": "Parallel"} if kind is StatefulSet else {"paused": None}
     return patched(document, {"spec": changes}), pods
 
 
