@@ -8,7 +8,7 @@ from sim.engine.jit import kernel, lean_kernel
 from sim.engine.ledger import NONE
 from sim.metrics.facts import Facts
 from sim.metrics.plain import Data, records
-from sim.metrics.steps import Floats, Numbers, Tally, ratio, seconds_within
+from sim.metrics.steps import Floats, Numbers, Tally, changes, ratio, seconds_within
 from sim.objects.duration import NEVER
 from sim.objects.node_columns import Ints, Mask
 from sim.objects.quantity import GPU, scale
@@ -115,6 +115,10 @@ def _unusable(facts: Facts, tally: Tally, there: Mask) -> Floats:
 
 def _sample(asked: Ints, pods: Ints) -> tuple[Floats, Floats]:
     """Requests as [resource, kind], and each kind's chance among pods that ask for a resource."""
+    # Several shapes can ask for the same, and their order must not sway the sample.
+    order = np.lexsort(asked.T)
+    first = np.flatnonzero(changes(*asked[order].T))
+    asked, pods = asked[order[first]], np.add.reduceat(pods[order], first)
     drawn = []
     for amounts in asked.T:
         shapes = np.flatnonzero((amounts > 0) & (pods > 0))

@@ -308,3 +308,12 @@ def test_every_number_of_a_summary_has_a_path():
     expected = dict(leaves(result.summary(), ()))
     assert {path: result.metric(path) for path in expected} == expected
     assert expected.items() <= paths.numbers(result.summary()).items()
+
+
+def test_workloads_that_ask_for_the_same_count_as_one_size_in_the_unusable_share():
+    history = History()
+    history.node("n", cpu=1)
+    history.pod(shape(cpu=2))
+    for number in range(199):
+        history.pod(shape(f"app-{number}", cpu=1))
+    assert history.result().metric("utilization.cpu.unusable") == approx(1 / 200)
