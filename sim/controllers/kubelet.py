@@ -44,6 +44,7 @@ class Kubelet:
                 continue
             pod.started = self._clock.now
             if self._startup:
+                self._store.set_ready(pod, NEVER)  # which tells preemption of its new age
                 self._start_slowly(pod)
             else:
                 self._become_ready(pod, pod.started)

@@ -142,3 +142,17 @@ def test_a_pod_whose_node_goes_during_its_binding_is_placed_again():
     simulation.delete(node("big"))
     simulation.advance(30)
     assert placed(simulation) == {"p": "small"}
+
+
+@pytest.mark.parametrize("startup", [0, 60])
+def test_the_pods_of_a_recovered_node_are_the_youngest_victims(startup):
+    events = [
+        {"at": 10, "apply": [pod("on-b", 4, nodeName="b")]},
+        {"at": 15, "apply": [pod("on-c", 4, nodeName="c", priority=-1)]},
+        {"at": 30, "fail": "a", "for": 10},
+        {"at": 35, "apply": pod("early", 4, priority=9)},
+        {"at": 50, "apply": pod("urgent", 4, priority=9)},
+    ]
+    scenario = {"events": events, "settings": {"latency": {"startup": startup}}}
+    result = sim.run(scenario, *map(node, "abc"), pod("on-a", 4, nodeName="a"))
+    assert result.pods.set_index("name")["node"]["urgent"] == "a"
