@@ -135,14 +135,13 @@ class Diagnosis:
             return self.error or NO_NODES
         if self.cycle.veto:
             return self.cycle.veto[1].reason
+        passing = reasons(each for each in self.refused if each.member.transient)
+        transient = {reason for _, reason, _ in passing}
         counts: dict[tuple[bool, str], int] = defaultdict(int)
         for code, reason, count in self._reasons:
-            counts[code == UNSCHEDULABLE, reason] += count
-        for _, reason, count in reasons(each for each in self.refused if each.member.transient):
-            counts[True, reason] = count
-        return max(
-            counts, key=lambda key: (key[0], counts[key]), default=(0, self.left_out_reason)
-        )[1]
+            counts[code != UNSCHEDULABLE and reason not in transient, reason] += count
+        ranked = [(lasting, -count, reason) for (lasting, reason), count in counts.items()]
+        return min(ranked)[2] if ranked else self.left_out_reason
 
     @property
     def left_out_reason(self) -> str:

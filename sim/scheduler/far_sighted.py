@@ -10,6 +10,7 @@ from sim.objects.label_index import SelectorIndex
 from sim.objects.meta import KubeObject
 from sim.objects.node import Node
 from sim.objects.shape import PodFilter, Shape
+from sim.scheduler.guard import built_in
 from sim.scheduler.interface import Reads
 
 if TYPE_CHECKING:
@@ -40,7 +41,8 @@ class FarSighted:
             if member.reads >= Reads.CLUSTER:
                 pods = member.hints.pods_of_interest(state)
                 events.update([ANY_POD] if pods is None else [])
-                events.update([NEW_TAINT] if member.hints.minds_taints(state) else [])
+                if not built_in(member.plugin) or member.hints.minds_taints(state):
+                    events.add(NEW_TAINT)
                 filters += pods or ()
         self.groups[group], self._filters[group] = list(events), len(filters)
         self.fresh[group] = None

@@ -218,14 +218,9 @@ class BuiltIn(Plugin):
         return ()
 
 
-class _Unknown(BuiltIn):
-    def minds_taints(self, state: Any) -> bool:
-        return True
-
-
 def hints_of(plugin: Plugin) -> BuiltIn:
     """For a user's plugin, what is safe to assume of any."""
-    return plugin if isinstance(plugin, BuiltIn) else _Unknown()
+    return plugin if isinstance(plugin, BuiltIn) else BuiltIn()
 
 
 def implements(plugin: Plugin | type[Plugin], method: str) -> bool:

@@ -1,6 +1,7 @@
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -281,3 +282,36 @@ def test_the_claim_of_a_pod_that_gave_up_is_never_placed():
     simulation.delete(pods)
     waits = simulation.result().summary()["devices"]["time_to_allocate"]
     assert (waits["placed"], waits["never_placed"]) == (1, 1)
+
+
+def test_a_wait_is_blamed_on_what_most_nodes_lack():
+    nodes = [node(f"n{i:03}") for i in range(200)]
+    full = [pod(f"full{i}", 4, nodeName=f"n{i}") for i in range(140, 200)]
+    waiting = claiming("p", "t", resources={"requests": {"cpu": 1}})
+    result = sim.run(nodes, full, device_class(), template("t"), waiting, until=60)
+    assert set(result.waits["cause"]) - {"scheduling"} == {"cannot allocate all claims"}
+
+
+def test_a_subclass_of_the_plugin_is_asked_again_when_another_node_is_tainted():
+    class Standby(sim.DynamicResources):
+        def prepare(self, pod):
+            return None
+
+        def pre_filter(self, pod, state=None):
+            return None
+
+        def post_filter(self, pod, diagnosis, state):
+            return None
+
+        def describe(self, reason, state):
+            return ["closed"]
+
+        def filter(self, pod, nodes, state):
+            main = nodes.cluster.nodes[nodes.cluster.row_of["main"]]
+            return np.full(len(nodes), bool(main.spec.taints))
+
+    tainted = node("main", taints=[{"key": "t", "effect": "NoSchedule"}])
+    profile = sim.Profile(add=Standby, remove="DynamicResources")
+    events = {"events": [{"at": 10, "apply": tainted}]}
+    result = sim.run(profile, node("main"), node("standby"), pod("p"), events)
+    assert result.pods["node"].tolist() == ["standby"]
