@@ -55,7 +55,7 @@ class Demand:
         for start, _, amounts in self._periods:
             self._at_start.update(amounts if start == 0 else {})
 
-    def peaks(self, standing: Counter[str]) -> dict[str, Peak]:
+    def peaks(self, standing: Counter[str], since: int = 0) -> dict[str, Peak]:
         """Of the resources whose demand changes. `standing` is what the first pods ask for."""
         changing = [each for each in self._periods if each[:2] != (0, NEVER)]
         steady = self._at_start | standing  # either can miss some of the other
@@ -67,7 +67,10 @@ class Demand:
             np.array([each[1] for each in changing], np.int64),
             {name: np.array([each[2].get(name, 0.0) for each in changing]) for name in names},
         )
-        found = peaks([*self._of_rows(), objects], self._timeline.until)
+        found = peaks([*self._of_rows(), objects], self._timeline.until, since)
+        if found and self._world.is_hub:
+            text = "peak demand counts a hub's workload once, however many members get a copy"
+            self._world.ledger.warn(text)
         return {name: Peak(time, amount + steady[name]) for name, (time, amount) in found.items()}
 
     def busiest_moment(self) -> tuple[int, str]:
@@ -79,16 +82,18 @@ class Demand:
             for each, count in cluster.part(Claims).inventory.sizes().items():
                 capacity.update({DEVICES_OF + each.name: count})
                 capacity.update({each.spec.extended_resource_name: count})
-        found = self.peaks(held)
+        warm_up = self._timeline.warm_up
+        found = self.peaks(held, warm_up)
         shares = {
             name: found[name].amount / n for name, n in capacity.items() if n and name in found
         }
         scarcest = max(shares, key=shares.__getitem__, default=PODS)
         if scarcest not in found:
-            return MINUTE, "since the demand is never higher than at the start"
+            return max(warm_up, MINUTE), "since the demand is never higher than at the start"
         time = found[scarcest].time
-        if any(start == time for start, _, _ in self._periods):
-            time = min(time + MINUTE, NEVER if self._timeline.until is None else self._horizon)
+        if lengths := [end - start for start, end, _ in self._periods if start == time < end]:
+            time += min(MINUTE, min(lengths) // 2)
+            time = min(time, NEVER if self._timeline.until is None else self._horizon)
         return max(time, MINUTE), f"when the demand for {scarcest} is highest"
 
     def _of_rows(self) -> Iterator[Spans]:
@@ -144,7 +149,8 @@ class Demand:
         if cron:
             job = cron.spec.job_template
             annotations = Labels(cron.metadata.annotations | job.metadata.annotations)
-            typed = Job(job.spec, metadata=replace(cron.metadata, annotations=annotations))
+            meta = replace(cron.metadata, labels=job.metadata.labels, annotations=annotations)
+            typed = Job(job.spec, metadata=meta)
         key = Key.of(document)._replace(kind="Job" if cron else document.kind)
         whole = HubObject(key, document.data, document.source, typed, time, store)
         amounts, one = Counter[str](), Counter[str]()

@@ -29,14 +29,14 @@ def cron(schedule, pods, run="1h", **more):
     return batch("CronJob", spec, run=run)
 
 
-def peak(*inputs, events=(), **workloads):
+def peak(*inputs, events=(), warm_up=0, **workloads):
     scenario = {
         "pools": POOLS,
         "workloads": {"small": SMALL, **workloads},
         "events": [*events, {"at": "peak", "cordon": "p-0", "for": "1m"}],
         "until": "12h",
     }
-    warnings = sim.run(scenario, *inputs).summary()["warnings"]
+    warnings = sim.run(scenario, *inputs, warm_up=warm_up).summary()["warnings"]
     return next(text.partition("the peak is at ")[2] for text in warnings if "the peak" in text)
 
 
@@ -52,6 +52,7 @@ def test_claimed_devices_can_be_the_scarcest_resource():
         (cron("0 2 * * *", 6, suspend=True), "5 h"),
         (cron("0 1-3 * * *", 3, run="150m"), "3.02 h"),
         (cron("0 1-2 * * *", 3, run="90m", concurrencyPolicy="Replace"), "1.02 h"),
+        (cron("0 2 * * *", 6, run="50s"), "2.01 h"),
         (batch("Job", job_spec(6)), "1 min"),
     ],
 )
@@ -59,9 +60,21 @@ def test_jobs_and_cron_jobs_count(given, time):
     assert peak(given).startswith(time + ",")
 
 
-@pytest.mark.parametrize("applied", [batch("Job", job_spec(6)), pod("big", cpu=6, run=60)])
+@pytest.mark.parametrize("applied", [batch("Job", job_spec(6)), pod("big", cpu=6, run=600)])
 def test_what_an_event_applies_counts(applied):
     assert peak(events=[{"at": "3h", "apply": applied}]).startswith("3.02 h,")
+
+
+def test_a_cron_job_that_kueue_would_unsuspend_counts():
+    given = cron("0 2 * * *", 6)
+    given["spec"]["jobTemplate"]["metadata"] = {"labels": {"kueue.x-k8s.io/queue-name": "q"}}
+    given["spec"]["jobTemplate"]["spec"]["suspend"] = True
+    assert peak(given).startswith("2.02 h,")
+
+
+@pytest.mark.parametrize(("warm_up", "time"), [("150m", "2.5 h"), ("4h", "5 h")])
+def test_the_peak_is_not_in_the_warm_up(warm_up, time):
+    assert peak(cron("0 2 * * *", 6), warm_up=warm_up).startswith(time + ",")
 
 
 def test_scaling_and_deleting_count_beside_rows():

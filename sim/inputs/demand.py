@@ -46,12 +46,12 @@ def spans_of(rows: PodRows) -> Spans:
     return Spans(rows.arrival, np.minimum(rows.deadline, rows.arrival + rows.run_time), amounts)
 
 
-def peaks(parts: Sequence[Spans], until: int | None) -> dict[str, Peak]:
+def peaks(parts: Sequence[Spans], until: int | None, since: int = 0) -> dict[str, Peak]:
     """The first moment of each resource's highest demand."""
     if not parts:
         return {}
     edges = np.concatenate([*(each.start for each in parts), *(each.end for each in parts)])
-    times, at = np.unique(edges, return_inverse=True)
+    times, at = np.unique(np.maximum(edges, since), return_inverse=True)
     within = times <= (NEVER if until is None else until)
     found = {}
     for resource in dict.fromkeys(name for each in parts for name in each.amounts):
