@@ -30,7 +30,7 @@ from sim.objects.shape import Shape
 from sim.objects.slips import slips
 from sim.objects.storage import STORAGE_KINDS
 from sim.objects.templates import PodManifest, run_time_of
-from sim.objects.unmodelled import namespace_warnings, why_it_matters
+from sim.objects.unmodelled import namespace_warnings, node_warnings, why_it_matters
 from sim.objects.workloads import WORKLOAD_KINDS, CronJob, Workload, pod_template
 
 _CORE_KINDS: tuple[Any, ...] = (
@@ -201,6 +201,8 @@ class Batch:
         if isinstance(each, Workload):
             self._check_workload(each, document)
         for text in _unread(each):
+            store.ledger.warn(text, str(document))
+        for text in node_warnings(each, document.data) if isinstance(each, Node) else ():
             store.ledger.warn(text, str(document))
         for template in each.pod_templates(store.templates, document):
             self.admission.admit(template)

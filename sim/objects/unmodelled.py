@@ -7,7 +7,9 @@ from typing import Any
 from sim.objects.decoding import Document
 from sim.objects.frameworks import FrameworkJob
 from sim.objects.meta import RUN_TIME
+from sim.objects.node import Node
 from sim.objects.policy import Namespace
+from sim.objects.taints import NOT_READY, UNREACHABLE
 from sim.objects.workloads import Job, JobSpec
 
 NO_RUN_TIME = f"a job with no run time runs for ever; give it the annotation {RUN_TIME}"
@@ -96,6 +98,20 @@ def why_it_matters(document: Document) -> str | None:
     if kind in _MAKE_PODS or _mentions_pods(document.data.get("spec"), depth=8):
         return "the pods that it would make are not simulated, unless a Framework describes them"
     return None
+
+
+def node_warnings(node: Node, data: dict[str, Any]) -> list[str]:
+    """The scheduler reads only the taints that a controller makes of a node's conditions."""
+    conditions = (data.get("status") or {}).get("conditions")
+    tainted = any(each.key in (NOT_READY, UNREACHABLE) for each in node.spec.taints)
+    if tainted or not isinstance(conditions, list):
+        return []
+    return [
+        f"a node that is not Ready takes pods, unless it has the taint {NOT_READY}"
+        for each in conditions
+        if isinstance(each, dict) and each.get("type") == "Ready"
+        if str(each.get("status")) != "True"
+    ]
 
 
 def namespace_warnings(namespace: Namespace) -> list[str]:
