@@ -10,6 +10,8 @@ from sim.objects.duration import MINUTE, NEVER, SECOND
 from sim.objects.meta import ALL_AT_ONCE, RUN_TIME, ObjectMeta, OwnerReference
 from sim.objects.workloads import CronJob, CronJobSpec, Job
 
+_SKIPPED = "a CronJob skipped a run, since an earlier Job had not finished"
+
 
 class CronJobOwner(Owner):
     runs_to_completion = True
@@ -39,6 +41,8 @@ class CronJobOwner(Owner):
         spec: CronJobSpec = self.object.spec
         now = self._looked_at = self.store.clock.now
         while self._due <= now:
+            if self._missed is not None and self._running and not spec.suspend:
+                self._give_up(_SKIPPED)
             self._missed, self._due = self._due, self._after(self._due)
         ended, self._ended = self._ended, []
         self._remove(ended)
@@ -50,6 +54,8 @@ class CronJobOwner(Owner):
             deadline = spec.starting_deadline_seconds
             if deadline is None or now - missed <= deadline * SECOND:
                 self._start(spec, missed)
+            elif ended:
+                self._give_up(_SKIPPED)
         if self._due <= self.owners.horizon:
             self.sync_at(self._due)
         elif self._due != NEVER and self.owners.endless:
@@ -57,6 +63,9 @@ class CronJobOwner(Owner):
                 "a CronJob never ends, so it stops with the last other input; set --until to go on"
             )
             self.store.ledger.warn(text, self.title)
+
+    def _give_up(self, text: str) -> None:
+        self.store.ledger.give_up(text, self.title)
 
     def _job_ended(self, job: JobOwner) -> None:
         if job in self._running:
@@ -75,7 +84,8 @@ class CronJobOwner(Owner):
         return NEVER if due == NEVER else due - origin
 
     def _start(self, spec: CronJobSpec, time: int) -> None:
-        if spec.concurrency_policy == "Replace":
+        if spec.concurrency_policy == "Replace" and self._running:
+            self._give_up("a CronJob replaced a Job that had not finished")
             self._remove(list(self._running))
         date, given = self.store.clock.origin + time, spec.job_template.metadata
         name = f"{self.name}-{date // MINUTE}" + (

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from sim.controllers.owners import Owner, Owners, with_labels
 from sim.engine.gate import RECALLED, Answer, Ticket
 from sim.engine.job_sets import pod_set_of
-from sim.engine.ledger import DELETED, EVICTED, FINISHED, JOB_FAILED, PREEMPTED
+from sim.engine.ledger import DELETED, EVICTED, FINISHED, PREEMPTED
 from sim.objects.duration import MINUTE, NEVER, SECOND
 from sim.objects.meta import ALL_AT_ONCE, QUEUE
 from sim.objects.pod import Gang, Pod
@@ -190,7 +190,7 @@ class JobOwner(Owner):
 
     def _fail(self, why: str) -> None:
         self.finished = True
-        self.store.ledger.warn(JOB_FAILED + why, self.title)
+        self.store.ledger.give_up(f"a Job failed: {why}", self._template.workload or self.title)
         self.on_end(self)
 
     def _count(self, pod: Pod) -> None:

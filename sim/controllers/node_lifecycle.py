@@ -197,7 +197,7 @@ class NodeLifecycle:
             return _CAUTIOUS_GAP
         else:
             why = f"most but not all nodes of a zone of at most {_LARGE_ZONE} are down"
-        self._store.ledger.warn(f"as in Kubernetes, pods are not evicted while {why}")
+        self._store.ledger.give_up(f"as in Kubernetes, pods are not evicted while {why}")
         return NEVER
 
     def _retaint(self, name: str, add: list[Taint], drop: Iterable[str], **changes: bool) -> None:

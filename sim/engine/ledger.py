@@ -28,7 +28,6 @@ H = TypeVar("H", bound=Hashable)
 
 # How a pod ends. One that ends before it is bound was withdrawn, whatever the outcome.
 FINISHED, DELETED, PREEMPTED, EVICTED = "finished", "deleted", "preempted", "evicted"
-JOB_FAILED = "a Job failed: "  # in a warning, before the reason
 NONE = -1
 
 
@@ -208,6 +207,7 @@ class Ledger:
         self._readings: dict[Series, tuple[int, int, int]] = {}
         self.passed_over: Counter[str] = Counter()  # objects that scheduling does not read, by kind
         self._warnings: dict[str, list[str]] = {}
+        self.given_up: dict[str, None] = {}
         self._keep_shapes()
 
     def pack(self) -> None:
@@ -284,6 +284,11 @@ class Ledger:
         places = self._warnings.setdefault(text, [])
         if where and len(places) < 2 and where not in places:
             places.append(where)
+
+    def give_up(self, text: str, where: str = "") -> None:
+        """Warn of work that will never ask for room again, which a plan must not gain by."""
+        self.warn(text, where)
+        self.given_up[f"{where}: {text}" if where else text] = None
 
     def with_warnings(self, texts: Iterable[str]) -> Ledger:
         """The same facts, with warnings that hold at this moment only."""

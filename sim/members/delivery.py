@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from sim.engine.batch import Batch, delete
 from sim.engine.clock import KUBELET, RECORDER
-from sim.engine.ledger import DELETED, FINISHED, JOB_FAILED, NONE, PREEMPTED, Cause, Pending
+from sim.engine.ledger import DELETED, FINISHED, NONE, PREEMPTED, Cause, Pending
 from sim.members.member import Member
 from sim.members.objects import HubObject, Key
 from sim.members.replicas import Replicas
@@ -186,7 +186,7 @@ class Delivery:
             duration = subject.duration(self.given[name], self._completions[name])
             if duration > subject.time_limit:
                 duration = subject.time_limit
-                self._warn(JOB_FAILED + "it ran past its activeDeadlineSeconds")
+                self._warn("a Job failed: it ran past its activeDeadlineSeconds")
             if duration == NEVER:
                 self._warn(NO_RUN_TIME)
             elif now + duration < NEVER:

@@ -32,6 +32,7 @@ class About(msgspec.Struct, frozen=True):
     requirements: tuple[str, ...]
     warnings: tuple[str, ...]
     passed_over: dict[str, int]
+    given_up: tuple[str, ...] = ()  # as in the ledger
 
 
 class Names(msgspec.Struct, frozen=True):

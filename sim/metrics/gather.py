@@ -66,6 +66,7 @@ def gather(run: Run) -> f.Facts:
         requirements=tuple(run.requirements),
         warnings=tuple(ledger.warnings),
         passed_over=dict(sorted(ledger.passed_over.items())),
+        given_up=tuple(ledger.given_up),
     )
     names = f.Names(
         pods=list(ledger.pod_names),

@@ -123,7 +123,7 @@ def _trouble(point: Summary, summary: Summary) -> str:
         if not row["met"] and row["requirement"] not in summary["out_of_reach"]:
             cause = f"; pods wait longer for {point['waited_for']}" if point["waited_for"] else ""
             return f"it misses {verdict(row)}{_origin(row)}{cause}"
-    return printable(next(iter(point.get("failed_jobs", ())), "a failure leaves no node up"), 200)
+    return printable(next(iter(point.get("given_up", ())), "a failure leaves no node up"), 200)
 
 
 def _blocked(row: Summary) -> str:

@@ -5,7 +5,7 @@ import pytest
 
 import sim
 from tests.manifests import GPU, HOST, ZONE, near, node, pod, spread
-from tests.studies.test_plan import dumped, workload
+from tests.studies.test_plan import batch_job, dumped, workload
 
 NODES = [node(f"n{i}", zone=zone) for i, zone in enumerate("abc")]
 DRA = "resource.k8s.io/v1"
@@ -200,3 +200,25 @@ def test_a_node_that_has_just_failed_gives_no_room_and_its_pods_take_some():
     found = sim.fit(web(5), into=[*NODES, others, {"events": [{"at": "1m", "fail": "n0"}]}])
     assert "n0" not in set(found.pods["node"])
     assert found and found.summary()["resources"]["cpu"]["free"] == 0
+
+
+LOST = {"key": "node.kubernetes.io/unreachable", "operator": "Exists", "effect": "NoExecute"}
+
+
+@pytest.mark.parametrize(
+    ("held", "action"),
+    [
+        (batch_job(3, cpu=1), "drain"),
+        (batch_job(3, cpu=1, activeDeadlineSeconds=120), "fail"),
+        (web(3, tolerations=[LOST | {"tolerationSeconds": 7200}]), "fail"),
+    ],
+)
+def test_displaced_pods_get_their_room_first(held, action):
+    found = sim.fit(pod("new"), into=[*NODES, held, {"events": [{"at": "1m", action: "n0"}]}])
+    assert found.summary()["resources"]["cpu"]["free"] == 8 - 3 - 1
+
+
+def test_a_node_that_is_not_ready_and_has_no_taint_gets_a_warning():
+    sick = node("sick")
+    sick["status"]["conditions"] = [{"type": "Ready", "status": "False"}]
+    assert "not Ready" in sim.fit(pod("new"), into=sick).summary()["warnings"][0]

@@ -322,9 +322,9 @@ def test_so_is_one_without_pods():
         plan({"pools": {"p": SMALL}})
 
 
-def batch_job(pods, **spec):
-    meta = {"name": "j", "annotations": {"schedsim.io/run-time": "1h"}}
-    template = {"spec": pod("", cpu=4, restartPolicy="Never")["spec"]}
+def batch_job(pods, name="j", cpu=4, **spec):
+    meta = {"name": name, "annotations": {"schedsim.io/run-time": "1h"}}
+    template = {"spec": pod("", cpu=cpu, restartPolicy="Never")["spec"]}
     spec |= {"parallelism": pods, "completions": pods, "template": template}
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": meta, "spec": spec}
 
@@ -353,7 +353,7 @@ def test_a_size_at_which_a_job_misses_its_deadline_is_not_enough():
 def test_a_job_that_fails_at_any_size_gets_a_warning():
     found = plan({"pools": {"p": SMALL}}, batch_job(2, activeDeadlineSeconds=60))
     assert found.nodes == 2
-    assert "more nodes do not save Jobs that fail" in " ".join(found.summary()["warnings"])
+    assert "even with ample nodes" in " ".join(found.summary()["warnings"])
 
 
 @pytest.mark.parametrize(
@@ -376,3 +376,34 @@ def test_a_size_that_was_not_searched_for_is_not_given_as_an_answer():
     found = plan({"pools": {"p": SMALL}}, web(4), require="latency.max<=1", settings=slow)
     assert not found
     assert "The rest takes" not in repr(found)
+
+
+def test_a_hopeless_job_excuses_no_other():
+    hopeless = batch_job(1, "hopeless", cpu=0, activeDeadlineSeconds=60)
+    assert (
+        plan({"pools": {"p": SMALL}}, hopeless, batch_job(4, activeDeadlineSeconds=5400)).nodes == 4
+    )
+
+
+@pytest.mark.parametrize("policy", ["Forbid", "Replace"])
+def test_a_size_at_which_a_cron_job_drops_work_is_not_enough(policy):
+    job = batch_job(4)
+    spec = {
+        "schedule": "0 */2 * * *",
+        "concurrencyPolicy": policy,
+        "jobTemplate": {"spec": job["spec"]},
+    }
+    job["metadata"]["annotations"]["schedsim.io/run-time"] = "100m"
+    cron = job | {"kind": "CronJob", "spec": spec}
+    found = plan({"pools": {"p": SMALL}}, cron, until="23h", require="latency.max <= 2h")
+    assert found.nodes == 4
+
+
+def test_a_job_that_a_failure_would_end_gets_room_to_run_again():
+    scenario = {"pools": {"p": SMALL}, "events": [{"at": "10m", "fail": "p-0"}]}
+    assert plan(scenario, batch_job(4, backoffLimit=0), require="latency.max <= 1m").nodes == 5
+
+
+def test_a_size_at_which_nothing_is_evicted_from_failed_nodes_is_not_enough():
+    scenario = {"pools": {"p": SMALL}, "events": [{"at": "10m", "fail": {"count": 3}}]}
+    assert plan(scenario, web(4, cpu=4)).nodes == 7

@@ -6,12 +6,14 @@ import dataclasses
 from collections import Counter
 
 import numpy as np
+from msgspec.structs import replace
 
 from sim.engine.ledger import PREEMPTED
 from sim.inputs.timeline import Disrupt, Event, Timeline
-from sim.objects.duration import MINUTE, NEVER, SECOND
+from sim.objects.duration import LONGEST, MINUTE, NEVER, SECOND
 from sim.objects.errors import InputError
 from sim.objects.pod import Pod
+from sim.objects.workloads import Job
 from sim.playback import Playback
 from sim.running import Experiment
 from sim.scheduler.cycle import Cycle
@@ -46,10 +48,7 @@ class StillCluster:
         self._leaving = [pod for pod in world.store.pods.values() if pod.terminating]
         world.store.watch_pods(bound=_for_ever, first=True)
         world.store.watch_pods(created=_for_ever, terminating=self._terminating)
-        if down := world.controllers.owners.kubelet.down:
-            # They must be tainted first, and their pods evicted, one node in ten seconds.
-            notice = int(inputs.settings.latency.node_monitor_grace)
-            self._advance(world.clock.now + notice + _PATIENCE + 10 * SECOND * len(down))
+        self._wait_for_replacements(int(inputs.settings.latency.node_monitor_grace))
         self.settle()
         self.victims.clear()
 
@@ -109,6 +108,20 @@ class StillCluster:
     def announced(self) -> list[Pod]:
         """The pods of jobs that are waiting to be let in."""
         return [pod for tier in self.world.tiers for pod in tier.announced()]
+
+    def _wait_for_replacements(self, notice: int) -> None:
+        """Failed nodes are noticed and emptied, and Jobs that lost pods end their back-off."""
+        world, kubelet = self.world, self.world.controllers.owners.kubelet
+        now, lost = world.clock.now, world.ledger.terminations.last("time")
+        if not (kubelet.down or max(0, now - _PATIENCE) < lost):
+            return
+        for job in list(world.store.all(Job).values()):
+            if job.spec.active_deadline_seconds is not None:
+                world.store.put(replace(job, spec=replace(job.spec, active_deadline_seconds=None)))
+        stranded = (pod for node in kubelet.down for pod in kubelet.pods_on.get(node, ()))
+        stays = (each.toleration_seconds or 0 for pod in stranded for each in pod.spec.tolerations)
+        evictions = (max(stays, default=0) + 10 * len(kubelet.down)) * SECOND  # a node in 10 s
+        self._advance(now + notice + min(evictions, LONGEST) + _PATIENCE)
 
     def _held_by_tiers(self) -> dict[int, tuple[str, str]]:
         ledger = self.world.ledger

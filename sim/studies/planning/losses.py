@@ -31,6 +31,8 @@ from sim.objects.quantity import CPU, GPU, MEMORY
 from sim.report.blocks import some
 from sim.report.text import count
 
+_DISRUPTIONS = ("fail", "drain", "random_failures")
+
 
 @dataclass(frozen=True)
 class Losses:
@@ -61,6 +63,8 @@ class Losses:
             )
 
     def cases(self, inputs: Inputs) -> dict[str, Inputs]:
+        if any(event.spec.actions[0] in _DISRUPTIONS for event in inputs.recipe.events):
+            inputs = Inputs(_persistent(inputs.recipe))
         if not (self.zone or self.nodes):
             return {"": inputs}
         time = (inputs.recipe.warm_up or 0) + MINUTE
@@ -78,7 +82,8 @@ class Losses:
             own = _largest([node for node in nodes if node.cluster == member])
             whose = f" of {member}" * bool(member)
             lost[f"{count(self.nodes, 'largest node')}{whose} lost"] = own[: self.nodes]
-        cases, recipe = {"": inputs}, _persistent(inputs.recipe)
+        cases = {"": inputs}
+        recipe = _persistent(inputs.replace(settings={"victims": "requeue"}).recipe)
         for name, gone in lost.items():
             events = (*recipe.events, *_events(time, gone, documents, name))
             cases[name] = Inputs(dataclasses.replace(recipe, events=events))
@@ -107,17 +112,13 @@ def split(inputs: Inputs) -> dict[str, Inputs]:
 
 
 def _persistent(recipe: Recipe) -> Recipe:
-    """Work that gave up on losing its pods would need no room, and too few nodes would pass."""
+    """Jobs that gave up on losing their pods would need no room, and too few nodes would pass."""
     events = [
         dataclasses.replace(each, documents=tuple(map(_retrying, each.documents)))
         for each in recipe.events
     ]
-    return dataclasses.replace(
-        recipe,
-        documents=tuple(map(_retrying, recipe.documents)),
-        events=tuple(events),
-        settings=recipe.settings | {"victims": "requeue"},
-    )
+    documents = tuple(map(_retrying, recipe.documents))
+    return dataclasses.replace(recipe, documents=documents, events=tuple(events))
 
 
 def _retrying(document: Document) -> Document:

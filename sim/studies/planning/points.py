@@ -41,7 +41,7 @@ def point(
         "never_placed": max(each["never_placed"] for each in readings),
         "preempted": max(each["preempted"] for each in readings),
         "blocked": [row | origin(worst) for row in worst["blocked"]],
-        "failed_jobs": list({text: None for each in readings for text in each["failed_jobs"]}),
+        "given_up": list({text: None for each in readings for text in each["given_up"]}),
         "no_node_up": any(each["no_node_up"] for each in readings),
     }
 
@@ -80,7 +80,7 @@ class Shortfall:
         now: dict[object, float] = {
             "blocked": sum(map(_blocked, readings)) / len(readings),
             "down": sum(each["no_node_up"] for each in readings),
-            "failed": sum(len(each["failed_jobs"]) for each in readings),
+            "given up": sum(len(each["given_up"]) for each in readings),
             "wait": sum(each["total_wait"] for each in readings) / len(readings),
         }
         for number in range(len(readings[0]["requirements"])):

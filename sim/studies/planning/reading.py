@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from sim.engine.ledger import JOB_FAILED, SCHEDULING
+from sim.engine.ledger import SCHEDULING
 from sim.metrics import latency, paths
 from sim.metrics.facts import Facts
 from sim.metrics.plain import Data
@@ -46,7 +46,7 @@ class Reader:
             "requirements": [_judged(each, result) for each in requirements],
             "blocked": blocked(facts, requirements, self.bare),
             "no_node_up": _all_down(facts),
-            "failed_jobs": [text for text in summary["warnings"] if JOB_FAILED in text],
+            "given_up": list(facts.about.given_up),
             "not_made": _not_made(whole._facts),
             "added_nodes": _added_nodes(facts),
             "wait": latency.statistics(waits[counted])[0],
@@ -72,9 +72,7 @@ def is_enough(reading: Data, waived: Container[str] = ()) -> bool:
     missed = (
         is_missed(row) and row["requirement"] not in waived for row in reading["requirements"]
     )
-    return not (
-        any(missed) or reading["blocked"] or reading["no_node_up"] or reading["failed_jobs"]
-    )
+    return not (any(missed) or reading["blocked"] or reading["no_node_up"] or reading["given_up"])
 
 
 def _judged(requirement: Requirement, result: Result) -> Data:

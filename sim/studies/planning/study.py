@@ -9,7 +9,6 @@ from functools import partial
 from os import PathLike
 from typing import Any
 
-from sim.engine.ledger import JOB_FAILED
 from sim.inputs.limits import MAX_NODES
 from sim.inputs.manifests import pod_key
 from sim.metrics.latency import WAITING
@@ -103,7 +102,7 @@ class _Planner:
         trials, seeds = self._trials, self._seeds
         tried, ample = self._grown()
         readings = trials.readings(seeds, [ample])[ample]
-        trials.excuse_failures(readings)
+        trials.excuse(readings)
         # What the rest would take is worth knowing, even if some requirement is out of reach.
         trials.waived = {
             row["requirement"]
@@ -212,9 +211,9 @@ class _Planner:
             yield f"{workload}: no room is planned for {count(size, 'replica')} not made by the end"
         if added := max(each["added_nodes"] for each in readings):
             yield f"the sizes and cost leave out {count(added, 'node')} that events add later"
-        failed = [text for each in readings for text in each["warnings"] if JOB_FAILED in text]
-        if failed and chosen["enough"]:
-            yield f"more nodes do not save Jobs that fail, and their work gets no room: {failed[0]}"
+        if lost := list(self._trials.inevitable):
+            more = f", and {len(lost) - 1:,} more" if lost[1:] else ""
+            yield f"this happens even with ample nodes, so that work gets no room: {lost[0]}{more}"
         if chosen["met"] and chosen["never_placed"]:
             yield f"up to {count(chosen['never_placed'], 'pod')} had no node when a run ended"
         if chosen["met"] and chosen["preempted"]:

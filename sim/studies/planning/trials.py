@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from sim.engine.ledger import JOB_FAILED
 from sim.metrics.plain import Data
 from sim.objects.errors import InputError
 from sim.running import Experiment
@@ -40,7 +39,7 @@ class Trials:
         self._read: dict[Trial, list[Data]] = {}
         self._missed_at: dict[tuple[int, Case], int] = {}
         self.waived: set[str] = set()  # requirements that do not count
-        self._inevitable: set[str] = set()  # the reasons for which Jobs fail at any size
+        self.inevitable: dict[str, None] = {}  # work that is given up at any size
         # An event may name a node that a small pool lacks. Such a size is not enough.
         self.refused: dict[Sizes, InputError] = {}
 
@@ -77,11 +76,11 @@ class Trials:
             if sizes not in self.refused
         }
 
-    def excuse_failures(self, readings: list[Data]) -> None:
-        """From now on, no size is blamed for the ways in which Jobs failed in these runs."""
-        self._inevitable |= {_reason(text) for each in readings for text in each["failed_jobs"]}
+    def excuse(self, readings: list[Data]) -> None:
+        """From now on, no size is blamed for the work that was given up in these runs."""
+        self.inevitable |= {text: None for each in readings for text in each["given_up"]}
         for own in self._read.values():
-            self._excuse(own)
+            self._drop_inevitable(own)
 
     def experiment(self, sizes: Sizes, case: Case) -> Experiment:
         return self._cases[sizes][case]
@@ -116,21 +115,16 @@ class Trials:
                 continue
             origin = {"seed": trial.seed, "case": trial.case}
             self._read[trial] = [reading | origin for reading in outcome.value]
-            self._excuse(self._read[trial])
+            self._drop_inevitable(self._read[trial])
             if not all(is_enough(each, self.waived) for each in self._read[trial]):
                 self._missed_at[trial[1:]] = len(self._read)
 
-    def _excuse(self, readings: list[Data]) -> None:
+    def _drop_inevitable(self, readings: list[Data]) -> None:
         for each in readings:
-            kept = [text for text in each["failed_jobs"] if _reason(text) not in self._inevitable]
-            each["failed_jobs"] = kept
+            each["given_up"] = [text for text in each["given_up"] if text not in self.inevitable]
 
     def _fail(self, trial: Trial, outcome: Outcome) -> None:
         error = outcome.exception("")
         if not isinstance(error, InputError):
             raise outcome.exception(f"with {self.in_words(trial.sizes)}, seed {trial.seed}: ")
         self.refused[trial.sizes] = error
-
-
-def _reason(warning: str) -> str:
-    return warning.partition(JOB_FAILED)[2]
