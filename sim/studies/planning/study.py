@@ -218,7 +218,7 @@ class _Planner:
             yield f"up to {count(chosen['never_placed'], 'pod')} had no node when a run ended"
         if chosen["met"] and chosen["preempted"]:
             yield f"at this size, up to {count(chosen['preempted'], 'pod')} of a run got preempted"
-        yield from worst_run(readings)["warnings"]
+        yield from (text for text in worst_run(readings)["warnings"] if text not in lost[:1])
 
 
 def _sparse(pools: Mapping[str, Data]) -> Iterator[str]:
