@@ -84,6 +84,13 @@ class NodeLifecycle:
         for zone in self._to_taint:
             self._plan_turn(zone)
 
+    def longest_emptying(self) -> int:
+        """From now until the pods that will ever leave the failed nodes are evicted, at most."""
+        kubelet = self._kubelet
+        pods = (pod for node in kubelet.down for pod in kubelet.pods_on.get(node, ()))
+        stays = (each.toleration_seconds or 0 for pod in pods for each in pod.spec.tolerations)
+        return self._grace + _CAUTIOUS_GAP * len(kubelet.down) + max(stays, default=0) * SECOND
+
     def applied(self, name: str) -> None:
         """An event wrote the node's manifest, which undoes neither a cordon nor a failure."""
         if name in self._cordons:

@@ -222,3 +222,10 @@ def test_a_node_that_is_not_ready_and_has_no_taint_gets_a_warning():
     sick = node("sick")
     sick["status"]["conditions"] = [{"type": "Ready", "status": "False"}]
     assert "not Ready" in sim.fit(pod("new"), into=sick).summary()["warnings"][0]
+
+
+def test_a_large_zone_that_is_mostly_down_is_emptied_first_though_slowly():
+    pools = {"p": {"nodes": 60, "zones": ["a"], "allocatable": {"cpu": 4}}}
+    cluster = {"pools": pools, "events": [{"at": "1m", "fail": {"count": 40}}]}
+    found = sim.fit(pod("new"), into=[cluster, web(60)])
+    assert found.summary()["resources"]["cpu"]["free"] == 20 * 4 - 60 - 1

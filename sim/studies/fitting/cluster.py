@@ -48,7 +48,7 @@ class StillCluster:
         self._leaving = [pod for pod in world.store.pods.values() if pod.terminating]
         world.store.watch_pods(bound=_for_ever, first=True)
         world.store.watch_pods(created=_for_ever, terminating=self._terminating)
-        self._wait_for_replacements(int(inputs.settings.latency.node_monitor_grace))
+        self._wait_for_replacements()
         self.settle()
         self.victims.clear()
 
@@ -109,7 +109,7 @@ class StillCluster:
         """The pods of jobs that are waiting to be let in."""
         return [pod for tier in self.world.tiers for pod in tier.announced()]
 
-    def _wait_for_replacements(self, notice: int) -> None:
+    def _wait_for_replacements(self) -> None:
         """Failed nodes are noticed and emptied, and Jobs that lost pods end their back-off."""
         world, kubelet = self.world, self.world.controllers.owners.kubelet
         now, lost = world.clock.now, world.ledger.terminations.last("time")
@@ -118,10 +118,8 @@ class StillCluster:
         for job in list(world.store.all(Job).values()):
             if job.spec.active_deadline_seconds is not None:
                 world.store.put(replace(job, spec=replace(job.spec, active_deadline_seconds=None)))
-        stranded = (pod for node in kubelet.down for pod in kubelet.pods_on.get(node, ()))
-        stays = (each.toleration_seconds or 0 for pod in stranded for each in pod.spec.tolerations)
-        evictions = (max(stays, default=0) + 10 * len(kubelet.down)) * SECOND  # a node in 10 s
-        self._advance(now + notice + min(evictions, LONGEST) + _PATIENCE)
+        emptying = world.controllers.lifecycle.longest_emptying()
+        self._advance(now + min(emptying, LONGEST) + _PATIENCE)
 
     def _held_by_tiers(self) -> dict[int, tuple[str, str]]:
         ledger = self.world.ledger
