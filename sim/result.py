@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from sim.engine.ledger import Run
+from sim.inputs.saved import TABLES
 from sim.metrics import paths
 from sim.metrics.cases import Cases, judge_all, summarize_cases, worst_case
 from sim.metrics.facts import Facts, Grouping
@@ -26,27 +27,6 @@ from sim.metrics.summary import abridge, summarize, summarize_by
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
-
-_FRAMES = (
-    "pods",
-    "nodes",
-    "utilization",
-    "pending",
-    "skew",
-    "availability",
-    "preemptions",
-    "waits",
-    "devices",
-    "claims",
-    "gangs",
-    "queues",
-    "workloads",
-    "quota",
-    "clusters",
-    "placements",
-    "shares",
-    "cluster_skew",
-)
 
 
 class Result:
@@ -267,7 +247,7 @@ class Result:
         target = Path(folder).expanduser()
         with staged(target, replace=archive.holds_result(target)) as new:
             archive.write({name: r._facts for name, r in (self.cases or {"": self}).items()}, new)
-            for name in _FRAMES:
+            for name in TABLES:
                 self._frame(name).to_parquet(new / f"{name}.parquet", compression="zstd")
             summary = msgspec.json.format(msgspec.json.encode(self.summary(full=True)))
             (new / "summary.json").write_bytes(summary + b"\n")
@@ -289,7 +269,7 @@ class Result:
         return overview(self._summary)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in _FRAMES}
+        return {name: value for name, value in vars(self).items() if name not in TABLES}
 
     @cached_property
     def _summary(self) -> Data:

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import msgspec
 
-_TABLES = (
+TABLES = (
     *("pods", "nodes", "utilization", "pending", "skew", "availability", "preemptions", "waits"),
     *("devices", "claims", "gangs", "queues", "workloads", "quota"),
     *("clusters", "placements", "shares", "cluster_skew"),
 )
 # By the index, which names its kind: that kind, and what is saved beside it.
 _SAVED = {
-    "result.json": ("run", ("summary.json", "facts", *(f"{name}.parquet" for name in _TABLES))),
+    "result.json": ("run", ("summary.json", "facts", *(f"{name}.parquet" for name in TABLES))),
     "comparison.json": ("comparison", ("summary.json", "runs.csv", "means.csv", "differences.csv")),
     "plan.json": ("plan", ()),
 }
