@@ -8,7 +8,6 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from sim.dra.claims import Claims
 from sim.dra.requests import ResourceClaimTemplate
@@ -20,17 +19,19 @@ from sim.inputs.manifests import cluster_of, name_of, namespace_of
 from sim.inputs.timeline import Apply, Delete, Scale, Timeline
 from sim.members.objects import HubObject, Key, makes_pods
 from sim.objects.cron import Schedule
-from sim.objects.decoding import Document, Labels, decode
+from sim.objects.decoding import Document, decode
 from sim.objects.duration import MINUTE, NEVER
 from sim.objects.errors import InputError
 from sim.objects.podspec import PodTemplate
 from sim.objects.quantity import PODS
 from sim.objects.shape import Shape
 from sim.objects.templates import PodManifest
-from sim.objects.workloads import CronJob, Job
+from sim.objects.workloads import CronJob
 from sim.world import World
 
 DEVICES_OF = "devices of "  # and a DeviceClass, as the name of a resource
+
+_Period = tuple[int, int, Mapping[str, float]]  # its start and end, and what is asked for
 
 
 class _Asking(NamedTuple):
@@ -48,19 +49,15 @@ class Demand:
         self._world, self._timeline = world, timeline
         self._horizon = timeline.last_input if timeline.until is None else timeline.until
         self._open: dict[Hashable, _Asking] = {}
-        self._periods: list[tuple[int, int, Mapping[str, float]]] = []
+        self._periods: list[_Period] = []
         self._claims: dict[tuple[str, str], ResourceClaimTemplate] = {}
         self._follow_objects()
-        self._at_start: Counter[str] = Counter()
-        for start, _, amounts in self._periods:
-            self._at_start.update(amounts if start == 0 else {})
 
     def peaks(self, standing: Counter[str], since: int = 0) -> dict[str, Peak]:
         """Of the resources whose demand changes. `standing` is what the first pods ask for."""
         changing = [each for each in self._periods if each[:2] != (0, NEVER)]
-        steady = self._at_start | standing  # either can miss some of the other
-        for start, _, amounts in changing:
-            steady.subtract(amounts if start == 0 else {})
+        steady = _at_start(self._periods) | standing  # either can miss some of the other
+        steady.subtract(_at_start(changing))
         names = dict.fromkeys(name for _, _, amounts in changing for name in amounts)
         objects = Spans(
             np.array([each[0] for each in changing], np.int64),
@@ -147,10 +144,7 @@ class Demand:
         typed: Any = kind.read(document)
         cron = typed if isinstance(typed, CronJob) else None
         if cron:
-            job = cron.spec.job_template
-            annotations = Labels(cron.metadata.annotations | job.metadata.annotations)
-            meta = replace(cron.metadata, labels=job.metadata.labels, annotations=annotations)
-            typed = Job(job.spec, metadata=meta)
+            typed = cron.job(cron.name)
         key = Key.of(document)._replace(kind="Job" if cron else document.kind)
         whole = HubObject(key, document.data, document.source, typed, time, store)
         amounts, one = Counter[str](), Counter[str]()
@@ -193,6 +187,14 @@ class Demand:
                 option = request.options[0][1]
                 found[DEVICES_OF + option.device_class_name] += option.count or 1
         return found
+
+
+def _at_start(periods: list[_Period]) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for start, _, amounts in periods:
+        if start == 0:
+            total.update(amounts)
+    return total
 
 
 def _identity(document: Document) -> Hashable:

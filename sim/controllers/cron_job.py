@@ -5,9 +5,7 @@ from __future__ import annotations
 from sim.controllers.job import JobOwner
 from sim.controllers.owners import Owner, Owners
 from sim.objects.cron import Schedule
-from sim.objects.decoding import Labels
 from sim.objects.duration import MINUTE, NEVER, SECOND
-from sim.objects.meta import ALL_AT_ONCE, RUN_TIME, ObjectMeta, OwnerReference
 from sim.objects.workloads import CronJob, CronJobSpec, Job
 
 _SKIPPED = "a CronJob skipped a run, since an earlier Job had not finished"
@@ -87,21 +85,8 @@ class CronJobOwner(Owner):
         if spec.concurrency_policy == "Replace" and self._running:
             self._give_up("a CronJob replaced a Job that had not finished")
             self._remove(list(self._running))
-        date, given = self.store.clock.origin + time, spec.job_template.metadata
+        date = self.store.clock.origin + time
         name = f"{self.name}-{date // MINUTE}" + (
             f"-{date // SECOND % 60}" if date % MINUTE else ""
         )
-        own = {
-            k: v
-            for k, v in self.object.metadata.annotations.items()
-            if k in (RUN_TIME, ALL_AT_ONCE)
-        }
-        meta = ObjectMeta(
-            name,
-            namespace=self.namespace,
-            uid=self.object.metadata.uid,
-            labels=given.labels,
-            annotations=Labels(own | given.annotations),
-            owner_references=(OwnerReference(self.kind, self.name, controller=True),),
-        )
-        self.store.put(Job(spec.job_template.spec, metadata=meta))
+        self.store.put(self.object.job(name))

@@ -9,7 +9,7 @@ import msgspec
 from sim.objects.cron import Schedule
 from sim.objects.decoding import NO_LABELS, Labels, Open
 from sim.objects.duration import Timestamp
-from sim.objects.meta import Count, KubeObject, ObjectMeta, OwnerReference
+from sim.objects.meta import ALL_AT_ONCE, RUN_TIME, Count, KubeObject, ObjectMeta, OwnerReference
 from sim.objects.podspec import PodTemplate
 from sim.objects.policy import Portion
 from sim.objects.selectors import LabelSelector
@@ -206,6 +206,20 @@ class CronJob(Workload, frozen=True):
     template_path: ClassVar[str] = "spec.jobTemplate.spec.template."
 
     spec: CronJobSpec
+
+    def job(self, name: str) -> Job:
+        """One of the Jobs that it makes."""
+        given = self.spec.job_template.metadata
+        own = {k: v for k, v in self.metadata.annotations.items() if k in (RUN_TIME, ALL_AT_ONCE)}
+        meta = ObjectMeta(
+            name,
+            namespace=self.namespace,
+            uid=self.metadata.uid,
+            labels=given.labels,
+            annotations=Labels(own | given.annotations),
+            owner_references=(OwnerReference("CronJob", self.name, controller=True),),
+        )
+        return Job(self.spec.job_template.spec, metadata=meta)
 
 
 # The owners whose selector default spreading reads.
