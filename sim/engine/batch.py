@@ -200,9 +200,7 @@ class Batch:
             raise InputError(f"{document}: {error}") from None
         if isinstance(each, Workload):
             self._check_workload(each, document)
-        for text in _unread(each):
-            store.ledger.warn(text, str(document))
-        for text in node_warnings(each, document.data) if isinstance(each, Node) else ():
+        for text in _unread(each, document):
             store.ledger.warn(text, str(document))
         for template in each.pod_templates(store.templates, document):
             self.admission.admit(template)
@@ -261,8 +259,8 @@ class Batch:
                 store.ledger.warn("a pod keeps the run time that it was made with", pod.key)
 
 
-def _unread(each: KubeObject) -> Iterator[str]:
-    """A warning for each annotation that has no effect. Those of pods are read with the pods."""
+def _unread(each: KubeObject, document: Document) -> Iterator[str]:
+    """Warnings of annotations and conditions that have no effect. Pods' are read with the pods."""
     if own := each.metadata.annotations:
         job = isinstance(each, FrameworkJob) or type(each).__name__ in ("Job", "CronJob")
         holder: Holder = "job" if job else "node" if isinstance(each, Node) else "other"
@@ -272,6 +270,8 @@ def _unread(each: KubeObject) -> Iterator[str]:
     if isinstance(each, CronJob):
         keys = tuple(each.spec.job_template.metadata.annotations)
         yield from unread_annotations(keys, "job template")
+    if isinstance(each, Node):
+        yield from node_warnings(each, document.data)
 
 
 def _pod(manifest: PodManifest, shape: Shape) -> Pod:

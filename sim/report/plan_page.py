@@ -85,7 +85,7 @@ def _opening(summary: Summary) -> Iterator[Block]:
         yield Note(f"{word}: {verdict(row)}{where}", "good" if row["met"] else "bad")
         if row["requirement"].startswith("availab") and row["case"] and not row["met"]:
             yield Note(_REPLICAS)
-    if summary["out_of_reach"] and shown.get("waited_for"):
+    if summary["out_of_reach"] and shown["waited_for"]:
         yield Note(f"The main cause of waiting there: {printable(shown['waited_for'], 200)}")
     vary = "the input" if summary["seeds_vary"] == "input" else "only the scheduler's tie-breaks"
     text = f"Figures are the worst of {count(summary['seeds'], 'seed')}; seeds vary {vary}."
@@ -123,7 +123,9 @@ def _trouble(point: Summary, summary: Summary) -> str:
         if not row["met"] and row["requirement"] not in summary["out_of_reach"]:
             cause = f"; pods wait longer for {point['waited_for']}" if point["waited_for"] else ""
             return f"it misses {verdict(row)}{_origin(row)}{cause}"
-    return printable(next(iter(point.get("given_up", ())), "a failure leaves no node up"), 200)
+    if point["given_up"]:
+        return printable(point["given_up"][0], 200)
+    return "a failure leaves no node up"
 
 
 def _blocked(row: Summary) -> str:

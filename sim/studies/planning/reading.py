@@ -117,12 +117,11 @@ def _not_made(facts: Facts) -> dict[str, int]:
     rows, pods, names = facts.replicas, facts.pods, facts.names.workloads
     last = np.roll(changes(rows.workload), -1)
     of_pod = facts.shapes.workload[pods.shape]
-    ever, now = (
-        np.bincount(of_pod[(of_pod >= 0) & some], minlength=len(names))[rows.workload[last]]
-        for some in (True, pods.ended == NEVER)
-    )
+    workloads, owned = rows.workload[last], of_pod >= 0
+    ever = np.bincount(of_pod[owned], minlength=len(names))[workloads]
+    now = np.bincount(of_pod[owned & (pods.ended == NEVER)], minlength=len(names))[workloads]
     missing = ((rows.desired[last] - now) * (ever > 0)).tolist()
-    return {names[code]: n for code, n in zip(rows.workload[last], missing, strict=True) if n > 0}
+    return {names[code]: n for code, n in zip(workloads, missing, strict=True) if n > 0}
 
 
 def _added_nodes(facts: Facts) -> int:
