@@ -1,6 +1,7 @@
-"""Runs where compiled kernels cannot be kept in the usual places."""
+"""The disk cache of compiled kernels: when it is stale, and where it cannot be written."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -33,3 +34,36 @@ def test_a_read_only_install_runs(tmp_path, home_is_writable):
     )
     assert printed.split() == [str(package / "__init__.py"), "2"]
     assert any(tmp_path.rglob("*.nbi")) == home_is_writable
+
+
+# The default score prefers the emptier node. Only the fused kernel takes part in this choice.
+CHOOSE = """
+import sim
+from numba.core import event
+cores = {"big": 8, "small": 2}
+pools = {name: {"nodes": 1, "allocatable": {"cpu": cpu}} for name, cpu in cores.items()}
+with event.install_recorder("numba:compile") as compiled:
+    result = sim.run({"pools": pools, "workloads": {"w": {"replicas": 1, "requests": {"cpu": 1}}}})
+print(result.pods["node"][0].split("-")[0], "compiled" if compiled.buffer else "cached")
+"""
+
+
+def test_a_change_to_an_inlined_kernel_or_constant_reaches_runs(tmp_path):
+    package = tmp_path / "sim"
+    shutil.copytree(Path(sim.__file__).parent, package, ignore=lambda *_: ["__pycache__"])
+
+    def choose(hash_seed):
+        env = os.environ | {"PYTHONHASHSEED": hash_seed, "PYTHONDONTWRITEBYTECODE": "1"}
+        command = [sys.executable, "-c", CHOOSE]
+        return subprocess.check_output(command, cwd=tmp_path, env=env, text=True).split()
+
+    def edit(pattern, replacement):
+        (path,) = [p for p in package.rglob("*.py") if re.search(pattern, p.read_text())]
+        path.write_text(re.sub(pattern, replacement, path.read_text()))
+
+    assert choose("1") == ["big", "compiled"]
+    assert choose("2") == ["big", "cached"]
+    edit(r"(?s)(\ndef percent_of\(.*?\n    return )([^\n]*)", r"\1-(\2)")
+    assert choose("3") == ["small", "compiled"]
+    edit(r"\nMAX_SCORE = 100", r"\nMAX_SCORE = -100")
+    assert choose("4") == ["big", "compiled"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -11,6 +11,8 @@ import numpy as np
 from numba.core import event
 from numba.extending import intrinsic
 from numpy.typing import NDArray
+
+from sim.engine.kernel_cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -31,11 +33,13 @@ def interpreted(compiled: F) -> F:
     return cast(F, getattr(compiled, "py_func", compiled))
 
 
-def _compiled(function: F, **options: bool) -> F:
-    try:
-        return cast(F, numba.njit(cache=True, **_OPTIONS, **options)(function))
-    except RuntimeError:  # neither the install nor the home folder can be written to
-        return cast(F, numba.njit(**_OPTIONS, **options)(function))
+def _compiled(function: Any, *, _nrt: bool) -> Any:
+    options = {**_OPTIONS, "_nrt": _nrt}
+    compiled = numba.njit(**options)(function)
+    # numba raises if neither the install nor the home folder can be written to.
+    with suppress(RuntimeError):
+        compiled._cache = KernelCache(function, options)
+    return compiled
 
 
 def address_of(array: NDArray[Any]) -> int:
