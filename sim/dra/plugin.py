@@ -23,6 +23,7 @@ from sim.dra.requests import (
 )
 from sim.dra.slices import DeviceClass, DeviceTaintRule, ResourceSlice
 from sim.engine.jit import lean_kernel
+from sim.engine.plugins import trusted
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
 from sim.objects.quantity import NO_RESOURCES, ResourceList
@@ -67,6 +68,7 @@ class _State:
     variants: dict[int, tuple[list[Claim], _Answers]] = field(default_factory=dict)
 
 
+@trusted
 class DynamicResources(BuiltIn):
     """Call `pre_filter` once for a pod, and pass what it returns to the other methods as `state`.
 

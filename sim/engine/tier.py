@@ -36,13 +36,3 @@ class Tier:
     def explain(self, pod: Pod) -> list[str]:
         """What it has to do with this pod."""
         return []
-
-
-class HubPlugin:
-    """What plugins that choose among member clusters have in common."""
-
-    name: str = ""  # by default the name of the class
-
-    def __init_subclass__(cls) -> None:
-        if "name" not in vars(cls):
-            cls.name = cls.__name__

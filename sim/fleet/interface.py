@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from sim.engine.tier import HubPlugin
+from sim.engine.plugins import HubPlugin
 from sim.objects.duration import SECOND
 
 if TYPE_CHECKING:

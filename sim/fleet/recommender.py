@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import httpx
 
-from sim.engine.tier import HubPlugin
+from sim.engine.plugins import HubPlugin
 from sim.fleet.capacity import Question, bad_status, outage
 from sim.objects.errors import InputError
 

@@ -9,7 +9,7 @@ from operator import or_
 from typing import Any
 
 from sim.engine.clock import SCHEDULER
-from sim.engine.tier import HubPlugin
+from sim.engine.plugins import HubPlugin
 from sim.fleet.capacity import CapacityTable, Checker, Service
 from sim.fleet.columns import Members
 from sim.fleet.cycle import Bindings

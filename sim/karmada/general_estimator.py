@@ -9,6 +9,7 @@ import numpy as np
 from sim.cluster.state import Cluster as NodeCluster
 from sim.cluster.state import padded
 from sim.engine.ledger import Codes
+from sim.engine.plugins import trusted
 from sim.karmada.binding import ReplicaRequirements
 from sim.karmada.cluster import ResourceModel
 from sim.karmada.freed import Freed
@@ -46,6 +47,7 @@ class Grades:
         return np.bincount(grade.clip(0), minlength=len(self.numbers))
 
 
+@trusted
 class GeneralEstimator(KarmadaPlugin):
     def __init__(self) -> None:
         self._codes: Codes[tuple[ResourceModel, ...]] = Codes()

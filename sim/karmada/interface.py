@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.engine.tier import HubPlugin
+from sim.engine.plugins import HubPlugin
 from sim.karmada.binding import Binding, ReplicaRequirements
 from sim.karmada.freed import Freed
 from sim.karmada.inventory import Inventory

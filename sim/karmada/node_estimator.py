@@ -8,6 +8,7 @@ import numpy as np
 
 from sim.cluster.state import Cluster as NodeCluster
 from sim.cluster.view import Nodes
+from sim.engine.plugins import trusted
 from sim.karmada.binding import ReplicaRequirements
 from sim.karmada.interface import NO_OPINION, Clusters, KarmadaPlugin
 from sim.karmada.inventory import Inventory, free_on_nodes
@@ -86,6 +87,7 @@ class AllNodes:
         return rows
 
 
+@trusted
 class NodeEstimator(KarmadaPlugin):
     def __init__(self) -> None:
         self._nodes: AllNodes | None = None

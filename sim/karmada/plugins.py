@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
+from sim.engine.plugins import trusted
 from sim.karmada.binding import Binding
 from sim.karmada.interface import Clusters, KarmadaPlugin
 from sim.karmada.placement import tiers_of
 from sim.objects.node_columns import Ints, Mask
 
 
+@trusted
 class APIEnablement(KarmadaPlugin):
     reason = "cluster(s) did not have the API resource"
 
@@ -18,6 +20,7 @@ class APIEnablement(KarmadaPlugin):
         return serving[clusters.rows] | (clusters.held > 0)
 
 
+@trusted
 class TaintToleration(KarmadaPlugin):
     reason = "cluster(s) had untolerated taint"
 
@@ -26,6 +29,7 @@ class TaintToleration(KarmadaPlugin):
         return tolerated[clusters.rows] | (clusters.held > 0)
 
 
+@trusted
 class ClusterAffinity(KarmadaPlugin):
     reason = "cluster(s) did not match the placement cluster affinity constraint"
 
@@ -36,6 +40,7 @@ class ClusterAffinity(KarmadaPlugin):
         return met
 
 
+@trusted
 class SpreadConstraint(KarmadaPlugin):
     reason = "cluster(s) did not have the region, zone or provider to spread by"
 
@@ -47,6 +52,7 @@ class SpreadConstraint(KarmadaPlugin):
         return met
 
 
+@trusted
 class ClusterLocality(KarmadaPlugin):
     def score(self, binding: Binding, clusters: Clusters) -> Ints:
         return np.where(clusters.held > 0, 100, 0)

@@ -2,38 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from sim.engine.tier import HubPlugin
-from sim.objects.errors import PluginError
-from sim.scheduler.guard import raised
+from sim.engine.plugins import Check, HubPlugin, call_guarded, is_trusted
 
 _LARGEST_SCORE = 10**6
 
-Check = Callable[[Any], Any]  # returns the answer in its proper form, or raises ValueError
-
 
 def call(
-    plugin: HubPlugin, point: str, subject: str, *arguments: Any, check: Check | None = None
+    plugin: HubPlugin, point: str, subject: str, *arguments: Any, check: Check = lambda given: given
 ) -> Any:
-    """A built-in plugin is trusted, and called bare."""
+    """Call a plugin at an extension point. Only a user's plugin is guarded."""
     method = getattr(plugin, point)
-    if type(plugin).__module__.startswith("sim."):
+    if is_trusted(plugin):
         return method(*arguments)
-    place = f"plugin {plugin.name}, in {point} for {subject}"
-    try:
-        answer = method(*arguments)
-    except PluginError:
-        raise
-    except Exception as error:
-        raise raised(place, error) from error
-    try:
-        return check(answer) if check else answer
-    except (TypeError, ValueError) as error:
-        raise PluginError(f"{place}: {error}") from None
+    return call_guarded(
+        method, arguments, check, lambda: f"plugin {plugin.name}, in {point} for {subject}"
+    )
 
 
 def mask(count: int) -> Check:

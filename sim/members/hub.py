@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 
 from sim.cluster.state import Cluster
 from sim.engine.ledger import DELETED, FINISHED, PLACEMENT, OpenDelay, Pending, summary_node
+from sim.engine.plugins import HubPlugin, plugin_error
 from sim.engine.store import Store
 from sim.engine.streams import Streams
-from sim.engine.tier import HubPlugin, Tier
+from sim.engine.tier import Tier
 from sim.inputs.timeline import Scale
 from sim.members.delivery import Delivery
 from sim.members.member import Member
@@ -24,7 +25,6 @@ from sim.objects.meta import KubeObject
 from sim.objects.node import Node
 from sim.objects.pod import Pod
 from sim.objects.settings import Settings
-from sim.scheduler.guard import raised
 
 P = TypeVar("P", bound=HubPlugin)
 
@@ -69,7 +69,7 @@ class Hub:
                 try:
                     found.append(each())
                 except Exception as error:
-                    raise raised(f"making plugin {each.name}", error) from error
+                    raise plugin_error(f"making plugin {each.name}", error) from error
         for each in found if points else ():
             if all(getattr(type(each), point) is getattr(base, point) for point in points):
                 raise PluginError(f"plugin {each.name} has none of the methods {', '.join(points)}")

@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
+from sim.engine.plugins import is_trusted
 from sim.objects.label_index import SelectorIndex
 from sim.objects.meta import KubeObject
 from sim.objects.node import Node
 from sim.objects.shape import PodFilter, Shape
-from sim.scheduler.guard import built_in
 from sim.scheduler.interface import Reads
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class FarSighted:
             if member.reads >= Reads.CLUSTER:
                 pods = member.hints.pods_of_interest(state)
                 events.update([ANY_POD] if pods is None else [])
-                if not built_in(member.plugin) or member.hints.minds_taints(state):
+                if not is_trusted(member.plugin) or member.hints.minds_taints(state):
                     events.add(NEW_TAINT)
                 filters += pods or ()
         self.groups[group], self._filters[group] = list(events), len(filters)

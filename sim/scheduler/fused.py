@@ -11,13 +11,13 @@ import numpy as np
 
 from sim.cluster.nominations import Nominations
 from sim.cluster.packed import Packed
+from sim.engine.plugins import is_trusted
 from sim.objects.node_columns import Ints
 from sim.objects.quantity import PODS
 from sim.objects.shape import Shape
 from sim.scheduler import orders
 from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import first_error
-from sim.scheduler.guard import built_in
 from sim.scheduler.plan import Plan, Refused
 from sim.scheduler.plugins.balanced_allocation import NodeResourcesBalancedAllocation
 from sim.scheduler.plugins.held_terms import HeldTerms
@@ -70,7 +70,7 @@ class Fused:
     def of(cls, plan: Plan, shape: Shape) -> Fused | None:
         """A user's filter could notice that it is asked twice, or about other nodes."""
         plugins = [step.member.plugin for step in plan.filters]
-        if NodeResourcesFit not in map(type, plugins) or not all(map(built_in, plugins)):
+        if NodeResourcesFit not in map(type, plugins) or not all(map(is_trusted, plugins)):
             return None
         if plan.narrowed_by or plan.cluster.backed_by_devices or not len(plan.sieve.rows):
             return None

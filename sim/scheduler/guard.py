@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import traceback
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from sim.objects.errors import PluginError
+from sim.engine.plugins import call_guarded, is_trusted
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
 from sim.scheduler.interface import (
@@ -35,37 +34,21 @@ _ANSWERS: dict[str, tuple[type, ...]] = {
 }
 
 
-def built_in(plugin: Plugin) -> bool:
-    module = type(plugin).__module__
-    return module.startswith("sim.") and module != "sim.scheduler.functions"
-
-
 def method(plugin: Plugin, name: str) -> Callable[..., Any]:
     """The plugin's method; a built-in one is trusted, and called bare for speed."""
     bare: Callable[..., Any] = getattr(plugin, name)
-    if built_in(plugin):
+    if is_trusted(plugin):
         return bare
 
     def guarded(*arguments: Any) -> Any:
-        try:
-            answer = bare(*arguments)
-        except PluginError:
-            raise
-        except Exception as error:
-            raise raised(_place(plugin, name, arguments), error) from error
-        try:
-            return _checked(plugin, name, answer, arguments)
-        except (TypeError, ValueError) as error:
-            raise PluginError(f"{_place(plugin, name, arguments)}: {error}") from None
+        return call_guarded(
+            bare,
+            arguments,
+            lambda answer: _checked(plugin, name, answer, arguments),
+            lambda: _place(plugin, name, arguments),
+        )
 
     return guarded
-
-
-def raised(place: str, error: Exception) -> PluginError:
-    """With the traceback from the user's own code down."""
-    frames = error.__traceback__.tb_next if error.__traceback__ else None
-    trace = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
-    return PluginError(f"{place} raised:\n{trace}")
 
 
 def _place(plugin: Plugin, name: str, arguments: tuple[Any, ...]) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, Final
 
+from sim.engine.plugins import NamedPlugin
 from sim.objects.meta import KubeObject
 from sim.objects.pod import Pod
 from sim.objects.shape import PodFilter, Shape
@@ -85,7 +86,7 @@ class Nomination:
     victims: Sequence[Pod] = ()
 
 
-class Plugin:
+class Plugin(NamedPlugin):
     """Override the extension points that you need. `docs/plugins.md` has examples.
 
     `state` is what `prepare` returned, or what `pre_filter` or `pre_score` has returned since.
@@ -169,10 +170,6 @@ class Plugin:
     def describe(self, reason: int, state: Any) -> list[str]:
         """The texts for the number of a reason."""
         return [self.reasons[reason] if self.reasons else f"node(s) were refused by {self.name}"]
-
-    def __init_subclass__(cls) -> None:
-        if "name" not in vars(cls):
-            cls.name = cls.__name__
 
 
 class BuiltIn(Plugin):

@@ -13,11 +13,11 @@ from msgspec.structs import replace
 from sim.cluster.state import Cluster
 from sim.cluster.view import Nodes
 from sim.engine.jit import address_of
+from sim.engine.plugins import is_trusted
 from sim.objects.node_columns import Ints, Mask
 from sim.objects.pod import Pod
 from sim.objects.quantity import GPU
 from sim.objects.shape import Shape
-from sim.scheduler.guard import built_in
 from sim.scheduler.interface import PASS, SKIP, Only, Reads, Refusal
 from sim.scheduler.profile import Member, RunningProfile, Step
 
@@ -103,7 +103,7 @@ class Plan:
         self.steps["postFilter"] = [
             step
             for step in profile.points["postFilter"]
-            if states[step.member.index] is not SKIP or built_in(step.member.plugin)
+            if states[step.member.index] is not SKIP or is_trusted(step.member.plugin)
         ]
         self.pre_filters = self.steps["preFilter"]
         self.filters = self.steps["filter"]

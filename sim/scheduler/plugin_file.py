@@ -10,9 +10,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sim.engine.tier import HubPlugin
+from sim.engine.plugins import HubPlugin, plugin_error
 from sim.objects.errors import InputError
-from sim.scheduler.guard import raised
 from sim.scheduler.interface import Plugin
 
 
@@ -37,7 +36,7 @@ class PluginFile(NamedTuple):
         try:
             exec(compile(self.code, self.path, "exec"), vars(module))
         except Exception as error:
-            raise raised(f"loading {self.path}", error) from error
+            raise plugin_error(f"loading {self.path}", error) from error
         found = [value for name, value in vars(module).items() if name[0] != "_" and _is_own(value)]
         if not found:
             raise InputError(f"{self.path}: has no plugin: subclass sim.Plugin, or use @sim.scorer")

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from sim.engine.plugins import is_trusted
 from sim.objects.pod import Pod
 from sim.objects.shape import Shape
-from sim.scheduler.guard import built_in, method
+from sim.scheduler.guard import method
 from sim.scheduler.interface import POINTS, Plugin, hints_of, implements
 
 
@@ -22,7 +23,7 @@ class Member:
         self.weight = weight
         self.name = plugin.name
         self.reads = plugin.reads
-        self.errs = hints.may_err or not built_in(plugin)  # so its verdicts are searched for one
+        self.errs = hints.may_err or not is_trusted(plugin)  # so its verdicts are searched for one
         self.prepare = method(plugin, "prepare")
         self.unreserve = method(plugin, "unreserve")
         self.wakes = method(hints, "wakes")
@@ -31,7 +32,7 @@ class Member:
         self.describe = method(plugin, "describe")
         self.pre_score = method(plugin, "pre_score") if implements(plugin, "pre_score") else None
         # A user's scores always pass through it, because that is where they are checked.
-        plain = built_in(plugin) and not implements(plugin, "normalize_score")
+        plain = is_trusted(plugin) and not implements(plugin, "normalize_score")
         self.normalize = None if plain else method(plugin, "normalize_score")
         self.owns_columns = implements(plugin, "add_pod") or implements(plugin, "remove_pod")
         self._add_pod = method(plugin, "add_pod")
@@ -84,9 +85,9 @@ class RunningProfile:
             if point != "preScore"  # it runs with the score
         }
         self.sort_key = self.points.pop("queueSort")[0][1]
-        self.binds_plainly = all(built_in(member.plugin) for member, _ in self.points["bind"])
+        self.binds_plainly = all(is_trusted(member.plugin) for member, _ in self.points["bind"])
         self.scores = bool(layout.points["score"])
-        self.built_in = all(built_in(each.plugin) for each in self.members)
+        self.built_in = all(is_trusted(each.plugin) for each in self.members)
         # Those to prepare anew for a pod of another size. With a user's plugin, nobody can tell.
         self.sized = [each for each in self.members if each.hints.reads_amounts]
         pickers = [each.plugin for each in self.members if implements(each.plugin, "pick_gpu")]

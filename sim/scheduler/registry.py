@@ -8,7 +8,7 @@ from importlib import metadata
 from os import PathLike
 from typing import Any
 
-from sim.engine.tier import HubPlugin
+from sim.engine.plugins import HubPlugin
 from sim.objects.errors import InputError, PluginError
 from sim.scheduler.functions import scorer
 from sim.scheduler.interface import Plugin

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sim.engine.plugins import trusted
 from sim.fleet.capacity import CAPACITY, Checker
 from sim.fleet.columns import Members
 from sim.fleet.interface import CycleError, FleetPlugin, Placing
@@ -21,6 +22,7 @@ def labelled(term: Term, members: Members) -> Mask:
     return members.columns.select(term.label_selector or _EVERY)
 
 
+@trusted
 class ClusterAffinity(FleetPlugin):
     reads_picks = False
     reason = "cluster does not match with any of the required cluster affinity terms"

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from sim.engine.plugins import trusted
 from sim.fleet.columns import Members
 from sim.fleet.interface import FleetPlugin, Placing
 from sim.objects.node_columns import Mask
 from sim.objects.taints import tolerated
 
 
+@trusted
 class ClusterEligibility(FleetPlugin):
     reads_picks = False
 
@@ -22,6 +24,7 @@ class ClusterEligibility(FleetPlugin):
         return members.standings[row].reason
 
 
+@trusted
 class NamespaceAffinity(FleetPlugin):
     reads_picks = False
     reason = "target namespace does not exist on cluster"
@@ -33,6 +36,7 @@ class NamespaceAffinity(FleetPlugin):
         return passes
 
 
+@trusted
 class TaintToleration(FleetPlugin):
     reads_picks = False
 

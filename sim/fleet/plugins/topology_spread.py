@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sim.engine.jit import kernel
+from sim.engine.plugins import trusted
 from sim.fleet.columns import Members
 from sim.fleet.interface import FleetPlugin, Placing
 from sim.fleet.policy import SpreadConstraint
@@ -48,6 +49,7 @@ class Spreads:
         return found[: _pick(spread, rows, ranks, unit, found)]
 
 
+@trusted
 class TopologySpreadConstraints(FleetPlugin):
     adds_to_spread = True
 

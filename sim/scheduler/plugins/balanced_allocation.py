@@ -8,6 +8,7 @@ import numpy as np
 
 from sim.cluster.view import Nodes
 from sim.engine.jit import kernel
+from sim.engine.plugins import trusted
 from sim.objects.decoding import Closed, decode
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
@@ -25,6 +26,7 @@ class _Args(Closed, frozen=True):
             raise ValueError("resources: a name is there twice")
 
 
+@trusted
 class NodeResourcesBalancedAllocation(BuiltIn):
     reads = Reads.NODE_PODS
     reads_amounts = True

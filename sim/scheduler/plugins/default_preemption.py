@@ -9,6 +9,7 @@ import numpy as np
 
 from sim.cluster.ranking import Ranking
 from sim.engine.ledger import PREEMPTED
+from sim.engine.plugins import trusted
 from sim.objects.decoding import Closed, decode
 from sim.objects.meta import Count
 from sim.objects.node_columns import Ints
@@ -33,6 +34,7 @@ def _no(reason: str) -> Refusal:
     return Refusal(f"preemption: {reason}", UNSCHEDULABLE)
 
 
+@trusted
 class DefaultPreemption(BuiltIn):
     reads = Reads.NODE_PODS
     idle_points = ("preEnqueue",)

@@ -4,12 +4,14 @@ from typing import Any
 
 from sim.cluster.gpus import WHOLE, SharedGpus
 from sim.cluster.view import Nodes
+from sim.engine.plugins import trusted
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
 from sim.objects.quantity import GPU
 from sim.scheduler.interface import SKIP, UNSCHEDULABLE, BuiltIn, Reads
 
 
+@trusted
 class GpuShare(BuiltIn):
     """A share must fit on one GPU, and a whole GPU must have no shares on it."""
 

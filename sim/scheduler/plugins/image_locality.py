@@ -4,6 +4,7 @@ import numpy as np
 
 from sim.cluster.state import Cluster
 from sim.cluster.view import Nodes
+from sim.engine.plugins import trusted
 from sim.objects.node import Node
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
@@ -37,6 +38,7 @@ class _Images:
                     self.rows.setdefault(name, set()).add(self._cluster.row_of[new.name])
 
 
+@trusted
 class ImageLocality(BuiltIn):
     reads = Reads.NODE
 

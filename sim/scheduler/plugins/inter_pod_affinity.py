@@ -12,6 +12,7 @@ from sim.cluster.state import Cluster
 from sim.cluster.topology import MISSING, Tally, Topology
 from sim.cluster.view import Nodes
 from sim.engine.jit import kernel
+from sim.engine.plugins import trusted
 from sim.objects.decoding import Closed, decode
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
@@ -99,6 +100,7 @@ class _State:
         return topology.tally(filters, topology.domains(term.topology_key), terminating=True)
 
 
+@trusted
 class InterPodAffinity(BuiltIn):
     reads = Reads.CLUSTER
     reasons = (

@@ -4,6 +4,7 @@ from typing import Any
 
 from sim.cluster.topology import Topology
 from sim.cluster.view import Nodes
+from sim.engine.plugins import trusted
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
 from sim.objects.selectors import LabelSelector
@@ -20,6 +21,7 @@ class _Siblings:
         return self._filter.picks(pod.shape, {})
 
 
+@trusted
 class MaxPerNode(BuiltIn):
     """A trace's cap on how many pods of one app a node may hold."""
 

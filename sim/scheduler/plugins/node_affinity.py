@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sim.cluster.view import Nodes
+from sim.engine.plugins import trusted
 from sim.objects import affinity
 from sim.objects.decoding import Closed, decode
 from sim.objects.node_columns import Ints
@@ -32,6 +33,7 @@ class _State(NamedTuple):
     preferred: tuple[affinity.PreferredSchedulingTerm, ...]
 
 
+@trusted
 class NodeAffinity(BuiltIn):
     reads = Reads.NODE
     reasons = (

@@ -7,6 +7,7 @@ import numpy as np
 
 from sim.cluster.state import Cluster, padded
 from sim.cluster.view import Nodes
+from sim.engine.plugins import trusted
 from sim.objects.node_columns import Ints, Mask
 from sim.objects.pod import Pod
 from sim.objects.shape import ANY_ADDRESS, HostPort, Shape
@@ -70,6 +71,7 @@ class _Wanted:
         return pod.row >= 0 and self.clashes_with(pod)
 
 
+@trusted
 class NodePorts(BuiltIn):
     reads = Reads.NODE_PODS
     reasons = ("node(s) didn't have free ports for the requested pod ports",)

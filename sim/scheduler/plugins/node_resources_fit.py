@@ -10,6 +10,7 @@ import numpy as np
 from sim.cluster.state import NONZERO_CPU, NONZERO_MEMORY
 from sim.cluster.view import Nodes
 from sim.engine.jit import kernel, lean_kernel
+from sim.engine.plugins import trusted
 from sim.objects.decoding import Closed, decode
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
@@ -65,6 +66,7 @@ class FitState(NamedTuple):
     scored: Ints  # [resource]: column, amount, weight
 
 
+@trusted
 class NodeResourcesFit(BuiltIn):
     reads = Reads.NODE_PODS
     reads_amounts = True

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sim.cluster.view import Nodes
+from sim.engine.plugins import trusted
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
 from sim.objects.storage import (
@@ -20,6 +21,7 @@ from sim.scheduler.interface import SKIP, UNSCHEDULABLE
 from sim.scheduler.plugins.claims import VolumePlugin, VolumeUsers, claim_names
 
 
+@trusted
 class NodeVolumeLimits(VolumePlugin):
     reasons = ("node(s) exceed max volume count",)
 

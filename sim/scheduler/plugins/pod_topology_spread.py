@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sim.cluster.topology import MISSING, Topology
 from sim.cluster.view import Nodes
 from sim.engine.jit import kernel
+from sim.engine.plugins import trusted
 from sim.objects.affinity import TopologySpreadConstraint
 from sim.objects.decoding import Closed, decode
 from sim.objects.meta import HOSTNAME, ZONE
@@ -105,6 +106,7 @@ class _State(NamedTuple):
     scored: Mask  # by row: False for a node that scoring ignores
 
 
+@trusted
 class PodTopologySpread(BuiltIn):
     reads = Reads.CLUSTER
     reasons = (

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from sim.cluster.view import NodeInfo, Nodes
+from sim.engine.plugins import trusted
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
 from sim.objects.taints import CORDON, tolerated
@@ -18,6 +19,7 @@ def _key_of(priority: int) -> tuple[int, int, int]:
     return -priority, 0, 0
 
 
+@trusted
 class PrioritySort(BuiltIn):
     reads = Reads.NODE
 
@@ -25,6 +27,7 @@ class PrioritySort(BuiltIn):
         return _key_of(pod.shape.priority)
 
 
+@trusted
 class SchedulingGates(BuiltIn):
     reads = Reads.NODE
 
@@ -35,6 +38,7 @@ class SchedulingGates(BuiltIn):
         return Refusal(f"waiting for scheduling gates: [{' '.join(gate.name for gate in state)}]")
 
 
+@trusted
 class NodeName(BuiltIn):
     """A pod that names its node is bound when it is created, so this has nothing to refuse."""
 
@@ -42,6 +46,7 @@ class NodeName(BuiltIn):
     idle_points = ("filter",)
 
 
+@trusted
 class NodeUnschedulable(BuiltIn):
     reads = Reads.NODE
     reasons = ("node(s) were unschedulable",)
@@ -56,6 +61,7 @@ class NodeUnschedulable(BuiltIn):
         return nodes.cluster.columns.cordoned[nodes.rows] * UNRESOLVABLE
 
 
+@trusted
 class DefaultBinder(BuiltIn):
     reads = Reads.NODE
 

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from sim.cluster.view import Nodes
+from sim.engine.plugins import trusted
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
 from sim.objects.taints import Taint, Toleration, tolerated
@@ -10,6 +11,7 @@ from sim.scheduler.plugins.normalizing import share_of_highest
 Tolerations = tuple[Toleration, ...]
 
 
+@trusted
 class TaintToleration(BuiltIn):
     reads = Reads.NODE
     reasons = ("node(s) had untolerated taint(s)",)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sim.cluster.view import NodeInfo, Nodes
+from sim.engine.plugins import trusted
 from sim.objects.decoding import Closed, decode
 from sim.objects.meta import HOSTNAME, ZONE, KubeObject
 from sim.objects.node_columns import Ints, Mask
@@ -47,6 +48,7 @@ class _State:
     replaced: list[tuple[KubeObject | None, KubeObject]] = field(default_factory=list)
 
 
+@trusted
 class VolumeBinding(VolumePlugin):
     idle_points = ("preScore", "score", "preBind")
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from sim.cluster.view import Nodes
+from sim.engine.plugins import trusted
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
 from sim.scheduler.interface import SKIP, UNSCHEDULABLE, Refusal
@@ -20,6 +21,7 @@ class _Exclusive:
         return len(self._keys & {f"{pod.namespace}/{name}" for name in claim_names(pod)})
 
 
+@trusted
 class VolumeRestrictions(VolumePlugin):
     reasons = (
         "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode "

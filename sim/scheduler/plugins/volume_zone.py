@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from sim.cluster.view import Nodes
+from sim.engine.plugins import trusted
 from sim.objects.meta import BETA_REGION, BETA_ZONE, REGION, ZONE
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
@@ -16,6 +17,7 @@ from sim.scheduler.plugins.claims import VolumePlugin
 _LABELS = {BETA_ZONE: ZONE, BETA_REGION: REGION, ZONE: ZONE, REGION: REGION}
 
 
+@trusted
 class VolumeZone(VolumePlugin):
     reasons = ("node(s) had no available volume zone",)
 

@@ -12,13 +12,13 @@ from typing import Any, get_args
 import numpy as np
 
 from sim.engine.ledger import SCHEDULING
+from sim.engine.plugins import plugin_error
 from sim.metrics import paths
 from sim.metrics.facts import Grouping
 from sim.metrics.plain import Data
 from sim.objects.errors import InputError, PluginError
 from sim.report.findings import resources
 from sim.result import Result
-from sim.scheduler.guard import raised
 
 Metric = str | Callable[..., Any]
 
@@ -144,7 +144,7 @@ def _called(name: str, function: Callable[..., Any], *arguments: Any) -> float |
     try:
         value = function(*arguments)
     except Exception as error:
-        raise raised(f"metric {name}", error) from error
+        raise plugin_error(f"metric {name}", error) from error
     if value is None:
         return None
     if not isinstance(value, numbers.Real | np.bool_):

@@ -12,7 +12,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sim.engine.tier import HubPlugin
+from sim.engine.plugins import HubPlugin
 from sim.inputs.fingerprint import fingerprint
 from sim.inputs.loading import Inputs
 from sim.inputs.trace import is_resampled

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from sim.cluster.view import Nodes
+from sim.engine.plugins import trusted
 from sim.objects.pod import Pod
 from sim.objects.quantity import CPU, MEMORY
 from sim.scheduler.interface import MAX_SCORE, SKIP, BuiltIn, Plugin, Reads
 from sim.volcano.config import PluginOption
 
 
+@trusted
 class Binpack(BuiltIn):
     name = "binpack"
     reads = Reads.NODE_PODS

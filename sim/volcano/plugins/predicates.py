@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from sim.cluster.view import Nodes
 from sim.dra.plugin import DynamicResources
+from sim.engine.plugins import trusted
 from sim.objects.node_columns import Ints
 from sim.objects.pod import Pod
 from sim.scheduler.interface import BuiltIn, Plugin
@@ -37,6 +38,7 @@ _OF_ITS_PODS = {
 }
 
 
+@trusted
 class FutureIdle(NodeResourcesFit):
     """A node's room once its terminating pods are gone. Their pod slots still count."""
 
