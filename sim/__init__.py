@@ -9,26 +9,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sim.dra.plugin import DynamicResources
-    from sim.explanation import Explanation
-    from sim.fleet.interface import FleetPlugin
-    from sim.fleet.recommender import Recommender
     from sim.inputs.loading import read
-    from sim.karmada.interface import KarmadaPlugin
     from sim.objects.errors import InputError, PluginError
-    from sim.result import Result
-    from sim.running import run
-    from sim.scheduler.amendment import Profile
-    from sim.scheduler.functions import predicate, scorer
-    from sim.scheduler.interface import SKIP, Nomination, Only, Plugin, Reads, Refusal, Wait
-    from sim.simulation import Simulation
-    from sim.studies.auditing.study import Audit, audit
-    from sim.studies.compare import compare
-    from sim.studies.comparing.comparison import Comparison
-    from sim.studies.fitting.study import Fit, fit
-    from sim.studies.planning.answer import Plan
-    from sim.studies.planning.study import plan
+    from sim.runtime.explain.explanation import Explanation
+    from sim.runtime.result import Result
+    from sim.runtime.running import run
+    from sim.runtime.simulation import Simulation
+    from sim.scheduler.config.functions import predicate, scorer
+    from sim.scheduler.config.profile_patch import Profile
+    from sim.scheduler.framework.interface import (
+        SKIP,
+        Nomination,
+        Only,
+        Plugin,
+        Reads,
+        Refusal,
+        Wait,
+    )
+    from sim.studies.audit.study import Audit, audit
+    from sim.studies.compare.comparison import Comparison
+    from sim.studies.compare.study import compare
+    from sim.studies.fit.study import Fit, fit
+    from sim.studies.plan.answer import Plan
+    from sim.studies.plan.study import plan
     from sim.studies.saved import load
+    from sim.tiers.dra.plugin import DynamicResources
+    from sim.tiers.multicluster.fleet.interface import FleetPlugin
+    from sim.tiers.multicluster.fleet.recommender import Recommender
+    from sim.tiers.multicluster.karmada.interface import KarmadaPlugin
 
 __all__ = [
     "SKIP",
@@ -63,36 +71,46 @@ __all__ = [
     "scorer",
 ]
 
-_HOMES = {
-    "sim.dra.plugin": ["DynamicResources"],
-    "sim.explanation": ["Explanation"],
-    "sim.fleet.interface": ["FleetPlugin"],
-    "sim.fleet.recommender": ["Recommender"],
-    "sim.inputs.loading": ["read"],
-    "sim.karmada.interface": ["KarmadaPlugin"],
-    "sim.objects.errors": ["InputError", "PluginError"],
-    "sim.result": ["Result"],
-    "sim.running": ["run"],
-    "sim.scheduler.amendment": ["Profile"],
-    "sim.scheduler.functions": ["predicate", "scorer"],
-    "sim.scheduler.interface": ["SKIP", "Nomination", "Only", "Plugin", "Reads", "Refusal", "Wait"],
-    "sim.simulation": ["Simulation"],
-    "sim.studies.auditing.study": ["Audit", "audit"],
-    "sim.studies.compare": ["compare"],
-    "sim.studies.comparing.comparison": ["Comparison"],
-    "sim.studies.fitting.study": ["Fit", "fit"],
-    "sim.studies.planning.answer": ["Plan"],
-    "sim.studies.planning.study": ["plan"],
-    "sim.studies.saved": ["load"],
+# The module that defines each public name.
+_MODULES = {
+    "read": "sim.inputs.loading",
+    "InputError": "sim.objects.errors",
+    "PluginError": "sim.objects.errors",
+    "Explanation": "sim.runtime.explain.explanation",
+    "Result": "sim.runtime.result",
+    "run": "sim.runtime.running",
+    "Simulation": "sim.runtime.simulation",
+    "predicate": "sim.scheduler.config.functions",
+    "scorer": "sim.scheduler.config.functions",
+    "Profile": "sim.scheduler.config.profile_patch",
+    "SKIP": "sim.scheduler.framework.interface",
+    "Nomination": "sim.scheduler.framework.interface",
+    "Only": "sim.scheduler.framework.interface",
+    "Plugin": "sim.scheduler.framework.interface",
+    "Reads": "sim.scheduler.framework.interface",
+    "Refusal": "sim.scheduler.framework.interface",
+    "Wait": "sim.scheduler.framework.interface",
+    "Audit": "sim.studies.audit.study",
+    "audit": "sim.studies.audit.study",
+    "Comparison": "sim.studies.compare.comparison",
+    "compare": "sim.studies.compare.study",
+    "Fit": "sim.studies.fit.study",
+    "fit": "sim.studies.fit.study",
+    "Plan": "sim.studies.plan.answer",
+    "plan": "sim.studies.plan.study",
+    "load": "sim.studies.saved",
+    "DynamicResources": "sim.tiers.dra.plugin",
+    "FleetPlugin": "sim.tiers.multicluster.fleet.interface",
+    "Recommender": "sim.tiers.multicluster.fleet.recommender",
+    "KarmadaPlugin": "sim.tiers.multicluster.karmada.interface",
 }
 
 
 def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            globals()[name] = getattr(import_module(module), name)
-            return globals()[name]
-    raise AttributeError(f"module 'sim' has no attribute {name!r}")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'sim' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(_MODULES[name]), name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

@@ -2,7 +2,7 @@
 
 import json
 
-from sim.inputs.patches import merged
+from sim.inputs.documents.patches import merged
 
 
 def bound(pod, node, **status):

@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 import sim
-from sim.metrics import paths
-from sim.result import worst_of
+from sim.results.metrics import paths
+from sim.runtime.result import worst_of
 from tests.manifests import GPU, node, pod, started
 from tests.metrics.ledgers import History, eventful
 

@@ -6,8 +6,8 @@ import re
 import pytest
 
 import sim
-from sim.running import Experiment
-from sim.studies.inspection import inspect
+from sim.runtime.running import Experiment
+from sim.studies.inspect.study import inspect
 from tests.controllers.support import play, running, warnings_of
 from tests.inputs.support import SHARED, needs_shared
 from tests.manifests import node, pod

@@ -28,8 +28,9 @@ def audit(
     as_json: o.Json = False,
 ) -> None:
     """Tell how many of a real scheduler's recorded decisions the simulator would make too."""
-    from sim.report import audit_page, blocks
-    from sim.studies.auditing import study
+    from sim.results.report import blocks
+    from sim.studies.audit import page as audit_page
+    from sim.studies.audit import study
 
     options = g.experiment(plugin=plugin, skip_plugin=skip_plugin)
     with progress_bar("Auditing") as progress:

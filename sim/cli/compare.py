@@ -50,9 +50,9 @@ def compare(
     as_json: o.Json = False,
 ) -> None:
     """Run variants on the same arrivals, and say which differences are beyond noise."""
-    from sim.report.blocks import show
-    from sim.report.compare_page import overview
-    from sim.studies import compare as study
+    from sim.results.report.blocks import show
+    from sim.studies.compare import study
+    from sim.studies.compare.page import overview
 
     assert seeds is not None
     with progress_bar("Comparing") as progress:
@@ -79,7 +79,7 @@ def compare(
 
 
 def _variants(given: list[str]) -> dict[str, Any]:
-    from sim.studies.comparing.variants import OF_SCENARIO
+    from sim.studies.compare.variants import OF_SCENARIO
 
     variants: dict[str, Any] = {}
     for text in given:
@@ -91,7 +91,7 @@ def _variants(given: list[str]) -> dict[str, Any]:
 
 
 def _grid(given: list[str]) -> dict[str, list[Any]]:
-    from sim.inputs.yaml_text import parse_yaml
+    from sim.inputs.files.yaml_text import parse_yaml
 
     grid: dict[str, list[Any]] = {}
     for text in given:

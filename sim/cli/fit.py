@@ -43,8 +43,9 @@ def fit(
     as_json: o.Json = False,
 ) -> None:
     """Tell whether workloads fit, where, how many more copies would, and what runs out first."""
-    from sim.report import blocks, fit_page
-    from sim.studies.fitting import study
+    from sim.results.report import blocks
+    from sim.studies.fit import page as fit_page
+    from sim.studies.fit import study
 
     workloads, into = _as_typed(workloads, into, sys.argv)
     found = study.fit(

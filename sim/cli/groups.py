@@ -40,7 +40,7 @@ def experiment(
     """Only what was given, so that a scenario's own values stand."""
     plugins: list[Any] = list(plugin or ())
     if recommender is not None:
-        from sim.fleet.recommender import Recommender
+        from sim.tiers.multicluster.fleet.recommender import Recommender
 
         plugins.append(Recommender(recommender))
     return _given(

@@ -26,10 +26,10 @@ def inspect(
     as_json: o.Json = False,
 ) -> None:
     """Show what was read and passed over, free capacity, peak demand and the largest pod."""
-    from sim.report.inspection import print_inspection
-    from sim.running import Experiment
-    from sim.studies import inspection
-    from sim.studies.starter import unmapped_tables, write_starter
+    from sim.runtime.running import Experiment
+    from sim.studies.inspect import study as inspection
+    from sim.studies.inspect.starter import unmapped_tables, write_starter
+    from sim.studies.inspect.terminal import print_inspection
 
     unmapped = unmapped_tables(paths) if scenario else {}
     experiment = Experiment.of([path for path in paths if path not in unmapped] or paths, **options)

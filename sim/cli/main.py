@@ -20,8 +20,8 @@ from sim.cli.plan import plan
 from sim.cli.record import record, snapshot
 from sim.cli.run import explain, run
 from sim.cli.schema import schema
-from sim.engine.collecting import fewer_collections
 from sim.objects.errors import InputError, PluginError
+from sim.util.garbage_collection import fewer_collections
 
 BAD_INPUT = 2
 _BARE = (examples, schema)  # they need no arguments

@@ -27,7 +27,7 @@ def print_json(data: Any) -> None:
 
 
 def note(text: str) -> None:
-    from sim.report.text import printable
+    from sim.results.report.text import printable
 
     print(printable(text), file=sys.stderr)
 
@@ -49,7 +49,7 @@ def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
-    from sim.engine.jit import on_first_compilation
+    from sim.util.jit import on_first_compilation
 
     errors = Console(stderr=True)
     columns = (label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())

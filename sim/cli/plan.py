@@ -38,9 +38,10 @@ def plan(
     """Find the fewest or cheapest nodes that meet every requirement on every seed."""
     from rich.console import Console
 
-    from sim.report import blocks, plan_page
-    from sim.report.terminal import plain
-    from sim.studies.planning import study
+    from sim.results.report import blocks
+    from sim.results.report.terminal import plain
+    from sim.studies.plan import page as plan_page
+    from sim.studies.plan import study
 
     with Console(stderr=True).status("Reading") as status:
         found = study.plan(

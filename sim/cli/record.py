@@ -43,7 +43,7 @@ def record(
 ) -> None:
     """Record a live cluster, for `run` and `audit`. It only lists and watches."""
     from sim.objects.decoding import decode
-    from sim.objects.duration import SECOND, Duration
+    from sim.objects.values.duration import SECOND, Duration
 
     seconds = None if duration is None else decode(duration, Duration, "--duration") / SECOND
     api = _connect(kubeconfig, context)

@@ -21,8 +21,8 @@ def run(
     as_json: o.Json = False,
 ) -> None:
     """Simulate, and report placement skew, utilization and latency."""
-    from sim.report.terminal import print_summary
-    from sim.running import Experiment
+    from sim.results.report.terminal import print_summary
+    from sim.runtime.running import Experiment
 
     experiment = Experiment.of(paths, require=require or (), **options)
     with progress_bar("Simulating") as progress:
@@ -58,7 +58,7 @@ def explain(
     as_json: o.Json = False,
 ) -> None:
     """Show why each node refused a pod, its scores on the others, and whom it preempts."""
-    from sim.running import Experiment
+    from sim.runtime.running import Experiment
 
     explanation = Experiment.of(paths, **options).explain(pod, seed, at)
     if as_json:

@@ -6,11 +6,11 @@ import numpy as np
 
 from sim.cluster.state import Cluster, padded
 from sim.cluster.what_if import WhatIf
-from sim.engine.jit import kernel
-from sim.objects.node_columns import Ints
-from sim.objects.pod import Pod
-from sim.objects.quantity import GPU
-from sim.objects.shape import Shape
+from sim.objects.pods.pod import Pod
+from sim.objects.pods.shape import Shape
+from sim.objects.values.quantity import GPU
+from sim.util.arrays import Ints
+from sim.util.jit import kernel
 
 WHOLE = 1000
 _MOST_SHOWN = 1024  # time slicing can make a node report any number of GPUs

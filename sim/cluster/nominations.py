@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from sim.cluster.state import Cluster, padded
 from sim.cluster.what_if import Entries, WhatIf
-from sim.engine.jit import lean_kernel
-from sim.objects.node_columns import Ints
-from sim.objects.pod import Pod
+from sim.objects.pods.pod import Pod
+from sim.util.arrays import Ints
+from sim.util.jit import lean_kernel
 
 REQUESTS = 2  # the first column of the table that is a resource's
 

@@ -6,9 +6,9 @@ from itertools import chain, zip_longest
 
 import numpy as np
 
+from sim.objects.kinds.node import Node
 from sim.objects.meta import BETA_REGION, BETA_ZONE, REGION, ZONE
-from sim.objects.node import Node
-from sim.objects.node_columns import Ints
+from sim.util.arrays import Ints
 
 
 def _zone(node: Node) -> tuple[str, str]:

@@ -9,17 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.cluster.order import NodeOrder
-from sim.engine.jit import interpreted, lean_kernel
-from sim.engine.memo import Memo
-from sim.engine.store import Store
+from sim.engine.api.store import Store
+from sim.objects.kinds.node import Node
+from sim.objects.kinds.node_columns import NodeColumns
+from sim.objects.kinds.policy import Namespace
 from sim.objects.meta import ObjectMeta
-from sim.objects.node import Node
-from sim.objects.node_columns import Ints, Mask, NodeColumns
-from sim.objects.pod import Pod
-from sim.objects.policy import Namespace
-from sim.objects.quantity import CPU, MEMORY, PODS
-from sim.objects.selectors import NodeSelector
-from sim.objects.shape import Shape
+from sim.objects.pods.pod import Pod
+from sim.objects.pods.shape import Shape
+from sim.objects.values.quantity import CPU, MEMORY, PODS
+from sim.objects.values.selectors import NodeSelector
+from sim.util.arrays import Ints, Mask
+from sim.util.jit import interpreted, lean_kernel
+from sim.util.memo import Memo
 
 T = TypeVar("T")
 S = TypeVar("S", bound=np.generic)

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.cluster.state import Cluster
-from sim.engine.jit import address_of
-from sim.engine.memo import Memo
-from sim.objects.label_index import PodIndex, SelectorIndex
-from sim.objects.node_columns import Ints, Mask
-from sim.objects.pod import Pod
-from sim.objects.shape import PodFilter, Shape
+from sim.objects.pods.label_index import PodIndex, SelectorIndex
+from sim.objects.pods.pod import Pod
+from sim.objects.pods.shape import PodFilter, Shape
+from sim.util.arrays import Ints, Mask
+from sim.util.jit import address_of
+from sim.util.memo import Memo
 
 MISSING = -1
 _MOST_CELLS = 2**25

@@ -14,10 +14,10 @@ from sim.cluster.gpus import SharedGpus
 from sim.cluster.state import Cluster
 from sim.cluster.what_if import WhatIf
 from sim.objects.decoding import Labels
-from sim.objects.node_columns import Ints
-from sim.objects.pod import Amounts, Pod
-from sim.objects.quantity import scale
-from sim.objects.taints import Taint
+from sim.objects.pods.pod import Amounts, Pod
+from sim.objects.values.quantity import scale
+from sim.objects.values.taints import Taint
+from sim.util.arrays import Ints
 
 
 class Columns:

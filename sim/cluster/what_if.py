@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.engine.jit import kernel
-from sim.objects.node_columns import Ints
-from sim.objects.pod import Pod
+from sim.objects.pods.pod import Pod
+from sim.util.arrays import Ints
+from sim.util.jit import kernel
 
 
 class Entries(NamedTuple):

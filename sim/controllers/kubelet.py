@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from sim.engine.api.store import Store
 from sim.engine.clock import KUBELET
 from sim.engine.ledger import DELETED, FINISHED
-from sim.engine.store import Store
-from sim.objects.duration import NEVER, SECOND
-from sim.objects.pod import Pod
+from sim.objects.pods.pod import Pod
+from sim.objects.values.duration import NEVER, SECOND
 
 
 class Kubelet:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from sim.controllers.arrivals import Resubmitter
-from sim.controllers.budgets import DisruptionBudgets
-from sim.controllers.disruptions import Disruptions
-from sim.controllers.frameworks import Frameworks
 from sim.controllers.kubelet import Kubelet
-from sim.controllers.node_lifecycle import NodeLifecycle
-from sim.controllers.owners import Owners
-from sim.controllers.pod_sets import PodSetJobs
+from sim.controllers.nodes.budgets import DisruptionBudgets
+from sim.controllers.nodes.disruptions import Disruptions
+from sim.controllers.nodes.node_lifecycle import NodeLifecycle
+from sim.controllers.traces.arrivals import Resubmitter
 from sim.controllers.unlimited import Unlimited
 from sim.controllers.volumes import Volumes
 from sim.controllers.watchdog import Watchdog
-from sim.controllers.workloads import Workloads
-from sim.engine.store import Store
+from sim.controllers.workloads.dispatch import Workloads
+from sim.controllers.workloads.frameworks import Frameworks
+from sim.controllers.workloads.owners import Owners
+from sim.controllers.workloads.pod_sets import PodSetJobs
+from sim.engine.api.store import Store
 from sim.engine.streams import Streams
 from sim.objects.settings import Settings
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from sim.engine.api.store import Store
 from sim.engine.clock import ADMISSION
-from sim.engine.store import Store
-from sim.objects.pod import Pod
+from sim.objects.pods.pod import Pod
 
 NODE = "(unlimited)"
 

@@ -6,18 +6,18 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from sim.engine.api.store import Store
 from sim.engine.clock import CONTROLLER
-from sim.engine.store import Store
 from sim.objects.meta import ObjectMeta
-from sim.objects.pod import Pod
-from sim.objects.storage import (
+from sim.objects.pods.pod import Pod
+from sim.objects.storage.kinds import (
     STORAGE_KINDS,
     ClaimSpec,
     PersistentVolume,
     PersistentVolumeClaim,
     StorageClass,
 )
-from sim.objects.volumes import bound_pair, provisioned, suitable
+from sim.objects.storage.matching import bound_pair, provisioned, suitable
 
 
 def make_claim(store: Store, namespace: str, name: str, spec: ClaimSpec) -> str:

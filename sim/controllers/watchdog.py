@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 
-from sim.controllers.owners import Owners
 from sim.controllers.unlimited import NODE
+from sim.controllers.workloads.owners import Owners
 from sim.engine.ledger import EVICTED, FINISHED, PREEMPTED
-from sim.objects.duration import SECOND
-from sim.objects.node import Node
-from sim.objects.pod import Pod
+from sim.objects.kinds.node import Node
+from sim.objects.pods.pod import Pod
+from sim.objects.values.duration import SECOND
 
 _PATIENCE = 1000  # pods lost with no progress, beyond a few for each pod
 

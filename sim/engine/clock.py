@@ -9,7 +9,7 @@ from typing import Any
 
 import simpy
 
-from sim.objects.duration import DEFAULT_ORIGIN, NEVER
+from sim.objects.values.duration import DEFAULT_ORIGIN, NEVER
 
 # The order of what happens at one instant: room is freed before anyone asks for it, and the
 # scheduler sees all of the instant's arrivals together.

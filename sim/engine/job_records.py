@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import msgspec
 
-from sim.objects.duration import NEVER
+from sim.objects.values.duration import NEVER
 
 # Dimensions of gauges, whose keys are `ClusterQueue/flavor`. The capacity is the nominal quota.
 QUOTA, LENT = "quota", "quota lent"

@@ -13,16 +13,16 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from sim.engine.job_records import JobRecord
-from sim.engine.memo import Memo
-from sim.objects.affinity import TopologySpreadConstraint
 from sim.objects.decoding import Labels
+from sim.objects.kinds.node import Node
 from sim.objects.meta import qualified
-from sim.objects.node import Node
-from sim.objects.node_columns import Ints
-from sim.objects.pod import Pod
-from sim.objects.selectors import NodeSelector
-from sim.objects.shape import Shape
-from sim.objects.taints import Toleration
+from sim.objects.pods.pod import Pod
+from sim.objects.pods.shape import Shape
+from sim.objects.values.affinity import TopologySpreadConstraint
+from sim.objects.values.selectors import NodeSelector
+from sim.objects.values.taints import Toleration
+from sim.util.arrays import Ints
+from sim.util.memo import Memo
 
 H = TypeVar("H", bound=Hashable)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from sim.engine.ledger import OpenDelay, Pending
-from sim.objects.pod import Pod
+from sim.objects.pods.pod import Pod
 
 
 class Tier:

@@ -11,22 +11,22 @@ from typing import Any
 
 import msgspec
 
-from sim.inputs import alibaba
-from sim.inputs.events import Planned, event_time
-from sim.inputs.files import STANDARD_INPUT, File, files_in, is_folder, read_file
-from sim.inputs.limits import MAX_DEPTH
-from sim.inputs.manifests import NotKubernetesError, in_cluster, unwrap
+from sim.engine.limits import MAX_DEPTH
+from sim.inputs.building.events import Planned, event_time
+from sim.inputs.building.loaded_inputs import Layer, Part, Recipe, Variant
+from sim.inputs.documents.manifests import NotKubernetesError, in_cluster, unwrap
+from sim.inputs.files.contents import STANDARD_INPUT, File, files_in, is_folder, read_file
+from sim.inputs.files.parsing import parse
+from sim.inputs.files.yaml_text import too_deep
 from sim.inputs.notes import Warn, counted_noun
-from sim.inputs.parsing import parse
-from sim.inputs.recipe import Layer, Part, Recipe, Variant
 from sim.inputs.recordings.lines import Recording, is_recording, read_recording
 from sim.inputs.recordings.replay import replay_parts
-from sim.inputs.scenario import EventSpec, TraceSpec, decode_scenario, holds_scenario
-from sim.inputs.sheets import Sheet, frame_sheet, read_sheet
-from sim.inputs.swf import swf_sheet
-from sim.inputs.trace import Trace, known_headers, make_trace
-from sim.inputs.values import as_list, plain_data
-from sim.inputs.yaml_text import too_deep
+from sim.inputs.scenario.fields import EventSpec, TraceSpec, decode_scenario, holds_scenario
+from sim.inputs.scenario.values import as_list, plain_data
+from sim.inputs.tables import alibaba
+from sim.inputs.tables.sheets import Sheet, frame_sheet, read_sheet
+from sim.inputs.tables.swf import swf_sheet
+from sim.inputs.tables.trace import Trace, known_headers, make_trace
 from sim.objects.decoding import Document
 from sim.objects.errors import InputError
 

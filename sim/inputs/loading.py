@@ -13,26 +13,27 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from sim.inputs.building import Start, build_start, draw_rows
-from sim.inputs.combining import Combiner
-from sim.inputs.fingerprint import fingerprint
+from sim.engine.limits import MAX_LOAD, MAX_NODES
+from sim.engine.timeline import Timeline
+from sim.inputs.building.builder import Start, build_start, draw_rows
+from sim.inputs.building.combining import Combiner
+from sim.inputs.building.fingerprint import fingerprint
+from sim.inputs.building.loaded_inputs import Recipe, Variant
+from sim.inputs.building.pools import Group, Pool, group_nodes
+from sim.inputs.building.resizing import unknown_pool
+from sim.inputs.documents.manifests import once_each
+from sim.inputs.documents.patches import merged
 from sim.inputs.gathering import Gatherer
-from sim.inputs.likeness import pool_like
-from sim.inputs.limits import MAX_LOAD, MAX_NODES
-from sim.inputs.manifests import once_each
+from sim.inputs.generators.workloads import Generator
 from sim.inputs.notes import Notes, Warn
-from sim.inputs.patches import merged
-from sim.inputs.pools import Group, Pool, group_nodes
-from sim.inputs.recipe import Recipe, Variant
-from sim.inputs.resizing import unknown_pool
-from sim.inputs.scenario import TraceSpec
-from sim.inputs.timeline import Timeline
-from sim.inputs.trace import Stream, Trace, is_resampled
-from sim.inputs.values import is_number, plain_data, strict
-from sim.inputs.workloads import Generator
+from sim.inputs.pool_from_node import pool_like
+from sim.inputs.scenario.fields import TraceSpec
+from sim.inputs.scenario.values import is_number, plain_data
+from sim.inputs.tables.trace import Stream, Trace, is_resampled
 from sim.objects.decoding import Document
 from sim.objects.errors import InputError
 from sim.objects.settings import Settings
+from sim.objects.validation.strict import strict
 
 __all__ = ["Inputs", "Pool", "Trace", "Variant", "load", "read", "read_documents"]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from sim.objects.quantity import is_bytes
+from sim.objects.values.quantity import is_bytes
 
 Warn = Callable[[str, str], None]  # a text, and the place that it is about
 

@@ -17,7 +17,7 @@ import urllib3
 import yaml
 from kubernetes import client, config
 
-from sim.inputs.manifests import metadata
+from sim.inputs.documents.manifests import metadata
 from sim.live.kinds import wanted_kinds
 from sim.live.pruning import pruned
 from sim.objects.errors import InputError

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from sim.inputs.manifests import metadata
+from sim.inputs.documents.manifests import metadata
 from sim.inputs.recordings.lines import ADDED, DELETED, MODIFIED
 from sim.live.api import Api, ApiError, Object
 from sim.live.snapshot import Listing

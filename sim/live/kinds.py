@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-import sim.world  # noqa: F401 - it registers the tiers' kinds
-from sim.engine.batch import modelled_kinds
-from sim.objects.templates import PodManifest
+import sim.runtime.world  # noqa: F401 - it registers the tiers' kinds
+from sim.engine.api.transaction import modelled_kinds
+from sim.objects.pods.templates import PodManifest
 
 # The simulator's own, and configuration files: no API server has them.
 _NOT_SERVED = ("schedsim.io", "config.kueue.x-k8s.io")

@@ -8,15 +8,15 @@ from typing import Any
 
 from msgspec import inspect
 
-from sim.dra.requests import Option, Request
-from sim.dra.slices import DeviceSpec
-from sim.inputs.manifests import metadata, section
-from sim.inputs.patches import merged
+from sim.inputs.documents.manifests import metadata, section
+from sim.inputs.documents.patches import merged
 from sim.objects.meta import ObjectMeta
-from sim.objects.podspec import Container, PodSpec
-from sim.objects.storage import BIND_COMPLETED, SELECTED_NODE
-from sim.objects.templates import INLINE_DISKS, PodManifest
-from sim.objects.unmodelled import EXCLUSIVE_TOPOLOGY, NAMESPACE_RULES
+from sim.objects.pods.podspec import Container, PodSpec
+from sim.objects.pods.templates import INLINE_DISKS, PodManifest
+from sim.objects.storage.kinds import BIND_COMPLETED, SELECTED_NODE
+from sim.objects.validation.unmodelled import EXCLUSIVE_TOPOLOGY, NAMESPACE_RULES
+from sim.tiers.dra.requests import Option, Request
+from sim.tiers.dra.slices import DeviceSpec
 
 Keep = Callable[[Any], Any]
 

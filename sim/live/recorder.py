@@ -10,7 +10,7 @@ from typing import IO
 
 import msgspec
 
-from sim.inputs.limits import MAX_FILE_BYTES
+from sim.engine.limits import MAX_FILE_BYTES
 from sim.inputs.recordings.lines import ADDED, FORMAT, HEADER, MODIFIED
 from sim.live.api import Api, Object
 from sim.live.following import Follower

@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from sim.objects.decoding import Labels
 from sim.objects.errors import InputError
+from sim.objects.kinds.policy import LimitRange, LimitRangeItem, PriorityClass, RuntimeClass
 from sim.objects.meta import KubeObject
-from sim.objects.podspec import Container, PodSpec, PodTemplate
-from sim.objects.policy import LimitRange, LimitRangeItem, PriorityClass, RuntimeClass
-from sim.objects.quantity import ResourceList
-from sim.objects.requests import container_requests
-from sim.objects.shape import Shape
-from sim.objects.taints import NOT_READY, UNREACHABLE, Toleration
+from sim.objects.pods.podspec import Container, PodSpec, PodTemplate
+from sim.objects.pods.requests import container_requests
+from sim.objects.pods.shape import Shape
+from sim.objects.values.quantity import ResourceList
+from sim.objects.values.taints import NOT_READY, UNREACHABLE, Toleration
 
 ADMISSION_KINDS = (PriorityClass, RuntimeClass, LimitRange)
 

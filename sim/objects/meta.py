@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Self
 import msgspec
 
 from sim.objects.decoding import NO_LABELS, Document, Labels, Open, decode
-from sim.objects.duration import Timestamp
+from sim.objects.values.duration import Timestamp
 
 HOSTNAME = "kubernetes.io/hostname"
 ZONE, REGION = "topology.kubernetes.io/zone", "topology.kubernetes.io/region"

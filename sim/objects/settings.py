@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from sim.objects.decoding import Closed
-from sim.objects.duration import MILLISECOND, SECOND, Duration
+from sim.objects.values.duration import MILLISECOND, SECOND, Duration
 
 
 class Latency(Closed, frozen=True):

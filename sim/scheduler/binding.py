@@ -11,12 +11,12 @@ from sim.cluster.state import Cluster
 from sim.cluster.view import NodeInfo, Nodes
 from sim.engine.clock import KUBELET
 from sim.engine.ledger import SCHEDULING, Cause
-from sim.objects.duration import MINUTE, SECOND
 from sim.objects.errors import PluginError
-from sim.objects.node import Node
-from sim.objects.pod import Pod
+from sim.objects.kinds.node import Node
+from sim.objects.pods.pod import Pod
+from sim.objects.values.duration import MINUTE, SECOND
 from sim.scheduler.cycle import Cycle
-from sim.scheduler.interface import SKIP, Refusal, Wait
+from sim.scheduler.framework.interface import SKIP, Refusal, Wait
 
 _NO_ROWS = np.zeros(0, np.int64)
 _LONGEST_WAIT = 15 * MINUTE  # upstream's cap on a Permit plugin's timeout

@@ -11,12 +11,12 @@ import numpy as np
 from sim.cluster.nominations import Nominations
 from sim.cluster.view import Nodes
 from sim.cluster.what_if import WhatIf
-from sim.objects.node_columns import Ints
-from sim.objects.pod import Pod
-from sim.scheduler.interface import ERROR, PASS, SKIP, UNSCHEDULABLE, Only, Refusal
-from sim.scheduler.plan import Plan, Refused, Sieve, narrowed
-from sim.scheduler.profile import Member, Step
-from sim.scheduler.verdicts import add_times, first_with, passing
+from sim.objects.pods.pod import Pod
+from sim.scheduler.framework.interface import ERROR, PASS, SKIP, UNSCHEDULABLE, Only, Refusal
+from sim.scheduler.framework.profile import Member, Step
+from sim.scheduler.framework.shape_plugins import Plan, Refused, Sieve, narrowed
+from sim.scheduler.framework.verdicts import add_times, first_with, passing
+from sim.util.arrays import Ints
 
 _NO_ROWS: Ints = np.zeros(0, np.int64)
 

@@ -8,13 +8,20 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 import numpy as np
 
 from sim.cluster.view import Nodes
-from sim.objects.node_columns import Ints
 from sim.scheduler.cycle import Cycle
-from sim.scheduler.interface import ERROR, REASON, UNRESOLVABLE, UNSCHEDULABLE, Nomination, Refusal
-from sim.scheduler.plan import Refused
-from sim.scheduler.profile import Member
+from sim.scheduler.framework.interface import (
+    ERROR,
+    REASON,
+    UNRESOLVABLE,
+    UNSCHEDULABLE,
+    Nomination,
+    Refusal,
+)
+from sim.scheduler.framework.profile import Member
+from sim.scheduler.framework.shape_plugins import Refused
+from sim.scheduler.framework.verdicts import first_with, mark, marked, tally
 from sim.scheduler.ties import TieBreaker
-from sim.scheduler.verdicts import first_with, mark, marked, tally
+from sim.util.arrays import Ints
 
 NO_NODES = "no nodes available to schedule pods"
 

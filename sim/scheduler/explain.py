@@ -8,11 +8,11 @@ from typing import Any
 from sim.cluster.nominations import Nominations
 from sim.cluster.view import Nodes
 from sim.engine.ledger import Pending
-from sim.objects.pod import Pod
+from sim.objects.pods.pod import Pod
 from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import Diagnosis, first_error
-from sim.scheduler.interface import REASON
-from sim.scheduler.plan import Plan
+from sim.scheduler.framework.interface import REASON
+from sim.scheduler.framework.shape_plugins import Plan
 from sim.scheduler.scheduler import Scheduler
 
 _MOST_DETAILED = 100

@@ -12,27 +12,27 @@ from sim.cluster.state import Cluster
 from sim.engine.clock import CONTROLLER, SCHEDULER
 from sim.engine.ledger import DELETED, PREEMPTED, SCHEDULING, Cause
 from sim.engine.streams import Streams
-from sim.objects.duration import NEVER, Duration
 from sim.objects.errors import PluginError
+from sim.objects.kinds.node import Node
 from sim.objects.meta import KubeObject
-from sim.objects.node import Node
-from sim.objects.pod import Pod
+from sim.objects.pods.pod import Pod
+from sim.objects.pods.shape import Shape
 from sim.objects.settings import Settings
-from sim.objects.shape import Shape
+from sim.objects.values.duration import NEVER, Duration
 from sim.scheduler.binding import Binder
-from sim.scheduler.choosing import Chooser
-from sim.scheduler.config import Setup
-from sim.scheduler.context import Context
+from sim.scheduler.config.configuration import Setup
 from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import Diagnosis
-from sim.scheduler.far_sighted import ANYTHING, NEW_TAINT, only_tainted
-from sim.scheduler.guard import method
-from sim.scheduler.interface import Nomination, Reads
-from sim.scheduler.plans import Plans
-from sim.scheduler.profile import RunningProfile
-from sim.scheduler.queue import SchedulingQueue
+from sim.scheduler.fastpath.choosing import Chooser
+from sim.scheduler.fastpath.shape_cache import Plans
+from sim.scheduler.framework.context import Context
+from sim.scheduler.framework.guard import method
+from sim.scheduler.framework.interface import Nomination, Reads
+from sim.scheduler.framework.profile import RunningProfile
+from sim.scheduler.queue.hint_index import ANYTHING, NEW_TAINT, only_tainted
+from sim.scheduler.queue.scheduling_queue import SchedulingQueue
+from sim.scheduler.queue.unschedulable import NO_POWER, Group
 from sim.scheduler.ties import TieBreaker
-from sim.scheduler.waiting import NO_POWER, Group
 
 _PREEMPTING = Cause("scheduler", "waiting for victims to leave")
 _UNSERVED = Cause("scheduler", "no scheduler of that name")

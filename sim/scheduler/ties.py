@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from sim.cluster.state import Cluster
-from sim.engine.jit import lean_kernel
 from sim.engine.streams import Streams
-from sim.objects.node_columns import Ints
+from sim.util.arrays import Ints
+from sim.util.jit import lean_kernel
 
 
 class TieBreaker:

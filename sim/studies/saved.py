@@ -6,14 +6,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from sim import result
 from sim.objects.errors import InputError
+from sim.runtime import result
 
 
 def load(folder: str | PathLike[str]) -> Any:
     """The Result or Comparison that was saved there. Raise InputError if there is none."""
-    from sim.studies.comparing import record as stored
-    from sim.studies.comparing.comparison import Comparison
+    from sim.studies.compare import record as stored
+    from sim.studies.compare.comparison import Comparison
 
     path = Path(folder).expanduser()
     if (path / stored.FILE).is_file() and not (path / "result.json").exists():

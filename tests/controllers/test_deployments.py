@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sim
-from sim.controllers import replica_set
+from sim.controllers.workloads import replica_set
 from tests.controllers.support import (
     dumped,
     dumped_pod,

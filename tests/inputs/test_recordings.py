@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import sim
-from sim.inputs.patches import merged
+from sim.inputs.documents.patches import merged
 from tests.manifests import INSTANT, node, pod
 from tests.recordings import (
     allocated,

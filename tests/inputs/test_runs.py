@@ -8,8 +8,8 @@ import pytest
 
 import sim
 from sim.inputs.loading import load
-from sim.running import Experiment
-from sim.studies.starter import unmapped_tables, write_starter
+from sim.runtime.running import Experiment
+from sim.studies.inspect.starter import unmapped_tables, write_starter
 from tests.inputs.support import SHARED, needs_shared, node, write
 
 GPU = "nvidia.com/gpu"

@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 import yaml
 
-from sim.inputs import scenario
+from sim.engine.timeline import Apply, Delete, Disrupt, NodeChoice, RandomFailures, Scale
 from sim.inputs.loading import load
-from sim.inputs.timeline import Apply, Delete, Disrupt, NodeChoice, RandomFailures, Scale
-from sim.objects.duration import DAY, HOUR, MINUTE, SECOND
+from sim.inputs.scenario import fields as scenario
 from sim.objects.errors import InputError
+from sim.objects.values.duration import DAY, HOUR, MINUTE, SECOND
 from tests.inputs.support import ZONE, node, of_kind, pod, refusal, timeline, workload, write
 
 VERSION_1 = Path(__file__).parent / "version1"

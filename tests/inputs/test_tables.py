@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sim.inputs.loading import load, read
-from sim.objects.duration import DAY, NEVER, SECOND
 from sim.objects.errors import InputError
+from sim.objects.values.duration import DAY, NEVER, SECOND
 from tests.inputs.support import (
     SHARED,
     needs_shared,

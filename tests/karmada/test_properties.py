@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sim
-from sim.karmada.spread import Region, choose_regions
-from sim.karmada.webster import webster
+from sim.tiers.multicluster.karmada.spread import Region, choose_regions
+from sim.tiers.multicluster.karmada.webster import webster
 from tests.karmada.builders import (
     AGGREGATED,
     DYNAMIC,

@@ -5,7 +5,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
-from sim.inputs.patches import merged
+from sim.inputs.documents.patches import merged
 
 SERVED = {
     "v1": {"pods": "Pod", "pods/status": "Pod", "nodes": "Node", "secrets": "Secret"},

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 import sim
-from sim.inputs.patches import merged
+from sim.inputs.documents.patches import merged
 from tests.live.mock_server import MockServer
 from tests.live.support import events_of, lines_of, recorder, schedsim, until, write_kubeconfig
 from tests.manifests import node, pod

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 import sim
-from sim.inputs.patches import merged
+from sim.inputs.documents.patches import merged
 from tests.live.control_plane import MISSING, ControlPlane
 from tests.live.support import ROOT, events_of, lines_of, recorder, schedsim
 from tests.manifests import HOST, ZONE, near, node, pod, spread

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import sim
-from sim.running import Experiment
+from sim.runtime.running import Experiment
 
 SCENARIOS = files("sim.scenarios")
 ALL_TIERS = SCENARIOS / "all-tiers.yaml"

@@ -16,13 +16,13 @@ from sim.engine.ledger import (
     Series,
 )
 from sim.objects.decoding import Labels, convert
-from sim.objects.duration import SECOND
+from sim.objects.kinds.node import Node
 from sim.objects.meta import HOSTNAME, POOL, PRICE, ZONE
-from sim.objects.node import Node
-from sim.objects.pod import Pod
-from sim.objects.podspec import PodSpec, PodTemplate
-from sim.objects.shape import Shape
-from sim.result import result_of
+from sim.objects.pods.pod import Pod
+from sim.objects.pods.podspec import PodSpec, PodTemplate
+from sim.objects.pods.shape import Shape
+from sim.objects.values.duration import SECOND
+from sim.runtime.result import result_of
 
 
 def shape(

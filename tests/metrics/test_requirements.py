@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 import sim
-from sim.metrics.requirements import Requirement
-from sim.result import worst_of
+from sim.results.metrics.requirements import Requirement
+from sim.runtime.result import worst_of
 from tests.manifests import INSTANT, node
 from tests.metrics.ledgers import History, eventful, shape
 

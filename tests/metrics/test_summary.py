@@ -8,10 +8,10 @@ import pytest
 from pytest import approx
 
 import sim
-from sim.metrics import paths
 from sim.objects.meta import HOSTNAME, QUEUE, ZONE
-from sim.objects.taints import UNREACHABLE
-from sim.result import worst_of
+from sim.objects.values.taints import UNREACHABLE
+from sim.results.metrics import paths
+from sim.runtime.result import worst_of
 from tests.manifests import GPU, INSTANT, node, spread
 from tests.metrics.ledgers import History, eventful, shape
 

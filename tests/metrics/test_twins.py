@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sim.objects.meta import HOSTNAME, QUEUE, ZONE
-from sim.objects.taints import UNREACHABLE
+from sim.objects.values.taints import UNREACHABLE
 from tests.metrics.ledgers import History, shape
 
 END = 12

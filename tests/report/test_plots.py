@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import sim
-from sim.objects.taints import UNREACHABLE
+from sim.objects.values.taints import UNREACHABLE
 from tests.metrics.ledgers import History, eventful, shape
 
 PLOTS = [name for name in dir(sim.Result) if name.startswith("plot_")]

@@ -5,12 +5,12 @@ import io
 import pytest
 from rich.console import Console
 
-from sim.report import blocks
-from sim.report.findings import Table
-from sim.report.page import Note, Section
-from sim.report.terminal import plain, print_summary
-from sim.report.text import percent
-from sim.result import worst_of
+from sim.results.report import blocks
+from sim.results.report.findings import Table
+from sim.results.report.page import Note, Section
+from sim.results.report.terminal import plain, print_summary
+from sim.results.report.text import percent
+from sim.runtime.result import worst_of
 from tests.metrics.ledgers import History, eventful
 
 

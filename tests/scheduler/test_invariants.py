@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sim
-from sim.scheduler.registry import BUILT_IN
+from sim.scheduler.config.registry import BUILT_IN
 from tests.manifests import GPU, HOST, INSTANT, ZONE, near, node, placed, pod, spread
 
 seeded = settings(max_examples=60, deadline=None, derandomize=True, database=None)

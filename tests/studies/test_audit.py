@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sim
-from sim.inputs.patches import merged
+from sim.inputs.documents.patches import merged
 from tests.live.support import schedsim
 from tests.manifests import ZONE, configuration, node, placed, pod, spread, started
 from tests.recordings import (

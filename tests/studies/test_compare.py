@@ -12,7 +12,7 @@ from scipy import stats
 
 import sim
 from sim.cli.main import main
-from sim.studies.comparing.statistics import difference
+from sim.studies.compare.statistics import difference
 
 PACKING = Path(__file__).parents[2] / "scenarios" / "packing.yaml"
 JOB = {"arrivals": "40/h", "runTime": {"mean": "5m"}, "requests": {"cpu": 2}}

@@ -5,7 +5,7 @@ from itertools import product
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sim.studies.planning.search import Search
+from sim.studies.plan.search import Search
 
 quick = settings(max_examples=150, derandomize=True, deadline=None)
 

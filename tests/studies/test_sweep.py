@@ -12,8 +12,8 @@ from unittest import mock
 import pytest
 
 import sim
-from sim.running import Experiment
-from sim.studies.sweep import Job, Sweep
+from sim.runtime.running import Experiment
+from sim.studies.sweep.sweep import Job, Sweep
 
 SCENARIO = {
     "pools": {"all": {"nodes": 3, "allocatable": {"cpu": 4}}},
@@ -197,7 +197,7 @@ def test_an_interrupted_sweep_resumes(tmp_path):
 
 
 def test_a_full_cache_drops_the_runs_that_were_used_longest_ago(tmp_path, monkeypatch):
-    monkeypatch.setattr("sim.studies.sweeping.cache.MOST_KEPT", 2)
+    monkeypatch.setattr("sim.studies.sweep.cache.MOST_KEPT", 2)
     used_again, forgotten, newest = jobs(seeds=3)
     assert reuses(tmp_path, [used_again, forgotten]) == 0
     for path in tmp_path.rglob("*.json"):

@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from sim.inputs.files import File
-from sim.inputs.limits import MAX_DEPTH
-from sim.inputs.manifests import is_core, metadata, name_of, namespace_of, section
+from sim.engine.limits import MAX_DEPTH
+from sim.inputs.documents.manifests import is_core, metadata, name_of, namespace_of, section
+from sim.inputs.files.contents import File
+from sim.inputs.files.parsing import uncollected
+from sim.inputs.files.strip_fields import slim
+from sim.inputs.files.yaml_text import check_depth, too_deep
 from sim.inputs.notes import Warn
-from sim.inputs.parsing import uncollected
 from sim.inputs.recordings.sharing import Sharing
-from sim.inputs.slimming import slim
-from sim.inputs.yaml_text import check_depth, too_deep
 from sim.objects.decoding import Document
-from sim.objects.duration import LONGEST, SECOND, Timestamp
 from sim.objects.errors import InputError
+from sim.objects.values.duration import LONGEST, SECOND, Timestamp
 
 FORMAT = 1
 HEADER = {"apiVersion": "schedsim.io/v1", "kind": "Recording", "metadata": {"name": "recording"}}

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from sim.inputs import dumps
-from sim.inputs.manifests import metadata, section
+from sim.inputs.documents import dumps
+from sim.inputs.documents.manifests import metadata, section
 from sim.inputs.recordings.lines import DELETED, Change, Identity, Recording, moment
 from sim.objects.decoding import Document
-from sim.objects.duration import NEVER
+from sim.objects.values.duration import NEVER
 
 
 @dataclass(slots=True, eq=False)

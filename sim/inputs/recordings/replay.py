@@ -10,25 +10,25 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sim.inputs import dumps
-from sim.inputs.limits import MAX_PODS, check_count
-from sim.inputs.manifests import metadata, name_of, section
+from sim.engine.limits import MAX_PODS, check_count
+from sim.engine.rows import UNKNOWN, PodRows
+from sim.engine.timeline import Apply, Delete, Event
+from sim.inputs.documents import dumps
+from sim.inputs.documents.manifests import metadata, name_of, section
+from sim.inputs.documents.patches import patched
+from sim.inputs.files.parsing import uncollected
 from sim.inputs.notes import Notes, Warn, counted_noun
-from sim.inputs.parsing import uncollected
-from sim.inputs.patches import patched
 from sim.inputs.recordings.lines import DELETED, Change, Identity, Recording
 from sim.inputs.recordings.lives import Life, Lives
-from sim.inputs.rows import UNKNOWN, PodRows
-from sim.inputs.scenario import TraceSpec
-from sim.inputs.tables import Table
-from sim.inputs.timeline import Apply, Delete, Event
-from sim.inputs.trace import Trace
+from sim.inputs.scenario.fields import TraceSpec
+from sim.inputs.tables.pod_table import Table
+from sim.inputs.tables.trace import Trace
 from sim.objects.decoding import Document, decode
-from sim.objects.duration import NEVER
 from sim.objects.meta import RECORDED, TEMPLATE_HASH
-from sim.objects.podspec import PodTemplate
-from sim.objects.storage import SELECTED_NODE
-from sim.objects.templates import PodManifest, TemplateReader
+from sim.objects.pods.podspec import PodTemplate
+from sim.objects.pods.templates import PodManifest, TemplateReader
+from sim.objects.storage.kinds import SELECTED_NODE
+from sim.objects.values.duration import NEVER
 
 # The scheduler spreads the pods of these by default, so they stay, though they make none.
 SPREADING_OWNERS = ("ReplicaSet", "ReplicationController", "StatefulSet")

@@ -6,11 +6,11 @@ from typing import Any
 
 from sim.cluster.state import Cluster
 from sim.objects.decoding import Labels
-from sim.objects.label_index import SelectorIndex
-from sim.objects.policy import Service
-from sim.objects.selectors import LabelSelector, Requirement
-from sim.objects.shape import PodFilter, Shape
-from sim.objects.workloads import SPREAD_OWNERS, ReplicationController
+from sim.objects.kinds.policy import Service
+from sim.objects.kinds.workloads import SPREAD_OWNERS, ReplicationController
+from sim.objects.pods.label_index import SelectorIndex
+from sim.objects.pods.shape import PodFilter, Shape
+from sim.objects.values.selectors import LabelSelector, Requirement
 
 _OWNERS: dict[str, Any] = {kind.__name__: kind for kind in SPREAD_OWNERS}
 

@@ -5,10 +5,10 @@ from typing import Any
 from sim.cluster.gpus import WHOLE, SharedGpus
 from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
-from sim.objects.node_columns import Ints
-from sim.objects.pod import Pod
-from sim.objects.quantity import GPU
-from sim.scheduler.interface import SKIP, UNSCHEDULABLE, BuiltIn, Reads
+from sim.objects.pods.pod import Pod
+from sim.objects.values.quantity import GPU
+from sim.scheduler.framework.interface import SKIP, UNSCHEDULABLE, BuiltIn, Reads
+from sim.util.arrays import Ints
 
 
 @trusted

@@ -5,10 +5,10 @@ import numpy as np
 from sim.cluster.state import Cluster
 from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
-from sim.objects.node import Node
-from sim.objects.node_columns import Ints
-from sim.objects.pod import Pod
-from sim.scheduler.interface import MAX_SCORE, BuiltIn, Reads
+from sim.objects.kinds.node import Node
+from sim.objects.pods.pod import Pod
+from sim.scheduler.framework.interface import MAX_SCORE, BuiltIn, Reads
+from sim.util.arrays import Ints
 
 _LEAST, _MOST_FOR_EACH = 23 * 2**20, 1000 * 2**20
 

@@ -11,15 +11,13 @@ from sim.cluster.nominations import Nominations
 from sim.cluster.state import Cluster
 from sim.cluster.topology import MISSING, Tally, Topology
 from sim.cluster.view import Nodes
-from sim.engine.jit import kernel
 from sim.engine.plugins import trusted
 from sim.objects.decoding import Closed, decode
-from sim.objects.node_columns import Ints
-from sim.objects.pod import Pod
-from sim.objects.policy import Namespace
-from sim.objects.selectors import LabelSelector
-from sim.objects.shape import PodFilter, Shape, Term
-from sim.scheduler.interface import (
+from sim.objects.kinds.policy import Namespace
+from sim.objects.pods.pod import Pod
+from sim.objects.pods.shape import PodFilter, Shape, Term
+from sim.objects.values.selectors import LabelSelector
+from sim.scheduler.framework.interface import (
     MAX_SCORE,
     REASON,
     SKIP,
@@ -28,7 +26,9 @@ from sim.scheduler.interface import (
     BuiltIn,
     Reads,
 )
-from sim.scheduler.plugins.held_terms import AFFINITY, ANTI_AFFINITY, HeldTerms
+from sim.scheduler.plugins.existing_pod_terms import AFFINITY, ANTI_AFFINITY, HeldTerms
+from sim.util.arrays import Ints
+from sim.util.jit import kernel
 
 _NOT_NEAR = UNRESOLVABLE
 _TOO_NEAR = UNSCHEDULABLE + REASON

@@ -5,11 +5,11 @@ from typing import Any
 from sim.cluster.topology import Topology
 from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
-from sim.objects.node_columns import Ints
-from sim.objects.pod import Pod
-from sim.objects.selectors import LabelSelector
-from sim.objects.shape import PodFilter
-from sim.scheduler.interface import SKIP, UNSCHEDULABLE, BuiltIn, Reads
+from sim.objects.pods.pod import Pod
+from sim.objects.pods.shape import PodFilter
+from sim.objects.values.selectors import LabelSelector
+from sim.scheduler.framework.interface import SKIP, UNSCHEDULABLE, BuiltIn, Reads
+from sim.util.arrays import Ints
 
 
 class _Siblings:

@@ -7,12 +7,11 @@ import numpy as np
 
 from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
-from sim.objects import affinity
 from sim.objects.decoding import Closed, decode
-from sim.objects.node_columns import Ints
-from sim.objects.pod import Pod
-from sim.objects.selectors import NodeSelector
-from sim.scheduler.interface import (
+from sim.objects.pods.pod import Pod
+from sim.objects.values import affinity
+from sim.objects.values.selectors import NodeSelector
+from sim.scheduler.framework.interface import (
     REASON,
     SKIP,
     UNRESOLVABLE,
@@ -22,6 +21,7 @@ from sim.scheduler.interface import (
     Refusal,
 )
 from sim.scheduler.plugins.normalizing import share_of_highest
+from sim.util.arrays import Ints
 
 
 class _Args(Closed, frozen=True):

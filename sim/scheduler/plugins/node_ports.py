@@ -8,10 +8,10 @@ import numpy as np
 from sim.cluster.state import Cluster, padded
 from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
-from sim.objects.node_columns import Ints, Mask
-from sim.objects.pod import Pod
-from sim.objects.shape import ANY_ADDRESS, HostPort, Shape
-from sim.scheduler.interface import SKIP, UNSCHEDULABLE, BuiltIn, Reads
+from sim.objects.pods.pod import Pod
+from sim.objects.pods.shape import ANY_ADDRESS, HostPort, Shape
+from sim.scheduler.framework.interface import SKIP, UNSCHEDULABLE, BuiltIn, Reads
+from sim.util.arrays import Ints, Mask
 
 
 def _clash(one: HostPort, other: HostPort) -> bool:

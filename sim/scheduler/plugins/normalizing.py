@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from sim.engine.jit import kernel
-from sim.objects.node_columns import Ints
-from sim.scheduler.interface import MAX_SCORE
+from sim.scheduler.framework.interface import MAX_SCORE
+from sim.util.arrays import Ints
+from sim.util.jit import kernel
 
 
 @kernel

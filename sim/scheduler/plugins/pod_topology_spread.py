@@ -10,17 +10,15 @@ from numpy.typing import NDArray
 
 from sim.cluster.topology import MISSING, Topology
 from sim.cluster.view import Nodes
-from sim.engine.jit import kernel
 from sim.engine.plugins import trusted
-from sim.objects.affinity import TopologySpreadConstraint
 from sim.objects.decoding import Closed, decode
+from sim.objects.kinds.policy import Service
+from sim.objects.kinds.workloads import SPREAD_OWNERS
 from sim.objects.meta import HOSTNAME, ZONE
-from sim.objects.node_columns import Ints, Mask
-from sim.objects.pod import Pod
-from sim.objects.policy import Service
-from sim.objects.shape import PodFilter, Shape
-from sim.objects.workloads import SPREAD_OWNERS
-from sim.scheduler.interface import (
+from sim.objects.pods.pod import Pod
+from sim.objects.pods.shape import PodFilter, Shape
+from sim.objects.values.affinity import TopologySpreadConstraint
+from sim.scheduler.framework.interface import (
     MAX_SCORE,
     REASON,
     SKIP,
@@ -31,6 +29,8 @@ from sim.scheduler.interface import (
     Reads,
 )
 from sim.scheduler.plugins.default_spreading import DefaultSelectors
+from sim.util.arrays import Ints, Mask
+from sim.util.jit import kernel
 
 _SYSTEM_DEFAULTS = (
     TopologySpreadConstraint(3, HOSTNAME, "ScheduleAnyway"),

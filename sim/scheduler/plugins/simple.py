@@ -7,10 +7,10 @@ from typing import Any
 
 from sim.cluster.view import NodeInfo, Nodes
 from sim.engine.plugins import trusted
-from sim.objects.node_columns import Ints
-from sim.objects.pod import Pod
-from sim.objects.taints import CORDON, tolerated
-from sim.scheduler.interface import SKIP, UNRESOLVABLE, BuiltIn, Reads, Refusal
+from sim.objects.pods.pod import Pod
+from sim.objects.values.taints import CORDON, tolerated
+from sim.scheduler.framework.interface import SKIP, UNRESOLVABLE, BuiltIn, Reads, Refusal
+from sim.util.arrays import Ints
 
 
 @lru_cache(maxsize=1024)

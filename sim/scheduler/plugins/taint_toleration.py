@@ -2,11 +2,11 @@ from __future__ import annotations
 
 from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
-from sim.objects.node_columns import Ints
-from sim.objects.pod import Pod
-from sim.objects.taints import Taint, Toleration, tolerated
-from sim.scheduler.interface import MAX_SCORE, UNRESOLVABLE, BuiltIn, Reads
+from sim.objects.pods.pod import Pod
+from sim.objects.values.taints import Taint, Toleration, tolerated
+from sim.scheduler.framework.interface import MAX_SCORE, UNRESOLVABLE, BuiltIn, Reads
 from sim.scheduler.plugins.normalizing import share_of_highest
+from sim.util.arrays import Ints
 
 Tolerations = tuple[Toleration, ...]
 

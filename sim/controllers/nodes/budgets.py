@@ -1,0 +1,149 @@
+"""The status of PodDisruptionBudgets, worked out from their specs."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from sim.controllers.workloads.owners import Identity, Owners, owner_of
+from sim.engine.clock import CONTROLLER
+from sim.objects.kinds.policy import BudgetStatus, PodDisruptionBudget
+from sim.objects.pods.label_index import PodIndex, SelectorIndex
+from sim.objects.pods.pod import Pod
+from sim.objects.pods.shape import Shape
+
+
+class Health(NamedTuple):
+    healthy: int
+    needed: int
+    allowed: int
+
+
+class _Covered:
+    """The pods of one budget."""
+
+    def __init__(self) -> None:
+        self.healthy: set[Pod] = set()
+        self.by_owner: Counter[Identity | None] = Counter()
+        self.bare: set[Pod] = set()  # nothing would replace these
+
+    def count(self, pod: Pod, shape: Shape, change: int) -> None:
+        """The pod came (1), changed (0) or went (-1)."""
+        identity = owner_of(shape)
+        self.by_owner[identity] += change
+        if not self.by_owner[identity]:
+            del self.by_owner[identity]
+        if change > 0 and not (identity or pod.resubmits):
+            self.bare.add(pod)
+        elif change < 0:
+            self.bare.discard(pod)
+        (self.healthy.add if pod.ready and change >= 0 else self.healthy.discard)(pod)
+
+
+class DisruptionBudgets:
+    """A status that a manifest gives is left as it is, unless it comes from a dump."""
+
+    def __init__(self, owners: Owners) -> None:
+        self._owners = owners
+        self._store = store = owners.store
+        self._all = store.all(PodDisruptionBudget)
+        self._index: SelectorIndex[str] = SelectorIndex()
+        self._pods: PodIndex | None = None
+        self._covered: dict[str, _Covered] = {}
+        self._kept: set[str] = set()
+        self._due: dict[str, None] = {}
+        self._writing = False
+        store.watch([PodDisruptionBudget], self._changed)
+
+    def covering(self, shape: Shape) -> list[PodDisruptionBudget]:
+        budgets = (self._all[key] for key in self._index.candidates(shape))
+        return [budget for budget in budgets if budget.pods.picks(shape, {})]
+
+    def health(self, budget: PodDisruptionBudget) -> Health:
+        covered, spec = self._covered[budget.key], budget.spec
+        if spec.max_unavailable is not None:
+            expected = self._scale(covered)
+            needed = max(0, expected - spec.max_unavailable.of(expected, round_up=True))
+        elif spec.min_available is not None:
+            share = "%" in spec.min_available
+            expected = self._scale(covered) if share else covered.by_owner.total()
+            needed = spec.min_available.of(expected, round_up=True)
+        else:
+            expected = needed = 0
+        healthy = len(covered.healthy)
+        return Health(healthy, needed, max(0, healthy - needed) if expected else 0)
+
+    def _scale(self, covered: _Covered) -> int:
+        """The owners' replicas. As upstream, a bare pod adds none, and a Job's voids the sum."""
+        scales: dict[Any, int] = {}
+        for identity, pods in covered.by_owner.items():
+            owner = identity and self._owners.find(*identity)
+            if owner and owner.scale is None:
+                return 0
+            scales[getattr(owner, "parent", None) or identity] = owner.scale if owner else pods
+        return sum(scales.values()) - len(covered.bare)
+
+    def _changed(self, old: PodDisruptionBudget | None, new: PodDisruptionBudget | None) -> None:
+        if self._writing:
+            return
+        if old:
+            self._index.discard(old.key)
+            self._kept.discard(old.key)
+            del self._covered[old.key]
+        if new:
+            index = self._pods = self._pods or self._follow_pods()
+            self._index.add(new.key, new.pods)
+            covered = self._covered[new.key] = _Covered()
+            for shape in index.candidates(new.pods):
+                for pod in index.pods_of[shape] if new.pods.picks(shape, {}) else ():
+                    covered.count(pod, shape, 1)
+            if new.status is None or new.status.blank or new.metadata.dumped:
+                self._kept.add(new.key)
+                self._note(new.key)
+
+    def _follow_pods(self) -> PodIndex:
+        """Runs without budgets do not pay for this."""
+        store = self._store
+        pods = PodIndex(store.pods.values())
+
+        def created(pod: Pod) -> None:
+            pods.add(pod, pod.shape)
+            self._count(pod, pod.shape, 1)
+
+        def removed(pod: Pod, shape: Shape | None = None) -> None:
+            pods.remove(pod, shape or pod.shape)
+            self._count(pod, shape or pod.shape, -1)
+
+        def reshaped(pod: Pod, old: Shape) -> None:
+            removed(pod, old)
+            created(pod)
+
+        def changed(pod: Pod) -> None:
+            self._count(pod, pod.shape, 0)
+
+        store.watch_pods(
+            created=created,
+            readiness=changed,
+            reshaped=reshaped,
+            terminating=changed,
+            removed=removed,
+        )
+        return pods
+
+    def _count(self, pod: Pod, shape: Shape, change: int) -> None:
+        for budget in self.covering(shape):
+            self._covered[budget.key].count(pod, shape, change)
+            self._note(budget.key)
+
+    def _note(self, key: str) -> None:
+        if not self._due:
+            self._store.clock.at(self._store.clock.now, CONTROLLER, self._write)
+        self._due[key] = None
+
+    def _write(self, _: Any) -> None:
+        due, self._due, self._writing = self._due, {}, True
+        for budget in [self._all[key] for key in due if key in self._kept]:
+            self._store.put(replace(budget, status=BudgetStatus(self.health(budget).allowed)))
+        self._writing = False

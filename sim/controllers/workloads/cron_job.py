@@ -1,0 +1,92 @@
+"""CronJob: a Job at each time of a schedule."""
+
+from __future__ import annotations
+
+from sim.controllers.workloads.job import JobOwner
+from sim.controllers.workloads.owners import Owner, Owners
+from sim.objects.kinds.workloads import CronJob, CronJobSpec, Job
+from sim.objects.values.cron import Schedule
+from sim.objects.values.duration import MINUTE, NEVER, SECOND
+
+_SKIPPED = "a CronJob skipped a run, since an earlier Job had not finished"
+
+
+class CronJobOwner(Owner):
+    runs_to_completion = True
+
+    def __init__(self, owners: Owners, workload: CronJob) -> None:
+        super().__init__(owners, workload)
+        self._running: dict[JobOwner, None] = {}
+        self._ended: list[JobOwner] = []
+        self._looked_at = self.store.clock.now
+        self._missed: int | None = None  # the latest time at which it was due and made no Job
+
+    def update(self, workload: CronJob) -> None:
+        super().update(workload)
+        self._schedule = Schedule(workload.spec.schedule, workload.spec.time_zone)
+        self._due = self._after(self._looked_at)
+
+    def take(self, job: JobOwner) -> None:
+        self._running[job], job.on_end = None, self._job_ended
+        if job.finished:
+            self._job_ended(job)
+
+    def delete(self) -> None:
+        super().delete()
+        self._remove([*self._running, *self._ended])
+
+    def sync(self) -> None:
+        spec: CronJobSpec = self.object.spec
+        now = self._looked_at = self.store.clock.now
+        while self._due <= now:
+            if self._missed is not None and self._running and not spec.suspend:
+                self._give_up(_SKIPPED)
+            self._missed, self._due = self._due, self._after(self._due)
+        ended, self._ended = self._ended, []
+        self._remove(ended)
+        if spec.suspend:
+            return
+        forbidden = self._running and spec.concurrency_policy == "Forbid"
+        if self._missed is not None and not forbidden:
+            missed, self._missed = self._missed, None
+            deadline = spec.starting_deadline_seconds
+            if deadline is None or now - missed <= deadline * SECOND:
+                self._start(spec, missed)
+            elif ended:
+                self._give_up(_SKIPPED)
+        if self._due <= self.owners.horizon:
+            self.sync_at(self._due)
+        elif self._due != NEVER and self.owners.endless:
+            text = (
+                "a CronJob never ends, so it stops with the last other input; set --until to go on"
+            )
+            self.store.ledger.warn(text, self.title)
+
+    def _give_up(self, text: str) -> None:
+        self.store.ledger.give_up(text, self.title)
+
+    def _job_ended(self, job: JobOwner) -> None:
+        if job in self._running:
+            del self._running[job]
+            self._ended.append(job)
+            self.owners.poke(self)
+
+    def _remove(self, jobs: list[JobOwner]) -> None:
+        for job in jobs:
+            if job.family.owner is job:
+                self.store.remove(Job, job.object.key)
+
+    def _after(self, time: int) -> int:
+        origin = self.store.clock.origin
+        due = self._schedule.after(origin + time)
+        return NEVER if due == NEVER else due - origin
+
+    def _start(self, spec: CronJobSpec, time: int) -> None:
+        if spec.concurrency_policy == "Replace" and self._running:
+            self._give_up("a CronJob replaced a Job that had not finished")
+            self._remove(list(self._running))
+        date = self.store.clock.origin + time
+        name = f"{self.name}-{date // MINUTE}" + (
+            f"-{date // SECOND % 60}" if date % MINUTE else ""
+        )
+        self.store.put(self.object.job(name))

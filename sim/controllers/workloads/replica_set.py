@@ -1,0 +1,95 @@
+"""ReplicaSet and ReplicationController."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from sim.controllers.workloads.deletion_order import DeletionOrder
+from sim.controllers.workloads.owners import Owner, Owners
+from sim.engine.ledger import DELETED
+from sim.objects.pods.pod import Pod
+from sim.objects.pods.podspec import PodTemplate
+from sim.objects.pods.revision import revision
+
+if TYPE_CHECKING:
+    from sim.controllers.workloads.deployment import DeploymentOwner
+
+
+class ReplicaSetOwner(Owner):
+    def __init__(self, owners: Owners, workload: Any) -> None:
+        super().__init__(owners, workload)
+        self.replicas = 0  # a Deployment sets this, and leaves the object as it is
+        self.parent: DeploymentOwner | None = None
+        self.template: PodTemplate | None = None
+        self.revision = ""
+        self._order: DeletionOrder | None = None
+
+    def update(self, workload: Any) -> None:
+        super().update(workload)
+        self.replicas = workload.spec.replicas
+        self.revision = revision(workload.spec.template)
+        if workload.spec.template.spec:  # one that was rebuilt from its pods is given theirs
+            self.template = self.read_template(workload)
+        self.owners.poke(self.parent)
+
+    def resize(self, replicas: int) -> bool:
+        """Return whether that is a change."""
+        changed, self.replicas = replicas != self.replicas, replicas
+        if changed:
+            self.sync()
+        return changed
+
+    def sync(self) -> None:
+        self.adopt_orphans()
+        active = self.family.active
+        while len(active) < self.replicas and self.template and self.create(self.template):
+            pass
+        if len(active) > self.replicas:
+            order = self._order or DeletionOrder(self)
+            related = [each.family for each in self._related if each.family.active]
+            for pod in order.take(len(active) - self.replicas, related):
+                self.store.terminate(pod, DELETED)
+            rolling_out = self.parent and self.parent.revision != self.revision and active
+            self._order = order if rolling_out else None
+        if self.parent is None:
+            self.report(len(self.family.ready), self.replicas)
+
+    def delete(self) -> None:
+        super().delete()
+        if self.parent:
+            self.parent.sets.remove(self)
+            self.owners.poke(self.parent)
+
+    def pod_came(self, pod: Pod) -> None:
+        if self._order:
+            self._order.touch(pod)
+
+    def pod_bound(self, pod: Pod) -> None:
+        for each in self._related:
+            each.pod_came(pod)
+
+    def pod_changed(self, pod: Pod) -> None:
+        super().pod_changed(pod)
+        if self.parent:
+            self.owners.poke(self.parent)
+        if not (pod.terminating or pod.gone):
+            self.pod_came(pod)
+
+    @property
+    def min_ready(self) -> int:
+        """With the time that the news takes, in which the scheduler places a step's other pods."""
+        if self.parent and self.parent.revision == self.revision:
+            return self.parent.min_ready + self.owners.rollout_step
+        return super().min_ready
+
+    def sync_at(self, time: int) -> None:
+        if self.parent:
+            self.parent.sync_at(time)
+
+    @property
+    def scale(self) -> int:
+        return self.parent.scale if self.parent else self.replicas
+
+    @property
+    def _related(self) -> list[ReplicaSetOwner]:
+        return self.parent.sets if self.parent else [self]

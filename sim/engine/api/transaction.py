@@ -1,0 +1,323 @@
+"""One `apply`: every document is validated before any is written."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from sim.engine.api.store import Store
+from sim.engine.ledger import DELETED, FINISHED
+from sim.objects.admission import ADMISSION_KINDS
+from sim.objects.decoding import Document, Labels, decode, suggestion
+from sim.objects.errors import InputError
+from sim.objects.kinds.frameworks import (
+    FRAMEWORK_KINDS,
+    Framework,
+    FrameworkJob,
+    custom_kind,
+    frameworks_in,
+)
+from sim.objects.kinds.node import Node
+from sim.objects.kinds.policy import (
+    Namespace,
+    PodDisruptionBudget,
+    PriorityClass,
+    RuntimeClass,
+    Service,
+)
+from sim.objects.kinds.workloads import WORKLOAD_KINDS, CronJob, Workload, pod_template
+from sim.objects.meta import RECORDED, RUN_TIME, KubeObject, ObjectMeta
+from sim.objects.pods.annotations import Holder, unread_annotations
+from sim.objects.pods.pod import Pod
+from sim.objects.pods.shape import Shape
+from sim.objects.pods.templates import PodManifest, run_time_of
+from sim.objects.storage.kinds import STORAGE_KINDS
+from sim.objects.validation.unknown_fields import slips
+from sim.objects.validation.unmodelled import namespace_warnings, node_warnings, why_it_matters
+from sim.objects.values.duration import NEVER, Duration
+
+_CORE_KINDS: tuple[Any, ...] = (
+    Node,
+    Namespace,
+    Service,
+    PodDisruptionBudget,
+    *ADMISSION_KINDS,
+    *STORAGE_KINDS,
+)
+KINDS: dict[str, type[KubeObject]] = {k.__name__: k for k in (*_CORE_KINDS, *WORKLOAD_KINDS)}
+
+
+_OPERATED: tuple[Any, ...] = (*FRAMEWORK_KINDS, Framework)
+_TIER_KINDS: dict[tuple[str, str], type[KubeObject]] = {(k.group, k.__name__): k for k in _OPERATED}
+
+
+def register_kind(kind: type[KubeObject], name: str = "") -> None:
+    """Called once for each kind that a tier brings, when the package is loaded."""
+    _TIER_KINDS[kind.group, name or kind.__name__] = kind
+
+
+def modelled_kinds() -> dict[tuple[str, str], type[KubeObject]]:
+    """By group and name."""
+    return {(kind.group, name): kind for name, kind in KINDS.items()} | _TIER_KINDS
+
+
+def kind_of(document: Document) -> type[KubeObject] | None:
+    """Kinds are told apart by group: not every Job is one of `batch`."""
+    kind, group = KINDS.get(document.kind), document.group
+    ours = kind and (group == kind.group or ("." not in group and "." not in kind.group))
+    if ours or (kind and not document.data.get("apiVersion")):
+        return kind
+    return _TIER_KINDS.get((group, document.kind))
+
+
+def has_tier_owner(store: Store, pod: Pod) -> bool:
+    """Whether the pod's owner is here, and of a kind that a tier looks after."""
+    owner = pod.shape.template.owner
+    kind = owner and _TIER_KINDS.get((owner.api_version.rpartition("/")[0], owner.kind))
+    return bool(owner and kind and f"{pod.namespace}/{owner.name}" in store.all(kind))
+
+
+def is_pod(document: Document) -> bool:
+    return document.data.get("kind") == "Pod" and document.data.get("apiVersion", "v1") == "v1"
+
+
+class Batch:
+    """Making one changes nothing but the warnings, and raises InputError for a bad document."""
+
+    def __init__(self, store: Store, documents: Iterable[Document]) -> None:
+        self._store = store
+        self.admission = store.admission
+        self.objects: list[KubeObject] = []
+        self._pods: list[tuple[PodManifest, Shape | None]] = []  # no shape: it has finished
+        self._passed_over: Counter[str] = Counter()
+        self._generated = 0
+        self.pinned: list[Pod] = []  # once committed: those bound by a `nodeName` written by hand
+        documents = list(documents)
+        self._taught = [*store.all(Framework).values(), *frameworks_in(documents)]
+        decoded = [(document, self._decode(document)) for document in documents]
+        self._listed = [each for _, each in decoded]
+        self._look_ahead(each for _, each in decoded)
+        for document, each in decoded:
+            if type(each) is PodManifest:
+                self._pods.append((each, self._shape(each, document)))
+            elif isinstance(each, KubeObject):
+                self.objects.append(each)
+                if isinstance(each, ADMISSION_KINDS):
+                    self.admission = self.admission.changed(type(each), each.key, each)
+        self._by_key = {(type(each), each.key): each for each in self.objects}
+        self.sourced = [(d, each) for d, each in decoded if isinstance(each, KubeObject)]
+        earlier: dict[tuple[type[KubeObject], str], KubeObject] = {}
+        for document, each in self.sourced:
+            kind, key = type(each), each.key
+            self._check(each, earlier.get((kind, key)) or store.all(kind).get(key), document)
+            earlier[kind, key] = each
+
+    @property
+    def new_pods(self) -> list[Pod]:
+        """Pods as they would be created, which are not in the store."""
+        return [_pod(manifest, shape) for manifest, shape in self._pods if shape]
+
+    def commit(self) -> None:
+        store = self._store
+        store.admission = self.admission
+        store.serial += self._generated
+        store.ledger.passed_over += self._passed_over
+        if not store.clock.now and not store.pods:
+            store.clock.origin = self._latest_date() or store.clock.origin
+        for each in self.objects:
+            store.put(each)
+        for manifest, shape in self._pods:
+            meta = manifest.metadata
+            old = store.pods.get(f"{meta.namespace or 'default'}/{meta.name}")
+            if old:
+                self._update(old, manifest, shape)
+            elif shape:
+                self._create(manifest, shape)
+            else:
+                store.ledger.passed_over["Pod (finished)"] += 1
+        store.gate.applied(self._listed)
+
+    def _decode(self, document: Document) -> PodManifest | KubeObject | None:
+        decoded: Any
+        if is_pod(document):
+            decoded = decode(document.data, PodManifest, document)
+        elif kind := kind_of(document) or custom_kind(document, self._taught):
+            decoded = kind.read(document)
+            for text in slips(document.data, kind, decoded.metadata.dumped):
+                self._store.ledger.warn(text, str(document))
+        else:
+            self._pass_over(document)
+            return None
+        meta = decoded.metadata
+        if not meta.name:
+            if not meta.generate_name:
+                raise InputError(f"{document}: metadata.name: is missing")
+            self._generated += 1
+            serial = self._store.serial + self._generated
+            decoded = replace(
+                decoded, metadata=replace(meta, name=f"{meta.generate_name}{serial:05}")
+            )
+        return decoded
+
+    def _pass_over(self, document: Document) -> None:
+        kind = document.kind
+        if not kind:
+            raise InputError(f"{document}: kind: is missing")
+        ours = "." not in document.group
+        close = suggestion(kind.capitalize(), [*KINDS, "Pod"]) if ours else ""
+        if close and kind.lower().rstrip("s") in {name.lower() for name in (*KINDS, "Pod")}:
+            raise InputError(
+                f"{document}: kind: unknown in {document.data.get('apiVersion')}{close}"
+            )
+        self._passed_over[kind] += 1
+        if effect := why_it_matters(document):
+            self._store.ledger.warn(f"{kind} is passed over: {effect}", str(document))
+
+    def _look_ahead(self, decoded: Iterable[Any]) -> None:
+        """A pod may name a class that comes later in the list, but is given no later default."""
+        for each in decoded:
+            kind = type(each)
+            if kind in (PriorityClass, RuntimeClass) and not self.admission.has(kind, each.key):
+                named = replace(each, global_default=False) if kind is PriorityClass else each
+                self.admission = self.admission.changed(kind, each.key, named)
+
+    def _shape(self, manifest: PodManifest, document: Document) -> Shape | None:
+        if manifest.status.phase in ("Succeeded", "Failed"):
+            return None
+        template, meta = self._store.templates.read(manifest, document), manifest.metadata
+        if old := self._store.pods.get(f"{template.namespace}/{meta.name}"):
+            same = old.shape.template is template
+            return old.shape if same else self.admission.amend(old.shape, template)
+        if template.dumped:
+            return self.admission.adopt(template)
+        return self.admission.admit(template)
+
+    def _check(self, each: KubeObject, old: KubeObject | None, document: Document) -> None:
+        store = self._store
+        try:
+            each.check(self._find)
+            store.gate.check(each, self._find)
+            if old:
+                each.check_update(old)
+        except ValueError as error:
+            raise InputError(f"{document}: {error}") from None
+        if isinstance(each, Workload):
+            self._check_workload(each, document)
+        for text in _unread(each, document):
+            store.ledger.warn(text, str(document))
+        for template in each.pod_templates(store.templates, document):
+            self.admission.admit(template)
+
+    def _find(self, kind: type[KubeObject], key: str) -> Any:
+        return self._by_key.get((kind, key)) or self._store.all(kind).get(key)
+
+    def _check_workload(self, workload: Workload, document: Document) -> None:
+        self.admission.admit(pod_template(workload, self._store.templates, document))
+        run_time_of(workload.metadata.annotations, document)
+        if isinstance(workload, CronJob):
+            own = workload.spec.job_template.metadata.annotations
+            run_time_of(own, document, "spec.jobTemplate.")
+
+    def _latest_date(self) -> int:
+        """A dump was taken no earlier than this."""
+        dates = [each.metadata.creation_timestamp for each in self.objects]
+        for manifest, _ in self._pods:
+            if manifest.metadata.creation_timestamp is not None:
+                dates += [manifest.metadata.creation_timestamp, manifest.status.start_time]
+        return int(max(filter(None, dates), default=0))
+
+    def _create(self, manifest: PodManifest, shape: Shape) -> None:
+        store, pod, meta = self._store, _pod(manifest, shape), manifest.metadata
+        node = manifest.spec.get("nodeName")
+        if not node:
+            if meta.deletion_timestamp is None:
+                store.create(pod)
+            return
+        now, origin = store.clock.now, store.clock.origin
+        pod.node, pod.initial, pod.created = node, True, now
+        if not shape.template.dumped:
+            self.pinned.append(pod)
+        if meta.creation_timestamp is not None:
+            pod.created = min(now, meta.creation_timestamp - origin)
+        if manifest.status.start_time is not None:
+            pod.started = min(now, manifest.status.start_time - origin)
+            if pod.deadline != NEVER:
+                pod.run_time = pod.deadline - pod.started
+        store.create(pod)
+        if meta.deletion_timestamp is not None:
+            store.terminate(pod, DELETED, max(0, meta.deletion_timestamp - origin - now))
+
+    def _update(self, pod: Pod, manifest: PodManifest, shape: Shape | None) -> None:
+        store, node = self._store, manifest.spec.get("nodeName")
+        if shape is None:
+            store.remove_pod(pod, FINISHED)
+        elif node and node != pod.node:
+            store.remove_pod(pod, DELETED)
+            self._create(manifest, shape)
+        else:
+            pod.annotations = manifest.metadata.annotations
+            if shape is not pod.shape:
+                store.reshape(pod, shape)
+            if RUN_TIME in pod.annotations and pod.run_time != shape.template.run_time:
+                store.ledger.warn("a pod keeps the run time that it was made with", pod.key)
+
+
+def _unread(each: KubeObject, document: Document) -> Iterator[str]:
+    """Warnings of annotations and conditions that have no effect. Pods' are read with the pods."""
+    if own := each.metadata.annotations:
+        job = isinstance(each, FrameworkJob) or type(each).__name__ in ("Job", "CronJob")
+        holder: Holder = "job" if job else "node" if isinstance(each, Node) else "other"
+        yield from unread_annotations(tuple(own), holder)
+        if isinstance(each, Namespace):
+            yield from namespace_warnings(each)
+    if isinstance(each, CronJob):
+        keys = tuple(each.spec.job_template.metadata.annotations)
+        yield from unread_annotations(keys, "job template")
+    if isinstance(each, Node):
+        yield from node_warnings(each, document.data)
+
+
+def _pod(manifest: PodManifest, shape: Shape) -> Pod:
+    pod = Pod(manifest.metadata.name, shape, shape.template.run_time)
+    pod.annotations = manifest.metadata.annotations
+    if (end := pod.annotations.get(RECORDED)) is not None:
+        owner = shape.template.owner
+        pod.resubmits = not (owner and owner.kind in ("DaemonSet", "Node"))
+        if end:
+            pod.run_time = pod.deadline = int(decode(end, Duration, pod.key, RECORDED))
+    if made := manifest.status.resource_claim_statuses:
+        pod.claim_names = Labels({each.name: each.resource_claim_name for each in made})
+    return pod
+
+
+def check_named(documents: Iterable[Document]) -> list[tuple[Document, ObjectMeta]]:
+    named = [(d, decode(d.data.get("metadata"), ObjectMeta, d, "metadata")) for d in documents]
+    for document, meta in named:
+        if not (document.kind and meta.name):
+            raise InputError(f"{document}: a kind and metadata.name are needed to delete an object")
+    return named
+
+
+def delete(store: Store, documents: Iterable[Document], graceful: bool) -> list[Document]:
+    """Delete what the documents name, and return those that name nothing."""
+    missing = []
+    for document, meta in check_named(documents):
+        kind, key = kind_of(document), f"{meta.namespace or 'default'}/{meta.name}"
+        if kind is None and not is_pod(document):
+            custom = (each for each in store.kinds() if issubclass(each, FrameworkJob))
+            own = (document.group, document.kind)
+            kind = next((k for k in custom if (k.group, k.__name__) == own), None)
+        if kind and not kind.namespaced:
+            key = meta.name
+        if is_pod(document) and key in store.pods:
+            (store.terminate if graceful else store.remove_pod)(store.pods[key], DELETED)
+        elif kind and key in store.all(kind):
+            if kind in ADMISSION_KINDS:
+                store.admission = store.admission.changed(kind, key, None)
+            store.remove(kind, key)
+        else:
+            missing.append(document)
+    return missing

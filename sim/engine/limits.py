@@ -1,0 +1,21 @@
+"""How much input is accepted. Each limit is listed in docs/limits.md."""
+
+from __future__ import annotations
+
+from sim.objects.errors import InputError
+from sim.objects.kinds import workloads
+
+MAX_FILE_BYTES = 2 * 2**30  # also once unpacked
+MAX_GZIP_RATIO = 500  # real dumps pack 20 to 100 times, a run of one byte 1,000 times
+MAX_DEPTH = 100
+MAX_ALIASED_VALUES = 1_000_000
+MAX_NODES = 100_000
+MAX_REPLICAS = workloads.MAX_REPLICAS  # also of the pods of one job
+MAX_PODS = 20_000_000  # from all tables and generators of one run
+MAX_FAILURES = 1_000_000  # expected, from one randomFailures event
+MAX_LOAD = 10_000
+
+
+def check_count(count: float, limit: int, what: str, where: object) -> None:
+    if count > limit:
+        raise InputError(f"{where}: {count:,.0f} {what} is more than the limit of {limit:,}")

@@ -1,0 +1,220 @@
+"""A scenario's events as the actions of a timeline."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sim.engine.limits import MAX_FAILURES, MAX_REPLICAS, check_count
+from sim.engine.timeline import (
+    Action,
+    Apply,
+    Delete,
+    Disrupt,
+    Event,
+    NodeChoice,
+    RandomFailures,
+    Scale,
+)
+from sim.inputs.building.resizing import NodeMaker
+from sim.inputs.documents import dumps
+from sim.inputs.documents.manifests import (
+    cluster_of,
+    full_name,
+    identity,
+    is_core,
+    name_of,
+    namespace_of,
+    section,
+)
+from sim.inputs.documents.patches import patched, select
+from sim.inputs.generators.arrivals import scaled
+from sim.inputs.notes import Warn
+from sim.inputs.scenario.fields import EventSpec, Nodes, NodesSpec, RandomFailuresSpec
+from sim.inputs.scenario.values import as_list, topology_key
+from sim.objects.decoding import Document, decode
+from sim.objects.errors import InputError
+from sim.objects.meta import BETA_ZONE, CLUSTER, ZONE
+from sim.objects.values.duration import HOUR, LONGEST, NEVER, Duration
+from sim.objects.values.selectors import LabelSelector, equalities
+
+_LASTING = ("cordon", "drain", "fail", "random_failures")
+_RESTARTED = "kubectl.kubernetes.io/restartedAt"
+
+
+@dataclass(frozen=True)
+class Planned:
+    """An event whose files have been read. What it names is looked up when all else is known."""
+
+    time: int | Literal["peak"]
+    spec: EventSpec
+    where: str
+    documents: tuple[Document, ...] = ()
+    references: tuple[str, ...] = ()  # of the objects to delete
+
+    @property
+    def is_random(self) -> bool:
+        value = getattr(self.spec, self.spec.actions[0])
+        by_lot = isinstance(value, NodesSpec) and value.order == "random"
+        return by_lot or isinstance(value, RandomFailuresSpec)
+
+
+def event_time(spec: EventSpec, where: str) -> int | Literal["peak"]:
+    action = spec.actions[0]
+    if spec.length is not None and action not in _LASTING:
+        raise InputError(f"{where}.for: goes only with cordon, drain, fail and randomFailures")
+    if spec.length is None and action == "random_failures":
+        raise InputError(f"{where}: randomFailures needs `for`, the length of each failure")
+    return "peak" if spec.at == "peak" else int(decode(spec.at, Duration, f"{where}.at"))
+
+
+class EventMaker:
+    """Follows the objects through the events, so that each acts on what the last one left."""
+
+    def __init__(
+        self,
+        documents: list[Document],
+        nodes: NodeMaker,
+        load: float,
+        until: int | None,
+        warn: Warn,
+    ) -> None:
+        """`documents` are as they were before load scaled them."""
+        self._objects: dict[Hashable, Document] = {identity(each): each for each in documents}
+        self._nodes, self._load, self._until, self._warn = nodes, load, until, warn
+
+    def of(self, planned: tuple[Planned, ...]) -> Iterator[Event]:
+        for each in sorted(planned, key=lambda each: NEVER if each.time == "peak" else each.time):
+            for action in self._actions(each):
+                yield Event(each.time, action, each.where)
+
+    def _actions(self, event: Planned) -> Iterator[Action]:
+        spec, where = event.spec, event.where
+        if spec.apply is not None:
+            yield self._apply([self._at_present_size(each) for each in event.documents])
+        elif spec.delete is not None:
+            named = [d for text in event.references for d in self._select(text, f"{where}.delete")]
+            for document in (*event.documents, *named):
+                self._objects.pop(identity(document), None)
+            yield Delete((*event.documents, *named))
+        elif spec.patch is not None:
+            for pattern, patch in spec.patch.items():
+                found = self._select(pattern, f"{where}.patch")
+                yield self._apply([patched(each, patch) for each in found])
+        elif spec.restart is not None:
+            yield from self._restart(as_list(spec.restart), event.time, f"{where}.restart")
+        elif spec.scale is not None:
+            yield from self._scale(spec.scale, f"{where}.scale")
+        elif spec.add_nodes is not None:
+            for name, count in spec.add_nodes.items():
+                group = self._nodes.group(name, f"{where}.addNodes")
+                yield self._apply(self._nodes.add(group, count, f"{where}.addNodes"))
+        elif spec.random_failures is not None:
+            yield self._failures(spec.random_failures, spec.length or 0, f"{where}.randomFailures")
+        else:
+            yield self._disrupt(spec, where)
+
+    def _select(self, pattern: str, where: str) -> list[Document]:
+        return select(pattern, self._objects.values(), where)
+
+    def _at_present_size(self, document: Document) -> Document:
+        """As with `kubectl apply`, a manifest that gives no replicas leaves them alone."""
+        old = self._objects.get(identity(document))
+        if old and dumps.is_scalable(old) and "replicas" not in section(document.data, "spec"):
+            return patched(document, {"spec": {"replicas": dumps.replicas_of(old)}})
+        return document
+
+    def _apply(self, documents: list[Document]) -> Apply:
+        self._objects.update((identity(each), each) for each in documents)
+        if self._load != 1:
+            documents = dumps.with_load(documents, self._load, self._warn)
+        return Apply(tuple(documents))
+
+    def _restart(self, patterns: list[str], time: object, where: str) -> Iterator[Action]:
+        """As `kubectl rollout restart` does."""
+        patch = {"spec": {"template": {"metadata": {"annotations": {_RESTARTED: f"at {time}"}}}}}
+        for pattern in patterns:
+            found = self._select(pattern, where)
+            for each in found:
+                if each.kind not in ("Deployment", "StatefulSet", "DaemonSet"):
+                    raise InputError(f"{where}: {pattern}: a {each.kind} has no rollout")
+            yield self._apply([patched(each, patch) for each in found])
+
+    def _scale(self, sizes: dict[str, int], where: str) -> Iterator[Action]:
+        for pattern, replicas in sizes.items():
+            count = scaled(replicas, self._load)
+            check_count(count, MAX_REPLICAS, "replicas", where)
+            for each in self._select(pattern, where):
+                if not dumps.is_scalable(each):
+                    raise InputError(f"{where}: {pattern}: a {each.kind} has no replicas")
+                self._objects[identity(each)] = patched(each, {"spec": {"replicas": replicas}})
+                yield Scale(
+                    each.kind, f"{namespace_of(each)}/{name_of(each)}", count, cluster_of(each)
+                )
+
+    def _failures(self, spec: RandomFailuresSpec, length: int, where: str) -> Action:
+        end = min((time for time in (self._until, spec.end) if time is not None), default=None)
+        if end is None:
+            raise InputError(f"{where}: never end; give them an end, or the run an `until`")
+        if not spec.rate or not 10**9 <= HOUR / spec.rate <= LONGEST:
+            raise InputError(f"{where}.rate: must be from once in 100 years to 1/s")
+        own = NodesSpec(spec.selector, pool=spec.pool, zone=spec.zone, cluster=spec.cluster)
+        nodes = self._choice(own, where)
+        between, labels = round(HOUR / spec.rate), self._node_labels().values()
+        exposed = sum(map(nodes.selector.matches, labels))
+        check_count(exposed * end / (between + length), MAX_FAILURES, "failures", where)
+        return RandomFailures(nodes, between, int(length), int(end))
+
+    def _disrupt(self, spec: EventSpec, where: str) -> Action:
+        action: Any = spec.actions[0]
+        where = f"{where}.{action}"
+        nodes = self._long_form(getattr(spec, action))
+        each = topology_key(nodes.each)
+        if each and action != "fail":
+            raise InputError(f"{where}.each: goes only with fail")
+        choice = self._choice(nodes, where)
+        known = self._node_labels().values()
+        if each and known and not any(each in labels for labels in known):
+            raise InputError(f"{where}.each: no node has the label {each}")
+        return Disrupt(action, choice, NEVER if spec.length is None else int(spec.length), each)
+
+    def _long_form(self, nodes: Nodes) -> NodesSpec:
+        if isinstance(nodes, NodesSpec):
+            return nodes
+        if isinstance(nodes, str) and nodes not in self._node_names():
+            return NodesSpec(selector=nodes)
+        return NodesSpec(names=tuple(as_list(nodes)))
+
+    def _choice(self, spec: NodesSpec, where: str) -> NodeChoice:
+        try:
+            selector = LabelSelector.from_text(spec.selector)
+        except ValueError as error:
+            raise InputError(f"{where}: {error}") from None
+        known = self._node_labels()
+        if spec.zone is not None:
+            keys = {key for labels in known.values() for key in (ZONE, BETA_ZONE) if key in labels}
+            key = BETA_ZONE if keys == {BETA_ZONE} else ZONE
+            selector = selector.narrowed(equalities({key: str(spec.zone)}))
+        if spec.cluster:
+            selector = selector.narrowed(equalities({CLUSTER: spec.cluster}))
+        if spec.pool:
+            self._nodes.group(spec.pool, f"{where}.pool")
+        # Only warnings, since a plan may try a pool too small to have these nodes.
+        for name in sorted({*spec.names} - self._node_names()) if spec.names else ():
+            self._warn(f"there is no node {name}", where)
+        if not any(selector.matches(labels) for labels in known.values()):
+            self._warn("matches no node", where)
+        return NodeChoice(selector, spec.names, spec.pool, spec.count, spec.order)
+
+    def _node_labels(self) -> dict[str, dict[str, str]]:
+        nodes = (each for each in self._objects.values() if is_core(each, "Node"))
+        return {
+            full_name(each): section(each.data, "metadata", "labels")
+            | ({CLUSTER: cluster} if (cluster := cluster_of(each)) else {})
+            for each in nodes
+        }
+
+    def _node_names(self) -> set[str]:
+        """With their members' names, and without."""
+        return {name for full in self._node_labels() for name in (full, full.rpartition("/")[2])}

@@ -1,0 +1,190 @@
+"""Node pools: described in a scenario or found among the nodes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+from sim.inputs.documents.manifests import in_cluster, is_core
+from sim.inputs.generators.workloads import check_resource_name
+from sim.inputs.notes import Warn, warn_of_bytes
+from sim.inputs.scenario.fields import PoolSpec
+from sim.inputs.scenario.values import taint_fields
+from sim.objects.decoding import Document, decode, suggestion
+from sim.objects.errors import InputError
+from sim.objects.kinds.node import Node
+from sim.objects.meta import POOL
+from sim.objects.validation.strict import strict
+from sim.objects.values.quantity import CPU, GPU, MEMORY, PODS
+from sim.objects.values.selectors import LabelSelector
+from sim.objects.values.taints import Taint
+
+# Taints that tell of one node's health or removal, not of its type.
+_PASSING_TAINTS = (
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "ToBeDeletedByClusterAutoscaler",
+    "DeletionCandidateOfClusterAutoscaler",
+    "karpenter.sh/disrupt",
+)
+_KUBELET_LABELS = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
+
+
+@dataclass(frozen=True)
+class Pool:
+    """A pool, as `Inputs.pools` describes it."""
+
+    name: str
+    size: int | None  # None: left for a plan to find
+    price: float | None  # of one node for one hour
+    zones: tuple[str, ...]
+    allocatable: dict[str, int]  # of a new node, in counted units
+
+
+@dataclass(frozen=True)
+class Member:
+    document: Document
+    node: Node
+
+    @classmethod
+    def of(cls, document: Document) -> Member:
+        return cls(document, decode(document.data, Node, document))
+
+    @property
+    def lasting_taints(self) -> list[Taint]:
+        return [t for t in self.node.spec.taints if not t.key.startswith(_PASSING_TAINTS)]
+
+    @property
+    def healthy(self) -> bool:
+        spec = self.node.spec
+        return not spec.unschedulable and len(self.lasting_taints) == len(spec.taints)
+
+    @property
+    def type(self) -> Hashable:
+        """Equal for nodes that are alike. Those of one machine type differ a little in memory."""
+        room = self.node.allocatable
+        sizes = {name: room[name] for name in room if name in (CPU, PODS) or "/" in name}
+        devices = frozenset(item for item in sizes.items() if item[1])
+        return devices, round(room.get(MEMORY, 0) / 2**30), frozenset(self.lasting_taints)
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What a scenario, or `plan --like`, says about a pool."""
+
+    where: str
+    spec: PoolSpec
+    selector: LabelSelector | None = None
+    model: Member | None = None  # what new nodes are copies of
+    names: frozenset[str] | None = None  # its nodes, where they are picked by likeness
+
+
+def read_pool(name: str, data: Any, source: str, path: str, warn: Warn) -> Declared:
+    where = f"{source}: {path}"
+    if isinstance(data, dict) and data.get("nodes") == "unlimited":
+        raise InputError(f"{where}.nodes: give a number, or `nodes: unlimited` beside `pools`")
+    spec = strict(data, PoolSpec, source, path)
+    try:
+        place = "selector"
+        selector = None if spec.selector is None else LabelSelector.from_text(spec.selector)
+        place = "taints"
+        taints = [taint_fields(each, needs_effect=True) for each in spec.taints]
+    except ValueError as error:
+        raise InputError(f"{where}.{place}: {error}") from None
+    if not spec.allocatable:
+        return Declared(where, spec, selector)
+    for resource, amount in spec.allocatable.items():
+        check_resource_name(resource, f"{where}.allocatable")
+        warn_of_bytes(resource, amount / 1000, f"{where}.allocatable", warn)
+        if resource == GPU and amount % 1000:
+            raise InputError(f"{where}.allocatable.{GPU}: must be a whole number")
+    room = {PODS: "110"} | {key: _quantity(value) for key, value in spec.allocatable.items()}
+    node = {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"labels": _KUBELET_LABELS | {POOL: name} | spec.labels},
+        "spec": {"taints": taints},
+        "status": {"allocatable": room},
+    }
+    return Declared(where, spec, model=Member.of(in_cluster(Document(node, where), spec.cluster)))
+
+
+def _quantity(thousandths: int) -> str:
+    return f"{thousandths}m" if thousandths % 1000 else str(thousandths // 1000)
+
+
+@dataclass
+class Group:
+    """One pool's nodes, while they are being changed."""
+
+    name: str
+    declared: Declared | None = None
+    members: list[Member] = field(default_factory=list)
+
+    @property
+    def generated(self) -> bool:
+        return self.declared is not None and bool(self.declared.spec.allocatable)
+
+    @property
+    def usual_size(self) -> int | None:
+        given = self.declared.spec.nodes if self.declared else None
+        return given if given is not None or self.generated else len(self.members)
+
+    @property
+    def zones(self) -> tuple[str, ...]:
+        if self.declared and self.declared.spec.zones:
+            return tuple(dict.fromkeys(map(str, self.declared.spec.zones)))
+        return tuple(sorted({each.node.zone for each in self.members or self.models} - {""}))
+
+    @property
+    def models(self) -> list[Member]:
+        """What new nodes may be copies of: the nodes of the commonest type, healthy ones first."""
+        if self.declared and self.declared.model:
+            return [self.declared.model]
+        commonest = Counter(each.type for each in self.members).most_common(1)[0][0]
+        alike = [each for each in self.members if each.type == commonest]
+        return sorted(alike, key=lambda each: not each.healthy)
+
+    @property
+    def price(self) -> float | None:
+        if self.declared and self.declared.spec.price is not None:
+            return float(self.declared.spec.price)
+        return self.models[0].node.price
+
+
+def group_nodes(
+    documents: tuple[Document, ...], declared: dict[str, Declared], warn: Warn
+) -> dict[str, Group]:
+    """Every node is in one pool: the first that picks it, else the one that its labels name."""
+    groups = {name: Group(name, each) for name, each in declared.items()}
+    for member in (Member.of(each) for each in documents if is_core(each, "Node")):
+        node = member.node
+        liked = [name for name, pool in declared.items() if node.full_name in (pool.names or ())]
+        selected = [
+            name
+            for name, pool in declared.items()
+            if pool.selector is not None
+            and pool.spec.cluster == node.cluster
+            and pool.selector.matches(node.labels)
+        ]
+        if len(selected) > 1:
+            text = f"selects nodes that are already in the pool {selected[0]}, where they stay"
+            warn(text, declared[selected[1]].where)
+        name = (*liked, *selected, node.pool)[0]
+        group = groups.setdefault(name, Group(name))
+        if group.declared and group.declared.selector and not (liked or selected):
+            group = groups.setdefault(f"{name}-other", Group(f"{name}-other"))
+        elif group.generated and group.declared:
+            problem = "the files already have nodes of this pool; rename it, or drop allocatable"
+            raise InputError(f"{group.declared.where}: {problem}")
+        group.members.append(member)
+    for name, pool in declared.items():
+        if not (groups[name].members or pool.model):
+            problem = "its selector matches no node"
+            if pool.selector is None:
+                found = [other for other, group in groups.items() if group.members]
+                problem = f"give allocatable, or a selector{suggestion(name, found)}"
+            raise InputError(f"{pool.where}: {problem}")
+    return groups

@@ -1,0 +1,253 @@
+"""The fields of a scenario, version 1. A field that is here keeps its meaning for good."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from sim.engine.limits import MAX_LOAD, MAX_NODES, MAX_REPLICAS
+from sim.inputs.scenario.values import Name, Price, Rate
+from sim.objects.decoding import NO_LABELS, Closed, Document, Labels, suggestion
+from sim.objects.errors import InputError
+from sim.objects.meta import Count, Int32
+from sim.objects.validation.strict import strict
+from sim.objects.values.duration import HOUR, Duration
+from sim.objects.values.quantity import NO_RESOURCES, ResourceList
+
+API_VERSION = "schedsim.io/v1"
+
+Positive = Annotated[float, msgspec.Meta(gt=0, le=MAX_LOAD)]
+AtLeastOne = Annotated[int, msgspec.Meta(ge=1, lt=2**31)]
+ClusterName = Annotated[str, msgspec.Meta(pattern=r"^([A-Za-z0-9][A-Za-z0-9._-]{0,252})?$")]
+Manifest = str | dict[str, Any]  # a path, or the object itself
+Patches = dict[str, dict[str, Any] | None]
+
+
+PerNode = Annotated[int, msgspec.Meta(ge=1, le=128)]
+
+
+class DevicesSpec(Closed, frozen=True):
+    count: PerNode
+    attributes: dict[str, bool | int | str] = {}  # noqa: RUF012 - msgspec copies it
+    capacity: ResourceList = NO_RESOURCES
+    partitions: dict[str, Annotated[int, msgspec.Meta(ge=1, le=16)]] = {}  # noqa: RUF012
+
+
+class PoolSpec(Closed, frozen=True):
+    nodes: Count | None = None
+    zones: tuple[Name, ...] = ()
+    allocatable: ResourceList = NO_RESOURCES
+    labels: Labels = NO_LABELS
+    taints: tuple[Manifest, ...] = ()
+    devices: dict[str, PerNode | DevicesSpec] = {}  # noqa: RUF012
+    price: Price | None = None
+    selector: str | None = None
+    cluster: ClusterName = ""
+
+    def __post_init__(self) -> None:
+        if (self.nodes or 0) > MAX_NODES:
+            raise ValueError(f"nodes: {self.nodes:,} is more than the limit of {MAX_NODES:,}")
+        if self.selector is not None and self.allocatable:
+            raise ValueError("selector picks nodes from the files, so it takes no allocatable")
+        if (self.labels or self.taints or self.devices) and not self.allocatable:
+            raise ValueError("labels, taints and devices are for new nodes, which need allocatable")
+
+    @property
+    def drivers(self) -> dict[str, DevicesSpec]:
+        return {k: DevicesSpec(v) if isinstance(v, int) else v for k, v in self.devices.items()}
+
+
+class Daily(Closed, frozen=True):
+    peak: Duration = Duration(14 * HOUR)
+    amplitude: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.5
+
+
+class ArrivalSpec(Closed, frozen=True):
+    rate: Rate | None = None
+    every: Duration | None = None
+    burst: AtLeastOne | None = None
+    daily: Daily | None = None
+    start: Duration = Duration(0)
+    end: Duration | None = None
+    count: Count | None = None
+
+    def __post_init__(self) -> None:
+        if self.rate is not None and self.every is not None:
+            raise ValueError("give rate or every, not both")
+        if self.rate is None and self.every is None and self.burst is None:
+            raise ValueError("give a rate, every or burst")
+        if self.every == 0:
+            raise ValueError("every: must be more than 0")
+        if self.daily and self.rate is None:
+            raise ValueError("daily: needs a rate")
+        if self.end is not None and self.end <= self.start:
+            raise ValueError("end: must be after start")
+
+
+class SpreadSpec(Closed, frozen=True):
+    by: str
+    max_skew: AtLeastOne = 1
+    hard: bool = True
+    match_label_keys: tuple[str, ...] = ()
+
+
+class WorkloadSpec(Closed, frozen=True):
+    replicas: Count | None = None
+    arrivals: Any = None
+    run_time: Any = None
+    pods: Any = None
+    all_at_once: bool | None = None
+    gang: bool = False
+    queue: str = ""
+    template: Manifest | None = None
+    requests: dict[str, Any] = {}  # noqa: RUF012
+    devices: dict[str, PerNode] = {}  # noqa: RUF012
+    priority: Int32 | str | None = None
+    namespace: str = ""
+    labels: Labels = NO_LABELS
+    node_selector: Labels = NO_LABELS
+    tolerations: tuple[Manifest, ...] = ()
+    spread: Any = None
+    cluster: ClusterName = ""
+
+    def __post_init__(self) -> None:
+        if (self.replicas is None) == (self.arrivals is None):
+            raise ValueError("give either replicas or arrivals")
+        if (self.replicas or 0) > MAX_REPLICAS:
+            limit = f"the limit of {MAX_REPLICAS:,}"
+            raise ValueError(f"replicas: {self.replicas:,} is more than {limit}")
+        of_jobs = (self.run_time, self.pods, self.all_at_once, self.gang or None)
+        if self.replicas is not None and any(each is not None for each in of_jobs):
+            raise ValueError(
+                "runTime, pods, allAtOnce and gang go with arrivals, not with replicas"
+            )
+
+
+class Fill(Closed, frozen=True):
+    to: Positive
+    of: str
+
+
+class TraceSpec(Closed, frozen=True):
+    file: str = ""
+    columns: dict[str, str | None] = {}  # noqa: RUF012
+    decimal: Literal[".", ","] | None = None
+    dates: Literal["dayFirst", "monthFirst"] | None = None
+    requests_per: Literal["pod", "job"] = "pod"
+    template: Manifest | None = None
+    templates: dict[str, Manifest] = {}  # noqa: RUF012
+    all_at_once: bool | None = None
+    gang: bool = False
+    replaces: str | tuple[str, ...] = ()
+    start: Duration | None = None
+    compress: Positive = 1.0
+    resample_days: Annotated[int, msgspec.Meta(ge=1, le=36_500)] | None = None
+    fill: Fill | None = None
+    cluster: ClusterName = ""
+
+    def __post_init__(self) -> None:
+        if self.fill and (self.compress != 1 or self.resample_days):
+            raise ValueError("fill ignores the table's times, so it takes no compress or resample")
+
+
+class NodesSpec(Closed, frozen=True):
+    selector: str = ""
+    names: tuple[str, ...] = ()
+    pool: str = ""
+    zone: Name | None = None
+    count: Count | None = None
+    order: Literal["name", "largest", "random"] = "name"
+    each: str = ""
+    cluster: ClusterName = ""
+
+
+class RandomFailuresSpec(Closed, frozen=True):
+    rate: Rate
+    selector: str = ""
+    pool: str = ""
+    zone: Name | None = None
+    end: Duration | None = None
+    cluster: ClusterName = ""
+
+
+Nodes = str | tuple[str, ...] | NodesSpec
+
+
+class EventSpec(Closed, frozen=True):
+    at: Any = 0
+    length: Duration | None = msgspec.field(default=None, name="for")
+    apply: Any = None
+    delete: Any = None
+    patch: dict[str, dict[str, Any]] | None = None
+    restart: str | tuple[str, ...] | None = None
+    scale: dict[str, Count] | None = None
+    add_nodes: dict[str, Count] | None = None
+    cordon: Nodes | None = None
+    uncordon: Nodes | None = None
+    drain: Nodes | None = None
+    fail: Nodes | None = None
+    recover: Nodes | None = None
+    random_failures: RandomFailuresSpec | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.actions) != 1:
+            raise ValueError(f"give exactly one of {', '.join(self.__struct_encode_fields__[2:])}")
+
+    @property
+    def actions(self) -> list[str]:
+        return [name for name in self.__struct_fields__[2:] if getattr(self, name) is not None]
+
+
+class Scenario(Closed, frozen=True):
+    """Pools, workloads and settings stay raw here, since a variant gives only part of one."""
+
+    api_version: str = API_VERSION
+    kind: Literal["Scenario"] = "Scenario"
+    metadata: dict[str, Any] | None = None
+    description: str = ""
+    files: str | tuple[str, ...] = ()
+    clusters: dict[ClusterName, str | tuple[str, ...]] | None = None  # each member's own files
+    patch: Patches | None = None
+    nodes: Literal["unlimited"] | None = None
+    pools: dict[str, Any] | None = None
+    workloads: dict[str, Any] | None = None
+    traces: tuple[str | TraceSpec, ...] | None = None
+    events: tuple[EventSpec, ...] | None = None
+    settings: dict[str, Any] | None = None
+    until: Duration | None = None
+    warm_up: Duration | None = None
+    load: Positive | None = None
+    repack: bool | None = None
+    require: str | tuple[str, ...] | None = None
+    variants: dict[str, Any] | None = None
+    plugins: str | tuple[str, ...] = ()
+
+
+_OWN_FIELDS = [name for name in Scenario.__struct_encode_fields__[4:] if name != "nodes"]
+
+
+def is_scenario(data: dict[str, Any]) -> bool:
+    group = str(data.get("apiVersion") or "").partition("/")[0]
+    if group or "kind" in data:
+        ours = group == "schedsim.io" and data.get("kind") != "SkuCapacity"
+        return ours or (not group and data.get("kind") == "Scenario")
+    if isinstance(data.get("nodes"), str | int):  # other tools' exports have a list there
+        return True
+    return "spec" not in data and any(suggestion(str(key), _OWN_FIELDS) for key in data)
+
+
+def holds_scenario(document: Document) -> bool:
+    data = document.data
+    return data["kind"] not in ("Pod", "Node", "Framework") and is_scenario(data)
+
+
+def decode_scenario(data: Any, source: str, field: str = "") -> Scenario:
+    where = f"{source}: {field}." if field else f"{source}: "
+    if isinstance(data, dict):
+        if data.get("apiVersion", API_VERSION) != API_VERSION:
+            raise InputError(f"{where}apiVersion: this version of schedsim reads {API_VERSION}")
+        if data.get("nodes") not in (None, "unlimited"):
+            raise InputError(f"{where}nodes: can only be `unlimited`; give pools or files")
+        data = {key: value for key, value in data.items() if value is not None}
+    return strict(data, Scenario, source, field)

@@ -1,0 +1,211 @@
+"""The cells of one column as numbers, quantities or durations."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sim.engine.rows import UNKNOWN
+from sim.inputs.tables.sheets import Sheet, distinct, mask
+from sim.objects.errors import InputError
+from sim.objects.values.duration import DAY, HOUR, MINUTE, NEVER, SECOND, parse_duration
+from sim.objects.values.quantity import counted, parse_quantity
+from sim.util.arrays import Ints, Mask
+
+NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?"
+_BARE_NUMBER = re.compile(NUMBER, re.ASCII)
+_CLOCK = re.compile(r"(?:(\d{1,5})(?:-| days?,? ))?(\d{1,6}):([0-5]\d):([0-5]\d(?:\.\d+)?)")
+_DIGITS = b"0123456789"
+_UNIT = r"\s?[A-Za-z%]*$"
+_SPACES = r"[ '\x{a0}\x{202f}\x{2019}]"
+_NO_VALUE = ["NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "null", "None", "Unknown"]
+_SIZES = {"%": "0.01", "cores": "1", "B": "1", "bytes": "1", "m": "0.001", "KB": "1000"} | {
+    prefix + ending: str(base**power)
+    for power, letter in enumerate("kMGTP", 1)
+    for prefix, base in ((letter, 1000), (f"{letter.upper()}i", 1024))
+    for ending in ("", "B")
+}
+
+
+def _grouped(mark: str) -> str:
+    return rf"^[1-9]\d{{0,2}}(?:{mark}\d{{3}})+"
+
+
+def _either_way(mark: str) -> str:
+    """Matches 1,234: one and a bit, or over a thousand."""
+    return rf"^[1-9]\d{{0,2}}[{mark}]\d{{3}}{_UNIT}"
+
+
+def matching(cells: pa.Array, pattern: str) -> Mask:
+    return mask(pc.match_substring_regex(cells, pattern))
+
+
+def _bytes_beside(cells: pa.Array, usual: bytes) -> bytes:
+    """All the other bytes of the cells, and perhaps more. Far quicker than any pattern."""
+    return bytes(cells.buffers()[2] or b"").translate(None, usual)
+
+
+@dataclass(frozen=True)
+class Column:
+    sheet: Sheet
+    index: int
+    unit: str = ""  # of the cells that are bare numbers
+    decimal: str | None = None  # the decimal mark, if the user gave it
+
+    @property
+    def header(self) -> str:
+        return self.sheet.headers[self.index]
+
+    @property
+    def cells(self) -> pa.Array:
+        return self.sheet.columns[self.index]
+
+    @property
+    def values(self) -> pa.Array:
+        """The cells, with the words that exporters write for no value left empty."""
+        if not _bytes_beside(self.cells, _DIGITS + b"."):
+            return self.cells
+        return pc.if_else(pc.is_in(self.cells, pa.array(_NO_VALUE)), "", self.cells)
+
+    def place(self, row: int) -> str:
+        return f"{self.sheet.source}: row {self.sheet.rows[row]}: {self.header}"
+
+    def refuse(self, wrong: Mask, problem: str) -> None:
+        """Raise for the first wrong row, if any. `{}` in the problem stands for its cell."""
+        if wrong.any():
+            row = int(wrong.argmax())
+            cell = repr(self.cells[row].as_py()[:40])
+            raise InputError(f"{self.place(row)}: {problem.replace('{}', cell)}")
+
+    def parse(self, cells: pa.Array, read: Callable[[str], int], empty: int = UNKNOWN) -> Ints:
+        """Read each distinct cell once."""
+        codes, texts = distinct(cells)
+        values = np.full(len(texts), empty, np.int64)
+        for code, text in enumerate(texts):
+            try:
+                if text:
+                    values[code] = read(text)
+            except ValueError as error:
+                raise InputError(f"{self.place(int((codes == code).argmax()))}: {error}") from None
+        return values[codes]
+
+    def whole_numbers(self, empty: int = UNKNOWN) -> Ints:
+        return self.parse(self.numbers(), whole_number, empty)
+
+    def amounts(self, resource: str) -> Ints:
+        """In counted units, or UNKNOWN."""
+        if self.unit and self.unit not in _SIZES:
+            problem = f"{self.unit} is not a unit of {resource}, such as m, Mi, Gi, GB or %"
+            raise InputError(f"{self.sheet.source}: {self.header}: {problem}")
+        size = Decimal(_SIZES[self.unit or "B"])
+
+        def read(text: str) -> int:
+            if size == 1 and len(text) < 16 and text.isascii() and text.isdigit():
+                return counted(resource, int(text) * 1000)  # bytes, of which few are alike
+            if _BARE_NUMBER.fullmatch(text):
+                # Digits past a float's fifteenth are noise, which must not round a request up.
+                exact = text if len(text) < 17 or text.isdigit() else f"{float(text):.15g}"
+                text = f"{Decimal(exact) * size:f}"
+            return counted(resource, parse_quantity(re.sub(r"\s(?=[A-Za-z]+$)", "", text)))
+
+        return self.parse(self.numbers(), read)
+
+    def durations(self) -> Ints:
+        """In nanoseconds, or UNKNOWN."""
+        try:
+            size = parse_duration(f"1{self.unit}") if self.unit[:1].isalpha() else SECOND
+        except ValueError:
+            size = 0
+        if not size or self.unit == "%":
+            problem = f"{self.unit} is not a unit of time, such as ms, s, min, h or d"
+            raise InputError(f"{self.sheet.source}: {self.header}: {problem}")
+        cells = self.numbers()
+        simple = matching(cells, rf"^{NUMBER}(?:ns|us|ms|s|m|h|d)?$")
+        # Times seldom repeat, so the usual spellings are read in bulk.
+        bulk = cells if simple.all() else pc.if_else(simple, cells, "0")
+        sizes: Any = size
+        if _bytes_beside(bulk, _DIGITS + b"."):
+            sizes = self.parse(pc.utf8_ltrim(bulk, "0123456789.eE+-"), _size_of_unit, size)
+            bulk = pc.utf8_rtrim(bulk, "numshd")
+        amounts = bulk.cast(pa.float64()).to_numpy()
+        hint = "if it is not in seconds, give the column's unit"
+        self.refuse(amounts * sizes >= NEVER, f"{{}} is too long a time; {hint}")
+        whole = amounts.astype(np.int64)
+        times = whole * sizes + np.rint((amounts - whole) * sizes).astype(np.int64)
+        if simple.all():
+            return times
+        return np.where(simple, times, self.parse(pc.if_else(simple, "", cells), _duration))
+
+    def numbers(self) -> pa.Array:
+        """The cells with a decimal point, and no marks between thousands."""
+        cells = self.values
+        if not self.sheet.separator and not self.decimal:
+            return cells
+        marks = "[.,]" if self.sheet.separator != "," or self.decimal == "," else ","
+        others = _bytes_beside(cells, _DIGITS + b"." * (marks == ","))
+        marked = others and matching(cells, rf"\d(?:{marks}|{_SPACES})\d").any()
+        if not marked and not self._has_commas():
+            return cells
+        spaced = matching(cells, _grouped(_SPACES) + rf"(?:[.,]\d+)?{_UNIT}")
+        cells = pc.if_else(spaced, pc.replace_substring_regex(cells, _SPACES, ""), cells)
+        decimal = self.decimal or self._decimal_mark(cells)
+        between = "." if decimal == "," else ","
+        grouped = matching(cells, _grouped(f"[{between}]") + rf"(?:[{decimal}]\d+)?{_UNIT}")
+        cells = pc.if_else(grouped, pc.replace_substring(cells, between, ""), cells)
+        if decimal == ".":
+            return cells
+        return pc.replace_substring_regex(cells, r"^([\d:]*),(\d+(?:\D|$))", r"\1.\2")
+
+    def _has_commas(self) -> bool:
+        """Whether decimal commas elsewhere put this column's 1.234 in doubt."""
+        return self._shows(",") and bool(matching(self.cells, _either_way(".")).any())
+
+    def _decimal_mark(self, cells: pa.Array) -> str:
+        comma, point = self._shows(","), self._shows(".")
+        doubt = '{} can be read in two ways; respell it, or give the trace `decimal: "."` or `","`'
+        if comma == point:
+            self.refuse(matching(cells, _either_way(",")), doubt)
+        if comma or (self.sheet.separator == ";" and not point):
+            self.refuse(matching(cells, _either_way(".")), doubt)
+        return "," if comma else "."
+
+    def _shows(self, mark: str) -> bool:
+        """Whether some cell of the table makes sense only with this decimal mark."""
+        if mark not in self.sheet.decimal_marks:
+            other = "." if mark == "," else ","
+            number = rf"(?:^\d+|{_grouped(f'(?:[{other}]|{_SPACES})')})[{mark}]\d+{_UNIT}"
+            self.sheet.decimal_marks[mark] = any(
+                (matching(cells, number) & ~matching(cells, _either_way(mark))).any()
+                for cells in self.sheet.columns
+                if mark.encode() in _bytes_beside(cells, _DIGITS)
+            )
+        return self.sheet.decimal_marks[mark]
+
+
+def whole_number(text: str) -> int:
+    match = re.fullmatch(r"([+-]?\d{1,10})(?:\.0*)?", text)
+    if not match or not -(2**31) <= int(match[1]) < 2**31:
+        raise ValueError(f"{text[:40]!r} is not a whole number between -2^31 and 2^31")
+    return int(match[1])
+
+
+def _size_of_unit(unit: str) -> int:
+    return parse_duration(f"1{unit}")
+
+
+def _duration(text: str) -> int:
+    """Also as spreadsheets and Slurm write one: 26:30:00 or 1-02:30:00."""
+    if match := _CLOCK.fullmatch(text):
+        days, hours, minutes, seconds = match.groups("0")
+        whole = int(days) * DAY + int(hours) * HOUR + int(minutes) * MINUTE
+        return parse_duration(f"{whole + parse_duration(seconds)}ns")
+    if re.fullmatch(r"\d+:\d\d", text):
+        raise ValueError(f"{text!r} may be hours or minutes; write it as h:mm:ss")
+    return parse_duration(text)

@@ -1,0 +1,98 @@
+"""Which column of a table says what."""
+
+from __future__ import annotations
+
+import re
+
+from sim.inputs.notes import Warn
+from sim.inputs.scenario.fields import TraceSpec
+from sim.inputs.tables.cells import Column
+from sim.inputs.tables.sheets import Sheet, plain_name
+from sim.objects.decoding import suggestion
+from sim.objects.errors import InputError
+from sim.objects.values.quantity import CPU, GPU, MEMORY, STORAGE
+
+TIMES = ("arrival", "start", "end", "duration", "wait")
+FIELDS = (
+    *("name", *TIMES, "pods", "priority", "namespace", "app", "queue", "template"),
+    *(CPU, MEMORY, STORAGE, "gpu"),
+)
+REQUESTS, LABELS, NODE_SELECTOR = "requests.", "labels.", "nodeSelector."
+_RESOURCE = re.compile(r"[a-z0-9-]+(\.[a-z0-9-]+)+/[\w.-]+|hugepages-\w+")
+
+
+def expected_headers(spec: TraceSpec) -> list[str]:
+    named = [text for text in spec.columns.values() if text]
+    return [*FIELDS, GPU, *named, *(text.rpartition(" ")[0] or text for text in named)]
+
+
+def map_columns(sheet: Sheet, spec: TraceSpec, warn: Warn) -> dict[str, Column]:
+    """Columns by meaning. Those that the mapping does not name go by their own headers."""
+    columns: dict[str, Column] = {}
+    decided = set()
+    for field, text in spec.columns.items():
+        meaning = _meaning(field)
+        if not meaning:
+            hint = suggestion(field, FIELDS) or f" (try {LABELS}{field} or {REQUESTS}{field})"
+            raise InputError(f"{sheet.source}: columns.{field}: unknown field{hint}")
+        if meaning in decided:
+            raise InputError(f"{sheet.source}: columns.{field}: is mapped twice")
+        decided.add(meaning)
+        if text is not None:
+            columns[meaning] = _named(sheet, field, meaning, text, spec)
+    if "end" in columns:
+        decided.add("duration")
+    if not spec.templates:
+        decided.add("template")
+    mapped = {column.index for column in columns.values()}
+    for index, header in enumerate(sheet.headers):
+        meaning = _meaning(_usual_spelling(header))
+        if meaning and meaning not in decided and index not in mapped:
+            if meaning in columns:
+                both = f"{columns[meaning].header} and {header}"
+                raise InputError(f"{sheet.source}: the columns {both} mean the same")
+            columns[meaning] = Column(sheet, index, decimal=spec.decimal)
+    used = {column.index for column in columns.values()}
+    unused = [
+        header[:40] + suggestion(header.lower(), set(FIELDS) - {_short(m) for m in columns})
+        for index, header in enumerate(sheet.headers)
+        if index not in used and _meaning(_usual_spelling(header)) not in _switched_off(spec)
+    ]
+    if unused:
+        warn(f"columns that are not used: {', '.join(unused)}", sheet.source)
+    return columns
+
+
+def _switched_off(spec: TraceSpec) -> set[str]:
+    return {_meaning(field) for field, text in spec.columns.items() if text is None}
+
+
+def _short(meaning: str) -> str:
+    return "gpu" if meaning == REQUESTS + GPU else meaning.removeprefix(REQUESTS)
+
+
+def _usual_spelling(header: str) -> str:
+    for field in (*FIELDS, GPU):
+        if plain_name(field) == plain_name(header):
+            return field
+    return header.lower() if header.isupper() or header.istitle() else header
+
+
+def _meaning(field: str) -> str:
+    """One spelling for each thing that a column can say; empty for a field that is unknown."""
+    if field.startswith((REQUESTS, LABELS, NODE_SELECTOR)):
+        return "" if field.endswith(".") else field
+    if field in (CPU, MEMORY, STORAGE, "gpu") or _RESOURCE.fullmatch(field):
+        return REQUESTS + (GPU if field == "gpu" else field)
+    return field if field in FIELDS else ""
+
+
+def _named(sheet: Sheet, field: str, meaning: str, text: str, spec: TraceSpec) -> Column:
+    index, name, unit = sheet.find(text), text, ""
+    if index is None and " " in text and (meaning in TIMES or meaning.startswith(REQUESTS)):
+        name, _, unit = text.rpartition(" ")
+        index = sheet.find(name)
+    if index is None:
+        hint = suggestion(name, sheet.headers)
+        raise InputError(f"{sheet.source}: columns.{field}: there is no column {text}{hint}")
+    return Column(sheet, index, unit, spec.decimal)

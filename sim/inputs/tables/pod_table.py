@@ -1,0 +1,274 @@
+"""The plain pod table, and any other table through a column mapping."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sim.engine.limits import MAX_PODS, MAX_REPLICAS, check_count
+from sim.engine.rows import UNKNOWN, PodRows, unique_names
+from sim.inputs.documents.pod_templates import JobTemplate, check_overridable
+from sim.inputs.files.contents import stem
+from sim.inputs.notes import Warn, counted_noun, warn_of_bytes
+from sim.inputs.scenario.fields import TraceSpec
+from sim.inputs.tables.cells import Column, whole_number
+from sim.inputs.tables.mapping import LABELS, NODE_SELECTOR, REQUESTS, map_columns
+from sim.inputs.tables.sheets import Sheet, distinct
+from sim.inputs.tables.timestamps import read_moments
+from sim.objects.decoding import Labels, suggestion
+from sim.objects.errors import InputError
+from sim.objects.meta import QUEUE
+from sim.objects.pods.podspec import MAX_RESOURCES, PodTemplate
+from sim.objects.values.duration import DAY, LONGEST, NEVER, SECOND
+from sim.objects.values.quantity import CPU, GPU, MEMORY, is_extended
+from sim.util.arrays import Ints
+
+_UNIX_TIMES_FROM = 10 * 365 * DAY  # no trace starts ten years into its own clock
+_LABEL_FIELDS = {"app": "app", "queue": QUEUE}
+_MAP_IT = "name it under `columns` in a scenario's trace, or in sim.read"
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table's rows, on its own clock."""
+
+    rows: PodRows
+    dated: bool = False  # its times count from 1970
+    timeless: str = ""  # if it has no times, the error for replaying it
+    all_at_start: bool = False  # it has no times by design, so its pods all arrive at once
+
+
+@dataclass(frozen=True)
+class Times:
+    arrival: Ints
+    run_time: Ints
+    deadline: Ints
+    wait: Ints
+    dated: bool = False
+
+
+def read_table(sheet: Sheet, spec: TraceSpec, jobs: dict[str, JobTemplate], warn: Warn) -> Table:
+    """`jobs` are the templates by name; the one named "" is for rows that name none."""
+    columns, source = map_columns(sheet, spec, warn), sheet.source
+    if not columns:
+        raise InputError(
+            f"{source}: not Kubernetes objects, a scenario or a known table; a table needs the "
+            "columns name, arrival, duration, cpu and memory, or a mapping (`columns`)"
+        )
+    if spec.templates and "template" not in columns:
+        raise InputError(f"{source}: no column says which template a row takes; {_MAP_IT}")
+    if not len(sheet):
+        warn("the table has no rows", source)
+    timeless = _missing_times(sheet, columns)
+    times = no_times(len(sheet)) if timeless else read_times(columns, spec.dates, warn)
+    template, templates, pods = _templates(sheet, columns, jobs, warn)
+    if "pods" in columns:
+        given = columns["pods"].whole_numbers(empty=NEVER)
+        pods = np.where(given == NEVER, pods, given)
+        problem = f"{{}} is not from 1 to the limit of {MAX_REPLICAS:,}"
+        columns["pods"].refuse((pods < 1) | (pods > MAX_REPLICAS), problem)
+    check_count(pods.sum(), MAX_PODS, "pods", source)
+    resources, requests = _requests(sheet, columns, spec, pods, warn)
+    for each in templates:
+        check_overridable(each, resources, source)
+    own_times = np.array([each.run_time for each in templates], np.int64)[template]
+    together = {job.all_at_once for name, job in jobs.items() if name or not spec.templates}
+    if spec.all_at_once is None and len(together) > 1:
+        raise InputError(f"{source}: only some templates are all-at-once; set allAtOnce")
+    rows = PodRows(
+        source,
+        row_names(sheet, columns.get("name"), warn),
+        arrival=times.arrival,
+        run_time=np.where(times.run_time == NEVER, own_times, times.run_time),
+        deadline=times.deadline,
+        initial=np.zeros(len(sheet), bool),
+        pods=pods,
+        recorded_wait=times.wait,
+        template=template,
+        templates=templates,
+        resources=resources,
+        requests=requests,
+        all_at_once=together.pop() if spec.all_at_once is None else spec.all_at_once,
+    )
+    return Table(rows.in_order(), times.dated, timeless)
+
+
+def _missing_times(sheet: Sheet, columns: dict[str, Column]) -> str:
+    if "arrival" in columns and columns.keys() & {"duration", "end"}:
+        return ""
+    missing = "duration" if "arrival" in columns else "arrival"
+    hint = suggestion(missing, map(str.lower, sheet.headers))
+    return f"{sheet.source}: there is no column {missing}{hint}; {_MAP_IT}"
+
+
+def no_times(count: int) -> Times:
+    never = np.full(count, NEVER)
+    return Times(np.zeros(count, np.int64), never, never, np.full(count, UNKNOWN))
+
+
+def read_times(columns: dict[str, Column], order: str | None, warn: Warn) -> Times:
+    fields = [field for field in ("arrival", "start", "end") if field in columns]
+    values, dated = read_moments([columns[field] for field in fields], order)
+    moments, source = dict(zip(fields, values, strict=True)), columns["arrival"].sheet.source
+    arrival = moments["arrival"]
+    columns["arrival"].refuse(arrival == UNKNOWN, "is empty")
+    if not dated:
+        _check_day_numbers(columns["arrival"], arrival, "end" in columns, warn)
+    dated = dated or bool(arrival.min(initial=NEVER) > _UNIX_TIMES_FROM and len(arrival))
+    never, unknown = np.full(len(arrival), NEVER), np.full(len(arrival), UNKNOWN)
+    wait = columns["wait"].durations() if "wait" in columns else unknown
+    start = moments.get("start", arrival + np.maximum(wait, 0))
+    started = start != UNKNOWN
+    if "start" in columns:
+        columns["start"].refuse(started & (start < arrival), "{} is before the row's arrival")
+        wait = np.where(started & (wait == UNKNOWN), start - arrival, wait)
+    run_time = deadline = never
+    if "end" in columns:
+        end = moments["end"]
+        ended = end != UNKNOWN
+        early = ended & (end < np.maximum(start, arrival))
+        columns["end"].refuse(early, "{} is before the row's start or arrival")
+        run_time = np.where(started & ended, end - start, NEVER)
+        deadline = np.where(~started & ended, end, NEVER)
+        if not columns.keys() & {"start", "wait", "duration"}:
+            warn("with no start column, run times include the time that jobs waited", source)
+        if "duration" not in columns and (count := int((~started & ~ended).sum())):
+            warn(f"{counted_noun(count, 'row')} with no start or end will run for ever", source)
+    if "duration" in columns:
+        given = columns["duration"].durations()
+        columns["duration"].refuse(given > LONGEST, "{} is more than the limit of 100 years")
+        run_time = np.where(given == UNKNOWN, run_time, given)
+    return Times(arrival, run_time, deadline, wait, dated)
+
+
+def _check_day_numbers(column: Column, times: Ints, ends: bool, warn: Warn) -> None:
+    """A spreadsheet keeps a date as its days since 1900, and sometimes saves it so."""
+    in_range = len(times) and times.min() > 40_000 * SECOND and times.max() < 50_000 * SECOND
+    if in_range and not column.unit and (times % SECOND).any():
+        text = f"{column.header} may hold a spreadsheet's day numbers; map it with the unit d or s"
+        if ends:  # then every run time would be wrong too
+            raise InputError(f"{column.sheet.source}: {text}")
+        warn(f"{text} (it is read as seconds)", column.sheet.source)
+
+
+def row_names(sheet: Sheet, column: Column | None, warn: Warn) -> pa.Array:
+    if column is None or pc.any(pc.equal(column.cells, "")).as_py():
+        numbers = pa.array(sheet.rows).cast(pa.string())
+        names = pc.binary_join_element_wise("row", numbers, "-")
+        if column is None:
+            return names
+        names = pc.if_else(pc.equal(column.cells, ""), names, column.cells)
+    else:
+        names = column.cells
+    if repeats := len(names) - len(names.unique()):
+        text = f"a name is repeated in {counted_noun(repeats, 'row')}; each is a job of its own"
+        warn(text, sheet.source)
+        return unique_names(names)
+    return names
+
+
+def check_gpus(column: Column, amounts: Ints) -> None:
+    problem = "{} is neither a share of one GPU nor whole GPUs for each pod"
+    column.refuse((amounts > 1000) & (amounts % 1000 != 0), problem)
+
+
+def _requests(
+    sheet: Sheet, columns: dict[str, Column], spec: TraceSpec, pods: Ints, warn: Warn
+) -> tuple[tuple[str, ...], Ints]:
+    asked = {key[len(REQUESTS) :]: c for key, c in columns.items() if key.startswith(REQUESTS)}
+    check_count(len(asked), MAX_RESOURCES, "resources", sheet.source)
+    if not (spec.template or spec.templates):
+        if not asked:
+            raise InputError(f"{sheet.source}: there is no column cpu or memory; {_MAP_IT}")
+        for resource in (CPU, MEMORY):
+            if resource not in asked:
+                warn(f"there is no column {resource}, so its pods ask for none", sheet.source)
+    requests = np.empty((len(sheet), len(asked)), np.int64)
+    for index, (resource, column) in enumerate(asked.items()):
+        if is_extended(resource) and resource != GPU:
+            # As cores are counted, a fraction shows.
+            thousandths = column.amounts(CPU)
+            column.refuse((thousandths > 0) & (thousandths % 1000 != 0), "{} is not a whole number")
+        amounts = column.amounts(resource)
+        empty = amounts == UNKNOWN
+        if resource in (CPU, MEMORY) and empty.any() and not (spec.template or spec.templates):
+            text = f"is empty, so its pods ask for none ({counted_noun(empty.sum(), 'row')} in all)"
+            warn(text, column.place(int(empty.argmax())))
+        if spec.requests_per == "job":
+            amounts = np.where(amounts == UNKNOWN, UNKNOWN, -(-amounts // pods))
+        if resource == GPU:
+            check_gpus(column, amounts)
+        if (amounts > 0).any():
+            least = int(np.where(amounts > 0, amounts, NEVER).argmin())
+            warn_of_bytes(
+                resource, amounts[least], f"{sheet.source}: row {sheet.rows[least]}", warn
+            )
+        requests[:, index] = amounts
+    return tuple(asked), requests
+
+
+def combinations(columns: list[Column], count: int) -> tuple[Ints, Ints]:
+    """A code for each row, equal where these columns are, and the first row of each code."""
+    codes, first = np.zeros(count, np.int64), np.zeros(min(count, 1), np.int64)
+    for column in columns:
+        own, texts = distinct(column.cells)
+        _, first, codes = np.unique(codes * len(texts) + own, True, True)
+    return codes, first
+
+
+def _templates(
+    sheet: Sheet, columns: dict[str, Column], jobs: dict[str, JobTemplate], warn: Warn
+) -> tuple[Ints, tuple[PodTemplate, ...], Ints]:
+    """Each row's template, the templates, and the pods that each row has by its template."""
+    describing = {
+        field: column
+        for field, column in columns.items()
+        if field in ("template", "priority", "namespace", *_LABEL_FIELDS)
+        or field.startswith((LABELS, NODE_SELECTOR))
+    }
+    codes, first = combinations(list(describing.values()), len(sheet))
+    cells = {
+        field: (c.numbers() if field == "priority" else c.cells).take(first).to_pylist()
+        for field, c in describing.items()
+    }
+    bases = {name: job.read(sheet.source, warn) for name, job in jobs.items()}
+    templates, pods, workload = [], [], f"trace/{stem(sheet.source)}"
+    for code, row in enumerate(first):
+        said = {field: texts[code] for field, texts in cells.items() if texts[code]}
+        name = said.pop("template", "")
+        if name not in jobs:
+            problem = f"there is no template {name[:40]}{suggestion(name, jobs)}"
+            raise InputError(f"{columns['template'].place(row)}: {problem}")
+        try:
+            templates.append(_described(bases[name], said, f"{workload}/{name}".rstrip("/")))
+        except ValueError as error:
+            raise InputError(f"{columns['priority'].place(row)}: {error}") from None
+        pods.append(jobs[name].pods)
+    return codes, tuple(templates), np.array(pods, np.int64)[codes]
+
+
+def _described(base: PodTemplate, said: dict[str, str], workload: str) -> PodTemplate:
+    spec, labels, replace = base.spec, Labels(base.labels), msgspec.structs.replace
+    for field, text in said.items():
+        if field == "priority" and re.fullmatch(r"[+-]?[\d.,]+(e[+-]?\d+)?", text):
+            spec = replace(spec, priority=whole_number(text), priority_class_name="")
+        elif field == "priority":
+            spec = replace(spec, priority=None, priority_class_name=text)
+        elif field.startswith(NODE_SELECTOR):
+            selector = spec.node_selector | {field.removeprefix(NODE_SELECTOR): text}
+            spec = replace(spec, node_selector=Labels(selector))
+        elif field != "namespace":
+            labels[_LABEL_FIELDS.get(field) or field.removeprefix(LABELS)] = text
+    return dataclasses.replace(
+        base,
+        spec=spec,
+        labels=labels,
+        namespace=said.get("namespace", base.namespace),
+        workload="" if "app" in labels else workload,
+    )

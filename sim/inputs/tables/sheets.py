@@ -1,0 +1,198 @@
+"""A CSV file, a Parquet file or a DataFrame as named columns of text."""
+
+from __future__ import annotations
+
+import contextlib
+import csv
+import io
+import itertools
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from sim.engine.limits import MAX_PODS, check_count
+from sim.inputs.files.contents import File
+from sim.objects.errors import InputError
+from sim.util.arrays import Ints, Mask
+
+_SEPARATORS = ",;\t|"
+_TOTAL = re.compile(r"(Grand [Tt]|T)otals?:?|TOTALS?:?|Sum:?|SUM:?")
+_TITLE_LINES = 50  # how far down the header is looked for
+
+
+def plain_name(header: str) -> str:
+    """Headers match whatever their case, and their spaces, dashes and underscores."""
+    return re.sub(r"[\s_-]+", "", header).casefold()
+
+
+def mask(flags: pa.Array) -> Mask:
+    return flags.to_numpy(zero_copy_only=False)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    source: str
+    headers: list[str]
+    columns: list[pa.Array]  # trimmed text; an empty cell is ""
+    rows: Ints  # the number by which the user finds each row
+    separator: str = ""  # of a CSV file
+    decimal_marks: dict[str, bool] = field(default_factory=dict)  # which are used, once known
+    notes: tuple[str, ...] = ()  # warnings from its reader
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def find(self, name: str) -> int | None:
+        found = [i for i, header in enumerate(self.headers) if header == name] or [
+            i for i, header in enumerate(self.headers) if plain_name(header) == plain_name(name)
+        ]
+        if len(found) > 1:
+            raise InputError(f"{self.source}: there are {len(found)} columns named {name}")
+        return found[0] if found else None
+
+    def has(self, name: str) -> bool:
+        return self.find(name) is not None
+
+    def resembles(self, names: Collection[str]) -> bool:
+        """Whether it has all these columns, or all but one, which its reader will then name."""
+        return sum(map(self.has, names)) >= len(names) - 1
+
+
+def read_sheet(file: File, expected: Collection[str]) -> Sheet:
+    """`expected` are names that a header may have, by which it is told from a title above it."""
+    if file.is_parquet:
+        return _parquet(file)
+    if not file.data or file.data.isspace():
+        raise InputError(f"{file.source}: is empty")
+    line, separator, headers, body = _split(file.text(), {plain_name(n) for n in expected})
+    skipped: list[int] = []
+    ragged: list[Any] = []
+
+    def on_ragged_row(row: Any) -> str:
+        empty = not row.text.strip(f' \t"{separator}')
+        (skipped if empty else ragged).append(row.number if empty else row)
+        return "skip" if empty else "error"
+
+    names = [str(number) for number in range(len(headers))]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(body or b"\n"),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**23),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_ragged_row,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowException:
+        if not ragged:
+            raise InputError(f"{file.source}: not valid CSV; is a quote left open?") from None
+        row = ragged[0]
+        problem = f"has {row.actual_columns} cells, and the header has {row.expected_columns}"
+        raise InputError(f"{file.source}: row {line + row.number}: {problem}") from None
+    rows = np.delete(np.arange(1, len(table) + len(skipped) + 1), np.array(skipped, int) - 1)
+    sheet = _tidy(file.source, headers, table.columns, rows + line, separator)
+    _refuse_false_rows(sheet, quoted=b'"' in body)
+    return sheet
+
+
+def _refuse_false_rows(sheet: Sheet, quoted: bool) -> None:
+    """A row of totals, or rows swallowed by an open quote, could pass for good data."""
+    if len(sheet) > 1 and _TOTAL.fullmatch(sheet.columns[0][-1].as_py()):
+        raise InputError(f"{sheet.source}: row {sheet.rows[-1]}: remove this row of totals")
+    whole_row = rf"\n(?:[^\n]*[{sheet.separator}]){{{min(len(sheet.headers) - 1, 20)}}}"
+    for cells in sheet.columns[-1:] if quoted else ():
+        if (wrong := mask(pc.match_substring_regex(cells, whole_row))).any():
+            raise InputError(
+                f"{sheet.source}: row {sheet.rows[wrong.argmax()]}: a quote is left open"
+            )
+
+
+def frame_sheet(frame: Any, source: str) -> Sheet:
+    check_count(len(frame), MAX_PODS, "rows", source)
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    columns = []
+    for _, series in frame.items():
+        try:
+            columns.append(_as_text(pa.array(series, from_pandas=True)))
+        except (pa.ArrowException, OverflowError):  # such as numbers mixed with text
+            columns.append(_as_text(pa.array(series.astype("string"), from_pandas=True)))
+    return _tidy(source, [str(name) for name in frame.columns], columns, np.arange(len(frame)))
+
+
+def _parquet(file: File) -> Sheet:
+    from pyarrow import parquet
+
+    try:
+        reader = parquet.ParquetFile(pa.BufferReader(file.data))
+        check_count(reader.metadata.num_rows, MAX_PODS, "rows", file.source)
+        table = reader.read()
+        table = table.drop_columns([n for n in table.column_names if n.startswith("__index_")])
+        columns = [_as_text(column) for column in table.columns]
+    except (pa.ArrowException, OSError):
+        raise InputError(f"{file.source}: the Parquet data is damaged or cut short") from None
+    return _tidy(file.source, table.column_names, columns, np.arange(1, len(table) + 1))
+
+
+def _as_text(column: Any) -> Any:
+    kind = column.type
+    if pa.types.is_nested(kind):
+        return pc.if_else(column.is_valid(), "[...]", "")
+    if pa.types.is_duration(kind):
+        return pc.binary_join_element_wise(column.cast(pa.int64()).cast(pa.string()), kind.unit, "")
+    if pa.types.is_floating(kind):
+        column = pc.if_else(pc.is_nan(column), None, column)
+        # A column of whole numbers with a gap in it arrives as floats, and 1e+10 names no job.
+        with contextlib.suppress(pa.ArrowInvalid):
+            column = column.cast(pa.int64())
+    return column.cast(pa.string())
+
+
+def _split(text: str, expected: set[str]) -> tuple[int, str, list[str], bytes]:
+    """The header's line number, its separator and names, and all that follows it."""
+    lines = list(itertools.islice(io.StringIO(text[: 2**18], newline=""), _TITLE_LINES))
+    best: tuple[tuple[int, int], int, str, list[str]] = ((-1, 0), 0, ",", [""])
+    for (index, line), separator in itertools.product(enumerate(lines), _SEPARATORS):
+        try:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        except csv.Error:
+            continue
+        score = len(expected.intersection(map(plain_name, cells))), sum(map(bool, cells))
+        if score > best[0] and cells:
+            best = score, index + 1, separator, [cell.strip() for cell in cells]
+    _, number, separator, headers = best
+    return number, separator, headers, text[sum(map(len, lines[:number])) :].encode()
+
+
+def _tidy(
+    source: str, headers: list[str], raw: list[Any], rows: Ints, separator: str = ""
+) -> Sheet:
+    """Trim the cells, and drop the rows and unnamed columns that are empty."""
+    check_count(len(rows), MAX_PODS, "rows", source)
+    names, columns, used = [], [], np.zeros(len(rows), bool)
+    for number, (header, cells) in enumerate(zip(headers, raw, strict=True), 1):
+        cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+        cells = pc.utf8_trim_whitespace(cells.fill_null(""))
+        filled = mask(pc.not_equal(cells, ""))
+        if header or filled.any():
+            names.append(header.strip() or f"(column {number})")
+            columns.append(cells)
+            used |= filled
+    if not used.all():
+        columns, rows = [cells.filter(used) for cells in columns], rows[used]
+    return Sheet(source, names, columns, rows, separator)
+
+
+def distinct(cells: pa.Array) -> tuple[Ints, list[str]]:
+    """A code for each cell, and the text of each code."""
+    encoded = cells.dictionary_encode()
+    return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary.to_pylist()

@@ -1,0 +1,93 @@
+"""The Standard Workload Format of the Parallel Workloads Archive, as a plain pod table."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Collection
+
+import numpy as np
+import pyarrow as pa
+
+from sim.engine.limits import MAX_PODS, check_count
+from sim.inputs.files.contents import File
+from sim.inputs.notes import counted_noun
+from sim.inputs.tables.sheets import Sheet
+from sim.objects.errors import InputError
+
+_FIELDS = (
+    *("job", "submit", "wait", "run_time", "processors_given", "cpu_time", "memory_used"),
+    *("processors_asked", "time_asked", "memory_asked", "status", "user", "group", "program"),
+    *("queue_number", "partition", "preceding_job", "think_time"),
+)
+_PARTIAL = (2, 3, 4)  # the parts of a checkpointed job, which also has a line for the whole
+_LARGEST = 10**12
+
+
+def swf_sheet(file: File, wanted: Collection[str]) -> Sheet:
+    """The format's own fields are columns too, where `wanted` names them."""
+    lines, field = _numbers(file)
+    processors = _either(field["processors_asked"], field["processors_given"])
+    whole = ~np.isin(field["status"], _PARTIAL)
+    known = {
+        "submit time": field["submit"] >= 0,
+        "run time": field["run_time"] >= 0,
+        "number of processors": processors > 0,
+    }
+    kept, notes = whole, []
+    for what, given in known.items():
+        if lacking := int((kept & ~given).sum()):
+            notes.append(f"left out {counted_noun(lacking, 'job')} with no {what}")
+        kept = kept & given
+    if after := int((kept & (field["preceding_job"] > 0)).sum()):
+        text = "wait for another in the log; each arrives at its submit time here"
+        notes.append(f"{counted_noun(after, 'job')} {text}")
+    kilobytes = np.maximum(_either(field["memory_asked"], field["memory_used"]), 0)
+    columns = {
+        "name": field["job"],
+        "arrival": field["submit"],
+        "duration": field["run_time"],
+        "wait": field["wait"],
+        "cpu": processors,
+        "memory": np.ceil(kilobytes * processors * 1024),
+    }
+    columns |= {k: v for k, v in (field | {"processors": processors}).items() if k in wanted}
+    cells = [_as_text(values[kept]) for values in columns.values()]
+    return Sheet(file.source, list(columns), cells, lines[kept], notes=tuple(notes))
+
+
+def _numbers(file: File) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Each job's line number, and each field's values. Old logs have Latin-1 in their comments."""
+    lines, rows = [], []
+    text = io.StringIO(file.data.decode("utf-8-sig", errors="replace"), newline=None)
+    for number, line in enumerate(text, 1):
+        if words := line.partition(";")[0].split():
+            lines.append(number)
+            rows.append(_row(words, f"{file.source}: line {number}"))
+            check_count(len(rows), MAX_PODS, "rows", file.source)
+    table = np.array(rows, float).reshape(len(rows), len(_FIELDS))
+    for row, column in np.argwhere(~(np.abs(table) < _LARGEST))[:1]:
+        raise InputError(f"{file.source}: line {lines[row]}: {_FIELDS[column]}: is too large")
+    return np.array(lines, np.int64), dict(zip(_FIELDS, table.T, strict=True))
+
+
+def _row(words: list[str], where: str) -> np.ndarray:
+    if len(words) != len(_FIELDS):
+        problem = f"has {counted_noun(len(words), 'field')}"
+        raise InputError(f"{where}: {problem}, and the Standard Workload Format has {len(_FIELDS)}")
+    row = np.empty(len(_FIELDS))
+    for index, word in enumerate(words):
+        try:
+            row[index] = float(word)
+        except ValueError:
+            raise InputError(f"{where}: {_FIELDS[index]}: {word[:40]!r} is not a number") from None
+    return row
+
+
+def _either(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.where(first > 0, first, second)
+
+
+def _as_text(values: np.ndarray) -> pa.Array:
+    whole = (values % 1 == 0).all() and np.abs(values).max(initial=0) < 2**62
+    cells = pa.array(values.astype(np.int64) if whole else values, mask=values < 0)
+    return cells.cast(pa.string()).fill_null("")

@@ -1,0 +1,191 @@
+"""A table of pods that has been read, and how a run is to replay it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+
+from sim.engine.rows import UNKNOWN, PodRows
+from sim.engine.timeline import Event
+from sim.inputs.documents.pod_templates import job_template
+from sim.inputs.files.contents import stem
+from sim.inputs.notes import Notes
+from sim.inputs.scenario.fields import Fill, TraceSpec
+from sim.inputs.scenario.values import plain_data
+from sim.inputs.tables import alibaba, resampling
+from sim.inputs.tables.mapping import expected_headers
+from sim.inputs.tables.pod_table import Table, read_table
+from sim.inputs.tables.sheets import Sheet
+from sim.objects.decoding import Document
+from sim.objects.errors import InputError
+from sim.objects.meta import QUEUE
+from sim.objects.validation.strict import strict
+from sim.objects.values.duration import NEVER, SECOND
+from sim.objects.values.quantity import scale
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Stream = Callable[[str], np.random.Generator]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trace:
+    """What `sim.read` returns. Give it to a run like any other input; it never changes."""
+
+    table: Table
+    spec: TraceSpec
+    warnings: tuple[str, ...] = ()
+    path: str = ""  # the real path of its file, if it has one
+    history: tuple[Event, ...] = ()  # of a recording: what happened besides its pods
+
+    def __len__(self) -> int:
+        """The number of rows in the table."""
+        return len(self.table.rows)
+
+    def __repr__(self) -> str:
+        fill = self.spec.fill
+        filling = f", filling {fill.to:.0%} of {fill.of}" if fill else ""
+        return f"<Trace {self.source}: {len(self):,} rows{filling}>"
+
+    @property
+    def source(self) -> str:
+        return self.table.rows.source
+
+    @property
+    def name(self) -> str:
+        return stem(self.source)
+
+    @property
+    def listed(self) -> bool:
+        """Whether a scenario or an option says how to replay it."""
+        return self.spec != TraceSpec()
+
+    def repeats(self, other: Trace) -> bool:
+        """Whether both were read from one file."""
+        return bool(self.path) and self.path == other.path
+
+    def fill(self, share: float, of: str) -> Trace:
+        """Pods drawn from the table until they ask for this share of the cluster's `of`.
+
+        They arrive a second apart, in an order that each seed draws anew, and never finish.
+        """
+        fill = strict(plain_data({"to": share, "of": of}, "fill"), Fill, self.source, "fill")
+        spec = msgspec.structs.replace(self.spec, compress=1.0, resample_days=None, fill=fill)
+        return dataclasses.replace(self, spec=spec)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The rows as read. Times are seconds, and requests are cores, bytes or devices."""
+        import pandas as pd
+
+        rows = self.table.rows
+        if self.table.dated:
+            rows = rows.arriving_at(rows.arrival - first_arrival(rows))
+
+        def seconds(times: np.ndarray) -> np.ndarray:
+            return np.where((times == NEVER) | (times == UNKNOWN), np.nan, times / SECOND)
+
+        def each(values: list[Any]) -> np.ndarray:
+            return np.array(values, object)[rows.template]
+
+        templates = rows.templates
+        specs = [template.spec for template in templates]
+        columns = {
+            "name": rows.names.to_pylist(),
+            "arrival": seconds(rows.arrival),
+            "duration": seconds(rows.run_time),
+            **{name: resampling.pod_amounts(rows, name) / scale(name) for name in rows.resources},
+            "pods": rows.pods,
+            "priority": each([spec.priority_class_name or spec.priority for spec in specs]),
+            "namespace": each([template.namespace for template in templates]),
+            "app": each([template.labels.get("app") for template in templates]),
+            "queue": each([template.labels.get(QUEUE) for template in templates]),
+            "wait": seconds(rows.recorded_wait),
+            "deadline": seconds(rows.deadline),
+            "initial": rows.initial,
+        }
+        for key in sorted({key for each in templates for key in each.labels} - {"app", QUEUE}):
+            columns[f"labels.{key}"] = each([template.labels.get(key) for template in templates])
+        return pd.DataFrame(columns)
+
+
+def below(stream: Stream, owner: str) -> Stream:
+    """The streams of one workload or trace."""
+    return lambda purpose: stream(f"{owner}/{purpose}")
+
+
+def first_arrival(rows: PodRows) -> int:
+    return int(rows.arrival[0]) if len(rows) else 0
+
+
+def known_headers(spec: TraceSpec) -> list[str]:
+    return [*expected_headers(spec), *alibaba.OPENB_NODES, *alibaba.OPENB_PODS, *alibaba.DLRM]
+
+
+def make_trace(sheet: Sheet, spec: TraceSpec, manifests: dict[str, Document]) -> Trace:
+    """`manifests` are the templates by name, with "" for the one of the whole table."""
+    notes = Notes(f"{sheet.source}: {text}" for text in sheet.notes)
+    jobs = {name: job_template(manifests.get(name), notes.warn) for name in ("", *manifests)}
+    by_format = not (spec.columns or spec.templates)
+    if by_format and sheet.resembles(alibaba.OPENB_NODES):
+        raise InputError(f"{sheet.source}: lists nodes, not pods; give it as a file of the run")
+    if by_format and sheet.resembles(alibaba.OPENB_PODS):
+        table = alibaba.openb_pods(sheet, spec, jobs[""], notes.warn)
+    elif by_format and sheet.resembles(alibaba.DLRM):
+        table = alibaba.dlrm(sheet, spec, jobs[""], notes.warn)
+    else:
+        table = read_table(sheet, spec, jobs, notes.warn)
+    return Trace(table, spec, tuple(notes))
+
+
+def is_resampled(trace: Trace, load: float) -> bool:
+    return bool(trace.spec.fill or trace.spec.resample_days or load % 1)
+
+
+def origins(traces: tuple[Trace, ...], beside_dump: bool) -> list[int]:
+    """The time on each table's own clock at which the run starts. Tables keep in step."""
+    firsts: dict[bool, list[int]] = {True: [], False: []}
+    for trace in traces:
+        if len(trace) and trace.spec.start is None and not (trace.spec.fill or trace.history):
+            firsts[trace.table.dated].append(first_arrival(trace.table.rows))
+    shared = {
+        True: min(firsts[True], default=0),
+        False: min(firsts[False], default=0) if beside_dump else 0,
+    }
+
+    def origin(trace: Trace) -> int:
+        if trace.spec.start is not None:
+            return first_arrival(trace.table.rows)
+        return 0 if trace.history else shared[trace.table.dated]
+
+    return [origin(trace) for trace in traces]
+
+
+def replay(
+    trace: Trace, origin: int, load: float, capacity: Callable[[str], int], stream: Stream
+) -> PodRows:
+    """The rows of one run. `capacity` gives the nodes' total of a resource."""
+    rows, spec = trace.table.rows, trace.spec
+    if spec.fill:
+        total = capacity(spec.fill.of)
+        if not total:
+            known = f"; its rows ask for {', '.join(rows.resources)}" if rows.resources else ""
+            raise InputError(f"{rows.source}: fill: no node has {spec.fill.of}{known}")
+        rows = resampling.filled(rows, spec.fill.of, spec.fill.to * load * total, stream("fill"))
+    else:
+        if origin:
+            rows = rows.arriving_at(rows.arrival - origin)
+        if spec.resample_days:
+            rows = resampling.by_day(rows, spec.resample_days, stream("days"))
+        if spec.compress != 1:
+            rows = resampling.compressed(rows, spec.compress)
+        if load != 1:
+            rows = resampling.with_load(rows, load, stream("load"))
+    if spec.start:
+        rows = rows.arriving_at(np.where(rows.initial, 0, rows.arrival + spec.start)).in_order()
+    return rows

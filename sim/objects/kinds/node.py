@@ -1,0 +1,81 @@
+"""Node."""
+
+from __future__ import annotations
+
+import math
+
+from sim.objects.decoding import Labels, Open
+from sim.objects.meta import BETA_ZONE, CLUSTER, POOL, PRICE, ZONE, KubeObject, qualified
+from sim.objects.values.quantity import NO_RESOURCES, ResourceList
+from sim.objects.values.taints import Taint
+
+# Where the common providers record a node's pool.
+POOL_LABELS = (
+    POOL,
+    "eks.amazonaws.com/nodegroup",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "karpenter.sh/nodepool",
+    "node.kubernetes.io/instance-type",
+)
+
+
+class NodeSpec(Open, frozen=True):
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] = ()
+
+
+class ContainerImage(Open, frozen=True):
+    names: tuple[str, ...] = ()
+    size_bytes: int = 0
+
+
+class NodeStatus(Open, frozen=True):
+    capacity: ResourceList = NO_RESOURCES
+    allocatable: ResourceList = NO_RESOURCES
+    images: tuple[ContainerImage, ...] = ()
+
+
+class Node(KubeObject, frozen=True):
+    spec: NodeSpec = NodeSpec()
+    status: NodeStatus = NodeStatus()
+
+    def __post_init__(self) -> None:
+        try:
+            valid = self.price is None or 0 <= self.price < math.inf
+        except ValueError:
+            valid = False
+        if not valid:
+            raise ValueError(f"metadata.annotations[{PRICE}]: expected the price of one hour")
+
+    @property
+    def labels(self) -> Labels:
+        return self.metadata.labels
+
+    @property
+    def allocatable(self) -> dict[str, int]:
+        """In counted units."""
+        return (self.status.allocatable or self.status.capacity).counted()
+
+    @property
+    def zone(self) -> str:
+        return self.labels.get(ZONE) or self.labels.get(BETA_ZONE, "")
+
+    @property
+    def pool(self) -> str:
+        labelled = (self.labels[key] for key in POOL_LABELS if key in self.labels)
+        own = self.metadata.annotations.get(POOL)
+        return own or qualified(self.cluster, next(labelled, "default"))
+
+    @property
+    def cluster(self) -> str:
+        return self.metadata.annotations.get(CLUSTER, "")
+
+    @property
+    def full_name(self) -> str:
+        return qualified(self.cluster, self.name)
+
+    @property
+    def price(self) -> float | None:
+        text = self.metadata.annotations.get(PRICE)
+        return None if text is None else float(text)

@@ -1,0 +1,104 @@
+"""Node selectors and taints, evaluated for many nodes at once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from sim.objects.kinds.node import Node
+from sim.objects.values.selectors import NodeSelector, NodeSelectorTerm, Requirement
+from sim.objects.values.taints import Taint, Toleration, repels
+from sim.util.arrays import Ints, Mask
+
+H = TypeVar("H", bound=Hashable)
+
+
+class Column(Generic[H]):
+    """A value for each node, held as codes so that a test runs once for each distinct value."""
+
+    def __init__(self, values: Iterable[H]) -> None:
+        self.code_of: dict[H, int] = {}
+        codes = [self.code_of.setdefault(value, len(self.code_of)) for value in values]
+        self.codes: Ints = np.array(codes, np.int64)
+
+    def map(self, function: Callable[[H], int]) -> Ints:
+        return np.array([function(value) for value in self.code_of], np.int64)[self.codes]
+
+    def among(self, values: Iterable[H]) -> Mask:
+        wanted = np.zeros(len(self.code_of), np.bool_)
+        wanted[[self.code_of[value] for value in values if value in self.code_of]] = True
+        return wanted[self.codes]
+
+
+class NodeColumns:
+    """The labels and taints of a fixed list of nodes. Every answer has one entry for each."""
+
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self.nodes = nodes
+        self._labels: dict[str, Column[str | None]] = {}
+
+    def label(self, key: str) -> Column[str | None]:
+        if key not in self._labels:
+            self._labels[key] = Column(node.metadata.labels.get(key) for node in self.nodes)
+        return self._labels[key]
+
+    @cached_property
+    def names(self) -> Column[str | None]:
+        return Column(node.metadata.name for node in self.nodes)
+
+    @cached_property
+    def taints(self) -> Column[tuple[Taint, ...]]:
+        return Column(node.spec.taints for node in self.nodes)
+
+    @cached_property
+    def cordoned(self) -> Mask:
+        return np.array([node.spec.unschedulable for node in self.nodes], np.bool_)
+
+    def spec_changed(self, index: int) -> None:
+        """The list has a new node in this place, with the same labels."""
+        spec, made = self.nodes[index].spec, vars(self)
+        if "taints" in made:
+            column = self.taints
+            column.codes[index] = column.code_of.setdefault(spec.taints, len(column.code_of))
+        if "cordoned" in made:
+            self.cordoned[index] = spec.unschedulable
+
+    def have(self, keys: Iterable[str]) -> Mask:
+        return self.meet(Requirement(key, "Exists") for key in keys)
+
+    def meet(self, requirements: Iterable[Requirement]) -> Mask:
+        met = np.ones(len(self.nodes), np.bool_)
+        for requirement in requirements:
+            met &= _accepted(self.label(requirement.key), requirement)
+        return met
+
+    def match_term(self, term: NodeSelectorTerm) -> Mask:
+        met = self.meet(term.match_expressions) & bool(term.match_expressions or term.match_fields)
+        for field in term.match_fields:
+            met &= _accepted(self.names, field)
+        return met
+
+    def match(self, selector: NodeSelector | None) -> Mask:
+        """No selector matches every node."""
+        met = np.full(len(self.nodes), selector is None)
+        for term in selector.node_selector_terms if selector else ():
+            met |= self.match_term(term)
+        return met
+
+    def tolerated_by(self, tolerations: tuple[Toleration, ...]) -> Mask:
+        return self.taints.map(lambda taints: repels(taints, tolerations)) == 0
+
+
+def _accepted(column: Column[str | None], requirement: Requirement) -> Mask:
+    # Host names are all distinct, so the common operators avoid a call for each value.
+    match requirement.operator:
+        case "In":
+            return column.among(requirement.values)
+        case "NotIn":
+            return ~column.among(requirement.values)
+        case "Exists":
+            return ~column.among([None])
+    return column.map(requirement.accepts) != 0

@@ -1,0 +1,157 @@
+"""The part of a pod's spec that scheduling reads, before admission."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from operator import attrgetter
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from sim.objects.decoding import NO_LABELS, Closed, Labels, Open
+from sim.objects.meta import Count, Int32, OwnerReference
+from sim.objects.storage.kinds import ClaimSpec
+from sim.objects.values.affinity import Affinity, TopologySpreadConstraint
+from sim.objects.values.duration import NEVER
+from sim.objects.values.quantity import NO_RESOURCES, ResourceList, is_extended
+from sim.objects.values.taints import Toleration
+
+DEFAULT_SCHEDULER, VOLCANO = "default-scheduler", "volcano"
+MAX_RESOURCES = 50  # a refusal names the missing ones in the bits of one integer
+_UNDECLARED = "is not one of the pod's resourceClaims"
+
+Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
+
+
+class ResourceRequirements(Closed, frozen=True, gc=False):
+    requests: ResourceList = NO_RESOURCES
+    limits: ResourceList = NO_RESOURCES
+    claims: tuple[Labels, ...] = ()
+
+
+class ContainerPort(Open, frozen=True):
+    container_port: Port = 0
+    host_port: Port = 0
+    host_ip: str = msgspec.field(default="", name="hostIP")
+    protocol: Literal["", "TCP", "UDP", "SCTP"] = "TCP"
+
+
+class Container(Open, frozen=True, gc=False):
+    image: str = ""
+    resources: ResourceRequirements = ResourceRequirements()
+    ports: tuple[ContainerPort, ...] = ()
+    restart_policy: str = ""
+
+
+class ClaimSource(Open, frozen=True):
+    claim_name: str
+
+
+class ClaimTemplate(Open, frozen=True):
+    spec: ClaimSpec = ClaimSpec()
+
+
+class EphemeralSource(Open, frozen=True):
+    volume_claim_template: ClaimTemplate = ClaimTemplate()
+
+
+class Volume(Open, frozen=True):
+    name: str = ""
+    persistent_volume_claim: ClaimSource | None = None
+    ephemeral: EphemeralSource | None = None
+
+
+class Named(Open, frozen=True):
+    name: str
+
+
+class PodResourceClaim(Closed, frozen=True):
+    name: str
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+    def __post_init__(self) -> None:
+        if bool(self.resource_claim_name) == bool(self.resource_claim_template_name):
+            raise ValueError("needs one of resourceClaimName and resourceClaimTemplateName")
+
+
+class PodSpec(Open, frozen=True, gc=False):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: ResourceRequirements = ResourceRequirements()
+    overhead: ResourceList = NO_RESOURCES
+    node_name: str = ""
+    node_selector: Labels = NO_LABELS
+    affinity: Affinity = Affinity()
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[TopologySpreadConstraint, ...] = ()
+    scheduler_name: str = DEFAULT_SCHEDULER
+    scheduling_gates: tuple[Named, ...] = ()
+    priority_class_name: str = ""
+    priority: Int32 | None = None
+    preemption_policy: Literal["PreemptLowerPriority", "Never"] | None = None
+    runtime_class_name: str = ""
+    host_network: bool = False
+    volumes: tuple[Volume, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
+    termination_grace_period_seconds: Count = 30
+    active_deadline_seconds: Count | None = None
+
+    def check(self) -> None:
+        """Raise ValueError, naming the field, for resources that the API server would refuse."""
+        if not self.containers:
+            raise ValueError("containers: a pod needs at least one")
+        names: set[str] = set()
+        lists = {"containers": self.containers, "initContainers": self.init_containers}
+        for field, containers in lists.items():
+            for number, container in enumerate(containers):
+                requests, limits = container.resources.requests, container.resources.limits
+                place = f"{field}[{number}].resources"
+                for claim in container.resources.claims:
+                    if claim.get("name") not in [each.name for each in self.resource_claims]:
+                        raise ValueError(f"{place}.claims: {claim.get('name')} {_UNDECLARED}")
+                for name, amount in (limits | requests).items():
+                    names.add(name)
+                    if amount > limits.get(name, amount):
+                        raise ValueError(f"{place}.requests: {name} is more than its limit")
+                    if is_extended(name) and amount % 1000:
+                        raise ValueError(f"{place}: {name} must be a whole number")
+        if len(names) > MAX_RESOURCES:
+            raise ValueError(f"containers: more than the limit of {MAX_RESOURCES} resources")
+
+    def asking(self, thousandths: Mapping[str, int]) -> PodSpec:
+        """With these among its first container's requests."""
+        first = self.containers[0]
+        asked = ResourceList({**first.resources.requests, **thousandths})
+        first = replace(first, resources=replace(first.resources, requests=asked))
+        return replace(self, containers=(first, *self.containers[1:]))
+
+
+@dataclass(slots=True, eq=False)
+class PodTemplate:
+    """All that pods made alike have in common. Admission turns it into a Shape."""
+
+    spec: PodSpec
+    namespace: str = "default"
+    labels: Labels = NO_LABELS
+    annotations: Labels = NO_LABELS
+    owner: OwnerReference | None = None
+    run_time: int = NEVER
+    gpu_share: int = 0  # thousandths of one GPU, on top of the containers' requests
+    max_per_node: int = 0  # of the pods that have all its labels; 0 is no cap
+    workload: str = ""  # what results group it under, if not its owner or app label
+    dumped: bool = False  # from a live cluster, so what it refers to may be missing here
+    where: Any = ""  # printed at the start of errors about it
+
+    def with_spec(self, spec: PodSpec) -> PodTemplate:
+        made = PodTemplate(*_FIELDS_OF(self))  # several times quicker than `replace`
+        made.spec = spec
+        return made
+
+    def run_time_or(self, owners: int) -> int:
+        return owners if self.run_time == NEVER else self.run_time
+
+
+_FIELDS_OF = attrgetter(*(field.name for field in fields(PodTemplate)))

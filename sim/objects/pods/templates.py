@@ -1,0 +1,147 @@
+"""Reading pod manifests and pod templates. Alike ones come out as one PodTemplate."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from sim.objects.decoding import Labels, Open, decode, suggestion
+from sim.objects.errors import InputError
+from sim.objects.meta import GPU_SHARE, RUN_TIME, ObjectMeta
+from sim.objects.pods.annotations import unread_annotations
+from sim.objects.pods.podspec import PodSpec, PodTemplate
+from sim.objects.values.duration import NEVER, Duration, Timestamp
+from sim.objects.values.quantity import GPU, Quantity
+
+_CACHE_SIZE = 8192
+_SPEC_FIELDS = frozenset(PodSpec.__struct_encode_fields__) | frozenset(
+    "automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks ephemeralContainers "  # noqa: SIM905
+    "hostAliases hostIPC hostPID hostUsers hostname hostnameOverride imagePullSecrets os "
+    "readinessGates restartPolicy securityContext serviceAccount serviceAccountName "
+    "setHostnameAsFQDN shareProcessNamespace subdomain".split()
+)
+_CONTAINER_FIELDS = frozenset(
+    "args command env envFrom image imagePullPolicy lifecycle livenessProbe name ports "  # noqa: SIM905
+    "readinessProbe resizePolicy resources restartPolicy restartPolicyRules securityContext "
+    "startupProbe stdin stdinOnce terminationMessagePath terminationMessagePolicy tty "
+    "volumeDevices volumeMounts workingDir".split()
+)
+NODE_NAME_IGNORED = "nodeName is ignored in a template"
+INLINE_DISKS = frozenset(
+    {"awsElasticBlockStore", "azureDisk", "cinder", "gcePersistentDisk", "iscsi", "rbd"}
+)
+
+
+class ClaimName(Open, frozen=True):
+    name: str
+    resource_claim_name: str = ""
+
+
+class PodStatus(Open, frozen=True):
+    phase: str = ""
+    start_time: Timestamp | None = None
+    resource_claim_statuses: tuple[ClaimName, ...] = ()
+
+
+class PodManifest(Open, frozen=True):
+    """A pod or pod template, with its spec still raw."""
+
+    metadata: ObjectMeta = ObjectMeta()
+    spec: dict[str, Any] = {}  # noqa: RUF012 - msgspec copies it
+    status: PodStatus = PodStatus()
+
+
+class TemplateReader:
+    def __init__(self, warn: Callable[[str, str], None]) -> None:
+        """`warn` takes a text and the place that it is about."""
+        self._warn = warn
+        self._encode = msgspec.msgpack.Encoder(enc_hook=repr).encode
+        self._by_text: dict[bytes, PodTemplate] = {}
+        self._by_value: dict[tuple[Any, ...], PodTemplate] = {}
+
+    def read(self, manifest: PodManifest, where: object, field: str = "") -> PodTemplate:
+        """`field` is the path to a template inside its owner, with a dot at the end."""
+        meta = manifest.metadata
+        own = meta.annotations
+        said = None
+        if own:
+            said = own.get(RUN_TIME), own.get(GPU_SHARE)
+            for warning in unread_annotations(tuple(own), "pod template" if field else "pod"):
+                self._warn(warning, str(where))
+        identity = (meta.namespace, meta.labels, meta.owner_references, meta.dumped, said)
+        raw = manifest.spec
+        if type(raw.get("nodeName")) is str:  # it differs from pod to pod, and no template has it
+            if field and raw["nodeName"]:
+                self._warn(NODE_NAME_IGNORED, str(where))
+            raw = raw | {"nodeName": ""}
+        try:
+            text = self._encode((identity, raw))
+        except (RecursionError, OverflowError, UnicodeError):
+            raise InputError(f"{where}: {field}spec: holds a value that cannot be read") from None
+        template = self._by_text.get(text)
+        if template is None:
+            if len(self._by_text) >= _CACHE_SIZE:
+                self._by_text.clear()
+            if len(self._by_value) >= _CACHE_SIZE:
+                self._by_value.clear()
+            spec = self._spec(manifest.spec, where, f"{field}spec")
+            template = self._by_value.get((identity, spec))
+            if template is None:
+                template = self._by_value[identity, spec] = _template(meta, spec, where, field)
+            self._by_text[text] = template
+        return template
+
+    def _spec(self, raw: dict[str, Any], where: object, field: str) -> PodSpec:
+        spec = decode(raw, PodSpec, where, field)
+        try:
+            spec.check()
+        except ValueError as error:
+            raise InputError(f"{where}: {field}.{error}") from None
+        self._warn_of_the_unread(raw, where)
+        # Dropping what differs from pod to pod lets them share a shape.
+        volumes = tuple([v for v in spec.volumes if v.persistent_volume_claim or v.ephemeral])
+        return msgspec.structs.replace(spec, volumes=volumes, node_name="")
+
+    def _warn_of_the_unread(self, raw: dict[str, Any], where: object) -> None:
+        parts = [("pod spec", raw, _SPEC_FIELDS)]
+        for container in (*raw["containers"], *(raw.get("initContainers") or ())):
+            parts.append(("container", container or {}, _CONTAINER_FIELDS))
+        for what, part, known in parts:
+            for name in sorted(map(str, part.keys() - known)):
+                text = f"unknown {what} field {name} is ignored{suggestion(name, known)}"
+                self._warn(text, str(where))
+        for volume in raw.get("volumes") or ():
+            for name in sorted(INLINE_DISKS.intersection(volume or ())):
+                text = f"conflicts and attach limits of inline {name} volumes are not modelled"
+                self._warn(text, str(where))
+
+
+def run_time_of(annotations: Labels, where: object, field: str = "") -> int:
+    if RUN_TIME not in annotations:
+        return NEVER
+    place = f"{field}metadata.annotations[{RUN_TIME}]"
+    return int(decode(annotations[RUN_TIME], Duration, where, place))
+
+
+def _template(meta: ObjectMeta, spec: PodSpec, where: object, field: str) -> PodTemplate:
+    share = 0
+    if GPU_SHARE in meta.annotations:
+        place = f"{field}metadata.annotations[{GPU_SHARE}]"
+        share = int(decode(meta.annotations[GPU_SHARE], Quantity, where, place))
+        if not 0 < share < 1000:
+            raise InputError(f"{where}: {place}: must be above 0 and below 1")
+        if any(GPU in each.resources.limits | each.resources.requests for each in spec.containers):
+            raise InputError(f"{where}: {place}: a pod cannot also request whole GPUs")
+    return PodTemplate(
+        spec,
+        namespace=meta.namespace or "default",
+        labels=meta.labels,
+        annotations=meta.annotations,
+        owner=meta.controller,
+        run_time=run_time_of(meta.annotations, where, field),
+        gpu_share=share,
+        dumped=meta.dumped,
+        where=str(where),
+    )

@@ -1,0 +1,243 @@
+"""Volumes, claims, classes and CSI objects."""
+
+from __future__ import annotations
+
+from typing import ClassVar, Literal
+
+from sim.objects.decoding import Open
+from sim.objects.meta import BETA_ZONE, ZONE, Count, KubeObject
+from sim.objects.values.quantity import NO_RESOURCES, Quantity, ResourceList
+from sim.objects.values.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement
+
+BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+NO_PROVISIONER = "kubernetes.io/no-provisioner"
+_BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
+_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
+_GROUP = "storage.k8s.io"
+# The CSI drivers that serve the volumes of the in-tree plugins.
+_EBS, _PERSISTENT_DISK = "ebs.csi.aws.com", "pd.csi.storage.gke.io"
+_AZURE_DISK, _CINDER = "disk.csi.azure.com", "cinder.csi.openstack.org"
+_MIGRATED = {
+    "kubernetes.io/aws-ebs": _EBS,
+    "kubernetes.io/gce-pd": _PERSISTENT_DISK,
+    "kubernetes.io/azure-disk": _AZURE_DISK,
+    "kubernetes.io/cinder": _CINDER,
+}
+
+Attachment = tuple[str, str]  # the driver, and what it calls the volume
+
+
+class VolumeResources(Open, frozen=True):
+    requests: ResourceList = NO_RESOURCES
+
+
+class ClaimSpec(Open, frozen=True):
+    access_modes: tuple[str, ...] = ()
+    resources: VolumeResources = VolumeResources()
+    selector: LabelSelector | None = None
+    storage_class_name: str | None = None
+    volume_attributes_class_name: str = ""
+    volume_mode: str = "Filesystem"
+    volume_name: str = ""
+
+
+class Phase(Open, frozen=True):
+    phase: str = ""
+
+
+class PersistentVolumeClaim(KubeObject, frozen=True):
+    namespaced: ClassVar[bool] = True
+
+    spec: ClaimSpec = ClaimSpec()
+    status: Phase = Phase()
+
+    @property
+    def bound(self) -> bool:
+        return bool(self.spec.volume_name) and BIND_COMPLETED in self.metadata.annotations
+
+    @property
+    def class_name(self) -> str:
+        return self.metadata.annotations.get(_BETA_CLASS, self.spec.storage_class_name or "")
+
+    @property
+    def size(self) -> int:
+        return self.spec.resources.requests.get("storage", 0)
+
+
+class ClaimRef(Open, frozen=True):
+    name: str = ""
+    namespace: str = "default"
+
+
+class CSISource(Open, frozen=True):
+    driver: str
+    volume_handle: str = ""
+
+
+class VolumeNodeAffinity(Open, frozen=True):
+    required: NodeSelector | None = None
+
+    @property
+    def nodes(self) -> NodeSelector | None:
+        """The scheduler holds a volume against a node's labels alone, so `matchFields` pass."""
+        terms = self.required.node_selector_terms if self.required else ()
+        if not any(term.match_fields for term in terms):
+            return self.required
+        if any(term.match_fields and not term.match_expressions for term in terms):
+            return None
+        return NodeSelector(tuple(NodeSelectorTerm(term.match_expressions) for term in terms))
+
+
+class VolumeSpec(Open, frozen=True):
+    access_modes: tuple[str, ...] = ()
+    capacity: ResourceList = NO_RESOURCES
+    claim_ref: ClaimRef | None = None
+    csi: CSISource | None = None
+    node_affinity: VolumeNodeAffinity = VolumeNodeAffinity()
+    storage_class_name: str = ""
+    volume_attributes_class_name: str = ""
+    volume_mode: str = "Filesystem"
+    aws_elastic_block_store: Open | None = None
+    gce_persistent_disk: Open | None = None
+    azure_disk: Open | None = None
+    cinder: Open | None = None
+
+
+class PersistentVolume(KubeObject, frozen=True):
+    spec: VolumeSpec = VolumeSpec()
+    status: Phase = Phase()
+
+    @property
+    def class_name(self) -> str:
+        return self.metadata.annotations.get(_BETA_CLASS, self.spec.storage_class_name)
+
+    @property
+    def size(self) -> int:
+        return self.spec.capacity.get("storage", 0)
+
+    @property
+    def claim_key(self) -> str | None:
+        claim = self.spec.claim_ref
+        return f"{claim.namespace}/{claim.name}" if claim else None
+
+    @property
+    def attachment(self) -> Attachment | None:
+        """What it counts as against a node's attach limit."""
+        spec = self.spec
+        if spec.csi:
+            return spec.csi.driver, spec.csi.volume_handle
+        in_tree = (
+            (_EBS, spec.aws_elastic_block_store),
+            (_PERSISTENT_DISK, spec.gce_persistent_disk and self._in_one_region),
+            (_AZURE_DISK, spec.azure_disk),
+            (_CINDER, spec.cinder),
+        )
+        return next(((driver, f"volume {self.name}") for driver, disk in in_tree if disk), None)
+
+    @property
+    def _in_one_region(self) -> bool:
+        """Otherwise a GCE disk of several zones has no CSI form, and is not counted."""
+        labels = self.metadata.labels
+        zones = (labels.get(BETA_ZONE) or labels.get(ZONE, "")).split("__")
+        regions = {zone.rpartition("-")[0] for zone in zones}
+        return len(zones) == 1 or (len(regions) == 1 and regions.pop().count("-") == 1)
+
+
+class TopologyLabel(Open, frozen=True):
+    key: str
+    values: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.values:
+            raise ValueError("values: needs at least one")
+
+
+class TopologyTerm(Open, frozen=True):
+    match_label_expressions: tuple[TopologyLabel, ...] = ()
+
+
+class StorageClass(KubeObject, frozen=True):
+    group: ClassVar[str] = _GROUP
+
+    provisioner: str = ""
+    volume_binding_mode: Literal["Immediate", "WaitForFirstConsumer"] = "Immediate"
+    allowed_topologies: tuple[TopologyTerm, ...] = ()
+
+    @property
+    def is_default(self) -> bool:
+        return self.metadata.annotations.get(_DEFAULT_CLASS) == "true"
+
+    @property
+    def driver(self) -> str:
+        return _MIGRATED.get(self.provisioner, self.provisioner)
+
+    @property
+    def waits(self) -> bool:
+        return self.volume_binding_mode == "WaitForFirstConsumer"
+
+    @property
+    def provisions(self) -> bool:
+        return self.provisioner not in ("", NO_PROVISIONER)
+
+    @property
+    def allowed_nodes(self) -> NodeSelector | None:
+        terms = tuple(
+            NodeSelectorTerm(
+                tuple(
+                    Requirement(each.key, "In", each.values) for each in t.match_label_expressions
+                )
+            )
+            for t in self.allowed_topologies
+        )
+        return NodeSelector(terms) if terms else None
+
+
+class VolumeCount(Open, frozen=True):
+    count: Count | None = None
+
+
+class CSINodeDriver(Open, frozen=True):
+    name: str
+    allocatable: VolumeCount = VolumeCount()
+    topology_keys: tuple[str, ...] = ()
+
+
+class CSINodeSpec(Open, frozen=True):
+    drivers: tuple[CSINodeDriver, ...] = ()
+
+
+class CSINode(KubeObject, frozen=True):
+    group: ClassVar[str] = _GROUP
+
+    spec: CSINodeSpec = CSINodeSpec()
+
+
+class CSIDriverSpec(Open, frozen=True):
+    storage_capacity: bool = False
+
+
+class CSIDriver(KubeObject, frozen=True):
+    group: ClassVar[str] = _GROUP
+
+    spec: CSIDriverSpec = CSIDriverSpec()
+
+
+class CSIStorageCapacity(KubeObject, frozen=True):
+    group: ClassVar[str] = _GROUP
+    namespaced: ClassVar[bool] = True
+
+    storage_class_name: str = ""
+    node_topology: LabelSelector | None = None
+    capacity: Quantity | None = None
+    maximum_volume_size: Quantity | None = None
+
+
+STORAGE_KINDS: tuple[type[KubeObject], ...] = (
+    PersistentVolumeClaim,
+    PersistentVolume,
+    StorageClass,
+    CSINode,
+    CSIDriver,
+    CSIStorageCapacity,
+)

@@ -1,0 +1,157 @@
+"""What the simulator does not read, and which of it would matter in a real cluster."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sim.objects.decoding import Document
+from sim.objects.kinds.frameworks import FrameworkJob
+from sim.objects.kinds.node import Node
+from sim.objects.kinds.policy import Namespace
+from sim.objects.kinds.workloads import Job, JobSpec
+from sim.objects.meta import RUN_TIME
+from sim.objects.values.taints import NOT_READY, UNREACHABLE
+
+NO_RUN_TIME = f"a job with no run time runs for ever; give it the annotation {RUN_TIME}"
+BYPASSES_SCHEDULER = (
+    "pods with nodeName run there even without room, where a real kubelet would reject them"
+)
+_BY_GROUP = {
+    "kueue.x-k8s.io": "topology-aware scheduling, admission checks and MultiKueue are not modelled",
+    "topology.volcano.sh": "Volcano's network topology is not simulated",
+    "scheduling.x-k8s.io": "the out-of-tree plugin that reads it is not simulated",
+    "policy.karmada.io": "of Karmada's policies, only propagation is simulated",
+    "work.karmada.io": "Karmada's bindings are made afresh from the workloads and policies",
+    "apps.karmada.io": "Karmada's replicas are not rebalanced",
+    "config.karmada.io": "Karmada's replicas are read by its built-in rules alone",
+    "autoscaling.karmada.io": "replicas are not scaled by load or by the clock",
+    "placement.kubernetes-fleet.io": "overrides, staged updates and evictions are not simulated",
+    "karpenter.sh": "nodes are not added or removed by an autoscaler",
+    "keda.sh": "replicas are not scaled by load",
+    "autoscaling": "replicas are not scaled by load",
+    "autoscaling.k8s.io": "requests are not resized by load",
+    "descheduler": "the descheduler is not simulated",
+}
+_BY_KIND = {
+    "ResourceQuota": "quotas are not enforced",
+    "MutatingWebhookConfiguration": "what webhooks would change in new pods is left out",
+    "VolumeAttachment": "attachments that no pod uses do not count against attach limits",
+}
+_HUB_VERSIONS = {
+    "MemberCluster": "cluster.kubernetes-fleet.io/v1",
+    "ClusterResourcePlacement": "placement.kubernetes-fleet.io/v1",
+    "ResourcePlacement": "placement.kubernetes-fleet.io/v1",
+    "SkuCapacity": "schedsim.io/v1",
+    "PropagationPolicy": "policy.karmada.io/v1alpha1",
+    "ClusterPropagationPolicy": "policy.karmada.io/v1alpha1",
+}
+_MAKE_PODS = {"Prometheus", "PrometheusAgent", "Alertmanager", "ThanosRuler", "HelmRelease"}
+_ONLY_DESCRIBE_PODS = {
+    "CustomResourceDefinition",
+    "PodTemplate",
+    "ControllerRevision",
+    "PodMetrics",
+}
+_SIGNS_OF_PODS = {"containers", "replicas", "podTemplate", "replicatedJobs", "image"}
+_OWN_CONTROLLERS = (
+    "kubernetes.io/job-controller",
+    "jobset.sigs.k8s.io/jobset-controller",
+    "kubeflow.org/mpi-operator",
+    "kubeflow.org/training-operator",
+    "ray.io/kuberay-operator",
+    "workload.codeflare.dev/appwrapper-controller",
+)
+# What an operator acts on, by its path, with the values that ask for nothing.
+_JOB_FIELDS: dict[str, tuple[object, ...]] = {
+    "spec.managedBy": _OWN_CONTROLLERS,
+    "spec.runPolicy.managedBy": _OWN_CONTROLLERS,
+    "spec.runPolicy.activeDeadlineSeconds": (),
+    "spec.activeDeadlineSeconds": (),
+    "spec.elasticPolicy": (),
+    "spec.enableInTreeAutoscaling": (),
+    "spec.rayClusterSpec.enableInTreeAutoscaling": (),
+    "spec.startupPolicy.startupPolicyOrder": ("AnyOrder",),
+}
+# A Namespace's annotations by which admission plugins change or refuse its pods.
+NAMESPACE_RULES = (
+    "openshift.io/node-selector",
+    "scheduler.alpha.kubernetes.io/node-selector",
+    "scheduler.alpha.kubernetes.io/defaultTolerations",
+    "scheduler.alpha.kubernetes.io/tolerationsWhitelist",
+)
+EXCLUSIVE_TOPOLOGY = (
+    "alpha.jobset.sigs.k8s.io/exclusive-topology",
+    "leaderworkerset.sigs.k8s.io/exclusive-topology",
+    "leaderworkerset.sigs.k8s.io/subgroup-exclusive-topology",
+)
+
+
+def why_it_matters(document: Document) -> str | None:
+    """What leaving this object out changes, or None if it changes nothing."""
+    kind = document.kind
+    if kind in _HUB_VERSIONS:
+        return f"its apiVersion must be {_HUB_VERSIONS[kind]}"
+    if effect := _BY_GROUP.get(document.group) or _BY_KIND.get(kind):
+        return effect
+    if kind in _ONLY_DESCRIBE_PODS:
+        return None
+    if kind in _MAKE_PODS or _mentions_pods(document.data.get("spec"), depth=8):
+        return "the pods that it would make are not simulated, unless a Framework describes them"
+    return None
+
+
+def node_warnings(node: Node, data: dict[str, Any]) -> list[str]:
+    """The scheduler reads only the taints that a controller makes of a node's conditions."""
+    conditions = (data.get("status") or {}).get("conditions")
+    tainted = any(each.key in (NOT_READY, UNREACHABLE) for each in node.spec.taints)
+    if tainted or not isinstance(conditions, list):
+        return []
+    return [
+        f"a node that is not Ready takes pods, unless it has the taint {NOT_READY}"
+        for each in conditions
+        if isinstance(each, dict) and each.get("type") == "Ready"
+        if str(each.get("status")) != "True"
+    ]
+
+
+def namespace_warnings(namespace: Namespace) -> list[str]:
+    return [
+        f"the annotation {key} is not modelled: its pods are placed as if it were not set"
+        for key in NAMESPACE_RULES
+        if namespace.metadata.annotations.get(key, "").strip() not in ("", "[]")
+    ]
+
+
+def job_warnings(job: Job | FrameworkJob) -> list[str]:
+    """One for each field by which its controller would make other pods, or put them elsewhere."""
+    fields = _unread_in_job(job.spec) if isinstance(job, Job) else _unread_by_stand_in(job)
+    return [f"{field} is not modelled: the job runs as if it were not set" for field in fields]
+
+
+def _unread_in_job(spec: JobSpec) -> list[str]:
+    given = {
+        "spec.successPolicy": spec.success_policy,
+        "spec.backoffLimitPerIndex": spec.backoff_limit_per_index is not None,
+        "spec.managedBy": spec.managed_by and spec.managed_by not in _OWN_CONTROLLERS,
+    }
+    return list(filter(given.get, given))
+
+
+def _unread_by_stand_in(job: FrameworkJob) -> list[str]:
+    top = job.top
+    found = [
+        path
+        for path, idle in _JOB_FIELDS.items()
+        if (value := top.at(path).data) and value not in idle
+    ]
+    parts = top.items("spec.replicatedJobs") if job.kind == "JobSet" else ()
+    if any(each.at("dependsOn").data for each in parts):
+        found.append("spec.replicatedJobs[].dependsOn")
+    return found + [key for key in EXCLUSIVE_TOPOLOGY if key in job.metadata.annotations]
+
+
+def _mentions_pods(part: Any, depth: int) -> bool:
+    if isinstance(part, dict) and not _SIGNS_OF_PODS.isdisjoint(part):
+        return True
+    inner = part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
+    return depth > 0 and any(_mentions_pods(each, depth - 1) for each in inner)

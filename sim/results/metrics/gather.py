@@ -1,0 +1,249 @@
+"""From a run's ledger to facts that share nothing with it."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable
+
+import numpy as np
+
+from sim.engine.ledger import NONE, SCHEDULING, Cause, Codes, Ledger, Run, Table
+from sim.objects.kinds.node import Node
+from sim.objects.meta import QUEUE
+from sim.objects.values.duration import NEVER
+from sim.objects.values.quantity import CPU, MEMORY, PODS
+from sim.objects.values.taints import NOT_READY, UNREACHABLE
+from sim.results.metrics import facts as f
+from sim.results.metrics.cluster_skew import measure_cluster_skew
+from sim.results.metrics.gather_members import clusters_of_pods, summaries
+from sim.results.metrics.skew import measure_skew
+from sim.results.metrics.steps import changes, overlaps
+from sim.util.arrays import Ints, Numbers
+
+NO_QUEUE = "(none)"
+_NEVER_REFUSED = Cause(SCHEDULING.tier, "still being scheduled")
+
+
+def gather(run: Run) -> f.Facts:
+    ledger = run.ledger
+    namespaces, queues, pools, zones = Codes[str](), Codes[str](), Codes[str](), Codes[str]()
+    workloads, messages = Codes(ledger.workloads), Codes(ledger.messages)
+    causes = Codes(ledger.causes)
+
+    traits = list(ledger.traits)
+    of_shape = ledger.shapes.columns()["traits"]
+    shapes = f.Shapes(
+        _ints(namespaces[each.namespace] for each in traits)[of_shape],
+        _ints(workloads[each.workload] for each in traits)[of_shape],
+        _ints(queues[each.labels.get(QUEUE) or NO_QUEUE] for each in traits)[of_shape],
+        _ints(each.priority for each in traits)[of_shape],
+    )
+    nodes, versions = _versions(ledger, pools, zones)
+    resources, requests, capacities = _amounts(ledger, nodes)
+    pods, stints = _pods(ledger, versions)
+    waits = f.Waits(**_sorted_by("pod", ledger.waits))
+    unplaced = _unplaced(run, pods, waits, causes, messages)
+
+    terminating = _by_pod(ledger.terminations.columns(), "time", len(pods.shape), NEVER)
+    counted = stints._replace(end=np.minimum(stints.end, terminating[stints.pod]))
+    outcomes = Codes(ledger.outcomes)
+    if (leaving := (terminating != NEVER) & (pods.ended == NEVER)).any():
+        pods.outcome[leaving] = outcomes[f.TERMINATING]
+    submitted = np.bincount(of_shape[pods.shape], minlength=len(traits))
+    keys, spreads, skews = measure_skew(
+        traits, of_shape, submitted, workloads, nodes, versions, counted
+    )
+
+    member_keys, cluster_skews = measure_cluster_skew(ledger)
+    subjects = Codes(ledger.subjects)
+    delays = _delays(run, subjects)
+
+    about = f.About(
+        seed=int(run.seed),
+        window=(int(run.window[0]), int(run.window[1])),
+        end=int(run.end),
+        settled=run.settled,
+        requirements=tuple(run.requirements),
+        warnings=tuple(ledger.warnings),
+        passed_over=dict(sorted(ledger.passed_over.items())),
+        given_up=tuple(ledger.given_up),
+    )
+    names = f.Names(
+        pods=list(ledger.pod_names),
+        nodes=list(ledger.node_names),
+        pools=list(pools),
+        zones=list(zones),
+        resources=resources,
+        namespaces=list(namespaces),
+        workloads=list(workloads),
+        queues=list(queues),
+        outcomes=list(outcomes),
+        causes=[(cause.tier, cause.cause) for cause in causes],
+        messages=list(messages),
+        topology_keys=keys,
+        series=[(each.dimension, each.key, each.resource) for each in ledger.series],
+        subjects=list(subjects),
+        delays=ledger.delay_names + [each.name for each in run.open_delays],
+        members=list(ledger.members),
+        member_keys=member_keys,
+        placements=list(ledger.placements),
+    )
+    return f.Facts(
+        about=about,
+        names=names,
+        shapes=shapes,
+        requests=requests,
+        pods=pods,
+        unplaced=unplaced,
+        versions=versions,
+        capacities=capacities,
+        stints=stints,
+        waits=waits,
+        preemptions=f.Preemptions(**ledger.preemptions.columns()),
+        replicas=_replicas(ledger),
+        spreads=spreads,
+        skews=skews,
+        gauges=_gauges(ledger),
+        delays=delays,
+        summaries=summaries(ledger, resources, versions),
+        shares=f.Shares(**ledger.shares.columns()),
+        displacements=f.Displacements(**ledger.displacements.columns()),
+        cluster_skews=cluster_skews,
+        jobs=f.Jobs([copy.copy(each) for each in ledger.jobs]),
+    )
+
+
+def _versions(
+    ledger: Ledger, pools: Codes[str], zones: Codes[str]
+) -> tuple[list[Node], f.Versions]:
+    ordered = sorted(ledger.node_changes, key=lambda change: change.node)
+    node, start = _ints(each.node for each in ordered), _ints(each.time for each in ordered)
+    end = _next_times(node, start)
+    there = [(i, c.now) for i, c in enumerate(ordered) if c.now is not None and start[i] < end[i]]
+    kept, nodes = _ints(i for i, _ in there), [now for _, now in there]
+    down = (NOT_READY, UNREACHABLE)
+    return nodes, f.Versions(
+        node[kept],
+        start[kept],
+        end[kept],
+        _ints(pools[each.pool] for each in nodes),
+        _ints(zones[each.zone] for each in nodes),
+        np.array([each.price for each in nodes], np.float64),
+        np.array([each.spec.unschedulable for each in nodes], np.bool_),
+        np.array([any(t.key in down for t in each.spec.taints) for each in nodes], np.bool_),
+        _ints(ledger.members.get(each.cluster, NONE) for each in nodes),
+    )
+
+
+def _amounts(ledger: Ledger, nodes: list[Node]) -> tuple[list[str], f.Requests, f.Capacities]:
+    offers = [
+        (version, name, amount)
+        for version, node in enumerate(nodes)
+        for name, amount in node.allocatable.items()
+        if amount
+    ]
+    others = {*ledger.resources, *(name for _, name, _ in offers)} - {CPU, MEMORY, PODS}
+    resources = [CPU, MEMORY, *sorted(others), PODS]
+    code = {name: i for i, name in enumerate(resources)}
+    requests = f.Requests(**ledger.requests.columns())
+    recoded = _ints(code[name] for name in ledger.resources)[requests.resource]
+    capacities = f.Capacities(
+        _ints(version for version, _, _ in offers),
+        _ints(code[name] for _, name, _ in offers),
+        _ints(amount for _, _, amount in offers),
+    )
+    return resources, requests._replace(resource=recoded), capacities
+
+
+def _pods(ledger: Ledger, versions: f.Versions) -> tuple[f.Pods, f.Stints]:
+    given, count = ledger.pods.columns(), len(ledger.pods)
+    bindings, endings = ledger.bindings.columns(), ledger.endings.columns()
+    node = _by_pod(bindings, "node", count, NONE)
+    cluster, since = clusters_of_pods(ledger, given["shape"], given["submitted"], node)
+    pods = f.Pods(
+        shape=given["shape"],
+        submitted=given["submitted"],
+        initial=given["initial"] != 0,
+        bound=_by_pod(bindings, "time", count, NEVER),
+        node=node,
+        device=_by_pod(bindings, "device", count, NONE),
+        ended=_by_pod(endings, "time", count, NEVER),
+        outcome=_by_pod(endings, "outcome", count, NONE),
+        recorded_wait=_by_pod(ledger.recorded_waits.columns(), "wait", count, NONE),
+        cluster=cluster,
+        given=since,
+    )
+    del given, bindings, endings
+
+    pod, shape, start, end = np.arange(count), pods.shape, pods.bound, pods.ended
+    if len(ledger.reshapes):
+        later = ledger.reshapes.columns()
+        pod = np.concatenate([pod, later["pod"]])
+        order = np.argsort(pod, kind="stable")
+        pod, shape = pod[order], np.concatenate([shape, later["shape"]])[order]
+        since = np.concatenate([np.zeros(count, np.int64), later["time"]])[order]
+        start, end = np.maximum(start[pod], since), np.minimum(end[pod], _next_times(pod, since))
+        pods = pods._replace(shape=shape[np.roll(changes(pod), -1)])
+    row, version, start, end = overlaps(
+        (pods.node[pod], start, end), (versions.node, versions.start, versions.end)
+    )
+    return pods, f.Stints(pod[row], shape[row], version, start, end)
+
+
+def _unplaced(
+    run: Run, pods: f.Pods, waits: f.Waits, causes: Codes[Cause], messages: Codes[str]
+) -> f.Unplaced:
+    pod = np.flatnonzero(~pods.placed)
+    # A pod that is being tried again is still there for the reason that it was last refused.
+    refusals = np.flatnonzero(waits.cause != causes[SCHEDULING])
+    last = refusals[np.roll(changes(waits.pod[refusals]), -1)]
+    rows = {name: column[last] for name, column in waits._asdict().items()}
+    cause = _by_pod(rows, "cause", len(pods.shape), causes[_NEVER_REFUSED])
+    message = _by_pod(rows, "message", len(pods.shape), messages[""])
+    unplaceable = np.zeros(len(pods.shape), np.bool_)
+    for number, pending in run.pending.items():
+        unplaceable[number] = pending.unplaceable
+        if pending.message:
+            message[number] = messages[pending.message]
+    return f.Unplaced(pod, unplaceable[pod] & (pods.ended[pod] == NEVER), cause[pod], message[pod])
+
+
+def _replicas(ledger: Ledger) -> f.Replicas:
+    rows = _sorted_by("workload", ledger.replicas)
+    settled = np.roll(changes(rows["workload"], rows["time"]), -1)
+    return f.Replicas(**{name: column[settled] for name, column in rows.items()})
+
+
+def _gauges(ledger: Ledger) -> f.Gauges:
+    rows, series = _sorted_by("series", ledger.gauges), np.arange(len(ledger.series))
+    first = np.searchsorted(rows["series"], series)
+    rows = {k: np.insert(v, first, series if k == "series" else 0) for k, v in rows.items()}
+    settled = np.roll(changes(rows["series"], rows["time"]), -1)
+    return f.Gauges(**{name: column[settled] for name, column in rows.items()})
+
+
+def _delays(run: Run, subjects: Codes[str]) -> f.Delays:
+    ended = run.ledger.delays.columns()
+    still = [(subjects[each.subject], each.start, NEVER) for each in run.open_delays]
+    columns = np.array(still, np.int64).reshape(-1, 3).T
+    return f.Delays(*map(np.concatenate, zip(ended.values(), columns, strict=True)))
+
+
+def _sorted_by(name: str, table: Table) -> dict[str, Numbers]:
+    columns = table.columns()
+    order = np.argsort(columns[name], kind="stable")
+    return {key: column[order] for key, column in columns.items()}
+
+
+def _by_pod(rows: dict[str, Ints], name: str, count: int, missing: int) -> Ints:
+    values = np.full(count, missing)
+    values[rows["pod"][::-1]] = rows[name][::-1]  # backwards, so that a pod's first row stands
+    return values
+
+
+def _next_times(key: Ints, time: Ints) -> Ints:
+    return np.where(np.roll(changes(key), -1), NEVER, np.roll(time, -1))
+
+
+def _ints(values: Iterable[int]) -> Ints:
+    return np.fromiter(values, np.int64)

@@ -1,0 +1,91 @@
+"""Kueue's part of a summary: what its workloads waited and lost, and what its queues used."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sim.engine.job_records import FAIR_SHARE, LENT, QUOTA
+from sim.objects.values.duration import NEVER, SECOND
+from sim.results.metrics.facts import Facts
+from sim.results.metrics.gauges import Readings
+from sim.results.metrics.latency import statistics
+from sim.results.metrics.plain import Data, records
+from sim.results.metrics.steps import ratio
+from sim.util.arrays import Ints
+
+
+def column(facts: Facts, name: str) -> Ints:
+    return np.fromiter((getattr(row, name) for row in facts.jobs.rows), np.int64)
+
+
+def quota(facts: Facts) -> Data:
+    gauges, window = Readings(facts), facts.about.window
+    uses = records(
+        nominal=gauges.mean(gauges.capacity, window),
+        used=gauges.mean(gauges.used, window),
+        peak=gauges.peak(gauges.used, window[0]),
+        borrowed=gauges.mean(np.maximum(gauges.used - gauges.capacity, 0), window),
+        share=gauges.share(gauges.used, window),
+    )
+    lent = {(key, resource): uses[i]["used"] for i, key, resource in gauges.of(LENT)}
+    flavors: dict[str, Data] = {}
+    for i, key, resource in gauges.of(QUOTA):
+        queue, _, flavor = key.rpartition("/")
+        row = uses[i] | {"lent": lent.get((key, resource), 0.0)}
+        flavors.setdefault(queue, {}).setdefault(flavor, {})[resource] = row
+
+    # A queue that has nothing waiting is content with its share, however small.
+    shares, waits = ratio(gauges.used, gauges.capacity), (gauges.wanted > 0).astype(float)
+    contested = ratio(
+        gauges.mean(np.nan_to_num(shares) * waits, window), gauges.mean(waits, window)
+    )
+    fair, cohorts = dict[str, float | None](), dict[str, list[float]]()
+    for i, queue, cohort in gauges.of(FAIR_SHARE):
+        fair[queue] = None if np.isnan(contested[i]) else float(contested[i])
+        cohorts.setdefault(cohort, []).extend([float(contested[i])] * (fair[queue] is not None))
+
+    names = sorted({*flavors, *(row.cluster_queue for row in facts.jobs.rows)} - {""})
+    codes = {name: code for code, name in enumerate([*names, ""])}
+    of_job = np.fromiter((codes[row.cluster_queue] for row in facts.jobs.rows), np.int64)
+    by_queue = _workloads(facts, of_job, len(codes))
+    return _workloads(facts, np.zeros_like(of_job), 1)[0] | {
+        "fairness": {cohort: _evenness(found) for cohort, found in sorted(cohorts.items())},
+        "queues": {
+            name: row | {"fair_share": fair.get(name), "flavors": flavors.get(name, {})}
+            for name, row in zip(names, by_queue, strict=False)
+        },
+    }
+
+
+def _evenness(shares: list[float]) -> float | None:
+    """Jain's index."""
+    if len(shares) < 2:
+        return None
+    squares = sum(share * share for share in shares)
+    return sum(shares) ** 2 / (len(shares) * squares) if squares else 1.0
+
+
+def _workloads(facts: Facts, group: Ints, count: int) -> list[Data]:
+    submitted, admitted, starting = (
+        column(facts, n) for n in ("submitted", "admitted", "starting")
+    )
+    counted = (submitted >= facts.about.window[0]) & (column(facts, "initial") == 0)
+    got_in, ran = counted & (admitted != NEVER), counted & (starting != NEVER)
+
+    def total(values: Ints) -> Ints:
+        return np.bincount(group, values, count).astype(np.int64)
+
+    rows = records(
+        workloads=np.bincount(group, minlength=count),
+        never_admitted=total(admitted == NEVER),
+        finished=total(column(facts, "finished")),
+        evictions=total(column(facts, "evictions")),
+        timeouts=total(column(facts, "timeouts")),
+        work_lost_seconds=np.bincount(group, column(facts, "work_lost"), count) / SECOND,
+    )
+    waits = statistics((admitted - submitted)[got_in] / SECOND, group[got_in], count)
+    starts = statistics(starting[ran] / SECOND, group[ran], count)
+    return [
+        row | {"time_to_admission": wait, "time_to_running": start}
+        for row, wait, start in zip(rows, waits, starts, strict=True)
+    ]

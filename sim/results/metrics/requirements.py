@@ -1,0 +1,129 @@
+"""Requirements on a run, such as `latency.p99 <= 15m`, and whether they are met."""
+
+from __future__ import annotations
+
+import math
+import operator
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from sim.objects.errors import InputError
+from sim.objects.values.duration import SECOND, parse_duration
+from sim.results.metrics import latency, paths
+from sim.results.metrics.facts import Facts
+from sim.results.metrics.plain import Data
+
+_OPERATORS = {
+    "<=": operator.le,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "<": operator.lt,
+    ">": operator.gt,
+}
+_TEXT = re.compile(r"((?:[^<>=\[]|\[[^\]]*\])+)(<=|>=|==|<|>)([^<>=]+)")
+_NUMBER = re.compile(r"(\d{1,20}(?:\.\d*)?|\.\d+)(e[+-]?\d{1,2})?\s*(%?)", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Requirement:
+    text: str
+    path: str
+    operator: str
+    bound: float  # in the metric's own unit: seconds, a share from 0 to 1, or a number
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Raise InputError for bad text, and for a metric that no run could have."""
+        text = " ".join(text.split())
+        match = _TEXT.fullmatch(text)
+        if not match:
+            raise InputError(f"{text[:80]!r} is not a requirement, such as latency.p99 <= 15m")
+        path, sign, bound = (part.strip() for part in match.groups())
+        unit = paths.unit_of(path)
+        try:
+            return cls(text, path, sign, _bound(bound, unit))
+        except ValueError as error:
+            raise InputError(f"{text}: {error}") from None
+
+    def holds(self, value: float) -> bool:
+        # A share that is 3/4 but for rounding is 75%.
+        same = math.isclose(value, self.bound, rel_tol=1e-12)
+        return bool(_OPERATORS[self.operator](self.bound if same else value, self.bound))
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """True when the requirement is met."""
+
+    requirement: str
+    value: float | None
+    met: bool
+    note: str = ""
+
+    def __bool__(self) -> bool:
+        return self.met
+
+
+def judge(requirement: Requirement, summary: Mapping[str, Any], facts: Facts) -> Verdict:
+    """Raise InputError if the run has no such metric. A statistic of nothing meets nothing."""
+    value = worst = paths.lookup(summary, requirement.path)
+    note = ""
+    keys = paths.split(requirement.path)
+    waits = keys[0] == "latency" and paths.unit_of(requirement.path) == "seconds"
+    if waits and keys[1] != "by_cause":
+        value, worst, note = _latency(facts, keys)
+    if value is None or worst is None:
+        return Verdict(requirement.text, None, False, note or "there was nothing to measure")
+    met = requirement.holds(value) and requirement.holds(worst)
+    return Verdict(requirement.text, value, met, note)
+
+
+def verdict_row(text: str, judged: Callable[[Requirement], Verdict]) -> Data:
+    """For a summary. A misspelt workload shows only now, and should not cost the user the run."""
+    try:
+        return asdict(judged(Requirement.parse(text)))
+    except InputError as error:
+        return asdict(Verdict(text, None, False, str(error)))
+
+
+def _latency(facts: Facts, keys: tuple[str, ...]) -> tuple[float | None, float | None, str]:
+    """The statistic with every wait so far; the same with hopeless waits as infinite; a note."""
+    pods = facts.pods
+    chosen = np.ones(len(pods.shape), np.bool_)
+    if len(keys) > 2:
+        names, of_shape = facts.groups("priority" if keys[1] == "by_priority" else "namespace")
+        chosen = of_shape[pods.shape] == names.index(keys[2])
+    # An initial pod has no latency, but one that never finds a node must not go unnoticed.
+    counted = chosen & latency.after_warm_up(facts) & ~(pods.initial & pods.placed)
+    hopeless = np.zeros_like(counted)
+    still_there = latency.states(facts) != latency.STATES.index(latency.WITHDRAWN)
+    hopeless[facts.unplaced.pod] = facts.unplaced.unplaceable | (still_there & facts.about.settled)
+
+    seconds = latency.waited(facts)
+    value = latency.statistics(seconds[counted])[0][keys[-1]]
+    worst = latency.statistics(np.where(hopeless, np.inf, seconds)[counted])[0][keys[-1]]
+    remarks = {
+        "would wait for ever": counted & hopeless,
+        "never placed, counted with the wait so far": counted & ~pods.placed & ~hopeless,
+        "never placed, left out by the warm-up": chosen & ~counted & ~pods.placed,
+    }
+    sizes = {remark: int(mask.sum()) for remark, mask in remarks.items()}
+    note = "; ".join(f"{n:,} pod{'s' * (n > 1)} {remark}" for remark, n in sizes.items() if n)
+    return value, worst, note
+
+
+def _bound(text: str, unit: paths.Unit) -> float:
+    if unit == "seconds":
+        return parse_duration(text) / SECOND
+    match = _NUMBER.fullmatch(text)
+    if not match or (match[3] and unit != "share"):
+        wanted = "a share, such as 75% or 0.75" if unit == "share" else "a plain number"
+        raise ValueError(f"{text[:40]!r} is not {wanted}")
+    number = float(match[1] + (match[2] or ""))
+    if unit == "share" and not match[3] and number > 1:
+        raise ValueError(f"this is a share from 0 to 1 (did you mean {text}%?)")
+    return number / 100 if match[3] else number

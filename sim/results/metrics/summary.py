@@ -1,0 +1,194 @@
+"""A run's summary: plain data, with times in seconds and null for a statistic of nothing."""
+
+from __future__ import annotations
+
+from typing import get_args
+
+import numpy as np
+
+from sim.engine.ledger import NONE
+from sim.objects.errors import InputError
+from sim.objects.values.duration import NEVER, SECOND
+from sim.results.metrics import gauges, latency, paths
+from sim.results.metrics.availability import available
+from sim.results.metrics.clusters import clusters, overfull
+from sim.results.metrics.facts import Facts, Grouping
+from sim.results.metrics.packing import packing
+from sim.results.metrics.plain import Data, records
+from sim.results.metrics.preemptions import preemptions
+from sim.results.metrics.quota import quota
+from sim.results.metrics.requirements import judge, verdict_row
+from sim.results.metrics.steps import Steps
+from sim.results.metrics.utilization import costs, utilization_of_nodes, utilization_of_pods
+from sim.util.arrays import Ints
+
+FORMAT = 1
+LONGEST_LIST = 100
+# These grow with the input. Each is in order of interest, so its head can stand for it.
+_LONG_LISTS: tuple[str, ...] = (
+    "available",
+    "skew.by_workload",
+    "latency.by_namespace",
+    "latency.by_cause",
+)
+_LONG_LISTS += ("clusters.members", "clusters.skew.by_placement")
+_SKEW_STATISTICS = ("max", "mean", "final", "seconds_above_max_skew")
+
+
+def summarize(facts: Facts) -> Data:
+    about, versions = facts.about, facts.versions
+    whole = utilization_of_nodes(facts)[0]
+    packed = packing(facts)
+    by_workload = available(facts)
+    summary: Data = {
+        "format": FORMAT,
+        "seed": about.seed,
+        "nodes": int((versions.end == NEVER).sum()),
+        "simulated_seconds": about.end / SECOND,
+        "window": {"start": about.window[0] / SECOND, "end": about.window[1] / SECOND},
+        "pods": latency.pod_counts(facts, np.zeros_like(facts.pods.shape), 1)[0],
+        "never_placed_reasons": latency.reasons(facts),
+        "pending": _pending(facts)[0],
+        "latency": _latency(facts),
+        "recorded_waits": latency.recorded_waits(facts),
+        "utilization": {name: row | packed[name] for name, row in whole.items()},
+        "pools": _parts(facts, facts.names.pools, versions.pool, whole),
+        "zones": _parts(facts, facts.names.zones, versions.zone, whole),
+        "cost": costs(facts, np.zeros_like(versions.node), 1)[0],
+        "skew": _skew(facts),
+        "availability": _least_available(by_workload),
+        "available": by_workload,
+        "preemptions": preemptions(facts)[0],
+        "devices": gauges.devices(facts),
+        "gangs": gauges.gangs(facts),
+        "queues": gauges.queues(facts),
+        "quota": quota(facts),
+        "clusters": clusters(facts),
+        "case": None,
+        "cases": {},
+        "passed_over": about.passed_over,
+        "warnings": [*about.warnings, *_warnings(facts)],
+    }
+    summary["warnings"] += overfull(summary["clusters"])
+    summary["requirements"] = [
+        verdict_row(text, lambda each: judge(each, summary, facts)) for text in about.requirements
+    ]
+    return summary
+
+
+def summarize_by(facts: Facts, by: Grouping) -> dict[str, Data]:
+    """Each group's own part of a summary, under the same paths."""
+    if by not in get_args(Grouping):
+        raise InputError(f"by: expected queue, namespace or priority, not {by!r}")
+    names, of_shape = facts.groups(by)
+    of_pod = of_shape[facts.pods.shape]
+    columns = zip(
+        names,
+        latency.pod_counts(facts, of_pod, len(names)),
+        latency.latency_by(facts, of_pod, len(names)),
+        utilization_of_pods(facts, by),
+        _pending(facts, of_pod, len(names)),
+        preemptions(facts, of_pod, len(names)),
+        strict=True,
+    )
+    keys = ("pods", "latency", "utilization", "pending", "preemptions")
+    return {name: dict(zip(keys, parts, strict=True)) for name, *parts in columns}
+
+
+def abridge(summary: Data) -> Data:
+    """Cut the long lists short, and say how much of each is `omitted`. The argument is kept."""
+    short: Data = {**summary, "omitted": {}}
+    for path in _LONG_LISTS:
+        *above, last = paths.split(path)
+        parent = short
+        for key in above:
+            parent[key] = dict(parent[key])
+            parent = parent[key]
+        if (extra := len(parent[last]) - LONGEST_LIST) > 0:
+            parent[last] = dict(list(parent[last].items())[:LONGEST_LIST])
+            short["omitted"][path] = extra
+    return short
+
+
+def _pending(facts: Facts, of_pod: Ints | None = None, count: int = 1) -> list[Data]:
+    return latency.pending_statistics(facts, latency.pending(facts, of_pod, count))
+
+
+def _latency(facts: Facts) -> Data:
+    found = latency.latency_by(facts)[0]
+    for by in ("priority", "namespace"):
+        names, of_shape = facts.groups(by)
+        rows = latency.latency_by(facts, of_shape[facts.pods.shape], len(names))
+        pairs = list(zip(names, rows, strict=True))[::-1]
+        if by == "namespace":
+            pairs.sort(key=lambda p: (-p[1]["never_placed"], -(p[1]["p99"] or 0), p[0]))
+        found[f"by_{by}"] = dict(pairs)
+    return found | latency.latency_split(facts)
+
+
+def _parts(facts: Facts, names: list[str], of_version: Ints, whole: Data) -> dict[str, Data]:
+    count = len(names)
+    use = [whole] if count == 1 else utilization_of_nodes(facts, of_version, count)
+    cost = costs(facts, of_version, count)
+    nodes = np.bincount(of_version[facts.versions.end == NEVER], minlength=count).tolist()
+    return {
+        name: {"nodes": nodes[i], "cost": cost[i], "utilization": use[i]}
+        for name, i in sorted((name, i) for i, name in enumerate(names) if name)
+    }
+
+
+def _skew(facts: Facts) -> Data:
+    spreads, rows, names, about = facts.spreads, facts.skews, facts.names, facts.about
+    steps = Steps(rows.spread, rows.time)
+    peak = steps.peak(rows.skew, about.window[0]).astype(np.int64)
+    above = steps.total(rows.above * steps.seconds(about.window[0], about.end))
+    found = records(
+        max=peak,
+        mean=steps.mean(rows.skew, about.window),
+        final=rows.skew[steps.last],
+        seconds_above_max_skew=np.where(spreads.max_skew == NONE, np.nan, above),
+        max_skew=np.array(
+            [None if limit == NONE else limit for limit in spreads.max_skew.tolist()]
+        ),
+    )
+    # A breach in the last state may have lasted no time, as in a dump.
+    ends_above = rows.above[steps.last]
+    by_workload: dict[str, Data] = {}
+    headline: dict[str, list[tuple[str, Data]]] = {key: [] for key in names.topology_keys}
+    for i in np.lexsort((-peak, ~ends_above, -above)).tolist():
+        workload, key = names.workloads[spreads.workload[i]], names.topology_keys[spreads.key[i]]
+        by_workload.setdefault(workload, {})[key] = found[i]
+        if spreads.several[i]:
+            headline[key].append((workload, found[i]))
+    return _most_skewed([row for rows in headline.values() for row in rows]) | {
+        "workloads_ending_above_max_skew": len(np.unique(spreads.workload[ends_above])),
+        "by_key": {key: _most_skewed(rows) for key, rows in headline.items()},
+        "by_workload": by_workload,
+    }
+
+
+def _most_skewed(rows: list[tuple[str, Data]]) -> Data:
+    worst = {
+        name: max((row[name] for _, row in rows if row[name] is not None), default=None)
+        for name in _SKEW_STATISTICS
+    }
+    return worst | {"workload": next((w for w, row in rows if row["max"] == worst["max"]), None)}
+
+
+def _least_available(by_workload: dict[str, Data]) -> Data:
+    worst = {
+        name: min((r[name] for r in by_workload.values() if r[name] is not None), default=None)
+        for name in ("min", "mean", "final")
+    }
+    return worst | {"workload": None if worst["min"] is None else next(iter(by_workload))}
+
+
+def _warnings(facts: Facts) -> list[str]:
+    versions, pods, found = facts.versions, facts.pods, []
+    unpriced = np.isnan(versions.price)
+    if unpriced.any() and not unpriced.all():
+        count = len(np.unique(versions.node[unpriced]))
+        found.append(f"the cost leaves out {count:,} node{'s' * (count > 1)} with no price")
+    if not pods.initial.all() and not (latency.after_warm_up(facts) & ~pods.initial).any():
+        found.append("every pod arrived during the warm-up, so there is no latency")
+    return found

@@ -1,0 +1,114 @@
+"""Requested over allocatable, for the cluster and for parts of it; and what the nodes cost."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sim.objects.values.duration import NEVER
+from sim.objects.values.quantity import unit_size
+from sim.results.metrics.facts import Facts, Grouping
+from sim.results.metrics.plain import Data, records
+from sim.results.metrics.steps import Tally, changes, ratio, seconds_within
+from sim.util.arrays import Floats, Ints, Numbers
+
+
+class Usage(Tally):
+    """What is requested and allocatable in each group of nodes, over time.
+
+    The spans are the stints, and then the versions of the nodes.
+    """
+
+    def __init__(self, facts: Facts, of_version: Ints | None = None, count: int = 1) -> None:
+        stints, versions = facts.stints, facts.versions
+        group = np.zeros_like(versions.node) if of_version is None else of_version
+        super().__init__(
+            np.concatenate([group[stints.version], group]),
+            np.concatenate([stints.start, versions.start]),
+            np.concatenate([stints.end, versions.end]),
+            count,
+        )
+        self._facts = facts
+
+    def requested(self, resource: str) -> Numbers:
+        facts = self._facts
+        asked = facts.held(resource)
+        return self.levels(np.concatenate([asked, np.zeros_like(facts.versions.node)]))
+
+    def allocatable(self, resource: str) -> Numbers:
+        facts = self._facts
+        return self.levels(
+            np.concatenate([np.zeros_like(facts.stints.pod), facts.offered(resource)])
+        )
+
+
+def utilization_of_nodes(
+    facts: Facts, of_version: Ints | None = None, count: int = 1
+) -> list[Data]:
+    """For each group of nodes, the statistics of each resource."""
+    usage = Usage(facts, of_version, count)
+    table = UsageTable(facts, usage)
+    for resource in facts.names.resources:
+        table.add(resource, usage.requested(resource), usage.allocatable(resource))
+    return table.groups
+
+
+def utilization_of_pods(facts: Facts, by: Grouping) -> list[Data]:
+    """For each group of pods, its requests over the whole cluster's allocatable."""
+    names, of_shape = facts.groups(by)
+    stints, versions = facts.stints, facts.versions
+    cluster = Tally(np.zeros_like(versions.node), versions.start, versions.end, 1)
+    capacity = {name: cluster.levels(facts.offered(name)) for name in facts.names.resources}
+    # Empty spans give every group a row at each instant at which the cluster changes size.
+    resized = cluster.time[changes(*capacity.values())]
+    marks = np.tile(resized, len(names))
+    tally = Tally(
+        np.concatenate([of_shape[stints.shape], np.repeat(np.arange(len(names)), len(resized))]),
+        np.concatenate([stints.start, marks]),
+        np.concatenate([stints.end, marks]),
+        len(names),
+    )
+    row = np.searchsorted(cluster.time, tally.time, side="right") - 1
+    table = UsageTable(facts, tally)
+    for resource, allocatable in capacity.items():
+        asked = np.concatenate([facts.held(resource), np.zeros_like(marks)])
+        table.add(resource, tally.levels(asked), allocatable[row])
+    return table.groups
+
+
+class UsageTable:
+    def __init__(self, facts: Facts, tally: Tally) -> None:
+        self._tally, self._window = tally, facts.about.window
+        self._in_window = tally.seconds(*self._window)
+        self._in_run = tally.seconds(0, facts.about.end)
+        self.groups: list[Data] = [{} for _ in tally.first]
+
+    def add(self, resource: str, requested: Numbers, allocatable: Numbers) -> None:
+        tally, unit = self._tally, unit_size(resource)
+        final = ratio(requested[tally.last], allocatable[tally.last])
+        used, offered = (tally.total(each * self._in_window) for each in (requested, allocatable))
+        rows = records(
+            allocatable=allocatable[tally.last] / unit,
+            mean=ratio(used, offered) if self._window[0] < self._window[1] else final,
+            peak=tally.peak(ratio(requested, allocatable), self._window[0]),
+            final=final,
+            hours=tally.total(requested * self._in_run) / unit / 3600,
+        )
+        for group, row in zip(self.groups, rows, strict=True):
+            group[resource] = row
+
+
+def costs(facts: Facts, of_version: Ints, count: int) -> list[Data]:
+    """For each group of nodes; null where none of them has a price."""
+    versions, about = facts.versions, facts.about
+    priced = np.bincount(of_version, ~np.isnan(versions.price), count) > 0
+
+    def cost(hours: Numbers) -> Floats:
+        sums = np.bincount(of_version, np.nan_to_num(versions.price) * hours, count)
+        # Sums of cents should not fail `cost.per_hour <= 1.9` by a rounding error.
+        return np.where(priced, sums.round(9), np.nan)
+
+    return records(
+        per_hour=cost(versions.end == NEVER),
+        window=cost(seconds_within(versions.start, versions.end, *about.window) / 3600),
+        total=cost(seconds_within(versions.start, versions.end, 0, about.end) / 3600),
+    )

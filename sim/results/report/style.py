@@ -1,0 +1,190 @@
+"""What all plots share: the palette, the figure, time axes and long series."""
+
+from __future__ import annotations
+
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
+
+from sim.objects.values.duration import DAY, HOUR, MILLISECOND, MINUTE, SECOND
+from sim.results.metrics.steps import ratio
+from sim.results.report.text import printable
+from sim.util.arrays import Floats, Ints, Numbers
+
+# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
+PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7")
+GREY, INK = "#999999", "#222222"
+FAILED = PALETTE[3]
+# Series often coincide, and a thinner line on a thicker one leaves both in sight.
+WIDTHS = (2.6, 1.9, 1.3, 0.9)
+HEAT = "cividis"
+POINTS = 600  # across one plot; a longer series is drawn as means within a band
+LABEL_LENGTH = 44
+_LEGEND_LETTERS = 104
+
+_RC: dict[Any, Any] = {
+    "font.size": 10,
+    "axes.titlesize": 11,
+    "axes.titleweight": "bold",
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#e6e6e6",
+    "lines.linewidth": 1.4,
+    "legend.frameon": False,
+    "legend.fontsize": 9,
+    # Names are users' text, in which `$` is a dollar sign.
+    "text.parse_math": False,
+    "text.usetex": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "schedsim",
+}
+
+
+class Plot(Figure):
+    """A figure that needs no pyplot, and so no display and no global state."""
+
+    def draw(self, renderer: RendererBase) -> None:
+        with mpl.rc_context(_RC):  # tick labels are made only now
+            super().draw(renderer)
+
+    def render(self, kind: str) -> bytes:
+        """As `png` or `svg`."""
+        out = io.BytesIO()
+        with mpl.rc_context(_RC), warnings.catch_warnings():
+            # In SVG the reader's own fonts draw the text.
+            warnings.filterwarnings("ignore", "Glyph .* missing from")
+            self.savefig(out, format=kind, dpi=110, metadata={"Date": None, "Creator": None})
+        return out.getvalue()
+
+    def _repr_png_(self) -> bytes:
+        return self.render("png")
+
+
+@contextmanager
+def canvas(height: float = 3.3, panels: int = 1) -> Iterator[tuple[Plot, list[Axes]]]:
+    """A figure and its panels, one above the other. Draw inside the block."""
+    with mpl.rc_context(_RC):
+        figure = Plot(figsize=(9, height), layout="constrained")
+        yield figure, list(figure.subplots(panels, squeeze=False, sharex=True)[:, 0])
+
+
+@contextmanager
+def tiles(count: int, height: float) -> Iterator[tuple[Plot, list[Axes]]]:
+    """A figure with a grid of panels, each `height` high and with axes of its own."""
+    columns = min(2, count)
+    rows = -(-count // columns)
+    with mpl.rc_context(_RC):
+        figure = Plot(figsize=(9, height * rows + 0.4), layout="constrained")
+        grid = figure.add_gridspec(rows, columns, wspace=0.06, hspace=0.06)
+        yield figure, [figure.add_subplot(grid[i]) for i in range(count)]
+
+
+def label(text: object) -> str:
+    return printable(text, LABEL_LENGTH)
+
+
+def notice(text: str) -> Plot:
+    """What stands in for a plot of nothing."""
+    with canvas(0.8) as (figure, (axes,)):
+        axes.set_axis_off()
+        axes.text(0.5, 0.5, text, ha="center", va="center", color=INK)
+    return figure
+
+
+def legend(axes: Axes, entries: Sequence[tuple[Artist, str]]) -> None:
+    """Between the title and the plot, which leaves all time axes one width. Set the title first."""
+    handles, texts = [each for each, _ in entries], [label(text) for _, text in entries]
+    columns = max(1, _LEGEND_LETTERS // (max(map(len, texts), default=0) + 6))
+    columns = len(texts) if sum(len(text) + 6 for text in texts) <= _LEGEND_LETTERS else columns
+    where: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0}
+    # Matplotlib fills column by column, and people read across.
+    order = [i for column in range(columns) for i in range(column, len(texts), columns)]
+    axes.legend([handles[i] for i in order], [texts[i] for i in order], ncols=columns, **where)
+    axes.set_title(axes.get_title("left"), y=1, pad=9 + 13.5 * -(-len(texts) // columns))
+
+
+def share_axis(axes: Axes, title: str, zoom: bool = False) -> None:
+    """From 0 to 100%; with `zoom`, to less if the lines would lie flat on the floor."""
+    top = axes.get_ylim()[1]
+    top = top if zoom and 0 < axes.dataLim.ymax < 0.2 else max(1.04, top)
+    axes.set_ylim(-0.02 * top, top)
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0 if top > 1 else None))
+    axes.set_ylabel(title)
+
+
+def count_axis(axes: Axes, title: str) -> None:
+    top = max(1.1, axes.get_ylim()[1])
+    axes.set_ylim(-0.02 * top, top)
+    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    axes.set_ylabel(title)
+
+
+def time_unit(nanoseconds: float) -> tuple[int, str]:
+    units = ((DAY, "days"), (HOUR, "hours"), (MINUTE, "minutes"), (SECOND, "seconds"))
+    return next((u for u in units if nanoseconds >= 3 * u[0]), (MILLISECOND, "milliseconds"))
+
+
+class TimeAxis:
+    """From 0 until just after the end of the run, so that its last state shows."""
+
+    def __init__(self, window: tuple[int, int], end: int) -> None:
+        self._window, self._end = window, end
+        self.stop = int(max(end, window[1]) * 1.02) + 1 if end or window[1] else SECOND
+        self.unit, self._name = time_unit(self.stop)
+
+    def edges(self, bins: int = POINTS) -> Floats:
+        return np.linspace(0, self.stop, bins + 1)
+
+    def set_up(self, axes: Axes, shade: bool = True) -> None:
+        start, end = self._window
+        outside = [(0, start), (end, self._end)] if shade and start < end else []
+        shaded = [(a, b) for a, b in outside if b - a > self.stop / POINTS]
+        for a, b in shaded:
+            axes.axvspan(a / self.unit, b / self.unit, color=GREY, alpha=0.15, lw=0, zorder=0)
+        axes.set_xlim(0, self.stop / self.unit)
+        if (spec := axes.get_subplotspec()) is None or spec.is_last_row():
+            note = "; grey is outside the window" if shaded else ""
+            axes.set_xlabel(f"Time ({self._name}){note}")
+
+    def trace(self, axes: Axes, time: Ints, values: Numbers, colour: str, **line: Any) -> Artist:
+        """Draw a step function. Where it is too long for that, no peak is averaged away."""
+        if len(time) <= POINTS:
+            edges, means = np.append(time, self.stop), values
+        else:
+            edges = self.edges()
+            least, means, most = _envelope(time, values, edges)
+            band: dict[str, Any] = {"color": colour, "alpha": 0.22, "linewidth": 0, "step": "post"}
+            axes.fill_between(edges / self.unit, _held(least), _held(most), **band)
+        return axes.step(edges / self.unit, _held(means), where="post", color=colour, **line)[0]
+
+
+def _held(values: Numbers) -> Numbers:
+    return np.append(values, values[-1:])
+
+
+def _envelope(time: Ints, values: Numbers, edges: Floats) -> tuple[Floats, Floats, Floats]:
+    """The least, mean and greatest value between each two edges."""
+    at = np.searchsorted(time, edges[:-1], side="right")
+    known = values.astype(np.float64)
+    level = np.insert(known, at, np.where(at > 0, known[at - 1], np.nan))
+    lengths = np.diff(np.insert(time.astype(np.float64), at, edges[:-1]), append=edges[-1])
+    lengths *= ~np.isnan(level)
+    first = at + np.arange(len(at))
+    sums = np.add.reduceat(np.nan_to_num(level) * lengths, first)
+    mean = ratio(sums, np.add.reduceat(lengths, first))
+    return np.fmin.reduceat(level, first), mean, np.fmax.reduceat(level, first)

@@ -1,0 +1,162 @@
+"""The parts of one cluster, wired together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sim.cluster.state import Cluster
+from sim.controllers.manager import Controllers
+from sim.engine.api.store import Store
+from sim.engine.api.transaction import Batch, delete, register_kind
+from sim.engine.ledger import Pending
+from sim.engine.streams import Streams
+from sim.engine.tier import Tier
+from sim.objects.decoding import Document, decode
+from sim.objects.kinds.node import Node
+from sim.objects.pods.pod import Pod
+from sim.objects.pods.podspec import VOLCANO
+from sim.objects.settings import Settings
+from sim.objects.validation.unmodelled import BYPASSES_SCHEDULER
+from sim.objects.values.quantity import PODS
+from sim.scheduler.config import configuration as config
+from sim.scheduler.config.profile_patch import Profile, amended
+from sim.scheduler.config.registry import Registry
+from sim.scheduler.cycle import Cycle
+from sim.scheduler.diagnosis import Diagnosis
+from sim.scheduler.explain import still_waiting
+from sim.scheduler.scheduler import Scheduler
+from sim.tiers.dra.claims import Claims
+from sim.tiers.dra.plugin import DynamicResources
+from sim.tiers.kueue import tier as kueue
+from sim.tiers.volcano import tier as volcano
+
+_TIER_KINDS: tuple[Any, ...] = (*DynamicResources.watches, *volcano.KINDS, *kueue.KINDS)
+
+for kind in _TIER_KINDS:
+    register_kind(kind)
+
+
+class ControlPlane:
+    def __init__(
+        self, name: str, store: Store, streams: Streams, settings: Settings, registry: Registry
+    ) -> None:
+        """The cluster that objects go to unless they name another has the empty name."""
+        self.name = name
+        self.store = store
+        self.streams = streams
+        self.cluster = Cluster(store)
+        registry.provide(DynamicResources)
+        self.scheduler = Scheduler(self.cluster, streams, settings)
+        self.controllers = Controllers(store, streams, settings)
+        gangs = self._gangs = volcano.Volcano(self.cluster, streams, settings)
+        self.scheduler.others[VOLCANO] = gangs.profile
+        quotas = kueue.Kueue(store, self._fits_no_node)
+        self.tiers: list[Tier] = [quotas, self.cluster.part(Claims), gangs]
+        # Each starts with the first pod that passes its test, and costs nothing.
+        self._volcano_pods = store.watch_pods(start=lambda s: s.spec.scheduler_name == VOLCANO)
+        self._own_pods = store.watch_pods(
+            start=lambda s: s.spec.scheduler_name in self.scheduler.profiles
+        )
+        self._settings = settings
+        self._registry = registry
+        self._configuration = config.Configuration()
+        self.scheduler.configure(self._setup(self._configuration, registry, "the defaults"))
+
+    def validated(
+        self, documents: Sequence[Document], profiles: Sequence[Profile] = ()
+    ) -> Callable[[], None]:
+        """Raise InputError, or return what commits the input."""
+        configurations = [each for each in documents if each.data.get("kind") == config.KIND]
+        if configurations:
+            documents = [each for each in documents if each.data.get("kind") != config.KIND]
+        configure = self._validated_configuration(configurations, profiles)
+        batch = Batch(self.store, documents)
+
+        def commit() -> None:
+            configure()
+            batch.commit()
+            if pod := next(filter(self._overfills, batch.pinned), None):
+                self.store.ledger.warn(BYPASSES_SCHEDULER, f"Pod {pod.key}")
+            self.controllers.watchdog.progress()
+
+        return commit
+
+    def delete(self, documents: Sequence[Document], graceful: bool) -> list[Document]:
+        """Return the documents that name nothing."""
+        if any(each.kind == config.KIND for each in documents):
+            self.validated([Document({"kind": config.KIND}, "the defaults")])()
+        return delete(self.store, [d for d in documents if d.kind != config.KIND], graceful)
+
+    def state(self) -> dict[str, Any]:
+        pods = self.store.pods.items()
+        found = {"pods": {key: {"node": pod.node} for key, pod in pods if not pod.terminating}}
+        for tier in self.tiers:
+            found |= tier.state()
+        return found
+
+    def problems(self) -> list[str]:
+        notes = self.controllers.problems(at_rest=self.store.clock.idle)
+        notes += [text for tier in self.tiers for text in tier.problems()]
+        configured = self._configuration != config.Configuration()
+        if configured and self._volcano_pods.running and not self._own_pods.running:
+            notes.append(
+                "all pods are Volcano's, so kube-scheduler's configuration and Profiles have no "
+                "effect: give a volcano-scheduler.conf"
+            )
+        return [f"{self.name}: {text}" for text in notes] if self.name else notes
+
+    def pending(self) -> dict[int, Pending]:
+        found = still_waiting(self.scheduler)
+        for tier in self.tiers:
+            found |= tier.pending()
+        return found
+
+    def _overfills(self, pod: Pod) -> bool:
+        cluster, row = self.cluster, pod.row
+        if row < 0 or pod.node not in self.store.all(Node):
+            return False
+        asked = {PODS, *filter(pod.shape.requests.get, pod.shape.requests)}
+        columns = (cluster.column_of[name] for name in asked - cluster.backed_by_devices)
+        return any(cluster.requested[row, at] > cluster.allocatable[row, at] for at in columns)
+
+    def _fits_no_node(self, pod: Pod) -> bool:
+        """Even if all were empty. The pod is not made yet, so what it names may be missing."""
+        scheduler = self.scheduler
+        if self.store.unlimited or not self.store.all(Node):
+            return False
+        if pod.spec.scheduler_name not in scheduler.profiles:
+            return self._gangs.fits_no_node(pod)
+        cycle = Cycle(scheduler.plan(pod), pod, scheduler.nominations)
+        return not cycle.veto and Diagnosis(cycle, scheduler.ties).hopeless()
+
+    def _validated_configuration(
+        self, documents: list[Document], profiles: Sequence[Profile]
+    ) -> Callable[[], None]:
+        if not (documents or profiles):
+            return lambda: None
+        configuration, registry, where = self._configuration, self._registry.copy(), "Profile"
+        for document in documents:
+            where = str(document)
+            configuration = decode(document.data, config.Configuration, where)
+        for document in documents[:-1]:
+            self.store.ledger.warn(
+                f"only the last scheduler configuration is used: {where}", str(document)
+            )
+        for profile in profiles:
+            configuration = amended(configuration, profile, registry)
+        setup = self._setup(configuration, registry, where)
+
+        def configure() -> None:
+            self._configuration, self._registry = configuration, registry
+            self.scheduler.configure(setup)
+
+        return configure
+
+    def _setup(
+        self, configuration: config.Configuration, registry: Registry, where: str
+    ) -> config.Setup:
+        warn = self.store.ledger.warn
+        return config.Builder(registry, self._settings.skip_plugins, where, warn).build(
+            configuration
+        )

@@ -1,0 +1,308 @@
+"""What a run returns; saving and loading it.
+
+pandas, Parquet, matplotlib and jinja2 are imported where they are used: a summary needs none.
+"""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Mapping
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from sim.engine.ledger import Run
+from sim.results.metrics import paths
+from sim.results.metrics.cases import Cases, judge_all, summarize_cases, worst_case
+from sim.results.metrics.facts import Facts, Grouping
+from sim.results.metrics.gather import gather
+from sim.results.metrics.plain import Data
+from sim.results.metrics.requirements import Requirement, Verdict, judge
+from sim.results.metrics.summary import abridge, summarize, summarize_by
+from sim.results.saved import TABLES
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+
+class Result:
+    """The outcome of one run. Times are seconds, and amounts are cores, GiB or devices.
+
+    In a time series, each row holds until the next row of the same series.
+    """
+
+    def __init__(self, facts: Facts, cases: Mapping[str, Result] | None = None) -> None:
+        self._facts = facts
+        self.cases = dict(cases or {})  # see `worst_of`
+
+    def summary(self, *, by: Grouping | None = None, full: bool = False) -> Data:
+        """Plain JSON data. Long lists are cut to their worst 100 entries unless `full`.
+
+        With `by`, a mapping from each queue, namespace or priority to its own `pods`, `latency`
+        and `utilization`.
+        """
+        if by is not None:
+            return summarize_by(self._facts, by)
+        data = self._summary if full else abridge(self._summary)
+        copy: Data = msgspec.json.decode(msgspec.json.encode(data))
+        return copy
+
+    def metric(self, path: str) -> float | None:
+        """One number of the full summary, such as `latency.p99`. Raise InputError if unknown."""
+        return paths.lookup(self._summary, path)
+
+    def check(self, *requirements: str) -> list[Verdict]:
+        """Judge requirements such as `latency.p99 <= 15m`, by default the run's own.
+
+        `all(result.check())` tells whether all are met. Raise InputError for bad text, or a metric
+        that the run does not have.
+        """
+        parsed = [Requirement.parse(t) for t in requirements or self._facts.about.requirements]
+        if self.cases:
+            return [judge_all(each, self._cases()) for each in parsed]
+        return [judge(each, self._summary, self._facts) for each in parsed]
+
+    @cached_property
+    def pods(self) -> DataFrame:
+        """A row for each pod, in order of creation."""
+        return self._frame("pods")
+
+    @cached_property
+    def nodes(self) -> DataFrame:
+        """A row for each node that is there at the end, in the state that it has then."""
+        return self._frame("nodes")
+
+    @cached_property
+    def utilization(self) -> DataFrame:
+        """What is requested and allocatable over time, for each resource."""
+        return self._frame("utilization")
+
+    @cached_property
+    def pending(self) -> DataFrame:
+        """How many pods are waiting, over time."""
+        return self._frame("pending")
+
+    @cached_property
+    def skew(self) -> DataFrame:
+        """Skew over time, for each workload and topology key."""
+        return self._frame("skew")
+
+    @cached_property
+    def availability(self) -> DataFrame:
+        """Ready and desired replicas over time, for each workload."""
+        return self._frame("availability")
+
+    @cached_property
+    def preemptions(self) -> DataFrame:
+        """A row for each victim of each preemption."""
+        return self._frame("preemptions")
+
+    @cached_property
+    def waits(self) -> DataFrame:
+        """A row for each period in which a pod waited for one cause."""
+        return self._frame("waits")
+
+    @cached_property
+    def devices(self) -> DataFrame:
+        """DRA devices allocated over time, by class and by model."""
+        return self._frame("devices")
+
+    @cached_property
+    def claims(self) -> DataFrame:
+        """A row for each time that a resource claim waited for its devices."""
+        return self._frame("claims")
+
+    @cached_property
+    def gangs(self) -> DataFrame:
+        """A row for each Volcano group, with its wait until its minimum was placed."""
+        return self._frame("gangs")
+
+    @cached_property
+    def queues(self) -> DataFrame:
+        """What each Volcano queue has and deserves over time, for each resource."""
+        return self._frame("queues")
+
+    @cached_property
+    def workloads(self) -> DataFrame:
+        """A row for each of Kueue's workloads, with a column for each label that was copied."""
+        return self._frame("workloads")
+
+    @cached_property
+    def quota(self) -> DataFrame:
+        """What each ClusterQueue uses, borrows and lends over time, by flavor and resource."""
+        return self._frame("quota")
+
+    @cached_property
+    def clusters(self) -> DataFrame:
+        """What is requested and allocatable over time, for each member cluster and resource."""
+        return self._frame("clusters")
+
+    @cached_property
+    def placements(self) -> DataFrame:
+        """A row for each time that a placement or binding waited for its clusters."""
+        return self._frame("placements")
+
+    @cached_property
+    def shares(self) -> DataFrame:
+        """The replicas or whole copies that each member has of each placement, over time."""
+        return self._frame("shares")
+
+    @cached_property
+    def cluster_skew(self) -> DataFrame:
+        """Skew over time, for each placement and label of the members."""
+        return self._frame("cluster_skew")
+
+    def plot_utilization(self) -> Figure:
+        """Each resource's utilization over time."""
+        from sim.results.report import load_plots
+
+        return load_plots.utilization(self._facts, self._summary)
+
+    def plot_nodes(self, resource: str | None = None) -> Figure:
+        """A heat map of one resource on each node over time; by default the most waited for."""
+        from sim.results.report import load_plots
+
+        return load_plots.nodes(self._facts, self._summary, resource)
+
+    def plot_skew(self, workload: str | None = None) -> Figure:
+        """Skew over time against maxSkew, by default for the worst workloads."""
+        from sim.results.report import load_plots
+
+        return load_plots.skew(self._facts, self._summary, workload)
+
+    def plot_availability(self, workload: str | None = None) -> Figure:
+        """Ready over desired replicas, by default for the worst workloads."""
+        from sim.results.report import load_plots
+
+        return load_plots.availability(self._facts, self._summary, workload)
+
+    def plot_preemptions(self) -> Figure:
+        """Victims over time, by priority."""
+        from sim.results.report import load_plots
+
+        return load_plots.preemptions(self._facts)
+
+    def plot_pending(self) -> Figure:
+        """Pending pods over time, by cause."""
+        from sim.results.report import wait_plots
+
+        return wait_plots.pending(self._facts)
+
+    def plot_latency(self) -> Figure:
+        """The distribution of latency, by priority and beside any recorded waits."""
+        from sim.results.report import wait_plots
+
+        return wait_plots.latency(self._facts, self._summary)
+
+    def plot_causes(self) -> Figure:
+        """The time that pods spent waiting, by cause."""
+        from sim.results.report import wait_plots
+
+        return wait_plots.causes(self._facts)
+
+    def plot_devices(self) -> Figure:
+        """The share of each device class that is allocated, over time."""
+        from sim.results.report import gauge_plots
+
+        return gauge_plots.devices(self._facts)
+
+    def plot_queues(self, resource: str | None = None) -> Figure:
+        """What Volcano's queues have and deserve of one resource, by default the most contested."""
+        from sim.results.report import gauge_plots
+
+        return gauge_plots.queues(self._facts, self._summary, resource)
+
+    def plot_quota(self, resource: str | None = None) -> Figure:
+        """ClusterQueues' use of one resource against their quota; by default the scarcest."""
+        from sim.results.report import quota_plots
+
+        return quota_plots.use(self._facts, self._summary, resource)
+
+    def plot_clusters(self, resource: str | None = None) -> Figure:
+        """A heat map of one resource in each member over time, and what is pending in them."""
+        from sim.results.report import cluster_plots
+
+        return cluster_plots.members(self._facts, self._summary, resource)
+
+    def plot_cluster_skew(self, placement: str | None = None) -> Figure:
+        """Skew across members and their labels over time, by default for the worst placements."""
+        from sim.results.report import cluster_plots
+
+        return cluster_plots.skew(self._facts, self._summary, placement)
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write the summary, the tables, `report.html` and what `load` reads: all, or nothing.
+
+        An earlier result in the folder is replaced, and other files stay. Raise InputError if one
+        of those is in the way, or the folder cannot be written to.
+        """
+        from sim.results import archive
+        from sim.results.folder import staged
+        from sim.results.report.run_page import report
+
+        target = Path(folder).expanduser()
+        with staged(target, replace=archive.holds_result(target)) as new:
+            archive.write({name: r._facts for name, r in (self.cases or {"": self}).items()}, new)
+            for name in TABLES:
+                self._frame(name).to_parquet(new / f"{name}.parquet", compression="zstd")
+            summary = msgspec.json.format(msgspec.json.encode(self.summary(full=True)))
+            (new / "summary.json").write_bytes(summary + b"\n")
+            (new / "report.html").write_text(report(self._facts, self._summary), encoding="utf-8")
+
+    def __repr__(self) -> str:
+        from rich.console import Console
+
+        from sim.results.report.terminal import print_summary
+
+        out = io.StringIO()
+        console = Console(file=out, width=80, color_system=None, force_jupyter=False)
+        print_summary(self._summary, console)
+        return "\n".join(line.rstrip() for line in out.getvalue().splitlines())
+
+    def _repr_html_(self) -> str:
+        from sim.results.report.run_page import overview
+
+        return overview(self._summary)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in TABLES}
+
+    @cached_property
+    def _summary(self) -> Data:
+        return summarize_cases(self._cases()) if self.cases else summarize(self._facts)
+
+    def _cases(self) -> Cases:
+        return {name: (case._summary, case._facts) for name, case in self.cases.items()}
+
+    def _frame(self, name: str) -> DataFrame:
+        from sim.results.metrics import frames, quota_frames
+
+        home = quota_frames if name in ("workloads", "quota") else frames
+        frame: DataFrame = getattr(home, name)(self._facts)
+        return frame
+
+
+def result_of(run: Run) -> Result:
+    """The run so far. Whatever the ledger goes on to record leaves the result as it is."""
+    return Result(gather(run))
+
+
+def worst_of(cases: Mapping[str, Result]) -> Result:
+    """One result for several runs, such as the loss of each zone in turn.
+
+    It shows the worst of them and keeps them all as `cases`. A requirement must hold in each.
+    """
+    worst = worst_case({name: case._summary for name, case in cases.items()})
+    return Result(cases[worst]._facts, cases)
+
+
+def load(folder: str | PathLike[str]) -> Result:
+    """Read what `Result.save` wrote. Raise InputError if that is not what the folder holds."""
+    from sim.results import archive
+
+    cases = {name: Result(each) for name, each in archive.read(Path(folder).expanduser()).items()}
+    return cases.get("") or worst_of(cases)

@@ -1,0 +1,241 @@
+"""KubeSchedulerConfiguration: reading it, merging it with the defaults, and making its plugins."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import msgspec
+
+from sim.objects.decoding import Closed, suggestion
+from sim.objects.errors import InputError
+from sim.objects.meta import Count
+from sim.objects.pods.podspec import DEFAULT_SCHEDULER
+from sim.objects.values.duration import SECOND
+from sim.scheduler.config.registry import DEFAULTS, PHYSICAL, Registry
+from sim.scheduler.framework.interface import POINTS, Plugin, hints_of, points_of
+from sim.scheduler.framework.profile import Layout
+
+KIND = "KubeSchedulerConfiguration"
+MULTI_POINT = "multiPoint"
+
+Percentage = Annotated[int, msgspec.Meta(ge=0, le=100)]
+Seconds = Annotated[int, msgspec.Meta(ge=1, le=10**6)]
+
+# Gone by 1.34. NodeVolumeLimits and PodTopologySpread do their work.
+_RETIRED = {"EBSLimits", "GCEPDLimits", "AzureDiskLimits", "CinderLimits", "SelectorSpread"}
+_RENAMED = {
+    "NodeResourcesLeastAllocated": "LeastAllocated",
+    "NodeResourcesMostAllocated": "MostAllocated",
+    "RequestedToCapacityRatio": "RequestedToCapacityRatio",
+}
+# Upstream, these fail every cycle at the point if they did not run at the one before it.
+_NEEDS_STATE = {
+    ("filter", "preFilter"): {
+        "NodeResourcesFit",
+        "NodePorts",
+        "PodTopologySpread",
+        "InterPodAffinity",
+    },
+    ("score", "preScore"): {"TaintToleration", "PodTopologySpread", "InterPodAffinity"},
+}
+
+
+class PluginEntry(Closed, frozen=True):
+    name: str
+    weight: Count = 0
+
+
+class PluginSet(Closed, frozen=True):
+    enabled: tuple[PluginEntry, ...] = ()
+    disabled: tuple[PluginEntry, ...] = ()
+
+
+class PluginConfig(Closed, frozen=True):
+    name: str
+    args: dict[str, Any] = {}  # noqa: RUF012 - msgspec copies it
+
+
+class ProfileSpec(Closed, frozen=True):
+    scheduler_name: str = ""
+    percentage_of_nodes_to_score: Percentage | None = None
+    plugins: dict[str, PluginSet] = {}  # noqa: RUF012
+    plugin_config: tuple[PluginConfig, ...] = ()
+
+
+class Configuration(Closed, frozen=True):
+    profiles: tuple[ProfileSpec, ...] = ()
+    percentage_of_nodes_to_score: Percentage = 0
+    pod_initial_backoff_seconds: Seconds = 1
+    pod_max_backoff_seconds: Seconds = 10
+    extenders: tuple[Any, ...] = ()
+    # These change no decision.
+    api_version: str = ""
+    kind: str = ""
+    metadata: Any = None
+    parallelism: Annotated[int, msgspec.Meta(ge=1)] = 16
+    client_connection: Any = None
+    leader_election: Any = None
+    enable_profiling: Any = None
+    enable_contention_profiling: Any = None
+    delay_cache_until_active: Any = None
+    healthz_bind_address: Any = None
+    metrics_bind_address: Any = None
+
+
+@dataclass
+class Setup:
+    layouts: list[Layout]
+    backoff: tuple[int, int]
+
+
+class Builder:
+    """Raises InputError for what kube-scheduler would refuse to start with."""
+
+    def __init__(
+        self,
+        registry: Registry,
+        skip: tuple[str, ...],
+        where: str,
+        warn: Callable[[str, str], None],
+    ) -> None:
+        self._registry = registry
+        self._skip = set(skip)
+        self._where = where
+        self._warn = lambda text: warn(text, where)
+
+    def build(self, config: Configuration) -> Setup:
+        first, longest = config.pod_initial_backoff_seconds, config.pod_max_backoff_seconds
+        if longest < first:
+            raise self._error("podMaxBackoffSeconds", "is less than podInitialBackoffSeconds")
+        if config.extenders:
+            self._warn("extenders are not called, so what they filter or score is left out")
+        if config.api_version.rpartition("/")[2] not in ("", "v1"):
+            self._warn(f"{config.api_version} is read as v1, with the defaults of 1.34")
+        layouts: list[Layout] = []
+        for number, spec in enumerate(config.profiles or [ProfileSpec()]):
+            at, name = f"profiles[{number}]", spec.scheduler_name
+            if not name and len(config.profiles) > 1:
+                raise self._error(f"{at}.schedulerName", "is needed when there are several")
+            if name in [layout.name for layout in layouts]:
+                raise self._error(f"{at}.schedulerName", f"{name} is there twice")
+            layouts.append(self._layout(spec, at, config.percentage_of_nodes_to_score))
+            if layouts[-1].points["queueSort"] != layouts[0].points["queueSort"]:
+                raise self._error(f"{at}.plugins.queueSort", "must be the same in all profiles")
+        return Setup(layouts, (first * SECOND, longest * SECOND))
+
+    def _layout(self, spec: ProfileSpec, at: str, percentage: int) -> Layout:
+        sets = {point: self._checked(spec, point, f"{at}.plugins") for point in spec.plugins}
+        multi = _multi_point(sets.get(MULTI_POINT, PluginSet()))
+        named = [*multi, *(entry.name for each in sets.values() for entry in each.enabled)]
+        plugins = {name: self._made(name) for name in dict.fromkeys(named)}
+        points = {p: _expanded(p, sets.get(p, PluginSet()), multi, plugins) for p in POINTS}
+        for point, default in (("queueSort", "PrioritySort"), ("bind", "DefaultBinder")):
+            if not points[point] and self._skip:
+                plugins[default], points[point] = self._made(default), [default]
+        if len(points["queueSort"]) != 1:
+            raise self._error(f"{at}.plugins.queueSort", "needs exactly one plugin")
+        if not points["bind"]:
+            raise self._error(f"{at}.plugins.bind", "needs at least one plugin")
+        for (point, before), needy in _NEEDS_STATE.items():
+            for name in sorted(needy.intersection(points[point]).difference(points[before])):
+                self._warn(f"{name} is on at {point} but not at {before}, where the real one fails")
+        points["preFilter"] += [n for n in points["filter"] if n not in points["preFilter"]]
+        self._configure(plugins, spec, at)
+        scored = {entry.name: entry.weight for entry in sets.get("score", PluginSet()).enabled}
+        weights = {name: weight or 1 for name, weight in (multi | scored).items()}
+        if spec.percentage_of_nodes_to_score is not None:
+            percentage = spec.percentage_of_nodes_to_score
+        return Layout(
+            spec.scheduler_name or DEFAULT_SCHEDULER, plugins, points, weights, percentage
+        )
+
+    def _checked(self, spec: ProfileSpec, point: str, at: str) -> PluginSet:
+        """The point's plugins, less those that the run goes on without."""
+        if point != MULTI_POINT and point not in POINTS:
+            raise self._error(
+                at, f"unknown field {point}{suggestion(point, [*POINTS, MULTI_POINT])}"
+            )
+        given, kept = spec.plugins[point], []
+        for number, entry in enumerate(given.enabled):
+            name, place = entry.name, f"{at}.{point}.enabled[{number}]"
+            if name in self._skip or name in _RETIRED:
+                self._warn(f"going on without the plugin {name}")
+            elif (source := self._registry.find(name)) is None:
+                raise self._error(place, self._unknown(name))
+            elif point != MULTI_POINT and point not in points_of(source):
+                raise self._error(place, f"{name} has no {point} extension point")
+            elif name in [each.name for each in given.enabled[:number]]:
+                raise self._error(place, f"{name} is there twice")
+            else:
+                kept.append(entry)
+        for entry in given.disabled:
+            close = suggestion(entry.name, self._registry.names)
+            if close and self._registry.find(entry.name) is None:
+                self._warn(f"there is no plugin {entry.name} to disable{close}")
+        return PluginSet(tuple(kept), given.disabled)
+
+    def _unknown(self, name: str) -> str:
+        if name in _RENAMED:
+            return f"{name} is gone: give NodeResourcesFit scoringStrategy.type {_RENAMED[name]}"
+        return (
+            f"unknown plugin {name}{suggestion(name, self._registry.names)}: supply it with "
+            f"--plugin FILE.py (plugins= in Python), or go on without it with --skip-plugin {name}"
+        )
+
+    def _made(self, name: str) -> Plugin:
+        source = self._registry.find(name)
+        assert source is not None
+        try:
+            # An object may serve in several profiles and runs, each with its own context.
+            plugin = source() if isinstance(source, type) else copy.copy(source)
+        except Exception as error:
+            raise self._error(f"plugin {name}", f"could not be made: {error}") from error
+        plugin.name = name
+        return plugin
+
+    def _configure(self, plugins: dict[str, Plugin], spec: ProfileSpec, at: str) -> None:
+        given: dict[str, tuple[str, dict[str, Any]]] = {}
+        for number, entry in enumerate(spec.plugin_config):
+            place = f"{at}.pluginConfig[{number}]"
+            if entry.name in given:
+                raise self._error(place, f"{entry.name} is there twice")
+            args = {k: v for k, v in entry.args.items() if k not in ("apiVersion", "kind")}
+            given[entry.name] = (f"{place}.args", args)
+            if entry.name not in {*plugins, *self._skip, *self._registry.names}:
+                close = suggestion(entry.name, plugins)
+                self._warn(f"the args of {entry.name} are not used: it is not enabled{close}")
+        for name, plugin in plugins.items():
+            place, args = given.get(name, (f"plugin {name}", {}))
+            try:
+                plugin.configure(args)
+            except (ValueError, TypeError, KeyError) as error:
+                raise self._error(place, str(error)) from error
+
+    def _error(self, field: str, problem: str) -> InputError:
+        return InputError(f"{self._where}: {field}: {problem}")
+
+
+def _multi_point(given: PluginSet) -> dict[str, int]:
+    """Names and weights. An enabled plugin replaces a default in its place, or comes last."""
+    disabled = {entry.name for entry in given.disabled}
+    defaults = {} if "*" in disabled else DEFAULTS
+    merged = {name: weight for name, weight in defaults.items() if name not in disabled}
+    merged |= {entry.name: entry.weight for entry in given.enabled}
+    return merged | {kind.name: 0 for kind in PHYSICAL if kind.name not in disabled}
+
+
+def _expanded(
+    point: str, given: PluginSet, multi: dict[str, int], plugins: dict[str, Plugin]
+) -> list[str]:
+    enabled = [entry.name for entry in given.enabled]
+    disabled = {entry.name for entry in given.disabled}
+    shared = [name for name in multi if point in points_of(plugins[name]) and name not in disabled]
+    shared = [name for name in shared if point not in hints_of(plugins[name]).optional_points]
+    if "*" in disabled:
+        shared = [name for name in shared if type(plugins[name]) in PHYSICAL]
+        return enabled + [name for name in shared if name not in enabled]
+    first = [name for name in enabled if name in shared]
+    return list(dict.fromkeys(first + shared + enabled))

@@ -1,0 +1,102 @@
+"""A profile's plugins, made and bound to their extension points."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sim.engine.plugins import is_trusted
+from sim.objects.pods.pod import Pod
+from sim.objects.pods.shape import Shape
+from sim.scheduler.framework.guard import method
+from sim.scheduler.framework.interface import POINTS, Plugin, hints_of, implements
+
+
+class Member:
+    """One plugin of a profile. It is also the cluster's tracker for a plugin that owns columns."""
+
+    def __init__(self, plugin: Plugin, index: int, weight: int) -> None:
+        self.plugin = plugin
+        self.hints = hints = hints_of(plugin)
+        self.index = index
+        self.weight = weight
+        self.name = plugin.name
+        self.reads = plugin.reads
+        self.errs = hints.may_err or not is_trusted(plugin)  # so its verdicts are searched for one
+        self.prepare = method(plugin, "prepare")
+        self.unreserve = method(plugin, "unreserve")
+        self.wakes = method(hints, "wakes")
+        self.details = method(hints, "details")
+        self.transient = implements(hints, "refuses_when_empty")
+        self.describe = method(plugin, "describe")
+        self.pre_score = method(plugin, "pre_score") if implements(plugin, "pre_score") else None
+        # A user's scores always pass through it, because that is where they are checked.
+        plain = is_trusted(plugin) and not implements(plugin, "normalize_score")
+        self.normalize = None if plain else method(plugin, "normalize_score")
+        self.owns_columns = implements(plugin, "add_pod") or implements(plugin, "remove_pod")
+        self._add_pod = method(plugin, "add_pod")
+        self._remove_pod = method(plugin, "remove_pod")
+
+    def tracks(self, shape: Shape) -> bool:
+        return True
+
+    def add_pod(self, pod: Pod, row: int) -> None:
+        self._add_pod(pod, row)
+
+    def remove_pod(self, pod: Pod, row: int) -> None:
+        self._remove_pod(pod, row)
+
+
+class Step(NamedTuple):
+    """One plugin at one extension point."""
+
+    member: Member
+    call: Callable[..., Any]
+
+
+@dataclass
+class Layout:
+    """Which plugins run where, once the configuration is merged with the defaults."""
+
+    name: str
+    plugins: dict[str, Plugin]
+    points: dict[str, list[str]]
+    weights: dict[str, int]
+    percentage: int  # of nodes to score; 0 adapts it to the size of the cluster
+
+
+class RunningProfile:
+    def __init__(self, layout: Layout) -> None:
+        self.name = layout.name
+        self.percentage = layout.percentage
+        self.members = [
+            Member(plugin, index, layout.weights.get(name, 1))
+            for index, (name, plugin) in enumerate(layout.plugins.items())
+        ]
+        by_name = dict(zip(layout.plugins, self.members, strict=True))
+        self.points: dict[str, list[Step]] = {
+            point: [
+                Step(by_name[name], method(by_name[name].plugin, POINTS[point]))
+                for name in layout.points[point]
+                if implements(by_name[name].plugin, POINTS[point])
+            ]
+            for point in POINTS
+            if point != "preScore"  # it runs with the score
+        }
+        self.sort_key = self.points.pop("queueSort")[0][1]
+        self.binds_plainly = all(is_trusted(member.plugin) for member, _ in self.points["bind"])
+        self.scores = bool(layout.points["score"])
+        self.built_in = all(is_trusted(each.plugin) for each in self.members)
+        # Those to prepare anew for a pod of another size. With a user's plugin, nobody can tell.
+        self.sized = [each for each in self.members if each.hints.reads_amounts]
+        pickers = [each.plugin for each in self.members if implements(each.plugin, "pick_gpu")]
+        self.pick_gpu = method(pickers[0], "pick_gpu") if pickers else None
+
+    def nodes_to_find(self, count: int) -> int:
+        """How many feasible nodes a search among `count` settles for."""
+        if not self.scores:
+            return 1
+        if count < 100:
+            return count
+        return max(100, count * (self.percentage or max(5, 50 - count // 125)) // 100)

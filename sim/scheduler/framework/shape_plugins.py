@@ -1,0 +1,244 @@
+"""Which plugins have a say about the pods of one shape, and what can be answered beforehand."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from sim.cluster.state import Cluster
+from sim.cluster.view import Nodes
+from sim.engine.plugins import is_trusted
+from sim.objects.pods.pod import Pod
+from sim.objects.pods.shape import Shape
+from sim.objects.values.quantity import GPU
+from sim.scheduler.framework.interface import PASS, SKIP, Only, Reads, Refusal
+from sim.scheduler.framework.profile import Member, RunningProfile, Step
+from sim.util.arrays import Ints, Mask
+from sim.util.jit import address_of
+
+ROW, PLACE, GAP = range(3)
+
+
+class Refused(NamedTuple):
+    """A filter's verdicts on some rows, among which are refusals."""
+
+    member: Member
+    state: Any
+    rows: Ints
+    verdicts: Ints
+
+
+class Sieve:
+    """The nodes to search, less those that the leading, cacheable filters refuse."""
+
+    def __init__(self, cluster: Cluster, base: Ints, filters: list[tuple[Member, Any, Ints]]):
+        self._cluster = cluster
+        self._epoch = cluster.epoch
+        self.base = rows = base
+        self.refused: list[Refused] = []
+        for member, state, verdicts_by_row in filters:
+            verdicts = verdicts_by_row[rows]
+            self.refused.append(Refused(member, state, rows, verdicts))
+            rows = rows[verdicts == 0]
+        self.rows = rows
+        self.ring = np.concatenate([rows, rows])  # so that a search which wraps is one slice
+        position = cluster.position
+        self._positions, self._base_positions = position.data, position[base].data
+        self._places = np.searchsorted(position[base], position[rows]).data
+        self._whole = len(rows) == len(cluster.order)
+
+    def first_from(self, place: int) -> int:
+        """The index in `rows` of the first one at or after this place in `base`."""
+        return place if self._whole else bisect_left(self._places, place)
+
+    def place_of(self, row: int) -> int:
+        position = self._positions[row]
+        return position if self._whole else bisect_left(self._base_positions, position)
+
+    def holds(self, row: int) -> bool:
+        return bool(self._passes[row])
+
+    @cached_property
+    def summary(self) -> tuple[int, int, int]:
+        """For a kernel: where the flags of the rows that pass are, how many, and of which epoch."""
+        return address_of(self._passes), len(self._passes), self._epoch
+
+    @cached_property
+    def index(self) -> Ints:
+        """[ROW, place], [PLACE, row], and [GAP, place]: the steps to the next node that is left."""
+        cluster, size = self._cluster, len(self.base)
+        index = np.zeros((3, len(cluster.names)), np.int64)
+        left, places = cluster.position[self.rows], np.arange(size)
+        index[ROW, :size], index[PLACE] = self.base, cluster.position
+        index[GAP, :size] = np.append(left, left[0] + size)[np.searchsorted(left, places)] - places
+        return index
+
+    @cached_property
+    def _passes(self) -> Mask:
+        passes = np.zeros(len(self._positions) + 1, np.bool_)
+        passes[self.rows] = True
+        return passes
+
+
+class Plan:
+    """With `cached` off, every plugin is asked afresh, which is how `explain` works."""
+
+    def __init__(self, profile: RunningProfile, cluster: Cluster, pod: Pod, cached: bool = True):
+        self.profile = profile
+        self.cluster = cluster
+        _ = cluster.footprints[pod.shape]  # adds any new column now, not in the middle of a cycle
+        self.states = states = [member.prepare(pod) for member in profile.members]
+        self.steps = {
+            point: [step for step in steps if states[step.member.index] is not SKIP]
+            if steps
+            else steps
+            for point, steps in profile.points.items()
+        }
+        # As upstream, a plugin that left the pod alone still has its say in the failure message.
+        self.steps["postFilter"] = [
+            step
+            for step in profile.points["postFilter"]
+            if states[step.member.index] is not SKIP or is_trusted(step.member.plugin)
+        ]
+        self.pre_filters = self.steps["preFilter"]
+        self.filters = self.steps["filter"]
+        self.scorers = self.steps["score"]
+        self.binds_plainly = profile.binds_plainly and not any(
+            self.steps[point] for point in ("reserve", "permit", "preBind", "postBind")
+        )
+        self._own_claims = any(volume.ephemeral for volume in pod.spec.volumes)
+        self.narrowed_by: list[str] = []
+        self.fused: Any = None  # a quicker way through a cycle, which the scheduler may supply
+        self.chunk = 0  # how many nodes the last search looked at
+        base, leading = cluster.order, []
+        if cached:
+            base = self._settle_pre_filters(pod)
+            if not self.narrowed_by:  # a DaemonSet's pods would each cache every node
+                leading = self._cache_filters(pod)
+                self._cache_scores(pod)
+        if self.narrowed_by:
+            self.sieve = Sieve(cluster, base, [])
+        else:
+            key = (Sieve, *[id(verdicts) for _, _, verdicts in leading])
+            # The entry holds the arrays, so that their ids are not used again while it lasts.
+            self.sieve = cluster.derived(key, lambda: (Sieve(cluster, base, leading), leading))[0]
+
+    def resized(self, pod: Pod) -> Plan | None:
+        """The plan for a pod of the same `kin`, if that needs no more than new amounts."""
+        if not self.profile.built_in:
+            return None
+        states = self.states.copy()
+        for member in self.profile.sized:
+            if (state := states[member.index]) is not SKIP:
+                states[member.index] = member.hints.resized(pod, state)
+        other = Plan.__new__(Plan)
+        other.__dict__ = own = self.__dict__.copy()
+        own["states"] = states
+        own.pop("needs", None)
+        return other
+
+    @cached_property
+    def alike(self) -> bool:
+        """Whether a refusal of one such pod holds for all of them."""
+        points = ("preFilter", "filter", "postFilter")
+        steps = [step for point in points for step in self.steps[point]]
+        return not self._own_claims and all(step.member.reads != Reads.ANYTHING for step in steps)
+
+    @cached_property
+    def needs(self) -> list[tuple[int, int]]:
+        members = [step.member for step in self.steps["filter"]]
+        return [cell for m in members for cell in m.hints.needs(self.states[m.index])]
+
+    def _settle_pre_filters(self, pod: Pod) -> Ints:
+        """Run the PreFilters that read nodes alone once and for all; return the rows to search."""
+        base, left = self.cluster.order, []
+        for step in self.pre_filters:
+            member = step.member
+            if member.reads != Reads.NODE:
+                left.append(step)
+                continue
+            answer = step.call(pod, self.states[member.index])
+            if isinstance(answer, Refusal):
+                left.append(step)
+            elif isinstance(answer, Only):
+                base = narrowed(self.cluster, base, answer)
+                self.narrowed_by.append(member.name)
+            elif answer is SKIP:
+                self.filters = [each for each in self.filters if each.member is not member]
+            elif answer is not None:
+                self.states[member.index] = answer
+        self.pre_filters = left
+        return base
+
+    def _cache_filters(self, pod: Pod) -> list[tuple[Member, Any, Ints]]:
+        leading: list[tuple[Member, Any, Ints]] = []
+        rest: list[Step] = []
+        for step in self.filters:
+            member = step.member
+            if member.reads != Reads.NODE or step.member in [s.member for s in self.pre_filters]:
+                rest.append(step)
+                continue
+            verdicts, everywhere = self._answers(step, pod, "filter")
+            if everywhere == PASS:
+                continue
+            if rest:
+                rest.append(Step(member, _lookup(verdicts)))
+            else:
+                leading.append((member, self.states[member.index], verdicts))
+        self.filters = rest
+        return leading
+
+    def _cache_scores(self, pod: Pod) -> None:
+        scorers = []
+        for step in self.scorers:
+            if step.member.reads != Reads.NODE or step.member.pre_score:
+                scorers.append(step)
+                continue
+            scores, everywhere = self._answers(step, pod, "score")
+            if everywhere is None:  # the same score everywhere cannot change the choice
+                scorers.append(Step(step.member, _lookup(scores)))
+        self.scorers = scorers
+
+    def _answers(self, step: Step, pod: Pod, point: str) -> tuple[Any, Any]:
+        """The answer for each row, and the one for all if it is the same, or else None."""
+        cluster, member = self.cluster, step.member
+        state = self.states[member.index]
+
+        def ask() -> tuple[Any, Any]:
+            if not len(cluster.order):
+                return np.zeros(len(cluster.names), np.int64), PASS
+            answers = step.call(pod, Nodes(cluster, cluster.order), state)
+            by_row = np.zeros(len(cluster.names), answers.dtype)
+            by_row[cluster.order] = answers
+            return by_row, answers.item(0) if (answers == answers[0]).all() else None
+
+        return cluster.derived((member, point, member.hints.cache_key(pod, state)), ask)
+
+
+def kin(shape: Shape) -> Hashable:
+    """Equal for shapes that differ only in how much they ask for, GPUs apart."""
+    spec, template = shape.spec, shape.template
+    return (
+        replace(spec, containers=(), init_containers=()),
+        *[each.image for each in spec.containers + spec.init_containers],
+        *[name for name, amount in shape.requests.items() if amount],
+        (shape.requests.get(GPU), shape.ports, shape.namespace, shape.labels),
+        (template.owner, template.dumped, template.gpu_share, template.max_per_node),
+    )
+
+
+def narrowed(cluster: Cluster, rows: Ints, only: Only) -> Ints:
+    """Those of the rows, which are in search order, that are named."""
+    position = cluster.position
+    named = np.array([cluster.row_of[n] for n in only.names if n in cluster.row_of], np.int64)
+    named = cluster.order[np.sort(position[named][position[named] >= 0])]
+    return named if rows is cluster.order else named[np.isin(named, rows)]
+
+
+def _lookup(by_row: Any) -> Callable[[Pod, Nodes, Any], Any]:
+    return lambda pod, nodes, state: by_row.take(nodes.rows)

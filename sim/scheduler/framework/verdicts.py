@@ -1,0 +1,79 @@
+"""Kernels for verdicts and scores. On so few cells numpy's own overhead would dominate."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sim.scheduler.framework.interface import REASON
+from sim.util.arrays import Ints, Mask
+from sim.util.jit import lean_kernel
+
+
+def passing(rows: Ints, verdicts: Ints) -> Ints:
+    kept = np.empty(len(rows), np.int64)
+    return kept[: _keep_passing(kept, rows, verdicts)]
+
+
+@lean_kernel
+def _keep_passing(kept: Ints, rows: Ints, verdicts: Ints) -> int:
+    size = np.uint64(0)
+    for i in range(len(rows)):
+        kept[size] = rows[i]
+        size += np.uint64(verdicts[i] == 0)
+    return int(size)
+
+
+@lean_kernel
+def first_with(code: int, verdicts: Ints) -> int:
+    """The first verdict that has this code, or 0."""
+    for verdict in verdicts:
+        if verdict & (REASON - 1) == code:
+            return int(verdict)
+    return 0
+
+
+@lean_kernel
+def mark(flags: Mask, rows: Ints, verdicts: Ints, code: int) -> None:
+    for i in range(len(rows)):
+        flags[np.uint64(rows[i])] = verdicts[i] & (REASON - 1) == code
+
+
+def marked(flags: Mask, rows: Ints) -> Ints:
+    kept = np.empty(len(rows), np.int64)
+    return kept[: _keep_marked(kept, flags, rows)]
+
+
+@lean_kernel
+def _keep_marked(kept: Ints, flags: Mask, rows: Ints) -> int:
+    size = np.uint64(0)
+    for i in range(len(rows)):
+        kept[size] = rows[i]
+        size += np.uint64(flags[np.uint64(rows[i])])
+    return int(size)
+
+
+def tally(verdicts: Ints) -> list[list[int]]:
+    """Each distinct refusal in order, and how often it is there."""
+    found = np.empty((len(verdicts), 2), np.int64)
+    return sorted(found[: _count_into(found, verdicts)].tolist())
+
+
+@lean_kernel
+def _count_into(found: Ints, verdicts: Ints) -> int:
+    size = at = 0
+    for verdict in verdicts:
+        if verdict:
+            if not size or found[at, 0] != verdict:
+                at = 0
+                while at < size and found[at, 0] != verdict:
+                    at += 1
+                if at == size:
+                    found[at, 0], found[at, 1], size = verdict, 0, size + 1
+            found[at, 1] += 1
+    return size
+
+
+@lean_kernel
+def add_times(totals: Ints, scores: Ints, weight: int) -> None:
+    for at in range(np.uint64(len(totals))):
+        totals[at] += scores[at] * weight

@@ -1,0 +1,105 @@
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from sim.cluster.pods_by_priority import Ranking
+from sim.engine.ledger import PREEMPTED
+from sim.engine.plugins import trusted
+from sim.objects.decoding import Closed, decode
+from sim.objects.meta import Count
+from sim.objects.pods.pod import Pod
+from sim.scheduler.diagnosis import Diagnosis, availability, reasons
+from sim.scheduler.framework.interface import UNSCHEDULABLE, BuiltIn, Nomination, Reads, Refusal
+from sim.scheduler.framework.shape_plugins import Refused
+from sim.scheduler.plugins.preemption import plain_victims
+from sim.scheduler.plugins.preemption.victims import Budgets, Candidates, DryRun
+from sim.util.arrays import Ints
+
+
+class _Args(Closed, frozen=True):
+    min_candidate_nodes_percentage: Annotated[int, msgspec.Meta(ge=0, le=100)] = 10
+    min_candidate_nodes_absolute: Count = 100
+
+    def __post_init__(self) -> None:
+        if not (self.min_candidate_nodes_percentage or self.min_candidate_nodes_absolute):
+            raise ValueError("minCandidateNodesPercentage and minCandidateNodesAbsolute are both 0")
+
+
+def _no(reason: str) -> Refusal:
+    return Refusal(f"preemption: {reason}", UNSCHEDULABLE)
+
+
+@trusted
+class DefaultPreemption(BuiltIn):
+    reads = Reads.NODE_PODS
+    idle_points = ("preEnqueue",)
+
+    def configure(self, args: Mapping[str, Any]) -> None:
+        self._args = decode(args, _Args, "")
+
+    def post_filter(self, pod: Pod, diagnosis: Diagnosis, state: Any) -> Nomination | Refusal:
+        cluster, rows = diagnosis.cluster, diagnosis.unschedulable.rows
+        if pod.spec.preemption_policy == "Never":
+            return _no("not eligible due to preemptionPolicy=Never.")
+        if self._awaits_victims(pod, diagnosis):
+            return _no("not eligible due to a terminating pod on the nominated node.")
+        refused: list[Refused] = []
+        with_victims = rows[:0]
+        if len(rows) and cluster.lowest_priority < pod.priority and not diagnosis.cycle.veto:
+            ranking = cluster.part(Ranking)
+            ranking.refresh()
+            start = int(diagnosis.ties.draw * len(rows))
+            wanted = self._wanted(diagnosis, len(rows))
+            if plain_victims.applies(diagnosis) and not cluster.part(Budgets).exist:
+                nomination = plain_victims.nominate(diagnosis, rows, start, wanted)
+                if nomination:
+                    return nomination
+            with_victims = ranking.with_pods_below(pod.priority, rows, start)
+            found = self._candidates(diagnosis, with_victims, wanted, refused)
+            if found:
+                row = diagnosis.ties.best(*found.best())
+                return Nomination(cluster.names[row], found.victims_on(row))
+        diagnosis.keeps_nomination = False
+        counts: dict[str, int] = defaultdict(int)
+        counts["Preemption is not helpful for scheduling"] = len(cluster.order) - len(rows)
+        counts["No preemption victims found for incoming pod"] = len(rows) - len(with_victims)
+        for _, text, count in reasons(refused):
+            counts[text] += count
+        return _no(availability(len(cluster.order), counts))
+
+    def _wanted(self, diagnosis: Diagnosis, helpful: int) -> int:
+        if diagnosis.exhaustive:
+            return helpful
+        share = helpful * self._args.min_candidate_nodes_percentage // 100
+        return max(share, self._args.min_candidate_nodes_absolute, 1)
+
+    def _candidates(
+        self, diagnosis: Diagnosis, rows: Ints, wanted: int, refused: list[Refused]
+    ) -> Candidates | None:
+        """Search until there are enough, of which one at least violates no budget."""
+        budgets = diagnosis.cluster.part(Budgets)
+        found: Candidates | None = None
+        at, chunk = 0, wanted
+        while at < len(rows):
+            more = DryRun(diagnosis.cycle, rows[at : at + chunk], budgets).run(refused)
+            found = more if found is None else found.joined(more)
+            harmless = np.flatnonzero(found.costs[:, 0] == 0)
+            if len(harmless) and len(found.rows) >= wanted:
+                return found.first(max(wanted, harmless[0] + 1))
+            at, chunk = at + chunk, chunk * 2
+        return found if found and len(found.rows) else None
+
+    @staticmethod
+    def _awaits_victims(pod: Pod, diagnosis: Diagnosis) -> bool:
+        row = diagnosis.cycle.nominated
+        if row < 0 or row not in diagnosis.unschedulable.rows:
+            return False
+        return any(
+            other.terminating and other.outcome == PREEMPTED and other.priority < pod.priority
+            for other in diagnosis.cluster.pods_on[row]
+        )

@@ -1,0 +1,201 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Annotated, Any, Literal, NamedTuple
+
+import msgspec
+import numpy as np
+
+from sim.cluster.state import NONZERO_CPU, NONZERO_MEMORY
+from sim.cluster.view import Nodes
+from sim.engine.plugins import trusted
+from sim.objects.decoding import Closed, decode
+from sim.objects.pods.pod import Pod
+from sim.objects.values.quantity import CPU, MEMORY, PODS, STORAGE, is_extended
+from sim.scheduler.framework.interface import (
+    MAX_SCORE,
+    REASON,
+    UNRESOLVABLE,
+    UNSCHEDULABLE,
+    BuiltIn,
+    Reads,
+)
+from sim.scheduler.plugins.resources.scored_resources import ResourceSpec, scored
+from sim.util.arrays import Ints
+from sim.util.jit import kernel, lean_kernel
+
+EXACT_SIZE = 2**46  # below this, dividing floats gives the same percentages as whole numbers
+_NONZERO = {CPU: NONZERO_CPU, MEMORY: NONZERO_MEMORY}
+_FIRST = {CPU: 0, MEMORY: 1, STORAGE: 2}  # the order of a node's reasons
+
+
+class _Point(Closed, frozen=True):
+    utilization: Annotated[int, msgspec.Meta(ge=0, le=100)] = 0
+    score: Annotated[int, msgspec.Meta(ge=0, le=10)] = 0
+
+
+class _Ratio(Closed, frozen=True):
+    shape: tuple[_Point, ...] = ()
+
+    def __post_init__(self) -> None:
+        if any(a.utilization >= b.utilization for a, b in pairwise(self.shape)):
+            raise ValueError("shape: utilization must rise from point to point")
+
+
+class _Strategy(Closed, frozen=True):
+    type: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"] = "LeastAllocated"
+    resources: tuple[ResourceSpec, ...] = ()
+    requested_to_capacity_ratio: _Ratio = _Ratio()
+
+    def __post_init__(self) -> None:
+        if self.type == "RequestedToCapacityRatio" and not self.requested_to_capacity_ratio.shape:
+            raise ValueError("requestedToCapacityRatio.shape: needs at least one point")
+
+
+class _Args(Closed, frozen=True):
+    ignored_resources: tuple[str, ...] = ()
+    ignored_resource_groups: tuple[str, ...] = ()
+    scoring_strategy: _Strategy = _Strategy()
+
+
+class FitState(NamedTuple):
+    names: list[str]  # of the resources that must fit; reason bit i is the i-th
+    needs: Ints  # [resource]: column, amount, and whether a node that has none is let off
+    scored_names: list[str]
+    scored: Ints  # [resource]: column, amount, weight
+
+
+@trusted
+class NodeResourcesFit(BuiltIn):
+    reads = Reads.NODE_PODS
+    reads_amounts = True
+    idle_points = ("preFilter", "preScore")
+
+    def configure(self, args: Mapping[str, Any]) -> None:
+        self._args = decode(args, _Args, "")
+        strategy = self._args.scoring_strategy
+        self.most = strategy.type == "MostAllocated"
+        ratio = strategy.type == "RequestedToCapacityRatio"
+        self.curve = _curve(strategy.requested_to_capacity_ratio.shape) if ratio else None
+
+    def prepare(self, pod: Pod) -> FitState:
+        column, shape = self.context.cluster.column, pod.shape
+        asked = [r for r, amount in shape.requests.items() if amount and not self._ignores(r)]
+        names = [PODS, *sorted(asked, key=lambda name: (_FIRST.get(name, 3), name))]
+        backed = self.context.cluster.backed_by_devices
+        needs = [
+            (column(r), shape.requests[r] if i else 1, r in backed) for i, r in enumerate(names)
+        ]
+        requests = shape.scored_requests
+        specs = scored(self._args.scoring_strategy.resources, requests)
+        weighed = [
+            (_NONZERO.get(r.name) or column(r.name), requests.get(r.name, 0), r.weight or 1)
+            for r in specs
+        ]
+        table = np.array(weighed, np.int64).reshape(-1, 3)
+        return FitState(names, np.array(needs, np.int64), [r.name for r in specs], table)
+
+    def resized(self, pod: Pod, state: FitState) -> FitState:
+        shape, needs, table = pod.shape, state.needs.copy(), state.scored.copy()
+        for i in range(1, len(state.names)):
+            needs[i, 1] = shape.requests[state.names[i]]
+        for i, name in enumerate(state.scored_names):
+            table[i, 1] = shape.scored_requests.get(name, 0)
+        return FitState(state.names, needs, state.scored_names, table)
+
+    def filter(self, pod: Pod, nodes: Nodes, state: FitState) -> Ints:
+        verdicts = np.zeros(len(nodes.rows), np.int64)
+        _mark_shortages(verdicts, nodes.cluster.allocatable, nodes.used, nodes.rows, state.needs)
+        return verdicts
+
+    def describe(self, reason: int, state: FitState) -> list[str]:
+        short = [name for bit, name in enumerate(state.names) if reason >> bit & 1]
+        return ["Too many pods" if name == PODS else f"Insufficient {name}" for name in short]
+
+    def needs(self, state: FitState) -> list[tuple[int, int]]:
+        return [(column, amount) for column, amount, backed in state.needs.tolist() if not backed]
+
+    def score(self, pod: Pod, nodes: Nodes, state: FitState) -> Ints:
+        allocatable = nodes.cluster.allocatable
+        if self.curve is None:
+            return allocated(allocatable, nodes.used, nodes.rows, state.scored, self.most)
+        return _along_curve(allocatable, nodes.used, nodes.rows, state.scored, self.curve)
+
+    def _ignores(self, resource: str) -> bool:
+        return is_extended(resource) and (
+            resource in self._args.ignored_resources
+            or resource.partition("/")[0] in self._args.ignored_resource_groups
+        )
+
+
+def _curve(shape: tuple[_Point, ...]) -> Ints:
+    """The score at each whole percentage of utilization."""
+    curve = np.full(101, 10 * shape[-1].score, np.int64)
+    curve[: shape[0].utilization + 1] = 10 * shape[0].score
+    for a, b in pairwise(shape):
+        steps = np.arange(b.utilization - a.utilization + 1)
+        rise = np.trunc(10 * (b.score - a.score) * steps / steps[-1])
+        curve[a.utilization : b.utilization + 1] = 10 * a.score + rise
+    return curve
+
+
+# Unsigned indexes spare the kernels a test for negative ones, which halves their time.
+
+
+@lean_kernel
+def _mark_shortages(verdicts: Ints, allocatable: Ints, used: Ints, rows: Ints, needs: Ints) -> None:
+    for k in range(len(needs)):
+        column, amount, backed, bit = np.uint64(needs[k, 0]), needs[k, 1], needs[k, 2], REASON << k
+        for at in range(np.uint64(len(rows))):
+            row = np.uint64(rows[at])
+            size = allocatable[row, column]
+            if amount > size - used[row, column] and (size or not backed):
+                code = verdicts[at] & (REASON - 1)
+                worst = max(code, UNRESOLVABLE if k and amount > size else UNSCHEDULABLE)
+                verdicts[at] += bit - code + worst
+
+
+@kernel
+def percent_of(size: float, free: float, most: bool) -> float:
+    """The whole percentage of `size` that is free or, with `most`, taken."""
+    free = max(free, 0.0)
+    return float(np.floor((size - free if most else free) * MAX_SCORE / max(size, 1.0)))
+
+
+@kernel
+def allocated(allocatable: Ints, used: Ints, rows: Ints, scored: Ints, most: bool) -> Ints:
+    scores, weights = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64)
+    for k in range(len(scored)):
+        column, amount, weight = np.uint64(scored[k, 0]), scored[k, 1], scored[k, 2]
+        for i in range(len(rows)):
+            row = np.uint64(rows[i])
+            size = allocatable[row, column]
+            free = max(0, size - used[row, column] - amount)
+            if size < EXACT_SIZE:
+                scores[i] += weight * int(percent_of(float(size), float(free), most))
+            else:
+                part = np.uint64((size - free if most else free) * MAX_SCORE) // np.uint64(size)
+                scores[i] += weight * np.int64(part)
+            weights[i] += weight if size else 0
+    for i in range(len(rows)):
+        scores[i] = int(scores[i] / max(weights[i], 1))
+    return scores
+
+
+@kernel
+def _along_curve(allocatable: Ints, used: Ints, rows: Ints, scored: Ints, curve: Ints) -> Ints:
+    scores = np.zeros(len(rows), np.int64)
+    for i in range(len(rows)):
+        row, total, weights = rows[i], 0, 0
+        for k in range(len(scored)):
+            size = allocatable[row, scored[k, 0]]
+            if size:
+                taken = min(size, used[row, scored[k, 0]] + scored[k, 1])
+                part = curve[max(0, min(100, taken * 100 // size))]
+                if part:  # a resource that scores 0 drops out of the weights
+                    total += scored[k, 2] * part
+                    weights += scored[k, 2]
+        if weights:
+            scores[i] = (2 * total + weights) // (2 * weights)
+    return scores

@@ -1,0 +1,78 @@
+"""The claims of a pod, as the volume plugins read them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from sim.cluster.state import Cluster
+from sim.objects.pods.pod import Pod
+from sim.objects.pods.shape import Shape
+from sim.objects.storage.kinds import STORAGE_KINDS, PersistentVolume, PersistentVolumeClaim
+from sim.scheduler.framework.interface import SKIP, BuiltIn, Reads, Refusal
+
+
+def claim_names(pod: Pod) -> Iterator[str]:
+    for volume in pod.spec.volumes:
+        claim = volume.persistent_volume_claim
+        yield claim.claim_name if claim else f"{pod.name}-{volume.name}"
+
+
+class VolumeUsers:
+    """The pods on nodes that have claims."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.on_row: dict[int, dict[Pod, None]] = {}
+        self.of_claim: dict[str, dict[Pod, None]] = {}
+        cluster.track(self)
+
+    def tracks(self, shape: Shape) -> bool:
+        return bool(shape.spec.volumes)
+
+    def add_pod(self, pod: Pod, row: int) -> None:
+        self.on_row.setdefault(row, {})[pod] = None
+        for name in claim_names(pod):
+            self.of_claim.setdefault(f"{pod.namespace}/{name}", {})[pod] = None
+
+    def remove_pod(self, pod: Pod, row: int) -> None:
+        del self.on_row[row][pod]
+        for key in {f"{pod.namespace}/{name}" for name in claim_names(pod)}:
+            del self.of_claim[key][pod]
+            if not self.of_claim[key]:
+                del self.of_claim[key]
+
+
+class VolumePlugin(BuiltIn):
+    reads = Reads.CLUSTER
+    watches = STORAGE_KINDS
+
+    def prepare(self, pod: Pod) -> Any:
+        return None if pod.spec.volumes else SKIP
+
+    def wakes(self, state: Any, other: Shape, arrived: bool) -> bool:
+        return not arrived and bool(other.spec.volumes)
+
+    def claims(self, pod: Pod) -> list[PersistentVolumeClaim] | Refusal:
+        known, found = self.context.cluster.store.all(PersistentVolumeClaim), []
+        for name in claim_names(pod):
+            claim = known.get(f"{pod.namespace}/{name}")
+            if claim is None and not self._left_out(
+                PersistentVolumeClaim, pod.shape.template.dumped
+            ):
+                return Refusal(f'persistentvolumeclaim "{name}" not found')
+            if claim and not self._volume_left_out(claim):
+                found.append(claim)
+        return found
+
+    def _volume_left_out(self, claim: PersistentVolumeClaim) -> bool:
+        volumes = self.context.cluster.store.all(PersistentVolume)
+        missing = claim.bound and claim.spec.volume_name not in volumes
+        return missing and self._left_out(PersistentVolume, claim.metadata.dumped)
+
+    def _left_out(self, kind: Any, wanted_by_dump: bool) -> bool:
+        """Whether the dump was taken without this kind, as `kubectl get all` is."""
+        objects = self.context.cluster.store.all(kind).values()
+        if not wanted_by_dump or any(each.metadata.dumped for each in objects):
+            return False
+        self.context.warn(f"the dump has no {kind.__name__}s: assuming that volumes reach any node")
+        return True

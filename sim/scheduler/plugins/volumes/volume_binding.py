@@ -1,0 +1,173 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from sim.cluster.view import NodeInfo, Nodes
+from sim.engine.plugins import trusted
+from sim.objects.decoding import Closed, decode
+from sim.objects.meta import HOSTNAME, ZONE, KubeObject
+from sim.objects.pods.pod import Pod
+from sim.objects.storage.kinds import (
+    SELECTED_NODE,
+    CSIDriver,
+    CSINode,
+    CSIStorageCapacity,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    StorageClass,
+)
+from sim.objects.storage.matching import bound_pair, provisioned, suitable
+from sim.scheduler.framework.interface import REASON, SKIP, UNRESOLVABLE, Refusal
+from sim.scheduler.plugins.volumes.claims import VolumePlugin
+from sim.util.arrays import Ints, Mask
+
+_TEXTS = (
+    "node(s) didn't match PersistentVolume's node affinity",
+    "node(s) didn't find available persistent volumes to bind",
+    "node(s) did not have enough free storage",
+    "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)",
+)
+_OUT_OF_REACH, _NO_VOLUME, _NO_SPACE, _LOST = 1, 2, 4, 8
+_PROVISION = -1
+
+
+class _Args(Closed, frozen=True):
+    bind_timeout_seconds: int = 600
+    shape: Any = None  # read only behind a feature gate that is off
+
+
+@dataclass
+class _State:
+    problems: Ints  # by row, as bits
+    # Each unbound claim, the volumes that suit it, and by row the index of the one that it takes.
+    unbound: list[tuple[PersistentVolumeClaim, list[PersistentVolume], Ints]]
+    replaced: list[tuple[KubeObject | None, KubeObject]] = field(default_factory=list)
+
+
+@trusted
+class VolumeBinding(VolumePlugin):
+    idle_points = ("preScore", "score", "preBind")
+
+    def configure(self, args: Mapping[str, Any]) -> None:
+        decode(args, _Args, "")
+
+    def pre_filter(self, pod: Pod, state: Any) -> Any:
+        claims = self.claims(pod)
+        if isinstance(claims, Refusal):
+            return claims
+        store = self.context.cluster.store
+        for claim in claims:
+            if claim.status.phase == "Lost":
+                return Refusal(
+                    f'persistentvolumeclaim "{claim.name}" bound to non-existent '
+                    f'persistentvolume "{claim.spec.volume_name}"'
+                )
+            if claim.metadata.deletion_timestamp is not None:
+                return Refusal(f'persistentvolumeclaim "{claim.name}" is being deleted')
+        unbound = [claim for claim in dict.fromkeys(claims) if not claim.bound]
+        for claim in unbound:
+            storage_class = store.all(StorageClass).get(claim.class_name)
+            if claim.spec.volume_name or not (storage_class and storage_class.waits):
+                return Refusal("pod has unbound immediate PersistentVolumeClaims")
+        if not claims:
+            return SKIP
+        found = _State(self._bound_problems([claim for claim in claims if claim.bound]), [])
+        # Claims that are already being provisioned for a node come first, and then the smallest.
+        unbound.sort(key=lambda c: -1 if SELECTED_NODE in c.metadata.annotations else c.size)
+        self._match(found, unbound)
+        return found
+
+    def filter(self, pod: Pod, nodes: Nodes, state: _State) -> Ints:
+        problems = state.problems[nodes.rows]
+        return np.where(problems, problems * REASON + UNRESOLVABLE, 0)
+
+    def describe(self, reason: int, state: Any) -> list[str]:
+        return [text for bit, text in enumerate(_TEXTS) if reason >> bit & 1]
+
+    def reserve(self, pod: Pod, node: NodeInfo, state: _State | None) -> None:
+        """Binding and provisioning take no time, so the objects are written here."""
+        store = self.context.cluster.store
+        for claim, volumes, choice in state.unbound if state else ():
+            index = choice[node.row]
+            old = None if index == _PROVISION else volumes[index]
+            storage_class = store.all(StorageClass)[claim.class_name]
+            volume = old or provisioned(claim, storage_class, self._reach(storage_class, node))
+            for before, after in zip((claim, old), bound_pair(claim, volume), strict=True):
+                assert state is not None
+                state.replaced.append((before, after))
+                store.put(after)
+
+    def unreserve(self, pod: Pod, node: NodeInfo, state: _State | None) -> None:
+        store = self.context.cluster.store
+        while state and state.replaced:
+            before, after = state.replaced.pop()
+            if before:
+                store.put(before)
+            else:
+                store.remove(type(after), after.key)
+
+    def _reach(self, storage_class: StorageClass, node: NodeInfo) -> dict[str, str]:
+        """The labels that tie a new volume to the place where it is made."""
+        csi_node = self.context.cluster.store.all(CSINode).get(node.name)
+        for driver in csi_node.spec.drivers if csi_node else ():
+            if driver.name == storage_class.driver:
+                return {key: node.labels[key] for key in driver.topology_keys if key in node.labels}
+        key = HOSTNAME if "local" in storage_class.provisioner else ZONE
+        self.context.warn(
+            f"no CSINode says how far a volume of {storage_class.provisioner} reaches: "
+            f"assuming the nodes with the same {key}"
+        )
+        return {key: node.labels[key]} if key in node.labels else {}
+
+    def _bound_problems(self, claims: list[PersistentVolumeClaim]) -> Ints:
+        cluster = self.context.cluster
+        problems = np.zeros(len(cluster.names), np.int64)
+        for claim in claims:
+            volume = cluster.store.all(PersistentVolume).get(claim.spec.volume_name)
+            if volume is None:
+                problems[problems == 0] = _LOST
+                break
+            problems[~cluster.matching(volume.spec.node_affinity.nodes)] = _OUT_OF_REACH
+        return problems
+
+    def _match(self, state: _State, claims: list[PersistentVolumeClaim]) -> None:
+        """On each node, each claim takes the smallest volume left, or has one provisioned."""
+        cluster = self.context.cluster
+        trouble = np.zeros(len(cluster.names), np.int64)
+        taken: dict[str, Mask] = {}
+        for claim in claims:
+            if selected := claim.metadata.annotations.get(SELECTED_NODE):
+                trouble[~cluster.columns.names.among([selected])] = _NO_VOLUME
+        for claim in claims:
+            volumes = suitable(claim, cluster.store.all(PersistentVolume).values())
+            choice = np.full(len(trouble), _PROVISION)
+            if SELECTED_NODE in claim.metadata.annotations:
+                volumes = []
+            for index, volume in enumerate(volumes):
+                free = cluster.matching(volume.spec.node_affinity.nodes) & (choice == _PROVISION)
+                if volume.name in taken:
+                    free &= ~taken[volume.name]
+                choice[free] = index
+                if claim is not claims[-1]:
+                    taken[volume.name] = free | taken.get(volume.name, False)
+            state.unbound.append((claim, volumes, choice))
+            needed = (choice == _PROVISION) & (trouble == 0)
+            trouble[needed] = self._provisioning_problems(claim)[needed]
+        state.problems |= trouble
+
+    def _provisioning_problems(self, claim: PersistentVolumeClaim) -> Ints:
+        cluster, store = self.context.cluster, self.context.cluster.store
+        storage_class = store.all(StorageClass)[claim.class_name]
+        possible = cluster.matching(storage_class.allowed_nodes) & storage_class.provisions
+        driver = store.all(CSIDriver).get(storage_class.provisioner)
+        roomy = np.full(len(possible), not (driver and driver.spec.storage_capacity and claim.size))
+        for each in store.all(CSIStorageCapacity).values():
+            size = each.capacity if each.maximum_volume_size is None else each.maximum_volume_size
+            big_enough = each.storage_class_name == claim.class_name and (size or 0) >= claim.size
+            if big_enough and each.node_topology is not None:
+                roomy |= cluster.columns.meet(each.node_topology.requirements)
+        return np.where(possible, np.where(roomy, 0, _NO_SPACE), _NO_VOLUME)

@@ -1,0 +1,66 @@
+"""What an audit says."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sim.results.metrics.plain import Data
+from sim.results.report.findings import Table
+from sim.results.report.page import Block, Note, Section
+from sim.results.report.text import count, duration, percent, printable
+
+_STATISTICS = ("mean", "p50", "p90", "p99", "max")
+
+
+def overview(summary: Data, most: int | None = 15) -> tuple[Note, list[Section]]:
+    """`most` is how many disagreements are listed."""
+    decisions = summary["decisions"]
+    if decisions:
+        feasible, best = (percent(summary[key] / decisions) for key in ("feasible", "best"))
+        text = f"Of {count(decisions, 'real decision')}, {feasible} are feasible here"
+        finding = Note(f"{text}, and {best} are tied for best.", "plain")
+    else:
+        finding = Note("The recording has no binding to judge.", "bad")
+    warnings = [Note(f"warning: {text}", "warning") for text in summary["warnings"]]
+    parts = (_allowances(summary), _disagreements(summary, most), _waits(summary), warnings)
+    return finding, [Section("", list(blocks)) for blocks in parts]
+
+
+def _allowances(summary: Data) -> Iterator[Block]:
+    if sampled := summary["sampled"]:
+        text = "only as the best of a sample of the nodes, which is a weaker test"
+        rank = f"Typically {percent(summary['outscored'])} of the nodes that fit score higher"
+        yield Note(f"{sampled:,} of those agree {text}. {rank}.", "quiet")
+    if reordered := summary["reordered"]:
+        text = "judged ahead of a binding or a change that landed while they were under way"
+        yield Note(f"{reordered:,} of those were {text}.", "quiet")
+
+
+def _disagreements(summary: Data, most: int | None) -> Iterator[Block]:
+    found = sorted(summary["disagreements"], key=lambda each: each["feasible"])
+    rows = [
+        (
+            duration(each["time"]),
+            printable(each["pod"], 80),
+            printable(each["node"], 80),
+            ("" if each["feasible"] else "refused: ") + each["reason"],
+        )
+        for each in found[:most]
+    ]
+    if rows:
+        yield Table(("at", "pod", "real node", "here"), rows, words=(1, 2, 3))
+    if len(found) > len(rows):
+        yield Note(f"{len(rows)} of {len(found):,} disagreements. --all lists them all.", "quiet")
+
+
+def _waits(summary: Data) -> Iterator[Block]:
+    waits = summary["waits"]
+    if waits["pods"]:
+        rows = [
+            (label, *(duration(waits[key][name]) for name in _STATISTICS))
+            for label, key in (("real", "recorded"), ("replayed", "simulated"))
+        ]
+        yield Table((f"waits of {count(waits['pods'], 'pod')}", *_STATISTICS), rows)
+    if waits["never_placed"]:
+        pods = count(waits["never_placed"], "pod")
+        yield Note(f"The replay never placed {pods} that the real cluster did.", "warning")

@@ -1,0 +1,139 @@
+"""`sim.audit`."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import statistics
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from sim.inputs.building.loaded_inputs import Recipe
+from sim.inputs.files.contents import read_file
+from sim.inputs.loading import Inputs
+from sim.inputs.notes import Notes, counted_noun
+from sim.inputs.recordings.lines import Recording, is_recording, read_recording
+from sim.inputs.recordings.replay import replay_parts
+from sim.objects.errors import InputError
+from sim.objects.values.duration import SECOND
+from sim.results.report import blocks
+from sim.runtime.playback import Progress
+from sim.runtime.result import Result
+from sim.runtime.running import Experiment
+from sim.runtime.world import World
+from sim.scheduler.config.configuration import KIND
+from sim.scheduler.config.registry import Registry
+from sim.studies.audit import page as audit_page
+from sim.studies.audit.retracing import Finding, Retracer
+from sim.studies.audit.steps import steps_of
+from sim.studies.plan.demand import afresh
+from sim.util.garbage_collection import fewer_collections
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_COLUMNS = ("time", "pod", "node", "feasible", "reason")
+
+
+class Audit:
+    """How many of a real scheduler's decisions the simulator could have made."""
+
+    def __init__(self, findings: list[Finding], replay: Result, warnings: list[str]) -> None:
+        self._findings, self._warnings = findings, warnings
+        self.replay = replay
+        self.decisions = len(findings)
+        self.feasible = sum(each.verdict.feasible for each in findings)
+        self.best = sum(each.verdict.best for each in findings)
+
+    @property
+    def disagreements(self) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.DataFrame(self._disagreements(), columns=list(_COLUMNS))
+
+    def summary(self) -> dict[str, Any]:
+        """Plain JSON data. Times are seconds."""
+        replayed = self.replay.summary()
+        sampled = [each.verdict.outscored for each in self._findings if each.verdict.outscored]
+        return {
+            "format": 1,
+            "decisions": self.decisions,
+            "feasible": self.feasible,
+            "best": self.best,
+            "sampled": len(sampled),
+            "outscored": statistics.median(sampled) if sampled else None,
+            "reordered": sum(each.reordered for each in self._findings),
+            "disagreements": self._disagreements(),
+            "waits": replayed["recorded_waits"],
+            "warnings": list(dict.fromkeys([*self._warnings, *replayed["warnings"]])),
+        }
+
+    def __repr__(self) -> str:
+        return blocks.as_text(*audit_page.overview(self.summary()))
+
+    def _disagreements(self) -> list[dict[str, Any]]:
+        rows = (
+            (binding.time / SECOND, pod, binding.node, verdict.feasible, verdict.reason)
+            for binding, pod, verdict, _ in self._findings
+            if not verdict.best
+        )
+        return [dict(zip(_COLUMNS, row, strict=True)) for row in rows]
+
+
+def audit(
+    recording: str | os.PathLike[str],
+    config: Any = None,
+    *,
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+    plugins: Iterable[Any] = (),
+    progress: Progress | None = None,
+) -> Audit:
+    """Judge each binding in a recording, in the state that the cluster was in just before it.
+
+    `config` is the real scheduler's KubeSchedulerConfiguration: a path, a manifest or a Profile.
+    """
+    notes, scheduling = Notes(), _scheduling(config, settings, plugins)
+    with fewer_collections():
+        recorded = _read(recording, notes)
+        own = afresh(scheduling, scheduling.inputs)
+        world = World(seed, own.inputs.settings, Registry(own.plugins))
+        world.apply(own.inputs.recipe.documents, own.profiles)
+        retracer = Retracer(world)
+        findings = list(retracer.findings(steps_of(recorded), progress))
+    for name, count in retracer.unjudged.items():
+        text = f"{counted_noun(count, 'binding')} by {name} left out: no profile has that name"
+        notes.warn(text, recorded.source)
+    replay = scheduling.with_inputs(_with_replay(scheduling.inputs, recorded))
+    replay = dataclasses.replace(replay, sources=(recorded.source,))
+    # The replay has the input's warnings. `world` adds false ones, for pods ahead of their claims.
+    return Audit(findings, replay.run(seed), list(notes))
+
+
+def _read(path: str | os.PathLike[str], notes: Notes) -> Recording:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"expected the path of a recording, not {type(path).__name__}")
+    file = read_file(path)
+    if not is_recording(file):
+        cause = "its first line is not one JSON object with time, type and object"
+        raise InputError(f"{file.source}: is not a recording of `schedsim record`: {cause}")
+    return read_recording(file, notes.warn)
+
+
+def _scheduling(
+    config: Any, settings: Mapping[str, Any] | None, plugins: Iterable[Any]
+) -> Experiment:
+    """Only the configuration: a file that installs a scheduler has other objects too."""
+    given = Experiment.of([] if config is None else [config], settings=settings, plugins=plugins)
+    found = [each for each in given.inputs.recipe.documents if each.kind == KIND]
+    if config is not None and not (found or given.profiles):
+        raise InputError(f"{', '.join(given.sources) or 'config'}: holds no {KIND}")
+    only = Recipe(documents=tuple(found))
+    return given.with_inputs(Inputs(only).replace(settings=given.inputs.settings))
+
+
+def _with_replay(inputs: Inputs, recording: Recording) -> Inputs:
+    documents, trace = replay_parts(recording, "")
+    recipe = inputs.recipe
+    both = (*recipe.documents, *documents)
+    return Inputs(dataclasses.replace(recipe, documents=both, traces=(trace,)))

@@ -1,0 +1,181 @@
+"""What a comparison says, in words and small tables that the terminal and the page both show."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sim.results.metrics.paths import Unit
+from sim.results.report.findings import Summary, Table
+from sim.results.report.page import Block, Note
+from sim.results.report.text import NOTHING, count, in_unit, number
+
+MOST_GROUPS = 12
+_MOST_NAMED = 2
+_COLUMN_WIDTH = 18
+_INDENT = "\N{NO-BREAK SPACE}" * 2  # which a page keeps too
+
+
+def title(summary: Summary) -> str:
+    baseline, differences = summary["baseline"], summary["differences"]
+    clear = {name: found for name in differences if (found := _beyond_noise(summary, name))}
+    if failed := sum(run["error"] is not None for run in summary["runs"]):
+        return f"{failed:,} of {count(len(summary['runs']), 'run')} failed: this is incomplete"
+    if summary["seeds"] == 1:
+        return f"One seed cannot tell what differs from {baseline} beyond noise"
+    if len(differences) > 1 and clear:
+        verb = "differs" if len(clear) == 1 else "differ"
+        return (
+            f"{len(clear):,} of {len(differences):,} variants {verb} from the baseline beyond noise"
+        )
+    for name, found in clear.items():
+        # Latency leaves those pods out, so it misleads without them.
+        metrics = sorted(found, key=lambda metric: metric != "pods.never_placed")
+        parts = [f"{_direction(differences[name][m])} {m}" for m in metrics[:_MOST_NAMED]]
+        more = ", among other differences" * (len(metrics) > _MOST_NAMED)
+        return f"{name} has {_listed(parts)} than {baseline}{more}"
+    if any(_beyond_noise(summary, n, g) for n in differences for g in summary["groups"]):
+        return f"Differences from {baseline} are beyond noise only by {summary['by']}"
+    return f"No metric shown differs from {baseline} beyond noise"
+
+
+def method(summary: Summary) -> str:
+    return (
+        f"{count(len(summary['changes']), 'variant')}, {count(summary['seeds'], 'seed')} each."
+        f" {summary['seeds_vary']}."
+    )
+
+
+def reading(summary: Summary) -> str:
+    text = (
+        "± gives a 95% interval. A difference is beyond noise if its interval leaves out zero."
+        " Where there is none, that still happens 1 time in 20."
+    )
+    if (more := len(summary["groups"]) - MOST_GROUPS) > 0:
+        text += f" The {more:,} smallest by {summary['by']} are only in the tables and the JSON."
+    return text
+
+
+def findings(summary: Summary) -> Iterator[str]:
+    """A sentence for each variant, and one for each group in which it differs."""
+    for name in summary["differences"]:
+        yield _finding(summary, name, None)
+        for group in list(summary["groups"])[:MOST_GROUPS]:
+            if _beyond_noise(summary, name, group):
+                yield _finding(summary, name, group)
+
+
+def changes_table(summary: Summary) -> Table:
+    rows = [
+        (
+            name + " (baseline)" * (name == summary["baseline"] != "baseline"),
+            "; ".join(found) or "nothing",
+        )
+        for name, found in summary["changes"].items()
+    ]
+    return Table(("Variant", "changes"), rows, (0, 1))
+
+
+def requirements_table(summary: Summary) -> Table:
+    rows = [
+        (text, name, f"{met:,} of {count(summary['seeds'], 'seed')}")
+        for name, found in summary["requirements"].items()
+        for text, met in found.items()
+    ]
+    return Table(("Requirement", "variant", "met on"), sorted(rows, key=lambda r: r[0]), (0, 1))
+
+
+def tables(summary: Summary, metrics: list[str], split: bool = True) -> Iterator[list[Block]]:
+    """One for each variant beside the baseline, with a metric's groups beneath it."""
+    baseline = summary["baseline"]
+    groups = list(summary["groups"].items())[: MOST_GROUPS * split]
+    for name in summary["differences"]:
+        rows = []
+        for metric in metrics:
+            parts = [(f"{_INDENT}{summary['by']} {group}", part) for group, part in groups]
+            for label, part in [(metric, summary), *parts]:
+                if (gap := part["differences"][name].get(metric)) is not None:
+                    unit, both = summary["units"][metric], (baseline, name)
+                    means = [_interval(part["variants"][each][metric], unit) for each in both]
+                    change = _interval(gap, unit, signed=True)
+                    rows.append((label, *means, change, _verdict(gap, summary["seeds"])))
+        fits = max(map(len, summary["changes"])) <= _COLUMN_WIDTH
+        heads = (baseline, name) if fits else ("baseline", "variant")
+        table = Table(("Metric", *heads, "difference", "verdict"), rows)
+        yield [table] if fits else [Note(f"Variant {name}"), table]
+
+
+def _part(summary: Summary, group: str | None) -> Summary:
+    part: Summary = summary if group is None else summary["groups"][group]
+    return part
+
+
+def _beyond_noise(summary: Summary, name: str, group: str | None = None) -> list[str]:
+    gaps = _part(summary, group)["differences"][name]
+    return [m for m in summary["headline"] if m in gaps and gaps[m]["beyond_noise"]]
+
+
+def _finding(summary: Summary, name: str, group: str | None) -> str:
+    part, baseline = _part(summary, group), summary["baseline"]
+    gaps, clear = part["differences"][name], _beyond_noise(summary, name, group)
+    who = name if group is None else f"{name}, in {summary['by']} {group}"
+    if clear:
+        phrases = []
+        for metric in clear:
+            gap, unit = gaps[metric], summary["units"][metric]
+            phrase = f"{metric} is {_size(abs(gap['mean']), unit)} {_direction(gap)}"
+            base = part["variants"][baseline][metric]
+            if unit != "share" and base["mean"] > 0 and base["seeds"] == gap["seeds"]:
+                phrase += f" ({number(abs(gap['mean']) / base['mean'] * 100)}%)"
+            phrases.append(phrase)
+        return f"{who}: {_listed(phrases)}, beyond noise."
+    paired = [gap for gap in gaps.values() if gap["seeds"]]
+    if not paired:
+        text = f"no seed has figures for both it and {baseline}"
+    elif all(gap["mean"] == 0 and not gap["high"] for gap in paired):
+        text = f"exactly the same as {baseline} in every metric compared"
+    elif all(gap["seeds"] == 1 for gap in paired):
+        text = "one seed cannot tell a difference from noise"
+    else:
+        text = "no difference in the metrics shown is beyond noise; more seeds may find a small one"
+    return f"{who}: {text}."
+
+
+def _direction(gap: Summary) -> str:
+    return "lower" if gap["mean"] < 0 else "higher"
+
+
+def _verdict(gap: Summary, seeds: int) -> str:
+    if not gap["seeds"]:
+        return NOTHING
+    if gap["mean"] == 0 and not gap["high"]:
+        word = "same"
+    else:
+        word = _direction(gap) if gap["beyond_noise"] else "noise" if gap["seeds"] > 1 else "unsure"
+    return word if gap["seeds"] == seeds else f"{word} ({count(gap['seeds'], 'seed')})"
+
+
+def _size(value: float, unit: Unit) -> str:
+    return f"{_points(value)} points" if unit == "share" else in_unit(value, unit)
+
+
+def _points(share: float) -> str:
+    return f"{share * 100:.1f}" if share >= 0.01 else f"{share * 100:.2g}"
+
+
+def _interval(found: Summary, unit: Unit, signed: bool = False) -> str:
+    mean = found["mean"]
+    if mean is None:
+        return NOTHING
+    sign = "-" if mean < 0 else "+" * (signed and mean > 0)
+    half = 0 if found["high"] is None else found["high"] - mean
+    sizes = [abs(mean), half] if half > abs(mean) / 2000 else [abs(mean)]  # else lost in rounding
+    if unit == "share":
+        return sign + " ± ".join(map(_points, sizes)) + (" points" if signed else "%")
+    texts = [in_unit(size, unit) for size in sizes]
+    if len(texts) > 1 and len({text.partition(" ")[2] for text in texts}) == 1:
+        texts[0] = texts[0].partition(" ")[0]
+    return sign + " ± ".join(texts)
+
+
+def _listed(parts: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))

@@ -1,0 +1,154 @@
+"""What a comparison reads from each run. It is read on the worker, so that little travels back."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import numbers
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, get_args
+
+import numpy as np
+
+from sim.engine.ledger import SCHEDULING
+from sim.engine.plugins import plugin_error
+from sim.objects.errors import InputError, PluginError
+from sim.results.metrics import paths
+from sim.results.metrics.facts import Grouping
+from sim.results.metrics.plain import Data
+from sim.results.report.findings import resources
+from sim.runtime.result import Result
+
+Metric = str | Callable[..., Any]
+
+# These grow with the input. Unless asked for, they are compared only while they are short.
+LONG_LISTS = (
+    "available",
+    "skew.by_workload",
+    "latency.by_namespace",
+    "latency.by_priority",
+    "clusters.members",
+    "clusters.skew.by_placement",
+)
+_SHORT = 20
+_NOT_COMPARED = ("window", "cases", "passed_over", "latency.by_cause")
+_COLUMNS = ("variant", "seed", "error", *get_args(Grouping))
+
+
+@dataclass(frozen=True)
+class Measure:
+    metrics: dict[str, Metric]  # by name; none stands for the whole summary
+    by: Grouping | None
+
+    @classmethod
+    def of(cls, given: Metric | Iterable[Metric] | Mapping[str, Metric], by: Any) -> Measure:
+        if by is not None and by not in get_args(Grouping):
+            raise InputError(f"by: expected queue, namespace or priority, not {by!r}")
+        if isinstance(given, Mapping):
+            pairs = [(str(name), _checked(each)) for name, each in given.items()]
+        else:
+            listed = (
+                given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+            )
+            pairs = [(_name(metric), metric) for metric in map(_checked, listed)]
+        metrics: dict[str, Metric] = {}
+        for name, metric in pairs:
+            if metrics.setdefault(name, metric) != metric or name in _COLUMNS:
+                raise InputError(
+                    f'metrics: the name {name} is taken: name each, as in {{"idle": function}}'
+                )
+        return cls(metrics, by)
+
+    def unit(self, name: str) -> paths.Unit:
+        metric = self.metrics.get(name, name)
+        if isinstance(metric, str):
+            return paths.unit_of(metric)
+        return "seconds" if name.endswith("_seconds") else "number"
+
+    def __call__(self, result: Result) -> Data:
+        summary = result.summary(full=True)
+        cut = [path for path in LONG_LISTS if len(_at(summary, path)) > _SHORT]
+        unknown: dict[str, str] = {}
+        groups = result.summary(by=self.by) if self.by else {}
+        return {
+            "values": self._values(result, summary, None, unknown)
+            or without(paths.numbers(summary), (*cut, *_NOT_COMPARED)),
+            "groups": {
+                name: self._values(result, part, name, {}) if self.metrics else paths.numbers(part)
+                for name, part in groups.items()
+            },
+            "sizes": {name: part["pods"]["submitted"] for name, part in groups.items()},
+            "unknown": unknown,
+            "cut": cut,
+            "resources": resources(summary),
+            "pods": summary["pods"],
+            "latency": {name: summary["latency"][name] for name in ("mean", "p50", "p99")},
+            "waited": bool(summary["latency"]["by_cause"].keys() - {SCHEDULING[1]}),
+            "case": summary["case"],
+            "requirements": {row["requirement"]: row["met"] for row in summary["requirements"]},
+            "warnings": summary["warnings"],
+        }
+
+    def _values(
+        self, result: Result, summary: Data, group: str | None, unknown: dict[str, str]
+    ) -> dict[str, float | None]:
+        values: dict[str, float | None] = {}
+        for name, metric in self.metrics.items():
+            if isinstance(metric, str):
+                try:
+                    values[name] = paths.lookup(summary, metric)
+                except InputError as error:
+                    unknown[name] = str(error)
+                    if group is None:  # a cause that no pod waited for took no time
+                        values[name] = 0 if metric.startswith("latency.by_cause") else None
+            elif _takes_pods(metric):
+                pods = result.pods
+                own = pods if group is None else pods[pods[self.by].astype(str) == group]
+                values[name] = _called(name, metric, result, own)
+            elif group is None:
+                values[name] = _called(name, metric, result)
+        return values
+
+
+def without(values: Mapping[str, Any], lists: Iterable[str]) -> dict[str, Any]:
+    starts = tuple(path + mark for path in lists for mark in ".[")
+    return {path: value for path, value in values.items() if not path.startswith(starts)}
+
+
+def _at(summary: Data, path: str) -> Any:
+    for key in paths.split(path):
+        summary = summary[key]
+    return summary
+
+
+def _checked(metric: Any) -> Metric:
+    if isinstance(metric, str):
+        paths.unit_of(metric)
+    elif not callable(metric):
+        raise InputError(f"metrics: expected a path such as latency.p99, or a function: {metric!r}")
+    return metric
+
+
+def _name(metric: Metric) -> str:
+    if isinstance(metric, str):
+        return metric.strip()
+    return str(getattr(getattr(metric, "func", metric), "__name__", type(metric).__name__))
+
+
+def _takes_pods(function: Callable[..., Any]) -> bool:
+    return list(inspect.signature(function).parameters)[1:2] == ["pods"]
+
+
+def _called(name: str, function: Callable[..., Any], *arguments: Any) -> float | None:
+    try:
+        value = function(*arguments)
+    except Exception as error:
+        raise plugin_error(f"metric {name}", error) from error
+    if value is None:
+        return None
+    if not isinstance(value, numbers.Real | np.bool_):
+        raise PluginError(f"metric {name} must return a number or None, not {type(value).__name__}")
+    if math.isinf(value):
+        raise PluginError(f"metric {name} is infinite, which has no mean")
+    return None if math.isnan(value) else float(value)

@@ -1,0 +1,63 @@
+"""The report of a comparison, and its short form for a terminal or a notebook."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from sim.results.report.findings import Summary
+from sim.results.report.page import Block, Note, Picture, Section, page
+from sim.studies.compare import findings as words
+
+_MOST_IN_FULL = 4  # variants; with more, the other metrics are left to the tables beside the page
+
+
+def report(summary: Summary) -> str:
+    from sim.studies.compare import plots as compare_plots
+
+    shown = summary["headline"]
+    differences = Picture.of(compare_plots.differences(summary, shown), "Differences and intervals")
+    seeds = Picture.of(compare_plots.seeds(summary, shown), "Each variant on each seed")
+    reading = Note(words.reading(summary), "quiet")
+    sections = [
+        Section("", list(_opening(summary))),
+        Section("Differences", [differences, *chain(*words.tables(summary, shown)), reading]),
+        Section("Seed by seed", [seeds]),
+    ]
+    others = [metric for metric in summary["units"] if metric not in shown]
+    moved = [m for m in others if any(gaps[m]["mean"] for gaps in summary["differences"].values())]
+    if moved and len(summary["changes"]) <= _MOST_IN_FULL:
+        caution = Note("Among so many, expect a few to be beyond noise by chance.", "quiet")
+        tables = words.tables(summary, moved, split=False)
+        sections.append(Section("Other metrics that moved", [caution, *chain(*tables)]))
+    return page(_finding(summary), sections)
+
+
+def overview(summary: Summary) -> tuple[Note, list[Section]]:
+    """For a terminal, or a notebook's cell."""
+    changes, requirements = words.changes_table(summary), words.requirements_table(summary)
+    parts: list[Sequence[Block]] = [
+        [Note(words.method(summary), "quiet")],
+        [changes],
+        *words.tables(summary, summary["headline"]),
+        [requirements] if requirements.rows else [],
+        [*_verdicts(summary), Note(words.reading(summary), "quiet")],
+    ]
+    return _finding(summary), [Section("", blocks) for blocks in parts]
+
+
+def _finding(summary: Summary) -> Note:
+    failed = any(run["error"] is not None for run in summary["runs"])
+    return Note(words.title(summary), "bad" if failed else "plain")
+
+
+def _verdicts(summary: Summary) -> Iterator[Block]:
+    yield from (Note(text) for text in summary["findings"])
+    yield from (Note(f"Warning: {text}", "warning") for text in summary["warnings"])
+
+
+def _opening(summary: Summary) -> Iterator[Block]:
+    yield from _verdicts(summary)
+    yield words.changes_table(summary)
+    yield words.requirements_table(summary)
+    yield Note(words.method(summary), "quiet")

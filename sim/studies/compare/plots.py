@@ -1,0 +1,129 @@
+"""A comparison's plots: a panel for each metric."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from sim.objects.values.duration import SECOND
+from sim.results.report.findings import Summary
+from sim.results.report.style import GREY, INK, PALETTE, Plot, label, tiles, time_unit
+from sim.results.report.text import printable
+
+_MOST_ROWS = 40
+_MOST_GROUPS = 8
+_MOST_SEEDS = 100
+_LINE, _TITLE = 40, 42
+_CLEAR = {"color": PALETTE[0], "marker": "o", "markersize": 6.5, "linewidth": 2}
+_NOISE = _CLEAR | {"color": "#777777", "markerfacecolor": "white"}
+
+
+def differences(summary: Summary, metrics: Sequence[str]) -> Plot:
+    names, groups = list(summary["differences"]), list(summary["groups"].items())[:_MOST_GROUPS]
+    rows = []
+    for name in names:
+        rows.append((name, summary["differences"][name]))
+        whose = f"{name}: " * (len(names) > 1)
+        rows += [(f"{whose}{summary['by']} {g}", part["differences"][name]) for g, part in groups]
+    title = f"Difference from {label(summary['baseline'])}, with 95% intervals"
+    title, rows = title + _cut(len(rows)), rows[:_MOST_ROWS]
+    labels = _wrapped(text for text, _ in rows)
+    with tiles(len(metrics), _height(labels, 0.24)) as (figure, panels):
+        for axes, metric in zip(panels, metrics, strict=True):
+            gaps = [found.get(metric, {"mean": None}) for _, found in rows]
+            scale = _set_up(axes, summary, metric, labels, _ends(gaps), "percentage points")
+            axes.axvline(0, color=INK, linewidth=0.9)
+            for row, gap in enumerate(gaps):
+                _draw(axes, row, gap, scale, _CLEAR if gap.get("beyond_noise") else _NOISE)
+            reach = 1.12 * max(map(abs, _ends(gaps)), default=0) * scale or 1
+            axes.set_xlim(-reach, reach)
+        noise = "within noise" if summary["seeds"] > 1 else "one seed: no interval"
+        _head(figure, title, {"beyond noise": _CLEAR, noise: _NOISE})
+    return figure
+
+
+def seeds(summary: Summary, metrics: Sequence[str]) -> Plot:
+    names, count = list(summary["variants"])[:_MOST_ROWS], summary["seeds"]
+    runs = summary["runs"][: len(names) * count]
+    labels = _wrapped(names)
+    faint = {"color": GREY, "marker": ".", "linewidth": 0.6, "alpha": 0.6}
+    with tiles(len(metrics), _height(labels, 0.34)) as (figure, panels):
+        for axes, metric in zip(panels, metrics, strict=True):
+            means = [summary["variants"][name][metric] for name in names]
+            scale = _set_up(axes, summary, metric, labels, _ends(means), "%")
+            values = np.array([run["values"].get(metric) for run in runs], float)
+            values = values.reshape(len(names), count)[:, :_MOST_SEEDS]
+            axes.plot(values * scale, range(len(names)), **faint)  # type: ignore[arg-type]
+            for row, mean in enumerate(means):
+                _draw(axes, row, mean, scale, _CLEAR)
+        one = "one seed" + f" of the first {_MOST_SEEDS}" * (count > _MOST_SEEDS)
+        title = "Each variant on each seed" + _cut(len(summary["variants"]))
+        _head(figure, title, {"mean, with its 95% interval": _CLEAR, one: faint})
+    return figure
+
+
+def _cut(rows: int) -> str:
+    return f" (the first {_MOST_ROWS} of {rows:,})" * (rows > _MOST_ROWS)
+
+
+def _wrapped(names: Iterable[str]) -> list[str]:
+    return [textwrap.fill(printable(name, 3 * _LINE), _LINE) for name in names]
+
+
+def _height(labels: Sequence[str], row: float) -> float:
+    return 0.95 + (row + 0.17 * max(text.count("\n") for text in labels)) * len(labels)
+
+
+def _ends(estimates: Iterable[Summary]) -> list[float]:
+    ends = (each.get(key) for each in estimates for key in ("mean", "low", "high"))
+    return [end for end in ends if end is not None]
+
+
+def _set_up(
+    axes: Axes, summary: Summary, metric: str, rows: list[str], values: list[float], share: str
+) -> float:
+    """Returns the factor from the metric's unit to that of the axis."""
+    axes.set_title(textwrap.fill(printable(metric, 2 * _TITLE), _TITLE), fontsize=10)
+    spec = axes.get_subplotspec()
+    texts = [row if spec is None or spec.is_first_col() else "" for row in rows]
+    axes.set_yticks(range(len(rows)), texts)
+    axes.set_ylim(len(rows) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    size, time = time_unit((max(map(abs, values), default=0) or 3) * SECOND)
+    scale, name = {
+        "seconds": (SECOND / size, time),
+        "share": (100, share),
+        "number": (1, _counted(metric)),
+    }[summary["units"][metric]]
+    axes.set_xlabel(name, fontsize=9)
+    return scale
+
+
+def _counted(metric: str) -> str:
+    if metric.startswith(("pods.", "pending.", "skew.")):
+        return "pods"
+    return {"nodes": "nodes", "cost.per_hour": "cost an hour"}.get(metric, "")
+
+
+def _draw(axes: Axes, row: int, found: Summary, scale: float, style: Summary) -> None:
+    if found["mean"] is None:
+        return
+    if found["low"] is not None:
+        axes.plot(
+            [found["low"] * scale, found["high"] * scale], [row, row], **{**style, "marker": "|"}
+        )
+    axes.plot(found["mean"] * scale, row, **style)
+
+
+def _head(figure: Plot, title: str, entries: Summary) -> None:
+    figure.suptitle(title, x=0.01, ha="left", fontsize=12, fontweight="bold")
+    handles = [Line2D([], [], **style) for style in entries.values()]
+    figure.legend(handles, list(entries), loc="outside lower center", ncols=len(entries))
+    figure.set_figheight(figure.get_figheight() + 0.3)

@@ -1,0 +1,175 @@
+"""Running each variant on each seed."""
+
+from __future__ import annotations
+
+import numbers
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from os import PathLike
+from typing import Any
+
+from sim.objects.errors import InputError
+from sim.objects.meta import REGION
+from sim.results.metrics import paths
+from sim.results.metrics.cluster_skew import BY_CLUSTER
+from sim.results.metrics.plain import Data
+from sim.runtime.running import Experiment, Span
+from sim.studies.compare.comparison import Comparison
+from sim.studies.compare.measure import Measure, Metric, without
+from sim.studies.compare.record import FORMAT, KIND, Record, Run, Values
+from sim.studies.compare.variants import Variant, resolve, what_seeds_vary
+from sim.studies.compare.warnings import Outcomes, warnings
+from sim.studies.sweep.sweep import Job, Outcome, Sweep
+from sim.tiers.multicluster.fleet.capacity import LOCATION
+
+SEEDS = 10
+MAX_RUNS = 100_000
+_MOST_RESOURCES = 3
+_ACROSS_MEMBERS = (BY_CLUSTER, REGION, LOCATION)
+
+
+def compare(
+    *inputs: Any,
+    variants: Mapping[Any, Any] | Iterable[str] | None = None,
+    grid: Mapping[str, Iterable[Any]] | None = None,
+    metrics: Metric | Iterable[Metric] | Mapping[str, Metric] | None = None,
+    seeds: int = SEEDS,
+    by: str | None = None,
+    until: Span | None = None,
+    warm_up: Span | None = None,
+    load: float | None = None,
+    repack: bool | None = None,
+    settings: Mapping[str, Any] | None = None,
+    plugins: Iterable[Any] = (),
+    allow_python: bool = False,
+    workers: int | None = None,
+    dask: str | None = None,
+    cache: str | PathLike[str] | bool = True,
+    progress: Callable[[float], None] | None = None,
+) -> Comparison:
+    """Run each variant on the seeds from 0, and compare it with the first, seed by seed.
+
+    `variants` maps names to files, manifests, scenario fields, Profiles, plugins, lists of these,
+    or None for no change; or it lists names of the scenario's variants, which are the default.
+    `grid` maps scenario fields, such as `pools.general.nodes`, to values. A metric is a path into
+    the summary, or a function of a Result. `progress` is told the share of runs that have ended.
+    The other options are those of `run`, and of sweeps: see docs/compare.md.
+
+    Raise InputError for bad input, and PluginError if every run fails.
+    """
+    if isinstance(seeds, bool) or not isinstance(seeds, numbers.Integral) or seeds < 1:
+        raise InputError(f"seeds: must be a whole number, 1 or more, and not {seeds!r}")
+    measure = Measure.of(() if metrics is None else metrics, by)
+    sources = [plugins] if isinstance(plugins, str | PathLike) else list(plugins)
+    prepare = partial(Experiment.of, plugins=sources, allow_python=allow_python)
+    base = prepare(
+        inputs, until=until, warm_up=warm_up, load=load, repack=repack, settings=settings
+    )
+    found = resolve(base, variants, grid, lambda changed: prepare([changed]))
+    if len(found) * seeds > MAX_RUNS:
+        raise InputError(f"{len(found) * seeds:,} runs are more than the limit of {MAX_RUNS:,}")
+    with Sweep(workers, dask, cache) as sweep:
+        outcomes = _run(sweep, found, int(seeds), measure, progress)
+    return Comparison(_record(found, outcomes, measure))
+
+
+def _run(
+    sweep: Sweep,
+    variants: Mapping[str, Variant],
+    seeds: int,
+    measure: Measure,
+    progress: Callable[[float], None] | None,
+) -> Outcomes:
+    # Seed by seed, so that a variant's bad input shows early.
+    order = [(name, seed) for seed in range(seeds) for name in variants]
+    jobs = [Job(variants[name].experiment, seed, measure) for name, seed in order]
+    ended: dict[tuple[str, int], Outcome] = {}
+    for number, outcome in sweep.each(jobs):
+        name, seed = order[number]
+        if outcome.bad_input and seed == 0:
+            raise outcome.exception(f"variant {name}: " if variants[name].changes else "")
+        ended[name, seed] = outcome
+        if progress:
+            progress(len(ended) / len(jobs))
+    if all(outcome.error is not None for outcome in ended.values()):
+        raise ended[order[0]].exception("every run failed: ")
+    return {name: [ended[name, seed] for seed in range(seeds)] for name in variants}
+
+
+def _record(variants: Mapping[str, Variant], outcomes: Outcomes, measure: Measure) -> Record:
+    read: list[Data] = [e.value for row in outcomes.values() for e in row if e.error is None]
+    for name, problem in read[0]["unknown"].items():
+        if all(name in run["unknown"] for run in read):
+            raise InputError(problem)
+    known = dict.fromkeys(
+        name for run in read for name, value in run["values"].items() if value is not None
+    )
+    metrics = list(measure.metrics or without(known, {cut for run in read for cut in run["cut"]}))
+    sizes: Counter[str] = Counter()
+    for run in read:
+        sizes.update(run["sizes"])
+    groups = sorted(sizes, key=lambda group: (-sizes[group], group))
+    # A group that a run lacks has no pods there and requests nothing, but has no latency either.
+    split = {name for run in read for values in run["groups"].values() for name in values}
+    absent: Values = {
+        name: 0 if _is_amount(measure.metrics.get(name, name)) else None
+        for name in metrics
+        if name in split
+    }
+
+    def row(name: str, seed: int, outcome: Outcome) -> Run:
+        if outcome.error is not None:
+            return Run(name, seed, outcome.error)
+        run = outcome.value
+        values = {metric: run["values"].get(metric) for metric in metrics}
+        own = {group: run["groups"].get(group, absent) for group in groups}
+        parts = {group: {metric: own[group].get(metric) for metric in absent} for group in groups}
+        return Run(name, seed, None, values, parts, run["requirements"])
+
+    whole = ", ".join(name for name in measure.metrics if groups and name not in split)
+    unsplit = [f"only for the whole run, and not by {measure.by}: {whole}"] if whole else []
+    return Record(
+        KIND,
+        FORMAT,
+        changes={name: variant.changes for name, variant in variants.items()},
+        seeds=len(next(iter(outcomes.values()))),
+        seeds_vary=what_seeds_vary(variants.values()),
+        units={name: measure.unit(name) for name in metrics},
+        headline=list(measure.metrics) or _headline(read),
+        by=measure.by,
+        groups=groups,
+        runs=[row(name, *each) for name in variants for each in enumerate(outcomes[name])],
+        warnings=[*warnings(outcomes), *unsplit],
+    )
+
+
+def _is_amount(metric: Metric) -> bool:
+    return isinstance(metric, str) and paths.split(metric)[0] != "latency"
+
+
+def _headline(read: list[Data]) -> list[str]:
+    """The few metrics to show, without those that have nothing to say about this input."""
+
+    def seen(metric: str) -> set[float]:
+        return {run["values"].get(metric) for run in read} - {None}
+
+    def of(resource: str, statistic: str) -> str:
+        return paths.join(["utilization", resource, statistic])
+
+    asked = dict.fromkeys(resource for run in read for resource in run["resources"])
+    busiest = sorted(asked, key=lambda resource: -max(seen(of(resource, "mean")), default=0))
+    # Each with the value at which it is not worth a line.
+    wanted: dict[str, float | None] = {
+        **dict.fromkeys(("latency.mean", "latency.p99", "pods.never_placed")),
+        "pods.preempted": 0,
+        **{of(resource, "mean"): None for resource in busiest[:_MOST_RESOURCES]},
+        **{of(resource, "unusable"): 0 for resource in busiest[:1]},
+        "skew.max": None,
+        "availability.min": 1,
+        "clusters.time_to_placement.mean": 0,
+        "clusters.pending.final": 0,
+        **{paths.join(["clusters", "skew", "by_key", key, "max"]): 0 for key in _ACROSS_MEMBERS},
+    }
+    shown = [metric for metric, dull in wanted.items() if seen(metric) - {dull}]
+    return shown + [metric for metric in ("nodes", "cost.per_hour") if len(seen(metric)) > 1]

@@ -1,0 +1,195 @@
+"""Variants: from whatever was given for each, to an experiment and a list of what it changes."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import itertools
+import json
+import math
+from collections.abc import Callable, Iterable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sim.engine.plugins import HubPlugin
+from sim.inputs.building.fingerprint import fingerprint
+from sim.inputs.generators.workloads import Generator
+from sim.inputs.loading import Inputs
+from sim.inputs.scenario.values import as_list, plain_data
+from sim.inputs.tables.trace import is_resampled
+from sim.objects.decoding import suggestion
+from sim.objects.errors import InputError
+from sim.results.metrics import paths
+from sim.results.report.text import printable
+from sim.runtime.running import Experiment
+from sim.scheduler.config.plugin_file import PluginFile
+from sim.scheduler.config.profile_patch import Profile
+from sim.scheduler.framework.interface import Plugin
+
+MAX_VARIANTS = 1000
+BASELINE = "baseline"
+OF_SCENARIO = object()  # stands for the scenario's variant of the same name
+
+
+class Variant(NamedTuple):
+    experiment: Experiment
+    changes: list[str]  # to the input as it was given
+
+
+def resolve(
+    base: Experiment,
+    variants: Mapping[Any, Any] | Iterable[str] | None,
+    grid: Mapping[str, Iterable[Any]] | None,
+    prepare: Callable[[Inputs], Experiment],
+) -> dict[str, Variant]:
+    """`prepare` makes an experiment of a variant's inputs, with the plugin files that they name."""
+    given, points = _listed(base.inputs, variants), _points(grid or {})
+    if len(given) * max(1, len(points)) > MAX_VARIANTS:
+        raise InputError(f"more variants than the limit of {MAX_VARIANTS:,}")
+    if given and points:
+        given = {f"{a}, {b}": [*given[a], *points[b]] for a in given for b in points}
+    given = given or points
+    if not given:
+        raise InputError(
+            "nothing to compare: give --variant NAME=FILE or --grid FIELD=A,B"
+            " (variants= or grid= in Python), or a scenario with variants"
+        )
+    if len(given) == 1:
+        given = {"as given" if BASELINE in given else BASELINE: []} | given
+    found = {}
+    for name, parts in given.items():
+        try:
+            found[name] = _variant(base, parts, prepare)
+        except InputError as error:
+            raise InputError(f"variant {name}: {str(error).removeprefix('variant: ')}") from None
+    return found
+
+
+def what_seeds_vary(variants: Iterable[Variant]) -> str:
+    every = [variant.experiment.inputs for variant in variants]
+    recipes = [inputs.recipe for inputs in every]
+    drawn = {
+        "the generated arrivals": any(
+            isinstance(w, Generator) and w.is_random for r in recipes for w in r.workloads.values()
+        ),
+        "the rows drawn from the trace": any(
+            is_resampled(trace, r.load or 1) for r in recipes for trace in r.traces
+        ),
+        "the random events": any(event.is_random for r in recipes for event in r.events),
+    }
+    varied = [what for what, is_so in drawn.items() if is_so]
+    ties = any(inputs.settings.tie_break != "name" for inputs in every)
+    if varied:
+        listed = " and ".join([*varied, *["tie-breaks"] * ties])
+        demands = {fingerprint((r.workloads, r.traces, r.load or 1.0)) for r in recipes}
+        but = ", apart from its changes to the workload" * (len(demands) > 1)
+        return f"Seeds vary {listed}. For one seed, every variant sees the same arrivals{but}"
+    fixed = "the input is fixed, so the intervals say nothing about another day's workload"
+    if ties:
+        return f"Seeds vary only tie-breaks: {fixed}"
+    return f"Seeds vary neither arrivals nor tie-breaks between nodes: {fixed}"
+
+
+def _listed(inputs: Inputs, variants: Any) -> dict[str, list[Any]]:
+    own = inputs.variants
+    if variants is None or isinstance(variants, Mapping):
+        pairs = list((own if variants is None else variants).items())
+    else:
+        pairs = [(name, OF_SCENARIO) for name in as_list(variants)]
+        if not all(isinstance(name, str) for name, _ in pairs):
+            raise InputError('variants: give each a name, as in {"default": None, "new": ...}')
+    listed: dict[str, list[Any]] = {}
+    for name, parts in pairs:
+        if str(name) in listed or not str(name).strip():
+            raise InputError("variants: each needs a name of its own")
+        if parts is OF_SCENARIO and name not in own:
+            hint = suggestion(name, own) or f" (it has {', '.join(own) or 'none'})"
+            raise InputError(
+                f"the scenario has no variant {name}{hint}; give NAME=FILE, or NAME= for no change"
+            )
+        listed[str(name)] = [own[name]] if parts is OF_SCENARIO else as_list(parts)
+    return listed
+
+
+def _points(grid: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
+    """For each combination of values, the scenario fields that set them."""
+    if not isinstance(grid, Mapping):
+        raise InputError('grid: expected fields and their values, as in {"load": [1, 1.2]}')
+    axes = [_axis(str(field), values) for field, values in grid.items()]
+    if math.prod(map(len, axes)) > MAX_VARIANTS:
+        raise InputError(f"grid: more variants than the limit of {MAX_VARIANTS:,}")
+    points = map(dict, itertools.product(*(axis.items() for axis in axes))) if axes else ()
+    return {", ".join(point): list(point.values()) for point in points}
+
+
+def _axis(field: str, values: Any) -> dict[str, Any]:
+    try:
+        keys = paths.split(field)
+    except InputError:
+        example = "load, pools.general.nodes or patch[deployment/web].spec.replicas"
+        raise InputError(f"grid: {field!r} is not a scenario's field, such as {example}") from None
+    if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+        raise InputError(f"grid: {field}: expected a list of values")
+    axis = {}
+    for value in plain_data(list(itertools.islice(values, MAX_VARIANTS + 1)), "grid"):
+        name = f"{field}={value if isinstance(value, str) else json.dumps(value, default=str)}"
+        if name in axis:
+            raise InputError(f"grid: {name} is given twice")
+        for key in reversed(keys):
+            value = {key: value}
+        axis[name] = value
+    if not axis:
+        raise InputError(f"grid: {field}: has no values")
+    return axis
+
+
+def _variant(
+    base: Experiment, parts: list[Any], prepare: Callable[[Inputs], Experiment]
+) -> Variant:
+    inputs, changes, profiles = base.inputs, [], []
+    supplied: list[Any] = []
+    for part in parts:
+        if isinstance(part, str | PathLike) and Path(part).suffix == ".py":
+            supplied.append(file := PluginFile.read(part))
+            loaded = file.load()
+            changes += [f"adds {each.name}" for each in loaded if _is_for_hub(each)]
+            part = Profile(add=[each.name for each in loaded if not _is_for_hub(each)])
+        elif _is_for_hub(part):
+            supplied.append(part)
+            changes.append(f"adds {part.name}")
+            part = None
+        elif isinstance(part, Plugin) or inspect.isclass(part) or inspect.isfunction(part):
+            part = Profile(add=[part])
+        if isinstance(part, Profile):
+            profiles.append(part)
+            changes += [str(part)] * (part != Profile())
+        elif part is not None:
+            inputs, more = inputs.variant(part)
+            changes += more
+    if (configuration := _configuration(inputs)) != _configuration(base.inputs):
+        changes.append(f"scheduler {printable(configuration or 'defaults', 300)}")
+    new_files = [path for path in inputs.plugin_files if path not in base.inputs.plugin_files]
+    changes += [f"loads {path.name}" for path in new_files]
+    plugins = prepare(inputs).plugins if new_files else base.plugins
+    experiment = dataclasses.replace(
+        base, inputs=inputs, profiles=(*base.profiles, *profiles), plugins=(*plugins, *supplied)
+    )
+    return Variant(experiment, changes)
+
+
+def _is_for_hub(part: Any) -> bool:
+    """Such a plugin is in no profile: it runs wherever it is supplied."""
+    return issubclass(part if inspect.isclass(part) else type(part), HubPlugin)
+
+
+def _configuration(inputs: Inputs) -> str:
+    """What the scheduler's configuration says about placement, as one line of YAML."""
+    fields = {
+        name: document.data[name]
+        for document in inputs.recipe.documents
+        if document.kind == "KubeSchedulerConfiguration"
+        for name in ("profiles", "percentageOfNodesToScore")
+        if name in document.data
+    }
+    return json.dumps(fields, default=str, sort_keys=True)[1:-1].replace('"', "")

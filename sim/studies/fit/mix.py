@@ -1,0 +1,123 @@
+"""The workloads that `fit` is asked about, made ready to stand beside what a cluster has."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from sim.engine.api.store import Store
+from sim.engine.api.transaction import is_pod, kind_of
+from sim.inputs.documents import dumps
+from sim.inputs.documents.manifests import metadata, name_of, namespace_of, section
+from sim.inputs.documents.patches import patched
+from sim.inputs.notes import Warn
+from sim.objects.decoding import Document, decode
+from sim.objects.errors import InputError
+from sim.objects.kinds.node import Node
+from sim.objects.kinds.workloads import CronJob, DaemonSet, Job, StatefulSet, Workload
+from sim.objects.values.selectors import NODE_NAME_FIELD
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+@dataclass(frozen=True)
+class Part:
+    """One workload or bare pod."""
+
+    title: str  # as the user knows it, such as `deployment/shop/web`
+    key: dumps.Key  # of the object that is applied
+    pods: int | None  # None: only its controller knows
+    document: Document
+    is_job: bool
+
+
+def prepared(
+    documents: list[Document], store: Store, warn: Warn
+) -> tuple[list[Document], list[Part]]:
+    """What to apply so that every pod is made at once, and replaces nothing."""
+    owners = {dumps.key_of(each) for each in documents}
+    taken: set[dumps.Key] = set()
+    ready, parts = [], []
+    for document in documents:
+        kind = kind_of(document)
+        if kind is Node:
+            raise InputError(f"{document}: a node is part of the cluster: give it with --into")
+        known = is_pod(document) or (kind and issubclass(kind, Workload))
+        if not (known or makes_pods(document)):
+            ready.append(document)
+            continue
+        if dumps.owner_of(document) in owners or (is_pod(document) and dumps.is_finished(document)):
+            continue
+        name = name_of(document) or str(metadata(document.data).get("generateName") or "")
+        if not name:
+            raise InputError(f"{document}: metadata.name: is missing")
+        title = f"{document.kind.lower()}/{namespace_of(document)}/{name}"
+        made, pods = _workload(document, kind) if known else (document, None)
+        key = _free_key(made, name.rstrip("-"), store, taken)
+        if name_of(document) and key[2] != name:
+            warn("the cluster has one of that name, so this counts as a second one", str(document))
+        taken.add(key)
+        meta = {"name": key[2], "ownerReferences": None, "deletionTimestamp": None}
+        ready.append(patched(made, {"metadata": meta, "status": None}))
+        parts.append(Part(title, key, pods, ready[-1], made.kind == "Job" or not known))
+    return ready, parts
+
+
+def makes_pods(document: Document) -> bool:
+    """Of any kind, known or not. Had its pods been left out, the rest might be said to fit."""
+
+    def has_containers(part: Any) -> bool:
+        if isinstance(part, dict):
+            return isinstance(part.get("containers"), list) or has_containers(list(part.values()))
+        return isinstance(part, list) and any(map(has_containers, part))
+
+    return document.kind != "Workload" and has_containers(document.data.get("spec"))
+
+
+def _pod(document: Document) -> Document:
+    spec = section(document.data, "spec")
+    # A dumped pod's node is where it happened to land.
+    patch = {"nodeName": None} if dumps.is_dumped(document) else _through_the_scheduler(spec)
+    return patched(document, {"spec": patch | {"activeDeadlineSeconds": None}})
+
+
+def _workload(document: Document, kind: Any) -> tuple[Document, int | None]:
+    if is_pod(document):
+        return _pod(document), 1
+    spec = decode(document.data, kind, document).spec
+    if kind is CronJob:
+        job = section(document.data, "spec", "jobTemplate")["spec"]
+        document = Document(document.data | {"kind": "Job", "spec": job}, document.source)
+        kind, spec = Job, spec.job_template.spec
+    changes: dict[str, Any] = {"template": {"spec": _through_the_scheduler(spec.template.spec)}}
+    if kind is Job:
+        at_once = 1 if spec.parallelism is None else spec.parallelism
+        pods = at_once if spec.completions is None else min(at_once, spec.completions)
+        changes |= {"suspend": None, "activeDeadlineSeconds": None}
+    else:
+        pods = None if kind is DaemonSet else spec.replicas
+        changes |= {"podManagementPolicy": "Parallel"} if kind is StatefulSet else {"paused": None}
+    return patched(document, {"spec": changes}), pods
+
+
+def _through_the_scheduler(spec: dict[str, Any]) -> dict[str, Any]:
+    """A pod with `nodeName` would be bound whether there is room or not, so ask for its node."""
+    if not spec.get("nodeName"):
+        return {}
+    field = {"key": NODE_NAME_FIELD, "operator": "In", "values": [spec["nodeName"]]}
+    required = {_REQUIRED: {"nodeSelectorTerms": [{"matchFields": [field]}]}}
+    return {"nodeName": None, "affinity": {"nodeAffinity": required}}
+
+
+def _free_key(document: Document, name: str, store: Store, taken: set[dumps.Key]) -> dumps.Key:
+    kind, namespace = kind_of(document), namespace_of(document)
+    there: dict[str, Any] = store.all(kind) if kind else store.pods if is_pod(document) else {}
+    # Pods may have been dumped without the workload that owns them.
+    owning = {pod.shape.workload for pod in store.pods.values()} if not is_pod(document) else ()
+    while (
+        f"{namespace}/{name}" in there
+        or (document.kind, namespace, name) in taken
+        or f"{document.kind.lower()}/{namespace}/{name}" in owning
+    ):
+        name += "-new"
+    return document.kind, namespace, name

@@ -1,0 +1,101 @@
+"""What `fit` found, in words and small tables."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from sim.results.report.blocks import MOST_ROWS, head, some
+from sim.results.report.findings import Summary, Table
+from sim.results.report.page import Block, Note, Section
+from sim.results.report.text import NOTHING, amount, count, printable
+
+
+def overview(summary: Summary) -> tuple[Note, list[Section]]:
+    parts = (_opening, _workloads, _victims, _resources, _remarks)
+    return _finding(summary), [Section("", list(part(summary))) for part in parts]
+
+
+def _finding(summary: Summary) -> Note:
+    pods, victims = summary["pods"], len(summary["victims"])
+    queued = [row["admitted"] for row in pods if row["admitted"] is not None]
+    if held := queued.count(False):
+        return Note(f"Not admitted: Kueue holds {held:,} of {count(len(pods), 'pod')}", "bad")
+    if left := sum(row["node"] is None for row in pods):
+        verdict = "Admitted, but does not fit" if queued else "Does not fit"
+        return Note(f"{verdict}: no node for {left:,} of {count(len(pods), 'pod')}", "bad")
+    if not summary["fits"]:
+        return Note(f"Does not fit without preempting {count(victims, 'pod')}", "bad")
+    nodes = count(len({row["node"] for row in pods}), "node")
+    text = f"{'Admitted, and fits' if queued else 'Fits'}: {count(len(pods), 'pod')} on {nodes}"
+    text = text if summary["nodes"] else f"Admitted: {count(len(pods), 'pod')}, by quota alone"
+    return Note(text + (f", by preempting {count(victims, 'pod')}" if victims else ""))
+
+
+def _opening(summary: Summary) -> Iterator[Block]:
+    more, cause = summary["more_copies"], summary["runs_out"]
+    copies = f"{more:,} more {'copy' if more == 1 else 'copies'}"
+    also = ", with preemption" if summary["preempt"] else ""
+    if not summary["fits"]:
+        yield Note(f"What runs out: {cause}")
+    elif not summary["pods_in_a_copy"]:
+        yield Note("A node takes one pod of a DaemonSet, so there are no copies to count.")
+    elif cause is not None:
+        yield Note(f"{copies if more else 'No further copy'} would fit{also}.")
+        yield Note(f"What runs out first: {cause}")
+        yield Note(printable(summary["message"], 400), "quiet")
+    elif more:
+        yield Note(f"At least {copies} would fit{also}. To count on, raise --max-copies.")
+
+
+def _workloads(summary: Summary) -> Iterator[Block]:
+    groups = defaultdict(list)
+    for row in summary["pods"]:
+        groups[row["workload"]].append(row)
+    refused = {
+        name: message
+        for name, own in groups.items()
+        if (message := next(filter(None, (row["message"] for row in own)), None))
+    }
+    rows = [
+        (
+            printable(name, 80),
+            f"{len(own):,}",
+            f"{sum(row['node'] is not None for row in own):,}",
+            _tally([row["zone"] for row in own]),
+            _tally([row["node"] for row in own]),
+        )
+        for name, own in sorted(groups.items(), key=lambda pair: pair[0] not in refused)
+    ]
+    yield from head(Table(("Workload", "pods", "placed", "zones", "nodes"), rows, (0, 3, 4)))
+    for name, message in list(refused.items())[:MOST_ROWS]:
+        yield Note(f"{name}: {printable(message, 400)}", "bad")
+
+
+def _victims(summary: Summary) -> Iterator[Block]:
+    rows = [(row["pod"], str(row["priority"]), row["node"]) for row in summary["victims"]]
+    if rows:
+        yield from head(Table(("Would preempt", "priority", "on"), rows, (0, 2)))
+        if not summary["preempt"]:
+            yield Note("To allow this, add --preempt (preempt=True in Python).", "quiet")
+
+
+def _resources(summary: Summary) -> Iterator[Block]:
+    rows = [
+        (name, amount(row["requested"], name), amount(row["free"], name))
+        for name, row in summary["resources"].items()
+    ]
+    if summary["nodes"]:
+        yield Table(("Resource", "one copy asks for", "left on nodes that it may use"), rows)
+
+
+def _remarks(summary: Summary) -> Iterator[Block]:
+    if pending := summary["already_pending"]:
+        yield Note(f"Already pending, and not counted: {some(pending)}", "quiet")
+    for warning in summary["warnings"]:
+        yield Note(f"Warning: {warning}", "warning")
+
+
+def _tally(names: list[str | None]) -> str:
+    sizes = Counter(filter(None, names)).most_common()
+    return some([f"{name} ({size:,})" if size > 1 else name for name, size in sizes]) or NOTHING

@@ -1,0 +1,79 @@
+"""`schedsim inspect` in a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+from sim.results.report.terminal import plain
+from sim.results.report.text import amount, count, duration, number
+
+_MOST_LISTED = 24
+
+
+def print_inspection(found: Mapping[str, Any], console: Console) -> None:
+    pods = found["pods"]
+    lines = [
+        ("Read", _counts(found["read"])),
+        ("Passed over", _counts(found["passed_over"])),
+        *(("Rows", _rows(table)) for table in found["tables"]),
+        ("Events", str(found["events"] or "")),
+        ("Pools", _counts(found["pools"])),
+        ("Zones", _counts(found["zones"])),
+        ("At the start", f"{count(pods['at_start'], 'pod')}, {pods['bound']:,} of them bound"),
+    ]
+    console.print(_labelled(lines))
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    table.add_column("Resource")
+    for title in ("allocatable", "free", "peak demand", "at", "largest pod", "largest node"):
+        table.add_column(title, justify="right")
+    for name, row in found["resources"].items():
+        over, too_big = (
+            row["peak_demand"] > row["allocatable"],
+            row["largest_request"] > row["largest_node"],
+        )
+        table.add_row(
+            plain(name),
+            plain(amount(row["allocatable"], name)),
+            number(row["free"]),
+            plain(number(row["peak_demand"]), "red" if over else ""),
+            duration(row["peak_at"]),
+            plain(number(row["largest_request"] or None), "red" if too_big else ""),
+            number(row["largest_node"]),
+        )
+    console.print()
+    console.print(table)
+    console.print(plain("Peak demand is what would run at once if nothing ever waited.", "dim"))
+    named: dict[str, list[str]] = {}
+    for name, row in found["resources"].items():
+        if row["largest_pod"]:
+            named.setdefault(row["largest_pod"], []).append(name)
+    largest = "; ".join(f"{pod} ({', '.join(names)})" for pod, names in named.items())
+    console.print()
+    console.print(
+        _labelled([("Largest pod", largest), *(("Warning", w) for w in found["warnings"])])
+    )
+
+
+def _labelled(lines: list[tuple[str, str]]) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold", min_width=12)
+    grid.add_column(overflow="fold")
+    for label, text in lines:
+        if text:
+            grid.add_row(label, plain(text))
+    return grid
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    listed = [f"{size:,} {name}" for name, size in counts.items()]
+    more = len(listed) - _MOST_LISTED
+    return ", ".join(listed[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _rows(table: Mapping[str, Any]) -> str:
+    span = f"{duration(table['first_arrival'])} to {duration(table['last_arrival'])}"
+    return f"{table['rows']:,} with {count(table['pods'], 'pod')}, from {span} ({table['source']})"

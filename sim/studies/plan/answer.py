@@ -1,0 +1,151 @@
+"""What `plan` returns."""
+
+from __future__ import annotations
+
+import copy
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from sim.results.folder import staged
+from sim.results.metrics.plain import Data
+from sim.runtime.result import Result
+from sim.runtime.running import Experiment
+from sim.studies.plan.aside import Aside, without
+from sim.studies.plan.demand import afresh
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+KIND, FORMAT = "schedsim plan", 1
+_INDEX = "plan.json"
+_PART = ["nodes", "cost_per_hour", "limiting_resource", "peak"]
+
+
+@dataclass(frozen=True)
+class Rerun:
+    """One of a plan's runs. The workers keep only a few numbers of each."""
+
+    experiment: Experiment
+    seed: int
+    case: str
+    aside: tuple[Aside, ...]
+
+    def result(self) -> Result:
+        results = afresh(self.experiment, self.experiment.inputs).run_each(self.seed)
+        return without(results[self.case], self.aside)[0]
+
+
+class Plan:
+    """What `plan` found. It is true if there are sizes that meet every requirement."""
+
+    def __init__(self, summary: Data, rerun: Rerun) -> None:
+        self._summary, self._rerun = summary, rerun
+
+    def __bool__(self) -> bool:
+        return bool(self._summary["met"])
+
+    @property
+    def nodes(self) -> int | None:
+        """In the whole cluster, or None if there is no plan."""
+        nodes: int | None = self._summary["nodes"]
+        return nodes
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The nodes of each pool that was sized. It is empty if there is no plan."""
+        return dict(self._summary["shown"]["sizes"]) if self else {}
+
+    @property
+    def pools(self) -> DataFrame:
+        """A row for each pool, with its nodes, cost and limiting resource."""
+        rows = [row | {"pool": name} for name, row in self._summary["pools"].items()]
+        return _frame(rows, ["pool", "sized", "today", *_PART])
+
+    @property
+    def zones(self) -> DataFrame:
+        """The same for each zone of each pool."""
+        rows = [
+            row | {"pool": name, "zone": zone}
+            for name, pool in self._summary["pools"].items()
+            for zone, row in pool["zones"].items()
+        ]
+        return _frame(rows, ["pool", "zone", *_PART])
+
+    @property
+    def curve(self) -> DataFrame:
+        """A row for each size around the answer, with the worst value of any seed and case."""
+        return _frame(
+            [
+                {f"{name}.nodes": size for name, size in each["sizes"].items()}
+                | {name: each[name] for name in ("nodes", "cost_per_hour", "met", "never_placed")}
+                | {f"latency_{name}_seconds": value for name, value in each["latency"].items()}
+                | {row["requirement"]: row["value"] for row in each["requirements"]}
+                for each in self._summary["curve"]
+            ]
+        )
+
+    @cached_property
+    def result(self) -> Result:
+        """The worst run at the plan's size, made again, without the pods that were set aside."""
+        return self._rerun.result()
+
+    def summary(self) -> Data:
+        """Plain JSON data."""
+        return copy.deepcopy(self._summary)
+
+    def plot(self) -> Figure:
+        """Waiting, and each requirement, against cost around the answer."""
+        from sim.studies.plan import plots as plan_plots
+
+        return plan_plots.curve(self._summary)
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write `plan.json` and `report.html`: both, or nothing.
+
+        An earlier plan in the folder is replaced, and other files stay. Raise InputError if one of
+        those is in the way, or the folder cannot be written to.
+        """
+        from sim.studies.plan import page as plan_page
+
+        target = Path(folder).expanduser()
+        with staged(target, replace=_holds_plan(target)) as new:
+            report = plan_page.report(self._summary, self.result._facts, self.result._summary)
+            (new / "report.html").write_text(report, encoding="utf-8")
+            (new / _INDEX).write_bytes(msgspec.json.format(msgspec.json.encode(self._summary)))
+
+    def __repr__(self) -> str:
+        from sim.results.report import blocks
+        from sim.studies.plan import page as plan_page
+
+        return blocks.as_text(*plan_page.overview(self._summary))
+
+    def _repr_html_(self) -> str:
+        from sim.results.report import page
+        from sim.studies.plan import page as plan_page
+
+        return page.fragment(*plan_page.overview(self._summary))
+
+
+class _Head(msgspec.Struct):
+    kind: str
+    format: int
+
+
+def _holds_plan(folder: Path) -> bool:
+    with suppress(OSError, msgspec.DecodeError):
+        head = msgspec.json.decode((folder / _INDEX).read_bytes(), type=_Head)
+        return head.kind == KIND and head.format <= FORMAT
+    return False
+
+
+def _frame(rows: list[Data], columns: list[str] | None = None) -> DataFrame:
+    import pandas as pd
+
+    return pd.DataFrame(rows, columns=columns)

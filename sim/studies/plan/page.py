@@ -1,0 +1,188 @@
+"""What `plan` found, in words and small tables, and its report."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from sim.objects.meta import ZONE
+from sim.results.metrics.facts import Facts
+from sim.results.metrics.paths import unit_of
+from sim.results.metrics.requirements import Requirement
+from sim.results.report import run_page
+from sim.results.report.blocks import MOST_ROWS, head, some
+from sim.results.report.findings import Summary, Table
+from sim.results.report.page import Block, Note, Picture, Section, page
+from sim.results.report.text import (
+    NOTHING,
+    count,
+    duration,
+    in_unit,
+    money,
+    percent,
+    printable,
+    verdict,
+)
+
+_REPLICAS = (
+    "Replicas go down with their nodes, however many others there are:"
+    " spread them more evenly, or over more zones."
+)
+
+
+def overview(summary: Summary) -> tuple[Note, list[Section]]:
+    parts = (_opening, _pools, _curve, _remarks)
+    return _finding(summary), [Section("", list(part(summary))) for part in parts]
+
+
+def report(summary: Summary, facts: Facts, run: Summary) -> str:
+    """`facts` and `run` are those of the worst run at the size that is shown."""
+    from sim.studies.plan import plots as plan_plots
+
+    curve = Picture.of(plan_plots.curve(summary), "Waiting and each requirement against cost")
+    shown = summary["shown"]
+    which = f"The rest of this page shows one run with {sizes(shown)}{_origin(shown)}."
+    sections = [
+        Section("", [*_opening(summary), *_pools(summary), *_remarks(summary)]),
+        Section("Other sizes", [curve, *_curve(summary)]),
+        Section("The worst run", [Note(which)]),
+        *run_page.sections(facts, run),
+    ]
+    return page(_finding(summary), sections)
+
+
+def sizes(point: Summary) -> str:
+    """Such as `12 general and 1 gpu nodes`."""
+    *most, last = (f"{size:,} {printable(name, 60)}" for name, size in point["sizes"].items())
+    one = list(point["sizes"].values()) == [1]
+    return f"{', '.join(most)}{' and ' * bool(most)}{last} node{'' if one else 's'}"
+
+
+def _finding(summary: Summary) -> Note:
+    if summary["met"]:
+        return Note(f"Plan: {_priced(summary['shown'])}")
+    if pods := sum(row["pods"] for row in summary["unhelped"]):
+        return Note(f"No plan: more of these nodes do not help {count(pods, 'pod')}", "bad")
+    if beyond := summary["out_of_reach"]:
+        return Note(f"No plan: more of these nodes do not meet {' or '.join(beyond)}", "bad")
+    if missed := [row["requirement"] for row in summary["requirements"] if not row["met"]]:
+        return Note(f"No plan: the cheapest size that is enough misses {missed[0]}", "bad")
+    return Note("No plan: at every size, a failure leaves no node up", "bad")
+
+
+def _priced(point: Summary) -> str:
+    cost, total, text = point["cost_per_hour"], point["nodes"], sizes(point)
+    text += f", {total:,} in all" if total != sum(point["sizes"].values()) else ""
+    return text + (f", for {money(cost)} an hour" if cost is not None else "")
+
+
+def _opening(summary: Summary) -> Iterator[Block]:
+    shown, largest = summary["shown"], summary["curve"][-1]
+    if not (shown["enough"] and summary["pools"]):  # no size was searched for
+        more = largest["sizes"] != shown["sizes"]
+        yield Note(f"With {sizes(shown)}{f', and no better with {sizes(largest)}' * more}:")
+    elif not summary["met"]:
+        yield Note(f"The rest takes {_priced(shown)}:")
+    for row in summary["unhelped"][:MOST_ROWS]:
+        yield Note(f"{_blocked(row)}: {some(row['names'], row['pods'])}", "bad")
+        if row["message"]:
+            yield Note(printable(row["message"], 400), "quiet")
+    for row in summary["requirements"]:
+        word = "Met" if row["met"] else "Missed"
+        where = _origin(row) if row["value"] is not None else ""
+        yield Note(f"{word}: {verdict(row)}{where}", "good" if row["met"] else "bad")
+        if row["requirement"].startswith("availab") and row["case"] and not row["met"]:
+            yield Note(_REPLICAS)
+    if summary["out_of_reach"] and shown["waited_for"]:
+        yield Note(f"The main cause of waiting there: {printable(shown['waited_for'], 200)}")
+    vary = "the input" if summary["seeds_vary"] == "input" else "only the scheduler's tie-breaks"
+    text = f"Figures are the worst of {count(summary['seeds'], 'seed')}; seeds vary {vary}."
+    if cases := summary["cases"]:
+        text += f" The cases: {some([_case(each) for each in cases], most=6)}."
+    yield Note(text, "quiet")
+
+
+def _pools(summary: Summary) -> Iterator[Block]:
+    def row(name: str, today: str, part: Summary) -> tuple[str, ...]:
+        limit = part["limiting_resource"] or NOTHING
+        cost, peak = money(part["cost_per_hour"]), percent(part["peak"])
+        return name, today, f"{part['nodes']:,}", cost, limit, peak
+
+    rows, pools = [], summary["pools"]
+    for name, pool in sorted(pools.items(), key=lambda pair: not pair[1]["sized"]):
+        today = NOTHING if pool["today"] is None else f"{pool['today']:,}"
+        rows.append(row(name if pool["sized"] else f"{name} (as it is)", today, pool))
+        if pool["sized"]:
+            rows += [row(f"{name} in {zone}", "", part) for zone, part in pool["zones"].items()]
+    if len(pools) > 1:
+        rows += [row(f"zone {zone}", "", part) for zone, part in summary["zones"].items()]
+    if rows:
+        header = ("Pool", "today", "nodes", "cost an hour", "limiting resource", "its peak")
+        yield from head(Table(header, rows, (0, 4)), 3 * MOST_ROWS)
+    for name, pool in pools.items():
+        if pool["one_fewer"]:
+            yield Note(f"With one {name} node fewer: {_trouble(pool['one_fewer'], summary)}")
+
+
+def _trouble(point: Summary, summary: Summary) -> str:
+    if point["blocked"]:
+        return _blocked(point["blocked"][0])
+    for row in point["requirements"]:
+        if not row["met"] and row["requirement"] not in summary["out_of_reach"]:
+            cause = f"; pods wait longer for {point['waited_for']}" if point["waited_for"] else ""
+            return f"it misses {verdict(row)}{_origin(row)}{cause}"
+    if point["given_up"]:
+        return printable(point["given_up"][0], 200)
+    return "a failure leaves no node up"
+
+
+def _blocked(row: Summary) -> str:
+    reason = printable(row["reason"], 200)
+    return f"{count(row['pods'], 'pod')} {row['state']} ({reason}){_origin(row)}"
+
+
+def _origin(row: Summary) -> str:
+    return f" on seed {row['seed']}" + (f" with {_case(row['case'])}" if row["case"] else "")
+
+
+def _case(name: str) -> str:
+    return re.sub(f"{re.escape(ZONE)}=([^,]*)", r"zone \1 down", name)
+
+
+def _curve(summary: Summary) -> Iterator[Block]:
+    points = summary["curve"]
+    paths = [Requirement.parse(row["requirement"]).path for row in summary["requirements"]][:3]
+    priced = points[0]["cost_per_hour"] is not None
+    waits = not any(path.startswith("latency") for path in paths)
+    rows = [
+        (
+            *(f"{size:,}" for size in each["sizes"].values()),
+            *[money(each["cost_per_hour"])] * priced,
+            *[duration(each["latency"]["p99"])] * waits,
+            *(in_unit(each["requirements"][i]["value"], unit_of(p)) for i, p in enumerate(paths)),
+            f"{each['never_placed']:,}",
+            judgement(each, summary),
+        )
+        for each in points
+    ]
+    names = (*points[0]["sizes"], *["cost an hour"] * priced, *["latency.p99"] * waits, *paths)
+    yield Table((*names, "never placed", ""), rows, (len(names) + 1,))
+
+
+def judgement(point: Summary, summary: Summary) -> str:
+    if not point["met" if summary["met"] else "enough"]:
+        return "misses"
+    chosen, others = ("the plan", "meets") if summary["met"] else ("nearest", "meets the rest")
+    return chosen if point["sizes"] == summary["shown"]["sizes"] else others
+
+
+def _remarks(summary: Summary) -> Iterator[Block]:
+    aside = defaultdict(list)
+    for row in summary["set_aside"]:
+        aside[row["reason"]].append(row["pod"])
+    for reason, pods in list(aside.items())[:MOST_ROWS]:
+        text = "Set aside, as pending already and beyond the help of these nodes"
+        yield Note(f"{text} ({printable(reason, 200)}): {some(pods)}", "warning")
+    for warning in summary["warnings"]:
+        yield Note(f"Warning: {warning}", "warning")

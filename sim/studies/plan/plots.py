@@ -1,0 +1,100 @@
+"""The curve of waiting against cost."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from sim.results.metrics.paths import Unit, unit_of
+from sim.results.metrics.requirements import Requirement
+from sim.results.report.findings import Summary
+from sim.results.report.style import FAILED, GREY, INK, PALETTE, Plot, canvas, label, legend, notice
+from sim.results.report.text import duration, in_unit, money
+from sim.studies.plan.page import judgement
+
+_MOST_PANELS = 3
+_MARKS: dict[str, dict[str, Any]] = {
+    "misses": {"marker": "X", "color": FAILED, "markersize": 8},
+    "the plan": {"marker": "*", "color": PALETTE[2], "markersize": 16},
+    "meets": {"marker": "o", "color": PALETTE[0], "markersize": 7},
+}
+_MARKS |= {"nearest": _MARKS["the plan"], "meets the rest": _MARKS["meets"]}
+_OTHERS: dict[str, Any] = {"marker": ".", "color": GREY, "linestyle": "none"}
+_BOUND: dict[str, Any] = {"color": INK, "linestyle": "--", "linewidth": 1}
+_ROUND_TIMES = (0.001, 0.01, 0.1, 1, 10, 60, 600, 3600, 6 * 3600, 86400, 864000, 8640000)
+
+
+def curve(summary: Summary) -> Plot:
+    points = summary["curve"]
+    required = [Requirement.parse(row["requirement"]) for row in summary["requirements"]]
+    panels: list[tuple[str, float | None, list[Any], list[Any]]] = []
+    for i, each in enumerate(required):
+        rows = [point["requirements"][i] for point in points]
+        worst, others = [row["value"] for row in rows], [row["values"] for row in rows]
+        panels.append((each.path, each.bound, worst, others))
+    if not any(each.path.startswith("latency") for each in required):
+        panels.insert(0, ("latency.p99", None, [p["latency"]["p99"] for p in points], []))
+    if any(point["blocked"] for point in points):
+        panels.append(("pods.never_placed", None, [p["never_placed"] for p in points], []))
+    panels = [each for each in panels if any(value is not None for value in each[2])]
+    if not panels:
+        return notice("No pod waited at any of these sizes")
+    panels = panels[:_MOST_PANELS]
+    verdicts = [judgement(point, summary) for point in points]
+    priced = len({point["cost_per_hour"] for point in points}) == len(points) > 1
+    x = np.array([point["cost_per_hour" if priced else "nodes"] for point in points], float)
+    with canvas(1.4 + 2 * len(panels), len(panels)) as (figure, all_axes):
+        for axes, (path, bound, worst, others) in zip(all_axes, panels, strict=True):
+            _panel(axes, x, verdicts, np.array(worst, float), others, bound)
+            _value_axis(axes, path, unit_of(path))
+        all_axes[0].set_title(
+            f"The worst run of each size, against {'cost' if priced else 'nodes'}"
+        )
+        entries = [(Line2D([], [], ls="none", **_MARKS[v]), v) for v in _MARKS if v in verdicts]
+        if required:
+            entries += [
+                (Line2D([], [], **_OTHERS), "other runs"),
+                (Line2D([], [], **_BOUND), "bound"),
+            ]
+        legend(all_axes[0], entries)
+        _cost_axis(all_axes[-1], x, points, priced)
+    return figure
+
+
+def _panel(
+    axes: Axes, x: Any, verdicts: list[str], worst: Any, others: list[Any], bound: float | None
+) -> None:
+    for at, values in zip(x, others, strict=False):
+        axes.plot([at] * len(values), np.array(values, float), **_OTHERS)
+    axes.plot(x, worst, color=GREY)
+    for at, value, verdict in zip(x, worst, verdicts, strict=True):
+        axes.plot(at, value, clip_on=False, **_MARKS[verdict])
+    if bound is not None:
+        axes.axhline(bound, **_BOUND)
+
+
+def _value_axis(axes: Axes, path: str, unit: Unit) -> None:
+    axes.set_ylabel(label(path), fontsize=10 if len(path) < 24 else 7.5)
+    low, high = axes.dataLim.intervaly
+    if unit == "seconds" and high > 30 * low > 0:  # waits fall by orders of magnitude
+        axes.set_yscale("log")
+        axes.set_yticks([t for t in _ROUND_TIMES if low / 2 <= t <= high * 2])
+        axes.minorticks_off()
+    else:
+        axes.set_ylim(-0.04 * (high or 1), 1.1 * (high or 1))
+        axes.yaxis.set_major_locator(MaxNLocator(5, integer=unit == "number" and high >= 1))
+    words = duration if unit == "seconds" else lambda value: in_unit(value, unit)
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: words(max(0, value))))
+
+
+def _cost_axis(axes: Axes, x: Any, points: list[Summary], priced: bool) -> None:
+    sizes = [" + ".join(f"{size:,}" for size in point["sizes"].values()) for point in points]
+    pools = label(" + ".join(points[0]["sizes"]))
+    if priced:
+        sizes = [f"{money(cost)}\n{text}" for cost, text in zip(x, sizes, strict=True)]
+    axes.set_xticks(x, sizes)
+    axes.set_xlabel(f"Cost an hour, above the nodes of {pools}" if priced else f"Nodes of {pools}")

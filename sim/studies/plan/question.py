@@ -1,0 +1,91 @@
+"""What a plan is asked: which pools to size, within what limits, and to survive what."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from sim.engine.limits import MAX_NODES
+from sim.inputs.building.pools import Pool
+from sim.objects.decoding import suggestion
+from sim.objects.errors import InputError
+from sim.results.metrics import paths
+from sim.results.metrics.requirements import Requirement
+from sim.results.report.text import duration
+from sim.runtime.running import Experiment
+from sim.studies.plan.blocked import limits_waiting
+from sim.studies.plan.losses import Losses
+from sim.studies.plan.search import Sizes
+
+
+@dataclass(frozen=True)
+class Question:
+    experiment: Experiment
+    pools: dict[str, Pool]  # all of them
+    sized: list[Pool]
+    losses: Losses
+
+    @classmethod
+    def of(cls, experiment: Experiment, pool: Any, like: Any, losses: Losses) -> Question:
+        inputs, names = experiment.inputs, [pool] if isinstance(pool, str) else list(pool or ())
+        for node in like if isinstance(like, list | tuple) else [like] * (like is not None):
+            inputs, name = inputs.with_pool_like(node)
+            names.append(name)
+        pools = inputs.pools
+        if not pools:
+            raise InputError("there is no pool to size: add one to a scenario, or give --like FILE")
+        names = list(dict.fromkeys(names or inputs.recipe.pools))
+        if not names and len(pools) > 1:
+            raise InputError(f"say what to size with --like NODE, or --pool and {_choices(pools)}")
+        for name in names:
+            if name not in pools:
+                hint = suggestion(str(name), pools) or f" (give {_choices(pools)})"
+                raise InputError(f"there is no pool {name}{hint}")
+        sized = [pools[name] for name in names or pools]
+        for other in pools.values():
+            if other.size is None and other not in sized:
+                raise InputError(f"pool {other.name}: has no `nodes`; give some, or size it too")
+        if any(trace.spec.fill for trace in inputs.recipe.traces):
+            raise InputError("a trace that fills the cluster grows with it, so it has no plan")
+        if losses.zone and len({zone for each in pools.values() for zone in each.zones}) < 2:
+            raise InputError(
+                "to lose a zone, the nodes must be in two or more: give a pool `zones`"
+            )
+        return cls(experiment.with_inputs(inputs), pools, sized, losses)
+
+    @property
+    def requirements(self) -> list[Requirement]:
+        return [Requirement.parse(text) for text in self.experiment.inputs.requirements]
+
+    @property
+    def prices(self) -> list[float]:
+        """What the search minimises: without every price, the number of nodes."""
+        known = [pool.price for pool in self.sized if pool.price is not None]
+        return known if len(known) == len(self.sized) else [1.0] * len(self.sized)
+
+    @property
+    def limits(self) -> Sizes:
+        """A requirement such as `pools.gpu.nodes <= 8` bounds the search."""
+        most = dict.fromkeys((pool.name for pool in self.sized), MAX_NODES)
+        for each in self.requirements:
+            keys = paths.split(each.path)
+            bounds = keys[0] == "pools" and keys[2:] == ("nodes",) and each.operator[0] != ">"
+            if bounds and keys[1] in most:
+                size = math.ceil(each.bound) - 1 if each.operator == "<" else int(each.bound)
+                most[keys[1]] = max(0, min(most[keys[1]], size))
+        return tuple(most.values())
+
+    def warnings(self, longest_wait: float) -> Iterator[str]:
+        unpriced = [pool.name for pool in self.sized if pool.price is None]
+        if 0 < len(unpriced) < len(self.sized):
+            yield f"the pool {unpriced[0]} has no price, so this is the fewest nodes, at any cost"
+        if self.experiment.inputs.settings.victims == "lost":
+            yield "with `victims: lost`, no room is planned for a pod that is preempted or evicted"
+        if longest_wait > 60 and not any(map(limits_waiting, self.requirements)):
+            yield f"no requirement limits waiting, and a pod waits {duration(longest_wait)}"
+
+
+def _choices(pools: Iterable[str]) -> str:
+    return f"one of {', '.join(list(pools)[:20])}"

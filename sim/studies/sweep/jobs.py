@@ -1,0 +1,119 @@
+"""One run of a sweep: what it is, how it travels to a worker, and what comes back."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import io
+import json
+import pickle
+import site
+import sys
+import threading
+import types
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import cloudpickle
+
+from sim.inputs.loading import Inputs
+from sim.objects.errors import InputError, PluginError
+from sim.runtime.result import Result
+from sim.runtime.running import Experiment
+from sim.studies.sweep.keys import simulator
+
+# A Dask worker has threads. Runs would gain nothing from them, and would share plugin classes.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Job:
+    """`measure` is called on the worker, and returns plain data that JSON can hold."""
+
+    experiment: Experiment
+    seed: int
+    measure: Callable[[Result], Any]
+
+    @property
+    def code(self) -> tuple[dict[str, Any], Callable[[Result], Any]]:
+        """All but the inputs and the seed."""
+        names = [each.name for each in dataclasses.fields(Experiment) if each.name != "inputs"]
+        return {name: getattr(self.experiment, name) for name in names}, self.measure
+
+
+@dataclass(frozen=True)
+class Outcome:
+    value: Any
+    error: str | None
+    bad_input: bool = field(default=False, compare=False)
+
+    def exception(self, context: str = "") -> Exception:
+        """What to raise if this failure leaves nothing to report."""
+        return (InputError if self.bad_input else PluginError)(f"{context}{self.error}")
+
+
+def run_here(job: Job) -> Outcome:
+    return _attempt(lambda: (job.experiment.inputs, copy.deepcopy(job.code)), job.seed)
+
+
+def run_packed(inputs: bytes, code: bytes, seed: int, version: str | None = None) -> Outcome:
+    """The code is unpacked for each run, so that none sees what another left in a plugin."""
+    if version not in (None, simulator()):
+        return Outcome(None, "a worker has another version of schedsim than this one", True)
+    with _ONE_AT_A_TIME:
+        return _attempt(lambda: (_unpacked(inputs), pickle.loads(code)), seed)
+
+
+def pack_code(job: Job) -> bytes:
+    """What comes from a module that is not installed goes along whole: workers lack the file."""
+    registered = cloudpickle.list_registry_pickle_by_value()
+    own: list[types.ModuleType] = []
+
+    class Packer(cloudpickle.Pickler):
+        def reducer_override(self, value: Any) -> Any:
+            if isinstance(value, types.ModuleType | types.FunctionType | type):
+                name = value.__name__ if isinstance(value, types.ModuleType) else value.__module__
+                module = sys.modules.get(name)
+                if module and name not in registered and module not in own and _is_own(module):
+                    cloudpickle.register_pickle_by_value(module)
+                    own.append(module)
+            return super().reducer_override(value)
+
+    packed = io.BytesIO()
+    try:
+        Packer(packed).dump(job.code)
+    except Exception as error:
+        raise InputError(
+            f"a plugin or metric holds something that cannot be sent to a worker ({error}):"
+            " make that inside the plugin, or use one worker"
+        ) from error
+    finally:
+        for module in own:
+            cloudpickle.unregister_pickle_by_value(module)
+    return packed.getvalue()
+
+
+def _is_own(module: types.ModuleType) -> bool:
+    package, file = module.__name__.partition(".")[0], getattr(module, "__file__", None) or ""
+    if package == "sim" or package in sys.stdlib_module_names or not file.endswith(".py"):
+        return False
+    return not file.startswith((*site.getsitepackages(), site.getusersitepackages()))
+
+
+@lru_cache(maxsize=1)
+def _unpacked(inputs: bytes) -> Inputs:
+    unpacked: Inputs = pickle.loads(inputs)
+    return unpacked
+
+
+def _attempt(unpack: Callable[[], Any], seed: int) -> Outcome:
+    try:
+        inputs, (fields, measure) = unpack()
+        value = measure(Experiment(inputs, **fields).run(seed))
+        return Outcome(json.loads(json.dumps(value)), None)  # as it would come from the cache
+    except (InputError, PluginError) as error:
+        return Outcome(None, str(error), isinstance(error, InputError))
+    except (Exception, SystemExit) as error:
+        return Outcome(None, f"{type(error).__name__}: {error}")

@@ -1,0 +1,207 @@
+"""ResourceClaim and ResourceClaimTemplate: the devices that are asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, Literal, Self
+
+import msgspec
+
+from sim.objects.decoding import Closed, Document, Open, decode
+from sim.objects.kinds.policy import Namespace
+from sim.objects.meta import Count, KubeObject
+from sim.objects.values.quantity import NO_RESOURCES, ResourceList
+from sim.objects.values.selectors import NodeSelector
+from sim.objects.values.taints import Toleration
+from sim.tiers.dra.slices import GROUP, DeviceTaint, Selector, check_selectors
+
+_ADMIN_LABEL = "resource.kubernetes.io/admin-access"
+
+
+class CapacityRequests(Closed, frozen=True):
+    requests: ResourceList = NO_RESOURCES
+
+
+class Option(Closed, frozen=True, cache_hash=True):
+    """One way to meet a request: `exactly`, or an entry of `firstAvailable`."""
+
+    device_class_name: str
+    name: str = ""
+    selectors: tuple[Selector, ...] = ()
+    allocation_mode: Literal["ExactCount", "All"] = "ExactCount"
+    count: Count = 0  # 0 is unset, which means 1
+    admin_access: bool = False
+    tolerations: tuple[Toleration, ...] = ()
+    capacity: CapacityRequests = CapacityRequests()
+
+    def __post_init__(self) -> None:
+        if self.count and self.allocation_mode == "All":
+            raise ValueError("count: cannot go with allocationMode All")
+
+    def tolerates(self, taint: DeviceTaint) -> bool:
+        return taint.effect == "None" or any(each.tolerates(taint) for each in self.tolerations)
+
+
+class Request(Closed, frozen=True):
+    name: str
+    exactly: Option | None = None
+    first_available: tuple[Option, ...] = ()
+    device_class_name: str = ""  # where v1beta1 has it
+
+    def __post_init__(self) -> None:
+        if self.device_class_name:
+            raise ValueError("deviceClassName: after v1beta1, it goes under exactly")
+        if (self.exactly is None) == (not self.first_available):
+            raise ValueError("needs one of exactly and firstAvailable")
+        for name, option in self.options:
+            check_selectors(option.selectors, f"request {name}: ")
+
+    @property
+    def options(self) -> list[tuple[str, Option]]:
+        """With the names that results and constraints use."""
+        if self.exactly:
+            return [(self.name, self.exactly)]
+        return [(f"{self.name}/{each.name}", each) for each in self.first_available]
+
+
+class Constraint(Closed, frozen=True):
+    requests: tuple[str, ...] = ()
+    match_attribute: str = ""
+    distinct_attribute: str = ""
+
+    def __post_init__(self) -> None:
+        if bool(self.match_attribute) == bool(self.distinct_attribute):
+            raise ValueError("needs one of matchAttribute and distinctAttribute")
+        if "/" not in self.attribute:
+            raise ValueError(f"{self}: the name needs a domain, as in example.com/name")
+
+    @property
+    def attribute(self) -> str:
+        return self.match_attribute or self.distinct_attribute
+
+    def binds(self, option: str) -> bool:
+        named = option in self.requests or option.partition("/")[0] in self.requests
+        return named or not self.requests
+
+    def __str__(self) -> str:
+        return f"{'match' if self.match_attribute else 'distinct'}Attribute {self.attribute}"
+
+
+class DeviceClaim(Open, frozen=True, cache_hash=True):
+    requests: tuple[Request, ...] = ()
+    constraints: tuple[Constraint, ...] = ()
+
+    def __post_init__(self) -> None:
+        names = [each.name for each in self.requests]
+        names += [name for name, _ in self.options() if "/" in name]
+        if len(set(names)) < len(names):
+            raise ValueError("requests: a name is there twice")
+        for constraint in self.constraints:
+            if unknown := sorted(set(constraint.requests) - set(names)):
+                raise ValueError(f"constraints: there is no request {unknown[0]}")
+
+    def options(self) -> Iterator[tuple[str, Option]]:
+        return (option for request in self.requests for option in request.options)
+
+
+class ClaimSpec(Open, frozen=True):
+    devices: DeviceClaim = DeviceClaim()
+
+
+class Result(Open, frozen=True):
+    """One device of an allocation."""
+
+    request: str
+    driver: str
+    pool: str
+    device: str
+    admin_access: bool = False
+    share_id: str = msgspec.field(default="", name="shareID")  # empty: the whole device
+    consumed_capacity: ResourceList = NO_RESOURCES
+
+    @property
+    def identity(self) -> tuple[str, str, str]:
+        return self.driver, self.pool, self.device
+
+
+class Results(Open, frozen=True):
+    results: tuple[Result, ...] = ()
+
+
+class Allocation(Open, frozen=True):
+    devices: Results = Results()
+    node_selector: NodeSelector | None = None
+
+
+class Consumer(Open, frozen=True):
+    name: str
+    resource: str = "pods"
+
+
+class ClaimStatus(Open, frozen=True):
+    allocation: Allocation | None = None
+    reserved_for: tuple[Consumer, ...] = ()
+
+
+class _Asking(KubeObject, frozen=True):
+    group: ClassVar[str] = GROUP
+    proofread: ClassVar[bool] = True
+    namespaced: ClassVar[bool] = True
+
+    @property
+    def devices(self) -> DeviceClaim:
+        raise NotImplementedError
+
+    @classmethod
+    def read(cls, document: Document) -> Self:
+        old = str(document.data.get("apiVersion")).endswith("/v1beta1")
+        return decode(_from_v1beta1(document.data) if old else document.data, cls, document)
+
+    def check(self, find: Callable[[type[KubeObject], str], Any]) -> None:
+        namespace = find(Namespace, self.namespace)
+        allowed = namespace and namespace.metadata.labels.get(_ADMIN_LABEL) == "true"
+        wanted = any(option.admin_access for _, option in self.devices.options())
+        if wanted and not (allowed or self.metadata.dumped):
+            raise ValueError(f'adminAccess: the Namespace needs the label {_ADMIN_LABEL}: "true"')
+
+
+class ResourceClaim(_Asking, frozen=True):
+    spec: ClaimSpec = ClaimSpec()
+    status: ClaimStatus = ClaimStatus()
+
+    @property
+    def devices(self) -> DeviceClaim:
+        return self.spec.devices
+
+
+class TemplateSpec(Open, frozen=True):
+    spec: ClaimSpec = ClaimSpec()
+
+
+class ResourceClaimTemplate(_Asking, frozen=True):
+    spec: TemplateSpec = TemplateSpec()
+
+    @property
+    def devices(self) -> DeviceClaim:
+        return self.spec.spec.devices
+
+
+def _from_v1beta1(part: Any) -> Any:
+    """There, the fields of `exactly` sit on the request itself."""
+    if not isinstance(part, dict):
+        return part
+    changed = {key: _from_v1beta1(part[key]) for key in ("spec", "devices") if key in part}
+    if isinstance(part.get("requests"), list):
+        changed["requests"] = [_with_exactly(each) for each in part["requests"]]
+    return part | changed
+
+
+def _with_exactly(request: Any) -> Any:
+    if not isinstance(request, dict):
+        return request
+    own = {key: request[key] for key in ("name", "firstAvailable") if request.get(key)}
+    if "firstAvailable" in own:
+        return own
+    return own | {
+        "exactly": {k: v for k, v in request.items() if k not in ("name", "firstAvailable")}
+    }

@@ -1,0 +1,212 @@
+"""ResourceSlice, DeviceClass and DeviceTaintRule: the devices that there are."""
+
+from __future__ import annotations
+
+import builtins
+from typing import Any, ClassVar, Literal, Self
+
+from sim.objects.decoding import Closed, Document, Open, decode
+from sim.objects.meta import Count, KubeObject
+from sim.objects.values.quantity import Quantity
+from sim.objects.values.selectors import NodeSelector
+from sim.tiers.dra import cel, cel_values
+
+GROUP = "resource.k8s.io"
+
+
+class Expression(Closed, frozen=True):
+    expression: str
+
+
+class Selector(Closed, frozen=True):
+    cel: Expression
+
+
+def check_selectors(selectors: tuple[Selector, ...], owner: str = "") -> None:
+    for number, selector in enumerate(selectors):
+        try:
+            cel.check(selector.cel.expression)
+        except ValueError as error:
+            raise ValueError(f"{owner}selectors[{number}].cel.expression: {error}") from None
+
+
+class DeviceClassSpec(Open, frozen=True):
+    selectors: tuple[Selector, ...] = ()
+    extended_resource_name: str = ""
+
+    def __post_init__(self) -> None:
+        check_selectors(self.selectors)
+
+
+class DeviceClass(KubeObject, frozen=True):
+    group: ClassVar[str] = GROUP
+    proofread: ClassVar[bool] = True
+
+    spec: DeviceClassSpec = DeviceClassSpec()
+
+
+class Attribute(Closed, frozen=True):
+    int: builtins.int | None = None
+    bool: builtins.bool | None = None
+    string: str | None = None
+    version: str | None = None
+
+    def __post_init__(self) -> None:
+        if [self.int, self.bool, self.string, self.version].count(None) != 3:
+            raise ValueError("needs exactly one of int, bool, string and version")
+        if self.version is not None:
+            cel_values.semver(self.version)
+
+
+class Range(Closed, frozen=True):
+    min: Quantity
+    max: Quantity | None = None
+    step: Quantity | None = None
+
+
+class RequestPolicy(Closed, frozen=True):
+    default: Quantity | None = None
+    valid_values: tuple[Quantity, ...] = ()
+    valid_range: Range | None = None
+
+    def __post_init__(self) -> None:
+        if self.valid_values and self.default not in self.valid_values:
+            raise ValueError("default: must be one of the validValues")
+
+
+class Capacity(Closed, frozen=True):
+    value: Quantity
+    request_policy: RequestPolicy | None = None
+
+    def taken_by(self, asked: int | None) -> int | None:
+        """What a request takes of a shared device, or None if the policy has no such amount."""
+        policy = self.request_policy or RequestPolicy()
+        if asked is None:
+            return self.value if policy.default is None else policy.default
+        if policy.valid_values:
+            return min((value for value in policy.valid_values if value >= asked), default=None)
+        if span := policy.valid_range:
+            asked = max(asked, span.min)
+            asked += -(asked - span.min) % (span.step or 1)
+            return asked if span.max is None or asked <= span.max else None
+        return asked
+
+
+class Counter(Closed, frozen=True):
+    value: Quantity
+
+
+class CounterSet(Closed, frozen=True):
+    name: str
+    counters: dict[str, Counter]
+
+
+class Consumption(Closed, frozen=True):
+    counter_set: str
+    counters: dict[str, Counter]
+
+
+class DeviceTaint(Open, frozen=True):
+    key: str
+    effect: Literal["NoSchedule", "NoExecute", "None"]
+    value: str = ""
+
+
+class Reach(Open, frozen=True, kw_only=True):
+    """Which nodes can use a slice or a device."""
+
+    node_name: str = ""
+    node_selector: NodeSelector | None = None
+    all_nodes: bool = False
+
+    @property
+    def selections(self) -> int:
+        return bool(self.node_name) + (self.node_selector is not None) + self.all_nodes
+
+
+class DeviceSpec(Reach, frozen=True, kw_only=True):
+    name: str
+    attributes: dict[str, Attribute] = {}  # noqa: RUF012 - msgspec copies it
+    capacity: dict[str, Capacity] = {}  # noqa: RUF012
+    consumes_counters: tuple[Consumption, ...] = ()
+    taints: tuple[DeviceTaint, ...] = ()
+    allow_multiple_allocations: bool = False
+    binding_conditions: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        policies = any(each.request_policy for each in self.capacity.values())
+        if policies and not self.allow_multiple_allocations:
+            raise ValueError("capacity: a requestPolicy needs allowMultipleAllocations")
+
+
+class PoolReference(Open, frozen=True):
+    name: str
+    generation: Count = 0
+    resource_slice_count: Count = 1
+
+
+class SliceSpec(Reach, frozen=True, kw_only=True):
+    driver: str
+    pool: PoolReference
+    devices: tuple[DeviceSpec, ...] = ()
+    shared_counters: tuple[CounterSet, ...] = ()
+    per_device_node_selection: bool = False
+
+    def __post_init__(self) -> None:
+        if self.selections + self.per_device_node_selection != 1:
+            raise ValueError(
+                "needs exactly one of nodeName, nodeSelector, allNodes and perDeviceNodeSelection"
+            )
+        if any(device.selections != self.per_device_node_selection for device in self.devices):
+            raise ValueError(
+                "devices: each has one of nodeName, nodeSelector and allNodes "
+                "with perDeviceNodeSelection, and none without"
+            )
+
+
+class ResourceSlice(KubeObject, frozen=True):
+    group: ClassVar[str] = GROUP
+    proofread: ClassVar[bool] = True
+
+    spec: SliceSpec
+
+    @classmethod
+    def read(cls, document: Document) -> Self:
+        """In v1beta1, all but a device's name is under `basic`."""
+        data, spec = document.data, document.data.get("spec")
+        if isinstance(spec, dict) and isinstance(spec.get("devices"), list):
+            data = data | {"spec": spec | {"devices": [_flat(each) for each in spec["devices"]]}}
+        return decode(data, cls, document)
+
+
+def _flat(device: Any) -> Any:
+    basic = device.get("basic") if isinstance(device, dict) else None
+    return device | basic if isinstance(basic, dict) else device
+
+
+class DeviceSelector(Open, frozen=True):
+    driver: str | None = None
+    pool: str | None = None
+    device: str | None = None
+    device_class_name: str | None = None
+    selectors: tuple[Any, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.device_class_name or self.selectors:
+            raise ValueError("only driver, pool and device can select devices for a taint")
+
+    def matches(self, identity: tuple[str, str, str]) -> bool:
+        wanted = (self.driver, self.pool, self.device)
+        return all(one in (None, other) for one, other in zip(wanted, identity, strict=True))
+
+
+class RuleSpec(Open, frozen=True):
+    taint: DeviceTaint
+    device_selector: DeviceSelector | None = None
+
+
+class DeviceTaintRule(KubeObject, frozen=True):
+    group: ClassVar[str] = GROUP
+    proofread: ClassVar[bool] = True
+
+    spec: RuleSpec

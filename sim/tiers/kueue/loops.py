@@ -1,0 +1,60 @@
+"""Jobs that are admitted and evicted without end."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+
+from sim.engine.api.admission_hook import Ticket
+from sim.engine.api.store import Store
+from sim.tiers.kueue.workload import Workload
+
+_ROUNDS = 10
+
+
+class Loops:
+    """After ten evictions in which nothing else happens, a job rests until something does."""
+
+    def __init__(self, store: Store, enqueue: Callable[[Workload], None]) -> None:
+        self._store, self._enqueue = store, enqueue
+        self._parts: Counter[str] = Counter()  # a Deployment's workloads have one key
+        self._strikes: Counter[str] = Counter()
+        self._looping: dict[str, str] = {}
+        self._resting: dict[Workload, None] = {}
+
+    def came(self, ticket: Ticket) -> None:
+        self._parts[ticket.key] += 1
+        if ticket.kind != "Deployment":
+            self.progress()
+
+    def left(self, ticket: Ticket, finished: bool) -> None:
+        self._parts[ticket.key] -= 1
+        if not self._parts[ticket.key]:
+            del self._parts[ticket.key]
+        if finished or ticket.key not in self._strikes:
+            self.progress()
+
+    def strike(self, workload: Workload, what: str) -> None:
+        key = workload.ticket.key
+        self._strikes[key] += 1
+        if self._strikes[key] >= _ROUNDS * self._parts[key]:
+            self._looping[key] = f"it {what}"
+            self._store.ledger.warn(
+                f"an admit-and-evict loop: the job {what}. After {_ROUNDS} rounds in which nothing"
+                " else happens, it is kept waiting until something does",
+                key,
+            )
+
+    def hold(self, workload: Workload) -> tuple[str, str] | None:
+        if text := self._looping.get(workload.ticket.key):
+            self._resting[workload] = None
+            return "admit-and-evict loop", text
+        return None
+
+    def progress(self) -> None:
+        if self._strikes:
+            self._strikes.clear()
+            self._looping.clear()
+            resting, self._resting = self._resting, {}
+            for workload in resting:
+                self._enqueue(workload)

@@ -1,0 +1,122 @@
+"""ClusterResourcePlacement and ResourcePlacement."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import msgspec
+
+from sim.engine.api.transaction import kind_of
+from sim.objects.decoding import Closed, Document
+from sim.objects.meta import Find
+from sim.objects.values.selectors import LabelSelector
+from sim.tiers.multicluster.fleet.policy import Policy, check_labels, check_policy, check_update
+from sim.tiers.multicluster.hub.kinds import HubKind
+
+WITH_RESOURCES, WITH_SELECTORS = "NamespaceWithResources", "NamespaceWithResourceSelectors"
+
+# Whether common kinds that the simulator does not read are namespaced.
+_SCOPES = dict.fromkeys(
+    ("Pod", "ConfigMap", "Secret", "ServiceAccount", "Role", "RoleBinding", "Ingress"), True
+) | dict.fromkeys(("ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition"), False)
+
+
+class ResourceSelector(Closed, frozen=True):
+    kind: str
+    group: str = ""
+    version: str = "v1"
+    name: str = ""
+    label_selector: LabelSelector | None = None
+    selection_scope: Literal[
+        "NamespaceWithResources", "NamespaceOnly", "NamespaceWithResourceSelectors"
+    ] = "NamespaceWithResources"
+
+    @property
+    def of_namespaces(self) -> bool:
+        return self.kind == "Namespace" and not self.group
+
+    @property
+    def namespaced(self) -> bool | None:
+        """None for a kind that is not known here."""
+        version = f"{self.group}/{self.version}".lstrip("/")
+        kind = kind_of(Document({"apiVersion": version, "kind": self.kind}, ""))
+        return kind.namespaced if kind else _SCOPES.get(self.kind)
+
+
+class Strategy(Closed, frozen=True):
+    """It is not simulated, but a change to it wakes the placement."""
+
+    type: Literal["", "RollingUpdate", "External"] = "RollingUpdate"
+    apply_strategy: dict[str, Any] | None = None
+    delete_strategy: dict[str, Any] | None = None
+    report_back_strategy: dict[str, Any] | None = None
+    rolling_update: dict[str, Any] | None = None
+
+    @property
+    def holds_back(self) -> bool:
+        """Whether Fleet would not apply the copies of its own accord."""
+        return self.type == "External" or (self.apply_strategy or {}).get("type") == "ReportDiff"
+
+
+class PlacementSpec(Closed, frozen=True):
+    resource_selectors: Annotated[
+        tuple[ResourceSelector, ...], msgspec.Meta(min_length=1, max_length=100)
+    ]
+    policy: Policy | None = None
+    strategy: Strategy = Strategy()
+    revision_history_limit: int = 10
+    status_reporting_scope: str = ""
+
+
+class AnyPlacement(HubKind, frozen=True, kw_only=True):
+    group: ClassVar[str] = "placement.kubernetes-fleet.io"
+
+    spec: PlacementSpec
+
+    @property
+    def policy(self) -> Policy:
+        return self.spec.policy or Policy()
+
+    @property
+    def home(self) -> str:
+        """The namespace in which its selectors look for namespaced kinds, if there is one."""
+        if self.namespaced:
+            return self.namespace
+        opened = (s for s in self.spec.resource_selectors if s.selection_scope == WITH_SELECTORS)
+        return next((each.name for each in opened if each.of_namespaces), "")
+
+    def check(self, find: Find) -> None:
+        if len(self.name) > 63:
+            raise ValueError("metadata.name: is longer than 63 characters")
+        check_policy(self.policy, "spec.policy")
+        for number, selector in enumerate(self.spec.resource_selectors):
+            self._check_selector(selector, f"spec.resourceSelectors[{number}]")
+
+    def check_update(self, old: Self) -> None:
+        check_update(old.spec.policy, self.spec.policy, "spec.policy")
+
+    def _check_selector(self, selector: ResourceSelector, at: str) -> None:
+        if selector.name and selector.label_selector:
+            raise ValueError(f"{at}.labelSelector: cannot be given with a name")
+        check_labels(selector.label_selector, f"{at}.labelSelector")
+        if self.namespaced and selector.namespaced is False:
+            raise ValueError(f"{at}.kind: a {selector.kind} needs a ClusterResourcePlacement")
+        if selector.namespaced and not self.home:
+            raise ValueError(
+                f"{at}.kind: a {selector.kind} is namespaced: "
+                "select its Namespace, or use a ResourcePlacement"
+            )
+        if selector.of_namespaces and selector.selection_scope == WITH_SELECTORS:
+            namespaces = sum(each.of_namespaces for each in self.spec.resource_selectors)
+            if namespaces > 1 or not selector.name:
+                raise ValueError(
+                    f"{at}.selectionScope: {WITH_SELECTORS} takes exactly one namespace, by name"
+                )
+
+
+class ClusterResourcePlacement(AnyPlacement, frozen=True):
+    pass
+
+
+class ResourcePlacement(AnyPlacement, frozen=True):
+    namespaced: ClassVar[bool] = True

@@ -1,0 +1,97 @@
+"""The kind Cluster."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from sim.objects.decoding import Open
+from sim.objects.meta import Count, Find
+from sim.objects.values.quantity import NO_RESOURCES, Quantity, ResourceList
+from sim.objects.values.taints import Taint
+from sim.tiers.multicluster.hub.kinds import HubKind
+
+NOT_READY = Taint("cluster.karmada.io/not-ready", "NoSchedule")
+
+
+class ModelRange(Open, frozen=True):
+    name: str
+    min: Quantity = Quantity(0)
+
+
+class ResourceModel(Open, frozen=True):
+    grade: Count = 0
+    ranges: tuple[ModelRange, ...] = ()
+
+
+class ClusterSpec(Open, frozen=True):
+    provider: str = ""
+    region: str = ""
+    zone: str = ""
+    zones: tuple[str, ...] = ()
+    taints: tuple[Taint, ...] = ()
+    resource_models: tuple[ResourceModel, ...] = ()
+
+
+class Modeling(Open, frozen=True):
+    grade: Count = 0
+    count: Count = 0
+
+
+class ResourceSummary(Open, frozen=True):
+    allocatable: ResourceList = NO_RESOURCES
+    allocated: ResourceList = NO_RESOURCES
+    allocating: ResourceList = NO_RESOURCES
+    allocatable_modelings: tuple[Modeling, ...] = ()
+
+
+class ApiResource(Open, frozen=True):
+    kind: str = ""
+
+
+class ApiEnablement(Open, frozen=True):
+    group_version: str = ""
+    resources: tuple[ApiResource, ...] = ()
+
+
+class Condition(Open, frozen=True):
+    type: str
+    status: str = "Unknown"
+
+
+class ClusterStatus(Open, frozen=True):
+    resource_summary: ResourceSummary = ResourceSummary()
+    api_enablements: tuple[ApiEnablement, ...] = ()
+    conditions: tuple[Condition, ...] = ()
+
+
+class Cluster(HubKind, frozen=True):
+    group: ClassVar[str] = "cluster.karmada.io"
+
+    spec: ClusterSpec = ClusterSpec()
+    status: ClusterStatus = ClusterStatus()
+
+    def check(self, find: Find) -> None:
+        models = self.spec.resource_models
+        if len({model.grade for model in models}) < len(models):
+            raise ValueError("spec.resourceModels: each grade may be given only once")
+        if len({frozenset(each.name for each in model.ranges) for model in models}) > 1:
+            raise ValueError("spec.resourceModels: every grade must list the same resources")
+
+    @property
+    def zones(self) -> tuple[str, ...]:
+        """`zone` is the older spelling."""
+        return self.spec.zones or ((self.spec.zone,) if self.spec.zone else ())
+
+    @property
+    def taints(self) -> tuple[Taint, ...]:
+        unready = any(c.type == "Ready" and c.status != "True" for c in self.status.conditions)
+        return self.spec.taints + (NOT_READY,) * unready
+
+    def serves(self, api_version: str, kind: str) -> bool:
+        listed = self.status.api_enablements
+        return not listed or any(
+            resource.kind == kind
+            for each in listed
+            if each.group_version == api_version
+            for resource in each.resources
+        )

@@ -1,0 +1,111 @@
+"""The operator's kind Karmada, which holds the feature gates and the scheduler's flags."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from sim.objects.decoding import NO_LABELS, FrozenMap, Labels, Open, suggestion
+from sim.objects.meta import ObjectMeta
+from sim.tiers.multicluster.hub.kinds import HubKind
+
+PRIORITY, PREEMPTION = "PriorityBasedScheduling", "PriorityBasedPreemptiveScheduling"
+_ESTIMATOR = "enable-scheduler-estimator"
+_FLAGS = (_ESTIMATOR, "feature-gates", "plugins")
+_UNMODELLED_FLAGS = ("disable-scheduler-estimator-in-pull-mode", "scheduler-name")
+_FLAG_VALUES = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+
+
+class Gates(FrozenMap[bool]):
+    __slots__ = ()
+
+    @classmethod
+    def parse(cls, value: Any) -> Gates:
+        if not isinstance(value, dict) or any(type(on) is not bool for on in value.values()):
+            raise ValueError("expected a mapping from names to true or false")
+        return cls({str(name): on for name, on in value.items()})
+
+
+class Component(Open, frozen=True):
+    feature_gates: Gates = Gates()
+    extra_args: Labels = NO_LABELS
+
+    def __post_init__(self) -> None:
+        if self.extra_args.get(_ESTIMATOR, "true").lower() not in _FLAG_VALUES:
+            raise ValueError(f'extraArgs.{_ESTIMATOR}: expected "true" or "false"')
+        if any(value not in _FLAG_VALUES for value in self._flagged().values()):
+            raise ValueError("extraArgs.feature-gates: expected a list such as A=true,B=false")
+
+    @property
+    def gates(self) -> dict[str, bool]:
+        return self.feature_gates | {k: _FLAG_VALUES[v] for k, v in self._flagged().items()}
+
+    def _flagged(self) -> dict[str, str]:
+        listed = filter(str.strip, self.extra_args.get("feature-gates", "").split(","))
+        pairs = (each.partition("=") for each in listed)
+        return {name.strip(): value.strip().lower() for name, _, value in pairs}
+
+
+class Components(Open, frozen=True):
+    karmada_scheduler: Component = Component()
+    karmada_controller_manager: Component = Component()
+    karmada_descheduler: Any = None
+
+
+class KarmadaSpec(Open, frozen=True):
+    feature_gates: Gates = Gates()
+    components: Components = Components()
+
+
+class Karmada(HubKind, frozen=True, kw_only=True):
+    group: ClassVar[str] = "operator.karmada.io"
+
+    metadata: ObjectMeta = ObjectMeta(name="karmada")
+    spec: KarmadaSpec = KarmadaSpec()
+
+    @property
+    def gates(self) -> dict[str, bool]:
+        parts = self.spec.components
+        own = parts.karmada_controller_manager.gates | parts.karmada_scheduler.gates
+        return self.spec.feature_gates | own
+
+    @property
+    def by_priority(self) -> bool:
+        return self.gates.get(PRIORITY, False)
+
+    @property
+    def preempts(self) -> bool:
+        return self.by_priority and self.gates.get(PREEMPTION, False)
+
+    @property
+    def estimates_by_node(self) -> bool:
+        return _FLAG_VALUES[self._flag(_ESTIMATOR, "true").lower()]
+
+    @property
+    def plugins(self) -> list[str]:
+        """As in `*,-ClusterLocality`."""
+        return [name.strip() for name in self._flag("plugins", "*").split(",") if name.strip()]
+
+    def enables(self, plugin: str) -> bool:
+        listed = self.plugins
+        return plugin in listed or ("*" in listed and f"-{plugin}" not in listed)
+
+    def unmodelled(self) -> Iterator[str]:
+        for gate, on in self.gates.items():
+            if on and gate not in (PRIORITY, PREEMPTION):
+                close = suggestion(gate, (PRIORITY, PREEMPTION))
+                yield f"the feature gate {gate} is not simulated{close}"
+        for flag in self.spec.components.karmada_scheduler.extra_args:
+            if flag in _UNMODELLED_FLAGS:
+                yield f"the scheduler's flag {flag} is not simulated"
+            elif not (flag in _FLAGS or flag.startswith("scheduler-estimator-")) and (
+                close := suggestion(flag.lstrip("-"), _FLAGS)
+            ):
+                yield f"the scheduler's flag {flag} is passed over{close}"
+        if self.gates.get(PREEMPTION) and not self.by_priority:
+            yield f"{PREEMPTION} does nothing without {PRIORITY}"
+        if self.spec.components.karmada_descheduler is not None:
+            yield "the descheduler is not simulated: replicas stay in a cluster where they wait"
+
+    def _flag(self, name: str, default: str) -> str:
+        return self.spec.components.karmada_scheduler.extra_args.get(name, default)

@@ -1,0 +1,207 @@
+"""A policy's `spec.placement`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from enum import Enum
+from typing import Annotated, Literal
+
+import msgspec
+
+from sim.objects.decoding import Closed, Open
+from sim.objects.meta import Count
+from sim.objects.values.selectors import LabelSelector
+from sim.objects.values.taints import Toleration
+
+Name = Annotated[str, msgspec.Meta(min_length=1)]
+
+
+class Strategy(Enum):
+    DUPLICATED = "Duplicated"
+    STATIC = "Divided by static weight"
+    DYNAMIC = "Divided by dynamic weight"
+    AGGREGATED = "Divided, Aggregated"
+
+    @property
+    def needs_room(self) -> bool:
+        return self in (Strategy.DYNAMIC, Strategy.AGGREGATED)
+
+
+class FieldRequirement(Closed, frozen=True):
+    key: Literal["provider", "region", "zone"]
+    operator: Literal["In", "NotIn"]
+    values: tuple[str, ...] = ()
+
+
+class FieldSelector(Closed, frozen=True):
+    match_expressions: tuple[FieldRequirement, ...] = ()
+
+
+class ClusterAffinity(Closed, frozen=True, kw_only=True, cache_hash=True):
+    label_selector: LabelSelector | None = None
+    field_selector: FieldSelector | None = None
+    cluster_names: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+
+class NamedAffinity(ClusterAffinity, frozen=True, kw_only=True):
+    affinity_name: Name
+
+
+class AffinityTerm(NamedAffinity, frozen=True, kw_only=True):
+    overflow_affinities: tuple[NamedAffinity, ...] = ()
+
+
+class SpreadConstraint(Closed, frozen=True):
+    spread_by_field: Literal["", "cluster", "region", "zone", "provider"] = ""
+    spread_by_label: str = ""
+    max_groups: Count = 0
+    min_groups: Count = 1
+
+    @property
+    def field(self) -> str:
+        return self.spread_by_field or ("" if self.spread_by_label else "cluster")
+
+    @property
+    def least(self) -> int:
+        return self.min_groups or 1
+
+
+class StaticWeight(Closed, frozen=True):
+    target_cluster: ClusterAffinity
+    weight: Annotated[int, msgspec.Meta(ge=1, lt=2**53)]
+
+
+class WeightPreference(Closed, frozen=True):
+    static_weight_list: tuple[StaticWeight, ...] = ()
+    dynamic_weight: Literal["", "AvailableReplicas"] = ""
+
+
+class ReplicaScheduling(Closed, frozen=True):
+    replica_scheduling_type: Literal["Duplicated", "Divided"] = "Divided"
+    replica_division_preference: Literal["Weighted", "Aggregated"] = "Weighted"
+    weight_preference: WeightPreference | None = None
+
+
+_ANY_CLUSTER = ClusterAffinity()
+
+
+class ClusterToleration(Toleration, frozen=True):
+    def __post_init__(self) -> None:
+        """Karmada accepts what a pod's validation would refuse, such as `Equal` with no key."""
+
+
+class WorkloadAffinity(Open, frozen=True):
+    """It is read only to be warned of."""
+
+
+class Placement(Closed, frozen=True, cache_hash=True):
+    cluster_affinity: ClusterAffinity | None = None
+    cluster_affinities: tuple[AffinityTerm, ...] = ()
+    cluster_tolerations: tuple[ClusterToleration, ...] = ()
+    spread_constraints: tuple[SpreadConstraint, ...] = ()
+    replica_scheduling: ReplicaScheduling | None = None
+    workload_affinity: WorkloadAffinity | None = None
+
+    @property
+    def strategy(self) -> Strategy:
+        given = self.replica_scheduling
+        if given is None or given.replica_scheduling_type == "Duplicated":
+            return Strategy.DUPLICATED
+        if given.replica_division_preference == "Aggregated":
+            return Strategy.AGGREGATED
+        dynamic = given.weight_preference and given.weight_preference.dynamic_weight
+        return Strategy.DYNAMIC if dynamic else Strategy.STATIC
+
+    @property
+    def static_weights(self) -> tuple[StaticWeight, ...]:
+        weights = self.replica_scheduling and self.replica_scheduling.weight_preference
+        return weights.static_weight_list if weights else ()
+
+    @property
+    def spreads(self) -> bool:
+        """Whether its constraints choose clusters. Static weights leave them only their filter."""
+        if self.strategy is Strategy.STATIC and self.replica_scheduling:
+            empty = self.replica_scheduling.weight_preference == WeightPreference()
+            return empty and bool(self.spread_constraints)
+        return bool(self.spread_constraints)
+
+    @property
+    def cluster_names(self) -> set[str]:
+        """All that it asks for by name."""
+        affinities = [each for term in self.terms_from("") for each in tiers_of(term)]
+        affinities += [rule.target_cluster for rule in self.static_weights]
+        return {name for each in affinities for name in each.cluster_names}
+
+    def constraint(self, field: str) -> SpreadConstraint | None:
+        return next((each for each in self.spread_constraints if each.field == field), None)
+
+    def terms_from(self, name: str) -> tuple[ClusterAffinity, ...]:
+        """The affinities to try in turn, after the one of this name last succeeded."""
+        terms = self.cluster_affinities
+        first = next((i for i, term in enumerate(terms) if term.affinity_name == name), 0)
+        return terms[first:] or (self.cluster_affinity or _ANY_CLUSTER,)
+
+    def differs(self, other: Placement, term_name: str) -> bool:
+        """Of `clusterAffinities`, only the term in use counts."""
+        if self is other or self == other:
+            return False
+        ours, theirs = (
+            msgspec.structs.replace(
+                each,
+                cluster_affinities=tuple(
+                    term for term in each.cluster_affinities if term.affinity_name == term_name
+                ),
+            )
+            for each in (self, other)
+        )
+        return not ours.cluster_affinities or ours != theirs
+
+    def check(self) -> None:
+        """Raise ValueError, naming the field, where Karmada's webhook would refuse."""
+        if self.cluster_affinity and self.cluster_affinities:
+            raise ValueError("clusterAffinities: cannot be given together with clusterAffinity")
+        _check_unique("clusterAffinities", self.cluster_affinities, ())
+        for number, term in enumerate(self.cluster_affinities):
+            if not term.overflow_affinities:
+                continue
+            field = f"clusterAffinities[{number}].overflowAffinities"
+            if not self.strategy.needs_room:
+                raise ValueError(f"{field}: needs dynamic weights or Aggregated")
+            if not (
+                term.label_selector or term.field_selector or term.cluster_names or term.exclude
+            ):
+                raise ValueError(f"{field}: the term must also select clusters of its own")
+            _check_unique(field, term.overflow_affinities, [term.affinity_name])
+        self._check_spread()
+
+    def _check_spread(self) -> None:
+        fields: set[str] = set()
+        for number, each in enumerate(self.spread_constraints):
+            place = f"spreadConstraints[{number}]"
+            if each.spread_by_field and each.spread_by_label:
+                raise ValueError(f"{place}.spreadByLabel: cannot be given with spreadByField")
+            if 0 < each.max_groups < each.least:
+                raise ValueError(f"{place}.maxGroups: is below minGroups")
+            if each.field in fields:
+                raise ValueError(f"{place}.spreadByField: {each.field} is there twice")
+            fields |= {each.field} - {""}
+        if fields and "cluster" not in fields:
+            raise ValueError(f"spreadConstraints: one by {min(fields)} needs one by cluster too")
+
+
+def tiers_of(term: ClusterAffinity) -> tuple[ClusterAffinity, ...]:
+    """The term's own clusters, then those that it overflows into."""
+    return (term, *term.overflow_affinities) if isinstance(term, AffinityTerm) else (term,)
+
+
+def name_of(term: ClusterAffinity) -> str:
+    return term.affinity_name if isinstance(term, NamedAffinity) else ""
+
+
+def _check_unique(field: str, terms: Iterable[NamedAffinity], taken: Iterable[str]) -> None:
+    names = set(taken)
+    for number, term in enumerate(terms):
+        if term.affinity_name in names:
+            raise ValueError(f"{field}[{number}].affinityName: {term.affinity_name} is there twice")
+        names.add(term.affinity_name)

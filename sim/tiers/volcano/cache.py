@@ -1,0 +1,195 @@
+"""Which group each of Volcano's pods is in, and which queue each group."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import count
+
+from sim.engine.api.store import Store
+from sim.engine.ledger import FINISHED, GANG, OpenDelay
+from sim.objects.kinds.policy import PriorityClass
+from sim.objects.kinds.workloads import WORKLOAD_KINDS
+from sim.objects.meta import QUEUE, KubeObject
+from sim.objects.pods.pod import Gang, Pod
+from sim.objects.pods.podspec import VOLCANO
+from sim.objects.pods.shape import Shape
+from sim.objects.values.duration import NEVER
+from sim.tiers.volcano.amounts import Amounts, request_of
+from sim.tiers.volcano.groups import (
+    PENDING,
+    PLACED,
+    RELEASING,
+    SUCCEEDED,
+    Age,
+    Group,
+    Phase,
+    QueueState,
+)
+from sim.tiers.volcano.kinds import DEFAULT_QUEUE, GROUP_NAME, QUEUE_NAME, PodGroup, Queue
+
+_OWNERS_MINIMUM = "scheduling.volcano.sh/group-min-member"
+_ON_AN_OWNER = {
+    _OWNERS_MINIMUM: f"{_OWNERS_MINIMUM} is not modelled: give the pods a PodGroup",
+    QUEUE_NAME: f"{QUEUE_NAME} is read only on a pod or its template, not on the owner",
+}
+_ONLY_DEVICES = "Volcano backfills pods without requests one by one, not as a gang: request CPU too"
+
+
+class Cache:
+    def __init__(self, store: Store, changed: Callable[[], None]) -> None:
+        self._store = store
+        self._changed = changed
+        self._serial = count()
+        self._of_gang: dict[Gang, Group] = {}
+        self.named: dict[str, Group] = {}
+        self.group_of: dict[Pod, Group] = {}
+        self.nominated: dict[Pod, int] = {}  # the row that it made room on
+        self.queues: dict[str, QueueState] = {}
+        self.unsettled: dict[Group, None] = {}  # with pods to place, or a phase to look at
+        # Gangs that lost their pods before they started. Kueue or a resumed job may bring more.
+        self.interrupted: dict[Gang, OpenDelay] = {}
+        self.queue(DEFAULT_QUEUE).exists = True
+        store.watch_pods(
+            created=self._created,
+            bound=self._updated,
+            reshaped=self._reshaped,
+            terminating=self._updated,
+            removed=self._removed,
+            start=lambda shape: shape.spec.scheduler_name == VOLCANO,
+        )
+        store.watch([PodGroup], self._group_changed)
+        store.watch([Queue], self._queue_changed)
+        store.watch([PriorityClass], self._class_changed)
+        store.watch(WORKLOAD_KINDS, self._owner_changed)
+
+    def queue(self, name: str) -> QueueState:
+        name = name or DEFAULT_QUEUE
+        return self.queues.get(name) or self.queues.setdefault(name, QueueState(name))
+
+    def touch(self, group: Group) -> None:
+        self.unsettled[group] = None
+        self._changed()
+
+    def _age(self, of: KubeObject | None = None) -> Age:
+        dated, clock = of and of.metadata.creation_timestamp, self._store.clock
+        return dated - clock.origin if dated else clock.now, next(self._serial)
+
+    def _new_group(self, key: str, gang: Gang | None = None) -> Group:
+        return Group(key, self._age(), self._store.clock.now, gang or Gang(1, key))
+
+    def _created(self, pod: Pod) -> None:
+        if pod.shape.spec.scheduler_name != VOLCANO:
+            return
+        if name := pod.annotations.get(GROUP_NAME):
+            key = f"{pod.namespace}/{name}"
+            group = self.named.get(key) or self.named.setdefault(key, self._new_group(key))
+            pod.gang = group.gang
+        else:
+            group = (pod.gang and self._of_gang.get(pod.gang)) or self._own_group(pod)
+        if pod.spec.resource_claims and group.min_member > 1 and not pod.shape.requests:
+            self._store.ledger.warn(_ONLY_DEVICES, pod.key)
+        self.group_of[pod] = group
+        self._updated(pod)
+
+    def _own_group(self, pod: Pod) -> Group:
+        """For one pod, or for a job that needs all its pods at once."""
+        group = self._new_group(pod.gang.name if pod.gang else pod.key, pod.gang)
+        group.min_member, group.priority = group.gang.size, pod.priority
+        group.min_resources = Amounts().add(request_of(pod.shape), group.min_member)
+        group.join(self.queue(pod.annotations.get(QUEUE_NAME) or pod.labels.get(QUEUE, "")))
+        if pod.gang:
+            self._of_gang[pod.gang] = group
+            if earlier := self.interrupted.pop(pod.gang, None):
+                group.since = earlier.start
+        if _OWNERS_MINIMUM in pod.annotations:
+            self._store.ledger.warn(_ON_AN_OWNER[_OWNERS_MINIMUM], pod.key)
+        return group
+
+    def _owner_changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
+        for annotation, text in _ON_AN_OWNER.items():
+            if new and annotation in new.metadata.annotations:
+                self._store.ledger.warn(text, f"{type(new).__name__} {new.key}")
+
+    def _updated(self, pod: Pod) -> None:
+        if group := self.group_of.get(pod):
+            placed = pod.node or pod.row >= 0
+            group.move(pod, RELEASING if pod.terminating else PLACED if placed else PENDING)
+            if pod.node and not group.started:
+                self._note_start(group, pod)
+            self.touch(group)
+
+    def _reshaped(self, pod: Pod, old: Shape) -> None:
+        self._updated(pod)
+
+    def _note_start(self, group: Group, pod: Pod) -> None:
+        if group.queue and group.placed >= group.min_member:
+            group.started = True
+            if is_gang(group) and not pod.initial:
+                self._store.ledger.delay(GANG, group.title, group.since, self._store.clock.now)
+
+    def _removed(self, pod: Pod) -> None:
+        if group := self.group_of.pop(pod, None):
+            self.nominated.pop(pod, None)
+            group.move(pod, SUCCEEDED if pod.outcome == FINISHED else None)
+            if not group.status and not group.declared:
+                self._drop(group)
+            self.touch(group)
+
+    def _drop(self, group: Group) -> None:
+        if group.queue and is_gang(group) and not group.started:
+            if group.declared:
+                self._store.ledger.delay(GANG, group.title, group.since, NEVER)
+            else:
+                self.interrupted[group.gang] = OpenDelay(GANG, group.title, group.since)
+        group.join(None)
+        group.declared = False
+        if not group.status:
+            self._of_gang.pop(group.gang, None)
+            if self.named.get(group.key) is group:
+                del self.named[group.key]
+
+    def _group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:
+        if new is None:
+            assert old is not None
+            self.touch(group := self.named[old.key])
+            self._drop(group)
+            return
+        group, spec = self.named.setdefault(new.key, self._new_group(new.key)), new.spec
+        if old is None:
+            group.declared, group.age, group.since = True, self._age(new), self._store.clock.now
+            group.phase = {each.value: each for each in Phase}.get(new.status.phase, Phase.PENDING)
+            group.started = group.gang.complete = group.phase not in (Phase.PENDING, Phase.INQUEUE)
+        if (owner := new.metadata.controller) and owner.kind == "Job":
+            group.title = group.gang.name = f"{new.namespace}/{owner.name}"
+        group.min_member, group.gang.size = spec.min_member, max(1, spec.min_member)
+        counts = sum(spec.min_task_member.values()) <= spec.min_member
+        group.min_roles = spec.min_task_member if counts else {}
+        group.min_resources = None if spec.min_resources is None else Amounts.of(spec.min_resources)
+        group.priority_class = spec.priority_class_name
+        group.priority = self._priority(group)
+        group.join(self.queue(spec.queue))
+        if spec.network_topology or spec.sub_group_policy:
+            text = "networkTopology and subGroupPolicy are not modelled"
+            self._store.ledger.warn(text, f"PodGroup {new.key}")
+        self.touch(group)
+
+    def _priority(self, group: Group) -> int:
+        return self._store.admission.priority_of(group.priority_class)
+
+    def _class_changed(self, old: PriorityClass | None, new: PriorityClass | None) -> None:
+        for group in self.named.values():
+            group.priority = self._priority(group)
+
+    def _queue_changed(self, old: Queue | None, new: Queue | None) -> None:
+        either = new or old
+        assert either is not None
+        queue = self.queue(either.name)
+        queue.object = new or QueueState(either.name).object
+        queue.exists = new is not None or queue.name == DEFAULT_QUEUE
+        if old is None and queue.name != DEFAULT_QUEUE:
+            queue.age = self._age(new)
+
+
+def is_gang(group: Group) -> bool:
+    """A lone pod's wait is a latency already."""
+    return group.declared or group.min_member > 1

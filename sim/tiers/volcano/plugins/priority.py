@@ -1,0 +1,37 @@
+"""Higher priorities go first, and may preempt lower ones."""
+
+from __future__ import annotations
+
+from sim.objects.pods.pod import Pod
+from sim.tiers.volcano.groups import PENDING, RELEASING, Group
+from sim.tiers.volcano.plugins.policy import Policy
+
+_OVERRIDE = "volcano.sh/task-priority"
+
+
+class Priority(Policy):
+    def group_order(self, group: Group) -> int:
+        return -group.priority
+
+    def pod_order(self, pod: Pod) -> int:
+        return -_priority(pod)
+
+    def starving(self, group: Group) -> bool:
+        return group.counts[PENDING] + group.counts[RELEASING] > 0
+
+    def preemptable(self, pod: Pod, candidates: list[Pod]) -> list[Pod]:
+        own = self.group_of[pod]
+        return [
+            other
+            for other in candidates
+            if (
+                _priority(other) < _priority(pod)
+                if self.group_of[other] is own
+                else self.group_of[other].priority < own.priority
+            )
+        ]
+
+
+def _priority(pod: Pod) -> int:
+    text = pod.annotations.get(_OVERRIDE, "")
+    return int(text) if text.removeprefix("-").isdecimal() else pod.shape.priority

@@ -1,0 +1,98 @@
+"""Steps that an action tries out, and then commits or discards."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from sim.engine.ledger import PREEMPTED
+from sim.objects.pods.pod import Pod
+from sim.scheduler.cycle import Cycle
+from sim.tiers.dra.claims import Claims
+from sim.tiers.volcano.groups import PENDING, PIPELINED, PLACED, RELEASING, Status
+from sim.tiers.volcano.session import Session
+
+
+class _Step(NamedTuple):
+    status: Status
+    pod: Pod
+    row: int
+    by: Pod | None = None  # for an eviction
+
+
+class Statement:
+    """An undo log. Each step shows at once in filters, scores and shares; only `commit` writes."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._cluster = session.cluster
+        self.steps: list[_Step] = []
+
+    def allocate(self, cycle: Cycle, row: int) -> bool:
+        if reserved := self._session.binder.reserve(cycle, row):
+            self._note(_Step(PLACED, cycle.pod, row))
+        return reserved
+
+    def pipeline(self, pod: Pod, row: int) -> bool:
+        # Volcano reserves a pipelined pod's devices with no node's name, which fails.
+        claims = self._cluster.part(Claims).of(pod) if pod.spec.resource_claims else []
+        if isinstance(claims, str) or not all(claim.allocation for claim in claims):
+            return False
+        self._cluster.assume(pod, row)
+        self._promise(pod, row, 1)
+        self._note(_Step(PIPELINED, pod, row))
+        return True
+
+    def evict(self, victim: Pod, by: Pod) -> None:
+        row = victim.row
+        self._cluster.forget(victim)
+        self._promise(victim, row, -1)
+        self._session.placement.room.releasing = True
+        self._note(_Step(RELEASING, victim, row, by))
+
+    def discard(self, keep: int = 0) -> None:
+        """Undo all but the first steps."""
+        while len(self.steps) > keep:
+            status, pod, row, _ = self.steps.pop()
+            if status is PLACED:
+                self._session.binder.release(pod)
+            elif status is PIPELINED:
+                self._cluster.forget(pod)
+                self._promise(pod, row, -1)
+            else:
+                self._restore(pod, row)
+            self._session.cache.group_of[pod].move(pod, PLACED if pod.node else PENDING)
+
+    def commit(self) -> None:
+        session, store = self._session, self._cluster.store
+        ledger, now = store.ledger, store.clock.now
+        steps, self.steps = self.steps, [s for s in self.steps if s.status is PIPELINED]
+        for status, pod, row, by in steps:
+            session.changed |= status is not PIPELINED
+            if status is PLACED:
+                session.cache.nominated.pop(pod, None)
+                session.binder.confirm(pod, now)
+            elif by:
+                self._restore(pod, row)
+                session.cache.nominated[by] = row
+                node = ledger.node_names[self._cluster.names[row]]
+                ledger.preemptions.add((now, by.uid, pod.uid, node, min(pod.started, now)))
+                store.terminate(pod, PREEMPTED)
+        self.keep()
+
+    def keep(self) -> None:
+        if self.steps:
+            self._session.at_close.append(self.discard)
+
+    def _note(self, step: _Step) -> None:
+        self.steps.append(step)
+        self._session.cache.group_of[step.pod].move(step.pod, step.status)
+
+    def _restore(self, victim: Pod, row: int) -> None:
+        self._cluster.assume(victim, row)
+        self._promise(victim, row, 1)
+
+    def _promise(self, pod: Pod, row: int, sign: int) -> None:
+        vector, promised = sign * self._cluster.footprints[pod.shape].vector, self._session.promised
+        if row in promised:
+            vector[: len(promised[row])] += promised[row]
+        promised[row] = vector

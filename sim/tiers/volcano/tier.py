@@ -1,0 +1,102 @@
+"""What Volcano tells the rest of a simulation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from sim.cluster.state import Cluster
+from sim.engine.ledger import GANG, OpenDelay, Pending
+from sim.engine.streams import Streams
+from sim.engine.tier import Tier
+from sim.objects.pods.pod import Pod
+from sim.objects.pods.podspec import VOLCANO
+from sim.objects.settings import Settings
+from sim.objects.values.quantity import PODS, is_bytes, unit_size
+from sim.scheduler.framework.profile import RunningProfile
+from sim.tiers.volcano.cache import is_gang
+from sim.tiers.volcano.config import VolcanoConfiguration
+from sim.tiers.volcano.groups import PLACED, Group
+from sim.tiers.volcano.kinds import GROUP_NAME, Job, PodGroup, Queue
+from sim.tiers.volcano.scheduler import Scheduler
+
+KINDS = (PodGroup, Queue, Job, VolcanoConfiguration)
+
+
+class Volcano(Tier):
+    title = "Volcano"
+
+    def __init__(self, cluster: Cluster, streams: Streams, settings: Settings) -> None:
+        self._scheduler = Scheduler(cluster, streams, settings)
+        self._cache, self._jobs = self._scheduler.cache, self._scheduler.jobs
+
+    def profile(self) -> RunningProfile:
+        """Its filters and scores, for explaining a pod."""
+        self._scheduler.placement.room.releasing = True
+        return self._scheduler.placement.profile
+
+    def state(self) -> dict[str, Any]:
+        groups = {key: {"placed": 0} for key in self._jobs.runs}
+        for group in self._cache.named.values():
+            if group.declared:
+                groups[group.title] = {"placed": sum(bool(pod.node) for pod in group.pods[PLACED])}
+        return {"groups": groups}
+
+    def pending(self) -> dict[int, Pending]:
+        found, hopeless = {}, {}
+        for group in self._cache.unsettled:
+            hold = self._scheduler.holds.get(group)
+            for pod in self._scheduler.waiting_pods(group):
+                if pod.shape not in hopeless:
+                    hopeless[pod.shape] = self.fits_no_node(pod)
+                found[pod.uid] = Pending(hopeless[pod.shape], hold.text if hold else "")
+        return found
+
+    def open_delays(self) -> Iterator[OpenDelay]:
+        yield from self._cache.interrupted.values()
+        # A group that was let in is settled while it has no pods, as when Kueue has them back.
+        short = (each for each in self._cache.named.values() if each.placed < each.min_member)
+        for group in self._cache.unsettled | dict.fromkeys(short):
+            if group.queue and is_gang(group) and not group.started:
+                yield OpenDelay(GANG, group.title, group.since)
+
+    def problems(self) -> list[str]:
+        found = [
+            f"Volcano has no queue {queue.name}, so its groups wait for ever"
+            for queue in self._cache.queues.values()
+            if queue.groups and not queue.exists
+        ]
+        if missing := [g.key for g in self._cache.unsettled if not g.queue and g.status]:
+            found.append(f"pods wait for a PodGroup that is not in the input, such as {missing[0]}")
+        return found
+
+    def announced(self) -> Iterator[Pod]:
+        return (pod for group in self._cache.unsettled for pod in self._jobs.unmade(group))
+
+    def explain(self, pod: Pod) -> list[str]:
+        group = self._cache.group_of.get(pod)
+        if group is None and pod.spec.scheduler_name == VOLCANO:
+            group = self._cache.named.get(f"{pod.namespace}/{pod.annotations.get(GROUP_NAME)}")
+        if group is None:
+            return []
+        hold = self._scheduler.holds.get(group) if self._scheduler.waiting_pods(group) else None
+        lines = [
+            f"Group {group.title} is {group.phase}, with {group.placed} pods placed"
+            f" and a minimum of {group.min_member}"
+        ]
+        lines += [f"It waits: {hold.text}"] if hold else []
+        return lines + list(self._shares(group))
+
+    def fits_no_node(self, pod: Pod) -> bool:
+        placement = self._scheduler.placement
+        ours = pod.spec.scheduler_name == VOLCANO
+        return ours and placement.diagnosis(placement.cycle(pod)).hopeless()
+
+    def _shares(self, group: Group) -> Iterator[str]:
+        proportion, queue = self._scheduler.session().policies.proportion, group.queue
+        if proportion and queue in proportion.deserved and queue:
+            for name, amount in proportion.deserved[queue].items():
+                if name != PODS and (amount or queue.pending[name]):
+                    has, deserves = (n / unit_size(name) for n in (queue.allocated[name], amount))
+                    unit = " GiB" * is_bytes(name)
+                    yield f"Queue {queue.name}, {name}: has {has:g}{unit}, deserves {deserves:g}"
