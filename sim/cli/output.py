@@ -27,7 +27,7 @@ def print_json(data: Any) -> None:
 
 
 def note(text: str) -> None:
-    from sim.results.report.text import printable
+    from sim.util.text import printable
 
     print(printable(text), file=sys.stderr)
 

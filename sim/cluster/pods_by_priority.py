@@ -14,7 +14,7 @@ from sim.util.jit import lean_kernel
 _FACTS = 3  # priority, start and number, which come before a pod's requests
 
 
-class Ranking:
+class PodsByPriority:
     """The matrices are [row, place], and hold `count[row]` pods. Call `refresh` before reading."""
 
     def __init__(self, cluster: Cluster) -> None:

@@ -12,7 +12,7 @@ SIZE, FREE = 0, 1
 BLOCK = 512  # nodes that are filtered together
 
 
-class Packed:
+class SearchOrderColumns:
     """`cells` is [SIZE or FREE, column, place]. `refresh` sizes it, and `catch_up` updates it."""
 
     def __init__(self, cluster: Cluster) -> None:

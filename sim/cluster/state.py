@@ -66,7 +66,7 @@ class Cluster:
         self.node_epochs: Ints = np.zeros(0, np.int64)  # the epoch of each node's last change
         self.lowest_priority = 2**31  # no pod on a node has a lower one
         self.touched: set[int] = set()  # rows whose pods changed since the ranking was made
-        self.stale: Mask = np.zeros(0, np.bool_)  # the same for `Packed`, by row
+        self.stale: Mask = np.zeros(0, np.bool_)  # the same for `SearchOrderColumns`, by row
         self.epoch = 0  # grows when a node or namespace changes, or caches are to be dropped
         self.on_replan: list[Callable[[], None]] = []
         self.label_epoch = 0  # likewise, but not for a node's taints, cordon or resources

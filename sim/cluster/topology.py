@@ -40,7 +40,7 @@ class Domains:
         self.counted_in = np.where(counted, self.of, MISSING).data
 
 
-class Tally:
+class DomainCounts:
     """A count for each domain. Two more cells stay 0, so that any entry of `of` can index it."""
 
     def __init__(self, domains: Domains, rows: Iterable[int] = ()) -> None:
@@ -88,7 +88,9 @@ class Topology:
             self._cells += 3 * len(self._cluster.names)
         return self._domains[key, rule]
 
-    def tally(self, filters: tuple[PodFilter, ...], domains: Domains, terminating: bool) -> Tally:
+    def tally(
+        self, filters: tuple[PodFilter, ...], domains: Domains, terminating: bool
+    ) -> DomainCounts:
         """Of the pods that all the filters pick; `terminating` says whether such pods count."""
         subject = _Subject(filters, domains, terminating)
         if subject not in self._tallies:
@@ -99,7 +101,7 @@ class Topology:
                 for pod in self._placed.pods_of[shape]
                 if terminating or not pod.terminating
             ]
-            self._tallies[subject] = Tally(domains, rows)
+            self._tallies[subject] = DomainCounts(domains, rows)
             self._subjects.add(subject, filters[0])
             self._tallies_of.clear()
             self._cells += domains.size + 128
@@ -118,23 +120,23 @@ class Topology:
         return True
 
     def add_pod(self, pod: Pod, row: int) -> None:
-        self._placed.add(pod, pod.shape.like or pod.shape)
+        self._placed.add(pod, pod.shape.resized_from or pod.shape)
         self._count(pod, row, 1)
         if self._cells > _MOST_CELLS:  # between cycles, so nobody is left holding an old tally
             self._cluster.invalidate()
 
     def remove_pod(self, pod: Pod, row: int) -> None:
-        self._placed.remove(pod, pod.shape.like or pod.shape)
+        self._placed.remove(pod, pod.shape.resized_from or pod.shape)
         self._count(pod, row, -1)
 
     def _count(self, pod: Pod, row: int, amount: int) -> None:
         if self._epoch != self._cluster.label_epoch:
             self._reset()
-        for tally, terminating in self._tallies_of[pod.shape.like or pod.shape]:
+        for tally, terminating in self._tallies_of[pod.shape.resized_from or pod.shape]:
             if terminating or not pod.terminating:
                 tally.add(row, amount)
 
-    def _that_count(self, shape: Shape) -> list[tuple[Tally, bool]]:
+    def _that_count(self, shape: Shape) -> list[tuple[DomainCounts, bool]]:
         return [
             (self._tallies[subject], subject.terminating)
             for subject in self._subjects.candidates(shape)
@@ -149,6 +151,6 @@ class Topology:
         self._epoch = self._cluster.label_epoch
         self._cells = 0
         self._domains: dict[Hashable, Domains] = {}
-        self._tallies: dict[_Subject, Tally] = {}
+        self._tallies: dict[_Subject, DomainCounts] = {}
         self._subjects: SelectorIndex[_Subject] = SelectorIndex()
         self._tallies_of = Memo(self._that_count)

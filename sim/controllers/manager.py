@@ -15,11 +15,12 @@ from sim.controllers.workloads.frameworks import Frameworks
 from sim.controllers.workloads.owners import Owners
 from sim.controllers.workloads.pod_sets import PodSetJobs
 from sim.engine.api.store import Store
+from sim.engine.component import Component
 from sim.engine.streams import Streams
 from sim.objects.settings import Settings
 
 
-class Controllers:
+class Controllers(Component):
     def __init__(self, store: Store, streams: Streams, settings: Settings) -> None:
         kubelet = Kubelet(store, int(settings.latency.startup))
         self.owners = Owners(store, kubelet, streams, int(settings.latency.rollout_step))
@@ -33,10 +34,9 @@ class Controllers:
         Volumes(store)
         Resubmitter(store, kubelet, requeue=settings.victims == "requeue")
 
-    def problems(self, at_rest: bool) -> list[str]:
-        """What a reader of the results must know about how the run ends."""
+    def warnings(self) -> list[str]:
         found = [self.watchdog.loop, self.watchdog.strays, self.lifecycle.unenforced]
-        if at_rest:
+        if self.owners.store.clock.idle:
             owners = (family.owner for family in self.owners.families.values())
             stuck = [owner.problem for owner in owners if owner and owner.problem]
             more = f" (and {len(stuck) - 1:,} more)" if len(stuck) > 1 else ""

@@ -21,7 +21,7 @@ class Unlimited:
     def in_force(self) -> bool:
         store = self._store
         if store.unlimited is None:
-            return store.gate.active and not store.ledger.node_changes
+            return store.admission_hook.active and not store.ledger.node_changes
         return store.unlimited
 
     def _came(self, pod: Pod) -> None:

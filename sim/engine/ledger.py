@@ -12,6 +12,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from sim.engine.causes import SCHEDULING, Cause
 from sim.engine.job_records import JobRecord
 from sim.objects.decoding import Labels
 from sim.objects.kinds.node import Node
@@ -91,16 +92,6 @@ class Traits(NamedTuple):
     cluster: str = ""
 
 
-class Cause(NamedTuple):
-    """Why a pod is waiting."""
-
-    tier: str
-    cause: str  # a few words to group by, such as `Insufficient cpu`
-
-
-SCHEDULING = Cause("scheduler", "scheduling")  # in the active queue, in a cycle or being bound
-
-
 class Series(NamedTuple):
     """Something that has a use and a capacity, other than a node's resources."""
 
@@ -114,7 +105,7 @@ DEVICES = "devices"  # as a series' resource: thousandths of a device
 CLAIM, GANG, PLACEMENT = "claim", "gang", "placement"  # subjects of delays
 
 
-class OpenDelay(NamedTuple):
+class OpenWait(NamedTuple):
     subject: str
     name: str
     start: int
@@ -239,7 +230,7 @@ class Ledger:
     def _shape_code(self, shape: Shape) -> int:
         """Enter a shape. Only its numbers are kept, since in some traces no two pods are alike."""
         code = len(self.shapes)
-        self.shapes.add((self._traits_codes[shape.like or shape],))
+        self.shapes.add((self._traits_codes[shape.resized_from or shape],))
         for resource, amount in {**shape.requests, "pods": 1}.items():
             if amount:
                 self.requests.add((code, self.resources[resource], amount))
@@ -366,4 +357,4 @@ class Run(NamedTuple):
     pending: dict[int, Pending]  # by pod
     requirements: tuple[str, ...] = ()  # such as `latency.p99 <= 60`
     settled: bool = False  # nothing more can happen, so whatever waits would wait for ever
-    open_delays: tuple[OpenDelay, ...] = ()
+    open_waits: tuple[OpenWait, ...] = ()

@@ -12,13 +12,13 @@ from typing import Any
 import msgspec
 
 from sim.engine.limits import MAX_DEPTH
-from sim.inputs.building.events import Planned, event_time
-from sim.inputs.building.loaded_inputs import Layer, Part, Recipe, Variant
+from sim.inputs.building.events import LoadedEvent, event_time
+from sim.inputs.building.loaded_inputs import LoadedInputs, Part, ScenarioOverlay, Variant
 from sim.inputs.documents.manifests import NotKubernetesError, in_cluster, unwrap
 from sim.inputs.files.contents import STANDARD_INPUT, File, files_in, is_folder, read_file
 from sim.inputs.files.parsing import parse
 from sim.inputs.files.yaml_text import too_deep
-from sim.inputs.notes import Warn, counted_noun
+from sim.inputs.notes import Warn
 from sim.inputs.recordings.lines import Recording, is_recording, read_recording
 from sim.inputs.recordings.replay import replay_parts
 from sim.inputs.scenario.fields import EventSpec, TraceSpec, decode_scenario, holds_scenario
@@ -29,6 +29,7 @@ from sim.inputs.tables.swf import swf_sheet
 from sim.inputs.tables.trace import Trace, known_headers, make_trace
 from sim.objects.decoding import Document
 from sim.objects.errors import InputError
+from sim.util.text import counted
 
 _HERE = Path()
 _FOR_RUNS = "cannot be applied or deleted; give it to sim.run"
@@ -56,14 +57,14 @@ class Gatherer:
         if isinstance(given, Mapping):
             return self._parts(list(unwrap(dict(given), "manifest", self._warn)), None)
         recipe = getattr(given, "recipe", None)
-        if not (isinstance(given, Trace) or isinstance(recipe, Recipe) or is_frame(given)):
+        if not (isinstance(given, Trace) or isinstance(recipe, LoadedInputs) or is_frame(given)):
             kinds = "a path, a manifest, a scenario, a DataFrame or a list of them"
             raise InputError(f"expected {kinds}, not {type(given).__name__}")
         if self._only_objects:
             raise InputError(f"a table or a scenario {_FOR_RUNS}")
         if is_frame(given):
             return self._table(frame_sheet(given, "DataFrame"))
-        return [recipe if isinstance(recipe, Recipe) else given]
+        return [recipe if isinstance(recipe, LoadedInputs) else given]
 
     def variant(self, given: Any, source: str, folder: Path = _HERE, field: str = "") -> Variant:
         """A mapping without a kind holds a scenario's fields."""
@@ -134,7 +135,7 @@ class Gatherer:
             elif content is not None:
                 paths.append(path)
         if passed:
-            what = f"{counted_noun(len(passed), 'file')} with no Kubernetes objects"
+            what = f"{counted(len(passed), 'file')} with no Kubernetes objects"
             self._warn(f"passed over {what}, such as {passed[0].name}", os.fspath(folder))
         main = [path for path in scenarios if _key(path) not in self._named]
         if len(main) > 1:
@@ -201,7 +202,10 @@ class Gatherer:
         }
         plugins = tuple((folder / name).absolute() for name in as_list(scenario.plugins))
         scenario = msgspec.structs.replace(scenario, **raw, variants=None)
-        return [*parts, Layer(source, prefix, scenario, traces, events, variants, plugins)]
+        return [
+            *parts,
+            ScenarioOverlay(source, prefix, scenario, traces, events, variants, plugins),
+        ]
 
     def _path(self, name: str, folder: Path, where: str) -> Path:
         path = folder / os.path.expanduser(name)  # noqa: PTH111 - Path's own raises for ~nobody
@@ -250,7 +254,7 @@ class Gatherer:
             return workload
         return workload | {"template": self._template(workload["template"], folder, where)}
 
-    def _event(self, spec: EventSpec, folder: Path, where: str) -> Planned:
+    def _event(self, spec: EventSpec, folder: Path, where: str) -> LoadedEvent:
         time = event_time(spec, where)
         references: list[str] = []
         objects = as_list(spec.apply)
@@ -258,7 +262,7 @@ class Gatherer:
             by_name = isinstance(item, str) and "/" in item and not os.path.exists(folder / item)  # noqa: PTH110
             (references if by_name else objects).append(item)
         documents = self._objects(objects, folder, f"{where}.{spec.actions[0]}")
-        return Planned(time, spec, where, tuple(documents), tuple(references))
+        return LoadedEvent(time, spec, where, tuple(documents), tuple(references))
 
 
 def _sheet(file: File, spec: TraceSpec) -> Sheet:

@@ -18,8 +18,8 @@ from sim.engine.timeline import Timeline
 from sim.inputs.building.builder import Start, build_start, draw_rows
 from sim.inputs.building.combining import Combiner
 from sim.inputs.building.fingerprint import fingerprint
-from sim.inputs.building.loaded_inputs import Recipe, Variant
-from sim.inputs.building.pools import Group, Pool, group_nodes
+from sim.inputs.building.loaded_inputs import LoadedInputs, Variant
+from sim.inputs.building.pools import NodeGroup, Pool, group_nodes
 from sim.inputs.building.resizing import unknown_pool
 from sim.inputs.documents.manifests import once_each
 from sim.inputs.documents.patches import merged
@@ -99,7 +99,7 @@ def load(*inputs: Any) -> Inputs:
     if len(inputs) == 1 and isinstance(inputs[0], Inputs):
         return inputs[0]
     notes = Notes()
-    combiner = Combiner(Recipe(), notes, as_variant=False)
+    combiner = Combiner(LoadedInputs(), notes, as_variant=False)
     combiner.add(Gatherer(notes.warn).gather(inputs))
     pa.default_memory_pool().release_unused()  # or Arrow keeps what reading a table took
     return Inputs(combiner.recipe)
@@ -108,13 +108,13 @@ def load(*inputs: Any) -> Inputs:
 class Inputs:
     """Everything that a run reads. It never changes, holds no files, and can be pickled."""
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: LoadedInputs) -> None:
         for trace in recipe.traces:
             if trace.table.timeless and not trace.spec.fill:
                 raise InputError(trace.table.timeless)
         self.recipe = recipe
 
-    def __reduce__(self) -> tuple[type[Inputs], tuple[Recipe]]:
+    def __reduce__(self) -> tuple[type[Inputs], tuple[LoadedInputs]]:
         return Inputs, (self.recipe,)
 
     @cached_property
@@ -246,7 +246,7 @@ class Inputs:
         return build_start(self.recipe)
 
     @cached_property
-    def _groups(self) -> dict[str, Group]:
+    def _groups(self) -> dict[str, NodeGroup]:
         return group_nodes(self.recipe.documents, self.recipe.pools, Notes().warn)
 
     def _checked(self, sizes: Mapping[str, int]) -> dict[str, int]:

@@ -16,10 +16,6 @@ class Notes(list[str]):
             self.append(line)
 
 
-def counted_noun(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def warn_of_bytes(resource: str, amount: float, where: str, warn: Warn) -> None:
     """So little memory or disk is nearly always a number that lost its unit."""
     if is_bytes(resource) and 0 < amount < 2**20:

@@ -7,8 +7,8 @@ import os
 from typing import Any
 
 from sim.inputs.building.builder import made_objects
-from sim.inputs.building.loaded_inputs import Recipe
-from sim.inputs.building.pools import Declared, Group, Member
+from sim.inputs.building.loaded_inputs import LoadedInputs
+from sim.inputs.building.pools import DeclaredPool, NodeGroup, PoolNode
 from sim.inputs.documents import devices
 from sim.inputs.documents.manifests import full_name, identity, is_core, section
 from sim.inputs.gathering import Gatherer
@@ -19,7 +19,9 @@ from sim.objects.errors import InputError
 from sim.objects.meta import POOL
 
 
-def pool_like(recipe: Recipe, groups: dict[str, Group], node: Any) -> tuple[Recipe, str]:
+def pool_like(
+    recipe: LoadedInputs, groups: dict[str, NodeGroup], node: Any
+) -> tuple[LoadedInputs, str]:
     """Nodes are alike that share a pool, their size and their lasting taints."""
     known = {
         each.node.full_name: (each, group) for group in groups.values() for each in group.members
@@ -41,7 +43,7 @@ def pool_like(recipe: Recipe, groups: dict[str, Group], node: Any) -> tuple[Reci
             else _home(model, groups)
         )
     alike = frozenset(each.node.full_name for each in home.members if each.type == model.type)
-    declared = home.declared or Declared(f"pool {home.name}", PoolSpec())
+    declared = home.declared or DeclaredPool(f"pool {home.name}", PoolSpec())
     if alike and len(alike) == len(home.members):
         pool = dataclasses.replace(declared, model=model)
         return dataclasses.replace(recipe, pools=recipe.pools | {home.name: pool}), home.name
@@ -49,11 +51,11 @@ def pool_like(recipe: Recipe, groups: dict[str, Group], node: Any) -> tuple[Reci
         alike = frozenset()  # that pool's size is given, so its nodes stay in it
     name = f"like-{model.node.name or 'node'}"
     price = declared.spec.price if alike else None
-    pool = Declared(f"pool {name}", PoolSpec(price=price), None, model, alike)
+    pool = DeclaredPool(f"pool {name}", PoolSpec(price=price), None, model, alike)
     return dataclasses.replace(recipe, pools=recipe.pools | {name: pool}), name
 
 
-def _only_node(given: Any) -> tuple[Member, list[Document]]:
+def _only_node(given: Any) -> tuple[PoolNode, list[Document]]:
     """And all the objects that came with it."""
     parts = Gatherer(Notes().warn).gather(given)
     documents = [each for part in parts if isinstance(part, list) for each in part]
@@ -61,10 +63,12 @@ def _only_node(given: Any) -> tuple[Member, list[Document]]:
     if len(nodes) != 1:
         where = os.fspath(given) if isinstance(given, str | os.PathLike) else "manifest"
         raise InputError(f"{where}: expected one Node, not {len(nodes)}")
-    return Member.of(nodes[0]), documents
+    return PoolNode.of(nodes[0]), documents
 
 
-def _with_belongings(recipe: Recipe, model: Member, documents: list[Document]) -> Recipe:
+def _with_belongings(
+    recipe: LoadedInputs, model: PoolNode, documents: list[Document]
+) -> LoadedInputs:
     """Its devices and volume limits, which new nodes get copies of, and the devices' classes."""
     name, there = model.node.full_name, {identity(each) for each in recipe.documents}
     own = [
@@ -77,10 +81,10 @@ def _with_belongings(recipe: Recipe, model: Member, documents: list[Document]) -
     return dataclasses.replace(recipe, documents=(*recipe.documents, *new))
 
 
-def _home(model: Member, groups: dict[str, Group]) -> Group:
+def _home(model: PoolNode, groups: dict[str, NodeGroup]) -> NodeGroup:
     """The pool that the node would be in, had it been among the files."""
     for group in groups.values():
         selector = group.declared.selector if group.declared else None
         if selector is not None and selector.matches(model.node.labels):
             return group
-    return groups.get(model.node.pool) or Group(model.node.pool)
+    return groups.get(model.node.pool) or NodeGroup(model.node.pool)

@@ -15,11 +15,11 @@ T = TypeVar("T")
 V = TypeVar("V")
 
 
-class Open(msgspec.Struct, frozen=True, rename="camel"):
+class LenientStruct(msgspec.Struct, frozen=True, rename="camel"):
     """A Kubernetes structure of which scheduling reads only some fields."""
 
 
-class Closed(Open, frozen=True, forbid_unknown_fields=True):
+class StrictStruct(LenientStruct, frozen=True, forbid_unknown_fields=True):
     """A structure that is read whole, so that an unknown field is a misspelling."""
 
 

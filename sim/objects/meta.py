@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 import msgspec
 
-from sim.objects.decoding import NO_LABELS, Document, Labels, Open, decode
+from sim.objects.decoding import NO_LABELS, Document, Labels, LenientStruct, decode
 from sim.objects.values.duration import Timestamp
 
 HOSTNAME = "kubernetes.io/hostname"
@@ -31,14 +31,14 @@ Int32 = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 
 
-class OwnerReference(Open, frozen=True):
+class OwnerReference(LenientStruct, frozen=True):
     kind: str
     name: str
     api_version: str = ""
     controller: bool = False
 
 
-class ObjectMeta(Open, frozen=True):
+class ObjectMeta(LenientStruct, frozen=True):
     name: str = ""
     generate_name: str = ""
     namespace: str = ""
@@ -60,12 +60,14 @@ class ObjectMeta(Open, frozen=True):
         return bool(self.uid) or self.creation_timestamp is not None
 
 
-class KubeObject(Open, frozen=True, kw_only=True):
+class KubeObject(LenientStruct, frozen=True, kw_only=True):
     """An object in the store. Subclasses are named after their kind."""
 
     group: ClassVar[str] = ""
     namespaced: ClassVar[bool] = False
-    proofread: ClassVar[bool] = False  # whether a field that looks misspelt gets a warning
+    warn_unknown_fields: ClassVar[bool] = (
+        False  # whether a field that looks misspelt gets a warning
+    )
 
     metadata: ObjectMeta = ObjectMeta()
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Literal
 
-from sim.objects.decoding import Closed
+from sim.objects.decoding import StrictStruct
 from sim.objects.values.duration import MILLISECOND, SECOND, Duration
 
 
-class Latency(Closed, frozen=True):
+class Latency(StrictStruct, frozen=True):
     cycle: Duration = Duration(3_500_000)
     topology_cycle: Duration = Duration(13 * MILLISECOND)  # for a pod with spread or pod affinity
     binding: Duration = Duration(5 * MILLISECOND)
@@ -18,7 +18,7 @@ class Latency(Closed, frozen=True):
     session: Duration = Duration(SECOND)  # from one of Volcano's to the next
 
 
-class Settings(Closed, frozen=True):
+class Settings(StrictStruct, frozen=True):
     # `fixed` draws one order of the nodes from the seed for the whole run; `name` needs no seed.
     tie_break: Literal["random", "fixed", "name"] = "random"
     # What becomes of a trace's or generator's pod that is preempted or evicted.

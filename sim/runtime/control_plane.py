@@ -8,10 +8,9 @@ from typing import Any
 from sim.cluster.state import Cluster
 from sim.controllers.manager import Controllers
 from sim.engine.api.store import Store
-from sim.engine.api.transaction import Batch, delete, register_kind
+from sim.engine.api.transaction import Transaction, delete, register_kind
 from sim.engine.ledger import Pending
 from sim.engine.streams import Streams
-from sim.engine.tier import Tier
 from sim.objects.decoding import Document, decode
 from sim.objects.kinds.node import Node
 from sim.objects.pods.pod import Pod
@@ -26,6 +25,7 @@ from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import Diagnosis
 from sim.scheduler.explain import still_waiting
 from sim.scheduler.scheduler import Scheduler
+from sim.tiers.base import Tier
 from sim.tiers.dra.claims import Claims
 from sim.tiers.dra.plugin import DynamicResources
 from sim.tiers.kueue import tier as kueue
@@ -63,7 +63,7 @@ class ControlPlane:
         self._configuration = config.Configuration()
         self.scheduler.configure(self._setup(self._configuration, registry, "the defaults"))
 
-    def validated(
+    def prepare_apply(
         self, documents: Sequence[Document], profiles: Sequence[Profile] = ()
     ) -> Callable[[], None]:
         """Raise InputError, or return what commits the input."""
@@ -71,7 +71,7 @@ class ControlPlane:
         if configurations:
             documents = [each for each in documents if each.data.get("kind") != config.KIND]
         configure = self._validated_configuration(configurations, profiles)
-        batch = Batch(self.store, documents)
+        batch = Transaction(self.store, documents)
 
         def commit() -> None:
             configure()
@@ -85,7 +85,7 @@ class ControlPlane:
     def delete(self, documents: Sequence[Document], graceful: bool) -> list[Document]:
         """Return the documents that name nothing."""
         if any(each.kind == config.KIND for each in documents):
-            self.validated([Document({"kind": config.KIND}, "the defaults")])()
+            self.prepare_apply([Document({"kind": config.KIND}, "the defaults")])()
         return delete(self.store, [d for d in documents if d.kind != config.KIND], graceful)
 
     def state(self) -> dict[str, Any]:
@@ -95,9 +95,9 @@ class ControlPlane:
             found |= tier.state()
         return found
 
-    def problems(self) -> list[str]:
-        notes = self.controllers.problems(at_rest=self.store.clock.idle)
-        notes += [text for tier in self.tiers for text in tier.problems()]
+    def warnings(self) -> list[str]:
+        notes = self.controllers.warnings()
+        notes += [text for tier in self.tiers for text in tier.warnings()]
         configured = self._configuration != config.Configuration()
         if configured and self._volcano_pods.running and not self._own_pods.running:
             notes.append(
@@ -128,7 +128,7 @@ class ControlPlane:
         if pod.spec.scheduler_name not in scheduler.profiles:
             return self._gangs.fits_no_node(pod)
         cycle = Cycle(scheduler.plan(pod), pod, scheduler.nominations)
-        return not cycle.veto and Diagnosis(cycle, scheduler.ties).hopeless()
+        return not cycle.prefilter_refusal and Diagnosis(cycle, scheduler.ties).unplaceable()
 
     def _validated_configuration(
         self, documents: list[Document], profiles: Sequence[Profile]

@@ -52,10 +52,10 @@ class Playback:
             *filter(None, map(cluster_of, later)),
             *(rows.cluster for rows in timeline.rows),
         ]
-        world.validated(documents, profiles, hub=hub, clusters=[*timeline.pooled, *clusters])()
+        world.prepare_apply(documents, profiles, hub=hub, clusters=[*timeline.pooled, *clusters])()
         for name in timeline.pooled:
             world.hub.give_nodes(name, world.planes[name].cluster)
-        world.validated(later)
+        world.prepare_apply(later)
         self._check_for_work(later)
 
     def cases(self) -> list[tuple[str, str]]:
@@ -112,7 +112,7 @@ class Playback:
         makers = [kind for kind in kinds if kind and makes_pods(kind)]
         pods = makers or any(map(len, self.timeline.rows)) or any(map(is_pod, later))
         pods = pods or any(each.pods for each in stores)
-        if not (nodes or pods or store.gate.active):
+        if not (nodes or pods or store.admission_hook.active):
             sources = ", ".join(self._sources[:3]) or "the input"
             hints = "".join(f"; {text}" for text in self.world.ledger.warnings[:1])
             raise InputError(f"{sources}: nothing to simulate: no nodes, pods or workloads{hints}")
@@ -123,7 +123,7 @@ class Playback:
         check_count(replicas, MAX_PODS, "replicas in all", ", ".join(self._sources[:3]) or "input")
         given = self.timeline.unlimited
         for each in stores:
-            each.unlimited = (store.gate.active and not nodes) if given is None else given
+            each.unlimited = (store.admission_hook.active and not nodes) if given is None else given
         if store.unlimited and not given:
             store.ledger.warn("the input has no nodes, so quota alone decides when a job starts")
         elif not (nodes or store.unlimited):

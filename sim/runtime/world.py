@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from sim.engine.api.store import Store
-from sim.engine.api.transaction import Batch, check_named, delete, kind_of, register_kind
+from sim.engine.api.transaction import Transaction, check_named, delete, kind_of, register_kind
 from sim.engine.clock import Clock
-from sim.engine.ledger import Ledger, MemberLedger, OpenDelay, Pending, Run
+from sim.engine.ledger import Ledger, MemberLedger, OpenWait, Pending, Run
 from sim.engine.streams import Streams
 from sim.objects.decoding import Document
 from sim.objects.kinds.node import Node
@@ -79,9 +79,9 @@ class World:
         return self.hub.store if self.is_hub and not cluster else self.planes[cluster].store
 
     def apply(self, documents: Sequence[Document], profiles: Sequence[Profile] = ()) -> None:
-        self.validated(documents, profiles)()
+        self.prepare_apply(documents, profiles)()
 
-    def validated(
+    def prepare_apply(
         self,
         documents: Sequence[Document],
         profiles: Sequence[Profile] = (),
@@ -165,14 +165,14 @@ class World:
     ) -> Run:
         notes: list[str] = []
         pending: dict[int, Pending] = {}
-        delays: list[OpenDelay] = []
+        delays: list[OpenWait] = []
         for plane in self.planes.values():
-            notes += plane.problems()
+            notes += plane.warnings()
             pending |= plane.pending()
             delays += [
                 delay._replace(name=plane.store.ledger.qualified(delay.name))
                 for tier in plane.tiers
-                for delay in tier.open_delays()
+                for delay in tier.open_waits()
             ]
         parts: list[Any] = [self.hub, *self.hub_tiers] if self.is_hub else []
         if self.is_hub and self.store.all(Node):
@@ -192,9 +192,9 @@ class World:
         ]
         notes += naming("pods name a member that has no nodes:", nodeless)
         for part in parts:
-            notes += part.problems()
+            notes += part.warnings()
             pending |= part.pending()
-            delays += part.open_delays()
+            delays += part.open_waits()
         return Run(
             self.ledger.with_warnings(notes),
             self.seed,
@@ -204,7 +204,7 @@ class World:
             requirements,
             # A run that is left to itself ends with its last fact; one cut short, with its window.
             settled=self.clock.idle and (end > window[1] or end == self.ledger.last_change),
-            open_delays=tuple(delays),
+            open_waits=tuple(delays),
         )
 
     def _left_out(self) -> list[str]:
@@ -243,7 +243,7 @@ class World:
             withheld = self._withheld | {identity(each): each for each in given}
             given = [each for each in given if each.kind == config.KIND]
         earlier = [] if withheld else list(self._withheld.values())
-        apply = self.home.validated(earlier + given, profiles)
+        apply = self.home.prepare_apply(earlier + given, profiles)
 
         def commit() -> None:
             self._withheld = withheld
@@ -269,7 +269,7 @@ class World:
         overriding = {identity(each) for each in own if is_inherited(each)}
         inherited = {identity(each): each for each in self._inherited(name, shared)}
         kept = [each for key, each in inherited.items() if key not in overriding]
-        apply = plane.validated(kept + own, profiles)
+        apply = plane.prepare_apply(kept + own, profiles)
 
         def commit() -> None:
             if name not in self.planes:
@@ -286,7 +286,7 @@ class World:
         shared = [each for each in (*earlier, *routes.shared) if each.kind != config.KIND]
         # The other kinds were passed over when they came.
         fresh = {id(each) for each in routes.shared}
-        batch = Batch(
+        batch = Transaction(
             self.hub.store, routes.hub_only + [d for d in shared if id(d) in fresh or kind_of(d)]
         )
         typed = {id(document): each for document, each in batch.sourced}

@@ -9,8 +9,8 @@ import numpy as np
 
 from sim.cluster.state import Cluster
 from sim.cluster.view import NodeInfo, Nodes
+from sim.engine.causes import SCHEDULING, Cause, CauseCode
 from sim.engine.clock import KUBELET
-from sim.engine.ledger import SCHEDULING, Cause
 from sim.objects.errors import PluginError
 from sim.objects.kinds.node import Node
 from sim.objects.pods.pod import Pod
@@ -95,7 +95,9 @@ class Binder:
             row = pod.row
             self.held.pop(pod, None)
             self.release(pod)
-            self._failed(pod, row, Cause("scheduler", f"turned away by {plugin}"), reason)
+            self._failed(
+                pod, row, Cause("scheduler", f"turned away by {plugin}", CauseCode.REFUSED), reason
+            )
 
     def _permitted(self, cycle: Cycle, cycle_ends: int) -> bool:
         """Return whether the binding can go ahead now."""
@@ -111,7 +113,7 @@ class Binder:
                 self._clock.at(cycle_ends + timeout, KUBELET, self._time_out, (held, member.name))
         if held.plugins:
             self.held[pod] = held
-            cause = Cause("scheduler", f"held by {', '.join(sorted(held.plugins))}")
+            cause = Cause("scheduler", f"held by {', '.join(sorted(held.plugins))}", CauseCode.HELD)
             self._store.ledger.wait(self._clock.now, pod, cause)
         return not held.plugins
 

@@ -13,8 +13,8 @@ from sim.cluster.view import Nodes
 from sim.cluster.what_if import WhatIf
 from sim.objects.pods.pod import Pod
 from sim.scheduler.framework.interface import ERROR, PASS, SKIP, UNSCHEDULABLE, Only, Refusal
-from sim.scheduler.framework.profile import Member, Step
-from sim.scheduler.framework.shape_plugins import Plan, Refused, Sieve, narrowed
+from sim.scheduler.framework.profile import PluginHandle, Step
+from sim.scheduler.framework.shape_plugins import CandidateNodes, Refused, ShapePlugins, narrowed
 from sim.scheduler.framework.verdicts import add_times, first_with, passing
 from sim.util.arrays import Ints
 
@@ -30,13 +30,13 @@ class Cycle:
         "nominated",
         "plan",
         "pod",
+        "prefilter_refusal",
         "refused",
         "sieve",
         "states",
-        "veto",
     )
 
-    def __init__(self, plan: Plan, pod: Pod, nominations: Nominations) -> None:
+    def __init__(self, plan: ShapePlugins, pod: Pod, nominations: Nominations) -> None:
         """Runs the PreFilter plugins."""
         self.plan = plan
         self.pod = pod
@@ -45,7 +45,9 @@ class Cycle:
         self.sieve = plan.sieve
         self.narrowed_by = plan.narrowed_by
         self.refused: list[Refused] = []
-        self.veto: tuple[Member, Refusal] | None = None  # a PreFilter's refusal of the whole pod
+        self.prefilter_refusal: tuple[PluginHandle, Refusal] | None = (
+            None  # a PreFilter's refusal of the whole pod
+        )
         self.nominated = nominations.row_of.get(pod, -1)  # the row that the pod is nominated to
         self._nominations = nominations
         self._ahead: WhatIf | EllipsisType | None = ... if nominations.row_of else None
@@ -63,15 +65,15 @@ class Cycle:
             self._ahead = self._nominations.ahead_of(self.pod)
         return self._ahead
 
-    def _take(self, member: Member, answer: Any) -> bool:
+    def _take(self, member: PluginHandle, answer: Any) -> bool:
         """Return whether the other PreFilter plugins are to run."""
         if isinstance(answer, Refusal):
-            self.veto = (member, answer)
+            self.prefilter_refusal = (member, answer)
             return answer.code == UNSCHEDULABLE
         if isinstance(answer, Only):
             cluster, sieve = self.plan.cluster, self.sieve
             leading = [(r.member, r.state, _by_row(r, len(cluster.names))) for r in sieve.refused]
-            self.sieve = Sieve(cluster, narrowed(cluster, sieve.base, answer), leading)
+            self.sieve = CandidateNodes(cluster, narrowed(cluster, sieve.base, answer), leading)
             self.narrowed_by = [*self.narrowed_by, member.name]
         else:
             self.states = self.states.copy()
@@ -145,7 +147,7 @@ class Cycle:
                 steps = np.array([sieve.place_of(row) - place for row in rows.tolist()])
                 verdicts[steps % len(sieve.base) > taken] = PASS
 
-    def scores(self, rows: Ints) -> Iterator[tuple[Member, Ints]]:
+    def scores(self, rows: Ints) -> Iterator[tuple[PluginHandle, Ints]]:
         """Each plugin's normalized scores times its weight, in an array of their own."""
         for member, scores in self._unweighted(rows, self.plan.scorers):
             yield member, scores * member.weight
@@ -155,7 +157,7 @@ class Cycle:
             add_times(totals, scores, member.weight)
         return totals
 
-    def _unweighted(self, rows: Ints, steps: list[Step]) -> Iterator[tuple[Member, Ints]]:
+    def _unweighted(self, rows: Ints, steps: list[Step]) -> Iterator[tuple[PluginHandle, Ints]]:
         pod, nodes = self.pod, Nodes(self.plan.cluster, rows)
         for member, score in steps:
             state = self.states[member.index]

@@ -17,7 +17,7 @@ from sim.scheduler.framework.interface import (
     Nomination,
     Refusal,
 )
-from sim.scheduler.framework.profile import Member
+from sim.scheduler.framework.profile import PluginHandle
 from sim.scheduler.framework.shape_plugins import Refused
 from sim.scheduler.framework.verdicts import first_with, mark, marked, tally
 from sim.scheduler.ties import TieBreaker
@@ -56,7 +56,7 @@ class Diagnosis:
         self.ties = ties
         self.exhaustive = exhaustive  # look at every node, not at a sample
         self.cluster = cycle.plan.cluster
-        self.refused = [] if cycle.veto else cycle.sieve.refused + cycle.refused
+        self.refused = [] if cycle.prefilter_refusal else cycle.sieve.refused + cycle.refused
         self.error = first_error(self.refused)
         self.nomination: Nomination | None = None
         self.keeps_nomination = True
@@ -74,27 +74,29 @@ class Diagnosis:
 
     def _helpful_rows(self) -> Ints:
         order = self.cluster.order
-        if veto := self.cycle.veto:
-            return order if veto[1].code == UNSCHEDULABLE else order[:0]
+        if prefilter_refusal := self.cycle.prefilter_refusal:
+            return order if prefilter_refusal[1].code == UNSCHEDULABLE else order[:0]
         helps = np.zeros(len(self.cluster.names), np.bool_)
         for _, _, rows, verdicts in self.refused:
             mark(helps, rows, verdicts, UNSCHEDULABLE)
         return marked(helps, order)
 
     @property
-    def refusers(self) -> list[Member]:
-        if self.cycle.veto:
-            return [self.cycle.veto[0]]
+    def refusers(self) -> list[PluginHandle]:
+        if self.cycle.prefilter_refusal:
+            return [self.cycle.prefilter_refusal[0]]
         names = self.cycle.narrowed_by
         narrowing = [m for m in self.cycle.plan.profile.members if m.name in names] if names else []
         return list(dict.fromkeys([each.member for each in self.refused] + narrowing))
 
     def vetoed_before(self, plugin: str) -> bool:
         """Whether a refusal ended PreFilter before that plugin had its turn."""
-        veto = self.cycle.veto
-        if not veto or veto[1].code == UNSCHEDULABLE:
+        prefilter_refusal = self.cycle.prefilter_refusal
+        if not prefilter_refusal or prefilter_refusal[1].code == UNSCHEDULABLE:
             return False
-        return veto[0].index < [each.name for each in self.cycle.plan.profile.members].index(plugin)
+        return prefilter_refusal[0].index < [
+            each.name for each in self.cycle.plan.profile.members
+        ].index(plugin)
 
     def run_post_filters(self) -> None:
         cycle = self.cycle
@@ -124,8 +126,8 @@ class Diagnosis:
         nodes = len(self.cluster.order)
         if self.error or not nodes:
             return self.error or NO_NODES
-        if veto := self.cycle.veto:
-            text = f"0/{nodes} nodes are available: {veto[1].reason}."
+        if prefilter_refusal := self.cycle.prefilter_refusal:
+            text = f"0/{nodes} nodes are available: {prefilter_refusal[1].reason}."
         else:
             counts: dict[str, int] = defaultdict(int)
             for _, reason, count in self._reasons:
@@ -140,8 +142,8 @@ class Diagnosis:
         """The commonest reason, among the nodes that could take the pod if there are such."""
         if self.error or not len(self.cluster.order):
             return self.error or NO_NODES
-        if self.cycle.veto:
-            return self.cycle.veto[1].reason
+        if self.cycle.prefilter_refusal:
+            return self.cycle.prefilter_refusal[1].reason
         passing = reasons(each for each in self.refused if each.member.transient)
         transient = {reason for _, reason, _ in passing}
         counts: dict[tuple[bool, str], int] = defaultdict(int)
@@ -160,11 +162,11 @@ class Diagnosis:
             self._counted = list(reasons(self.refused))
         return self._counted
 
-    def hopeless(self) -> bool:
+    def unplaceable(self) -> bool:
         """Whether each node has some refusal that taking its pods away would not end."""
         cycle = self.cycle
-        if cycle.veto:
-            return cycle.veto[1].code != UNSCHEDULABLE
+        if cycle.prefilter_refusal:
+            return cycle.prefilter_refusal[1].code != UNSCHEDULABLE
         rows = cycle.sieve.rows
         for member, call in cycle.filters:
             if len(rows):

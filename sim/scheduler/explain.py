@@ -12,7 +12,7 @@ from sim.objects.pods.pod import Pod
 from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import Diagnosis, first_error
 from sim.scheduler.framework.interface import REASON
-from sim.scheduler.framework.shape_plugins import Plan
+from sim.scheduler.framework.shape_plugins import ShapePlugins
 from sim.scheduler.scheduler import Scheduler
 
 _MOST_DETAILED = 100
@@ -51,11 +51,15 @@ def _examine(scheduler: Scheduler, pod: Pod) -> Findings:
         text = f"no profile is called {pod.spec.scheduler_name}"
         return Findings(held=text, message=text)
     cluster, names = scheduler.cluster, scheduler.cluster.names
-    plan = Plan(profile, cluster, pod, cached=False)
+    plan = ShapePlugins(profile, cluster, pod, cached=False)
     gates = [call(pod, plan.states[member.index]) for member, call in plan.steps["preEnqueue"]]
     found = Findings(held=next((refusal.reason for refusal in gates if refusal), None))
     cycle = Cycle(plan, pod, Nominations(cluster) if other else scheduler.nominations)
-    rows = cluster.order[:0] if cycle.veto else cycle.feasible(cycle.sieve.rows, cycle.refused)
+    rows = (
+        cluster.order[:0]
+        if cycle.prefilter_refusal
+        else cycle.feasible(cycle.sieve.rows, cycle.refused)
+    )
     diagnosis = Diagnosis(cycle, scheduler.ties, exhaustive=True)
     found.rejected, found.details = _rejections(diagnosis), _details(diagnosis)
     if not len(rows) or first_error(cycle.refused):
@@ -79,8 +83,8 @@ def _examine(scheduler: Scheduler, pod: Pod) -> Findings:
 def _rejections(diagnosis: Diagnosis) -> dict[str, dict[str, Any]]:
     cycle, cluster = diagnosis.cycle, diagnosis.cluster
     rejected: dict[int, tuple[str, list[str]]] = {}
-    if cycle.veto:
-        member, refusal = cycle.veto
+    if cycle.prefilter_refusal:
+        member, refusal = cycle.prefilter_refusal
         rejected = dict.fromkeys(cluster.order.tolist(), (member.name, [refusal.reason]))
     elif cycle.narrowed_by:
         left_out = set(cluster.order.tolist()) - set(cycle.sieve.base.tolist())
@@ -123,8 +127,8 @@ def still_waiting(scheduler: Scheduler) -> dict[int, Pending]:
 
 
 def _verdict(scheduler: Scheduler, cycle: Cycle) -> Pending:
-    if not cycle.veto and len(cycle.feasible(cycle.sieve.rows, cycle.refused)):
+    if not cycle.prefilter_refusal and len(cycle.feasible(cycle.sieve.rows, cycle.refused)):
         return Pending(False, "")
     diagnosis = Diagnosis(cycle, scheduler.ties)
     diagnosis.run_post_filters()
-    return Pending(diagnosis.hopeless(), diagnosis.message)
+    return Pending(diagnosis.unplaceable(), diagnosis.message)

@@ -9,8 +9,9 @@ from typing import Any
 
 from sim.cluster.nominations import Nominations
 from sim.cluster.state import Cluster
+from sim.engine.causes import SCHEDULING, Cause, CauseCode
 from sim.engine.clock import CONTROLLER, SCHEDULER
-from sim.engine.ledger import DELETED, PREEMPTED, SCHEDULING, Cause
+from sim.engine.ledger import DELETED, PREEMPTED
 from sim.engine.streams import Streams
 from sim.objects.errors import PluginError
 from sim.objects.kinds.node import Node
@@ -34,8 +35,8 @@ from sim.scheduler.queue.scheduling_queue import SchedulingQueue
 from sim.scheduler.queue.unschedulable import NO_POWER, Group
 from sim.scheduler.ties import TieBreaker
 
-_PREEMPTING = Cause("scheduler", "waiting for victims to leave")
-_UNSERVED = Cause("scheduler", "no scheduler of that name")
+_PREEMPTING = Cause("scheduler", "waiting for victims to leave", CauseCode.PREEMPTING)
+_UNSERVED = Cause("scheduler", "no scheduler of that name", CauseCode.NO_SCHEDULER)
 _MOST_FUTILE_BINDINGS = 10
 
 
@@ -127,7 +128,7 @@ class Scheduler:
             pod = None
             if arrived := self._arrived:
                 self._arrived = []
-                if len(arrived) == 1 and not (queue.tickets or self._sorts_lone_pods):
+                if len(arrived) == 1 and not (queue.sequence_numbers or self._sorts_lone_pods):
                     pod = arrived[0] if self._may_enter(arrived[0]) else None
                 else:
                     for each in filter(self._may_enter, arrived):
@@ -158,11 +159,11 @@ class Scheduler:
             self._ledger.warn(text, shape.template.where)
             self._keep_outside(pod, _UNSERVED, text, was_outside)
             return False
-        if (shape.like or shape) not in self._plans.fused:
+        if (shape.resized_from or shape) not in self._plans.fused:
             plan = self.plan(pod)
             for member, pre_enqueue in plan.steps["preEnqueue"]:
                 if refusal := pre_enqueue(pod, plan.states[member.index]):
-                    cause = Cause("scheduler", f"held by {member.name}")
+                    cause = Cause("scheduler", f"held by {member.name}", CauseCode.HELD)
                     self._keep_outside(pod, cause, refusal.reason, was_outside)
                     return False
         if was_outside:
@@ -219,7 +220,10 @@ class Scheduler:
         counts = group is None
         if group is None:
             shared = cycle.plan.alike and pod not in self.nominations.row_of
-            cause, message = Cause("scheduler", diagnosis.cause), diagnosis.message
+            cause, message = (
+                Cause("scheduler", diagnosis.cause, CauseCode.REFUSED),
+                diagnosis.message,
+            )
             group = self._join(pod, pod.shape if shared else pod, cause, message)
         if group:
             self._put_to_sleep(group, diagnosis)
@@ -306,7 +310,7 @@ class Scheduler:
             self._something_happened(ANYTHING)
 
     def _bound(self, pod: Pod) -> None:
-        if self._queue.tickets or self._queue.failures:
+        if self._queue.sequence_numbers or self._queue.failures:
             self._queue.forget(pod)
         if self._queue.pool.far_sighted.groups or self.outside or self._futile:
             self._queue.pod_moved(pod.shape, arrived=True)

@@ -1,5 +1,6 @@
 """Ledgers written by hand, for histories that a scheduler would not produce on request."""
 
+from sim.engine.causes import Cause
 from sim.engine.ledger import (
     CLAIM,
     CLASS,
@@ -8,7 +9,6 @@ from sim.engine.ledger import (
     GANG,
     NONE,
     QUEUE_SHARE,
-    Cause,
     Ledger,
     NodeChange,
     Pending,

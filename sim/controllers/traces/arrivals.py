@@ -83,7 +83,7 @@ class Feed:
         while True:
             _, name, kind, run_time, job = row
             shape = self._shapes.of(kind)
-            if job is _USUAL and not store.gate.active:
+            if job is _USUAL and not store.admission_hook.active:
                 submit(store, Pod(name, shape, run_time))
             else:
                 self._submit_job(name, shape, run_time, job)
@@ -98,7 +98,7 @@ class Feed:
         store, (deadline, initial, count, recorded_wait) = self._store, job
         together = count > 1 and self._rows.all_at_once
         gang = Gang(count, f"{shape.namespace}/{name}") if together else None
-        if store.gate.active and self._queued(name, shape, run_time, job, gang):
+        if store.admission_hook.active and self._queued(name, shape, run_time, job, gang):
             return
         for index in range(count):
             pod = Pod(name if count == 1 else f"{name}-{index}", shape, run_time)
@@ -113,12 +113,12 @@ class Feed:
         self._jobs = self._jobs or PodSetJobs(store)
         job = _RowJob(self._jobs, [Role(PodSet("main", shape, count), name, run_time, count)], gang)
         meta = ObjectMeta(name, namespace=shape.namespace, labels=shape.labels)
-        if job.submit("Job", meta, None) is not Answer.QUEUED or not job.ticket:
+        if job.submit("Job", meta, None) is not Answer.QUEUED or not job.admission_request:
             return False
         job.initial = initial
         job.sync()
         job.initial = False
-        for pod in job.ticket.waiting[0] if recorded_wait != UNKNOWN else ():
+        for pod in job.admission_request.waiting[0] if recorded_wait != UNKNOWN else ():
             store.ledger.recorded_waits.add((pod.uid, recorded_wait))
         if deadline != NEVER:
             time = max(deadline, store.clock.now)
@@ -151,7 +151,7 @@ class Resubmitter:
             self._removed(pod)
 
     def _removed(self, pod: Pod) -> None:
-        if pod.resubmits and pod.outcome in (PREEMPTED, EVICTED) and not pod.ticket:
+        if pod.resubmits and pod.outcome in (PREEMPTED, EVICTED) and not pod.admission_request:
             pod.resubmits = False
             self._store.clock.at(self._store.clock.now, CONTROLLER, self._replace, pod)
 

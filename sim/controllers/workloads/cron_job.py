@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from sim.controllers.workloads.job import JobOwner
-from sim.controllers.workloads.owners import Owner, Owners
+from sim.controllers.workloads.owners import Controller, Owners
 from sim.objects.kinds.workloads import CronJob, CronJobSpec, Job
 from sim.objects.values.cron import Schedule
 from sim.objects.values.duration import MINUTE, NEVER, SECOND
@@ -11,7 +11,7 @@ from sim.objects.values.duration import MINUTE, NEVER, SECOND
 _SKIPPED = "a CronJob skipped a run, since an earlier Job had not finished"
 
 
-class CronJobOwner(Owner):
+class CronJobOwner(Controller):
     runs_to_completion = True
 
     def __init__(self, owners: Owners, workload: CronJob) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from sim.controllers.workloads.owners import Owner, Owners
+from sim.controllers.workloads.owners import Controller, Owners
 from sim.controllers.workloads.revisions import predates
 from sim.engine.ledger import DELETED
 from sim.objects.kinds.node import Node
@@ -43,7 +43,7 @@ def _target(pod: Pod) -> str:
     return pod.node or (fields[0].values[0] if fields and fields[0].values else "")
 
 
-class DaemonSetOwner(Owner):
+class DaemonSetOwner(Controller):
     """It looks only at the nodes that changed, or whose pod did."""
 
     turn = 0

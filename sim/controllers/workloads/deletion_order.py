@@ -6,7 +6,7 @@ import heapq
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from sim.controllers.workloads.owners import Family, Owner
+from sim.controllers.workloads.owners import Controller, OwnedPods
 from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import NEVER, SECOND
 
@@ -21,7 +21,7 @@ class DeletionOrder:
     again, for which `touch` must be told of each related pod that is made, bound or changed.
     """
 
-    def __init__(self, owner: Owner) -> None:
+    def __init__(self, owner: Controller) -> None:
         self._owner = owner
         self._heap: list[tuple[Rank, int, Pod]] = []
         self._lot = cache(lambda pod: owner.draw())  # stands for the order of UIDs
@@ -30,7 +30,7 @@ class DeletionOrder:
     def touch(self, pod: Pod) -> None:
         self._touched[pod] = None
 
-    def take(self, count: int, related: Sequence[Family]) -> list[Pod]:
+    def take(self, count: int, related: Sequence[OwnedPods]) -> list[Pod]:
         """Crowding is counted once, for nodes and not for zones, so scaling down can skew."""
         active, pods_on = self._owner.family.active, self._owner.owners.kubelet.pods_on
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from sim.controllers.workloads.owners import Owner, Owners
+from sim.controllers.workloads.owners import Controller, Owners
 from sim.controllers.workloads.replica_set import ReplicaSetOwner
 from sim.objects.decoding import Labels
 from sim.objects.kinds.policy import Portion
@@ -19,7 +19,7 @@ _DEFAULT_PORTION = Portion("25%")
 _HISTORY = 10  # the default revisionHistoryLimit
 
 
-class DeploymentOwner(Owner):
+class DeploymentOwner(Controller):
     turn = 1  # before its ReplicaSets, which would otherwise act on a count that it is changing
 
     def __init__(self, owners: Owners, workload: Any) -> None:

@@ -9,7 +9,7 @@ from sim.controllers.workloads.cron_job import CronJobOwner
 from sim.controllers.workloads.daemon_set import DaemonSetOwner
 from sim.controllers.workloads.deployment import DeploymentOwner
 from sim.controllers.workloads.job import JobOwner
-from sim.controllers.workloads.owners import Family, Owner, Owners
+from sim.controllers.workloads.owners import Controller, OwnedPods, Owners
 from sim.controllers.workloads.replica_set import ReplicaSetOwner
 from sim.controllers.workloads.stateful_set import StatefulSetOwner
 from sim.engine.api.transaction import has_tier_owner
@@ -31,7 +31,7 @@ from sim.objects.meta import RECORDED, TEMPLATE_HASH, KubeObject, ObjectMeta
 from sim.objects.pods.templates import PodManifest
 from sim.objects.values.selectors import LabelSelector
 
-_CONTROLLERS: dict[type[KubeObject], type[Owner]] = {
+_CONTROLLERS: dict[type[KubeObject], type[Controller]] = {
     ReplicaSet: ReplicaSetOwner,
     ReplicationController: ReplicaSetOwner,
     Deployment: DeploymentOwner,
@@ -48,7 +48,7 @@ class Workloads:
         self._owners = owners
         self._store = store = owners.store
         self._daemons: list[DaemonSetOwner] = []
-        self._unlinked: list[Owner] = []  # ReplicaSets and Jobs whose parent has not been seen
+        self._unlinked: list[Controller] = []  # ReplicaSets and Jobs whose parent has not been seen
         self._new_parents = False
         owners.before_syncing = self._link
         store.watch(_CONTROLLERS, self._changed)
@@ -85,7 +85,7 @@ class Workloads:
             self._new_parents = False
             self._unlinked = [each for each in self._unlinked if not self._find_parent(each, True)]
 
-    def _find_parent(self, child: Owner, by_name: bool = False) -> bool:
+    def _find_parent(self, child: Controller, by_name: bool = False) -> bool:
         """Return whether the search is over."""
         reference, parent = child.object.metadata.controller, None
         if reference:
@@ -105,7 +105,7 @@ class Workloads:
             child.title = pod.shape.workload
         return parent is not None or (isinstance(child, JobOwner) and not reference)
 
-    def _stand_in(self, family: Family) -> None:
+    def _stand_in(self, family: OwnedPods) -> None:
         """Dumped pods whose owner was not dumped."""
         kind, namespace, name = family.identity
         pods, warn = list(family.active), self._store.ledger.warn

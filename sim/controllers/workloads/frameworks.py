@@ -126,10 +126,10 @@ class Frameworks:
             own = [r._replace(stem=f"{stem}-{r.stem}".removesuffix("-main")) for r in roles]
             if index == len(runs):
                 runs.append(self._start(job, own, str(index) * several, dumped.get(key, [])))
-            elif (ticket := runs[index].ticket) and not runs[index].over:
-                ticket.meta, ticket.source = job.metadata, job
-                ticket.pod_sets = [role.pod_set for role in own]
-                store.gate.update(ticket)
+            elif (admission_request := runs[index].admission_request) and not runs[index].over:
+                admission_request.meta, admission_request.source = job.metadata, job
+                admission_request.pod_sets = [role.pod_set for role in own]
+                store.admission_hook.update(admission_request)
             runs[index].roles, runs[index].suspended = own, job.suspended
             runs[index].poke()
         if job.completes and roles and all(role.run_time == NEVER for role in roles):
@@ -165,7 +165,7 @@ class Frameworks:
             and any(pod.shape.template.dumped and pod.initial for pod in self._store.pods.values())
         )
         run.submit(job.kind, job.metadata, job, part=part, makes_pods=not elsewhere)
-        run.over |= bool(elsewhere and not run.ticket)
+        run.over |= bool(elsewhere and not run.admission_request)
         return run
 
 

@@ -6,8 +6,8 @@ import dataclasses
 import heapq
 from collections.abc import Callable
 
-from sim.controllers.workloads.owners import Owner, Owners, with_labels
-from sim.engine.api.admission_hook import RECALLED, Answer, Ticket
+from sim.controllers.workloads.owners import Controller, Owners, with_labels
+from sim.engine.api.admission_hook import RECALLED, AdmissionRequest, Answer
 from sim.engine.api.job_sets import pod_set_of
 from sim.engine.ledger import DELETED, EVICTED, FINISHED, PREEMPTED
 from sim.objects.kinds.workloads import Job, JobSpec
@@ -22,7 +22,7 @@ _FOLLOWS = "kueue.x-k8s.io/job-completions-equal-parallelism"
 _FIRST_DELAY, _LONGEST_DELAY = 10 * SECOND, 10 * MINUTE
 
 
-class JobOwner(Owner):
+class JobOwner(Controller):
     runs_to_completion = True
 
     def __init__(self, owners: Owners, workload: Job) -> None:
@@ -39,7 +39,7 @@ class JobOwner(Owner):
         if status.start_time is not None:
             self._started = status.start_time - self.store.clock.origin
         self._gang: Gang | None = None
-        self._ticket: Ticket | None = None
+        self._admission_request: AdmissionRequest | None = None
         self._news = True  # the object has changed since the gate last saw it
         self.on_end: Callable[[JobOwner], None] = lambda job: None  # finished or deleted
 
@@ -65,8 +65,13 @@ class JobOwner(Owner):
         if self._news and not self.finished:
             self._ask()
         spec: JobSpec = self.object.spec
-        now, family, ticket, gate = self.store.clock.now, self.family, self._ticket, self.store.gate
-        if ticket.granted is None if ticket else spec.suspend:
+        now, family, admission_request, gate = (
+            self.store.clock.now,
+            self.family,
+            self._admission_request,
+            self.store.admission_hook,
+        )
+        if admission_request.granted is None if admission_request else spec.suspend:
             self._started = None
         elif self._started is None:
             self._started = now
@@ -74,54 +79,62 @@ class JobOwner(Owner):
             self._check_end(spec)
         if self.finished:
             self._release()
-        ticket = self._ticket
-        wanted = 0 if self.finished or (spec.suspend and not ticket) else self._wanted(spec)
+        admission_request = self._admission_request
+        wanted = (
+            0 if self.finished or (spec.suspend and not admission_request) else self._wanted(spec)
+        )
         if len(family.active) > wanted:
             least_done = sorted(family.active, key=lambda pod: (pod.ready, -pod.started))
             for pod in least_done[: len(family.active) - wanted]:
                 self._stop(pod)
         missing = wanted - len(family.active)
-        if ticket:
-            for pod in gate.withdraw(ticket, [missing]):
+        if admission_request:
+            for pod in gate.withdraw(admission_request, [missing]):
                 heapq.heappush(self._retry_indexes, _index(pod))
-            missing -= len(ticket.waiting[0])
-            gate.shrink(ticket, 0, wanted)
+            missing -= len(admission_request.waiting[0])
+            gate.shrink(admission_request, 0, wanted)
         if self._waits_for_the_end(spec):
             missing -= len(family.terminating)
         if missing > 0 and now < self._not_before:
             self.sync_at(self._not_before)
         elif missing > 0:
             self._create(missing, wanted)
-        if ticket and ticket.granted:
-            self._start_admitted(ticket, min(wanted, ticket.granted[0]))
+        if admission_request and admission_request.granted:
+            self._start_admitted(admission_request, min(wanted, admission_request.granted[0]))
 
     def _ask(self) -> None:
         """Offer the Job to Kueue, unless it has started without it."""
-        self._news, meta, gate = False, self.object.metadata, self.store.gate
+        self._news, meta, gate = False, self.object.metadata, self.store.admission_hook
         if not (gate.active or QUEUE in meta.labels) or not (
             shape := self.shape_of(self._template)
         ):
             return
         pod_sets = [pod_set_of(self.object, shape)]
-        if ticket := self._ticket:
-            ticket.meta, ticket.source, ticket.pod_sets = meta, self.object, pod_sets
-            gate.update(ticket)
+        if admission_request := self._admission_request:
+            admission_request.meta, admission_request.source, admission_request.pod_sets = (
+                meta,
+                self.object,
+                pod_sets,
+            )
+            gate.update(admission_request)
         elif not self._made:
-            ticket = Ticket("Job", meta, pod_sets, lambda: self.owners.poke(self), self.object)
-            ticket.running = dict.fromkeys(self.family.active, 0)
-            answer = gate.submit(ticket)
-            self._ticket = ticket if answer is Answer.QUEUED else None
+            admission_request = AdmissionRequest(
+                "Job", meta, pod_sets, lambda: self.owners.poke(self), self.object
+            )
+            admission_request.running = dict.fromkeys(self.family.active, 0)
+            answer = gate.submit(admission_request)
+            self._admission_request = admission_request if answer is Answer.QUEUED else None
             self.finished = answer is Answer.COVERED
 
-    def _start_admitted(self, ticket: Ticket, together: int) -> None:
-        for pod in ticket.waiting[0] if self._all_at_once else ():
+    def _start_admitted(self, admission_request: AdmissionRequest, together: int) -> None:
+        for pod in admission_request.waiting[0] if self._all_at_once else ():
             pod.gang = self._round(together)
-        self.store.gate.make(ticket)
+        self.store.admission_hook.make(admission_request)
 
     def _release(self) -> None:
-        if ticket := self._ticket:
-            self._ticket = None
-            self.store.gate.release(ticket, finished=self._complete)
+        if admission_request := self._admission_request:
+            self._admission_request = None
+            self.store.admission_hook.release(admission_request, finished=self._complete)
 
     def pod_changed(self, pod: Pod) -> None:
         super().pod_changed(pod)
@@ -157,7 +170,7 @@ class JobOwner(Owner):
                 self.store.set_run_time(pod, self._run_time)
 
     def _completions(self, spec: JobSpec) -> int | None:
-        granted = self._ticket and self._ticket.granted
+        granted = self._admission_request and self._admission_request.granted
         if granted and self.object.metadata.annotations.get(_FOLLOWS, "").lower() == "true":
             return granted[0]
         return 1 if spec.completions is None and spec.parallelism is None else spec.completions
@@ -200,7 +213,9 @@ class JobOwner(Owner):
             return
         if pod.outcome != RECALLED:
             heapq.heappush(self._retry_indexes, _index(pod))
-        if self._ticket and not pod.ticket:  # Kueue suspended the Job, which is no failure
+        if (
+            self._admission_request and not pod.admission_request
+        ):  # Kueue suspended the Job, which is no failure
             return
         action = self._action(pod)
         if action == "FailJob" and not self.finished:
@@ -241,7 +256,7 @@ class JobOwner(Owner):
         return self._gang
 
     def _create(self, count: int, wanted: int) -> None:
-        gang = self._round(wanted) if self._all_at_once and not self._ticket else None
+        gang = self._round(wanted) if self._all_at_once and not self._admission_request else None
         for _ in range(count):
             template, name = self._template, ""
             if self.object.spec.completion_mode == "Indexed":
@@ -251,8 +266,8 @@ class JobOwner(Owner):
             if not (pod := self.new_pod(template, name, self._run_time)):
                 return
             pod.gang = gang
-            if self._ticket:
-                self.store.gate.announce(self._ticket, pod, 0)
+            if self._admission_request:
+                self.store.admission_hook.expect_pod(self._admission_request, pod, 0)
             else:
                 self.store.create(pod)
 

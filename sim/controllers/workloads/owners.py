@@ -40,14 +40,14 @@ def with_labels(template: PodTemplate, labels: Mapping[str, str]) -> PodTemplate
     return dataclasses.replace(template, labels=Labels({**template.labels, **labels}))
 
 
-class Family:
+class OwnedPods:
     """The pods that name one owner, which need not exist."""
 
     __slots__ = ("active", "identity", "owner", "ready", "terminating")
 
     def __init__(self, identity: Identity) -> None:
         self.identity = identity
-        self.owner: Owner | None = None
+        self.owner: Controller | None = None
         self.active: dict[Pod, None] = {}
         self.ready: dict[Pod, None] = {}
         self.terminating: dict[Pod, None] = {}
@@ -59,15 +59,15 @@ class Owners:
         self.store = store
         self.kubelet = kubelet
         self.streams = streams
-        self.families: dict[Identity, Family] = {}
-        self.ownerless: dict[Family, None] = {}  # given dumped pods since the last sync
+        self.families: dict[Identity, OwnedPods] = {}
+        self.ownerless: dict[OwnedPods, None] = {}  # given dumped pods since the last sync
         self.horizon = NEVER  # CronJobs make no Job after this
         self.endless = False  # the run has no end of its own, so the horizon stands in for one
         self.before_syncing: Callable[[], None] = lambda: None
-        self._family_of: dict[Pod, Family] = {}
+        self._family_of: dict[Pod, OwnedPods] = {}
         self._orphans: dict[Pod, None] = {}
         self._orphan_index: PodIndex | None = None
-        self._due: dict[Owner, None] = {}
+        self._due: dict[Controller, None] = {}
         self._awake = False
         store.watch_pods(
             created=self._created, reshaped=self._reshaped, start=lambda s: s.labels or owner_of(s)
@@ -80,10 +80,12 @@ class Owners:
             start=False,
         )
 
-    def family(self, identity: Identity) -> Family:
-        return self.families.get(identity) or self.families.setdefault(identity, Family(identity))
+    def family(self, identity: Identity) -> OwnedPods:
+        return self.families.get(identity) or self.families.setdefault(
+            identity, OwnedPods(identity)
+        )
 
-    def forget_if_empty(self, family: Family) -> None:
+    def forget_if_empty(self, family: OwnedPods) -> None:
         if not (family.owner or family.active or family.terminating):
             del self.families[family.identity]
 
@@ -91,7 +93,7 @@ class Owners:
         family = self.families.get((kind, namespace, name))
         return family.owner if family else None
 
-    def poke(self, owner: Owner | None = None) -> None:
+    def poke(self, owner: Controller | None = None) -> None:
         """Have the owner look at its pods at this instant, once everything else has happened."""
         if owner:
             self._due[owner] = None
@@ -170,7 +172,7 @@ class Owners:
             self._created(pod)
 
 
-class Owner:
+class Controller:
     """The controller's state for one workload object."""
 
     turn: ClassVar[int] = 2

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sim.engine.api.admission_hook import RECALLED, Answer, PodSet, Ticket
+from sim.engine.api.admission_hook import RECALLED, AdmissionRequest, Answer, PodSet
 from sim.engine.api.store import Store
 from sim.engine.clock import CONTROLLER
 from sim.engine.ledger import DELETED, FINISHED
@@ -57,7 +57,7 @@ class PodSetJob:
     def __init__(self, jobs: PodSetJobs, roles: Sequence[Role], gang: Gang | None) -> None:
         self._jobs, self.store = jobs, jobs.store
         self.roles, self._gang = roles, gang
-        self.ticket: Ticket | None = None
+        self.admission_request: AdmissionRequest | None = None
         self.over = False
         self.live: dict[Pod, int] = {}
         self._counts: defaultdict[int, int] = defaultdict(int)  # the live pods of each role
@@ -66,11 +66,13 @@ class PodSetJob:
         self._spare_names: dict[int, list[str]] = {}
 
     def submit(self, kind: str, meta: ObjectMeta, source: KubeObject | None, **more: Any) -> Answer:
-        ticket = Ticket(kind, meta, [role.pod_set for role in self.roles], self.poke, source)
-        ticket.running = dict(self.live)
-        vars(ticket).update(more)
-        answer = self.store.gate.submit(ticket)
-        self.ticket = ticket if answer is Answer.QUEUED else None
+        admission_request = AdmissionRequest(
+            kind, meta, [role.pod_set for role in self.roles], self.poke, source
+        )
+        admission_request.running = dict(self.live)
+        vars(admission_request).update(more)
+        answer = self.store.admission_hook.submit(admission_request)
+        self.admission_request = admission_request if answer is Answer.QUEUED else None
         self.over = answer is Answer.COVERED
         return answer
 
@@ -100,8 +102,8 @@ class PodSetJob:
         return pod.outcome == FINISHED or (timed and pod.outcome == DELETED)
 
     def sync(self) -> None:
-        ticket, gate = self.ticket, self.store.gate
-        if self.over or (ticket and not ticket.makes_pods):
+        admission_request, gate = self.admission_request, self.store.admission_hook
+        if self.over or (admission_request and not admission_request.makes_pods):
             return
         if not self._done:
             wanted = [role.pod_set.size for role in self.roles]
@@ -113,34 +115,40 @@ class PodSetJob:
                 self.end(FINISHED)
                 return
             wanted = [max(0, min(n, role.pod_set.size)) for n, role in left]
-        if self.suspended and not ticket:
+        if self.suspended and not admission_request:
             wanted = [0] * len(wanted)
         for at, count in enumerate(wanted):
             self._keep(at, count)
         if self._gang and not self._gang.complete:
-            self._gang.size = sum(ticket.granted or wanted if ticket else wanted)
-        if ticket and self.frees_early and self._done:
+            self._gang.size = sum(
+                admission_request.granted or wanted if admission_request else wanted
+            )
+        if admission_request and self.frees_early and self._done:
             for at, count in enumerate(wanted):
-                gate.shrink(ticket, at, count)
-        if ticket and ticket.granted:
-            roles = {pod: at for at, pods in ticket.waiting.items() for pod in pods}
-            for pod in gate.make(ticket):
+                gate.shrink(admission_request, at, count)
+        if admission_request and admission_request.granted:
+            roles = {pod: at for at, pods in admission_request.waiting.items() for pod in pods}
+            for pod in gate.make(admission_request):
                 self.take(pod, roles[pod])
 
     def _keep(self, role: int, count: int) -> None:
-        ticket, store = self.ticket, self.store
-        missing = count - self._counts[role] - (len(ticket.waiting[role]) if ticket else 0)
-        if missing < 0 and ticket:
-            keep = [len(ticket.waiting[at]) for at in range(len(self.roles))]
+        admission_request, store = self.admission_request, self.store
+        missing = (
+            count
+            - self._counts[role]
+            - (len(admission_request.waiting[role]) if admission_request else 0)
+        )
+        if missing < 0 and admission_request:
+            keep = [len(admission_request.waiting[at]) for at in range(len(self.roles))]
             keep[role] = max(0, keep[role] + missing)
-            store.gate.withdraw(ticket, keep)
+            store.admission_hook.withdraw(admission_request, keep)
         elif missing < 0:
             for pod in [pod for pod, at in self.live.items() if at == role][missing:]:
                 store.terminate(pod, DELETED)
         for _ in range(missing):
             pod = self.new_pod(role)
-            if ticket:
-                store.gate.announce(ticket, pod, role)
+            if admission_request:
+                store.admission_hook.expect_pod(admission_request, pod, role)
             else:
                 self.take(pod, role)
                 store.create(pod)
@@ -150,7 +158,7 @@ class PodSetJob:
         name = spare.pop(0) if spare else self.name(role, self._named[at])
         self._named[at] += 1
         shape = role.pod_set.shape
-        name = name if self.ticket else self.store.free_name(shape.namespace, name)
+        name = name if self.admission_request else self.store.free_name(shape.namespace, name)
         pod = Pod(name, shape, role.run_time)
         pod.gang = self._gang
         return pod
@@ -162,8 +170,8 @@ class PodSetJob:
         if self.over:
             return
         self.over = True
-        if self.ticket:
-            self.store.gate.release(self.ticket, outcome == FINISHED)
+        if self.admission_request:
+            self.store.admission_hook.release(self.admission_request, outcome == FINISHED)
         for pod in list(self.live):
             if outcome == FINISHED and pod.node:
                 self.store.remove_pod(pod, FINISHED)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from sim.controllers.workloads.deletion_order import DeletionOrder
-from sim.controllers.workloads.owners import Owner, Owners
+from sim.controllers.workloads.owners import Controller, Owners
 from sim.engine.ledger import DELETED
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.podspec import PodTemplate
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from sim.controllers.workloads.deployment import DeploymentOwner
 
 
-class ReplicaSetOwner(Owner):
+class ReplicaSetOwner(Controller):
     def __init__(self, owners: Owners, workload: Any) -> None:
         super().__init__(owners, workload)
         self.replicas = 0  # a Deployment sets this, and leaves the object as it is

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from sim.controllers.volumes import make_claim
-from sim.controllers.workloads.owners import Owner, Owners, with_labels
+from sim.controllers.workloads.owners import Controller, Owners, with_labels
 from sim.controllers.workloads.revisions import REVISION_HASH, predates
 from sim.engine.ledger import DELETED
 from sim.objects.pods.pod import Pod
@@ -17,7 +17,7 @@ from sim.objects.pods.podspec import ClaimSource, PodTemplate, Volume
 from sim.objects.pods.revision import revision
 
 
-class StatefulSetOwner(Owner):
+class StatefulSetOwner(Controller):
     """It looks only at the ordinals whose pod changed."""
 
     def __init__(self, owners: Owners, workload: Any) -> None:

@@ -28,8 +28,8 @@ class Answer(Enum):
 RECALLED = "recalled"  # the outcome of an evicted pod that had no node: it is announced again
 
 
-class Ticket:
-    """One job's request to start. Its pods have it as their `ticket`, until they are evicted."""
+class AdmissionRequest:
+    """One job's request to start. Its pods refer to it until they are evicted."""
 
     def __init__(
         self,
@@ -54,7 +54,7 @@ class Ticket:
         return self.kind == "Job" and self.source is None
 
 
-class Gate:
+class AdmissionHook:
     """This one lets every job through."""
 
     active = False
@@ -65,20 +65,20 @@ class Gate:
     def applied(self, objects: Sequence[Any]) -> None:
         """These came in this order."""
 
-    def submit(self, ticket: Ticket) -> Answer:
+    def submit(self, admission_request: AdmissionRequest) -> Answer:
         return Answer.FREE
 
-    def update(self, ticket: Ticket) -> None:
+    def update(self, admission_request: AdmissionRequest) -> None:
         """Its labels, source or pod sets may have changed."""
 
-    def announce(self, ticket: Ticket, pod: Pod, pod_set: int) -> None:
+    def expect_pod(self, admission_request: AdmissionRequest, pod: Pod, pod_set: int) -> None:
         """Start the wait of a pod that the job will make once it is admitted."""
 
-    def make(self, ticket: Ticket) -> list[Pod]:
+    def make(self, admission_request: AdmissionRequest) -> list[Pod]:
         """Of the announced pods, create as many as the job's admission has room for."""
         return []
 
-    def withdraw(self, ticket: Ticket, keep: Sequence[int]) -> list[Pod]:
+    def withdraw(self, admission_request: AdmissionRequest, keep: Sequence[int]) -> list[Pod]:
         """Take back the announced pods beyond so many of each set."""
         return []
 
@@ -86,8 +86,8 @@ class Gate:
         """The pod, or one like it with the flavors that its job is most likely to get."""
         return pod
 
-    def shrink(self, ticket: Ticket, pod_set: int, size: int) -> None:
+    def shrink(self, admission_request: AdmissionRequest, pod_set: int, size: int) -> None:
         """The set will never need more pods than this again."""
 
-    def release(self, ticket: Ticket, finished: bool) -> None:
+    def release(self, admission_request: AdmissionRequest, finished: bool) -> None:
         """The job is over."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from sim.engine.api.admission_hook import PodSet, Ticket
+from sim.engine.api.admission_hook import AdmissionRequest, PodSet
 from sim.objects.admission import Admission
 from sim.objects.kinds.frameworks import MIN_PARALLELISM, FrameworkJob
 from sim.objects.kinds.workloads import CronJob, Job, StatefulSet, Workload, pod_template
@@ -48,5 +48,5 @@ def first_pod(
             meta = replace(meta, labels=own.metadata.labels)
     pods = [Pod(job.name, each.shape) for each in pod_sets[:1]]
     for pod in pods:
-        pod.ticket = Ticket(kind, meta, pod_sets, lambda: None, job)
+        pod.admission_request = AdmissionRequest(kind, meta, pod_sets, lambda: None, job)
     return pods

@@ -6,7 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from sim.engine.api.admission_hook import Gate
+from sim.engine.api.admission_hook import AdmissionHook
 from sim.engine.api.watching import PodWatchers
 from sim.engine.clock import Clock
 from sim.engine.ledger import DELETED, FINISHED, Ledger, NodeChange
@@ -29,7 +29,7 @@ class Store:
         self.ledger = ledger
         self.templates = TemplateReader(ledger.warn)
         self.admission = Admission(ledger.warn)
-        self.gate = Gate()
+        self.admission_hook = AdmissionHook()
         # Whether pods need no node. None: they need none while Kueue is here and no node has been.
         self.unlimited: bool | None = None
         self.pods: dict[str, Pod] = {}
@@ -92,7 +92,7 @@ class Store:
             free = f"{name}-{self.serial}"
         return free
 
-    def announce(self, pod: Pod) -> None:
+    def expect_pod(self, pod: Pod) -> None:
         """Start the wait of a pod that its job cannot make yet. `create` or `withdraw` follows."""
         if self.expected and (rows := self.expected.get(workload := pod.shape.workload)):
             self.ledger.take_over(self.clock.now, pod, rows.popleft())
@@ -107,12 +107,12 @@ class Store:
 
     def create(self, pod: Pod) -> None:
         """Add a pod, whose name is free. One that has a `node` is bound there at once."""
-        if (like := pod.shape.like or pod.shape) not in self._told.met:
+        if (like := pod.shape.resized_from or pod.shape) not in self._told.met:
             self._told.meet(like)
         if not pod.initial:
             pod.created = self.clock.now
         if pod.uid < 0:
-            self.announce(pod)
+            self.expect_pod(pod)
         self.pods[pod.key] = pod
         for watcher in self._told.created:
             watcher(pod)

@@ -35,7 +35,7 @@ from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
 from sim.objects.pods.templates import PodManifest, run_time_of
 from sim.objects.storage.kinds import STORAGE_KINDS
-from sim.objects.validation.unknown_fields import slips
+from sim.objects.validation.unknown_fields import unknown_fields
 from sim.objects.validation.unmodelled import namespace_warnings, node_warnings, why_it_matters
 from sim.objects.values.duration import NEVER, Duration
 
@@ -84,7 +84,7 @@ def is_pod(document: Document) -> bool:
     return document.data.get("kind") == "Pod" and document.data.get("apiVersion", "v1") == "v1"
 
 
-class Batch:
+class Transaction:
     """Making one changes nothing but the warnings, and raises InputError for a bad document."""
 
     def __init__(self, store: Store, documents: Iterable[Document]) -> None:
@@ -138,7 +138,7 @@ class Batch:
                 self._create(manifest, shape)
             else:
                 store.ledger.passed_over["Pod (finished)"] += 1
-        store.gate.applied(self._listed)
+        store.admission_hook.applied(self._listed)
 
     def _decode(self, document: Document) -> PodManifest | KubeObject | None:
         decoded: Any
@@ -146,7 +146,7 @@ class Batch:
             decoded = decode(document.data, PodManifest, document)
         elif kind := kind_of(document) or custom_kind(document, self._taught):
             decoded = kind.read(document)
-            for text in slips(document.data, kind, decoded.metadata.dumped):
+            for text in unknown_fields(document.data, kind, decoded.metadata.dumped):
                 self._store.ledger.warn(text, str(document))
         else:
             self._pass_over(document)
@@ -199,7 +199,7 @@ class Batch:
         store = self._store
         try:
             each.check(self._find)
-            store.gate.check(each, self._find)
+            store.admission_hook.check(each, self._find)
             if old:
                 each.check_update(old)
         except ValueError as error:

@@ -13,8 +13,8 @@ from sim.engine.limits import MAX_NODES, MAX_PODS, check_count
 from sim.engine.rows import PodRows, unique_names
 from sim.engine.timeline import Event
 from sim.inputs.building.events import EventMaker
-from sim.inputs.building.loaded_inputs import Recipe
-from sim.inputs.building.pools import Group, Member, group_nodes
+from sim.inputs.building.loaded_inputs import LoadedInputs
+from sim.inputs.building.pools import NodeGroup, PoolNode, group_nodes
 from sim.inputs.building.recorded_changes import recorded_events
 from sim.inputs.building.resizing import NodeMaker, stamp_of
 from sim.inputs.documents import devices, dumps
@@ -41,7 +41,7 @@ class Start:
 
     @cached_property
     def _nodes(self) -> list[Node]:
-        return [Member.of(each).node for each in self.documents if is_core(each, "Node")]
+        return [PoolNode.of(each).node for each in self.documents if is_core(each, "Node")]
 
     def capacity(self, cluster: str, resource: str) -> int:
         """Of one member's nodes, or else of all."""
@@ -49,22 +49,24 @@ class Start:
         return sum(node.allocatable.get(resource, 0) for node in own)
 
 
-def made_objects(recipe: Recipe) -> list[Document]:
+def made_objects(recipe: LoadedInputs) -> list[Document]:
     """What the scenario's own pools and workloads make, with at least one node of each pool."""
     made = _deployments(recipe) + _for_devices(recipe)
-    own = {name: Group(name, pool) for name, pool in recipe.pools.items() if pool.spec.allocatable}
+    own = {
+        name: NodeGroup(name, pool) for name, pool in recipe.pools.items() if pool.spec.allocatable
+    }
     maker = NodeMaker(own, [], recipe.patches, Notes().warn)
     for name, group in own.items():
         made += maker.add(group, recipe.pool_sizes.get(name) or group.usual_size or 1, name)
     return made
 
 
-def _deployments(recipe: Recipe) -> list[Document]:
+def _deployments(recipe: LoadedInputs) -> list[Document]:
     made = [each for each in recipe.workloads.values() if isinstance(each, Document)]
     return with_patches(made, recipe.patches)
 
 
-def _for_devices(recipe: Recipe) -> list[Document]:
+def _for_devices(recipe: LoadedInputs) -> list[Document]:
     """The classes of the pools' devices, and the claim templates of the workloads."""
     made = [
         each
@@ -80,7 +82,7 @@ def _for_devices(recipe: Recipe) -> list[Document]:
     return with_patches(list({identity(each): each for each in made}.values()), recipe.patches)
 
 
-def build_start(recipe: Recipe) -> Start:
+def build_start(recipe: LoadedInputs) -> Start:
     notes, load = Notes(recipe.warnings), recipe.load or 1.0
     if recipe.until is not None and (recipe.warm_up or 0) > recipe.until:
         raise InputError("the warm-up ends after the run does (`until`)")
@@ -124,7 +126,7 @@ def _unless_given(made: list[Document], given: list[Document], warn: Warn) -> li
 
 
 def _with_pools(
-    documents: list[Document], recipe: Recipe, groups: dict[str, Group], maker: NodeMaker
+    documents: list[Document], recipe: LoadedInputs, groups: dict[str, NodeGroup], maker: NodeMaker
 ) -> list[Document]:
     stamped: dict[int, Document] = {}
     added, removed, sizes = [], set[str](), {}
@@ -150,7 +152,7 @@ def _with_pools(
     return added + (dumps.without_nodes(documents, removed) if removed else documents)
 
 
-def draw_rows(recipe: Recipe, start: Start, stream: Stream, warn: Warn) -> list[PodRows]:
+def draw_rows(recipe: LoadedInputs, start: Start, stream: Stream, warn: Warn) -> list[PodRows]:
     load, tables, seen = recipe.load or 1.0, [], Counter[str]()
     for trace, origin in zip(recipe.traces, origins(recipe.traces, start.beside_dump), strict=True):
         seen[trace.name] += 1

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from sim.inputs.building.builder import made_objects
-from sim.inputs.building.loaded_inputs import Layer, Part, Recipe
+from sim.inputs.building.loaded_inputs import LoadedInputs, Part, ScenarioOverlay
 from sim.inputs.building.pools import read_pool
 from sim.inputs.documents.dumps import without_dependants
 from sim.inputs.documents.manifests import identity, once_each, section
 from sim.inputs.documents.patches import merged, reference, select, with_patch
 from sim.inputs.generators.workloads import read_workload
-from sim.inputs.notes import Notes, counted_noun
+from sim.inputs.notes import Notes
 from sim.inputs.scenario.values import as_list
 from sim.inputs.tables.trace import Trace
 from sim.objects.decoding import Document, suggestion
@@ -21,6 +21,7 @@ from sim.objects.errors import InputError
 from sim.objects.settings import Settings
 from sim.objects.validation.strict import strict
 from sim.objects.values.duration import SECOND, format_duration
+from sim.util.text import counted
 
 _SCALARS = {"until": "until", "warm_up": "warmUp", "load": "load", "repack": "repack"}
 _SCALARS["nodes"] = "nodes"
@@ -28,7 +29,7 @@ _MOST_NAMED = 5
 
 
 class Combiner:
-    def __init__(self, recipe: Recipe, notes: Notes, as_variant: bool) -> None:
+    def __init__(self, recipe: LoadedInputs, notes: Notes, as_variant: bool) -> None:
         self.recipe = recipe
         self.changes: list[str] = []
         self._notes, self._as_variant = notes, as_variant
@@ -37,18 +38,18 @@ class Combiner:
         parts = list(parts)
         documents: list[Document] = []
         for part in parts:
-            if isinstance(part, list | Recipe):
+            if isinstance(part, list | LoadedInputs):
                 documents += part if isinstance(part, list) else part.documents
         self._add_documents(documents)
         for part in parts:
             if isinstance(part, Trace):
                 self._add_trace(part)
-            elif isinstance(part, Layer):
+            elif isinstance(part, ScenarioOverlay):
                 self._add_layer(part)
-            elif isinstance(part, Recipe):
+            elif isinstance(part, LoadedInputs):
                 self._add_recipe(part)
         # Patches come last, so that the order of the inputs does not matter to them.
-        for layer in (part for part in parts if isinstance(part, Layer)):
+        for layer in (part for part in parts if isinstance(part, ScenarioOverlay)):
             for pattern, patch in (layer.scenario.patch or {}).items():
                 self._patch(pattern, patch, f"{layer.prefix}patch")
         self._set(warnings=tuple(dict.fromkeys((*self.recipe.warnings, *self._notes))))
@@ -92,7 +93,7 @@ class Combiner:
             self._notes.warn("is given twice, and counts once", trace.source)
         self._set(traces=(*kept, trace))
 
-    def _add_layer(self, layer: Layer) -> None:
+    def _add_layer(self, layer: ScenarioOverlay) -> None:
         scenario = layer.scenario
         path = layer.prefix.removeprefix(f"{layer.source}: ")
         for name, data in (scenario.pools or {}).items():
@@ -119,7 +120,7 @@ class Combiner:
             for trace in layer.traces or ():
                 self._add_trace(trace)
         if layer.events is not None:
-            self.changes.append(f"events: {counted_noun(len(layer.events), 'event')}")
+            self.changes.append(f"events: {counted(len(layer.events), 'event')}")
             self._set(events=(() if self._as_variant else self.recipe.events) + layer.events)
         if scenario.require is not None:
             earlier = () if self._as_variant else self.recipe.require
@@ -147,7 +148,7 @@ class Combiner:
             self.changes += _differences(f"{field}.{name}", old or {}, new)
         self._set(**{field: entries}, written=written)
 
-    def _add_recipe(self, other: Recipe) -> None:
+    def _add_recipe(self, other: LoadedInputs) -> None:
         own = self.recipe
         self._set(
             **{

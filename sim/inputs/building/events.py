@@ -44,7 +44,7 @@ _RESTARTED = "kubectl.kubernetes.io/restartedAt"
 
 
 @dataclass(frozen=True)
-class Planned:
+class LoadedEvent:
     """An event whose files have been read. What it names is looked up when all else is known."""
 
     time: int | Literal["peak"]
@@ -84,12 +84,12 @@ class EventMaker:
         self._objects: dict[Hashable, Document] = {identity(each): each for each in documents}
         self._nodes, self._load, self._until, self._warn = nodes, load, until, warn
 
-    def of(self, planned: tuple[Planned, ...]) -> Iterator[Event]:
+    def of(self, planned: tuple[LoadedEvent, ...]) -> Iterator[Event]:
         for each in sorted(planned, key=lambda each: NEVER if each.time == "peak" else each.time):
             for action in self._actions(each):
                 yield Event(each.time, action, each.where)
 
-    def _actions(self, event: Planned) -> Iterator[Action]:
+    def _actions(self, event: LoadedEvent) -> Iterator[Action]:
         spec, where = event.spec, event.where
         if spec.apply is not None:
             yield self._apply([self._at_present_size(each) for each in event.documents])

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from sim.inputs.building.loaded_inputs import Recipe
+from sim.inputs.building.loaded_inputs import LoadedInputs
 from sim.inputs.tables.trace import Trace
 from sim.objects.decoding import Document
 
@@ -21,7 +21,7 @@ _LEFT_OUT = frozenset(
 )
 
 
-def fingerprint(recipe: Recipe | tuple[Any, ...]) -> str:
+def fingerprint(recipe: LoadedInputs | tuple[Any, ...]) -> str:
     """Of a recipe, or of some of its fields."""
     digest = hashlib.sha256()
     _feed(digest, recipe)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sim.inputs.building.events import Planned
-from sim.inputs.building.pools import Declared
+from sim.inputs.building.events import LoadedEvent
+from sim.inputs.building.pools import DeclaredPool
 from sim.inputs.documents.patches import Patch
 from sim.inputs.generators.workloads import Generator
 from sim.inputs.scenario.fields import Scenario
@@ -16,13 +16,13 @@ from sim.objects.decoding import Document
 
 
 @dataclass(frozen=True, eq=False)
-class Recipe:
+class LoadedInputs:
     """Its mappings are copied, never changed. None stands for what no input has set."""
 
     documents: tuple[Document, ...] = ()
     traces: tuple[Trace, ...] = ()
-    events: tuple[Planned, ...] = ()
-    pools: dict[str, Declared] = field(default_factory=dict)
+    events: tuple[LoadedEvent, ...] = ()
+    pools: dict[str, DeclaredPool] = field(default_factory=dict)
     workloads: dict[str, Generator | Document] = field(default_factory=dict)
     # The pools and workloads as written, by (field, name), for variants to be merged into.
     written: dict[tuple[str, str], Any] = field(default_factory=dict)
@@ -41,19 +41,19 @@ class Recipe:
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
+class ScenarioOverlay:
     """One scenario's own fields, with the files that they name read."""
 
     source: str
     prefix: str  # what a field's name follows in an error
     scenario: Scenario
     traces: tuple[Trace, ...] | None
-    events: tuple[Planned, ...] | None
+    events: tuple[LoadedEvent, ...] | None
     variants: dict[str, Variant]
     plugins: tuple[Path, ...]
 
 
-Part = list[Document] | Trace | Layer | Recipe
+Part = list[Document] | Trace | ScenarioOverlay | LoadedInputs
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -44,12 +44,12 @@ class Pool:
 
 
 @dataclass(frozen=True)
-class Member:
+class PoolNode:
     document: Document
     node: Node
 
     @classmethod
-    def of(cls, document: Document) -> Member:
+    def of(cls, document: Document) -> PoolNode:
         return cls(document, decode(document.data, Node, document))
 
     @property
@@ -71,17 +71,17 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Declared:
+class DeclaredPool:
     """What a scenario, or `plan --like`, says about a pool."""
 
     where: str
     spec: PoolSpec
     selector: LabelSelector | None = None
-    model: Member | None = None  # what new nodes are copies of
+    model: PoolNode | None = None  # what new nodes are copies of
     names: frozenset[str] | None = None  # its nodes, where they are picked by likeness
 
 
-def read_pool(name: str, data: Any, source: str, path: str, warn: Warn) -> Declared:
+def read_pool(name: str, data: Any, source: str, path: str, warn: Warn) -> DeclaredPool:
     where = f"{source}: {path}"
     if isinstance(data, dict) and data.get("nodes") == "unlimited":
         raise InputError(f"{where}.nodes: give a number, or `nodes: unlimited` beside `pools`")
@@ -94,7 +94,7 @@ def read_pool(name: str, data: Any, source: str, path: str, warn: Warn) -> Decla
     except ValueError as error:
         raise InputError(f"{where}.{place}: {error}") from None
     if not spec.allocatable:
-        return Declared(where, spec, selector)
+        return DeclaredPool(where, spec, selector)
     for resource, amount in spec.allocatable.items():
         check_resource_name(resource, f"{where}.allocatable")
         warn_of_bytes(resource, amount / 1000, f"{where}.allocatable", warn)
@@ -108,7 +108,9 @@ def read_pool(name: str, data: Any, source: str, path: str, warn: Warn) -> Decla
         "spec": {"taints": taints},
         "status": {"allocatable": room},
     }
-    return Declared(where, spec, model=Member.of(in_cluster(Document(node, where), spec.cluster)))
+    return DeclaredPool(
+        where, spec, model=PoolNode.of(in_cluster(Document(node, where), spec.cluster))
+    )
 
 
 def _quantity(thousandths: int) -> str:
@@ -116,12 +118,12 @@ def _quantity(thousandths: int) -> str:
 
 
 @dataclass
-class Group:
+class NodeGroup:
     """One pool's nodes, while they are being changed."""
 
     name: str
-    declared: Declared | None = None
-    members: list[Member] = field(default_factory=list)
+    declared: DeclaredPool | None = None
+    members: list[PoolNode] = field(default_factory=list)
 
     @property
     def generated(self) -> bool:
@@ -139,7 +141,7 @@ class Group:
         return tuple(sorted({each.node.zone for each in self.members or self.models} - {""}))
 
     @property
-    def models(self) -> list[Member]:
+    def models(self) -> list[PoolNode]:
         """What new nodes may be copies of: the nodes of the commonest type, healthy ones first."""
         if self.declared and self.declared.model:
             return [self.declared.model]
@@ -155,11 +157,11 @@ class Group:
 
 
 def group_nodes(
-    documents: tuple[Document, ...], declared: dict[str, Declared], warn: Warn
-) -> dict[str, Group]:
+    documents: tuple[Document, ...], declared: dict[str, DeclaredPool], warn: Warn
+) -> dict[str, NodeGroup]:
     """Every node is in one pool: the first that picks it, else the one that its labels name."""
-    groups = {name: Group(name, each) for name, each in declared.items()}
-    for member in (Member.of(each) for each in documents if is_core(each, "Node")):
+    groups = {name: NodeGroup(name, each) for name, each in declared.items()}
+    for member in (PoolNode.of(each) for each in documents if is_core(each, "Node")):
         node = member.node
         liked = [name for name, pool in declared.items() if node.full_name in (pool.names or ())]
         selected = [
@@ -173,9 +175,9 @@ def group_nodes(
             text = f"selects nodes that are already in the pool {selected[0]}, where they stay"
             warn(text, declared[selected[1]].where)
         name = (*liked, *selected, node.pool)[0]
-        group = groups.setdefault(name, Group(name))
+        group = groups.setdefault(name, NodeGroup(name))
         if group.declared and group.declared.selector and not (liked or selected):
-            group = groups.setdefault(f"{name}-other", Group(f"{name}-other"))
+            group = groups.setdefault(f"{name}-other", NodeGroup(f"{name}-other"))
         elif group.generated and group.declared:
             problem = "the files already have nodes of this pool; rename it, or drop allocatable"
             raise InputError(f"{group.declared.where}: {problem}")

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from sim.engine.timeline import Apply, Delete, Event, Scale
-from sim.inputs.building.loaded_inputs import Recipe
-from sim.inputs.building.pools import Group, group_nodes
+from sim.inputs.building.loaded_inputs import LoadedInputs
+from sim.inputs.building.pools import NodeGroup, group_nodes
 from sim.inputs.building.resizing import stamp_of
 from sim.inputs.documents import devices, dumps
 from sim.inputs.documents.manifests import identity, is_core, name_of, section
@@ -20,7 +20,7 @@ from sim.objects.meta import RECORDED
 _AS_RECORDED = "pods that come or go in a recording stay as they were recorded"
 
 
-def recorded_events(recipe: Recipe, planned: list[Event], warn: Warn) -> Iterator[Event]:
+def recorded_events(recipe: LoadedInputs, planned: list[Event], warn: Warn) -> Iterator[Event]:
     """`planned` are the scenario's own events."""
     events = [event for trace in recipe.traces for event in trace.history]
     if not events:
@@ -52,11 +52,11 @@ def _documents(event: Event) -> tuple[Document, ...]:
     return event.action.documents
 
 
-def _within(event: Event, recipe: Recipe) -> bool:
+def _within(event: Event, recipe: LoadedInputs) -> bool:
     return recipe.until is None or int(event.time) <= recipe.until
 
 
-def _pools(recipe: Recipe, events: list[Event]) -> dict[str, Group]:
+def _pools(recipe: LoadedInputs, events: list[Event]) -> dict[str, NodeGroup]:
     """The pool of each node that is ever there."""
     later = [each for e in events if isinstance(e.action, Apply) for each in e.action.documents]
     nodes = {identity(d): d for d in reversed([*recipe.documents, *later]) if is_core(d, "Node")}
@@ -64,12 +64,12 @@ def _pools(recipe: Recipe, events: list[Event]) -> dict[str, Group]:
     return {each.node.name: group for group in groups.values() for each in group.members}
 
 
-def _is_sized(group: Group, recipe: Recipe) -> bool:
+def _is_sized(group: NodeGroup, recipe: LoadedInputs) -> bool:
     declared = group.declared is not None and group.declared.spec.nodes is not None
     return declared or group.name in recipe.pool_sizes
 
 
-def _warn_of_the_futile(recipe: Recipe, planned: list[Event], warn: Warn) -> None:
+def _warn_of_the_futile(recipe: LoadedInputs, planned: list[Event], warn: Warn) -> None:
     past = [d for d in recipe.documents if RECORDED in section(d.data, "metadata", "annotations")]
     for pattern, _ in recipe.patches:
         of_pods = fnmatchcase("pod", pattern.partition("/")[0].lower())

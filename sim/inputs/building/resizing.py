@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 
 from sim.engine.limits import MAX_NODES, check_count
-from sim.inputs.building.pools import Group, Member
+from sim.inputs.building.pools import NodeGroup, PoolNode
 from sim.inputs.documents import devices, dumps
 from sim.inputs.documents.manifests import full_name, in_cluster, name_of, section
 from sim.inputs.documents.patches import Patch, patched, with_patches
@@ -26,7 +26,7 @@ class NodeMaker:
 
     def __init__(
         self,
-        groups: dict[str, Group],
+        groups: dict[str, NodeGroup],
         documents: list[Document],
         patches: Iterable[Patch],
         warn: Warn,
@@ -39,12 +39,12 @@ class NodeMaker:
             for name, group in groups.items()
         }
 
-    def group(self, name: str, where: str) -> Group:
+    def group(self, name: str, where: str) -> NodeGroup:
         if name not in self._groups:
             raise InputError(f"{where}: {unknown_pool(name, self._groups)}")
         return self._groups[name]
 
-    def remove(self, group: Group, number: int) -> set[str]:
+    def remove(self, group: NodeGroup, number: int) -> set[str]:
         """The names of the nodes that go: from the fullest zone, unhealthy ones first."""
         by_zone: dict[str, list[str]] = {}
         for member in sorted(group.members, key=lambda each: not each.healthy):
@@ -56,7 +56,7 @@ class NodeMaker:
             self._in_zone[group.name][zone] -= 1
         return gone
 
-    def add(self, group: Group, number: int, where: str) -> list[Document]:
+    def add(self, group: NodeGroup, number: int, where: str) -> list[Document]:
         """New nodes, and with copies of a dumped node what else it brings along."""
         check_count(len(self._taken) + number, MAX_NODES, "nodes", where)
         models, zones, in_zone = group.models, group.zones or ("",), self._in_zone[group.name]
@@ -79,12 +79,12 @@ class NodeMaker:
             made += [in_cluster(each, model.node.cluster) for each in new]
         return with_patches(made, self._patches) if group.generated else made
 
-    def names_between(self, group: Group, size: int, usual: int) -> set[str]:
+    def names_between(self, group: NodeGroup, size: int, usual: int) -> set[str]:
         """The nodes that a generated pool has at its usual size, and not at this one."""
         prefix = qualified(group.models[0].node.cluster, _prefix(group))
         return {f"{prefix}-{number}" for number in range(size, usual)} - self._taken
 
-    def _names(self, group: Group) -> Iterator[str]:
+    def _names(self, group: NodeGroup) -> Iterator[str]:
         prefix, cluster = _prefix(group), group.models[0].node.cluster
         for number in count():
             name = f"{prefix}-{number}"
@@ -109,20 +109,20 @@ class NodeMaker:
         return found
 
 
-def unknown_pool(name: str, groups: dict[str, Group]) -> str:
+def unknown_pool(name: str, groups: dict[str, NodeGroup]) -> str:
     hint = suggestion(name, groups) or f" (the pools are: {', '.join(groups) or 'none'})"
     return f"there is no pool {name}{hint}"
 
 
-def _prefix(group: Group) -> str:
+def _prefix(group: NodeGroup) -> str:
     return re.sub(r"[^a-z0-9.]+", "-", group.name.lower()) + ("" if group.generated else "-new")
 
 
-def stamp_of(group: Group, price: float | None) -> dict[str, str]:
+def stamp_of(group: NodeGroup, price: float | None) -> dict[str, str]:
     return {POOL: group.name} | ({} if price is None else {PRICE: repr(float(price))})
 
 
-def _copy_of(model: Member, name: str, zone: str, stamp: dict[str, str]) -> Document:
+def _copy_of(model: PoolNode, name: str, zone: str, stamp: dict[str, str]) -> Document:
     node = model.node
     own = {node.name, node.labels.get(HOSTNAME)} - {"", None}
     labels = {k: v for k, v in node.labels.items() if v not in own or _SHARED_LABEL.search(k)}

@@ -17,11 +17,12 @@ from sim.inputs.documents.manifests import (
 )
 from sim.inputs.documents.patches import patched
 from sim.inputs.generators.arrivals import scaled, warn_of_rounding
-from sim.inputs.notes import Warn, counted_noun
+from sim.inputs.notes import Warn
 from sim.inputs.scenario.values import as_list
 from sim.objects.decoding import Document
 from sim.objects.kinds.frameworks import BY_KIND, Framework, custom_kind, frameworks_in
 from sim.objects.meta import qualified
+from sim.util.text import counted
 
 SCALABLE = ("Deployment", "ReplicaSet", "StatefulSet", "ReplicationController")
 _MIRROR = "kubernetes.io/config.mirror"
@@ -153,8 +154,8 @@ def with_load(documents: Iterable[Document], load: float, warn: Warn) -> list[Do
             before, after = before + replicas, after + count
     warn_of_rounding("replicas", before, after, load, "", warn)
     if fixed := _unscaled(result, present):
-        kinds = ", ".join(counted_noun(count, kind) for kind, count in sorted(fixed.items()))
-        warn(f"load leaves {counted_noun(fixed.total(), 'object')} unscaled: {kinds}", "")
+        kinds = ", ".join(counted(count, kind) for kind, count in sorted(fixed.items()))
+        warn(f"load leaves {counted(fixed.total(), 'object')} unscaled: {kinds}", "")
     return result
 
 

@@ -15,7 +15,7 @@ from sim.objects.meta import ALL_AT_ONCE, QUEUE, RUN_TIME, TEMPLATE_HASH, Count
 from sim.objects.pods.annotations import unread_annotations
 from sim.objects.pods.podspec import PodTemplate
 from sim.objects.pods.templates import NODE_NAME_IGNORED, PodManifest, TemplateReader
-from sim.objects.validation.unknown_fields import slips
+from sim.objects.validation.unknown_fields import unknown_fields
 
 _WORKLOADS = {(kind.group, kind.__name__): kind for kind in WORKLOAD_KINDS}
 _BLANK = {"kind": "Pod", "spec": {"containers": [{"name": "main"}]}}
@@ -46,7 +46,7 @@ def job_template(document: Document | None, warn: Warn) -> JobTemplate:
     if not section(pod, "spec"):
         raise InputError(f"{document}: holds no pod template")
     kind = _WORKLOADS.get((document.group, document.kind))
-    for text in slips(top, kind, dumped=False) if kind else ():
+    for text in unknown_fields(top, kind, dumped=False) if kind else ():
         warn(text, str(document))
 
     def texts(holder: dict[str, Any], field: str) -> dict[str, str]:

@@ -17,7 +17,7 @@ from sim.inputs.documents import dumps
 from sim.inputs.documents.manifests import metadata, name_of, section
 from sim.inputs.documents.patches import patched
 from sim.inputs.files.parsing import uncollected
-from sim.inputs.notes import Notes, Warn, counted_noun
+from sim.inputs.notes import Notes, Warn
 from sim.inputs.recordings.lines import DELETED, Change, Identity, Recording
 from sim.inputs.recordings.lives import Life, Lives
 from sim.inputs.scenario.fields import TraceSpec
@@ -29,6 +29,7 @@ from sim.objects.pods.podspec import PodTemplate
 from sim.objects.pods.templates import PodManifest, TemplateReader
 from sim.objects.storage.kinds import SELECTED_NODE
 from sim.objects.values.duration import NEVER
+from sim.util.text import counted
 
 # The scheduler spreads the pods of these by default, so they stay, though they make none.
 SPREADING_OWNERS = ("ReplicaSet", "ReplicationController", "StatefulSet")
@@ -62,7 +63,7 @@ def replay_parts(recording: Recording, path: str) -> tuple[list[Document], Trace
         else:
             arriving.append(life)
     if resized := sum(life.resized for life in lives.all):
-        text = f"resizes in place are not replayed ({counted_noun(resized, 'pod')})"
+        text = f"resizes in place are not replayed ({counted(resized, 'pod')})"
         notes.warn(text, recording.source)
     at_start = {dumps.key_of(each) for each in standing}
     changes = list(_Objects(owners, at_start, notes.warn).replayed(others))

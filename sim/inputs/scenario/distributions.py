@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 import numpy as np
 
-from sim.objects.decoding import Closed
+from sim.objects.decoding import StrictStruct
 from sim.objects.errors import InputError
 from sim.objects.validation.strict import strict
 from sim.objects.values.duration import LONGEST
@@ -21,7 +21,7 @@ _PERCENTILES = {"p90": 0.90, "p95": 0.95, "p99": 0.99}
 _FORMS = "give values, a mean, a median with one of p90, p95 and p99, or min and max"
 
 
-class DistributionSpec(Closed, frozen=True):
+class DistributionSpec(StrictStruct, frozen=True):
     values: tuple[Any, ...] | None = None
     weights: tuple[Annotated[float, msgspec.Meta(ge=0, le=1e18)], ...] | None = None
     mean: Any = None

@@ -8,7 +8,7 @@ import msgspec
 
 from sim.engine.limits import MAX_LOAD, MAX_NODES, MAX_REPLICAS
 from sim.inputs.scenario.values import Name, Price, Rate
-from sim.objects.decoding import NO_LABELS, Closed, Document, Labels, suggestion
+from sim.objects.decoding import NO_LABELS, Document, Labels, StrictStruct, suggestion
 from sim.objects.errors import InputError
 from sim.objects.meta import Count, Int32
 from sim.objects.validation.strict import strict
@@ -27,14 +27,14 @@ Patches = dict[str, dict[str, Any] | None]
 PerNode = Annotated[int, msgspec.Meta(ge=1, le=128)]
 
 
-class DevicesSpec(Closed, frozen=True):
+class DevicesSpec(StrictStruct, frozen=True):
     count: PerNode
     attributes: dict[str, bool | int | str] = {}  # noqa: RUF012 - msgspec copies it
     capacity: ResourceList = NO_RESOURCES
     partitions: dict[str, Annotated[int, msgspec.Meta(ge=1, le=16)]] = {}  # noqa: RUF012
 
 
-class PoolSpec(Closed, frozen=True):
+class PoolSpec(StrictStruct, frozen=True):
     nodes: Count | None = None
     zones: tuple[Name, ...] = ()
     allocatable: ResourceList = NO_RESOURCES
@@ -58,12 +58,12 @@ class PoolSpec(Closed, frozen=True):
         return {k: DevicesSpec(v) if isinstance(v, int) else v for k, v in self.devices.items()}
 
 
-class Daily(Closed, frozen=True):
+class Daily(StrictStruct, frozen=True):
     peak: Duration = Duration(14 * HOUR)
     amplitude: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.5
 
 
-class ArrivalSpec(Closed, frozen=True):
+class ArrivalSpec(StrictStruct, frozen=True):
     rate: Rate | None = None
     every: Duration | None = None
     burst: AtLeastOne | None = None
@@ -85,14 +85,14 @@ class ArrivalSpec(Closed, frozen=True):
             raise ValueError("end: must be after start")
 
 
-class SpreadSpec(Closed, frozen=True):
+class SpreadSpec(StrictStruct, frozen=True):
     by: str
     max_skew: AtLeastOne = 1
     hard: bool = True
     match_label_keys: tuple[str, ...] = ()
 
 
-class WorkloadSpec(Closed, frozen=True):
+class WorkloadSpec(StrictStruct, frozen=True):
     replicas: Count | None = None
     arrivals: Any = None
     run_time: Any = None
@@ -124,12 +124,12 @@ class WorkloadSpec(Closed, frozen=True):
             )
 
 
-class Fill(Closed, frozen=True):
+class Fill(StrictStruct, frozen=True):
     to: Positive
     of: str
 
 
-class TraceSpec(Closed, frozen=True):
+class TraceSpec(StrictStruct, frozen=True):
     file: str = ""
     columns: dict[str, str | None] = {}  # noqa: RUF012
     decimal: Literal[".", ","] | None = None
@@ -151,7 +151,7 @@ class TraceSpec(Closed, frozen=True):
             raise ValueError("fill ignores the table's times, so it takes no compress or resample")
 
 
-class NodesSpec(Closed, frozen=True):
+class NodesSpec(StrictStruct, frozen=True):
     selector: str = ""
     names: tuple[str, ...] = ()
     pool: str = ""
@@ -162,7 +162,7 @@ class NodesSpec(Closed, frozen=True):
     cluster: ClusterName = ""
 
 
-class RandomFailuresSpec(Closed, frozen=True):
+class RandomFailuresSpec(StrictStruct, frozen=True):
     rate: Rate
     selector: str = ""
     pool: str = ""
@@ -174,7 +174,7 @@ class RandomFailuresSpec(Closed, frozen=True):
 Nodes = str | tuple[str, ...] | NodesSpec
 
 
-class EventSpec(Closed, frozen=True):
+class EventSpec(StrictStruct, frozen=True):
     at: Any = 0
     length: Duration | None = msgspec.field(default=None, name="for")
     apply: Any = None
@@ -199,7 +199,7 @@ class EventSpec(Closed, frozen=True):
         return [name for name in self.__struct_fields__[2:] if getattr(self, name) is not None]
 
 
-class Scenario(Closed, frozen=True):
+class Scenario(StrictStruct, frozen=True):
     """Pools, workloads and settings stay raw here, since a variant gives only part of one."""
 
     api_version: str = API_VERSION

@@ -15,7 +15,7 @@ from sim.engine.limits import MAX_PODS, MAX_REPLICAS, check_count
 from sim.engine.rows import UNKNOWN, PodRows, unique_names
 from sim.inputs.documents.pod_templates import JobTemplate, check_overridable
 from sim.inputs.files.contents import stem
-from sim.inputs.notes import Warn, counted_noun, warn_of_bytes
+from sim.inputs.notes import Warn, warn_of_bytes
 from sim.inputs.scenario.fields import TraceSpec
 from sim.inputs.tables.cells import Column, whole_number
 from sim.inputs.tables.mapping import LABELS, NODE_SELECTOR, REQUESTS, map_columns
@@ -28,6 +28,7 @@ from sim.objects.pods.podspec import MAX_RESOURCES, PodTemplate
 from sim.objects.values.duration import DAY, LONGEST, NEVER, SECOND
 from sim.objects.values.quantity import CPU, GPU, MEMORY, is_extended
 from sim.util.arrays import Ints
+from sim.util.text import counted
 
 _UNIX_TIMES_FROM = 10 * 365 * DAY  # no trace starts ten years into its own clock
 _LABEL_FIELDS = {"app": "app", "queue": QUEUE}
@@ -139,7 +140,7 @@ def read_times(columns: dict[str, Column], order: str | None, warn: Warn) -> Tim
         if not columns.keys() & {"start", "wait", "duration"}:
             warn("with no start column, run times include the time that jobs waited", source)
         if "duration" not in columns and (count := int((~started & ~ended).sum())):
-            warn(f"{counted_noun(count, 'row')} with no start or end will run for ever", source)
+            warn(f"{counted(count, 'row')} with no start or end will run for ever", source)
     if "duration" in columns:
         given = columns["duration"].durations()
         columns["duration"].refuse(given > LONGEST, "{} is more than the limit of 100 years")
@@ -167,7 +168,7 @@ def row_names(sheet: Sheet, column: Column | None, warn: Warn) -> pa.Array:
     else:
         names = column.cells
     if repeats := len(names) - len(names.unique()):
-        text = f"a name is repeated in {counted_noun(repeats, 'row')}; each is a job of its own"
+        text = f"a name is repeated in {counted(repeats, 'row')}; each is a job of its own"
         warn(text, sheet.source)
         return unique_names(names)
     return names
@@ -198,7 +199,7 @@ def _requests(
         amounts = column.amounts(resource)
         empty = amounts == UNKNOWN
         if resource in (CPU, MEMORY) and empty.any() and not (spec.template or spec.templates):
-            text = f"is empty, so its pods ask for none ({counted_noun(empty.sum(), 'row')} in all)"
+            text = f"is empty, so its pods ask for none ({counted(empty.sum(), 'row')} in all)"
             warn(text, column.place(int(empty.argmax())))
         if spec.requests_per == "job":
             amounts = np.where(amounts == UNKNOWN, UNKNOWN, -(-amounts // pods))

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from sim.engine.limits import MAX_PODS, check_count
 from sim.inputs.files.contents import File
-from sim.inputs.notes import counted_noun
 from sim.inputs.tables.sheets import Sheet
 from sim.objects.errors import InputError
+from sim.util.text import counted
 
 _FIELDS = (
     *("job", "submit", "wait", "run_time", "processors_given", "cpu_time", "memory_used"),
@@ -36,11 +36,11 @@ def swf_sheet(file: File, wanted: Collection[str]) -> Sheet:
     kept, notes = whole, []
     for what, given in known.items():
         if lacking := int((kept & ~given).sum()):
-            notes.append(f"left out {counted_noun(lacking, 'job')} with no {what}")
+            notes.append(f"left out {counted(lacking, 'job')} with no {what}")
         kept = kept & given
     if after := int((kept & (field["preceding_job"] > 0)).sum()):
         text = "wait for another in the log; each arrives at its submit time here"
-        notes.append(f"{counted_noun(after, 'job')} {text}")
+        notes.append(f"{counted(after, 'job')} {text}")
     kilobytes = np.maximum(_either(field["memory_asked"], field["memory_used"]), 0)
     columns = {
         "name": field["job"],
@@ -72,7 +72,7 @@ def _numbers(file: File) -> tuple[np.ndarray, dict[str, np.ndarray]]:
 
 def _row(words: list[str], where: str) -> np.ndarray:
     if len(words) != len(_FIELDS):
-        problem = f"has {counted_noun(len(words), 'field')}"
+        problem = f"has {counted(len(words), 'field')}"
         raise InputError(f"{where}: {problem}, and the Standard Workload Format has {len(_FIELDS)}")
     row = np.empty(len(_FIELDS))
     for index, word in enumerate(words):

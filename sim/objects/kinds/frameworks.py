@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Self
 import msgspec
 from msgspec.structs import replace
 
-from sim.objects.decoding import Closed, Document, Labels, decode
+from sim.objects.decoding import Document, Labels, StrictStruct, decode
 from sim.objects.errors import InputError
 from sim.objects.kinds.workloads import MAX_REPLICAS
 from sim.objects.meta import QUEUE, Count, KubeObject, OwnerReference
@@ -23,7 +23,7 @@ POD_GROUP_NAME, MIN_PARALLELISM = f"{KUEUE}/pod-group-name", f"{KUEUE}/job-min-p
 Text = Annotated[str, msgspec.Meta(min_length=1)]
 
 
-class PodSetRule(Closed, frozen=True):
+class PodSetRule(StrictStruct, frozen=True):
     """Paths are dotted. They start at the object or, with `each`, at every item of that list."""
 
     name: Text  # with `each`, the path of the name
@@ -32,7 +32,7 @@ class PodSetRule(Closed, frozen=True):
     each: str = ""
 
 
-class FrameworkSpec(Closed, frozen=True):
+class FrameworkSpec(StrictStruct, frozen=True):
     group: Text
     kind: Text
     pod_sets: Annotated[tuple[PodSetRule, ...], msgspec.Meta(min_length=1)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from sim.objects.decoding import Labels, Open
+from sim.objects.decoding import Labels, LenientStruct
 from sim.objects.meta import BETA_ZONE, CLUSTER, POOL, PRICE, ZONE, KubeObject, qualified
 from sim.objects.values.quantity import NO_RESOURCES, ResourceList
 from sim.objects.values.taints import Taint
@@ -20,17 +20,17 @@ POOL_LABELS = (
 )
 
 
-class NodeSpec(Open, frozen=True):
+class NodeSpec(LenientStruct, frozen=True):
     unschedulable: bool = False
     taints: tuple[Taint, ...] = ()
 
 
-class ContainerImage(Open, frozen=True):
+class ContainerImage(LenientStruct, frozen=True):
     names: tuple[str, ...] = ()
     size_bytes: int = 0
 
 
-class NodeStatus(Open, frozen=True):
+class NodeStatus(LenientStruct, frozen=True):
     capacity: ResourceList = NO_RESOURCES
     allocatable: ResourceList = NO_RESOURCES
     images: tuple[ContainerImage, ...] = ()

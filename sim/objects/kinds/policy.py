@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any, ClassVar, Literal, Self
 
-from sim.objects.decoding import NO_LABELS, Labels, Open
+from sim.objects.decoding import NO_LABELS, Labels, LenientStruct
 from sim.objects.meta import Int32, KubeObject
 from sim.objects.pods.shape import PodFilter
 from sim.objects.values.quantity import NO_RESOURCES, ResourceList
@@ -32,7 +32,7 @@ class Namespace(KubeObject, frozen=True):
     pass
 
 
-class ServiceSpec(Open, frozen=True):
+class ServiceSpec(LenientStruct, frozen=True):
     selector: Labels = NO_LABELS
 
 
@@ -50,11 +50,11 @@ class PriorityClass(KubeObject, frozen=True):
     preemption_policy: Literal["PreemptLowerPriority", "Never"] = "PreemptLowerPriority"
 
 
-class Overhead(Open, frozen=True):
+class Overhead(LenientStruct, frozen=True):
     pod_fixed: ResourceList = NO_RESOURCES
 
 
-class Scheduling(Open, frozen=True):
+class Scheduling(LenientStruct, frozen=True):
     node_selector: Labels = NO_LABELS
     tolerations: tuple[Toleration, ...] = ()
 
@@ -66,7 +66,7 @@ class RuntimeClass(KubeObject, frozen=True):
     scheduling: Scheduling = Scheduling()
 
 
-class LimitRangeItem(Open, frozen=True):
+class LimitRangeItem(LenientStruct, frozen=True):
     type: str
     max: ResourceList = NO_RESOURCES
     min: ResourceList = NO_RESOURCES
@@ -74,7 +74,7 @@ class LimitRangeItem(Open, frozen=True):
     default_request: ResourceList = NO_RESOURCES
 
 
-class LimitRangeSpec(Open, frozen=True):
+class LimitRangeSpec(LenientStruct, frozen=True):
     limits: tuple[LimitRangeItem, ...] = ()
 
 
@@ -84,7 +84,7 @@ class LimitRange(KubeObject, frozen=True):
     spec: LimitRangeSpec = LimitRangeSpec()
 
 
-class BudgetSpec(Open, frozen=True):
+class BudgetSpec(LenientStruct, frozen=True):
     selector: LabelSelector | None = None
     min_available: Portion | None = None
     max_unavailable: Portion | None = None
@@ -95,7 +95,7 @@ class BudgetSpec(Open, frozen=True):
             raise ValueError("minAvailable and maxUnavailable cannot both be set")
 
 
-class BudgetStatus(Open, frozen=True):
+class BudgetStatus(LenientStruct, frozen=True):
     disruptions_allowed: int = 0
     disrupted_pods: Labels = NO_LABELS
     expected_pods: int | None = None

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
-from sim.objects.decoding import NO_LABELS, Labels, Open
+from sim.objects.decoding import NO_LABELS, Labels, LenientStruct
 from sim.objects.kinds.policy import Portion
 from sim.objects.meta import ALL_AT_ONCE, RUN_TIME, Count, KubeObject, ObjectMeta, OwnerReference
 from sim.objects.pods.podspec import PodTemplate
@@ -29,7 +29,7 @@ def _check_template(template: PodManifest) -> None:
         raise ValueError("template.spec.activeDeadlineSeconds: only a Job's pods can have it")
 
 
-class SetSpec(Open, frozen=True, kw_only=True):
+class SetSpec(LenientStruct, frozen=True, kw_only=True):
     template: PodManifest
     selector: LabelSelector | None = None
     replicas: Count = 1
@@ -52,7 +52,7 @@ class ReplicaSet(Workload, frozen=True):
     spec: SetSpec
 
 
-class ControllerSpec(Open, frozen=True):
+class ControllerSpec(LenientStruct, frozen=True):
     template: PodManifest
     labels: Labels = msgspec.field(default=NO_LABELS, name="selector")
     replicas: Count = 1
@@ -73,13 +73,13 @@ class ReplicationController(Workload, frozen=True):
     spec: ControllerSpec
 
 
-class RollingUpdate(Open, frozen=True):
+class RollingUpdate(LenientStruct, frozen=True):
     max_surge: Portion | None = None
     max_unavailable: Portion | None = None
     partition: Count = 0
 
 
-class DeploymentStrategy(Open, frozen=True):
+class DeploymentStrategy(LenientStruct, frozen=True):
     type: Literal["RollingUpdate", "Recreate"] = "RollingUpdate"
     rolling_update: RollingUpdate = RollingUpdate()
 
@@ -93,18 +93,18 @@ class Deployment(Workload, frozen=True):
     spec: DeploymentSpec
 
 
-class UpdateStrategy(Open, frozen=True):
+class UpdateStrategy(LenientStruct, frozen=True):
     type: Literal["RollingUpdate", "OnDelete"] = "RollingUpdate"
     rolling_update: RollingUpdate = RollingUpdate()
 
 
-class RevisionStatus(Open, frozen=True):
+class RevisionStatus(LenientStruct, frozen=True):
     update_revision: str = ""
     # Not Kubernetes': the template as a dump had it, before any patch.
     dumped_template: PodManifest | None = None
 
 
-class Ordinals(Open, frozen=True):
+class Ordinals(LenientStruct, frozen=True):
     start: Count = 0
 
 
@@ -129,21 +129,21 @@ class DaemonSet(Workload, frozen=True):
     status: RevisionStatus = RevisionStatus()
 
 
-class PodCondition(Open, frozen=True):
+class PodCondition(LenientStruct, frozen=True):
     type: str
     status: str = "True"
 
 
-class FailureRule(Open, frozen=True):
+class FailureRule(LenientStruct, frozen=True):
     action: Literal["FailJob", "FailIndex", "Ignore", "Count"]
     on_pod_conditions: tuple[PodCondition, ...] = ()
 
 
-class FailurePolicy(Open, frozen=True):
+class FailurePolicy(LenientStruct, frozen=True):
     rules: tuple[FailureRule, ...] = ()
 
 
-class JobSpec(Open, frozen=True):
+class JobSpec(LenientStruct, frozen=True):
     template: PodManifest
     parallelism: Count | None = None
     completions: Count | None = None
@@ -165,7 +165,7 @@ class JobSpec(Open, frozen=True):
             raise ValueError("completions: an Indexed job needs it")
 
 
-class JobStatus(Open, frozen=True):
+class JobStatus(LenientStruct, frozen=True):
     succeeded: Count = 0
     failed: Count = 0
     completed_indexes: Annotated[str, msgspec.Meta(pattern=r"^(\d{1,7}([-,]\d{1,7})*)?$")] = ""
@@ -184,12 +184,12 @@ class Job(Workload, frozen=True):
     status: JobStatus = JobStatus()
 
 
-class JobTemplate(Open, frozen=True):
+class JobTemplate(LenientStruct, frozen=True):
     spec: JobSpec
     metadata: ObjectMeta = ObjectMeta()
 
 
-class CronJobSpec(Open, frozen=True):
+class CronJobSpec(LenientStruct, frozen=True):
     schedule: str
     job_template: JobTemplate
     time_zone: str = "UTC"

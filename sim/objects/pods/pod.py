@@ -33,6 +33,7 @@ class Pod:
     """One pod. A plugin may read its name, `node` and the properties, and changes nothing."""
 
     __slots__ = (
+        "admission_request",
         "annotations",
         "claim_names",
         "created",
@@ -56,7 +57,6 @@ class Pod:
         "shape",
         "started",
         "terminating",
-        "ticket",
         "uid",
     )
 
@@ -73,7 +73,7 @@ class Pod:
         self.deadline = NEVER  # when it is deleted, placed or not
         self.resubmits = False  # a trace's row, which has no owner to replace it
         self.gang: Gang | None = None
-        self.ticket: Any = None  # that of its job, if Kueue manages the job
+        self.admission_request: Any = None  # that of its job, if Kueue manages the job
         self.gated = False  # it exists, and Kueue keeps it from the schedulers
         self.node: str | None = None
         self.row = -1  # of the node that it counts on, from the moment that it is assumed

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec.structs import replace
 
-from sim.objects.decoding import NO_LABELS, Closed, Labels, Open
+from sim.objects.decoding import NO_LABELS, Labels, LenientStruct, StrictStruct
 from sim.objects.meta import Count, Int32, OwnerReference
 from sim.objects.storage.kinds import ClaimSpec
 from sim.objects.values.affinity import Affinity, TopologySpreadConstraint
@@ -25,49 +25,49 @@ _UNDECLARED = "is not one of the pod's resourceClaims"
 Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
 
 
-class ResourceRequirements(Closed, frozen=True, gc=False):
+class ResourceRequirements(StrictStruct, frozen=True, gc=False):
     requests: ResourceList = NO_RESOURCES
     limits: ResourceList = NO_RESOURCES
     claims: tuple[Labels, ...] = ()
 
 
-class ContainerPort(Open, frozen=True):
+class ContainerPort(LenientStruct, frozen=True):
     container_port: Port = 0
     host_port: Port = 0
     host_ip: str = msgspec.field(default="", name="hostIP")
     protocol: Literal["", "TCP", "UDP", "SCTP"] = "TCP"
 
 
-class Container(Open, frozen=True, gc=False):
+class Container(LenientStruct, frozen=True, gc=False):
     image: str = ""
     resources: ResourceRequirements = ResourceRequirements()
     ports: tuple[ContainerPort, ...] = ()
     restart_policy: str = ""
 
 
-class ClaimSource(Open, frozen=True):
+class ClaimSource(LenientStruct, frozen=True):
     claim_name: str
 
 
-class ClaimTemplate(Open, frozen=True):
+class ClaimTemplate(LenientStruct, frozen=True):
     spec: ClaimSpec = ClaimSpec()
 
 
-class EphemeralSource(Open, frozen=True):
+class EphemeralSource(LenientStruct, frozen=True):
     volume_claim_template: ClaimTemplate = ClaimTemplate()
 
 
-class Volume(Open, frozen=True):
+class Volume(LenientStruct, frozen=True):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None
 
 
-class Named(Open, frozen=True):
+class Named(LenientStruct, frozen=True):
     name: str
 
 
-class PodResourceClaim(Closed, frozen=True):
+class PodResourceClaim(StrictStruct, frozen=True):
     name: str
     resource_claim_name: str = ""
     resource_claim_template_name: str = ""
@@ -77,7 +77,7 @@ class PodResourceClaim(Closed, frozen=True):
             raise ValueError("needs one of resourceClaimName and resourceClaimTemplateName")
 
 
-class PodSpec(Open, frozen=True, gc=False):
+class PodSpec(LenientStruct, frozen=True, gc=False):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
     resources: ResourceRequirements = ResourceRequirements()

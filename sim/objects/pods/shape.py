@@ -63,7 +63,6 @@ class Shape:
         "anti_affinity",
         "has_pod_affinity",
         "labels",
-        "like",
         "namespace",
         "node_selector",
         "nonzero",
@@ -71,6 +70,7 @@ class Shape:
         "preferences",
         "priority",
         "requests",
+        "resized_from",
         "scored_requests",
         "spec",
         "spread",
@@ -81,7 +81,7 @@ class Shape:
     def __init__(self, template: PodTemplate, spec: PodSpec) -> None:
         self.template = template
         self.spec = spec
-        self.like: Shape | None = None  # the shape that this one is `resized` from
+        self.resized_from: Shape | None = None  # the shape that this one is `resized` from
         self.namespace = template.namespace
         self.labels = template.labels
         self.priority = spec.priority or 0
@@ -108,7 +108,7 @@ class Shape:
         given = {name: amount * 1000 // scale(name) for name, amount in amounts.items()}
         own = self.template.spec.asking(given)
         new = Shape.__new__(Shape)
-        new.like, new.template = self, self.template.with_spec(own)
+        new.resized_from, new.template = self, self.template.with_spec(own)
         new.spec = msgspec.structs.replace(self.spec, containers=own.containers)
         new.requests = self.requests | amounts
         new.scored_requests = scored = self.scored_requests | amounts

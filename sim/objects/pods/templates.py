@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from sim.objects.decoding import Labels, Open, decode, suggestion
+from sim.objects.decoding import Labels, LenientStruct, decode, suggestion
 from sim.objects.errors import InputError
 from sim.objects.meta import GPU_SHARE, RUN_TIME, ObjectMeta
 from sim.objects.pods.annotations import unread_annotations
@@ -34,18 +34,18 @@ INLINE_DISKS = frozenset(
 )
 
 
-class ClaimName(Open, frozen=True):
+class ClaimName(LenientStruct, frozen=True):
     name: str
     resource_claim_name: str = ""
 
 
-class PodStatus(Open, frozen=True):
+class PodStatus(LenientStruct, frozen=True):
     phase: str = ""
     start_time: Timestamp | None = None
     resource_claim_statuses: tuple[ClaimName, ...] = ()
 
 
-class PodManifest(Open, frozen=True):
+class PodManifest(LenientStruct, frozen=True):
     """A pod or pod template, with its spec still raw."""
 
     metadata: ObjectMeta = ObjectMeta()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import ClassVar, Literal
 
-from sim.objects.decoding import Open
+from sim.objects.decoding import LenientStruct
 from sim.objects.meta import BETA_ZONE, ZONE, Count, KubeObject
 from sim.objects.values.quantity import NO_RESOURCES, Quantity, ResourceList
 from sim.objects.values.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement
@@ -28,11 +28,11 @@ _MIGRATED = {
 Attachment = tuple[str, str]  # the driver, and what it calls the volume
 
 
-class VolumeResources(Open, frozen=True):
+class VolumeResources(LenientStruct, frozen=True):
     requests: ResourceList = NO_RESOURCES
 
 
-class ClaimSpec(Open, frozen=True):
+class ClaimSpec(LenientStruct, frozen=True):
     access_modes: tuple[str, ...] = ()
     resources: VolumeResources = VolumeResources()
     selector: LabelSelector | None = None
@@ -42,7 +42,7 @@ class ClaimSpec(Open, frozen=True):
     volume_name: str = ""
 
 
-class Phase(Open, frozen=True):
+class Phase(LenientStruct, frozen=True):
     phase: str = ""
 
 
@@ -65,17 +65,17 @@ class PersistentVolumeClaim(KubeObject, frozen=True):
         return self.spec.resources.requests.get("storage", 0)
 
 
-class ClaimRef(Open, frozen=True):
+class ClaimRef(LenientStruct, frozen=True):
     name: str = ""
     namespace: str = "default"
 
 
-class CSISource(Open, frozen=True):
+class CSISource(LenientStruct, frozen=True):
     driver: str
     volume_handle: str = ""
 
 
-class VolumeNodeAffinity(Open, frozen=True):
+class VolumeNodeAffinity(LenientStruct, frozen=True):
     required: NodeSelector | None = None
 
     @property
@@ -89,7 +89,7 @@ class VolumeNodeAffinity(Open, frozen=True):
         return NodeSelector(tuple(NodeSelectorTerm(term.match_expressions) for term in terms))
 
 
-class VolumeSpec(Open, frozen=True):
+class VolumeSpec(LenientStruct, frozen=True):
     access_modes: tuple[str, ...] = ()
     capacity: ResourceList = NO_RESOURCES
     claim_ref: ClaimRef | None = None
@@ -98,10 +98,10 @@ class VolumeSpec(Open, frozen=True):
     storage_class_name: str = ""
     volume_attributes_class_name: str = ""
     volume_mode: str = "Filesystem"
-    aws_elastic_block_store: Open | None = None
-    gce_persistent_disk: Open | None = None
-    azure_disk: Open | None = None
-    cinder: Open | None = None
+    aws_elastic_block_store: LenientStruct | None = None
+    gce_persistent_disk: LenientStruct | None = None
+    azure_disk: LenientStruct | None = None
+    cinder: LenientStruct | None = None
 
 
 class PersistentVolume(KubeObject, frozen=True):
@@ -144,7 +144,7 @@ class PersistentVolume(KubeObject, frozen=True):
         return len(zones) == 1 or (len(regions) == 1 and regions.pop().count("-") == 1)
 
 
-class TopologyLabel(Open, frozen=True):
+class TopologyLabel(LenientStruct, frozen=True):
     key: str
     values: tuple[str, ...] = ()
 
@@ -153,7 +153,7 @@ class TopologyLabel(Open, frozen=True):
             raise ValueError("values: needs at least one")
 
 
-class TopologyTerm(Open, frozen=True):
+class TopologyTerm(LenientStruct, frozen=True):
     match_label_expressions: tuple[TopologyLabel, ...] = ()
 
 
@@ -193,17 +193,17 @@ class StorageClass(KubeObject, frozen=True):
         return NodeSelector(terms) if terms else None
 
 
-class VolumeCount(Open, frozen=True):
+class VolumeCount(LenientStruct, frozen=True):
     count: Count | None = None
 
 
-class CSINodeDriver(Open, frozen=True):
+class CSINodeDriver(LenientStruct, frozen=True):
     name: str
     allocatable: VolumeCount = VolumeCount()
     topology_keys: tuple[str, ...] = ()
 
 
-class CSINodeSpec(Open, frozen=True):
+class CSINodeSpec(LenientStruct, frozen=True):
     drivers: tuple[CSINodeDriver, ...] = ()
 
 
@@ -213,7 +213,7 @@ class CSINode(KubeObject, frozen=True):
     spec: CSINodeSpec = CSINodeSpec()
 
 
-class CSIDriverSpec(Open, frozen=True):
+class CSIDriverSpec(LenientStruct, frozen=True):
     storage_capacity: bool = False
 
 

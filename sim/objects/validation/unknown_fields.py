@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 import msgspec
 
-from sim.objects.decoding import Closed, Open
+from sim.objects.decoding import LenientStruct, StrictStruct
 from sim.objects.kinds import workloads
 from sim.objects.kinds.frameworks import FRAMEWORK_KINDS
 from sim.objects.meta import KubeObject
@@ -19,7 +19,7 @@ from sim.objects.pods.templates import PodManifest
 _HEADER = frozenset({"apiVersion", "kind", "metadata", "status"})
 _ALIKE = 0.82  # real fields that are not read come as close as 0.8 to ones that are
 # The structures whose every field is known, with those that are not read.
-_UNREAD: dict[type[Open], tuple[str, ...]] = {
+_UNREAD: dict[type[LenientStruct], tuple[str, ...]] = {
     PodManifest: ("apiVersion", "kind"),
     workloads.SetSpec: (),
     workloads.ControllerSpec: (),
@@ -45,31 +45,33 @@ _UNREAD: dict[type[Open], tuple[str, ...]] = {
 _COUNTS = frozenset({"replicas", "parallelism", "completions", "size", "numOfHosts"})
 
 
-def slips(data: dict[str, Any], kind: type[KubeObject], dumped: bool) -> Iterator[str]:
+def unknown_fields(data: dict[str, Any], kind: type[KubeObject], dumped: bool) -> Iterator[str]:
     """An API server has proofread a dumped object, but a workload is often edited afterwards."""
     if issubclass(kind, workloads.Workload):
         if not (dumped and data["spec"].keys() <= _known(_parts(kind)["spec"])):
             # A workload's status repeats the names of its spec.
             yield from _slips(data | {"status": None}, kind)
-    elif kind.proofread and not dumped:
+    elif kind.warn_unknown_fields and not dumped:
         yield from _slips(data, kind)
     elif kind in FRAMEWORK_KINDS and not dumped:
         yield from _misspelt_counts(data.get("spec"), "spec")
 
 
-def _slips(data: dict[str, Any], kind: type[Open]) -> Iterator[str]:
+def _slips(data: dict[str, Any], kind: type[LenientStruct]) -> Iterator[str]:
     for key in sorted(map(str, data.keys() - _HEADER - _known(kind))):
         yield _slip(key, _homes(kind).get(key) or _closest(key, _known(kind)))
     for key, inner in _parts(kind).items():
         yield from _slips_in(data.get(key), inner, key, _homes(kind))
 
 
-def _slips_in(data: Any, kind: type[Open], at: str, homes: dict[str, str]) -> Iterator[str]:
+def _slips_in(
+    data: Any, kind: type[LenientStruct], at: str, homes: dict[str, str]
+) -> Iterator[str]:
     """`homes` has where else a field could belong."""
     if isinstance(data, list):
         for item in data:
             yield from _slips_in(item, kind, f"{at}[]", {})
-    elif isinstance(data, dict) and not issubclass(kind, Closed):
+    elif isinstance(data, dict) and not issubclass(kind, StrictStruct):
         for key in sorted(map(str, data.keys() - _known(kind))):
             meant = homes.get(key) or _closest(key, _known(kind))
             if meant or kind in _UNREAD:
@@ -107,17 +109,17 @@ def _closest(key: str, known: frozenset[str]) -> str | None:
 
 
 @cache
-def _known(kind: type[Open]) -> frozenset[str]:
+def _known(kind: type[LenientStruct]) -> frozenset[str]:
     return frozenset((*_fields(kind), *_UNREAD.get(kind, ())))
 
 
 @cache
-def _fields(kind: type[Open]) -> dict[str, Any]:
+def _fields(kind: type[LenientStruct]) -> dict[str, Any]:
     return {field.encode_name: field.type for field in msgspec.structs.fields(kind)}
 
 
 @cache
-def _parts(kind: type[Open]) -> dict[str, type[Open]]:
+def _parts(kind: type[LenientStruct]) -> dict[str, type[LenientStruct]]:
     """The fields that hold a structure, or a list of them."""
     return {
         name: inner
@@ -127,15 +129,15 @@ def _parts(kind: type[Open]) -> dict[str, type[Open]]:
     }
 
 
-def _structures(held: Any) -> Iterator[type[Open]]:
-    if isinstance(held, type) and issubclass(held, Open):
+def _structures(held: Any) -> Iterator[type[LenientStruct]]:
+    if isinstance(held, type) and issubclass(held, LenientStruct):
         yield held
     for inner in get_args(held):
         yield from _structures(inner)
 
 
 @cache
-def _homes(kind: type[Open]) -> dict[str, str]:
+def _homes(kind: type[LenientStruct]) -> dict[str, str]:
     """The paths of the fields below it, outside lists. Of two with one name, the nearer."""
     homes: dict[str, str] = {}
     plain = {name: inner for name, inner in _parts(kind).items() if inner is _fields(kind)[name]}

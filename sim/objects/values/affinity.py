@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from sim.objects.decoding import Closed
+from sim.objects.decoding import StrictStruct
 from sim.objects.values.selectors import LabelSelector, NodeSelector, NodeSelectorTerm
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -17,17 +17,17 @@ Positive = Annotated[int, msgspec.Meta(ge=1, lt=2**31)]
 TopologyKey = Annotated[str, msgspec.Meta(min_length=1)]
 
 
-class PreferredSchedulingTerm(Closed, frozen=True):
+class PreferredSchedulingTerm(StrictStruct, frozen=True):
     weight: Weight
     preference: NodeSelectorTerm = NodeSelectorTerm()
 
 
-class NodeAffinity(Closed, frozen=True):
+class NodeAffinity(StrictStruct, frozen=True):
     required: NodeSelector | None = msgspec.field(default=None, name=_REQUIRED)
     preferred: tuple[PreferredSchedulingTerm, ...] = msgspec.field(default=(), name=_PREFERRED)
 
 
-class PodAffinityTerm(Closed, frozen=True):
+class PodAffinityTerm(StrictStruct, frozen=True):
     topology_key: TopologyKey
     label_selector: LabelSelector | None = None
     namespaces: tuple[str, ...] = ()
@@ -36,23 +36,23 @@ class PodAffinityTerm(Closed, frozen=True):
     mismatch_label_keys: tuple[str, ...] = ()
 
 
-class WeightedPodAffinityTerm(Closed, frozen=True):
+class WeightedPodAffinityTerm(StrictStruct, frozen=True):
     weight: Weight
     pod_affinity_term: PodAffinityTerm
 
 
-class PodAffinity(Closed, frozen=True):
+class PodAffinity(StrictStruct, frozen=True):
     required: tuple[PodAffinityTerm, ...] = msgspec.field(default=(), name=_REQUIRED)
     preferred: tuple[WeightedPodAffinityTerm, ...] = msgspec.field(default=(), name=_PREFERRED)
 
 
-class Affinity(Closed, frozen=True):
+class Affinity(StrictStruct, frozen=True):
     node_affinity: NodeAffinity = NodeAffinity()
     pod_affinity: PodAffinity = PodAffinity()
     pod_anti_affinity: PodAffinity = PodAffinity()
 
 
-class TopologySpreadConstraint(Closed, frozen=True):
+class TopologySpreadConstraint(StrictStruct, frozen=True):
     max_skew: Positive
     topology_key: TopologyKey
     when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"]

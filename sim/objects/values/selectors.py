@@ -8,13 +8,13 @@ from typing import Literal, Self
 
 import msgspec
 
-from sim.objects.decoding import NO_LABELS, Closed, Labels
+from sim.objects.decoding import NO_LABELS, Labels, StrictStruct
 
 NODE_NAME_FIELD = "metadata.name"
 _INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
 
 
-class Requirement(Closed, frozen=True):
+class Requirement(StrictStruct, frozen=True):
     key: str
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
     values: tuple[str, ...] = ()
@@ -48,7 +48,7 @@ def equalities(labels: Mapping[str, str]) -> tuple[Requirement, ...]:
     return tuple(Requirement(key, "In", (value,)) for key, value in labels.items())
 
 
-class LabelSelector(Closed, frozen=True, cache_hash=True):
+class LabelSelector(StrictStruct, frozen=True, cache_hash=True):
     """Selects whatever meets all its requirements; an empty one selects everything."""
 
     match_labels: Labels = NO_LABELS
@@ -98,7 +98,7 @@ def _clause(text: str) -> Requirement:
     return Requirement(key, "NotIn" if sign == "!=" or word == "notin" else "In", values)
 
 
-class NodeSelectorTerm(Closed, frozen=True):
+class NodeSelectorTerm(StrictStruct, frozen=True):
     match_expressions: tuple[Requirement, ...] = ()
     match_fields: tuple[Requirement, ...] = ()
 
@@ -107,7 +107,7 @@ class NodeSelectorTerm(Closed, frozen=True):
             raise ValueError(f"matchFields: the only field is {NODE_NAME_FIELD}")
 
 
-class NodeSelector(Closed, frozen=True, cache_hash=True):
+class NodeSelector(StrictStruct, frozen=True, cache_hash=True):
     """Selects the nodes that match any of its terms; an empty term matches none."""
 
     node_selector_terms: tuple[NodeSelectorTerm, ...] = ()

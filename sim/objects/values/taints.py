@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from sim.objects.decoding import Closed, Open
+from sim.objects.decoding import LenientStruct, StrictStruct
 
 NOT_READY = "node.kubernetes.io/not-ready"
 UNREACHABLE = "node.kubernetes.io/unreachable"
 UNSCHEDULABLE = "node.kubernetes.io/unschedulable"
 
 
-class Taint(Open, frozen=True):
+class Taint(LenientStruct, frozen=True):
     key: str
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
     value: str = ""
@@ -21,7 +21,7 @@ class Taint(Open, frozen=True):
 CORDON = Taint(UNSCHEDULABLE, "NoSchedule")
 
 
-class Toleration(Closed, frozen=True, cache_hash=True):
+class Toleration(StrictStruct, frozen=True, cache_hash=True):
     key: str = ""
     operator: Literal["", "Equal", "Exists"] = "Equal"
     value: str = ""

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 import msgspec
 import numpy as np
 
+from sim.engine.causes import CauseCode
 from sim.engine.job_records import JobRecord
 from sim.objects.meta import qualified
 from sim.objects.values.duration import NEVER
@@ -53,6 +54,7 @@ class Names(msgspec.Struct, frozen=True):
     members: list[str]
     member_keys: list[str]  # the labels that skew across members is measured by
     placements: list[tuple[str, str]]  # tier and name
+    cause_codes: list[CauseCode] = []  # There is one for each of `causes`.
 
 
 class Shapes(NamedTuple):

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from sim.engine.ledger import NONE, SCHEDULING, Cause, Codes, Ledger, Run, Table
+from sim.engine.causes import NEVER_REFUSED, SCHEDULING, Cause
+from sim.engine.ledger import NONE, Codes, Ledger, Run, Table
 from sim.objects.kinds.node import Node
 from sim.objects.meta import QUEUE
 from sim.objects.values.duration import NEVER
@@ -21,7 +22,6 @@ from sim.results.metrics.steps import changes, overlaps
 from sim.util.arrays import Ints, Numbers
 
 NO_QUEUE = "(none)"
-_NEVER_REFUSED = Cause(SCHEDULING.tier, "still being scheduled")
 
 
 def gather(run: Run) -> f.Facts:
@@ -78,12 +78,13 @@ def gather(run: Run) -> f.Facts:
         workloads=list(workloads),
         queues=list(queues),
         outcomes=list(outcomes),
-        causes=[(cause.tier, cause.cause) for cause in causes],
+        causes=[(cause.tier, cause.text) for cause in causes],
+        cause_codes=[cause.code for cause in causes],
         messages=list(messages),
         topology_keys=keys,
         series=[(each.dimension, each.key, each.resource) for each in ledger.series],
         subjects=list(subjects),
-        delays=ledger.delay_names + [each.name for each in run.open_delays],
+        delays=ledger.delay_names + [each.name for each in run.open_waits],
         members=list(ledger.members),
         member_keys=member_keys,
         placements=list(ledger.placements),
@@ -198,7 +199,7 @@ def _unplaced(
     refusals = np.flatnonzero(waits.cause != causes[SCHEDULING])
     last = refusals[np.roll(changes(waits.pod[refusals]), -1)]
     rows = {name: column[last] for name, column in waits._asdict().items()}
-    cause = _by_pod(rows, "cause", len(pods.shape), causes[_NEVER_REFUSED])
+    cause = _by_pod(rows, "cause", len(pods.shape), causes[NEVER_REFUSED])
     message = _by_pod(rows, "message", len(pods.shape), messages[""])
     unplaceable = np.zeros(len(pods.shape), np.bool_)
     for number, pending in run.pending.items():
@@ -224,7 +225,7 @@ def _gauges(ledger: Ledger) -> f.Gauges:
 
 def _delays(run: Run, subjects: Codes[str]) -> f.Delays:
     ended = run.ledger.delays.columns()
-    still = [(subjects[each.subject], each.start, NEVER) for each in run.open_delays]
+    still = [(subjects[each.subject], each.start, NEVER) for each in run.open_waits]
     columns = np.array(still, np.int64).reshape(-1, 3).T
     return f.Delays(*map(np.concatenate, zip(ended.values(), columns, strict=True)))
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim.engine.ledger import NONE, SCHEDULING, Codes
+from sim.engine.causes import SCHEDULING
+from sim.engine.ledger import NONE, Codes
 from sim.objects.values.duration import NEVER, SECOND
 from sim.results.metrics.facts import Facts
 from sim.results.metrics.plain import Data, records
@@ -108,7 +109,7 @@ def spells(facts: Facts) -> Spells:
     end = np.where(np.roll(changes(pod), -1), NEVER, np.roll(start, -1))
     end = np.minimum(end, np.minimum(wait_ends(facts), facts.about.end)[pod])
     kept = start < end
-    cause = np.insert(waits.cause, at, facts.names.causes.index(SCHEDULING))[kept]
+    cause = np.insert(waits.cause, at, facts.names.causes.index(SCHEDULING[:2]))[kept]
     message = np.insert(waits.message, at, facts.names.messages.index(""))[kept]
     return Spells(pod[kept], start[kept], end[kept], cause, message)
 

@@ -12,7 +12,7 @@ from sim.results.report import findings
 from sim.results.report.cells import Cell
 from sim.results.report.page import Block, Note, Section
 from sim.results.report.terminal import plain
-from sim.results.report.text import printable
+from sim.util.text import printable
 
 MOST_ROWS = 15
 _STYLES = {"plain": "", "good": "green", "bad": "red", "warning": "yellow", "quiet": "dim"}

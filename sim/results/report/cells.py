@@ -9,7 +9,7 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.measure import Measurement
 from rich.text import Text
 
-from sim.results.report.text import printable
+from sim.util.text import printable
 
 _JOINTS = re.compile(r"(?<=[/_-])|(?=[.\[](?!\d))")  # not the point of a number
 

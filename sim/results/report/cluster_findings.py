@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from sim.objects.meta import REGION
 from sim.objects.values.quantity import CPU, PODS
 from sim.results.report.findings import Summary, Table, delays
-from sim.results.report.text import NOTHING, count, duration, number, percent, topology
+from sim.results.report.text import NOTHING, duration, number, percent, topology
+from sim.util.text import counted
 
 _MOST_RESOURCES = 3
 _NOTABLE = 0.01  # of all the waiting
@@ -84,11 +85,11 @@ def outcomes(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "Placements", placed
     if (moves := found["preemptions"])["victims"]:
         victims, replicas = (
-            count(moves["victims"], "placement"),
-            count(moves["replicas"], "replica"),
+            counted(moves["victims"], "placement"),
+            counted(moves["replicas"], "replica"),
         )
         yield "On the hub", f"{victims} lost {replicas} to preemption"
     if pending := found["pending"]["final"]:
         name, row = next(iter(found["members"].items()))
         worst = f"{row['pending']['final']:,} of them in {name}"
-        yield "In members", f"{count(pending, 'pod')} reached a member but no node, {worst}"
+        yield "In members", f"{counted(pending, 'pod')} reached a member but no node, {worst}"

@@ -15,8 +15,8 @@ from sim.results.metrics.steps import binned, ratio
 from sim.results.report import cluster_findings, style
 from sim.results.report.findings import Summary
 from sim.results.report.style import PALETTE, WIDTHS, Plot, TimeAxis, canvas, label, legend, notice
-from sim.results.report.text import count
 from sim.util.arrays import Mask, Numbers
+from sim.util.text import counted
 
 _MOST_NAMED, _MOST_LINES, _COLUMNS = 24, 300, 300
 _MOST_KEYS = 3
@@ -37,7 +37,7 @@ def members(facts: Facts, summary: Summary, resource: str | None = None) -> Plot
     height = min(4, 1.4 + 0.22 * len(names))
     with canvas(height + 2 * bool(waiting), 1 + bool(waiting)) as (figure, panels):
         _heat(panels[0], clock, usage, requested, allocatable, names)
-        panels[0].set_title(f"{label(resource)} in {count(len(names), 'member')}")
+        panels[0].set_title(f"{label(resource)} in {counted(len(names), 'member')}")
         if waiting:
             panels[0].get_gridspec().set_height_ratios([height, 2])  # type: ignore[union-attr]
             _pending(panels[1], clock, facts, waiting)

@@ -8,16 +8,8 @@ from typing import Any, NamedTuple
 from sim.objects.meta import ZONE
 from sim.objects.values.quantity import CPU, GPU, PODS
 from sim.results.metrics.latency import STATES
-from sim.results.report.text import (
-    NOTHING,
-    amount,
-    count,
-    duration,
-    money,
-    number,
-    percent,
-    topology,
-)
+from sim.results.report.text import NOTHING, amount, duration, money, number, percent, topology
+from sim.util.text import counted
 
 Summary = Mapping[str, Any]
 _WAITS = ("mean", "p50", "p90", "p95", "p99", "max")
@@ -48,9 +40,9 @@ def without_nodes(summary: Summary) -> bool:
 
 def placement(summary: Summary) -> str:
     pods = summary["pods"]
-    total, nodes = count(pods["submitted"], "pod"), count(summary["nodes"], "node")
+    total, nodes = counted(pods["submitted"], "pod"), counted(summary["nodes"], "node")
     if members := summary["clusters"]["count"]:
-        nodes = f"{nodes} in " * bool(summary["nodes"]) + count(members, "cluster")
+        nodes = f"{nodes} in " * bool(summary["nodes"]) + counted(members, "cluster")
     if quota_alone(summary):
         nodes = "unlimited nodes"
     if not pods["submitted"]:
@@ -87,7 +79,7 @@ def preemption(summary: Summary) -> str:
     if hours.get(GPU):
         lost.append(f"{number(hours[GPU])} GPU-hours")
     return (
-        f"{count(found['victims'], 'pod')} preempted, losing"
+        f"{counted(found['victims'], 'pod')} preempted, losing"
         f" {duration(found['work_lost_seconds'])} of work ({', '.join(lost)})"
     )
 
@@ -109,7 +101,7 @@ def breaches(summary: Summary) -> str:
         key = topology(next(iter(keys)))
         parts.append(f"{name} spent {duration(longest)} above its maxSkew by {key}")
     if ending := skew["workloads_ending_above_max_skew"]:
-        parts.append(f"{count(ending, 'workload')} ended above maxSkew")
+        parts.append(f"{counted(ending, 'workload')} ended above maxSkew")
     return "; ".join(parts)
 
 
@@ -136,7 +128,7 @@ def busiest(summary: Summary) -> str:
 
 
 def shown_case(summary: Summary) -> str:
-    return f"This is the worst of {count(len(summary['cases']), 'case')}: {summary['case']}"
+    return f"This is the worst of {counted(len(summary['cases']), 'case')}: {summary['case']}"
 
 
 def cases_table(summary: Summary) -> Table:
@@ -207,11 +199,11 @@ def delays(found: Summary, noun: str, done: str) -> str:
     """Empty if nothing of the kind waited."""
     parts = []
     if found["placed"]:
-        parts.append(f"{count(found['placed'], noun)} {done}")
+        parts.append(f"{counted(found['placed'], noun)} {done}")
     if found["mean"] is not None:
         parts[0] += f" after {duration(found['mean'])} on average, {duration(found['max'])} at most"
     if found["never_placed"]:
-        parts.append(f"{count(found['never_placed'], noun)} never {done}")
+        parts.append(f"{counted(found['never_placed'], noun)} never {done}")
     return "; ".join(parts)
 
 

@@ -27,8 +27,9 @@ from sim.results.report import findings, style
 from sim.results.report.findings import Summary
 from sim.results.report.heat_rows import Place, lay_out
 from sim.results.report.style import PALETTE, Plot, TimeAxis, canvas, label, legend, notice
-from sim.results.report.text import count, duration, topology
+from sim.results.report.text import duration, topology
 from sim.util.arrays import Floats, Ints, Numbers
+from sim.util.text import counted
 
 _MOST_WORKLOADS, _MOST_KEYS = 4, 3
 _HEAT_COLUMNS, _MOST_BARS = 300, 72
@@ -100,7 +101,7 @@ def nodes(facts: Facts, summary: Summary, resource: str | None = None) -> Plot:
         clock.set_up(axes, shade=False)
         _name_bands(axes, layout.bands, ruled=layout.grouped)
         order = ", fullest first in each group" if layout.grouped else ""
-        axes.set_title(f"{label(name)} on {count(len(latest), 'node')}{order}")
+        axes.set_title(f"{label(name)} on {counted(len(latest), 'node')}{order}")
         if (offered * versions.failed).any():
             # Pods on a failed node hold their requests, so an outage would look like work.
             cover = np.tile(to_rgba(style.FAILED), (*there.shape, 1))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import jinja2
 
 from sim.results.report.findings import Table
-from sim.results.report.text import printable
+from sim.util.text import printable
 
 if TYPE_CHECKING:
     from sim.results.report.style import Plot

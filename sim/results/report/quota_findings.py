@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from sim.objects.values.quantity import CPU
 from sim.results.report.findings import Summary, Table
-from sim.results.report.text import count, duration, number, printable
+from sim.results.report.text import duration, number
+from sim.util.text import counted, printable
 
 _MOST_ROWS = 12
 
@@ -67,12 +68,12 @@ def outcomes(summary: Summary) -> Iterator[tuple[str, str]]:
     if not found["workloads"]:
         return
     waits, never = found["time_to_admission"], found["never_admitted"]
-    text = f"{found['workloads'] - never:,} of {count(found['workloads'], 'job')} admitted"
+    text = f"{found['workloads'] - never:,} of {counted(found['workloads'], 'job')} admitted"
     if waits["mean"] is not None:
         text += f", after {duration(waits['mean'])} on average and {duration(waits['max'])} at most"
     if found["evictions"]:
         late = f" ({found['timeouts']:,} by waitForPodsReady)" * bool(found["timeouts"])
-        text += f"; {count(found['evictions'], 'eviction')}{late}"
+        text += f"; {counted(found['evictions'], 'eviction')}{late}"
         text += f" lost {duration(found['work_lost_seconds'])} of pods' work"
     yield "Admission", text
     if even := {name: index for name, index in found["fairness"].items() if index is not None}:

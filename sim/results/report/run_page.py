@@ -12,16 +12,8 @@ from sim.results.metrics.preemptions import work_lost
 from sim.results.report import cluster_findings, findings, quota_findings
 from sim.results.report.findings import Summary, Table
 from sim.results.report.page import Block, Note, Picture, Section, fragment, page
-from sim.results.report.text import (
-    count,
-    duration,
-    money,
-    number,
-    percent,
-    printable,
-    topology,
-    verdict,
-)
+from sim.results.report.text import duration, money, number, percent, topology, verdict
+from sim.util.text import counted, printable
 
 _MOST_ROWS = 12
 
@@ -50,7 +42,7 @@ def _finding(summary: Summary) -> Note:
     text = findings.placement(summary)
     missed = sum(not row["met"] for row in summary["requirements"])
     if missed:
-        text = f"{count(missed, 'requirement')} missed. {text}"
+        text = f"{counted(missed, 'requirement')} missed. {text}"
     return Note(text, "bad" if missed or summary["pods"]["never_placed"] else "plain")
 
 

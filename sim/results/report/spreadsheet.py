@@ -8,7 +8,7 @@ from typing import Any
 
 from pandas import DataFrame
 
-from sim.results.report.text import printable
+from sim.util.text import printable
 
 
 def write_csv(frame: DataFrame, path: Path) -> None:

@@ -18,8 +18,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
 from sim.objects.values.duration import DAY, HOUR, MILLISECOND, MINUTE, SECOND
 from sim.results.metrics.steps import ratio
-from sim.results.report.text import printable
 from sim.util.arrays import Floats, Ints, Numbers
+from sim.util.text import printable
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7")

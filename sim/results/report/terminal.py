@@ -11,7 +11,8 @@ from rich.text import Text
 from sim.results.report import cluster_findings, findings, quota_findings
 from sim.results.report.cells import Cell
 from sim.results.report.findings import Summary
-from sim.results.report.text import printable, verdict
+from sim.results.report.text import verdict
+from sim.util.text import printable
 
 _LABEL_WIDTH = 13
 _MOST_REASONS = 4

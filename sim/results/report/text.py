@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,21 +12,6 @@ from sim.results.metrics.paths import Unit, unit_of
 from sim.results.metrics.requirements import Requirement
 
 NOTHING = "-"
-_UNPRINTABLE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
-
-
-def printable(text: object, limit: int | None = None) -> str:
-    """One line in which control characters are spelt out, cut in the middle to `limit`."""
-    line = str(text)
-    if not line.isprintable():
-        line = "".join(
-            ascii(char)[1:-1] if unicodedata.category(char) in _UNPRINTABLE else char
-            for char in line
-        )
-    if limit is None or len(line) <= limit:
-        return line
-    tail = (limit - 3) // 2
-    return f"{line[: limit - 3 - tail]}...{line[len(line) - tail :]}"
 
 
 def duration(seconds: float | None) -> str:
@@ -55,10 +39,6 @@ def number(value: float | None) -> str:
 
 def money(value: float | None) -> str:
     return NOTHING if value is None else f"{value:,.2f}"
-
-
-def count(size: int, noun: str) -> str:
-    return f"{size:,} {noun}{'' if size == 1 else 's'}"
 
 
 def in_unit(value: float | None, unit: Unit) -> str:

@@ -17,8 +17,9 @@ from sim.results.metrics.steps import binned
 from sim.results.report import style
 from sim.results.report.findings import Summary
 from sim.results.report.style import GREY, INK, PALETTE, Plot, TimeAxis, canvas, legend, notice
-from sim.results.report.text import count, duration, percent, printable
+from sim.results.report.text import duration, percent
 from sim.util.arrays import Floats, Numbers
+from sim.util.text import counted, printable
 
 _TICKS = (0.001, 0.01, 0.1, 1, 10, 60, 600, 3600, 6 * 3600, 2 * 86400, 20 * 86400, 200 * 86400)
 _MOST_BARS = 8
@@ -87,7 +88,7 @@ def latency(facts: Facts, summary: Summary) -> Plot:
         axes.set_xlim(least, most)
         axes.set_xlabel("Time from submission to binding (logarithmic)")
         style.share_axis(axes, "Pods placed within it")
-        axes.set_title(f"Latency of {count(int(rows.sum()), 'pod')}; {unplaced}")
+        axes.set_title(f"Latency of {counted(int(rows.sum()), 'pod')}; {unplaced}")
         legend(axes, entries)
     return figure
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sim.engine.api.job_sets import first_pod
-from sim.engine.api.transaction import Batch, is_pod
+from sim.engine.api.transaction import Transaction, is_pod
 from sim.engine.ledger import Traits
 from sim.engine.rows import PodRows
 from sim.inputs.loading import read_documents
@@ -20,13 +20,13 @@ from sim.objects.kinds.workloads import Workload
 from sim.objects.meta import CLUSTER
 from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import SECOND, format_duration
-from sim.results.report.text import count, printable
 from sim.runtime.control_plane import ControlPlane
 from sim.runtime.explain.history import Kin, Preemptions, absence, not_yet, plane_pods
 from sim.runtime.world import World
 from sim.scheduler.explain import Findings, examine
 from sim.tiers.multicluster.hub.explain import placements_called, sections, waits
 from sim.tiers.multicluster.hub.routing import Routes
+from sim.util.text import counted, printable
 
 _NODES_SHOWN, _NAMES_SHOWN = 10, 4
 
@@ -56,7 +56,7 @@ class Explanation:
             f"{self._pod}, at {when}"
             if self._cluster is None
             else f"Pod {self._pod}{f' in {self._cluster}' * bool(self._cluster)}, at {when}: "
-            f"fits {len(found.feasible):,} of {count(nodes, 'node')}"
+            f"fits {len(found.feasible):,} of {counted(nodes, 'node')}"
             + (f", and is placed on {self._node}" if self._node else "")
         ]
         for title, said in found.tiers.items():
@@ -101,7 +101,7 @@ class Explanation:
                 [node + " *" * (node in found.best), *(f"{round(n, 1):g}" for n in scores)]
             )
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = ["", f"Scores, times their weights (* best: {count(len(found.best), 'node')})"]
+        lines = ["", f"Scores, times their weights (* best: {counted(len(found.best), 'node')})"]
         for first, *cells in table:
             numbers = [cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True)]
             lines.append("  " + "  ".join([first.ljust(widths[0]), *numbers]))
@@ -121,9 +121,11 @@ def explain_now(world: World, subject: Subject) -> Explanation:
     plane, pod = subject
     store = plane.store
     alone = (
-        store.gate.active and not store.all(Node) if store.unlimited is None else store.unlimited
+        store.admission_hook.active and not store.all(Node)
+        if store.unlimited is None
+        else store.unlimited
     )
-    found = Findings() if alone else examine(plane.scheduler, store.gate.preview(pod))
+    found = Findings() if alone else examine(plane.scheduler, store.admission_hook.preview(pod))
     delivery = world.hub.by_workload.get(pod.shape.workload) if plane.name else None
     found.tiers = sections(world.hub, delivery.placements) if delivery else {}
     found.tiers |= {tier.title: said for tier in plane.tiers if (said := tier.explain(pod))}
@@ -166,7 +168,9 @@ def explain_named(world: World, name: str) -> Explanation | None:
 
 def is_called(subject: Subject, name: str) -> bool:
     plane, pod = subject
-    if pod.ticket and (name == pod.ticket.key or pod.ticket.key.endswith(f"/{name}")):
+    if pod.admission_request and (
+        name == pod.admission_request.key or pod.admission_request.key.endswith(f"/{name}")
+    ):
         return True
     if pod.gang and f"/{plane.name}/{pod.gang.name}".endswith(f"/{name}"):
         return True
@@ -242,7 +246,7 @@ def _pod_described(world: World, given: Any) -> Subject:
             f" {CLUSTER} (such as: {known})"
         )
     plane = world.planes[name]
-    batch = Batch(plane.store, documents)
+    batch = Transaction(plane.store, documents)
     pods = batch.new_pods
     for each in batch.objects:
         if isinstance(each, Workload | FrameworkJob):

@@ -34,16 +34,19 @@ class Kin(NamedTuple):
 
     @classmethod
     def of(cls, plane: ControlPlane, pod: Pod) -> Kin:
-        ticket, gang, owner = pod.ticket, pod.gang, pod.shape.template.owner
+        admission_request, gang, owner = pod.admission_request, pod.gang, pod.shape.template.owner
         pods, names = {pod.uid}, re.escape(pod.name)
-        if ticket or gang:
+        if admission_request or gang:
             pods |= {
                 each.uid
                 for each in plane_pods(plane)
-                if (ticket and each.ticket is ticket) or (gang and each.gang is gang)
+                if (admission_request and each.admission_request is admission_request)
+                or (gang and each.gang is gang)
             }
-        if ticket and ticket.is_row:  # with an index, and a serial if the name was taken
-            names = re.escape(ticket.meta.name) + r"(-\d+){0,2}"
+        if (
+            admission_request and admission_request.is_row
+        ):  # with an index, and a serial if the name was taken
+            names = re.escape(admission_request.meta.name) + r"(-\d+){0,2}"
         whole = [pod.shape.workload] if owner and owner.kind not in _SERVICES else []
         return cls(frozenset(pods), frozenset(whole), (plane.name, pod.shape.workload), names)
 
@@ -58,7 +61,7 @@ def plane_pods(plane: ControlPlane) -> Iterator[Pod]:
     """With those that are only announced."""
     yield from plane.store.pods.values()
     for tier in plane.tiers:
-        yield from tier.announced()
+        yield from tier.uncreated_pods()
 
 
 class Preemptions(NamedTuple):

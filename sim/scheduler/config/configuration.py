@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from sim.objects.decoding import Closed, suggestion
+from sim.objects.decoding import StrictStruct, suggestion
 from sim.objects.errors import InputError
 from sim.objects.meta import Count
 from sim.objects.pods.podspec import DEFAULT_SCHEDULER
@@ -43,29 +43,29 @@ _NEEDS_STATE = {
 }
 
 
-class PluginEntry(Closed, frozen=True):
+class PluginEntry(StrictStruct, frozen=True):
     name: str
     weight: Count = 0
 
 
-class PluginSet(Closed, frozen=True):
+class PluginSet(StrictStruct, frozen=True):
     enabled: tuple[PluginEntry, ...] = ()
     disabled: tuple[PluginEntry, ...] = ()
 
 
-class PluginConfig(Closed, frozen=True):
+class PluginConfig(StrictStruct, frozen=True):
     name: str
     args: dict[str, Any] = {}  # noqa: RUF012 - msgspec copies it
 
 
-class ProfileSpec(Closed, frozen=True):
+class ProfileSpec(StrictStruct, frozen=True):
     scheduler_name: str = ""
     percentage_of_nodes_to_score: Percentage | None = None
     plugins: dict[str, PluginSet] = {}  # noqa: RUF012
     plugin_config: tuple[PluginConfig, ...] = ()
 
 
-class Configuration(Closed, frozen=True):
+class Configuration(StrictStruct, frozen=True):
     profiles: tuple[ProfileSpec, ...] = ()
     percentage_of_nodes_to_score: Percentage = 0
     pod_initial_backoff_seconds: Seconds = 1

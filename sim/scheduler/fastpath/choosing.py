@@ -22,7 +22,7 @@ class Chooser:
     def choose(self, pod: Pod, woken: bool) -> tuple[int, Cycle | None]:
         """The row, or -1. There is no cycle if it has a row and no plugin has more to do."""
         shape, ties = pod.shape, self._ties
-        fused = self._plans.fused.get(shape.like or shape)
+        fused = self._plans.fused.get(shape.resized_from or shape)
         # The plugins repeat a failure, for its reasons. In a run of failures they go first.
         hopeful = fused is None or fused.expects_room or woken
         if fused and hopeful and ties.random and not self._nominations.row_of:
@@ -31,7 +31,7 @@ class Chooser:
                 return row, None
             hopeful = False
         cycle = Cycle(self._plans.of(pod), pod, self._nominations)
-        row = -1 if cycle.veto else self._row_for(cycle, hopeful)
+        row = -1 if cycle.prefilter_refusal else self._row_for(cycle, hopeful)
         if fused and not woken:
             fused.expects_room = row >= 0
         return row, cycle

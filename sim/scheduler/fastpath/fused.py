@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sim.cluster.nominations import Nominations
-from sim.cluster.search_order_columns import Packed
+from sim.cluster.search_order_columns import SearchOrderColumns
 from sim.engine.plugins import is_trusted
 from sim.objects.pods.shape import Shape
 from sim.objects.values.quantity import PODS
@@ -18,8 +18,8 @@ from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import first_error
 from sim.scheduler.fastpath import kernel_args as orders
 from sim.scheduler.fastpath.scan import FOUND, TOTALS, best_of_sample, find_rows, score_rows
-from sim.scheduler.framework.shape_plugins import Plan, Refused
-from sim.scheduler.plugins.existing_pod_terms import HeldTerms
+from sim.scheduler.framework.shape_plugins import Refused, ShapePlugins
+from sim.scheduler.plugins.existing_pod_terms import ExistingPodTerms
 from sim.scheduler.plugins.inter_pod_affinity import InterPodAffinity
 from sim.scheduler.plugins.pod_topology_spread import PodTopologySpread
 from sim.scheduler.plugins.resources.balanced_allocation import NodeResourcesBalancedAllocation
@@ -34,7 +34,7 @@ _FILTERS = (NodeResourcesFit, PodTopologySpread, InterPodAffinity)
 class Fused:
     """What the plans of one kin have in common. The amounts come from each pod's footprint."""
 
-    def __init__(self, plan: Plan, shape: Shape, packed: Packed) -> None:
+    def __init__(self, plan: ShapePlugins, shape: Shape, packed: SearchOrderColumns) -> None:
         cluster = self._cluster = plan.cluster
         self._plan, self._priority, self._packed = plan, shape.priority, packed
         self._nominations, self._index = cluster.part(Nominations), plan.sieve.index
@@ -63,11 +63,11 @@ class Fused:
         # Whether no plugin has anything to do for such a pod, from the queue to the binding.
         self.suffices = self._alone and plan.binds_plainly and not plan.steps["preEnqueue"]
         affine = InterPodAffinity in self._filters or InterPodAffinity in self._scorers
-        self._held = cluster.part(HeldTerms) if affine else None
+        self._held = cluster.part(ExistingPodTerms) if affine else None
         self._write_orders()
 
     @classmethod
-    def of(cls, plan: Plan, shape: Shape) -> Fused | None:
+    def of(cls, plan: ShapePlugins, shape: Shape) -> Fused | None:
         """A user's filter could notice that it is asked twice, or about other nodes."""
         plugins = [step.member.plugin for step in plan.filters]
         if NodeResourcesFit not in map(type, plugins) or not all(map(is_trusted, plugins)):
@@ -76,7 +76,7 @@ class Fused:
             return None
         if shape.spec.resources.requests or PODS in shape.requests:  # not scored as it is counted
             return None
-        packed = plan.cluster.part(Packed)
+        packed = plan.cluster.part(SearchOrderColumns)
         packed.refresh()
         return cls(plan, shape, packed) if max(packed.largest) < _EXACT_AMOUNT else None
 

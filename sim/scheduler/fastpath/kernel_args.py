@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from sim.cluster.topology import Tally
+from sim.cluster.topology import DomainCounts
 from sim.util.arrays import Ints
 from sim.util.jit import address_of
 
@@ -56,6 +56,6 @@ def affinity_scores(state: Any) -> Iterator[Rule]:
     return (_rule(WEIGHTED, tally, weight) for tally, weight in state.weighted)
 
 
-def _rule(kind: int, tally: Tally, amount: int = 0, flag: int = 0) -> Rule:
+def _rule(kind: int, tally: DomainCounts, amount: int = 0, flag: int = 0) -> Rule:
     """The plugin's state keeps the arrays alive, and whoever holds the table holds that."""
     return kind, *tally.addresses, len(tally.counts), amount, flag

@@ -13,7 +13,7 @@ from sim.scheduler.framework.guard import method
 from sim.scheduler.framework.interface import POINTS, Plugin, hints_of, implements
 
 
-class Member:
+class PluginHandle:
     """One plugin of a profile. It is also the cluster's tracker for a plugin that owns columns."""
 
     def __init__(self, plugin: Plugin, index: int, weight: int) -> None:
@@ -51,7 +51,7 @@ class Member:
 class Step(NamedTuple):
     """One plugin at one extension point."""
 
-    member: Member
+    member: PluginHandle
     call: Callable[..., Any]
 
 
@@ -71,7 +71,7 @@ class RunningProfile:
         self.name = layout.name
         self.percentage = layout.percentage
         self.members = [
-            Member(plugin, index, layout.weights.get(name, 1))
+            PluginHandle(plugin, index, layout.weights.get(name, 1))
             for index, (name, plugin) in enumerate(layout.plugins.items())
         ]
         by_name = dict(zip(layout.plugins, self.members, strict=True))

@@ -17,7 +17,7 @@ from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
 from sim.objects.values.quantity import GPU
 from sim.scheduler.framework.interface import PASS, SKIP, Only, Reads, Refusal
-from sim.scheduler.framework.profile import Member, RunningProfile, Step
+from sim.scheduler.framework.profile import PluginHandle, RunningProfile, Step
 from sim.util.arrays import Ints, Mask
 from sim.util.jit import address_of
 
@@ -27,16 +27,16 @@ ROW, PLACE, GAP = range(3)
 class Refused(NamedTuple):
     """A filter's verdicts on some rows, among which are refusals."""
 
-    member: Member
+    member: PluginHandle
     state: Any
     rows: Ints
     verdicts: Ints
 
 
-class Sieve:
+class CandidateNodes:
     """The nodes to search, less those that the leading, cacheable filters refuse."""
 
-    def __init__(self, cluster: Cluster, base: Ints, filters: list[tuple[Member, Any, Ints]]):
+    def __init__(self, cluster: Cluster, base: Ints, filters: list[tuple[PluginHandle, Any, Ints]]):
         self._cluster = cluster
         self._epoch = cluster.epoch
         self.base = rows = base
@@ -85,7 +85,7 @@ class Sieve:
         return passes
 
 
-class Plan:
+class ShapePlugins:
     """With `cached` off, every plugin is asked afresh, which is how `explain` works."""
 
     def __init__(self, profile: RunningProfile, cluster: Cluster, pod: Pod, cached: bool = True):
@@ -122,21 +122,23 @@ class Plan:
                 leading = self._cache_filters(pod)
                 self._cache_scores(pod)
         if self.narrowed_by:
-            self.sieve = Sieve(cluster, base, [])
+            self.sieve = CandidateNodes(cluster, base, [])
         else:
-            key = (Sieve, *[id(verdicts) for _, _, verdicts in leading])
+            key = (CandidateNodes, *[id(verdicts) for _, _, verdicts in leading])
             # The entry holds the arrays, so that their ids are not used again while it lasts.
-            self.sieve = cluster.derived(key, lambda: (Sieve(cluster, base, leading), leading))[0]
+            self.sieve = cluster.derived(
+                key, lambda: (CandidateNodes(cluster, base, leading), leading)
+            )[0]
 
-    def resized(self, pod: Pod) -> Plan | None:
-        """The plan for a pod of the same `kin`, if that needs no more than new amounts."""
+    def resized(self, pod: Pod) -> ShapePlugins | None:
+        """Adapt this to a pod that differs in its requests, if new amounts are all it needs."""
         if not self.profile.built_in:
             return None
         states = self.states.copy()
         for member in self.profile.sized:
             if (state := states[member.index]) is not SKIP:
                 states[member.index] = member.hints.resized(pod, state)
-        other = Plan.__new__(Plan)
+        other = ShapePlugins.__new__(ShapePlugins)
         other.__dict__ = own = self.__dict__.copy()
         own["states"] = states
         own.pop("needs", None)
@@ -175,8 +177,8 @@ class Plan:
         self.pre_filters = left
         return base
 
-    def _cache_filters(self, pod: Pod) -> list[tuple[Member, Any, Ints]]:
-        leading: list[tuple[Member, Any, Ints]] = []
+    def _cache_filters(self, pod: Pod) -> list[tuple[PluginHandle, Any, Ints]]:
+        leading: list[tuple[PluginHandle, Any, Ints]] = []
         rest: list[Step] = []
         for step in self.filters:
             member = step.member
@@ -220,7 +222,7 @@ class Plan:
         return cluster.derived((member, point, member.hints.cache_key(pod, state)), ask)
 
 
-def kin(shape: Shape) -> Hashable:
+def key_without_requests(shape: Shape) -> Hashable:
     """Equal for shapes that differ only in how much they ask for, GPUs apart."""
     spec, template = shape.spec, shape.template
     return (

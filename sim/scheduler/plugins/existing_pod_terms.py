@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from sim.cluster.state import Cluster
-from sim.cluster.topology import Tally, Topology
+from sim.cluster.topology import DomainCounts, Topology
 from sim.objects.pods.label_index import SelectorIndex
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape, Term
@@ -33,11 +33,11 @@ class _Holders:
     def __init__(self, held: HeldTerm) -> None:
         self.held = held
         self.pods: dict[Pod, int] = {}
-        self.tally: Tally | None = None
+        self.tally: DomainCounts | None = None
         self.epoch = -1
 
 
-class HeldTerms:
+class ExistingPodTerms:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._holders: dict[HeldTerm, _Holders] = {}
@@ -53,7 +53,7 @@ class HeldTerms:
         return shape.has_pod_affinity
 
     def add_pod(self, pod: Pod, row: int) -> None:
-        for held in terms_of(pod.shape.like or pod.shape):
+        for held in terms_of(pod.shape.resized_from or pod.shape):
             holders = self._holders.get(held)
             if holders is None:
                 holders = self._holders[held] = _Holders(held)
@@ -64,7 +64,7 @@ class HeldTerms:
                 holders.tally.add(row, 1)
 
     def remove_pod(self, pod: Pod, row: int) -> None:
-        for held in terms_of(pod.shape.like or pod.shape):
+        for held in terms_of(pod.shape.resized_from or pod.shape):
             holders = self._holders[held]
             holders.pods[pod] -= 1
             if not holders.pods[pod]:
@@ -76,7 +76,7 @@ class HeldTerms:
                 self._index.discard(holders)
                 self.version += 1
 
-    def about(self, shape: Shape) -> list[tuple[HeldTerm, Tally]]:
+    def about(self, shape: Shape) -> list[tuple[HeldTerm, DomainCounts]]:
         """The terms that pick a pod of this shape, each with a count of who holds it."""
         if not self._holders:
             return []
@@ -86,7 +86,7 @@ class HeldTerms:
             if topology.picks((term.pods,), shape):
                 if holders.tally is None or holders.epoch != self._cluster.label_epoch:
                     rows = [pod.row for pod, times in holders.pods.items() for _ in range(times)]
-                    holders.tally = Tally(topology.domains(term.topology_key), rows)
+                    holders.tally = DomainCounts(topology.domains(term.topology_key), rows)
                     holders.epoch = self._cluster.label_epoch
                 found.append((holders.held, holders.tally))
         return found

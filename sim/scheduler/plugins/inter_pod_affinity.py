@@ -9,10 +9,10 @@ import numpy as np
 
 from sim.cluster.nominations import Nominations
 from sim.cluster.state import Cluster
-from sim.cluster.topology import MISSING, Tally, Topology
+from sim.cluster.topology import MISSING, DomainCounts, Topology
 from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
-from sim.objects.decoding import Closed, decode
+from sim.objects.decoding import StrictStruct, decode
 from sim.objects.kinds.policy import Namespace
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import PodFilter, Shape, Term
@@ -26,7 +26,7 @@ from sim.scheduler.framework.interface import (
     BuiltIn,
     Reads,
 )
-from sim.scheduler.plugins.existing_pod_terms import AFFINITY, ANTI_AFFINITY, HeldTerms
+from sim.scheduler.plugins.existing_pod_terms import AFFINITY, ANTI_AFFINITY, ExistingPodTerms
 from sim.util.arrays import Ints
 from sim.util.jit import kernel
 
@@ -35,7 +35,7 @@ _TOO_NEAR = UNSCHEDULABLE + REASON
 _UNWELCOME = UNSCHEDULABLE + 2 * REASON
 
 
-class _Args(Closed, frozen=True):
+class _Args(StrictStruct, frozen=True):
     hard_pod_affinity_weight: Annotated[int, msgspec.Meta(ge=0, le=100)] = 1
     ignore_preferred_terms_of_existing_pods: bool = False
 
@@ -64,12 +64,12 @@ class _State:
         ]
         self.own_friend = bool(self.friends) and self.picks(self.friends, shape)
         self.version = -1
-        self.unwelcome: list[Tally] = []
-        self.weighted: list[tuple[Tally, int]] = []
+        self.unwelcome: list[DomainCounts] = []
+        self.weighted: list[tuple[DomainCounts, int]] = []
         self.weigh_friend = partial(self._weigh, self.friends)
         self.weigh_foes = [partial(self._weigh, foes) for foes in self.foes]
 
-    def refresh(self, held: HeldTerms, hard_weight: int) -> None:
+    def refresh(self, held: ExistingPodTerms, hard_weight: int) -> None:
         self.version, self.unwelcome, self.weighted = held.version, [], list(self.own_weighted)
         for (role, term), tally in held.about(self.shape):
             if role == ANTI_AFFINITY:
@@ -95,7 +95,7 @@ class _State:
     def _weigh(self, filters: tuple[PodFilter, ...], pod: Pod) -> int:
         return self.picks(filters, pod.shape)
 
-    def _tally(self, term: Term, filters: tuple[PodFilter, ...]) -> Tally:
+    def _tally(self, term: Term, filters: tuple[PodFilter, ...]) -> DomainCounts:
         topology = self._cluster.part(Topology)
         return topology.tally(filters, topology.domains(term.topology_key), terminating=True)
 
@@ -114,7 +114,7 @@ class InterPodAffinity(BuiltIn):
         self._args = decode(args, _Args, "")
 
     def start(self) -> None:
-        self._held = self.context.cluster.part(HeldTerms)
+        self._held = self.context.cluster.part(ExistingPodTerms)
 
     def prepare(self, pod: Pod) -> Any:
         matters = self._held.in_use or pod.shape.has_pod_affinity

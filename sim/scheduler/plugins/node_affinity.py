@@ -7,7 +7,7 @@ import numpy as np
 
 from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
-from sim.objects.decoding import Closed, decode
+from sim.objects.decoding import StrictStruct, decode
 from sim.objects.pods.pod import Pod
 from sim.objects.values import affinity
 from sim.objects.values.selectors import NodeSelector
@@ -24,7 +24,7 @@ from sim.scheduler.plugins.normalizing import share_of_highest
 from sim.util.arrays import Ints
 
 
-class _Args(Closed, frozen=True):
+class _Args(StrictStruct, frozen=True):
     added_affinity: affinity.NodeAffinity = affinity.NodeAffinity()
 
 

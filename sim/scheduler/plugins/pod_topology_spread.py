@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sim.cluster.topology import MISSING, Topology
 from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
-from sim.objects.decoding import Closed, decode
+from sim.objects.decoding import StrictStruct, decode
 from sim.objects.kinds.policy import Service
 from sim.objects.kinds.workloads import SPREAD_OWNERS
 from sim.objects.meta import HOSTNAME, ZONE
@@ -40,7 +40,7 @@ _NO_CHANGE: Ints = np.zeros(0, np.int64)
 _MOST_PICKED = 512
 
 
-class _Args(Closed, frozen=True):
+class _Args(StrictStruct, frozen=True):
     default_constraints: tuple[TopologySpreadConstraint, ...] = ()
     defaulting_type: Literal["System", "List"] = "System"
 

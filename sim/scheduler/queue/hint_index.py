@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 ANY_POD, NEW_TAINT, ANYTHING = "any pod", "new taint", "anything"
 
 
-class FarSighted:
+class QueueingHintIndex:
     """Indexed by what can wake them, so that an event costs no look at the others."""
 
     def __init__(self) -> None:

@@ -13,7 +13,7 @@ from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
 from sim.objects.values.duration import MINUTE, NEVER, SECOND
 from sim.scheduler.framework.guard import SORT_KEY_LENGTH
-from sim.scheduler.queue.unschedulable import Entry, Group, WaitingPool
+from sim.scheduler.queue.unschedulable import Entry, Group, UnschedulablePods
 
 _FLUSH_PERIOD, _FLUSH_AGE = 30 * SECOND, 5 * MINUTE
 
@@ -24,30 +24,30 @@ class SchedulingQueue:
     def __init__(self, cluster: Cluster, has_work: Callable[[], None]) -> None:
         self._clock = cluster.store.clock
         self._has_work = has_work
-        self.pool = WaitingPool(cluster)
+        self.pool = UnschedulablePods(cluster)
         self.sort_key: Callable[[Pod], Any] = lambda pod: (0,) * SORT_KEY_LENGTH
         self.backoff = (1 * SECOND, 10 * SECOND)  # the first and the longest
         self.active: list[Entry] = []
         self.group_of: dict[Pod, Group] = {}
-        self._next_ticket = count().__next__
-        self.tickets: dict[Pod, int] = {}
+        self._next_sequence_number = count().__next__
+        self.sequence_numbers: dict[Pod, int] = {}
         self.failures: dict[Pod, tuple[int, int]] = {}  # how many, and when its backoff ends
         self._flush_at = NEVER
 
     def add(self, pod: Pod) -> None:
         """Only the scheduling loop adds pods, so it need not be woken."""
-        if pod in self.tickets:
+        if pod in self.sequence_numbers:
             self.take_out(pod)
-        ticket = self.tickets[pod] = self._next_ticket()
-        heapq.heappush(self.active, (self.sort_key(pod), ticket, pod))
+        sequence_number = self.sequence_numbers[pod] = self._next_sequence_number()
+        heapq.heappush(self.active, (self.sort_key(pod), sequence_number, pod))
 
     def pods(self) -> list[Pod]:
-        return sorted(self.tickets, key=self.tickets.__getitem__)
+        return sorted(self.sequence_numbers, key=self.sequence_numbers.__getitem__)
 
     def next(self) -> Pod | None:
         """The pod to try. One that is in a group stays there until it is taken out."""
-        active, tickets = self.active, self.tickets
-        while active and tickets.get(active[0][2]) != active[0][1]:
+        active, sequence_numbers = self.active, self.sequence_numbers
+        while active and sequence_numbers.get(active[0][2]) != active[0][1]:
             heapq.heappop(active)
         if self.pool.worth_a_look and (awake := self.pool.first_awake(self._clock.now)):
             group, backing_off = awake
@@ -57,15 +57,17 @@ class SchedulingQueue:
         if not active:
             return None
         pod = heapq.heappop(active)[2]
-        del tickets[pod]
+        del sequence_numbers[pod]
         return pod
 
     def take_out(self, pod: Pod) -> None:
-        if self.tickets.pop(pod, None) is not None and (group := self.group_of.pop(pod, None)):
+        if self.sequence_numbers.pop(pod, None) is not None and (
+            group := self.group_of.pop(pod, None)
+        ):
             self._settle(group)
 
     def forget(self, pod: Pod) -> None:
-        if pod in self.tickets:
+        if pod in self.sequence_numbers:
             self.take_out(pod)
         if self.failures:
             self.failures.pop(pod, None)
@@ -81,8 +83,8 @@ class SchedulingQueue:
     def park(self, pod: Pod, key: Hashable) -> Group:
         self.take_out(pod)
         group = self.group_of[pod] = self.pool.group(key)
-        ticket = self.tickets[pod] = self._next_ticket()
-        heapq.heappush(group.pods, (self.sort_key(pod), ticket, pod))
+        sequence_number = self.sequence_numbers[pod] = self._next_sequence_number()
+        heapq.heappush(group.pods, (self.sort_key(pod), sequence_number, pod))
         if group.pods[0][2] is pod:
             self._settle(group)
         return group
@@ -117,7 +119,7 @@ class SchedulingQueue:
 
     def _settle(self, group: Group) -> None:
         pods = group.pods
-        while pods and self.tickets.get(pods[0][2]) != pods[0][1]:
+        while pods and self.sequence_numbers.get(pods[0][2]) != pods[0][1]:
             heapq.heappop(pods)
         if pods:
             self.pool.set_head(group, self.failures.get(pods[0][2], (0, 0))[1])

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.cluster.pods_by_priority import Ranking
+from sim.cluster.pods_by_priority import PodsByPriority
 from sim.cluster.state import Cluster, padded
-from sim.engine.ledger import SCHEDULING, Cause
+from sim.engine.causes import SCHEDULING, Cause
 from sim.objects.pods.pod import Pod
 from sim.scheduler.framework.guard import SORT_KEY_LENGTH
 from sim.scheduler.framework.interface import Reads
-from sim.scheduler.framework.profile import Member
-from sim.scheduler.framework.shape_plugins import Sieve
-from sim.scheduler.queue.hint_index import FarSighted
+from sim.scheduler.framework.profile import PluginHandle
+from sim.scheduler.framework.shape_plugins import CandidateNodes
+from sim.scheduler.queue.hint_index import QueueingHintIndex
 from sim.util.arrays import Ints
 from sim.util.jit import flags_at, lean_kernel
 
@@ -39,8 +39,8 @@ class Group:
     key: Hashable
     slot: int
     pods: list[Entry] = field(default_factory=list)  # a heap, with stale entries below the top
-    refusers: list[tuple[Member, Any]] = field(default_factory=list)  # with their states
-    sieve: Sieve | None = None
+    refusers: list[tuple[PluginHandle, Any]] = field(default_factory=list)  # with their states
+    sieve: CandidateNodes | None = None
     cause: Cause = SCHEDULING
     message: str = ""
     tried_at: int = 0
@@ -51,13 +51,13 @@ class Group:
         return all(member.reads <= Reads.NODE_PODS for member, _ in self.refusers)
 
 
-class WaitingPool:
+class UnschedulablePods:
     """An opening is a node that lost a pod or changed. It wakes the groups that would fit there."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self.groups: dict[Hashable, Group] = {}
-        self.far_sighted = FarSighted()
+        self.far_sighted = QueueingHintIndex()
         self.worth_a_look = False
         self._by_slot: list[Group] = []
         self._cells: Ints = np.zeros((0, _NEEDS), np.int64)
@@ -66,7 +66,7 @@ class WaitingPool:
         self._tick = 0
         self._openings: Ints = np.zeros((_FEW_OPENINGS, 2), np.int64)  # row and tick, by tick
         self._opened = 0  # how many of those count
-        self._ranking = cluster.part(Ranking)
+        self._ranking = cluster.part(PodsByPriority)
 
     def group(self, key: Hashable) -> Group:
         if key not in self.groups:
@@ -78,7 +78,7 @@ class WaitingPool:
         return self.groups[key]
 
     def put_to_sleep(
-        self, group: Group, sieve: Sieve, needs: list[tuple[int, int]], power: int
+        self, group: Group, sieve: CandidateNodes, needs: list[tuple[int, int]], power: int
     ) -> None:
         """The group has just failed on every node. It can preempt pods below its `power`."""
         width = _NEEDS + self._cluster.requested.shape[1]
@@ -101,8 +101,8 @@ class WaitingPool:
         return untouched and not cells[_WOKEN] and group not in self.far_sighted.groups
 
     def set_head(self, group: Group, backoff_until: int) -> None:
-        key, ticket, _ = group.pods[0]
-        self._order[group.slot] = (*key, ticket)
+        key, sequence_number, _ = group.pods[0]
+        self._order[group.slot] = (*key, sequence_number)
         self._cells[group.slot, _BACKOFF] = backoff_until
 
     def drop(self, group: Group) -> None:

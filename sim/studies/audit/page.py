@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from sim.results.metrics.plain import Data
 from sim.results.report.findings import Table
 from sim.results.report.page import Block, Note, Section
-from sim.results.report.text import count, duration, percent, printable
+from sim.results.report.text import duration, percent
+from sim.util.text import counted, printable
 
 _STATISTICS = ("mean", "p50", "p90", "p99", "max")
 
@@ -17,7 +18,7 @@ def overview(summary: Data, most: int | None = 15) -> tuple[Note, list[Section]]
     decisions = summary["decisions"]
     if decisions:
         feasible, best = (percent(summary[key] / decisions) for key in ("feasible", "best"))
-        text = f"Of {count(decisions, 'real decision')}, {feasible} are feasible here"
+        text = f"Of {counted(decisions, 'real decision')}, {feasible} are feasible here"
         finding = Note(f"{text}, and {best} are tied for best.", "plain")
     else:
         finding = Note("The recording has no binding to judge.", "bad")
@@ -60,7 +61,7 @@ def _waits(summary: Data) -> Iterator[Block]:
             (label, *(duration(waits[key][name]) for name in _STATISTICS))
             for label, key in (("real", "recorded"), ("replayed", "simulated"))
         ]
-        yield Table((f"waits of {count(waits['pods'], 'pod')}", *_STATISTICS), rows)
+        yield Table((f"waits of {counted(waits['pods'], 'pod')}", *_STATISTICS), rows)
     if waits["never_placed"]:
-        pods = count(waits["never_placed"], "pod")
+        pods = counted(waits["never_placed"], "pod")
         yield Note(f"The replay never placed {pods} that the real cluster did.", "warning")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
-from sim.engine.api.transaction import Batch
+from sim.engine.api.transaction import Transaction
 from sim.engine.ledger import DELETED as REMOVED
 from sim.inputs.documents.manifests import metadata, name_of, namespace_of, section
 from sim.inputs.recordings.lines import DELETED, Change
@@ -103,7 +103,7 @@ class Retracer:
         return pod
 
     def _pod(self, document: Document) -> Pod:
-        [pod] = Batch(self._store, [document]).new_pods
+        [pod] = Transaction(self._store, [document]).new_pods
         return pod
 
     def _nominate(self, step: Nomination) -> None:

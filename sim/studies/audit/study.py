@@ -8,10 +8,10 @@ import statistics
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from sim.inputs.building.loaded_inputs import Recipe
+from sim.inputs.building.loaded_inputs import LoadedInputs
 from sim.inputs.files.contents import read_file
 from sim.inputs.loading import Inputs
-from sim.inputs.notes import Notes, counted_noun
+from sim.inputs.notes import Notes
 from sim.inputs.recordings.lines import Recording, is_recording, read_recording
 from sim.inputs.recordings.replay import replay_parts
 from sim.objects.errors import InputError
@@ -28,6 +28,7 @@ from sim.studies.audit.retracing import Finding, Retracer
 from sim.studies.audit.steps import steps_of
 from sim.studies.plan.demand import afresh
 from sim.util.garbage_collection import fewer_collections
+from sim.util.text import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -102,7 +103,7 @@ def audit(
         retracer = Retracer(world)
         findings = list(retracer.findings(steps_of(recorded), progress))
     for name, count in retracer.unjudged.items():
-        text = f"{counted_noun(count, 'binding')} by {name} left out: no profile has that name"
+        text = f"{counted(count, 'binding')} by {name} left out: no profile has that name"
         notes.warn(text, recorded.source)
     replay = scheduling.with_inputs(_with_replay(scheduling.inputs, recorded))
     replay = dataclasses.replace(replay, sources=(recorded.source,))
@@ -128,7 +129,7 @@ def _scheduling(
     found = [each for each in given.inputs.recipe.documents if each.kind == KIND]
     if config is not None and not (found or given.profiles):
         raise InputError(f"{', '.join(given.sources) or 'config'}: holds no {KIND}")
-    only = Recipe(documents=tuple(found))
+    only = LoadedInputs(documents=tuple(found))
     return given.with_inputs(Inputs(only).replace(settings=given.inputs.settings))
 
 

@@ -22,7 +22,11 @@ class Verdict(NamedTuple):
 
 def judge(scheduler: Scheduler, pod: Pod, row: int) -> Verdict:
     cycle, names = Cycle(scheduler.plan(pod), pod, scheduler.nominations), scheduler.cluster.names
-    rows = cycle.sieve.rows[:0] if cycle.veto else cycle.feasible(cycle.sieve.rows, cycle.refused)
+    rows = (
+        cycle.sieve.rows[:0]
+        if cycle.prefilter_refusal
+        else cycle.feasible(cycle.sieve.rows, cycle.refused)
+    )
     if row not in rows:
         return Verdict(feasible=False)
     if cycle.nominated in rows:  # it is taken without scoring

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from sim.results.metrics.paths import Unit
 from sim.results.report.findings import Summary, Table
 from sim.results.report.page import Block, Note
-from sim.results.report.text import NOTHING, count, in_unit, number
+from sim.results.report.text import NOTHING, in_unit, number
+from sim.util.text import counted
 
 MOST_GROUPS = 12
 _MOST_NAMED = 2
@@ -19,7 +20,7 @@ def title(summary: Summary) -> str:
     baseline, differences = summary["baseline"], summary["differences"]
     clear = {name: found for name in differences if (found := _beyond_noise(summary, name))}
     if failed := sum(run["error"] is not None for run in summary["runs"]):
-        return f"{failed:,} of {count(len(summary['runs']), 'run')} failed: this is incomplete"
+        return f"{failed:,} of {counted(len(summary['runs']), 'run')} failed: this is incomplete"
     if summary["seeds"] == 1:
         return f"One seed cannot tell what differs from {baseline} beyond noise"
     if len(differences) > 1 and clear:
@@ -40,7 +41,7 @@ def title(summary: Summary) -> str:
 
 def method(summary: Summary) -> str:
     return (
-        f"{count(len(summary['changes']), 'variant')}, {count(summary['seeds'], 'seed')} each."
+        f"{counted(len(summary['changes']), 'variant')}, {counted(summary['seeds'], 'seed')} each."
         f" {summary['seeds_vary']}."
     )
 
@@ -77,7 +78,7 @@ def changes_table(summary: Summary) -> Table:
 
 def requirements_table(summary: Summary) -> Table:
     rows = [
-        (text, name, f"{met:,} of {count(summary['seeds'], 'seed')}")
+        (text, name, f"{met:,} of {counted(summary['seeds'], 'seed')}")
         for name, found in summary["requirements"].items()
         for text, met in found.items()
     ]
@@ -151,7 +152,7 @@ def _verdict(gap: Summary, seeds: int) -> str:
         word = "same"
     else:
         word = _direction(gap) if gap["beyond_noise"] else "noise" if gap["seeds"] > 1 else "unsure"
-    return word if gap["seeds"] == seeds else f"{word} ({count(gap['seeds'], 'seed')})"
+    return word if gap["seeds"] == seeds else f"{word} ({counted(gap['seeds'], 'seed')})"
 
 
 def _size(value: float, unit: Unit) -> str:

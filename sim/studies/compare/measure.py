@@ -11,7 +11,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from sim.engine.ledger import SCHEDULING
+from sim.engine.causes import SCHEDULING
 from sim.engine.plugins import plugin_error
 from sim.objects.errors import InputError, PluginError
 from sim.results.metrics import paths

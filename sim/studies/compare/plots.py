@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from sim.objects.values.duration import SECOND
 from sim.results.report.findings import Summary
 from sim.results.report.style import GREY, INK, PALETTE, Plot, label, tiles, time_unit
-from sim.results.report.text import printable
+from sim.util.text import printable
 
 _MOST_ROWS = 40
 _MOST_GROUPS = 8

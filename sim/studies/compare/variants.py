@@ -21,11 +21,11 @@ from sim.inputs.tables.trace import is_resampled
 from sim.objects.decoding import suggestion
 from sim.objects.errors import InputError
 from sim.results.metrics import paths
-from sim.results.report.text import printable
 from sim.runtime.running import Experiment
 from sim.scheduler.config.plugin_file import PluginFile
 from sim.scheduler.config.profile_patch import Profile
 from sim.scheduler.framework.interface import Plugin
+from sim.util.text import printable
 
 MAX_VARIANTS = 1000
 BASELINE = "baseline"

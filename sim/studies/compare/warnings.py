@@ -7,9 +7,10 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from sim.results.metrics.plain import Data
-from sim.results.report.text import count, number, printable
+from sim.results.report.text import number
 from sim.studies.compare.statistics import difference
 from sim.studies.sweep.sweep import Outcome
+from sim.util.text import counted, printable
 
 Outcomes = Mapping[str, Sequence[Outcome]]  # by variant, then seed
 
@@ -43,7 +44,8 @@ def _failures(outcomes: Outcomes) -> Iterator[str]:
             seed, error = failed[0]
             first, *rest = error.splitlines() or [""]
             yield (
-                f"{name}: {len(failed):,} of {count(len(row), 'run')} failed, and the figures leave"
+                f"{name}: {len(failed):,} of {counted(len(row), 'run')} failed,"
+                " and the figures leave"
                 f" them out. Seed {seed}: {printable(' '.join([first, *rest[-1:]]), 400)}"
             )
 

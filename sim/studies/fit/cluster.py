@@ -20,7 +20,7 @@ from sim.runtime.world import World
 from sim.scheduler.config.registry import Registry
 from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import Diagnosis
-from sim.scheduler.framework.shape_plugins import Plan
+from sim.scheduler.framework.shape_plugins import ShapePlugins
 
 _LATENCIES = ("cycle", "topologyCycle", "binding", "startup", "session")
 _INSTANT = {"latency": dict.fromkeys(_LATENCIES, 0)}
@@ -28,7 +28,7 @@ _MOMENT = 1000  # nanoseconds, in each of which Volcano can hold a session
 _PATIENCE = 10 * MINUTE  # for a pod that is backing off, or held at Permit
 
 
-class StillCluster:
+class FrozenCluster:
     def __init__(self, experiment: Experiment, seed: int) -> None:
         """Play the input to the end of its window, and let the pending pods have their turn."""
         inputs = experiment.inputs.replace(settings=_INSTANT)
@@ -83,7 +83,9 @@ class StillCluster:
                 continue
             if pod.shape not in by_shape:
                 cycle = Cycle(scheduler.plan(pod), pod, scheduler.nominations)
-                if not cycle.veto and len(cycle.feasible(cycle.sieve.rows, cycle.refused)):
+                if not cycle.prefilter_refusal and len(
+                    cycle.feasible(cycle.sieve.rows, cycle.refused)
+                ):
                     text = "it passes the filters, but is not bound"
                     by_shape[pod.shape] = "", text
                 else:
@@ -98,16 +100,18 @@ class StillCluster:
         usable = np.zeros(len(cluster.allocatable), np.bool_)
         for pod in {pod.shape: pod for pod in pods if pod not in scheduler.outside}.values():
             other = scheduler.others.get(pod.spec.scheduler_name)
-            plan = Plan(other(), cluster, pod, cached=False) if other else scheduler.plan(pod)
+            plan = (
+                ShapePlugins(other(), cluster, pod, cached=False) if other else scheduler.plan(pod)
+            )
             cycle = Cycle(plan, pod, scheduler.nominations)
-            if not cycle.veto:
+            if not cycle.prefilter_refusal:
                 usable[cycle.sieve.rows] = True
         room = np.maximum(cluster.allocatable - cluster.requested, 0)[usable].sum(0, float)
         return Counter({name: room[column] for name, column in cluster.column_of.items()})
 
-    def announced(self) -> list[Pod]:
+    def uncreated_pods(self) -> list[Pod]:
         """The pods of jobs that are waiting to be let in."""
-        return [pod for tier in self.world.tiers for pod in tier.announced()]
+        return [pod for tier in self.world.tiers for pod in tier.uncreated_pods()]
 
     def _wait_for_replacements(self) -> None:
         """Failed nodes are noticed and emptied, and Jobs that lost pods end their back-off."""
@@ -126,7 +130,7 @@ class StillCluster:
         held = {uid: why for tier in self.world.tiers for uid, why in tier.pending().items()}
         waits, causes = ledger.waits.columns(), list(ledger.causes)
         last = dict(zip(waits["pod"].tolist(), waits["cause"].tolist(), strict=True))
-        return {uid: (causes[last.get(uid, 0)].cause, why.message) for uid, why in held.items()}
+        return {uid: (causes[last.get(uid, 0)].text, why.message) for uid, why in held.items()}
 
     def _advance(self, until: int) -> None:
         world = self.world

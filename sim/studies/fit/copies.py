@@ -27,15 +27,15 @@ from sim.objects.pods.pod import Pod
 from sim.objects.pods.podspec import ClaimSource, Volume
 from sim.objects.pods.shape import Shape
 from sim.objects.values.duration import NEVER
-from sim.results.report.text import count
-from sim.studies.fit.cluster import StillCluster
+from sim.studies.fit.cluster import FrozenCluster
 from sim.studies.fit.mix import Part, prepared
+from sim.util.text import counted
 
 
 class Copies:
     """A job, and whatever is queued, is submitted again. Other pods get one more replica."""
 
-    def __init__(self, workloads: Sequence[Any], cluster: StillCluster) -> None:
+    def __init__(self, workloads: Sequence[Any], cluster: FrozenCluster) -> None:
         """Make the first, and give its pods their first try."""
         self._cluster, world = cluster, cluster.world
         flat = [each for item in workloads for each in (item if type(item) is list else [item])]
@@ -60,10 +60,10 @@ class Copies:
             raise InputError(f"{where}: there are no pods to fit{hints}")
         # A node has one pod of a DaemonSet, however many copies there are of the rest.
         self.copied = [p for p in self.titles if p not in owned or owned[p].key[0] != "DaemonSet"]
-        queued = {part.key for pod, part in owned.items() if pod.ticket or pod.gated}
+        queued = {part.key for pod, part in owned.items() if pod.admission_request or pod.gated}
         again = {part.key: part for part in parts if part.is_job or part.key in queued}
         self._jobs = list(again.values())
-        self._tables = timeline.rows if any(pod.ticket for pod in of_rows) else []
+        self._tables = timeline.rows if any(pod.admission_request for pod in of_rows) else []
         self._replicas = [
             pod
             for pod in self.copied
@@ -95,7 +95,7 @@ class Copies:
         cluster.schedule()
         watch.stop()
         if len(world.ledger.pod_names) > first + len(made):
-            made += [pod for pod in cluster.announced() if pod.uid >= first]
+            made += [pod for pod in cluster.uncreated_pods() if pod.uid >= first]
         return made
 
     def _of_rows(self, made: list[Pod], owned: dict[Pod, Part]) -> list[Pod]:
@@ -110,7 +110,7 @@ class Copies:
         for part in parts:
             size, wanted = sizes[part.key], part.pods
             if wanted is not None and size < wanted:
-                problem = f"makes {size:,} of its {count(wanted, 'pod')}"
+                problem = f"makes {size:,} of its {counted(wanted, 'pod')}"
             elif part.is_job and wanted is None and not size:
                 problem = "none of its pods can be made here"
             else:

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from sim.results.report.blocks import MOST_ROWS, head, some
 from sim.results.report.findings import Summary, Table
 from sim.results.report.page import Block, Note, Section
-from sim.results.report.text import NOTHING, amount, count, printable
+from sim.results.report.text import NOTHING, amount
+from sim.util.text import counted, printable
 
 
 def overview(summary: Summary) -> tuple[Note, list[Section]]:
@@ -20,16 +21,16 @@ def _finding(summary: Summary) -> Note:
     pods, victims = summary["pods"], len(summary["victims"])
     queued = [row["admitted"] for row in pods if row["admitted"] is not None]
     if held := queued.count(False):
-        return Note(f"Not admitted: Kueue holds {held:,} of {count(len(pods), 'pod')}", "bad")
+        return Note(f"Not admitted: Kueue holds {held:,} of {counted(len(pods), 'pod')}", "bad")
     if left := sum(row["node"] is None for row in pods):
         verdict = "Admitted, but does not fit" if queued else "Does not fit"
-        return Note(f"{verdict}: no node for {left:,} of {count(len(pods), 'pod')}", "bad")
+        return Note(f"{verdict}: no node for {left:,} of {counted(len(pods), 'pod')}", "bad")
     if not summary["fits"]:
-        return Note(f"Does not fit without preempting {count(victims, 'pod')}", "bad")
-    nodes = count(len({row["node"] for row in pods}), "node")
-    text = f"{'Admitted, and fits' if queued else 'Fits'}: {count(len(pods), 'pod')} on {nodes}"
-    text = text if summary["nodes"] else f"Admitted: {count(len(pods), 'pod')}, by quota alone"
-    return Note(text + (f", by preempting {count(victims, 'pod')}" if victims else ""))
+        return Note(f"Does not fit without preempting {counted(victims, 'pod')}", "bad")
+    nodes = counted(len({row["node"] for row in pods}), "node")
+    text = f"{'Admitted, and fits' if queued else 'Fits'}: {counted(len(pods), 'pod')} on {nodes}"
+    text = text if summary["nodes"] else f"Admitted: {counted(len(pods), 'pod')}, by quota alone"
+    return Note(text + (f", by preempting {counted(victims, 'pod')}" if victims else ""))
 
 
 def _opening(summary: Summary) -> Iterator[Block]:

@@ -17,7 +17,7 @@ from sim.objects.values.duration import SECOND, format_duration
 from sim.objects.values.quantity import PODS, unit_size
 from sim.results.metrics.plain import Data
 from sim.runtime.running import Experiment, Span
-from sim.studies.fit.cluster import StillCluster
+from sim.studies.fit.cluster import FrozenCluster
 from sim.studies.fit.copies import Copies
 from sim.util.garbage_collection import fewer_collections
 
@@ -120,7 +120,7 @@ def fit(
 def _study(
     workloads: tuple[Any, ...], experiment: Experiment, seed: int, preempt: bool, most: int | None
 ) -> Data:
-    cluster = StillCluster(experiment, seed)
+    cluster = FrozenCluster(experiment, seed)
     store, ledger = cluster.world.store, cluster.world.ledger
     pending = sorted(key for key, pod in store.pods.items() if not pod.node)
     no_nodes = InputError(f"{', '.join(experiment.sources[:3]) or 'into'}: has no nodes")
@@ -134,12 +134,17 @@ def _study(
     copies = Copies(workloads, cluster)
     titles, copied = copies.titles, copies.copied
     pods = list(titles)
-    queued = {pod for pod in pods if pod.ticket or pod.gated}
+    queued = {pod for pod in pods if pod.admission_request or pod.gated}
     if store.unlimited and not queued:
         raise InputError(f"{no_nodes}, and no queue takes these pods: nothing would limit them")
     first = _settled(cluster, pods, set(pods), preempt)
-    tickets = {pod.ticket for pod in queued if pod.ticket}
-    held = {pod for ticket in tickets for each in ticket.waiting.values() for pod in each}
+    admission_requests = {pod.admission_request for pod in queued if pod.admission_request}
+    held = {
+        pod
+        for admission_request in admission_requests
+        for each in admission_request.waiting.values()
+        for pod in each
+    }
     admitted = {pod: not (pod in held or pod.gated) for pod in queued}
     summary: Data = {
         "format": 1,
@@ -182,7 +187,7 @@ class _Outcome:
     cause: tuple[str, str] = ("", "")
 
 
-def _settled(cluster: StillCluster, pods: list[Pod], own: set[Pod], preempt: bool) -> _Outcome:
+def _settled(cluster: FrozenCluster, pods: list[Pod], own: set[Pod], preempt: bool) -> _Outcome:
     """Of pods that have had their first try."""
     before = cluster.refusals(pods)
     if not before and not cluster.victims:
@@ -215,7 +220,7 @@ def _row(pod: Pod, title: str, store: Store, refusals: dict[Pod, tuple[str, str]
     }
 
 
-def _resources(cluster: StillCluster, pods: list[Pod]) -> Data:
+def _resources(cluster: FrozenCluster, pods: list[Pod]) -> Data:
     asked: Counter[str] = Counter()
     for pod in pods:
         asked.update(pod.shape.requests)

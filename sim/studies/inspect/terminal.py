@@ -9,7 +9,8 @@ from rich.console import Console
 from rich.table import Table
 
 from sim.results.report.terminal import plain
-from sim.results.report.text import amount, count, duration, number
+from sim.results.report.text import amount, duration, number
+from sim.util.text import counted
 
 _MOST_LISTED = 24
 
@@ -23,7 +24,7 @@ def print_inspection(found: Mapping[str, Any], console: Console) -> None:
         ("Events", str(found["events"] or "")),
         ("Pools", _counts(found["pools"])),
         ("Zones", _counts(found["zones"])),
-        ("At the start", f"{count(pods['at_start'], 'pod')}, {pods['bound']:,} of them bound"),
+        ("At the start", f"{counted(pods['at_start'], 'pod')}, {pods['bound']:,} of them bound"),
     ]
     console.print(_labelled(lines))
     table = Table(box=None, pad_edge=False, header_style="bold")
@@ -76,4 +77,6 @@ def _counts(counts: Mapping[str, int]) -> str:
 
 def _rows(table: Mapping[str, Any]) -> str:
     span = f"{duration(table['first_arrival'])} to {duration(table['last_arrival'])}"
-    return f"{table['rows']:,} with {count(table['pods'], 'pod')}, from {span} ({table['source']})"
+    return (
+        f"{table['rows']:,} with {counted(table['pods'], 'pod')}, from {span} ({table['source']})"
+    )

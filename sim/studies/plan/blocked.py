@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from sim.engine.ledger import SCHEDULING
+from sim.engine.causes import SCHEDULING
 from sim.objects.values.duration import MINUTE
 from sim.results.metrics import latency, paths
 from sim.results.metrics.facts import Facts
@@ -68,7 +68,7 @@ def _in_the_tail(facts: Facts) -> Mask:
 def _late(facts: Facts) -> Iterator[Data]:
     """Pods that were there at the start have no latency, so no requirement would notice."""
     pods, spells = facts.pods, latency.spells(facts)
-    refused = spells.cause != facts.names.causes.index(SCHEDULING)
+    refused = spells.cause != facts.names.cause_codes.index(SCHEDULING.code)
     waits = np.bincount(spells.pod, (spells.end - spells.start) * refused, len(pods.shape))
     late = np.flatnonzero(pods.initial & pods.placed & (waits > MINUTE))
     if len(late):

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from sim.controllers.nodes.disruptions import chosen, event_labels
 from sim.engine.timeline import Disrupt
 from sim.inputs.building.builder import build_start
-from sim.inputs.building.events import Planned
-from sim.inputs.building.loaded_inputs import Recipe
-from sim.inputs.building.pools import Member
+from sim.inputs.building.events import LoadedEvent
+from sim.inputs.building.loaded_inputs import LoadedInputs
+from sim.inputs.building.pools import PoolNode
 from sim.inputs.documents import dumps
 from sim.inputs.documents.manifests import in_cluster, is_core, name_of, section
 from sim.inputs.documents.patches import patched
@@ -29,7 +29,7 @@ from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import MINUTE
 from sim.objects.values.quantity import CPU, GPU, MEMORY
 from sim.results.report.blocks import some
-from sim.results.report.text import count
+from sim.util.text import counted
 
 _DISRUPTIONS = ("fail", "drain", "random_failures")
 
@@ -81,7 +81,7 @@ class Losses:
         for member in sorted({node.cluster for node in nodes if self.nodes}):
             own = _largest([node for node in nodes if node.cluster == member])
             whose = f" of {member}" * bool(member)
-            lost[f"{count(self.nodes, 'largest node')}{whose} lost"] = own[: self.nodes]
+            lost[f"{counted(self.nodes, 'largest node')}{whose} lost"] = own[: self.nodes]
         cases = {"": inputs}
         recipe = _persistent(inputs.replace(settings={"victims": "requeue"}).recipe)
         for name, gone in lost.items():
@@ -111,7 +111,7 @@ def split(inputs: Inputs) -> dict[str, Inputs]:
     return cases or {"": inputs}
 
 
-def _persistent(recipe: Recipe) -> Recipe:
+def _persistent(recipe: LoadedInputs) -> LoadedInputs:
     """Jobs that gave up on losing their pods would need no room, and too few nodes would pass."""
     events = [
         dataclasses.replace(each, documents=tuple(map(_retrying, each.documents)))
@@ -129,7 +129,7 @@ def _retrying(document: Document) -> Document:
 
 
 def _nodes(documents: list[Document]) -> list[Node]:
-    return [Member.of(each).node for each in documents if is_core(each, "Node")]
+    return [PoolNode.of(each).node for each in documents if is_core(each, "Node")]
 
 
 def _largest(nodes: list[Node]) -> list[Node]:
@@ -140,18 +140,20 @@ def _largest(nodes: list[Node]) -> list[Node]:
     return sorted(nodes, key=order)
 
 
-def _events(time: int, nodes: list[Node], documents: list[Document], why: str) -> Iterable[Planned]:
+def _events(
+    time: int, nodes: list[Node], documents: list[Document], why: str
+) -> Iterable[LoadedEvent]:
     names = {node.full_name for node in nodes}
     header: dict[str, Any] = {"apiVersion": "v1", "kind": "Node"}
     gone = tuple(
         in_cluster(Document(header | {"metadata": {"name": node.name}}, why), node.cluster)
         for node in sorted(nodes, key=lambda node: node.full_name)
     )
-    yield Planned(time, EventSpec(delete=[]), why, gone)
+    yield LoadedEvent(time, EventSpec(delete=[]), why, gone)
     # Nothing would replace a bare pod. Applied again, it comes back only if it was lost.
     bare = [d for d in documents if is_bare(d) and _lasts(d) and dumps.node_of(d) in ("", *names)]
     if bare:
-        yield Planned(time, EventSpec(apply=[]), why, tuple(dumps.repacked(bare)))
+        yield LoadedEvent(time, EventSpec(apply=[]), why, tuple(dumps.repacked(bare)))
 
 
 def is_bare(document: Document) -> bool:

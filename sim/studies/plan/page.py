@@ -14,16 +14,8 @@ from sim.results.report import run_page
 from sim.results.report.blocks import MOST_ROWS, head, some
 from sim.results.report.findings import Summary, Table
 from sim.results.report.page import Block, Note, Picture, Section, page
-from sim.results.report.text import (
-    NOTHING,
-    count,
-    duration,
-    in_unit,
-    money,
-    percent,
-    printable,
-    verdict,
-)
+from sim.results.report.text import NOTHING, duration, in_unit, money, percent, verdict
+from sim.util.text import counted, printable
 
 _REPLICAS = (
     "Replicas go down with their nodes, however many others there are:"
@@ -63,7 +55,7 @@ def _finding(summary: Summary) -> Note:
     if summary["met"]:
         return Note(f"Plan: {_priced(summary['shown'])}")
     if pods := sum(row["pods"] for row in summary["unhelped"]):
-        return Note(f"No plan: more of these nodes do not help {count(pods, 'pod')}", "bad")
+        return Note(f"No plan: more of these nodes do not help {counted(pods, 'pod')}", "bad")
     if beyond := summary["out_of_reach"]:
         return Note(f"No plan: more of these nodes do not meet {' or '.join(beyond)}", "bad")
     if missed := [row["requirement"] for row in summary["requirements"] if not row["met"]]:
@@ -97,7 +89,7 @@ def _opening(summary: Summary) -> Iterator[Block]:
     if summary["out_of_reach"] and shown["waited_for"]:
         yield Note(f"The main cause of waiting there: {printable(shown['waited_for'], 200)}")
     vary = "the input" if summary["seeds_vary"] == "input" else "only the scheduler's tie-breaks"
-    text = f"Figures are the worst of {count(summary['seeds'], 'seed')}; seeds vary {vary}."
+    text = f"Figures are the worst of {counted(summary['seeds'], 'seed')}; seeds vary {vary}."
     if cases := summary["cases"]:
         text += f" The cases: {some([_case(each) for each in cases], most=6)}."
     yield Note(text, "quiet")
@@ -139,7 +131,7 @@ def _trouble(point: Summary, summary: Summary) -> str:
 
 def _blocked(row: Summary) -> str:
     reason = printable(row["reason"], 200)
-    return f"{count(row['pods'], 'pod')} {row['state']} ({reason}){_origin(row)}"
+    return f"{counted(row['pods'], 'pod')} {row['state']} ({reason}){_origin(row)}"
 
 
 def _origin(row: Summary) -> str:

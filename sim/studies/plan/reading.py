@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from sim.engine.ledger import SCHEDULING
+from sim.engine.causes import SCHEDULING
 from sim.objects.errors import InputError
 from sim.objects.values.duration import NEVER
 from sim.results.metrics import latency, paths
@@ -52,7 +52,7 @@ class Reader:
             "wait": latency.statistics(waits[counted])[0],
             "total_wait": float(waits[counted].sum()),
             "causes": {
-                name: row["mean"] for name, row in causes.items() if name != SCHEDULING.cause
+                name: row["mean"] for name, row in causes.items() if name != SCHEDULING.text
             },
             "pods": whole._summary["pods"]["submitted"],
             "never_placed": summary["pods"]["never_placed"],

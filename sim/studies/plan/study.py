@@ -14,7 +14,7 @@ from sim.inputs.documents.manifests import pod_key
 from sim.objects.errors import InputError
 from sim.results.metrics.latency import WAITING
 from sim.results.metrics.plain import Data
-from sim.results.report.text import count, percent
+from sim.results.report.text import percent
 from sim.runtime.running import Experiment, Span
 from sim.studies.plan.answer import FORMAT, KIND, Plan, Rerun
 from sim.studies.plan.aside import hopeless_in_dump
@@ -27,6 +27,7 @@ from sim.studies.plan.reading import Reader, is_enough, is_missed
 from sim.studies.plan.search import Search, Sizes, resized
 from sim.studies.plan.trials import Progress, Trials
 from sim.studies.sweep.sweep import Sweep
+from sim.util.text import counted
 
 _MOST_SEEDS = 1000
 _HEADROOM = 3  # over the demand, for the first size that is tried
@@ -206,18 +207,20 @@ class _Planner:
         yield from self._question.warnings(chosen["latency"]["max"] or 0)
         yield from self._caveats
         for workload, size in worst_run(readings)["set_aside"].items():
-            yield f"{workload}: set aside with its pending pods: {count(size, 'more pod')}"
+            yield f"{workload}: set aside with its pending pods: {counted(size, 'more pod')}"
         for workload, size in worst_run(readings)["not_made"].items():
-            yield f"{workload}: no room is planned for {count(size, 'replica')} not made by the end"
+            replicas = counted(size, "replica")
+            yield f"{workload}: no room is planned for {replicas} not made by the end"
         if added := max(each["added_nodes"] for each in readings):
-            yield f"the sizes and cost leave out {count(added, 'node')} that events add later"
+            yield f"the sizes and cost leave out {counted(added, 'node')} that events add later"
         if lost := list(self._trials.inevitable):
             more = f", and {len(lost) - 1:,} more" if lost[1:] else ""
             yield f"this happens even with ample nodes, so that work gets no room: {lost[0]}{more}"
         if chosen["met"] and chosen["never_placed"]:
-            yield f"up to {count(chosen['never_placed'], 'pod')} had no node when a run ended"
+            yield f"up to {counted(chosen['never_placed'], 'pod')} had no node when a run ended"
         if chosen["met"] and chosen["preempted"]:
-            yield f"at this size, up to {count(chosen['preempted'], 'pod')} of a run got preempted"
+            pods = counted(chosen["preempted"], "pod")
+            yield f"at this size, up to {pods} of a run got preempted"
         yield from (text for text in worst_run(readings)["warnings"] if text not in lost[:1])
 
 

@@ -8,10 +8,10 @@ from typing import Any
 from sim.cluster.state import Cluster
 from sim.engine.api.admission_hook import RECALLED
 from sim.engine.clock import CONTROLLER
-from sim.engine.ledger import CLAIM, EVICTED, OpenDelay
-from sim.engine.tier import Tier
+from sim.engine.ledger import CLAIM, EVICTED, OpenWait
 from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import NEVER, SECOND
+from sim.tiers.base import Tier
 from sim.tiers.dra.gauges import DeviceGauges
 from sim.tiers.dra.inventory import Inventory
 from sim.tiers.dra.requests import (
@@ -134,9 +134,9 @@ class Claims(Tier):
             found[key] = {"devices": devices}
         return {"claims": found}
 
-    def open_delays(self) -> list[OpenDelay]:
+    def open_waits(self) -> list[OpenWait]:
         wanted = [c for c in self.all.values() if c.wanted_by and (c.in_flight or not c.allocation)]
-        return [OpenDelay(CLAIM, claim.key, claim.since) for claim in wanted]
+        return [OpenWait(CLAIM, claim.key, claim.since) for claim in wanted]
 
     def _from_template(self, pod: Pod, name: str, template_name: str) -> Claim | None:
         template = self._store.all(ResourceClaimTemplate).get(f"{pod.namespace}/{template_name}")

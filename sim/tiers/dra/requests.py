@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 
 import msgspec
 
-from sim.objects.decoding import Closed, Document, Open, decode
+from sim.objects.decoding import Document, LenientStruct, StrictStruct, decode
 from sim.objects.kinds.policy import Namespace
 from sim.objects.meta import Count, KubeObject
 from sim.objects.values.quantity import NO_RESOURCES, ResourceList
@@ -18,11 +18,11 @@ from sim.tiers.dra.slices import GROUP, DeviceTaint, Selector, check_selectors
 _ADMIN_LABEL = "resource.kubernetes.io/admin-access"
 
 
-class CapacityRequests(Closed, frozen=True):
+class CapacityRequests(StrictStruct, frozen=True):
     requests: ResourceList = NO_RESOURCES
 
 
-class Option(Closed, frozen=True, cache_hash=True):
+class Option(StrictStruct, frozen=True, cache_hash=True):
     """One way to meet a request: `exactly`, or an entry of `firstAvailable`."""
 
     device_class_name: str
@@ -42,7 +42,7 @@ class Option(Closed, frozen=True, cache_hash=True):
         return taint.effect == "None" or any(each.tolerates(taint) for each in self.tolerations)
 
 
-class Request(Closed, frozen=True):
+class Request(StrictStruct, frozen=True):
     name: str
     exactly: Option | None = None
     first_available: tuple[Option, ...] = ()
@@ -64,7 +64,7 @@ class Request(Closed, frozen=True):
         return [(f"{self.name}/{each.name}", each) for each in self.first_available]
 
 
-class Constraint(Closed, frozen=True):
+class Constraint(StrictStruct, frozen=True):
     requests: tuple[str, ...] = ()
     match_attribute: str = ""
     distinct_attribute: str = ""
@@ -87,7 +87,7 @@ class Constraint(Closed, frozen=True):
         return f"{'match' if self.match_attribute else 'distinct'}Attribute {self.attribute}"
 
 
-class DeviceClaim(Open, frozen=True, cache_hash=True):
+class DeviceClaim(LenientStruct, frozen=True, cache_hash=True):
     requests: tuple[Request, ...] = ()
     constraints: tuple[Constraint, ...] = ()
 
@@ -104,11 +104,11 @@ class DeviceClaim(Open, frozen=True, cache_hash=True):
         return (option for request in self.requests for option in request.options)
 
 
-class ClaimSpec(Open, frozen=True):
+class ClaimSpec(LenientStruct, frozen=True):
     devices: DeviceClaim = DeviceClaim()
 
 
-class Result(Open, frozen=True):
+class Result(LenientStruct, frozen=True):
     """One device of an allocation."""
 
     request: str
@@ -124,28 +124,28 @@ class Result(Open, frozen=True):
         return self.driver, self.pool, self.device
 
 
-class Results(Open, frozen=True):
+class Results(LenientStruct, frozen=True):
     results: tuple[Result, ...] = ()
 
 
-class Allocation(Open, frozen=True):
+class Allocation(LenientStruct, frozen=True):
     devices: Results = Results()
     node_selector: NodeSelector | None = None
 
 
-class Consumer(Open, frozen=True):
+class Consumer(LenientStruct, frozen=True):
     name: str
     resource: str = "pods"
 
 
-class ClaimStatus(Open, frozen=True):
+class ClaimStatus(LenientStruct, frozen=True):
     allocation: Allocation | None = None
     reserved_for: tuple[Consumer, ...] = ()
 
 
 class _Asking(KubeObject, frozen=True):
     group: ClassVar[str] = GROUP
-    proofread: ClassVar[bool] = True
+    warn_unknown_fields: ClassVar[bool] = True
     namespaced: ClassVar[bool] = True
 
     @property
@@ -174,7 +174,7 @@ class ResourceClaim(_Asking, frozen=True):
         return self.spec.devices
 
 
-class TemplateSpec(Open, frozen=True):
+class TemplateSpec(LenientStruct, frozen=True):
     spec: ClaimSpec = ClaimSpec()
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 from typing import Any, ClassVar, Literal, Self
 
-from sim.objects.decoding import Closed, Document, Open, decode
+from sim.objects.decoding import Document, LenientStruct, StrictStruct, decode
 from sim.objects.meta import Count, KubeObject
 from sim.objects.values.quantity import Quantity
 from sim.objects.values.selectors import NodeSelector
@@ -14,11 +14,11 @@ from sim.tiers.dra import cel, cel_values
 GROUP = "resource.k8s.io"
 
 
-class Expression(Closed, frozen=True):
+class Expression(StrictStruct, frozen=True):
     expression: str
 
 
-class Selector(Closed, frozen=True):
+class Selector(StrictStruct, frozen=True):
     cel: Expression
 
 
@@ -30,7 +30,7 @@ def check_selectors(selectors: tuple[Selector, ...], owner: str = "") -> None:
             raise ValueError(f"{owner}selectors[{number}].cel.expression: {error}") from None
 
 
-class DeviceClassSpec(Open, frozen=True):
+class DeviceClassSpec(LenientStruct, frozen=True):
     selectors: tuple[Selector, ...] = ()
     extended_resource_name: str = ""
 
@@ -40,12 +40,12 @@ class DeviceClassSpec(Open, frozen=True):
 
 class DeviceClass(KubeObject, frozen=True):
     group: ClassVar[str] = GROUP
-    proofread: ClassVar[bool] = True
+    warn_unknown_fields: ClassVar[bool] = True
 
     spec: DeviceClassSpec = DeviceClassSpec()
 
 
-class Attribute(Closed, frozen=True):
+class Attribute(StrictStruct, frozen=True):
     int: builtins.int | None = None
     bool: builtins.bool | None = None
     string: str | None = None
@@ -58,13 +58,13 @@ class Attribute(Closed, frozen=True):
             cel_values.semver(self.version)
 
 
-class Range(Closed, frozen=True):
+class Range(StrictStruct, frozen=True):
     min: Quantity
     max: Quantity | None = None
     step: Quantity | None = None
 
 
-class RequestPolicy(Closed, frozen=True):
+class RequestPolicy(StrictStruct, frozen=True):
     default: Quantity | None = None
     valid_values: tuple[Quantity, ...] = ()
     valid_range: Range | None = None
@@ -74,7 +74,7 @@ class RequestPolicy(Closed, frozen=True):
             raise ValueError("default: must be one of the validValues")
 
 
-class Capacity(Closed, frozen=True):
+class Capacity(StrictStruct, frozen=True):
     value: Quantity
     request_policy: RequestPolicy | None = None
 
@@ -92,27 +92,27 @@ class Capacity(Closed, frozen=True):
         return asked
 
 
-class Counter(Closed, frozen=True):
+class Counter(StrictStruct, frozen=True):
     value: Quantity
 
 
-class CounterSet(Closed, frozen=True):
+class CounterSet(StrictStruct, frozen=True):
     name: str
     counters: dict[str, Counter]
 
 
-class Consumption(Closed, frozen=True):
+class Consumption(StrictStruct, frozen=True):
     counter_set: str
     counters: dict[str, Counter]
 
 
-class DeviceTaint(Open, frozen=True):
+class DeviceTaint(LenientStruct, frozen=True):
     key: str
     effect: Literal["NoSchedule", "NoExecute", "None"]
     value: str = ""
 
 
-class Reach(Open, frozen=True, kw_only=True):
+class Reach(LenientStruct, frozen=True, kw_only=True):
     """Which nodes can use a slice or a device."""
 
     node_name: str = ""
@@ -139,7 +139,7 @@ class DeviceSpec(Reach, frozen=True, kw_only=True):
             raise ValueError("capacity: a requestPolicy needs allowMultipleAllocations")
 
 
-class PoolReference(Open, frozen=True):
+class PoolReference(LenientStruct, frozen=True):
     name: str
     generation: Count = 0
     resource_slice_count: Count = 1
@@ -166,7 +166,7 @@ class SliceSpec(Reach, frozen=True, kw_only=True):
 
 class ResourceSlice(KubeObject, frozen=True):
     group: ClassVar[str] = GROUP
-    proofread: ClassVar[bool] = True
+    warn_unknown_fields: ClassVar[bool] = True
 
     spec: SliceSpec
 
@@ -184,7 +184,7 @@ def _flat(device: Any) -> Any:
     return device | basic if isinstance(basic, dict) else device
 
 
-class DeviceSelector(Open, frozen=True):
+class DeviceSelector(LenientStruct, frozen=True):
     driver: str | None = None
     pool: str | None = None
     device: str | None = None
@@ -200,13 +200,13 @@ class DeviceSelector(Open, frozen=True):
         return all(one in (None, other) for one, other in zip(wanted, identity, strict=True))
 
 
-class RuleSpec(Open, frozen=True):
+class RuleSpec(LenientStruct, frozen=True):
     taint: DeviceTaint
     device_selector: DeviceSelector | None = None
 
 
 class DeviceTaintRule(KubeObject, frozen=True):
     group: ClassVar[str] = GROUP
-    proofread: ClassVar[bool] = True
+    warn_unknown_fields: ClassVar[bool] = True
 
     spec: RuleSpec

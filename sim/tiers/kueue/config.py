@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 
 import msgspec
 
-from sim.objects.decoding import Closed, Document, suggestion
+from sim.objects.decoding import Document, StrictStruct, suggestion
 from sim.objects.errors import InputError
 from sim.objects.meta import Count, KubeObject, ObjectMeta
 from sim.objects.names import check_label_key
@@ -56,14 +56,14 @@ def check_frameworks(names: tuple[str, ...], known: dict[str, str]) -> None:
         seen.add(known[name])
 
 
-class Requeuing(Closed, frozen=True):
+class Requeuing(StrictStruct, frozen=True):
     timestamp: Literal["Eviction", "Creation"] = "Eviction"
     backoff_limit_count: Count | None = None
     backoff_base_seconds: Count = 60
     backoff_max_seconds: Count = 3600
 
 
-class WaitForPodsReady(Closed, frozen=True):
+class WaitForPodsReady(StrictStruct, frozen=True):
     enable: bool | None = None  # v1beta1
     timeout: Duration | None = None
     recovery_timeout: Duration | None = None
@@ -101,7 +101,7 @@ class Policy:
         return any((group, each) in self.external_resources for each in plurals)
 
 
-class Integrations(Closed, frozen=True):
+class Integrations(StrictStruct, frozen=True):
     frameworks: tuple[str, ...] = ("batch/job",)
     external_frameworks: tuple[str, ...] = ()
     label_keys_to_copy: tuple[str, ...] = ()
@@ -116,7 +116,7 @@ class Integrations(Closed, frozen=True):
             check_label_key(key, f"labelKeysToCopy[{at}]")
 
 
-class FairSharingConfig(Closed, frozen=True):
+class FairSharingConfig(StrictStruct, frozen=True):
     enable: bool | None = None  # v1beta1
     preemption_strategies: tuple[str, ...] = ()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
-from sim.engine.api.admission_hook import Answer, Ticket
+from sim.engine.api.admission_hook import AdmissionRequest, Answer
 from sim.engine.api.store import Store
 from sim.objects.decoding import suggestion
 from sim.objects.kinds.frameworks import KUEUE, MIN_PARALLELISM, FrameworkJob, KueueWorkload
@@ -37,10 +37,12 @@ def check(job: KubeObject, find: Find) -> None:
         raise ValueError(f"spec: has more than the {_MOST_POD_SETS} podSets that Kueue takes")
 
 
-def _misplaced(ticket: Ticket, takes_pods: bool) -> str:
+def _misplaced(admission_request: AdmissionRequest, takes_pods: bool) -> str:
     """Of a job without the queue's label."""
-    on_pods = ticket.source and any(QUEUE in each.shape.labels for each in ticket.pod_sets)
-    if (on_pods and not takes_pods) or QUEUE in ticket.meta.annotations:
+    on_pods = admission_request.source and any(
+        QUEUE in each.shape.labels for each in admission_request.pod_sets
+    )
+    if (on_pods and not takes_pods) or QUEUE in admission_request.meta.annotations:
         return f"{QUEUE} must be among the labels in the job's own metadata"
     return ""
 
@@ -58,39 +60,53 @@ class Intake:
             for owner in new.metadata.owner_references:
                 self._dumped[f"{owner.kind}/{new.namespace}/{owner.name}"].append(new)
 
-    def dumped_workload(self, ticket: Ticket) -> Any:
+    def dumped_workload(self, admission_request: AdmissionRequest) -> Any:
         """The Workload object that the input has for this job."""
-        if isinstance(ticket.source, KueueWorkload):
-            return ticket.source
-        found = self._dumped.get(self._owner_key(ticket), [])
-        own = [each for each in found if f"-{ticket.meta.name}-{ticket.part}-" in each.name]
+        if isinstance(admission_request.source, KueueWorkload):
+            return admission_request.source
+        found = self._dumped.get(self._owner_key(admission_request), [])
+        own = [
+            each
+            for each in found
+            if f"-{admission_request.meta.name}-{admission_request.part}-" in each.name
+        ]
         if chosen := next(iter(own or found), None):
             found.remove(chosen)
         return chosen
 
     @staticmethod
-    def _owner_key(ticket: Ticket) -> str:
-        of_pod = ticket.kind == "Deployment"
-        return f"Pod/{ticket.meta.namespace}/{ticket.part}" if of_pod else ticket.key
+    def _owner_key(admission_request: AdmissionRequest) -> str:
+        of_pod = admission_request.kind == "Deployment"
+        return (
+            f"Pod/{admission_request.meta.namespace}/{admission_request.part}"
+            if of_pod
+            else admission_request.key
+        )
 
-    def verdict(self, ticket: Ticket) -> tuple[Answer, str]:
+    def verdict(self, admission_request: AdmissionRequest) -> tuple[Answer, str]:
         """With the reason, if it names a queue in vain."""
-        if isinstance(ticket.source, KueueWorkload) or self._dumped.get(self._owner_key(ticket)):
+        if isinstance(admission_request.source, KueueWorkload) or self._dumped.get(
+            self._owner_key(admission_request)
+        ):
             return Answer.QUEUED, ""
-        if ticket.meta.owner_references and self._has_queued_owner(ticket):
+        if admission_request.meta.owner_references and self._has_queued_owner(admission_request):
             return Answer.COVERED, ""
-        objects, meta = self._objects, ticket.meta
+        objects, meta = self._objects, admission_request.meta
         policy, namespace, named = (
             objects.policy,
             meta.namespace or "default",
             meta.labels.get(QUEUE),
         )
-        if not named and (meta.dumped or ticket.running):  # Kueue has seen it, and let it be
+        if not named and (
+            meta.dumped or admission_request.running
+        ):  # Kueue has seen it, and let it be
             return Answer.FREE, ""
         if not (named or policy.manages_unlabelled or self._has_default(namespace)):
-            return Answer.FREE, _misplaced(ticket, "Pod" in policy.kinds)
-        kind = "Pod" if ticket.kind == POD_GROUP else ticket.kind
-        if not policy.lists(ticket.source.group if ticket.source else "", kind):
+            return Answer.FREE, _misplaced(admission_request, "Pod" in policy.kinds)
+        kind = "Pod" if admission_request.kind == POD_GROUP else admission_request.kind
+        if not policy.lists(
+            admission_request.source.group if admission_request.source else "", kind
+        ):
             why = f"its framework ({kind}) is not in Kueue's integrations"
         elif not objects.manages(namespace):
             why = f"Kueue does not manage its namespace ({policy.namespace_rule})"
@@ -101,40 +117,54 @@ class Intake:
     def _has_default(self, namespace: str) -> bool:
         return f"{namespace}/{DEFAULT_QUEUE}" in self._objects.local
 
-    def _has_queued_owner(self, ticket: Ticket) -> bool:
-        owner, policy = ticket.meta.controller, self._objects.policy
+    def _has_queued_owner(self, admission_request: AdmissionRequest) -> bool:
+        owner, policy = admission_request.meta.controller, self._objects.policy
         for kind in self._store.kinds() if owner else ():
             assert owner is not None
             if issubclass(kind, FrameworkJob) and kind.__name__ == owner.kind:
-                found = self._store.all(kind).get(f"{ticket.meta.namespace}/{owner.name}")
+                found = self._store.all(kind).get(
+                    f"{admission_request.meta.namespace}/{owner.name}"
+                )
                 # The operator names a resource where Kueue expects a kind, so only rules help.
                 known = kind.rules or (kind.group, owner.kind) in policy.external_kinds
                 if found and known and policy.lists(kind.group, owner.kind):
                     return QUEUE in found.metadata.labels or policy.manages_unlabelled
         return False
 
-    def copied_labels(self, ticket: Ticket) -> dict[str, str]:
-        labels, keys = ticket.meta.labels, self._objects.policy.labels_to_copy
-        if ticket.kind == "StatefulSet":
+    def copied_labels(self, admission_request: AdmissionRequest) -> dict[str, str]:
+        labels, keys = admission_request.meta.labels, self._objects.policy.labels_to_copy
+        if admission_request.kind == "StatefulSet":
             return {}
         return {key: labels[key] for key in keys if key in labels}
 
-    def note_unmodelled(self, ticket: Ticket) -> None:
-        for each in ticket.pod_sets:
+    def note_unmodelled(self, admission_request: AdmissionRequest) -> None:
+        for each in admission_request.pod_sets:
             if any(key.startswith(_TOPOLOGY) for key in each.shape.template.annotations):
-                self._warn("topology-aware scheduling is not modelled", ticket.key)
+                self._warn("topology-aware scheduling is not modelled", admission_request.key)
             if each.least and each.least > each.size:
-                self._warn("its least count of pods is above its count, and is ignored", ticket.key)
+                self._warn(
+                    "its least count of pods is above its count, and is ignored",
+                    admission_request.key,
+                )
             if each.shape.spec.resource_claims:
-                self._warn("devices that are claimed do not count against quota", ticket.key)
-        labels, annotations = ticket.meta.labels, ticket.meta.annotations
-        if f"{KUEUE}/prebuilt-workload-name" in labels and not ticket.meta.dumped:
-            self._warn("a prebuilt Workload is not used: the job gets its own", ticket.key)
+                self._warn(
+                    "devices that are claimed do not count against quota", admission_request.key
+                )
+        labels, annotations = admission_request.meta.labels, admission_request.meta.annotations
+        if f"{KUEUE}/prebuilt-workload-name" in labels and not admission_request.meta.dumped:
+            self._warn(
+                "a prebuilt Workload is not used: the job gets its own", admission_request.key
+            )
         for key, given in ((TIME_LIMIT, labels), (MIN_PARALLELISM, annotations)):
             if key in given and not (given[key].isdecimal() and given[key].strip("0")):
-                self._warn(f"{key} is ignored: Kueue takes only a whole number above 0", ticket.key)
-        if f"{KUEUE}/elastic-job" in ticket.meta.annotations:
-            self._warn("elastic jobs are not modelled: a resized job queues again", ticket.key)
+                self._warn(
+                    f"{key} is ignored: Kueue takes only a whole number above 0",
+                    admission_request.key,
+                )
+        if f"{KUEUE}/elastic-job" in admission_request.meta.annotations:
+            self._warn(
+                "elastic jobs are not modelled: a resized job queues again", admission_request.key
+            )
 
     def note_cron_job(self, cron_job: CronJob) -> None:
         of_jobs = cron_job.spec.job_template.metadata.labels
@@ -166,14 +196,17 @@ class Intake:
 
     def _local_queue(self, workload: Workload) -> str:
         """The key of its LocalQueue, which need not exist."""
-        ticket, namespace = workload.ticket, workload.ticket.meta.namespace or "default"
-        name = ticket.meta.labels.get(QUEUE, "")
-        if isinstance(ticket.source, KueueWorkload):
-            name = str(ticket.source.spec.get("queueName") or "")
+        admission_request, namespace = (
+            workload.admission_request,
+            workload.admission_request.meta.namespace or "default",
+        )
+        name = admission_request.meta.labels.get(QUEUE, "")
+        if isinstance(admission_request.source, KueueWorkload):
+            name = str(admission_request.source.spec.get("queueName") or "")
         elif not name and self._has_default(namespace):
             name = DEFAULT_QUEUE
         key, local = f"{namespace}/{name}", self._objects.local
-        if ticket.is_row and namespace == "default" and key not in local:
+        if admission_request.is_row and namespace == "default" and key not in local:
             # A table often has a column for the queue and none for the namespace.
             alike = [each.key for each in local.values() if each.name == name]
             return alike[0] if len(alike) == 1 else key
@@ -193,7 +226,7 @@ class Intake:
 
     def _priority(self, workload: Workload) -> int | None:
         """None while its WorkloadPriorityClass is missing."""
-        ticket, find = workload.ticket, self._objects.find
+        admission_request, find = workload.admission_request, self._objects.find
         spec = workload.dumped.spec if workload.dumped else {}
         if type(spec.get("priority")) is int:
             return int(spec["priority"])
@@ -202,13 +235,15 @@ class Intake:
             name = str(top.at("spec.priorityClassRef.name").data or spec.get("priorityClassName"))
             if found := find(WorkloadPriorityClass, name) or find(PriorityClass, name):
                 return int(found.value)
-        if name := ticket.meta.labels.get(PRIORITY_CLASS, ""):
+        if name := admission_request.meta.labels.get(PRIORITY_CLASS, ""):
             found = find(WorkloadPriorityClass, name)
             return found.value if found else None
-        if isinstance(ticket.source, FrameworkJob):
-            own = ticket.source.top.at("spec.runPolicy.schedulingPolicy.priorityClass").data
+        if isinstance(admission_request.source, FrameworkJob):
+            own = admission_request.source.top.at(
+                "spec.runPolicy.schedulingPolicy.priorityClass"
+            ).data
             if own:
                 return self._store.admission.priority_of(str(own))
-        shapes = [each.shape for each in ticket.pod_sets]
+        shapes = [each.shape for each in admission_request.pod_sets]
         shapes = [each for each in shapes if each.spec.priority_class_name] or shapes
         return shapes[0].priority if shapes else self._store.admission.priority_of("")

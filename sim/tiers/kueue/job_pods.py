@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from sim.engine.api.admission_hook import RECALLED
 from sim.engine.api.store import Store
-from sim.engine.ledger import PREEMPTED, SCHEDULING, Cause
+from sim.engine.causes import SCHEDULING, Cause, CauseCode
+from sim.engine.ledger import PREEMPTED
 from sim.objects.decoding import Labels
 from sim.objects.kinds.frameworks import KUEUE
 from sim.objects.meta import QUEUE
@@ -26,11 +27,11 @@ _CACHE_SIZE = 8192
 
 @cache
 def _cause(text: str) -> Cause:
-    return Cause(TIER, text)
+    return Cause(TIER, text, CauseCode.ADMISSION)
 
 
 def waiting_pods(workload: Workload) -> Iterator[Pod]:
-    return chain.from_iterable(workload.ticket.waiting.values())
+    return chain.from_iterable(workload.admission_request.waiting.values())
 
 
 class JobPods:
@@ -43,14 +44,14 @@ class JobPods:
     def forget_flavors(self) -> None:
         self._shapes.clear()
 
-    def announce(self, workload: Workload, pod: Pod, pod_set: int) -> None:
+    def expect_pod(self, workload: Workload, pod: Pod, pod_set: int) -> None:
         name = workload.local_queue.partition("/")[2]
         if name and pod.shape.labels.get(QUEUE) != name:  # results group pods by this label
             self._reshape(pod, self._changed(pod.shape, name))
         if pod.uid < 0:
-            self._store.announce(pod)
-        pod.ticket = workload.ticket
-        workload.ticket.waiting[pod_set].append(pod)
+            self._store.expect_pod(pod)
+        pod.admission_request = workload.admission_request
+        workload.admission_request.waiting[pod_set].append(pod)
         if workload.cause:
             self._ledger.wait(self._store.clock.now, pod, _cause(workload.cause))
 
@@ -63,7 +64,7 @@ class JobPods:
     def make(self, workload: Workload) -> list[Pod]:
         store, made = self._store, []
         for number, chosen in enumerate(workload.flavors or ()):
-            waiting = workload.ticket.waiting[number]
+            waiting = workload.admission_request.waiting[number]
             while waiting and workload.made[number] < workload.counts[number]:
                 made.append(pod := waiting.popleft())
                 self.adopt(workload, pod, number)
@@ -90,15 +91,15 @@ class JobPods:
         return Shape(shape.template, replace(spec, node_selector=shape.spec.node_selector))
 
     def adopt(self, workload: Workload, pod: Pod, pod_set: int) -> None:
-        pod.ticket, workload.live[pod] = workload.ticket, (pod_set, pod.shape)
+        pod.admission_request, workload.live[pod] = workload.admission_request, (pod_set, pod.shape)
         workload.made[pod_set] += 1
 
     def withdraw(self, workload: Workload, keep: Sequence[int]) -> list[Pod]:
         gone = []
-        for number, waiting in workload.ticket.waiting.items():
+        for number, waiting in workload.admission_request.waiting.items():
             while len(waiting) > (keep[number] if number < len(keep) else 0):
                 gone.append(pod := waiting.pop())
-                pod.ticket = None
+                pod.admission_request = None
                 if not pod.gated:
                     self._store.withdraw(pod)
         return gone
@@ -112,14 +113,14 @@ class JobPods:
         preemptor = by and next(waiting_pods(by), None)
         for pod, (number, shape) in live.items():
             resubmits, pod.resubmits = pod.resubmits, False
-            pod.ticket, pod.replaced = None, True
+            pod.admission_request, pod.replaced = None, True
             if recall and not pod.node:
                 again = Pod(pod.name, pod.shape, pod.run_time)
                 again.uid, again.gang, again.annotations = pod.uid, pod.gang, pod.annotations
                 again.initial, again.resubmits = pod.initial, resubmits
                 store.recall(pod, RECALLED)
                 self._reshape(again, shape)
-                self.announce(workload, again, number)
+                self.expect_pod(workload, again, number)
                 continue
             store.terminate(pod, outcome)
             if pod.node:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
-from sim.objects.decoding import NO_LABELS, Closed, Labels
+from sim.objects.decoding import NO_LABELS, Labels, StrictStruct
 from sim.objects.kinds.frameworks import KUEUE
 from sim.objects.meta import Int32, KubeObject
 from sim.objects.values.quantity import Quantity
@@ -18,7 +18,7 @@ StopPolicy = Literal["None", "Hold", "HoldAndDrain"]
 NEVER, ANY, TRY_NEXT = "Never", "Any", "TryNextFlavor"
 
 
-class FlavorSpec(Closed, frozen=True):
+class FlavorSpec(StrictStruct, frozen=True):
     node_labels: Labels = NO_LABELS
     node_taints: tuple[Taint, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
@@ -31,19 +31,19 @@ class ResourceFlavor(KubeObject, frozen=True):
     spec: FlavorSpec = FlavorSpec()
 
 
-class ResourceQuota(Closed, frozen=True):
+class ResourceQuota(StrictStruct, frozen=True):
     name: str
     nominal_quota: Quantity
     borrowing_limit: Quantity | None = None
     lending_limit: Quantity | None = None
 
 
-class FlavorQuotas(Closed, frozen=True):
+class FlavorQuotas(StrictStruct, frozen=True):
     name: str
     resources: tuple[ResourceQuota, ...]
 
 
-class ResourceGroup(Closed, frozen=True):
+class ResourceGroup(StrictStruct, frozen=True):
     covered_resources: Annotated[tuple[str, ...], msgspec.Meta(min_length=1, max_length=64)]
     flavors: Annotated[tuple[FlavorQuotas, ...], msgspec.Meta(min_length=1, max_length=64)]
 
@@ -81,11 +81,11 @@ def _check_groups(groups: tuple[ResourceGroup, ...], parent: str, needs: str) ->
                     raise ValueError(f"{place}.resources[{i}].lendingLimit: is above nominalQuota")
 
 
-class FairSharing(Closed, frozen=True):
+class FairSharing(StrictStruct, frozen=True):
     weight: Quantity = Quantity(1000)
 
 
-class Fungibility(Closed, frozen=True):
+class Fungibility(StrictStruct, frozen=True):
     when_can_borrow: Literal["MayStopSearch", "Borrow", "TryNextFlavor"] = "MayStopSearch"
     when_can_preempt: Literal["MayStopSearch", "Preempt", "TryNextFlavor"] = "TryNextFlavor"
     preference: Literal["BorrowingOverPreemption", "PreemptionOverBorrowing"] | None = None
@@ -95,12 +95,12 @@ class Fungibility(Closed, frozen=True):
             raise ValueError(f"preference: needs whenCanBorrow and whenCanPreempt: {TRY_NEXT}")
 
 
-class BorrowWithinCohort(Closed, frozen=True):
+class BorrowWithinCohort(StrictStruct, frozen=True):
     policy: Literal["Never", "LowerPriority"] = "Never"
     max_priority_threshold: Int32 | None = None
 
 
-class Preemption(Closed, frozen=True):
+class Preemption(StrictStruct, frozen=True):
     within_cluster_queue: Literal["Never", "LowerPriority", "LowerOrNewerEqualPriority"] = "Never"
     reclaim_within_cohort: Literal["Never", "LowerPriority", "Any"] = "Never"
     borrow_within_cohort: BorrowWithinCohort = BorrowWithinCohort()
@@ -114,7 +114,7 @@ class Preemption(Closed, frozen=True):
         return self.borrow_within_cohort.policy != NEVER
 
 
-class ClusterQueueSpec(Closed, frozen=True):
+class ClusterQueueSpec(StrictStruct, frozen=True):
     resource_groups: ResourceGroups = ()
     cohort_name: str | None = None
     cohort: str = ""  # v1beta1
@@ -143,7 +143,7 @@ class ClusterQueue(KubeObject, frozen=True):
     spec: ClusterQueueSpec = ClusterQueueSpec()
 
 
-class CohortSpec(Closed, frozen=True):
+class CohortSpec(StrictStruct, frozen=True):
     parent_name: str = ""
     first_parent: str = msgspec.field(default="", name="parent")  # v1alpha1
     resource_groups: ResourceGroups = ()
@@ -163,7 +163,7 @@ class Cohort(KubeObject, frozen=True):
     spec: CohortSpec = CohortSpec()
 
 
-class LocalQueueSpec(Closed, frozen=True):
+class LocalQueueSpec(StrictStruct, frozen=True):
     cluster_queue: str
     stop_policy: StopPolicy = "None"
     fair_sharing: Any = None

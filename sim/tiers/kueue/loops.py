@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 
-from sim.engine.api.admission_hook import Ticket
+from sim.engine.api.admission_hook import AdmissionRequest
 from sim.engine.api.store import Store
 from sim.tiers.kueue.workload import Workload
 
@@ -22,20 +22,20 @@ class Loops:
         self._looping: dict[str, str] = {}
         self._resting: dict[Workload, None] = {}
 
-    def came(self, ticket: Ticket) -> None:
-        self._parts[ticket.key] += 1
-        if ticket.kind != "Deployment":
+    def came(self, admission_request: AdmissionRequest) -> None:
+        self._parts[admission_request.key] += 1
+        if admission_request.kind != "Deployment":
             self.progress()
 
-    def left(self, ticket: Ticket, finished: bool) -> None:
-        self._parts[ticket.key] -= 1
-        if not self._parts[ticket.key]:
-            del self._parts[ticket.key]
-        if finished or ticket.key not in self._strikes:
+    def left(self, admission_request: AdmissionRequest, finished: bool) -> None:
+        self._parts[admission_request.key] -= 1
+        if not self._parts[admission_request.key]:
+            del self._parts[admission_request.key]
+        if finished or admission_request.key not in self._strikes:
             self.progress()
 
     def strike(self, workload: Workload, what: str) -> None:
-        key = workload.ticket.key
+        key = workload.admission_request.key
         self._strikes[key] += 1
         if self._strikes[key] >= _ROUNDS * self._parts[key]:
             self._looping[key] = f"it {what}"
@@ -46,7 +46,7 @@ class Loops:
             )
 
     def hold(self, workload: Workload) -> tuple[str, str] | None:
-        if text := self._looping.get(workload.ticket.key):
+        if text := self._looping.get(workload.admission_request.key):
             self._resting[workload] = None
             return "admit-and-evict loop", text
         return None

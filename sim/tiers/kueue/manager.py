@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from sim.engine.api.admission_hook import Answer, Gate, Ticket
+from sim.engine.api.admission_hook import AdmissionHook, AdmissionRequest, Answer
 from sim.engine.api.store import Store
 from sim.engine.clock import ADMISSION, CONTROLLER
 from sim.engine.job_records import JobRecord
@@ -27,12 +27,12 @@ from sim.tiers.kueue.scheduler import Scheduler
 from sim.tiers.kueue.workload import NO_QUOTA, Flavors, Workload, sizes
 
 
-class Manager(Gate):
+class Manager(AdmissionHook):
     def __init__(self, store: Store) -> None:
         self._store, self.clock = store, store.clock
         self.objects = Objects(store)
         self.intake = intake.Intake(store, self.objects)
-        self.workloads: dict[Ticket, Workload] = {}
+        self.workloads: dict[AdmissionRequest, Workload] = {}
         self.pod_jobs = PodJobs(store, self)
         self.readiness = Readiness(store, self)
         self.loops = Loops(store, self.enqueue)
@@ -60,72 +60,80 @@ class Manager(Gate):
             self.loops.progress()
             self.wake()
 
-    def answer(self, ticket: Ticket) -> Answer:
+    def answer(self, admission_request: AdmissionRequest) -> Answer:
         self.refresh()
-        answer, why = self.intake.verdict(ticket)
+        answer, why = self.intake.verdict(admission_request)
         if why:
-            self._store.ledger.warn(f"names a queue but runs unqueued: {why}", ticket.key)
+            self._store.ledger.warn(
+                f"names a queue but runs unqueued: {why}", admission_request.key
+            )
         return answer
 
-    def submit(self, ticket: Ticket) -> Answer:
+    def submit(self, admission_request: AdmissionRequest) -> Answer:
         if not self.active:
-            if QUEUE in ticket.meta.labels or ticket.kind == "Workload":
+            if QUEUE in admission_request.meta.labels or admission_request.kind == "Workload":
                 text = "names a queue, but the input has none of Kueue's queues: it is not queued"
-                self._store.ledger.warn(text, ticket.key)
+                self._store.ledger.warn(text, admission_request.key)
             return Answer.FREE
-        if (answer := self.answer(ticket)) is not Answer.QUEUED:
+        if (answer := self.answer(admission_request)) is not Answer.QUEUED:
             return answer
-        clock, ledger, dated = self.clock, self._store.ledger, ticket.meta.creation_timestamp
-        name = ledger.qualified(f"{ticket.key}/{ticket.part}".rstrip("/"))
-        pods = sum(each.size for each in ticket.pod_sets)
-        record = JobRecord(name, "", pods, clock.now, self.intake.copied_labels(ticket))
+        clock, ledger, dated = (
+            self.clock,
+            self._store.ledger,
+            admission_request.meta.creation_timestamp,
+        )
+        name = ledger.qualified(f"{admission_request.key}/{admission_request.part}".rstrip("/"))
+        pods = sum(each.size for each in admission_request.pod_sets)
+        record = JobRecord(name, "", pods, clock.now, self.intake.copied_labels(admission_request))
         ledger.jobs.append(record)
         created = min(clock.now, dated - clock.origin) if dated else clock.now
-        workload = self.workloads[ticket] = Workload(ticket, record, (created, next(self._turns)))
-        workload.dumped = self.intake.dumped_workload(ticket)
-        self.intake.note_unmodelled(ticket)
-        self.loops.came(ticket)
+        workload = self.workloads[admission_request] = Workload(
+            admission_request, record, (created, next(self._turns))
+        )
+        workload.dumped = self.intake.dumped_workload(admission_request)
+        self.intake.note_unmodelled(admission_request)
+        self.loops.came(admission_request)
         self.intake.read(workload)
-        if ticket.running or dumps.admission_of(workload).data:
+        if admission_request.running or dumps.admission_of(workload).data:
             self._take_over(workload)
         else:
             self._fresh.append(workload)
         self.wake()
         return answer
 
-    def update(self, ticket: Ticket) -> None:
+    def update(self, admission_request: AdmissionRequest) -> None:
         self.refresh()
-        workload = self.workloads[ticket]
-        if ticket.kind == "Workload":
-            workload.dumped = ticket.source
-        resized = sizes(workload.pod_sets) != sizes(ticket.pod_sets)
+        workload = self.workloads[admission_request]
+        if admission_request.kind == "Workload":
+            workload.dumped = admission_request.source
+        resized = sizes(workload.pod_sets) != sizes(admission_request.pod_sets)
         if resized and workload.admitted:
             self.evict(workload, EVICTED)
         self._leave_line(workload)
         if resized:  # Kueue makes its Workload afresh
             workload.read_pod_sets()
             workload.record.pods = sum(workload.asked)
-        workload.pod_sets = ticket.pod_sets
+        workload.pod_sets = admission_request.pod_sets
         self._review(workload)
 
-    def announce(self, ticket: Ticket, pod: Pod, pod_set: int) -> None:
-        self.pods.announce(self.workloads[ticket], pod, pod_set)
+    def expect_pod(self, admission_request: AdmissionRequest, pod: Pod, pod_set: int) -> None:
+        self.pods.expect_pod(self.workloads[admission_request], pod, pod_set)
 
-    def make(self, ticket: Ticket) -> list[Pod]:
-        return self.pods.make(self.workloads[ticket])
+    def make(self, admission_request: AdmissionRequest) -> list[Pod]:
+        return self.pods.make(self.workloads[admission_request])
 
-    def adopt(self, ticket: Ticket, pod: Pod, pod_set: int) -> None:
-        self.pods.adopt(self.workloads[ticket], pod, pod_set)
+    def adopt(self, admission_request: AdmissionRequest, pod: Pod, pod_set: int) -> None:
+        self.pods.adopt(self.workloads[admission_request], pod, pod_set)
         self.readiness.changed(pod)
 
-    def withdraw(self, ticket: Ticket, keep: Sequence[int]) -> list[Pod]:
-        return self.pods.withdraw(self.workloads[ticket], keep)
+    def withdraw(self, admission_request: AdmissionRequest, keep: Sequence[int]) -> list[Pod]:
+        return self.pods.withdraw(self.workloads[admission_request], keep)
 
     def preview(self, pod: Pod) -> Pod:
         return preview.flavored(self, pod)
 
-    def shrink(self, ticket: Ticket, pod_set: int, size: int) -> None:
-        workload = self.workloads[ticket]
+    def shrink(self, admission_request: AdmissionRequest, pod_set: int, size: int) -> None:
+        workload = self.workloads[admission_request]
         if size >= workload.asked[pod_set]:
             return
         self._leave_line(workload)
@@ -138,8 +146,8 @@ class Manager(Gate):
             workload.usage = workload.usage_of(workload.flavors, workload.counts)
             self._hold(workload, 1)
 
-    def release(self, ticket: Ticket, finished: bool) -> None:
-        workload = self.workloads.pop(ticket)
+    def release(self, admission_request: AdmissionRequest, finished: bool) -> None:
+        workload = self.workloads.pop(admission_request)
         self.pods.withdraw(workload, ())
         self._leave_line(workload)
         if workload.admitted:
@@ -148,7 +156,7 @@ class Manager(Gate):
             self._scheduler.touch(workload.queue)
         workload.record.ended, workload.record.finished = self.clock.now, finished
         self.readiness.forget(workload)
-        self.loops.left(ticket, finished)
+        self.loops.left(admission_request, finished)
 
     # Waiting
 
@@ -170,7 +178,7 @@ class Manager(Gate):
         if not workload.active:
             return "deactivated", "its Workload is not active"
         if workload.classless:
-            name = workload.ticket.meta.labels[PRIORITY_CLASS]
+            name = workload.admission_request.meta.labels[PRIORITY_CLASS]
             return "no such priority class", f"there is no WorkloadPriorityClass {name}"
         if local is None or queue is None:
             return "no such queue", self.intake.no_queue(workload.local_queue)
@@ -187,7 +195,11 @@ class Manager(Gate):
         return workload.held or self.loops.hold(workload)
 
     def enqueue(self, workload: Workload) -> None:
-        if workload.in_line or workload.admitted or workload.ticket not in self.workloads:
+        if (
+            workload.in_line
+            or workload.admitted
+            or workload.admission_request not in self.workloads
+        ):
             return
         queue = self.intake.find_queue(workload)
         obstacle = self.obstacle(workload)
@@ -222,7 +234,7 @@ class Manager(Gate):
         workload.queue = self.objects.queues.get(name)
         if workload.queue is None:
             text = "is running, but its queue is not in the input: it uses no quota"
-            self._store.ledger.warn(text, workload.ticket.key)
+            self._store.ledger.warn(text, workload.admission_request.key)
         workload.record.initial, workload.record.cluster_queue = (
             True,
             self._store.ledger.qualified(name),
@@ -231,13 +243,13 @@ class Manager(Gate):
             workload.ran = max(0, clock.origin - dated)  # before the run began
         self.admit(workload, *dumps.recorded(workload, workload.queue))
         workload.admitted_at = dated - clock.origin if dated else workload.created[0]
-        for pod, pod_set in workload.ticket.running.items():
-            self.adopt(workload.ticket, pod, pod_set)
+        for pod, pod_set in workload.admission_request.running.items():
+            self.adopt(workload.admission_request, pod, pod_set)
         self._fresh.append(workload)
 
     def admit(self, workload: Workload, flavors: Flavors, counts: Sequence[int]) -> None:
         self._leave_line(workload)
-        ticket, record, now = workload.ticket, workload.record, self.clock.now
+        admission_request, record, now = workload.admission_request, workload.record, self.clock.now
         workload.flavors, workload.counts = flavors, counts
         workload.usage = workload.usage_of(flavors, counts)
         workload.admitted_at, workload.turn = now, next(self._turns)
@@ -246,21 +258,21 @@ class Manager(Gate):
         record.flavors = tuple(dict.fromkeys(flavor for flavor, _ in workload.usage))
         if counts != workload.asked:
             self.pods.blame(workload, "admitted in part")
-        ticket.granted = tuple(counts)
+        admission_request.granted = tuple(counts)
         self.readiness.admitted(workload)
-        ticket.on_change()
+        admission_request.on_change()
 
     def evict(self, workload: Workload, outcome: str, by: Workload | None = None) -> None:
-        ticket = workload.ticket
+        admission_request = workload.admission_request
         self._hold(workload, -1)
-        workload.flavors, workload.usage, ticket.granted = None, {}, None
+        workload.flavors, workload.usage, admission_request.granted = None, {}, None
         workload.record.evictions += 1
         self.readiness.forget(workload)
         if by:
             self.loops.strike(workload, "is admitted and preempted again and again")
         self.enqueue(workload)
-        self.pods.evict(workload, outcome, by, recall=ticket.kind not in POD_KINDS)
-        ticket.on_change()
+        self.pods.evict(workload, outcome, by, recall=admission_request.kind not in POD_KINDS)
+        admission_request.on_change()
 
     def _hold(self, workload: Workload, sign: int) -> None:
         if workload.queue:
@@ -297,7 +309,7 @@ class Manager(Gate):
             if workload.admitted:
                 self._hold(workload, 1)
         for workload in list(self.workloads.values()):
-            if workload not in fresh and workload.ticket in self.workloads:
+            if workload not in fresh and workload.admission_request in self.workloads:
                 self._review(workload)
 
     def _work(self, _: Any) -> None:
@@ -305,10 +317,10 @@ class Manager(Gate):
         self.pod_jobs.take_new(self._listed)
         fresh, self._fresh = self._fresh, []
         if self._listed:
-            fresh.sort(key=lambda each: self._listed.get(each.ticket.key, NEVER))
+            fresh.sort(key=lambda each: self._listed.get(each.admission_request.key, NEVER))
             self._listed = {}
         for workload in fresh:
-            if workload.ticket in self.workloads and not workload.in_line:
+            if workload.admission_request in self.workloads and not workload.in_line:
                 workload.created = workload.place = workload.created[0], next(self._turns)
                 (self._review if workload.admitted else self.enqueue)(workload)
         self._scheduler.run()

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from msgspec import Meta
 from msgspec.structs import replace
 
-from sim.objects.decoding import Closed, Document, Open
+from sim.objects.decoding import Document, LenientStruct, StrictStruct
 from sim.objects.errors import InputError
 from sim.objects.kinds.frameworks import Place
 from sim.objects.meta import Count, KubeObject
@@ -31,7 +31,7 @@ _KINDS = {kind: kind for kind in config.FRAMEWORKS.values() if kind not in ("Job
 _LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
-class ExternalFramework(Closed, frozen=True):
+class ExternalFramework(StrictStruct, frozen=True):
     group: str
     resource: str
     version: str
@@ -46,14 +46,14 @@ class ExternalFramework(Closed, frozen=True):
             raise ValueError(f"version: expected {label}, starting with a letter")
 
 
-class LabelKey(Closed, frozen=True):
+class LabelKey(StrictStruct, frozen=True):
     key: str
 
     def __post_init__(self) -> None:
         check_label_key(self.key, "key")
 
 
-class Integrations(Closed, frozen=True):
+class Integrations(StrictStruct, frozen=True):
     frameworks: Annotated[tuple[str, ...], Meta(min_length=1, max_length=18)]
     external_frameworks: Annotated[tuple[ExternalFramework, ...], Meta(max_length=32)] = ()
     label_keys_to_copy: Annotated[tuple[LabelKey, ...], Meta(max_length=64)] = ()
@@ -62,25 +62,25 @@ class Integrations(Closed, frozen=True):
         config.check_frameworks(self.frameworks, _KINDS)
 
 
-class Preemption(Closed, frozen=True):
+class Preemption(StrictStruct, frozen=True):
     preemption_policy: Literal["", "Classical", "FairSharing"] = ""
 
 
-class WorkloadManagement(Closed, frozen=True):
+class WorkloadManagement(StrictStruct, frozen=True):
     label_policy: Literal["", "QueueName", "None"] = ""
 
 
-class ByWorkload(Open, frozen=True):
+class ByWorkload(LenientStruct, frozen=True):
     admission: Literal["", "Sequential", "Parallel"] = ""
     timeout_seconds: Count = 0
 
 
-class GangScheduling(Closed, frozen=True):
+class GangScheduling(StrictStruct, frozen=True):
     policy: Literal["", "None", "ByWorkload"] = ""
     by_workload: ByWorkload = ByWorkload()
 
 
-class Config(Closed, frozen=True):
+class Config(StrictStruct, frozen=True):
     integrations: Integrations
     preemption: Preemption = Preemption()
     workload_management: WorkloadManagement = WorkloadManagement()
@@ -90,7 +90,7 @@ class Config(Closed, frozen=True):
     multi_kueue: Any = None
 
 
-class Spec(Open, frozen=True):
+class Spec(LenientStruct, frozen=True):
     config: Config
 
 

@@ -7,9 +7,10 @@ from collections.abc import Hashable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from sim.engine.api.admission_hook import Answer, PodSet, Ticket
+from sim.engine.api.admission_hook import AdmissionRequest, Answer, PodSet
 from sim.engine.api.store import Store
-from sim.engine.ledger import FINISHED, Cause
+from sim.engine.causes import Cause, CauseCode
+from sim.engine.ledger import FINISHED
 from sim.objects.decoding import Labels
 from sim.objects.kinds.frameworks import KUEUE, POD_GROUP_NAME, FrameworkJob
 from sim.objects.kinds.workloads import Deployment, Job, StatefulSet, pod_template
@@ -30,7 +31,7 @@ _ROLE = f"{KUEUE}/role-hash"
 class _Job:
     def __init__(self, key: str) -> None:
         self.key = key  # empty for one that is a single pod
-        self.ticket: Ticket | None = None
+        self.admission_request: AdmissionRequest | None = None
         self.pods: dict[Pod, int] = {}  # with their pod sets
         self.roles: dict[Hashable, int] = {}
         self.left: list[int] = []  # the pods of each set that have yet to succeed
@@ -61,11 +62,11 @@ class PodJobs:
             pod: job.problem
             for job in self._jobs.values()
             for pod in job.pods
-            if pod.gated and not job.ticket
+            if pod.gated and not job.admission_request
         }
 
     def _created(self, pod: Pod) -> None:
-        if not (pod.ticket or pod.resubmits):
+        if not (pod.admission_request or pod.resubmits):
             self._new.append(pod)
             self._manager.wake()
 
@@ -80,7 +81,7 @@ class PodJobs:
         of_sets: defaultdict[str, list[Pod]] = defaultdict(list)
         groups: dict[_Job, None] = {}
         for pod in new:
-            if pod.ticket or (pod.node and not pod.initial) or self._is_a_jobs(pod):
+            if pod.admission_request or (pod.node and not pod.initial) or self._is_a_jobs(pod):
                 continue
             kind, _, key = pod.shape.workload.partition("/")
             if kind == "statefulset" and key in self._store.all(StatefulSet):
@@ -129,11 +130,11 @@ class PodJobs:
             return None
         key = f"{POD_GROUP}/{pod.namespace}/{name}"
         if key not in self._jobs:
-            probe = Ticket(POD_GROUP, _meta(pod, name, pod.labels), (), lambda: None)
+            probe = AdmissionRequest(POD_GROUP, _meta(pod, name, pod.labels), (), lambda: None)
             if self._manager.answer(probe) is not Answer.QUEUED:
                 return None
         job = self._jobs.setdefault(key, _Job(key))
-        if job.ticket:
+        if job.admission_request:
             self._join(job, pod, job.roles.get(_role(pod), 0))
             return None
         job.pods[pod], self._job_of[pod], pod.gated = 0, job, not _was_admitted(pod)
@@ -155,7 +156,9 @@ class PodJobs:
                 self._store.ledger.warn(f"{job.problem}, so Kueue makes no Workload", job.key)
         if job.problem:
             for pod in pods:
-                self._store.ledger.wait(self._store.clock.now, pod, Cause(TIER, "no Workload"))
+                self._store.ledger.wait(
+                    self._store.clock.now, pod, Cause(TIER, "no Workload", CauseCode.ADMISSION)
+                )
             return
         by_role: defaultdict[Hashable, list[Pod]] = defaultdict(list)
         for pod in sorted(pods[: int(total)], key=lambda pod: pod.annotations.get(_ROLE, "")):
@@ -182,9 +185,9 @@ class PodJobs:
                 if self._submit(job, "StatefulSet", found.metadata, sets, dict.fromkeys(pods, 0)):
                     return
                 job = None
-            elif job.ticket:
-                job.ticket.meta, job.ticket.pod_sets = found.metadata, sets
-                self._manager.update(job.ticket)
+            elif job.admission_request:
+                job.admission_request.meta, job.admission_request.pod_sets = found.metadata, sets
+                self._manager.update(job.admission_request)
         for pod in pods:
             if job:
                 self._join(job, pod, 0)
@@ -194,12 +197,14 @@ class PodJobs:
     def _submit(
         self, job: _Job, kind: str, meta: ObjectMeta, sets: list[PodSet], pods: dict[Pod, int]
     ) -> bool:
-        ticket = Ticket(kind, meta, sets, partial(self._let_go, job))
-        ticket.running = {pod: number for pod, number in pods.items() if _was_admitted(pod)}
-        ticket.part = next(iter(pods)).name if kind == "Deployment" else ""
-        if self._manager.submit(ticket) is not Answer.QUEUED:
+        admission_request = AdmissionRequest(kind, meta, sets, partial(self._let_go, job))
+        admission_request.running = {
+            pod: number for pod, number in pods.items() if _was_admitted(pod)
+        }
+        admission_request.part = next(iter(pods)).name if kind == "Deployment" else ""
+        if self._manager.submit(admission_request) is not Answer.QUEUED:
             return False
-        job.ticket, job.left = ticket, [each.size for each in sets]
+        job.admission_request, job.left = admission_request, [each.size for each in sets]
         if job.key:
             self._jobs[job.key] = job
         for pod, number in pods.items():
@@ -207,44 +212,48 @@ class PodJobs:
         return True
 
     def _join(self, job: _Job, pod: Pod, pod_set: int) -> None:
-        assert job.ticket is not None
+        assert job.admission_request is not None
         job.pods[pod], self._job_of[pod] = pod_set, job
-        if pod.node and not pod.ticket and job.ticket.granted is not None:
-            self._manager.adopt(job.ticket, pod, pod_set)
-        elif not (pod.ticket or pod.node):
+        if pod.node and not pod.admission_request and job.admission_request.granted is not None:
+            self._manager.adopt(job.admission_request, pod, pod_set)
+        elif not (pod.admission_request or pod.node):
             pod.gated = True
-            self._manager.announce(job.ticket, pod, pod_set)
+            self._manager.expect_pod(job.admission_request, pod, pod_set)
             self._let_go(job)
 
     def _let_go(self, job: _Job) -> None:
-        if job.ticket and job.ticket.granted is not None:
-            self._manager.make(job.ticket)
+        if job.admission_request and job.admission_request.granted is not None:
+            self._manager.make(job.admission_request)
 
     def _left(self, pod: Pod) -> None:
         if not self._job_of or (job := self._job_of.pop(pod, None)) is None:
             return
-        number, ticket, finished = job.pods.pop(pod), job.ticket, pod.outcome == FINISHED
-        if ticket and pod.gated:
-            ticket.waiting[number].remove(pod)
-        if not (job.pods or (ticket and ticket.kind == "StatefulSet")):
+        number, admission_request, finished = (
+            job.pods.pop(pod),
+            job.admission_request,
+            pod.outcome == FINISHED,
+        )
+        if admission_request and pod.gated:
+            admission_request.waiting[number].remove(pod)
+        if not (job.pods or (admission_request and admission_request.kind == "StatefulSet")):
             self._end(job, finished)
-        elif ticket and finished:
+        elif admission_request and finished:
             job.left[number] -= 1
-            self._manager.shrink(ticket, number, max(0, job.left[number]))
+            self._manager.shrink(admission_request, number, max(0, job.left[number]))
 
     def _end(self, job: _Job, finished: bool) -> None:
         self._jobs.pop(job.key, None)
         for pod in job.pods:
             del self._job_of[pod]
-        if ticket := job.ticket:
-            job.ticket = None
-            self._manager.release(ticket, finished)
+        if admission_request := job.admission_request:
+            job.admission_request = None
+            self._manager.release(admission_request, finished)
 
 
-def ticket_of(pod: Pod) -> Ticket:
+def admission_request_of(pod: Pod) -> AdmissionRequest:
     """As a plain pod would have it."""
     meta = _meta(pod, pod.name, pod.labels)
-    return Ticket("Pod", meta, [PodSet("main", pod.shape, 1)], lambda: None)
+    return AdmissionRequest("Pod", meta, [PodSet("main", pod.shape, 1)], lambda: None)
 
 
 def _meta(pod: Pod, name: str, labels: Labels) -> ObjectMeta:

@@ -10,7 +10,7 @@ from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import NEVER
 from sim.tiers.kueue import dumps
 from sim.tiers.kueue.flavors import assign
-from sim.tiers.kueue.pod_jobs import ticket_of
+from sim.tiers.kueue.pod_jobs import admission_request_of
 from sim.tiers.kueue.workload import Workload, sizes
 
 if TYPE_CHECKING:
@@ -19,18 +19,22 @@ if TYPE_CHECKING:
 
 def workload_of(manager: Manager, pod: Pod) -> Workload | None:
     """For a pod that is not in the cluster, one that is not in any line either."""
-    ticket, now = pod.ticket, manager.clock.now
+    admission_request, now = pod.admission_request, manager.clock.now
     if pod.uid >= 0 or not manager.active:
-        return manager.workloads.get(ticket)
+        return manager.workloads.get(admission_request)
     manager.refresh()
-    ticket = ticket or ticket_of(pod)
-    known = (w for t, w in manager.workloads.items() if t.key == ticket.key and not t.part)
-    if (found := next(known, None)) and sizes(found.pod_sets) == sizes(ticket.pod_sets):
+    admission_request = admission_request or admission_request_of(pod)
+    known = (
+        w for t, w in manager.workloads.items() if t.key == admission_request.key and not t.part
+    )
+    if (found := next(known, None)) and sizes(found.pod_sets) == sizes(admission_request.pod_sets):
         return found
-    if manager.intake.verdict(ticket)[0] is not Answer.QUEUED:
+    if manager.intake.verdict(admission_request)[0] is not Answer.QUEUED:
         return None
-    workload = Workload(ticket, JobRecord(ticket.key, "", 0, now, {}), (now, NEVER))
-    workload.dumped = ticket.source if ticket.kind == "Workload" else None
+    workload = Workload(
+        admission_request, JobRecord(admission_request.key, "", 0, now, {}), (now, NEVER)
+    )
+    workload.dumped = admission_request.source if admission_request.kind == "Workload" else None
     manager.intake.read(workload)
     manager.intake.find_queue(workload)
     return workload
@@ -40,7 +44,7 @@ def flavored(manager: Manager, pod: Pod) -> Pod:
     workload = workload_of(manager, pod)
     if not (workload and workload.queue) or pod in workload.live or workload.queue.fault:
         return pod
-    waiting = workload.ticket.waiting.items()
+    waiting = workload.admission_request.waiting.items()
     number = next((number for number, pods in waiting if pod in pods), 0)
     found = assign(workload, workload.queue, manager.objects.policy.strategies)
     flavors = found.flavors if found.possible else dumps.recorded(workload, workload.queue)[0]

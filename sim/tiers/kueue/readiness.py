@@ -33,12 +33,12 @@ class Readiness:
         return bool(self._unready and rules and rules.block_admission)
 
     def admitted(self, workload: Workload) -> None:
-        workload.needed = sum(workload.counts) * workload.ticket.makes_pods
+        workload.needed = sum(workload.counts) * workload.admission_request.makes_pods
         rules = self._manager.objects.policy.pods_ready
         self._wait(workload, rules.timeout if rules else None)
         self._check(workload)
         given = workload.dumped.spec.get("maximumExecutionTimeSeconds") if workload.dumped else None
-        limit = str(given or workload.ticket.meta.labels.get(TIME_LIMIT, ""))
+        limit = str(given or workload.admission_request.meta.labels.get(TIME_LIMIT, ""))
         if limit.isdecimal() and limit.strip("0"):
             left = max(0, int(limit[:9]) * SECOND - workload.ran)
             self._clock.at(
@@ -50,7 +50,7 @@ class Readiness:
         self._stop_waiting(workload)
 
     def changed(self, pod: Pod) -> None:
-        workload = self._manager.workloads.get(pod.ticket)
+        workload = self._manager.workloads.get(pod.admission_request)
         if workload and pod in workload.live:
             (workload.up.add if pod.ready else workload.up.discard)(pod)
             self._check(workload)
@@ -58,7 +58,7 @@ class Readiness:
     def _left(self, pod: Pod) -> None:
         if pod.outcome == FINISHED:
             self._manager.loops.progress()
-        workload = self._manager.workloads.get(pod.ticket)
+        workload = self._manager.workloads.get(pod.admission_request)
         if workload and pod in workload.live:
             workload.made[workload.live.pop(pod)[0]] -= 1
             workload.up.discard(pod)
@@ -96,7 +96,7 @@ class Readiness:
         requeuing, record = rules.requeuing_strategy, workload.record
         record.timeouts += 1
         limit = requeuing.backoff_limit_count
-        if limit is None or workload.ticket.kind == "Deployment":
+        if limit is None or workload.admission_request.kind == "Deployment":
             manager.loops.strike(workload, "gets quota, but its pods are never all ready in time")
         if limit is not None and record.timeouts > limit:
             self._deactivate(workload, "its pods were not ready in time, too often")
@@ -115,5 +115,5 @@ class Readiness:
 
     def _deactivate(self, workload: Workload, why: str) -> None:
         workload.held = "deactivated", f"Kueue deactivated it: {why}"
-        self._store.ledger.warn(f"Kueue deactivated a job: {why}", workload.ticket.key)
+        self._store.ledger.warn(f"Kueue deactivated a job: {why}", workload.admission_request.key)
         self._manager.evict(workload, EVICTED)

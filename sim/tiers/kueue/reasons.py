@@ -73,7 +73,7 @@ def lines(manager: Manager, workload: Workload) -> Iterator[str]:
         if waited := record.admitted - record.submitted:
             yield f"It waited {format_duration(waited / SECOND)} for quota"
     else:
-        verb = "waits" if workload.ticket in manager.workloads else "would wait"
+        verb = "waits" if workload.admission_request in manager.workloads else "would wait"
         found = trial(manager, workload)
         if found and not found.possible:
             yield f"{title} {verb} in ClusterQueue {record.cluster_queue}"

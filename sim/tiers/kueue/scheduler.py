@@ -87,7 +87,7 @@ class Scheduler:
             if each.victims and not each.queue.strict:
                 each.queue.line.preemptor = each.workload
             for victim in each.victims:
-                if victim.admitted and victim.ticket in manager.workloads:
+                if victim.admitted and victim.admission_request in manager.workloads:
                     manager.evict(victim, PREEMPTED, each.workload)
         for each in chosen:
             if each.mode == FIT and not manager.readiness.blocks:

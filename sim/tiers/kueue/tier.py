@@ -8,8 +8,8 @@ from typing import Any
 
 from sim.engine.api.store import Store
 from sim.engine.ledger import Pending
-from sim.engine.tier import Tier
 from sim.objects.pods.pod import Pod
+from sim.tiers.base import Tier
 from sim.tiers.kueue import preview, reasons
 from sim.tiers.kueue.job_pods import waiting_pods
 from sim.tiers.kueue.manager import Manager
@@ -25,16 +25,16 @@ class Kueue(Tier):
     title = "Kueue"
 
     def __init__(self, store: Store, fits_no_node: Callable[[Pod], bool]) -> None:
-        self._manager = store.gate = Manager(store)
+        self._manager = store.admission_hook = Manager(store)
         self._fits_no_node = fits_no_node
 
     def state(self) -> dict[str, Any]:
         found, parts = {}, Counter[str]()
         for workload in sorted(self._manager.workloads.values(), key=lambda w: not w.admitted):
-            ticket, key = workload.ticket, workload.ticket.key
-            if ticket.part:
+            admission_request, key = workload.admission_request, workload.admission_request.key
+            if admission_request.part:
                 key = f"{key}/{parts[key]}"
-                parts[ticket.key] += 1
+                parts[admission_request.key] += 1
             names = [each.name for each in workload.pod_sets]
             found[key] = {
                 "admitted": workload.admitted,
@@ -42,7 +42,9 @@ class Kueue(Tier):
                 if workload.admitted and workload.queue
                 else None,
                 "flavors": dict(zip(names, map(dict, workload.flavors or ()), strict=False)),
-                "counts": dict(zip(names, ticket.granted or workload.asked, strict=True)),
+                "counts": dict(
+                    zip(names, admission_request.granted or workload.asked, strict=True)
+                ),
                 "labels": dict(workload.record.labels),
             }
         return {"workloads": found}
@@ -64,7 +66,7 @@ class Kueue(Tier):
         }
         return {pod.uid: Pending(hopeless[pod.shape], text) for pod, text in waiting.items()}
 
-    def problems(self) -> list[str]:
+    def warnings(self) -> list[str]:
         manager = self._manager
         stuck: dict[str, list[str]] = {}
         for workload in manager.workloads.values():
@@ -77,7 +79,7 @@ class Kueue(Tier):
             for text, (first, *rest) in stuck.items()
         ]
 
-    def announced(self) -> Iterator[Pod]:
+    def uncreated_pods(self) -> Iterator[Pod]:
         workloads = self._manager.workloads.values()
         return (pod for each in workloads for pod in waiting_pods(each) if not pod.gated)
 
@@ -86,8 +88,8 @@ class Kueue(Tier):
         if workload := preview.workload_of(manager, pod):
             return list(reasons.lines(manager, workload))
         problem = manager.pod_jobs.incomplete().get(pod)
-        if pod.uid < 0 and pod.ticket and manager.active:
-            problem = manager.intake.verdict(pod.ticket)[1]
+        if pod.uid < 0 and pod.admission_request and manager.active:
+            problem = manager.intake.verdict(pod.admission_request)[1]
         return [f"It has no Workload: {problem}"] if problem else []
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from sim.engine.api.admission_hook import PodSet, Ticket
+from sim.engine.api.admission_hook import AdmissionRequest, PodSet
 from sim.engine.job_records import JobRecord
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
@@ -20,9 +20,11 @@ Flavors = list[dict[str, str]]  # for each pod set, by resource
 
 
 class Workload:
-    def __init__(self, ticket: Ticket, record: JobRecord, created: tuple[int, int]) -> None:
-        self.ticket, self.record = ticket, record
-        self.namespace = ticket.meta.namespace or "default"
+    def __init__(
+        self, admission_request: AdmissionRequest, record: JobRecord, created: tuple[int, int]
+    ) -> None:
+        self.admission_request, self.record = admission_request, record
+        self.namespace = admission_request.meta.namespace or "default"
         self.created = self.place = created  # a time, and its turn among those of that time
         self.local_queue = ""
         self.priority = 0
@@ -53,10 +55,10 @@ class Workload:
         return not self.dumped or self.dumped.spec.get("active") is not False
 
     def read_pod_sets(self) -> None:
-        self.pod_sets = self.ticket.pod_sets
+        self.pod_sets = self.admission_request.pod_sets
         self.asked = [each.size for each in self.pod_sets]
         # A table's 0 means that the row asks for none, which must not bring it a flavor.
-        keeps_zeros = not self.ticket.is_row
+        keeps_zeros = not self.admission_request.is_row
         self.requests = [
             {name: n for name, n in each.shape.requests.items() if n or keeps_zeros}
             for each in self.pod_sets

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from itertools import count
 
 from sim.engine.api.store import Store
-from sim.engine.ledger import FINISHED, GANG, OpenDelay
+from sim.engine.ledger import FINISHED, GANG, OpenWait
 from sim.objects.kinds.policy import PriorityClass
 from sim.objects.kinds.workloads import WORKLOAD_KINDS
 from sim.objects.meta import QUEUE, KubeObject
@@ -47,7 +47,7 @@ class Cache:
         self.queues: dict[str, QueueState] = {}
         self.unsettled: dict[Group, None] = {}  # with pods to place, or a phase to look at
         # Gangs that lost their pods before they started. Kueue or a resumed job may bring more.
-        self.interrupted: dict[Gang, OpenDelay] = {}
+        self.interrupted: dict[Gang, OpenWait] = {}
         self.queue(DEFAULT_QUEUE).exists = True
         store.watch_pods(
             created=self._created,
@@ -140,7 +140,7 @@ class Cache:
             if group.declared:
                 self._store.ledger.delay(GANG, group.title, group.since, NEVER)
             else:
-                self.interrupted[group.gang] = OpenDelay(GANG, group.title, group.since)
+                self.interrupted[group.gang] = OpenWait(GANG, group.title, group.since)
         group.join(None)
         group.declared = False
         if not group.status:

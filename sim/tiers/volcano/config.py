@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
-from sim.objects.decoding import Closed, Open, suggestion
+from sim.objects.decoding import LenientStruct, StrictStruct, suggestion
 from sim.objects.meta import KubeObject
 
 ACTIONS = ("enqueue", "allocate", "backfill", "preempt", "reclaim")
@@ -35,7 +35,7 @@ _AS_HERE = {"predicate.DynamicResourceAllocationEnable": "true"} | {
 }
 
 
-class PluginOption(Open, frozen=True):
+class PluginOption(LenientStruct, frozen=True):
     name: str
     arguments: dict[str, Any] = {}  # noqa: RUF012 - msgspec copies it
     enable_job_order: bool = True
@@ -66,7 +66,7 @@ class PluginOption(Open, frozen=True):
         return str(self.arguments.get(key, True)).lower() != "false"
 
 
-class TierOption(Closed, frozen=True):
+class TierOption(StrictStruct, frozen=True):
     plugins: tuple[PluginOption, ...] = ()
 
 
@@ -74,7 +74,7 @@ class VolcanoConfiguration(KubeObject, frozen=True):
     """The text in the scheduler's ConfigMap, which the readers give as an object of this kind."""
 
     group: ClassVar[str] = "scheduling.volcano.sh"
-    proofread: ClassVar[bool] = True
+    warn_unknown_fields: ClassVar[bool] = True
 
     actions: str = ""
     tiers: tuple[TierOption, ...] = ()

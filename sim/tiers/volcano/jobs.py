@@ -123,7 +123,7 @@ class Jobs:
         for name, (shape, run_time) in run.wanted.items():
             if not (name in run.unmade or name in run.live or name in run.done):
                 run.unmade[name] = Pod(name, shape, run_time)
-                store.announce(run.unmade[name])
+                store.expect_pod(run.unmade[name])
         if group and group.phase is not Phase.PENDING:
             for name in list(run.unmade):
                 if (other := store.pods.get(run.unmade[name].key)) is None:

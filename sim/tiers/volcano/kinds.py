@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar
 
 import msgspec
 
-from sim.objects.decoding import NO_LABELS, Labels, Open
+from sim.objects.decoding import NO_LABELS, Labels, LenientStruct
 from sim.objects.kinds.workloads import check_replicas
 from sim.objects.meta import Count, Find, Int32, KubeObject, OwnerReference
 from sim.objects.pods.podspec import VOLCANO, PodTemplate
@@ -20,11 +20,11 @@ QUEUE_NAME = "scheduling.volcano.sh/queue-name"
 _SCHEDULING, _BATCH = "scheduling.volcano.sh", "batch.volcano.sh"
 
 
-class Guarantee(Open, frozen=True):
+class Guarantee(LenientStruct, frozen=True):
     resource: ResourceList = NO_RESOURCES
 
 
-class QueueSpec(Open, frozen=True):
+class QueueSpec(LenientStruct, frozen=True):
     weight: Annotated[int, msgspec.Meta(ge=1, le=65535)] = 1
     capability: ResourceList = NO_RESOURCES
     guarantee: Guarantee = Guarantee()
@@ -32,13 +32,13 @@ class QueueSpec(Open, frozen=True):
     reclaimable: bool = True
 
 
-class QueueStatus(Open, frozen=True):
+class QueueStatus(LenientStruct, frozen=True):
     state: str = "Open"
 
 
 class Queue(KubeObject, frozen=True):
     group: ClassVar[str] = _SCHEDULING
-    proofread: ClassVar[bool] = True
+    warn_unknown_fields: ClassVar[bool] = True
 
     spec: QueueSpec = QueueSpec()
     status: QueueStatus = QueueStatus()
@@ -48,7 +48,7 @@ class Queue(KubeObject, frozen=True):
         return self.status.state in ("", "Open")
 
 
-class PodGroupSpec(Open, frozen=True):
+class PodGroupSpec(LenientStruct, frozen=True):
     min_member: Count = 1
     min_task_member: dict[str, Count] = {}  # noqa: RUF012 - msgspec copies it
     min_resources: ResourceList | None = None
@@ -58,13 +58,13 @@ class PodGroupSpec(Open, frozen=True):
     sub_group_policy: Any = None
 
 
-class PodGroupStatus(Open, frozen=True):
+class PodGroupStatus(LenientStruct, frozen=True):
     phase: str = ""
 
 
 class PodGroup(KubeObject, frozen=True):
     group: ClassVar[str] = _SCHEDULING
-    proofread: ClassVar[bool] = True
+    warn_unknown_fields: ClassVar[bool] = True
     namespaced: ClassVar[bool] = True
 
     spec: PodGroupSpec = PodGroupSpec()
@@ -74,7 +74,7 @@ class PodGroup(KubeObject, frozen=True):
         _check_queue(self, self.spec.queue, find)
 
 
-class Task(Open, frozen=True):
+class Task(LenientStruct, frozen=True):
     template: PodManifest
     name: str = ""
     replicas: Count = 0
@@ -92,7 +92,7 @@ class Task(Open, frozen=True):
         return self.replicas if self.min_available is None else self.min_available
 
 
-class JobSpec(Open, frozen=True):
+class JobSpec(LenientStruct, frozen=True):
     tasks: Annotated[tuple[Task, ...], msgspec.Meta(min_length=1)]
     min_available: Count = 0  # 0 is unset
     queue: str = DEFAULT_QUEUE
@@ -121,18 +121,18 @@ class JobSpec(Open, frozen=True):
         return {task.name or f"default{i}": task for i, task in enumerate(self.tasks)}
 
 
-class JobState(Open, frozen=True):
+class JobState(LenientStruct, frozen=True):
     phase: str = ""
 
 
-class JobStatus(Open, frozen=True):
+class JobStatus(LenientStruct, frozen=True):
     state: JobState = JobState()
     succeeded: Count = 0
 
 
 class Job(KubeObject, frozen=True):
     group: ClassVar[str] = _BATCH
-    proofread: ClassVar[bool] = True
+    warn_unknown_fields: ClassVar[bool] = True
     namespaced: ClassVar[bool] = True
 
     spec: JobSpec

@@ -49,7 +49,7 @@ class Placement:
 
     def feasible(self, cycle: Cycle) -> Ints:
         """A sample of them, in a large cluster."""
-        if cycle.veto or not len(self.cluster.order):
+        if cycle.prefilter_refusal or not len(self.cluster.order):
             return self.cluster.order[:0]
         rows, taken = cycle.search(self._cursor)
         if len(rows):
@@ -57,11 +57,11 @@ class Placement:
         return rows
 
     def passes(self, cycle: Cycle, row: int) -> bool:
-        return not cycle.veto and cycle.passes_on(row)
+        return not cycle.prefilter_refusal and cycle.passes_on(row)
 
     def resolvable(self, cycle: Cycle) -> Ints:
         """The nodes on which evicting pods might help."""
-        rows = self.cluster.order[:0] if cycle.veto else cycle.sieve.rows
+        rows = self.cluster.order[:0] if cycle.prefilter_refusal else cycle.sieve.rows
         for member, call in cycle.filters:
             if len(rows):
                 verdicts = call(cycle.pod, Nodes(self.cluster, rows), cycle.states[member.index])

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from sim.cluster.state import Cluster
+from sim.engine.causes import Cause, CauseCode
 from sim.engine.clock import SCHEDULER
-from sim.engine.ledger import QUEUE_SHARE, Cause, Series
+from sim.engine.ledger import QUEUE_SHARE, Series
 from sim.engine.streams import Streams
 from sim.objects.meta import KubeObject
 from sim.objects.pods.pod import Pod
@@ -146,7 +147,12 @@ class Scheduler:
         if cause != hold.cause or not told.issuperset(pods):
             for pod in pods:
                 if cause != hold.cause or pod not in told:
-                    store.ledger.wait(store.clock.now, pod, Cause(VOLCANO, hold.cause), hold.detail)
+                    store.ledger.wait(
+                        store.clock.now,
+                        pod,
+                        Cause(VOLCANO, hold.cause, CauseCode.REFUSED),
+                        hold.detail,
+                    )
             self._told[group] = hold.cause, set(pods)
 
     def _record_shares(self, session: Session) -> None:

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from sim.cluster.state import Cluster
-from sim.engine.ledger import GANG, OpenDelay, Pending
+from sim.engine.ledger import GANG, OpenWait, Pending
 from sim.engine.streams import Streams
-from sim.engine.tier import Tier
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.podspec import VOLCANO
 from sim.objects.settings import Settings
 from sim.objects.values.quantity import PODS, is_bytes, unit_size
 from sim.scheduler.framework.profile import RunningProfile
+from sim.tiers.base import Tier
 from sim.tiers.volcano.cache import is_gang
 from sim.tiers.volcano.config import VolcanoConfiguration
 from sim.tiers.volcano.groups import PLACED, Group
@@ -52,15 +52,15 @@ class Volcano(Tier):
                 found[pod.uid] = Pending(hopeless[pod.shape], hold.text if hold else "")
         return found
 
-    def open_delays(self) -> Iterator[OpenDelay]:
+    def open_waits(self) -> Iterator[OpenWait]:
         yield from self._cache.interrupted.values()
         # A group that was let in is settled while it has no pods, as when Kueue has them back.
         short = (each for each in self._cache.named.values() if each.placed < each.min_member)
         for group in self._cache.unsettled | dict.fromkeys(short):
             if group.queue and is_gang(group) and not group.started:
-                yield OpenDelay(GANG, group.title, group.since)
+                yield OpenWait(GANG, group.title, group.since)
 
-    def problems(self) -> list[str]:
+    def warnings(self) -> list[str]:
         found = [
             f"Volcano has no queue {queue.name}, so its groups wait for ever"
             for queue in self._cache.queues.values()
@@ -70,7 +70,7 @@ class Volcano(Tier):
             found.append(f"pods wait for a PodGroup that is not in the input, such as {missing[0]}")
         return found
 
-    def announced(self) -> Iterator[Pod]:
+    def uncreated_pods(self) -> Iterator[Pod]:
         return (pod for group in self._cache.unsettled for pod in self._jobs.unmade(group))
 
     def explain(self, pod: Pod) -> list[str]:
@@ -90,7 +90,7 @@ class Volcano(Tier):
     def fits_no_node(self, pod: Pod) -> bool:
         placement = self._scheduler.placement
         ours = pod.spec.scheduler_name == VOLCANO
-        return ours and placement.diagnosis(placement.cycle(pod)).hopeless()
+        return ours and placement.diagnosis(placement.cycle(pod)).unplaceable()
 
     def _shares(self, group: Group) -> Iterator[str]:
         proportion, queue = self._scheduler.session().policies.proportion, group.queue

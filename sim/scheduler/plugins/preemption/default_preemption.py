@@ -7,10 +7,10 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from sim.cluster.pods_by_priority import Ranking
+from sim.cluster.pods_by_priority import PodsByPriority
 from sim.engine.ledger import PREEMPTED
 from sim.engine.plugins import trusted
-from sim.objects.decoding import Closed, decode
+from sim.objects.decoding import StrictStruct, decode
 from sim.objects.meta import Count
 from sim.objects.pods.pod import Pod
 from sim.scheduler.diagnosis import Diagnosis, availability, reasons
@@ -21,7 +21,7 @@ from sim.scheduler.plugins.preemption.victims import Budgets, Candidates, DryRun
 from sim.util.arrays import Ints
 
 
-class _Args(Closed, frozen=True):
+class _Args(StrictStruct, frozen=True):
     min_candidate_nodes_percentage: Annotated[int, msgspec.Meta(ge=0, le=100)] = 10
     min_candidate_nodes_absolute: Count = 100
 
@@ -50,8 +50,12 @@ class DefaultPreemption(BuiltIn):
             return _no("not eligible due to a terminating pod on the nominated node.")
         refused: list[Refused] = []
         with_victims = rows[:0]
-        if len(rows) and cluster.lowest_priority < pod.priority and not diagnosis.cycle.veto:
-            ranking = cluster.part(Ranking)
+        if (
+            len(rows)
+            and cluster.lowest_priority < pod.priority
+            and not diagnosis.cycle.prefilter_refusal
+        ):
+            ranking = cluster.part(PodsByPriority)
             ranking.refresh()
             start = int(diagnosis.ties.draw * len(rows))
             wanted = self._wanted(diagnosis, len(rows))

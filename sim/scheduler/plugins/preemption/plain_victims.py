@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sim.cluster.pods_by_priority import Ranking
+from sim.cluster.pods_by_priority import PodsByPriority
 from sim.scheduler.diagnosis import Diagnosis
 from sim.scheduler.framework.interface import Nomination
 from sim.scheduler.plugins.resources.node_resources_fit import NodeResourcesFit
@@ -26,7 +26,7 @@ def applies(diagnosis: Diagnosis) -> bool:
 
 def nominate(diagnosis: Diagnosis, rows: Ints, start: int, wanted: int) -> Nomination | None:
     cycle, cluster = diagnosis.cycle, diagnosis.cluster
-    ranking = cluster.part(Ranking)
+    ranking = cluster.part(PodsByPriority)
     most, needs = min(wanted, len(rows)), cycle.states[cycle.filters[0].member.index].needs
     found = np.zeros((_COSTS + 4, most), np.int64)
     victims = np.zeros((most, ranking.priority.shape[1]), np.bool_)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.cluster.pods_by_priority import Ranking
+from sim.cluster.pods_by_priority import PodsByPriority
 from sim.cluster.state import Cluster
 from sim.cluster.what_if import Entries, WhatIf
 from sim.objects.kinds.policy import BudgetStatus, PodDisruptionBudget
@@ -94,7 +94,7 @@ class DryRun:
 
     def __init__(self, cycle: Cycle, rows: Ints, budgets: Budgets) -> None:
         cluster = cycle.plan.cluster
-        ranking = cluster.part(Ranking)
+        ranking = cluster.part(PodsByPriority)
         self._cycle, self._rows, self._budgets = cycle, rows, budgets
         self._size = len(cluster.names)
         self._owners, places = ranking.below(cycle.pod.priority, rows)

@@ -8,7 +8,7 @@ import numpy as np
 
 from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
-from sim.objects.decoding import Closed, decode
+from sim.objects.decoding import StrictStruct, decode
 from sim.objects.pods.pod import Pod
 from sim.scheduler.framework.interface import MAX_SCORE, SKIP, BuiltIn, Reads
 from sim.scheduler.plugins.resources.scored_resources import ResourceSpec, scored
@@ -16,7 +16,7 @@ from sim.util.arrays import Ints
 from sim.util.jit import kernel
 
 
-class _Args(Closed, frozen=True):
+class _Args(StrictStruct, frozen=True):
     resources: tuple[ResourceSpec, ...] = ()
 
     def __post_init__(self) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from sim.cluster.state import NONZERO_CPU, NONZERO_MEMORY
 from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
-from sim.objects.decoding import Closed, decode
+from sim.objects.decoding import StrictStruct, decode
 from sim.objects.pods.pod import Pod
 from sim.objects.values.quantity import CPU, MEMORY, PODS, STORAGE, is_extended
 from sim.scheduler.framework.interface import (
@@ -30,12 +30,12 @@ _NONZERO = {CPU: NONZERO_CPU, MEMORY: NONZERO_MEMORY}
 _FIRST = {CPU: 0, MEMORY: 1, STORAGE: 2}  # the order of a node's reasons
 
 
-class _Point(Closed, frozen=True):
+class _Point(StrictStruct, frozen=True):
     utilization: Annotated[int, msgspec.Meta(ge=0, le=100)] = 0
     score: Annotated[int, msgspec.Meta(ge=0, le=10)] = 0
 
 
-class _Ratio(Closed, frozen=True):
+class _Ratio(StrictStruct, frozen=True):
     shape: tuple[_Point, ...] = ()
 
     def __post_init__(self) -> None:
@@ -43,7 +43,7 @@ class _Ratio(Closed, frozen=True):
             raise ValueError("shape: utilization must rise from point to point")
 
 
-class _Strategy(Closed, frozen=True):
+class _Strategy(StrictStruct, frozen=True):
     type: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"] = "LeastAllocated"
     resources: tuple[ResourceSpec, ...] = ()
     requested_to_capacity_ratio: _Ratio = _Ratio()
@@ -53,7 +53,7 @@ class _Strategy(Closed, frozen=True):
             raise ValueError("requestedToCapacityRatio.shape: needs at least one point")
 
 
-class _Args(Closed, frozen=True):
+class _Args(StrictStruct, frozen=True):
     ignored_resources: tuple[str, ...] = ()
     ignored_resource_groups: tuple[str, ...] = ()
     scoring_strategy: _Strategy = _Strategy()

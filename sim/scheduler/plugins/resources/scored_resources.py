@@ -7,11 +7,11 @@ from typing import Annotated
 
 import msgspec
 
-from sim.objects.decoding import Closed
+from sim.objects.decoding import StrictStruct
 from sim.objects.values.quantity import CPU, MEMORY, STORAGE
 
 
-class ResourceSpec(Closed, frozen=True):
+class ResourceSpec(StrictStruct, frozen=True):
     name: str
     weight: Annotated[int, msgspec.Meta(ge=0, le=100)] = 0  # 0 means 1
 

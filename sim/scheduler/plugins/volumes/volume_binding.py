@@ -8,7 +8,7 @@ import numpy as np
 
 from sim.cluster.view import NodeInfo, Nodes
 from sim.engine.plugins import trusted
-from sim.objects.decoding import Closed, decode
+from sim.objects.decoding import StrictStruct, decode
 from sim.objects.meta import HOSTNAME, ZONE, KubeObject
 from sim.objects.pods.pod import Pod
 from sim.objects.storage.kinds import (
@@ -35,7 +35,7 @@ _OUT_OF_REACH, _NO_VOLUME, _NO_SPACE, _LOST = 1, 2, 4, 8
 _PROVISION = -1
 
 
-class _Args(Closed, frozen=True):
+class _Args(StrictStruct, frozen=True):
     bind_timeout_seconds: int = 600
     shape: Any = None  # read only behind a feature gate that is off
 

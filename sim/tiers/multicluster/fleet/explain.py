@@ -11,13 +11,13 @@ from sim.tiers.multicluster.fleet.columns import Members
 from sim.tiers.multicluster.fleet.framework import Framework, Scores
 from sim.tiers.multicluster.fleet.interface import CycleError, FleetPlugin
 from sim.tiers.multicluster.fleet.policy import PICK_FIXED, PICK_N
-from sim.tiers.multicluster.fleet.scheduler import Tracked
+from sim.tiers.multicluster.fleet.scheduler import PlacementState
 
 _SHOWN = 10
 
 
 def explain(
-    tracked: Tracked, plugins: Sequence[FleetPlugin], members: Members, now: int
+    tracked: PlacementState, plugins: Sequence[FleetPlugin], members: Members, now: int
 ) -> list[str]:
     """Clusters that are not bound are judged as they are now."""
     placement, policy = tracked.placement, tracked.placement.policy
@@ -44,7 +44,7 @@ def explain(
 
 
 def _judged(
-    tracked: Tracked, plugins: Sequence[FleetPlugin], members: Members, now: int
+    tracked: PlacementState, plugins: Sequence[FleetPlugin], members: Members, now: int
 ) -> Iterator[str]:
     full = tracked.fulfilled and tracked.placement.policy.placement_type == PICK_N
     # Spread scores change with each pick, so the others are judged as rivals of the last one.

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal
 
 import msgspec
 
-from sim.objects.decoding import NO_LABELS, Closed, Labels, Open
+from sim.objects.decoding import NO_LABELS, Labels, LenientStruct, StrictStruct
 from sim.objects.meta import Count, Find
 from sim.objects.values.duration import Timestamp
 from sim.objects.values.quantity import NO_RESOURCES, ResourceList
@@ -15,25 +15,25 @@ from sim.tiers.multicluster.hub.kinds import HubKind
 MEMBER_NAME = "kubernetes-fleet.io/member-name"
 
 
-class Taint(Closed, frozen=True):
+class Taint(StrictStruct, frozen=True):
     key: Annotated[str, msgspec.Meta(min_length=1)]
     effect: Literal["NoSchedule"]
     value: str = ""
 
 
-class MemberSpec(Open, frozen=True):
+class MemberSpec(LenientStruct, frozen=True):
     taints: tuple[Taint, ...] = ()
     heartbeat_period_seconds: Annotated[int, msgspec.Meta(ge=1, le=600)] = 60
 
 
 # No two are equal: one without a time dates from its `apply`, so applying it again is a change.
-class Condition(Open, frozen=True, eq=False):
+class Condition(LenientStruct, frozen=True, eq=False):
     type: str
     status: Literal["True", "False", "Unknown"]
     last_transition_time: Timestamp | None = None
 
 
-class AgentStatus(Open, frozen=True):
+class AgentStatus(LenientStruct, frozen=True):
     type: str
     conditions: tuple[Condition, ...] = ()
     last_received_heartbeat: Timestamp | None = None
@@ -42,17 +42,17 @@ class AgentStatus(Open, frozen=True):
         return next((each for each in self.conditions if each.type == name), None)
 
 
-class PropertyValue(Open, frozen=True):
+class PropertyValue(LenientStruct, frozen=True):
     value: str | int | float
 
 
-class ResourceUsage(Open, frozen=True):
+class ResourceUsage(LenientStruct, frozen=True):
     capacity: ResourceList = NO_RESOURCES
     allocatable: ResourceList = NO_RESOURCES
     available: ResourceList = NO_RESOURCES
 
 
-class MemberStatus(Open, frozen=True):
+class MemberStatus(LenientStruct, frozen=True):
     properties: dict[str, PropertyValue] = {}  # noqa: RUF012 - msgspec copies it
     resource_usage: ResourceUsage = ResourceUsage()
     agent_status: tuple[AgentStatus, ...] = ()
@@ -80,7 +80,7 @@ class MemberCluster(HubKind, frozen=True):
         return self.metadata.deletion_timestamp is not None
 
 
-class SkuCapacitySpec(Closed, frozen=True):
+class SkuCapacitySpec(StrictStruct, frozen=True):
     regions: dict[str, dict[str, Count]] = {}  # noqa: RUF012
     errors: dict[str, Annotated[int, msgspec.Meta(ge=300, le=599)]] = {}  # noqa: RUF012
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import msgspec
 
 from sim.engine.api.transaction import kind_of
-from sim.objects.decoding import Closed, Document
+from sim.objects.decoding import Document, StrictStruct
 from sim.objects.meta import Find
 from sim.objects.values.selectors import LabelSelector
 from sim.tiers.multicluster.fleet.policy import Policy, check_labels, check_policy, check_update
@@ -21,7 +21,7 @@ _SCOPES = dict.fromkeys(
 ) | dict.fromkeys(("ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition"), False)
 
 
-class ResourceSelector(Closed, frozen=True):
+class ResourceSelector(StrictStruct, frozen=True):
     kind: str
     group: str = ""
     version: str = "v1"
@@ -43,7 +43,7 @@ class ResourceSelector(Closed, frozen=True):
         return kind.namespaced if kind else _SCOPES.get(self.kind)
 
 
-class Strategy(Closed, frozen=True):
+class Strategy(StrictStruct, frozen=True):
     """It is not simulated, but a change to it wakes the placement."""
 
     type: Literal["", "RollingUpdate", "External"] = "RollingUpdate"
@@ -58,7 +58,7 @@ class Strategy(Closed, frozen=True):
         return self.type == "External" or (self.apply_strategy or {}).get("type") == "ReportDiff"
 
 
-class PlacementSpec(Closed, frozen=True):
+class PlacementSpec(StrictStruct, frozen=True):
     resource_selectors: Annotated[
         tuple[ResourceSelector, ...], msgspec.Meta(min_length=1, max_length=100)
     ]

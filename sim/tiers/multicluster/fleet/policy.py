@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from sim.objects.decoding import Closed
+from sim.objects.decoding import StrictStruct
 from sim.objects.meta import Count
 from sim.objects.names import check_label_key, is_subdomain, is_word
 from sim.objects.values.selectors import LabelSelector
@@ -20,7 +20,7 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _WORD_RULE = "up to 63 letters, digits, -, _ and ., with a letter or digit at each end"
 
 
-class PropertyRequirement(Closed, frozen=True):
+class PropertyRequirement(StrictStruct, frozen=True):
     name: str
     operator: str
     values: tuple[str, ...] = ()
@@ -29,16 +29,16 @@ class PropertyRequirement(Closed, frozen=True):
         return f"{self.name} {self.operator} {', '.join(self.values)}".rstrip()
 
 
-class PropertySelector(Closed, frozen=True):
+class PropertySelector(StrictStruct, frozen=True):
     match_expressions: tuple[PropertyRequirement, ...] = ()
 
 
-class PropertySorter(Closed, frozen=True):
+class PropertySorter(StrictStruct, frozen=True):
     name: str
     sort_order: Literal["Descending", "Ascending"]
 
 
-class Term(Closed, frozen=True):
+class Term(StrictStruct, frozen=True):
     label_selector: LabelSelector | None = None
     property_selector: PropertySelector | None = None
     property_sorter: PropertySorter | None = None
@@ -48,31 +48,31 @@ class Term(Closed, frozen=True):
         return self.property_selector.match_expressions if self.property_selector else ()
 
 
-class ClusterSelector(Closed, frozen=True):
+class ClusterSelector(StrictStruct, frozen=True):
     cluster_selector_terms: Annotated[tuple[Term, ...], msgspec.Meta(max_length=10)] = ()
 
 
-class Preference(Closed, frozen=True):
+class Preference(StrictStruct, frozen=True):
     weight: Annotated[int, msgspec.Meta(ge=-100, le=100)]
     preference: Term
 
 
-class ClusterAffinity(Closed, frozen=True):
+class ClusterAffinity(StrictStruct, frozen=True):
     required: ClusterSelector | None = msgspec.field(default=None, name=_REQUIRED)
     preferred: tuple[Preference, ...] = msgspec.field(default=(), name=_PREFERRED)
 
 
-class Affinity(Closed, frozen=True):
+class Affinity(StrictStruct, frozen=True):
     cluster_affinity: ClusterAffinity | None = None
 
 
-class SpreadConstraint(Closed, frozen=True):
+class SpreadConstraint(StrictStruct, frozen=True):
     topology_key: str
     max_skew: Annotated[int, msgspec.Meta(ge=1, lt=2**31)] = 1
     when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"] = "DoNotSchedule"
 
 
-class Policy(Closed, frozen=True):
+class Policy(StrictStruct, frozen=True):
     placement_type: Literal["PickAll", "PickN", "PickFixed"] = "PickAll"
     number_of_clusters: Count | None = None
     cluster_names: Annotated[tuple[str, ...], msgspec.Meta(max_length=100)] = ()

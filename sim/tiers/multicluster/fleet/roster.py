@@ -27,7 +27,7 @@ class _Entry:
     beat_due: bool = False
 
 
-class Roster:
+class MemberCache:
     def __init__(self, hub: Hub, wake: Callable[[bool], None]) -> None:
         """`wake` is told of a change that may help a placement, or with True of a departure."""
         self._hub, self._clock, self._wake = hub, hub.store.clock, wake

@@ -29,15 +29,15 @@ from sim.tiers.multicluster.fleet.plugins.simple import (
 )
 from sim.tiers.multicluster.fleet.plugins.topology_spread import TopologySpreadConstraints
 from sim.tiers.multicluster.fleet.policy import PICK_ALL
-from sim.tiers.multicluster.fleet.roster import Roster
-from sim.tiers.multicluster.fleet.selection import Catalogue, Selection, shelves_of
+from sim.tiers.multicluster.fleet.roster import MemberCache
+from sim.tiers.multicluster.fleet.selection import Catalogue, Selection, index_keys
 from sim.tiers.multicluster.hub.hub import Hub, HubTier
 from sim.tiers.multicluster.hub.objects import HubObject, Key
 
 _FIRST_RETRY, _LONGEST_RETRY = 5 * MILLISECOND, 1000 * SECOND
 
 
-class Tracked(Bindings):
+class PlacementState(Bindings):
     """A placement, with all that the scheduler remembers about it."""
 
     def __init__(self, placement: AnyPlacement) -> None:
@@ -60,13 +60,13 @@ class Tracked(Bindings):
 class Scheduler:
     def __init__(self, hub: Hub, tier: HubTier) -> None:
         self._hub, self._tier, self._clock = hub, tier, hub.store.clock
-        self.placements: dict[str, Tracked] = {}
-        self.roster = Roster(hub, self._members_changed)
+        self.placements: dict[str, PlacementState] = {}
+        self.roster = MemberCache(hub, self._members_changed)
         self._catalogue = Catalogue()
-        self._readers: defaultdict[Key, dict[Tracked, None]] = defaultdict(dict)
-        self._to_select: dict[Tracked, None] = {}
-        self._to_schedule: dict[Tracked, None] = {}
-        self._parked: dict[Tracked, int] = {}  # when each is due to be retried
+        self._readers: defaultdict[Key, dict[PlacementState, None]] = defaultdict(dict)
+        self._to_select: dict[PlacementState, None] = {}
+        self._to_schedule: dict[PlacementState, None] = {}
+        self._parked: dict[PlacementState, int] = {}  # when each is due to be retried
         self._due = self._may_help = self._departed = False
 
         self._table: Service | None = None
@@ -108,7 +108,7 @@ class Scheduler:
             self._hub.placement(self._tier, old.key).remove()
             return
         if old is None:
-            self.placements[new.key] = Tracked(new)
+            self.placements[new.key] = PlacementState(new)
         tracked = self.placements[new.key]
         tracked.update(new)
         if old is None or old.spec != new.spec:
@@ -119,7 +119,7 @@ class Scheduler:
         either = new or old
         assert either
         self._catalogue.update(either.key, new)
-        for shelf in shelves_of(either.key):
+        for shelf in index_keys(either.key):
             if readers := self._readers.get(shelf):
                 self._to_select |= readers
                 self._wake()
@@ -158,7 +158,7 @@ class Scheduler:
             for each in scheduling:
                 self._schedule(each, members)
 
-    def _select(self, tracked: Tracked) -> None:
+    def _select(self, tracked: PlacementState) -> None:
         placement, selection = tracked.placement, self._catalogue.select(tracked.placement)
         if selection.fault != tracked.selection.fault:
             self._to_schedule[tracked] = None
@@ -170,14 +170,14 @@ class Scheduler:
             text = "Fleet's rollout strategy is not simulated: copies and changes arrive at once"
             self._hub.store.ledger.warn(text, f"placement {placement.key}")
 
-    def _follow(self, tracked: Tracked, selection: Selection) -> None:
+    def _follow(self, tracked: PlacementState, selection: Selection) -> None:
         for shelf in tracked.selection.shelves - selection.shelves:
             del self._readers[shelf][tracked]
         for shelf in selection.shelves:
             self._readers[shelf][tracked] = None
         tracked.selection = selection
 
-    def _schedule(self, tracked: Tracked, members: Members) -> None:
+    def _schedule(self, tracked: PlacementState, members: Members) -> None:
         tracked.drop_departed(members)
         tracked.error, retry = "", False
         if not tracked.selection.fault:
@@ -190,7 +190,7 @@ class Scheduler:
             self._retry_later(tracked)
         self._publish(tracked, members)
 
-    def _publish(self, tracked: Tracked, members: Members) -> None:
+    def _publish(self, tracked: PlacementState, members: Members) -> None:
         key = tracked.placement.key
         placement = self._hub.placement(self._tier, key)
         placement.allow(_measured_over(tracked, members))
@@ -201,7 +201,7 @@ class Scheduler:
         elif not tracked.fulfilled:
             placement.wait("too few clusters", tracked.message)
 
-    def _retry_later(self, tracked: Tracked) -> None:
+    def _retry_later(self, tracked: PlacementState) -> None:
         if tracked.retry_due:
             return
         tracked.retry_due = True
@@ -218,14 +218,14 @@ class Scheduler:
             self._clock.at(now + (due - now) % _LONGEST_RETRY, SCHEDULER, self._retry, tracked)
         self._parked = {}
 
-    def _retry(self, tracked: Tracked) -> None:
+    def _retry(self, tracked: PlacementState) -> None:
         tracked.retry_due = False
         if self.placements.get(tracked.placement.key) is tracked:
             self._to_schedule[tracked] = None
             self._wake()
 
 
-def _measured_over(tracked: Tracked, members: Members) -> Sequence[str] | None:
+def _measured_over(tracked: PlacementState, members: Members) -> Sequence[str] | None:
     """The members that its labels allow. One that a shortage rules out still counts for skew."""
     policy = tracked.placement.policy
     if policy.required:

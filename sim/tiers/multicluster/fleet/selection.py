@@ -23,7 +23,7 @@ class _InvalidError(Exception):
     pass
 
 
-def shelves_of(key: Key) -> tuple[Key, ...]:
+def index_keys(key: Key) -> tuple[Key, ...]:
     """An object is found by its name, among its kind, and among all that its namespace holds."""
     return key, key._replace(name=""), Key("", "", key.namespace, "")
 
@@ -35,7 +35,7 @@ class Catalogue:
 
     def update(self, key: Key, new: HubObject | None) -> None:
         owned = new and key.kind in _MADE_BY_OWNERS and new.data["metadata"].get("ownerReferences")
-        for shelf in shelves_of(key):
+        for shelf in index_keys(key):
             if new and not owned:
                 self._shelves[shelf][key] = new
             else:

@@ -9,7 +9,7 @@ from sim.tiers.multicluster.fleet.kinds import MemberCluster, SkuCapacity
 from sim.tiers.multicluster.fleet.placements import ClusterResourcePlacement, ResourcePlacement
 from sim.tiers.multicluster.fleet.policy import PICK_FIXED
 from sim.tiers.multicluster.fleet.problems import problems
-from sim.tiers.multicluster.fleet.scheduler import Scheduler, Tracked
+from sim.tiers.multicluster.fleet.scheduler import PlacementState, Scheduler
 from sim.tiers.multicluster.hub.hub import Hub, HubTier
 from sim.tiers.multicluster.hub.placement import Placement
 
@@ -28,7 +28,7 @@ class Fleet(HubTier):
             "placements": {key: _state(each) for key, each in self._scheduler.placements.items()}
         }
 
-    def problems(self) -> list[str]:
+    def warnings(self) -> list[str]:
         return list(problems(self._hub, self._scheduler))
 
     def explain_placement(self, placement: Placement) -> list[str]:
@@ -37,7 +37,7 @@ class Fleet(HubTier):
         return explain(tracked, scheduler.plugins, scheduler.look(), self._clock.now)
 
 
-def _state(tracked: Tracked) -> dict[str, Any]:
+def _state(tracked: PlacementState) -> dict[str, Any]:
     live = dict(sorted(tracked.live.items()))
     scored = {} if tracked.placement.policy.placement_type == PICK_FIXED else live
     scores = {

@@ -6,9 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from sim.engine.api.transaction import Batch, delete
+from sim.engine.api.transaction import Transaction, delete
+from sim.engine.causes import Cause, CauseCode
 from sim.engine.clock import KUBELET, RECORDER
-from sim.engine.ledger import DELETED, FINISHED, NONE, PREEMPTED, Cause, Pending
+from sim.engine.ledger import DELETED, FINISHED, NONE, PREEMPTED, Pending
 from sim.objects.decoding import Document
 from sim.objects.errors import InputError
 from sim.objects.pods.pod import Pod
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from sim.tiers.multicluster.hub.placement import Placement
 
 _UNCOUNTED = ("CronJob", "DaemonSet")
-_UNSELECTED = Cause("hub", "no placement or policy selects it")
+_UNSELECTED = Cause("hub", "no placement or policy selects it", CauseCode.PLACEMENT)
 
 
 class Delivery:
@@ -239,7 +240,7 @@ class Delivery:
             if each and each.typed and each.typed.key not in store.all(type(each.typed))
         ]
         try:
-            Batch(store, [*absent, copy]).commit()
+            Transaction(store, [*absent, copy]).commit()
         except InputError as error:
             store.ledger.warn(f"a member refuses its copy: {error}", member.name)
 

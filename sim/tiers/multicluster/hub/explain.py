@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from sim.engine.ledger import SCHEDULING, Cause, Ledger
+from sim.engine.causes import SCHEDULING, Cause
+from sim.engine.ledger import Ledger
 from sim.objects.values.duration import SECOND, format_duration
 from sim.tiers.multicluster.hub.hub import Hub
 from sim.tiers.multicluster.hub.placement import Placement
@@ -68,4 +69,4 @@ def waits(ledger: Ledger, pod: int, now: int) -> list[str]:
     for cause, start, stop in zip(reasons, starts, [*starts[1:], end], strict=True):
         if min(stop, end) > start:
             total[cause] += min(stop, end) - start
-    return [f"{c.tier}: {c.cause}, for {format_duration(ns / SECOND)}" for c, ns in total.items()]
+    return [f"{c.tier}: {c.text}, for {format_duration(ns / SECOND)}" for c, ns in total.items()]

@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 
 from sim.cluster.state import Cluster
 from sim.engine.api.store import Store
-from sim.engine.ledger import DELETED, FINISHED, PLACEMENT, OpenDelay, Pending, summary_node
+from sim.engine.component import Component
+from sim.engine.ledger import DELETED, FINISHED, PLACEMENT, OpenWait, Pending, summary_node
 from sim.engine.plugins import HubPlugin, plugin_error
 from sim.engine.streams import Streams
-from sim.engine.tier import Tier
 from sim.engine.timeline import Scale
 from sim.objects.decoding import Document
 from sim.objects.errors import InputError, PluginError
@@ -21,6 +21,7 @@ from sim.objects.meta import KubeObject
 from sim.objects.pods.pod import Pod
 from sim.objects.settings import Settings
 from sim.objects.values.duration import NEVER
+from sim.tiers.base import Tier
 from sim.tiers.multicluster.hub.delivery import Delivery
 from sim.tiers.multicluster.hub.member import Member
 from sim.tiers.multicluster.hub.objects import HubObject, Key
@@ -37,7 +38,7 @@ class HubTier(Tier):
         return []
 
 
-class Hub:
+class Hub(Component):
     def __init__(
         self, store: Store, streams: Streams, settings: Settings, plugins: Sequence[Any] = ()
     ) -> None:
@@ -149,10 +150,10 @@ class Hub:
     def pending(self) -> dict[int, Pending]:
         return {row: why for each in self.deliveries.values() for row, why in each.pending()}
 
-    def open_delays(self) -> Iterator[OpenDelay]:
+    def open_waits(self) -> Iterator[OpenWait]:
         for each in self.placements.values():
             if each.since != NEVER:
-                yield OpenDelay(PLACEMENT, each.name, each.since)
+                yield OpenWait(PLACEMENT, each.name, each.since)
 
     def unselected(self) -> list[str]:
         """The workloads that no placement carries."""
@@ -163,7 +164,7 @@ class Hub:
             and delivery.workload
         ]
 
-    def problems(self) -> list[str]:
+    def warnings(self) -> list[str]:
         contested = [
             str(key)
             for key, delivery in self.deliveries.items()

@@ -11,7 +11,7 @@ from sim.objects.validation.strict import strict
 
 
 class HubKind(KubeObject, frozen=True, kw_only=True):
-    proofread: ClassVar[bool] = True
+    warn_unknown_fields: ClassVar[bool] = True
 
     @classmethod
     def read(cls, document: Document) -> Self:

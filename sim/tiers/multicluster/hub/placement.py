@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sim.engine.ledger import NONE, PLACEMENT, Cause
+from sim.engine.causes import Cause, CauseCode
+from sim.engine.ledger import NONE, PLACEMENT
 from sim.objects.values.duration import NEVER
 from sim.tiers.multicluster.hub.objects import Key
 
@@ -25,7 +26,10 @@ class Placement:
         self.divided = False
         self.shares: dict[str, int] = {}
         self.since = hub.store.clock.now  # when its wait began; NEVER while it has all it wants
-        self.cause, self.message = Cause(tier.title.lower(), "choosing clusters"), ""
+        self.cause, self.message = (
+            Cause(tier.title.lower(), "choosing clusters", CauseCode.PLACEMENT),
+            "",
+        )
         self._hub = hub
         self._clock, self._ledger = hub.store.clock, hub.store.ledger
         self.number = self._ledger.placements[tier.title, name]
@@ -75,11 +79,11 @@ class Placement:
         lost = self._record(dict(shares))
         if preemptor and lost:
             ledger.displacements.add((now, preemptor.number, self.number, lost))
-            self.cause, self.message = self.cause._replace(cause="preempted"), ""
+            self.cause, self.message = self.cause._replace(text="preempted"), ""
         if not self.missing and self.since != NEVER:
             ledger.delay(PLACEMENT, self.name, self.since, now)
             self.since = NEVER
-            self.cause, self.message = self.cause._replace(cause="choosing clusters"), ""
+            self.cause, self.message = self.cause._replace(text="choosing clusters"), ""
         elif self.missing and self.since == NEVER:
             self.since = now
         for key in self.keys:
@@ -87,8 +91,8 @@ class Placement:
 
     def wait(self, cause: str, message: str = "") -> None:
         """Say why units are missing."""
-        if (cause, message) != (self.cause.cause, self.message):
-            self.cause, self.message = self.cause._replace(cause=cause), message
+        if (cause, message) != (self.cause.text, self.message):
+            self.cause, self.message = self.cause._replace(text=cause), message
             for key in self.keys:
                 self._hub.delivery(key).tell()
 

@@ -8,7 +8,8 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from sim.engine.api.store import Store
-from sim.engine.ledger import DELETED, NONE, Cause
+from sim.engine.causes import Cause, CauseCode
+from sim.engine.ledger import DELETED, NONE
 from sim.engine.limits import MAX_PODS, check_count
 from sim.engine.rows import UNKNOWN
 from sim.tiers.multicluster.hub.member import Member
@@ -16,7 +17,7 @@ from sim.tiers.multicluster.hub.objects import HubObject
 from sim.util.arrays import Ints
 
 _NO_ROWS = np.zeros(0, np.int64)
-_UNMADE = Cause("controllers", "not yet made in its cluster")
+_UNMADE = Cause("controllers", "not yet made in its cluster", CauseCode.CONTROLLER)
 
 
 class Replicas:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from sim.objects.decoding import Open
+from sim.objects.decoding import LenientStruct
 from sim.objects.meta import Count, Find
 from sim.objects.values.quantity import NO_RESOURCES, Quantity, ResourceList
 from sim.objects.values.taints import Taint
@@ -13,17 +13,17 @@ from sim.tiers.multicluster.hub.kinds import HubKind
 NOT_READY = Taint("cluster.karmada.io/not-ready", "NoSchedule")
 
 
-class ModelRange(Open, frozen=True):
+class ModelRange(LenientStruct, frozen=True):
     name: str
     min: Quantity = Quantity(0)
 
 
-class ResourceModel(Open, frozen=True):
+class ResourceModel(LenientStruct, frozen=True):
     grade: Count = 0
     ranges: tuple[ModelRange, ...] = ()
 
 
-class ClusterSpec(Open, frozen=True):
+class ClusterSpec(LenientStruct, frozen=True):
     provider: str = ""
     region: str = ""
     zone: str = ""
@@ -32,33 +32,33 @@ class ClusterSpec(Open, frozen=True):
     resource_models: tuple[ResourceModel, ...] = ()
 
 
-class Modeling(Open, frozen=True):
+class Modeling(LenientStruct, frozen=True):
     grade: Count = 0
     count: Count = 0
 
 
-class ResourceSummary(Open, frozen=True):
+class ResourceSummary(LenientStruct, frozen=True):
     allocatable: ResourceList = NO_RESOURCES
     allocated: ResourceList = NO_RESOURCES
     allocating: ResourceList = NO_RESOURCES
     allocatable_modelings: tuple[Modeling, ...] = ()
 
 
-class ApiResource(Open, frozen=True):
+class ApiResource(LenientStruct, frozen=True):
     kind: str = ""
 
 
-class ApiEnablement(Open, frozen=True):
+class ApiEnablement(LenientStruct, frozen=True):
     group_version: str = ""
     resources: tuple[ApiResource, ...] = ()
 
 
-class Condition(Open, frozen=True):
+class Condition(LenientStruct, frozen=True):
     type: str
     status: str = "Unknown"
 
 
-class ClusterStatus(Open, frozen=True):
+class ClusterStatus(LenientStruct, frozen=True):
     resource_summary: ResourceSummary = ResourceSummary()
     api_enablements: tuple[ApiEnablement, ...] = ()
     conditions: tuple[Condition, ...] = ()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
-from sim.objects.decoding import NO_LABELS, FrozenMap, Labels, Open, suggestion
+from sim.objects.decoding import NO_LABELS, FrozenMap, Labels, LenientStruct, suggestion
 from sim.objects.meta import ObjectMeta
 from sim.tiers.multicluster.hub.kinds import HubKind
 
@@ -26,7 +26,7 @@ class Gates(FrozenMap[bool]):
         return cls({str(name): on for name, on in value.items()})
 
 
-class Component(Open, frozen=True):
+class Component(LenientStruct, frozen=True):
     feature_gates: Gates = Gates()
     extra_args: Labels = NO_LABELS
 
@@ -46,13 +46,13 @@ class Component(Open, frozen=True):
         return {name.strip(): value.strip().lower() for name, _, value in pairs}
 
 
-class Components(Open, frozen=True):
+class Components(LenientStruct, frozen=True):
     karmada_scheduler: Component = Component()
     karmada_controller_manager: Component = Component()
     karmada_descheduler: Any = None
 
 
-class KarmadaSpec(Open, frozen=True):
+class KarmadaSpec(LenientStruct, frozen=True):
     feature_gates: Gates = Gates()
     components: Components = Components()
 

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from sim.objects.decoding import Closed, Open
+from sim.objects.decoding import LenientStruct, StrictStruct
 from sim.objects.meta import Count
 from sim.objects.values.selectors import LabelSelector
 from sim.objects.values.taints import Toleration
@@ -27,17 +27,17 @@ class Strategy(Enum):
         return self in (Strategy.DYNAMIC, Strategy.AGGREGATED)
 
 
-class FieldRequirement(Closed, frozen=True):
+class FieldRequirement(StrictStruct, frozen=True):
     key: Literal["provider", "region", "zone"]
     operator: Literal["In", "NotIn"]
     values: tuple[str, ...] = ()
 
 
-class FieldSelector(Closed, frozen=True):
+class FieldSelector(StrictStruct, frozen=True):
     match_expressions: tuple[FieldRequirement, ...] = ()
 
 
-class ClusterAffinity(Closed, frozen=True, kw_only=True, cache_hash=True):
+class ClusterAffinity(StrictStruct, frozen=True, kw_only=True, cache_hash=True):
     label_selector: LabelSelector | None = None
     field_selector: FieldSelector | None = None
     cluster_names: tuple[str, ...] = ()
@@ -52,7 +52,7 @@ class AffinityTerm(NamedAffinity, frozen=True, kw_only=True):
     overflow_affinities: tuple[NamedAffinity, ...] = ()
 
 
-class SpreadConstraint(Closed, frozen=True):
+class SpreadConstraint(StrictStruct, frozen=True):
     spread_by_field: Literal["", "cluster", "region", "zone", "provider"] = ""
     spread_by_label: str = ""
     max_groups: Count = 0
@@ -67,17 +67,17 @@ class SpreadConstraint(Closed, frozen=True):
         return self.min_groups or 1
 
 
-class StaticWeight(Closed, frozen=True):
+class StaticWeight(StrictStruct, frozen=True):
     target_cluster: ClusterAffinity
     weight: Annotated[int, msgspec.Meta(ge=1, lt=2**53)]
 
 
-class WeightPreference(Closed, frozen=True):
+class WeightPreference(StrictStruct, frozen=True):
     static_weight_list: tuple[StaticWeight, ...] = ()
     dynamic_weight: Literal["", "AvailableReplicas"] = ""
 
 
-class ReplicaScheduling(Closed, frozen=True):
+class ReplicaScheduling(StrictStruct, frozen=True):
     replica_scheduling_type: Literal["Duplicated", "Divided"] = "Divided"
     replica_division_preference: Literal["Weighted", "Aggregated"] = "Weighted"
     weight_preference: WeightPreference | None = None
@@ -91,11 +91,11 @@ class ClusterToleration(Toleration, frozen=True):
         """Karmada accepts what a pod's validation would refuse, such as `Equal` with no key."""
 
 
-class WorkloadAffinity(Open, frozen=True):
+class WorkloadAffinity(LenientStruct, frozen=True):
     """It is read only to be warned of."""
 
 
-class Placement(Closed, frozen=True, cache_hash=True):
+class Placement(StrictStruct, frozen=True, cache_hash=True):
     cluster_affinity: ClusterAffinity | None = None
     cluster_affinities: tuple[AffinityTerm, ...] = ()
     cluster_tolerations: tuple[ClusterToleration, ...] = ()

@@ -7,14 +7,14 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
-from sim.objects.decoding import Closed
+from sim.objects.decoding import StrictStruct
 from sim.objects.meta import Find, Int32, KubeObject
 from sim.objects.values.selectors import LabelSelector
 from sim.tiers.multicluster.hub.kinds import HubKind
 from sim.tiers.multicluster.karmada.placement import Name, Placement
 
 
-class ResourceSelector(Closed, frozen=True):
+class ResourceSelector(StrictStruct, frozen=True):
     api_version: Name
     kind: Name
     namespace: str = ""
@@ -32,7 +32,7 @@ class ResourceSelector(Closed, frozen=True):
         return 1
 
 
-class SchedulePriority(Closed, frozen=True):
+class SchedulePriority(StrictStruct, frozen=True):
     priority_class_source: Literal["KubePriorityClass", "PodPriorityClass"]
     priority_class_name: str = ""
 
@@ -41,7 +41,7 @@ class SchedulePriority(Closed, frozen=True):
             raise ValueError("priorityClassName: is missing")
 
 
-class PolicySpec(Closed, frozen=True):
+class PolicySpec(StrictStruct, frozen=True):
     resource_selectors: Annotated[tuple[ResourceSelector, ...], msgspec.Meta(min_length=1)]
     placement: Placement = Placement()
     priority: Int32 = 0

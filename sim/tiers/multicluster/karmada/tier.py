@@ -37,7 +37,7 @@ class Karmada(HubTier):
             }
         }
 
-    def problems(self) -> list[str]:
+    def warnings(self) -> list[str]:
         found = [*self._detector.problems(), *self._about_clusters()]
         whole = {each.kind for each in self._scheduler.bindings.values() if not each.has_replicas}
         return found + [

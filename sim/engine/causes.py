@@ -1,0 +1,32 @@
+"""Why a pod waits: a text for people, and a code for programs."""
+
+from __future__ import annotations
+
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+
+class CauseCode(StrEnum):
+    """The kind of a cause. Code branches on this, and never on a cause's text."""
+
+    SCHEDULING = auto()  # The pod is in the active queue, in a cycle, or being bound.
+    NEVER_REFUSED = auto()  # The run ended, or the pod did, before any tier refused it.
+    REFUSED = auto()  # A scheduler tried the pod, and did not place it.
+    PREEMPTING = auto()  # The pod has a nominated node, where victims are still leaving.
+    HELD = auto()  # A PreEnqueue or Permit plugin holds the pod.
+    NO_SCHEDULER = auto()  # No scheduler has the pod's schedulerName.
+    ADMISSION = auto()  # The pod's job waits to be admitted.
+    PLACEMENT = auto()  # The pod's workload waits for a hub to choose clusters.
+    CONTROLLER = auto()  # No controller has made the pod yet.
+
+
+class Cause(NamedTuple):
+    """Why a pod is waiting."""
+
+    tier: str
+    text: str  # These are a few words to group by, such as `Insufficient cpu`.
+    code: CauseCode
+
+
+SCHEDULING = Cause("scheduler", "scheduling", CauseCode.SCHEDULING)
+NEVER_REFUSED = Cause("scheduler", "still being scheduled", CauseCode.NEVER_REFUSED)

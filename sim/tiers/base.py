@@ -1,0 +1,5 @@
+from sim.engine.component import Component
+
+
+class Tier(Component):
+    title = ""
