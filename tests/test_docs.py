@@ -15,9 +15,9 @@ import yaml
 
 import sim
 from sim.cli.main import app
+from tests.paths import DOCS, ROOT
 
-ROOT = Path(__file__).parents[1]
-PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")])
+PAGES = sorted([ROOT / "README.md", *DOCS.glob("*.md")])
 
 
 def blocks(*languages):
@@ -34,7 +34,7 @@ def blocks(*languages):
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """Like the checkout, with the example files where a user's own would be."""
-    shutil.copytree(ROOT / "docs/examples", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(DOCS / "examples", tmp_path, dirs_exist_ok=True)
     for name in ("scenarios", "docs/examples"):
         shutil.copytree(ROOT / name, tmp_path / name)
     monkeypatch.chdir(tmp_path)
@@ -87,7 +87,7 @@ def test_links_lead_somewhere_and_no_command_escapes_the_tests(page):
 
 
 def test_every_public_name_and_option_is_in_the_index():
-    page = (ROOT / "docs/python.md").read_text()
+    page = (DOCS / "python.md").read_text()
     assert set(re.findall(r"`sim\.(\w+)", page)) == set(sim.__all__)
     for function in (sim.run, sim.compare, sim.plan, sim.fit, sim.audit):
         assert set(inspect.signature(function).parameters) <= set(re.findall(r"\w+", page))
@@ -107,5 +107,5 @@ def test_every_public_name_and_option_is_in_the_index():
     ],
 )
 def test_a_public_class_has_no_attribute_that_its_page_leaves_out(name, page):
-    words = set(re.findall(r"\w+", (ROOT / f"docs/{page}.md").read_text()))
+    words = set(re.findall(r"\w+", (DOCS / f"{page}.md").read_text()))
     assert {each for each in dir(getattr(sim, name)) if each[0] != "_"} <= words

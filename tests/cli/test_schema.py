@@ -7,10 +7,11 @@ import jsonschema
 import pytest
 import yaml
 
-ROOT = Path(__file__).parents[2]
-SCENARIOS = [
+from tests.paths import SCENARIOS, TESTS
+
+SCENARIO_FILES = [
     path
-    for path in (*ROOT.glob("scenarios/*.yaml"), *ROOT.glob("tests/inputs/version1/*.yaml"))
+    for path in (*SCENARIOS.glob("*.yaml"), *TESTS.glob("inputs/version1/*.yaml"))
     if "\nkind: Scenario" in path.read_text()
 ]
 
@@ -24,7 +25,7 @@ def validator():
     return jsonschema.Draft202012Validator(schema)
 
 
-@pytest.mark.parametrize("path", sorted(SCENARIOS), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted(SCENARIO_FILES), ids=lambda path: path.name)
 def test_a_scenario_that_runs_is_valid(validator, path):
     validator.validate(next(yaml.safe_load_all(path.read_text())))
 

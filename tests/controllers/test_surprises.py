@@ -1,13 +1,11 @@
 """The bundled scenarios show, over 30 seeds, the outcomes seen on a real control plane."""
 
-from pathlib import Path
-
 import sim
 from sim.inputs.loading import load
 from tests.controllers.support import ready_over_time, running
 from tests.manifests import ZONE
+from tests.paths import SCENARIOS
 
-SCENARIOS = Path(__file__).parents[2] / "scenarios"
 ZONE_SKEW = f"skew.by_workload[deployment/default/web][{ZONE}].final"
 
 

@@ -1,15 +1,11 @@
 """Small inputs, and short ways to look at what they become."""
 
-from pathlib import Path
-
 import pytest
 
 from sim.engine.streams import Streams
 from sim.inputs.loading import load
 from sim.objects.errors import InputError
 
-SHARED = Path(__file__).parents[2] / ".." / "shared"
-needs_shared = pytest.mark.skipif(not (SHARED / "samples").is_dir(), reason="needs ../shared")
 ZONE = "topology.kubernetes.io/zone"
 
 

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from sim.inputs.loading import read_documents
 from sim.objects.errors import InputError
-from tests.inputs.support import SHARED, needs_shared, node, of_kind, pod, refusal, timeline, write
+from tests.inputs.support import node, of_kind, pod, refusal, timeline, write
+from tests.paths import SAMPLES, needs_samples
 
 NODES = [node("a"), node("b")]
 KINDLESS = [{k: v for k, v in each.items() if k not in ("kind", "apiVersion")} for each in NODES]
@@ -188,14 +189,14 @@ def test_stepping_refuses_tables_and_scenarios(tmp_path, content):
         documents(write(tmp_path, "input", content))
 
 
-@needs_shared
+@needs_samples
 def test_samples_hold_the_kinds_that_their_index_lists():
     folder, checked = "", 0
-    for line in (SHARED / "samples/SOURCES.md").read_text().splitlines():
+    for line in (SAMPLES / "SOURCES.md").read_text().splitlines():
         folder = line[3:] if line.startswith("## ") else folder
         cells = [cell.strip(" `") for cell in line.split("|")]
         if len(cells) > 5 and re.fullmatch(r"(\d+ [A-Z]\w+(, )?)+", cells[4].split(";")[0]):
-            kinds = Counter(d["kind"] for d in documents(SHARED / "samples" / folder / cells[1]))
+            kinds = Counter(d["kind"] for d in documents(SAMPLES / folder / cells[1]))
             listed = {k: int(n) for n, k in re.findall(r"(\d+) (\w+)", cells[4].split(";")[0])}
             if "ConfigMap" in listed and "scheduler configuration" in cells[4]:
                 listed["KubeSchedulerConfiguration"] = 1

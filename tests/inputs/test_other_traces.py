@@ -1,15 +1,14 @@
 """The Standard Workload Format, and the documented mapping for Helios."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 import sim
 from tests.manifests import GPU, node
+from tests.paths import DOCS, SAMPLES
 
-ROOT = Path(__file__).parents[2]
-SAMPLE = ROOT.parent / "shared/samples/swf/accasim-workload.swf"
+SAMPLE = SAMPLES / "swf/accasim-workload.swf"
 LOG = """\
 ; Computer: Université, 2 nodes
 ; MaxProcs: 8
@@ -22,7 +21,7 @@ LOG = """\
 
 
 def documented(file, folder):
-    manual = (ROOT / "docs/inputs.md").read_text()
+    manual = (DOCS / "inputs.md").read_text()
     text = re.search(rf"```yaml\n(traces:\n- file: {file}\n.*?)```", manual, re.S)[1]
     (folder / "scenario.yaml").write_text(text)
     return folder / "scenario.yaml"

@@ -10,7 +10,8 @@ import sim
 from sim.inputs.loading import load
 from sim.runtime.running import Experiment
 from sim.studies.inspect.starter import unmapped_tables, write_starter
-from tests.inputs.support import SHARED, needs_shared, node, write
+from tests.inputs.support import node, write
+from tests.paths import SAMPLES, needs_samples
 
 GPU = "nvidia.com/gpu"
 CLUSTER = {
@@ -62,8 +63,8 @@ def test_a_starter_scenario_leaves_room_to_map_a_table(tmp_path):
     assert sim.run(path).metric("utilization.cpu.hours") == pytest.approx(2)
 
 
-@needs_shared
+@needs_samples
 def test_a_dump_grows_by_a_node_like_its_own():
-    inputs, pool = load(SHARED / "samples/dumps/everything.json").with_pool_like("gpu-a")
+    inputs, pool = load(SAMPLES / "dumps/everything.json").with_pool_like("gpu-a")
     summary = sim.run(inputs.replace(pool_sizes={pool: 3})).summary()
     assert (summary["nodes"], summary["utilization"][GPU]["allocatable"]) == (6, 6)

@@ -17,6 +17,7 @@ from sim.inputs.scenario import fields as scenario
 from sim.objects.errors import InputError
 from sim.objects.values.duration import DAY, HOUR, MINUTE, SECOND
 from tests.inputs.support import ZONE, node, of_kind, pod, refusal, timeline, workload, write
+from tests.paths import DOCS
 
 VERSION_1 = Path(__file__).parent / "version1"
 POOL = {"nodes": 3, "zones": ["a", "b"], "allocatable": {"cpu": 8, "memory": "32Gi"}}
@@ -143,7 +144,7 @@ def test_doubtful_scenarios_get_a_warning(given, expected):
 
 
 def test_the_examples_in_the_manual_are_valid():
-    text = (Path(__file__).parents[2] / "docs/scenarios.md").read_text()
+    text = (DOCS / "scenarios.md").read_text()
     examples = [yaml.safe_load(each) for each in re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)]
     for example in examples:
         scenario.decode_scenario(example, "manual")

@@ -9,17 +9,8 @@ from hypothesis import strategies as st
 from sim.inputs.loading import load, read
 from sim.objects.errors import InputError
 from sim.objects.values.duration import DAY, NEVER, SECOND
-from tests.inputs.support import (
-    SHARED,
-    needs_shared,
-    node,
-    of_kind,
-    pod,
-    refusal,
-    timeline,
-    workload,
-    write,
-)
+from tests.inputs.support import node, of_kind, pod, refusal, timeline, workload, write
+from tests.paths import TRACES, needs_traces
 
 GPU = "nvidia.com/gpu"
 HEADER = "name,arrival,duration,cpu,memory"
@@ -264,11 +255,10 @@ def test_filling_asks_for_a_share_of_the_cluster(share):
     assert "no node has" in refusal(node("a"), pods.fill(share, of=GPU))
 
 
-@needs_shared
+@needs_traces
 def test_openb():
-    traces = SHARED / "traces"
-    path = traces / "openb_pod_list_gpuspec33.csv"
-    line, raw = timeline(traces / "openb_node_list_all_node.csv", path), pd.read_csv(path)
+    path = TRACES / "openb_pod_list_gpuspec33.csv"
+    line, raw = timeline(TRACES / "openb_node_list_all_node.csv", path), pd.read_csv(path)
     room = [each["status"]["allocatable"] for each in of_kind(line, "Node").values()]
     assert (len(room), sum(int(each.get(GPU, 0)) for each in room)) == (1523, 6212)
     [rows] = line.rows
@@ -281,9 +271,9 @@ def test_openb():
     assert tied[rows.template].sum() == raw.gpu_spec.notna().sum()
 
 
-@needs_shared
+@needs_traces
 def test_dlrm():
-    [rows] = timeline(SHARED / "traces/disaggregated_DLRM_trace.csv").rows
+    [rows] = timeline(TRACES / "disaggregated_DLRM_trace.csv").rows
     assert (len(rows), rows.initial.sum(), (rows.deadline != NEVER).sum()) == (23871, 7280, 2603)
     assert len({each.labels["app"] for each in rows.templates}) == 156
     first = rows.templates[rows.template[0]]

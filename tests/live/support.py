@@ -5,9 +5,9 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from tests.paths import ROOT
+
 COMMAND = [sys.executable, "-c", "from sim.cli.main import main; main()"]
 
 

@@ -1,15 +1,14 @@
 """What a snapshot or a recording drops changes no decision."""
 
-from pathlib import Path
-
 import pytest
 
 from sim.live.kinds import wanted_kinds
 from sim.live.pruning import pruned
-from tests.kueue.builders import kueue, manifest, simulate, template, warned
+from tests.paths import TESTS
 from tests.reference.matcher import read_suite, run_case
+from tests.tiers.kueue.builders import kueue, manifest, simulate, template, warned
 
-SUITES = sorted((Path(__file__).parents[1] / "reference").glob("*.gz"))
+SUITES = sorted((TESTS / "reference").glob("*.gz"))
 VOLCANO, EXCLUSIVE = "scheduling.volcano.sh/v1beta1", "alpha.jobset.sigs.k8s.io/exclusive-topology"
 
 

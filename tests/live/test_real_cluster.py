@@ -12,8 +12,9 @@ import yaml
 import sim
 from sim.inputs.documents.patches import merged
 from tests.live.control_plane import MISSING, ControlPlane
-from tests.live.support import ROOT, events_of, lines_of, recorder, schedsim
+from tests.live.support import events_of, lines_of, recorder, schedsim
 from tests.manifests import HOST, ZONE, near, node, pod, spread
+from tests.paths import DOCS
 from tests.recordings import claim, device_class, devices, owner, packing
 
 pytest.importorskip("kubernetes")
@@ -31,7 +32,7 @@ def named(api_version, kind, name, **fields):
 
 
 def furnish(plane):
-    manual = (ROOT / "docs/recording.md").read_text()
+    manual = (DOCS / "recording.md").read_text()
     role = yaml.safe_load(re.search(r"```yaml\n(apiVersion: rbac.*?)```", manual, re.S)[1])
     grant = {"roleRef": {"kind": "ClusterRole", "name": role["metadata"]["name"]}}
     grant["subjects"] = [{"kind": "User", "name": "reader"}]

@@ -13,8 +13,9 @@ from scipy import stats
 import sim
 from sim.cli.main import main
 from sim.studies.compare.statistics import difference
+from tests.paths import SCENARIOS
 
-PACKING = Path(__file__).parents[2] / "scenarios" / "packing.yaml"
+PACKING = SCENARIOS / "packing.yaml"
 JOB = {"arrivals": "40/h", "runTime": {"mean": "5m"}, "requests": {"cpu": 2}}
 BUSY = {
     "pools": {"all": {"nodes": 2, "allocatable": {"cpu": 4}}},

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import sim
-from tests.report.browser import CHROMIUM, NAME, seen_in_browser
+from tests.results.report.browser import CHROMIUM, NAME, seen_in_browser
 from tests.studies.test_compare import BIGGER, BUSY, compare
 
 FORMULA = "=1+1"

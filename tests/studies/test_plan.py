@@ -1,15 +1,15 @@
 """Capacity plans, through `sim.plan`."""
 
 import math
-from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import sim
 from tests.manifests import GPU, HOST, INSTANT, ZONE, near, node, pod
+from tests.paths import SCENARIOS
 
-PACKING = Path(__file__).parents[2] / "scenarios" / "pack-all-nodes.yaml"
+PACKING = SCENARIOS / "pack-all-nodes.yaml"
 SMALL = {"allocatable": {"cpu": 4, "memory": "16Gi"}}
 ZONED = SMALL | {"zones": ["a", "b", "c"]}
 

@@ -1,0 +1,214 @@
+"""No queue or cohort is ever admitted past its limits, and no shortcut strands a job."""
+
+import random
+from contextlib import contextmanager
+from unittest import mock
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.tiers.kueue.builders import admitted, configuration, groups, job, kueue, queue, simulate
+
+FLAVORS, QUEUES = ("default", "second"), "abcd"
+PARENTS = {"left": "root", "right": "root", "root": None}
+amounts, limits = st.integers(0, 6), st.none() | st.integers(0, 4)
+nodes = st.fixed_dictionaries({"nominal": amounts, "borrow": limits, "lend": limits})
+policies = st.fixed_dictionaries(
+    {
+        "cohortName": st.sampled_from(list(PARENTS)),
+        "queueingStrategy": st.sampled_from(["BestEffortFIFO", "StrictFIFO"]),
+        "fairSharing": st.sampled_from([{"weight": weight} for weight in (1, 0, 3)]),
+        "preemption": st.sampled_from(
+            [
+                {},
+                {"withinClusterQueue": "LowerOrNewerEqualPriority"},
+                {"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any"},
+                {
+                    "reclaimWithinCohort": "LowerPriority",
+                    "borrowWithinCohort": {"policy": "LowerPriority"},
+                },
+            ]
+        ),
+    }
+)
+jobs = st.fixed_dictionaries(
+    {
+        "cpu": st.integers(1, 4),
+        "pods": st.integers(1, 3),
+        "priority": st.integers(0, 2),
+        "queue": st.sampled_from(QUEUES),
+        "run": st.integers(1, 12),
+        "annotations": st.sampled_from([{}, {"kueue.x-k8s.io/job-min-parallelism": "1"}]),
+    }
+)
+
+
+@contextmanager
+def without_the_bound():
+    with (
+        mock.patch("sim.tiers.kueue.flavors.reach", return_value=2**63),
+        mock.patch("sim.tiers.kueue.scheduler._fails_unnoticed", return_value=False),
+    ):
+        yield
+
+
+def limits_of(node):
+    lend = None if node["lend"] is None else min(node["lend"], node["nominal"])
+    return {"borrowingLimit": node["borrow"], "lendingLimit": lend}
+
+
+def within_limits(name, tree, parents, used):
+    """Return what the subtree offers to its parent, and what it takes from there."""
+    below = [within_limits(child, tree, parents, used) for child in tree if parents[child] == name]
+    total = tree[name]["nominal"] + sum(offered for offered, _ in below)
+    use = used.get(name, 0) + sum(taken for _, taken in below)
+    if parents[name] is None:
+        assert use <= total
+        return 0, 0
+    borrow, lend = limits_of(tree[name]).values()
+    assert borrow is None or use <= total + borrow
+    kept = 0 if lend is None else max(0, total - lend)
+    return total - kept, max(0, use - kept)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(
+    st.fixed_dictionaries(dict.fromkeys([*QUEUES, *PARENTS], nodes)),
+    st.fixed_dictionaries(dict.fromkeys(QUEUES, policies)),
+    st.lists(st.lists(jobs, min_size=1, max_size=8), min_size=3, max_size=8),
+    st.booleans(),
+)
+def test_nothing_is_admitted_past_its_limits(tree, specs, waves, fair):
+    objects = [kueue("ResourceFlavor", "second")]
+    for name, parent in PARENTS.items():
+        own = groups(tree[name]["nominal"], FLAVORS, **(limits_of(tree[name]) if parent else {}))
+        objects.append(kueue("Cohort", name, parentName=parent, resourceGroups=own))
+    for name, spec in specs.items():
+        objects += queue(name, tree[name]["nominal"], FLAVORS, limits_of(tree[name]), **spec)
+    strategies = ["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
+    objects += [configuration(fairSharing={"preemptionStrategies": strategies})] * fair
+    parents = PARENTS | {name: spec["cohortName"] for name, spec in specs.items()}
+    simulation, cores = simulate(objects), {}
+
+    for second in range(len(waves) + 12):
+        for each in waves[second] if second < len(waves) else ():
+            cores[name := f"j{len(cores)}"] = each["cpu"]
+            simulation.apply(job(name, **each))
+        simulation.advance(1)
+        state, used = simulation.state(), {flavor: dict.fromkeys(QUEUES, 0) for flavor in FLAVORS}
+        # Counted from the pods that run, and not from what Kueue believes.
+        for key in state["pods"]:
+            name = key.removeprefix("default/").partition("-")[0]
+            workload = state["workloads"][f"Job/default/{name}"]
+            used[workload["flavors"]["main"]["cpu"]][workload["clusterQueue"]] += cores[name]
+        for flavor in FLAVORS:
+            within_limits("root", tree, parents, used[flavor])
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.lists(jobs, min_size=30, max_size=50), policies)
+def test_no_parked_job_could_have_started(given_jobs, policy):
+    """Lines this long are woken by a bound on what each job could get."""
+    spec = policy | {"queueingStrategy": "BestEffortFIFO", "fairSharing": {}}
+    made = [job(f"j{number}", **each) for number, each in enumerate(given_jobs)]
+    simulation = simulate(*(queue(name, 5, **spec) for name in QUEUES), *made)
+    for _ in range(4):
+        simulation.advance(2)
+        for key, each in simulation.state()["workloads"].items():
+            if not each["admitted"]:
+                with without_the_bound():
+                    assert "the quota is kept" not in repr(simulation.explain(key))
+
+
+def test_a_preemptor_is_not_passed_by_the_jobs_that_its_victim_wakes():
+    """Or else the victim would take its quota back, to be evicted again."""
+    spec = {"cohortName": "all", "preemption": {"reclaimWithinCohort": "Any"}}
+    simulation = simulate(queue("a", 2, **spec), queue("b", 4, **spec), job("victim", 5))
+    for each in (job("parked", 6, priority=9, queue="b"), job("owner", 2, queue="b")):
+        simulation.apply(each)
+        simulation.advance(1)
+    assert admitted(simulation) == ["owner"]
+    assert simulation.result().metric("quota.evictions") == 1
+
+
+@settings(max_examples=10, deadline=None, derandomize=True)
+@given(st.integers(0, 99).map(random.Random), policies, st.booleans())
+def test_a_long_line_of_unlike_jobs_admits_what_trying_each_would(draw, policy, fair):
+    """The lender has no jobs, so no race with another queue comes into it."""
+    spec = policy | {"queueingStrategy": "BestEffortFIFO", "fairSharing": {}}
+    strategies = {"preemptionStrategies": ["LessThanInitialShare"]}
+    objects = [queue("a", 5, **spec), queue("b", 3, **spec)]
+    objects += [configuration(fairSharing=strategies)] * fair
+    made = [
+        job(
+            f"j{n}",
+            f"{draw.randint(200, 4000)}m",
+            priority=draw.randrange(3),
+            run=draw.randint(1, 9),
+        )
+        for n in range(90)
+    ]
+
+    def admissions():
+        simulation = simulate(*objects, *made[:60], seconds=5)
+        simulation.apply(made[60:])
+        simulation.advance(1000)
+        return simulation.result().workloads[["admitted_seconds", "evictions"]].values.tolist()
+
+    by_columns = admissions()
+    with mock.patch("sim.tiers.kueue.line.FEW", 1000):
+        assert admissions() == by_columns
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_search_for_victims_is_skipped_only_if_it_would_fail(seed):
+    draw, resources = random.Random(seed), ["cpu", "memory"]
+    objects = [kueue("ResourceFlavor", "second"), kueue("Cohort", "left", parentName="root")]
+    strategies = {"preemptionStrategies": ["LessThanOrEqualToFinalShare", "LessThanInitialShare"]}
+    objects += [configuration(fairSharing=strategies)] * (seed % 2)
+    for name in QUEUES:
+        quotas = [
+            {
+                "name": each,
+                "nominalQuota": draw.randint(2, 9),
+                "lendingLimit": draw.choice([None, 2]),
+            }
+            for each in resources
+        ]
+        flavors = [{"name": each, "resources": quotas} for each in FLAVORS[: draw.randint(1, 2)]]
+        preemption = {
+            "withinClusterQueue": draw.choice(["Never", "LowerPriority"]),
+            "reclaimWithinCohort": draw.choice(["Any", "LowerPriority"]),
+            "borrowWithinCohort": {"policy": draw.choice(["Never", "LowerPriority"])},
+        }
+        objects += queue(
+            name,
+            cohortName=draw.choice(["root", "left"]) if seed % 3 == 2 else "root",
+            resourceGroups=[{"coveredResources": resources, "flavors": flavors}],
+            fairSharing={"weight": draw.choice([0, 1, 1, 2])},
+            preemption=preemption,
+        )
+    waves = [[] for _ in range(12)]
+    for n in range(60):
+        own = {
+            "priority": draw.randrange(3),
+            "queue": draw.choice(QUEUES),
+            "run": draw.randint(1, 9),
+        }
+        made = job(f"j{n}", **own)
+        container = made["spec"]["template"]["spec"]["containers"][0]
+        container["resources"]["requests"] = {each: draw.randint(1, 5) for each in resources}
+        draw.choice(waves).append(made)
+
+    def history():
+        simulation, seen = simulate(objects), []
+        for wave in filter(None, waves):
+            simulation.apply(wave)
+            simulation.advance(1)
+            seen.append(simulation.state()["workloads"])
+        return seen
+
+    bounded = history()
+    with without_the_bound():
+        assert history() == bounded
