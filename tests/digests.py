@@ -5,12 +5,15 @@ A change that is meant to move results stores new digests with `python -m tests.
 
 import hashlib
 import json
+import subprocess
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
 import yaml
 
 import sim
+from tests.paths import ROOT
 
 STORED = Path(__file__).with_name("digests.json")
 SCENARIOS = {
@@ -30,8 +33,19 @@ def rounded(text):
     return f"{float(text):.10g}"
 
 
+@cache
+def main_checkout():
+    """Return the checkout that this one is a git work tree of, or else this one."""
+    if not (ROOT / ".git").is_file():
+        return ROOT
+    command = ["git", "rev-parse", "--path-format=absolute", "--git-common-dir"]
+    return Path(subprocess.check_output(command, cwd=ROOT, text=True).strip()).parent
+
+
 def digest(result):
-    summary = json.loads(json.dumps(result.summary(full=True)), parse_float=rounded)
+    # The note on `at: peak` names the scenario's file, so its digest depends on the checkout.
+    text = json.dumps(result.summary(full=True)).replace(str(ROOT), str(main_checkout()))
+    summary = json.loads(text, parse_float=rounded)
     hashed = hashlib.sha256(json.dumps(summary, sort_keys=True).encode())
     for name in TABLES:
         text = getattr(result, name).to_csv(float_format="%.10g", lineterminator="\n")
