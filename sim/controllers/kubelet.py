@@ -49,6 +49,13 @@ class Kubelet:
             else:
                 self._become_ready(pod, pod.started)
 
+    def freeze(self) -> None:
+        """Make every pod run for ever, including those that are created later."""
+        for pod in self._store.pods.values():
+            pod.run_time = pod.finishes = NEVER
+        self._store.watch_pods(bound=_run_for_ever, first=True)
+        self._store.watch_pods(created=_run_for_ever)
+
     def _run_time_changed(self, pod: Pod) -> None:
         if pod.ready_since != NEVER:
             self._run(pod, pod.ready_since)
@@ -127,3 +134,7 @@ class Kubelet:
             del self.pods_on[pod.node][pod]
             if pod.gang:
                 self._leave_gang(pod)
+
+
+def _run_for_ever(pod: Pod) -> None:
+    pod.run_time = NEVER

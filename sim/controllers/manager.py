@@ -1,10 +1,11 @@
-"""All the controllers of one cluster."""
+"""All the controllers of one cluster, and the requests that other parts make of them."""
 
 from __future__ import annotations
 
 from sim.controllers.kubelet import Kubelet
 from sim.controllers.nodes.budgets import DisruptionBudgets
 from sim.controllers.nodes.disruptions import Disruptions
+from sim.controllers.nodes.eviction import EvictionResult, Evictions
 from sim.controllers.nodes.node_lifecycle import NodeLifecycle
 from sim.controllers.traces.arrivals import Resubmitter
 from sim.controllers.unlimited import Unlimited
@@ -14,31 +15,65 @@ from sim.controllers.workloads.dispatch import Workloads
 from sim.controllers.workloads.frameworks import Frameworks
 from sim.controllers.workloads.owners import Owners
 from sim.controllers.workloads.pod_sets import PodSetJobs
+from sim.controllers.workloads.scale import set_replicas
 from sim.engine.api.store import Store
 from sim.engine.component import Component
 from sim.engine.streams import Streams
+from sim.objects.pods.pod import Pod
 from sim.objects.settings import Settings
+from sim.util.text import and_more
 
 
 class Controllers(Component):
+    """One cluster's controller manager and kubelets.
+
+    The parts are told of changes in the order in which they are constructed here, so that order
+    affects results.
+    """
+
     def __init__(self, store: Store, streams: Streams, settings: Settings) -> None:
-        kubelet = Kubelet(store, int(settings.latency.startup))
+        self._store = store
+        self.kubelet = kubelet = Kubelet(store, int(settings.latency.startup))
         self.owners = Owners(store, kubelet, streams, int(settings.latency.rollout_step))
         self.lifecycle = NodeLifecycle(store, kubelet, int(settings.latency.node_monitor_grace))
         self.watchdog = Watchdog(self.owners)
-        budgets = DisruptionBudgets(self.owners)
-        self.disruptions = Disruptions(self.owners, self.lifecycle, budgets, self.watchdog.progress)
+        self._evictions = Evictions(store, DisruptionBudgets(self.owners))
+        self.disruptions = Disruptions(
+            self.owners, self.lifecycle, self._evictions, self.watchdog.progress
+        )
         Workloads(self.owners)
         Frameworks(self.owners, PodSetJobs(store))
         Unlimited(store)
         Volumes(store)
         Resubmitter(store, kubelet, requeue=settings.victims == "requeue")
 
+    def evict(self, pod: Pod) -> EvictionResult:
+        """Evict a pod as the Eviction API does, unless its PodDisruptionBudgets refuse."""
+        return self._evictions.evict(pod)
+
+    def scale(self, kind: str, key: str, replicas: int) -> None:
+        """Set the replicas of a workload, such as `"Deployment", "default/web"`.
+
+        Its controller acts later in the same instant. Raise InputError if there is no such
+        workload, if the kind has no replicas, or if the number is out of range.
+        """
+        set_replicas(self._store, kind, key, replicas)
+
+    def freeze(self) -> None:
+        """From now on, let no pod reach the end of its run time and no Job reach its deadline.
+
+        Pods are still made, started, evicted and deleted. A deadline that a pod has of its own,
+        from its spec or from its row of a table, still deletes it.
+        """
+        self.kubelet.freeze()
+        self.owners.frozen = True
+
     def warnings(self) -> list[str]:
-        found = [self.watchdog.loop, self.watchdog.strays, self.lifecycle.unenforced]
-        if self.owners.store.clock.idle:
-            owners = (family.owner for family in self.owners.families.values())
-            stuck = [owner.problem for owner in owners if owner and owner.problem]
-            more = f" (and {len(stuck) - 1:,} more)" if len(stuck) > 1 else ""
-            found += [self.watchdog.deadlock, *(f"{text}{more}" for text in stuck[:1])]
-        return [text for text in found + [d.problem for d in self.disruptions.drains] if text]
+        texts = [self.watchdog.loop, self.watchdog.strays, self.lifecycle.unenforced_taints]
+        if self._store.clock.idle:
+            texts.append(self.watchdog.deadlock)
+            controllers = (pods.controller for pods in self.owners.pods_by_owner.values())
+            if stuck := [each.problem for each in controllers if each and each.problem]:
+                texts.append(stuck[0] + and_more(len(stuck) - 1, " ({})"))
+        texts += [drain.problem for drain in self.disruptions.drains]
+        return [text for text in texts if text]

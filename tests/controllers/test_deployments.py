@@ -188,7 +188,7 @@ def test_the_order_of_deletion():
 def test_the_lasting_heap_deletes_as_a_fresh_ranking_does(seed, monkeypatch):
     class Afresh(replica_set.DeletionOrder):
         def take(self, count, related):
-            self._heap, self._touched = [], dict(self._owner.family.active)
+            self._heap, self._touched = [], dict(self._controller.pods.active)
             return super().take(count, related)
 
     def pods():

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from sim.controllers.workloads.owners import Identity, Owners, owner_of
+from sim.controllers.workloads.replica_set import ReplicaSetController
 from sim.engine.clock import CONTROLLER
 from sim.objects.kinds.policy import BudgetStatus, PodDisruptionBudget
 from sim.objects.pods.label_index import PodIndex, SelectorIndex
@@ -16,9 +17,9 @@ from sim.objects.pods.shape import Shape
 
 
 class Health(NamedTuple):
-    healthy: int
-    needed: int
-    allowed: int
+    current_healthy: int
+    desired_healthy: int
+    disruptions_allowed: int
 
 
 class _Covered:
@@ -77,12 +78,15 @@ class DisruptionBudgets:
 
     def _scale(self, covered: _Covered) -> int:
         """The owners' replicas. As upstream, a bare pod adds none, and a Job's voids the sum."""
-        scales: dict[Any, int] = {}
+        scales: dict[Identity | None, int] = {}
         for identity, pods in covered.by_owner.items():
-            owner = identity and self._owners.find(*identity)
-            if owner and owner.scale is None:
+            controller = self._owners.find(*identity) if identity else None
+            scale = controller.scale if controller else pods
+            if scale is None:
                 return 0
-            scales[getattr(owner, "parent", None) or identity] = owner.scale if owner else pods
+            if isinstance(controller, ReplicaSetController) and controller.parent:
+                identity = controller.parent.pods.identity
+            scales[identity] = scale
         return sum(scales.values()) - len(covered.bare)
 
     def _changed(self, old: PodDisruptionBudget | None, new: PodDisruptionBudget | None) -> None:
@@ -145,5 +149,7 @@ class DisruptionBudgets:
     def _write(self, _: Any) -> None:
         due, self._due, self._writing = self._due, {}, True
         for budget in [self._all[key] for key in due if key in self._kept]:
-            self._store.put(replace(budget, status=BudgetStatus(self.health(budget).allowed)))
+            self._store.put(
+                replace(budget, status=BudgetStatus(self.health(budget).disruptions_allowed))
+            )
         self._writing = False

@@ -6,16 +6,13 @@ import random
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from msgspec.structs import replace
-
-from sim.controllers.nodes.budgets import DisruptionBudgets
 from sim.controllers.nodes.drain import Drain
+from sim.controllers.nodes.eviction import Evictions
 from sim.controllers.nodes.node_lifecycle import NodeLifecycle
 from sim.controllers.workloads.owners import Owners
-from sim.engine.api.transaction import KINDS
+from sim.controllers.workloads.scale import set_replicas
 from sim.engine.clock import INPUT
 from sim.engine.timeline import Disrupt, NodeChoice, RandomFailures, Scale
-from sim.objects.decoding import suggestion
 from sim.objects.errors import InputError
 from sim.objects.kinds.node import Node
 from sim.objects.meta import CLUSTER
@@ -63,7 +60,7 @@ class Disruptions:
         self,
         owners: Owners,
         lifecycle: NodeLifecycle,
-        budgets: DisruptionBudgets,
+        evictions: Evictions,
         on_failure: Callable[[], None],
     ) -> None:
         self._on_failure = on_failure
@@ -71,16 +68,15 @@ class Disruptions:
         self._store = owners.store
         self._clock = owners.store.clock
         self._lifecycle = lifecycle
-        self._budgets = budgets
+        self._evictions = evictions
         self.drains: list[Drain] = []
 
     def scale(self, action: Scale, where: str) -> None:
-        workloads: dict[str, Any] = self._store.all(KINDS[action.kind])
-        if action.key not in workloads:
-            close = suggestion(action.key, workloads)
-            raise InputError(f"{where}: scale: there is no {action.kind} {action.key}{close}")
-        old = workloads[action.key]
-        self._store.put(replace(old, spec=replace(old.spec, replicas=action.replicas)))
+        """Carry out a `scale` event. `where` is the event's place in the input."""
+        try:
+            set_replicas(self._store, action.kind, action.key, action.replicas)
+        except InputError as error:
+            raise InputError(f"{where}: scale: {error}") from None
 
     def disrupt(self, action: Disrupt, names: list[str], where: str) -> None:
         lifecycle, end = self._lifecycle, self._after(action.length)
@@ -94,7 +90,9 @@ class Disruptions:
             else:
                 lifecycle.cordon(name, end)
         if action.action == "drain":
-            self.drains.append(Drain(self._owners, self._budgets, names, where))
+            self.drains.append(
+                Drain(self._store, self._owners.kubelet, self._evictions, names, where)
+            )
         if end != NEVER:
             self._clock.at(end, INPUT, self._undo, (action, names))
 

@@ -1,96 +1,96 @@
-"""`kubectl drain`: cordon all the nodes, then empty them one after another."""
+"""A drain, as `kubectl drain` does it: the cordoned nodes are emptied one after another."""
 
 from __future__ import annotations
 
 from collections import deque
-from typing import Any
 
-from sim.controllers.nodes.budgets import DisruptionBudgets
+from sim.controllers.kubelet import Kubelet
+from sim.controllers.nodes.eviction import EvictionCode, EvictionResult, Evictions
 from sim.controllers.workloads.dispatch import STAY_WITH_NODE
-from sim.controllers.workloads.owners import Owners
+from sim.engine.api.store import Store
 from sim.engine.clock import CONTROLLER
-from sim.engine.ledger import EVICTED
+from sim.engine.wakeup import Wakeup
 from sim.objects.kinds.node import Node
 from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import SECOND
 
-_RETRY = 5 * SECOND
+_RETRY_INTERVAL = 5 * SECOND
 
 
 class Drain:
-    """A refused eviction is tried again every five seconds, but only if something has changed."""
+    """One drain of a list of nodes, which begins when it is constructed.
 
-    def __init__(self, owners: Owners, budgets: DisruptionBudgets, nodes: list[str], where: str):
-        self._store = store = owners.store
-        self._pods_on = owners.kubelet.pods_on
-        self._budgets = budgets
-        self._left = deque(nodes)
-        self._down = owners.kubelet.down
+    A refused eviction is tried again every five seconds, but only if some pod has changed.
+    """
+
+    def __init__(
+        self, store: Store, kubelet: Kubelet, evictions: Evictions, nodes: list[str], where: str
+    ) -> None:
+        self._store = store
+        self._kubelet = kubelet
+        self._evictions = evictions
+        self._nodes_left = deque(nodes)
         self._where = where
         self._began = store.clock.now
-        self._blocker = ""
-        self._awake = self._cut_short = False
-        store.watch_pods(readiness=self._changed, removed=self._changed)
-        self._work(None)
+        self._refusal = ""  # This says why the last eviction on the present node was refused.
+        self._warned_of_uncordon = False
+        self._wakeup = Wakeup(store.clock, CONTROLLER, self._work, repeats=True)
+        store.watch_pods(readiness=self._pod_changed, removed=self._pod_changed)
+        self._work()
 
     @property
     def problem(self) -> str | None:
-        if not self._left:
+        """Say why the drain has not finished, or return None if it has."""
+        if not self._nodes_left:
             return None
-        node = self._left[0]
-        why = self._blocker or ("it is down" if node in self._down else "time ran out")
+        node = self._nodes_left[0]
+        why = self._refusal or ("it is down" if node in self._kubelet.down else "time ran out")
         return f"{self._where}: the drain of {node} did not finish: {why}"
 
-    def _changed(self, pod: Pod) -> None:
-        if self._left and not self._awake:
-            self._awake = True
+    def _pod_changed(self, pod: Pod) -> None:
+        if self._nodes_left and not self._wakeup.due:
             now = self._store.clock.now
-            wait = (self._began - now) % _RETRY if self._blocker else 0
-            self._store.clock.at(now + wait, CONTROLLER, self._work)
+            wait = (self._began - now) % _RETRY_INTERVAL if self._refusal else 0
+            self._wakeup.request(now + wait)
 
-    def _work(self, _: Any) -> None:
-        self._awake = False
-        while self._left:
-            node = self._store.all(Node).get(self._left[0])
+    def _work(self) -> None:
+        while self._nodes_left:
+            node = self._store.all(Node).get(self._nodes_left[0])
             if node and node.spec.unschedulable:
                 if not self._empty(node.name):
                     return
-            elif node and self._movable(node.name) and not self._cut_short:
-                self._cut_short = True  # the node was uncordoned first
+            elif node and self._movable_pods(node.name) and not self._warned_of_uncordon:
+                self._warned_of_uncordon = True
                 self._store.ledger.warn(str(self.problem))
-            self._left.popleft()
-            self._blocker = ""
+            self._nodes_left.popleft()
+            self._refusal = ""
 
-    def _movable(self, node: str) -> list[Pod]:
-        return [pod for pod in self._pods_on.get(node, ()) if not _stays(pod)]
+    def _movable_pods(self, node: str) -> list[Pod]:
+        return [pod for pod in self._kubelet.pods_on.get(node, ()) if not _stays_with_node(pod)]
 
     def _empty(self, node: str) -> bool:
         """Evict what can be evicted, and return whether the node is empty."""
-        self._blocker = ""
-        pods = self._movable(node)
+        self._refusal = ""
+        pods = self._movable_pods(node)
         for pod in pods:
-            if not pod.terminating and self._may_evict(pod):
-                if not (pod.shape.template.owner or pod.resubmits):
-                    text = "a drain evicted a pod that has no owner, so it does not come back"
-                    self._store.ledger.warn(text, pod.key)
-                self._store.terminate(pod, EVICTED)
+            if pod.terminating:
+                continue
+            comes_back = pod.shape.template.owner or pod.resubmits
+            result = self._evictions.evict(pod)
+            if not result.evicted:
+                self._refusal = _describe_refusal(pod, result)
+            elif not comes_back:
+                text = "a drain evicted a pod that has no owner, so it does not come back"
+                self._store.ledger.warn(text, pod.key)
         return not pods
 
-    def _may_evict(self, pod: Pod) -> bool:
-        budgets = self._budgets.covering(pod.shape)
-        if len(budgets) > 1:
-            self._blocker = f"pod {pod.key} has more than one PodDisruptionBudget"
-            return False
-        for budget in budgets:
-            health = self._budgets.health(budget)
-            lenient = budget.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
-            harmless = not pod.ready and (lenient or 0 < health.needed <= health.healthy)
-            if not (health.allowed or harmless):
-                self._blocker = f"PodDisruptionBudget {budget.key} does not let {pod.key} go"
-                return False
-        return True
+
+def _describe_refusal(pod: Pod, result: EvictionResult) -> str:
+    if result.code is EvictionCode.MULTIPLE_BUDGETS:
+        return f"pod {pod.key} has more than one PodDisruptionBudget"
+    return f"PodDisruptionBudget {result.budgets[0]} does not let {pod.key} go"
 
 
-def _stays(pod: Pod) -> bool:
+def _stays_with_node(pod: Pod) -> bool:
     owner = pod.shape.template.owner
     return owner is not None and owner.kind in STAY_WITH_NODE

@@ -101,7 +101,7 @@ class NodeLifecycle:
         self._enforce(name)
 
     @property
-    def unenforced(self) -> str | None:
+    def unenforced_taints(self) -> str | None:
         """A dump is state, so the taints that its nodes come with evict nobody."""
         pods = [
             pod

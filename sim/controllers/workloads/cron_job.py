@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sim.controllers.workloads.job import JobOwner
+from sim.controllers.workloads.job import JobController
 from sim.controllers.workloads.owners import Controller, Owners
 from sim.objects.kinds.workloads import CronJob, CronJobSpec, Job
 from sim.objects.values.cron import Schedule
@@ -11,13 +11,13 @@ from sim.objects.values.duration import MINUTE, NEVER, SECOND
 _SKIPPED = "a CronJob skipped a run, since an earlier Job had not finished"
 
 
-class CronJobOwner(Controller):
+class CronJobController(Controller[CronJob]):
     runs_to_completion = True
 
     def __init__(self, owners: Owners, workload: CronJob) -> None:
         super().__init__(owners, workload)
-        self._running: dict[JobOwner, None] = {}
-        self._ended: list[JobOwner] = []
+        self._running: dict[JobController, None] = {}
+        self._ended: list[JobController] = []
         self._looked_at = self.store.clock.now
         self._missed: int | None = None  # the latest time at which it was due and made no Job
 
@@ -26,7 +26,7 @@ class CronJobOwner(Controller):
         self._schedule = Schedule(workload.spec.schedule, workload.spec.time_zone)
         self._due = self._after(self._looked_at)
 
-    def take(self, job: JobOwner) -> None:
+    def take(self, job: JobController) -> None:
         self._running[job], job.on_end = None, self._job_ended
         if job.finished:
             self._job_ended(job)
@@ -65,15 +65,15 @@ class CronJobOwner(Controller):
     def _give_up(self, text: str) -> None:
         self.store.ledger.give_up(text, self.title)
 
-    def _job_ended(self, job: JobOwner) -> None:
+    def _job_ended(self, job: JobController) -> None:
         if job in self._running:
             del self._running[job]
             self._ended.append(job)
-            self.owners.poke(self)
+            self.owners.enqueue(self)
 
-    def _remove(self, jobs: list[JobOwner]) -> None:
+    def _remove(self, jobs: list[JobController]) -> None:
         for job in jobs:
-            if job.family.owner is job:
+            if job.pods.controller is job:
                 self.store.remove(Job, job.object.key)
 
     def _after(self, time: int) -> int:

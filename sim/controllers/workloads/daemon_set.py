@@ -5,16 +5,16 @@ from __future__ import annotations
 import dataclasses
 from collections import OrderedDict
 from itertools import islice
-from typing import Any
 
 from msgspec.structs import replace
 
-from sim.controllers.workloads.owners import Controller, Owners
+from sim.controllers.workloads.owners import Owners, SetController
 from sim.controllers.workloads.revisions import predates
 from sim.engine.ledger import DELETED
 from sim.objects.kinds.node import Node
 from sim.objects.kinds.node_columns import NodeColumns
 from sim.objects.kinds.policy import Portion
+from sim.objects.kinds.workloads import DaemonSet
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.podspec import PodTemplate
 from sim.objects.pods.revision import revision
@@ -43,12 +43,12 @@ def _target(pod: Pod) -> str:
     return pod.node or (fields[0].values[0] if fields and fields[0].values else "")
 
 
-class DaemonSetOwner(Controller):
+class DaemonSetController(SetController[DaemonSet]):
     """It looks only at the nodes that changed, or whose pod did."""
 
     turn = 0
 
-    def __init__(self, owners: Owners, workload: Any) -> None:
+    def __init__(self, owners: Owners, workload: DaemonSet) -> None:
         super().__init__(owners, workload)
         self._pods_on: dict[str, dict[Pod, None]] = {}
         self._wanted: set[str] = set()
@@ -57,10 +57,10 @@ class DaemonSetOwner(Controller):
         self._replaced: dict[str, Pod] = {}  # by node, the old pods that have a new one beside them
         self._stirred: dict[str, None] = {}  # nodes at which the rollout may be able to go on
         self._revision = revision(workload.spec.template)
-        for pod in (*self.family.active, *self.family.terminating):
+        for pod in (*self.pods.active, *self.pods.terminating):
             self.pod_came(pod)
 
-    def update(self, workload: Any) -> None:
+    def update(self, workload: DaemonSet) -> None:
         super().update(workload)
         template, before = self.read_template(workload), self._revision
         more = (*_TOLERATIONS, _NO_NETWORK) if template.spec.host_network else _TOLERATIONS
@@ -68,12 +68,12 @@ class DaemonSetOwner(Controller):
         self._template = dataclasses.replace(template, spec=spec)
         self._revision = revision(workload.spec.template)
         if self._revision != before:
-            self._outdate(list(self.family.active))
+            self._outdate(list(self.pods.active))
         self._changed |= dict.fromkeys([*self.store.all(Node), *self._pods_on])
 
     def node_changed(self, name: str) -> None:
         self._changed[name] = None
-        self.owners.poke(self)
+        self.owners.enqueue(self)
 
     def pod_came(self, pod: Pod) -> None:
         self._pods_on.setdefault(_target(pod), {})[pod] = None
@@ -104,7 +104,7 @@ class DaemonSetOwner(Controller):
             self._outdate(
                 [
                     pod
-                    for pod in self.family.active
+                    for pod in self.pods.active
                     if pod in self._outdated or predates(pod, self.object, self._template)
                 ]
             )
@@ -114,7 +114,7 @@ class DaemonSetOwner(Controller):
         rolling = self.object.spec.update_strategy.type == "RollingUpdate"
         if rolling and (self._outdated or self._replaced):
             self._roll()
-        self.report(len(self.family.ready), len(self._wanted))
+        self.report(len(self.pods.ready), len(self._wanted))
 
     def _outdate(self, pods: list[Pod]) -> None:
         self._outdated, self._replaced = OrderedDict.fromkeys(pods), {}
@@ -124,7 +124,7 @@ class DaemonSetOwner(Controller):
         known = self.store.all(Node)
         nodes = [known[name] for name in names if name in known]
         shape = Shape(self._template, self._template.spec)
-        only = self.object.spec.template.spec.get("nodeName")
+        only = self.node_name
         tolerations = shape.spec.tolerations
         selected = NodeColumns(nodes).match(shape.node_selector).tolist()
         self._wanted.difference_update(names)

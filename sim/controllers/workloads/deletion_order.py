@@ -6,7 +6,7 @@ import heapq
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from sim.controllers.workloads.owners import Controller, OwnedPods
+from sim.controllers.workloads.owners import AnyController, OwnedPods
 from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import NEVER, SECOND
 
@@ -21,23 +21,23 @@ class DeletionOrder:
     again, for which `touch` must be told of each related pod that is made, bound or changed.
     """
 
-    def __init__(self, owner: Controller) -> None:
-        self._owner = owner
+    def __init__(self, controller: AnyController) -> None:
+        self._controller = controller
         self._heap: list[tuple[Rank, int, Pod]] = []
-        self._lot = cache(lambda pod: owner.draw())  # stands for the order of UIDs
-        self._touched = dict(owner.family.active)
+        self._lot = cache(lambda pod: controller.draw())  # stands for the order of UIDs
+        self._touched = dict(controller.pods.active)
 
     def touch(self, pod: Pod) -> None:
         self._touched[pod] = None
 
     def take(self, count: int, related: Sequence[OwnedPods]) -> list[Pod]:
         """Crowding is counted once, for nodes and not for zones, so scaling down can skew."""
-        active, pods_on = self._owner.family.active, self._owner.owners.kubelet.pods_on
+        active, pods_on = self._controller.pods.active, self._controller.owners.kubelet.pods_on
 
         @cache
         def crowding(node: str | None) -> int:
             here = pods_on.get(node or "", {}).keys()
-            return sum(len(here & family.active.keys()) for family in related)
+            return sum(len(here & owned.active.keys()) for owned in related)
 
         touched, self._touched = self._touched, {}
         for node in dict.fromkeys(pod.node or "" for pod in touched):
@@ -58,7 +58,7 @@ class DeletionOrder:
     def _rank(self, pod: Pod, crowding: Callable[[str | None], int]) -> Rank:
         since = pod.ready_since if pod.ready else pod.created
         # Dates have whole seconds, and ages within a power of two count as equal.
-        age = (self._owner.store.clock.now - since // SECOND * SECOND).bit_length()
+        age = (self._controller.store.clock.now - since // SECOND * SECOND).bit_length()
         placed = (pod.node is not None, pod.started != NEVER, pod.ready)
         return (*placed, _deletion_cost(pod), -crowding(pod.node), age, self._lot(pod))
 

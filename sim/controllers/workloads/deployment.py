@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from msgspec.structs import replace
 
-from sim.controllers.workloads.owners import Controller, Owners
-from sim.controllers.workloads.replica_set import ReplicaSetOwner
+from sim.controllers.workloads.owners import Owners
+from sim.controllers.workloads.replica_set import ReplicaSetController, ReplicaSetParent
 from sim.objects.decoding import Labels
 from sim.objects.kinds.policy import Portion
-from sim.objects.kinds.workloads import ReplicaSet, SetSpec
+from sim.objects.kinds.workloads import Deployment, ReplicaSet, SetSpec
 from sim.objects.meta import TEMPLATE_HASH, ObjectMeta, OwnerReference
 from sim.objects.pods.revision import revision
 from sim.objects.values.selectors import LabelSelector
@@ -19,33 +17,27 @@ _DEFAULT_PORTION = Portion("25%")
 _HISTORY = 10  # the default revisionHistoryLimit
 
 
-class DeploymentOwner(Controller):
+class DeploymentController(ReplicaSetParent):
     turn = 1  # before its ReplicaSets, which would otherwise act on a count that it is changing
 
-    def __init__(self, owners: Owners, workload: Any) -> None:
+    def __init__(self, owners: Owners, workload: Deployment) -> None:
         super().__init__(owners, workload)
-        self.sets: list[ReplicaSetOwner] = []  # oldest first
-        self.revision = ""
         self._scaled_for: tuple[int, int] | None = None  # replicas, and the most with the surge
 
-    def update(self, workload: Any) -> None:
+    def update(self, workload: Deployment) -> None:
         super().update(workload)
         self.revision = revision(workload.spec.template)
 
-    def take(self, replica_set: ReplicaSetOwner) -> None:
+    def take(self, replica_set: ReplicaSetController) -> None:
         replica_set.parent = self
         self.sets.append(replica_set)
         self.sets.sort(key=lambda each: each.object.metadata.creation_timestamp or 2**63)
-        self.owners.poke(self)
+        self.owners.enqueue(self)
 
     def delete(self) -> None:
         super().delete()
         for each in list(self.sets):
             self.store.remove(ReplicaSet, each.object.key)
-
-    @property
-    def scale(self) -> int:
-        return int(self.object.spec.replicas)
 
     @property
     def problem(self) -> str | None:
@@ -64,7 +56,7 @@ class DeploymentOwner(Controller):
             step = self._recreate if spec.strategy.type == "Recreate" else self._roll
             while step():
                 pass
-        self.report(sum(len(each.family.ready) for each in self.sets), spec.replicas)
+        self.report(sum(len(each.pods.ready) for each in self.sets), spec.replicas)
 
     def _limits(self) -> tuple[int, int]:
         """How many pods there may be beyond the replicas, and how many may be unavailable."""
@@ -125,16 +117,16 @@ class DeploymentOwner(Controller):
         old = [each for each in self.sets if each.revision != self.revision]
         for each in old:
             each.resize(0)
-        if any(each.family.active or each.family.terminating for each in old):
+        if any(each.pods.active or each.pods.terminating for each in old):
             return False
         return self._new_set().resize(self.object.spec.replicas)
 
-    def _new_set(self) -> ReplicaSetOwner:
+    def _new_set(self) -> ReplicaSetController:
         for each in self.sets:
             if each.revision == self.revision:
                 return each
         for each in self.sets[:-_HISTORY]:
-            if not (each.replicas or each.family.active or each.family.terminating):
+            if not (each.replicas or each.pods.active or each.pods.terminating):
                 self.store.remove(ReplicaSet, each.object.key)
         spec, own = self.object.spec, {TEMPLATE_HASH: self.revision}
         meta = spec.template.metadata
@@ -157,7 +149,8 @@ class DeploymentOwner(Controller):
             ),
         )
         self.store.put(made)
-        new: ReplicaSetOwner = self.owners.find("ReplicaSet", self.namespace, name)
+        new = self.owners.find("ReplicaSet", self.namespace, name)
+        assert isinstance(new, ReplicaSetController)
         if new.parent is not self:
             self.take(new)
         return new

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
 
-from sim.controllers.workloads.cron_job import CronJobOwner
-from sim.controllers.workloads.daemon_set import DaemonSetOwner
-from sim.controllers.workloads.deployment import DeploymentOwner
-from sim.controllers.workloads.job import JobOwner
-from sim.controllers.workloads.owners import Controller, OwnedPods, Owners
-from sim.controllers.workloads.replica_set import ReplicaSetOwner
-from sim.controllers.workloads.stateful_set import StatefulSetOwner
+from sim.controllers.workloads.cron_job import CronJobController
+from sim.controllers.workloads.daemon_set import DaemonSetController
+from sim.controllers.workloads.deployment import DeploymentController
+from sim.controllers.workloads.job import JobController
+from sim.controllers.workloads.owners import AnyController, OwnedPods, Owners
+from sim.controllers.workloads.replica_set import ReplicaSetController
+from sim.controllers.workloads.stateful_set import StatefulSetController
 from sim.engine.api.transaction import has_tier_owner
 from sim.engine.ledger import DELETED, EVICTED
 from sim.objects.kinds.node import Node
@@ -31,14 +30,14 @@ from sim.objects.meta import RECORDED, TEMPLATE_HASH, KubeObject, ObjectMeta
 from sim.objects.pods.templates import PodManifest
 from sim.objects.values.selectors import LabelSelector
 
-_CONTROLLERS: dict[type[KubeObject], type[Controller]] = {
-    ReplicaSet: ReplicaSetOwner,
-    ReplicationController: ReplicaSetOwner,
-    Deployment: DeploymentOwner,
-    StatefulSet: StatefulSetOwner,
-    DaemonSet: DaemonSetOwner,
-    Job: JobOwner,
-    CronJob: CronJobOwner,
+_CONTROLLERS: dict[type[KubeObject], type[AnyController]] = {
+    ReplicaSet: ReplicaSetController,
+    ReplicationController: ReplicaSetController,
+    Deployment: DeploymentController,
+    StatefulSet: StatefulSetController,
+    DaemonSet: DaemonSetController,
+    Job: JobController,
+    CronJob: CronJobController,
 }
 STAY_WITH_NODE = ("DaemonSet", "Node")  # the second owns static pods
 
@@ -47,8 +46,10 @@ class Workloads:
     def __init__(self, owners: Owners) -> None:
         self._owners = owners
         self._store = store = owners.store
-        self._daemons: list[DaemonSetOwner] = []
-        self._unlinked: list[Controller] = []  # ReplicaSets and Jobs whose parent has not been seen
+        self._daemons: list[DaemonSetController] = []
+        self._unlinked: list[
+            AnyController
+        ] = []  # ReplicaSets and Jobs whose parent has not been seen
         self._new_parents = False
         owners.before_syncing = self._link
         store.watch(_CONTROLLERS, self._changed)
@@ -62,11 +63,12 @@ class Workloads:
             return
         owner = self._owners.find(type(either).__name__, either.namespace, either.name)
         if new is None:
+            assert owner is not None
             owner.delete()
             return
         if owner is None:
             owner = _CONTROLLERS[type(new)](self._owners, new)
-            if isinstance(owner, DaemonSetOwner):
+            if isinstance(owner, DaemonSetController):
                 self._daemons.append(owner)
             elif isinstance(new, Deployment | CronJob):
                 self._new_parents = True
@@ -78,37 +80,39 @@ class Workloads:
     def _link(self) -> None:
         """Runs once all the objects of an instant are there, so their order does not matter."""
         ownerless, self._owners.ownerless = self._owners.ownerless, {}
-        for family in ownerless:
-            if family.owner is None and family.active:
-                self._stand_in(family)
+        for owned in ownerless:
+            if owned.controller is None and owned.active:
+                self._stand_in(owned)
         if self._new_parents:
             self._new_parents = False
             self._unlinked = [each for each in self._unlinked if not self._find_parent(each, True)]
 
-    def _find_parent(self, child: Controller, by_name: bool = False) -> bool:
+    def _find_parent(self, child: AnyController, by_name: bool = False) -> bool:
         """Return whether the search is over."""
         reference, parent = child.object.metadata.controller, None
         if reference:
             parent = self._owners.find(reference.kind, child.namespace, reference.name)
-        elif by_name and isinstance(child, ReplicaSetOwner):
+        elif by_name and isinstance(child, ReplicaSetController):
             hashed = child.object.spec.template.metadata.labels.get(TEMPLATE_HASH, "")
             name = child.name.removesuffix(f"-{hashed}")
             parent = self._owners.find("Deployment", child.namespace, name) if hashed else None
-        if isinstance(parent, CronJobOwner) and isinstance(child, JobOwner):
+        if isinstance(parent, CronJobController) and isinstance(child, JobController):
             parent.take(child)
-        elif isinstance(parent, DeploymentOwner) and isinstance(child, ReplicaSetOwner):
+        elif isinstance(parent, DeploymentController) and isinstance(child, ReplicaSetController):
             rebuilt = not child.object.spec.template.spec
             if rebuilt and all(each.revision != parent.revision for each in parent.sets):
                 child.revision = parent.revision
             parent.take(child)
-        elif isinstance(child, ReplicaSetOwner) and (pod := next(iter(child.family.active), None)):
+        elif isinstance(child, ReplicaSetController) and (
+            pod := next(iter(child.pods.active), None)
+        ):
             child.title = pod.shape.workload
-        return parent is not None or (isinstance(child, JobOwner) and not reference)
+        return parent is not None or (isinstance(child, JobController) and not reference)
 
-    def _stand_in(self, family: OwnedPods) -> None:
+    def _stand_in(self, owned: OwnedPods) -> None:
         """Dumped pods whose owner was not dumped."""
-        kind, namespace, name = family.identity
-        pods, warn = list(family.active), self._store.ledger.warn
+        kind, namespace, name = owned.identity
+        pods, warn = list(owned.active), self._store.ledger.warn
         bare_kind = kind.partition(".")[0]
         if bare_kind == "DaemonSet":
             warn(
@@ -136,12 +140,12 @@ class Workloads:
             replicas=len(pods),
         )
         self._store.put(ReplicaSet(spec, metadata=ObjectMeta(name, namespace=namespace)))
-        made: Any = family.owner
-        made.template = dataclasses.replace(pods[0].shape.template)
+        assert isinstance(owned.controller, ReplicaSetController)
+        owned.controller.template = dataclasses.replace(pods[0].shape.template)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         name = new.name if new else old.name if old else ""
-        self._daemons = [each for each in self._daemons if each.family.owner is each]
+        self._daemons = [each for each in self._daemons if each.pods.controller is each]
         for daemon in self._daemons:
             daemon.node_changed(name)
         if new is None:

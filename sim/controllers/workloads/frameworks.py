@@ -107,11 +107,11 @@ class Frameworks:
             root = roots[link] if link in roots else roots.setdefault(link, self._root(*link))
             if root and not pod.terminating and pod not in self._jobs.of_pod:
                 found[root].append(pod)
-        for family in self._owners.families.values():
-            kind, namespace, name = family.identity
+        for owned in self._owners.pods_by_owner.values():
+            kind, namespace, name = owned.identity
             if self._root(OwnerReference(kind.partition(".")[0], name), namespace):
-                family.owner = None
-                self._owners.ownerless.pop(family, None)
+                owned.controller = None
+                self._owners.ownerless.pop(owned, None)
         return found
 
     def _run(self, job: FrameworkJob, dumped: dict[Key, list[Pod]]) -> None:
@@ -131,7 +131,7 @@ class Frameworks:
                 admission_request.pod_sets = [role.pod_set for role in own]
                 store.admission_hook.update(admission_request)
             runs[index].roles, runs[index].suspended = own, job.suspended
-            runs[index].poke()
+            runs[index].enqueue()
         if job.completes and roles and all(role.run_time == NEVER for role in roles):
             store.ledger.warn(NO_RUN_TIME, f"{job.kind} {job.key}")
         for text in job_warnings(job):

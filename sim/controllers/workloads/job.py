@@ -22,7 +22,7 @@ _FOLLOWS = "kueue.x-k8s.io/job-completions-equal-parallelism"
 _FIRST_DELAY, _LONGEST_DELAY = 10 * SECOND, 10 * MINUTE
 
 
-class JobOwner(Controller):
+class JobController(Controller[Job]):
     runs_to_completion = True
 
     def __init__(self, owners: Owners, workload: Job) -> None:
@@ -41,7 +41,7 @@ class JobOwner(Controller):
         self._gang: Gang | None = None
         self._admission_request: AdmissionRequest | None = None
         self._news = True  # the object has changed since the gate last saw it
-        self.on_end: Callable[[JobOwner], None] = lambda job: None  # finished or deleted
+        self.on_end: Callable[[JobController], None] = lambda job: None  # finished or deleted
 
     def update(self, workload: Job) -> None:
         super().update(workload)
@@ -65,9 +65,9 @@ class JobOwner(Controller):
         if self._news and not self.finished:
             self._ask()
         spec: JobSpec = self.object.spec
-        now, family, admission_request, gate = (
+        now, owned, admission_request, gate = (
             self.store.clock.now,
-            self.family,
+            self.pods,
             self._admission_request,
             self.store.admission_hook,
         )
@@ -83,18 +83,18 @@ class JobOwner(Controller):
         wanted = (
             0 if self.finished or (spec.suspend and not admission_request) else self._wanted(spec)
         )
-        if len(family.active) > wanted:
-            least_done = sorted(family.active, key=lambda pod: (pod.ready, -pod.started))
-            for pod in least_done[: len(family.active) - wanted]:
+        if len(owned.active) > wanted:
+            least_done = sorted(owned.active, key=lambda pod: (pod.ready, -pod.started))
+            for pod in least_done[: len(owned.active) - wanted]:
                 self._stop(pod)
-        missing = wanted - len(family.active)
+        missing = wanted - len(owned.active)
         if admission_request:
             for pod in gate.withdraw(admission_request, [missing]):
                 heapq.heappush(self._retry_indexes, _index(pod))
             missing -= len(admission_request.waiting[0])
             gate.shrink(admission_request, 0, wanted)
         if self._waits_for_the_end(spec):
-            missing -= len(family.terminating)
+            missing -= len(owned.terminating)
         if missing > 0 and now < self._not_before:
             self.sync_at(self._not_before)
         elif missing > 0:
@@ -119,9 +119,9 @@ class JobOwner(Controller):
             gate.update(admission_request)
         elif not self._made:
             admission_request = AdmissionRequest(
-                "Job", meta, pod_sets, lambda: self.owners.poke(self), self.object
+                "Job", meta, pod_sets, lambda: self.owners.enqueue(self), self.object
             )
-            admission_request.running = dict.fromkeys(self.family.active, 0)
+            admission_request.running = dict.fromkeys(self.pods.active, 0)
             answer = gate.submit(admission_request)
             self._admission_request = admission_request if answer is Answer.QUEUED else None
             self.finished = answer is Answer.COVERED
@@ -151,6 +151,10 @@ class JobOwner(Controller):
         super().delete()
         self.on_end(self)
 
+    @property
+    def node_name(self) -> str | None:
+        return self.object.spec.template.spec.get("nodeName")
+
     def _adopt(self) -> None:
         self._adopted = True
         if self.finished:
@@ -163,8 +167,8 @@ class JobOwner(Controller):
             warn(NO_RUN_TIME, where)
         for text in job_warnings(self.object):
             warn(text, where)
-        self._counted.update(self.family.terminating)
-        for pod in self.family.active:
+        self._counted.update(self.pods.terminating)
+        for pod in self.pods.active:
             self._done_indexes.add(_index(pod))
             if pod.run_time == NEVER:
                 self.store.set_run_time(pod, self._run_time)
@@ -179,14 +183,14 @@ class JobOwner(Controller):
         parallelism = 1 if spec.parallelism is None else spec.parallelism
         completions = self._completions(spec)
         if completions is None:  # a work queue: once one pod succeeds, no more are made
-            return min(parallelism, len(self.family.active)) if self._succeeded else parallelism
+            return min(parallelism, len(self.pods.active)) if self._succeeded else parallelism
         return max(0, min(parallelism, completions - self._succeeded))
 
     def _check_end(self, spec: JobSpec) -> None:
         completions = self._completions(spec)
         limit = 6 if spec.backoff_limit_per_index is None else 2**31
         if completions is None:
-            self.finished = bool(self._succeeded and not self.family.active)
+            self.finished = bool(self._succeeded and not self.pods.active)
         else:
             self.finished = self._succeeded >= completions
         if self.finished:
@@ -194,7 +198,11 @@ class JobOwner(Controller):
             self.on_end(self)
         elif self._failed > (limit if spec.backoff_limit is None else spec.backoff_limit):
             self._fail("its pods were disrupted more often than its backoffLimit allows")
-        elif spec.active_deadline_seconds is not None and self._started is not None:
+        elif (
+            spec.active_deadline_seconds is not None
+            and self._started is not None
+            and not self.owners.frozen
+        ):
             deadline = self._started + spec.active_deadline_seconds * SECOND
             if self.store.clock.now >= deadline:
                 self._fail("it ran past its activeDeadlineSeconds")
@@ -251,7 +259,7 @@ class JobOwner(Controller):
     def _round(self, size: int) -> Gang:
         if self._gang is None or self._gang.complete:
             self._gang = Gang(size, self.object.key)
-        elif not self.family.active:  # it may be admitted with another number of pods this time
+        elif not self.pods.active:  # it may be admitted with another number of pods this time
             self._gang.size = size
         return self._gang
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from sim.controllers.kubelet import Kubelet
 from sim.engine.api.store import Store
@@ -14,7 +14,15 @@ from sim.engine.ledger import DELETED
 from sim.engine.streams import Streams
 from sim.objects.decoding import Labels
 from sim.objects.errors import InputError
-from sim.objects.kinds.workloads import Workload, pod_template
+from sim.objects.kinds.workloads import (
+    DaemonSet,
+    Deployment,
+    ReplicaSet,
+    ReplicationController,
+    StatefulSet,
+    Workload,
+    pod_template,
+)
 from sim.objects.meta import OwnerReference
 from sim.objects.pods.label_index import PodIndex
 from sim.objects.pods.pod import Pod
@@ -24,6 +32,7 @@ from sim.objects.validation.unmodelled import BYPASSES_SCHEDULER
 from sim.objects.values.duration import NEVER, SECOND
 
 Identity = tuple[str, str, str]  # kind, namespace, name
+W = TypeVar("W", bound=Workload)
 _LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # those of generated names
 
 
@@ -43,11 +52,11 @@ def with_labels(template: PodTemplate, labels: Mapping[str, str]) -> PodTemplate
 class OwnedPods:
     """The pods that name one owner, which need not exist."""
 
-    __slots__ = ("active", "identity", "owner", "ready", "terminating")
+    __slots__ = ("active", "controller", "identity", "ready", "terminating")
 
     def __init__(self, identity: Identity) -> None:
         self.identity = identity
-        self.owner: Controller | None = None
+        self.controller: AnyController | None = None
         self.active: dict[Pod, None] = {}
         self.ready: dict[Pod, None] = {}
         self.terminating: dict[Pod, None] = {}
@@ -59,15 +68,16 @@ class Owners:
         self.store = store
         self.kubelet = kubelet
         self.streams = streams
-        self.families: dict[Identity, OwnedPods] = {}
+        self.pods_by_owner: dict[Identity, OwnedPods] = {}
         self.ownerless: dict[OwnedPods, None] = {}  # given dumped pods since the last sync
         self.horizon = NEVER  # CronJobs make no Job after this
         self.endless = False  # the run has no end of its own, so the horizon stands in for one
+        self.frozen = False  # While this is set, no Job reaches its deadline.
         self.before_syncing: Callable[[], None] = lambda: None
-        self._family_of: dict[Pod, OwnedPods] = {}
+        self._owned_of: dict[Pod, OwnedPods] = {}
         self._orphans: dict[Pod, None] = {}
         self._orphan_index: PodIndex | None = None
-        self._due: dict[Controller, None] = {}
+        self._due: dict[AnyController, None] = {}
         self._awake = False
         store.watch_pods(
             created=self._created, reshaped=self._reshaped, start=lambda s: s.labels or owner_of(s)
@@ -80,20 +90,20 @@ class Owners:
             start=False,
         )
 
-    def family(self, identity: Identity) -> OwnedPods:
-        return self.families.get(identity) or self.families.setdefault(
+    def pods_of(self, identity: Identity) -> OwnedPods:
+        return self.pods_by_owner.get(identity) or self.pods_by_owner.setdefault(
             identity, OwnedPods(identity)
         )
 
-    def forget_if_empty(self, family: OwnedPods) -> None:
-        if not (family.owner or family.active or family.terminating):
-            del self.families[family.identity]
+    def forget_if_empty(self, owned: OwnedPods) -> None:
+        if not (owned.controller or owned.active or owned.terminating):
+            del self.pods_by_owner[owned.identity]
 
-    def find(self, kind: str, namespace: str, name: str) -> Any:
-        family = self.families.get((kind, namespace, name))
-        return family.owner if family else None
+    def find(self, kind: str, namespace: str, name: str) -> AnyController | None:
+        owned = self.pods_by_owner.get((kind, namespace, name))
+        return owned.controller if owned else None
 
-    def poke(self, owner: Controller | None = None) -> None:
+    def enqueue(self, owner: AnyController | None = None) -> None:
         """Have the owner look at its pods at this instant, once everything else has happened."""
         if owner:
             self._due[owner] = None
@@ -114,7 +124,7 @@ class Owners:
             # Daemons go first, so that they have their room on a new node before others take it.
             due, self._due = sorted(self._due, key=lambda owner: owner.turn), {}
             for owner in due:
-                if owner.family.owner is owner:
+                if owner.pods.controller is owner:
                     owner.sync()
         self._awake = False
 
@@ -123,46 +133,46 @@ class Owners:
             return
         self._following.start()
         if identity := owner_of(pod.shape):
-            family = self._family_of[pod] = self.family(identity)
-            (family.terminating if pod.terminating else family.active)[pod] = None
+            owned = self._owned_of[pod] = self.pods_of(identity)
+            (owned.terminating if pod.terminating else owned.active)[pod] = None
             if pod.ready:
-                family.ready[pod] = None
-            if family.owner:
-                family.owner.pod_came(pod)
+                owned.ready[pod] = None
+            if owned.controller:
+                owned.controller.pod_came(pod)
             elif pod.shape.template.dumped:
-                self.ownerless[family] = None
-            self.poke(family.owner)
+                self.ownerless[owned] = None
+            self.enqueue(owned.controller)
         elif pod.shape.labels:
             self._orphans[pod], self._orphan_index = None, None
 
     def _bound(self, pod: Pod) -> None:
-        if (family := self._family_of.get(pod)) and family.owner:
-            family.owner.pod_bound(pod)
+        if (owned := self._owned_of.get(pod)) and owned.controller:
+            owned.controller.pod_bound(pod)
 
     def _readiness(self, pod: Pod) -> None:
-        if family := self._family_of.get(pod):
+        if owned := self._owned_of.get(pod):
             if pod.ready:
-                family.ready[pod] = None
+                owned.ready[pod] = None
             else:
-                family.ready.pop(pod, None)
-            if family.owner:
-                family.owner.pod_changed(pod)
+                owned.ready.pop(pod, None)
+            if owned.controller:
+                owned.controller.pod_changed(pod)
 
     def _terminating(self, pod: Pod) -> None:
-        if family := self._family_of.get(pod):
-            del family.active[pod]
-            family.ready.pop(pod, None)
-            family.terminating[pod] = None
-            if family.owner:
-                family.owner.pod_changed(pod)
+        if owned := self._owned_of.get(pod):
+            del owned.active[pod]
+            owned.ready.pop(pod, None)
+            owned.terminating[pod] = None
+            if owned.controller:
+                owned.controller.pod_changed(pod)
 
     def _removed(self, pod: Pod) -> None:
-        if family := self._family_of.pop(pod, None):
-            for pods in (family.active, family.ready, family.terminating):
+        if owned := self._owned_of.pop(pod, None):
+            for pods in (owned.active, owned.ready, owned.terminating):
                 pods.pop(pod, None)
-            if family.owner:
-                family.owner.pod_changed(pod)
-            self.forget_if_empty(family)
+            if owned.controller:
+                owned.controller.pod_changed(pod)
+            self.forget_if_empty(owned)
         elif self._orphans:
             self._orphans.pop(pod, None)
 
@@ -172,21 +182,21 @@ class Owners:
             self._created(pod)
 
 
-class Controller:
+class Controller(Generic[W]):
     """The controller's state for one workload object."""
 
     turn: ClassVar[int] = 2
     runs_to_completion: ClassVar[bool] = False
 
-    def __init__(self, owners: Owners, workload: Any) -> None:
+    def __init__(self, owners: Owners, workload: W) -> None:
         self.owners = owners
         self.store = owners.store
         self.object = workload
         self.kind, self.namespace = type(workload).__name__, workload.namespace
         self.name: str = workload.name
         self.title = f"{self.kind.lower()}/{workload.key}"
-        self.family = owners.family((self.kind, self.namespace, self.name))
-        self.family.owner = self
+        self.pods = owners.pods_of((self.kind, self.namespace, self.name))
+        self.pods.controller = self
         self._random: Callable[[], float] | None = None
         self._reported = (-1, -1)
         self._made = 0
@@ -194,10 +204,10 @@ class Controller:
         self._adopted = False
         self._warming: OrderedDict[Pod, None] = OrderedDict()  # ready, and perhaps not available
 
-    def update(self, workload: Any) -> None:
+    def update(self, workload: W) -> None:
         """The object is new, or has changed."""
         self.object = workload
-        self.owners.poke(self)
+        self.owners.enqueue(self)
 
     def sync(self) -> None:
         raise NotImplementedError
@@ -209,16 +219,16 @@ class Controller:
         pass
 
     def pod_changed(self, pod: Pod) -> None:
-        self.owners.poke(self)
+        self.owners.enqueue(self)
         self._warming.pop(pod, None)
         if pod.ready and not (pod.gone or pod.initial) and self.min_ready:
             self._warming[pod] = None
 
     def delete(self) -> None:
-        for pod in list(self.family.active):
+        for pod in list(self.pods.active):
             self.store.terminate(pod, DELETED)
-        self.family.owner = None
-        self.owners.forget_if_empty(self.family)
+        self.pods.controller = None
+        self.owners.forget_if_empty(self.pods)
         if self._reported[1] > 0:
             self.report(0, 0)
 
@@ -228,18 +238,6 @@ class Controller:
             text = "its containers would restart in place, so their run time is not used"
             self.store.ledger.warn(text, f"{self.kind} {workload.key}")
         return template
-
-    def adopt_orphans(self) -> None:
-        """Once, at its first sync."""
-        if self._adopted:
-            return
-        self._adopted, selector = True, self.object.spec.selector
-        if selector is None or selector.empty:
-            return
-        reference = OwnerReference(self.kind, self.name, controller=True)
-        for pod in self.owners.orphans(PodFilter(selector, (self.namespace,))):
-            template = dataclasses.replace(pod.shape.template, owner=reference)
-            self.store.reshape(pod, Shape(template, pod.spec))
 
     def create(
         self,
@@ -266,7 +264,7 @@ class Controller:
             return None
         name = self.store.free_name(self.namespace, name or f"{self.name}-{self.suffix()}")
         pod = Pod(name, shape, run_time)
-        if node := self.object.spec.template.spec.get("nodeName"):
+        if node := self.node_name:
             pod.node = node
             self.store.ledger.warn(BYPASSES_SCHEDULER, f"{self.kind} {self.object.key}")
         return pod
@@ -285,13 +283,19 @@ class Controller:
 
     @property
     def min_ready(self) -> int:
-        return 0 if self.runs_to_completion else int(self.object.spec.min_ready_seconds * SECOND)
+        """How long a pod must have been ready to be available, in nanoseconds."""
+        return 0
+
+    @property
+    def node_name(self) -> str | None:
+        """The node that the pod template names, if any. Such pods bypass the scheduler."""
+        return None
 
     @property
     def available_count(self) -> int:
         while self._warming and self.available(next(iter(self._warming))):
             self._warming.popitem(last=False)
-        return len(self.family.ready) - len(self._warming)
+        return len(self.pods.ready) - len(self._warming)
 
     def available(self, pod: Pod) -> bool:
         """Whether it has been ready for `minReadySeconds`. If it will be, sync again then."""
@@ -307,7 +311,7 @@ class Controller:
         clock = self.store.clock
         if time < self._alarm or self._alarm <= clock.now:
             self._alarm = time
-            clock.at(time, CONTROLLER, self.owners.poke, self)
+            clock.at(time, CONTROLLER, self.owners.enqueue, self)
 
     def report(self, ready: int, desired: int) -> None:
         if (ready, desired) != self._reported and (desired or self._reported[1] >= 0):
@@ -323,3 +327,31 @@ class Controller:
     def problem(self) -> str | None:
         """What it is stuck on, in a run where nothing more can happen."""
         return None
+
+
+AnyController = Controller[Any]
+S = TypeVar("S", bound=Deployment | ReplicaSet | ReplicationController | StatefulSet | DaemonSet)
+
+
+class SetController(Controller[S]):
+    """The controller of a workload that keeps a set of pods running, with no end."""
+
+    def adopt_orphans(self) -> None:
+        """At the first sync, take the pods that match the selector and have no owner."""
+        if self._adopted:
+            return
+        self._adopted, selector = True, self.object.spec.selector
+        if selector is None or selector.empty:
+            return
+        reference = OwnerReference(self.kind, self.name, controller=True)
+        for pod in self.owners.orphans(PodFilter(selector, (self.namespace,))):
+            template = dataclasses.replace(pod.shape.template, owner=reference)
+            self.store.reshape(pod, Shape(template, pod.spec))
+
+    @property
+    def min_ready(self) -> int:
+        return self.object.spec.min_ready_seconds * SECOND
+
+    @property
+    def node_name(self) -> str | None:
+        return self.object.spec.template.spec.get("nodeName")

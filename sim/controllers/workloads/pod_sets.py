@@ -33,7 +33,7 @@ class PodSetJobs:
         self.of_pod[pod] = job
         self._watch.start()
 
-    def poke(self, job: PodSetJob) -> None:
+    def enqueue(self, job: PodSetJob) -> None:
         if not self._due:
             self.store.clock.at(self.store.clock.now, CONTROLLER, self._work)
         self._due[job] = None
@@ -67,7 +67,7 @@ class PodSetJob:
 
     def submit(self, kind: str, meta: ObjectMeta, source: KubeObject | None, **more: Any) -> Answer:
         admission_request = AdmissionRequest(
-            kind, meta, [role.pod_set for role in self.roles], self.poke, source
+            kind, meta, [role.pod_set for role in self.roles], self.enqueue, source
         )
         admission_request.running = dict(self.live)
         vars(admission_request).update(more)
@@ -76,8 +76,8 @@ class PodSetJob:
         self.over = answer is Answer.COVERED
         return answer
 
-    def poke(self) -> None:
-        self._jobs.poke(self)
+    def enqueue(self) -> None:
+        self._jobs.enqueue(self)
 
     def take(self, pod: Pod, role: int) -> None:
         self.live[pod] = role
@@ -95,7 +95,7 @@ class PodSetJob:
             self._done[role] += 1
         elif pod.outcome != RECALLED:
             self._spare_names.setdefault(role, []).append(pod.name)
-        self.poke()
+        self.enqueue()
 
     def is_final(self, pod: Pod) -> bool:
         timed = pod.spec.active_deadline_seconds is not None

@@ -2,35 +2,44 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
-
 from sim.controllers.workloads.deletion_order import DeletionOrder
-from sim.controllers.workloads.owners import Controller, Owners
+from sim.controllers.workloads.owners import Owners, SetController
 from sim.engine.ledger import DELETED
+from sim.objects.kinds.workloads import Deployment, ReplicaSet, ReplicationController
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.podspec import PodTemplate
 from sim.objects.pods.revision import revision
 
-if TYPE_CHECKING:
-    from sim.controllers.workloads.deployment import DeploymentOwner
+
+class ReplicaSetParent(SetController[Deployment]):
+    """The part of a Deployment's controller that its ReplicaSets use."""
+
+    def __init__(self, owners: Owners, workload: Deployment) -> None:
+        super().__init__(owners, workload)
+        self.sets: list[ReplicaSetController] = []  # The oldest comes first.
+        self.revision = ""
+
+    @property
+    def scale(self) -> int:
+        return self.object.spec.replicas
 
 
-class ReplicaSetOwner(Controller):
-    def __init__(self, owners: Owners, workload: Any) -> None:
+class ReplicaSetController(SetController[ReplicaSet | ReplicationController]):
+    def __init__(self, owners: Owners, workload: ReplicaSet | ReplicationController) -> None:
         super().__init__(owners, workload)
         self.replicas = 0  # a Deployment sets this, and leaves the object as it is
-        self.parent: DeploymentOwner | None = None
+        self.parent: ReplicaSetParent | None = None
         self.template: PodTemplate | None = None
         self.revision = ""
         self._order: DeletionOrder | None = None
 
-    def update(self, workload: Any) -> None:
+    def update(self, workload: ReplicaSet | ReplicationController) -> None:
         super().update(workload)
         self.replicas = workload.spec.replicas
         self.revision = revision(workload.spec.template)
         if workload.spec.template.spec:  # one that was rebuilt from its pods is given theirs
             self.template = self.read_template(workload)
-        self.owners.poke(self.parent)
+        self.owners.enqueue(self.parent)
 
     def resize(self, replicas: int) -> bool:
         """Return whether that is a change."""
@@ -41,24 +50,24 @@ class ReplicaSetOwner(Controller):
 
     def sync(self) -> None:
         self.adopt_orphans()
-        active = self.family.active
+        active = self.pods.active
         while len(active) < self.replicas and self.template and self.create(self.template):
             pass
         if len(active) > self.replicas:
             order = self._order or DeletionOrder(self)
-            related = [each.family for each in self._related if each.family.active]
+            related = [each.pods for each in self._related if each.pods.active]
             for pod in order.take(len(active) - self.replicas, related):
                 self.store.terminate(pod, DELETED)
             rolling_out = self.parent and self.parent.revision != self.revision and active
             self._order = order if rolling_out else None
         if self.parent is None:
-            self.report(len(self.family.ready), self.replicas)
+            self.report(len(self.pods.ready), self.replicas)
 
     def delete(self) -> None:
         super().delete()
         if self.parent:
             self.parent.sets.remove(self)
-            self.owners.poke(self.parent)
+            self.owners.enqueue(self.parent)
 
     def pod_came(self, pod: Pod) -> None:
         if self._order:
@@ -71,7 +80,7 @@ class ReplicaSetOwner(Controller):
     def pod_changed(self, pod: Pod) -> None:
         super().pod_changed(pod)
         if self.parent:
-            self.owners.poke(self.parent)
+            self.owners.enqueue(self.parent)
         if not (pod.terminating or pod.gone):
             self.pod_came(pod)
 
@@ -91,5 +100,5 @@ class ReplicaSetOwner(Controller):
         return self.parent.scale if self.parent else self.replicas
 
     @property
-    def _related(self) -> list[ReplicaSetOwner]:
+    def _related(self) -> list[ReplicaSetController]:
         return self.parent.sets if self.parent else [self]

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import dataclasses
 import heapq
-from typing import Any
 
 from msgspec.structs import replace
 
 from sim.controllers.volumes import make_claim
-from sim.controllers.workloads.owners import Controller, Owners, with_labels
+from sim.controllers.workloads.owners import Owners, SetController, with_labels
 from sim.controllers.workloads.revisions import REVISION_HASH, predates
 from sim.engine.ledger import DELETED
+from sim.objects.kinds.workloads import StatefulSet
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.podspec import ClaimSource, PodTemplate, Volume
 from sim.objects.pods.revision import revision
 
 
-class StatefulSetOwner(Controller):
+class StatefulSetController(SetController[StatefulSet]):
     """It looks only at the ordinals whose pod changed."""
 
-    def __init__(self, owners: Owners, workload: Any) -> None:
+    def __init__(self, owners: Owners, workload: StatefulSet) -> None:
         super().__init__(owners, workload)
         self._revision_of: dict[Pod, str] = {}
         self._latest = self._settled = self._version(workload)
@@ -33,7 +33,7 @@ class StatefulSetOwner(Controller):
             before = replace(workload.spec, template=workload.status.dumped_template)
             self._settled = self._version(replace(workload, spec=before))
 
-    def update(self, workload: Any) -> None:
+    def update(self, workload: StatefulSet) -> None:
         self._note_revisions()
         super().update(workload)
         self._latest = self._version(workload)
@@ -68,26 +68,26 @@ class StatefulSetOwner(Controller):
         settled = self._fill(ordered) and self._trim(ordered)
         if settled and spec.update_strategy.type == "RollingUpdate":
             self._roll()
-        self.report(len(self.family.ready), self.scale)
+        self.report(len(self.pods.ready), self.scale)
 
     @property
     def _wanted(self) -> range:
         start = self.object.spec.ordinals.start
         return range(start, start + self.scale)
 
-    def _version(self, workload: Any) -> tuple[str, PodTemplate]:
+    def _version(self, workload: StatefulSet) -> tuple[str, PodTemplate]:
         return revision(workload.spec.template), self.read_template(workload)
 
     def _note_revisions(self) -> None:
         """Of the pods that it did not make itself."""
-        for pod in self.family.active.keys() - self._revision_of.keys():
+        for pod in self.pods.active.keys() - self._revision_of.keys():
             old = predates(pod, self.object, self._latest[1])
             self._revision_of[pod] = "" if old else self._latest[0]
 
     def _survey(self) -> None:
         self._surveyed, wanted = True, self._wanted
         self._note_revisions()
-        self._pods = {_ordinal(pod): pod for pod in (*self.family.terminating, *self.family.active)}
+        self._pods = {_ordinal(pod): pod for pod in (*self.pods.terminating, *self.pods.active)}
         self._doubtful, self._rolled_to = list(wanted), wanted.stop - 1
         self._surplus = sorted(n for n in self._pods if n >= 0 and n not in wanted)
 
