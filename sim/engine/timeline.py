@@ -1,4 +1,8 @@
-"""What every reader and generator ends in: documents, pod rows and cluster events."""
+"""Defines the input of one run, which every reader and generator contributes to.
+
+A timeline holds the objects that are there at the start, the rows of later pods, and timed
+events.
+"""
 
 from __future__ import annotations
 
@@ -16,50 +20,60 @@ from sim.objects.values.selectors import LabelSelector
 
 @dataclass(frozen=True)
 class NodeChoice:
-    """The nodes that an event acts on, chosen when it happens."""
+    """The conditions that choose an event's nodes, at the time when it happens."""
 
     selector: LabelSelector = field(default_factory=LabelSelector)
-    names: tuple[str, ...] = ()  # if any, only these
-    pool: str = ""  # if given, only nodes of this pool
-    count: int | None = None  # at most this many
-    order: Literal["name", "largest", "random"] = "name"  # which ones, when there is a count
+    names: tuple[str, ...] = ()  # If there are any names, only those nodes are chosen.
+    pool: str = ""  # If a pool is given, only its nodes are chosen.
+    count: int | None = None  # At most this many nodes are chosen, in the order below.
+    order: Literal["name", "largest", "random"] = "name"
 
 
 @dataclass(frozen=True)
 class Apply:
+    """Creates or updates objects, as `kubectl apply` does."""
+
     documents: tuple[Document, ...]
 
 
 @dataclass(frozen=True)
 class Delete:
-    documents: tuple[Document, ...]  # only kind, name and namespace are read
+    """Deletes objects. Only the kind, name and namespace of each document are read."""
+
+    documents: tuple[Document, ...]
 
 
 @dataclass(frozen=True)
 class Scale:
-    kind: str  # Deployment, ReplicaSet, StatefulSet or ReplicationController
-    key: str  # namespace/name
+    """Sets the replicas of a Deployment, ReplicaSet, StatefulSet or ReplicationController."""
+
+    kind: str
+    key: str  # The key has the form `namespace/name`.
     replicas: int
     cluster: str = ""
 
 
 @dataclass(frozen=True)
 class Disrupt:
-    """With a `length`, the nodes recover, or are uncordoned, that much later."""
+    """Cordons, drains or fails nodes, or undoes that.
+
+    With a `length`, the nodes recover, or are uncordoned, that much later.
+    """
 
     action: Literal["cordon", "uncordon", "drain", "fail", "recover"]
     nodes: NodeChoice
     length: int = NEVER
-    # Stands for one run for each value of this label, among the chosen nodes. Failures only.
+    # A failure may name a label here. It then stands for several runs, one for each value that the
+    # label has among the chosen nodes.
     each: str = ""
 
 
 @dataclass(frozen=True)
 class RandomFailures:
-    """From the event's time until `end`, each chosen node that is up fails at this rate."""
+    """Fails nodes at random from the event's time until `end`, each time for `length`."""
 
     nodes: NodeChoice
-    mean_time_between: int  # for one node
+    mean_time_between: int  # This is the mean time until one node that is up fails.
     length: int
     end: int
 
@@ -69,16 +83,18 @@ Action = Apply | Delete | Scale | Disrupt | RandomFailures
 
 @dataclass(frozen=True)
 class Event:
+    """An action and its time. The time `peak` stands for the moment of peak demand."""
+
     time: int | Literal["peak"]
     action: Action
-    where: str  # such as `growth.yaml: events[2]`
+    where: str  # Messages name this place, such as `growth.yaml: events[2]`.
 
 
 @dataclass
 class Timeline:
     """All the input of one run, with every random draw made."""
 
-    documents: list[Document] = field(default_factory=list)  # there at time 0
+    documents: list[Document] = field(default_factory=list)  # These objects exist at time 0.
     rows: list[PodRows] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     settings: Settings = field(default_factory=Settings)
@@ -86,12 +102,14 @@ class Timeline:
     warm_up: int = 0
     requirements: tuple[str, ...] = ()
     warnings: list[str] = field(default_factory=list)
-    pooled: tuple[str, ...] = ()  # the members that have pools, which may be empty
-    unlimited: bool | None = None  # pods need no node; None if no input speaks of nodes' number
+    # These member clusters have pools, so they exist even if the pools have no nodes.
+    pooled: tuple[str, ...] = ()
+    # If this is true, pods need no node. It is None if no scenario gives `nodes` or `pools`.
+    unlimited: bool | None = None
 
     @property
     def last_input(self) -> int:
-        """When the last pod arrives or is deleted by its row, or the last event happens."""
+        """The time of the last arrival, the last deadline or the end of the last event."""
         times = [0]
         for rows in self.rows:
             times.append(int(rows.arrival.max(initial=0)))

@@ -1,4 +1,4 @@
-"""Warnings about the input, collected as text."""
+"""Collects warnings about the input, as lines of text."""
 
 from __future__ import annotations
 
@@ -6,10 +6,13 @@ from collections.abc import Callable
 
 from sim.objects.values.quantity import is_bytes
 
-Warn = Callable[[str, str], None]  # a text, and the place that it is about
+# It takes a warning's text, and then the place in the input that the warning is about.
+Warn = Callable[[str, str], None]
 
 
 class Notes(list[str]):
+    """A list of warnings, in which `warn` puts each line only once."""
+
     def warn(self, text: str, where: str = "") -> None:
         line = f"{where}: {text}" if where else text
         if line not in self:
@@ -17,7 +20,7 @@ class Notes(list[str]):
 
 
 def warn_of_bytes(resource: str, amount: float, where: str, warn: Warn) -> None:
-    """So little memory or disk is nearly always a number that lost its unit."""
+    """Warn of less than 1Mi of memory or disk, which is nearly always a number without its unit."""
     if is_bytes(resource) and 0 < amount < 2**20:
         size = f"{amount:.10g}"
         warn(f"{resource} {size} means {size} bytes; give a unit, such as Mi or Gi", where)

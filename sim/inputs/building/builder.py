@@ -20,10 +20,11 @@ from sim.inputs.building.resizing import NodeMaker, stamp_of
 from sim.inputs.documents import devices, dumps
 from sim.inputs.documents.manifests import identity, is_core, namespace_of
 from sim.inputs.documents.patches import patched, with_patches
+from sim.inputs.documents.scaling import with_load
 from sim.inputs.generators.workloads import Generator
 from sim.inputs.notes import Notes, Warn
 from sim.inputs.scenario.values import as_list
-from sim.inputs.tables.trace import Stream, below, origins, replay
+from sim.inputs.tables.trace import Stream, origins, replay, substreams
 from sim.objects.decoding import Document
 from sim.objects.errors import InputError
 from sim.objects.kinds.node import Node
@@ -109,7 +110,7 @@ def build_start(recipe: LoadedInputs) -> Start:
         )
     events += list(recorded_events(recipe, events, notes.warn))
     if load != 1:
-        documents = dumps.with_load(documents, load, notes.warn)
+        documents = with_load(documents, load, notes.warn)
     if recipe.nodes == "unlimited":
         documents = [each for each in documents if not is_core(each, "Node")]
     homes = {group.models[0].node.cluster for group in groups.values()} - {""}
@@ -156,7 +157,7 @@ def draw_rows(recipe: LoadedInputs, start: Start, stream: Stream, warn: Warn) ->
     load, tables, seen = recipe.load or 1.0, [], Counter[str]()
     for trace, origin in zip(recipe.traces, origins(recipe.traces, start.beside_dump), strict=True):
         seen[trace.name] += 1
-        own = below(stream, f"trace/{trace.name}/{seen[trace.name]}")
+        own = substreams(stream, f"trace/{trace.name}/{seen[trace.name]}")
         if trace.table.all_at_start and not trace.spec.fill:
             warn("has no times, so its pods all arrive at once and run for ever", trace.source)
         rows = replay(trace, origin, load, partial(start.capacity, trace.spec.cluster), own)

@@ -29,7 +29,7 @@ from sim.inputs.documents.manifests import (
     section,
 )
 from sim.inputs.documents.patches import patched, select
-from sim.inputs.generators.arrivals import scaled
+from sim.inputs.documents.scaling import scaled, with_load
 from sim.inputs.notes import Warn
 from sim.inputs.scenario.fields import EventSpec, Nodes, NodesSpec, RandomFailuresSpec
 from sim.inputs.scenario.values import as_list, topology_key
@@ -128,7 +128,7 @@ class EventMaker:
     def _apply(self, documents: list[Document]) -> Apply:
         self._objects.update((identity(each), each) for each in documents)
         if self._load != 1:
-            documents = dumps.with_load(documents, self._load, self._warn)
+            documents = with_load(documents, self._load, self._warn)
         return Apply(tuple(documents))
 
     def _restart(self, patterns: list[str], time: object, where: str) -> Iterator[Action]:

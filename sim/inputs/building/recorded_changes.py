@@ -13,6 +13,7 @@ from sim.inputs.building.resizing import stamp_of
 from sim.inputs.documents import devices, dumps
 from sim.inputs.documents.manifests import identity, is_core, name_of, section
 from sim.inputs.documents.patches import matches, patched, with_patches
+from sim.inputs.documents.scaling import with_load
 from sim.inputs.notes import Notes, Warn
 from sim.objects.decoding import Document
 from sim.objects.meta import RECORDED
@@ -40,7 +41,7 @@ def recorded_events(recipe: LoadedInputs, planned: list[Event], warn: Warn) -> I
                 stamp = stamp_of(group, group.declared.spec.price)
                 document = patched(document, {"metadata": {"annotations": stamp}})
             if recipe.load and isinstance(event.action, Apply):
-                [document] = dumps.with_load([document], recipe.load, Notes().warn)
+                [document] = with_load([document], recipe.load, Notes().warn)
             if _within(event, recipe) and not (own and recipe.nodes == "unlimited"):
                 kind = Apply if isinstance(event.action, Apply) else Delete
                 yield dataclasses.replace(event, action=kind((document,)))

@@ -143,7 +143,7 @@ def _copy_of(model: PoolNode, name: str, zone: str, stamp: dict[str, str]) -> Do
 
 def _moved(document: Document, node: str) -> Document:
     if document.kind == "ResourceSlice":
-        return devices.moved(document, node)
+        return devices.slice_for_node(document, node)
     if document.kind == "CSINode":
         return patched(document, {"metadata": {"name": node}})
     meta = {"name": f"{name_of(document)}-{node}", "deletionTimestamp": None}

@@ -1,12 +1,10 @@
-"""Changes to a cluster's documents: more replicas, pods taken off nodes, jobs taken out."""
+"""Follows owners and nodes among a cluster's documents, and takes objects or nodes out."""
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from sim.engine.limits import MAX_REPLICAS, check_count
 from sim.inputs.documents.manifests import (
     cluster_of,
     full_name,
@@ -15,18 +13,14 @@ from sim.inputs.documents.manifests import (
     namespace_of,
     section,
 )
-from sim.inputs.documents.patches import patched
-from sim.inputs.generators.arrivals import scaled, warn_of_rounding
 from sim.inputs.notes import Warn
 from sim.inputs.scenario.values import as_list
 from sim.objects.decoding import Document
-from sim.objects.kinds.frameworks import BY_KIND, Framework, custom_kind, frameworks_in
 from sim.objects.meta import qualified
-from sim.util.text import counted
 
 SCALABLE = ("Deployment", "ReplicaSet", "StatefulSet", "ReplicationController")
 _MIRROR = "kubernetes.io/config.mirror"
-Key = tuple[str, str, str]  # kind, namespace and name
+Key = tuple[str, str, str]  # A key holds a kind, a namespace and a full name.
 
 
 def key_of(document: Document) -> Key:
@@ -34,6 +28,7 @@ def key_of(document: Document) -> Key:
 
 
 def owner_of(document: Document) -> Key | None:
+    """Return the key of the object's controller, if it has one."""
     for owner in as_list(metadata(document.data).get("ownerReferences")):
         if isinstance(owner, dict) and owner.get("controller"):
             name = qualified(cluster_of(document), str(owner.get("name")))
@@ -42,6 +37,7 @@ def owner_of(document: Document) -> Key | None:
 
 
 def is_dumped(document: Document) -> bool:
+    """Tell whether the object came from an API server, and was not written by hand."""
     meta = metadata(document.data)
     return bool(meta.get("uid") or meta.get("creationTimestamp"))
 
@@ -55,18 +51,19 @@ def is_finished(pod: Document) -> bool:
 
 
 def belongs_to_node(pod: Document) -> bool:
-    """Whether it is a DaemonSet's or a static pod, which can run nowhere else."""
+    """Tell whether the pod is a DaemonSet's or a static pod, which can run on no other node."""
     owner = owner_of(pod)
     mirror = _MIRROR in section(pod.data, "metadata", "annotations")
     return mirror or (owner is not None and owner[0] in ("DaemonSet", "Node"))
 
 
 def node_of(pod: Document) -> str:
+    """Return the full name of the node that the pod is bound to, or no text if it is not bound."""
     return qualified(cluster_of(pod), str(section(pod.data, "spec").get("nodeName") or ""))
 
 
 def _pinned_to(pod: Document) -> str:
-    """The node that a DaemonSet's pending pod waits for."""
+    """Return the node that a DaemonSet's pending pod waits for, or else no text."""
     affinity = section(pod.data, "spec", "affinity", "nodeAffinity")
     try:
         required = affinity["requiredDuringSchedulingIgnoredDuringExecution"]
@@ -77,23 +74,30 @@ def _pinned_to(pod: Document) -> str:
 
 
 def repacked(documents: Iterable[Document]) -> list[Document]:
+    """Make every bound pod pending, except for those that belong to their node."""
     return _unbound(documents, lambda pod: bool(node_of(pod)) and not belongs_to_node(pod))
 
 
 def without_nodes(documents: Iterable[Document], names: set[str]) -> list[Document]:
-    def goes(document: Document) -> bool:
+    """Remove these nodes and the pods that belong to them. Their other pods become pending."""
+
+    def is_removed(document: Document) -> bool:
         if document.kind in ("Node", "CSINode"):
             return full_name(document) in names
-        own = is_core(document, "Pod") and belongs_to_node(document)
-        return own and (node_of(document) or _pinned_to(document)) in names
+        if not (is_core(document, "Pod") and belongs_to_node(document)):
+            return False
+        return (node_of(document) or _pinned_to(document)) in names
 
-    return _unbound((d for d in documents if not goes(d)), lambda pod: node_of(pod) in names)
+    return _unbound((d for d in documents if not is_removed(d)), lambda pod: node_of(pod) in names)
 
 
-def _unbound(documents: Iterable[Document], moves: Callable[[Document], bool]) -> list[Document]:
+def _unbound(
+    documents: Iterable[Document], should_unbind: Callable[[Document], bool]
+) -> list[Document]:
+    """Make the chosen pods pending. Finished pods stay as they are, and terminating ones go."""
     result = []
     for document in documents:
-        if not (is_core(document, "Pod") and moves(document)) or is_finished(document):
+        if not (is_core(document, "Pod") and should_unbind(document)) or is_finished(document):
             result.append(document)
         elif not metadata(document.data).get("deletionTimestamp"):
             spec = {k: v for k, v in document.data["spec"].items() if k != "nodeName"}
@@ -105,80 +109,41 @@ def _unbound(documents: Iterable[Document], moves: Callable[[Document], bool]) -
 def without_kinds(
     documents: list[Document], kinds: Iterable[str], where: str, warn: Warn
 ) -> list[Document]:
-    """Take out the objects of these kinds, and all that they own."""
+    """Remove the objects of these kinds, and all that they own."""
     gone = {kind.lower() for kind in kinds}
-    # A CronJob's future Jobs are in the table too.
-    gone |= {"cronjob"} if "job" in gone else set()
-    kept = _without_lines(documents, lambda key: key[0].lower() in gone)
+    if "job" in gone:
+        gone.add("cronjob")  # A table that replaces Jobs holds a CronJob's future Jobs too.
+    kept = _without_owned(documents, lambda key: key[0].lower() in gone)
     if len(kept) == len(documents):
         warn(f"replaces: the files hold no {' or '.join(kinds)}", where)
     return kept
 
 
 def without_dependants(documents: Sequence[Document], gone: list[Document]) -> list[Document]:
-    """Take out these objects, all that they own, and the pods' ties to those that are nodes."""
-    kept = _without_lines(documents, {key_of(each) for each in gone}.__contains__)
+    """Remove these objects and all that they own. The pods of a removed node become pending."""
+    kept = _without_owned(documents, {key_of(each) for each in gone}.__contains__)
     return without_nodes(kept, {full_name(each) for each in gone if each.kind == "Node"} - {""})
 
 
-def _without_lines(documents: Sequence[Document], goes: Callable[[Key], bool]) -> list[Document]:
+def _without_owned(
+    documents: Sequence[Document], is_removed: Callable[[Key], bool]
+) -> list[Document]:
+    """Remove each object if `is_removed` is true of its key, or of any of its owners' keys."""
     owners = {key_of(each): owner_of(each) for each in documents if each.kind != "Pod"}
 
-    def line(document: Document) -> list[Key]:
+    def key_and_owners(document: Document) -> list[Key]:
         keys, owner = [key_of(document)], owner_of(document)
-        while owner is not None and len(keys) < 10:  # owners may form a loop
+        while owner is not None and len(keys) < 10:  # Owners may form a loop.
             keys.append(owner)
             owner = owners.get(owner)
         return keys
 
-    return [document for document in documents if not any(map(goes, line(document)))]
+    return [
+        document for document in documents if not any(map(is_removed, key_and_owners(document)))
+    ]
 
 
 def replicas_of(document: Document) -> Any:
+    """Return a workload's `spec.replicas`, which defaults to 1 and has not been validated."""
     replicas = section(document.data, "spec").get("replicas")
     return 1 if replicas is None else replicas
-
-
-def with_load(documents: Iterable[Document], load: float, warn: Warn) -> list[Document]:
-    """Scale the workloads that no other workload here scales."""
-    result = list(documents)
-    present = {key_of(each) for each in result if is_scalable(each)}
-    before = after = 0
-    for index, document in enumerate(result):
-        replicas = replicas_of(document) if is_scalable(document) else None
-        if type(replicas) is int and replicas > 0 and owner_of(document) not in present:
-            check_count(replicas, MAX_REPLICAS, "replicas", document)
-            count = scaled(replicas, load)
-            check_count(count, MAX_REPLICAS, f"replicas at load {load:g}", document)
-            result[index] = patched(document, {"spec": {"replicas": count}})
-            before, after = before + replicas, after + count
-    warn_of_rounding("replicas", before, after, load, "", warn)
-    if fixed := _unscaled(result, present):
-        kinds = ", ".join(counted(count, kind) for kind, count in sorted(fixed.items()))
-        warn(f"load leaves {counted(fixed.total(), 'object')} unscaled: {kinds}", "")
-    return result
-
-
-def _unscaled(documents: list[Document], scalable: set[Key]) -> Counter[str]:
-    """By kind, all else that makes pods, unless its owner answers for it."""
-    taught = frameworks_in(documents)
-    makers = [each for each in documents if each.kind != "Pod" and _makes_pods(each, taught)]
-    owners = scalable | {key_of(each) for each in makers}
-    pods = [
-        each
-        for each in documents
-        if is_core(each, "Pod")
-        and owner_of(each) not in owners
-        and not (is_finished(each) or belongs_to_node(each))
-    ]
-    return Counter(each.kind for each in (*makers, *pods) if owner_of(each) not in owners)
-
-
-def _makes_pods(document: Document, taught: list[Framework]) -> bool:
-    if document.kind in ("Job", "CronJob", "DaemonSet"):
-        return True
-    if document.kind == "Workload" and metadata(document.data).get("ownerReferences"):
-        return False  # Kueue's record of another job or pod
-    kind = BY_KIND.get(document.kind)
-    kind = kind if kind and kind.group == document.group else custom_kind(document, taught)
-    return bool(kind and kind.rules)

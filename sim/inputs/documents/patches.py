@@ -1,4 +1,4 @@
-"""Picking documents by `kind/name`, and changing them without touching the originals."""
+"""Selects documents by `kind/name`, and patches them without changing the originals."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ from sim.inputs.documents.manifests import name_of, namespace_of
 from sim.objects.decoding import Document, suggestion
 from sim.objects.errors import InputError
 
-Patch = tuple[str, dict[str, Any] | None]  # a pattern, and what to merge; None removes
+# A patch is a pattern and what to merge into its matches. None removes them instead.
+Patch = tuple[str, dict[str, Any] | None]
 
 
 def merged(base: Any, patch: Any) -> Any:
-    """A JSON merge patch (RFC 7386): mappings merge, null removes, and all else replaces."""
+    """Apply a JSON merge patch (RFC 7386): mappings merge, null removes, and all else replaces."""
     if not isinstance(patch, dict):
         return patch
     result = dict(base) if isinstance(base, dict) else {}
@@ -31,12 +32,16 @@ def patched(document: Document, patch: dict[str, Any]) -> Document:
 
 
 def reference(document: Document) -> str:
+    """Name an object as a pattern would, such as `deployment/shop/web`."""
     name = name_of(document)
     return "/".join(filter(None, [document.kind.lower(), name and namespace_of(document), name]))
 
 
 def matches(pattern: str, document: Document) -> bool:
-    """`kind/name` in any namespace, or `kind/namespace/name`; each part may be a glob."""
+    """Tell whether a document matches `kind/name`, in any namespace, or `kind/namespace/name`.
+
+    Each part of the pattern may be a glob.
+    """
     kind, *namespace, name = pattern.split("/")
     return (
         fnmatchcase(document.kind.lower(), kind.lower())
@@ -46,21 +51,21 @@ def matches(pattern: str, document: Document) -> bool:
 
 
 def select(pattern: str, documents: Iterable[Document], where: str) -> list[Document]:
-    """Raise InputError if nothing matches."""
+    """Return the documents that match the pattern. Raise InputError if none does."""
     if pattern.count("/") not in (1, 2):
         raise InputError(f"{where}: {pattern}: expected kind/name or kind/namespace/name")
     documents = list(documents)
-    found = [document for document in documents if matches(pattern, document)]
-    if not found:
-        near = [reference(each) for each in documents if each.kind != "Pod"][:5000]
-        raise InputError(f"{where}: {pattern} matches no object{suggestion(pattern, near)}")
-    return found
+    matching = [document for document in documents if matches(pattern, document)]
+    if not matching:
+        candidates = [reference(each) for each in documents if each.kind != "Pod"][:5000]
+        raise InputError(f"{where}: {pattern} matches no object{suggestion(pattern, candidates)}")
+    return matching
 
 
 def with_patch(
     documents: Iterable[Document], pattern: str, patch: dict[str, Any] | None
 ) -> list[Document]:
-    """A patch of None removes the objects."""
+    """Patch the documents that match the pattern, or remove them if the patch is None."""
     if patch is None:
         return [each for each in documents if not matches(pattern, each)]
     return [patched(each, patch) if matches(pattern, each) else each for each in documents]

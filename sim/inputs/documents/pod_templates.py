@@ -1,4 +1,4 @@
-"""The pod inside any manifest, for generators and tables to make pods from."""
+"""Finds the pod template in any manifest, for generators and tables to make pods from."""
 
 from __future__ import annotations
 
@@ -23,53 +23,67 @@ _BLANK = {"kind": "Pod", "spec": {"containers": [{"name": "main"}]}}
 
 @dataclass(frozen=True)
 class JobTemplate:
-    pod: dict[str, Any]  # `metadata` and `spec`, which the holder may change at the top two levels
+    """A job's pod as a manifest, with the number of pods and whether they must run together."""
+
+    # This has the keys `metadata` and `spec`. Its top two levels are copies, and may be changed.
+    pod: dict[str, Any]
     pods: int
     all_at_once: bool
 
     def read(self, where: str, warn: Warn) -> PodTemplate:
+        """Decode and validate the pod."""
         return TemplateReader(warn).read(decode(self.pod, PodManifest, where), where)
 
 
 def job_template(document: Document | None, warn: Warn) -> JobTemplate:
-    """Without a manifest, one pod of one container that asks for nothing."""
+    """Take the pod template out of a Pod, a CronJob or any object with `spec.template`.
+
+    Without a manifest, the job is one pod, with one container that asks for nothing.
+    """
     document = document or Document(_BLANK, "")
-    top = document.data
-    owner = section(top, "spec", "jobTemplate") if document.kind == "CronJob" else top
+    manifest = document.data
+    owner = section(manifest, "spec", "jobTemplate") if document.kind == "CronJob" else manifest
     if document.group == "batch.volcano.sh":
         problem = "give the pod template of one task, with `pods` and `gang: true`"
         raise InputError(f"{document}: a Volcano Job is no template; {problem}")
     if document.kind == "Pod":
-        pod = top
+        pod = manifest
     else:
         pod = section(owner, "spec", "template") or section(owner, "template")
     if not section(pod, "spec"):
         raise InputError(f"{document}: holds no pod template")
     kind = _WORKLOADS.get((document.group, document.kind))
-    for text in unknown_fields(top, kind, dumped=False) if kind else ():
-        warn(text, str(document))
+    if kind:
+        for text in unknown_fields(manifest, kind, dumped=False):
+            warn(text, str(document))
 
-    def texts(holder: dict[str, Any], field: str) -> dict[str, str]:
+    def metadata_map(holder: dict[str, Any], field: str) -> dict[str, str]:
         return dict(decode(section(holder, "metadata", field), Labels, document, field))
 
-    labels, own = texts(pod, "labels"), texts(owner, "annotations")
-    for text in unread_annotations(tuple(own), "job") if pod is not top else ():
-        warn(text, str(document))
+    labels, job_annotations = metadata_map(pod, "labels"), metadata_map(owner, "annotations")
+    if pod is not manifest:
+        for text in unread_annotations(tuple(job_annotations), "job"):
+            warn(text, str(document))
     labels.pop(TEMPLATE_HASH, None)
-    if queue := texts(owner, "labels").get(QUEUE):
+    if queue := metadata_map(owner, "labels").get(QUEUE):
         labels.setdefault(QUEUE, queue)
-    annotations = {key: own[key] for key in own.keys() & {RUN_TIME}} | texts(pod, "annotations")
+    annotations = {
+        key: job_annotations[key] for key in job_annotations.keys() & {RUN_TIME}
+    } | metadata_map(pod, "annotations")
     meta = {"labels": labels, "annotations": annotations}
-    if namespace := section(top, "metadata").get("namespace"):
+    if namespace := section(manifest, "metadata").get("namespace"):
         meta["namespace"] = namespace
     spec = dict(pod["spec"])
     if spec.pop("nodeName", None):
         warn(NODE_NAME_IGNORED, str(document))
-    pods = 1 if pod is top else _pods(section(owner, "spec"), document, warn)
-    return JobTemplate({"metadata": meta, "spec": spec}, pods, own.get(ALL_AT_ONCE) == "true")
+    pods = 1 if pod is manifest else _pod_count(section(owner, "spec"), document, warn)
+    return JobTemplate(
+        {"metadata": meta, "spec": spec}, pods, job_annotations.get(ALL_AT_ONCE) == "true"
+    )
 
 
-def _pods(spec: dict[str, Any], document: Document, warn: Warn) -> int:
+def _pod_count(spec: dict[str, Any], document: Document, warn: Warn) -> int:
+    """Return how many pods of a workload run at one time."""
     counts = {
         field: decode(spec[field], Count, document, f"spec.{field}")
         for field in ("replicas", "parallelism", "completions")
@@ -86,8 +100,11 @@ def _pods(spec: dict[str, Any], document: Document, warn: Warn) -> int:
 
 
 def check_overridable(template: PodTemplate, resources: tuple[str, ...], where: str) -> None:
-    """Requests for the whole pod would silently win over those put in its first container."""
-    whole = template.spec.resources
+    """Raise InputError if the template sets one of these resources for the pod as a whole.
+
+    Such a request would silently win over the one that is put in the first container.
+    """
+    pod_level = template.spec.resources
     for name in resources:
-        if name in whole.requests or name in whole.limits:
+        if name in pod_level.requests or name in pod_level.limits:
             raise InputError(f"{where}: {name} is also set by the template's spec.resources")

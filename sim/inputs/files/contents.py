@@ -1,4 +1,4 @@
-"""Files and folders, as bytes, and what kind of thing the bytes are."""
+"""Reads files and folders as bytes, and tells which format the bytes are in."""
 
 from __future__ import annotations
 
@@ -29,8 +29,10 @@ _SWF_JOB = re.compile(r"(-?[\d.]+(\s+|$)){18}")
 
 @dataclass(frozen=True)
 class File:
+    """The content of one input file. If the file was gzipped, `data` is already unpacked."""
+
     source: str
-    data: bytes  # unpacked
+    data: bytes
 
     @property
     def is_parquet(self) -> bool:
@@ -38,14 +40,18 @@ class File:
 
     @property
     def is_swf(self) -> bool:
-        """The Standard Workload Format: comments after `;`, and lines of 18 numbers."""
+        """Whether the file is in the Standard Workload Format, which has 18 numbers on a line."""
         head = self.data[: 2**18].decode("utf-8-sig", errors="replace")
         first = _FIRST_JOB.search(head.replace("\r", "\n"))
         return _suffix(Path(self.source)) == ".swf" or bool(first and _SWF_JOB.match(first[1]))
 
     @property
     def is_table(self) -> bool:
-        """Content decides. The name settles only what could be either, such as `Title: jobs`."""
+        """Whether the file is a table, and not YAML or JSON.
+
+        The content decides. The file's name settles only text that could be either, such as a
+        first line of `Title: jobs`.
+        """
         if self.is_parquet or self.is_swf:
             return True
         head = self.data[:65536].decode("utf-8-sig", errors="replace")
@@ -66,13 +72,14 @@ class File:
 
 
 def read_file(path: str | os.PathLike[str]) -> File:
+    """Read a file, or standard input for `-`. Raise InputError for a format that is not read."""
     source = "standard input" if path == STANDARD_INPUT else os.fspath(path)
     try:
         if path == STANDARD_INPUT:
             data = _read_all(sys.stdin.buffer, source)
         else:
             with Path(path).expanduser().open("rb") as stream:
-                size = os.fstat(stream.fileno()).st_size  # 0 for a pipe
+                size = os.fstat(stream.fileno()).st_size  # The size of a pipe is 0.
                 _check_size(size, source)
                 data = stream.read() if size else _read_all(stream, source)
     except FileNotFoundError:
@@ -97,23 +104,31 @@ def is_folder(path: str | os.PathLike[str]) -> bool:
 
 
 def files_in(path: str | os.PathLike[str]) -> list[Path]:
-    """The files under a folder that may be input, in a fixed order."""
+    """List the files under a folder that may be input, in a fixed order.
+
+    Hidden files and the files of a saved result are left out.
+    """
     folder = Path(path).expanduser()
-    if (folder / "cluster-resources").is_dir():  # the rest of a support bundle is logs
+    if (folder / "cluster-resources").is_dir():  # The rest of a support bundle is logs.
         folder /= "cluster-resources"
-    found, results = [], []
+    paths, result_folders = [], []
     for parent, folders, names in os.walk(folder):
         if saved := saved_names(Path(parent)):
-            results.append(Path(parent))
+            result_folders.append(Path(parent))
         folders[:] = [name for name in folders if not name.startswith(".") and name not in saved]
-        found += [Path(parent, n) for n in names if not n.startswith(".") and n not in saved]
-    found = sorted(each for each in found if _suffix(each) in _TABLE_SUFFIXES + _DOCUMENT_SUFFIXES)
-    if results and not found:
-        raise InputError(f"{path}: holds a saved result, not input: {how_to_open(min(results))}")
-    return found
+        paths += [
+            Path(parent, name) for name in names if not name.startswith(".") and name not in saved
+        ]
+    paths = sorted(file for file in paths if _suffix(file) in _TABLE_SUFFIXES + _DOCUMENT_SUFFIXES)
+    if result_folders and not paths:
+        raise InputError(
+            f"{path}: holds a saved result, not input: {how_to_open(min(result_folders))}"
+        )
+    return paths
 
 
 def stem(source: str) -> str:
+    """Return a file's name without its folder, its suffix and any `.gz`."""
     return Path(Path(source).name.removesuffix(".gz")).stem
 
 
@@ -122,29 +137,30 @@ def _suffix(path: Path) -> str:
 
 
 def _read_all(stream: IO[bytes], source: str) -> bytes:
-    whole = io.BytesIO()
+    buffer = io.BytesIO()
     while chunk := stream.read(_CHUNK):
-        _append(whole, chunk, source)
-    return whole.getvalue()
+        _append(buffer, chunk, source)
+    return buffer.getvalue()
 
 
 def _unpack(data: bytes, source: str) -> bytes:
-    packed, whole = io.BytesIO(data), io.BytesIO()
+    """Decompress gzip data, and stop as soon as it grows beyond a limit."""
+    packed, unpacked = io.BytesIO(data), io.BytesIO()
     try:
         with gzip.GzipFile(fileobj=packed) as stream:
             while chunk := stream.read(_CHUNK):
-                _append(whole, chunk, source)
-                if whole.tell() > max(4 * _CHUNK, MAX_GZIP_RATIO * packed.tell()):
+                _append(unpacked, chunk, source)
+                if unpacked.tell() > max(4 * _CHUNK, MAX_GZIP_RATIO * packed.tell()):
                     limit = f"the limit of {MAX_GZIP_RATIO} times its size"
                     raise InputError(f"{source}: unpacks to more than {limit}")
     except (OSError, EOFError, zlib.error):
         raise InputError(f"{source}: the gzip data is damaged or cut short") from None
-    return whole.getvalue()
+    return unpacked.getvalue()
 
 
-def _append(whole: io.BytesIO, chunk: bytes, source: str) -> None:
-    _check_size(whole.tell() + len(chunk), source)
-    whole.write(chunk)
+def _append(buffer: io.BytesIO, chunk: bytes, source: str) -> None:
+    _check_size(buffer.tell() + len(chunk), source)
+    buffer.write(chunk)
 
 
 def _check_size(size: int, source: str) -> None:

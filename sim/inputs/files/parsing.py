@@ -1,94 +1,80 @@
-"""A YAML or JSON file as plain values."""
+"""Parses a YAML or JSON file into plain values, without the fields that are never read."""
 
 from __future__ import annotations
 
-import gc
 import json
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import msgspec
 
 from sim.engine.limits import MAX_DEPTH
 from sim.inputs.files.contents import File
-from sim.inputs.files.strip_fields import slim
+from sim.inputs.files.interning import Interner
+from sim.inputs.files.strip_fields import strip_unread_fields
 from sim.inputs.files.yaml_text import check_depth, parse_yaml, too_deep
 from sim.inputs.notes import Warn
 from sim.objects.errors import InputError
+from sim.util.garbage_collection import no_collections
 
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
 _LOG_START, _LOG_END = "==== START logs for ", "==== END logs for "
 _SPACE = re.compile(r"\s*")
-_MOST_SHARED = 50_000
 
 
-@contextmanager
-def uncollected() -> Iterator[None]:
-    """The collector would scan millions of new objects, over and over, in vain."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()
-
-
-@uncollected()
+@no_collections()
 def parse(file: File, warn: Warn) -> list[Any]:
-    """The values at the top of the file."""
+    """Return the top-level values of the file, one for each YAML document or JSON value."""
     if not file.data or file.data.isspace():
         warn("is empty", file.source)
     try:
         starts_as_json = _JSON_START.match(file.data)
-        if starts_as_json and (listed := _one_list(file)):
-            return listed
+        if starts_as_json and (values := _json_list(file)):
+            return values
         text = _without_logs(file.text())
-        if starts_as_json and "\n---" not in text:  # only YAML separates documents so
+        if starts_as_json and "\n---" not in text:  # Only YAML separates documents with `---`.
             return _json_values(text, file.source)
-        return [slim(each) for each in parse_yaml(text, file.source, warn)]
+        return [strip_unread_fields(value) for value in parse_yaml(text, file.source, warn)]
     except RecursionError:
         raise too_deep(file.source) from None
 
 
-class _List(msgspec.Struct, rename="camel"):
+class _RawList(msgspec.Struct, rename="camel"):
+    """A Kubernetes list whose items have not been decoded yet."""
+
     kind: str
     items: list[msgspec.Raw]
     api_version: str = ""
 
 
-def _one_list(file: File) -> list[Any] | None:
-    """Read a file that is one JSON list item by item, so that it is never in memory whole."""
+def _json_list(file: File) -> list[Any] | None:
+    """Read a file that is one JSON list, or return None if it is anything else.
+
+    Each item is stripped as soon as it is decoded, so the full list is never in memory.
+    """
     try:
-        whole = msgspec.json.decode(file.data, type=_List)
+        whole = msgspec.json.decode(file.data, type=_RawList)
         if not whole.kind.endswith("List"):
             return None
         items = []
-        seen: dict[bytes, Any] = {}
+        interner = Interner(deep=False)
         for raw in whole.items:
             text = bytes(raw)
-            items.append(slim(msgspec.json.decode(text), whole.kind.removesuffix("List")))
+            item = strip_unread_fields(msgspec.json.decode(text), whole.kind.removesuffix("List"))
             if text.count(b"{") + text.count(b"[") > MAX_DEPTH:
-                check_depth(items[-1], file.source)
-            _share_parts(items[-1], seen)
+                check_depth(item, file.source)
+            if isinstance(item, dict):
+                for part in item.values():
+                    if isinstance(part, dict):
+                        interner.intern_fields(part)
+            items.append(item)
     except (msgspec.DecodeError, UnicodeDecodeError):
-        return None  # the general reader takes it, or names the line that is wrong
+        return None  # The general reader will take the file, or name the line that is wrong.
     return [{"kind": whole.kind, "apiVersion": whole.api_version, "items": items}]
 
 
-def _share_parts(item: Any, seen: dict[bytes, Any]) -> None:
-    """Replicas repeat their labels, containers and so on: keep one copy of each."""
-    if len(seen) > _MOST_SHARED:
-        seen.clear()
-    for part in item.values() if isinstance(item, dict) else ():
-        for field, value in part.items() if isinstance(part, dict) else ():
-            if type(value) is dict or type(value) is list:
-                part[field] = seen.setdefault(msgspec.json.encode(value), value)
-
-
 def _json_values(text: str, source: str) -> list[Any]:
+    """Read JSON values that follow one another in the text."""
     decoder, values, position = json.JSONDecoder(), [], 0
     while (space := _SPACE.match(text, position)) and space.end() < len(text):
         try:
@@ -98,7 +84,7 @@ def _json_values(text: str, source: str) -> list[Any]:
             raise InputError(f"{source}: line {error.lineno}: not valid JSON: {problem}") from None
         except ValueError:
             raise InputError(f"{source}: not valid JSON: a number is too long") from None
-        values.append(slim(value))
+        values.append(strip_unread_fields(value))
         check_depth(values[-1], source)
     return values
 

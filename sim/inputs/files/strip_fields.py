@@ -1,4 +1,4 @@
-"""Dropping what a dump holds and scheduling never reads."""
+"""Drops the fields of a dumped object that scheduling never reads."""
 
 from __future__ import annotations
 
@@ -16,40 +16,49 @@ _UNREAD_IN_STATUS = frozenset(
 )
 
 
-def slim(data: Any, kind: str = "") -> Any:
-    """A dump shrinks to a quarter, and secrets go no further than this."""
+def strip_unread_fields(data: Any, kind: str = "") -> Any:
+    """Return a copy of an object, or of a list of objects, without the fields that are not read.
+
+    A dump shrinks to a quarter of its size, and secrets go no further than this. `kind` is for
+    the items of a typed list, which need not state their own.
+    """
     if not isinstance(data, dict):
         return data
     kind = str(data.get("kind") or kind)
     if kind.endswith("List") and isinstance(data.get("items"), list):
-        return data | {"items": [slim(item, kind.removesuffix("List")) for item in data["items"]]}
+        return data | {
+            "items": [
+                strip_unread_fields(item, kind.removesuffix("List")) for item in data["items"]
+            ]
+        }
     kept = _without(data, frozenset({"data", "stringData"} if kind == "Secret" else ()))
     if kind and isinstance(data.get("metadata"), dict):
         meta = kept["metadata"] = _without(data["metadata"], frozenset({"managedFields"}))
         if "annotations" in meta:
             meta["annotations"] = _without(meta["annotations"], frozenset({_LAST_APPLIED}))
     if kind == "Pod" and isinstance(data.get("spec"), dict):
-        kept["spec"] = _slim_pod_spec(data["spec"])
+        kept["spec"] = _strip_pod_spec(data["spec"])
         if "status" in data:
             kept["status"] = _without(data["status"], _UNREAD_IN_STATUS)
     spec, status = data.get("spec"), data.get("status")
-    revised = kind in ("StatefulSet", "DaemonSet") and isinstance(spec, dict)
-    if revised and isinstance(status, dict) and status.get("observedGeneration"):
-        # Their pods do not tell what they were made from, so a patch would go unnoticed.
+    has_revisions = kind in ("StatefulSet", "DaemonSet") and isinstance(spec, dict)
+    if has_revisions and isinstance(status, dict) and status.get("observedGeneration"):
+        # Their pods do not say which template they were made from. Without this copy, a later patch
+        # to the template would go unnoticed.
         kept["status"] = status | {"dumpedTemplate": data["spec"].get("template")}
     return kept
 
 
-def _slim_pod_spec(whole: dict[str, Any]) -> dict[str, Any]:
-    spec = dict(whole)
+def _strip_pod_spec(original: dict[str, Any]) -> dict[str, Any]:
+    spec = dict(original)
     for field in ("containers", "initContainers"):
         if isinstance(spec.get(field), list):
-            spec[field] = [_without(each, _UNREAD_IN_CONTAINERS) for each in spec[field]]
+            spec[field] = [_without(container, _UNREAD_IN_CONTAINERS) for container in spec[field]]
     if isinstance(spec.get("volumes"), list):
         spec["volumes"] = [
-            each
-            for each in spec["volumes"]
-            if not isinstance(each, dict) or _UNREAD_VOLUMES.isdisjoint(each)
+            volume
+            for volume in spec["volumes"]
+            if not isinstance(volume, dict) or _UNREAD_VOLUMES.isdisjoint(volume)
         ]
     return spec
 

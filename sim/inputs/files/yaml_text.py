@@ -1,4 +1,4 @@
-"""YAML as kubectl reads it.
+"""Parses YAML as kubectl does.
 
 Values are built from libyaml's events in a loop. PyYAML's own composer recurses in C, where deep
 nesting kills the process, and it cannot count what aliases expand to.
@@ -33,12 +33,13 @@ _NO_KEY: Any = object()
 
 
 def parse_yaml(text: str, source: str, warn: Warn) -> list[Any]:
-    """The documents that are not empty."""
+    """Return the value of each document in the text, leaving out the empty documents."""
     try:
-        return _Builder(source, warn).build(yaml.CBaseLoader(text))
+        return _ValueBuilder(source, warn).build(yaml.CBaseLoader(text))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
-        if "nesting depth" in str(error.problem):  # newer libyaml may get there first
+        # A newer libyaml has a depth limit of its own, and gives that error no type or code.
+        if "nesting depth" in str(error.problem):
             raise too_deep(f"{source}: line {line + 1}") from None
         if _HELM_LINE.search("\n".join(text.split("\n", line + 1)[max(0, line - 1) : line + 1])):
             raise InputError(f"{source}: line {line + 1}: {_UNRENDERED}") from None
@@ -49,6 +50,7 @@ def parse_yaml(text: str, source: str, warn: Warn) -> list[Any]:
 
 
 def check_depth(data: Any, source: str) -> None:
+    """Raise InputError if the data is nested more deeply than the limit."""
     level = [data]
     for _ in range(MAX_DEPTH + 1):
         level = [
@@ -67,7 +69,8 @@ def too_deep(where: str) -> InputError:
 
 
 @lru_cache(maxsize=4096)
-def _plain(text: str) -> Any:
+def _plain_scalar(text: str) -> Any:
+    """Read an unquoted scalar as a boolean, a null, a number or else text."""
     if text in _WORDS:
         return _WORDS[text]
     if text[0] not in "+-.0123456789" or len(text) > 64:
@@ -83,34 +86,36 @@ def _plain(text: str) -> Any:
 
 
 @dataclass(slots=True)
-class _Open:
-    """A mapping or list whose end has not been reached."""
+class _OpenCollection:
+    """A mapping or list whose end the parser has not reached yet."""
 
     value: Any
     anchor: str | None = None
-    first: int = 0  # how many values came before it
-    key: Any = _NO_KEY
-    merged: tuple[dict[str, Any], ...] = ()
+    values_before: int = 0
+    key: Any = _NO_KEY  # This key has been read, and waits for its value.
+    merged: tuple[dict[str, Any], ...] = ()  # These mappings were given with the key `<<`.
 
     @property
     def wants_key(self) -> bool:
         return self.key is _NO_KEY and type(self.value) is dict
 
 
-class _Builder:
+class _ValueBuilder:
+    """Builds plain values from a parser's events, and counts how many the aliases expand to."""
+
     def __init__(self, source: str, warn: Warn) -> None:
         self._source, self._warn = source, warn
         self._anchors: dict[str, tuple[Any, int]] = {}
-        self._values = self._aliased = 0
+        self._value_count = self._aliased_count = 0
 
     def build(self, parser: Any) -> list[Any]:
-        stack = [_Open([])]
+        stack = [_OpenCollection([])]
         while (event := parser.get_event()) is not None:
             kind, top = type(event), stack[-1]
             if kind is yaml.ScalarEvent:
                 value = event.value if top.wants_key else self._scalar(event)
                 size = 1 + len(event.value) // 64
-                self._values += size
+                self._value_count += size
                 if event.anchor:
                     self._anchors[event.anchor] = value, size
             elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
@@ -124,9 +129,11 @@ class _Builder:
             else:
                 continue
             self._put(top, value, event)
-        documents = [each for each in stack[0].value if each is not None]
-        for document in documents if self._aliased else ():
-            check_depth(document, self._source)
+        documents = [document for document in stack[0].value if document is not None]
+        if self._aliased_count:
+            # An alias can nest values more deeply than the text does.
+            for document in documents:
+                check_depth(document, self._source)
         return documents
 
     def _scalar(self, event: Any) -> Any:
@@ -134,16 +141,16 @@ class _Builder:
         if event.tag not in (None, "!"):
             tag = event.tag.removeprefix(_STANDARD_TAG)
             if tag in ("int", "float", "bool", "null"):
-                return _plain(text)
+                return _plain_scalar(text)
             if tag not in ("str", "binary", "timestamp"):
                 raise self._error(event, "YAML tags are not supported")
         elif not event.style:
             if "{{" in text and _HELM_VALUE.search(text):
                 raise self._error(event, _UNRENDERED)
-            return _plain(text)
+            return _plain_scalar(text)
         return text
 
-    def _open(self, stack: list[_Open], event: Any) -> None:
+    def _open(self, stack: list[_OpenCollection], event: Any) -> None:
         mapping = type(event) is yaml.MappingStartEvent
         if len(stack) > MAX_DEPTH:
             raise too_deep(self._place(event))
@@ -151,29 +158,30 @@ class _Builder:
             raise self._error(event, _UNRENDERED if mapping else "a key must be text")
         if event.tag not in (None, "!", f"{_STANDARD_TAG}map", f"{_STANDARD_TAG}seq"):
             raise self._error(event, "YAML tags are not supported")
-        stack.append(_Open({} if mapping else [], event.anchor, self._values))
-        self._values += 1
+        stack.append(_OpenCollection({} if mapping else [], event.anchor, self._value_count))
+        self._value_count += 1
 
-    def _close(self, done: _Open) -> Any:
+    def _close(self, done: _OpenCollection) -> Any:
         for defaults in done.merged:
             for key, value in defaults.items():
                 done.value.setdefault(key, value)
         if done.anchor:
-            self._anchors[done.anchor] = done.value, self._values - done.first
+            self._anchors[done.anchor] = done.value, self._value_count - done.values_before
         return done.value
 
     def _alias(self, event: Any) -> Any:
         if event.anchor not in self._anchors:
             raise self._error(event, "an alias has no anchor; quote text that starts with *")
         value, size = self._anchors[event.anchor]
-        self._values += size
-        self._aliased += size
-        if self._aliased > MAX_ALIASED_VALUES:
+        self._value_count += size
+        self._aliased_count += size
+        if self._aliased_count > MAX_ALIASED_VALUES:
             problem = f"aliases expand to more than the limit of {MAX_ALIASED_VALUES:,} values"
             raise self._error(event, problem)
         return value
 
-    def _put(self, into: _Open, value: Any, event: Any) -> None:
+    def _put(self, into: _OpenCollection, value: Any, event: Any) -> None:
+        """Add a finished value to its collection, as an item, a key or a key's value."""
         if type(into.value) is list:
             into.value.append(value)
         elif into.key is _NO_KEY:

@@ -1,4 +1,4 @@
-"""When a generated workload's jobs arrive."""
+"""Draws the times at which a generated workload's jobs arrive."""
 
 from __future__ import annotations
 
@@ -7,24 +7,12 @@ import math
 import numpy as np
 
 from sim.engine.limits import MAX_PODS, check_count
+from sim.inputs.documents.scaling import scaled, warn_of_rounding
 from sim.inputs.notes import Warn
 from sim.inputs.scenario.fields import ArrivalSpec, Daily
 from sim.objects.errors import InputError
 from sim.objects.values.duration import DAY, HOUR, LONGEST
-from sim.util.arrays import Ints
-
-
-def scaled(count: int, load: float) -> int:
-    """To the nearest whole number, but never from some to none."""
-    return max(min(count, 1), math.floor(count * load + 0.5))
-
-
-def warn_of_rounding(
-    what: str, before: int, after: int, load: float, where: str, warn: Warn
-) -> None:
-    if abs(after - before * load) > 0.05 * before * load:
-        change = f"{before:,} {what} become {after:,}"
-        warn(f"{what} are whole numbers, so at load {load:g} {change}", where)
+from sim.util.arrays import Ints, Numbers
 
 
 def arrival_times(
@@ -35,66 +23,81 @@ def arrival_times(
     where: str,
     warn: Warn,
 ) -> Ints:
-    """A longer run has the same arrivals as a shorter one, and then more."""
+    """Return each job's arrival time. A longer run has the arrivals of a shorter one, then more."""
     repeats = spec.rate is not None or spec.every is not None
     if repeats and spec.end is None and spec.count is None and until is None:
         raise InputError(f"{where}: never end; give them an end or a count, or the run an `until`")
-    end = min(limit for limit in (spec.end, until, LONGEST) if limit is not None)
+    end = min(time for time in (spec.end, until, LONGEST) if time is not None)
     span = max(0, end - spec.start)
-    most = math.inf if spec.count is None else scaled(spec.count, load)
+    max_jobs = math.inf if spec.count is None else scaled(spec.count, load)
     # Load makes scheduled bursts larger, and anything else more frequent.
-    larger = spec.burst is not None and spec.rate is None
-    size = spec.burst or 1
-    growth, pace = (load, 1.0) if larger else (1.0, load)
+    bursts_grow = spec.burst is not None and spec.rate is None
+    burst_size = spec.burst or 1
+    growth, pace = (load, 1.0) if bursts_grow else (1.0, load)
     if spec.rate is not None:
         gap = HOUR / (spec.rate * pace) if spec.rate else math.inf
     else:
         gap = spec.every / pace if spec.every else max(span, 1)
-    # How many there may be before the bursts grow.
-    limit = spec.count if larger and spec.count is not None else most
-    check_count(min(limit, max(span / gap, 1) * size) * max(growth, 1), MAX_PODS, "arrivals", where)
+    # This limits the number of jobs before load enlarges the bursts.
+    max_unscaled = spec.count if bursts_grow and spec.count is not None else max_jobs
+    check_count(
+        min(max_unscaled, max(span / gap, 1) * burst_size) * max(growth, 1),
+        MAX_PODS,
+        "arrivals",
+        where,
+    )
     if spec.rate is None:
-        offsets = np.arange(math.ceil(min(span / gap, limit / size))) * float(gap)
+        offsets = np.arange(math.ceil(min(span / gap, max_unscaled / burst_size))) * float(gap)
     elif spec.daily:
-        before = _busy_time(spec.daily, np.array([spec.start, spec.start + span]))
-        busy = before[0] + _poisson(gap, before[1] - before[0], most / size, rng)
-        offsets = np.maximum(_clock_time(spec.daily, busy) - spec.start, 0)
+        # Arrivals are drawn at a constant rate, on a clock that runs faster near the daily peak.
+        ends = _to_steady_time(spec.daily, np.array([spec.start, spec.start + span]))
+        steady_times = ends[0] + _poisson(gap, ends[1] - ends[0], max_jobs / burst_size, rng)
+        offsets = np.maximum(_to_clock_time(spec.daily, steady_times) - spec.start, 0)
     else:
-        offsets = _poisson(gap, span, most / size, rng)
+        offsets = _poisson(gap, span, max_jobs / burst_size, rng)
     times = spec.start + np.rint(offsets).astype(np.int64)
     times = times[times < end]
     # Rounding the running total carries each burst's remainder to the next.
-    plain = np.minimum(np.arange(1, len(times) + 1) * float(size), limit)
-    totals = np.floor(plain * growth + 0.5).clip(1, most).astype(np.int64)
+    unscaled_totals = np.minimum(np.arange(1, len(times) + 1) * float(burst_size), max_unscaled)
+    totals = np.floor(unscaled_totals * growth + 0.5).clip(1, max_jobs).astype(np.int64)
     times = np.repeat(times, np.diff(totals, prepend=0))
-    if larger and len(times):
-        warn_of_rounding("jobs", int(plain[-1]), len(times), load, where, warn)
-    elif spec.count and len(times) == most:
+    if bursts_grow and len(times):
+        warn_of_rounding("jobs", int(unscaled_totals[-1]), len(times), load, where, warn)
+    elif spec.count and len(times) == max_jobs:
         warn_of_rounding("jobs", spec.count, len(times), load, where, warn)
     return times
 
 
-def _poisson(gap: float, span: float, most: float, rng: np.random.Generator) -> np.ndarray:
+def _poisson(gap: float, span: float, most: float, rng: np.random.Generator) -> Numbers:
+    """Draw the times of a Poisson process with this mean gap, up to `span`.
+
+    The draws may stop early, once there are at least `most` of them.
+    """
     if math.isinf(gap):
         return np.empty(0)
     expected = min(span / gap, most)
-    # Ten standard deviations to spare: the draws never run out.
+    # With ten standard deviations to spare, the draws do not run out.
     times = np.cumsum(rng.standard_exponential(int(expected + 10 * expected**0.5 + 50))) * gap
     return times[times < span]
 
 
-def _one_day(daily: Daily) -> tuple[np.ndarray, np.ndarray]:
-    """Times of day, and how long the mean rate would take to bring the arrivals up to each."""
+def _one_day(daily: Daily) -> tuple[Numbers, Numbers]:
+    """Return each minute of a day, and its steady time.
+
+    A moment's steady time is how long the mean rate would take to bring as many arrivals.
+    """
     clock = np.linspace(0, DAY, 1441)
     wave = np.sin(2 * np.pi * (clock - daily.peak) / DAY)
     return clock, clock + daily.amplitude * DAY / (2 * np.pi) * (wave - wave[0])
 
 
-def _busy_time(daily: Daily, times: np.ndarray) -> np.ndarray:
-    clock, busy = _one_day(daily)
-    return times // DAY * DAY + np.interp(times % DAY, clock, busy)
+def _to_steady_time(daily: Daily, times: Numbers) -> Numbers:
+    clock, steady = _one_day(daily)
+    converted: Numbers = times // DAY * DAY + np.interp(times % DAY, clock, steady)
+    return converted
 
 
-def _clock_time(daily: Daily, times: np.ndarray) -> np.ndarray:
-    clock, busy = _one_day(daily)
-    return times // DAY * DAY + np.interp(times % DAY, busy, clock)
+def _to_clock_time(daily: Daily, times: Numbers) -> Numbers:
+    clock, steady = _one_day(daily)
+    converted: Numbers = times // DAY * DAY + np.interp(times % DAY, steady, clock)
+    return converted

@@ -1,4 +1,4 @@
-"""A scenario's workloads: replicas become a Deployment, and arrivals become pod rows."""
+"""Reads a scenario's workloads. Replicas become a Deployment, and arrivals become pod rows."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from sim.inputs.notes import Warn, warn_of_bytes
 from sim.inputs.scenario.distributions import Distribution, constant, read_distribution
 from sim.inputs.scenario.fields import ArrivalSpec, SpreadSpec, WorkloadSpec
 from sim.inputs.scenario.values import as_list, taint_fields, topology_key
-from sim.inputs.tables.trace import Stream, below
+from sim.inputs.tables.trace import Stream, substreams
 from sim.objects.decoding import Document, suggestion
 from sim.objects.errors import InputError
 from sim.objects.meta import GPU_SHARE, QUEUE
@@ -46,6 +46,8 @@ _KEPT_KINDS = ("Deployment", "StatefulSet", "ReplicaSet")
 
 @dataclass(frozen=True)
 class Generator:
+    """A workload with `arrivals`, which draws its jobs anew for each run."""
+
     name: str
     where: str
     arrivals: ArrivalSpec
@@ -59,21 +61,24 @@ class Generator:
 
     @property
     def is_random(self) -> bool:
-        sizes = (self.run_time, self.pods, *self.requests.values())
-        return self.arrivals.rate is not None or not all(each.constant for each in sizes)
+        """Whether the seed changes the jobs."""
+        distributions = (self.run_time, self.pods, *self.requests.values())
+        return self.arrivals.rate is not None or not all(each.constant for each in distributions)
 
     def rows(self, load: float, until: int | None, stream: Stream, warn: Warn) -> PodRows:
-        own = below(stream, f"workload/{self.name}")
+        """Draw the jobs of one run. Each field has its own random stream."""
+        rng_for = substreams(stream, f"workload/{self.name}")
         where = f"{self.where}.arrivals"
-        times = arrival_times(self.arrivals, load, until, own("arrivals"), where, warn)
+        times = arrival_times(self.arrivals, load, until, rng_for("arrivals"), where, warn)
         count = len(times)
-        pods = self.pods.draw(count, own("pods"))
+        pods = self.pods.draw(count, rng_for("pods"))
         check_count(pods.max(initial=0), MAX_REPLICAS, "pods in one job", self.where)
         check_count(pods.sum(), MAX_PODS, "pods", self.where)
         requests = np.empty((count, len(self.requests)), np.int64)
         for index, (resource, sizes) in enumerate(self.requests.items()):
-            requests[:, index] = sizes.draw(count, own(f"requests/{resource}"))
+            requests[:, index] = sizes.draw(count, rng_for(f"requests/{resource}"))
         if GPU in self.requests:
+            # Above one GPU, only whole ones can be asked for.
             gpus = requests[:, list(self.requests).index(GPU)]
             gpus[gpus > 1000] = (gpus[gpus > 1000] + 500) // 1000 * 1000
         # `pa.array` would import pandas, which takes longer than a small run.
@@ -82,7 +87,7 @@ class Generator:
             self.where,
             pc.utf8_replace_slice(numbers.cast(pa.string()), 0, 0, f"{self.name}-"),
             arrival=times,
-            run_time=self.run_time.draw(count, own("run time")),
+            run_time=self.run_time.draw(count, rng_for("run time")),
             deadline=np.full(count, NEVER),
             initial=np.zeros(count, bool),
             pods=pods,
@@ -100,7 +105,10 @@ class Generator:
 def read_workload(
     name: str, data: Any, source: str, field: str, warn: Warn
 ) -> Generator | Document:
-    """By now a template that was a path is a Document."""
+    """Read an entry of `workloads` as a Generator of jobs, or as a workload object with replicas.
+
+    If the entry's template was a path, it has already been replaced with its Document.
+    """
     where = f"{source}: {field}"
     manifest = data.get("template") if isinstance(data, dict) else None
     if isinstance(manifest, Document):
@@ -114,8 +122,8 @@ def read_workload(
     requests = _requests(spec, where, warn)
     check_overridable(template, tuple(requests), f"{where}.requests")
     if spec.replicas is not None:
-        made = _replicated(name, spec.replicas, manifest, job, requests, where)
-        return in_cluster(made, spec.cluster)
+        workload = _replicated(name, spec.replicas, manifest, job, requests, where)
+        return in_cluster(workload, spec.cluster)
     arrivals = spec.arrivals if isinstance(spec.arrivals, dict) else {"rate": spec.arrivals}
     run_time, pods = constant(template.run_time), constant(job.pods)
     if spec.run_time is not None:
@@ -141,7 +149,7 @@ def read_workload(
 
 
 def check_resource_name(resource: str, where: str) -> None:
-    """A misspelt resource would be taken for a new one that no node has."""
+    """Raise InputError for a misspelt resource, which would pass for one that no node has."""
     if resource not in (CPU, MEMORY, STORAGE, PODS) and "/" not in resource:
         aliases = {"gpu": GPU, "gpus": GPU, "mem": MEMORY}
         meant = aliases.get(resource.lower(), resource.lower())
@@ -154,12 +162,19 @@ def _requests(spec: WorkloadSpec, where: str, warn: Warn) -> dict[str, Distribut
     requests = {}
     for resource, data in spec.requests.items():
         check_resource_name(resource, f"{where}.requests")
-        step = 2**20 if is_bytes(resource) else 1000 if resource == GPU else 1
+        step = _default_step(resource)
         place = f"{where}.requests.{resource}"
         requests[resource] = read_distribution(data, partial(_amount, resource), place, step)
         least = min(filter(None, requests[resource].values), default=0)
         warn_of_bytes(resource, least, f"{where}.requests", warn)
     return requests
+
+
+def _default_step(resource: str) -> int:
+    """Return what a drawn request is a multiple of, in the resource's counted unit."""
+    if is_bytes(resource):
+        return 2**20
+    return 1000 if resource == GPU else 1
 
 
 def _amount(resource: str, value: Any) -> int:
@@ -179,6 +194,7 @@ def _pod_count(value: Any) -> int:
 def _apply_short_fields(
     pod: dict[str, Any], name: str, short: WorkloadSpec, source: str, field: str
 ) -> None:
+    """Write a workload's labels, priority, tolerations and other short forms into its pod."""
     meta, spec = pod["metadata"], pod["spec"]
     # A template keeps its own app label, which its affinity and spread may select by.
     meta["labels"] = {"app": name} | meta["labels"] | short.labels
@@ -191,9 +207,10 @@ def _apply_short_fields(
     if short.priority is not None:
         spec.pop("priority", None)
         spec.pop("priorityClassName", None)
-        spec["priority" if isinstance(short.priority, int) else "priorityClassName"] = (
-            short.priority
-        )
+        if isinstance(short.priority, int):
+            spec["priority"] = short.priority
+        else:
+            spec["priorityClassName"] = short.priority
     if short.node_selector:
         spec["nodeSelector"] = section(spec, "nodeSelector") | short.node_selector
     for number, value in enumerate(short.tolerations):
@@ -201,8 +218,9 @@ def _apply_short_fields(
             fields = taint_fields(value, needs_effect=False)
         except ValueError as error:
             raise InputError(f"{source}: {field}.tolerations[{number}]: {error}") from None
-        any_value = isinstance(value, str) and "=" not in value
-        _append(spec, "tolerations", fields | ({"operator": "Exists"} if any_value else {}))
+        if isinstance(value, str) and "=" not in value:
+            fields = fields | {"operator": "Exists"}
+        _append(spec, "tolerations", fields)
     for value in as_list(short.spread):
         data = {"by": value} if isinstance(value, str) else value
         spread = strict(data, SpreadSpec, source, f"{field}.spread")
@@ -228,25 +246,30 @@ def _replicated(
     requests: dict[str, Distribution],
     where: str,
 ) -> Document:
+    """Make the Deployment, StatefulSet or ReplicaSet of a workload that has `replicas`."""
     for resource, sizes in requests.items():
         if not sizes.constant:
             raise InputError(f"{where}.requests.{resource}: replicas are alike; give one value")
-    meta = job.pod["metadata"]
+    pod_meta = job.pod["metadata"]
     _set_requests(job.pod, {resource: sizes.values[0] for resource, sizes in requests.items()})
     # A StatefulSet stays one, and a Deployment keeps its strategy.
-    kept = manifest.data if manifest and manifest.kind in _KEPT_KINDS else {"kind": "Deployment"}
-    spec = section(kept, "spec") | {
+    base = manifest.data if manifest and manifest.kind in _KEPT_KINDS else {"kind": "Deployment"}
+    spec = section(base, "spec") | {
         "replicas": replicas,
-        "selector": {"matchLabels": {"app": meta["labels"]["app"]}},
+        "selector": {"matchLabels": {"app": pod_meta["labels"]["app"]}},
         "template": job.pod,
     }
-    own = {"name": name, "namespace": meta.pop("namespace", "default"), "labels": meta["labels"]}
-    data = {"apiVersion": "apps/v1", "kind": kept["kind"], "metadata": own, "spec": spec}
+    workload_meta = {
+        "name": name,
+        "namespace": pod_meta.pop("namespace", "default"),
+        "labels": pod_meta["labels"],
+    }
+    data = {"apiVersion": "apps/v1", "kind": base["kind"], "metadata": workload_meta, "spec": spec}
     return Document(data, where)
 
 
 def _set_requests(pod: dict[str, Any], amounts: dict[str, int]) -> None:
-    """As `PodRows.template_with` does, but in a manifest."""
+    """Put requests in a manifest's first container, as `PodRows.template_with` does for a row."""
     meta, spec = pod["metadata"], pod["spec"]
     gpus = amounts.get(GPU, 0)
     if gpus:

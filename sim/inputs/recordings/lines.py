@@ -13,14 +13,14 @@ import msgspec
 from sim.engine.limits import MAX_DEPTH
 from sim.inputs.documents.manifests import is_core, metadata, name_of, namespace_of, section
 from sim.inputs.files.contents import File
-from sim.inputs.files.parsing import uncollected
-from sim.inputs.files.strip_fields import slim
+from sim.inputs.files.interning import Interner
+from sim.inputs.files.strip_fields import strip_unread_fields
 from sim.inputs.files.yaml_text import check_depth, too_deep
 from sim.inputs.notes import Warn
-from sim.inputs.recordings.sharing import Sharing
 from sim.objects.decoding import Document
 from sim.objects.errors import InputError
 from sim.objects.values.duration import LONGEST, SECOND, Timestamp
+from sim.util.garbage_collection import no_collections
 
 FORMAT = 1
 HEADER = {"apiVersion": "schedsim.io/v1", "kind": "Recording", "metadata": {"name": "recording"}}
@@ -67,12 +67,12 @@ def is_recording(file: File) -> bool:
     return {"type", "object"} <= first.keys() or {"event", "resource"} <= first.keys()
 
 
-@uncollected()
+@no_collections()
 def read_recording(file: File, warn: Warn) -> Recording:
-    changes, dated, sharing = [], set(), Sharing()
+    changes, dated, interner = [], set(), Interner(deep=True)
     for where, line in _values(file, warn):
         if line.get("type") != "BOOKMARK":
-            changes.append(_change(line, file.source, where, sharing))
+            changes.append(_change(line, file.source, where, interner))
             dated.add(changes[-1].time > LONGEST // 10)
             if len(dated) > 1:
                 raise InputError(f"{where}: time: seconds from 0 and dates cannot be mixed")
@@ -123,7 +123,7 @@ def _values(file: File, warn: Warn) -> Iterator[tuple[str, dict[str, Any]]]:
         yield where, line
 
 
-def _change(line: dict[str, Any], source: str, where: str, sharing: Sharing) -> Change:
+def _change(line: dict[str, Any], source: str, where: str, interner: Interner) -> Change:
     verb, noun = ("event", "resource") if "resource" in line else ("type", "object")
     said, data = line.get(verb), line.get(noun)
     if not isinstance(said, str) or said not in _TYPES:
@@ -133,10 +133,16 @@ def _change(line: dict[str, Any], source: str, where: str, sharing: Sharing) -> 
         raise InputError(f"{where}: {noun}: expected a Kubernetes object with a kind")
     if not metadata(data).get("name") or not isinstance(metadata(data)["name"], str):
         raise InputError(f"{where}: {noun}.metadata.name: is missing")
-    kept = slim(data)
+    kept = strip_unread_fields(data)
     if conditions := _conditions(data):
         kept["status"] = kept["status"] | {"conditions": conditions}
-    document = Document(sharing.shared(kept), source)
+    for field, part in kept.items():
+        if field == "metadata":
+            # The resource version makes the metadata as a whole differ from line to line.
+            interner.intern_fields(part)
+        else:
+            kept[field] = interner.intern(part)
+    document = Document(kept, source)
     return Change(_time(line.get("time"), where), _TYPES[said], document)
 
 

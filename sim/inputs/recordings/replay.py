@@ -16,7 +16,6 @@ from sim.engine.timeline import Apply, Delete, Event
 from sim.inputs.documents import dumps
 from sim.inputs.documents.manifests import metadata, name_of, section
 from sim.inputs.documents.patches import patched
-from sim.inputs.files.parsing import uncollected
 from sim.inputs.notes import Notes, Warn
 from sim.inputs.recordings.lines import DELETED, Change, Identity, Recording
 from sim.inputs.recordings.lives import Life, Lives
@@ -29,6 +28,7 @@ from sim.objects.pods.podspec import PodTemplate
 from sim.objects.pods.templates import PodManifest, TemplateReader
 from sim.objects.storage.kinds import SELECTED_NODE
 from sim.objects.values.duration import NEVER
+from sim.util.garbage_collection import no_collections
 from sim.util.text import counted
 
 # The scheduler spreads the pods of these by default, so they stay, though they make none.
@@ -42,7 +42,7 @@ _OUTLASTING = (*_REQUESTS, *SPREADING_OWNERS, *_CLASSES, "Namespace", "Persisten
 _STATUS_THAT_COUNTS = ("allocatable", "capacity", "images")
 
 
-@uncollected()
+@no_collections()
 def replay_parts(recording: Recording, path: str) -> tuple[list[Document], Trace]:
     notes, lives = Notes(), Lives(recording)
     others = []

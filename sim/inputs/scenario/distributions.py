@@ -1,4 +1,4 @@
-"""Run times and sizes that vary from job to job."""
+"""Reads and draws from the distributions of run times and sizes that vary from job to job."""
 
 from __future__ import annotations
 
@@ -15,13 +15,15 @@ from sim.objects.decoding import StrictStruct
 from sim.objects.errors import InputError
 from sim.objects.validation.strict import strict
 from sim.objects.values.duration import LONGEST
-from sim.util.arrays import Ints
+from sim.util.arrays import Floats, Ints
 
 _PERCENTILES = {"p90": 0.90, "p95": 0.95, "p99": 0.99}
 _FORMS = "give values, a mean, a median with one of p90, p95 and p99, or min and max"
 
 
 class DistributionSpec(StrictStruct, frozen=True):
+    """A distribution as a scenario writes it. Its values are durations, quantities or counts."""
+
     values: tuple[Any, ...] | None = None
     weights: tuple[Annotated[float, msgspec.Meta(ge=0, le=1e18)], ...] | None = None
     mean: Any = None
@@ -36,8 +38,11 @@ class DistributionSpec(StrictStruct, frozen=True):
 
 @dataclass(frozen=True)
 class Distribution:
+    """A checked distribution of whole numbers."""
+
     form: Literal["values", "uniform", "exponential", "log-normal"]
-    values: tuple[int, ...]  # the choices; the bounds; the mean; the median
+    # By the form, these are the values to choose from, the two bounds, the mean or the median.
+    values: tuple[int, ...]
     weights: tuple[float, ...] = ()
     sigma: float = 0.0
     least: int = 0
@@ -49,13 +54,13 @@ class Distribution:
         return self.form == "values" and len(set(self.values)) == 1
 
     def draw(self, count: int, rng: np.random.Generator) -> Ints:
-        """The first draws are the same however many are made."""
+        """Draw `count` values. The first draws are the same however many are made."""
         if self.constant:
             return np.full(count, self.values[0], np.int64)
         if self.form == "values":
             edges = np.cumsum(self.weights or np.ones(len(self.values)))
             chosen = np.searchsorted(edges, rng.random(count) * edges[-1], side="right")
-            return np.array(self.values, np.int64)[chosen]
+            return np.array(self.values, np.int64).take(chosen)
         if self.form == "uniform":
             choices = (self.most - self.least) // self.step + 1
             steps = (rng.random(count) * choices).astype(np.int64)
@@ -64,7 +69,7 @@ class Distribution:
             drawn = rng.standard_exponential(count) * self.values[0]
         else:
             drawn = np.exp(rng.standard_normal(count) * self.sigma) * self.values[0]
-        rounded = np.rint(drawn / self.step) * self.step
+        rounded: Floats = np.rint(drawn / self.step) * self.step
         return np.clip(rounded, self.least, self.most).astype(np.int64)
 
 
@@ -75,7 +80,10 @@ def constant(value: int) -> Distribution:
 def read_distribution(
     data: Any, read: Callable[[Any], int], where: str, step: int = 1, least: int = 0
 ) -> Distribution:
-    """`read` parses one value. Draws are multiples of `step`, unless the data gives its own."""
+    """Read a value, a list of values or a mapping as a distribution.
+
+    `read` parses one value. `step` and `least` are the defaults for the data's `step` and `min`.
+    """
     if not isinstance(data, dict):
         data = {"values": data if isinstance(data, list | tuple) else [data]}
     source, _, field = where.rpartition(": ")
@@ -89,7 +97,9 @@ def read_distribution(
 def _distribution(
     spec: DistributionSpec, read: Callable[[Any], int], step: int, least: int
 ) -> Distribution:
-    given = {name: v for name, v in msgspec.structs.asdict(spec).items() if v is not None}
+    given = {
+        name: value for name, value in msgspec.structs.asdict(spec).items() if value is not None
+    }
     if "values" in given:
         if given.keys() - {"values", "weights"} or not spec.values:
             raise ValueError("values: give at least one, and nothing but weights beside them")
@@ -111,8 +121,8 @@ def _distribution(
     median = numbers.pop("median", None)
     if median is None or len(numbers) != 1 or "mean" in numbers:
         raise ValueError(_FORMS)
-    name, high = numbers.popitem()
-    if not 0 < median <= high:
+    name, percentile = numbers.popitem()
+    if not 0 < median <= percentile:
         raise ValueError(f"the median must be above 0, and no more than {name}")
-    sigma = math.log(high / median) / NormalDist().inv_cdf(_PERCENTILES[name])
+    sigma = math.log(percentile / median) / NormalDist().inv_cdf(_PERCENTILES[name])
     return Distribution("log-normal", (median,), sigma=sigma, **bounds)

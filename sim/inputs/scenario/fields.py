@@ -1,4 +1,7 @@
-"""The fields of a scenario, version 1. A field that is here keeps its meaning for good."""
+"""Defines the fields of a scenario, version 1. A field that is here never changes its meaning.
+
+docs/scenarios.md describes each field for users.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +23,7 @@ API_VERSION = "schedsim.io/v1"
 Positive = Annotated[float, msgspec.Meta(gt=0, le=MAX_LOAD)]
 AtLeastOne = Annotated[int, msgspec.Meta(ge=1, lt=2**31)]
 ClusterName = Annotated[str, msgspec.Meta(pattern=r"^([A-Za-z0-9][A-Za-z0-9._-]{0,252})?$")]
-Manifest = str | dict[str, Any]  # a path, or the object itself
+Manifest = str | dict[str, Any]  # A manifest is a path, or the object itself.
 Patches = dict[str, dict[str, Any] | None]
 
 
@@ -28,6 +31,8 @@ PerNode = Annotated[int, msgspec.Meta(ge=1, le=128)]
 
 
 class DevicesSpec(StrictStruct, frozen=True):
+    """The DRA devices of one driver that each node of a pool has."""
+
     count: PerNode
     attributes: dict[str, bool | int | str] = {}  # noqa: RUF012 - msgspec copies it
     capacity: ResourceList = NO_RESOURCES
@@ -35,6 +40,8 @@ class DevicesSpec(StrictStruct, frozen=True):
 
 
 class PoolSpec(StrictStruct, frozen=True):
+    """An entry of `pools`. It describes new nodes with `allocatable`, or picks existing ones."""
+
     nodes: Count | None = None
     zones: tuple[Name, ...] = ()
     allocatable: ResourceList = NO_RESOURCES
@@ -55,15 +62,23 @@ class PoolSpec(StrictStruct, frozen=True):
 
     @property
     def drivers(self) -> dict[str, DevicesSpec]:
-        return {k: DevicesSpec(v) if isinstance(v, int) else v for k, v in self.devices.items()}
+        """The pool's devices by driver, with a bare count spelt out as a DevicesSpec."""
+        return {
+            driver: DevicesSpec(given) if isinstance(given, int) else given
+            for driver, given in self.devices.items()
+        }
 
 
 class Daily(StrictStruct, frozen=True):
+    """A daily cycle in an arrival rate: a cosine that is highest at the time of day `peak`."""
+
     peak: Duration = Duration(14 * HOUR)
     amplitude: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.5
 
 
 class ArrivalSpec(StrictStruct, frozen=True):
+    """When a workload's jobs arrive: at a Poisson `rate`, `every` so often, or in one `burst`."""
+
     rate: Rate | None = None
     every: Duration | None = None
     burst: AtLeastOne | None = None
@@ -86,6 +101,8 @@ class ArrivalSpec(StrictStruct, frozen=True):
 
 
 class SpreadSpec(StrictStruct, frozen=True):
+    """The short form of a topology spread constraint over a workload's own pods."""
+
     by: str
     max_skew: AtLeastOne = 1
     hard: bool = True
@@ -93,6 +110,11 @@ class SpreadSpec(StrictStruct, frozen=True):
 
 
 class WorkloadSpec(StrictStruct, frozen=True):
+    """An entry of `workloads`. It makes a Deployment with `replicas`, or jobs with `arrivals`.
+
+    The fields of type Any have several spellings, which `read_workload` tells apart.
+    """
+
     replicas: Count | None = None
     arrivals: Any = None
     run_time: Any = None
@@ -117,19 +139,23 @@ class WorkloadSpec(StrictStruct, frozen=True):
         if (self.replicas or 0) > MAX_REPLICAS:
             limit = f"the limit of {MAX_REPLICAS:,}"
             raise ValueError(f"replicas: {self.replicas:,} is more than {limit}")
-        of_jobs = (self.run_time, self.pods, self.all_at_once, self.gang or None)
-        if self.replicas is not None and any(each is not None for each in of_jobs):
+        job_fields = (self.run_time, self.pods, self.all_at_once, self.gang or None)
+        if self.replicas is not None and any(value is not None for value in job_fields):
             raise ValueError(
                 "runTime, pods, allAtOnce and gang go with arrivals, not with replicas"
             )
 
 
 class Fill(StrictStruct, frozen=True):
+    """Asks for rows to be drawn until they request the share `to` of the resource `of`."""
+
     to: Positive
     of: str
 
 
 class TraceSpec(StrictStruct, frozen=True):
+    """An entry of `traces`, or the options of `sim.read`: how to read a table and replay it."""
+
     file: str = ""
     columns: dict[str, str | None] = {}  # noqa: RUF012
     decimal: Literal[".", ","] | None = None
@@ -152,6 +178,8 @@ class TraceSpec(StrictStruct, frozen=True):
 
 
 class NodesSpec(StrictStruct, frozen=True):
+    """The long form of the nodes that an event acts on."""
+
     selector: str = ""
     names: tuple[str, ...] = ()
     pool: str = ""
@@ -163,6 +191,8 @@ class NodesSpec(StrictStruct, frozen=True):
 
 
 class RandomFailuresSpec(StrictStruct, frozen=True):
+    """The value of a `randomFailures` event: which nodes fail, and how often each one does."""
+
     rate: Rate
     selector: str = ""
     pool: str = ""
@@ -175,6 +205,8 @@ Nodes = str | tuple[str, ...] | NodesSpec
 
 
 class EventSpec(StrictStruct, frozen=True):
+    """An entry of `events`. The fields after `at` and `for` are actions. Exactly one is set."""
+
     at: Any = 0
     length: Duration | None = msgspec.field(default=None, name="for")
     apply: Any = None
@@ -196,18 +228,23 @@ class EventSpec(StrictStruct, frozen=True):
 
     @property
     def actions(self) -> list[str]:
+        """The names of the action fields that are set."""
         return [name for name in self.__struct_fields__[2:] if getattr(self, name) is not None]
 
 
 class Scenario(StrictStruct, frozen=True):
-    """Pools, workloads and settings stay raw here, since a variant gives only part of one."""
+    """The top level of a scenario.
+
+    Pools, workloads and settings are not decoded yet, since a variant may give only part of one.
+    """
 
     api_version: str = API_VERSION
     kind: Literal["Scenario"] = "Scenario"
     metadata: dict[str, Any] | None = None
     description: str = ""
     files: str | tuple[str, ...] = ()
-    clusters: dict[ClusterName, str | tuple[str, ...]] | None = None  # each member's own files
+    # This gives each member cluster's own files.
+    clusters: dict[ClusterName, str | tuple[str, ...]] | None = None
     patch: Patches | None = None
     nodes: Literal["unlimited"] | None = None
     pools: dict[str, Any] | None = None
@@ -224,25 +261,29 @@ class Scenario(StrictStruct, frozen=True):
     plugins: str | tuple[str, ...] = ()
 
 
-_OWN_FIELDS = [name for name in Scenario.__struct_encode_fields__[4:] if name != "nodes"]
+# A mapping without a kind is taken for a scenario if it has one of these, even misspelt.
+_DISTINCTIVE_FIELDS = [name for name in Scenario.__struct_encode_fields__[4:] if name != "nodes"]
 
 
 def is_scenario(data: dict[str, Any]) -> bool:
+    """Tell whether a mapping is a scenario, by its apiVersion and kind or else by its fields."""
     group = str(data.get("apiVersion") or "").partition("/")[0]
     if group or "kind" in data:
         ours = group == "schedsim.io" and data.get("kind") != "SkuCapacity"
         return ours or (not group and data.get("kind") == "Scenario")
-    if isinstance(data.get("nodes"), str | int):  # other tools' exports have a list there
+    if isinstance(data.get("nodes"), str | int):  # Other tools' exports have a list there.
         return True
-    return "spec" not in data and any(suggestion(str(key), _OWN_FIELDS) for key in data)
+    return "spec" not in data and any(suggestion(str(key), _DISTINCTIVE_FIELDS) for key in data)
 
 
 def holds_scenario(document: Document) -> bool:
+    """Tell whether a document is a scenario, and not a Kubernetes object or a Framework."""
     data = document.data
     return data["kind"] not in ("Pod", "Node", "Framework") and is_scenario(data)
 
 
 def decode_scenario(data: Any, source: str, field: str = "") -> Scenario:
+    """Decode a scenario, or the variant at `field` in one. A null counts as an absent field."""
     where = f"{source}: {field}." if field else f"{source}: "
     if isinstance(data, dict):
         if data.get("apiVersion", API_VERSION) != API_VERSION:

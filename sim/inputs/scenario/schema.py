@@ -1,4 +1,4 @@
-"""A JSON Schema of scenarios, for editors. It is made from the types that read them.
+"""Builds a JSON Schema of scenarios for editors, from the types that decode them.
 
 msgspec's own generator cannot write these types' defaults, and knows no variant, in which every
 field may be absent or null.
@@ -16,17 +16,17 @@ from sim.objects.settings import Settings
 
 Schema = dict[str, Any]
 
-_Drawn = str | float | tuple[str | float, ...] | DistributionSpec
-# These fields stay raw at first, so their declared types do not tell.
-_RAW: dict[tuple[type, str], Any] = {
+_Distributed = str | float | tuple[str | float, ...] | DistributionSpec
+# These fields are decoded late, so their declared types do not say what they may hold.
+_ACTUAL_TYPES: dict[tuple[type, str], Any] = {
     (Scenario, "pools"): dict[str, PoolSpec],
     (Scenario, "workloads"): dict[str, WorkloadSpec],
     (Scenario, "settings"): Settings,
     (Scenario, "variants"): dict[str, str | Scenario],
     (WorkloadSpec, "arrivals"): str | ArrivalSpec,
-    (WorkloadSpec, "runTime"): _Drawn,
-    (WorkloadSpec, "pods"): _Drawn,
-    (WorkloadSpec, "requests"): dict[str, _Drawn],
+    (WorkloadSpec, "runTime"): _Distributed,
+    (WorkloadSpec, "pods"): _Distributed,
+    (WorkloadSpec, "requests"): dict[str, _Distributed],
     (WorkloadSpec, "spread"): str | SpreadSpec | tuple[str | SpreadSpec, ...],
 }
 _SCALAR: Schema = {"type": ["string", "number"]}
@@ -41,28 +41,35 @@ _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "ex
 
 
 def scenario_schema() -> Schema:
-    parts: dict[str, Schema] = {}
-    root = _schema(inspect.type_info(Scenario), parts)
+    """Return the schema that `schedsim schema` prints."""
+    definitions: dict[str, Schema] = {}
+    root = _schema(inspect.type_info(Scenario), definitions)
     draft = "https://json-schema.org/draft/2020-12/schema"
-    return {"$schema": draft, "title": "schedsim scenario", **root, "$defs": parts}
+    return {"$schema": draft, "title": "schedsim scenario", **root, "$defs": definitions}
 
 
-def _schema(info: inspect.Type, parts: dict[str, Schema]) -> Schema:
+def _schema(info: inspect.Type, definitions: dict[str, Schema]) -> Schema:
+    """Return the schema of a type, and add the structs that it refers to to `definitions`."""
     match info:
         case inspect.StructType():
-            if (name := info.cls.__name__) not in parts:
-                parts[name] = {"type": "object", "additionalProperties": False}
-                parts[name]["properties"] = dict(_field(info, each, parts) for each in info.fields)
+            if (name := info.cls.__name__) not in definitions:
+                definitions[name] = {"type": "object", "additionalProperties": False}
+                definitions[name]["properties"] = dict(
+                    _field(info, field, definitions) for field in info.fields
+                )
             return {"$ref": f"#/$defs/{name}"}
         case inspect.UnionType():
-            return {"anyOf": [_schema(each, parts) for each in info.types]}
+            return {"anyOf": [_schema(member, definitions) for member in info.types]}
         case inspect.DictType():
-            return {"type": "object", "additionalProperties": _or_null(info.value_type, parts)}
+            return {
+                "type": "object",
+                "additionalProperties": _or_null(info.value_type, definitions),
+            }
         case inspect.VarTupleType():
-            return {"type": "array", "items": _schema(info.item_type, parts)}
+            return {"type": "array", "items": _schema(info.item_type, definitions)}
         case inspect.LiteralType():
             return {"enum": list(info.values)}
-        case inspect.CustomType():  # a short value such as `30/h`, or labels or resources
+        case inspect.CustomType():  # This is labels, resources, or a short value such as `30/h`.
             return {"type": "object"} if issubclass(info.cls, dict) else _SCALAR
         case inspect.AnyType():
             return {}
@@ -71,11 +78,13 @@ def _schema(info: inspect.Type, parts: dict[str, Schema]) -> Schema:
 
 
 def _field(
-    owner: inspect.StructType, field: inspect.Field, parts: dict[str, Schema]
+    owner: inspect.StructType, field: inspect.Field, definitions: dict[str, Schema]
 ) -> tuple[str, Schema]:
-    raw = _RAW.get((owner.cls, field.encode_name))
-    return field.encode_name, _or_null(inspect.type_info(raw) if raw else field.type, parts)
+    actual = _ACTUAL_TYPES.get((owner.cls, field.encode_name))
+    return field.encode_name, _or_null(
+        inspect.type_info(actual) if actual else field.type, definitions
+    )
 
 
-def _or_null(info: inspect.Type, parts: dict[str, Schema]) -> Schema:
-    return {"anyOf": [_schema(info, parts), {"type": "null"}]}
+def _or_null(info: inspect.Type, definitions: dict[str, Schema]) -> Schema:
+    return {"anyOf": [_schema(info, definitions), {"type": "null"}]}

@@ -1,4 +1,4 @@
-"""The short values of a scenario, such as `30/h`."""
+"""Reads the short values of a scenario, such as `30/h` and `key=value:NoSchedule`."""
 
 from __future__ import annotations
 
@@ -20,11 +20,11 @@ _TOPOLOGY = {"zone": ZONE, "region": REGION, "hostname": HOSTNAME, "node": HOSTN
 _TOPOLOGY["cluster"] = CLUSTER
 _TAINT = re.compile(r"([\w./-]+)(?:=([\w.-]*))?(?::(\w+))?")
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
-_MONTH = 730 * HOUR  # as cloud price lists count it
+_MONTH = 730 * HOUR  # Cloud price lists count a month so.
 
 
 def plain_data(data: Any, where: str, depth: int = 0) -> Any:
-    """A copy as YAML would give it. In code, people write paths, tuples and numpy's numbers."""
+    """Copy data given in code, turning paths, tuples and numpy values into what YAML has."""
     if depth > MAX_DEPTH:
         raise too_deep(where)
     if isinstance(data, Mapping):
@@ -37,7 +37,7 @@ def plain_data(data: Any, where: str, depth: int = 0) -> Any:
 
 
 def as_list(value: Any) -> list[Any]:
-    """Where a list is expected, one item may stand alone."""
+    """Return a value as a list. One item may stand for a list of one, and None for no items."""
     if value is None:
         return []
     return list(value) if isinstance(value, list | tuple) else [value]
@@ -48,6 +48,7 @@ def is_number(value: Any) -> bool:
 
 
 def topology_key(name: str) -> str:
+    """Return the label that a short name such as `zone` stands for, or else the name itself."""
     return _TOPOLOGY.get(name, name)
 
 
@@ -63,6 +64,7 @@ def taint_fields(value: Any, needs_effect: bool) -> dict[str, Any]:
 
 
 def _per_hour(value: Any, example: str) -> float:
+    """Read `amount/period` as an amount per hour. `example` tells an error what was expected."""
     amount, _, period = str(value).replace(" ", "").partition("/")
     try:
         if period in ("mo", "month"):
@@ -78,7 +80,7 @@ def _per_hour(value: Any, example: str) -> float:
 
 
 class Rate(float):
-    """Times an hour."""
+    """A number of times per hour."""
 
     @classmethod
     def parse(cls, value: Any) -> Self:
@@ -86,7 +88,7 @@ class Rate(float):
 
 
 class Price(float):
-    """For one hour."""
+    """A price per hour."""
 
     @classmethod
     def parse(cls, value: Any) -> Self:
@@ -95,7 +97,7 @@ class Price(float):
 
 
 class Name(str):
-    """Text that YAML may have taken for a whole number."""
+    """A name, which YAML may have read as a whole number."""
 
     @classmethod
     def parse(cls, value: Any) -> Self:

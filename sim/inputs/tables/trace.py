@@ -114,7 +114,7 @@ class Trace:
         return pd.DataFrame(columns)
 
 
-def below(stream: Stream, owner: str) -> Stream:
+def substreams(stream: Stream, owner: str) -> Stream:
     """The streams of one workload or trace."""
     return lambda purpose: stream(f"{owner}/{purpose}")
 
