@@ -23,6 +23,12 @@ class NodeOrder:
         self._zones: dict[tuple[str, str], dict[int, None]] = {}
         self._rows: Ints | None = None
 
+    def copy(self) -> NodeOrder:
+        other = NodeOrder()
+        other._zones = {zone: dict(rows) for zone, rows in self._zones.items()}
+        other._rows = self._rows
+        return other
+
     def update(self, row: int, old: Node | None, new: Node | None) -> None:
         if old and new and _zone(old) == _zone(new):
             return

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from sim.cluster.order import NodeOrder
 from sim.engine.api.store import Store
+from sim.objects.errors import InputError
 from sim.objects.kinds.node import Node
 from sim.objects.kinds.node_columns import NodeColumns
 from sim.objects.kinds.policy import Namespace
@@ -69,6 +71,8 @@ class Cluster:
         self.stale: Mask = np.zeros(0, np.bool_)  # the same for `SearchOrderColumns`, by row
         self.epoch = 0  # grows when a node or namespace changes, or caches are to be dropped
         self.on_replan: list[Callable[[], None]] = []
+        # These hear of trial nodes, which the store never sees, as if from a watch on nodes.
+        self.on_trial_node: list[Callable[[Node | None, Node | None], None]] = []
         self.label_epoch = 0  # likewise, but not for a node's taints, cordon or resources
         # Extended resources that devices provide on the nodes that have none allocatable.
         self.backed_by_devices: frozenset[str] = frozenset()
@@ -156,6 +160,40 @@ class Cluster:
         for name, node in sorted(self.store.all(Node).items()):
             self._order.update(self.row_of[name], None, node)
         self.invalidate()
+
+    @contextmanager
+    def with_trial_nodes(self, nodes: Sequence[Node]) -> Iterator[None]:
+        """Add nodes for the length of a `with` block, in which no pod may be assumed.
+
+        The store and the ledger do not hear of them, and their rows are given up afterwards.
+        Raise InputError if a name is that of an existing node, or is there twice.
+        """
+        names: set[str] = set()
+        for node in nodes:
+            if node.name in names or node.name in self.store.all(Node):
+                raise InputError(f"there is already a node called {node.name}")
+            names.add(node.name)
+        order, known_nodes, epochs = self._order, list(self.nodes), self.node_epochs.copy()
+        self._order = order.copy()
+        for node in nodes:
+            self._node_changed(None, node)
+            for watcher in self.on_trial_node:
+                watcher(None, node)
+        try:
+            yield
+        finally:
+            for node in nodes:
+                for watcher in self.on_trial_node:
+                    watcher(node, None)
+                self.allocatable[self.row_of[node.name]] = 0
+            rows = len(known_nodes)
+            for name in self.names[rows:]:
+                del self.row_of[name]
+            del self.names[rows:], self.pods_on[rows:]
+            self.nodes[:] = known_nodes
+            self.node_epochs = padded(epochs, len(self.node_epochs))
+            self._order = order
+            self.invalidate()
 
     @property
     def columns(self) -> NodeColumns:

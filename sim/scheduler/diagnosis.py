@@ -123,19 +123,24 @@ class Diagnosis:
     @property
     def message(self) -> str:
         """The text of the FailedScheduling event."""
+        if self.error:
+            return self.error
+        return f"{self.filter_message} {', '.join(self._remarks)}".rstrip()
+
+    @property
+    def filter_message(self) -> str:
+        """The start of `message`, without what the PostFilter plugins add."""
         nodes = len(self.cluster.order)
         if self.error or not nodes:
             return self.error or NO_NODES
         if prefilter_refusal := self.cycle.prefilter_refusal:
-            text = f"0/{nodes} nodes are available: {prefilter_refusal[1].reason}."
-        else:
-            counts: dict[str, int] = defaultdict(int)
-            for _, reason, count in self._reasons:
-                counts[reason] += count
-            if left_out := nodes - len(self.cycle.sieve.base):
-                counts[self.left_out_reason] += left_out
-            text = availability(nodes, counts)
-        return f"{text} {', '.join(self._remarks)}".rstrip()
+            return f"0/{nodes} nodes are available: {prefilter_refusal[1].reason}."
+        counts: dict[str, int] = defaultdict(int)
+        for _, reason, count in self._reasons:
+            counts[reason] += count
+        if left_out := nodes - len(self.cycle.sieve.base):
+            counts[self.left_out_reason] += left_out
+        return availability(nodes, counts)
 
     @property
     def cause(self) -> str:

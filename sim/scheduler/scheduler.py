@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,7 @@ from sim.engine.causes import SCHEDULING, Cause, CauseCode
 from sim.engine.clock import CONTROLLER, SCHEDULER
 from sim.engine.ledger import DELETED, PREEMPTED
 from sim.engine.streams import Streams
-from sim.objects.errors import PluginError
+from sim.objects.errors import InputError, PluginError
 from sim.objects.kinds.node import Node
 from sim.objects.meta import KubeObject
 from sim.objects.pods.pod import Pod
@@ -24,12 +24,14 @@ from sim.scheduler.binding import Binder
 from sim.scheduler.config.configuration import Setup
 from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import Diagnosis
+from sim.scheduler.dry_run import DryRun
 from sim.scheduler.fastpath.choosing import Chooser
 from sim.scheduler.fastpath.shape_cache import Plans
 from sim.scheduler.framework.context import Context
 from sim.scheduler.framework.guard import method
 from sim.scheduler.framework.interface import Nomination, Reads
 from sim.scheduler.framework.profile import RunningProfile
+from sim.scheduler.framework.shape_plugins import ShapePlugins
 from sim.scheduler.queue.hint_index import ANYTHING, NEW_TAINT, only_tainted
 from sim.scheduler.queue.scheduling_queue import SchedulingQueue
 from sim.scheduler.queue.unschedulable import NO_POWER, Group
@@ -96,6 +98,37 @@ class Scheduler:
         self._queue.backoff = setup.backoff
         for pod in [*self._queue.pods(), *self.outside]:
             self._queue_again(pod)
+
+    def dry_run(
+        self, pod: Pod, new_nodes: Sequence[Node] = (), *, exhaustive: bool = False
+    ) -> DryRun:
+        """Judge the pod on every node as it is now, and change nothing.
+
+        The pod need not be in the store. One that is on a node counts there against itself.
+        `new_nodes` are judged as if they had just been added, and then every answer is worked
+        out at once. With `exhaustive`, no cached answer is used, so that every plugin's score
+        shows, and preemption looks at all nodes instead of a sample.
+
+        Raise InputError if no scheduler has the name that the pod asks for, or if a new node's
+        name is taken.
+        """
+        if new_nodes:
+            with self.cluster.with_trial_nodes(new_nodes):
+                return self.dry_run(pod, exhaustive=exhaustive).evaluate()
+        name = pod.spec.scheduler_name
+        if name in self.others:
+            # The room that this scheduler keeps for its nominated pods binds no other.
+            profile, nominations = self.others[name](), Nominations(self.cluster)
+        elif name in self.profiles:
+            profile, nominations = self.profiles[name], self.nominations
+        else:
+            raise InputError(f"pod {pod.key}: no profile is called {name}")
+        if exhaustive or name in self.others:
+            with profile.rewinding_random():
+                plan = ShapePlugins(profile, self.cluster, pod, cached=False)
+        else:
+            plan = self._plans.for_dry_run(pod)
+        return DryRun(plan, pod, nominations, self.ties, exhaustive)
 
     def _context(self, profile: str, plugin: str) -> Context:
         binder = self.binder

@@ -36,9 +36,11 @@ class TieBreaker:
         names = self._cluster.names
         if self._rule == "name":
             return np.argsort(np.argsort(names))
-        for name in names[len(self._lots) :]:  # by name, so that other nodes do not shift it
-            self._lots[name] = self._streams.scalars(f"node-order/{name}").random()
-        return np.argsort(np.argsort(list(self._lots.values())))
+        for name in names:
+            if name not in self._lots:
+                # Each node draws from a stream of its own, so other nodes do not shift its rank.
+                self._lots[name] = self._streams.scalars(f"node-order/{name}").random()
+        return np.argsort(np.argsort([self._lots[name] for name in names]))
 
 
 @lean_kernel

@@ -12,12 +12,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sim
-from sim.scheduler.config.registry import BUILT_IN
+from sim.scheduler.config.registry import PHYSICAL
+from sim.scheduler.config.release import DEFAULT_RELEASE
 from tests.manifests import GPU, HOST, INSTANT, ZONE, near, node, placed, pod, spread
 
 seeded = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 TAINT = {"key": "special", "effect": "NoSchedule"}
 APPS = st.sampled_from(["a", "b"])
+BUILT_IN = (*DEFAULT_RELEASE.plugin_classes, *PHYSICAL)
 
 # A plugin that declares nothing is never cached, groups no pods, and wakes on every event.
 UNCACHED = [

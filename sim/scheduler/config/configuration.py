@@ -14,7 +14,8 @@ from sim.objects.errors import InputError
 from sim.objects.meta import Count
 from sim.objects.pods.podspec import DEFAULT_SCHEDULER
 from sim.objects.values.duration import SECOND
-from sim.scheduler.config.registry import DEFAULTS, PHYSICAL, Registry
+from sim.scheduler.config.registry import PHYSICAL, Registry
+from sim.scheduler.config.release import Release
 from sim.scheduler.framework.interface import POINTS, Plugin, hints_of, points_of
 from sim.scheduler.framework.profile import Layout
 
@@ -113,7 +114,8 @@ class Builder:
         if config.extenders:
             self._warn("extenders are not called, so what they filter or score is left out")
         if config.api_version.rpartition("/")[2] not in ("", "v1"):
-            self._warn(f"{config.api_version} is read as v1, with the defaults of 1.34")
+            version = self._registry.release.version
+            self._warn(f"{config.api_version} is read as v1, with the defaults of {version}")
         layouts: list[Layout] = []
         for number, spec in enumerate(config.profiles or [ProfileSpec()]):
             at, name = f"profiles[{number}]", spec.scheduler_name
@@ -128,7 +130,7 @@ class Builder:
 
     def _layout(self, spec: ProfileSpec, at: str, percentage: int) -> Layout:
         sets = {point: self._checked(spec, point, f"{at}.plugins") for point in spec.plugins}
-        multi = _multi_point(sets.get(MULTI_POINT, PluginSet()))
+        multi = _multi_point(sets.get(MULTI_POINT, PluginSet()), self._registry.release)
         named = [*multi, *(entry.name for each in sets.values() for entry in each.enabled)]
         plugins = {name: self._made(name) for name in dict.fromkeys(named)}
         points = {p: _expanded(p, sets.get(p, PluginSet()), multi, plugins) for p in POINTS}
@@ -218,10 +220,10 @@ class Builder:
         return InputError(f"{self._where}: {field}: {problem}")
 
 
-def _multi_point(given: PluginSet) -> dict[str, int]:
+def _multi_point(given: PluginSet, release: Release) -> dict[str, int]:
     """Names and weights. An enabled plugin replaces a default in its place, or comes last."""
     disabled = {entry.name for entry in given.disabled}
-    defaults = {} if "*" in disabled else DEFAULTS
+    defaults = {} if "*" in disabled else dict(release.default_plugins)
     merged = {name: weight for name, weight in defaults.items() if name not in disabled}
     merged |= {entry.name: entry.weight for entry in given.enabled}
     return merged | {kind.name: 0 for kind in PHYSICAL if kind.name not in disabled}

@@ -12,80 +12,17 @@ from sim.engine.plugins import HubPlugin
 from sim.objects.errors import InputError, PluginError
 from sim.scheduler.config.functions import scorer
 from sim.scheduler.config.plugin_file import PluginFile
+from sim.scheduler.config.release import DEFAULT_RELEASE, Release
 from sim.scheduler.framework.interface import Plugin
 from sim.scheduler.plugins.gpu_share import GpuShare
-from sim.scheduler.plugins.image_locality import ImageLocality
-from sim.scheduler.plugins.inter_pod_affinity import InterPodAffinity
 from sim.scheduler.plugins.max_per_node import MaxPerNode
-from sim.scheduler.plugins.node_affinity import NodeAffinity
-from sim.scheduler.plugins.node_ports import NodePorts
-from sim.scheduler.plugins.pod_topology_spread import PodTopologySpread
-from sim.scheduler.plugins.preemption.default_preemption import DefaultPreemption
-from sim.scheduler.plugins.resources.balanced_allocation import NodeResourcesBalancedAllocation
-from sim.scheduler.plugins.resources.node_resources_fit import NodeResourcesFit
-from sim.scheduler.plugins.simple import (
-    DefaultBinder,
-    NodeName,
-    NodeUnschedulable,
-    PrioritySort,
-    SchedulingGates,
-)
-from sim.scheduler.plugins.taint_toleration import TaintToleration
-from sim.scheduler.plugins.volumes.node_volume_limits import NodeVolumeLimits
-from sim.scheduler.plugins.volumes.volume_binding import VolumeBinding
-from sim.scheduler.plugins.volumes.volume_restrictions import VolumeRestrictions
-from sim.scheduler.plugins.volumes.volume_zone import VolumeZone
 
 ENTRY_POINTS = "schedsim.plugins"
 
 Source = Plugin | type[Plugin]
 
-# The default multiPoint list, with its weights.
-DEFAULTS = {
-    "SchedulingGates": 0,
-    "PrioritySort": 0,
-    "NodeUnschedulable": 0,
-    "NodeName": 0,
-    "TaintToleration": 3,
-    "NodeAffinity": 2,
-    "NodePorts": 0,
-    "NodeResourcesFit": 1,
-    "VolumeRestrictions": 0,
-    "NodeVolumeLimits": 0,
-    "VolumeBinding": 0,
-    "VolumeZone": 0,
-    "PodTopologySpread": 2,
-    "InterPodAffinity": 2,
-    "DynamicResources": 0,
-    "DefaultPreemption": 0,
-    "NodeResourcesBalancedAllocation": 1,
-    "ImageLocality": 1,
-    "DefaultBinder": 0,
-}
 # Limits of the hardware or of a trace, not policies: a `*` does not switch them off.
 PHYSICAL: tuple[type[Plugin], ...] = (GpuShare, MaxPerNode)
-# DynamicResources builds on this package, so whoever wires the parts together provides it.
-BUILT_IN: tuple[type[Plugin], ...] = (
-    SchedulingGates,
-    PrioritySort,
-    NodeUnschedulable,
-    NodeName,
-    TaintToleration,
-    NodeAffinity,
-    NodePorts,
-    NodeResourcesFit,
-    VolumeRestrictions,
-    NodeVolumeLimits,
-    VolumeBinding,
-    VolumeZone,
-    PodTopologySpread,
-    InterPodAffinity,
-    DefaultPreemption,
-    NodeResourcesBalancedAllocation,
-    ImageLocality,
-    DefaultBinder,
-    *PHYSICAL,
-)
 
 
 def as_plugin(given: Any) -> Source:
@@ -98,9 +35,11 @@ def as_plugin(given: Any) -> Source:
 
 
 class Registry:
-    def __init__(self, plugins: Iterable[Any] = ()) -> None:
+    def __init__(self, plugins: Iterable[Any] = (), release: Release = DEFAULT_RELEASE) -> None:
         """Each of `plugins` is a plugin, or the path of a Python file that defines some."""
-        self._sources: dict[str, Source] = {each.name: each for each in BUILT_IN}
+        self.release = release
+        built_in = (*release.plugin_classes, *PHYSICAL)
+        self._sources: dict[str, Source] = {plugin.name: plugin for plugin in built_in}
         self.hub_plugins: list[Any] = []  # those that choose clusters, and not nodes
         for given in plugins:
             source = PluginFile.read(given) if isinstance(given, str | PathLike) else given
@@ -120,7 +59,7 @@ class Registry:
         self._sources.setdefault(plugin.name, plugin)
 
     def copy(self) -> Registry:
-        other = Registry()
+        other = Registry(release=self.release)
         other._sources.update(self._sources)
         return other
 

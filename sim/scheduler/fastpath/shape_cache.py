@@ -28,6 +28,14 @@ class Plans:
     def of(self, pod: Pod) -> ShapePlugins:
         return self._by_shape.get(pod.shape) or self._new(pod)
 
+    def for_dry_run(self, pod: Pod) -> ShapePlugins:
+        """Like `of`, but keep nothing that a user's plugin prepared, which a run would inherit."""
+        profile = self._profiles[pod.spec.scheduler_name]
+        if profile.built_in or pod.shape in self._by_shape:
+            return self.of(pod)
+        with profile.rewinding_random():
+            return ShapePlugins(profile, self._cluster, pod)
+
     def clear(self) -> None:
         self._by_shape.clear()
         self._by_kin.clear()

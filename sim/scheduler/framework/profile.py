@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -87,11 +88,25 @@ class RunningProfile:
         self.sort_key = self.points.pop("queueSort")[0][1]
         self.binds_plainly = all(is_trusted(member.plugin) for member, _ in self.points["bind"])
         self.scores = bool(layout.points["score"])
-        self.built_in = all(is_trusted(each.plugin) for each in self.members)
+        self._users_plugins = [p for p in layout.plugins.values() if not is_trusted(p)]
+        self.built_in = not self._users_plugins
         # Those to prepare anew for a pod of another size. With a user's plugin, nobody can tell.
         self.sized = [each for each in self.members if each.hints.reads_amounts]
         pickers = [each.plugin for each in self.members if implements(each.plugin, "pick_gpu")]
         self.pick_gpu = method(pickers[0], "pick_gpu") if pickers else None
+
+    @contextmanager
+    def rewinding_random(self) -> Iterator[None]:
+        """Put the random streams of users' plugins back afterwards. Built-in ones draw nothing."""
+        saved = [
+            (plugin.context.random, plugin.context.random.bit_generator.state)
+            for plugin in self._users_plugins
+        ]
+        try:
+            yield
+        finally:
+            for random, state in saved:
+                random.bit_generator.state = state
 
     def nodes_to_find(self, count: int) -> int:
         """How many feasible nodes a search among `count` settles for."""

@@ -23,6 +23,7 @@ class _Images:
         for node in cluster.store.all(Node).values():
             self._changed(None, node)
         cluster.store.watch([Node], self._changed)
+        cluster.on_trial_node.append(self._changed)
 
     def _changed(self, old: Node | None, new: Node | None) -> None:
         if old and new and old.status.images == new.status.images:
