@@ -11,31 +11,39 @@ import simpy
 
 from sim.objects.values.duration import DEFAULT_ORIGIN, NEVER
 
-# The order of what happens at one instant: room is freed before anyone asks for it, and the
+# These turns order the calls of one instant. Room is freed before anyone asks for it, and the
 # scheduler sees all of the instant's arrivals together.
 KUBELET, INPUT, CONTROLLER, ADMISSION, SCHEDULER, RECORDER = range(6)
 
-_SLOT_BITS = 30  # about a second
-Call = tuple[int, int, int, Callable[[Any], None], Any]  # time, turn, number, function, argument
+_SLOT_BITS = 30  # A slot is 2**30 nanoseconds, or about a second.
+# A call holds its time, turn, sequence number, function and argument.
+Call = tuple[int, int, int, Callable[[Any], None], Any]
 
 
 class Clock:
-    """SimPy has one event for each second in which calls are due. The calls of the present second
-    are on a small heap, which is quick where one with every running pod's end on it is not."""
+    """The simulated time, and the calls that are due later.
+
+    Calls run in the order of their time, then their turn, and then the order in which they were
+    added. Time is cut into slots of about a second, and SimPy has one event for each slot with
+    calls. Only the current slot's calls are on a heap, which is much quicker than one heap with
+    the end of every running pod on it.
+    """
 
     def __init__(self) -> None:
         self._env = simpy.Environment(0)
         self._soon: list[Call] = []
         self._slots: dict[int, list[Call]] = {}
-        self._horizon = 1 << _SLOT_BITS  # calls before this go to `_soon`
+        self._horizon = 1 << _SLOT_BITS  # Calls before this time go to `_soon`.
         self._number = count().__next__
-        self.origin = DEFAULT_ORIGIN  # the date of time 0, in nanoseconds since 1970
+        self.origin = DEFAULT_ORIGIN  # This is the date of time 0, in nanoseconds since 1970.
         self.now = 0
 
     def at(
         self, time: int, turn: int, function: Callable[[Any], None], argument: Any = None
     ) -> None:
-        """Call `function(argument)` at `time`, which is now or later."""
+        """Call `function(argument)` at `time`, which is now or later, in the given turn of that
+        instant.
+        """
         call = (time, turn, self._number(), function, argument)
         if time < self._horizon:
             heappush(self._soon, call)
@@ -46,7 +54,7 @@ class Clock:
             self._env.timeout(slot - self._env.now)
 
     def run(self, until: int, most: int) -> bool:
-        """Do at most `most` things that are due by `until`, and return whether that was all."""
+        """Make at most `most` calls that are due by `until`. Return True if none was left."""
         soon, last, all_due = self._soon, until >> _SLOT_BITS, self._horizon <= until
         for _ in repeat(None, most):
             if not soon:
@@ -61,14 +69,16 @@ class Clock:
         return False
 
     def stop_at(self, time: int) -> None:
-        """Move on to a time by which nothing is due any more."""
+        """Move the clock on to `time`. No call may still be due before it."""
         self.now = max(self.now, time)
 
     @property
     def next(self) -> int:
-        """When something is due next."""
-        if self._soon or not self._slots:
-            return self._soon[0][0] if self._soon else NEVER
+        """The time of the next call, or NEVER if there is none."""
+        if self._soon:
+            return self._soon[0][0]
+        if not self._slots:
+            return NEVER
         return min(self._slots[int(self._env.peek())])[0]
 
     @property
@@ -76,6 +86,7 @@ class Clock:
         return not (self._soon or self._slots)
 
     def _take_slot(self) -> None:
+        """Move the calls of the next slot onto the heap."""
         self._env.step()
         slot = int(self._env.now)
         self._horizon = (slot + 1) << _SLOT_BITS

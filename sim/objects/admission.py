@@ -1,4 +1,4 @@
-"""What the API server does to a pod when it is created."""
+"""What the API server adds to a new pod: priority, overhead, default requests and tolerations."""
 
 from __future__ import annotations
 
@@ -33,24 +33,28 @@ _DEFAULT_TOLERATIONS = tuple(
 
 
 class Admission:
-    """The classes and limits in force at one moment. A change makes a new one."""
+    """The PriorityClasses, RuntimeClasses and LimitRanges in force at one moment.
+
+    It turns pod templates into shapes, and caches them. A change of an object makes a new
+    Admission.
+    """
 
     def __init__(self, warn: Callable[[str, str], None]) -> None:
         self._warn = warn
         self._objects: dict[type[KubeObject], dict[str, Any]] = {k: {} for k in ADMISSION_KINDS}
-        self._seen_on_pods: dict[str, PriorityClass] = {}
+        self._classes_from_pods: dict[str, PriorityClass] = {}
         self._shapes: dict[PodTemplate, Shape] = {}
 
-    def changed(self, kind: type[KubeObject], key: str, now: KubeObject | None) -> Admission:
-        """With this object, or without the one of this key."""
-        objects = {name: each for name, each in self._objects[kind].items() if name != key}
+    def changed(self, kind: type[KubeObject], key: str, new: KubeObject | None) -> Admission:
+        """Return a copy in which the object with this key is `new`, or is gone if `new` is None."""
+        objects = {name: old for name, old in self._objects[kind].items() if name != key}
         changed = copy.copy(self)
-        changed._objects = self._objects | {kind: objects | ({key: now} if now else {})}
+        changed._objects = self._objects | {kind: objects | ({key: new} if new else {})}
         changed._shapes = {}
         return changed
 
-    def afresh(self) -> Admission:
-        """The same, with nothing cached, so that it warns again."""
+    def without_cache(self) -> Admission:
+        """Return a copy with no cached shapes, so that each template gives its warnings again."""
         other = copy.copy(self)
         other._shapes = {}
         return other
@@ -63,34 +67,39 @@ class Admission:
         return bool(self._objects[LimitRange])
 
     def admit(self, template: PodTemplate) -> Shape:
-        """Raise InputError if the API server would refuse the pod."""
+        """Return the shape of a new pod. Raise InputError if the API server would refuse it."""
         shape = self._shapes.get(template)
         if shape is None:
             spec = _with_pod_level_requests(template.spec)
             spec = self._with_runtime_class(self._with_limits(spec, template), template)
-            shape = self._finish(spec, template)
+            shape = self._make_shape(spec, template)
         return shape
 
     def adopt(self, template: PodTemplate) -> Shape:
-        """The shape of a dumped pod, which its own API server has admitted already."""
+        """Return the shape of a dumped pod, which its own API server has already admitted.
+
+        The pod's priority also defines its PriorityClass, in case the input lacks that class.
+        """
         shape = self._shapes.get(template)
         if shape is None:
             spec = template.spec
-            shape = self._finish(spec, template)
+            shape = self._make_shape(spec, template)
             if spec.priority_class_name:
                 policy = spec.preemption_policy or "PreemptLowerPriority"
                 seen = PriorityClass(value=shape.priority, preemption_policy=policy)
-                self._seen_on_pods[spec.priority_class_name] = seen
+                self._classes_from_pods[spec.priority_class_name] = seen
         return shape
 
     def amend(self, old: Shape, template: PodTemplate) -> Shape:
-        """The shape of a pod that is applied again: what admission gave it stays."""
-        spec, was = template.spec, old.template.spec
+        """Return the shape of a pod that is applied again. What admission first gave it is kept."""
+        spec, old_spec = template.spec, old.template.spec
         fields = {name: getattr(spec, name) for name in spec.__struct_fields__}
-        changed = {name: value for name, value in fields.items() if value != getattr(was, name)}
+        changed = {
+            name: value for name, value in fields.items() if value != getattr(old_spec, name)
+        }
         return Shape(template, _with_tolerations(replace(old.spec, **changed)))
 
-    def _finish(self, spec: PodSpec, template: PodTemplate) -> Shape:
+    def _make_shape(self, spec: PodSpec, template: PodTemplate) -> Shape:
         if len(self._shapes) >= _CACHE_SIZE:
             self._shapes.clear()
         spec = _with_tolerations(self._with_priority(spec, template))
@@ -98,42 +107,49 @@ class Admission:
         return shape
 
     def priority_of(self, class_name: str) -> int:
-        """That of the default class, if there is none of this name."""
+        """Return a PriorityClass's value, or the default class's if there is none of this name."""
         return (self.priority_class(class_name) or self.priority_class("") or _NO_CLASS).value
 
     def priority_class(self, name: str) -> PriorityClass | None:
-        """With no name, the default class."""
+        """Return the PriorityClass of this name, or the default class if the name is empty."""
         classes: dict[str, PriorityClass] = self._objects[PriorityClass]
         if name:
-            return classes.get(name) or _SYSTEM_CLASSES.get(name) or self._seen_on_pods.get(name)
+            return (
+                classes.get(name) or _SYSTEM_CLASSES.get(name) or self._classes_from_pods.get(name)
+            )
         defaults = [each for each in classes.values() if each.global_default]
         return min(defaults, key=lambda each: each.value, default=None)
 
     def _with_priority(self, spec: PodSpec, template: PodTemplate) -> PodSpec:
         if spec.priority is not None:
             return spec
-        found = self.priority_class(name := spec.priority_class_name)
-        if name and found is None:
-            self._missing(template, "priorityClassName", f"PriorityClass {name}", "priority 0")
-        found = found or _NO_CLASS
-        policy = spec.preemption_policy or found.preemption_policy
-        return replace(spec, priority=found.value, preemption_policy=policy)
+        priority_class = self.priority_class(name := spec.priority_class_name)
+        if name and priority_class is None:
+            self._report_missing(
+                template, "priorityClassName", f"PriorityClass {name}", "priority 0"
+            )
+        priority_class = priority_class or _NO_CLASS
+        policy = spec.preemption_policy or priority_class.preemption_policy
+        return replace(spec, priority=priority_class.value, preemption_policy=policy)
 
     def _with_runtime_class(self, spec: PodSpec, template: PodTemplate) -> PodSpec:
         if not (name := spec.runtime_class_name):
             return spec
-        found: RuntimeClass | None = self._objects[RuntimeClass].get(name)
-        if found is None:
-            self._missing(template, "runtimeClassName", f"RuntimeClass {name}", "no overhead")
+        runtime_class: RuntimeClass | None = self._objects[RuntimeClass].get(name)
+        if runtime_class is None:
+            self._report_missing(
+                template, "runtimeClassName", f"RuntimeClass {name}", "no overhead"
+            )
             return spec
         return replace(
             spec,
-            overhead=found.overhead.pod_fixed or spec.overhead,
-            node_selector=Labels(spec.node_selector | found.scheduling.node_selector),
-            tolerations=spec.tolerations + found.scheduling.tolerations,
+            overhead=runtime_class.overhead.pod_fixed or spec.overhead,
+            node_selector=Labels(spec.node_selector | runtime_class.scheduling.node_selector),
+            tolerations=spec.tolerations + runtime_class.scheduling.tolerations,
         )
 
-    def _missing(self, template: PodTemplate, field: str, what: str, assumed: str) -> None:
+    def _report_missing(self, template: PodTemplate, field: str, what: str, assumed: str) -> None:
+        """Refuse a pod that names a missing class, or only warn if the pod comes from a dump."""
         if not template.dumped:
             raise InputError(f"{template.where}: {field}: there is no {what}; add it to the input")
         self._warn(f"{what} is not in the input: assuming {assumed}", template.where)
@@ -149,35 +165,35 @@ class Admission:
                     continue
                 spec = replace(
                     spec,
-                    containers=tuple([_limited(each, item) for each in spec.containers]),
-                    init_containers=tuple([_limited(each, item) for each in spec.init_containers]),
+                    containers=tuple([_with_defaults(c, item) for c in spec.containers]),
+                    init_containers=tuple([_with_defaults(c, item) for c in spec.init_containers]),
                 )
-                if not all(_within(each, item) for each in spec.containers + spec.init_containers):
+                if not all(_within_limits(c, item) for c in spec.containers + spec.init_containers):
                     text = f"LimitRange {limit_range.key} would refuse this pod; it is simulated"
                     self._warn(text, template.where)
         return spec
 
 
 def _with_pod_level_requests(spec: PodSpec) -> PodSpec:
-    own = spec.resources
-    if not own.limits:
+    pod_level = spec.resources
+    if not pod_level.limits:
         return spec
-    inner = container_requests(spec, {})
-    standard = {name: amount for name, amount in inner.items() if name in ("cpu", "memory")}
-    requests = ResourceList(own.limits | standard | own.requests)
-    return replace(spec, resources=replace(own, requests=requests))
+    of_containers = container_requests(spec, {})
+    standard = {name: amount for name, amount in of_containers.items() if name in ("cpu", "memory")}
+    requests = ResourceList(pod_level.limits | standard | pod_level.requests)
+    return replace(spec, resources=replace(pod_level, requests=requests))
 
 
-def _limited(container: Container, item: LimitRangeItem) -> Container:
-    own, default = container.resources, item.max | item.default
-    requests = item.min | default | item.default_request | own.limits | own.requests
+def _with_defaults(container: Container, item: LimitRangeItem) -> Container:
+    given, default = container.resources, item.max | item.default
+    requests = item.min | default | item.default_request | given.limits | given.requests
     filled = replace(
-        own, requests=ResourceList(requests), limits=ResourceList(default | own.limits)
+        given, requests=ResourceList(requests), limits=ResourceList(default | given.limits)
     )
     return replace(container, resources=filled)
 
 
-def _within(container: Container, item: LimitRangeItem) -> bool:
+def _within_limits(container: Container, item: LimitRangeItem) -> bool:
     requests, limits = container.resources.requests, container.resources.limits
     return all(
         item.min.get(name, 0) <= amount <= limits.get(name, amount) <= item.max.get(name, 2**80)

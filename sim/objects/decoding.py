@@ -1,4 +1,4 @@
-"""From raw documents to typed values, with errors that name the place."""
+"""Decoding of raw documents into typed values, with errors that name the file and the field."""
 
 from __future__ import annotations
 
@@ -33,6 +33,8 @@ class FrozenMap(dict[str, V]):
 
 
 class Labels(FrozenMap[str]):
+    """An object's labels or annotations, or any other mapping from text to text."""
+
     __slots__ = ()
 
     @classmethod
@@ -79,7 +81,7 @@ class Document(msgspec.Struct, gc=False):
 
 
 def convert(data: Any, into: type[T]) -> T:
-    """Convert plain data. A type with a `parse` class method reads its own values."""
+    """Convert plain data to a type. A type with a `parse` class method reads its own values."""
     try:
         return msgspec.convert(data, into, dec_hook=_parse)
     except msgspec.ValidationError:
@@ -88,7 +90,11 @@ def convert(data: Any, into: type[T]) -> T:
 
 
 def decode(data: Any, into: type[T], where: object, field: str = "") -> T:
-    """Like `convert`, but raise InputError naming `where` and the field's path below `field`."""
+    """Convert plain data to a type, or raise InputError.
+
+    The message starts with `where`. `field` is the path at which the data stands in its
+    document.
+    """
     try:
         return convert(data, into)
     except msgspec.ValidationError as error:
@@ -101,7 +107,7 @@ def decode(data: Any, into: type[T], where: object, field: str = "") -> T:
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """Return ` (did you mean ...?)` if `word` is close to a known one, else nothing."""
+    """Return ` (did you mean ...?)` if `word` is close to a known one, and otherwise no text."""
     close = difflib.get_close_matches(word, sorted(known), n=1, cutoff=0.75)
     return f" (did you mean {close[0]}?)" if close else ""
 

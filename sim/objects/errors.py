@@ -6,4 +6,4 @@ class InputError(ValueError):
 
 
 class PluginError(RuntimeError):
-    """A plugin raised, or answered nonsense. The exception it raised is the `__cause__`."""
+    """A plugin raised an exception, which is the `__cause__`, or returned an invalid answer."""

@@ -1,4 +1,4 @@
-"""What every object has, and the labels and annotations that have a meaning."""
+"""Object metadata, the base class of all kinds, and the labels and annotations that are read."""
 
 from __future__ import annotations
 
@@ -18,14 +18,16 @@ GPU_MODEL = "nvidia.com/gpu.product"
 TEMPLATE_HASH = "pod-template-hash"
 QUEUE = "kueue.x-k8s.io/queue-name"
 
-# Annotations for what manifests cannot otherwise say.
-RUN_TIME = "schedsim.io/run-time"  # on a pod, a pod template or a Job
-GPU_SHARE = "schedsim.io/gpu-share"  # on a pod or a pod template
-# Put on a recording's objects. An owner makes no pods; a pod's value is when it ends, if it does.
+# These annotations say what manifests cannot otherwise say.
+RUN_TIME = "schedsim.io/run-time"  # It goes on a pod, a pod template or a Job.
+GPU_SHARE = "schedsim.io/gpu-share"  # It goes on a pod or a pod template.
+# A recording's objects have this. An owner that has it makes no pods. On a pod, its value is the
+# time at which the pod ends, if it does.
 RECORDED = "schedsim.io/recorded"
-ALL_AT_ONCE = "schedsim.io/all-at-once"  # on a Job
-CLUSTER = "schedsim.io/cluster"  # on any object: the member that it is in
-POOL, PRICE = "schedsim.io/pool", "schedsim.io/price"  # on a node; the price is for one hour
+ALL_AT_ONCE = "schedsim.io/all-at-once"  # It goes on a Job.
+CLUSTER = "schedsim.io/cluster"  # It names the member cluster that any object is in.
+# They go on a node. The price is for one hour.
+POOL, PRICE = "schedsim.io/pool", "schedsim.io/price"
 
 Int32 = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
@@ -39,6 +41,8 @@ class OwnerReference(LenientStruct, frozen=True):
 
 
 class ObjectMeta(LenientStruct, frozen=True):
+    """The part of an object's `metadata` that the simulator reads."""
+
     name: str = ""
     generate_name: str = ""
     namespace: str = ""
@@ -61,29 +65,31 @@ class ObjectMeta(LenientStruct, frozen=True):
 
 
 class KubeObject(LenientStruct, frozen=True, kw_only=True):
-    """An object in the store. Subclasses are named after their kind."""
+    """An object that can be kept in the store. Each subclass is named after its kind."""
 
     group: ClassVar[str] = ""
     namespaced: ClassVar[bool] = False
-    warn_unknown_fields: ClassVar[bool] = (
-        False  # whether a field that looks misspelt gets a warning
-    )
+    # If this is set, a field that looks misspelt gets a warning.
+    warn_unknown_fields: ClassVar[bool] = False
 
     metadata: ObjectMeta = ObjectMeta()
 
     @classmethod
     def read(cls, document: Document) -> Self:
-        """Raise InputError if the document is not a valid object of this kind."""
+        """Decode a document. Raise InputError if it is not a valid object of this kind."""
         return decode(document.data, cls, document)
 
     def check(self, find: Find) -> None:
         """Raise ValueError if other objects, which `find` looks up by key, make it invalid."""
 
     def check_update(self, old: Self) -> None:
-        """Raise ValueError if `old` may not be changed into this."""
+        """Raise ValueError if the API server would not let `old` be changed into this object."""
 
     def pod_templates(self, reader: Any, where: object = "") -> list[Any]:
-        """For a tier's kind that makes pods: their templates, read with a TemplateReader."""
+        """Return the templates of the pods that a tier's kind makes, read with a TemplateReader.
+
+        The types are left open because templates themselves are built on this module.
+        """
         return []
 
     @property
@@ -96,12 +102,14 @@ class KubeObject(LenientStruct, frozen=True, kw_only=True):
 
     @property
     def key(self) -> str:
+        """The object's key in the store: its name, with the namespace if its kind has one."""
         return f"{self.namespace}/{self.name}" if self.namespaced else self.name
 
 
-Find = Callable[[type[KubeObject], str], Any]  # the object of a kind with a key, or None
+# A Find returns the object that has a kind and a key, or None.
+Find = Callable[[type[KubeObject], str], Any]
 
 
 def qualified(cluster: str, name: str) -> str:
-    """Names can repeat across members, so results put the member's before them."""
+    """Put a member cluster's name before a name, since names can repeat across members."""
     return f"{cluster}/{name}" if cluster and name else name

@@ -1,4 +1,4 @@
-"""The spellings that Kubernetes takes for names and labels."""
+"""Kubernetes' rules for the spelling of names and labels."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ def is_subdomain(text: str) -> bool:
 
 
 def is_word(text: str) -> bool:
-    """As a label's value is, and its key without the prefix."""
+    """Return whether the text is valid as a label's value, or as its key without the prefix."""
     return bool(_WORD.fullmatch(text))
 
 

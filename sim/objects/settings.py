@@ -1,4 +1,4 @@
-"""What a run assumes where Kubernetes objects are silent."""
+"""The settings of a run, which cover what Kubernetes objects do not say."""
 
 from __future__ import annotations
 
@@ -9,22 +9,30 @@ from sim.objects.values.duration import MILLISECOND, SECOND, Duration
 
 
 class Latency(StrictStruct, frozen=True):
+    """How long each step of the control plane takes in simulated time."""
+
     cycle: Duration = Duration(3_500_000)
-    topology_cycle: Duration = Duration(13 * MILLISECOND)  # for a pod with spread or pod affinity
+    # A pod with topology spread or pod affinity takes this long instead of `cycle`.
+    topology_cycle: Duration = Duration(13 * MILLISECOND)
     binding: Duration = Duration(5 * MILLISECOND)
-    startup: Duration = Duration(0)  # from binding until the pod is ready and its run time starts
-    node_monitor_grace: Duration = Duration(50 * SECOND)  # until a failed node is noticed
-    rollout_step: Duration = Duration(50 * MILLISECOND)  # until a rollout learns of a ready pod
-    session: Duration = Duration(SECOND)  # from one of Volcano's to the next
+    # This passes between a pod's binding and its being ready, when its run time starts.
+    startup: Duration = Duration(0)
+    # A failed node is noticed after this long.
+    node_monitor_grace: Duration = Duration(50 * SECOND)
+    # A rollout learns of a ready pod after this long.
+    rollout_step: Duration = Duration(50 * MILLISECOND)
+    session: Duration = Duration(SECOND)  # This passes between two of Volcano's sessions.
 
 
 class Settings(StrictStruct, frozen=True):
+    """A scenario's `settings` section."""
+
     # `fixed` draws one order of the nodes from the seed for the whole run; `name` needs no seed.
     tie_break: Literal["random", "fixed", "name"] = "random"
-    # What becomes of a trace's or generator's pod that is preempted or evicted.
+    # This says what becomes of a trace's or generator's pod that is preempted or evicted.
     victims: Literal["requeue", "lost"] = "requeue"
     # `drop` withdraws a trace's or generator's pod as soon as it finds no node.
     unschedulable: Literal["wait", "drop"] = "wait"
-    # Plugins that a configuration names and the run goes on without.
+    # The run goes on without these plugins, although a configuration names them.
     skip_plugins: tuple[str, ...] = ()
     latency: Latency = Latency()

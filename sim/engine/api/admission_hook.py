@@ -1,93 +1,69 @@
-"""Where jobs ask whether they may start. The controllers and Kueue meet here, in the store."""
+"""The hook through which a job asks whether it may start.
+
+Controllers call `Store.admission_hook`, and Kueue puts its own hook there, so neither imports
+the other. A queued job's controller calls `submit`, then `expect_pod` for each pod that it
+wants, `make` whenever the job is admitted, and `release` at the end.
+"""
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any
 
-from sim.objects.meta import KubeObject, ObjectMeta
-from sim.objects.pods.pod import Pod
-from sim.objects.pods.shape import Shape
+from sim.objects.meta import Find, KubeObject
+from sim.objects.pods.pod import AdmissionRequest, Pod, PodSet
 
-
-class PodSet(NamedTuple):
-    name: str
-    shape: Shape
-    size: int
-    least: int | None = None  # it may start with as few pods as this
+__all__ = ["RECALLED", "AdmissionHook", "AdmissionRequest", "Answer", "PodSet"]
 
 
 class Answer(Enum):
-    FREE = auto()  # nobody queues it
+    """What the hook says to a job that is submitted."""
+
+    FREE = auto()  # Nothing queues the job, so it starts at once.
     QUEUED = auto()
-    COVERED = auto()  # its owner is queued, and the owner's pods stand for its own
+    COVERED = auto()  # The job's owner is queued, and the owner's pods stand for the job's.
 
 
-RECALLED = "recalled"  # the outcome of an evicted pod that had no node: it is announced again
-
-
-class AdmissionRequest:
-    """One job's request to start. Its pods refer to it until they are evicted."""
-
-    def __init__(
-        self,
-        kind: str,
-        meta: ObjectMeta,
-        pod_sets: Sequence[PodSet],
-        on_change: Callable[[], None],
-        source: KubeObject | None = None,
-    ) -> None:
-        self.kind, self.meta, self.pod_sets = kind, meta, pod_sets
-        self.key = f"{kind}/{meta.namespace or 'default'}/{meta.name}"
-        self.part = ""  # which of them it is, where one object is several jobs
-        self.source = source  # a table's row has none
-        self.on_change = on_change  # called when it is admitted, and when it is evicted
-        self.running: dict[Pod, int] = {}  # the pods that a dump has of it, with their pod sets
-        self.makes_pods = True
-        self.waiting: defaultdict[int, deque[Pod]] = defaultdict(deque)  # announced, by pod set
-        self.granted: Sequence[int] | None = None  # how many pods each set may have
-
-    @property
-    def is_row(self) -> bool:
-        return self.kind == "Job" and self.source is None
+# This is the outcome of a pod that had no node when its job was evicted. It is expected again.
+RECALLED = "recalled"
 
 
 class AdmissionHook:
-    """This one lets every job through."""
+    """The default hook, which lets every job start at once."""
 
     active = False
 
-    def check(self, job: KubeObject, find: Callable[[type[KubeObject], str], Any]) -> None:
-        """Raise ValueError if the job would be refused."""
+    def check(self, job: KubeObject, find: Find) -> None:
+        """Raise ValueError if an admission webhook would refuse the job."""
 
     def applied(self, objects: Sequence[Any]) -> None:
-        """These came in this order."""
+        """Note the objects of one input, in the order in which it listed them."""
 
-    def submit(self, admission_request: AdmissionRequest) -> Answer:
+    def submit(self, request: AdmissionRequest) -> Answer:
+        """Queue the job if the hook manages it. Only a QUEUED request comes to the hook again."""
         return Answer.FREE
 
-    def update(self, admission_request: AdmissionRequest) -> None:
-        """Its labels, source or pod sets may have changed."""
+    def update(self, request: AdmissionRequest) -> None:
+        """Read the request again, because its labels, source or pod sets may have changed."""
 
-    def expect_pod(self, admission_request: AdmissionRequest, pod: Pod, pod_set: int) -> None:
+    def expect_pod(self, request: AdmissionRequest, pod: Pod, pod_set: int) -> None:
         """Start the wait of a pod that the job will make once it is admitted."""
 
-    def make(self, admission_request: AdmissionRequest) -> list[Pod]:
-        """Of the announced pods, create as many as the job's admission has room for."""
+    def make(self, request: AdmissionRequest) -> list[Pod]:
+        """Create as many of the expected pods as the job's admission allows, and return them."""
         return []
 
-    def withdraw(self, admission_request: AdmissionRequest, keep: Sequence[int]) -> list[Pod]:
-        """Take back the announced pods beyond so many of each set."""
+    def withdraw(self, request: AdmissionRequest, keep: Sequence[int]) -> list[Pod]:
+        """Withdraw the expected pods beyond `keep[i]` in each pod set `i`, and return them."""
         return []
 
     def preview(self, pod: Pod) -> Pod:
-        """The pod, or one like it with the flavors that its job is most likely to get."""
+        """Return the pod, or a copy of it with the flavors that its job is most likely to get."""
         return pod
 
-    def shrink(self, admission_request: AdmissionRequest, pod_set: int, size: int) -> None:
-        """The set will never need more pods than this again."""
+    def shrink(self, request: AdmissionRequest, pod_set: int, size: int) -> None:
+        """Note that a pod set will never again need more than `size` pods."""
 
-    def release(self, admission_request: AdmissionRequest, finished: bool) -> None:
-        """The job is over."""
+    def release(self, request: AdmissionRequest, finished: bool) -> None:
+        """Forget a job that has finished or was deleted, and free its quota."""

@@ -1,4 +1,7 @@
-"""One cluster's objects. Tiers meet only here: each watches objects and writes objects."""
+"""The store of one cluster's objects and pods, which stands in for the API server.
+
+Controllers and tiers work together through it: each watches objects and writes objects.
+"""
 
 from __future__ import annotations
 
@@ -18,11 +21,16 @@ from sim.objects.pods.shape import Shape
 from sim.objects.pods.templates import TemplateReader
 
 K = TypeVar("K", bound=KubeObject)
-Watcher = Callable[[Any, Any], None]  # the object before and after; None where there is none
+# A watcher gets the object before and after a change, with None where there is none.
+Watcher = Callable[[Any, Any], None]
 
 
 class Store:
-    """Every write goes to the ledger, and to the watchers in the order in which they came."""
+    """One cluster's objects and pods.
+
+    Changes of pods and nodes are recorded in the ledger. Watchers are called at once on every
+    write, in the order in which they were added.
+    """
 
     def __init__(self, clock: Clock, ledger: Ledger) -> None:
         self.clock = clock
@@ -30,32 +38,37 @@ class Store:
         self.templates = TemplateReader(ledger.warn)
         self.admission = Admission(ledger.warn)
         self.admission_hook = AdmissionHook()
-        # Whether pods need no node. None: they need none while Kueue is here and no node has been.
+        # This says whether pods run without nodes. With None, they do so while Kueue is active and
+        # there has never been a node.
         self.unlimited: bool | None = None
         self.pods: dict[str, Pod] = {}
-        self.serial = 0  # counts the names that were generated
-        # By workload, the ledger's rows for the pods that a hub has asked for.
+        self.serial = 0  # This counts the names that were generated.
+        # These are the ledger's rows for the pods that a hub has asked for, by workload.
         self.expected: dict[str, deque[int]] = {}
         self._objects: defaultdict[type[KubeObject], dict[str, Any]] = defaultdict(dict)
         self._watchers: defaultdict[type[KubeObject], list[Watcher]] = defaultdict(list)
 
         self.on_touched: list[Callable[[type[KubeObject]], None]] = []
-        self._told = PodWatchers()
-        self.watch_pods = self._told.add
+        self._pod_watchers = PodWatchers()
+        self.watch_pods = self._pod_watchers.add
 
     def all(self, kind: type[K]) -> dict[str, K]:
-        """The live objects of a kind, by key. Write through `put` and `remove`."""
+        """Return the live mapping of a kind's objects by key. Write only through `put` and
+        `remove`.
+        """
         return self._objects[kind]
 
     def watch(self, kinds: Iterable[type[KubeObject]], watcher: Watcher) -> None:
-        """`KubeObject` stands for every kind."""
+        """Call the watcher on every change of these kinds. `KubeObject` stands for every kind."""
         for kind in kinds:
             self._watchers[kind].append(watcher)
 
     def kinds(self) -> list[type[KubeObject]]:
+        """Return the kinds of which there is at least one object."""
         return [kind for kind, objects in self._objects.items() if objects]
 
     def put(self, new: KubeObject) -> None:
+        """Create or replace an object. Watchers are called only if it differs from the old one."""
         objects = self._objects[type(new)]
         old = objects.get(new.key)
         if old != new:
@@ -67,7 +80,11 @@ class Store:
             self._changed(old, None)
 
     def touch(self, kind: type[KubeObject]) -> None:
-        """Tell those who watch every kind that some state kept beside these objects changed."""
+        """Report a change of state that a tier keeps outside the store for objects of this kind.
+
+        A ResourceClaim's allocation is such state. Only the callbacks in `on_touched` are
+        called.
+        """
         for watcher in self.on_touched:
             watcher(kind)
 
@@ -80,12 +97,15 @@ class Store:
             watcher(old, new)
 
     def drop_caches(self) -> None:
-        """After a refused input: what was cached on the way would not give its warnings again."""
+        """Forget cached templates and shapes, after an input was refused.
+
+        Otherwise those that the input left behind would not give their warnings again.
+        """
         self.templates = TemplateReader(self.ledger.warn)
-        self.admission = self.admission.afresh()
+        self.admission = self.admission.without_cache()
 
     def free_name(self, namespace: str, name: str) -> str:
-        """The name or, if a pod has it, one like it."""
+        """Return the name, with a number after it if a pod already has that name."""
         free = name
         while f"{namespace}/{free}" in self.pods:
             self.serial += 1
@@ -93,7 +113,11 @@ class Store:
         return free
 
     def expect_pod(self, pod: Pod) -> None:
-        """Start the wait of a pod that its job cannot make yet. `create` or `withdraw` follows."""
+        """Start the wait of a pod that its job cannot make yet. `create` or `withdraw` follows.
+
+        If a hub has already started a wait for a pod of this workload, the pod continues that
+        wait.
+        """
         if self.expected and (rows := self.expected.get(workload := pod.shape.workload)):
             self.ledger.take_over(self.clock.now, pod, rows.popleft())
             if not rows:
@@ -102,46 +126,48 @@ class Store:
             pod.uid = self.ledger.add_pod(pod, self.clock.now)
 
     def withdraw(self, pod: Pod) -> None:
+        """End the wait of an expected pod that will never be created."""
         pod.gone = True
         self.ledger.endings.add((self.clock.now, pod.uid, self.ledger.outcomes[DELETED]))
 
     def create(self, pod: Pod) -> None:
-        """Add a pod, whose name is free. One that has a `node` is bound there at once."""
-        if (like := pod.shape.resized_from or pod.shape) not in self._told.met:
-            self._told.meet(like)
+        """Add a pod, whose name must be free. A pod that has a `node` is bound there at once."""
+        if (shape := pod.shape.resized_from or pod.shape) not in self._pod_watchers.seen_shapes:
+            self._pod_watchers.see_shape(shape)
         if not pod.initial:
             pod.created = self.clock.now
         if pod.uid < 0:
             self.expect_pod(pod)
         self.pods[pod.key] = pod
-        for watcher in self._told.created:
+        for watcher in self._pod_watchers.created:
             watcher(pod)
         if pod.node:
             self.bind(pod, pod.node)
 
     def bind(self, pod: Pod, node: str) -> None:
         pod.node = node
-        for watcher in self._told.bound:
+        for watcher in self._pod_watchers.bound:
             watcher(pod)
         ledger = self.ledger
         ledger.bindings.add((self.clock.now, pod.uid, ledger.node_names[node], pod.device))
 
     def set_ready(self, pod: Pod, since: int) -> None:
-        """`since` is NEVER for a pod that stops being ready."""
+        """Record since when a pod has been ready. `since` is NEVER if it stops being ready."""
         pod.ready_since = since
-        for watcher in self._told.readiness:
+        for watcher in self._pod_watchers.readiness:
             watcher(pod)
 
     def set_run_time(self, pod: Pod, run_time: int) -> None:
         pod.run_time = run_time
-        for watcher in self._told.run_time:
+        for watcher in self._pod_watchers.run_time:
             watcher(pod)
 
     def reshape(self, pod: Pod, shape: Shape) -> None:
+        """Give an existing pod a new shape, because its labels or its spec changed."""
         old, pod.shape = pod.shape, shape
         self.ledger.reshapes.add((self.clock.now, pod.uid, self.ledger.shape_codes[shape]))
-        self._told.meet(shape)
-        for watcher in self._told.reshaped:
+        self._pod_watchers.see_shape(shape)
+        for watcher in self._pod_watchers.reshaped:
             watcher(pod, old)
 
     def terminate(self, pod: Pod, outcome: str, grace: int | None = None) -> None:
@@ -155,7 +181,7 @@ class Store:
             grace = pod.spec.termination_grace_period_seconds * 10**9
         pod.terminating, pod.outcome, pod.leaves = True, outcome, self.clock.now + grace
         self.ledger.terminations.add((self.clock.now, pod.uid))
-        for watcher in self._told.terminating:
+        for watcher in self._pod_watchers.terminating:
             watcher(pod)
 
     def remove_pod(self, pod: Pod, outcome: str) -> None:
@@ -166,8 +192,13 @@ class Store:
         self.recall(pod, outcome)
 
     def recall(self, pod: Pod, outcome: str) -> None:
-        """Delete a pod without ending its wait, which one with the same number goes on with."""
+        """Delete a pod at once, but leave its row in the ledger open.
+
+        The caller either ends the row, or gives the `uid` to another pod that continues the
+        wait.
+        """
         pod.gone, pod.outcome = True, outcome
         del self.pods[pod.key]
-        for watcher in self._told.finished if outcome == FINISHED else self._told.lost:
+        watchers = self._pod_watchers
+        for watcher in watchers.finished if outcome == FINISHED else watchers.lost:
             watcher(pod)

@@ -1,4 +1,4 @@
-"""Who is told of what happens to pods. A tier with nothing to do yet costs nothing."""
+"""Watches on pod events. A watch can stay stopped until it is needed, and then costs nothing."""
 
 from __future__ import annotations
 
@@ -8,56 +8,58 @@ from typing import Any
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
 
-Told = Callable[[Pod], Any]
-_MOST_SHAPES = 8192
+PodCallback = Callable[[Pod], object]
+_MAX_SEEN_SHAPES = 8192
 
 
 class PodWatch:
-    """It keeps its place in the order while it is stopped."""
+    """One watcher's callbacks. While it is stopped, it keeps its place in the order of watches."""
 
-    def __init__(self, calls: dict[str, Any], changed: Callable[[], None]) -> None:
-        self.calls = calls
+    def __init__(self, callbacks: dict[str, Any], on_change: Callable[[], None]) -> None:
+        self.callbacks = callbacks
         self.running = False
-        self._changed = changed
+        self._on_change = on_change
 
     def start(self) -> None:
         if not self.running:
             self.running = True
-            self._changed()
+            self._on_change()
 
     def stop(self) -> None:
         self.running = False
-        self._changed()
+        self._on_change()
 
 
 class PodWatchers:
-    """The calls for each event, in the order in which their watches were added."""
+    """The running watches' callbacks, as one list for each event, in the order of the watches."""
 
     def __init__(self) -> None:
-        self.met: set[Shape] = set()
+        self.seen_shapes: set[Shape] = set()
         self._watches: list[PodWatch] = []
-        self._expecting: dict[PodWatch, Callable[[Shape], Any]] = {}
-        self._gather()
+        self._start_conditions: dict[PodWatch, Callable[[Shape], object]] = {}
+        self._rebuild_lists()
 
     def add(
         self,
         *,
-        created: Told | None = None,
-        bound: Told | None = None,
-        readiness: Told | None = None,
-        run_time: Told | None = None,
-        reshaped: Callable[[Pod, Shape], Any] | None = None,
-        terminating: Told | None = None,
-        removed: Told | None = None,
-        lost: Told | None = None,
-        start: bool | Callable[[Shape], Any] = True,
+        created: PodCallback | None = None,
+        bound: PodCallback | None = None,
+        readiness: PodCallback | None = None,
+        run_time: PodCallback | None = None,
+        reshaped: Callable[[Pod, Shape], object] | None = None,
+        terminating: PodCallback | None = None,
+        removed: PodCallback | None = None,
+        lost: PodCallback | None = None,
+        start: bool | Callable[[Shape], object] = True,
         first: bool = False,
     ) -> PodWatch:
-        """`reshaped` also gets the old shape. `lost` is `removed` for a pod that did not finish.
+        """Add a watch, after the others or, with `first`, before them.
 
-        If `start` is a test of shapes, the watch starts in time for the first pod that passes it.
+        `reshaped` also gets the old shape. If `lost` is given, it is called instead of `removed`
+        for a pod that did not finish. If `start` is a test of shapes, the watch starts just in
+        time for the first pod whose shape passes it.
         """
-        calls = {
+        callbacks = {
             "created": created,
             "bound": bound,
             "readiness": readiness,
@@ -67,31 +69,32 @@ class PodWatchers:
             "finished": removed,
             "lost": lost or removed,
         }
-        watch = PodWatch(calls, self._gather)
+        watch = PodWatch(callbacks, self._rebuild_lists)
         self._watches.insert(0 if first else len(self._watches), watch)
         if callable(start):
-            self._expecting[watch] = start
-            self.met.clear()
+            self._start_conditions[watch] = start
+            self.seen_shapes.clear()
         elif start:
             watch.start()
         return watch
 
-    def meet(self, shape: Shape) -> None:
-        if len(self.met) >= _MOST_SHAPES:
-            self.met.clear()
-        self.met.add(shape)
-        for watch, wants in self._expecting.items():
-            if not watch.running and wants(shape):
+    def see_shape(self, shape: Shape) -> None:
+        """Start the stopped watches that wait for such a shape, and note that it was tested."""
+        if len(self.seen_shapes) >= _MAX_SEEN_SHAPES:
+            self.seen_shapes.clear()
+        self.seen_shapes.add(shape)
+        for watch, condition in self._start_conditions.items():
+            if not watch.running and condition(shape):
                 watch.start()
 
-    def _gather(self) -> None:
-        """New lists, so that an event that is being told goes on with the old ones."""
-        running = [watch.calls for watch in self._watches if watch.running]
+    def _rebuild_lists(self) -> None:
+        """Make new lists, so that an event that is being delivered goes on with the old ones."""
+        running = [watch.callbacks for watch in self._watches if watch.running]
 
-        def calls(event: str) -> list[Any]:
-            return [each[event] for each in running if each[event]]
+        def callbacks(event: str) -> list[Any]:
+            return [by_event[event] for by_event in running if by_event[event]]
 
-        self.created, self.bound = calls("created"), calls("bound")
-        self.readiness, self.run_time = calls("readiness"), calls("run_time")
-        self.reshaped, self.terminating = calls("reshaped"), calls("terminating")
-        self.finished, self.lost = calls("finished"), calls("lost")
+        self.created, self.bound = callbacks("created"), callbacks("bound")
+        self.readiness, self.run_time = callbacks("readiness"), callbacks("run_time")
+        self.reshaped, self.terminating = callbacks("reshaped"), callbacks("terminating")
+        self.finished, self.lost = callbacks("finished"), callbacks("lost")

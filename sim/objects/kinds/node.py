@@ -1,4 +1,4 @@
-"""Node."""
+"""The Node kind."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from sim.objects.meta import BETA_ZONE, CLUSTER, POOL, PRICE, ZONE, KubeObject, 
 from sim.objects.values.quantity import NO_RESOURCES, ResourceList
 from sim.objects.values.taints import Taint
 
-# Where the common providers record a node's pool.
+# The common providers record a node's pool in these labels.
 POOL_LABELS = (
     POOL,
     "eks.amazonaws.com/nodegroup",
@@ -37,6 +37,8 @@ class NodeStatus(LenientStruct, frozen=True):
 
 
 class Node(KubeObject, frozen=True):
+    """A node as its manifest describes it. What runs on it is kept in `sim.cluster`."""
+
     spec: NodeSpec = NodeSpec()
     status: NodeStatus = NodeStatus()
 
@@ -54,7 +56,7 @@ class Node(KubeObject, frozen=True):
 
     @property
     def allocatable(self) -> dict[str, int]:
-        """In counted units."""
+        """What pods can request in all, in the counted units of `quantity.scale`."""
         return (self.status.allocatable or self.status.capacity).counted()
 
     @property
@@ -63,12 +65,14 @@ class Node(KubeObject, frozen=True):
 
     @property
     def pool(self) -> str:
+        """The name of the node's pool, from its annotation or else from a provider's label."""
         labelled = (self.labels[key] for key in POOL_LABELS if key in self.labels)
-        own = self.metadata.annotations.get(POOL)
-        return own or qualified(self.cluster, next(labelled, "default"))
+        annotated = self.metadata.annotations.get(POOL)
+        return annotated or qualified(self.cluster, next(labelled, "default"))
 
     @property
     def cluster(self) -> str:
+        """The name of the member cluster that the node is in, which is empty without members."""
         return self.metadata.annotations.get(CLUSTER, "")
 
     @property
@@ -77,5 +81,6 @@ class Node(KubeObject, frozen=True):
 
     @property
     def price(self) -> float | None:
+        """The price of one hour, if the node has one."""
         text = self.metadata.annotations.get(PRICE)
         return None if text is None else float(text)

@@ -25,22 +25,25 @@ class Column(Generic[H]):
         self.codes: Ints = np.array(codes, np.int64)
 
     def map(self, function: Callable[[H], int]) -> Ints:
+        """Return the function's result for each node's value."""
         return np.array([function(value) for value in self.code_of], np.int64)[self.codes]
 
     def among(self, values: Iterable[H]) -> Mask:
+        """Return a mask of the nodes whose value is one of these."""
         wanted = np.zeros(len(self.code_of), np.bool_)
         wanted[[self.code_of[value] for value in values if value in self.code_of]] = True
         return wanted[self.codes]
 
 
 class NodeColumns:
-    """The labels and taints of a fixed list of nodes. Every answer has one entry for each."""
+    """The labels and taints of a fixed list of nodes. Every answer has one entry for each node."""
 
     def __init__(self, nodes: Sequence[Node]) -> None:
         self.nodes = nodes
         self._labels: dict[str, Column[str | None]] = {}
 
     def label(self, key: str) -> Column[str | None]:
+        """Return the values of a label. The value is None on a node that lacks the label."""
         if key not in self._labels:
             self._labels[key] = Column(node.metadata.labels.get(key) for node in self.nodes)
         return self._labels[key]
@@ -58,38 +61,44 @@ class NodeColumns:
         return np.array([node.spec.unschedulable for node in self.nodes], np.bool_)
 
     def spec_changed(self, index: int) -> None:
-        """The list has a new node in this place, with the same labels."""
-        spec, made = self.nodes[index].spec, vars(self)
-        if "taints" in made:
+        """Update the columns after the node at `index` got a new spec but kept its labels."""
+        spec, cached = self.nodes[index].spec, vars(self)
+        if "taints" in cached:
             column = self.taints
             column.codes[index] = column.code_of.setdefault(spec.taints, len(column.code_of))
-        if "cordoned" in made:
+        if "cordoned" in cached:
             self.cordoned[index] = spec.unschedulable
 
     def have(self, keys: Iterable[str]) -> Mask:
+        """Return a mask of the nodes that have all these label keys."""
         return self.meet(Requirement(key, "Exists") for key in keys)
 
     def meet(self, requirements: Iterable[Requirement]) -> Mask:
+        """Return a mask of the nodes whose labels meet all the requirements."""
         met = np.ones(len(self.nodes), np.bool_)
         for requirement in requirements:
             met &= _accepted(self.label(requirement.key), requirement)
         return met
 
     def match_term(self, term: NodeSelectorTerm) -> Mask:
+        """Return a mask of the nodes that match the term. An empty term matches none."""
         met = self.meet(term.match_expressions) & bool(term.match_expressions or term.match_fields)
         for field in term.match_fields:
             met &= _accepted(self.names, field)
         return met
 
     def match(self, selector: NodeSelector | None) -> Mask:
-        """No selector matches every node."""
+        """Return a mask of the nodes that match the selector, or of all nodes if it is None."""
         met = np.full(len(self.nodes), selector is None)
-        for term in selector.node_selector_terms if selector else ():
-            met |= self.match_term(term)
+        if selector:
+            for term in selector.node_selector_terms:
+                met |= self.match_term(term)
         return met
 
     def tolerated_by(self, tolerations: tuple[Toleration, ...]) -> Mask:
-        return self.taints.map(lambda taints: repels(taints, tolerations)) == 0
+        """Return a mask of the nodes whose taints let a pod with these tolerations be placed."""
+        tolerated: Mask = self.taints.map(lambda taints: repels(taints, tolerations)) == 0
+        return tolerated
 
 
 def _accepted(column: Column[str | None], requirement: Requirement) -> Mask:
@@ -101,4 +110,4 @@ def _accepted(column: Column[str | None], requirement: Requirement) -> Mask:
             return ~column.among(requirement.values)
         case "Exists":
             return ~column.among([None])
-    return column.map(requirement.accepts) != 0
+    return column.map(requirement.accepts).astype(np.bool_)

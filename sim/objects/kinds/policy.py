@@ -1,4 +1,4 @@
-"""Small objects that steer admission, spreading and eviction."""
+"""The small kinds that steer admission, spreading and eviction."""
 
 from __future__ import annotations
 
@@ -23,12 +23,15 @@ class Portion(str):
         return cls(value)
 
     def of(self, total: int, round_up: bool) -> int:
+        """Return the number of pods, given the total that a percentage refers to."""
         if not self.endswith("%"):
             return int(self)
         return (int(self[:-1]) * total + (99 if round_up else 0)) // 100
 
 
 class Namespace(KubeObject, frozen=True):
+    """A namespace, whose labels selectors can match."""
+
     pass
 
 
@@ -37,12 +40,16 @@ class ServiceSpec(LenientStruct, frozen=True):
 
 
 class Service(KubeObject, frozen=True):
+    """A Service, whose selector default topology spreading reads."""
+
     namespaced: ClassVar[bool] = True
 
     spec: ServiceSpec = ServiceSpec()
 
 
 class PriorityClass(KubeObject, frozen=True):
+    """A named priority, which admission gives to the pods that ask for it."""
+
     group: ClassVar[str] = "scheduling.k8s.io"
 
     value: Int32 = 0
@@ -60,6 +67,8 @@ class Scheduling(LenientStruct, frozen=True):
 
 
 class RuntimeClass(KubeObject, frozen=True):
+    """A container runtime, whose overhead and constraints admission adds to its pods."""
+
     group: ClassVar[str] = "node.k8s.io"
 
     overhead: Overhead = Overhead()
@@ -79,6 +88,8 @@ class LimitRangeSpec(LenientStruct, frozen=True):
 
 
 class LimitRange(KubeObject, frozen=True):
+    """The default and permitted requests and limits of a namespace's containers."""
+
     namespaced: ClassVar[bool] = True
 
     spec: LimitRangeSpec = LimitRangeSpec()
@@ -102,11 +113,13 @@ class BudgetStatus(LenientStruct, frozen=True):
 
     @property
     def blank(self) -> bool:
-        """Whether it is the one of zeros that `kubectl create --dry-run` prints."""
+        """Whether this is the status of zeros that `kubectl create --dry-run` prints."""
         return self.expected_pods == 0 and not self.disruptions_allowed
 
 
 class PodDisruptionBudget(KubeObject, frozen=True):
+    """A limit on how many of the selected pods may be evicted at once."""
+
     group: ClassVar[str] = "policy"
     namespaced: ClassVar[bool] = True
 

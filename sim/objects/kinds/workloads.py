@@ -1,4 +1,4 @@
-"""The kinds that make pods."""
+"""The built-in kinds that make pods."""
 
 from __future__ import annotations
 
@@ -30,6 +30,8 @@ def _check_template(template: PodManifest) -> None:
 
 
 class SetSpec(LenientStruct, frozen=True, kw_only=True):
+    """The fields that the specs of ReplicaSets, Deployments, StatefulSets and DaemonSets share."""
+
     template: PodManifest
     selector: LabelSelector | None = None
     replicas: Count = 1
@@ -43,6 +45,8 @@ class SetSpec(LenientStruct, frozen=True, kw_only=True):
 
 
 class Workload(KubeObject, frozen=True):
+    """The base class of the built-in kinds that make pods. It is not Kueue's kind of that name."""
+
     group: ClassVar[str] = "apps"
     namespaced: ClassVar[bool] = True
     template_path: ClassVar[str] = "spec.template."
@@ -53,6 +57,8 @@ class ReplicaSet(Workload, frozen=True):
 
 
 class ControllerSpec(LenientStruct, frozen=True):
+    """The spec of a ReplicationController, whose selector is a plain mapping of labels."""
+
     template: PodManifest
     labels: Labels = msgspec.field(default=NO_LABELS, name="selector")
     replicas: Count = 1
@@ -99,8 +105,10 @@ class UpdateStrategy(LenientStruct, frozen=True):
 
 
 class RevisionStatus(LenientStruct, frozen=True):
+    """The status from which a rollout tells which of a dump's pods are up to date."""
+
     update_revision: str = ""
-    # Not Kubernetes': the template as a dump had it, before any patch.
+    # The simulator adds this field. It holds the template as a dump had it, before any patch.
     dumped_template: PodManifest | None = None
 
 
@@ -208,27 +216,29 @@ class CronJob(Workload, frozen=True):
     spec: CronJobSpec
 
     def job(self, name: str) -> Job:
-        """One of the Jobs that it makes."""
+        """Return the Job of this name that the CronJob would make."""
         given = self.spec.job_template.metadata
-        own = {k: v for k, v in self.metadata.annotations.items() if k in (RUN_TIME, ALL_AT_ONCE)}
+        inherited = {
+            k: v for k, v in self.metadata.annotations.items() if k in (RUN_TIME, ALL_AT_ONCE)
+        }
         meta = ObjectMeta(
             name,
             namespace=self.namespace,
             uid=self.metadata.uid,
             labels=given.labels,
-            annotations=Labels(own | given.annotations),
+            annotations=Labels(inherited | given.annotations),
             owner_references=(OwnerReference("CronJob", self.name, controller=True),),
         )
         return Job(self.spec.job_template.spec, metadata=meta)
 
 
-# The owners whose selector default spreading reads.
+# Default topology spreading reads the selectors of these owners.
 SPREAD_OWNERS = (ReplicaSet, StatefulSet, ReplicationController)
 WORKLOAD_KINDS = (Deployment, *SPREAD_OWNERS, DaemonSet, Job, CronJob)
 
 
 def pod_template(owner: Any, reader: TemplateReader, where: object = "") -> PodTemplate:
-    """The template of a workload's pods, in its namespace and with it as their owner."""
+    """Return the template of a workload's pods, in its namespace and with it as their owner."""
     spec = owner.spec.job_template.spec if isinstance(owner, CronJob) else owner.spec
     kind = type(owner).__name__
     meta = msgspec.structs.replace(
@@ -238,6 +248,6 @@ def pod_template(owner: Any, reader: TemplateReader, where: object = "") -> PodT
         uid="dumped" if owner.metadata.dumped else "",
         creation_timestamp=None,
     )
-    raw = spec.template.spec  # its controller sees to `nodeName`
+    raw = spec.template.spec  # The workload's controller deals with `nodeName`.
     manifest = PodManifest(meta, raw | {"nodeName": ""} if raw.get("nodeName") else raw)
     return reader.read(manifest, where or f"{kind} {owner.key}", owner.template_path)

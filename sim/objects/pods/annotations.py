@@ -1,4 +1,4 @@
-"""The simulator's own annotations: those that are misspelt, or put where nothing reads them."""
+"""Warnings about the simulator's own annotations, when they are misspelt or misplaced."""
 
 from __future__ import annotations
 
@@ -21,17 +21,19 @@ _READ_ON: dict[str, tuple[tuple[Holder, ...], str]] = {
 }
 
 
-@lru_cache(1024)  # a dump's objects have few sets of keys among them
+@lru_cache(1024)  # A dump's objects have few distinct sets of keys.
 def unread_annotations(keys: tuple[str, ...], holder: Holder) -> tuple[str, ...]:
-    """A warning for each."""
-    found = []
+    """Return a warning for each `schedsim.io/` key that nothing reads on this holder."""
+    warnings = []
     for key in keys:
         if key in _READ_ON:
-            holders, home = _READ_ON[key]
+            holders, right_place = _READ_ON[key]
             if holder not in holders:
-                found.append(f"the annotation {key} is ignored here: it belongs on {home}")
+                warnings.append(
+                    f"the annotation {key} is ignored here: it belongs on {right_place}"
+                )
         elif key.startswith(_PREFIX) and key != RECORDED:
             names = (each.removeprefix(_PREFIX) for each in _READ_ON)
             hint = suggestion(key.removeprefix(_PREFIX)[:80], names)
-            found.append(f"unknown annotation {key[:80]} is ignored{hint}")
-    return tuple(found)
+            warnings.append(f"unknown annotation {key[:80]} is ignored{hint}")
+    return tuple(warnings)

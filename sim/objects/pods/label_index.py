@@ -1,4 +1,4 @@
-"""Finding pods for a selector, and selectors for a pod, without trying every pair."""
+"""Indexes that find pods for a selector, and selectors for a pod, without trying every pair."""
 
 from __future__ import annotations
 
@@ -11,16 +11,17 @@ from sim.objects.pods.shape import PodFilter, Shape
 T = TypeVar("T", bound=Hashable)
 
 Label = tuple[str, str]
-_NAMESPACE = ""  # no label has this key
+_NAMESPACE = ""  # No real label has this key.
 _ANYTHING: Label = ("", "*")
 
 
 def _labels(shape: Shape) -> list[Label]:
+    """Return a shape's labels, with one for its namespace and one that every shape has."""
     return [*shape.labels.items(), (_NAMESPACE, shape.namespace), _ANYTHING]
 
 
-def _anchors(pods: PodFilter) -> Iterator[list[Label]]:
-    """Yield lists of labels such that a picked pod has one label of each list."""
+def _required_labels(pods: PodFilter) -> Iterator[list[Label]]:
+    """Yield lists of labels, such that any pod that the filter picks has a label from each list."""
     if pods.selector is None:
         yield []
         return
@@ -34,47 +35,52 @@ def _anchors(pods: PodFilter) -> Iterator[list[Label]]:
 
 
 class _Buckets(dict[Label, dict[T, None]], Generic[T]):
+    """Items by label, each bucket in the order in which its items came."""
+
     def rarest(self, pods: PodFilter) -> list[Label]:
-        return min(_anchors(pods), key=lambda labels: sum(len(self.get(x, ())) for x in labels))
+        """Return the filter's list of required labels under which the fewest items are kept."""
+        return min(
+            _required_labels(pods), key=lambda labels: sum(len(self.get(x, ())) for x in labels)
+        )
 
     def put(self, labels: Iterable[Label], item: T) -> None:
         for label in labels:
             self.setdefault(label, {})[item] = None
 
-    def drop(self, labels: Iterable[Label], item: T) -> None:
+    def remove(self, labels: Iterable[Label], item: T) -> None:
         for label in labels:
             del self[label][item]
             if not self[label]:
                 del self[label]
 
-    def under(self, labels: Iterable[Label]) -> list[T]:
+    def get_all(self, labels: Iterable[Label]) -> list[T]:
         return [item for label in labels for item in self.get(label, ())]
 
 
 class SelectorIndex(Generic[T]):
-    """Items that each have a filter."""
+    """An index of items that each have a PodFilter, which finds those that may pick a pod."""
 
     def __init__(self) -> None:
         self._buckets: _Buckets[T] = _Buckets()
-        self._anchor: dict[T, list[Label]] = {}
+        self._labels_of: dict[T, list[Label]] = {}
 
     def __len__(self) -> int:
-        return len(self._anchor)
+        return len(self._labels_of)
 
     def add(self, item: T, pods: PodFilter) -> None:
-        self._anchor[item] = self._buckets.rarest(pods)
-        self._buckets.put(self._anchor[item], item)
+        self._labels_of[item] = self._buckets.rarest(pods)
+        self._buckets.put(self._labels_of[item], item)
 
     def discard(self, item: T) -> None:
-        self._buckets.drop(self._anchor.pop(item, ()), item)
+        self._buckets.remove(self._labels_of.pop(item, ()), item)
 
     def candidates(self, shape: Shape) -> list[T]:
-        """Every item whose filter picks the shape, and some whose filter does not."""
-        return self._buckets.under(_labels(shape))
+        """Return every item whose filter picks the shape, and maybe some whose filter does not."""
+        return self._buckets.get_all(_labels(shape))
 
 
 class PodIndex:
-    """Pods, by shape and label."""
+    """An index of pods by shape, and of their shapes by label."""
 
     def __init__(self, pods: Iterable[Pod] = ()) -> None:
         self._buckets: _Buckets[Shape] = _Buckets()
@@ -83,19 +89,19 @@ class PodIndex:
             self.add(pod, pod.shape)
 
     def add(self, pod: Pod, shape: Shape) -> None:
-        alike = self.pods_of.get(shape)
-        if alike is None:
-            alike = self.pods_of[shape] = {}
+        pods = self.pods_of.get(shape)
+        if pods is None:
+            pods = self.pods_of[shape] = {}
             self._buckets.put(_labels(shape), shape)
-        alike[pod] = None
+        pods[pod] = None
 
     def remove(self, pod: Pod, shape: Shape) -> None:
-        alike = self.pods_of[shape]
-        del alike[pod]
-        if not alike:
+        pods = self.pods_of[shape]
+        del pods[pod]
+        if not pods:
             del self.pods_of[shape]
-            self._buckets.drop(_labels(shape), shape)
+            self._buckets.remove(_labels(shape), shape)
 
     def candidates(self, pods: PodFilter) -> list[Shape]:
-        """Every shape that the filter picks, and some that it does not."""
-        return self._buckets.under(self._buckets.rarest(pods))
+        """Return every shape that the filter picks, and perhaps some that it does not."""
+        return self._buckets.get_all(self._buckets.rarest(pods))

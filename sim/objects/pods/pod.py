@@ -1,11 +1,14 @@
-"""A pod: a small record around a shared Shape."""
+"""The record of one pod, and the two groups that it can belong to: a gang and a queued job."""
 
 from __future__ import annotations
 
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 from sim.objects.decoding import NO_LABELS, Labels
+from sim.objects.meta import KubeObject, ObjectMeta
 from sim.objects.pods.podspec import PodSpec
 from sim.objects.pods.shape import Shape
 from sim.objects.values.duration import NEVER, SECOND
@@ -13,7 +16,7 @@ from sim.objects.values.quantity import scale
 
 
 class Amounts(dict[str, float]):
-    """Cores, bytes or devices by resource name; 0 for a resource that is not there."""
+    """Cores, bytes or devices by resource name. A resource that is absent reads as 0."""
 
     def __missing__(self, resource: str) -> float:
         return 0.0
@@ -21,7 +24,7 @@ class Amounts(dict[str, float]):
 
 @dataclass(slots=True, eq=False)
 class Gang:
-    """Pods whose run time starts only once `size` of them are ready."""
+    """A group of pods whose run time starts only once `size` of them are ready."""
 
     size: int
     name: str
@@ -29,8 +32,53 @@ class Gang:
     ready: dict[Pod, None] = field(default_factory=dict)
 
 
+class PodSet(NamedTuple):
+    """The pods of a job that have one template, as Kueue counts them."""
+
+    name: str
+    shape: Shape
+    size: int
+    least: int | None = None  # With partial admission, the job may start with this many pods.
+
+
+class AdmissionRequest:
+    """One job's request to start, which a controller submits to the store's admission hook.
+
+    The job's pods refer to the request until they are evicted.
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        meta: ObjectMeta,
+        pod_sets: Sequence[PodSet],
+        on_change: Callable[[], None],
+        source: KubeObject | None = None,
+    ) -> None:
+        self.kind, self.meta, self.pod_sets = kind, meta, pod_sets
+        self.key = f"{kind}/{meta.namespace or 'default'}/{meta.name}"
+        self.part = ""  # This tells the requests apart where one object makes several.
+        self.source = source  # This is the job's object. A table's row has none.
+        self.on_change = on_change  # The hook calls this when it admits or evicts the job.
+        # These pods were already running in a dump. The values are their pod sets' indexes.
+        self.running: dict[Pod, int] = {}
+        self.makes_pods = True
+        # These pods are expected but not yet created, by the index of their pod set.
+        self.waiting: defaultdict[int, deque[Pod]] = defaultdict(deque)
+        # While the job is admitted, this says how many pods each set may have.
+        self.granted: Sequence[int] | None = None
+
+    @property
+    def is_row(self) -> bool:
+        """Whether the job comes from a table's row or a generator, and not from an object."""
+        return self.kind == "Job" and self.source is None
+
+
 class Pod:
-    """One pod. A plugin may read its name, `node` and the properties, and changes nothing."""
+    """One pod: its own changing state, and a Shape that it shares with the pods that are like it.
+
+    A plugin may read `name`, `node` and the properties, and must change nothing.
+    """
 
     __slots__ = (
         "admission_request",
@@ -65,26 +113,30 @@ class Pod:
         self.key = f"{shape.namespace}/{name}"
         self.shape = shape
         self.annotations: Labels = shape.template.annotations
-        self.claim_names: Labels = NO_LABELS  # of the claims that were made for it in a dump
-        self.uid = -1  # its row in the ledger
+        # A dump names the ResourceClaims that were made for the pod.
+        self.claim_names: Labels = NO_LABELS
+        self.uid = -1  # This is the pod's row in the ledger, once it has one.
         self.created = 0
-        self.initial = False  # there from the start, so its wait is not a latency
+        # An initial pod was there from the start, so its wait is not a latency.
+        self.initial = False
         self.run_time = run_time
-        self.deadline = NEVER  # when it is deleted, placed or not
-        self.resubmits = False  # a trace's row, which has no owner to replace it
+        self.deadline = NEVER  # The pod is deleted at this time, whether or not it was placed.
+        self.resubmits = False  # A trace's pod has no owner to replace it, so it resubmits itself.
         self.gang: Gang | None = None
-        self.admission_request: Any = None  # that of its job, if Kueue manages the job
-        self.gated = False  # it exists, and Kueue keeps it from the schedulers
+        # The pod has its job's request while Kueue manages the job.
+        self.admission_request: AdmissionRequest | None = None
+        self.gated = False  # A gated pod exists, but Kueue keeps it from the schedulers.
         self.node: str | None = None
-        self.row = -1  # of the node that it counts on, from the moment that it is assumed
-        self.device = -1  # the GPU that it has a share of
+        self.row = -1  # This is its node's row, from the moment that the pod is assumed.
+        self.device = -1  # This is the index of the GPU that the pod has a share of.
         self.started = NEVER
         self.ready_since = NEVER
         self.finishes = NEVER
-        self.replaced = False  # its job starts over without it, so it cannot succeed any more
+        # A replaced pod cannot succeed, because its job starts over without it.
+        self.replaced = False
         self.terminating = False
-        self.leaves = NEVER  # when its grace period ends
-        self.outcome = ""  # how it ended or, while it terminates, how it will
+        self.leaves = NEVER  # The pod's grace period ends at this time.
+        self.outcome = ""  # This says how the pod ended or, while it terminates, how it will end.
         self.gone = False
 
     @property

@@ -19,7 +19,7 @@ from sim.objects.values.quantity import NO_RESOURCES, ResourceList, is_extended
 from sim.objects.values.taints import Toleration
 
 DEFAULT_SCHEDULER, VOLCANO = "default-scheduler", "volcano"
-MAX_RESOURCES = 50  # a refusal names the missing ones in the bits of one integer
+MAX_RESOURCES = 50  # A refusal names the missing resources in the bits of one integer.
 _UNDECLARED = "is not one of the pod's resourceClaims"
 
 Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
@@ -78,6 +78,8 @@ class PodResourceClaim(StrictStruct, frozen=True):
 
 
 class PodSpec(LenientStruct, frozen=True, gc=False):
+    """The fields of a pod's spec that bear on where and for how long it runs."""
+
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
     resources: ResourceRequirements = ResourceRequirements()
@@ -122,7 +124,7 @@ class PodSpec(LenientStruct, frozen=True, gc=False):
             raise ValueError(f"containers: more than the limit of {MAX_RESOURCES} resources")
 
     def asking(self, thousandths: Mapping[str, int]) -> PodSpec:
-        """With these among its first container's requests."""
+        """Return a copy in which the first container's requests include these amounts."""
         first = self.containers[0]
         asked = ResourceList({**first.resources.requests, **thousandths})
         first = replace(first, resources=replace(first.resources, requests=asked))
@@ -131,7 +133,7 @@ class PodSpec(LenientStruct, frozen=True, gc=False):
 
 @dataclass(slots=True, eq=False)
 class PodTemplate:
-    """All that pods made alike have in common. Admission turns it into a Shape."""
+    """All that the pods made from one template have in common. Admission turns it into a Shape."""
 
     spec: PodSpec
     namespace: str = "default"
@@ -139,19 +141,23 @@ class PodTemplate:
     annotations: Labels = NO_LABELS
     owner: OwnerReference | None = None
     run_time: int = NEVER
-    gpu_share: int = 0  # thousandths of one GPU, on top of the containers' requests
-    max_per_node: int = 0  # of the pods that have all its labels; 0 is no cap
-    workload: str = ""  # what results group it under, if not its owner or app label
-    dumped: bool = False  # from a live cluster, so what it refers to may be missing here
-    where: Any = ""  # printed at the start of errors about it
+    gpu_share: int = 0  # This is in thousandths of one GPU, on top of the containers' requests.
+    # This caps the pods on one node that have all the template's labels. 0 is no cap.
+    max_per_node: int = 0
+    # If this is set, results group the pods under it, and not by owner or app label.
+    workload: str = ""
+    # A dumped template comes from a live cluster, so what it refers to may be missing here.
+    dumped: bool = False
+    where: Any = ""  # Errors about the template start with this.
 
     def with_spec(self, spec: PodSpec) -> PodTemplate:
-        made = PodTemplate(*_FIELDS_OF(self))  # several times quicker than `replace`
+        made = PodTemplate(*_FIELDS_OF(self))  # This is several times quicker than `replace`.
         made.spec = spec
         return made
 
-    def run_time_or(self, owners: int) -> int:
-        return owners if self.run_time == NEVER else self.run_time
+    def run_time_or(self, default: int) -> int:
+        """Return the template's run time, or `default` if it has none."""
+        return default if self.run_time == NEVER else self.run_time
 
 
 _FIELDS_OF = attrgetter(*(field.name for field in fields(PodTemplate)))

@@ -1,4 +1,4 @@
-"""Telling whether two pod templates are the same, as a rollout must."""
+"""The hash by which a rollout tells whether two pod templates are the same."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from sim.objects.meta import TEMPLATE_HASH
 from sim.objects.pods.templates import PodManifest
 from sim.objects.values.quantity import parse_quantity
 
-# What the API server fills in, so that a dump has it and the manifest behind the dump has not.
+# The API server fills these in, so a dump has them where the original manifest does not.
 _DEFAULTS: dict[str, Any] = {
     "apiVersion": "v1",
     "defaultMode": 0o644,
@@ -38,7 +38,7 @@ _UNSET: tuple[object, ...] = (None, "", [], False)
 
 
 def revision(template: PodManifest) -> str:
-    """A hash of a template. Any change, to an image or a variable too, gives a new one."""
+    """Return a template's hash. Any change gives a new one, even to an image or a variable."""
     meta = template.metadata
     labels = {key: value for key, value in meta.labels.items() if key != TEMPLATE_HASH}
     return _hashed(_encoded((labels, dict(meta.annotations), template.spec)))
@@ -55,6 +55,7 @@ def _encoded(value: Any) -> bytes:
 
 
 def _canonical(value: Any, field: str = "") -> Any:
+    """Drop defaults and empty values, and spell quantities one way, for hashing."""
     if type(value) is list:
         return [_canonical(each) for each in value]
     if type(value) is not dict:

@@ -10,7 +10,7 @@ import msgspec
 from sim.objects.decoding import Labels
 from sim.objects.meta import TEMPLATE_HASH
 from sim.objects.pods.podspec import PodSpec, PodTemplate
-from sim.objects.pods.requests import STAND_INS, pod_requests
+from sim.objects.pods.requests import SCORING_DEFAULTS, pod_requests
 from sim.objects.values.affinity import PodAffinity, PodAffinityTerm, TopologySpreadConstraint
 from sim.objects.values.quantity import CPU, GPU, MEMORY, scale
 from sim.objects.values.selectors import (
@@ -32,13 +32,14 @@ class HostPort(NamedTuple):
 
 
 class PodFilter(msgspec.Struct, frozen=True, cache_hash=True):
-    """Picks pods by their labels and namespace."""
+    """A rule that picks pods by their labels and namespace."""
 
-    selector: LabelSelector | None  # None picks no pod
+    selector: LabelSelector | None  # With None, no pod is picked.
     namespaces: tuple[str, ...]
     namespace_selector: LabelSelector | None = None
 
     def picks(self, shape: Shape, namespace_labels: Mapping[str, str]) -> bool:
+        """Return whether the filter picks pods of this shape, given their namespace's labels."""
         if self.selector is None or not self.selector.matches(shape.labels):
             return False
         by_label = self.namespace_selector
@@ -56,7 +57,12 @@ class Term(NamedTuple):
 
 
 class Shape:
-    """Shared by alike pods, and never changed. Requests are in counted units."""
+    """An admitted pod's spec, with the totals and selectors that scheduling derives from it.
+
+    Pods that are alike share one shape, which never changes. Amounts are in counted units.
+    `requests` is what filters check. `scored_requests` is what scoring counts for an incoming
+    pod, and `nonzero` is the CPU and memory that it counts for a placed one.
+    """
 
     __slots__ = (
         "affinity",
@@ -81,7 +87,7 @@ class Shape:
     def __init__(self, template: PodTemplate, spec: PodSpec) -> None:
         self.template = template
         self.spec = spec
-        self.resized_from: Shape | None = None  # the shape that this one is `resized` from
+        self.resized_from: Shape | None = None  # This is set on a shape that `resized` made.
         self.namespace = template.namespace
         self.labels = template.labels
         self.priority = spec.priority or 0
@@ -89,27 +95,33 @@ class Shape:
         self.node_selector = _node_selector(spec)
         self.ports = tuple(_host_ports(spec))
         self.spread = tuple(map(self._constraint, spec.topology_spread_constraints))
-        near, apart = spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity
-        self.affinity = tuple([self._term(term, 0) for term in near.required])
-        self.anti_affinity = tuple([self._term(term, 0) for term in apart.required])
-        self.preferences = tuple(self._preferences(near, 1) + self._preferences(apart, -1))
+        affinity, anti_affinity = spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity
+        self.affinity = tuple([self._term(term, 0) for term in affinity.required])
+        self.anti_affinity = tuple([self._term(term, 0) for term in anti_affinity.required])
+        self.preferences = tuple(
+            self._preferences(affinity, 1) + self._preferences(anti_affinity, -1)
+        )
         self.has_pod_affinity = bool(self.affinity or self.anti_affinity or self.preferences)
         self.workload = self._workload()
 
     @property
     def resizable(self) -> bool:
-        """Whether its requests are just those of its one container."""
+        """Whether the pod's requests are just those of its one container, as `resized` needs."""
         spec = self.spec
         more = spec.init_containers or spec.overhead or spec.resources.requests
         return len(spec.containers) == 1 and not more
 
     def resized(self, amounts: dict[str, int]) -> Shape:
-        """A `resizable` one with other amounts, all above 0, of resources that it asks for."""
+        """Return a copy of a `resizable` shape with other amounts, far quicker than admission
+        would.
+
+        The amounts must be above 0, and of resources that the shape already requests.
+        """
         given = {name: amount * 1000 // scale(name) for name, amount in amounts.items()}
-        own = self.template.spec.asking(given)
+        template_spec = self.template.spec.asking(given)
         new = Shape.__new__(Shape)
-        new.resized_from, new.template = self, self.template.with_spec(own)
-        new.spec = msgspec.structs.replace(self.spec, containers=own.containers)
+        new.resized_from, new.template = self, self.template.with_spec(template_spec)
+        new.spec = msgspec.structs.replace(self.spec, containers=template_spec.containers)
         new.requests = self.requests | amounts
         new.scored_requests = scored = self.scored_requests | amounts
         new.nonzero = (scored.get(CPU, 0), scored.get(MEMORY, 0))
@@ -120,7 +132,7 @@ class Shape:
         return new
 
     def _workload(self) -> str:
-        """The name that results group these pods under, such as `deployment/shop/web`."""
+        """Return the name that results group these pods under, such as `deployment/shop/web`."""
         if self.template.workload:
             return self.template.workload
         owner = self.template.owner
@@ -138,10 +150,10 @@ class Shape:
         # NodeResourcesFit scores an incoming pod without its pod-level requests, a placed one with.
         asked = [each.resources.requests for each in spec.init_containers + spec.containers]
         same = not spec.resources.requests and all(CPU in r and MEMORY in r for r in asked)
-        placed = self.requests if same else pod_requests(spec, STAND_INS, pod_level=False)
+        placed = self.requests if same else pod_requests(spec, SCORING_DEFAULTS, pod_level=False)
         self.scored_requests = placed
         if spec.resources.requests:
-            unnamed = {name: n for name, n in STAND_INS.items() if name not in self.requests}
+            unnamed = {name: n for name, n in SCORING_DEFAULTS.items() if name not in self.requests}
             placed = pod_requests(spec, unnamed, pod_level=True)
         self.nonzero = (placed.get(CPU, 0), placed.get(MEMORY, 0))
         if share := self.template.gpu_share:
@@ -150,11 +162,11 @@ class Shape:
     def _constraint(self, given: TopologySpreadConstraint) -> TopologySpreadConstraint:
         if not given.match_label_keys:
             return given
-        selector = _keyed(given.label_selector, self.labels, given.match_label_keys, ())
+        selector = _with_label_keys(given.label_selector, self.labels, given.match_label_keys, ())
         return msgspec.structs.replace(given, label_selector=selector)
 
     def _term(self, term: PodAffinityTerm, weight: int) -> Term:
-        selector = _keyed(
+        selector = _with_label_keys(
             term.label_selector, self.labels, term.match_label_keys, term.mismatch_label_keys
         )
         named = term.namespaces or term.namespace_selector is not None
@@ -167,7 +179,7 @@ class Shape:
         return [self._term(t.pod_affinity_term, sign * t.weight) for t in affinity.preferred]
 
 
-def _keyed(
+def _with_label_keys(
     selector: LabelSelector | None, labels: Labels, same: tuple[str, ...], other: tuple[str, ...]
 ) -> LabelSelector | None:
     """Fold matchLabelKeys and mismatchLabelKeys into the selector."""
@@ -180,7 +192,7 @@ def _keyed(
 
 
 def _node_selector(spec: PodSpec) -> NodeSelector | None:
-    """`nodeSelector` and the required node affinity as one selector."""
+    """Combine `nodeSelector` and the required node affinity into one selector."""
     required = spec.affinity.node_affinity.required
     if not spec.node_selector:
         return required
@@ -201,5 +213,8 @@ def _host_ports(spec: PodSpec) -> Iterator[HostPort]:
     sidecars = [each for each in spec.init_containers if each.restart_policy == "Always"]
     for container in (*spec.containers, *sidecars):
         for port in container.ports:
-            if number := port.host_port or (port.container_port if spec.host_network else 0):
+            number = port.host_port
+            if not number and spec.host_network:
+                number = port.container_port
+            if number:
                 yield HostPort(number, port.protocol or "TCP", port.host_ip or ANY_ADDRESS)

@@ -1,4 +1,4 @@
-"""Reading pod manifests and pod templates. Alike ones come out as one PodTemplate."""
+"""The reading of pod manifests and pod templates. Those that are alike become one PodTemplate."""
 
 from __future__ import annotations
 
@@ -54,25 +54,39 @@ class PodManifest(LenientStruct, frozen=True):
 
 
 class TemplateReader:
+    """A decoder of pod manifests that caches its templates, so that alike pods share one."""
+
     def __init__(self, warn: Callable[[str, str], None]) -> None:
-        """`warn` takes a text and the place that it is about."""
+        """Take the function that reports a warning, given its text and the place it is about."""
         self._warn = warn
         self._encode = msgspec.msgpack.Encoder(enc_hook=repr).encode
         self._by_text: dict[bytes, PodTemplate] = {}
         self._by_value: dict[tuple[Any, ...], PodTemplate] = {}
 
     def read(self, manifest: PodManifest, where: object, field: str = "") -> PodTemplate:
-        """`field` is the path to a template inside its owner, with a dot at the end."""
+        """Return a manifest's template, or raise InputError.
+
+        For a template inside an owner, `field` is its path there, with a dot at the end.
+        """
         meta = manifest.metadata
-        own = meta.annotations
-        said = None
-        if own:
-            said = own.get(RUN_TIME), own.get(GPU_SHARE)
-            for warning in unread_annotations(tuple(own), "pod template" if field else "pod"):
+        annotations = meta.annotations
+        read_annotations = None
+        if annotations:
+            read_annotations = annotations.get(RUN_TIME), annotations.get(GPU_SHARE)
+            for warning in unread_annotations(
+                tuple(annotations), "pod template" if field else "pod"
+            ):
                 self._warn(warning, str(where))
-        identity = (meta.namespace, meta.labels, meta.owner_references, meta.dumped, said)
+        identity = (
+            meta.namespace,
+            meta.labels,
+            meta.owner_references,
+            meta.dumped,
+            read_annotations,
+        )
         raw = manifest.spec
-        if type(raw.get("nodeName")) is str:  # it differs from pod to pod, and no template has it
+        # The node differs from pod to pod, so it is no part of a template.
+        if type(raw.get("nodeName")) is str:
             if field and raw["nodeName"]:
                 self._warn(NODE_NAME_IGNORED, str(where))
             raw = raw | {"nodeName": ""}
@@ -99,12 +113,12 @@ class TemplateReader:
             spec.check()
         except ValueError as error:
             raise InputError(f"{where}: {field}.{error}") from None
-        self._warn_of_the_unread(raw, where)
+        self._warn_of_unread_fields(raw, where)
         # Dropping what differs from pod to pod lets them share a shape.
         volumes = tuple([v for v in spec.volumes if v.persistent_volume_claim or v.ephemeral])
         return msgspec.structs.replace(spec, volumes=volumes, node_name="")
 
-    def _warn_of_the_unread(self, raw: dict[str, Any], where: object) -> None:
+    def _warn_of_unread_fields(self, raw: dict[str, Any], where: object) -> None:
         parts = [("pod spec", raw, _SPEC_FIELDS)]
         for container in (*raw["containers"], *(raw.get("initContainers") or ())):
             parts.append(("container", container or {}, _CONTAINER_FIELDS))
@@ -119,6 +133,7 @@ class TemplateReader:
 
 
 def run_time_of(annotations: Labels, where: object, field: str = "") -> int:
+    """Return the run time that the annotations give, or NEVER if they give none."""
     if RUN_TIME not in annotations:
         return NEVER
     place = f"{field}metadata.annotations[{RUN_TIME}]"

@@ -1,0 +1,1 @@
+"""Persistent storage. Read `kinds`, and then `matching`, which pairs claims with volumes."""

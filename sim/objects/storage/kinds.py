@@ -1,4 +1,4 @@
-"""Volumes, claims, classes and CSI objects."""
+"""The kinds of persistent storage: volumes, claims, classes and CSI objects."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 _GROUP = "storage.k8s.io"
-# The CSI drivers that serve the volumes of the in-tree plugins.
+# These CSI drivers serve the volumes of the in-tree plugins.
 _EBS, _PERSISTENT_DISK = "ebs.csi.aws.com", "pd.csi.storage.gke.io"
 _AZURE_DISK, _CINDER = "disk.csi.azure.com", "cinder.csi.openstack.org"
 _MIGRATED = {
@@ -25,7 +25,7 @@ _MIGRATED = {
     "kubernetes.io/cinder": _CINDER,
 }
 
-Attachment = tuple[str, str]  # the driver, and what it calls the volume
+Attachment = tuple[str, str]  # It holds the driver, and the driver's name for the volume.
 
 
 class VolumeResources(LenientStruct, frozen=True):
@@ -47,6 +47,8 @@ class Phase(LenientStruct, frozen=True):
 
 
 class PersistentVolumeClaim(KubeObject, frozen=True):
+    """A request for storage, which pods name in their volumes."""
+
     namespaced: ClassVar[bool] = True
 
     spec: ClaimSpec = ClaimSpec()
@@ -80,7 +82,11 @@ class VolumeNodeAffinity(LenientStruct, frozen=True):
 
     @property
     def nodes(self) -> NodeSelector | None:
-        """The scheduler holds a volume against a node's labels alone, so `matchFields` pass."""
+        """The selector of the nodes that can use the volume, or None if all can.
+
+        The scheduler matches a volume against a node's labels alone, so `matchFields` always
+        pass.
+        """
         terms = self.required.node_selector_terms if self.required else ()
         if not any(term.match_fields for term in terms):
             return self.required
@@ -105,6 +111,8 @@ class VolumeSpec(LenientStruct, frozen=True):
 
 
 class PersistentVolume(KubeObject, frozen=True):
+    """A piece of storage that one claim can be bound to."""
+
     spec: VolumeSpec = VolumeSpec()
     status: Phase = Phase()
 
@@ -123,7 +131,7 @@ class PersistentVolume(KubeObject, frozen=True):
 
     @property
     def attachment(self) -> Attachment | None:
-        """What it counts as against a node's attach limit."""
+        """What the volume counts as against a node's attach limit, or None if it does not count."""
         spec = self.spec
         if spec.csi:
             return spec.csi.driver, spec.csi.volume_handle
@@ -137,7 +145,7 @@ class PersistentVolume(KubeObject, frozen=True):
 
     @property
     def _in_one_region(self) -> bool:
-        """Otherwise a GCE disk of several zones has no CSI form, and is not counted."""
+        """Whether the volume's zones are in one region. If not, a GCE disk has no CSI form."""
         labels = self.metadata.labels
         zones = (labels.get(BETA_ZONE) or labels.get(ZONE, "")).split("__")
         regions = {zone.rpartition("-")[0] for zone in zones}
@@ -158,6 +166,8 @@ class TopologyTerm(LenientStruct, frozen=True):
 
 
 class StorageClass(KubeObject, frozen=True):
+    """A class of volumes, which says how and where a claim's volume is provisioned."""
+
     group: ClassVar[str] = _GROUP
 
     provisioner: str = ""
@@ -174,14 +184,17 @@ class StorageClass(KubeObject, frozen=True):
 
     @property
     def waits(self) -> bool:
+        """Whether a claim is bound only once its first pod has a node."""
         return self.volume_binding_mode == "WaitForFirstConsumer"
 
     @property
     def provisions(self) -> bool:
+        """Whether volumes of this class are made on demand."""
         return self.provisioner not in ("", NO_PROVISIONER)
 
     @property
     def allowed_nodes(self) -> NodeSelector | None:
+        """The `allowedTopologies` as a selector, or None if every node is allowed."""
         terms = tuple(
             NodeSelectorTerm(
                 tuple(
@@ -208,6 +221,8 @@ class CSINodeSpec(LenientStruct, frozen=True):
 
 
 class CSINode(KubeObject, frozen=True):
+    """The CSI drivers of one node, with their attach limits and topology keys."""
+
     group: ClassVar[str] = _GROUP
 
     spec: CSINodeSpec = CSINodeSpec()
@@ -218,12 +233,16 @@ class CSIDriverSpec(LenientStruct, frozen=True):
 
 
 class CSIDriver(KubeObject, frozen=True):
+    """A CSI driver, which says whether scheduling must check its storage capacity."""
+
     group: ClassVar[str] = _GROUP
 
     spec: CSIDriverSpec = CSIDriverSpec()
 
 
 class CSIStorageCapacity(KubeObject, frozen=True):
+    """The room that a storage class has left in one part of the topology."""
+
     group: ClassVar[str] = _GROUP
     namespaced: ClassVar[bool] = True
 

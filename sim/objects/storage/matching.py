@@ -25,7 +25,7 @@ from sim.objects.values.selectors import NodeSelector, NodeSelectorTerm, equalit
 def suitable(
     claim: PersistentVolumeClaim, volumes: Iterable[PersistentVolume]
 ) -> list[PersistentVolume]:
-    """The volume reserved for the claim, or else the free ones that suit, smallest first."""
+    """Return the volume reserved for the claim, or else the suitable free ones, smallest first."""
     spec, class_name, free = claim.spec, claim.class_name, []
     for volume in volumes:
         if (
@@ -49,11 +49,11 @@ def suitable(
 
 
 def provisioned(
-    claim: PersistentVolumeClaim, storage_class: StorageClass | None, reach: Mapping[str, str]
+    claim: PersistentVolumeClaim, storage_class: StorageClass | None, topology: Mapping[str, str]
 ) -> PersistentVolume:
-    """A new volume that nodes with the labels of `reach` can use."""
+    """Return a new volume for the claim, which nodes with the labels in `topology` can use."""
     name = f"pvc-{claim.namespace}.{claim.name}"
-    nodes = NodeSelector((NodeSelectorTerm(equalities(reach)),)) if reach else None
+    nodes = NodeSelector((NodeSelectorTerm(equalities(topology)),)) if topology else None
     spec = VolumeSpec(
         access_modes=claim.spec.access_modes,
         capacity=claim.spec.resources.requests,
@@ -68,6 +68,7 @@ def provisioned(
 def bound_pair(
     claim: PersistentVolumeClaim, volume: PersistentVolume
 ) -> tuple[PersistentVolumeClaim, PersistentVolume]:
+    """Return copies of the claim and the volume that are bound to each other."""
     annotations = Labels(claim.metadata.annotations | {BIND_COMPLETED: "yes"})
     reference = ClaimRef(claim.name, claim.namespace)
     return (

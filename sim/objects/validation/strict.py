@@ -2,48 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cache
 from typing import Any, TypeVar
 
-import msgspec
+from msgspec.inspect import LiteralType
 
 from sim.objects.decoding import decode, suggestion
 from sim.objects.errors import InputError
+from sim.objects.validation.walk import Field, field_types, walk
 
 T = TypeVar("T")
 
 
 def strict(data: Any, into: type[T], where: object = "", field: str = "") -> T:
-    """Like `decode`, but an unknown field comes with the known one that it is closest to."""
-    _check_fields(data, _type_info(into), where, field)
+    """Decode `data` as `decode` does, with the more helpful errors of `check_fields` first."""
+    check_fields(data, into, where, field)
     return decode(data, into, where, field)
 
 
-_type_info: Callable[[Any], Any] = cache(msgspec.inspect.type_info)
+def check_fields(data: Any, into: type[Any], where: object = "", field: str = "") -> None:
+    """Raise InputError for the first unknown field or unsupported choice, and say what is valid."""
+    for visited in walk(data, into, lambda struct, mapping: mapping, field):
+        if problem := _problem(visited):
+            raise InputError(f"{where}: {visited.path}: {problem}".removeprefix(": "))
 
 
-def _check_fields(data: Any, info: Any, where: object, path: str) -> None:
-    if isinstance(info, msgspec.inspect.StructType) and isinstance(data, dict):
-        known = {field.encode_name: field.type for field in info.fields}
-        for key, value in data.items():
-            place = f"{path}.{key}".lstrip(".")
-            if isinstance(inner := known.get(key), msgspec.inspect.LiteralType):
-                _check_choice(value, inner.values, f"{where}: {place}".removeprefix(": "))
-            elif inner:
-                _check_fields(value, inner, where, place)
-            elif info.forbid_unknown_fields:
-                hint = suggestion(str(key), known) or f" (the fields are {', '.join(known)})"
-                raise InputError(f"{where}: {place}: unknown field{hint}".removeprefix(": "))
-    elif isinstance(info, msgspec.inspect.UnionType):
-        for each in info.types:
-            _check_fields(data, each, where, path)
-    elif isinstance(info, msgspec.inspect.VarTupleType) and isinstance(data, list):
-        for number, item in enumerate(data):
-            _check_fields(item, info.item_type, where, f"{path}[{number}]")
-
-
-def _check_choice(value: Any, choices: tuple[Any, ...], place: str) -> None:
-    if isinstance(value, str) and value not in choices:
-        listed = ", ".join(str(each) for each in choices if each != "")
-        raise InputError(f"{place}: unsupported value {value[:80]!r} (the choices are {listed})")
+def _problem(field: Field) -> str:
+    declared, value = field.declared, field.value
+    if declared is None and field.struct.__struct_config__.forbid_unknown_fields:
+        known = field_types(field.struct)
+        hint = suggestion(str(field.key), known) or f" (the fields are {', '.join(known)})"
+        return f"unknown field{hint}"
+    if (
+        isinstance(declared, LiteralType)
+        and isinstance(value, str)
+        and value not in declared.values
+    ):
+        choices = ", ".join(str(choice) for choice in declared.values if choice != "")
+        return f"unsupported value {value[:80]!r} (the choices are {choices})"
+    return ""

@@ -1,25 +1,32 @@
-"""Misspelt and misplaced fields in kinds of which only a part is read, so none can be refused."""
+"""Warnings about misspelt and misplaced fields.
+
+Most kinds are only partly read, so an unknown field may be a real one and cannot be refused.
+"""
 
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterator
 from functools import cache, lru_cache
-from typing import Any, get_args
+from typing import Any
 
-import msgspec
+from msgspec import Struct
+from msgspec.inspect import StructType
 
-from sim.objects.decoding import LenientStruct, StrictStruct
+from sim.objects.decoding import StrictStruct
 from sim.objects.kinds import workloads
 from sim.objects.kinds.frameworks import FRAMEWORK_KINDS
 from sim.objects.meta import KubeObject
 from sim.objects.pods.podspec import PodSpec
 from sim.objects.pods.templates import PodManifest
+from sim.objects.validation.walk import field_types, structs_in, walk
 
 _HEADER = frozenset({"apiVersion", "kind", "metadata", "status"})
-_ALIKE = 0.82  # real fields that are not read come as close as 0.8 to ones that are
-# The structures whose every field is known, with those that are not read.
-_UNREAD: dict[type[LenientStruct], tuple[str, ...]] = {
+_MIN_SIMILARITY = 0.82  # Real fields that are not read come as close as 0.8 to ones that are.
+# Every field of these structs is known, so any other gets a warning. The values list the real
+# fields that are not read.
+_UNREAD: dict[type[Struct], tuple[str, ...]] = {
     PodManifest: ("apiVersion", "kind"),
     workloads.SetSpec: (),
     workloads.ControllerSpec: (),
@@ -42,107 +49,103 @@ _UNREAD: dict[type[LenientStruct], tuple[str, ...]] = {
     workloads.JobTemplate: (),
     workloads.CronJobSpec: ("failedJobsHistoryLimit", "successfulJobsHistoryLimit"),
 }
+_INDEX = re.compile(r"\[\d+\]")
 _COUNTS = frozenset({"replicas", "parallelism", "completions", "size", "numOfHosts"})
 
 
 def unknown_fields(data: dict[str, Any], kind: type[KubeObject], dumped: bool) -> Iterator[str]:
-    """An API server has proofread a dumped object, but a workload is often edited afterwards."""
+    """Yield a warning for each field of a decoded object that looks misspelt or misplaced.
+
+    An API server has already checked a dumped object, so it is skipped. A dumped workload is
+    often edited by hand, so it is checked if its spec has an unknown field at the top.
+    """
     if issubclass(kind, workloads.Workload):
-        if not (dumped and data["spec"].keys() <= _known(_parts(kind)["spec"])):
+        if not (dumped and data["spec"].keys() <= _known(_nested(kind)["spec"])):
             # A workload's status repeats the names of its spec.
-            yield from _slips(data | {"status": None}, kind)
+            yield from _warnings(data | {"status": None}, kind)
     elif kind.warn_unknown_fields and not dumped:
-        yield from _slips(data, kind)
+        yield from _warnings(data, kind)
     elif kind in FRAMEWORK_KINDS and not dumped:
         yield from _misspelt_counts(data.get("spec"), "spec")
 
 
-def _slips(data: dict[str, Any], kind: type[LenientStruct]) -> Iterator[str]:
-    for key in sorted(map(str, data.keys() - _HEADER - _known(kind))):
-        yield _slip(key, _homes(kind).get(key) or _closest(key, _known(kind)))
-    for key, inner in _parts(kind).items():
-        yield from _slips_in(data.get(key), inner, key, _homes(kind))
+def _warnings(data: dict[str, Any], kind: type[KubeObject]) -> Iterator[str]:
+    for field in walk(data, kind, _keys_to_check):
+        key, at_top = str(field.key), not field.parent
+        if field.declared or (at_top and key in _HEADER):
+            continue
+        # Near the top, a correctly spelt field has often lost its indentation.
+        near_top = "." not in field.parent and "[" not in field.parent
+        meant = _deeper_paths(kind).get(key) if near_top else None
+        meant = meant or _closest(key, _known(field.struct))
+        if at_top:
+            yield _warning(key, meant)
+        elif meant or field.struct in _UNREAD:
+            yield _warning(f"{_INDEX.sub('[]', field.parent)}.{key}", meant or _in_pod_spec(key))
 
 
-def _slips_in(
-    data: Any, kind: type[LenientStruct], at: str, homes: dict[str, str]
-) -> Iterator[str]:
-    """`homes` has where else a field could belong."""
-    if isinstance(data, list):
-        for item in data:
-            yield from _slips_in(item, kind, f"{at}[]", {})
-    elif isinstance(data, dict) and not issubclass(kind, StrictStruct):
-        for key in sorted(map(str, data.keys() - _known(kind))):
-            meant = homes.get(key) or _closest(key, _known(kind))
-            if meant or kind in _UNREAD:
-                yield _slip(f"{at}.{key}", meant or _in_the_pod(key))
-        for key, inner in _parts(kind).items():
-            if key in data:
-                yield from _slips_in(data[key], inner, f"{at}.{key}", {})
+def _keys_to_check(struct: type[Struct], mapping: dict[str, Any]) -> list[str]:
+    """List a mapping's unknown keys, and then those under which more can be found."""
+    if issubclass(struct, StrictStruct):
+        return []
+    unknown = sorted(mapping.keys() - _known(struct), key=str)
+    return unknown + [key for key in _nested(struct) if key in mapping]
 
 
-def _misspelt_counts(data: Any, at: str, depth: int = 8) -> Iterator[str]:
-    """An operator's spec has no type here, and a count that is absent is taken for 1."""
+def _misspelt_counts(data: Any, path: str, depth: int = 8) -> Iterator[str]:
+    """Yield warnings for an operator's untyped spec, in which a misspelt count would mean 1."""
     if isinstance(data, list) and depth:
         for item in data:
-            yield from _misspelt_counts(item, f"{at}[]", depth - 1)
+            yield from _misspelt_counts(item, f"{path}[]", depth - 1)
     elif isinstance(data, dict) and depth and "containers" not in data:
         for key, value in data.items():
             if type(value) is not int:
-                yield from _misspelt_counts(value, f"{at}.{key}", depth - 1)
+                yield from _misspelt_counts(value, f"{path}.{key}", depth - 1)
             elif key not in _COUNTS and (meant := _closest(str(key), _COUNTS)):
-                yield _slip(f"{at}.{key}", meant)
+                yield _warning(f"{path}.{key}", meant)
 
 
-def _in_the_pod(key: str) -> str | None:
+def _in_pod_spec(key: str) -> str | None:
     return f"{key} in the pod template's spec" if key in _known(PodSpec) else None
 
 
-def _slip(path: str, meant: str | None) -> str:
+def _warning(path: str, meant: str | None) -> str:
     hint = f" (did you mean {meant}?)" if meant else ""
     return f"{path[:80]} is not a field, and is passed over{hint}"
 
 
 @lru_cache(1024)
 def _closest(key: str, known: frozenset[str]) -> str | None:
-    return next(iter(difflib.get_close_matches(key[:80], known, 1, _ALIKE)), None)
+    return next(iter(difflib.get_close_matches(key[:80], known, 1, _MIN_SIMILARITY)), None)
 
 
 @cache
-def _known(kind: type[LenientStruct]) -> frozenset[str]:
-    return frozenset((*_fields(kind), *_UNREAD.get(kind, ())))
+def _known(struct: type[Struct]) -> frozenset[str]:
+    return frozenset((*struct.__struct_encode_fields__, *_UNREAD.get(struct, ())))
 
 
 @cache
-def _fields(kind: type[LenientStruct]) -> dict[str, Any]:
-    return {field.encode_name: field.type for field in msgspec.structs.fields(kind)}
-
-
-@cache
-def _parts(kind: type[LenientStruct]) -> dict[str, type[LenientStruct]]:
-    """The fields that hold a structure, or a list of them."""
+def _nested(struct: type[Struct]) -> dict[str, type[Struct]]:
+    """Return the fields to check that hold a struct or a list of structs, with that struct."""
     return {
-        name: inner
-        for name, held in _fields(kind).items()
-        for inner in _structures(held)
-        if name != "metadata" and (name != "template" or inner is PodManifest)
+        name: inner.cls
+        for name, declared in field_types(struct).items()
+        for inner in structs_in(declared)
+        if name != "metadata" and (name != "template" or inner.cls is PodManifest)
     }
 
 
-def _structures(held: Any) -> Iterator[type[LenientStruct]]:
-    if isinstance(held, type) and issubclass(held, LenientStruct):
-        yield held
-    for inner in get_args(held):
-        yield from _structures(inner)
-
-
 @cache
-def _homes(kind: type[LenientStruct]) -> dict[str, str]:
-    """The paths of the fields below it, outside lists. Of two with one name, the nearer."""
-    homes: dict[str, str] = {}
-    plain = {name: inner for name, inner in _parts(kind).items() if inner is _fields(kind)[name]}
-    for name, inner in reversed(plain.items()):
-        homes |= {field: f"{name}.{path}" for field, path in _homes(inner).items()}
-    for name, inner in reversed(plain.items()):
-        homes |= {field: f"{name}.{field}" for field in _fields(inner)}
-    return homes
+def _deeper_paths(struct: type[Struct]) -> dict[str, str]:
+    """Return the paths of the fields of nested structs, by name, leaving out lists and options.
+
+    Where two fields have one name, the one nearer to the top is kept.
+    """
+    types = field_types(struct)
+    children = [item for item in _nested(struct).items() if isinstance(types[item[0]], StructType)]
+    paths: dict[str, str] = {}
+    for name, child in reversed(children):
+        paths |= {field: f"{name}.{path}" for field, path in _deeper_paths(child).items()}
+    for name, child in reversed(children):
+        paths |= {field: f"{name}.{field}" for field in field_types(child)}
+    return paths

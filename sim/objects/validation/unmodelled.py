@@ -138,7 +138,7 @@ def _unread_in_job(spec: JobSpec) -> list[str]:
 
 
 def _unread_by_stand_in(job: FrameworkJob) -> list[str]:
-    top = job.top
+    top = job.root
     found = [
         path
         for path, idle in _JOB_FIELDS.items()

@@ -42,6 +42,8 @@ class WeightedPodAffinityTerm(StrictStruct, frozen=True):
 
 
 class PodAffinity(StrictStruct, frozen=True):
+    """The terms of either pod affinity or pod anti-affinity."""
+
     required: tuple[PodAffinityTerm, ...] = msgspec.field(default=(), name=_REQUIRED)
     preferred: tuple[WeightedPodAffinityTerm, ...] = msgspec.field(default=(), name=_PREFERRED)
 
@@ -64,4 +66,5 @@ class TopologySpreadConstraint(StrictStruct, frozen=True):
 
     @property
     def hard(self) -> bool:
+        """Whether the constraint filters nodes, and does not only score them."""
         return self.when_unsatisfiable == "DoNotSchedule"

@@ -1,4 +1,4 @@
-"""A CronJob's schedule."""
+"""The parsing of a CronJob's schedule, and the times at which it is due."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ _SHORTHANDS = {
 
 
 def _satisfiable(fields: str) -> str:
-    """Kubernetes accepts the 31st of February, and cronsim does not. Empty is never."""
+    """Return the fields in a form that cronsim accepts, or no text if they are never due.
+
+    Kubernetes accepts a date such as the 31st of February, and cronsim does not.
+    """
     minute, hour, day, month, weekday = fields.split()
     anytime = datetime.fromtimestamp(0, UTC)
     without_day = f"{minute} {hour} * {month} {weekday}"
@@ -35,9 +38,11 @@ def _satisfiable(fields: str) -> str:
 
 
 class Schedule:
+    """A cron schedule in a time zone."""
+
     def __init__(self, text: str, zone: str) -> None:
-        """Raise ValueError, naming the field, if either is not valid."""
-        if text.startswith(("TZ=", "CRON_TZ=")):  # older clusters accepted this
+        """Raise ValueError, naming the field, if the schedule or the zone is not valid."""
+        if text.startswith(("TZ=", "CRON_TZ=")):  # Older clusters accepted this form.
             zone, _, text = text.partition("=")[2].partition(" ")
         try:
             self._zone = UTC if zone in ("", "UTC", "Etc/UTC") else ZoneInfo(zone)
@@ -57,7 +62,7 @@ class Schedule:
             raise ValueError(f"schedule: {text[:40]!r} is not a cron schedule") from None
 
     def after(self, moment: int) -> int:
-        """The next time that it is due. Both are nanoseconds since 1970."""
+        """Return the first time after `moment` that is due. Both are nanoseconds since 1970."""
         if self._period:
             return moment + self._period
         if not self._fields:

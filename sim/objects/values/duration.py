@@ -11,11 +11,11 @@ from typing import Any, Self
 MILLISECOND = 10**6
 SECOND = 10**9
 MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86400 * SECOND
-NEVER = 2**62  # later than any time; a run time of NEVER is for ever
+NEVER = 2**62  # This is later than any time. A pod with this run time runs for ever.
 LONGEST = 100 * 365 * DAY
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-DEFAULT_ORIGIN = 1_767_225_600 * SECOND  # 2026-01-01T00:00:00Z
+DEFAULT_ORIGIN = 1_767_225_600 * SECOND  # This is 2026-01-01T00:00:00Z.
 
 _UNITS = {
     spelling: size
@@ -54,7 +54,7 @@ def parse_duration(value: Any) -> int:
 
 
 def format_duration(seconds: float) -> str:
-    """Three significant digits in the largest unit that suits, such as `8.5 ms` or `2.25 h`."""
+    """Write three significant digits in the largest unit that suits, as in `8.5 ms` or `2.25 h`."""
     for unit, size, least in (("d", 86400, 2), ("h", 3600, 1), ("min", 60, 1), ("s", 1, 1)):
         if abs(seconds) >= size * least:
             amount = seconds / size
@@ -63,7 +63,7 @@ def format_duration(seconds: float) -> str:
 
 
 class Duration(int):
-    """Nanoseconds."""
+    """A length of time in nanoseconds."""
 
     @classmethod
     def parse(cls, value: Any) -> Self:
@@ -71,7 +71,7 @@ class Duration(int):
 
 
 class Timestamp(int):
-    """Nanoseconds since 1970."""
+    """A date and time in nanoseconds since 1970."""
 
     @classmethod
     def parse(cls, value: Any) -> Self:

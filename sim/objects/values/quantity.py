@@ -1,4 +1,8 @@
-"""Kubernetes quantities as exact integers, and the units that resources are counted in."""
+"""Kubernetes quantities as exact integers.
+
+A quantity is parsed into thousandths. Scheduling then works in counted units: thousandths of a
+core or a GPU, and whole bytes or devices of everything else.
+"""
 
 from __future__ import annotations
 
@@ -21,14 +25,14 @@ _LARGEST = 2**63 - 1
 
 
 def parse_quantity(value: Any) -> int:
-    """Return thousandths, rounded up as the API server does. Raise ValueError if it is none."""
+    """Return thousandths, rounded up as the API server does. Raise ValueError for a bad value."""
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise ValueError("expected a quantity, such as 500m, 2 or 4Gi")
     return _thousandths(str(value).strip())
 
 
 def exact_quantity(text: str) -> Fraction:
-    """Raise ValueError if it is no quantity."""
+    """Return a quantity's value without rounding. Raise ValueError if the text is not one."""
     return Fraction(*_ratio(text))
 
 
@@ -44,16 +48,19 @@ def _ratio(text: str) -> tuple[int, int]:
 
 @lru_cache(maxsize=4096)
 def _thousandths(text: str) -> int:
-    above, below = _ratio(text)
-    if above < 0:
+    numerator, denominator = _ratio(text)
+    if numerator < 0:
         raise ValueError(f"{text!r} is negative")
-    if above // below > _LARGEST:
+    if numerator // denominator > _LARGEST:
         raise ValueError(f"{text!r} is too large")
-    return -(-above * 1000 // below)
+    return -(-numerator * 1000 // denominator)
 
 
 def scale(resource: str) -> int:
-    """How many counted units make one core, byte or device. GPUs can be shared, so they divide."""
+    """Return how many counted units make one core, byte or device.
+
+    GPUs can be shared, so like cores they are counted in thousandths.
+    """
     return 1000 if resource in (CPU, GPU) else 1
 
 
@@ -67,16 +74,19 @@ def is_bytes(resource: str) -> bool:
 
 
 def unit_size(resource: str) -> int:
-    """The counted units in what results show: a core, a GiB or a device."""
+    """Return how many counted units make the unit that results show: a core, a GiB or a device."""
     return 2**30 if is_bytes(resource) else scale(resource)
 
 
 def is_extended(resource: str) -> bool:
+    """Return whether this is an extended resource, whose name is in a domain other than
+    Kubernetes'.
+    """
     return "/" in resource and "kubernetes.io/" not in resource
 
 
 class Quantity(int):
-    """Thousandths of a core, byte or device."""
+    """An amount in thousandths of a core, byte or device."""
 
     @classmethod
     def parse(cls, value: Any) -> Self:
@@ -84,7 +94,7 @@ class Quantity(int):
 
 
 class ResourceList(FrozenMap[int]):
-    """Thousandths, by resource name."""
+    """Amounts in thousandths, by resource name."""
 
     __slots__ = ()
 
@@ -101,6 +111,7 @@ class ResourceList(FrozenMap[int]):
         return parsed
 
     def counted(self) -> dict[str, int]:
+        """Return the amounts in counted units."""
         return {name: counted(name, amount) for name, amount in self.items()}
 
 

@@ -15,6 +15,8 @@ _INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
 
 
 class Requirement(StrictStruct, frozen=True):
+    """One of a selector's `matchExpressions` or `matchFields`."""
+
     key: str
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
     values: tuple[str, ...] = ()
@@ -28,7 +30,7 @@ class Requirement(StrictStruct, frozen=True):
             raise ValueError(f"values: {self.operator} takes exactly one")
 
     def accepts(self, value: str | None) -> bool:
-        """Whether a label with this value (None: no such label) meets the requirement."""
+        """Return whether a label's value meets the requirement. None stands for an absent label."""
         match self.operator:
             case "In":
                 return value in self.values
@@ -45,11 +47,12 @@ class Requirement(StrictStruct, frozen=True):
 
 
 def equalities(labels: Mapping[str, str]) -> tuple[Requirement, ...]:
+    """Return the requirements that each of these labels be present with its value."""
     return tuple(Requirement(key, "In", (value,)) for key, value in labels.items())
 
 
 class LabelSelector(StrictStruct, frozen=True, cache_hash=True):
-    """Selects whatever meets all its requirements; an empty one selects everything."""
+    """A selector of whatever meets all its requirements. An empty one selects everything."""
 
     match_labels: Labels = NO_LABELS
     match_expressions: tuple[Requirement, ...] = ()
@@ -78,6 +81,7 @@ class LabelSelector(StrictStruct, frozen=True, cache_hash=True):
         )
 
     def narrowed(self, more: Iterable[Requirement]) -> Self:
+        """Return a copy that also has these requirements."""
         return msgspec.structs.replace(self, match_expressions=(*self.match_expressions, *more))
 
 
@@ -108,6 +112,6 @@ class NodeSelectorTerm(StrictStruct, frozen=True):
 
 
 class NodeSelector(StrictStruct, frozen=True, cache_hash=True):
-    """Selects the nodes that match any of its terms; an empty term matches none."""
+    """A selector of the nodes that match any of its terms. An empty term matches none."""
 
     node_selector_terms: tuple[NodeSelectorTerm, ...] = ()

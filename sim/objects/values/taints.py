@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Literal, Protocol
 
 from sim.objects.decoding import LenientStruct, StrictStruct
 
@@ -21,6 +21,17 @@ class Taint(LenientStruct, frozen=True):
 CORDON = Taint(UNSCHEDULABLE, "NoSchedule")
 
 
+class AnyTaint(Protocol):
+    """What a toleration reads of a node's taint or a device's."""
+
+    @property
+    def key(self) -> str: ...
+    @property
+    def value(self) -> str: ...
+    @property
+    def effect(self) -> str: ...
+
+
 class Toleration(StrictStruct, frozen=True, cache_hash=True):
     key: str = ""
     operator: Literal["", "Equal", "Exists"] = "Equal"
@@ -34,8 +45,7 @@ class Toleration(StrictStruct, frozen=True, cache_hash=True):
         if self.operator != "Exists" and not self.key:
             raise ValueError("operator: must be Exists when the key is empty")
 
-    def tolerates(self, taint: Any) -> bool:
-        """`taint` is a node's or a device's."""
+    def tolerates(self, taint: AnyTaint) -> bool:
         return (
             self.effect in ("", taint.effect)
             and self.key in ("", taint.key)
@@ -48,7 +58,7 @@ def tolerated(taint: Taint, tolerations: Iterable[Toleration]) -> bool:
 
 
 def repels(taints: Iterable[Taint], tolerations: tuple[Toleration, ...]) -> bool:
-    """Whether one of the taints keeps a pod with these tolerations from being placed."""
+    """Return whether one of the taints keeps a pod with these tolerations from being placed."""
     return any(
         taint.effect != "PreferNoSchedule" and not tolerated(taint, tolerations) for taint in taints
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from sim.objects.kinds.frameworks import Place
+from sim.objects.kinds.frameworks import Cursor
 from sim.objects.values.duration import Timestamp
 from sim.objects.values.quantity import PODS
 from sim.tiers.kueue.flavors import unsuited
@@ -12,13 +12,13 @@ from sim.tiers.kueue.quota import Queue
 from sim.tiers.kueue.workload import Flavors, Workload
 
 
-def admission_of(workload: Workload) -> Place:
-    return workload.dumped.top.at("status.admission") if workload.dumped else Place(None)
+def admission_of(workload: Workload) -> Cursor:
+    return workload.dumped.root.at("status.admission") if workload.dumped else Cursor(None)
 
 
 def admitted_at(workload: Workload) -> int | None:
     """As a date."""
-    for each in workload.dumped.top.items("status.conditions") if workload.dumped else ():
+    for each in workload.dumped.root.items("status.conditions") if workload.dumped else ():
         if each.at("type").data == "QuotaReserved" and each.at("lastTransitionTime").data:
             return Timestamp.parse(each.at("lastTransitionTime").data)
     return None
@@ -30,7 +30,7 @@ def recorded(workload: Workload, queue: Queue | None) -> tuple[Flavors, list[int
     by_name = {each.at("name").data: each for each in listed}
     flavors, counts = [], []
     for number, pod_set in enumerate(workload.pod_sets):
-        given = by_name.get(pod_set.name, listed[number] if listed[number:] else Place(None))
+        given = by_name.get(pod_set.name, listed[number] if listed[number:] else Cursor(None))
         counts.append(min(pod_set.size, given.number("count", pod_set.size)))
         said = given.at("flavors").data
         flavors.append(_flavors(workload, number, queue, said if isinstance(said, dict) else {}))

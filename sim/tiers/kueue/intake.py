@@ -231,7 +231,7 @@ class Intake:
         if type(spec.get("priority")) is int:
             return int(spec["priority"])
         if workload.dumped:
-            top = workload.dumped.top
+            top = workload.dumped.root
             name = str(top.at("spec.priorityClassRef.name").data or spec.get("priorityClassName"))
             if found := find(WorkloadPriorityClass, name) or find(PriorityClass, name):
                 return int(found.value)
@@ -239,7 +239,7 @@ class Intake:
             found = find(WorkloadPriorityClass, name)
             return found.value if found else None
         if isinstance(admission_request.source, FrameworkJob):
-            own = admission_request.source.top.at(
+            own = admission_request.source.root.at(
                 "spec.runPolicy.schedulingPolicy.priorityClass"
             ).data
             if own:

@@ -32,7 +32,7 @@ class Manager(AdmissionHook):
         self._store, self.clock = store, store.clock
         self.objects = Objects(store)
         self.intake = intake.Intake(store, self.objects)
-        self.workloads: dict[AdmissionRequest, Workload] = {}
+        self.workloads: dict[AdmissionRequest | None, Workload] = {}
         self.pod_jobs = PodJobs(store, self)
         self.readiness = Readiness(store, self)
         self.loops = Loops(store, self.enqueue)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from sim.objects.decoding import Document, LenientStruct, StrictStruct
 from sim.objects.errors import InputError
-from sim.objects.kinds.frameworks import Place
+from sim.objects.kinds.frameworks import Cursor
 from sim.objects.meta import Count, KubeObject
 from sim.objects.names import check_label_key, is_subdomain
 from sim.objects.values.duration import SECOND, Duration
@@ -111,7 +111,7 @@ class Kueue(KubeObject, frozen=True, kw_only=True):
             if cls.group == FIRST_GROUP and _KINDS[name] in _NEW:
                 place = f"spec.config.integrations.frameworks[{at}]"
                 raise InputError(f"{document}: {place}: {name} needs apiVersion {Kueue.group}/v1")
-        given = Place(document.data).at(f"spec.config.{_BY_WORKLOAD}").data or {}
+        given = Cursor(document.data).at(f"spec.config.{_BY_WORKLOAD}").data or {}
         unknown = sorted(map(str, given.keys() - ByWorkload.__struct_encode_fields__))
         return replace(found, unknown=tuple(f"{_BY_WORKLOAD}.{key}" for key in unknown))
 

@@ -25,7 +25,9 @@ def workload_of(manager: Manager, pod: Pod) -> Workload | None:
     manager.refresh()
     admission_request = admission_request or admission_request_of(pod)
     known = (
-        w for t, w in manager.workloads.items() if t.key == admission_request.key and not t.part
+        w
+        for t, w in manager.workloads.items()
+        if t and t.key == admission_request.key and not t.part
     )
     if (found := next(known, None)) and sizes(found.pod_sets) == sizes(admission_request.pod_sets):
         return found
