@@ -5,8 +5,6 @@ A change that is meant to move results stores new digests with `python -m tests.
 
 import hashlib
 import json
-import subprocess
-from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
@@ -33,18 +31,9 @@ def rounded(text):
     return f"{float(text):.10g}"
 
 
-@cache
-def main_checkout():
-    """Return the checkout that this one is a git work tree of, or else this one."""
-    if not (ROOT / ".git").is_file():
-        return ROOT
-    command = ["git", "rev-parse", "--path-format=absolute", "--git-common-dir"]
-    return Path(subprocess.check_output(command, cwd=ROOT, text=True).strip()).parent
-
-
 def digest(result):
-    # The note on `at: peak` names the scenario's file, so its digest depends on the checkout.
-    text = json.dumps(result.summary(full=True)).replace(str(ROOT), str(main_checkout()))
+    # The note on `at: peak` names the scenario's file, wherever the checkout is.
+    text = json.dumps(result.summary(full=True)).replace(str(ROOT), "")
     summary = json.loads(text, parse_float=rounded)
     hashed = hashlib.sha256(json.dumps(summary, sort_keys=True).encode())
     for name in TABLES:

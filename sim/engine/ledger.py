@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import struct
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -13,7 +13,6 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from sim.engine.causes import SCHEDULING, Cause
-from sim.engine.job_records import JobRecord
 from sim.objects.decoding import Labels
 from sim.objects.kinds.node import Node
 from sim.objects.meta import qualified
@@ -100,9 +99,7 @@ class Series(NamedTuple):
     resource: str
 
 
-CLASS, MODEL, QUEUE_SHARE = "device class", "device model", "queue share"  # dimensions
 DEVICES = "devices"  # as a series' resource: thousandths of a device
-CLAIM, GANG, PLACEMENT = "claim", "gang", "placement"  # subjects of delays
 
 
 class OpenWait(NamedTuple):
@@ -192,7 +189,8 @@ class Ledger:
         # A replica was given to a member with nodes.
         self.handovers = Table("time", "pod", "member")
 
-        self.jobs: list[JobRecord] = []  # those that Kueue manages
+        # A tier appends its own kinds of record here, under their type.
+        self.records: defaultdict[type, list[Any]] = defaultdict(list)
 
         self._reports: dict[tuple[int, str | None], tuple[int, int]] = {}
         self._readings: dict[Series, tuple[int, int, int]] = {}

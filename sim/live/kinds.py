@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-import sim.runtime.world  # noqa: F401 - it registers the tiers' kinds
-from sim.engine.api.transaction import modelled_kinds
+from sim.engine.api.kinds import modelled_kinds
 from sim.objects.pods.templates import PodManifest
+from sim.tiers.registry import TIERS
 
 # The simulator's own, and configuration files: no API server has them.
-_NOT_SERVED = ("schedsim.io", "config.kueue.x-k8s.io")
+_NOT_SERVED = {"schedsim.io", *(t.configuration_group for t in TIERS if t.configuration_group)}
 
 
 def wanted_kinds() -> dict[tuple[str, str], Any]:

@@ -17,6 +17,7 @@ from sim.objects.storage.kinds import BIND_COMPLETED, SELECTED_NODE
 from sim.objects.validation.unmodelled import EXCLUSIVE_TOPOLOGY, NAMESPACE_RULES
 from sim.tiers.dra.requests import Option, Request
 from sim.tiers.dra.slices import DeviceSpec
+from sim.tiers.registry import TIERS
 
 Keep = Callable[[Any], Any]
 
@@ -26,18 +27,15 @@ _ANNOTATIONS = frozenset(
         SELECTED_NODE,
         *EXCLUSIVE_TOPOLOGY,
         *NAMESPACE_RULES,
+        *(key for tier in TIERS for key in tier.annotations),
         "batch.kubernetes.io/job-completion-index",
         "controller.kubernetes.io/pod-deletion-cost",
         "kubernetes.io/config.mirror",
-        "scheduling.k8s.io/group-name",
         "storageclass.kubernetes.io/is-default-class",
-        "volcano.sh/preemptable",
-        "volcano.sh/task-priority",
-        "volcano.sh/task-spec",
         "volume.beta.kubernetes.io/storage-class",
     }
 )
-_ANNOTATION_FAMILIES = ("schedsim.io/", "kueue.x-k8s.io/", "scheduling.volcano.sh/")
+_ANNOTATION_FAMILIES = ("schedsim.io/", *(key for key in _ANNOTATIONS if key.endswith("/")))
 _REVISION = "deployment.kubernetes.io/revision"
 # Where the simulator has no type, as in operators' jobs, these are the only texts that are kept.
 _TEXTS = frozenset(

@@ -14,93 +14,99 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sim.engine.causes import NEVER_REFUSED, SCHEDULING, CauseCode
 from sim.objects.errors import InputError
-from sim.results.metrics.facts import Facts
+from sim.results.metrics.facts import Facts, Names
+from sim.results.saved import Head, check_format, read_head
+from sim.results.section import SECTIONS
 
 FORMAT = 1
 INDEX = "result.json"
 _KIND = "schedsim run"
-_PARTS: dict[str, Any] = get_type_hints(Facts)
+_CORE_TABLES = {name: kind for name, kind in get_type_hints(Facts).items() if name != "tier_tables"}
 
 
-class _Head(msgspec.Struct):
-    kind: str
-    format: int
-
-
-class _Index(_Head):
+class _Index(Head, frozen=True):
     cases: list[str] = msgspec.field(default_factory=list)
     sha256: dict[str, str] = msgspec.field(default_factory=dict)
 
 
 def write(cases: Mapping[str, Facts], folder: Path) -> None:
-    """A plain run is one case, with the empty name."""
+    """Write the facts of each case, and an index. A plain run is one case, with the empty name."""
     digests = {}
     for number, facts in enumerate(cases.values()):
-        for part in _PARTS:
-            value, name = getattr(facts, part), _file(number, part)
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            if isinstance(value, msgspec.Struct):
-                (folder / name).write_bytes(msgspec.json.encode(value))
+        tables = {name: getattr(facts, name) for name in _CORE_TABLES}
+        tables |= {name: facts.table(kind) for name, kind in _tier_tables().items()}
+        for name, table in tables.items():
+            file = _file(number, name, type(table))
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(table, msgspec.Struct):
+                (folder / file).write_bytes(msgspec.json.encode(table))
             else:
-                pq.write_table(pa.table(value._asdict()), folder / name, compression="zstd")
-            digests[name] = hashlib.sha256((folder / name).read_bytes()).hexdigest()
+                pq.write_table(pa.table(table._asdict()), folder / file, compression="zstd")
+            digests[file] = hashlib.sha256((folder / file).read_bytes()).hexdigest()
     index = msgspec.json.encode(_Index(_KIND, FORMAT, list(cases), digests))
     (folder / INDEX).write_bytes(msgspec.json.format(index) + b"\n")
 
 
 def holds_result(folder: Path) -> bool:
-    index = _index(folder)
-    return index is not None and index.format <= FORMAT
+    head = read_head(folder / INDEX)
+    return head is not None and head.kind == _KIND and head.format <= FORMAT
 
 
 def read(folder: Path) -> dict[str, Facts]:
-    """Raise InputError unless the folder holds a whole result in a known format."""
-    index = _index(folder)
-    if index is None:
+    """Read each case. Raise InputError unless the folder holds a whole result in a known format."""
+    head = read_head(folder / INDEX)
+    if head is None or head.kind != _KIND:
         problem = "not a folder that a run was saved to" if folder.exists() else "no such folder"
         raise InputError(f"{folder}: {problem}")
-    if index.format > FORMAT:
-        raise InputError(
-            f"{folder}: saved in format {index.format}, and this schedsim reads up to {FORMAT}:"
-            " upgrade it"
-        )
-    if not index.cases:
-        raise InputError(f"{folder / INDEX}: changed or damaged since it was saved")
-    return {name: _read(folder, number, index) for number, name in enumerate(index.cases)}
-
-
-def _read(folder: Path, number: int, index: _Index) -> Facts:
-    parts = {}
-    for part, kind in _PARTS.items():
-        path = folder / _file(number, part)
-        try:
-            data = path.read_bytes()
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}") from None
-        if hashlib.sha256(data).hexdigest() != index.sha256.get(_file(number, part)):
-            raise InputError(f"{path}: changed or damaged since it was saved")
-        if issubclass(kind, tuple):
-            table = pq.ParquetFile(pa.BufferReader(data)).read()
-            parts[part] = _PARTS[part](**{n: table[n].to_numpy() for n in table.column_names})
-        else:
-            parts[part] = msgspec.json.decode(data, type=kind)
-    return Facts(**parts)
-
-
-def _index(folder: Path) -> _Index | None:
+    check_format(head, FORMAT, folder)
     try:
-        data = (folder / INDEX).read_bytes()
-        # Of a newer format, only the head is known.
-        head = msgspec.json.decode(data, type=_Head)
-        if head.kind != _KIND:
-            return None
-        if head.format > FORMAT:
-            return _Index(head.kind, head.format)
-        return msgspec.json.decode(data, type=_Index)
-    except (OSError, msgspec.DecodeError):
-        return None
+        index = msgspec.json.decode((folder / INDEX).read_bytes(), type=_Index)
+    except msgspec.DecodeError:
+        index = None
+    if not (index and index.cases):
+        raise InputError(f"{folder / INDEX}: changed or damaged since it was saved")
+    return {name: _read_case(folder, number, index) for number, name in enumerate(index.cases)}
 
 
-def _file(number: int, part: str) -> str:
-    return f"facts/{number}/{part}.{'parquet' if issubclass(_PARTS[part], tuple) else 'json'}"
+def _read_case(folder: Path, number: int, index: _Index) -> Facts:
+    def read_table(name: str, kind: type[Any]) -> Any:
+        file = _file(number, name, kind)
+        try:
+            data = (folder / file).read_bytes()
+        except OSError as error:
+            raise InputError(f"{folder / file}: {error.strerror}") from None
+        if hashlib.sha256(data).hexdigest() != index.sha256.get(file):
+            raise InputError(f"{folder / file}: changed or damaged since it was saved")
+        if issubclass(kind, msgspec.Struct):
+            return msgspec.json.decode(data, type=kind)
+        table = pq.ParquetFile(pa.BufferReader(data)).read()
+        return kind(**{column: table[column].to_numpy() for column in table.column_names})
+
+    core = {name: read_table(name, kind) for name, kind in _CORE_TABLES.items()}
+    core["names"] = _with_cause_codes(core["names"])
+    of_tiers = {}
+    for name, kind in _tier_tables().items():
+        # A result that was saved before a tier existed has an empty table for it.
+        file = _file(number, name, kind)
+        saved = file in index.sha256 or (folder / file).exists()
+        of_tiers[kind] = read_table(name, kind) if saved else kind()
+    return Facts(**core, tier_tables=of_tiers)
+
+
+def _with_cause_codes(names: Names) -> Names:
+    """The first release saved no codes. Of its causes, results single out only these two."""
+    if names.cause_codes:
+        return names
+    known = {cause[:2]: cause.code for cause in (SCHEDULING, NEVER_REFUSED)}
+    codes = [known.get(cause, CauseCode.REFUSED) for cause in names.causes]
+    return msgspec.structs.replace(names, cause_codes=codes)
+
+
+def _tier_tables() -> dict[str, type[Any]]:
+    return {name: kind for section in SECTIONS for name, kind in section.tables.items()}
+
+
+def _file(number: int, name: str, kind: type[Any]) -> str:
+    return f"facts/{number}/{name}.{'json' if issubclass(kind, msgspec.Struct) else 'parquet'}"

@@ -1,4 +1,4 @@
-"""Telling the files that `-o` wrote from input."""
+"""What all saved folders share: the head of their index, and the names of their files."""
 
 from __future__ import annotations
 
@@ -6,41 +6,70 @@ from pathlib import Path
 
 import msgspec
 
-TABLES = (
-    *("pods", "nodes", "utilization", "pending", "skew", "availability", "preemptions", "waits"),
-    *("devices", "claims", "gangs", "queues", "workloads", "quota"),
-    *("clusters", "placements", "shares", "cluster_skew"),
+from sim.objects.errors import InputError
+from sim.results.section import SECTIONS
+
+_CORE_FRAMES = (
+    "pods",
+    "nodes",
+    "utilization",
+    "pending",
+    "skew",
+    "availability",
+    "preemptions",
+    "waits",
 )
-# By the index, which names its kind: that kind, and what is saved beside it.
-_SAVED = {
-    "result.json": ("run", ("summary.json", "facts", *(f"{name}.parquet" for name in TABLES))),
-    "comparison.json": ("comparison", ("summary.json", "runs.csv", "means.csv", "differences.csv")),
-    "plan.json": ("plan", ()),
-}
 
 
-class _Head(msgspec.Struct):
+class Head(msgspec.Struct, frozen=True):
+    """The fields with which the index of every saved folder starts, in every format."""
+
     kind: str
+    format: int
+
+
+def read_head(index: Path) -> Head | None:
+    """Read the head of an index, or return None if the file is missing or is something else."""
+    try:
+        return msgspec.json.decode(index.read_bytes(), type=Head) if index.is_file() else None
+    except (OSError, ValueError, RecursionError):
+        return None
+
+
+def check_format(head: Head, newest: int, folder: Path) -> None:
+    """Raise InputError if a later release saved the folder."""
+    if head.format > newest:
+        raise InputError(
+            f"{folder}: saved in format {head.format}, and this schedsim reads up to {newest}:"
+            " upgrade it"
+        )
+
+
+def frame_names() -> list[str]:
+    """List the DataFrames of a result, each of which is saved as a Parquet file."""
+    return [*_CORE_FRAMES, *(name for section in SECTIONS for name in section.frames)]
 
 
 def saved_names(folder: Path) -> set[str]:
-    """Those in the folder that belong to a saved result. The user's own may be beside them."""
-    return {
-        name
-        for index, (kind, rest) in _SAVED.items()
-        if _kind(folder / index) == f"schedsim {kind}"
-        for name in (index, *rest)
+    """List the names in a folder that belong to a saved result. The user's may be beside them."""
+    tables = [f"{name}.parquet" for name in frame_names()]
+    indexes = {
+        "result.json": ("run", ["summary.json", "facts", *tables]),
+        "comparison.json": (
+            "comparison",
+            ["summary.json", "runs.csv", "means.csv", "differences.csv"],
+        ),
+        "plan.json": ("plan", []),
     }
+    names = set[str]()
+    for index, (kind, beside) in indexes.items():
+        head = read_head(folder / index)
+        if head and head.kind == f"schedsim {kind}":
+            names.update([index, *beside])
+    return names
 
 
 def how_to_open(folder: Path) -> str:
     loads = saved_names(folder) - {"plan.json"}
     other = f"call sim.load({str(folder)!r}) in Python" if loads else "read plan.json"
     return f"open {folder / 'report.html'}, or {other}"
-
-
-def _kind(index: Path) -> str | None:
-    try:
-        return msgspec.json.decode(index.read_bytes(), type=_Head).kind if index.is_file() else None
-    except (OSError, ValueError, RecursionError):
-        return None

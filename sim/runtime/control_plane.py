@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from sim.cluster.state import Cluster
 from sim.controllers.manager import Controllers
 from sim.engine.api.store import Store
-from sim.engine.api.transaction import Transaction, delete, register_kind
+from sim.engine.api.transaction import Transaction, delete
 from sim.engine.ledger import Pending
 from sim.engine.streams import Streams
 from sim.objects.decoding import Document, decode
 from sim.objects.kinds.node import Node
 from sim.objects.pods.pod import Pod
-from sim.objects.pods.podspec import VOLCANO
+from sim.objects.pods.shape import Shape
 from sim.objects.settings import Settings
 from sim.objects.validation.unmodelled import BYPASSES_SCHEDULER
 from sim.objects.values.quantity import PODS
@@ -25,16 +26,9 @@ from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import Diagnosis
 from sim.scheduler.explain import still_waiting
 from sim.scheduler.scheduler import Scheduler
-from sim.tiers.base import Tier
-from sim.tiers.dra.claims import Claims
+from sim.tiers.base import ClusterTier, SchedulerTier, TierContext
 from sim.tiers.dra.plugin import DynamicResources
-from sim.tiers.kueue import tier as kueue
-from sim.tiers.volcano import tier as volcano
-
-_TIER_KINDS: tuple[Any, ...] = (*DynamicResources.watches, *volcano.KINDS, *kueue.KINDS)
-
-for kind in _TIER_KINDS:
-    register_kind(kind)
+from sim.tiers.registry import TIERS
 
 
 class ControlPlane:
@@ -49,12 +43,19 @@ class ControlPlane:
         registry.provide(DynamicResources)
         self.scheduler = Scheduler(self.cluster, streams, settings)
         self.controllers = Controllers(store, streams, settings)
-        gangs = self._gangs = volcano.Volcano(self.cluster, streams, settings)
-        self.scheduler.others[VOLCANO] = gangs.profile
-        quotas = kueue.Kueue(store, self._fits_no_node)
-        self.tiers: list[Tier] = [quotas, self.cluster.part(Claims), gangs]
-        # Each starts with the first pod that passes its test, and costs nothing.
-        self._volcano_pods = store.watch_pods(start=lambda s: s.spec.scheduler_name == VOLCANO)
+        context = TierContext(store, self.cluster, streams, settings, self._fits_no_node)
+        tiers = [tier(context) for tier in TIERS if issubclass(tier, ClusterTier)]
+        self.tiers = tiers[::-1]  # This is the order in which a pod meets them.
+        self.other_schedulers = {
+            tier.scheduler_name: tier for tier in tiers if isinstance(tier, SchedulerTier)
+        }
+        for scheduler_name, tier in self.other_schedulers.items():
+            self.scheduler.others[scheduler_name] = tier.profile
+        # A watch starts with the first pod that passes its test, which is all that these are for.
+        self._pods_of = {
+            tier: store.watch_pods(start=partial(_names_scheduler, scheduler_name))
+            for scheduler_name, tier in self.other_schedulers.items()
+        }
         self._own_pods = store.watch_pods(
             start=lambda s: s.spec.scheduler_name in self.scheduler.profiles
         )
@@ -98,12 +99,13 @@ class ControlPlane:
     def warnings(self) -> list[str]:
         notes = self.controllers.warnings()
         notes += [text for tier in self.tiers for text in tier.warnings()]
-        configured = self._configuration != config.Configuration()
-        if configured and self._volcano_pods.running and not self._own_pods.running:
-            notes.append(
-                "all pods are Volcano's, so kube-scheduler's configuration and Profiles have no "
-                "effect: give a volcano-scheduler.conf"
-            )
+        if self._configuration != config.Configuration() and not self._own_pods.running:
+            notes += [
+                f"all pods are {tier.title}'s, so kube-scheduler's configuration and Profiles have "
+                f"no effect: give a {tier.kindless_configuration.key}"
+                for tier, watch in self._pods_of.items()
+                if watch.running and tier.kindless_configuration
+            ]
         return [f"{self.name}: {text}" for text in notes] if self.name else notes
 
     def pending(self) -> dict[int, Pending]:
@@ -126,7 +128,8 @@ class ControlPlane:
         if self.store.unlimited or not self.store.all(Node):
             return False
         if pod.spec.scheduler_name not in scheduler.profiles:
-            return self._gangs.fits_no_node(pod)
+            other = self.other_schedulers.get(pod.spec.scheduler_name)
+            return other is not None and other.fits_no_node(pod)
         cycle = Cycle(scheduler.plan(pod), pod, scheduler.nominations)
         return not cycle.prefilter_refusal and Diagnosis(cycle, scheduler.ties).unplaceable()
 
@@ -160,3 +163,7 @@ class ControlPlane:
         return config.Builder(registry, self._settings.skip_plugins, where, warn).build(
             configuration
         )
+
+
+def _names_scheduler(name: str, shape: Shape) -> bool:
+    return shape.spec.scheduler_name == name

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sim.engine.api.kinds import KINDS, is_pod, kind_of
 from sim.engine.api.store import Store
-from sim.engine.api.transaction import KINDS, is_pod, kind_of
 from sim.engine.timeline import Apply, Delete, Scale, Timeline
 from sim.inputs.documents.dumps import owner_of
 from sim.inputs.documents.manifests import cluster_of, name_of, namespace_of

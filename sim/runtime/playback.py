@@ -10,7 +10,7 @@ from typing import Any
 
 from sim.controllers.nodes.disruptions import chosen, event_labels, taken
 from sim.controllers.traces.arrivals import Feed
-from sim.engine.api.transaction import KINDS, is_pod, kind_of
+from sim.engine.api.kinds import KINDS, is_pod, kind_of
 from sim.engine.clock import INPUT
 from sim.engine.ledger import Run
 from sim.engine.limits import MAX_PODS, check_count

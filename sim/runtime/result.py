@@ -22,7 +22,8 @@ from sim.results.metrics.gather import gather
 from sim.results.metrics.plain import Data
 from sim.results.metrics.requirements import Requirement, Verdict, judge
 from sim.results.metrics.summary import abridge, summarize, summarize_by
-from sim.results.saved import TABLES
+from sim.results.saved import frame_names
+from sim.tiers.registry import TIERS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -206,33 +207,33 @@ class Result:
 
     def plot_devices(self) -> Figure:
         """The share of each device class that is allocated, over time."""
-        from sim.results.report import gauge_plots
+        from sim.tiers.dra.results import plots
 
-        return gauge_plots.devices(self._facts)
+        return plots.devices(self._facts)
 
     def plot_queues(self, resource: str | None = None) -> Figure:
         """What Volcano's queues have and deserve of one resource, by default the most contested."""
-        from sim.results.report import gauge_plots
+        from sim.tiers.volcano.results import plots
 
-        return gauge_plots.queues(self._facts, self._summary, resource)
+        return plots.queues(self._facts, self._summary, resource)
 
     def plot_quota(self, resource: str | None = None) -> Figure:
         """ClusterQueues' use of one resource against their quota; by default the scarcest."""
-        from sim.results.report import quota_plots
+        from sim.tiers.kueue.results import plots
 
-        return quota_plots.use(self._facts, self._summary, resource)
+        return plots.use(self._facts, self._summary, resource)
 
     def plot_clusters(self, resource: str | None = None) -> Figure:
         """A heat map of one resource in each member over time, and what is pending in them."""
-        from sim.results.report import cluster_plots
+        from sim.tiers.multicluster.results import plots
 
-        return cluster_plots.members(self._facts, self._summary, resource)
+        return plots.members(self._facts, self._summary, resource)
 
     def plot_cluster_skew(self, placement: str | None = None) -> Figure:
         """Skew across members and their labels over time, by default for the worst placements."""
-        from sim.results.report import cluster_plots
+        from sim.tiers.multicluster.results import plots
 
-        return cluster_plots.skew(self._facts, self._summary, placement)
+        return plots.skew(self._facts, self._summary, placement)
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the summary, the tables, `report.html` and what `load` reads: all, or nothing.
@@ -247,7 +248,7 @@ class Result:
         target = Path(folder).expanduser()
         with staged(target, replace=archive.holds_result(target)) as new:
             archive.write({name: r._facts for name, r in (self.cases or {"": self}).items()}, new)
-            for name in TABLES:
+            for name in frame_names():
                 self._frame(name).to_parquet(new / f"{name}.parquet", compression="zstd")
             summary = msgspec.json.format(msgspec.json.encode(self.summary(full=True)))
             (new / "summary.json").write_bytes(summary + b"\n")
@@ -269,7 +270,7 @@ class Result:
         return overview(self._summary)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in TABLES}
+        return {name: value for name, value in vars(self).items() if name not in frame_names()}
 
     @cached_property
     def _summary(self) -> Data:
@@ -279,10 +280,12 @@ class Result:
         return {name: (case._summary, case._facts) for name, case in self.cases.items()}
 
     def _frame(self, name: str) -> DataFrame:
-        from sim.results.metrics import frames, quota_frames
+        from sim.results.metrics import frames
 
-        home = quota_frames if name in ("workloads", "quota") else frames
-        frame: DataFrame = getattr(home, name)(self._facts)
+        for tier in TIERS:
+            if tier.section and name in tier.section.frames:
+                return tier.section.frame(name, self._facts)
+        frame: DataFrame = getattr(frames, name)(self._facts)
         return frame
 
 

@@ -11,7 +11,6 @@ from sim.inputs.loading import read_documents
 from sim.inputs.scenario.values import plain_data
 from sim.objects.decoding import decode
 from sim.objects.errors import InputError
-from sim.objects.pods.podspec import VOLCANO
 from sim.objects.settings import Settings
 from sim.objects.validation.strict import strict
 from sim.objects.values.duration import SECOND, Duration
@@ -98,7 +97,7 @@ class Simulation:
     def own_scheduler(self, name: str) -> OwnScheduler:
         """Leave the pods with this `schedulerName` to you."""
         world = self._world
-        if name in world.scheduler.profiles or name == VOLCANO:
+        if name in world.scheduler.profiles or name in world.home.other_schedulers:
             raise InputError(f"there is a scheduler called {name} already")
         world.scheduler.others[name] = lambda: next(iter(world.scheduler.profiles.values()))
         return OwnScheduler(name, world.cluster, world.streams)

@@ -4,36 +4,34 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
+from sim.engine.api.kinds import kind_of
 from sim.engine.api.store import Store
-from sim.engine.api.transaction import Transaction, check_named, delete, kind_of, register_kind
+from sim.engine.api.transaction import Transaction, check_named, delete
 from sim.engine.clock import Clock
+from sim.engine.component import Component
 from sim.engine.ledger import Ledger, MemberLedger, OpenWait, Pending, Run
 from sim.engine.streams import Streams
 from sim.objects.decoding import Document
 from sim.objects.kinds.node import Node
-from sim.objects.meta import CLUSTER, KubeObject
+from sim.objects.meta import CLUSTER
 from sim.objects.pods.pod import Pod
 from sim.objects.settings import Settings
 from sim.runtime.control_plane import ControlPlane
 from sim.scheduler.config import configuration as config
 from sim.scheduler.config.profile_patch import Profile
 from sim.scheduler.config.registry import Registry
-from sim.tiers.multicluster.fleet import tier as fleet
 from sim.tiers.multicluster.hub.hub import Hub, HubTier, naming
 from sim.tiers.multicluster.hub.objects import Key, makes_pods
 from sim.tiers.multicluster.hub.routing import Routes, identity, is_inherited, is_workload
-from sim.tiers.multicluster.karmada import tier as karmada
+from sim.tiers.registry import TIERS
 from sim.util.garbage_collection import fewer_collections
 
 Commit = Callable[[], None]
 
 _EVENTS_BETWEEN_CHECKS = 4096
-HUB_KINDS: frozenset[type[KubeObject]] = frozenset((*fleet.KINDS, *karmada.KINDS))
-
-for kind in HUB_KINDS:
-    register_kind(kind)
+_HUB_TIERS = [tier for tier in TIERS if issubclass(tier, HubTier)]
+HUB_KINDS = frozenset(kind for tier in _HUB_TIERS for kind in tier.kinds)
 
 
 class World:
@@ -58,7 +56,7 @@ class World:
             settings,
             registry.hub_plugins,
         )
-        self.hub_tiers: list[HubTier] = [fleet.Fleet(self.hub), karmada.Karmada(self.hub)]
+        self.hub_tiers = [tier(self.hub) for tier in _HUB_TIERS]
         self.is_hub = False  # from the first object of a hub's kinds on
         self._registry = registry
         self._shared: dict[Key, Document] = {}  # for the members and the hub that come later
@@ -174,7 +172,7 @@ class World:
                 for tier in plane.tiers
                 for delay in tier.open_waits()
             ]
-        parts: list[Any] = [self.hub, *self.hub_tiers] if self.is_hub else []
+        parts: list[Component] = [self.hub, *self.hub_tiers] if self.is_hub else []
         if self.is_hub and self.store.all(Node):
             notes.append(
                 f"nodes without the annotation {CLUSTER} are the hub's: no workload gets them"

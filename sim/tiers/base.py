@@ -1,5 +1,83 @@
+"""The interface of a tier: one real system, such as Kueue, that runs if its objects are there."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from sim.cluster.state import Cluster
+from sim.engine.api.store import Store
 from sim.engine.component import Component
+from sim.engine.streams import Streams
+from sim.objects.meta import KubeObject
+from sim.objects.pods.pod import Pod
+from sim.objects.settings import Settings
+from sim.results.section import Section
+from sim.scheduler.framework.profile import RunningProfile
+
+
+class KindlessConfiguration(NamedTuple):
+    """How to recognise a configuration file that has no `kind`, and the object to make of it."""
+
+    fields: tuple[str, ...]  # A file with all of these top-level fields is one.
+    config_map: str  # A ConfigMap of this name holds one, and so does any that has `key`.
+    key: str
+    header: Mapping[str, object]  # It supplies the `apiVersion`, `kind` and `metadata`.
 
 
 class Tier(Component):
-    title = ""
+    """A tier's class attributes say how its input is read and how its results are shown.
+
+    Subclass `ClusterTier` or `HubTier`, and list the class in `tiers/registry.py`.
+    """
+
+    title: ClassVar[str]  # It heads the tier's part of an explanation.
+    section: ClassVar[Section | None] = None
+
+    # `apply` decodes these kinds, and `record` watches them.
+    kinds: ClassVar[tuple[type[KubeObject], ...]] = ()
+    # Objects of these API groups that are not among `kinds` get this warning.
+    unmodelled_groups: ClassVar[Mapping[str, str]] = {}
+    # An object of one of these kinds, but of an unknown API group, is told its right apiVersion.
+    api_versions: ClassVar[Mapping[str, str]] = {}
+    # A recording keeps these annotations. One that ends in a slash stands for all under it.
+    annotations: ClassVar[tuple[str, ...]] = ()
+
+    # This one of `kinds` configures the tier's program.
+    configuration_kind: ClassVar[type[KubeObject] | None] = None
+    # This API group is of configuration files, which are found in ConfigMaps and are not served.
+    configuration_group: ClassVar[str] = ""
+    kindless_configuration: ClassVar[KindlessConfiguration | None] = None
+
+
+@dataclass(frozen=True)
+class TierContext:
+    """What a tier may use of the cluster that it runs in."""
+
+    store: Store
+    cluster: Cluster
+    streams: Streams
+    settings: Settings
+    fits_no_node: Callable[[Pod], bool]  # It asks the pod's own scheduler about empty nodes.
+
+
+class ClusterTier(Tier):
+    """A tier of which each cluster has its own. It should watch no pods until it has work."""
+
+    def __init__(self, context: TierContext) -> None:
+        self.context = context
+
+
+class SchedulerTier(ClusterTier):
+    """A tier that takes kube-scheduler's place for the pods that name it."""
+
+    scheduler_name: ClassVar[str]
+
+    def profile(self) -> RunningProfile:
+        """Return the filters and scores by which one of its pods is explained."""
+        raise NotImplementedError
+
+    def fits_no_node(self, pod: Pod) -> bool:
+        """Tell whether one of its pods would fit no node even if all were empty."""
+        raise NotImplementedError

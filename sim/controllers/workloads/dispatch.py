@@ -11,7 +11,7 @@ from sim.controllers.workloads.job import JobController
 from sim.controllers.workloads.owners import AnyController, OwnedPods, Owners
 from sim.controllers.workloads.replica_set import ReplicaSetController
 from sim.controllers.workloads.stateful_set import StatefulSetController
-from sim.engine.api.transaction import has_tier_owner
+from sim.engine.api.kinds import has_tier_owner
 from sim.engine.ledger import DELETED, EVICTED
 from sim.objects.kinds.node import Node
 from sim.objects.kinds.policy import Namespace

@@ -8,13 +8,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from sim.engine.api.kinds import KINDS, effect_of_passing_over, is_pod, kind_of
 from sim.engine.api.store import Store
 from sim.engine.ledger import DELETED, FINISHED
 from sim.objects.admission import ADMISSION_KINDS
 from sim.objects.decoding import Document, Labels, decode, suggestion
 from sim.objects.errors import InputError
 from sim.objects.kinds.frameworks import (
-    FRAMEWORK_KINDS,
     Framework,
     FrameworkJob,
     custom_kind,
@@ -23,65 +23,18 @@ from sim.objects.kinds.frameworks import (
 from sim.objects.kinds.node import Node
 from sim.objects.kinds.policy import (
     Namespace,
-    PodDisruptionBudget,
     PriorityClass,
     RuntimeClass,
-    Service,
 )
-from sim.objects.kinds.workloads import WORKLOAD_KINDS, CronJob, Workload, pod_template
+from sim.objects.kinds.workloads import CronJob, Workload, pod_template
 from sim.objects.meta import RECORDED, RUN_TIME, KubeObject, ObjectMeta
 from sim.objects.pods.annotations import Holder, unread_annotations
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
 from sim.objects.pods.templates import PodManifest, run_time_of
-from sim.objects.storage.kinds import STORAGE_KINDS
 from sim.objects.validation.unknown_fields import unknown_fields
-from sim.objects.validation.unmodelled import namespace_warnings, node_warnings, why_it_matters
+from sim.objects.validation.unmodelled import namespace_warnings, node_warnings
 from sim.objects.values.duration import NEVER, Duration
-
-_CORE_KINDS: tuple[Any, ...] = (
-    Node,
-    Namespace,
-    Service,
-    PodDisruptionBudget,
-    *ADMISSION_KINDS,
-    *STORAGE_KINDS,
-)
-KINDS: dict[str, type[KubeObject]] = {k.__name__: k for k in (*_CORE_KINDS, *WORKLOAD_KINDS)}
-
-
-_OPERATED: tuple[Any, ...] = (*FRAMEWORK_KINDS, Framework)
-_TIER_KINDS: dict[tuple[str, str], type[KubeObject]] = {(k.group, k.__name__): k for k in _OPERATED}
-
-
-def register_kind(kind: type[KubeObject], name: str = "") -> None:
-    """Called once for each kind that a tier brings, when the package is loaded."""
-    _TIER_KINDS[kind.group, name or kind.__name__] = kind
-
-
-def modelled_kinds() -> dict[tuple[str, str], type[KubeObject]]:
-    """By group and name."""
-    return {(kind.group, name): kind for name, kind in KINDS.items()} | _TIER_KINDS
-
-
-def kind_of(document: Document) -> type[KubeObject] | None:
-    """Kinds are told apart by group: not every Job is one of `batch`."""
-    kind, group = KINDS.get(document.kind), document.group
-    ours = kind and (group == kind.group or ("." not in group and "." not in kind.group))
-    if ours or (kind and not document.data.get("apiVersion")):
-        return kind
-    return _TIER_KINDS.get((group, document.kind))
-
-
-def has_tier_owner(store: Store, pod: Pod) -> bool:
-    """Whether the pod's owner is here, and of a kind that a tier looks after."""
-    owner = pod.shape.template.owner
-    kind = owner and _TIER_KINDS.get((owner.api_version.rpartition("/")[0], owner.kind))
-    return bool(owner and kind and f"{pod.namespace}/{owner.name}" in store.all(kind))
-
-
-def is_pod(document: Document) -> bool:
-    return document.data.get("kind") == "Pod" and document.data.get("apiVersion", "v1") == "v1"
 
 
 class Transaction:
@@ -173,7 +126,7 @@ class Transaction:
                 f"{document}: kind: unknown in {document.data.get('apiVersion')}{close}"
             )
         self._passed_over[kind] += 1
-        if effect := why_it_matters(document):
+        if effect := effect_of_passing_over(document):
             self._store.ledger.warn(f"{kind} is passed over: {effect}", str(document))
 
     def _look_ahead(self, decoded: Iterable[Any]) -> None:

@@ -13,19 +13,36 @@ from sim.inputs.scenario.fields import is_scenario
 from sim.objects.decoding import Document
 from sim.objects.errors import InputError
 from sim.objects.meta import CLUSTER, qualified
+from sim.tiers.base import KindlessConfiguration
+from sim.tiers.registry import TIERS
 
 SCHEDULER_CONFIGURATION = "KubeSchedulerConfiguration"
-_KUEUE_CONFIGURATION = "config.kueue.x-k8s.io/"
+_CONFIGURATION_APIS = tuple(f"{t.configuration_group}/" for t in TIERS if t.configuration_group)
 _CONFIGURATION_TEXT = re.compile(
-    rf"""kind["']?\s*:\s*["']?{SCHEDULER_CONFIGURATION}\b|{re.escape(_KUEUE_CONFIGURATION)}"""
+    "|".join(
+        [
+            rf"""kind["']?\s*:\s*["']?{SCHEDULER_CONFIGURATION}\b""",
+            *map(re.escape, _CONFIGURATION_APIS),
+        ]
+    )
 )
-_VOLCANO_MAP, _VOLCANO_KEY = "volcano-scheduler-configmap", "volcano-scheduler.conf"
+_KINDLESS = [tier.kindless_configuration for tier in TIERS if tier.kindless_configuration]
 _CLUSTER_SCOPED = frozenset(
-    {"CSINode", "Namespace", "Node", "PersistentVolume", "PriorityClass", "StorageClass"}
-    | {"DeviceClass", "DeviceTaintRule", "ResourceSlice", "Queue"}
-    | {"ClusterQueue", "Cohort", "Framework", "Kueue", "ResourceFlavor", "WorkloadPriorityClass"}
-    | {"Cluster", "ClusterPropagationPolicy", "ClusterResourcePlacement", "MemberCluster"}
-    | {"SkuCapacity"}
+    {
+        "CSINode",
+        "Framework",
+        "Namespace",
+        "Node",
+        "PersistentVolume",
+        "PriorityClass",
+        "StorageClass",
+    }
+    | {
+        kind.__name__
+        for tier in TIERS
+        for kind in tier.kinds
+        if not kind.namespaced and kind is not tier.configuration_kind
+    }
 )
 # The fields of a kube-scheduler-simulator export.
 _EXPORTED = {
@@ -81,8 +98,8 @@ def _kindless(data: dict[str, Any], source: str, warn: Warn, depth: int) -> Iter
         for field, header in _EXPORTED.items():
             items = [data[field]] if isinstance(data.get(field), dict) else data.get(field)
             yield from unwrap(_typed(items, *header, source), source, warn, depth + 1)
-    elif "tiers" in data and "actions" in data:
-        yield _volcano_configuration(data, source)
+    elif form := next((form for form in _KINDLESS if data.keys() >= {*form.fields}), None):
+        yield _configuration(data, form, source)
     elif is_scenario(data):
         yield Document(data | {"kind": "Scenario"}, source)
     elif "metadata" in data or "spec" in data:
@@ -112,22 +129,22 @@ def _typed(items: Any, api_version: str, kind: str, source: str) -> list[Any]:
     ]
 
 
-def _volcano_configuration(data: Any, source: str) -> Document:
+def _configuration(data: Any, form: KindlessConfiguration, source: str) -> Document:
     if not isinstance(data, dict):
-        raise InputError(f"{source}: expected actions and tiers")
-    header = {"apiVersion": "scheduling.volcano.sh/v1", "kind": "VolcanoConfiguration"}
-    return Document(data | header | {"metadata": {"name": "volcano"}}, source)
+        raise InputError(f"{source}: expected {' and '.join(form.fields)}")
+    return Document({**data, **form.header}, source)
 
 
 def _config_map(config_map: Document, warn: Warn) -> Iterator[Document]:
-    """The map, and the configurations of schedulers and of Kueue in it."""
+    """The map, and the configurations of schedulers and tiers in it."""
     texts = section(config_map.data, "data")
     cluster = cluster_of(config_map)
-    if _VOLCANO_KEY in texts or name_of(config_map) == _VOLCANO_MAP:
-        source = f"{config_map}: {_VOLCANO_KEY}"
-        values = parse_yaml(str(texts.get(_VOLCANO_KEY) or "{}"), source, warn)
-        yield in_cluster(_volcano_configuration(next(iter(values), {}), source), cluster)
-        return
+    for form in _KINDLESS:
+        if form.key in texts or name_of(config_map) == form.config_map:
+            source = f"{config_map}: {form.key}"
+            values = parse_yaml(str(texts.get(form.key) or "{}"), source, warn)
+            yield in_cluster(_configuration(next(iter(values), {}), form, source), cluster)
+            return
     yield config_map
     for key, text in texts.items():
         if isinstance(text, str) and _CONFIGURATION_TEXT.search(text):
@@ -135,7 +152,7 @@ def _config_map(config_map: Document, warn: Warn) -> Iterator[Document]:
             for value in parse_yaml(text, source, warn):
                 if isinstance(value, dict) and (
                     value.get("kind") == SCHEDULER_CONFIGURATION
-                    or str(value.get("apiVersion")).startswith(_KUEUE_CONFIGURATION)
+                    or str(value.get("apiVersion")).startswith(_CONFIGURATION_APIS)
                 ):
                     yield in_cluster(Document(value, source), cluster)
 

@@ -17,15 +17,7 @@ BYPASSES_SCHEDULER = (
     "pods with nodeName run there even without room, where a real kubelet would reject them"
 )
 _BY_GROUP = {
-    "kueue.x-k8s.io": "topology-aware scheduling, admission checks and MultiKueue are not modelled",
-    "topology.volcano.sh": "Volcano's network topology is not simulated",
     "scheduling.x-k8s.io": "the out-of-tree plugin that reads it is not simulated",
-    "policy.karmada.io": "of Karmada's policies, only propagation is simulated",
-    "work.karmada.io": "Karmada's bindings are made afresh from the workloads and policies",
-    "apps.karmada.io": "Karmada's replicas are not rebalanced",
-    "config.karmada.io": "Karmada's replicas are read by its built-in rules alone",
-    "autoscaling.karmada.io": "replicas are not scaled by load or by the clock",
-    "placement.kubernetes-fleet.io": "overrides, staged updates and evictions are not simulated",
     "karpenter.sh": "nodes are not added or removed by an autoscaler",
     "keda.sh": "replicas are not scaled by load",
     "autoscaling": "replicas are not scaled by load",
@@ -36,14 +28,6 @@ _BY_KIND = {
     "ResourceQuota": "quotas are not enforced",
     "MutatingWebhookConfiguration": "what webhooks would change in new pods is left out",
     "VolumeAttachment": "attachments that no pod uses do not count against attach limits",
-}
-_HUB_VERSIONS = {
-    "MemberCluster": "cluster.kubernetes-fleet.io/v1",
-    "ClusterResourcePlacement": "placement.kubernetes-fleet.io/v1",
-    "ResourcePlacement": "placement.kubernetes-fleet.io/v1",
-    "SkuCapacity": "schedsim.io/v1",
-    "PropagationPolicy": "policy.karmada.io/v1alpha1",
-    "ClusterPropagationPolicy": "policy.karmada.io/v1alpha1",
 }
 _MAKE_PODS = {"Prometheus", "PrometheusAgent", "Alertmanager", "ThanosRuler", "HelmRelease"}
 _ONLY_DESCRIBE_PODS = {
@@ -89,8 +73,6 @@ EXCLUSIVE_TOPOLOGY = (
 def why_it_matters(document: Document) -> str | None:
     """What leaving this object out changes, or None if it changes nothing."""
     kind = document.kind
-    if kind in _HUB_VERSIONS:
-        return f"its apiVersion must be {_HUB_VERSIONS[kind]}"
     if effect := _BY_GROUP.get(document.group) or _BY_KIND.get(kind):
         return effect
     if kind in _ONLY_DESCRIBE_PODS:

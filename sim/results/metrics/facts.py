@@ -7,19 +7,20 @@ also the saved format: see `archive`.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 
 from sim.engine.causes import CauseCode
-from sim.engine.job_records import JobRecord
 from sim.objects.meta import qualified
 from sim.objects.values.duration import NEVER
 from sim.objects.values.quantity import is_extended
 from sim.util.arrays import Floats, Ints, Mask
 
+T = TypeVar("T")
 Grouping = Literal["queue", "namespace", "priority"]
 TERMINATING = "terminating"  # the outcome of a pod that is being deleted, and has not ended
 
@@ -227,12 +228,6 @@ class ClusterSkews(NamedTuple):
     skew: Ints  # NONE while nothing is placed
 
 
-class Jobs(msgspec.Struct, frozen=True):
-    """Those that Kueue manages."""
-
-    rows: list[JobRecord]
-
-
 @dataclass(frozen=True, eq=False)
 class Facts:
     about: About
@@ -251,11 +246,16 @@ class Facts:
     skews: Skews
     gauges: Gauges
     delays: Delays
-    jobs: Jobs
     summaries: Summaries
     shares: Shares
     displacements: Displacements
     cluster_skews: ClusterSkews
+    tier_tables: Mapping[type, Any]
+
+    def table(self, kind: type[T]) -> T:
+        """Return one of the tables that a tier's `Section` gathered."""
+        table: T = self.tier_tables[kind]
+        return table
 
     def asked(self, resource: str) -> Ints:
         """What each shape requests."""

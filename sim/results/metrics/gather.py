@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterable
 
 import numpy as np
@@ -19,6 +18,7 @@ from sim.results.metrics.cluster_skew import measure_cluster_skew
 from sim.results.metrics.gather_members import clusters_of_pods, summaries
 from sim.results.metrics.skew import measure_skew
 from sim.results.metrics.steps import changes, overlaps
+from sim.results.section import SECTIONS
 from sim.util.arrays import Ints, Numbers
 
 NO_QUEUE = "(none)"
@@ -110,7 +110,7 @@ def gather(run: Run) -> f.Facts:
         shares=f.Shares(**ledger.shares.columns()),
         displacements=f.Displacements(**ledger.displacements.columns()),
         cluster_skews=cluster_skews,
-        jobs=f.Jobs([copy.copy(each) for each in ledger.jobs]),
+        tier_tables={type(table): table for each in SECTIONS for table in each.gather(ledger)},
     )
 
 

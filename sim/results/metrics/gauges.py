@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from sim.engine.ledger import CLAIM, CLASS, DEVICES, GANG, MODEL, QUEUE_SHARE
+from sim.engine.ledger import DEVICES
 from sim.objects.values.duration import NEVER, SECOND
 from sim.objects.values.quantity import unit_size
 from sim.results.metrics.facts import Facts
 from sim.results.metrics.latency import statistics
-from sim.results.metrics.plain import Data, records
+from sim.results.metrics.plain import Data
 from sim.results.metrics.steps import Steps, ratio
 from sim.util.arrays import Floats, Mask
 
@@ -37,45 +37,6 @@ class Readings(Steps):
     def share(self, amounts: Floats, window: tuple[int, int]) -> Floats:
         """The mean of the amounts over that of the capacity."""
         return ratio(self.mean(amounts, window), self.mean(self.capacity, window))
-
-
-def devices(facts: Facts) -> Data:
-    """A device is stranded while it is free and a claim on its class is waiting."""
-    gauges, window = Readings(facts), facts.about.window
-    free = np.maximum(gauges.capacity - gauges.used, 0)
-    shares = ratio(gauges.used, gauges.capacity)
-    rows = records(
-        allocatable=gauges.capacity[gauges.last],
-        mean=gauges.share(gauges.used, window),
-        peak=gauges.peak(shares, window[0]),
-        final=shares[gauges.last],
-        hours=gauges.total(gauges.used * gauges.seconds(0, facts.about.end)) / 3600,
-        stranded=gauges.share(free * (gauges.wanted > 0), window),
-    )
-    return {
-        "by_class": {key: rows[i] for i, key, _ in gauges.of(CLASS)},
-        "by_model": {key: rows[i] for i, key, _ in gauges.of(MODEL)},
-        "time_to_allocate": delays(facts, CLAIM),
-    }
-
-
-def queues(facts: Facts) -> Data:
-    """For each queue and resource: means of what it has, deserves and waits for."""
-    gauges, window = Readings(facts), facts.about.window
-    rows = records(
-        allocated=gauges.mean(gauges.used, window),
-        deserved=gauges.mean(gauges.capacity, window),
-        pending=gauges.mean(gauges.wanted, window),
-        share=gauges.share(gauges.used, window),
-    )
-    found: dict[str, Data] = {}
-    for i, queue, resource in gauges.of(QUEUE_SHARE):
-        found.setdefault(queue, {})[resource] = rows[i]
-    return found
-
-
-def gangs(facts: Facts) -> Data:
-    return delays(facts, GANG)
 
 
 def delays(facts: Facts, subject: str) -> Data:

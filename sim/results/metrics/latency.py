@@ -109,7 +109,7 @@ def spells(facts: Facts) -> Spells:
     end = np.where(np.roll(changes(pod), -1), NEVER, np.roll(start, -1))
     end = np.minimum(end, np.minimum(wait_ends(facts), facts.about.end)[pod])
     kept = start < end
-    cause = np.insert(waits.cause, at, facts.names.causes.index(SCHEDULING[:2]))[kept]
+    cause = np.insert(waits.cause, at, facts.names.cause_codes.index(SCHEDULING.code))[kept]
     message = np.insert(waits.message, at, facts.names.messages.index(""))[kept]
     return Spells(pod[kept], start[kept], end[kept], cause, message)
 

@@ -4,100 +4,76 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 from sim.objects.decoding import suggestion
 from sim.objects.errors import InputError
-
-Unit = Literal["seconds", "share", "number"]
-
-_ANY = "*"
-_WAITS = dict.fromkeys(("mean", "p50", "p90", "p95", "p99", "max"), "seconds")
-_LATENCY = _WAITS | {"pods": "number", "never_placed": "number"}
-_SHARES = dict.fromkeys(("mean", "peak", "final"), "share")
-_USE = _SHARES | {"allocatable": "number", "hours": "number"}
-_COST = dict.fromkeys(("per_hour", "window", "total"), "number")
-_PART = {_ANY: {"nodes": "number", "cost": _COST, "utilization": {_ANY: _USE}}}
-_SKEW = dict.fromkeys(("max", "mean", "final"), "number") | {"seconds_above_max_skew": "seconds"}
-_AVAILABLE = dict.fromkeys(("min", "mean", "final"), "share")
-_DEVICES = {_ANY: _USE | {"stranded": "share"}}
-_DELAYS = _WAITS | {"placed": "number", "never_placed": "number"}
-_QUEUE = dict.fromkeys(("allocated", "deserved", "pending"), "number") | {"share": "share"}
-_JOBS = dict.fromkeys(
-    ("workloads", "never_admitted", "finished", "evictions", "timeouts"), "number"
+from sim.results.metrics.units import (
+    ANY,
+    NUMBER,
+    PENDING,
+    SECONDS,
+    SHARE,
+    SIZE,
+    SKEW,
+    USE,
+    WAITS,
+    Metric,
+    Schema,
+    Unit,
+    all_of,
 )
-_ADMISSIONS = _JOBS | {
-    "work_lost_seconds": "seconds",
-    "time_to_admission": _WAITS,
-    "time_to_running": _WAITS,
-}
-_QUOTA = dict.fromkeys(("nominal", "used", "peak", "borrowed", "lent"), "number") | {
-    "share": "share"
-}
-_CLUSTER_QUEUE = _ADMISSIONS | {"fair_share": "number", "flavors": {_ANY: {_ANY: _QUOTA}}}
-_PENDING = dict.fromkeys(("mean", "peak", "final"), "number")
-_ACROSS = {_ANY: dict.fromkeys(("max", "mean", "final"), "number")}
+from sim.results.section import SECTIONS
+
+_LATENCY = WAITS | all_of(NUMBER, "pods", "never_placed")
+_NODE_USE = USE | all_of(Metric("share", "falls"), "mean", "peak", "final")
+_COST = all_of(SIZE, "per_hour", "window", "total")
+_PART: Schema = {ANY: {"nodes": SIZE, "cost": _COST, "utilization": {ANY: _NODE_USE}}}
+_SKEW = SKEW | {"seconds_above_max_skew": SECONDS}
+_AVAILABLE = all_of(SHARE, "min", "mean", "final")
+_SPLIT: Schema = {ANY: {"mean": SECONDS, "share": SHARE}}
 _PODS = ("submitted", "placed", "never_placed", "withdrawn", "waiting", "unplaceable", "preempted")
 
-# Every number that a summary can hold, so that a path can be refused before there is one.
-_UNITS: dict[str, Any] = {
-    "nodes": "number",
-    "simulated_seconds": "seconds",
-    "window": {"start": "seconds", "end": "seconds"},
-    "pods": dict.fromkeys(_PODS, "number"),
-    "pending": _PENDING,
-    "utilization": {_ANY: _USE | {"unusable": "share", "imbalance": "share"}},
+_CORE: Schema = {
+    "nodes": SIZE,
+    "simulated_seconds": SECONDS,
+    "window": all_of(SECONDS, "start", "end"),
+    "pods": all_of(NUMBER, *_PODS),
+    "pending": PENDING,
+    "utilization": {ANY: _NODE_USE | all_of(SHARE, "unusable", "imbalance")},
     "pools": _PART,
     "zones": _PART,
     "cost": _COST,
-    "latency": _LATENCY
-    | {
-        "by_priority": {_ANY: _LATENCY},
-        "by_namespace": {_ANY: _LATENCY},
-        "by_cause": {_ANY: {"mean": "seconds", "share": "share"}},
-        "by_tier": {_ANY: {"mean": "seconds", "share": "share"}},
+    "latency": {
+        **_LATENCY,
+        **all_of({ANY: _LATENCY}, "by_priority", "by_namespace"),
+        **all_of(_SPLIT, "by_cause", "by_tier"),
     },
-    "recorded_waits": {
-        "pods": "number",
-        "never_placed": "number",
-        "recorded": _WAITS,
-        "simulated": _WAITS,
-    },
-    "skew": _SKEW
-    | {
-        "workloads_ending_above_max_skew": "number",
-        "by_key": {_ANY: _SKEW},
-        "by_workload": {_ANY: {_ANY: _SKEW | {"max_skew": "number"}}},
+    "recorded_waits": all_of(NUMBER, "pods", "never_placed")
+    | all_of(WAITS, "recorded", "simulated"),
+    "skew": {
+        **_SKEW,
+        "workloads_ending_above_max_skew": NUMBER,
+        "by_key": {ANY: _SKEW},
+        "by_workload": {ANY: {ANY: _SKEW | {"max_skew": NUMBER}}},
     },
     "availability": _AVAILABLE,
-    "available": {_ANY: _AVAILABLE},
+    "available": {ANY: _AVAILABLE},
     "preemptions": {
-        "victims": "number",
-        "preemptors": "number",
-        "work_lost_seconds": "seconds",
-        "work_lost_hours": {_ANY: "number"},
+        **all_of(NUMBER, "victims", "preemptors"),
+        "work_lost_seconds": SECONDS,
+        "work_lost_hours": {ANY: NUMBER},
     },
-    "devices": {"by_class": _DEVICES, "by_model": _DEVICES, "time_to_allocate": _DELAYS},
-    "gangs": _DELAYS,
-    "queues": {_ANY: {_ANY: _QUEUE}},
-    "quota": _ADMISSIONS | {"fairness": {_ANY: "number"}, "queues": {_ANY: _CLUSTER_QUEUE}},
-    "clusters": {
-        "count": "number",
-        "with_nodes": "number",
-        "pending": _PENDING,
-        "time_to_placement": _DELAYS,
-        "preemptions": dict.fromkeys(("victims", "preemptors", "replicas"), "number"),
-        "skew": {"by_key": _ACROSS, "by_placement": {_ANY: _ACROSS}},
-        "members": {
-            _ANY: dict.fromkeys(("nodes", "running"), "number")
-            | {"pending": _PENDING, "utilization": {_ANY: _USE}}
-        },
-    },
+}
+_LAST: Schema = {
     "cases": {
-        _ANY: dict.fromkeys(("requirements_missed", "never_placed", "preempted"), "number")
-        | {"latency_p99": "seconds", "available_min": "share"}
+        ANY: {
+            **all_of(NUMBER, "requirements_missed", "never_placed", "preempted"),
+            "latency_p99": SECONDS,
+            "available_min": SHARE,
+        }
     },
-    "passed_over": {_ANY: "number"},
+    "passed_over": {ANY: NUMBER},
 }
 
 _WORD = r"[\w-]+"
@@ -118,10 +94,20 @@ def join(keys: Sequence[str]) -> str:
     return "".join(f".{k}" if re.fullmatch(_WORD, k) else f"[{k}]" for k in keys).lstrip(".")
 
 
+def schema() -> Schema:
+    """Describe every number that a summary can hold, so that a path can be refused before a run."""
+    of_tiers = {key: part for section in SECTIONS for key, part in section.metrics.items()}
+    return {**_CORE, **of_tiers, **_LAST}
+
+
+def metric_at(path: str) -> Metric:
+    """Describe the number at a path. Raise InputError unless some summary could have it."""
+    metric: Metric = _follow(schema(), path, ANY)
+    return metric
+
+
 def unit_of(path: str) -> Unit:
-    """Raise InputError unless some summary could have this metric."""
-    unit: Unit = _follow(_UNITS, path, _ANY)
-    return unit
+    return metric_at(path).unit
 
 
 def lookup(summary: Mapping[str, Any], path: str) -> float | None:
@@ -133,15 +119,15 @@ def lookup(summary: Mapping[str, Any], path: str) -> float | None:
 
 def numbers(summary: Mapping[str, Any]) -> dict[str, float | None]:
     """Every metric of a summary, by its path."""
-    return dict(_leaves(summary, _UNITS, ()))
+    return dict(_leaves(summary, schema(), ()))
 
 
 def _leaves(data: Any, units: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, float | None]]:
-    if isinstance(units, str):
+    if isinstance(units, Metric):
         yield join(keys), data
         return
     for key, value in data.items():
-        if below := units.get(key, units.get(_ANY)):
+        if below := units.get(key, units.get(ANY)):
             yield from _leaves(value, below, (*keys, key))
 
 
@@ -156,7 +142,7 @@ def _follow(data: Any, path: str, wildcard: str | None) -> Any:
             raise InputError(f"{path}: {place} has no {key}{hint}")
         data = data[key if key in data else wildcard]
     if isinstance(data, Mapping):
-        hint = " (add a name in brackets)" if _ANY in data else _choices(data)
+        hint = " (add a name in brackets)" if ANY in data else _choices(data)
         raise InputError(f"{path}: not a single number{hint}")
     return data
 

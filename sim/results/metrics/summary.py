@@ -9,17 +9,16 @@ import numpy as np
 from sim.engine.ledger import NONE
 from sim.objects.errors import InputError
 from sim.objects.values.duration import NEVER, SECOND
-from sim.results.metrics import gauges, latency, paths
+from sim.results.metrics import latency, paths
 from sim.results.metrics.availability import available
-from sim.results.metrics.clusters import clusters, overfull
 from sim.results.metrics.facts import Facts, Grouping
 from sim.results.metrics.packing import packing
 from sim.results.metrics.plain import Data, records
 from sim.results.metrics.preemptions import preemptions
-from sim.results.metrics.quota import quota
 from sim.results.metrics.requirements import judge, verdict_row
 from sim.results.metrics.steps import Steps
 from sim.results.metrics.utilization import costs, utilization_of_nodes, utilization_of_pods
+from sim.results.section import SECTIONS
 from sim.util.arrays import Ints
 
 FORMAT = 1
@@ -31,7 +30,6 @@ _LONG_LISTS: tuple[str, ...] = (
     "latency.by_namespace",
     "latency.by_cause",
 )
-_LONG_LISTS += ("clusters.members", "clusters.skew.by_placement")
 _SKEW_STATISTICS = ("max", "mean", "final", "seconds_above_max_skew")
 
 
@@ -59,17 +57,13 @@ def summarize(facts: Facts) -> Data:
         "availability": _least_available(by_workload),
         "available": by_workload,
         "preemptions": preemptions(facts)[0],
-        "devices": gauges.devices(facts),
-        "gangs": gauges.gangs(facts),
-        "queues": gauges.queues(facts),
-        "quota": quota(facts),
-        "clusters": clusters(facts),
+        **{key: part for section in SECTIONS for key, part in section.summarize(facts).items()},
         "case": None,
         "cases": {},
         "passed_over": about.passed_over,
         "warnings": [*about.warnings, *_warnings(facts)],
     }
-    summary["warnings"] += overfull(summary["clusters"])
+    summary["warnings"] += [text for section in SECTIONS for text in section.warnings(summary)]
     summary["requirements"] = [
         verdict_row(text, lambda each: judge(each, summary, facts)) for text in about.requirements
     ]
@@ -98,7 +92,7 @@ def summarize_by(facts: Facts, by: Grouping) -> dict[str, Data]:
 def abridge(summary: Data) -> Data:
     """Cut the long lists short, and say how much of each is `omitted`. The argument is kept."""
     short: Data = {**summary, "omitted": {}}
-    for path in _LONG_LISTS:
+    for path in (*_LONG_LISTS, *(path for section in SECTIONS for path in section.long_lists)):
         *above, last = paths.split(path)
         parent = short
         for key in above:

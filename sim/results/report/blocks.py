@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from rich.console import Console
 from rich.table import Table
 
+from sim.results.blocks import Block, Chapter, Note
 from sim.results.report import findings
 from sim.results.report.cells import Cell
-from sim.results.report.page import Block, Note, Section
 from sim.results.report.terminal import plain
 from sim.util.text import printable
 
@@ -31,7 +31,7 @@ def head(table: findings.Table, most: int = MOST_ROWS) -> Iterator[Block]:
         yield Note(f"{most} of {len(table.rows):,} rows. The JSON has them all.", "quiet")
 
 
-def show(finding: Note, sections: Sequence[Section], console: Console) -> None:
+def show(finding: Note, sections: Sequence[Chapter], console: Console) -> None:
     console.print(plain(finding.text, "bold red" if finding.tone == "bad" else "bold"))
     for number, section in enumerate(each for each in sections if each.blocks):
         if number:
@@ -43,7 +43,7 @@ def show(finding: Note, sections: Sequence[Section], console: Console) -> None:
                 console.print(_table(block))
 
 
-def as_text(finding: Note, sections: Sequence[Section]) -> str:
+def as_text(finding: Note, sections: Sequence[Chapter]) -> str:
     out = io.StringIO()
     show(finding, sections, Console(file=out, width=100, color_system=None, force_jupyter=False))
     return "\n".join(line.rstrip() for line in out.getvalue().splitlines())

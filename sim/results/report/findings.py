@@ -2,25 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
-
 from sim.objects.meta import ZONE
 from sim.objects.values.quantity import CPU, GPU, PODS
+from sim.results.blocks import Summary, Table
 from sim.results.metrics.latency import STATES
 from sim.results.report.text import NOTHING, amount, duration, money, number, percent, topology
 from sim.util.text import counted
 
-Summary = Mapping[str, Any]
+_NOTABLE = 0.01  # A tier with less of all the waiting is not mentioned.
 _WAITS = ("mean", "p50", "p90", "p95", "p99", "max")
-
-
-class Table(NamedTuple):
-    """Text to show. The columns named in `words` hold words, and the others numbers."""
-
-    header: tuple[str, ...]
-    rows: Sequence[tuple[str, ...]]
-    words: tuple[int, ...] = (0,)
 
 
 def quota_alone(summary: Summary) -> bool:
@@ -186,16 +176,7 @@ def skew_table(summary: Summary) -> Table:
     return Table(("Worst skew", "max", "mean", "final", "max in"), rows, (0, 4))
 
 
-def devices_table(summary: Summary, by: str = "class") -> Table:
-    shares = ("mean", "peak", "final", "stranded")
-    rows = [
-        (name, number(row["allocatable"]), *(percent(row[key]) for key in shares))
-        for name, row in summary["devices"][f"by_{by}"].items()
-    ]
-    return Table((f"Device {by}", "devices", *shares), rows)
-
-
-def delays(found: Summary, noun: str, done: str) -> str:
+def describe_delays(found: Summary, noun: str, done: str) -> str:
     """Empty if nothing of the kind waited."""
     parts = []
     if found["placed"]:
@@ -207,17 +188,17 @@ def delays(found: Summary, noun: str, done: str) -> str:
     return "; ".join(parts)
 
 
-def contested(summary: Summary) -> str:
-    """Of the resources that queues ask for, the one that is scarcest in the cluster."""
-    asked = sorted({resource for row in summary["queues"].values() for resource in row})
-    return max(asked, key=lambda r: summary["utilization"].get(r, {}).get("mean") or 0, default=CPU)
+def tiers_table(summary: Summary) -> Table:
+    found = summary["latency"]["by_tier"]
+    rows = [(tier, duration(row["mean"]), percent(row["share"])) for tier, row in found.items()]
+    return Table(("Waited in", "mean", "share"), rows if len(rows) > 1 else [])
 
 
-def queues_table(summary: Summary) -> Table:
-    resource, amounts = contested(summary), ("allocated", "deserved", "pending")
-    rows = [
-        (name, resource, *(number(row[key]) for key in amounts), percent(row["share"]))
-        for name, by_resource in summary["queues"].items()
-        if (row := by_resource.get(resource))
+def split_by_tier(summary: Summary) -> str:
+    """Empty unless several tiers had a real part in the waiting."""
+    parts = [
+        f"{percent(row['share'])} in {tier}"
+        for tier, row in summary["latency"]["by_tier"].items()
+        if row["share"] >= _NOTABLE
     ]
-    return Table(("Queue, on average", "of", *amounts, "share"), rows, (0, 1))
+    return f"That wait was {', '.join(parts[:-1])} and {parts[-1]}" if parts[1:] else ""

@@ -18,13 +18,13 @@ from sim.objects.decoding import suggestion
 from sim.objects.errors import InputError
 from sim.objects.values.duration import NEVER, SECOND
 from sim.objects.values.quantity import PODS
+from sim.results.blocks import Summary
 from sim.results.metrics import latency as waits
 from sim.results.metrics.availability import availability as available_shares
 from sim.results.metrics.facts import Facts
 from sim.results.metrics.steps import binned, changes, ratio
 from sim.results.metrics.utilization import Usage
 from sim.results.report import findings, style
-from sim.results.report.findings import Summary
 from sim.results.report.heat_rows import Place, lay_out
 from sim.results.report.style import PALETTE, Plot, TimeAxis, canvas, label, legend, notice
 from sim.results.report.text import duration, topology

@@ -8,9 +8,10 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from sim.results.report import cluster_findings, findings, quota_findings
+from sim.results.blocks import Summary
+from sim.results.report import findings
 from sim.results.report.cells import Cell
-from sim.results.report.findings import Summary
+from sim.results.report.overview import overview_tables, tier_outcomes
 from sim.results.report.text import verdict
 from sim.util.text import printable
 
@@ -41,13 +42,7 @@ def print_summary(summary: Summary, console: Console) -> None:
 def _blocks(summary: Summary) -> Iterator[Sequence[RenderableType]]:
     latency = findings.latency_table(summary, ("priority",), most=5)
     yield [_table(latency, hide=("p90", "p95")), _lines(list(_waiting(summary)))]
-    if not findings.without_nodes(summary):
-        yield [_table(findings.utilization_table(summary))]
-    yield from ([_table(table)] for table in cluster_findings.tables(summary) if table.rows)
-    yield from ([_table(table)] for table in quota_findings.tables(summary) if table.rows)
-    for make in (findings.devices_table, findings.queues_table, findings.skew_table):
-        if (table := make(summary)).rows:
-            yield [_table(table)]
+    yield from ([_table(table)] for table in overview_tables(summary) if table.rows)
     if summary["cases"]:
         yield [_table(findings.cases_table(summary))]
     for lines in (list(_outcomes(summary)), list(_verdicts(summary))):
@@ -70,12 +65,7 @@ def _waiting(summary: Summary) -> Iterator[tuple[str, Text]]:
 def _outcomes(summary: Summary) -> Iterator[tuple[str, Text]]:
     if summary["skew"]["seconds_above_max_skew"] is not None:
         yield "Spread", plain(findings.breaches(summary) or "no workload went above its maxSkew")
-    if claims := findings.delays(summary["devices"]["time_to_allocate"], "claim", "allocated"):
-        yield "Claims", plain(claims)
-    if gangs := findings.delays(summary["gangs"], "gang", "placed"):
-        yield "Gangs", plain(gangs)
-    yield from ((name, plain(text)) for name, text in cluster_findings.outcomes(summary))
-    yield from ((name, plain(text)) for name, text in quota_findings.outcomes(summary))
+    yield from ((label, plain(text)) for label, text in tier_outcomes(summary))
     if summary["pods"]["preempted"]:
         yield "Preemption", plain(findings.preemption(summary))
     if summary["availability"]["min"] is not None:

@@ -8,8 +8,9 @@ from typing import Any
 from sim.objects.meta import HOSTNAME, ZONE
 from sim.objects.values.duration import format_duration
 from sim.objects.values.quantity import CPU, GPU, PODS, is_bytes
-from sim.results.metrics.paths import Unit, unit_of
+from sim.results.metrics.paths import unit_of
 from sim.results.metrics.requirements import Requirement
+from sim.results.metrics.units import Unit
 
 NOTHING = "-"
 

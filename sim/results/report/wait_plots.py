@@ -11,11 +11,11 @@ from matplotlib.ticker import NullLocator, StrMethodFormatter
 
 from sim.engine.ledger import NONE
 from sim.objects.values.duration import NEVER, SECOND
+from sim.results.blocks import Summary
 from sim.results.metrics import latency as waits
 from sim.results.metrics.facts import Facts
 from sim.results.metrics.steps import binned
 from sim.results.report import style
-from sim.results.report.findings import Summary
 from sim.results.report.style import GREY, INK, PALETTE, Plot, TimeAxis, canvas, legend, notice
 from sim.results.report.text import duration, percent
 from sim.util.arrays import Floats, Numbers

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sim.engine.api.job_sets import first_pod
-from sim.engine.api.transaction import Transaction, is_pod
+from sim.engine.api.kinds import is_pod
+from sim.engine.api.transaction import Transaction
 from sim.engine.ledger import Traits
 from sim.engine.rows import PodRows
 from sim.inputs.loading import read_documents

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from sim.results.blocks import Block, Chapter, Note
 from sim.results.metrics.plain import Data
 from sim.results.report.findings import Table
-from sim.results.report.page import Block, Note, Section
 from sim.results.report.text import duration, percent
 from sim.util.text import counted, printable
 
 _STATISTICS = ("mean", "p50", "p90", "p99", "max")
 
 
-def overview(summary: Data, most: int | None = 15) -> tuple[Note, list[Section]]:
+def overview(summary: Data, most: int | None = 15) -> tuple[Note, list[Chapter]]:
     """`most` is how many disagreements are listed."""
     decisions = summary["decisions"]
     if decisions:
@@ -24,7 +24,7 @@ def overview(summary: Data, most: int | None = 15) -> tuple[Note, list[Section]]
         finding = Note("The recording has no binding to judge.", "bad")
     warnings = [Note(f"warning: {text}", "warning") for text in summary["warnings"]]
     parts = (_allowances(summary), _disagreements(summary, most), _waits(summary), warnings)
-    return finding, [Section("", list(blocks)) for blocks in parts]
+    return finding, [Chapter("", list(blocks)) for blocks in parts]
 
 
 def _allowances(summary: Data) -> Iterator[Block]:

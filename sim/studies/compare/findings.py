@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sim.results.metrics.paths import Unit
+from sim.results.blocks import Block, Note
+from sim.results.metrics.units import Unit
 from sim.results.report.findings import Summary, Table
-from sim.results.report.page import Block, Note
 from sim.results.report.text import NOTHING, in_unit, number
 from sim.util.text import counted
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
+from sim.results.blocks import Block, Chapter, Note, Picture
 from sim.results.report.findings import Summary
-from sim.results.report.page import Block, Note, Picture, Section, page
+from sim.results.report.page import page
 from sim.studies.compare import findings as words
 
 _MOST_IN_FULL = 4  # variants; with more, the other metrics are left to the tables beside the page
@@ -20,20 +21,20 @@ def report(summary: Summary) -> str:
     seeds = Picture.of(compare_plots.seeds(summary, shown), "Each variant on each seed")
     reading = Note(words.reading(summary), "quiet")
     sections = [
-        Section("", list(_opening(summary))),
-        Section("Differences", [differences, *chain(*words.tables(summary, shown)), reading]),
-        Section("Seed by seed", [seeds]),
+        Chapter("", list(_opening(summary))),
+        Chapter("Differences", [differences, *chain(*words.tables(summary, shown)), reading]),
+        Chapter("Seed by seed", [seeds]),
     ]
     others = [metric for metric in summary["units"] if metric not in shown]
     moved = [m for m in others if any(gaps[m]["mean"] for gaps in summary["differences"].values())]
     if moved and len(summary["changes"]) <= _MOST_IN_FULL:
         caution = Note("Among so many, expect a few to be beyond noise by chance.", "quiet")
         tables = words.tables(summary, moved, split=False)
-        sections.append(Section("Other metrics that moved", [caution, *chain(*tables)]))
+        sections.append(Chapter("Other metrics that moved", [caution, *chain(*tables)]))
     return page(_finding(summary), sections)
 
 
-def overview(summary: Summary) -> tuple[Note, list[Section]]:
+def overview(summary: Summary) -> tuple[Note, list[Chapter]]:
     """For a terminal, or a notebook's cell."""
     changes, requirements = words.changes_table(summary), words.requirements_table(summary)
     parts: list[Sequence[Block]] = [
@@ -43,7 +44,7 @@ def overview(summary: Summary) -> tuple[Note, list[Section]]:
         [requirements] if requirements.rows else [],
         [*_verdicts(summary), Note(words.reading(summary), "quiet")],
     ]
-    return _finding(summary), [Section("", blocks) for blocks in parts]
+    return _finding(summary), [Chapter("", blocks) for blocks in parts]
 
 
 def _finding(summary: Summary) -> Note:

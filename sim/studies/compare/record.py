@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from sim.objects.errors import InputError
-from sim.results.metrics.paths import Unit
+from sim.results.metrics.units import Unit
 
 FORMAT = 1
 FILE = "comparison.json"

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from sim.controllers.traces.arrivals import Feed
 from sim.controllers.volumes import make_claim
+from sim.engine.api.kinds import is_pod
 from sim.engine.api.store import Store
-from sim.engine.api.transaction import is_pod
 from sim.engine.rows import PodRows
 from sim.inputs import loading
 from sim.inputs.documents.manifests import section

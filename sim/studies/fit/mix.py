@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from sim.engine.api.kinds import is_pod, kind_of
 from sim.engine.api.store import Store
-from sim.engine.api.transaction import is_pod, kind_of
 from sim.inputs.documents import dumps
 from sim.inputs.documents.manifests import metadata, name_of, namespace_of, section
 from sim.inputs.documents.patches import patched

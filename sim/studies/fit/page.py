@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from sim.results.blocks import Block, Chapter, Note
 from sim.results.report.blocks import MOST_ROWS, head, some
 from sim.results.report.findings import Summary, Table
-from sim.results.report.page import Block, Note, Section
 from sim.results.report.text import NOTHING, amount
 from sim.util.text import counted, printable
 
 
-def overview(summary: Summary) -> tuple[Note, list[Section]]:
+def overview(summary: Summary) -> tuple[Note, list[Chapter]]:
     parts = (_opening, _workloads, _victims, _resources, _remarks)
-    return _finding(summary), [Section("", list(part(summary))) for part in parts]
+    return _finding(summary), [Chapter("", list(part(summary))) for part in parts]
 
 
 def _finding(summary: Summary) -> Note:

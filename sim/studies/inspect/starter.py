@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from sim.engine.api.transaction import kind_of
+from sim.engine.api.kinds import kind_of
 from sim.inputs.files.contents import STANDARD_INPUT, read_file
 from sim.inputs.loading import load
 from sim.inputs.tables.sheets import read_sheet

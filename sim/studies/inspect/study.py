@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from sim.engine.api.transaction import is_pod, kind_of
+from sim.engine.api.kinds import is_pod, kind_of
 from sim.engine.rows import PodRows
 from sim.engine.timeline import Timeline
 from sim.objects.kinds.node import Node

@@ -7,13 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from sim.objects.meta import ZONE
+from sim.results.blocks import Block, Chapter, Note, Picture
 from sim.results.metrics.facts import Facts
 from sim.results.metrics.paths import unit_of
 from sim.results.metrics.requirements import Requirement
 from sim.results.report import run_page
 from sim.results.report.blocks import MOST_ROWS, head, some
 from sim.results.report.findings import Summary, Table
-from sim.results.report.page import Block, Note, Picture, Section, page
+from sim.results.report.page import page
 from sim.results.report.text import NOTHING, duration, in_unit, money, percent, verdict
 from sim.util.text import counted, printable
 
@@ -23,9 +24,9 @@ _REPLICAS = (
 )
 
 
-def overview(summary: Summary) -> tuple[Note, list[Section]]:
+def overview(summary: Summary) -> tuple[Note, list[Chapter]]:
     parts = (_opening, _pools, _curve, _remarks)
-    return _finding(summary), [Section("", list(part(summary))) for part in parts]
+    return _finding(summary), [Chapter("", list(part(summary))) for part in parts]
 
 
 def report(summary: Summary, facts: Facts, run: Summary) -> str:
@@ -36,9 +37,9 @@ def report(summary: Summary, facts: Facts, run: Summary) -> str:
     shown = summary["shown"]
     which = f"The rest of this page shows one run with {sizes(shown)}{_origin(shown)}."
     sections = [
-        Section("", [*_opening(summary), *_pools(summary), *_remarks(summary)]),
-        Section("Other sizes", [curve, *_curve(summary)]),
-        Section("The worst run", [Note(which)]),
+        Chapter("", [*_opening(summary), *_pools(summary), *_remarks(summary)]),
+        Chapter("Other sizes", [curve, *_curve(summary)]),
+        Chapter("The worst run", [Note(which)]),
         *run_page.sections(facts, run),
     ]
     return page(_finding(summary), sections)

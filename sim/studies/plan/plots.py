@@ -9,8 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from sim.results.metrics.paths import Unit, unit_of
+from sim.results.metrics.paths import unit_of
 from sim.results.metrics.requirements import Requirement
+from sim.results.metrics.units import Unit
 from sim.results.report.findings import Summary
 from sim.results.report.style import FAILED, GREY, INK, PALETTE, Plot, canvas, label, legend, notice
 from sim.results.report.text import duration, in_unit, money

@@ -8,10 +8,9 @@ from typing import Any
 from sim.cluster.state import Cluster
 from sim.engine.api.admission_hook import RECALLED
 from sim.engine.clock import CONTROLLER
-from sim.engine.ledger import CLAIM, EVICTED, OpenWait
+from sim.engine.ledger import EVICTED, OpenWait
 from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import NEVER, SECOND
-from sim.tiers.base import Tier
 from sim.tiers.dra.gauges import DeviceGauges
 from sim.tiers.dra.inventory import Inventory
 from sim.tiers.dra.requests import (
@@ -22,6 +21,7 @@ from sim.tiers.dra.requests import (
     ResourceClaim,
     ResourceClaimTemplate,
 )
+from sim.tiers.dra.results.records import CLAIM
 from sim.tiers.dra.slices import DeviceClass, DeviceTaintRule, ResourceSlice
 
 _PROTECTION = "resource.kubernetes.io/delete-protection"
@@ -42,7 +42,7 @@ class Claim:
     since: int = 0  # when the first of them came
 
 
-class Claims(Tier):
+class Claims:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._store = store = cluster.store

@@ -14,12 +14,13 @@ from typing import Any
 
 from sim.engine.api.store import Store
 from sim.engine.clock import RECORDER
-from sim.engine.ledger import CLAIM, CLASS, DEVICES, MODEL, Series
+from sim.engine.ledger import DEVICES, Series
 from sim.objects.kinds.node import Node
 from sim.tiers.dra.allocator import spent_counters
 from sim.tiers.dra.devices import Device, Identity, Pool, Use
 from sim.tiers.dra.inventory import Inventory
 from sim.tiers.dra.requests import Allocation, DeviceClaim, Result
+from sim.tiers.dra.results.records import CLAIM, CLASS, MODEL
 from sim.tiers.dra.slices import DeviceClass, ResourceSlice
 
 _UNIT = 1000

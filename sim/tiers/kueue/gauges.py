@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from sim.engine.job_records import FAIR_SHARE, LENT, QUOTA
 from sim.engine.ledger import Ledger, Series
 from sim.tiers.kueue.quota import Node, Queue, Slot
+from sim.tiers.kueue.results.records import FAIR_SHARE, LENT, QUOTA
 
 _LARGEST_SHARE = 10**12
 

@@ -9,7 +9,6 @@ from typing import Any
 from sim.engine.api.admission_hook import AdmissionHook, AdmissionRequest, Answer
 from sim.engine.api.store import Store
 from sim.engine.clock import ADMISSION, CONTROLLER
-from sim.engine.job_records import JobRecord
 from sim.engine.ledger import EVICTED
 from sim.objects.kinds.policy import Namespace
 from sim.objects.kinds.workloads import CronJob
@@ -23,6 +22,7 @@ from sim.tiers.kueue.loops import Loops
 from sim.tiers.kueue.objects import KINDS, Objects
 from sim.tiers.kueue.pod_jobs import POD_KINDS, PodJobs
 from sim.tiers.kueue.readiness import Readiness
+from sim.tiers.kueue.results.records import JobRecord
 from sim.tiers.kueue.scheduler import Scheduler
 from sim.tiers.kueue.workload import NO_QUOTA, Flavors, Workload, sizes
 
@@ -85,7 +85,7 @@ class Manager(AdmissionHook):
         name = ledger.qualified(f"{admission_request.key}/{admission_request.part}".rstrip("/"))
         pods = sum(each.size for each in admission_request.pod_sets)
         record = JobRecord(name, "", pods, clock.now, self.intake.copied_labels(admission_request))
-        ledger.jobs.append(record)
+        ledger.records[JobRecord].append(record)
         created = min(clock.now, dated - clock.origin) if dated else clock.now
         workload = self.workloads[admission_request] = Workload(
             admission_request, record, (created, next(self._turns))

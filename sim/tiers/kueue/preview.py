@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from sim.engine.api.admission_hook import Answer
-from sim.engine.job_records import JobRecord
 from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import NEVER
 from sim.tiers.kueue import dumps
 from sim.tiers.kueue.flavors import assign
 from sim.tiers.kueue.pod_jobs import admission_request_of
+from sim.tiers.kueue.results.records import JobRecord
 from sim.tiers.kueue.workload import Workload, sizes
 
 if TYPE_CHECKING:

@@ -3,30 +3,39 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
-from sim.engine.api.store import Store
 from sim.engine.ledger import Pending
 from sim.objects.pods.pod import Pod
-from sim.tiers.base import Tier
+from sim.tiers.base import ClusterTier, TierContext
 from sim.tiers.kueue import preview, reasons
+from sim.tiers.kueue.config import Configuration
 from sim.tiers.kueue.job_pods import waiting_pods
 from sim.tiers.kueue.manager import Manager
 from sim.tiers.kueue.objects import KINDS
+from sim.tiers.kueue.results.section import QuotaSection
 from sim.tiers.kueue.workload import Workload
-
-__all__ = ["KINDS", "Kueue"]
 
 _MISTAKES = ("no such queue", "no such priority class", "queue is inactive", "namespace is not")
 
 
-class Kueue(Tier):
+class Kueue(ClusterTier):
     title = "Kueue"
+    section = QuotaSection()
+    kinds = KINDS
+    unmodelled_groups = {
+        "kueue.x-k8s.io": (
+            "topology-aware scheduling, admission checks and MultiKueue are not modelled"
+        ),
+    }
+    annotations = ("kueue.x-k8s.io/",)
+    configuration_kind = Configuration
+    configuration_group = Configuration.group
 
-    def __init__(self, store: Store, fits_no_node: Callable[[Pod], bool]) -> None:
-        self._manager = store.admission_hook = Manager(store)
-        self._fits_no_node = fits_no_node
+    def __init__(self, context: TierContext) -> None:
+        super().__init__(context)
+        self._manager = context.store.admission_hook = Manager(context.store)
 
     def state(self) -> dict[str, Any]:
         found, parts = {}, Counter[str]()
@@ -61,7 +70,7 @@ class Kueue(Tier):
             workload.record.reason = "" if workload.admitted else text
             waiting |= dict.fromkeys(waiting_pods(workload), text)
         hopeless = {
-            shape: self._fits_no_node(Pod(pod.name, manager.pods.at_its_freest(shape)))
+            shape: self.context.fits_no_node(Pod(pod.name, manager.pods.at_its_freest(shape)))
             for shape, pod in {pod.shape: pod for pod in waiting}.items()
         }
         return {pod.uid: Pending(hopeless[pod.shape], text) for pod, text in waiting.items()}

@@ -7,10 +7,10 @@ from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sim.engine.api.admission_hook import AdmissionRequest, PodSet
-from sim.engine.job_records import JobRecord
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
 from sim.objects.values.quantity import PODS
+from sim.tiers.kueue.results.records import JobRecord
 
 if TYPE_CHECKING:
     from sim.tiers.kueue.quota import Queue, Slot

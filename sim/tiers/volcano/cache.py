@@ -6,7 +6,7 @@ from collections.abc import Callable
 from itertools import count
 
 from sim.engine.api.store import Store
-from sim.engine.ledger import FINISHED, GANG, OpenWait
+from sim.engine.ledger import FINISHED, OpenWait
 from sim.objects.kinds.policy import PriorityClass
 from sim.objects.kinds.workloads import WORKLOAD_KINDS
 from sim.objects.meta import QUEUE, KubeObject
@@ -26,6 +26,7 @@ from sim.tiers.volcano.groups import (
     QueueState,
 )
 from sim.tiers.volcano.kinds import DEFAULT_QUEUE, GROUP_NAME, QUEUE_NAME, PodGroup, Queue
+from sim.tiers.volcano.results.records import GANG
 
 _OWNERS_MINIMUM = "scheduling.volcano.sh/group-min-member"
 _ON_AN_OWNER = {

@@ -7,7 +7,7 @@ from typing import Any
 from sim.cluster.state import Cluster
 from sim.engine.causes import Cause, CauseCode
 from sim.engine.clock import SCHEDULER
-from sim.engine.ledger import QUEUE_SHARE, Series
+from sim.engine.ledger import Series
 from sim.engine.streams import Streams
 from sim.objects.meta import KubeObject
 from sim.objects.pods.pod import Pod
@@ -27,6 +27,7 @@ from sim.tiers.volcano.config import DEFAULT, VolcanoConfiguration
 from sim.tiers.volcano.groups import PENDING, PLACED, Group, Phase
 from sim.tiers.volcano.jobs import Jobs
 from sim.tiers.volcano.placement import Placement
+from sim.tiers.volcano.results.records import QUEUE_SHARE
 from sim.tiers.volcano.session import Hold, Session
 
 _ACTIONS = {each.__name__: each for each in (enqueue, allocate, backfill, preempt, reclaim)}

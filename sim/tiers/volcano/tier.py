@@ -5,29 +5,51 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from sim.cluster.state import Cluster
-from sim.engine.ledger import GANG, OpenWait, Pending
-from sim.engine.streams import Streams
+from sim.engine.ledger import OpenWait, Pending
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.podspec import VOLCANO
-from sim.objects.settings import Settings
 from sim.objects.values.quantity import PODS, is_bytes, unit_size
 from sim.scheduler.framework.profile import RunningProfile
-from sim.tiers.base import Tier
+from sim.tiers.base import KindlessConfiguration, SchedulerTier, TierContext
 from sim.tiers.volcano.cache import is_gang
 from sim.tiers.volcano.config import VolcanoConfiguration
 from sim.tiers.volcano.groups import PLACED, Group
 from sim.tiers.volcano.kinds import GROUP_NAME, Job, PodGroup, Queue
+from sim.tiers.volcano.results.records import GANG
+from sim.tiers.volcano.results.section import GangsSection
 from sim.tiers.volcano.scheduler import Scheduler
 
-KINDS = (PodGroup, Queue, Job, VolcanoConfiguration)
 
-
-class Volcano(Tier):
+class Volcano(SchedulerTier):
     title = "Volcano"
+    scheduler_name = VOLCANO
+    section = GangsSection()
+    kinds = (PodGroup, Queue, Job, VolcanoConfiguration)
+    unmodelled_groups = {
+        "topology.volcano.sh": "Volcano's network topology is not simulated",
+    }
+    annotations = (
+        "scheduling.volcano.sh/",
+        "volcano.sh/preemptable",
+        "volcano.sh/task-priority",
+        "volcano.sh/task-spec",
+        GROUP_NAME,
+    )
+    configuration_kind = VolcanoConfiguration
+    kindless_configuration = KindlessConfiguration(
+        fields=("actions", "tiers"),
+        config_map="volcano-scheduler-configmap",
+        key="volcano-scheduler.conf",
+        header={
+            "apiVersion": "scheduling.volcano.sh/v1",
+            "kind": "VolcanoConfiguration",
+            "metadata": {"name": "volcano"},
+        },
+    )
 
-    def __init__(self, cluster: Cluster, streams: Streams, settings: Settings) -> None:
-        self._scheduler = Scheduler(cluster, streams, settings)
+    def __init__(self, context: TierContext) -> None:
+        super().__init__(context)
+        self._scheduler = Scheduler(context.cluster, context.streams, context.settings)
         self._cache, self._jobs = self._scheduler.cache, self._scheduler.jobs
 
     def profile(self) -> RunningProfile:
@@ -89,8 +111,7 @@ class Volcano(Tier):
 
     def fits_no_node(self, pod: Pod) -> bool:
         placement = self._scheduler.placement
-        ours = pod.spec.scheduler_name == VOLCANO
-        return ours and placement.diagnosis(placement.cycle(pod)).unplaceable()
+        return placement.diagnosis(placement.cycle(pod)).unplaceable()
 
     def _shares(self, group: Group) -> Iterator[str]:
         proportion, queue = self._scheduler.session().policies.proportion, group.queue

@@ -1,20 +1,7 @@
 """Ledgers written by hand, for histories that a scheduler would not produce on request."""
 
 from sim.engine.causes import Cause
-from sim.engine.ledger import (
-    CLAIM,
-    CLASS,
-    DEVICES,
-    FINISHED,
-    GANG,
-    NONE,
-    QUEUE_SHARE,
-    Ledger,
-    NodeChange,
-    Pending,
-    Run,
-    Series,
-)
+from sim.engine.ledger import DEVICES, FINISHED, NONE, Ledger, NodeChange, Pending, Run, Series
 from sim.objects.decoding import Labels, convert
 from sim.objects.kinds.node import Node
 from sim.objects.meta import HOSTNAME, POOL, PRICE, ZONE
@@ -23,6 +10,8 @@ from sim.objects.pods.podspec import PodSpec, PodTemplate
 from sim.objects.pods.shape import Shape
 from sim.objects.values.duration import SECOND
 from sim.runtime.result import result_of
+from sim.tiers.dra.results.records import CLAIM, CLASS
+from sim.tiers.volcano.results.records import GANG, QUEUE_SHARE
 
 
 def shape(

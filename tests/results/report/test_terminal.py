@@ -5,9 +5,9 @@ import io
 import pytest
 from rich.console import Console
 
+from sim.results.blocks import Note, Table
 from sim.results.report import blocks
-from sim.results.report.findings import Table
-from sim.results.report.page import Note, Section
+from sim.results.report.page import Section
 from sim.results.report.terminal import plain, print_summary
 from sim.results.report.text import percent
 from sim.runtime.result import worst_of

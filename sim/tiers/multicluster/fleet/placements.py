@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 import msgspec
 
-from sim.engine.api.transaction import kind_of
+from sim.engine.api.kinds import kind_of
 from sim.objects.decoding import Document, StrictStruct
 from sim.objects.meta import Find
 from sim.objects.values.selectors import LabelSelector

@@ -13,14 +13,25 @@ from sim.tiers.multicluster.fleet.scheduler import PlacementState, Scheduler
 from sim.tiers.multicluster.hub.hub import Hub, HubTier
 from sim.tiers.multicluster.hub.placement import Placement
 
-KINDS = (MemberCluster, ClusterResourcePlacement, ResourcePlacement, SkuCapacity)
-
 
 class Fleet(HubTier):
     title = "Fleet"
+    kinds = (MemberCluster, ClusterResourcePlacement, ResourcePlacement, SkuCapacity)
+    unmodelled_groups = {
+        "placement.kubernetes-fleet.io": (
+            "overrides, staged updates and evictions are not simulated"
+        ),
+    }
+    api_versions = {
+        "MemberCluster": "cluster.kubernetes-fleet.io/v1",
+        "ClusterResourcePlacement": "placement.kubernetes-fleet.io/v1",
+        "ResourcePlacement": "placement.kubernetes-fleet.io/v1",
+        "SkuCapacity": "schedsim.io/v1",
+    }
 
     def __init__(self, hub: Hub) -> None:
-        self._hub, self._clock = hub, hub.store.clock
+        super().__init__(hub)
+        self._clock = hub.store.clock
         self._scheduler = Scheduler(hub, self)
 
     def state(self) -> dict[str, Any]:
@@ -29,7 +40,7 @@ class Fleet(HubTier):
         }
 
     def warnings(self) -> list[str]:
-        return list(problems(self._hub, self._scheduler))
+        return list(problems(self.hub, self._scheduler))
 
     def explain_placement(self, placement: Placement) -> list[str]:
         scheduler = self._scheduler

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from sim.cluster.state import Cluster
 from sim.engine.api.store import Store
 from sim.engine.component import Component
-from sim.engine.ledger import DELETED, FINISHED, PLACEMENT, OpenWait, Pending, summary_node
+from sim.engine.ledger import DELETED, FINISHED, OpenWait, Pending, summary_node
 from sim.engine.plugins import HubPlugin, plugin_error
 from sim.engine.streams import Streams
 from sim.engine.timeline import Scale
@@ -26,12 +26,19 @@ from sim.tiers.multicluster.hub.delivery import Delivery
 from sim.tiers.multicluster.hub.member import Member
 from sim.tiers.multicluster.hub.objects import HubObject, Key
 from sim.tiers.multicluster.hub.placement import Placement
+from sim.tiers.multicluster.results.records import PLACEMENT
+from sim.tiers.multicluster.results.section import ClustersSection
 
 P = TypeVar("P", bound=HubPlugin)
 
 
 class HubTier(Tier):
-    """A tier that chooses clusters."""
+    """A tier that chooses clusters. A simulation has one of each, on its hub."""
+
+    section = ClustersSection()
+
+    def __init__(self, hub: Hub) -> None:
+        self.hub = hub
 
     def explain_placement(self, placement: Placement) -> list[str]:
         """Why each member was picked, refused or outscored."""

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from sim.engine.api.kinds import kind_of
 from sim.engine.api.store import Store
-from sim.engine.api.transaction import kind_of
 from sim.objects.decoding import NO_LABELS, Document, Labels
 from sim.objects.kinds.frameworks import FrameworkJob
 from sim.objects.kinds.workloads import CronJob, DaemonSet, Job, Workload, pod_template

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sim.engine.causes import Cause, CauseCode
-from sim.engine.ledger import NONE, PLACEMENT
+from sim.engine.ledger import NONE
 from sim.objects.values.duration import NEVER
 from sim.tiers.multicluster.hub.objects import Key
+from sim.tiers.multicluster.results.records import PLACEMENT
 
 if TYPE_CHECKING:
     from sim.tiers.multicluster.hub.hub import Hub, HubTier

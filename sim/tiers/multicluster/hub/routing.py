@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from sim.engine.api.transaction import kind_of
+from sim.engine.api.kinds import kind_of
 from sim.objects.decoding import Document
 from sim.objects.errors import InputError
 from sim.objects.meta import CLUSTER, KubeObject

@@ -14,14 +14,26 @@ from sim.tiers.multicluster.karmada.explain import explain
 from sim.tiers.multicluster.karmada.policy import ClusterPropagationPolicy, PropagationPolicy
 from sim.tiers.multicluster.karmada.scheduler import Scheduler
 
-KINDS = (Cluster, PropagationPolicy, ClusterPropagationPolicy, operator.Karmada)
-
 
 class Karmada(HubTier):
     title = "Karmada"
+    kinds = (Cluster, PropagationPolicy, ClusterPropagationPolicy, operator.Karmada)
+    unmodelled_groups = {
+        "policy.karmada.io": "of Karmada's policies, only propagation is simulated",
+        "work.karmada.io": "Karmada's bindings are made afresh from the workloads and policies",
+        "apps.karmada.io": "Karmada's replicas are not rebalanced",
+        "config.karmada.io": "Karmada's replicas are read by its built-in rules alone",
+        "autoscaling.karmada.io": "replicas are not scaled by load or by the clock",
+    }
+    api_versions = {
+        "PropagationPolicy": "policy.karmada.io/v1alpha1",
+        "ClusterPropagationPolicy": "policy.karmada.io/v1alpha1",
+    }
+    configuration_kind = operator.Karmada
 
     def __init__(self, hub: Hub) -> None:
-        self._hub, self._store = hub, hub.store
+        super().__init__(hub)
+        self._store = hub.store
         self._scheduler = Scheduler(hub, self)
         self._detector = Detector(hub, self._scheduler.put, self._scheduler.delete)
         hub.store.watch([operator.Karmada], self._configure)
@@ -56,7 +68,7 @@ class Karmada(HubTier):
         blank = [
             each.name
             for each in inventory.clusters
-            if not (each.status.resource_summary.allocatable or each.name in self._hub.with_nodes)
+            if not (each.status.resource_summary.allocatable or each.name in self.hub.with_nodes)
         ]
         if any(each.strategy.needs_room for each in bindings):
             yield from naming("Karmada sees no room without nodes or a resourceSummary in", blank)

@@ -9,12 +9,13 @@ from matplotlib.ticker import PercentFormatter
 
 from sim.objects.decoding import suggestion
 from sim.objects.errors import InputError
-from sim.results.metrics.clusters import MemberUsage, Spread, pending_in_members
+from sim.results.blocks import Summary
 from sim.results.metrics.facts import Facts
 from sim.results.metrics.steps import binned, ratio
-from sim.results.report import cluster_findings, style
-from sim.results.report.findings import Summary
+from sim.results.report import style
 from sim.results.report.style import PALETTE, WIDTHS, Plot, TimeAxis, canvas, label, legend, notice
+from sim.tiers.multicluster.results import findings
+from sim.tiers.multicluster.results.metrics import MemberUsage, Spread, pending_in_members
 from sim.util.arrays import Mask, Numbers
 from sim.util.text import counted
 
@@ -26,7 +27,7 @@ def members(facts: Facts, summary: Summary, resource: str | None = None) -> Plot
     names, found = facts.names.members, summary["clusters"]
     if not names:
         return notice("There are no member clusters")
-    resource = resource or cluster_findings.resources(summary)[0]
+    resource = resource or findings.resources(summary)[0]
     if resource not in facts.names.resources:
         raise InputError(
             f"there is no resource {resource}{suggestion(resource, facts.names.resources)}"
@@ -120,7 +121,7 @@ def skew(facts: Facts, summary: Summary, placement: str | None = None) -> Plot:
             clock.set_up(axes)
             axes.set_ylim(top=1.1 * max(1, *peaks.values()))
             style.count_axis(axes, "Most minus fewest")
-            axes.set_title(f"Skew by {label(cluster_findings.domain(key))}")
+            axes.set_title(f"Skew by {label(findings.domain(key))}")
             legend(axes, entries)
     return figure
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from sim.objects.values.quantity import CPU
-from sim.results.report.findings import Summary, Table
+from sim.results.blocks import Summary, Table
 from sim.results.report.text import duration, number
 from sim.util.text import counted, printable
 

@@ -32,3 +32,9 @@ class JobRecord(msgspec.Struct, array_like=True, gc=False):
     timeouts: int = 0  # the evictions by waitForPodsReady
     work_lost: int = 0  # summed over its pods
     reason: str = ""  # why it waits, if it does
+
+
+class JobRecords(msgspec.Struct, frozen=True):
+    """The jobs that Kueue manages, as a result keeps them."""
+
+    rows: list[JobRecord] = []

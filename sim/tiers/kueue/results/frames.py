@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from sim.engine.job_records import LENT, QUOTA, JobRecord
 from sim.objects.values.duration import NEVER, SECOND
 from sim.results.metrics.facts import Facts
 from sim.results.metrics.gauges import Readings
-from sim.results.metrics.quota import column
+from sim.tiers.kueue.results.metrics import column
+from sim.tiers.kueue.results.records import LENT, QUOTA, JobRecord, JobRecords
 
 
 def _state(row: JobRecord) -> str:
@@ -19,7 +19,7 @@ def _state(row: JobRecord) -> str:
 
 
 def workloads(facts: Facts) -> pd.DataFrame:
-    rows = facts.jobs.rows
+    rows = facts.table(JobRecords).rows
     times = {
         name: np.where((values := column(facts, name)) == NEVER, np.nan, values / SECOND)
         for name in ("submitted", "admitted", "running", "ended", "starting", "work_lost")

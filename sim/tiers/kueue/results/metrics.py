@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from sim.engine.job_records import FAIR_SHARE, LENT, QUOTA
 from sim.objects.values.duration import NEVER, SECOND
 from sim.results.metrics.facts import Facts
 from sim.results.metrics.gauges import Readings
 from sim.results.metrics.latency import statistics
 from sim.results.metrics.plain import Data, records
 from sim.results.metrics.steps import ratio
+from sim.tiers.kueue.results.records import FAIR_SHARE, LENT, QUOTA, JobRecords
 from sim.util.arrays import Ints
 
 
 def column(facts: Facts, name: str) -> Ints:
-    return np.fromiter((getattr(row, name) for row in facts.jobs.rows), np.int64)
+    return np.fromiter((getattr(row, name) for row in facts.table(JobRecords).rows), np.int64)
 
 
 def quota(facts: Facts) -> Data:
@@ -44,9 +44,11 @@ def quota(facts: Facts) -> Data:
         fair[queue] = None if np.isnan(contested[i]) else float(contested[i])
         cohorts.setdefault(cohort, []).extend([float(contested[i])] * (fair[queue] is not None))
 
-    names = sorted({*flavors, *(row.cluster_queue for row in facts.jobs.rows)} - {""})
+    names = sorted({*flavors, *(row.cluster_queue for row in facts.table(JobRecords).rows)} - {""})
     codes = {name: code for code, name in enumerate([*names, ""])}
-    of_job = np.fromiter((codes[row.cluster_queue] for row in facts.jobs.rows), np.int64)
+    of_job = np.fromiter(
+        (codes[row.cluster_queue] for row in facts.table(JobRecords).rows), np.int64
+    )
     by_queue = _workloads(facts, of_job, len(codes))
     return _workloads(facts, np.zeros_like(of_job), 1)[0] | {
         "fairness": {cohort: _evenness(found) for cohort, found in sorted(cohorts.items())},

@@ -6,15 +6,15 @@ from typing import Any
 
 from matplotlib.lines import Line2D
 
-from sim.engine.job_records import QUOTA
 from sim.objects.decoding import suggestion
 from sim.objects.errors import InputError
+from sim.results.blocks import Summary
 from sim.results.metrics.facts import Facts
 from sim.results.metrics.gauges import Readings
-from sim.results.report import quota_findings
-from sim.results.report.findings import Summary
 from sim.results.report.gauge_plots import draw_use
 from sim.results.report.style import GREY, PALETTE, Plot, TimeAxis, canvas, label, legend, notice
+from sim.tiers.kueue.results import findings
+from sim.tiers.kueue.results.records import QUOTA
 
 _MOST_PANELS = 6
 
@@ -23,7 +23,7 @@ def use(facts: Facts, summary: Summary, resource: str | None = None) -> Plot:
     gauges, clock = Readings(facts), TimeAxis(facts.about.window, facts.about.end)
     if not (everything := gauges.of(QUOTA)):
         return notice("There are no ClusterQueues")
-    resource = resource or quota_findings.contested(summary)
+    resource = resource or findings.contested(summary)
     found: list[Any] = [
         (series, *key.rsplit("/", 1)) for series, key, each in everything if each == resource
     ]

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from sim.objects.meta import REGION
 from sim.objects.values.quantity import CPU, PODS
-from sim.results.report.findings import Summary, Table, delays
-from sim.results.report.text import NOTHING, duration, number, percent, topology
+from sim.results.blocks import Summary, Table
+from sim.results.report.findings import describe_delays, tiers_table
+from sim.results.report.text import NOTHING, number, percent, topology
 from sim.util.text import counted
 
 _MOST_RESOURCES = 3
-_NOTABLE = 0.01  # of all the waiting
 
 
 def resources(summary: Summary) -> list[str]:
@@ -56,22 +56,6 @@ def skew_table(summary: Summary, most: int = 4) -> Table:
     return Table(("Skew across members", "max", "mean", "final", "max in"), rows, (0, 4))
 
 
-def tiers_table(summary: Summary) -> Table:
-    found = summary["latency"]["by_tier"]
-    rows = [(tier, duration(row["mean"]), percent(row["share"])) for tier, row in found.items()]
-    return Table(("Waited in", "mean", "share"), rows if len(rows) > 1 else [])
-
-
-def split_by_tier(summary: Summary) -> str:
-    """Empty unless several tiers had a real part in the waiting."""
-    parts = [
-        f"{percent(row['share'])} in {tier}"
-        for tier, row in summary["latency"]["by_tier"].items()
-        if row["share"] >= _NOTABLE
-    ]
-    return f"That wait was {', '.join(parts[:-1])} and {parts[-1]}" if parts[1:] else ""
-
-
 def tables(summary: Summary) -> list[Table]:
     """The short ones, for a terminal or a notebook."""
     tiers = [tiers_table(summary)] if summary["clusters"]["count"] else []
@@ -81,7 +65,7 @@ def tables(summary: Summary) -> list[Table]:
 def outcomes(summary: Summary) -> Iterator[tuple[str, str]]:
     """A label and a sentence for each thing that there is to say."""
     found = summary["clusters"]
-    if placed := delays(found["time_to_placement"], "placement", "fulfilled"):
+    if placed := describe_delays(found["time_to_placement"], "placement", "fulfilled"):
         yield "Placements", placed
     if (moves := found["preemptions"])["victims"]:
         victims, replicas = (

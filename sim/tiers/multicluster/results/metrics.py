@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from sim.engine.ledger import NONE, PLACEMENT
+from sim.engine.ledger import NONE
 from sim.objects.values.duration import NEVER
 from sim.results.metrics import gauges, latency
 from sim.results.metrics.facts import Facts
 from sim.results.metrics.plain import Data, records
 from sim.results.metrics.steps import Steps, Tally, changes
 from sim.results.metrics.utilization import UsageTable
+from sim.tiers.multicluster.results.records import PLACEMENT
 from sim.util.arrays import Floats, Ints, Mask, Numbers
 
 _SKEW_STATISTICS = ("max", "mean", "final")

@@ -1,0 +1,36 @@
+"""How a summary's numbers are described, and the groups of numbers that recur."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple, TypeAlias
+
+Unit = Literal["seconds", "share", "number"]
+
+
+class Metric(NamedTuple):
+    """What is known of one number in a summary before there is a run."""
+
+    unit: Unit
+    # A metric that measures the cluster's size has a direction, which tells a plan when a
+    # requirement on it cannot be helped by more nodes.
+    with_more_nodes: Literal["rises", "falls"] | None = None
+
+
+Schema: TypeAlias = Mapping[str, "Metric | Schema"]  # It is nested as the summary is.
+ANY = "*"  # As a key of a schema, it stands for any name, such as that of a resource.
+
+SECONDS, SHARE, NUMBER = Metric("seconds"), Metric("share"), Metric("number")
+SIZE = Metric("number", "rises")
+
+
+def all_of(metric: Metric | Schema, *keys: str) -> dict[str, Metric | Schema]:
+    """Give several keys the same description."""
+    return dict.fromkeys(keys, metric)
+
+
+WAITS = all_of(SECONDS, "mean", "p50", "p90", "p95", "p99", "max")
+DELAYS = WAITS | all_of(NUMBER, "placed", "never_placed")
+PENDING = all_of(NUMBER, "mean", "peak", "final")
+USE = all_of(SHARE, "mean", "peak", "final") | {"allocatable": SIZE, "hours": NUMBER}
+SKEW = all_of(NUMBER, "max", "mean", "final")

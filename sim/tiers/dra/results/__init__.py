@@ -1,0 +1,1 @@
+"""DRA's part of a result. Start at `section`."""

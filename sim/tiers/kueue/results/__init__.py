@@ -1,0 +1,1 @@
+"""Kueue's part of a result. Start at `section`."""

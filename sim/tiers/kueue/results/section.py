@@ -1,0 +1,71 @@
+"""Kueue's part of a result: what its workloads waited, and what its queues used."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from sim.engine.ledger import Ledger
+from sim.results.blocks import Chapter, Picture, Summary, Table
+from sim.results.metrics.facts import Facts
+from sim.results.metrics.plain import Data
+from sim.results.metrics.units import (
+    ANY,
+    NUMBER,
+    SECONDS,
+    SHARE,
+    WAITS,
+    Schema,
+    all_of,
+)
+from sim.results.section import Outcome, Section
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+from sim.tiers.kueue.results import findings
+from sim.tiers.kueue.results.metrics import quota
+from sim.tiers.kueue.results.records import JobRecord, JobRecords
+
+_ADMISSIONS: Schema = {
+    **all_of(NUMBER, "workloads", "never_admitted", "finished", "evictions", "timeouts"),
+    "work_lost_seconds": SECONDS,
+    **all_of(WAITS, "time_to_admission", "time_to_running"),
+}
+_QUOTA = all_of(NUMBER, "nominal", "used", "peak", "borrowed", "lent") | {"share": SHARE}
+_CLUSTER_QUEUE: Schema = {**_ADMISSIONS, "fair_share": NUMBER, "flavors": {ANY: {ANY: _QUOTA}}}
+
+
+class QuotaSection(Section):
+    """The `quota` of a summary, and its tables and plot."""
+
+    metrics = {"quota": {**_ADMISSIONS, "fairness": {ANY: NUMBER}, "queues": {ANY: _CLUSTER_QUEUE}}}
+    tables = {"jobs": JobRecords}
+    frames = ("workloads", "quota")
+    before_nodes = True
+
+    def gather(self, ledger: Ledger) -> Iterator[JobRecords]:
+        yield JobRecords([copy.copy(record) for record in ledger.records[JobRecord]])
+
+    def summarize(self, facts: Facts) -> Data:
+        return {"quota": quota(facts)}
+
+    def frame(self, name: str, facts: Facts) -> DataFrame:
+        from sim.tiers.kueue.results import frames
+
+        frame: DataFrame = getattr(frames, name)(facts)
+        return frame
+
+    def overview(self, summary: Summary) -> list[Table]:
+        return findings.tables(summary)
+
+    def outcomes(self, summary: Summary) -> Iterator[Outcome]:
+        return map(Outcome._make, findings.outcomes(summary))
+
+    def chapters(self, facts: Facts, summary: Summary) -> Iterator[Chapter]:
+        from sim.tiers.kueue.results import plots
+
+        if summary["quota"]["queues"]:
+            picture = Picture.of(plots.use(facts, summary), "Use against quota over time")
+            yield Chapter("Quota", [picture, *findings.tables(summary)])

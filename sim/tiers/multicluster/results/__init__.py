@@ -1,0 +1,1 @@
+"""A hub's part of a result. Start at `section`."""

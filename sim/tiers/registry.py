@@ -1,0 +1,21 @@
+"""The list of tiers. Importing it makes their kinds and their results known to the layers below."""
+
+from __future__ import annotations
+
+from sim.engine.api import kinds
+from sim.results import section
+from sim.tiers.base import Tier
+from sim.tiers.dra.tier import Dra
+from sim.tiers.kueue.tier import Kueue
+from sim.tiers.multicluster.fleet.tier import Fleet
+from sim.tiers.multicluster.karmada.tier import Karmada
+from sim.tiers.volcano.tier import Volcano
+
+# The order is from the nodes outward. It is the order in which the tiers watch the store, and the
+# reverse of that in which a pod meets them.
+TIERS: tuple[type[Tier], ...] = (Dra, Volcano, Kueue, Fleet, Karmada)
+
+for tier in TIERS:
+    kinds.register(tier.kinds, tier.unmodelled_groups, tier.api_versions)
+    if tier.section:
+        section.register(tier.section)

@@ -1,0 +1,1 @@
+"""Volcano's part of a result. Start at `section`."""
