@@ -10,13 +10,17 @@ from sim.objects.values.duration import NEVER, SECOND
 
 
 class Kubelet:
-    """Events are never cancelled: each checks that it still holds when its time comes."""
+    """The kubelets of all the nodes of a cluster.
+
+    A call on the clock is never cancelled. Each one checks that it still applies when its time
+    comes.
+    """
 
     def __init__(self, store: Store, startup: int) -> None:
         self._store = store
         self._clock = store.clock
         self._startup = startup
-        self._starting: dict[Pod, int] = {}  # when each will be ready
+        self._ready_at: dict[Pod, int] = {}  # These pods are starting up.
         self.pods_on: dict[str, dict[Pod, None]] = {}
         self.down: set[str] = set()
         store.watch_pods(
@@ -27,16 +31,17 @@ class Kubelet:
         )
 
     def fail(self, node: str) -> None:
-        """Its pods stop, and lose the work that they had done."""
+        """Take a node down. Its pods stop, and lose the work that they had done."""
         self.down.add(node)
         for pod in list(self.pods_on.get(node, ())):
-            self._starting.pop(pod, None)
+            self._ready_at.pop(pod, None)
             pod.finishes = NEVER
             self._leave_gang(pod)
             if pod.ready_since != NEVER:
                 self._store.set_ready(pod, NEVER)
 
     def recover(self, node: str) -> None:
+        """Bring a node back. Its terminating pods go, and the others start from the beginning."""
         self.down.discard(node)
         for pod in list(self.pods_on.get(node, ())):
             if pod.terminating:
@@ -44,8 +49,8 @@ class Kubelet:
                 continue
             pod.started = self._clock.now
             if self._startup:
-                self._store.set_ready(pod, NEVER)  # which tells preemption of its new age
-                self._start_slowly(pod)
+                self._store.set_ready(pod, NEVER)  # This tells preemption of its new age.
+                self._begin_startup(pod)
             else:
                 self._become_ready(pod, pod.started)
 
@@ -74,21 +79,22 @@ class Kubelet:
         if node in self.down:
             return
         if self._startup and not pod.initial:
-            self._start_slowly(pod)
+            self._begin_startup(pod)
         else:
             self._become_ready(pod, pod.started)
 
-    def _start_slowly(self, pod: Pod) -> None:
-        self._starting[pod] = time = self._clock.now + self._startup
-        self._clock.at(time, KUBELET, self._started, pod)
+    def _begin_startup(self, pod: Pod) -> None:
+        self._ready_at[pod] = time = self._clock.now + self._startup
+        self._clock.at(time, KUBELET, self._end_startup, pod)
 
-    def _started(self, pod: Pod) -> None:
-        if self._starting.get(pod) == self._clock.now:
-            del self._starting[pod]
+    def _end_startup(self, pod: Pod) -> None:
+        if self._ready_at.get(pod) == self._clock.now:
+            del self._ready_at[pod]
             if not pod.terminating and not pod.gone:
                 self._become_ready(pod, self._clock.now)
 
     def _become_ready(self, pod: Pod, since: int) -> None:
+        """Mark the pod ready and start its run time, unless its gang still lacks members."""
         self._store.set_ready(pod, since)
         gang = pod.gang
         if gang is None or gang.complete:
@@ -102,6 +108,7 @@ class Kubelet:
                 self._run(member, self._clock.now)
 
     def _run(self, pod: Pod, since: int) -> None:
+        """Plan the pod's end, for a run time that began at `since`."""
         if pod.run_time != NEVER:
             clock, end = self._clock, since + pod.run_time
             pod.finishes = end if end > clock.now else clock.now
@@ -114,19 +121,20 @@ class Kubelet:
             self._store.remove_pod(pod, pod.outcome if pod.replaced else FINISHED)
 
     def _leave_gang(self, pod: Pod) -> None:
-        """The others hold their room, and all start again once the gang is whole."""
+        """Take a pod out of its gang. The rest keep their room, and start over when it is whole."""
         gang = pod.gang
         if gang and pod in gang.ready and not gang.complete:
-            for member in gang.ready if len(gang.ready) == gang.size else ():
-                member.finishes = NEVER
+            if len(gang.ready) == gang.size:
+                for member in gang.ready:
+                    member.finishes = NEVER
             del gang.ready[pod]
 
     def _terminating(self, pod: Pod) -> None:
         self._leave_gang(pod)
-        self._clock.at(pod.leaves, KUBELET, self._leave, pod)
+        self._clock.at(pod.leaves, KUBELET, self._end_grace_period, pod)
 
-    def _leave(self, pod: Pod) -> None:
-        if pod.node not in self.down:  # only its kubelet can confirm that a pod is gone
+    def _end_grace_period(self, pod: Pod) -> None:
+        if pod.node not in self.down:  # Only its kubelet can confirm that a pod is gone.
             self._store.remove_pod(pod, pod.outcome)
 
     def _removed(self, pod: Pod) -> None:

@@ -1,14 +1,13 @@
-"""Claims for pods that bring their own, and volumes for claims that do not wait for a pod."""
+"""The controllers of ephemeral volumes and of PersistentVolumes."""
 
 from __future__ import annotations
-
-from typing import Any
 
 from msgspec.structs import replace
 
 from sim.engine.api.store import Store
 from sim.engine.clock import CONTROLLER
-from sim.objects.meta import ObjectMeta
+from sim.engine.wakeup import Wakeup
+from sim.objects.meta import KubeObject, ObjectMeta
 from sim.objects.pods.pod import Pod
 from sim.objects.storage.kinds import (
     STORAGE_KINDS,
@@ -28,10 +27,12 @@ def make_claim(store: Store, namespace: str, name: str, spec: ClaimSpec) -> str:
 
 
 class Volumes:
+    """This makes the claims of ephemeral volumes, and binds claims that do not wait for a pod."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._unbound: dict[str, None] = {}
-        self._awake = False
+        self._wakeup = Wakeup(store.clock, CONTROLLER, self._bind_all)
         store.watch(STORAGE_KINDS, self._changed)
         store.watch_pods(
             created=self._created, removed=self._removed, start=lambda shape: shape.spec.volumes
@@ -48,27 +49,26 @@ class Volumes:
             if volume.ephemeral:
                 self._store.remove(PersistentVolumeClaim, f"{pod.key}-{volume.name}")
 
-    def _changed(self, old: Any, new: Any) -> None:
+    def _changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
         if isinstance(old, PersistentVolumeClaim) and new is None:
             self._unbound.pop(old.key, None)
-            if old.spec.volume_name.startswith(f"pvc-{old.namespace}."):  # provisioned here
+            # Only a volume that the simulator provisioned has such a name.
+            if old.spec.volume_name.startswith(f"pvc-{old.namespace}."):
                 self._store.remove(PersistentVolume, old.spec.volume_name)
         # A claim that was pending in a dump stays so: the real controller had its chance.
         if isinstance(new, PersistentVolumeClaim) and not new.bound and not new.metadata.dumped:
             self._unbound[new.key] = None
-        if self._unbound and not self._awake:
-            self._awake = True
-            self._store.clock.at(self._store.clock.now, CONTROLLER, self._bind_all)
+        if self._unbound:
+            self._wakeup.request()
 
-    def _bind_all(self, _: Any) -> None:
+    def _bind_all(self) -> None:
         claims = self._store.all(PersistentVolumeClaim)
         for key in list(self._unbound):
-            if claims[key].bound or self._settle(claims[key]):
+            if claims[key].bound or self._try_to_bind(claims[key]):
                 del self._unbound[key]
-        self._awake = False
 
-    def _settle(self, claim: PersistentVolumeClaim) -> bool:
-        """Return whether nothing is left to do for it here."""
+    def _try_to_bind(self, claim: PersistentVolumeClaim) -> bool:
+        """Find or provision a volume. Return True if that is done or is left to the scheduler."""
         store, classes = self._store, self._store.all(StorageClass)
         default = next((each for each in classes.values() if each.is_default), None)
         if claim.spec.storage_class_name is None and not claim.class_name and default:
@@ -86,6 +86,8 @@ class Volumes:
                 text = "assuming that the claim gets a volume at once, which every node can reach"
                 store.ledger.warn(text, f"PersistentVolumeClaim {claim.key}")
                 volume = provisioned(claim, storage_class, {})
-        for each in bound_pair(claim, volume) if volume else ():
-            store.put(each)
-        return volume is not None
+        if volume is None:
+            return False
+        for updated in bound_pair(claim, volume):
+            store.put(updated)
+        return True

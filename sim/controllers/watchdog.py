@@ -1,32 +1,38 @@
-"""Naming what would keep a run from ending, or leave it stuck."""
+"""Detection of what would keep a run from ending, or would leave it stuck."""
 
 from __future__ import annotations
 
 from collections import Counter
 
-from sim.controllers.unlimited import NODE
+from sim.controllers.unlimited import UNLIMITED_NODE
 from sim.controllers.workloads.owners import Owners
 from sim.engine.ledger import EVICTED, FINISHED, PREEMPTED
 from sim.objects.kinds.node import Node
 from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import SECOND
+from sim.util.text import and_more
 
-_PATIENCE = 1000  # pods lost with no progress, beyond a few for each pod
+# A run may lose this many pods with no progress, and ten more for each pod that it has.
+_LOSSES_ALLOWED = 1000
 
 
 class Watchdog:
+    """A count of the pods lost without progress, and the warnings about a run that is stuck."""
+
     def __init__(self, owners: Owners) -> None:
         self._owners = owners
         self._store = store = owners.store
-        self._victims: Counter[str] = Counter()  # by workload, since a pod last finished
-        self._count = self._preempted = self._most_pods = self._since = 0
+        # All of these count from the last progress.
+        self._losses_by_workload: Counter[str] = Counter()
+        self._losses = self._preempted = self._most_pods = self._since = 0
         store.watch_pods(lost=self._lost)
-        self._finishes = store.watch_pods(removed=self._removed, start=False)
+        self._finish_watch = store.watch_pods(removed=self._removed, start=False)
 
     def progress(self) -> None:
-        if self._count:
-            self._count = self._preempted = self._most_pods = 0
-            self._victims.clear()
+        """Start the count again, because new input came or a pod finished."""
+        if self._losses:
+            self._losses = self._preempted = self._most_pods = 0
+            self._losses_by_workload.clear()
 
     def _removed(self, pod: Pod) -> None:
         if pod.outcome == FINISHED:
@@ -34,26 +40,30 @@ class Watchdog:
 
     def _lost(self, pod: Pod) -> None:
         if pod.outcome in (PREEMPTED, EVICTED) or pod.spec.active_deadline_seconds is not None:
-            if not self._count:
-                self._finishes.start()
+            if not self._losses:
+                self._finish_watch.start()
                 self._since = self._store.clock.now
-            self._count += 1
-            self._preempted += pod.outcome == PREEMPTED
+            self._losses += 1
+            if pod.outcome == PREEMPTED:
+                self._preempted += 1
             self._most_pods = max(self._most_pods, len(self._store.pods))
-            self._victims[pod.shape.workload] += 1
+            self._losses_by_workload[pod.shape.workload] += 1
 
     @property
     def loop(self) -> str | None:
-        """A run that has an end may go on through a slow loop of evictions."""
-        limit = _PATIENCE + 10 * self._most_pods
+        """Describe the preemption or eviction loop that must stop the run, if there is one.
+
+        A run with an end of its own may go on through evictions at under one a second.
+        """
+        limit = _LOSSES_ALLOWED + 10 * self._most_pods
         seconds = 0 if self._owners.endless else (self._store.clock.now - self._since) // SECOND
         if self._preempted > limit:
             kind, fate = "a preemption", f"preempted {self._preempted:,}"
-        elif self._count > limit + seconds:
-            kind, fate = "an eviction", f"evicted or timed out {self._count:,}"
+        elif self._losses > limit + seconds:
+            kind, fate = "an eviction", f"evicted or timed out {self._losses:,}"
         else:
             return None
-        names = ", ".join(name for name, _ in self._victims.most_common(3))
+        names = ", ".join(name for name, _ in self._losses_by_workload.most_common(3))
         return (
             f"the run was stopped in {kind} loop: pods of {names} were {fate} "
             "times with no new input and no pod finishing"
@@ -61,20 +71,21 @@ class Watchdog:
 
     @property
     def deadlock(self) -> str | None:
-        """For a run in which nothing more can happen."""
+        """Name the gangs that hold only part of their room. Ask when nothing more can happen."""
         gangs = {pod.gang: None for pod in self._store.pods.values() if pod.gang and not pod.node}
         stuck = [gang for gang in gangs if 0 < len(gang.ready) < gang.size and not gang.complete]
         if not stuck:
             return None
         listed = ", ".join(f"{g.name} ({len(g.ready)} of {g.size} pods)" for g in stuck[:3])
-        more = f" and {len(stuck) - 3} more" if len(stuck) > 3 else ""
+        more = and_more(len(stuck) - 3)
         return f"deadlock: {listed}{more} hold room while they wait for the rest of their pods"
 
     @property
     def strays(self) -> str | None:
+        """Warn of pods that are bound to nodes that are not in the input, if there are any."""
         if self._store.unlimited:
             return None
-        nodes = {*self._store.all(Node), NODE}
+        nodes = {*self._store.all(Node), UNLIMITED_NODE}
         pods = [pod for pod in self._store.pods.values() if pod.node and pod.node not in nodes]
         if not pods:
             return None

@@ -1,9 +1,12 @@
-"""The status of PodDisruptionBudgets, worked out from their specs."""
+"""The status of PodDisruptionBudgets, worked out from their specs.
+
+It follows Kubernetes' `pkg/controller/disruption/disruption.go`.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -17,21 +20,23 @@ from sim.objects.pods.shape import Shape
 
 
 class Health(NamedTuple):
+    """The counts of a budget's status, under Kubernetes' names."""
+
     current_healthy: int
     desired_healthy: int
     disruptions_allowed: int
 
 
-class _Covered:
-    """The pods of one budget."""
+class _CoveredPods:
+    """The pods that one budget selects."""
 
     def __init__(self) -> None:
         self.healthy: set[Pod] = set()
         self.by_owner: Counter[Identity | None] = Counter()
-        self.bare: set[Pod] = set()  # nothing would replace these
+        self.bare: set[Pod] = set()  # Nothing would replace these pods.
 
     def count(self, pod: Pod, shape: Shape, change: int) -> None:
-        """The pod came (1), changed (0) or went (-1)."""
+        """Record that the pod came (`change` is 1), changed (0) or went (-1)."""
         identity = owner_of(shape)
         self.by_owner[identity] += change
         if not self.by_owner[identity]:
@@ -40,44 +45,56 @@ class _Covered:
             self.bare.add(pod)
         elif change < 0:
             self.bare.discard(pod)
-        (self.healthy.add if pod.ready and change >= 0 else self.healthy.discard)(pod)
+        if pod.ready and change >= 0:
+            self.healthy.add(pod)
+        else:
+            self.healthy.discard(pod)
 
 
 class DisruptionBudgets:
-    """A status that a manifest gives is left as it is, unless it comes from a dump."""
+    """The disruption controller, which keeps each budget's status up to date.
+
+    A status that a manifest gives is left as it is, unless it comes from a dump.
+    """
 
     def __init__(self, owners: Owners) -> None:
         self._owners = owners
         self._store = store = owners.store
-        self._all = store.all(PodDisruptionBudget)
+        self._budgets = store.all(PodDisruptionBudget)
         self._index: SelectorIndex[str] = SelectorIndex()
         self._pods: PodIndex | None = None
-        self._covered: dict[str, _Covered] = {}
-        self._kept: set[str] = set()
+        self._covered: dict[str, _CoveredPods] = {}
+        self._computed: set[str] = set()  # The status of these budgets is written here.
         self._due: dict[str, None] = {}
         self._writing = False
         store.watch([PodDisruptionBudget], self._changed)
 
     def covering(self, shape: Shape) -> list[PodDisruptionBudget]:
-        budgets = (self._all[key] for key in self._index.candidates(shape))
+        """List the budgets that select pods of this shape."""
+        budgets = (self._budgets[key] for key in self._index.candidates(shape))
         return [budget for budget in budgets if budget.pods.picks(shape, {})]
 
     def health(self, budget: PodDisruptionBudget) -> Health:
+        """Work out a budget's counts from its spec and its pods, whatever its status says."""
         covered, spec = self._covered[budget.key], budget.spec
         if spec.max_unavailable is not None:
-            expected = self._scale(covered)
+            expected = self._expected_pods(covered)
             needed = max(0, expected - spec.max_unavailable.of(expected, round_up=True))
         elif spec.min_available is not None:
-            share = "%" in spec.min_available
-            expected = self._scale(covered) if share else covered.by_owner.total()
+            is_percentage = "%" in spec.min_available
+            expected = self._expected_pods(covered) if is_percentage else covered.by_owner.total()
             needed = spec.min_available.of(expected, round_up=True)
         else:
             expected = needed = 0
         healthy = len(covered.healthy)
         return Health(healthy, needed, max(0, healthy - needed) if expected else 0)
 
-    def _scale(self, covered: _Covered) -> int:
-        """The owners' replicas. As upstream, a bare pod adds none, and a Job's voids the sum."""
+    def _expected_pods(self, covered: _CoveredPods) -> int:
+        """Add up the replicas of the pods' owners.
+
+        As in Kubernetes, a pod with no owner adds nothing, and the sum is 0 if any owner has no
+        replicas, as a Job has none.
+        """
         scales: dict[Identity | None, int] = {}
         for identity, pods in covered.by_owner.items():
             controller = self._owners.find(*identity) if identity else None
@@ -94,21 +111,22 @@ class DisruptionBudgets:
             return
         if old:
             self._index.discard(old.key)
-            self._kept.discard(old.key)
+            self._computed.discard(old.key)
             del self._covered[old.key]
         if new:
             index = self._pods = self._pods or self._follow_pods()
             self._index.add(new.key, new.pods)
-            covered = self._covered[new.key] = _Covered()
+            covered = self._covered[new.key] = _CoveredPods()
             for shape in index.candidates(new.pods):
-                for pod in index.pods_of[shape] if new.pods.picks(shape, {}) else ():
-                    covered.count(pod, shape, 1)
+                if new.pods.picks(shape, {}):
+                    for pod in index.pods_of[shape]:
+                        covered.count(pod, shape, 1)
             if new.status is None or new.status.blank or new.metadata.dumped:
-                self._kept.add(new.key)
-                self._note(new.key)
+                self._computed.add(new.key)
+                self._enqueue(new.key)
 
     def _follow_pods(self) -> PodIndex:
-        """Runs without budgets do not pay for this."""
+        """Start to index and watch pods. A run without budgets never calls this."""
         store = self._store
         pods = PodIndex(store.pods.values())
 
@@ -139,16 +157,16 @@ class DisruptionBudgets:
     def _count(self, pod: Pod, shape: Shape, change: int) -> None:
         for budget in self.covering(shape):
             self._covered[budget.key].count(pod, shape, change)
-            self._note(budget.key)
+            self._enqueue(budget.key)
 
-    def _note(self, key: str) -> None:
+    def _enqueue(self, key: str) -> None:
         if not self._due:
-            self._store.clock.at(self._store.clock.now, CONTROLLER, self._write)
+            self._store.clock.at(self._store.clock.now, CONTROLLER, self._write_statuses)
         self._due[key] = None
 
-    def _write(self, _: Any) -> None:
+    def _write_statuses(self, _: None) -> None:
         due, self._due, self._writing = self._due, {}, True
-        for budget in [self._all[key] for key in due if key in self._kept]:
+        for budget in [self._budgets[key] for key in due if key in self._computed]:
             self._store.put(
                 replace(budget, status=BudgetStatus(self.health(budget).disruptions_allowed))
             )

@@ -1,10 +1,9 @@
-"""A scenario's events on nodes and replicas."""
+"""The events of a scenario that disrupt nodes or scale workloads."""
 
 from __future__ import annotations
 
 import random
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
 
 from sim.controllers.nodes.drain import Drain
 from sim.controllers.nodes.eviction import Evictions
@@ -21,41 +20,44 @@ from sim.objects.values.quantity import CPU, GPU, MEMORY
 
 
 def event_labels(node: Node) -> Mapping[str, str]:
-    """To an event, a node's member is one more label."""
+    """Return the labels that an event's selector sees, with the node's member cluster as one."""
     return {**node.labels, CLUSTER: node.cluster} if node.cluster else node.labels
 
 
 def chosen(nodes: Iterable[Node], choice: NodeChoice) -> list[Node]:
-    """All that the choice could take, by name."""
+    """List all the nodes that match an event's choice, in the order of their names."""
     names = set(choice.names)
-    found = [
+    candidates = [
         node
         for node in nodes
         if (not names or node.name in names or node.full_name in names)
         and choice.pool in ("", node.pool)
         and choice.selector.matches(event_labels(node))
     ]
-    return sorted(found, key=lambda node: node.full_name)
+    return sorted(candidates, key=lambda node: node.full_name)
 
 
 def taken(
-    nodes: list[Node], choice: NodeChoice, lots: random.Random, warn: Callable[[str], None]
+    nodes: list[Node], choice: NodeChoice, stream: random.Random, warn: Callable[[str], None]
 ) -> list[Node]:
-    """Those that an event acts on, among the nodes of all clusters."""
-    found = chosen(nodes, choice)
-    known = {name for node in nodes for name in (node.name, node.full_name)} if choice.names else ()
-    if not found:
+    """Pick the nodes that an event acts on from those of all clusters, by its order and count."""
+    candidates = chosen(nodes, choice)
+    if not candidates:
         warn("the event finds no node to act on")
-    elif missing := sorted(set(choice.names).difference(known)):
-        warn(f"there is no node {missing[0]}")
+    elif choice.names:
+        known = {name for node in nodes for name in (node.name, node.full_name)}
+        if missing := sorted(set(choice.names) - known):
+            warn(f"there is no node {missing[0]}")
     if choice.order == "largest":
-        found.sort(key=lambda n: [-n.allocatable.get(r, 0) for r in (GPU, CPU, MEMORY)])
+        candidates.sort(key=lambda n: [-n.allocatable.get(r, 0) for r in (GPU, CPU, MEMORY)])
     elif choice.order == "random":
-        lots.shuffle(found)
-    return found[: choice.count]
+        stream.shuffle(candidates)
+    return candidates[: choice.count]
 
 
 class Disruptions:
+    """The part that carries out those events in one cluster."""
+
     def __init__(
         self,
         owners: Owners,
@@ -79,14 +81,15 @@ class Disruptions:
             raise InputError(f"{where}: scale: {error}") from None
 
     def disrupt(self, action: Disrupt, names: list[str], where: str) -> None:
-        lifecycle, end = self._lifecycle, self._after(action.length)
+        """Fail, recover, cordon, uncordon or drain nodes, and plan the end of a timed event."""
+        lifecycle, end = self._lifecycle, self._end_of(action.length)
         for name in names:
             if action.action == "fail":
                 lifecycle.fail(name, end)
             elif action.action == "recover":
-                lifecycle.recover(name, wholly=True)
+                lifecycle.recover(name, force=True)
             elif action.action == "uncordon":
-                lifecycle.uncordon(name, wholly=True)
+                lifecycle.uncordon(name, force=True)
             else:
                 lifecycle.cordon(name, end)
         if action.action == "drain":
@@ -94,31 +97,35 @@ class Disruptions:
                 Drain(self._store, self._owners.kubelet, self._evictions, names, where)
             )
         if end != NEVER:
-            self._clock.at(end, INPUT, self._undo, (action, names))
+            self._clock.at(end, INPUT, lambda _: self._undo(action, names))
 
     def fail_at_random(self, action: RandomFailures, names: list[str], purpose: str) -> None:
-        """Each node has a stream of its own, so that variants see the same failures."""
+        """Make nodes fail again and again. Without a `count`, that includes nodes added later.
+
+        Each node has a random stream of its own, so that variants see the same failures.
+        """
 
         def watch(name: str) -> None:
             if name not in watched:
                 watched.add(name)
-                plan(name, self._owners.streams.scalars(f"{purpose}/{name}"))
+                plan_failure(name, self._owners.streams.scalars(f"{purpose}/{name}"))
 
-        def plan(name: str, stream: Any) -> None:
+        def plan_failure(name: str, stream: random.Random) -> None:
             time = self._clock.now + int(stream.expovariate(1) * action.mean_time_between)
             if time <= action.end:
-                self._clock.at(time, INPUT, fail, (name, stream))
+                self._clock.at(time, INPUT, lambda _: fail(name, stream))
 
-        def fail(which: tuple[str, Any]) -> None:
-            if which[0] in self._store.all(Node):
+        def fail(name: str, stream: random.Random) -> None:
+            if name in self._store.all(Node):
                 self._on_failure()
-                self._lifecycle.fail(which[0], end := self._after(action.length))
+                end = self._end_of(action.length)
+                self._lifecycle.fail(name, end)
                 if end != NEVER:
-                    self._clock.at(end, INPUT, recover, which)
+                    self._clock.at(end, INPUT, lambda _: recover(name, stream))
 
-        def recover(which: tuple[str, Any]) -> None:
-            self._lifecycle.recover(which[0], wholly=False)
-            plan(*which)
+        def recover(name: str, stream: random.Random) -> None:
+            self._lifecycle.recover(name, force=False)
+            plan_failure(name, stream)
 
         def added(old: Node | None, new: Node | None) -> None:
             if new and not old and chosen([new], action.nodes):
@@ -130,13 +137,12 @@ class Disruptions:
         if action.nodes.count is None:
             self._store.watch([Node], added)
 
-    def _after(self, length: int) -> int:
+    def _end_of(self, length: int) -> int:
         return min(NEVER, self._clock.now + length)
 
-    def _undo(self, what: tuple[Disrupt, list[str]]) -> None:
-        action, names = what
+    def _undo(self, action: Disrupt, names: list[str]) -> None:
         for name in names:
             if action.action == "fail":
-                self._lifecycle.recover(name, wholly=False)
+                self._lifecycle.recover(name, force=False)
             else:
-                self._lifecycle.uncordon(name, wholly=False)
+                self._lifecycle.uncordon(name, force=False)

@@ -1,4 +1,7 @@
-"""Cordons, and node failures as the control plane sees them: taints first, evictions later."""
+"""Cordons, and node failures as the control plane sees them: taints first, evictions later.
+
+It follows Kubernetes' `pkg/controller/nodelifecycle/node_lifecycle_controller.go`.
+"""
 
 from __future__ import annotations
 
@@ -16,63 +19,69 @@ from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import NEVER, SECOND
 from sim.objects.values.taints import CORDON, NOT_READY, UNREACHABLE, UNSCHEDULABLE, Taint
 
-_KEEPS_OFF, _EVICTS = Taint(UNREACHABLE, "NoSchedule"), Taint(UNREACHABLE, "NoExecute")
-# The node lifecycle controller's defaults.
-_USUAL_GAP, _CAUTIOUS_GAP = 10 * SECOND, 100 * SECOND
+_NO_SCHEDULE, _NO_EXECUTE = Taint(UNREACHABLE, "NoSchedule"), Taint(UNREACHABLE, "NoExecute")
+# These are the defaults of Kubernetes' controller.
+_PRIMARY_INTERVAL, _SECONDARY_INTERVAL = 10 * SECOND, 100 * SECOND
 _UNHEALTHY_SHARE, _LARGE_ZONE = 0.55, 50
 
 
-class _Holds(dict[str, int]):
-    """When each node is let go. Those that overlap on a node end with the last."""
+class _EndTimes(dict[str, int]):
+    """When each node's cordon or outage ends. Those that overlap on a node end with the last."""
 
     def extend(self, name: str, end: int) -> None:
         self[name] = max(end, self.get(name, end))
 
-    def over(self, name: str, now: int) -> bool:
+    def has_ended(self, name: str, now: int) -> bool:
         return self.get(name, NEVER) <= now
 
 
 class NodeLifecycle:
+    """The controller that cordons nodes, taints failed ones, and evicts pods for taints."""
+
     def __init__(self, store: Store, kubelet: Kubelet, monitor_grace: int) -> None:
         self._store = store
         self._clock = store.clock
         self._kubelet = kubelet
         self._grace = monitor_grace
         self._nodes = store.all(Node)
-        self._outages, self._cordons = _Holds(), _Holds()
-        self._own_cordon: set[str] = set()  # held nodes whose manifests cordon them too
+        self._outages, self._cordons = _EndTimes(), _EndTimes()
+        self._cordoned_by_manifest: set[str] = set()
         self._failed_at: dict[str, int] = {}
-        self._noticed: dict[str, str] = {}  # the zone of each
-        self._noticed_in: Counter[str] = Counter()
+        self._unreachable: dict[str, str] = {}  # The values are the nodes' zones.
+        self._unreachable_in: Counter[str] = Counter()
         self._nodes_in: Counter[str] = Counter()
-        self._evicting: set[str] = set()  # failed nodes whose turn has come
-        self._to_taint: dict[str, dict[str, None]] = {}  # by zone
-        self._next_turn: dict[str, int] = {}
-        self._tainted_at: dict[str, int] = {}  # nodes whose NoExecute taints are enforced
-        self._bindings = store.watch_pods(bound=self._bound, start=False)
+        self._evicting: set[str] = set()  # These failed nodes have the NoExecute taint.
+        self._to_taint: dict[str, dict[str, None]] = {}  # Each zone has a queue of nodes.
+        self._tainting_zones: set[str] = set()
+        self._tainted_at: dict[str, int] = {}  # Only on these nodes do taints evict pods.
+        self._binding_watch = store.watch_pods(bound=self._bound, start=False)
         store.watch([Node], self._changed)
 
     def cordon(self, name: str, end: int) -> None:
+        """Cordon a node. The caller must call `uncordon` at `end`."""
         if name not in self._cordons:
-            self._note_own_cordon(name)
+            self._note_manifest_cordon(name)
         self._cordons.extend(name, end)
         self._set_cordon(name, True)
 
-    def uncordon(self, name: str, wholly: bool) -> None:
-        if wholly or self._cordons.over(name, self._clock.now):
+    def uncordon(self, name: str, force: bool) -> None:
+        """Lift a node's cordons if all have run out. `force` lifts any, even its manifest's."""
+        if force or self._cordons.has_ended(name, self._clock.now):
             self._cordons.pop(name, None)
-            if wholly or name not in self._own_cordon:
+            if force or name not in self._cordoned_by_manifest:
                 self._set_cordon(name, False)
 
     def fail(self, name: str, end: int) -> None:
+        """Take a node down. The caller must call `recover` at `end`."""
         self._outages.extend(name, end)
         if name not in self._kubelet.down:
             self._failed_at[name] = now = self._clock.now
             self._kubelet.fail(name)
-            self._clock.at(now + self._grace, CONTROLLER, self._notice, (name, now))
+            self._clock.at(now + self._grace, CONTROLLER, self._mark_unreachable, (name, now))
 
-    def recover(self, name: str, wholly: bool) -> None:
-        if name not in self._nodes or not (wholly or self._outages.over(name, self._clock.now)):
+    def recover(self, name: str, force: bool) -> None:
+        """Bring a node back if all its outages have run out, or in any case with `force`."""
+        if name not in self._nodes or not (force or self._outages.has_ended(name, self._clock.now)):
             return
         self._outages.pop(name, None)
         self._forget_failure(name)
@@ -82,33 +91,41 @@ class NodeLifecycle:
         if name in self._kubelet.down:
             self._kubelet.recover(name)
         for zone in self._to_taint:
-            self._plan_turn(zone)
+            self._start_tainting(zone)
 
     def longest_emptying(self) -> int:
-        """From now until the pods that will ever leave the failed nodes are evicted, at most."""
+        """Return an upper bound on the time until the last eviction from the failed nodes."""
         kubelet = self._kubelet
         pods = (pod for node in kubelet.down for pod in kubelet.pods_on.get(node, ()))
-        stays = (each.toleration_seconds or 0 for pod in pods for each in pod.spec.tolerations)
-        return self._grace + _CAUTIOUS_GAP * len(kubelet.down) + max(stays, default=0) * SECOND
+        tolerated = (each.toleration_seconds or 0 for pod in pods for each in pod.spec.tolerations)
+        return (
+            self._grace
+            + _SECONDARY_INTERVAL * len(kubelet.down)
+            + max(tolerated, default=0) * SECOND
+        )
 
     def applied(self, name: str) -> None:
-        """An event wrote the node's manifest, which undoes neither a cordon nor a failure."""
+        """Restore a node's cordon and taints after an event has overwritten its manifest."""
         if name in self._cordons:
-            self._note_own_cordon(name)
+            self._note_manifest_cordon(name)
             self._set_cordon(name, True)
-        if name in self._noticed:
-            self._retaint(name, [_KEEPS_OFF, *([_EVICTS] if name in self._evicting else [])], [])
+        if name in self._unreachable:
+            taints = [_NO_SCHEDULE, _NO_EXECUTE] if name in self._evicting else [_NO_SCHEDULE]
+            self._retaint(name, taints, [])
         self._enforce(name)
 
     @property
     def unenforced_taints(self) -> str | None:
-        """A dump is state, so the taints that its nodes come with evict nobody."""
+        """Warn of pods that stay despite a NoExecute taint, if there are any.
+
+        A dump describes a state, so the taints that its nodes come with evict nothing.
+        """
         pods = [
             pod
             for name, node in self._nodes.items()
-            if name not in self._tainted_at and _evicts(node)
+            if name not in self._tainted_at and _no_execute_taints(node)
             for pod in self._kubelet.pods_on.get(name, ())
-            if not pod.terminating and _patience(pod, node) != NEVER
+            if not pod.terminating and _toleration_time(pod, node) != NEVER
         ]
         if not pods:
             return None
@@ -127,9 +144,11 @@ class NodeLifecycle:
             for by_node in (self._cordons, self._outages, self._tainted_at):
                 by_node.pop(old.name, None)
 
-    def _note_own_cordon(self, name: str) -> None:
-        cordoned = self._nodes[name].spec.unschedulable
-        (self._own_cordon.add if cordoned else self._own_cordon.discard)(name)
+    def _note_manifest_cordon(self, name: str) -> None:
+        if self._nodes[name].spec.unschedulable:
+            self._cordoned_by_manifest.add(name)
+        else:
+            self._cordoned_by_manifest.discard(name)
 
     def _set_cordon(self, name: str, on: bool) -> None:
         self._retaint(name, [CORDON] if on else [], [UNSCHEDULABLE], unschedulable=on)
@@ -137,14 +156,14 @@ class NodeLifecycle:
     def _forget_failure(self, name: str) -> None:
         self._failed_at.pop(name, None)
         self._evicting.discard(name)
-        if (zone := self._noticed.pop(name, None)) is not None:
-            self._noticed_in[zone] -= 1
+        if (zone := self._unreachable.pop(name, None)) is not None:
+            self._unreachable_in[zone] -= 1
             self._to_taint[zone].pop(name, None)
 
     def _enforce(self, name: str) -> None:
         """Evict the node's pods as their tolerations of its NoExecute taints run out."""
-        if _evicts(self._nodes[name]):
-            self._bindings.start()
+        if _no_execute_taints(self._nodes[name]):
+            self._binding_watch.start()
             self._tainted_at.setdefault(name, self._clock.now)
             for pod in self._kubelet.pods_on.get(name, ()):
                 self._bound(pod)
@@ -161,66 +180,72 @@ class NodeLifecycle:
 
     def _eviction_time(self, pod: Pod) -> int:
         name = pod.node or ""
-        if name not in self._tainted_at or (limit := _patience(pod, self._nodes[name])) == NEVER:
+        if (
+            name not in self._tainted_at
+            or (limit := _toleration_time(pod, self._nodes[name])) == NEVER
+        ):
             return NEVER
         return min(NEVER, max(self._tainted_at[name], pod.started) + limit)
 
-    def _notice(self, failure: tuple[str, int]) -> None:
+    def _mark_unreachable(self, failure: tuple[str, int]) -> None:
+        """Taint a node that is still down after the grace period, and queue it for evictions."""
         name, time = failure
-        if self._failed_at.get(name) == time and name not in self._noticed:
-            zone = self._noticed[name] = self._nodes[name].zone
-            self._noticed_in[zone] += 1
-            self._retaint(name, [_KEEPS_OFF], [])
+        if self._failed_at.get(name) == time and name not in self._unreachable:
+            zone = self._unreachable[name] = self._nodes[name].zone
+            self._unreachable_in[zone] += 1
+            self._retaint(name, [_NO_SCHEDULE], [])
             self._to_taint.setdefault(zone, {})[name] = None
-            self._plan_turn(zone)
+            self._start_tainting(zone)
 
-    def _plan_turn(self, zone: str) -> None:
-        if self._to_taint[zone] and zone not in self._next_turn:
-            self._next_turn[zone] = self._clock.now
-            self._clock.at(self._clock.now, CONTROLLER, self._take_turn, zone)
+    def _start_tainting(self, zone: str) -> None:
+        if self._to_taint[zone] and zone not in self._tainting_zones:
+            self._tainting_zones.add(zone)
+            self._clock.at(self._clock.now, CONTROLLER, self._taint_next_node, zone)
 
-    def _take_turn(self, zone: str) -> None:
-        """Nodes get their NoExecute taint one by one, at a rate that the zone's health sets."""
-        waiting, gap = self._to_taint[zone], self._gap(zone)
-        if not waiting or gap == NEVER:
-            del self._next_turn[zone]
+    def _taint_next_node(self, zone: str) -> None:
+        """Give the zone's next failed node its NoExecute taint, and plan the one after it."""
+        waiting, interval = self._to_taint[zone], self._taint_interval(zone)
+        if not waiting or interval == NEVER:
+            self._tainting_zones.remove(zone)
             return
         name = next(iter(waiting))
         del waiting[name]
         self._evicting.add(name)
-        self._retaint(name, [_EVICTS], [])
+        self._retaint(name, [_NO_EXECUTE], [])
         self._enforce(name)
-        self._clock.at(self._clock.now + gap, CONTROLLER, self._take_turn, zone)
+        self._clock.at(self._clock.now + interval, CONTROLLER, self._taint_next_node, zone)
 
-    def _gap(self, zone: str) -> int:
+    def _taint_interval(self, zone: str) -> int:
+        """Return the time between two NoExecute taints in a zone, or NEVER if they must stop."""
         if not self._to_taint[zone]:
             return NEVER
-        size, down = self._nodes_in[zone], self._noticed_in[zone]
-        if len(self._noticed) == len(self._nodes):
+        size, down = self._nodes_in[zone], self._unreachable_in[zone]
+        if len(self._unreachable) == len(self._nodes):
             why = "every node is down"
         elif not (2 < down < size and down >= _UNHEALTHY_SHARE * size):
-            return _USUAL_GAP
+            return _PRIMARY_INTERVAL
         elif size > _LARGE_ZONE:
-            return _CAUTIOUS_GAP
+            return _SECONDARY_INTERVAL
         else:
             why = f"most but not all nodes of a zone of at most {_LARGE_ZONE} are down"
         self._store.ledger.give_up(f"as in Kubernetes, pods are not evicted while {why}")
         return NEVER
 
     def _retaint(self, name: str, add: list[Taint], drop: Iterable[str], **changes: bool) -> None:
+        """Write the node with taints added, with the keys in `drop` removed, and other changes."""
         if node := self._nodes.get(name):
             kept = [t for t in node.spec.taints if t.key not in drop and t not in add]
             self._store.put(replace(node, spec=replace(node.spec, taints=(*kept, *add), **changes)))
 
 
-def _evicts(node: Node) -> list[Taint]:
+def _no_execute_taints(node: Node) -> list[Taint]:
     return [taint for taint in node.spec.taints if taint.effect == "NoExecute"]
 
 
-def _patience(pod: Pod, node: Node) -> int:
-    """How long the pod tolerates the node's NoExecute taints."""
+def _toleration_time(pod: Pod, node: Node) -> int:
+    """Return how long the pod tolerates the node's NoExecute taints."""
     time = NEVER
-    for taint in _evicts(node):
+    for taint in _no_execute_taints(node):
         first = next((each for each in pod.spec.tolerations if each.tolerates(taint)), None)
         seconds = first.toleration_seconds if first else 0
         if seconds is not None:

@@ -1,10 +1,10 @@
-"""The pods of traces and generators: made when their rows arrive, and again if they are evicted."""
+"""The pods of tables and generators, made when their rows arrive and again after an eviction."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from itertools import chain, repeat
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sim.controllers.kubelet import Kubelet
 from sim.controllers.traces.row_shapes import RowShapes
@@ -23,13 +23,15 @@ _CHUNK = 4096
 
 
 class _RowJob(PodSetJob):
+    """The Job that a row stands for while Kueue queues it."""
+
     initial = False
 
-    def name(self, role: Role, index: int) -> str:
-        return role.stem if role.total == 1 else super().name(role, index)
+    def pod_name(self, role: Role, index: int) -> str:
+        return role.name_prefix if role.total == 1 else super().pod_name(role, index)
 
-    def new_pod(self, at: int) -> Pod:
-        pod = super().new_pod(at)
+    def new_pod(self, role_index: int) -> Pod:
+        pod = super().new_pod(role_index)
         pod.resubmits, pod.initial = True, self.initial
         return pod
 
@@ -37,8 +39,8 @@ class _RowJob(PodSetJob):
         return pod.outcome in (FINISHED, DELETED)
 
 
-class _Job(NamedTuple):
-    """What most rows leave unsaid."""
+class _RowOptions(NamedTuple):
+    """The columns of a row that most rows leave at their defaults."""
 
     deadline: int = NEVER
     initial: bool = False
@@ -46,12 +48,16 @@ class _Job(NamedTuple):
     recorded_wait: int = UNKNOWN
 
 
-_USUAL = _Job()
-_Row = tuple[int, str, bytes, int, _Job]  # arrival, name, kind, run time
+_DEFAULT_OPTIONS = _RowOptions()
+# A row is its arrival, name, shape key, run time and options.
+_Row = tuple[int, str, bytes, int, _RowOptions]
 
 
 class Feed:
-    """Only a chunk of the rows is held as Python values at a time."""
+    """The arrivals of one table, which it puts on the clock one after another.
+
+    Only a chunk of the rows is held as Python values at a time.
+    """
 
     def __init__(self, store: Store, rows: PodRows, on_arrival: Callable[[], None]) -> None:
         self._on_arrival = on_arrival
@@ -61,44 +67,51 @@ class Feed:
         self._shapes = RowShapes(store, rows)
         self._values = chain.from_iterable(map(self._chunk, range(0, len(rows), _CHUNK)))
         for template in rows.templates:
-            store.admission.admit(template)  # refuses a missing class before the run begins
+            store.admission.admit(template)  # This refuses a missing class before the run begins.
         if first := next(self._values, None):
             store.clock.at(first[0], CONTROLLER, self._arrive, first)
 
     def _chunk(self, start: int) -> Iterator[_Row]:
         rows, part = self._rows, slice(start, start + _CHUNK)
-        said = [getattr(rows, name)[part] for name in _Job._fields]
-        usual = all((column == value).all() for column, value in zip(said, _USUAL, strict=True))
+        columns = [getattr(rows, name)[part] for name in _RowOptions._fields]
+        all_default = all(
+            (column == value).all() for column, value in zip(columns, _DEFAULT_OPTIONS, strict=True)
+        )
         return zip(
             rows.arrival[part].tolist(),
             rows.names[part].to_pylist(),
-            self._shapes.kinds(part),
+            self._shapes.keys(part),
             rows.run_time[part].tolist(),
-            repeat(_USUAL) if usual else map(_Job, *(column.tolist() for column in said)),
+            repeat(_DEFAULT_OPTIONS)
+            if all_default
+            else map(_RowOptions, *(column.tolist() for column in columns)),
             strict=False,
         )
 
-    def _arrive(self, row: Any) -> None:
+    def _arrive(self, row: _Row | None) -> None:
+        """Submit this row and all others that are due, and then wait for the next one."""
         store = self._store
-        while True:
-            _, name, kind, run_time, job = row
-            shape = self._shapes.of(kind)
-            if job is _USUAL and not store.admission_hook.active:
+        while row:
+            _, name, shape_key, run_time, options = row
+            shape = self._shapes.of(shape_key)
+            if options is _DEFAULT_OPTIONS and not store.admission_hook.active:
                 submit(store, Pod(name, shape, run_time))
             else:
-                self._submit_job(name, shape, run_time, job)
+                self._submit_job(name, shape, run_time, options)
             row = next(self._values, None)
-            if row is None or row[0] > store.clock.now:
+            if row and row[0] > store.clock.now:
                 break
         self._on_arrival()
         if row:
             store.clock.at(row[0], CONTROLLER, self._arrive, row)
 
-    def _submit_job(self, name: str, shape: Shape, run_time: int, job: _Job) -> None:
-        store, (deadline, initial, count, recorded_wait) = self._store, job
-        together = count > 1 and self._rows.all_at_once
-        gang = Gang(count, f"{shape.namespace}/{name}") if together else None
-        if store.admission_hook.active and self._queued(name, shape, run_time, job, gang):
+    def _submit_job(self, name: str, shape: Shape, run_time: int, options: _RowOptions) -> None:
+        store, (deadline, initial, count, recorded_wait) = self._store, options
+        all_at_once = count > 1 and self._rows.all_at_once
+        gang = Gang(count, f"{shape.namespace}/{name}") if all_at_once else None
+        if store.admission_hook.active and self._offer_to_queue(
+            name, shape, run_time, options, gang
+        ):
             return
         for index in range(count):
             pod = Pod(name if count == 1 else f"{name}-{index}", shape, run_time)
@@ -107,9 +120,11 @@ class Feed:
             if recorded_wait != UNKNOWN:
                 store.ledger.recorded_waits.add((pod.uid, recorded_wait))
 
-    def _queued(self, name: str, shape: Shape, run_time: int, row: _Job, gang: Gang | None) -> bool:
-        """Offer the row to Kueue as one Job."""
-        store, (deadline, initial, count, recorded_wait) = self._store, row
+    def _offer_to_queue(
+        self, name: str, shape: Shape, run_time: int, options: _RowOptions, gang: Gang | None
+    ) -> bool:
+        """Offer the row to Kueue as one Job, and return whether Kueue took it."""
+        store, (deadline, initial, count, recorded_wait) = self._store, options
         self._jobs = self._jobs or PodSetJobs(store)
         job = _RowJob(self._jobs, [Role(PodSet("main", shape, count), name, run_time, count)], gang)
         meta = ObjectMeta(name, namespace=shape.namespace, labels=shape.labels)
@@ -118,8 +133,9 @@ class Feed:
         job.initial = initial
         job.sync()
         job.initial = False
-        for pod in job.admission_request.waiting[0] if recorded_wait != UNKNOWN else ():
-            store.ledger.recorded_waits.add((pod.uid, recorded_wait))
+        if recorded_wait != UNKNOWN:
+            for pod in job.admission_request.waiting[0]:
+                store.ledger.recorded_waits.add((pod.uid, recorded_wait))
         if deadline != NEVER:
             time = max(deadline, store.clock.now)
             store.clock.at(time, KUBELET, lambda _: job.end(DELETED, grace=False))
@@ -127,6 +143,7 @@ class Feed:
 
 
 def submit(store: Store, pod: Pod) -> None:
+    """Create a row's pod under a name that is free, and plan its deletion if it has a deadline."""
     if pod.key in store.pods:
         pod.name = store.free_name(pod.namespace, pod.name)
         pod.key = f"{pod.namespace}/{pod.name}"
@@ -138,7 +155,7 @@ def submit(store: Store, pod: Pod) -> None:
 
 
 class Resubmitter:
-    """Stands in for the owner of a pod that has none here."""
+    """A stand-in for the missing owner of a pod, which replaces the pod if it is disrupted."""
 
     def __init__(self, store: Store, kubelet: Kubelet, requeue: bool) -> None:
         self._store = store
@@ -147,7 +164,7 @@ class Resubmitter:
         store.watch_pods(terminating=self._terminating, lost=self._removed)
 
     def _terminating(self, pod: Pod) -> None:
-        if pod.node in self._kubelet.down:  # it will not be gone until the node is back
+        if pod.node in self._kubelet.down:  # It will not be gone until the node is back.
             self._removed(pod)
 
     def _removed(self, pod: Pod) -> None:
@@ -162,6 +179,6 @@ class Resubmitter:
                 pod = Pod(old.name, old.shape, old.run_time)
                 pod.deadline, pod.gang, pod.annotations = old.deadline, old.gang, old.annotations
                 submit(store, pod)
-        elif old.gang:  # the rest could never finish
+        elif old.gang:  # The rest of the gang could never finish.
             for pod in [pod for pod in store.pods.values() if pod.gang is old.gang]:
                 store.terminate(pod, DELETED)

@@ -1,4 +1,4 @@
-"""The shapes of a trace's rows. In some traces no two are alike, so a new size must be cheap."""
+"""The shapes of a table's rows. In some traces no two are alike, so a new size must be cheap."""
 
 from __future__ import annotations
 
@@ -16,40 +16,43 @@ _MOST_SHAPES = 4096
 
 
 class RowShapes:
-    """A row's kind is the bytes of its template's number and of its requests."""
+    """A cache of the shapes of one table. A row's key is its template and requests, as bytes."""
 
     def __init__(self, store: Store, rows: PodRows) -> None:
         self._store, self._rows = store, rows
         self._admission = store.admission
-        self._by_kind: dict[bytes, Shape] = {}
+        self._by_key: dict[bytes, Shape] = {}
         self._by_pattern: dict[Hashable, Shape] = {}
         self._gpus = slice(0)
         if GPU in rows.resources:
-            self._gpus = slice(at := rows.resources.index(GPU), at + 1)
+            self._gpus = slice(column := rows.resources.index(GPU), column + 1)
 
-    def kinds(self, part: slice) -> list[bytes]:
+    def keys(self, part: slice) -> list[bytes]:
+        """Return the shape key of each row in a part of the table."""
         rows = self._rows
         cells = np.c_[rows.template[part], rows.requests[part]].astype(np.int64, order="C")
         return list(cells.view(f"V{cells[0].nbytes}").ravel().tolist())
 
-    def of(self, kind: bytes) -> Shape:
+    def of(self, key: bytes) -> Shape:
+        """Return the shape for a key, as admission would make it now."""
         if self._admission is not self._store.admission:
-            self._admission, self._by_kind, self._by_pattern = self._store.admission, {}, {}
-        return self._by_kind.get(kind) or self._new(kind)
+            self._admission, self._by_key, self._by_pattern = self._store.admission, {}, {}
+        return self._by_key.get(key) or self._new(key)
 
-    def _new(self, kind: bytes) -> Shape:
-        for cache in (self._by_kind, self._by_pattern):
+    def _new(self, key: bytes) -> Shape:
+        """Make a shape by resizing a similar one if that is safe, or else through admission."""
+        for cache in (self._by_key, self._by_pattern):
             if len(cache) >= _MOST_SHAPES:
                 cache.clear()
-        index, *amounts = array("q", kind)
+        index, *amounts = array("q", key)
         # Which resources are asked for, and how much of a GPU, decides which plugins apply.
         pattern = (index, *amounts[self._gpus], *[n > 0 or n - 1 for n in amounts])
-        if like := self._by_pattern.get(pattern):
-            given = zip(self._rows.resources, amounts, strict=True)
-            shape = like.resized({name: n for name, n in given if n > 0 and name != GPU})
+        if similar := self._by_pattern.get(pattern):
+            requests = zip(self._rows.resources, amounts, strict=True)
+            shape = similar.resized({name: n for name, n in requests if n > 0 and name != GPU})
         else:
             shape = self._admission.admit(self._rows.template_with(index, amounts))
             if shape.resizable and not self._admission.has_limits:
                 self._by_pattern[pattern] = shape
-        self._by_kind[kind] = shape
+        self._by_key[key] = shape
         return shape

@@ -1,4 +1,7 @@
-"""CronJob: a Job at each time of a schedule."""
+"""The CronJob controller, which makes a Job at each time of a schedule.
+
+It follows Kubernetes' `pkg/controller/cronjob/cronjob_controllerv2.go`.
+"""
 
 from __future__ import annotations
 
@@ -12,21 +15,24 @@ _SKIPPED = "a CronJob skipped a run, since an earlier Job had not finished"
 
 
 class CronJobController(Controller[CronJob]):
+    """The controller of one CronJob. It deletes each of its Jobs once that has ended."""
+
     runs_to_completion = True
 
     def __init__(self, owners: Owners, workload: CronJob) -> None:
         super().__init__(owners, workload)
         self._running: dict[JobController, None] = {}
         self._ended: list[JobController] = []
-        self._looked_at = self.store.clock.now
-        self._missed: int | None = None  # the latest time at which it was due and made no Job
+        self._last_sync = self.store.clock.now
+        self._unmet_run: int | None = None  # This is the latest run that has made no Job.
 
     def update(self, workload: CronJob) -> None:
         super().update(workload)
         self._schedule = Schedule(workload.spec.schedule, workload.spec.time_zone)
-        self._due = self._after(self._looked_at)
+        self._next_run = self._run_after(self._last_sync)
 
-    def take(self, job: JobController) -> None:
+    def adopt(self, job: JobController) -> None:
+        """Become the parent of a Job."""
         self._running[job], job.on_end = None, self._job_ended
         if job.finished:
             self._job_ended(job)
@@ -36,27 +42,27 @@ class CronJobController(Controller[CronJob]):
         self._remove([*self._running, *self._ended])
 
     def sync(self) -> None:
-        spec: CronJobSpec = self.object.spec
-        now = self._looked_at = self.store.clock.now
-        while self._due <= now:
-            if self._missed is not None and self._running and not spec.suspend:
+        spec = self.object.spec
+        now = self._last_sync = self.store.clock.now
+        while self._next_run <= now:
+            if self._unmet_run is not None and self._running and not spec.suspend:
                 self._give_up(_SKIPPED)
-            self._missed, self._due = self._due, self._after(self._due)
+            self._unmet_run, self._next_run = self._next_run, self._run_after(self._next_run)
         ended, self._ended = self._ended, []
         self._remove(ended)
         if spec.suspend:
             return
         forbidden = self._running and spec.concurrency_policy == "Forbid"
-        if self._missed is not None and not forbidden:
-            missed, self._missed = self._missed, None
+        if self._unmet_run is not None and not forbidden:
+            scheduled, self._unmet_run = self._unmet_run, None
             deadline = spec.starting_deadline_seconds
-            if deadline is None or now - missed <= deadline * SECOND:
-                self._start(spec, missed)
+            if deadline is None or now - scheduled <= deadline * SECOND:
+                self._start(spec, scheduled)
             elif ended:
                 self._give_up(_SKIPPED)
-        if self._due <= self.owners.horizon:
-            self.sync_at(self._due)
-        elif self._due != NEVER and self.owners.endless:
+        if self._next_run <= self.owners.horizon:
+            self.sync_at(self._next_run)
+        elif self._next_run != NEVER and self.owners.endless:
             text = (
                 "a CronJob never ends, so it stops with the last other input; set --until to go on"
             )
@@ -76,7 +82,8 @@ class CronJobController(Controller[CronJob]):
             if job.pods.controller is job:
                 self.store.remove(Job, job.object.key)
 
-    def _after(self, time: int) -> int:
+    def _run_after(self, time: int) -> int:
+        """Return the schedule's first time after `time`, both in the simulation's time."""
         origin = self.store.clock.origin
         due = self._schedule.after(origin + time)
         return NEVER if due == NEVER else due - origin
@@ -86,7 +93,7 @@ class CronJobController(Controller[CronJob]):
             self._give_up("a CronJob replaced a Job that had not finished")
             self._remove(list(self._running))
         date = self.store.clock.origin + time
-        name = f"{self.name}-{date // MINUTE}" + (
-            f"-{date // SECOND % 60}" if date % MINUTE else ""
-        )
+        name = f"{self.name}-{date // MINUTE}"
+        if date % MINUTE:
+            name += f"-{date // SECOND % 60}"
         self.store.put(self.object.job(name))

@@ -1,4 +1,7 @@
-"""DaemonSet: a pod on each node that it selects."""
+"""The DaemonSet controller, which keeps a pod on each node that it selects.
+
+It follows Kubernetes' `pkg/controller/daemon/daemon_controller.go`.
+"""
 
 from __future__ import annotations
 
@@ -35,7 +38,8 @@ _TOLERATIONS = (
 _NO_NETWORK = Toleration("node.kubernetes.io/network-unavailable", "Exists", effect="NoSchedule")
 
 
-def _target(pod: Pod) -> str:
+def _target_node(pod: Pod) -> str:
+    """Return the node that a daemon pod is on or is meant for, or an empty name."""
     selector = pod.spec.affinity.node_affinity.required
     fields = (
         [f for term in selector.node_selector_terms for f in term.match_fields] if selector else []
@@ -44,56 +48,59 @@ def _target(pod: Pod) -> str:
 
 
 class DaemonSetController(SetController[DaemonSet]):
-    """It looks only at the nodes that changed, or whose pod did."""
+    """The controller of one DaemonSet. It syncs only nodes that changed, or whose pod did."""
 
-    turn = 0
+    sync_order = 0
 
     def __init__(self, owners: Owners, workload: DaemonSet) -> None:
         super().__init__(owners, workload)
         self._pods_on: dict[str, dict[Pod, None]] = {}
-        self._wanted: set[str] = set()
-        self._changed: dict[str, None] = {}
-        self._outdated: OrderedDict[Pod, None] = OrderedDict()  # and not yet being replaced
-        self._replaced: dict[str, Pod] = {}  # by node, the old pods that have a new one beside them
-        self._stirred: dict[str, None] = {}  # nodes at which the rollout may be able to go on
+        self._desired_nodes: set[str] = set()
+        self._changed_nodes: dict[str, None] = {}
+        # Nothing has been done yet to replace these old pods.
+        self._outdated: OrderedDict[Pod, None] = OrderedDict()
+        # These old pods, listed by node, have a new one beside them.
+        self._being_replaced: dict[str, Pod] = {}
+        # The rollout may be able to go on at these nodes.
+        self._rollout_nodes: dict[str, None] = {}
         self._revision = revision(workload.spec.template)
         for pod in (*self.pods.active, *self.pods.terminating):
-            self.pod_came(pod)
+            self.pod_added(pod)
 
     def update(self, workload: DaemonSet) -> None:
         super().update(workload)
         template, before = self.read_template(workload), self._revision
-        more = (*_TOLERATIONS, _NO_NETWORK) if template.spec.host_network else _TOLERATIONS
-        spec = replace(template.spec, tolerations=template.spec.tolerations + more)
+        added = (*_TOLERATIONS, _NO_NETWORK) if template.spec.host_network else _TOLERATIONS
+        spec = replace(template.spec, tolerations=template.spec.tolerations + added)
         self._template = dataclasses.replace(template, spec=spec)
         self._revision = revision(workload.spec.template)
         if self._revision != before:
-            self._outdate(list(self.pods.active))
-        self._changed |= dict.fromkeys([*self.store.all(Node), *self._pods_on])
+            self._set_outdated(list(self.pods.active))
+        self._changed_nodes |= dict.fromkeys([*self.store.all(Node), *self._pods_on])
 
     def node_changed(self, name: str) -> None:
-        self._changed[name] = None
+        self._changed_nodes[name] = None
         self.owners.enqueue(self)
 
-    def pod_came(self, pod: Pod) -> None:
-        self._pods_on.setdefault(_target(pod), {})[pod] = None
+    def pod_added(self, pod: Pod) -> None:
+        self._pods_on.setdefault(_target_node(pod), {})[pod] = None
 
     def pod_changed(self, pod: Pod) -> None:
         super().pod_changed(pod)
-        node = _target(pod)
+        node = _target_node(pod)
         if pod.gone or pod.terminating:
             self._outdated.pop(pod, None)
-            if self._replaced.get(node) is pod:
-                del self._replaced[node]
-        if self._outdated or self._replaced:
-            self._stirred[node] = None
+            if self._being_replaced.get(node) is pod:
+                del self._being_replaced[node]
+        if self._outdated or self._being_replaced:
+            self._rollout_nodes[node] = None
         if pod.gone:
             self._pods_on.get(node, {}).pop(pod, None)
-            self._changed[node] = None
+            self._changed_nodes[node] = None
 
     @property
     def problem(self) -> str | None:
-        old = len(self._outdated) + len(self._replaced)
+        old = len(self._outdated) + len(self._being_replaced)
         if not old or self.object.spec.update_strategy.type == "OnDelete":
             return None
         return f"{self.title}: the rollout is stuck, with {old} old pod(s) left"
@@ -101,45 +108,46 @@ class DaemonSetController(SetController[DaemonSet]):
     def sync(self) -> None:
         if not self._adopted:
             self.adopt_orphans()
-            self._outdate(
+            self._set_outdated(
                 [
                     pod
                     for pod in self.pods.active
                     if pod in self._outdated or predates(pod, self.object, self._template)
                 ]
             )
-        if self._changed:
-            changed, self._changed = list(self._changed), {}
-            self._look_at(changed)
+        if self._changed_nodes:
+            changed, self._changed_nodes = list(self._changed_nodes), {}
+            self._sync_nodes(changed)
         rolling = self.object.spec.update_strategy.type == "RollingUpdate"
-        if rolling and (self._outdated or self._replaced):
+        if rolling and (self._outdated or self._being_replaced):
             self._roll()
-        self.report(len(self.pods.ready), len(self._wanted))
+        self.report(len(self.pods.ready), len(self._desired_nodes))
 
-    def _outdate(self, pods: list[Pod]) -> None:
-        self._outdated, self._replaced = OrderedDict.fromkeys(pods), {}
-        self._stirred = dict.fromkeys(map(_target, pods))
+    def _set_outdated(self, pods: list[Pod]) -> None:
+        self._outdated, self._being_replaced = OrderedDict.fromkeys(pods), {}
+        self._rollout_nodes = dict.fromkeys(map(_target_node, pods))
 
-    def _look_at(self, names: list[str]) -> None:
+    def _sync_nodes(self, names: list[str]) -> None:
+        """Create the pods that these nodes lack, and delete those that may not stay."""
         known = self.store.all(Node)
         nodes = [known[name] for name in names if name in known]
         shape = Shape(self._template, self._template.spec)
         only = self.node_name
         tolerations = shape.spec.tolerations
         selected = NodeColumns(nodes).match(shape.node_selector).tolist()
-        self._wanted.difference_update(names)
-        for node, chosen in zip(nodes, selected, strict=True):
+        self._desired_nodes.difference_update(names)
+        for node, is_selected in zip(nodes, selected, strict=True):
             pods = self._pods_on.get(node.name, {})
             evicting = [taint for taint in node.spec.taints if taint.effect == "NoExecute"]
-            if not chosen or (only and only != node.name) or repels(evicting, tolerations):
+            if not is_selected or (only and only != node.name) or repels(evicting, tolerations):
                 for pod in list(pods):
                     self.store.terminate(pod, DELETED)
             elif not repels(node.spec.taints, tolerations):
-                self._wanted.add(node.name)
+                self._desired_nodes.add(node.name)
                 if not pods:
                     self._create(node.name)
-            elif pods:  # a NoSchedule taint keeps new pods off, and lets the old one stay
-                self._wanted.add(node.name)
+            elif pods:  # A NoSchedule taint keeps new pods off, and lets the old one stay.
+                self._desired_nodes.add(node.name)
         for name in names:
             if name not in known:
                 for pod in [pod for pod in self._pods_on.get(name, ()) if not pod.node]:
@@ -149,25 +157,31 @@ class DaemonSetController(SetController[DaemonSet]):
         self.create(_pinned(self._template, node), initial=not self.store.clock.now)
 
     def _roll(self) -> None:
-        given, count = self.object.spec.update_strategy.rolling_update, len(self._wanted)
-        surge = (given.max_surge or Portion("0")).of(count, round_up=True)
-        stirred, self._stirred = self._stirred, {}
-        for node in stirred:
-            self._settle(node)
+        """Replace as many old pods as `maxSurge` or else `maxUnavailable` allows."""
+        rolling_update, count = (
+            self.object.spec.update_strategy.rolling_update,
+            len(self._desired_nodes),
+        )
+        surge = (rolling_update.max_surge or Portion("0")).of(count, round_up=True)
+        nodes, self._rollout_nodes = self._rollout_nodes, {}
+        for node in nodes:
+            self._retire_old_pod(node)
         if surge:
-            for pod in list(islice(self._outdated, max(0, surge - len(self._replaced)))):
+            for pod in list(islice(self._outdated, max(0, surge - len(self._being_replaced)))):
                 del self._outdated[pod]
-                self._replaced[_target(pod)] = pod
-                self._create(_target(pod))
+                self._being_replaced[_target_node(pod)] = pod
+                self._create(_target_node(pod))
         else:
-            allowed = max(1, (given.max_unavailable or Portion("1")).of(count, round_up=True))
+            allowed = max(
+                1, (rolling_update.max_unavailable or Portion("1")).of(count, round_up=True)
+            )
             allowed -= count - self.available_count
             for pod in list(islice(self._outdated, max(0, allowed))):
                 self.store.terminate(pod, DELETED)
 
-    def _settle(self, node: str) -> None:
-        """An old pod goes at once if it is not ready, or if the new one beside it is available."""
-        old = self._replaced.get(node)
+    def _retire_old_pod(self, node: str) -> None:
+        """Delete a node's old pod if it is not ready, or if the new one beside it is available."""
+        old = self._being_replaced.get(node)
         pods = list(self._pods_on.get(node, ()))
         for pod in pods:
             if (pod is old or pod in self._outdated) and not pod.ready:
@@ -176,12 +190,13 @@ class DaemonSetController(SetController[DaemonSet]):
                 if self.available(pod):
                     self.store.terminate(old, DELETED)
                 else:
-                    self._stirred[node] = None
-        if old and pods == [old] and old.ready:  # the new one was lost
+                    self._rollout_nodes[node] = None
+        if old and pods == [old] and old.ready:  # The new pod was lost.
             self._create(node)
 
 
 def _pinned(template: PodTemplate, node: str) -> PodTemplate:
+    """Return the template with a node affinity that only this node satisfies."""
     spec, field = template.spec, Requirement(NODE_NAME_FIELD, "In", (node,))
     required = NodeSelector((NodeSelectorTerm((), (field,)),))
     affinity = replace(

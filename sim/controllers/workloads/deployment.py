@@ -1,4 +1,7 @@
-"""Deployment: rolling updates, Recreate, and scaling."""
+"""The Deployment controller: rolling updates, Recreate, and scaling.
+
+It follows Kubernetes' `pkg/controller/deployment/{sync,rolling,recreate}.go`.
+"""
 
 from __future__ import annotations
 
@@ -14,30 +17,34 @@ from sim.objects.pods.revision import revision
 from sim.objects.values.selectors import LabelSelector
 
 _DEFAULT_PORTION = Portion("25%")
-_HISTORY = 10  # the default revisionHistoryLimit
+_REVISION_HISTORY_LIMIT = 10  # This is Kubernetes' default.
 
 
 class DeploymentController(ReplicaSetParent):
-    turn = 1  # before its ReplicaSets, which would otherwise act on a count that it is changing
+    """The controller that moves a Deployment's replicas to a ReplicaSet of its template."""
+
+    # It goes before its ReplicaSets, which would otherwise act on a count that it is changing.
+    sync_order = 1
 
     def __init__(self, owners: Owners, workload: Deployment) -> None:
         super().__init__(owners, workload)
-        self._scaled_for: tuple[int, int] | None = None  # replicas, and the most with the surge
+        self._last_scale: tuple[int, int] | None = None  # It has the replicas, then with the surge.
 
     def update(self, workload: Deployment) -> None:
         super().update(workload)
         self.revision = revision(workload.spec.template)
 
-    def take(self, replica_set: ReplicaSetController) -> None:
+    def adopt(self, replica_set: ReplicaSetController) -> None:
+        """Become the parent of a ReplicaSet."""
         replica_set.parent = self
         self.sets.append(replica_set)
-        self.sets.sort(key=lambda each: each.object.metadata.creation_timestamp or 2**63)
+        self.sets.sort(key=lambda rs: rs.object.metadata.creation_timestamp or 2**63)
         self.owners.enqueue(self)
 
     def delete(self) -> None:
         super().delete()
-        for each in list(self.sets):
-            self.store.remove(ReplicaSet, each.object.key)
+        for rs in list(self.sets):
+            self.store.remove(ReplicaSet, rs.object.key)
 
     @property
     def problem(self) -> str | None:
@@ -47,33 +54,35 @@ class DeploymentController(ReplicaSetParent):
 
     @property
     def _old_pods(self) -> int:
-        return sum(each.replicas for each in self.sets if each.revision != self.revision)
+        return sum(rs.replicas for rs in self.sets if rs.revision != self.revision)
 
     def sync(self) -> None:
         spec = self.object.spec
-        self._follow_replicas()
+        self._scale_sets()
         if not spec.paused:
-            step = self._recreate if spec.strategy.type == "Recreate" else self._roll
+            step = self._recreate_step if spec.strategy.type == "Recreate" else self._rolling_step
             while step():
                 pass
-        self.report(sum(len(each.pods.ready) for each in self.sets), spec.replicas)
+        self.report(sum(len(rs.pods.ready) for rs in self.sets), spec.replicas)
 
     def _limits(self) -> tuple[int, int]:
-        """How many pods there may be beyond the replicas, and how many may be unavailable."""
+        """Return `maxSurge` and `maxUnavailable` as numbers of pods."""
         spec = self.object.spec
         if spec.strategy.type == "Recreate":
             return 0, 0
-        given = spec.strategy.rolling_update
-        surge = (given.max_surge or _DEFAULT_PORTION).of(spec.replicas, round_up=True)
-        unavailable = (given.max_unavailable or _DEFAULT_PORTION).of(spec.replicas, round_up=False)
+        rolling = spec.strategy.rolling_update
+        surge = (rolling.max_surge or _DEFAULT_PORTION).of(spec.replicas, round_up=True)
+        unavailable = (rolling.max_unavailable or _DEFAULT_PORTION).of(
+            spec.replicas, round_up=False
+        )
         return surge, min(spec.replicas, unavailable if surge or unavailable else 1)
 
-    def _follow_replicas(self) -> None:
-        """A change of replicas during a rollout is shared among the sets in proportion."""
+    def _scale_sets(self) -> None:
+        """Pass on a change of replicas. During a rollout the sets share it in proportion."""
         replicas = self.object.spec.replicas
         most = replicas + self._limits()[0] if replicas else 0
-        before, self._scaled_for = self._scaled_for, (replicas, most)
-        active = [each for each in self.sets if each.replicas]
+        before, self._last_scale = self._last_scale, (replicas, most)
+        active = [rs for rs in self.sets if rs.replicas]
         if before and before[0] == replicas:
             return
         if len(active) == 1:
@@ -81,20 +90,20 @@ class DeploymentController(ReplicaSetParent):
         elif self.sets and not active and self.object.spec.paused:
             self.sets[-1].resize(replicas)
         elif active and before:
-            active.sort(key=lambda each: -each.replicas)
-            sizes = [int(each.replicas * most / max(before[1], 1) + 0.5) for each in active]
+            active.sort(key=lambda rs: -rs.replicas)
+            sizes = [int(rs.replicas * most / max(before[1], 1) + 0.5) for rs in active]
             sizes[0] = max(0, sizes[0] + most - sum(sizes))
-            for each, size in zip(active, sizes, strict=True):
-                each.resize(size)
+            for rs, size in zip(active, sizes, strict=True):
+                rs.resize(size)
 
-    def _roll(self) -> bool:
-        """Take one step, and return whether anything changed."""
+    def _rolling_step(self) -> bool:
+        """Grow the new set or else shrink the old ones, and return whether anything changed."""
         replicas, (surge, unavailable) = self.object.spec.replicas, self._limits()
         new = self._new_set()
-        total = sum(each.replicas for each in self.sets)
+        total = sum(rs.replicas for rs in self.sets)
         if new.resize(min(replicas, new.replicas + max(0, replicas + surge - total))):
             return True
-        old = [each for each in self.sets if each is not new and each.replicas]
+        old = [rs for rs in self.sets if rs is not new and rs.replicas]
         if not old:
             return False
         needed = replicas - unavailable
@@ -102,42 +111,44 @@ class DeploymentController(ReplicaSetParent):
         if spare <= 0:
             return False
         changed = False
-        for each in old:  # those that are not available anyway go first
-            unhealthy = min(spare, max(0, each.replicas - each.available_count))
-            changed |= each.resize(each.replicas - unhealthy)
+        for rs in old:  # Pods that are not available anyway go first.
+            unhealthy = min(spare, max(0, rs.replicas - rs.available_count))
+            changed |= rs.resize(rs.replicas - unhealthy)
             spare -= unhealthy
-        spare = sum(each.available_count for each in self.sets) - needed
-        for each in old:
-            going = max(0, min(spare, each.replicas))
-            changed |= each.resize(each.replicas - going)
-            spare -= going
+        spare = sum(rs.available_count for rs in self.sets) - needed
+        for rs in old:
+            removed = max(0, min(spare, rs.replicas))
+            changed |= rs.resize(rs.replicas - removed)
+            spare -= removed
         return changed
 
-    def _recreate(self) -> bool:
-        old = [each for each in self.sets if each.revision != self.revision]
-        for each in old:
-            each.resize(0)
-        if any(each.pods.active or each.pods.terminating for each in old):
+    def _recreate_step(self) -> bool:
+        """Empty the old sets, then fill the new one. Return whether the new one changed."""
+        old = [rs for rs in self.sets if rs.revision != self.revision]
+        for rs in old:
+            rs.resize(0)
+        if any(rs.pods.active or rs.pods.terminating for rs in old):
             return False
         return self._new_set().resize(self.object.spec.replicas)
 
     def _new_set(self) -> ReplicaSetController:
-        for each in self.sets:
-            if each.revision == self.revision:
-                return each
-        for each in self.sets[:-_HISTORY]:
-            if not (each.replicas or each.pods.active or each.pods.terminating):
-                self.store.remove(ReplicaSet, each.object.key)
-        spec, own = self.object.spec, {TEMPLATE_HASH: self.revision}
+        """Return the set of the present template, or else prune the history and make it."""
+        for rs in self.sets:
+            if rs.revision == self.revision:
+                return rs
+        for rs in self.sets[:-_REVISION_HISTORY_LIMIT]:
+            if not (rs.replicas or rs.pods.active or rs.pods.terminating):
+                self.store.remove(ReplicaSet, rs.object.key)
+        spec, hash_label = self.object.spec, {TEMPLATE_HASH: self.revision}
         meta = spec.template.metadata
         selector = spec.selector or LabelSelector(meta.labels)
         name = f"{self.name}-{self.revision}"
-        made = ReplicaSet(
+        replica_set = ReplicaSet(
             SetSpec(
                 template=replace(
-                    spec.template, metadata=replace(meta, labels=Labels(meta.labels | own))
+                    spec.template, metadata=replace(meta, labels=Labels(meta.labels | hash_label))
                 ),
-                selector=replace(selector, match_labels=Labels(selector.match_labels | own)),
+                selector=replace(selector, match_labels=Labels(selector.match_labels | hash_label)),
                 replicas=0,
                 min_ready_seconds=spec.min_ready_seconds,
             ),
@@ -148,9 +159,9 @@ class DeploymentController(ReplicaSetParent):
                 owner_references=(OwnerReference(self.kind, self.name, controller=True),),
             ),
         )
-        self.store.put(made)
+        self.store.put(replica_set)
         new = self.owners.find("ReplicaSet", self.namespace, name)
         assert isinstance(new, ReplicaSetController)
         if new.parent is not self:
-            self.take(new)
+            self.adopt(new)
         return new

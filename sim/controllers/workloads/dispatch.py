@@ -1,4 +1,4 @@
-"""Gives each workload object its controller, and ties children to their parents."""
+"""The link between the store's workload objects and their controllers."""
 
 from __future__ import annotations
 
@@ -39,78 +39,90 @@ _CONTROLLERS: dict[type[KubeObject], type[AnyController]] = {
     Job: JobController,
     CronJob: CronJobController,
 }
-STAY_WITH_NODE = ("DaemonSet", "Node")  # the second owns static pods
+STAY_WITH_NODE = ("DaemonSet", "Node")  # A Node is the owner of static pods.
 
 
 class Workloads:
+    """This gives each workload object its controller, and ties children to their parents.
+
+    It also deletes the pods of a deleted node, and the contents of a deleted namespace.
+    """
+
     def __init__(self, owners: Owners) -> None:
         self._owners = owners
         self._store = store = owners.store
-        self._daemons: list[DaemonSetController] = []
-        self._unlinked: list[
-            AnyController
-        ] = []  # ReplicaSets and Jobs whose parent has not been seen
-        self._new_parents = False
-        owners.before_syncing = self._link
+        self._daemon_sets: list[DaemonSetController] = []
+        # The parents of these ReplicaSets and Jobs have not been seen yet.
+        self._unlinked: list[AnyController] = []
+        self._links_may_change = False
+        owners.before_syncing = self._link_to_parents
         store.watch(_CONTROLLERS, self._changed)
         store.watch([Node], self._node_changed)
         store.watch([Namespace], self._namespace_changed)
 
     def _changed(self, old: Workload | None, new: Workload | None) -> None:
-        either = new or old
-        assert either is not None
-        if RECORDED in either.metadata.annotations:  # the recording has its pods
+        workload = new or old
+        assert workload is not None
+        if RECORDED in workload.metadata.annotations:  # The recording has its pods already.
             return
-        owner = self._owners.find(type(either).__name__, either.namespace, either.name)
+        controller = self._owners.find(type(workload).__name__, workload.namespace, workload.name)
         if new is None:
-            assert owner is not None
-            owner.delete()
+            assert controller is not None
+            controller.delete()
             return
-        if owner is None:
-            owner = _CONTROLLERS[type(new)](self._owners, new)
-            if isinstance(owner, DaemonSetController):
-                self._daemons.append(owner)
+        if controller is None:
+            controller = _CONTROLLERS[type(new)](self._owners, new)
+            if isinstance(controller, DaemonSetController):
+                self._daemon_sets.append(controller)
             elif isinstance(new, Deployment | CronJob):
-                self._new_parents = True
-            elif isinstance(new, ReplicaSet | Job) and not self._find_parent(owner):
-                self._unlinked.append(owner)
-                self._new_parents = True
-        owner.update(new)
+                self._links_may_change = True
+            elif isinstance(new, ReplicaSet | Job) and not self._find_parent(controller):
+                self._unlinked.append(controller)
+                self._links_may_change = True
+        controller.update(new)
 
-    def _link(self) -> None:
-        """Runs once all the objects of an instant are there, so their order does not matter."""
+    def _link_to_parents(self) -> None:
+        """Look for missing owners, once the instant's objects are all there in whatever order."""
         ownerless, self._owners.ownerless = self._owners.ownerless, {}
         for owned in ownerless:
             if owned.controller is None and owned.active:
-                self._stand_in(owned)
-        if self._new_parents:
-            self._new_parents = False
-            self._unlinked = [each for each in self._unlinked if not self._find_parent(each, True)]
+                self._replace_missing_owner(owned)
+        if self._links_may_change:
+            self._links_may_change = False
+            self._unlinked = [
+                each for each in self._unlinked if not self._find_parent(each, by_name=True)
+            ]
 
     def _find_parent(self, child: AnyController, by_name: bool = False) -> bool:
-        """Return whether the search is over."""
+        """Tie a Job to its CronJob, or a ReplicaSet to its Deployment.
+
+        With `by_name`, a ReplicaSet that names no owner is matched by its own name less the
+        template's hash. Return whether the search is over.
+        """
         reference, parent = child.object.metadata.controller, None
         if reference:
             parent = self._owners.find(reference.kind, child.namespace, reference.name)
         elif by_name and isinstance(child, ReplicaSetController):
-            hashed = child.object.spec.template.metadata.labels.get(TEMPLATE_HASH, "")
-            name = child.name.removesuffix(f"-{hashed}")
-            parent = self._owners.find("Deployment", child.namespace, name) if hashed else None
+            template_hash = child.object.spec.template.metadata.labels.get(TEMPLATE_HASH, "")
+            name = child.name.removesuffix(f"-{template_hash}")
+            parent = (
+                self._owners.find("Deployment", child.namespace, name) if template_hash else None
+            )
         if isinstance(parent, CronJobController) and isinstance(child, JobController):
-            parent.take(child)
+            parent.adopt(child)
         elif isinstance(parent, DeploymentController) and isinstance(child, ReplicaSetController):
             rebuilt = not child.object.spec.template.spec
             if rebuilt and all(each.revision != parent.revision for each in parent.sets):
                 child.revision = parent.revision
-            parent.take(child)
+            parent.adopt(child)
         elif isinstance(child, ReplicaSetController) and (
             pod := next(iter(child.pods.active), None)
         ):
             child.title = pod.shape.workload
         return parent is not None or (isinstance(child, JobController) and not reference)
 
-    def _stand_in(self, owned: OwnedPods) -> None:
-        """Dumped pods whose owner was not dumped."""
+    def _replace_missing_owner(self, owned: OwnedPods) -> None:
+        """Stand in for the owner of dumped pods that was not dumped itself, with a warning."""
         kind, namespace, name = owned.identity
         pods, warn = list(owned.active), self._store.ledger.warn
         bare_kind = kind.partition(".")[0]
@@ -144,10 +156,12 @@ class Workloads:
         owned.controller.template = dataclasses.replace(pods[0].shape.template)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        name = new.name if new else old.name if old else ""
-        self._daemons = [each for each in self._daemons if each.pods.controller is each]
-        for daemon in self._daemons:
-            daemon.node_changed(name)
+        node = new or old
+        assert node is not None
+        name = node.name
+        self._daemon_sets = [each for each in self._daemon_sets if each.pods.controller is each]
+        for daemon_set in self._daemon_sets:
+            daemon_set.node_changed(name)
         if new is None:
             self._owners.kubelet.down.discard(name)
             for pod in list(self._owners.kubelet.pods_on.get(name, ())):
@@ -158,8 +172,8 @@ class Workloads:
             return
         store = self._store
         for kind in store.kinds():
-            for key, each in list(store.all(kind).items()):
-                if kind.namespaced and each.namespace == old.name:
+            for key, stored in list(store.all(kind).items()):
+                if kind.namespaced and stored.namespace == old.name:
                     store.remove(kind, key)
         for pod in [pod for pod in store.pods.values() if pod.namespace == old.name]:
             store.terminate(pod, DELETED)

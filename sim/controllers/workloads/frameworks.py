@@ -1,9 +1,9 @@
-"""Stands in for the operators of JobSet, Kubeflow, Ray, AppWrapper and kinds that were taught."""
+"""A stand-in for the operators of JobSet, Kubeflow, Ray, AppWrapper and custom job kinds."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import Any
+from functools import cache
 
 from sim.controllers.workloads.owners import Owners
 from sim.controllers.workloads.pod_sets import PodSetJob, PodSetJobs, Role
@@ -19,16 +19,18 @@ from sim.objects.pods.templates import run_time_of
 from sim.objects.validation.unmodelled import NO_RUN_TIME, job_warnings
 from sim.objects.values.duration import NEVER
 
-Key = tuple[str, str, str]  # kind, namespace and name
+Key = tuple[str, str, str]  # A job is known by its kind, namespace and name.
 _GROUP_INDEX = "leaderworkerset.sigs.k8s.io/group-index"
-_LONGEST_LINE = 8  # of owners
+_LONGEST_OWNER_CHAIN = 8
 
 
-def _key(each: KubeObject) -> Key:
-    return type(each).__name__, each.namespace, each.name
+def _key(job: KubeObject) -> Key:
+    return type(job).__name__, job.namespace, job.name
 
 
 class Frameworks:
+    """This runs each such job as a `PodSetJob`, or as one for each group of a LeaderWorkerSet."""
+
     def __init__(self, owners: Owners, jobs: PodSetJobs) -> None:
         self._owners, self._jobs, self._store = owners, jobs, owners.store
         self._objects: dict[Key, FrameworkJob] = {}
@@ -36,101 +38,114 @@ class Frameworks:
         self._due: dict[Key, None] = {}
         self._store.watch([KubeObject], self._changed)
 
-    def _changed(self, old: Any, new: Any) -> None:
-        if isinstance(new or old, FrameworkJob):
-            key = _key(new or old)
+    def _changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
+        job = new or old
+        if isinstance(job, FrameworkJob):
+            key = _key(job)
             if new:
-                self._objects[key] = new
+                self._objects[key] = job
             else:
                 self._objects.pop(key, None)
                 self._stop(key, 0)
-            if not self._due:  # before the other controllers act on what a dump's jobs own
+            # This turn comes before the other controllers can act on what a dump's jobs own.
+            if not self._due:
                 self._store.clock.at(self._store.clock.now, INPUT, self._work)
             self._due[key] = None
 
-    def _work(self, _: Any) -> None:
+    def _work(self, _: None) -> None:
         due, self._due = self._due, {}
         jobs = [self._objects[key] for key in due if key in self._objects]
         dumped = any(job.metadata.dumped and _key(job) not in self._runs for job in jobs)
-        pods = self._take_over() if dumped else {}
+        pods = self._collect_dumped_pods() if dumped else {}
         for job in jobs:
             if job.rules is None:
                 text = f"the pods of a {job.kind} are not simulated, unless a Framework describes"
                 self._store.ledger.warn(f"{text} them or its Workload is in the input", job.key)
-            elif job.over or self._stands_for_another(job):
+            elif job.over or self._is_covered_by_owner(job):
                 self._stop(_key(job), 0)
             else:
                 try:
-                    self._run(job, pods)
+                    self._sync(job, pods)
                 except InputError as error:
                     self._store.ledger.warn(f"{job.kind} {job.key} cannot make pods: {error}")
 
     def _stop(self, key: Key, keep: int) -> None:
+        """End all of a job's groups but the first `keep`."""
         runs = self._runs.get(key, [])
         while len(runs) > keep:
             runs.pop().end(DELETED)
 
-    def _owned(self, owner: OwnerReference, namespace: str) -> Any:
-        """The owner, if it is here."""
+    def _find_owner(self, owner: OwnerReference, namespace: str) -> KubeObject | Pod | None:
+        """Return the job, workload or pod that a reference names, if it is in the store."""
         store, key = self._store, f"{namespace}/{owner.name}"
         if owner.kind == "Pod":
             return store.pods.get(key)
-        known = self._objects.get((owner.kind, namespace, owner.name))
+        job = self._objects.get((owner.kind, namespace, owner.name))
         kinds = (k for k in store.kinds() if k.__name__ == owner.kind and issubclass(k, Workload))
-        return known or next((store.all(kind).get(key) for kind in kinds), None)
+        return job or next((store.all(kind).get(key) for kind in kinds), None)
 
-    def _stands_for_another(self, job: FrameworkJob) -> bool:
+    def _is_covered_by_owner(self, job: FrameworkJob) -> bool:
+        """Return whether the job's pods are those of an owner that is simulated as well."""
         if not isinstance(job, KueueWorkload):
-            return job.metadata.dumped and self._root(job.metadata.controller, job.namespace) != ()
-        found = (self._owned(each, job.namespace) for each in job.metadata.owner_references)
-        return any(each and getattr(each, "rules", True) for each in found)
+            meta = job.metadata
+            return meta.dumped and self._root_job(meta.controller, job.namespace) is not None
+        owners = (self._find_owner(ref, job.namespace) for ref in job.metadata.owner_references)
+        return any(owner.rules if isinstance(owner, FrameworkJob) else owner for owner in owners)
 
-    def _root(self, owner: OwnerReference | None, namespace: str) -> Key | tuple[()]:
-        """The highest owner that is run here."""
-        root: Key | tuple[()] = ()
-        for _ in range(_LONGEST_LINE):
-            if not (found := owner and self._owned(owner, namespace)):
+    def _root_job(self, reference: OwnerReference | None, namespace: str) -> Key | None:
+        """Follow a chain of owners upwards, and return the highest job that is run here."""
+        root = None
+        for _ in range(_LONGEST_OWNER_CHAIN):
+            if not reference or not (owner := self._find_owner(reference, namespace)):
                 break
-            if isinstance(found, FrameworkJob) and found.rules:
-                root = _key(found)
-            owner = (
-                found.shape.template.owner if isinstance(found, Pod) else found.metadata.controller
+            if isinstance(owner, FrameworkJob) and owner.rules:
+                root = _key(owner)
+            reference = (
+                owner.shape.template.owner if isinstance(owner, Pod) else owner.metadata.controller
             )
         return root
 
-    def _take_over(self) -> dict[Key, list[Pod]]:
-        """A dump has what its jobs have made. Their pods are kept, and the rest is idle."""
-        found: defaultdict[Key, list[Pod]] = defaultdict(list)
-        roots: dict[tuple[Any, str], Any] = {}
+    def _collect_dumped_pods(self) -> dict[Key, list[Pod]]:
+        """Return a dump's pods by the job that they belong to.
+
+        The workloads between such a job and its pods lose their controllers, since the job will
+        replace the pods itself.
+        """
+        pods_of: defaultdict[Key, list[Pod]] = defaultdict(list)
+        root_job = cache(self._root_job)
         for pod in self._store.pods.values():
-            link = pod.shape.template.owner, pod.namespace
-            root = roots[link] if link in roots else roots.setdefault(link, self._root(*link))
+            root = root_job(pod.shape.template.owner, pod.namespace)
             if root and not pod.terminating and pod not in self._jobs.of_pod:
-                found[root].append(pod)
+                pods_of[root].append(pod)
         for owned in self._owners.pods_by_owner.values():
             kind, namespace, name = owned.identity
-            if self._root(OwnerReference(kind.partition(".")[0], name), namespace):
+            if self._root_job(OwnerReference(kind.partition(".")[0], name), namespace):
                 owned.controller = None
                 self._owners.ownerless.pop(owned, None)
-        return found
+        return pods_of
 
-    def _run(self, job: FrameworkJob, dumped: dict[Key, list[Pod]]) -> None:
+    def _sync(self, job: FrameworkJob, dumped: dict[Key, list[Pod]]) -> None:
+        """Start the job's groups or bring them up to date. `dumped` has the pods to adopt."""
         key, store = _key(job), self._store
         runs, roles = self._runs.setdefault(key, []), self._roles(job)
         if runs and [r.pod_set.name for r in runs[0].roles] != [r.pod_set.name for r in roles]:
             self._stop(key, 0)
         self._stop(key, job.groups)
-        several = job.kind == "LeaderWorkerSet"
+        has_groups = job.kind == "LeaderWorkerSet"
         for index in range(job.groups):
-            stem = f"{job.name}-{index}" if several else job.name
-            own = [r._replace(stem=f"{stem}-{r.stem}".removesuffix("-main")) for r in roles]
+            prefix = f"{job.name}-{index}" if has_groups else job.name
+            group_roles = [
+                role._replace(name_prefix=f"{prefix}-{role.name_prefix}".removesuffix("-main"))
+                for role in roles
+            ]
             if index == len(runs):
-                runs.append(self._start(job, own, str(index) * several, dumped.get(key, [])))
-            elif (admission_request := runs[index].admission_request) and not runs[index].over:
-                admission_request.meta, admission_request.source = job.metadata, job
-                admission_request.pod_sets = [role.pod_set for role in own]
-                store.admission_hook.update(admission_request)
-            runs[index].roles, runs[index].suspended = own, job.suspended
+                part = str(index) if has_groups else ""
+                runs.append(self._start(job, group_roles, part, dumped.get(key, [])))
+            elif (request := runs[index].admission_request) and not runs[index].over:
+                request.meta, request.source = job.metadata, job
+                request.pod_sets = [role.pod_set for role in group_roles]
+                store.admission_hook.update(request)
+            runs[index].roles, runs[index].suspended = group_roles, job.suspended
             runs[index].enqueue()
         if job.completes and roles and all(role.run_time == NEVER for role in roles):
             store.ledger.warn(NO_RUN_TIME, f"{job.kind} {job.key}")
@@ -138,43 +153,49 @@ class Frameworks:
             store.ledger.warn(text, f"{job.kind} {job.key}")
 
     def _roles(self, job: FrameworkJob) -> list[Role]:
-        store, own = self._store, run_time_of(job.metadata.annotations, job.key)
+        store, job_run_time = self._store, run_time_of(job.metadata.annotations, job.key)
         pod_sets = pod_sets_of(job, store.admission, store.templates)
         return [
             Role(
                 pod_set,
                 part.name.removeprefix(f"{job.name}-"),
-                pod_set.shape.template.run_time_or(own),
+                pod_set.shape.template.run_time_or(job_run_time),
                 max(part.size, part.total),
             )
             for part, pod_set in zip(job.parts(), pod_sets, strict=True)
         ]
 
     def _start(self, job: FrameworkJob, roles: list[Role], part: str, pods: list[Pod]) -> PodSetJob:
-        said = job.metadata.annotations.get(ALL_AT_ONCE, str(job.all_at_once)).lower()
-        run = PodSetJob(self._jobs, roles, Gang(1, job.key) if said == "true" else None)
+        """Start one group, adopt those of the dumped `pods` that belong to it, and submit it."""
+        all_at_once = job.metadata.annotations.get(ALL_AT_ONCE, str(job.all_at_once)).lower()
+        run = PodSetJob(self._jobs, roles, Gang(1, job.key) if all_at_once == "true" else None)
         run.frees_early = job.frees_early
         for pod in pods:
-            if roles and pod.labels.get(_GROUP_INDEX, "0" * bool(part)) == part:
-                run.take(pod, role := _role_of(pod, run))
+            if roles and pod.labels.get(_GROUP_INDEX, "0" if part else "") == part:
+                run.adopt(pod, role := _role_of(pod, run))
                 self._store.set_run_time(pod, min(pod.run_time, roles[role].run_time))
         # A running Workload whose job was not dumped has its pods in the dump, if that has any.
-        elsewhere = (
+        pods_are_dumped = (
             isinstance(job, KueueWorkload)
             and job.status.get("admission")
             and any(pod.shape.template.dumped and pod.initial for pod in self._store.pods.values())
         )
-        run.submit(job.kind, job.metadata, job, part=part, makes_pods=not elsewhere)
-        run.over |= bool(elsewhere and not run.admission_request)
+        run.submit(job.kind, job.metadata, job, part=part, makes_pods=not pods_are_dumped)
+        if pods_are_dumped and not run.admission_request:
+            run.over = True
         return run
 
 
 def _role_of(pod: Pod, run: PodSetJob) -> int:
-    """Operators name the role in a label, each in its own."""
+    """Guess a dumped pod's role. Each operator names it in a different label, so all are tried."""
     words = {value.lower() for value in pod.labels.values()}
 
-    def likeness(at: int) -> tuple[bool, ...]:
-        pod_set = run.roles[at].pod_set
-        return run.room(at) > 0, pod_set.name in words, pod_set.shape.requests == pod.shape.requests
+    def match(role_index: int) -> tuple[bool, ...]:
+        pod_set = run.roles[role_index].pod_set
+        return (
+            run.missing_pods(role_index) > 0,
+            pod_set.name in words,
+            pod_set.shape.requests == pod.shape.requests,
+        )
 
-    return max(range(len(run.roles)), key=likeness)
+    return max(range(len(run.roles)), key=match)

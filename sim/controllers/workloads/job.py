@@ -1,4 +1,7 @@
-"""Job: pods that run to completion, and are replaced after a delay when they are disrupted."""
+"""The Job controller, whose pods run to completion and are replaced after a delay if lost.
+
+It follows Kubernetes' `pkg/controller/job/job_controller.go`.
+"""
 
 from __future__ import annotations
 
@@ -16,13 +19,16 @@ from sim.objects.pods.pod import Gang, Pod
 from sim.objects.pods.templates import run_time_of
 from sim.objects.validation.unmodelled import NO_RUN_TIME, job_warnings
 from sim.objects.values.duration import MINUTE, NEVER, SECOND
+from sim.util.backoff import backoff
 
 _INDEX = "batch.kubernetes.io/job-completion-index"
-_FOLLOWS = "kueue.x-k8s.io/job-completions-equal-parallelism"
+_COMPLETIONS_EQUAL_PARALLELISM = "kueue.x-k8s.io/job-completions-equal-parallelism"
 _FIRST_DELAY, _LONGEST_DELAY = 10 * SECOND, 10 * MINUTE
 
 
 class JobController(Controller[Job]):
+    """The controller of one Job. If Kueue queues the Job, its pods wait for admission."""
+
     runs_to_completion = True
 
     def __init__(self, owners: Owners, workload: Job) -> None:
@@ -30,18 +36,19 @@ class JobController(Controller[Job]):
         status = workload.status
         self.finished, self._complete = status.finished, False
         self._succeeded, self._failed = status.succeeded, status.failed
-        self._done_indexes = _indexes(status.completed_indexes)
+        self._taken_indexes = _indexes(status.completed_indexes)
         self._next_index = 0
         self._retry_indexes: list[int] = []
-        self._counted: set[Pod] = set()  # terminating pods whose end is already accounted for
-        self._failures_in_a_row = self._not_before = 0
+        self._counted: set[Pod] = set()  # The ends of these terminating pods are counted.
+        self._failures_in_a_row = self._backoff_until = 0
         self._started: int | None = None
         if status.start_time is not None:
             self._started = status.start_time - self.store.clock.origin
         self._gang: Gang | None = None
         self._admission_request: AdmissionRequest | None = None
-        self._news = True  # the object has changed since the gate last saw it
-        self.on_end: Callable[[JobController], None] = lambda job: None  # finished or deleted
+        self._object_changed = True  # The admission hook has yet to see the object.
+        # This is called when the Job finishes or is deleted.
+        self.on_end: Callable[[JobController], None] = lambda job: None
 
     def update(self, workload: Job) -> None:
         super().update(workload)
@@ -54,94 +61,92 @@ class JobController(Controller[Job]):
             template = dataclasses.replace(
                 template, workload=f"cronjob/{self.namespace}/{parent.name}"
             )
-        self._template, self._news = template, True
+        self._template, self._object_changed = template, True
         self._run_time = template.run_time_or(
             run_time_of(workload.metadata.annotations, self.title)
         )
 
     def sync(self) -> None:
         if not self._adopted:
-            self._adopt()
-        if self._news and not self.finished:
-            self._ask()
-        spec: JobSpec = self.object.spec
-        now, owned, admission_request, gate = (
-            self.store.clock.now,
-            self.pods,
-            self._admission_request,
-            self.store.admission_hook,
-        )
-        if admission_request.granted is None if admission_request else spec.suspend:
+            self._first_sync()
+        if self._object_changed and not self.finished:
+            self._request_admission()
+        spec, request = self.object.spec, self._admission_request
+        suspended = request.granted is None if request else spec.suspend
+        if suspended:
             self._started = None
         elif self._started is None:
-            self._started = now
+            self._started = self.store.clock.now
         if not self.finished:
             self._check_end(spec)
         if self.finished:
             self._release()
-        admission_request = self._admission_request
-        wanted = (
-            0 if self.finished or (spec.suspend and not admission_request) else self._wanted(spec)
-        )
-        if len(owned.active) > wanted:
-            least_done = sorted(owned.active, key=lambda pod: (pod.ready, -pod.started))
-            for pod in least_done[: len(owned.active) - wanted]:
+            self._keep_pods(spec, 0)
+        elif spec.suspend and not request:
+            self._keep_pods(spec, 0)
+        else:
+            self._keep_pods(spec, self._wanted(spec))
+
+    def _keep_pods(self, spec: JobSpec, wanted: int) -> None:
+        """Stop or create pods until `wanted` are active or are waiting for admission."""
+        active, request, hook = self.pods.active, self._admission_request, self.store.admission_hook
+        if len(active) > wanted:
+            least_done = sorted(active, key=lambda pod: (pod.ready, -pod.started))
+            for pod in least_done[: len(active) - wanted]:
                 self._stop(pod)
-        missing = wanted - len(owned.active)
-        if admission_request:
-            for pod in gate.withdraw(admission_request, [missing]):
+        missing = wanted - len(active)
+        if request:
+            for pod in hook.withdraw(request, [missing]):
                 heapq.heappush(self._retry_indexes, _index(pod))
-            missing -= len(admission_request.waiting[0])
-            gate.shrink(admission_request, 0, wanted)
-        if self._waits_for_the_end(spec):
-            missing -= len(owned.terminating)
-        if missing > 0 and now < self._not_before:
-            self.sync_at(self._not_before)
+            missing -= len(request.waiting[0])
+            hook.shrink(request, 0, wanted)
+        if self._waits_for_terminating(spec):
+            missing -= len(self.pods.terminating)
+        if missing > 0 and self.store.clock.now < self._backoff_until:
+            self.sync_at(self._backoff_until)
         elif missing > 0:
             self._create(missing, wanted)
-        if admission_request and admission_request.granted:
-            self._start_admitted(admission_request, min(wanted, admission_request.granted[0]))
+        if request and request.granted:
+            self._start_admitted(request, min(wanted, request.granted[0]))
 
-    def _ask(self) -> None:
-        """Offer the Job to Kueue, unless it has started without it."""
-        self._news, meta, gate = False, self.object.metadata, self.store.admission_hook
-        if not (gate.active or QUEUE in meta.labels) or not (
-            shape := self.shape_of(self._template)
-        ):
+    def _request_admission(self) -> None:
+        """Offer the Job to Kueue, or tell Kueue of a change, unless it has started without it."""
+        self._object_changed = False
+        meta, hook = self.object.metadata, self.store.admission_hook
+        if not (hook.active or QUEUE in meta.labels):
+            return
+        if not (shape := self.shape_of(self._template)):
             return
         pod_sets = [pod_set_of(self.object, shape)]
-        if admission_request := self._admission_request:
-            admission_request.meta, admission_request.source, admission_request.pod_sets = (
-                meta,
-                self.object,
-                pod_sets,
-            )
-            gate.update(admission_request)
-        elif not self._made:
-            admission_request = AdmissionRequest(
+        if request := self._admission_request:
+            request.meta, request.source, request.pod_sets = meta, self.object, pod_sets
+            hook.update(request)
+        elif not self._names_generated:
+            request = AdmissionRequest(
                 "Job", meta, pod_sets, lambda: self.owners.enqueue(self), self.object
             )
-            admission_request.running = dict.fromkeys(self.pods.active, 0)
-            answer = gate.submit(admission_request)
-            self._admission_request = admission_request if answer is Answer.QUEUED else None
+            request.running = dict.fromkeys(self.pods.active, 0)
+            answer = hook.submit(request)
+            self._admission_request = request if answer is Answer.QUEUED else None
             self.finished = answer is Answer.COVERED
 
-    def _start_admitted(self, admission_request: AdmissionRequest, together: int) -> None:
-        for pod in admission_request.waiting[0] if self._all_at_once else ():
-            pod.gang = self._round(together)
-        self.store.admission_hook.make(admission_request)
+    def _start_admitted(self, request: AdmissionRequest, gang_size: int) -> None:
+        if self._all_at_once:
+            for pod in request.waiting[0]:
+                pod.gang = self._current_gang(gang_size)
+        self.store.admission_hook.make(request)
 
     def _release(self) -> None:
-        if admission_request := self._admission_request:
+        if request := self._admission_request:
             self._admission_request = None
-            self.store.admission_hook.release(admission_request, finished=self._complete)
+            self.store.admission_hook.release(request, finished=self._complete)
 
     def pod_changed(self, pod: Pod) -> None:
         super().pod_changed(pod)
-        ended = pod.gone or (pod.terminating and not self._waits_for_the_end(self.object.spec))
+        ended = pod.gone or (pod.terminating and not self._waits_for_terminating(self.object.spec))
         if ended and pod not in self._counted:
             self._counted.add(pod)
-            self._count(pod)
+            self._count_ending(pod)
         if pod.gone:
             self._counted.discard(pod)
 
@@ -155,7 +160,8 @@ class JobController(Controller[Job]):
     def node_name(self) -> str | None:
         return self.object.spec.template.spec.get("nodeName")
 
-    def _adopt(self) -> None:
+    def _first_sync(self) -> None:
+        """Warn of what is not modelled, and take over the pods that a dump has of the Job."""
         self._adopted = True
         if self.finished:
             return
@@ -169,26 +175,32 @@ class JobController(Controller[Job]):
             warn(text, where)
         self._counted.update(self.pods.terminating)
         for pod in self.pods.active:
-            self._done_indexes.add(_index(pod))
+            self._taken_indexes.add(_index(pod))
             if pod.run_time == NEVER:
                 self.store.set_run_time(pod, self._run_time)
 
     def _completions(self, spec: JobSpec) -> int | None:
+        """Return how many pods must succeed, or None for a work queue."""
         granted = self._admission_request and self._admission_request.granted
-        if granted and self.object.metadata.annotations.get(_FOLLOWS, "").lower() == "true":
+        if (
+            granted
+            and self.object.metadata.annotations.get(_COMPLETIONS_EQUAL_PARALLELISM, "").lower()
+            == "true"
+        ):
             return granted[0]
         return 1 if spec.completions is None and spec.parallelism is None else spec.completions
 
     def _wanted(self, spec: JobSpec) -> int:
+        """Return how many pods should be active now."""
         parallelism = 1 if spec.parallelism is None else spec.parallelism
         completions = self._completions(spec)
-        if completions is None:  # a work queue: once one pod succeeds, no more are made
+        if completions is None:  # In a work queue, no more pods are made once one has succeeded.
             return min(parallelism, len(self.pods.active)) if self._succeeded else parallelism
         return max(0, min(parallelism, completions - self._succeeded))
 
     def _check_end(self, spec: JobSpec) -> None:
+        """Finish the Job if it has succeeded or failed, or else plan a sync at its deadline."""
         completions = self._completions(spec)
-        limit = 6 if spec.backoff_limit_per_index is None else 2**31
         if completions is None:
             self.finished = bool(self._succeeded and not self.pods.active)
         else:
@@ -196,7 +208,7 @@ class JobController(Controller[Job]):
         if self.finished:
             self._complete = True
             self.on_end(self)
-        elif self._failed > (limit if spec.backoff_limit is None else spec.backoff_limit):
+        elif self._failed > _backoff_limit(spec):
             self._fail("its pods were disrupted more often than its backoffLimit allows")
         elif (
             spec.active_deadline_seconds is not None
@@ -214,57 +226,64 @@ class JobController(Controller[Job]):
         self.store.ledger.give_up(f"a Job failed: {why}", self._template.workload or self.title)
         self.on_end(self)
 
-    def _count(self, pod: Pod) -> None:
+    def _count_ending(self, pod: Pod) -> None:
+        """Count a pod that has ended as a success or as a failure."""
         if pod.outcome == FINISHED:
             self._succeeded += 1
-            self._failures_in_a_row = self._not_before = 0
+            self._failures_in_a_row = self._backoff_until = 0
             return
         if pod.outcome != RECALLED:
             heapq.heappush(self._retry_indexes, _index(pod))
-        if (
-            self._admission_request and not pod.admission_request
-        ):  # Kueue suspended the Job, which is no failure
-            return
-        action = self._action(pod)
+        if self._admission_request and not pod.admission_request:
+            return  # Kueue suspended the Job, which is no failure.
+        action = self._failure_action(pod)
         if action == "FailJob" and not self.finished:
             self._fail("its podFailurePolicy ends it when a pod is disrupted")
-        self._failed += action != "Ignore"
-        delay = min(_FIRST_DELAY << min(self._failures_in_a_row, 10), _LONGEST_DELAY)
+        if action != "Ignore":
+            self._failed += 1
+        delay = backoff(_FIRST_DELAY, self._failures_in_a_row, _LONGEST_DELAY)
         self._failures_in_a_row += 1
-        self._not_before = self.store.clock.now + delay
+        self._backoff_until = self.store.clock.now + delay
 
-    def _action(self, pod: Pod) -> str:
+    def _failure_action(self, pod: Pod) -> str:
+        """Return what the `podFailurePolicy` says to do about a pod that was lost."""
         policy = self.object.spec.pod_failure_policy
-        for rule in policy.rules if policy and pod.outcome in (PREEMPTED, EVICTED) else ():
-            if any(
-                c.type == "DisruptionTarget" and c.status == "True" for c in rule.on_pod_conditions
-            ):
-                return str(rule.action)
+        if policy and pod.outcome in (PREEMPTED, EVICTED):
+            for rule in policy.rules:
+                conditions = rule.on_pod_conditions
+                if any(c.type == "DisruptionTarget" and c.status == "True" for c in conditions):
+                    return rule.action
         return "Count"
 
     def _stop(self, pod: Pod) -> None:
-        """A pod that the controller itself takes away is no failure."""
+        """Delete a pod that the Job no longer wants, without counting it as a failure."""
         self._counted.add(pod)
         heapq.heappush(self._retry_indexes, _index(pod))
         self.store.terminate(pod, DELETED)
 
     @staticmethod
-    def _waits_for_the_end(spec: JobSpec) -> bool:
+    def _waits_for_terminating(spec: JobSpec) -> bool:
+        """Return whether a lost pod is replaced only once it is gone."""
         return spec.pod_replacement_policy == "Failed" or spec.pod_failure_policy is not None
 
     @property
     def _all_at_once(self) -> bool:
-        return bool(self.object.metadata.annotations.get(ALL_AT_ONCE, "").lower() == "true")
+        return self.object.metadata.annotations.get(ALL_AT_ONCE, "").lower() == "true"
 
-    def _round(self, size: int) -> Gang:
+    def _current_gang(self, size: int) -> Gang:
+        """Return the gang for new pods, starting a new one if the last has completed."""
         if self._gang is None or self._gang.complete:
             self._gang = Gang(size, self.object.key)
-        elif not self.pods.active:  # it may be admitted with another number of pods this time
+        elif not self.pods.active:  # It may be admitted with another number of pods this time.
             self._gang.size = size
         return self._gang
 
     def _create(self, count: int, wanted: int) -> None:
-        gang = self._round(wanted) if self._all_at_once and not self._admission_request else None
+        gang = (
+            self._current_gang(wanted)
+            if self._all_at_once and not self._admission_request
+            else None
+        )
         for _ in range(count):
             template, name = self._template, ""
             if self.object.spec.completion_mode == "Indexed":
@@ -282,10 +301,17 @@ class JobController(Controller[Job]):
     def _free_index(self) -> int:
         if self._retry_indexes:
             return heapq.heappop(self._retry_indexes)
-        while self._next_index in self._done_indexes:
+        while self._next_index in self._taken_indexes:
             self._next_index += 1
         self._next_index += 1
         return self._next_index - 1
+
+
+def _backoff_limit(spec: JobSpec) -> int:
+    """Return the Job's `backoffLimit`, or Kubernetes' default for it."""
+    if spec.backoff_limit is not None:
+        return spec.backoff_limit
+    return 6 if spec.backoff_limit_per_index is None else 2**31
 
 
 def _index(pod: Pod) -> int:

@@ -1,4 +1,4 @@
-"""What the workload controllers share: who owns which pods, and a queue of owners to look at."""
+"""What the workload controllers share: an index of pods by owner, a work queue and base classes."""
 
 from __future__ import annotations
 
@@ -31,13 +31,17 @@ from sim.objects.pods.shape import PodFilter, Shape
 from sim.objects.validation.unmodelled import BYPASSES_SCHEDULER
 from sim.objects.values.duration import NEVER, SECOND
 
-Identity = tuple[str, str, str]  # kind, namespace, name
+Identity = tuple[str, str, str]  # An owner is known by its kind, namespace and name.
 W = TypeVar("W", bound=Workload)
-_LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # those of generated names
+_LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # Kubernetes makes its random suffixes of these.
 
 
 def owner_of(shape: Shape) -> Identity | None:
-    """Another group's kind carries its group: Volcano has a Job, and Kruise a StatefulSet."""
+    """Identify the owner of a shape's pods, if they have one.
+
+    A kind that is not built in carries its API group, since Volcano also has a Job, and Kruise a
+    StatefulSet.
+    """
     owner = shape.template.owner
     if owner is None:
         return None
@@ -50,7 +54,10 @@ def with_labels(template: PodTemplate, labels: Mapping[str, str]) -> PodTemplate
 
 
 class OwnedPods:
-    """The pods that name one owner, which need not exist."""
+    """The pods that name one owner. It has a `controller` only while the owner exists.
+
+    `active` has all that are not terminating, including those in `ready`.
+    """
 
     __slots__ = ("active", "controller", "identity", "ready", "terminating")
 
@@ -63,18 +70,21 @@ class OwnedPods:
 
 
 class Owners:
+    """The index of a cluster's pods by owner, and the queue of controllers that must sync."""
+
     def __init__(self, store: Store, kubelet: Kubelet, streams: Streams, rollout_step: int) -> None:
         self.rollout_step = rollout_step
         self.store = store
         self.kubelet = kubelet
         self.streams = streams
         self.pods_by_owner: dict[Identity, OwnedPods] = {}
-        self.ownerless: dict[OwnedPods, None] = {}  # given dumped pods since the last sync
-        self.horizon = NEVER  # CronJobs make no Job after this
-        self.endless = False  # the run has no end of its own, so the horizon stands in for one
+        # These owners have no controller, and have gained dumped pods since the last sync.
+        self.ownerless: dict[OwnedPods, None] = {}
+        self.horizon = NEVER  # CronJobs make no Job after this time.
+        self.endless = False  # This is set if the run has no `until`, so the horizon is a guess.
         self.frozen = False  # While this is set, no Job reaches its deadline.
         self.before_syncing: Callable[[], None] = lambda: None
-        self._owned_of: dict[Pod, OwnedPods] = {}
+        self._owned_pods_of: dict[Pod, OwnedPods] = {}
         self._orphans: dict[Pod, None] = {}
         self._orphan_index: PodIndex | None = None
         self._due: dict[AnyController, None] = {}
@@ -82,7 +92,7 @@ class Owners:
         store.watch_pods(
             created=self._created, reshaped=self._reshaped, start=lambda s: s.labels or owner_of(s)
         )
-        self._following = store.watch_pods(
+        self._pod_watch = store.watch_pods(
             bound=self._bound,
             readiness=self._readiness,
             terminating=self._terminating,
@@ -91,6 +101,7 @@ class Owners:
         )
 
     def pods_of(self, identity: Identity) -> OwnedPods:
+        """Return an owner's entry in the index, making an empty one if there is none."""
         return self.pods_by_owner.get(identity) or self.pods_by_owner.setdefault(
             identity, OwnedPods(identity)
         )
@@ -100,45 +111,47 @@ class Owners:
             del self.pods_by_owner[owned.identity]
 
     def find(self, kind: str, namespace: str, name: str) -> AnyController | None:
+        """Return the controller of a workload, or None if there is no such workload."""
         owned = self.pods_by_owner.get((kind, namespace, name))
         return owned.controller if owned else None
 
-    def enqueue(self, owner: AnyController | None = None) -> None:
-        """Have the owner look at its pods at this instant, once everything else has happened."""
-        if owner:
-            self._due[owner] = None
+    def enqueue(self, controller: AnyController | None = None) -> None:
+        """Have the controller sync in this instant. With None, only `before_syncing` is due."""
+        if controller:
+            self._due[controller] = None
         if not self._awake:
             self._awake = True
             self.store.clock.at(self.store.clock.now, CONTROLLER, self._work)
 
     def orphans(self, pods: PodFilter) -> list[Pod]:
+        """List the pods that match the filter and have no owner."""
         if not self._orphans:
             return []
         index = self._orphan_index = self._orphan_index or PodIndex(self._orphans)
         shapes = [shape for shape in index.candidates(pods) if pods.picks(shape, {})]
         return [pod for shape in shapes for pod in index.pods_of[shape] if pod in self._orphans]
 
-    def _work(self, _: Any) -> None:
+    def _work(self, _: None) -> None:
         self.before_syncing()
         while self._due:
             # Daemons go first, so that they have their room on a new node before others take it.
-            due, self._due = sorted(self._due, key=lambda owner: owner.turn), {}
-            for owner in due:
-                if owner.pods.controller is owner:
-                    owner.sync()
+            due, self._due = sorted(self._due, key=lambda each: each.sync_order), {}
+            for controller in due:
+                if controller.pods.controller is controller:
+                    controller.sync()
         self._awake = False
 
     def _created(self, pod: Pod) -> None:
         if pod.resubmits:
             return
-        self._following.start()
+        self._pod_watch.start()
         if identity := owner_of(pod.shape):
-            owned = self._owned_of[pod] = self.pods_of(identity)
+            owned = self._owned_pods_of[pod] = self.pods_of(identity)
             (owned.terminating if pod.terminating else owned.active)[pod] = None
             if pod.ready:
                 owned.ready[pod] = None
             if owned.controller:
-                owned.controller.pod_came(pod)
+                owned.controller.pod_added(pod)
             elif pod.shape.template.dumped:
                 self.ownerless[owned] = None
             self.enqueue(owned.controller)
@@ -146,11 +159,11 @@ class Owners:
             self._orphans[pod], self._orphan_index = None, None
 
     def _bound(self, pod: Pod) -> None:
-        if (owned := self._owned_of.get(pod)) and owned.controller:
+        if (owned := self._owned_pods_of.get(pod)) and owned.controller:
             owned.controller.pod_bound(pod)
 
     def _readiness(self, pod: Pod) -> None:
-        if owned := self._owned_of.get(pod):
+        if owned := self._owned_pods_of.get(pod):
             if pod.ready:
                 owned.ready[pod] = None
             else:
@@ -159,7 +172,7 @@ class Owners:
                 owned.controller.pod_changed(pod)
 
     def _terminating(self, pod: Pod) -> None:
-        if owned := self._owned_of.get(pod):
+        if owned := self._owned_pods_of.get(pod):
             del owned.active[pod]
             owned.ready.pop(pod, None)
             owned.terminating[pod] = None
@@ -167,7 +180,7 @@ class Owners:
                 owned.controller.pod_changed(pod)
 
     def _removed(self, pod: Pod) -> None:
-        if owned := self._owned_of.pop(pod, None):
+        if owned := self._owned_pods_of.pop(pod, None):
             for pods in (owned.active, owned.ready, owned.terminating):
                 pods.pop(pod, None)
             if owned.controller:
@@ -183,9 +196,13 @@ class Owners:
 
 
 class Controller(Generic[W]):
-    """The controller's state for one workload object."""
+    """The controller of one workload object, with all its state.
 
-    turn: ClassVar[int] = 2
+    The methods that report a change only take note of it and enqueue the controller. `sync` then
+    does the work, once for all the changes of an instant.
+    """
+
+    sync_order: ClassVar[int] = 2  # Within an instant, lower numbers are synced first.
     runs_to_completion: ClassVar[bool] = False
 
     def __init__(self, owners: Owners, workload: W) -> None:
@@ -199,32 +216,36 @@ class Controller(Generic[W]):
         self.pods.controller = self
         self._random: Callable[[], float] | None = None
         self._reported = (-1, -1)
-        self._made = 0
-        self._alarm = NEVER
+        self._names_generated = 0
+        self._next_sync = NEVER
         self._adopted = False
-        self._warming: OrderedDict[Pod, None] = OrderedDict()  # ready, and perhaps not available
+        # These pods are ready, but perhaps not yet for `minReadySeconds`. The oldest is first.
+        self._not_yet_available: OrderedDict[Pod, None] = OrderedDict()
 
     def update(self, workload: W) -> None:
-        """The object is new, or has changed."""
+        """Take the workload object, which is new or has changed."""
         self.object = workload
         self.owners.enqueue(self)
 
     def sync(self) -> None:
+        """Create and delete what is needed to bring the workload closer to its spec."""
         raise NotImplementedError
 
-    def pod_came(self, pod: Pod) -> None:
-        pass
+    def pod_added(self, pod: Pod) -> None:
+        """Take note of a pod that was created for this workload or adopted by it."""
 
     def pod_bound(self, pod: Pod) -> None:
-        pass
+        """Take note that one of the workload's pods has been bound."""
 
     def pod_changed(self, pod: Pod) -> None:
+        """Take note that a pod's readiness changed, or that it is terminating or gone."""
         self.owners.enqueue(self)
-        self._warming.pop(pod, None)
+        self._not_yet_available.pop(pod, None)
         if pod.ready and not (pod.gone or pod.initial) and self.min_ready:
-            self._warming[pod] = None
+            self._not_yet_available[pod] = None
 
     def delete(self) -> None:
+        """Delete the workload's pods, because the workload itself has been deleted."""
         for pod in list(self.pods.active):
             self.store.terminate(pod, DELETED)
         self.pods.controller = None
@@ -246,13 +267,14 @@ class Controller(Generic[W]):
         run_time: int = NEVER,
         initial: bool = False,
     ) -> Pod | None:
+        """Create a pod from the template, and return it. Return None if admission refuses it."""
         if pod := self.new_pod(template, name, run_time):
             pod.initial = initial
             self.store.create(pod)
         return pod
 
     def shape_of(self, template: PodTemplate) -> Shape | None:
-        """Return None, with a warning, if the API server would refuse the pod."""
+        """Pass a template through admission. Return None, with a warning, if it is refused."""
         try:
             return self.store.admission.admit(template)
         except InputError as error:
@@ -260,6 +282,7 @@ class Controller(Generic[W]):
             return None
 
     def new_pod(self, template: PodTemplate, name: str, run_time: int) -> Pod | None:
+        """Build a pod that is not in the store yet. Return None if admission refuses it."""
         if (shape := self.shape_of(template)) is None:
             return None
         name = self.store.free_name(self.namespace, name or f"{self.name}-{self.suffix()}")
@@ -270,12 +293,13 @@ class Controller(Generic[W]):
         return pod
 
     def suffix(self) -> str:
-        """Five letters that look random, and are the same for every seed."""
-        self._made += 1
-        number = self._made * 8_868_113 % len(_LETTERS) ** 5
+        """Return the next five letters for a name. They look random, but no seed affects them."""
+        self._names_generated += 1
+        number = self._names_generated * 8_868_113 % len(_LETTERS) ** 5
         return "".join(_LETTERS[number // len(_LETTERS) ** at % len(_LETTERS)] for at in range(5))
 
     def draw(self) -> float:
+        """Draw a number between 0 and 1 from the workload's own random stream."""
         self._random = (
             self._random or self.owners.streams.scalars(f"controller/{self.title}").random
         )
@@ -293,12 +317,13 @@ class Controller(Generic[W]):
 
     @property
     def available_count(self) -> int:
-        while self._warming and self.available(next(iter(self._warming))):
-            self._warming.popitem(last=False)
-        return len(self.pods.ready) - len(self._warming)
+        """The number of pods that have been ready for `minReadySeconds`."""
+        while self._not_yet_available and self.available(next(iter(self._not_yet_available))):
+            self._not_yet_available.popitem(last=False)
+        return len(self.pods.ready) - len(self._not_yet_available)
 
     def available(self, pod: Pod) -> bool:
-        """Whether it has been ready for `minReadySeconds`. If it will be, sync again then."""
+        """Return whether a pod has been ready for `minReadySeconds`. If not yet, sync then."""
         if not pod.ready:
             return False
         time = pod.ready_since + self.min_ready
@@ -308,24 +333,26 @@ class Controller(Generic[W]):
         return True
 
     def sync_at(self, time: int) -> None:
+        """Plan a sync at `time`, unless an earlier one is planned, which must then ask again."""
         clock = self.store.clock
-        if time < self._alarm or self._alarm <= clock.now:
-            self._alarm = time
+        if time < self._next_sync or self._next_sync <= clock.now:
+            self._next_sync = time
             clock.at(time, CONTROLLER, self.owners.enqueue, self)
 
     def report(self, ready: int, desired: int) -> None:
+        """Write the workload's ready and desired replicas to the ledger, if they have changed."""
         if (ready, desired) != self._reported and (desired or self._reported[1] >= 0):
             self._reported = (ready, desired)
             self.store.ledger.report(self.store.clock.now, self.title, ready, desired)
 
     @property
     def scale(self) -> int | None:
-        """How many pods a disruption budget expects it to have. Not every kind can say."""
+        """The number of pods that a disruption budget expects, or None for a kind with no scale."""
         return None
 
     @property
     def problem(self) -> str | None:
-        """What it is stuck on, in a run where nothing more can happen."""
+        """Say what the workload is stuck on, if anything. Ask when nothing more can happen."""
         return None
 
 

@@ -1,10 +1,10 @@
-"""A job that is some sets of pods: what an operator keeps running, and a queued table's row."""
+"""Jobs that are just sets of pods: an operator's job, or a table's row that Kueue queues."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sim.engine.api.admission_hook import RECALLED, AdmissionRequest, Answer, PodSet
 from sim.engine.api.store import Store
@@ -16,13 +16,17 @@ from sim.objects.values.duration import NEVER
 
 
 class Role(NamedTuple):
+    """One set of like pods in a job, such as its workers."""
+
     pod_set: PodSet
-    stem: str  # its pods are named `<stem>-<index>`
+    name_prefix: str
     run_time: int
-    total: int  # how many of its pods must succeed
+    total: int  # This many of its pods must succeed.
 
 
 class PodSetJobs:
+    """The work queue of such jobs, which also tells each one when a pod of its own leaves."""
+
     def __init__(self, store: Store) -> None:
         self.store = store
         self.of_pod: dict[Pod, PodSetJob] = {}
@@ -38,7 +42,7 @@ class PodSetJobs:
             self.store.clock.at(self.store.clock.now, CONTROLLER, self._work)
         self._due[job] = None
 
-    def _work(self, _: Any) -> None:
+    def _work(self, _: None) -> None:
         due, self._due = self._due, {}
         for job in due:
             job.sync()
@@ -49,9 +53,9 @@ class PodSetJobs:
 
 
 class PodSetJob:
-    """It is done when all its pods that have a run time are. A disrupted pod is replaced."""
+    """A job that is done when all its pods that have a run time are. It replaces lost pods."""
 
-    frees_early = True
+    frees_early = True  # A pod that succeeds gives its quota back before the job ends.
     suspended = False
 
     def __init__(self, jobs: PodSetJobs, roles: Sequence[Role], gang: Gang | None) -> None:
@@ -59,114 +63,119 @@ class PodSetJob:
         self.roles, self._gang = roles, gang
         self.admission_request: AdmissionRequest | None = None
         self.over = False
-        self.live: dict[Pod, int] = {}
-        self._counts: defaultdict[int, int] = defaultdict(int)  # the live pods of each role
+        self.live: dict[Pod, int] = {}  # Its values and the keys below are indexes of roles.
+        self._live_counts: defaultdict[int, int] = defaultdict(int)
         self._done: defaultdict[int, int] = defaultdict(int)
-        self._named: defaultdict[int, int] = defaultdict(int)
+        self._pods_made: defaultdict[int, int] = defaultdict(int)
         self._spare_names: dict[int, list[str]] = {}
 
-    def submit(self, kind: str, meta: ObjectMeta, source: KubeObject | None, **more: Any) -> Answer:
-        admission_request = AdmissionRequest(
-            kind, meta, [role.pod_set for role in self.roles], self.enqueue, source
-        )
-        admission_request.running = dict(self.live)
-        vars(admission_request).update(more)
-        answer = self.store.admission_hook.submit(admission_request)
-        self.admission_request = admission_request if answer is Answer.QUEUED else None
+    def submit(
+        self,
+        kind: str,
+        meta: ObjectMeta,
+        source: KubeObject | None,
+        part: str = "",
+        makes_pods: bool = True,
+    ) -> Answer:
+        """Offer the job to the admission hook. The arguments are those of `AdmissionRequest`."""
+        pod_sets = [role.pod_set for role in self.roles]
+        request = AdmissionRequest(kind, meta, pod_sets, self.enqueue, source)
+        request.running, request.part, request.makes_pods = dict(self.live), part, makes_pods
+        answer = self.store.admission_hook.submit(request)
+        self.admission_request = request if answer is Answer.QUEUED else None
         self.over = answer is Answer.COVERED
         return answer
 
     def enqueue(self) -> None:
         self._jobs.enqueue(self)
 
-    def take(self, pod: Pod, role: int) -> None:
-        self.live[pod] = role
+    def adopt(self, pod: Pod, role_index: int) -> None:
+        self.live[pod] = role_index
         self._jobs.follow(pod, self)
-        self._counts[role] += 1
+        self._live_counts[role_index] += 1
 
-    def room(self, role: int) -> int:
-        return self.roles[role].pod_set.size - self._counts[role]
+    def missing_pods(self, role_index: int) -> int:
+        return self.roles[role_index].pod_set.size - self._live_counts[role_index]
 
     def pod_left(self, pod: Pod) -> None:
-        role = self.live.pop(pod)
-        self._counts[role] -= 1
+        role_index = self.live.pop(pod)
+        self._live_counts[role_index] -= 1
         pod.replaced, pod.resubmits = True, False
         if self.is_final(pod):
-            self._done[role] += 1
+            self._done[role_index] += 1
         elif pod.outcome != RECALLED:
-            self._spare_names.setdefault(role, []).append(pod.name)
+            self._spare_names.setdefault(role_index, []).append(pod.name)
         self.enqueue()
 
     def is_final(self, pod: Pod) -> bool:
+        """Return whether a pod that has left counts as done, so that it is not replaced."""
         timed = pod.spec.active_deadline_seconds is not None
         return pod.outcome == FINISHED or (timed and pod.outcome == DELETED)
 
     def sync(self) -> None:
-        admission_request, gate = self.admission_request, self.store.admission_hook
-        if self.over or (admission_request and not admission_request.makes_pods):
+        """End the job if it is done, or else give each role the pods that it still needs."""
+        request, hook = self.admission_request, self.store.admission_hook
+        if self.over or (request and not request.makes_pods):
             return
         if not self._done:
             wanted = [role.pod_set.size for role in self.roles]
         else:
-            left = [
-                (role.total - self._done.get(at, 0), role) for at, role in enumerate(self.roles)
-            ]
+            left = [(role.total - self._done.get(i, 0), role) for i, role in enumerate(self.roles)]
             if max([n for n, role in left if role.run_time != NEVER] or [n for n, _ in left]) <= 0:
                 self.end(FINISHED)
                 return
             wanted = [max(0, min(n, role.pod_set.size)) for n, role in left]
-        if self.suspended and not admission_request:
+        if self.suspended and not request:
             wanted = [0] * len(wanted)
-        for at, count in enumerate(wanted):
-            self._keep(at, count)
+        for role_index, count in enumerate(wanted):
+            self._keep_pods(role_index, count)
         if self._gang and not self._gang.complete:
-            self._gang.size = sum(
-                admission_request.granted or wanted if admission_request else wanted
-            )
-        if admission_request and self.frees_early and self._done:
-            for at, count in enumerate(wanted):
-                gate.shrink(admission_request, at, count)
-        if admission_request and admission_request.granted:
-            roles = {pod: at for at, pods in admission_request.waiting.items() for pod in pods}
-            for pod in gate.make(admission_request):
-                self.take(pod, roles[pod])
+            self._gang.size = sum(request.granted if request and request.granted else wanted)
+        if request and self.frees_early and self._done:
+            for role_index, count in enumerate(wanted):
+                hook.shrink(request, role_index, count)
+        if request and request.granted:
+            role_of = {pod: i for i, pods in request.waiting.items() for pod in pods}
+            for pod in hook.make(request):
+                self.adopt(pod, role_of[pod])
 
-    def _keep(self, role: int, count: int) -> None:
-        admission_request, store = self.admission_request, self.store
-        missing = (
-            count
-            - self._counts[role]
-            - (len(admission_request.waiting[role]) if admission_request else 0)
-        )
-        if missing < 0 and admission_request:
-            keep = [len(admission_request.waiting[at]) for at in range(len(self.roles))]
-            keep[role] = max(0, keep[role] + missing)
-            store.admission_hook.withdraw(admission_request, keep)
+    def _keep_pods(self, role_index: int, count: int) -> None:
+        """Add or remove pods until the role has `count` that are live or wait for admission."""
+        request, store = self.admission_request, self.store
+        missing = count - self._live_counts[role_index]
+        if request:
+            missing -= len(request.waiting[role_index])
+        if missing < 0 and request:
+            keep = [len(request.waiting[i]) for i in range(len(self.roles))]
+            keep[role_index] = max(0, keep[role_index] + missing)
+            store.admission_hook.withdraw(request, keep)
         elif missing < 0:
-            for pod in [pod for pod, at in self.live.items() if at == role][missing:]:
+            for pod in [pod for pod, i in self.live.items() if i == role_index][missing:]:
                 store.terminate(pod, DELETED)
         for _ in range(missing):
-            pod = self.new_pod(role)
-            if admission_request:
-                store.admission_hook.expect_pod(admission_request, pod, role)
+            pod = self.new_pod(role_index)
+            if request:
+                store.admission_hook.expect_pod(request, pod, role_index)
             else:
-                self.take(pod, role)
+                self.adopt(pod, role_index)
                 store.create(pod)
 
-    def new_pod(self, at: int) -> Pod:
-        role, spare = self.roles[at], self._spare_names.get(at)
-        name = spare.pop(0) if spare else self.name(role, self._named[at])
-        self._named[at] += 1
+    def new_pod(self, role_index: int) -> Pod:
+        """Build a pod that is not in the store yet, reusing the name of a lost one if any."""
+        role, spare = self.roles[role_index], self._spare_names.get(role_index)
+        name = spare.pop(0) if spare else self.pod_name(role, self._pods_made[role_index])
+        self._pods_made[role_index] += 1
         shape = role.pod_set.shape
         name = name if self.admission_request else self.store.free_name(shape.namespace, name)
         pod = Pod(name, shape, role.run_time)
         pod.gang = self._gang
         return pod
 
-    def name(self, role: Role, index: int) -> str:
-        return f"{role.stem}-{index}"
+    def pod_name(self, role: Role, index: int) -> str:
+        return f"{role.name_prefix}-{index}"
 
     def end(self, outcome: str, grace: bool = True) -> None:
+        """End the job, give its quota back and remove its remaining pods."""
         if self.over:
             return
         self.over = True
@@ -175,5 +184,7 @@ class PodSetJob:
         for pod in list(self.live):
             if outcome == FINISHED and pod.node:
                 self.store.remove_pod(pod, FINISHED)
+            elif grace:
+                self.store.terminate(pod, DELETED)
             else:
-                (self.store.terminate if grace else self.store.remove_pod)(pod, DELETED)
+                self.store.remove_pod(pod, DELETED)

@@ -1,4 +1,7 @@
-"""ReplicaSet and ReplicationController."""
+"""The controller of ReplicaSets and ReplicationControllers.
+
+It follows Kubernetes' `pkg/controller/replicaset/replica_set.go`.
+"""
 
 from __future__ import annotations
 
@@ -25,9 +28,11 @@ class ReplicaSetParent(SetController[Deployment]):
 
 
 class ReplicaSetController(SetController[ReplicaSet | ReplicationController]):
+    """The controller that keeps `replicas` pods of one template."""
+
     def __init__(self, owners: Owners, workload: ReplicaSet | ReplicationController) -> None:
         super().__init__(owners, workload)
-        self.replicas = 0  # a Deployment sets this, and leaves the object as it is
+        self.replicas = 0  # A Deployment sets this, and leaves the object as it is.
         self.parent: ReplicaSetParent | None = None
         self.template: PodTemplate | None = None
         self.revision = ""
@@ -37,12 +42,12 @@ class ReplicaSetController(SetController[ReplicaSet | ReplicationController]):
         super().update(workload)
         self.replicas = workload.spec.replicas
         self.revision = revision(workload.spec.template)
-        if workload.spec.template.spec:  # one that was rebuilt from its pods is given theirs
+        if workload.spec.template.spec:  # A set that was rebuilt from its pods is given theirs.
             self.template = self.read_template(workload)
         self.owners.enqueue(self.parent)
 
     def resize(self, replicas: int) -> bool:
-        """Return whether that is a change."""
+        """Set the replicas and sync at once. Return whether the number changed."""
         changed, self.replicas = replicas != self.replicas, replicas
         if changed:
             self.sync()
@@ -51,11 +56,12 @@ class ReplicaSetController(SetController[ReplicaSet | ReplicationController]):
     def sync(self) -> None:
         self.adopt_orphans()
         active = self.pods.active
-        while len(active) < self.replicas and self.template and self.create(self.template):
-            pass
+        while len(active) < self.replicas and self.template:
+            if not self.create(self.template):
+                break
         if len(active) > self.replicas:
             order = self._order or DeletionOrder(self)
-            related = [each.pods for each in self._related if each.pods.active]
+            related = [sibling.pods for sibling in self._related if sibling.pods.active]
             for pod in order.take(len(active) - self.replicas, related):
                 self.store.terminate(pod, DELETED)
             rolling_out = self.parent and self.parent.revision != self.revision and active
@@ -69,24 +75,27 @@ class ReplicaSetController(SetController[ReplicaSet | ReplicationController]):
             self.parent.sets.remove(self)
             self.owners.enqueue(self.parent)
 
-    def pod_came(self, pod: Pod) -> None:
+    def pod_added(self, pod: Pod) -> None:
         if self._order:
             self._order.touch(pod)
 
     def pod_bound(self, pod: Pod) -> None:
-        for each in self._related:
-            each.pod_came(pod)
+        for sibling in self._related:
+            sibling.pod_added(pod)
 
     def pod_changed(self, pod: Pod) -> None:
         super().pod_changed(pod)
         if self.parent:
             self.owners.enqueue(self.parent)
         if not (pod.terminating or pod.gone):
-            self.pod_came(pod)
+            self.pod_added(pod)
 
     @property
     def min_ready(self) -> int:
-        """With the time that the news takes, in which the scheduler places a step's other pods."""
+        """In a Deployment's newest set, this includes the time for the news of a pod to reach it.
+
+        In that time the scheduler places the other pods of the same step of the rollout.
+        """
         if self.parent and self.parent.revision == self.revision:
             return self.parent.min_ready + self.owners.rollout_step
         return super().min_ready

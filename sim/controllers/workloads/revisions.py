@@ -1,4 +1,4 @@
-"""Whether a pod that a StatefulSet or DaemonSet finds was made from an earlier template."""
+"""The test for pods of a StatefulSet or DaemonSet that were made from an earlier template."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ REVISION_HASH = "controller-revision-hash"
 
 
 def predates(pod: Pod, owner: StatefulSet | DaemonSet, template: PodTemplate) -> bool:
-    """Webhooks change pods, so they are compared with the template only if nothing else tells."""
+    """Return whether a pod that the controller did not make is older than the present template.
+
+    Webhooks change pods, so a pod is compared with the template only if nothing else tells.
+    """
     status = owner.status
     if status.dumped_template and revision(status.dumped_template) != revision(owner.spec.template):
         return True
@@ -21,18 +24,19 @@ def predates(pod: Pod, owner: StatefulSet | DaemonSet, template: PodTemplate) ->
 
 
 def _made_from(pod: Pod, template: PodTemplate) -> bool:
-    has, wants = pod.spec, template.spec
+    """Compare the pod with the template in what matters to scheduling, allowing for additions."""
+    actual, expected = pod.spec, template.spec
     return (
-        wants.node_selector.items() <= has.node_selector.items()
-        and wants.affinity.pod_anti_affinity == has.affinity.pod_anti_affinity
-        and len(wants.topology_spread_constraints) == len(has.topology_spread_constraints)
+        expected.node_selector.items() <= actual.node_selector.items()
+        and expected.affinity.pod_anti_affinity == actual.affinity.pod_anti_affinity
+        and len(expected.topology_spread_constraints) == len(actual.topology_spread_constraints)
         and all(
             any(
-                wanted.image == each.image
-                and wanted.resources.requests.items() <= each.resources.requests.items()
-                and wanted.resources.limits.items() <= each.resources.limits.items()
-                for each in has.containers
+                wanted.image == container.image
+                and wanted.resources.requests.items() <= container.resources.requests.items()
+                and wanted.resources.limits.items() <= container.resources.limits.items()
+                for container in actual.containers
             )
-            for wanted in wants.containers
+            for wanted in expected.containers
         )
     )

@@ -1,4 +1,7 @@
-"""StatefulSet: pods with lasting names and claims, made and replaced in order."""
+"""The StatefulSet controller, whose pods have lasting names and claims, and come in order.
+
+It follows Kubernetes' `pkg/controller/statefulset/stateful_set_control.go`.
+"""
 
 from __future__ import annotations
 
@@ -18,32 +21,34 @@ from sim.objects.pods.revision import revision
 
 
 class StatefulSetController(SetController[StatefulSet]):
-    """It looks only at the ordinals whose pod changed."""
+    """The controller of one StatefulSet. It looks only at ordinals whose pod changed."""
 
     def __init__(self, owners: Owners, workload: StatefulSet) -> None:
         super().__init__(owners, workload)
         self._revision_of: dict[Pod, str] = {}
-        self._latest = self._settled = self._version(workload)
+        # The current version is that of the last finished rollout, which a partition keeps.
+        self._updated = self._current = self._version(workload)
         self._pods: dict[int, Pod] = {}
-        self._doubtful: list[int] = []  # a heap of ordinals whose pod may be missing or not ready
-        self._surplus: list[int] = []  # ascending
-        self._rolled_to = 0  # the pods above this ordinal are up to date and available
-        self._surveyed = False
+        # This is a heap of the ordinals whose pod may be missing or not ready.
+        self._unchecked: list[int] = []
+        self._condemned: list[int] = []  # These ordinals are no longer wanted, lowest first.
+        self._rollout_ordinal = 0  # The pods above it are up to date and available.
+        self._indexed = False
         if workload.status.dumped_template:
             before = replace(workload.spec, template=workload.status.dumped_template)
-            self._settled = self._version(replace(workload, spec=before))
+            self._current = self._version(replace(workload, spec=before))
 
     def update(self, workload: StatefulSet) -> None:
         self._note_revisions()
         super().update(workload)
-        self._latest = self._version(workload)
-        self._surveyed = False
+        self._updated = self._version(workload)
+        self._indexed = False
 
-    def pod_came(self, pod: Pod) -> None:
+    def pod_added(self, pod: Pod) -> None:
         ordinal = _ordinal(pod)
         self._pods[ordinal] = pod
-        if ordinal not in self._wanted:
-            self._surveyed = False
+        if ordinal not in self._ordinals:
+            self._indexed = False
 
     def pod_changed(self, pod: Pod) -> None:
         super().pod_changed(pod)
@@ -51,9 +56,9 @@ class StatefulSetController(SetController[StatefulSet]):
         if pod.gone:
             self._revision_of.pop(pod, None)
             self._pods.pop(ordinal, None)
-        if ordinal in self._wanted:
-            heapq.heappush(self._doubtful, ordinal)
-            self._rolled_to = max(self._rolled_to, ordinal)
+        if ordinal in self._ordinals:
+            heapq.heappush(self._unchecked, ordinal)
+            self._rollout_ordinal = max(self._rollout_ordinal, ordinal)
 
     @property
     def scale(self) -> int:
@@ -61,17 +66,17 @@ class StatefulSetController(SetController[StatefulSet]):
 
     def sync(self) -> None:
         self.adopt_orphans()
-        if not self._surveyed:
-            self._survey()
+        if not self._indexed:
+            self._index_pods()
         spec = self.object.spec
         ordered = spec.pod_management_policy == "OrderedReady"
-        settled = self._fill(ordered) and self._trim(ordered)
-        if settled and spec.update_strategy.type == "RollingUpdate":
+        at_size = self._create_missing(ordered) and self._delete_condemned(ordered)
+        if at_size and spec.update_strategy.type == "RollingUpdate":
             self._roll()
         self.report(len(self.pods.ready), self.scale)
 
     @property
-    def _wanted(self) -> range:
+    def _ordinals(self) -> range:
         start = self.object.spec.ordinals.start
         return range(start, start + self.scale)
 
@@ -79,79 +84,86 @@ class StatefulSetController(SetController[StatefulSet]):
         return revision(workload.spec.template), self.read_template(workload)
 
     def _note_revisions(self) -> None:
-        """Of the pods that it did not make itself."""
+        """Decide for each pod that this controller did not make whether it is up to date."""
         for pod in self.pods.active.keys() - self._revision_of.keys():
-            old = predates(pod, self.object, self._latest[1])
-            self._revision_of[pod] = "" if old else self._latest[0]
+            old = predates(pod, self.object, self._updated[1])
+            self._revision_of[pod] = "" if old else self._updated[0]
 
-    def _survey(self) -> None:
-        self._surveyed, wanted = True, self._wanted
+    def _index_pods(self) -> None:
+        """Index the pods by ordinal afresh, and have every ordinal checked."""
+        self._indexed, ordinals = True, self._ordinals
         self._note_revisions()
         self._pods = {_ordinal(pod): pod for pod in (*self.pods.terminating, *self.pods.active)}
-        self._doubtful, self._rolled_to = list(wanted), wanted.stop - 1
-        self._surplus = sorted(n for n in self._pods if n >= 0 and n not in wanted)
+        self._unchecked, self._rollout_ordinal = list(ordinals), ordinals.stop - 1
+        self._condemned = sorted(n for n in self._pods if n >= 0 and n not in ordinals)
 
-    def _fill(self, ordered: bool) -> bool:
+    def _create_missing(self, ordered: bool) -> bool:
         """Make the missing pods. Return False if the set must wait for one."""
-        while self._doubtful:
-            pod = self._pods.get(self._doubtful[0])
-            if pod is None:  # a name is used again only once its last pod is gone
-                self._create(self._doubtful[0])
+        while self._unchecked:
+            pod = self._pods.get(self._unchecked[0])
+            if pod is None:  # A name is used again only once its last pod is gone.
+                self._create(self._unchecked[0])
             if ordered and not (pod and self.available(pod)):
                 return False
-            heapq.heappop(self._doubtful)
+            heapq.heappop(self._unchecked)
         return True
 
-    def _trim(self, ordered: bool) -> bool:
-        """The same for the pods that are no longer wanted."""
-        while self._surplus:
-            if pod := self._pods.get(self._surplus[-1]):
+    def _delete_condemned(self, ordered: bool) -> bool:
+        """Delete the pods that are no longer wanted. Return False if the set must wait for one."""
+        while self._condemned:
+            if pod := self._pods.get(self._condemned[-1]):
                 self.store.terminate(pod, DELETED)
                 if ordered:
                     return False
-            self._surplus.pop()
+            self._condemned.pop()
         return True
 
     def _roll(self) -> None:
-        """One pod at a time, from the highest ordinal down."""
-        latest, given = self._latest[0], self.object.spec.update_strategy.rolling_update
-        while self._rolled_to >= self._wanted.start + given.partition:
-            pod = self._pods.get(self._rolled_to)
-            if pod and self._revision_of.get(pod, latest) != latest:
+        """Replace the outdated pods one at a time, from the highest ordinal down."""
+        updated, rolling_update = self._updated[0], self.object.spec.update_strategy.rolling_update
+        while self._rollout_ordinal >= self._ordinals.start + rolling_update.partition:
+            pod = self._pods.get(self._rollout_ordinal)
+            if pod and self._revision_of.get(pod, updated) != updated:
                 self.store.terminate(pod, DELETED)
-                if given.max_unavailable not in (None, "1"):
+                if rolling_update.max_unavailable not in (None, "1"):
                     text = "maxUnavailable is not modelled: one pod is replaced at a time"
                     self.store.ledger.warn(text, self.title)
             if not (pod and self.available(pod)):
                 return
-            self._rolled_to -= 1
-        if not given.partition:
-            self._settled = self._latest
+            self._rollout_ordinal -= 1
+        if not rolling_update.partition:
+            self._current = self._updated
 
     def _create(self, ordinal: int) -> None:
         spec, name = self.object.spec, f"{self.name}-{ordinal}"
-        held_back = ordinal - spec.ordinals.start < spec.update_strategy.rolling_update.partition
-        version, template = self._settled if held_back else self._latest
+        below_partition = (
+            ordinal - spec.ordinals.start < spec.update_strategy.rolling_update.partition
+        )
+        version, template = self._current if below_partition else self._updated
         labels = {
             "statefulset.kubernetes.io/pod-name": name,
             "apps.kubernetes.io/pod-index": str(ordinal),
             REVISION_HASH: self._hash(version),
         }
         claims = {
-            each.name: make_claim(self.store, self.namespace, f"{each.name}-{name}", each.spec)
-            for each in spec.volume_claim_templates
+            claim.name: make_claim(self.store, self.namespace, f"{claim.name}-{name}", claim.spec)
+            for claim in spec.volume_claim_templates
         }
         volumes = [volume for volume in template.spec.volumes if volume.name not in claims]
-        volumes += [Volume(own, ClaimSource(claim)) for own, claim in claims.items()]
-        own = dataclasses.replace(template, spec=replace(template.spec, volumes=tuple(volumes)))
-        if pod := self.create(with_labels(own, labels), name):
+        volumes += [Volume(volume, ClaimSource(claim)) for volume, claim in claims.items()]
+        template = dataclasses.replace(
+            template, spec=replace(template.spec, volumes=tuple(volumes))
+        )
+        if pod := self.create(with_labels(template, labels), name):
             self._revision_of[pod] = version
 
     def _hash(self, version: str) -> str:
-        """A dump's own is kept, since `matchLabelKeys` may name the label."""
+        """Return the revision label. A dump's value is kept, since `matchLabelKeys` may name it."""
         status = self.object.status
         as_dumped = status.dumped_template and revision(status.dumped_template) == version
-        return (as_dumped and status.update_revision) or f"{self.name}-{version}"
+        if as_dumped and status.update_revision:
+            return status.update_revision
+        return f"{self.name}-{version}"
 
 
 def _ordinal(pod: Pod) -> int:
