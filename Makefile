@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo quick test lint bench
 
 demo: .venv/.installed
 	$(BIN)/schedsim run scenarios/demo.yaml
 
+quick: .venv/.installed-dev
+	$(BIN)/pytest --quiet --quick
+
 test: .venv/.installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --durations=20
 
 bench: .venv/.installed
 	$(BIN)/python benchmarks/suite.py

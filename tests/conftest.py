@@ -1,4 +1,27 @@
+"""What all the tests share: the option `--quick`, and a cache of their own."""
+
 import pytest
+from hypothesis import settings
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--quick",
+        action="store_true",
+        help="leave out the tests marked slow, and run a fifth of each property test's examples",
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("quick"):
+        settings.register_profile("quick", max_examples=20)
+        settings.load_profile("quick")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("quick"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
 
 
 @pytest.fixture(scope="session", autouse=True)

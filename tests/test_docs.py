@@ -17,6 +17,8 @@ import sim
 from sim.cli.main import app
 from tests.paths import DOCS, ROOT
 
+pytestmark = pytest.mark.slow
+
 PAGES = sorted([ROOT / "README.md", *DOCS.glob("*.md")])
 
 

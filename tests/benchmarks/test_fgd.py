@@ -14,6 +14,8 @@ import pytest
 import sim
 from tests.paths import BENCHMARKS, SHARED, TRACES, needs_traces
 
+pytestmark = pytest.mark.slow
+
 with pytest.MonkeyPatch.context() as patch:
     patch.syspath_prepend(BENCHMARKS)
     fgd, policies = import_module("fgd"), import_module("fgd_policies")
@@ -59,7 +61,7 @@ def scores(seen):
     return {name: score for name, (score, _) in seen.items()}
 
 
-def node(name, gpus, cores=64):
+def node_row(name, gpus, cores=64):
     """Its model is its name, so that a pod's `gpu_spec` can pin the pod to it."""
     return name, cores, gpus, name
 
@@ -76,7 +78,7 @@ CPU_ONLY = Ask(1000, 0, 0)
 
 
 def test_dot_product(watch):
-    nodes = [node("a", 8, 128), node("b", 4, 64)]
+    nodes = [node_row("a", 8, 128), node_row("b", 4, 64)]
     seen = watch(policies.DotProd, nodes, [whole(2, cores=32), share(500, cores=16)])
     # a: 1 - (1/4 + 1/4) / 2; b: 1 - (1/8 + 1/8) / 2
     assert scores(seen[0]) == {"a": 75, "b": 87}
@@ -85,7 +87,7 @@ def test_dot_product(watch):
 
 
 def test_best_fit(watch):
-    nodes = [node("a", 8, 128), node("b", 4, 64)]
+    nodes = [node_row("a", 8, 128), node_row("b", 4, 64)]
     seen = watch(policies.BestFit, nodes, [whole(2, cores=32), share(500, cores=16)])
     # a: 1 - (3/4 + 3/4) / 2; b: 1 - (1/4 + 1/4) / 2
     assert scores(seen[0]) == {"a": 25, "b": 75}
@@ -104,7 +106,7 @@ def test_best_fit(watch):
     ],
 )
 def test_gpu_packing(watch, ask, expected):
-    nodes = [node("small", 2), node("large", 8), node("used", 4), node("shared", 4)]
+    nodes = [node_row("small", 2), node_row("large", 8), node_row("used", 4), node_row("shared", 4)]
     before = [whole(1, "used"), share(400, "shared"), share(650, "shared"), CPU_ONLY]
     assert scores(watch(policies.GpuPacking, nodes, [*before, ask])[-1]) == expected
 
@@ -118,7 +120,12 @@ def test_gpu_packing(watch, ask, expected):
     ],
 )
 def test_gpu_clustering(watch, ask, bases):
-    nodes = [node("empty", 4), node("shares", 8), node("mixed", 8), node("pairs", 8)]
+    nodes = [
+        node_row("empty", 4),
+        node_row("shares", 8),
+        node_row("mixed", 8),
+        node_row("pairs", 8),
+    ]
     before = [share(500, "shares"), share(500, "mixed"), whole(1, "mixed"), whole(2, "pairs")]
     seen = watch(policies.GpuClustering, nodes, [CPU_ONLY, *before, ask])
     assert set(scores(seen[0]).values()) == {0}
@@ -128,7 +135,12 @@ def test_gpu_clustering(watch, ask, bases):
 
 def test_fgd_scores_the_change_in_fragmentation(watch):
     typical = [share(500), whole(1)]
-    nodes = [node("idle", 2), node("half", 2), node("scrap", 2), node("starved", 2, cores=1)]
+    nodes = [
+        node_row("idle", 2),
+        node_row("half", 2),
+        node_row("scrap", 2),
+        node_row("starved", 2, cores=1),
+    ]
     pods = [share(500, "half"), share(300, "scrap"), share(500), share(500)]
     seen = watch(policies.FGD, nodes, pods, typical)
     # idle: 0 to 250. half: 250 to 0. scrap: 350 to 200. starved: 0 to all 1500, for want of CPU.
@@ -139,7 +151,7 @@ def test_fgd_scores_the_change_in_fragmentation(watch):
 
 def test_fgd_counts_models_whole_gpus_and_cpu_only_pods(watch):
     typical = [whole(2, "a|c"), CPU_ONLY]
-    nodes = [node("a", 2), node("b", 2), node("c", 4)]
+    nodes = [node_row("a", 2), node_row("b", 2), node_row("c", 4)]
     # a: 1000 to 1000. b, of no use to either: 2000 to 1000. c: 2000 to 1500.
     assert scores(watch(policies.FGD, nodes, [whole(1)], typical)[0]) == {"a": 50, "b": 73, "c": 62}
     # Taking all 64 cores of a or c strands its GPUs: 1000 to 2000, and 2000 to 4000.
@@ -153,7 +165,7 @@ def test_fgd_counts_models_whole_gpus_and_cpu_only_pods(watch):
 )
 def test_only_fgd_opens_a_gpu_to_leave_no_scrap(watch, policy, arguments, left):
     pods = [share(400, "a"), share(200, "a"), CPU_ONLY]
-    assert watch(policy, [node("a", 2), node("b", 2)], pods, *arguments)[-1]["a"][1] == left
+    assert watch(policy, [node_row("a", 2), node_row("b", 2)], pods, *arguments)[-1]["a"][1] == left
 
 
 def test_typical_pods_are_the_shortest_prefix_that_covers_95_percent():
@@ -162,7 +174,7 @@ def test_typical_pods_are_the_shortest_prefix_that_covers_95_percent():
 
 
 def test_random_spreads_over_nodes_and_gpus_whatever_the_tie_rule(watch):
-    nodes, pods = [node("a", 2, 128), node("b", 2, 128)], [Ask(100, 1, 1)] * 200
+    nodes, pods = [node_row("a", 2, 128), node_row("b", 2, 128)], [Ask(100, 1, 1)] * 200
     seen = watch(policies.Random, nodes, pods)
     assert all(Counter(scores(each).values()) == {100: 1, 0: 1} for each in seen)
     taken = [1000 - left for _, gpus in seen[-1].values() for left in gpus]
@@ -193,7 +205,7 @@ def test_the_command_prints_a_row_for_each_policy_and_point(files):
 
 
 def test_a_node_list_is_refused_as_the_pods(files):
-    nodes, _ = files([node("a", 1)], [])
+    nodes, _ = files([node_row("a", 1)], [])
     with pytest.raises(sim.InputError, match="lists nodes"):
         fgd.simulate(nodes, nodes, "FGD", 0)
 
@@ -207,7 +219,7 @@ def test_only_public_names_are_used(name):
 
 
 def test_a_scenario_fills_a_cluster_as_python_does(files):
-    nodes, pods = files([node("a", 8), node("b", 8)], [share(500), whole(1), CPU_ONLY])
+    nodes, pods = files([node_row("a", 8), node_row("b", 8)], [share(500), whole(1), CPU_ONLY])
     scenario = {"traces": [{"file": str(pods), "fill": {"to": 0.75, "of": policies.GPU}}]}
     filled = sim.run(nodes, sim.read(pods).fill(0.75, of=policies.GPU)).pods
     pd.testing.assert_frame_equal(sim.run(nodes, scenario).pods, filled)

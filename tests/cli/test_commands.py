@@ -10,6 +10,8 @@ import sim
 from sim.cli.main import main
 from tests.manifests import enabling, node, pod
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def schedsim(tmp_path, monkeypatch, capsys):

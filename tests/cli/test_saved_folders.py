@@ -4,6 +4,8 @@ import pytest
 
 from tests.cli.test_commands import schedsim  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 SCENARIO = {
     "kind": "Scenario",
     "pools": {"p": {"nodes": 1, "allocatable": {"cpu": 4}}},

@@ -9,6 +9,8 @@ import yaml
 
 from tests.paths import SCENARIOS, TESTS
 
+pytestmark = pytest.mark.slow
+
 SCENARIO_FILES = [
     path
     for path in (*SCENARIOS.glob("*.yaml"), *TESTS.glob("inputs/version1/*.yaml"))

@@ -1,25 +1,13 @@
-"""Workload manifests, and short ways to read what became of them."""
+"""Short ways to write dumps and disruptions, and to read what became of a workload."""
 
 import json
 
 import sim
-from tests.manifests import INSTANT, pod
+from tests.manifests import INSTANT, owned_by, pod, workload
 
-RUN_TIME = "schedsim.io/run-time"
 STARTUP = 10
 SETTINGS = {"latency": INSTANT["latency"] | {"startup": STARTUP, "rolloutStep": 0}}
 DATE = "2026-03-01T12:00:00Z"
-
-
-def workload(kind, name="web", image="v1", cpu=1, run=None, pod_spec=None, **spec):
-    made = pod(name, cpu, run, {"app": name}, **(pod_spec or {}))
-    made["spec"]["containers"][0]["image"] = image
-    del made["metadata"]["name"]
-    spec["template"] = {"metadata": made["metadata"], "spec": made["spec"]}
-    if kind != "Job":
-        spec["selector"] = {"matchLabels": {"app": name}}
-    group = "batch/v1" if kind == "Job" else "apps/v1"
-    return {"apiVersion": group, "kind": kind, "metadata": {"name": name}, "spec": spec}
 
 
 def rolling(surge, unavailable):
@@ -46,10 +34,9 @@ def budget(app="web", **spec):
 
 
 def dumped(manifest, owner=None, **status):
-    meta = manifest["metadata"] | {"uid": "uid", "creationTimestamp": DATE}
     if owner:
-        kind, name = owner.split("/")
-        meta["ownerReferences"] = [{"kind": kind, "name": name, "controller": True}]
+        manifest = owned_by(owner, manifest)
+    meta = manifest["metadata"] | {"uid": "uid", "creationTimestamp": DATE}
     return manifest | {"metadata": meta} | ({"status": status} if status else {})
 
 

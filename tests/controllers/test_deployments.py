@@ -3,7 +3,7 @@
 from collections import Counter
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import sim
@@ -17,17 +17,13 @@ from tests.controllers.support import (
     running,
     submitted,
     warnings_of,
-    workload,
 )
-from tests.manifests import node, placed, pod, started
+from tests.manifests import node, placed, pod, started, workload
+from tests.properties import examples
 
 NODES = [node(f"n{i}", cpu=64) for i in range(3)]
 RESTART = {"at": 100, "restart": "deployment/web"}
 NO_GRACE = {"terminationGracePeriodSeconds": 0}
-
-
-def deployment(**spec):
-    return workload("Deployment", **spec)
 
 
 @pytest.mark.parametrize(
@@ -44,17 +40,19 @@ def deployment(**spec):
     ],
 )
 def test_the_pace_of_a_rollout(spec, made, least_ready):
-    result = play(NODES, deployment(replicas=4, **spec), events=[RESTART])
+    result = play(NODES, workload("Deployment", replicas=4, **spec), events=[RESTART])
     assert submitted(result) == [0] * 4 + made
     assert result.metric("available[deployment/default/web].min") == least_ready / 4
     assert running(result).index.tolist() == [4, 5, 6, 7]
 
 
-@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@examples(40)
 @given(st.integers(1, 12), st.integers(0, 4), st.integers(0, 4), st.integers(1, 40))
 def test_overlapping_rollouts_keep_within_surge_and_unavailable(replicas, surge, unavailable, gap):
     unavailable = unavailable if surge else unavailable + 1
-    web = deployment(replicas=replicas, strategy=rolling(surge, unavailable), pod_spec=NO_GRACE)
+    web = workload(
+        "Deployment", replicas=replicas, strategy=rolling(surge, unavailable), pod_spec=NO_GRACE
+    )
     result = play(NODES, web, events=[RESTART, RESTART | {"at": 100 + gap}])
     pods = result.pods
     for time in set(submitted(result)):
@@ -67,7 +65,7 @@ def test_overlapping_rollouts_keep_within_surge_and_unavailable(replicas, surge,
 
 
 def test_a_rollout_with_no_room_to_surge_is_named():
-    result = play(node("n", cpu=2), deployment(replicas=2), events=[RESTART])
+    result = play(node("n", cpu=2), workload("Deployment", replicas=2), events=[RESTART])
     assert "deployment/default/web: the rollout is stuck, with 2 old" in warnings_of(result)
     assert result.metric("pods.never_placed") == 1
 
@@ -76,10 +74,10 @@ def test_scaling_in_a_stuck_rollout_is_shared_in_proportion():
     """The example of Kubernetes' documentation: 8 and 5 become 11 and 7."""
     spec = {"replicas": 10, "strategy": rolling(3, 2)}
     events = [
-        {"at": 100, "apply": deployment(cpu=100, **spec)},
+        {"at": 100, "apply": workload("Deployment", cpu=100, **spec)},
         {"at": 200, "scale": {"deployment/web": 15}},
     ]
-    result = play(NODES, deployment(**spec), events=events)
+    result = play(NODES, workload("Deployment", **spec), events=events)
     assert (len(running(result)), result.metric("pods.unplaceable")) == (11, 7)
 
 
@@ -89,12 +87,12 @@ def test_a_paused_deployment_scales_and_does_not_roll():
         RESTART,
         {"at": 200, "scale": {"deployment/web": 3}},
     ]
-    assert submitted(play(NODES, deployment(replicas=2), events=events)) == [0, 0, 200]
+    assert submitted(play(NODES, workload("Deployment", replicas=2), events=events)) == [0, 0, 200]
 
 
 def test_a_manifest_without_replicas_keeps_the_present_number():
-    events = [{"at": 100, "apply": deployment(image="v2")}]
-    result = play(NODES, deployment(replicas=5), events=events)
+    events = [{"at": 100, "apply": workload("Deployment", image="v2")}]
+    result = play(NODES, workload("Deployment", replicas=5), events=events)
     assert len(running(result)) == 5
     assert running(result)["submitted_seconds"].min() == 100
 
@@ -118,16 +116,27 @@ def test_a_manifest_without_replicas_keeps_the_present_number():
     ],
 )
 def test_what_the_api_server_fills_in_starts_no_rollout(pod_fields, container_fields, rolls):
-    stored = deployment(pod_spec=pod_fields)
+    stored = workload("Deployment", pod_spec=pod_fields)
     stored["spec"]["template"]["spec"]["containers"][0] |= container_fields
-    result = play(NODES, stored, events=[{"at": 100, "apply": deployment()}])
+    result = play(
+        NODES,
+        stored,
+        events=[
+            {
+                "at": 100,
+                "apply": workload(
+                    "Deployment",
+                ),
+            }
+        ],
+    )
     assert len(result.pods) == 1 + rolls
 
 
 def test_a_rollback_takes_up_the_old_hash():
     simulation, hashes = started(*NODES), []
     for image in ("v1", "v2", "v1"):
-        simulation.apply(deployment(image=image))
+        simulation.apply(workload("Deployment", image=image))
         simulation.advance(60)
         (name,) = placed(simulation)
         hashes.append(name.split("-")[1])
@@ -135,7 +144,7 @@ def test_a_rollback_takes_up_the_old_hash():
 
 
 def test_a_deleted_deployment_takes_its_pods_and_can_come_back():
-    web = deployment(replicas=2)
+    web = workload("Deployment", replicas=2)
     events = [{"at": 100, "delete": "deployment/web"}, {"at": 101, "apply": web}]
     result = play(NODES, web, events=events)
     assert result.pods["state"].tolist() == ["deleted"] * 2 + ["running"] * 2
@@ -143,13 +152,13 @@ def test_a_deleted_deployment_takes_its_pods_and_can_come_back():
 
 def test_many_rollouts_leave_the_right_pods():
     events = [RESTART | {"at": 100 * n} for n in range(1, 16)]
-    result = play(NODES, deployment(replicas=2), events=events)
+    result = play(NODES, workload("Deployment", replicas=2), events=events)
     assert (len(result.pods), len(running(result))) == (32, 2)
 
 
 def test_a_preempted_replica_comes_back():
     urgent = {"at": 100, "apply": pod("urgent", cpu=2, run=60, priority=10)}
-    result = play(node("n", cpu=2), deployment(replicas=2), events=[urgent])
+    result = play(node("n", cpu=2), workload("Deployment", replicas=2), events=[urgent])
     assert ready_over_time(result) == {0: 0, 10: 2, 100: 0, 210: 2}
 
 
@@ -194,7 +203,7 @@ def test_the_lasting_heap_deletes_as_a_fresh_ranking_does(seed, monkeypatch):
     def pods():
         events = [{"at": 30 * n, "scale": {"deployment/web": 20 + 5 * n}} for n in (1, 2, 3)]
         events += [RESTART, {"at": 125, "fail": "n1", "for": 30}]
-        web = deployment(replicas=20, strategy=rolling(2, 1))
+        web = workload("Deployment", replicas=20, strategy=rolling(2, 1))
         return play(NODES, web, events=events, seed=seed).pods
 
     fast = pods()
@@ -209,7 +218,7 @@ def test_dumped_pods_are_adopted_whichever_owners_were_dumped(owners):
     own = workload("ReplicaSet", replicas=2)
     own["metadata"]["name"] = "web-abc"
     own["spec"]["template"]["metadata"]["labels"] |= hashed
-    above = [dumped(deployment(replicas=2)), dumped(own, "Deployment/web")][:owners]
+    above = [dumped(workload("Deployment", replicas=2)), dumped(own, "Deployment/web")][:owners]
     result = play(NODES, pods, above, events=[{"at": 100, "drain": "n0"}])
     assert submitted(result) == [0, 0, 100, 100]
     assert Counter(running(result)["workload"]) == {"deployment/default/web": 2}
@@ -222,4 +231,4 @@ def test_a_replica_set_adopts_a_bare_pod():
 
 def test_a_deadline_in_a_deployment_s_pods_is_refused():
     with pytest.raises(sim.InputError, match="activeDeadlineSeconds: only a Job's"):
-        sim.run(NODES, deployment(pod_spec={"activeDeadlineSeconds": 5}))
+        sim.run(NODES, workload("Deployment", pod_spec={"activeDeadlineSeconds": 5}))

@@ -2,19 +2,12 @@
 
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.controllers.support import (
-    budget,
-    play,
-    ready_over_time,
-    running,
-    submitted,
-    warnings_of,
-    workload,
-)
-from tests.manifests import ZONE, node, placed, pod, started
+from tests.controllers.support import budget, play, ready_over_time, running, submitted, warnings_of
+from tests.manifests import ZONE, node, placed, pod, started, workload
+from tests.properties import examples
 
 UNREACHABLE = "node.kubernetes.io/unreachable"
 FIRST, SPARE = node("first", zone="a"), {"at": 50, "apply": node("spare", zone="b")}
@@ -235,7 +228,7 @@ EVENTS = st.one_of(
 )
 
 
-@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@examples(60)
 @given(st.lists(st.tuples(st.integers(0, 600), EVENTS), max_size=8))
 def test_every_workload_is_whole_again_once_the_trouble_ends(events):
     surging = {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}

@@ -3,8 +3,8 @@
 import pytest
 
 import sim
-from tests.controllers.support import cron_job, play, warnings_of, workload
-from tests.manifests import node, pod
+from tests.controllers.support import cron_job, play, warnings_of
+from tests.manifests import node, pod, workload
 
 
 def test_a_deadlock_is_named():

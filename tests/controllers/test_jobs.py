@@ -3,23 +3,14 @@
 import pytest
 
 import sim
-from tests.controllers.support import (
-    RUN_TIME,
-    cron_job,
-    dumped,
-    dumped_pod,
-    play,
-    submitted,
-    warnings_of,
-    workload,
-)
-from tests.manifests import node, pod
+from tests.controllers.support import cron_job, dumped, dumped_pod, play, submitted, warnings_of
+from tests.manifests import RUN_TIME, node, pod, workload
 
 NODE = node("n", cpu=4)
 IGNORE = {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]}
 
 
-def job(**spec):
+def short_job(**spec):
     return workload("Job", **{"run": 50} | spec)
 
 
@@ -44,13 +35,13 @@ def own(result):
     ],
 )
 def test_parallelism_and_completions(spec, times):
-    result = play(NODE, job(**spec))
+    result = play(NODE, short_job(**spec))
     assert submitted(result) == times
     assert (result.pods["state"] == "finished").all()
 
 
 def test_an_indexed_job_runs_a_lost_index_again():
-    indexed = job(completions=2, completionMode="Indexed", run=100)
+    indexed = short_job(completions=2, completionMode="Indexed", run=100)
     pods = own(play(NODE, indexed, events=preemptions(20)))
     assert [name.split("-")[1] for name in pods["name"]] == ["0", "0", "1"]
 
@@ -60,7 +51,7 @@ def test_suspending_takes_the_pods_away_and_is_no_failure():
         {"at": time, "patch": {"job/web": {"spec": {"suspend": value}}}}
         for time, value in [(20, True), (500, False)]
     ]
-    result = play(NODE, job(backoffLimit=0), events=events)
+    result = play(NODE, short_job(backoffLimit=0), events=events)
     assert submitted(result) == [0, 500]
     assert result.pods["state"].tolist() == ["deleted", "finished"]
 
@@ -74,13 +65,13 @@ def test_suspending_takes_the_pods_away_and_is_no_failure():
     ],
 )
 def test_a_preempted_pod_counts_against_the_backoff_limit(spec, times, fails):
-    result = play(NODE, job(run=1000, **spec), events=preemptions(100, 300, 500))
+    result = play(NODE, short_job(run=1000, **spec), events=preemptions(100, 300, 500))
     assert own(result)["submitted_seconds"].tolist() == times
     assert ("backoffLimit" in warnings_of(result)) == fails
 
 
 def test_a_job_ends_at_its_deadline():
-    result = play(NODE, job(run=None, activeDeadlineSeconds=100))
+    result = play(NODE, short_job(run=None, activeDeadlineSeconds=100))
     assert result.pods["ended_seconds"].tolist() == [130]
     assert (
         warnings_of(result)
@@ -89,7 +80,7 @@ def test_a_job_ends_at_its_deadline():
 
 
 def test_a_job_with_no_run_time_gets_a_warning():
-    assert RUN_TIME in warnings_of(play(NODE, job(run=None)))
+    assert RUN_TIME in warnings_of(play(NODE, short_job(run=None)))
 
 
 @pytest.mark.parametrize(
@@ -99,7 +90,7 @@ def test_a_job_with_no_run_time_gets_a_warning():
 def test_a_job_for_another_controller_gets_a_warning(controller, warns):
     nightly = cron_job("@hourly")
     nightly["spec"]["jobTemplate"]["spec"]["managedBy"] = controller
-    for given in (job(managedBy=controller), nightly):
+    for given in (short_job(managedBy=controller), nightly):
         result = play(NODE, given, until="61m")
         assert ("managedBy is not modelled" in warnings_of(result)) == warns
         assert result.metric("pods.placed") == 1
@@ -107,7 +98,7 @@ def test_a_job_for_another_controller_gets_a_warning(controller, warns):
 
 @pytest.mark.parametrize(("together", "ends"), [("true", [170, 170]), ("false", [60, 120])])
 def test_all_at_once_starts_the_run_time_with_the_last_pod(together, ends):
-    pair = job(parallelism=2, completions=2, cpu=2)
+    pair = short_job(parallelism=2, completions=2, cpu=2)
     pair["metadata"]["annotations"] = {"schedsim.io/all-at-once": together}
     events = [{"at": 110, "apply": node("late")}]
     result = play(node("n", cpu=2), pair, events=events)
@@ -115,8 +106,8 @@ def test_all_at_once_starts_the_run_time_with_the_last_pod(together, ends):
 
 
 def test_a_dumped_job_does_only_what_is_left():
-    half = dumped(job(completions=5, parallelism=1), succeeded=3)
-    done = dumped(job(name="done"), conditions=[{"type": "Complete", "status": "True"}])
+    half = dumped(short_job(completions=5, parallelism=1), succeeded=3)
+    done = dumped(short_job(name="done"), conditions=[{"type": "Complete", "status": "True"}])
     result = play(NODE, half, done, dumped_pod("web-x", "n", "Job/web"))
     assert result.pods["ended_seconds"].tolist() == [50, 110]
 

@@ -5,8 +5,7 @@ import pytest
 import sim
 from sim.controllers.nodes.eviction import EvictionCode, EvictionResult
 from sim.objects.errors import InputError
-from tests.controllers.support import workload
-from tests.manifests import node
+from tests.manifests import node, workload
 
 
 def start(*objects):

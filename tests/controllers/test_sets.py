@@ -12,9 +12,8 @@ from tests.controllers.support import (
     running,
     submitted,
     warnings_of,
-    workload,
 )
-from tests.manifests import node
+from tests.manifests import node, workload
 
 NODES = [node(f"n{i}") for i in range(3)]
 

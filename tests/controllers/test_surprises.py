@@ -1,5 +1,7 @@
 """The bundled scenarios show, over 30 seeds, the outcomes seen on a real control plane."""
 
+import pytest
+
 import sim
 from sim.inputs.loading import load
 from tests.controllers.support import ready_over_time, running
@@ -37,6 +39,7 @@ def test_spreading_can_strand_a_gpu_pod():
     assert {each.metric("pods.never_placed") for each in runs("stranded-gpus", "packed")} == {0}
 
 
+@pytest.mark.slow
 def test_sampling_defeats_packing():
     used = [len(layout) for layout in layouts(runs("sampled-packing"))]
     assert min(used) == 3

@@ -5,8 +5,7 @@ import pytest
 from sim.engine.streams import Streams
 from sim.inputs.loading import load
 from sim.objects.errors import InputError
-
-ZONE = "topology.kubernetes.io/zone"
+from tests.manifests import node, owned_by
 
 
 def timeline(*inputs, seed=0):
@@ -32,38 +31,21 @@ def of_kind(line, kind):
     return {d.data["metadata"]["name"]: d.data for d in line.documents if d.kind == kind}
 
 
-def node(name, zone="", cpu="4", taints=(), **labels):
-    labels |= {"kubernetes.io/hostname": name} | ({ZONE: zone} if zone else {})
-    return {
-        "apiVersion": "v1",
-        "kind": "Node",
-        "metadata": {"name": name, "uid": name, "labels": labels},
-        "spec": {"taints": [{"key": key, "effect": "NoSchedule"} for key in taints]},
-        "status": {"allocatable": {"cpu": cpu, "memory": "16Gi", "pods": "110"}},
-    }
+def dumped_node(name, zone="", cpu="4", taints=(), **labels):
+    """Write a node with a uid, as a dump has it. Each key in `taints` becomes a NoSchedule."""
+    taints = [{"key": key, "effect": "NoSchedule"} for key in taints]
+    made = node(name, cpu, zone=zone, labels=labels, more={"pods": "110"}, taints=taints)
+    made["metadata"]["uid"] = name
+    return made
 
 
-def owned(meta, owner):
-    kind, _, name = owner.partition("/")
-    references = [{"kind": kind, "name": name, "controller": True}] if owner else []
-    return meta | {"ownerReferences": references}
-
-
-def pod(name, on="", owner="", phase="Running", **meta):
-    return {
+def running_pod(name, on="", owner="", **metadata):
+    """Write a pod that asks for nothing and has the phase Running."""
+    made = {
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": owned({"name": name, **meta}, owner),
+        "metadata": {"name": name, **metadata},
         "spec": {"nodeName": on, "containers": [{"name": "main"}]},
-        "status": {"phase": phase},
+        "status": {"phase": "Running"},
     }
-
-
-def workload(kind, name, owner="", **spec):
-    template = {"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"name": "main"}]}}
-    return {
-        "apiVersion": "batch/v1" if "Job" in kind else "apps/v1",
-        "kind": kind,
-        "metadata": owned({"name": name}, owner),
-        "spec": {"template": template, **spec},
-    }
+    return owned_by(owner, made) if owner else made

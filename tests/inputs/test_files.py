@@ -7,15 +7,16 @@ from collections import Counter
 
 import pytest
 import yaml
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from sim.inputs.loading import read_documents
 from sim.objects.errors import InputError
-from tests.inputs.support import node, of_kind, pod, refusal, timeline, write
+from tests.inputs.support import dumped_node, of_kind, refusal, running_pod, timeline, write
 from tests.paths import SAMPLES, needs_samples
+from tests.properties import examples
 
-NODES = [node("a"), node("b")]
+NODES = [dumped_node("a"), dumped_node("b")]
 KINDLESS = [{k: v for k, v in each.items() if k not in ("kind", "apiVersion")} for each in NODES]
 LOGS = "==== START logs for container c of pod d/p ====\n---\n{ x: [==== END logs for c ====\n"
 
@@ -79,7 +80,7 @@ TREES = st.recursive(
 )
 
 
-@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@examples(60)
 @given(TREES)
 def test_yaml_round_trip_with_aliases(tmp_path_factory, tree):
     data = {"kind": "Thing", "one": tree, "again": tree}
@@ -138,7 +139,7 @@ def test_a_missing_file_is_named(tmp_path):
 
 
 def test_private_values_are_dropped_on_reading(tmp_path):
-    private = pod("p")
+    private = running_pod("p")
     private["spec"]["containers"][0]["env"] = [{"name": "KEY", "value": "hunter2"}]
     secret = {"kind": "Secret", "metadata": {"name": "s"}, "stringData": {"key": "hunter2"}}
     read = documents(write(tmp_path, "d.json", json.dumps(typed([private, secret], "List"))))
@@ -149,7 +150,7 @@ def test_private_values_are_dropped_on_reading(tmp_path):
 def test_the_same_object_counts_once_and_the_later_wins(tmp_path):
     first = write(tmp_path, "1.json", json.dumps(NODES))
     assert timeline(first, first).warnings == []
-    line = timeline(first, write(tmp_path, "2.json", json.dumps(node("a", cpu="8"))))
+    line = timeline(first, write(tmp_path, "2.json", json.dumps(dumped_node("a", cpu="8"))))
     assert [d.data["status"]["allocatable"]["cpu"] for d in line.documents] == ["8", "4"]
     assert "Node a: replaces a different one" in line.warnings[0]
 
@@ -179,7 +180,7 @@ def test_a_configuration_comes_out_of_its_config_map():
 def test_the_callers_manifests_are_left_alone():
     given = typed(KINDLESS)
     before = json.dumps(given)
-    assert documents([given, [pod("p")]]) == [*NODES, pod("p")]
+    assert documents([given, [running_pod("p")]]) == [*NODES, running_pod("p")]
     assert json.dumps(given) == before
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 import sim
-from tests.controllers.support import dumped_pod, warnings_of, workload
-from tests.manifests import node
+from tests.controllers.support import dumped_pod, warnings_of
+from tests.manifests import node, workload
 
 NODE = node("only", cpu=64)
 POD = {"spec": {"containers": [{"name": "main"}]}}

@@ -2,19 +2,21 @@ import json
 from collections import Counter
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from sim.inputs.loading import Pool, load
 from sim.objects.errors import InputError
-from tests.inputs.support import ZONE, node, of_kind, pod, timeline, workload, write
+from tests.inputs.support import dumped_node, of_kind, running_pod, timeline, write
+from tests.manifests import ZONE, workload
+from tests.properties import examples
 
 NODES = [
-    node("a1", "a", taints=["node.kubernetes.io/unschedulable", "team"]),
-    node("a2", "a", taints=["team"]),
-    node("b1", "b", taints=["team"], alias="b1"),
-    node("c1", "c", taints=["team"]),
-    node("big", "a", cpu="64", pool="big"),
+    dumped_node("a1", "a", taints=["node.kubernetes.io/unschedulable", "team"]),
+    dumped_node("a2", "a", taints=["team"]),
+    dumped_node("b1", "b", taints=["team"], alias="b1"),
+    dumped_node("c1", "c", taints=["team"]),
+    dumped_node("big", "a", cpu="64", pool="big"),
 ]
 POOLS = {"pools": {"general": {"selector": "!pool", "price": "0.19/h"}}}
 
@@ -34,7 +36,7 @@ def test_pools_describe_todays_nodes():
     assert (pools["default"].size, pools["default"].price) == (1, None)
 
 
-@settings(derandomize=True, max_examples=15, deadline=None, database=None)
+@examples(15)
 @given(st.integers(0, 14))
 def test_any_size_keeps_the_zones_even(size):
     nodes = of_kind(sized(NODES, POOLS, general=size), "Node")
@@ -55,18 +57,22 @@ def test_a_new_node_is_a_healthy_copy_with_a_name_of_its_own():
 
 
 def test_a_new_node_brings_the_pods_that_no_daemon_set_would_make():
-    own = [pod("proxy", "b1", "Node/b1"), pod("logs", "b1", "DaemonSet/logs"), pod("web", "b1")]
+    own = [
+        running_pod("proxy", "b1", "Node/b1"),
+        running_pod("logs", "b1", "DaemonSet/logs"),
+        running_pod("web", "b1"),
+    ]
     line = sized(NODES, POOLS, own, workload("DaemonSet", "logs"), general=5)
     new = [name for name, on in where_pods_are(line).items() if on == "general-new-0"]
     assert new == ["proxy-general-new-0"]
 
 
 PODS = [
-    pod("web", "a1", "ReplicaSet/web"),
-    pod("logs", "a1", "DaemonSet/logs"),
-    pod("static", "a1", annotations={"kubernetes.io/config.mirror": "x"}),
-    pod("leaving", "a1", deletionTimestamp="2026-01-01T00:00:00Z"),
-    pod("other", "b1"),
+    running_pod("web", "a1", "ReplicaSet/web"),
+    running_pod("logs", "a1", "DaemonSet/logs"),
+    running_pod("static", "a1", annotations={"kubernetes.io/config.mirror": "x"}),
+    running_pod("leaving", "a1", deletionTimestamp="2026-01-01T00:00:00Z"),
+    running_pod("other", "b1"),
 ]
 
 
@@ -92,7 +98,9 @@ def test_a_pool_like_a_node(tmp_path):
     assert load(NODES, POOLS).with_pool_like("b1")[1] == "general"
     inputs, name = load(NODES).with_pool_like("big")
     assert {name: each.size for name, each in inputs.pools.items()} == {name: 1, "default": 4}
-    inputs, name = inputs.with_pool_like(write(tmp_path, "n", json.dumps(node("new", cpu="2"))))
+    inputs, name = inputs.with_pool_like(
+        write(tmp_path, "n", json.dumps(dumped_node("new", cpu="2")))
+    )
     assert (inputs.pools[name].size, inputs.pools[name].allocatable["cpu"]) == (0, 2000)
     assert len(of_kind(sized(inputs, **{name: 3}), "Node")) == 8
     with pytest.raises(InputError, match="did you mean big"):

@@ -6,8 +6,8 @@ import json
 import pytest
 
 import sim
-from tests.controllers.support import dump_file, dumped, workload
-from tests.manifests import node, pod
+from tests.controllers.support import dump_file, dumped
+from tests.manifests import node, pod, workload
 
 PRIVATE = "hunter2"
 SECRET = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}}

@@ -219,6 +219,7 @@ def test_claims_are_allocated_anew(tmp_path):
     assert lives(path)["user"][0] == "a"
 
 
+@pytest.mark.slow
 def test_compare_and_plan_run_on_history(tmp_path):
     nodes = [node(name, labels={"schedsim.io/pool": "general"}) for name in "abcde"]
     jobs = [

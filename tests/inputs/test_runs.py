@@ -10,7 +10,7 @@ import sim
 from sim.inputs.loading import load
 from sim.runtime.running import Experiment
 from sim.studies.inspect.starter import unmapped_tables, write_starter
-from tests.inputs.support import node, write
+from tests.inputs.support import dumped_node, write
 from tests.paths import SAMPLES, needs_samples
 
 GPU = "nvidia.com/gpu"
@@ -51,7 +51,7 @@ def test_version_1_runs_once_for_each_zone():
 
 
 def test_a_starter_scenario_leaves_room_to_map_a_table(tmp_path):
-    nodes = write(tmp_path, "nodes.json", json.dumps(node("n")))
+    nodes = write(tmp_path, "nodes.json", json.dumps(dumped_node("n")))
     jobs = write(tmp_path, "jobs.csv", "At,Took,Cores,Bytes\n0,3600,2,1Gi\n")
     path = tmp_path / "start.yaml"
     write_starter(Experiment.of([nodes]), path, unmapped_tables([str(nodes), str(jobs)]))

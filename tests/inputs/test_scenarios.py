@@ -16,7 +16,8 @@ from sim.inputs.loading import load
 from sim.inputs.scenario import fields as scenario
 from sim.objects.errors import InputError
 from sim.objects.values.duration import DAY, HOUR, MINUTE, SECOND
-from tests.inputs.support import ZONE, node, of_kind, pod, refusal, timeline, workload, write
+from tests.inputs.support import dumped_node, of_kind, refusal, running_pod, timeline, write
+from tests.manifests import ZONE, owned_by, workload
 from tests.paths import DOCS
 
 VERSION_1 = Path(__file__).parent / "version1"
@@ -73,6 +74,7 @@ def test_version_1_uses_every_field():
     assert {field for each in structs for field in each.__struct_encode_fields__} - words == set()
 
 
+@pytest.mark.slow
 def test_inputs_need_no_disk_and_hash_alike_anywhere(tmp_path):
     copy = shutil.copytree(VERSION_1, tmp_path / "copy")
     inputs = pickle.loads(pickle.dumps(load(copy / "scenario.yaml")))
@@ -236,8 +238,10 @@ def test_replicas_keep_the_templates_kind_and_replace_its_requests():
 
 
 def test_load_scales_each_workload_once_and_says_what_it_cannot():
-    owned = workload("ReplicaSet", "web-1", owner="Deployment/web", replicas=10)
-    line = timeline(workload("Deployment", "web", replicas=10), owned, pod("bare"), {"load": 1.3})
+    owned = owned_by("Deployment/web", workload("ReplicaSet", "web-1", replicas=10))
+    line = timeline(
+        workload("Deployment", "web", replicas=10), owned, running_pod("bare"), {"load": 1.3}
+    )
     assert [each.data["spec"].get("replicas") for each in line.documents] == [13, 10, None]
     assert "leaves 1 object unscaled" in line.warnings[0]
     assert "1 replicas become 1" in timeline(workload("Deployment", "a"), {"load": 1.3}).warnings[0]
@@ -279,18 +283,27 @@ def test_variants_say_what_they_change_and_leave_the_base_alone():
 
 def test_a_variants_objects_replace_those_of_their_name():
     config = {"kind": "KubeSchedulerConfiguration"}
-    base = load(node("a"), config | {"parallelism": 1})
-    varied, changes = base.variant([node("a", cpu="8"), node("b"), config])
+    base = load(dumped_node("a"), config | {"parallelism": 1})
+    varied, changes = base.variant([dumped_node("a", cpu="8"), dumped_node("b"), config])
     assert changes == ["adds node/b", "replaces node/a, kubeschedulerconfiguration"]
-    assert [d.data for d in timeline(varied).documents] == [node("a", cpu="8"), config, node("b")]
-    assert base.variant([node("a")])[1] == []
+    assert [d.data for d in timeline(varied).documents] == [
+        dumped_node("a", cpu="8"),
+        config,
+        dumped_node("b"),
+    ]
+    assert base.variant([dumped_node("a")])[1] == []
 
 
 def test_removing_a_workload_removes_its_pods():
-    owned = workload("ReplicaSet", "web-1", owner="Deployment/web")
-    base = load(workload("Deployment", "web"), owned, pod("p", owner="ReplicaSet/web-1"), pod("q"))
+    owned = owned_by("Deployment/web", workload("ReplicaSet", "web-1"))
+    base = load(
+        workload("Deployment", "web"),
+        owned,
+        running_pod("p", owner="ReplicaSet/web-1"),
+        running_pod("q"),
+    )
     varied, _ = base.variant({"patch": {"deployment/web": None}})
-    assert [each.data for each in timeline(varied).documents] == [pod("q")]
+    assert [each.data for each in timeline(varied).documents] == [running_pod("q")]
 
 
 def test_overrides():

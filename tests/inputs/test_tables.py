@@ -3,14 +3,16 @@ import gzip
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from sim.inputs.loading import load, read
 from sim.objects.errors import InputError
 from sim.objects.values.duration import DAY, NEVER, SECOND
-from tests.inputs.support import node, of_kind, pod, refusal, timeline, workload, write
+from tests.inputs.support import dumped_node, of_kind, refusal, running_pod, timeline, write
+from tests.manifests import workload
 from tests.paths import TRACES, needs_traces
+from tests.properties import examples
 
 GPU = "nvidia.com/gpu"
 HEADER = "name,arrival,duration,cpu,memory"
@@ -195,7 +197,7 @@ def test_a_bad_mapping(change, expected):
 
 
 def test_rows_choose_their_templates():
-    templates = {"big": workload("Job", "big", parallelism=4), "one": pod("one")}
+    templates = {"big": workload("Job", "big", parallelism=4), "one": running_pod("one")}
     [rows] = timeline(read(jobs(2, template=["big", "one"]), templates=templates)).rows
     assert rows.pods.tolist() == [4, 1]
     assert rows.templates[rows.template[0]].labels == {"app": "big"}
@@ -204,8 +206,11 @@ def test_rows_choose_their_templates():
 def test_beside_a_dump_the_first_row_arrives_at_once():
     late = jobs(2, arrival=[100, 160])
     assert seconds(timeline(late).rows[0].arrival) == [100, 160]
-    assert seconds(timeline(late, node("a")).rows[0].arrival) == [0, 60]
-    assert seconds(timeline(read(late, start="1h"), node("a")).rows[0].arrival) == [3600, 3660]
+    assert seconds(timeline(late, dumped_node("a")).rows[0].arrival) == [0, 60]
+    assert seconds(timeline(read(late, start="1h"), dumped_node("a")).rows[0].arrival) == [
+        3600,
+        3660,
+    ]
 
 
 def test_dated_tables_keep_in_step_and_their_names_apart():
@@ -215,12 +220,17 @@ def test_dated_tables_keep_in_step_and_their_names_apart():
 
 
 def test_a_table_stands_in_for_the_dumps_jobs():
-    dump = [workload("CronJob", "c"), workload("Job", "j"), pod("j-1", owner="Job/j"), pod("web")]
+    dump = [
+        workload("CronJob", "c"),
+        workload("Job", "j"),
+        running_pod("j-1", owner="Job/j"),
+        running_pod("web"),
+    ]
     line = timeline(dump, read(jobs(1), replaces="Job"))
     assert [each.data["metadata"]["name"] for each in line.documents] == ["web"]
 
 
-@settings(derandomize=True, max_examples=25, deadline=None, database=None)
+@examples(25)
 @given(st.floats(0.1, 3), st.integers(0, 9))
 def test_load_resamples_rows_and_keeps_their_times(factor, seed):
     inputs = load(jobs(50))
@@ -252,7 +262,7 @@ def test_filling_asks_for_a_share_of_the_cluster(share):
     assert seconds(one.arrival) == list(range(len(one)))
     assert (one.run_time == NEVER).all()
     assert one.names.to_pylist() != two.names.to_pylist()
-    assert "no node has" in refusal(node("a"), pods.fill(share, of=GPU))
+    assert "no node has" in refusal(dumped_node("a"), pods.fill(share, of=GPU))
 
 
 @needs_traces

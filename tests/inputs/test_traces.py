@@ -6,7 +6,7 @@ import pytest
 import sim
 from tests.paths import TRACES, needs_traces
 
-pytestmark = needs_traces
+pytestmark = [pytest.mark.slow, needs_traces]
 
 
 def test_openb_delivers_the_hours_that_its_rows_ask_for():

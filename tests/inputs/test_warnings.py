@@ -3,8 +3,8 @@
 import pytest
 
 import sim
-from tests.controllers.support import cron_job, dumped, warnings_of, workload
-from tests.manifests import configuration, node, pod
+from tests.controllers.support import cron_job, dumped, warnings_of
+from tests.manifests import configuration, node, pod, workload
 
 NODE = node("only")
 

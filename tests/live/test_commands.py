@@ -13,6 +13,8 @@ from tests.live.support import events_of, lines_of, recorder, schedsim, until, w
 from tests.manifests import node, pod
 from tests.recordings import bound, claim, devices, owned, owner
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("kubernetes")
 
 

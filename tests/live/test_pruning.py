@@ -24,6 +24,7 @@ def as_taken(manifest, kinds):
     return pruned(manifest, version, kind, model) if model and "metadata" in manifest else manifest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suite", SUITES, ids=lambda path: path.name.partition(".")[0])
 def test_the_reference_cases_hold_for_pruned_objects(suite):
     kinds = wanted_kinds()

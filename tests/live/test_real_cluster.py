@@ -18,7 +18,10 @@ from tests.paths import DOCS
 from tests.recordings import claim, device_class, devices, owner, packing
 
 pytest.importorskip("kubernetes")
-pytestmark = pytest.mark.skipif(bool(MISSING), reason=f"not on PATH: {', '.join(MISSING)}")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(bool(MISSING), reason=f"not on PATH: {', '.join(MISSING)}"),
+]
 
 PODS, PREEMPTIONS, REPLICAS = 320, 3, 8
 BOUND, MARKERS = PODS + 2 * PREEMPTIONS + REPLICAS, 2

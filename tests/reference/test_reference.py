@@ -1,4 +1,4 @@
-"""The decisions of kube-scheduler v1.34.3, recorded on inputs made for this project."""
+"""The decisions of the real schedulers, recorded on inputs made for this project."""
 
 from pathlib import Path
 
@@ -7,9 +7,14 @@ import pytest
 from tests.reference.matcher import read_suite, run_case
 
 CASES = [case for path in sorted(Path(__file__).parent.glob("*.gz")) for case in read_suite(path)]
+# A quick run takes every tenth case.
+PARAMETERS = [
+    pytest.param(case, id=case["id"], marks=[pytest.mark.slow] if number % 10 else [])
+    for number, case in enumerate(CASES)
+]
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+@pytest.mark.parametrize("case", PARAMETERS)
 def test_agrees_with_the_real_program(case):
     for seed in (0, 1, 2):
         assert run_case(case, seed) == [], case["about"]

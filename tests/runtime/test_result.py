@@ -102,6 +102,7 @@ def test_changing_what_a_result_gave_does_not_change_the_result():
     assert_same(pickle.loads(pickle.dumps(result)), eventful())
 
 
+@pytest.mark.slow
 def test_a_summary_imports_nothing_heavy():
     code = (
         "import sys; from tests.metrics.ledgers import eventful; eventful().summary();"
@@ -110,6 +111,7 @@ def test_a_summary_imports_nothing_heavy():
     assert not subprocess.check_output([sys.executable, "-c", code], cwd=ROOT).strip()
 
 
+@pytest.mark.slow
 def test_a_loaded_result_does_all_that_a_fresh_one_does(saved, tmp_path):
     loaded = sim.load(saved)
     assert_same(loaded, eventful())
@@ -195,6 +197,7 @@ def test_a_missing_folder_is_refused(tmp_path):
         sim.load(tmp_path / "absent")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("back", "state"), [({}, "terminating"), ({"for": "1h"}, "evicted")])
 @pytest.mark.parametrize("member", [{}, {"cluster": "east"}])
 def test_a_pod_evicted_from_a_failed_node_is_not_running(back, state, member, tmp_path):

@@ -8,15 +8,15 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import sim
 from sim.scheduler.config.registry import PHYSICAL
 from sim.scheduler.config.release import DEFAULT_RELEASE
 from tests.manifests import GPU, HOST, INSTANT, ZONE, near, node, placed, pod, spread
+from tests.properties import examples
 
-seeded = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 TAINT = {"key": "special", "effect": "NoSchedule"}
 APPS = st.sampled_from(["a", "b"])
 BUILT_IN = (*DEFAULT_RELEASE.plugin_classes, *PHYSICAL)
@@ -95,7 +95,7 @@ def final(steps, **options):
     return simulation
 
 
-@seeded
+@examples(60)
 @given(histories())
 def test_no_node_is_ever_overcommitted(steps):
     objects = [each for step, _ in steps for each in step]
@@ -110,7 +110,7 @@ def test_no_node_is_ever_overcommitted(steps):
             assert (gpus > 0.5).sum() <= room[name][GPU]  # no two of these fit on one GPU
 
 
-@seeded
+@examples(60)
 @given(histories())
 def test_every_pod_is_accounted_for(steps):
     simulation = final(steps)
@@ -121,7 +121,7 @@ def test_every_pod_is_accounted_for(steps):
     assert counts["never_placed"] == list(placed(simulation).values()).count(None)
 
 
-@seeded
+@examples(60)
 @given(histories(), st.integers(0, 3))
 def test_cached_and_uncached_runs_agree(steps, seed):
     fast = played(steps, seed=seed, settings=INSTANT)
@@ -130,7 +130,7 @@ def test_cached_and_uncached_runs_agree(steps, seed):
         assert placed(one) == placed(other)
 
 
-@seeded
+@examples(60)
 @given(histories())
 def test_no_pod_sleeps_through_its_chance(steps):
     simulation = final(steps)
@@ -142,7 +142,7 @@ def test_no_pod_sleeps_through_its_chance(steps):
             assert not explained["preemption"]
 
 
-@seeded
+@examples(60)
 @given(histories(priorities=(0,)), RULES)
 def test_a_pod_goes_where_explain_says_is_best(steps, rules):
     simulation = final(steps, settings=INSTANT)
@@ -154,7 +154,7 @@ def test_a_pod_goes_where_explain_says_is_best(steps, rules):
     assert placed(simulation)["probe"] in (best or [None])
 
 
-@seeded
+@examples(60)
 @given(histories())
 def test_one_seed_gives_one_result_and_explaining_changes_nothing(steps):
     for watched in played(steps, seed=7):
@@ -256,7 +256,7 @@ def topology_rules(draw):
     }
 
 
-@settings(seeded, max_examples=40)
+@examples(40)
 @given(
     st.lists(st.tuples(APPS, topology_rules()), min_size=1, max_size=3),
     st.sampled_from([6, 30, 240]),
@@ -293,7 +293,7 @@ def test_the_fused_topology_rules_choose_as_the_plugins_do(kinds, size, ties, ta
         assert placed(one) == placed(other)
 
 
-@seeded
+@examples(60)
 @given(
     st.lists(
         st.tuples(
@@ -315,6 +315,7 @@ def test_rows_that_differ_only_in_size_are_placed_as_if_each_were_admitted(sizes
     pd.testing.assert_frame_equal(fast.pods, slow.pods)
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_the_hash_seed():
     code = "import sim; print(sim.run('scenarios/demo.yaml', until='6h').summary())"
     outputs = Counter(

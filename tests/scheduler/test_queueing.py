@@ -14,6 +14,7 @@ def table(*rows):
     return pd.DataFrame(rows, columns=columns).assign(memory="1Gi")
 
 
+@pytest.mark.slow
 def test_an_mmc_queue_has_erlang_cs_mean_wait():
     servers, offered = 4, 3.0
     queued = offered**servers / math.factorial(servers) / (1 - offered / servers)

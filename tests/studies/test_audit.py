@@ -4,13 +4,14 @@ import json
 import random
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import sim
 from sim.inputs.documents.patches import merged
 from tests.live.support import schedsim
 from tests.manifests import ZONE, configuration, node, placed, pod, spread, started
+from tests.properties import examples
 from tests.recordings import (
     allocated,
     at_start,
@@ -55,6 +56,7 @@ def test_each_disagreement_is_explained(mixed):
     assert audit.summary()["waits"]["recorded"]["max"] == 2
 
 
+@pytest.mark.slow
 def test_the_command(mixed):
     done = schedsim("audit", mixed, "--json")
     assert (done.returncode, json.loads(done.stdout)) == (
@@ -88,7 +90,7 @@ def burst(folder, seed, config=(), nodes=5, reach=3):
     return write(folder, at_start(*cluster), *events)
 
 
-@settings(max_examples=10, deadline=None, derandomize=True)
+@examples(10)
 @given(st.integers(0, 1000))
 def test_bindings_that_crossed_agree(tmp_path_factory, seed):
     assert counts(burst(tmp_path_factory.mktemp("burst"), seed)) == (30, 30, 30)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -14,6 +14,7 @@ import sim
 from sim.cli.main import main
 from sim.studies.compare.statistics import difference
 from tests.paths import SCENARIOS
+from tests.properties import examples
 
 PACKING = SCENARIOS / "packing.yaml"
 JOB = {"arrivals": "40/h", "runTime": {"mean": "5m"}, "requests": {"cpu": 2}}
@@ -72,7 +73,7 @@ def test_intervals_are_students_over_plain_runs_paired_by_seed():
     assert summary["changes"] == {"two": [], "four": ["pools.all.nodes: 2 -> 4"]}
 
 
-@settings(max_examples=100, derandomize=True, deadline=None)
+@examples(100)
 @given(st.lists(st.tuples(*[st.none() | st.floats(-1e9, 1e9)] * 2), max_size=8))
 def test_swapping_the_baseline_mirrors_a_difference(pairs):
     a, b = [pair[0] for pair in pairs], [pair[1] for pair in pairs]

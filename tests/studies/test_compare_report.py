@@ -40,6 +40,7 @@ def test_the_first_format_stays_readable():
     assert opened.summary()["groups"].keys() == {"default"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -80,6 +81,7 @@ def test_the_plot_draws_each_interval_in_its_unit(ab):
         ab.plot("latency.p99")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not installed")
 def test_a_browser_shows_the_finding_the_plots_and_names_as_text(folder, tmp_path):
     seen = seen_in_browser(folder, tmp_path)

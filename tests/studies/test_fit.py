@@ -4,15 +4,15 @@ import pandas as pd
 import pytest
 
 import sim
-from tests.manifests import GPU, HOST, ZONE, near, node, pod, spread
-from tests.studies.test_plan import batch_job, dumped, workload
+from tests.manifests import GPU, HOST, ZONE, near, node, pod, spread, workload
+from tests.studies.test_plan import batch_job, dumped
 
 NODES = [node(f"n{i}", zone=zone) for i, zone in enumerate("abc")]
 DRA = "resource.k8s.io/v1"
 
 
-def web(replicas, kind="Deployment", **options):
-    return workload(kind, "web", pod("", **options), replicas=replicas)
+def web(replicas, kind="Deployment", cpu=1, **pod_spec):
+    return workload(kind, cpu=cpu, pod_spec=pod_spec, replicas=replicas)
 
 
 def test_it_tells_where_how_many_more_and_what_runs_out():
@@ -51,7 +51,7 @@ def test_copies_count_towards_the_same_spread():
 
 
 def test_jobs_that_would_finish_hold_their_room():
-    job = workload("Job", "train", pod("", cpu=4), parallelism=4) | {"apiVersion": "batch/v1"}
+    job = workload("Job", "train", cpu=4, parallelism=4)
     job["metadata"]["annotations"] = {"schedsim.io/run-time": "1"}
     assert not sim.fit(job, into=NODES)
     assert not sim.fit(pod("new", cpu=4), into=[node("n"), pod("brief", cpu=4, run=1)])
@@ -68,7 +68,7 @@ def test_a_stateful_set_makes_all_its_pods():
 
 
 def test_a_daemon_set_must_fit_on_every_node_and_is_not_copied():
-    daemons = workload("DaemonSet", "agent", pod(""))
+    daemons = workload("DaemonSet", "agent")
     assert sim.fit(daemons, web(3), into=NODES).more_copies == 2
     assert not sim.fit(daemons, into=[*NODES, pod("full", cpu=4, nodeName="n0")])
 
@@ -152,7 +152,7 @@ def test_so_does_a_quota_of_kueue():
             "LocalQueue": {"clusterQueue": "any"},
         }.items()
     ]
-    job = workload("Job", "train", pod(""), parallelism=2) | {"apiVersion": "batch/v1"}
+    job = workload("Job", "train", parallelism=2)
     job["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": "any"}
     found = sim.fit(job, into=[*NODES, *queues])
     assert found.more_copies == 2 and "quota" in found.runs_out
@@ -172,7 +172,7 @@ def test_pods_that_cannot_be_simulated_are_not_said_to_fit():
 
 
 def test_each_copy_of_a_job_is_a_job():
-    job = workload("Job", "train", pod(""), parallelism=5, completions=3)
+    job = workload("Job", "train", parallelism=5, completions=3)
     assert sim.fit(job | {"apiVersion": "batch/v1"}, into=NODES).more_copies == 3
 
 
@@ -196,7 +196,7 @@ def test_a_bad_question_is_refused(given, into, message):
 
 
 def test_a_node_that_has_just_failed_gives_no_room_and_its_pods_take_some():
-    others = workload("Deployment", "old", pod(""), replicas=3)
+    others = workload("Deployment", "old", replicas=3)
     found = sim.fit(web(5), into=[*NODES, others, {"events": [{"at": "1m", "fail": "n0"}]}])
     assert "n0" not in set(found.pods["node"])
     assert found and found.summary()["resources"]["cpu"]["free"] == 0

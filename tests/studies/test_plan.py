@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import sim
-from tests.manifests import GPU, HOST, INSTANT, ZONE, near, node, pod
+from tests.manifests import GPU, HOST, INSTANT, ZONE, deployment, near, node, pod, workload
 from tests.paths import SCENARIOS
 
 PACKING = SCENARIOS / "pack-all-nodes.yaml"
@@ -20,17 +20,6 @@ def plan(*inputs, **options):
 
 def web(replicas, cpu=1, **more):
     return {"workloads": {"web": {"replicas": replicas, "requests": {"cpu": cpu}, **more}}}
-
-
-def workload(kind, name, template, **spec):
-    labels = {"app": name}
-    body = {"metadata": {"labels": labels}, "spec": template["spec"]}
-    return {
-        "apiVersion": "apps/v1",
-        "kind": kind,
-        "metadata": {"name": name},
-        "spec": {"selector": {"matchLabels": labels}, "template": body, **spec},
-    }
 
 
 def dumped(manifest):
@@ -49,6 +38,7 @@ def erlang_c_wait(servers, arrivals, service):
     return queued / (free + queued) * service / (servers - load)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("per_hour", "bound"), [(30, 57), (18, 37)])  # halfway between two sizes
 def test_an_mmc_queue_gets_the_servers_of_erlang_c(per_hour, bound):
     jobs = {"arrivals": f"{per_hour}/h", "runTime": {"mean": "10m"}, "requests": {"cpu": 4}}
@@ -74,6 +64,7 @@ def test_the_answer_passes_on_every_seed_and_one_node_fewer_does_not():
     assert curve["latency.p95 <= 2m"].iloc[0] > 120 > curve["latency.p95 <= 2m"].iloc[-1]
 
 
+@pytest.mark.slow
 def test_workers_and_the_cache_do_not_change_a_plan(tmp_path):
     jobs = {"arrivals": "40/h", "runTime": "20m", "requests": {"cpu": 2}}
     scenario = {"pools": {"p": ZONED}, "workloads": {"jobs": jobs}, "until": "3h"}
@@ -120,7 +111,7 @@ def test_a_dump_shrinks_below_its_size_and_other_nodes_count_in_the_total():
 
 def test_new_nodes_are_spread_uncordoned_and_run_their_daemons():
     nodes = [node(f"n-{zone}", zone=zone, unschedulable=zone == "a") for zone in "abc"]
-    daemons = workload("DaemonSet", "agent", pod("", cpu=1))
+    daemons = workload("DaemonSet", "agent", cpu=1)
     found = plan(nodes, daemons, web(24), like="n-a")
     assert found.nodes == 9  # three replicas on each, and none on the cordoned one
     assert found.zones["nodes"].tolist() == [3, 3, 3]
@@ -148,6 +139,7 @@ def test_a_pool_that_spreading_makes_large_gets_a_warning():
     assert not packed.summary()["warnings"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("loss", "nodes"), [({}, 4), ({"lose_zone": True}, 6), ({"lose_nodes": 3}, 7)]
 )
@@ -159,7 +151,7 @@ def test_what_is_left_after_a_loss_holds_every_pod(kind, loss, nodes):
         columns = {"arrival": 0, "duration": None, "cpu": 1, "memory": "1Gi"}
         work = pd.DataFrame({"name": [f"p{i}" for i in range(16)], **columns})
     else:
-        work = workload(kind, "web", pod(""), replicas=16)
+        work = workload(kind, "web", replicas=16)
     assert plan({"pools": {"p": ZONED}}, work, **loss).nodes == nodes
 
 
@@ -176,11 +168,10 @@ def test_an_event_with_each_must_hold_in_every_case():
     assert found.summary()["cases"] == [f"{ZONE}={zone}" for zone in "abc"]
 
 
+@pytest.mark.slow
 def test_a_rule_that_no_request_shows_still_gets_its_nodes():
-    apart = pod("", cpu="10m", **near("podAntiAffinity", HOST, "web"))
-    assert (
-        plan({"pools": {"p": SMALL}}, workload("Deployment", "web", apart, replicas=37)).nodes == 37
-    )
+    apart = deployment("web", 37, cpu="10m", **near("podAntiAffinity", HOST, "web"))
+    assert plan({"pools": {"p": SMALL}}, apart).nodes == 37
 
 
 @pytest.mark.parametrize("require", [[], ["latency.p50 <= 1h"], ["utilization.cpu.mean <= 100%"]])
@@ -213,14 +204,14 @@ def test_a_pod_that_no_node_could_hold_fails_the_plan_by_name():
 
 
 def test_so_does_one_that_fits_only_without_the_daemons():
-    daemons = workload("DaemonSet", "agent", pod("", cpu=1))
+    daemons = workload("DaemonSet", "agent", cpu=1)
     found = plan({"pools": {"p": SMALL}}, daemons, web(1, cpu=4))
     [row] = found.summary()["unhelped"]
     assert not found and row["names"][0].startswith("default/web-")
 
 
 def test_of_a_dumps_pending_pods_only_the_hopeless_are_set_aside():
-    daemons = workload("DaemonSet", "agent", pod("", cpu="100m"))
+    daemons = workload("DaemonSet", "agent", cpu="100m")
     pods = [pod("runs", cpu=3, nodeName="n"), pod("waits", cpu=3), pod("huge", cpu=64)]
     found = plan(node("n"), daemons, list(map(dumped, pods)), require="latency.max <= 1m")
     assert found.nodes == 2
@@ -360,7 +351,7 @@ def test_a_job_that_fails_at_any_size_gets_a_warning():
     ("given", "text"),
     [
         (
-            [workload("StatefulSet", "db", pod(""), replicas=24), {"until": "1h"}],
+            [workload("StatefulSet", "db", replicas=24), {"until": "1h"}],
             "statefulset/default/db: no room is planned for 12 replicas",
         ),
         ([web(4), {"events": [{"at": 9, "addNodes": {"p": 2}}]}], "leave out 2 nodes"),

@@ -10,7 +10,7 @@ from tests.cli.test_commands import schedsim  # noqa: F401
 from tests.manifests import node, pod
 from tests.studies.test_plan import SMALL, ZONED, plan, web
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error")]
 QUICK = ("--workers", "1", "--seeds", "1")
 VERSION_1 = Path(__file__).parent / "plan-version1.json"
 NAME = "<script>=1+1"

@@ -2,12 +2,11 @@
 
 from itertools import product
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from sim.studies.plan.search import Search
-
-quick = settings(max_examples=150, derandomize=True, deadline=None)
+from tests.properties import examples
 
 
 def oracle(test):
@@ -19,7 +18,7 @@ def cheapest(prices, ample, guess, screen, enough):
     return search.cheapest(ample, guess, oracle(screen), oracle(enough))
 
 
-@quick
+@examples(150)
 @given(st.integers(0, 5000), st.integers(0, 300), st.integers(0, 9000), st.integers(0, 9000))
 def test_one_pool_gets_the_least_that_is_enough(first, more, spare, guess):
     need = first + more
@@ -29,7 +28,7 @@ def test_one_pool_gets_the_least_that_is_enough(first, more, spare, guess):
     assert found == (need,)
 
 
-@quick
+@examples(150)
 @given(st.tuples(*[st.integers(1, 9)] * 2), st.tuples(*[st.integers(3, 9)] * 2), st.integers(1, 36))
 def test_two_small_pools_cost_the_least_possible(prices, room, demand):
     def total(sizes, each):
@@ -44,7 +43,7 @@ def test_two_small_pools_cost_the_least_possible(prices, room, demand):
     assert enough(found) and total(found, prices) == least
 
 
-@quick
+@examples(150)
 @given(st.tuples(*[st.integers(0, 400)] * 3), st.integers())
 def test_even_with_noise_the_answer_passes_and_no_pool_can_lose_a_node(needs, salt):
     def enough(sizes):

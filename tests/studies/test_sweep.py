@@ -15,6 +15,8 @@ import sim
 from sim.runtime.running import Experiment
 from sim.studies.sweep.sweep import Job, Sweep
 
+pytestmark = pytest.mark.slow
+
 SCENARIO = {
     "pools": {"all": {"nodes": 3, "allocatable": {"cpu": 4}}},
     "workloads": {

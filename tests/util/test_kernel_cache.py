@@ -11,6 +11,8 @@ import pytest
 
 import sim
 
+pytestmark = pytest.mark.slow
+
 RUN = """
 import sim
 pools = {"p": {"nodes": 2, "allocatable": {"cpu": 1}}}

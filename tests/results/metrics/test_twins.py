@@ -5,16 +5,16 @@ from statistics import fmean, pstdev
 from typing import NamedTuple
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from sim.objects.meta import HOSTNAME, QUEUE, ZONE
 from sim.objects.values.taints import UNREACHABLE
+from tests.properties import examples
 from tests.results.metrics.ledgers import History, shape
 
 END = 12
 FOR_EVER = 99
-quickly = settings(max_examples=120, derandomize=True, deadline=None, database=None)
 
 
 class Machine(NamedTuple):
@@ -166,7 +166,7 @@ class World(NamedTuple):
         return range(*self.window) or [END]
 
 
-@quickly
+@examples(120)
 @given(worlds())
 def test_utilization(world):
     result = world.result()
@@ -184,7 +184,7 @@ def test_utilization(world):
         assert group["utilization"]["cpu"] == pytest.approx(world.utilization(app=name))
 
 
-@quickly
+@examples(120)
 @given(worlds())
 def test_imbalance_and_unusable_capacity(world):
     found = world.result().summary()["utilization"]["cpu"]
@@ -203,7 +203,7 @@ def test_imbalance_and_unusable_capacity(world):
         assert found["imbalance"] == pytest.approx(fmean(deviations), abs=1e-5)
 
 
-@quickly
+@examples(120)
 @given(worlds())
 def test_skew(world):
     found = world.result().summary()["skew"]["by_workload"]

@@ -8,6 +8,8 @@ import sim
 from tests.results.metrics.ledgers import eventful
 from tests.results.report.browser import CHROMIUM, NAME, seen_in_browser
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):

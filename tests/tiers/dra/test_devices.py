@@ -2,13 +2,14 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import sim
 from tests.manifests import GPU, INSTANT, node, placed, pod, started
 from tests.paths import SCENARIOS
-from tests.tiers.dra.objects import (
+from tests.properties import examples
+from tests.tiers.dra.builders import (
     DRIVER,
     allocated,
     claiming,
@@ -19,7 +20,6 @@ from tests.tiers.dra.objects import (
 )
 
 PARTS = {"whole": 6, "half": 3, "third": 2}
-seeded = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 
 
 def partitioned(name):
@@ -62,7 +62,7 @@ ARRIVALS = st.lists(
 )
 
 
-@seeded
+@examples(40)
 @given(ARRIVALS)
 def test_no_device_or_counter_is_over_allocated(arrivals):
     simulation = started(*CLUSTER)
@@ -83,7 +83,7 @@ def test_no_device_or_counter_is_over_allocated(arrivals):
         assert where or not simulation.explain(name).to_dict()["feasible"]
 
 
-@seeded
+@examples(40)
 @given(st.lists(st.sampled_from(TEMPLATES), min_size=1, max_size=8))
 def test_unreserve_undoes_reserve(wanted):
     simulation = started(*CLUSTER)

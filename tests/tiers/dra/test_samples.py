@@ -6,7 +6,7 @@ import yaml
 import sim
 from tests.manifests import node, placed, started
 from tests.paths import SAMPLES, needs_samples
-from tests.tiers.dra.objects import allocated, device_class
+from tests.tiers.dra.builders import allocated, device_class
 
 pytestmark = needs_samples
 

@@ -1,9 +1,9 @@
 """Short ways to write Kueue's objects."""
 
 import sim
-from tests.manifests import INSTANT
+from tests.manifests import INSTANT, RUN_TIME, job
 
-QUEUE, RUN_TIME = "kueue.x-k8s.io/queue-name", "schedsim.io/run-time"
+QUEUE = "kueue.x-k8s.io/queue-name"
 EVERY_FRAMEWORK = [
     "BatchJob",
     "RayJob",
@@ -74,12 +74,9 @@ def manifest(api_version, kind, name, spec, queue="a", run=None, labels=None, an
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}
 
 
-def job(name, cpu=1, pods=1, priority=0, completions=None, **meta):
-    spec = {
-        "parallelism": pods,
-        "completions": completions or pods,
-        "template": template(cpu, priority=priority),
-    }
+def queued_job(name, cpu=1, pods=1, priority=0, completions=None, **meta):
+    """Write a Job with the label of a queue, which is "a" unless `queue` says otherwise."""
+    spec = job(name, pods, cpu=cpu, completions=completions, priority=priority)["spec"]
     return manifest("batch/v1", "Job", name, spec, **meta)
 
 
@@ -106,7 +103,3 @@ def workloads(result):
 
 def warned(result, text):
     return any(text in each for each in result.summary()["warnings"])
-
-
-def scenario(**fields):
-    return {"apiVersion": "schedsim.io/v1", "kind": "Scenario", "settings": INSTANT, **fields}

@@ -3,18 +3,17 @@
 import pytest
 
 import sim
-from tests.manifests import INSTANT, node, placed, pod
+from tests.manifests import INSTANT, node, placed, pod, scenario
 from tests.tiers.kueue.builders import (
     QUEUE,
     admitted,
     configuration,
     flat,
-    job,
     kueue,
     manifest,
     operator,
     queue,
-    scenario,
+    queued_job,
     simulate,
     template,
     warned,
@@ -29,7 +28,11 @@ def run(*objects, **options):
 
 
 def test_the_wait_for_quota_is_latency_and_a_job_never_admitted_is_never_placed():
-    jobs = job("one", 2, 2, run=60), job("two", 2, 2, run=60), job("huge", 5, 3, run=60)
+    jobs = (
+        queued_job("one", 2, 2, run=60),
+        queued_job("two", 2, 2, run=60),
+        queued_job("huge", 5, 3, run=60),
+    )
     result = run(node("n", cpu=16), queue(), *jobs)
     summary = result.summary()
     assert (summary["pods"]["placed"], summary["pods"]["waiting"]) == (4, 3)
@@ -40,35 +43,43 @@ def test_the_wait_for_quota_is_latency_and_a_job_never_admitted_is_never_placed(
     assert "can never have more than 4" in workloads(result).loc["huge", "reason"]
 
 
-@pytest.mark.parametrize("fields", [[], [scenario(nodes="unlimited"), node("tiny", cpu=1)]])
+@pytest.mark.parametrize(
+    "fields", [[], [scenario(settings=INSTANT, nodes="unlimited"), node("tiny", cpu=1)]]
+)
 def test_a_quota_study_needs_no_nodes(fields):
-    result = sim.run(flat([queue(), job("one", 4, run=60), job("two", 4, run=60), *fields]))
+    result = sim.run(
+        flat([queue(), queued_job("one", 4, run=60), queued_job("two", 4, run=60), *fields])
+    )
     assert result.workloads["ended_seconds"].tolist() == [60, 120]
     assert "placed on unlimited nodes" in repr(result)
     assert warned(result, "quota alone decides") == (not fields)
 
 
 def test_a_pool_with_no_nodes_is_not_unlimited():
-    empty = scenario(pools={"p": {"nodes": 0, "allocatable": {"cpu": 4, "memory": "4Gi"}}})
-    assert sim.run(empty, queue(), job("one", run=60)).summary()["pods"]["placed"] == 0
+    empty = scenario(
+        settings=INSTANT, pools={"p": {"nodes": 0, "allocatable": {"cpu": 4, "memory": "4Gi"}}}
+    )
+    assert sim.run(empty, queue(), queued_job("one", run=60)).summary()["pods"]["placed"] == 0
 
 
 def test_succeeded_pods_give_their_quota_back_early():
-    result = run(queue(), job("rounds", 1, 4, completions=5, run=10), job("next", 3, run=10))
+    result = run(
+        queue(), queued_job("rounds", 1, 4, completions=5, run=10), queued_job("next", 3, run=10)
+    )
     assert workloads(result).loc["next", "admitted_seconds"] == 10
 
 
 def test_a_job_that_is_admitted_in_part_takes_more_rounds():
     least = {"kueue.x-k8s.io/job-min-parallelism": "2"}
-    result = run(queue(), job("wide", 1, 8, run=10, annotations=least))
+    result = run(queue(), queued_job("wide", 1, 8, run=10, annotations=least))
     assert result.pods["latency_seconds"].tolist() == [0] * 4 + [10] * 4
 
 
 def test_an_eviction_is_no_failure_and_its_lost_work_is_counted():
-    low = job("low", 2, 2, run=500)
+    low = queued_job("low", 2, 2, run=500)
     low["spec"]["backoffLimit"] = 0
     simulation = simulate(node("n", cpu=8), queue(preemption=PREEMPTS), low, seconds=100)
-    simulation.apply(job("high", 4, priority=5, run=50))
+    simulation.apply(queued_job("high", 4, priority=5, run=50))
     simulation.advance(1000)
     result = simulation.result()
     row = workloads(result).loc["low"]
@@ -88,8 +99,8 @@ def test_a_victim_holds_its_node_no_longer_than_its_run_time(tmp_path, source):
     if source == "table":
         jobs = [table(tmp_path, "low,0,10,4,1,0,a", "high,5,50,4,1,5,a")]
     else:
-        high = {"at": 5, "apply": job("high", 4, priority=5, run=50)}
-        jobs = [job("low", 4, run=10), {"events": [high]}]
+        high = {"at": 5, "apply": queued_job("high", 4, priority=5, run=50)}
+        jobs = [queued_job("low", 4, run=10), {"events": [high]}]
     result = run(node("n", cpu=4), queue(preemption=PREEMPTS), *jobs)
     assert sorted(result.pods["bound_seconds"]) == [0, 10, 60]
     lost = result.summary()["preemptions"]["work_lost_seconds"]
@@ -116,7 +127,7 @@ def test_new_quotas_can_be_compared(tmp_path):
     rows = table(tmp_path, "x,0,100,4,1,0,a", "y,0,100,4,1,0,a", "z,150,1,4,1,0,b")
     patch = {"spec": {"cohortName": "ml", "preemption": {"reclaimWithinCohort": "Any"}}}
     variants = {"today": {}, "shared": {"patch": {"clusterqueue/*": patch}}}
-    study = scenario(nodes="unlimited", traces=[str(rows)], variants=variants)
+    study = scenario(settings=INSTANT, nodes="unlimited", traces=[str(rows)], variants=variants)
     path = "quota.queues[a].time_to_admission.max"
     found = sim.compare(study, queue("a"), queue("b"), metrics=[path], seeds=1, workers=1)
     assert found.runs.set_index("variant")[path].to_dict() == {"today": 100, "shared": 0}
@@ -126,7 +137,7 @@ def test_borrowing_and_lending_are_measured():
     queues = [
         queue(name, cpu, cohortName="all") for name, cpu in zip("abc", (2, 2, 6), strict=True)
     ]
-    result = run(*queues, job("x", 6, run=50), until=100)
+    result = run(*queues, queued_job("x", 6, run=50), until=100)
     found = {
         n: q["flavors"]["default"]["cpu"] for n, q in result.summary()["quota"]["queues"].items()
     }
@@ -138,7 +149,9 @@ def test_borrowing_and_lending_are_measured():
 
 def test_results_survive_saving_and_copied_labels_are_columns(tmp_path):
     setup = operator(labelKeysToCopy=[{"key": "team"}]), queue()
-    result = run(*setup, job("x", 4, run=9, labels={"team": "red"}), job("y", 4, run=9))
+    result = run(
+        *setup, queued_job("x", 4, run=9, labels={"team": "red"}), queued_job("y", 4, run=9)
+    )
     result.save(tmp_path / "out")
     loaded = sim.load(tmp_path / "out")
     assert loaded.workloads.groupby("team")["pods"].sum().to_dict() == {"red": 1}
@@ -148,7 +161,7 @@ def test_results_survive_saving_and_copied_labels_are_columns(tmp_path):
 
 def fragmented(**rules):
     """`wide` has quota but no node, and `small` waits behind it."""
-    jobs = job("wide", 4, run=10), job("small", 1, run=10)
+    jobs = queued_job("wide", 4, run=10), queued_job("small", 1, run=10)
     return (
         node("n", cpu=3),
         queue(),
@@ -196,7 +209,7 @@ def test_a_deployment_that_never_fits_lets_the_run_end():
 def test_block_admission_admits_one_job_at_a_time():
     rules = configuration(waitForPodsReady={"timeout": "5m", "blockAdmission": True})
     slow = {"latency": INSTANT["latency"] | {"startup": 10}}
-    objects = flat([node("n"), queue(), rules, job("x", run=99), job("y", run=99)])
+    objects = flat([node("n"), queue(), rules, queued_job("x", run=99), queued_job("y", run=99)])
     result = sim.run(objects, settings=slow)
     assert result.workloads["admitted_seconds"].tolist() == [0, 10]
     assert result.workloads["time_to_running_seconds"].tolist() == [10, 10]
@@ -204,7 +217,9 @@ def test_block_admission_admits_one_job_at_a_time():
 
 def test_a_maximum_execution_time_frees_the_quota():
     limit = {"kueue.x-k8s.io/max-exec-time-seconds": "30"}
-    result = run(queue(), job("long", 4, run=900, labels=limit), job("next", 4, run=1))
+    result = run(
+        queue(), queued_job("long", 4, run=900, labels=limit), queued_job("next", 4, run=1)
+    )
     assert workloads(result).loc["next", "admitted_seconds"] == 30
 
 
@@ -229,7 +244,7 @@ TWO_FLAVORS = [kueue("ResourceFlavor", "second"), *queue(cpu=1, flavors=["defaul
 
 
 def test_a_dumps_running_job_keeps_its_admission_even_above_the_quota():
-    running = dumped(job("old", 1, 2, run=100))
+    running = dumped(queued_job("old", 1, 2, run=100))
     pods = [dumped(pod(f"old-{i}", nodeName="n"), running) for i in range(2)]
     simulation = simulate(node("n"), TWO_FLAVORS, running, its_workload(running, 2), pods)
     assert simulation.state()["workloads"].keys() == {"Job/default/old"}
@@ -244,7 +259,7 @@ def test_a_dumps_running_job_keeps_its_admission_even_above_the_quota():
 
 def test_a_dumped_job_has_used_up_part_of_its_execution_time():
     running = dumped(
-        job("old", 1, 2, run=900, labels={"kueue.x-k8s.io/max-exec-time-seconds": "90"})
+        queued_job("old", 1, 2, run=900, labels={"kueue.x-k8s.io/max-exec-time-seconds": "90"})
     )
     workload = its_workload(running, 2)
     reserved = {"type": "QuotaReserved", "lastTransitionTime": "2026-03-01T00:00:00Z"}
@@ -273,14 +288,14 @@ def test_a_dumped_job_has_used_up_part_of_its_execution_time():
 @pytest.mark.parametrize("scheduler", ["default-scheduler", "volcano"])
 def test_a_pod_that_waits_for_quota_may_fit_no_node(nodes, cpu, state, scheduler):
     flavor = kueue("ResourceFlavor", "default", tolerations=[{"key": "spot", "operator": "Exists"}])
-    given = job("x", cpu)
+    given = queued_job("x", cpu)
     given["spec"]["template"]["spec"]["schedulerName"] = scheduler
     pods = simulate(nodes, flavor, queue(cpu=4)[1:], given).result().pods
     assert pods[pods["workload"] == "job/default/x"]["state"].tolist() == [state]
 
 
 def test_a_dumped_jobset_does_not_make_its_pods_twice():
-    inner = job("set-w-0", 1, 2, queue=None)
+    inner = queued_job("set-w-0", 1, 2, queue=None)
     spec = {"replicatedJobs": [{"name": "w", "template": {"spec": inner["spec"]}}]}
     top = dumped(manifest("jobset.x-k8s.io/v1alpha2", "JobSet", "set", spec, run=100))
     pods = [dumped(pod(f"p{i}", nodeName="n"), inner) for i in range(2)]
@@ -291,7 +306,7 @@ def test_a_dumped_jobset_does_not_make_its_pods_twice():
 
 @pytest.mark.parametrize("pods", [0, 2])
 def test_a_dumped_workload_without_its_job_holds_its_quota(pods):
-    absent = job("absent")
+    absent = queued_job("absent")
     there = [dumped(pod(f"p{i}", nodeName="n"), absent) for i in range(pods)]
     simulation = simulate(node("n"), TWO_FLAVORS, its_workload(absent, 2), there, seconds=9999)
     assert admitted(simulation) == ["w-1a2b"]
@@ -301,12 +316,18 @@ def test_a_dumped_workload_without_its_job_holds_its_quota(pods):
 @pytest.mark.parametrize(
     ("objects", "text"),
     [
-        ([queue("team"), job("x", queue="teem")], "no LocalQueue default/teem (did you mean"),
-        ([kueue("LocalQueue", "a", clusterQueue="b"), job("x")], "there is no ClusterQueue b"),
-        ([queue(flavors=["gone"]), job("x")], "ResourceFlavor gone that does not exist"),
-        ([queue(namespaceSelector=None), job("x")], "namespaceSelector"),
+        (
+            [queue("team"), queued_job("x", queue="teem")],
+            "no LocalQueue default/teem (did you mean",
+        ),
+        (
+            [kueue("LocalQueue", "a", clusterQueue="b"), queued_job("x")],
+            "there is no ClusterQueue b",
+        ),
+        ([queue(flavors=["gone"]), queued_job("x")], "ResourceFlavor gone that does not exist"),
+        ([queue(namespaceSelector=None), queued_job("x")], "namespaceSelector"),
         ([queue(), pod("x", labels={QUEUE: "a"})], "its framework (Pod) is not in"),
-        ([job("x")], "the input has none of Kueue's queues"),
+        ([queued_job("x")], "the input has none of Kueue's queues"),
         ([queue(admissionChecksStrategy={"admissionChecks": [{"name": "x"}]})], "admission checks"),
         ([kueue("ResourceFlavor", "f", topologyName="t")], "topology-aware"),
         ([configuration(multiKueue={"origin": "x"})], "multiKueue"),
@@ -322,12 +343,14 @@ def test_a_misspelt_field_is_refused():
 
 
 def test_explain_says_what_is_lacking_who_holds_it_and_whom_it_would_preempt():
-    simulation = simulate(node("n"), queue(preemption=PREEMPTS), job("holder", 3), job("next", 2))
+    simulation = simulate(
+        node("n"), queue(preemption=PREEMPTS), queued_job("holder", 3), queued_job("next", 2)
+    )
     text = repr(simulation.explain("Job/default/next"))
     assert "Flavor default lacks 1 cpu" in text
     assert "held by Job/default/holder (3)" in text
     assert "preempt nobody" in text
-    text = repr(simulation.explain(job("urgent", 2, priority=1)))
+    text = repr(simulation.explain(queued_job("urgent", 2, priority=1)))
     assert "It would preempt Job/default/holder" in text
     assert admitted(simulation) == ["holder"]
 
@@ -336,4 +359,4 @@ def test_explain_judges_nodes_with_the_flavor():
     flavor = kueue("ResourceFlavor", "spot", nodeLabels={"pool": "spot"})
     nodes = node("n"), node("spot", labels={"pool": "spot"})
     simulation = simulate(*nodes, flavor, queue(flavors=["spot"]))
-    assert simulation.explain(job("x")).to_dict()["feasible"] == ["spot"]
+    assert simulation.explain(queued_job("x")).to_dict()["feasible"] == ["spot"]

@@ -4,7 +4,7 @@ import pytest
 
 import sim
 from tests.manifests import node
-from tests.tiers.kueue.builders import flat, job, manifest, operator, queue, template
+from tests.tiers.kueue.builders import flat, manifest, operator, queue, queued_job, template
 
 LABELS = {"metadata": {"labels": {"app": "web"}}}
 REPLICAS = {
@@ -17,7 +17,7 @@ GROUP = {
     "annotations": {"kueue.x-k8s.io/pod-group-total-count": "2"},
 }
 TWO_CORES = {
-    "job": [job("x", pods=2)],
+    "job": [queued_job("x", pods=2)],
     "pod": [manifest("v1", "Pod", "x", template(2)["spec"])],
     "group": [manifest("v1", "Pod", name, template()["spec"], **GROUP) for name in "xy"],
     "deployment": [manifest("apps/v1", "Deployment", "x", REPLICAS)],
@@ -50,9 +50,9 @@ def test_rows_need_quota(tmp_path, cores, fits, more):
     [(4, "Admitted, and fits"), (5, "Admitted, but does not fit"), (8, "Not admitted")],
 )
 def test_the_verdict_tells_quota_from_nodes(cpu, verdict):
-    assert repr(sim.fit(job("x", cpu), into=cluster(node("n", cpu=4)))).startswith(verdict)
+    assert repr(sim.fit(queued_job("x", cpu), into=cluster(node("n", cpu=4)))).startswith(verdict)
 
 
 def test_without_nodes_only_a_queue_can_answer():
     with pytest.raises(sim.InputError, match="has no nodes, and no queue"):
-        sim.fit(job("x", queue=None), into=cluster())
+        sim.fit(queued_job("x", queue=None), into=cluster())

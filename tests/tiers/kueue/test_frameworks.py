@@ -8,11 +8,11 @@ from tests.tiers.kueue.builders import (
     QUEUE,
     admitted,
     configuration,
-    job,
     kueue,
     manifest,
     operator,
     queue,
+    queued_job,
     simulate,
     template,
     warned,
@@ -85,7 +85,7 @@ def test_it_waits_for_quota_and_then_runs_on_its_flavor(kind):
     taint = {"key": "spot", "effect": "NoSchedule"}
     flavor = kueue("ResourceFlavor", "spot", nodeLabels={"pool": "spot"}, tolerations=[taint])
     nodes = node("a", cpu=64), node("spot", labels={"pool": "spot"}, taints=[taint])
-    setup = operator(), flavor, queue(cpu=3, flavors=["spot"]), job("first", cpu=3, run=100)
+    setup = operator(), flavor, queue(cpu=3, flavors=["spot"]), queued_job("first", cpu=3, run=100)
     simulation = simulate(*nodes, *setup, one(kind))
     assert admitted(simulation) == ["first"]
     assert nodes_of(simulation).count("spot") == 1
@@ -107,7 +107,7 @@ def test_its_quota_returns_when_it_finishes(kind):
 def test_it_comes_back_after_a_preemption(kind):
     setup = queue(cpu=3, preemption={"withinClusterQueue": "LowerPriority"})
     simulation = simulate(node("n", cpu=8), operator(), setup, one(kind))
-    simulation.apply(job("urgent", cpu=3, priority=9, run=100))
+    simulation.apply(queued_job("urgent", cpu=3, priority=9, run=100))
     simulation.advance(60)
     assert nodes_of(simulation).count("n") == 1
     simulation.advance(60)

@@ -5,10 +5,19 @@ from contextlib import contextmanager
 from unittest import mock
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.tiers.kueue.builders import admitted, configuration, groups, job, kueue, queue, simulate
+from tests.properties import examples
+from tests.tiers.kueue.builders import (
+    admitted,
+    configuration,
+    groups,
+    kueue,
+    queue,
+    queued_job,
+    simulate,
+)
 
 FLAVORS, QUEUES = ("default", "second"), "abcd"
 PARENTS = {"left": "root", "right": "root", "root": None}
@@ -72,7 +81,7 @@ def within_limits(name, tree, parents, used):
     return total - kept, max(0, use - kept)
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@examples(60)
 @given(
     st.fixed_dictionaries(dict.fromkeys([*QUEUES, *PARENTS], nodes)),
     st.fixed_dictionaries(dict.fromkeys(QUEUES, policies)),
@@ -94,7 +103,7 @@ def test_nothing_is_admitted_past_its_limits(tree, specs, waves, fair):
     for second in range(len(waves) + 12):
         for each in waves[second] if second < len(waves) else ():
             cores[name := f"j{len(cores)}"] = each["cpu"]
-            simulation.apply(job(name, **each))
+            simulation.apply(queued_job(name, **each))
         simulation.advance(1)
         state, used = simulation.state(), {flavor: dict.fromkeys(QUEUES, 0) for flavor in FLAVORS}
         # Counted from the pods that run, and not from what Kueue believes.
@@ -106,12 +115,12 @@ def test_nothing_is_admitted_past_its_limits(tree, specs, waves, fair):
             within_limits("root", tree, parents, used[flavor])
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@examples(25)
 @given(st.lists(jobs, min_size=30, max_size=50), policies)
 def test_no_parked_job_could_have_started(given_jobs, policy):
     """Lines this long are woken by a bound on what each job could get."""
     spec = policy | {"queueingStrategy": "BestEffortFIFO", "fairSharing": {}}
-    made = [job(f"j{number}", **each) for number, each in enumerate(given_jobs)]
+    made = [queued_job(f"j{number}", **each) for number, each in enumerate(given_jobs)]
     simulation = simulate(*(queue(name, 5, **spec) for name in QUEUES), *made)
     for _ in range(4):
         simulation.advance(2)
@@ -124,15 +133,15 @@ def test_no_parked_job_could_have_started(given_jobs, policy):
 def test_a_preemptor_is_not_passed_by_the_jobs_that_its_victim_wakes():
     """Or else the victim would take its quota back, to be evicted again."""
     spec = {"cohortName": "all", "preemption": {"reclaimWithinCohort": "Any"}}
-    simulation = simulate(queue("a", 2, **spec), queue("b", 4, **spec), job("victim", 5))
-    for each in (job("parked", 6, priority=9, queue="b"), job("owner", 2, queue="b")):
+    simulation = simulate(queue("a", 2, **spec), queue("b", 4, **spec), queued_job("victim", 5))
+    for each in (queued_job("parked", 6, priority=9, queue="b"), queued_job("owner", 2, queue="b")):
         simulation.apply(each)
         simulation.advance(1)
     assert admitted(simulation) == ["owner"]
     assert simulation.result().metric("quota.evictions") == 1
 
 
-@settings(max_examples=10, deadline=None, derandomize=True)
+@examples(10)
 @given(st.integers(0, 99).map(random.Random), policies, st.booleans())
 def test_a_long_line_of_unlike_jobs_admits_what_trying_each_would(draw, policy, fair):
     """The lender has no jobs, so no race with another queue comes into it."""
@@ -141,7 +150,7 @@ def test_a_long_line_of_unlike_jobs_admits_what_trying_each_would(draw, policy, 
     objects = [queue("a", 5, **spec), queue("b", 3, **spec)]
     objects += [configuration(fairSharing=strategies)] * fair
     made = [
-        job(
+        queued_job(
             f"j{n}",
             f"{draw.randint(200, 4000)}m",
             priority=draw.randrange(3),
@@ -161,6 +170,7 @@ def test_a_long_line_of_unlike_jobs_admits_what_trying_each_would(draw, policy, 
         assert admissions() == by_columns
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_a_search_for_victims_is_skipped_only_if_it_would_fail(seed):
     draw, resources = random.Random(seed), ["cpu", "memory"]
@@ -196,7 +206,7 @@ def test_a_search_for_victims_is_skipped_only_if_it_would_fail(seed):
             "queue": draw.choice(QUEUES),
             "run": draw.randint(1, 9),
         }
-        made = job(f"j{n}", **own)
+        made = queued_job(f"j{n}", **own)
         container = made["spec"]["template"]["spec"]["containers"][0]
         container["resources"]["requests"] = {each: draw.randint(1, 5) for each in resources}
         draw.choice(waves).append(made)

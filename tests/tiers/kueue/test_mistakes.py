@@ -10,11 +10,11 @@ from tests.tiers.kueue.builders import (
     admitted,
     configuration,
     flat,
-    job,
     kueue,
     manifest,
     operator,
     queue,
+    queued_job,
     simulate,
     template,
     warned,
@@ -27,12 +27,15 @@ HALF_A_GROUP = manifest(
     annotations={f"{KUEUE}/pod-group-total-count": "2"},
 )
 LABELLED_CRON_JOB = manifest(
-    "batch/v1", "CronJob", "c", {"schedule": "@daily", "jobTemplate": {"spec": job("")["spec"]}}
+    "batch/v1",
+    "CronJob",
+    "c",
+    {"schedule": "@daily", "jobTemplate": {"spec": queued_job("")["spec"]}},
 )
 
 
 def labelled_on_its_pods(name, cpu=1, pods=1):
-    made = job(name, cpu, pods, queue=None)
+    made = queued_job(name, cpu, pods, queue=None)
     made["spec"]["template"]["metadata"] = {"labels": {QUEUE: "a"}}
     return made
 
@@ -46,25 +49,25 @@ def todays_operator(**config):
 @pytest.mark.parametrize(
     ("objects", "text"),
     [
-        ([job("x", 5)], "needs more cpu than ClusterQueue a can ever have"),
-        ([queue(resourceGroups=[]), job("x")], "ClusterQueue a has no quota for cpu"),
-        ([queue(namespaceSelector=None), job("x")], "has no namespaceSelector"),
-        ([kueue("ClusterQueue", "b"), job("x", queue="b")], "b is a ClusterQueue"),
+        ([queued_job("x", 5)], "needs more cpu than ClusterQueue a can ever have"),
+        ([queue(resourceGroups=[]), queued_job("x")], "ClusterQueue a has no quota for cpu"),
+        ([queue(namespaceSelector=None), queued_job("x")], "has no namespaceSelector"),
+        ([kueue("ClusterQueue", "b"), queued_job("x", queue="b")], "b is a ClusterQueue"),
         ([queue(fairSharing={"weight": 2})], "weight has no effect"),
         ([LABELLED_CRON_JOB], "in its jobTemplate's metadata"),
         ([labelled_on_its_pods("x")], "in the job's own metadata"),
-        ([job("x", queue=None, annotations={QUEUE: "a"})], "in the job's own metadata"),
-        ([job("x", annotations={f"{KUEUE}/job-min-parallelism": "few"})], "is ignored"),
-        ([job("x", annotations={f"{KUEUE}/job-min-parallelism": "2"})], "above its count"),
-        ([job("x", labels={f"{KUEUE}/max-exec-time-seconds": "1h"})], "is ignored"),
-        ([job("x", labels={f"{KUEUE}/prebuilt-workload-name": "w"})], "prebuilt Workload"),
+        ([queued_job("x", queue=None, annotations={QUEUE: "a"})], "in the job's own metadata"),
+        ([queued_job("x", annotations={f"{KUEUE}/job-min-parallelism": "few"})], "is ignored"),
+        ([queued_job("x", annotations={f"{KUEUE}/job-min-parallelism": "2"})], "above its count"),
+        ([queued_job("x", labels={f"{KUEUE}/max-exec-time-seconds": "1h"})], "is ignored"),
+        ([queued_job("x", labels={f"{KUEUE}/prebuilt-workload-name": "w"})], "prebuilt Workload"),
         ([operator(), HALF_A_GROUP], "pod group g has 1 of its 2 pods"),
-        ([todays_operator(), job("x")], "needs kueue.openshift.io/managed=true"),
+        ([todays_operator(), queued_job("x")], "needs kueue.openshift.io/managed=true"),
         ([todays_operator(gangScheduling={"byWorkload": {"new": 1}})], "byWorkload.new"),
     ],
 )
 def test_warnings(objects, text):
-    simulation = simulate(queue(), job("fine", queue=None))
+    simulation = simulate(queue(), queued_job("fine", queue=None))
     assert not warned(simulation.result(), text)
     simulation.apply(flat(objects))
     simulation.advance(1)
@@ -96,7 +99,7 @@ def test_the_configuration_is_read_from_its_config_map():
         "data": {"controller_manager_config.yaml": json.dumps(own)},
     }
     pod = manifest("v1", "Pod", "p", template()["spec"])
-    assert admitted(simulate(config_map, queue(), pod, job("unlisted"))) == ["p"]
+    assert admitted(simulate(config_map, queue(), pod, queued_job("unlisted"))) == ["p"]
 
 
 def test_the_pods_of_an_unqueued_job_queue_by_their_own_label():
@@ -108,10 +111,10 @@ def test_the_pods_of_an_unqueued_job_queue_by_their_own_label():
 
 
 def test_a_job_is_explained_by_the_name_that_kubectl_gives_it():
-    assert "lacks 1 cpu" in repr(simulate(queue(), job("x", 5)).explain("job/x"))
+    assert "lacks 1 cpu" in repr(simulate(queue(), queued_job("x", 5)).explain("job/x"))
 
 
 def test_a_study_of_quota_alone_is_explained_without_nodes():
-    text = repr(simulate(queue(), job("x", 3), job("y", 3)).explain("y"))
+    text = repr(simulate(queue(), queued_job("x", 3), queued_job("y", 3)).explain("y"))
     assert "held by Job/default/x" in text
     assert "node" not in text

@@ -1,19 +1,30 @@
 import pandas as pd
 import pytest
 import yaml
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import sim
-from tests.manifests import HOST, INSTANT, ZONE, near, node, placed, pod, spread, started
+from tests.manifests import (
+    HOST,
+    INSTANT,
+    ZONE,
+    near,
+    node,
+    placed,
+    pod,
+    priority_class,
+    spread,
+    started,
+)
 from tests.paths import SCENARIOS
-from tests.tiers.dra.objects import allocated, claiming, device_class, gpus, template
+from tests.properties import examples
+from tests.tiers.dra.builders import allocated, claiming, device_class, gpus, template
 from tests.tiers.kueue import builders as kueue
 
 SCHEDULING = "scheduling.volcano.sh/v1beta1"
 ALL_ACTIONS = "enqueue, allocate, backfill, preempt, reclaim"
 SAFE = [["priority", "gang", "conformance"], ["predicates", "proportion", "nodeorder"]]
-seeded = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 
 
 def manifest(kind, name, api=SCHEDULING, **spec):
@@ -37,13 +48,9 @@ def gang(name, pods, minimum=None, **spec):
     return [manifest("PodGroup", name, minMember=minimum or len(pods), **spec), *pods]
 
 
-def job(name, replicas, cpu=1, run=None, **spec):
+def volcano_job(name, replicas, cpu=1, run=None, **spec):
     task = {"name": "w", "replicas": replicas, "template": pod("", cpu, run)}
     return manifest("Job", name, "batch.volcano.sh/v1alpha1", tasks=[task], **spec)
-
-
-def priority_class(name, value):
-    return manifest("PriorityClass", name, "scheduling.k8s.io/v1") | {"value": value}
 
 
 @st.composite
@@ -57,7 +64,7 @@ def members(draw, name):
     return claiming(name, "one", **options) if draw(st.booleans()) else pod(name, **options)
 
 
-@seeded
+@examples(40)
 @given(st.data(), st.integers(1, 5))
 def test_a_discarded_gang_leaves_the_state_as_it_was(data, size):
     cluster = [each for n in "xyz" for each in (node(n, 4, zone=n), gpus(n, 1))]
@@ -83,7 +90,7 @@ def test_a_discarded_gang_leaves_the_state_as_it_was(data, size):
     assert simulation.result().metric("pods.preempted") == 0
 
 
-@seeded
+@examples(40)
 @given(
     st.lists(
         st.tuples(st.integers(1, 4), st.integers(1, 3), st.sampled_from("ab"), st.booleans()),
@@ -97,7 +104,7 @@ def test_no_node_is_overcommitted_and_every_job_ends(jobs):
     simulation = started(*nodes, *queues, configuration(), priority_class("high", 9))
     for number, (replicas, cpu, queue, urgent) in enumerate(jobs):
         more = {"priorityClassName": "high"} if urgent else {}
-        simulation.apply(job(f"j{number}", replicas, cpu, run=100, queue=queue, **more))
+        simulation.apply(volcano_job(f"j{number}", replicas, cpu, run=100, queue=queue, **more))
         simulation.apply(pod(f"plain-{number}", run=50))
         simulation.advance(7)
         assert (simulation.result().nodes["cpu.free"] >= 0).all()
@@ -108,7 +115,7 @@ def test_no_node_is_overcommitted_and_every_job_ends(jobs):
 
 
 def test_a_jobs_wait_counts_from_its_submission():
-    jobs = job("a", 4, run=100), job("b", 4, run=100)
+    jobs = volcano_job("a", 4, run=100), volcano_job("b", 4, run=100)
     simulation = started(node("n", 4), *jobs, seconds=50, settings=INSTANT)
     assert "overcommitted" in simulation.explain("b").to_dict()["tiers"]["Volcano"][1]
     early = simulation.result().summary()
@@ -140,7 +147,7 @@ def test_explain_says_how_far_a_gang_got():
 
 def test_queues_get_their_weighted_shares():
     queues = manifest("Queue", "a", weight=3), manifest("Queue", "b")
-    jobs = [job(name, 8, queue=name, minAvailable=1) for name in "ab"]
+    jobs = [volcano_job(name, 8, queue=name, minAvailable=1) for name in "ab"]
     result = started(node("n", 8), *queues, *jobs, seconds=1000, settings=INSTANT).result()
     final = result.queues.groupby("queue", observed=True).last()
     assert final[["allocated", "deserved", "pending"]].to_numpy().tolist() == [[6, 6, 2], [2, 2, 6]]
@@ -154,7 +161,7 @@ def test_rows_of_a_table_can_be_gangs():
 
 
 def test_a_dumped_job_keeps_its_pods():
-    dumped = job("j", 3, run=100)
+    dumped = volcano_job("j", 3, run=100)
     dumped["metadata"] |= {"uid": "u"}
     dumped["status"] = {"state": {"phase": "Running"}, "succeeded": 1}
     owner = {"apiVersion": dumped["apiVersion"], "kind": "Job", "name": "j", "controller": True}
@@ -177,8 +184,8 @@ def test_jobs_deadlock_pod_by_pod_and_run_in_turn_as_gangs():
     ("given", "text"),
     [
         (configuration("enqueue, alocate"), "did you mean allocate"),
-        (job("j", 1, queue="none"), "spec.queue: there is no Queue none"),
-        (job("j", 2_000_000_000), "more than the limit"),
+        (volcano_job("j", 1, queue="none"), "spec.queue: there is no Queue none"),
+        (volcano_job("j", 2_000_000_000), "more than the limit"),
         (manifest("Queue", "q", weight=0), "spec.weight"),
     ],
 )
@@ -191,7 +198,10 @@ def test_bad_input_is_refused(given, text):
     ("given", "text"),
     [
         ([configuration(tiers=[["capacity"]])], "the plugin capacity is not modelled"),
-        ([job("j", 1, run=5, policies=[{"event": "PodEvicted"}])], "policies is not modelled"),
+        (
+            [volcano_job("j", 1, run=5, policies=[{"event": "PodEvicted"}])],
+            "policies is not modelled",
+        ),
         (gang("g", [pod("p")])[1:], "a PodGroup that is not in the input"),
     ],
 )
@@ -238,7 +248,7 @@ def test_a_gang_that_asks_only_for_devices_gets_a_warning():
 
 
 def test_a_task_s_run_time_comes_before_its_job_s():
-    given = job("j", 1, run=3600)
+    given = volcano_job("j", 1, run=3600)
     given["metadata"]["annotations"] = {"schedsim.io/run-time": "10m"}
     assert sim.run(node("n"), given).pods["ended_seconds"].item() == pytest.approx(3600, abs=5)
 
@@ -251,7 +261,7 @@ def test_a_group_that_was_let_in_and_has_no_pods_is_never_placed():
 @pytest.mark.parametrize(("nodes_later", "waits"), [(True, [2000]), (False, [])])
 @pytest.mark.parametrize("as_row", [True, False])
 def test_a_gangs_wait_runs_on_while_kueue_has_its_pods_back(as_row, nodes_later, waits):
-    given = kueue.job("x", 2, 2, queue="default", run=60)
+    given = kueue.queued_job("x", 2, 2, queue="default", run=60)
     given["metadata"]["annotations"]["schedsim.io/all-at-once"] = "true"
     given["spec"]["template"]["spec"]["schedulerName"] = "volcano"
     if as_row:

@@ -61,18 +61,6 @@ def table(errors=None, **counts):
     }
 
 
-def deployment(name, namespace="web", replicas=1, cpu=1, labels=None):
-    container = {"name": "main", "image": "app", "resources": {"requests": {"cpu": cpu}}}
-    template = {"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]}}
-    chosen = {"matchLabels": {"app": name}}
-    return {
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
-        "metadata": {"name": name, "namespace": namespace, "labels": labels or {}},
-        "spec": {"replicas": replicas, "selector": chosen, "template": template},
-    }
-
-
 def inside(cluster, manifest, **annotations):
     meta = manifest["metadata"]
     annotations |= meta.get("annotations", {}) | {"schedsim.io/cluster": cluster}

@@ -5,12 +5,11 @@ from collections import Counter
 import pytest
 
 import sim
-from tests.manifests import node, pod, started
+from tests.manifests import deployment, node, pod, started
 from tests.paths import SAMPLES, needs_samples
 from tests.tiers.multicluster.fleet.builders import (
     REQUIRED,
     clusters,
-    deployment,
     inside,
     located,
     member,
@@ -45,9 +44,15 @@ def running(simulation):
 
 def test_every_picked_cluster_runs_a_full_copy_until_its_binding_goes():
     fleet = with_nodes("a", 4) + with_nodes("b", 4) + with_nodes("c", 2)
-    simulation = started(*fleet, deployment("api", replicas=3), placement(n=2))
+    simulation = started(*fleet, deployment("api", replicas=3, namespace="web"), placement(n=2))
     assert running(simulation) == {"b": 3, "c": 2}
-    simulation.apply([placement(n=1), deployment("api", replicas=1), deployment("later")])
+    simulation.apply(
+        [
+            placement(n=1),
+            deployment("api", replicas=1, namespace="web"),
+            deployment("later", namespace="web"),
+        ]
+    )
     simulation.advance(60)
     assert running(simulation) == {"c": 2}
     simulation.delete(placement())
@@ -60,7 +65,10 @@ def test_free_capacity_is_as_stale_as_the_heartbeat(period, picked):
     fleet = with_nodes("a", 8, heartbeatPeriodSeconds=period) + with_nodes("b", 6)
     roomiest = sorted_by(FREE_CPU)
     simulation = started(
-        *fleet, deployment("api", cpu=4), placement(n=1, affinity=roomiest), seconds=30
+        *fleet,
+        deployment("api", cpu=4, namespace="web"),
+        placement(n=1, affinity=roomiest),
+        seconds=30,
     )
     simulation.apply(placement("next", n=1, affinity=roomiest))
     simulation.advance(1)
@@ -131,9 +139,9 @@ def test_what_is_copied(selectors, namespace, pods):
         "metadata": {"name": "other", "labels": {"team": "x"}},
     }
     hub = (
-        deployment("api", labels={"tier": "front"}),
-        deployment("db", replicas=2),
-        deployment("far", "other", 4),
+        deployment("api", labels={"tier": "front"}, namespace="web"),
+        deployment("db", replicas=2, namespace="web"),
+        deployment("far", 4, namespace="other"),
     )
     simulation = started(
         *with_nodes("a", 16), team, *hub, placement(selectors=selectors, namespace=namespace)
@@ -150,7 +158,9 @@ def test_what_is_copied(selectors, namespace, pods):
     ],
 )
 def test_invalid_selectors_stop_a_placement_until_they_are_mended(selectors, said):
-    simulation = started(member("a"), deployment("api"), placement(selectors=selectors))
+    simulation = started(
+        member("a"), deployment("api", namespace="web"), placement(selectors=selectors)
+    )
     assert clusters(simulation) == [] and said in warnings(simulation)
     simulation.apply(placement())
     simulation.advance(1)

@@ -4,11 +4,12 @@ from collections import Counter
 from fractions import Fraction
 from math import floor
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import sim
 from tests.manifests import started
+from tests.properties import examples
 from tests.tiers.multicluster.fleet.builders import member, needs, placement, sorted_by
 
 labels = st.dictionaries(st.sampled_from(["zone", "rack"]), st.sampled_from("abc"))
@@ -71,7 +72,7 @@ def slowly(fleet, wanted, rules, least, weight):
     return bound
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@examples(150)
 @given(fleets, st.integers(0, 9), constraints, st.integers(0, 3), st.sampled_from([-7, 1, 100]))
 def test_picks_and_scores_are_those_of_the_slow_twin(rows, wanted, rules, least, weight):
     fleet = {f"c{number}": row for number, row in enumerate(rows)}

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import sim
 from sim.cli.main import app
-from tests.manifests import started
+from tests.manifests import scenario, started
 from tests.tiers.multicluster.fleet.builders import (
     SIZE,
     clusters,
@@ -20,7 +20,7 @@ from tests.tiers.multicluster.fleet.builders import (
     placement,
     table,
 )
-from tests.tiers.multicluster.hub.support import pool, scenario
+from tests.tiers.multicluster.hub.support import pool
 
 OFFER = json.dumps({"recommendedVmSizes": {"regularVmSizes": [{"name": SIZE}]}})
 SILENCE, HANG_UP = "silence", "hang up"
@@ -109,6 +109,7 @@ def test_an_answer_settles_the_member(server, status, body, picked):
     assert (state["clusters"], state["fulfilled"], len(server.calls)) == (picked, True, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reply", "retried", "said"),
     [
@@ -163,6 +164,7 @@ def test_the_address_and_tenant_are_checked_at_once(server, monkeypatch):
             sim.Recommender(address, tenant="tenant")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     ["run", "explain web", "compare --grid load=1,2 --seeds 1 --workers 2", "plan --seeds 1"],

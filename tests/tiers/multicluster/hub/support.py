@@ -24,10 +24,6 @@ def pool(member, nodes, cpu=4, **more):
     return {"cluster": member, "nodes": nodes, "allocatable": {"cpu": cpu}, **more}
 
 
-def scenario(**fields):
-    return {"apiVersion": "schedsim.io/v1", "kind": "Scenario", **fields}
-
-
 def weights(**by_member):
     listed = [
         {"targetCluster": {"clusterNames": [name]}, "weight": weight}

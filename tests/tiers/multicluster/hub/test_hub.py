@@ -5,19 +5,18 @@ from collections import Counter
 
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import sim
-from tests.manifests import node, placed, pod, started
+from tests.manifests import deployment, job, node, placed, pod, scenario, started
+from tests.properties import examples
 from tests.tiers.kueue.builders import manifest, template, warned
-from tests.tiers.multicluster.hub.support import REGION, loaded, nodes_of, pool, scenario, weights
+from tests.tiers.multicluster.hub.support import REGION, loaded, nodes_of, pool, weights
 from tests.tiers.multicluster.karmada.builders import (
     AGGREGATED,
     DYNAMIC,
     cluster,
-    deployment,
-    job,
     policy,
     preempting,
     shares,
@@ -189,7 +188,7 @@ steps = st.lists(
 )
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@examples(25)
 @given(steps)
 def test_skew_and_replicas_agree_with_the_bindings_at_every_step(steps):
     present = dict(REGIONS)

@@ -3,20 +3,25 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import sim
-from tests.manifests import configuration, node, placed, pod, spread, started
-from tests.tiers.multicluster.hub.support import CLUSTER, inside, nodes_of, pool, scenario
-from tests.tiers.multicluster.karmada.builders import deployment
+from tests.manifests import (
+    configuration,
+    deployment,
+    node,
+    placed,
+    pod,
+    priority_class,
+    scenario,
+    spread,
+    started,
+)
+from tests.properties import examples
+from tests.tiers.multicluster.hub.support import CLUSTER, inside, nodes_of, pool
 
 ZONE = "topology.kubernetes.io/zone"
-
-
-def priority_class(value):
-    header = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
-    return header | {"metadata": {"name": "high"}, "value": value}
 
 
 def packing():
@@ -40,7 +45,7 @@ def test_names_repeat_and_no_pod_leaves_its_member():
     assert result.summary()["never_placed_reasons"][0]["example"] == "east/default/b"
 
 
-@settings(max_examples=15, deadline=None, derandomize=True)
+@examples(15)
 @given(st.lists(st.tuples(st.integers(1, 4), st.integers(1, 30), st.integers(0, 2)), max_size=12))
 def test_a_member_decides_as_it_would_alone(sizes):
     own = [node("a"), node("b", cpu=3)]
@@ -57,7 +62,10 @@ def test_a_member_decides_as_it_would_alone(sizes):
 @pytest.mark.parametrize("first", ["class", "member"])
 def test_a_member_inherits_classes_whichever_comes_first_and_its_own_win(first):
     simulation = sim.Simulation()
-    steps = [priority_class(5), inside("east", node("n")) + inside("west", priority_class(9))]
+    steps = [
+        priority_class("high", 5),
+        inside("east", node("n")) + inside("west", priority_class("high", 9)),
+    ]
     for step in steps if first == "class" else steps[::-1]:
         simulation.apply(step)
     urgent = pod("p", priorityClassName="high")

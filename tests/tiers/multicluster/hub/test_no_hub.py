@@ -3,8 +3,8 @@
 import pytest
 
 import sim
-from tests.controllers.support import warnings_of, workload
-from tests.manifests import node, pod
+from tests.controllers.support import warnings_of
+from tests.manifests import node, pod, workload
 from tests.tiers.multicluster.hub.support import inside, pool
 
 EAST = {"pools": {"p": pool("east", 1)}}

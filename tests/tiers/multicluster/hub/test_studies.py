@@ -5,8 +5,9 @@ import inspect
 import pytest
 
 import sim
+from tests.manifests import scenario
 from tests.tiers.multicluster.fleet.builders import member, placement
-from tests.tiers.multicluster.hub.support import pool, scenario, weights
+from tests.tiers.multicluster.hub.support import pool, weights
 from tests.tiers.multicluster.karmada.builders import DYNAMIC, cluster, policy
 
 ALONE = {"workers": 1, "cache": False}
@@ -38,6 +39,7 @@ def test_a_plan_sizes_each_member_for_what_karmada_gives_it(how, asked, east, we
     assert plan.sizes == {"east": east, "west": west}
 
 
+@pytest.mark.slow
 def test_under_fleet_each_member_needs_room_for_a_whole_copy():
     hub = [member("east"), member("west"), placement()]
     plan = sim.plan(two_members("web", zones=["a", "b"]), *hub, lose_zone=True, seeds=1, **ALONE)

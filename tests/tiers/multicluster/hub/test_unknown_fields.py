@@ -5,12 +5,12 @@ import re
 import pytest
 
 import sim
-from tests.manifests import pod, started
+from tests.manifests import deployment, pod, started
 from tests.tiers.multicluster.fleet import builders as fleet
 from tests.tiers.multicluster.hub.support import inside, weights
-from tests.tiers.multicluster.karmada.builders import DYNAMIC, cluster, deployment, karmada, policy
+from tests.tiers.multicluster.karmada.builders import DYNAMIC, cluster, karmada, policy
 
-FLEET = [fleet.member("a", {"zone": "x"}, {"size": 1}), fleet.deployment("web")]
+FLEET = [fleet.member("a", {"zone": "x"}, {"size": 1}), deployment("web", namespace="web")]
 KARMADA = [cluster("a", 8), deployment("web", 4)]
 ELSEWHERE = {"metadata": {"name": "all", "namespace": "shop"}}
 
@@ -70,7 +70,9 @@ def test_real_fields_that_are_not_read_get_no_warning():
         n=1, affinity=fleet.needs_vms(), topologySpreadConstraints=[{"topologyKey": fleet.LOCATION}]
     )
     joined = fleet.located("a", "eastus") | {"spec": {"identity": {}, "deleteOptions": {}}}
-    assert warnings(joined, fleet.table(eastus=10), fleet.deployment("web"), chosen) == []
+    assert (
+        warnings(joined, fleet.table(eastus=10), deployment("web", namespace="web"), chosen) == []
+    )
 
 
 @pytest.mark.parametrize(

@@ -26,29 +26,6 @@ def with_nodes(name, *cpus):
     return [cluster(name), *nodes]
 
 
-def template(name, cpu, **spec):
-    container = {"name": "main", "resources": {"requests": {"cpu": cpu}}}
-    return {"metadata": {"labels": {"app": name}}, "spec": {"containers": [container], **spec}}
-
-
-def deployment(name, replicas, cpu=1, **spec):
-    return {
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
-        "metadata": {"name": name},
-        "spec": {"replicas": replicas, "template": template(name, cpu, **spec)},
-    }
-
-
-def job(name, pods, seconds, cpu=1, **spec):
-    return {
-        "apiVersion": "batch/v1",
-        "kind": "Job",
-        "metadata": {"name": name, "annotations": {"schedsim.io/run-time": str(seconds)}},
-        "spec": {"parallelism": pods, "completions": pods, "template": template(name, cpu, **spec)},
-    }
-
-
 def policy(placement, name="", **spec):
     """For the workload of this name, or else for all."""
     selectors = [{"apiVersion": api, "kind": kind, "name": name} for kind, api in KINDS.items()]

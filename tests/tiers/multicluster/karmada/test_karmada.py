@@ -4,15 +4,13 @@ import numpy as np
 import pytest
 
 import sim
-from tests.manifests import started
+from tests.manifests import deployment, job, started
 from tests.paths import SAMPLES, needs_samples
 from tests.tiers.multicluster.karmada.builders import (
     AGGREGATED,
     DYNAMIC,
     STATIC,
     cluster,
-    deployment,
-    job,
     karmada,
     policy,
     preempting,

@@ -4,23 +4,24 @@ from collections import Counter
 from fractions import Fraction
 
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import sim
 from sim.tiers.multicluster.karmada.spread import Region, choose_regions
 from sim.tiers.multicluster.karmada.webster import webster
+from tests.manifests import deployment
+from tests.properties import examples
 from tests.tiers.multicluster.karmada.builders import (
     AGGREGATED,
     DYNAMIC,
     cluster,
-    deployment,
     preempting,
     with_nodes,
 )
 
 
-@settings(max_examples=300, deadline=None, derandomize=True)
+@examples(300)
 @given(st.integers(0, 60), st.lists(st.integers(0, 12), min_size=1, max_size=9).filter(any))
 def test_webster_gives_what_one_replica_at_a_time_gives(count, weights):
     expected, places = [0] * len(weights), range(len(weights))
@@ -50,7 +51,7 @@ def by_listing_every_set(regions, least, most, clusters):
     return best
 
 
-@settings(max_examples=500, deadline=None, derandomize=True)
+@examples(500)
 @given(
     st.lists(st.tuples(st.integers(0, 4), st.integers(1, 4)), min_size=1, max_size=7),
     st.tuples(st.integers(1, 3), st.integers(0, 5), st.integers(1, 9)),
@@ -72,7 +73,7 @@ TWO_AT_MOST = {"spreadConstraints": [{"maxGroups": 2}]}
 STEPS = st.tuples(st.integers(0, 7), st.none() | st.integers(0, 6) | st.integers(1, 3))
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
+@examples(40)
 @given(
     st.lists(st.tuples(st.integers(2, 10), st.booleans()), min_size=1, max_size=3),
     st.sampled_from([DYNAMIC, AGGREGATED, DYNAMIC | TWO_AT_MOST, AGGREGATED | TWO_AT_MOST]),
