@@ -1,6 +1,6 @@
 """Ledgers written by hand, for histories that a scheduler would not produce on request."""
 
-from sim.engine.causes import Cause
+from sim.engine.causes import Cause, CauseCode
 from sim.engine.ledger import DEVICES, FINISHED, NONE, Ledger, NodeChange, Pending, Run, Series
 from sim.objects.decoding import Labels, convert
 from sim.objects.kinds.node import Node
@@ -75,8 +75,9 @@ class History:
         pod = Pod(name or f"pod-{len(ledger.pod_names)}", of)
         pod.initial = initial
         pod.uid = ledger.add_pod(pod, ns(at))
-        for time, cause in waits:
-            ledger.wait(ns(time), pod, Cause("scheduler", cause), f"0/1 nodes: {cause}")
+        for time, text in waits:
+            cause = Cause("scheduler", text, CauseCode.REFUSED)
+            ledger.wait(ns(time), pod, cause, f"0/1 nodes: {text}")
         if node is not None:
             time = ns(at if bound is None else bound)
             ledger.bindings.add((time, pod.uid, ledger.node_names[node], device))

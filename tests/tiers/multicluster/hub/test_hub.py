@@ -5,7 +5,7 @@ from collections import Counter
 
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import sim
@@ -190,6 +190,7 @@ steps = st.lists(
 
 @examples(25)
 @given(steps)
+@example([("web", 7), ("a", 0), ("b", 0), ("c", 0)])
 def test_skew_and_replicas_agree_with_the_bindings_at_every_step(steps):
     present = dict(REGIONS)
     simulation = started(*(cluster(n, 6, region=r) for n, r in REGIONS.items()), policy(DYNAMIC))
@@ -202,13 +203,18 @@ def test_skew_and_replicas_agree_with_the_bindings_at_every_step(steps):
             present[name] = REGIONS[name]
             simulation.apply(cluster(name, size, region=REGIONS[name]))
         simulation.advance(100)
-        result, held = simulation.result(), shares(simulation)
+        result = simulation.result()
+        # A binding that fits nowhere keeps its old result, which may name a member that has left.
+        held = {
+            binding: {member: count for member, count in share.items() if member in present}
+            for binding, share in shares(simulation).items()
+        }
         running = result.pods[result.pods.state == "running"].cluster.tolist()
         assert Counter(running) == sum(map(Counter, held.values()), Counter())
         last = result.cluster_skew.groupby(["placement", "key"], observed=True).tail(1)
         for placement, key, skew in zip(last.placement, last.key, last["skew"], strict=True):
             own, domains = held[placement.rpartition("/")[2]], Counter()
-            for member in {*present, *own}:
+            for member in present:
                 domains[REGIONS[member] if key == REGION else member] += own.get(member, 0)
             assert (
                 skew == max(domains.values()) - min(domains.values()) if own else math.isnan(skew)

@@ -2,8 +2,8 @@
 apiVersion: schedsim.io/v1
 kind: Scenario
 clusters:
-  east: ../inputs/version1/cluster.yaml
-  west: [../inputs/version1/cluster.yaml]
+  east: ../../../inputs/version1/cluster.yaml
+  west: [../../../inputs/version1/cluster.yaml]
 pools:
   more: {cluster: east, nodes: 1, allocatable: {cpu: 4, nvidia.com/gpu: 8}}
   spare: {cluster: west, nodes: 2, allocatable: {cpu: 4, nvidia.com/gpu: 2}}
@@ -11,7 +11,7 @@ workloads:
   local: {cluster: east, replicas: 2, requests: {cpu: 1}}
   placed: {namespace: fleet, replicas: 3, requests: {cpu: 1}}
 traces:
-- {file: ../inputs/version1/shapes.csv, cluster: west, fill: {to: 0.5, of: nvidia.com/gpu}}
+- {file: ../../../inputs/version1/shapes.csv, cluster: west, fill: {to: 0.5, of: nvidia.com/gpu}}
 events:
 - {at: 1h, cordon: {cluster: west, zone: a}}
 - {at: 1h, cordon: [west/spare-0]}
