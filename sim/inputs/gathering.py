@@ -1,4 +1,4 @@
-"""Reading whatever is given, and the files that scenarios name. Nothing later opens a file."""
+"""Reads whatever is given, and the files that scenarios name. No later step opens a file."""
 
 from __future__ import annotations
 
@@ -32,22 +32,30 @@ from sim.objects.errors import InputError
 from sim.util.text import counted
 
 _HERE = Path()
-_FOR_RUNS = "cannot be applied or deleted; give it to sim.run"
+_NOT_OBJECTS = "cannot be applied or deleted; give it to sim.run"
 
 
 def is_frame(value: Any) -> bool:
+    """Tell whether a value is a DataFrame, without importing pandas."""
     pandas = sys.modules.get("pandas")
     return pandas is not None and isinstance(value, pandas.DataFrame)
 
 
 class Gatherer:
+    """Reads inputs of any form into parts, and opens each file only once.
+
+    With `only_objects`, it refuses all but Kubernetes objects.
+    """
+
     def __init__(self, warn: Warn, only_objects: bool = False) -> None:
         self._warn, self._only_objects = warn, only_objects
         self._contents: dict[str, File | Recording | list[Document]] = {}
-        self._named: set[str] = set()  # the files that some scenario has a use for
-        self._reading: list[str] = []
+        # A folder's files are not read again as inputs if a scenario names them.
+        self._named_by_scenarios: set[str] = set()
+        self._reading: list[str] = []  # These files are being read, and each has named the next.
 
     def gather(self, given: Any, depth: int = 0) -> list[Part]:
+        """Read a path, a manifest, a scenario, a table, other Inputs or a list of these."""
         if depth > MAX_DEPTH:
             raise too_deep("input")
         if isinstance(given, str | os.PathLike):
@@ -56,43 +64,50 @@ class Gatherer:
             return [part for item in given for part in self.gather(item, depth + 1)]
         if isinstance(given, Mapping):
             return self._parts(list(unwrap(dict(given), "manifest", self._warn)), None)
-        recipe = getattr(given, "recipe", None)
-        if not (isinstance(given, Trace) or isinstance(recipe, LoadedInputs) or is_frame(given)):
+        loaded = getattr(given, "recipe", None)
+        if not (isinstance(given, Trace) or isinstance(loaded, LoadedInputs) or is_frame(given)):
             kinds = "a path, a manifest, a scenario, a DataFrame or a list of them"
             raise InputError(f"expected {kinds}, not {type(given).__name__}")
         if self._only_objects:
-            raise InputError(f"a table or a scenario {_FOR_RUNS}")
+            raise InputError(f"a table or a scenario {_NOT_OBJECTS}")
         if is_frame(given):
             return self._table(frame_sheet(given, "DataFrame"))
-        return [recipe if isinstance(recipe, LoadedInputs) else given]
+        return [loaded if isinstance(loaded, LoadedInputs) else given]
 
     def variant(self, given: Any, source: str, folder: Path = _HERE, field: str = "") -> Variant:
-        """A mapping without a kind holds a scenario's fields."""
+        """Read a variant: a mapping of a scenario's fields, or else inputs of any form.
+
+        `field` is the variant's place in a scenario, if it is in one. Its paths are then
+        relative to `folder`.
+        """
         if isinstance(given, Mapping) and "kind" not in given:
             return Variant(tuple(self._scenario(dict(given), source, folder, field)))
         parts: list[Part] = []
         for item in as_list(given):
-            by_name = field and isinstance(item, str)
-            parts += self._named_path(item, folder, source) if by_name else self.gather(item)
+            if field and isinstance(item, str):
+                parts += self._named_path(item, folder, source)
+            else:
+                parts += self.gather(item)
         return Variant(tuple(parts))
 
     def trace(self, given: Any, spec: TraceSpec, where: str, folder: Path = _HERE) -> Trace:
+        """Read a table from a path or a DataFrame, with the templates that its options name."""
         named = spec.templates | ({} if spec.template is None else {"": spec.template})
         manifests = {name: self._template(each, folder, where) for name, each in named.items()}
         if is_frame(given):
             return make_trace(frame_sheet(given, "DataFrame"), spec, manifests)
         if not isinstance(given, str | os.PathLike):
             raise InputError(f"{where}: expected a path or a DataFrame")
-        self._named.add(_key(given))
+        self._named_by_scenarios.add(_real_path(given))
         content = self._content(given)
         if not isinstance(content, File):
             raise InputError(f"{given}: is not a table")
         trace = make_trace(_sheet(content, spec), spec, manifests)
-        return dataclasses.replace(trace, path=_key(given))
+        return dataclasses.replace(trace, path=_real_path(given))
 
     def _content(self, path: str | os.PathLike[str]) -> File | Recording | list[Document]:
-        """A table's bytes, a recording, or another file's documents."""
-        key = _key(path)
+        """Return a table's bytes, a recording, or the documents of any other file."""
+        key = _real_path(path)
         if key not in self._contents:
             file = read_file(path)
             if is_recording(file):
@@ -107,12 +122,12 @@ class Gatherer:
         content = self._content(path)
         if isinstance(content, File):
             if self._only_objects:
-                raise InputError(f"{content.source}: a table {_FOR_RUNS}")
-            return self._table(_sheet(content, TraceSpec()), _key(path))
-        key = _key(path)
+                raise InputError(f"{content.source}: a table {_NOT_OBJECTS}")
+            return self._table(_sheet(content, TraceSpec()), _real_path(path))
+        key = _real_path(path)
         if isinstance(content, Recording):
             if self._only_objects:
-                raise InputError(f"{content.source}: a recording {_FOR_RUNS}")
+                raise InputError(f"{content.source}: a recording {_NOT_OBJECTS}")
             return list(replay_parts(content, key))
         if key in self._reading or len(self._reading) >= 20:
             raise InputError(f"{path}: scenarios name each other in a loop, or over 20 deep")
@@ -123,31 +138,36 @@ class Gatherer:
             self._reading.pop()
 
     def _folder(self, folder: str | os.PathLike[str]) -> list[Part]:
-        paths, passed, scenarios = [], [], {}
+        """Read a folder's inputs, and its one scenario that no other names, if there is one."""
+        paths, skipped, scenarios = [], [], {}
         for path in files_in(folder):
             try:
-                content = None if _key(path) in self._reading else self._content(path)
+                content = None if _real_path(path) in self._reading else self._content(path)
             except NotKubernetesError:
-                passed.append(path)
+                skipped.append(path)
                 continue
             if isinstance(content, list) and any(map(holds_scenario, content)):
                 scenarios[path] = self._file(path)
             elif content is not None:
                 paths.append(path)
-        if passed:
-            what = f"{counted(len(passed), 'file')} with no Kubernetes objects"
-            self._warn(f"passed over {what}, such as {passed[0].name}", os.fspath(folder))
-        main = [path for path in scenarios if _key(path) not in self._named]
+        if skipped:
+            what = f"{counted(len(skipped), 'file')} with no Kubernetes objects"
+            self._warn(f"passed over {what}, such as {skipped[0].name}", os.fspath(folder))
+        main = [path for path in scenarios if _real_path(path) not in self._named_by_scenarios]
         if len(main) > 1:
             both = f"{main[0].name} and {main[1].name}"
             raise InputError(f"{folder}: holds several scenarios, such as {both}; name one")
         if not (paths or scenarios):
             self._warn("holds no YAML, JSON, CSV or Parquet input", os.fspath(folder))
-        # What a scenario names, perhaps as a template or a variant, is not an input besides.
-        free = [path for path in paths if not scenarios or _key(path) not in self._named]
+        # A file that a scenario names, perhaps as a template, is not an input of its own too.
+        unnamed = [
+            path
+            for path in paths
+            if not scenarios or _real_path(path) not in self._named_by_scenarios
+        ]
         if self._reading:
-            self._named.update(map(_key, free))
-        parts = [part for path in free for part in self._file(path)]
+            self._named_by_scenarios.update(map(_real_path, unnamed))
+        parts = [part for path in unnamed for part in self._file(path)]
         return parts + [part for path in main for part in scenarios[path]]
 
     def _table(self, sheet: Sheet, path: str = "") -> list[Part]:
@@ -156,62 +176,70 @@ class Gatherer:
         return [dataclasses.replace(make_trace(sheet, TraceSpec(), {}), path=path)]
 
     def _parts(self, documents: list[Document], folder: Path | None) -> list[Part]:
-        """`folder` is where they were read, or None for what was given in code."""
-        scenarios = [each for each in documents if holds_scenario(each)]
+        """Split documents into Kubernetes objects and the parts of each scenario among them.
+
+        `folder` is where they were read, or None if they were given in code.
+        """
+        scenarios = [document for document in documents if holds_scenario(document)]
         if not scenarios:
             return [documents]
-        parts: list[Part] = [[each for each in documents if not holds_scenario(each)]]
-        for each in scenarios:
-            source = "scenario" if folder is None else each.source
+        parts: list[Part] = [[document for document in documents if not holds_scenario(document)]]
+        for document in scenarios:
+            source = "scenario" if folder is None else document.source
             if self._only_objects:
-                raise InputError(f"{source}: a scenario {_FOR_RUNS}")
-            parts += self._scenario(each.data, source, folder or _HERE)
+                raise InputError(f"{source}: a scenario {_NOT_OBJECTS}")
+            parts += self._scenario(document.data, source, folder or _HERE)
         return parts
 
     def _scenario(self, data: Any, source: str, folder: Path, field: str = "") -> list[Part]:
+        """Read all the files that a scenario names. Its own fields are the last part."""
         data = plain_data(data, source)
         scenario = decode_scenario(data, source, field)
-        prefix = f"{source}: {field}." if field else f"{source}: "
+        field_prefix = f"{field}." if field else ""
+        prefix = f"{source}: {field_prefix}"
         if field and scenario.variants:
             raise InputError(f"{prefix}variants: a variant cannot have variants")
         files = as_list(scenario.files)
-        parts = [p for name in files for p in self._named_path(name, folder, f"{prefix}files")]
+        parts = [
+            part for name in files for part in self._named_path(name, folder, f"{prefix}files")
+        ]
         for cluster, paths in (scenario.clusters or {}).items():
-            own = self._objects(paths, folder, f"{prefix}clusters.{cluster}")
-            parts.append([in_cluster(each, cluster) for each in own])
+            documents = self._documents(paths, folder, f"{prefix}clusters.{cluster}")
+            parts.append([in_cluster(document, cluster) for document in documents])
         traces = events = None
         if scenario.traces is not None:
             traces = tuple(
-                self._listed_trace(each, folder, f"{prefix}traces[{number}]")
-                for number, each in enumerate(scenario.traces)
+                self._listed_trace(entry, folder, f"{prefix}traces[{number}]")
+                for number, entry in enumerate(scenario.traces)
             )
         if scenario.events is not None:
             events = tuple(
-                self._event(each, folder, f"{prefix}events[{number}]")
-                for number, each in enumerate(scenario.events)
+                self._event(entry, folder, f"{prefix}events[{number}]")
+                for number, entry in enumerate(scenario.events)
             )
         # Nulls are taken from the data, since in a variant they remove things.
         raw = {name: data.get(name) for name in ("pools", "workloads", "settings", "patch")}
         raw["workloads"] = {
-            name: self._with_template(each, folder, f"{prefix}workloads.{name}.template")
-            for name, each in (raw["workloads"] or {}).items()
+            name: self._with_loaded_template(entry, folder, f"{prefix}workloads.{name}.template")
+            for name, entry in (raw["workloads"] or {}).items()
         }
         variants = {
-            name: self.variant({} if each is None else each, source, folder, f"variants.{name}")
-            for name, each in (data.get("variants") or {}).items()
+            name: self.variant({} if entry is None else entry, source, folder, f"variants.{name}")
+            for name, entry in (data.get("variants") or {}).items()
         }
         plugins = tuple((folder / name).absolute() for name in as_list(scenario.plugins))
         scenario = msgspec.structs.replace(scenario, **raw, variants=None)
         return [
             *parts,
-            ScenarioOverlay(source, prefix, scenario, traces, events, variants, plugins),
+            ScenarioOverlay(source, field_prefix, scenario, traces, events, variants, plugins),
         ]
 
     def _path(self, name: str, folder: Path, where: str) -> Path:
+        """Resolve a path that a scenario names, and remember that it is named."""
         path = folder / os.path.expanduser(name)  # noqa: PTH111 - Path's own raises for ~nobody
-        if not name or not os.path.exists(path):  # noqa: PTH110 - as does this for a long name
+        if not name or not os.path.exists(path):  # noqa: PTH110 - Path's raises for a long name
             raise InputError(f"{where}: {path}: no such file or folder")
-        self._named.add(_key(path))
+        self._named_by_scenarios.add(_real_path(path))
         return path
 
     def _named_path(self, name: str, folder: Path, where: str) -> list[Part]:
@@ -223,15 +251,15 @@ class Gatherer:
             raise InputError(f"{where}: missing field `file`")
         return self.trace(self._path(spec.file, folder, f"{where}.file"), spec, where, folder)
 
-    def _objects(self, given: Any, folder: Path, where: str) -> list[Document]:
+    def _documents(self, given: Any, folder: Path, where: str) -> list[Document]:
+        """Read manifests and paths that must hold nothing but Kubernetes objects."""
         documents = []
         for item in as_list(given):
-            inline = not isinstance(item, str)
-            parts = (
-                [list(unwrap(item, where, self._warn))]
-                if inline
-                else self._named_path(item, folder, where)
-            )
+            parts: list[Part]
+            if isinstance(item, str):
+                parts = self._named_path(item, folder, where)
+            else:
+                parts = [list(unwrap(item, where, self._warn))]
             for part in parts:
                 if not isinstance(part, list) or any(map(holds_scenario, part)):
                     raise InputError(f"{where}: expected Kubernetes objects")
@@ -239,9 +267,10 @@ class Gatherer:
         return documents
 
     def _template(self, given: Any, folder: Path, where: str) -> Document:
+        """Read a template. Of several objects in a file, the one that makes pods is taken."""
         if isinstance(given, dict) and "kind" not in given:
             return Document(given | {"kind": "Pod"}, where)
-        documents = self._objects(given, folder, where)
+        documents = self._documents(given, folder, where)
         if len(documents) > 1:
             documents = [each for each in documents if _makes_pods(each)]
         if len(documents) != 1:
@@ -249,7 +278,7 @@ class Gatherer:
             raise InputError(f"{where}: {problem}")
         return documents[0]
 
-    def _with_template(self, workload: Any, folder: Path, where: str) -> Any:
+    def _with_loaded_template(self, workload: Any, folder: Path, where: str) -> Any:
         if not isinstance(workload, dict) or not isinstance(workload.get("template"), str):
             return workload
         return workload | {"template": self._template(workload["template"], folder, where)}
@@ -259,14 +288,19 @@ class Gatherer:
         references: list[str] = []
         objects = as_list(spec.apply)
         for item in as_list(spec.delete):
-            by_name = isinstance(item, str) and "/" in item and not os.path.exists(folder / item)  # noqa: PTH110
-            (references if by_name else objects).append(item)
-        documents = self._objects(objects, folder, f"{where}.{spec.actions[0]}")
+            is_pattern = isinstance(item, str) and "/" in item
+            if is_pattern and not os.path.exists(folder / item):  # noqa: PTH110
+                references.append(item)
+            else:
+                objects.append(item)
+        documents = self._documents(objects, folder, f"{where}.{spec.actions[0]}")
         return LoadedEvent(time, spec, where, tuple(documents), tuple(references))
 
 
 def _sheet(file: File, spec: TraceSpec) -> Sheet:
-    return (swf_sheet if file.is_swf else read_sheet)(file, known_headers(spec))
+    if file.is_swf:
+        return swf_sheet(file, known_headers(spec))
+    return read_sheet(file, known_headers(spec))
 
 
 def _makes_pods(document: Document) -> bool:
@@ -274,7 +308,7 @@ def _makes_pods(document: Document) -> bool:
     return isinstance(spec, dict) and bool(spec.keys() & {"containers", "template", "jobTemplate"})
 
 
-def _key(path: str | os.PathLike[str]) -> str:
+def _real_path(path: str | os.PathLike[str]) -> str:
     if "\0" in os.fspath(path) or "\n" in os.fspath(path):
         raise InputError("expected a path, not a file's text")
     return STANDARD_INPUT if path == STANDARD_INPUT else os.path.realpath(path)

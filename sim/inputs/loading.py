@@ -1,4 +1,8 @@
-"""The way in: `load` for a run's inputs, `read` for one table, `read_documents` for stepping."""
+"""Offers the entry points of this package.
+
+`load` reads the inputs of a run, `read` one table, and `read_documents` the objects to apply to
+a simulation that is stepped by hand.
+"""
 
 from __future__ import annotations
 
@@ -39,9 +43,10 @@ __all__ = ["Inputs", "Pool", "Trace", "Variant", "load", "read", "read_documents
 
 
 def read_documents(given: Any, warn: Warn) -> list[Document]:
-    """The objects in a manifest, a file, a folder, `-`, or a list of these."""
+    """Read the objects in a manifest, a file, a folder, `-`, or a list of these."""
     documents, gatherer, from_files = [], None, False
-    for item in given if isinstance(given, list | tuple) else (given,):
+    items = given if isinstance(given, list | tuple) else (given,)
+    for item in items:
         if type(item) is dict and item.get("kind") in ("Pod", "Node"):
             documents.append(Document(item, "manifest"))
             continue
@@ -101,18 +106,20 @@ def load(*inputs: Any) -> Inputs:
     notes = Notes()
     combiner = Combiner(LoadedInputs(), notes, as_variant=False)
     combiner.add(Gatherer(notes.warn).gather(inputs))
-    pa.default_memory_pool().release_unused()  # or Arrow keeps what reading a table took
-    return Inputs(combiner.recipe)
+    # Arrow would keep the memory that it took to read a table.
+    pa.default_memory_pool().release_unused()
+    return Inputs(combiner.loaded)
 
 
 class Inputs:
     """Everything that a run reads. It never changes, holds no files, and can be pickled."""
 
-    def __init__(self, recipe: LoadedInputs) -> None:
-        for trace in recipe.traces:
-            if trace.table.timeless and not trace.spec.fill:
-                raise InputError(trace.table.timeless)
-        self.recipe = recipe
+    def __init__(self, loaded: LoadedInputs) -> None:
+        """Raise InputError for a table that has no times, unless it only fills the cluster."""
+        for trace in loaded.traces:
+            if trace.table.missing_times_error and not trace.spec.fill:
+                raise InputError(trace.table.missing_times_error)
+        self.recipe = loaded
 
     def __reduce__(self) -> tuple[type[Inputs], tuple[LoadedInputs]]:
         return Inputs, (self.recipe,)
@@ -141,22 +148,23 @@ class Inputs:
     @property
     def is_random(self) -> bool:
         """Whether the seed changes the input, and not only the scheduler's ties."""
-        recipe = self.recipe
+        loaded = self.recipe
         return (
             any(
-                isinstance(each, Generator) and each.is_random for each in recipe.workloads.values()
+                isinstance(workload, Generator) and workload.is_random
+                for workload in loaded.workloads.values()
             )
-            or any(is_resampled(trace, recipe.load or 1) for trace in recipe.traces)
-            or any(event.is_random for event in recipe.events)
+            or any(is_resampled(trace, loaded.load or 1) for trace in loaded.traces)
+            or any(event.is_random for event in loaded.events)
         )
 
     @property
     def pools(self) -> dict[str, Pool]:
-        """The scenario's pools, then those that the other nodes' labels name."""
+        """The scenario's pools by name, followed by those that other nodes' labels name."""
         return {
             name: Pool(
                 name,
-                self.recipe.pool_sizes.get(name, group.usual_size),
+                self.recipe.pool_sizes.get(name, group.default_size),
                 group.price,
                 group.zones,
                 group.models[0].node.allocatable,
@@ -165,20 +173,20 @@ class Inputs:
         }
 
     def timeline(self, stream: Stream) -> Timeline:
-        """The input of one run. `stream` gives a fresh generator for each purpose."""
-        start, recipe = self._start, self.recipe
+        """Make the input of one run. `stream` gives a fresh generator for each purpose."""
+        start, loaded = self._start, self.recipe
         notes = Notes(start.warnings)
         return Timeline(
             documents=list(start.documents),
-            rows=draw_rows(recipe, start, stream, notes.warn),
+            rows=draw_rows(loaded, start, stream, notes.warn),
             events=list(start.events),
             settings=self.settings,
-            until=recipe.until,
-            warm_up=recipe.warm_up or 0,
-            requirements=recipe.require,
+            until=loaded.until,
+            warm_up=loaded.warm_up or 0,
+            requirements=loaded.require,
             warnings=list(notes),
             pooled=start.pooled,
-            unlimited=bool(recipe.nodes) if recipe.nodes or recipe.pools else None,
+            unlimited=bool(loaded.nodes) if loaded.nodes or loaded.pools else None,
         )
 
     def replace(
@@ -192,9 +200,10 @@ class Inputs:
         pool_sizes: Mapping[str, int] | None = None,
         require: str | Iterable[str] | None = None,
     ) -> Inputs:
-        """With these overrides; None leaves a field as it is. Durations are nanoseconds.
+        """Return a copy with these fields replaced. None leaves a field as it is.
 
-        A mapping of settings, spelt as in a scenario, is merged into the present ones.
+        Durations are nanoseconds. A mapping of settings, spelt as in a scenario, is merged into
+        the present ones.
         """
         if load is not None and not (is_number(load) and 0 < load <= MAX_LOAD):
             raise InputError(f"load: must be above 0, and at most the limit of {MAX_LOAD:,}")
@@ -210,14 +219,14 @@ class Inputs:
             changes["settings"] = merged(self.recipe.settings, plain_data(settings, "settings"))
             strict(changes["settings"], Settings, field="settings")
         if pool_sizes:
-            changes["pool_sizes"] = self.recipe.pool_sizes | self._checked(pool_sizes)
+            changes["pool_sizes"] = self.recipe.pool_sizes | self._checked_sizes(pool_sizes)
         if require is not None:
             changes["require"] = (require,) if isinstance(require, str) else tuple(require)
         given = {name: value for name, value in changes.items() if value is not None}
         return Inputs(dataclasses.replace(self.recipe, **given))
 
     def variant(self, variant: Any) -> tuple[Inputs, list[str]]:
-        """These inputs with a variant's changes, and a line for each thing that changed.
+        """Return these inputs with a variant's changes, and a line for each thing that changed.
 
         A variant is one of `variants`, a mapping of a scenario's fields, or paths and manifests.
         """
@@ -226,15 +235,21 @@ class Inputs:
             variant = Gatherer(notes.warn).variant(variant, "variant")
         combiner = Combiner(self.recipe, notes, as_variant=True)
         combiner.add(variant.parts)
-        return Inputs(combiner.recipe), combiner.changes
+        return Inputs(combiner.loaded), combiner.changes
 
     def with_pool_like(self, node: Any) -> tuple[Inputs, str]:
-        """With a pool of the nodes like this one: a node's name, or a file or manifest of one."""
-        recipe, name = pool_like(self.recipe, self._groups, node)
-        return Inputs(recipe), name
+        """Return these inputs with a pool of the nodes like this one, and that pool's name.
+
+        `node` is a node's name, or a file or manifest of one.
+        """
+        loaded, name = pool_like(self.recipe, self._groups, node)
+        return Inputs(loaded), name
 
     def fingerprint(self) -> str:
-        """Equal for equal content, in any process. It does not cover plugin files or variants."""
+        """Return a hash that is equal for equal content, in any process.
+
+        It does not cover plugin files or variants.
+        """
         return self._fingerprint
 
     @cached_property
@@ -249,7 +264,7 @@ class Inputs:
     def _groups(self) -> dict[str, NodeGroup]:
         return group_nodes(self.recipe.documents, self.recipe.pools, Notes().warn)
 
-    def _checked(self, sizes: Mapping[str, int]) -> dict[str, int]:
+    def _checked_sizes(self, sizes: Mapping[str, int]) -> dict[str, int]:
         for name, size in sizes.items():
             if name not in self._groups:
                 raise InputError(unknown_pool(name, self._groups))

@@ -1,4 +1,4 @@
-"""The pool of the nodes that are like a given one."""
+"""Makes a pool of the nodes that are like a given one, for `plan --like`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import dataclasses
 import os
 from typing import Any
 
-from sim.inputs.building.builder import made_objects
+from sim.inputs.building.builder import generated_objects
 from sim.inputs.building.loaded_inputs import LoadedInputs
 from sim.inputs.building.pools import DeclaredPool, NodeGroup, PoolNode
 from sim.inputs.documents import devices
@@ -20,43 +20,51 @@ from sim.objects.meta import POOL
 
 
 def pool_like(
-    recipe: LoadedInputs, groups: dict[str, NodeGroup], node: Any
+    loaded: LoadedInputs, groups: dict[str, NodeGroup], node: Any
 ) -> tuple[LoadedInputs, str]:
-    """Nodes are alike that share a pool, their size and their lasting taints."""
+    """Return the inputs with a pool of the nodes like this one, and the name of that pool.
+
+    `node` is a node's name, or a file or manifest of one. Nodes are alike if they have the same
+    pool, size and permanent taints.
+    """
     known = {
-        each.node.full_name: (each, group) for group in groups.values() for each in group.members
+        member.node.full_name: (member, group)
+        for group in groups.values()
+        for member in group.members
     }
     if isinstance(node, str) and node in known:
-        model, home = known[node]
+        model, source_pool = known[node]
     else:
-        for made in made_objects(recipe):
+        for made in generated_objects(loaded):
             if is_core(made, "Node") and full_name(made) == node:
-                return recipe, section(made.data, "metadata", "annotations")[POOL]
+                return loaded, section(made.data, "metadata", "annotations")[POOL]
         if isinstance(node, str) and node != "-" and not os.path.exists(node):  # noqa: PTH110
             raise InputError(f"{node}: no such node or file{suggestion(node, known)}")
         model, others = _only_node(node)
-        if model.node.full_name not in known:
-            recipe = _with_belongings(recipe, model, others)
-        home = (
-            known[model.node.full_name][1]
-            if model.node.full_name in known
-            else _home(model, groups)
-        )
-    alike = frozenset(each.node.full_name for each in home.members if each.type == model.type)
-    declared = home.declared or DeclaredPool(f"pool {home.name}", PoolSpec())
-    if alike and len(alike) == len(home.members):
+        if model.node.full_name in known:
+            _, source_pool = known[model.node.full_name]
+        else:
+            loaded = _with_objects_of_node(loaded, model, others)
+            source_pool = _pool_for(model, groups)
+    alike = frozenset(
+        member.node.full_name for member in source_pool.members if member.type == model.type
+    )
+    declared = source_pool.declared or DeclaredPool(f"pool {source_pool.name}", PoolSpec())
+    if alike and len(alike) == len(source_pool.members):
         pool = dataclasses.replace(declared, model=model)
-        return dataclasses.replace(recipe, pools=recipe.pools | {home.name: pool}), home.name
-    if home.name in recipe.pool_sizes or declared.spec.nodes is not None:
-        alike = frozenset()  # that pool's size is given, so its nodes stay in it
+        return dataclasses.replace(
+            loaded, pools=loaded.pools | {source_pool.name: pool}
+        ), source_pool.name
+    if source_pool.name in loaded.pool_sizes or declared.spec.nodes is not None:
+        alike = frozenset()  # That pool's size is given, so its nodes stay in it.
     name = f"like-{model.node.name or 'node'}"
     price = declared.spec.price if alike else None
     pool = DeclaredPool(f"pool {name}", PoolSpec(price=price), None, model, alike)
-    return dataclasses.replace(recipe, pools=recipe.pools | {name: pool}), name
+    return dataclasses.replace(loaded, pools=loaded.pools | {name: pool}), name
 
 
 def _only_node(given: Any) -> tuple[PoolNode, list[Document]]:
-    """And all the objects that came with it."""
+    """Read an input with exactly one Node. Return that node, and all the input's objects."""
     parts = Gatherer(Notes().warn).gather(given)
     documents = [each for part in parts if isinstance(part, list) for each in part]
     nodes = [each for each in documents if is_core(each, "Node")]
@@ -66,23 +74,27 @@ def _only_node(given: Any) -> tuple[PoolNode, list[Document]]:
     return PoolNode.of(nodes[0]), documents
 
 
-def _with_belongings(
-    recipe: LoadedInputs, model: PoolNode, documents: list[Document]
+def _with_objects_of_node(
+    loaded: LoadedInputs, model: PoolNode, documents: list[Document]
 ) -> LoadedInputs:
-    """Its devices and volume limits, which new nodes get copies of, and the devices' classes."""
-    name, there = model.node.full_name, {identity(each) for each in recipe.documents}
-    own = [
-        each
-        for each in documents
-        if each.kind == "DeviceClass"
-        or (name and name == (full_name(each) if each.kind == "CSINode" else devices.node_of(each)))
+    """Add the node's slices and CSINode, which new nodes get copies of, and the DeviceClasses."""
+    present = {identity(document) for document in loaded.documents}
+    new = [
+        document
+        for document in documents
+        if (document.kind == "DeviceClass" or _describes_node(document, model.node.full_name))
+        and identity(document) not in present
     ]
-    new = [each for each in own if identity(each) not in there]
-    return dataclasses.replace(recipe, documents=(*recipe.documents, *new))
+    return dataclasses.replace(loaded, documents=(*loaded.documents, *new))
 
 
-def _home(model: PoolNode, groups: dict[str, NodeGroup]) -> NodeGroup:
-    """The pool that the node would be in, had it been among the files."""
+def _describes_node(document: Document, name: str) -> bool:
+    node = full_name(document) if document.kind == "CSINode" else devices.node_of(document)
+    return bool(name) and node == name
+
+
+def _pool_for(model: PoolNode, groups: dict[str, NodeGroup]) -> NodeGroup:
+    """Return the pool that the node would be in, had it been among the files."""
     for group in groups.values():
         selector = group.declared.selector if group.declared else None
         if selector is not None and selector.matches(model.node.labels):

@@ -1,4 +1,4 @@
-"""The API server, through GET requests alone."""
+"""Reads from a Kubernetes API server, through GET requests alone."""
 
 from __future__ import annotations
 
@@ -24,31 +24,35 @@ from sim.objects.errors import InputError
 
 Object = dict[str, Any]
 
-_PAGE = 500
-_WATCH_SECONDS = 60  # then the server ends it, so a dead connection is noticed soon after
+_PAGE_SIZE = 500
+# The server ends a watch after so long, and so a dead connection is soon noticed.
+_WATCH_SECONDS = 60
 _TIMEOUTS = (10, _WATCH_SECONDS + 15)
 _TRIES = 4
 
 
 class ApiError(Exception):
-    """A refusal, or with status 0 a connection that failed."""
+    """A request that the server refused or, with status 0, a connection that failed."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
 
     @property
-    def passes(self) -> bool:
+    def is_transient(self) -> bool:
+        """Whether the same request may succeed if it is tried again."""
         return self.status in (0, HTTPStatus.TOO_MANY_REQUESTS) or self.status >= 500
 
     @property
     def expired(self) -> bool:
-        """The server no longer has the version that was asked for, or never had it."""
+        """Whether the server no longer has the resource version asked for, or never had it."""
         return self.status == HTTPStatus.GONE or "Too large resource version" in str(self)
 
 
 @dataclass(frozen=True)
 class Resource:
+    """A kind that the server serves. `model` is the type that the simulator reads it as."""
+
     api_version: str
     kind: str
     plural: str
@@ -56,18 +60,21 @@ class Resource:
 
     @property
     def name(self) -> str:
-        """As kubectl and RBAC know it."""
+        """The name by which kubectl and RBAC know the resource, such as `jobs.batch`."""
         return f"{self.plural}.{self.api_version.rpartition('/')[0]}".rstrip(".")
 
     @property
     def path(self) -> str:
         return f"{_root(self.api_version)}/{self.plural}"
 
-    def kept(self, data: Object) -> Object:
+    def prune(self, data: Object) -> Object:
+        """Return the fields of an object that are saved."""
         return pruned(data, self.api_version, self.kind, self.model)
 
 
 class Api:
+    """A read-only client for the API server that a kubeconfig names."""
+
     def __init__(self, kubeconfig: str | None, context: str | None) -> None:
         where = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
         if not any(Path(each).expanduser().is_file() for each in where.split(os.pathsep)):
@@ -86,21 +93,21 @@ class Api:
         self._client = client.ApiClient(settings)
 
     def release(self) -> str:
-        """Such as 1.34, or empty if the server does not say."""
+        """Return the server's release, such as 1.34, or no text if it does not say."""
         try:
-            found = re.match(r"v(\d+\.\d+)\.", str(self._get("/version").get("gitVersion")))
+            match = re.match(r"v(\d+\.\d+)\.", str(self._get("/version").get("gitVersion")))
         except ApiError:
             return ""
-        return found[1] if found else ""
+        return match[1] if match else ""
 
     def resources(self, warn: Callable[[str], None]) -> list[Resource]:
-        """Those that are both modelled and served, each in the version that the server prefers."""
-        wanted, found = wanted_kinds(), []
+        """List the kinds that are both modelled and served, each in its preferred version."""
+        wanted, resources = wanted_kinds(), []
         versions = ["v1"]
         for group in self._get("/apis").get("groups") or ():
             if any(name == group["name"] for name, _ in wanted):
                 offered = [group.get("preferredVersion"), *group["versions"]]
-                versions += [each["groupVersion"] for each in offered if each]
+                versions += [entry["groupVersion"] for entry in offered if entry]
         for version in dict.fromkeys(versions):
             try:
                 served = self._get(_root(version)).get("resources") or ()
@@ -109,34 +116,42 @@ class Api:
                     raise
                 warn(f"{version} is left out: {error}")
                 continue
-            for each in served:
-                key = version.rpartition("/")[0], each["kind"]
-                if "/" not in each["name"] and key in wanted:
-                    found.append(Resource(version, each["kind"], each["name"], wanted.pop(key)))
-        return found
+            for entry in served:
+                key = version.rpartition("/")[0], entry["kind"]
+                if "/" not in entry["name"] and key in wanted:
+                    resources.append(
+                        Resource(version, entry["kind"], entry["name"], wanted.pop(key))
+                    )
+        return resources
 
-    def listed(self, resource: Resource) -> tuple[list[Object], str]:
-        """All its objects at one moment, and that moment's resource version."""
+    def list_objects(self, resource: Resource) -> tuple[list[Object], str]:
+        """Return all objects of a kind at one moment, and that moment's resource version.
+
+        If the continue token expires between two pages, the listing starts again.
+        """
         items: list[Object] = []
-        more: dict[str, str] = {}
+        continuation: dict[str, str] = {}
         restarts = 0
         while True:
             try:
-                page = self._get(resource.path, limit=_PAGE, **more)
+                page = self._get(resource.path, limit=_PAGE_SIZE, **continuation)
             except ApiError as error:
-                if not (error.expired and more) or restarts == _TRIES:
+                if not (error.expired and continuation) or restarts == _TRIES:
                     raise
-                items, more, restarts = [], {}, restarts + 1
+                items, continuation, restarts = [], {}, restarts + 1
                 continue
-            items += map(resource.kept, page.get("items") or ())
+            items += map(resource.prune, page.get("items") or ())
             if not (token := metadata(page).get("continue")):
                 return items, str(metadata(page).get("resourceVersion") or "")
-            more = {"continue": token}
+            continuation = {"continue": token}
 
-    def watched(
+    def watch(
         self, resource: Resource, version: str, opened: Callable[[], None]
     ) -> Iterator[tuple[str, Object]]:
-        """The events after this version, until the server ends the watch."""
+        """Yield the events after this resource version, until the server ends the watch.
+
+        `opened` is called once the server has accepted the request.
+        """
         query = {"watch": "true", "resourceVersion": version, "allowWatchBookmarks": "true"}
         with self._open(resource.path, **query, timeoutSeconds=_WATCH_SECONDS) as response:
             opened()
@@ -151,6 +166,7 @@ class Api:
                     yield event.type, event.object
 
     def _get(self, path: str, **query: Any) -> Object:
+        """Fetch a JSON object, and try again after a transient failure."""
         tries = 0
         while True:
             try:
@@ -158,12 +174,13 @@ class Api:
                     return msgspec.json.decode(response.read(), type=dict[str, Any])
             except ApiError as error:
                 tries += 1
-                if not error.passes or tries == _TRIES:
+                if not error.is_transient or tries == _TRIES:
                     raise
                 time.sleep(0.2 * tries)
 
     @contextmanager
     def _open(self, path: str, **query: Any) -> Iterator[Any]:
+        """Send a GET request. Every failure, even while the body is read, becomes an ApiError."""
         request = self._client.param_serialize(
             "GET",
             path,
@@ -198,13 +215,13 @@ class _Status(msgspec.Struct):
 
 
 def _refusal(response: Any) -> str:
-    said = f"{response.status} {response.reason}"
+    status_line = f"{response.status} {response.reason}"
     try:
         message = msgspec.json.decode(response.read(), type=_Status).message
     except msgspec.DecodeError:
-        return said
-    # The others name the user, and are kept in recordings that get passed around.
-    return f"{said}: {message}" if response.status >= 500 else said
+        return status_line
+    # Other messages name the user, and would be kept in recordings that get passed around.
+    return f"{status_line}: {message}" if response.status >= 500 else status_line
 
 
 def _root(api_version: str) -> str:

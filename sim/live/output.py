@@ -1,4 +1,4 @@
-"""The file that is written. It takes its place only once it holds the cluster's whole state."""
+"""Writes to a temporary file, which gets its real name once it holds the cluster's state."""
 
 from __future__ import annotations
 
@@ -13,17 +13,22 @@ from sim.objects.errors import InputError
 
 
 class Output:
+    """An open temporary file, and the path that it is to take."""
+
     def __init__(self, target: Path, stream: IO[bytes]) -> None:
         self.target = target
         self.stream = stream
 
     def publish(self) -> None:
-        """The stream stays open."""
+        """Give the file its real name. The stream stays open for more lines."""
         self.stream.flush()
         Path(self.stream.name).replace(self.target)
 
     def keep_earlier(self) -> Path | None:
-        """History cannot be recorded twice, so a file of the same name is moved aside."""
+        """Rename a file that is at the target, since history cannot be recorded twice.
+
+        Return its new path, or None if there was no such file or it was empty.
+        """
         if not (self.target.exists() and self.target.stat().st_size):
             return None
         names = (self.target.with_name(f"{self.target.name}.{n}") for n in range(1, 2**31))
@@ -32,6 +37,7 @@ class Output:
 
 @contextmanager
 def output_to(path: str) -> Iterator[Output]:
+    """Open an Output for this path. Its file is removed at the end unless it was published."""
     if path.lower().endswith(".gz"):
         raise InputError(f"{path}: is written as plain text; name it so, and gzip it afterwards")
     try:

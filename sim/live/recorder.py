@@ -1,4 +1,4 @@
-"""A cluster's state, and then every change to it, a line at a time."""
+"""Records a cluster's state, and then every change to it, a line at a time."""
 
 from __future__ import annotations
 
@@ -20,8 +20,11 @@ from sim.live.snapshot import Listing, listings
 Say = Callable[[str], None]
 
 
-class _Lines:
-    """Each line reaches the file at once, so a process that is killed loses no more than one."""
+class _RecordingWriter:
+    """Writes the lines of a recording, from any thread.
+
+    Each line reaches the file at once, so a process that is killed loses no more than one.
+    """
 
     def __init__(self, stream: IO[bytes], say: Say) -> None:
         self.changes = 0
@@ -29,10 +32,11 @@ class _Lines:
         self._lock = threading.RLock()
         self._warnings: list[str] = []
         self._open = False
-        # The wall clock may be set back meanwhile.
+        # Times are measured on the monotonic clock, since the wall clock may be set back.
         self._date, self._began = datetime.now(UTC), time.monotonic()
 
     def begin(self, state: list[Listing]) -> None:
+        """Write the header and the first state, all with the same time."""
         self._date, self._began = datetime.now(UTC), time.monotonic()
         self._line(ADDED, self._header(self._warnings), self._date)
         for listing in state:
@@ -48,6 +52,7 @@ class _Lines:
                 self.warn(f"the recording is now larger than schedsim reads; {cut}")
 
     def warn(self, text: str) -> None:
+        """Show a warning once, and keep it in the recording."""
         with self._lock:
             if text not in self._warnings:
                 self._warnings.append(text)
@@ -55,12 +60,13 @@ class _Lines:
                 self._append(MODIFIED, self._header([text]))
 
     def end(self) -> None:
-        """The last line tells how long the recording is."""
+        """Write a last line, whose time tells how long the recording is."""
         with self._lock:
             self._append(MODIFIED, self._header([]))
             self._open = False
 
     def _append(self, verb: str, data: Object) -> bool:
+        """Write a line if the recording is open, and return whether it is."""
         if self._open:
             self._line(verb, data, self._date + timedelta(seconds=time.monotonic() - self._began))
             self._stream.flush()
@@ -75,22 +81,22 @@ class _Lines:
 
 
 def record(api: Api, path: str, seconds: float | None, say: Say) -> int:
-    """Record for so long, or until a KeyboardInterrupt. Return the number of changes."""
+    """Record for `seconds`, or until a KeyboardInterrupt. Return the number of changes."""
     stop, failures = threading.Event(), list[Exception]()
 
     def follow(follower: Follower) -> None:
         try:
             follower.follow(stop)
-        except Exception as error:  # such as a full disk
+        except Exception as error:  # The main thread raises it. A full disk is one example.
             failures.append(error)
             stop.set()
 
     with output_to(path) as output:
-        lines = _Lines(output.stream, say)
-        state = listings(api, lines.warn)
-        lines.begin(state)
-        followers = [Follower(api, each, lines.write, lines.warn) for each in state]
-        objects = sum(len(each.objects) for each in state)
+        writer = _RecordingWriter(output.stream, say)
+        state = listings(api, writer.warn)
+        writer.begin(state)
+        followers = [Follower(api, listing, writer.write, writer.warn) for listing in state]
+        objects = sum(len(listing.objects) for listing in state)
         del state
         if earlier := output.keep_earlier():
             say(f"The earlier {path} is now {earlier.name}.")
@@ -103,7 +109,7 @@ def record(api: Api, path: str, seconds: float | None, say: Say) -> int:
         except KeyboardInterrupt:
             pass
         stop.set()
-        lines.end()
+        writer.end()
         if failures:
             raise failures[0]
-    return lines.changes
+    return writer.changes

@@ -1,4 +1,4 @@
-"""A cluster's state at one moment."""
+"""Lists a cluster's state, and saves it as a dump."""
 
 from __future__ import annotations
 
@@ -17,29 +17,32 @@ _LEFT_OUT = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_A
 
 
 class Listing(NamedTuple):
+    """All the objects of one kind, and the resource version from which to watch them."""
+
     resource: Resource
     objects: list[Object]
     version: str
 
 
 def listings(api: Api, warn: Callable[[str], None]) -> list[Listing]:
+    """List every kind that is modelled and permitted. Raise InputError if there is none."""
     try:
-        found = list(_each(api, warn))
+        state = list(_list_permitted(api, warn))
     except ApiError as error:
         raise InputError(f"{api.server}: {error}") from None
-    if not found:
+    if not state:
         raise InputError(
             f"{api.server}: nothing may be listed; docs/recording.md has a ClusterRole"
         )
     if (release := api.release()) not in ("", _MODELLED):
         warn(f"the cluster runs Kubernetes {release}, and schedsim decides as {_MODELLED} does")
-    return found
+    return state
 
 
-def _each(api: Api, warn: Callable[[str], None]) -> Iterator[Listing]:
+def _list_permitted(api: Api, warn: Callable[[str], None]) -> Iterator[Listing]:
     for resource in api.resources(warn):
         try:
-            yield Listing(resource, *api.listed(resource))
+            yield Listing(resource, *api.list_objects(resource))
         except ApiError as error:
             if error.status not in _LEFT_OUT:
                 raise ApiError(error.status, f"{resource.name}: {error}") from None

@@ -1,4 +1,4 @@
-"""From a recipe to a timeline: first what is the same for every seed, then the draws."""
+"""Builds a timeline from loaded inputs: first what no seed changes, then the random rows."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from sim.inputs.building.events import EventMaker
 from sim.inputs.building.loaded_inputs import LoadedInputs
 from sim.inputs.building.pools import NodeGroup, PoolNode, group_nodes
 from sim.inputs.building.recorded_changes import recorded_events
-from sim.inputs.building.resizing import NodeMaker, stamp_of
+from sim.inputs.building.resizing import NodeMaker, pool_annotations
 from sim.inputs.documents import devices, dumps
 from sim.inputs.documents.manifests import identity, is_core, namespace_of
 from sim.inputs.documents.patches import patched, with_patches
@@ -32,92 +32,94 @@ from sim.objects.kinds.node import Node
 
 @dataclass(frozen=True)
 class Start:
-    """The part of a timeline that no seed changes."""
+    """The part of a timeline that no seed changes: the first objects, and the events."""
 
     documents: list[Document]
     events: list[Event]
     warnings: list[str]
-    beside_dump: bool
-    pooled: tuple[str, ...]
+    beside_dump: bool  # Some node or pod came from a real cluster.
+    pooled: tuple[str, ...]  # These member clusters have pools.
 
     @cached_property
     def _nodes(self) -> list[Node]:
         return [PoolNode.of(each).node for each in self.documents if is_core(each, "Node")]
 
     def capacity(self, cluster: str, resource: str) -> int:
-        """Of one member's nodes, or else of all."""
-        own = (node for node in self._nodes if cluster in ("", node.cluster))
-        return sum(node.allocatable.get(resource, 0) for node in own)
+        """Sum a resource over one member cluster's nodes, or over all nodes if none is named."""
+        nodes = (node for node in self._nodes if cluster in ("", node.cluster))
+        return sum(node.allocatable.get(resource, 0) for node in nodes)
 
 
-def made_objects(recipe: LoadedInputs) -> list[Document]:
-    """What the scenario's own pools and workloads make, with at least one node of each pool."""
-    made = _deployments(recipe) + _for_devices(recipe)
-    own = {
-        name: NodeGroup(name, pool) for name, pool in recipe.pools.items() if pool.spec.allocatable
+def generated_objects(loaded: LoadedInputs) -> list[Document]:
+    """Return the objects that pools and workloads make, with at least one node of each pool."""
+    made = _replicated_workloads(loaded) + _device_objects(loaded)
+    groups = {
+        name: NodeGroup(name, pool) for name, pool in loaded.pools.items() if pool.spec.allocatable
     }
-    maker = NodeMaker(own, [], recipe.patches, Notes().warn)
-    for name, group in own.items():
-        made += maker.add(group, recipe.pool_sizes.get(name) or group.usual_size or 1, name)
+    maker = NodeMaker(groups, [], loaded.patches, Notes().warn)
+    for name, group in groups.items():
+        made += maker.add(group, loaded.pool_sizes.get(name) or group.default_size or 1, name)
     return made
 
 
-def _deployments(recipe: LoadedInputs) -> list[Document]:
-    made = [each for each in recipe.workloads.values() if isinstance(each, Document)]
-    return with_patches(made, recipe.patches)
+def _replicated_workloads(loaded: LoadedInputs) -> list[Document]:
+    made = [each for each in loaded.workloads.values() if isinstance(each, Document)]
+    return with_patches(made, loaded.patches)
 
 
-def _for_devices(recipe: LoadedInputs) -> list[Document]:
-    """The classes of the pools' devices, and the claim templates of the workloads."""
+def _device_objects(loaded: LoadedInputs) -> list[Document]:
+    """Make the classes of the pools' devices, and the claim templates of the workloads."""
     made = [
         each
-        for pool in recipe.pools.values()
+        for pool in loaded.pools.values()
         for each in devices.classes(pool.spec.drivers, pool.where)
     ]
-    for name, each in recipe.workloads.items():
-        if counts := recipe.written["workloads", name].get("devices"):
-            namespace = (
-                namespace_of(each) if isinstance(each, Document) else each.template.namespace
-            )
+    for name, workload in loaded.workloads.items():
+        if counts := loaded.written["workloads", name].get("devices"):
+            if isinstance(workload, Document):
+                namespace = namespace_of(workload)
+            else:
+                namespace = workload.template.namespace
             made.append(devices.claim_template(name, namespace, counts, f"workloads.{name}"))
-    return with_patches(list({identity(each): each for each in made}.values()), recipe.patches)
+    return with_patches(list({identity(each): each for each in made}.values()), loaded.patches)
 
 
-def build_start(recipe: LoadedInputs) -> Start:
-    notes, load = Notes(recipe.warnings), recipe.load or 1.0
-    if recipe.until is not None and (recipe.warm_up or 0) > recipe.until:
+def build_start(loaded: LoadedInputs) -> Start:
+    """Size the pools, add the workloads, apply `repack` and `load`, and make the events."""
+    notes, load = Notes(loaded.warnings), loaded.load or 1.0
+    if loaded.until is not None and (loaded.warm_up or 0) > loaded.until:
         raise InputError("the warm-up ends after the run does (`until`)")
-    documents = list(recipe.documents)
+    documents = list(loaded.documents)
     beside_dump = any(dumps.is_dumped(each) for each in documents if each.kind in ("Node", "Pod"))
-    for trace in recipe.traces:
+    for trace in loaded.traces:
         notes += [text for text in trace.warnings if text not in notes]
-    if kinds := sorted({k for trace in recipe.traces for k in as_list(trace.spec.replaces)}):
-        source = next(trace.source for trace in recipe.traces if as_list(trace.spec.replaces))
+    if kinds := sorted({k for trace in loaded.traces for k in as_list(trace.spec.replaces)}):
+        source = next(trace.source for trace in loaded.traces if as_list(trace.spec.replaces))
         documents = dumps.without_kinds(documents, kinds, source, notes.warn)
     # Nodes are only decoded here when something asks about pools.
-    about_pools = recipe.pools or recipe.pool_sizes or recipe.events
-    groups = group_nodes(recipe.documents, recipe.pools, notes.warn) if about_pools else {}
-    maker = NodeMaker(groups, documents, recipe.patches, notes.warn)
-    documents = _with_pools(documents, recipe, groups, maker)
-    documents += _unless_given(_deployments(recipe), documents, notes.warn)
-    documents += _unless_given(_for_devices(recipe), documents, Notes().warn)
-    if recipe.repack:
+    about_pools = loaded.pools or loaded.pool_sizes or loaded.events
+    groups = group_nodes(loaded.documents, loaded.pools, notes.warn) if about_pools else {}
+    maker = NodeMaker(groups, documents, loaded.patches, notes.warn)
+    documents = _with_pools(documents, loaded, groups, maker)
+    documents += _unless_given(_replicated_workloads(loaded), documents, notes.warn)
+    documents += _unless_given(_device_objects(loaded), documents, Notes().warn)
+    if loaded.repack:
         documents = dumps.repacked(documents)
     events = []
-    if recipe.events:
-        events = list(
-            EventMaker(documents, maker, load, recipe.until, notes.warn).of(recipe.events)
-        )
-    events += list(recorded_events(recipe, events, notes.warn))
+    if loaded.events:
+        event_maker = EventMaker(documents, maker, load, loaded.until, notes.warn)
+        events = list(event_maker.events(loaded.events))
+    events += list(recorded_events(loaded, events, notes.warn))
     if load != 1:
         documents = with_load(documents, load, notes.warn)
-    if recipe.nodes == "unlimited":
+    if loaded.nodes == "unlimited":
         documents = [each for each in documents if not is_core(each, "Node")]
-    homes = {group.models[0].node.cluster for group in groups.values()} - {""}
-    return Start(documents, events, notes, beside_dump, tuple(sorted(homes)))
+    pooled_clusters = {group.models[0].node.cluster for group in groups.values()} - {""}
+    return Start(documents, events, notes, beside_dump, tuple(sorted(pooled_clusters)))
 
 
 def _unless_given(made: list[Document], given: list[Document], warn: Warn) -> list[Document]:
+    """Return the generated objects for which the files have none of the same name."""
     kinds = {each.kind for each in made}
     others = {identity(each): each for each in given if each.kind in kinds}
     for document in made:
@@ -127,12 +129,13 @@ def _unless_given(made: list[Document], given: list[Document], warn: Warn) -> li
 
 
 def _with_pools(
-    documents: list[Document], recipe: LoadedInputs, groups: dict[str, NodeGroup], maker: NodeMaker
+    documents: list[Document], loaded: LoadedInputs, groups: dict[str, NodeGroup], maker: NodeMaker
 ) -> list[Document]:
-    stamped: dict[int, Document] = {}
+    """Bring each pool to its size, and annotate a declared pool's nodes with its name and price."""
+    annotated: dict[int, Document] = {}
     added, removed, sizes = [], set[str](), {}
     for name, group in groups.items():
-        size = recipe.pool_sizes.get(name, group.usual_size)
+        size = loaded.pool_sizes.get(name, group.default_size)
         if size is None:
             where = group.declared.where if group.declared else name
             raise InputError(f"{where}: has no `nodes`; give a number, or run `schedsim plan`")
@@ -140,44 +143,49 @@ def _with_pools(
     check_count(sum(sizes.values()), MAX_NODES, "nodes", "pools")
     for name, group in groups.items():
         if group.declared:
-            stamp = {"metadata": {"annotations": stamp_of(group, group.declared.spec.price)}}
-            stamped |= {id(m.document): patched(m.document, stamp) for m in group.members}
+            patch = {
+                "metadata": {"annotations": pool_annotations(group, group.declared.spec.price)}
+            }
+            annotated |= {
+                id(member.document): patched(member.document, patch) for member in group.members
+            }
         if sizes[name] > len(group.members):
             added += maker.add(group, sizes[name] - len(group.members), f"pools.{name}")
         removed |= maker.remove(group, len(group.members) - sizes[name])
         if group.generated:
-            removed |= maker.names_between(group, sizes[name], group.usual_size or 0)
-    documents = [stamped.get(id(each), each) for each in documents]
+            removed |= maker.names_between(group, sizes[name], group.default_size or 0)
+    documents = [annotated.get(id(each), each) for each in documents]
     if removed:
         documents = [each for each in documents if devices.node_of(each) not in removed]
     return added + (dumps.without_nodes(documents, removed) if removed else documents)
 
 
-def draw_rows(recipe: LoadedInputs, start: Start, stream: Stream, warn: Warn) -> list[PodRows]:
-    load, tables, seen = recipe.load or 1.0, [], Counter[str]()
-    for trace, origin in zip(recipe.traces, origins(recipe.traces, start.beside_dump), strict=True):
+def draw_rows(loaded: LoadedInputs, start: Start, stream: Stream, warn: Warn) -> list[PodRows]:
+    """Make the rows of every trace and generator for one run."""
+    load, tables, seen = loaded.load or 1.0, [], Counter[str]()
+    for trace, origin in zip(loaded.traces, origins(loaded.traces, start.beside_dump), strict=True):
         seen[trace.name] += 1
-        own = substreams(stream, f"trace/{trace.name}/{seen[trace.name]}")
+        streams = substreams(stream, f"trace/{trace.name}/{seen[trace.name]}")
         if trace.table.all_at_start and not trace.spec.fill:
             warn("has no times, so its pods all arrive at once and run for ever", trace.source)
-        rows = replay(trace, origin, load, partial(start.capacity, trace.spec.cluster), own)
-        if recipe.until is not None and len(rows) and rows.arrival.max() > recipe.until:
-            some = "all" if rows.arrival.min() > recipe.until else "some"
+        rows = replay(trace, origin, load, partial(start.capacity, trace.spec.cluster), streams)
+        if loaded.until is not None and len(rows) and rows.arrival.max() > loaded.until:
+            some = "all" if rows.arrival.min() > loaded.until else "some"
             warn(f"{some} of its rows arrive after the end of the run (`until`)", trace.source)
         rows = dataclasses.replace(rows, cluster=trace.spec.cluster)
         tables.append(rows.as_gangs() if trace.spec.gang else rows)
-        check_count(sum(int(each.pods.sum()) for each in tables), MAX_PODS, "pods", trace.source)
-    total = sum(int(each.pods.sum()) for each in tables)
-    for workload in recipe.workloads.values():
+        check_count(sum(int(table.pods.sum()) for table in tables), MAX_PODS, "pods", trace.source)
+    total = sum(int(table.pods.sum()) for table in tables)
+    for workload in loaded.workloads.values():
         if isinstance(workload, Generator):
-            tables.append(workload.rows(load, recipe.until, stream, warn))
+            tables.append(workload.rows(load, loaded.until, stream, warn))
             total += int(tables[-1].pods.sum())
             check_count(total, MAX_PODS, "pods in all", workload.where)
-    return _named_apart([rows for rows in tables if len(rows)])
+    return _with_unique_names([rows for rows in tables if len(rows)])
 
 
-def _named_apart(tables: list[PodRows]) -> list[PodRows]:
-    """Two tables may well both have a job-1."""
+def _with_unique_names(tables: list[PodRows]) -> list[PodRows]:
+    """Make the names unique across the tables, since two of them may both have a job-1."""
     if len(tables) < 2:
         return tables
     names, position, result = unique_names(pa.concat_arrays([t.names for t in tables])), 0, []

@@ -1,4 +1,4 @@
-"""A scenario's events as the actions of a timeline."""
+"""Turns a scenario's events into the actions of a timeline."""
 
 from __future__ import annotations
 
@@ -39,30 +39,32 @@ from sim.objects.meta import BETA_ZONE, CLUSTER, ZONE
 from sim.objects.values.duration import HOUR, LONGEST, NEVER, Duration
 from sim.objects.values.selectors import LabelSelector, equalities
 
-_LASTING = ("cordon", "drain", "fail", "random_failures")
+_ACTIONS_WITH_LENGTH = ("cordon", "drain", "fail", "random_failures")
 _RESTARTED = "kubectl.kubernetes.io/restartedAt"
 
 
 @dataclass(frozen=True)
 class LoadedEvent:
-    """An event whose files have been read. What it names is looked up when all else is known."""
+    """An event whose files have been read. The objects that it names are looked up later."""
 
     time: int | Literal["peak"]
     spec: EventSpec
     where: str
     documents: tuple[Document, ...] = ()
-    references: tuple[str, ...] = ()  # of the objects to delete
+    references: tuple[str, ...] = ()  # These `kind/name` patterns are objects to delete.
 
     @property
     def is_random(self) -> bool:
+        """Whether the seed changes what the event does."""
         value = getattr(self.spec, self.spec.actions[0])
-        by_lot = isinstance(value, NodesSpec) and value.order == "random"
-        return by_lot or isinstance(value, RandomFailuresSpec)
+        in_random_order = isinstance(value, NodesSpec) and value.order == "random"
+        return in_random_order or isinstance(value, RandomFailuresSpec)
 
 
 def event_time(spec: EventSpec, where: str) -> int | Literal["peak"]:
+    """Return an event's time, after checking that its action goes with its `for`."""
     action = spec.actions[0]
-    if spec.length is not None and action not in _LASTING:
+    if spec.length is not None and action not in _ACTIONS_WITH_LENGTH:
         raise InputError(f"{where}.for: goes only with cordon, drain, fail and randomFailures")
     if spec.length is None and action == "random_failures":
         raise InputError(f"{where}: randomFailures needs `for`, the length of each failure")
@@ -70,7 +72,7 @@ def event_time(spec: EventSpec, where: str) -> int | Literal["peak"]:
 
 
 class EventMaker:
-    """Follows the objects through the events, so that each acts on what the last one left."""
+    """Makes a timeline's events. It tracks the objects, so that each event sees earlier changes."""
 
     def __init__(
         self,
@@ -80,19 +82,24 @@ class EventMaker:
         until: int | None,
         warn: Warn,
     ) -> None:
-        """`documents` are as they were before load scaled them."""
+        """Start from the documents as they are before load scales them."""
         self._objects: dict[Hashable, Document] = {identity(each): each for each in documents}
         self._nodes, self._load, self._until, self._warn = nodes, load, until, warn
 
-    def of(self, planned: tuple[LoadedEvent, ...]) -> Iterator[Event]:
-        for each in sorted(planned, key=lambda each: NEVER if each.time == "peak" else each.time):
-            for action in self._actions(each):
-                yield Event(each.time, action, each.where)
+    def events(self, loaded: tuple[LoadedEvent, ...]) -> Iterator[Event]:
+        """Yield the events in order of time, with those at the peak last."""
+        for event in sorted(
+            loaded, key=lambda event: NEVER if event.time == "peak" else event.time
+        ):
+            for action in self._actions(event):
+                yield Event(event.time, action, event.where)
 
     def _actions(self, event: LoadedEvent) -> Iterator[Action]:
         spec, where = event.spec, event.where
         if spec.apply is not None:
-            yield self._apply([self._at_present_size(each) for each in event.documents])
+            yield self._apply(
+                [self._with_present_replicas(document) for document in event.documents]
+            )
         elif spec.delete is not None:
             named = [d for text in event.references for d in self._select(text, f"{where}.delete")]
             for document in (*event.documents, *named):
@@ -100,8 +107,8 @@ class EventMaker:
             yield Delete((*event.documents, *named))
         elif spec.patch is not None:
             for pattern, patch in spec.patch.items():
-                found = self._select(pattern, f"{where}.patch")
-                yield self._apply([patched(each, patch) for each in found])
+                selected = self._select(pattern, f"{where}.patch")
+                yield self._apply([patched(document, patch) for document in selected])
         elif spec.restart is not None:
             yield from self._restart(as_list(spec.restart), event.time, f"{where}.restart")
         elif spec.scale is not None:
@@ -118,8 +125,8 @@ class EventMaker:
     def _select(self, pattern: str, where: str) -> list[Document]:
         return select(pattern, self._objects.values(), where)
 
-    def _at_present_size(self, document: Document) -> Document:
-        """As with `kubectl apply`, a manifest that gives no replicas leaves them alone."""
+    def _with_present_replicas(self, document: Document) -> Document:
+        """Keep the present replicas if the manifest gives none, as `kubectl apply` does."""
         old = self._objects.get(identity(document))
         if old and dumps.is_scalable(old) and "replicas" not in section(document.data, "spec"):
             return patched(document, {"spec": {"replicas": dumps.replicas_of(old)}})
@@ -132,25 +139,30 @@ class EventMaker:
         return Apply(tuple(documents))
 
     def _restart(self, patterns: list[str], time: object, where: str) -> Iterator[Action]:
-        """As `kubectl rollout restart` does."""
+        """Start a rollout by annotating the pod template, as `kubectl rollout restart` does."""
         patch = {"spec": {"template": {"metadata": {"annotations": {_RESTARTED: f"at {time}"}}}}}
         for pattern in patterns:
-            found = self._select(pattern, where)
-            for each in found:
-                if each.kind not in ("Deployment", "StatefulSet", "DaemonSet"):
-                    raise InputError(f"{where}: {pattern}: a {each.kind} has no rollout")
-            yield self._apply([patched(each, patch) for each in found])
+            selected = self._select(pattern, where)
+            for workload in selected:
+                if workload.kind not in ("Deployment", "StatefulSet", "DaemonSet"):
+                    raise InputError(f"{where}: {pattern}: a {workload.kind} has no rollout")
+            yield self._apply([patched(workload, patch) for workload in selected])
 
     def _scale(self, sizes: dict[str, int], where: str) -> Iterator[Action]:
         for pattern, replicas in sizes.items():
             count = scaled(replicas, self._load)
             check_count(count, MAX_REPLICAS, "replicas", where)
-            for each in self._select(pattern, where):
-                if not dumps.is_scalable(each):
-                    raise InputError(f"{where}: {pattern}: a {each.kind} has no replicas")
-                self._objects[identity(each)] = patched(each, {"spec": {"replicas": replicas}})
+            for workload in self._select(pattern, where):
+                if not dumps.is_scalable(workload):
+                    raise InputError(f"{where}: {pattern}: a {workload.kind} has no replicas")
+                self._objects[identity(workload)] = patched(
+                    workload, {"spec": {"replicas": replicas}}
+                )
                 yield Scale(
-                    each.kind, f"{namespace_of(each)}/{name_of(each)}", count, cluster_of(each)
+                    workload.kind,
+                    f"{namespace_of(workload)}/{name_of(workload)}",
+                    count,
+                    cluster_of(workload),
                 )
 
     def _failures(self, spec: RandomFailuresSpec, length: int, where: str) -> Action:
@@ -159,27 +171,28 @@ class EventMaker:
             raise InputError(f"{where}: never end; give them an end, or the run an `until`")
         if not spec.rate or not 10**9 <= HOUR / spec.rate <= LONGEST:
             raise InputError(f"{where}.rate: must be from once in 100 years to 1/s")
-        own = NodesSpec(spec.selector, pool=spec.pool, zone=spec.zone, cluster=spec.cluster)
-        nodes = self._choice(own, where)
-        between, labels = round(HOUR / spec.rate), self._node_labels().values()
+        nodes_spec = NodesSpec(spec.selector, pool=spec.pool, zone=spec.zone, cluster=spec.cluster)
+        nodes = self._choice(nodes_spec, where)
+        mean_time_between, labels = round(HOUR / spec.rate), self._node_labels().values()
         exposed = sum(map(nodes.selector.matches, labels))
-        check_count(exposed * end / (between + length), MAX_FAILURES, "failures", where)
-        return RandomFailures(nodes, between, int(length), int(end))
+        check_count(exposed * end / (mean_time_between + length), MAX_FAILURES, "failures", where)
+        return RandomFailures(nodes, mean_time_between, int(length), int(end))
 
     def _disrupt(self, spec: EventSpec, where: str) -> Action:
         action: Any = spec.actions[0]
         where = f"{where}.{action}"
         nodes = self._long_form(getattr(spec, action))
-        each = topology_key(nodes.each)
-        if each and action != "fail":
+        label = topology_key(nodes.each)
+        if label and action != "fail":
             raise InputError(f"{where}.each: goes only with fail")
         choice = self._choice(nodes, where)
         known = self._node_labels().values()
-        if each and known and not any(each in labels for labels in known):
-            raise InputError(f"{where}.each: no node has the label {each}")
-        return Disrupt(action, choice, NEVER if spec.length is None else int(spec.length), each)
+        if label and known and not any(label in labels for labels in known):
+            raise InputError(f"{where}.each: no node has the label {label}")
+        return Disrupt(action, choice, NEVER if spec.length is None else int(spec.length), label)
 
     def _long_form(self, nodes: Nodes) -> NodesSpec:
+        """Spell out a short form. Text is a node's name if there is one, and else a selector."""
         if isinstance(nodes, NodesSpec):
             return nodes
         if isinstance(nodes, str) and nodes not in self._node_names():
@@ -200,21 +213,23 @@ class EventMaker:
             selector = selector.narrowed(equalities({CLUSTER: spec.cluster}))
         if spec.pool:
             self._nodes.group(spec.pool, f"{where}.pool")
-        # Only warnings, since a plan may try a pool too small to have these nodes.
-        for name in sorted({*spec.names} - self._node_names()) if spec.names else ():
-            self._warn(f"there is no node {name}", where)
+        # These are only warnings, since a plan may try a pool too small to have these nodes.
+        if spec.names:
+            for name in sorted({*spec.names} - self._node_names()):
+                self._warn(f"there is no node {name}", where)
         if not any(selector.matches(labels) for labels in known.values()):
             self._warn("matches no node", where)
         return NodeChoice(selector, spec.names, spec.pool, spec.count, spec.order)
 
     def _node_labels(self) -> dict[str, dict[str, str]]:
-        nodes = (each for each in self._objects.values() if is_core(each, "Node"))
+        """Return each node's labels by its full name. Its member cluster counts as a label."""
+        nodes = (node for node in self._objects.values() if is_core(node, "Node"))
         return {
-            full_name(each): section(each.data, "metadata", "labels")
-            | ({CLUSTER: cluster} if (cluster := cluster_of(each)) else {})
-            for each in nodes
+            full_name(node): section(node.data, "metadata", "labels")
+            | ({CLUSTER: cluster} if (cluster := cluster_of(node)) else {})
+            for node in nodes
         }
 
     def _node_names(self) -> set[str]:
-        """With their members' names, and without."""
+        """Return the nodes' names, both with and without their member clusters."""
         return {name for full in self._node_labels() for name in (full, full.rpartition("/")[2])}

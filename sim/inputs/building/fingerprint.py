@@ -1,4 +1,4 @@
-"""A hash of what a recipe says, whichever paths it was read from."""
+"""Hashes what loaded inputs say, whichever paths they were read from."""
 
 from __future__ import annotations
 
@@ -15,16 +15,26 @@ from sim.inputs.building.loaded_inputs import LoadedInputs
 from sim.inputs.tables.trace import Trace
 from sim.objects.decoding import Document
 
-# Places, and what changes no run.
+# These fields say where something came from, or do not change a run.
 _LEFT_OUT = frozenset(
-    {"source", "where", "file", "path", "warnings", "timeless", "variants", "written", "plugins"}
+    {
+        "source",
+        "where",
+        "file",
+        "path",
+        "warnings",
+        "missing_times_error",
+        "variants",
+        "written",
+        "plugins",
+    }
 )
 
 
-def fingerprint(recipe: LoadedInputs | tuple[Any, ...]) -> str:
-    """Of a recipe, or of some of its fields."""
+def fingerprint(loaded: LoadedInputs | tuple[Any, ...]) -> str:
+    """Hash loaded inputs, or a tuple of some of their fields."""
     digest = hashlib.sha256()
-    _feed(digest, recipe)
+    _feed(digest, loaded)
     return digest.hexdigest()
 
 
@@ -40,14 +50,14 @@ def _feed(digest: Any, value: Any) -> None:
         names = getattr(value, "__struct_fields__", None) or value.__dataclass_fields__  # type: ignore[union-attr]
         _feed(digest, [getattr(value, name) for name in names if name not in _LEFT_OUT])
         if isinstance(value, Trace):
-            _feed(digest, value.name)  # which names its random streams
+            _feed(digest, value.name)  # The name seeds the trace's random streams.
     elif isinstance(value, dict | list | tuple | frozenset):
         items = value.items() if isinstance(value, dict) else value
         for item in sorted(items) if isinstance(value, frozenset) else items:
             _feed(digest, item)
     elif value is None or isinstance(value, str | int | float):
         digest.update(repr(value).encode(errors="backslashreplace"))
-    else:  # another type's repr may leave something out
+    else:  # The repr of any other type may leave something out.
         digest.update(pickle.dumps(value))
     digest.update(b">")
 
@@ -55,5 +65,5 @@ def _feed(digest: Any, value: Any) -> None:
 def _encode(data: dict[str, Any]) -> bytes:
     try:
         return msgspec.json.encode(data, enc_hook=repr)
-    except (TypeError, UnicodeError):  # a caller's dict may hold what JSON cannot
+    except (TypeError, UnicodeError):  # A caller's dict may hold what JSON cannot.
         return ascii(data).encode()

@@ -1,4 +1,4 @@
-"""All the input, read and checked, before any node is made or any number drawn."""
+"""Defines the input once it is read and checked, before any node is made or number drawn."""
 
 from __future__ import annotations
 
@@ -17,23 +17,28 @@ from sim.objects.decoding import Document
 
 @dataclass(frozen=True, eq=False)
 class LoadedInputs:
-    """Its mappings are copied, never changed. None stands for what no input has set."""
+    """All the inputs of a run, combined.
+
+    Its mappings are copied, never changed. None stands for a value that no input has set.
+    """
 
     documents: tuple[Document, ...] = ()
     traces: tuple[Trace, ...] = ()
     events: tuple[LoadedEvent, ...] = ()
     pools: dict[str, DeclaredPool] = field(default_factory=dict)
     workloads: dict[str, Generator | Document] = field(default_factory=dict)
-    # The pools and workloads as written, by (field, name), for variants to be merged into.
+    # The pools and workloads are kept as written, by field and name, for variants to be merged
+    # into.
     written: dict[tuple[str, str], Any] = field(default_factory=dict)
-    patches: tuple[Patch, ...] = ()  # for the objects that pools and workloads are yet to make
+    # These patches are kept for the objects that pools, workloads and recordings bring later.
+    patches: tuple[Patch, ...] = ()
     pool_sizes: dict[str, int] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
     until: int | None = None
     warm_up: int | None = None
     load: float | None = None
     repack: bool | None = None
-    nodes: str | None = None  # "unlimited"
+    nodes: str | None = None  # The only value is "unlimited".
     require: tuple[str, ...] = ()
     variants: dict[str, Variant] = field(default_factory=dict)
     plugins: tuple[Path, ...] = ()
@@ -42,10 +47,10 @@ class LoadedInputs:
 
 @dataclass(frozen=True, eq=False)
 class ScenarioOverlay:
-    """One scenario's own fields, with the files that they name read."""
+    """The fields of one scenario or variant, with the files that they name already read."""
 
     source: str
-    prefix: str  # what a field's name follows in an error
+    field_prefix: str  # This is `variants.NAME.` for a variant, and otherwise empty.
     scenario: Scenario
     traces: tuple[Trace, ...] | None
     events: tuple[LoadedEvent, ...] | None
@@ -53,12 +58,13 @@ class ScenarioOverlay:
     plugins: tuple[Path, ...]
 
 
+# Reading one input gives a list of parts, which a Combiner then adds up.
 Part = list[Document] | Trace | ScenarioOverlay | LoadedInputs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Variant:
-    """Changes to make to some input, for `Inputs.variant`."""
+    """A set of changes that `Inputs.variant` makes to some inputs."""
 
     parts: tuple[Part, ...]
 

@@ -1,4 +1,4 @@
-"""Node pools: described in a scenario or found among the nodes."""
+"""Sorts nodes into pools, which a scenario declares or the nodes' labels name."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ from sim.objects.values.quantity import CPU, GPU, MEMORY, PODS
 from sim.objects.values.selectors import LabelSelector
 from sim.objects.values.taints import Taint
 
-# Taints that tell of one node's health or removal, not of its type.
-_PASSING_TAINTS = (
+# These taints tell of one node's health or removal, and not of its type.
+_TRANSIENT_TAINTS = (
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
     "ToBeDeletedByClusterAutoscaler",
@@ -37,14 +37,16 @@ class Pool:
     """A pool, as `Inputs.pools` describes it."""
 
     name: str
-    size: int | None  # None: left for a plan to find
-    price: float | None  # of one node for one hour
+    size: int | None  # The size is None if it is left for a plan to find.
+    price: float | None  # This is the price of one node for one hour.
     zones: tuple[str, ...]
-    allocatable: dict[str, int]  # of a new node, in counted units
+    allocatable: dict[str, int]  # This is what a new node has, in counted units.
 
 
 @dataclass(frozen=True)
 class PoolNode:
+    """A node, both as its document and decoded."""
+
     document: Document
     node: Node
 
@@ -53,21 +55,27 @@ class PoolNode:
         return cls(document, decode(document.data, Node, document))
 
     @property
-    def lasting_taints(self) -> list[Taint]:
-        return [t for t in self.node.spec.taints if not t.key.startswith(_PASSING_TAINTS)]
+    def permanent_taints(self) -> list[Taint]:
+        return [t for t in self.node.spec.taints if not t.key.startswith(_TRANSIENT_TAINTS)]
 
     @property
     def healthy(self) -> bool:
+        """Whether the node is neither cordoned nor tainted for its health or removal."""
         spec = self.node.spec
-        return not spec.unschedulable and len(self.lasting_taints) == len(spec.taints)
+        return not spec.unschedulable and len(self.permanent_taints) == len(spec.taints)
 
     @property
     def type(self) -> Hashable:
-        """Equal for nodes that are alike. Those of one machine type differ a little in memory."""
-        room = self.node.allocatable
-        sizes = {name: room[name] for name in room if name in (CPU, PODS) or "/" in name}
-        devices = frozenset(item for item in sizes.items() if item[1])
-        return devices, round(room.get(MEMORY, 0) / 2**30), frozenset(self.lasting_taints)
+        """A key that is equal for nodes of one size with the same permanent taints.
+
+        Memory is rounded to GiB, since nodes of one machine type differ a little in it.
+        """
+        allocatable = self.node.allocatable
+        sizes = {
+            name: allocatable[name] for name in allocatable if name in (CPU, PODS) or "/" in name
+        }
+        nonzero = frozenset(item for item in sizes.items() if item[1])
+        return nonzero, round(allocatable.get(MEMORY, 0) / 2**30), frozenset(self.permanent_taints)
 
 
 @dataclass(frozen=True)
@@ -77,11 +85,13 @@ class DeclaredPool:
     where: str
     spec: PoolSpec
     selector: LabelSelector | None = None
-    model: PoolNode | None = None  # what new nodes are copies of
-    names: frozenset[str] | None = None  # its nodes, where they are picked by likeness
+    model: PoolNode | None = None  # New nodes are copies of this one.
+    # If `plan --like` picked the pool's nodes, these are their full names.
+    names: frozenset[str] | None = None
 
 
 def read_pool(name: str, data: Any, source: str, path: str, warn: Warn) -> DeclaredPool:
+    """Decode and check an entry of `pools`. With `allocatable`, also make its model node."""
     where = f"{source}: {path}"
     if isinstance(data, dict) and data.get("nodes") == "unlimited":
         raise InputError(f"{where}.nodes: give a number, or `nodes: unlimited` beside `pools`")
@@ -100,13 +110,13 @@ def read_pool(name: str, data: Any, source: str, path: str, warn: Warn) -> Decla
         warn_of_bytes(resource, amount / 1000, f"{where}.allocatable", warn)
         if resource == GPU and amount % 1000:
             raise InputError(f"{where}.allocatable.{GPU}: must be a whole number")
-    room = {PODS: "110"} | {key: _quantity(value) for key, value in spec.allocatable.items()}
+    allocatable = {PODS: "110"} | {key: _quantity(value) for key, value in spec.allocatable.items()}
     node = {
         "apiVersion": "v1",
         "kind": "Node",
         "metadata": {"labels": _KUBELET_LABELS | {POOL: name} | spec.labels},
         "spec": {"taints": taints},
-        "status": {"allocatable": room},
+        "status": {"allocatable": allocatable},
     }
     return DeclaredPool(
         where, spec, model=PoolNode.of(in_cluster(Document(node, where), spec.cluster))
@@ -119,7 +129,7 @@ def _quantity(thousandths: int) -> str:
 
 @dataclass
 class NodeGroup:
-    """One pool's nodes, while they are being changed."""
+    """A pool, with the nodes of the files that are in it as `members`."""
 
     name: str
     declared: DeclaredPool | None = None
@@ -127,10 +137,12 @@ class NodeGroup:
 
     @property
     def generated(self) -> bool:
+        """Whether the pool's nodes are made from `allocatable`, and do not come from files."""
         return self.declared is not None and bool(self.declared.spec.allocatable)
 
     @property
-    def usual_size(self) -> int | None:
+    def default_size(self) -> int | None:
+        """The pool's size unless a study sets it, or None if the scenario leaves it open."""
         given = self.declared.spec.nodes if self.declared else None
         return given if given is not None or self.generated else len(self.members)
 
@@ -142,7 +154,7 @@ class NodeGroup:
 
     @property
     def models(self) -> list[PoolNode]:
-        """What new nodes may be copies of: the nodes of the commonest type, healthy ones first."""
+        """The nodes that new ones may copy: those of the commonest type, healthy ones first."""
         if self.declared and self.declared.model:
             return [self.declared.model]
         commonest = Counter(each.type for each in self.members).most_common(1)[0][0]
@@ -159,24 +171,24 @@ class NodeGroup:
 def group_nodes(
     documents: tuple[Document, ...], declared: dict[str, DeclaredPool], warn: Warn
 ) -> dict[str, NodeGroup]:
-    """Every node is in one pool: the first that picks it, else the one that its labels name."""
-    groups = {name: NodeGroup(name, each) for name, each in declared.items()}
+    """Put each node in the first pool that picks it, or else in the one that its labels name."""
+    groups = {name: NodeGroup(name, pool) for name, pool in declared.items()}
     for member in (PoolNode.of(each) for each in documents if is_core(each, "Node")):
         node = member.node
-        liked = [name for name, pool in declared.items() if node.full_name in (pool.names or ())]
-        selected = [
+        named_by = [name for name, pool in declared.items() if node.full_name in (pool.names or ())]
+        selected_by = [
             name
             for name, pool in declared.items()
             if pool.selector is not None
             and pool.spec.cluster == node.cluster
             and pool.selector.matches(node.labels)
         ]
-        if len(selected) > 1:
-            text = f"selects nodes that are already in the pool {selected[0]}, where they stay"
-            warn(text, declared[selected[1]].where)
-        name = (*liked, *selected, node.pool)[0]
+        if len(selected_by) > 1:
+            text = f"selects nodes that are already in the pool {selected_by[0]}, where they stay"
+            warn(text, declared[selected_by[1]].where)
+        name = (*named_by, *selected_by, node.pool)[0]
         group = groups.setdefault(name, NodeGroup(name))
-        if group.declared and group.declared.selector and not (liked or selected):
+        if group.declared and group.declared.selector and not (named_by or selected_by):
             group = groups.setdefault(f"{name}-other", NodeGroup(f"{name}-other"))
         elif group.generated and group.declared:
             problem = "the files already have nodes of this pool; rename it, or drop allocatable"
@@ -186,7 +198,7 @@ def group_nodes(
         if not (groups[name].members or pool.model):
             problem = "its selector matches no node"
             if pool.selector is None:
-                found = [other for other, group in groups.items() if group.members]
-                problem = f"give allocatable, or a selector{suggestion(name, found)}"
+                populated = [other for other, group in groups.items() if group.members]
+                problem = f"give allocatable, or a selector{suggestion(name, populated)}"
             raise InputError(f"{pool.where}: {problem}")
     return groups

@@ -1,4 +1,4 @@
-"""Growing and shrinking pools."""
+"""Grows and shrinks pools before a run, and makes the nodes of `addNodes` events."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from sim.objects.decoding import Document, suggestion
 from sim.objects.errors import InputError
 from sim.objects.meta import BETA_ZONE, HOSTNAME, POOL, PRICE, ZONE, qualified
 
-# A label with the node's name as its value is the node's own, unless its key is like these.
+# A copy drops a label whose value is the node's name, unless its key is like one of these.
 _SHARED_LABEL = re.compile("zone|region|pool|group|type|role|class", re.IGNORECASE)
 
 
@@ -31,7 +31,7 @@ class NodeMaker:
         patches: Iterable[Patch],
         warn: Warn,
     ) -> None:
-        """`patches` are for generated nodes; the files' nodes have had theirs."""
+        """Keep `patches` for generated nodes only. The files' nodes are already patched."""
         self._groups, self._documents, self._patches, self._warn = groups, documents, patches, warn
         self._taken = {each.node.full_name for group in groups.values() for each in group.members}
         self._in_zone = {
@@ -40,24 +40,25 @@ class NodeMaker:
         }
 
     def group(self, name: str, where: str) -> NodeGroup:
+        """Return the pool of this name. Raise InputError if there is none."""
         if name not in self._groups:
             raise InputError(f"{where}: {unknown_pool(name, self._groups)}")
         return self._groups[name]
 
     def remove(self, group: NodeGroup, number: int) -> set[str]:
-        """The names of the nodes that go: from the fullest zone, unhealthy ones first."""
+        """Choose nodes to remove, from the fullest zone and unhealthy ones first."""
         by_zone: dict[str, list[str]] = {}
         for member in sorted(group.members, key=lambda each: not each.healthy):
             by_zone.setdefault(member.node.zone, []).append(member.node.full_name)
-        gone = set()
+        removed = set()
         for _ in range(number):
             zone = max(by_zone, key=lambda zone: (len(by_zone[zone]), zone))
-            gone.add(by_zone[zone].pop())
+            removed.add(by_zone[zone].pop())
             self._in_zone[group.name][zone] -= 1
-        return gone
+        return removed
 
     def add(self, group: NodeGroup, number: int, where: str) -> list[Document]:
-        """New nodes, and with copies of a dumped node what else it brings along."""
+        """Make new nodes in the emptiest zones, each with its devices and other objects."""
         check_count(len(self._taken) + number, MAX_NODES, "nodes", where)
         models, zones, in_zone = group.models, group.zones or ("",), self._in_zone[group.name]
         if number and len({each.type for each in group.members}) > 1:
@@ -65,24 +66,26 @@ class NodeMaker:
             self._warn(f"{text} {models[0].node.name or 'the given one'}", "")
         # A node of the same zone has the right values for every label that follows the zone.
         model_in = {z: next((m for m in models if m.node.zone == z), models[0]) for z in zones}
-        extras = self._brought_by({model.node.full_name for model in model_in.values()} - {""})
+        extras = self._objects_of_nodes(
+            {model.node.full_name for model in model_in.values()} - {""}
+        )
         if group.declared and group.generated:
             extras[""] = devices.slices(group.declared.spec.drivers, group.declared.where)
         names, made = self._names(group), []
-        stamp = stamp_of(group, group.price)
+        annotations = pool_annotations(group, group.price)
         for _ in range(number):
             zone = min(zones, key=in_zone.__getitem__)
             in_zone[zone] += 1
             name, model = next(names), model_in[zone]
-            own = [_moved(each, name) for each in extras.get(model.node.full_name, ())]
-            new = [_copy_of(model, name, zone, stamp), *own]
+            copies = [_for_new_node(each, name) for each in extras.get(model.node.full_name, ())]
+            new = [_copy_node(model, name, zone, annotations), *copies]
             made += [in_cluster(each, model.node.cluster) for each in new]
         return with_patches(made, self._patches) if group.generated else made
 
-    def names_between(self, group: NodeGroup, size: int, usual: int) -> set[str]:
-        """The nodes that a generated pool has at its usual size, and not at this one."""
+    def names_between(self, group: NodeGroup, size: int, default_size: int) -> set[str]:
+        """Name the nodes that a generated pool has at its default size, and not at `size`."""
         prefix = qualified(group.models[0].node.cluster, _prefix(group))
-        return {f"{prefix}-{number}" for number in range(size, usual)} - self._taken
+        return {f"{prefix}-{number}" for number in range(size, default_size)} - self._taken
 
     def _names(self, group: NodeGroup) -> Iterator[str]:
         prefix, cluster = _prefix(group), group.models[0].node.cluster
@@ -92,24 +95,29 @@ class NodeMaker:
                 self._taken.add(qualified(cluster, name))
                 yield name
 
-    def _brought_by(self, nodes: set[str]) -> dict[str, list[Document]]:
-        """Each node's volume limits, devices, and own pods that no DaemonSet here makes."""
-        found: dict[str, list[Document]] = {name: [] for name in nodes}
+    def _objects_of_nodes(self, nodes: set[str]) -> dict[str, list[Document]]:
+        """Return each node's CSINode, its slices and its own pods that no DaemonSet makes."""
+        by_node: dict[str, list[Document]] = {name: [] for name in nodes}
         documents = self._documents if nodes else []
-        daemon_sets = {dumps.key_of(each) for each in documents if each.kind == "DaemonSet"}
-        for each in documents:
-            if each.kind == "CSINode" and full_name(each) in nodes:
-                found[full_name(each)].append(each)
-            elif devices.node_of(each) in nodes:
-                found[devices.node_of(each)].append(each)
-            elif each.kind == "Pod" and dumps.node_of(each) in nodes:
-                unmade = dumps.belongs_to_node(each) and dumps.owner_of(each) not in daemon_sets
-                if unmade and not dumps.is_finished(each):
-                    found[dumps.node_of(each)].append(each)
-        return found
+        daemon_sets = {
+            dumps.key_of(document) for document in documents if document.kind == "DaemonSet"
+        }
+        for document in documents:
+            if document.kind == "CSINode" and full_name(document) in nodes:
+                by_node[full_name(document)].append(document)
+            elif devices.node_of(document) in nodes:
+                by_node[devices.node_of(document)].append(document)
+            elif document.kind == "Pod" and dumps.node_of(document) in nodes:
+                needs_copy = (
+                    dumps.belongs_to_node(document) and dumps.owner_of(document) not in daemon_sets
+                )
+                if needs_copy and not dumps.is_finished(document):
+                    by_node[dumps.node_of(document)].append(document)
+        return by_node
 
 
 def unknown_pool(name: str, groups: dict[str, NodeGroup]) -> str:
+    """Word the error for a pool that does not exist."""
     hint = suggestion(name, groups) or f" (the pools are: {', '.join(groups) or 'none'})"
     return f"there is no pool {name}{hint}"
 
@@ -118,30 +126,33 @@ def _prefix(group: NodeGroup) -> str:
     return re.sub(r"[^a-z0-9.]+", "-", group.name.lower()) + ("" if group.generated else "-new")
 
 
-def stamp_of(group: NodeGroup, price: float | None) -> dict[str, str]:
+def pool_annotations(group: NodeGroup, price: float | None) -> dict[str, str]:
+    """Return the annotations that tell a run of a node's pool and price."""
     return {POOL: group.name} | ({} if price is None else {PRICE: repr(float(price))})
 
 
-def _copy_of(model: PoolNode, name: str, zone: str, stamp: dict[str, str]) -> Document:
+def _copy_node(model: PoolNode, name: str, zone: str, annotations: dict[str, str]) -> Document:
+    """Copy a node under a new name and zone, without its images, cordon or transient taints."""
     node = model.node
-    own = {node.name, node.labels.get(HOSTNAME)} - {"", None}
-    labels = {k: v for k, v in node.labels.items() if v not in own or _SHARED_LABEL.search(k)}
+    own_names = {node.name, node.labels.get(HOSTNAME)} - {"", None}
+    labels = {k: v for k, v in node.labels.items() if v not in own_names or _SHARED_LABEL.search(k)}
     if zone and zone != node.zone:
-        follow = [k for k, value in labels.items() if value == node.zone and "zone" in k.lower()]
-        labels |= dict.fromkeys(follow if BETA_ZONE in follow else [*follow, ZONE], zone)
-    taints = [{"key": t.key, "value": t.value, "effect": t.effect} for t in model.lasting_taints]
+        zone_keys = [k for k, value in labels.items() if value == node.zone and "zone" in k.lower()]
+        labels |= dict.fromkeys(zone_keys if BETA_ZONE in zone_keys else [*zone_keys, ZONE], zone)
+    taints = [{"key": t.key, "value": t.value, "effect": t.effect} for t in model.permanent_taints]
     status = section(model.document.data, "status")
     data = {
         "apiVersion": "v1",
         "kind": "Node",
-        "metadata": {"name": name, "labels": labels | {HOSTNAME: name}, "annotations": stamp},
+        "metadata": {"name": name, "labels": labels | {HOSTNAME: name}, "annotations": annotations},
         "spec": {"taints": taints},
         "status": {key: status[key] for key in ("capacity", "allocatable") if key in status},
     }
     return Document(data, model.document.source)
 
 
-def _moved(document: Document, node: str) -> Document:
+def _for_new_node(document: Document, node: str) -> Document:
+    """Copy a node's ResourceSlice, CSINode or pod for a new node of this name."""
     if document.kind == "ResourceSlice":
         return devices.slice_for_node(document, node)
     if document.kind == "CSINode":

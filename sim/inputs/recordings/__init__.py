@@ -1,1 +1,5 @@
-"""Recordings of a live cluster: their lines, each pod's life, and what a run replays of them."""
+"""Reads recordings of a live cluster, and turns them into the input of a run.
+
+Read `lines` (the file, as changes to objects), then `lives` (when each pod arrived, was bound
+and ended), then `replay` (what a run makes of both).
+"""

@@ -1,4 +1,4 @@
-"""A recording's lines, as changes to objects on a clock that starts at 0."""
+"""Reads the lines of a recording as changes to objects, on a clock that starts at 0."""
 
 from __future__ import annotations
 
@@ -29,20 +29,22 @@ ADDED, MODIFIED, DELETED = "ADDED", "MODIFIED", "DELETED"
 _TYPES = {"Add": ADDED, "Update": MODIFIED, "Delete": DELETED}
 _TYPES |= {each: each for each in _TYPES.values()}
 _BOM = b"\xef\xbb\xbf"
-_LATEST = 4 * 10**9  # seconds; Unix times in milliseconds are far beyond it
+_LATEST = 4 * 10**9  # This is in seconds. A Unix time in milliseconds is far beyond it.
 
-Identity = tuple[str, str, str, str]  # group, kind, namespace and name
+Identity = tuple[str, str, str, str]  # An identity holds a group, a kind, a namespace and a name.
 
 
 class Change(NamedTuple):
+    """One watch event: an object that was added, modified or deleted."""
+
     time: int
     type: str
     document: Document
 
     @property
     def identity(self) -> Identity:
-        each = self.document
-        return each.group, each.kind, namespace_of(each), name_of(each)
+        document = self.document
+        return document.group, document.kind, namespace_of(document), name_of(document)
 
     @property
     def of_pod(self) -> bool:
@@ -51,14 +53,17 @@ class Change(NamedTuple):
 
 @dataclass(frozen=True)
 class Recording:
+    """All the changes in a recording, in order of time."""
+
     source: str
-    changes: list[Change]  # in order of time; what was there at the start has time 0
+    changes: list[Change]  # The objects that were there at the start have time 0.
     length: int
-    origin: int | None  # time 0 since 1970, if the lines say
-    own: bool  # written by `schedsim record`
+    origin: int | None  # This is time 0 in nanoseconds since 1970, if the lines have dates.
+    own: bool  # This is true if `schedsim record` wrote the file.
 
 
 def is_recording(file: File) -> bool:
+    """Tell by its first line whether a file is a recording."""
     head = file.data[: 2**22].removeprefix(_BOM).lstrip()
     try:
         first = msgspec.json.decode(head.partition(b"\n")[0], type=dict[str, msgspec.Raw])
@@ -69,8 +74,9 @@ def is_recording(file: File) -> bool:
 
 @no_collections()
 def read_recording(file: File, warn: Warn) -> Recording:
+    """Read a recording. Raise InputError for a bad line, unless it is a torn last one."""
     changes, dated, interner = [], set(), Interner(deep=True)
-    for where, line in _values(file, warn):
+    for where, line in _json_lines(file, warn):
         if line.get("type") != "BOOKMARK":
             changes.append(_change(line, file.source, where, interner))
             dated.add(changes[-1].time > LONGEST // 10)
@@ -78,29 +84,30 @@ def read_recording(file: File, warn: Warn) -> Recording:
                 raise InputError(f"{where}: time: seconds from 0 and dates cannot be mixed")
     changes.sort(key=lambda change: change.time)
     first, last = (changes[0].time, changes[-1].time) if changes else (0, 0)
-    headers = [each.document.data for each in changes if _is_header(each.document)]
+    headers = [change.document.data for change in changes if _is_header(change.document)]
     for header in headers:
         _check_header(header, file.source, warn)
-    changes = [each for each in changes if not _is_header(each.document)]
+    changes = [change for change in changes if not _is_header(change.document)]
     origin = first if True in dated else None
-    opening = set() if headers else _opening(changes, origin)
+    initial = set() if headers else _initial_listing(changes, origin)
     changes = [
-        Change(0 if index in opening else time - first, verb, document)
+        Change(0 if index in initial else time - first, verb, document)
         for index, (time, verb, document) in enumerate(changes)
     ]
     changes.sort(key=lambda change: change.time)
     return Recording(file.source, changes, last - first, origin, bool(headers))
 
 
-def moment(text: Any) -> int | None:
-    """A time in an object, since 1970, if it is one."""
+def parse_timestamp(text: Any) -> int | None:
+    """Return a Kubernetes timestamp in nanoseconds since 1970, or None if it is not one."""
     try:
         return int(Timestamp.parse(text))
     except (ValueError, OverflowError):
         return None
 
 
-def _values(file: File, warn: Warn) -> Iterator[tuple[str, dict[str, Any]]]:
+def _json_lines(file: File, warn: Warn) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield the place and the value of each line that is not blank."""
     stream = io.BytesIO(file.data)
     for number, text in enumerate(stream, 1):
         text, where = text.removeprefix(_BOM).strip(), f"{file.source}: line {number}"
@@ -124,15 +131,16 @@ def _values(file: File, warn: Warn) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def _change(line: dict[str, Any], source: str, where: str, interner: Interner) -> Change:
-    verb, noun = ("event", "resource") if "resource" in line else ("type", "object")
-    said, data = line.get(verb), line.get(noun)
-    if not isinstance(said, str) or said not in _TYPES:
-        known = "Add, Update or Delete" if verb == "event" else "ADDED, MODIFIED or DELETED"
-        raise InputError(f"{where}: {verb}: expected {known}")
+    """Read one line, in this project's spelling or in kube-scheduler-simulator's."""
+    type_field, object_field = ("event", "resource") if "resource" in line else ("type", "object")
+    given_type, data = line.get(type_field), line.get(object_field)
+    if not isinstance(given_type, str) or given_type not in _TYPES:
+        known = "Add, Update or Delete" if type_field == "event" else "ADDED, MODIFIED or DELETED"
+        raise InputError(f"{where}: {type_field}: expected {known}")
     if not isinstance(data, dict) or not data.get("kind") or not isinstance(data["kind"], str):
-        raise InputError(f"{where}: {noun}: expected a Kubernetes object with a kind")
+        raise InputError(f"{where}: {object_field}: expected a Kubernetes object with a kind")
     if not metadata(data).get("name") or not isinstance(metadata(data)["name"], str):
-        raise InputError(f"{where}: {noun}.metadata.name: is missing")
+        raise InputError(f"{where}: {object_field}.metadata.name: is missing")
     kept = strip_unread_fields(data)
     if conditions := _conditions(data):
         kept["status"] = kept["status"] | {"conditions": conditions}
@@ -143,18 +151,22 @@ def _change(line: dict[str, Any], source: str, where: str, interner: Interner) -
         else:
             kept[field] = interner.intern(part)
     document = Document(kept, source)
-    return Change(_time(line.get("time"), where), _TYPES[said], document)
+    return Change(_time(line.get("time"), where), _TYPES[given_type], document)
 
 
 def _conditions(data: dict[str, Any]) -> list[Any]:
-    """Those that tell when a pod was bound, and that it did not end of its own accord."""
-    given = section(data, "status").get("conditions") if data["kind"] == "Pod" else None
+    """Return a pod's conditions that tell when it was bound, and whether it was disrupted."""
+    if data["kind"] != "Pod":
+        return []
+    conditions = section(data, "status").get("conditions")
+    if not isinstance(conditions, list):
+        return []
     return [
-        each
-        for each in (given if isinstance(given, list) else ())
-        if isinstance(each, dict)
-        and each.get("type") in ("PodScheduled", "DisruptionTarget")
-        and each.get("status") == "True"
+        condition
+        for condition in conditions
+        if isinstance(condition, dict)
+        and condition.get("type") in ("PodScheduled", "DisruptionTarget")
+        and condition.get("status") == "True"
     ]
 
 
@@ -165,10 +177,10 @@ def _time(given: Any, where: str) -> int:
         seconds = math.nan
     if 0 <= seconds < _LATEST:
         return round(seconds * 10**6) * 1000
-    found = moment(given)
-    if found is None or not 0 <= found < _LATEST * SECOND:
+    time = parse_timestamp(given)
+    if time is None or not 0 <= time < _LATEST * SECOND:
         raise InputError(f"{where}: time: expected seconds, or a time such as 2026-01-01T00:00:00Z")
-    return found
+    return time
 
 
 def _is_header(document: Document) -> bool:
@@ -177,16 +189,22 @@ def _is_header(document: Document) -> bool:
 
 def _check_header(header: dict[str, Any], source: str, warn: Warn) -> None:
     if header.get("format") != FORMAT:
-        found = repr(header.get("format"))[:20]
-        raise InputError(f"{source}: has format {found}, and this version reads format {FORMAT}")
-    notes = header.get("warnings")
-    for text in notes if isinstance(notes, list) else ():
-        warn(f"while recording: {text}", source)
+        version = repr(header.get("format"))[:20]
+        raise InputError(f"{source}: has format {version}, and this version reads format {FORMAT}")
+    warnings = header.get("warnings")
+    if isinstance(warnings, list):
+        for text in warnings:
+            warn(f"while recording: {text}", source)
 
 
-def _opening(changes: list[Change], origin: int | None) -> set[int]:
-    """Other recorders stamp each object of their first lists as they come to it."""
-    found: set[int] = set()
+def _initial_listing(changes: list[Change], origin: int | None) -> set[int]:
+    """Return the indices of the changes that only list what was there at the start.
+
+    Other recorders stamp each object of their first lists with the time at which they reach it,
+    so that it looks like an arrival. Its creation time tells it from one. Without dates, it must
+    follow the last such object within half a second.
+    """
+    indices: set[int] = set()
     last = changes[0].time if changes else 0
     for index, change in enumerate(changes):
         if change.time - last > 60 * SECOND or (change.of_pod and change.type != ADDED):
@@ -194,9 +212,12 @@ def _opening(changes: list[Change], origin: int | None) -> set[int]:
         data = change.document.data
         if change.type != ADDED or (change.of_pod and not section(data, "spec").get("nodeName")):
             continue
-        created = moment(metadata(data).get("creationTimestamp"))
-        by_date = created is not None and origin is not None
-        if created < origin if by_date else change.time - last < SECOND // 2:  # type: ignore[operator]
-            found.add(index)
+        created = parse_timestamp(metadata(data).get("creationTimestamp"))
+        if created is not None and origin is not None:
+            was_there = created < origin
+        else:
+            was_there = change.time - last < SECOND // 2
+        if was_there:
+            indices.add(index)
             last = change.time
-    return found
+    return indices

@@ -1,4 +1,4 @@
-"""What became of each recorded pod: when it came, was bound and ended."""
+"""Works out when each pod of a recording arrived, was bound and ended."""
 
 from __future__ import annotations
 
@@ -7,25 +7,29 @@ from typing import Any
 
 from sim.inputs.documents import dumps
 from sim.inputs.documents.manifests import metadata, section
-from sim.inputs.recordings.lines import DELETED, Change, Identity, Recording, moment
+from sim.inputs.recordings.lines import DELETED, Change, Identity, Recording, parse_timestamp
 from sim.objects.decoding import Document
 from sim.objects.values.duration import NEVER
 
 
 @dataclass(slots=True, eq=False)
 class Life:
-    document: Document  # as it was when it was bound, or else when it was last seen
-    arrival: int  # when it was created or, if it had scheduling gates, lost the last
+    """The history of one recorded pod. A time that never came is NEVER."""
+
+    # This is the pod as it was when it was bound, or else when it was last seen.
+    document: Document
+    arrival: int  # A pod arrives when it is created, or when it loses its last scheduling gate.
     bound: int = NEVER
     end: int = NEVER
-    initial: bool = False  # on its node at the start
-    scheduled: bool = True  # not created with a node's name
-    disrupted: bool = False  # preempted or evicted
+    initial: bool = False  # It was on its node at the start.
+    # This is false if it was on a node from its creation, or from the start.
+    scheduled: bool = True
+    disrupted: bool = False  # It was preempted or evicted.
     resized: bool = False
 
 
 class Lives:
-    """Follows the pods through a recording's changes."""
+    """Follows the pods through a recording's changes, and keeps the history of each."""
 
     def __init__(self, recording: Recording) -> None:
         self.all: list[Life] = []
@@ -33,10 +37,11 @@ class Lives:
         self._present: dict[Identity, Life] = {}
 
     def follow(self, change: Change) -> Life | None:
-        """Return the life that the change is part of, unless that was over already."""
+        """Take in a pod's change and return its history, or None if the pod had already ended."""
         pod, key = change.document, change.identity
         life, uid = self._present.get(key), metadata(pod.data).get("uid")
         if life and uid and metadata(life.document.data).get("uid") not in (None, uid):
+            # A new pod has taken the name, so the earlier one is gone.
             life.end, life = min(life.end, change.time), None
         if change.type == DELETED:
             self._present.pop(key, None)
@@ -58,20 +63,25 @@ class Lives:
         return life
 
     def _begin(self, change: Change) -> Life:
+        """Start the history of a pod that is seen for the first time."""
         pod, now = change.document, change.time
         if not dumps.node_of(pod):
             return Life(pod, now)
-        placed = _condition(pod, "PodScheduled")
-        fresh = not placed and section(pod.data, "status").get("phase") in (None, "Pending")
+        scheduled = _condition(pod, "PodScheduled")
+        created_on_node = not scheduled and section(pod.data, "status").get("phase") in (
+            None,
+            "Pending",
+        )
         owner = dumps.owner_of(pod)
-        if not now or fresh or (owner and owner[0] == "Node"):
+        if not now or created_on_node or (owner and owner[0] == "Node"):
             return Life(pod, now, now, initial=not now, scheduled=False)
         # It was created and bound while the recorder was cut off.
         arrival = self._on_clock(metadata(pod.data).get("creationTimestamp"), 0, now)
-        return Life(pod, arrival, self._on_clock(placed.get("lastTransitionTime"), arrival, now))
+        return Life(pod, arrival, self._on_clock(scheduled.get("lastTransitionTime"), arrival, now))
 
     def _on_clock(self, text: Any, earliest: int, latest: int) -> int:
-        time = moment(text)
+        """Put an object's timestamp on the recording's clock, within these bounds."""
+        time = parse_timestamp(text)
         if time is None or self._origin is None:
             return latest
         return min(max(time - self._origin, earliest), latest)
@@ -88,5 +98,6 @@ def _is_gated(pod: Document) -> bool:
 
 def _resources(pod: Document) -> list[Any]:
     containers = section(pod.data, "spec").get("containers")
-    given = containers if isinstance(containers, list) else ()
-    return [section(each, "resources", "requests") for each in given]
+    if not isinstance(containers, list):
+        return []
+    return [section(container, "resources", "requests") for container in containers]

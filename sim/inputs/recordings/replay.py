@@ -1,4 +1,4 @@
-"""A recording as input: objects for the start, a row for each later pod, and timed changes."""
+"""Turns a recording into input: the first objects, a row for each later pod, and events."""
 
 from __future__ import annotations
 
@@ -31,116 +31,148 @@ from sim.objects.values.duration import NEVER
 from sim.util.garbage_collection import no_collections
 from sim.util.text import counted
 
-# The scheduler spreads the pods of these by default, so they stay, though they make none.
+# By default the scheduler spreads the pods of these owners. So they are kept even where the
+# recording supplies their pods, and they make none themselves.
 SPREADING_OWNERS = ("ReplicaSet", "ReplicationController", "StatefulSet")
 _OWNERS = (*SPREADING_OWNERS, "Deployment", "DaemonSet", "Job", "CronJob")
-# Their state follows from placement, so a replay takes them as they were asked for.
-_REQUESTS = ("PersistentVolumeClaim", "ResourceClaim", "PodGroup")
-# A pod that waits longer here than it did there may still need these.
-_CLASSES = ("ResourceClaimTemplate", "DeviceClass", "StorageClass", "PriorityClass")
-_OUTLASTING = (*_REQUESTS, *SPREADING_OWNERS, *_CLASSES, "Namespace", "PersistentVolume", "Queue")
-_STATUS_THAT_COUNTS = ("allocatable", "capacity", "images")
+# The status of these follows from placement, so a replay takes them as they were first created.
+_CLAIM_KINDS = ("PersistentVolumeClaim", "ResourceClaim", "PodGroup")
+
+# A pod that waits longer in the run than it did in the cluster may still need these.
+_NEVER_DELETED = (
+    *_CLAIM_KINDS,
+    *SPREADING_OWNERS,
+    *("ResourceClaimTemplate", "DeviceClass", "StorageClass", "PriorityClass"),
+    *("Namespace", "PersistentVolume", "Queue"),
+)
+_NODE_STATUS_FIELDS = ("allocatable", "capacity", "images")
 
 
 @no_collections()
 def replay_parts(recording: Recording, path: str) -> tuple[list[Document], Trace]:
+    """Return the objects that are there at the start, and a trace of all that happens later."""
     notes, lives = Notes(), Lives(recording)
-    others = []
+    object_changes = []
     for change in recording.changes:
         if change.of_pod:
             lives.follow(change)
         else:
-            others.append(change)
+            object_changes.append(change)
     check_count(len(lives.all), MAX_PODS, "pods", recording.source)
-    owners = _Owners(others, lives.all)
-    standing, arriving = [], []
+    owners = _Owners(object_changes, lives.all)
+    initial_pods, later_pods = [], []
     for life in lives.all:
-        if owners.makes(life):
+        if owners.simulates_owner_of(life):
             if life.initial or not life.arrival:
-                standing.append(life.document)
-        elif life.initial or _only_waits(life):
-            standing.append(_with_its_end(life))
+                initial_pods.append(life.document)
+        elif life.initial or _is_pending_throughout(life):
+            initial_pods.append(_with_recorded_end(life))
         else:
-            arriving.append(life)
+            later_pods.append(life)
     if resized := sum(life.resized for life in lives.all):
         text = f"resizes in place are not replayed ({counted(resized, 'pod')})"
         notes.warn(text, recording.source)
-    at_start = {dumps.key_of(each) for each in standing}
-    changes = list(_Objects(owners, at_start, notes.warn).replayed(others))
-    start = {each.identity: each for each in changes if not each.time}
+    initial_keys = {dumps.key_of(pod) for pod in initial_pods}
+    changes = list(_ObjectChanges(owners, initial_keys, notes.warn).replayed(object_changes))
+    start = {change.identity: change for change in changes if not change.time}
     events = [
-        Event(time, (Delete if verb == DELETED else Apply)((document,)), recording.source)
+        Event(
+            time, Delete((document,)) if verb == DELETED else Apply((document,)), recording.source
+        )
         for time, verb, document in changes
         if time
     ]
-    events.append(Event(recording.length, Apply(()), recording.source))  # the window ends here
-    table = Table(_rows(arriving, recording.source, notes.warn))
-    documents = [each.document for each in start.values() if each.type != DELETED] + standing
+    # An empty event makes the measured window last as long as the recording.
+    events.append(Event(recording.length, Apply(()), recording.source))
+    table = Table(_rows(later_pods, recording.source, notes.warn))
+    documents = [
+        change.document for change in start.values() if change.type != DELETED
+    ] + initial_pods
     return documents, Trace(table, TraceSpec(), tuple(notes), path, tuple(events))
 
 
 def as_recorded(document: Document, value: str = "") -> Document:
+    """Mark an object as recorded. An owner then makes no pods, and a pod ends at `value`."""
     return patched(document, {"metadata": {"annotations": {RECORDED: value}}})
 
 
 def essence(document: Document) -> Any:
-    """All that can matter of an object whose status is only news of its pods and its health."""
+    """Return the fields that can affect scheduling, to tell whether a change matters.
+
+    Of the status, that is only a node's size and images. The rest reports on pods and health.
+    """
     data, meta = document.data, metadata(document.data)
     status = section(data, "status") if document.kind == "Node" else {}
     return (
         {key: value for key, value in data.items() if key not in ("metadata", "status")},
         (meta.get("labels"), meta.get("annotations")),
-        [status.get(key) for key in _STATUS_THAT_COUNTS],
+        [status.get(key) for key in _NODE_STATUS_FIELDS],
     )
 
 
 def is_built_in(document: Document) -> bool:
+    """Tell whether the object is in one of Kubernetes' own API groups."""
     group = document.group
     return "." not in group or group.endswith(".k8s.io")
 
 
 class _Owners:
-    """An owner whose pods come or go is history. One whose pods all stay is as in a dump."""
+    """Decides which owners make their own pods in a replay.
+
+    A workload whose pods all stay is simulated, as in a dump. If any of its pods comes or goes,
+    they are all replayed as recorded, and the workload makes none.
+    """
 
     def __init__(self, changes: list[Change], lives: list[Life]) -> None:
         self.any_pods = bool(lives)
-        self._above = {
+        self._owner_of = {
             dumps.key_of(each.document): dumps.owner_of(each.document)
             for each in changes
             if each.type != DELETED
         }
         steady: dict[dumps.Key, bool] = {}
         for life in lives:
-            top = self._top(life.document)
-            stays = life.end == NEVER and (life.initial or _only_waits(life))
+            top = self._top_owner(life.document)
+            stays = life.end == NEVER and (life.initial or _is_pending_throughout(life))
             steady[top] = steady.get(top, True) and stays
         self._steady = {key for key in steady if steady[key] and key[0] in dumps.SCALABLE}
 
-    def acts(self, owner: Document) -> bool:
-        """DaemonSets follow the nodes, which a study may change."""
-        return not self.any_pods or owner.kind == "DaemonSet" or self._top(owner) in self._steady
+    def is_simulated(self, owner: Document) -> bool:
+        """Tell whether the owner makes its own pods in the run.
 
-    def makes(self, life: Life) -> bool:
+        A DaemonSet always does, because its pods follow the nodes, which a study may change.
+        """
+        if not self.any_pods or owner.kind == "DaemonSet":
+            return True
+        return self._top_owner(owner) in self._steady
+
+    def simulates_owner_of(self, life: Life) -> bool:
+        """Tell whether the pod's owner is simulated, so that the pod needs no row."""
         owner = dumps.owner_of(life.document)
-        daemon = owner is not None and owner[0] == "DaemonSet" and owner in self._above
-        return daemon or self._top(life.document) in self._steady
+        daemon = owner is not None and owner[0] == "DaemonSet" and owner in self._owner_of
+        return daemon or self._top_owner(life.document) in self._steady
 
-    def _top(self, document: Document) -> dumps.Key:
+    def _top_owner(self, document: Document) -> dumps.Key:
+        """Return the key of the object's topmost owner, or its own key if it has no owner."""
         key, owner = dumps.key_of(document), dumps.owner_of(document)
-        for _ in range(10):  # owners may form a loop
+        for _ in range(10):  # Owners may form a loop.
             if owner is None:
                 break
-            key, owner = owner, self._above.get(owner)
+            key, owner = owner, self._owner_of.get(owner)
         kind, namespace, name = key
+        # The recording may lack a ReplicaSet, but its name tells which Deployment made it.
         hashed = f"-{section(document.data, 'metadata', 'labels').get(TEMPLATE_HASH)}"
         for stem in (name.removesuffix(hashed), name.rpartition("-")[0]):
-            if kind == "ReplicaSet" and ("Deployment", namespace, stem) in self._above:
+            if kind == "ReplicaSet" and ("Deployment", namespace, stem) in self._owner_of:
                 return "Deployment", namespace, stem
         return key
 
 
-class _Objects:
-    """Picks the changes to objects other than pods that did not follow from placement."""
+class _ObjectChanges:
+    """Picks the changes that a run replays, among those to objects other than pods.
+
+    It leaves out what followed from the real placements, since the run makes its own.
+    """
 
     def __init__(self, owners: _Owners, at_start: set[dumps.Key], warn: Warn) -> None:
         self._owners, self._at_start, self._warn = owners, at_start, warn
@@ -148,63 +180,74 @@ class _Objects:
         self._left_out: Counter[str] = Counter()
 
     def replayed(self, changes: list[Change]) -> Iterator[Change]:
-        # A claim that was pending at the start, and that the cluster went on to change.
-        lively = {each.identity for each in changes if each.time}
-        named = {
-            section(each.document.data, "spec").get("volumeName")
-            for each in {each.identity: each for each in reversed(changes)}.values()
-            if isinstance(section(each.document.data, "spec").get("volumeName"), str)
+        """Yield the changes to replay, each with its object as the run should see it."""
+
+        changed_later = {change.identity for change in changes if change.time}
+        first_versions = {change.identity: change.document for change in reversed(changes)}
+        # These volumes were asked for by name, and not bound by the cluster.
+        named_volumes = {
+            name
+            for first in first_versions.values()
+            if isinstance(name := section(first.data, "spec").get("volumeName"), str)
         }
         for change in changes:
             key, kind = change.identity, change.document.kind
             if change.type == DELETED:
-                kept = kind in _OUTLASTING and bool(change.time)
+                kept = kind in _NEVER_DELETED and bool(change.time)
                 if not kept and self._last.pop(key, None):
                     yield change
                 continue
-            if key in self._last and kind in (*_REQUESTS, "PersistentVolume"):
+            if key in self._last and kind in (*_CLAIM_KINDS, "PersistentVolume"):
                 continue
-            document = self._version(change, key in lively, named)
-            if document and (now := essence(document)) != self._last.get(key):
-                self._last[key] = now
+            document = self._as_replayed(change, key in changed_later, named_volumes)
+            if document and (fields := essence(document)) != self._last.get(key):
+                self._last[key] = fields
                 yield change._replace(document=document)
         if self._left_out:
             kinds = ", ".join(sorted(self._left_out))
             text = f"not replayed, since pods arrive when these really made them: {kinds}"
             self._warn(text, changes[0].document.source)
 
-    def _version(self, change: Change, lively: bool, named_volumes: set[Any]) -> Document | None:
+    def _as_replayed(
+        self, change: Change, changed_later: bool, named_volumes: set[str]
+    ) -> Document | None:
+        """Return the object as the run should see it, or None if it is left out."""
         document, kind = change.document, change.document.kind
         if not (is_built_in(document) or document.group == "scheduling.volcano.sh"):
             if not self._owners.any_pods:
                 return document
             self._left_out[kind] += 1
             return None
-        if kind in _OWNERS and not self._owners.acts(document):
+        if kind in _OWNERS and not self._owners.is_simulated(document):
             return as_recorded(document) if kind in SPREADING_OWNERS else None
         spec = section(document.data, "spec")
         if kind == "PersistentVolume" and change.time and spec.get("claimRef"):
             return document if name_of(document) in named_volumes else None
-        if kind not in _REQUESTS:
+        if kind not in _CLAIM_KINDS:
             return document
         owner = dumps.owner_of(document)
         if owner and owner[0] == "Pod" and kind != "PodGroup" and owner not in self._at_start:
-            return None  # it is made again with its pod
+            return None  # The run makes the claim again, along with its pod.
+        # A claim that was pending at the start, and changed later, is bound anew too.
         unbound = kind == "PersistentVolumeClaim" and not spec.get("volumeName")
-        return _afresh(document) if change.time or (unbound and lively) else document
+        if change.time or (unbound and changed_later):
+            return _as_newly_created(document)
+        return document
 
 
-def _afresh(document: Document) -> Document:
+def _as_newly_created(document: Document) -> Document:
+    """Return a claim or a PodGroup without what the cluster added after its creation."""
     meta: dict[str, Any] = dict.fromkeys(("uid", "creationTimestamp", "deletionTimestamp"))
     meta["annotations"] = {SELECTED_NODE: None}
     return patched(document, {"metadata": meta, "status": None})
 
 
-def _only_waits(life: Life) -> bool:
+def _is_pending_throughout(life: Life) -> bool:
     return not life.arrival and life.bound == life.end == NEVER
 
 
-def _with_its_end(life: Life) -> Document:
+def _with_recorded_end(life: Life) -> Document:
+    """Mark a pod that is there at the start with the time at which it ends."""
     if life.end == NEVER:
         return as_recorded(life.document)
     document = patched(life.document, {"metadata": {"deletionTimestamp": None}})
@@ -212,12 +255,13 @@ def _with_its_end(life: Life) -> Document:
 
 
 def _rows(lives: list[Life], source: str, warn: Warn) -> PodRows:
-    reader, codes, template = TemplateReader(warn), dict[tuple[PodTemplate, Any], int](), []
+    """Make a row of each pod that arrives during the recording."""
+    reader, codes, template_index = TemplateReader(warn), dict[tuple[PodTemplate, Any], int](), []
     for life in lives:
         document = life.document if life.scheduled else _pinned(life.document)
         manifest = decode(document.data, PodManifest, document)
         key = reader.read(manifest, document), manifest.metadata.annotations
-        template.append(codes.setdefault(key, len(codes)))
+        template_index.append(codes.setdefault(key, len(codes)))
     arrival, bound, end = (
         np.array([getattr(life, name) for life in lives], np.int64)
         for name in ("arrival", "bound", "end")
@@ -234,9 +278,10 @@ def _rows(lives: list[Life], source: str, warn: Warn) -> PodRows:
         initial=np.zeros(len(lives), bool),
         pods=np.ones(len(lives), np.int64),
         recorded_wait=np.where(ran, bound - arrival, UNKNOWN),
-        template=np.array(template, np.int64),
+        template=np.array(template_index, np.int64),
         templates=tuple(
-            dataclasses.replace(each, annotations=own, dumped=True) for each, own in codes
+            dataclasses.replace(pod_template, annotations=annotations, dumped=True)
+            for pod_template, annotations in codes
         ),
         resources=(),
         requests=np.zeros((len(lives), 0), np.int64),
@@ -244,7 +289,7 @@ def _rows(lives: list[Life], source: str, warn: Warn) -> PodRows:
 
 
 def _pinned(pod: Document) -> Document:
-    """No scheduler chose its node, so it can go nowhere else."""
+    """Restrict a pod to its recorded node, because no scheduler chose that node."""
     term = {"key": "metadata.name", "operator": "In", "values": [dumps.node_of(pod)]}
     required = {"nodeSelectorTerms": [{"matchFields": [term]}]}
     affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}

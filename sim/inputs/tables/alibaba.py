@@ -1,4 +1,4 @@
-"""Alibaba's public GPU traces: openb (2023) and DLRM (2025)."""
+"""Reads Alibaba's public GPU traces: openb (2023) and DLRM (2025)."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from sim.inputs.tables.cells import Column
 from sim.inputs.tables.pod_table import (
     Table,
     check_gpus,
-    combinations,
+    group_rows,
     no_times,
     read_times,
     row_names,
@@ -61,11 +61,12 @@ def _amounts(column: Column, resource: str) -> Ints:
 
 
 def openb_nodes(sheet: Sheet) -> list[Document]:
+    """Make a Node of each row of openb's node list. The nodes are pooled by GPU model."""
     check_count(len(sheet), MAX_NODES, "nodes", sheet.source)
     names = _column(sheet, "sn")
     names.refuse(mask(pc.equal(names.cells, "")), "is empty")
     repeated = np.ones(len(sheet), bool)
-    repeated[combinations([names], len(sheet))[1]] = False
+    repeated[group_rows([names], len(sheet))[1]] = False
     names.refuse(repeated, "{} is there twice")
     documents = []
     for name, model, cpu, memory, gpus in zip(
@@ -76,17 +77,22 @@ def openb_nodes(sheet: Sheet) -> list[Document]:
         _column(sheet, "gpu").whole_numbers(empty=0).tolist(),
         strict=True,
     ):
-        labels = {HOSTNAME: name} | ({GPU_MODEL: model} if model else {})
-        room = {CPU: f"{cpu}m", MEMORY: str(memory), PODS: "110"}
-        room |= {GPU: str(gpus)} if gpus else {}
+        labels = {HOSTNAME: name}
+        if model:
+            labels[GPU_MODEL] = model
+        allocatable = {CPU: f"{cpu}m", MEMORY: str(memory), PODS: "110"}
+        if gpus:
+            allocatable[GPU] = str(gpus)
         pool = model or ("gpu" if gpus else "cpu")
         meta = {"name": name, "labels": labels, "annotations": {POOL: pool}}
         node = {"apiVersion": "v1", "kind": "Node", "metadata": meta}
-        documents.append(Document(node | {"status": {"allocatable": room}}, sheet.source))
+        documents.append(Document(node | {"status": {"allocatable": allocatable}}, sheet.source))
     return documents
 
 
 def openb_pods(sheet: Sheet, spec: TraceSpec, job: JobTemplate, warn: Warn) -> Table:
+    """Make pod rows from openb's pod list, which need not have time columns."""
+
     def column(name: str, unit: str = "") -> Column:
         return _column(sheet, name, unit, spec.decimal)
 
@@ -105,7 +111,7 @@ def openb_pods(sheet: Sheet, spec: TraceSpec, job: JobTemplate, warn: Warn) -> T
     templates, codes = [base], np.zeros(len(sheet), np.int64)
     if sheet.has("gpu_spec"):
         models = column("gpu_spec")
-        codes, first = combinations([models], len(sheet))
+        codes, first = group_rows([models], len(sheet))
         templates += [_on_models(base, text) for text in models.values.take(first).to_pylist()]
         codes = np.where(gpus > 0, codes + 1, 0)
     rows = _rows(
@@ -124,6 +130,7 @@ def openb_pods(sheet: Sheet, spec: TraceSpec, job: JobTemplate, warn: Warn) -> T
 
 
 def _on_models(base: PodTemplate, text: str) -> PodTemplate:
+    """Narrow a template's required node affinity to the GPU models in a cell such as `A|B`."""
     if not text:
         return base
     replace, affinity = msgspec.structs.replace, base.spec.affinity
@@ -139,6 +146,8 @@ def _on_models(base: PodTemplate, text: str) -> PodTemplate:
 
 
 def dlrm(sheet: Sheet, spec: TraceSpec, job: JobTemplate, warn: Warn) -> Table:
+    """Make pod rows from the DLRM trace. A row without a creation time is there from the start."""
+
     def column(name: str, unit: str = "") -> Column:
         return _column(sheet, name, unit, spec.decimal)
 
@@ -151,7 +160,7 @@ def dlrm(sheet: Sheet, spec: TraceSpec, job: JobTemplate, warn: Warn) -> Table:
     early = ends & (deleted < np.maximum(created, started))
     column("deletion_time").refuse(early, "{} is before the row's start")
     app, role, cap = column("app_name"), column("role"), column("max_instance_per_node")
-    codes, first = combinations([app, role, cap], len(sheet))
+    codes, first = group_rows([app, role, cap], len(sheet))
     base = job.read(sheet.source, warn)
     templates = tuple(
         dataclasses.replace(

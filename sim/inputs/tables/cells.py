@@ -1,4 +1,4 @@
-"""The cells of one column as numbers, quantities or durations."""
+"""Parses the cells of one column as numbers, quantities or durations."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -34,12 +33,13 @@ _SIZES = {"%": "0.01", "cores": "1", "B": "1", "bytes": "1", "m": "0.001", "KB":
 }
 
 
-def _grouped(mark: str) -> str:
+def _with_thousands(mark: str) -> str:
+    """Return a pattern for a number whose thousands are separated by this mark."""
     return rf"^[1-9]\d{{0,2}}(?:{mark}\d{{3}})+"
 
 
-def _either_way(mark: str) -> str:
-    """Matches 1,234: one and a bit, or over a thousand."""
+def _ambiguous(mark: str) -> str:
+    """Return a pattern for a number such as 1,234, whose mark may be decimal or not."""
     return rf"^[1-9]\d{{0,2}}[{mark}]\d{{3}}{_UNIT}"
 
 
@@ -47,17 +47,22 @@ def matching(cells: pa.Array, pattern: str) -> Mask:
     return mask(pc.match_substring_regex(cells, pattern))
 
 
-def _bytes_beside(cells: pa.Array, usual: bytes) -> bytes:
-    """All the other bytes of the cells, and perhaps more. Far quicker than any pattern."""
+def _other_bytes(cells: pa.Array, usual: bytes) -> bytes:
+    """Return the bytes of the cells that are not among the usual ones.
+
+    This is far quicker than any pattern. For a slice it may also return bytes of other cells.
+    """
     return bytes(cells.buffers()[2] or b"").translate(None, usual)
 
 
 @dataclass(frozen=True)
 class Column:
+    """One column of a sheet, with what is needed to parse it and to name a cell in an error."""
+
     sheet: Sheet
     index: int
-    unit: str = ""  # of the cells that are bare numbers
-    decimal: str | None = None  # the decimal mark, if the user gave it
+    unit: str = ""  # This is the unit of the cells that are bare numbers.
+    decimal: str | None = None  # This is the decimal mark, if the user gave it.
 
     @property
     def header(self) -> str:
@@ -69,23 +74,24 @@ class Column:
 
     @property
     def values(self) -> pa.Array:
-        """The cells, with the words that exporters write for no value left empty."""
-        if not _bytes_beside(self.cells, _DIGITS + b"."):
+        """The cells, with words for a missing value, such as `N/A`, made empty."""
+        if not _other_bytes(self.cells, _DIGITS + b"."):
             return self.cells
         return pc.if_else(pc.is_in(self.cells, pa.array(_NO_VALUE)), "", self.cells)
 
     def place(self, row: int) -> str:
+        """Name a cell for a message."""
         return f"{self.sheet.source}: row {self.sheet.rows[row]}: {self.header}"
 
     def refuse(self, wrong: Mask, problem: str) -> None:
-        """Raise for the first wrong row, if any. `{}` in the problem stands for its cell."""
+        """Raise InputError for the first wrong row, if any. `{}` in `problem` is its cell."""
         if wrong.any():
             row = int(wrong.argmax())
             cell = repr(self.cells[row].as_py()[:40])
             raise InputError(f"{self.place(row)}: {problem.replace('{}', cell)}")
 
     def parse(self, cells: pa.Array, read: Callable[[str], int], empty: int = UNKNOWN) -> Ints:
-        """Read each distinct cell once."""
+        """Parse cells with `read`, once for each distinct text. An empty cell gives `empty`."""
         codes, texts = distinct(cells)
         values = np.full(len(texts), empty, np.int64)
         for code, text in enumerate(texts):
@@ -100,7 +106,7 @@ class Column:
         return self.parse(self.numbers(), whole_number, empty)
 
     def amounts(self, resource: str) -> Ints:
-        """In counted units, or UNKNOWN."""
+        """Parse the cells as quantities in the resource's counted unit. Empty is UNKNOWN."""
         if self.unit and self.unit not in _SIZES:
             problem = f"{self.unit} is not a unit of {resource}, such as m, Mi, Gi, GB or %"
             raise InputError(f"{self.sheet.source}: {self.header}: {problem}")
@@ -108,7 +114,8 @@ class Column:
 
         def read(text: str) -> int:
             if size == 1 and len(text) < 16 and text.isascii() and text.isdigit():
-                return counted(resource, int(text) * 1000)  # bytes, of which few are alike
+                # Sizes in bytes seldom repeat, so they need a quick path.
+                return counted(resource, int(text) * 1000)
             if _BARE_NUMBER.fullmatch(text):
                 # Digits past a float's fifteenth are noise, which must not round a request up.
                 exact = text if len(text) < 17 or text.isdigit() else f"{float(text):.15g}"
@@ -118,7 +125,7 @@ class Column:
         return self.parse(self.numbers(), read)
 
     def durations(self) -> Ints:
-        """In nanoseconds, or UNKNOWN."""
+        """Parse the cells as durations in nanoseconds. Empty is UNKNOWN."""
         try:
             size = parse_duration(f"1{self.unit}") if self.unit[:1].isalpha() else SECOND
         except ValueError:
@@ -130,61 +137,65 @@ class Column:
         simple = matching(cells, rf"^{NUMBER}(?:ns|us|ms|s|m|h|d)?$")
         # Times seldom repeat, so the usual spellings are read in bulk.
         bulk = cells if simple.all() else pc.if_else(simple, cells, "0")
-        sizes: Any = size
-        if _bytes_beside(bulk, _DIGITS + b"."):
+        sizes: int | Ints = size
+        if _other_bytes(bulk, _DIGITS + b"."):
             sizes = self.parse(pc.utf8_ltrim(bulk, "0123456789.eE+-"), _size_of_unit, size)
             bulk = pc.utf8_rtrim(bulk, "numshd")
         amounts = bulk.cast(pa.float64()).to_numpy()
         hint = "if it is not in seconds, give the column's unit"
         self.refuse(amounts * sizes >= NEVER, f"{{}} is too long a time; {hint}")
         whole = amounts.astype(np.int64)
-        times = whole * sizes + np.rint((amounts - whole) * sizes).astype(np.int64)
+        times: Ints = whole * sizes + np.rint((amounts - whole) * sizes).astype(np.int64)
         if simple.all():
             return times
         return np.where(simple, times, self.parse(pc.if_else(simple, "", cells), _duration))
 
     def numbers(self) -> pa.Array:
-        """The cells with a decimal point, and no marks between thousands."""
+        """Return the cells respelt with a decimal point, and no marks between thousands."""
         cells = self.values
         if not self.sheet.separator and not self.decimal:
             return cells
-        marks = "[.,]" if self.sheet.separator != "," or self.decimal == "," else ","
-        others = _bytes_beside(cells, _DIGITS + b"." * (marks == ","))
+        if self.sheet.separator == "," and self.decimal != ",":
+            marks, usual = ",", _DIGITS + b"."
+        else:
+            marks, usual = "[.,]", _DIGITS
+        others = _other_bytes(cells, usual)
         marked = others and matching(cells, rf"\d(?:{marks}|{_SPACES})\d").any()
-        if not marked and not self._has_commas():
+        if not marked and not self._points_are_in_doubt():
             return cells
-        spaced = matching(cells, _grouped(_SPACES) + rf"(?:[.,]\d+)?{_UNIT}")
+        spaced = matching(cells, _with_thousands(_SPACES) + rf"(?:[.,]\d+)?{_UNIT}")
         cells = pc.if_else(spaced, pc.replace_substring_regex(cells, _SPACES, ""), cells)
         decimal = self.decimal or self._decimal_mark(cells)
         between = "." if decimal == "," else ","
-        grouped = matching(cells, _grouped(f"[{between}]") + rf"(?:[{decimal}]\d+)?{_UNIT}")
+        grouped = matching(cells, _with_thousands(f"[{between}]") + rf"(?:[{decimal}]\d+)?{_UNIT}")
         cells = pc.if_else(grouped, pc.replace_substring(cells, between, ""), cells)
         if decimal == ".":
             return cells
         return pc.replace_substring_regex(cells, r"^([\d:]*),(\d+(?:\D|$))", r"\1.\2")
 
-    def _has_commas(self) -> bool:
-        """Whether decimal commas elsewhere put this column's 1.234 in doubt."""
-        return self._shows(",") and bool(matching(self.cells, _either_way(".")).any())
+    def _points_are_in_doubt(self) -> bool:
+        """Tell whether decimal commas elsewhere make this column's 1.234 ambiguous."""
+        return self._table_uses(",") and bool(matching(self.cells, _ambiguous(".")).any())
 
     def _decimal_mark(self, cells: pa.Array) -> str:
-        comma, point = self._shows(","), self._shows(".")
+        """Infer the decimal mark from the table. Refuse a cell that could be read both ways."""
+        comma, point = self._table_uses(","), self._table_uses(".")
         doubt = '{} can be read in two ways; respell it, or give the trace `decimal: "."` or `","`'
         if comma == point:
-            self.refuse(matching(cells, _either_way(",")), doubt)
+            self.refuse(matching(cells, _ambiguous(",")), doubt)
         if comma or (self.sheet.separator == ";" and not point):
-            self.refuse(matching(cells, _either_way(".")), doubt)
+            self.refuse(matching(cells, _ambiguous(".")), doubt)
         return "," if comma else "."
 
-    def _shows(self, mark: str) -> bool:
-        """Whether some cell of the table makes sense only with this decimal mark."""
+    def _table_uses(self, mark: str) -> bool:
+        """Tell whether some cell of the table makes sense only with this decimal mark."""
         if mark not in self.sheet.decimal_marks:
             other = "." if mark == "," else ","
-            number = rf"(?:^\d+|{_grouped(f'(?:[{other}]|{_SPACES})')})[{mark}]\d+{_UNIT}"
+            number = rf"(?:^\d+|{_with_thousands(f'(?:[{other}]|{_SPACES})')})[{mark}]\d+{_UNIT}"
             self.sheet.decimal_marks[mark] = any(
-                (matching(cells, number) & ~matching(cells, _either_way(mark))).any()
+                (matching(cells, number) & ~matching(cells, _ambiguous(mark))).any()
                 for cells in self.sheet.columns
-                if mark.encode() in _bytes_beside(cells, _DIGITS)
+                if mark.encode() in _other_bytes(cells, _DIGITS)
             )
         return self.sheet.decimal_marks[mark]
 
@@ -201,7 +212,7 @@ def _size_of_unit(unit: str) -> int:
 
 
 def _duration(text: str) -> int:
-    """Also as spreadsheets and Slurm write one: 26:30:00 or 1-02:30:00."""
+    """Parse a duration, also as spreadsheets and Slurm write one: 26:30:00 or 1-02:30:00."""
     if match := _CLOCK.fullmatch(text):
         days, hours, minutes, seconds = match.groups("0")
         whole = int(days) * DAY + int(hours) * HOUR + int(minutes) * MINUTE

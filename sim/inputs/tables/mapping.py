@@ -1,4 +1,7 @@
-"""Which column of a table says what."""
+"""Decides what each column of a table means.
+
+A meaning is one of `FIELDS`, or a prefix such as `requests.` and a name.
+"""
 
 from __future__ import annotations
 
@@ -22,12 +25,16 @@ _RESOURCE = re.compile(r"[a-z0-9-]+(\.[a-z0-9-]+)+/[\w.-]+|hugepages-\w+")
 
 
 def expected_headers(spec: TraceSpec) -> list[str]:
+    """List the names that the table's header may have, with and without a mapping's units."""
     named = [text for text in spec.columns.values() if text]
     return [*FIELDS, GPU, *named, *(text.rpartition(" ")[0] or text for text in named)]
 
 
 def map_columns(sheet: Sheet, spec: TraceSpec, warn: Warn) -> dict[str, Column]:
-    """Columns by meaning. Those that the mapping does not name go by their own headers."""
+    """Return the columns by meaning, and warn of those that are not used.
+
+    A column that the trace's `columns` do not name means what its own header says.
+    """
     columns: dict[str, Column] = {}
     decided = set()
     for field, text in spec.columns.items():
@@ -39,7 +46,7 @@ def map_columns(sheet: Sheet, spec: TraceSpec, warn: Warn) -> dict[str, Column]:
             raise InputError(f"{sheet.source}: columns.{field}: is mapped twice")
         decided.add(meaning)
         if text is not None:
-            columns[meaning] = _named(sheet, field, meaning, text, spec)
+            columns[meaning] = _mapped_column(sheet, field, meaning, text, spec)
     if "end" in columns:
         decided.add("duration")
     if not spec.templates:
@@ -54,7 +61,7 @@ def map_columns(sheet: Sheet, spec: TraceSpec, warn: Warn) -> dict[str, Column]:
             columns[meaning] = Column(sheet, index, decimal=spec.decimal)
     used = {column.index for column in columns.values()}
     unused = [
-        header[:40] + suggestion(header.lower(), set(FIELDS) - {_short(m) for m in columns})
+        header[:40] + suggestion(header.lower(), set(FIELDS) - {_field_name(m) for m in columns})
         for index, header in enumerate(sheet.headers)
         if index not in used and _meaning(_usual_spelling(header)) not in _switched_off(spec)
     ]
@@ -64,10 +71,11 @@ def map_columns(sheet: Sheet, spec: TraceSpec, warn: Warn) -> dict[str, Column]:
 
 
 def _switched_off(spec: TraceSpec) -> set[str]:
+    """Return the meanings that the trace maps to null."""
     return {_meaning(field) for field, text in spec.columns.items() if text is None}
 
 
-def _short(meaning: str) -> str:
+def _field_name(meaning: str) -> str:
     return "gpu" if meaning == REQUESTS + GPU else meaning.removeprefix(REQUESTS)
 
 
@@ -79,7 +87,7 @@ def _usual_spelling(header: str) -> str:
 
 
 def _meaning(field: str) -> str:
-    """One spelling for each thing that a column can say; empty for a field that is unknown."""
+    """Return the one spelling of what a field means, or no text if the field is unknown."""
     if field.startswith((REQUESTS, LABELS, NODE_SELECTOR)):
         return "" if field.endswith(".") else field
     if field in (CPU, MEMORY, STORAGE, "gpu") or _RESOURCE.fullmatch(field):
@@ -87,7 +95,8 @@ def _meaning(field: str) -> str:
     return field if field in FIELDS else ""
 
 
-def _named(sheet: Sheet, field: str, meaning: str, text: str, spec: TraceSpec) -> Column:
+def _mapped_column(sheet: Sheet, field: str, meaning: str, text: str, spec: TraceSpec) -> Column:
+    """Find the column that a mapping names, as `Header` or as `Header unit`."""
     index, name, unit = sheet.find(text), text, ""
     if index is None and " " in text and (meaning in TIMES or meaning.startswith(REQUESTS)):
         name, _, unit = text.rpartition(" ")

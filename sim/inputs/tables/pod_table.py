@@ -1,4 +1,4 @@
-"""The plain pod table, and any other table through a column mapping."""
+"""Makes pod rows from the plain pod table, or from any other through a column mapping."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from sim.inputs.scenario.fields import TraceSpec
 from sim.inputs.tables.cells import Column, whole_number
 from sim.inputs.tables.mapping import LABELS, NODE_SELECTOR, REQUESTS, map_columns
 from sim.inputs.tables.sheets import Sheet, distinct
-from sim.inputs.tables.timestamps import read_moments
+from sim.inputs.tables.timestamps import read_timestamps
 from sim.objects.decoding import Labels, suggestion
 from sim.objects.errors import InputError
 from sim.objects.meta import QUEUE
@@ -30,23 +30,27 @@ from sim.objects.values.quantity import CPU, GPU, MEMORY, is_extended
 from sim.util.arrays import Ints
 from sim.util.text import counted
 
-_UNIX_TIMES_FROM = 10 * 365 * DAY  # no trace starts ten years into its own clock
+_UNIX_TIMES_FROM = 10 * 365 * DAY  # No trace starts ten years into its own clock.
 _LABEL_FIELDS = {"app": "app", "queue": QUEUE}
-_MAP_IT = "name it under `columns` in a scenario's trace, or in sim.read"
+_MAPPING_HINT = "name it under `columns` in a scenario's trace, or in sim.read"
 
 
 @dataclass(frozen=True)
 class Table:
-    """A table's rows, on its own clock."""
+    """A table's rows, with times as the table gives them, before a run moves them to its clock."""
 
     rows: PodRows
-    dated: bool = False  # its times count from 1970
-    timeless: str = ""  # if it has no times, the error for replaying it
-    all_at_start: bool = False  # it has no times by design, so its pods all arrive at once
+    dated: bool = False  # If true, the times count from 1970.
+    # A table without times can only fill a cluster. Replaying it raises this error.
+    missing_times_error: str = ""
+    # The table's format allows it to have no times, and then its pods all arrive at once.
+    all_at_start: bool = False
 
 
 @dataclass(frozen=True)
 class Times:
+    """The time columns of a table, as `PodRows` holds them."""
+
     arrival: Ints
     run_time: Ints
     deadline: Ints
@@ -55,7 +59,10 @@ class Times:
 
 
 def read_table(sheet: Sheet, spec: TraceSpec, jobs: dict[str, JobTemplate], warn: Warn) -> Table:
-    """`jobs` are the templates by name; the one named "" is for rows that name none."""
+    """Make a sheet's pod rows.
+
+    `jobs` holds the templates by name. The one named "" is for the rows that name none.
+    """
     columns, source = map_columns(sheet, spec, warn), sheet.source
     if not columns:
         raise InputError(
@@ -63,12 +70,12 @@ def read_table(sheet: Sheet, spec: TraceSpec, jobs: dict[str, JobTemplate], warn
             "columns name, arrival, duration, cpu and memory, or a mapping (`columns`)"
         )
     if spec.templates and "template" not in columns:
-        raise InputError(f"{source}: no column says which template a row takes; {_MAP_IT}")
+        raise InputError(f"{source}: no column says which template a row takes; {_MAPPING_HINT}")
     if not len(sheet):
         warn("the table has no rows", source)
-    timeless = _missing_times(sheet, columns)
-    times = no_times(len(sheet)) if timeless else read_times(columns, spec.dates, warn)
-    template, templates, pods = _templates(sheet, columns, jobs, warn)
+    missing_times_error = _missing_times(sheet, columns)
+    times = no_times(len(sheet)) if missing_times_error else read_times(columns, spec.dates, warn)
+    template_index, templates, pods = _templates(sheet, columns, jobs, warn)
     if "pods" in columns:
         given = columns["pods"].whole_numbers(empty=NEVER)
         pods = np.where(given == NEVER, pods, given)
@@ -76,62 +83,67 @@ def read_table(sheet: Sheet, spec: TraceSpec, jobs: dict[str, JobTemplate], warn
         columns["pods"].refuse((pods < 1) | (pods > MAX_REPLICAS), problem)
     check_count(pods.sum(), MAX_PODS, "pods", source)
     resources, requests = _requests(sheet, columns, spec, pods, warn)
-    for each in templates:
-        check_overridable(each, resources, source)
-    own_times = np.array([each.run_time for each in templates], np.int64)[template]
-    together = {job.all_at_once for name, job in jobs.items() if name or not spec.templates}
-    if spec.all_at_once is None and len(together) > 1:
+    for pod_template in templates:
+        check_overridable(pod_template, resources, source)
+    template_run_times = np.array([pod_template.run_time for pod_template in templates], np.int64)[
+        template_index
+    ]
+    all_at_once = {job.all_at_once for name, job in jobs.items() if name or not spec.templates}
+    if spec.all_at_once is None and len(all_at_once) > 1:
         raise InputError(f"{source}: only some templates are all-at-once; set allAtOnce")
     rows = PodRows(
         source,
         row_names(sheet, columns.get("name"), warn),
         arrival=times.arrival,
-        run_time=np.where(times.run_time == NEVER, own_times, times.run_time),
+        run_time=np.where(times.run_time == NEVER, template_run_times, times.run_time),
         deadline=times.deadline,
         initial=np.zeros(len(sheet), bool),
         pods=pods,
         recorded_wait=times.wait,
-        template=template,
+        template=template_index,
         templates=templates,
         resources=resources,
         requests=requests,
-        all_at_once=together.pop() if spec.all_at_once is None else spec.all_at_once,
+        all_at_once=all_at_once.pop() if spec.all_at_once is None else spec.all_at_once,
     )
-    return Table(rows.in_order(), times.dated, timeless)
+    return Table(rows.in_order(), times.dated, missing_times_error)
 
 
 def _missing_times(sheet: Sheet, columns: dict[str, Column]) -> str:
+    """Return an error's text if the table lacks arrivals or run times, and else no text."""
     if "arrival" in columns and columns.keys() & {"duration", "end"}:
         return ""
     missing = "duration" if "arrival" in columns else "arrival"
     hint = suggestion(missing, map(str.lower, sheet.headers))
-    return f"{sheet.source}: there is no column {missing}{hint}; {_MAP_IT}"
+    return f"{sheet.source}: there is no column {missing}{hint}; {_MAPPING_HINT}"
 
 
 def no_times(count: int) -> Times:
+    """Return the times of rows that all arrive at 0 and run for ever."""
     never = np.full(count, NEVER)
     return Times(np.zeros(count, np.int64), never, never, np.full(count, UNKNOWN))
 
 
 def read_times(columns: dict[str, Column], order: str | None, warn: Warn) -> Times:
+    """Work out each row's times from the columns arrival, start, end, duration and wait."""
     fields = [field for field in ("arrival", "start", "end") if field in columns]
-    values, dated = read_moments([columns[field] for field in fields], order)
-    moments, source = dict(zip(fields, values, strict=True)), columns["arrival"].sheet.source
-    arrival = moments["arrival"]
+    values, dated = read_timestamps([columns[field] for field in fields], order)
+    by_field, source = dict(zip(fields, values, strict=True)), columns["arrival"].sheet.source
+    arrival = by_field["arrival"]
     columns["arrival"].refuse(arrival == UNKNOWN, "is empty")
     if not dated:
         _check_day_numbers(columns["arrival"], arrival, "end" in columns, warn)
     dated = dated or bool(arrival.min(initial=NEVER) > _UNIX_TIMES_FROM and len(arrival))
     never, unknown = np.full(len(arrival), NEVER), np.full(len(arrival), UNKNOWN)
     wait = columns["wait"].durations() if "wait" in columns else unknown
-    start = moments.get("start", arrival + np.maximum(wait, 0))
+    start = by_field.get("start", arrival + np.maximum(wait, 0))
     started = start != UNKNOWN
     if "start" in columns:
         columns["start"].refuse(started & (start < arrival), "{} is before the row's arrival")
         wait = np.where(started & (wait == UNKNOWN), start - arrival, wait)
     run_time = deadline = never
     if "end" in columns:
-        end = moments["end"]
+        end = by_field["end"]
         ended = end != UNKNOWN
         early = ended & (end < np.maximum(start, arrival))
         columns["end"].refuse(early, "{} is before the row's start or arrival")
@@ -149,16 +161,17 @@ def read_times(columns: dict[str, Column], order: str | None, warn: Warn) -> Tim
 
 
 def _check_day_numbers(column: Column, times: Ints, ends: bool, warn: Warn) -> None:
-    """A spreadsheet keeps a date as its days since 1900, and sometimes saves it so."""
+    """Look for dates that a spreadsheet has saved as its days since 1900."""
     in_range = len(times) and times.min() > 40_000 * SECOND and times.max() < 50_000 * SECOND
     if in_range and not column.unit and (times % SECOND).any():
         text = f"{column.header} may hold a spreadsheet's day numbers; map it with the unit d or s"
-        if ends:  # then every run time would be wrong too
+        if ends:  # Every run time would be wrong too.
             raise InputError(f"{column.sheet.source}: {text}")
         warn(f"{text} (it is read as seconds)", column.sheet.source)
 
 
 def row_names(sheet: Sheet, column: Column | None, warn: Warn) -> pa.Array:
+    """Return a unique name for each row. A row without one is named by its number."""
     if column is None or pc.any(pc.equal(column.cells, "")).as_py():
         numbers = pa.array(sheet.rows).cast(pa.string())
         names = pc.binary_join_element_wise("row", numbers, "-")
@@ -175,6 +188,7 @@ def row_names(sheet: Sheet, column: Column | None, warn: Warn) -> pa.Array:
 
 
 def check_gpus(column: Column, amounts: Ints) -> None:
+    """Refuse an amount above one GPU that is not whole. The amounts are in thousandths."""
     problem = "{} is neither a share of one GPU nor whole GPUs for each pod"
     column.refuse((amounts > 1000) & (amounts % 1000 != 0), problem)
 
@@ -182,18 +196,19 @@ def check_gpus(column: Column, amounts: Ints) -> None:
 def _requests(
     sheet: Sheet, columns: dict[str, Column], spec: TraceSpec, pods: Ints, warn: Warn
 ) -> tuple[tuple[str, ...], Ints]:
+    """Return the resources that have a column, and each pod's requests by row and resource."""
     asked = {key[len(REQUESTS) :]: c for key, c in columns.items() if key.startswith(REQUESTS)}
     check_count(len(asked), MAX_RESOURCES, "resources", sheet.source)
     if not (spec.template or spec.templates):
         if not asked:
-            raise InputError(f"{sheet.source}: there is no column cpu or memory; {_MAP_IT}")
+            raise InputError(f"{sheet.source}: there is no column cpu or memory; {_MAPPING_HINT}")
         for resource in (CPU, MEMORY):
             if resource not in asked:
                 warn(f"there is no column {resource}, so its pods ask for none", sheet.source)
     requests = np.empty((len(sheet), len(asked)), np.int64)
     for index, (resource, column) in enumerate(asked.items()):
         if is_extended(resource) and resource != GPU:
-            # As cores are counted, a fraction shows.
+            # Reading the column as CPU gives thousandths, in which a fraction shows.
             thousandths = column.amounts(CPU)
             column.refuse((thousandths > 0) & (thousandths % 1000 != 0), "{} is not a whole number")
         amounts = column.amounts(resource)
@@ -214,26 +229,34 @@ def _requests(
     return tuple(asked), requests
 
 
-def combinations(columns: list[Column], count: int) -> tuple[Ints, Ints]:
-    """A code for each row, equal where these columns are, and the first row of each code."""
+def group_rows(columns: list[Column], count: int) -> tuple[Ints, Ints]:
+    """Group the rows that are equal in these columns.
+
+    Return the number of each row's group, and the first row of each group.
+    """
     codes, first = np.zeros(count, np.int64), np.zeros(min(count, 1), np.int64)
     for column in columns:
-        own, texts = distinct(column.cells)
-        _, first, codes = np.unique(codes * len(texts) + own, True, True)
+        cell_codes, texts = distinct(column.cells)
+        _, first, codes = np.unique(
+            codes * len(texts) + cell_codes, return_index=True, return_inverse=True
+        )
     return codes, first
 
 
 def _templates(
     sheet: Sheet, columns: dict[str, Column], jobs: dict[str, JobTemplate], warn: Warn
 ) -> tuple[Ints, tuple[PodTemplate, ...], Ints]:
-    """Each row's template, the templates, and the pods that each row has by its template."""
+    """Make a pod template for each distinct mix of labels, priority and the like.
+
+    Return each row's template index, the templates, and each row's default number of pods.
+    """
     describing = {
         field: column
         for field, column in columns.items()
         if field in ("template", "priority", "namespace", *_LABEL_FIELDS)
         or field.startswith((LABELS, NODE_SELECTOR))
     }
-    codes, first = combinations(list(describing.values()), len(sheet))
+    codes, first = group_rows(list(describing.values()), len(sheet))
     cells = {
         field: (c.numbers() if field == "priority" else c.cells).take(first).to_pylist()
         for field, c in describing.items()
@@ -241,22 +264,23 @@ def _templates(
     bases = {name: job.read(sheet.source, warn) for name, job in jobs.items()}
     templates, pods, workload = [], [], f"trace/{stem(sheet.source)}"
     for code, row in enumerate(first):
-        said = {field: texts[code] for field, texts in cells.items() if texts[code]}
-        name = said.pop("template", "")
+        row_cells = {field: texts[code] for field, texts in cells.items() if texts[code]}
+        name = row_cells.pop("template", "")
         if name not in jobs:
             problem = f"there is no template {name[:40]}{suggestion(name, jobs)}"
             raise InputError(f"{columns['template'].place(row)}: {problem}")
         try:
-            templates.append(_described(bases[name], said, f"{workload}/{name}".rstrip("/")))
+            templates.append(_with_cells(bases[name], row_cells, f"{workload}/{name}".rstrip("/")))
         except ValueError as error:
             raise InputError(f"{columns['priority'].place(row)}: {error}") from None
         pods.append(jobs[name].pods)
     return codes, tuple(templates), np.array(pods, np.int64)[codes]
 
 
-def _described(base: PodTemplate, said: dict[str, str], workload: str) -> PodTemplate:
+def _with_cells(base: PodTemplate, row_cells: dict[str, str], workload: str) -> PodTemplate:
+    """Return the template with a row's priority, namespace, labels and node selector."""
     spec, labels, replace = base.spec, Labels(base.labels), msgspec.structs.replace
-    for field, text in said.items():
+    for field, text in row_cells.items():
         if field == "priority" and re.fullmatch(r"[+-]?[\d.,]+(e[+-]?\d+)?", text):
             spec = replace(spec, priority=whole_number(text), priority_class_name="")
         elif field == "priority":
@@ -270,6 +294,6 @@ def _described(base: PodTemplate, said: dict[str, str], workload: str) -> PodTem
         base,
         spec=spec,
         labels=labels,
-        namespace=said.get("namespace", base.namespace),
+        namespace=row_cells.get("namespace", base.namespace),
         workload="" if "app" in labels else workload,
     )

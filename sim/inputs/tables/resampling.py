@@ -1,4 +1,4 @@
-"""More, fewer or other rows than a trace has. Every row keeps its run time."""
+"""Repeats, drops and moves the rows of a trace, for load, compress, resampleDays and fill."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from sim.objects.errors import InputError
 from sim.objects.pods.requests import pod_requests
 from sim.objects.values.duration import DAY, LONGEST, NEVER, SECOND
 from sim.objects.values.quantity import GPU
-from sim.util.arrays import Ints
+from sim.util.arrays import Floats, Ints
 
 
 def with_load(rows: PodRows, load: float, rng: np.random.Generator) -> PodRows:
-    """Rows are repeated or left out in place, so demand scales alike at every moment."""
+    """Repeat or drop random rows at their own times, so demand scales alike at every moment."""
     check_count(int(rows.pods.sum()) * load, MAX_PODS, f"pods at load {load:g}", rows.source)
     copies = np.full(len(rows), math.floor(load))
     # One order serves every load, so that a higher load holds all the rows of a lower one.
@@ -26,22 +26,23 @@ def with_load(rows: PodRows, load: float, rng: np.random.Generator) -> PodRows:
 
 
 def compressed(rows: PodRows, factor: float) -> PodRows:
+    """Divide the arrival times by a factor. The run times stay as they are."""
     if int(rows.arrival.max(initial=0)) / factor > LONGEST:
         raise InputError(f"{rows.source}: compress: the trace would last over 100 years")
     return rows.arriving_at(np.rint(rows.arrival / factor).astype(np.int64))
 
 
 def by_day(rows: PodRows, days: int, rng: np.random.Generator) -> PodRows:
-    """`days` days, each a copy of a day drawn from the trace."""
+    """Make a trace of this many days, each a copy of a whole day drawn from the rows."""
     later = np.flatnonzero(~rows.initial)
     times = rows.arrival[later]
     first = int(times[0]) if len(times) else 0
     # A last day that is cut short would pass for a quiet one.
-    whole = (int(times.max(initial=0)) - first + DAY // 10) // DAY
-    if not whole:
+    whole_days = (int(times.max(initial=0)) - first + DAY // 10) // DAY
+    if not whole_days:
         raise InputError(f"{rows.source}: resampleDays: the trace is shorter than a day")
-    edges = np.searchsorted(times, first + DAY * np.arange(whole + 1))
-    drawn = rng.integers(whole, size=days)
+    edges = np.searchsorted(times, first + DAY * np.arange(whole_days + 1))
+    drawn = rng.integers(whole_days, size=days)
     sizes = np.diff(edges)[drawn]
     check_count(sizes.sum(), MAX_PODS, "rows", rows.source)
     initial = np.flatnonzero(rows.initial)
@@ -52,7 +53,10 @@ def by_day(rows: PodRows, days: int, rng: np.random.Generator) -> PodRows:
 
 
 def filled(rows: PodRows, resource: str, target: float, rng: np.random.Generator) -> PodRows:
-    """Shuffled rows that ask for `target` in all, as in Weng et al. (USENIX ATC 2023)."""
+    """Draw rows until they ask for `target` in all, as in Weng et al. (USENIX ATC 2023).
+
+    The rows arrive a second apart, in random order, and never finish.
+    """
     demand = _demand(rows, resource)
     if not demand.any():
         raise InputError(f"{rows.source}: fill: no row asks for {resource}")
@@ -81,7 +85,7 @@ def filled(rows: PodRows, resource: str, target: float, rng: np.random.Generator
 
 
 def pod_amounts(rows: PodRows, resource: str) -> Ints:
-    """What each row's pods ask for, with all their containers, in counted units."""
+    """Return what one pod of each row asks for, with all its containers, in counted units."""
     column = rows.resources.index(resource) if resource in rows.resources else None
     given = np.full(len(rows), UNKNOWN) if column is None else rows.requests[:, column]
     amounts, kinds = np.unique(given, return_inverse=True)
@@ -95,12 +99,13 @@ def pod_amounts(rows: PodRows, resource: str) -> Ints:
     return np.array(totals, np.int64)[codes]
 
 
-def _demand(rows: PodRows, resource: str) -> np.ndarray:
-    return pod_amounts(rows, resource) * rows.pods.astype(float)
+def _demand(rows: PodRows, resource: str) -> Floats:
+    demand: Floats = pod_amounts(rows, resource) * rows.pods.astype(float)
+    return demand
 
 
 def _chosen(rows: PodRows, picked: Ints) -> PodRows:
-    """These rows, where a copy has a name of its own and no recorded wait."""
+    """Take these rows. A row that is taken again gets a new name and no recorded wait."""
     chosen = rows.take(picked)
     original = np.zeros(len(picked), bool)
     original[np.unique(picked, return_index=True)[1]] = True

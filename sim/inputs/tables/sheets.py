@@ -1,4 +1,4 @@
-"""A CSV file, a Parquet file or a DataFrame as named columns of text."""
+"""Reads a CSV file, a Parquet file or a DataFrame as named columns of text."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import itertools
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,63 +21,80 @@ from sim.inputs.files.contents import File
 from sim.objects.errors import InputError
 from sim.util.arrays import Ints, Mask
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _SEPARATORS = ",;\t|"
 _TOTAL = re.compile(r"(Grand [Tt]|T)otals?:?|TOTALS?:?|Sum:?|SUM:?")
-_TITLE_LINES = 50  # how far down the header is looked for
+_TITLE_LINES = 50  # The header is looked for in this many lines.
 
 
 def plain_name(header: str) -> str:
-    """Headers match whatever their case, and their spaces, dashes and underscores."""
+    """Reduce a header to what is compared, which ignores case, spaces, dashes and underscores."""
     return re.sub(r"[\s_-]+", "", header).casefold()
 
 
 def mask(flags: pa.Array) -> Mask:
-    return flags.to_numpy(zero_copy_only=False)
+    """Convert an Arrow array of booleans to a numpy one."""
+    converted: Mask = flags.to_numpy(zero_copy_only=False)
+    return converted
 
 
 @dataclass(frozen=True)
 class Sheet:
+    """A table as text, before anything is known of what its columns mean."""
+
     source: str
     headers: list[str]
-    columns: list[pa.Array]  # trimmed text; an empty cell is ""
-    rows: Ints  # the number by which the user finds each row
-    separator: str = ""  # of a CSV file
-    decimal_marks: dict[str, bool] = field(default_factory=dict)  # which are used, once known
-    notes: tuple[str, ...] = ()  # warnings from its reader
+    columns: list[pa.Array]  # The cells are trimmed, and an empty one is "".
+    rows: Ints  # Messages give these numbers, by which the user can find each row.
+    separator: str = ""  # Only a CSV file has a separator.
+    # This remembers, for "." and ",", whether some cell must use it as a decimal mark.
+    decimal_marks: dict[str, bool] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def find(self, name: str) -> int | None:
-        found = [i for i, header in enumerate(self.headers) if header == name] or [
+        """Return the index of the column of this name, if any. An exact spelling is preferred."""
+        indices = [i for i, header in enumerate(self.headers) if header == name] or [
             i for i, header in enumerate(self.headers) if plain_name(header) == plain_name(name)
         ]
-        if len(found) > 1:
-            raise InputError(f"{self.source}: there are {len(found)} columns named {name}")
-        return found[0] if found else None
+        if len(indices) > 1:
+            raise InputError(f"{self.source}: there are {len(indices)} columns named {name}")
+        return indices[0] if indices else None
 
     def has(self, name: str) -> bool:
         return self.find(name) is not None
 
     def resembles(self, names: Collection[str]) -> bool:
-        """Whether it has all these columns, or all but one, which its reader will then name."""
+        """Tell whether the sheet has all these columns, or all but one.
+
+        One may be missing so that the format's reader gets to name it in an error.
+        """
         return sum(map(self.has, names)) >= len(names) - 1
 
 
 def read_sheet(file: File, expected: Collection[str]) -> Sheet:
-    """`expected` are names that a header may have, by which it is told from a title above it."""
+    """Read a CSV or Parquet file.
+
+    `expected` holds names that the header may have, which tell it from a title above it.
+    """
     if file.is_parquet:
         return _parquet(file)
     if not file.data or file.data.isspace():
         raise InputError(f"{file.source}: is empty")
-    line, separator, headers, body = _split(file.text(), {plain_name(n) for n in expected})
+    line, separator, headers, body = _find_header(file.text(), {plain_name(n) for n in expected})
     skipped: list[int] = []
     ragged: list[Any] = []
 
     def on_ragged_row(row: Any) -> str:
-        empty = not row.text.strip(f' \t"{separator}')
-        (skipped if empty else ragged).append(row.number if empty else row)
-        return "skip" if empty else "error"
+        if row.text.strip(f' \t"{separator}'):
+            ragged.append(row)
+            return "error"
+        skipped.append(row.number)
+        return "skip"
 
     names = [str(number) for number in range(len(headers))]
     try:
@@ -105,18 +122,19 @@ def read_sheet(file: File, expected: Collection[str]) -> Sheet:
 
 
 def _refuse_false_rows(sheet: Sheet, quoted: bool) -> None:
-    """A row of totals, or rows swallowed by an open quote, could pass for good data."""
+    """Refuse a row of totals, and rows swallowed by an open quote. Both could pass for data."""
     if len(sheet) > 1 and _TOTAL.fullmatch(sheet.columns[0][-1].as_py()):
         raise InputError(f"{sheet.source}: row {sheet.rows[-1]}: remove this row of totals")
+    if not (quoted and sheet.columns):
+        return
     whole_row = rf"\n(?:[^\n]*[{sheet.separator}]){{{min(len(sheet.headers) - 1, 20)}}}"
-    for cells in sheet.columns[-1:] if quoted else ():
-        if (wrong := mask(pc.match_substring_regex(cells, whole_row))).any():
-            raise InputError(
-                f"{sheet.source}: row {sheet.rows[wrong.argmax()]}: a quote is left open"
-            )
+    wrong = mask(pc.match_substring_regex(sheet.columns[-1], whole_row))
+    if wrong.any():
+        raise InputError(f"{sheet.source}: row {sheet.rows[wrong.argmax()]}: a quote is left open")
 
 
-def frame_sheet(frame: Any, source: str) -> Sheet:
+def frame_sheet(frame: pd.DataFrame, source: str) -> Sheet:
+    """Read a DataFrame. An index that has a name counts as a column."""
     check_count(len(frame), MAX_PODS, "rows", source)
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
@@ -124,7 +142,8 @@ def frame_sheet(frame: Any, source: str) -> Sheet:
     for _, series in frame.items():
         try:
             columns.append(_as_text(pa.array(series, from_pandas=True)))
-        except (pa.ArrowException, OverflowError):  # such as numbers mixed with text
+        # Arrow refuses a column of mixed types, such as numbers and text.
+        except (pa.ArrowException, OverflowError):
             columns.append(_as_text(pa.array(series.astype("string"), from_pandas=True)))
     return _tidy(source, [str(name) for name in frame.columns], columns, np.arange(len(frame)))
 
@@ -143,7 +162,7 @@ def _parquet(file: File) -> Sheet:
     return _tidy(file.source, table.column_names, columns, np.arange(1, len(table) + 1))
 
 
-def _as_text(column: Any) -> Any:
+def _as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     kind = column.type
     if pa.types.is_nested(kind):
         return pc.if_else(column.is_valid(), "[...]", "")
@@ -157,8 +176,11 @@ def _as_text(column: Any) -> Any:
     return column.cast(pa.string())
 
 
-def _split(text: str, expected: set[str]) -> tuple[int, str, list[str], bytes]:
-    """The header's line number, its separator and names, and all that follows it."""
+def _find_header(text: str, expected: set[str]) -> tuple[int, str, list[str], bytes]:
+    """Return the header's line number, its separator, its names and the bytes that follow it.
+
+    The header is the line with the most expected names, and among those with the most cells.
+    """
     lines = list(itertools.islice(io.StringIO(text[: 2**18], newline=""), _TITLE_LINES))
     best: tuple[tuple[int, int], int, str, list[str]] = ((-1, 0), 0, ",", [""])
     for (index, line), separator in itertools.product(enumerate(lines), _SEPARATORS):
@@ -193,6 +215,6 @@ def _tidy(
 
 
 def distinct(cells: pa.Array) -> tuple[Ints, list[str]]:
-    """A code for each cell, and the text of each code."""
+    """Return a code for each cell, equal for equal cells, and the text of each code."""
     encoded = cells.dictionary_encode()
     return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary.to_pylist()

@@ -1,4 +1,4 @@
-"""A table of pods that has been read, and how a run is to replay it."""
+"""Holds a table of pods that has been read, and makes the rows that a run replays of it."""
 
 from __future__ import annotations
 
@@ -27,25 +27,31 @@ from sim.objects.meta import QUEUE
 from sim.objects.validation.strict import strict
 from sim.objects.values.duration import NEVER, SECOND
 from sim.objects.values.quantity import scale
+from sim.util.arrays import Numbers
 
 if TYPE_CHECKING:
     import pandas as pd
 
+# It returns a fresh random generator for a purpose, which it is given by name.
 Stream = Callable[[str], np.random.Generator]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Trace:
-    """What `sim.read` returns. Give it to a run like any other input; it never changes."""
+    """A table of pods with its options, as `sim.read` returns it.
+
+    Give it to a run like any other input. It never changes.
+    """
 
     table: Table
     spec: TraceSpec
     warnings: tuple[str, ...] = ()
-    path: str = ""  # the real path of its file, if it has one
-    history: tuple[Event, ...] = ()  # of a recording: what happened besides its pods
+    path: str = ""  # This is the real path of its file, if it has one.
+    # A recording's changes to objects other than pods are kept here.
+    recorded_events: tuple[Event, ...] = ()
 
     def __len__(self) -> int:
-        """The number of rows in the table."""
+        """Return the number of rows in the table."""
         return len(self.table.rows)
 
     def __repr__(self) -> str:
@@ -62,35 +68,35 @@ class Trace:
         return stem(self.source)
 
     @property
-    def listed(self) -> bool:
-        """Whether a scenario or an option says how to replay it."""
+    def has_options(self) -> bool:
+        """Whether a scenario or `sim.read` gave the trace any option."""
         return self.spec != TraceSpec()
 
-    def repeats(self, other: Trace) -> bool:
-        """Whether both were read from one file."""
+    def has_same_file(self, other: Trace) -> bool:
+        """Tell whether both traces were read from one file."""
         return bool(self.path) and self.path == other.path
 
     def fill(self, share: float, of: str) -> Trace:
-        """Pods drawn from the table until they ask for this share of the cluster's `of`.
+        """Return a trace that draws pods until they ask for this share of the resource `of`.
 
-        They arrive a second apart, in an order that each seed draws anew, and never finish.
+        The pods arrive a second apart, in an order that each seed draws anew, and never finish.
         """
         fill = strict(plain_data({"to": share, "of": of}, "fill"), Fill, self.source, "fill")
         spec = msgspec.structs.replace(self.spec, compress=1.0, resample_days=None, fill=fill)
         return dataclasses.replace(self, spec=spec)
 
     def to_frame(self) -> pd.DataFrame:
-        """The rows as read. Times are seconds, and requests are cores, bytes or devices."""
+        """Return the rows as read. Times are seconds, and requests are cores, bytes or devices."""
         import pandas as pd
 
         rows = self.table.rows
         if self.table.dated:
             rows = rows.arriving_at(rows.arrival - first_arrival(rows))
 
-        def seconds(times: np.ndarray) -> np.ndarray:
+        def seconds(times: Numbers) -> Numbers:
             return np.where((times == NEVER) | (times == UNKNOWN), np.nan, times / SECOND)
 
-        def each(values: list[Any]) -> np.ndarray:
+        def by_row(values: list[Any]) -> Numbers:
             return np.array(values, object)[rows.template]
 
         templates = rows.templates
@@ -101,21 +107,23 @@ class Trace:
             "duration": seconds(rows.run_time),
             **{name: resampling.pod_amounts(rows, name) / scale(name) for name in rows.resources},
             "pods": rows.pods,
-            "priority": each([spec.priority_class_name or spec.priority for spec in specs]),
-            "namespace": each([template.namespace for template in templates]),
-            "app": each([template.labels.get("app") for template in templates]),
-            "queue": each([template.labels.get(QUEUE) for template in templates]),
+            "priority": by_row([spec.priority_class_name or spec.priority for spec in specs]),
+            "namespace": by_row([template.namespace for template in templates]),
+            "app": by_row([template.labels.get("app") for template in templates]),
+            "queue": by_row([template.labels.get(QUEUE) for template in templates]),
             "wait": seconds(rows.recorded_wait),
             "deadline": seconds(rows.deadline),
             "initial": rows.initial,
         }
-        for key in sorted({key for each in templates for key in each.labels} - {"app", QUEUE}):
-            columns[f"labels.{key}"] = each([template.labels.get(key) for template in templates])
+        for key in sorted(
+            {key for template in templates for key in template.labels} - {"app", QUEUE}
+        ):
+            columns[f"labels.{key}"] = by_row([template.labels.get(key) for template in templates])
         return pd.DataFrame(columns)
 
 
 def substreams(stream: Stream, owner: str) -> Stream:
-    """The streams of one workload or trace."""
+    """Return the random streams of one workload or trace, whose names begin with `owner`."""
     return lambda purpose: stream(f"{owner}/{purpose}")
 
 
@@ -124,12 +132,16 @@ def first_arrival(rows: PodRows) -> int:
 
 
 def known_headers(spec: TraceSpec) -> list[str]:
+    """List the names that the header of a table in any known format may have."""
     return [*expected_headers(spec), *alibaba.OPENB_NODES, *alibaba.OPENB_PODS, *alibaba.DLRM]
 
 
 def make_trace(sheet: Sheet, spec: TraceSpec, manifests: dict[str, Document]) -> Trace:
-    """`manifests` are the templates by name, with "" for the one of the whole table."""
-    notes = Notes(f"{sheet.source}: {text}" for text in sheet.notes)
+    """Read a sheet as one of Alibaba's formats, or else as a pod table.
+
+    `manifests` holds the templates by name, with "" for that of the whole table.
+    """
+    notes = Notes(f"{sheet.source}: {text}" for text in sheet.warnings)
     jobs = {name: job_template(manifests.get(name), notes.warn) for name in ("", *manifests)}
     by_format = not (spec.columns or spec.templates)
     if by_format and sheet.resembles(alibaba.OPENB_NODES):
@@ -144,24 +156,36 @@ def make_trace(sheet: Sheet, spec: TraceSpec, manifests: dict[str, Document]) ->
 
 
 def is_resampled(trace: Trace, load: float) -> bool:
+    """Tell whether the seed changes the trace's rows at this load."""
     return bool(trace.spec.fill or trace.spec.resample_days or load % 1)
 
 
 def origins(traces: tuple[Trace, ...], beside_dump: bool) -> list[int]:
-    """The time on each table's own clock at which the run starts. Tables keep in step."""
-    firsts: dict[bool, list[int]] = {True: [], False: []}
+    """Return, for each trace, the time on its own clock at which the run starts.
+
+    Dated tables share one origin, their earliest arrival, so that they keep in step. The others
+    share 0, or their earliest arrival if there is a dump. A trace with `start` counts from its
+    own first row, and a recording from 0.
+    """
+    dated: list[int] = []
+    undated: list[int] = []
     for trace in traces:
-        if len(trace) and trace.spec.start is None and not (trace.spec.fill or trace.history):
-            firsts[trace.table.dated].append(first_arrival(trace.table.rows))
-    shared = {
-        True: min(firsts[True], default=0),
-        False: min(firsts[False], default=0) if beside_dump else 0,
-    }
+        if (
+            len(trace)
+            and trace.spec.start is None
+            and not (trace.spec.fill or trace.recorded_events)
+        ):
+            firsts = dated if trace.table.dated else undated
+            firsts.append(first_arrival(trace.table.rows))
 
     def origin(trace: Trace) -> int:
         if trace.spec.start is not None:
             return first_arrival(trace.table.rows)
-        return 0 if trace.history else shared[trace.table.dated]
+        if trace.recorded_events:
+            return 0
+        if trace.table.dated:
+            return min(dated, default=0)
+        return min(undated, default=0) if beside_dump else 0
 
     return [origin(trace) for trace in traces]
 
@@ -169,7 +193,7 @@ def origins(traces: tuple[Trace, ...], beside_dump: bool) -> list[int]:
 def replay(
     trace: Trace, origin: int, load: float, capacity: Callable[[str], int], stream: Stream
 ) -> PodRows:
-    """The rows of one run. `capacity` gives the nodes' total of a resource."""
+    """Make the trace's rows for one run. `capacity` gives the nodes' total of a resource."""
     rows, spec = trace.table.rows, trace.spec
     if spec.fill:
         total = capacity(spec.fill.of)
