@@ -14,7 +14,8 @@ import msgspec
 from sim.engine.limits import MAX_DEPTH
 from sim.inputs.building.events import LoadedEvent, event_time
 from sim.inputs.building.loaded_inputs import LoadedInputs, Part, ScenarioOverlay, Variant
-from sim.inputs.documents.manifests import NotKubernetesError, in_cluster, unwrap
+from sim.inputs.documents.manifests import in_cluster
+from sim.inputs.documents.unwrapping import NotKubernetesError, unwrap
 from sim.inputs.files.contents import STANDARD_INPUT, File, files_in, is_folder, read_file
 from sim.inputs.files.parsing import parse
 from sim.inputs.files.yaml_text import too_deep

@@ -25,7 +25,7 @@ from sim.inputs.building.fingerprint import fingerprint
 from sim.inputs.building.loaded_inputs import LoadedInputs, Variant
 from sim.inputs.building.pools import NodeGroup, Pool, group_nodes
 from sim.inputs.building.resizing import unknown_pool
-from sim.inputs.documents.manifests import once_each
+from sim.inputs.documents.manifests import deduplicated
 from sim.inputs.documents.patches import merged
 from sim.inputs.gathering import Gatherer
 from sim.inputs.generators.workloads import Generator
@@ -55,7 +55,7 @@ def read_documents(given: Any, warn: Warn) -> list[Document]:
         for part in gatherer.gather(item):
             assert isinstance(part, list)
             documents += part
-    return once_each(documents, warn) if from_files else documents
+    return deduplicated(documents, warn) if from_files else documents
 
 
 def read(
@@ -94,18 +94,18 @@ def read(
         "dates": dates,
     }
     given = {name: value for name, value in options.items() if value is not None}
-    spec, notes = strict(plain_data(given, "sim.read"), TraceSpec, "sim.read"), Notes()
-    trace = Gatherer(notes.warn).trace(table, spec, "sim.read")
-    return dataclasses.replace(trace, warnings=(*notes, *trace.warnings))
+    spec, warnings = strict(plain_data(given, "sim.read"), TraceSpec, "sim.read"), Notes()
+    trace = Gatherer(warnings.warn).trace(table, spec, "sim.read")
+    return dataclasses.replace(trace, warnings=(*warnings, *trace.warnings))
 
 
 def load(*inputs: Any) -> Inputs:
     """Read any mix of paths, manifests, scenarios, tables and other Inputs."""
     if len(inputs) == 1 and isinstance(inputs[0], Inputs):
         return inputs[0]
-    notes = Notes()
-    combiner = Combiner(LoadedInputs(), notes, as_variant=False)
-    combiner.add(Gatherer(notes.warn).gather(inputs))
+    warnings = Notes()
+    combiner = Combiner(LoadedInputs(), warnings, as_variant=False)
+    combiner.add(Gatherer(warnings.warn).gather(inputs))
     # Arrow would keep the memory that it took to read a table.
     pa.default_memory_pool().release_unused()
     return Inputs(combiner.loaded)
@@ -130,6 +130,7 @@ class Inputs:
 
     @property
     def until(self) -> int | None:
+        """The end of the run in nanoseconds, if an input sets one."""
         return self.recipe.until
 
     @property
@@ -175,16 +176,16 @@ class Inputs:
     def timeline(self, stream: Stream) -> Timeline:
         """Make the input of one run. `stream` gives a fresh generator for each purpose."""
         start, loaded = self._start, self.recipe
-        notes = Notes(start.warnings)
+        warnings = Notes(start.warnings)
         return Timeline(
             documents=list(start.documents),
-            rows=draw_rows(loaded, start, stream, notes.warn),
+            rows=draw_rows(loaded, start, stream, warnings.warn),
             events=list(start.events),
             settings=self.settings,
             until=loaded.until,
             warm_up=loaded.warm_up or 0,
             requirements=loaded.require,
-            warnings=list(notes),
+            warnings=list(warnings),
             pooled=start.pooled,
             unlimited=bool(loaded.nodes) if loaded.nodes or loaded.pools else None,
         )
@@ -230,10 +231,10 @@ class Inputs:
 
         A variant is one of `variants`, a mapping of a scenario's fields, or paths and manifests.
         """
-        notes = Notes()
+        warnings = Notes()
         if not isinstance(variant, Variant):
-            variant = Gatherer(notes.warn).variant(variant, "variant")
-        combiner = Combiner(self.recipe, notes, as_variant=True)
+            variant = Gatherer(warnings.warn).variant(variant, "variant")
+        combiner = Combiner(self.recipe, warnings, as_variant=True)
         combiner.add(variant.parts)
         return Inputs(combiner.loaded), combiner.changes
 

@@ -86,36 +86,36 @@ def _device_objects(loaded: LoadedInputs) -> list[Document]:
 
 def build_start(loaded: LoadedInputs) -> Start:
     """Size the pools, add the workloads, apply `repack` and `load`, and make the events."""
-    notes, load = Notes(loaded.warnings), loaded.load or 1.0
+    warnings, load = Notes(loaded.warnings), loaded.load or 1.0
     if loaded.until is not None and (loaded.warm_up or 0) > loaded.until:
         raise InputError("the warm-up ends after the run does (`until`)")
     documents = list(loaded.documents)
     beside_dump = any(dumps.is_dumped(each) for each in documents if each.kind in ("Node", "Pod"))
     for trace in loaded.traces:
-        notes += [text for text in trace.warnings if text not in notes]
+        warnings += [text for text in trace.warnings if text not in warnings]
     if kinds := sorted({k for trace in loaded.traces for k in as_list(trace.spec.replaces)}):
         source = next(trace.source for trace in loaded.traces if as_list(trace.spec.replaces))
-        documents = dumps.without_kinds(documents, kinds, source, notes.warn)
+        documents = dumps.without_kinds(documents, kinds, source, warnings.warn)
     # Nodes are only decoded here when something asks about pools.
     about_pools = loaded.pools or loaded.pool_sizes or loaded.events
-    groups = group_nodes(loaded.documents, loaded.pools, notes.warn) if about_pools else {}
-    maker = NodeMaker(groups, documents, loaded.patches, notes.warn)
+    groups = group_nodes(loaded.documents, loaded.pools, warnings.warn) if about_pools else {}
+    maker = NodeMaker(groups, documents, loaded.patches, warnings.warn)
     documents = _with_pools(documents, loaded, groups, maker)
-    documents += _unless_given(_replicated_workloads(loaded), documents, notes.warn)
+    documents += _unless_given(_replicated_workloads(loaded), documents, warnings.warn)
     documents += _unless_given(_device_objects(loaded), documents, Notes().warn)
     if loaded.repack:
         documents = dumps.repacked(documents)
     events = []
     if loaded.events:
-        event_maker = EventMaker(documents, maker, load, loaded.until, notes.warn)
+        event_maker = EventMaker(documents, maker, load, loaded.until, warnings.warn)
         events = list(event_maker.events(loaded.events))
-    events += list(recorded_events(loaded, events, notes.warn))
+    events += list(recorded_events(loaded, events, warnings.warn))
     if load != 1:
-        documents = with_load(documents, load, notes.warn)
+        documents = with_load(documents, load, warnings.warn)
     if loaded.nodes == "unlimited":
         documents = [each for each in documents if not is_core(each, "Node")]
     pooled_clusters = {group.models[0].node.cluster for group in groups.values()} - {""}
-    return Start(documents, events, notes, beside_dump, tuple(sorted(pooled_clusters)))
+    return Start(documents, events, warnings, beside_dump, tuple(sorted(pooled_clusters)))
 
 
 def _unless_given(made: list[Document], given: list[Document], warn: Warn) -> list[Document]:

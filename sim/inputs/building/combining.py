@@ -10,7 +10,7 @@ from sim.inputs.building.builder import generated_objects
 from sim.inputs.building.loaded_inputs import LoadedInputs, Part, ScenarioOverlay
 from sim.inputs.building.pools import read_pool
 from sim.inputs.documents.dumps import without_dependants
-from sim.inputs.documents.manifests import identity, once_each, section
+from sim.inputs.documents.manifests import deduplicated, identity, section
 from sim.inputs.documents.patches import merged, reference, select, with_patch
 from sim.inputs.generators.workloads import read_workload
 from sim.inputs.notes import Notes
@@ -37,10 +37,10 @@ _MOST_NAMED = 5
 class Combiner:
     """Adds parts to `loaded`, and describes each change in a line of `changes`."""
 
-    def __init__(self, loaded: LoadedInputs, notes: Notes, as_variant: bool) -> None:
+    def __init__(self, loaded: LoadedInputs, warnings: Notes, as_variant: bool) -> None:
         self.loaded = loaded
         self.changes: list[str] = []
-        self._notes, self._as_variant = notes, as_variant
+        self._warnings, self._as_variant = warnings, as_variant
 
     def add(self, parts: Iterable[Part]) -> None:
         """Add the objects of all parts, then their other content in order, then their patches."""
@@ -63,7 +63,7 @@ class Combiner:
         for overlay in (part for part in parts if isinstance(part, ScenarioOverlay)):
             for pattern, patch in (overlay.scenario.patch or {}).items():
                 self._patch(pattern, patch, f"{overlay.source}: {overlay.field_prefix}patch")
-        self._set(warnings=tuple(dict.fromkeys((*self.loaded.warnings, *self._notes))))
+        self._set(warnings=tuple(dict.fromkeys((*self.loaded.warnings, *self._warnings))))
 
     def _set(self, **fields: Any) -> None:
         self.loaded = dataclasses.replace(self.loaded, **fields)
@@ -71,7 +71,7 @@ class Combiner:
     def _add_documents(self, documents: list[Document]) -> None:
         if not documents:
             return
-        documents = once_each(documents, self._notes.warn)
+        documents = deduplicated(documents, self._warnings.warn)
         if self._as_variant:
             old = {identity(each): each for each in self.loaded.documents}
             made = [w for w in self.loaded.workloads.values() if isinstance(w, Document)]
@@ -97,11 +97,11 @@ class Combiner:
             return
         # A table that is given by its path, and that a scenario names too, counts once.
         if any(each.has_same_file(trace) and not trace.has_options for each in old):
-            self._notes.warn("is given twice, and counts once", trace.source)
+            self._warnings.warn("is given twice, and counts once", trace.source)
             return
         kept = tuple(each for each in old if each.has_options or not each.has_same_file(trace))
         if kept != old:
-            self._notes.warn("is given twice, and counts once", trace.source)
+            self._warnings.warn("is given twice, and counts once", trace.source)
         self._set(traces=(*kept, trace))
 
     def _add_overlay(self, overlay: ScenarioOverlay) -> None:
@@ -157,7 +157,7 @@ class Combiner:
             self.changes.append(f"removes {field}.{name}")
         else:
             new = written[field, name] = _merged_entry(old, data)
-            entries[name] = read(name, new, source, f"{path}{field}.{name}", self._notes.warn)
+            entries[name] = read(name, new, source, f"{path}{field}.{name}", self._warnings.warn)
             self.changes += _differences(f"{field}.{name}", old or {}, new)
         self._set(**{field: entries}, written=written)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import pickle
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -52,8 +53,12 @@ def _feed(digest: Any, value: Any) -> None:
         if isinstance(value, Trace):
             _feed(digest, value.name)  # The name seeds the trace's random streams.
     elif isinstance(value, dict | list | tuple | frozenset):
-        items = value.items() if isinstance(value, dict) else value
-        for item in sorted(items) if isinstance(value, frozenset) else items:
+        items: Iterable[Any] = value
+        if isinstance(value, dict):
+            items = value.items()
+        elif isinstance(value, frozenset):
+            items = sorted(value)
+        for item in items:
             _feed(digest, item)
     elif value is None or isinstance(value, str | int | float):
         digest.update(repr(value).encode(errors="backslashreplace"))

@@ -27,8 +27,7 @@ class LoadedInputs:
     events: tuple[LoadedEvent, ...] = ()
     pools: dict[str, DeclaredPool] = field(default_factory=dict)
     workloads: dict[str, Generator | Document] = field(default_factory=dict)
-    # The pools and workloads are kept as written, by field and name, for variants to be merged
-    # into.
+    # The pools and workloads are also kept as written, by field and name, for variants to change.
     written: dict[tuple[str, str], Any] = field(default_factory=dict)
     # These patches are kept for the objects that pools, workloads and recordings bring later.
     patches: tuple[Patch, ...] = ()

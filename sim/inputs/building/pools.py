@@ -148,6 +148,7 @@ class NodeGroup:
 
     @property
     def zones(self) -> tuple[str, ...]:
+        """The zones for new nodes: those that the scenario gives, or else the present ones."""
         if self.declared and self.declared.spec.zones:
             return tuple(dict.fromkeys(map(str, self.declared.spec.zones)))
         return tuple(sorted({each.node.zone for each in self.members or self.models} - {""}))
@@ -163,6 +164,7 @@ class NodeGroup:
 
     @property
     def price(self) -> float | None:
+        """One node's price per hour, from the scenario or else from the model node."""
         if self.declared and self.declared.spec.price is not None:
             return float(self.declared.spec.price)
         return self.models[0].node.price

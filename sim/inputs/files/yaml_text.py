@@ -65,6 +65,7 @@ def check_depth(data: Any, source: str) -> None:
 
 
 def too_deep(where: str) -> InputError:
+    """Make the error for data that is nested beyond the limit."""
     return InputError(f"{where}: nested more deeply than the limit of {MAX_DEPTH} levels")
 
 

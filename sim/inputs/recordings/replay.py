@@ -51,7 +51,7 @@ _NODE_STATUS_FIELDS = ("allocatable", "capacity", "images")
 @no_collections()
 def replay_parts(recording: Recording, path: str) -> tuple[list[Document], Trace]:
     """Return the objects that are there at the start, and a trace of all that happens later."""
-    notes, lives = Notes(), Lives(recording)
+    warnings, lives = Notes(), Lives(recording)
     object_changes = []
     for change in recording.changes:
         if change.of_pod:
@@ -71,9 +71,9 @@ def replay_parts(recording: Recording, path: str) -> tuple[list[Document], Trace
             later_pods.append(life)
     if resized := sum(life.resized for life in lives.all):
         text = f"resizes in place are not replayed ({counted(resized, 'pod')})"
-        notes.warn(text, recording.source)
+        warnings.warn(text, recording.source)
     initial_keys = {dumps.key_of(pod) for pod in initial_pods}
-    changes = list(_ObjectChanges(owners, initial_keys, notes.warn).replayed(object_changes))
+    changes = list(_ObjectChanges(owners, initial_keys, warnings.warn).replayed(object_changes))
     start = {change.identity: change for change in changes if not change.time}
     events = [
         Event(
@@ -84,11 +84,11 @@ def replay_parts(recording: Recording, path: str) -> tuple[list[Document], Trace
     ]
     # An empty event makes the measured window last as long as the recording.
     events.append(Event(recording.length, Apply(()), recording.source))
-    table = Table(_rows(later_pods, recording.source, notes.warn))
+    table = Table(_rows(later_pods, recording.source, warnings.warn))
     documents = [
         change.document for change in start.values() if change.type != DELETED
     ] + initial_pods
-    return documents, Trace(table, TraceSpec(), tuple(notes), path, tuple(events))
+    return documents, Trace(table, TraceSpec(), tuple(warnings), path, tuple(events))
 
 
 def as_recorded(document: Document, value: str = "") -> Document:

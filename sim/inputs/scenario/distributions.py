@@ -51,6 +51,7 @@ class Distribution:
 
     @property
     def constant(self) -> bool:
+        """Whether every draw gives the same value."""
         return self.form == "values" and len(set(self.values)) == 1
 
     def draw(self, count: int, rng: np.random.Generator) -> Ints:
@@ -60,7 +61,8 @@ class Distribution:
         if self.form == "values":
             edges = np.cumsum(self.weights or np.ones(len(self.values)))
             chosen = np.searchsorted(edges, rng.random(count) * edges[-1], side="right")
-            return np.array(self.values, np.int64).take(chosen)
+            picked: Ints = np.array(self.values, np.int64)[chosen]
+            return picked
         if self.form == "uniform":
             choices = (self.most - self.least) // self.step + 1
             steps = (rng.random(count) * choices).astype(np.int64)

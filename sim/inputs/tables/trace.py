@@ -65,6 +65,7 @@ class Trace:
 
     @property
     def name(self) -> str:
+        """The file's name without its suffix. A variant replaces a trace of the same name."""
         return stem(self.source)
 
     @property
@@ -141,18 +142,18 @@ def make_trace(sheet: Sheet, spec: TraceSpec, manifests: dict[str, Document]) ->
 
     `manifests` holds the templates by name, with "" for that of the whole table.
     """
-    notes = Notes(f"{sheet.source}: {text}" for text in sheet.warnings)
-    jobs = {name: job_template(manifests.get(name), notes.warn) for name in ("", *manifests)}
+    warnings = Notes(f"{sheet.source}: {text}" for text in sheet.warnings)
+    jobs = {name: job_template(manifests.get(name), warnings.warn) for name in ("", *manifests)}
     by_format = not (spec.columns or spec.templates)
     if by_format and sheet.resembles(alibaba.OPENB_NODES):
         raise InputError(f"{sheet.source}: lists nodes, not pods; give it as a file of the run")
     if by_format and sheet.resembles(alibaba.OPENB_PODS):
-        table = alibaba.openb_pods(sheet, spec, jobs[""], notes.warn)
+        table = alibaba.openb_pods(sheet, spec, jobs[""], warnings.warn)
     elif by_format and sheet.resembles(alibaba.DLRM):
-        table = alibaba.dlrm(sheet, spec, jobs[""], notes.warn)
+        table = alibaba.dlrm(sheet, spec, jobs[""], warnings.warn)
     else:
-        table = read_table(sheet, spec, jobs, notes.warn)
-    return Trace(table, spec, tuple(notes))
+        table = read_table(sheet, spec, jobs, warnings.warn)
+    return Trace(table, spec, tuple(warnings))
 
 
 def is_resampled(trace: Trace, load: float) -> bool:
