@@ -1,4 +1,4 @@
-"""Why each cluster was picked, refused or outscored."""
+"""The explanation of a placement: why each cluster was picked, refused or outscored."""
 
 from __future__ import annotations
 
@@ -7,64 +7,77 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from sim.tiers.multicluster.fleet.columns import Members
-from sim.tiers.multicluster.fleet.framework import Framework, Scores
+from sim.tiers.multicluster.fleet.api.policy import PICK_FIXED, PICK_N
 from sim.tiers.multicluster.fleet.interface import CycleError, FleetPlugin
-from sim.tiers.multicluster.fleet.policy import PICK_FIXED, PICK_N
-from sim.tiers.multicluster.fleet.scheduler import PlacementState
+from sim.tiers.multicluster.fleet.members.columns import Members
+from sim.tiers.multicluster.fleet.scheduler.framework import Framework, Scores
+from sim.tiers.multicluster.fleet.scheduler.scheduler import PlacementState
+from sim.util.text import first_few, first_lines
 
 _SHOWN = 10
 
 
 def explain(
-    tracked: PlacementState, plugins: Sequence[FleetPlugin], members: Members, now: int
+    state: PlacementState, plugins: Sequence[FleetPlugin], members: Members, now: int
 ) -> list[str]:
-    """Clusters that are not bound are judged as they are now."""
-    placement, policy = tracked.placement, tracked.placement.policy
+    """Return the lines that explain a placement. Unpicked clusters are judged as they are now."""
+    placement, policy = state.placement, state.placement.policy
     scored = policy.placement_type == PICK_N
-    kind = f"{policy.placement_type} {tracked.wanted}" if scored else policy.placement_type
-    lines = [f"{type(placement).__name__} {placement.key}, {kind}: {tracked.message}"]
-    if tracked.selection.fault:
+    kind = f"{policy.placement_type} {state.wanted}" if scored else policy.placement_type
+    lines = [f"{type(placement).__name__} {placement.key}, {kind}: {state.message}"]
+    if state.selection.fault:
         return lines
     if scored:
-        picked = [f"{name} {_scores(scores)}" for name, scores in tracked.current.items()]
+        picked = [f"{name} {_scores(scores)}" for name, scores in state.current.items()]
         lines += _section("Picked, in this order", picked)
     else:
-        lines += _listed("Picked", sorted(tracked.current))
-    lines += _listed("Kept from an earlier policy", sorted(tracked.obsolete))
+        lines += _listed("Picked", sorted(state.current))
+    lines += _listed("Kept from an earlier policy", sorted(state.obsolete))
     if policy.placement_type == PICK_FIXED:
-        refused = {n: why for n in policy.cluster_names if (why := members.why_ineligible(n, now))}
+        refused = {
+            name: why for name in policy.cluster_names if (why := members.why_ineligible(name, now))
+        }
         return lines + _refusals(refused)
     try:
-        return [*lines, *_judged(tracked, plugins, members, now)]
+        return [*lines, *_other_clusters(state, plugins, members, now)]
     except CycleError as error:
-        return (
-            lines if str(error) in tracked.error else [*lines, f"A cycle would fail now: {error}"]
-        )
+        if str(error) not in state.error:  # Otherwise the first line has shown it already.
+            lines.append(f"A cycle would fail now: {error}")
+        return lines
 
 
-def _judged(
-    tracked: PlacementState, plugins: Sequence[FleetPlugin], members: Members, now: int
+def _other_clusters(
+    state: PlacementState, plugins: Sequence[FleetPlugin], members: Members, now: int
 ) -> Iterator[str]:
-    full = tracked.fulfilled and tracked.placement.policy.placement_type == PICK_N
-    # Spread scores change with each pick, so the others are judged as rivals of the last one.
-    last = next(reversed(tracked.current), "") if full else ""
-    framework = Framework(plugins, tracked.placing(members, now, without=last), members)
+    """Run the plugins again, and say why each cluster that is not bound was left out."""
+    full = state.fulfilled and state.placement.policy.placement_type == PICK_N
+    # Spread scores change with each pick, so the other clusters are compared with the last pick.
+    last = next(reversed(state.current), "") if full else ""
+    framework = Framework(plugins, state.view(members, now, without=last), members)
     names = members.names
-    refused = framework.refusals().items()
-    yield from _refusals({names[r]: f"{by}: {why}" for r, (by, why) in refused if names[r] != last})
+    yield from _refusals(
+        {
+            names[row]: f"{plugin}: {why}"
+            for row, (plugin, why) in framework.refusals().items()
+            if names[row] != last
+        }
+    )
     rows = [row for row in np.flatnonzero(framework.candidates()).tolist() if names[row] != last]
     if not full:
         title = "Would pass now, but nothing has woken the placement since"
         yield from _listed(title, sorted(names[row] for row in rows))
         return
     ranks = framework.ranks().tolist()
-    bar = (tracked.current[last], last) if last else None
+    last_pick = (state.current[last], last) if last else None
     rivals = sorted(((Scores.of(ranks[row]), names[row]) for row in rows), reverse=True)
-    better = [f"{name} {_scores(s)}" for s, name in rivals if bar and (s, name) > bar]
+    better = [
+        f"{name} {_scores(scores)}"
+        for scores, name in rivals
+        if last_pick and (scores, name) > last_pick
+    ]
     worse = [
-        f'Cluster "{name}" does not score high enough {_scores(s)}'
-        for s, name in rivals[len(better) :]
+        f'Cluster "{name}" does not score high enough {_scores(scores)}'
+        for scores, name in rivals[len(better) :]
     ]
     yield from _section("Ahead of the last pick now, but a binding does not move", better)
     yield from _section("Outscored (a tie goes to the greater name)", worse)
@@ -75,24 +88,19 @@ def _scores(scores: Scores) -> str:
 
 
 def _refusals(reasons: dict[str, str]) -> list[str]:
+    """List the refused clusters, grouped by the reason that `reasons` gives for each."""
     groups: defaultdict[str, list[str]] = defaultdict(list)
     for name in sorted(reasons):
         groups[reasons[name]].append(name)
     lines = ["Refused"] if groups else []
     for why, names in groups.items():
-        lines += [f"  {why}", f"    {_few(names)}"]
+        lines += [f"  {why}", f"    {first_few(names, _SHOWN)}"]
     return lines
 
 
 def _section(title: str, lines: list[str]) -> list[str]:
-    more = [f"and {len(lines) - _SHOWN:,} more"] if lines[_SHOWN:] else []
-    return [title, *(f"  {line}" for line in lines[:_SHOWN] + more)] if lines else []
+    return [title, *(f"  {line}" for line in first_lines(lines, _SHOWN))] if lines else []
 
 
 def _listed(title: str, names: list[str]) -> list[str]:
-    return [f"{title}: {_few(names)}"] if names else []
-
-
-def _few(names: list[str]) -> str:
-    more = f" and {len(names) - _SHOWN:,} more" if names[_SHOWN:] else ""
-    return ", ".join(names[:_SHOWN]) + more
+    return [f"{title}: {first_few(names, _SHOWN)}"] if names else []

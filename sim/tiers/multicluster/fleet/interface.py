@@ -10,20 +10,23 @@ from sim.engine.plugins import HubPlugin
 from sim.objects.values.duration import SECOND
 
 if TYPE_CHECKING:
-    from sim.tiers.multicluster.fleet.columns import Members
-    from sim.tiers.multicluster.fleet.placements import AnyPlacement
+    from sim.tiers.multicluster.fleet.api.placements import AnyPlacement
+    from sim.tiers.multicluster.fleet.members.columns import Members
 
 
 class CycleError(Exception):
-    """The cycle picks nothing. With `retry` it is run again after a while."""
+    """This error ends a cycle with nothing picked. With `retry`, the cycle is run again later."""
 
     def __init__(self, message: str, retry: bool = False) -> None:
         super().__init__(message)
         self.retry = retry
 
 
-class Placing:
-    """A placement while it is being scheduled, as plugins see it."""
+class PlacementView:
+    """This is what plugins see of a placement while it is being scheduled.
+
+    `now` is in seconds, and `bound` is True for each member that has a current binding.
+    """
 
     def __init__(self, placement: AnyPlacement, members: Members, time: int) -> None:
         self.name = placement.name
@@ -31,33 +34,39 @@ class Placing:
         self.labels = placement.metadata.labels
         self.annotations = placement.metadata.annotations
         self.now = time / SECOND
-        self.bound = np.zeros(len(members), np.bool_)  # which members have a current binding
+        self.bound = np.zeros(len(members), np.bool_)
 
+        # The rest is for the framework and the built-in plugins.
         self.key, self.policy, self.time = placement.key, placement.policy, time
 
 
 class FleetPlugin(HubPlugin):
-    """Override the methods that you need. Each answers for all members at once."""
+    """This is the base of Fleet's plugins. Override the methods that you need.
 
-    reason = ""  # for the members that `filter` refuses
-    # False promises that picking a cluster changes no answer, so one serves several cycles.
+    `filter` and `score` answer for all members at once, in the order of `members.names`.
+    """
+
+    reason = ""  # This is shown for the members that `filter` refuses.
+    # False promises that no answer depends on `bound`, so that one answer serves several cycles.
     reads_picks: ClassVar[bool] = True
-    adds_to_spread: ClassVar[bool] = False  # its score counts as spread, which outranks affinity
+    # True adds the score to the spread score, which counts before the affinity score.
+    adds_to_spread: ClassVar[bool] = False
 
-    def prepare(self, placement: Placing, members: Members) -> Any:
-        """The `state` for the cycles of this instant, or SKIP to leave the placement alone."""
+    def prepare(self, placement: PlacementView, members: Members) -> Any:
+        """Return the `state` for this instant's cycles, or SKIP to take no part in them."""
 
-    def post_batch(self, placement: Placing, state: Any) -> int | None:
-        """The most clusters that one cycle of a PickN may pick."""
+    def post_batch(self, placement: PlacementView, state: Any) -> int | None:
+        """Return the most clusters that one cycle of a PickN may pick, or None for no limit."""
         return None
 
-    def filter(self, placement: Placing, members: Members, state: Any) -> Any:
-        """True for each member that passes."""
+    def filter(self, placement: PlacementView, members: Members, state: Any) -> Any:
+        """Return True for each member that passes."""
         return True
 
-    def score(self, placement: Placing, members: Members, state: Any) -> Any:
-        """A whole number for each member. The highest sum wins."""
+    def score(self, placement: PlacementView, members: Members, state: Any) -> Any:
+        """Return a whole number for each member. The member with the highest sum wins."""
         return 0
 
-    def reason_for(self, row: int, placement: Placing, members: Members, state: Any) -> str:
+    def reason_for(self, row: int, placement: PlacementView, members: Members, state: Any) -> str:
+        """Return why `filter` refused the member in this row."""
         return self.reason or f"cluster is refused by {self.name}"

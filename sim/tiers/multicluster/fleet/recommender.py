@@ -1,4 +1,7 @@
-"""A client for the attribute-based VM size recommender."""
+"""A client for the attribute-based VM size recommender.
+
+It follows the wire format of Fleet's `pkg/clients/azure/compute/`.
+"""
 
 from __future__ import annotations
 
@@ -11,18 +14,18 @@ import httpx
 
 from sim.engine.plugins import HubPlugin
 from sim.objects.errors import InputError
-from sim.tiers.multicluster.fleet.capacity import Question, bad_status, outage
+from sim.tiers.multicluster.fleet.capacity import CapacityQuery, bad_status, outage
 
 _TENANT = "AZURE_TENANT_ID"
 
 
 class Recommender(HubPlugin):
-    """Among `plugins`, it has Fleet ask the service at `address` about VM capacity.
+    """Put this among `plugins` to have Fleet ask the service at `address` about VM capacity.
 
     `tenant` defaults to the environment variable AZURE_TENANT_ID. `timeout` is in real seconds.
     """
 
-    live = True  # its answers are not a function of the inputs
+    live = True  # Its answers do not follow from the inputs, so its runs are never cached.
 
     def __init__(self, address: str, *, tenant: str | None = None, timeout: float = 60) -> None:
         try:
@@ -40,10 +43,11 @@ class Recommender(HubPlugin):
             raise InputError("recommender: timeout: must be above 0")
         self._address, self._tenant, self._timeout = str(address).rstrip("/"), tenant, timeout
 
-    def offers(self, question: Question) -> bool:
+    def offers(self, query: CapacityQuery) -> bool:
+        """Return whether the service recommends the size. Raise CycleError if it cannot say."""
         url = (
-            f"{self._address}/subscriptions/{_segment(question.subscription)}"
-            f"/providers/Microsoft.Compute/locations/{_segment(question.location)}"
+            f"{self._address}/subscriptions/{_segment(query.subscription)}"
+            f"/providers/Microsoft.Compute/locations/{_segment(query.location)}"
             "/vmSizeRecommendations/vmAttributeBased/generate"
         )
         headers = {
@@ -52,47 +56,51 @@ class Recommender(HubPlugin):
             "Grpc-Metadata-clientRequestID": str(uuid.uuid4()),
         }
         try:
-            reply = httpx.post(url, json=_body(question), headers=headers, timeout=self._timeout)
+            reply = httpx.post(url, json=_body(query), headers=headers, timeout=self._timeout)
         except httpx.TimeoutException:
-            raise outage(question, f"gave no answer in {self._timeout:g} s") from None
+            raise outage(query, f"gave no answer in {self._timeout:g} s") from None
         except httpx.HTTPError as error:
-            raise outage(question, f"could not be reached: {error}") from None
+            raise outage(query, f"could not be reached: {error}") from None
         if not reply.is_success:
-            raise bad_status(question, reply.status_code)
+            raise bad_status(query, reply.status_code)
         try:
-            return question.size.lower() in _regular_sizes(reply.json())
+            return query.size.lower() in _regular_sizes(reply.json())
         except (ValueError, RecursionError):
-            raise outage(question, "gave an answer that cannot be read") from None
+            raise outage(query, "gave an answer that cannot be read") from None
 
 
 def _segment(text: str) -> str:
-    """A label's value stays one segment of the path, even if it is `..`."""
+    """Quote a label's value so that it stays one segment of a path, even if it is `..`."""
     return quote(text, safe="") if text.strip(".") else "%2E" * len(text)
 
 
-def _body(question: Question) -> dict[str, Any]:
+def _body(query: CapacityQuery) -> dict[str, Any]:
     return {
-        "subscription_id": question.subscription,
-        "location": question.location,
+        "subscription_id": query.subscription,
+        "location": query.location,
         "regular_priority_profile": {
             "capacity_unit_type": "CAPACITY_UNIT_TYPE_VM_INSTANCE_COUNT",
-            "target_capacity": question.target,
+            "target_capacity": query.target,
         },
         "recommendation_properties": {
             "restrictions_filter": "RESTRICTIONS_FILTER_QUOTA_AND_OFFER_RESTRICTIONS"
         },
-        "resource_properties": {"vm_attributes": {"allowed_vm_sizes": [question.size]}},
+        "resource_properties": {"vm_attributes": {"allowed_vm_sizes": [query.size]}},
     }
 
 
 def _regular_sizes(reply: Any) -> list[str]:
+    """Return the names of the regular-priority sizes in a reply, in lower case."""
     sizes = _field(reply, dict, "recommendedVmSizes", "recommended_vm_sizes")
     regular = _field(sizes, list, "regularVmSizes", "regular_vm_sizes")
     return [_field(each, str, "name").lower() for each in regular]
 
 
 def _field(message: Any, kind: type, *spellings: str) -> Any:
-    """As in protobuf's JSON, a field that is absent or null is empty."""
+    """Read a field under any of its spellings.
+
+    As in protobuf's JSON, a field that is absent or null is empty.
+    """
     if isinstance(message, dict):
         value = next((message[key] for key in spellings if message.get(key) is not None), kind())
         if isinstance(value, kind):

@@ -1,4 +1,4 @@
-"""A table's or a generator's rows on a hub: each becomes a Job, for placements to select."""
+"""The arrival on a hub of the rows of a table or generator."""
 
 from __future__ import annotations
 
@@ -18,11 +18,14 @@ from sim.tiers.multicluster.hub.member import Member
 from sim.tiers.multicluster.hub.objects import Key
 from sim.tiers.multicluster.hub.placement import Placement
 
-_MOST_RETRIES = 2**31 - 1  # a row never gives up
+_MOST_RETRIES = 2**31 - 1  # A row's Job never fails for having too many failed pods.
 
 
 class HubFeed:
-    """A Job leaves the hub once it has finished, so that a long run holds only live ones."""
+    """The feed turns each row into a Job on the hub, for placements to select.
+
+    It deletes a Job that has finished, so that the hub of a long run holds only live ones.
+    """
 
     def __init__(
         self,
@@ -36,53 +39,67 @@ class HubFeed:
         self._next = 0
         self._live: dict[Key, Document] = {}
         for template in rows.templates:
-            hub.store.admission.admit(template)  # refuses a missing class before the run begins
+            # Admitting the template now refuses a missing class before the run begins.
+            hub.store.admission.admit(template)
             if template.max_per_node:
                 hub.store.ledger.warn(
                     "a job's cap of pods for each node is lost on a hub", rows.source
                 )
         hub.on_finished.append(self._finished)
-        self._wake()
+        self._schedule_next_arrival()
 
-    def _wake(self) -> None:
+    def _schedule_next_arrival(self) -> None:
         if self._next < len(self._rows):
             self._clock.at(int(self._rows.arrival[self._next]), INPUT, self._arrive)
 
-    def _arrive(self, _: Any) -> None:
+    def _arrive(self, _: None) -> None:
         rows, first, jobs = self._rows, self._next, []
         while self._next < len(rows) and rows.arrival[self._next] <= self._clock.now:
-            jobs.append(job := self._job(self._next))
-            self._live[key := Key.of(job)] = job
+            job = self._job(self._next)
+            key = Key.of(job)
+            jobs.append(job)
+            self._live[key] = job
             if (deadline := int(rows.deadline[self._next])) != NEVER:
                 self._clock.at(max(deadline, self._clock.now), INPUT, self._remove, key)
             self._next += 1
         self._apply(jobs)
         for row, job in enumerate(jobs, first):
             delivery = self._hub.delivery(Key.of(job))
-            delivery.stands_for_row(bool(rows.initial[row]), int(rows.recorded_wait[row]))
-        self._wake()
+            delivery.set_row_details(bool(rows.initial[row]), int(rows.recorded_wait[row]))
+        self._schedule_next_arrival()
 
     def _job(self, row: int) -> Document:
+        """Return the manifest of the Job that stands for a row."""
         rows = self._rows
         template = rows.template_with(int(rows.template[row]), rows.requests[row].tolist())
         pods, run_time = int(rows.pods[row]), int(rows.run_time[row])
-        of_pod = {key: text for key, text in template.annotations.items() if key != GPU_SHARE}
-        of_pod.pop(RUN_TIME, None)
+        pod_annotations = {
+            key: text for key, text in template.annotations.items() if key != GPU_SHARE
+        }
+        pod_annotations.pop(RUN_TIME, None)
         if template.gpu_share:
-            of_pod[GPU_SHARE] = f"{template.gpu_share}m"
-        own = {} if run_time == NEVER else {RUN_TIME: f"{run_time}ns"}
+            pod_annotations[GPU_SHARE] = f"{template.gpu_share}m"
+        job_annotations = {} if run_time == NEVER else {RUN_TIME: f"{run_time}ns"}
         if rows.all_at_once:
-            own[ALL_AT_ONCE] = "true"
+            job_annotations[ALL_AT_ONCE] = "true"
         labels = dict(template.labels)
-        pod = {"metadata": {"labels": labels, "annotations": of_pod}, "spec": _raw(template.spec)}
-        name = self._free_name(template.namespace, rows.names[row].as_py())
-        meta = {"name": name, "namespace": template.namespace, "labels": labels, "annotations": own}
+        pod = {
+            "metadata": {"labels": labels, "annotations": pod_annotations},
+            "spec": _as_manifest(template.spec),
+        }
+        name = self._unused_name(template.namespace, rows.names[row].as_py())
+        meta = {
+            "name": name,
+            "namespace": template.namespace,
+            "labels": labels,
+            "annotations": job_annotations,
+        }
         spec = {"parallelism": pods, "completions": pods, "backoffLimit": _MOST_RETRIES}
         data = {"apiVersion": "batch/v1", "kind": "Job", "metadata": meta}
         return Document(data | {"spec": spec | {"template": pod}}, rows.source)
 
-    def _free_name(self, namespace: str, name: str) -> str:
-        """A Job of the same name would be replaced."""
+    def _unused_name(self, namespace: str, name: str) -> str:
+        """Add a number to the name if it is taken, since a Job of that name would be replaced."""
         key, number = Key("batch", "Job", namespace, name), 1
         while key in self._hub.objects or key in self._live:
             number += 1
@@ -90,6 +107,7 @@ class HubFeed:
         return key.name
 
     def _finished(self, placement: Placement, member: Member) -> None:
+        """Remove the placement's Jobs that have no replicas left to run anywhere."""
         for key in self._live.keys() & placement.keys:
             delivery = self._hub.delivery(key)
             if not (delivery.missing or delivery.given):
@@ -100,14 +118,16 @@ class HubFeed:
             self._delete([self._live.pop(key)])
 
 
-def _raw(value: Any) -> Any:
-    """A decoded value, as a manifest would have it."""
+def _as_manifest(value: Any) -> Any:
+    """Turn a decoded value back into the form that it has in a manifest."""
     if isinstance(value, ResourceList):
         return {name: f"{amount}m" for name, amount in value.items()}
     if isinstance(value, msgspec.Struct):
         names = zip(value.__struct_fields__, value.__struct_encode_fields__, strict=True)
-        fields = {spelt: getattr(value, name) for name, spelt in names}
-        return {name: _raw(each) for name, each in fields.items() if each not in (None, (), "")}
+        fields = {json_name: getattr(value, name) for name, json_name in names}
+        return {
+            name: _as_manifest(item) for name, item in fields.items() if item not in (None, (), "")
+        }
     if isinstance(value, tuple):
-        return [_raw(each) for each in value]
+        return [_as_manifest(item) for item in value]
     return dict(value) if isinstance(value, dict) else value

@@ -1,4 +1,4 @@
-"""Members as rows, so that a plugin answers for all of them at once."""
+"""The labels and taints of members as columns, so that a plugin can match all members at once."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _CACHE_SIZE = 4096
 
 
 class MemberColumns(NodeColumns):
-    """The labels and taints of a fixed list of members, which are matched as a node's are."""
+    """These columns treat each member of a fixed list as a node, to reuse the matching of nodes."""
 
     def __init__(
         self,
@@ -28,17 +28,17 @@ class MemberColumns(NodeColumns):
         super().__init__(
             [
                 Node(
-                    spec=NodeSpec(taints=tainted or ()),
-                    metadata=ObjectMeta(name, labels=Labels(own)),
+                    spec=NodeSpec(taints=member_taints or ()),
+                    metadata=ObjectMeta(name, labels=Labels(member_labels)),
                 )
-                for name, own, tainted in zip_longest(names, labels, taints)
+                for name, member_labels, member_taints in zip_longest(names, labels, taints)
             ]
         )
         self.row_of = {name: row for row, name in enumerate(names)}
         self._selected: dict[LabelSelector, Mask] = {}
 
     def select(self, selector: LabelSelector) -> Mask:
-        """The answer is shared, and so read-only."""
+        """Return which members match the selector. The array is cached and read-only."""
         if selector not in self._selected:
             if len(self._selected) >= _CACHE_SIZE:
                 self._selected.clear()

@@ -1,11 +1,12 @@
-"""Keeps the copies of one of the hub's objects as its placements want them."""
+"""The delivery of one workload from the hub to the members that its placements have chosen."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Protocol
 
+from sim.engine.api.store import Store
 from sim.engine.api.transaction import Transaction, delete
 from sim.engine.causes import Cause, CauseCode
 from sim.engine.clock import KUBELET, RECORDER
@@ -17,146 +18,203 @@ from sim.objects.validation.unmodelled import NO_RUN_TIME
 from sim.objects.values.duration import NEVER
 from sim.tiers.multicluster.hub.member import Member
 from sim.tiers.multicluster.hub.objects import HubObject, Key
-from sim.tiers.multicluster.hub.replicas import Replicas
+from sim.tiers.multicluster.hub.placement import Placement
+from sim.tiers.multicluster.hub.replicas import ReplicaRows
 
-if TYPE_CHECKING:
-    from sim.tiers.multicluster.hub.hub import Hub
-    from sim.tiers.multicluster.hub.placement import Placement
-
-_UNCOUNTED = ("CronJob", "DaemonSet")
+_KINDS_WITHOUT_REPLICAS = ("CronJob", "DaemonSet")
 _UNSELECTED = Cause("hub", "no placement or policy selects it", CauseCode.PLACEMENT)
 
 
-class Delivery:
-    """Only what makes pods is copied: members inherit the rest, or get it with their workloads."""
+class DeliveryHub(Protocol):
+    """This is the part of the hub that a delivery uses. `Hub` describes each attribute."""
 
-    def __init__(self, hub: Hub, key: Key) -> None:
+    store: Store
+    objects: dict[Key, HubObject]
+    named: dict[tuple[str, str, str], HubObject]
+    with_nodes: dict[str, Member]
+    deliveries: dict[Key, Delivery]
+    by_workload: dict[str, Delivery]
+    on_finished: list[Callable[[Placement, Member], None]]
+    summary_node: Callable[[str], int]
+
+    def member(self, name: str) -> Member: ...
+
+    def delivery(self, key: Key) -> Delivery: ...
+
+
+class Delivery:
+    """A delivery keeps the members' copies of one workload as its placements want them.
+
+    A member with nodes is sent a manifest, and its own controllers make the pods. In any other
+    member, the delivery starts and ends the replicas itself. Only objects that make pods have a
+    delivery. Members inherit the other objects, or get them along with a workload.
+    """
+
+    def __init__(self, hub: DeliveryHub, key: Key) -> None:
         self.placements: dict[Placement, None] = {}
-        self.workload = ""  # what results group its pods under
-        self.given: dict[str, int] = {}  # replicas, by member, without those that have finished
-        self.missing = 0  # replicas that no member has
+        self.workload = ""  # Results group the object's pods under this name.
+        self.given: dict[str, int] = {}  # These are each member's replicas that have not finished.
+        self.missing = 0  # This many replicas are wanted, and no member has them.
         self._hub = hub
         self._key = key
         self._clock = hub.store.clock
-        self._replicas = Replicas(hub.store, hub.summary_node)
-        self._object: HubObject | None = None  # as the members have it
-        self._why: Placement | None = None  # the one that the missing replicas wait for
-        self._sent = False  # to some member, at some time
+        self._replicas = ReplicaRows(hub.store, hub.summary_node)
+        self._object: HubObject | None = None  # This is the version that the members have.
+        self._awaited: Placement | None = None  # The missing replicas wait for this placement.
+        self._ever_sent = False
+        # The rest is kept by the name of the member.
         self._completions: dict[str, int] = {}
         self._succeeded: Counter[str] = Counter()
-        self._done: dict[str, tuple[int, int]] = {}  # a Job's finished replicas and completions
-        self._copies: dict[str, Document] = {}  # in members with nodes
-        self._spent: set[str] = set()  # the members whose copy has finished
-        self._ends: dict[str, int] = {}  # of a Job in the other members
-        self._preemptions: dict[str, tuple[int, int]] = {}  # the time and the preemptor's pod
+        self._done: dict[str, tuple[int, int]] = {}  # These replicas and completions have finished.
+        self._copies: dict[str, Document] = {}  # Only members with nodes are sent a manifest.
+        self._finished_copies: set[str] = set()
+        self._end_times: dict[str, int] = {}  # A Job ends at this time in a member without nodes.
+        self._preemptions: dict[str, tuple[int, int]] = {}  # Each is a time and a preemptor's pod.
 
     def sync(self, preemptor: Placement | None = None) -> None:
-        hub, found = self._hub, self._hub.objects.get(self._key)
+        """Bring the copies into line with the hub's object and its placements.
+
+        Replicas that a member loses count as preempted by `preemptor`, if one is given.
+        """
+        hub, current = self._hub, self._hub.objects.get(self._key)
         if hub.deliveries.get(self._key) is not self:
             return
-        found = found if found and found.shapes else None
-        if subject := found or self._object:
+        current = current if current and current.shapes else None
+        if subject := current or self._object:
             if self._object and _requests(self._object) != _requests(subject):
-                self._renew(subject)
+                self._replace_replicas(subject)
             self._object, self.workload = subject, subject.shapes[0][0].workload
             hub.by_workload[self.workload] = self
-            self._update(subject, self._wanted(found), self._pod_of(preemptor))
-        if not (found or self.placements):
+            self._update(subject, self._wanted_replicas(current), self._latest_pod(preemptor))
+        if not (current or self.placements):
             del hub.deliveries[self._key]
             hub.by_workload.pop(self.workload, None)
 
     def sync_soon(self) -> None:
-        """The tiers go first, so that no member runs a size that they would not have given it."""
+        """Sync at the end of this instant, after the hub's tiers have run.
+
+        That way no member runs a size that the tiers would not have given it.
+        """
         self._clock.at(self._clock.now, RECORDER, self.sync)
 
-    def stands_for_row(self, initial: bool, recorded_wait: int) -> None:
-        """Before the first sync: what a table says of the job, and a manifest cannot."""
+    def set_row_details(self, initial: bool, recorded_wait: int) -> None:
+        """Before the first sync, take what a table's row says that a manifest cannot."""
         self._replicas.initial, self._replicas.recorded_wait = initial, recorded_wait
 
-    def tell(self) -> None:
+    def record_wait(self) -> None:
+        """Record in the ledger why the missing replicas are waiting."""
         if self.missing:
-            why = self._why
-            self._replicas.tell(why.cause if why else _UNSELECTED, why.message if why else "")
+            awaited = self._awaited
+            self._replicas.record_wait(
+                awaited.cause if awaited else _UNSELECTED, awaited.message if awaited else ""
+            )
 
     def pending(self) -> Iterator[tuple[int, Pending]]:
-        why = Pending(False, self._why.message if self._why else "")
+        """Yield the ledger's row for each missing replica, with the reason why it waits."""
+        why = Pending(False, self._awaited.message if self._awaited else "")
         return ((row, why) for row in self._replicas.waiting)
 
     def gained_nodes(self, member: Member) -> None:
+        """End the replicas that a member had as a summary, so that they come back as pods."""
         if member.name in self.given:
-            self._ends.pop(member.name, None)
+            self._end_times.pop(member.name, None)
             self._replicas.end({member.name: self.given.pop(member.name)}, DELETED)
             self.sync_soon()
 
     def pod_finished(self, member: Member) -> None:
+        """Count a pod that has succeeded in a member, and finish the copy if it was the last."""
         if member.name in self._copies:
             self._succeeded[member.name] += 1
             if self._succeeded[member.name] == self._completions.get(member.name):
                 self._finish(member.name)
 
     def pod_stopped(self, member: Member, pod: Pod) -> None:
-        """A member's controller knows only that the copy shrank, and not why."""
+        """Mark a deleted pod as preempted, if the hub has just preempted replicas in its member.
+
+        The member's controller knows only that the copy shrank, and not why.
+        """
         time, preemptor = self._preemptions.get(member.name, (NONE, NONE))
         if time == self._clock.now and member.store and pod.node:
             pod.outcome, ledger = PREEMPTED, member.store.ledger
             node, started = ledger.node_names[pod.node], min(pod.started, time)
             ledger.preemptions.add((time, preemptor, pod.uid, node, started))
 
-    def _renew(self, subject: HubObject) -> None:
-        """A member with nodes rolls a change out itself. Any other replaces all at once."""
+    def _replace_replicas(self, subject: HubObject) -> None:
+        """End the replicas in members without nodes, because the workload's requests changed.
+
+        They are started again at once. A member with nodes rolls the change out itself.
+        """
         stale = {name: n for name, n in self.given.items() if name not in self._hub.with_nodes}
         self._replicas.end(stale, DELETED)
         self._replicas.reshape_waiting(subject)
         self.given = {name: n for name, n in self.given.items() if name not in stale}
 
-    def _wanted(self, subject: HubObject | None) -> dict[str, int]:
-        """Replicas by member. It notes how many have none, and why."""
+    def _wanted_replicas(self, subject: HubObject | None) -> dict[str, int]:
+        """Return the replicas that each member should have, and set `missing`.
+
+        If several placements choose one member, it gets the most that any of them gives it.
+        """
         wanted: dict[str, int] = {}
-        self.missing, self._why = 0, next(iter(self.placements), None)
+        self.missing, self._awaited = 0, next(iter(self.placements), None)
         if subject is None:
             return wanted
         for placement in self.placements:
-            each = 1 if placement.divided else subject.replicas
-            own = placement.shares
-            own = own if each == 1 else {name: units * each for name, units in own.items()}
-            wanted = own | {name: n for name, n in wanted.items() if n > own.get(name, -1)}
-            if placement.missing * each > self.missing:
-                self.missing, self._why = placement.missing * each, placement
-        self._sent = self._sent or bool(wanted)
-        # A hub's dump has the hub's own programs too, which are not meant for any member.
-        if not (self._sent or self.missing or subject.typed.metadata.dumped):
+            per_unit = 1 if placement.divided else subject.replicas
+            shares = placement.shares
+            if per_unit != 1:
+                shares = {name: units * per_unit for name, units in shares.items()}
+            wanted = shares | {name: n for name, n in wanted.items() if n > shares.get(name, -1)}
+            if placement.missing * per_unit > self.missing:
+                self.missing, self._awaited = placement.missing * per_unit, placement
+        self._ever_sent = self._ever_sent or bool(wanted)
+        # A workload that was never sent anywhere counts as waiting, unless it is from a dump.
+        # A hub's dump also holds the hub's own programs, which are not meant for any member.
+        if not (self._ever_sent or self.missing or subject.typed.metadata.dumped):
             self.missing = subject.replicas
         return wanted
 
     def _update(self, subject: HubObject, wanted: dict[str, int], preemptor: int) -> None:
+        """Take back and give out replicas, until each member has the number that is wanted."""
         if subject.completions is not None:
-            split = _split(subject, wanted, any(p.divided for p in self.placements))
-            # A copy that was cut while the rest wait for a member could end too soon.
-            for name in split.keys() - self._done.keys() if self.missing else ():
-                if wanted[name] == self.given.get(name):
-                    split[name] = self._completions[name]
-            self._completions = split
-            self._done = {name: done for name, done in self._done.items() if name in wanted}
-            for name, (replicas, completions) in self._done.items():
-                self._completions[name] = max(1, self._completions[name] - completions)
-                wanted[name] -= replicas
-                if wanted[name] <= 0:
-                    del wanted[name]
+            self._account_for_completions(subject, wanted)
         old, self.given = self.given, wanted
-        more = _beyond(wanted, old)
-        if fewer := _beyond(old, wanted):
+        more = _excess(wanted, old)
+        if fewer := _excess(old, wanted):
             self._take_back(fewer, preemptor)
         self._replicas.keep_waiting(sum(more.values()) + self.missing, subject)
         if more:
             self._give(subject, more)
-        self.tell()
+        self.record_wait()
         if subject.completions is None and self._replicas.latest != NONE:
             self._replicas.report()
-        if self._key.kind in _UNCOUNTED and wanted.keys() - self._hub.with_nodes.keys():
+        if (
+            self._key.kind in _KINDS_WITHOUT_REPLICAS
+            and wanted.keys() - self._hub.with_nodes.keys()
+        ):
             self._warn(f"a {self._key.kind} makes no pods in a member with no nodes")
-        self._copy(subject)
+        self._update_copies(subject)
 
-    def _pod_of(self, placement: Placement | None) -> int:
+    def _account_for_completions(self, job: HubObject, wanted: dict[str, int]) -> None:
+        """Set each member's completions, and take the replicas that finished out of `wanted`."""
+        split = _split_completions(
+            job, wanted, any(placement.divided for placement in self.placements)
+        )
+        if self.missing:
+            # While replicas wait for a member, a copy of unchanged size keeps its completions.
+            # With fewer, it could end too soon.
+            for name in split.keys() - self._done.keys():
+                if wanted[name] == self.given.get(name):
+                    split[name] = self._completions[name]
+        self._completions = split
+        self._done = {name: done for name, done in self._done.items() if name in wanted}
+        for name, (replicas, completions) in self._done.items():
+            self._completions[name] = max(1, self._completions[name] - completions)
+            wanted[name] -= replicas
+            if wanted[name] <= 0:
+                del wanted[name]
+
+    def _latest_pod(self, placement: Placement | None) -> int:
+        """Return the ledger's row for the placement's newest replica, to name as the preemptor."""
         keys = placement.keys if placement else ()
         return max((self._hub.delivery(key)._replicas.latest for key in keys), default=NONE)
 
@@ -166,7 +224,7 @@ class Delivery:
             if preemptor != NONE:
                 self._preemptions[name] = (self._clock.now, preemptor)
         self._replicas.end(fewer, DELETED if preemptor == NONE else PREEMPTED, preemptor)
-        self._ends = {name: end for name, end in self._ends.items() if name in self.given}
+        self._end_times = {name: end for name, end in self._end_times.items() if name in self.given}
 
     def _give(self, subject: HubObject, more: dict[str, int]) -> None:
         if subject.suspended:
@@ -177,13 +235,18 @@ class Delivery:
             self._start_without_nodes(subject, more)
 
     def _start_without_nodes(self, subject: HubObject, more: dict[str, int]) -> None:
-        """No controller runs in these members, so this one ends a job and warns in their place."""
+        """Start replicas in members without nodes, and put the end of a Job on the clock.
+
+        No controller runs in these members, so this also gives the warnings that one would give.
+        """
         self._replicas.start(more)
-        for text in subject.unread():
+        for text in subject.unmodelled():
             self._warn(text)
+        if subject.completions is None:
+            return
         now = self._clock.now
         ending: defaultdict[int, list[str]] = defaultdict(list)
-        for name in more if subject.completions is not None else ():
+        for name in more:
             duration = subject.duration(self.given[name], self._completions[name])
             if duration > subject.time_limit:
                 duration = subject.time_limit
@@ -191,53 +254,72 @@ class Delivery:
             if duration == NEVER:
                 self._warn(NO_RUN_TIME)
             elif now + duration < NEVER:
-                self._ends[name] = now + duration
+                self._end_times[name] = now + duration
                 ending[now + duration].append(name)
         for time, names in ending.items():
-            self._clock.at(time, KUBELET, self._run_out, names)
+            self._clock.at(time, KUBELET, self._end_jobs, names)
 
     def _warn(self, text: str) -> None:
         self._hub.store.ledger.warn(text, str(self._key))
 
-    def _run_out(self, names: list[str]) -> None:
-        over = {name: self.given[name] for name in names if self._ends.get(name) == self._clock.now}
+    def _end_jobs(self, names: list[str]) -> None:
+        """Finish the Job in those of these members where it is still due to end now."""
+        over = {
+            name: self.given[name] for name in names if self._end_times.get(name) == self._clock.now
+        }
         self._replicas.end(over, FINISHED)
         for name in over:
-            del self._ends[name]
+            del self._end_times[name]
             self._finish(name)
 
     def _finish(self, name: str) -> None:
-        """The copy stays until the next change, and a new one runs whatever comes on top."""
+        """Record that a member's copy of a Job has finished, and tell the hub's watchers.
+
+        The copy stays until the next sync. If the member gets more replicas, a new copy runs
+        them.
+        """
         replicas, completions = self._done.get(name, (0, 0))
         given = self.given.pop(name)
         self._done[name] = (replicas + given, completions + self._completions[name])
         if name in self._copies:
-            self._replicas.recall(self._hub.member(name), given)  # it needed fewer than it got
-            self._spent.add(name)
-        for placement in [each for each in self.placements if name in each.shares]:
+            # The Job may have finished without making a pod for every replica.
+            self._replicas.recall(self._hub.member(name), given)
+            self._finished_copies.add(name)
+        for placement in [placement for placement in self.placements if name in placement.shares]:
             for watcher in self._hub.on_finished:
                 watcher(placement, self._hub.member(name))
 
-    def _copy(self, subject: HubObject) -> None:
-        members, spent, self._spent = self._hub.with_nodes, self._spent, set()
-        for name in [name for name in self._copies if name in spent or name not in self.given]:
-            store: Any = members[name].store
+    def _update_copies(self, subject: HubObject) -> None:
+        """Delete, create and change the manifests in the members with nodes."""
+        members, finished, self._finished_copies = (
+            self._hub.with_nodes,
+            self._finished_copies,
+            set(),
+        )
+        for name in [name for name in self._copies if name in finished or name not in self.given]:
+            store = members[name].store
+            assert store is not None
             del self._succeeded[name]
             delete(store, [self._copies.pop(name)], graceful=True)
-        for name in [name for name in self.given if name in members] if members else ():
+        if not members:
+            return
+        for name in [name for name in self.given if name in members]:
             copy = subject.copy(self.given[name], self._completions.get(name))
             if self._copies.get(name) != copy:
                 self._copies[name] = copy
                 self._send(subject, copy, members[name])
 
     def _send(self, subject: HubObject, copy: Document, member: Member) -> None:
+        """Apply a copy in a member, with the claims and groups that it needs and lacks there."""
         store, namespace = member.store, self._key.namespace
         assert store is not None
-        named = (self._hub.named.get((kind, namespace, name)) for kind, name in subject.needs())
+        named = (
+            self._hub.named.get((kind, namespace, name)) for kind, name in subject.dependencies()
+        )
         absent = [
-            each.copy()
-            for each in named
-            if each and each.typed and each.typed.key not in store.all(type(each.typed))
+            needed.copy()
+            for needed in named
+            if needed and needed.typed and needed.typed.key not in store.all(type(needed.typed))
         ]
         try:
             Transaction(store, [*absent, copy]).commit()
@@ -249,15 +331,19 @@ def _requests(subject: HubObject) -> list[Mapping[str, int]]:
     return [shape.requests for shape, _ in subject.shapes]
 
 
-def _beyond(counts: dict[str, int], others: dict[str, int]) -> dict[str, int]:
-    """By how much each count is the greater, where it is."""
+def _excess(counts: dict[str, int], others: dict[str, int]) -> dict[str, int]:
+    """Return by how much each count exceeds the other one, for those that do."""
     if counts == others:
         return {}
     return {name: more for name, n in counts.items() if (more := n - others.get(name, 0)) > 0}
 
 
-def _split(job: HubObject, replicas: dict[str, int], divided: bool) -> dict[str, int]:
-    """A divided Job's completions go by its replicas; what is left over, to the largest shares."""
+def _split_completions(job: HubObject, replicas: dict[str, int], divided: bool) -> dict[str, int]:
+    """Return the completions that each member's copy of a Job must reach.
+
+    A divided Job's are split in proportion to the replicas, and the remainder goes to the
+    largest shares.
+    """
     completions = job.completions or 0
     if not divided:
         return dict.fromkeys(replicas, completions)

@@ -1,42 +1,49 @@
-"""The hub's part of an explanation."""
+"""The parts of an explanation that concern the hub."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from sim.engine.causes import SCHEDULING, Cause
 from sim.engine.ledger import Ledger
 from sim.objects.values.duration import SECOND, format_duration
 from sim.tiers.multicluster.hub.hub import Hub
 from sim.tiers.multicluster.hub.placement import Placement
+from sim.util.text import first_lines
 
 _MOST_SHOWN = 10
 
 
 def placements_called(hub: Hub, name: str) -> tuple[str, list[Placement]] | None:
-    """The workload or placement of this name, which may leave out its kind and namespace."""
+    """Find a workload or placement, and return its full name and the placements for it.
+
+    The name may leave out the kind and the namespace. Return None if nothing has that name.
+    """
 
     def called(full: str) -> bool:
         return f"/{full}".lower().endswith(f"/{name}".lower())
 
-    for key, each in hub.objects.items():
-        if called(str(key)) and each.shapes:
+    for key, hub_object in hub.objects.items():
+        if called(str(key)) and hub_object.shapes:
             return str(key), list(hub.deliveries[key].placements if key in hub.deliveries else ())
     return next(((p.name, [p]) for p in hub.placements.values() if called(p.name)), None)
 
 
 def sections(hub: Hub, placements: Iterable[Placement]) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    for each in placements:
-        found.setdefault(each.tier.title, []).extend(each.tier.explain_placement(each))
-        if said := list(_in_members(hub, each)):
-            found.setdefault("Members", []).extend(said)
-    return found
+    """Return the lines that explain these placements, by the title of their section."""
+    by_title: dict[str, list[str]] = {}
+    for placement in placements:
+        by_title.setdefault(placement.tier.title, []).extend(
+            placement.tier.explain_placement(placement)
+        )
+        if lines := _in_members(hub, placement):
+            by_title.setdefault("Members", []).extend(lines)
+    return by_title
 
 
-def _in_members(hub: Hub, placement: Placement) -> Iterator[str]:
-    """Whether the replicas that members with nodes were given do run."""
+def _in_members(hub: Hub, placement: Placement) -> list[str]:
+    """Say how many of its replicas each member with nodes has bound, the worst first."""
     given: Counter[str] = Counter()
     workloads = set()
     for key in placement.keys:
@@ -49,24 +56,29 @@ def _in_members(hub: Hub, placement: Placement) -> Iterator[str]:
             pods = (pod for pod in member.store.pods.values() if pod.node and not pod.terminating)
             placed = sum(pod.shape.workload in workloads for pod in pods)
             rows.append((placed - given[name], name, placed))
-    for _, name, placed in sorted(rows)[:_MOST_SHOWN]:
-        yield f"{name} has {placed:,} of its {given[name]:,} replica(s) on nodes"
-    if rows[_MOST_SHOWN:]:
-        yield f"and {len(rows) - _MOST_SHOWN:,} more"
+    lines = [
+        f"{name} has {placed:,} of its {given[name]:,} replica(s) on nodes"
+        for _, name, placed in sorted(rows)
+    ]
+    return first_lines(lines, _MOST_SHOWN)
 
 
 def waits(ledger: Ledger, pod: int, now: int) -> list[str]:
-    """How long a pod has waited for each cause, in the order in which they came."""
+    """Say how long a pod has waited for each cause, in the order in which the causes came."""
     if pod < 0:
         return []
     rows, causes = ledger.waits.columns(), list(ledger.causes)
-    own = rows["pod"] == pod
-    ends = [each.columns() for each in (ledger.bindings, ledger.endings)]
-    end = min([now, *(time for each in ends for time in each["time"][each["pod"] == pod].tolist())])
-    starts = [int(ledger.pods.columns()["submitted"][pod]), *rows["time"][own].tolist()]
-    reasons = [SCHEDULING, *(causes[code] for code in rows["cause"][own])]
+    of_pod = rows["pod"] == pod
+    end = now
+    for table in (ledger.bindings.columns(), ledger.endings.columns()):
+        end = min([end, *table["time"][table["pod"] == pod].tolist()])
+    starts = [int(ledger.pods.columns()["submitted"][pod]), *rows["time"][of_pod].tolist()]
+    reasons = [SCHEDULING, *(causes[code] for code in rows["cause"][of_pod])]
     total: Counter[Cause] = Counter()
     for cause, start, stop in zip(reasons, starts, [*starts[1:], end], strict=True):
         if min(stop, end) > start:
             total[cause] += min(stop, end) - start
-    return [f"{c.tier}: {c.text}, for {format_duration(ns / SECOND)}" for c, ns in total.items()]
+    return [
+        f"{cause.tier}: {cause.text}, for {format_duration(length / SECOND)}"
+        for cause, length in total.items()
+    ]

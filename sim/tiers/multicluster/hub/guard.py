@@ -1,4 +1,4 @@
-"""Calls into a hub's plugins. A user's answers are checked, and their errors name the plugin."""
+"""Calls to a hub's plugins. A user's answers are checked, and their errors name the plugin."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sim.engine.plugins import Check, HubPlugin, call_guarded, is_trusted
+from sim.util.arrays import Ints, Numbers
 
 _LARGEST_SCORE = 10**6
 
@@ -24,28 +25,38 @@ def call(
 
 
 def mask(count: int) -> Check:
+    """Return a check that an answer is True or False for each of `count` members."""
     return lambda answer: _for_each_member(answer, count, "b", "True or False")
 
 
 def numbers(count: int) -> Check:
+    """Return a check that an answer is a finite number for each of `count` members."""
     return lambda answer: _for_each_member(answer, count, "biuf", "a finite number")
 
 
 def scores(count: int) -> Check:
-    def whole(answer: Any) -> Any:
+    """Return a check that an answer is a score for each of `count` members, cut to an integer."""
+
+    def whole(answer: Any) -> Ints:
         values = numbers(count)(answer)
         if (abs(values) > _LARGEST_SCORE).any():
             raise ValueError(f"scores must be from -{_LARGEST_SCORE:,} to {_LARGEST_SCORE:,}")
-        return values.astype(np.int64)
+        truncated: Ints = values.astype(np.int64)
+        return truncated
 
     return whole
 
 
-def _for_each_member(answer: Any, count: int, kinds: str, what: str) -> Any:
+def _for_each_member(answer: Any, count: int, kinds: str, what: str) -> Numbers:
+    """Return the answer as an array of one of these numpy `kinds`. One value stands for all."""
     values = np.asarray(answer)
     fits = values.shape in ((), (count,)) and (values.dtype.kind in kinds or values.size == 0)
     if not (fits and np.isfinite(values).all()):
-        got = "None" if answer is None else f"{values.dtype} of shape {values.shape}"
-        got = "NaN or infinity" if fits else got
+        if fits:
+            got = "NaN or infinity"
+        elif answer is None:
+            got = "None"
+        else:
+            got = f"{values.dtype} of shape {values.shape}"
         raise ValueError(f"it must return {what} for each of the {count} members, not {got}")
     return np.full(count, values, bool if kinds == "b" else None)

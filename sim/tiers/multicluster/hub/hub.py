@@ -1,11 +1,11 @@
-"""The hub: its objects, which make no pods, its members, and what is placed on them."""
+"""The hub, which holds objects without making pods for them, and places them in its members."""
 
 from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from sim.cluster.state import Cluster
 from sim.engine.api.store import Store
@@ -28,6 +28,7 @@ from sim.tiers.multicluster.hub.objects import HubObject, Key
 from sim.tiers.multicluster.hub.placement import Placement
 from sim.tiers.multicluster.results.records import PLACEMENT
 from sim.tiers.multicluster.results.section import ClustersSection
+from sim.util.text import first_few
 
 P = TypeVar("P", bound=HubPlugin)
 
@@ -41,13 +42,19 @@ class HubTier(Tier):
         self.hub = hub
 
     def explain_placement(self, placement: Placement) -> list[str]:
-        """Why each member was picked, refused or outscored."""
+        """Return the lines that say why each member was picked, refused or outscored."""
         return []
 
 
 class Hub(Component):
+    """The hub holds what Fleet and Karmada share: objects, members, placements and deliveries.
+
+    A tier watches the objects and members, and writes its decisions to a `Placement`. A
+    `Delivery` for each workload then carries those decisions out in the members.
+    """
+
     def __init__(
-        self, store: Store, streams: Streams, settings: Settings, plugins: Sequence[Any] = ()
+        self, store: Store, streams: Streams, settings: Settings, plugins: Sequence[object] = ()
     ) -> None:
         self.store = store
         self.streams = streams
@@ -55,50 +62,63 @@ class Hub(Component):
         self.objects: dict[Key, HubObject] = {}
         self.members: dict[str, Member] = {}
         self.with_nodes: dict[str, Member] = {}
-        self.placements: dict[tuple[str, str], Placement] = {}  # by tier and name
+        self.placements: dict[tuple[str, str], Placement] = {}  # The key is a tier and a name.
         self.deliveries: dict[Key, Delivery] = {}
-        self.by_workload: dict[str, Delivery] = {}
-        self.named: dict[tuple[str, str, str], HubObject] = {}  # by kind, namespace and name
+        self.by_workload: dict[str, Delivery] = {}  # The key is the `workload` of a pod's shape.
+        # These are the same objects as in `objects`, by kind, namespace and name alone.
+        self.named: dict[tuple[str, str, str], HubObject] = {}
+        # Tiers add watchers here. They hear of an object's old and new versions, of a change to a
+        # member's nodes or pods, and of a Job that has finished in a member.
         self.on_object: list[Callable[[HubObject | None, HubObject | None], None]] = []
         self.on_member: list[Callable[[Member], None]] = []
         self.on_finished: list[Callable[[Placement, Member], None]] = []
+        # This gives the ledger's code for the one node that stands for a member without nodes.
         self.summary_node: Callable[[str], int] = cache(
             lambda member: store.ledger.node_names[summary_node(member)]
         )
         self._plugins = plugins
 
     def plugins(self, base: type[P], *points: str) -> list[P]:
-        """Each must override one of the `points`, if any are given."""
-        found: list[Any] = []
-        for each in self._plugins:
-            if isinstance(each, base):
-                found.append(each)
-            elif inspect.isclass(each) and issubclass(each, base):
+        """Return the user's plugins of this base class, making an instance of any given as a class.
+
+        If `points` names any methods, each plugin must override at least one of them.
+        """
+        plugins: list[P] = []
+        for given in self._plugins:
+            if isinstance(given, base):
+                plugins.append(given)
+            elif inspect.isclass(given) and issubclass(given, base):
                 try:
-                    found.append(each())
+                    plugins.append(given())
                 except Exception as error:
-                    raise plugin_error(f"making plugin {each.name}", error) from error
-        for each in found if points else ():
-            if all(getattr(type(each), point) is getattr(base, point) for point in points):
-                raise PluginError(f"plugin {each.name} has none of the methods {', '.join(points)}")
-        return found
+                    raise plugin_error(f"making plugin {given.name}", error) from error
+        for plugin in plugins:
+            inherits = (getattr(type(plugin), point) is getattr(base, point) for point in points)
+            if points and all(inherits):
+                methods = ", ".join(points)
+                raise PluginError(f"plugin {plugin.name} has none of the methods {methods}")
+        return plugins
 
     def member(self, name: str) -> Member:
+        """Return the member of this name, which is created if it is new."""
         if name not in self.members:
             self.members[name] = Member(name, self.store.clock, self.store.ledger)
         return self.members[name]
 
     def placement(self, tier: HubTier, name: str) -> Placement:
+        """Return the tier's placement of this name, which is created if it is new."""
         if (tier.title, name) not in self.placements:
             self.placements[tier.title, name] = Placement(self, tier, name)
         return self.placements[tier.title, name]
 
     def delivery(self, key: Key) -> Delivery:
+        """Return the object's delivery, which is created if it is new."""
         if key not in self.deliveries:
             self.deliveries[key] = Delivery(self, key)
         return self.deliveries[key]
 
     def put(self, document: Document, typed: KubeObject | None) -> None:
+        """Add or update an object. `typed` is its decoded form, if its kind is decoded."""
         key = Key.of(document)
         if typed:
             key = key._replace(name=typed.name)
@@ -113,17 +133,27 @@ class Hub(Component):
         if key in self.objects:
             self._changed(key, None)
 
+    def with_replicas(self, kind: str, key: str, replicas: int) -> Document | None:
+        """Return the manifest of the workload `namespace/name` at a new size, if it exists.
+
+        Applying that manifest scales the workload.
+        """
+        namespace, _, name = key.partition("/")
+        workload = self.named.get((kind, namespace, name))
+        if workload is None:
+            return None
+        spec = workload.data["spec"] | {"replicas": replicas}
+        return Document(workload.data | {"spec": spec}, workload.source)
+
     def scaled(self, action: Scale, where: str) -> list[Document]:
-        """The workload's manifest, with its new size."""
-        namespace, _, name = action.key.partition("/")
-        found = self.named.get((action.kind, namespace, name))
-        if found is None:
+        """Return the manifests that carry out a scenario's `scale` event at `where`."""
+        document = self.with_replicas(action.kind, action.key, action.replicas)
+        if document is None:
             raise InputError(f"{where}: scale: there is no {action.kind} {action.key}")
-        spec = found.data["spec"] | {"replicas": action.replicas}
-        return [Document(found.data | {"spec": spec}, found.source)]
+        return [document]
 
     def attach(self, name: str, cluster: Cluster) -> None:
-        """From its first node on, the member's own scheduler runs what it is given."""
+        """Watch a member's nodes and pods. From its first node on, it runs its own pods."""
         member, store = self.member(name), cluster.store
 
         def node_changed(old: Node | None, new: Node | None) -> None:
@@ -147,7 +177,7 @@ class Hub(Component):
         store.watch_pods(created=changed, bound=changed, removed=changed)
 
     def give_nodes(self, name: str, cluster: Cluster) -> None:
-        """It no longer has only a summary, even if its pools are empty."""
+        """Treat the member as one with nodes from now on, even if its pools are empty."""
         if name not in self.with_nodes:
             member = self.with_nodes[name] = self.member(name)
             member.cluster, member.store = cluster, cluster.store
@@ -155,15 +185,17 @@ class Hub(Component):
                 delivery.gained_nodes(member)
 
     def pending(self) -> dict[int, Pending]:
-        return {row: why for each in self.deliveries.values() for row, why in each.pending()}
+        return {
+            row: why for delivery in self.deliveries.values() for row, why in delivery.pending()
+        }
 
     def open_waits(self) -> Iterator[OpenWait]:
-        for each in self.placements.values():
-            if each.since != NEVER:
-                yield OpenWait(PLACEMENT, each.name, each.since)
+        for placement in self.placements.values():
+            if placement.since != NEVER:
+                yield OpenWait(PLACEMENT, placement.name, placement.since)
 
     def unselected(self) -> list[str]:
-        """The workloads that no placement carries."""
+        """Return the workloads that no placement selects."""
         return [
             str(key)
             for key, delivery in self.deliveries.items()
@@ -175,23 +207,22 @@ class Hub(Component):
         contested = [
             str(key)
             for key, delivery in self.deliveries.items()
-            if len({each.tier for each in delivery.placements}) > 1
+            if len({placement.tier for placement in delivery.placements}) > 1
         ]
-        memberless = self.placements and not self.members
         unknown = [name for name, member in self.with_nodes.items() if not member.known]
-        given = {
-            name: None
-            for each in self.deliveries.values()
-            if self.with_nodes
-            for name in each.given
-        }
-        bare = [name for name in given if name not in self.with_nodes]
+        without_nodes: list[str] = []
+        if self.with_nodes:
+            given = (name for delivery in self.deliveries.values() for name in delivery.given)
+            without_nodes = [name for name in dict.fromkeys(given) if name not in self.with_nodes]
+        warnings = []
+        if self.placements and not self.members:
+            warnings.append("the hub has no members: add a MemberCluster or Cluster for each")
         return [
-            *["the hub has no members: add a MemberCluster or Cluster for each"] * bool(memberless),
+            *warnings,
             *naming("workloads on a hub make no pods, and nothing places", self.unselected()),
             *naming("Fleet and Karmada would fight over", contested),
             *naming("the hub has no MemberCluster or Cluster for", unknown),
-            *naming("replicas count as placed at once in members with no nodes:", bare),
+            *naming("replicas count as placed at once in members with no nodes:", without_nodes),
         ]
 
     def _changed(self, key: Key, new: HubObject | None) -> None:
@@ -210,6 +241,5 @@ class Hub(Component):
 
 
 def naming(text: str, names: Sequence[str]) -> list[str]:
-    """A warning that ends in the first few names, or none if there are none."""
-    more = f" and {len(names) - 3:,} more" if names[3:] else ""
-    return [f"{text} {', '.join(names[:3])}{more}"] if names else []
+    """Return a list of one warning that ends in the first few names, or an empty list for none."""
+    return [f"{text} {first_few(names)}"] if names else []

@@ -1,4 +1,4 @@
-"""What the kinds of a hub's tiers share: being read with an eye for slips of the hand."""
+"""The base class of Fleet's and Karmada's kinds."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from sim.objects.validation.strict import strict
 
 
 class HubKind(KubeObject, frozen=True, kw_only=True):
+    """This is an object that only a hub has. A misspelt field in it gets a warning or an error."""
+
     warn_unknown_fields: ClassVar[bool] = True
 
     @classmethod
@@ -18,4 +20,5 @@ class HubKind(KubeObject, frozen=True, kw_only=True):
         try:
             return decode(document.data, cls, document)
         except InputError:
-            return strict(document.data, cls, document)  # slower, but it suggests a spelling
+            # The strict reader is slower, but its error suggests the right spelling.
+            return strict(document.data, cls, document)

@@ -12,9 +12,12 @@ from sim.objects.decoding import Labels
 
 
 class Member:
-    """`cluster` and `store` are None while it has only a summary, and no nodes."""
+    """A member is one cluster that the hub can send workloads to.
 
-    __slots__ = ("_clock", "_ledger", "_said", "cluster", "name", "number", "store")
+    `cluster` and `store` are None as long as the member has only a summary, and no nodes.
+    """
+
+    __slots__ = ("_clock", "_ledger", "_recorded", "cluster", "name", "number", "store")
 
     def __init__(self, name: str, clock: Clock, ledger: Ledger) -> None:
         self.name = name
@@ -22,12 +25,12 @@ class Member:
         self.cluster: Cluster | None = None
         self.store: Store | None = None
         self._clock, self._ledger = clock, ledger
-        self._said: MemberChange | None = None
+        self._recorded: MemberChange | None = None
 
     @property
     def known(self) -> bool:
-        """Whether the hub has ever had an object for it."""
-        return self._said is not None
+        """This is true if the hub has ever had a MemberCluster or Cluster object for the member."""
+        return self._recorded is not None
 
     def describe(
         self,
@@ -35,16 +38,20 @@ class Member:
         allocatable: Mapping[str, int] | None = None,
         used: Mapping[str, int] | None = None,
     ) -> None:
-        """Amounts are counted units, and `used` leaves out what this hub has placed there."""
-        self._say(Labels(labels), dict(allocatable or {}), dict(used or {}))
+        """Record the member's labels and summary in the ledger, if they have changed.
+
+        Amounts are in counted units. `used` leaves out what this hub has placed in the member.
+        """
+        self._record(Labels(labels), dict(allocatable or {}), dict(used or {}))
 
     def leave(self) -> None:
-        self._say(None, {}, {})
+        """Record that the hub no longer has an object for the member."""
+        self._record(None, {}, {})
 
-    def _say(
+    def _record(
         self, labels: Labels | None, allocatable: dict[str, int], used: dict[str, int]
     ) -> None:
         change = MemberChange(self._clock.now, self.number, labels, allocatable, used)
-        if self._said is None or self._said[1:] != change[1:]:
-            self._said = change
+        if self._recorded is None or self._recorded[1:] != change[1:]:
+            self._recorded = change
             self._ledger.member_changes.append(change)

@@ -18,7 +18,7 @@ from sim.objects.pods.templates import run_time_of
 from sim.objects.validation.unmodelled import job_warnings
 from sim.objects.values.duration import NEVER, SECOND
 
-# Of the kinds that are not decoded, those whose namespace is `default` if they name none.
+# These kinds are not decoded, but are known to be namespaced, so their namespace has a default.
 _NAMESPACED = frozenset(
     "ConfigMap Endpoints HorizontalPodAutoscaler Ingress NetworkPolicy Pod ResourceQuota "  # noqa: SIM905
     "Role RoleBinding Secret ServiceAccount".split()
@@ -27,9 +27,11 @@ _GROUP_NAME = "scheduling.k8s.io/group-name"
 
 
 class Key(NamedTuple):
+    """A key identifies an object on the hub."""
+
     group: str
     kind: str
-    namespace: str  # empty for a cluster-scoped object
+    namespace: str  # This is empty for a cluster-scoped object.
     name: str
 
     def __str__(self) -> str:
@@ -37,10 +39,12 @@ class Key(NamedTuple):
 
     @classmethod
     def of(cls, document: Document) -> Key:
+        """Return a manifest's key, with the namespace that the API server would give it."""
         meta, kind = document.data.get("metadata"), kind_of(document)
         meta = meta if isinstance(meta, dict) else {}
         namespace = str(meta.get("namespace") or "")
-        if kind.namespaced if kind else document.kind in _NAMESPACED:
+        namespaced = kind.namespaced if kind else document.kind in _NAMESPACED
+        if namespaced:
             namespace = namespace or "default"
         elif kind:
             namespace = ""
@@ -49,15 +53,18 @@ class Key(NamedTuple):
 
 
 def makes_pods(kind: type[KubeObject]) -> bool:
+    """Return whether objects of this kind have pod templates."""
     return issubclass(kind, Workload) or kind.pod_templates is not KubeObject.pod_templates
 
 
 @dataclass(eq=False)
 class HubObject:
+    """This is one version of an object on the hub, both as its manifest and decoded."""
+
     key: Key
     data: dict[str, Any]
     source: str
-    typed: Any  # None for a kind that is not decoded
+    typed: Any  # This is the decoded object, of any kind, or None if its kind is not decoded.
     submitted: int
     _store: Store
 
@@ -67,6 +74,7 @@ class HubObject:
 
     @property
     def owned(self) -> bool:
+        """This is true if another object controls this one."""
         return bool(self.typed and self.typed.metadata.controller)
 
     @cached_property
@@ -80,30 +88,33 @@ class HubObject:
 
     @cached_property
     def shapes(self) -> list[tuple[Shape, int]]:
-        """Each kind of pod that it makes, and how many of them run at once."""
+        """These are the shapes of the object's pods, each with how many run at once.
+
+        The list is empty if the object makes no pods, or is a job that has finished.
+        """
         typed, store = self.typed, self._store
-        if typed.status.finished if isinstance(typed, Job) else getattr(typed, "over", False):
-            return []  # a copy has no status, and would run again
+        ended = typed.status.finished if isinstance(typed, Job) else getattr(typed, "over", False)
+        if ended:
+            return []  # A copy has no status, so it would run again.
         if isinstance(typed, Workload):
-            templates, counts = [pod_template(typed, store.templates)], [_running(typed)]
+            templates, counts = [pod_template(typed, store.templates)], [_pods_at_once(typed)]
         elif typed and (templates := typed.pod_templates(store.templates)):
-            framework = isinstance(typed, FrameworkJob)
-            counts = (
-                [part.size * typed.groups for part in typed.parts()]
-                if framework
-                else [task.replicas for task in typed.spec.tasks]
-            )
+            if isinstance(typed, FrameworkJob):
+                counts = [part.size * typed.groups for part in typed.parts()]
+            else:  # It is a Volcano Job.
+                counts = [task.replicas for task in typed.spec.tasks]
         else:
             return []
         return [(store.admission.admit(t), n) for t, n in zip(templates, counts, strict=True)]
 
     @cached_property
     def replicas(self) -> int:
+        """This is the number of its pods that run at once."""
         return sum(count for _, count in self.shapes)
 
     @cached_property
     def completions(self) -> int | None:
-        """How many of its pods must finish; None if it does not run to an end."""
+        """This is how many of its pods must finish, or None if it does not run to an end."""
         if isinstance(self.typed, FrameworkJob) and self.typed.completes:
             return sum(max(part.size, part.total) for part in self.typed.parts())
         if self.key.kind != "Job" or not self.typed:
@@ -113,35 +124,36 @@ class HubObject:
 
     @property
     def run_time(self) -> int:
-        """Of a job's slowest pod. Those that have none end with the others."""
-        own = run_time_of(self.typed.metadata.annotations, self.source)
-        times = {shape.template.run_time_or(own) for shape, _ in self.shapes}
+        """This is the run time of a job's slowest pod. Pods without one end with the others."""
+        of_job = run_time_of(self.typed.metadata.annotations, self.source)
+        times = {shape.template.run_time_or(of_job) for shape, _ in self.shapes}
         return max(times - {NEVER}, default=NEVER)
 
     @property
     def time_limit(self) -> int:
+        """This is a Job's `activeDeadlineSeconds` as a duration, or NEVER."""
         seconds = self.typed.spec.active_deadline_seconds if isinstance(self.typed, Job) else None
         return NEVER if seconds is None else seconds * SECOND
 
     @property
     def suspended(self) -> bool:
-        """By its owner: Kueue lifts the suspension of a job that it queues."""
+        """This is true for a suspended job, unless it is queued in Kueue, which resumes it."""
         typed = self.typed
         asked = typed.spec.suspend if isinstance(typed, Job) else getattr(typed, "suspended", False)
         return bool(asked) and QUEUE not in self.labels
 
-    def unread(self) -> list[str]:
-        """The warnings that a member's controller would give."""
+    def unmodelled(self) -> list[str]:
+        """Return the warnings about ignored fields that a member's controller would give."""
         return job_warnings(self.typed) if isinstance(self.typed, Job | FrameworkJob) else []
 
     def duration(self, replicas: int, completions: int | None) -> int:
-        """How long a copy runs where nothing waits."""
+        """Return how long a copy of this size runs if none of its pods has to wait."""
         if completions is None or not replicas:
             return NEVER
         return min(NEVER, self.run_time * -(-completions // replicas))
 
-    def needs(self) -> Iterator[tuple[str, str]]:
-        """The kind and name of each claim or group that its pods name."""
+    def dependencies(self) -> Iterator[tuple[str, str]]:
+        """Yield the kind and name of each claim or group that the object's pods name."""
         for shape, _ in self.shapes:
             for volume in shape.spec.volumes:
                 if volume.persistent_volume_claim:
@@ -154,10 +166,11 @@ class HubObject:
 
     @property
     def divisible(self) -> bool:
+        """This is true if a copy can be given fewer replicas than the original has."""
         return isinstance(self.typed, Workload) and not isinstance(self.typed, CronJob | DaemonSet)
 
     def copy(self, replicas: int | None = None, completions: int | None = None) -> Document:
-        """As it is sent to a member: without its status, owners and dates."""
+        """Return the manifest for a member, at this size and without status, owners or dates."""
         meta = self.data["metadata"]
         kept = {name: meta[name] for name in ("namespace", "labels", "annotations") if name in meta}
         data = {name: part for name, part in self.data.items() if name != "status"}
@@ -172,7 +185,7 @@ class HubObject:
         return Document(data, self.source)
 
 
-def _running(workload: Any) -> int:
+def _pods_at_once(workload: Any) -> int:
     if isinstance(workload, CronJob | DaemonSet):
         return 0
     spec = workload.spec

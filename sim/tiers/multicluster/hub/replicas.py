@@ -1,4 +1,4 @@
-"""The ledger's rows for a hub workload's replicas, which wait before any pod exists."""
+"""The ledger's rows for the replicas of a hub's workload, which wait before any pod exists."""
 
 from __future__ import annotations
 
@@ -17,33 +17,39 @@ from sim.tiers.multicluster.hub.objects import HubObject
 from sim.util.arrays import Ints
 
 _NO_ROWS = np.zeros(0, np.int64)
-_UNMADE = Cause("controllers", "not yet made in its cluster", CauseCode.CONTROLLER)
+_NOT_YET_MADE = Cause("controllers", "not yet made in its cluster", CauseCode.CONTROLLER)
 
 
-class Replicas:
-    """In a member with nodes a pod takes a row over. In any other, the row counts as placed."""
+class ReplicaRows:
+    """This keeps a row in the ledger's table of pods for each replica of one workload.
+
+    A row waits until the replica is given to a member. In a member with nodes, a pod then takes
+    the row over. In any other member, the row counts as bound at once.
+    """
 
     def __init__(self, store: Store, summary_node: Callable[[str], int]) -> None:
         self._summary_node = summary_node
         self._clock, self._ledger = store.clock, store.ledger
         self._waiting = _NO_ROWS
-        self._running = np.zeros((3, 0), np.int64)  # rows, their nodes, and since when
-        self._told: tuple[Cause, str] | None = None
+        # Each column holds a running replica's row in the ledger, its node and its start time.
+        self._running = np.zeros((3, 0), np.int64)
+        self._recorded_cause: tuple[Cause, str] | None = None
         self._workload = ""
-        self.latest = NONE
-        # These hold for the first rows only: later ones are replacements.
+        self.latest = NONE  # This is the row of the newest replica.
+        # These apply only to the first rows that are made, since later ones are replacements.
         self.initial, self.recorded_wait = False, UNKNOWN
 
     @property
     def waiting(self) -> list[int]:
+        """These are the rows that no member has been given."""
         return list(map(int, self._waiting))
 
     def keep_waiting(self, count: int, subject: HubObject) -> None:
-        """Have this many rows that no member has."""
+        """Add or end waiting rows until there are exactly `count`."""
         ledger, now, more = self._ledger, self._clock.now, count - len(self._waiting)
         self._workload = subject.shapes[0][0].workload
         if more < 0:
-            self._end(self._waiting[count:], DELETED)
+            self._write_endings(self._waiting[count:], DELETED)
             self._waiting = self._waiting[:count]
         elif more:
             where = f"{subject.source}: {subject.key}"
@@ -55,39 +61,48 @@ class Replicas:
             self.initial, self.recorded_wait = False, UNKNOWN
             ledger.pod_names += [subject.key.name] * more
             self._waiting, self.latest = np.concatenate([self._waiting, rows]), int(rows[-1])
-            self._told = None
+            self._recorded_cause = None
 
     def reshape_waiting(self, subject: HubObject) -> None:
+        """Give the waiting rows the shapes of a new version of the workload."""
         shapes = self._shapes(subject, len(self._waiting)).tolist()
         for row, shape in zip(self.waiting, shapes, strict=True):
             self._ledger.pods.set(row, "shape", shape)
 
     def report(self) -> None:
-        """Members with nodes report their own replicas."""
+        """Record the workload's availability, apart from the members with nodes.
+
+        Those members report their own replicas.
+        """
         ready = self._running.shape[1]
         self._ledger.report(self._clock.now, self._workload, ready, ready + len(self._waiting))
 
-    def tell(self, cause: Cause, message: str) -> None:
-        if self._told != (cause, message):
-            self._told = (cause, message)
-            self._wait(self._waiting, cause, message)
+    def record_wait(self, cause: Cause, message: str) -> None:
+        """Record why the waiting rows wait, unless that is already recorded."""
+        if self._recorded_cause != (cause, message):
+            self._recorded_cause = (cause, message)
+            self._write_waits(self._waiting, cause, message)
 
     def hand_over(self, member: Member, count: int) -> None:
+        """Pass waiting rows to a member with nodes, whose next pods of the workload take them."""
         assert member.store is not None
         rows, now = self._take(count), self._clock.now
         self._ledger.handovers.add_columns(now, rows, member.number)
-        self._wait(rows, _UNMADE)
+        self._write_waits(rows, _NOT_YET_MADE)
         member.store.expected.setdefault(self._workload, deque()).extend(rows.tolist())
 
     def recall(self, member: Member, count: int) -> None:
-        """Withdraw up to this many that the member has made no pod for."""
+        """End up to `count` rows that were handed to the member and have no pod yet."""
         assert member.store is not None
         if rows := member.store.expected.get(self._workload):
-            self._end(np.array([rows.pop() for _ in range(min(count, len(rows)))]), DELETED)
+            self._write_endings(
+                np.array([rows.pop() for _ in range(min(count, len(rows)))]), DELETED
+            )
             if not rows:
                 del member.store.expected[self._workload]
 
     def start(self, counts: Mapping[str, int]) -> None:
+        """Bind this many waiting rows in each of these members without nodes."""
         if counts:
             nodes = np.array(self._nodes(counts)).repeat(list(counts.values()))
             rows, now = self._take(len(nodes)), self._clock.now
@@ -96,7 +111,7 @@ class Replicas:
             self._running = np.concatenate([self._running, started], axis=1)
 
     def end(self, counts: Mapping[str, int], outcome: str, preemptor: int = NONE) -> None:
-        """End the latest to start in each of these members."""
+        """End this many replicas in each of these members without nodes, the newest first."""
         if not counts:
             return
         order = np.argsort(self._running[1], kind="stable")
@@ -109,11 +124,12 @@ class Replicas:
         )
         rows, nodes, since = self._running[:, ended]
         self._running = np.delete(self._running, ended, axis=1)
-        self._end(rows, outcome)
+        self._write_endings(rows, outcome)
         if preemptor != NONE:
             self._ledger.preemptions.add_columns(self._clock.now, preemptor, rows, nodes, since)
 
     def _shapes(self, subject: HubObject, count: int) -> Ints:
+        """Return the shape codes for `count` replicas, going round the workload's shapes."""
         codes = [self._ledger.shape_codes[shape] for shape, _ in subject.shapes]
         shapes = np.array(codes).repeat([max(1, size) for _, size in subject.shapes])
         return shapes.take(np.arange(count), mode="wrap")
@@ -125,9 +141,9 @@ class Replicas:
         taken, self._waiting = self._waiting[:count], self._waiting[count:]
         return taken
 
-    def _wait(self, rows: Ints, cause: Cause, message: str = "") -> None:
+    def _write_waits(self, rows: Ints, cause: Cause, message: str = "") -> None:
         ledger, now = self._ledger, self._clock.now
         ledger.waits.add_columns(now, rows, ledger.causes[cause], ledger.messages[message])
 
-    def _end(self, rows: Ints, outcome: str) -> None:
+    def _write_endings(self, rows: Ints, outcome: str) -> None:
         self._ledger.endings.add_columns(self._clock.now, rows, self._ledger.outcomes[outcome])

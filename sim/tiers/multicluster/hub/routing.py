@@ -1,4 +1,4 @@
-"""Which cluster each manifest is for."""
+"""Sorting manifests by the cluster that each is for."""
 
 from __future__ import annotations
 
@@ -16,15 +16,16 @@ from sim.scheduler.config import configuration as config
 from sim.tiers.multicluster.hub.objects import Key, makes_pods
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,252}")
-# These are part of one cluster, so that no member inherits them and no hub hands them out.
+# These kinds belong to one cluster, so no member inherits them and no hub hands them out.
 _LOCAL = frozenset(
     "Pod Node CSINode CSIStorageCapacity PersistentVolume ResourceSlice DeviceTaintRule".split()  # noqa: SIM905
 )
-# These go only where a workload that names them goes.
+# These kinds go to a member only with a workload that names them.
 _WITH_WORKLOAD = frozenset({"PersistentVolumeClaim", "ResourceClaim", "PodGroup", "Workload"})
 
 
 def _member_of(document: Document) -> str:
+    """Return the member that the manifest's annotation names, or no text if it names none."""
     meta = document.data.get("metadata")
     annotations = meta.get("annotations") if isinstance(meta, dict) else None
     if not isinstance(annotations, dict) or CLUSTER not in annotations:
@@ -38,11 +39,15 @@ def _member_of(document: Document) -> str:
 
 
 def identity(document: Document) -> Key:
-    """A cluster has one scheduler configuration, whatever it is called."""
+    """Return the key by which one manifest replaces another.
+
+    A cluster has one scheduler configuration, whatever its name.
+    """
     return Key("", config.KIND, "", "") if document.kind == config.KIND else Key.of(document)
 
 
 def is_inherited(document: Document) -> bool:
+    """Return whether every member gets its own copy of a shared manifest of this kind."""
     kind = kind_of(document)
     if kind is None:
         return document.kind == config.KIND
@@ -56,15 +61,20 @@ def is_workload(document: Document) -> bool:
 
 @dataclass
 class Routes:
-    """Each list keeps the order of the input."""
+    """This holds manifests sorted by where they go. Each list keeps the order of the input."""
 
-    unnamed: list[Document] = field(default_factory=list)  # all but those in the next two
+    # These name no member, and are not of a hub's kinds.
+    unnamed: list[Document] = field(default_factory=list)
+    # These name a member in their annotation, and are listed under its name.
     named: defaultdict[str, list[Document]] = field(default_factory=lambda: defaultdict(list))
+    # These are of Fleet's or Karmada's kinds.
     hub_only: list[Document] = field(default_factory=list)
-    shared: list[Document] = field(default_factory=list)  # the unnamed ones that are not local
+    # These are the unnamed ones whose kind does not belong to one cluster.
+    shared: list[Document] = field(default_factory=list)
 
     @cached_property
     def inherited(self) -> list[Document]:
+        """These are the shared manifests that every member gets a copy of."""
         return list(filter(is_inherited, self.shared))
 
     @classmethod

@@ -1,4 +1,4 @@
-"""A workload paired with a policy, and where its replicas are."""
+"""A binding, which pairs a workload with a policy and says where its replicas are."""
 
 from __future__ import annotations
 
@@ -14,32 +14,42 @@ from sim.objects.pods.podspec import PodTemplate, ResourceRequirements
 from sim.objects.pods.shape import Shape
 from sim.objects.values.quantity import PODS
 from sim.tiers.multicluster.hub.objects import HubObject
-from sim.tiers.multicluster.karmada.placement import Placement, Strategy
-from sim.tiers.multicluster.karmada.policy import Policy
+from sim.tiers.multicluster.karmada.api.placement import PlacementSpec, Strategy
+from sim.tiers.multicluster.karmada.api.policy import Policy
 
-NEVER_PREEMPTED = 1_000_000_000  # and any priority above it
+NEVER_PREEMPTED = 1_000_000_000  # A binding with this priority or a higher one is never a victim.
 _WITH_REPLICAS = {("apps", "Deployment"), ("apps", "StatefulSet"), ("apps", "ReplicaSet")}
 _WITH_REPLICAS |= {("batch", "Job")}
 
-# The reasons of the Scheduled condition.
+# These are the reasons that a binding's Scheduled condition can give.
 NO_CLUSTER_FIT, UNSCHEDULABLE, SCHEDULER_ERROR = "NoClusterFit", "Unschedulable", "SchedulerError"
 
 
 class Failure(NamedTuple):
+    """A failure says why a binding could not be scheduled."""
+
     reason: str
-    cause: str  # a few words to group by
+    cause: str  # Results group waits by these few words.
     message: str
 
 
 class ReplicaRequirements:
-    """What one replica asks for. Karmada reads the template as written, before any admission."""
+    """This is what one replica asks for.
+
+    Karmada reads the pod template as it is written, before any admission. `amounts` holds the
+    requests in counted units, and one `pods`.
+    """
 
     def __init__(self, template: PodTemplate, priority: int, preemption_policy: str) -> None:
         self.priority = priority
         self.preemption_policy = preemption_policy
         # To Karmada a sidecar is a plain init container, and pod-level resources do not count.
-        inits = tuple(replace(each, restart_policy="") for each in template.spec.init_containers)
-        spec = replace(template.spec, init_containers=inits, resources=ResourceRequirements())
+        init_containers = tuple(
+            replace(container, restart_policy="") for container in template.spec.init_containers
+        )
+        spec = replace(
+            template.spec, init_containers=init_containers, resources=ResourceRequirements()
+        )
         self.pod = Pod("", Shape(template, spec))
         self.amounts = {name: n for name, n in self.pod.shape.requests.items() if n} | {PODS: 1}
 
@@ -49,13 +59,17 @@ class ReplicaRequirements:
 
     @cached_property
     def key(self) -> Hashable:
-        """Equal for replicas that every estimator treats alike."""
+        """This key is equal for replicas that every estimator treats alike."""
         shape, amounts = self.pod.shape, frozenset(self.amounts.items())
         rules = (shape.node_selector, shape.spec.tolerations)
         return (*rules, amounts, self.priority, self.preemption_policy)
 
     def may_preempt(self, other: Binding) -> bool:
-        """Duplicated and static shares ignore room, so they would come straight back."""
+        """Return whether a binding with these requirements may evict the other's shares.
+
+        Duplicated and statically weighted bindings are never victims. They ignore room, so they
+        would come straight back.
+        """
         theirs = other.requirements
         return (
             self.preemption_policy == "PreemptLowerPriority"
@@ -66,29 +80,33 @@ class ReplicaRequirements:
 
 
 class Binding:
-    """A plugin may read `name`, `namespace`, `kind`, `labels`, `replicas` and `requirements`."""
+    """A binding is Karmada's ResourceBinding for one workload.
+
+    A plugin may read `name`, `namespace`, `kind`, `labels`, `replicas` and `requirements`.
+    """
 
     def __init__(
         self, number: int, workload: HubObject, policy: Policy, requirements: ReplicaRequirements
     ) -> None:
-        self.number = number  # older ones are lower
+        self.number = number  # An older binding has a lower number.
         self.key = str(workload.key)
         self.kind, self.namespace, self.name = workload.key[1:]
         # Any other kind, such as a DaemonSet, goes whole to every chosen cluster.
         self.has_replicas = workload.key[:2] in _WITH_REPLICAS
         self.update(workload, policy, requirements)
-        self.shares: dict[str, int] = {}  # `spec.clusters`
-        self.finished: set[str] = set()  # the clusters in which its part of a Job has ended
-        self.applied: Placement | None = None  # the placement that the shares come from
-        self.term_name = ""  # of the entry of `clusterAffinities` that last succeeded
+        self.shares: dict[str, int] = {}  # This is `spec.clusters`: the replicas in each cluster.
+        self.finished: set[str] = set()  # Its part of a Job has ended in these clusters.
+        self.applied: PlacementSpec | None = None  # The shares were worked out from this placement.
+        self.term_name = ""  # This names the entry of `clusterAffinities` that last succeeded.
         self.scheduled = False
         self.failure: Failure | None = None
-        self.preempted_by = ""  # until it is whole again
-        self.names_descend = False  # the last tie-break in dividing replicas
+        self.preempted_by = ""  # This is cleared once the binding is scheduled again.
+        self.names_descend = False  # If true, a tie in dividing replicas goes to the greater name.
 
     def update(
         self, workload: HubObject, policy: Policy, requirements: ReplicaRequirements
     ) -> None:
+        """Take the latest workload and policy. The shares stay until the binding is scheduled."""
         self.workload, self.policy, self.requirements = workload, policy, requirements
         self.placement = policy.spec.placement
         self.strategy = self.placement.strategy if self.has_replicas else Strategy.DUPLICATED
@@ -99,14 +117,14 @@ class Binding:
         return Labels(self.workload.labels)
 
     @property
-    def request(self) -> Hashable:
-        """Equal for bindings that, holding nothing, would fail alike."""
+    def equivalence_key(self) -> Hashable:
+        """This key is equal for bindings that would fail alike, as long as they have no shares."""
         kind = (self.workload.api_version, self.kind)
         return (*kind, self.placement, self.term_name, self.replicas, self.requirements.key)
 
     @property
     def running(self) -> dict[str, int]:
-        """The shares that take up room."""
+        """These are the shares that take up room."""
         if not self.has_replicas:
             return {}
         if not self.finished:
@@ -115,6 +133,7 @@ class Binding:
 
     @property
     def complete(self) -> bool:
+        """This is true once a scheduled Job has finished in all its clusters."""
         return bool(self.finished) and self.scheduled and len(self.finished) == len(self.shares)
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""What a Karmada plugin implements, and what it sees."""
+"""Karmada's extension points, and the view of the clusters that a plugin is given."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from sim.engine.plugins import HubPlugin
 from sim.objects.values.quantity import scale
+from sim.tiers.multicluster.karmada.api.placement import ClusterAffinity
 from sim.tiers.multicluster.karmada.binding import Binding, ReplicaRequirements
-from sim.tiers.multicluster.karmada.freed import Freed
-from sim.tiers.multicluster.karmada.inventory import Inventory
-from sim.tiers.multicluster.karmada.placement import ClusterAffinity
+from sim.tiers.multicluster.karmada.cache.cache import ClusterCache
+from sim.tiers.multicluster.karmada.cache.freed_room import FreedRoom
 from sim.util.arrays import Ints
 
 NO_OPINION = -1
@@ -22,7 +22,7 @@ NO_OPINION = -1
 
 @dataclass(frozen=True)
 class ByResource:
-    """An array of cores, bytes or devices for each resource."""
+    """Indexing this by a resource gives each cluster's amount in cores, bytes or devices."""
 
     counted: Callable[[str], Ints]
 
@@ -32,23 +32,24 @@ class ByResource:
 
 @dataclass(slots=True)
 class Clusters:
-    """A read-only view of some clusters, in the order of their names."""
+    """This is a read-only view of some clusters, in the order of their names."""
 
-    inventory: Inventory
+    cache: ClusterCache
     rows: Ints
-    held: Ints  # the binding's replicas in each
-    term: ClusterAffinity
-    freed: Freed | None = None
+    held: Ints  # This is the number of the binding's replicas in each cluster.
+    term: ClusterAffinity  # This is the affinity term that is being tried.
+    freed: FreedRoom | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def only(self, chosen: NDArray[Any]) -> Clusters:
-        return Clusters(self.inventory, self.rows[chosen], self.held[chosen], self.term, self.freed)
+        """Return a view of the clusters that a mask or an array of positions picks."""
+        return Clusters(self.cache, self.rows[chosen], self.held[chosen], self.term, self.freed)
 
     @property
     def names(self) -> NDArray[Any]:
-        return self.inventory.columns.names[self.rows]
+        return self.cache.columns.names[self.rows]
 
     @property
     def regions(self) -> NDArray[Any]:
@@ -59,8 +60,8 @@ class Clusters:
         return self._field("provider")
 
     def label(self, key: str) -> NDArray[Any]:
-        """Each cluster's value, or None."""
-        column = self.inventory.columns.members.label(key)
+        """Return each cluster's value of the label, or None where it has none."""
+        column = self.cache.columns.members.label(key)
         return np.array(list(column.code_of), object)[column.codes[self.rows]]
 
     @property
@@ -69,33 +70,44 @@ class Clusters:
 
     @property
     def free(self) -> ByResource:
-        """In a trial of preemption, with the room of the shares that would go."""
+        """This is what is free. In a trial of preemption, it includes the victims' room."""
         return ByResource(self._free)
 
     def _allocatable(self, resource: str) -> Ints:
-        column = self.inventory.column(resource)
-        return self.inventory.allocatable[self.rows, column]
+        column = self.cache.column(resource)
+        return self.cache.allocatable[self.rows, column]
 
     def _free(self, resource: str) -> Ints:
-        free = self.inventory.free(resource)
-        return (free + self.freed.in_summary(resource) if self.freed else free)[self.rows]
+        free = self.cache.free(resource)
+        if self.freed:
+            free = free + self.freed.in_summary(resource)
+        return free[self.rows]
 
     def _field(self, name: str) -> NDArray[Any]:
-        column = self.inventory.columns.fields[name]
+        column = self.cache.columns.fields[name]
         values = [each[0] if each else None for each in column.code_of]
         return np.array(values, object)[column.codes[self.rows]]
 
 
 class KarmadaPlugin(HubPlugin):
-    """Override what you need. Each method answers for all the clusters at once."""
+    """This is the base of Karmada's plugins. Override the methods that you need.
 
-    reason = ""  # why its filter refuses a cluster
+    Each method answers for all the clusters at once, in the order of `clusters.names`.
+    """
+
+    reason = ""  # This is shown for the clusters that `filter` refuses.
 
     def filter(self, binding: Binding, clusters: Clusters) -> Any:
-        """True for each cluster that passes."""
+        """Return True for each cluster that passes."""
 
     def score(self, binding: Binding, clusters: Clusters) -> Any:
-        """A number for each cluster; fractions are cut off. ClusterLocality gives 0 or 100."""
+        """Return a number for each cluster. Fractions are cut off.
+
+        For scale, the built-in ClusterLocality gives 0 or 100.
+        """
 
     def max_replicas(self, requirements: ReplicaRequirements, clusters: Clusters) -> Any:
-        """How many more replicas fit in each cluster, or -1 for no opinion. The least counts."""
+        """Return how many more replicas fit in each cluster, or -1 for no opinion.
+
+        The least of all the estimators' answers counts.
+        """

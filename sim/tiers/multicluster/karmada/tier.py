@@ -1,4 +1,4 @@
-"""What Karmada tells the rest of a simulation."""
+"""Karmada as a tier of a simulation."""
 
 from __future__ import annotations
 
@@ -7,17 +7,18 @@ from typing import Any
 
 from sim.tiers.multicluster.hub.hub import Hub, HubTier, naming
 from sim.tiers.multicluster.hub.placement import Placement
-from sim.tiers.multicluster.karmada import operator
-from sim.tiers.multicluster.karmada.cluster import Cluster
+from sim.tiers.multicluster.karmada.api import cluster_kind, operator
+from sim.tiers.multicluster.karmada.api.policy import ClusterPropagationPolicy, PropagationPolicy
 from sim.tiers.multicluster.karmada.detector import Detector
 from sim.tiers.multicluster.karmada.explain import explain
-from sim.tiers.multicluster.karmada.policy import ClusterPropagationPolicy, PropagationPolicy
-from sim.tiers.multicluster.karmada.scheduler import Scheduler
+from sim.tiers.multicluster.karmada.scheduler.scheduler import Scheduler
 
 
 class Karmada(HubTier):
+    """This tier runs Karmada's detector and scheduler on the hub."""
+
     title = "Karmada"
-    kinds = (Cluster, PropagationPolicy, ClusterPropagationPolicy, operator.Karmada)
+    kinds = (cluster_kind.Cluster, PropagationPolicy, ClusterPropagationPolicy, operator.Karmada)
     unmodelled_groups = {
         "policy.karmada.io": "of Karmada's policies, only propagation is simulated",
         "work.karmada.io": "Karmada's bindings are made afresh from the workloads and policies",
@@ -50,34 +51,46 @@ class Karmada(HubTier):
         }
 
     def warnings(self) -> list[str]:
-        found = [*self._detector.problems(), *self._about_clusters()]
-        whole = {each.kind for each in self._scheduler.bindings.values() if not each.has_replicas}
-        return found + [
+        warnings = [*self._detector.warnings(), *self._cluster_warnings()]
+        undivided_kinds = {
+            binding.kind
+            for binding in self._scheduler.bindings.values()
+            if not binding.has_replicas
+        }
+        return warnings + [
             f"Karmada sends a {kind} of this API whole to every chosen cluster, whatever the room"
-            for kind in sorted(whole)
+            for kind in sorted(undivided_kinds)
         ]
 
     def explain_placement(self, placement: Placement) -> list[str]:
         return list(explain(self._scheduler, self._scheduler.bindings[placement.name]))
 
-    def _about_clusters(self) -> Iterator[str]:
-        bindings, inventory = self._scheduler.bindings.values(), self._scheduler.inventory
-        named = {name for each in {b.placement for b in bindings} for name in each.cluster_names}
-        unknown = sorted(named.difference(inventory.row_of)) if inventory.row_of else []
+    def _cluster_warnings(self) -> Iterator[str]:
+        bindings, cache = self._scheduler.bindings.values(), self._scheduler.cache
+        placements = {binding.placement for binding in bindings}
+        named = {name for placement in placements for name in placement.cluster_names}
+        unknown = sorted(named.difference(cache.row_of)) if cache.row_of else []
         yield from naming("a policy names a cluster that has never joined:", unknown)
-        blank = [
-            each.name
-            for each in inventory.clusters
-            if not (each.status.resource_summary.allocatable or each.name in self.hub.with_nodes)
+        without_room = [
+            cluster.name
+            for cluster in cache.clusters
+            if not (
+                cluster.status.resource_summary.allocatable or cluster.name in self.hub.with_nodes
+            )
         ]
-        if any(each.strategy.needs_room for each in bindings):
-            yield from naming("Karmada sees no room without nodes or a resourceSummary in", blank)
+        if any(binding.strategy.needs_room for binding in bindings):
+            yield from naming(
+                "Karmada sees no room without nodes or a resourceSummary in", without_room
+            )
 
     def _configure(self, old: operator.Karmada | None, new: operator.Karmada | None) -> None:
+        """Apply the last Karmada object in the store, or the defaults if there is none."""
         *others, config = self._store.all(operator.Karmada).values() or [operator.Karmada()]
         self._scheduler.configure(config)
         self._detector.switch_priority(config.by_priority)
-        unknown = self._scheduler.framework.unknown
+        unknown = self._scheduler.framework.unknown_plugins
         notes = [*config.unmodelled(), *(f"there is no plugin {name}" for name in unknown)]
-        for text in notes + ["of several Karmada objects, only this one is used"] * bool(others):
+        if others:
+            notes.append("of several Karmada objects, only this one is used")
+        for text in notes:
             self._store.ledger.warn(text, f"Karmada {config.name}")

@@ -1,4 +1,4 @@
-"""Member clusters and placements as DataFrames."""
+"""The DataFrames about member clusters and placements. Each function is named as its frame is."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from sim.tiers.multicluster.results.records import PLACEMENT
 
 
 def clusters(facts: Facts) -> pd.DataFrame:
+    """Return a row for each change in a member's requested or allocatable amount of a resource."""
     usage, names, parts = MemberUsage(facts), facts.names, []
     for code, name in enumerate(names.resources):
         requested, allocatable = usage.amounts(name)
@@ -33,10 +34,12 @@ def clusters(facts: Facts) -> pd.DataFrame:
 
 
 def placements(facts: Facts) -> pd.DataFrame:
+    """Return a row for each wait of a placement."""
     return delay_frame(facts, PLACEMENT, "fulfilled_seconds")
 
 
 def shares(facts: Facts) -> pd.DataFrame:
+    """Return a row for each change in the units that a placement has in a member."""
     rows, names = facts.shares, facts.names
     return pd.DataFrame(
         {
@@ -49,6 +52,7 @@ def shares(facts: Facts) -> pd.DataFrame:
 
 
 def cluster_skew(facts: Facts) -> pd.DataFrame:
+    """Return a row for each change in a placement's skew by some key."""
     rows, names = facts.cluster_skews, facts.names
     return pd.DataFrame(
         {

@@ -1,4 +1,4 @@
-"""What a hub's placements did, and what became of them in the members."""
+"""The metrics of a hub's placements, and of what became of them in the members."""
 
 from __future__ import annotations
 
@@ -13,23 +13,21 @@ from sim.results.metrics.steps import Steps, Tally, changes
 from sim.results.metrics.utilization import UsageTable
 from sim.tiers.multicluster.results.records import PLACEMENT
 from sim.util.arrays import Floats, Ints, Mask, Numbers
+from sim.util.text import and_more
 
 _SKEW_STATISTICS = ("max", "mean", "final")
 
 
 class MemberUsage(Tally):
-    """What is requested and allocatable in each member, over time.
+    """This tracks what is requested and allocatable in each member over time.
 
-    The spans are the stints, the versions of nodes, the replicas in summaries, and the summaries.
+    It adds up four kinds of span: a pod's time on a node, a version of a node, a replica's time
+    in a member without nodes, and a version of such a member's summary.
     """
 
     def __init__(self, facts: Facts) -> None:
-        stints, versions, pods, summaries = (
-            facts.stints,
-            facts.versions,
-            facts.pods,
-            facts.summaries,
-        )
+        stints, versions = facts.stints, facts.versions
+        pods, summaries = facts.pods, facts.summaries
         self._facts = facts
         self._nodes = np.flatnonzero(versions.cluster != NONE)
         self._stints = np.flatnonzero(versions.cluster[stints.version] != NONE)
@@ -38,29 +36,27 @@ class MemberUsage(Tally):
             (versions.cluster[stints.version], stints.start, stints.end, self._stints),
             (versions.cluster, versions.start, versions.end, self._nodes),
             (pods.cluster, pods.bound, pods.ended, self._pods),
-            (summaries.member, summaries.start, summaries.end, slice(None)),
+            (summaries.member, summaries.start, summaries.end, np.arange(len(summaries.member))),
         )
-        member, start, end = (np.concatenate([s[i][s[3]] for s in spans]) for i in range(3))  # type: ignore[index]
+        member = np.concatenate([members[rows] for members, _, _, rows in spans])
+        start = np.concatenate([starts[rows] for _, starts, _, rows in spans])
+        end = np.concatenate([ends[rows] for _, _, ends, rows in spans])
         super().__init__(member, start, end, len(facts.names.members))
 
     def amounts(self, resource: str) -> tuple[Numbers, Numbers]:
-        """Requested and allocatable."""
+        """Return the requested and the allocatable amount of a resource at each step."""
         facts, summaries = self._facts, self._facts.summaries
-        own = summaries.resource == facts.names.resources.index(resource)
+        of_resource = summaries.resource == facts.names.resources.index(resource)
         held, offered = facts.held(resource)[self._stints], facts.offered(resource)[self._nodes]
-        asked, nothing = facts.asked(resource)[facts.pods.shape[self._pods]], np.zeros_like
-        return (
-            self.levels(np.concatenate([held, nothing(offered), asked, summaries.used * own])),
-            self.levels(
-                np.concatenate(
-                    [nothing(held), offered, nothing(asked), summaries.allocatable * own]
-                )
-            ),
-        )
+        asked, zeros = facts.asked(resource)[facts.pods.shape[self._pods]], np.zeros_like
+        # Each list has one part for each of the four kinds of span.
+        requested = [held, zeros(offered), asked, summaries.used * of_resource]
+        allocatable = [zeros(held), offered, zeros(asked), summaries.allocatable * of_resource]
+        return self.levels(np.concatenate(requested)), self.levels(np.concatenate(allocatable))
 
 
-class Spread(Steps):
-    """A series for each placement and label. Its skew is NaN while nothing is placed."""
+class SkewSeries(Steps):
+    """This has a series for each placement and key. Its skew is NaN while nothing is placed."""
 
     def __init__(self, facts: Facts) -> None:
         rows = facts.cluster_skews
@@ -71,50 +67,55 @@ class Spread(Steps):
 
 
 def in_summaries(facts: Facts) -> Mask:
-    """The replicas that count as placed because their member has only a summary."""
+    """Return which replicas count as placed only because their member has no nodes."""
     return facts.pods.placed & (facts.pods.cluster != NONE) & (facts.pods.given == NEVER)
 
 
-def pending_in_members(facts: Facts, apart: bool) -> Tally:
-    """Its `counts` are the pods that a member has, and that are on none of its nodes."""
+def pending_in_members(facts: Facts, by_member: bool) -> Tally:
+    """Count over time the pods that a member has been given and has not bound.
+
+    With `by_member` there is a series for each member. Otherwise there is one for them all.
+    """
     pods = facts.pods
     rows = np.flatnonzero(pods.given != NEVER)
     start = np.maximum(pods.given[rows], 0)
     end = np.maximum(latency.wait_ends(facts)[rows], start)
-    return Tally(pods.cluster[rows] * apart, start, end, len(facts.names.members) if apart else 1)
+    if by_member:
+        return Tally(pods.cluster[rows], start, end, len(facts.names.members))
+    return Tally(np.zeros_like(pods.cluster[rows]), start, end, 1)
 
 
 def clusters(facts: Facts) -> Data:
-    moves = facts.displacements
+    """Return the `clusters` part of a summary."""
+    preemptions = facts.displacements
     members = _members(facts) if facts.names.members else {}
     return {
         "count": len(members),
         "with_nodes": sum(row["nodes"] is not None for row in members.values()),
-        "pending": latency.pending_statistics(facts, pending_in_members(facts, apart=False))[0],
+        "pending": latency.pending_statistics(facts, pending_in_members(facts, by_member=False))[0],
         "time_to_placement": gauges.delays(facts, PLACEMENT),
         "preemptions": {
-            "victims": len(np.unique(moves.victim)),
-            "preemptors": len(np.unique(moves.preemptor)),
-            "replicas": int(moves.units.sum()),
+            "victims": len(np.unique(preemptions.victim)),
+            "preemptors": len(np.unique(preemptions.preemptor)),
+            "replicas": int(preemptions.units.sum()),
         },
         "skew": _skew(facts),
         "members": members,
     }
 
 
-def overfull(found: Data) -> list[str]:
-    """A warning about the summaries in which more counts as running than there is room for."""
-    worst = [
+def overfull(summary: Data) -> list[str]:
+    """Return a warning if some member without nodes was given more than it has room for."""
+    peaks = [
         (row["peak"], name, resource)
-        for name, member in found["members"].items()
+        for name, member in summary["members"].items()
         for resource, row in member["utilization"].items()
         if member["nodes"] is None and (row["peak"] or 0) > 1
     ]
-    if not worst:
+    if not peaks:
         return []
-    peak, name, resource = max(worst)
-    others = len({each[1] for each in worst}) - 1
-    more = f" (and {others:,} more are over)" * bool(others)
+    peak, name, resource = max(peaks)
+    more = and_more(len({member for _, member, _ in peaks}) - 1, " ({} are over)")
     return [
         f"{name} reaches {peak:.0%} of its {resource}{more}: a member with no nodes refuses"
         " nothing, so replicas count as placed that would stay pending"
@@ -122,27 +123,32 @@ def overfull(found: Data) -> list[str]:
 
 
 def _members(facts: Facts) -> dict[str, Data]:
-    """Those in which most is pending come first, and then the fullest."""
+    """Summarize each member. Those with the most pending pods come first, then the fullest."""
     pods, versions, names = facts.pods, facts.versions, facts.names.members
 
-    def tally(members: Ints) -> list[int]:
+    def count_by_member(members: Ints) -> list[int]:
         return list(map(int, np.bincount(members[members != NONE], minlength=len(names))))
 
     usage = MemberUsage(facts)
     table = UsageTable(facts, usage)
     for resource in facts.names.resources:
         table.add(resource, *usage.amounts(resource))
-    nodes, ever = tally(versions.cluster[versions.end == NEVER]), tally(versions.cluster)
-    running = tally(pods.cluster[pods.placed & (pods.outcome == NONE)])
-    pending = latency.pending_statistics(facts, pending_in_members(facts, apart=True))
-    fullest = [max(row["mean"] or 0 for row in each.values()) for each in table.groups]
+    nodes, ever_had_nodes = (
+        count_by_member(versions.cluster[versions.end == NEVER]),
+        count_by_member(versions.cluster),
+    )
+    running = count_by_member(pods.cluster[pods.placed & (pods.outcome == NONE)])
+    pending = latency.pending_statistics(facts, pending_in_members(facts, by_member=True))
+    fullest = [
+        max(row["mean"] or 0 for row in by_resource.values()) for by_resource in table.groups
+    ]
     order = sorted(
         range(len(names)),
         key=lambda i: (-pending[i]["final"], -round(pending[i]["mean"], 1), -fullest[i], names[i]),
     )
     return {
         names[i]: {
-            "nodes": nodes[i] if ever[i] else None,
+            "nodes": nodes[i] if ever_had_nodes[i] else None,
             "running": running[i],
             "pending": pending[i],
             "utilization": table.groups[i],
@@ -152,16 +158,21 @@ def _members(facts: Facts) -> dict[str, Data]:
 
 
 def _skew(facts: Facts) -> Data:
-    spread, window = Spread(facts), facts.about.window
-    peak = spread.peak(spread.skew, window[0])
-    rows = records(max=peak, mean=spread.mean(spread.skew, window), final=spread.skew[spread.last])
+    """Summarize the skew of each placement, and the worst skew for each key."""
+    skew_series, window = SkewSeries(facts), facts.about.window
+    peak = skew_series.peak(skew_series.skew, window[0])
+    rows = records(
+        max=peak,
+        mean=skew_series.mean(skew_series.skew, window),
+        final=skew_series.skew[skew_series.last],
+    )
     by_placement: dict[str, Data] = {}
     by_key: dict[str, Data] = {}
     for i in np.argsort(-peak, kind="stable")[: np.isfinite(peak).sum()].tolist():
-        (name, key), row = spread.names[i], rows[i]
+        (name, key), row = skew_series.names[i], rows[i]
         by_placement.setdefault(name, {})[key] = row
         worst = by_key.setdefault(key, row | {"placement": name})
-        for each in _SKEW_STATISTICS:
-            worst[each] = max({worst[each], row[each]} - {None}, default=None)
+        for statistic in _SKEW_STATISTICS:
+            worst[statistic] = max({worst[statistic], row[statistic]} - {None}, default=None)
     ordered = {key: by_key[key] for key in facts.names.member_keys if key in by_key}
     return {"by_key": ordered, "by_placement": by_placement}

@@ -15,7 +15,7 @@ from sim.results.metrics.steps import binned, ratio
 from sim.results.report import style
 from sim.results.report.style import PALETTE, WIDTHS, Plot, TimeAxis, canvas, label, legend, notice
 from sim.tiers.multicluster.results import findings
-from sim.tiers.multicluster.results.metrics import MemberUsage, Spread, pending_in_members
+from sim.tiers.multicluster.results.metrics import MemberUsage, SkewSeries, pending_in_members
 from sim.util.arrays import Mask, Numbers
 from sim.util.text import counted
 
@@ -24,7 +24,8 @@ _MOST_KEYS = 3
 
 
 def members(facts: Facts, summary: Summary, resource: str | None = None) -> Plot:
-    names, found = facts.names.members, summary["clusters"]
+    """Plot each member's use of a resource over time, and the pods that are pending in members."""
+    names, clusters = facts.names.members, summary["clusters"]
     if not names:
         return notice("There are no member clusters")
     resource = resource or findings.resources(summary)[0]
@@ -34,10 +35,11 @@ def members(facts: Facts, summary: Summary, resource: str | None = None) -> Plot
         )
     usage, clock = MemberUsage(facts), TimeAxis(facts.about.window, facts.about.end)
     requested, allocatable = usage.amounts(resource)
-    waiting = [name for name, row in found["members"].items() if row["pending"]["mean"] > 0.01]
+    waiting = [name for name, row in clusters["members"].items() if row["pending"]["mean"] > 0.01]
     height = min(4, 1.4 + 0.22 * len(names))
-    with canvas(height + 2 * bool(waiting), 1 + bool(waiting)) as (figure, panels):
-        _heat(panels[0], clock, usage, requested, allocatable, names)
+    total_height, panel_count = (height + 2, 2) if waiting else (height, 1)
+    with canvas(total_height, panel_count) as (figure, panels):
+        _heat_map(panels[0], clock, usage, requested, allocatable, names)
         panels[0].set_title(f"{label(resource)} in {counted(len(names), 'member')}")
         if waiting:
             panels[0].get_gridspec().set_height_ratios([height, 2])  # type: ignore[union-attr]
@@ -45,7 +47,7 @@ def members(facts: Facts, summary: Summary, resource: str | None = None) -> Plot
     return figure
 
 
-def _heat(
+def _heat_map(
     axes: Axes,
     clock: TimeAxis,
     usage: MemberUsage,
@@ -53,14 +55,16 @@ def _heat(
     allocatable: Numbers,
     names: list[str],
 ) -> None:
+    """Draw a line of colour for each member. If there are very many, several share a line."""
+
     def sums(line_of: Numbers, columns: int) -> tuple[Numbers, Numbers]:
         spans = (line_of[usage.series], usage.time, usage.until)
-        used, there = (
-            binned(*spans, each.astype(float), line_of.max() + 1, clock.edges(columns))
-            for each in (requested, allocatable)
+        used, capacity = (
+            binned(*spans, amounts.astype(float), line_of.max() + 1, clock.edges(columns))
+            for amounts in (requested, allocatable)
         )
-        there[there < 1e-3] = 0  # rounding leaves a trace of what has gone
-        return used, there
+        capacity[capacity < 1e-3] = 0  # Rounding leaves a trace of capacity that has gone.
+        return used, capacity
 
     named = len(names) <= _MOST_NAMED
     loads = np.nan_to_num(ratio(*sums(np.arange(len(names)), 1)))[:, 0]
@@ -83,40 +87,44 @@ def _heat(
 
 
 def _pending(axes: Axes, clock: TimeAxis, facts: Facts, names: list[str]) -> None:
-    steps, entries = pending_in_members(facts, apart=True), []
+    """Draw the number of pending pods in the first few of these members."""
+    steps, entries = pending_in_members(facts, by_member=True), []
     counts = steps.counts()
     for name, colour, width in zip(names, PALETTE, WIDTHS, strict=False):
         rows = steps.series == facts.names.members.index(name)
         entries.append((clock.trace(axes, steps.time[rows], counts[rows], colour, lw=width), name))
     clock.set_up(axes)
     style.count_axis(axes, "Pods")
-    some = f": {len(entries)} of {len(names):,} members" * (len(names) > len(entries))
+    some = f": {len(entries)} of {len(names):,} members" if len(names) > len(entries) else ""
     axes.set_title(f"Given to a member, and pending in it{some}")
     legend(axes, entries)
 
 
 def skew(facts: Facts, summary: Summary, placement: str | None = None) -> Plot:
-    found = summary["clusters"]["skew"]
-    if placement is not None and placement not in found["by_placement"]:
-        close = suggestion(placement, found["by_placement"])
-        raise InputError(f"there is no placement {placement} with a skew{close}")
-    chosen = [placement] if placement else list(found["by_placement"])
-    keys = [k for k in found["by_key"] if any(k in found["by_placement"][p] for p in chosen)]
+    """Plot the skew across members over time, for one placement or for the worst few."""
+    skews = summary["clusters"]["skew"]
+    if placement is not None and placement not in skews["by_placement"]:
+        hint = suggestion(placement, skews["by_placement"])
+        raise InputError(f"there is no placement {placement} with a skew{hint}")
+    chosen = [placement] if placement else list(skews["by_placement"])
+    keys = [k for k in skews["by_key"] if any(k in skews["by_placement"][p] for p in chosen)]
     if not keys:
         return notice("Nothing was placed on a member")
-    spread, clock = Spread(facts), TimeAxis(facts.about.window, facts.about.end)
-    series = {pair: i for i, pair in enumerate(spread.names)}
+    skew_series, clock = SkewSeries(facts), TimeAxis(facts.about.window, facts.about.end)
+    series = {pair: i for i, pair in enumerate(skew_series.names)}
     keys = keys[:_MOST_KEYS]
     with canvas(1.2 + 1.5 * len(keys), len(keys)) as (figure, panels):
         for axes, key in zip(panels, keys, strict=True):
-            peaks = {p: row[key]["max"] for p in chosen if key in (row := found["by_placement"][p])}
+            peaks = {p: row[key]["max"] for p in chosen if key in (row := skews["by_placement"][p])}
             worst, entries = sorted(peaks, key=lambda name: -peaks[name]), []
             if worst[len(WIDTHS) :]:
-                rows = np.isin(spread.series, [series[name, key] for name in worst])
-                entries.append((_greatest(axes, clock, spread, rows), "the greatest of all"))
+                rows = np.isin(skew_series.series, [series[name, key] for name in worst])
+                entries.append((_greatest(axes, clock, skew_series, rows), "the greatest of all"))
             for name, colour, width in zip(worst, PALETTE, WIDTHS, strict=False):
-                rows = spread.series == series[name, key]
-                line = clock.trace(axes, spread.time[rows], spread.skew[rows], colour, lw=width)
+                rows = skew_series.series == series[name, key]
+                line = clock.trace(
+                    axes, skew_series.time[rows], skew_series.skew[rows], colour, lw=width
+                )
                 entries.append((line, name))
             clock.set_up(axes)
             axes.set_ylim(top=1.1 * max(1, *peaks.values()))
@@ -126,14 +134,15 @@ def skew(facts: Facts, summary: Summary, placement: str | None = None) -> Plot:
     return figure
 
 
-def _greatest(axes: Axes, clock: TimeAxis, spread: Spread, rows: Mask) -> Artist:
+def _greatest(axes: Axes, clock: TimeAxis, skew_series: SkewSeries, rows: Mask) -> Artist:
+    """Shade the area under the greatest skew among these rows."""
     edges = clock.edges()
     greatest = np.zeros(len(edges))
-    for level in np.unique(spread.skew[rows & (spread.skew > 0)]):
-        own = rows & (spread.skew == level)
-        first = np.searchsorted(edges, spread.time[own], side="right") - 1
-        stop = np.searchsorted(edges, spread.until[own])
-        opened, closed = (np.bincount(each, minlength=len(edges) + 1) for each in (first, stop))
+    for level in np.unique(skew_series.skew[rows & (skew_series.skew > 0)]):
+        at_level = rows & (skew_series.skew == level)
+        first = np.searchsorted(edges, skew_series.time[at_level], side="right") - 1
+        stop = np.searchsorted(edges, skew_series.until[at_level])
+        opened, closed = (np.bincount(bins, minlength=len(edges) + 1) for bins in (first, stop))
         greatest[np.cumsum(opened - closed)[:-1] > 0] = level
-    colour = PALETTE[len(WIDTHS)]  # grey would read as outside the window
+    colour = PALETTE[len(WIDTHS)]  # Grey is kept for the time outside the measured window.
     return axes.fill_between(edges / clock.unit, greatest, step="post", fc=colour, alpha=0.3)

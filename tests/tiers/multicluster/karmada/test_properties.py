@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sim
-from sim.tiers.multicluster.karmada.spread import Region, choose_regions
-from sim.tiers.multicluster.karmada.webster import webster
+from sim.tiers.multicluster.karmada.scheduler.division import webster
+from sim.tiers.multicluster.karmada.scheduler.spread import Region, choose_regions
 from tests.manifests import deployment
 from tests.properties import examples
 from tests.tiers.multicluster.karmada.builders import (

@@ -1,1 +1,0 @@
-"""The plugins of Fleet's default profile."""
