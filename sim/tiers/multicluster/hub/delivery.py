@@ -26,7 +26,7 @@ _UNSELECTED = Cause("hub", "no placement or policy selects it", CauseCode.PLACEM
 
 
 class DeliveryHub(Protocol):
-    """This is the part of the hub that a delivery uses. `Hub` describes each attribute."""
+    """This is the part of the hub that a delivery uses."""
 
     store: Store
     objects: dict[Key, HubObject]
@@ -46,8 +46,10 @@ class Delivery:
     """A delivery keeps the members' copies of one workload as its placements want them.
 
     A member with nodes is sent a manifest, and its own controllers make the pods. In any other
-    member, the delivery starts and ends the replicas itself. Only objects that make pods have a
-    delivery. Members inherit the other objects, or get them along with a workload.
+    member, the delivery starts and ends the replicas itself.
+
+    The delivery of an object that makes no pods sends nothing. Members inherit such objects, or
+    get them along with a workload that names them.
     """
 
     def __init__(self, hub: DeliveryHub, key: Key) -> None:
@@ -104,10 +106,10 @@ class Delivery:
     def record_wait(self) -> None:
         """Record in the ledger why the missing replicas are waiting."""
         if self.missing:
-            awaited = self._awaited
-            self._replicas.record_wait(
-                awaited.cause if awaited else _UNSELECTED, awaited.message if awaited else ""
-            )
+            if awaited := self._awaited:
+                self._replicas.record_wait(awaited.cause, awaited.message)
+            else:
+                self._replicas.record_wait(_UNSELECTED, "")
 
     def pending(self) -> Iterator[tuple[int, Pending]]:
         """Yield the ledger's row for each missing replica, with the reason why it waits."""
@@ -196,9 +198,8 @@ class Delivery:
 
     def _account_for_completions(self, job: HubObject, wanted: dict[str, int]) -> None:
         """Set each member's completions, and take the replicas that finished out of `wanted`."""
-        split = _split_completions(
-            job, wanted, any(placement.divided for placement in self.placements)
-        )
+        divided = any(placement.divided for placement in self.placements)
+        split = _split_completions(job, wanted, divided)
         if self.missing:
             # While replicas wait for a member, a copy of unchanged size keeps its completions.
             # With fewer, it could end too soon.
@@ -291,11 +292,8 @@ class Delivery:
 
     def _update_copies(self, subject: HubObject) -> None:
         """Delete, create and change the manifests in the members with nodes."""
-        members, finished, self._finished_copies = (
-            self._hub.with_nodes,
-            self._finished_copies,
-            set(),
-        )
+        members = self._hub.with_nodes
+        finished, self._finished_copies = self._finished_copies, set()
         for name in [name for name in self._copies if name in finished or name not in self.given]:
             store = members[name].store
             assert store is not None

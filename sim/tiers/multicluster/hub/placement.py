@@ -66,7 +66,7 @@ class Placement:
         self._clock, self._ledger = hub.store.clock, hub.store.ledger
         self.number = self._ledger.placements[tier.title, name]
         self._units = self._given = 0
-        # None makes `set_eligible` write a row, over any from an earlier placement of this name.
+        # An earlier placement may have had this name, so `set_eligible` always writes a first row.
         self._eligible: int | None = None
 
     @property

@@ -75,7 +75,8 @@ class Clusters:
 
     def _allocatable(self, resource: str) -> Ints:
         column = self.cache.column(resource)
-        return self.cache.allocatable[self.rows, column]
+        allocatable: Ints = self.cache.allocatable[self.rows, column]
+        return allocatable
 
     def _free(self, resource: str) -> Ints:
         free = self.cache.free(resource)

@@ -68,7 +68,9 @@ class SkewSeries(Steps):
 
 def in_summaries(facts: Facts) -> Mask:
     """Return which replicas count as placed only because their member has no nodes."""
-    return facts.pods.placed & (facts.pods.cluster != NONE) & (facts.pods.given == NEVER)
+    pods = facts.pods
+    placed: Mask = pods.placed & (pods.cluster != NONE) & (pods.given == NEVER)
+    return placed
 
 
 def pending_in_members(facts: Facts, by_member: bool) -> Tally:
@@ -133,10 +135,8 @@ def _members(facts: Facts) -> dict[str, Data]:
     table = UsageTable(facts, usage)
     for resource in facts.names.resources:
         table.add(resource, *usage.amounts(resource))
-    nodes, ever_had_nodes = (
-        count_by_member(versions.cluster[versions.end == NEVER]),
-        count_by_member(versions.cluster),
-    )
+    nodes = count_by_member(versions.cluster[versions.end == NEVER])
+    ever_had_nodes = count_by_member(versions.cluster)
     running = count_by_member(pods.cluster[pods.placed & (pods.outcome == NONE)])
     pending = latency.pending_statistics(facts, pending_in_members(facts, by_member=True))
     fullest = [

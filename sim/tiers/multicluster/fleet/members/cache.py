@@ -113,11 +113,8 @@ class MemberCache:
         if name not in self._agents:
             self._agents[name] = MemberAgent(store)
         if (report := self._agents[name].report()) != entry.report:
-            entry.report, entry.seen, self._members = (
-                report,
-                _with_report(entry.manifest, report),
-                None,
-            )
+            entry.report, entry.seen = report, _with_report(entry.manifest, report)
+            self._members = None
             self._on_change(False)
 
 

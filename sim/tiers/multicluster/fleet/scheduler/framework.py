@@ -92,9 +92,8 @@ class Framework:
 
     def candidates(self) -> Mask:
         """Return which members pass every filter and are not bound yet."""
-        passing: Mask = (
-            self._passes_fixed_filters > self._placement.bound
-        )  # It passes and is not bound.
+        # Between two masks, `a > b` is `a & ~b` in one step.
+        passing: Mask = self._passes_fixed_filters > self._placement.bound
         for call in self._pick_dependent_filters:
             passing &= call()
         return passing

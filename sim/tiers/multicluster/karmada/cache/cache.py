@@ -190,5 +190,6 @@ def _reported(cluster: cluster_kind.Cluster) -> tuple[dict[str, int], dict[str, 
 
 
 def _allocatable(nodes: Cluster) -> dict[str, int]:
+    """Add up what the nodes offer. A column whose name starts with a space is not a resource."""
     totals = nodes.allocatable[nodes.order].sum(0).tolist()
     return {name: totals[column] for name, column in nodes.column_of.items() if name[0] != " "}

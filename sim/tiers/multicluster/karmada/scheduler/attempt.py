@@ -64,16 +64,11 @@ class Attempt:
     @cached_property
     def overflow_level(self) -> Ints:
         """This is 0 for the term's own clusters, and n for those of its nth overflow affinity."""
-        overflow_level, affinities = (
-            np.zeros(len(self.clusters), np.int64),
-            with_overflow(self.term),
-        )
+        level, affinities = np.zeros(len(self.clusters), np.int64), with_overflow(self.term)
         if len(affinities) > 1:
             for number in reversed(range(len(affinities))):
-                overflow_level[self._columns.matching(affinities[number])[self.clusters.rows]] = (
-                    number
-                )
-        return overflow_level
+                level[self._columns.matching(affinities[number])[self.clusters.rows]] = number
+        return level
 
     @cached_property
     def order(self) -> Ints:
@@ -108,9 +103,8 @@ class Attempt:
         """Return the positions of the clusters that the spread constraints choose."""
         binding, placement = self.binding, self.binding.placement
         if not placement.spreads:
-            aggregated = (
-                binding.strategy is Strategy.AGGREGATED
-            )  # No other strategy uses the order.
+            # Only the Aggregated strategy needs the clusters sorted.
+            aggregated = binding.strategy is Strategy.AGGREGATED
             return self.order if aggregated else np.arange(len(self.clusters))
         by_cluster, by_region = placement.constraint("cluster"), placement.constraint("region")
         if by_cluster is None:

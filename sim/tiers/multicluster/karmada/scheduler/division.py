@@ -75,9 +75,9 @@ def _too_little_room(room: Ints) -> Failure:
 def webster(count: int, weights: Ints, rank: Ints) -> Ints:
     """Share out `count` replicas by Webster's method. At least one weight must be above 0.
 
-    The result is as if each replica went in turn to the cluster with the greatest `weight / (2 *
-    replicas so far + 1)`. A tie goes to the one with fewer replicas so far, and then to the
-    lower `rank`.
+    The result is as if each replica went in turn to the cluster with the greatest quotient,
+    `weight / (2 * replicas so far + 1)`. A tie goes to the one with fewer replicas so far, and
+    then to the lower `rank`.
     """
     given = np.zeros(len(weights), np.int64)
     if not count:
@@ -96,10 +96,8 @@ def webster(count: int, weights: Ints, rank: Ints) -> Ints:
     doubtful = (part * (count + len(candidates))).astype(np.int64) + 1 - sure
     owners = np.repeat(np.arange(len(candidates)), doubtful)
     so_far = np.arange(len(owners)) + (sure + doubtful - np.cumsum(doubtful))[owners]
-    turns = np.lexsort(
-        (rank[candidates][owners], so_far, -float_weights[owners] / (2 * so_far + 1))
-    )
-    given[candidates] = sure + np.bincount(
-        owners[turns[: count - sure.sum()]], minlength=len(candidates)
-    )
+    quotients = float_weights[owners] / (2 * so_far + 1)
+    turns = np.lexsort((rank[candidates][owners], so_far, -quotients))
+    winners = owners[turns[: count - sure.sum()]]
+    given[candidates] = sure + np.bincount(winners, minlength=len(candidates))
     return given

@@ -71,11 +71,13 @@ class TopologySpreadConstraints(FleetPlugin):
     def post_batch(self, placement: PlacementView, state: SpreadState) -> int:
         return 1
 
-    def filter(self, placement: PlacementView, members: Members, state: SpreadState) -> Any:
-        return (state.scores(placement.bound)[state.hard] != _VIOLATED).all(axis=0)
+    def filter(self, placement: PlacementView, members: Members, state: SpreadState) -> Mask:
+        passes: Mask = (state.scores(placement.bound)[state.hard] != _VIOLATED).all(axis=0)
+        return passes
 
-    def score(self, placement: PlacementView, members: Members, state: SpreadState) -> Any:
-        return state.scores(placement.bound).sum(axis=0)
+    def score(self, placement: PlacementView, members: Members, state: SpreadState) -> Ints:
+        total: Ints = state.scores(placement.bound).sum(axis=0)
+        return total
 
     def reason_for(
         self, row: int, placement: PlacementView, members: Members, state: SpreadState
