@@ -26,13 +26,14 @@ def inspect(
     as_json: o.Json = False,
 ) -> None:
     """Show what was read and passed over, free capacity, peak demand and the largest pod."""
-    from sim.runtime.running import Experiment
+    from sim.runtime.running import Experiment, RunOptions
     from sim.studies.inspect import study as inspection
     from sim.studies.inspect.starter import unmapped_tables, write_starter
     from sim.studies.inspect.terminal import print_inspection
 
     unmapped = unmapped_tables(paths) if scenario else {}
-    experiment = Experiment.of([path for path in paths if path not in unmapped] or paths, **options)
+    readable = [path for path in paths if path not in unmapped]
+    experiment = Experiment.of(readable or paths, RunOptions(**options))
     found = inspection.inspect(experiment)
     if scenario:
         write_starter(experiment, scenario, unmapped)

@@ -22,9 +22,9 @@ def run(
 ) -> None:
     """Simulate, and report placement skew, utilization and latency."""
     from sim.results.report.terminal import print_summary
-    from sim.runtime.running import Experiment
+    from sim.runtime.running import Experiment, RunOptions
 
-    experiment = Experiment.of(paths, require=require or (), **options)
+    experiment = Experiment.of(paths, RunOptions(require=require or (), **options))
     with progress_bar("Simulating") as progress:
         result = experiment.run(seed, progress)
     with then_saving(result.save, output):
@@ -58,9 +58,9 @@ def explain(
     as_json: o.Json = False,
 ) -> None:
     """Show why each node refused a pod, its scores on the others, and whom it preempts."""
-    from sim.runtime.running import Experiment
+    from sim.runtime.running import Experiment, RunOptions
 
-    explanation = Experiment.of(paths, **options).explain(pod, seed, at)
+    explanation = Experiment.of(paths, RunOptions(**options)).explain(pod, seed, at)
     if as_json:
         print_json(explanation.to_dict())
     else:

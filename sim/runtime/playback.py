@@ -1,12 +1,12 @@
-"""Playing a timeline of input into a world."""
+"""Plays a timeline of input into a world."""
 
 from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 from sim.controllers.nodes.disruptions import chosen, event_labels, taken
 from sim.controllers.traces.arrivals import Feed
@@ -17,6 +17,7 @@ from sim.engine.limits import MAX_PODS, check_count
 from sim.engine.timeline import Apply, Delete, Disrupt, Event, RandomFailures, Scale, Timeline
 from sim.inputs.documents.dumps import SCALABLE
 from sim.inputs.documents.manifests import cluster_of, name_of
+from sim.objects.decoding import Document
 from sim.objects.errors import InputError
 from sim.objects.kinds.node import Node
 from sim.objects.values.duration import NEVER, SECOND, format_duration
@@ -27,22 +28,41 @@ from sim.scheduler.config.profile_patch import Profile
 from sim.tiers.multicluster.hub.arrivals import HubFeed
 from sim.tiers.multicluster.hub.objects import makes_pods
 
-Progress = Callable[[float], None]  # takes the share that is done
+Progress = Callable[[float], None]  # It is given the share of the run that is done.
+
+
+class Case(NamedTuple):
+    """One of the runs that an event with `each` stands for: the one for this value of the label."""
+
+    label: str
+    value: str
+
+
+def cases_of(action: Disrupt, nodes: Iterable[Node]) -> list[Case]:
+    """List a case for each value that the action's `each` label has on the nodes that it chooses."""
+    labels = map(event_labels, chosen(nodes, action.nodes))
+    values = {of_node[action.each] for of_node in labels if action.each in of_node}
+    return [Case(action.each, value) for value in sorted(values)]
 
 
 class Playback:
+    """Feeds one run's input to a world: the objects at time 0, then the events and the rows.
+
+    Make one, call `schedule` with one of its `cases` if it has any, and then call `play`. After
+    `schedule`, `until` is the time at which the run stops, and `window` is the period that
+    metrics cover.
+    """
+
     def __init__(
         self, world: World, timeline: Timeline, profiles: Sequence[Profile], sources: Sequence[str]
     ) -> None:
-        """Validates all the input, and applies what is there at time 0."""
+        """Validate all the input, and apply what is there at time 0."""
         self.world = world
         self.timeline = timeline
         self._sources = sources
         for text in timeline.warnings:
             world.ledger.warn(text)
-        # Files have no order, so all classes and limits come before the pods. Dumped pods come
-        # first among those, because they tell the values of classes that were not dumped.
-        documents = sorted(timeline.documents, key=_turn)
+        documents = sorted(timeline.documents, key=_apply_order)
         later = [
             d for e in timeline.events if isinstance(e.action, Apply) for d in e.action.documents
         ]
@@ -55,24 +75,25 @@ class Playback:
         world.prepare_apply(documents, profiles, hub=hub, clusters=[*timeline.pooled, *clusters])()
         for name in timeline.pooled:
             world.hub.give_nodes(name, world.planes[name].cluster)
-        world.prepare_apply(later)
+        world.prepare_apply(later)  # This only validates them, since it is never committed.
         self._check_for_work(later)
 
-    def cases(self) -> list[tuple[str, str]]:
-        """The label and value of each run that an event with `each` stands for."""
+    def cases(self) -> list[Case]:
+        """List the runs that an event with `each` stands for. Without such an event there are none."""
         events = [event for event in self.timeline.events if getattr(event.action, "each", "")]
         if len(events) > 1:
             raise InputError(f"{events[1].where}: each: only one event can have it")
-        for event in events:
-            assert isinstance(event.action, Disrupt)
-            key, nodes = event.action.each, chosen(self.world.nodes(), event.action.nodes)
-            values = sorted({labels[key] for labels in map(event_labels, nodes) if key in labels})
-            if nodes and not values:
-                raise InputError(f"{event.where}: each: no node has the label {key}")
-            return [(key, value) for value in values]
-        return []
+        if not events:
+            return []
+        action, nodes = events[0].action, self.world.nodes()
+        assert isinstance(action, Disrupt)
+        cases = cases_of(action, nodes)
+        if not cases and chosen(nodes, action.nodes):
+            raise InputError(f"{events[0].where}: each: no node has the label {action.each}")
+        return cases
 
-    def schedule(self, case: tuple[str, str] | None = None) -> None:
+    def schedule(self, case: Case | None = None) -> None:
+        """Put the events and the rows on the clock, and fix the end and the window of the run."""
         world, timeline = self.world, self.timeline
         events = [self._resolved(event, case) for event in timeline.events]
         ends = [each.action.end for each in events if isinstance(each.action, RandomFailures)]
@@ -89,7 +110,7 @@ class Playback:
             assert isinstance(event.time, int)
             if event.time > self.until:
                 world.ledger.warn("the event comes after the end of the run", event.where)
-            world.clock.at(event.time, INPUT, self._happen, (event, f"event/{number}"))
+            world.clock.at(event.time, INPUT, self._play_event, (event, f"event/{number}"))
         for rows in timeline.rows:
             plane = world.planes[rows.cluster]
             if world.is_hub and not rows.cluster:
@@ -98,21 +119,24 @@ class Playback:
                 Feed(plane.store, rows, plane.controllers.watchdog.progress)
 
     def play(self, progress: Progress | None = None) -> Run:
+        """Run the world to the end, and return the record from which results are worked out."""
         world, span = self.world, max(1, self.window[1])
-        whole = world.advance(self.until, progress and (lambda now: progress(min(1, now / span))))
-        end = max(world.ledger.last_change, self.window[1]) if whole else world.clock.now
+        report = (lambda now: progress(min(1, now / span))) if progress else None
+        finished = world.advance(self.until, report)
+        end = max(world.ledger.last_change, self.window[1]) if finished else world.clock.now
         window = (min(self.window[0], end), min(self.window[1], end))
         return world.run_so_far(window, end, self.timeline.requirements)
 
-    def _check_for_work(self, later: list[Any]) -> None:
+    def _check_for_work(self, later: list[Document]) -> None:
+        """Refuse input that is empty or too large, and decide whether pods can run without nodes."""
         store, kinds = self.world.store, [kind_of(document) for document in later]
         stores = [self.world.hub.store, *(plane.store for plane in self.world.planes.values())]
         kinds += [kind for each in stores for kind in each.kinds()]
-        nodes = Node in kinds or self.world.is_hub
+        has_nodes = Node in kinds or self.world.is_hub
         makers = [kind for kind in kinds if kind and makes_pods(kind)]
-        pods = makers or any(map(len, self.timeline.rows)) or any(map(is_pod, later))
-        pods = pods or any(each.pods for each in stores)
-        if not (nodes or pods or store.admission_hook.active):
+        has_pods = makers or any(map(len, self.timeline.rows)) or any(map(is_pod, later))
+        has_pods = has_pods or any(each.pods for each in stores)
+        if not (has_nodes or has_pods or store.admission_hook.active):
             sources = ", ".join(self._sources[:3]) or "the input"
             hints = "".join(f"; {text}" for text in self.world.ledger.warnings[:1])
             raise InputError(f"{sources}: nothing to simulate: no nodes, pods or workloads{hints}")
@@ -121,20 +145,25 @@ class Playback:
         ]
         replicas = sum(each.spec.replicas for each in scalable)  # type: ignore[attr-defined]
         check_count(replicas, MAX_PODS, "replicas in all", ", ".join(self._sources[:3]) or "input")
-        given = self.timeline.unlimited
+        unlimited = self.timeline.unlimited
+        if unlimited is None:
+            unlimited = store.admission_hook.active and not has_nodes
         for each in stores:
-            each.unlimited = (store.admission_hook.active and not nodes) if given is None else given
-        if store.unlimited and not given:
+            each.unlimited = unlimited
+        if store.unlimited and not self.timeline.unlimited:
             store.ledger.warn("the input has no nodes, so quota alone decides when a job starts")
-        elif not (nodes or store.unlimited):
+        elif not (has_nodes or store.unlimited):
             store.ledger.warn("the input has no nodes: add some, or a scenario with pools")
-        if not pods:
+        if not has_pods:
             store.ledger.warn("the input has no pods or workloads")
 
-    def _resolved(self, event: Event, case: tuple[str, str] | None) -> Event:
+    def _resolved(self, event: Event, case: Case | None) -> Event:
+        """Narrow an event with `each` to one case, and give an event `at: peak` its time."""
         action = event.action
         if isinstance(action, Disrupt) and action.each and case:
-            selector = action.nodes.selector.narrowed([Requirement(case[0], "In", (case[1],))])
+            selector = action.nodes.selector.narrowed(
+                [Requirement(case.label, "In", (case.value,))]
+            )
             nodes = dataclasses.replace(action.nodes, selector=selector)
             event = dataclasses.replace(event, action=dataclasses.replace(action, nodes=nodes))
         if event.time != "peak":
@@ -145,8 +174,8 @@ class Playback:
         )
         return dataclasses.replace(event, time=time)
 
-    def _happen(self, what: tuple[Event, str]) -> None:
-        (event, purpose), world = what, self.world
+    def _play_event(self, what: tuple[Event, str]) -> None:
+        (event, stream_name), world = what, self.world
         action, planes = event.action, world.planes
         for plane in planes.values():
             plane.controllers.watchdog.progress()
@@ -166,21 +195,26 @@ class Playback:
             case Scale():
                 planes[action.cluster].controllers.disruptions.scale(action, event.where)
             case Disrupt() | RandomFailures():
-                self._disrupt(action, event.where, purpose)
+                self._disrupt(action, event.where, stream_name)
 
-    def _disrupt(self, action: Disrupt | RandomFailures, where: str, purpose: str) -> None:
+    def _disrupt(self, action: Disrupt | RandomFailures, where: str, stream_name: str) -> None:
         world, names = self.world, defaultdict[str, list[str]](list)
         warn = partial(world.ledger.warn, where=where)
-        for node in taken(world.nodes(), action.nodes, world.streams.scalars(purpose), warn):
+        for node in taken(world.nodes(), action.nodes, world.streams.scalars(stream_name), warn):
             names[node.cluster].append(node.name)
         for cluster, plane in world.planes.items():
             if isinstance(action, RandomFailures):
-                plane.controllers.disruptions.fail_at_random(action, names[cluster], purpose)
+                plane.controllers.disruptions.fail_at_random(action, names[cluster], stream_name)
             elif names[cluster]:
                 plane.controllers.disruptions.disrupt(action, names[cluster], where)
 
 
-def _turn(document: Any) -> int:
+def _apply_order(document: Document) -> int:
+    """Rank a document for applying, since files have no order of their own.
+
+    Classes and limits come before all pods. Dumped pods come before other pods, because they
+    tell the values of classes that were not dumped.
+    """
     if not is_pod(document):
         return 0
     meta = document.data.get("metadata")

@@ -1,9 +1,10 @@
-"""Whole runs: inputs in, a Result out."""
+"""`sim.run`, and the `Experiment` through which every study makes its runs."""
 
 from __future__ import annotations
 
+import copy
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -31,7 +32,7 @@ from sim.runtime.explain.explanation import (
     pod_called,
     why_absent,
 )
-from sim.runtime.playback import Playback, Progress
+from sim.runtime.playback import Case, Playback, Progress
 from sim.runtime.result import Result, result_of, worst_of
 from sim.runtime.world import World
 from sim.scheduler.config.plugin_file import PluginFile
@@ -42,79 +43,106 @@ Span = float | str | timedelta
 
 
 @dataclass(frozen=True)
+class RunOptions:
+    """The options that `run`, `compare`, `plan` and `fit` share. docs/python.md describes them."""
+
+    until: Span | None = None
+    warm_up: Span | None = None
+    load: float | None = None
+    repack: bool | None = None
+    require: str | Iterable[str] = ()
+    settings: Mapping[str, Any] | None = None
+    plugins: Iterable[Any] = ()
+    allow_python: bool = False
+
+    def applied_to(self, inputs: loading.Inputs) -> loading.Inputs:
+        """Override a scenario's fields with the options that were given, and add requirements."""
+        more = (self.require,) if isinstance(self.require, str) else tuple(self.require)
+        inputs = inputs.replace(
+            until=_span(self.until, "until"),
+            warm_up=_span(self.warm_up, "warm-up"),
+            load=self.load,
+            repack=self.repack,
+            settings=self.settings,
+            require=inputs.requirements + more,
+        )
+        for text in inputs.requirements:
+            Requirement.parse(text)
+        return inputs
+
+    def listed_plugins(self) -> list[Any]:
+        """List the plugins and paths in `plugins`, which can also be a single path."""
+        return [self.plugins] if isinstance(self.plugins, str | PathLike) else list(self.plugins)
+
+    def read_plugins(self, inputs: loading.Inputs) -> tuple[Any, ...]:
+        """Gather a scenario's plugins and those that were given, and read the files among them.
+
+        Raise InputError if the scenario names a file that the user has not agreed to run.
+        """
+        given = self.listed_plugins()
+        agreed = {Path(each).resolve() for each in given if isinstance(each, str | PathLike)}
+        of_scenario = [path for path in inputs.plugin_files if path.resolve() not in agreed]
+        if of_scenario and not self.allow_python:
+            raise InputError(
+                f"{of_scenario[0]}: a scenario runs Python only if you ask: "
+                "read the file, then add --allow-python (allow_python=True in Python)"
+            )
+        return tuple(
+            PluginFile.read(each) if isinstance(each, str | PathLike) else each
+            for each in (*of_scenario, *given)
+        )
+
+
+@dataclass(frozen=True)
 class Experiment:
     """All that a run depends on but its seed. It holds no files, so a worker can be sent one."""
 
     inputs: loading.Inputs
     profiles: tuple[Profile, ...] = ()
     plugins: tuple[Any, ...] = ()
-    sources: tuple[str, ...] = ()  # the paths that were given, for messages
+    sources: tuple[str, ...] = ()  # These are the paths that were given, which messages name.
 
     @classmethod
-    def of(
-        cls,
-        given: Iterable[Any],
-        *,
-        until: Span | None = None,
-        warm_up: Span | None = None,
-        load: float | None = None,
-        repack: bool | None = None,
-        require: str | Iterable[str] = (),
-        settings: Mapping[str, Any] | None = None,
-        plugins: Iterable[Any] = (),
-        allow_python: bool = False,
-    ) -> Experiment:
-        flat = [each for item in given for each in (item if type(item) is list else [item])]
-        inputs = loading.load(*(each for each in flat if type(each) is not Profile))
-        more = (require,) if isinstance(require, str) else tuple(require)
-        inputs = inputs.replace(
-            until=_span(until, "until"),
-            warm_up=_span(warm_up, "warm-up"),
-            load=load,
-            repack=repack,
-            settings=settings,
-            require=inputs.requirements + more,
-        )
-        for text in inputs.requirements:
-            Requirement.parse(text)
-        sources = [plugins] if isinstance(plugins, str | PathLike) else list(plugins)
-        asked_for = {Path(each).resolve() for each in sources if isinstance(each, str | PathLike)}
-        for path in inputs.plugin_files:
-            if path.resolve() not in asked_for and not allow_python:
-                raise InputError(
-                    f"{path}: a scenario runs Python only if you ask: "
-                    "read the file, then add --allow-python (allow_python=True in Python)"
-                )
-        sources = [*(p for p in inputs.plugin_files if p.resolve() not in asked_for), *sources]
-        files = [PluginFile.read(s) if isinstance(s, str | PathLike) else s for s in sources]
-        profiles = tuple(each for each in flat if type(each) is Profile)
-        paths = tuple(str(each) for each in flat if isinstance(each, str | PathLike))
-        return cls(inputs, profiles, tuple(files), paths)
+    def of(cls, given: Iterable[Any], options: RunOptions | None = None) -> Experiment:
+        """Load whatever `run` takes, and apply the options. Raise InputError for bad input."""
+        options, items = options or RunOptions(), flattened(given)
+        loaded = loading.load(*(item for item in items if type(item) is not Profile))
+        inputs = options.applied_to(loaded)
+        profiles = tuple(item for item in items if type(item) is Profile)
+        paths = tuple(str(item) for item in items if isinstance(item, str | PathLike))
+        return cls(inputs, profiles, options.read_plugins(inputs), paths)
 
     def with_inputs(self, inputs: loading.Inputs) -> Experiment:
         return dataclasses.replace(self, inputs=inputs)
 
+    def with_copied_plugins(self) -> Experiment:
+        """Copy the plugins, so that no later run sees the state that this one leaves in them."""
+        profiles, plugins = copy.deepcopy((self.profiles, self.plugins))
+        return dataclasses.replace(self, profiles=profiles, plugins=plugins)
+
     def playback(self, seed: int) -> Playback:
-        """A world at time 0, with nothing scheduled yet."""
+        """Build a world at time 0, with no events or rows on its clock yet."""
         world = World(seed, self.inputs.settings, Registry(self.plugins))
         return Playback(
             world, self.inputs.timeline(world.streams.arrays), self.profiles, self.sources
         )
 
     def run_each(self, seed: int, progress: Progress | None = None) -> dict[str, Result]:
-        """One result for each case of an event with `each`, or else one under the empty name."""
+        """Run each case of an event with `each`. Without one, the only result has the empty name."""
         playback, results = self.playback(seed), {}
-        cases: list[Any] = playback.cases() or [None]
+        cases: Sequence[Case | None] = playback.cases() or [None]
         for number, case in enumerate(cases):
-            playback = self.playback(seed) if number else playback
+            if number:
+                playback = self.playback(seed)
             playback.schedule(case)
-            share = progress and partial(_within, progress, number, len(cases))
+            share = partial(_report_share, progress, number, len(cases)) if progress else None
             run = playback.play(share)
-            del playback  # the world is as large as the metrics are about to be
+            del playback  # Free the world, since the metrics will take as much memory.
             results["=".join(case or ())] = result_of(run)
         return results
 
     def run(self, seed: int, progress: Progress | None = None) -> Result:
+        """Make one run. If an event has several cases, return the worst, which holds them all."""
         results = self.run_each(seed, progress)
         return results.get("") or worst_of(results)
 
@@ -178,21 +206,16 @@ def run(
     requirements. `plugins` has plugins and Python files; the files that a scenario names are run
     only with `allow_python`. Raise InputError for bad input, and PluginError if a plugin fails.
     """
-    experiment = Experiment.of(
-        inputs,
-        until=until,
-        warm_up=warm_up,
-        load=load,
-        repack=repack,
-        require=require,
-        settings=settings,
-        plugins=plugins,
-        allow_python=allow_python,
-    )
-    return experiment.run(seed)
+    options = RunOptions(until, warm_up, load, repack, require, settings, plugins, allow_python)
+    return Experiment.of(inputs, options).run(seed)
 
 
-def _within(progress: Progress, part: int, parts: int, done: float) -> None:
+def flattened(given: Iterable[Any]) -> list[Any]:
+    """List some inputs, with the items of each list among them in its place."""
+    return [part for item in given for part in (item if type(item) is list else [item])]
+
+
+def _report_share(progress: Progress, part: int, parts: int, done: float) -> None:
     progress((part + done) / parts)
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import sim
 from sim.inputs.loading import load
-from sim.runtime.running import Experiment
+from sim.runtime.running import Experiment, RunOptions
 from sim.studies.inspect.starter import unmapped_tables, write_starter
 from tests.inputs.support import dumped_node, write
 from tests.paths import SAMPLES, needs_samples
@@ -46,7 +46,7 @@ def test_a_restart_replaces_every_pod():
 
 def test_version_1_runs_once_for_each_zone():
     path = Path(__file__).parent / "version1/scenario.yaml"
-    results = Experiment.of([path], allow_python=True).run_each(seed=0)
+    results = Experiment.of([path], RunOptions(allow_python=True)).run_each(seed=0)
     assert [each.summary()["nodes"] for each in results.values()] == [6, 6, 6]
 
 

@@ -12,7 +12,7 @@ from unittest import mock
 import pytest
 
 import sim
-from sim.runtime.running import Experiment
+from sim.runtime.running import Experiment, RunOptions
 from sim.studies.sweep.sweep import Job, Sweep
 
 pytestmark = pytest.mark.slow
@@ -76,7 +76,7 @@ def cell(source):
 
 
 def jobs(*more, seeds=1, measure=waits, **options):
-    experiment = Experiment.of([SCENARIO, *more], **options)
+    experiment = Experiment.of([SCENARIO, *more], RunOptions(**options))
     return [Job(experiment, seed, measure) for seed in range(seeds)]
 
 

@@ -19,14 +19,13 @@ from sim.objects.values.duration import SECOND
 from sim.results.report import blocks
 from sim.runtime.playback import Progress
 from sim.runtime.result import Result
-from sim.runtime.running import Experiment
+from sim.runtime.running import Experiment, RunOptions
 from sim.runtime.world import World
 from sim.scheduler.config.configuration import KIND
 from sim.scheduler.config.registry import Registry
 from sim.studies.audit import page as audit_page
 from sim.studies.audit.retracing import Finding, Retracer
 from sim.studies.audit.steps import steps_of
-from sim.studies.plan.demand import afresh
 from sim.util.garbage_collection import fewer_collections
 from sim.util.text import counted
 
@@ -97,7 +96,7 @@ def audit(
     notes, scheduling = Notes(), _scheduling(config, settings, plugins)
     with fewer_collections():
         recorded = _read(recording, notes)
-        own = afresh(scheduling, scheduling.inputs)
+        own = scheduling.with_copied_plugins()
         world = World(seed, own.inputs.settings, Registry(own.plugins))
         world.apply(own.inputs.recipe.documents, own.profiles)
         retracer = Retracer(world)
@@ -125,7 +124,8 @@ def _scheduling(
     config: Any, settings: Mapping[str, Any] | None, plugins: Iterable[Any]
 ) -> Experiment:
     """Only the configuration: a file that installs a scheduler has other objects too."""
-    given = Experiment.of([] if config is None else [config], settings=settings, plugins=plugins)
+    options = RunOptions(settings=settings, plugins=plugins)
+    given = Experiment.of([] if config is None else [config], options)
     found = [each for each in given.inputs.recipe.documents if each.kind == KIND]
     if config is not None and not (found or given.profiles):
         raise InputError(f"{', '.join(given.sources) or 'config'}: holds no {KIND}")

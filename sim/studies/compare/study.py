@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import numbers
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -14,7 +14,7 @@ from sim.objects.meta import REGION
 from sim.results.metrics import paths
 from sim.results.metrics.cluster_skew import BY_CLUSTER
 from sim.results.metrics.plain import Data
-from sim.runtime.running import Experiment, Span
+from sim.runtime.running import Experiment, RunOptions, Span
 from sim.studies.compare.comparison import Comparison
 from sim.studies.compare.measure import Measure, Metric, without
 from sim.studies.compare.record import FORMAT, KIND, Record, Run, Values
@@ -61,12 +61,12 @@ def compare(
     if isinstance(seeds, bool) or not isinstance(seeds, numbers.Integral) or seeds < 1:
         raise InputError(f"seeds: must be a whole number, 1 or more, and not {seeds!r}")
     measure = Measure.of(() if metrics is None else metrics, by)
-    sources = [plugins] if isinstance(plugins, str | PathLike) else list(plugins)
-    prepare = partial(Experiment.of, plugins=sources, allow_python=allow_python)
-    base = prepare(
-        inputs, until=until, warm_up=warm_up, load=load, repack=repack, settings=settings
-    )
-    found = resolve(base, variants, grid, lambda changed: prepare([changed]))
+    options = RunOptions(until, warm_up, load, repack, (), settings, plugins, allow_python)
+    # The plugins may be an iterator, and a variant that names plugin files needs them again.
+    options = dataclasses.replace(options, plugins=options.listed_plugins())
+    base = Experiment.of(inputs, options)
+    plugin_options = RunOptions(plugins=options.plugins, allow_python=allow_python)
+    found = resolve(base, variants, grid, plugin_options)
     if len(found) * seeds > MAX_RUNS:
         raise InputError(f"{len(found) * seeds:,} runs are more than the limit of {MAX_RUNS:,}")
     with Sweep(workers, dask, cache) as sweep:

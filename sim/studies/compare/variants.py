@@ -7,7 +7,7 @@ import inspect
 import itertools
 import json
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ from sim.inputs.tables.trace import is_resampled
 from sim.objects.decoding import suggestion
 from sim.objects.errors import InputError
 from sim.results.metrics import paths
-from sim.runtime.running import Experiment
+from sim.runtime.running import Experiment, RunOptions
 from sim.scheduler.config.plugin_file import PluginFile
 from sim.scheduler.config.profile_patch import Profile
 from sim.scheduler.framework.interface import Plugin
@@ -41,7 +41,7 @@ def resolve(
     base: Experiment,
     variants: Mapping[Any, Any] | Iterable[str] | None,
     grid: Mapping[str, Iterable[Any]] | None,
-    prepare: Callable[[Inputs], Experiment],
+    options: RunOptions,
 ) -> dict[str, Variant]:
     """`prepare` makes an experiment of a variant's inputs, with the plugin files that they name."""
     given, points = _listed(base.inputs, variants), _points(grid or {})
@@ -60,7 +60,7 @@ def resolve(
     found = {}
     for name, parts in given.items():
         try:
-            found[name] = _variant(base, parts, prepare)
+            found[name] = _variant(base, parts, options)
         except InputError as error:
             raise InputError(f"variant {name}: {str(error).removeprefix('variant: ')}") from None
     return found
@@ -144,9 +144,7 @@ def _axis(field: str, values: Any) -> dict[str, Any]:
     return axis
 
 
-def _variant(
-    base: Experiment, parts: list[Any], prepare: Callable[[Inputs], Experiment]
-) -> Variant:
+def _variant(base: Experiment, parts: list[Any], options: RunOptions) -> Variant:
     inputs, changes, profiles = base.inputs, [], []
     supplied: list[Any] = []
     for part in parts:
@@ -171,7 +169,7 @@ def _variant(
         changes.append(f"scheduler {printable(configuration or 'defaults', 300)}")
     new_files = [path for path in inputs.plugin_files if path not in base.inputs.plugin_files]
     changes += [f"loads {path.name}" for path in new_files]
-    plugins = prepare(inputs).plugins if new_files else base.plugins
+    plugins = Experiment.of([inputs], options).plugins if new_files else base.plugins
     experiment = dataclasses.replace(
         base, inputs=inputs, profiles=(*base.profiles, *profiles), plugins=(*plugins, *supplied)
     )

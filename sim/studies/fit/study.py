@@ -16,7 +16,7 @@ from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import SECOND, format_duration
 from sim.objects.values.quantity import PODS, unit_size
 from sim.results.metrics.plain import Data
-from sim.runtime.running import Experiment, Span
+from sim.runtime.running import Experiment, RunOptions, Span
 from sim.studies.fit.cluster import FrozenCluster
 from sim.studies.fit.copies import Copies
 from sim.util.garbage_collection import fewer_collections
@@ -104,15 +104,15 @@ def fit(
     """
     if max_copies is not None and (type(max_copies) is not int or max_copies < 0):
         raise InputError(f"max copies: expected a whole number from 0, not {max_copies!r}")
-    experiment = Experiment.of(
-        into if isinstance(into, list | tuple) else [into],
-        until=until,
+    options = RunOptions(
+        until,
         load=load,
         repack=repack,
         settings=settings,
         plugins=plugins,
         allow_python=allow_python,
     )
+    experiment = Experiment.of(into if isinstance(into, list | tuple) else [into], options)
     with fewer_collections():
         return Fit(_study(workloads, experiment, seed, preempt, max_copies))
 

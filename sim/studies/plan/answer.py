@@ -1,4 +1,4 @@
-"""What `plan` returns."""
+"""The `Plan` that `sim.plan` returns. pandas and matplotlib are imported where they are used."""
 
 from __future__ import annotations
 
@@ -16,8 +16,7 @@ from sim.results.folder import staged
 from sim.results.metrics.plain import Data
 from sim.runtime.result import Result
 from sim.runtime.running import Experiment
-from sim.studies.plan.aside import Aside, without
-from sim.studies.plan.demand import afresh
+from sim.studies.plan.dump_pods import UnplaceableDumpPod, without_dump_pods
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,25 +24,25 @@ if TYPE_CHECKING:
 
 KIND, FORMAT = "schedsim plan", 1
 _INDEX = "plan.json"
-_PART = ["nodes", "cost_per_hour", "limiting_resource", "peak"]
+_USAGE_COLUMNS = ["nodes", "cost_per_hour", "limiting_resource", "peak"]
 
 
 @dataclass(frozen=True)
 class Rerun:
-    """One of a plan's runs. The workers keep only a few numbers of each."""
+    """Makes one of a plan's runs again, because the workers keep only a few numbers of each."""
 
     experiment: Experiment
     seed: int
     case: str
-    aside: tuple[Aside, ...]
+    set_aside: tuple[UnplaceableDumpPod, ...]
 
     def result(self) -> Result:
-        results = afresh(self.experiment, self.experiment.inputs).run_each(self.seed)
-        return without(results[self.case], self.aside)[0]
+        results = self.experiment.with_copied_plugins().run_each(self.seed)
+        return without_dump_pods(results[self.case], self.set_aside)[0]
 
 
 class Plan:
-    """What `plan` found. It is true if there are sizes that meet every requirement."""
+    """The pool sizes that `plan` found. It is true if they meet every requirement."""
 
     def __init__(self, summary: Data, rerun: Rerun) -> None:
         self._summary, self._rerun = summary, rerun
@@ -53,7 +52,7 @@ class Plan:
 
     @property
     def nodes(self) -> int | None:
-        """In the whole cluster, or None if there is no plan."""
+        """The number of nodes in the whole cluster, or None if there is no plan."""
         nodes: int | None = self._summary["nodes"]
         return nodes
 
@@ -66,28 +65,28 @@ class Plan:
     def pools(self) -> DataFrame:
         """A row for each pool, with its nodes, cost and limiting resource."""
         rows = [row | {"pool": name} for name, row in self._summary["pools"].items()]
-        return _frame(rows, ["pool", "sized", "today", *_PART])
+        return _frame(rows, ["pool", "sized", "today", *_USAGE_COLUMNS])
 
     @property
     def zones(self) -> DataFrame:
-        """The same for each zone of each pool."""
+        """A row for each zone of each pool, with its nodes, cost and limiting resource."""
         rows = [
             row | {"pool": name, "zone": zone}
             for name, pool in self._summary["pools"].items()
             for zone, row in pool["zones"].items()
         ]
-        return _frame(rows, ["pool", "zone", *_PART])
+        return _frame(rows, ["pool", "zone", *_USAGE_COLUMNS])
 
     @property
     def curve(self) -> DataFrame:
         """A row for each size around the answer, with the worst value of any seed and case."""
         return _frame(
             [
-                {f"{name}.nodes": size for name, size in each["sizes"].items()}
-                | {name: each[name] for name in ("nodes", "cost_per_hour", "met", "never_placed")}
-                | {f"latency_{name}_seconds": value for name, value in each["latency"].items()}
-                | {row["requirement"]: row["value"] for row in each["requirements"]}
-                for each in self._summary["curve"]
+                {f"{name}.nodes": size for name, size in point["sizes"].items()}
+                | {name: point[name] for name in ("nodes", "cost_per_hour", "met", "never_placed")}
+                | {f"latency_{name}_seconds": value for name, value in point["latency"].items()}
+                | {row["requirement"]: row["value"] for row in point["requirements"]}
+                for point in self._summary["curve"]
             ]
         )
 
@@ -97,11 +96,11 @@ class Plan:
         return self._rerun.result()
 
     def summary(self) -> Data:
-        """Plain JSON data."""
+        """Return the plan as plain JSON data, as `--json` prints it."""
         return copy.deepcopy(self._summary)
 
     def plot(self) -> Figure:
-        """Waiting, and each requirement, against cost around the answer."""
+        """Plot waiting and each requirement against cost, for the sizes around the answer."""
         from sim.studies.plan import plots as plan_plots
 
         return plan_plots.curve(self._summary)

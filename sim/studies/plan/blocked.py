@@ -1,37 +1,52 @@
-"""The pods that fail a size whatever its latency is: a plan never passes by leaving pods out."""
+"""The pods that fail a size whatever its latency is, so that no plan passes by leaving pods out."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from sim.engine.causes import SCHEDULING
+from sim.engine.causes import CauseCode
 from sim.objects.values.duration import MINUTE
 from sim.results.metrics import latency, paths
 from sim.results.metrics.facts import Facts
-from sim.results.metrics.plain import Data
 from sim.results.metrics.requirements import Requirement
 from sim.util.arrays import Ints, Mask
 
-_NOT_REFUSED = "still being scheduled"
 _MOST_NAMES = 100
-# A limit on one of these counts takes the place of the rule that it must be 0.
-_COUNTS = {
+# A limit on one of these counts takes the place of the rule that no pod may end in these states.
+_STATES_COUNTED = {
     "pods.never_placed": (latency.WITHDRAWN, latency.WAITING),
     "pods.withdrawn": (latency.WITHDRAWN,),
     "pods.waiting": (latency.WAITING,),
 }
 
 
-def blocked(facts: Facts, requirements: list[Requirement], bare: Sequence[str]) -> list[Data]:
-    """By state and reason."""
+@dataclass(frozen=True)
+class BlockedPods:
+    """The pods that fail a size in one state and for one reason. It is a row of plan.json."""
+
+    pods: int
+    state: str
+    reason: str
+    message: str
+    names: list[str]
+
+
+def blocked_pods(
+    facts: Facts, requirements: list[Requirement], bare_pods: Sequence[str]
+) -> list[BlockedPods]:
+    """Find the pods that were never placed, started late, or were preempted and not replaced."""
     limited = {each.path for each in requirements if each.operator[0] == "<"}
-    found = [*_never_placed(facts, requirements, limited), *_late(facts)]
-    return found if "pods.preempted" in limited else [*found, *_lost(facts, set(bare))]
+    groups = [*_never_placed(facts, requirements, limited), *_started_late(facts)]
+    if bare_pods and "pods.preempted" not in limited:
+        groups += _preempted_for_good(facts, set(bare_pods))
+    return groups
 
 
 def limits_waiting(requirement: Requirement) -> bool:
+    """Tell whether a requirement puts an upper bound on latency or on pending pods."""
     keys = paths.split(requirement.path)
     about_waits = keys[0] == "latency" and paths.unit_of(requirement.path) == "seconds"
     return (about_waits or keys[0] == "pending") and requirement.operator[0] != ">"
@@ -39,48 +54,55 @@ def limits_waiting(requirement: Requirement) -> bool:
 
 def _never_placed(
     facts: Facts, requirements: list[Requirement], limited: set[str]
-) -> Iterator[Data]:
+) -> Iterator[BlockedPods]:
     unplaced, names, state = facts.unplaced, facts.names, latency.states(facts)
-    excused = np.array([cause == _NOT_REFUSED for _, cause in names.causes])[unplaced.cause]
+    never_refused = np.array([code == CauseCode.NEVER_REFUSED for code in names.cause_codes])
+    allowed = never_refused[unplaced.cause]
     if not facts.about.settled and any(map(limits_waiting, requirements)):
-        excused |= (state == latency.STATES.index(latency.WAITING)) & _in_the_tail(facts)
-    for allowed in (each for path in limited for each in _COUNTS.get(path, ())):
-        excused |= state == latency.STATES.index(allowed)
-    rows = np.flatnonzero(~excused | unplaced.unplaceable)
-    kinds = unplaced.cause[rows] * len(latency.STATES) + state[rows]
-    values, sizes = np.unique(kinds, return_counts=True)
-    for kind in values[np.argsort(-sizes, kind="stable")]:
-        own = rows[kinds == kind]
-        reason, message = names.causes[unplaced.cause[own[0]]][1], unplaced.message[own[0]]
-        row = _row(facts, unplaced.pod[own], latency.STATES[state[own[0]]], reason)
-        yield row | {"message": names.messages[message]}
+        allowed |= (state == latency.STATES.index(latency.WAITING)) & _cut_off_by_until(facts)
+    for path in limited:
+        for counted_state in _STATES_COUNTED.get(path, ()):
+            allowed |= state == latency.STATES.index(counted_state)
+    rows = np.flatnonzero(~allowed | unplaced.unplaceable)
+    group_of_row = unplaced.cause[rows] * len(latency.STATES) + state[rows]
+    groups, sizes = np.unique(group_of_row, return_counts=True)
+    for group in groups[np.argsort(-sizes, kind="stable")]:
+        members = rows[group_of_row == group]
+        first = members[0]
+        reason = names.causes[unplaced.cause[first]][1]
+        message = names.messages[unplaced.message[first]]
+        yield _group(facts, unplaced.pod[members], latency.STATES[state[first]], reason, message)
 
 
-def _in_the_tail(facts: Facts) -> Mask:
-    """Any queue has a tail when the run is cut off: jobs that have waited no longer than others."""
+def _cut_off_by_until(facts: Facts) -> Mask:
+    """Mark the unplaced jobs whose wait is at most twice the longest wait of a placed pod.
+
+    Even a healthy queue holds some jobs at the moment when a run is stopped.
+    """
     pods, pod, waits = facts.pods, facts.unplaced.pod, latency.waited(facts)
     arrived = (pods.submitted[pod] > 0) & latency.after_warm_up(facts)[pod]
     replica = np.isin(facts.shapes.workload[pods.shape[pod]], facts.replicas.workload)
-    usual: Mask = waits[pod] <= 2 * waits[pods.placed].max(initial=0)
-    return arrived & ~replica & usual
+    usual_wait = waits[pod] <= 2 * waits[pods.placed].max(initial=0)
+    cut_off: Mask = arrived & ~replica & usual_wait
+    return cut_off
 
 
-def _late(facts: Facts) -> Iterator[Data]:
-    """Pods that were there at the start have no latency, so no requirement would notice."""
+def _started_late(facts: Facts) -> Iterator[BlockedPods]:
+    """Find the initial pods that had to wait. They have no latency, so no requirement notices."""
     pods, spells = facts.pods, latency.spells(facts)
-    refused = spells.cause != facts.names.cause_codes.index(SCHEDULING.code)
+    refused = spells.cause != facts.names.cause_codes.index(CauseCode.SCHEDULING)
     waits = np.bincount(spells.pod, (spells.end - spells.start) * refused, len(pods.shape))
     late = np.flatnonzero(pods.initial & pods.placed & (waits > MINUTE))
     if len(late):
-        yield _row(facts, late, "late", "there at the start, and no room within a minute")
+        yield _group(facts, late, "late", "there at the start, and no room within a minute")
 
 
-def _lost(facts: Facts, bare: set[str]) -> Iterator[Data]:
-    victims = np.unique(facts.preemptions.victim).tolist() if bare else []
-    if lost := [pod for pod in victims if facts.pod_key(pod) in bare]:
-        yield _row(facts, np.array(lost), "preempted", "no controller would replace it")
+def _preempted_for_good(facts: Facts, bare_pods: set[str]) -> Iterator[BlockedPods]:
+    victims = np.unique(facts.preemptions.victim).tolist()
+    if lost := [pod for pod in victims if facts.pod_key(pod) in bare_pods]:
+        yield _group(facts, np.array(lost), "preempted", "no controller would replace it")
 
 
-def _row(facts: Facts, pods: Ints, state: str, reason: str) -> Data:
+def _group(facts: Facts, pods: Ints, state: str, reason: str, message: str = "") -> BlockedPods:
     names = [facts.pod_key(pod) for pod in pods[:_MOST_NAMES]]
-    return {"pods": len(pods), "state": state, "reason": reason, "message": "", "names": names}
+    return BlockedPods(len(pods), state, reason, message, names)

@@ -1,4 +1,4 @@
-"""The cases in which a plan must hold: as it is, without a zone, without its largest nodes."""
+"""The cases in which a plan must hold: as it is, without a zone, and without its largest nodes."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from sim.controllers.nodes.disruptions import chosen, event_labels
 from sim.engine.timeline import Disrupt
 from sim.inputs.building.builder import build_start
 from sim.inputs.building.events import LoadedEvent
@@ -29,6 +28,7 @@ from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import MINUTE
 from sim.objects.values.quantity import CPU, GPU, MEMORY
 from sim.results.report.blocks import some
+from sim.runtime.playback import cases_of
 from sim.util.text import counted
 
 _DISRUPTIONS = ("fail", "drain", "random_failures")
@@ -36,10 +36,11 @@ _DISRUPTIONS = ("fail", "drain", "random_failures")
 
 @dataclass(frozen=True)
 class Losses:
-    """Lost nodes are deleted, not failed.
+    """The nodes that a plan must be able to lose: any one zone, and so many of the largest nodes.
 
-    Pods may stay on a failed node for ever, as a StatefulSet's do and as all do when most of a
-    small cluster is down. They would then need no room, and too few nodes would pass.
+    Lost nodes are deleted, not failed. Pods may stay on a failed node for ever, as a
+    StatefulSet's do and as all do when most of a small cluster is down. They would then need no
+    room, and too few nodes would pass.
     """
 
     zone: bool = False
@@ -49,10 +50,13 @@ class Losses:
         if type(self.nodes) is not int or self.nodes < 0:
             raise InputError(f"lose nodes: expected a whole number from 0, not {self.nodes!r}")
 
-    def caveats(self, pods: Iterable[Pod]) -> Iterator[str]:
+    def warnings(self, pods: Iterable[Pod]) -> Iterator[str]:
+        """Name the workloads that would fare worse in a real zone outage than in these runs."""
+        if not self.zone:
+            return
         strict = {
             shape.workload
-            for shape in {pod.shape for pod in pods if self.zone}
+            for shape in {pod.shape for pod in pods}
             for rule in shape.spec.topology_spread_constraints
             if rule.hard and rule.topology_key in (ZONE, BETA_ZONE)
         }
@@ -63,8 +67,9 @@ class Losses:
             )
 
     def cases(self, inputs: Inputs) -> dict[str, Inputs]:
+        """Make an input for each loss, by its name. The one that loses nothing has the empty name."""
         if any(event.spec.actions[0] in _DISRUPTIONS for event in inputs.recipe.events):
-            inputs = Inputs(_persistent(inputs.recipe))
+            inputs = Inputs(_with_endless_retries(inputs.recipe))
         if not (self.zone or self.nodes):
             return {"": inputs}
         time = (inputs.recipe.warm_up or 0) + MINUTE
@@ -77,48 +82,49 @@ class Losses:
             for node in sorted(nodes, key=lambda node: node.zone):
                 if node.zone:
                     lost[f"zone {node.zone} lost"].append(node)
-        # A member's pods cannot move to another's nodes, so each must bear the loss itself.
-        for member in sorted({node.cluster for node in nodes if self.nodes}):
-            own = _largest([node for node in nodes if node.cluster == member])
-            whose = f" of {member}" * bool(member)
-            lost[f"{counted(self.nodes, 'largest node')}{whose} lost"] = own[: self.nodes]
+        if self.nodes:
+            # A member's pods cannot move to another's nodes, so each must bear the loss itself.
+            for member in sorted({node.cluster for node in nodes}):
+                largest = _largest_first([node for node in nodes if node.cluster == member])
+                whose = f" of {member}" if member else ""
+                lost[f"{counted(self.nodes, 'largest node')}{whose} lost"] = largest[: self.nodes]
         cases = {"": inputs}
-        recipe = _persistent(inputs.replace(settings={"victims": "requeue"}).recipe)
+        loaded = _with_endless_retries(inputs.replace(settings={"victims": "requeue"}).recipe)
         for name, gone in lost.items():
-            events = (*recipe.events, *_events(time, gone, documents, name))
-            cases[name] = Inputs(dataclasses.replace(recipe, events=events))
+            events = (*loaded.events, *_deletion_events(time, gone, documents, name))
+            cases[name] = Inputs(dataclasses.replace(loaded, events=events))
         return cases
 
 
-def split(inputs: Inputs) -> dict[str, Inputs]:
-    """An input for each case of an event with `each`, so that one miss spares the other runs."""
-    recipe = inputs.recipe
-    planned = [each for each in recipe.events if getattr(each.spec.fail, "each", None)]
-    if len(planned) != 1:
+def inputs_by_case(inputs: Inputs) -> dict[str, Inputs]:
+    """Make an input of each case of an event with `each`, so that one miss spares the other runs.
+
+    If the event is at fault, the input is left whole, and its run reports the error.
+    """
+    loaded = inputs.recipe
+    with_each = [event for event in loaded.events if getattr(event.spec.fail, "each", None)]
+    if len(with_each) != 1:
         return {"": inputs}
-    start, event = build_start(recipe), planned[0]
+    start, event = build_start(loaded), with_each[0]
     action = next(e.action for e in start.events if isinstance(e.action, Disrupt) and e.action.each)
-    nodes = chosen(_nodes(start.documents), action.nodes)
     cases, fail = {}, event.spec.fail
     assert isinstance(fail, NodesSpec)
-    for value in sorted(
-        {own[action.each] for own in map(event_labels, nodes) if action.each in own}
-    ):
-        selector = ",".join(filter(None, (fail.selector, f"{action.each}={value}")))
+    for label, value in cases_of(action, _nodes(start.documents)):
+        selector = ",".join(filter(None, (fail.selector, f"{label}={value}")))
         spec = replace(event.spec, fail=replace(fail, selector=selector))
-        events = [dataclasses.replace(e, spec=spec) if e is event else e for e in recipe.events]
-        cases[value] = Inputs(dataclasses.replace(recipe, events=tuple(events)))
+        events = [dataclasses.replace(e, spec=spec) if e is event else e for e in loaded.events]
+        cases[value] = Inputs(dataclasses.replace(loaded, events=tuple(events)))
     return cases or {"": inputs}
 
 
-def _persistent(recipe: LoadedInputs) -> LoadedInputs:
-    """Jobs that gave up on losing their pods would need no room, and too few nodes would pass."""
+def _with_endless_retries(loaded: LoadedInputs) -> LoadedInputs:
+    """Make Jobs retry for ever. One that gave up would need no room, and too few nodes would pass."""
     events = [
         dataclasses.replace(each, documents=tuple(map(_retrying, each.documents)))
-        for each in recipe.events
+        for each in loaded.events
     ]
-    documents = tuple(map(_retrying, recipe.documents))
-    return dataclasses.replace(recipe, documents=documents, events=tuple(events))
+    documents = tuple(map(_retrying, loaded.documents))
+    return dataclasses.replace(loaded, documents=documents, events=tuple(events))
 
 
 def _retrying(document: Document) -> Document:
@@ -132,7 +138,7 @@ def _nodes(documents: list[Document]) -> list[Node]:
     return [PoolNode.of(each).node for each in documents if is_core(each, "Node")]
 
 
-def _largest(nodes: list[Node]) -> list[Node]:
+def _largest_first(nodes: list[Node]) -> list[Node]:
     def order(node: Node) -> tuple[object, ...]:
         room = node.allocatable
         return node.spec.unschedulable, [-room.get(r, 0) for r in (GPU, CPU, MEMORY)], node.name
@@ -140,27 +146,33 @@ def _largest(nodes: list[Node]) -> list[Node]:
     return sorted(nodes, key=order)
 
 
-def _events(
-    time: int, nodes: list[Node], documents: list[Document], why: str
+def _deletion_events(
+    time: int, nodes: list[Node], documents: list[Document], source: str
 ) -> Iterable[LoadedEvent]:
+    """Make the events that delete these nodes, and that bring their bare pods back."""
     names = {node.full_name for node in nodes}
     header: dict[str, Any] = {"apiVersion": "v1", "kind": "Node"}
     gone = tuple(
-        in_cluster(Document(header | {"metadata": {"name": node.name}}, why), node.cluster)
+        in_cluster(Document(header | {"metadata": {"name": node.name}}, source), node.cluster)
         for node in sorted(nodes, key=lambda node: node.full_name)
     )
-    yield LoadedEvent(time, EventSpec(delete=[]), why, gone)
+    yield LoadedEvent(time, EventSpec(delete=[]), source, gone)
     # Nothing would replace a bare pod. Applied again, it comes back only if it was lost.
-    bare = [d for d in documents if is_bare(d) and _lasts(d) and dumps.node_of(d) in ("", *names)]
+    bare = [
+        d
+        for d in documents
+        if is_bare(d) and _runs_for_ever(d) and dumps.node_of(d) in ("", *names)
+    ]
     if bare:
-        yield LoadedEvent(time, EventSpec(apply=[]), why, tuple(dumps.repacked(bare)))
+        yield LoadedEvent(time, EventSpec(apply=[]), source, tuple(dumps.repacked(bare)))
 
 
 def is_bare(document: Document) -> bool:
+    """Tell whether a document is an unfinished pod that no controller would replace."""
     if not is_core(document, "Pod") or dumps.owner_of(document) or dumps.belongs_to_node(document):
         return False
     return bool(name_of(document)) and not dumps.is_finished(document)
 
 
-def _lasts(pod: Document) -> bool:
+def _runs_for_ever(pod: Document) -> bool:
     return RUN_TIME not in section(pod.data, "metadata", "annotations")

@@ -1,4 +1,4 @@
-"""What `plan` found, in words and small tables, and its report."""
+"""A plan in words and small tables, and its HTML report."""
 
 from __future__ import annotations
 
@@ -16,26 +16,28 @@ from sim.results.report.blocks import MOST_ROWS, head, some
 from sim.results.report.findings import Summary, Table
 from sim.results.report.page import page
 from sim.results.report.text import NOTHING, duration, in_unit, money, percent, verdict
+from sim.studies.plan.points import label_of
 from sim.util.text import counted, printable
 
-_REPLICAS = (
+_AVAILABILITY_HINT = (
     "Replicas go down with their nodes, however many others there are:"
     " spread them more evenly, or over more zones."
 )
 
 
 def overview(summary: Summary) -> tuple[Note, list[Chapter]]:
+    """Give the headline and the sections that a terminal or a notebook shows."""
     parts = (_opening, _pools, _curve, _remarks)
     return _finding(summary), [Chapter("", list(part(summary))) for part in parts]
 
 
 def report(summary: Summary, facts: Facts, run: Summary) -> str:
-    """`facts` and `run` are those of the worst run at the size that is shown."""
+    """Make the HTML page. `facts` and `run` are from the worst run at the size that is shown."""
     from sim.studies.plan import plots as plan_plots
 
     curve = Picture.of(plan_plots.curve(summary), "Waiting and each requirement against cost")
     shown = summary["shown"]
-    which = f"The rest of this page shows one run with {sizes(shown)}{_origin(shown)}."
+    which = f"The rest of this page shows one run with {_sizes(shown)}{_origin(shown)}."
     sections = [
         Chapter("", [*_opening(summary), *_pools(summary), *_remarks(summary)]),
         Chapter("Other sizes", [curve, *_curve(summary)]),
@@ -45,11 +47,12 @@ def report(summary: Summary, facts: Facts, run: Summary) -> str:
     return page(_finding(summary), sections)
 
 
-def sizes(point: Summary) -> str:
-    """Such as `12 general and 1 gpu nodes`."""
+def _sizes(point: Summary) -> str:
+    """Describe a point's sizes, as in `12 general and 1 gpu nodes`."""
     *most, last = (f"{size:,} {printable(name, 60)}" for name, size in point["sizes"].items())
     one = list(point["sizes"].values()) == [1]
-    return f"{', '.join(most)}{' and ' * bool(most)}{last} node{'' if one else 's'}"
+    listed = f"{', '.join(most)} and {last}" if most else last
+    return f"{listed} node{'' if one else 's'}"
 
 
 def _finding(summary: Summary) -> Note:
@@ -57,24 +60,27 @@ def _finding(summary: Summary) -> Note:
         return Note(f"Plan: {_priced(summary['shown'])}")
     if pods := sum(row["pods"] for row in summary["unhelped"]):
         return Note(f"No plan: more of these nodes do not help {counted(pods, 'pod')}", "bad")
-    if beyond := summary["out_of_reach"]:
-        return Note(f"No plan: more of these nodes do not meet {' or '.join(beyond)}", "bad")
+    if out_of_reach := summary["out_of_reach"]:
+        return Note(f"No plan: more of these nodes do not meet {' or '.join(out_of_reach)}", "bad")
     if missed := [row["requirement"] for row in summary["requirements"] if not row["met"]]:
         return Note(f"No plan: the cheapest size that is enough misses {missed[0]}", "bad")
     return Note("No plan: at every size, a failure leaves no node up", "bad")
 
 
 def _priced(point: Summary) -> str:
-    cost, total, text = point["cost_per_hour"], point["nodes"], sizes(point)
-    text += f", {total:,} in all" if total != sum(point["sizes"].values()) else ""
+    cost, total, text = point["cost_per_hour"], point["nodes"], _sizes(point)
+    if total != sum(point["sizes"].values()):
+        text += f", {total:,} in all"
     return text + (f", for {money(cost)} an hour" if cost is not None else "")
 
 
 def _opening(summary: Summary) -> Iterator[Block]:
     shown, largest = summary["shown"], summary["curve"][-1]
-    if not (shown["enough"] and summary["pools"]):  # no size was searched for
-        more = largest["sizes"] != shown["sizes"]
-        yield Note(f"With {sizes(shown)}{f', and no better with {sizes(largest)}' * more}:")
+    if not (shown["enough"] and summary["pools"]):  # There was no search.
+        if largest["sizes"] == shown["sizes"]:
+            yield Note(f"With {_sizes(shown)}:")
+        else:
+            yield Note(f"With {_sizes(shown)}, and no better with {_sizes(largest)}:")
     elif not summary["met"]:
         yield Note(f"The rest takes {_priced(shown)}:")
     for row in summary["unhelped"][:MOST_ROWS]:
@@ -86,7 +92,7 @@ def _opening(summary: Summary) -> Iterator[Block]:
         where = _origin(row) if row["value"] is not None else ""
         yield Note(f"{word}: {verdict(row)}{where}", "good" if row["met"] else "bad")
         if row["requirement"].startswith("availab") and row["case"] and not row["met"]:
-            yield Note(_REPLICAS)
+            yield Note(_AVAILABILITY_HINT)
     if summary["out_of_reach"] and shown["waited_for"]:
         yield Note(f"The main cause of waiting there: {printable(shown['waited_for'], 200)}")
     vary = "the input" if summary["seeds_vary"] == "input" else "only the scheduler's tie-breaks"
@@ -115,10 +121,10 @@ def _pools(summary: Summary) -> Iterator[Block]:
         yield from head(Table(header, rows, (0, 4)), 3 * MOST_ROWS)
     for name, pool in pools.items():
         if pool["one_fewer"]:
-            yield Note(f"With one {name} node fewer: {_trouble(pool['one_fewer'], summary)}")
+            yield Note(f"With one {name} node fewer: {_why_not_enough(pool['one_fewer'], summary)}")
 
 
-def _trouble(point: Summary, summary: Summary) -> str:
+def _why_not_enough(point: Summary, summary: Summary) -> str:
     if point["blocked"]:
         return _blocked(point["blocked"][0])
     for row in point["requirements"]:
@@ -147,34 +153,31 @@ def _curve(summary: Summary) -> Iterator[Block]:
     points = summary["curve"]
     paths = [Requirement.parse(row["requirement"]).path for row in summary["requirements"]][:3]
     priced = points[0]["cost_per_hour"] is not None
-    waits = not any(path.startswith("latency") for path in paths)
-    rows = [
-        (
-            *(f"{size:,}" for size in each["sizes"].values()),
-            *[money(each["cost_per_hour"])] * priced,
-            *[duration(each["latency"]["p99"])] * waits,
-            *(in_unit(each["requirements"][i]["value"], unit_of(p)) for i, p in enumerate(paths)),
-            f"{each['never_placed']:,}",
-            judgement(each, summary),
-        )
-        for each in points
-    ]
-    names = (*points[0]["sizes"], *["cost an hour"] * priced, *["latency.p99"] * waits, *paths)
-    yield Table((*names, "never placed", ""), rows, (len(names) + 1,))
-
-
-def judgement(point: Summary, summary: Summary) -> str:
-    if not point["met" if summary["met"] else "enough"]:
-        return "misses"
-    chosen, others = ("the plan", "meets") if summary["met"] else ("nearest", "meets the rest")
-    return chosen if point["sizes"] == summary["shown"]["sizes"] else others
+    add_latency = not any(path.startswith("latency") for path in paths)
+    header = list(points[0]["sizes"])
+    if priced:
+        header.append("cost an hour")
+    if add_latency:
+        header.append("latency.p99")
+    header += [*paths, "never placed", ""]
+    rows = []
+    for point in points:
+        cells = [f"{size:,}" for size in point["sizes"].values()]
+        if priced:
+            cells.append(money(point["cost_per_hour"]))
+        if add_latency:
+            cells.append(duration(point["latency"]["p99"]))
+        for path, row in zip(paths, point["requirements"], strict=False):
+            cells.append(in_unit(row["value"], unit_of(path)))
+        rows.append((*cells, f"{point['never_placed']:,}", label_of(point, summary)))
+    yield Table(tuple(header), rows, (len(header) - 1,))
 
 
 def _remarks(summary: Summary) -> Iterator[Block]:
-    aside = defaultdict(list)
+    by_reason = defaultdict(list)
     for row in summary["set_aside"]:
-        aside[row["reason"]].append(row["pod"])
-    for reason, pods in list(aside.items())[:MOST_ROWS]:
+        by_reason[row["reason"]].append(row["pod"])
+    for reason, pods in list(by_reason.items())[:MOST_ROWS]:
         text = "Set aside, as pending already and beyond the help of these nodes"
         yield Note(f"{text} ({printable(reason, 200)}): {some(pods)}", "warning")
     for warning in summary["warnings"]:

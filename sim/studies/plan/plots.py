@@ -1,8 +1,8 @@
-"""The curve of waiting against cost."""
+"""The plot of waiting and of each requirement against cost."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,7 +15,8 @@ from sim.results.metrics.units import Unit
 from sim.results.report.findings import Summary
 from sim.results.report.style import FAILED, GREY, INK, PALETTE, Plot, canvas, label, legend, notice
 from sim.results.report.text import duration, in_unit, money
-from sim.studies.plan.page import judgement
+from sim.studies.plan.points import label_of
+from sim.util.arrays import Floats
 
 _MOST_PANELS = 3
 _MARKS: dict[str, dict[str, Any]] = {
@@ -29,29 +30,39 @@ _BOUND: dict[str, Any] = {"color": INK, "linestyle": "--", "linewidth": 1}
 _ROUND_TIMES = (0.001, 0.01, 0.1, 1, 10, 60, 600, 3600, 6 * 3600, 86400, 864000, 8640000)
 
 
+class _Panel(NamedTuple):
+    """One metric's values, with an entry for each size."""
+
+    path: str
+    bound: float | None
+    worst: list[float | None]
+    of_all_runs: list[list[float | None]]
+
+
 def curve(summary: Summary) -> Plot:
+    """Draw a panel for each requirement, and mark the sizes that meet and miss."""
     points = summary["curve"]
     required = [Requirement.parse(row["requirement"]) for row in summary["requirements"]]
-    panels: list[tuple[str, float | None, list[Any], list[Any]]] = []
-    for i, each in enumerate(required):
+    panels = []
+    for i, requirement in enumerate(required):
         rows = [point["requirements"][i] for point in points]
-        worst, others = [row["value"] for row in rows], [row["values"] for row in rows]
-        panels.append((each.path, each.bound, worst, others))
-    if not any(each.path.startswith("latency") for each in required):
-        panels.insert(0, ("latency.p99", None, [p["latency"]["p99"] for p in points], []))
+        worst, of_all_runs = [row["value"] for row in rows], [row["values"] for row in rows]
+        panels.append(_Panel(requirement.path, requirement.bound, worst, of_all_runs))
+    if not any(requirement.path.startswith("latency") for requirement in required):
+        panels.insert(0, _Panel("latency.p99", None, [p["latency"]["p99"] for p in points], []))
     if any(point["blocked"] for point in points):
-        panels.append(("pods.never_placed", None, [p["never_placed"] for p in points], []))
-    panels = [each for each in panels if any(value is not None for value in each[2])]
+        panels.append(_Panel("pods.never_placed", None, [p["never_placed"] for p in points], []))
+    panels = [panel for panel in panels if any(value is not None for value in panel.worst)]
     if not panels:
         return notice("No pod waited at any of these sizes")
     panels = panels[:_MOST_PANELS]
-    verdicts = [judgement(point, summary) for point in points]
+    verdicts = [label_of(point, summary) for point in points]
     priced = len({point["cost_per_hour"] for point in points}) == len(points) > 1
     x = np.array([point["cost_per_hour" if priced else "nodes"] for point in points], float)
     with canvas(1.4 + 2 * len(panels), len(panels)) as (figure, all_axes):
-        for axes, (path, bound, worst, others) in zip(all_axes, panels, strict=True):
-            _panel(axes, x, verdicts, np.array(worst, float), others, bound)
-            _value_axis(axes, path, unit_of(path))
+        for axes, panel in zip(all_axes, panels, strict=True):
+            _draw(axes, x, verdicts, panel)
+            _value_axis(axes, panel.path, unit_of(panel.path))
         all_axes[0].set_title(
             f"The worst run of each size, against {'cost' if priced else 'nodes'}"
         )
@@ -66,22 +77,21 @@ def curve(summary: Summary) -> Plot:
     return figure
 
 
-def _panel(
-    axes: Axes, x: Any, verdicts: list[str], worst: Any, others: list[Any], bound: float | None
-) -> None:
-    for at, values in zip(x, others, strict=False):
+def _draw(axes: Axes, x: Floats, verdicts: list[str], panel: _Panel) -> None:
+    worst = np.array(panel.worst, float)
+    for at, values in zip(x, panel.of_all_runs, strict=False):
         axes.plot([at] * len(values), np.array(values, float), **_OTHERS)
     axes.plot(x, worst, color=GREY)
     for at, value, verdict in zip(x, worst, verdicts, strict=True):
         axes.plot(at, value, clip_on=False, **_MARKS[verdict])
-    if bound is not None:
-        axes.axhline(bound, **_BOUND)
+    if panel.bound is not None:
+        axes.axhline(panel.bound, **_BOUND)
 
 
 def _value_axis(axes: Axes, path: str, unit: Unit) -> None:
     axes.set_ylabel(label(path), fontsize=10 if len(path) < 24 else 7.5)
     low, high = axes.dataLim.intervaly
-    if unit == "seconds" and high > 30 * low > 0:  # waits fall by orders of magnitude
+    if unit == "seconds" and high > 30 * low > 0:  # Waits fall by orders of magnitude.
         axes.set_yscale("log")
         axes.set_yticks([t for t in _ROUND_TIMES if low / 2 <= t <= high * 2])
         axes.minorticks_off()
@@ -92,7 +102,7 @@ def _value_axis(axes: Axes, path: str, unit: Unit) -> None:
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: words(max(0, value))))
 
 
-def _cost_axis(axes: Axes, x: Any, points: list[Summary], priced: bool) -> None:
+def _cost_axis(axes: Axes, x: Floats, points: list[Summary], priced: bool) -> None:
     sizes = [" + ".join(f"{size:,}" for size in point["sizes"].values()) for point in points]
     pools = label(" + ".join(points[0]["sizes"]))
     if priced:

@@ -1,119 +1,130 @@
-"""What all the runs of one size come to."""
+"""Combines all the runs of one size into a point of the plan's curve."""
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import asdict
 
 from sim.inputs.building.pools import Pool
 from sim.results.metrics.plain import Data
-from sim.results.metrics.requirements import Requirement
-from sim.studies.plan.parts import fullest, total_cost
-from sim.studies.plan.reading import is_enough, is_missed
+from sim.results.report.findings import Summary
+from sim.studies.plan.reading import Reading, violations_of
+from sim.studies.plan.trials import TrialReading
+from sim.studies.plan.usage import Place, summarize_usage, total_cost
+from sim.studies.plan.violations import PassRule, ViolationCode, total_amount
 
-_PROGRESS = 0.99  # what is left of a shortfall must be below this share of it
+_IMPROVEMENT = 0.99  # An amount has improved if it falls below this share of its lowest so far.
 
 
 def point(
-    sizes: dict[str, int], pools: Mapping[str, Pool], readings: list[Data], waived: set[str]
+    sizes: dict[str, int], pools: Mapping[str, Pool], runs: list[TrialReading], rule: PassRule
 ) -> Data:
-    """Each figure is that of the run that does worst by it."""
-    count = len(readings[0]["requirements"])
-    verdicts = [_verdict(readings, number) for number in range(count)]
-    worst = worst_run(readings)
-    waits = [each["wait"] for each in readings]
-    whole = {name: pool.size or 0 for name, pool in pools.items()} | sizes
-    parts = fullest(readings)
-    costs = (parts.get((name, None), {}).get("cost_per_hour") for name in whole)
+    """Describe one size for the summary. Each figure is that of the run that does worst by it."""
+    verdicts = [_worst_check(runs, number) for number in range(len(runs[0].checks))]
+    worst, violations = worst_run(runs), rule.unexcused(violations_of(runs))
+    waits = [run.wait_statistics for run in runs]
+    all_sizes = {name: pool.size or 0 for name, pool in pools.items()} | sizes
+    usage = usage_by_place(runs)
+    costs = (usage.get((name, None), {}).get("cost_per_hour") for name in all_sizes)
     priced = any(pool.price is not None for pool in pools.values())
+    given_up = (each.subject for each in violations if each.code is ViolationCode.WORK_GIVEN_UP)
     return {
         "sizes": sizes,
-        "nodes": sum(whole.values()),
+        "nodes": sum(all_sizes.values()),
         "cost_per_hour": total_cost([*costs, 0.0 if priced else None]),
-        "met": all(map(is_enough, readings)) and all(row["met"] for row in verdicts),
-        "enough": all(is_enough(each, waived) for each in readings),
+        "met": not violations and all(row["met"] for row in verdicts),
+        "enough": not violations,
         "requirements": verdicts,
         "latency": {
-            name: max((w[name] for w in waits if w[name] is not None), default=None)
+            name: max((wait for row in waits if (wait := row[name]) is not None), default=None)
             for name in waits[0]
         },
-        "never_placed": max(each["never_placed"] for each in readings),
-        "preempted": max(each["preempted"] for each in readings),
-        "blocked": [row | origin(worst) for row in worst["blocked"]],
-        "given_up": list({text: None for each in readings for text in each["given_up"]}),
-        "no_node_up": any(each["no_node_up"] for each in readings),
+        "never_placed": max(run.never_placed for run in runs),
+        "preempted": max(run.preempted for run in runs),
+        "blocked": [asdict(group) | worst.origin for group in worst.blocked],
+        "given_up": list(dict.fromkeys(given_up)),
+        "no_node_up": any(each.code is ViolationCode.NO_NODE_UP for each in violations),
     }
 
 
-def grown_cause(before: list[Data], after: list[Data]) -> str | None:
-    """The cause of waiting that grows most from one size to another."""
+def label_of(point: Summary, summary: Summary) -> str:
+    """Give the word that marks a point in the table and the plot of the curve."""
+    if not point["met" if summary["met"] else "enough"]:
+        return "misses"
+    if point["sizes"] == summary["shown"]["sizes"]:
+        return "the plan" if summary["met"] else "nearest"
+    return "meets" if summary["met"] else "meets the rest"
+
+
+def usage_by_place(runs: Sequence[Reading]) -> dict[Place, Data]:
+    return summarize_usage(row for run in runs for row in run.usage)
+
+
+def fastest_growing_cause(before: Sequence[Reading], after: Sequence[Reading]) -> str | None:
+    """Name the cause of waiting that grows most from the runs of one size to those of another."""
     growth: dict[str, float] = defaultdict(float)
-    for readings, sign in ((before, -1), (after, 1)):
-        for cause, seconds in (item for each in readings for item in each["causes"].items()):
-            growth[cause] += sign * seconds / len(readings)
+    for runs, sign in ((before, -1), (after, 1)):
+        for run in runs:
+            for cause, seconds in run.mean_wait_by_cause.items():
+                growth[cause] += sign * seconds / len(runs)
     return max((name for name in growth if growth[name] > 0), key=growth.__getitem__, default=None)
 
 
-def worst_run(readings: list[Data]) -> Data:
-    def badness(reading: Data) -> tuple[float, ...]:
-        missed = sum(not row["met"] for row in reading["requirements"])
-        disrupted = bool(origin(reading)["case"])
-        nearest = map(_miss, reading["requirements"])
-        return _blocked(reading), missed, *nearest, disrupted, reading["total_wait"]
+def worst_run(runs: list[TrialReading]) -> TrialReading:
+    """Pick the run that the report shows. Blocked pods count first, and then requirements."""
 
-    return max(readings, key=badness)
+    def badness(run: TrialReading) -> tuple[float, ...]:
+        blocked = total_amount(run.violations, ViolationCode.BLOCKED_PODS)
+        missed = sum(not check.met for check in run.checks)
+        overshoots = (check.overshoot for check in run.checks)
+        return blocked, missed, *overshoots, bool(run.case_name), run.total_wait
 
-
-def origin(reading: Data) -> Data:
-    case = ", ".join(filter(None, (reading["case"][0], reading["each"])))
-    return {"seed": reading["seed"], "case": case or None}
+    return max(runs, key=badness)
 
 
-class Shortfall:
-    """Tells whether more nodes are still getting anywhere."""
+class Improvement:
+    """Follows ever larger sizes, and tells whether more nodes still help."""
 
     def __init__(self) -> None:
-        self._least: dict[object, float] = {}
+        self._lowest: dict[Hashable, float] = {}
 
-    def shrinks(self, readings: list[Data]) -> bool:
-        now: dict[object, float] = {
-            "blocked": sum(map(_blocked, readings)) / len(readings),
-            "down": sum(each["no_node_up"] for each in readings),
-            "given up": sum(len(each["given_up"]) for each in readings),
-            "wait": sum(each["total_wait"] for each in readings) / len(readings),
-        }
-        for number in range(len(readings[0]["requirements"])):
-            rows = (each["requirements"][number] for each in readings)
-            now[number] = max(_miss(row) if is_missed(row) else 0 for row in rows)
-        before = self._least
-        self._least = {key: min(value, before.get(key, math.inf)) for key, value in now.items()}
-        return not before or any(
-            value < before[key] * (1 if key == "blocked" else _PROGRESS)
-            for key, value in now.items()
-        )
+    def record(self, runs: Sequence[Reading]) -> bool:
+        """Take the runs of the next size, and tell whether a violation or the waiting shrank."""
+        amounts, before = _amounts(runs), self._lowest
+        self._lowest = {key: min(now, before.get(key, math.inf)) for key, now in amounts.items()}
+        if not before or amounts[ViolationCode.BLOCKED_PODS] < before[ViolationCode.BLOCKED_PODS]:
+            return True
+        return any(now < before[key] * _IMPROVEMENT for key, now in amounts.items())
 
 
-def _blocked(reading: Data) -> int:
-    return sum(row["pods"] for row in reading["blocked"])
+def _amounts(runs: Sequence[Reading]) -> dict[Hashable, float]:
+    """Measure everything that more nodes should bring down."""
+    violations = violations_of(runs)
+    amounts: dict[Hashable, float] = {
+        code: total_amount(violations, code)
+        for code in ViolationCode
+        if code is not ViolationCode.MISSED_REQUIREMENT
+    }
+    amounts[ViolationCode.BLOCKED_PODS] /= len(runs)
+    amounts["wait"] = sum(run.total_wait for run in runs) / len(runs)
+    # Requirements have units of their own, so each one counts by its worst run.
+    by_run = [{(code, subject): amount for code, subject, amount in run.violations} for run in runs]
+    for check in runs[0].checks:
+        key = ViolationCode.MISSED_REQUIREMENT, check.requirement
+        amounts[key] = max(of_run.get(key, 0) for of_run in by_run)
+    return amounts
 
 
-def _verdict(readings: list[Data], number: int) -> Data:
-    def badness(reading: Data) -> tuple[bool, float]:
-        row = reading["requirements"][number]
-        return not row["met"], _miss(row)
-
-    worst = max(readings, key=badness)
-    row = worst["requirements"][number]
-    shown = {name: row[name] for name in ("requirement", "value", "met", "note")}
-    values = [each["requirements"][number]["value"] for each in readings]
-    return shown | origin(worst) | {"values": values}
-
-
-def _miss(row: Data) -> float:
-    """How far the value is beyond its bound; below 0 if it is within."""
-    if row["value"] is None:
-        return -math.inf if row["met"] else math.inf
-    requirement = Requirement.parse(row["requirement"])
-    over = row["value"] - requirement.bound
-    return float({"<": over, ">": -over, "=": abs(over)}[requirement.operator[0]])
+def _worst_check(runs: list[TrialReading], number: int) -> Data:
+    worst = max(runs, key=lambda run: (not run.checks[number].met, run.checks[number].overshoot))
+    check = worst.checks[number]
+    return {
+        "requirement": check.requirement,
+        "value": check.value,
+        "met": check.met,
+        "note": check.note,
+        **worst.origin,
+        "values": [run.checks[number].value for run in runs],
+    }

@@ -1,4 +1,4 @@
-"""What a plan is asked: which pools to size, within what limits, and to survive what."""
+"""What a plan is asked: which pools to size, within what limits, and what losses to survive."""
 
 from __future__ import annotations
 
@@ -22,15 +22,22 @@ from sim.studies.plan.search import Sizes
 
 @dataclass(frozen=True)
 class Question:
+    """The checked arguments of `plan`."""
+
     experiment: Experiment
-    pools: dict[str, Pool]  # all of them
+    pools: dict[str, Pool]  # These are all the pools, whether they are sized or not.
     sized: list[Pool]
     losses: Losses
 
     @classmethod
-    def of(cls, experiment: Experiment, pool: Any, like: Any, losses: Losses) -> Question:
+    def of(
+        cls, experiment: Experiment, pool: str | Iterable[str] | None, like: Any, losses: Losses
+    ) -> Question:
+        """Work out the pools to size from `pool` and `like`. Raise InputError if that fails."""
         inputs, names = experiment.inputs, [pool] if isinstance(pool, str) else list(pool or ())
-        for node in like if isinstance(like, list | tuple) else [like] * (like is not None):
+        if not isinstance(like, list | tuple):
+            like = [] if like is None else [like]
+        for node in like:
             inputs, name = inputs.with_pool_like(node)
             names.append(name)
         pools = inputs.pools
@@ -61,18 +68,18 @@ class Question:
 
     @property
     def prices(self) -> list[float]:
-        """What the search minimises: without every price, the number of nodes."""
+        """The price of a node in each sized pool. If one is missing, every node counts as 1."""
         known = [pool.price for pool in self.sized if pool.price is not None]
         return known if len(known) == len(self.sized) else [1.0] * len(self.sized)
 
     @property
     def limits(self) -> Sizes:
-        """A requirement such as `pools.gpu.nodes <= 8` bounds the search."""
+        """The most nodes of each sized pool, which `pools.gpu.nodes <= 8` and the like lower."""
         most = dict.fromkeys((pool.name for pool in self.sized), MAX_NODES)
         for each in self.requirements:
             keys = paths.split(each.path)
-            bounds = keys[0] == "pools" and keys[2:] == ("nodes",) and each.operator[0] != ">"
-            if bounds and keys[1] in most:
+            is_limit = keys[0] == "pools" and keys[2:] == ("nodes",) and each.operator[0] != ">"
+            if is_limit and keys[1] in most:
                 size = math.ceil(each.bound) - 1 if each.operator == "<" else int(each.bound)
                 most[keys[1]] = max(0, min(most[keys[1]], size))
         return tuple(most.values())

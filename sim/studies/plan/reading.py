@@ -1,8 +1,9 @@
-"""What a plan reads from one run, in the worker that made it."""
+"""What a plan reads from one run. The worker that made the run reads it, so little travels back."""
 
 from __future__ import annotations
 
-from collections.abc import Container
+import math
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -16,82 +17,134 @@ from sim.results.metrics.plain import Data
 from sim.results.metrics.requirements import Requirement, Verdict
 from sim.results.metrics.steps import Tally, changes
 from sim.runtime.result import Result
-from sim.studies.plan.aside import Aside, without
-from sim.studies.plan.blocked import blocked, limits_waiting
-from sim.studies.plan.parts import parts
+from sim.studies.plan.blocked import BlockedPods, blocked_pods, limits_waiting
+from sim.studies.plan.dump_pods import UnplaceableDumpPod, without_dump_pods
+from sim.studies.plan.usage import Number, Usage, usage_of
+from sim.studies.plan.violations import Violation, ViolationCode
 from sim.util.arrays import Mask
 
 
 @dataclass(frozen=True)
+class Check:
+    """How one run did by one requirement."""
+
+    requirement: str
+    value: Number | None
+    met: bool
+    note: str
+    unknown: bool  # The run has no such metric.
+    overshoot: float  # The value is this far beyond its bound. Below 0, it is within.
+
+
+@dataclass(frozen=True)
+class Reading:
+    """All that a plan keeps of one run. Times are seconds."""
+
+    each_case: str  # This names the case of an event with `each`, if the run had several.
+    violations: list[Violation]
+    checks: list[Check]
+    blocked: list[BlockedPods]
+    wait_statistics: dict[str, Number | None]
+    total_wait: float
+    mean_wait_by_cause: dict[str, float]
+    submitted: int
+    never_placed: int
+    preempted: int
+    added_nodes: int
+    uncreated_replicas: dict[str, int]  # These are counted by workload.
+    replicas_set_aside: dict[str, int]  # These are counted by workload.
+    usage: list[Usage]
+    warnings: list[str]
+
+
+def violations_of(readings: Iterable[Reading]) -> list[Violation]:
+    return [violation for reading in readings for violation in reading.violations]
+
+
+@dataclass(frozen=True)
 class Reader:
-    """A sweep's `measure`. It gives a reading for each case of an event with `each`."""
+    """The `measure` of a plan's sweep. It gives a Reading, as plain data, for each case of a run."""
 
     requirements: tuple[str, ...]
-    aside: tuple[Aside, ...]
-    bare: tuple[str, ...]  # the pods that nothing would replace
-    models: tuple[tuple[str, str], ...]  # pools, with their DRA devices
+    set_aside: tuple[UnplaceableDumpPod, ...]
+    bare_pods: tuple[str, ...]  # No controller would replace these pods.
+    device_models: tuple[tuple[str, str], ...]  # Each pair is a pool and a DRA device model.
 
     def __call__(self, result: Result) -> list[Data]:
         cases = result.cases or {"": result}
-        return [{"each": name} | self._read(each) for name, each in cases.items()]
+        return [asdict(self._read(name, case)) for name, case in cases.items()]
 
-    def _read(self, whole: Result) -> Data:
-        result, kin = without(whole, self.aside)
+    def _read(self, case: str, whole: Result) -> Reading:
+        result, replicas_set_aside = without_dump_pods(whole, self.set_aside)
         facts, summary = result._facts, result._summary
         requirements = [Requirement.parse(text) for text in self.requirements]
-        counted = latency.after_warm_up(facts) & ~facts.pods.initial
-        waits = latency.waited(facts)
+        checks = [_check(requirement, result) for requirement in requirements]
+        blocked = blocked_pods(facts, requirements, self.bare_pods)
+        waits = latency.waited(facts)[latency.after_warm_up(facts) & ~facts.pods.initial]
         causes = summary["latency"]["by_cause"]
-        return {
-            "requirements": [_judged(each, result) for each in requirements],
-            "blocked": blocked(facts, requirements, self.bare),
-            "no_node_up": _all_down(facts),
-            "given_up": list(facts.about.given_up),
-            "not_made": _not_made(whole._facts),
-            "added_nodes": _added_nodes(facts),
-            "wait": latency.statistics(waits[counted])[0],
-            "total_wait": float(waits[counted].sum()),
-            "causes": {
+        return Reading(
+            each_case=case,
+            violations=_violations(facts, requirements, checks, blocked),
+            checks=checks,
+            blocked=blocked,
+            wait_statistics=latency.statistics(waits)[0],
+            total_wait=float(waits.sum()),
+            mean_wait_by_cause={
                 name: row["mean"] for name, row in causes.items() if name != SCHEDULING.text
             },
-            "pods": whole._summary["pods"]["submitted"],
-            "never_placed": summary["pods"]["never_placed"],
-            "preempted": summary["pods"]["preempted"],
-            "set_aside": kin,
-            "parts": parts(facts, self.models, summary["devices"]["by_model"]),
-            "warnings": summary["warnings"],
-        }
+            submitted=whole._summary["pods"]["submitted"],
+            never_placed=summary["pods"]["never_placed"],
+            preempted=summary["pods"]["preempted"],
+            added_nodes=_added_nodes(facts),
+            uncreated_replicas=_uncreated_replicas(whole._facts),
+            replicas_set_aside=replicas_set_aside,
+            usage=usage_of(facts, self.device_models, summary["devices"]["by_model"]),
+            warnings=summary["warnings"],
+        )
 
 
-def is_missed(verdict: Data) -> bool:
-    """A miss that only fewer nodes could mend, such as that of a budget, is judged at the end."""
-    return not (verdict["met"] or verdict["excess"])
+def _violations(
+    facts: Facts, requirements: list[Requirement], checks: list[Check], blocked: list[BlockedPods]
+) -> list[Violation]:
+    # A miss that only fewer nodes could mend, such as that of a budget, is no violation. It is
+    # judged at the end, at the cheapest size that passes.
+    violations = [
+        Violation(ViolationCode.MISSED_REQUIREMENT, check.requirement, check.overshoot)
+        for requirement, check in zip(requirements, checks, strict=True)
+        if not check.met and not _needs_fewer_nodes(requirement, check.value)
+    ]
+    violations += [Violation(ViolationCode.BLOCKED_PODS, row.state, row.pods) for row in blocked]
+    violations += [Violation(ViolationCode.WORK_GIVEN_UP, work) for work in facts.about.given_up]
+    if _all_nodes_were_down(facts):
+        violations.append(Violation(ViolationCode.NO_NODE_UP))
+    return violations
 
 
-def is_enough(reading: Data, waived: Container[str] = ()) -> bool:
-    missed = (
-        is_missed(row) and row["requirement"] not in waived for row in reading["requirements"]
-    )
-    return not (any(missed) or reading["blocked"] or reading["no_node_up"] or reading["given_up"])
-
-
-def _judged(requirement: Requirement, result: Result) -> Data:
+def _check(requirement: Requirement, result: Result) -> Check:
+    keys, facts = paths.split(requirement.path), result._facts
     try:
         verdict, unknown = result.check(requirement.text)[0], False
-    except InputError as error:  # such as the utilization of a pool that is empty at this size
+    except InputError as error:
+        # A pool or zone that is empty at this size has no metrics, but its nodes and cost are 0.
         verdict, unknown = Verdict(requirement.text, None, False, str(error)), True
-    keys, facts = paths.split(requirement.path), result._facts
-    if unknown and keys[0] in ("pools", "zones") and keys[2] in ("nodes", "cost"):
-        verdict = Verdict(requirement.text, 0, requirement.holds(0), verdict.note)
+        if keys[0] in ("pools", "zones") and keys[2] in ("nodes", "cost"):
+            verdict = Verdict(requirement.text, 0, requirement.holds(0), verdict.note)
     # In a dump that has room, or a trace that is all there at the start, no pod has a latency.
-    idle = not unknown and verdict.value is None and limits_waiting(requirement)
-    if idle and facts.pods.initial[_of_group(facts, keys)].all():
+    no_waits = not unknown and verdict.value is None and limits_waiting(requirement)
+    if no_waits and facts.pods.initial[_pods_measured(facts, keys)].all():
         verdict = Verdict(requirement.text, None, True, "no pod had to wait")
-    excess = not verdict.met and _too_many_nodes(requirement, verdict.value)
-    return asdict(verdict) | {"unknown": unknown, "excess": excess}
+    return Check(**asdict(verdict), unknown=unknown, overshoot=_overshoot(requirement, verdict))
 
 
-def _of_group(facts: Facts, keys: tuple[str, ...]) -> Mask:
+def _overshoot(requirement: Requirement, verdict: Verdict) -> float:
+    if verdict.value is None:
+        return -math.inf if verdict.met else math.inf
+    over = verdict.value - requirement.bound
+    return float({"<": over, ">": -over, "=": abs(over)}[requirement.operator[0]])
+
+
+def _pods_measured(facts: Facts, keys: tuple[str, ...]) -> Mask:
+    """Mark the pods that the latency metric with these keys is about."""
     if keys[1] not in ("by_priority", "by_namespace"):
         return np.ones(len(facts.pods.shape), np.bool_)
     names, of_shape = facts.groups("priority" if keys[1] == "by_priority" else "namespace")
@@ -99,12 +152,13 @@ def _of_group(facts: Facts, keys: tuple[str, ...]) -> Mask:
     return chosen
 
 
-def _too_many_nodes(requirement: Requirement, value: float | None) -> bool:
-    """Whether it is missed on the side to which more nodes lead."""
-    keys = paths.split(requirement.path)
-    keys = keys[2:] if keys[0] in ("pools", "zones") else keys
+def _needs_fewer_nodes(requirement: Requirement, value: float | None) -> bool:
+    """Tell whether a requirement is missed on the side to which more nodes lead."""
     if value is None:
         return False
+    keys = paths.split(requirement.path)
+    if keys[0] in ("pools", "zones"):
+        keys = keys[2:]
     sign = requirement.operator[0]
     too_high = sign == "<" or (sign == "=" and value > requirement.bound)
     if keys[0] in ("nodes", "cost") or keys[-1] == "allocatable":
@@ -112,8 +166,8 @@ def _too_many_nodes(requirement: Requirement, value: float | None) -> bool:
     return keys[0] == "utilization" and keys[-1] in ("mean", "peak", "final") and not too_high
 
 
-def _not_made(facts: Facts) -> dict[str, int]:
-    """By workload, the replicas that had no pod at the end, as in a StatefulSet's slow start."""
+def _uncreated_replicas(facts: Facts) -> dict[str, int]:
+    """Count the replicas that had no pod at the end, as when a StatefulSet starts slowly."""
     rows, pods, names = facts.replicas, facts.pods, facts.names.workloads
     last = np.roll(changes(rows.workload), -1)
     of_pod = facts.shapes.workload[pods.shape]
@@ -129,8 +183,8 @@ def _added_nodes(facts: Facts) -> int:
     return int((changes(versions.node) & (versions.start > 0)).sum())
 
 
-def _all_down(facts: Facts) -> bool:
-    """Kubernetes evicts nothing then, so no pod would be seen to wait."""
+def _all_nodes_were_down(facts: Facts) -> bool:
+    """Tell whether every node was down at once. Kubernetes evicts nothing then, so no pod waits."""
     versions = facts.versions
     if not versions.failed.any():
         return False

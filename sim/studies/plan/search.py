@@ -10,33 +10,43 @@ from itertools import combinations, compress
 from operator import le
 
 Sizes = tuple[int, ...]
-# Which of these sizes are enough. It remembers, and may try a list in parallel.
+# An oracle tells which of some sizes are enough. It keeps its answers, and may work in parallel.
 Oracle = Callable[[list[Sizes]], list[bool]]
 
-_FREE = Fraction(1, 10**12)  # of two plans that cost the same, the one with fewer free nodes wins
-_EVERY_STEP = 12  # so many trades between two pools are all tried
-_LARGE = 100  # nodes; beyond them, a trade is not worth its runs unless it saves `_WORTH`
-_WORTH = Fraction(1, 100)
+# A free node gets this price, so that of two plans of one cost, the one with fewer of them wins.
+_FREE = Fraction(1, 10**12)
+_EVERY_STEP = 12  # If two pools allow no more trades than this, all are tried.
+# Beyond this many nodes, a trade is tried only if it saves that share of the cost.
+_LARGE = 100
+_LEAST_SAVING = Fraction(1, 100)
 _CURVE_STEP = 0.03
 
 
 @dataclass(frozen=True)
 class _Stage:
+    """One of the search's two passes. The rough one stops within 1% of the edge, and the other at
+    it.
+    """
+
     enough: Oracle
     screen: Oracle
     rough: bool
 
-    def grain(self, size: int) -> int:
-        return max(1, int(size * _WORTH)) if self.rough else 1
+    def precision(self, size: int) -> int:
+        return max(1, int(size * _LEAST_SAVING)) if self.rough else 1
 
     @property
     def width(self) -> int:
-        """Sizes tried at once. It is fixed, so that the number of workers cannot change a plan."""
+        """How many sizes are tried at once. It is fixed, so the workers cannot change a plan."""
         return 2 if self.rough else 1
 
 
 class Search:
-    """More nodes are nearly always better, so it bisects; but it returns only what was tried."""
+    """Finds cheap sizes by shrinking each pool in turn, and by trading nodes between pools.
+
+    More nodes are nearly always better, so it bisects. Since that is not certain, it returns
+    only sizes that it has tried.
+    """
 
     def __init__(self, prices: Sequence[float], limits: Sizes) -> None:
         self._prices = [Fraction(price).limit_denominator(10**9) or _FREE for price in prices]
@@ -44,17 +54,18 @@ class Search:
         self._dearest_first = sorted(range(len(limits)), key=lambda pool: -self._prices[pool])
 
     def cheapest(self, ample: Sizes, guess: Sizes, screen: Oracle, enough: Oracle) -> Sizes:
-        """Sizes that are enough, while one node fewer in any pool is not. `ample` is enough.
+        """Find sizes that are enough, while one node fewer in any pool is not.
 
-        Most of the way is found with `screen`, which is quicker and passes all that `enough` does.
+        `ample` must be enough. Most of the way is found with `screen`, which is quicker than
+        `enough` and passes all that it passes.
         """
         screen = _monotone(screen)
-        rough = self._roughly(_Stage(screen, screen, True), ample, guess)
+        rough = self._search_roughly(_Stage(screen, screen, True), ample, guess)
         start = next(sizes for sizes in _growing(rough, ample) if enough([sizes])[0])
-        return self._improved(_Stage(enough, screen, False), start, ample)
+        return self._improve(_Stage(enough, screen, False), start, ample)
 
     def around(self, sizes: Sizes, sign: int) -> list[Sizes]:
-        """A few steps smaller or larger, with the pools kept in proportion."""
+        """List a few smaller sizes (`sign` is -1) or larger ones (1), with the pools in proportion."""
         step = max(_CURVE_STEP, 1 / max(1, *sizes))
         shape = sizes if any(sizes) else (1,) * len(sizes)
         points = [
@@ -69,21 +80,22 @@ class Search:
     def _cost(self, sizes: Sizes) -> Fraction:
         return sum((n * price for n, price in zip(sizes, self._prices, strict=True)), Fraction())
 
-    def _roughly(self, stage: _Stage, ample: Sizes, guess: Sizes) -> Sizes:
+    def _search_roughly(self, stage: _Stage, ample: Sizes, guess: Sizes) -> Sizes:
         best = ample
         for pool in self._dearest_first:
-            best = _lowered(stage, best, pool, guess[pool], max(1, guess[pool] // 8))
+            best = _shrink_pool(stage, best, pool, guess[pool], max(1, guess[pool] // 8))
             # At its very least, a pool spends all the waiting allowed and leaves the others none.
             if pool != self._dearest_first[-1]:
-                best = resized(best, pool, best[pool] + int(2 * _WORTH * best[pool]))
+                best = resized(best, pool, best[pool] + int(2 * _LEAST_SAVING * best[pool]))
         if not stage.enough([best])[0]:
             best = next(sizes for sizes in _growing(best, ample) if stage.enough([sizes])[0])
-        return self._improved(stage, best, ample)
+        return self._improve(stage, best, ample)
 
-    def _improved(self, stage: _Stage, best: Sizes, ample: Sizes) -> Sizes:
+    def _improve(self, stage: _Stage, best: Sizes, ample: Sizes) -> Sizes:
+        """Shrink the pools and take the cheapest trade that passes, until none is left."""
         order = self._dearest_first
         while True:
-            best = _tightened(stage, best, order)
+            best = _shrink_all(stage, best, order)
             others = [] if stage.rough else self.around(best, -1)
             if stage.rough or sum(best) <= _LARGE:
                 trades = list(self._trades(best, ample))
@@ -92,14 +104,14 @@ class Search:
             if not cheaper:
                 return best
             before, best = best, min(cheaper, key=lambda sizes: (self._cost(sizes), sum(sizes)))
-            order = sorted(
-                order, key=[new > old for new, old in zip(best, before, strict=True)].__getitem__
-            )
+            # The pools that a trade has just grown are the last to be shrunk again.
+            grew = [new > old for new, old in zip(best, before, strict=True)]
+            order = sorted(order, key=grew.__getitem__)
 
     def _trades(self, sizes: Sizes, ample: Sizes) -> Iterator[Sizes]:
-        """For sizes of the dearer of two pools, the most of the other that still saves money."""
+        """For several sizes of the dearer of two pools, give the other all that still saves money."""
         prices = self._prices
-        saving = self._cost(sizes) * _WORTH if sum(sizes) > _LARGE else 0
+        saving = self._cost(sizes) * _LEAST_SAVING if sum(sizes) > _LARGE else 0
         for pair in combinations(range(len(sizes)), 2):
             cheap, dear = sorted(pair, key=prices.__getitem__)
             budget = sizes[cheap] * prices[cheap] + sizes[dear] * prices[dear] - saving
@@ -117,65 +129,70 @@ def resized(sizes: Sizes, pool: int, size: int) -> Sizes:
 
 
 def _monotone(enough: Oracle) -> Oracle:
-    """Takes it that what is smaller in every pool than a miss is a miss, and spares the run."""
+    """Wrap an oracle, so that sizes that are nowhere larger than a known miss fail unasked."""
     known: dict[Sizes, bool] = {}
 
     def answers(candidates: list[Sizes]) -> list[bool]:
         misses = [sizes for sizes, passes in known.items() if not passes]
-        open_ = [s for s in candidates if not any(all(map(le, s, miss)) for miss in misses)]
-        known.update(zip(open_, enough(open_), strict=True))
+        undecided = [s for s in candidates if not any(all(map(le, s, miss)) for miss in misses)]
+        known.update(zip(undecided, enough(undecided), strict=True))
         return [known.get(sizes, False) for sizes in candidates]
 
     return answers
 
 
-def _tightened(stage: _Stage, sizes: Sizes, order: list[int]) -> Sizes:
-    """It is by chance, if at all, that a pool can lose nodes because another has."""
-    first = True
+def _shrink_all(stage: _Stage, sizes: Sizes, order: list[int]) -> Sizes:
+    """Shrink each pool in turn, until none shrinks.
+
+    It is rare that a pool can lose nodes because another has, so later rounds start with one
+    node.
+    """
+    scale = 1 if stage.rough else 0.5
     while True:
         before = sizes
         for pool in order:
-            step = max(1, int(sizes[pool] * _WORTH * (1 if stage.rough else first / 2)))
-            sizes = _lowered(stage, sizes, pool, sizes[pool] - step, step)
+            step = max(1, int(sizes[pool] * _LEAST_SAVING * scale))
+            sizes = _shrink_pool(stage, sizes, pool, sizes[pool] - step, step)
         if sizes == before or stage.rough:
             return sizes
-        first = False
+        scale = 0
 
 
-def _lowered(stage: _Stage, sizes: Sizes, pool: int, guess: int, step: int) -> Sizes:
-    """Stride away from the guess until the answer changes, then divide what is between."""
-    short, enough, width = -1, sizes[pool], stage.width
+def _shrink_pool(stage: _Stage, sizes: Sizes, pool: int, guess: int, step: int) -> Sizes:
+    """Find one pool's least size: stride from the guess until the answer changes, then bisect."""
+    too_few, enough, width = -1, sizes[pool], stage.width
     tries = [max(0, min(guess, enough - 1) - k * step) for k in range(width)]
-    while enough - short > stage.grain(enough):
-        tries = sorted({size for size in tries if short < size < enough})
+    while enough - too_few > stage.precision(enough):
+        tries = sorted({size for size in tries if too_few < size < enough})
         if not tries:
-            tries = [short + (enough - short) * (k + 1) // (width + 1) for k in range(width)]
+            tries = [too_few + (enough - too_few) * (k + 1) // (width + 1) for k in range(width)]
             continue
         passes = stage.enough([resized(sizes, pool, size) for size in tries])
         enough = min((n for n, good in zip(tries, passes, strict=True) if good), default=enough)
-        short = max((size for size in tries if size < enough), default=short)
+        too_few = max((size for size in tries if size < enough), default=too_few)
         step *= 2
         strides = [(k + 1) * step for k in range(width)]
-        if short < 0:
+        if too_few < 0:
             tries = [max(0, enough - stride) for stride in strides]
         else:
-            far = enough == sizes[pool] and enough - short > (width + 1) * step
-            tries = [short + stride for stride in strides] if far else []
+            far = enough == sizes[pool] and enough - too_few > (width + 1) * step
+            tries = [too_few + stride for stride in strides] if far else []
     return resized(sizes, pool, enough)
 
 
 def _growing(sizes: Sizes, ample: Sizes) -> Iterator[Sizes]:
-    """From `sizes` to `ample`, in ever longer steps."""
+    """Yield sizes from `sizes` up to `ample`, in ever longer steps."""
     yield sizes
     for power in range(max(ample).bit_length()):
         yield tuple(
-            max(n, min(most, n + (math.ceil(n * _WORTH) << power)))
+            max(n, min(most, n + (math.ceil(n * _LEAST_SAVING) << power)))
             for n, most in zip(sizes, ample, strict=True)
         )
     yield ample
 
 
 def _steps(most: int) -> list[int]:
+    """Choose the numbers of nodes, up to `most`, by which a trade changes a pool."""
     if most <= _EVERY_STEP:
         return list(range(1, most + 1))
     small = (1, 2, 3, 4, most // 2) if most <= _LARGE else ()

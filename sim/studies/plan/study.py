@@ -1,10 +1,9 @@
-"""`plan`: from a question, through the search, to a summary."""
+"""`sim.plan`, which leads from the question through the search to a summary."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict
 from functools import partial
 from os import PathLike
 from typing import Any
@@ -15,25 +14,33 @@ from sim.objects.errors import InputError
 from sim.results.metrics.latency import WAITING
 from sim.results.metrics.plain import Data
 from sim.results.report.text import percent
-from sim.runtime.running import Experiment, Span
+from sim.runtime.running import Experiment, RunOptions, Span
 from sim.studies.plan.answer import FORMAT, KIND, Plan, Rerun
-from sim.studies.plan.aside import hopeless_in_dump
-from sim.studies.plan.demand import device_models, first_look, sizes_by_demand
+from sim.studies.plan.dump_pods import unplaceable_dump_pods
+from sim.studies.plan.estimate import device_models, initial_state, nodes_needed
 from sim.studies.plan.losses import Losses, is_bare
-from sim.studies.plan.parts import fullest
-from sim.studies.plan.points import Shortfall, grown_cause, origin, point, worst_run
+from sim.studies.plan.points import (
+    Improvement,
+    fastest_growing_cause,
+    point,
+    usage_by_place,
+    worst_run,
+)
 from sim.studies.plan.question import Question
-from sim.studies.plan.reading import Reader, is_enough, is_missed
+from sim.studies.plan.reading import Reader, violations_of
 from sim.studies.plan.search import Search, Sizes, resized
-from sim.studies.plan.trials import Progress, Trials
+from sim.studies.plan.trials import Progress, TrialReading, Trials
+from sim.studies.plan.violations import PassRule, ViolationCode
 from sim.studies.sweep.sweep import Sweep
-from sim.util.text import counted
+from sim.util.text import and_more, counted
 
 _MOST_SEEDS = 1000
-_HEADROOM = 3  # over the demand, for the first size that is tried
-_QUICK = 50  # nodes; beyond them, the search gives up after one fruitless doubling, not three
+_HEADROOM = 3  # The first size that is tried is this many times the demand.
+_FIRST_GUESS = 1.25  # The bisection starts at this many times the demand.
+_FEW_NODES = 50  # Beyond this, growing stops after one doubling that does not help, not three.
 _LARGEST_GANG = 4096
-_SPARSE, _MANY = 0.6, 10  # a peak that needs explaining, in a pool too large for rounding to do so
+# A lower peak gets a warning, in a pool that is too large for rounding to explain it.
+_LOW_PEAK, _LARGE_POOL = 0.6, 10
 _EMPTY = {"nodes": 0, "cost_per_hour": None, "limiting_resource": None, "peak": None}
 
 
@@ -66,17 +73,8 @@ def plan(
     """
     if seeds is not None and (type(seeds) is not int or not 0 < seeds <= _MOST_SEEDS):
         raise InputError(f"seeds: expected a whole number from 1 to {_MOST_SEEDS:,}, not {seeds!r}")
-    experiment = Experiment.of(
-        inputs,
-        until=until,
-        warm_up=warm_up,
-        load=load,
-        repack=repack,
-        require=require,
-        settings=settings,
-        plugins=plugins,
-        allow_python=allow_python,
-    )
+    options = RunOptions(until, warm_up, load, repack, require, settings, plugins, allow_python)
+    experiment = Experiment.of(inputs, options)
     question = Question.of(experiment, pool, like, Losses(lose_zone, lose_nodes))
     seeds = seeds or (3 if experiment.inputs.is_random else 2)
     with Sweep(workers, dask, cache) as sweep:
@@ -84,97 +82,104 @@ def plan(
 
 
 class _Planner:
+    """Finds ample sizes, searches below them for the cheapest that pass, and sums up."""
+
     def __init__(
         self, question: Question, seeds: range, sweep: Sweep, progress: Progress | None
     ) -> None:
         self._question, self._seeds = question, seeds
         experiment, sized = question.experiment, question.sized
-        start = first_look(experiment, sized, seeds[0])
-        self._demand = sizes_by_demand(start, sized)
-        self._caveats = list(question.losses.caveats(start.world.pods()))
-        self._aside = hopeless_in_dump(experiment, sized, seeds[0])
-        documents = experiment.inputs.recipe.documents
-        bare = tuple(pod_key(d) for d in documents if is_bare(d))
-        reader = Reader(experiment.inputs.requirements, self._aside, bare, device_models(start))
+        start = initial_state(experiment, sized, seeds[0])
+        self._nodes_needed = [nodes_needed(start, pool) for pool in sized]
+        self._loss_warnings = list(question.losses.warnings(start.world.pods()))
+        self._set_aside = unplaceable_dump_pods(experiment, sized, seeds[0])
+        inputs = experiment.inputs
+        bare_pods = tuple(pod_key(each) for each in inputs.recipe.documents if is_bare(each))
+        reader = Reader(inputs.requirements, self._set_aside, bare_pods, device_models(start))
         names = [pool.name for pool in sized]
         self._trials = Trials(experiment, names, question.losses, reader, sweep, progress)
 
     def answer(self) -> Plan:
         trials, seeds = self._trials, self._seeds
-        tried, ample = self._grown()
-        readings = trials.readings(seeds, [ample])[ample]
-        trials.excuse(readings)
-        # What the rest would take is worth knowing, even if some requirement is out of reach.
-        trials.waived = {
-            row["requirement"]
-            for each in readings
-            for row in each["requirements"]
-            if is_missed(row)
-        }
-        nothing_left = len(trials.waived) == len(readings[0]["requirements"]) > 0
-        if nothing_left or not trials.enough(seeds, [ample])[0]:
-            return self._plan(ample, tried, found=False)
+        tried, ample = self._grow()
+        runs = trials.readings(seeds, [ample])[ample]
+        trials.rule = PassRule(violations_of(runs))
+        # If only some requirements are out of reach, it is worth knowing what the others take.
+        out_of_reach = trials.rule.excused(ViolationCode.MISSED_REQUIREMENT)
+        all_out_of_reach = len(out_of_reach) == len(runs[0].checks) > 0
+        if all_out_of_reach or not trials.enough(seeds, [ample])[0]:
+            return self._plan(ample, tried, searched=False)
         search = Search(self._question.prices, self._question.limits)
         screen, enough = partial(trials.enough, seeds[:1]), partial(trials.enough, seeds)
-        guess = tuple(math.ceil(n * 1.25) for n in self._demand)
+        guess = tuple(math.ceil(nodes * _FIRST_GUESS) for nodes in self._nodes_needed)
         best = search.cheapest(ample, guess, screen, enough)
-        return self._plan(best, [*search.around(best, -1), best, *search.around(best, 1)], True)
+        curve = [*search.around(best, -1), best, *search.around(best, 1)]
+        return self._plan(best, curve, searched=True)
 
-    def _grown(self) -> tuple[list[Sizes], Sizes]:
-        """Double the pools until they are enough, or it no longer helps. Return the best too."""
-        question, shortfall = self._question, Shortfall()
+    def _grow(self) -> tuple[list[Sizes], Sizes]:
+        """Double the pools until they pass, or until doubling no longer helps.
+
+        Return all the sizes that were tried, and the ample ones, which are the last that helped.
+        """
+        question, improvement = self._question, Improvement()
         wanted = [
-            max(_HEADROOM * demand, pool.size or 0, len(pool.zones), 1) + question.losses.nodes
-            for pool, demand in zip(question.sized, self._demand, strict=True)
+            max(_HEADROOM * needed, pool.size or 0, len(pool.zones), 1) + question.losses.nodes
+            for pool, needed in zip(question.sized, self._nodes_needed, strict=True)
         ]
         tried: list[Sizes] = []
-        fruitless = waiting = 0
+        useless_doublings = waiting = 0
         while True:
             sizes = tuple(map(min, wanted, question.limits))
-            patience = 1 if sum(sizes) > _QUICK else 3
-            # A gang shows no progress until it fits whole, which can take a node for each pod.
-            in_vain = fruitless >= patience and min(tried[-1]) >= min(waiting, _LARGEST_GANG)
-            if tried and (sizes in tried or sum(sizes) > MAX_NODES or in_vain):
-                return tried, tried[-1 - fruitless]
-            readings = self._trials.readings(self._seeds, [sizes]).get(sizes)
-            if readings is None:
-                raise self._trials.refused[sizes]
-            _check(readings)
+            if tried:
+                patience = 1 if sum(sizes) > _FEW_NODES else 3
+                # A gang shows no progress until it fits whole, which can take a node for each pod.
+                any_gang_fits = min(tried[-1]) >= min(waiting, _LARGEST_GANG)
+                in_vain = useless_doublings >= patience and any_gang_fits
+                if sizes in tried or sum(sizes) > MAX_NODES or in_vain:
+                    return tried, tried[-1 - useless_doublings]
+            runs = self._trials.readings(self._seeds, [sizes]).get(sizes)
+            if runs is None:
+                raise self._trials.invalid[sizes]
+            _check_input(runs)
             tried.append(sizes)
-            if all(map(is_enough, readings)):
+            if self._trials.rule.passes(violations_of(runs)):
                 return tried, sizes
-            fruitless = 0 if shortfall.shrinks(readings) else fruitless + 1
-            waiting = sum(
-                r["pods"] for r in worst_run(readings)["blocked"] if r["state"] == WAITING
-            )
+            useless_doublings = 0 if improvement.record(runs) else useless_doublings + 1
+            waiting = sum(group.pods for group in worst_run(runs).blocked if group.state == WAITING)
             wanted = [2 * size for size in wanted]
 
-    def _plan(self, sizes: Sizes, curve: list[Sizes], found: bool) -> Plan:
+    def _plan(self, shown: Sizes, curve: list[Sizes], searched: bool) -> Plan:
+        """Sum up the sizes that are shown: the cheapest after a search, and else the ample ones."""
         question, trials = self._question, self._trials
-        fewer = {
-            pool.name: resized(sizes, i, sizes[i] - 1)
+        one_fewer = {
+            pool.name: resized(shown, i, shown[i] - 1)
             for i, pool in enumerate(question.sized)
-            if found and sizes[i]
+            if searched and shown[i]
         }
-        readings = trials.readings(self._seeds, list(dict.fromkeys([*curve, *fewer.values()])))
+        runs_of = trials.readings(self._seeds, list(dict.fromkeys([*curve, *one_fewer.values()])))
         points = {
-            s: point(trials.named(s), question.pools, each, trials.waived)
-            for s, each in readings.items()
+            sizes: point(trials.by_pool(sizes), question.pools, runs, trials.rule)
+            for sizes, runs in runs_of.items()
         }
-        own, chosen = readings[sizes], points[sizes]
-        worst, met = worst_run(own), chosen["met"]
+        runs, chosen = runs_of[shown], points[shown]
+        worst, met = worst_run(runs), chosen["met"]
         misses = {
-            name: points[each] | {"waited_for": grown_cause(own, readings[each])}
-            for name, each in fewer.items()
-            if each in points
+            name: points[sizes] | {"waited_for": fastest_growing_cause(runs, runs_of[sizes])}
+            for name, sizes in one_fewer.items()
+            if sizes in points
         }
-        parts = fullest(own) if found else {}
+        usage = usage_by_place(runs) if searched else {}
+
+        def zones_of(name: str | None) -> Data:
+            places = sorted(usage, key=str)
+            return {zone: usage[pool, zone] for pool, zone in places if pool == name and zone}
+
         pools = {
-            name: parts.get((name, None), _EMPTY)
+            name: usage.get((name, None), _EMPTY)
             | {
                 "today": pool.size,
                 "sized": pool in question.sized,
-                "zones": {z: parts[p, z] for p, z in sorted(parts, key=str) if p == name and z},
+                "zones": zones_of(name),
                 "one_fewer": misses.get(name),
             }
             for name, pool in question.pools.items()
@@ -185,48 +190,49 @@ class _Planner:
             "met": met,
             "nodes": chosen["nodes"] if met else None,
             "cost_per_hour": chosen["cost_per_hour"] if met else None,
-            "pools": pools if found else {},
-            "zones": {z: parts[p, z] for p, z in sorted(parts, key=str) if p is None and z},
+            "pools": pools if searched else {},
+            "zones": zones_of(None),
             "requirements": chosen["requirements"],
             "unhelped": chosen["blocked"],
-            "set_aside": [asdict(each) for each in self._aside],
+            "set_aside": [pod.summary() for pod in self._set_aside],
             "shown": {name: chosen[name] for name in ("sizes", "nodes", "cost_per_hour", "enough")}
-            | origin(worst)
-            | {"waited_for": grown_cause([], [worst])},
-            "out_of_reach": sorted(trials.waived),
-            "curve": [points[each] for each in sorted(curve, key=sum) if each in points],
+            | worst.origin
+            | {"waited_for": fastest_growing_cause([], [worst])},
+            "out_of_reach": sorted(trials.rule.excused(ViolationCode.MISSED_REQUIREMENT)),
+            "curve": [points[sizes] for sizes in sorted(curve, key=sum) if sizes in points],
             "seeds": len(self._seeds),
             "seeds_vary": "input" if question.experiment.inputs.is_random else "tie-breaks",
-            "cases": list(dict.fromkeys(filter(None, (origin(each)["case"] for each in own)))),
-            "warnings": [*_sparse(pools), *dict.fromkeys(self._warnings(own, chosen))],
+            "cases": list(dict.fromkeys(run.case_name for run in runs if run.case_name)),
+            "warnings": [*_low_peak_warnings(pools), *dict.fromkeys(self._warnings(runs, chosen))],
         }
-        experiment = trials.experiment(sizes, worst["case"])
-        return Plan(summary, Rerun(experiment, worst["seed"], worst["each"], self._aside))
+        experiment = trials.experiment(shown, worst.case)
+        return Plan(summary, Rerun(experiment, worst.seed, worst.each_case, self._set_aside))
 
-    def _warnings(self, readings: list[Data], chosen: Data) -> Iterator[str]:
+    def _warnings(self, runs: list[TrialReading], chosen: Data) -> Iterator[str]:
+        worst = worst_run(runs)
         yield from self._question.warnings(chosen["latency"]["max"] or 0)
-        yield from self._caveats
-        for workload, size in worst_run(readings)["set_aside"].items():
+        yield from self._loss_warnings
+        for workload, size in worst.replicas_set_aside.items():
             yield f"{workload}: set aside with its pending pods: {counted(size, 'more pod')}"
-        for workload, size in worst_run(readings)["not_made"].items():
+        for workload, size in worst.uncreated_replicas.items():
             replicas = counted(size, "replica")
             yield f"{workload}: no room is planned for {replicas} not made by the end"
-        if added := max(each["added_nodes"] for each in readings):
+        if added := max(run.added_nodes for run in runs):
             yield f"the sizes and cost leave out {counted(added, 'node')} that events add later"
-        if lost := list(self._trials.inevitable):
-            more = f", and {len(lost) - 1:,} more" if lost[1:] else ""
-            yield f"this happens even with ample nodes, so that work gets no room: {lost[0]}{more}"
+        if given_up := self._trials.rule.excused(ViolationCode.WORK_GIVEN_UP):
+            work = given_up[0] + and_more(len(given_up) - 1, ", {}")
+            yield f"this happens even with ample nodes, so that work gets no room: {work}"
         if chosen["met"] and chosen["never_placed"]:
             yield f"up to {counted(chosen['never_placed'], 'pod')} had no node when a run ended"
         if chosen["met"] and chosen["preempted"]:
             pods = counted(chosen["preempted"], "pod")
             yield f"at this size, up to {pods} of a run got preempted"
-        yield from (text for text in worst_run(readings)["warnings"] if text not in lost[:1])
+        yield from (text for text in worst.warnings if text not in given_up[:1])
 
 
-def _sparse(pools: Mapping[str, Data]) -> Iterator[str]:
+def _low_peak_warnings(pools: Mapping[str, Data]) -> Iterator[str]:
     for name, pool in pools.items():
-        if pool["sized"] and pool["nodes"] >= _MANY and (pool["peak"] or 1) < _SPARSE:
+        if pool["sized"] and pool["nodes"] >= _LARGE_POOL and (pool["peak"] or 1) < _LOW_PEAK:
             yield (
                 f"no resource of the pool {name} is ever above {percent(pool['peak'])}: its size"
                 " comes from where pods are put. A packing scheduler configuration, looser"
@@ -234,11 +240,11 @@ def _sparse(pools: Mapping[str, Data]) -> Iterator[str]:
             )
 
 
-def _check(readings: list[Data]) -> None:
-    """These faults show only in a run, and no number of nodes would mend them."""
-    if not any(each["pods"] for each in readings):
-        hints = "".join(f"; {text}" for text in readings[0]["warnings"][:2])
+def _check_input(runs: list[TrialReading]) -> None:
+    """Raise InputError for the faults that show only in a run, and that no size would mend."""
+    if not any(run.submitted for run in runs):
+        hints = "".join(f"; {text}" for text in runs[0].warnings[:2])
         raise InputError(f"there are no pods to plan for{hints}")
-    for rows in zip(*(each["requirements"] for each in readings), strict=True):
-        if all(row["unknown"] for row in rows):
-            raise InputError(rows[0]["note"])
+    for checks in zip(*(run.checks for run in runs), strict=True):
+        if all(check.unknown for check in checks):
+            raise InputError(checks[0].note)

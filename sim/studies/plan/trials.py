@@ -1,29 +1,54 @@
-"""The runs of a plan: each size on each seed, in each case. None is made twice."""
+"""The runs of a plan: each size on each seed and in each case. No run is made twice."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
+
+import msgspec
 
 from sim.objects.errors import InputError
 from sim.results.metrics.plain import Data
 from sim.runtime.running import Experiment
-from sim.studies.plan.losses import Losses, split
-from sim.studies.plan.reading import Reader, is_enough
+from sim.studies.plan.losses import Losses, inputs_by_case
+from sim.studies.plan.reading import Reader, Reading, violations_of
 from sim.studies.plan.search import Sizes
+from sim.studies.plan.violations import PassRule
 from sim.studies.sweep.sweep import Job, Outcome, Sweep
 
-Case = tuple[str, str]  # what is lost, and the value of an event's `each`
-Progress = Callable[[str], None]  # is told what is being tried
+Case = tuple[str, str]  # This is the nodes that are lost, and the value of an event's `each`.
+Progress = Callable[[str], None]  # It is given a line that says what is being tried.
 
 
 class Trial(NamedTuple):
+    """One run that a plan may make."""
+
     sizes: Sizes
     seed: int
     case: Case
 
 
+@dataclass(frozen=True)
+class TrialReading(Reading):
+    """A reading, with the seed and the case of the trial that gave it."""
+
+    seed: int
+    case: Case
+
+    @property
+    def case_name(self) -> str:
+        return ", ".join(filter(None, (self.case[0], self.each_case)))
+
+    @property
+    def origin(self) -> Data:
+        """The fields by which the summary says where a figure comes from."""
+        return {"seed": self.seed, "case": self.case_name or None}
+
+
 class Trials:
+    """Runs trials through a sweep when they are first needed, and keeps their readings."""
+
     def __init__(
         self,
         experiment: Experiment,
@@ -35,96 +60,92 @@ class Trials:
     ) -> None:
         self._experiment, self._pools, self._losses = experiment, pools, losses
         self._reader, self._sweep, self._progress = reader, sweep, progress
-        self._cases: dict[Sizes, dict[Case, Experiment]] = {}
-        self._read: dict[Trial, list[Data]] = {}
-        self._missed_at: dict[tuple[int, Case], int] = {}
-        self.waived: set[str] = set()  # requirements that do not count
-        self.inevitable: dict[str, None] = {}  # work that is given up at any size
+        self._experiments: dict[Sizes, dict[Case, Experiment]] = {}
+        self._readings: dict[Trial, list[TrialReading]] = {}
+        # For each seed and case, this is how many runs had been made when it last failed a size.
+        self._last_failure: dict[tuple[int, Case], int] = {}
+        self.rule = PassRule()  # It excuses nothing until ample sizes are known.
         # An event may name a node that a small pool lacks. Such a size is not enough.
-        self.refused: dict[Sizes, InputError] = {}
+        self.invalid: dict[Sizes, InputError] = {}
 
-    def named(self, sizes: Sizes) -> dict[str, int]:
+    def by_pool(self, sizes: Sizes) -> dict[str, int]:
         return dict(zip(self._pools, sizes, strict=True))
 
-    def in_words(self, sizes: Sizes) -> str:
-        return ", ".join(f"{size:,} {name}" for name, size in self.named(sizes).items())
-
     def enough(self, seeds: Sequence[int], candidates: list[Sizes]) -> list[bool]:
-        """One miss settles a size, so the trials that missed most lately go first."""
+        """Tell which sizes pass on all these seeds.
+
+        One failure settles a size, so the seeds and cases that failed most recently go first.
+        """
         trials = {sizes: self._trials(sizes, seeds) for sizes in candidates}
         while True:
-            left = {
-                sizes: todo
-                for sizes, own in trials.items()
-                if not self._missed(sizes, own)
-                and (todo := [t for t in own if t not in self._read])
-            }
-            if not left:
-                return [not self._missed(sizes, trials[sizes]) for sizes in candidates]
-            share = -(-self._sweep.workers // len(left))
-            for todo in left.values():
-                todo.sort(key=lambda trial: -self._missed_at.get(trial[1:], 0))
-            self._run([trial for todo in left.values() for trial in todo[:share]])
+            undecided = [
+                to_run
+                for sizes, of_size in trials.items()
+                if not self._has_failed(sizes, of_size) and (to_run := self._not_run(of_size))
+            ]
+            if not undecided:
+                return [not self._has_failed(sizes, trials[sizes]) for sizes in candidates]
+            workers_each = -(-self._sweep.workers // len(undecided))
+            for to_run in undecided:
+                to_run.sort(key=lambda trial: -self._last_failure.get((trial.seed, trial.case), 0))
+            self._run([trial for to_run in undecided for trial in to_run[:workers_each]])
 
-    def readings(self, seeds: Sequence[int], candidates: list[Sizes]) -> dict[Sizes, list[Data]]:
-        """Of every trial, for the sizes that were not refused."""
+    def readings(
+        self, seeds: Sequence[int], candidates: list[Sizes]
+    ) -> dict[Sizes, list[TrialReading]]:
+        """Give the readings of every trial of these sizes, leaving out sizes that are invalid."""
         trials = {sizes: self._trials(sizes, seeds) for sizes in candidates}
-        self._run([trial for own in trials.values() for trial in own if trial not in self._read])
+        self._run([trial for of_size in trials.values() for trial in self._not_run(of_size)])
         return {
-            sizes: [reading for trial in own for reading in self._read[trial]]
-            for sizes, own in trials.items()
-            if sizes not in self.refused
+            sizes: [reading for trial in of_size for reading in self._readings[trial]]
+            for sizes, of_size in trials.items()
+            if sizes not in self.invalid
         }
 
-    def excuse(self, readings: list[Data]) -> None:
-        """From now on, no size is blamed for the work that was given up in these runs."""
-        self.inevitable |= {text: None for each in readings for text in each["given_up"]}
-        for own in self._read.values():
-            self._drop_inevitable(own)
-
     def experiment(self, sizes: Sizes, case: Case) -> Experiment:
-        return self._cases[sizes][case]
+        return self._experiments[sizes][case]
 
     def _trials(self, sizes: Sizes, seeds: Sequence[int]) -> list[Trial]:
-        if sizes not in self._cases:
-            self._cases[sizes] = {}
+        if sizes not in self._experiments:
+            self._experiments[sizes] = {}
             try:
-                inputs = self._experiment.inputs.replace(pool_sizes=self.named(sizes))
-                self._cases[sizes] = {
-                    (loss, value): self._experiment.with_inputs(each)
-                    for loss, lesser in self._losses.cases(inputs).items()
-                    for value, each in split(lesser).items()
+                resized = self._experiment.inputs.replace(pool_sizes=self.by_pool(sizes))
+                self._experiments[sizes] = {
+                    (loss, value): self._experiment.with_inputs(inputs)
+                    for loss, with_loss in self._losses.cases(resized).items()
+                    for value, inputs in inputs_by_case(with_loss).items()
                 }
             except InputError as error:
-                self.refused[sizes] = error
-        return [Trial(sizes, seed, case) for seed in seeds for case in self._cases[sizes]]
+                self.invalid[sizes] = error
+        return [Trial(sizes, seed, case) for seed in seeds for case in self._experiments[sizes]]
 
-    def _missed(self, sizes: Sizes, trials: list[Trial]) -> bool:
-        readings = (each for trial in trials for each in self._read.get(trial, ()))
-        return sizes in self.refused or not all(is_enough(each, self.waived) for each in readings)
+    def _not_run(self, trials: list[Trial]) -> list[Trial]:
+        return [trial for trial in trials if trial not in self._readings]
+
+    def _has_failed(self, sizes: Sizes, trials: list[Trial]) -> bool:
+        readings = (reading for trial in trials for reading in self._readings.get(trial, ()))
+        return sizes in self.invalid or not self.rule.passes(violations_of(readings))
 
     def _run(self, trials: list[Trial]) -> None:
         if self._progress and trials:
-            self._progress(
-                f"Trying {self.in_words(trials[0].sizes)}; {len(self._read):,} runs made"
-            )
+            sizes = self._describe(trials[0].sizes)
+            self._progress(f"Trying {sizes}; {len(self._readings):,} runs made")
         jobs = [Job(self.experiment(t.sizes, t.case), t.seed, self._reader) for t in trials]
         for trial, outcome in zip(trials, self._sweep.run(jobs), strict=True):
             if outcome.error is not None:
-                self._fail(trial, outcome)
+                self._handle_error(trial, outcome)
                 continue
-            origin = {"seed": trial.seed, "case": trial.case}
-            self._read[trial] = [reading | origin for reading in outcome.value]
-            self._drop_inevitable(self._read[trial])
-            if not all(is_enough(each, self.waived) for each in self._read[trial]):
-                self._missed_at[trial[1:]] = len(self._read)
+            rows = [row | {"seed": trial.seed, "case": trial.case} for row in outcome.value]
+            self._readings[trial] = msgspec.convert(rows, list[TrialReading])
+            if not self.rule.passes(violations_of(self._readings[trial])):
+                self._last_failure[trial.seed, trial.case] = len(self._readings)
 
-    def _drop_inevitable(self, readings: list[Data]) -> None:
-        for each in readings:
-            each["given_up"] = [text for text in each["given_up"] if text not in self.inevitable]
-
-    def _fail(self, trial: Trial, outcome: Outcome) -> None:
+    def _handle_error(self, trial: Trial, outcome: Outcome) -> None:
+        """Mark the size as invalid if the input is at fault, and raise for any other error."""
         error = outcome.exception("")
         if not isinstance(error, InputError):
-            raise outcome.exception(f"with {self.in_words(trial.sizes)}, seed {trial.seed}: ")
-        self.refused[trial.sizes] = error
+            raise outcome.exception(f"with {self._describe(trial.sizes)}, seed {trial.seed}: ")
+        self.invalid[trial.sizes] = error
+
+    def _describe(self, sizes: Sizes) -> str:
+        return ", ".join(f"{size:,} {name}" for name, size in self.by_pool(sizes).items())
