@@ -162,7 +162,7 @@ class Demand:
         self._follow_objects()
 
     def peaks(self, initial: Counter[str], since: int = 0) -> dict[str, Peak]:
-        """Find the peak of each resource whose demand changes, given what the first pods ask for."""
+        """Find the peak of each demand that changes. `initial` is what the first pods ask for."""
         changing = [each for each in self._periods if (each.start, each.end) != (0, NEVER)]
         steady = _at_start(self._periods) | initial  # Each can have pods that the other lacks.
         steady.subtract(_at_start(changing))

@@ -39,7 +39,7 @@ class Case(NamedTuple):
 
 
 def cases_of(action: Disrupt, nodes: Iterable[Node]) -> list[Case]:
-    """List a case for each value that the action's `each` label has on the nodes that it chooses."""
+    """List a case for each value of the action's `each` label among the nodes that it chooses."""
     labels = map(event_labels, chosen(nodes, action.nodes))
     values = {of_node[action.each] for of_node in labels if action.each in of_node}
     return [Case(action.each, value) for value in sorted(values)]
@@ -79,7 +79,7 @@ class Playback:
         self._check_for_work(later)
 
     def cases(self) -> list[Case]:
-        """List the runs that an event with `each` stands for. Without such an event there are none."""
+        """List the runs that an event with `each` stands for, if there is such an event."""
         events = [event for event in self.timeline.events if getattr(event.action, "each", "")]
         if len(events) > 1:
             raise InputError(f"{events[1].where}: each: only one event can have it")
@@ -128,7 +128,7 @@ class Playback:
         return world.run_so_far(window, end, self.timeline.requirements)
 
     def _check_for_work(self, later: list[Document]) -> None:
-        """Refuse input that is empty or too large, and decide whether pods can run without nodes."""
+        """Refuse input that is empty or too large, and decide whether pods need nodes."""
         store, kinds = self.world.store, [kind_of(document) for document in later]
         stores = [self.world.hub.store, *(plane.store for plane in self.world.planes.values())]
         kinds += [kind for each in stores for kind in each.kinds()]

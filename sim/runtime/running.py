@@ -128,7 +128,7 @@ class Experiment:
         )
 
     def run_each(self, seed: int, progress: Progress | None = None) -> dict[str, Result]:
-        """Run each case of an event with `each`. Without one, the only result has the empty name."""
+        """Run each case of an event with `each`. Without one, the result has the empty name."""
         playback, results = self.playback(seed), {}
         cases: Sequence[Case | None] = playback.cases() or [None]
         for number, case in enumerate(cases):

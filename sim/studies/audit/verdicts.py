@@ -4,50 +4,45 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import numpy as np
-
 from sim.objects.pods.pod import Pod
-from sim.scheduler.cycle import Cycle
-from sim.scheduler.explain import examine
 from sim.scheduler.scheduler import Scheduler
 
 
 class Verdict(NamedTuple):
+    """Whether the real node passes the filters here, and whether it could have been chosen."""
+
     feasible: bool
     best: bool = False
-    # The share of the feasible nodes that score higher, if it is the best only of some sample.
+    # If the node is the best only of some sample, this share of the feasible nodes scores higher.
     outscored: float = 0.0
-    reason: str = ""  # for a feasible node that is not the best
+    reason: str = ""  # It says why the node is refused, or why it is not the best.
 
 
 def judge(scheduler: Scheduler, pod: Pod, row: int) -> Verdict:
-    cycle, names = Cycle(scheduler.plan(pod), pod, scheduler.nominations), scheduler.cluster.names
-    rows = (
-        cycle.sieve.rows[:0]
-        if cycle.prefilter_refusal
-        else cycle.feasible(cycle.sieve.rows, cycle.refused)
-    )
+    """Judge the choice of the node in this row. For a refusal, `refusal` gives the reason."""
+    run, names = scheduler.dry_run(pod), scheduler.cluster.names
+    rows = run.feasible_rows
     if row not in rows:
         return Verdict(feasible=False)
-    if cycle.nominated in rows:  # it is taken without scoring
-        reason = f"the pod was nominated to {names[cycle.nominated]}, where it fits"
-        return Verdict(True, cycle.nominated == row, reason=reason)
-    scores = {member.name: each for member, each in cycle.scores(rows)}
-    total = sum(scores.values(), np.zeros(len(rows), np.int64))
-    at, top = int((rows == row).argmax()), int(total.argmax())
-    if total[at] == total[top]:
-        return Verdict(True, True)
-    higher = int((total > total[at]).sum())
-    if len(rows) - higher >= cycle.plan.profile.nodes_to_find(len(cycle.sieve.base)):
-        return Verdict(True, True, outscored=higher / len(rows))
-    behind = sorted((each[at] - each[top], name) for name, each in scores.items())
-    causes = ", ".join(f"{name} {gap:+g}" for gap, name in behind if gap)
-    reason = f"scores {total[at]:g}, and {names[rows[top]]} {total[top]:g} ({causes})"
-    return Verdict(True, reason=reason)
+    if run.nominated is not None:
+        reason = f"the pod was nominated to {run.nominated}, where it fits"
+        return Verdict(feasible=True, best=run.nominated == names[row], reason=reason)
+    totals = run.totals
+    real, top = int((rows == row).argmax()), int(totals.argmax())
+    if totals[real] == totals[top]:
+        return Verdict(feasible=True, best=True)
+    higher = int((totals > totals[real]).sum())
+    if len(rows) - higher >= run.sample_size:
+        return Verdict(feasible=True, best=True, outscored=higher / len(rows))
+    gaps = sorted((scores[real] - scores[top], plugin) for plugin, scores in run.scores.items())
+    causes = ", ".join(f"{plugin} {gap:+g}" for gap, plugin in gaps if gap)
+    reason = f"scores {totals[real]:g}, and {names[rows[top]]} {totals[top]:g} ({causes})"
+    return Verdict(feasible=True, reason=reason)
 
 
 def refusal(scheduler: Scheduler, pod: Pod, node: str) -> str:
-    said = examine(scheduler, pod).rejected.get(node)
-    if said is None:
+    """Say which plugin refuses the node, and why."""
+    rejection = scheduler.dry_run(pod, exhaustive=True).rejected.get(node)
+    if rejection is None:
         return "the node is not in the recording"
-    return f"{said['plugin']}: {', '.join(said['reasons'])}"
+    return f"{rejection.plugin}: {', '.join(rejection.reasons)}"

@@ -122,9 +122,9 @@ def _at(summary: Data, path: str) -> Any:
     return summary
 
 
-def _checked(metric: Any) -> Metric:
+def _checked(metric: Metric) -> Metric:
     if isinstance(metric, str):
-        paths.unit_of(metric)
+        paths.unit_of(metric)  # It raises for a path that no summary has.
     elif not callable(metric):
         raise InputError(f"metrics: expected a path such as latency.p99, or a function: {metric!r}")
     return metric

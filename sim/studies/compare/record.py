@@ -11,6 +11,7 @@ import msgspec
 
 from sim.objects.errors import InputError
 from sim.results.metrics.units import Unit
+from sim.results.saved import Head, check_format
 
 FORMAT = 1
 FILE = "comparison.json"
@@ -28,20 +29,17 @@ class Run(msgspec.Struct, frozen=True):
     requirements: dict[str, bool] = {}
 
 
-class _Head(msgspec.Struct, frozen=True):
-    kind: str
-    format: int
+class Record(Head, frozen=True):
+    """The contents of comparison.json."""
 
-
-class Record(_Head, frozen=True):
-    changes: dict[str, list[str]]  # for each variant; the first is the baseline
+    changes: dict[str, list[str]]  # This says what each variant changes. The baseline is first.
     seeds: int
     seeds_vary: str
-    units: dict[str, Unit]  # for each metric
-    headline: list[str]  # the metrics that are printed and plotted
+    units: dict[str, Unit]  # Each metric has one.
+    headline: list[str]  # These metrics are printed and plotted.
     by: str | None
-    groups: list[str]  # the largest first
-    runs: list[Run]  # by variant, then seed
+    groups: list[str]  # The largest is first.
+    runs: list[Run]  # They are ordered by variant, and then by seed.
     warnings: list[str]
 
 
@@ -61,12 +59,7 @@ def read(folder: Path) -> Record:
     path = folder / FILE
     try:
         data = path.read_bytes()
-        head = msgspec.json.decode(data, type=_Head)
-        if head.format > FORMAT:
-            raise InputError(
-                f"{folder}: saved in format {head.format}, and this schedsim reads up to {FORMAT}:"
-                " upgrade it"
-            )
+        check_format(msgspec.json.decode(data, type=Head), FORMAT, folder)
         record = msgspec.json.decode(data, type=Record)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None

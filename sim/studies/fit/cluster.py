@@ -4,28 +4,32 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from sim.engine.ledger import PREEMPTED
 from sim.engine.timeline import Disrupt, Event, Timeline
 from sim.objects.errors import InputError
-from sim.objects.kinds.workloads import Job
 from sim.objects.pods.pod import Pod
+from sim.objects.pods.shape import Shape
 from sim.objects.values.duration import LONGEST, MINUTE, NEVER, SECOND
 from sim.runtime.playback import Playback
 from sim.runtime.running import Experiment
 from sim.runtime.world import World
 from sim.scheduler.config.registry import Registry
-from sim.scheduler.cycle import Cycle
-from sim.scheduler.diagnosis import Diagnosis
-from sim.scheduler.framework.shape_plugins import ShapePlugins
 
 _LATENCIES = ("cycle", "topologyCycle", "binding", "startup", "session")
 _INSTANT = {"latency": dict.fromkeys(_LATENCIES, 0)}
-_MOMENT = 1000  # nanoseconds, in each of which Volcano can hold a session
-_PATIENCE = 10 * MINUTE  # for a pod that is backing off, or held at Permit
+_MOMENT = 1000  # This many nanoseconds let Volcano hold sessions, at most one in each.
+_PATIENCE = 10 * MINUTE  # A pod that is backing off, or is held at Permit, gets this long.
+
+
+class PendingReason(NamedTuple):
+    """Why a pod has no node."""
+
+    cause: str  # It is empty if nothing refused the pod.
+    message: str
 
 
 class FrozenCluster:
@@ -42,12 +46,10 @@ class FrozenCluster:
         self._advance(self.time)
         if world.is_hub or len(world.planes) > 1:
             raise InputError("fit takes one cluster: give one member's files, with no hub")
-        for pod in world.store.pods.values():
-            pod.run_time = pod.finishes = NEVER
+        world.controllers.freeze()
         self.victims: list[Pod] = []
         self._leaving = [pod for pod in world.store.pods.values() if pod.terminating]
-        world.store.watch_pods(bound=_for_ever, first=True)
-        world.store.watch_pods(created=_for_ever, terminating=self._terminating)
+        world.store.watch_pods(terminating=self._terminating)
         self._wait_for_replacements()
         self.settle()
         self.victims.clear()
@@ -69,43 +71,30 @@ class FrozenCluster:
                 return
             self._advance(world.clock.now + (_MOMENT if leaving else SECOND))
 
-    def refusals(self, pods: list[Pod]) -> dict[Pod, tuple[str, str]]:
-        """For each pod that has no node: the main cause, and the FailedScheduling message."""
-        scheduler, by_shape, found = self.world.scheduler, {}, {}
-        pods = [pod for pod in pods if not pod.node]
-        held = self._held_by_tiers() if pods else {}
-        for pod in pods:
+    def pending_reasons(self, pods: list[Pod]) -> dict[Pod, PendingReason]:
+        """Give the reason for each of these pods that has no node."""
+        outside = self.world.scheduler.outside
+        pending = [pod for pod in pods if not pod.node]
+        held = self._held_by_tiers() if pending else {}
+        by_shape: dict[Shape, PendingReason] = {}
+        reasons = {}
+        for pod in pending:
             if pod.uid in held:
-                found[pod] = held[pod.uid]
-                continue
-            if pod in scheduler.outside:
-                found[pod] = scheduler.outside[pod], scheduler.outside[pod]
-                continue
-            if pod.shape not in by_shape:
-                cycle = Cycle(scheduler.plan(pod), pod, scheduler.nominations)
-                if not cycle.prefilter_refusal and len(
-                    cycle.feasible(cycle.sieve.rows, cycle.refused)
-                ):
-                    text = "it passes the filters, but is not bound"
-                    by_shape[pod.shape] = "", text
-                else:
-                    diagnosis = Diagnosis(cycle, scheduler.ties)
-                    by_shape[pod.shape] = diagnosis.cause, diagnosis.message
-            found[pod] = by_shape[pod.shape]
-        return found
+                reasons[pod] = held[pod.uid]
+            elif pod in outside:
+                reasons[pod] = PendingReason(outside[pod], outside[pod])
+            else:
+                if pod.shape not in by_shape:
+                    by_shape[pod.shape] = self._reason_of_filters(pod)
+                reasons[pod] = by_shape[pod.shape]
+        return reasons
 
     def free(self, pods: list[Pod]) -> Counter[str]:
-        """What is free on the nodes that one of these pods is not kept off by the node itself."""
+        """Add up what is free on the nodes whose labels and taints admit one of these pods."""
         cluster, scheduler = self.world.cluster, self.world.scheduler
         usable = np.zeros(len(cluster.allocatable), np.bool_)
         for pod in {pod.shape: pod for pod in pods if pod not in scheduler.outside}.values():
-            other = scheduler.others.get(pod.spec.scheduler_name)
-            plan = (
-                ShapePlugins(other(), cluster, pod, cached=False) if other else scheduler.plan(pod)
-            )
-            cycle = Cycle(plan, pod, scheduler.nominations)
-            if not cycle.prefilter_refusal:
-                usable[cycle.sieve.rows] = True
+            usable[scheduler.dry_run(pod).candidate_rows] = True
         room = np.maximum(cluster.allocatable - cluster.requested, 0)[usable].sum(0, float)
         return Counter({name: room[column] for name, column in cluster.column_of.items()})
 
@@ -119,18 +108,24 @@ class FrozenCluster:
         now, lost = world.clock.now, world.ledger.terminations.last("time")
         if not (kubelet.down or max(0, now - _PATIENCE) < lost):
             return
-        for job in list(world.store.all(Job).values()):
-            if job.spec.active_deadline_seconds is not None:
-                world.store.put(replace(job, spec=replace(job.spec, active_deadline_seconds=None)))
         emptying = world.controllers.lifecycle.longest_emptying()
         self._advance(now + min(emptying, LONGEST) + _PATIENCE)
 
-    def _held_by_tiers(self) -> dict[int, tuple[str, str]]:
+    def _reason_of_filters(self, pod: Pod) -> PendingReason:
+        run = self.world.scheduler.dry_run(pod)
+        if len(run.feasible_rows):
+            return PendingReason("", "it passes the filters, but is not bound")
+        return PendingReason(run.cause or "", run.filter_message or "")
+
+    def _held_by_tiers(self) -> dict[int, PendingReason]:
         ledger = self.world.ledger
         held = {uid: why for tier in self.world.tiers for uid, why in tier.pending().items()}
         waits, causes = ledger.waits.columns(), list(ledger.causes)
         last = dict(zip(waits["pod"].tolist(), waits["cause"].tolist(), strict=True))
-        return {uid: (causes[last.get(uid, 0)].text, why.message) for uid, why in held.items()}
+        return {
+            uid: PendingReason(causes[last.get(uid, 0)].text, why.message)
+            for uid, why in held.items()
+        }
 
     def _advance(self, until: int) -> None:
         world = self.world
@@ -142,10 +137,6 @@ class FrozenCluster:
         self._leaving.append(pod)
         if pod.outcome == PREEMPTED:
             self.victims.append(pod)
-
-
-def _for_ever(pod: Pod) -> None:
-    pod.run_time = NEVER
 
 
 def _cut_short(timeline: Timeline) -> Timeline:

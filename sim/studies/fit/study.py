@@ -17,15 +17,16 @@ from sim.objects.values.duration import SECOND, format_duration
 from sim.objects.values.quantity import PODS, unit_size
 from sim.results.metrics.plain import Data
 from sim.runtime.running import Experiment, RunOptions, Span
-from sim.studies.fit.cluster import FrozenCluster
+from sim.studies.fit.cluster import FrozenCluster, PendingReason
 from sim.studies.fit.copies import Copies
 from sim.util.garbage_collection import fewer_collections
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-MOST_PODS = 100_000  # in further copies, unless the user says how many to try
-_BESIDE_THE_POINT = re.compile("runs? for ever|the input has no pods")  # of a run's warnings
+MOST_PODS = 100_000  # Without `max_copies`, counting stops when the copies have this many pods.
+# These warnings about the input matter to a run, but not to a cluster in which nothing finishes.
+_IRRELEVANT_WARNINGS = re.compile("runs? for ever|the input has no pods")
 
 
 class Fit:
@@ -118,14 +119,19 @@ def fit(
 
 
 def _study(
-    workloads: tuple[Any, ...], experiment: Experiment, seed: int, preempt: bool, most: int | None
+    workloads: tuple[Any, ...],
+    experiment: Experiment,
+    seed: int,
+    preempt: bool,
+    max_copies: int | None,
 ) -> Data:
+    """Add the workloads, and then copies of them until one fails. Return the summary."""
     cluster = FrozenCluster(experiment, seed)
     store, ledger = cluster.world.store, cluster.world.ledger
-    pending = sorted(key for key, pod in store.pods.items() if not pod.node)
-    no_nodes = InputError(f"{', '.join(experiment.sources[:3]) or 'into'}: has no nodes")
+    already_pending = sorted(key for key, pod in store.pods.items() if not pod.node)
+    no_nodes = f"{', '.join(experiment.sources[:3]) or 'into'}: has no nodes"
     if not (store.all(Node) or store.unlimited):
-        raise no_nodes
+        raise InputError(no_nodes)
     if cluster.time:
         ledger.warn(f"the cluster is taken as it is at {format_duration(cluster.time / SECOND)}")
     if strays := cluster.world.controllers.watchdog.strays:
@@ -137,86 +143,95 @@ def _study(
     queued = {pod for pod in pods if pod.admission_request or pod.gated}
     if store.unlimited and not queued:
         raise InputError(f"{no_nodes}, and no queue takes these pods: nothing would limit them")
-    first = _settled(cluster, pods, set(pods), preempt)
-    admission_requests = {pod.admission_request for pod in queued if pod.admission_request}
-    held = {
-        pod
-        for admission_request in admission_requests
-        for each in admission_request.waiting.values()
-        for pod in each
-    }
-    admitted = {pod: not (pod in held or pod.gated) for pod in queued}
+    first = _outcome(cluster, pods, set(pods), preempt)
+    admitted = _admitted(queued)
     summary: Data = {
         "format": 1,
         "fits": first.fits,
         "preempt": preempt,
         "nodes": len(store.all(Node)),
         "pods": [
-            _row(pod, titles[pod], store, first.refusals) | {"admitted": admitted.get(pod)}
+            _pod_row(pod, titles[pod], store, first.pending.get(pod), admitted.get(pod))
             for pod in pods
         ],
         "victims": [
             {"pod": v.key, "workload": v.shape.workload, "priority": v.priority, "node": v.node}
             for v in first.victims
         ],
-        "already_pending": pending,
+        "already_pending": already_pending,
+        "resources": _resources(cluster, copied or pods),
     }
-    summary["resources"] = _resources(cluster, copied or pods)
-    most = max(1, MOST_PODS // max(1, len(copied))) if most is None else most
-    more, last, own = 0, first, set(pods)
-    while last.fits and copied and more < most:
-        made = copies.add(more + 2)
-        own.update(made)
-        last = _settled(cluster, made, own, preempt)
-        more += last.fits
-    cause, message = (None, None) if last.fits else last.cause
+    if max_copies is None:
+        max_copies = max(1, MOST_PODS // max(1, len(copied)))
+    more_copies, last, added = 0, first, set(pods)
+    while last.fits and copied and more_copies < max_copies:
+        new_pods = copies.add(more_copies + 2)
+        added.update(new_pods)
+        last = _outcome(cluster, new_pods, added, preempt)
+        if last.fits:
+            more_copies += 1
+    cause, message = last.runs_out or (None, None)
     return summary | {
-        "more_copies": more,
+        "more_copies": more_copies,
         "pods_in_a_copy": len(copied),
         "runs_out": cause,
         "message": message,
-        "warnings": [text for text in ledger.warnings if not _BESIDE_THE_POINT.search(text)],
+        "warnings": [text for text in ledger.warnings if not _IRRELEVANT_WARNINGS.search(text)],
     }
 
 
 @dataclasses.dataclass(frozen=True)
 class _Outcome:
-    fits: bool
-    refusals: dict[Pod, tuple[str, str]]
+    """What became of the pods of one copy."""
+
+    pending: dict[Pod, PendingReason]
     victims: list[Pod]
-    cause: tuple[str, str] = ("", "")
+    runs_out: PendingReason | None = None  # It is the main reason, if the copy does not fit.
+
+    @property
+    def fits(self) -> bool:
+        return self.runs_out is None
 
 
-def _settled(cluster: FrozenCluster, pods: list[Pod], own: set[Pod], preempt: bool) -> _Outcome:
-    """Of pods that have had their first try."""
-    before = cluster.refusals(pods)
+def _outcome(cluster: FrozenCluster, pods: list[Pod], added: set[Pod], preempt: bool) -> _Outcome:
+    """Let the cluster settle after these pods' first try. No pod in `added` may be preempted."""
+    before = cluster.pending_reasons(pods)
     if not before and not cluster.victims:
-        return _Outcome(True, {}, [])
+        return _Outcome({}, [])
     cluster.settle()
-    after = cluster.refusals([pod for pod in pods if not pod.gone])
-    after |= dict.fromkeys(
-        (pod for pod in pods if pod.gone), ("", "it is preempted by another of these pods")
-    )
+    after = cluster.pending_reasons([pod for pod in pods if not pod.gone])
+    preempted = PendingReason("", "it is preempted by another of these pods")
+    after |= {pod: preempted for pod in pods if pod.gone}
     victims, cluster.victims = cluster.victims, []
-    if not after and own.isdisjoint(victims) and (preempt or not victims):
-        return _Outcome(True, {}, victims)
-    causes = Counter(each for each in after.values() if each[0])
-    causes = causes or Counter(each for each in before.values() if each[0])
-    unknown = next(iter(after.values()), ("", "there is room only if pods are preempted"))[1]
-    return _Outcome(
-        False, after, victims, max(causes, key=causes.__getitem__, default=(unknown,) * 2)
-    )
+    if not after and added.isdisjoint(victims) and (preempt or not victims):
+        return _Outcome({}, victims)
+    for reasons in (after, before):
+        if counts := Counter(reason for reason in reasons.values() if reason.cause):
+            return _Outcome(after, victims, max(counts, key=counts.__getitem__))
+    messages = (reason.message for reason in after.values())
+    message = next(messages, "there is room only if pods are preempted")
+    return _Outcome(after, victims, PendingReason(message, message))
 
 
-def _row(pod: Pod, title: str, store: Store, refusals: dict[Pod, tuple[str, str]]) -> Data:
-    node = None if pod in refusals else store.all(Node).get(pod.node or "")
+def _admitted(queued: set[Pod]) -> dict[Pod, bool]:
+    """Tell, for each pod that goes through a queue, whether the queue has let it in."""
+    requests = {pod.admission_request for pod in queued if pod.admission_request}
+    held = {pod for request in requests for pods in request.waiting.values() for pod in pods}
+    return {pod: not (pod in held or pod.gated) for pod in queued}
+
+
+def _pod_row(
+    pod: Pod, title: str, store: Store, pending: PendingReason | None, admitted: bool | None
+) -> Data:
+    node = None if pending else store.all(Node).get(pod.node or "")
     return {
         "pod": pod.key,
         "workload": title,
-        "node": None if pod in refusals else pod.node,
-        "pool": node and node.pool,
-        "zone": (node and node.zone) or None,
-        "message": refusals[pod][1] if pod in refusals else None,
+        "node": None if pending else pod.node,
+        "pool": node.pool if node else None,
+        "zone": node.zone if node and node.zone else None,
+        "message": pending.message if pending else None,
+        "admitted": admitted,
     }
 
 

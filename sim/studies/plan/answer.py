@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -14,6 +13,7 @@ import msgspec
 
 from sim.results.folder import staged
 from sim.results.metrics.plain import Data
+from sim.results.saved import read_head
 from sim.runtime.result import Result
 from sim.runtime.running import Experiment
 from sim.studies.plan.dump_pods import UnplaceableDumpPod, without_dump_pods
@@ -132,16 +132,9 @@ class Plan:
         return page.fragment(*plan_page.overview(self._summary))
 
 
-class _Head(msgspec.Struct):
-    kind: str
-    format: int
-
-
 def _holds_plan(folder: Path) -> bool:
-    with suppress(OSError, msgspec.DecodeError):
-        head = msgspec.json.decode((folder / _INDEX).read_bytes(), type=_Head)
-        return head.kind == KIND and head.format <= FORMAT
-    return False
+    head = read_head(folder / _INDEX)
+    return head is not None and head.kind == KIND and head.format <= FORMAT
 
 
 def _frame(rows: list[Data], columns: list[str] | None = None) -> DataFrame:

@@ -67,7 +67,7 @@ class Losses:
             )
 
     def cases(self, inputs: Inputs) -> dict[str, Inputs]:
-        """Make an input for each loss, by its name. The one that loses nothing has the empty name."""
+        """Make an input for each loss, by name. The one with no loss has the empty name."""
         if any(event.spec.actions[0] in _DISRUPTIONS for event in inputs.recipe.events):
             inputs = Inputs(_with_endless_retries(inputs.recipe))
         if not (self.zone or self.nodes):
@@ -118,7 +118,7 @@ def inputs_by_case(inputs: Inputs) -> dict[str, Inputs]:
 
 
 def _with_endless_retries(loaded: LoadedInputs) -> LoadedInputs:
-    """Make Jobs retry for ever. One that gave up would need no room, and too few nodes would pass."""
+    """Make Jobs retry for ever. One that gave up would need no room, so too few nodes pass."""
     events = [
         dataclasses.replace(each, documents=tuple(map(_retrying, each.documents)))
         for each in loaded.events

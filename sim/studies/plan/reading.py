@@ -63,7 +63,7 @@ def violations_of(readings: Iterable[Reading]) -> list[Violation]:
 
 @dataclass(frozen=True)
 class Reader:
-    """The `measure` of a plan's sweep. It gives a Reading, as plain data, for each case of a run."""
+    """The `measure` of a plan's sweep. It gives each case of a run a Reading, as plain data."""
 
     requirements: tuple[str, ...]
     set_aside: tuple[UnplaceableDumpPod, ...]

@@ -65,7 +65,7 @@ class Search:
         return self._improve(_Stage(enough, screen, False), start, ample)
 
     def around(self, sizes: Sizes, sign: int) -> list[Sizes]:
-        """List a few smaller sizes (`sign` is -1) or larger ones (1), with the pools in proportion."""
+        """List a few smaller (`sign` is -1) or larger (1) sizes, with the pools in proportion."""
         step = max(_CURVE_STEP, 1 / max(1, *sizes))
         shape = sizes if any(sizes) else (1,) * len(sizes)
         points = [
@@ -109,7 +109,7 @@ class Search:
             order = sorted(order, key=grew.__getitem__)
 
     def _trades(self, sizes: Sizes, ample: Sizes) -> Iterator[Sizes]:
-        """For several sizes of the dearer of two pools, give the other all that still saves money."""
+        """For sizes of the dearer of two pools, give the other all that still saves money."""
         prices = self._prices
         saving = self._cost(sizes) * _LEAST_SAVING if sum(sizes) > _LARGE else 0
         for pair in combinations(range(len(sizes)), 2):
