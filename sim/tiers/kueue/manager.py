@@ -1,4 +1,4 @@
-"""A workload's life: it waits, is admitted, is perhaps evicted, and ends."""
+"""The life of a workload: it is submitted, waits, is admitted, is perhaps evicted, and ends."""
 
 from __future__ import annotations
 
@@ -10,228 +10,259 @@ from sim.engine.api.admission_hook import AdmissionHook, AdmissionRequest, Answe
 from sim.engine.api.store import Store
 from sim.engine.clock import ADMISSION, CONTROLLER
 from sim.engine.ledger import EVICTED
+from sim.objects.kinds.frameworks import FrameworkJob
 from sim.objects.kinds.policy import Namespace
 from sim.objects.kinds.workloads import CronJob
 from sim.objects.meta import QUEUE, Find, KubeObject
 from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import NEVER
-from sim.tiers.kueue import dumps, intake, preview
-from sim.tiers.kueue.job_pods import JobPods
-from sim.tiers.kueue.kinds import PRIORITY_CLASS
-from sim.tiers.kueue.loops import Loops
-from sim.tiers.kueue.objects import KINDS, Objects
-from sim.tiers.kueue.pod_jobs import POD_KINDS, PodJobs
-from sim.tiers.kueue.readiness import Readiness
+from sim.tiers.kueue import dumps
+from sim.tiers.kueue.api.kinds import PRIORITY_CLASS
+from sim.tiers.kueue.api.pending_reasons import Obstacle, PendingReason
+from sim.tiers.kueue.cache.cache import KINDS, Cache
+from sim.tiers.kueue.cache.state import Flavors, Workload, sizes
+from sim.tiers.kueue.jobs import intake
+from sim.tiers.kueue.jobs.eviction_loops import EvictionLoopGuard
+from sim.tiers.kueue.jobs.pod_integration import POD_KINDS, PodIntegration, admission_request_of
+from sim.tiers.kueue.jobs.readiness import Readiness
+from sim.tiers.kueue.jobs.workload_pods import WorkloadPods
+from sim.tiers.kueue.preview import preview_pod, preview_workload
 from sim.tiers.kueue.results.records import JobRecord
-from sim.tiers.kueue.scheduler import Scheduler
-from sim.tiers.kueue.workload import NO_QUOTA, Flavors, Workload, sizes
+from sim.tiers.kueue.scheduler.scheduler import Scheduler
 
 
 class Manager(AdmissionHook):
+    """Kueue's controller manager, which is the store's admission hook.
+
+    It does nothing until the store has one of Kueue's objects. Calls from controllers only
+    change its state. Once in each instant with changes, `_work` queues the new workloads and
+    runs the scheduler.
+    """
+
     def __init__(self, store: Store) -> None:
         self._store, self.clock = store, store.clock
-        self.objects = Objects(store)
-        self.intake = intake.Intake(store, self.objects)
-        self.workloads: dict[AdmissionRequest | None, Workload] = {}
-        self.pod_jobs = PodJobs(store, self)
-        self.readiness = Readiness(store, self)
-        self.loops = Loops(store, self.enqueue)
-        self.pods = JobPods(store)
-        self._fresh: list[Workload] = []
-        self._listed: dict[str, int] = {}  # the place of each object in this instant's input
-        self._turns = itertools.count()
-        self._scheduler = Scheduler(store, self)
-        self._stale = self._awake = False
+        self.cache = Cache(store)
+        self.intake = intake.Intake(store, self.cache)
+        self.workloads: dict[AdmissionRequest, Workload] = {}
+        self.pod_integration = PodIntegration(store, self.cache, self)
+        self.loop_guard = EvictionLoopGuard(store, self.enqueue)
+        self.readiness = Readiness(store, self.cache, self.loop_guard, self)
+        self.pods = WorkloadPods(store)
+        self._new: list[Workload] = []
+        # This has the place of each object in this instant's input.
+        self._input_order: dict[str, int] = {}
+        self._sequence = itertools.count()
+        self._scheduler = Scheduler(store, self.cache, self.readiness, self)
+        self._stale = False  # Kueue's objects have changed since the cache was read.
+        self._work_due = False  # A call of `_work` is due or is running.
         store.watch((*KINDS, Namespace), self._object_changed)
 
-    # What the makers of pods ask
+    # The admission hook, which controllers call
 
     def check(self, job: KubeObject, find: Find) -> None:
         intake.check(job, find)
 
     def applied(self, objects: Sequence[Any]) -> None:
         if self.active:
-            for each in filter(None, objects):
-                kind = type(each).__name__ if isinstance(each, KubeObject) else "Pod"
-                key = f"{kind}/{each.metadata.namespace or 'default'}/{each.metadata.name}"
-                self._listed[key] = next(self._turns)
-                if isinstance(each, CronJob):
-                    self.intake.note_cron_job(each)
-            self.loops.progress()
+            for applied in filter(None, objects):
+                kind = type(applied).__name__ if isinstance(applied, KubeObject) else "Pod"
+                key = f"{kind}/{applied.metadata.namespace or 'default'}/{applied.metadata.name}"
+                self._input_order[key] = next(self._sequence)
+                if isinstance(applied, CronJob):
+                    self.intake.warn_of_cron_job(applied)
+            self.loop_guard.note_progress()
             self.wake()
 
-    def answer(self, admission_request: AdmissionRequest) -> Answer:
+    def answer(self, request: AdmissionRequest) -> Answer:
+        """Return whether the job would be queued, and warn if it names a queue in vain."""
         self.refresh()
-        answer, why = self.intake.verdict(admission_request)
+        answer, why = self.intake.classify(request)
         if why:
-            self._store.ledger.warn(
-                f"names a queue but runs unqueued: {why}", admission_request.key
-            )
+            self._store.ledger.warn(f"names a queue but runs unqueued: {why}", request.key)
         return answer
 
-    def submit(self, admission_request: AdmissionRequest) -> Answer:
+    def submit(self, request: AdmissionRequest) -> Answer:
         if not self.active:
-            if QUEUE in admission_request.meta.labels or admission_request.kind == "Workload":
+            if QUEUE in request.meta.labels or request.kind == "Workload":
                 text = "names a queue, but the input has none of Kueue's queues: it is not queued"
-                self._store.ledger.warn(text, admission_request.key)
+                self._store.ledger.warn(text, request.key)
             return Answer.FREE
-        if (answer := self.answer(admission_request)) is not Answer.QUEUED:
+        if (answer := self.answer(request)) is not Answer.QUEUED:
             return answer
-        clock, ledger, dated = (
-            self.clock,
-            self._store.ledger,
-            admission_request.meta.creation_timestamp,
-        )
-        name = ledger.qualified(f"{admission_request.key}/{admission_request.part}".rstrip("/"))
-        pods = sum(each.size for each in admission_request.pod_sets)
-        record = JobRecord(name, "", pods, clock.now, self.intake.copied_labels(admission_request))
+        clock, ledger, date = (self.clock, self._store.ledger, request.meta.creation_timestamp)
+        name = ledger.qualified(f"{request.key}/{request.part}".rstrip("/"))
+        pods = sum(each.size for each in request.pod_sets)
+        record = JobRecord(name, "", pods, clock.now, self.intake.copied_labels(request))
         ledger.records[JobRecord].append(record)
-        created = min(clock.now, dated - clock.origin) if dated else clock.now
-        workload = self.workloads[admission_request] = Workload(
-            admission_request, record, (created, next(self._turns))
+        created = min(clock.now, date - clock.origin) if date else clock.now
+        workload = self.workloads[request] = Workload(
+            request, record, (created, next(self._sequence))
         )
-        workload.dumped = self.intake.dumped_workload(admission_request)
-        self.intake.note_unmodelled(admission_request)
-        self.loops.came(admission_request)
+        workload.dumped = self.intake.dumped_workload(request)
+        self.intake.warn_of_unmodelled(request)
+        self.loop_guard.submitted(request)
         self.intake.read(workload)
-        if admission_request.running or dumps.admission_of(workload).data:
-            self._take_over(workload)
+        if request.running or dumps.admission_of(workload).data:
+            self._admit_dumped(workload)
         else:
-            self._fresh.append(workload)
+            self._new.append(workload)
         self.wake()
         return answer
 
-    def update(self, admission_request: AdmissionRequest) -> None:
+    def update(self, request: AdmissionRequest) -> None:
         self.refresh()
-        workload = self.workloads[admission_request]
-        if admission_request.kind == "Workload":
-            workload.dumped = admission_request.source
-        resized = sizes(workload.pod_sets) != sizes(admission_request.pod_sets)
+        workload = self.workloads[request]
+        if request.kind == "Workload" and isinstance(request.source, FrameworkJob):
+            workload.dumped = request.source
+        resized = sizes(workload.pod_sets) != sizes(request.pod_sets)
         if resized and workload.admitted:
             self.evict(workload, EVICTED)
-        self._leave_line(workload)
-        if resized:  # Kueue makes its Workload afresh
+        self._dequeue(workload)
+        if resized:  # Kueue replaces the job's Workload.
             workload.read_pod_sets()
-            workload.record.pods = sum(workload.asked)
-        workload.pod_sets = admission_request.pod_sets
-        self._review(workload)
+            workload.record.pods = sum(workload.wanted_counts)
+        workload.pod_sets = request.pod_sets
+        self._reconcile(workload)
 
-    def expect_pod(self, admission_request: AdmissionRequest, pod: Pod, pod_set: int) -> None:
-        self.pods.expect_pod(self.workloads[admission_request], pod, pod_set)
+    def expect_pod(self, request: AdmissionRequest, pod: Pod, pod_set: int) -> None:
+        self.pods.expect_pod(self.workloads[request], pod, pod_set)
 
-    def make(self, admission_request: AdmissionRequest) -> list[Pod]:
-        return self.pods.make(self.workloads[admission_request])
+    def make(self, request: AdmissionRequest) -> list[Pod]:
+        return self.pods.make(self.workloads[request])
 
-    def adopt(self, admission_request: AdmissionRequest, pod: Pod, pod_set: int) -> None:
-        self.pods.adopt(self.workloads[admission_request], pod, pod_set)
+    def adopt(self, request: AdmissionRequest, pod: Pod, pod_set: int) -> None:
+        """Count a pod that is already running among the job's pods."""
+        self.pods.adopt(self.workloads[request], pod, pod_set)
         self.readiness.changed(pod)
 
-    def withdraw(self, admission_request: AdmissionRequest, keep: Sequence[int]) -> list[Pod]:
-        return self.pods.withdraw(self.workloads[admission_request], keep)
+    def withdraw(self, request: AdmissionRequest, keep: Sequence[int]) -> list[Pod]:
+        return self.pods.withdraw(self.workloads[request], keep)
 
     def preview(self, pod: Pod) -> Pod:
-        return preview.flavored(self, pod)
+        workload = self.workload_of(pod)
+        if workload is None:
+            return pod
+        return preview_pod(pod, workload, self.pods, self.cache.policy.strategies)
 
-    def shrink(self, admission_request: AdmissionRequest, pod_set: int, size: int) -> None:
-        workload = self.workloads[admission_request]
-        if size >= workload.asked[pod_set]:
+    def workload_of(self, pod: Pod) -> Workload | None:
+        """Return the pod's workload or, if the pod is not in the run, the one that it
+        would have.
+        """
+        request = pod.admission_request
+        if pod.uid >= 0 or not self.active:
+            return self.workloads.get(request) if request else None
+        self.refresh()
+        request = request or admission_request_of(pod)
+        return preview_workload(request, self.workloads.values(), self.intake, self.clock.now)
+
+    def shrink(self, request: AdmissionRequest, pod_set: int, size: int) -> None:
+        workload = self.workloads[request]
+        if size >= workload.wanted_counts[pod_set]:
             return
-        self._leave_line(workload)
-        workload.asked[pod_set], workload.alike = size, None
+        self._dequeue(workload)
+        workload.wanted_counts[pod_set], workload.cached_key = size, None
         if workload.flavors is None:
             self.enqueue(workload)
         elif size < workload.counts[pod_set]:
-            self._hold(workload, -1)
+            self._account(workload, -1)
             workload.counts = [*workload.counts[:pod_set], size, *workload.counts[pod_set + 1 :]]
             workload.usage = workload.usage_of(workload.flavors, workload.counts)
-            self._hold(workload, 1)
+            self._account(workload, 1)
 
-    def release(self, admission_request: AdmissionRequest, finished: bool) -> None:
-        workload = self.workloads.pop(admission_request)
+    def release(self, request: AdmissionRequest, finished: bool) -> None:
+        workload = self.workloads.pop(request)
         self.pods.withdraw(workload, ())
-        self._leave_line(workload)
+        self._dequeue(workload)
         if workload.admitted:
-            self._hold(workload, -1)
+            self._account(workload, -1)
         elif workload.queue:
-            self._scheduler.touch(workload.queue)
+            self._scheduler.mark_changed(workload.queue)
         workload.record.ended, workload.record.finished = self.clock.now, finished
         self.readiness.forget(workload)
-        self.loops.left(admission_request, finished)
+        self.loop_guard.released(request, finished)
 
     # Waiting
 
-    def _review(self, workload: Workload) -> None:
-        """After a change of its job or of Kueue's objects. It is in no line."""
+    def _reconcile(self, workload: Workload) -> None:
+        """Requeue or evict a workload after its job or Kueue's objects changed. It must not be
+        queued.
+        """
         self.intake.read(workload)
-        local, queue = self.objects.local.get(workload.local_queue), workload.queue
+        local, queue = self.cache.local_queues.get(workload.local_queue), workload.queue
         stops = [each.spec.stop_policy for each in (local, queue) if each]
         if not workload.admitted:
             self.enqueue(workload)
         elif "HoldAndDrain" in stops or not workload.active:
             self.evict(workload, EVICTED)
         elif queue:
-            self._scheduler.touch(queue, freed=True)
+            self._scheduler.mark_changed(queue, freed=True)
 
-    def obstacle(self, workload: Workload) -> tuple[str, str] | None:
-        """What keeps it out of line: a few words, and a sentence."""
-        local, queue = self.objects.local.get(workload.local_queue), workload.queue
+    def obstacle(self, workload: Workload) -> Obstacle | None:
+        """Return what keeps the workload out of its ClusterQueue, if anything does."""
+        local, queue = self.cache.local_queues.get(workload.local_queue), workload.queue
         if not workload.active:
-            return "deactivated", "its Workload is not active"
-        if workload.classless:
+            return Obstacle(PendingReason.DEACTIVATED, "its Workload is not active")
+        if workload.lacks_priority_class:
             name = workload.admission_request.meta.labels[PRIORITY_CLASS]
-            return "no such priority class", f"there is no WorkloadPriorityClass {name}"
+            text = f"there is no WorkloadPriorityClass {name}"
+            return Obstacle(PendingReason.NO_PRIORITY_CLASS, text)
         if local is None or queue is None:
-            return "no such queue", self.intake.no_queue(workload.local_queue)
+            return Obstacle(PendingReason.NO_QUEUE, self.intake.why_no_queue(workload.local_queue))
         if local.spec.stop_policy != "None":
-            return "queue is stopped", f"LocalQueue {local.key} is stopped"
-        if not queue.active:
-            cause = "queue is inactive" if queue.fault else "queue is stopped"
-            return cause, f"ClusterQueue {queue.name} {queue.fault or 'is stopped'}"
-        if not self.objects.takes_from(queue, workload.namespace):
+            return Obstacle(PendingReason.QUEUE_STOPPED, f"LocalQueue {local.key} is stopped")
+        if queue.inactive_reason:
+            text = f"ClusterQueue {queue.name} {queue.inactive_reason}"
+            return Obstacle(PendingReason.QUEUE_INACTIVE, text)
+        if queue.spec.stop_policy != "None":
+            return Obstacle(PendingReason.QUEUE_STOPPED, f"ClusterQueue {queue.name} is stopped")
+        if not self.cache.selects_namespace(queue, workload.namespace):
             text = f"the namespaceSelector of ClusterQueue {queue.name} leaves out its namespace"
             if queue.spec.namespace_selector is None:
                 text = f"ClusterQueue {queue.name} has no namespaceSelector; {{}} selects them all"
-            return "namespace is not selected", text
-        return workload.held or self.loops.hold(workload)
+            return Obstacle(PendingReason.NAMESPACE_NOT_SELECTED, text)
+        return workload.held_by or self.loop_guard.obstacle(workload)
 
     def enqueue(self, workload: Workload) -> None:
-        if (
-            workload.in_line
-            or workload.admitted
-            or workload.admission_request not in self.workloads
-        ):
+        """Add a waiting workload to its ClusterQueue, or else record what keeps it out."""
+        if workload.queued or workload.admitted or workload.admission_request not in self.workloads:
             return
         queue = self.intake.find_queue(workload)
         obstacle = self.obstacle(workload)
-        self.pods.blame(workload, obstacle[0] if obstacle else NO_QUOTA)
+        self.pods.set_pending_reason(
+            workload, obstacle.reason if obstacle else PendingReason.NO_QUOTA
+        )
         if queue and not obstacle:
-            workload.in_line = True
-            # Others' borrowing can give a newcomer victims that those like it did not have.
-            queue.line.add(workload, retry=queue.spec.preemption.reclaim_within_cohort != "Never")
-            self._scheduler.touch(queue)
+            workload.queued = True
+            # Other queues' borrowing can give a new workload victims that its class did not have.
+            queue.pending.add(
+                workload, retry=queue.spec.preemption.reclaim_within_cohort != "Never"
+            )
+            self._scheduler.mark_changed(queue)
 
-    def set_aside(self, workload: Workload, why: tuple[str, str], span: int) -> None:
-        def bring_back(_: Any) -> None:
-            workload.held = None
+    def hold_back(self, workload: Workload, obstacle: Obstacle, duration: int) -> None:
+        """Keep the workload out of its ClusterQueue for a while."""
+
+        def requeue(_: None) -> None:
+            workload.held_by = None
             self.enqueue(workload)
 
-        self._leave_line(workload)
-        workload.held = why
-        self.clock.at(self.clock.now + span, CONTROLLER, bring_back)
+        self._dequeue(workload)
+        workload.held_by = obstacle
+        self.clock.at(self.clock.now + duration, CONTROLLER, requeue)
 
-    def _leave_line(self, workload: Workload) -> None:
-        if workload.in_line and workload.queue:
-            workload.in_line = False
-            workload.queue.line.remove(workload)
+    def _dequeue(self, workload: Workload) -> None:
+        if workload.queued and workload.queue:
+            workload.queued = False
+            workload.queue.pending.remove(workload)
 
     # Admission and eviction
 
-    def _take_over(self, workload: Workload) -> None:
-        """It holds quota already, whether or not that fits."""
-        local, clock = self.objects.local.get(workload.local_queue), self.clock
+    def _admit_dumped(self, workload: Workload) -> None:
+        """Admit a workload that was running in a dump, whether or not its quota has room."""
+        local, clock = self.cache.local_queues.get(workload.local_queue), self.clock
         name = dumps.admission_of(workload).at("clusterQueue").data
         name = str(name or (local.spec.cluster_queue if local else ""))
-        workload.queue = self.objects.queues.get(name)
+        workload.queue = self.cache.queues.get(name)
         if workload.queue is None:
             text = "is running, but its queue is not in the input: it uses no quota"
             self._store.ledger.warn(text, workload.admission_request.key)
@@ -239,91 +270,105 @@ class Manager(AdmissionHook):
             True,
             self._store.ledger.qualified(name),
         )
-        if dated := dumps.admitted_at(workload):
-            workload.ran = max(0, clock.origin - dated)  # before the run began
-        self.admit(workload, *dumps.recorded(workload, workload.queue))
-        workload.admitted_at = dated - clock.origin if dated else workload.created[0]
+        if date := dumps.admitted_at(workload):
+            # It ran this long before the run began.
+            workload.time_admitted = max(0, clock.origin - date)
+        self.admit(workload, *dumps.flavors_and_counts(workload, workload.queue))
+        workload.admitted_at = date - clock.origin if date else workload.created[0]
         for pod, pod_set in workload.admission_request.running.items():
             self.adopt(workload.admission_request, pod, pod_set)
-        self._fresh.append(workload)
+        self._new.append(workload)
 
     def admit(self, workload: Workload, flavors: Flavors, counts: Sequence[int]) -> None:
-        self._leave_line(workload)
-        admission_request, record, now = workload.admission_request, workload.record, self.clock.now
+        """Give the workload its quota, and tell its job, which then makes its pods."""
+        self._dequeue(workload)
+        request, record, now = workload.admission_request, workload.record, self.clock.now
         workload.flavors, workload.counts = flavors, counts
         workload.usage = workload.usage_of(flavors, counts)
-        workload.admitted_at, workload.turn = now, next(self._turns)
-        self._hold(workload, 1)
+        workload.admitted_at, workload.admission_number = now, next(self._sequence)
+        self._account(workload, 1)
         record.admitted = min(record.admitted, now)
         record.flavors = tuple(dict.fromkeys(flavor for flavor, _ in workload.usage))
-        if counts != workload.asked:
-            self.pods.blame(workload, "admitted in part")
-        admission_request.granted = tuple(counts)
+        if counts != workload.wanted_counts:
+            self.pods.set_pending_reason(workload, PendingReason.PARTLY_ADMITTED)
+        request.granted = tuple(counts)
         self.readiness.admitted(workload)
-        admission_request.on_change()
+        request.on_change()
 
     def evict(self, workload: Workload, outcome: str, by: Workload | None = None) -> None:
-        admission_request = workload.admission_request
-        self._hold(workload, -1)
-        workload.flavors, workload.usage, admission_request.granted = None, {}, None
+        """Take the workload's quota and pods away, and queue it again. `by` is its preemptor, if
+        any.
+        """
+        request = workload.admission_request
+        self._account(workload, -1)
+        workload.flavors, workload.usage, request.granted = None, {}, None
         workload.record.evictions += 1
         self.readiness.forget(workload)
         if by:
-            self.loops.strike(workload, "is admitted and preempted again and again")
+            self.loop_guard.record(workload, "is admitted and preempted again and again")
         self.enqueue(workload)
-        self.pods.evict(workload, outcome, by, recall=admission_request.kind not in POD_KINDS)
-        admission_request.on_change()
+        self.pods.evict(workload, outcome, by, recall=request.kind not in POD_KINDS)
+        request.on_change()
 
-    def _hold(self, workload: Workload, sign: int) -> None:
+    def _account(self, workload: Workload, sign: int) -> None:
+        """Count the workload's usage into its queue, or out of it if `sign` is -1."""
         if workload.queue:
-            workload.queue.hold(workload, sign)
-            self._scheduler.touch(workload.queue, freed=sign < 0)
+            workload.queue.account(workload, sign)
+            self._scheduler.mark_changed(workload.queue, freed=sign < 0)
 
     # Catching up with the store
 
     def wake(self) -> None:
-        if not self._awake:
-            self._awake = True
+        """Have `_work` run later in this instant, unless it is already due."""
+        if not self._work_due:
+            self._work_due = True
             self.clock.at(self.clock.now, ADMISSION, self._work)
 
     def _object_changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
         if not self.active and isinstance(new, KINDS):
             self.active = True
-            self.pod_jobs.start()
+            self.pod_integration.start()
             self.readiness.start()
         if self.active:
             self._stale = True
             self.wake()
 
     def refresh(self) -> None:
+        """If Kueue's objects have changed, rebuild the queues and put every workload back into
+        them.
+        """
         if not self._stale:
             return
         self._stale = False
-        self.objects.read()
+        self.cache.read()
         self.pods.forget_flavors()
-        queues, fresh = self.objects.queues, set(self._fresh)
-        self._scheduler.start_over()
+        queues, new = self.cache.queues, set(self._new)
+        self._scheduler.reset()
         for workload in self.workloads.values():
-            workload.in_line = False
+            workload.queued = False
             workload.queue = workload.queue and queues.get(workload.queue.name)
             if workload.admitted:
-                self._hold(workload, 1)
+                self._account(workload, 1)
         for workload in list(self.workloads.values()):
-            if workload not in fresh and workload.admission_request in self.workloads:
-                self._review(workload)
+            if workload not in new and workload.admission_request in self.workloads:
+                self._reconcile(workload)
 
-    def _work(self, _: Any) -> None:
+    def _work(self, _: None) -> None:
+        """Queue this instant's new workloads in the order of the input, and run the scheduler."""
         self.refresh()
-        self.pod_jobs.take_new(self._listed)
-        fresh, self._fresh = self._fresh, []
-        if self._listed:
-            fresh.sort(key=lambda each: self._listed.get(each.admission_request.key, NEVER))
-            self._listed = {}
-        for workload in fresh:
-            if workload.admission_request in self.workloads and not workload.in_line:
-                workload.created = workload.place = workload.created[0], next(self._turns)
-                (self._review if workload.admitted else self.enqueue)(workload)
+        self.pod_integration.submit_new(self._input_order)
+        new, self._new = self._new, []
+        if self._input_order:
+            new.sort(key=lambda each: self._input_order.get(each.admission_request.key, NEVER))
+            self._input_order = {}
+        for workload in new:
+            if workload.admission_request in self.workloads and not workload.queued:
+                workload.created = workload.timestamp = workload.created[0], next(self._sequence)
+                if workload.admitted:
+                    self._reconcile(workload)
+                else:
+                    self.enqueue(workload)
         self._scheduler.run()
-        self._awake = False
-        if self._fresh or self.pod_jobs.has_news:
+        self._work_due = False
+        if self._new or self.pod_integration.has_changes:
             self.wake()

@@ -2,54 +2,55 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
 
-from sim.engine.api.admission_hook import Answer
+from sim.engine.api.admission_hook import AdmissionRequest, Answer
+from sim.objects.kinds.frameworks import FrameworkJob
 from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import NEVER
 from sim.tiers.kueue import dumps
-from sim.tiers.kueue.flavors import assign
-from sim.tiers.kueue.pod_jobs import admission_request_of
+from sim.tiers.kueue.cache.state import Workload, sizes
+from sim.tiers.kueue.jobs.intake import Intake
+from sim.tiers.kueue.jobs.workload_pods import WorkloadPods
 from sim.tiers.kueue.results.records import JobRecord
-from sim.tiers.kueue.workload import Workload, sizes
-
-if TYPE_CHECKING:
-    from sim.tiers.kueue.manager import Manager
+from sim.tiers.kueue.scheduler.flavors import assign
 
 
-def workload_of(manager: Manager, pod: Pod) -> Workload | None:
-    """For a pod that is not in the cluster, one that is not in any line either."""
-    admission_request, now = pod.admission_request, manager.clock.now
-    if pod.uid >= 0 or not manager.active:
-        return manager.workloads.get(admission_request)
-    manager.refresh()
-    admission_request = admission_request or admission_request_of(pod)
-    known = (
-        w
-        for t, w in manager.workloads.items()
-        if t and t.key == admission_request.key and not t.part
-    )
-    if (found := next(known, None)) and sizes(found.pod_sets) == sizes(admission_request.pod_sets):
-        return found
-    if manager.intake.verdict(admission_request)[0] is not Answer.QUEUED:
+def preview_workload(
+    request: AdmissionRequest, submitted: Iterable[Workload], intake: Intake, now: int
+) -> Workload | None:
+    """Return the workload that a request would have, or None if Kueue would not queue it.
+
+    That is the submitted workload of the same job and size, or else a new one in no queue's heap.
+    """
+    for workload in submitted:
+        if workload.admission_request.key == request.key and not workload.admission_request.part:
+            if sizes(workload.pod_sets) == sizes(request.pod_sets):
+                return workload
+            break
+    if intake.classify(request)[0] is not Answer.QUEUED:
         return None
-    workload = Workload(
-        admission_request, JobRecord(admission_request.key, "", 0, now, {}), (now, NEVER)
-    )
-    workload.dumped = admission_request.source if admission_request.kind == "Workload" else None
-    manager.intake.read(workload)
-    manager.intake.find_queue(workload)
+    workload = Workload(request, JobRecord(request.key, "", 0, now, {}), (now, NEVER))
+    if request.kind == "Workload" and isinstance(request.source, FrameworkJob):
+        workload.dumped = request.source
+    intake.read(workload)
+    intake.find_queue(workload)
     return workload
 
 
-def flavored(manager: Manager, pod: Pod) -> Pod:
-    workload = workload_of(manager, pod)
-    if not (workload and workload.queue) or pod in workload.live or workload.queue.fault:
+def preview_pod(
+    pod: Pod, workload: Workload, pods: WorkloadPods, strategies: tuple[str, ...]
+) -> Pod:
+    """Return a copy of a waiting pod with the flavors that its workload is most likely to get."""
+    queue = workload.queue
+    if queue is None or queue.inactive_reason or pod in workload.live_pods:
         return pod
     waiting = workload.admission_request.waiting.items()
-    number = next((number for number, pods in waiting if pod in pods), 0)
-    found = assign(workload, workload.queue, manager.objects.policy.strategies)
-    flavors = found.flavors if found.possible else dumps.recorded(workload, workload.queue)[0]
-    like = Pod(pod.name, manager.pods.flavored(pod.shape, (workload.flavors or flavors)[number]))
-    like.annotations = pod.annotations
-    return like
+    pod_set = next((index for index, members in waiting if pod in members), 0)
+    assignment = assign(workload, queue, strategies)
+    likely = (
+        assignment.flavors if assignment.possible else dumps.flavors_and_counts(workload, queue)[0]
+    )
+    copy = Pod(pod.name, pods.with_flavors(pod.shape, (workload.flavors or likely)[pod_set]))
+    copy.annotations = pod.annotations
+    return copy

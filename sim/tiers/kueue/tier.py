@@ -1,4 +1,4 @@
-"""What Kueue tells the rest of a simulation."""
+"""Kueue as a tier: what it declares, and what it tells the rest of a simulation."""
 
 from __future__ import annotations
 
@@ -9,25 +9,27 @@ from typing import Any
 from sim.engine.ledger import Pending
 from sim.objects.pods.pod import Pod
 from sim.tiers.base import ClusterTier, TierContext
-from sim.tiers.kueue import preview, reasons
-from sim.tiers.kueue.config import Configuration
-from sim.tiers.kueue.job_pods import waiting_pods
+from sim.tiers.kueue import explain
+from sim.tiers.kueue.api.config import Configuration
+from sim.tiers.kueue.api.pending_reasons import MISCONFIGURED
+from sim.tiers.kueue.cache.cache import KINDS
+from sim.tiers.kueue.cache.state import Workload
+from sim.tiers.kueue.jobs.workload_pods import waiting_pods
 from sim.tiers.kueue.manager import Manager
-from sim.tiers.kueue.objects import KINDS
 from sim.tiers.kueue.results.section import QuotaSection
-from sim.tiers.kueue.workload import Workload
-
-_MISTAKES = ("no such queue", "no such priority class", "queue is inactive", "namespace is not")
+from sim.util.text import first_few
 
 
 class Kueue(ClusterTier):
+    """The tier that queues jobs until they get quota. `Manager` does the work."""
+
     title = "Kueue"
     section = QuotaSection()
     kinds = KINDS
     unmodelled_groups = {
         "kueue.x-k8s.io": (
             "topology-aware scheduling, admission checks and MultiKueue are not modelled"
-        ),
+        )
     }
     annotations = ("kueue.x-k8s.io/",)
     configuration_kind = Configuration
@@ -38,55 +40,50 @@ class Kueue(ClusterTier):
         self._manager = context.store.admission_hook = Manager(context.store)
 
     def state(self) -> dict[str, Any]:
-        found, parts = {}, Counter[str]()
+        states, parts = {}, Counter[str]()
         for workload in sorted(self._manager.workloads.values(), key=lambda w: not w.admitted):
-            admission_request, key = workload.admission_request, workload.admission_request.key
-            if admission_request.part:
+            request, key = workload.admission_request, workload.admission_request.key
+            if request.part:
                 key = f"{key}/{parts[key]}"
-                parts[admission_request.key] += 1
+                parts[request.key] += 1
             names = [each.name for each in workload.pod_sets]
-            found[key] = {
+            states[key] = {
                 "admitted": workload.admitted,
                 "clusterQueue": workload.queue.name
                 if workload.admitted and workload.queue
                 else None,
                 "flavors": dict(zip(names, map(dict, workload.flavors or ()), strict=False)),
-                "counts": dict(
-                    zip(names, admission_request.granted or workload.asked, strict=True)
-                ),
+                "counts": dict(zip(names, request.granted or workload.wanted_counts, strict=True)),
                 "labels": dict(workload.record.labels),
             }
-        return {"workloads": found}
+        return {"workloads": states}
 
     def pending(self) -> dict[int, Pending]:
         manager = self._manager
-        waiting = manager.pod_jobs.incomplete()
-        said: dict[Hashable, str] = {}
+        waiting = manager.pod_integration.incomplete()
+        messages: dict[Hashable, str] = {}
         for workload in manager.workloads.values():
             text = "its job was admitted with fewer pods"
             if not workload.admitted:
-                alike = (workload.queue, workload.alike) if workload.in_line else workload
-                text = said[alike] = said.get(alike) or reasons.why(manager, workload)
+                key = (workload.queue, workload.cached_key) if workload.queued else workload
+                text = messages[key] = messages.get(key) or explain.why_pending(manager, workload)
             workload.record.reason = "" if workload.admitted else text
             waiting |= dict.fromkeys(waiting_pods(workload), text)
-        hopeless = {
-            shape: self.context.fits_no_node(Pod(pod.name, manager.pods.at_its_freest(shape)))
+        unplaceable = {
+            shape: self.context.fits_no_node(Pod(pod.name, manager.pods.with_any_flavor(shape)))
             for shape, pod in {pod.shape: pod for pod in waiting}.items()
         }
-        return {pod.uid: Pending(hopeless[pod.shape], text) for pod, text in waiting.items()}
+        return {pod.uid: Pending(unplaceable[pod.shape], text) for pod, text in waiting.items()}
 
     def warnings(self) -> list[str]:
         manager = self._manager
         stuck: dict[str, list[str]] = {}
         for workload in manager.workloads.values():
-            if not workload.admitted and (text := _mistake(manager, workload)):
+            if not workload.admitted and (text := _why_never_admitted(manager, workload)):
                 stuck.setdefault(text, []).append(workload.record.name)
-        for pod, text in manager.pod_jobs.incomplete().items():
+        for pod, text in manager.pod_integration.incomplete().items():
             stuck.setdefault(text, []).append(f"Pod/{pod.key}")
-        return [
-            f"{first}{f' and {len(rest):,} more' * bool(rest)}: not admitted: {text}"
-            for text, (first, *rest) in stuck.items()
-        ]
+        return [f"{first_few(names, 1)}: not admitted: {text}" for text, names in stuck.items()]
 
     def uncreated_pods(self) -> Iterator[Pod]:
         workloads = self._manager.workloads.values()
@@ -94,20 +91,20 @@ class Kueue(ClusterTier):
 
     def explain(self, pod: Pod) -> list[str]:
         manager = self._manager
-        if workload := preview.workload_of(manager, pod):
-            return list(reasons.lines(manager, workload))
-        problem = manager.pod_jobs.incomplete().get(pod)
+        if workload := manager.workload_of(pod):
+            return list(explain.describe(manager, workload))
+        problem = manager.pod_integration.incomplete().get(pod)
         if pod.uid < 0 and pod.admission_request and manager.active:
-            problem = manager.intake.verdict(pod.admission_request)[1]
+            problem = manager.intake.classify(pod.admission_request)[1]
         return [f"It has no Workload: {problem}"] if problem else []
 
 
-def _mistake(manager: Manager, workload: Workload) -> str:
-    """Why no amount of waiting would let it in."""
-    if workload.cause.startswith(_MISTAKES):
-        return reasons.why(manager, workload)
-    if (queue := workload.queue) and (resource := reasons.oversized(workload, queue)):
-        if resource not in queue.choices:
+def _why_never_admitted(manager: Manager, workload: Workload) -> str:
+    """Say why no amount of waiting would admit the workload, or return no text."""
+    if workload.pending_reason in MISCONFIGURED:
+        return explain.why_pending(manager, workload)
+    if (queue := workload.queue) and (resource := explain.oversized_resource(workload, queue)):
+        if resource not in queue.flavors_of:
             return f"ClusterQueue {queue.name} has no quota for {resource}"
         return f"it needs more {resource} than ClusterQueue {queue.name} can ever have"
     return ""

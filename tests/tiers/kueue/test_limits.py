@@ -56,8 +56,8 @@ jobs = st.fixed_dictionaries(
 @contextmanager
 def without_the_bound():
     with (
-        mock.patch("sim.tiers.kueue.flavors.reach", return_value=2**63),
-        mock.patch("sim.tiers.kueue.scheduler._fails_unnoticed", return_value=False),
+        mock.patch("sim.tiers.kueue.scheduler.flavors.max_available", return_value=2**63),
+        mock.patch("sim.tiers.kueue.scheduler.scheduler._fails_unnoticed", return_value=False),
     ):
         yield
 
@@ -166,7 +166,7 @@ def test_a_long_line_of_unlike_jobs_admits_what_trying_each_would(draw, policy, 
         return simulation.result().workloads[["admitted_seconds", "evictions"]].values.tolist()
 
     by_columns = admissions()
-    with mock.patch("sim.tiers.kueue.line.FEW", 1000):
+    with mock.patch("sim.tiers.kueue.queue.pending.SHORT_QUEUE", 1000):
         assert admissions() == by_columns
 
 

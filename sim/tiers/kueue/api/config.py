@@ -1,4 +1,4 @@
-"""Kueue's Configuration, and what it means."""
+"""Kueue's own Configuration, and the Policy to which every kind of configuration is reduced."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from sim.objects.names import check_label_key
 from sim.objects.values.duration import MINUTE, Duration
 from sim.objects.values.selectors import LabelSelector
 
-# Kueue's name for each framework, and its kind.
+# This maps Kueue's name for each framework to its kind.
 FRAMEWORKS = {
     "batch/job": "Job",
     "ray.io/rayjob": "RayJob",
@@ -37,7 +37,7 @@ FRAMEWORKS = {
     "leaderworkerset.x-k8s.io/leaderworkerset": "LeaderWorkerSet",
 }
 FINAL_SHARE, INITIAL_SHARE = "LessThanOrEqualToFinalShare", "LessThanInitialShare"
-NAME = "cluster"  # there is one configuration, whatever its kind
+NAME = "cluster"  # There is one configuration, whatever its kind.
 _NOT_SYSTEM = LabelSelector.from_text(
     "kubernetes.io/metadata.name notin (kube-system,kueue-system)"
 )
@@ -46,6 +46,7 @@ _EXTERNAL = re.compile(r"[^.]+\.[^.]+\..+")
 
 
 def check_frameworks(names: tuple[str, ...], known: dict[str, str]) -> None:
+    """Raise ValueError if a framework is unknown or is listed twice."""
     seen = set()
     for at, name in enumerate(names):
         if name not in known:
@@ -64,7 +65,7 @@ class Requeuing(StrictStruct, frozen=True):
 
 
 class WaitForPodsReady(StrictStruct, frozen=True):
-    enable: bool | None = None  # v1beta1
+    enable: bool | None = None  # This field comes from v1beta1.
     timeout: Duration | None = None
     recovery_timeout: Duration | None = None
     block_admission: bool | None = None
@@ -80,20 +81,26 @@ _READY_BY_DEFAULT = WaitForPodsReady(timeout=Duration(30 * MINUTE))
 
 @dataclass(frozen=True)
 class Policy:
-    """What either kind of configuration comes to. The defaults are Kueue's."""
+    """The settings that the simulation uses, from any kind of configuration. Defaults
+    are Kueue's.
+    """
 
     kinds: frozenset[str] = frozenset({"Job"})
-    external_kinds: frozenset[tuple[str, str]] = frozenset()  # group and kind
-    external_resources: frozenset[tuple[str, str]] = frozenset()  # group and plural
+    external_kinds: frozenset[tuple[str, str]] = frozenset()  # Each is a group and a kind.
+    # Each is a group and a resource's plural name.
+    external_resources: frozenset[tuple[str, str]] = frozenset()
     labels_to_copy: tuple[str, ...] = ()
     manages_unlabelled: bool = False
     namespaces: LabelSelector = _NOT_SYSTEM
-    strategies: tuple[str, ...] = ()  # of fair sharing, which is off without any
+    strategies: tuple[str, ...] = ()  # Fair sharing is off if it has no preemption strategies.
     pods_ready: WaitForPodsReady | None = _READY_BY_DEFAULT
     namespace_rule: str = "kube-system and kueue-system are left out"
     unmodelled: tuple[str, ...] = ()
 
     def lists(self, group: str, kind: str) -> bool:
+        """Return whether the integrations include this kind, as a built-in or an external
+        framework.
+        """
         if kind in self.kinds or (group, kind) in self.external_kinds:
             return True
         word = kind.lower()
@@ -117,7 +124,7 @@ class Integrations(StrictStruct, frozen=True):
 
 
 class FairSharingConfig(StrictStruct, frozen=True):
-    enable: bool | None = None  # v1beta1
+    enable: bool | None = None  # This field comes from v1beta1.
     preemption_strategies: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -128,6 +135,8 @@ class FairSharingConfig(StrictStruct, frozen=True):
 
 
 class Configuration(KubeObject, frozen=True):
+    """The configuration file of Kueue's controller manager."""
+
     group: ClassVar[str] = "config.kueue.x-k8s.io"
 
     api_version: str = ""
@@ -142,25 +151,25 @@ class Configuration(KubeObject, frozen=True):
     feature_gates: Any = None
 
     def __post_init__(self) -> None:
-        if self.fair_sharing and not (self._old or self.fair_sharing.preemption_strategies):
+        if self.fair_sharing and not (self._is_v1beta1 or self.fair_sharing.preemption_strategies):
             raise ValueError("fairSharing.preemptionStrategies: is missing")
 
     @classmethod
     def read(cls, document: Document) -> Self:
         for key in sorted(map(str, document.data.keys() - cls.__struct_encode_fields__)):
-            # The rest are about Kueue's own process, and each version has more of them.
+            # Other fields are about Kueue's own process, and each version has more of them.
             if close := suggestion(key, cls.__struct_encode_fields__):
                 raise InputError(f"{document}: unknown field `{key}`{close}")
         return msgspec.structs.replace(super().read(document), metadata=ObjectMeta(NAME))
 
     @property
-    def _old(self) -> bool:
+    def _is_v1beta1(self) -> bool:
         return self.api_version.endswith("/v1beta1")
 
     def policy(self) -> Policy:
         given, fair = self.integrations, self.fair_sharing
         strategies: tuple[str, ...] = ()
-        if fair and (fair.enable if self._old else fair.enable is not False):
+        if fair and (fair.enable if self._is_v1beta1 else fair.enable is not False):
             strategies = fair.preemption_strategies or (FINAL_SHARE, INITIAL_SHARE)
         external = (text.split(".", 2) for text in given.external_frameworks)
         unread = {
@@ -184,8 +193,9 @@ class Configuration(KubeObject, frozen=True):
         )
 
     def _pods_ready(self) -> WaitForPodsReady | None:
+        """Return waitForPodsReady with the defaults of this API version, or None if it is off."""
         given, replace = self.wait_for_pods_ready, msgspec.structs.replace
-        if not self._old:
+        if not self._is_v1beta1:
             given = given or _READY_BY_DEFAULT
             timeout = given.timeout or _READY_BY_DEFAULT.timeout
             return None if given.enable is False else replace(given, timeout=timeout)

@@ -1,4 +1,8 @@
-"""The OpenShift operator's Kueue object, as first published and as it is today."""
+"""The OpenShift operator's Kueue object, in its first API group and in its current one.
+
+The types are in `pkg/apis/kueueoperator/` of openshift/kueue-operator, and
+`pkg/configmap/configmap.go` there turns them into Kueue's configuration.
+"""
 
 from __future__ import annotations
 
@@ -15,13 +19,13 @@ from sim.objects.meta import Count, KubeObject
 from sim.objects.names import check_label_key, is_subdomain
 from sim.objects.values.duration import SECOND, Duration
 from sim.objects.values.selectors import LabelSelector
-from sim.tiers.kueue import config
-from sim.tiers.kueue.config import Policy, WaitForPodsReady
+from sim.tiers.kueue.api import config
+from sim.tiers.kueue.api.config import Policy, WaitForPodsReady
 
-FIRST_GROUP = "operator.openshift.io"
+LEGACY_GROUP = "operator.openshift.io"
 _MANAGED = "kueue.openshift.io/managed=true"
 _BY_WORKLOAD = "gangScheduling.byWorkload"
-_NEW = {"RayService", "TrainJob", "JAXJob", "SparkApplication"}
+_NOT_IN_LEGACY = {"RayService", "TrainJob", "JAXJob", "SparkApplication"}
 _KINDS = {kind: kind for kind in config.FRAMEWORKS.values() if kind not in ("Job", "JAXJob")} | {
     "BatchJob": "Job",
     "PytorchJob": "PyTorchJob",
@@ -95,31 +99,34 @@ class Spec(LenientStruct, frozen=True):
 
 
 class Kueue(KubeObject, frozen=True, kw_only=True):
+    """The object by which the OpenShift operator configures Kueue."""
+
     group: ClassVar[str] = "kueue.openshift.io"
 
     spec: Spec = None  # type: ignore[assignment]
-    unknown: tuple[str, ...] = ()  # set by `read`: the API grows, so these are not refused
+    # `read` lists unknown fields here. The API is growing, so they are not refused.
+    unknown: tuple[str, ...] = ()
 
     @classmethod
     def read(cls, document: Document) -> Self:
-        found = super().read(document)
-        if found.name != config.NAME:
+        kueue = super().read(document)
+        if kueue.name != config.NAME:
             raise InputError(f"{document}: metadata.name: must be {config.NAME}")
-        if not found.spec:
+        if not kueue.spec:
             raise InputError(f"{document}: spec.config: is missing")
-        for at, name in enumerate(found.spec.config.integrations.frameworks):
-            if cls.group == FIRST_GROUP and _KINDS[name] in _NEW:
+        for at, name in enumerate(kueue.spec.config.integrations.frameworks):
+            if cls.group == LEGACY_GROUP and _KINDS[name] in _NOT_IN_LEGACY:
                 place = f"spec.config.integrations.frameworks[{at}]"
                 raise InputError(f"{document}: {place}: {name} needs apiVersion {Kueue.group}/v1")
         given = Cursor(document.data).at(f"spec.config.{_BY_WORKLOAD}").data or {}
         unknown = sorted(map(str, given.keys() - ByWorkload.__struct_encode_fields__))
-        return replace(found, unknown=tuple(f"{_BY_WORKLOAD}.{key}" for key in unknown))
+        return replace(kueue, unknown=tuple(f"{_BY_WORKLOAD}.{key}" for key in unknown))
 
     def policy(self) -> Policy:
         given = self.spec.config
         listed, gangs = given.integrations, given.gang_scheduling.by_workload
         fair = given.preemption.preemption_policy == "FairSharing"
-        first = self.group == FIRST_GROUP
+        legacy = self.group == LEGACY_GROUP
         pods_ready = WaitForPodsReady(
             timeout=Duration((gangs.timeout_seconds or 1800) * SECOND),
             block_admission=gangs.admission == "Sequential",
@@ -134,16 +141,18 @@ class Kueue(KubeObject, frozen=True, kw_only=True):
             external_resources=frozenset((e.group, e.resource) for e in listed.external_frameworks),
             labels_to_copy=tuple(each.key for each in listed.label_keys_to_copy),
             manages_unlabelled=given.workload_management.label_policy == "None",
-            namespaces=Policy.namespaces if first else LabelSelector.from_text(_MANAGED),
-            namespace_rule=Policy.namespace_rule if first else f"its Namespace needs {_MANAGED}",
+            namespaces=Policy.namespaces if legacy else LabelSelector.from_text(_MANAGED),
+            namespace_rule=Policy.namespace_rule if legacy else f"its Namespace needs {_MANAGED}",
             strategies=(config.FINAL_SHARE, config.INITIAL_SHARE) if fair else (),
             pods_ready=pods_ready if given.gang_scheduling.policy == "ByWorkload" else None,
             unmodelled=(*filter(unread.get, unread), *self.unknown),
         )
 
 
-class FirstKueue(Kueue, frozen=True):
-    group: ClassVar[str] = FIRST_GROUP
+class LegacyKueue(Kueue, frozen=True):
+    """The same object in the API group in which it was first published."""
+
+    group: ClassVar[str] = LEGACY_GROUP
 
 
-FirstKueue.__name__ = Kueue.__name__  # kinds are looked up by group and name
+LegacyKueue.__name__ = Kueue.__name__  # Kinds are looked up by group and name.

@@ -1,79 +1,98 @@
-"""Kueue's objects in a store, as a policy and trees of queues."""
+"""Kueue's objects in a store, read into a policy and trees of ClusterQueues."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TypeVar
 
 from sim.engine.api.store import Store
 from sim.objects.kinds.policy import Namespace
 from sim.objects.meta import Find, KubeObject
-from sim.tiers.kueue import config
-from sim.tiers.kueue.config import Configuration, Policy
-from sim.tiers.kueue.kinds import (
+from sim.tiers.kueue.api import config
+from sim.tiers.kueue.api.config import Configuration, Policy
+from sim.tiers.kueue.api.kinds import (
     ClusterQueue,
     Cohort,
     LocalQueue,
     ResourceFlavor,
     WorkloadPriorityClass,
 )
-from sim.tiers.kueue.operator import FirstKueue, Kueue
-from sim.tiers.kueue.quota import Queue, build_trees
+from sim.tiers.kueue.api.operator import Kueue, LegacyKueue
+from sim.tiers.kueue.cache.state import ClusterQueueState, build_trees
 
-CONFIGURATIONS: tuple[Any, ...] = (Kueue, FirstKueue, Configuration)  # the first that is there wins
-KINDS = (*CONFIGURATIONS, ResourceFlavor, ClusterQueue, Cohort, LocalQueue, WorkloadPriorityClass)
+# The first of these kinds that is in the input counts.
+CONFIGURATIONS: tuple[type[KubeObject], ...] = (Kueue, LegacyKueue, Configuration)
+KINDS: tuple[type[KubeObject], ...] = (
+    *CONFIGURATIONS,
+    ResourceFlavor,
+    ClusterQueue,
+    Cohort,
+    LocalQueue,
+    WorkloadPriorityClass,
+)
+
+K = TypeVar("K", bound=KubeObject)
 
 
 def policy_in(find: Find) -> Policy:
-    found = (find(kind, config.NAME) for kind in CONFIGURATIONS)
-    return next((each.policy() for each in found if each), Policy())
+    """Return the policy of the configuration that counts, or the default one."""
+    configurations = (find(kind, config.NAME) for kind in CONFIGURATIONS)
+    return next((each.policy() for each in configurations if each), Policy())
 
 
 def namespace_labels(name: str, find: Find) -> dict[str, str]:
-    found = find(Namespace, name)
-    return {**(found.metadata.labels if found else {}), "kubernetes.io/metadata.name": name}
+    """Return a namespace's labels, with the one that the API server adds for its name."""
+    namespace = find(Namespace, name)
+    return {**(namespace.metadata.labels if namespace else {}), "kubernetes.io/metadata.name": name}
 
 
-class Objects:
-    """It is read again after any change."""
+class Cache:
+    """The policy and the ClusterQueues that Kueue's objects describe."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self.policy = Policy()
-        self.queues: dict[str, Queue] = {}
-        self.local = store.all(LocalQueue)
-        self._managed: dict[str, bool] = {}  # by namespace
+        self.queues: dict[str, ClusterQueueState] = {}
+        self.local_queues = store.all(LocalQueue)
+        self._managed: dict[str, bool] = {}  # The keys are namespaces.
 
-    def find(self, kind: type[KubeObject], key: str) -> Any:
+    def find(self, kind: type[K], key: str) -> K | None:
         return self._store.all(kind).get(key)
 
     def read(self) -> None:
+        """Build everything again from the store. The new ClusterQueues have no workloads yet."""
         store = self._store
         self.policy, self._managed = policy_in(self.find), {}
         flavors = {name: each.spec for name, each in store.all(ResourceFlavor).items()}
-        queues = {n: Queue(n, each.spec, flavors) for n, each in store.all(ClusterQueue).items()}
+        queues = {
+            n: ClusterQueueState(n, each.spec, flavors)
+            for n, each in store.all(ClusterQueue).items()
+        }
         for name, old in self.queues.items():
-            if old.admitted and name not in queues:  # a finalizer keeps it until its jobs end
-                queues[name] = Queue(name, old.spec, flavors)
-                queues[name].fault = "is being deleted"
+            # A finalizer keeps a deleted queue until its jobs end.
+            if old.admitted and name not in queues:
+                queues[name] = ClusterQueueState(name, old.spec, flavors)
+                queues[name].inactive_reason = "is being deleted"
         self.queues = queues
         build_trees(queues, {name: each.spec for name, each in store.all(Cohort).items()})
         for text, where in self._unmodelled():
             store.ledger.warn(text, where)
 
     def manages(self, namespace: str) -> bool:
+        """Return whether the configuration lets Kueue manage the jobs of this namespace."""
         if namespace not in self._managed:
             labels = namespace_labels(namespace, self.find)
             self._managed[namespace] = self.policy.namespaces.matches(labels)
         return self._managed[namespace]
 
-    def takes_from(self, queue: Queue, namespace: str) -> bool:
+    def selects_namespace(self, queue: ClusterQueueState, namespace: str) -> bool:
         selector = queue.spec.namespace_selector
         return selector is not None and (
             selector.empty or selector.matches(namespace_labels(namespace, self.find))
         )
 
     def _unmodelled(self) -> Iterable[tuple[str, str]]:
+        """Yield a warning, and the place that it is about, for each setting that is ignored."""
         store = self._store
         if sum(bool(store.all(kind)) for kind in CONFIGURATIONS) > 1:
             yield "Kueue is configured twice: the operator's newest Kueue object is used", ""

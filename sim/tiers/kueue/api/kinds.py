@@ -1,4 +1,4 @@
-"""ResourceFlavor, ClusterQueue, Cohort, LocalQueue and WorkloadPriorityClass."""
+"""Kueue's kinds: ResourceFlavor, ClusterQueue, Cohort, LocalQueue and WorkloadPriorityClass."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ class FlavorSpec(StrictStruct, frozen=True):
 
 
 class ResourceFlavor(KubeObject, frozen=True):
+    """A variety of nodes, such as one model of GPU, for which quota is given separately."""
+
     group: ClassVar[str] = KUEUE
 
     spec: FlavorSpec = FlavorSpec()
@@ -44,6 +46,8 @@ class FlavorQuotas(StrictStruct, frozen=True):
 
 
 class ResourceGroup(StrictStruct, frozen=True):
+    """Resources that a pod set takes from one flavor, and the flavors to try, in order."""
+
     covered_resources: Annotated[tuple[str, ...], msgspec.Meta(min_length=1, max_length=64)]
     flavors: Annotated[tuple[FlavorQuotas, ...], msgspec.Meta(min_length=1, max_length=64)]
 
@@ -58,7 +62,8 @@ class ResourceGroup(StrictStruct, frozen=True):
 ResourceGroups = Annotated[tuple[ResourceGroup, ...], msgspec.Meta(max_length=16)]
 
 
-def _check_groups(groups: tuple[ResourceGroup, ...], parent: str, needs: str) -> None:
+def _check_groups(groups: tuple[ResourceGroup, ...], parent: str, parent_field: str) -> None:
+    """Raise ValueError for a repeated resource or flavor, or for a limit that needs a cohort."""
     resources, flavors = set[str](), set[str]()
     for number, group in enumerate(groups):
         for name in group.covered_resources:
@@ -74,10 +79,15 @@ def _check_groups(groups: tuple[ResourceGroup, ...], parent: str, needs: str) ->
             flavors.add(flavor.name)
             for i, quota in enumerate(flavor.resources):
                 if quota.borrowing_limit is not None and not parent:
-                    raise ValueError(f"{place}.resources[{i}].borrowingLimit: needs a {needs}")
+                    raise ValueError(
+                        f"{place}.resources[{i}].borrowingLimit: needs a {parent_field}"
+                    )
                 if quota.lending_limit is not None and not parent:
-                    raise ValueError(f"{place}.resources[{i}].lendingLimit: needs a {needs}")
-                if needs == "cohortName" and (quota.lending_limit or 0) > quota.nominal_quota:
+                    raise ValueError(f"{place}.resources[{i}].lendingLimit: needs a {parent_field}")
+                if (
+                    parent_field == "cohortName"
+                    and (quota.lending_limit or 0) > quota.nominal_quota
+                ):
                     raise ValueError(f"{place}.resources[{i}].lendingLimit: is above nominalQuota")
 
 
@@ -111,13 +121,14 @@ class Preemption(StrictStruct, frozen=True):
 
     @property
     def while_borrowing(self) -> bool:
+        """Whether a workload may preempt in other queues even if it has to borrow."""
         return self.borrow_within_cohort.policy != NEVER
 
 
 class ClusterQueueSpec(StrictStruct, frozen=True):
     resource_groups: ResourceGroups = ()
     cohort_name: str | None = None
-    cohort: str = ""  # v1beta1
+    cohort: str = ""  # This is the field's name in v1beta1.
     namespace_selector: LabelSelector | None = None
     queueing_strategy: Literal["BestEffortFIFO", "StrictFIFO"] = "BestEffortFIFO"
     stop_policy: StopPolicy = "None"
@@ -138,6 +149,8 @@ class ClusterQueueSpec(StrictStruct, frozen=True):
 
 
 class ClusterQueue(KubeObject, frozen=True):
+    """A pool of quota, with the rules for admitting and preempting the workloads that use it."""
+
     group: ClassVar[str] = KUEUE
 
     spec: ClusterQueueSpec = ClusterQueueSpec()
@@ -145,7 +158,7 @@ class ClusterQueue(KubeObject, frozen=True):
 
 class CohortSpec(StrictStruct, frozen=True):
     parent_name: str = ""
-    first_parent: str = msgspec.field(default="", name="parent")  # v1alpha1
+    legacy_parent: str = msgspec.field(default="", name="parent")  # This is its name in v1alpha1.
     resource_groups: ResourceGroups = ()
     fair_sharing: FairSharing = FairSharing()
 
@@ -154,10 +167,12 @@ class CohortSpec(StrictStruct, frozen=True):
 
     @property
     def parent(self) -> str:
-        return self.parent_name or self.first_parent
+        return self.parent_name or self.legacy_parent
 
 
 class Cohort(KubeObject, frozen=True):
+    """A group of ClusterQueues or other cohorts that borrow each other's unused quota."""
+
     group: ClassVar[str] = KUEUE
 
     spec: CohortSpec = CohortSpec()
@@ -170,6 +185,8 @@ class LocalQueueSpec(StrictStruct, frozen=True):
 
 
 class LocalQueue(KubeObject, frozen=True, kw_only=True):
+    """The name by which a namespace's jobs reach a ClusterQueue."""
+
     group: ClassVar[str] = KUEUE
     namespaced: ClassVar[bool] = True
 
@@ -177,6 +194,8 @@ class LocalQueue(KubeObject, frozen=True, kw_only=True):
 
 
 class WorkloadPriorityClass(KubeObject, frozen=True, kw_only=True):
+    """A priority for queueing and preemption in Kueue, which leaves the pods' own unchanged."""
+
     group: ClassVar[str] = KUEUE
 
     value: Int32

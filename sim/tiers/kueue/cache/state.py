@@ -1,0 +1,253 @@
+"""The state of workloads and ClusterQueues during a run. The two refer to each other."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+
+from sim.engine.api.admission_hook import AdmissionRequest, PodSet
+from sim.objects.kinds.frameworks import FrameworkJob
+from sim.objects.pods.pod import Pod
+from sim.objects.pods.shape import Shape
+from sim.objects.values.quantity import PODS
+from sim.tiers.kueue.api.kinds import ClusterQueueSpec, CohortSpec, FlavorSpec
+from sim.tiers.kueue.api.pending_reasons import Obstacle, PendingReason
+from sim.tiers.kueue.cache.quota import FlavorResource, QuotaNode, Usage
+from sim.tiers.kueue.queue.pending import PendingWorkloads
+from sim.tiers.kueue.results.records import JobRecord
+
+Flavors = list[dict[str, str]]  # For each pod set, this maps a resource to its flavor.
+
+
+class Workload:
+    """A job as Kueue sees it: what it asks for, where it waits, and what it was granted."""
+
+    def __init__(
+        self, request: AdmissionRequest, record: JobRecord, created: tuple[int, int]
+    ) -> None:
+        self.admission_request, self.record = request, record
+        self.namespace = request.meta.namespace or "default"
+        self.dumped: FrameworkJob | None = None  # This is its Workload object in the input, if any.
+        self.local_queue = ""  # This is the key of its LocalQueue, which need not exist.
+        self.queue: ClusterQueueState | None = None
+        self.priority = 0
+        self.lacks_priority_class = False  # Its WorkloadPriorityClass does not exist.
+
+        # Each of these is a time and a sequence number. `timestamp` orders the workloads of one
+        # priority, and an eviction by waitForPodsReady can move it.
+        self.created = self.timestamp = created
+        self.queued = False  # It is among its ClusterQueue's pending workloads.
+        self.held_by: Obstacle | None = None  # A backoff or deactivation keeps it from queueing.
+        self.pending_reason: PendingReason | None = None  # Its waiting pods were last given this.
+
+        self.flavors: Flavors | None = None  # This is None while it is not admitted.
+        self.counts: Sequence[int] = ()  # It was admitted with this many pods in each set.
+        self.usage: dict[FlavorResource, int] = {}
+        self.admitted_at = self.admission_number = 0
+        self.time_admitted = 0  # Its earlier admissions lasted this long in all.
+
+        # Each live pod has the index of its pod set, and the shape that it had without flavors.
+        self.live_pods: dict[Pod, tuple[int, Shape]] = {}
+        self.live_counts: defaultdict[int, int] = defaultdict(int)  # The keys are pod sets.
+        self.ready_pods: set[Pod] = set()
+        self.pods_needed = 0  # This many must be ready. Each pod that succeeds lowers it.
+        self.timer_epoch = 0  # Changing this cancels the waitForPodsReady timer.
+        self.read_pod_sets()
+
+    @property
+    def admitted(self) -> bool:
+        return self.flavors is not None
+
+    @property
+    def active(self) -> bool:
+        """Whether the Workload may be admitted, which its `spec.active` can forbid."""
+        return not self.dumped or self.dumped.spec.get("active") is not False
+
+    def read_pod_sets(self) -> None:
+        """Take the pod sets, their counts and one pod's requests from the admission request."""
+        self.pod_sets = self.admission_request.pod_sets
+        self.wanted_counts = [each.size for each in self.pod_sets]
+        # A table's 0 means that the row asks for none, which must not bring it a flavor.
+        keeps_zeros = not self.admission_request.is_row
+        self.requests = [
+            {name: n for name, n in each.shape.requests.items() if n or keeps_zeros}
+            for each in self.pod_sets
+        ]
+        self.cached_key: Hashable = None
+
+    def equivalence_key(self) -> Hashable:
+        """Return a key such that workloads with equal keys get the same answer from a queue."""
+        sets = zip(self.pod_sets, self.wanted_counts, self.requests, strict=True)
+        return (
+            self.namespace,
+            self.priority,
+            *(
+                (size, pod_set.least, *requests.items(), *_flavor_constraints(pod_set.shape))
+                for pod_set, size, requests in sets
+            ),
+        )
+
+    def family_key(self) -> Hashable:
+        """Return what the workload shares with those that differ only in their pods' amounts.
+
+        It is None for a workload with several pod sets or with partial admission.
+        """
+        if len(self.pod_sets) != 1 or self.pod_sets[0].least:
+            return None
+        shape = self.pod_sets[0].shape
+        return self.priority, *self.wanted_counts, *self.requests[0], *_flavor_constraints(shape)
+
+    def min_requests(self) -> dict[str, int]:
+        """Return the least that the workload needs from a single flavor, by resource."""
+        minimum: dict[str, int] = {}
+        for pod_set, size, requests in zip(
+            self.pod_sets, self.wanted_counts, self.requests, strict=True
+        ):
+            for resource, amount in requests.items():
+                if amount and size and resource != PODS:
+                    amount *= min(size, pod_set.least or size)
+                    minimum[resource] = max(minimum.get(resource, 0), amount)
+        return minimum
+
+    def usage_of(self, flavors: Flavors, counts: Sequence[int]) -> dict[FlavorResource, int]:
+        """Return the quota that the workload would use with these flavors and counts of pods."""
+        usage: dict[FlavorResource, int] = {}
+        for chosen, requests, count in zip(flavors, self.requests, counts, strict=True):
+            for resource, flavor in chosen.items():
+                amount = count if resource == PODS else count * requests.get(resource, 0)
+                usage[flavor, resource] = usage.get((flavor, resource), 0) + amount
+        return usage
+
+
+def _flavor_constraints(shape: Shape) -> tuple[Hashable, ...]:
+    """Return the parts of a pod that decide which flavors suit it."""
+    return shape.node_selector, shape.spec.tolerations
+
+
+def sizes(pod_sets: Sequence[PodSet]) -> list[object]:
+    """Return the part of a job's pod sets that, if it changes, makes Kueue replace the Workload."""
+    return [(each.name, each.size, each.least, each.shape.requests) for each in pod_sets]
+
+
+class ClusterQueueState(QuotaNode):
+    """A ClusterQueue during a run: its quota, and its pending and admitted workloads."""
+
+    def __init__(
+        self, name: str, spec: ClusterQueueSpec, flavors: Mapping[str, FlavorSpec]
+    ) -> None:
+        super().__init__(name, spec)
+        self.spec = spec
+        self.tree = CohortTree(self, [self])  # `build_trees` replaces it for a queue in a cohort.
+        self.strict = spec.queueing_strategy == "StrictFIFO"
+        self.flavors = flavors
+        self.pending: PendingWorkloads[Workload] = PendingWorkloads()
+        self.admitted: dict[Workload, None] = {}
+        self.by_priority: dict[int, Usage] = {}
+        # These flavors may serve each resource. The resources of one group share one tuple.
+        self.flavors_of: dict[str, tuple[str, ...]] = {}
+        for group in spec.resource_groups:
+            names = tuple(flavor.name for flavor in group.flavors)
+            self.flavors_of |= dict.fromkeys(group.covered_resources, names)
+        missing = [flavor for flavor, _ in self.nominal if flavor not in flavors]
+        self.inactive_reason = (
+            f"names a ResourceFlavor {missing[0]} that does not exist" if missing else ""
+        )
+
+    def ceiling(self, resource: str, amount: int) -> float:
+        """Return how far a request can grow and still lack the same flavors and preempt alike."""
+        frs = [(flavor, resource) for flavor in self.flavors_of.get(resource, ())]
+        thresholds = (
+            n for fr in frs for n in (self.available(fr), self.nominal[fr], self.potential[fr])
+        )
+        return min((threshold for threshold in thresholds if threshold >= amount), default=math.inf)
+
+    def account(self, workload: Workload, sign: int) -> None:
+        """Count an admitted workload's usage in, or out if `sign` is -1."""
+        self.add(workload.usage, sign)
+        if (usage := self.by_priority.get(workload.priority)) is None:
+            usage = self.by_priority[workload.priority] = Usage()
+        for fr, amount in workload.usage.items():
+            usage[fr] += sign * amount
+        if sign > 0:
+            self.admitted[workload] = None
+        else:
+            del self.admitted[workload]
+            if not any(usage.values()):
+                del self.by_priority[workload.priority]
+
+
+class CohortTree:
+    """A root cohort with all the ClusterQueues below it, or a ClusterQueue that has no cohort."""
+
+    def __init__(self, root: QuotaNode, queues: list[ClusterQueueState]) -> None:
+        self.root, self.queues = root, queues
+
+
+def build_trees(queues: Mapping[str, ClusterQueueState], specs: Mapping[str, CohortSpec]) -> None:
+    """Link new ClusterQueues to their cohorts, and work out the quota of every node."""
+    cohorts: dict[str, QuotaNode] = {}
+    for queue in queues.values():
+        names, name = [], queue.spec.parent
+        while name and name not in names:
+            names.append(name)
+            name = specs[name].parent if name in specs else ""
+        if name:
+            queue.inactive_reason = f"is in a cycle of cohorts, through {name}"
+        else:
+            _attach(queue, queue.spec.parent, cohorts, specs)
+    for name, spec in specs.items():  # A cohort with no queues still has quota to lend.
+        if name not in cohorts and _has_known_ancestor(spec.parent, cohorts, specs):
+            _attach(cohorts.setdefault(name, QuotaNode(name, spec)), spec.parent, cohorts, specs)
+    for root in [node for node in (*queues.values(), *cohorts.values()) if node.parent is None]:
+        downwards = list(_breadth_first(root))
+        for node in reversed(downwards):
+            node.sum_children()
+        for node in downwards:
+            node.inherit_limits()
+        tree = CohortTree(root, _queues_below(root))
+        for queue in tree.queues:
+            queue.tree = tree
+
+
+def _has_known_ancestor(
+    name: str, cohorts: dict[str, QuotaNode], specs: Mapping[str, CohortSpec]
+) -> bool:
+    for _ in specs:
+        if name in cohorts or name not in specs:
+            break
+        name = specs[name].parent
+    return name in cohorts
+
+
+def _attach(
+    node: QuotaNode, name: str, cohorts: dict[str, QuotaNode], specs: Mapping[str, CohortSpec]
+) -> None:
+    """Make the node a child of the named cohort, creating that cohort and its ancestors
+    as needed.
+    """
+    while name:
+        known, spec = name in cohorts, specs.get(name, CohortSpec())
+        if not known:
+            cohorts[name] = QuotaNode(name, spec)
+        parent = node.parent = cohorts[name]
+        parent.children.append(node)
+        node, name = parent, "" if known else spec.parent
+
+
+def _breadth_first(root: QuotaNode) -> Iterator[QuotaNode]:
+    nodes = [root]
+    for node in nodes:
+        nodes += node.children
+        yield node
+
+
+def _queues_below(root: QuotaNode) -> list[ClusterQueueState]:
+    """List the ClusterQueues of a tree, depth first."""
+    queues, stack = [], [root]
+    while stack:
+        node = stack.pop()
+        if isinstance(node, ClusterQueueState):
+            queues.append(node)
+        stack += reversed(node.children)
+    return queues

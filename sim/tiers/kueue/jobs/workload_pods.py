@@ -1,0 +1,200 @@
+"""The pods of workloads: expected while they wait, created with their flavors, and evicted."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import chain
+
+from msgspec.structs import replace
+
+from sim.engine.api.admission_hook import RECALLED
+from sim.engine.api.store import Store
+from sim.engine.causes import SCHEDULING, Cause, CauseCode
+from sim.engine.ledger import PREEMPTED
+from sim.objects.decoding import Labels
+from sim.objects.kinds.frameworks import KUEUE
+from sim.objects.meta import QUEUE
+from sim.objects.pods.pod import Pod
+from sim.objects.pods.shape import Shape
+from sim.tiers.kueue.api.kinds import ResourceFlavor
+from sim.tiers.kueue.api.pending_reasons import PendingReason
+from sim.tiers.kueue.cache.state import Workload
+
+_TIER = "kueue"
+_CACHE_SIZE = 8192
+
+
+@cache
+def cause_of(reason: PendingReason) -> Cause:
+    """Return the cause that the ledger records for pods that wait for this reason."""
+    return Cause(_TIER, reason.value, CauseCode.ADMISSION)
+
+
+def waiting_pods(workload: Workload) -> Iterator[Pod]:
+    """Iterate over the pods that wait for the workload's admission."""
+    return chain.from_iterable(workload.admission_request.waiting.values())
+
+
+class WorkloadPods:
+    """The operations on a workload's pods.
+
+    Most pods are only expected until their workload is admitted, and are created then. A `gated`
+    pod exists already, so it is ungated instead.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store, self._ledger = store, store.ledger
+        self._shapes: dict[tuple[Shape, str | tuple[str, ...]], Shape] = {}
+
+    def forget_flavors(self) -> None:
+        """Drop the cached shapes, because the ResourceFlavors may have changed."""
+        self._shapes.clear()
+
+    def expect_pod(self, workload: Workload, pod: Pod, pod_set: int) -> None:
+        """Add a pod to those that wait for the workload's admission, and start its wait."""
+        name = workload.local_queue.partition("/")[2]
+        if name and pod.shape.labels.get(QUEUE) != name:  # Results group pods by this label.
+            self._reshape(pod, self._variant(pod.shape, name))
+        if pod.uid < 0:
+            self._store.expect_pod(pod)
+        pod.admission_request = workload.admission_request
+        workload.admission_request.waiting[pod_set].append(pod)
+        if workload.pending_reason:
+            self._ledger.wait(self._store.clock.now, pod, cause_of(workload.pending_reason))
+
+    def set_pending_reason(self, workload: Workload, reason: PendingReason) -> None:
+        """Record why the workload's waiting pods wait from now on."""
+        if reason != workload.pending_reason:
+            workload.pending_reason = reason
+            for pod in waiting_pods(workload):
+                self._ledger.wait(self._store.clock.now, pod, cause_of(reason))
+
+    def make(self, workload: Workload) -> list[Pod]:
+        """Create or ungate as many waiting pods as the admission allows, and return them."""
+        store, made = self._store, []
+        for index, chosen in enumerate(workload.flavors or ()):
+            waiting = workload.admission_request.waiting[index]
+            while waiting and workload.live_counts[index] < workload.counts[index]:
+                made.append(pod := waiting.popleft())
+                self.adopt(workload, pod, index)
+                self._ledger.wait(store.clock.now, pod, SCHEDULING)
+                shape = self.with_flavors(pod.shape, chosen)
+                if pod.gated:
+                    pod.gated = False
+                    store.reshape(pod, shape)
+                    continue
+                self._reshape(pod, shape)
+                if pod.key in store.pods:  # The pod that it replaces is still terminating.
+                    pod.name = store.free_name(pod.namespace, pod.name)
+                    pod.key = f"{pod.namespace}/{pod.name}"
+                    self._ledger.pod_names[pod.uid] = pod.name
+                store.create(pod)
+        return made
+
+    def with_flavors(self, shape: Shape, chosen: dict[str, str]) -> Shape:
+        """Return the shape with the node labels and tolerations of the chosen flavors."""
+        return self._variant(shape, tuple(dict.fromkeys(chosen.values())))
+
+    def with_any_flavor(self, shape: Shape) -> Shape:
+        """Return a shape that fits wherever the pod would fit with some flavor.
+
+        It has the tolerations of every flavor, and the node labels of none.
+        """
+        spec = self._add_flavors(shape, tuple(self._store.all(ResourceFlavor))).spec
+        return Shape(shape.template, replace(spec, node_selector=shape.spec.node_selector))
+
+    def adopt(self, workload: Workload, pod: Pod, pod_set: int) -> None:
+        """Count a pod among the workload's live pods."""
+        pod.admission_request, workload.live_pods[pod] = (
+            workload.admission_request,
+            (pod_set, pod.shape),
+        )
+        workload.live_counts[pod_set] += 1
+
+    def withdraw(self, workload: Workload, keep: Sequence[int]) -> list[Pod]:
+        """Drop the waiting pods beyond `keep[i]` in each pod set `i`, and return them."""
+        gone = []
+        for index, waiting in workload.admission_request.waiting.items():
+            while len(waiting) > (keep[index] if index < len(keep) else 0):
+                gone.append(pod := waiting.pop())
+                pod.admission_request = None
+                if not pod.gated:
+                    self._store.withdraw(pod)
+        return gone
+
+    def evict(self, workload: Workload, outcome: str, by: Workload | None, recall: bool) -> None:
+        """Terminate the workload's live pods, and record the work that they lose.
+
+        With `recall`, a pod that has no node goes back to waiting, and its latency keeps
+        counting.
+        """
+        store, now = self._store, self._store.clock.now
+        live, workload.live_pods = workload.live_pods, {}
+        workload.live_counts.clear()
+        workload.ready_pods.clear()
+        preemptor = by and next(waiting_pods(by), None)
+        for pod, (index, shape) in live.items():
+            resubmits, pod.resubmits = pod.resubmits, False
+            pod.admission_request, pod.replaced = None, True
+            if recall and not pod.node:
+                successor = Pod(pod.name, pod.shape, pod.run_time)
+                successor.uid, successor.gang, successor.annotations = (
+                    pod.uid,
+                    pod.gang,
+                    pod.annotations,
+                )
+                successor.initial, successor.resubmits = pod.initial, resubmits
+                store.recall(pod, RECALLED)
+                self._reshape(successor, shape)
+                self.expect_pod(workload, successor, index)
+                continue
+            store.terminate(pod, outcome)
+            if pod.node:
+                workload.record.work_lost += max(0, min(pod.leaves, pod.finishes) - pod.started)
+                if preemptor and outcome == PREEMPTED:
+                    node = self._ledger.node_names[pod.node]
+                    self._ledger.preemptions.add((now, preemptor.uid, pod.uid, node, pod.started))
+
+    def _reshape(self, pod: Pod, shape: Shape) -> None:
+        """Change the shape of a pod that no scheduler has seen, so no watcher needs to know."""
+        if shape is not pod.shape:
+            pod.shape, ledger = shape, self._ledger
+            if pod.uid >= 0:
+                ledger.reshapes.add((self._store.clock.now, pod.uid, ledger.shape_codes[shape]))
+
+    def _variant(self, shape: Shape, change: str | tuple[str, ...]) -> Shape:
+        """Return the shape with a queue's label, given its name, or with a tuple of
+        flavors added.
+        """
+        changed = self._shapes.get((shape, change))
+        if changed is None:
+            if len(self._shapes) >= _CACHE_SIZE:
+                self._shapes.clear()
+            if isinstance(change, str):
+                labels = Labels(shape.labels | {QUEUE: change})
+                changed = Shape(dataclasses.replace(shape.template, labels=labels), shape.spec)
+            else:
+                changed = self._add_flavors(shape, change)
+            self._shapes[shape, change] = changed
+        return changed
+
+    def _add_flavors(self, shape: Shape, names: tuple[str, ...]) -> Shape:
+        spec, known = shape.spec, self._store.all(ResourceFlavor)
+        selector, tolerations = dict(spec.node_selector), dict.fromkeys(spec.tolerations)
+        for flavor in (known[name].spec for name in names if name in known):
+            selector |= flavor.node_labels
+            tolerations |= dict.fromkeys(flavor.tolerations)
+        changed = replace(
+            spec,
+            node_selector=Labels(selector),
+            tolerations=tuple(tolerations),
+            scheduling_gates=tuple(g for g in spec.scheduling_gates if not is_gate(g.name)),
+        )
+        return shape if changed == spec else Shape(shape.template, changed)
+
+
+def is_gate(name: str) -> bool:
+    """Return whether a scheduling gate is one of Kueue's."""
+    return name.startswith(f"{KUEUE}/")

@@ -1,0 +1,243 @@
+"""The choice of a flavor for each resource of each pod set, and of the victims that it needs.
+
+This follows `pkg/scheduler/flavorassigner/` in Kueue.
+"""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Sequence
+
+from sim.objects.pods.shape import Shape
+from sim.objects.values.quantity import PODS
+from sim.objects.values.taints import repels
+from sim.tiers.kueue.api.kinds import NEVER, TRY_NEXT, FlavorSpec
+from sim.tiers.kueue.cache.quota import FlavorResource
+from sim.tiers.kueue.cache.state import ClusterQueueState, Flavors, Workload
+from sim.tiers.kueue.scheduler.preemption import VictimSearch, add_usage, max_available
+
+# These are the modes in which a request can fit, from worst to best. NO_CANDIDATES means that
+# preemption would be allowed but finds no victims. RECLAIM preempts only in other queues.
+NO_FIT, NO_CANDIDATES, PREEMPT, RECLAIM, FIT = range(5)
+# A fit is a mode and a borrowing level, which is the height of the node that lends the quota.
+FlavorFit = tuple[int, int]
+
+
+def flavor_mismatch(flavor: FlavorSpec, shape: Shape) -> str:
+    """Say why pods of this shape cannot have the flavor, or return no text if they can."""
+    spec, labels = shape.spec, flavor.node_labels
+    if flavor.node_taints and repels(flavor.node_taints, spec.tolerations + flavor.tolerations):
+        return "has a taint that the pods do not tolerate"
+    if not labels or shape.node_selector is None:
+        return ""
+    required = spec.affinity.node_affinity.required
+    terms = required.node_selector_terms if required else ()
+    selected = all(labels.get(key, value) == value for key, value in spec.node_selector.items())
+    attracted = not terms or any(
+        all(each.accepts(labels[each.key]) for each in term.match_expressions if each.key in labels)
+        for term in terms
+    )
+    return "" if selected and attracted else "does not match the pods' node selector or affinity"
+
+
+class Assignment:
+    """The flavors that a workload would get with these counts of pods. Making one changes nothing.
+
+    `mode` is the worst of its resources' modes, `borrow_level` is the highest of their levels,
+    and `short` lists the flavors and resources that do not fit without preemption.
+    """
+
+    __slots__ = (
+        "_searched",
+        "_start_at",
+        "_strategies",
+        "borrow_level",
+        "counts",
+        "flavors",
+        "mode",
+        "queue",
+        "resume_at",
+        "short",
+        "usage",
+        "victims",
+        "workload",
+    )
+
+    def __init__(
+        self,
+        workload: Workload,
+        queue: ClusterQueueState,
+        counts: Sequence[int],
+        strategies: tuple[str, ...],
+        start_at: dict[tuple[int, str], int],
+    ) -> None:
+        self.workload, self.queue, self.counts = workload, queue, counts
+        self._strategies, self._start_at = strategies, start_at
+        self.flavors: Flavors = []
+        self.usage: dict[FlavorResource, int] = {}
+        self.short: list[FlavorResource] = []
+        self.mode, self.borrow_level = FIT, 0
+        # For each scan that stopped early, this has the index of the first flavor that it left
+        # untried.
+        self.resume_at: dict[tuple[int, str], int] = {}
+        self.victims: list[Workload] = []
+        self._searched: (
+            tuple[dict[FlavorResource, int], list[FlavorResource], list[Workload]] | None
+        ) = None
+        for index, count in enumerate(counts):
+            self._assign(index, count)
+            if self.mode == NO_FIT:
+                return
+        if self.mode != FIT:
+            self.victims = self._search(self.usage, self.short)
+
+    @property
+    def possible(self) -> bool:
+        """Whether the workload can start, at once or after preempting its victims."""
+        return self.mode == FIT or bool(self.victims)
+
+    def _assign(self, index: int, count: int) -> None:
+        """Choose the flavors of one pod set, one resource group at a time."""
+        flavors_of = self.queue.flavors_of
+        chosen: dict[str, str] = {}
+        asked = {name: n * count for name, n in self.workload.requests[index].items()}
+        if PODS in flavors_of:
+            asked[PODS] = count
+        self.flavors.append(chosen)
+        for resource, amount in asked.items():
+            names = flavors_of.get(resource)
+            if resource in chosen or not (names or amount):
+                continue
+            group = asked
+            if len(asked) > 1:
+                group = {name: n for name, n in asked.items() if flavors_of.get(name) is names}
+            flavor, fits = self._choose_flavor(index, names, group) if names else ("", {})
+            if not fits:
+                self.mode = NO_FIT
+                return
+            for name, (mode, borrow_level) in fits.items():
+                chosen[name], fr = flavor, (flavor, name)
+                self.usage[fr] = self.usage.get(fr, 0) + group[name]
+                if borrow_level > self.borrow_level:
+                    self.borrow_level = borrow_level
+                if mode != FIT:
+                    self.mode = min(self.mode, mode)
+                    self.short.append(fr)
+
+    def _choose_flavor(
+        self, index: int, names: tuple[str, ...], asked: dict[str, int]
+    ) -> tuple[str, dict[str, FlavorFit]]:
+        """Return the best of a resource group's flavors, and how each resource fits there.
+
+        The queue's `flavorFungibility` says when the scan stops. If no flavor will do, the
+        mapping is empty.
+        """
+        queue, shape = self.queue, self.workload.pod_sets[index].shape
+        rules, scan = queue.spec.flavor_fungibility, (index, names[0])
+        best: tuple[str, dict[str, FlavorFit]] = "", {}
+        best_rank = None
+        for at in range(self._start_at.get(scan, 0), len(names)):
+            flavor, fits = names[at], {}
+            if flavor_mismatch(queue.flavors[flavor], shape):
+                continue
+            for resource, amount in asked.items():
+                fr = flavor, resource
+                fit = fits[resource] = self._fit(fr, amount + self.usage.get(fr, 0))
+                if fit[0] == NO_FIT:
+                    break
+            else:
+                if len(names) == 1:
+                    return flavor, fits
+                mode, borrow_level = worst = min(fits.values(), key=self._rank)
+                tries_next = (mode != FIT and rules.when_can_preempt == TRY_NEXT) or (
+                    borrow_level and rules.when_can_borrow == TRY_NEXT
+                )
+                if mode >= PREEMPT and not tries_next:
+                    if mode != FIT and at + 1 < len(names):
+                        self.resume_at[scan] = at + 1
+                    return flavor, fits
+                if best_rank is None or self._rank(worst) > best_rank:
+                    best, best_rank = (flavor, fits), self._rank(worst)
+        return best
+
+    def _search(
+        self, request: dict[FlavorResource, int], short: list[FlavorResource]
+    ) -> list[Workload]:
+        """Return the victims for a request.
+
+        The last search is kept, because for a job with one resource the final search repeats it.
+        """
+        if self._searched is None or self._searched[:2] != (request, short):
+            victims = []
+            if not self._exceeds_bound(request):
+                victims = VictimSearch(self.workload, self.queue, request, short).victims(
+                    self._strategies
+                )
+            self._searched = request, short, victims
+        return self._searched[2]
+
+    def _exceeds_bound(self, request: dict[FlavorResource, int]) -> bool:
+        """Return whether a search is sure to fail. Most do, and the bound is much cheaper."""
+        queue, priority, fair = self.queue, self.workload.priority, bool(self._strategies)
+        return any(
+            n > max_available(queue, fair, priority, name) for (_, name), n in request.items()
+        )
+
+    def _rank(self, fit: FlavorFit) -> tuple[int, int, int]:
+        """Return a key by which a better fit is greater, under the queue's preference."""
+        mode, borrow_level = fit
+        if self.queue.spec.flavor_fungibility.preference == "PreemptionOverBorrowing":
+            return min(mode, PREEMPT), -borrow_level, mode
+        return min(mode, PREEMPT), mode, -borrow_level
+
+    def _fit(self, fr: FlavorResource, amount: int) -> FlavorFit:
+        """Return how an amount of one flavor's resource would fit in the queue."""
+        queue = self.queue
+        if amount > queue.potential[fr]:
+            return NO_FIT, 0
+        lender = queue.lender(fr, amount)
+        if amount <= queue.available(fr) or not amount:
+            return FIT, lender.height
+        policy = queue.spec.preemption
+        fair = self._strategies and policy.reclaim_within_cohort != NEVER
+        if not (amount <= queue.nominal[fr] or lender.parent or policy.while_borrowing or fair):
+            return NO_FIT, 0
+        victims = self._search({fr: amount}, [fr])
+        if not victims:
+            return NO_CANDIDATES, lender.height
+        for victim in victims:
+            add_usage(victim, -1)
+        borrow_level = queue.lender(fr, amount).height
+        for victim in victims:
+            add_usage(victim, 1)
+        return PREEMPT if any(each.queue is queue for each in victims) else RECLAIM, borrow_level
+
+
+def assign(workload: Workload, queue: ClusterQueueState, strategies: tuple[str, ...]) -> Assignment:
+    """Return an assignment for all of a workload's pods or, with partial admission, as many as fit.
+
+    If nothing is possible, the failed assignment for all the pods is returned.
+    """
+    full = workload.wanted_counts
+    first = latest = Assignment(workload, queue, full, strategies, {})
+    if first.mode == FIT:
+        return first
+    start_at: dict[tuple[int, str], int] = {}
+    while not latest.possible and latest.resume_at:  # Kueue resumes such a scan in its next cycle.
+        start_at |= latest.resume_at
+        latest = Assignment(workload, queue, full, strategies, start_at)
+    if latest.possible:
+        return latest
+    slack = [
+        max(0, n - (pod_set.least or n)) for pod_set, n in zip(workload.pod_sets, full, strict=True)
+    ]
+    if not (total := sum(slack)):
+        return first
+    tried: dict[int, Assignment] = {}
+
+    def possible(cut: int) -> bool:
+        counts = [n - spare * cut // total for n, spare in zip(full, slack, strict=True)]
+        tried[cut] = Assignment(workload, queue, counts, strategies, {})
+        return tried[cut].possible
+
+    return tried.get(bisect.bisect_left(range(total + 1), True, key=possible), first)

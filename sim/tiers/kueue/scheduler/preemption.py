@@ -1,0 +1,293 @@
+"""The search for the workloads that a pending one would preempt.
+
+This follows `pkg/scheduler/preemption/` in Kueue.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from sim.tiers.kueue.api.config import FINAL_SHARE
+from sim.tiers.kueue.api.kinds import ANY, NEVER
+from sim.tiers.kueue.cache.quota import FlavorResource, QuotaNode, Share
+from sim.tiers.kueue.cache.state import ClusterQueueState, Workload
+
+
+def _order(workload: Workload) -> tuple[int, int, int]:
+    """Return the key by which victims are chosen: lowest priority first, then the
+    latest admitted.
+    """
+    return workload.priority, -workload.admitted_at, -workload.admission_number
+
+
+class VictimSearch:
+    """One search for victims. It changes the tree's usage as it goes, and restores it
+    at the end.
+    """
+
+    def __init__(
+        self,
+        preemptor: Workload,
+        queue: ClusterQueueState,
+        request: Mapping[FlavorResource, int],
+        short: list[FlavorResource],
+    ) -> None:
+        self._preemptor, self._queue = preemptor, queue
+        self._request, self._short = request, short
+        self._policy = queue.spec.preemption
+        self._victims: list[Workload] = []
+
+    def victims(self, strategies: tuple[str, ...]) -> list[Workload]:
+        """Return victims that make room for the request, or none. `strategies` turns on fair
+        sharing.
+        """
+        candidates = self._candidates()
+        if not candidates:
+            return []
+        if strategies:
+            return self._finish(self._take_fair_victims(candidates, strategies), True)
+        return self._classical_victims(candidates)
+
+    def _candidates(self) -> dict[QuotaNode, list[Workload]]:
+        """Return, by queue, the workloads that the policy allows and that use what is short."""
+        own_queue, policy, short = self._queue, self._policy, self._short
+        priority = self._preemptor.priority
+        candidates: dict[QuotaNode, list[Workload]] = {}
+        for queue in own_queue.tree.queues:
+            rule = (
+                policy.within_cluster_queue if queue is own_queue else policy.reclaim_within_cohort
+            )
+            if rule == NEVER or not (queue is own_queue or queue.borrows(short)):
+                continue
+            below = 2**32 if rule == ANY else priority
+            chosen = [w for w in queue.admitted if w.priority < below]
+            if rule == "LowerOrNewerEqualPriority":
+                timestamp = self._preemptor.timestamp
+                chosen += [
+                    w for w in queue.admitted if w.priority == priority and w.timestamp > timestamp
+                ]
+            if chosen := [w for w in chosen if not w.usage.keys().isdisjoint(short)]:
+                candidates[queue] = chosen
+        return candidates
+
+    def _fits(self, may_borrow: bool) -> bool:
+        queue = self._queue
+        for fr, amount in self._request.items():
+            if amount > queue.available(fr) and amount:
+                return False
+            if not may_borrow and queue.usage[fr] + amount > queue.nominal[fr]:
+                return False
+        return True
+
+    def _take_victim(self, victim: Workload) -> None:
+        self._victims.append(victim)
+        add_usage(victim, -1)
+
+    def _finish(self, fits: bool, may_borrow: bool) -> list[Workload]:
+        """Spare the victims that turn out not to be needed, restore the usage, and
+        return the rest.
+        """
+        victims, self._victims = self._victims, []
+        may_spare = len(victims) - 1 if fits else 0
+        for at in reversed(range(may_spare)):
+            add_usage(victims[at], 1)
+            if self._fits(may_borrow):
+                del victims[at]
+            else:
+                add_usage(victims[at], -1)
+        for victim in victims:
+            add_usage(victim, 1)
+        return victims if fits else []
+
+    def _split_at_common_ancestor(self, other: QuotaNode) -> tuple[QuotaNode, list[QuotaNode]]:
+        """Return our node just below the common ancestor, and the other's path up to
+        that ancestor.
+        """
+        ours = self._queue.path
+        at = next(i for i, node in enumerate(other.path) if node in ours)
+        return ours[ours.index(other.path[at]) - 1], other.path[:at]
+
+    # Without fair sharing
+
+    def _classical_victims(self, candidates: dict[QuotaNode, list[Workload]]) -> list[Workload]:
+        """Take victims until the request fits, from other queues first and from our own last.
+
+        A victim in another queue is `entitled` if the request fits the quota on our side of the
+        common ancestor. Any other victim there can be taken by a preemptor that ends up
+        borrowing only if `borrowWithinCohort` allows it.
+        """
+        queue, short = self._queue, self._short
+        in_own_queue = sorted(candidates.pop(queue, ()), key=_order)
+        entitled: list[Workload] = []
+        others: list[Workload] = []
+        paths: dict[QuotaNode | None, list[QuotaNode]] = {}
+        with_room = self._nodes_with_room()
+        for other, workloads in candidates.items():
+            ours, paths[other] = self._split_at_common_ancestor(other)
+            if all(node.borrows(short) for node in paths[other]):
+                (entitled if ours in with_room else others).extend(workloads)
+        entitled.sort(key=_order)
+        others.sort(key=_order)
+        while_borrowing = self._policy.while_borrowing
+        full = any(queue.usage[fr] >= queue.nominal[fr] for fr in short)
+        if not (entitled or others) or (full and not while_borrowing):
+            attempts = [True]
+        elif while_borrowing or entitled:
+            attempts = [True, False]
+        else:
+            attempts = [False, True]
+        for may_borrow in attempts:
+            allowed = [each for each in others if not may_borrow or self._yields_to_borrower(each)]
+            for victim in (*entitled, *allowed, *in_own_queue):
+                if victim.queue is queue or all(n.borrows(short) for n in paths[victim.queue]):
+                    self._take_victim(victim)
+                    if self._fits(may_borrow):
+                        return self._finish(True, may_borrow)
+            self._finish(False, may_borrow)
+        return []
+
+    def _nodes_with_room(self) -> list[QuotaNode]:
+        """Return our path, from the first node whose subtree has room for the whole request."""
+        left, path = dict(self._request), self._queue.path
+        for at, node in enumerate(path):
+            if all(node.usage[fr] + n <= node.subtree_quota[fr] for fr, n in left.items()):
+                return path[at:]
+            left = {fr: max(0, n - node.local_available(fr)) for fr, n in left.items()}
+        return []
+
+    def _yields_to_borrower(self, victim: Workload) -> bool:
+        threshold = self._policy.borrow_within_cohort.max_priority_threshold
+        return (
+            self._policy.while_borrowing
+            and victim.priority < self._preemptor.priority
+            and (threshold is None or victim.priority <= threshold)
+        )
+
+    # With fair sharing
+
+    def _take_fair_victims(
+        self, candidates: dict[QuotaNode, list[Workload]], strategies: tuple[str, ...]
+    ) -> bool:
+        """Take victims until the request fits, and return whether it does."""
+        for workloads in candidates.values():
+            workloads.sort(key=_order, reverse=True)  # The first victim is popped from the end.
+        self._queue.add(self._request)
+        fits = False
+        for victim in self._fair_victims(candidates, strategies):
+            self._take_victim(victim)
+            self._queue.add(self._request, -1)
+            fits = self._fits(True)
+            self._queue.add(self._request)
+            if fits:
+                break
+        self._queue.add(self._request, -1)
+        return fits
+
+    def _fair_victims(
+        self, candidates: dict[QuotaNode, list[Workload]], strategies: tuple[str, ...]
+    ) -> Iterator[Workload]:
+        """Yield the victims that the first strategy allows, and then those that the second does."""
+        within_nominal = not self._queue.borrows(self._short)
+        deferred: dict[QuotaNode, list[Workload]] = {}
+        for target in self._targets(candidates):
+            left = candidates[target]
+            if target is self._queue or within_nominal:
+                yield left.pop()
+                continue
+            ours, path = self._split_at_common_ancestor(target)
+            our_share, theirs = ours.share(), path[-1]
+            passes = our_share < theirs.share()
+            while left:
+                victim = left.pop()
+                if strategies[0] == FINAL_SHARE:
+                    add_usage(victim, -1)
+                    passes = our_share <= theirs.share()
+                    add_usage(victim, 1)
+                if passes:
+                    yield victim
+                    break
+                deferred.setdefault(target, []).insert(0, victim)
+        if len(strategies) < 2:
+            return
+        for target in self._targets(deferred):
+            ours, path = self._split_at_common_ancestor(target)
+            first = deferred.pop(target)[-1]
+            if ours.share() < path[-1].share():
+                yield first
+
+    def _targets(self, candidates: dict[QuotaNode, list[Workload]]) -> Iterator[QuotaNode]:
+        """Keep yielding the queue with candidates that is reached by following the
+        highest shares.
+        """
+        ours, exhausted = self._queue.path, set[QuotaNode]()
+        while ours[-1] not in exhausted:
+            node = ours[-1]
+            while node.children:
+                ranks: dict[QuotaNode, tuple[Share, int, tuple[int, ...]]] = {}
+                for child in node.children:
+                    if child in exhausted or not (child.children or candidates.get(child)):
+                        continue
+                    if child not in ours and not child.borrows(child.usage):
+                        exhausted.add(child)
+                    elif child.children:
+                        ranks[child] = child.share(), 2, ()
+                    else:
+                        first = tuple(-n for n in _order(candidates[child][-1]))
+                        ranks[child] = child.share(), child is not ours[0], first
+                if not ranks:
+                    break
+                node = max(ranks, key=ranks.__getitem__)
+            if candidates.get(node):
+                yield node
+            else:
+                exhausted.add(node)
+
+
+def add_usage(workload: Workload, sign: int) -> None:
+    """Add an admitted workload's usage to its tree, or take it out if `sign` is -1."""
+    assert workload.queue is not None
+    workload.queue.add(workload.usage, sign)
+
+
+def max_available(queue: ClusterQueueState, fair: bool, priority: int, resource: str) -> int:
+    """Return an upper bound on what a workload of this priority could get in one flavor.
+
+    The bound allows for every preemption that the queue's policy permits.
+    """
+    policy, best = queue.spec.preemption, 0
+    within, reclaim = policy.within_cluster_queue, policy.reclaim_within_cohort
+    for flavor in queue.flavors_of.get(resource, ()):
+        fr = flavor, resource
+        free = most = queue.available(fr)
+        if within != NEVER:
+            below = priority + (within != "LowerPriority")
+            for theirs, held in queue.by_priority.items():
+                if theirs < below:
+                    most += held[fr]
+        if reclaim != NEVER:
+            most += _reclaimable(queue, fair, fr, free)
+        best = max(best, free, min(most, queue.potential[fr]))
+    return best
+
+
+def _reclaimable(queue: ClusterQueueState, fair: bool, fr: FlavorResource, free: int) -> int:
+    """Return an upper bound on what preemption in other queues could add to what is free."""
+    room = queue.nominal[fr] - queue.usage[fr]
+    within_nominal = len(queue.path) == 2 and not (fair or queue.spec.preemption.while_borrowing)
+    if within_nominal and room <= 0:
+        return 0
+    others = [other for other in queue.tree.queues if other is not queue]
+    if within_nominal:  # It can take from others only if it ends within its own quota.
+        taken = sum(
+            [other.usage[fr] for other in others if other.usage[fr] > other.subtree_quota[fr]]
+        )
+        return max(0, min(taken, room - free))
+    # A victim that is taken for one resource frees the others too.
+    borrowers = [other for other in others if other.borrows(other.usage)]
+    taken = sum([other.usage[fr] for other in borrowers])
+    # With fair sharing, it may also borrow until its share reaches the highest of theirs.
+    if taken and fair and queue.tree.root.height == 1:
+        unweighted, share = max([other.share() for other in borrowers])
+        if not unweighted:
+            return max(0, min(taken, room - free + queue.borrowed_at(share, fr[1])))
+    return taken
