@@ -29,8 +29,18 @@ class Interner:
         """Return an equal value that was seen earlier, or else remember and return this one."""
         text = self._encode(value)
         earlier = self._by_text.get(text)
-        if earlier is not None:
-            return earlier
+        return self._remember(text, value) if earlier is None else earlier
+
+    def intern_fields(self, mapping: dict[str, Any]) -> None:
+        """Intern, in place, each value of the mapping that is a list or a mapping."""
+        for key, value in mapping.items():
+            if type(value) is dict or type(value) is list:
+                # Calling `intern` here would make a large dump load measurably slower.
+                text = self._encode(value)
+                earlier = self._by_text.get(text)
+                mapping[key] = self._remember(text, value) if earlier is None else earlier
+
+    def _remember(self, text: bytes, value: Any) -> Any:
         if self._remembered_bytes > _MAX_REMEMBERED_BYTES:
             self._by_text, self._remembered_bytes = {}, 0
         if self._deep and type(value) is dict:
@@ -38,9 +48,3 @@ class Interner:
         self._by_text[text] = value
         self._remembered_bytes += len(text)
         return value
-
-    def intern_fields(self, mapping: dict[str, Any]) -> None:
-        """Intern, in place, each value of the mapping that is a list or a mapping."""
-        for key, value in mapping.items():
-            if type(value) is dict or type(value) is list:
-                mapping[key] = self.intern(value)
