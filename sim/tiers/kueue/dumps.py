@@ -38,7 +38,7 @@ def flavors_and_counts(
     flavors, counts = [], []
     for index, pod_set in enumerate(workload.pod_sets):
         given = by_name.get(pod_set.name, listed[index] if listed[index:] else Cursor(None))
-        counts.append(min(pod_set.size, given.index("count", pod_set.size)))
+        counts.append(min(pod_set.size, given.number("count", pod_set.size)))
         dumped_flavors = given.at("flavors").data
         flavors.append(
             _flavors(
