@@ -32,13 +32,16 @@ NONE = -1
 
 
 class Table:
-    """Rows of integers. `add` takes one row as a tuple, which stays loose until the next `pack`."""
+    """A table of integers that only grows. `add` takes one row as a tuple.
+
+    New rows sit in a list, which is quick to extend, until `pack` moves them to a compact array.
+    """
 
     def __init__(self, *names: str) -> None:
         self._names = names
         self._cells = array("q")
         self._loose: list[int] = []
-        self.add = self._loose.extend  # six times quicker than the array's
+        self.add = self._loose.extend  # A list extends six times as fast as an array.
 
     def __len__(self) -> int:
         return (len(self._cells) + len(self._loose)) // len(self._names)
@@ -61,7 +64,7 @@ class Table:
         self.pack()[row * len(self._names) + self._names.index(name)] = value
 
     def last(self, name: str) -> int:
-        """The column's latest value, or 0 if there is none."""
+        """Return the column's latest value, or 0 if there is none."""
         cells = self.pack()
         return cells[self._names.index(name) - len(self._names)] if cells else 0
 
@@ -71,7 +74,7 @@ class Table:
 
 
 class Codes(dict[H, int], Generic[H]):
-    """Numbers values in the order in which they first come; `list(codes)` maps them back."""
+    """A numbering of values in the order in which they first come. `list(codes)` maps back."""
 
     def __missing__(self, value: H) -> int:
         code = self[value] = len(self)
@@ -87,51 +90,58 @@ class Traits(NamedTuple):
     labels: Labels
     node_selector: NodeSelector | None
     tolerations: tuple[Toleration, ...]
-    spread: tuple[TopologySpreadConstraint, ...]  # as written: matchLabelKeys is not folded in
+    spread: tuple[TopologySpreadConstraint, ...]  # matchLabelKeys is not folded in.
     cluster: str = ""
 
 
 class Series(NamedTuple):
-    """Something that has a use and a capacity, other than a node's resources."""
+    """A series is something with a use and a capacity, other than a node's resources."""
 
     dimension: str
     key: str
     resource: str
 
 
-DEVICES = "devices"  # as a series' resource: thousandths of a device
+DEVICES = "devices"  # A series of this resource counts thousandths of a device.
 
 
 class OpenWait(NamedTuple):
+    """The wait of a claim, gang or placement that has not ended."""
+
     subject: str
     name: str
     start: int
 
 
 class NodeChange(NamedTuple):
+    """A node was added, changed or deleted."""
+
     time: int
     node: int
-    now: Node | None  # None once it is deleted
+    now: Node | None  # It is None once the node is deleted.
 
 
 class MemberChange(NamedTuple):
+    """A member cluster joined, reported new labels or amounts, or left."""
+
     time: int
     member: int
-    labels: Labels | None  # None once it has left
+    labels: Labels | None  # They are None once the member has left.
     allocatable: dict[str, int]
-    used: dict[str, int]  # by what the hub did not place
+    used: dict[str, int]  # This much is taken by what the hub did not place.
 
 
 def summary_node(member: str) -> str:
-    """Stands for the nodes of a member that has only a summary."""
+    """Name the node that stands for all those of a member that has only a summary."""
     return qualified(member, "*")
 
 
 class Ledger:
-    """Times are nanoseconds and amounts are counted units. Each table is in time order.
+    """The ledger records what happens in a run, in tables that are each in time order.
 
-    A pod's number is its row in `pods` and `pod_names`. Other columns that name a pod, shape, node,
-    resource, outcome, cause, message or workload hold its code.
+    Times are nanoseconds, and amounts are counted units. A pod's number is its row in `pods` and
+    `pod_names`. Other columns that name a shape, node, resource, outcome, cause, message or
+    workload hold its code.
     """
 
     cluster = ""
@@ -147,12 +157,12 @@ class Ledger:
         self.workloads: Codes[str] = Codes()
 
         self.shapes = Table("traits")
-        self.requests = Table("shape", "resource", "amount")  # every shape asks for one of `pods`
+        self.requests = Table("shape", "resource", "amount")  # Each shape asks for one of `pods`.
         self.node_changes: list[NodeChange] = []
 
         # Latency runs from `submitted`. An `initial` pod was there at the start, and has none.
         self.pods = Table("shape", "submitted", "initial")
-        # A pod whose labels or requests were changed.
+        # These pods had their labels or requests changed.
         self.reshapes = Table("time", "pod", "shape")
         # The node may be one that is not in `node_changes`, or not yet. `device` is the GPU of a
         # pod that takes a share of one, else NONE.
@@ -160,68 +170,68 @@ class Ledger:
         # A pod that is terminating still holds its requests.
         self.terminations = Table("time", "pod")
         self.endings = Table("time", "pod", "outcome")
-        # From `time` until the pod's next row, binding or end. Before its first row: SCHEDULING.
+        # A row holds until the pod's next row, binding or end. Its first cause is SCHEDULING.
         self.waits = Table("time", "pod", "cause", "message")
         # `started` is when the victim began to run, which may be before time 0.
         self.preemptions = Table("time", "preemptor", "victim", "node", "started")
-        # A controller's replicas, from `time` until the workload's next row.
+        # A row of a controller's replicas holds until the workload's next row.
         self.replicas = Table("time", "workload", "ready", "desired")
-        # How long a trace's row waited in the real cluster.
+        # This is how long a trace's row waited in the real cluster.
         self.recorded_waits = Table("pod", "wait")
 
-        # From `time` until the series' next row. `wanted` is above 0 while something waits for it.
+        # A row holds until the series' next row. `wanted` is above 0 while something waits.
         self.series: Codes[Series] = Codes()
         self.gauges = Table("time", "series", "used", "capacity", "wanted")
-        # The waits of what is not a pod, such as claims and gangs. An end of NEVER: it gave up.
+        # Delays are the waits of claims, gangs and the like. One that gave up ends at NEVER.
         self.subjects: Codes[str] = Codes()
         self.delay_names: list[str] = []
         self.delays = Table("subject", "start", "end")
 
         self.members: Codes[str] = Codes()
         self.member_changes: list[MemberChange] = []
-        self.placements: Codes[tuple[str, str]] = Codes()  # tier and name
-        # The replicas or copies that a member has, from `time` until the pair's next row.
+        self.placements: Codes[tuple[str, str]] = Codes()  # Each is a tier and a name.
+        # A member has this many replicas or copies of a placement, until the pair's next row.
         self.shares = Table("time", "placement", "member", "units")
-        # The members that a placement's skew is measured over. Before its first row: all.
+        # A placement's skew is measured over these members, or over all if it has no row yet.
         self.member_sets: Codes[tuple[str, ...]] = Codes()
         self.eligibility = Table("time", "placement", "members")
-        self.displacements = Table("time", "preemptor", "victim", "units")  # among placements
+        self.displacements = Table("time", "preemptor", "victim", "units")  # Placements preempt.
         # A replica was given to a member with nodes.
         self.handovers = Table("time", "pod", "member")
 
         # A tier appends its own kinds of record here, under their type.
         self.records: defaultdict[type, list[Any]] = defaultdict(list)
 
-        self._reports: dict[tuple[int, str | None], tuple[int, int]] = {}
-        self._readings: dict[Series, tuple[int, int, int]] = {}
-        self.passed_over: Counter[str] = Counter()  # objects that scheduling does not read, by kind
+        self._replicas_by_cluster: dict[tuple[int, str | None], tuple[int, int]] = {}
+        self._last_gauges: dict[Series, tuple[int, int, int]] = {}
+        self.passed_over: Counter[str] = Counter()  # It counts unread objects by kind.
         self._warnings: dict[str, list[str]] = {}
         self.given_up: dict[str, None] = {}
-        self._keep_shapes()
+        self._reset_shape_caches()
 
     def pack(self) -> None:
-        """Loose rows take five times the memory."""
+        """Pack every table, since rows in a list take five times the memory."""
         for each in vars(self).values():
             if type(each) is Table:
                 each.pack()
 
     def add_pod(self, pod: Pod, submitted: int) -> int:
-        """Return the pod's number."""
+        """Enter a pod, and return its number."""
         self.pods.add((self.shape_codes[pod.shape], submitted, pod.initial))
         self.pod_names.append(pod.name)
         return len(self.pod_names) - 1
 
     def qualified(self, name: str) -> str:
-        """A name that no other cluster has."""
+        """Prefix a name with this cluster's, so that no other cluster has it."""
         return qualified(self.cluster, name)
 
     def take_over(self, time: int, pod: Pod, row: int) -> None:
-        """The pod is the one that this row has stood for."""
+        """Give the pod the row in which a hub's replica has waited for it to be made."""
         pod.uid, self.pod_names[row] = row, pod.name
         self.pods.set(row, "shape", self.shape_codes[pod.shape])
         self.wait(time, pod, SCHEDULING)
 
-    def _keep_shapes(self) -> None:
+    def _reset_shape_caches(self) -> None:
         self.shape_codes = Memo(self._shape_code)
         self._traits_codes = Memo(self._traits_code)
 
@@ -249,22 +259,25 @@ class Ledger:
         return self.traits[traits]
 
     def wait(self, time: int, pod: Pod, cause: Cause, message: str = "") -> None:
+        """Record that the pod waits for this cause from now on."""
         self.waits.add((time, pod.uid, self.causes[cause], self.messages[message]))
 
     def report(self, time: int, workload: str, ready: int, desired: int) -> None:
-        """This cluster's replicas of a workload. A row has the sum over all clusters."""
-        code, reports = self.workloads[workload], self._reports
+        """Record this cluster's replicas of a workload. The row has the sum over all clusters."""
+        code, reports = self.workloads[workload], self._replicas_by_cluster
         own, whole = reports.get((code, self.cluster), (0, 0)), reports.get((code, None), (0, 0))
         reports[code, self.cluster] = (ready, desired)
         reports[code, None] = whole = (whole[0] + ready - own[0], whole[1] + desired - own[1])
         self.replicas.add((time, code, *whole))
 
     def gauge(self, time: int, series: Series, used: int, capacity: int, wanted: int) -> None:
-        if self._readings.get(series) != (reading := (used, capacity, wanted)):
-            self._readings[series] = reading
+        """Record a series' values, unless they are the same as before."""
+        if self._last_gauges.get(series) != (reading := (used, capacity, wanted)):
+            self._last_gauges[series] = reading
             self.gauges.add((time, self.series[series], *reading))
 
     def delay(self, subject: str, name: str, start: int, end: int) -> None:
+        """Record the finished wait of a claim, gang or placement."""
         self.delay_names.append(name)
         self.delays.add((self.subjects[subject], start, end))
 
@@ -313,13 +326,16 @@ class Ledger:
 
 
 class MemberLedger(Ledger):
-    """A member's way into the one ledger. Its nodes, gauges and delays carry its name."""
+    """A member cluster's view of the one ledger, whose tables it shares.
+
+    The nodes, gauges and delays that it records carry the member's name.
+    """
 
     def __init__(self, whole: Ledger, cluster: str) -> None:
         vars(self).update(vars(whole))
         self.cluster = cluster
         self.node_names = _Qualified(whole.node_names, cluster)
-        self._keep_shapes()
+        self._reset_shape_caches()
 
     def gauge(self, time: int, series: Series, used: int, capacity: int, wanted: int) -> None:
         own = Series(series.dimension, self.qualified(series.key), series.resource)
@@ -341,18 +357,18 @@ class _Qualified(Codes[str]):
 class Pending(NamedTuple):
     """A pod that is still waiting when the run ends, as the scheduler sees it then."""
 
-    unplaceable: bool  # it would fit no node even if all were empty
+    unplaceable: bool  # It would fit no node even if all were empty.
     message: str
 
 
 class Run(NamedTuple):
-    """A ledger, and what only the end of the run can tell."""
+    """A ledger, together with what only the end of the run can tell."""
 
     ledger: Ledger
     seed: int
     window: tuple[int, int]
     end: int
-    pending: dict[int, Pending]  # by pod
-    requirements: tuple[str, ...] = ()  # such as `latency.p99 <= 60`
-    settled: bool = False  # nothing more can happen, so whatever waits would wait for ever
+    pending: dict[int, Pending]  # The keys are the pods' numbers.
+    requirements: tuple[str, ...] = ()  # Each is a text such as `latency.p99 <= 60`.
+    settled: bool = False  # Nothing more can happen, so whatever waits would wait for ever.
     open_waits: tuple[OpenWait, ...] = ()

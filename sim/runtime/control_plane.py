@@ -10,7 +10,8 @@ from sim.cluster.state import Cluster
 from sim.controllers.manager import Controllers
 from sim.engine.api.store import Store
 from sim.engine.api.transaction import Transaction, delete
-from sim.engine.ledger import Pending
+from sim.engine.component import Component
+from sim.engine.ledger import OpenWait, Pending
 from sim.engine.streams import Streams
 from sim.objects.decoding import Document, decode
 from sim.objects.kinds.node import Node
@@ -22,20 +23,24 @@ from sim.objects.values.quantity import PODS
 from sim.scheduler.config import configuration as config
 from sim.scheduler.config.profile_patch import Profile, amended
 from sim.scheduler.config.registry import Registry
-from sim.scheduler.cycle import Cycle
-from sim.scheduler.diagnosis import Diagnosis
 from sim.scheduler.explain import still_waiting
 from sim.scheduler.scheduler import Scheduler
 from sim.tiers.base import ClusterTier, SchedulerTier, TierContext
 from sim.tiers.dra.plugin import DynamicResources
 from sim.tiers.registry import TIERS
 
+Commit = Callable[[], None]  # It carries out a change that has been validated.
 
-class ControlPlane:
+
+class ControlPlane(Component):
+    """One cluster: its store, its nodes as columns, kube-scheduler, the controllers and the tiers.
+
+    The default cluster, to which objects go unless they name a member, has the empty name.
+    """
+
     def __init__(
         self, name: str, store: Store, streams: Streams, settings: Settings, registry: Registry
     ) -> None:
-        """The cluster that objects go to unless they name another has the empty name."""
         self.name = name
         self.store = store
         self.streams = streams
@@ -43,7 +48,17 @@ class ControlPlane:
         registry.provide(DynamicResources)
         self.scheduler = Scheduler(self.cluster, streams, settings)
         self.controllers = Controllers(store, streams, settings)
-        context = TierContext(store, self.cluster, streams, settings, self._fits_no_node)
+        context = TierContext(
+            store=store,
+            cluster=self.cluster,
+            streams=streams,
+            settings=settings,
+            release=registry.release,
+            dry_run=self.scheduler.dry_run,
+            fits_no_node=self._fits_no_node,
+            evict=self.controllers.evict,
+            scale=self.controllers.scale,
+        )
         tiers = [tier(context) for tier in TIERS if issubclass(tier, ClusterTier)]
         self.tiers = tiers[::-1]  # This is the order in which a pod meets them.
         self.other_schedulers = {
@@ -66,55 +81,68 @@ class ControlPlane:
 
     def prepare_apply(
         self, documents: Sequence[Document], profiles: Sequence[Profile] = ()
-    ) -> Callable[[], None]:
-        """Raise InputError, or return what commits the input."""
+    ) -> Commit:
+        """Validate the input and return what commits it. Raise InputError if it is bad."""
         configurations = [each for each in documents if each.data.get("kind") == config.KIND]
         if configurations:
             documents = [each for each in documents if each.data.get("kind") != config.KIND]
-        configure = self._validated_configuration(configurations, profiles)
-        batch = Transaction(self.store, documents)
+        configure = self._prepare_configuration(configurations, profiles)
+        transaction = Transaction(self.store, documents)
 
         def commit() -> None:
             configure()
-            batch.commit()
-            if pod := next(filter(self._overfills, batch.pinned), None):
+            transaction.commit()
+            if pod := next(filter(self._overfills, transaction.pinned), None):
                 self.store.ledger.warn(BYPASSES_SCHEDULER, f"Pod {pod.key}")
             self.controllers.watchdog.progress()
 
         return commit
 
     def delete(self, documents: Sequence[Document], graceful: bool) -> list[Document]:
-        """Return the documents that name nothing."""
+        """Delete objects, and return the documents that name nothing."""
         if any(each.kind == config.KIND for each in documents):
             self.prepare_apply([Document({"kind": config.KIND}, "the defaults")])()
         return delete(self.store, [d for d in documents if d.kind != config.KIND], graceful)
 
     def state(self) -> dict[str, Any]:
         pods = self.store.pods.items()
-        found = {"pods": {key: {"node": pod.node} for key, pod in pods if not pod.terminating}}
+        merged = {"pods": {key: {"node": pod.node} for key, pod in pods if not pod.terminating}}
         for tier in self.tiers:
-            found |= tier.state()
-        return found
+            merged |= tier.state()
+        return merged
 
     def warnings(self) -> list[str]:
-        notes = self.controllers.warnings()
-        notes += [text for tier in self.tiers for text in tier.warnings()]
+        texts = self.controllers.warnings()
+        texts += [text for tier in self.tiers for text in tier.warnings()]
         if self._configuration != config.Configuration() and not self._own_pods.running:
-            notes += [
+            texts += [
                 f"all pods are {tier.title}'s, so kube-scheduler's configuration and Profiles have "
                 f"no effect: give a {tier.kindless_configuration.key}"
                 for tier, watch in self._pods_of.items()
                 if watch.running and tier.kindless_configuration
             ]
-        return [f"{self.name}: {text}" for text in notes] if self.name else notes
+        return [f"{self.name}: {text}" for text in texts] if self.name else texts
 
     def pending(self) -> dict[int, Pending]:
-        found = still_waiting(self.scheduler)
+        merged = still_waiting(self.scheduler)
         for tier in self.tiers:
-            found |= tier.pending()
-        return found
+            merged |= tier.pending()
+        return merged
+
+    def open_waits(self) -> list[OpenWait]:
+        qualified = self.store.ledger.qualified
+        waits = (wait for tier in self.tiers for wait in tier.open_waits())
+        return [wait._replace(name=qualified(wait.name)) for wait in waits]
+
+    def uncreated_pods(self) -> list[Pod]:
+        return [pod for tier in self.tiers for pod in tier.uncreated_pods()]
+
+    def all_pods(self) -> list[Pod]:
+        """List the pods in the store, and those that jobs will create once they may start."""
+        return [*self.store.pods.values(), *self.uncreated_pods()]
 
     def _overfills(self, pod: Pod) -> bool:
+        """Tell whether a pod that was bound by hand takes its node beyond what it has."""
         cluster, row = self.cluster, pod.row
         if row < 0 or pod.node not in self.store.all(Node):
             return False
@@ -123,19 +151,22 @@ class ControlPlane:
         return any(cluster.requested[row, at] > cluster.allocatable[row, at] for at in columns)
 
     def _fits_no_node(self, pod: Pod) -> bool:
-        """Even if all were empty. The pod is not made yet, so what it names may be missing."""
+        """Tell whether a pod would fit no node even if all were empty.
+
+        The pod is not created yet, so a claim that it names may be missing. That does not count.
+        """
         scheduler = self.scheduler
         if self.store.unlimited or not self.store.all(Node):
             return False
         if pod.spec.scheduler_name not in scheduler.profiles:
             other = self.other_schedulers.get(pod.spec.scheduler_name)
             return other is not None and other.fits_no_node(pod)
-        cycle = Cycle(scheduler.plan(pod), pod, scheduler.nominations)
-        return not cycle.prefilter_refusal and Diagnosis(cycle, scheduler.ties).unplaceable()
+        run = scheduler.dry_run(pod)
+        return not run.prefilter_refusal and run.unplaceable
 
-    def _validated_configuration(
+    def _prepare_configuration(
         self, documents: list[Document], profiles: Sequence[Profile]
-    ) -> Callable[[], None]:
+    ) -> Commit:
         if not (documents or profiles):
             return lambda: None
         configuration, registry, where = self._configuration, self._registry.copy(), "Profile"

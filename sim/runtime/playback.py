@@ -23,7 +23,8 @@ from sim.objects.kinds.node import Node
 from sim.objects.values.duration import NEVER, SECOND, format_duration
 from sim.objects.values.selectors import Requirement
 from sim.runtime.demand import Demand
-from sim.runtime.world import HUB_KINDS, World
+from sim.runtime.router import HUB_KINDS
+from sim.runtime.world import World
 from sim.scheduler.config.profile_patch import Profile
 from sim.tiers.multicluster.hub.arrivals import HubFeed
 from sim.tiers.multicluster.hub.objects import makes_pods

@@ -20,18 +20,9 @@ from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import Duration
 from sim.results.metrics.requirements import Requirement
 from sim.runtime.control_plane import ControlPlane
-from sim.runtime.explain.explanation import (
-    Explanation,
-    Subject,
-    concluded,
-    explain_described,
-    explain_named,
-    explain_now,
-    is_called,
-    missing_pod,
-    pod_called,
-    why_absent,
-)
+from sim.runtime.explain.asking import concluded, explain_described, explain_named, explain_now
+from sim.runtime.explain.explanation import Explanation
+from sim.runtime.explain.subjects import Subject, is_called, missing_pod, pod_called, why_absent
 from sim.runtime.playback import Case, Playback, Progress
 from sim.runtime.result import Result, result_of, worst_of
 from sim.runtime.world import World

@@ -14,13 +14,9 @@ from sim.objects.errors import InputError
 from sim.objects.settings import Settings
 from sim.objects.validation.strict import strict
 from sim.objects.values.duration import SECOND, Duration
-from sim.runtime.explain.explanation import (
-    Explanation,
-    explain_described,
-    explain_named,
-    missing_pod,
-    why_absent,
-)
+from sim.runtime.explain.asking import explain_described, explain_named
+from sim.runtime.explain.explanation import Explanation
+from sim.runtime.explain.subjects import missing_pod, why_absent
 from sim.runtime.result import Result, result_of
 from sim.runtime.world import World
 from sim.scheduler.config.profile_patch import Profile

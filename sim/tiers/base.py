@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Protocol
 
 from sim.cluster.state import Cluster
+from sim.controllers.nodes.eviction import EvictionResult
 from sim.engine.api.store import Store
 from sim.engine.component import Component
 from sim.engine.streams import Streams
+from sim.objects.kinds.node import Node
 from sim.objects.meta import KubeObject
 from sim.objects.pods.pod import Pod
 from sim.objects.settings import Settings
 from sim.results.section import Section
+from sim.scheduler.config.release import Release
+from sim.scheduler.dry_run import DryRun
 from sim.scheduler.framework.profile import RunningProfile
 
 
@@ -51,6 +55,12 @@ class Tier(Component):
     kindless_configuration: ClassVar[KindlessConfiguration | None] = None
 
 
+class DryRunner(Protocol):
+    """Judge a pod on the cluster's nodes, and on nodes that do not exist yet, changing nothing."""
+
+    def __call__(self, pod: Pod, new_nodes: Sequence[Node] = ()) -> DryRun: ...
+
+
 @dataclass(frozen=True)
 class TierContext:
     """What a tier may use of the cluster that it runs in."""
@@ -59,7 +69,11 @@ class TierContext:
     cluster: Cluster
     streams: Streams
     settings: Settings
+    release: Release
+    dry_run: DryRunner
     fits_no_node: Callable[[Pod], bool]  # It asks the pod's own scheduler about empty nodes.
+    evict: Callable[[Pod], EvictionResult]  # It respects disruption budgets.
+    scale: Callable[[str, str, int], None]  # It takes a kind, a `namespace/name` and replicas.
 
 
 class ClusterTier(Tier):

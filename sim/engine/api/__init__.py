@@ -1,0 +1,5 @@
+"""A cluster's API server.
+
+Read `store` and `watching` first. `transaction` validates and applies documents of the `kinds`
+that are known. `admission_hook` is where a job asks whether it may start.
+"""

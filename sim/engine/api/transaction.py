@@ -38,50 +38,55 @@ from sim.objects.values.duration import NEVER, Duration
 
 
 class Transaction:
-    """Making one changes nothing but the warnings, and raises InputError for a bad document."""
+    """The documents of one `apply`, decoded, admitted and checked, and ready to be committed.
+
+    Making one changes nothing but the warnings, and raises InputError for a bad document.
+    """
 
     def __init__(self, store: Store, documents: Iterable[Document]) -> None:
         self._store = store
         self.admission = store.admission
         self.objects: list[KubeObject] = []
-        self._pods: list[tuple[PodManifest, Shape | None]] = []  # no shape: it has finished
+        self._pods: list[tuple[PodManifest, Shape | None]] = []  # A finished pod has no shape.
         self._passed_over: Counter[str] = Counter()
         self._generated = 0
-        self.pinned: list[Pod] = []  # once committed: those bound by a `nodeName` written by hand
+        # After the commit, these are the pods that a hand-written `nodeName` bound.
+        self.pinned: list[Pod] = []
         documents = list(documents)
-        self._taught = [*store.all(Framework).values(), *frameworks_in(documents)]
+        self._frameworks = [*store.all(Framework).values(), *frameworks_in(documents)]
         decoded = [(document, self._decode(document)) for document in documents]
-        self._listed = [each for _, each in decoded]
-        self._look_ahead(each for _, each in decoded)
-        for document, each in decoded:
-            if type(each) is PodManifest:
-                self._pods.append((each, self._shape(each, document)))
-            elif isinstance(each, KubeObject):
-                self.objects.append(each)
-                if isinstance(each, ADMISSION_KINDS):
-                    self.admission = self.admission.changed(type(each), each.key, each)
-        self._by_key = {(type(each), each.key): each for each in self.objects}
-        self.sourced = [(d, each) for d, each in decoded if isinstance(each, KubeObject)]
+        self._listed = [typed for _, typed in decoded]
+        self._look_ahead(typed for _, typed in decoded)
+        for document, typed in decoded:
+            if type(typed) is PodManifest:
+                self._pods.append((typed, self._shape(typed, document)))
+            elif isinstance(typed, KubeObject):
+                self.objects.append(typed)
+                if isinstance(typed, ADMISSION_KINDS):
+                    self.admission = self.admission.changed(type(typed), typed.key, typed)
+        self._by_key = {(type(typed), typed.key): typed for typed in self.objects}
+        self.sourced = [(d, typed) for d, typed in decoded if isinstance(typed, KubeObject)]
         earlier: dict[tuple[type[KubeObject], str], KubeObject] = {}
-        for document, each in self.sourced:
-            kind, key = type(each), each.key
-            self._check(each, earlier.get((kind, key)) or store.all(kind).get(key), document)
-            earlier[kind, key] = each
+        for document, typed in self.sourced:
+            kind, key = type(typed), typed.key
+            self._check(typed, earlier.get((kind, key)) or store.all(kind).get(key), document)
+            earlier[kind, key] = typed
 
     @property
     def new_pods(self) -> list[Pod]:
-        """Pods as they would be created, which are not in the store."""
+        """The pods as they would be created. They are not in the store."""
         return [_pod(manifest, shape) for manifest, shape in self._pods if shape]
 
     def commit(self) -> None:
+        """Write the objects to the store, and then the pods. This cannot fail."""
         store = self._store
         store.admission = self.admission
         store.serial += self._generated
         store.ledger.passed_over += self._passed_over
         if not store.clock.now and not store.pods:
             store.clock.origin = self._latest_date() or store.clock.origin
-        for each in self.objects:
-            store.put(each)
+        for typed in self.objects:
+            store.put(typed)
         for manifest, shape in self._pods:
             meta = manifest.metadata
             old = store.pods.get(f"{meta.namespace or 'default'}/{meta.name}")
@@ -97,7 +102,7 @@ class Transaction:
         decoded: Any
         if is_pod(document):
             decoded = decode(document.data, PodManifest, document)
-        elif kind := kind_of(document) or custom_kind(document, self._taught):
+        elif kind := kind_of(document) or custom_kind(document, self._frameworks):
             decoded = kind.read(document)
             for text in unknown_fields(document.data, kind, decoded.metadata.dumped):
                 self._store.ledger.warn(text, str(document))
@@ -119,8 +124,8 @@ class Transaction:
         kind = document.kind
         if not kind:
             raise InputError(f"{document}: kind: is missing")
-        ours = "." not in document.group
-        close = suggestion(kind.capitalize(), [*KINDS, "Pod"]) if ours else ""
+        is_built_in = "." not in document.group
+        close = suggestion(kind.capitalize(), [*KINDS, "Pod"]) if is_built_in else ""
         if close and kind.lower().rstrip("s") in {name.lower() for name in (*KINDS, "Pod")}:
             raise InputError(
                 f"{document}: kind: unknown in {document.data.get('apiVersion')}{close}"
@@ -130,12 +135,12 @@ class Transaction:
             self._store.ledger.warn(f"{kind} is passed over: {effect}", str(document))
 
     def _look_ahead(self, decoded: Iterable[Any]) -> None:
-        """A pod may name a class that comes later in the list, but is given no later default."""
-        for each in decoded:
-            kind = type(each)
-            if kind in (PriorityClass, RuntimeClass) and not self.admission.has(kind, each.key):
-                named = replace(each, global_default=False) if kind is PriorityClass else each
-                self.admission = self.admission.changed(kind, each.key, named)
+        """Let a pod name a class that comes later in the list. A later default does not apply."""
+        for typed in decoded:
+            kind = type(typed)
+            if kind in (PriorityClass, RuntimeClass) and not self.admission.has(kind, typed.key):
+                named = replace(typed, global_default=False) if kind is PriorityClass else typed
+                self.admission = self.admission.changed(kind, typed.key, named)
 
     def _shape(self, manifest: PodManifest, document: Document) -> Shape | None:
         if manifest.status.phase in ("Succeeded", "Failed"):
@@ -148,20 +153,20 @@ class Transaction:
             return self.admission.adopt(template)
         return self.admission.admit(template)
 
-    def _check(self, each: KubeObject, old: KubeObject | None, document: Document) -> None:
+    def _check(self, typed: KubeObject, old: KubeObject | None, document: Document) -> None:
         store = self._store
         try:
-            each.check(self._find)
-            store.admission_hook.check(each, self._find)
+            typed.check(self._find)
+            store.admission_hook.check(typed, self._find)
             if old:
-                each.check_update(old)
+                typed.check_update(old)
         except ValueError as error:
             raise InputError(f"{document}: {error}") from None
-        if isinstance(each, Workload):
-            self._check_workload(each, document)
-        for text in _unread(each, document):
+        if isinstance(typed, Workload):
+            self._check_workload(typed, document)
+        for text in _unread(typed, document):
             store.ledger.warn(text, str(document))
-        for template in each.pod_templates(store.templates, document):
+        for template in typed.pod_templates(store.templates, document):
             self.admission.admit(template)
 
     def _find(self, kind: type[KubeObject], key: str) -> Any:
@@ -171,12 +176,12 @@ class Transaction:
         self.admission.admit(pod_template(workload, self._store.templates, document))
         run_time_of(workload.metadata.annotations, document)
         if isinstance(workload, CronJob):
-            own = workload.spec.job_template.metadata.annotations
-            run_time_of(own, document, "spec.jobTemplate.")
+            annotations = workload.spec.job_template.metadata.annotations
+            run_time_of(annotations, document, "spec.jobTemplate.")
 
     def _latest_date(self) -> int:
-        """A dump was taken no earlier than this."""
-        dates = [each.metadata.creation_timestamp for each in self.objects]
+        """Return the latest date in the objects, since a dump was taken no earlier than that."""
+        dates = [typed.metadata.creation_timestamp for typed in self.objects]
         for manifest, _ in self._pods:
             if manifest.metadata.creation_timestamp is not None:
                 dates += [manifest.metadata.creation_timestamp, manifest.status.start_time]
@@ -218,19 +223,19 @@ class Transaction:
                 store.ledger.warn("a pod keeps the run time that it was made with", pod.key)
 
 
-def _unread(each: KubeObject, document: Document) -> Iterator[str]:
-    """Warnings of annotations and conditions that have no effect. Pods' are read with the pods."""
-    if own := each.metadata.annotations:
-        job = isinstance(each, FrameworkJob) or type(each).__name__ in ("Job", "CronJob")
-        holder: Holder = "job" if job else "node" if isinstance(each, Node) else "other"
-        yield from unread_annotations(tuple(own), holder)
-        if isinstance(each, Namespace):
-            yield from namespace_warnings(each)
-    if isinstance(each, CronJob):
-        keys = tuple(each.spec.job_template.metadata.annotations)
+def _unread(typed: KubeObject, document: Document) -> Iterator[str]:
+    """Warn of annotations and conditions that have no effect. Templates check those of pods."""
+    if annotations := typed.metadata.annotations:
+        job = isinstance(typed, FrameworkJob) or type(typed).__name__ in ("Job", "CronJob")
+        holder: Holder = "job" if job else "node" if isinstance(typed, Node) else "other"
+        yield from unread_annotations(tuple(annotations), holder)
+        if isinstance(typed, Namespace):
+            yield from namespace_warnings(typed)
+    if isinstance(typed, CronJob):
+        keys = tuple(typed.spec.job_template.metadata.annotations)
         yield from unread_annotations(keys, "job template")
-    if isinstance(each, Node):
-        yield from node_warnings(each, document.data)
+    if isinstance(typed, Node):
+        yield from node_warnings(typed, document.data)
 
 
 def _pod(manifest: PodManifest, shape: Shape) -> Pod:
@@ -242,11 +247,12 @@ def _pod(manifest: PodManifest, shape: Shape) -> Pod:
         if end:
             pod.run_time = pod.deadline = int(decode(end, Duration, pod.key, RECORDED))
     if made := manifest.status.resource_claim_statuses:
-        pod.claim_names = Labels({each.name: each.resource_claim_name for each in made})
+        pod.claim_names = Labels({typed.name: typed.resource_claim_name for typed in made})
     return pod
 
 
 def check_named(documents: Iterable[Document]) -> list[tuple[Document, ObjectMeta]]:
+    """Return each document with its metadata. Raise InputError if one lacks a kind or name."""
     named = [(d, decode(d.data.get("metadata"), ObjectMeta, d, "metadata")) for d in documents]
     for document, meta in named:
         if not (document.kind and meta.name):
@@ -260,9 +266,9 @@ def delete(store: Store, documents: Iterable[Document], graceful: bool) -> list[
     for document, meta in check_named(documents):
         kind, key = kind_of(document), f"{meta.namespace or 'default'}/{meta.name}"
         if kind is None and not is_pod(document):
-            custom = (each for each in store.kinds() if issubclass(each, FrameworkJob))
-            own = (document.group, document.kind)
-            kind = next((k for k in custom if (k.group, k.__name__) == own), None)
+            custom = (typed for typed in store.kinds() if issubclass(typed, FrameworkJob))
+            annotations = (document.group, document.kind)
+            kind = next((k for k in custom if (k.group, k.__name__) == annotations), None)
         if kind and not kind.namespaced:
             key = meta.name
         if is_pod(document) and key in store.pods:

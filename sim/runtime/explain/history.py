@@ -14,14 +14,15 @@ from sim.objects.meta import qualified
 from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import SECOND, format_duration
 from sim.runtime.control_plane import ControlPlane
+from sim.util.arrays import Ints
 
 _MOST_SHOWN = 10
 _SERVICES = ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet")
 
-Choice = Callable[[str, Traits], bool]  # of pods, by name and traits
+Choice = Callable[[str, Traits], bool]  # It picks pods by their names and traits.
 
 
-class Kin(NamedTuple):
+class RelatedPods(NamedTuple):
     """The pods whose preemptions count as one pod's: its job's, and others of its name.
 
     Kueue and Karmada preempt for a whole job, and the ledger names just one of its pods.
@@ -29,55 +30,50 @@ class Kin(NamedTuple):
 
     pods: frozenset[int] = frozenset()
     workloads: frozenset[str] = frozenset()
-    within: tuple[str, str] = ("", "")  # the cluster and workload in which `names` holds
-    names: str = ""  # a pattern
+    # Pods of this cluster and workload count too, if their names match the pattern.
+    within: tuple[str, str] = ("", "")
+    name_pattern: str = ""
 
     @classmethod
-    def of(cls, plane: ControlPlane, pod: Pod) -> Kin:
-        admission_request, gang, owner = pod.admission_request, pod.gang, pod.shape.template.owner
-        pods, names = {pod.uid}, re.escape(pod.name)
-        if admission_request or gang:
+    def of(cls, plane: ControlPlane, pod: Pod) -> RelatedPods:
+        request, gang, owner = pod.admission_request, pod.gang, pod.shape.template.owner
+        pods, pattern = {pod.uid}, re.escape(pod.name)
+        if request or gang:
             pods |= {
-                each.uid
-                for each in plane_pods(plane)
-                if (admission_request and each.admission_request is admission_request)
-                or (gang and each.gang is gang)
+                other.uid
+                for other in plane.all_pods()
+                if (request and other.admission_request is request) or (gang and other.gang is gang)
             }
-        if (
-            admission_request and admission_request.is_row
-        ):  # with an index, and a serial if the name was taken
-            names = re.escape(admission_request.meta.name) + r"(-\d+){0,2}"
-        whole = [pod.shape.workload] if owner and owner.kind not in _SERVICES else []
-        return cls(frozenset(pods), frozenset(whole), (plane.name, pod.shape.workload), names)
+        if request and request.is_row:
+            # A row's pods add an index to its name, and a serial number if that name was taken.
+            pattern = re.escape(request.meta.name) + r"(-\d+){0,2}"
+        jobs = [pod.shape.workload] if owner and owner.kind not in _SERVICES else []
+        return cls(frozenset(pods), frozenset(jobs), (plane.name, pod.shape.workload), pattern)
 
     def has(self, number: int, name: str, traits: Traits) -> bool:
         if number in self.pods or traits.workload in self.workloads:
             return True
-        near = (traits.cluster, traits.workload) == self.within
-        return near and bool(re.fullmatch(self.names, name))
-
-
-def plane_pods(plane: ControlPlane) -> Iterator[Pod]:
-    """With those that are only announced."""
-    yield from plane.store.pods.values()
-    for tier in plane.tiers:
-        yield from tier.uncreated_pods()
+        same_workload = (traits.cluster, traits.workload) == self.within
+        return same_workload and bool(re.fullmatch(self.name_pattern, name))
 
 
 class Preemptions(NamedTuple):
-    """Each row has `time`, `preemptor`, `victim` and `node`."""
+    """The preemptions that some pods made, and those that they suffered.
+
+    Each row has `time`, `preemptor`, `victim` and `node`.
+    """
 
     preempted: Sequence[dict[str, Any]] = ()
     preempted_by: Sequence[dict[str, Any]] = ()
 
     @classmethod
-    def of(cls, ledger: Ledger, kin: Kin) -> Preemptions:
+    def of(cls, ledger: Ledger, related: RelatedPods) -> Preemptions:
         if not len(ledger.preemptions):
             return cls()
         rows, names, nodes = ledger.preemptions.columns(), ledger.pod_names, list(ledger.node_names)
         involved = np.union1d(rows["preemptor"], rows["victim"])
         traits = dict(zip(involved.tolist(), _traits(ledger, involved), strict=True))
-        ours = [pod for pod, each in traits.items() if kin.has(pod, names[pod], each)]
+        involved_here = [pod for pod, each in traits.items() if related.has(pod, names[pod], each)]
 
         def key(pod: int) -> str:
             return qualified(traits[pod].cluster, f"{traits[pod].namespace}/{names[pod]}")
@@ -90,7 +86,7 @@ class Preemptions(NamedTuple):
                     "victim": key(rows["victim"][i]),
                     "node": nodes[rows["node"][i]],
                 }
-                for i in np.flatnonzero(np.isin(rows[role], ours))
+                for i in np.flatnonzero(np.isin(rows[role], involved_here))
             ]
 
         return cls(as_role("preemptor"), as_role("victim"))
@@ -104,10 +100,11 @@ class Preemptions(NamedTuple):
             alike = list(Counter(tuple(row.values()) for row in rows).items())
             acts: defaultdict[str, list[str]] = defaultdict(list)
             for (time, preemptor, victim, node), size in alike[:_MOST_SHOWN]:
-                many = f" ({size:,} pods)" * (size > 1)
+                many = f" ({size:,} pods)" if size > 1 else ""
                 act = f"At {format_duration(time)}, for {preemptor}"
                 acts[act].append(f"{victim} on {node}{many}")
-            yield from ["", title] if rows else []
+            if rows:
+                yield from ("", title)
             for act, victims in acts.items():
                 yield from (f"  {act}", *(f"    {victim}" for victim in victims))
             if rest := sum(size for _, size in alike[_MOST_SHOWN:]):
@@ -115,7 +112,10 @@ class Preemptions(NamedTuple):
 
 
 def absence(ledger: Ledger, chosen: Choice, now: int) -> str | None:
-    """Why none of the chosen pods is there at `now`, which may be in the ledger's past."""
+    """Say why none of the chosen pods is there at `now`, which may be in the ledger's past.
+
+    Return None if there never was such a pod, or if one is there.
+    """
     traits = _traits(ledger, slice(None))
     pods = np.flatnonzero(list(map(chosen, ledger.pod_names, traits)))
     if not len(pods):
@@ -138,7 +138,7 @@ def not_yet(arrival: int, now: int) -> str:
     return f"has not arrived yet at {_time(now)}: it arrives at {_time(arrival)}"
 
 
-def _traits(ledger: Ledger, pods: Any) -> list[Traits]:
+def _traits(ledger: Ledger, pods: Ints | slice) -> list[Traits]:
     traits, shapes = list(ledger.traits), ledger.pods.columns()["shape"][pods]
     return [traits[code] for code in ledger.shapes.columns()["traits"][shapes].tolist()]
 

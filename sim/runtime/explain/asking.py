@@ -1,0 +1,69 @@
+"""Asking each tier and the scheduler about one pod, and putting their answers together."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from sim.objects.kinds.node import Node
+from sim.objects.values.duration import SECOND
+from sim.runtime.explain.explanation import Explanation
+from sim.runtime.explain.history import Preemptions, RelatedPods
+from sim.runtime.explain.subjects import Subject, pod_called, pod_described
+from sim.runtime.world import World
+from sim.scheduler.explain import Findings, examine
+from sim.tiers.multicluster.hub.explain import placements_called, sections, waits
+
+
+def explain_now(world: World, subject: Subject) -> Explanation:
+    """Explain a pod as things stand at this moment."""
+    plane, pod = subject
+    store = plane.store
+    without_nodes = store.unlimited
+    if without_nodes is None:
+        without_nodes = store.admission_hook.active and not store.all(Node)
+    findings = Findings()
+    if not without_nodes:
+        findings = examine(plane.scheduler, store.admission_hook.preview(pod))
+    delivery = world.hub.by_workload.get(pod.shape.workload) if plane.name else None
+    findings.tiers = sections(world.hub, delivery.placements) if delivery else {}
+    findings.tiers |= {tier.title: lines for tier in plane.tiers if (lines := tier.explain(pod))}
+    cluster = None if without_nodes and findings.tiers else plane.name
+    now = world.clock.now / SECOND
+    return Explanation(pod.key, now, pod.node, findings, cluster, RelatedPods.of(plane, pod))
+
+
+def concluded(world: World, subject: Subject, explanation: Explanation) -> Explanation:
+    """Add to an earlier explanation where the pod went since, and its preemptions.
+
+    If a hub or a preemption added to the pod's wait, the parts of that wait are listed too.
+    """
+    findings, pod = explanation._findings, subject.pod
+    if pod.uid < 0:  # The pod is not in the cluster.
+        return explanation
+    past = Preemptions.of(world.ledger, explanation._related)
+    delayed = subject.plane.name or past.preempted
+    if delayed and (lines := waits(world.ledger, pod.uid, world.clock.now)):
+        findings = dataclasses.replace(findings, tiers=findings.tiers | {"Its wait": lines})
+    return dataclasses.replace(explanation, _node=pod.node, _findings=findings, _preemptions=past)
+
+
+def explain_described(world: World, given: Any) -> Explanation:
+    """Explain the pod of a manifest, or the first pod of a workload's manifest."""
+    subject = pod_described(world, given)
+    return concluded(world, subject, explain_now(world, subject))
+
+
+def explain_named(world: World, name: str) -> Explanation | None:
+    """Explain a pod of this name or workload, or else what the hub has under the name."""
+    if subject := pod_called(world, name):
+        return concluded(world, subject, explain_now(world, subject))
+    if found := placements_called(world.hub, name):
+        title, placements = found
+        tiers = sections(world.hub, placements)
+        tiers = tiers or {"Hub": ["No placement or policy selects it, so it makes no pods"]}
+        deliveries = (world.hub.deliveries[key] for each in placements for key in each.keys)
+        related = RelatedPods(workloads=frozenset(each.workload for each in deliveries))
+        now, past = world.clock.now / SECOND, Preemptions.of(world.ledger, related)
+        return Explanation(title, now, None, Findings(tiers=tiers), None, related, past)
+    return None
