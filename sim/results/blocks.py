@@ -53,9 +53,14 @@ class Chapter(NamedTuple):
     blocks: Sequence[Block]
 
 
+def cut_short(table: Table, most: int, total: int, where: str) -> Iterator[Block]:
+    """Yield the first `most` of a table's `total` rows, and a note on `where` any others are."""
+    yield table._replace(rows=table.rows[:most])
+    if total > most:
+        yield Note(f"{most} of {total:,} rows. {where}", "quiet")
+
+
 def first_rows(table: Table, attribute: str, total: int | None = None) -> Iterator[Block]:
     """Cut a run's table short, and say in which attribute of the result the rest is."""
-    total = total or len(table.rows)
-    yield table._replace(rows=table.rows[:MOST_ROWS])
-    if total > MOST_ROWS:
-        yield Note(f"{MOST_ROWS} of {total:,} rows. The rest are in result.{attribute}.", "quiet")
+    where = f"The rest are in result.{attribute}."
+    return cut_short(table, MOST_ROWS, total or len(table.rows), where)

@@ -5,7 +5,6 @@ pandas, Parquet, matplotlib and jinja2 are imported where they are used: a summa
 
 from __future__ import annotations
 
-import io
 from collections.abc import Mapping
 from functools import cached_property
 from os import PathLike
@@ -255,19 +254,15 @@ class Result:
             (new / "report.html").write_text(report(self._facts, self._summary), encoding="utf-8")
 
     def __repr__(self) -> str:
-        from rich.console import Console
-
+        from sim.results.report.blocks import captured
         from sim.results.report.terminal import print_summary
 
-        out = io.StringIO()
-        console = Console(file=out, width=80, color_system=None, force_jupyter=False)
-        print_summary(self._summary, console)
-        return "\n".join(line.rstrip() for line in out.getvalue().splitlines())
+        return captured(lambda console: print_summary(self._summary, console), width=80)
 
     def _repr_html_(self) -> str:
-        from sim.results.report.run_page import overview
+        from sim.results.report.run_page import notebook_html
 
-        return overview(self._summary)
+        return notebook_html(self._summary)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in frame_names()}

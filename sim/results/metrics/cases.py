@@ -1,21 +1,32 @@
-"""Several runs that stand for one, such as the loss of each zone in turn."""
+"""Judges and summarizes several runs that stand for one, such as the loss of each zone."""
 
 from __future__ import annotations
 
 import dataclasses
 import math
 from collections.abc import Mapping
+from typing import TypedDict
 
 from sim.results.metrics.facts import Facts
 from sim.results.metrics.plain import Data
 from sim.results.metrics.requirements import Requirement, Verdict, judge, verdict_row
 
-# Each case's full summary and facts, by its name.
+# This maps the name of each case to its full summary and its facts.
 Cases = Mapping[str, tuple[Data, Facts]]
 
 
+class CaseRow(TypedDict):
+    """The few numbers of one case by which it is compared with the others."""
+
+    requirements_missed: int
+    never_placed: int
+    preempted: int
+    latency_p99: float | None
+    available_min: float | None
+
+
 def worst_case(summaries: Mapping[str, Data]) -> str:
-    """By requirements missed, then pods never placed, availability and latency."""
+    """Name the worst case: by requirements missed, pods never placed, availability, latency."""
 
     def badness(name: str) -> tuple[float, ...]:
         row = _row(summaries[name])
@@ -26,7 +37,7 @@ def worst_case(summaries: Mapping[str, Data]) -> str:
 
 
 def judge_all(requirement: Requirement, cases: Cases) -> Verdict:
-    """The verdict of the case that does worst by this requirement."""
+    """Return the verdict of the case that does worst by this requirement."""
     verdicts = {name: judge(requirement, *case) for name, case in cases.items()}
 
     def badness(name: str) -> tuple[bool, float]:
@@ -41,13 +52,18 @@ def judge_all(requirement: Requirement, cases: Cases) -> Verdict:
 
 
 def summarize_cases(cases: Cases) -> Data:
-    """The worst case's summary, with a row for each case, and requirements judged on them all."""
-    name = worst_case({name: summary for name, (summary, _) in cases.items()})
-    summary, facts = cases[name]
+    """Return the worst case's summary, with a row for each case.
+
+    Its warnings are those of all cases, and its requirements are judged on them all.
+    """
+    summaries = {name: summary for name, (summary, _) in cases.items()}
+    worst = worst_case(summaries)
+    summary, facts = cases[worst]
+    warnings = (text for each in summaries.values() for text in each["warnings"])
     return summary | {
-        "case": name,
-        "cases": {name: _row(each) for name, (each, _) in cases.items()},
-        "warnings": list(dict.fromkeys(w for each, _ in cases.values() for w in each["warnings"])),
+        "case": worst,
+        "cases": {name: _row(each) for name, each in summaries.items()},
+        "warnings": list(dict.fromkeys(warnings)),
         "requirements": [
             verdict_row(text, lambda requirement: judge_all(requirement, cases))
             for text in facts.about.requirements
@@ -55,7 +71,7 @@ def summarize_cases(cases: Cases) -> Data:
     }
 
 
-def _row(summary: Data) -> Data:
+def _row(summary: Data) -> CaseRow:
     return {
         "requirements_missed": sum(not row["met"] for row in summary["requirements"]),
         "never_placed": summary["pods"]["never_placed"],

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from sim.engine.causes import NEVER_REFUSED, SCHEDULING, Cause
-from sim.engine.ledger import NONE, Codes, Ledger, Run, Table
+from sim.engine.ledger import NONE, Codes, Ledger, Run, Table, summary_node
 from sim.objects.kinds.node import Node
 from sim.objects.meta import QUEUE
 from sim.objects.values.duration import NEVER
@@ -15,7 +15,6 @@ from sim.objects.values.quantity import CPU, MEMORY, PODS
 from sim.objects.values.taints import NOT_READY, UNREACHABLE
 from sim.results.metrics import facts as f
 from sim.results.metrics.cluster_skew import measure_cluster_skew
-from sim.results.metrics.gather_members import clusters_of_pods, summaries
 from sim.results.metrics.skew import measure_skew
 from sim.results.metrics.steps import changes, overlaps
 from sim.results.section import SECTIONS
@@ -106,7 +105,7 @@ def gather(run: Run) -> f.Facts:
         skews=skews,
         gauges=_gauges(ledger),
         delays=delays,
-        summaries=summaries(ledger, resources, versions),
+        summaries=_summaries(ledger, resources, versions),
         shares=f.Shares(**ledger.shares.columns()),
         displacements=f.Displacements(**ledger.displacements.columns()),
         cluster_skews=cluster_skews,
@@ -160,7 +159,7 @@ def _pods(ledger: Ledger, versions: f.Versions) -> tuple[f.Pods, f.Stints]:
     given, count = ledger.pods.columns(), len(ledger.pods)
     bindings, endings = ledger.bindings.columns(), ledger.endings.columns()
     node = _by_pod(bindings, "node", count, NONE)
-    cluster, since = clusters_of_pods(ledger, given["shape"], given["submitted"], node)
+    cluster, since = _clusters_of_pods(ledger, given["shape"], given["submitted"], node)
     pods = f.Pods(
         shape=given["shape"],
         submitted=given["submitted"],
@@ -228,6 +227,39 @@ def _delays(run: Run, subjects: Codes[str]) -> f.Delays:
     still = [(subjects[each.subject], each.start, NEVER) for each in run.open_waits]
     columns = np.array(still, np.int64).reshape(-1, 3).T
     return f.Delays(*map(np.concatenate, zip(ended.values(), columns, strict=True)))
+
+
+def _clusters_of_pods(
+    ledger: Ledger, shape: Ints, submitted: Ints, node: Ints
+) -> tuple[Ints, Ints]:
+    """Each pod's member and, if that has nodes, when the pod came to it."""
+    members = ledger.members
+    of_traits = np.array([members.get(each.cluster, NONE) for each in ledger.traits], np.int64)
+    cluster = of_traits[ledger.shapes.columns()["traits"]][shape]
+    given = np.where(cluster == NONE, NEVER, submitted)
+    rows = ledger.handovers.columns()
+    cluster[rows["pod"]], given[rows["pod"]] = rows["member"], rows["time"]
+    of_node = np.full(len(ledger.node_names) + 1, NONE)
+    for name, code in members.items():
+        if summary_node(name) in ledger.node_names:
+            of_node[ledger.node_names[summary_node(name)]] = code
+    return np.maximum(cluster, of_node[node]), given
+
+
+def _summaries(ledger: Ledger, resources: list[str], versions: f.Versions) -> f.Summaries:
+    """A summary holds until the next, or until its member has a node."""
+    ends = np.full(len(ledger.members) + 1, NEVER)
+    np.minimum.at(ends, versions.cluster, versions.start)
+    until, rows = ends.tolist(), []
+    for time, member, _, allocatable, used in reversed(ledger.member_changes):
+        if time < until[member]:
+            rows += [
+                (member, time, until[member], code, allocatable[name], used.get(name, 0))
+                for code, name in enumerate(resources)
+                if name in allocatable
+            ]
+            until[member] = time
+    return f.Summaries(*np.array(rows, np.int64).reshape(-1, len(f.Summaries._fields)).T.copy())
 
 
 def _sorted_by(name: str, table: Table) -> dict[str, Numbers]:

@@ -1,8 +1,12 @@
-"""How long pods waited and why, and what became of those that were never placed."""
+"""How long pods waited and why, and what became of those that were never placed.
+
+Where a function takes `of_pod` and `count`, they are each pod's group and the number of groups.
+Without them, all pods are one group.
+"""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -19,7 +23,7 @@ STATES = WITHDRAWN, WAITING, UNPLACEABLE = "withdrawn", "waiting", "unplaceable"
 
 
 class Spells(NamedTuple):
-    """The periods in which a pod waited for one cause, by pod and then time."""
+    """The periods in which a pod waited for one cause, in order of pod and then time."""
 
     pod: Ints
     start: Ints
@@ -28,41 +32,72 @@ class Spells(NamedTuple):
     message: Ints
 
 
+class LatencyPart(TypedDict):
+    """The part of the mean latency that is due to one cause or one tier."""
+
+    mean: float
+    share: float
+
+
+class NeverPlacedReason(TypedDict):
+    """The pods that were never placed and have the same state and last cause."""
+
+    state: str
+    reason: str
+    pods: int
+    example: str
+    message: str
+
+
+class RecordedWaits(TypedDict):
+    """The statistics of a trace's own waits and of the simulated ones, over the same pods."""
+
+    pods: int
+    never_placed: int
+    recorded: Data
+    simulated: Data
+
+
 def wait_ends(facts: Facts) -> Ints:
-    """When each pod stopped waiting, or NEVER."""
+    """Return when each pod stopped waiting, or NEVER if it still waits."""
     return np.maximum(np.minimum(facts.pods.bound, facts.pods.ended), facts.pods.submitted)
 
 
 def waited(facts: Facts) -> Floats:
-    """Each pod's wait in seconds, so far if it is still waiting."""
+    """Return each pod's wait in seconds, up to the end of the run if it still waits."""
     return (
         np.maximum(np.minimum(wait_ends(facts), facts.about.end) - facts.pods.submitted, 0) / SECOND
     )
 
 
 def after_warm_up(facts: Facts) -> Mask:
+    """Mark the pods that were submitted at or after the start of the window."""
     return np.maximum(facts.pods.submitted, 0) >= facts.about.window[0]
 
 
 def measured(facts: Facts) -> Mask:
-    """The pods that have a latency."""
+    """Mark the pods that have a latency: placed, not initial, and not of the warm-up."""
     return facts.pods.placed & ~facts.pods.initial & after_warm_up(facts)
 
 
 def states(facts: Facts) -> Ints:
-    """For each pod that was never placed, its index in STATES."""
+    """Return the index in STATES of each pod that was never placed."""
     gone = facts.pods.ended[facts.unplaced.pod] != NEVER
     return np.where(gone, 0, 1 + facts.unplaced.unplaceable)
 
 
 def statistics(seconds: Floats, group: Ints | None = None, count: int = 1) -> list[Data]:
-    """Each group's mean and percentiles, interpolated as numpy does. A wait may be infinite."""
+    """Return each group's mean and percentiles, interpolated as numpy does.
+
+    A wait may be infinite. The statistics of an empty group are None.
+    """
     group = np.zeros(len(seconds), np.int64) if group is None else group
     sizes = np.bincount(group, minlength=count)
     order = np.argsort(group.astype(np.min_scalar_type(count)), kind="stable")
     ordered = np.append(seconds[order], np.nan)
-    for own in np.split(ordered, np.cumsum(sizes)):
-        own.sort()
+    for of_group in np.split(ordered, np.cumsum(sizes)):
+        of_group.sort()
+    # An empty group reads the NaN that was appended.
     first = np.where(sizes > 0, np.cumsum(sizes) - sizes, len(seconds))
     columns = {"mean": ratio(np.bincount(group, seconds, count), sizes)}
     for name, percent in PERCENTILES.items():
@@ -74,32 +109,35 @@ def statistics(seconds: Floats, group: Ints | None = None, count: int = 1) -> li
 
 
 def latency_by(facts: Facts, of_pod: Ints | None = None, count: int = 1) -> list[Data]:
-    """Each group's latency, with the pods that it covers and those that it cannot."""
+    """Return each group's latency, with how many pods it covers and how many were never placed."""
     rows = measured(facts)
     group = np.zeros_like(facts.pods.shape) if of_pod is None else of_pod
     counts = records(
         pods=np.bincount(group[rows], minlength=count),
         never_placed=np.bincount(group[facts.unplaced.pod], minlength=count),
     )
-    found = statistics(waited(facts)[rows], group[rows], count)
-    return [each | more for each, more in zip(found, counts, strict=True)]
+    waits = statistics(waited(facts)[rows], group[rows], count)
+    return [row | count_row for row, count_row in zip(waits, counts, strict=True)]
 
 
 def pod_counts(facts: Facts, of_pod: Ints, count: int) -> list[Data]:
-    def tally(pods: Ints | Mask) -> Ints:
+    """Count each group's pods by what became of them."""
+
+    def per_group(pods: Ints | Mask) -> Ints:
         return np.bincount(of_pod[pods], minlength=count)
 
     unplaced, state = facts.unplaced.pod, states(facts)
     return records(
         submitted=np.bincount(of_pod, minlength=count),
-        placed=tally(facts.pods.placed),
-        never_placed=tally(unplaced),
-        **{name: tally(unplaced[state == i]) for i, name in enumerate(STATES)},
-        preempted=tally(np.unique(facts.preemptions.victim)),
+        placed=per_group(facts.pods.placed),
+        never_placed=per_group(unplaced),
+        **{name: per_group(unplaced[state == i]) for i, name in enumerate(STATES)},
+        preempted=per_group(np.unique(facts.preemptions.victim)),
     )
 
 
 def spells(facts: Facts) -> Spells:
+    """Cut each pod's wait into periods of one cause, leaving out those of no length."""
     waits, submitted = facts.waits, facts.pods.submitted
     # Every pod starts out being scheduled.
     everyone = np.arange(len(submitted))
@@ -117,36 +155,41 @@ def spells(facts: Facts) -> Spells:
 def seconds_by_cause(
     facts: Facts, periods: Spells, pods: Mask, by_tier: bool = False
 ) -> dict[str, float]:
-    """The time that these pods spent waiting, longest first."""
+    """Add up the time that the marked pods waited, by cause or by tier, longest first."""
     texts: Codes[str] = Codes()
-    merged = np.array([texts[tier if by_tier else cause] for tier, cause in facts.names.causes])
+    text_of_cause = np.array(
+        [texts[tier if by_tier else cause] for tier, cause in facts.names.causes]
+    )
     seconds = (periods.end - periods.start) * pods[periods.pod] / SECOND
-    sums = np.bincount(merged[periods.cause], seconds, len(texts)).tolist()
+    sums = np.bincount(text_of_cause[periods.cause], seconds, len(texts)).tolist()
     return {
         text: sums[i] for text, i in sorted(texts.items(), key=lambda p: -sums[p[1]]) if sums[i]
     }
 
 
-def latency_split(facts: Facts) -> dict[str, Data]:
-    """By cause and by tier. The means of either add up to the mean latency."""
-    pods, periods, found = measured(facts), spells(facts), {}
-    for name in ("by_cause", "by_tier"):
-        sums = seconds_by_cause(facts, periods, pods, name == "by_tier")
-        total, count = sum(sums.values()), int(pods.sum())
-        found[name] = {k: {"mean": part / count, "share": part / total} for k, part in sums.items()}
-    return found
+def latency_split(facts: Facts) -> dict[str, dict[str, LatencyPart]]:
+    """Divide the mean latency `by_cause` and `by_tier`. The means of either add up to it."""
+    pods, periods = measured(facts), spells(facts)
+    count = int(pods.sum())
+
+    def parts(by_tier: bool) -> dict[str, LatencyPart]:
+        sums = seconds_by_cause(facts, periods, pods, by_tier)
+        total = sum(sums.values())
+        return {name: {"mean": part / count, "share": part / total} for name, part in sums.items()}
+
+    return {"by_cause": parts(by_tier=False), "by_tier": parts(by_tier=True)}
 
 
-def reasons(facts: Facts) -> list[Data]:
-    """Why pods were never placed, commonest first, each with one pod and its full message."""
+def reasons(facts: Facts) -> list[NeverPlacedReason]:
+    """List why pods were never placed, commonest first, each with one pod and its message."""
     unplaced, names, state = facts.unplaced, facts.names, states(facts)
     _, first, sizes = np.unique(
         unplaced.cause * len(STATES) + state, return_index=True, return_counts=True
     )
-    found = []
+    commonest: list[NeverPlacedReason] = []
     for i in np.argsort(-sizes, kind="stable"):
         row = first[i]
-        found.append(
+        commonest.append(
             {
                 "state": STATES[state[row]],
                 "reason": names.causes[unplaced.cause[row]][1],
@@ -155,11 +198,11 @@ def reasons(facts: Facts) -> list[Data]:
                 "message": names.messages[unplaced.message[row]],
             }
         )
-    return found
+    return commonest
 
 
-def recorded_waits(facts: Facts) -> Data:
-    """The real cluster's waits beside the simulated ones, over the very same pods."""
+def recorded_waits(facts: Facts) -> RecordedWaits:
+    """Set the real cluster's waits beside the simulated ones, over the very same pods."""
     known = (facts.pods.recorded_wait != NONE) & ~facts.pods.initial & after_warm_up(facts)
     rows = known & facts.pods.placed
     return {
@@ -171,12 +214,13 @@ def recorded_waits(facts: Facts) -> Data:
 
 
 def pending(facts: Facts, of_pod: Ints | None = None, count: int = 1) -> Tally:
-    """Its `counts` are the pods of each group that are waiting."""
+    """Return a series for each group, whose `counts` are its waiting pods over time."""
     start, end = np.maximum(facts.pods.submitted, 0), np.maximum(wait_ends(facts), 0)
     return Tally(np.zeros_like(start) if of_pod is None else of_pod, start, end, count)
 
 
 def pending_statistics(facts: Facts, steps: Tally) -> list[Data]:
+    """Return the mean, peak and final number of waiting pods in each series."""
     counts, window = steps.counts(), facts.about.window
     peak = steps.peak(counts, window[0]).astype(np.int64)
     return records(mean=steps.mean(counts, window), peak=peak, final=counts[steps.last])

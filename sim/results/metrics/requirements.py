@@ -6,8 +6,8 @@ import math
 import operator
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any, Self, TypedDict
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from sim.objects.errors import InputError
 from sim.objects.values.duration import SECOND, parse_duration
 from sim.results.metrics import latency, paths
 from sim.results.metrics.facts import Facts
-from sim.results.metrics.plain import Data
+from sim.results.metrics.units import Unit
+from sim.util.text import counted
 
 _OPERATORS = {
     "<=": operator.le,
@@ -30,14 +31,16 @@ _NUMBER = re.compile(r"(\d{1,20}(?:\.\d*)?|\.\d+)(e[+-]?\d{1,2})?\s*(%?)", re.AS
 
 @dataclass(frozen=True)
 class Requirement:
+    """A comparison of one metric of a summary with a bound."""
+
     text: str
     path: str
     operator: str
-    bound: float  # in the metric's own unit: seconds, a share from 0 to 1, or a number
+    bound: float  # It is in the metric's unit: seconds, a share from 0 to 1, or a number.
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Raise InputError for bad text, and for a metric that no run could have."""
+        """Read a requirement. Raise InputError for bad text, or a metric that no run has."""
         text = " ".join(text.split())
         match = _TEXT.fullmatch(text)
         if not match:
@@ -50,6 +53,7 @@ class Requirement:
             raise InputError(f"{text}: {error}") from None
 
     def holds(self, value: float) -> bool:
+        """Tell whether a value of the metric meets the requirement."""
         # A share that is 3/4 but for rounding is 75%.
         same = math.isclose(value, self.bound, rel_tol=1e-12)
         return bool(_OPERATORS[self.operator](self.bound if same else value, self.bound))
@@ -57,7 +61,7 @@ class Requirement:
 
 @dataclass(frozen=True)
 class Verdict:
-    """True when the requirement is met."""
+    """The judgement of one requirement, which is true when the requirement is met."""
 
     requirement: str
     value: float | None
@@ -68,13 +72,25 @@ class Verdict:
         return self.met
 
 
+class VerdictRow(TypedDict):
+    """A `Verdict` as it stands in a summary."""
+
+    requirement: str
+    value: float | None
+    met: bool
+    note: str
+
+
 def judge(requirement: Requirement, summary: Mapping[str, Any], facts: Facts) -> Verdict:
-    """Raise InputError if the run has no such metric. A statistic of nothing meets nothing."""
+    """Judge a requirement on a run. Raise InputError if the run has no such metric.
+
+    A requirement on a statistic of nothing is missed.
+    """
     value = worst = paths.lookup(summary, requirement.path)
     note = ""
     keys = paths.split(requirement.path)
-    waits = keys[0] == "latency" and paths.unit_of(requirement.path) == "seconds"
-    if waits and keys[1] != "by_cause":
+    is_latency = keys[0] == "latency" and paths.unit_of(requirement.path) == "seconds"
+    if is_latency and keys[1] != "by_cause":
         value, worst, note = _latency(facts, keys)
     if value is None or worst is None:
         return Verdict(requirement.text, None, False, note or "there was nothing to measure")
@@ -82,41 +98,52 @@ def judge(requirement: Requirement, summary: Mapping[str, Any], facts: Facts) ->
     return Verdict(requirement.text, value, met, note)
 
 
-def verdict_row(text: str, judged: Callable[[Requirement], Verdict]) -> Data:
-    """For a summary. A misspelt workload shows only now, and should not cost the user the run."""
+def verdict_row(text: str, judged: Callable[[Requirement], Verdict]) -> VerdictRow:
+    """Judge a requirement for a summary, where a bad one is missed instead of raising.
+
+    A misspelt workload shows only once the run is over, and should not cost the user the run.
+    """
     try:
-        return asdict(judged(Requirement.parse(text)))
+        verdict = judged(Requirement.parse(text))
     except InputError as error:
-        return asdict(Verdict(text, None, False, str(error)))
+        verdict = Verdict(text, None, False, str(error))
+    return VerdictRow(
+        requirement=verdict.requirement, value=verdict.value, met=verdict.met, note=verdict.note
+    )
 
 
 def _latency(facts: Facts, keys: tuple[str, ...]) -> tuple[float | None, float | None, str]:
-    """The statistic with every wait so far; the same with hopeless waits as infinite; a note."""
+    """Work out a latency statistic that includes the pods that were never placed.
+
+    Return its value with each wait so far, its value if the waits that could never end are
+    infinite, and a note on those pods.
+    """
     pods = facts.pods
     chosen = np.ones(len(pods.shape), np.bool_)
     if len(keys) > 2:
         names, of_shape = facts.groups("priority" if keys[1] == "by_priority" else "namespace")
         chosen = of_shape[pods.shape] == names.index(keys[2])
     # An initial pod has no latency, but one that never finds a node must not go unnoticed.
-    counted = chosen & latency.after_warm_up(facts) & ~(pods.initial & pods.placed)
-    hopeless = np.zeros_like(counted)
+    included = chosen & latency.after_warm_up(facts) & ~(pods.initial & pods.placed)
+    endless = np.zeros_like(included)
     still_there = latency.states(facts) != latency.STATES.index(latency.WITHDRAWN)
-    hopeless[facts.unplaced.pod] = facts.unplaced.unplaceable | (still_there & facts.about.settled)
+    endless[facts.unplaced.pod] = facts.unplaced.unplaceable | (still_there & facts.about.settled)
 
     seconds = latency.waited(facts)
-    value = latency.statistics(seconds[counted])[0][keys[-1]]
-    worst = latency.statistics(np.where(hopeless, np.inf, seconds)[counted])[0][keys[-1]]
+    value = latency.statistics(seconds[included])[0][keys[-1]]
+    worst = latency.statistics(np.where(endless, np.inf, seconds)[included])[0][keys[-1]]
     remarks = {
-        "would wait for ever": counted & hopeless,
-        "never placed, counted with the wait so far": counted & ~pods.placed & ~hopeless,
-        "never placed, left out by the warm-up": chosen & ~counted & ~pods.placed,
+        "would wait for ever": included & endless,
+        "never placed, counted with the wait so far": included & ~pods.placed & ~endless,
+        "never placed, left out by the warm-up": chosen & ~included & ~pods.placed,
     }
     sizes = {remark: int(mask.sum()) for remark, mask in remarks.items()}
-    note = "; ".join(f"{n:,} pod{'s' * (n > 1)} {remark}" for remark, n in sizes.items() if n)
+    note = "; ".join(f"{counted(size, 'pod')} {remark}" for remark, size in sizes.items() if size)
     return value, worst, note
 
 
-def _bound(text: str, unit: paths.Unit) -> float:
+def _bound(text: str, unit: Unit) -> float:
+    """Read the bound of a requirement. Raise ValueError if it does not suit the unit."""
     if unit == "seconds":
         return parse_duration(text) / SECOND
     match = _NUMBER.fullmatch(text)

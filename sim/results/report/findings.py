@@ -1,20 +1,21 @@
-"""What a summary says, in words and small tables that the terminal and the page both show."""
+"""The sentences and small tables in which a run's summary is put into words."""
 
 from __future__ import annotations
 
 from sim.objects.meta import ZONE
 from sim.objects.values.quantity import CPU, GPU, PODS
 from sim.results.blocks import Summary, Table
-from sim.results.metrics.latency import STATES
+from sim.results.metrics.cases import CaseRow
+from sim.results.metrics.latency import STATES, LatencyPart, RecordedWaits
 from sim.results.report.text import NOTHING, amount, duration, money, number, percent, topology
 from sim.util.text import counted
 
-_NOTABLE = 0.01  # A tier with less of all the waiting is not mentioned.
-_WAITS = ("mean", "p50", "p90", "p95", "p99", "max")
+_NOTABLE_SHARE = 0.01  # A tier with less of all the waiting is not mentioned.
+_STATISTICS = ("mean", "p50", "p90", "p95", "p99", "max")
 
 
-def quota_alone(summary: Summary) -> bool:
-    """Whether pods started without nodes."""
+def _quota_alone(summary: Summary) -> bool:
+    """Tell whether Kueue's quota alone let pods start, in a run without nodes."""
     no_capacity = not any(
         row["allocatable"] or row["hours"] for row in summary["utilization"].values()
     )
@@ -22,27 +23,32 @@ def quota_alone(summary: Summary) -> bool:
 
 
 def without_nodes(summary: Summary) -> bool:
-    """Whether quota or members' summaries stood in for nodes, which then have nothing to show."""
+    """Tell whether quota or members' resource summaries took the place of nodes."""
     members = summary["clusters"]
     summaries = members["count"] and not (members["with_nodes"] or summary["nodes"])
-    return bool(summaries) or quota_alone(summary)
+    return bool(summaries) or _quota_alone(summary)
 
 
 def placement(summary: Summary) -> str:
+    """Say how many pods were placed, and on what. This is the headline of a run."""
     pods = summary["pods"]
     total, nodes = counted(pods["submitted"], "pod"), counted(summary["nodes"], "node")
     if members := summary["clusters"]["count"]:
-        nodes = f"{nodes} in " * bool(summary["nodes"]) + counted(members, "cluster")
-    if quota_alone(summary):
+        clusters = counted(members, "cluster")
+        nodes = f"{nodes} in {clusters}" if summary["nodes"] else clusters
+    if _quota_alone(summary):
         nodes = "unlimited nodes"
     if not pods["submitted"]:
         return f"No pods were submitted to {nodes}"
     if pods["never_placed"]:
         return f"{pods['never_placed']:,} of {total} never placed on {nodes}"
-    return f"{'All ' * (pods['submitted'] > 1)}{total} placed on {nodes}"
+    if pods["submitted"] == 1:
+        return f"{total} placed on {nodes}"
+    return f"All {total} placed on {nodes}"
 
 
 def period(summary: Summary) -> str:
+    """Say how long the run was, and over which window its means are taken."""
     start, end = summary["window"]["start"], summary["window"]["end"]
     window = (
         f"means are over the window from {duration(start)} to {duration(end)}"
@@ -53,28 +59,33 @@ def period(summary: Summary) -> str:
 
 
 def never_placed(summary: Summary) -> str:
+    """Count the pods that were never placed, by their state at the end."""
     pods = summary["pods"]
     return ", ".join(f"{pods[state]:,} {state}" for state in STATES if pods[state]) or "none"
 
 
 def causes(summary: Summary) -> str:
-    found = list(summary["latency"]["by_cause"].items())[:3]
-    return ", ".join(f"{cause} {percent(row['share'])}" for cause, row in found)
+    """Name the three causes with the largest shares of the latency."""
+    by_cause: dict[str, LatencyPart] = summary["latency"]["by_cause"]
+    longest = list(by_cause.items())[:3]
+    return ", ".join(f"{cause} {percent(row['share'])}" for cause, row in longest)
 
 
 def preemption(summary: Summary) -> str:
-    found = summary["preemptions"]
-    hours = found["work_lost_hours"]
+    """Say how many pods were preempted, and how much work they lost."""
+    preemptions = summary["preemptions"]
+    hours = preemptions["work_lost_hours"]
     lost = [f"{number(hours[CPU])} core-hours"]
     if hours.get(GPU):
         lost.append(f"{number(hours[GPU])} GPU-hours")
     return (
-        f"{counted(found['victims'], 'pod')} preempted, losing"
-        f" {duration(found['work_lost_seconds'])} of work ({', '.join(lost)})"
+        f"{counted(preemptions['victims'], 'pod')} preempted, losing"
+        f" {duration(preemptions['work_lost_seconds'])} of work ({', '.join(lost)})"
     )
 
 
 def availability(summary: Summary) -> str:
+    """Say how far the least available workload fell."""
     worst = summary["availability"]
     if worst["min"] == 1:
         return "every workload kept all its replicas ready"
@@ -84,7 +95,7 @@ def availability(summary: Summary) -> str:
 
 
 def breaches(summary: Summary) -> str:
-    """Empty if no workload was ever above its maxSkew."""
+    """Say which workloads went above their maxSkew, or return no text if none did."""
     skew, parts = summary["skew"], []
     if longest := skew["seconds_above_max_skew"]:
         name, keys = next(iter(skew["by_workload"].items()))
@@ -96,13 +107,22 @@ def breaches(summary: Summary) -> str:
 
 
 def cost(summary: Summary) -> str:
-    found = summary["cost"]
-    window = f", {money(found['window'])} over the window" if found["window"] else ""
-    return f"{money(found['per_hour'])} an hour{window}"
+    """Say what the nodes cost at the end, and over the window."""
+    costs = summary["cost"]
+    window = f", {money(costs['window'])} over the window" if costs["window"] else ""
+    return f"{money(costs['per_hour'])} an hour{window}"
+
+
+def passed_over(summary: Summary) -> str:
+    """Count the objects of each kind that played no part in the run."""
+    return ", ".join(f"{size:,} {kind}" for kind, size in summary["passed_over"].items())
 
 
 def resources(summary: Summary) -> list[str]:
-    """Those that some pod asked for, or else all. Pod slots matter only when they run short."""
+    """List the resources worth showing: those that some pod requested, or else all.
+
+    The `pods` resource is shown only if at least half of it was in use at some time.
+    """
     rows = summary["utilization"]
     asked = [
         name
@@ -114,14 +134,19 @@ def resources(summary: Summary) -> list[str]:
 
 
 def busiest(summary: Summary) -> str:
+    """Return the resource with the highest mean utilization."""
     return max(resources(summary), key=lambda name: summary["utilization"][name]["mean"] or 0)
 
 
 def shown_case(summary: Summary) -> str:
+    """Say which of several cases is shown, or return no text for a plain run."""
+    if not summary["cases"]:
+        return ""
     return f"This is the worst of {counted(len(summary['cases']), 'case')}: {summary['case']}"
 
 
 def cases_table(summary: Summary) -> Table:
+    cases: dict[str, CaseRow] = summary["cases"]
     rows = [
         (
             name.removeprefix(ZONE + "="),
@@ -131,27 +156,33 @@ def cases_table(summary: Summary) -> Table:
             percent(row["available_min"]),
             str(row["requirements_missed"]) if summary["requirements"] else NOTHING,
         )
-        for name, row in summary["cases"].items()
+        for name, row in cases.items()
     ]
     return Table(("Case", "never placed", "preempted", "p99", "least ready", "missed"), rows)
 
 
 def latency_table(summary: Summary, splits: tuple[str, ...], most: int) -> Table:
-    def row(name: str, pods: int, waits: Summary, unplaced: int) -> tuple[str, ...]:
-        return (name, f"{pods:,}", *(duration(waits[key]) for key in _WAITS), f"{unplaced:,}")
+    """Tabulate latency for all pods, for `most` groups of each split, and as recorded."""
 
-    found, real = summary["latency"], summary["recorded_waits"]
-    rows = [row("all pods", found["pods"], found, found["never_placed"])]
+    def row(name: str, pods: int, waits: Summary, unplaced: int) -> tuple[str, ...]:
+        return (name, f"{pods:,}", *(duration(waits[key]) for key in _STATISTICS), f"{unplaced:,}")
+
+    latency = summary["latency"]
+    rows = [row("all pods", latency["pods"], latency, latency["never_placed"])]
     for by in splits:
-        groups = list(found[f"by_{by}"].items())
+        groups = latency[f"by_{by}"]
         if len(groups) > 1:
-            shown = [pair for pair in groups if pair[1]["pods"] or pair[1]["never_placed"]][:most]
-            rows += [row(f"{by} {name}", g["pods"], g, g["never_placed"]) for name, g in shown]
-    if real["pods"]:
-        if real["pods"] != found["pods"]:
-            rows.append(row("with a record", real["pods"], real["simulated"], real["never_placed"]))
-        rows.append(row("as recorded", real["pods"], real["recorded"], 0))
-    return Table(("Latency", "pods", *_WAITS, "never placed"), rows)
+            rows += [
+                row(f"{by} {name}", group["pods"], group, group["never_placed"])
+                for name, group in groups.items()
+                if group["pods"] or group["never_placed"]
+            ][:most]
+    trace: RecordedWaits = summary["recorded_waits"]
+    if pods := trace["pods"]:
+        if pods != latency["pods"]:
+            rows.append(row("with a record", pods, trace["simulated"], trace["never_placed"]))
+        rows.append(row("as recorded", pods, trace["recorded"], 0))
+    return Table(("Latency", "pods", *_STATISTICS, "never placed"), rows)
 
 
 def utilization_table(summary: Summary) -> Table:
@@ -176,29 +207,35 @@ def skew_table(summary: Summary) -> Table:
     return Table(("Worst skew", "max", "mean", "final", "max in"), rows, (0, 4))
 
 
-def describe_delays(found: Summary, noun: str, done: str) -> str:
-    """Empty if nothing of the kind waited."""
+def describe_delays(delays: Summary, noun: str, done: str) -> str:
+    """Say how long claims, gangs or the like waited, or return no text if there were none.
+
+    `delays` comes from `gauges.delays`, and `done` is a word such as `allocated`.
+    """
     parts = []
-    if found["placed"]:
-        parts.append(f"{counted(found['placed'], noun)} {done}")
-    if found["mean"] is not None:
-        parts[0] += f" after {duration(found['mean'])} on average, {duration(found['max'])} at most"
-    if found["never_placed"]:
-        parts.append(f"{counted(found['never_placed'], noun)} never {done}")
+    if delays["placed"]:
+        parts.append(f"{counted(delays['placed'], noun)} {done}")
+    if delays["mean"] is not None:
+        parts[0] += (
+            f" after {duration(delays['mean'])} on average, {duration(delays['max'])} at most"
+        )
+    if delays["never_placed"]:
+        parts.append(f"{counted(delays['never_placed'], noun)} never {done}")
     return "; ".join(parts)
 
 
 def tiers_table(summary: Summary) -> Table:
-    found = summary["latency"]["by_tier"]
-    rows = [(tier, duration(row["mean"]), percent(row["share"])) for tier, row in found.items()]
+    """Tabulate each tier's part of the latency. The table has no rows for a single tier."""
+    by_tier: dict[str, LatencyPart] = summary["latency"]["by_tier"]
+    rows = [(tier, duration(row["mean"]), percent(row["share"])) for tier, row in by_tier.items()]
     return Table(("Waited in", "mean", "share"), rows if len(rows) > 1 else [])
 
 
 def split_by_tier(summary: Summary) -> str:
-    """Empty unless several tiers had a real part in the waiting."""
+    """Say how the latency divides among tiers, or return no text unless several matter."""
     parts = [
         f"{percent(row['share'])} in {tier}"
         for tier, row in summary["latency"]["by_tier"].items()
-        if row["share"] >= _NOTABLE
+        if row["share"] >= _NOTABLE_SHARE
     ]
     return f"That wait was {', '.join(parts[:-1])} and {parts[-1]}" if parts[1:] else ""

@@ -1,16 +1,72 @@
-"""The short form of a run, which the terminal and a notebook both show."""
+"""The short form of a run, as statements and tables that a terminal or a page lays out.
+
+This module decides what is said about a run. `terminal` and `run_page` only render it.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from sim.results.blocks import Summary, Table
+from sim.results.blocks import Summary, Table, Tone
+from sim.results.metrics.latency import NeverPlacedReason
+from sim.results.metrics.requirements import VerdictRow
 from sim.results.report import findings
-from sim.results.section import Outcome, before_nodes, on_nodes
+from sim.results.report.text import duration, percent
+from sim.results.section import before_nodes, on_nodes
+from sim.util.text import printable
+
+_MOST_PRIORITIES = 5
+_MOST_REASONS = 4
 
 
-def overview_tables(summary: Summary) -> Iterator[Table]:
-    """Yield the tables that follow that of latency."""
+class Statement(NamedTuple):
+    """One thing to say about a run, as a labelled line for a terminal and a sentence for a page.
+
+    A terminal leaves out a statement without `line`, and a page one without `sentence`.
+    """
+
+    label: str = ""
+    line: str = ""
+    sentence: str = ""  # It has no full stop.
+    tone: Tone = "plain"
+    example: str = ""  # A terminal shows this after the line, in brackets.
+
+
+class Overview(NamedTuple):
+    """Everything that the short form of a run says."""
+
+    headline: str
+    all_placed: bool
+    period: str
+    shown_case: str  # This is empty unless the result stands for several cases.
+    cases: Table
+    latency: Table
+    waiting: list[Statement]
+    tables: list[Table]  # Some of these may have no rows.
+    outcomes: list[Statement]
+    requirements: list[VerdictRow]
+    warnings: list[str]
+
+
+def overview_of(summary: Summary) -> Overview:
+    """Put a run's summary into words and small tables."""
+    return Overview(
+        headline=findings.placement(summary),
+        all_placed=not summary["pods"]["never_placed"],
+        period=findings.period(summary),
+        shown_case=findings.shown_case(summary),
+        cases=findings.cases_table(summary),
+        latency=findings.latency_table(summary, ("priority",), _MOST_PRIORITIES),
+        waiting=[*_waits(summary), *_never_placed(summary)],
+        tables=list(_tables(summary)),
+        outcomes=[*_busiest_resource(summary), *_outcomes(summary)],
+        requirements=summary["requirements"],
+        warnings=summary["warnings"],
+    )
+
+
+def _tables(summary: Summary) -> Iterator[Table]:
     if not findings.without_nodes(summary):
         yield findings.utilization_table(summary)
     for section in (*before_nodes(), *on_nodes()):
@@ -18,6 +74,64 @@ def overview_tables(summary: Summary) -> Iterator[Table]:
     yield findings.skew_table(summary)
 
 
-def tier_outcomes(summary: Summary) -> Iterator[Outcome]:
+def _waits(summary: Summary) -> Iterator[Statement]:
+    latency = summary["latency"]
+    if latency["pods"]:
+        yield Statement(
+            sentence=f"Placed pods waited {duration(latency['p50'])} at the median"
+            f" and {duration(latency['p99'])} at the 99th percentile"
+        )
+    yield Statement(sentence=findings.split_by_tier(summary))
+    if len(latency["by_cause"]) > 1:
+        yield Statement("Waited for", findings.causes(summary))
+
+
+def _never_placed(summary: Summary) -> Iterator[Statement]:
+    reasons: list[NeverPlacedReason] = summary["never_placed_reasons"]
+    counts = findings.never_placed(summary)
+    if not reasons:
+        yield Statement("Never placed", counts)
+        return
+    commonest = printable(reasons[0]["reason"], 200)
+    sentence = f"Never placed: {counts}; the commonest reason is {commonest}"
+    yield Statement("Never placed", counts, sentence, "bad")
+    for row in reasons[:_MOST_REASONS]:
+        line = f"{row['pods']:,} {row['state']}: {printable(row['reason'], 200)}"
+        yield Statement(line=line, example=printable(row["example"], 60))
+    if rest := sum(row["pods"] for row in reasons[_MOST_REASONS:]):
+        yield Statement(line=f"{rest:,} for other reasons")
+
+
+def _busiest_resource(summary: Summary) -> Iterator[Statement]:
+    resource = findings.busiest(summary)
+    uses = [(resource, "requested", summary["utilization"][resource])]
+    uses += [(name, "allocated", row) for name, row in summary["devices"]["by_class"].items()]
+    name, verb, use = max(uses, key=lambda entry: entry[2]["mean"] or 0)
+    if use["mean"]:
+        yield Statement(
+            sentence=f"The busiest resource is {name}, with {percent(use['mean'])} {verb}"
+            f" on average and {percent(use['peak'])} at its peak"
+        )
+
+
+def _outcomes(summary: Summary) -> Iterator[Statement]:
+    # A terminal has spread first, next to the table of skew. A page has it later, and only if
+    # some maxSkew was exceeded.
+    breaches = findings.breaches(summary)
+    if summary["skew"]["seconds_above_max_skew"] is not None:
+        yield Statement("Spread", breaches or "no workload went above its maxSkew")
     for section in (*on_nodes(), *before_nodes()):
-        yield from section.outcomes(summary)
+        for label, text in section.outcomes(summary):
+            yield Statement(label, text, text)
+    if summary["pods"]["preempted"]:
+        text = findings.preemption(summary)
+        yield Statement("Preemption", text, text)
+    if summary["availability"]["min"] is not None:
+        text = findings.availability(summary)
+        yield Statement("Availability", text, f"Availability: {text}")
+    if breaches:
+        yield Statement(sentence=f"Spread: {breaches}")
+    if summary["cost"]["per_hour"] is not None:
+        text = findings.cost(summary)
+        yield Statement("Cost", text, f"The nodes cost {text}")
+    yield Statement("Passed over", findings.passed_over(summary), tone="quiet")

@@ -1,4 +1,4 @@
-"""The report of one run, and its short form for a notebook."""
+"""Renders a run as HTML: the whole report, and its overview for a notebook."""
 
 from __future__ import annotations
 
@@ -9,83 +9,58 @@ import numpy as np
 from sim.objects.values.duration import SECOND
 from sim.results.blocks import MOST_ROWS, Block, Chapter, Note, Picture, Summary, Table, first_rows
 from sim.results.metrics.facts import Facts
+from sim.results.metrics.latency import NeverPlacedReason
 from sim.results.metrics.preemptions import work_lost
 from sim.results.report import findings
-from sim.results.report.overview import overview_tables, tier_outcomes
+from sim.results.report.overview import Overview, overview_of
 from sim.results.report.page import fragment, page
 from sim.results.report.text import duration, money, number, percent, topology, verdict
 from sim.results.section import before_nodes, on_nodes
 from sim.util.text import counted, printable
 
+_CHAPTERS_ON_NODES = ("Utilization", "Skew")
+
 
 def report(facts: Facts, summary: Summary) -> str:
-    found = list(sections(facts, summary))
+    """Render the whole `report.html` of a run."""
+    chapters = list(sections(facts, summary))
     if findings.without_nodes(summary):
-        found = [each for each in found if each[0] not in ("Utilization", "Skew")]
-    return page(_finding(summary), [Chapter("", list(_opening(summary))), *found])
+        chapters = [each for each in chapters if each.title not in _CHAPTERS_ON_NODES]
+    overview = overview_of(summary)
+    return page(_finding(overview), [Chapter("", list(_opening(overview))), *chapters])
 
 
-def overview(summary: Summary) -> str:
-    tables = [findings.latency_table(summary, ("priority",), most=5), *overview_tables(summary)]
-    return fragment(_finding(summary), [Chapter("", [*_opening(summary), *tables])])
+def notebook_html(summary: Summary) -> str:
+    """Render the overview of a run for a notebook's cell, with tables but no plots."""
+    overview = overview_of(summary)
+    blocks = [*_opening(overview), overview.latency, *overview.tables]
+    return fragment(_finding(overview), [Chapter("", blocks)])
 
 
-def _finding(summary: Summary) -> Note:
-    text = findings.placement(summary)
-    missed = sum(not row["met"] for row in summary["requirements"])
-    if missed:
-        text = f"{counted(missed, 'requirement')} missed. {text}"
-    return Note(text, "bad" if missed or summary["pods"]["never_placed"] else "plain")
+def _finding(overview: Overview) -> Note:
+    if missed := sum(not row["met"] for row in overview.requirements):
+        return Note(f"{counted(missed, 'requirement')} missed. {overview.headline}", "bad")
+    return Note(overview.headline, "plain" if overview.all_placed else "bad")
 
 
-def _opening(summary: Summary) -> Iterator[Block]:
-    yield Note(" ".join(f"{sentence}." for sentence in _sentences(summary)))
-    for row in summary["requirements"]:
-        word = "Met" if row["met"] else "Missed"
-        yield Note(f"{word}: {verdict(row)}", "good" if row["met"] else "bad")
-    for warning in summary["warnings"]:
+def _opening(overview: Overview) -> Iterator[Block]:
+    statements = (*overview.waiting, *overview.outcomes)
+    yield Note(" ".join(f"{each.sentence}." for each in statements if each.sentence))
+    for row in overview.requirements:
+        if row["met"]:
+            yield Note(f"Met: {verdict(row)}", "good")
+        else:
+            yield Note(f"Missed: {verdict(row)}", "bad")
+    for warning in overview.warnings:
         yield Note(f"Warning: {warning}", "warning")
-    if summary["cases"]:
-        yield Note(f"{findings.shown_case(summary)}.")
-        yield findings.cases_table(summary)
-    yield Note(f"{findings.period(summary)}.", "quiet")
-
-
-def _sentences(summary: Summary) -> Iterator[str]:
-    waits = summary["latency"]
-    if waits["pods"]:
-        yield (
-            f"Placed pods waited {duration(waits['p50'])} at the median"
-            f" and {duration(waits['p99'])} at the 99th percentile"
-        )
-    if tiers := findings.split_by_tier(summary):
-        yield tiers
-    if reasons := summary["never_placed_reasons"]:
-        yield (
-            f"Never placed: {findings.never_placed(summary)};"
-            f" the commonest reason is {printable(reasons[0]['reason'], 200)}"
-        )
-    resource = findings.busiest(summary)
-    uses = [(resource, "requested", summary["utilization"][resource])]
-    uses += [(name, "allocated", row) for name, row in summary["devices"]["by_class"].items()]
-    name, taken, use = max(uses, key=lambda each: each[2]["mean"] or 0)
-    if use["mean"]:
-        yield (
-            f"The busiest resource is {name}, with {percent(use['mean'])} {taken} on average"
-            f" and {percent(use['peak'])} at its peak"
-        )
-    yield from (outcome.text for outcome in tier_outcomes(summary))
-    if summary["pods"]["preempted"]:
-        yield findings.preemption(summary)
-    if summary["availability"]["min"] is not None:
-        yield f"Availability: {findings.availability(summary)}"
-    if breaches := findings.breaches(summary):
-        yield f"Spread: {breaches}"
-    if summary["cost"]["per_hour"] is not None:
-        yield f"The nodes cost {findings.cost(summary)}"
+    if overview.shown_case:
+        yield Note(f"{overview.shown_case}.")
+        yield overview.cases
+    yield Note(f"{overview.period}.", "quiet")
 
 
 def sections(facts: Facts, summary: Summary) -> Iterator[Chapter]:
+    """Yield the chapters that follow the opening of a run's report, with their plots."""
     # The plots are imported here, since an overview needs no matplotlib.
     from sim.results.report import load_plots, wait_plots
 
@@ -103,8 +78,8 @@ def sections(facts: Facts, summary: Summary) -> Iterator[Chapter]:
                 "quiet",
             ),
             Picture.of(load_plots.nodes(facts, summary), "A heat map of the nodes over time"),
-            *_parts(summary, "pools", "Pool"),
-            *_parts(summary, "zones", "Zone"),
+            *_node_groups(summary, "pools", "Pool"),
+            *_node_groups(summary, "zones", "Zone"),
         ],
     )
     for section in on_nodes():
@@ -127,30 +102,30 @@ def sections(facts: Facts, summary: Summary) -> Iterator[Chapter]:
         yield Chapter("Availability", [ready, *_available(summary)])
     victims = Picture.of(load_plots.preemptions(facts), "Preemptions over time")
     yield Chapter("Preemptions", [victims, *_preemptions(facts)])
-    if passed := summary["passed_over"]:
-        kinds = ", ".join(f"{size:,} {kind}" for kind, size in passed.items())
+    if kinds := findings.passed_over(summary):
         yield Chapter("Passed over", [Note(f"These objects play no part in the run: {kinds}.")])
 
 
-def _parts(summary: Summary, key: str, title: str) -> Iterator[Block]:
-    parts, names = summary[key], findings.resources(summary)
-    if len(parts) < 2:
+def _node_groups(summary: Summary, key: str, title: str) -> Iterator[Block]:
+    """Yield a table of the pools or of the zones, if there are several."""
+    groups, resources = summary[key], findings.resources(summary)
+    if len(groups) < 2:
         return
     priced = summary["cost"]["per_hour"] is not None
-    rows = [
-        (
-            name,
-            f"{part['nodes']:,}",
-            *(percent(part["utilization"][resource]["mean"]) for resource in names),
-            *[money(part["cost"]["per_hour"])] * priced,
-        )
-        for name, part in sorted(parts.items(), key=lambda pair: -pair[1]["nodes"])
-    ]
-    header = (title, "nodes", *(f"mean {name}" for name in names), *["cost an hour"] * priced)
+    header = (title, "nodes", *(f"mean {resource}" for resource in resources))
+    if priced:
+        header += ("cost an hour",)
+    rows = []
+    for name, group in sorted(groups.items(), key=lambda pair: -pair[1]["nodes"]):
+        cells = [percent(group["utilization"][resource]["mean"]) for resource in resources]
+        if priced:
+            cells.append(money(group["cost"]["per_hour"]))
+        rows.append((name, f"{group['nodes']:,}", *cells))
     yield from first_rows(Table(header, rows), "summary()")
 
 
 def _reasons(summary: Summary) -> Iterator[Block]:
+    reasons: list[NeverPlacedReason] = summary["never_placed_reasons"]
     rows = [
         (
             row["state"],
@@ -159,7 +134,7 @@ def _reasons(summary: Summary) -> Iterator[Block]:
             printable(row["example"], 100),
             printable(row["message"], 400),
         )
-        for row in summary["never_placed_reasons"]
+        for row in reasons
     ]
     header = ("Never placed", "pods", "reason", "such as", "its last message")
     yield from first_rows(Table(header, rows, (0, 2, 3, 4)), "pods")
@@ -182,18 +157,21 @@ def _skews(summary: Summary) -> Iterator[Block]:
 
 def _available(summary: Summary) -> Iterator[Block]:
     columns = ("min", "mean", "final")
-    rows = [(n, *(percent(row[c]) for c in columns)) for n, row in summary["available"].items()]
+    rows = [
+        (name, *(percent(row[column]) for column in columns))
+        for name, row in summary["available"].items()
+    ]
     yield from first_rows(Table(("Workload", *columns), rows), "availability")
 
 
 def _preemptions(facts: Facts) -> Iterator[Block]:
-    found, lost = facts.preemptions, work_lost(facts)
+    preemptions, lost = facts.preemptions, work_lost(facts)
     rows: list[tuple[str, ...]] = [
         (
-            facts.pod_key(found.victim[i]),
-            facts.pod_key(found.preemptor[i]),
-            facts.names.nodes[found.node[i]],
-            duration(found.time[i] / SECOND),
+            facts.pod_key(preemptions.victim[i]),
+            facts.pod_key(preemptions.preemptor[i]),
+            facts.names.nodes[preemptions.node[i]],
+            duration(preemptions.time[i] / SECOND),
             duration(lost[i]),
         )
         for i in np.argsort(-lost, kind="stable")[:MOST_ROWS]
