@@ -1,6 +1,7 @@
-"""The saved form of the facts: a Parquet file for each table, and JSON for the rest.
+"""Saves and loads the facts: a Parquet file for each table of columns, and JSON for the rest.
 
-A change to the types in `facts` is a change of format, and older formats must stay readable.
+Files and columns are named after the fields of `Facts` and of its tables. A change to those is
+therefore a change of format, and older formats must stay readable.
 """
 
 from __future__ import annotations
@@ -27,6 +28,8 @@ _CORE_TABLES = {name: kind for name, kind in get_type_hints(Facts).items() if na
 
 
 class _Index(Head, frozen=True):
+    """The contents of `result.json`: the names of the cases, and a checksum for each file."""
+
     cases: list[str] = msgspec.field(default_factory=list)
     sha256: dict[str, str] = msgspec.field(default_factory=dict)
 
@@ -38,7 +41,7 @@ def write(cases: Mapping[str, Facts], folder: Path) -> None:
         tables = {name: getattr(facts, name) for name in _CORE_TABLES}
         tables |= {name: facts.table(kind) for name, kind in _tier_tables().items()}
         for name, table in tables.items():
-            file = _file(number, name, type(table))
+            file = _file_name(number, name, type(table))
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             if isinstance(table, msgspec.Struct):
                 (folder / file).write_bytes(msgspec.json.encode(table))
@@ -50,6 +53,7 @@ def write(cases: Mapping[str, Facts], folder: Path) -> None:
 
 
 def holds_result(folder: Path) -> bool:
+    """Tell whether a run was saved to the folder, in a format that this release reads."""
     head = read_head(folder / INDEX)
     return head is not None and head.kind == _KIND and head.format <= FORMAT
 
@@ -72,7 +76,7 @@ def read(folder: Path) -> dict[str, Facts]:
 
 def _read_case(folder: Path, number: int, index: _Index) -> Facts:
     def read_table(name: str, kind: type[Any]) -> Any:
-        file = _file(number, name, kind)
+        file = _file_name(number, name, kind)
         try:
             data = (folder / file).read_bytes()
         except OSError as error:
@@ -86,17 +90,20 @@ def _read_case(folder: Path, number: int, index: _Index) -> Facts:
 
     core = {name: read_table(name, kind) for name, kind in _CORE_TABLES.items()}
     core["names"] = _with_cause_codes(core["names"])
-    of_tiers = {}
+    tier_tables = {}
     for name, kind in _tier_tables().items():
         # A result that was saved before a tier existed has an empty table for it.
-        file = _file(number, name, kind)
+        file = _file_name(number, name, kind)
         saved = file in index.sha256 or (folder / file).exists()
-        of_tiers[kind] = read_table(name, kind) if saved else kind()
-    return Facts(**core, tier_tables=of_tiers)
+        tier_tables[kind] = read_table(name, kind) if saved else kind()
+    return Facts(**core, tier_tables=tier_tables)
 
 
 def _with_cause_codes(names: Names) -> Names:
-    """The first release saved no codes. Of its causes, results single out only these two."""
+    """Supply the codes of the causes to a result that was saved without any.
+
+    Results single out only two causes, so all the others can count as refusals.
+    """
     if names.cause_codes:
         return names
     known = {cause[:2]: cause.code for cause in (SCHEDULING, NEVER_REFUSED)}
@@ -108,5 +115,5 @@ def _tier_tables() -> dict[str, type[Any]]:
     return {name: kind for section in SECTIONS for name, kind in section.tables.items()}
 
 
-def _file(number: int, name: str, kind: type[Any]) -> str:
+def _file_name(number: int, name: str, kind: type[Any]) -> str:
     return f"facts/{number}/{name}.{'json' if issubclass(kind, msgspec.Struct) else 'parquet'}"

@@ -38,7 +38,8 @@ class Picture(NamedTuple):
 
     @classmethod
     def of(cls, plot: _Plot, description: str) -> Picture:
-        # As an image, SVG runs no script and loads nothing, and its ids cannot clash.
+        """Render a plot as a picture that a page can hold."""
+        # Inside an `img` element, SVG runs no script and loads nothing, and its ids cannot clash.
         data = base64.b64encode(plot.render("svg")).decode()
         return cls(f"data:image/svg+xml;base64,{data}", description)
 

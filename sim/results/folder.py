@@ -1,4 +1,4 @@
-"""Writing a set of files to the user's folder: all of them, or none."""
+"""Writes a set of files to the user's folder: all of them, or none."""
 
 from __future__ import annotations
 
@@ -19,28 +19,29 @@ def staged(folder: Path, replace: bool) -> Iterator[Path]:
     A file that is there already is replaced only if `replace`, and no other file is touched.
     Raise InputError if one is in the way, or the folder cannot be written to.
     """
-    made: list[Path] = []
+    created: list[Path] = []
     try:
-        _make(folder, made)
-        # Inside the folder, so that the moves stay on one file system.
-        work = Path(tempfile.mkdtemp(prefix=".saving-", dir=folder))
+        _create(folder, created)
+        # The files are staged inside the folder, so that the moves stay on one file system.
+        scratch = Path(tempfile.mkdtemp(prefix=".saving-", dir=folder))
         try:
-            (work / "new").mkdir()
-            yield work / "new"
-            _move_in(work, folder, replace, made)
-            made.clear()
+            (scratch / "new").mkdir()
+            yield scratch / "new"
+            _move_in(scratch, folder, replace, created)
+            created.clear()  # The new folders stay, now that all went well.
         finally:
-            shutil.rmtree(work, ignore_errors=True)
+            shutil.rmtree(scratch, ignore_errors=True)
     except OSError as error:
         raise InputError(f"{folder}: cannot save there: {error.strerror or error}") from error
     finally:
-        for path in reversed(made):
+        for path in reversed(created):
             with suppress(OSError):
                 path.rmdir()
 
 
-def _move_in(work: Path, folder: Path, replace: bool, made: list[Path]) -> None:
-    new = work / "new"
+def _move_in(scratch: Path, folder: Path, replace: bool, created: list[Path]) -> None:
+    """Move the staged files into the folder, and undo every move if one fails."""
+    new = scratch / "new"
     names = sorted(path.relative_to(new) for path in new.rglob("*") if path.is_file())
     moves = []
     for i, name in enumerate(names):
@@ -48,13 +49,13 @@ def _move_in(work: Path, folder: Path, replace: bool, made: list[Path]) -> None:
         if os.path.lexists(target):
             if not replace or target.is_dir():
                 raise InputError(f"{target}: is not part of a saved result: choose another folder")
-            moves.append((target, work / f"old-{i}"))
+            moves.append((target, scratch / f"old-{i}"))
         moves.append((new / name, target))
 
     done = []
     try:
         for source, target in moves:
-            _make(target.parent, made)
+            _create(target.parent, created)
             source.replace(target)
             done.append((source, target))
     except BaseException:
@@ -63,8 +64,9 @@ def _move_in(work: Path, folder: Path, replace: bool, made: list[Path]) -> None:
         raise
 
 
-def _make(folder: Path, made: list[Path]) -> None:
+def _create(folder: Path, created: list[Path]) -> None:
+    """Create a folder and its missing parents, and add each of them to `created`."""
     missing = [path for path in (folder, *folder.parents) if not path.exists()]
     for path in reversed(missing):
         path.mkdir(exist_ok=True)
-        made.append(path)
+        created.append(path)

@@ -70,6 +70,7 @@ def saved_names(folder: Path) -> set[str]:
 
 
 def how_to_open(folder: Path) -> str:
-    loads = saved_names(folder) - {"plan.json"}
-    other = f"call sim.load({str(folder)!r}) in Python" if loads else "read plan.json"
+    """Tell a user who gave a saved result as input what to do with it instead."""
+    loadable = saved_names(folder) - {"plan.json"}
+    other = f"call sim.load({str(folder)!r}) in Python" if loadable else "read plan.json"
     return f"open {folder / 'report.html'}, or {other}"

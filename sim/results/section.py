@@ -79,7 +79,7 @@ def register(section: Section) -> None:
 
 
 def before_nodes() -> list[Section]:
-    """List the sections that come before the choice of a node, in the order that a pod meets."""
+    """List the sections of the tiers that act before a node is chosen, as a pod meets them."""
     return [section for section in reversed(SECTIONS) if section.before_nodes]
 
 

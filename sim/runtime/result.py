@@ -1,6 +1,7 @@
-"""What a run returns; saving and loading it.
+"""`Result`, which a run returns, and the functions that make and load one.
 
-pandas, Parquet, matplotlib and jinja2 are imported where they are used: a summary needs none.
+pandas, Parquet, matplotlib and jinja2 are imported where they are used, since a summary needs
+none of them.
 """
 
 from __future__ import annotations
@@ -37,22 +38,24 @@ class Result:
 
     def __init__(self, facts: Facts, cases: Mapping[str, Result] | None = None) -> None:
         self._facts = facts
-        self.cases = dict(cases or {})  # see `worst_of`
+        self.cases = dict(cases or {})  # This is empty unless `worst_of` made the result.
 
     def summary(self, *, by: Grouping | None = None, full: bool = False) -> Data:
-        """Plain JSON data. Long lists are cut to their worst 100 entries unless `full`.
+        """Return the summary as plain JSON data.
 
-        With `by`, a mapping from each queue, namespace or priority to its own `pods`, `latency`
-        and `utilization`.
+        Long lists are cut to their worst 100 entries unless `full` is set. With `by`, return a
+        mapping from each queue, namespace or priority to its own `pods`, `latency`,
+        `utilization`, `pending` and `preemptions`.
         """
         if by is not None:
             return summarize_by(self._facts, by)
         data = self._summary if full else abridge(self._summary)
+        # The caller gets a deep copy, and so cannot change the cached summary.
         copy: Data = msgspec.json.decode(msgspec.json.encode(data))
         return copy
 
     def metric(self, path: str) -> float | None:
-        """One number of the full summary, such as `latency.p99`. Raise InputError if unknown."""
+        """Return one number of the summary, such as `latency.p99`. Raise InputError if unknown."""
         return paths.lookup(self._summary, path)
 
     def check(self, *requirements: str) -> list[Verdict]:
@@ -61,175 +64,180 @@ class Result:
         `all(result.check())` tells whether all are met. Raise InputError for bad text, or a metric
         that the run does not have.
         """
-        parsed = [Requirement.parse(t) for t in requirements or self._facts.about.requirements]
+        parsed = [
+            Requirement.parse(text) for text in requirements or self._facts.about.requirements
+        ]
         if self.cases:
             return [judge_all(each, self._cases()) for each in parsed]
         return [judge(each, self._summary, self._facts) for each in parsed]
 
     @cached_property
     def pods(self) -> DataFrame:
-        """A row for each pod, in order of creation."""
+        """This table has a row for each pod, in order of creation."""
         return self._frame("pods")
 
     @cached_property
     def nodes(self) -> DataFrame:
-        """A row for each node that is there at the end, in the state that it has then."""
+        """This table has a row for each node that is there at the end, in its state then."""
         return self._frame("nodes")
 
     @cached_property
     def utilization(self) -> DataFrame:
-        """What is requested and allocatable over time, for each resource."""
+        """This table has what is requested and allocatable over time, for each resource."""
         return self._frame("utilization")
 
     @cached_property
     def pending(self) -> DataFrame:
-        """How many pods are waiting, over time."""
+        """This table has the number of waiting pods over time."""
         return self._frame("pending")
 
     @cached_property
     def skew(self) -> DataFrame:
-        """Skew over time, for each workload and topology key."""
+        """This table has the skew over time, for each workload and topology key."""
         return self._frame("skew")
 
     @cached_property
     def availability(self) -> DataFrame:
-        """Ready and desired replicas over time, for each workload."""
+        """This table has the ready and desired replicas over time, for each workload."""
         return self._frame("availability")
 
     @cached_property
     def preemptions(self) -> DataFrame:
-        """A row for each victim of each preemption."""
+        """This table has a row for each victim of each preemption."""
         return self._frame("preemptions")
 
     @cached_property
     def waits(self) -> DataFrame:
-        """A row for each period in which a pod waited for one cause."""
+        """This table has a row for each period in which a pod waited for one cause."""
         return self._frame("waits")
 
     @cached_property
     def devices(self) -> DataFrame:
-        """DRA devices allocated over time, by class and by model."""
+        """This table has the DRA devices that are allocated over time, by class and by model."""
         return self._frame("devices")
 
     @cached_property
     def claims(self) -> DataFrame:
-        """A row for each time that a resource claim waited for its devices."""
+        """This table has a row for each time that a resource claim waited for its devices."""
         return self._frame("claims")
 
     @cached_property
     def gangs(self) -> DataFrame:
-        """A row for each Volcano group, with its wait until its minimum was placed."""
+        """This table has a row for each Volcano gang, with its wait to be placed."""
         return self._frame("gangs")
 
     @cached_property
     def queues(self) -> DataFrame:
-        """What each Volcano queue has and deserves over time, for each resource."""
+        """This table has what each Volcano queue holds and deserves over time, by resource."""
         return self._frame("queues")
 
     @cached_property
     def workloads(self) -> DataFrame:
-        """A row for each of Kueue's workloads, with a column for each label that was copied."""
+        """This table has a row for each Kueue workload, and a column for each copied label."""
         return self._frame("workloads")
 
     @cached_property
     def quota(self) -> DataFrame:
-        """What each ClusterQueue uses, borrows and lends over time, by flavor and resource."""
+        """This table has what each ClusterQueue uses, borrows and lends, by flavor and resource."""
         return self._frame("quota")
 
     @cached_property
     def clusters(self) -> DataFrame:
-        """What is requested and allocatable over time, for each member cluster and resource."""
+        """This table has what is requested and allocatable over time, by member and resource."""
         return self._frame("clusters")
 
     @cached_property
     def placements(self) -> DataFrame:
-        """A row for each time that a placement or binding waited for its clusters."""
+        """This table has a row for each time that a placement or binding waited for clusters."""
         return self._frame("placements")
 
     @cached_property
     def shares(self) -> DataFrame:
-        """The replicas or whole copies that each member has of each placement, over time."""
+        """This table has each member's replicas or whole copies of each placement, over time."""
         return self._frame("shares")
 
     @cached_property
     def cluster_skew(self) -> DataFrame:
-        """Skew over time, for each placement and label of the members."""
+        """This table has the skew over time, for each placement and label of the members."""
         return self._frame("cluster_skew")
 
     def plot_utilization(self) -> Figure:
-        """Each resource's utilization over time."""
+        """Plot the utilization of each resource over time."""
         from sim.results.report import load_plots
 
         return load_plots.utilization(self._facts, self._summary)
 
     def plot_nodes(self, resource: str | None = None) -> Figure:
-        """A heat map of one resource on each node over time; by default the most waited for."""
+        """Plot a heat map of one resource on each node, by default the most waited for."""
         from sim.results.report import load_plots
 
         return load_plots.nodes(self._facts, self._summary, resource)
 
     def plot_skew(self, workload: str | None = None) -> Figure:
-        """Skew over time against maxSkew, by default for the worst workloads."""
+        """Plot skew over time against maxSkew, by default for the worst workloads."""
         from sim.results.report import load_plots
 
         return load_plots.skew(self._facts, self._summary, workload)
 
     def plot_availability(self, workload: str | None = None) -> Figure:
-        """Ready over desired replicas, by default for the worst workloads."""
+        """Plot ready over desired replicas, by default for the worst workloads."""
         from sim.results.report import load_plots
 
         return load_plots.availability(self._facts, self._summary, workload)
 
     def plot_preemptions(self) -> Figure:
-        """Victims over time, by priority."""
+        """Plot the victims of preemption over time, by priority."""
         from sim.results.report import load_plots
 
         return load_plots.preemptions(self._facts)
 
     def plot_pending(self) -> Figure:
-        """Pending pods over time, by cause."""
+        """Plot the pending pods over time, by cause."""
         from sim.results.report import wait_plots
 
         return wait_plots.pending(self._facts)
 
     def plot_latency(self) -> Figure:
-        """The distribution of latency, by priority and beside any recorded waits."""
+        """Plot the distribution of latency, by priority and beside any recorded waits."""
         from sim.results.report import wait_plots
 
         return wait_plots.latency(self._facts, self._summary)
 
     def plot_causes(self) -> Figure:
-        """The time that pods spent waiting, by cause."""
+        """Plot the time that pods spent waiting, by cause."""
         from sim.results.report import wait_plots
 
         return wait_plots.causes(self._facts)
 
     def plot_devices(self) -> Figure:
-        """The share of each device class that is allocated, over time."""
+        """Plot the share of each device class that is allocated, over time."""
         from sim.tiers.dra.results import plots
 
         return plots.devices(self._facts)
 
     def plot_queues(self, resource: str | None = None) -> Figure:
-        """What Volcano's queues have and deserve of one resource, by default the most contested."""
+        """Plot what Volcano's queues have and deserve of a resource.
+
+        The default is the most contested resource.
+        """
         from sim.tiers.volcano.results import plots
 
         return plots.queues(self._facts, self._summary, resource)
 
     def plot_quota(self, resource: str | None = None) -> Figure:
-        """ClusterQueues' use of one resource against their quota; by default the scarcest."""
+        """Plot ClusterQueues' use against their quota, by default of the scarcest resource."""
         from sim.tiers.kueue.results import plots
 
         return plots.use(self._facts, self._summary, resource)
 
     def plot_clusters(self, resource: str | None = None) -> Figure:
-        """A heat map of one resource in each member over time, and what is pending in them."""
+        """Plot a heat map of one resource in each member cluster, and the pods pending there."""
         from sim.tiers.multicluster.results import plots
 
         return plots.members(self._facts, self._summary, resource)
 
     def plot_cluster_skew(self, placement: str | None = None) -> Figure:
-        """Skew across members and their labels over time, by default for the worst placements."""
+        """Plot skew across members and their labels, by default for the worst placements."""
         from sim.tiers.multicluster.results import plots
 
         return plots.skew(self._facts, self._summary, placement)
@@ -245,8 +253,9 @@ class Result:
         from sim.results.report.run_page import report
 
         target = Path(folder).expanduser()
+        cases = self.cases or {"": self}
         with staged(target, replace=archive.holds_result(target)) as new:
-            archive.write({name: r._facts for name, r in (self.cases or {"": self}).items()}, new)
+            archive.write({name: case._facts for name, case in cases.items()}, new)
             for name in frame_names():
                 self._frame(name).to_parquet(new / f"{name}.parquet", compression="zstd")
             summary = msgspec.json.format(msgspec.json.encode(self.summary(full=True)))
@@ -265,6 +274,7 @@ class Result:
         return notebook_html(self._summary)
 
     def __getstate__(self) -> dict[str, Any]:
+        # A pickle leaves out the cached DataFrames, which can be made again from the facts.
         return {name: value for name, value in vars(self).items() if name not in frame_names()}
 
     @cached_property
@@ -285,12 +295,12 @@ class Result:
 
 
 def result_of(run: Run) -> Result:
-    """The run so far. Whatever the ledger goes on to record leaves the result as it is."""
+    """Return the result of a run so far. What the ledger records later does not change it."""
     return Result(gather(run))
 
 
 def worst_of(cases: Mapping[str, Result]) -> Result:
-    """One result for several runs, such as the loss of each zone in turn.
+    """Make one result of several runs, such as the loss of each zone in turn.
 
     It shows the worst of them and keeps them all as `cases`. A requirement must hold in each.
     """
@@ -302,5 +312,5 @@ def load(folder: str | PathLike[str]) -> Result:
     """Read what `Result.save` wrote. Raise InputError if that is not what the folder holds."""
     from sim.results import archive
 
-    cases = {name: Result(each) for name, each in archive.read(Path(folder).expanduser()).items()}
+    cases = {name: Result(facts) for name, facts in archive.read(Path(folder).expanduser()).items()}
     return cases.get("") or worst_of(cases)

@@ -1,4 +1,4 @@
-"""Each workload's ready over desired replicas."""
+"""Each workload's availability, which is its ready replicas over its desired ones."""
 
 from __future__ import annotations
 
@@ -10,21 +10,24 @@ from sim.results.metrics.plain import Data, records
 from sim.results.metrics.steps import Steps, changes, ratio
 from sim.util.arrays import Floats, Mask
 
-# A Deployment's default progressDeadlineSeconds.
+# This is a Deployment's default progressDeadlineSeconds.
 PROGRESS_DEADLINE = 10 * MINUTE
 
 
-def availability(facts: Facts) -> tuple[Steps, Floats]:
-    """For each row of `facts.replicas`; NaN while none is desired, and in the first roll-up."""
+def ready_shares(facts: Facts) -> tuple[Steps, Floats]:
+    """Return the steps of `facts.replicas`, and the availability at each of its rows.
+
+    It is NaN while no replica is desired, and during a workload's first rollout from zero.
+    """
     rows = facts.replicas
     steps = Steps(np.cumsum(changes(rows.workload)) - 1, rows.time)
     shares = np.minimum(ratio(rows.ready, rows.desired), 1)
-    return steps, np.where(_rolling_up(rows, steps), np.nan, shares)
+    return steps, np.where(_in_first_rollout(rows, steps), np.nan, shares)
 
 
 def available(facts: Facts) -> dict[str, Data]:
-    """By workload, the least available first."""
-    steps, shares = availability(facts)
+    """Return each workload's least, mean and final availability, the least available first."""
+    steps, shares = ready_shares(facts)
     least = 0.0 - steps.peak(-shares, facts.about.window[0])
     mean = steps.mean(shares, facts.about.window)
     rows = records(min=least, mean=mean, final=shares[steps.last])
@@ -32,18 +35,26 @@ def available(facts: Facts) -> dict[str, Data]:
     return {names[i]: rows[i] for i in np.lexsort((mean, least))}
 
 
-def _rolling_up(rows: Replicas, steps: Steps) -> Mask:
-    """From no replica ready, for as long as the next one follows within the deadline."""
-    moved = changes(rows.workload, rows.ready)
-    # The next row at which the number ready differs. The last row of all is its own.
-    ahead = np.append(np.flatnonzero(moved)[1:], len(moved) - 1)[np.cumsum(moved) - 1]
+def _in_first_rollout(rows: Replicas, steps: Steps) -> Mask:
+    """Mark the rows of each workload's first rollout.
+
+    That starts with no replica ready, and lasts while one more gets ready within the deadline.
+    """
+    ready_changed = changes(rows.workload, rows.ready)
+    # Find the next row at which the number ready differs, or else the very last row.
+    next_change = np.append(np.flatnonzero(ready_changed)[1:], len(ready_changed) - 1)[
+        np.cumsum(ready_changed) - 1
+    ]
     progressing = (
         (rows.ready < rows.desired)
-        & (rows.workload[ahead] == rows.workload)
-        & (rows.ready[ahead] > rows.ready)
-        & (rows.time[ahead] - rows.time <= PROGRESS_DEADLINE)
+        & (rows.workload[next_change] == rows.workload)
+        & (rows.ready[next_change] > rows.ready)
+        & (rows.time[next_change] - rows.time <= PROGRESS_DEADLINE)
     )
-    over = ~progressing & (rows.desired > 0)
-    over[steps.first] |= rows.ready[steps.first] > 0
-    seen = np.cumsum(over)
-    return seen == (seen - over)[steps.first][steps.series]
+    ends_rollout = ~progressing & (rows.desired > 0)
+    ends_rollout[steps.first] |= rows.ready[steps.first] > 0
+    ends_so_far = np.cumsum(ends_rollout)
+    # The rollout lasts while the count of ends is what it was before the workload's first row.
+    ends_before = (ends_so_far - ends_rollout)[steps.first]
+    in_rollout: Mask = ends_so_far == ends_before[steps.series]
+    return in_rollout

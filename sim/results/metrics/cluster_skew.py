@@ -1,9 +1,11 @@
-"""A placement's skew over time: the most minus the fewest units among the domains of a label."""
+"""Measures a placement's skew across member clusters, over time.
+
+It is the most minus the fewest units among the domains of a label, or among the members.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from itertools import groupby
 
 import numpy as np
 
@@ -15,123 +17,150 @@ from sim.results.metrics.steps import changes
 from sim.util.arrays import Ints, Mask
 
 BY_CLUSTER = "cluster"
-_MOST_CELLS = 2**20  # of placements times members, at once
+_MOST_CELLS = 2**20  # This bounds the placements times members that are measured at once.
 _NOTHING = np.zeros(0, np.int64)
 
 
 def measure_cluster_skew(ledger: Ledger) -> tuple[list[str], ClusterSkews]:
-    """A domain counts while it has an eligible member, or one that holds something."""
+    """Return the keys by which skew is measured, and each placement's skew by each of them.
+
+    A domain counts while it has an eligible member, or a member that has some of the placement.
+    """
     shares, eligibility = ledger.shares.columns(), ledger.eligibility.columns()
     if not len(ledger.shares):
         return [], ClusterSkews(*[_NOTHING] * 4)
-    sweep, relabelled = _Sweep(ledger), defaultdict(list)
+    replay, relabelled = _Replay(ledger), defaultdict(list)
     for change in ledger.member_changes:
         relabelled[change.time].append(change)
     for time in sorted(
         {*np.unique(shares["time"]).tolist(), *eligibility["time"].tolist(), *relabelled}
     ):
-        moved = [sweep.label(each.member, each.labels) for each in relabelled.get(time, ())]
-        due = {*sweep.give(*_at(shares, time)), *sweep.restrict(*_at(eligibility, time))}
-        sweep.measure(time, sorted(due | sweep.held.keys() if any(moved) else due))
-    rows = np.hstack(sweep.found)
+        domains_changed = [
+            replay.set_labels(each.member, each.labels) for each in relabelled.get(time, ())
+        ]
+        due = {
+            *replay.set_shares(*_rows_at(shares, time)),
+            *replay.set_eligible(*_rows_at(eligibility, time)),
+        }
+        if any(domains_changed):
+            due.update(replay.shares)
+        replay.measure(time, sorted(due))
+    # The four rows of this array are the placement, key, time and skew.
+    rows = np.hstack(replay.measurements)
     rows = rows[:, np.lexsort(rows[2::-1])]
-    return sweep.keys, ClusterSkews(*rows[:, changes(rows[0], rows[1], rows[3])])
+    return replay.keys, ClusterSkews(*rows[:, changes(rows[0], rows[1], rows[3])])
 
 
-def _at(table: dict[str, Ints], time: int) -> list[Ints]:
-    """The other columns of this instant's rows."""
+def _rows_at(table: dict[str, Ints], time: int) -> list[Ints]:
+    """Return the rows of one instant, as all columns but that of time."""
     first, stop = np.searchsorted(table["time"], [time, time + 1])
     return [column[first:stop] for name, column in table.items() if name != "time"]
 
 
-def _telling_keys(ledger: Ledger) -> list[str]:
-    """A label that members share, or that only repeats their names, tells nothing more."""
+def _distinguishing_keys(ledger: Ledger) -> list[str]:
+    """List the members' label keys, but not those with one value or that repeat their names."""
     values: defaultdict[str, set[str]] = defaultdict(set)
-    other = set()
+    beyond_names = set()
     names = list(ledger.members)
     for change in ledger.member_changes:
         for key, value in (change.labels or {}).items():
             values[key].add(value)
             if value != names[change.member]:
-                other.add(key)
-    return sorted(key for key in other if len(values[key]) > 1)
+                beyond_names.add(key)
+    return sorted(key for key in beyond_names if len(values[key]) > 1)
 
 
-class _Sweep:
+class _Replay:
+    """The members and placements at one instant, brought up to date as the ledger is replayed."""
+
     def __init__(self, ledger: Ledger) -> None:
-        self.keys = [BY_CLUSTER, *(key for key in _telling_keys(ledger) if key != BY_CLUSTER)]
-        self.held: dict[int, tuple[Ints, Ints]] = {}  # members and units, by placement
-        self.found: list[Ints] = []
-        self._count = len(ledger.members)
-        self._labels = [Labels()] * self._count  # one that has left keeps its last
-        self._present: Mask = np.zeros(self._count, np.bool_)
-        self._sets = [
+        self.keys = [
+            BY_CLUSTER,
+            *(key for key in _distinguishing_keys(ledger) if key != BY_CLUSTER),
+        ]
+        # For each placement, these are the members that have some of it, and their units.
+        self.shares: dict[int, tuple[Ints, Ints]] = {}
+        self.measurements: list[Ints] = []
+        self._member_count = len(ledger.members)
+        self._labels = [Labels()] * self._member_count  # A member that left keeps its last.
+        self._present: Mask = np.zeros(self._member_count, np.bool_)
+        self._member_sets = [
             np.array([ledger.members[name] for name in each if name in ledger.members], np.int64)
             for each in ledger.member_sets
         ]
-        self._eligible: dict[int, int] = {}
+        self._eligible: dict[int, int] = {}  # This has the member set of each restricted placement.
         self._domains: list[tuple[Ints, Ints]] = []
 
-    def give(self, placement: Ints, member: Ints, units: Ints) -> list[int]:
+    def set_shares(self, placement: Ints, member: Ints, units: Ints) -> list[int]:
+        """Take in what members now have of placements, and return the placements concerned."""
         order = np.argsort(placement, kind="stable")
         touched, first = np.unique(placement[order], return_index=True)
         for code, rows in zip(touched.tolist(), np.split(order, first[1:]), strict=False):
-            own = np.zeros(self._count, np.int64)
-            before = self.held.pop(code, (_NOTHING, _NOTHING))
-            own[before[0]] = before[1]
-            own[member[rows]] = units[rows]
-            if len(members := np.flatnonzero(own)):
-                self.held[code] = (members, own[members])
+            by_member = np.zeros(self._member_count, np.int64)
+            before = self.shares.pop(code, (_NOTHING, _NOTHING))
+            by_member[before[0]] = before[1]
+            by_member[member[rows]] = units[rows]
+            if len(members := np.flatnonzero(by_member)):
+                self.shares[code] = (members, by_member[members])
         return list(map(int, touched))
 
-    def restrict(self, placement: Ints, members: Ints) -> list[int]:
-        """Where every member is eligible, so is one that joins later."""
-        for code, own in zip(placement.tolist(), members.tolist(), strict=True):
-            self._eligible[code] = own
-            if own == NONE or self._present[self._sets[own]].sum() == self._present.sum():
+    def set_eligible(self, placement: Ints, members: Ints) -> list[int]:
+        """Take in the eligible members of placements, and return the placements concerned.
+
+        Where every member is eligible, so is one that joins later.
+        """
+        for code, member_set in zip(placement.tolist(), members.tolist(), strict=True):
+            self._eligible[code] = member_set
+            if (
+                member_set == NONE
+                or self._present[self._member_sets[member_set]].sum() == self._present.sum()
+            ):
                 del self._eligible[code]
         return list(map(int, placement))
 
-    def label(self, member: int, labels: Labels | None) -> bool:
-        """Return whether that changes any domain."""
+    def set_labels(self, member: int, labels: Labels | None) -> bool:
+        """Take in a member's labels, or None if it left. Return whether any domain changed."""
         before = (self._present[member], self._labels[member])
         self._present[member] = labels is not None
         if labels is not None:
             self._labels[member] = Labels({k: labels[k] for k in self.keys[1:] if k in labels})
-        if moved := before != (self._present[member], self._labels[member]):
+        if changed := before != (self._present[member], self._labels[member]):
             self._domains = []
-        return moved
+        return changed
 
     def measure(self, time: int, placements: list[int]) -> None:
-        self._domains = self._domains or [self._grouped(key) for key in self.keys]
-        size = max(1, _MOST_CELLS // self._count)
-        for _, part in groupby(enumerate(placements), lambda pair: pair[0] // size):
-            self._measure(time, [code for _, code in part])
+        """Add the present skew of these placements, by every key, to `measurements`."""
+        self._domains = self._domains or [self._domains_of(key) for key in self.keys]
+        size = max(1, _MOST_CELLS // self._member_count)
+        for first in range(0, len(placements), size):
+            self._measure_batch(time, placements[first : first + size])
 
-    def _grouped(self, key: str) -> tuple[Ints, Ints]:
-        """The members that have the label in order of its value, and where each value starts."""
+    def _domains_of(self, key: str) -> tuple[Ints, Ints]:
+        """Return the members that have a label, sorted by value, and where each value starts."""
         if key == BY_CLUSTER:
-            return np.arange(self._count), np.arange(self._count)
+            return np.arange(self._member_count), np.arange(self._member_count)
         column = Column(each.get(key) for each in self._labels)
         order = np.flatnonzero(~column.among([None]))
         order = order[np.argsort(column.codes[order], kind="stable")]
         return order, np.flatnonzero(changes(column.codes[order]))
 
-    def _measure(self, time: int, placements: list[int]) -> None:
-        units = np.zeros((len(placements), self._count), np.int64)
-        counts = np.ones(units.shape, np.bool_)
+    def _measure_batch(self, time: int, placements: list[int]) -> None:
+        units = np.zeros((len(placements), self._member_count), np.int64)
+        included = np.ones(units.shape, np.bool_)
         for row, code in enumerate(placements):
-            if code in self.held:
-                units[row, self.held[code][0]] = self.held[code][1]
+            if code in self.shares:
+                units[row, self.shares[code][0]] = self.shares[code][1]
             if code in self._eligible:
-                counts[row] = False
-                counts[row, self._sets[self._eligible[code]]] = True
-        counts = counts & self._present | (units > 0)
+                included[row] = False
+                included[row, self._member_sets[self._eligible[code]]] = True
+        included = included & self._present | (units > 0)
         for key, (order, first) in enumerate(self._domains):
             skew = np.full(len(placements), NONE)
             if len(order):
                 sums = np.add.reduceat(units[:, order], first, axis=1)
-                there = np.logical_or.reduceat(counts[:, order], first, axis=1)
+                domain_included = np.logical_or.reduceat(included[:, order], first, axis=1)
                 most = sums.max(axis=1)
-                skew = np.where(most, most - np.where(there, sums, most[:, None]).min(axis=1), NONE)
-            self.found.append(np.array(np.broadcast_arrays(placements, key, time, skew)))
+                skew = np.where(
+                    most, most - np.where(domain_included, sums, most[:, None]).min(axis=1), NONE
+                )
+            self.measurements.append(np.array(np.broadcast_arrays(placements, key, time, skew)))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,8 @@ from sim.results.metrics.steps import ratio
 from sim.util.arrays import Floats, Ints
 
 
-def use_columns(resource: str, requested: Floats, allocatable: Floats) -> dict[str, Any]:
+def use_columns(resource: str, requested: Floats, allocatable: Floats) -> dict[str, Floats]:
+    """Return the `requested`, `allocatable` and `utilization` columns of one resource."""
     return {
         "requested": requested / unit_size(resource),
         "allocatable": allocatable / unit_size(resource),
@@ -26,11 +26,12 @@ def use_columns(resource: str, requested: Floats, allocatable: Floats) -> dict[s
 
 
 def gauge_frame(facts: Facts, *dimensions: str) -> pd.DataFrame:
+    """Make a frame of the gauges of these dimensions, with a row for each change."""
     gauges = Readings(facts)
     rows = gauges.rows_of(*dimensions)
     columns: dict[str, object] = {
-        name: categorical(gauges.series[rows], [each[at] for each in gauges.names])
-        for at, name in enumerate(Series._fields)
+        name: categorical(gauges.series[rows], [series[i] for series in gauges.names])
+        for i, name in enumerate(Series._fields)
     }
     columns["time_seconds"] = in_seconds(gauges.time[rows])
     columns |= {name: getattr(gauges, name)[rows] for name in ("used", "capacity", "wanted")}
@@ -38,6 +39,7 @@ def gauge_frame(facts: Facts, *dimensions: str) -> pd.DataFrame:
 
 
 def delay_frame(facts: Facts, subject: str, end: str) -> pd.DataFrame:
+    """Make a frame of one subject's delays. `end` names the column of when each ended."""
     rows = np.flatnonzero(delays_of(facts, subject))
     rows = rows[np.argsort(facts.delays.start[rows], kind="stable")]
     since, until = in_seconds(facts.delays.start[rows]), in_seconds(facts.delays.end[rows])
@@ -47,13 +49,17 @@ def delay_frame(facts: Facts, subject: str, end: str) -> pd.DataFrame:
 
 
 def in_seconds(times: Ints) -> Floats:
+    """Convert nanoseconds to seconds, with NaN for NEVER."""
     return np.where(times == NEVER, np.nan, times / SECOND)
 
 
 def categorical(codes: Ints, names: Sequence[str], trim: bool = True) -> pd.Categorical[str]:
-    """NONE and empty text are missing values. `trim` drops the names that do not occur."""
+    """Turn codes into a column of their names, in which NONE and empty text are missing values.
+
+    With `trim`, the names that do not occur are left out of the categories.
+    """
     used = np.flatnonzero(np.bincount(codes[codes != NONE], minlength=len(names))).tolist()
     categories = sorted({names[code] for code in (used if trim else range(len(names)))} - {""})
-    place = {name: i for i, name in enumerate(categories)}
-    recoded = np.array([*(place.get(name, NONE) for name in names), NONE], np.int32)[codes]
+    index_of = {name: i for i, name in enumerate(categories)}
+    recoded = np.array([*(index_of.get(name, NONE) for name in names), NONE], np.int32)[codes]
     return pd.Categorical.from_codes(recoded, pd.Index(categories, dtype=str))

@@ -1,8 +1,10 @@
-"""What a result keeps of a run: plain columns, from which every metric is worked out.
+"""The facts that a result keeps of a run: plain columns, from which every metric is worked out.
 
-Times are nanoseconds, NEVER for what has not happened, and amounts are counted units. A column
-that names something holds its index in the matching list of `Names`, or NONE. These types are
-also the saved format: see `archive`.
+Times are nanoseconds, with NEVER for what has not happened, and amounts are counted units. A
+column that names something holds its index in the matching list of `Names`, or NONE. A `pod`,
+`shape` or `version` column holds a row of `Pods`, `Shapes` or `Versions`.
+
+The names of all these fields are also the saved format: see `sim.results.archive`.
 """
 
 from __future__ import annotations
@@ -22,21 +24,25 @@ from sim.util.arrays import Floats, Ints, Mask
 
 T = TypeVar("T")
 Grouping = Literal["queue", "namespace", "priority"]
-TERMINATING = "terminating"  # the outcome of a pod that is being deleted, and has not ended
+TERMINATING = "terminating"  # This is the outcome of a pod that is still being deleted.
 
 
 class About(msgspec.Struct, frozen=True):
+    """What is known of the run as a whole."""
+
     seed: int
     window: tuple[int, int]
     end: int
-    settled: bool  # nothing more could happen, so a pod that is waiting would wait for ever
+    settled: bool  # Nothing more could happen, so a pod that is waiting would wait for ever.
     requirements: tuple[str, ...]
     warnings: tuple[str, ...]
-    passed_over: dict[str, int]
-    given_up: tuple[str, ...] = ()  # as in the ledger
+    passed_over: dict[str, int]  # It counts the objects that scheduling does not read, by kind.
+    given_up: tuple[str, ...] = ()  # These are the warnings about work that was dropped for good.
 
 
 class Names(msgspec.Struct, frozen=True):
+    """The texts for which the codes in the tables stand."""
+
     pods: list[str]
     nodes: list[str]
     pools: list[str]
@@ -46,19 +52,21 @@ class Names(msgspec.Struct, frozen=True):
     workloads: list[str]
     queues: list[str]
     outcomes: list[str]
-    causes: list[tuple[str, str]]  # tier and cause
+    causes: list[tuple[str, str]]  # Each is a tier and a text.
     messages: list[str]
     topology_keys: list[str]
-    series: list[tuple[str, str, str]]  # dimension, key and resource
-    subjects: list[str]
-    delays: list[str]
+    series: list[tuple[str, str, str]]  # Each is a gauge's dimension, key and resource.
+    subjects: list[str]  # These are the kinds of thing in `Delays`, such as claims.
+    delays: list[str]  # There is one for each row of `Delays`.
     members: list[str]
-    member_keys: list[str]  # the labels that skew across members is measured by
-    placements: list[tuple[str, str]]  # tier and name
+    member_keys: list[str]  # Skew across members is measured by these labels.
+    placements: list[tuple[str, str]]  # Each is a tier and a name.
     cause_codes: list[CauseCode] = []  # There is one for each of `causes`.
 
 
 class Shapes(NamedTuple):
+    """A row for each shape, which is what the pods that are alike have in common."""
+
     namespace: Ints
     workload: Ints
     queue: Ints
@@ -66,31 +74,36 @@ class Shapes(NamedTuple):
 
 
 class Requests(NamedTuple):
+    """A row for each resource that each shape requests."""
+
     shape: Ints
     resource: Ints
     amount: Ints
 
 
 class Pods(NamedTuple):
-    shape: Ints  # its last
+    """A row for each pod, in order of creation."""
+
+    shape: Ints  # This is its last shape, if it had several.
     submitted: Ints
-    initial: Mask
+    initial: Mask  # The pod was there at the start of the run.
     bound: Ints
     node: Ints
-    device: Ints
+    device: Ints  # This is the GPU of a pod that takes a share of one, or NONE.
     ended: Ints
     outcome: Ints
-    recorded_wait: Ints
+    recorded_wait: Ints  # This is how long it waited in the real cluster, or NONE.
     cluster: Ints
-    given: Ints  # when it came to a member with nodes
+    given: Ints  # This is when it came to a member cluster with nodes.
 
     @property
     def placed(self) -> Mask:
-        return self.bound != NEVER
+        placed: Mask = self.bound != NEVER
+        return placed
 
 
 class Unplaced(NamedTuple):
-    """The pods that were never placed, and the last reason for each."""
+    """A row for each pod that was never placed, with the last cause for which it waited."""
 
     pod: Ints
     unplaceable: Mask
@@ -99,27 +112,36 @@ class Unplaced(NamedTuple):
 
 
 class Versions(NamedTuple):
-    """The periods in which a node was there and did not change, by node and then time."""
+    """A row for each version of a node: a period in which it was there and did not change.
+
+    The rows are in order of node and then time.
+    """
 
     node: Ints
     start: Ints
     end: Ints
     pool: Ints
     zone: Ints
-    price: Floats  # NaN: none
+    price: Floats  # This is for an hour, and NaN if the node has no price.
     cordoned: Mask
     failed: Mask
     cluster: Ints
 
 
 class Capacities(NamedTuple):
+    """A row for each resource that each version of a node has as allocatable."""
+
     version: Ints
     resource: Ints
     amount: Ints
 
 
 class Stints(NamedTuple):
-    """The periods in which a pod of one shape held its requests on one version of a node."""
+    """A row for each stint: a period in which a pod held its requests on a node.
+
+    A stint has one shape and one version of the node. So a pod has several if it is resized or
+    relabelled, or if its node changes while it runs.
+    """
 
     pod: Ints
     shape: Ints
@@ -129,7 +151,7 @@ class Stints(NamedTuple):
 
 
 class Waits(NamedTuple):
-    """As in the ledger, but by pod and then time."""
+    """A row for each time that a pod began to wait for a cause, in order of pod and then time."""
 
     time: Ints
     pod: Ints
@@ -138,15 +160,17 @@ class Waits(NamedTuple):
 
 
 class Preemptions(NamedTuple):
+    """A row for each victim of each preemption."""
+
     time: Ints
     preemptor: Ints
     victim: Ints
     node: Ints
-    started: Ints
+    started: Ints  # This is when the victim began to run, which may be before time 0.
 
 
 class Replicas(NamedTuple):
-    """By workload and then time, one row for each instant."""
+    """A workload's ready and desired replicas from each instant on, by workload and then time."""
 
     time: Ints
     workload: Ints
@@ -155,35 +179,39 @@ class Replicas(NamedTuple):
 
 
 class Spreads(NamedTuple):
-    """The series in `Skews`."""
+    """A row for each workload and topology key by which its skew is measured."""
 
     workload: Ints
     key: Ints
-    max_skew: Ints  # the tightest of its constraints, or NONE
-    several: Mask  # it counted two pods at once
+    max_skew: Ints  # This is the least among the workload's constraints, or NONE.
+    several: Mask  # At some time, it counted two pods or more.
 
 
 class Skews(NamedTuple):
-    """By spread and then time, from time 0."""
+    """The skew of each row of `Spreads` from each instant on, by spread and then time from 0."""
 
     spread: Ints
     time: Ints
     skew: Ints
-    above: Mask  # a constraint's maxSkew
+    above: Mask  # The skew is above the maxSkew of a constraint.
 
 
 class Gauges(NamedTuple):
-    """As in the ledger, but by series and then time, from time 0, one row for each instant."""
+    """The use and capacity of something other than a node, such as a device class or a queue.
+
+    Each series starts at time 0, and has one row for an instant. Rows are in order of series and
+    then time.
+    """
 
     series: Ints
     time: Ints
     used: Ints
     capacity: Ints
-    wanted: Ints
+    wanted: Ints  # This is above 0 while something waits for the capacity.
 
 
 class Delays(NamedTuple):
-    """The waits of what is not a pod. Each row has a name of its own."""
+    """A row for each wait of something other than a pod, such as a claim or a gang."""
 
     subject: Ints
     start: Ints
@@ -191,18 +219,18 @@ class Delays(NamedTuple):
 
 
 class Summaries(NamedTuple):
-    """The periods in which a member without nodes reported one amount of a resource."""
+    """A row for each period in which a member without nodes reported one amount of a resource."""
 
     member: Ints
     start: Ints
     end: Ints
     resource: Ints
     allocatable: Ints
-    used: Ints  # by what the hub did not place
+    used: Ints  # This is taken by work that the hub did not place.
 
 
 class Shares(NamedTuple):
-    """As in the ledger."""
+    """The replicas or whole copies of a placement that a member has from each instant on."""
 
     time: Ints
     placement: Ints
@@ -211,7 +239,7 @@ class Shares(NamedTuple):
 
 
 class Displacements(NamedTuple):
-    """Preemptions among placements."""
+    """A row for each victim of each preemption among placements."""
 
     time: Ints
     preemptor: Ints
@@ -220,16 +248,18 @@ class Displacements(NamedTuple):
 
 
 class ClusterSkews(NamedTuple):
-    """By placement, key and time."""
+    """A placement's skew across members from each instant on, by placement, key and time."""
 
     placement: Ints
     key: Ints
     time: Ints
-    skew: Ints  # NONE while nothing is placed
+    skew: Ints  # This is NONE while nothing is placed.
 
 
 @dataclass(frozen=True, eq=False)
 class Facts:
+    """This holds all the tables of one run, from which alone a result is worked out."""
+
     about: About
     names: Names
     shapes: Shapes
@@ -258,27 +288,32 @@ class Facts:
         return table
 
     def asked(self, resource: str) -> Ints:
-        """What each shape requests."""
-        return self._spread_out(self.requests, resource, len(self.shapes.priority))
+        """Return how much of a resource each shape requests."""
+        return self._amounts_of(self.requests, resource, len(self.shapes.priority))
 
     def offered(self, resource: str) -> Ints:
-        """What each version of a node has as allocatable."""
-        return self._spread_out(self.capacities, resource, len(self.versions.node))
+        """Return how much of a resource each version of a node has as allocatable."""
+        return self._amounts_of(self.capacities, resource, len(self.versions.node))
 
     def held(self, resource: str) -> Ints:
-        """What each stint takes of its node. One that lacks a device serves it through DRA."""
+        """Return how much of a resource each stint takes of its node.
+
+        That is none of an extended resource that the node lacks, since DRA then serves the
+        request.
+        """
         asked = self.asked(resource)[self.stints.shape]
         if is_extended(resource):
             asked[self.offered(resource)[self.stints.version] == 0] = 0
         return asked
 
     def pod_key(self, pod: int) -> str:
+        """Return a pod's `namespace/name`, with its member cluster if it has one."""
         namespace = self.names.namespaces[self.shapes.namespace[self.pods.shape[pod]]]
         cluster = self.names.members[self.pods.cluster[pod]] if self.pods.cluster[pod] >= 0 else ""
         return qualified(cluster, f"{namespace}/{self.names.pods[pod]}")
 
     def groups(self, by: Grouping) -> tuple[list[str], Ints]:
-        """The groups' names, and the group of each shape."""
+        """Return the names of the groups, and the group of each shape."""
         if by == "priority":
             values, codes = np.unique(self.shapes.priority, return_inverse=True)
             return [str(value) for value in values], codes
@@ -286,7 +321,8 @@ class Facts:
             return self.names.queues, self.shapes.queue
         return self.names.namespaces, self.shapes.namespace
 
-    def _spread_out(self, table: Requests | Capacities, resource: str, size: int) -> Ints:
+    def _amounts_of(self, table: Requests | Capacities, resource: str, size: int) -> Ints:
+        """Return one resource's amount for each shape or version, which is the first column."""
         rows = table.resource == self.names.resources.index(resource)
         amounts = np.zeros(size, np.int64)
         amounts[table[0][rows]] = table.amount[rows]

@@ -1,4 +1,7 @@
-"""The facts as DataFrames. Times are seconds, and amounts are cores, GiB or devices."""
+"""Makes DataFrames of the facts. Times are seconds, and amounts are cores, GiB or devices.
+
+`Result` finds each function by the name of the attribute that it serves, and describes its rows.
+"""
 
 from __future__ import annotations
 
@@ -9,12 +12,8 @@ from sim.engine.ledger import NONE
 from sim.objects.values.duration import NEVER
 from sim.objects.values.quantity import PODS, unit_size
 from sim.results.metrics import latency
-from sim.results.metrics.availability import availability as available_shares
-from sim.results.metrics.columns import (
-    categorical,
-    in_seconds,
-    use_columns,
-)
+from sim.results.metrics.availability import ready_shares
+from sim.results.metrics.columns import categorical, in_seconds, use_columns
 from sim.results.metrics.facts import Facts
 from sim.results.metrics.preemptions import work_lost
 from sim.results.metrics.steps import changes
@@ -23,6 +22,7 @@ from sim.results.metrics.utilization import Usage
 
 def pods(facts: Facts) -> pd.DataFrame:
     rows, names, shapes, unplaced = facts.pods, facts.names, facts.shapes, facts.unplaced
+    # A state is an index into `running`, then the states of unplaced pods, then the outcomes.
     state = np.where(rows.outcome == NONE, 0, rows.outcome + 1 + len(latency.STATES))
     state[unplaced.pod] = 1 + latency.states(facts)
     cause, message = np.full((2, len(state)), NONE)
@@ -57,7 +57,7 @@ def pods(facts: Facts) -> pd.DataFrame:
 
 def nodes(facts: Facts) -> pd.DataFrame:
     versions, stints, names = facts.versions, facts.stints, facts.names
-    rows, held = versions.end == NEVER, stints.end == NEVER
+    rows, running = versions.end == NEVER, stints.end == NEVER
     columns = {
         "name": pd.Series([names.nodes[code] for code in versions.node[rows]], dtype=str),
         "cluster": categorical(versions.cluster[rows], names.members),
@@ -69,8 +69,8 @@ def nodes(facts: Facts) -> pd.DataFrame:
     }
     for name in names.resources:
         offered, unit = facts.offered(name)[rows], unit_size(name)
-        asked = facts.held(name)[held]
-        used = np.bincount(stints.version[held], asked, len(rows))[rows]
+        asked = facts.held(name)[running]
+        used = np.bincount(stints.version[running], asked, len(rows))[rows]
         columns[f"{name}.allocatable"] = offered / unit
         columns[f"{name}.requested"] = used / unit
         columns[f"{name}.free"] = (offered - used) / unit
@@ -120,7 +120,7 @@ def availability(facts: Facts) -> pd.DataFrame:
             "time_seconds": in_seconds(rows.time),
             "ready": rows.ready,
             "desired": rows.desired,
-            "available": available_shares(facts)[1],
+            "available": ready_shares(facts)[1],
         }
     )
 

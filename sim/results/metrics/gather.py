@@ -1,4 +1,4 @@
-"""From a run's ledger to facts that share nothing with it."""
+"""Copies a run's ledger into facts that share nothing with it."""
 
 from __future__ import annotations
 
@@ -13,8 +13,28 @@ from sim.objects.meta import QUEUE
 from sim.objects.values.duration import NEVER
 from sim.objects.values.quantity import CPU, MEMORY, PODS
 from sim.objects.values.taints import NOT_READY, UNREACHABLE
-from sim.results.metrics import facts as f
 from sim.results.metrics.cluster_skew import measure_cluster_skew
+from sim.results.metrics.facts import (
+    TERMINATING,
+    About,
+    Capacities,
+    Delays,
+    Displacements,
+    Facts,
+    Gauges,
+    Names,
+    Pods,
+    Preemptions,
+    Replicas,
+    Requests,
+    Shapes,
+    Shares,
+    Stints,
+    Summaries,
+    Unplaced,
+    Versions,
+    Waits,
+)
 from sim.results.metrics.skew import measure_skew
 from sim.results.metrics.steps import changes, overlaps
 from sim.results.section import SECTIONS
@@ -23,7 +43,8 @@ from sim.util.arrays import Ints, Numbers
 NO_QUEUE = "(none)"
 
 
-def gather(run: Run) -> f.Facts:
+def gather(run: Run) -> Facts:
+    """Return the facts of a run so far, with the tables of every tier's section."""
     ledger = run.ledger
     namespaces, queues, pools, zones = Codes[str](), Codes[str](), Codes[str](), Codes[str]()
     workloads, messages = Codes(ledger.workloads), Codes(ledger.messages)
@@ -31,7 +52,7 @@ def gather(run: Run) -> f.Facts:
 
     traits = list(ledger.traits)
     of_shape = ledger.shapes.columns()["traits"]
-    shapes = f.Shapes(
+    shapes = Shapes(
         _ints(namespaces[each.namespace] for each in traits)[of_shape],
         _ints(workloads[each.workload] for each in traits)[of_shape],
         _ints(queues[each.labels.get(QUEUE) or NO_QUEUE] for each in traits)[of_shape],
@@ -40,24 +61,25 @@ def gather(run: Run) -> f.Facts:
     nodes, versions = _versions(ledger, pools, zones)
     resources, requests, capacities = _amounts(ledger, nodes)
     pods, stints = _pods(ledger, versions)
-    waits = f.Waits(**_sorted_by("pod", ledger.waits))
+    waits = Waits(**_sorted_by("pod", ledger.waits))
     unplaced = _unplaced(run, pods, waits, causes, messages)
 
     terminating = _by_pod(ledger.terminations.columns(), "time", len(pods.shape), NEVER)
-    counted = stints._replace(end=np.minimum(stints.end, terminating[stints.pod]))
+    # A terminating pod still holds its requests, but no longer counts for skew.
+    until_terminating = stints._replace(end=np.minimum(stints.end, terminating[stints.pod]))
     outcomes = Codes(ledger.outcomes)
     if (leaving := (terminating != NEVER) & (pods.ended == NEVER)).any():
-        pods.outcome[leaving] = outcomes[f.TERMINATING]
+        pods.outcome[leaving] = outcomes[TERMINATING]
     submitted = np.bincount(of_shape[pods.shape], minlength=len(traits))
     keys, spreads, skews = measure_skew(
-        traits, of_shape, submitted, workloads, nodes, versions, counted
+        traits, of_shape, submitted, workloads, nodes, versions, until_terminating
     )
 
     member_keys, cluster_skews = measure_cluster_skew(ledger)
     subjects = Codes(ledger.subjects)
     delays = _delays(run, subjects)
 
-    about = f.About(
+    about = About(
         seed=int(run.seed),
         window=(int(run.window[0]), int(run.window[1])),
         end=int(run.end),
@@ -67,7 +89,7 @@ def gather(run: Run) -> f.Facts:
         passed_over=dict(sorted(ledger.passed_over.items())),
         given_up=tuple(ledger.given_up),
     )
-    names = f.Names(
+    names = Names(
         pods=list(ledger.pod_names),
         nodes=list(ledger.node_names),
         pools=list(pools),
@@ -88,7 +110,7 @@ def gather(run: Run) -> f.Facts:
         member_keys=member_keys,
         placements=list(ledger.placements),
     )
-    return f.Facts(
+    return Facts(
         about=about,
         names=names,
         shapes=shapes,
@@ -99,30 +121,35 @@ def gather(run: Run) -> f.Facts:
         capacities=capacities,
         stints=stints,
         waits=waits,
-        preemptions=f.Preemptions(**ledger.preemptions.columns()),
+        preemptions=Preemptions(**ledger.preemptions.columns()),
         replicas=_replicas(ledger),
         spreads=spreads,
         skews=skews,
         gauges=_gauges(ledger),
         delays=delays,
         summaries=_summaries(ledger, resources, versions),
-        shares=f.Shares(**ledger.shares.columns()),
-        displacements=f.Displacements(**ledger.displacements.columns()),
+        shares=Shares(**ledger.shares.columns()),
+        displacements=Displacements(**ledger.displacements.columns()),
         cluster_skews=cluster_skews,
-        tier_tables={type(table): table for each in SECTIONS for table in each.gather(ledger)},
+        tier_tables={
+            type(table): table for section in SECTIONS for table in section.gather(ledger)
+        },
     )
 
 
-def _versions(
-    ledger: Ledger, pools: Codes[str], zones: Codes[str]
-) -> tuple[list[Node], f.Versions]:
+def _versions(ledger: Ledger, pools: Codes[str], zones: Codes[str]) -> tuple[list[Node], Versions]:
+    """Cut each node's life into versions, and return the node's object for each as well."""
     ordered = sorted(ledger.node_changes, key=lambda change: change.node)
     node, start = _ints(each.node for each in ordered), _ints(each.time for each in ordered)
     end = _next_times(node, start)
-    there = [(i, c.now) for i, c in enumerate(ordered) if c.now is not None and start[i] < end[i]]
-    kept, nodes = _ints(i for i, _ in there), [now for _, now in there]
-    down = (NOT_READY, UNREACHABLE)
-    return nodes, f.Versions(
+    lasting = [
+        (i, change.now)
+        for i, change in enumerate(ordered)
+        if change.now is not None and start[i] < end[i]
+    ]
+    kept, nodes = _ints(i for i, _ in lasting), [now for _, now in lasting]
+    failure_taints = (NOT_READY, UNREACHABLE)
+    return nodes, Versions(
         node[kept],
         start[kept],
         end[kept],
@@ -130,12 +157,16 @@ def _versions(
         _ints(zones[each.zone] for each in nodes),
         np.array([each.price for each in nodes], np.float64),
         np.array([each.spec.unschedulable for each in nodes], np.bool_),
-        np.array([any(t.key in down for t in each.spec.taints) for each in nodes], np.bool_),
+        np.array(
+            [any(taint.key in failure_taints for taint in each.spec.taints) for each in nodes],
+            np.bool_,
+        ),
         _ints(ledger.members.get(each.cluster, NONE) for each in nodes),
     )
 
 
-def _amounts(ledger: Ledger, nodes: list[Node]) -> tuple[list[str], f.Requests, f.Capacities]:
+def _amounts(ledger: Ledger, nodes: list[Node]) -> tuple[list[str], Requests, Capacities]:
+    """Return the resources in their final order, the shapes' requests and the nodes' capacity."""
     offers = [
         (version, name, amount)
         for version, node in enumerate(nodes)
@@ -145,9 +176,9 @@ def _amounts(ledger: Ledger, nodes: list[Node]) -> tuple[list[str], f.Requests, 
     others = {*ledger.resources, *(name for _, name, _ in offers)} - {CPU, MEMORY, PODS}
     resources = [CPU, MEMORY, *sorted(others), PODS]
     code = {name: i for i, name in enumerate(resources)}
-    requests = f.Requests(**ledger.requests.columns())
+    requests = Requests(**ledger.requests.columns())
     recoded = _ints(code[name] for name in ledger.resources)[requests.resource]
-    capacities = f.Capacities(
+    capacities = Capacities(
         _ints(version for version, _, _ in offers),
         _ints(code[name] for _, name, _ in offers),
         _ints(amount for _, _, amount in offers),
@@ -155,15 +186,16 @@ def _amounts(ledger: Ledger, nodes: list[Node]) -> tuple[list[str], f.Requests, 
     return resources, requests._replace(resource=recoded), capacities
 
 
-def _pods(ledger: Ledger, versions: f.Versions) -> tuple[f.Pods, f.Stints]:
-    given, count = ledger.pods.columns(), len(ledger.pods)
+def _pods(ledger: Ledger, versions: Versions) -> tuple[Pods, Stints]:
+    """Return a row for each pod, and its stints: its time on a node, cut at each change."""
+    submissions, count = ledger.pods.columns(), len(ledger.pods)
     bindings, endings = ledger.bindings.columns(), ledger.endings.columns()
     node = _by_pod(bindings, "node", count, NONE)
-    cluster, since = _clusters_of_pods(ledger, given["shape"], given["submitted"], node)
-    pods = f.Pods(
-        shape=given["shape"],
-        submitted=given["submitted"],
-        initial=given["initial"] != 0,
+    cluster, given = _clusters_of_pods(ledger, submissions["shape"], submissions["submitted"], node)
+    pods = Pods(
+        shape=submissions["shape"],
+        submitted=submissions["submitted"],
+        initial=submissions["initial"] != 0,
         bound=_by_pod(bindings, "time", count, NEVER),
         node=node,
         device=_by_pod(bindings, "device", count, NONE),
@@ -171,28 +203,29 @@ def _pods(ledger: Ledger, versions: f.Versions) -> tuple[f.Pods, f.Stints]:
         outcome=_by_pod(endings, "outcome", count, NONE),
         recorded_wait=_by_pod(ledger.recorded_waits.columns(), "wait", count, NONE),
         cluster=cluster,
-        given=since,
+        given=given,
     )
-    del given, bindings, endings
+    del submissions, bindings, endings  # With millions of pods, these copies are large.
 
     pod, shape, start, end = np.arange(count), pods.shape, pods.bound, pods.ended
     if len(ledger.reshapes):
-        later = ledger.reshapes.columns()
-        pod = np.concatenate([pod, later["pod"]])
+        reshapes = ledger.reshapes.columns()
+        pod = np.concatenate([pod, reshapes["pod"]])
         order = np.argsort(pod, kind="stable")
-        pod, shape = pod[order], np.concatenate([shape, later["shape"]])[order]
-        since = np.concatenate([np.zeros(count, np.int64), later["time"]])[order]
+        pod, shape = pod[order], np.concatenate([shape, reshapes["shape"]])[order]
+        since = np.concatenate([np.zeros(count, np.int64), reshapes["time"]])[order]
         start, end = np.maximum(start[pod], since), np.minimum(end[pod], _next_times(pod, since))
         pods = pods._replace(shape=shape[np.roll(changes(pod), -1)])
     row, version, start, end = overlaps(
         (pods.node[pod], start, end), (versions.node, versions.start, versions.end)
     )
-    return pods, f.Stints(pod[row], shape[row], version, start, end)
+    return pods, Stints(pod[row], shape[row], version, start, end)
 
 
 def _unplaced(
-    run: Run, pods: f.Pods, waits: f.Waits, causes: Codes[Cause], messages: Codes[str]
-) -> f.Unplaced:
+    run: Run, pods: Pods, waits: Waits, causes: Codes[Cause], messages: Codes[str]
+) -> Unplaced:
+    """Find the pods that were never placed, with the last cause and message of each."""
     pod = np.flatnonzero(~pods.placed)
     # A pod that is being tried again is still there for the reason that it was last refused.
     refusals = np.flatnonzero(waits.cause != causes[SCHEDULING])
@@ -205,34 +238,38 @@ def _unplaced(
         unplaceable[number] = pending.unplaceable
         if pending.message:
             message[number] = messages[pending.message]
-    return f.Unplaced(pod, unplaceable[pod] & (pods.ended[pod] == NEVER), cause[pod], message[pod])
+    return Unplaced(pod, unplaceable[pod] & (pods.ended[pod] == NEVER), cause[pod], message[pod])
 
 
-def _replicas(ledger: Ledger) -> f.Replicas:
+def _replicas(ledger: Ledger) -> Replicas:
     rows = _sorted_by("workload", ledger.replicas)
-    settled = np.roll(changes(rows["workload"], rows["time"]), -1)
-    return f.Replicas(**{name: column[settled] for name, column in rows.items()})
+    last_of_instant = np.roll(changes(rows["workload"], rows["time"]), -1)
+    return Replicas(**{name: column[last_of_instant] for name, column in rows.items()})
 
 
-def _gauges(ledger: Ledger) -> f.Gauges:
+def _gauges(ledger: Ledger) -> Gauges:
     rows, series = _sorted_by("series", ledger.gauges), np.arange(len(ledger.series))
     first = np.searchsorted(rows["series"], series)
-    rows = {k: np.insert(v, first, series if k == "series" else 0) for k, v in rows.items()}
-    settled = np.roll(changes(rows["series"], rows["time"]), -1)
-    return f.Gauges(**{name: column[settled] for name, column in rows.items()})
+    # Every series starts with a row of zeros at time 0.
+    rows = {
+        name: np.insert(column, first, series if name == "series" else 0)
+        for name, column in rows.items()
+    }
+    last_of_instant = np.roll(changes(rows["series"], rows["time"]), -1)
+    return Gauges(**{name: column[last_of_instant] for name, column in rows.items()})
 
 
-def _delays(run: Run, subjects: Codes[str]) -> f.Delays:
+def _delays(run: Run, subjects: Codes[str]) -> Delays:
     ended = run.ledger.delays.columns()
-    still = [(subjects[each.subject], each.start, NEVER) for each in run.open_waits]
-    columns = np.array(still, np.int64).reshape(-1, 3).T
-    return f.Delays(*map(np.concatenate, zip(ended.values(), columns, strict=True)))
+    still_open = [(subjects[each.subject], each.start, NEVER) for each in run.open_waits]
+    columns = np.array(still_open, np.int64).reshape(-1, 3).T
+    return Delays(*map(np.concatenate, zip(ended.values(), columns, strict=True)))
 
 
 def _clusters_of_pods(
     ledger: Ledger, shape: Ints, submitted: Ints, node: Ints
 ) -> tuple[Ints, Ints]:
-    """Each pod's member and, if that has nodes, when the pod came to it."""
+    """Return each pod's member cluster and, if that has nodes, when the pod came to it."""
     members = ledger.members
     of_traits = np.array([members.get(each.cluster, NONE) for each in ledger.traits], np.int64)
     cluster = of_traits[ledger.shapes.columns()["traits"]][shape]
@@ -246,8 +283,8 @@ def _clusters_of_pods(
     return np.maximum(cluster, of_node[node]), given
 
 
-def _summaries(ledger: Ledger, resources: list[str], versions: f.Versions) -> f.Summaries:
-    """A summary holds until the next, or until its member has a node."""
+def _summaries(ledger: Ledger, resources: list[str], versions: Versions) -> Summaries:
+    """Return members' resource summaries. Each holds until the next, or the member's first node."""
     ends = np.full(len(ledger.members) + 1, NEVER)
     np.minimum.at(ends, versions.cluster, versions.start)
     until, rows = ends.tolist(), []
@@ -259,7 +296,7 @@ def _summaries(ledger: Ledger, resources: list[str], versions: f.Versions) -> f.
                 if name in allocatable
             ]
             until[member] = time
-    return f.Summaries(*np.array(rows, np.int64).reshape(-1, len(f.Summaries._fields)).T.copy())
+    return Summaries(*np.array(rows, np.int64).reshape(-1, len(Summaries._fields)).T.copy())
 
 
 def _sorted_by(name: str, table: Table) -> dict[str, Numbers]:
@@ -269,12 +306,14 @@ def _sorted_by(name: str, table: Table) -> dict[str, Numbers]:
 
 
 def _by_pod(rows: dict[str, Ints], name: str, count: int, missing: int) -> Ints:
+    """Return a column's first value for each of `count` pods, or `missing` if it has no row."""
     values = np.full(count, missing)
-    values[rows["pod"][::-1]] = rows[name][::-1]  # backwards, so that a pod's first row stands
+    values[rows["pod"][::-1]] = rows[name][::-1]  # Going backwards lets the first row win.
     return values
 
 
 def _next_times(key: Ints, time: Ints) -> Ints:
+    """Return the time of each row's successor with the same key, or NEVER."""
     return np.where(np.roll(changes(key), -1), NEVER, np.roll(time, -1))
 
 

@@ -1,4 +1,8 @@
-"""How well the load is packed: imbalance across nodes, and capacity that is free but unusable."""
+"""How well the load is packed: imbalance across nodes, and capacity that is free but unusable.
+
+Both come from a `Tally` with a series for each version of a node. `present` marks the rows
+during which that version is there.
+"""
 
 from __future__ import annotations
 
@@ -13,37 +17,40 @@ from sim.results.metrics.steps import Tally, changes, ratio, seconds_within
 from sim.util.arrays import Floats, Ints, Mask, Numbers
 from sim.util.jit import kernel, lean_kernel
 
-SAMPLE = 48
+_SAMPLE_SIZE = 48
 _WHOLE_GPU = scale(GPU)
-# Shares in whole steps of this size add up exactly, so an even load has no imbalance at all.
-_GRAIN = 2.0**20
+# A node's utilization is rounded to one of this many steps. Whole numbers add up exactly, so an
+# even load has no imbalance at all.
+_SHARE_STEPS = 2.0**20
 
 
 def packing(facts: Facts) -> dict[str, Data]:
-    """`unusable` and `imbalance`, for each resource."""
+    """Return `unusable` and `imbalance` for each resource."""
     stints, versions, resources = facts.stints, facts.versions, facts.names.resources
     count = len(versions.node)
     # Empty spans give each version a row where it starts and where it ends.
-    marks = np.concatenate([versions.start, versions.end])
+    boundaries = np.concatenate([versions.start, versions.end])
     tally = Tally(
         np.concatenate([stints.version, np.tile(np.arange(count), 2)]),
-        np.concatenate([stints.start, marks]),
-        np.concatenate([stints.end, marks]),
+        np.concatenate([stints.start, boundaries]),
+        np.concatenate([stints.end, boundaries]),
         count,
     )
-    there = (tally.time >= versions.start[tally.series]) & (tally.time < versions.end[tally.series])
+    present = (tally.time >= versions.start[tally.series]) & (
+        tally.time < versions.end[tally.series]
+    )
     rows = records(
-        unusable=_unusable(facts, tally, there), imbalance=_imbalance(facts, tally, there)
+        unusable=_unusable(facts, tally, present), imbalance=_imbalance(facts, tally, present)
     )
     return dict(zip(resources, rows, strict=True))
 
 
-def _imbalance(facts: Facts, tally: Tally, there: Mask) -> Floats:
-    """The mean over time of the standard deviation of the nodes' utilization."""
-    if not len(there):
+def _imbalance(facts: Facts, tally: Tally, present: Mask) -> Floats:
+    """Return each resource's standard deviation of utilization across nodes, averaged over time."""
+    if not len(present):
         return np.full(len(facts.names.resources), np.nan)
     order = np.argsort(tally.time)
-    time, version, there = tally.time[order], tally.series[order].astype(np.int32), there[order]
+    time, version, present = tally.time[order], tally.series[order].astype(np.int32), present[order]
     padding, means = np.zeros(2 * len(tally.first), np.int64), []
     for resource in facts.names.resources:
         asked = np.concatenate([facts.asked(resource)[facts.stints.shape], padding])
@@ -51,17 +58,20 @@ def _imbalance(facts: Facts, tally: Tally, there: Mask) -> Floats:
         shares = np.full(len(tally.first), np.nan)
         offered = facts.offered(resource).astype(np.float64)
         means.append(
-            _mean_deviation(time, version, there, used, offered, shares, *facts.about.window)
+            _mean_deviation(time, version, present, used, offered, shares, *facts.about.window)
         )
-    return (np.array(means) / _GRAIN).round(6)
+    return np.round(np.array(means, np.float64) / _SHARE_STEPS, 6)
 
 
 @lean_kernel
 def _mean_deviation(
-    time: Ints, version: Numbers, there: Mask, used: Floats, offered: Floats, shares: Floats,
+    time: Ints, version: Numbers, present: Mask, used: Floats, offered: Floats, shares: Floats,
     start: int, end: int,
 ) -> float:  # fmt: skip
-    """The rows are in time order. The final value stands in where the window has no length."""
+    """Average the standard deviation over a window, or return the final one if no time counts.
+
+    The rows are in time order. `shares` is scratch space for each version's utilization.
+    """
     nodes = total = squares = area = span = 0.0
     deviation = np.nan
     for row in range(len(time)):
@@ -70,8 +80,8 @@ def _mean_deviation(
         if not np.isnan(old):
             nodes, total, squares = nodes - 1, total - old, squares - old * old
         shares[node] = np.nan
-        if there[row] and offered[node] > 0:
-            shares[node] = new = np.rint(used[row] / offered[node] * _GRAIN)
+        if present[row] and offered[node] > 0:
+            shares[node] = new = np.rint(used[row] / offered[node] * _SHARE_STEPS)
             nodes, total, squares = nodes + 1, total + new, squares + new * new
         until = time[row + 1] if row + 1 < len(time) else NEVER
         deviation = np.sqrt(max(squares / nodes - (total / nodes) ** 2, 0.0)) if nodes else np.nan
@@ -81,25 +91,26 @@ def _mean_deviation(
     return area / span if span else deviation
 
 
-def _unusable(facts: Facts, tally: Tally, there: Mask) -> Floats:
+def _unusable(facts: Facts, tally: Tally, present: Mask) -> Floats:
+    """Return the share of each resource that is free on nodes where a random pod would not fit."""
     resources, stints, versions = facts.names.resources, facts.stints, facts.versions
-    if not len(there):  # spares a run without nodes the loading of any kernel
+    if not len(present):  # A run without nodes need not load any kernel.
         return np.full(len(resources), np.nan)
     asked = np.stack([facts.asked(name) for name in resources], axis=1)
     offered = np.stack([facts.offered(name) for name in resources], axis=1)
-    needs, chances = _sample(asked, np.bincount(facts.pods.shape, minlength=len(asked)))
+    needs, chances = _sample_requests(asked, np.bincount(facts.pods.shape, minlength=len(asked)))
     start, end = facts.about.window
     if start < end:
-        weights = tally.seconds(start, end) * there
+        weights = tally.seconds(start, end) * present
         presence = seconds_within(versions.start, versions.end, start, end)
     else:
-        weights = ((tally.until == NEVER) & there).astype(np.float64)
+        weights = ((tally.until == NEVER) & present).astype(np.float64)
         presence = (versions.end == NEVER).astype(np.float64)
 
     device = facts.pods.device[stints.pod]
-    lost = np.zeros((len(resources), needs.shape[1]))
-    _sweep(
-        (tally.settled, tally.span, tally.sign, tally.series.astype(np.int64), weights),
+    unusable = np.zeros((len(resources), needs.shape[1]))
+    _add_unusable(
+        (tally.last_event, tally.span, tally.sign, tally.series.astype(np.int64), weights),
         (stints.shape, device, asked),
         (offered, versions.cordoned | versions.failed),
         resources.index(GPU) if GPU in resources else NONE,
@@ -107,14 +118,18 @@ def _unusable(facts: Facts, tally: Tally, there: Mask) -> Floats:
         np.zeros(len(resources), np.int64),
         np.zeros(int(device.max(initial=NONE)) + 1, np.int64),
         np.zeros(needs.shape[1]),
-        lost,
+        unusable,
     )
-    shares = ratio((lost * chances).sum(axis=1), (offered * presence[:, None]).sum(axis=0))
+    shares = ratio((unusable * chances).sum(axis=1), (offered * presence[:, None]).sum(axis=0))
     return np.where(chances.any(axis=1), shares, np.nan)
 
 
-def _sample(asked: Ints, pods: Ints) -> tuple[Floats, Floats]:
-    """Requests as [resource, kind], and each kind's chance among pods that ask for a resource."""
+def _sample_requests(asked: Ints, pods: Ints) -> tuple[Floats, Floats]:
+    """Choose the kinds of request that stand for the run's pods.
+
+    Return two arrays indexed by [resource, kind]: what the kind requests, and its chance among
+    the pods that request the resource.
+    """
     # Several shapes can ask for the same, and their order must not sway the sample.
     order = np.lexsort(asked.T)
     first = np.flatnonzero(changes(*asked[order].T))
@@ -123,65 +138,71 @@ def _sample(asked: Ints, pods: Ints) -> tuple[Floats, Floats]:
     for amounts in asked.T:
         shapes = np.flatnonzero((amounts > 0) & (pods > 0))
         weights = pods[shapes]
-        if len(shapes) > SAMPLE:
+        if len(shapes) > _SAMPLE_SIZE:
             shapes = shapes[np.argsort(amounts[shapes], kind="stable")]
-            upto = np.cumsum(pods[shapes])
-            places = (np.arange(SAMPLE) + 0.5) / SAMPLE * upto[-1]
-            shapes, weights = shapes[np.searchsorted(upto, places)], np.ones(SAMPLE, np.int64)
+            cumulative = np.cumsum(pods[shapes])
+            positions = (np.arange(_SAMPLE_SIZE) + 0.5) / _SAMPLE_SIZE * cumulative[-1]
+            shapes, weights = (
+                shapes[np.searchsorted(cumulative, positions)],
+                np.ones(_SAMPLE_SIZE, np.int64),
+            )
         drawn.append((shapes, weights / max(weights.sum(), 1)))
     shapes, weights = map(np.concatenate, zip(*drawn, strict=True))
     needs, kind = np.unique(asked[shapes], axis=0, return_inverse=True)
     chances = np.zeros((len(drawn), len(needs)))
-    resource = np.repeat(np.arange(len(drawn)), [len(each) for each, _ in drawn])
+    resource = np.repeat(np.arange(len(drawn)), [len(sample) for sample, _ in drawn])
     np.add.at(chances, (resource, kind.ravel()), weights)
     return np.ascontiguousarray(needs.T, np.float64), chances
 
 
 @kernel
-def _sweep(
+def _add_unusable(
     rows: tuple[Ints, Ints, Numbers, Ints, Floats],
     pods: tuple[Ints, Ints, Ints],
     nodes: tuple[Ints, Mask],
     gpu: int,
     needs: Floats,
     used: Ints,
-    shares: Ints,
+    gpu_shares: Ints,
     misfit: Floats,
-    lost: Floats,
+    unusable: Floats,
 ) -> None:
-    """Add up, as `lost[resource, kind]`, what is free on a node while that kind would not fit."""
-    settled, span, sign, version, weights = rows
+    """Add up, in `unusable[resource, kind]`, what is free on a node while that kind would not fit.
+
+    Each row counts by its weight. `used`, `gpu_shares` and `misfit` are scratch space.
+    """
+    last_event, span, sign, version, weights = rows
     shape, device, asked = pods
-    offered, closed = nodes
+    offered, unschedulable = nodes
     event = 0
-    for row in range(len(settled)):
-        while event <= settled[row]:
+    for row in range(len(last_event)):
+        while event <= last_event[row]:
             stint = span[event]
             if sign[event] != 0 and stint < len(shape):
                 for r in range(len(used)):
                     used[r] += sign[event] * asked[shape[stint], r]
                 if gpu != NONE and device[stint] != NONE:
-                    shares[device[stint]] += sign[event] * asked[shape[stint], gpu]
+                    gpu_shares[device[stint]] += sign[event] * asked[shape[stint], gpu]
             event += 1
         if weights[row] == 0:
             continue
         node = version[row]
         for kind in range(len(misfit)):
-            misfit[kind] = 1.0 if closed[node] else 0.0
+            misfit[kind] = 1.0 if unschedulable[node] else 0.0
         for r in range(len(used)):
             room = offered[node, r] - used[r]
             if r == gpu:
                 # What is left of a shared GPU serves only a share, and only one GPU at a time.
-                widest = 0
-                for taken in shares:
+                largest_remainder = 0
+                for taken in gpu_shares:
                     if taken > 0:
                         room -= _WHOLE_GPU - taken
-                        widest = max(widest, _WHOLE_GPU - taken)
-                room = max(room, widest)
+                        largest_remainder = max(largest_remainder, _WHOLE_GPU - taken)
+                room = max(room, largest_remainder)
             limit = float(max(room, 0))
             for kind in range(len(misfit)):
                 misfit[kind] = 1.0 if needs[r, kind] > limit else misfit[kind]
         for r in range(len(used)):
             free = max(offered[node, r] - used[r], 0) * weights[row]
             for kind in range(len(misfit)):
-                lost[r, kind] += free * misfit[kind]
+                unusable[r, kind] += free * misfit[kind]

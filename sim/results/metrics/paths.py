@@ -28,10 +28,10 @@ from sim.results.section import SECTIONS
 _LATENCY = WAITS | all_of(NUMBER, "pods", "never_placed")
 _NODE_USE = USE | all_of(Metric("share", "falls"), "mean", "peak", "final")
 _COST = all_of(SIZE, "per_hour", "window", "total")
-_PART: Schema = {ANY: {"nodes": SIZE, "cost": _COST, "utilization": {ANY: _NODE_USE}}}
+_NODE_GROUP: Schema = {ANY: {"nodes": SIZE, "cost": _COST, "utilization": {ANY: _NODE_USE}}}
 _SKEW = SKEW | {"seconds_above_max_skew": SECONDS}
 _AVAILABLE = all_of(SHARE, "min", "mean", "final")
-_SPLIT: Schema = {ANY: {"mean": SECONDS, "share": SHARE}}
+_LATENCY_PARTS: Schema = {ANY: {"mean": SECONDS, "share": SHARE}}
 _PODS = ("submitted", "placed", "never_placed", "withdrawn", "waiting", "unplaceable", "preempted")
 
 _CORE: Schema = {
@@ -41,13 +41,13 @@ _CORE: Schema = {
     "pods": all_of(NUMBER, *_PODS),
     "pending": PENDING,
     "utilization": {ANY: _NODE_USE | all_of(SHARE, "unusable", "imbalance")},
-    "pools": _PART,
-    "zones": _PART,
+    "pools": _NODE_GROUP,
+    "zones": _NODE_GROUP,
     "cost": _COST,
     "latency": {
         **_LATENCY,
         **all_of({ANY: _LATENCY}, "by_priority", "by_namespace"),
-        **all_of(_SPLIT, "by_cause", "by_tier"),
+        **all_of(_LATENCY_PARTS, "by_cause", "by_tier"),
     },
     "recorded_waits": all_of(NUMBER, "pods", "never_placed")
     | all_of(WAITS, "recorded", "simulated"),
@@ -65,7 +65,7 @@ _CORE: Schema = {
         "work_lost_hours": {ANY: NUMBER},
     },
 }
-_LAST: Schema = {
+_AFTER_TIERS: Schema = {
     "cases": {
         ANY: {
             **all_of(NUMBER, "requirements_missed", "never_placed", "preempted"),
@@ -81,6 +81,7 @@ _KEY = re.compile(rf"(?:^|\.)({_WORD})|\[([^\]]+)\]")
 
 
 def split(path: str) -> tuple[str, ...]:
+    """Split a path into its keys. Raise InputError if the text is not a path."""
     text = path.strip()
     if not text or _KEY.sub("", text):
         raise InputError(
@@ -91,13 +92,16 @@ def split(path: str) -> tuple[str, ...]:
 
 
 def join(keys: Sequence[str]) -> str:
-    return "".join(f".{k}" if re.fullmatch(_WORD, k) else f"[{k}]" for k in keys).lstrip(".")
+    """Write keys as a path, with brackets round those that are not plain words."""
+    return "".join(f".{key}" if re.fullmatch(_WORD, key) else f"[{key}]" for key in keys).lstrip(
+        "."
+    )
 
 
 def schema() -> Schema:
     """Describe every number that a summary can hold, so that a path can be refused before a run."""
-    of_tiers = {key: part for section in SECTIONS for key, part in section.metrics.items()}
-    return {**_CORE, **of_tiers, **_LAST}
+    tier_metrics = {key: part for section in SECTIONS for key, part in section.metrics.items()}
+    return {**_CORE, **tier_metrics, **_AFTER_TIERS}
 
 
 def metric_at(path: str) -> Metric:
@@ -107,31 +111,38 @@ def metric_at(path: str) -> Metric:
 
 
 def unit_of(path: str) -> Unit:
+    """Return the unit of the number at a path. Raise InputError if no summary could have it."""
     return metric_at(path).unit
 
 
 def lookup(summary: Mapping[str, Any], path: str) -> float | None:
-    """The number at `path`, or None for a statistic of nothing. Raise InputError if it has none."""
+    """Return the number at a path, or None for a statistic of nothing.
+
+    Raise InputError if this summary has no such path.
+    """
     unit_of(path)
     value: float | None = _follow(summary, path, None)
     return value
 
 
 def numbers(summary: Mapping[str, Any]) -> dict[str, float | None]:
-    """Every metric of a summary, by its path."""
+    """Return every metric of a summary, by its path."""
     return dict(_leaves(summary, schema(), ()))
 
 
-def _leaves(data: Any, units: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, float | None]]:
-    if isinstance(units, Metric):
+def _leaves(
+    data: Any, described: Metric | Schema, keys: tuple[str, ...]
+) -> Iterator[tuple[str, float | None]]:
+    if isinstance(described, Metric):
         yield join(keys), data
         return
     for key, value in data.items():
-        if below := units.get(key, units.get(ANY)):
-            yield from _leaves(value, below, (*keys, key))
+        if child := described.get(key, described.get(ANY)):
+            yield from _leaves(value, child, (*keys, key))
 
 
 def _follow(data: Any, path: str, wildcard: str | None) -> Any:
+    """Follow a path through a summary or a schema, in which `wildcard` matches any key."""
     keys = split(path)
     for depth, key in enumerate(keys):
         if not isinstance(data, Mapping):

@@ -1,4 +1,4 @@
-"""Columns of numbers as the plain data that a summary is made of."""
+"""Turns columns of numbers into the plain data that a summary is made of."""
 
 from __future__ import annotations
 
@@ -12,6 +12,10 @@ Data = dict[str, Any]
 
 
 def records(**columns: Numbers) -> list[Data]:
-    """A mapping for each row, with None for NaN."""
-    lists = [[None if v != v else v for v in np.asarray(c).tolist()] for c in columns.values()]
+    """Return a mapping for each row of the columns, with None in place of NaN."""
+    # Only NaN differs from itself, and this test also suits a column that holds None.
+    lists = [
+        [None if value != value else value for value in np.asarray(column).tolist()]
+        for column in columns.values()
+    ]
     return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]

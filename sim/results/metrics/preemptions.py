@@ -1,4 +1,4 @@
-"""The work that preemption threw away."""
+"""Counts preemptions, and the work that their victims lost."""
 
 from __future__ import annotations
 
@@ -13,18 +13,22 @@ from sim.util.arrays import Floats, Ints
 
 
 def work_lost(facts: Facts) -> Floats:
-    """Seconds, for each preemption. A pod that is chosen twice loses its work once."""
+    """Return the seconds of work that each row of `facts.preemptions` cost its victim.
+
+    A pod that is chosen twice loses its work once, and one that still finished loses none.
+    """
     rows, pods, outcomes = facts.preemptions, facts.pods, facts.names.outcomes
     ran = np.minimum(pods.ended[rows.victim], facts.about.end) - rows.started
     counted = np.zeros(len(ran), np.bool_)
     counted[np.unique(rows.victim, return_index=True)[1]] = True
     if FINISHED in outcomes:
         counted &= pods.outcome[rows.victim] != outcomes.index(FINISHED)
-    return np.maximum(ran, 0) * counted / SECOND
+    seconds: Floats = np.maximum(ran, 0) * counted / SECOND
+    return seconds
 
 
 def preemptions(facts: Facts, of_pod: Ints | None = None, count: int = 1) -> list[Data]:
-    """For each group of pods. Lost work counts for the victim's group."""
+    """Return each group's victims, preemptors and lost work, which counts for the victim's."""
     rows, lost = facts.preemptions, work_lost(facts)
     group = np.zeros_like(facts.pods.shape) if of_pod is None else of_pod
     shapes, of_victim = facts.pods.shape[rows.victim], group[rows.victim]

@@ -1,4 +1,9 @@
-"""Skew over time: the greatest minus the least count of pods among the eligible domains."""
+"""Measures each workload's skew over time.
+
+Skew is the greatest minus the least count of pods among the eligible domains. `spread_rules`
+says which pods and nodes count. Where a private function takes `traits`, that is the code of
+each stint's traits, or NONE for a stint of no length.
+"""
 
 from __future__ import annotations
 
@@ -10,14 +15,14 @@ import numpy as np
 from sim.engine.ledger import NONE, Codes, Traits
 from sim.objects.kinds.node import Node
 from sim.results.metrics.facts import Skews, Spreads, Stints, Versions
-from sim.results.metrics.spread_rules import Rule, Rules
+from sim.results.metrics.spread_rules import SkewRule, SkewRules
 from sim.results.metrics.steps import Steps, Tally, changes, join, overlaps
 from sim.util.arrays import Ints, Mask, Numbers
 from sim.util.jit import kernel
 
 
 class _Spans(NamedTuple):
-    """Periods in which a series has one value."""
+    """The periods in which a series keeps one value."""
 
     series: Ints
     start: Ints
@@ -34,21 +39,26 @@ def measure_skew(
     versions: Versions,
     stints: Stints,
 ) -> tuple[list[str], Spreads, Skews]:
-    """`stints` end when a pod starts to terminate. `submitted` counts the pods of each traits."""
-    rules = Rules(traits, submitted, nodes)
+    """Return the topology keys, the pairs of workload and key, and the skew of each over time.
+
+    `of_shape` has the traits of each shape, and `submitted` counts the pods that have each of
+    the traits. `nodes` has the object of each version. The `stints` must end when a pod starts
+    to terminate.
+    """
+    rules = SkewRules(traits, submitted, nodes)
     keys = sorted(rules.by_key)
-    lasting = np.where(stints.start < stints.end, of_shape[stints.shape], NONE)
-    nothing, no = np.zeros(0, np.int64), np.zeros(0, np.bool_)
-    spreads, skews = (
-        [Spreads(nothing, nothing, nothing, no)],
-        [Skews(nothing, nothing, nothing, no)],
-    )
+    stint_traits = np.where(stints.start < stints.end, of_shape[stints.shape], NONE)
+    no_rows, no_flags = np.zeros(0, np.int64), np.zeros(0, np.bool_)
+    spreads = [Spreads(no_rows, no_rows, no_rows, no_flags)]
+    skews = [Skews(no_rows, no_rows, no_rows, no_flags)]
     for code, key in enumerate(keys):
-        owners = rules.by_key[key]
-        spans, several = _by_rule(rules, key, versions, stints, lasting)
-        names, of_rule = np.unique([workloads[r.workload] for r in owners], return_inverse=True)
-        limits = np.array([rule.max_skew for rule in owners])
-        rows = _greatest(spans, of_rule, limits, len(names))
+        key_rules = rules.by_key[key]
+        spans, several = _by_rule(rules, key, versions, stints, stint_traits)
+        names, of_rule = np.unique(
+            [workloads[rule.workload] for rule in key_rules], return_inverse=True
+        )
+        limits = np.array([rule.max_skew for rule in key_rules])
+        rows = _by_workload(spans, of_rule, limits, len(names))
         skews.append(rows._replace(spread=rows.spread + sum(len(each.key) for each in spreads)))
         tightest = np.full(len(names), np.nan)
         np.fmin.at(tightest, of_rule, np.where(limits == NONE, np.nan, limits))
@@ -63,89 +73,106 @@ def measure_skew(
 
 
 def _by_rule(
-    rules: Rules, key: str, versions: Versions, stints: Stints, traits: Ints
+    rules: SkewRules, key: str, versions: Versions, stints: Stints, traits: Ints
 ) -> tuple[_Spans, Mask]:
-    """Each rule's skew while it has a pod bound, and whether it ever counted two."""
-    owners = rules.by_key[key]
-    # Rules that count the same pods on the same nodes share a census: many Jobs, one selector.
-    censuses: Codes[Hashable] = Codes()
-    members: list[list[int]] = []
+    """Return each rule's skew while it has a pod bound, and whether it ever counted two pods."""
+    key_rules = rules.by_key[key]
+    # Rules that count the same pods on the same nodes share one population, which is measured
+    # once. Many Jobs may have one selector.
+    populations: Codes[Hashable] = Codes()
+    counted_traits: list[list[int]] = []
     node_sets: list[int] = []
-    of_rule = np.zeros(len(owners), np.int64)
-    for i, (rule, own) in enumerate(owners.items()):
-        of_rule[i] = censuses[(rule.picks, rule.nodes) if rule.picks else rule]
-        if of_rule[i] == len(members):
-            members.append(rules.picked(*rule.picks) if rule.picks else own)
+    of_rule = np.zeros(len(key_rules), np.int64)
+    for i, (rule, rule_traits) in enumerate(key_rules.items()):
+        of_rule[i] = populations[(rule.selection, rule.nodes) if rule.selection else rule]
+        if of_rule[i] == len(counted_traits):
+            counted_traits.append(
+                rules.selected(*rule.selection) if rule.selection else rule_traits
+            )
             node_sets.append(rule.nodes)
-    skews, several = _count(rules, key, members, np.array(node_sets), versions, stints, traits)
+    skews, several = _by_population(
+        rules, key, counted_traits, np.array(node_sets), versions, stints, traits
+    )
 
-    active = _active(owners, stints, traits)
+    active = _active(key_rules, stints, traits)
     period, piece, start, end = overlaps(
         (of_rule[active.series], active.start, active.end), (skews.series, skews.start, skews.end)
     )
     return _Spans(active.series[period], start, end, skews.value[piece]), several[of_rule]
 
 
-def _count(
-    rules: Rules,
+def _by_population(
+    rules: SkewRules,
     key: str,
-    members: list[list[int]],
+    counted_traits: list[list[int]],
     node_sets: Ints,
     versions: Versions,
     stints: Stints,
     traits: Ints,
 ) -> tuple[_Spans, Mask]:
+    """Return each population's skew over time, and whether it ever had two pods.
+
+    A population is the pods with one list of `counted_traits`, on one of the `node_sets`.
+    """
     domains = rules.domains(key)
-    census, stint = _stints_of(members, traits)
+    population, stint = _stints_of(counted_traits, traits)
     version = stints.version[stint]
-    eligible = rules.eligible[node_sets[census], version >> 3] >> (version & 7) & 1
+    eligible = rules.eligible[node_sets[population], version >> 3] >> (version & 7) & 1
     kept = (eligible == 1) & (domains[version] != NONE)
-    census, stint, domain = census[kept], stint[kept], domains[version[kept]]
+    population, stint, domain = population[kept], stint[kept], domains[version[kept]]
     del version, eligible, kept
 
-    sizes = _domain_counts(rules, domains, np.unique(node_sets), versions)
-    sized, size = join(node_sets, sizes.series)
+    domain_counts = _domain_counts(rules, domains, np.unique(node_sets), versions)
+    count_population, count_span = join(node_sets, domain_counts.series)
     tally = Tally(
-        np.concatenate([census, sized]),
-        np.concatenate([stints.start[stint], sizes.start[size]]),
-        np.concatenate([stints.end[stint], sizes.end[size]]),
-        len(members),
+        np.concatenate([population, count_population]),
+        np.concatenate([stints.start[stint], domain_counts.start[count_span]]),
+        np.concatenate([stints.end[stint], domain_counts.end[count_span]]),
+        len(counted_traits),
     )
-    present = tally.levels(np.concatenate([np.zeros_like(stint), sizes.value[size]]))
-    pods = np.concatenate([np.ones_like(stint), np.zeros_like(size)])
-    del census, stint
+    # The tally has a span for each counted pod, and then one for each number of domains.
+    domain_count = tally.levels(
+        np.concatenate([np.zeros_like(stint), domain_counts.value[count_span]])
+    )
+    pods = np.concatenate([np.ones_like(stint), np.zeros_like(count_span)])
+    del population, stint
     several = np.maximum.reduceat(tally.levels(pods), tally.first) > 1
-    domain = np.concatenate([domain, np.zeros_like(size)])
-    return _spans(tally, _differences(tally, domain, pods, present)), several
+    domain = np.concatenate([domain, np.zeros_like(count_span)])
+    return _spans(tally, _differences(tally, domain, pods, domain_count)), several
 
 
-def _domain_counts(rules: Rules, domains: Ints, node_sets: Ints, versions: Versions) -> _Spans:
-    """How many domains each set of nodes has, over time."""
+def _domain_counts(rules: SkewRules, domains: Ints, node_sets: Ints, versions: Versions) -> _Spans:
+    """Return how many domains each set of nodes has, over time."""
     parts = []
     for code in node_sets:
         mask = np.unpackbits(rules.eligible[code], count=len(domains), bitorder="little")
         rows = np.flatnonzero((mask == 1) & (domains != NONE))
         used, domain = np.unique(domains[rows], return_inverse=True)
         nodes = Tally(domain, versions.start[rows], versions.end[rows], len(used))
-        there = _spans(nodes, nodes.counts() > 0)
-        total = Tally(np.zeros_like(there.start), there.start, there.end, 1)
+        occupied = _spans(nodes, nodes.counts() > 0)
+        total = Tally(np.zeros_like(occupied.start), occupied.start, occupied.end, 1)
         part = _spans(total, total.counts())
         parts.append(part._replace(series=part.series + code))
     return _Spans(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _active(owners: dict[Rule, list[int]], stints: Stints, traits: Ints) -> _Spans:
-    """When each rule has a pod bound. One that counts just its own pods need not be asked."""
-    rule, stint = _stints_of([own if r.picks else [] for r, own in owners.items()], traits)
-    tally = Tally(rule, stints.start[stint], stints.end[stint], len(owners))
-    always = np.array([each.picks is None for each in owners])
+def _active(key_rules: dict[SkewRule, list[int]], stints: Stints, traits: Ints) -> _Spans:
+    """Return the periods in which each rule's workload has a pod bound.
+
+    A rule that counts only its own pods is always active, since without them its skew is 0.
+    """
+    own_traits = [codes if rule.selection else [] for rule, codes in key_rules.items()]
+    rule_index, stint = _stints_of(own_traits, traits)
+    tally = Tally(rule_index, stints.start[stint], stints.end[stint], len(key_rules))
+    always = np.array([rule.selection is None for rule in key_rules])
     return _spans(tally, (tally.counts() > 0) | always[tally.series])
 
 
-def _greatest(spans: _Spans, of_rule: Ints, limits: Ints, count: int) -> Skews:
-    """Each workload's skew is the greatest among its rules."""
+def _by_workload(spans: _Spans, of_rule: Ints, limits: Ints, count: int) -> Skews:
+    """Return each workload's skew, which is the greatest among its rules."""
     tally = Tally(of_rule[spans.series], spans.start, spans.end, count)
-    # With more domains than there are rules the least is 0, which leaves the greatest.
+    # Each rule is treated as a domain. Claiming one more domain than there are rules makes the
+    # least count 0, so the difference is the greatest.
     skew = _differences(tally, spans.series, spans.value, np.full(len(tally.time), len(limits) + 1))
     limit = limits[spans.series]
     above = tally.levels((limit != NONE) & (spans.value > limit)) > 0
@@ -153,60 +180,79 @@ def _greatest(spans: _Spans, of_rule: Ints, limits: Ints, count: int) -> Skews:
     return Skews(tally.series[kept].astype(np.int64), tally.time[kept], skew[kept], above[kept])
 
 
-def _stints_of(members: list[list[int]], traits: Ints) -> tuple[Ints, Ints]:
-    """Every pair of a list and a stint whose traits are in it."""
-    owner = np.repeat(np.arange(len(members)), [len(codes) for codes in members])
-    listed = np.fromiter((code for codes in members for code in codes), np.int64)
+def _stints_of(counted_traits: list[list[int]], traits: Ints) -> tuple[Ints, Ints]:
+    """Return every pair of a list of traits and a stint whose traits are in it, as two columns."""
+    owner = np.repeat(np.arange(len(counted_traits)), [len(codes) for codes in counted_traits])
+    listed = np.fromiter((code for codes in counted_traits for code in codes), np.int64)
     stint, entry = join(traits, listed)
     return owner[entry], stint
 
 
 def _spans(steps: Steps, values: Numbers) -> _Spans:
-    """The longest periods of one value, other than 0."""
+    """Merge rows into the longest periods of one value, and leave out those where it is 0."""
     rows = np.flatnonzero(changes(steps.series, values))
     merged = Steps(steps.series[rows].astype(np.int64), steps.time[rows])
     kept = values[rows] != 0
     return _Spans(merged.series[kept], merged.time[kept], merged.until[kept], values[rows][kept])
 
 
-def _differences(tally: Tally, domain: Ints, amount: Ints, present: Ints) -> Ints:
+def _differences(tally: Tally, domain: Ints, amount: Ints, domain_count: Ints) -> Ints:
+    """Return the greatest minus the least count among domains, at each row of a tally.
+
+    While a span is open it adds its `amount` to its `domain`. `domain_count` says how many
+    domains there are at each row, the empty ones included.
+    """
     counts = np.zeros(int(domain.max(initial=0)) + 1, np.int64)
     # Within an instant, what opens may come before what closes.
-    layers = np.zeros(2 * int(tally.levels(amount).max(initial=0)) + 2, np.int64)
-    out = np.zeros(len(present), np.int64)
-    if len(domain):  # a run without nodes need not load numba
-        _sweep(tally.settled, tally.span, tally.sign, domain, amount, present, counts, layers, out)
+    at_least = np.zeros(2 * int(tally.levels(amount).max(initial=0)) + 2, np.int64)
+    out = np.zeros(len(domain_count), np.int64)
+    if len(domain):  # A run without nodes need not load numba.
+        _track_differences(
+            tally.last_event,
+            tally.span,
+            tally.sign,
+            domain,
+            amount,
+            domain_count,
+            counts,
+            at_least,
+            out,
+        )
     return out
 
 
 @kernel
-def _sweep(
-    settled: Ints,
+def _track_differences(
+    last_event: Ints,
     span: Ints,
     sign: Numbers,
     domain: Ints,
     amount: Ints,
-    present: Ints,
+    domain_count: Ints,
     counts: Ints,
-    layers: Ints,
+    at_least: Ints,
     out: Ints,
 ) -> None:
-    """`layers[k]` is how many domains hold at least k. Each series leaves every count at 0."""
+    """Fill `out` for `_differences`, by going through the tally's events.
+
+    `at_least[k]` is how many domains have a count of k or more. Each series leaves every count
+    at 0, ready for the next.
+    """
     event = greatest = least = 0
-    for row in range(len(settled)):
-        while event <= settled[row]:
+    for row in range(len(last_event)):
+        while event <= last_event[row]:
             if sign[event] != 0:
-                at = domain[span[event]]
+                changed = domain[span[event]]
                 for _ in range(amount[span[event]]):
-                    layers[counts[at] + (sign[event] > 0)] += sign[event]
-                    counts[at] += sign[event]
+                    at_least[counts[changed] + (sign[event] > 0)] += sign[event]
+                    counts[changed] += sign[event]
             event += 1
-        while layers[greatest + 1] > 0:
+        while at_least[greatest + 1] > 0:
             greatest += 1
-        while greatest > 0 and layers[greatest] == 0:
+        while greatest > 0 and at_least[greatest] == 0:
             greatest -= 1
-        while least > greatest or (least > 0 and layers[least] < present[row]):
+        while least > greatest or (least > 0 and at_least[least] < domain_count[row]):
             least -= 1
-        while least < greatest and layers[least + 1] == present[row]:
+        while least < greatest and at_least[least + 1] == domain_count[row]:
             least += 1
         out[row] = greatest - least

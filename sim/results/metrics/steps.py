@@ -1,4 +1,4 @@
-"""Exact step functions of time, many at once."""
+"""Exact step functions of time, held as columns so that many are worked on at once."""
 
 from __future__ import annotations
 
@@ -13,8 +13,10 @@ from sim.util.arrays import Floats, Ints, Mask, Numbers
 class Steps:
     """The instants at which each of several series takes a new value.
 
-    Rows are in order of series and then time, one for each instant, and every series from 0 up has
-    one. Methods take a value for each row, NaN where there is none, and answer for each series.
+    Rows are in order of series and then time, with one for an instant, and every series from 0
+    up has at least one. `first` and `last` are the first and last row of each series. The
+    methods take a value for each row, NaN where there is none, and return a number for each
+    series.
     """
 
     def __init__(self, series: Ints, time: Ints) -> None:
@@ -24,67 +26,82 @@ class Steps:
 
     @cached_property
     def until(self) -> Ints:
+        """This is when each row's value ends: at the next row of its series, or NEVER."""
         until = np.roll(self.time, -1)
         until[self.last] = NEVER
         return until
 
     def seconds(self, start: int, end: int) -> Floats:
-        """How much of each row lies in this period."""
+        """Return how many seconds of each row lie in this period."""
         return seconds_within(self.time, self.until, start, end)
 
     def total(self, values: Numbers) -> Floats:
+        """Add up the values of each series."""
         return np.add.reduceat(values, self.first)
 
     def mean(self, values: Numbers, window: tuple[int, int]) -> Floats:
-        """The final value stands in where the window has no length."""
+        """Return each series' mean over the window, or its final value if no time counts."""
         known = ~np.isnan(values)
         seconds = self.seconds(*window) * known
         mean = ratio(self.total(np.where(known, values, 0) * seconds), self.total(seconds))
         return np.where(np.isnan(mean), values[self.last], mean)
 
     def peak(self, values: Numbers, since: int) -> Floats:
+        """Return the greatest value that each series has from a time on."""
         return np.fmax.reduceat(np.where(self.until > since, values, np.nan), self.first)
 
 
 class Tally(Steps):
-    """Series that each add up spans of time. A span that has not ended ends at NEVER.
+    """Step functions that each add up the spans of time that are open, such as running pods.
 
-    Every series starts at time 0. An event opens (`sign` 1) or closes (-1) its `span`, or does
-    nothing (0), and `settled` is each row's last event, so no state within an instant is ever seen.
+    Each span belongs to one of `count` series, and one that has not ended ends at NEVER. Every
+    series has a row at time 0, and one at each instant at which a span of it starts or ends.
+
+    For kernels, the starts and ends are also kept as sorted events. An event opens (`sign` 1) or
+    closes (-1) its `span`, or only marks time 0 (`sign` 0). `last_event` is the last event of
+    each row, so a state within an instant is never seen.
     """
 
     def __init__(self, series: Ints, start: Ints, end: Ints, count: int) -> None:
         spans = len(start)
         time = np.concatenate([start, end, np.zeros(count, np.int64)])
-        narrow = np.min_scalar_type(count)
-        owner = np.concatenate([series, series, np.arange(count)], dtype=narrow, casting="unsafe")
+        smallest_type = np.min_scalar_type(count)
+        owner = np.concatenate(
+            [series, series, np.arange(count)], dtype=smallest_type, casting="unsafe"
+        )
         order = np.argsort(time)
         if count > 1:
             order = order[np.argsort(owner[order], kind="stable")]
         time, owner = time[order], owner[order]
         self.sign = np.repeat(np.array([1, -1, 0], np.int8), [spans, spans, count])[order]
         self.span = np.remainder(order, max(spans, 1), out=order)
-        self.settled = np.flatnonzero(np.roll(changes(owner, time), -1) & (time < NEVER))
-        super().__init__(owner[self.settled], time[self.settled])
+        self.last_event = np.flatnonzero(np.roll(changes(owner, time), -1) & (time < NEVER))
+        super().__init__(owner[self.last_event], time[self.last_event])
 
     def levels(self, amounts: Numbers) -> Numbers:
-        """At each row, the sum of the amounts of the spans that are open."""
+        """Given an amount for each span, return the sum over the open spans at each row."""
         if not len(amounts):
             return np.zeros(len(self.time), np.int64)
         steps = amounts.astype(np.int64, copy=False)[self.span]
         steps *= self.sign
         # Integers keep an emptied node at exactly zero, but exabytes would overflow them.
-        if amounts.sum(dtype=float) > 2**62 and (rough := steps.cumsum(dtype=float)).max() > 2**62:
-            return rough[self.settled]
-        return np.cumsum(steps, out=steps)[self.settled]
+        if (
+            amounts.sum(dtype=float) > 2**62
+            and (as_floats := steps.cumsum(dtype=float)).max() > 2**62
+        ):
+            return as_floats[self.last_event]
+        return np.cumsum(steps, out=steps)[self.last_event]
 
     def counts(self) -> Ints:
-        """At each row, how many spans are open."""
-        return np.cumsum(self.sign, dtype=np.int64)[self.settled]
+        """Return how many spans are open at each row."""
+        return np.cumsum(self.sign, dtype=np.int64)[self.last_event]
 
 
 def changes(*columns: Numbers) -> Mask:
-    """The rows that differ from the row before, the first included."""
+    """Mark the first row, and each that differs from the row before in any column.
+
+    Rolled back by one, as `np.roll(changes(key), -1)`, this marks the last row of each key.
+    """
     changed = np.zeros(len(columns[0]), np.bool_)
     changed[:1] = True
     for column in columns:
@@ -92,46 +109,53 @@ def changes(*columns: Numbers) -> Mask:
     return changed
 
 
-def ratio(above: Numbers, below: Numbers) -> Floats:
-    """NaN where there is nothing to divide by."""
-    return np.divide(above, below, out=np.full(np.shape(above), np.nan), where=below > 0)
+def ratio(numerator: Numbers, denominator: Numbers) -> Floats:
+    """Divide, with NaN where the denominator is not above 0."""
+    quotients = np.full(np.shape(numerator), np.nan)
+    np.divide(numerator, denominator, out=quotients, where=denominator > 0)
+    return quotients
 
 
 def seconds_within(start: Ints, end: Ints, since: int, until: int) -> Floats:
-    return np.maximum(np.minimum(end, until) - np.maximum(start, since), 0) / SECOND
+    """Return how many seconds of each span lie between `since` and `until`."""
+    seconds: Floats = np.maximum(np.minimum(end, until) - np.maximum(start, since), 0) / SECOND
+    return seconds
 
 
-def ranges(first: Ints, stop: Ints) -> tuple[Ints, Ints]:
-    """Every (i, j) with first[i] <= j < stop[i]."""
+def _ranges(first: Ints, stop: Ints) -> tuple[Ints, Ints]:
+    """Return every pair (i, j) with first[i] <= j < stop[i], as two columns."""
     sizes = np.maximum(stop - first, 0)
     owner = np.repeat(np.arange(len(sizes)), sizes)
     return owner, np.arange(len(owner)) + (first - (np.cumsum(sizes) - sizes))[owner]
 
 
 def join(left: Ints, right: Ints) -> tuple[Ints, Ints]:
-    """Every (i, j) with left[i] == right[j]."""
+    """Return every pair (i, j) with left[i] == right[j], as two columns."""
     order = np.argsort(right, kind="stable")
     keys = right[order]
-    i, j = ranges(np.searchsorted(keys, left), np.searchsorted(keys, left, side="right"))
+    i, j = _ranges(np.searchsorted(keys, left), np.searchsorted(keys, left, side="right"))
     return i, order[j]
 
 
 def overlaps(
     spans: tuple[Ints, Ints, Ints], pieces: tuple[Ints, Ints, Ints]
 ) -> tuple[Ints, Ints, Ints, Ints]:
-    """Cut spans by the pieces of the same key: (span, piece, start, end), none of them empty.
+    """Intersect spans with the pieces that have the same key.
 
-    Both are (key, start, end). Pieces are in order of key and time, and do not overlap each other.
+    Both are given as the columns (key, start, end). The pieces must be in order of key and time,
+    and must not overlap each other. Return the columns (span, piece, start, end), with a row for
+    each intersection that is not empty.
     """
     (key, start, end), (piece_key, piece_start, piece_end) = spans, pieces
     instants = np.sort(np.concatenate([piece_start, piece_end]))
 
-    def place(keys: Ints, times: Ints) -> Ints:
+    def sort_key(keys: Ints, times: Ints) -> Ints:
+        """Combine a key and a time into one number that sorts as the pair does."""
         return keys * (len(instants) + 1) + np.searchsorted(instants, times, side="right")
 
-    first = np.searchsorted(place(piece_key, piece_end), place(key, start), side="right")
-    stop = np.searchsorted(place(piece_key, piece_start), place(key, end), side="right")
-    i, j = ranges(first, stop)
+    first = np.searchsorted(sort_key(piece_key, piece_end), sort_key(key, start), side="right")
+    stop = np.searchsorted(sort_key(piece_key, piece_start), sort_key(key, end), side="right")
+    i, j = _ranges(first, stop)
     since, until = np.maximum(start[i], piece_start[j]), np.minimum(end[i], piece_end[j])
     kept = since < until
     return i[kept], j[kept], since[kept], until[kept]
@@ -140,7 +164,10 @@ def overlaps(
 def binned(
     series: Ints, start: Ints, end: Ints, amounts: Numbers, count: int, edges: Floats
 ) -> Floats:
-    """The mean sum of the open spans' amounts, as [series, bin between two edges]."""
+    """Return the mean sum of the open spans' amounts, for each series and bin of time.
+
+    The result has a row for each of `count` series, and a column between each two `edges`.
+    """
     widths = np.diff(edges)
     size = count * len(widths)
     partial, whole = np.zeros(size), np.zeros(size)
@@ -150,4 +177,5 @@ def binned(
         cells = series.astype(np.int64) * len(widths) + bins
         partial += np.bincount(cells, sign * amounts * (at - edges[bins]) / widths[bins], size)
         whole += np.bincount(cells, sign * amounts, size)
-    return whole.reshape(count, -1).cumsum(axis=1) - partial.reshape(count, -1)
+    means: Floats = whole.reshape(count, -1).cumsum(axis=1) - partial.reshape(count, -1)
+    return means

@@ -1,4 +1,7 @@
-"""A run's summary: plain data, with times in seconds and null for a statistic of nothing."""
+"""Puts a run's summary together: plain data, in seconds, with None for a statistic of nothing.
+
+A new number also needs its unit in `paths`, and a line in docs/results.md.
+"""
 
 from __future__ import annotations
 
@@ -20,10 +23,11 @@ from sim.results.metrics.steps import Steps
 from sim.results.metrics.utilization import costs, utilization_of_nodes, utilization_of_pods
 from sim.results.section import SECTIONS
 from sim.util.arrays import Ints
+from sim.util.text import counted
 
 FORMAT = 1
 LONGEST_LIST = 100
-# These grow with the input. Each is in order of interest, so its head can stand for it.
+# These mappings grow with the input. Each has its worst entries first, so it can be cut short.
 _LONG_LISTS: tuple[str, ...] = (
     "available",
     "skew.by_workload",
@@ -34,6 +38,7 @@ _SKEW_STATISTICS = ("max", "mean", "final", "seconds_above_max_skew")
 
 
 def summarize(facts: Facts) -> Data:
+    """Return the full summary of a run, with each tier's part and the requirements' verdicts."""
     about, versions = facts.about, facts.versions
     whole = utilization_of_nodes(facts)[0]
     packed = packing(facts)
@@ -50,8 +55,8 @@ def summarize(facts: Facts) -> Data:
         "latency": _latency(facts),
         "recorded_waits": latency.recorded_waits(facts),
         "utilization": {name: row | packed[name] for name, row in whole.items()},
-        "pools": _parts(facts, facts.names.pools, versions.pool, whole),
-        "zones": _parts(facts, facts.names.zones, versions.zone, whole),
+        "pools": _node_groups(facts, facts.names.pools, versions.pool, whole),
+        "zones": _node_groups(facts, facts.names.zones, versions.zone, whole),
         "cost": costs(facts, np.zeros_like(versions.node), 1)[0],
         "skew": _skew(facts),
         "availability": _least_available(by_workload),
@@ -65,13 +70,14 @@ def summarize(facts: Facts) -> Data:
     }
     summary["warnings"] += [text for section in SECTIONS for text in section.warnings(summary)]
     summary["requirements"] = [
-        verdict_row(text, lambda each: judge(each, summary, facts)) for text in about.requirements
+        verdict_row(text, lambda requirement: judge(requirement, summary, facts))
+        for text in about.requirements
     ]
     return summary
 
 
 def summarize_by(facts: Facts, by: Grouping) -> dict[str, Data]:
-    """Each group's own part of a summary, under the same paths."""
+    """Return the part of a summary for each queue, namespace or priority."""
     if by not in get_args(Grouping):
         raise InputError(f"by: expected queue, namespace or priority, not {by!r}")
     names, of_shape = facts.groups(by)
@@ -90,12 +96,15 @@ def summarize_by(facts: Facts, by: Grouping) -> dict[str, Data]:
 
 
 def abridge(summary: Data) -> Data:
-    """Cut the long lists short, and say how much of each is `omitted`. The argument is kept."""
+    """Return a summary with its long lists cut short, and how much of each is `omitted`.
+
+    The argument is not changed.
+    """
     short: Data = {**summary, "omitted": {}}
     for path in (*_LONG_LISTS, *(path for section in SECTIONS for path in section.long_lists)):
-        *above, last = paths.split(path)
+        *parents, last = paths.split(path)
         parent = short
-        for key in above:
+        for key in parents:
             parent[key] = dict(parent[key])
             parent = parent[key]
         if (extra := len(parent[last]) - LONGEST_LIST) > 0:
@@ -109,18 +118,19 @@ def _pending(facts: Facts, of_pod: Ints | None = None, count: int = 1) -> list[D
 
 
 def _latency(facts: Facts) -> Data:
-    found = latency.latency_by(facts)[0]
+    overall = latency.latency_by(facts)[0]
     for by in ("priority", "namespace"):
         names, of_shape = facts.groups(by)
         rows = latency.latency_by(facts, of_shape[facts.pods.shape], len(names))
         pairs = list(zip(names, rows, strict=True))[::-1]
         if by == "namespace":
-            pairs.sort(key=lambda p: (-p[1]["never_placed"], -(p[1]["p99"] or 0), p[0]))
-        found[f"by_{by}"] = dict(pairs)
-    return found | latency.latency_split(facts)
+            pairs.sort(key=lambda pair: (-pair[1]["never_placed"], -(pair[1]["p99"] or 0), pair[0]))
+        overall[f"by_{by}"] = dict(pairs)
+    return overall | latency.latency_split(facts)
 
 
-def _parts(facts: Facts, names: list[str], of_version: Ints, whole: Data) -> dict[str, Data]:
+def _node_groups(facts: Facts, names: list[str], of_version: Ints, whole: Data) -> dict[str, Data]:
+    """Summarize each pool or each zone. `whole` is the utilization of the whole cluster."""
     count = len(names)
     use = [whole] if count == 1 else utilization_of_nodes(facts, of_version, count)
     cost = costs(facts, of_version, count)
@@ -136,7 +146,7 @@ def _skew(facts: Facts) -> Data:
     steps = Steps(rows.spread, rows.time)
     peak = steps.peak(rows.skew, about.window[0]).astype(np.int64)
     above = steps.total(rows.above * steps.seconds(about.window[0], about.end))
-    found = records(
+    by_spread = records(
         max=peak,
         mean=steps.mean(rows.skew, about.window),
         final=rows.skew[steps.last],
@@ -151,9 +161,9 @@ def _skew(facts: Facts) -> Data:
     headline: dict[str, list[tuple[str, Data]]] = {key: [] for key in names.topology_keys}
     for i in np.lexsort((-peak, ~ends_above, -above)).tolist():
         workload, key = names.workloads[spreads.workload[i]], names.topology_keys[spreads.key[i]]
-        by_workload.setdefault(workload, {})[key] = found[i]
+        by_workload.setdefault(workload, {})[key] = by_spread[i]
         if spreads.several[i]:
-            headline[key].append((workload, found[i]))
+            headline[key].append((workload, by_spread[i]))
     return _most_skewed([row for rows in headline.values() for row in rows]) | {
         "workloads_ending_above_max_skew": len(np.unique(spreads.workload[ends_above])),
         "by_key": {key: _most_skewed(rows) for key, rows in headline.items()},
@@ -162,27 +172,33 @@ def _skew(facts: Facts) -> Data:
 
 
 def _most_skewed(rows: list[tuple[str, Data]]) -> Data:
+    """Return the greatest of each statistic, and the workload that has the greatest `max`."""
     worst = {
         name: max((row[name] for _, row in rows if row[name] is not None), default=None)
         for name in _SKEW_STATISTICS
     }
-    return worst | {"workload": next((w for w, row in rows if row["max"] == worst["max"]), None)}
+    return worst | {
+        "workload": next((workload for workload, row in rows if row["max"] == worst["max"]), None)
+    }
 
 
 def _least_available(by_workload: dict[str, Data]) -> Data:
+    """Return the least of each statistic, and the workload that has the least `min`."""
     worst = {
-        name: min((r[name] for r in by_workload.values() if r[name] is not None), default=None)
+        name: min(
+            (row[name] for row in by_workload.values() if row[name] is not None), default=None
+        )
         for name in ("min", "mean", "final")
     }
     return worst | {"workload": None if worst["min"] is None else next(iter(by_workload))}
 
 
 def _warnings(facts: Facts) -> list[str]:
-    versions, pods, found = facts.versions, facts.pods, []
+    versions, pods, warnings = facts.versions, facts.pods, []
     unpriced = np.isnan(versions.price)
     if unpriced.any() and not unpriced.all():
         count = len(np.unique(versions.node[unpriced]))
-        found.append(f"the cost leaves out {count:,} node{'s' * (count > 1)} with no price")
+        warnings.append(f"the cost leaves out {counted(count, 'node')} with no price")
     if not pods.initial.all() and not (latency.after_warm_up(facts) & ~pods.initial).any():
-        found.append("every pod arrived during the warm-up, so there is no latency")
-    return found
+        warnings.append("every pod arrived during the warm-up, so there is no latency")
+    return warnings

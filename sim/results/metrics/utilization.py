@@ -1,4 +1,8 @@
-"""Requested over allocatable, for the cluster and for parts of it; and what the nodes cost."""
+"""Utilization, which is requested over allocatable, and the cost of the nodes.
+
+Where a function takes `of_version` and `count`, they are the group of each version of a node and
+the number of groups. Without them, all nodes are one group.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +19,7 @@ from sim.util.arrays import Floats, Ints, Numbers
 class Usage(Tally):
     """What is requested and allocatable in each group of nodes, over time.
 
-    The spans are the stints, and then the versions of the nodes.
+    The spans of this tally are the stints, followed by the versions of the nodes.
     """
 
     def __init__(self, facts: Facts, of_version: Ints | None = None, count: int = 1) -> None:
@@ -30,11 +34,13 @@ class Usage(Tally):
         self._facts = facts
 
     def requested(self, resource: str) -> Numbers:
+        """Return how much of a resource the group's pods hold at each row."""
         facts = self._facts
         asked = facts.held(resource)
         return self.levels(np.concatenate([asked, np.zeros_like(facts.versions.node)]))
 
     def allocatable(self, resource: str) -> Numbers:
+        """Return how much of a resource the group's nodes have at each row."""
         facts = self._facts
         return self.levels(
             np.concatenate([np.zeros_like(facts.stints.pod), facts.offered(resource)])
@@ -44,7 +50,7 @@ class Usage(Tally):
 def utilization_of_nodes(
     facts: Facts, of_version: Ints | None = None, count: int = 1
 ) -> list[Data]:
-    """For each group of nodes, the statistics of each resource."""
+    """Return the statistics of each resource, for each group of nodes."""
     usage = Usage(facts, of_version, count)
     table = UsageTable(facts, usage)
     for resource in facts.names.resources:
@@ -53,29 +59,31 @@ def utilization_of_nodes(
 
 
 def utilization_of_pods(facts: Facts, by: Grouping) -> list[Data]:
-    """For each group of pods, its requests over the whole cluster's allocatable."""
+    """Return the statistics of each group's requests, over the whole cluster's allocatable."""
     names, of_shape = facts.groups(by)
     stints, versions = facts.stints, facts.versions
     cluster = Tally(np.zeros_like(versions.node), versions.start, versions.end, 1)
     capacity = {name: cluster.levels(facts.offered(name)) for name in facts.names.resources}
     # Empty spans give every group a row at each instant at which the cluster changes size.
     resized = cluster.time[changes(*capacity.values())]
-    marks = np.tile(resized, len(names))
+    boundaries = np.tile(resized, len(names))
     tally = Tally(
         np.concatenate([of_shape[stints.shape], np.repeat(np.arange(len(names)), len(resized))]),
-        np.concatenate([stints.start, marks]),
-        np.concatenate([stints.end, marks]),
+        np.concatenate([stints.start, boundaries]),
+        np.concatenate([stints.end, boundaries]),
         len(names),
     )
     row = np.searchsorted(cluster.time, tally.time, side="right") - 1
     table = UsageTable(facts, tally)
     for resource, allocatable in capacity.items():
-        asked = np.concatenate([facts.held(resource), np.zeros_like(marks)])
+        asked = np.concatenate([facts.held(resource), np.zeros_like(boundaries)])
         table.add(resource, tally.levels(asked), allocatable[row])
     return table.groups
 
 
 class UsageTable:
+    """This collects the utilization of a tally's series in `groups`, one resource at a time."""
+
     def __init__(self, facts: Facts, tally: Tally) -> None:
         self._tally, self._window = tally, facts.about.window
         self._in_window = tally.seconds(*self._window)
@@ -83,6 +91,7 @@ class UsageTable:
         self.groups: list[Data] = [{} for _ in tally.first]
 
     def add(self, resource: str, requested: Numbers, allocatable: Numbers) -> None:
+        """Add a resource, given what is requested and allocatable at each row of the tally."""
         tally, unit = self._tally, unit_size(resource)
         final = ratio(requested[tally.last], allocatable[tally.last])
         used, offered = (tally.total(each * self._in_window) for each in (requested, allocatable))
@@ -98,7 +107,7 @@ class UsageTable:
 
 
 def costs(facts: Facts, of_version: Ints, count: int) -> list[Data]:
-    """For each group of nodes; null where none of them has a price."""
+    """Return the cost of each group of nodes, which is None if none of them has a price."""
     versions, about = facts.versions, facts.about
     priced = np.bincount(of_version, ~np.isnan(versions.price), count) > 0
 

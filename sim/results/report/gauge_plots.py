@@ -1,4 +1,4 @@
-"""Drawing a gauge against its capacity, which several tiers' plots do."""
+"""Draws a gauge against its capacity, for the plots of several tiers."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from sim.results.report.text import unit_name
 
 
 def draw_use(axes: Axes, clock: TimeAxis, gauges: Readings, series: int, resource: str) -> None:
-    """One gauge against its capacity."""
+    """Draw the use and the capacity of one series of gauges over time."""
     rows = gauges.series == series
     time = gauges.time[rows]
     clock.trace(axes, time, gauges.capacity[rows], GREY, linewidth=3)

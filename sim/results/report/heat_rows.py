@@ -1,4 +1,4 @@
-"""Which nodes each line of the heat map stands for."""
+"""Decides which nodes each line of the heat map stands for."""
 
 from __future__ import annotations
 
@@ -12,59 +12,64 @@ from sim.results.report.style import label
 from sim.util.arrays import Ints
 
 _LINES, _MOST_NAMED, _MOST_BANDS = 300, 24, 20
-_LEAST_LINES = 14  # of a band, so that its name has room
+_LEAST_LINES = 14  # A band has at least this many lines, so that its name has room.
 _OTHER = "other pools"
 
 
-class Place(NamedTuple):
+class HeatMapNode(NamedTuple):
+    """A node to be shown. Nodes sort by pool, then zone, then code."""
+
     pool: str
     zone: str
-    node: int
+    code: int
     name: str
-    load: float
+    load: float  # This is its mean utilization.
 
 
 class Layout(NamedTuple):
-    """Nodes are averaged into rows, and a row is drawn as one line or more."""
+    """The plan of a heat map. Nodes are averaged into rows, and a row takes one line or more."""
 
-    row_of: dict[int, int]  # by node
-    lines: Ints  # the row on each
-    bands: list[tuple[str, int]]  # a name and a number of lines, from the top
-    grouped: bool
+    row_of: dict[int, int]  # This maps the code of each node to its row.
+    lines: Ints  # This has the row that each line shows.
+    bands: list[tuple[str, int]]  # Each has a name and a number of lines, from the top down.
+    grouped: bool  # The bands are groups of nodes, and not single ones.
 
 
-def lay_out(places: Sequence[Place]) -> Layout:
-    """A band for each node if there are few, and else for each pool and zone."""
-    if len(places) <= _MOST_NAMED:
-        ordered = sorted(places)
-        rows = {place.node: row for row, place in enumerate(ordered)}
-        return Layout(rows, np.arange(len(rows)), [(label(p.name), 1) for p in ordered], False)
-    groups = _groups(places)
+def lay_out(nodes: Sequence[HeatMapNode]) -> Layout:
+    """Give each node a band of its own if there are few, and else one to each pool and zone."""
+    if len(nodes) <= _MOST_NAMED:
+        ordered = sorted(nodes)
+        rows = {node.code: row for row, node in enumerate(ordered)}
+        return Layout(
+            rows, np.arange(len(rows)), [(label(node.name), 1) for node in ordered], False
+        )
+    groups = _groups(nodes)
     spare = _LINES - _LEAST_LINES * len(groups)
     row_of: dict[int, int] = {}
     lines: list[int] = []
     bands = []
-    for name, members in groups.items():
-        size = len(members)
-        height = _LEAST_LINES + round(spare * size / len(places))
-        first, shared = lines[-1] + 1 if lines else 0, min(size, height)
+    for name, group in groups.items():
+        size = len(group)
+        height = _LEAST_LINES + round(spare * size / len(nodes))
+        first, row_count = lines[-1] + 1 if lines else 0, min(size, height)
         # Full and empty nodes in one row would all look half full.
-        for i, place in enumerate(sorted(members, key=lambda place: -place.load)):
-            row_of[place.node] = first + i * shared // size
-        lines += [first + i * shared // height for i in range(height)]
+        for i, node in enumerate(sorted(group, key=lambda node: -node.load)):
+            row_of[node.code] = first + i * row_count // size
+        lines += [first + i * row_count // height for i in range(height)]
         bands.append((f"{label(name)} ({size:,})", height))
     return Layout(row_of, np.array(lines), bands, True)
 
 
-def _groups(places: Sequence[Place]) -> dict[str, list[Place]]:
-    places = sorted(places)
-    names = [", ".join(filter(None, (place.pool, place.zone))) for place in places]
+def _groups(nodes: Sequence[HeatMapNode]) -> dict[str, list[HeatMapNode]]:
+    """Group nodes by pool and zone, or by pool alone, or by the largest pools, whichever fits."""
+    nodes = sorted(nodes)
+    names = [", ".join(filter(None, (node.pool, node.zone))) for node in nodes]
     if len(set(names)) > _MOST_BANDS:
-        names = [place.pool for place in places]
+        names = [node.pool for node in nodes]
     if len(sizes := Counter(names)) > _MOST_BANDS:
         largest = dict(sizes.most_common(_MOST_BANDS - 1))
         names = [name if name in largest else _OTHER for name in names]
-    groups: dict[str, list[Place]] = {}
-    for name, place in sorted(zip(names, places, strict=True), key=lambda pair: pair[0] == _OTHER):
-        groups.setdefault(name, []).append(place)
+    groups: dict[str, list[HeatMapNode]] = {}
+    for name, node in sorted(zip(names, nodes, strict=True), key=lambda pair: pair[0] == _OTHER):
+        groups.setdefault(name, []).append(node)
     return groups

@@ -1,4 +1,4 @@
-"""The shell of every HTML page: a finding, then sections of text, tables and pictures."""
+"""Renders a finding and its chapters as HTML, with the files in `templates/`."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ if TYPE_CHECKING:
     import jinja2
 
 
-def page(finding: Note, sections: Sequence[Chapter]) -> str:
-    """A whole document that needs no other file."""
-    return _templates().get_template("page.html").render(finding=finding, sections=sections)
+def page(finding: Note, chapters: Sequence[Chapter]) -> str:
+    """Render a whole document that needs no other file."""
+    return _templates().get_template("page.html").render(finding=finding, chapters=chapters)
 
 
-def fragment(finding: Note, sections: Sequence[Chapter]) -> str:
-    """For a notebook's cell. Its styles apply to nothing outside it."""
-    return _templates().get_template("body.html").render(finding=finding, sections=sections)
+def fragment(finding: Note, chapters: Sequence[Chapter]) -> str:
+    """Render HTML for a notebook's cell. Its styles apply to nothing outside it."""
+    return _templates().get_template("body.html").render(finding=finding, chapters=chapters)
 
 
 @cache

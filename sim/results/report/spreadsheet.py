@@ -1,10 +1,9 @@
-"""CSV files in which users' text stays text."""
+"""Writes CSV files in which users' text stays text when a spreadsheet opens them."""
 
 from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import Any
 
 from pandas import DataFrame
 
@@ -12,13 +11,15 @@ from sim.util.text import printable
 
 
 def write_csv(frame: DataFrame, path: Path) -> None:
-    safe = frame.map(_inert).rename(columns=_inert)
+    """Write a frame without its index, escaping its cells and the names of its columns."""
+    safe = frame.map(_escaped).rename(columns=_escaped)
     safe.to_csv(path, index=False, encoding="utf-8", lineterminator="\n")
 
 
-def _inert(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula, unless an apostrophe comes first."""
+def _escaped(value: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would otherwise run as a formula."""
     if not isinstance(value, str):
         return value
-    is_formula = value.lstrip().startswith(("=", "+", "-", "@"))
-    return "'" * (is_formula and not re.fullmatch(r"-\d+", value)) + printable(value)
+    if value.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"-\d+", value):
+        return "'" + printable(value)
+    return printable(value)

@@ -21,16 +21,16 @@ from sim.results.metrics.steps import ratio
 from sim.util.arrays import Floats, Ints, Numbers
 from sim.util.text import printable
 
-# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
+# These are Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7")
 GREY, INK = "#999999", "#222222"
 FAILED = PALETTE[3]
 # Series often coincide, and a thinner line on a thicker one leaves both in sight.
 WIDTHS = (2.6, 1.9, 1.3, 0.9)
 HEAT = "cividis"
-POINTS = 600  # across one plot; a longer series is drawn as means within a band
+POINTS = 600  # A series with more points than this is drawn as means within a band.
 LABEL_LENGTH = 44
-_LEGEND_LETTERS = 104
+_LEGEND_LETTERS = 104  # About this many letters fit one line of a legend.
 
 _RC: dict[Any, Any] = {
     "font.size": 10,
@@ -58,11 +58,11 @@ class Plot(Figure):
     """A figure that needs no pyplot, and so no display and no global state."""
 
     def draw(self, renderer: RendererBase) -> None:
-        with mpl.rc_context(_RC):  # tick labels are made only now
+        with mpl.rc_context(_RC):  # Matplotlib makes the tick labels only now.
             super().draw(renderer)
 
     def render(self, kind: str) -> bytes:
-        """As `png` or `svg`."""
+        """Return the figure as the bytes of a `png` or `svg` file."""
         out = io.BytesIO()
         with mpl.rc_context(_RC), warnings.catch_warnings():
             # In SVG the reader's own fonts draw the text.
@@ -76,7 +76,7 @@ class Plot(Figure):
 
 @contextmanager
 def canvas(height: float = 3.3, panels: int = 1) -> Iterator[tuple[Plot, list[Axes]]]:
-    """A figure and its panels, one above the other. Draw inside the block."""
+    """Yield a figure and its panels, one above the other. Draw inside the block."""
     with mpl.rc_context(_RC):
         figure = Plot(figsize=(9, height), layout="constrained")
         yield figure, list(figure.subplots(panels, squeeze=False, sharex=True)[:, 0])
@@ -84,7 +84,7 @@ def canvas(height: float = 3.3, panels: int = 1) -> Iterator[tuple[Plot, list[Ax
 
 @contextmanager
 def tiles(count: int, height: float) -> Iterator[tuple[Plot, list[Axes]]]:
-    """A figure with a grid of panels, each `height` high and with axes of its own."""
+    """Yield a figure with a grid of panels, each `height` high and with axes of its own."""
     columns = min(2, count)
     rows = -(-count // columns)
     with mpl.rc_context(_RC):
@@ -94,11 +94,12 @@ def tiles(count: int, height: float) -> Iterator[tuple[Plot, list[Axes]]]:
 
 
 def label(text: object) -> str:
+    """Make users' text printable, and short enough for a legend or an axis."""
     return printable(text, LABEL_LENGTH)
 
 
 def notice(text: str) -> Plot:
-    """What stands in for a plot of nothing."""
+    """Return a figure with one line of text, for when there is nothing to plot."""
     with canvas(0.8) as (figure, (axes,)):
         axes.set_axis_off()
         axes.text(0.5, 0.5, text, ha="center", va="center", color=INK)
@@ -106,19 +107,22 @@ def notice(text: str) -> Plot:
 
 
 def legend(axes: Axes, entries: Sequence[tuple[Artist, str]]) -> None:
-    """Between the title and the plot, which leaves all time axes one width. Set the title first."""
-    handles, texts = [each for each, _ in entries], [label(text) for _, text in entries]
+    """Put a legend between the title and the plot. Set the title first.
+
+    A legend at the side would give the time axes of different plots different widths.
+    """
+    handles, texts = [artist for artist, _ in entries], [label(text) for _, text in entries]
     columns = max(1, _LEGEND_LETTERS // (max(map(len, texts), default=0) + 6))
     columns = len(texts) if sum(len(text) + 6 for text in texts) <= _LEGEND_LETTERS else columns
-    where: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0}
+    position: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0}
     # Matplotlib fills column by column, and people read across.
     order = [i for column in range(columns) for i in range(column, len(texts), columns)]
-    axes.legend([handles[i] for i in order], [texts[i] for i in order], ncols=columns, **where)
+    axes.legend([handles[i] for i in order], [texts[i] for i in order], ncols=columns, **position)
     axes.set_title(axes.get_title("left"), y=1, pad=9 + 13.5 * -(-len(texts) // columns))
 
 
 def share_axis(axes: Axes, title: str, zoom: bool = False) -> None:
-    """From 0 to 100%; with `zoom`, to less if the lines would lie flat on the floor."""
+    """Run the y axis from 0 to 100%. With `zoom`, stop lower if all values are under 20%."""
     top = axes.get_ylim()[1]
     top = top if zoom and 0 < axes.dataLim.ymax < 0.2 else max(1.04, top)
     axes.set_ylim(-0.02 * top, top)
@@ -127,6 +131,7 @@ def share_axis(axes: Axes, title: str, zoom: bool = False) -> None:
 
 
 def count_axis(axes: Axes, title: str) -> None:
+    """Run the y axis from 0, with whole numbers for ticks."""
     top = max(1.1, axes.get_ylim()[1])
     axes.set_ylim(-0.02 * top, top)
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
@@ -135,12 +140,15 @@ def count_axis(axes: Axes, title: str) -> None:
 
 
 def time_unit(nanoseconds: float) -> tuple[int, str]:
+    """Return the length and name of the largest unit that fits three times in a duration."""
     units = ((DAY, "days"), (HOUR, "hours"), (MINUTE, "minutes"), (SECOND, "seconds"))
-    return next((u for u in units if nanoseconds >= 3 * u[0]), (MILLISECOND, "milliseconds"))
+    return next(
+        (unit for unit in units if nanoseconds >= 3 * unit[0]), (MILLISECOND, "milliseconds")
+    )
 
 
 class TimeAxis:
-    """From 0 until just after the end of the run, so that its last state shows."""
+    """An x axis from time 0 until just after the end of the run, so that the last state shows."""
 
     def __init__(self, window: tuple[int, int], end: int) -> None:
         self._window, self._end = window, end
@@ -148,37 +156,45 @@ class TimeAxis:
         self.unit, self._name = time_unit(self.stop)
 
     def edges(self, bins: int = POINTS) -> Floats:
+        """Return the edges of equal bins along the axis, in nanoseconds."""
         return np.linspace(0, self.stop, bins + 1)
 
     def set_up(self, axes: Axes, shade: bool = True) -> None:
+        """Set the limits and label of the x axis, and shade what lies outside the window."""
         start, end = self._window
         outside = [(0, start), (end, self._end)] if shade and start < end else []
-        shaded = [(a, b) for a, b in outside if b - a > self.stop / POINTS]
-        for a, b in shaded:
-            axes.axvspan(a / self.unit, b / self.unit, color=GREY, alpha=0.15, lw=0, zorder=0)
+        shaded = [(left, right) for left, right in outside if right - left > self.stop / POINTS]
+        for left, right in shaded:
+            axes.axvspan(
+                left / self.unit, right / self.unit, color=GREY, alpha=0.15, lw=0, zorder=0
+            )
         axes.set_xlim(0, self.stop / self.unit)
         if (spec := axes.get_subplotspec()) is None or spec.is_last_row():
             note = "; grey is outside the window" if shaded else ""
             axes.set_xlabel(f"Time ({self._name}){note}")
 
     def trace(self, axes: Axes, time: Ints, values: Numbers, colour: str, **line: Any) -> Artist:
-        """Draw a step function. Where it is too long for that, no peak is averaged away."""
+        """Draw a step function. Draw a long one as its mean, in a band that keeps every peak."""
         if len(time) <= POINTS:
             edges, means = np.append(time, self.stop), values
         else:
             edges = self.edges()
             least, means, most = _envelope(time, values, edges)
             band: dict[str, Any] = {"color": colour, "alpha": 0.22, "linewidth": 0, "step": "post"}
-            axes.fill_between(edges / self.unit, _held(least), _held(most), **band)
-        return axes.step(edges / self.unit, _held(means), where="post", color=colour, **line)[0]
+            axes.fill_between(
+                edges / self.unit, _with_last_repeated(least), _with_last_repeated(most), **band
+            )
+        return axes.step(
+            edges / self.unit, _with_last_repeated(means), where="post", color=colour, **line
+        )[0]
 
 
-def _held(values: Numbers) -> Numbers:
+def _with_last_repeated(values: Numbers) -> Numbers:
     return np.append(values, values[-1:])
 
 
 def _envelope(time: Ints, values: Numbers, edges: Floats) -> tuple[Floats, Floats, Floats]:
-    """The least, mean and greatest value between each two edges."""
+    """Return the least, mean and greatest value of a step function between each two edges."""
     at = np.searchsorted(time, edges[:-1], side="right")
     known = values.astype(np.float64)
     level = np.insert(known, at, np.where(at > 0, known[at - 1], np.nan))

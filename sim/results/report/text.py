@@ -1,18 +1,15 @@
-"""Numbers and users' text, as every kind of output words them."""
+"""Words single numbers and names, in the same way for every kind of output."""
 
 from __future__ import annotations
-
-from collections.abc import Mapping
-from typing import Any
 
 from sim.objects.meta import HOSTNAME, ZONE
 from sim.objects.values.duration import format_duration
 from sim.objects.values.quantity import CPU, GPU, PODS, is_bytes
 from sim.results.metrics.paths import unit_of
-from sim.results.metrics.requirements import Requirement
+from sim.results.metrics.requirements import Requirement, VerdictRow
 from sim.results.metrics.units import Unit
 
-NOTHING = "-"
+NOTHING = "-"  # This is shown for a statistic of nothing.
 
 
 def duration(seconds: float | None) -> str:
@@ -20,7 +17,7 @@ def duration(seconds: float | None) -> str:
 
 
 def percent(share: float | None) -> str:
-    """Never 0% for something, nor 100% for less than all."""
+    """Word a share, but never as 0% if it is something, nor as 100% if it is less than all."""
     if share is None:
         return NOTHING
     if 1e-9 < share < 0.001:
@@ -31,6 +28,7 @@ def percent(share: float | None) -> str:
 
 
 def number(value: float | None) -> str:
+    """Word a number with three significant digits, or as a whole number from 100 up."""
     if value is None:
         return NOTHING
     if 0 < value < 0.001:
@@ -43,26 +41,30 @@ def money(value: float | None) -> str:
 
 
 def in_unit(value: float | None, unit: Unit) -> str:
+    """Word a metric's value as its unit asks."""
     return {"seconds": duration, "share": percent, "number": number}[unit](value)
 
 
 def unit_name(resource: str) -> str:
+    """Name the unit in which a resource is shown, or return no text if it has none."""
     if is_bytes(resource):
         return "GiB"
     return {CPU: "cores", GPU: "GPUs", PODS: "pods"}.get(resource, "")
 
 
 def amount(value: float, resource: str) -> str:
+    """Word an amount of a resource with its unit, as in `12 cores`."""
     return f"{number(value)} {unit_name(resource)}".rstrip()
 
 
 def topology(key: str) -> str:
+    """Shorten the topology keys of nodes and zones to those words."""
     return {HOSTNAME: "node", ZONE: "zone"}.get(key, key)
 
 
-def verdict(row: Mapping[str, Any]) -> str:
-    """A requirement of a summary, with what was measured."""
+def verdict(row: VerdictRow) -> str:
+    """Word a requirement of a summary, with what was measured and any note."""
     text = row["requirement"]
     if row["value"] is not None:
         text += f", measured {in_unit(row['value'], unit_of(Requirement.parse(text).path))}"
-    return f"{text} ({row['note']})" if row["note"] else str(text)
+    return f"{text} ({row['note']})" if row["note"] else text

@@ -1,4 +1,4 @@
-"""Plots of how long pods waited, and why."""
+"""The plots of how long pods waited, and why."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from matplotlib.ticker import NullLocator, StrMethodFormatter
 from sim.engine.ledger import NONE
 from sim.objects.values.duration import NEVER, SECOND
 from sim.results.blocks import Summary
-from sim.results.metrics import latency as waits
+from sim.results.metrics import latency as latency_metrics
 from sim.results.metrics.facts import Facts
 from sim.results.metrics.steps import binned
 from sim.results.report import style
@@ -24,21 +24,30 @@ from sim.util.text import counted, printable
 _TICKS = (0.001, 0.01, 0.1, 1, 10, 60, 600, 3600, 6 * 3600, 2 * 86400, 20 * 86400, 200 * 86400)
 _MOST_BARS = 8
 _OTHER = "other causes"
-_VISIBLE = 0.005  # of a plot's height: about one pixel
+_VISIBLE = 0.005  # This share of a plot's height is about one pixel.
 
 
 def pending(facts: Facts) -> Plot:
-    spells, clock = waits.spells(facts), TimeAxis(facts.about.window, facts.about.end)
-    sums = waits.seconds_by_cause(facts, spells, np.ones(len(facts.pods.shape), np.bool_))
+    """Plot the pending pods over time, stacked by cause."""
+    periods, clock = latency_metrics.spells(facts), TimeAxis(facts.about.window, facts.about.end)
+    sums = latency_metrics.seconds_by_cause(
+        facts, periods, np.ones(len(facts.pods.shape), np.bool_)
+    )
     named = list(sums)[: len(PALETTE) - 1]
-    layer = np.array([named.index(c) if c in named else len(named) for _, c in facts.names.causes])
+    layer = np.array(
+        [named.index(cause) if cause in named else len(named) for _, cause in facts.names.causes]
+    )
     # Pods that are waiting at the end stay in the picture.
-    open_ended = (waits.wait_ends(facts) == NEVER)[spells.pod] & (spells.end == facts.about.end)
-    end = np.where(open_ended, NEVER, spells.end)
-    steps, edges = waits.pending(facts), clock.edges()
+    open_ended = (latency_metrics.wait_ends(facts) == NEVER)[periods.pod] & (
+        periods.end == facts.about.end
+    )
+    end = np.where(open_ended, NEVER, periods.end)
+    steps, edges = latency_metrics.pending(facts), clock.edges()
     ones = np.ones(len(end))
-    means = binned(layer[spells.cause], spells.start, end, ones, len(named) + 1, edges)
-    layers = [*zip(named, PALETTE, strict=False), *[(_OTHER, GREY)] * (len(sums) > len(named))]
+    means = binned(layer[periods.cause], periods.start, end, ones, len(named) + 1, edges)
+    layers = list(zip(named, PALETTE, strict=False))
+    if len(sums) > len(named):
+        layers.append((_OTHER, GREY))
     with canvas() as (figure, (axes,)):
         below: Numbers = np.zeros(len(edges) - 1)
         entries: list[tuple[Artist, str]] = []
@@ -60,7 +69,8 @@ def pending(facts: Facts) -> Plot:
 
 
 def latency(facts: Facts, summary: Summary) -> Plot:
-    rows, seconds = waits.measured(facts), waits.waited(facts)
+    """Plot the cumulative distribution of latency, by priority and beside any recorded waits."""
+    rows, seconds = latency_metrics.measured(facts), latency_metrics.waited(facts)
     unplaced = f"{summary['pods']['never_placed']:,} never placed"
     if not rows.any():
         return notice(f"No pod has a latency; {unplaced}")
@@ -94,9 +104,10 @@ def latency(facts: Facts, summary: Summary) -> Plot:
 
 
 def causes(facts: Facts) -> Plot:
-    spells = waits.spells(facts)
-    placed = waits.seconds_by_cause(facts, spells, waits.measured(facts))
-    unplaced = waits.seconds_by_cause(facts, spells, ~facts.pods.placed)
+    """Plot the time spent waiting for each cause, apart for the pods that were never placed."""
+    periods = latency_metrics.spells(facts)
+    placed = latency_metrics.seconds_by_cause(facts, periods, latency_metrics.measured(facts))
+    unplaced = latency_metrics.seconds_by_cause(facts, periods, ~facts.pods.placed)
     names = list(placed | unplaced)
     if not names:
         return notice("No pod waited")
@@ -126,7 +137,7 @@ def causes(facts: Facts) -> Plot:
 
 
 def _short(cause: str) -> str:
-    """Upstream's longer reasons fit a legend only without their subject."""
+    """Drop the leading `node(s)` from a cause that is too long for a legend."""
     return cause.removeprefix("node(s) ") if len(cause) > style.LABEL_LENGTH else cause
 
 
@@ -142,4 +153,4 @@ def _cumulative(axes: Axes, seconds: Floats, least: float, most: float, colour: 
 
 
 def _p99(seconds: Floats) -> str:
-    return duration(waits.statistics(seconds)[0]["p99"])
+    return duration(latency_metrics.statistics(seconds)[0]["p99"])
