@@ -36,9 +36,8 @@ def packing(facts: Facts) -> dict[str, Data]:
         np.concatenate([stints.end, boundaries]),
         count,
     )
-    present = (tally.time >= versions.start[tally.series]) & (
-        tally.time < versions.end[tally.series]
-    )
+    version = tally.series
+    present = (tally.time >= versions.start[version]) & (tally.time < versions.end[version])
     rows = records(
         unusable=_unusable(facts, tally, present), imbalance=_imbalance(facts, tally, present)
     )
@@ -142,10 +141,8 @@ def _sample_requests(asked: Ints, pods: Ints) -> tuple[Floats, Floats]:
             shapes = shapes[np.argsort(amounts[shapes], kind="stable")]
             cumulative = np.cumsum(pods[shapes])
             positions = (np.arange(_SAMPLE_SIZE) + 0.5) / _SAMPLE_SIZE * cumulative[-1]
-            shapes, weights = (
-                shapes[np.searchsorted(cumulative, positions)],
-                np.ones(_SAMPLE_SIZE, np.int64),
-            )
+            shapes = shapes[np.searchsorted(cumulative, positions)]
+            weights = np.ones(_SAMPLE_SIZE, np.int64)
         drawn.append((shapes, weights / max(weights.sum(), 1)))
     shapes, weights = map(np.concatenate, zip(*drawn, strict=True))
     needs, kind = np.unique(asked[shapes], axis=0, return_inverse=True)

@@ -31,7 +31,7 @@ class SkewRule(NamedTuple):
     """One way to measure a workload's skew. It has several if its pods differ in their nodes."""
 
     workload: str
-    nodes: int  # This is an index into `Rules.eligible`
+    nodes: int  # This is an index into `SkewRules.eligible`.
     # This namespace and selector say which pods count. With None, the workload's own do.
     selection: tuple[str, LabelSelector] | None
     max_skew: int  # This is NONE if the workload has no constraint on the key.
@@ -57,34 +57,25 @@ class SkewRules:
         for pod_traits, count in zip(traits, submitted.tolist(), strict=True):
             sizes[pod_traits.workload] += count
         default_keys = [ZONE, HOSTNAME] if any(node.zone for node in nodes) else [HOSTNAME]
-        default_nodes, constrained_nodes = (
-            cache(self._default_nodes),
-            cache(self._constrained_nodes),
-        )
+        default_nodes = cache(self._default_nodes)
+        constrained_nodes = cache(self._constrained_nodes)
         for code, pod_traits in enumerate(traits):
-            if pod_traits.workload.startswith("daemonset/"):
+            workload, cluster, spread = pod_traits.workload, pod_traits.cluster, pod_traits.spread
+            if workload.startswith("daemonset/"):
                 continue
-            if (
-                nodes and pod_traits.cluster not in self._clusters.code_of
-            ):  # Its cluster has no nodes.
+            if nodes and cluster not in self._clusters.code_of:  # This cluster has no nodes.
                 continue
-            placement = (pod_traits.cluster, pod_traits.node_selector, pod_traits.tolerations)
-            for constraint in pod_traits.spread:
-                node_set = constrained_nodes(*placement, constraint, pod_traits.spread)
-                rule = SkewRule(
-                    pod_traits.workload,
-                    node_set,
-                    _selection(pod_traits, constraint),
-                    constraint.max_skew,
-                )
+            placement = (cluster, pod_traits.node_selector, pod_traits.tolerations)
+            for constraint in spread:
+                node_set = constrained_nodes(*placement, constraint, spread)
+                selection = _selection(pod_traits, constraint)
+                rule = SkewRule(workload, node_set, selection, constraint.max_skew)
                 self.by_key[constraint.topology_key][rule].append(code)
-            if sizes[pod_traits.workload] > 1:
-                node_set = default_nodes(*placement)
+            if sizes[workload] > 1:
+                rule = SkewRule(workload, default_nodes(*placement), None, NONE)
                 for key in default_keys:
-                    if all(constraint.topology_key != key for constraint in pod_traits.spread):
-                        self.by_key[key][
-                            SkewRule(pod_traits.workload, node_set, None, NONE)
-                        ].append(code)
+                    if all(constraint.topology_key != key for constraint in spread):
+                        self.by_key[key][rule].append(code)
         # There may be thousands of both node sets and versions, so each pair takes one bit.
         packed = np.frombuffer(b"".join(self._masks), np.uint8)
         self.eligible = packed.reshape(len(self._masks), -(-len(nodes) // 8))

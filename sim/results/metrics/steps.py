@@ -85,11 +85,10 @@ class Tally(Steps):
         steps = amounts.astype(np.int64, copy=False)[self.span]
         steps *= self.sign
         # Integers keep an emptied node at exactly zero, but exabytes would overflow them.
-        if (
-            amounts.sum(dtype=float) > 2**62
-            and (as_floats := steps.cumsum(dtype=float)).max() > 2**62
-        ):
-            return as_floats[self.last_event]
+        if amounts.sum(dtype=float) > 2**62:
+            as_floats = steps.cumsum(dtype=float)
+            if as_floats.max() > 2**62:
+                return as_floats[self.last_event]
         return np.cumsum(steps, out=steps)[self.last_event]
 
     def counts(self) -> Ints:

@@ -51,7 +51,8 @@ def lay_out(nodes: Sequence[HeatMapNode]) -> Layout:
     for name, group in groups.items():
         size = len(group)
         height = _LEAST_LINES + round(spare * size / len(nodes))
-        first, row_count = lines[-1] + 1 if lines else 0, min(size, height)
+        first = lines[-1] + 1 if lines else 0
+        row_count = min(size, height)
         # Full and empty nodes in one row would all look half full.
         for i, node in enumerate(sorted(group, key=lambda node: -node.load)):
             row_of[node.code] = first + i * row_count // size

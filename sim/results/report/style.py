@@ -113,7 +113,8 @@ def legend(axes: Axes, entries: Sequence[tuple[Artist, str]]) -> None:
     """
     handles, texts = [artist for artist, _ in entries], [label(text) for _, text in entries]
     columns = max(1, _LEGEND_LETTERS // (max(map(len, texts), default=0) + 6))
-    columns = len(texts) if sum(len(text) + 6 for text in texts) <= _LEGEND_LETTERS else columns
+    if sum(len(text) + 6 for text in texts) <= _LEGEND_LETTERS:
+        columns = len(texts)
     position: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0}
     # Matplotlib fills column by column, and people read across.
     order = [i for column in range(columns) for i in range(column, len(texts), columns)]
