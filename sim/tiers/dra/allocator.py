@@ -1,4 +1,7 @@
-"""The search for devices on one node: depth first, and the first complete answer wins."""
+"""The search for devices on one node: depth first, and the first complete answer wins.
+
+It follows `structured/internal/*/allocator_*.go` of `k8s.io/dynamic-resource-allocation`.
+"""
 
 from __future__ import annotations
 
@@ -6,94 +9,109 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from sim.tiers.dra.devices import CounterKey, Device, Identity, Offer, Pool, Use
+from sim.tiers.dra.devices import CounterKey, Device, DeviceUse, Identity, Pool, VisiblePool
 from sim.tiers.dra.requests import Constraint, DeviceClaim, Option
 from sim.tiers.dra.slices import Attribute, DeviceClass
 
-MAX_DEVICES = 32  # in one claim, as upstream
-MAX_STEPS = 100_000  # devices tried on one node
+MAX_DEVICES = 32  # Kubernetes allows no more in one claim.
+MAX_STEPS = 100_000  # A search on one node tries at most this many devices.
 
 
 class SearchError(Exception):
-    """What upstream reports as an error of the filter, and not as a refusal of the node."""
+    """A failure that Kubernetes reports as an error of the filter, not as a node's refusal."""
 
 
 class SearchTooLong(Exception):
-    pass
+    """The search took more than `MAX_STEPS` steps."""
 
 
-class Wanted(NamedTuple):
+class ClaimToAllocate(NamedTuple):
     key: str
     devices: DeviceClaim
 
 
-class Pick(NamedTuple):
-    """Devices go by their place, so that a pick holds on every node that is in the same state."""
+class ChosenDevice(NamedTuple):
+    """One device of a search's answer.
+
+    It refers to the claim, pool and device by index, so that the answer holds for every node
+    that is in the same state.
+    """
 
     claim: int
     request: str
-    choice: int  # the index in `firstAvailable`
-    offer: int
-    place: int
-    admin: bool
-    taken: dict[str, int] | None  # of a shared device
+    choice: int  # This is the option's index in `firstAvailable`.
+    pool_index: int
+    device_index: int
+    admin_access: bool
+    consumed: dict[str, int] | None  # It is None unless the device is shared.
 
 
 class Candidate(NamedTuple):
-    offer: int
-    place: int
+    """A device that the selectors of an option accept, or fail on."""
+
+    pool_index: int
+    device_index: int
     device: Device
-    error: str  # raised if the search gets to it
+    error: str  # It is raised only if the search gets to this device.
 
 
-class _Way(NamedTuple):
+class _RequestOption(NamedTuple):
     """One option of one request."""
 
     claim: int
     name: str
     choice: int
     option: Option
-    constraints: list[tuple[Constraint, list[Attribute]]]  # with the values chosen so far
+    constraints: list[tuple[Constraint, list[Attribute]]]  # Each has the values chosen so far.
 
 
-def selected(device: Device, option: Option, claim: str, of_class: DeviceClass) -> bool | str:
-    """Whether the class's selectors and then the request's take the device, or else an error."""
-    lists = (
-        (f"class {of_class.name}", of_class.spec.selectors),
+def selected(device: Device, option: Option, claim: str, device_class: DeviceClass) -> bool | str:
+    """Return whether the class's and the request's selectors take the device, or an error."""
+    sources = (
+        (f"class {device_class.name}", device_class.spec.selectors),
         (f"claim {claim}", option.selectors),
     )
-    for owner, selectors in lists:
+    for owner, selectors in sources:
         for number, selector in enumerate(selectors):
             verdict = device.traits.verdict(selector.cel.expression)
             if verdict is not True:
-                return verdict and f"{owner}: selector #{number}: {verdict}"
+                return f"{owner}: selector #{number}: {verdict}" if verdict else False
     return True
 
 
-def taken_by(option: Option, device: Device) -> dict[str, int] | None:
-    """How much of each capacity the option takes, or None if the device cannot serve it."""
+def consumed_by(option: Option, device: Device) -> dict[str, int] | None:
+    """Return what the option takes of each capacity, or None if the device cannot serve it."""
     asked, capacity = option.capacity.requests, device.traits.capacity
     if not asked.keys() <= capacity.keys():
         return None
-    taken = {}
-    for name, each in capacity.items() if asked or device.traits.shared else ():
-        amount = each.taken_by(asked.get(name))
-        if amount is None or amount > each.value:
+    consumed: dict[str, int] = {}
+    if not (asked or device.traits.shared):
+        return consumed
+    for name, offered in capacity.items():
+        amount = offered.consumed_by(asked.get(name))
+        if amount is None or amount > offered.value:
             return None
-        taken[name] = int(amount)
-    return taken
+        consumed[name] = int(amount)
+    return consumed
 
 
 class Search:
+    """One search for all of a pod's unallocated claims on one node. It changes no inventory."""
+
     def __init__(
         self,
-        offers: Sequence[Offer],
-        uses: Mapping[Identity, Use],
-        claims: Sequence[Wanted],
+        visible_pools: Sequence[VisiblePool],
+        uses: Mapping[Identity, DeviceUse],
+        claims: Sequence[ClaimToAllocate],
         classes: Mapping[str, DeviceClass],
     ) -> None:
-        self._offers, self._uses, self._claims, self._classes = offers, uses, claims, classes
-        self._requests: list[list[_Way]] = []
+        self._visible_pools, self._uses, self._claims, self._classes = (
+            visible_pools,
+            uses,
+            claims,
+            classes,
+        )
+        self._requests: list[list[_RequestOption]] = []
         for number, claim in enumerate(claims):
             constraints: list[tuple[Constraint, list[Attribute]]] = [
                 (each, []) for each in claim.devices.constraints
@@ -101,170 +119,194 @@ class Search:
             for request in claim.devices.requests:
                 self._requests.append(
                     [
-                        _Way(number, name, i, option, [c for c in constraints if c[0].binds(name)])
+                        _RequestOption(
+                            number,
+                            name,
+                            i,
+                            option,
+                            [c for c in constraints if c[0].applies_to(name)],
+                        )
                         for i, (name, option) in enumerate(request.options)
                     ]
                 )
         self._candidates: dict[tuple[int, str], list[Candidate]] = {}
-        self._picks: list[Pick] = []
-        self._picked: dict[Device, list[Pick]] = {}
-        self._spent: dict[Pool, Counter[CounterKey]] = {}
+        self._picks: list[ChosenDevice] = []
+        self._picked: dict[Device, list[ChosenDevice]] = {}
+        self._consumed_counters: dict[Pool, Counter[CounterKey]] = {}
         self._steps = 0
 
-    def run(self) -> list[Pick] | None:
-        """Raise SearchError or SearchTooLong where there is no answer to give."""
-        least = [0] * len(self._claims)
-        for ways in self._requests:
-            least[ways[0].claim] += min(map(self._count, ways))
-        for claim, count in zip(self._claims, least, strict=True):
+    def run(self) -> list[ChosenDevice] | None:
+        """Return the chosen devices, or None if the claims cannot be met.
+
+        Raise SearchError or SearchTooLong if the search cannot tell.
+        """
+        fewest = [0] * len(self._claims)
+        for alternatives in self._requests:
+            fewest[alternatives[0].claim] += min(map(self._count, alternatives))
+        for claim, count in zip(self._claims, fewest, strict=True):
             if count > MAX_DEVICES:
                 raise SearchError(
                     f"claim {claim.key}: number of requested devices {count} "
                     f"exceeds the claim limit of {MAX_DEVICES}"
                 )
-        return self._picks if self._meet(0) else None
+        return self._picks if self._allocate_request(0) else None
 
-    def _count(self, way: _Way) -> int:
-        if way.option.allocation_mode == "All":
-            return len(self._candidates_for(way))
-        return way.option.count or 1
+    def _count(self, wanted: _RequestOption) -> int:
+        if wanted.option.allocation_mode == "All":
+            return len(self._candidates_for(wanted))
+        return wanted.option.count or 1
 
-    def _candidates_for(self, way: _Way) -> list[Candidate]:
-        key = way.claim, way.name
+    def _candidates_for(self, wanted: _RequestOption) -> list[Candidate]:
+        key = wanted.claim, wanted.name
         if key not in self._candidates:
-            self._candidates[key] = self._list_candidates(way)
+            self._candidates[key] = self._list_candidates(wanted)
         return self._candidates[key]
 
-    def _list_candidates(self, way: _Way) -> list[Candidate]:
-        option, claim, found = way.option, self._claims[way.claim].key, []
-        every, of_class = option.allocation_mode == "All", self._classes[option.device_class_name]
-        for number, (pool, devices, complete, duplicate) in enumerate(self._offers):
-            if every and not complete:
+    def _list_candidates(self, wanted: _RequestOption) -> list[Candidate]:
+        option, claim, candidates = wanted.option, self._claims[wanted.claim].key, []
+        wants_all, device_class = (
+            option.allocation_mode == "All",
+            self._classes[option.device_class_name],
+        )
+        for number, (pool, devices, complete, duplicate) in enumerate(self._visible_pools):
+            if wants_all and not complete:
                 raise SearchError(
-                    f"claim {claim}, request {way.name}: asks for all devices, but resource pool "
-                    f"{pool.driver}/{pool.name} is currently being updated"
+                    f"claim {claim}, request {wanted.name}: asks for all devices, but resource "
+                    f"pool {pool.driver}/{pool.name} is currently being updated"
                 )
             invalid = (
                 duplicate and f"pool {pool.name} is invalid: duplicate device name {duplicate}"
             )
-            for place, (device, reachable) in enumerate(devices):
-                if not (every or invalid or option.admin_access) and self._in_use(device):
+            for device_index, (device, reachable) in enumerate(devices):
+                if not (wants_all or invalid or option.admin_access) and self._in_use(device):
                     continue
-                verdict = invalid or selected(device, option, claim, of_class)
+                verdict = invalid or selected(device, option, claim, device_class)
                 if isinstance(verdict, str):
-                    if every:
+                    if wants_all:
                         raise SearchError(verdict)
-                    found.append(Candidate(number, place, device, verdict))
-                elif verdict and reachable and taken_by(option, device) is not None:
-                    found.append(Candidate(number, place, device, ""))
-        return found
+                    candidates.append(Candidate(number, device_index, device, verdict))
+                elif verdict and reachable and consumed_by(option, device) is not None:
+                    candidates.append(Candidate(number, device_index, device, ""))
+        return candidates
 
-    def _meet(self, request: int) -> bool:
-        """Meet this request and all later ones."""
+    def _allocate_request(self, request: int) -> bool:
+        """Meet the request with this index and all later ones, and return whether that worked."""
         if request == len(self._requests):
             return True
-        for way in self._requests[request]:
-            count = self._count(way)
-            within = count + sum(pick.claim == way.claim for pick in self._picks) <= MAX_DEVICES
-            if count and within and self._fill(request, way, count, 0):
+        for wanted in self._requests[request]:
+            count = self._count(wanted)
+            within = count + sum(pick.claim == wanted.claim for pick in self._picks) <= MAX_DEVICES
+            if count and within and self._allocate_devices(request, wanted, count, 0):
                 return True
         return False
 
-    def _fill(self, request: int, way: _Way, count: int, start: int) -> bool:
-        """Only later devices are tried for the rest of a request: their order cannot matter."""
+    def _allocate_devices(
+        self, request: int, wanted: _RequestOption, count: int, start: int
+    ) -> bool:
+        """Choose `count` more devices from candidate `start` on, then go to the next request.
+
+        Earlier candidates need no trying, since the order within a request cannot matter.
+        """
         if not count:
-            return self._meet(request + 1)
-        candidates = self._candidates_for(way)
+            return self._allocate_request(request + 1)
+        candidates = self._candidates_for(wanted)
         for index in range(start, len(candidates)):
             candidate = candidates[index]
-            if self._clashes(way, candidate.device):
+            if self._already_chosen(wanted, candidate.device):
                 continue
             if candidate.error:
                 raise SearchError(candidate.error)
-            if len(candidates) - index < count and way.option.allocation_mode == "All":
+            if len(candidates) - index < count and wanted.option.allocation_mode == "All":
                 return False
-            if len(candidates) - index >= count and self._take(way, candidate):
-                if self._fill(request, way, count - 1, index + 1):
+            if len(candidates) - index >= count and self._take(wanted, candidate):
+                if self._allocate_devices(request, wanted, count - 1, index + 1):
                     return True
-                self._put_back(way, candidate.device)
+                self._put_back(wanted, candidate.device)
         return False
 
     def _in_use(self, device: Device) -> bool:
         use = self._uses.get(device.identity)
-        return use is not None and (use.whole > 0 or not device.traits.shared)
+        return use is not None and (use.exclusive > 0 or not device.traits.shared)
 
-    def _clashes(self, way: _Way, device: Device) -> bool:
+    def _already_chosen(self, wanted: _RequestOption, device: Device) -> bool:
+        """Return whether an earlier choice of this search keeps the option from the device."""
         picks = () if device.traits.shared else self._picked.get(device, ())
-        return any(pick.claim == way.claim or not way.option.admin_access for pick in picks)
+        return any(pick.claim == wanted.claim or not wanted.option.admin_access for pick in picks)
 
-    def _take(self, way: _Way, candidate: Candidate) -> bool:
+    def _take(self, wanted: _RequestOption, candidate: Candidate) -> bool:
+        """Choose the device if its capacity, counters, taints and the constraints allow it."""
         self._steps += 1
         if self._steps > MAX_STEPS:
             raise SearchTooLong
-        option, device = way.option, candidate.device
-        taken = taken_by(option, device) if device.traits.shared else None
-        if not option.admin_access and (self._in_use(device) or not self._has_room(device, taken)):
+        option, device = wanted.option, candidate.device
+        consumed = consumed_by(option, device) if device.traits.shared else None
+        if not option.admin_access and (
+            self._in_use(device) or not self._has_capacity(device, consumed)
+        ):
             return False
         if not (self._has_counters(device) and all(map(option.tolerates, device.taints))):
             return False
-        values = [device.traits.attributes.get(each.attribute) for each, _ in way.constraints]
-        for (constraint, chosen), value in zip(way.constraints, values, strict=True):
+        values = [device.traits.attributes.get(each.attribute) for each, _ in wanted.constraints]
+        for (constraint, chosen), value in zip(wanted.constraints, values, strict=True):
             if value is None or (chosen and (value in chosen) != bool(constraint.match_attribute)):
                 if option.allocation_mode == "All":
                     raise SearchError(
-                        f"claim {self._claims[way.claim].key}, request {way.name}: "
+                        f"claim {self._claims[wanted.claim].key}, request {wanted.name}: "
                         f"cannot add device {'/'.join(device.identity)} "
                         "because a claim constraint would not be satisfied"
                     )
                 return False
-        for (_, chosen), value in zip(way.constraints, filter(None, values), strict=True):
+        for (_, chosen), value in zip(wanted.constraints, filter(None, values), strict=True):
             chosen.append(value)
-        self._spend(device, 1)
-        where = candidate.offer, candidate.place
+        self._consume_counters(device, 1)
+        where = candidate.pool_index, candidate.device_index
         self._picks.append(
-            Pick(way.claim, way.name, way.choice, *where, option.admin_access, taken)
+            ChosenDevice(
+                wanted.claim, wanted.name, wanted.choice, *where, option.admin_access, consumed
+            )
         )
         self._picked.setdefault(device, []).append(self._picks[-1])
         return True
 
-    def _put_back(self, way: _Way, device: Device) -> None:
+    def _put_back(self, wanted: _RequestOption, device: Device) -> None:
         self._picks.pop()
         self._picked[device].pop()
-        self._spend(device, -1)
-        for _, chosen in way.constraints:
+        self._consume_counters(device, -1)
+        for _, chosen in wanted.constraints:
             chosen.pop()
 
-    def _has_room(self, device: Device, taken: dict[str, int] | None) -> bool:
+    def _has_capacity(self, device: Device, consumed: dict[str, int] | None) -> bool:
         use = self._uses.get(device.identity)
-        for name, amount in (taken or {}).items():
+        for name, amount in (consumed or {}).items():
             amount += use.consumed[name] if use else 0
             amount += sum(
-                (p.taken or {})[name] for p in self._picked.get(device, ()) if not p.admin
+                (p.consumed or {})[name] for p in self._picked.get(device, ()) if not p.admin_access
             )
             if amount > device.traits.capacity[name].value:
                 return False
         return True
 
-    def _counts_already(self, device: Device) -> bool:
-        """A device consumes its counters once, however many allocations it serves."""
+    def _counters_consumed(self, device: Device) -> bool:
+        """Return whether the device is in use, so that a further use consumes no counters."""
         return device.identity in self._uses or bool(self._picked.get(device))
 
     def _has_counters(self, device: Device) -> bool:
-        if not device.consumes or self._counts_already(device):
+        if not device.consumes or self._counters_consumed(device):
             return True
         pool = device.pool
-        if pool not in self._spent:
-            self._spent[pool] = spent_counters(pool, self._uses)
-        spent = self._spent[pool]
+        if pool not in self._consumed_counters:
+            self._consumed_counters[pool] = consumed_counters(pool, self._uses)
+        spent = self._consumed_counters[pool]
         return all(spent[key] + n <= pool.counters.get(key, -1) for key, n in device.consumes)
 
-    def _spend(self, device: Device, sign: int) -> None:
-        if device.consumes and not self._counts_already(device):
+    def _consume_counters(self, device: Device, sign: int) -> None:
+        if device.consumes and not self._counters_consumed(device):
             for key, amount in device.consumes:
-                self._spent[device.pool][key] += sign * amount
+                self._consumed_counters[device.pool][key] += sign * amount
 
 
-def spent_counters(pool: Pool, uses: Mapping[Identity, Use]) -> Counter[CounterKey]:
+def consumed_counters(pool: Pool, uses: Mapping[Identity, DeviceUse]) -> Counter[CounterKey]:
+    """Add up what the pool's devices that are in use consume of each counter."""
     spent: Counter[CounterKey] = Counter()
     for device in pool.devices.values():
         if device.identity in uses:

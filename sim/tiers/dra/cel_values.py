@@ -7,8 +7,8 @@ That makes `==` compare by value, and leaves `<` without an overload, as upstrea
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from fractions import Fraction
-from typing import Any
 
 from sim.objects.values.quantity import exact_quantity
 
@@ -30,6 +30,7 @@ def quantity(text: str) -> Tagged:
 
 
 def semver(text: str, normalize: bool = False) -> Tagged:
+    """Parse a version. `normalize` also accepts a leading `v`, leading zeros and missing parts."""
     if normalize and (loose := re.fullmatch(r"v?(\d+)(?:\.(\d+)(?:\.(\d+)([-+].*)?)?)?", text)):
         text = ".".join(str(int(part or 0)) for part in loose.groups()[:3]) + (loose[4] or "")
     if not (match := _VERSION.fullmatch(text)):
@@ -37,7 +38,7 @@ def semver(text: str, normalize: bool = False) -> Tagged:
     return [_SEMVER, *match.groups("")]
 
 
-def parses(parse: Any, *arguments: Any) -> bool:
+def parses(parse: Callable[..., Tagged], *arguments: object) -> bool:
     try:
         parse(*arguments)
     except ValueError:
@@ -45,7 +46,7 @@ def parses(parse: Any, *arguments: Any) -> bool:
     return True
 
 
-def number(value: Any) -> Fraction:
+def number(value: Tagged | int) -> Fraction:
     if isinstance(value, int):
         return Fraction(value)
     if value[0] != _QUANTITY:
@@ -70,15 +71,16 @@ def version_part(value: Tagged, index: int) -> int:
 
 
 def compare(one: Tagged, other: Tagged) -> int:
+    """Compare two quantities or two versions, and return -1, 0 or 1."""
     if one[0] != other[0]:
         raise ValueError("no such overload")
     a, b = _rank(one), _rank(other)
     return int(a > b) - int(a < b)
 
 
-def _rank(value: Tagged) -> Any:
+def _rank(value: Tagged) -> tuple[object, ...]:
     if value[0] == _QUANTITY:
-        return Fraction(value[1])
+        return (Fraction(value[1]),)
     # A release follows its pre-releases, whose numeric parts come before their named ones.
     parts = [(0, int(p), "") if p.isdecimal() else (1, 0, p) for p in value[4].split(".")]
     return int(value[1]), int(value[2]), int(value[3]), not value[4], parts

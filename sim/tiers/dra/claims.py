@@ -1,16 +1,20 @@
-"""The life of claims: made, allocated, shared and released. All schedulers share it."""
+"""The life of claims: how they are made, allocated, shared and released.
+
+It follows Kubernetes' `pkg/controller/resourceclaim/controller.go`.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import Any
 
 from sim.cluster.state import Cluster
 from sim.engine.api.admission_hook import RECALLED
 from sim.engine.clock import CONTROLLER
 from sim.engine.ledger import EVICTED, OpenWait
+from sim.engine.wakeup import Wakeup
 from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import NEVER, SECOND
+from sim.tiers.dra.devices import Claim
 from sim.tiers.dra.gauges import DeviceGauges
 from sim.tiers.dra.inventory import Inventory
 from sim.tiers.dra.requests import (
@@ -24,50 +28,41 @@ from sim.tiers.dra.requests import (
 from sim.tiers.dra.results.records import CLAIM
 from sim.tiers.dra.slices import DeviceClass, DeviceTaintRule, ResourceSlice
 
-_PROTECTION = "resource.kubernetes.io/delete-protection"
+_FINALIZER = "resource.kubernetes.io/delete-protection"
 EXTENDED = "extended-resources"
 
 
-@dataclass(eq=False, slots=True)
-class Claim:
-    key: str
-    devices: DeviceClaim
-    owner: str = ""  # the key of the pod that it was made for
-    allocation: Allocation | None = None
-    in_flight: Pod | None = None  # allocated for this pod, which is not bound yet
-    reserved_for: dict[str, None] = field(default_factory=dict)
-    protected: bool = True  # without the finalizer, nothing takes its allocation away
-    deleting: bool = False
-    wanted_by: int = 0  # pods that wait for it
-    since: int = 0  # when the first of them came
-
-
 class Claims:
+    """The claims of one cluster and their controller. All of its schedulers share this."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._store = store = cluster.store
         self.inventory = Inventory(cluster)
         self.all: dict[str, Claim] = {}
-        self.extended: dict[str, str] = {}  # a class for each extended resource
+        self.extended: dict[str, str] = {}  # It names the class of each extended resource.
         self.gauges = DeviceGauges(store, self.inventory)
         self._held_by: dict[Pod, list[Claim]] = {}
         self._waiting: dict[Pod, list[Claim]] = {}
-        self._incomplete: dict[Pod, None] = {}  # pods that lack a claim or a template
-        self._suspect: dict[Claim, None] = {}  # their consumers may not exist
-        self._awake = False
-        self._pods = store.watch_pods(
+        self._incomplete: dict[Pod, None] = {}  # These pods lack a claim or a template.
+        self._unchecked: dict[Claim, None] = {}  # These claims' consumers may not exist.
+        self._wakeup = Wakeup(store.clock, CONTROLLER, self._sync)
+        self._pod_watch = store.watch_pods(
             created=self._created,
-            bound=self._bound,
+            bound=self._end_wait,
             removed=self._removed,
             start=lambda shape: shape.spec.resource_claims,
         )
         store.watch([ResourceClaim], self._claim_changed)
-        store.watch([ResourceClaimTemplate, ResourceSlice, DeviceTaintRule], self._poke)
+        store.watch([ResourceClaimTemplate, ResourceSlice, DeviceTaintRule], self._enqueue)
         store.watch([DeviceClass], self._class_changed)
 
     def of(self, pod: Pod) -> list[Claim] | str:
-        """The pod's claims, or what it waits for. A pod that is not in the store gets stand-ins."""
-        found: dict[Claim, None] = {}
+        """Return the pod's claims, or a text that says what it waits for.
+
+        Claims are made from templates as needed. They are kept only if the pod is in the store.
+        """
+        claims: dict[Claim, None] = {}
         for entry in pod.shape.spec.resource_claims:
             dumped = pod.claim_names.get(entry.name)
             name = entry.resource_claim_name or dumped or f"{pod.name}-{entry.name}"
@@ -80,11 +75,11 @@ class Claims:
                 return f'resourceclaim.resource.k8s.io "{name}" not found'
             if claim.deleting:
                 return f'resourceclaim "{name}" is being deleted'
-            found[claim] = None
-        return list(found)
+            claims[claim] = None
+        return list(claims)
 
     def for_extended(self, pod: Pod, resources: tuple[str, ...]) -> Claim:
-        """A claim with a request for each container that asks for one of these resources."""
+        """Build a claim with a request for each container that asks for one of these resources."""
         requests = []
         for i, container in enumerate(pod.spec.init_containers + pod.spec.containers):
             asked = container.resources.limits | container.resources.requests
@@ -94,35 +89,39 @@ class Claims:
                     requests.append(Request(f"container-{i}-request-{j}", option))
         return Claim(f"{pod.key}-{EXTENDED}", DeviceClaim(tuple(requests)), pod.key)
 
-    def take(self, claim: Claim, allocation: Allocation, pod: Pod | None = None) -> None:
-        """With a pod, the devices are in flight until `confirm` or `give_back`."""
+    def allocate(self, claim: Claim, allocation: Allocation, pod: Pod | None = None) -> None:
+        """Give the claim its devices. For a pod, they are in flight until `confirm` is called."""
         claim.allocation, claim.in_flight = allocation, pod
         self.inventory.hold(claim, allocation.devices.results, 1)
         if pod is None:
             self.gauges.changed(allocation.devices.results)
 
-    def give_back(self, claim: Claim) -> None:
+    def free_devices(self, claim: Claim) -> None:
+        """Undo `allocate`, and leave the claim's reservations as they are."""
         if claim.allocation:
             self.inventory.hold(claim, claim.allocation.devices.results, -1)
             self.gauges.changed(claim.allocation.devices.results)
         claim.allocation = claim.in_flight = None
 
     def confirm(self, pod: Pod, claims: list[Claim]) -> None:
+        """Make the pod's allocations final as it is bound, and reserve the claims for it."""
         for claim in claims:
             if claim.in_flight is pod and claim.allocation:
-                claim.in_flight, claim.protected = None, True
+                claim.in_flight, claim.has_finalizer = None, True
                 self.all[claim.key] = claim
-                since = claim.since if claim.wanted_by else pod.created
+                since = claim.since if claim.waiting_pods else pod.created
                 self.gauges.allocated(claim.key, claim.allocation, since)
             self._reserve(claim, pod)
 
     def deallocate(self, claim: Claim) -> None:
-        self.give_back(claim)
+        """Take away the claim's devices and reservations, and tell the schedulers."""
+        self.free_devices(claim)
         claim.reserved_for.clear()
         self._store.touch(ResourceClaim)
 
     def state(self) -> dict[str, Any]:
-        found: dict[str, Any] = {}
+        """Return the `claims` of `Simulation.state()`: each one's devices, by request."""
+        states: dict[str, Any] = {}
         for key, claim in self.all.items():
             devices: dict[str, list[str]] | None = None
             if claim.allocation and not claim.in_flight:
@@ -131,11 +130,14 @@ class Claims:
                     claim.allocation.devices.results, key=lambda r: "/".join(r.identity)
                 ):
                     devices.setdefault(result.request, []).append("/".join(result.identity))
-            found[key] = {"devices": devices}
-        return {"claims": found}
+            states[key] = {"devices": devices}
+        return {"claims": states}
 
     def open_waits(self) -> list[OpenWait]:
-        wanted = [c for c in self.all.values() if c.wanted_by and (c.in_flight or not c.allocation)]
+        """List the claims that a pod still waits for."""
+        wanted = [
+            c for c in self.all.values() if c.waiting_pods and (c.in_flight or not c.allocation)
+        ]
         return [OpenWait(CLAIM, claim.key, claim.since) for claim in wanted]
 
     def _from_template(self, pod: Pod, name: str, template_name: str) -> Claim | None:
@@ -159,47 +161,51 @@ class Claims:
         claims = self.of(pod)
         if isinstance(claims, str):
             self._incomplete[pod] = None
-            self._poke()
+            self._enqueue()
         elif not pod.node:
             self._waiting[pod] = claims
             for claim in claims:
-                claim.since = claim.since if claim.wanted_by else self._store.clock.now
-                claim.wanted_by += 1
-                self.gauges.wanted(claim.devices, 1)
+                if not claim.waiting_pods:
+                    claim.since = self._store.clock.now
+                claim.waiting_pods += 1
+                self.gauges.count_waiting(claim.devices, 1)
         elif pod.shape.template.dumped and not all(claim.allocation for claim in claims):
             text = "its claim has no allocation in the input, so it is taken to hold no device"
             self._store.ledger.warn(text, pod.key)
 
-    def _bound(self, pod: Pod) -> None:
-        for claim in self._waiting.pop(pod, ()) if self._waiting else ():
-            claim.wanted_by -= 1
-            self.gauges.wanted(claim.devices, -1)
+    def _end_wait(self, pod: Pod) -> None:
+        if self._waiting:
+            for claim in self._waiting.pop(pod, ()):
+                claim.waiting_pods -= 1
+                self.gauges.count_waiting(claim.devices, -1)
 
     def _removed(self, pod: Pod) -> None:
         if not (self._held_by or self._waiting or self._incomplete):
             return
         # A pod that Kueue takes back has not given up: it comes again, with a claim of its own.
-        for claim in self._waiting.get(pod, ()) if pod.outcome != RECALLED else ():
-            if claim.wanted_by == 1 and (claim.in_flight or not claim.allocation):
-                self._store.ledger.delay(CLAIM, claim.key, claim.since, NEVER)
-        self._bound(pod)
+        if pod.outcome != RECALLED:
+            for claim in self._waiting.get(pod, ()):
+                if claim.waiting_pods == 1 and (claim.in_flight or not claim.allocation):
+                    self._store.ledger.delay(CLAIM, claim.key, claim.since, NEVER)
+        self._end_wait(pod)
         self._incomplete.pop(pod, None)
         for claim in self._held_by.pop(pod, ()):
             self._release(claim, pod.key)
 
     def _release(self, claim: Claim, consumer: str) -> None:
+        """Drop a consumer. The last frees the devices, and deletes a claim that is due to go."""
         last = consumer in claim.reserved_for and len(claim.reserved_for) == 1
         claim.reserved_for.pop(consumer, None)
-        if last and claim.protected:
-            self.give_back(claim)
+        if last and claim.has_finalizer:
+            self.free_devices(claim)
         orphaned = claim.owner and claim.owner not in self._store.pods
         if (orphaned or claim.deleting) and not claim.reserved_for:
-            self.give_back(claim)
+            self.free_devices(claim)
             self.all.pop(claim.key, None)
             self._store.remove(ResourceClaim, claim.key)
 
     def _claim_changed(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
-        self._poke()
+        self._enqueue()
         if new is None:
             if old and (claim := self.all.get(old.key)):
                 claim.deleting = True
@@ -209,14 +215,16 @@ class Claims:
         claim = self.all.setdefault(new.key, Claim(new.key, new.devices))
         claim.devices, claim.deleting = new.devices, meta.deletion_timestamp is not None
         claim.owner = f"{new.namespace}/{owner.name}" if owner and owner.kind == "Pod" else ""
-        self._suspect[claim] = None
+        self._unchecked[claim] = None
         if new.status.allocation and new.status != (old.status if old else None):
-            self.give_back(claim)
-            self.take(claim, new.status.allocation)
-            claim.protected = _PROTECTION in meta.finalizers
+            self.free_devices(claim)
+            self.allocate(claim, new.status.allocation)
+            claim.has_finalizer = _FINALIZER in meta.finalizers
             claim.reserved_for = {
-                f"{new.namespace}/{each.name}" if each.resource == "pods" else each.resource: None
-                for each in new.status.reserved_for
+                f"{new.namespace}/{consumer.name}"
+                if consumer.resource == "pods"
+                else consumer.resource: None
+                for consumer in new.status.reserved_for
             }
 
     def _class_changed(self, old: DeviceClass | None, new: DeviceClass | None) -> None:
@@ -225,18 +233,17 @@ class Claims:
         self.extended.pop("", None)
         self._cluster.backed_by_devices = frozenset(self.extended)
         self._cluster.invalidate()
-        self._poke()
+        self._enqueue()
 
-    def _poke(self, *_: Any) -> None:
-        if not self._awake:
-            self._awake = True
-            self._pods.start()
-            self._store.clock.at(self._store.clock.now, CONTROLLER, self._work)
+    def _enqueue(self, *_: object) -> None:
+        self._pod_watch.start()
+        self._wakeup.request()
 
-    def _work(self, _: Any) -> None:
-        store, suspect, incomplete = self._store, self._suspect, self._incomplete
-        self._suspect, self._incomplete = {}, {}
-        for claim in suspect:
+    def _sync(self) -> None:
+        """Check the consumers of changed claims, retry pods that lacked one, and apply taints."""
+        store, unchecked, incomplete = self._store, self._unchecked, self._incomplete
+        self._unchecked, self._incomplete = {}, {}
+        for claim in unchecked:
             for key in [key for key in (*claim.reserved_for, claim.owner) if "/" in key]:
                 pod = store.pods.get(key)
                 if pod and claim not in self._held_by.setdefault(pod, []):
@@ -246,7 +253,6 @@ class Claims:
                     self._release(claim, key)
         for pod in incomplete:
             self._created(pod)
-        self._awake = False
         for pod in self._incomplete:
             if pod.node:
                 store.ledger.warn(f"{self.of(pod)}, so the pod is taken to hold no device", pod.key)
@@ -269,14 +275,19 @@ class Claims:
                 self._store.terminate(pod, EVICTED)
 
     def _tolerated_for(self, claim: Claim) -> int:
+        """Return how long the claim tolerates the NoExecute taints of its devices."""
+        if not claim.allocation:
+            return NEVER
         options, delay = dict(claim.devices.options()), NEVER
-        for result in claim.allocation.devices.results if claim.allocation else ():
-            device, option = self.inventory.device(result.identity), options.get(result.request)
-            for taint in device.taints if device else ():
+        for result in claim.allocation.devices.results:
+            if not (device := self.inventory.device(result.identity)):
+                continue
+            option = options.get(result.request)
+            tolerations = option.tolerations if option else ()
+            for taint in device.taints:
                 if taint.effect == "NoExecute":
-                    fitting = [
-                        t for t in (option.tolerations if option else ()) if t.tolerates(taint)
-                    ]
+                    fitting = [each for each in tolerations if each.tolerates(taint)]
                     seconds = fitting[0].toleration_seconds if fitting else 0
-                    delay = delay if seconds is None else min(delay, max(0, seconds) * SECOND)
+                    if seconds is not None:
+                        delay = min(delay, max(0, seconds) * SECOND)
         return delay

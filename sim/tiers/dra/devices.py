@@ -1,24 +1,26 @@
-"""Devices and pools as the allocator sees them."""
+"""Devices, pools and claims as the allocator sees them."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from sim.objects.pods.pod import Pod
 from sim.tiers.dra import cel, cel_values
-from sim.tiers.dra.slices import Attribute, DeviceSpec, DeviceTaint, Reach
+from sim.tiers.dra.requests import Allocation, DeviceClaim
+from sim.tiers.dra.slices import Attribute, DeviceSpec, DeviceTaint, NodeSelection
 
-Identity = tuple[str, str, str]  # driver, pool, name
-CounterKey = tuple[str, str]  # the set, and the counter's name
+Identity = tuple[str, str, str]  # A device is known by its driver, pool and name.
+CounterKey = tuple[str, str]  # A counter is known by its set and its name.
 
 _MODEL_ATTRIBUTES = ("productName", "model", "modelName", "type")
 
 
-class Traits:
-    """All that a selector can see. Devices that look alike share one, and so their verdicts."""
+class DeviceTraits:
+    """All that a selector can see of a device. Like devices share one, and so its verdicts."""
 
     def __init__(self, driver: str, spec: DeviceSpec) -> None:
         self.driver = driver
@@ -29,22 +31,27 @@ class Traits:
 
     @staticmethod
     def key(driver: str, spec: DeviceSpec) -> Hashable:
+        """Return a value that is equal for devices that can share their traits."""
         described = tuple(spec.attributes.items()), tuple(spec.capacity.items())
         return driver, spec.allow_multiple_allocations, described
 
     def verdict(self, expression: str) -> bool | str:
-        """An error is kept as its text, because it counts only if a search gets that far."""
+        """Return a selector's verdict, or an error's text.
+
+        An error is not raised, because it counts only if a search gets as far as this device.
+        """
         if expression not in self._verdicts:
             self._verdicts[expression] = cel.evaluate(expression, self._variables)
         return self._verdicts[expression]
 
     @cached_property
     def model(self) -> str:
-        found = (self.attributes.get(self._qualified(name)) for name in _MODEL_ATTRIBUTES)
-        return next((each.string for each in found if each and each.string), self.driver)
+        """The name of the product, for results. It is the driver's if no attribute gives one."""
+        attributes = (self.attributes.get(self._qualified(name)) for name in _MODEL_ATTRIBUTES)
+        return next((each.string for each in attributes if each and each.string), self.driver)
 
     @cached_property
-    def _variables(self) -> dict[str, Any]:
+    def _variables(self) -> dict[str, object]:
         amounts = {
             self._qualified(name): cel_values.amount(Fraction(int(each.value), 1000))
             for name, each in self.capacity.items()
@@ -60,14 +67,14 @@ class Traits:
         return name if "/" in name else f"{self.driver}/{name}"
 
 
-def _value(attribute: Attribute) -> Any:
+def _value(attribute: Attribute) -> object:
     if attribute.version is not None:
         return cel_values.semver(attribute.version)
     return next(v for v in (attribute.int, attribute.bool, attribute.string) if v is not None)
 
 
-def _by_domain(values: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    domains: dict[str, dict[str, Any]] = {}
+def _by_domain(values: Mapping[str, object]) -> dict[str, dict[str, object]]:
+    domains: dict[str, dict[str, object]] = {}
     for qualified, value in values.items():
         domain, _, name = qualified.partition("/")
         domains.setdefault(domain, {})[name] = value
@@ -76,11 +83,13 @@ def _by_domain(values: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 @dataclass(eq=False, slots=True)
 class Device:
+    """One device of a pool, with the taints of its slice and of all rules."""
+
     identity: Identity
-    traits: Traits
+    traits: DeviceTraits
     taints: tuple[DeviceTaint, ...]
     consumes: tuple[tuple[CounterKey, int], ...]
-    reach: Reach
+    node_selection: NodeSelection
     pool: Pool
 
 
@@ -92,36 +101,52 @@ class Pool:
     name: str
     devices: dict[str, Device] = field(default_factory=dict)
     counters: dict[CounterKey, int] = field(default_factory=dict)
-    rows: list[int] = field(default_factory=list)  # of the nodes that see it
+    rows: list[int] = field(default_factory=list)  # These are the nodes that see the pool.
 
 
-class Offer(NamedTuple):
+class VisiblePool(NamedTuple):
     """What one node sees of a pool."""
 
     pool: Pool
-    devices: tuple[tuple[Device, bool], ...]  # each with whether this node can reach it
-    complete: bool
-    duplicate: str  # a name that is there twice, which makes the pool invalid
+    devices: tuple[tuple[Device, bool], ...]  # The flag says if this node can reach the device.
+    complete: bool  # All the pool's slices are there.
+    duplicate: str  # A device name that is there twice makes the pool invalid.
 
 
-class Amounts(dict[str, int]):
-    """Like a Counter, which takes many times as long to make."""
+@dataclass(eq=False, slots=True)
+class Claim:
+    """The state of one ResourceClaim, or of one that is made for a pod."""
+
+    key: str
+    devices: DeviceClaim
+    owner: str = ""  # This is the key of the pod that it was made for, if any.
+    allocation: Allocation | None = None
+    in_flight: Pod | None = None  # It is allocated for this pod, which is not bound yet.
+    reserved_for: dict[str, None] = field(default_factory=dict)
+    has_finalizer: bool = True  # Without one, it stays allocated after its last consumer goes.
+    deleting: bool = False
+    waiting_pods: int = 0
+    since: int = 0  # The first of the waiting pods came at this time.
+
+
+class CapacityAmounts(dict[str, int]):
+    """Amounts that are 0 by default. A Counter takes many times as long to make."""
 
     def __missing__(self, name: str) -> int:
         return 0
 
 
-class Use:
+class DeviceUse:
     """What allocations have taken of one device."""
 
-    __slots__ = ("consumed", "holders", "whole")
+    __slots__ = ("consumed", "exclusive", "holders")
 
     def __init__(self) -> None:
-        self.whole = 0  # how many results hold all of it
-        self.consumed = Amounts()
-        self.holders: list[Any] = []  # a claim for each result
+        self.exclusive = 0  # This many results hold the whole device.
+        self.consumed = CapacityAmounts()
+        self.holders: list[Claim] = []  # There is an entry for each result.
 
     @property
     def key(self) -> Hashable:
-        """Of one that is shared."""
+        """A value that is equal for shared devices of which the same amounts are consumed."""
         return tuple(sorted(self.consumed.items()))

@@ -10,53 +10,56 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any
 
 from sim.engine.api.store import Store
 from sim.engine.clock import RECORDER
 from sim.engine.ledger import DEVICES, Series
+from sim.engine.wakeup import Wakeup
 from sim.objects.kinds.node import Node
-from sim.tiers.dra.allocator import spent_counters
-from sim.tiers.dra.devices import Device, Identity, Pool, Use
+from sim.tiers.dra.allocator import consumed_counters
+from sim.tiers.dra.devices import Device, DeviceUse, Identity, Pool
 from sim.tiers.dra.inventory import Inventory
 from sim.tiers.dra.requests import Allocation, DeviceClaim, Result
 from sim.tiers.dra.results.records import CLAIM, CLASS, MODEL
 from sim.tiers.dra.slices import DeviceClass, ResourceSlice
 
-_UNIT = 1000
+_FULL = 1000  # Shares are counted in thousandths of a unit.
+_Unit = Device | str  # A counter set goes by its name.
 
 
 class DeviceGauges:
-    """They are written once for each instant at which something changed."""
+    """The writer of these gauges, which runs once for each instant with a change."""
 
     def __init__(self, store: Store, inventory: Inventory) -> None:
         self._store = store
         self._inventory = inventory
         self._version = -1
-        self._units: dict[Pool, dict[Any, set[Series]]] = {}  # by counter set's name, or device
-        self._shares: dict[tuple[Pool, Any], int] = {}  # of each unit, as last counted
+        self._units: dict[Pool, dict[_Unit, set[Series]]] = {}  # A unit counts in these series.
+        self._shares: dict[tuple[Pool, _Unit], int] = {}  # These are as last counted.
         self._used: Counter[Series] = Counter()
         self._capacity: Counter[Series] = Counter()
-        self._wanted: Counter[str] = Counter()  # waiting claims, by class
+        self._waiting_claims: Counter[str] = Counter()  # They are counted by class.
         self._classes_of: dict[Series, set[str]] = {}
         self._changed: dict[Identity, None] = {}
-        self._awake = False
+        self._wakeup = Wakeup(store.clock, RECORDER, self._write, repeats=True)
         store.watch([ResourceSlice, DeviceClass], lambda old, new: self.changed())
         store.watch([Node], self._node_changed)
 
     def changed(self, results: Iterable[Result] = ()) -> None:
+        """Have the gauges written at the end of this instant, with these devices counted again."""
         for result in results:
             self._changed[result.driver, result.pool, result.device] = None
-        if not self._awake:
-            self._awake = True
-            self._store.clock.at(self._store.clock.now, RECORDER, self._write)
+        if not self._wakeup.due:
+            self._wakeup.request()
 
-    def wanted(self, devices: DeviceClaim, change: int) -> None:
+    def count_waiting(self, devices: DeviceClaim, change: int) -> None:
+        """Record that a pod has begun (`change` is 1) or ceased (-1) to wait for a claim."""
         for name in _classes(devices):
-            self._wanted[name] += change
+            self._waiting_claims[name] += change
         self.changed()
 
     def allocated(self, claim: str, allocation: Allocation, since: int) -> None:
+        """Record the end of a claim's wait, which began at `since`."""
         self._store.ledger.delay(CLAIM, claim, since, self._store.clock.now)
         self.changed(allocation.devices.results)
 
@@ -64,8 +67,7 @@ class DeviceGauges:
         if self._store.all(ResourceSlice):
             self.changed()
 
-    def _write(self, _: Any) -> None:
-        self._awake = False
+    def _write(self) -> None:
         self._inventory.refresh()
         if self._version != self._inventory.version:
             self._list_units()
@@ -76,55 +78,56 @@ class DeviceGauges:
             if device.consumes:
                 partitioned[device.pool] = None
             else:
-                use = self._settled_use(device)
-                share = 0 if use is None else _UNIT if use.whole else _share_of(device, use)
-                self._set_share(device.pool, device, share)
+                use = self._confirmed_use(device)
+                self._set_share(device.pool, device, _share_of(device, use) if use else 0)
         for pool in partitioned:
-            self._count_sets(pool)
+            self._measure_counter_sets(pool)
         self._changed.clear()
         now, ledger = self._store.clock.now, self._store.ledger
         for series, capacity in self._capacity.items():
-            wanted = sum(map(self._wanted.__getitem__, self._classes_of.get(series, ())))
-            ledger.gauge(now, series, self._used[series], capacity, wanted)
+            waiting = sum(map(self._waiting_claims.__getitem__, self._classes_of.get(series, ())))
+            ledger.gauge(now, series, self._used[series], capacity, waiting)
 
     def _list_units(self) -> None:
+        """List the units and their series afresh, after the inventory has been rebuilt."""
         self._version = self._inventory.version
         self._capacity = Counter(dict.fromkeys(self._capacity, 0))
         self._units, self._shares, self._used, self._classes_of = {}, {}, Counter(), {}
-        for pool in filter(self._inventory.in_reach, self._inventory.current.values()):
+        for pool in filter(self._inventory.is_reachable, self._inventory.current.values()):
             units = self._units[pool] = {}
             for device in pool.devices.values():
                 model, series = Series(MODEL, device.traits.model, DEVICES), set()
-                for each in self._inventory.classes_of(device):
-                    series.add(own := Series(CLASS, each.name, DEVICES))
-                    for served in (own, model):
-                        self._classes_of.setdefault(served, set()).add(each.name)
+                for device_class in self._inventory.classes_of(device):
+                    series.add(class_series := Series(CLASS, device_class.name, DEVICES))
+                    for served in (class_series, model):
+                        self._classes_of.setdefault(served, set()).add(device_class.name)
                 for unit in {key[0] for key, _ in device.consumes} or [device]:
                     # A counter set has the model of its first device.
                     units.setdefault(unit, {model}).update(series)
             for series in units.values():
-                self._capacity.update(dict.fromkeys(sorted(series), _UNIT))
+                self._capacity.update(dict.fromkeys(sorted(series), _FULL))
         self._changed = dict.fromkeys(self._inventory.uses)
 
-    def _settled_use(self, device: Device) -> Use | None:
-        """Devices in flight are not in use yet: their pod may never be bound."""
+    def _confirmed_use(self, device: Device) -> DeviceUse | None:
+        """Return the device's use, unless it is all in flight, for pods that may never be bound."""
         use = self._inventory.uses.get(device.identity)
-        for claim in use.holders if use else ():
-            if claim.in_flight is None:
-                return use
+        if use:
+            for claim in use.holders:
+                if claim.in_flight is None:
+                    return use
         return None
 
-    def _count_sets(self, pool: Pool) -> None:
-        held = {d.identity: use for d in pool.devices.values() if (use := self._settled_use(d))}
-        spent = spent_counters(pool, held)
+    def _measure_counter_sets(self, pool: Pool) -> None:
+        held = {d.identity: use for d in pool.devices.values() if (use := self._confirmed_use(d))}
+        spent = consumed_counters(pool, held)
         for unit in self._units[pool]:
             if type(unit) is not Device:
                 parts = [spent[k] / n for k, n in pool.counters.items() if k[0] == unit and n]
                 self._set_share(
-                    pool, unit, round(_UNIT * min(1.0, sum(parts) / max(1, len(parts))))
+                    pool, unit, round(_FULL * min(1.0, sum(parts) / max(1, len(parts))))
                 )
 
-    def _set_share(self, pool: Pool, unit: Any, share: int) -> None:
+    def _set_share(self, pool: Pool, unit: _Unit, share: int) -> None:
         if change := share - self._shares.get((pool, unit), 0):
             self._shares[pool, unit] = share
             for series in self._units[pool][unit]:
@@ -136,7 +139,9 @@ def _classes(devices: DeviceClaim) -> frozenset[str]:
     return frozenset(option.device_class_name for _, option in devices.options())
 
 
-def _share_of(device: Device, use: Use) -> int:
+def _share_of(device: Device, use: DeviceUse) -> int:
+    if use.exclusive:
+        return _FULL
     sizes = device.traits.capacity.items()
-    shares = [use.consumed[name] / each.value for name, each in sizes if each.value]
-    return round(_UNIT * min(1.0, max(shares, default=1.0)))
+    shares = [use.consumed[name] / size.value for name, size in sizes if size.value]
+    return round(_FULL * min(1.0, max(shares, default=1.0)))

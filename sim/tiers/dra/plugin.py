@@ -1,4 +1,7 @@
-"""DynamicResources. It needs neither a queue nor a loop, so any scheduler can drive it."""
+"""The DynamicResources plugin. It needs no queue and no loop, so any scheduler can drive it.
+
+It follows Kubernetes' `pkg/scheduler/framework/plugins/dynamicresources/`.
+"""
 
 from __future__ import annotations
 
@@ -33,9 +36,18 @@ from sim.scheduler.framework.interface import (
     Refusal,
 )
 from sim.scheduler.plugins.normalizing import share_of_highest
-from sim.tiers.dra.allocator import MAX_STEPS, Pick, Search, SearchError, SearchTooLong, Wanted
-from sim.tiers.dra.claims import Claim, Claims
-from sim.tiers.dra.reasons import why_not
+from sim.tiers.dra.allocator import (
+    MAX_STEPS,
+    ChosenDevice,
+    ClaimToAllocate,
+    Search,
+    SearchError,
+    SearchTooLong,
+)
+from sim.tiers.dra.claims import Claims
+from sim.tiers.dra.devices import Claim, DeviceUse, Identity
+from sim.tiers.dra.inventory import SearchResults
+from sim.tiers.dra.reasons import explain_refusal
 from sim.tiers.dra.requests import (
     Allocation,
     DeviceClaim,
@@ -45,39 +57,34 @@ from sim.tiers.dra.requests import (
     Results,
 )
 from sim.tiers.dra.slices import DeviceClass, DeviceTaintRule, ResourceSlice
-from sim.util.arrays import Ints
+from sim.util.arrays import Ints, Mask
 from sim.util.jit import lean_kernel
 
-_NO_DEVICES, _OUT_OF_REACH = UNRESOLVABLE, UNRESOLVABLE + REASON
+_CANNOT_ALLOCATE, _NOT_AVAILABLE = UNRESOLVABLE, UNRESOLVABLE + REASON
 _REASONS = ("cannot allocate all claims", "resourceclaim not available on the node")
 _MOST_CONSUMERS, _MOST_CHOICES, _MOST_SEARCHES = 256, 8, 4096
 
 
-class _Answers:
-    """The searches for one set of claims, by state of the node."""
-
-    def __init__(self) -> None:
-        self.picks: dict[int, list[Pick] | None] = {}
-        self.verdicts: Ints = np.full(64, -1)  # -1: not searched yet
-        self.scores: Ints = np.zeros(64, np.int64)
-
-
 @dataclass(eq=False)
 class _State:
+    """What the plugin keeps for one pod through one scheduling cycle."""
+
     pod: Pod
     claims: list[Claim]
-    extended: tuple[str, ...]  # resources that it asks for, and that a class stands behind
+    extended: tuple[str, ...]  # The pod asks for these resources, which a class stands behind.
     texts: list[str] = field(default_factory=lambda: list(_REASONS))
-    astray: dict[Claim, None] = field(default_factory=dict)  # allocated, and ruled a node out
+    # These claims are allocated already, and their devices ruled out a node.
+    unavailable: dict[Claim, None] = field(default_factory=dict)
     reserved: list[Claim] = field(default_factory=list)
-    variants: dict[int, tuple[list[Claim], _Answers]] = field(default_factory=dict)
+    variants: dict[int, tuple[list[Claim], SearchResults]] = field(default_factory=dict)
 
 
 @trusted
 class DynamicResources(BuiltIn):
-    """Call `pre_filter` once for a pod, and pass what it returns to the other methods as `state`.
+    """The scheduler plugin that allocates devices to a pod's claims.
 
-    `reserve` and `unreserve` are exact inverses; `pre_bind` makes a reservation final.
+    Call `pre_filter` once for a pod, and pass what it returns to the other methods as `state`.
+    `reserve` and `unreserve` are exact inverses, and `pre_bind` makes a reservation final.
     """
 
     reads = Reads.CLUSTER
@@ -95,10 +102,10 @@ class DynamicResources(BuiltIn):
         if unknown := sorted(args.keys() - {"filterTimeout", "bindingTimeout"}):
             raise ValueError(f"unknown field `{unknown[0]}`")
 
-    def prepare(self, pod: Pod) -> Any:
+    def prepare(self, pod: Pod) -> object:
         return None if pod.spec.resource_claims or self._extended(pod.shape) else SKIP
 
-    def pre_enqueue(self, pod: Pod, state: Any) -> Refusal | None:
+    def pre_enqueue(self, pod: Pod, state: object) -> Refusal | None:
         claims = self._claims.of(pod)
         return Refusal(claims) if isinstance(claims, str) else None
 
@@ -112,7 +119,9 @@ class DynamicResources(BuiltIn):
                 return Refusal(f"resource claim {claim.key} is in the process of being allocated")
             if len(claim.reserved_for) >= _MOST_CONSUMERS and pod.key not in claim.reserved_for:
                 return Refusal("resourceclaim in use")
-            for name, option in () if claim.allocation else claim.devices.options():
+            if claim.allocation:
+                continue
+            for name, option in claim.devices.options():
                 if option.device_class_name not in self._classes:
                     return Refusal(
                         f"request {name}: device class {option.device_class_name} does not exist"
@@ -120,83 +129,99 @@ class DynamicResources(BuiltIn):
         self._inventory.refresh()
         return _State(pod, claims, extended) if claims or extended else SKIP
 
-    def filter(self, pod: Pod, nodes: Nodes, state: Any) -> Ints:
-        """Victims' devices stay taken in a what-if, so preemption never frees one."""
+    def filter(self, pod: Pod, nodes: Nodes, state: object) -> Ints:
+        """Return a verdict for each node, which is 0 where the pod's claims can be met.
+
+        The devices of victims stay taken in a what-if, so preemption never frees one.
+        """
         if not isinstance(state, _State):
             return np.full(len(nodes), PASS if state is SKIP else UNRESOLVABLE)
         verdicts = self._look_up(nodes.rows, state, "verdicts")
         for claim in state.claims:
             if claim.allocation and (selector := claim.allocation.node_selector):
-                astray = ~self._cluster.matching(selector)[nodes.rows] & (verdicts == 0)
-                if astray.any():
-                    verdicts[astray], state.astray[claim] = _OUT_OF_REACH, None
+                unavailable = ~self._cluster.matching(selector)[nodes.rows] & (verdicts == 0)
+                if unavailable.any():
+                    verdicts[unavailable], state.unavailable[claim] = _NOT_AVAILABLE, None
         return verdicts
 
-    def refuses_when_empty(self, pod: Pod, nodes: Nodes, state: _State) -> Any:
+    def refuses_when_empty(self, pod: Pod, nodes: Nodes, state: _State) -> Mask:
+        """Tell for each node whether the claims would fail even with no device in use."""
         rows = nodes.rows
         kinds = self._inventory.idle_state_of[rows] * 2 ** len(state.extended)
         _, first, inverse = np.unique(kinds + self._variant(rows, state), True, True)
-        fits = [self._fits(rows[i], {}, _wanted(self._unallocated(rows[i], state))) for i in first]
-        return ~np.array(fits)[inverse]
+        fits = [
+            self._fits(rows[i], {}, _to_allocate(self._unallocated(rows[i], state))) for i in first
+        ]
+        refused: Mask = ~np.array(fits)[inverse]
+        return refused
 
     def describe(self, reason: int, state: _State) -> list[str]:
         return [state.texts[reason]]
 
     def details(self, pod: Pod, node: NodeInfo, state: _State) -> list[str]:
-        wanted, uses = _wanted(self._unallocated(node.row, state)), self._inventory.uses
+        wanted, uses = _to_allocate(self._unallocated(node.row, state)), self._inventory.uses
         fits = partial(self._fits, node.row, uses)
         if fits(wanted):
-            return [f"claim {claim.key} has devices that are elsewhere" for claim in state.astray]
-        return list(why_not(self._inventory.offers[node.row], uses, wanted, self._classes, fits))
+            return [
+                f"claim {claim.key} has devices that are elsewhere" for claim in state.unavailable
+            ]
+        return list(
+            explain_refusal(
+                self._inventory.visible_pools[node.row], uses, wanted, self._classes, fits
+            )
+        )
 
-    def wakes(self, state: Any, other: Shape, arrived: bool) -> bool:
+    def wakes(self, state: object, other: Shape, arrived: bool) -> bool:
         # A claim that was in flight for the other pod can be shared once that is bound.
         shares = any(entry.resource_claim_name for entry in other.spec.resource_claims)
         return shares if arrived else bool(other.spec.resource_claims or self._extended(other))
 
-    def post_filter(self, pod: Pod, diagnosis: Diagnosis, state: Any) -> Refusal:
+    def post_filter(self, pod: Pod, diagnosis: Diagnosis, state: object) -> Refusal:
+        """Offer to deallocate a claim that only this pod holds, if it ruled out a node."""
         if diagnosis.vetoed_before(self.name):
             # Upstream's PreFilter never ran, and its PostFilter fails on the missing state.
             return Refusal("not found", ERROR)
         if not isinstance(state, _State):
             return Refusal("no new claims to deallocate", UNSCHEDULABLE)
-        for claim in state.astray:
+        for claim in state.unavailable:
             if claim.reserved_for.keys() <= {pod.key} and not claim.in_flight:
                 diagnosis.remedy = partial(self._claims.deallocate, claim)
                 return Refusal("deallocation of ResourceClaim completed", UNSCHEDULABLE)
         return Refusal("still not schedulable", UNSCHEDULABLE)
 
-    def score(self, pod: Pod, nodes: Nodes, state: Any) -> Ints:
-        """The earlier its `firstAvailable` choices, the better. This is 1.36's score."""
+    def score(self, pod: Pod, nodes: Nodes, state: object) -> Ints:
+        """Prefer nodes that meet earlier `firstAvailable` choices. This is the score of 1.36."""
         if not (isinstance(state, _State) and any(_has_choices(c.devices) for c in state.claims)):
             return np.zeros(len(nodes), np.int64)
         return self._look_up(nodes.rows, state, "scores")
 
-    def normalize_score(self, pod: Pod, scores: Ints, state: Any) -> Ints:
+    def normalize_score(self, pod: Pod, scores: Ints, state: object) -> Ints:
         return share_of_highest(scores) if np.count_nonzero(scores) else scores
 
-    def reserve(self, pod: Pod, node: NodeInfo, state: Any) -> Refusal | None:
+    def reserve(self, pod: Pod, node: NodeInfo, state: object) -> Refusal | None:
+        """Allocate the pod's claims on this node. They are in flight until `pre_bind`."""
         if not isinstance(state, _State):
             return None
-        row, at = node.row, self._inventory.state_of.item(node.row)
+        row, node_state = node.row, self._inventory.state_of.item(node.row)
         variant = self._variant(np.array([row]), state).item(0) if state.extended else 0
         claims, answers = self._searches(row, variant, state)
-        if at not in answers.picks:
-            self._answer(row, at, claims, answers, state)
-        if (picks := answers.picks.get(at)) is None:
+        if node_state not in answers.picks:
+            self._search_and_record(row, node_state, claims, answers, state)
+        if (picks := answers.picks.get(node_state)) is None:
             return Refusal(_REASONS[0])
         for number, claim in enumerate(claims):
-            own = [pick for pick in picks if pick.claim == number]
-            self._claims.take(claim, self._allocation(own, node, claim), pod)
+            claim_picks = [pick for pick in picks if pick.claim == number]
+            self._claims.allocate(claim, self._allocation(claim_picks, node, claim), pod)
         state.reserved = claims
         return None
 
-    def unreserve(self, pod: Pod, node: NodeInfo, state: Any) -> None:
-        for claim in state.reserved if isinstance(state, _State) else ():
-            if claim.in_flight is pod:
-                self._claims.give_back(claim)
+    def unreserve(self, pod: Pod, node: NodeInfo, state: object) -> None:
+        if isinstance(state, _State):
+            for claim in state.reserved:
+                if claim.in_flight is pod:
+                    self._claims.free_devices(claim)
 
-    def pre_bind(self, pod: Pod, node: NodeInfo, state: Any) -> Refusal | None:
+    def pre_bind(self, pod: Pod, node: NodeInfo, state: object) -> Refusal | None:
         if not isinstance(state, _State):
             return None
         if lost := [claim.key for claim in state.claims if not claim.allocation or claim.deleting]:
@@ -205,52 +230,56 @@ class DynamicResources(BuiltIn):
         return None
 
     def _extended(self, shape: Shape) -> tuple[str, ...]:
+        """List the extended resources that the shape asks for and that a class stands behind."""
         backed, share = self._claims.extended, shape.template.gpu_share
-        return (
-            tuple(r for r, n in shape.requests.items() if n and r in backed and n != share)
-            if backed
-            else ()
-        )
+        if not backed:
+            return ()
+        return tuple(r for r, n in shape.requests.items() if n and r in backed and n != share)
 
     def _variant(self, rows: Ints, state: _State) -> Ints:
-        """A bit for each extended resource that the node does not have the old way."""
+        """Give each row a bit for each such resource that is not in the node's allocatable.
+
+        Those resources need a claim, so nodes with other bits need other searches.
+        """
         bits = np.zeros(len(rows), np.int64)
         for bit, name in enumerate(state.extended):
             bits |= (self._cluster.allocatable[rows, self._cluster.column_of[name]] == 0) << bit
         return bits
 
     def _unallocated(self, row: int, state: _State) -> list[Claim]:
+        """List the claims to allocate on a node, including the one for extended resources."""
         claims = [claim for claim in state.claims if not claim.allocation]
         bits = self._variant(np.array([row]), state)[0] if state.extended else 0
         names = tuple(name for bit, name in enumerate(state.extended) if bits >> bit & 1)
         placed = f"{state.pod.key}-extended-resources" in self._claims.all
-        return (
-            [*claims, self._claims.for_extended(state.pod, names)]
-            if names and not placed
-            else claims
-        )
+        if names and not placed:
+            claims.append(self._claims.for_extended(state.pod, names))
+        return claims
 
     def _look_up(self, rows: Ints, state: _State, column: str) -> Ints:
+        """Return the `verdicts` or the `scores` of these rows, searching where none is known."""
         if not state.extended:
             return self._look_up_variant(rows, 0, state, column)
-        variants, found = self._variant(rows, state), np.zeros(len(rows), np.int64)
+        variants, values = self._variant(rows, state), np.zeros(len(rows), np.int64)
         for variant in np.unique(variants).tolist():
             which = variants == variant
-            found[which] = self._look_up_variant(rows[which], variant, state, column)
-        return found
+            values[which] = self._look_up_variant(rows[which], variant, state, column)
+        return values
 
-    def _searches(self, row: int, variant: int, state: _State) -> tuple[list[Claim], _Answers]:
-        """Nodes in the same state share one search, with every pod that has the same claims."""
+    def _searches(self, row: int, variant: int, state: _State) -> tuple[list[Claim], SearchResults]:
+        """Return the claims to allocate, and the results that all pods with such claims share."""
         inventory = self._inventory
         if variant not in state.variants:
             claims = self._unallocated(row, state)
             key: Hashable = tuple([claim.devices for claim in claims])
             if len(inventory.searches) > _MOST_SEARCHES:
                 inventory.searches.clear()
-            answers = inventory.searches.get(key) or inventory.searches.setdefault(key, _Answers())
+            answers = inventory.searches.get(key) or inventory.searches.setdefault(
+                key, SearchResults()
+            )
             state.variants[variant] = claims, answers
         claims, answers = state.variants[variant]
-        if (more := inventory.states - len(answers.verdicts)) > 0:
+        if (more := inventory.state_count - len(answers.verdicts)) > 0:
             answers.verdicts = np.pad(answers.verdicts, (0, 2 * more), constant_values=-1)
             answers.scores = np.pad(answers.scores, (0, 2 * more))
         return claims, answers
@@ -260,71 +289,87 @@ class DynamicResources(BuiltIn):
         state_of, verdicts = self._inventory.state_of, np.empty(len(rows), np.int64)
         failed: list[int] = []
         while (i := _look_up_known(verdicts, answers.verdicts, state_of, rows)) >= 0:
-            at = state_of.item(row := rows.item(i))
-            answers.verdicts[at] = verdict = self._answer(row, at, claims, answers, state)
-            failed += [at] * (verdict % REASON == ERROR)
-        for at in failed:  # an error names a claim or a pool, so it is not kept
-            answers.verdicts[at] = -1
+            node_state = state_of.item(row := rows.item(i))
+            answers.verdicts[node_state] = verdict = self._search_and_record(
+                row, node_state, claims, answers, state
+            )
+            if verdict % REASON == ERROR:
+                failed.append(node_state)
+        for node_state in failed:  # An error names a claim or a pool, so it is not kept.
+            answers.verdicts[node_state] = -1
         return verdicts if column == "verdicts" else answers.scores.take(state_of.take(rows))
 
-    def _answer(
-        self, row: int, at: int, claims: list[Claim], answers: _Answers, state: _State
+    def _search_and_record(
+        self, row: int, node_state: int, claims: list[Claim], answers: SearchResults, state: _State
     ) -> int:
+        """Search one node, keep the devices and score for its state, and return the verdict."""
         try:
-            picks = answers.picks[at] = self._search(row, self._inventory.uses, _wanted(claims))
+            picks = answers.picks[node_state] = self._search(
+                row, self._inventory.uses, _to_allocate(claims)
+            )
         except SearchError as error:
             state.texts.append(str(error))
             return ERROR + REASON * (len(state.texts) - 1)
         choices = {(p.claim, p.request): p.choice for p in picks or () if "/" in p.request}
-        answers.scores[at] = sum(_MOST_CHOICES - choice for choice in choices.values())
-        return _NO_DEVICES if picks is None else PASS
+        answers.scores[node_state] = sum(_MOST_CHOICES - choice for choice in choices.values())
+        return _CANNOT_ALLOCATE if picks is None else PASS
 
-    def _search(self, row: int, uses: Any, wanted: Sequence[Wanted]) -> list[Pick] | None:
+    def _search(
+        self, row: int, uses: Mapping[Identity, DeviceUse], wanted: Sequence[ClaimToAllocate]
+    ) -> list[ChosenDevice] | None:
         try:
-            return Search(self._inventory.offers[row], uses, wanted, self._classes).run()
+            return Search(self._inventory.visible_pools[row], uses, wanted, self._classes).run()
         except (SearchTooLong, RecursionError):
             text = f"a search for devices was cut off at {MAX_STEPS:,} steps, and the node refused"
             self.context.warn(text, f"claim {wanted[0].key}")
             return None
 
-    def _fits(self, row: int, uses: Any, wanted: Sequence[Wanted]) -> bool:
+    def _fits(
+        self, row: int, uses: Mapping[Identity, DeviceUse], wanted: Sequence[ClaimToAllocate]
+    ) -> bool:
         try:
             return self._search(row, uses, wanted) is not None
         except SearchError:
             return False
 
-    def _allocation(self, picks: list[Pick], node: NodeInfo, claim: Claim) -> Allocation:
+    def _allocation(self, picks: list[ChosenDevice], node: NodeInfo, claim: Claim) -> Allocation:
         results, on_node = [], False
         terms: list[NodeSelectorTerm] = []
         for pick in picks:
-            device = self._inventory.offers[node.row][pick.offer].devices[pick.place][0]
-            share = "" if pick.taken is None else claim.key
-            taken = ResourceList(pick.taken) if pick.taken else NO_RESOURCES
-            results.append(Result(pick.request, *device.identity, pick.admin, share, taken))
-            on_node = on_node or bool(device.reach.node_name)
-            if selector := device.reach.node_selector:
+            device = self._inventory.visible_pools[node.row][pick.pool_index].devices[
+                pick.device_index
+            ][0]
+            share = "" if pick.consumed is None else claim.key
+            consumed = ResourceList(pick.consumed) if pick.consumed else NO_RESOURCES
+            results.append(
+                Result(pick.request, *device.identity, pick.admin_access, share, consumed)
+            )
+            on_node = on_node or bool(device.node_selection.node_name)
+            if selector := device.node_selection.node_selector:
                 terms += selector.node_selector_terms
         return Allocation(
-            Results(tuple(results)), _reach(node.name if on_node else "", tuple(terms))
+            Results(tuple(results)), _node_selector(node.name if on_node else "", tuple(terms))
         )
 
 
 @lean_kernel
-def _look_up_known(found: Ints, verdicts: Ints, state_of: Ints, rows: Ints) -> int:
-    """Stop at the first row whose state has no verdict yet, and return its index; or else -1."""
+def _look_up_known(values: Ints, verdicts: Ints, state_of: Ints, rows: Ints) -> int:
+    """Copy the known verdicts into `values`. Return the first index that has none, or -1."""
     for at in range(len(rows)):
-        found[at] = verdicts[np.uint64(state_of[np.uint64(rows[at])])]
-        if found[at] < 0:
+        values[at] = verdicts[np.uint64(state_of[np.uint64(rows[at])])]
+        if values[at] < 0:
             return at
     return -1
 
 
 @lru_cache(maxsize=8192)
-def _reach(node: str, terms: tuple[NodeSelectorTerm, ...]) -> NodeSelector | None:
-    """The nodes that can use all of an allocation's devices."""
-    requirements = dict.fromkeys(each for term in terms for each in term.match_expressions)
+def _node_selector(node: str, terms: tuple[NodeSelectorTerm, ...]) -> NodeSelector | None:
+    """Return the selector of the nodes that can use all of an allocation's devices."""
+    requirements = dict.fromkeys(
+        requirement for term in terms for requirement in term.match_expressions
+    )
     fields = dict.fromkeys([Requirement(NODE_NAME_FIELD, "In", (node,))] if node else [])
-    fields |= dict.fromkeys(each for term in terms for each in term.match_fields)
+    fields |= dict.fromkeys(requirement for term in terms for requirement in term.match_fields)
     term = NodeSelectorTerm(tuple(requirements), tuple(fields))
     return NodeSelector((term,)) if requirements or fields else None
 
@@ -334,5 +379,5 @@ def _has_choices(devices: DeviceClaim) -> bool:
     return any("/" in name for name, _ in devices.options())
 
 
-def _wanted(claims: list[Claim]) -> list[Wanted]:
-    return [Wanted(claim.key, claim.devices) for claim in claims]
+def _to_allocate(claims: list[Claim]) -> list[ClaimToAllocate]:
+    return [ClaimToAllocate(claim.key, claim.devices) for claim in claims]

@@ -1,4 +1,4 @@
-"""ResourceClaim and ResourceClaimTemplate: the devices that are asked for."""
+"""The kinds that ask for devices: ResourceClaim and ResourceClaimTemplate."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Option(StrictStruct, frozen=True, cache_hash=True):
     name: str = ""
     selectors: tuple[Selector, ...] = ()
     allocation_mode: Literal["ExactCount", "All"] = "ExactCount"
-    count: Count = 0  # 0 is unset, which means 1
+    count: Count = 0  # 0 stands for unset, which means 1.
     admin_access: bool = False
     tolerations: tuple[Toleration, ...] = ()
     capacity: CapacityRequests = CapacityRequests()
@@ -46,7 +46,7 @@ class Request(StrictStruct, frozen=True):
     name: str
     exactly: Option | None = None
     first_available: tuple[Option, ...] = ()
-    device_class_name: str = ""  # where v1beta1 has it
+    device_class_name: str = ""  # Only v1beta1 has it here. It is read to be refused.
 
     def __post_init__(self) -> None:
         if self.device_class_name:
@@ -58,13 +58,15 @@ class Request(StrictStruct, frozen=True):
 
     @property
     def options(self) -> list[tuple[str, Option]]:
-        """With the names that results and constraints use."""
+        """The ways to meet the request, each with the name that results and constraints use."""
         if self.exactly:
             return [(self.name, self.exactly)]
         return [(f"{self.name}/{each.name}", each) for each in self.first_available]
 
 
 class Constraint(StrictStruct, frozen=True):
+    """A rule that the devices of some requests all match, or all differ, in an attribute."""
+
     requests: tuple[str, ...] = ()
     match_attribute: str = ""
     distinct_attribute: str = ""
@@ -79,7 +81,8 @@ class Constraint(StrictStruct, frozen=True):
     def attribute(self) -> str:
         return self.match_attribute or self.distinct_attribute
 
-    def binds(self, option: str) -> bool:
+    def applies_to(self, option: str) -> bool:
+        """Return whether the constraint covers the option of this name."""
         named = option in self.requests or option.partition("/")[0] in self.requests
         return named or not self.requests
 
@@ -88,6 +91,8 @@ class Constraint(StrictStruct, frozen=True):
 
 
 class DeviceClaim(LenientStruct, frozen=True, cache_hash=True):
+    """The requests and constraints of a claim."""
+
     requests: tuple[Request, ...] = ()
     constraints: tuple[Constraint, ...] = ()
 
@@ -116,7 +121,7 @@ class Result(LenientStruct, frozen=True):
     pool: str
     device: str
     admin_access: bool = False
-    share_id: str = msgspec.field(default="", name="shareID")  # empty: the whole device
+    share_id: str = msgspec.field(default="", name="shareID")  # It is empty for a whole device.
     consumed_capacity: ResourceList = NO_RESOURCES
 
     @property
@@ -143,7 +148,9 @@ class ClaimStatus(LenientStruct, frozen=True):
     reserved_for: tuple[Consumer, ...] = ()
 
 
-class _Asking(KubeObject, frozen=True):
+class _ClaimKind(KubeObject, frozen=True):
+    """What a claim and a claim template have in common."""
+
     group: ClassVar[str] = GROUP
     warn_unknown_fields: ClassVar[bool] = True
     namespaced: ClassVar[bool] = True
@@ -154,8 +161,8 @@ class _Asking(KubeObject, frozen=True):
 
     @classmethod
     def read(cls, document: Document) -> Self:
-        old = str(document.data.get("apiVersion")).endswith("/v1beta1")
-        return decode(_from_v1beta1(document.data) if old else document.data, cls, document)
+        is_v1beta1 = str(document.data.get("apiVersion")).endswith("/v1beta1")
+        return decode(_from_v1beta1(document.data) if is_v1beta1 else document.data, cls, document)
 
     def check(self, find: Callable[[type[KubeObject], str], Any]) -> None:
         namespace = find(Namespace, self.namespace)
@@ -165,7 +172,7 @@ class _Asking(KubeObject, frozen=True):
             raise ValueError(f'adminAccess: the Namespace needs the label {_ADMIN_LABEL}: "true"')
 
 
-class ResourceClaim(_Asking, frozen=True):
+class ResourceClaim(_ClaimKind, frozen=True):
     spec: ClaimSpec = ClaimSpec()
     status: ClaimStatus = ClaimStatus()
 
@@ -178,7 +185,7 @@ class TemplateSpec(LenientStruct, frozen=True):
     spec: ClaimSpec = ClaimSpec()
 
 
-class ResourceClaimTemplate(_Asking, frozen=True):
+class ResourceClaimTemplate(_ClaimKind, frozen=True):
     spec: TemplateSpec = TemplateSpec()
 
     @property
@@ -187,7 +194,7 @@ class ResourceClaimTemplate(_Asking, frozen=True):
 
 
 def _from_v1beta1(part: Any) -> Any:
-    """There, the fields of `exactly` sit on the request itself."""
+    """Convert a manifest from v1beta1, where the fields of `exactly` are on the request itself."""
     if not isinstance(part, dict):
         return part
     changed = {key: _from_v1beta1(part[key]) for key in ("spec", "devices") if key in part}
@@ -199,9 +206,9 @@ def _from_v1beta1(part: Any) -> Any:
 def _with_exactly(request: Any) -> Any:
     if not isinstance(request, dict):
         return request
-    own = {key: request[key] for key in ("name", "firstAvailable") if request.get(key)}
-    if "firstAvailable" in own:
-        return own
-    return own | {
+    kept = {key: request[key] for key in ("name", "firstAvailable") if request.get(key)}
+    if "firstAvailable" in kept:
+        return kept
+    return kept | {
         "exactly": {k: v for k, v in request.items() if k not in ("name", "firstAvailable")}
     }

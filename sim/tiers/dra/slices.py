@@ -1,4 +1,4 @@
-"""ResourceSlice, DeviceClass and DeviceTaintRule: the devices that there are."""
+"""The kinds that describe devices: ResourceSlice, DeviceClass and DeviceTaintRule."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ class Selector(StrictStruct, frozen=True):
 
 
 def check_selectors(selectors: tuple[Selector, ...], owner: str = "") -> None:
+    """Raise ValueError, with the field's path, if a selector does not compile."""
     for number, selector in enumerate(selectors):
         try:
             cel.check(selector.cel.expression)
@@ -39,6 +40,8 @@ class DeviceClassSpec(LenientStruct, frozen=True):
 
 
 class DeviceClass(KubeObject, frozen=True):
+    """A named set of devices, which its selectors define."""
+
     group: ClassVar[str] = GROUP
     warn_unknown_fields: ClassVar[bool] = True
 
@@ -78,17 +81,17 @@ class Capacity(StrictStruct, frozen=True):
     value: Quantity
     request_policy: RequestPolicy | None = None
 
-    def taken_by(self, asked: int | None) -> int | None:
-        """What a request takes of a shared device, or None if the policy has no such amount."""
+    def consumed_by(self, asked: int | None) -> int | None:
+        """Return what a request takes of a shared device, or None if the policy forbids it."""
         policy = self.request_policy or RequestPolicy()
         if asked is None:
             return self.value if policy.default is None else policy.default
         if policy.valid_values:
             return min((value for value in policy.valid_values if value >= asked), default=None)
-        if span := policy.valid_range:
-            asked = max(asked, span.min)
-            asked += -(asked - span.min) % (span.step or 1)
-            return asked if span.max is None or asked <= span.max else None
+        if valid_range := policy.valid_range:
+            asked = max(asked, valid_range.min)
+            asked += -(asked - valid_range.min) % (valid_range.step or 1)
+            return asked if valid_range.max is None or asked <= valid_range.max else None
         return asked
 
 
@@ -112,19 +115,19 @@ class DeviceTaint(LenientStruct, frozen=True):
     value: str = ""
 
 
-class Reach(LenientStruct, frozen=True, kw_only=True):
-    """Which nodes can use a slice or a device."""
+class NodeSelection(LenientStruct, frozen=True, kw_only=True):
+    """The fields that say which nodes can use a slice or a device."""
 
     node_name: str = ""
     node_selector: NodeSelector | None = None
     all_nodes: bool = False
 
     @property
-    def selections(self) -> int:
+    def fields_set(self) -> int:
         return bool(self.node_name) + (self.node_selector is not None) + self.all_nodes
 
 
-class DeviceSpec(Reach, frozen=True, kw_only=True):
+class DeviceSpec(NodeSelection, frozen=True, kw_only=True):
     name: str
     attributes: dict[str, Attribute] = {}  # noqa: RUF012 - msgspec copies it
     capacity: dict[str, Capacity] = {}  # noqa: RUF012
@@ -145,7 +148,7 @@ class PoolReference(LenientStruct, frozen=True):
     resource_slice_count: Count = 1
 
 
-class SliceSpec(Reach, frozen=True, kw_only=True):
+class SliceSpec(NodeSelection, frozen=True, kw_only=True):
     driver: str
     pool: PoolReference
     devices: tuple[DeviceSpec, ...] = ()
@@ -153,11 +156,11 @@ class SliceSpec(Reach, frozen=True, kw_only=True):
     per_device_node_selection: bool = False
 
     def __post_init__(self) -> None:
-        if self.selections + self.per_device_node_selection != 1:
+        if self.fields_set + self.per_device_node_selection != 1:
             raise ValueError(
                 "needs exactly one of nodeName, nodeSelector, allNodes and perDeviceNodeSelection"
             )
-        if any(device.selections != self.per_device_node_selection for device in self.devices):
+        if any(device.fields_set != self.per_device_node_selection for device in self.devices):
             raise ValueError(
                 "devices: each has one of nodeName, nodeSelector and allNodes "
                 "with perDeviceNodeSelection, and none without"
@@ -165,6 +168,8 @@ class SliceSpec(Reach, frozen=True, kw_only=True):
 
 
 class ResourceSlice(KubeObject, frozen=True):
+    """A part of a driver's pool: some devices, or the counters that they share."""
+
     group: ClassVar[str] = GROUP
     warn_unknown_fields: ClassVar[bool] = True
 
@@ -172,14 +177,16 @@ class ResourceSlice(KubeObject, frozen=True):
 
     @classmethod
     def read(cls, document: Document) -> Self:
-        """In v1beta1, all but a device's name is under `basic`."""
+        """Decode a slice of any version. In v1beta1, all but a device's name is under `basic`."""
         data, spec = document.data, document.data.get("spec")
         if isinstance(spec, dict) and isinstance(spec.get("devices"), list):
-            data = data | {"spec": spec | {"devices": [_flat(each) for each in spec["devices"]]}}
+            data = data | {
+                "spec": spec | {"devices": [_without_basic(each) for each in spec["devices"]]}
+            }
         return decode(data, cls, document)
 
 
-def _flat(device: Any) -> Any:
+def _without_basic(device: Any) -> Any:
     basic = device.get("basic") if isinstance(device, dict) else None
     return device | basic if isinstance(basic, dict) else device
 
@@ -197,7 +204,9 @@ class DeviceSelector(LenientStruct, frozen=True):
 
     def matches(self, identity: tuple[str, str, str]) -> bool:
         wanted = (self.driver, self.pool, self.device)
-        return all(one in (None, other) for one, other in zip(wanted, identity, strict=True))
+        return all(
+            expected in (None, actual) for expected, actual in zip(wanted, identity, strict=True)
+        )
 
 
 class RuleSpec(LenientStruct, frozen=True):
@@ -206,6 +215,8 @@ class RuleSpec(LenientStruct, frozen=True):
 
 
 class DeviceTaintRule(KubeObject, frozen=True):
+    """A taint that an administrator puts on devices, apart from their slices."""
+
     group: ClassVar[str] = GROUP
     warn_unknown_fields: ClassVar[bool] = True
 

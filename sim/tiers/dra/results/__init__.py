@@ -1,1 +1,4 @@
-"""DRA's part of a result. Start at `section`."""
+"""DRA's part of a result.
+
+Read `section` first. It uses `frames` and `plots`, and all three use the names in `records`.
+"""

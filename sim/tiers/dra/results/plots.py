@@ -13,6 +13,7 @@ from sim.tiers.dra.results.records import CLASS
 
 
 def devices(facts: Facts) -> Plot:
+    """Plot the allocated share of the fullest device classes over time."""
     gauges, clock = Readings(facts), TimeAxis(facts.about.window, facts.about.end)
     if not (classes := gauges.of(CLASS)):
         return notice("There are no DRA devices")
@@ -27,7 +28,9 @@ def devices(facts: Facts) -> Plot:
             entries.append((line, name))
         clock.set_up(axes)
         style.share_axis(axes, "Allocated of all", zoom=True)
-        some = f": the {len(entries)} fullest of {len(classes):,}" * (len(classes) > len(entries))
-        axes.set_title(f"Devices, by class{some}")
+        title = "Devices, by class"
+        if len(classes) > len(entries):
+            title += f": the {len(entries)} fullest of {len(classes):,}"
+        axes.set_title(title)
         legend(axes, entries)
     return figure

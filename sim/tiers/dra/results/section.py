@@ -13,20 +13,14 @@ from sim.results.metrics.facts import Facts
 from sim.results.metrics.gauges import Readings
 from sim.results.metrics.plain import Data, records
 from sim.results.metrics.steps import ratio
-from sim.results.metrics.units import (
-    ANY,
-    DELAYS,
-    SHARE,
-    USE,
-)
+from sim.results.metrics.units import ANY, DELAYS, SHARE, USE
 from sim.results.report.findings import describe_delays
 from sim.results.report.text import number, percent
 from sim.results.section import Outcome, Section
+from sim.tiers.dra.results.records import CLAIM, CLASS, MODEL
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-from sim.tiers.dra.results.records import CLAIM, CLASS, MODEL
 
 _DEVICES = {ANY: USE | {"stranded": SHARE}}
 
@@ -67,7 +61,7 @@ class DevicesSection(Section):
 
 
 def _devices(facts: Facts) -> Data:
-    """A device is stranded while it is free and a claim on its class is waiting."""
+    """Summarize the devices. One is stranded while it is free and a claim on its class waits."""
     readings, window = Readings(facts), facts.about.window
     free = np.maximum(readings.capacity - readings.used, 0)
     shares = ratio(readings.used, readings.capacity)
