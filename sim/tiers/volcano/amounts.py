@@ -1,4 +1,4 @@
-"""Sums of requests, in counted units."""
+"""Sums of resources, in the units in which shapes count their requests."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from functools import lru_cache
 from sim.objects.pods.shape import Shape
 from sim.objects.values.quantity import PODS, ResourceList, counted
 
-Reading = Mapping[str, float]
+AmountMap = Mapping[str, float]
 
 
 class Amounts(dict[str, float]):
-    """0 for a resource that is not there."""
+    """An amount of each resource, which is 0 for one that is not there."""
 
     def __missing__(self, resource: str) -> float:
         return 0
@@ -21,29 +21,31 @@ class Amounts(dict[str, float]):
     def of(cls, quantities: ResourceList) -> Amounts:
         return cls({name: counted(name, amount) for name, amount in quantities.items()})
 
-    def add(self, other: Reading, times: float = 1) -> Amounts:
+    def add(self, other: AmountMap, times: float = 1) -> Amounts:
+        """Add a multiple of other amounts in place, and return this object."""
         for name, amount in other.items():
             self[name] += amount * times
         return self
 
     def beyond(self, other: Amounts) -> Amounts:
-        """What it has more of."""
+        """Return the excess over `other`, in the resources that have one."""
         return Amounts({r: amount - other[r] for r, amount in self.items() if amount > other[r]})
 
     def dominant_share(self, whole: Amounts) -> float:
-        """Something of nothing counts as all of it."""
+        """Return the largest share of `whole` in any resource. A share of nothing counts as 1."""
         return max([n / whole[r] if whole[r] else 1.0 for r, n in self.items() if n], default=0.0)
 
     def within(self, other: Amounts) -> bool:
-        """In every resource, with Volcano's tolerance."""
+        """Return whether no resource exceeds that of `other`, with Volcano's tolerance."""
         return all(amount < other[name] + 0.1 for name, amount in self.items())
 
 
 @lru_cache(4096)
 def request_of(shape: Shape) -> Amounts:
-    """Shared: do not change it."""
+    """Return a pod's requests with its pod slot. The result is shared, so do not change it."""
     return Amounts({name: n for name, n in shape.requests.items() if n} | {PODS: 1})
 
 
 def best_effort(shape: Shape) -> bool:
+    """Return whether the shape asks for nothing but its pod slot."""
     return len(request_of(shape)) == 1

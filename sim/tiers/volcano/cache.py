@@ -1,4 +1,4 @@
-"""Which group each of Volcano's pods is in, and which queue each group."""
+"""The scheduler's cache: which group each of Volcano's pods is in, and which queue each group."""
 
 from __future__ import annotations
 
@@ -21,33 +21,36 @@ from sim.tiers.volcano.groups import (
     RELEASING,
     SUCCEEDED,
     Age,
-    Group,
     Phase,
-    QueueState,
+    PodGroupInfo,
+    QueueInfo,
 )
 from sim.tiers.volcano.kinds import DEFAULT_QUEUE, GROUP_NAME, QUEUE_NAME, PodGroup, Queue
 from sim.tiers.volcano.results.records import GANG
 
-_OWNERS_MINIMUM = "scheduling.volcano.sh/group-min-member"
-_ON_AN_OWNER = {
-    _OWNERS_MINIMUM: f"{_OWNERS_MINIMUM} is not modelled: give the pods a PodGroup",
+_GROUP_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
+_OWNER_ANNOTATION_WARNINGS = {
+    _GROUP_MIN_MEMBER: f"{_GROUP_MIN_MEMBER} is not modelled: give the pods a PodGroup",
     QUEUE_NAME: f"{QUEUE_NAME} is read only on a pod or its template, not on the owner",
 }
 _ONLY_DEVICES = "Volcano backfills pods without requests one by one, not as a gang: request CPU too"
 
 
 class Cache:
+    """The groups and queues of one cluster, kept up to date from the store's changes."""
+
     def __init__(self, store: Store, changed: Callable[[], None]) -> None:
         self._store = store
         self._changed = changed
         self._serial = count()
-        self._of_gang: dict[Gang, Group] = {}
-        self.named: dict[str, Group] = {}
-        self.group_of: dict[Pod, Group] = {}
-        self.nominated: dict[Pod, int] = {}  # the row that it made room on
-        self.queues: dict[str, QueueState] = {}
-        self.unsettled: dict[Group, None] = {}  # with pods to place, or a phase to look at
-        # Gangs that lost their pods before they started. Kueue or a resumed job may bring more.
+        self._of_gang: dict[Gang, PodGroupInfo] = {}
+        self.named: dict[str, PodGroupInfo] = {}
+        self.group_of: dict[Pod, PodGroupInfo] = {}
+        self.nominated: dict[Pod, int] = {}  # Each pod has made room on this row.
+        self.queues: dict[str, QueueInfo] = {}
+        # These groups have pods to place, or a phase to check.
+        self.to_schedule: dict[PodGroupInfo, None] = {}
+        # These gangs lost their pods before they started. Kueue or a resumed job may bring more.
         self.interrupted: dict[Gang, OpenWait] = {}
         self.queue(DEFAULT_QUEUE).exists = True
         store.watch_pods(
@@ -63,20 +66,22 @@ class Cache:
         store.watch([PriorityClass], self._class_changed)
         store.watch(WORKLOAD_KINDS, self._owner_changed)
 
-    def queue(self, name: str) -> QueueState:
+    def queue(self, name: str) -> QueueInfo:
+        """Return the queue of this name, making its entry if there is none."""
         name = name or DEFAULT_QUEUE
-        return self.queues.get(name) or self.queues.setdefault(name, QueueState(name))
+        return self.queues.get(name) or self.queues.setdefault(name, QueueInfo(name))
 
-    def touch(self, group: Group) -> None:
-        self.unsettled[group] = None
+    def mark_changed(self, group: PodGroupInfo) -> None:
+        """Have the next session look at the group."""
+        self.to_schedule[group] = None
         self._changed()
 
-    def _age(self, of: KubeObject | None = None) -> Age:
-        dated, clock = of and of.metadata.creation_timestamp, self._store.clock
+    def _age(self, created: KubeObject | None = None) -> Age:
+        dated, clock = created and created.metadata.creation_timestamp, self._store.clock
         return dated - clock.origin if dated else clock.now, next(self._serial)
 
-    def _new_group(self, key: str, gang: Gang | None = None) -> Group:
-        return Group(key, self._age(), self._store.clock.now, gang or Gang(1, key))
+    def _new_group(self, key: str, gang: Gang | None = None) -> PodGroupInfo:
+        return PodGroupInfo(key, self._age(), self._store.clock.now, gang or Gang(1, key))
 
     def _created(self, pod: Pod) -> None:
         if pod.shape.spec.scheduler_name != VOLCANO:
@@ -86,14 +91,14 @@ class Cache:
             group = self.named.get(key) or self.named.setdefault(key, self._new_group(key))
             pod.gang = group.gang
         else:
-            group = (pod.gang and self._of_gang.get(pod.gang)) or self._own_group(pod)
+            group = (pod.gang and self._of_gang.get(pod.gang)) or self._implicit_group(pod)
         if pod.spec.resource_claims and group.min_member > 1 and not pod.shape.requests:
             self._store.ledger.warn(_ONLY_DEVICES, pod.key)
         self.group_of[pod] = group
         self._updated(pod)
 
-    def _own_group(self, pod: Pod) -> Group:
-        """For one pod, or for a job that needs all its pods at once."""
+    def _implicit_group(self, pod: Pod) -> PodGroupInfo:
+        """Make a group without a PodGroup, for one pod or for a job that needs all at once."""
         group = self._new_group(pod.gang.name if pod.gang else pod.key, pod.gang)
         group.min_member, group.priority = group.gang.size, pod.priority
         group.min_resources = Amounts().add(request_of(pod.shape), group.min_member)
@@ -102,27 +107,30 @@ class Cache:
             self._of_gang[pod.gang] = group
             if earlier := self.interrupted.pop(pod.gang, None):
                 group.since = earlier.start
-        if _OWNERS_MINIMUM in pod.annotations:
-            self._store.ledger.warn(_ON_AN_OWNER[_OWNERS_MINIMUM], pod.key)
+        if _GROUP_MIN_MEMBER in pod.annotations:
+            self._store.ledger.warn(_OWNER_ANNOTATION_WARNINGS[_GROUP_MIN_MEMBER], pod.key)
         return group
 
     def _owner_changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
-        for annotation, text in _ON_AN_OWNER.items():
+        for annotation, text in _OWNER_ANNOTATION_WARNINGS.items():
             if new and annotation in new.metadata.annotations:
                 self._store.ledger.warn(text, f"{type(new).__name__} {new.key}")
 
     def _updated(self, pod: Pod) -> None:
         if group := self.group_of.get(pod):
-            placed = pod.node or pod.row >= 0
-            group.move(pod, RELEASING if pod.terminating else PLACED if placed else PENDING)
+            if pod.terminating:
+                group.move(pod, RELEASING)
+            else:
+                group.move(pod, PLACED if pod.node or pod.row >= 0 else PENDING)
             if pod.node and not group.started:
-                self._note_start(group, pod)
-            self.touch(group)
+                self._record_start(group, pod)
+            self.mark_changed(group)
 
     def _reshaped(self, pod: Pod, old: Shape) -> None:
         self._updated(pod)
 
-    def _note_start(self, group: Group, pod: Pod) -> None:
+    def _record_start(self, group: PodGroupInfo, pod: Pod) -> None:
+        """End the group's wait if it now has its minimum placed."""
         if group.queue and group.placed >= group.min_member:
             group.started = True
             if is_gang(group) and not pod.initial:
@@ -134,9 +142,10 @@ class Cache:
             group.move(pod, SUCCEEDED if pod.outcome == FINISHED else None)
             if not group.status and not group.declared:
                 self._drop(group)
-            self.touch(group)
+            self.mark_changed(group)
 
-    def _drop(self, group: Group) -> None:
+    def _drop(self, group: PodGroupInfo) -> None:
+        """Take a group out of its queue, because its PodGroup or else its last pod has gone."""
         if group.queue and is_gang(group) and not group.started:
             if group.declared:
                 self._store.ledger.delay(GANG, group.title, group.since, NEVER)
@@ -152,19 +161,21 @@ class Cache:
     def _group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:
         if new is None:
             assert old is not None
-            self.touch(group := self.named[old.key])
+            self.mark_changed(group := self.named[old.key])
             self._drop(group)
             return
         group, spec = self.named.setdefault(new.key, self._new_group(new.key)), new.spec
         if old is None:
             group.declared, group.age, group.since = True, self._age(new), self._store.clock.now
-            group.phase = {each.value: each for each in Phase}.get(new.status.phase, Phase.PENDING)
+            group.phase = {phase.value: phase for phase in Phase}.get(
+                new.status.phase, Phase.PENDING
+            )
             group.started = group.gang.complete = group.phase not in (Phase.PENDING, Phase.INQUEUE)
         if (owner := new.metadata.controller) and owner.kind == "Job":
             group.title = group.gang.name = f"{new.namespace}/{owner.name}"
         group.min_member, group.gang.size = spec.min_member, max(1, spec.min_member)
-        counts = sum(spec.min_task_member.values()) <= spec.min_member
-        group.min_roles = spec.min_task_member if counts else {}
+        roles_apply = sum(spec.min_task_member.values()) <= spec.min_member
+        group.min_roles = spec.min_task_member if roles_apply else {}
         group.min_resources = None if spec.min_resources is None else Amounts.of(spec.min_resources)
         group.priority_class = spec.priority_class_name
         group.priority = self._priority(group)
@@ -172,9 +183,9 @@ class Cache:
         if spec.network_topology or spec.sub_group_policy:
             text = "networkTopology and subGroupPolicy are not modelled"
             self._store.ledger.warn(text, f"PodGroup {new.key}")
-        self.touch(group)
+        self.mark_changed(group)
 
-    def _priority(self, group: Group) -> int:
+    def _priority(self, group: PodGroupInfo) -> int:
         return self._store.admission.priority_of(group.priority_class)
 
     def _class_changed(self, old: PriorityClass | None, new: PriorityClass | None) -> None:
@@ -182,15 +193,15 @@ class Cache:
             group.priority = self._priority(group)
 
     def _queue_changed(self, old: Queue | None, new: Queue | None) -> None:
-        either = new or old
-        assert either is not None
-        queue = self.queue(either.name)
-        queue.object = new or QueueState(either.name).object
+        changed = new or old
+        assert changed is not None
+        queue = self.queue(changed.name)
+        queue.object = new or QueueInfo(changed.name).object
         queue.exists = new is not None or queue.name == DEFAULT_QUEUE
         if old is None and queue.name != DEFAULT_QUEUE:
             queue.age = self._age(new)
 
 
-def is_gang(group: Group) -> bool:
-    """A lone pod's wait is a latency already."""
+def is_gang(group: PodGroupInfo) -> bool:
+    """Return whether the group's wait is recorded. That of a lone pod is its latency already."""
     return group.declared or group.min_member > 1

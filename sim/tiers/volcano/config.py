@@ -22,20 +22,22 @@ PLUGINS = (
     "nodeorder",
     "binpack",
 )
-_READ = re.compile(
+_MODELLED_ARGUMENTS = re.compile(
     r"overcommit-factor|binpack\.(weight|cpu|memory|resources(\..+)?)"
     r"|((least|most)requested|balancedresource|(node|pod)affinity|tainttoleration|imagelocality"
     r"|podtopologyspread)\.weight"
     r"|predicate\.((Node|Pod)Affinity|TaintToleration|NodePorts|NodeVolumeLimits|VolumeZone"
     r"|PodTopologySpread|VolumeBinding|Cache)Enable"
 )
-# Switches that are not read, with the value that changes nothing.
-_AS_HERE = {"predicate.DynamicResourceAllocationEnable": "true"} | {
+# These switches are not read. With these values they change nothing, and so get no warning.
+_NEUTRAL_ARGUMENTS = {"predicate.DynamicResourceAllocationEnable": "true"} | {
     f"predicate.{name}Enable": "false" for name in ("GPUSharing", "GPUNumber", "Proportional")
 }
 
 
 class PluginOption(LenientStruct, frozen=True):
+    """One plugin of a tier, with its arguments and the switches of its hooks."""
+
     name: str
     arguments: dict[str, Any] = {}  # noqa: RUF012 - msgspec copies it
     enable_job_order: bool = True
@@ -63,6 +65,7 @@ class PluginOption(LenientStruct, frozen=True):
         return float(self.arguments.get(key, default))
 
     def switch(self, key: str) -> bool:
+        """Return a boolean argument, which is on unless it is set to false."""
         return str(self.arguments.get(key, True)).lower() != "false"
 
 
@@ -79,7 +82,7 @@ class VolcanoConfiguration(KubeObject, frozen=True):
     actions: str = ""
     tiers: tuple[TierOption, ...] = ()
     configurations: tuple[Any, ...] = ()
-    metrics: Any = None  # for the `usage` plugin
+    metrics: Any = None  # Only the `usage` plugin, which is not modelled, would read it.
 
     def __post_init__(self) -> None:
         for name in self.action_names:
@@ -94,14 +97,19 @@ class VolcanoConfiguration(KubeObject, frozen=True):
         return next((p for tier in self.tiers for p in tier.plugins if p.name == name), None)
 
     def unmodelled(self) -> Iterator[str]:
+        """Name each part of the configuration that the simulator ignores."""
         yield from (f"the action {name}" for name in self.action_names if name not in ACTIONS)
         for option in (option for tier in self.tiers for option in tier.plugins):
             if option.name not in PLUGINS:
                 yield f"the plugin {option.name}{suggestion(option.name, PLUGINS)}"
-            elif option.enable_hierarchy:
+                continue
+            if option.enable_hierarchy:
                 yield f"enableHierarchy of {option.name}"
-            for key, value in option.arguments.items() if option.name in PLUGINS else ():
-                if not (_READ.fullmatch(key) or _AS_HERE.get(key) == str(value).lower()):
+            for key, value in option.arguments.items():
+                if not (
+                    _MODELLED_ARGUMENTS.fullmatch(key)
+                    or _NEUTRAL_ARGUMENTS.get(key) == str(value).lower()
+                ):
                     yield f"the argument {key}"
         if self.configurations:
             yield "the actions' own configurations"

@@ -1,10 +1,13 @@
-"""Groups and queues, with counts and sums that follow every change to their pods."""
+"""The scheduler's view of groups and queues, whose counts and sums follow every change of a pod.
+
+It follows `scheduler/api/job_info.go`.
+"""
 
 from __future__ import annotations
 
 import enum
 from collections import defaultdict
-from typing import Any
+from collections.abc import Callable
 
 from sim.objects.meta import ObjectMeta
 from sim.objects.pods.pod import Gang, Pod
@@ -12,23 +15,28 @@ from sim.objects.values.duration import NEVER
 from sim.tiers.volcano.amounts import Amounts, request_of
 from sim.tiers.volcano.kinds import ROLE, Queue
 
-Age = tuple[int, int]  # a date, and then the order of coming
+Age = tuple[int, int]  # This is a time of creation, and then the order of arrival.
 
 
 class Status(enum.IntEnum):
+    """What the scheduler has done with a pod."""
+
     PENDING = enum.auto()
-    PLACED = enum.auto()  # allocated in a statement, bound or running
-    PIPELINED = enum.auto()  # promised the room of pods that are leaving, for this session
+    PLACED = enum.auto()  # It is allocated in a statement, bound or running.
+    PIPELINED = enum.auto()  # For this session, it is promised the room of leaving pods.
     RELEASING = enum.auto()
     SUCCEEDED = enum.auto()
 
 
 PENDING, PLACED, PIPELINED, RELEASING, SUCCEEDED = Status
-EFFORTLESS = 0  # counted beside them: pending best-effort pods, which count towards a minimum
-_CELLS = len(Status) + 1
+# A list of counts by status has the pending best-effort pods here. They count towards a minimum.
+BEST_EFFORT = 0
+_COUNT_SLOTS = len(Status) + 1
 
 
 class Phase(enum.StrEnum):
+    """The phase in a PodGroup's status."""
+
     PENDING = "Pending"
     INQUEUE = "Inqueue"
     RUNNING = "Running"
@@ -36,52 +44,83 @@ class Phase(enum.StrEnum):
     COMPLETED = "Completed"
 
 
-class QueueState:
+Term = Callable[["PodGroupInfo"], Amounts]
+
+
+class _RunningSum:
+    """A sum of one term for each group, with the groups whose terms may have changed."""
+
+    def __init__(self, groups: dict[PodGroupInfo, None]) -> None:
+        self.total = Amounts()
+        self.terms: dict[PodGroupInfo, Amounts] = {}
+        self.stale = dict(groups)
+
+
+class QueueInfo:
+    """A queue and the sums of its groups. It is kept even while its Queue does not exist."""
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.object = Queue(metadata=ObjectMeta(name))
         self.exists = False
         self.age: Age = (-NEVER, 0)
-        self.groups: dict[Group, None] = {}
+        self.groups: dict[PodGroupInfo, None] = {}
         self.allocated, self.pending = Amounts(), Amounts()
-        self.sums: dict[Any, Any] = {}  # see `running_sum`
-        self.on_changed: list[dict[Group, None]] = []  # each is given the groups that change
+        self.running_sums: dict[Term, _RunningSum] = {}
+
+    def sum_over(self, term: Term) -> Amounts:
+        """Add up `term` over the queue's groups, calling it only for those that have changed.
+
+        The terms are whole numbers, so adding and subtracting them is exact.
+        """
+        sums = self.running_sums
+        kept = sums.get(term) or sums.setdefault(term, _RunningSum(self.groups))
+        for group in kept.stale:
+            kept.total.add(kept.terms.pop(group, {}), -1)
+            if group.queue is self:
+                kept.terms[group] = term(group)
+                kept.total.add(kept.terms[group])
+        kept.stale.clear()
+        return Amounts(kept.total)
 
 
-class Group:
-    """It has no `queue` while its PodGroup does not exist."""
+class PodGroupInfo:
+    """The pods that are scheduled together, which Volcano calls a JobInfo.
+
+    It has no `queue` while the PodGroup that its pods name does not exist.
+    """
 
     def __init__(self, key: str, age: Age, since: int, gang: Gang) -> None:
         self.key = self.title = key
         self.age = age
         self.since = since
         self.gang = gang
-        self.queue: QueueState | None = None
-        self.declared = False  # by a PodGroup; else its pods make it
+        self.queue: QueueInfo | None = None
+        self.declared = False  # It has a PodGroup object, and does not just stand for its pods.
         self.phase = Phase.PENDING
         self.min_member = 1
         self.min_roles: dict[str, int] = {}
         self.min_resources: Amounts | None = None
         self.priority = 0
         self.priority_class = ""
-        self.started = False  # its minimum has been placed
+        self.started = False  # Its minimum has been placed at some time.
         self.status: dict[Pod, Status] = {}
         self.pods: dict[Status, dict[Pod, None]] = {status: {} for status in Status}
         self.allocated, self.pending = Amounts(), Amounts()
-        self.counts = [0] * _CELLS  # by status
-        self.in_order: list[Pod] | None = None  # its pending pods, until one of them changes
-        self._of_role: defaultdict[str, list[int]] = defaultdict(lambda: [0] * _CELLS)
+        self.counts = [0] * _COUNT_SLOTS  # The index is a Status, or BEST_EFFORT.
+        self.sorted_pending: list[Pod] | None = None  # This caches `Session.pending`.
+        self._of_role: defaultdict[str, list[int]] = defaultdict(lambda: [0] * _COUNT_SLOTS)
         self._counted: dict[Pod, tuple[Amounts, str]] = {}
 
     def move(self, pod: Pod, status: Status | None) -> None:
-        """None takes the pod out of the group. Of one that succeeded only a count stays."""
-        self.in_order = None
+        """Give a pod a status, or with None take it out. Of a succeeded pod only a count stays."""
+        self.sorted_pending = None
         self._changed()
-        before, was = self.status.pop(pod, None), self._counted.pop(pod, None)
+        before, counted_before = self.status.pop(pod, None), self._counted.pop(pod, None)
         counted = (request_of(pod.shape), role_of(pod))
-        if before is not status or was != counted:
-            if before and was:
-                self._count(before, *was, -1)
+        if before is not status or counted_before != counted:
+            if before and counted_before:
+                self._count(before, *counted_before, -1)
             if status:
                 self._count(status, *counted, 1)
         if before:
@@ -89,11 +128,12 @@ class Group:
         if status and status is not SUCCEEDED:
             self.status[pod], self.pods[status][pod], self._counted[pod] = status, None, counted
 
-    def join(self, queue: QueueState | None) -> None:
-        for each, sign in ((self.queue, -1), (queue, 1)):
-            if each:
-                each.allocated.add(self.allocated, sign)
-                each.pending.add(self.pending, sign)
+    def join(self, queue: QueueInfo | None) -> None:
+        """Move the group and its sums to another queue, or to none."""
+        for affected, sign in ((self.queue, -1), (queue, 1)):
+            if affected:
+                affected.allocated.add(self.allocated, sign)
+                affected.pending.add(self.pending, sign)
         self._changed()
         if self.queue:
             del self.queue.groups[self]
@@ -102,50 +142,55 @@ class Group:
         self.queue = queue
         self._changed()
 
-    def enter(self, phase: Phase) -> None:
+    def set_phase(self, phase: Phase) -> None:
         if phase is not self.phase:
             self.phase = phase
             self._changed()
 
     @property
-    def holds_its_minimum(self) -> bool:
+    def runs_with_minimum(self) -> bool:
         return self.phase is Phase.RUNNING and self.counts[PLACED] >= self.min_member
 
     @property
     def placed(self) -> int:
+        """The number of pods that have a node or have succeeded."""
         return self.counts[PLACED] + self.counts[SUCCEEDED]
 
     def reaches_minimum(self, pipelined: bool = False) -> bool:
+        """Return whether the group and each of its roles have their minimum placed."""
         for counts, least in self._minimums():
-            more = counts[EFFORTLESS] + counts[PIPELINED] * pipelined
-            if counts[PLACED] + counts[SUCCEEDED] + more < least:
+            extra = counts[BEST_EFFORT] + (counts[PIPELINED] if pipelined else 0)
+            if counts[PLACED] + counts[SUCCEEDED] + extra < least:
                 return False
         return True
 
-    def lacks(self) -> str:
-        """The pods that it is short of, whatever the nodes; empty if it has enough."""
-        for at, (counts, least) in enumerate(self._minimums()):
-            if (has := sum(counts) - counts[EFFORTLESS] - counts[RELEASING]) < least:
-                kind = f" of {list(self.min_roles)[at - 1]}" if at else ""
+    def describe_missing_pods(self) -> str:
+        """Say which pods the group lacks for its minimum, placed or not. It is empty if none."""
+        for index, (counts, least) in enumerate(self._minimums()):
+            if (has := sum(counts) - counts[BEST_EFFORT] - counts[RELEASING]) < least:
+                kind = f" of {list(self.min_roles)[index - 1]}" if index else ""
                 return f"it has {has} of the {least} pods{kind} that it needs"
         return ""
 
     def _changed(self) -> None:
-        for groups in self.queue.on_changed if self.queue else ():
-            groups[self] = None
+        if self.queue:
+            for running_sum in self.queue.running_sums.values():
+                running_sum.stale[self] = None
 
     def _minimums(self) -> list[tuple[list[int], int]]:
-        whole = [(self.counts, self.min_member)]
+        """List the counts and the minimum of the whole group, and then of each role."""
+        overall = [(self.counts, self.min_member)]
         if not self.min_roles:
-            return whole
-        return whole + [(self._of_role[role], least) for role, least in self.min_roles.items()]
+            return overall
+        return overall + [(self._of_role[role], least) for role, least in self.min_roles.items()]
 
     def _count(self, status: Status, request: Amounts, role: str, sign: int) -> None:
         for counts in (self.counts, self._of_role[role]):
             counts[status] += sign
-            if status is PENDING and len(request) == 1:  # it asks for nothing but its slot
-                counts[EFFORTLESS] += sign
-        for holder in (self, self.queue) if self.queue else (self,):
+            if status is PENDING and len(request) == 1:  # It asks for nothing but its pod slot.
+                counts[BEST_EFFORT] += sign
+        holders = (self, self.queue) if self.queue else (self,)
+        for holder in holders:
             if status is PENDING:
                 holder.pending.add(request, sign)
             elif status is PLACED or status is PIPELINED:
@@ -153,4 +198,5 @@ class Group:
 
 
 def role_of(pod: Pod) -> str:
+    """Return the name of the Job's task that the pod belongs to, or an empty one."""
     return pod.annotations.get(ROLE) or pod.shape.labels.get(ROLE, "")

@@ -1,4 +1,4 @@
-"""PodGroup, Queue and Job."""
+"""Volcano's kinds: PodGroup, Queue and Job."""
 
 from __future__ import annotations
 
@@ -37,6 +37,8 @@ class QueueStatus(LenientStruct, frozen=True):
 
 
 class Queue(KubeObject, frozen=True):
+    """A share of the cluster, to which PodGroups are submitted."""
+
     group: ClassVar[str] = _SCHEDULING
     warn_unknown_fields: ClassVar[bool] = True
 
@@ -63,6 +65,8 @@ class PodGroupStatus(LenientStruct, frozen=True):
 
 
 class PodGroup(KubeObject, frozen=True):
+    """A set of pods of which at least `minMember` must be placed together."""
+
     group: ClassVar[str] = _SCHEDULING
     warn_unknown_fields: ClassVar[bool] = True
     namespaced: ClassVar[bool] = True
@@ -94,7 +98,7 @@ class Task(LenientStruct, frozen=True):
 
 class JobSpec(LenientStruct, frozen=True):
     tasks: Annotated[tuple[Task, ...], msgspec.Meta(min_length=1)]
-    min_available: Count = 0  # 0 is unset
+    min_available: Count = 0  # 0 stands for unset.
     queue: str = DEFAULT_QUEUE
     priority_class_name: str = ""
     scheduler_name: str = VOLCANO
@@ -131,6 +135,8 @@ class JobStatus(LenientStruct, frozen=True):
 
 
 class Job(KubeObject, frozen=True):
+    """A Job of `batch.volcano.sh`, whose tasks each have a template and replicas."""
+
     group: ClassVar[str] = _BATCH
     warn_unknown_fields: ClassVar[bool] = True
     namespaced: ClassVar[bool] = True
@@ -140,7 +146,7 @@ class Job(KubeObject, frozen=True):
 
     @property
     def group_name(self) -> str:
-        """That of its PodGroup."""
+        """The name of the Job's PodGroup."""
         return f"{self.name}-{self.metadata.uid}" if self.metadata.uid else self.name
 
     @property
@@ -151,6 +157,7 @@ class Job(KubeObject, frozen=True):
         _check_queue(self, self.spec.queue, find)
 
     def pod_templates(self, reader: TemplateReader, where: object = "") -> list[PodTemplate]:
+        """Return each task's template, with what the Job controller adds to it."""
         where = where or f"Job {self.key}"
         run_time_of(self.metadata.annotations, where)
         return [
@@ -159,7 +166,7 @@ class Job(KubeObject, frozen=True):
         ]
 
     def _manifest(self, role: str, task: Task) -> PodManifest:
-        own, spec = task.template.metadata, dict(task.template.spec)
+        template_meta, spec = task.template.metadata, dict(task.template.spec)
         spec.setdefault("schedulerName", self.spec.scheduler_name)
         if self.spec.priority_class_name:
             spec.setdefault("priorityClassName", self.spec.priority_class_name)
@@ -170,10 +177,12 @@ class Job(KubeObject, frozen=True):
             if key == "volcano.sh/preemptable"
         } or NO_LABELS
         meta = msgspec.structs.replace(
-            own,
+            template_meta,
             namespace=self.namespace,
-            labels=Labels(own.labels | labels | {ROLE: role}),
-            annotations=Labels(inherited | own.annotations | {GROUP_NAME: self.group_name}),
+            labels=Labels(template_meta.labels | labels | {ROLE: role}),
+            annotations=Labels(
+                inherited | template_meta.annotations | {GROUP_NAME: self.group_name}
+            ),
             owner_references=(OwnerReference("Job", self.name, f"{_BATCH}/v1alpha1", True),),
             uid="dumped" if self.metadata.dumped else "",
             creation_timestamp=None,
@@ -181,8 +190,9 @@ class Job(KubeObject, frozen=True):
         return PodManifest(meta, spec)
 
 
-def _check_queue(asker: KubeObject, name: str, find: Find) -> None:
-    if asker.metadata.dumped:
+def _check_queue(referrer: KubeObject, name: str, find: Find) -> None:
+    """Raise ValueError if the queue is missing or closed, unless the object is from a dump."""
+    if referrer.metadata.dumped:
         return
     queue = find(Queue, name or DEFAULT_QUEUE)
     if queue is None and name not in ("", DEFAULT_QUEUE):

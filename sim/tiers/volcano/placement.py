@@ -1,11 +1,8 @@
-"""Which nodes can take a pod, and which is best, by the plugins that Volcano holds."""
+"""The choice of a node for one of Volcano's pods, through kube-scheduler's `Cycle`."""
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from sim.cluster.nominations import Nominations
 from sim.cluster.state import Cluster
@@ -24,31 +21,33 @@ from sim.scheduler.plugins.simple import DefaultBinder, PrioritySort
 from sim.scheduler.ties import TieBreaker
 from sim.tiers.volcano.config import VolcanoConfiguration
 from sim.tiers.volcano.plugins import binpack, nodeorder, predicates
-from sim.util.arrays import Ints
+from sim.util.arrays import Ints, Numbers
 
 
 class Placement:
+    """The filters and scores of one configuration, and the actions' searches with them."""
+
     def __init__(
         self, cluster: Cluster, config: VolcanoConfiguration, streams: Streams, ties: TieBreaker
     ) -> None:
         self.cluster = cluster
         self.ties = ties
-        self.room = predicates.FutureIdle()
-        self.profile = RunningProfile(_layout(config, self.room))
-        self.profile.scores = True  # Volcano samples nodes even if nothing scores them
+        self.future_idle = predicates.FutureIdle()
+        self.profile = RunningProfile(_layout(config, self.future_idle))
+        self.profile.scores = True  # Volcano samples nodes even if nothing scores them.
         self.watches = {kind for member in self.profile.members for kind in member.hints.watches}
         for member in self.profile.members:
             member.plugin.context = Context(cluster, streams.arrays(f"volcano/{member.name}"))
             member.plugin.start()
-        self._nobody = Nominations(cluster)  # Volcano keeps no room for anyone
+        self._no_nominations = Nominations(cluster)  # Volcano keeps no room for a nominated pod.
         self.plans = Plans(cluster, {VOLCANO: self.profile})
         self._cursor = 0
 
     def cycle(self, pod: Pod) -> Cycle:
-        return Cycle(self.plans.of(pod), pod, self._nobody)
+        return Cycle(self.plans.of(pod), pod, self._no_nominations)
 
     def feasible(self, cycle: Cycle) -> Ints:
-        """A sample of them, in a large cluster."""
+        """Return the rows that pass the filters, or in a large cluster a sample of them."""
         if cycle.prefilter_refusal or not len(self.cluster.order):
             return self.cluster.order[:0]
         rows, taken = cycle.search(self._cursor)
@@ -60,7 +59,7 @@ class Placement:
         return not cycle.prefilter_refusal and cycle.passes_on(row)
 
     def resolvable(self, cycle: Cycle) -> Ints:
-        """The nodes on which evicting pods might help."""
+        """Return the rows on which evicting pods might help."""
         rows = self.cluster.order[:0] if cycle.prefilter_refusal else cycle.sieve.rows
         for member, call in cycle.filters:
             if len(rows):
@@ -68,10 +67,12 @@ class Placement:
                 rows = rows[verdicts % REASON < UNRESOLVABLE]
         return rows
 
-    def totals(self, cycle: Cycle, rows: Ints) -> NDArray[Any]:
+    def totals(self, cycle: Cycle, rows: Ints) -> Numbers:
+        """Add up the weighted scores of each row. A single row is not scored."""
         total = np.zeros(len(rows), np.int64)
-        for _, scores in cycle.scores(rows) if len(rows) > 1 else ():
-            total = total + scores  # binpack's are not whole
+        if len(rows) > 1:
+            for _, scores in cycle.scores(rows):
+                total = total + scores  # Not in place, since binpack's scores are floats.
         return total
 
     def best(self, cycle: Cycle, rows: Ints) -> int:
@@ -83,8 +84,8 @@ class Placement:
         return Diagnosis(cycle, self.ties)
 
 
-def _layout(config: VolcanoConfiguration, room: Plugin) -> Layout:
-    filters: list[Plugin] = [room, *(kind() for kind in PHYSICAL)]
+def _layout(config: VolcanoConfiguration, future_idle: Plugin) -> Layout:
+    filters: list[Plugin] = [future_idle, *(kind() for kind in PHYSICAL)]
     scorers: dict[Plugin, int] = {}
     if (option := config.plugin("predicates")) and option.enable_predicate:
         filters = predicates.filters(option, filters)
@@ -96,6 +97,6 @@ def _layout(config: VolcanoConfiguration, room: Plugin) -> Layout:
     for plugin in (*filters, *fixed):
         plugin.configure({})
     points = {p: [e.name for e in (*filters, *fixed) if p in points_of(e)] for p in POINTS}
-    points |= {"score": [each.name for each in scorers], "postFilter": [], "preEnqueue": []}
-    plugins = {each.name: each for each in (*filters, *scorers, *fixed)}
-    return Layout(VOLCANO, plugins, points, {each.name: n for each, n in scorers.items()}, 0)
+    points |= {"score": [plugin.name for plugin in scorers], "postFilter": [], "preEnqueue": []}
+    plugins = {plugin.name: plugin for plugin in (*filters, *scorers, *fixed)}
+    return Layout(VOLCANO, plugins, points, {plugin.name: n for plugin, n in scorers.items()}, 0)

@@ -1,4 +1,7 @@
-"""The configured plugins' answers, combined tier by tier."""
+"""The answers of the configured plugins, combined tier by tier.
+
+It follows `scheduler/framework/session_plugins.go`.
+"""
 
 from __future__ import annotations
 
@@ -8,94 +11,105 @@ from typing import Any
 
 from sim.objects.pods.pod import Pod
 from sim.tiers.volcano.config import VolcanoConfiguration
-from sim.tiers.volcano.groups import Group, QueueState
+from sim.tiers.volcano.groups import PodGroupInfo, QueueInfo
 from sim.tiers.volcano.plugins.conformance import Conformance
 from sim.tiers.volcano.plugins.drf import Drf
-from sim.tiers.volcano.plugins.gang import Gang
+from sim.tiers.volcano.plugins.gang import GangPolicy
 from sim.tiers.volcano.plugins.overcommit import Overcommit
 from sim.tiers.volcano.plugins.policy import SWITCHES, Policy, Snapshot
 from sim.tiers.volcano.plugins.priority import Priority
 from sim.tiers.volcano.plugins.proportion import Proportion
 
 _KINDS: dict[str, type[Policy]] = {
-    kind.__name__.lower(): kind
-    for kind in (Priority, Gang, Conformance, Overcommit, Drf, Proportion)
+    "priority": Priority,
+    "gang": GangPolicy,
+    "conformance": Conformance,
+    "overcommit": Overcommit,
+    "drf": Drf,
+    "proportion": Proportion,
 }
 Hook = Callable[..., Any]
 
 
 @lru_cache
 def _hooks_of(name: str) -> list[str]:
+    """List the hooks that the plugin of this name overrides."""
     kind = _KINDS[name]
     return [hook for hook in SWITCHES if getattr(kind, hook) is not getattr(Policy, hook)]
 
 
 class Policies:
+    """The plugins of one session that judge groups and queues. `Policy` describes the hooks."""
+
     def __init__(self, config: VolcanoConfiguration, snapshot: Snapshot) -> None:
         self._group_of = snapshot.cache.group_of
         self._tiers: dict[str, list[list[Hook]]] = {hook: [] for hook in SWITCHES}
         self.proportion: Proportion | None = None
         for tier in config.tiers:
-            found: dict[str, list[Hook]] = {}
+            calls_by_hook: dict[str, list[Hook]] = {}
             for option in (each for each in tier.plugins if each.name in _KINDS):
                 plugin = _KINDS[option.name](option, snapshot)
                 if isinstance(plugin, Proportion):
                     self.proportion = plugin
                 for hook in _hooks_of(option.name):
                     if getattr(option, SWITCHES[hook], True):
-                        found.setdefault(hook, []).append(getattr(plugin, hook))
-            for hook, calls in found.items():
+                        calls_by_hook.setdefault(hook, []).append(getattr(plugin, hook))
+            for hook, calls in calls_by_hook.items():
                 self._tiers[hook].append(calls)
-        self._all = {hook: [c for t in tiers for c in t] for hook, tiers in self._tiers.items()}
+        self._calls = {hook: [c for t in tiers for c in t] for hook, tiers in self._tiers.items()}
 
-    def queue_key(self, queue: QueueState) -> tuple[Any, ...]:
-        return *[call(queue) for call in self._all["queue_order"]], queue.age
+    def queue_key(self, queue: QueueInfo) -> tuple[Any, ...]:
+        return *[call(queue) for call in self._calls["queue_order"]], queue.age
 
-    def group_key(self, group: Group) -> tuple[Any, ...]:
-        return *[call(group) for call in self._all["group_order"]], group.age
+    def group_key(self, group: PodGroupInfo) -> tuple[Any, ...]:
+        return *[call(group) for call in self._calls["group_order"]], group.age
 
-    def in_order(self, pods: list[Pod]) -> list[Pod]:
-        """The pods of one group."""
+    def sorted_pods(self, pods: list[Pod]) -> list[Pod]:
+        """Sort the pods of one group in task order."""
         keys = {pod: self._pod_key(pod) for pod in pods}
         if len({key[1] < 0 for key in keys.values()}) < 2:
             return sorted(pods, key=keys.__getitem__)
         return sorted(pods, key=cmp_to_key(self._compare_pods))
 
-    def last_first(self, victims: list[Pod]) -> list[Pod]:
+    def sorted_victims(self, victims: list[Pod]) -> list[Pod]:
+        """Sort victims so that those that would be scheduled last are evicted first."""
         return sorted(victims, key=cmp_to_key(self._compare_victims), reverse=True)
 
-    def invalid(self, group: Group) -> str:
-        return self._first_refusal(self._all["invalid"], group)
+    def invalid(self, group: PodGroupInfo) -> str:
+        return self._first_refusal(self._calls["invalid"], group)
 
-    def ready(self, group: Group) -> bool:
-        return all(call(group) for call in self._all["ready"])
+    def ready(self, group: PodGroupInfo) -> bool:
+        return all(call(group) for call in self._calls["ready"])
 
-    def pipelined(self, group: Group) -> bool:
+    def pipelined(self, group: PodGroupInfo) -> bool:
         return all(call(group) for call in self._first_tier("pipelined"))
 
-    def starving(self, group: Group) -> bool:
+    def starving(self, group: PodGroupInfo) -> bool:
         calls = self._first_tier("starving")
         return bool(calls) and all(call(group) for call in calls)
 
-    def overused(self, queue: QueueState) -> bool:
-        return any(call(queue) for call in self._all["overused"])
+    def overused(self, queue: QueueInfo) -> bool:
+        return any(call(queue) for call in self._calls["overused"])
 
-    def refuses_pod(self, queue: QueueState, pod: Pod) -> str:
-        return self._first_refusal(self._all["refuses_pod"], queue, pod)
+    def refuses_pod(self, queue: QueueInfo, pod: Pod) -> str:
+        return self._first_refusal(self._calls["refuses_pod"], queue, pod)
 
-    def admit(self, group: Group) -> str:
-        """Count the group as let in, or else return why it is not."""
+    def try_enqueue(self, group: PodGroupInfo) -> str:
+        """Count the group as enqueued and return an empty text, or else return why it is not."""
         if group.min_resources is None:
             return ""
         asked = group, group.min_resources
-        refusal = self._first_refusal(self._first_tier("refuses_entry"), *asked)
-        for call in () if refusal else self._all["entered"]:
-            call(*asked)
+        refusal = self._first_refusal(self._first_tier("refuses_enqueue"), *asked)
+        if not refusal:
+            for call in self._calls["enqueued"]:
+                call(*asked)
         return refusal
 
     def victims(self, hook: str, pod: Pod, candidates: list[Pod]) -> list[Pod]:
-        """The first tier whose plugins have some in common decides."""
-        for calls in self._tiers[hook] if candidates else ():
+        """Return the candidates that the plugins agree on, in the first tier that has some."""
+        if not candidates:
+            return []
+        for calls in self._tiers[hook]:
             common: list[Pod] = []
             for call in calls:
                 if not (offered := call(pod, candidates)):
@@ -117,12 +131,13 @@ class Policies:
         return ""
 
     def _pod_key(self, pod: Pod) -> tuple[list[Any], int, int]:
-        """The second part is the index at the end of its name, or -1."""
+        """Return the plugins' keys, the index that ends the pod's name or -1, and its uid."""
         *others, last = pod.name.split("-")
         index = int(last) if len(others) > 1 and last.isdecimal() else -1
-        return [call(pod) for call in self._all["pod_order"]], index, pod.uid
+        return [call(pod) for call in self._calls["pod_order"]], index, pod.uid
 
     def _compare_pods(self, one: Pod, other: Pod) -> int:
+        """Compare two pods. The indexes in their names count only if both have one."""
         mine, theirs = self._pod_key(one), self._pod_key(other)
         if min(mine[1], theirs[1]) < 0:
             return _compare(mine[::2], theirs[::2])

@@ -1,14 +1,13 @@
-"""The sessions: one a period, and none while nothing has changed."""
+"""Volcano's main loop, which follows `scheduler/scheduler.go`."""
 
 from __future__ import annotations
-
-from typing import Any
 
 from sim.cluster.state import Cluster
 from sim.engine.causes import Cause, CauseCode
 from sim.engine.clock import SCHEDULER
 from sim.engine.ledger import Series
 from sim.engine.streams import Streams
+from sim.engine.wakeup import Wakeup
 from sim.objects.meta import KubeObject
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.podspec import VOLCANO
@@ -24,17 +23,19 @@ from sim.tiers.volcano.actions.reclaim import reclaim
 from sim.tiers.volcano.amounts import Amounts
 from sim.tiers.volcano.cache import Cache
 from sim.tiers.volcano.config import DEFAULT, VolcanoConfiguration
-from sim.tiers.volcano.groups import PENDING, PLACED, Group, Phase
-from sim.tiers.volcano.jobs import Jobs
+from sim.tiers.volcano.groups import PENDING, PLACED, Phase, PodGroupInfo
+from sim.tiers.volcano.jobs import JobController
 from sim.tiers.volcano.placement import Placement
 from sim.tiers.volcano.results.records import QUEUE_SHARE
-from sim.tiers.volcano.session import Hold, Session
+from sim.tiers.volcano.session import Session, WaitReason
 
-_ACTIONS = {each.__name__: each for each in (enqueue, allocate, backfill, preempt, reclaim)}
-_NEXT_SESSION = Hold("waiting for a session")
+_ACTIONS = {action.__name__: action for action in (enqueue, allocate, backfill, preempt, reclaim)}
+_NEXT_SESSION = WaitReason("waiting for a session")
 
 
-class Scheduler:
+class VolcanoScheduler:
+    """The scheduler, which runs a session each period, but none while nothing has changed."""
+
     def __init__(self, cluster: Cluster, streams: Streams, settings: Settings) -> None:
         self.cluster = cluster
         self.config = DEFAULT
@@ -44,41 +45,49 @@ class Scheduler:
         self._placement: Placement | None = None
         self._binder = Binder(cluster, settings.latency.binding, self._binding_failed)
         self._random = streams.scalars("volcano")
-        self._awake = False
-        self._last = -1
+        self._wakeup = Wakeup(store.clock, SCHEDULER, self._run_session, repeats=True)
+        self._last_session = -1
         self.cache = Cache(store, self._wake)
-        self.jobs = Jobs(store, self.cache)
-        self.holds: dict[Group, Hold] = {}
-        self._told: dict[Group, tuple[str, set[Pod]]] = {}  # the cause that the ledger has
+        self.jobs = JobController(store, self.cache)
+        self.wait_reasons: dict[PodGroupInfo, WaitReason] = {}
+        # For each group, this is the cause that the ledger has, and the pods that it has it for.
+        self._recorded: dict[PodGroupInfo, tuple[str, set[Pod]]] = {}
         store.watch([KubeObject], self._object_changed)
-        differs = self._room_may_differ
-        store.on_touched.append(differs)
-        self._pods = store.watch_pods(
-            bound=differs, reshaped=differs, terminating=differs, removed=self._removed, start=False
+        may_differ = self._room_may_differ
+        store.on_touched.append(may_differ)
+        self._pod_watch = store.watch_pods(
+            bound=may_differ,
+            reshaped=may_differ,
+            terminating=may_differ,
+            removed=self._removed,
+            start=False,
         )
 
     @property
     def placement(self) -> Placement:
+        """The filters and scores of the present configuration, which are built on first use."""
         if self._placement is None:
             ties = TieBreaker(self.cluster, self._streams, self._settings.tie_break, "volcano/")
             self._placement = Placement(self.cluster, self.config, self._streams, ties)
         return self._placement
 
     def session(self) -> Session:
+        """Open a session on the present state, without running any action."""
         return Session(self.config, self.cache, self.placement, self._binder, self._random)
 
-    def waiting_pods(self, group: Group) -> list[Pod]:
-        return [*group.pods[PENDING], *self.jobs.unmade(group)]
+    def waiting_pods(self, group: PodGroupInfo) -> list[Pod]:
+        """List the group's pending pods, and those that its Job has yet to create."""
+        return [*group.pods[PENDING], *self.jobs.uncreated(group)]
 
     def _wake(self) -> None:
-        if not self._awake:
-            self._awake = True
-            self._pods.start()
-            now = max(self._store.clock.now, self._last + 1)
-            self._store.clock.at(now + -now % self._period, SCHEDULER, self._run)
+        """Plan a session at the next multiple of the period, unless one is planned."""
+        if not self._wakeup.due:
+            self._pod_watch.start()
+            now = max(self._store.clock.now, self._last_session + 1)
+            self._wakeup.request(now + -now % self._period)
 
-    def _room_may_differ(self, *_: Any) -> None:
-        if self.cache.unsettled:
+    def _room_may_differ(self, *_: object) -> None:
+        if self.cache.to_schedule:
             self._wake()
 
     def _object_changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
@@ -87,13 +96,13 @@ class Scheduler:
             self._configure(new if isinstance(new, VolcanoConfiguration) else DEFAULT)
         elif self._placement and kind in self._placement.watches:
             self._placement.plans.clear()
-        if self._last >= 0:
+        if self._last_session >= 0:
             self._wake()
 
     def _configure(self, config: VolcanoConfiguration) -> None:
         self.config, self._placement = config, None
-        for group in self.cache.unsettled:
-            group.in_order = None
+        for group in self.cache.to_schedule:
+            group.sorted_pending = None
         for part in config.unmodelled():
             self._store.ledger.warn(f"{part} is not modelled", "Volcano's configuration")
 
@@ -106,55 +115,56 @@ class Scheduler:
         group = self.cache.group_of.get(pod)
         if group and group.status[pod] is not PENDING:
             group.move(pod, PENDING)
-            self.cache.touch(group)
+            self.cache.mark_changed(group)
 
-    def _run(self, _: Any) -> None:
-        self._last, self._awake = self._store.clock.now, False
+    def _run_session(self) -> None:
+        self._last_session = self._store.clock.now
         session = self.session()
         for name in self.config.action_names:
             if name in _ACTIONS:
                 _ACTIONS[name](session)
         session.close()
-        for group in session.let_in:
-            self.jobs.let_in(group)
-        self.holds = session.holds
-        for group in list(self.cache.unsettled):
-            session.changed |= self._write_back(group)
+        for group in session.enqueued:
+            self.jobs.group_enqueued(group)
+        self.wait_reasons = session.wait_reasons
+        for group in list(self.cache.to_schedule):
+            session.changed |= self._update_phase(group)
         self._record_shares(session)
         if session.changed:
             self._wake()
 
-    def _write_back(self, group: Group) -> bool:
-        """Return whether its phase changed."""
+    def _update_phase(self, group: PodGroupInfo) -> bool:
+        """Set the group's phase and record why it waits. Return whether the phase changed."""
         before = group.phase
         if group.queue is None:
-            self.holds[group] = Hold("its PodGroup does not exist")
+            self.wait_reasons[group] = WaitReason("its PodGroup does not exist")
         elif not group.queue.exists:
-            self.holds[group] = Hold(f"queue {group.queue.name} does not exist")
+            self.wait_reasons[group] = WaitReason(f"queue {group.queue.name} does not exist")
         elif group.placed >= group.min_member and (group.placed or before is not Phase.PENDING):
-            group.enter(Phase.RUNNING)
+            group.set_phase(Phase.RUNNING)
         elif before not in (Phase.INQUEUE, Phase.COMPLETED):
-            group.enter(Phase.UNKNOWN if group.pods[PLACED] else Phase.PENDING)
+            group.set_phase(Phase.UNKNOWN if group.pods[PLACED] else Phase.PENDING)
         if waiting := self.waiting_pods(group):
             self._record_wait(group, waiting)
         elif group.phase is not Phase.PENDING or group.queue is None:
-            del self.cache.unsettled[group]
-            self._told.pop(group, None)
+            del self.cache.to_schedule[group]
+            self._recorded.pop(group, None)
         return group.phase is not before
 
-    def _record_wait(self, group: Group, pods: list[Pod]) -> None:
-        hold, store = self.holds.get(group, _NEXT_SESSION), self._store
-        cause, told = self._told.get(group, ("", set()))
-        if cause != hold.cause or not told.issuperset(pods):
+    def _record_wait(self, group: PodGroupInfo, pods: list[Pod]) -> None:
+        """Write the group's reason to the ledger for those pods for which it is new."""
+        reason, store = self.wait_reasons.get(group, _NEXT_SESSION), self._store
+        cause, recorded = self._recorded.get(group, ("", set()))
+        if cause != reason.cause or not recorded.issuperset(pods):
             for pod in pods:
-                if cause != hold.cause or pod not in told:
+                if cause != reason.cause or pod not in recorded:
                     store.ledger.wait(
                         store.clock.now,
                         pod,
-                        Cause(VOLCANO, hold.cause, CauseCode.REFUSED),
-                        hold.detail,
+                        Cause(VOLCANO, reason.cause, CauseCode.REFUSED),
+                        reason.detail,
                     )
-            self._told[group] = hold.cause, set(pods)
+            self._recorded[group] = reason.cause, set(pods)
 
     def _record_shares(self, session: Session) -> None:
         proportion, now = session.policies.proportion, self._store.clock.now

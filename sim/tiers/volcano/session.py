@@ -1,4 +1,4 @@
-"""What the actions of one round of scheduling share."""
+"""A session: one round of scheduling, in which each configured action runs once."""
 
 from __future__ import annotations
 
@@ -14,17 +14,17 @@ from sim.scheduler.cycle import Cycle
 from sim.tiers.volcano.amounts import best_effort
 from sim.tiers.volcano.cache import Cache
 from sim.tiers.volcano.config import VolcanoConfiguration
-from sim.tiers.volcano.groups import PENDING, Group, Phase
+from sim.tiers.volcano.groups import PENDING, Phase, PodGroupInfo
 from sim.tiers.volcano.placement import Placement
 from sim.tiers.volcano.plugins.policy import Snapshot
 from sim.tiers.volcano.policies import Policies
 from sim.util.arrays import Ints
 
 
-class Hold(NamedTuple):
-    """Why a group's pending pods wait."""
+class WaitReason(NamedTuple):
+    """The reason for which a group's pending pods wait."""
 
-    cause: str  # a few words to group by
+    cause: str  # Results group waits by these few words.
     detail: str = ""
 
     @property
@@ -32,10 +32,12 @@ class Hold(NamedTuple):
         return self.detail or self.cause
 
 
-LEAVING = Hold("waiting for pods to leave")
+WAITING_FOR_RELEASE = WaitReason("waiting for pods to leave")
 
 
 class Session:
+    """The state that the actions of one session share."""
+
     def __init__(
         self,
         config: VolcanoConfiguration,
@@ -51,44 +53,51 @@ class Session:
         self.shuffle = random.shuffle
         self.cluster = cluster = placement.cluster
         self.policies = Policies(config, Snapshot(cluster, cache))
-        self.groups = [g for g in cache.unsettled if g.queue and g.queue.exists]
-        self.holds: dict[Group, Hold] = {}
-        self.let_in: list[Group] = []
+        self.groups = [g for g in cache.to_schedule if g.queue and g.queue.exists]
+        self.wait_reasons: dict[PodGroupInfo, WaitReason] = {}
+        self.enqueued: list[PodGroupInfo] = []
         self.changed = False
-        self.at_close: list[Callable[[], None]] = []  # each undoes steps that were only kept
-        # What pipelined pods have been promised, less what tentative victims still hold.
+        self.at_close: list[Callable[[], None]] = []  # Each undoes steps that were only kept.
+        # By row, this is what pipelined pods are promised, less what tentative victims still hold.
         self.promised: dict[int, Ints] = {}
-        placement.room.releasing = bool(np.count_nonzero(cluster.terminating[:, 0]))
+        placement.future_idle.releasing = bool(np.count_nonzero(cluster.terminating[:, 0]))
 
     def close(self) -> None:
+        """Undo what held only for this session, such as pipelined pods."""
         for undo in reversed(self.at_close):
             undo()
 
-    def enter(self, group: Group) -> None:
-        group.enter(Phase.INQUEUE)
+    def enqueue(self, group: PodGroupInfo) -> None:
+        """Move a pending group to the phase Inqueue."""
+        group.set_phase(Phase.INQUEUE)
         self.changed = True
-        self.let_in.append(group)
+        self.enqueued.append(group)
 
-    def schedulable(self, groups: list[Group] | None = None) -> Iterator[Group]:
-        """The groups that were let in, and have both pending pods and enough pods."""
-        for group in self.groups if groups is None else groups:
+    def schedulable(self, groups: list[PodGroupInfo] | None = None) -> Iterator[PodGroupInfo]:
+        """List the enqueued groups that have pending pods, and enough pods for their minimum."""
+        if groups is None:
+            groups = self.groups
+        for group in groups:
             if group.pods[PENDING] and group.phase is not Phase.PENDING:
-                if lack := self.policies.invalid(group):
-                    self.holds[group] = Hold("too few pods for a gang", lack)
+                if missing := self.policies.invalid(group):
+                    self.wait_reasons[group] = WaitReason("too few pods for a gang", missing)
                 else:
                     yield group
 
-    def pending(self, group: Group) -> list[Pod]:
-        """In order, less those that are gated."""
-        if group.in_order is None:
+    def pending(self, group: PodGroupInfo) -> list[Pod]:
+        """List the group's pending pods in task order, without those that are gated."""
+        if group.sorted_pending is None:
             pods = group.pods[PENDING]
-            group.in_order = self.policies.in_order(
+            group.sorted_pending = self.policies.sorted_pods(
                 [pod for pod in pods if not (pod.gated or pod.shape.spec.scheduling_gates)]
             )
-        return group.in_order
+        return group.sorted_pending
 
-    def need(self, group: Group) -> Hashable:
-        """For an unplaced gang of alike pods, all that decides whether it fits. Else None."""
+    def equivalence_key(self, group: PodGroupInfo) -> Hashable:
+        """Return a key that is equal for groups that must fit or fail alike, or None.
+
+        Only a group of like pods, none of which is placed, has one.
+        """
         pods = self.pending(group)
         if len(pods) < len(group.status) or group.placed or len(group.min_roles) > 1 or not pods:
             return None
@@ -99,29 +108,30 @@ class Session:
         return (group.queue, group.priority, shape, group.min_member) if plain else None
 
     def only_needs_room(self, pod: Pod) -> bool:
-        """Whether other pods' arrival can never help this one, nor any pod of its shape."""
+        """Return whether no other pod's arrival can ever help a pod of this shape."""
         shape = pod.shape
-        own = all(entry.resource_claim_template_name for entry in shape.spec.resource_claims)
-        plain = own and not (pod.claim_names or shape.spread or shape.affinity)
+        own_claims = all(entry.resource_claim_template_name for entry in shape.spec.resource_claims)
+        plain = own_claims and not (pod.claim_names or shape.spread or shape.affinity)
         return plain and self.placement.plans.of(pod).alike
 
     def nominated_row(self, cycle: Cycle) -> Ints:
-        """The row that the pod made room on, if it still fits there."""
+        """Return the row that the pod made room on if it still fits there, or else no rows."""
         row = self.cache.nominated.get(cycle.pod, -1)
         return np.array([row] if row >= 0 and self.placement.passes(cycle, row) else [], np.int64)
 
-    def no_node(self, cycle: Cycle) -> Hold:
+    def no_node_reason(self, cycle: Cycle) -> WaitReason:
         diagnosis = self.placement.diagnosis(cycle)
-        return Hold(diagnosis.cause, diagnosis.message)
+        return WaitReason(diagnosis.cause, diagnosis.message)
 
-    def idle(self, pod: Pod, rows: Ints) -> Ints:
-        """Those of the rows on which the pod need wait for nobody to leave."""
-        if not self.placement.room.releasing:
+    def idle_rows(self, pod: Pod, rows: Ints) -> Ints:
+        """Keep those of the rows on which the pod need not wait for another to leave."""
+        if not self.placement.future_idle.releasing:
             return rows
         cluster = self.cluster
         free = cluster.allocatable[rows] - cluster.requested[rows]
-        for at in np.flatnonzero(np.isin(rows, list(self.promised))).tolist():
-            promised = self.promised[rows.item(at)]
-            free[at, : len(promised)] += promised
+        for index in np.flatnonzero(np.isin(rows, list(self.promised))).tolist():
+            promised = self.promised[rows.item(index)]
+            free[index, : len(promised)] += promised
         columns, amounts = np.array(self.placement.plans.of(pod).needs).T
-        return rows[(free[:, columns] >= amounts).all(1)]
+        idle: Ints = rows[(free[:, columns] >= amounts).all(1)]
+        return idle

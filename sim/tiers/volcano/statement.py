@@ -1,4 +1,7 @@
-"""Steps that an action tries out, and then commits or discards."""
+"""Steps that an action tries out, and then commits or discards.
+
+It follows `scheduler/framework/statement.go`.
+"""
 
 from __future__ import annotations
 
@@ -16,11 +19,14 @@ class _Step(NamedTuple):
     status: Status
     pod: Pod
     row: int
-    by: Pod | None = None  # for an eviction
+    preemptor: Pod | None = None  # Only an eviction has one.
 
 
 class Statement:
-    """An undo log. Each step shows at once in filters, scores and shares; only `commit` writes."""
+    """A log of steps that can be undone.
+
+    Each step shows at once in filters, scores and shares, but only `commit` writes to the store.
+    """
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -28,29 +34,32 @@ class Statement:
         self.steps: list[_Step] = []
 
     def allocate(self, cycle: Cycle, row: int) -> bool:
+        """Reserve a node for the cycle's pod, and return whether that worked."""
         if reserved := self._session.binder.reserve(cycle, row):
-            self._note(_Step(PLACED, cycle.pod, row))
+            self._record(_Step(PLACED, cycle.pod, row))
         return reserved
 
     def pipeline(self, pod: Pod, row: int) -> bool:
+        """Promise the pod room that leaving pods still hold, and return whether that worked."""
         # Volcano reserves a pipelined pod's devices with no node's name, which fails.
         claims = self._cluster.part(Claims).of(pod) if pod.spec.resource_claims else []
         if isinstance(claims, str) or not all(claim.allocation for claim in claims):
             return False
         self._cluster.assume(pod, row)
         self._promise(pod, row, 1)
-        self._note(_Step(PIPELINED, pod, row))
+        self._record(_Step(PIPELINED, pod, row))
         return True
 
-    def evict(self, victim: Pod, by: Pod) -> None:
+    def evict(self, victim: Pod, preemptor: Pod) -> None:
+        """Take a victim off its node for now."""
         row = victim.row
         self._cluster.forget(victim)
         self._promise(victim, row, -1)
-        self._session.placement.room.releasing = True
-        self._note(_Step(RELEASING, victim, row, by))
+        self._session.placement.future_idle.releasing = True
+        self._record(_Step(RELEASING, victim, row, preemptor))
 
     def discard(self, keep: int = 0) -> None:
-        """Undo all but the first steps."""
+        """Undo all but the first `keep` steps."""
         while len(self.steps) > keep:
             status, pod, row, _ = self.steps.pop()
             if status is PLACED:
@@ -63,27 +72,30 @@ class Statement:
             self._session.cache.group_of[pod].move(pod, PLACED if pod.node else PENDING)
 
     def commit(self) -> None:
+        """Bind the allocated pods and evict the victims. Pipelined pods last only the session."""
         session, store = self._session, self._cluster.store
         ledger, now = store.ledger, store.clock.now
         steps, self.steps = self.steps, [s for s in self.steps if s.status is PIPELINED]
-        for status, pod, row, by in steps:
-            session.changed |= status is not PIPELINED
+        for status, pod, row, preemptor in steps:
+            if status is not PIPELINED:
+                session.changed = True
             if status is PLACED:
                 session.cache.nominated.pop(pod, None)
                 session.binder.confirm(pod, now)
-            elif by:
+            elif preemptor:
                 self._restore(pod, row)
-                session.cache.nominated[by] = row
+                session.cache.nominated[preemptor] = row
                 node = ledger.node_names[self._cluster.names[row]]
-                ledger.preemptions.add((now, by.uid, pod.uid, node, min(pod.started, now)))
+                ledger.preemptions.add((now, preemptor.uid, pod.uid, node, min(pod.started, now)))
                 store.terminate(pod, PREEMPTED)
         self.keep()
 
     def keep(self) -> None:
+        """Let the steps stand until the session closes, and undo them then."""
         if self.steps:
             self._session.at_close.append(self.discard)
 
-    def _note(self, step: _Step) -> None:
+    def _record(self, step: _Step) -> None:
         self.steps.append(step)
         self._session.cache.group_of[step.pod].move(step.pod, step.status)
 

@@ -13,14 +13,16 @@ from sim.scheduler.framework.profile import RunningProfile
 from sim.tiers.base import KindlessConfiguration, SchedulerTier, TierContext
 from sim.tiers.volcano.cache import is_gang
 from sim.tiers.volcano.config import VolcanoConfiguration
-from sim.tiers.volcano.groups import PLACED, Group
+from sim.tiers.volcano.groups import PLACED, PodGroupInfo
 from sim.tiers.volcano.kinds import GROUP_NAME, Job, PodGroup, Queue
 from sim.tiers.volcano.results.records import GANG
 from sim.tiers.volcano.results.section import GangsSection
-from sim.tiers.volcano.scheduler import Scheduler
+from sim.tiers.volcano.scheduler import VolcanoScheduler
 
 
 class Volcano(SchedulerTier):
+    """The Volcano tier, which answers the simulation's questions from its scheduler's state."""
+
     title = "Volcano"
     scheduler_name = VOLCANO
     section = GangsSection()
@@ -49,51 +51,51 @@ class Volcano(SchedulerTier):
 
     def __init__(self, context: TierContext) -> None:
         super().__init__(context)
-        self._scheduler = Scheduler(context.cluster, context.streams, context.settings)
+        self._scheduler = VolcanoScheduler(context.cluster, context.streams, context.settings)
         self._cache, self._jobs = self._scheduler.cache, self._scheduler.jobs
 
     def profile(self) -> RunningProfile:
-        """Its filters and scores, for explaining a pod."""
-        self._scheduler.placement.room.releasing = True
+        """Return Volcano's filters and scores, for explaining a pod."""
+        self._scheduler.placement.future_idle.releasing = True
         return self._scheduler.placement.profile
 
     def state(self) -> dict[str, Any]:
-        groups = {key: {"placed": 0} for key in self._jobs.runs}
+        groups = {key: {"placed": 0} for key in self._jobs.states}
         for group in self._cache.named.values():
             if group.declared:
                 groups[group.title] = {"placed": sum(bool(pod.node) for pod in group.pods[PLACED])}
         return {"groups": groups}
 
     def pending(self) -> dict[int, Pending]:
-        found, hopeless = {}, {}
-        for group in self._cache.unsettled:
-            hold = self._scheduler.holds.get(group)
+        pending, unplaceable = {}, {}
+        for group in self._cache.to_schedule:
+            reason = self._scheduler.wait_reasons.get(group)
             for pod in self._scheduler.waiting_pods(group):
-                if pod.shape not in hopeless:
-                    hopeless[pod.shape] = self.fits_no_node(pod)
-                found[pod.uid] = Pending(hopeless[pod.shape], hold.text if hold else "")
-        return found
+                if pod.shape not in unplaceable:
+                    unplaceable[pod.shape] = self.fits_no_node(pod)
+                pending[pod.uid] = Pending(unplaceable[pod.shape], reason.text if reason else "")
+        return pending
 
     def open_waits(self) -> Iterator[OpenWait]:
         yield from self._cache.interrupted.values()
-        # A group that was let in is settled while it has no pods, as when Kueue has them back.
+        # An enqueued group is not to be scheduled while it has no pods, as after Kueue's eviction.
         short = (each for each in self._cache.named.values() if each.placed < each.min_member)
-        for group in self._cache.unsettled | dict.fromkeys(short):
+        for group in self._cache.to_schedule | dict.fromkeys(short):
             if group.queue and is_gang(group) and not group.started:
                 yield OpenWait(GANG, group.title, group.since)
 
     def warnings(self) -> list[str]:
-        found = [
+        texts = [
             f"Volcano has no queue {queue.name}, so its groups wait for ever"
             for queue in self._cache.queues.values()
             if queue.groups and not queue.exists
         ]
-        if missing := [g.key for g in self._cache.unsettled if not g.queue and g.status]:
-            found.append(f"pods wait for a PodGroup that is not in the input, such as {missing[0]}")
-        return found
+        if missing := [g.key for g in self._cache.to_schedule if not g.queue and g.status]:
+            texts.append(f"pods wait for a PodGroup that is not in the input, such as {missing[0]}")
+        return texts
 
     def uncreated_pods(self) -> Iterator[Pod]:
-        return (pod for group in self._cache.unsettled for pod in self._jobs.unmade(group))
+        return (pod for group in self._cache.to_schedule for pod in self._jobs.uncreated(group))
 
     def explain(self, pod: Pod) -> list[str]:
         group = self._cache.group_of.get(pod)
@@ -101,23 +103,27 @@ class Volcano(SchedulerTier):
             group = self._cache.named.get(f"{pod.namespace}/{pod.annotations.get(GROUP_NAME)}")
         if group is None:
             return []
-        hold = self._scheduler.holds.get(group) if self._scheduler.waiting_pods(group) else None
+        reason = (
+            self._scheduler.wait_reasons.get(group) if self._scheduler.waiting_pods(group) else None
+        )
         lines = [
             f"Group {group.title} is {group.phase}, with {group.placed} pods placed"
             f" and a minimum of {group.min_member}"
         ]
-        lines += [f"It waits: {hold.text}"] if hold else []
-        return lines + list(self._shares(group))
+        if reason:
+            lines.append(f"It waits: {reason.text}")
+        return lines + list(self._describe_shares(group))
 
     def fits_no_node(self, pod: Pod) -> bool:
         placement = self._scheduler.placement
         return placement.diagnosis(placement.cycle(pod)).unplaceable()
 
-    def _shares(self, group: Group) -> Iterator[str]:
+    def _describe_shares(self, group: PodGroupInfo) -> Iterator[str]:
         proportion, queue = self._scheduler.session().policies.proportion, group.queue
-        if proportion and queue in proportion.deserved and queue:
-            for name, amount in proportion.deserved[queue].items():
-                if name != PODS and (amount or queue.pending[name]):
-                    has, deserves = (n / unit_size(name) for n in (queue.allocated[name], amount))
-                    unit = " GiB" * is_bytes(name)
-                    yield f"Queue {queue.name}, {name}: has {has:g}{unit}, deserves {deserves:g}"
+        if not (proportion and queue and queue in proportion.deserved):
+            return
+        for name, amount in proportion.deserved[queue].items():
+            if name != PODS and (amount or queue.pending[name]):
+                has, deserves = (n / unit_size(name) for n in (queue.allocated[name], amount))
+                unit = " GiB" if is_bytes(name) else ""
+                yield f"Queue {queue.name}, {name}: has {has:g}{unit}, deserves {deserves:g}"

@@ -1,4 +1,4 @@
-"""What preempt and reclaim share: serving starving groups, and choosing victims on a node."""
+"""What preempt and reclaim share: making room for a starving group, and choosing victims."""
 
 from __future__ import annotations
 
@@ -7,51 +7,51 @@ from collections.abc import Callable, Hashable
 from sim.objects.pods.pod import Pod
 from sim.scheduler.cycle import Cycle
 from sim.tiers.volcano.amounts import best_effort
-from sim.tiers.volcano.groups import PLACED, Group
-from sim.tiers.volcano.session import LEAVING, Session
+from sim.tiers.volcano.groups import PLACED, PodGroupInfo
+from sim.tiers.volcano.session import WAITING_FOR_RELEASE, Session
 from sim.tiers.volcano.statement import Statement
 
 _PREEMPTABLE = "volcano.sh/preemptable"
 
 
-def starving(session: Session) -> list[Group]:
+def starving(session: Session) -> list[PodGroupInfo]:
     return [group for group in session.schedulable() if session.policies.starving(group)]
 
 
-def serve(
+def make_room_for_group(
     session: Session,
-    group: Group,
+    group: PodGroupInfo,
     make_room: Callable[[Statement, Pod], bool],
     failed: set[Hashable],
 ) -> None:
-    """Nothing is evicted unless the group's whole minimum then has a place.
+    """Call `make_room` for each pod, and evict only if the group's minimum then has a place.
 
-    `failed` has the needs of the groups for which that came to nothing, as things stand.
+    `failed` has the equivalence keys for which that came to nothing since the last eviction.
     """
-    statement, policies, need = Statement(session), session.policies, session.need(group)
-    if need and need in failed:
+    statement, policies, key = Statement(session), session.policies, session.equivalence_key(group)
+    if key and key in failed:
         return
     for pod in preemptors(session, group):
-        if not policies.starving(group) or (not make_room(statement, pod) and need):
+        if not policies.starving(group) or (not make_room(statement, pod) and key):
             break
     if statement.steps and policies.pipelined(group):
         statement.commit()
-        session.holds[group] = LEAVING
+        session.wait_reasons[group] = WAITING_FOR_RELEASE
         failed.clear()
     else:
         statement.discard()
-        failed.add(need)
+        failed.add(key)
 
 
-def preemptors(session: Session, group: Group) -> list[Pod]:
+def preemptors(session: Session, group: PodGroupInfo) -> list[Pod]:
     return [pod for pod in session.pending(group) if pod.spec.preemption_policy != "Never"]
 
 
 def victims_on(
-    session: Session, hook: str, pod: Pod, row: int, among: Callable[[Group], bool]
+    session: Session, hook: str, pod: Pod, row: int, among: Callable[[PodGroupInfo], bool]
 ) -> list[Pod]:
-    """In the order in which they go."""
-    group_of, needy = session.cache.group_of, not best_effort(pod.shape)
+    """List the pods on a node that may be evicted for this one, in the order in which they go."""
+    group_of, has_requests = session.cache.group_of, not best_effort(pod.shape)
     candidates = [
         other
         for other in session.cluster.pods_on[row]
@@ -59,16 +59,16 @@ def victims_on(
         and other.node
         and group.status[other] is PLACED
         and among(group)
-        and (needy or best_effort(other.shape))
+        and (has_requests or best_effort(other.shape))
         and other.annotations.get(_PREEMPTABLE, other.labels.get(_PREEMPTABLE)) != "false"
     ]
     candidates.sort(key=lambda other: other.uid)
     session.shuffle(candidates)
-    return session.policies.last_first(session.policies.victims(hook, pod, candidates))
+    return session.policies.sorted_victims(session.policies.victims(hook, pod, candidates))
 
 
-def shortfall(session: Session, cycle: Cycle, row: int, victims: list[Pod]) -> bool:
-    """Whether the node would lack room for the pod even without these."""
+def lacks_room(session: Session, cycle: Cycle, row: int, victims: list[Pod]) -> bool:
+    """Return whether the node would lack room for the pod even without these victims."""
     cluster = session.cluster
     room = (cluster.allocatable[row] - cluster.requested[row] + cluster.terminating[row]).tolist()
     for victim in victims:
@@ -80,7 +80,7 @@ def shortfall(session: Session, cycle: Cycle, row: int, victims: list[Pod]) -> b
 def evict_until(
     statement: Statement, pod: Pod, row: int, victims: list[Pod], fits: Callable[[], bool]
 ) -> bool:
-    """Pipeline the pod on the node, or leave all as it was."""
+    """Evict victims until the pod fits, and pipeline it. If that fails, leave all as it was."""
     before, others = len(statement.steps), iter(victims)
     while not (fitting := fits()) and (victim := next(others, None)):
         statement.evict(victim, pod)

@@ -1,1 +1,6 @@
-"""Volcano's plugins, a file for each."""
+"""Volcano's plugins, with a module for each, as in `scheduler/plugins/`.
+
+Read `policy` first. It has the base class of the plugins that judge groups and queues: `priority`,
+`gang`, `conformance`, `overcommit`, `drf` and `proportion`. The others judge nodes, through the
+interface of kube-scheduler's plugins: `predicates`, `nodeorder` and `binpack`.
+"""

@@ -1,4 +1,4 @@
-"""The fuller a node would be, the better."""
+"""The binpack plugin, which prefers the nodes that the pod would leave fullest."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ from sim.tiers.volcano.config import PluginOption
 
 @trusted
 class Binpack(BuiltIn):
+    """A score that is the weighted mean use of the resources that the pod asks for."""
+
     name = "binpack"
     reads = Reads.NODE_PODS
     reads_amounts = True
@@ -39,6 +41,7 @@ class Binpack(BuiltIn):
 
 
 def scorers(option: PluginOption, filters: list[Plugin]) -> dict[Plugin, int]:
+    """Return the configured score with its weight."""
     weights = {name: option.number(f"binpack.{name}", 1) for name in (CPU, MEMORY)}
     for name in map(str.strip, str(option.arguments.get("binpack.resources", "")).split(",")):
         if name:

@@ -1,4 +1,4 @@
-"""The cluster's own pods are never victims."""
+"""The conformance plugin."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ _CRITICAL = ("system-cluster-critical", "system-node-critical")
 
 
 class Conformance(Policy):
+    """This keeps critical pods and those of `kube-system` from being victims."""
+
     def preemptable(self, pod: Pod, candidates: list[Pod]) -> list[Pod]:
         return [
             other

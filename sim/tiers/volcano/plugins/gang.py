@@ -1,32 +1,34 @@
-"""A group's minimum is placed together, or not at all."""
+"""The gang plugin."""
 
 from __future__ import annotations
 
 from collections import Counter
 
 from sim.objects.pods.pod import Pod
-from sim.tiers.volcano.groups import EFFORTLESS, PIPELINED, Group
+from sim.tiers.volcano.groups import BEST_EFFORT, PIPELINED, PodGroupInfo
 from sim.tiers.volcano.plugins.policy import Policy
 
 
-class Gang(Policy):
-    def group_order(self, group: Group) -> bool:
-        return group.placed + group.counts[EFFORTLESS] >= group.min_member
+class GangPolicy(Policy):
+    """A group's minimum is placed together or not at all, and is never evicted."""
 
-    def invalid(self, group: Group) -> str:
-        return group.lacks()
+    def group_order(self, group: PodGroupInfo) -> bool:
+        return group.placed + group.counts[BEST_EFFORT] >= group.min_member
 
-    def ready(self, group: Group) -> bool:
+    def invalid(self, group: PodGroupInfo) -> str:
+        return group.describe_missing_pods()
+
+    def ready(self, group: PodGroupInfo) -> bool:
         return group.reaches_minimum()
 
-    def pipelined(self, group: Group) -> bool:
+    def pipelined(self, group: PodGroupInfo) -> bool:
         return group.reaches_minimum(pipelined=True)
 
-    def starving(self, group: Group) -> bool:
+    def starving(self, group: PodGroupInfo) -> bool:
         return group.placed + group.counts[PIPELINED] < group.min_member
 
     def preemptable(self, pod: Pod, candidates: list[Pod]) -> list[Pod]:
-        taken, offered = Counter[Group](), []
+        taken, offered = Counter[PodGroupInfo](), []
         for other in candidates:
             group = self.group_of[other]
             if group.placed - taken[group] > group.min_member:

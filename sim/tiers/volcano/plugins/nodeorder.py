@@ -1,4 +1,4 @@
-"""kube-scheduler's own scores, with Volcano's weights."""
+"""The nodeorder plugin, which is kube-scheduler's own scores with Volcano's weights."""
 
 from __future__ import annotations
 
@@ -29,13 +29,16 @@ _SCORES: dict[str, tuple[type[Plugin], int, dict[str, Any]]] = {
 
 
 def scorers(option: PluginOption, filters: list[Plugin]) -> dict[Plugin, int]:
-    """A plugin that also filters is one instance, so that it prepares each pod once."""
-    held, found = {type(plugin): plugin for plugin in filters}, {}
-    for name, (kind, usual, args) in _SCORES.items():
-        if weight := int(option.number(f"{name}.weight", usual)):
-            plugin = held.get(kind) or kind()
+    """Return the configured scores with their weights.
+
+    A plugin that also filters is one instance, so that it prepares each pod only once.
+    """
+    filter_of, weights = {type(plugin): plugin for plugin in filters}, {}
+    for name, (kind, default_weight, args) in _SCORES.items():
+        if weight := int(option.number(f"{name}.weight", default_weight)):
+            plugin = filter_of.get(kind) or kind()
             plugin.configure(args)
             if kind is NodeResourcesFit:
                 plugin.name = name
-            found[plugin] = weight
-    return found
+            weights[plugin] = weight
+    return weights

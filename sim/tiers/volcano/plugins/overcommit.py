@@ -1,4 +1,4 @@
-"""Lets groups in while their minimums fit the cluster, with a margin."""
+"""The overcommit plugin."""
 
 from __future__ import annotations
 
@@ -7,25 +7,28 @@ from functools import cached_property
 from sim.objects.values.quantity import PODS
 from sim.tiers.volcano.amounts import Amounts
 from sim.tiers.volcano.config import PluginOption
-from sim.tiers.volcano.groups import Group, Phase
+from sim.tiers.volcano.groups import Phase, PodGroupInfo
 from sim.tiers.volcano.plugins.policy import Policy, Snapshot
-from sim.tiers.volcano.plugins.running_sum import sum_over
 
 _FACTOR = 1.2
 
 
 class Overcommit(Policy):
+    """This enqueues groups while their minimums fit in the cluster's size times a factor."""
+
     def __init__(self, option: PluginOption, snapshot: Snapshot) -> None:
         super().__init__(option, snapshot)
         factor = option.number("overcommit-factor", _FACTOR)
         self._factor = factor if factor >= 1 else _FACTOR
 
-    def refuses_entry(self, group: Group, least: Amounts) -> str:
-        short = [r for r, amount in least.items() if amount > max(0, self._room[r]) and r != PODS]
+    def refuses_enqueue(self, group: PodGroupInfo, min_resources: Amounts) -> str:
+        short = [
+            r for r, amount in min_resources.items() if amount > max(0, self._room[r]) and r != PODS
+        ]
         return f"the cluster's {short[0]} is overcommitted" if short else ""
 
-    def entered(self, group: Group, least: Amounts) -> None:
-        self._room.add(least, -1)
+    def enqueued(self, group: PodGroupInfo, min_resources: Amounts) -> None:
+        self._room.add(min_resources, -1)
 
     @cached_property
     def _room(self) -> Amounts:
@@ -33,12 +36,13 @@ class Overcommit(Policy):
         room = Amounts().add(snapshot.total, self._factor)
         room.add(snapshot.summed(snapshot.cluster.requested), -1)
         for queue in snapshot.queues:
-            room.add(sum_over(queue, _kept_for), -1)
+            room.add(queue.sum_over(_reserved_for), -1)
         return room
 
 
-def _kept_for(group: Group) -> Amounts:
-    least = group.min_resources or Amounts()
+def _reserved_for(group: PodGroupInfo) -> Amounts:
+    """Return what an enqueued or running group still needs of its `minResources`."""
+    min_resources = group.min_resources or Amounts()
     if group.phase is Phase.INQUEUE:
-        return least
-    return least.beyond(group.allocated) if group.holds_its_minimum else Amounts()
+        return min_resources
+    return min_resources.beyond(group.allocated) if group.runs_with_minimum else Amounts()

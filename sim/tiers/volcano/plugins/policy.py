@@ -1,20 +1,19 @@
-"""The hooks of a plugin that judges groups and queues. One is made for each session."""
+"""The interface of the plugins that judge groups and queues."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from sim.cluster.state import Cluster
 from sim.objects.pods.pod import Pod
 from sim.tiers.volcano.amounts import Amounts
 from sim.tiers.volcano.cache import Cache
 from sim.tiers.volcano.config import PluginOption
-from sim.tiers.volcano.groups import Group, QueueState
+from sim.tiers.volcano.groups import PodGroupInfo, QueueInfo
 from sim.util.arrays import Ints
 
-# Each hook, and the switch of a plugin's option that turns it off.
+# These are the hooks, each with the switch of a plugin's option that turns it off.
 SWITCHES = {
     "queue_order": "enable_queue_order",
     "group_order": "enable_job_order",
@@ -23,8 +22,8 @@ SWITCHES = {
     "ready": "enable_job_ready",
     "pipelined": "enable_job_pipelined",
     "starving": "enable_job_starving",
-    "refuses_entry": "enable_job_enqueued",
-    "entered": "",
+    "refuses_enqueue": "enable_job_enqueued",
+    "enqueued": "",
     "overused": "enabled_overused",
     "refuses_pod": "enabled_allocatable",
     "preemptable": "enable_preemptable",
@@ -34,57 +33,74 @@ SWITCHES = {
 
 @dataclass
 class Snapshot:
+    """What the plugins of one session see of the cluster."""
+
     cluster: Cluster
     cache: Cache
 
     @cached_property
     def total(self) -> Amounts:
-        """Of all nodes, cordoned and tainted ones too."""
+        """The allocatable of all nodes, including cordoned and tainted ones."""
         return self.cluster.derived(Snapshot, lambda: self.summed(self.cluster.allocatable))
 
     @cached_property
-    def queues(self) -> list[QueueState]:
-        """Those that have a group."""
+    def queues(self) -> list[QueueInfo]:
+        """The queues that exist and have a group."""
         return [queue for queue in self.cache.queues.values() if queue.exists and queue.groups]
 
     def summed(self, matrix: Ints) -> Amounts:
+        """Add up a matrix of the cluster over its nodes, by resource."""
         sums = matrix[self.cluster.order].sum(0, float).tolist()
         columns = self.cluster.column_of.items()
-        return Amounts({name: sums[at] for name, at in columns if not name.startswith(" ")})
+        return Amounts({name: sums[column] for name, column in columns if not name.startswith(" ")})
 
 
 class Policy:
-    """An order is a key: the lowest goes first. A refusal is its reason, or empty."""
+    """A plugin. It is made anew for each session, and overrides only the hooks it needs.
+
+    The lowest sort key goes first. A hook that can refuse returns its reason, or an empty text.
+    """
 
     def __init__(self, option: PluginOption, snapshot: Snapshot) -> None:
         self.option = option
         self.snapshot = snapshot
         self.group_of = snapshot.cache.group_of
 
-    def queue_order(self, queue: QueueState) -> Any: ...
+    def queue_order(self, queue: QueueInfo) -> object:
+        """Return a queue's sort key."""
 
-    def group_order(self, group: Group) -> Any: ...
+    def group_order(self, group: PodGroupInfo) -> object:
+        """Return a group's sort key."""
 
-    def pod_order(self, pod: Pod) -> Any: ...
+    def pod_order(self, pod: Pod) -> object:
+        """Return a pod's sort key within its group."""
 
-    def invalid(self, group: Group) -> str | None: ...
+    def invalid(self, group: PodGroupInfo) -> str | None:
+        """Refuse a group that could not start whatever the nodes."""
 
-    def ready(self, group: Group) -> bool | None: ...
+    def ready(self, group: PodGroupInfo) -> bool | None:
+        """Return whether enough of the group is placed to bind its pods."""
 
-    def pipelined(self, group: Group) -> bool | None: ...
+    def pipelined(self, group: PodGroupInfo) -> bool | None:
+        """Return whether the group would be ready once its pipelined pods are placed."""
 
-    def starving(self, group: Group) -> bool | None: ...
+    def starving(self, group: PodGroupInfo) -> bool | None:
+        """Return whether pods may be evicted for the group."""
 
-    def refuses_entry(self, group: Group, least: Amounts) -> str | None:
-        """For a group with minResources."""
+    def refuses_enqueue(self, group: PodGroupInfo, min_resources: Amounts) -> str | None:
+        """Refuse to enqueue a group. It is asked only about a group with `minResources`."""
 
-    def entered(self, group: Group, least: Amounts) -> None: ...
+    def enqueued(self, group: PodGroupInfo, min_resources: Amounts) -> None:
+        """Take note that a group with `minResources` has been enqueued."""
 
-    def overused(self, queue: QueueState) -> bool | None: ...
+    def overused(self, queue: QueueInfo) -> bool | None:
+        """Return whether the queue has all that it deserves."""
 
-    def refuses_pod(self, queue: QueueState, pod: Pod) -> str | None: ...
+    def refuses_pod(self, queue: QueueInfo, pod: Pod) -> str | None:
+        """Refuse a pod that the queue may not take on."""
 
     def preemptable(self, pod: Pod, candidates: list[Pod]) -> list[Pod] | None:
-        """Those of one node's candidates that it offers as victims."""
+        """Return those of one node's candidates that a pod of the same queue may evict."""
 
-    def reclaimable(self, pod: Pod, candidates: list[Pod]) -> list[Pod] | None: ...
+    def reclaimable(self, pod: Pod, candidates: list[Pod]) -> list[Pod] | None:
+        """Return those of one node's candidates that another queue's pod may evict."""

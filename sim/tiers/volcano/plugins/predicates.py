@@ -1,4 +1,4 @@
-"""kube-scheduler's own filters, and the comparison of a request with a node's room."""
+"""The predicates plugin, which is kube-scheduler's own filters, and Volcano's test for room."""
 
 from __future__ import annotations
 
@@ -20,14 +20,14 @@ from sim.tiers.dra.plugin import DynamicResources
 from sim.tiers.volcano.config import PluginOption
 from sim.util.arrays import Ints
 
-# With the part of the argument that switches each off. Those that read only the node come first,
-# where their answers are cached.
-_OF_THE_NODE = {
+# Each filter comes with its name in the argument that switches it off. Those that read only the
+# node run first, where their answers are cached.
+_NODE_FILTERS = {
     NodeUnschedulable: "",
     NodeAffinity: "NodeAffinity",
     TaintToleration: "TaintToleration",
 }
-_OF_ITS_PODS = {
+_POD_FILTERS = {
     NodePorts: "NodePorts",
     InterPodAffinity: "PodAffinity",
     NodeVolumeLimits: "NodeVolumeLimits",
@@ -40,14 +40,14 @@ _OF_ITS_PODS = {
 
 @trusted
 class FutureIdle(NodeResourcesFit):
-    """A node's room once its terminating pods are gone. Their pod slots still count."""
+    """A filter on a node's room once its terminating pods are gone. Their pod slots count."""
 
     name = "resources"
-    releasing = True  # off while no pod is terminating, which spares a subtraction
+    releasing = True  # This is off while no pod is terminating, which spares a subtraction.
 
     def prepare(self, pod: Pod) -> FitState:
         state = super().prepare(pod)
-        state.needs[:, 2] = 0  # to Volcano, no device stands in for an extended resource
+        state.needs[:, 2] = 0  # To Volcano, no device stands in for an extended resource.
         return state
 
     def filter(self, pod: Pod, nodes: Nodes, state: FitState) -> Ints:
@@ -58,11 +58,13 @@ class FutureIdle(NodeResourcesFit):
         return super().filter(pod, nodes, state)
 
 
-def filters(option: PluginOption, room: list[Plugin]) -> list[Plugin]:
-    def made(kinds: dict[type[BuiltIn], str]) -> list[Plugin]:
+def filters(option: PluginOption, resource_filters: list[Plugin]) -> list[Plugin]:
+    """List the enabled filters in order, with `resource_filters` among them."""
+
+    def enabled(kinds: dict[type[BuiltIn], str]) -> list[Plugin]:
         return [k() for k, name in kinds.items() if option.switch(f"predicate.{name}Enable")]
 
-    return [*made(_OF_THE_NODE), *room, *made(_OF_ITS_PODS)]
+    return [*enabled(_NODE_FILTERS), *resource_filters, *enabled(_POD_FILTERS)]
 
 
 def scorers(option: PluginOption, filters: list[Plugin]) -> dict[Plugin, int]:

@@ -1,33 +1,35 @@
-"""Higher priorities go first, and may preempt lower ones."""
+"""The priority plugin."""
 
 from __future__ import annotations
 
 from sim.objects.pods.pod import Pod
-from sim.tiers.volcano.groups import PENDING, RELEASING, Group
+from sim.tiers.volcano.groups import PENDING, RELEASING, PodGroupInfo
 from sim.tiers.volcano.plugins.policy import Policy
 
 _OVERRIDE = "volcano.sh/task-priority"
 
 
 class Priority(Policy):
-    def group_order(self, group: Group) -> int:
+    """Higher priorities go first, and may preempt lower ones."""
+
+    def group_order(self, group: PodGroupInfo) -> int:
         return -group.priority
 
     def pod_order(self, pod: Pod) -> int:
         return -_priority(pod)
 
-    def starving(self, group: Group) -> bool:
+    def starving(self, group: PodGroupInfo) -> bool:
         return group.counts[PENDING] + group.counts[RELEASING] > 0
 
     def preemptable(self, pod: Pod, candidates: list[Pod]) -> list[Pod]:
-        own = self.group_of[pod]
+        own_group = self.group_of[pod]
         return [
             other
             for other in candidates
             if (
                 _priority(other) < _priority(pod)
-                if self.group_of[other] is own
-                else self.group_of[other].priority < own.priority
+                if self.group_of[other] is own_group
+                else self.group_of[other].priority < own_group.priority
             )
         ]
 

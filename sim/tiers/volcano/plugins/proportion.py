@@ -1,4 +1,4 @@
-"""Divides the cluster among the queues by weight."""
+"""The proportion plugin."""
 
 from __future__ import annotations
 
@@ -8,14 +8,15 @@ from sim.objects.pods.pod import Pod
 from sim.objects.values.quantity import PODS
 from sim.tiers.volcano.amounts import Amounts, request_of
 from sim.tiers.volcano.config import PluginOption
-from sim.tiers.volcano.groups import Group, Phase, QueueState
+from sim.tiers.volcano.groups import Phase, PodGroupInfo, QueueInfo
 from sim.tiers.volcano.plugins.policy import Policy, Snapshot
-from sim.tiers.volcano.plugins.running_sum import sum_over
 
-_MOST_ROUNDS = 1000  # they converge geometrically, so floats settle long before
+_MOST_ROUNDS = 1000  # The shares converge geometrically, and settle long before this.
 
 
 class Proportion(Policy):
+    """This divides the cluster among the queues by weight, and holds each to its share."""
+
     def __init__(self, option: PluginOption, snapshot: Snapshot) -> None:
         super().__init__(option, snapshot)
         self._guarantees = {
@@ -23,19 +24,19 @@ class Proportion(Policy):
             for queue in snapshot.cache.queues.values()
         }
         guaranteed = Amounts()
-        for each in self._guarantees.values():
-            guaranteed.add(each)
+        for guarantee in self._guarantees.values():
+            guaranteed.add(guarantee)
         self._open_to_all = snapshot.total.beyond(guaranteed)
         self._limits = {queue: self._limit(queue) for queue in snapshot.queues}
         self.deserved = self._divide()
 
-    def queue_order(self, queue: QueueState) -> tuple[int, float]:
+    def queue_order(self, queue: QueueInfo) -> tuple[int, float]:
         return -queue.object.spec.priority, queue.allocated.dominant_share(self.deserved[queue])
 
-    def overused(self, queue: QueueState) -> bool:
+    def overused(self, queue: QueueInfo) -> bool:
         return self.deserved[queue].within(queue.allocated)
 
-    def refuses_pod(self, queue: QueueState, pod: Pod) -> str:
+    def refuses_pod(self, queue: QueueInfo, pod: Pod) -> str:
         if not queue.object.open:
             return f"queue {queue.name} is not open"
         deserved, allocated = self.deserved[queue], queue.allocated
@@ -44,66 +45,70 @@ class Proportion(Policy):
                 return f"queue {queue.name} is at its share of {name}"
         return ""
 
-    def refuses_entry(self, group: Group, least: Amounts) -> str:
+    def refuses_enqueue(self, group: PodGroupInfo, min_resources: Amounts) -> str:
         queue = group.queue
         assert queue is not None
         if not queue.object.open:
             return f"queue {queue.name} is not open"
         limit, promised = self._limits[queue], self._promised[queue]
-        short = [r for r, n in least.items() if n and n + promised[r] > limit[r] and r != PODS]
+        short = [
+            r for r, n in min_resources.items() if n and n + promised[r] > limit[r] and r != PODS
+        ]
         return f"queue {queue.name} is at its limit of {short[0]}" if short else ""
 
-    def entered(self, group: Group, least: Amounts) -> None:
+    def enqueued(self, group: PodGroupInfo, min_resources: Amounts) -> None:
         assert group.queue is not None
-        self._promised[group.queue].add(least.beyond(group.allocated))
+        self._promised[group.queue].add(min_resources.beyond(group.allocated))
 
     def reclaimable(self, pod: Pod, candidates: list[Pod]) -> list[Pod]:
-        left: dict[QueueState, Amounts] = {}
+        left: dict[QueueInfo, Amounts] = {}
         offered = []
         for other in candidates:
             queue = self.group_of[other].queue
             assert queue is not None
-            rest = left.setdefault(queue, Amounts(queue.allocated))
-            if not rest.within(self.deserved[queue]):
-                rest.add(request_of(other.shape), -1)
+            remaining = left.setdefault(queue, Amounts(queue.allocated))
+            if not remaining.within(self.deserved[queue]):
+                remaining.add(request_of(other.shape), -1)
                 offered.append(other)
         return offered
 
     @cached_property
-    def _promised(self) -> dict[QueueState, Amounts]:
-        return {queue: sum_over(queue, _promised_to) for queue in self.snapshot.queues}
+    def _promised(self) -> dict[QueueInfo, Amounts]:
+        return {queue: queue.sum_over(_promised_to) for queue in self.snapshot.queues}
 
-    def _limit(self, queue: QueueState) -> Amounts:
+    def _limit(self, queue: QueueInfo) -> Amounts:
+        """Return the most that a queue can get, given its capability and others' guarantees."""
         limit = Amounts(self._open_to_all).add(self._guarantees[queue])
         for name, cap in Amounts.of(queue.object.spec.capability).items():
             limit[name] = min(limit[name], cap)
         return limit
 
-    def _divide(self) -> dict[QueueState, Amounts]:
+    def _divide(self) -> dict[QueueInfo, Amounts]:
+        """Share out the cluster in rounds, each of which passes on what satisfied queues left."""
         deserved = {queue: Amounts() for queue in self.snapshot.queues}
         requests = {queue: Amounts(queue.allocated).add(queue.pending) for queue in deserved}
-        remaining, unsettled = Amounts(self.snapshot.total), list(deserved)
+        remaining, unsatisfied = Amounts(self.snapshot.total), list(deserved)
         for _ in range(_MOST_ROUNDS):
-            weights, grown = sum(queue.object.spec.weight for queue in unsettled), Amounts()
-            for queue in list(unsettled):
+            weights, grown = sum(queue.object.spec.weight for queue in unsatisfied), Amounts()
+            for queue in list(unsatisfied):
                 before, request, limit = deserved[queue], requests[queue], self._limits[queue]
                 part = queue.object.spec.weight / weights
-                now = deserved[queue] = Amounts(self._guarantees[queue])
+                after = deserved[queue] = Amounts(self._guarantees[queue])
                 for r, asked in request.items():
-                    now[r] = max(now[r], min(before[r] + remaining[r] * part, limit[r], asked))
-                grown.add(now).add(before, -1)
-                if request.within(now) or now == before:
-                    unsettled.remove(queue)
+                    after[r] = max(after[r], min(before[r] + remaining[r] * part, limit[r], asked))
+                grown.add(after).add(before, -1)
+                if request.within(after) or after == before:
+                    unsatisfied.remove(queue)
             left = remaining.beyond(grown)
-            if not unsettled or left.within(Amounts()) or left == remaining:
+            if not unsatisfied or left.within(Amounts()) or left == remaining:
                 break
             remaining = left
         return deserved
 
 
-def _promised_to(group: Group) -> Amounts:
-    """What it has or was let in with, less what it could do without."""
-    least = group.min_resources or Amounts()
-    if group.holds_its_minimum or group.phase is Phase.INQUEUE:
-        return least
-    return Amounts(group.allocated).add(group.allocated.beyond(least), -1)
+def _promised_to(group: PodGroupInfo) -> Amounts:
+    """Return what a group has or was enqueued with, less what it has beyond its minimum."""
+    min_resources = group.min_resources or Amounts()
+    if group.runs_with_minimum or group.phase is Phase.INQUEUE:
+        return min_resources
+    return Amounts(group.allocated).add(group.allocated.beyond(min_resources), -1)

@@ -18,10 +18,11 @@ _MOST_QUEUES = 4
 
 
 def queues(facts: Facts, summary: Summary, resource: str | None = None) -> Plot:
+    """Plot what the largest queues have and deserve of a resource, by default the scarcest."""
     gauges, clock = Readings(facts), TimeAxis(facts.about.window, facts.about.end)
     if not (everything := gauges.of(QUEUE_SHARE)):
         return notice("There are no Volcano queues")
-    resource = resource or findings.contested(summary)
+    resource = resource or findings.scarcest_resource(summary)
     shown = [(series, name) for series, name, each in everything if each == resource]
     if not shown:
         close = suggestion(resource, {each for _, _, each in everything})
@@ -32,6 +33,8 @@ def queues(facts: Facts, summary: Summary, resource: str | None = None) -> Plot:
         for axes, (series, name) in zip(panels, shown, strict=True):
             draw_use(axes, clock, gauges, series, resource)
             axes.set_title(f"Queue {label(name)}: {label(resource)}")
-        own = Line2D([], [], color=PALETTE[0])
-        legend(panels[0], [(own, "allocated"), (Line2D([], [], color=GREY, lw=3), "deserved")])
+        allocated = Line2D([], [], color=PALETTE[0])
+        legend(
+            panels[0], [(allocated, "allocated"), (Line2D([], [], color=GREY, lw=3), "deserved")]
+        )
     return figure

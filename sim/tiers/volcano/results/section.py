@@ -10,21 +10,14 @@ from sim.results.metrics import gauges
 from sim.results.metrics.facts import Facts
 from sim.results.metrics.gauges import Readings
 from sim.results.metrics.plain import Data, records
-from sim.results.metrics.units import (
-    ANY,
-    DELAYS,
-    NUMBER,
-    SHARE,
-    all_of,
-)
+from sim.results.metrics.units import ANY, DELAYS, NUMBER, SHARE, all_of
 from sim.results.report.findings import describe_delays
 from sim.results.section import Outcome, Section
+from sim.tiers.volcano.results.findings import queues_table
+from sim.tiers.volcano.results.records import GANG, QUEUE_SHARE
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-from sim.tiers.volcano.results.findings import queues_table
-from sim.tiers.volcano.results.records import GANG, QUEUE_SHARE
 
 _QUEUE = all_of(NUMBER, "allocated", "deserved", "pending") | {"share": SHARE}
 
@@ -62,7 +55,7 @@ class GangsSection(Section):
 
 
 def _queues(facts: Facts) -> Data:
-    """For each queue and resource: means of what it has, deserves and waits for."""
+    """Summarize the means of what each queue has, deserves and waits for, by resource."""
     readings, window = Readings(facts), facts.about.window
     rows = records(
         allocated=readings.mean(readings.used, window),
@@ -70,7 +63,7 @@ def _queues(facts: Facts) -> Data:
         pending=readings.mean(readings.wanted, window),
         share=readings.share(readings.used, window),
     )
-    found: dict[str, Data] = {}
+    by_queue: dict[str, Data] = {}
     for i, queue, resource in readings.of(QUEUE_SHARE):
-        found.setdefault(queue, {})[resource] = rows[i]
-    return found
+        by_queue.setdefault(queue, {})[resource] = rows[i]
+    return by_queue

@@ -5,16 +5,19 @@ from __future__ import annotations
 import heapq
 from collections.abc import Callable, Iterable, Iterator
 
-from sim.tiers.volcano.groups import Group, QueueState
+from sim.tiers.volcano.groups import PodGroupInfo, QueueInfo
 from sim.tiers.volcano.policies import Policies
 
 
-class Turns:
-    """Queues are compared anew at each turn, and a group when it is put in."""
+class GroupOrder:
+    """A heap of groups for each queue. Queues are compared anew for each group that is taken.
 
-    def __init__(self, policies: Policies, groups: Iterable[Group]) -> None:
+    A group is ranked only when it is put in.
+    """
+
+    def __init__(self, policies: Policies, groups: Iterable[PodGroupInfo]) -> None:
         self._policies = policies
-        self._groups: dict[QueueState, list[tuple[object, Group]]] = {}
+        self._groups: dict[QueueInfo, list[tuple[object, PodGroupInfo]]] = {}
         for group in groups:
             assert group.queue is not None
             self._groups.setdefault(group.queue, []).append((policies.group_key(group), group))
@@ -22,9 +25,9 @@ class Turns:
             heapq.heapify(heap)
 
     def take(
-        self, skip: Callable[[QueueState], bool] = lambda queue: False
-    ) -> Iterator[tuple[QueueState, Group]]:
-        """The first group of the first queue, each time. A queue to `skip` is dropped."""
+        self, skip: Callable[[QueueInfo], bool] = lambda queue: False
+    ) -> Iterator[tuple[QueueInfo, PodGroupInfo]]:
+        """Keep yielding the first group of the first queue. A queue to `skip` is dropped."""
         while self._groups:
             queue = min(self._groups, key=self._policies.queue_key)
             if self._groups[queue] and not skip(queue):
@@ -32,5 +35,5 @@ class Turns:
             else:
                 del self._groups[queue]
 
-    def put_back(self, queue: QueueState, group: Group) -> None:
+    def put_back(self, queue: QueueInfo, group: PodGroupInfo) -> None:
         heapq.heappush(self._groups[queue], (self._policies.group_key(group), group))
