@@ -1,4 +1,4 @@
-"""`schedsim audit`."""
+"""The `schedsim audit` command."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from sim.cli import groups as g
-from sim.cli import options as o
+from sim.cli.option_groups import experiment_options
+from sim.cli.options import Json, PluginFiles, Seed, SkipPlugins
 from sim.cli.output import console, note, print_json, progress_bar
 
 
@@ -22,17 +22,17 @@ def audit(
         ),
     ] = None,
     everything: Annotated[bool, typer.Option("--all", help="List every disagreement.")] = False,
-    seed: o.Seed = 0,
-    plugin: o.PluginFiles = None,
-    skip_plugin: o.SkipPlugins = None,
-    as_json: o.Json = False,
+    seed: Seed = 0,
+    plugin: PluginFiles = None,
+    skip_plugin: SkipPlugins = None,
+    as_json: Json = False,
 ) -> None:
     """Tell how many of a real scheduler's recorded decisions the simulator would make too."""
     from sim.results.report import blocks
     from sim.studies.audit import page as audit_page
     from sim.studies.audit import study
 
-    options = g.experiment(plugin=plugin, skip_plugin=skip_plugin)
+    options = experiment_options(plugin=plugin, skip_plugin=skip_plugin)
     with progress_bar("Auditing") as progress:
         summary = study.audit(recording, config, seed=seed, progress=progress, **options).summary()
     if as_json:

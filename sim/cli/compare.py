@@ -1,4 +1,4 @@
-"""`schedsim compare`."""
+"""The `schedsim compare` command."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from sim.cli import groups as g
-from sim.cli import options as o
+from sim.cli.option_groups import ExperimentOptions, SweepOptions
+from sim.cli.options import Folder, Json, Paths, Seeds
 from sim.cli.output import console, note, print_json, progress_bar, then_saving
 from sim.objects.errors import InputError, PluginError
 
@@ -37,17 +37,17 @@ Split = Annotated[
 
 
 def compare(
-    paths: o.Paths,
+    paths: Paths,
     variant: Variants = None,
     grid: Grid = None,
     metric: Metrics = None,
     by: Split = None,
-    seeds: o.Seeds = 10,
+    seeds: Seeds = 10,
     *,
-    sweep: g.SweepOptions,
-    options: g.ExperimentOptions,
-    output: o.Folder = None,
-    as_json: o.Json = False,
+    sweep: SweepOptions,
+    options: ExperimentOptions,
+    output: Folder = None,
+    as_json: Json = False,
 ) -> None:
     """Run variants on the same arrivals, and say which differences are beyond noise."""
     from sim.results.report.blocks import show
@@ -79,6 +79,7 @@ def compare(
 
 
 def _variants(given: list[str]) -> dict[str, Any]:
+    """Read each `--variant`, which is `NAME=FILE`, `NAME=` or `NAME`."""
     from sim.studies.compare.variants import OF_SCENARIO
 
     variants: dict[str, Any] = {}
@@ -91,6 +92,7 @@ def _variants(given: list[str]) -> dict[str, Any]:
 
 
 def _grid(given: list[str]) -> dict[str, list[Any]]:
+    """Read each `--grid FIELD=A,B`, with the values as YAML."""
     from sim.inputs.files.yaml_text import parse_yaml
 
     grid: dict[str, list[Any]] = {}

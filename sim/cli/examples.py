@@ -1,4 +1,4 @@
-"""`schedsim examples`."""
+"""The `schedsim examples` command."""
 
 from __future__ import annotations
 
@@ -42,6 +42,7 @@ def examples(
 
 
 def _copy(files: dict[str, bytes], folder: Path) -> None:
+    """Write the files, unless one of them would replace a file that differs."""
     try:
         for name, text in files.items():
             if (folder / name).exists() and (folder / name).read_bytes() != text:

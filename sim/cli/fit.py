@@ -1,4 +1,4 @@
-"""`schedsim fit`."""
+"""The `schedsim fit` command."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from sim.cli import groups as g
-from sim.cli import options as o
+from sim.cli.option_groups import Keywords, OptionGroup, experiment_options
+from sim.cli.options import Json, Seed
 from sim.cli.output import console, print_json
 
 Workloads = Annotated[
@@ -35,20 +35,20 @@ def fit(
         int | None,
         typer.Option(metavar="N", help="Stop counting here. Without it: at 100,000 pods."),
     ] = None,
-    seed: o.Seed = 0,
+    seed: Seed = 0,
     *,
     options: Annotated[
-        g.Keywords, g.Group(g.experiment, without=("warm_up", "recommender", "victims"))
+        Keywords, OptionGroup(experiment_options, without=("warm_up", "recommender", "victims"))
     ],
-    as_json: o.Json = False,
+    as_json: Json = False,
 ) -> None:
     """Tell whether workloads fit, where, how many more copies would, and what runs out first."""
     from sim.results.report import blocks
     from sim.studies.fit import page as fit_page
     from sim.studies.fit import study
 
-    workloads, into = _as_typed(workloads, into, sys.argv)
-    found = study.fit(
+    workloads, into = _split_at_into(workloads, into, sys.argv)
+    answer = study.fit(
         *workloads,
         into=into,
         preempt=preempt,
@@ -57,20 +57,23 @@ def fit(
         **options,
     )
     if as_json:
-        print_json(found.summary())
+        print_json(answer.summary())
     else:
-        blocks.show(*fit_page.overview(found.summary()), console())
-    raise typer.Exit(0 if found else 1)
+        blocks.show(*fit_page.overview(answer.summary()), console())
+    raise typer.Exit(0 if answer else 1)
 
 
-def _as_typed(
+def _split_at_into(
     workloads: list[str], into: list[str], words: list[str]
 ) -> tuple[list[str], list[str]]:
-    """An option takes one value, so in `a --into b c` the parser has `c` among the workloads."""
+    """Give the paths that follow `--into` on the command line to the cluster.
+
+    An option takes one value, so in `a --into b c` the parser has `c` among the workloads.
+    """
     start = next((i for i, word in enumerate(words) if word.partition("=")[0] == "--into"), 0)
     before, ahead = 0, iter(words[:start])
     while before < len(workloads) and workloads[before] in ahead:
         before += 1
-    if not before:  # as in `--into b a`
+    if not before:  # The workloads come last, as in `--into b a`.
         return workloads, into
     return workloads[:before], [*into, *workloads[before:]]

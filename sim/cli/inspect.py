@@ -1,4 +1,4 @@
-"""`schedsim inspect`."""
+"""The `schedsim inspect` command."""
 
 from __future__ import annotations
 
@@ -7,23 +7,25 @@ from typing import Annotated
 
 import typer
 
-from sim.cli import groups as g
-from sim.cli import options as o
+from sim.cli.option_groups import Keywords, OptionGroup, experiment_options
+from sim.cli.options import Json, Paths
 from sim.cli.output import console, note, print_json
 
 
 def inspect(
-    paths: o.Paths,
+    paths: Paths,
     scenario: Annotated[
         Path | None,
         typer.Option("--write-scenario", metavar="FILE", help="Write a scenario to start from."),
     ] = None,
     *,
     options: Annotated[
-        g.Keywords,
-        g.Group(g.experiment, without=("warm_up", "repack", "recommender", "tie_break", "victims")),
+        Keywords,
+        OptionGroup(
+            experiment_options, without=("warm_up", "repack", "recommender", "tie_break", "victims")
+        ),
     ],
-    as_json: o.Json = False,
+    as_json: Json = False,
 ) -> None:
     """Show what was read and passed over, free capacity, peak demand and the largest pod."""
     from sim.runtime.running import Experiment, RunOptions
@@ -34,13 +36,13 @@ def inspect(
     unmapped = unmapped_tables(paths) if scenario else {}
     readable = [path for path in paths if path not in unmapped]
     experiment = Experiment.of(readable or paths, RunOptions(**options))
-    found = inspection.inspect(experiment)
+    summary = inspection.inspect(experiment)
     if scenario:
         write_starter(experiment, scenario, unmapped)
     if as_json:
-        print_json(found)
+        print_json(summary)
     else:
-        print_inspection(found, console())
+        print_inspection(summary, console())
     if scenario:
         first = f"Map the columns of {', '.join(unmapped)} in it, then try" if unmapped else "Try"
         note(f"Wrote {scenario}. {first}: schedsim run {scenario}")

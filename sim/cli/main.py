@@ -1,4 +1,4 @@
-"""The commands, and what errors look like. Each command imports what it needs when it runs."""
+"""The entry point, which lists the commands and turns errors into messages."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from sim.cli.audit import audit
 from sim.cli.compare import compare
 from sim.cli.examples import examples
 from sim.cli.fit import fit
-from sim.cli.groups import spelt_out
 from sim.cli.inspect import inspect
+from sim.cli.option_groups import with_groups_expanded
 from sim.cli.output import note
 from sim.cli.plan import plan
 from sim.cli.record import record, snapshot
@@ -24,17 +24,19 @@ from sim.objects.errors import InputError, PluginError
 from sim.util.garbage_collection import fewer_collections
 
 BAD_INPUT = 2
-_BARE = (examples, schema)  # they need no arguments
+_NO_ARGUMENTS = (examples, schema)
 
 app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
-    rich_markup_mode=None,  # plain help needs none of rich's imports
+    rich_markup_mode=None,  # Plain help needs none of rich's imports.
 )
-for command in (run, compare, plan, fit, explain, inspect, snapshot, record, audit, *_BARE):
+for command in (run, compare, plan, fit, explain, inspect, snapshot, record, audit, *_NO_ARGUMENTS):
     summary = (command.__doc__ or "").partition("\n")[0]
-    app.command(no_args_is_help=command not in _BARE, short_help=summary)(spelt_out(command))
+    app.command(no_args_is_help=command not in _NO_ARGUMENTS, short_help=summary)(
+        with_groups_expanded(command)
+    )
 
 
 def _print_version(wanted: bool) -> None:
@@ -58,7 +60,8 @@ def _schedsim(
 
 
 def main() -> None:
-    atexit.register(gc.freeze)  # or Python takes a large run's objects apart one by one
+    """Run a command. Bad input and a plugin's failure give a message and exit status 2."""
+    atexit.register(gc.freeze)  # Otherwise Python frees a large run's objects one by one.
     try:
         with fewer_collections():
             app(prog_name="schedsim")

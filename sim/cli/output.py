@@ -1,4 +1,4 @@
-"""Printing: results on standard output, and all else on standard error."""
+"""Prints results on standard output, and all else on standard error."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ def print_json(data: Any) -> None:
 
 
 def note(text: str) -> None:
+    """Print one line on standard error, with any control characters spelt out."""
     from sim.util.text import printable
 
     print(printable(text), file=sys.stderr)
@@ -34,7 +35,7 @@ def note(text: str) -> None:
 
 @contextmanager
 def then_saving(save: Callable[[Path], Any], folder: Path | None) -> Iterator[None]:
-    """Around printing. It saves even if the reader of a pipe has left."""
+    """Save after the block that prints, even if printing fails because a pipe was closed."""
     try:
         yield
     finally:

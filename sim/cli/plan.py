@@ -1,4 +1,4 @@
-"""`schedsim plan`."""
+"""The `schedsim plan` command."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
-from sim.cli import groups as g
-from sim.cli import options as o
+from sim.cli.option_groups import ExperimentOptions, SweepOptions
+from sim.cli.options import Folder, Json, Paths, Require, Seeds
 from sim.cli.output import console, print_json, then_saving
 
 
 def plan(
-    paths: o.Paths,
+    paths: Paths,
     pool: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="Size this pool. Without it: the scenario's pools."),
@@ -21,19 +21,19 @@ def plan(
         list[str] | None,
         typer.Option(metavar="NODE", help="Size the nodes like this one: its name, or a file."),
     ] = None,
-    require: o.Require = None,
+    require: Require = None,
     lose_zone: Annotated[
         bool, typer.Option("--lose-zone", help="Also hold without any one zone.")
     ] = False,
     lose_nodes: Annotated[
         int, typer.Option(metavar="N", help="Also hold without the N largest nodes.")
     ] = 0,
-    seeds: o.Seeds = None,
+    seeds: Seeds = None,
     *,
-    sweep: g.SweepOptions,
-    options: g.ExperimentOptions,
-    output: o.Folder = None,
-    as_json: o.Json = False,
+    sweep: SweepOptions,
+    options: ExperimentOptions,
+    output: Folder = None,
+    as_json: Json = False,
 ) -> None:
     """Find the fewest or cheapest nodes that meet every requirement on every seed."""
     from rich.console import Console
@@ -44,7 +44,7 @@ def plan(
     from sim.studies.plan import study
 
     with Console(stderr=True).status("Reading") as status:
-        found = study.plan(
+        answer = study.plan(
             *paths,
             pool=pool,
             like=like,
@@ -56,9 +56,9 @@ def plan(
             **sweep,
             progress=lambda text: status.update(plain(text)),
         )
-    with then_saving(found.save, output):
+    with then_saving(answer.save, output):
         if as_json:
-            print_json(found.summary())
+            print_json(answer.summary())
         else:
-            blocks.show(*plan_page.overview(found.summary()), console())
-    raise typer.Exit(0 if found else 1)
+            blocks.show(*plan_page.overview(answer.summary()), console())
+    raise typer.Exit(0 if answer else 1)

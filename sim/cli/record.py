@@ -1,4 +1,4 @@
-"""`schedsim snapshot` and `schedsim record`."""
+"""The `schedsim snapshot` and `schedsim record` commands, which read a live cluster."""
 
 from __future__ import annotations
 

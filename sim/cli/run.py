@@ -1,4 +1,4 @@
-"""`schedsim run` and `schedsim explain`."""
+"""The `schedsim run` and `schedsim explain` commands."""
 
 from __future__ import annotations
 
@@ -6,19 +6,19 @@ from typing import Annotated
 
 import typer
 
-from sim.cli import groups as g
-from sim.cli import options as o
+from sim.cli.option_groups import ExperimentOptions, Keywords, OptionGroup, experiment_options
+from sim.cli.options import Folder, Json, Paths, Require, Seed
 from sim.cli.output import console, print_json, progress_bar, then_saving
 
 
 def run(
-    paths: o.Paths,
-    seed: o.Seed = 0,
-    require: o.Require = None,
+    paths: Paths,
+    seed: Seed = 0,
+    require: Require = None,
     *,
-    options: g.ExperimentOptions,
-    output: o.Folder = None,
-    as_json: o.Json = False,
+    options: ExperimentOptions,
+    output: Folder = None,
+    as_json: Json = False,
 ) -> None:
     """Simulate, and report placement skew, utilization and latency."""
     from sim.results.report.terminal import print_summary
@@ -44,7 +44,7 @@ def explain(
             show_default=False,
         ),
     ],
-    paths: o.Paths,
+    paths: Paths,
     at: Annotated[
         str | None,
         typer.Option(
@@ -52,10 +52,10 @@ def explain(
             help="Look at this time. Without it: when the pod was placed, or else at the end.",
         ),
     ] = None,
-    seed: o.Seed = 0,
+    seed: Seed = 0,
     *,
-    options: Annotated[g.Keywords, g.Group(g.experiment, without=("warm_up",))],
-    as_json: o.Json = False,
+    options: Annotated[Keywords, OptionGroup(experiment_options, without=("warm_up",))],
+    as_json: Json = False,
 ) -> None:
     """Show why each node refused a pod, its scores on the others, and whom it preempts."""
     from sim.runtime.running import Experiment, RunOptions

@@ -1,4 +1,4 @@
-"""`schedsim schema`."""
+"""The `schedsim schema` command."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Opening a folder that something was saved to."""
+"""`sim.load`, which opens a folder that a run or a comparison was saved to."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from sim.runtime import result
 
 
 def load(folder: str | PathLike[str]) -> Any:
-    """The Result or Comparison that was saved there. Raise InputError if there is none."""
+    """Open the Result or Comparison saved in a folder. Raise InputError if there is none."""
     from sim.studies.compare import record as stored
     from sim.studies.compare.comparison import Comparison
 

@@ -1,4 +1,4 @@
-"""What an audit says."""
+"""The answer of `audit`, in words and small tables."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _STATISTICS = ("mean", "p50", "p90", "p99", "max")
 
 
 def overview(summary: Data, most: int | None = 15) -> tuple[Note, list[Chapter]]:
-    """`most` is how many disagreements are listed."""
+    """Give the headline and the chapters to show, with at most `most` disagreements."""
     decisions = summary["decisions"]
     if decisions:
         feasible, best = (percent(summary[key] / decisions) for key in ("feasible", "best"))
@@ -23,11 +23,12 @@ def overview(summary: Data, most: int | None = 15) -> tuple[Note, list[Chapter]]
     else:
         finding = Note("The recording has no binding to judge.", "bad")
     warnings = [Note(f"warning: {text}", "warning") for text in summary["warnings"]]
-    parts = (_allowances(summary), _disagreements(summary, most), _waits(summary), warnings)
+    parts = (_caveats(summary), _disagreements(summary, most), _waits(summary), warnings)
     return finding, [Chapter("", list(blocks)) for blocks in parts]
 
 
-def _allowances(summary: Data) -> Iterator[Block]:
+def _caveats(summary: Data) -> Iterator[Block]:
+    """Say how many decisions agree only by a weaker test."""
     if sampled := summary["sampled"]:
         text = "only as the best of a sample of the nodes, which is a weaker test"
         rank = f"Typically {percent(summary['outscored'])} of the nodes that fit score higher"
@@ -38,20 +39,22 @@ def _allowances(summary: Data) -> Iterator[Block]:
 
 
 def _disagreements(summary: Data, most: int | None) -> Iterator[Block]:
-    found = sorted(summary["disagreements"], key=lambda each: each["feasible"])
+    disagreements = sorted(summary["disagreements"], key=lambda row: row["feasible"])
     rows = [
         (
-            duration(each["time"]),
-            printable(each["pod"], 80),
-            printable(each["node"], 80),
-            ("" if each["feasible"] else "refused: ") + each["reason"],
+            duration(row["time"]),
+            printable(row["pod"], 80),
+            printable(row["node"], 80),
+            ("" if row["feasible"] else "refused: ") + row["reason"],
         )
-        for each in found[:most]
+        for row in disagreements[:most]
     ]
     if rows:
         yield Table(("at", "pod", "real node", "here"), rows, words=(1, 2, 3))
-    if len(found) > len(rows):
-        yield Note(f"{len(rows)} of {len(found):,} disagreements. --all lists them all.", "quiet")
+    if len(disagreements) > len(rows):
+        yield Note(
+            f"{len(rows)} of {len(disagreements):,} disagreements. --all lists them all.", "quiet"
+        )
 
 
 def _waits(summary: Data) -> Iterator[Block]:

@@ -1,4 +1,4 @@
-"""`sim.audit`."""
+"""`sim.audit`, and the `Audit` that it returns."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from sim.runtime.world import World
 from sim.scheduler.config.configuration import KIND
 from sim.scheduler.config.registry import Registry
 from sim.studies.audit import page as audit_page
-from sim.studies.audit.retracing import Finding, Retracer
+from sim.studies.audit.auditor import Auditor, Finding
 from sim.studies.audit.steps import steps_of
 from sim.util.garbage_collection import fewer_collections
 from sim.util.text import counted
@@ -36,7 +36,7 @@ _COLUMNS = ("time", "pod", "node", "feasible", "reason")
 
 
 class Audit:
-    """How many of a real scheduler's decisions the simulator could have made."""
+    """Tells how many of a real scheduler's decisions the simulator could have made."""
 
     def __init__(self, findings: list[Finding], replay: Result, warnings: list[str]) -> None:
         self._findings, self._warnings = findings, warnings
@@ -47,12 +47,13 @@ class Audit:
 
     @property
     def disagreements(self) -> pd.DataFrame:
+        """A row for each decision whose node is refused here, or is not among the best."""
         import pandas as pd
 
         return pd.DataFrame(self._disagreements(), columns=list(_COLUMNS))
 
     def summary(self) -> dict[str, Any]:
-        """Plain JSON data. Times are seconds."""
+        """Return the answer as plain JSON data. Times are seconds."""
         replayed = self.replay.summary()
         sampled = [each.verdict.outscored for each in self._findings if each.verdict.outscored]
         return {
@@ -93,18 +94,18 @@ def audit(
 
     `config` is the real scheduler's KubeSchedulerConfiguration: a path, a manifest or a Profile.
     """
-    notes, scheduling = Notes(), _scheduling(config, settings, plugins)
+    notes, configured = Notes(), _scheduler_config(config, settings, plugins)
     with fewer_collections():
         recorded = _read(recording, notes)
-        own = scheduling.with_copied_plugins()
-        world = World(seed, own.inputs.settings, Registry(own.plugins))
-        world.apply(own.inputs.recipe.documents, own.profiles)
-        retracer = Retracer(world)
-        findings = list(retracer.findings(steps_of(recorded), progress))
-    for name, count in retracer.unjudged.items():
+        copied = configured.with_copied_plugins()
+        world = World(seed, copied.inputs.settings, Registry(copied.plugins))
+        world.apply(copied.inputs.recipe.documents, copied.profiles)
+        auditor = Auditor(world)
+        findings = list(auditor.findings(steps_of(recorded), progress))
+    for name, count in auditor.unjudged.items():
         text = f"{counted(count, 'binding')} by {name} left out: no profile has that name"
         notes.warn(text, recorded.source)
-    replay = scheduling.with_inputs(_with_replay(scheduling.inputs, recorded))
+    replay = configured.with_inputs(_with_replay(configured.inputs, recorded))
     replay = dataclasses.replace(replay, sources=(recorded.source,))
     # The replay has the input's warnings. `world` adds false ones, for pods ahead of their claims.
     return Audit(findings, replay.run(seed), list(notes))
@@ -120,16 +121,16 @@ def _read(path: str | os.PathLike[str], notes: Notes) -> Recording:
     return read_recording(file, notes.warn)
 
 
-def _scheduling(
+def _scheduler_config(
     config: Any, settings: Mapping[str, Any] | None, plugins: Iterable[Any]
 ) -> Experiment:
-    """Only the configuration: a file that installs a scheduler has other objects too."""
+    """Load only the configuration. A file that installs a scheduler has other objects too."""
     options = RunOptions(settings=settings, plugins=plugins)
     given = Experiment.of([] if config is None else [config], options)
-    found = [each for each in given.inputs.recipe.documents if each.kind == KIND]
-    if config is not None and not (found or given.profiles):
+    documents = [each for each in given.inputs.recipe.documents if each.kind == KIND]
+    if config is not None and not (documents or given.profiles):
         raise InputError(f"{', '.join(given.sources) or 'config'}: holds no {KIND}")
-    only = LoadedInputs(documents=tuple(found))
+    only = LoadedInputs(documents=tuple(documents))
     return given.with_inputs(Inputs(only).replace(settings=given.inputs.settings))
 
 

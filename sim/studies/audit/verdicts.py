@@ -1,4 +1,4 @@
-"""What the simulator makes of one real decision."""
+"""Judges one real decision with a dry run of the simulated scheduler."""
 
 from __future__ import annotations
 

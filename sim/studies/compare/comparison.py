@@ -1,4 +1,4 @@
-"""What `compare` returns. pandas and matplotlib are imported where they are used."""
+"""The `Comparison` that `compare` returns. pandas and matplotlib are imported when used."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Comparison:
         self._record = record
 
     def summary(self) -> Data:
-        """Plain JSON data, as `--json` prints it."""
+        """Return the comparison as plain JSON data, as `--json` prints it."""
         copy: Data = msgspec.json.decode(msgspec.json.encode(self._summary))
         return copy
 
@@ -55,7 +55,8 @@ class Comparison:
             for run in record.runs
             for label, values in self._labelled(run.values, run.groups)
         ]
-        columns = ["variant", "seed", *[record.by or ""] * bool(record.by), *record.units, "error"]
+        by = [record.by] if record.by else []
+        columns = ["variant", "seed", *by, *record.units, "error"]
         return _frame(rows, columns, list(record.units))
 
     @cached_property
@@ -65,17 +66,17 @@ class Comparison:
 
     @cached_property
     def differences(self) -> DataFrame:
-        """As `means`, for each variant minus the baseline, with `beyond_noise`."""
+        """The rows of `means` for each variant minus the baseline, with `beyond_noise`."""
         return self._estimates("differences")
 
     def plot(self, *metrics: str) -> Figure:
-        """The differences from the baseline with their intervals, a panel for each metric."""
+        """Plot the differences from the baseline and their intervals, a panel for each metric."""
         from sim.studies.compare import plots as compare_plots
 
         return compare_plots.differences(self._summary, self._chosen(metrics))
 
     def plot_seeds(self, *metrics: str) -> Figure:
-        """Each run's value, joined by seed, and each variant's mean with its interval."""
+        """Plot each run's value, joined by seed, and each variant's mean with its interval."""
         from sim.studies.compare import plots as compare_plots
 
         return compare_plots.seeds(self._summary, self._chosen(metrics))
@@ -89,7 +90,8 @@ class Comparison:
         from sim.results.folder import staged
         from sim.results.report.spreadsheet import write_csv
 
-        target, fresh = Path(folder).expanduser(), Comparison(self._record)  # frames can be edited
+        target = Path(folder).expanduser()
+        fresh = Comparison(self._record)  # The user may have edited this one's frames.
         with staged(target, replace=stored.holds_comparison(target)) as new:
             stored.write(self._record, new)
             for name in ("runs", "means", "differences"):
@@ -129,13 +131,14 @@ class Comparison:
         return summary | {"findings": list(findings(summary))}
 
     def _statistics(self, group: str | None) -> Data:
+        """Give the means and the differences of one group, or of whole runs for None."""
         record = self._record
         rows = [run.values if group is None else run.groups.get(group, {}) for run in record.runs]
         metrics = dict.fromkeys(metric for row in rows for metric in row)
         series: dict[str, dict[str, Series]] = {}
         for number, name in enumerate(record.changes):
-            own = rows[number * record.seeds : (number + 1) * record.seeds]
-            series[name] = {metric: [row.get(metric) for row in own] for metric in metrics}
+            of_variant = rows[number * record.seeds : (number + 1) * record.seeds]
+            series[name] = {metric: [row.get(metric) for row in of_variant] for metric in metrics}
         baseline, *others = series
         return {
             "variants": {name: {m: estimate(series[name][m]) for m in metrics} for name in series},
@@ -146,6 +149,7 @@ class Comparison:
         }
 
     def _labelled(self, whole: Data, groups: dict[str, Any]) -> Iterator[tuple[Data, Data]]:
+        """Yield the whole run and then each group, with the cell for the `by` column."""
         by = self._record.by
         yield {by: ALL} if by else {}, whole
         for group, part in groups.items():
@@ -153,10 +157,10 @@ class Comparison:
 
     def _estimates(self, kind: str) -> DataFrame:
         rows = [
-            {"variant": name, **label, "metric": metric, **found}
+            {"variant": name, **label, "metric": metric, **figures}
             for label, part in self._labelled(self._summary, self._summary["groups"])
             for name, metrics in part[kind].items()
-            for metric, found in metrics.items()
+            for metric, figures in metrics.items()
         ]
         return _frame(rows, list(rows[0]), ["mean", "low", "high"])
 

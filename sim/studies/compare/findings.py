@@ -1,4 +1,4 @@
-"""What a comparison says, in words and small tables that the terminal and the page both show."""
+"""A comparison in words and small tables, which the terminal and the report both show."""
 
 from __future__ import annotations
 
@@ -13,26 +13,27 @@ from sim.util.text import counted
 MOST_GROUPS = 12
 _MOST_NAMED = 2
 _COLUMN_WIDTH = 18
-_INDENT = "\N{NO-BREAK SPACE}" * 2  # which a page keeps too
+_INDENT = "\N{NO-BREAK SPACE}" * 2  # A web page would drop plain spaces.
 
 
 def title(summary: Summary) -> str:
+    """Say the most important thing about the comparison in one line."""
     baseline, differences = summary["baseline"], summary["differences"]
-    clear = {name: found for name in differences if (found := _beyond_noise(summary, name))}
+    significant = {name: moved for name in differences if (moved := _beyond_noise(summary, name))}
     if failed := sum(run["error"] is not None for run in summary["runs"]):
         return f"{failed:,} of {counted(len(summary['runs']), 'run')} failed: this is incomplete"
     if summary["seeds"] == 1:
         return f"One seed cannot tell what differs from {baseline} beyond noise"
-    if len(differences) > 1 and clear:
-        verb = "differs" if len(clear) == 1 else "differ"
-        return (
-            f"{len(clear):,} of {len(differences):,} variants {verb} from the baseline beyond noise"
-        )
-    for name, found in clear.items():
-        # Latency leaves those pods out, so it misleads without them.
-        metrics = sorted(found, key=lambda metric: metric != "pods.never_placed")
+    if len(differences) > 1 and significant:
+        verb = "differs" if len(significant) == 1 else "differ"
+        share = f"{len(significant):,} of {len(differences):,} variants"
+        return f"{share} {verb} from the baseline beyond noise"
+    if significant:
+        [(name, moved)] = significant.items()
+        # Pods that were never placed come first, because latency leaves them out.
+        metrics = sorted(moved, key=lambda metric: metric != "pods.never_placed")
         parts = [f"{_direction(differences[name][m])} {m}" for m in metrics[:_MOST_NAMED]]
-        more = ", among other differences" * (len(metrics) > _MOST_NAMED)
+        more = ", among other differences" if len(metrics) > _MOST_NAMED else ""
         return f"{name} has {_listed(parts)} than {baseline}{more}"
     if any(_beyond_noise(summary, n, g) for n in differences for g in summary["groups"]):
         return f"Differences from {baseline} are beyond noise only by {summary['by']}"
@@ -40,13 +41,15 @@ def title(summary: Summary) -> str:
 
 
 def method(summary: Summary) -> str:
+    """Say what was run, and what the seeds vary."""
     return (
         f"{counted(len(summary['changes']), 'variant')}, {counted(summary['seeds'], 'seed')} each."
         f" {summary['seeds_vary']}."
     )
 
 
-def reading(summary: Summary) -> str:
+def how_to_read(summary: Summary) -> str:
+    """Explain the intervals, and say whether some groups are not shown."""
     text = (
         "± gives a 95% interval. A difference is beyond noise if its interval leaves out zero."
         " Where there is none, that still happens 1 time in 20."
@@ -57,7 +60,7 @@ def reading(summary: Summary) -> str:
 
 
 def findings(summary: Summary) -> Iterator[str]:
-    """A sentence for each variant, and one for each group in which it differs."""
+    """Yield a sentence for each variant, and one for each group in which it differs."""
     for name in summary["differences"]:
         yield _finding(summary, name, None)
         for group in list(summary["groups"])[:MOST_GROUPS]:
@@ -66,39 +69,36 @@ def findings(summary: Summary) -> Iterator[str]:
 
 
 def changes_table(summary: Summary) -> Table:
-    rows = [
-        (
-            name + " (baseline)" * (name == summary["baseline"] != "baseline"),
-            "; ".join(found) or "nothing",
-        )
-        for name, found in summary["changes"].items()
-    ]
+    rows = []
+    for name, changes in summary["changes"].items():
+        mark = " (baseline)" if name == summary["baseline"] and name != "baseline" else ""
+        rows.append((name + mark, "; ".join(changes) or "nothing"))
     return Table(("Variant", "changes"), rows, (0, 1))
 
 
 def requirements_table(summary: Summary) -> Table:
     rows = [
         (text, name, f"{met:,} of {counted(summary['seeds'], 'seed')}")
-        for name, found in summary["requirements"].items()
-        for text, met in found.items()
+        for name, seeds_met in summary["requirements"].items()
+        for text, met in seeds_met.items()
     ]
     return Table(("Requirement", "variant", "met on"), sorted(rows, key=lambda r: r[0]), (0, 1))
 
 
 def tables(summary: Summary, metrics: list[str], split: bool = True) -> Iterator[list[Block]]:
-    """One for each variant beside the baseline, with a metric's groups beneath it."""
+    """Yield a table for each variant against the baseline. `split` adds a row for each group."""
     baseline = summary["baseline"]
-    groups = list(summary["groups"].items())[: MOST_GROUPS * split]
+    groups = list(summary["groups"].items())[:MOST_GROUPS] if split else []
     for name in summary["differences"]:
         rows = []
         for metric in metrics:
             parts = [(f"{_INDENT}{summary['by']} {group}", part) for group, part in groups]
             for label, part in [(metric, summary), *parts]:
-                if (gap := part["differences"][name].get(metric)) is not None:
+                if (difference := part["differences"][name].get(metric)) is not None:
                     unit, both = summary["units"][metric], (baseline, name)
                     means = [_interval(part["variants"][each][metric], unit) for each in both]
-                    change = _interval(gap, unit, signed=True)
-                    rows.append((label, *means, change, _verdict(gap, summary["seeds"])))
+                    change = _interval(difference, unit, signed=True)
+                    rows.append((label, *means, change, _verdict(difference, summary["seeds"])))
         fits = max(map(len, summary["changes"])) <= _COLUMN_WIDTH
         heads = (baseline, name) if fits else ("baseline", "variant")
         table = Table(("Metric", *heads, "difference", "verdict"), rows)
@@ -111,48 +111,53 @@ def _part(summary: Summary, group: str | None) -> Summary:
 
 
 def _beyond_noise(summary: Summary, name: str, group: str | None = None) -> list[str]:
-    gaps = _part(summary, group)["differences"][name]
-    return [m for m in summary["headline"] if m in gaps and gaps[m]["beyond_noise"]]
+    """List the headline metrics in which a variant differs from the baseline beyond noise."""
+    differences = _part(summary, group)["differences"][name]
+    return [m for m in summary["headline"] if m in differences and differences[m]["beyond_noise"]]
 
 
 def _finding(summary: Summary, name: str, group: str | None) -> str:
     part, baseline = _part(summary, group), summary["baseline"]
-    gaps, clear = part["differences"][name], _beyond_noise(summary, name, group)
+    differences, significant = part["differences"][name], _beyond_noise(summary, name, group)
     who = name if group is None else f"{name}, in {summary['by']} {group}"
-    if clear:
+    if significant:
         phrases = []
-        for metric in clear:
-            gap, unit = gaps[metric], summary["units"][metric]
-            phrase = f"{metric} is {_size(abs(gap['mean']), unit)} {_direction(gap)}"
+        for metric in significant:
+            difference, unit = differences[metric], summary["units"][metric]
+            phrase = f"{metric} is {_size(abs(difference['mean']), unit)} {_direction(difference)}"
             base = part["variants"][baseline][metric]
-            if unit != "share" and base["mean"] > 0 and base["seeds"] == gap["seeds"]:
-                phrase += f" ({number(abs(gap['mean']) / base['mean'] * 100)}%)"
+            if unit != "share" and base["mean"] > 0 and base["seeds"] == difference["seeds"]:
+                phrase += f" ({number(abs(difference['mean']) / base['mean'] * 100)}%)"
             phrases.append(phrase)
         return f"{who}: {_listed(phrases)}, beyond noise."
-    paired = [gap for gap in gaps.values() if gap["seeds"]]
+    paired = [difference for difference in differences.values() if difference["seeds"]]
     if not paired:
         text = f"no seed has figures for both it and {baseline}"
-    elif all(gap["mean"] == 0 and not gap["high"] for gap in paired):
+    elif all(difference["mean"] == 0 and not difference["high"] for difference in paired):
         text = f"exactly the same as {baseline} in every metric compared"
-    elif all(gap["seeds"] == 1 for gap in paired):
+    elif all(difference["seeds"] == 1 for difference in paired):
         text = "one seed cannot tell a difference from noise"
     else:
         text = "no difference in the metrics shown is beyond noise; more seeds may find a small one"
     return f"{who}: {text}."
 
 
-def _direction(gap: Summary) -> str:
-    return "lower" if gap["mean"] < 0 else "higher"
+def _direction(difference: Summary) -> str:
+    return "lower" if difference["mean"] < 0 else "higher"
 
 
-def _verdict(gap: Summary, seeds: int) -> str:
-    if not gap["seeds"]:
+def _verdict(difference: Summary, seeds: int) -> str:
+    if not difference["seeds"]:
         return NOTHING
-    if gap["mean"] == 0 and not gap["high"]:
+    if difference["mean"] == 0 and not difference["high"]:
         word = "same"
+    elif difference["beyond_noise"]:
+        word = _direction(difference)
     else:
-        word = _direction(gap) if gap["beyond_noise"] else "noise" if gap["seeds"] > 1 else "unsure"
-    return word if gap["seeds"] == seeds else f"{word} ({counted(gap['seeds'], 'seed')})"
+        word = "noise" if difference["seeds"] > 1 else "unsure"
+    return (
+        word if difference["seeds"] == seeds else f"{word} ({counted(difference['seeds'], 'seed')})"
+    )
 
 
 def _size(value: float, unit: Unit) -> str:
@@ -163,13 +168,18 @@ def _points(share: float) -> str:
     return f"{share * 100:.1f}" if share >= 0.01 else f"{share * 100:.2g}"
 
 
-def _interval(found: Summary, unit: Unit, signed: bool = False) -> str:
-    mean = found["mean"]
+def _interval(estimate: Summary, unit: Unit, signed: bool = False) -> str:
+    """Write a mean with half its interval, as in `12 ± 3 s`."""
+    mean = estimate["mean"]
     if mean is None:
         return NOTHING
-    sign = "-" if mean < 0 else "+" * (signed and mean > 0)
-    half = 0 if found["high"] is None else found["high"] - mean
-    sizes = [abs(mean), half] if half > abs(mean) / 2000 else [abs(mean)]  # else lost in rounding
+    sign = "-" if mean < 0 else ""
+    if signed and mean > 0:
+        sign = "+"
+    half = 0 if estimate["high"] is None else estimate["high"] - mean
+    sizes = [abs(mean)]
+    if half > abs(mean) / 2000:  # A narrower interval would be lost in rounding.
+        sizes.append(half)
     if unit == "share":
         return sign + " ± ".join(map(_points, sizes)) + (" points" if signed else "%")
     texts = [in_unit(size, unit) for size in sizes]

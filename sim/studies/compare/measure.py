@@ -38,11 +38,14 @@ _COLUMNS = ("variant", "seed", "error", *get_args(Grouping))
 
 @dataclass(frozen=True)
 class Measure:
-    metrics: dict[str, Metric]  # by name; none stands for the whole summary
+    """The `measure` of a comparison's sweep, which reads the chosen metrics from a result."""
+
+    metrics: dict[str, Metric]  # If it is empty, the whole summary is compared.
     by: Grouping | None
 
     @classmethod
     def of(cls, given: Metric | Iterable[Metric] | Mapping[str, Metric], by: Any) -> Measure:
+        """Check and name the metrics that the user gave. Raise InputError for a bad one."""
         if by is not None and by not in get_args(Grouping):
             raise InputError(f"by: expected queue, namespace or priority, not {by!r}")
         if isinstance(given, Mapping):
@@ -84,7 +87,7 @@ class Measure:
             "resources": resources(summary),
             "pods": summary["pods"],
             "latency": {name: summary["latency"][name] for name in ("mean", "p50", "p99")},
-            "waited": bool(summary["latency"]["by_cause"].keys() - {SCHEDULING[1]}),
+            "waited": bool(summary["latency"]["by_cause"].keys() - {SCHEDULING.text}),
             "case": summary["case"],
             "requirements": {row["requirement"]: row["met"] for row in summary["requirements"]},
             "warnings": summary["warnings"],
@@ -93,6 +96,7 @@ class Measure:
     def _values(
         self, result: Result, summary: Data, group: str | None, unknown: dict[str, str]
     ) -> dict[str, float | None]:
+        """Read the metrics of a group, or of the whole run. Add missing paths to `unknown`."""
         values: dict[str, float | None] = {}
         for name, metric in self.metrics.items():
             if isinstance(metric, str):
@@ -100,18 +104,20 @@ class Measure:
                     values[name] = paths.lookup(summary, metric)
                 except InputError as error:
                     unknown[name] = str(error)
-                    if group is None:  # a cause that no pod waited for took no time
+                    if group is None:  # A cause that no pod waited for took no time.
                         values[name] = 0 if metric.startswith("latency.by_cause") else None
             elif _takes_pods(metric):
                 pods = result.pods
-                own = pods if group is None else pods[pods[self.by].astype(str) == group]
-                values[name] = _called(name, metric, result, own)
+                if group is not None:
+                    pods = pods[pods[self.by].astype(str) == group]
+                values[name] = _called(name, metric, result, pods)
             elif group is None:
                 values[name] = _called(name, metric, result)
         return values
 
 
 def without(values: Mapping[str, Any], lists: Iterable[str]) -> dict[str, Any]:
+    """Drop the metrics whose paths lie under one of these lists."""
     starts = tuple(path + mark for path in lists for mark in ".[")
     return {path: value for path, value in values.items() if not path.startswith(starts)}
 
@@ -141,6 +147,7 @@ def _takes_pods(function: Callable[..., Any]) -> bool:
 
 
 def _called(name: str, function: Callable[..., Any], *arguments: Any) -> float | None:
+    """Call a user's metric. Raise PluginError unless it gives a finite number, NaN or None."""
     try:
         value = function(*arguments)
     except Exception as error:

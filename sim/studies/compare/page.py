@@ -10,16 +10,17 @@ from sim.results.report.findings import Summary
 from sim.results.report.page import page
 from sim.studies.compare import findings as words
 
-_MOST_IN_FULL = 4  # variants; with more, the other metrics are left to the tables beside the page
+_MOST_IN_FULL = 4  # With more variants, the other metrics are only in the CSV files and the JSON.
 
 
 def report(summary: Summary) -> str:
+    """Make the HTML page."""
     from sim.studies.compare import plots as compare_plots
 
     shown = summary["headline"]
     differences = Picture.of(compare_plots.differences(summary, shown), "Differences and intervals")
     seeds = Picture.of(compare_plots.seeds(summary, shown), "Each variant on each seed")
-    reading = Note(words.reading(summary), "quiet")
+    reading = Note(words.how_to_read(summary), "quiet")
     sections = [
         Chapter("", list(_opening(summary))),
         Chapter("Differences", [differences, *chain(*words.tables(summary, shown)), reading]),
@@ -35,14 +36,14 @@ def report(summary: Summary) -> str:
 
 
 def overview(summary: Summary) -> tuple[Note, list[Chapter]]:
-    """For a terminal, or a notebook's cell."""
+    """Give the headline and the chapters that a terminal or a notebook shows."""
     changes, requirements = words.changes_table(summary), words.requirements_table(summary)
     parts: list[Sequence[Block]] = [
         [Note(words.method(summary), "quiet")],
         [changes],
         *words.tables(summary, summary["headline"]),
         [requirements] if requirements.rows else [],
-        [*_verdicts(summary), Note(words.reading(summary), "quiet")],
+        [*_verdicts(summary), Note(words.how_to_read(summary), "quiet")],
     ]
     return _finding(summary), [Chapter("", blocks) for blocks in parts]
 

@@ -1,4 +1,4 @@
-"""A comparison's plots: a panel for each metric."""
+"""The plots of a comparison, which have a panel for each metric."""
 
 from __future__ import annotations
 
@@ -18,36 +18,38 @@ from sim.util.text import printable
 _MOST_ROWS = 40
 _MOST_GROUPS = 8
 _MOST_SEEDS = 100
-_LINE, _TITLE = 40, 42
-_CLEAR = {"color": PALETTE[0], "marker": "o", "markersize": 6.5, "linewidth": 2}
-_NOISE = _CLEAR | {"color": "#777777", "markerfacecolor": "white"}
+_LABEL_WIDTH, _TITLE_WIDTH = 40, 42
+_SIGNIFICANT = {"color": PALETTE[0], "marker": "o", "markersize": 6.5, "linewidth": 2}
+_NOISE = _SIGNIFICANT | {"color": "#777777", "markerfacecolor": "white"}
 
 
 def differences(summary: Summary, metrics: Sequence[str]) -> Plot:
+    """Plot each variant's difference from the baseline, with its interval."""
     names, groups = list(summary["differences"]), list(summary["groups"].items())[:_MOST_GROUPS]
     rows = []
     for name in names:
         rows.append((name, summary["differences"][name]))
-        whose = f"{name}: " * (len(names) > 1)
+        whose = f"{name}: " if len(names) > 1 else ""
         rows += [(f"{whose}{summary['by']} {g}", part["differences"][name]) for g, part in groups]
     title = f"Difference from {label(summary['baseline'])}, with 95% intervals"
-    title, rows = title + _cut(len(rows)), rows[:_MOST_ROWS]
+    title, rows = title + _first_of(len(rows)), rows[:_MOST_ROWS]
     labels = _wrapped(text for text, _ in rows)
     with tiles(len(metrics), _height(labels, 0.24)) as (figure, panels):
         for axes, metric in zip(panels, metrics, strict=True):
-            gaps = [found.get(metric, {"mean": None}) for _, found in rows]
+            gaps = [by_metric.get(metric, {"mean": None}) for _, by_metric in rows]
             scale = _set_up(axes, summary, metric, labels, _ends(gaps), "percentage points")
             axes.axvline(0, color=INK, linewidth=0.9)
             for row, gap in enumerate(gaps):
-                _draw(axes, row, gap, scale, _CLEAR if gap.get("beyond_noise") else _NOISE)
+                _draw(axes, row, gap, scale, _SIGNIFICANT if gap.get("beyond_noise") else _NOISE)
             reach = 1.12 * max(map(abs, _ends(gaps)), default=0) * scale or 1
             axes.set_xlim(-reach, reach)
         noise = "within noise" if summary["seeds"] > 1 else "one seed: no interval"
-        _head(figure, title, {"beyond noise": _CLEAR, noise: _NOISE})
+        _add_title_and_legend(figure, title, {"beyond noise": _SIGNIFICANT, noise: _NOISE})
     return figure
 
 
 def seeds(summary: Summary, metrics: Sequence[str]) -> Plot:
+    """Plot each run's value, joined by seed, and each variant's mean with its interval."""
     names, count = list(summary["variants"])[:_MOST_ROWS], summary["seeds"]
     runs = summary["runs"][: len(names) * count]
     labels = _wrapped(names)
@@ -60,19 +62,21 @@ def seeds(summary: Summary, metrics: Sequence[str]) -> Plot:
             values = values.reshape(len(names), count)[:, :_MOST_SEEDS]
             axes.plot(values * scale, range(len(names)), **faint)  # type: ignore[arg-type]
             for row, mean in enumerate(means):
-                _draw(axes, row, mean, scale, _CLEAR)
-        one = "one seed" + f" of the first {_MOST_SEEDS}" * (count > _MOST_SEEDS)
-        title = "Each variant on each seed" + _cut(len(summary["variants"]))
-        _head(figure, title, {"mean, with its 95% interval": _CLEAR, one: faint})
+                _draw(axes, row, mean, scale, _SIGNIFICANT)
+        one = f"one seed of the first {_MOST_SEEDS}" if count > _MOST_SEEDS else "one seed"
+        title = "Each variant on each seed" + _first_of(len(summary["variants"]))
+        _add_title_and_legend(
+            figure, title, {"mean, with its 95% interval": _SIGNIFICANT, one: faint}
+        )
     return figure
 
 
-def _cut(rows: int) -> str:
-    return f" (the first {_MOST_ROWS} of {rows:,})" * (rows > _MOST_ROWS)
+def _first_of(rows: int) -> str:
+    return f" (the first {_MOST_ROWS} of {rows:,})" if rows > _MOST_ROWS else ""
 
 
 def _wrapped(names: Iterable[str]) -> list[str]:
-    return [textwrap.fill(printable(name, 3 * _LINE), _LINE) for name in names]
+    return [textwrap.fill(printable(name, 3 * _LABEL_WIDTH), _LABEL_WIDTH) for name in names]
 
 
 def _height(labels: Sequence[str], row: float) -> float:
@@ -87,8 +91,8 @@ def _ends(estimates: Iterable[Summary]) -> list[float]:
 def _set_up(
     axes: Axes, summary: Summary, metric: str, rows: list[str], values: list[float], share: str
 ) -> float:
-    """Returns the factor from the metric's unit to that of the axis."""
-    axes.set_title(textwrap.fill(printable(metric, 2 * _TITLE), _TITLE), fontsize=10)
+    """Label a panel, and return the factor from the metric's unit to that of the axis."""
+    axes.set_title(textwrap.fill(printable(metric, 2 * _TITLE_WIDTH), _TITLE_WIDTH), fontsize=10)
     spec = axes.get_subplotspec()
     texts = [row if spec is None or spec.is_first_col() else "" for row in rows]
     axes.set_yticks(range(len(rows)), texts)
@@ -100,29 +104,31 @@ def _set_up(
     scale, name = {
         "seconds": (SECOND / size, time),
         "share": (100, share),
-        "number": (1, _counted(metric)),
+        "number": (1, _what_is_counted(metric)),
     }[summary["units"][metric]]
     axes.set_xlabel(name, fontsize=9)
     return scale
 
 
-def _counted(metric: str) -> str:
+def _what_is_counted(metric: str) -> str:
     if metric.startswith(("pods.", "pending.", "skew.")):
         return "pods"
     return {"nodes": "nodes", "cost.per_hour": "cost an hour"}.get(metric, "")
 
 
-def _draw(axes: Axes, row: int, found: Summary, scale: float, style: Summary) -> None:
-    if found["mean"] is None:
+def _draw(axes: Axes, row: int, estimate: Summary, scale: float, style: Summary) -> None:
+    if estimate["mean"] is None:
         return
-    if found["low"] is not None:
+    if estimate["low"] is not None:
         axes.plot(
-            [found["low"] * scale, found["high"] * scale], [row, row], **{**style, "marker": "|"}
+            [estimate["low"] * scale, estimate["high"] * scale],
+            [row, row],
+            **{**style, "marker": "|"},
         )
-    axes.plot(found["mean"] * scale, row, **style)
+    axes.plot(estimate["mean"] * scale, row, **style)
 
 
-def _head(figure: Plot, title: str, entries: Summary) -> None:
+def _add_title_and_legend(figure: Plot, title: str, entries: Summary) -> None:
     figure.suptitle(title, x=0.01, ha="left", fontsize=12, fontweight="bold")
     handles = [Line2D([], [], **style) for style in entries.values()]
     figure.legend(handles, list(entries), loc="outside lower center", ncols=len(entries))

@@ -1,4 +1,4 @@
-"""All that is kept of a comparison: each run's numbers, from which the rest is worked out.
+"""What is kept of a comparison: each run's numbers, from which the rest is worked out.
 
 A change to these types is a change of format, and older formats must stay readable.
 """
@@ -21,6 +21,8 @@ Values = dict[str, int | float | None]
 
 
 class Run(msgspec.Struct, frozen=True):
+    """The metrics of one variant on one seed, or the error that stopped the run."""
+
     variant: str
     seed: int
     error: str | None = None
@@ -56,6 +58,7 @@ def holds_comparison(folder: Path) -> bool:
 
 
 def read(folder: Path) -> Record:
+    """Read a saved comparison. Raise InputError if it is missing, damaged or too new."""
     path = folder / FILE
     try:
         data = path.read_bytes()

@@ -8,12 +8,13 @@ from functools import cache
 
 from sim.results.metrics.plain import Data
 
-Series = Sequence[float | None]  # a value for each seed; None where a run has none
+Series = Sequence[float | None]  # It has a value for each seed, or None where a run has none.
 
-_ROUNDING = 1e-12  # sums of the same numbers in another order differ by less
+_ROUNDING = 1e-12  # Sums of the same numbers in another order differ by less than this.
 
 
 def estimate(series: Series) -> Data:
+    """Give the mean, its interval, and the number of seeds that have a value."""
     values = [value for value in series if value is not None]
     count = len(values)
     if count < 2:
@@ -30,15 +31,17 @@ def estimate(series: Series) -> Data:
 
 
 def difference(series: Series, baseline: Series) -> Data:
-    """Over the seeds for which both have a value."""
-    found = estimate(
+    """Estimate the paired difference from the baseline, over the seeds that both have."""
+    paired = estimate(
         [
             0 if math.isclose(a, b, rel_tol=_ROUNDING) else a - b
             for a, b in zip(series, baseline, strict=True)
             if a is not None and b is not None
         ]
     )
-    return found | {"beyond_noise": found["seeds"] > 1 and not found["low"] <= 0 <= found["high"]}
+    return paired | {
+        "beyond_noise": paired["seeds"] > 1 and not paired["low"] <= 0 <= paired["high"]
+    }
 
 
 @cache

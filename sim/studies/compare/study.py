@@ -1,4 +1,4 @@
-"""Running each variant on each seed."""
+"""`sim.compare`, which runs each variant on each seed."""
 
 from __future__ import annotations
 
@@ -66,12 +66,12 @@ def compare(
     options = dataclasses.replace(options, plugins=options.listed_plugins())
     base = Experiment.of(inputs, options)
     plugin_options = RunOptions(plugins=options.plugins, allow_python=allow_python)
-    found = resolve(base, variants, grid, plugin_options)
-    if len(found) * seeds > MAX_RUNS:
-        raise InputError(f"{len(found) * seeds:,} runs are more than the limit of {MAX_RUNS:,}")
+    resolved = resolve(base, variants, grid, plugin_options)
+    if len(resolved) * seeds > MAX_RUNS:
+        raise InputError(f"{len(resolved) * seeds:,} runs are more than the limit of {MAX_RUNS:,}")
     with Sweep(workers, dask, cache) as sweep:
-        outcomes = _run(sweep, found, int(seeds), measure, progress)
-    return Comparison(_record(found, outcomes, measure))
+        outcomes = _run(sweep, resolved, int(seeds), measure, progress)
+    return Comparison(_record(resolved, outcomes, measure))
 
 
 def _run(
@@ -81,7 +81,7 @@ def _run(
     measure: Measure,
     progress: Callable[[float], None] | None,
 ) -> Outcomes:
-    # Seed by seed, so that a variant's bad input shows early.
+    # The runs go seed by seed, so that a variant's bad input shows early.
     order = [(name, seed) for seed in range(seeds) for name in variants]
     jobs = [Job(variants[name].experiment, seed, measure) for name, seed in order]
     ended: dict[tuple[str, int], Outcome] = {}
@@ -98,20 +98,23 @@ def _run(
 
 
 def _record(variants: Mapping[str, Variant], outcomes: Outcomes, measure: Measure) -> Record:
-    read: list[Data] = [e.value for row in outcomes.values() for e in row if e.error is None]
-    for name, problem in read[0]["unknown"].items():
-        if all(name in run["unknown"] for run in read):
+    """Line the runs' readings up, so that all have the same metrics and groups."""
+    readings: list[Data] = [e.value for row in outcomes.values() for e in row if e.error is None]
+    for name, problem in readings[0]["unknown"].items():
+        if all(name in run["unknown"] for run in readings):
             raise InputError(problem)
     known = dict.fromkeys(
-        name for run in read for name, value in run["values"].items() if value is not None
+        name for run in readings for name, value in run["values"].items() if value is not None
     )
-    metrics = list(measure.metrics or without(known, {cut for run in read for cut in run["cut"]}))
+    metrics = list(
+        measure.metrics or without(known, {cut for run in readings for cut in run["cut"]})
+    )
     sizes: Counter[str] = Counter()
-    for run in read:
+    for run in readings:
         sizes.update(run["sizes"])
     groups = sorted(sizes, key=lambda group: (-sizes[group], group))
     # A group that a run lacks has no pods there and requests nothing, but has no latency either.
-    split = {name for run in read for values in run["groups"].values() for name in values}
+    split = {name for run in readings for values in run["groups"].values() for name in values}
     absent: Values = {
         name: 0 if _is_amount(measure.metrics.get(name, name)) else None
         for name in metrics
@@ -123,8 +126,10 @@ def _record(variants: Mapping[str, Variant], outcomes: Outcomes, measure: Measur
             return Run(name, seed, outcome.error)
         run = outcome.value
         values = {metric: run["values"].get(metric) for metric in metrics}
-        own = {group: run["groups"].get(group, absent) for group in groups}
-        parts = {group: {metric: own[group].get(metric) for metric in absent} for group in groups}
+        of_group = {group: run["groups"].get(group, absent) for group in groups}
+        parts = {
+            group: {metric: of_group[group].get(metric) for metric in absent} for group in groups
+        }
         return Run(name, seed, None, values, parts, run["requirements"])
 
     whole = ", ".join(name for name in measure.metrics if groups and name not in split)
@@ -136,7 +141,7 @@ def _record(variants: Mapping[str, Variant], outcomes: Outcomes, measure: Measur
         seeds=len(next(iter(outcomes.values()))),
         seeds_vary=what_seeds_vary(variants.values()),
         units={name: measure.unit(name) for name in metrics},
-        headline=list(measure.metrics) or _headline(read),
+        headline=list(measure.metrics) or _headline(readings),
         by=measure.by,
         groups=groups,
         runs=[row(name, *each) for name in variants for each in enumerate(outcomes[name])],
@@ -148,18 +153,18 @@ def _is_amount(metric: Metric) -> bool:
     return isinstance(metric, str) and paths.split(metric)[0] != "latency"
 
 
-def _headline(read: list[Data]) -> list[str]:
-    """The few metrics to show, without those that have nothing to say about this input."""
+def _headline(readings: list[Data]) -> list[str]:
+    """Choose the few metrics to show, leaving out those that say nothing about this input."""
 
     def seen(metric: str) -> set[float]:
-        return {run["values"].get(metric) for run in read} - {None}
+        return {run["values"].get(metric) for run in readings} - {None}
 
     def of(resource: str, statistic: str) -> str:
         return paths.join(["utilization", resource, statistic])
 
-    asked = dict.fromkeys(resource for run in read for resource in run["resources"])
+    asked = dict.fromkeys(resource for run in readings for resource in run["resources"])
     busiest = sorted(asked, key=lambda resource: -max(seen(of(resource, "mean")), default=0))
-    # Each with the value at which it is not worth a line.
+    # A metric is shown only if some run has another value than the one given here.
     wanted: dict[str, float | None] = {
         **dict.fromkeys(("latency.mean", "latency.p99", "pods.never_placed")),
         "pods.preempted": 0,
@@ -171,5 +176,5 @@ def _headline(read: list[Data]) -> list[str]:
         "clusters.pending.final": 0,
         **{paths.join(["clusters", "skew", "by_key", key, "max"]): 0 for key in _ACROSS_MEMBERS},
     }
-    shown = [metric for metric, dull in wanted.items() if seen(metric) - {dull}]
+    shown = [metric for metric, uninformative in wanted.items() if seen(metric) - {uninformative}]
     return shown + [metric for metric in ("nodes", "cost.per_hour") if len(seen(metric)) > 1]

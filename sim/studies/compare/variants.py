@@ -1,4 +1,4 @@
-"""Variants: from whatever was given for each, to an experiment and a list of what it changes."""
+"""Turns whatever was given for each variant into an experiment, and says what it changes."""
 
 from __future__ import annotations
 
@@ -29,12 +29,14 @@ from sim.util.text import printable
 
 MAX_VARIANTS = 1000
 BASELINE = "baseline"
-OF_SCENARIO = object()  # stands for the scenario's variant of the same name
+OF_SCENARIO = object()  # It stands for the scenario's variant of the same name.
 
 
 class Variant(NamedTuple):
+    """One of the things that are compared."""
+
     experiment: Experiment
-    changes: list[str]  # to the input as it was given
+    changes: list[str]  # These say in words how it differs from the input as it was given.
 
 
 def resolve(
@@ -43,8 +45,12 @@ def resolve(
     grid: Mapping[str, Iterable[Any]] | None,
     options: RunOptions,
 ) -> dict[str, Variant]:
-    """`prepare` makes an experiment of a variant's inputs, with the plugin files that they name."""
-    given, points = _listed(base.inputs, variants), _points(grid or {})
+    """Make the variants by name, with the baseline first. Raise InputError for a bad one.
+
+    `options` has the plugins that were given, and says whether a variant may run its own plugin
+    files.
+    """
+    given, points = _listed(base.inputs, variants), _grid_points(grid or {})
     if len(given) * max(1, len(points)) > MAX_VARIANTS:
         raise InputError(f"more variants than the limit of {MAX_VARIANTS:,}")
     if given and points:
@@ -57,16 +63,17 @@ def resolve(
         )
     if len(given) == 1:
         given = {"as given" if BASELINE in given else BASELINE: []} | given
-    found = {}
+    resolved = {}
     for name, parts in given.items():
         try:
-            found[name] = _variant(base, parts, options)
+            resolved[name] = _variant(base, parts, options)
         except InputError as error:
             raise InputError(f"variant {name}: {str(error).removeprefix('variant: ')}") from None
-    return found
+    return resolved
 
 
 def what_seeds_vary(variants: Iterable[Variant]) -> str:
+    """Say what differs from seed to seed, which is all that the intervals cover."""
     every = [variant.experiment.inputs for variant in variants]
     recipes = [inputs.recipe for inputs in every]
     drawn = {
@@ -81,9 +88,9 @@ def what_seeds_vary(variants: Iterable[Variant]) -> str:
     varied = [what for what, is_so in drawn.items() if is_so]
     ties = any(inputs.settings.tie_break != "name" for inputs in every)
     if varied:
-        listed = " and ".join([*varied, *["tie-breaks"] * ties])
+        listed = " and ".join([*varied, "tie-breaks"] if ties else varied)
         demands = {fingerprint((r.workloads, r.traces, r.load or 1.0)) for r in recipes}
-        but = ", apart from its changes to the workload" * (len(demands) > 1)
+        but = ", apart from its changes to the workload" if len(demands) > 1 else ""
         return f"Seeds vary {listed}. For one seed, every variant sees the same arrivals{but}"
     fixed = "the input is fixed, so the intervals say nothing about another day's workload"
     if ties:
@@ -92,9 +99,10 @@ def what_seeds_vary(variants: Iterable[Variant]) -> str:
 
 
 def _listed(inputs: Inputs, variants: Any) -> dict[str, list[Any]]:
-    own = inputs.variants
+    """Give the parts of each variant: files, manifests, scenario fields, Profiles and plugins."""
+    of_scenario = inputs.variants
     if variants is None or isinstance(variants, Mapping):
-        pairs = list((own if variants is None else variants).items())
+        pairs = list((of_scenario if variants is None else variants).items())
     else:
         pairs = [(name, OF_SCENARIO) for name in as_list(variants)]
         if not all(isinstance(name, str) for name, _ in pairs):
@@ -103,17 +111,17 @@ def _listed(inputs: Inputs, variants: Any) -> dict[str, list[Any]]:
     for name, parts in pairs:
         if str(name) in listed or not str(name).strip():
             raise InputError("variants: each needs a name of its own")
-        if parts is OF_SCENARIO and name not in own:
-            hint = suggestion(name, own) or f" (it has {', '.join(own) or 'none'})"
+        if parts is OF_SCENARIO and name not in of_scenario:
+            hint = suggestion(name, of_scenario) or f" (it has {', '.join(of_scenario) or 'none'})"
             raise InputError(
                 f"the scenario has no variant {name}{hint}; give NAME=FILE, or NAME= for no change"
             )
-        listed[str(name)] = [own[name]] if parts is OF_SCENARIO else as_list(parts)
+        listed[str(name)] = [of_scenario[name]] if parts is OF_SCENARIO else as_list(parts)
     return listed
 
 
-def _points(grid: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
-    """For each combination of values, the scenario fields that set them."""
+def _grid_points(grid: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
+    """Give, for each combination of values, the scenario fields that set them."""
     if not isinstance(grid, Mapping):
         raise InputError('grid: expected fields and their values, as in {"load": [1, 1.2]}')
     axes = [_axis(str(field), values) for field, values in grid.items()]
@@ -124,6 +132,7 @@ def _points(grid: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
 
 
 def _axis(field: str, values: Any) -> dict[str, Any]:
+    """Give the scenario fields for each value of one field, under a name such as `load=1.2`."""
     try:
         keys = paths.split(field)
     except InputError:
@@ -161,7 +170,8 @@ def _variant(base: Experiment, parts: list[Any], options: RunOptions) -> Variant
             part = Profile(add=[part])
         if isinstance(part, Profile):
             profiles.append(part)
-            changes += [str(part)] * (part != Profile())
+            if part != Profile():
+                changes.append(str(part))
         elif part is not None:
             inputs, more = inputs.variant(part)
             changes += more
@@ -177,12 +187,12 @@ def _variant(base: Experiment, parts: list[Any], options: RunOptions) -> Variant
 
 
 def _is_for_hub(part: Any) -> bool:
-    """Such a plugin is in no profile: it runs wherever it is supplied."""
+    """Tell whether this is a hub's plugin, which is in no profile and runs wherever it is given."""
     return issubclass(part if inspect.isclass(part) else type(part), HubPlugin)
 
 
 def _configuration(inputs: Inputs) -> str:
-    """What the scheduler's configuration says about placement, as one line of YAML."""
+    """Give what the scheduler's configuration says about placement, as one line of YAML."""
     fields = {
         name: document.data[name]
         for document in inputs.recipe.documents

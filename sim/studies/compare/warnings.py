@@ -1,39 +1,42 @@
-"""What could make a reader draw the wrong conclusion from a comparison."""
+"""Warns of what could make a reader draw the wrong conclusion from a comparison."""
 
 from __future__ import annotations
 
 import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 
 from sim.results.metrics.plain import Data
 from sim.results.report.text import number
 from sim.studies.compare.statistics import difference
 from sim.studies.sweep.sweep import Outcome
-from sim.util.text import counted, printable
+from sim.util.text import and_more, counted, printable
 
-Outcomes = Mapping[str, Sequence[Outcome]]  # by variant, then seed
+Outcomes = Mapping[str, Sequence[Outcome]]  # Each variant has an outcome for each seed.
 
 _MOST_OF_RUNS = 20
 _MOST_NAMED = 3
 
 
 def warnings(outcomes: Outcomes) -> list[str]:
-    found = [*_failures(outcomes)]
+    texts = [*_failures(outcomes)]
     baseline, *others = outcomes
     runs = [each.value for row in outcomes.values() for each in row if each.error is None]
     if len(outcomes[baseline]) == 1:
-        found.append("one seed gives no interval, so no difference can be told from noise")
+        texts.append("one seed gives no interval, so no difference can be told from noise")
     if not any(run["waited"] or run["pods"]["never_placed"] for run in runs):
-        found.append(
+        texts.append(
             "nothing ever waited for room in any run, so latency says little about the variants:"
             " raise the load, or take nodes away"
         )
     for name in others:
-        found += _flattered(name, baseline, outcomes) or _flattered(baseline, name, outcomes)
+        texts += _misleading_latency(name, baseline, outcomes) or _misleading_latency(
+            baseline, name, outcomes
+        )
     if any(run["case"] for run in runs):
-        found.append("an event has several cases, and each run counts with its own worst")
-    return [*found, *itertools.islice(_of_runs(outcomes), _MOST_OF_RUNS)]
+        texts.append("an event has several cases, and each run counts with its own worst")
+    return [*texts, *itertools.islice(_warnings_of_runs(outcomes), _MOST_OF_RUNS)]
 
 
 def _failures(outcomes: Outcomes) -> Iterator[str]:
@@ -50,21 +53,21 @@ def _failures(outcomes: Outcomes) -> Iterator[str]:
             )
 
 
-def _flattered(name: str, other: str, outcomes: Outcomes) -> list[str]:
-    """Latency covers only the pods that were placed."""
+def _misleading_latency(name: str, other: str, outcomes: Outcomes) -> list[str]:
+    """Warn if a variant has lower latency and places fewer pods, which latency leaves out."""
 
-    def gap(read: Callable[[Data], float | None]) -> Data:
-        own, others = ([e.value and read(e.value) for e in outcomes[n]] for n in (name, other))
-        return difference(own, others)
+    def paired(read: Callable[[Data], float | None]) -> Data:
+        values, others = ([e.value and read(e.value) for e in outcomes[n]] for n in (name, other))
+        return difference(values, others)
 
     def left_out(run: Data) -> float:
         return float(run["pods"]["never_placed"] / max(1, run["pods"]["submitted"]))
 
-    share, pods = gap(left_out), gap(lambda run: run["pods"]["never_placed"])
+    share, pods = paired(left_out), paired(lambda run: run["pods"]["never_placed"])
     if not share["seeds"] or share["mean"] <= 0 or pods["mean"] <= 0:
         return []
-    gaps = [gap(lambda run, key=key: run["latency"][key]) for key in ("mean", "p50", "p99")]  # type: ignore[misc]
-    gains = [each for each in gaps if each["seeds"] and each["mean"] < 0]
+    latencies = [paired(partial(_latency, key)) for key in ("mean", "p50", "p99")]
+    gains = [each for each in latencies if each["seeds"] and each["mean"] < 0]
     if not gains or not any(each["beyond_noise"] or each["seeds"] == 1 for each in (share, *gains)):
         return []
     return [
@@ -73,8 +76,13 @@ def _flattered(name: str, other: str, outcomes: Outcomes) -> list[str]:
     ]
 
 
-def _of_runs(outcomes: Outcomes) -> Iterator[str]:
-    """Each once, although the numbers in it may differ from seed to seed."""
+def _latency(statistic: str, run: Data) -> float | None:
+    seconds: float | None = run["latency"][statistic]
+    return seconds
+
+
+def _warnings_of_runs(outcomes: Outcomes) -> Iterator[str]:
+    """Yield each of the runs' own warnings once, even if its numbers differ between seeds."""
     texts: dict[tuple[str, int], tuple[str, dict[str, None]]] = {}
     for name, row in outcomes.items():
         for run in (each.value for each in row if each.error is None):
@@ -84,6 +92,6 @@ def _of_runs(outcomes: Outcomes) -> Iterator[str]:
                 seen[kind] = seen.get(kind, 0) + 1
                 texts.setdefault((kind, seen[kind]), (text, {}))[1][name] = None
     for text, names in texts.values():
-        more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+        more = and_more(len(names) - _MOST_NAMED)
         whose = f"{'; '.join(list(names)[:_MOST_NAMED])}{more}: "
         yield text if len(names) == len(outcomes) else whose + text

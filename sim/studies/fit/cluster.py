@@ -1,4 +1,4 @@
-"""A cluster at rest, in which nothing finishes, for `fit` to add pods to."""
+"""The cluster to which `fit` adds pods. It is at rest, and nothing in it finishes."""
 
 from __future__ import annotations
 
@@ -33,6 +33,12 @@ class PendingReason(NamedTuple):
 
 
 class FrozenCluster:
+    """A world that has played its input, and in which scheduling takes no time and no pod finishes.
+
+    `time` is the moment at which it was frozen, and `victims` collects the pods that are
+    preempted.
+    """
+
     def __init__(self, experiment: Experiment, seed: int) -> None:
         """Play the input to the end of its window, and let the pending pods have their turn."""
         inputs = experiment.inputs.replace(settings=_INSTANT)
@@ -55,10 +61,11 @@ class FrozenCluster:
         self.victims.clear()
 
     def schedule(self) -> None:
-        """Do what takes no time. Preemptors are left waiting for their victims."""
+        """Let the scheduler try the pending pods. Preemptors are left waiting for their victims."""
         self._advance(self.world.clock.now + _MOMENT)
 
     def settle(self) -> None:
+        """Remove terminating pods at once, and go on until no pod is nominated or being bound."""
         world, give_up = self.world, self.world.clock.now + _PATIENCE
         scheduler, down = world.scheduler, world.controllers.owners.kubelet.down
         self.schedule()
@@ -99,11 +106,11 @@ class FrozenCluster:
         return Counter({name: room[column] for name, column in cluster.column_of.items()})
 
     def uncreated_pods(self) -> list[Pod]:
-        """The pods of jobs that are waiting to be let in."""
+        """List the pods that jobs will have once their queues admit them."""
         return [pod for tier in self.world.tiers for pod in tier.uncreated_pods()]
 
     def _wait_for_replacements(self) -> None:
-        """Failed nodes are noticed and emptied, and Jobs that lost pods end their back-off."""
+        """Go on until failed nodes are emptied, and Jobs that lost pods end their back-off."""
         world, kubelet = self.world, self.world.controllers.owners.kubelet
         now, lost = world.clock.now, world.ledger.terminations.last("time")
         if not (kubelet.down or max(0, now - _PATIENCE) < lost):
@@ -118,6 +125,7 @@ class FrozenCluster:
         return PendingReason(run.cause or "", run.filter_message or "")
 
     def _held_by_tiers(self) -> dict[int, PendingReason]:
+        """Give the reason for each pod that a tier such as Kueue holds, by the pod's uid."""
         ledger = self.world.ledger
         held = {uid: why for tier in self.world.tiers for uid, why in tier.pending().items()}
         waits, causes = ledger.waits.columns(), list(ledger.causes)
@@ -140,7 +148,7 @@ class FrozenCluster:
 
 
 def _cut_short(timeline: Timeline) -> Timeline:
-    """Without what comes after `until`, since the clock may have to move on for a preemptor."""
+    """Drop what comes after `until`, because the clock may have to move on for a preemptor."""
     until = timeline.until
     if until is None:
         return timeline
@@ -154,6 +162,7 @@ def _cut_short(timeline: Timeline) -> Timeline:
 
 
 def _lasting(event: Event, until: int) -> Event:
+    """Make a disruption permanent if it would end only after `until`."""
     action = event.action
     if isinstance(action, Disrupt) and event.time != "peak" and event.time + action.length > until:
         return dataclasses.replace(event, action=dataclasses.replace(action, length=NEVER))

@@ -1,4 +1,4 @@
-"""Making the pods of the workloads, and then those of each further copy."""
+"""Makes the pods of the workloads, and then those of each further copy."""
 
 from __future__ import annotations
 
@@ -27,19 +27,24 @@ from sim.objects.pods.pod import Pod
 from sim.objects.pods.podspec import ClaimSource, Volume
 from sim.objects.pods.shape import Shape
 from sim.objects.values.duration import NEVER
+from sim.runtime.running import flattened
 from sim.studies.fit.cluster import FrozenCluster
-from sim.studies.fit.mix import Part, prepared
+from sim.studies.fit.workloads import PreparedWorkload, prepare_workloads
 from sim.util.text import counted
 
 
 class Copies:
-    """A job, and whatever is queued, is submitted again. Other pods get one more replica."""
+    """Adds copies of the workloads to a frozen cluster.
+
+    A job, and anything that goes through a queue, is copied by submitting it again. Any other
+    pod is copied as one more replica. `titles` has the first copy's pods with the names of their
+    workloads, and `copied` has those of them that each further copy repeats.
+    """
 
     def __init__(self, workloads: Sequence[Any], cluster: FrozenCluster) -> None:
-        """Make the first, and give its pods their first try."""
+        """Make the first copy, and give its pods their first try."""
         self._cluster, world = cluster, cluster.world
-        flat = [each for item in workloads for each in (item if type(item) is list else [item])]
-        inputs = loading.load(*flat)
+        inputs = loading.load(*flattened(workloads))
         for each in inputs.recipe.workloads.values():
             if isinstance(each, Generator):
                 raise InputError(f"{each.where}: arrivals have no size to fit: use run or plan")
@@ -47,12 +52,12 @@ class Copies:
         for text in timeline.warnings:
             world.ledger.warn(text)
         given = sorted(timeline.documents, key=is_pod)
-        documents, parts = prepared(given, world.store, world.ledger.warn)
+        documents, prepared = prepare_workloads(given, world.store, world.ledger.warn)
         self._rows = timeline.rows
-        made = self._made(documents, timeline.rows)
-        owned = self._owned(made, parts)
-        self.titles = {pod: part.title for pod, part in owned.items()}
-        of_rows = self._of_rows(made, owned) if timeline.rows else []
+        made = self._submit(documents, timeline.rows)
+        owned = self._workload_of_pods(made, prepared)
+        self.titles = {pod: workload.title for pod, workload in owned.items()}
+        of_rows = self._pods_of_rows(made, owned) if timeline.rows else []
         self.titles |= {pod: pod.shape.workload for pod in of_rows}
         if not self.titles:
             where = given[0].source if given else "the workloads"
@@ -60,26 +65,33 @@ class Copies:
             raise InputError(f"{where}: there are no pods to fit{hints}")
         # A node has one pod of a DaemonSet, however many copies there are of the rest.
         self.copied = [p for p in self.titles if p not in owned or owned[p].key[0] != "DaemonSet"]
-        queued = {part.key for pod, part in owned.items() if pod.admission_request or pod.gated}
-        again = {part.key: part for part in parts if part.is_job or part.key in queued}
-        self._jobs = list(again.values())
+        queued = {
+            workload.key for pod, workload in owned.items() if pod.admission_request or pod.gated
+        }
+        resubmitted = {
+            workload.key: workload
+            for workload in prepared
+            if workload.is_job or workload.key in queued
+        }
+        self._jobs = list(resubmitted.values())
         self._tables = timeline.rows if any(pod.admission_request for pod in of_rows) else []
         self._replicas = [
             pod
             for pod in self.copied
-            if (owned[pod].key not in again if pod in owned else not self._tables)
+            if (owned[pod].key not in resubmitted if pod in owned else not self._tables)
         ]
 
     def add(self, number: int) -> list[Pod]:
         """Make one more copy, and give its pods their first try."""
         store = self._cluster.world.store
         pods = [_copy_of(pod, number, store) for pod in self._replicas]
-        jobs = [_renamed(part, f"-copy-{number}") for part in self._jobs]
-        made = self._made([part.document for part in jobs], self._tables)
-        owned = self._owned(made, jobs)
-        return [*pods, *owned, *(self._of_rows(made, owned) if self._tables else ())]
+        jobs = [_renamed(workload, f"-copy-{number}") for workload in self._jobs]
+        made = self._submit([workload.document for workload in jobs], self._tables)
+        owned = self._workload_of_pods(made, jobs)
+        return [*pods, *owned, *(self._pods_of_rows(made, owned) if self._tables else ())]
 
-    def _made(self, documents: list[Document], tables: list[PodRows]) -> list[Pod]:
+    def _submit(self, documents: list[Document], tables: list[PodRows]) -> list[Pod]:
+        """Apply documents and rows, and return the new pods, with those that await admission."""
         cluster, world = self._cluster, self._cluster.world
         made: list[Pod] = []
         first = len(world.ledger.pod_names)
@@ -98,52 +110,62 @@ class Copies:
             made += [pod for pod in cluster.uncreated_pods() if pod.uid >= first]
         return made
 
-    def _of_rows(self, made: list[Pod], owned: dict[Pod, Part]) -> list[Pod]:
-        """Without those that stand in for the victims of a preemption."""
+    def _pods_of_rows(self, made: list[Pod], owned: dict[Pod, PreparedWorkload]) -> list[Pod]:
+        """Pick out the pods of the tables, and not those that replace a preemption's victims."""
         names = {template.workload for rows in self._rows for template in rows.templates}
         return [p for p in made if p not in owned and p.shape.workload in names]
 
-    def _owned(self, made: list[Pod], parts: list[Part]) -> dict[Pod, Part]:
-        by_name = {f"{part.key[0].lower()}/{part.key[1]}/{part.key[2]}": part for part in parts}
-        owned = {pod: by_name[name] for pod in made if (name := _maker(pod)) in by_name}
-        sizes, ledger = Counter(part.key for part in owned.values()), self._cluster.world.ledger
-        for part in parts:
-            size, wanted = sizes[part.key], part.pods
+    def _workload_of_pods(
+        self, made: list[Pod], prepared: list[PreparedWorkload]
+    ) -> dict[Pod, PreparedWorkload]:
+        """Match new pods to their workloads. Raise InputError if a workload made too few."""
+        by_name = {
+            f"{workload.key[0].lower()}/{workload.key[1]}/{workload.key[2]}": workload
+            for workload in prepared
+        }
+        owned = {pod: by_name[name] for pod in made if (name := _owner_name(pod)) in by_name}
+        sizes, ledger = (
+            Counter(workload.key for workload in owned.values()),
+            self._cluster.world.ledger,
+        )
+        for workload in prepared:
+            size, wanted = sizes[workload.key], workload.pods
             if wanted is not None and size < wanted:
                 problem = f"makes {size:,} of its {counted(wanted, 'pod')}"
-            elif part.is_job and wanted is None and not size:
+            elif workload.is_job and wanted is None and not size:
                 problem = "none of its pods can be made here"
             else:
                 if not size:
-                    ledger.warn("makes no pods here", part.title)
+                    ledger.warn("makes no pods here", workload.title)
                 continue
-            hints = [text for text in ledger.warnings if part.key[2] in text]
-            raise InputError("; ".join([f"{part.title}: {problem}", *hints[-1:]]))
+            hints = [text for text in ledger.warnings if workload.key[2] in text]
+            raise InputError("; ".join([f"{workload.title}: {problem}", *hints[-1:]]))
         return owned
 
 
-def _renamed(part: Part, suffix: str) -> Part:
-    meta: dict[str, Any] = {"name": (name := part.key[2] + suffix)}
-    if group := section(part.document.data, "metadata", "labels").get(POD_GROUP_NAME):
+def _renamed(workload: PreparedWorkload, suffix: str) -> PreparedWorkload:
+    meta: dict[str, Any] = {"name": (name := workload.key[2] + suffix)}
+    if group := section(workload.document.data, "metadata", "labels").get(POD_GROUP_NAME):
         meta["labels"] = {POD_GROUP_NAME: f"{group}{suffix}"}
-    document = patched(part.document, {"metadata": meta})
-    return dataclasses.replace(part, key=(*part.key[:2], name), document=document)
+    document = patched(workload.document, {"metadata": meta})
+    return dataclasses.replace(workload, key=(*workload.key[:2], name), document=document)
 
 
-def _maker(pod: Pod) -> str:
+def _owner_name(pod: Pod) -> str:
     return pod.shape.workload if pod.shape.template.owner else f"pod/{pod.key}"
 
 
 def _copy_of(pod: Pod, number: int, store: Store) -> Pod:
-    """One more replica: it has the same labels and owner, so spread and affinity count it."""
+    """Create one more replica. Its labels and owner are the same, so spread rules count it."""
     name = store.free_name(pod.namespace, f"{pod.name}-copy-{number}")
-    made = Pod(name, _with_own_claims(pod.shape, name, store))
-    made.resubmits = True  # which keeps it from its owner, who would find it one too many
-    store.create(made)
-    return made
+    replica = Pod(name, _with_own_claims(pod.shape, name, store))
+    replica.resubmits = True  # This hides it from its owner, who would delete it as one too many.
+    store.create(replica)
+    return replica
 
 
 def _with_own_claims(shape: Shape, pod: str, store: Store) -> Shape:
+    """Give the copy of a StatefulSet's pod volume claims of its own."""
     owner = shape.template.owner
     if owner is None or owner.kind != "StatefulSet":
         return shape

@@ -1,4 +1,4 @@
-"""What `fit` found, in words and small tables."""
+"""The answer of `fit`, in words and small tables."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from sim.util.text import counted, printable
 
 
 def overview(summary: Summary) -> tuple[Note, list[Chapter]]:
+    """Give the headline and the chapters that a terminal or a notebook shows."""
     parts = (_opening, _workloads, _victims, _resources, _remarks)
     return _finding(summary), [Chapter("", list(part(summary))) for part in parts]
 
@@ -22,14 +23,18 @@ def _finding(summary: Summary) -> Note:
     queued = [row["admitted"] for row in pods if row["admitted"] is not None]
     if held := queued.count(False):
         return Note(f"Not admitted: Kueue holds {held:,} of {counted(len(pods), 'pod')}", "bad")
-    if left := sum(row["node"] is None for row in pods):
+    if unplaced := sum(row["node"] is None for row in pods):
         verdict = "Admitted, but does not fit" if queued else "Does not fit"
-        return Note(f"{verdict}: no node for {left:,} of {counted(len(pods), 'pod')}", "bad")
+        return Note(f"{verdict}: no node for {unplaced:,} of {counted(len(pods), 'pod')}", "bad")
     if not summary["fits"]:
         return Note(f"Does not fit without preempting {counted(victims, 'pod')}", "bad")
     nodes = counted(len({row["node"] for row in pods}), "node")
-    text = f"{'Admitted, and fits' if queued else 'Fits'}: {counted(len(pods), 'pod')} on {nodes}"
-    text = text if summary["nodes"] else f"Admitted: {counted(len(pods), 'pod')}, by quota alone"
+    if not summary["nodes"]:
+        text = f"Admitted: {counted(len(pods), 'pod')}, by quota alone"
+    elif queued:
+        text = f"Admitted, and fits: {counted(len(pods), 'pod')} on {nodes}"
+    else:
+        text = f"Fits: {counted(len(pods), 'pod')} on {nodes}"
     return Note(text + (f", by preempting {counted(victims, 'pod')}" if victims else ""))
 
 
@@ -55,18 +60,18 @@ def _workloads(summary: Summary) -> Iterator[Block]:
         groups[row["workload"]].append(row)
     refused = {
         name: message
-        for name, own in groups.items()
-        if (message := next(filter(None, (row["message"] for row in own)), None))
+        for name, pods in groups.items()
+        if (message := next(filter(None, (row["message"] for row in pods)), None))
     }
     rows = [
         (
             printable(name, 80),
-            f"{len(own):,}",
-            f"{sum(row['node'] is not None for row in own):,}",
-            _tally([row["zone"] for row in own]),
-            _tally([row["node"] for row in own]),
+            f"{len(pods):,}",
+            f"{sum(row['node'] is not None for row in pods):,}",
+            _most_common([row["zone"] for row in pods]),
+            _most_common([row["node"] for row in pods]),
         )
-        for name, own in sorted(groups.items(), key=lambda pair: pair[0] not in refused)
+        for name, pods in sorted(groups.items(), key=lambda pair: pair[0] not in refused)
     ]
     yield from head(Table(("Workload", "pods", "placed", "zones", "nodes"), rows, (0, 3, 4)))
     for name, message in list(refused.items())[:MOST_ROWS]:
@@ -97,6 +102,6 @@ def _remarks(summary: Summary) -> Iterator[Block]:
         yield Note(f"Warning: {warning}", "warning")
 
 
-def _tally(names: list[str | None]) -> str:
+def _most_common(names: list[str | None]) -> str:
     sizes = Counter(filter(None, names)).most_common()
     return some([f"{name} ({size:,})" if size > 1 else name for name, size in sizes]) or NOTHING

@@ -1,4 +1,4 @@
-"""Whether some workloads fit into a cluster, and how many more copies of them would."""
+"""`sim.fit`, and the `Fit` that it returns."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _IRRELEVANT_WARNINGS = re.compile("runs? for ever|the input has no pods")
 
 
 class Fit:
-    """What `fit` found. It is true if the workloads fit."""
+    """The answer of `fit`. It is true if the workloads fit."""
 
     def __init__(self, summary: Data) -> None:
         self._summary = summary
@@ -64,7 +64,7 @@ class Fit:
         return self._frame("victims", ["pod", "workload", "priority", "node"])
 
     def summary(self) -> Data:
-        """Plain JSON data. Amounts are cores, GiB or devices."""
+        """Return the answer as plain JSON data. Amounts are cores, GiB or devices."""
         return copy.deepcopy(self._summary)
 
     def __repr__(self) -> str:
@@ -236,6 +236,7 @@ def _pod_row(
 
 
 def _resources(cluster: FrozenCluster, pods: list[Pod]) -> Data:
+    """Give what one copy requests of each resource, and what is free where it may run."""
     asked: Counter[str] = Counter()
     for pod in pods:
         asked.update(pod.shape.requests)

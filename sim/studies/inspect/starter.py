@@ -1,4 +1,4 @@
-"""A scenario to start from, written for the user's own files."""
+"""Writes a scenario for the user's own files, as `inspect --write-scenario` asks."""
 
 from __future__ import annotations
 
@@ -34,19 +34,19 @@ _IDEAS = f"""
 
 
 def unmapped_tables(paths: Iterable[str]) -> dict[str, list[str]]:
-    """The headers of each table that cannot be read as it is."""
-    found = {}
+    """Give the headers of each table that cannot be read without a mapping of its columns."""
+    headers = {}
     for path in paths:
         if Path(path).is_file() and (file := read_file(path)).is_table:
             try:
                 load(path)
             except InputError:
-                found[path] = read_sheet(file, ()).headers
-    return found
+                headers[path] = read_sheet(file, ()).headers
+    return headers
 
 
 def write_starter(experiment: Experiment, path: Path, unmapped: Mapping[str, list[str]]) -> None:
-    """Never overwrites a file."""
+    """Write the scenario to a new file. Raise InputError if one is there already."""
     if STANDARD_INPUT in experiment.sources:
         raise InputError(f"{path}: a scenario cannot name standard input; save that to a file")
 
@@ -74,7 +74,7 @@ def write_starter(experiment: Experiment, path: Path, unmapped: Mapping[str, lis
 
 
 def _pools(experiment: Experiment) -> dict[str, str]:
-    """A selector for each value of the first pool label that the nodes have."""
+    """Give a selector for each value of the first pool label that the nodes have."""
     recipe = experiment.inputs.recipe
     nodes = [decode(each.data, Node, each) for each in recipe.documents if kind_of(each) is Node]
     if recipe.pools or not nodes:

@@ -1,4 +1,4 @@
-"""`schedsim inspect` in a terminal."""
+"""Prints what `inspect` found in a terminal."""
 
 from __future__ import annotations
 
@@ -10,20 +10,20 @@ from rich.table import Table
 
 from sim.results.report.terminal import plain
 from sim.results.report.text import amount, duration, number
-from sim.util.text import counted
+from sim.util.text import counted, first_few
 
 _MOST_LISTED = 24
 
 
-def print_inspection(found: Mapping[str, Any], console: Console) -> None:
-    pods = found["pods"]
+def print_inspection(inspection: Mapping[str, Any], console: Console) -> None:
+    pods = inspection["pods"]
     lines = [
-        ("Read", _counts(found["read"])),
-        ("Passed over", _counts(found["passed_over"])),
-        *(("Rows", _rows(table)) for table in found["tables"]),
-        ("Events", str(found["events"] or "")),
-        ("Pools", _counts(found["pools"])),
-        ("Zones", _counts(found["zones"])),
+        ("Read", _counts(inspection["read"])),
+        ("Passed over", _counts(inspection["passed_over"])),
+        *(("Rows", _rows(table)) for table in inspection["tables"]),
+        ("Events", str(inspection["events"] or "")),
+        ("Pools", _counts(inspection["pools"])),
+        ("Zones", _counts(inspection["zones"])),
         ("At the start", f"{counted(pods['at_start'], 'pod')}, {pods['bound']:,} of them bound"),
     ]
     console.print(_labelled(lines))
@@ -31,11 +31,9 @@ def print_inspection(found: Mapping[str, Any], console: Console) -> None:
     table.add_column("Resource")
     for title in ("allocatable", "free", "peak demand", "at", "largest pod", "largest node"):
         table.add_column(title, justify="right")
-    for name, row in found["resources"].items():
-        over, too_big = (
-            row["peak_demand"] > row["allocatable"],
-            row["largest_request"] > row["largest_node"],
-        )
+    for name, row in inspection["resources"].items():
+        over = row["peak_demand"] > row["allocatable"]
+        too_big = row["largest_request"] > row["largest_node"]
         table.add_row(
             plain(name),
             plain(amount(row["allocatable"], name)),
@@ -48,14 +46,14 @@ def print_inspection(found: Mapping[str, Any], console: Console) -> None:
     console.print()
     console.print(table)
     console.print(plain("Peak demand is what would run at once if nothing ever waited.", "dim"))
-    named: dict[str, list[str]] = {}
-    for name, row in found["resources"].items():
+    resources_of_pod: dict[str, list[str]] = {}
+    for name, row in inspection["resources"].items():
         if row["largest_pod"]:
-            named.setdefault(row["largest_pod"], []).append(name)
-    largest = "; ".join(f"{pod} ({', '.join(names)})" for pod, names in named.items())
+            resources_of_pod.setdefault(row["largest_pod"], []).append(name)
+    largest = "; ".join(f"{pod} ({', '.join(names)})" for pod, names in resources_of_pod.items())
     console.print()
     console.print(
-        _labelled([("Largest pod", largest), *(("Warning", w) for w in found["warnings"])])
+        _labelled([("Largest pod", largest), *(("Warning", w) for w in inspection["warnings"])])
     )
 
 
@@ -70,9 +68,7 @@ def _labelled(lines: list[tuple[str, str]]) -> Table:
 
 
 def _counts(counts: Mapping[str, int]) -> str:
-    listed = [f"{size:,} {name}" for name, size in counts.items()]
-    more = len(listed) - _MOST_LISTED
-    return ", ".join(listed[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+    return first_few([f"{size:,} {name}" for name, size in counts.items()], _MOST_LISTED)
 
 
 def _rows(table: Mapping[str, Any]) -> str:

@@ -26,7 +26,7 @@ _AVAILABILITY_HINT = (
 
 
 def overview(summary: Summary) -> tuple[Note, list[Chapter]]:
-    """Give the headline and the sections that a terminal or a notebook shows."""
+    """Give the headline and the chapters that a terminal or a notebook shows."""
     parts = (_opening, _pools, _curve, _remarks)
     return _finding(summary), [Chapter("", list(part(summary))) for part in parts]
 

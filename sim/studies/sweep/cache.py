@@ -1,4 +1,4 @@
-"""Finished runs on disk, a small file for each."""
+"""Keeps finished runs on disk."""
 
 from __future__ import annotations
 
@@ -17,12 +17,18 @@ from sim.studies.sweep.jobs import Outcome
 
 FORMAT = 1
 VARIABLE = "SCHEDSIM_CACHE"
-MOST_KEPT = 100_000  # the largest comparison can still resume
+MOST_KEPT = 100_000  # With this many, the largest comparison can still resume.
 
 
 class RunCache:
+    """A folder with a small JSON file for each finished run, named after its key."""
+
     def __init__(self, folder: str | PathLike[str] | None) -> None:
-        """Without a folder, the usual one, which is done without if it cannot be written to."""
+        """Use this folder, or else the user's cache folder.
+
+        Only a folder that was given must be writable. Otherwise the sweep goes on and keeps
+        nothing.
+        """
         usual = os.environ.get(VARIABLE) or platformdirs.user_cache_dir("schedsim")
         self._folder = Path(folder or usual).expanduser() / f"runs-{FORMAT}"
         if folder:
@@ -32,19 +38,20 @@ class RunCache:
                 raise InputError(f"{folder}: cannot keep runs there: {error.strerror}") from None
 
     def get(self, key: str) -> Outcome | None:
-        """None unless it is there, and whole."""
+        """Return the run with this key, or None if it is missing or damaged."""
         path = self._folder / f"{key}.json"
         try:
             kept = Outcome(json.loads(path.read_bytes())["value"], None)
         except (OSError, ValueError, TypeError, KeyError):
             return None
-        with suppress(OSError):  # a read-only cache is still of use
+        with suppress(OSError):  # A read-only cache is still of use.
             os.utime(path)
         return kept
 
     def put(self, key: str, value: Any) -> None:
+        """Keep a run's value. The file appears whole or not at all."""
         draft = self._folder / f"{uuid.uuid4().hex}.part"
-        with suppress(OSError):  # a full disk costs a later sweep time, and this one nothing
+        with suppress(OSError):  # A full disk only means that a later sweep runs this again.
             self._folder.mkdir(parents=True, exist_ok=True)
             try:
                 draft.write_text(json.dumps({"value": value}), encoding="ascii")
@@ -54,7 +61,7 @@ class RunCache:
 
     def prune(self) -> None:
         """Delete the runs beyond the limit that were used longest ago."""
-        with suppress(OSError):  # another sweep is at it, or the next one will be
+        with suppress(OSError):  # Another sweep is pruning, or the next one will.
             files = list(os.scandir(self._folder))
             if len(files) > MOST_KEPT:
                 files.sort(key=lambda file: file.stat().st_mtime_ns)

@@ -30,7 +30,7 @@ _ONE_AT_A_TIME = threading.Lock()
 
 @dataclass(frozen=True)
 class Job:
-    """`measure` is called on the worker, and returns plain data that JSON can hold."""
+    """One run to make. `measure` is called on the worker, and returns data that JSON can hold."""
 
     experiment: Experiment
     seed: int
@@ -38,28 +38,31 @@ class Job:
 
     @property
     def code(self) -> tuple[dict[str, Any], Callable[[Result], Any]]:
-        """All but the inputs and the seed."""
+        """All of the job but its inputs and seed, which is where the user's code can be."""
         names = [each.name for each in dataclasses.fields(Experiment) if each.name != "inputs"]
         return {name: getattr(self.experiment, name) for name in names}, self.measure
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """What a job's `measure` returned, or the error that stopped the job."""
+
     value: Any
     error: str | None
     bad_input: bool = field(default=False, compare=False)
 
     def exception(self, context: str = "") -> Exception:
-        """What to raise if this failure leaves nothing to report."""
+        """Make the error to raise if this failure leaves nothing to report."""
         return (InputError if self.bad_input else PluginError)(f"{context}{self.error}")
 
 
 def run_here(job: Job) -> Outcome:
+    """Run a job in this process, on a copy of its plugins."""
     return _attempt(lambda: (job.experiment.inputs, copy.deepcopy(job.code)), job.seed)
 
 
 def run_packed(inputs: bytes, code: bytes, seed: int, version: str | None = None) -> Outcome:
-    """The code is unpacked for each run, so that none sees what another left in a plugin."""
+    """Run a job on a worker. Each run unpacks the code anew, so plugins carry no state over."""
     if version not in (None, simulator()):
         return Outcome(None, "a worker has another version of schedsim than this one", True)
     with _ONE_AT_A_TIME:
@@ -67,18 +70,23 @@ def run_packed(inputs: bytes, code: bytes, seed: int, version: str | None = None
 
 
 def pack_code(job: Job) -> bytes:
-    """What comes from a module that is not installed goes along whole: workers lack the file."""
+    """Pickle a job's code. A module that is not installed goes along whole, as workers lack it."""
     registered = cloudpickle.list_registry_pickle_by_value()
-    own: list[types.ModuleType] = []
+    by_value: list[types.ModuleType] = []
 
     class Packer(cloudpickle.Pickler):
         def reducer_override(self, value: Any) -> Any:
             if isinstance(value, types.ModuleType | types.FunctionType | type):
                 name = value.__name__ if isinstance(value, types.ModuleType) else value.__module__
                 module = sys.modules.get(name)
-                if module and name not in registered and module not in own and _is_own(module):
+                if (
+                    module
+                    and name not in registered
+                    and module not in by_value
+                    and _is_users(module)
+                ):
                     cloudpickle.register_pickle_by_value(module)
-                    own.append(module)
+                    by_value.append(module)
             return super().reducer_override(value)
 
     packed = io.BytesIO()
@@ -90,12 +98,13 @@ def pack_code(job: Job) -> bytes:
             " make that inside the plugin, or use one worker"
         ) from error
     finally:
-        for module in own:
+        for module in by_value:
             cloudpickle.unregister_pickle_by_value(module)
     return packed.getvalue()
 
 
-def _is_own(module: types.ModuleType) -> bool:
+def _is_users(module: types.ModuleType) -> bool:
+    """Tell whether a module is the user's own file, and not an installed package."""
     package, file = module.__name__.partition(".")[0], getattr(module, "__file__", None) or ""
     if package == "sim" or package in sys.stdlib_module_names or not file.endswith(".py"):
         return False
@@ -112,7 +121,7 @@ def _attempt(unpack: Callable[[], Any], seed: int) -> Outcome:
     try:
         inputs, (fields, measure) = unpack()
         value = measure(Experiment(inputs, **fields).run(seed))
-        return Outcome(json.loads(json.dumps(value)), None)  # as it would come from the cache
+        return Outcome(json.loads(json.dumps(value)), None)  # The cache would give the same.
     except (InputError, PluginError) as error:
         return Outcome(None, str(error), isinstance(error, InputError))
     except (Exception, SystemExit) as error:

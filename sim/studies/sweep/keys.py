@@ -1,7 +1,8 @@
-"""The key under which a finished run is kept: a hash of all that its result depends on.
+"""The key under which a finished run is kept, which is a hash of all that its result depends on.
 
-The user's code counts by what it says, and by every value that it closes over or names. Code that
-could learn something in another way, from a file or the clock, has no key.
+The user's code is hashed by its bytecode, and by every value that it closes over or names. Code
+that could learn something in another way, such as from a file or the clock, has no key and is
+always run.
 """
 
 from __future__ import annotations
@@ -22,18 +23,20 @@ from sim.scheduler.config.plugin_file import PluginFile
 from sim.scheduler.config.registry import ENTRY_POINTS
 
 _LIBRARIES = ("numba", "numpy", "pandas", "pyarrow", "scipy")
-# Their versions are in the key, and apart from `_OUTSIDE` they only compute.
+# These packages' versions are in the key, and apart from the names in `_OUTSIDE` they only compute.
 _TRUSTED = frozenset(
     (*_LIBRARIES, "sim", "msgspec", "builtins", "__future__", "abc", "bisect", "cmath", "copy",
      "collections", "copyreg", "dataclasses", "datetime", "decimal", "enum", "fractions",
      "functools", "hashlib", "heapq", "itertools", "json", "math", "numbers", "operator", "re",
      "statistics", "string", "types", "typing", "zlib")
 )  # fmt: skip
+# Code that uses one of these names may read a file or the clock.
 _OUTSIDE = frozenset(
     ("open", "input", "eval", "exec", "globals", "__import__", "load", "loadtxt", "genfromtxt",
      "fromfile", "fromregex", "memmap", "memory_map", "loadmat", "ExcelFile", "HDFStore", "read",
      "now", "utcnow", "today")
 )  # fmt: skip
+# These attributes of a class do not affect what it does.
 _BOOKKEEPING = frozenset(
     ("__module__", "__doc__", "__dict__", "__weakref__", "__annotations__", "__firstlineno__",
      "__slotnames__", "__dataclass_fields__", "__dataclass_params__", "_abc_impl")
@@ -43,12 +46,12 @@ _PLAIN = (type(None), bool, int, float, complex, str, type(...))
 
 
 class _Unknowable(Exception):
-    pass
+    """The code may depend on something that no key can cover."""
 
 
 @cache
 def simulator() -> str:
-    """A hash of the simulator's source, which tells apart even two checkouts of one version."""
+    """Hash the simulator's source, which tells apart even two checkouts of one version."""
     digest, root = hashlib.sha256(), Path(sim.__file__).parent
     for path in sorted(root.rglob("*.py")):
         digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
@@ -56,28 +59,30 @@ def simulator() -> str:
 
 
 def environment() -> str | None:
-    """The key of what is installed: the simulator, its libraries, and published plugins."""
+    """Give the key of what is installed: the simulator, its libraries, and published plugins."""
     try:
         published = {each.name: each.load() for each in metadata.entry_points(group=ENTRY_POINTS)}
-    except Exception:  # the run that asks for that plugin says what is wrong with it
+    except Exception:  # The run that asks for that plugin says what is wrong with it.
         return None
     return key_of(simulator(), sys.version, [metadata.version(n) for n in _LIBRARIES], published)
 
 
 def key_of(*values: Any) -> str | None:
-    """Equal in any process for equal code and data, or None if that cannot be made sure of."""
+    """Give a key that is the same in any process for equal code and data, or None if unsure."""
     hasher = _Hasher()
     try:
         hasher.feed(values)
-    except Exception:  # also whatever an object raises when asked for its state
+    except Exception:  # An object can raise anything when it is asked for its state.
         return None
     return hasher.digest.hexdigest()
 
 
 class _Hasher:
+    """Hashes a value and all that it refers to. A value that recurs counts by its first place."""
+
     def __init__(self) -> None:
         self.digest = hashlib.sha256()
-        self._seen: dict[int, tuple[int, Any]] = {}  # holds each value, so that no id is reused
+        self._seen: dict[int, tuple[int, Any]] = {}  # It holds each value, so no id is reused.
 
     def feed(self, value: Any) -> None:
         kind = type(value)
@@ -96,7 +101,7 @@ class _Hasher:
 
 
 def _parts(value: Any) -> Any:
-    """What a value is made of."""
+    """Take a value apart into the values by which it is hashed."""
     kind = type(value)
     if kind is list:
         return tuple(value)
@@ -139,6 +144,7 @@ def _parts(value: Any) -> Any:
 
 
 def _state(value: Any) -> Any:
+    """Take any other object apart as pickle would."""
     reduce = copyreg.dispatch_table.get(type(value))
     state = reduce(value) if reduce else value.__reduce_ex__(4)
     if not isinstance(state, str):
@@ -150,6 +156,7 @@ def _state(value: Any) -> Any:
 
 
 def _function(function: types.FunctionType) -> Any:
+    """Give a trusted function's name, or any other's code and the values that it refers to."""
     code, space = function.__code__, function.__globals__
     home = space.get("__name__") or ""
     named: tuple[Any, ...] = ()
@@ -168,6 +175,7 @@ def _function(function: types.FunctionType) -> Any:
 
 
 def _check(code: types.CodeType) -> None:
+    """Raise _Unknowable if the code imports or names something that could reach outside."""
     owner = None
     for instruction in _instructions(code):
         name, operation = instruction.argval, instruction.opname
@@ -193,7 +201,10 @@ def _reaches_out(name: str) -> bool:
 
 
 def _is_trusted(module: str) -> bool:
-    """Raise for the rest of the standard library, which is how code reaches outside."""
+    """Tell whether a module only computes, so that its name can stand for it.
+
+    Raise _Unknowable for the rest of the standard library, which is how code reaches outside.
+    """
     package = module.partition(".")[0]
     if package in _TRUSTED or package.removeprefix("_") in _TRUSTED:
         return True

@@ -1,4 +1,4 @@
-"""Many runs at once, each kept as it ends."""
+"""Makes many runs at once, and reuses those that are in the cache."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class Sweep:
     def run(
         self, jobs: Sequence[Job], progress: Callable[[int, int], None] | None = None
     ) -> list[Outcome]:
-        """An outcome for each job, in order. `progress` is told how many of how many have ended."""
+        """Give each job's outcome, in order. `progress` is told how many of how many have ended."""
         outcomes: dict[int, Outcome] = {}
         for number, outcome in self.each(jobs):
             outcomes[number] = outcome
@@ -59,13 +59,13 @@ class Sweep:
         return [outcomes[number] for number in range(len(jobs))]
 
     def each(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Outcome]]:
-        """Each job's index and outcome, as it ends. Whoever stops early must close the sweep."""
-        keys, left = list(self._keys(jobs)), dict(enumerate(jobs))
+        """Yield each job's index and outcome as it ends. If you stop early, close the sweep."""
+        keys, to_run = list(self._keys(jobs)), dict(enumerate(jobs))
         for number, key in enumerate(keys):
-            if self._cache and key and (kept := self._cache.get(key)):
-                del left[number]
-                yield number, kept
-        for number, outcome in self._workers.run(left):
+            if self._cache and key and (cached := self._cache.get(key)):
+                del to_run[number]
+                yield number, cached
+        for number, outcome in self._workers.run(to_run):
             if self._cache and (key := keys[number]) and outcome.error is None:
                 self._cache.put(key, outcome.value)
             yield number, outcome
@@ -79,11 +79,12 @@ class Sweep:
             self._cache.prune()
 
     def _keys(self, jobs: Sequence[Job]) -> Iterator[str | None]:
+        """Yield each job's key in the cache, or None for a job that must always run."""
         known: dict[tuple[int, int], str | None] = {}
         for job in jobs:
             pair, inputs = (id(job.experiment), id(job.measure)), job.experiment.inputs
             if any(getattr(plugin, "live", False) for plugin in job.experiment.plugins):
-                known[pair] = None  # it asks a service, whose answers may change
+                known[pair] = None  # It asks a service, whose answers may change.
             elif pair not in known:
                 # A result repeats the input's warnings, which the fingerprint leaves out.
                 known[pair] = self._environment and key_of(

@@ -10,8 +10,8 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Iterator, Mapping
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
-from typing import Any, Protocol
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from typing import Protocol
 
 import loky
 
@@ -25,15 +25,19 @@ _DIED = "the process that ran it died: it may have run out of memory, or a plugi
 
 
 class Workers(Protocol):
+    """Somewhere to run jobs, `count` of them at a time."""
+
     count: int
 
     def run(self, jobs: Mapping[int, Job]) -> Iterator[tuple[int, Outcome]]:
-        """Each outcome, as its run ends."""
+        """Yield each job's number and outcome as its run ends."""
 
     def close(self) -> None: ...
 
 
 class ThisProcess:
+    """Runs jobs one after another in the calling process, where a debugger reaches them."""
+
     count = 1
 
     def run(self, jobs: Mapping[int, Job]) -> Iterator[tuple[int, Outcome]]:
@@ -44,20 +48,20 @@ class ThisProcess:
 
 
 class LocalProcesses:
-    """Each process is a pool of its own, so that one that dies takes only its own run along."""
+    """Runs jobs in child processes. Each is a pool of its own, so a crash fails only one run."""
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self._idle: list[Any] = []
-        self._busy: dict[Any, tuple[int, Any]] = {}
+        self._idle: list[loky.ProcessPoolExecutor] = []
+        self._busy: dict[Future[Outcome], tuple[int, loky.ProcessPoolExecutor]] = {}
 
     def run(self, jobs: Mapping[int, Job]) -> Iterator[tuple[int, Outcome]]:
         waiting = deque(_packed(jobs))
         while waiting or self._busy:
             while waiting and len(self._busy) < self.count:
-                number, *arguments = waiting.popleft()
+                number, inputs, code, seed = waiting.popleft()
                 pool = self._idle.pop() if self._idle else _process()
-                self._busy[pool.submit(run_packed, *arguments)] = number, pool
+                self._busy[pool.submit(run_packed, inputs, code, seed)] = number, pool
             for future in wait(self._busy, return_when=FIRST_COMPLETED).done:
                 number, pool = self._busy.pop(future)
                 if isinstance(future.exception(), BrokenExecutor):
@@ -74,6 +78,8 @@ class LocalProcesses:
 
 
 class DaskCluster:
+    """Runs jobs on the workers of a Dask scheduler that is already running."""
+
     def __init__(self, address: str) -> None:
         try:
             from distributed import Client
@@ -81,7 +87,7 @@ class DaskCluster:
         except ImportError:
             raise InputError("a Dask cluster needs schedsim's `dask` extra") from None
         try:
-            get_address_host_port(address)  # a Client that is given a bad one hangs as it closes
+            get_address_host_port(address)  # A Client with a bad address hangs as it closes.
             self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, TypeError) as error:
             raise InputError(f"{address}: no Dask scheduler answers there ({error})") from None
@@ -117,12 +123,12 @@ class DaskCluster:
         self._client.close()
 
 
-def _process() -> Any:
-    return loky.ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),))
+def _process() -> loky.ProcessPoolExecutor:
+    return loky.ProcessPoolExecutor(1, initializer=_watch_parent, initargs=(os.getpid(),))
 
 
-def _follow(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and end if it is killed."""
+def _watch_parent(parent: int) -> None:
+    """Set a worker up to leave Ctrl-C to its parent, and to end if the parent is killed."""
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -134,6 +140,9 @@ def _follow(parent: int) -> None:
 
 
 def _packed(jobs: Mapping[int, Job]) -> Iterator[tuple[int, bytes, bytes, int]]:
+    """Yield each job's number, pickled inputs, pickled code and seed. Shared parts are pickled
+    once.
+    """
     inputs: dict[int, bytes] = {}
     code: dict[tuple[int, int], bytes] = {}
     for number, job in jobs.items():

@@ -1,7 +1,8 @@
-"""The workloads that `fit` is asked about, made ready to stand beside what a cluster has."""
+"""Prepares the workloads that `fit` is asked about, so that they can be added to a cluster."""
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,23 +22,26 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 @dataclass(frozen=True)
-class Part:
-    """One workload or bare pod."""
+class PreparedWorkload:
+    """One workload or bare pod, as it is applied to the cluster."""
 
-    title: str  # as the user knows it, such as `deployment/shop/web`
-    key: dumps.Key  # of the object that is applied
-    pods: int | None  # None: only its controller knows
+    title: str  # The user knows it by this name, such as `deployment/shop/web`.
+    key: dumps.Key  # The applied object has another name if the cluster has the user's.
+    pods: int | None  # It is None if only the controller knows how many there are.
     document: Document
     is_job: bool
 
 
-def prepared(
+def prepare_workloads(
     documents: list[Document], store: Store, warn: Warn
-) -> tuple[list[Document], list[Part]]:
-    """What to apply so that every pod is made at once, and replaces nothing."""
+) -> tuple[list[Document], list[PreparedWorkload]]:
+    """Change the documents so that all their pods are made at once, and nothing is replaced.
+
+    Return all the documents to apply, and the workloads among them.
+    """
     owners = {dumps.key_of(each) for each in documents}
     taken: set[dumps.Key] = set()
-    ready, parts = [], []
+    ready, workloads = [], []
     for document in documents:
         kind = kind_of(document)
         if kind is Node:
@@ -52,21 +56,26 @@ def prepared(
         if not name:
             raise InputError(f"{document}: metadata.name: is missing")
         title = f"{document.kind.lower()}/{namespace_of(document)}/{name}"
-        made, pods = _workload(document, kind) if known else (document, None)
-        key = _free_key(made, name.rstrip("-"), store, taken)
+        changed, pods = _prepared(document, kind) if known else (document, None)
+        key = _free_key(changed, name.rstrip("-"), store, taken)
         if name_of(document) and key[2] != name:
             warn("the cluster has one of that name, so this counts as a second one", str(document))
         taken.add(key)
         meta = {"name": key[2], "ownerReferences": None, "deletionTimestamp": None}
-        ready.append(patched(made, {"metadata": meta, "status": None}))
-        parts.append(Part(title, key, pods, ready[-1], made.kind == "Job" or not known))
-    return ready, parts
+        ready.append(patched(changed, {"metadata": meta, "status": None}))
+        workloads.append(
+            PreparedWorkload(title, key, pods, ready[-1], changed.kind == "Job" or not known)
+        )
+    return ready, workloads
 
 
 def makes_pods(document: Document) -> bool:
-    """Of any kind, known or not. Had its pods been left out, the rest might be said to fit."""
+    """Tell whether an object of any kind, known or not, has containers in its spec.
 
-    def has_containers(part: Any) -> bool:
+    If the pods of such an object were left out, the rest might wrongly be said to fit.
+    """
+
+    def has_containers(part: object) -> bool:
         if isinstance(part, dict):
             return isinstance(part.get("containers"), list) or has_containers(list(part.values()))
         return isinstance(part, list) and any(map(has_containers, part))
@@ -74,16 +83,17 @@ def makes_pods(document: Document) -> bool:
     return document.kind != "Workload" and has_containers(document.data.get("spec"))
 
 
-def _pod(document: Document) -> Document:
+def _prepared_pod(document: Document) -> Document:
     spec = section(document.data, "spec")
     # A dumped pod's node is where it happened to land.
     patch = {"nodeName": None} if dumps.is_dumped(document) else _through_the_scheduler(spec)
     return patched(document, {"spec": patch | {"activeDeadlineSeconds": None}})
 
 
-def _workload(document: Document, kind: Any) -> tuple[Document, int | None]:
+def _prepared(document: Document, kind: Any) -> tuple[Document, int | None]:
+    """Make a workload start all its pods at once, and return it with their number."""
     if is_pod(document):
-        return _pod(document), 1
+        return _prepared_pod(document), 1
     spec = decode(document.data, kind, document).spec
     if kind is CronJob:
         job = section(document.data, "spec", "jobTemplate")["spec"]
@@ -101,7 +111,7 @@ def _workload(document: Document, kind: Any) -> tuple[Document, int | None]:
 
 
 def _through_the_scheduler(spec: dict[str, Any]) -> dict[str, Any]:
-    """A pod with `nodeName` would be bound whether there is room or not, so ask for its node."""
+    """Turn `nodeName` into node affinity, or the pod would be bound even without room."""
     if not spec.get("nodeName"):
         return {}
     field = {"key": NODE_NAME_FIELD, "operator": "In", "values": [spec["nodeName"]]}
@@ -110,12 +120,17 @@ def _through_the_scheduler(spec: dict[str, Any]) -> dict[str, Any]:
 
 
 def _free_key(document: Document, name: str, store: Store, taken: set[dumps.Key]) -> dumps.Key:
+    """Find a name for the object that neither the cluster nor another workload has."""
     kind, namespace = kind_of(document), namespace_of(document)
-    there: dict[str, Any] = store.all(kind) if kind else store.pods if is_pod(document) else {}
+    existing: Container[str] = ()
+    if kind:
+        existing = store.all(kind)
+    elif is_pod(document):
+        existing = store.pods
     # Pods may have been dumped without the workload that owns them.
     owning = {pod.shape.workload for pod in store.pods.values()} if not is_pod(document) else ()
     while (
-        f"{namespace}/{name}" in there
+        f"{namespace}/{name}" in existing
         or (document.kind, namespace, name) in taken
         or f"{document.kind.lower()}/{namespace}/{name}" in owning
     ):

@@ -7,15 +7,34 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, get_args
 
-from sim.cli import options as o
+from sim.cli.options import (
+    AllowPython,
+    Cache,
+    Dask,
+    Load,
+    NoCache,
+    PluginFiles,
+    RecommenderAddress,
+    Repack,
+    SkipPlugins,
+    Ties,
+    Until,
+    VictimFate,
+    WarmUp,
+    Workers,
+)
 from sim.objects.errors import InputError
 
 Keywords = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Group:
-    """Marks a command's parameter as the result of `read`, whose own parameters are options."""
+class OptionGroup:
+    """Marks a command's parameter as standing for several options.
+
+    The options are the parameters of `read`, less those in `without`. The command gets what
+    `read` returns.
+    """
 
     read: Callable[..., Keywords]
     without: tuple[str, ...] = ()
@@ -25,19 +44,19 @@ class Group:
         return [each for each in _parameters(self.read) if each.name not in self.without]
 
 
-def experiment(
-    until: o.Until = None,
-    warm_up: o.WarmUp = None,
-    load: o.Load = None,
-    repack: o.Repack = False,
-    plugin: o.PluginFiles = None,
-    recommender: o.RecommenderAddress = None,
-    allow_python: o.AllowPython = False,
-    skip_plugin: o.SkipPlugins = None,
-    tie_break: o.Ties = None,
-    victims: o.VictimFate = None,
+def experiment_options(
+    until: Until = None,
+    warm_up: WarmUp = None,
+    load: Load = None,
+    repack: Repack = False,
+    plugin: PluginFiles = None,
+    recommender: RecommenderAddress = None,
+    allow_python: AllowPython = False,
+    skip_plugin: SkipPlugins = None,
+    tie_break: Ties = None,
+    victims: VictimFate = None,
 ) -> Keywords:
-    """Only what was given, so that a scenario's own values stand."""
+    """Make the keywords of `RunOptions`. Only those given are set, so a scenario's values stand."""
     plugins: list[Any] = list(plugin or ())
     if recommender is not None:
         from sim.tiers.multicluster.fleet.recommender import Recommender
@@ -58,30 +77,33 @@ def experiment(
     )
 
 
-def sweep(
-    workers: o.Workers = None,
-    dask: o.Dask = None,
-    cache: o.Cache = None,
-    no_cache: o.NoCache = False,
+def sweep_options(
+    workers: Workers = None,
+    dask: Dask = None,
+    cache: Cache = None,
+    no_cache: NoCache = False,
 ) -> Keywords:
+    """Make the keywords that say where runs happen, and where they are kept."""
     if cache and no_cache:
         raise InputError("give --cache or --no-cache, not both")
     return {"workers": workers, "dask": dask, "cache": cache or not no_cache}
 
 
-ExperimentOptions = Annotated[Keywords, Group(experiment)]
-SweepOptions = Annotated[Keywords, Group(sweep)]
+ExperimentOptions = Annotated[Keywords, OptionGroup(experiment_options)]
+SweepOptions = Annotated[Keywords, OptionGroup(sweep_options)]
 
 
-def spelt_out(command: Callable[..., None]) -> Callable[..., None]:
-    """The command as typer needs it, with a parameter for each option of its groups."""
-    groups: dict[str, Group] = {}
+def with_groups_expanded(command: Callable[..., None]) -> Callable[..., None]:
+    """Wrap a command as typer needs it, with a parameter for each option of its groups."""
+    groups: dict[str, OptionGroup] = {}
     parameters: list[inspect.Parameter] = []
-    for each in _parameters(command):
-        mark = get_args(each.annotation)[-1]
-        if isinstance(mark, Group):
-            groups[each.name] = mark
-        parameters += mark.options if isinstance(mark, Group) else [each]
+    for parameter in _parameters(command):
+        mark = get_args(parameter.annotation)[-1]
+        if isinstance(mark, OptionGroup):
+            groups[parameter.name] = mark
+            parameters += mark.options
+        else:
+            parameters.append(parameter)
 
     def call(**given: Any) -> None:
         for name, group in groups.items():
@@ -94,8 +116,8 @@ def spelt_out(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
-    found = inspect.signature(function, eval_str=True).parameters.values()
-    return [each.replace(kind=each.KEYWORD_ONLY) for each in found]
+    parameters = inspect.signature(function, eval_str=True).parameters.values()
+    return [each.replace(kind=each.KEYWORD_ONLY) for each in parameters]
 
 
 def _given(**values: Any) -> Keywords:
