@@ -10,12 +10,16 @@ from typer import Argument, Option
 
 
 class TieBreak(StrEnum):
+    """The choices of `--tie-break`."""
+
     random = "random"
     fixed = "fixed"
     by_name = "name"
 
 
 class Victims(StrEnum):
+    """The choices of `--victims`."""
+
     requeue = "requeue"
     lost = "lost"
 

@@ -82,7 +82,7 @@ class Comparison:
         return compare_plots.seeds(self._summary, self._chosen(metrics))
 
     def save(self, folder: str | PathLike[str]) -> None:
-        """Write the summary, the tables, `report.html` and what `load` reads: all, or nothing.
+        """Write the summary, the tables, the report and what `load` reads, or none if one fails.
 
         An earlier comparison in the folder is replaced, and other files stay. Raise InputError if
         one of those is in the way, or the folder cannot be written to.

@@ -58,7 +58,7 @@ class Plan:
 
     @property
     def sizes(self) -> dict[str, int]:
-        """The nodes of each pool that was sized. It is empty if there is no plan."""
+        """The number of nodes in each pool that was sized. It is empty if there is no plan."""
         return dict(self._summary["shown"]["sizes"]) if self else {}
 
     @property
@@ -106,7 +106,7 @@ class Plan:
         return plan_plots.curve(self._summary)
 
     def save(self, folder: str | PathLike[str]) -> None:
-        """Write `plan.json` and `report.html`: both, or nothing.
+        """Write `plan.json` and `report.html`. If that fails, neither is written.
 
         An earlier plan in the folder is replaced, and other files stay. Raise InputError if one of
         those is in the way, or the folder cannot be written to.

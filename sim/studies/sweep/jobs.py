@@ -75,6 +75,8 @@ def pack_code(job: Job) -> bytes:
     by_value: list[types.ModuleType] = []
 
     class Packer(cloudpickle.Pickler):
+        """Marks each of the user's own modules to be pickled by value, as it meets them."""
+
         def reducer_override(self, value: Any) -> Any:
             if isinstance(value, types.ModuleType | types.FunctionType | type):
                 name = value.__name__ if isinstance(value, types.ModuleType) else value.__module__
