@@ -280,7 +280,7 @@ def test_code_that_could_read_something_else_is_never_kept(tmp_path, reading):
 
 
 def test_keys_are_the_same_in_another_process():
-    script = f"{CLASS}\nfrom sim.studies.sweeping.keys import key_of\nprint(key_of(plugin))"
+    script = f"{CLASS}\nfrom sim.studies.sweep.keys import key_of\nprint(key_of(plugin))"
     keys = {
         subprocess.check_output(
             [sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": seed}, text=True
