@@ -50,11 +50,11 @@ class Nominations:
         self.table = self._cells[:last]
         return row
 
-    def ahead_of(self, pod: Pod) -> WhatIf | None:
+    def pods_ahead_of(self, pod: Pod) -> WhatIf | None:
         """Adds the nominated pods that `pod` must leave room for, if there are any."""
-        base, own = self._cluster.requested, self._slot.get(pod, -1)
+        base, own_slot = self._cluster.requested, self._slot.get(pod, -1)
         requested, signs = base.copy(), np.empty(len(self.table), np.int64)
-        if not _add_ahead(requested, signs, self.table, pod.shape.priority, own):
+        if not _add_nominated(requested, signs, self.table, pod.shape.priority, own_slot):
             return None
         table, width = self.table, REQUESTS + base.shape[1]
         table = table if table.shape[1] == width else padded(table, 0, width)
@@ -63,11 +63,11 @@ class Nominations:
 
 
 @lean_kernel
-def _add_ahead(requested: Ints, signs: Ints, table: Ints, least: int, own: int) -> int:
+def _add_nominated(requested: Ints, signs: Ints, table: Ints, priority: int, own_slot: int) -> int:
     total = 0
     for slot in range(len(table)):
         entry = table[slot]
-        signs[slot] = (entry[1] >= least) & (slot != own)
+        signs[slot] = (entry[1] >= priority) & (slot != own_slot)
         if signs[slot]:
             total, into, requests = total + 1, requested[entry[0]], entry[REQUESTS:]
             for column in range(np.uint64(len(requests))):

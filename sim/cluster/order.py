@@ -44,6 +44,6 @@ class NodeOrder:
     @property
     def rows(self) -> Ints:
         if self._rows is None:
-            dealt = chain.from_iterable(zip_longest(*self._zones.values()))
-            self._rows = np.array([row for row in dealt if row is not None], np.int64)
+            interleaved = chain.from_iterable(zip_longest(*self._zones.values()))
+            self._rows = np.array([row for row in interleaved if row is not None], np.int64)
         return self._rows

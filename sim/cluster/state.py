@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -30,6 +30,7 @@ S = TypeVar("S", bound=np.generic)
 # Scoring counts a stand-in for a missing CPU or memory request, so both have a second column.
 NONZERO_CPU, NONZERO_MEMORY = 3, 4
 _FIRST_COLUMNS = (PODS, CPU, MEMORY, " cpu", " memory")
+_MOST_CACHED_CELLS = 2**23
 
 
 class Tracker(Protocol):
@@ -67,10 +68,10 @@ class Cluster:
         self.terminating: Ints = self.allocatable.copy()  # the part of `requested` that is leaving
         self.node_epochs: Ints = np.zeros(0, np.int64)  # the epoch of each node's last change
         self.lowest_priority = 2**31  # no pod on a node has a lower one
-        self.touched: set[int] = set()  # rows whose pods changed since the ranking was made
+        self.rows_to_rank: set[int] = set()  # rows whose pods changed since the ranking was made
         self.stale: Mask = np.zeros(0, np.bool_)  # the same for `SearchOrderColumns`, by row
         self.epoch = 0  # grows when a node or namespace changes, or caches are to be dropped
-        self.on_replan: list[Callable[[], None]] = []
+        self.on_new_epoch: list[Callable[[], None]] = []
         # These hear of trial nodes, which the store never sees, as if from a watch on nodes.
         self.on_trial_node: list[Callable[[Node | None, Node | None], None]] = []
         self.label_epoch = 0  # likewise, but not for a node's taints, cordon or resources
@@ -81,9 +82,9 @@ class Cluster:
         self._width = len(_FIRST_COLUMNS)
         self._trackers: list[Tracker] = []
         self.footprints = Memo(self._footprint)
-        self._parts: dict[Any, Any] = {}
-        self._derived: dict[Any, Any] = {}
-        self._from_labels: dict[Any, Any] = {}
+        self._parts: dict[Hashable, Any] = {}
+        self._derived: dict[Hashable, Any] = {}
+        self._from_labels: dict[Hashable, Any] = {}
         self._resize(64, self._width)
 
         store.watch([Node], self._node_changed)
@@ -100,7 +101,7 @@ class Cluster:
         vector, trackers = self.pods_on[row][pod] = self.footprints[pod.shape]
         self._add(self.requested, self.stale, row, vector, 1)
         pod.row = row
-        self.touched.add(row)
+        self.rows_to_rank.add(row)
         if pod.terminating:
             self._add(self.terminating, self.stale, row, vector, 1)
         for tracker in trackers:
@@ -114,7 +115,7 @@ class Cluster:
             tracker.remove_pod(pod, row)
         self._add(self.requested, self.stale, row, vector, -1)
         pod.row = -1
-        self.touched.add(row)
+        self.rows_to_rank.add(row)
         if pod.terminating:
             self._add(self.terminating, self.stale, row, vector, -1)
 
@@ -129,8 +130,10 @@ class Cluster:
         cells[0], (cells[NONZERO_CPU], cells[NONZERO_MEMORY]) = 1, shape.nonzero
         if shape.priority < self.lowest_priority:
             self.lowest_priority = shape.priority
-        trackers = self._trackers and [each for each in self._trackers if each.tracks(shape)]
-        return Footprint(np.array(cells, np.int64), tuple(trackers))
+        trackers: tuple[Tracker, ...] = ()
+        if self._trackers:
+            trackers = tuple([tracker for tracker in self._trackers if tracker.tracks(shape)])
+        return Footprint(np.array(cells, np.int64), trackers)
 
     def column(self, resource: str) -> int:
         if resource not in self.column_of:
@@ -212,13 +215,13 @@ class Cluster:
         labels = namespace.metadata.labels if namespace else {}
         return {**labels, "kubernetes.io/metadata.name": name}
 
-    def derived(self, key: Any, make: Callable[[], T]) -> T:
+    def derived(self, key: Hashable, make: Callable[[], T]) -> T:
         """Something worked out from the node objects alone, kept until one of them changes."""
-        return self._kept(self._derived, key, make)
+        return self._cached(self._derived, key, make)
 
-    def from_labels(self, key: Any, make: Callable[[], T]) -> T:
+    def from_labels(self, key: Hashable, make: Callable[[], T]) -> T:
         """The same for what reads only names and labels, which an outage leaves as they are."""
-        return self._kept(self._from_labels, key, make)
+        return self._cached(self._from_labels, key, make)
 
     def part(self, kind: Callable[[Cluster], T]) -> T:
         """The cluster's one instance of a helper, which all profiles and schedulers share."""
@@ -241,26 +244,26 @@ class Cluster:
         self._trackers.remove(tracker)
         self._new_footprints()
 
-    def replan(self) -> None:
+    def new_epoch(self) -> None:
         """Have pods prepared anew. What was worked out from labels stays."""
         self.epoch += 1
         self._derived.clear()
-        for watcher in self.on_replan:
+        for watcher in self.on_new_epoch:
             watcher()
 
     def invalidate(self) -> None:
-        self.replan()
+        self.new_epoch()
         self.label_epoch += 1
         self._from_labels.clear()
 
-    def _kept(self, cache: dict[Any, Any], key: Any, make: Callable[[], T]) -> T:
-        found: T | None = cache.get(key)
-        if found is None:
-            found = make()
-            if len(cache) * len(self.names) > 2**23:
+    def _cached(self, cache: dict[Hashable, Any], key: Hashable, make: Callable[[], T]) -> T:
+        value: T | None = cache.get(key)
+        if value is None:
+            value = make()
+            if len(cache) * len(self.names) > _MOST_CACHED_CELLS:
                 cache.clear()
-            cache[key] = found
-        return found
+            cache[key] = value
+        return value
 
     def _positions(self) -> Ints:
         position = np.full(len(self.names), -1, np.int64)
@@ -284,7 +287,9 @@ class Cluster:
                 pods[pod] = self.footprints[pod.shape]
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        row = self.row(new.name if new else old.name if old else "")
+        node = new or old
+        assert node is not None
+        row = self.row(node.name)
         self.allocatable[row], self._add = 0, _add
         if new:
             self.nodes[row] = new
@@ -293,7 +298,7 @@ class Cluster:
                 self.allocatable[row, column] = amount
             self.allocatable[row, NONZERO_CPU : NONZERO_MEMORY + 1] = self.allocatable[row, 1:3]
         if old and new and old.labels == new.labels:
-            self.replan()
+            self.new_epoch()
             self.columns.spec_changed(row)
         else:
             self._order.update(row, old, new)

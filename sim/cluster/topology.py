@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,6 @@ from sim.objects.pods.label_index import PodIndex, SelectorIndex
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import PodFilter, Shape
 from sim.util.arrays import Ints, Mask
-from sim.util.jit import address_of
 from sim.util.memo import Memo
 
 MISSING = -1
@@ -51,10 +49,6 @@ class DomainCounts:
         for row in rows:
             self.add(row, 1)
 
-    @cached_property
-    def addresses(self) -> tuple[int, int]:
-        return address_of(self.domains.of), address_of(self.counts)
-
     def add(self, row: int, amount: int) -> None:
         domain = self.domains.counted_in[row]
         if domain != MISSING:
@@ -62,7 +56,7 @@ class DomainCounts:
             self.total += amount
 
 
-class _Subject(NamedTuple):
+class _CountKey(NamedTuple):
     filters: tuple[PodFilter, ...]
     domains: Domains
     terminating: bool
@@ -88,12 +82,12 @@ class Topology:
             self._cells += 3 * len(self._cluster.names)
         return self._domains[key, rule]
 
-    def tally(
+    def domain_counts(
         self, filters: tuple[PodFilter, ...], domains: Domains, terminating: bool
     ) -> DomainCounts:
         """Of the pods that all the filters pick; `terminating` says whether such pods count."""
-        subject = _Subject(filters, domains, terminating)
-        if subject not in self._tallies:
+        key = _CountKey(filters, domains, terminating)
+        if key not in self._counts:
             rows = [
                 pod.row
                 for shape in self._placed.candidates(filters[0])
@@ -101,18 +95,20 @@ class Topology:
                 for pod in self._placed.pods_of[shape]
                 if terminating or not pod.terminating
             ]
-            self._tallies[subject] = DomainCounts(domains, rows)
-            self._subjects.add(subject, filters[0])
-            self._tallies_of.clear()
+            self._counts[key] = DomainCounts(domains, rows)
+            self._keys.add(key, filters[0])
+            self._counts_for.clear()
             self._cells += domains.size + 128
-        return self._tallies[subject]
+        return self._counts[key]
 
     def picks(self, filters: Iterable[PodFilter], shape: Shape) -> bool:
-        for each in filters:
+        for pod_filter in filters:
             labels = (
-                self._cluster.namespace_labels(shape.namespace) if each.namespace_selector else {}
+                self._cluster.namespace_labels(shape.namespace)
+                if pod_filter.namespace_selector
+                else {}
             )
-            if not each.picks(shape, labels):
+            if not pod_filter.picks(shape, labels):
                 return False
         return True
 
@@ -132,15 +128,15 @@ class Topology:
     def _count(self, pod: Pod, row: int, amount: int) -> None:
         if self._epoch != self._cluster.label_epoch:
             self._reset()
-        for tally, terminating in self._tallies_of[pod.shape.resized_from or pod.shape]:
+        for domain_counts, terminating in self._counts_for[pod.shape.resized_from or pod.shape]:
             if terminating or not pod.terminating:
-                tally.add(row, amount)
+                domain_counts.add(row, amount)
 
-    def _that_count(self, shape: Shape) -> list[tuple[DomainCounts, bool]]:
+    def _counts_including(self, shape: Shape) -> list[tuple[DomainCounts, bool]]:
         return [
-            (self._tallies[subject], subject.terminating)
-            for subject in self._subjects.candidates(shape)
-            if self.picks(subject.filters, shape)
+            (self._counts[key], key.terminating)
+            for key in self._keys.candidates(shape)
+            if self.picks(key.filters, shape)
         ]
 
     def _refresh(self) -> None:
@@ -151,6 +147,6 @@ class Topology:
         self._epoch = self._cluster.label_epoch
         self._cells = 0
         self._domains: dict[Hashable, Domains] = {}
-        self._tallies: dict[_Subject, DomainCounts] = {}
-        self._subjects: SelectorIndex[_Subject] = SelectorIndex()
-        self._tallies_of = Memo(self._that_count)
+        self._counts: dict[_CountKey, DomainCounts] = {}
+        self._keys: SelectorIndex[_CountKey] = SelectorIndex()
+        self._counts_for = Memo(self._counts_including)

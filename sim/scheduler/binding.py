@@ -24,7 +24,7 @@ _Binding = tuple[Pod, Cycle | None]  # no cycle: no plugin takes part. Told apar
 
 
 @dataclass(eq=False, slots=True)
-class _Held:
+class _WaitingPod:
     """A pod that waits at Permit."""
 
     pod: Pod
@@ -46,15 +46,15 @@ class Binder:
         self._latency = latency
         self._failed = failed
         self.in_flight: dict[Pod, _Binding] = {}
-        self.held: dict[Pod, _Held] = {}
+        self.waiting_pods: dict[Pod, _WaitingPod] = {}
 
     def begin(self, cycle: Cycle, row: int, cycle_ends: int) -> None:
-        if self.reserve(cycle, row) and (
-            not cycle.plan.steps["permit"] or self._permitted(cycle, cycle_ends)
-        ):
+        if not self.reserve(cycle, row):
+            return
+        if not cycle.plan.steps["permit"] or self._run_permit(cycle, cycle_ends):
             self.confirm(cycle.pod, cycle_ends)
 
-    def begin_plainly(self, pod: Pod, row: int, cycle_ends: int) -> None:
+    def begin_without_plugins(self, pod: Pod, row: int, cycle_ends: int) -> None:
         self._cluster.assume(pod, row)
         self.in_flight[pod] = (pod, None)
         self.confirm(pod, cycle_ends)
@@ -65,8 +65,8 @@ class Binder:
         if plan.profile.pick_gpu and pod.shape.template.gpu_share:
             pod.device = self._picked_gpu(cycle, row)
         self._cluster.assume(pod, row)
-        self.in_flight[pod] = (pod, None if plan.binds_plainly else cycle)
-        return plan.binds_plainly or self._all_agree(cycle, "reserve")
+        self.in_flight[pod] = (pod, None if plan.binds_without_plugins else cycle)
+        return plan.binds_without_plugins or self._run_point(cycle, "reserve")
 
     def confirm(self, pod: Pod, time: int) -> None:
         latency = 0 if pod.initial else self._latency
@@ -75,52 +75,55 @@ class Binder:
     def release(self, pod: Pod) -> None:
         """The exact inverse of `reserve`."""
         if cycle := self.in_flight.pop(pod)[1]:
-            for member, _ in reversed(cycle.plan.steps["reserve"]):
-                member.unreserve(pod, self._node(pod.row), cycle.states[member.index])
+            for handle, _ in reversed(cycle.plan.steps["reserve"]):
+                handle.unreserve(pod, self._node(pod.row), cycle.states[handle.index])
         self._cluster.forget(pod)
         pod.device = -1
 
     def allow(self, pod: Pod, plugin: str) -> None:
-        if held := self.held.get(pod):
-            held.plugins.discard(plugin)
-            if not held.plugins:
-                del self.held[pod]
+        if waiting := self.waiting_pods.get(pod):
+            waiting.plugins.discard(plugin)
+            if not waiting.plugins:
+                del self.waiting_pods[pod]
                 self._store.ledger.wait(self._clock.now, pod, SCHEDULING)
-                time = max(self._clock.now, held.earliest) + self._latency
+                time = max(self._clock.now, waiting.earliest) + self._latency
                 self._clock.at(time, KUBELET, self._bind, self.in_flight[pod])
 
     def reject(self, pod: Pod, plugin: str, reason: str) -> None:
         """Give up a pod that is assumed but not bound."""
         if pod in self.in_flight:
             row = pod.row
-            self.held.pop(pod, None)
+            self.waiting_pods.pop(pod, None)
             self.release(pod)
-            self._failed(
-                pod, row, Cause("scheduler", f"turned away by {plugin}", CauseCode.REFUSED), reason
-            )
+            cause = Cause("scheduler", f"turned away by {plugin}", CauseCode.REFUSED)
+            self._failed(pod, row, cause, reason)
 
-    def _permitted(self, cycle: Cycle, cycle_ends: int) -> bool:
+    def _run_permit(self, cycle: Cycle, cycle_ends: int) -> bool:
         """Return whether the binding can go ahead now."""
-        pod, held = cycle.pod, _Held(cycle.pod, cycle_ends)
-        for member, permit in cycle.plan.steps["permit"]:
-            answer = permit(pod, self._node(pod.row), cycle.states[member.index])
+        pod, waiting = cycle.pod, _WaitingPod(cycle.pod, cycle_ends)
+        for handle, permit in cycle.plan.steps["permit"]:
+            answer = permit(pod, self._node(pod.row), cycle.states[handle.index])
             if isinstance(answer, Refusal):
-                self.reject(pod, member.name, answer.reason)
+                self.reject(pod, handle.name, answer.reason)
                 return False
             if isinstance(answer, Wait):
-                held.plugins.add(member.name)
+                waiting.plugins.add(handle.name)
                 timeout = int(min(max(answer.seconds, 0) * SECOND, _LONGEST_WAIT))
-                self._clock.at(cycle_ends + timeout, KUBELET, self._time_out, (held, member.name))
-        if held.plugins:
-            self.held[pod] = held
-            cause = Cause("scheduler", f"held by {', '.join(sorted(held.plugins))}", CauseCode.HELD)
+                self._clock.at(
+                    cycle_ends + timeout, KUBELET, self._time_out, (waiting, handle.name)
+                )
+        if waiting.plugins:
+            self.waiting_pods[pod] = waiting
+            cause = Cause(
+                "scheduler", f"held by {', '.join(sorted(waiting.plugins))}", CauseCode.HELD
+            )
             self._store.ledger.wait(self._clock.now, pod, cause)
-        return not held.plugins
+        return not waiting.plugins
 
-    def _time_out(self, which: tuple[_Held, str]) -> None:
-        held, plugin = which
-        if self.held.get(held.pod) is held and plugin in held.plugins:
-            self.reject(held.pod, plugin, f"timed out waiting at plugin {plugin}")
+    def _time_out(self, timed_out: tuple[_WaitingPod, str]) -> None:
+        waiting, plugin = timed_out
+        if self.waiting_pods.get(waiting.pod) is waiting and plugin in waiting.plugins:
+            self.reject(waiting.pod, plugin, f"timed out waiting at plugin {plugin}")
 
     def _bind(self, binding: _Binding) -> None:
         pod, cycle = binding
@@ -129,29 +132,29 @@ class Binder:
         name = self._cluster.names[pod.row]
         if name not in self._nodes:
             self.reject(pod, "DefaultBinder", f'nodes "{name}" not found')
-        elif cycle is None or (self._all_agree(cycle, "preBind") and self._binder_agrees(cycle)):
+        elif cycle is None or (self._run_point(cycle, "preBind") and self._run_bind(cycle)):
             del self.in_flight[pod]
             self._store.bind(pod, name)
             if cycle and cycle.plan.steps["postBind"]:
-                self._all_agree(cycle, "postBind")
+                self._run_point(cycle, "postBind")
 
-    def _all_agree(self, cycle: Cycle, point: str) -> bool:
+    def _run_point(self, cycle: Cycle, point: str) -> bool:
         pod = cycle.pod
-        for member, call in cycle.plan.steps[point]:
-            answer = call(pod, self._node(pod.row), cycle.states[member.index])
+        for handle, call in cycle.plan.steps[point]:
+            answer = call(pod, self._node(pod.row), cycle.states[handle.index])
             if isinstance(answer, Refusal):
-                self.reject(pod, member.name, answer.reason)
+                self.reject(pod, handle.name, answer.reason)
                 return False
         return True
 
-    def _binder_agrees(self, cycle: Cycle) -> bool:
+    def _run_bind(self, cycle: Cycle) -> bool:
         pod = cycle.pod
-        if cycle.plan.profile.binds_plainly:
+        if cycle.plan.profile.binds_by_default:
             return True
-        for member, bind in cycle.plan.steps["bind"]:
-            answer = bind(pod, self._node(pod.row), cycle.states[member.index])
+        for handle, bind in cycle.plan.steps["bind"]:
+            answer = bind(pod, self._node(pod.row), cycle.states[handle.index])
             if isinstance(answer, Refusal):
-                self.reject(pod, member.name, answer.reason)
+                self.reject(pod, handle.name, answer.reason)
             if answer is not SKIP:
                 return answer is None
         self.reject(pod, "the Bind plugins", "every Bind plugin skipped the pod")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from types import EllipsisType
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from sim.objects.pods.pod import Pod
 from sim.scheduler.framework.interface import ERROR, PASS, SKIP, UNSCHEDULABLE, Only, Refusal
 from sim.scheduler.framework.profile import PluginHandle, Step
 from sim.scheduler.framework.shape_plugins import CandidateNodes, Refused, ShapePlugins, narrowed
-from sim.scheduler.framework.verdicts import add_times, first_with, passing
+from sim.scheduler.framework.verdicts import add_multiple, first_with, passing
 from sim.util.arrays import Ints
 
 _NO_ROWS: Ints = np.zeros(0, np.int64)
@@ -23,7 +22,7 @@ _NO_ROWS: Ints = np.zeros(0, np.int64)
 
 class Cycle:
     __slots__ = (
-        "_ahead",
+        "_nominated_pods",
         "_nominations",
         "filters",
         "narrowed_by",
@@ -45,39 +44,40 @@ class Cycle:
         self.sieve = plan.sieve
         self.narrowed_by = plan.narrowed_by
         self.refused: list[Refused] = []
-        self.prefilter_refusal: tuple[PluginHandle, Refusal] | None = (
-            None  # a PreFilter's refusal of the whole pod
-        )
+        self.prefilter_refusal: tuple[PluginHandle, Refusal] | None = None
         self.nominated = nominations.row_of.get(pod, -1)  # the row that the pod is nominated to
         self._nominations = nominations
-        self._ahead: WhatIf | EllipsisType | None = ... if nominations.row_of else None
-        for member, pre_filter in plan.pre_filters:
-            answer = pre_filter(pod, self.states[member.index])
+        self._nominated_pods: WhatIf | EllipsisType | None = ... if nominations.row_of else None
+        for handle, pre_filter in plan.pre_filters:
+            answer = pre_filter(pod, self.states[handle.index])
             if answer is SKIP:
-                self.filters = [step for step in self.filters if step.member is not member]
-            elif answer is not None and not self._take(member, answer):
+                self.filters = [step for step in self.filters if step.handle is not handle]
+            elif answer is not None and not self._take_pre_filter_answer(handle, answer):
                 break
 
     @property
-    def ahead(self) -> WhatIf | None:
+    def nominated_pods(self) -> WhatIf | None:
         """Adds the nominated pods that this one must leave room for."""
-        if self._ahead is ...:
-            self._ahead = self._nominations.ahead_of(self.pod)
-        return self._ahead
+        if self._nominated_pods is ...:
+            self._nominated_pods = self._nominations.pods_ahead_of(self.pod)
+        return self._nominated_pods
 
-    def _take(self, member: PluginHandle, answer: Any) -> bool:
+    def _take_pre_filter_answer(self, handle: PluginHandle, answer: object) -> bool:
         """Return whether the other PreFilter plugins are to run."""
         if isinstance(answer, Refusal):
-            self.prefilter_refusal = (member, answer)
+            self.prefilter_refusal = (handle, answer)
             return answer.code == UNSCHEDULABLE
         if isinstance(answer, Only):
             cluster, sieve = self.plan.cluster, self.sieve
-            leading = [(r.member, r.state, _by_row(r, len(cluster.names))) for r in sieve.refused]
+            leading = [
+                (entry.handle, entry.state, _by_row(entry, len(cluster.names)))
+                for entry in sieve.refused
+            ]
             self.sieve = CandidateNodes(cluster, narrowed(cluster, sieve.base, answer), leading)
-            self.narrowed_by = [*self.narrowed_by, member.name]
+            self.narrowed_by = [*self.narrowed_by, handle.name]
         else:
             self.states = self.states.copy()
-            self.states[member.index] = answer
+            self.states[handle.index] = answer
         return True
 
     def filter(
@@ -89,28 +89,31 @@ class Cycle:
     ) -> Ints:
         """Return the rows that pass, and append the refusals. A row stops at its first."""
         pod, states, cluster = self.pod, self.states, self.plan.cluster
-        for member, call in self.filters if steps is None else steps:
+        if steps is None:
+            steps = self.filters
+        for handle, call in steps:
             if not len(rows):
                 break
-            state = states[member.index]
+            state = states[handle.index]
             verdicts = call(pod, Nodes(cluster, rows, what_if), state)
             if len(kept := passing(rows, verdicts)) < len(rows):
-                refused.append(Refused(member, state, rows, verdicts))
+                refused.append(Refused(handle, state, rows, verdicts))
                 rows = kept
         return rows
 
     def feasible(self, rows: Ints, refused: list[Refused]) -> Ints:
         """A node must pass with the pods nominated to it, and without: they may never come."""
-        if ahead := self.ahead:
-            rows = self.filter(rows, ahead, refused)
+        if nominated_pods := self.nominated_pods:
+            rows = self.filter(rows, nominated_pods, refused)
         return self.filter(rows, None, refused)
 
     def passes_on(self, row: int) -> bool:
         if not self.sieve.holds(row):
             return False
-        alone = self._nominations.on(row) in ([], [self.pod])
         rows = np.array([row])
-        return len(self.filter(rows, None, []) if alone else self.feasible(rows, [])) == 1
+        if self._nominations.on(row) in ([], [self.pod]):
+            return len(self.filter(rows, None, [])) == 1
+        return len(self.feasible(rows, [])) == 1
 
     def search(self, cursor: int) -> tuple[Ints, int]:
         """Return the feasible rows that the sampling keeps, and how many nodes that took."""
@@ -122,53 +125,53 @@ class Cycle:
         place = cursor % size
         first = at = sieve.first_from(place)
         end, chunk = first + total, max(plan.chunk, wanted + 1)
-        found = _NO_ROWS
+        feasible = _NO_ROWS
         while at < end:
             more = self.feasible(sieve.ring[at : min(at + chunk, end)], self.refused)
-            found = np.concatenate([found, more]) if len(found) else more
+            feasible = np.concatenate([feasible, more]) if len(feasible) else more
             at += chunk
-            if len(found) > wanted:  # upstream finds one too many, and throws it away
-                taken = (sieve.place_of(found.item(wanted)) - place) % size
+            if len(feasible) > wanted:  # upstream finds one too many, and throws it away
+                searched = (sieve.place_of(feasible.item(wanted)) - place) % size
                 if self.refused:
-                    plan.chunk = (at - first) * (wanted + 1) // len(found) * 9 // 8
-                    self._pardon_beyond(place, taken)
+                    plan.chunk = (at - first) * (wanted + 1) // len(feasible) * 9 // 8
+                    self._ignore_unsampled_errors(place, searched)
                 else:
                     plan.chunk = 0
-                return found[:wanted], taken
+                return feasible[:wanted], searched
             chunk *= 2
         plan.chunk = total
-        return found, size
+        return feasible, size
 
-    def _pardon_beyond(self, place: int, taken: int) -> None:
+    def _ignore_unsampled_errors(self, place: int, searched: int) -> None:
         """Upstream never gets to those nodes, so an error there does not end the attempt."""
         sieve = self.sieve
-        for member, _, rows, verdicts in self.refused:
-            if member.errs and first_with(ERROR, verdicts):
+        for handle, _, rows, verdicts in self.refused:
+            if handle.may_err and first_with(ERROR, verdicts):
                 steps = np.array([sieve.place_of(row) - place for row in rows.tolist()])
-                verdicts[steps % len(sieve.base) > taken] = PASS
+                verdicts[steps % len(sieve.base) > searched] = PASS
 
     def scores(self, rows: Ints) -> Iterator[tuple[PluginHandle, Ints]]:
         """Each plugin's normalized scores times its weight, in an array of their own."""
-        for member, scores in self._unweighted(rows, self.plan.scorers):
-            yield member, scores * member.weight
+        for handle, scores in self._unweighted(rows, self.plan.scorers):
+            yield handle, scores * handle.weight
 
     def add_scores(self, totals: Ints, rows: Ints, steps: list[Step]) -> Ints:
-        for member, scores in self._unweighted(rows, steps):
-            add_times(totals, scores, member.weight)
+        for handle, scores in self._unweighted(rows, steps):
+            add_multiple(totals, scores, handle.weight)
         return totals
 
     def _unweighted(self, rows: Ints, steps: list[Step]) -> Iterator[tuple[PluginHandle, Ints]]:
         pod, nodes = self.pod, Nodes(self.plan.cluster, rows)
-        for member, score in steps:
-            state = self.states[member.index]
-            if member.pre_score and (answer := member.pre_score(pod, nodes, state)) is not None:
+        for handle, score in steps:
+            state = self.states[handle.index]
+            if handle.pre_score and (answer := handle.pre_score(pod, nodes, state)) is not None:
                 if answer is SKIP:
                     continue
                 state = answer
             scores = score(pod, nodes, state)
-            if member.normalize:
-                scores = member.normalize(pod, scores, state)
-            yield member, scores
+            if handle.normalize:
+                scores = handle.normalize(pod, scores, state)
+            yield handle, scores
 
 
 def _by_row(refused: Refused, size: int) -> Ints:

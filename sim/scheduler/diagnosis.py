@@ -19,7 +19,7 @@ from sim.scheduler.framework.interface import (
 )
 from sim.scheduler.framework.profile import PluginHandle
 from sim.scheduler.framework.shape_plugins import Refused
-from sim.scheduler.framework.verdicts import first_with, mark, marked, tally
+from sim.scheduler.framework.verdicts import count_refusals, first_with, mark, marked
 from sim.scheduler.ties import TieBreaker
 from sim.util.arrays import Ints
 
@@ -28,9 +28,9 @@ NO_NODES = "no nodes available to schedule pods"
 
 def reasons(refused: Iterable[Refused]) -> Iterator[tuple[int, str, int]]:
     """Yield a code, a text, and for how many nodes."""
-    for member, state, _, verdicts in refused:
-        for verdict, count in tally(verdicts):
-            for text in member.describe(verdict // REASON, state):
+    for handle, state, _, verdicts in refused:
+        for verdict, count in count_refusals(verdicts):
+            for text in handle.describe(verdict // REASON, state):
                 yield verdict % REASON, text, count
 
 
@@ -41,10 +41,10 @@ def availability(nodes: int, counts: Mapping[str, int]) -> str:
 
 def first_error(refused: Iterable[Refused]) -> str | None:
     """In kube-scheduler, an error on one node ends the attempt on all."""
-    for member, state, _, verdicts in refused:
-        if member.errs and (error := first_with(ERROR, verdicts)):
-            text = ", ".join(member.describe(error // REASON, state))
-            return f'running "{member.name}" filter plugin: {text}'
+    for handle, state, _, verdicts in refused:
+        if handle.may_err and (error := first_with(ERROR, verdicts)):
+            text = ", ".join(handle.describe(error // REASON, state))
+            return f'running "{handle.name}" filter plugin: {text}'
     return None
 
 
@@ -61,7 +61,7 @@ class Diagnosis:
         self.nomination: Nomination | None = None
         self.keeps_nomination = True
         self.remedy: Callable[[], None] | None = None  # a change after which to try again
-        self._remarks: list[str] = []
+        self._post_filter_reasons: list[str] = []
         self._unschedulable: Nodes | None = None
         self._counted: list[tuple[int, str, int]] | None = None
 
@@ -85,36 +85,38 @@ class Diagnosis:
     def refusers(self) -> list[PluginHandle]:
         if self.cycle.prefilter_refusal:
             return [self.cycle.prefilter_refusal[0]]
-        names = self.cycle.narrowed_by
-        narrowing = [m for m in self.cycle.plan.profile.members if m.name in names] if names else []
-        return list(dict.fromkeys([each.member for each in self.refused] + narrowing))
+        refusers = [refused.handle for refused in self.refused]
+        if names := self.cycle.narrowed_by:
+            refusers += [
+                handle for handle in self.cycle.plan.profile.members if handle.name in names
+            ]
+        return list(dict.fromkeys(refusers))
 
     def vetoed_before(self, plugin: str) -> bool:
         """Whether a refusal ended PreFilter before that plugin had its turn."""
         prefilter_refusal = self.cycle.prefilter_refusal
         if not prefilter_refusal or prefilter_refusal[1].code == UNSCHEDULABLE:
             return False
-        return prefilter_refusal[0].index < [
-            each.name for each in self.cycle.plan.profile.members
-        ].index(plugin)
+        names = [handle.name for handle in self.cycle.plan.profile.members]
+        return prefilter_refusal[0].index < names.index(plugin)
 
     def run_post_filters(self) -> None:
         cycle = self.cycle
         if self.error or not len(self.cluster.order):
             return
-        for member, post_filter in cycle.plan.steps["postFilter"]:
-            answer = post_filter(cycle.pod, self, cycle.states[member.index])
+        for handle, post_filter in cycle.plan.steps["postFilter"]:
+            answer = post_filter(cycle.pod, self, cycle.states[handle.index])
             if isinstance(answer, Nomination):
-                self.nomination, self._remarks = answer, []
+                self.nomination, self._post_filter_reasons = answer, []
                 return
             if isinstance(answer, Refusal):
                 if answer.code != UNSCHEDULABLE:
-                    self._remarks = [answer.reason]
+                    self._post_filter_reasons = [answer.reason]
                     return
-                self._remarks.append(answer.reason)
+                self._post_filter_reasons.append(answer.reason)
 
     @property
-    def only_repeats_itself(self) -> bool:
+    def repeats_nomination(self) -> bool:
         """A pod that has a usable nomination is offered one that evicts nobody new."""
         victims = self.nomination.victims if self.nomination else ()
         nobody_new = self.cycle.nominated >= 0 and all(victim.terminating for victim in victims)
@@ -125,7 +127,7 @@ class Diagnosis:
         """The text of the FailedScheduling event."""
         if self.error:
             return self.error
-        return f"{self.filter_message} {', '.join(self._remarks)}".rstrip()
+        return f"{self.filter_message} {', '.join(self._post_filter_reasons)}".rstrip()
 
     @property
     def filter_message(self) -> str:
@@ -149,11 +151,11 @@ class Diagnosis:
             return self.error or NO_NODES
         if self.cycle.prefilter_refusal:
             return self.cycle.prefilter_refusal[1].reason
-        passing = reasons(each for each in self.refused if each.member.transient)
-        transient = {reason for _, reason, _ in passing}
+        by_pods = [refused for refused in self.refused if refused.handle.refuses_until_pods_leave]
+        temporary = {reason for _, reason, _ in reasons(by_pods)}
         counts: dict[tuple[bool, str], int] = defaultdict(int)
         for code, reason, count in self._reasons:
-            counts[code != UNSCHEDULABLE and reason not in transient, reason] += count
+            counts[code != UNSCHEDULABLE and reason not in temporary, reason] += count
         ranked = [(lasting, -count, reason) for (lasting, reason), count in counts.items()]
         return min(ranked)[2] if ranked else self.left_out_reason
 
@@ -173,11 +175,11 @@ class Diagnosis:
         if cycle.prefilter_refusal:
             return cycle.prefilter_refusal[1].code != UNSCHEDULABLE
         rows = cycle.sieve.rows
-        for member, call in cycle.filters:
+        for handle, call in cycle.filters:
             if len(rows):
-                asked = cycle.pod, Nodes(self.cluster, rows), cycle.states[member.index]
-                if member.transient:
-                    rows = rows[~member.hints.refuses_when_empty(*asked)]
+                arguments = cycle.pod, Nodes(self.cluster, rows), cycle.states[handle.index]
+                if handle.refuses_until_pods_leave:
+                    rows = rows[~handle.hints.refuses_when_empty(*arguments)]
                 else:
-                    rows = rows[call(*asked) % REASON != UNRESOLVABLE]
+                    rows = rows[call(*arguments) % REASON != UNRESOLVABLE]
         return not len(rows)

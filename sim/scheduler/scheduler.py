@@ -1,16 +1,17 @@
-"""The scheduling loop: take a pod, decide, and act on the decision."""
+"""The scheduling loop takes a pod from the queue, chooses its node, and acts on the choice.
+
+It follows `pkg/scheduler/schedule_one.go`.
+"""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
-from typing import Any
 
 from sim.cluster.nominations import Nominations
 from sim.cluster.state import Cluster
 from sim.engine.causes import SCHEDULING, Cause, CauseCode
-from sim.engine.clock import CONTROLLER, SCHEDULER
+from sim.engine.clock import SCHEDULER
 from sim.engine.ledger import DELETED, PREEMPTED
 from sim.engine.streams import Streams
 from sim.objects.errors import InputError, PluginError
@@ -19,7 +20,7 @@ from sim.objects.meta import KubeObject
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
 from sim.objects.settings import Settings
-from sim.objects.values.duration import NEVER, Duration
+from sim.objects.values.duration import Duration
 from sim.scheduler.binding import Binder
 from sim.scheduler.config.configuration import Setup
 from sim.scheduler.cycle import Cycle
@@ -32,72 +33,88 @@ from sim.scheduler.framework.guard import method
 from sim.scheduler.framework.interface import Nomination, Reads
 from sim.scheduler.framework.profile import RunningProfile
 from sim.scheduler.framework.shape_plugins import ShapePlugins
+from sim.scheduler.queue.equivalence_class import EquivalenceClass
 from sim.scheduler.queue.hint_index import ANYTHING, NEW_TAINT, only_tainted
 from sim.scheduler.queue.scheduling_queue import SchedulingQueue
-from sim.scheduler.queue.unschedulable import NO_POWER, Group
 from sim.scheduler.ties import TieBreaker
 
 _PREEMPTING = Cause("scheduler", "waiting for victims to leave", CauseCode.PREEMPTING)
-_UNSERVED = Cause("scheduler", "no scheduler of that name", CauseCode.NO_SCHEDULER)
-_MOST_FUTILE_BINDINGS = 10
+_NO_SCHEDULER = Cause("scheduler", "no scheduler of that name", CauseCode.NO_SCHEDULER)
 
 
 class Scheduler:
+    """One cluster's kube-scheduler, with all its profiles.
+
+    It learns of pods and objects by watching the store, and tries one pod at a time. A pod that
+    finds a node goes to the `Binder`. One that finds none goes back to the `SchedulingQueue`,
+    which decides when it is tried again. Call `configure` before the first pod is created.
+    """
+
     def __init__(self, cluster: Cluster, streams: Streams, settings: Settings) -> None:
         self.cluster = cluster
         self.nominations = cluster.part(Nominations)
         self.ties = TieBreaker(cluster, streams, settings.tie_break)
         self.profiles: dict[str, RunningProfile] = {}
-        # The names that other schedulers answer to, each with its plugins for explaining a pod.
+        # Other schedulers answer to these names. Each gives the plugins to use in a dry run.
         self.others: dict[str, Callable[[], RunningProfile]] = {}
-        self.outside: dict[Pod, str] = {}  # kept out of the queue, and why
         self.binder = Binder(cluster, settings.latency.binding, self._binding_failed)
         self.before_attempt: Callable[[Pod], None] | None = None
         self._store = store = cluster.store
         self._clock, self._ledger = store.clock, store.ledger
         self._streams, self._settings = streams, settings
         self._queue = SchedulingQueue(cluster, self._wake)
-        self._arrived: list[Pod] = []
         self._plans = Plans(cluster, self.profiles)
         self.plan = self._plans.of
         self._choose = Chooser(cluster, self._plans, self.ties).choose
-        self._watched: set[type[KubeObject]] = set()
-        self._futile: Counter[Pod] = Counter()  # failed bindings since anything last happened
-        self._resting: dict[Pod, int] = {}  # backing off after a failed binding, until when
+        self._watched_kinds: set[type[KubeObject]] = set()
         self._busy_until = 0
         self.busy_since = 0
         self._awake = False
-        self._sorts_lone_pods = False  # a user's sort key sees every pod
+        # A user's sort key must see every pod, even one that is alone in the queue.
+        self._sorts_lone_pods = False
 
         store.watch_pods(
             created=self._created, bound=self._bound, reshaped=self._reshaped, removed=self._removed
         )
-        store.on_touched.append(self._something_happened)
+        store.on_touched.append(self._queue.handle_event)
         store.watch([KubeObject], self._object_changed)
 
+    @property
+    def busy(self) -> bool:
+        """Whether the scheduler has pods to try or to bind."""
+        return self._awake or len(self.binder.in_flight) > len(self.binder.waiting_pods)
+
+    @property
+    def outside(self) -> Mapping[Pod, str]:
+        """The pods that are kept out of the queue, each with the reason."""
+        return self._queue.gated
+
     def configure(self, setup: Setup) -> None:
-        """Like a restart with a new configuration: every waiting pod is queued afresh."""
+        """Restart with a new configuration. Every waiting pod is queued afresh."""
         for profile in self.profiles.values():
-            for member in profile.members:
-                if member.owns_columns:
-                    self.cluster.untrack(member)
+            for handle in profile.members:
+                if handle.owns_columns:
+                    self.cluster.untrack(handle)
         self.profiles.clear()
         self.profiles |= {layout.name: RunningProfile(layout) for layout in setup.layouts}
-        self._watched.clear()
+        self._watched_kinds.clear()
         for profile in self.profiles.values():
-            for member in profile.members:
-                plugin = member.plugin
+            for handle in profile.members:
+                plugin = handle.plugin
                 plugin.context = self._context(profile.name, plugin.name)
                 method(plugin, "start")()
-                self._watched.update(member.hints.watches)
-                if member.owns_columns:
-                    self.cluster.track(member)
+                self._watched_kinds.update(handle.hints.watches)
+                if handle.owns_columns:
+                    self.cluster.track(handle)
         self._plans.clear()
         first = next(iter(self.profiles.values()))
-        self._queue.sort_key, self._sorts_lone_pods = first.sort_key, not first.built_in
-        self._queue.backoff = setup.backoff
-        for pod in [*self._queue.pods(), *self.outside]:
-            self._queue_again(pod)
+        self._sorts_lone_pods = not first.built_in
+        gates = [
+            step for profile in self.profiles.values() for step in profile.points["preEnqueue"]
+        ]
+        gates_read_anything = any(gate.handle.reads == Reads.ANYTHING for gate in gates)
+        gate_events = None if gates_read_anything else self._watched_kinds
+        self._queue.restart(first.sort_key, setup.backoff, gate_events)
 
     def dry_run(
         self, pod: Pod, new_nodes: Sequence[Node] = (), *, exhaustive: bool = False
@@ -132,20 +149,20 @@ class Scheduler:
 
     def _context(self, profile: str, plugin: str) -> Context:
         binder = self.binder
+
+        def reject(pod: Pod, reason: str) -> None:
+            if pod in binder.waiting_pods:
+                binder.reject(pod, plugin, reason)
+
         return Context(
             self.cluster,
             self._streams.arrays(f"plugin/{profile}/{plugin}"),
-            waiting_pods=lambda: list(binder.held),
+            waiting_pods=lambda: list(binder.waiting_pods),
             allow=partial(binder.allow, plugin=plugin),
-            reject=lambda pod, why: binder.reject(pod, plugin, why) if pod in binder.held else None,
+            reject=reject,
         )
 
     # The loop
-
-    @property
-    def busy(self) -> bool:
-        """Whether it has pods to try, or to bind."""
-        return self._awake or len(self.binder.in_flight) > len(self.binder.held)
 
     def _wake(self) -> None:
         if not self._awake:
@@ -155,17 +172,18 @@ class Scheduler:
                 self.busy_since = time = self._clock.now
             self._clock.at(time, SCHEDULER, self._work)
 
-    def _work(self, _: Any) -> None:
+    def _work(self, _: None) -> None:
+        """Try pods until an attempt takes simulated time, and come back when that has passed."""
         queue = self._queue
         while True:
             pod = None
-            if arrived := self._arrived:
-                self._arrived = []
-                if len(arrived) == 1 and not (queue.sequence_numbers or self._sorts_lone_pods):
-                    pod = arrived[0] if self._may_enter(arrived[0]) else None
-                else:
-                    for each in filter(self._may_enter, arrived):
-                        queue.add(each)
+            if arrived := queue.arrived:
+                queue.arrived = []
+                if len(arrived) > 1 or queue.sequence_numbers or self._sorts_lone_pods:
+                    for newcomer in filter(self._may_enter, arrived):
+                        queue.add(newcomer)
+                elif self._may_enter(arrived[0]):
+                    pod = arrived[0]  # It is the only pod, so it need not pass through the queue.
             pod = pod or queue.next()
             if pod is None:
                 self._awake = False
@@ -173,15 +191,17 @@ class Scheduler:
             if spent := self._attempt(pod):
                 break
         self._busy_until = until = self._clock.now + spent
-        if queue.active or queue.pool.worth_a_look or self._arrived:
+        if queue.active or queue.unschedulable.has_candidates or queue.arrived:
             self._clock.at(until, SCHEDULER, self._work)
         else:
             self._awake = False
 
     def _may_enter(self, pod: Pod) -> bool:
+        """Run PreEnqueue, and return whether the pod is for this scheduler to try now."""
         if pod.gone or pod.node or pod in self.binder.in_flight:
             return False
-        was_outside = self.outside.pop(pod, None) if self.outside else None
+        gated = self._queue.gated
+        last_reason = gated.pop(pod, None) if gated else None
         shape = pod.shape
         name = shape.spec.scheduler_name
         if name in self.others or pod.gated:
@@ -190,23 +210,23 @@ class Scheduler:
             known = ", ".join(self.profiles)
             text = f"no profile is called {name} (there is only {known}), so its pods wait for ever"
             self._ledger.warn(text, shape.template.where)
-            self._keep_outside(pod, _UNSERVED, text, was_outside)
+            self._gate(pod, _NO_SCHEDULER, text, last_reason)
             return False
-        if (shape.resized_from or shape) not in self._plans.fused:
+        if (shape.resized_from or shape) not in self._plans.fully_fused:
             plan = self.plan(pod)
-            for member, pre_enqueue in plan.steps["preEnqueue"]:
-                if refusal := pre_enqueue(pod, plan.states[member.index]):
-                    cause = Cause("scheduler", f"held by {member.name}", CauseCode.HELD)
-                    self._keep_outside(pod, cause, refusal.reason, was_outside)
+            for handle, pre_enqueue in plan.steps["preEnqueue"]:
+                if refusal := pre_enqueue(pod, plan.states[handle.index]):
+                    cause = Cause("scheduler", f"held by {handle.name}", CauseCode.HELD)
+                    self._gate(pod, cause, refusal.reason, last_reason)
                     return False
-        if was_outside:
+        if last_reason:
             self._ledger.wait(self._clock.now, pod, SCHEDULING)
         return True
 
-    def _keep_outside(self, pod: Pod, cause: Cause, message: str, before: str | None) -> None:
-        self.outside[pod] = message
-        if message != before:
-            self._ledger.wait(self._clock.now, pod, cause, message)
+    def _gate(self, pod: Pod, cause: Cause, reason: str, last_reason: str | None) -> None:
+        self._queue.gate(pod, reason)
+        if reason != last_reason:
+            self._ledger.wait(self._clock.now, pod, cause, reason)
 
     def _attempt(self, pod: Pod) -> int:
         """Try the pod, and return the simulated time that took."""
@@ -216,88 +236,90 @@ class Scheduler:
             spent = Duration(0)
         if self.before_attempt:
             self.before_attempt(pod)
-        group = None
-        if queue.group_of:
-            group = queue.group_of.get(pod)
-            alike = None if group else queue.pool.groups.get(shape)
-            if alike and queue.pool.sound_asleep(alike) and pod not in self.nominations.row_of:
-                self._join(pod, alike.key, alike.cause, alike.message)
+        retried = None  # If the pod has failed before, this is the class in which it waited.
+        if queue.class_of:
+            retried = queue.class_of.get(pod)
+            failing = None if retried else queue.still_failing(shape)
+            if failing and pod not in self.nominations.row_of:
+                self._add_unschedulable(pod, failing.key, failing.cause, failing.message)
                 return spent
-        row, cycle = self._choose(pod, group is not None)
+        row, cycle = self._choose(pod, retried is not None)
         if cycle and row < 0:
-            return spent if self._failed(cycle, group) else 0
-        if group:
+            return spent if self._handle_failure(cycle, retried) else 0
+        if retried:
             queue.take_out(pod)
             self._ledger.wait(self._clock.now, pod, SCHEDULING)
         self.ties.decided()
         if cycle is None:
-            self.binder.begin_plainly(pod, row, self._clock.now + spent)
+            self.binder.begin_without_plugins(pod, row, self._clock.now + spent)
             return spent
         if cycle.nominated >= 0:
-            self._drop_nomination(pod, freed=cycle.nominated != row)
+            self._drop_nomination(pod, frees_room=cycle.nominated != row)
         self.binder.begin(cycle, row, self._clock.now + spent)
         return spent
 
     # Failure
 
-    def _failed(self, cycle: Cycle, group: Group | None) -> bool:
-        """Return whether the attempt counts. A retry that changes nothing costs nothing."""
+    def _handle_failure(self, cycle: Cycle, pod_class: EquivalenceClass | None) -> bool:
+        """Run PostFilter, and preempt or put the pod back. Return whether that takes time.
+
+        A retry that changes nothing takes none, and leaves the pod where it is in its class.
+        """
         pod, diagnosis = cycle.pod, Diagnosis(cycle, self.ties)
         diagnosis.run_post_filters()
-        if diagnosis.nomination and not diagnosis.only_repeats_itself:
+        if diagnosis.nomination and not diagnosis.repeats_nomination:
             self._preempt(pod, diagnosis.nomination, diagnosis)
             return True
         if cycle.nominated >= 0 and not diagnosis.keeps_nomination:
-            self._drop_nomination(pod, freed=True)
-            group = None
-        counts = group is None
-        if group is None:
-            shared = cycle.plan.alike and pod not in self.nominations.row_of
-            cause, message = (
-                Cause("scheduler", diagnosis.cause, CauseCode.REFUSED),
-                diagnosis.message,
-            )
-            group = self._join(pod, pod.shape if shared else pod, cause, message)
-        if group:
-            self._put_to_sleep(group, diagnosis)
+            self._drop_nomination(pod, frees_room=True)
+            pod_class = None
+        takes_time = pod_class is None
+        if pod_class is None:
+            shares_class = cycle.plan.alike and pod not in self.nominations.row_of
+            key = pod.shape if shares_class else pod
+            cause = Cause("scheduler", diagnosis.cause, CauseCode.REFUSED)
+            pod_class = self._add_unschedulable(pod, key, cause, diagnosis.message)
+        if pod_class:
+            self._record_attempt(pod_class, diagnosis)
         if diagnosis.remedy:
             diagnosis.remedy()
-        return counts
+        return takes_time
 
-    def _join(self, pod: Pod, key: Any, cause: Cause, message: str) -> Group | None:
+    def _add_unschedulable(
+        self, pod: Pod, key: Hashable, cause: Cause, message: str
+    ) -> EquivalenceClass | None:
+        """Have the pod wait, and return its class. The settings may have it deleted instead."""
         self._ledger.wait(self._clock.now, pod, cause, message)
         if self._settings.unschedulable == "drop" and pod.resubmits and cause is not _PREEMPTING:
             self._store.remove_pod(pod, DELETED)
             return None
-        self._queue.count_failure(pod)
-        group = self._queue.park(pod, key)
-        group.cause, group.message = cause, message
-        return group
+        return self._queue.add_unschedulable(pod, key, cause, message)
 
-    def _put_to_sleep(self, group: Group, diagnosis: Diagnosis) -> None:
+    def _record_attempt(self, pod_class: EquivalenceClass, diagnosis: Diagnosis) -> None:
+        """Tell the queue why the class failed, so that it knows which changes could help."""
         cycle = diagnosis.cycle
         pod, plan = cycle.pod, cycle.plan
-        group.refusers = [(member, cycle.states[member.index]) for member in diagnosis.refusers]
-        group.tried_at = self._clock.now
+        refusers = [(handle, cycle.states[handle.index]) for handle in diagnosis.refusers]
         preempts = pod.spec.preemption_policy != "Never" and pod not in self.nominations.row_of
-        power = pod.priority if preempts and plan.steps["postFilter"] else NO_POWER
-        self._queue.pool.put_to_sleep(group, plan.sieve, plan.needs, power)
+        preempts_below = pod.priority if preempts and plan.steps["postFilter"] else None
+        self._queue.record_attempt(pod_class, refusers, plan, preempts_below)
 
     def _preempt(self, pod: Pod, nomination: Nomination, diagnosis: Diagnosis) -> None:
+        """Nominate the pod in place of any lower pods on that node, and evict the victims."""
         row = self.cluster.row_of.get(nomination.node, -1)
         if row < 0 or any(victim.row < 0 for victim in nomination.victims):
             raise PluginError(f"a PostFilter plugin named a missing node or victim for {pod.key}")
         now, ledger = self._clock.now, self._ledger
         self.ties.decided()
         if pod in self.nominations.row_of:
-            self._drop_nomination(pod, freed=True)
+            self._drop_nomination(pod, frees_room=True)
         for other in self.nominations.on(row):
             if other.priority < pod.priority:
-                self._drop_nomination(other, freed=True)
-                self._queue.wake(other)
+                self._drop_nomination(other, frees_room=True)
+                self._queue.activate(other)
         self.nominations.add(pod, row)
-        if group := self._join(pod, pod, _PREEMPTING, diagnosis.message):
-            self._put_to_sleep(group, diagnosis)
+        if pod_class := self._add_unschedulable(pod, pod, _PREEMPTING, diagnosis.message):
+            self._record_attempt(pod_class, diagnosis)
         for victim in nomination.victims:
             if not victim.node:
                 self.binder.reject(victim, "DefaultPreemption", f"preempted by {pod.key}")
@@ -306,106 +328,76 @@ class Scheduler:
                 ledger.preemptions.add((now, pod.uid, victim.uid, node, started))
                 self._store.terminate(victim, PREEMPTED)
 
-    def _drop_nomination(self, pod: Pod, freed: bool) -> None:
+    def _drop_nomination(self, pod: Pod, frees_room: bool) -> None:
         row = self.nominations.remove(pod)
-        if freed:
-            self._left(pod.shape, row)
+        if frees_room:
+            self._pod_left(pod.shape, row)
 
     def _binding_failed(self, pod: Pod, row: int, cause: Cause, message: str) -> None:
-        self._left(pod.shape, row)
-        if pod.gone:
-            return
-        self._ledger.wait(self._clock.now, pod, cause, message)
-        self._futile[pod] += 1
-        # Upstream tries for ever. Here a run must end, so the pod then waits for any change.
-        until = max(self._queue.count_failure(pod)[1], self._clock.now)
-        self._resting[pod] = NEVER if self._futile[pod] >= _MOST_FUTILE_BINDINGS else until
-        if self._resting[pod] != NEVER:
-            self._clock.at(until, CONTROLLER, self._rested, pod)
-
-    def _rested(self, pod: Pod) -> None:
-        if self._resting.pop(pod, None) is not None:
-            self._queue_again(pod)
+        self._pod_left(pod.shape, row)
+        if not pod.gone:
+            self._ledger.wait(self._clock.now, pod, cause, message)
+            self._queue.binding_failed(pod)
 
     # Watches
 
-    def _queue_again(self, pod: Pod) -> None:
-        self._queue.take_out(pod)
-        self._arrived.append(pod)
-        self._wake()
-
     def _created(self, pod: Pod) -> None:
+        queue = self._queue
         if not pod.node:
-            self._arrived.append(pod)
+            queue.arrived.append(pod)
             if not self._awake:
                 self._wake()
-        if self._queue.pool.far_sighted.groups or self.outside or self._futile:
-            self._something_happened(ANYTHING)
+        if queue.awaits_events:
+            queue.handle_event(ANYTHING)
 
     def _bound(self, pod: Pod) -> None:
-        if self._queue.sequence_numbers or self._queue.failures:
-            self._queue.forget(pod)
-        if self._queue.pool.far_sighted.groups or self.outside or self._futile:
-            self._queue.pod_moved(pod.shape, arrived=True)
-            self._something_happened(ANYTHING)
+        queue = self._queue
+        if queue.sequence_numbers or queue.failures:
+            queue.forget(pod)
+        if queue.awaits_events:
+            queue.pod_moved(pod.shape, arrived=True)
+            queue.handle_event(ANYTHING)
 
     def _removed(self, pod: Pod) -> None:
+        queue = self._queue
         if pod.node:
-            if self._queue.group_of:
-                self._left(pod.shape, self.cluster.row_of[pod.node])
+            if queue.class_of:
+                self._pod_left(pod.shape, self.cluster.row_of[pod.node])
         else:
-            self._queue.forget(pod)
-            self.outside.pop(pod, None)
-            self._resting.pop(pod, None)
+            queue.delete(pod)
             self.binder.reject(pod, "", "")
             if pod in self.nominations.row_of:
-                self._drop_nomination(pod, freed=True)
-        if self.outside or self._futile:
-            self._something_happened(ANYTHING)
+                self._drop_nomination(pod, frees_room=True)
+        if queue.awaits_events:
+            queue.pod_deleted()
 
     def _reshaped(self, pod: Pod, old: Shape) -> None:
         if pod.row >= 0:
-            self._left(old, pod.row)
+            self._pod_left(old, pod.row)
             self._queue.pod_moved(pod.shape, arrived=True)
             return
         if pod in self.nominations.row_of:
             self.nominations.add(pod, self.nominations.remove(pod))
-        self._queue_again(pod)
+        self._queue.requeue(pod)
 
-    def _left(self, shape: Shape, row: int) -> None:
-        if self._queue.group_of:
-            self._opened(row)
+    def _pod_left(self, shape: Shape, row: int) -> None:
+        if self._queue.class_of:
+            self._queue.node_freed(row)
+            self._activate_nominees(row)
             self._queue.pod_moved(shape, arrived=False)
 
-    def _opened(self, row: int) -> None:
-        self._queue.room_freed(row)
-        self._wake_nominees(row)
-
-    def _wake_nominees(self, row: int) -> None:
+    def _activate_nominees(self, row: int) -> None:
         for nominee in self.nominations.on(row):
-            self._queue.wake(nominee)
+            self._queue.activate(nominee)
 
     def _object_changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
-        either, tainted = new or old, only_tainted(old, new)
-        if isinstance(either, Node):
+        changed, tainted = new or old, only_tainted(old, new)
+        if isinstance(changed, Node):
+            row = self.cluster.row_of[changed.name]
             # No built-in filter passes a node for having one more taint.
-            closed = tainted and all(each.built_in for each in self.profiles.values())
-            (self._wake_nominees if closed else self._opened)(self.cluster.row_of[either.name])
-        elif type(either) in self._watched:
+            if not (tainted and all(profile.built_in for profile in self.profiles.values())):
+                self._queue.node_freed(row)
+            self._activate_nominees(row)
+        elif type(changed) in self._watched_kinds:
             self._plans.clear()
-        kind: Any = type(either)
-        self._something_happened(NEW_TAINT if tainted else kind)
-
-    def _something_happened(self, kind: Hashable) -> None:
-        self._queue.happened(kind)
-        if self._futile:
-            self._futile.clear()
-            for pod in [pod for pod, until in self._resting.items() if until == NEVER]:
-                self._rested(pod)
-        if self.outside and (kind in self._watched or self._gates_read_anything()):
-            self._arrived.extend(self.outside)
-            self._wake()
-
-    def _gates_read_anything(self) -> bool:
-        gates = (each for p in self.profiles.values() for each, _ in p.points["preEnqueue"])
-        return any(member.reads == Reads.ANYTHING for member in gates)
+        self._queue.handle_event(NEW_TAINT if tainted else type(changed))

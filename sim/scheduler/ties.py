@@ -19,7 +19,7 @@ class TieBreaker:
         self._rule = rule
         self.random = rule == "random"
         self._random = streams.scalars(f"{owner}tie-breaks").random
-        self._lots: dict[str, float] = {}
+        self._draw_of_node: dict[str, float] = {}
         self.draw = self._random()
 
     def decided(self) -> None:
@@ -37,10 +37,10 @@ class TieBreaker:
         if self._rule == "name":
             return np.argsort(np.argsort(names))
         for name in names:
-            if name not in self._lots:
+            if name not in self._draw_of_node:
                 # Each node draws from a stream of its own, so other nodes do not shift its rank.
-                self._lots[name] = self._streams.scalars(f"node-order/{name}").random()
-        return np.argsort(np.argsort([self._lots[name] for name in names]))
+                self._draw_of_node[name] = self._streams.scalars(f"node-order/{name}").random()
+        return np.argsort(np.argsort([self._draw_of_node[name] for name in names]))
 
 
 @lean_kernel

@@ -7,10 +7,7 @@ from contextlib import AbstractContextManager, suppress
 from typing import Any, TypeVar, cast
 
 import numba
-import numpy as np
 from numba.core import event
-from numba.extending import intrinsic
-from numpy.typing import NDArray
 
 from sim.util.kernel_cache import KernelCache
 
@@ -33,50 +30,31 @@ def interpreted(compiled: F) -> F:
     return cast(F, getattr(compiled, "py_func", compiled))
 
 
-def _compiled(function: Any, *, _nrt: bool) -> Any:
+def _compiled(function: F, *, _nrt: bool) -> F:
     options = {**_OPTIONS, "_nrt": _nrt}
     compiled = numba.njit(**options)(function)
     # numba raises if neither the install nor the home folder can be written to.
     with suppress(RuntimeError):
         compiled._cache = KernelCache(function, options)
-    return compiled
+    return cast(F, compiled)
 
 
-def address_of(array: NDArray[Any]) -> int:
-    """For `ints_at` and `flags_at`. The caller keeps the array alive."""
-    assert array.flags.c_contiguous and array.dtype in (np.int64, np.bool_)
-    return int(array.__array_interface__["data"][0])
-
-
-@intrinsic
-def _pointer(_: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
-
-    return numba.types.voidptr(address), emit
-
-
-@kernel
-def ints_at(address: int, size: int) -> NDArray[np.int64]:
-    return numba.carray(_pointer(address), size, np.int64)
-
-
-@kernel
-def flags_at(address: int, size: int) -> NDArray[np.bool_]:
-    return numba.carray(_pointer(address), size, np.bool_)
-
-
-class _Once(event.Listener):
+class _FirstCompilation(event.Listener):
     def __init__(self, tell: Callable[[], None]) -> None:
-        self._untold = [tell]
+        self._tell = tell
+        self._told = False
 
     def on_start(self, _: Any) -> None:
-        if self._untold:
-            self._untold.pop()()
+        if not self._told:
+            self._told = True
+            self._tell()
 
     def on_end(self, _: Any) -> None:
         pass
 
 
 def on_first_compilation(tell: Callable[[], None]) -> AbstractContextManager[Any]:
-    return cast(AbstractContextManager[Any], event.install_listener("numba:compile", _Once(tell)))
+    return cast(
+        AbstractContextManager[Any],
+        event.install_listener("numba:compile", _FirstCompilation(tell)),
+    )

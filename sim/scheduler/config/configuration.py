@@ -130,24 +130,27 @@ class Builder:
 
     def _layout(self, spec: ProfileSpec, at: str, percentage: int) -> Layout:
         sets = {point: self._checked(spec, point, f"{at}.plugins") for point in spec.plugins}
-        multi = _multi_point(sets.get(MULTI_POINT, PluginSet()), self._registry.release)
-        named = [*multi, *(entry.name for each in sets.values() for entry in each.enabled)]
-        plugins = {name: self._made(name) for name in dict.fromkeys(named)}
-        points = {p: _expanded(p, sets.get(p, PluginSet()), multi, plugins) for p in POINTS}
+        multi_point = _multi_point(sets.get(MULTI_POINT, PluginSet()), self._registry.release)
+        named = [
+            *multi_point,
+            *(entry.name for plugin_set in sets.values() for entry in plugin_set.enabled),
+        ]
+        plugins = {name: self._make_plugin(name) for name in dict.fromkeys(named)}
+        points = {p: _expanded(p, sets.get(p, PluginSet()), multi_point, plugins) for p in POINTS}
         for point, default in (("queueSort", "PrioritySort"), ("bind", "DefaultBinder")):
             if not points[point] and self._skip:
-                plugins[default], points[point] = self._made(default), [default]
+                plugins[default], points[point] = self._make_plugin(default), [default]
         if len(points["queueSort"]) != 1:
             raise self._error(f"{at}.plugins.queueSort", "needs exactly one plugin")
         if not points["bind"]:
             raise self._error(f"{at}.plugins.bind", "needs at least one plugin")
-        for (point, before), needy in _NEEDS_STATE.items():
-            for name in sorted(needy.intersection(points[point]).difference(points[before])):
+        for (point, before), names in _NEEDS_STATE.items():
+            for name in sorted(names.intersection(points[point]).difference(points[before])):
                 self._warn(f"{name} is on at {point} but not at {before}, where the real one fails")
         points["preFilter"] += [n for n in points["filter"] if n not in points["preFilter"]]
         self._configure(plugins, spec, at)
         scored = {entry.name: entry.weight for entry in sets.get("score", PluginSet()).enabled}
-        weights = {name: weight or 1 for name, weight in (multi | scored).items()}
+        weights = {name: weight or 1 for name, weight in (multi_point | scored).items()}
         if spec.percentage_of_nodes_to_score is not None:
             percentage = spec.percentage_of_nodes_to_score
         return Layout(
@@ -169,7 +172,7 @@ class Builder:
                 raise self._error(place, self._unknown(name))
             elif point != MULTI_POINT and point not in points_of(source):
                 raise self._error(place, f"{name} has no {point} extension point")
-            elif name in [each.name for each in given.enabled[:number]]:
+            elif name in [earlier.name for earlier in given.enabled[:number]]:
                 raise self._error(place, f"{name} is there twice")
             else:
                 kept.append(entry)
@@ -187,7 +190,7 @@ class Builder:
             f"--plugin FILE.py (plugins= in Python), or go on without it with --skip-plugin {name}"
         )
 
-    def _made(self, name: str) -> Plugin:
+    def _make_plugin(self, name: str) -> Plugin:
         source = self._registry.find(name)
         assert source is not None
         try:
@@ -230,11 +233,13 @@ def _multi_point(given: PluginSet, release: Release) -> dict[str, int]:
 
 
 def _expanded(
-    point: str, given: PluginSet, multi: dict[str, int], plugins: dict[str, Plugin]
+    point: str, given: PluginSet, multi_point: dict[str, int], plugins: dict[str, Plugin]
 ) -> list[str]:
     enabled = [entry.name for entry in given.enabled]
     disabled = {entry.name for entry in given.disabled}
-    shared = [name for name in multi if point in points_of(plugins[name]) and name not in disabled]
+    shared = [
+        name for name in multi_point if point in points_of(plugins[name]) and name not in disabled
+    ]
     shared = [name for name in shared if point not in hints_of(plugins[name]).optional_points]
     if "*" in disabled:
         shared = [name for name in shared if type(plugins[name]) in PHYSICAL]

@@ -37,13 +37,17 @@ class PluginFile(NamedTuple):
             exec(compile(self.code, self.path, "exec"), vars(module))
         except Exception as error:
             raise plugin_error(f"loading {self.path}", error) from error
-        found = [value for name, value in vars(module).items() if name[0] != "_" and _is_own(value)]
-        if not found:
+        plugins = [
+            value
+            for name, value in vars(module).items()
+            if name[0] != "_" and _is_users_plugin(value)
+        ]
+        if not plugins:
             raise InputError(f"{self.path}: has no plugin: subclass sim.Plugin, or use @sim.scorer")
-        return found
+        return plugins
 
 
-def _is_own(value: Any) -> bool:
+def _is_users_plugin(value: Any) -> bool:
     if inspect.isclass(value):
         return issubclass(value, Plugin | HubPlugin) and not value.__module__.startswith("sim.")
     return isinstance(value, Plugin | HubPlugin)

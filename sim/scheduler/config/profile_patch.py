@@ -62,19 +62,15 @@ def amended(config: Configuration, profile: Profile, registry: Registry) -> Conf
     """Also enters the added plugins in the registry."""
     specs = {s.scheduler_name or DEFAULT_SCHEDULER: s for s in config.profiles or [ProfileSpec()]}
     spec = specs.get(profile.name, ProfileSpec())
-    added = [
-        decode(
-            {"name": k if isinstance(k, str) else registry.add(k), "weight": w},
-            PluginEntry,
-            "Profile: add",
-        )
-        for k, w in dict(profile.add).items()
-    ]
+    added = []
+    for plugin, weight in dict(profile.add).items():
+        name = plugin if isinstance(plugin, str) else registry.add(plugin)
+        added.append(decode({"name": name, "weight": weight}, PluginEntry, "Profile: add"))
     for name in (*profile.remove, *profile.remove_scores, *profile.args):
         if name != "*" and registry.find(name) is None:
             raise InputError(f"Profile: unknown plugin {name}{suggestion(name, registry.names)}")
     sets = {point: spec.plugins.get(point, PluginSet()) for point in (MULTI_POINT, *POINTS)}
-    sets = {point: _without(each, profile.remove) for point, each in sets.items()}
+    sets = {point: _without(given, profile.remove) for point, given in sets.items()}
     sets["score"] = _without(sets["score"], profile.remove_scores)
     for entry in added:
         source = registry.find(entry.name)
@@ -82,9 +78,9 @@ def amended(config: Configuration, profile: Profile, registry: Registry) -> Conf
         if "queueSort" in points:
             sets["queueSort"] = PluginSet((entry,), (PluginEntry("*"),))
         for point in (MULTI_POINT, *(points & {"score", "bind"})):
-            others = tuple(each for each in sets[point].enabled if each.name != entry.name)
+            others = tuple(other for other in sets[point].enabled if other.name != entry.name)
             sets[point] = replace(sets[point], enabled=(*others, entry))
-    configs = {each.name: each for each in spec.plugin_config}
+    configs = {given.name: given for given in spec.plugin_config}
     configs |= {name: PluginConfig(name, dict(args)) for name, args in profile.args.items()}
     spec = replace(spec, plugins=sets, plugin_config=tuple(configs.values()))
     if (percentage := profile.percentage_of_nodes_to_score) is not None:

@@ -43,11 +43,12 @@ class Registry:
         self.hub_plugins: list[Any] = []  # those that choose clusters, and not nodes
         for given in plugins:
             source = PluginFile.read(given) if isinstance(given, str | PathLike) else given
-            for each in source.load() if isinstance(source, PluginFile) else [source]:
-                if issubclass(each if inspect.isclass(each) else type(each), HubPlugin):
-                    self.hub_plugins.append(each)
+            loaded = source.load() if isinstance(source, PluginFile) else [source]
+            for plugin in loaded:
+                if issubclass(plugin if inspect.isclass(plugin) else type(plugin), HubPlugin):
+                    self.hub_plugins.append(plugin)
                 else:
-                    self.add(each)
+                    self.add(plugin)
 
     def add(self, given: Any) -> str:
         source = as_plugin(given)

@@ -1,4 +1,4 @@
-"""Choosing a pod's node, by the quickest way that gives what the plugins would."""
+"""A pod's node is chosen in the quickest way that gives what the plugins would."""
 
 from __future__ import annotations
 
@@ -9,44 +9,53 @@ from sim.cluster.state import Cluster
 from sim.objects.pods.pod import Pod
 from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import first_error
+from sim.scheduler.fastpath.fused import Fused
 from sim.scheduler.fastpath.shape_cache import Plans
 from sim.scheduler.ties import TieBreaker
 
 
 class Chooser:
+    """The chooser tries the kernel alone, then the kernel beside plugins, then the plain cycle."""
+
     def __init__(self, cluster: Cluster, plans: Plans, ties: TieBreaker) -> None:
         self._cluster, self._plans, self._ties = cluster, plans, ties
         self._nominations = cluster.part(Nominations)
-        self._cursor = 0  # where the next search begins
+        self._cursor = 0  # The next search begins at this place in the search order.
 
-    def choose(self, pod: Pod, woken: bool) -> tuple[int, Cycle | None]:
-        """The row, or -1. There is no cycle if it has a row and no plugin has more to do."""
+    def choose(self, pod: Pod, is_retry: bool) -> tuple[int, Cycle | None]:
+        """Return the chosen node's row, or -1 if there is none, and the cycle.
+
+        There is no cycle if a node was found and no plugin has anything more to do.
+        """
         shape, ties = pod.shape, self._ties
-        fused = self._plans.fused.get(shape.resized_from or shape)
-        # The plugins repeat a failure, for its reasons. In a run of failures they go first.
-        hopeful = fused is None or fused.expects_room or woken
-        if fused and hopeful and ties.random and not self._nominations.row_of:
+        fused = self._plans.fully_fused.get(shape.resized_from or shape)
+        # The plain cycle has to repeat a failure for its reasons, so after a failure it goes first.
+        try_kernel = fused is None or fused.expects_room or is_retry
+        if fused and try_kernel and ties.random and not self._nominations.row_of:
             row, self._cursor = fused.best(shape, self._cursor, ties.draw)
             if row >= 0:
                 return row, None
-            hopeful = False
-        cycle = Cycle(self._plans.of(pod), pod, self._nominations)
-        row = -1 if cycle.prefilter_refusal else self._row_for(cycle, hopeful)
-        if fused and not woken:
+            try_kernel = False
+        plan = self._plans.of(pod)
+        cycle = Cycle(plan, pod, self._nominations)
+        row = -1
+        if not cycle.prefilter_refusal:
+            row = self._row_for(cycle, plan.fused if try_kernel else None)
+        if fused and not is_retry:
             fused.expects_room = row >= 0
         return row, cycle
 
-    def _row_for(self, cycle: Cycle, hopeful: bool) -> int:
+    def _row_for(self, cycle: Cycle, fused: Fused | None) -> int:
         if cycle.nominated >= 0 and cycle.passes_on(cycle.nominated):
             return cycle.nominated
-        if hopeful and cycle.plan.fused:
-            row, self._cursor = cycle.plan.fused.choose(cycle, self._cursor, self._ties)
+        if fused:
+            row, self._cursor = fused.choose(cycle, self._cursor, self._ties)
             if row >= 0:
                 return int(row)
-        rows, taken = cycle.search(self._cursor)
+        rows, searched = cycle.search(self._cursor)
         if not len(rows) or (cycle.refused and first_error(cycle.refused)):
             return -1
-        self._cursor = (self._cursor + taken) % len(self._cluster.order)
+        self._cursor = (self._cursor + searched) % len(self._cluster.order)
         if len(rows) == 1:
             return rows.item(0)
         totals = cycle.add_scores(np.zeros(len(rows), np.int64), rows, cycle.plan.scorers)

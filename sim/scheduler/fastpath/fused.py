@@ -1,11 +1,10 @@
-"""A quicker way through a cycle that finds a node: one kernel stands for several plugins.
+"""The fused cycle lets one kernel do the work of the resource, spread and affinity plugins.
 
-It chooses the node that `Cycle` would. It keeps no reasons, so `Cycle` repeats one that fails.
+It chooses the node that `Cycle` would. It keeps no reasons, so `Cycle` repeats an attempt that
+fails here.
 """
 
 from __future__ import annotations
-
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from sim.objects.pods.shape import Shape
 from sim.objects.values.quantity import PODS
 from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import first_error
-from sim.scheduler.fastpath import kernel_args as orders
+from sim.scheduler.fastpath import kernel_args
 from sim.scheduler.fastpath.scan import FOUND, TOTALS, best_of_sample, find_rows, score_rows
 from sim.scheduler.framework.shape_plugins import Refused, ShapePlugins
 from sim.scheduler.plugins.existing_pod_terms import ExistingPodTerms
@@ -27,148 +26,172 @@ from sim.scheduler.plugins.resources.node_resources_fit import EXACT_SIZE, NodeR
 from sim.scheduler.ties import TieBreaker
 from sim.util.arrays import Ints
 
-_EXACT_AMOUNT = 2**52  # floats hold every whole number up to twice this
-_FILTERS = (NodeResourcesFit, PodTopologySpread, InterPodAffinity)
+_EXACT_AMOUNT = 2**52  # Floats hold every whole number up to twice this.
+_KERNEL_FILTERS = (NodeResourcesFit, PodTopologySpread, InterPodAffinity)
+_KERNEL_SCORERS = (*_KERNEL_FILTERS, NodeResourcesBalancedAllocation)
 
 
 class Fused:
-    """What the plans of one kin have in common. The amounts come from each pod's footprint."""
+    """The fused cycle for pods that differ only in how much they request.
 
-    def __init__(self, plan: ShapePlugins, shape: Shape, packed: SearchOrderColumns) -> None:
+    The amounts come from each pod's footprint. Plugins that the kernel does not cover run beside
+    it, on the nodes that it passes.
+    """
+
+    def __init__(self, plan: ShapePlugins, shape: Shape, columns: SearchOrderColumns) -> None:
         cluster = self._cluster = plan.cluster
-        self._plan, self._priority, self._packed = plan, shape.priority, packed
+        self._plan, self._priority, self._columns = plan, shape.priority, columns
         self._nominations, self._index = cluster.part(Nominations), plan.sieve.index
-        self.expects_room = True  # the last new pod found a node
+        self.expects_room = True  # This says whether the last new pod found a node.
         self._size = len(plan.sieve.base)
         self._wanted = plan.profile.nodes_to_find(self._size)
-        self._filters: dict[type, Any] = {
-            type(step.member.plugin): step.member for step in plan.filters
-        }
-        self._scorers: dict[type, Any] = {
-            type(step.member.plugin): step.member for step in plan.scorers
-        }
-        if self._filters[NodeResourcesFit].plugin.curve is not None:
+        self._filters = {type(step.handle.plugin): step.handle for step in plan.filters}
+        self._scorers = {type(step.handle.plugin): step.handle for step in plan.scorers}
+        fit = self._filters[NodeResourcesFit]
+        assert isinstance(fit.plugin, NodeResourcesFit)
+        self._most_allocated = fit.plugin.most
+        if fit.plugin.curve is not None:
             self._scorers.pop(NodeResourcesFit, None)
-        # A filter that can fail must see the nodes that later ones refuse.
-        self._may_err = any(step.member.errs for step in plan.filters)
-        asked = {step.member for step in plan.pre_filters}
-        own: list[Any] = [self._filters[NodeResourcesFit]]
-        own += [m for m in asked if type(m.plugin) in _FILTERS and not self._may_err]
-        self._own_filters = own
-        own_scorers = [self._scorers.get(k) for k in (*_FILTERS, NodeResourcesBalancedAllocation)]
-        self._other_scorers = [step for step in plan.scorers if step.member not in own_scorers]
-        self._alone = not self._other_scorers and all(
-            step.member in own for step in plan.filters + plan.pre_filters
+        self._may_err = any(step.handle.may_err for step in plan.filters)
+        self._kernel_filters = [fit]
+        # A filter that can err must see the nodes that later ones would refuse.
+        if not self._may_err:
+            for handle, _ in plan.pre_filters:
+                if type(handle.plugin) in _KERNEL_FILTERS:
+                    self._kernel_filters.append(handle)
+        kernel_scorers = [self._scorers.get(plugin) for plugin in _KERNEL_SCORERS]
+        self._other_scorers = [step for step in plan.scorers if step.handle not in kernel_scorers]
+        self._kernel_only = not self._other_scorers and all(
+            step.handle in self._kernel_filters for step in plan.filters + plan.pre_filters
         )
-        # Whether no plugin has anything to do for such a pod, from the queue to the binding.
-        self.suffices = self._alone and plan.binds_plainly and not plan.steps["preEnqueue"]
-        affine = InterPodAffinity in self._filters or InterPodAffinity in self._scorers
-        self._held = cluster.part(ExistingPodTerms) if affine else None
-        self._write_orders()
+        # This holds if no plugin has to be called at all, from the queue to the binding.
+        self.needs_no_plugin = (
+            self._kernel_only and plan.binds_without_plugins and not plan.steps["preEnqueue"]
+        )
+        has_affinity = InterPodAffinity in self._filters or InterPodAffinity in self._scorers
+        self._existing_terms = cluster.part(ExistingPodTerms) if has_affinity else None
+        self._write_args()
 
     @classmethod
     def of(cls, plan: ShapePlugins, shape: Shape) -> Fused | None:
-        """A user's filter could notice that it is asked twice, or about other nodes."""
-        plugins = [step.member.plugin for step in plan.filters]
+        """Return the fused cycle for the shape, or None if it might differ from the plain one."""
+        plugins = [step.handle.plugin for step in plan.filters]
+        # A user's filter could notice that it is asked twice, or about other nodes.
         if NodeResourcesFit not in map(type, plugins) or not all(map(is_trusted, plugins)):
             return None
         if plan.narrowed_by or plan.cluster.backed_by_devices or not len(plan.sieve.rows):
             return None
-        if shape.spec.resources.requests or PODS in shape.requests:  # not scored as it is counted
+        # Such a pod is scored by other amounts than those in its footprint.
+        if shape.spec.resources.requests or PODS in shape.requests:
             return None
-        packed = plan.cluster.part(SearchOrderColumns)
-        packed.refresh()
-        return cls(plan, shape, packed) if max(packed.largest) < _EXACT_AMOUNT else None
+        columns = plan.cluster.part(SearchOrderColumns)
+        columns.refresh()
+        return cls(plan, shape, columns) if max(columns.largest) < _EXACT_AMOUNT else None
 
     def best(self, shape: Shape, cursor: int, draw: float) -> tuple[int, int]:
-        """Where the kernel stands for every plugin: the row, or -1, and the next cursor."""
-        if self._held and self._held.version != self._version:
-            self._write_orders()
-        cluster, packed = self._cluster, self._packed
+        """Choose a node when the kernel covers every filter and score.
+
+        Return the row, or -1 if no node passes, and the cursor for the next search.
+        """
+        if self._existing_terms and self._existing_terms.version != self._terms_version:
+            self._write_args()
+        cluster, columns = self._cluster, self._columns
         return best_of_sample(
-            cursor, draw, self._orders, cluster.footprints[shape].vector, self._nominations.table,
-            packed.cells, packed.scratch, self._index,
+            cursor, draw, self._args.cells, cluster.footprints[shape].vector,
+            self._nominations.table, columns.cells, columns.scratch, self._index,
             cluster.allocatable, cluster.requested, cluster.stale,
         )  # fmt: skip
 
     def choose(self, cycle: Cycle, cursor: int, ties: TieBreaker) -> tuple[int, int]:
-        """The same for any cycle. The row is also -1 for one that it cannot follow."""
+        """Choose a node when some plugins may run outside the kernel.
+
+        Return the row, or -1 if the plain cycle must run, and the cursor for the next search.
+        """
         if cycle.nominated >= 0 or cycle.sieve is not cycle.plan.sieve:
             return -1, cursor
         # Nominated pods take room in the kernel, but do not count for the other filters there.
-        if len(cycle.filters) > 1 and self._nominations.row_of and cycle.ahead:
+        if len(cycle.filters) > 1 and self._nominations.row_of and cycle.nominated_pods:
             return -1, cursor
-        if self._alone and ties.random:
+        if self._kernel_only and ties.random:
             return self.best(cycle.pod.shape, cursor, ties.draw)
-        if self._held and self._held.version != self._version:
-            self._write_orders()
+        if self._existing_terms and self._existing_terms.version != self._terms_version:
+            self._write_args()
         cluster = self._cluster
-        rows, taken = self._search(cycle, cursor % self._size)
-        cursor = (cursor + taken) % self._size if len(rows) else cursor
-        if len(rows) < 2:
-            return rows.item(0) if len(rows) else -1, cursor
-        cells, scratch = self._packed.cells, self._packed.scratch
+        rows, searched = self._search(cycle, cursor % self._size)
+        if not len(rows):
+            return -1, cursor
+        cursor = (cursor + searched) % self._size
+        if len(rows) == 1:
+            return rows.item(0), cursor
+        cells, scratch = self._columns.cells, self._columns.scratch
         score_rows(
-            rows, self._orders, cells, scratch, self._index, cluster.allocatable, cluster.requested
-        )
+            rows, self._args.cells, cells, scratch, self._index,
+            cluster.allocatable, cluster.requested,
+        )  # fmt: skip
         totals = scratch[TOTALS, : len(rows)]
         if self._other_scorers:
             cycle.add_scores(totals, rows, self._other_scorers)
         return ties.best(rows, totals), cursor
 
     def _search(self, cycle: Cycle, place: int) -> tuple[Ints, int]:
-        """The other filters see only the nodes that the kernel passes."""
-        filters = [step for step in cycle.filters if step.member not in self._own_filters]
+        """Do as `Cycle.search`, but show the other filters only the nodes that the kernel passes."""
+        filters = [step for step in cycle.filters if step.handle not in self._kernel_filters]
         size, wanted, plan, cluster = self._size, self._wanted, cycle.plan, self._cluster
-        packed, vector = self._packed, cluster.footprints[cycle.pod.shape].vector
+        columns, vector = self._columns, cluster.footprints[cycle.pod.shape].vector
         refused: list[Refused] = []
-        found, passed, offered, chunk = None, 0, 0, max(plan.chunk, wanted + 1)
-        while passed < size and (found is None or len(found) <= wanted):
-            count, passed = find_rows(
-                place, passed, chunk, self._orders, vector, self._nominations.table,
-                packed.cells, packed.scratch, self._index, cluster.requested, cluster.stale,
+        feasible, searched, offered, chunk = None, 0, 0, max(plan.chunk, wanted + 1)
+        while searched < size and (feasible is None or len(feasible) <= wanted):
+            count, searched = find_rows(
+                place, searched, chunk, self._args.cells, vector, self._nominations.table,
+                columns.cells, columns.scratch, self._index, cluster.requested, cluster.stale,
             )  # fmt: skip
-            rows, offered = packed.scratch[FOUND, :count].copy(), offered + count
-            rows = cycle.filter(rows, None, refused, filters) if filters else rows
-            found = rows if found is None else np.concatenate([found, rows])
+            rows, offered = columns.scratch[FOUND, :count].copy(), offered + count
+            if filters:
+                rows = cycle.filter(rows, None, refused, filters)
+            feasible = rows if feasible is None else np.concatenate([feasible, rows])
             chunk *= 2
-        assert found is not None
+        assert feasible is not None
         if self._may_err and first_error(refused):
-            return found[:0], 0
-        # Looking at too many costs less than looking twice, so the guess shrinks slowly.
-        enough = offered * (wanted + 1) // max(len(found), 1) + 8 if refused else 0
+            return feasible[:0], 0
+        # Looking at too many nodes costs less than looking twice, so the guess shrinks slowly.
+        enough = offered * (wanted + 1) // max(len(feasible), 1) + 8 if refused else 0
         plan.chunk = max(enough, plan.chunk * 7 // 8)
-        if len(found) <= wanted:
-            return found, size
-        return found[:wanted], (plan.sieve.place_of(found.item(wanted)) - place) % size
+        if len(feasible) <= wanted:
+            return feasible, size
+        return feasible[:wanted], (plan.sieve.place_of(feasible.item(wanted)) - place) % size
 
-    def _write_orders(self) -> None:
-        """Other pods' affinity terms can give any pod new rules."""
+    def _write_args(self) -> None:
+        """Make the kernel's table. It is made anew when other pods' affinity terms change."""
         states, scorers = self._plan.states, self._scorers
-        self._version = self._held.version if self._held else 0
-        filters: list[Any] = []
-        scores: list[Any] = []
-        for member in self._own_filters[1:]:
-            state = states[member.index]
-            if type(member.plugin) is PodTopologySpread and member in self._filters.values():
-                filters += orders.spread_filters(state)
-            elif member in self._filters.values():
-                member.plugin.catch_up(state)
-                filters += orders.affinity_filters(state)
-        if spread := scorers.get(PodTopologySpread):
-            scores += orders.spread_scores(states[spread.index])
-        affinity = scorers.get(InterPodAffinity)
-        if affinity and not affinity.plugin.abstains(states[affinity.index]):
-            scores += orders.affinity_scores(states[affinity.index])
-        fit, even = self._filters[NodeResourcesFit], scorers.get(NodeResourcesBalancedAllocation)
+        self._terms_version = self._existing_terms.version if self._existing_terms else 0
+        filters: list[kernel_args.Rule] = []
+        for handle in self._kernel_filters[1:]:
+            if handle not in self._filters.values():
+                continue  # The configuration runs it at PreFilter, but not at Filter.
+            if isinstance(handle.plugin, InterPodAffinity):
+                handle.plugin.catch_up(states[handle.index])
+                filters += kernel_args.affinity_filters(states[handle.index])
+            else:
+                filters += kernel_args.spread_filters(states[handle.index])
+
+        scores: list[kernel_args.Rule] = []
+        spread, affinity = scorers.get(PodTopologySpread), scorers.get(InterPodAffinity)
+        if spread:
+            scores += kernel_args.spread_scores(states[spread.index])
+        if affinity:
+            assert isinstance(affinity.plugin, InterPodAffinity)
+            if not affinity.plugin.skips_score(states[affinity.index]):
+                scores += kernel_args.affinity_scores(states[affinity.index])
+
+        fit, balance = self._filters[NodeResourcesFit], scorers.get(NodeResourcesBalancedAllocation)
         scored = states[fit.index].scored.tolist() if NodeResourcesFit in scorers else []
-        exact = all(self._packed.largest[column] < EXACT_SIZE for column, _, _ in scored)
-        weights = [each.weight if each else 0 for each in (fit, even, spread, affinity)]
-        self._orders = orders.table(
-            (self._wanted, self._priority, fit.plugin.most, exact, *weights),
+        exact = all(self._columns.largest[column] < EXACT_SIZE for column, _, _ in scored)
+        weights = [handle.weight if handle else 0 for handle in (fit, balance, spread, affinity)]
+        self._args = kernel_args.make_table(
+            (self._wanted, self._priority, self._most_allocated, exact, *weights),
             states[fit.index].needs.tolist(),
             scored,
-            states[even.index].tolist() if even else [],
+            states[balance.index].tolist() if balance else [],
             filters,
             scores,
         )

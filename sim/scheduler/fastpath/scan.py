@@ -31,42 +31,42 @@ from sim.scheduler.ties import random_best
 from sim.util.arrays import Floats, Ints, Mask
 from sim.util.jit import kernel, lean_kernel
 
-FOUND, TOTALS, _LACKS = range(3)  # the rows of the scratch
+FOUND, TOTALS, _REFUSED = range(3)  # the rows of the scratch
 _DENSE = 4  # scoring this many nodes in a row costs as much as scoring one that stands alone
 
 
 @lean_kernel
 def best_of_sample(
-    cursor: int, draw: float, orders: Ints, vector: Ints, nominated: Ints,
+    cursor: int, draw: float, args: Ints, vector: Ints, nominated: Ints,
     cells: Floats, scratch: Ints, index: Ints, allocatable: Ints, used: Ints, stale: Mask,
 ) -> tuple[int, int]:  # fmt: skip
     """The row, or -1; and the place of the first node that the sample has no use for."""
-    first, wanted = cursor % cells.shape[2], orders[0, WANTED]
-    none = int(np.int64(0))  # a literal would compile the callee once more
-    found, passed = find_rows(
-        first, none, wanted + 1, orders, vector, nominated, cells, scratch, index, used, stale
+    first, wanted = cursor % cells.shape[2], args[0, WANTED]
+    zero = int(np.int64(0))  # a literal would compile the callee once more
+    found, searched = find_rows(
+        first, zero, wanted + 1, args, vector, nominated, cells, scratch, index, used, stale
     )
     if not found:
         return -1, cursor
     rows = scratch[FOUND, : min(found, wanted)]
-    score_rows(rows, orders, cells, scratch, index, allocatable, used)
-    cursor = (first + passed - (found > wanted)) % cells.shape[2]
+    score_rows(rows, args, cells, scratch, index, allocatable, used)
+    cursor = (first + searched - (found > wanted)) % cells.shape[2]
     return random_best(rows, scratch[TOTALS, : len(rows)], draw), cursor
 
 
 @lean_kernel
 def find_rows(
-    first: int, passed: int, wanted: int, orders: Ints, vector: Ints, nominated: Ints,
+    first: int, searched: int, wanted: int, args: Ints, vector: Ints, nominated: Ints,
     cells: Floats, scratch: Ints, index: Ints, used: Ints, stale: Mask,
 ) -> tuple[int, int]:  # fmt: skip
-    """Go on after `passed` nodes. Return how many rows are FOUND, and how many are passed then."""
+    """Go on after `searched` nodes. Return how many rows are FOUND, and how many are passed then."""
     catch_up(cells, index[PLACE], used, stale)
-    for k in range(1, orders[0, FILTERS]):
-        orders[k, 1] = vector[orders[k, 0]]
-    needs, rules = orders[1 : orders[0, SCORED]], orders[orders[0, FILTERS] : orders[0, SCORES]]
+    for k in range(1, args[0, FILTERS]):
+        args[k, 1] = vector[args[k, 0]]
+    needs, rules = args[1 : args[0, SCORED]], args[args[0, FILTERS] : args[0, SCORES]]
     set_bounds(rules)
-    _keep_room(cells, index, stale, nominated, orders[0, PRIORITY])
-    found = _passing(first, passed, wanted, cells, scratch, index, needs, rules)
+    _subtract_nominated(cells, index, stale, nominated, args[0, PRIORITY])
+    found = _passing(first, searched, wanted, cells, scratch, index, needs, rules)
     if len(nominated):
         catch_up(cells, index[PLACE], used, stale)
     if found < wanted:
@@ -76,35 +76,41 @@ def find_rows(
 
 @lean_kernel
 def score_rows(
-    rows: Ints, orders: Ints, cells: Floats, scratch: Ints, index: Ints,
+    rows: Ints, args: Ints, cells: Floats, scratch: Ints, index: Ints,
     allocatable: Ints, used: Ints,
 ) -> None:  # fmt: skip
     """Write the TOTALS of rows that were found, which are in search order."""
-    head, totals = orders[0], scratch[TOTALS]
-    scored, asked = orders[head[SCORED] : head[BALANCED]], orders[head[BALANCED] : head[FILTERS]]
+    settings, totals = args[0], scratch[TOTALS]
+    scored, balanced = (
+        args[settings[SCORED] : settings[BALANCED]],
+        args[settings[BALANCED] : settings[FILTERS]],
+    )
     nodes, first = cells.shape[2], index[PLACE, rows[0]]
     span = (index[PLACE, rows[-1]] - first) % nodes + 1
-    if head[EXACT] and len(scored) == len(asked) == 2 and span <= _DENSE * len(rows):
+    if settings[EXACT] and len(scored) == len(balanced) == 2 and span <= _DENSE * len(rows):
         done = 0
         while done < span:
             start = (first + done) % nodes
             run = totals[done : min(span, done + nodes - start)]
-            _score_run(run, start, cells, scored, asked, head)
+            _score_adjacent(run, start, cells, scored, balanced, settings)
             done += len(run)
-        for i in range(len(rows) if span > len(rows) else 0):
-            step = index[PLACE, np.uint64(rows[i])] - first
-            totals[i] = totals[np.uint64(step + nodes if step < 0 else step)]
+        if span > len(rows):  # Refused nodes in between were scored too, so close the gaps.
+            for i in range(len(rows)):
+                step = index[PLACE, np.uint64(rows[i])] - first
+                totals[i] = totals[np.uint64(step + nodes if step < 0 else step)]
     else:
-        _score_apart(totals, rows, allocatable, used, scored, asked, head)
-    if head[SCORES] < len(orders):
+        _score_scattered(totals, rows, allocatable, used, scored, balanced, settings)
+    if settings[SCORES] < len(args):
         add_scores(
-            totals[: len(rows)], rows, orders[head[SCORES] :], index.shape[1],
-            head[SPREAD_WEIGHT], head[AFFINITY_WEIGHT],
+            totals[: len(rows)], rows, args[settings[SCORES] :], index.shape[1],
+            settings[SPREAD_WEIGHT], settings[AFFINITY_WEIGHT],
         )  # fmt: skip
 
 
 @lean_kernel
-def _keep_room(cells: Floats, index: Ints, stale: Mask, nominated: Ints, priority: int) -> None:
+def _subtract_nominated(
+    cells: Floats, index: Ints, stale: Mask, nominated: Ints, priority: int
+) -> None:
     """Count the nominated pods that are not below this one, until the next `catch_up`."""
     columns = np.uint64(min(cells.shape[1], nominated.shape[1] - REQUESTS))
     for slot in range(np.uint64(len(nominated))):
@@ -121,7 +127,7 @@ def _passing(
     cells: Floats, scratch: Ints, index: Ints, needs: Ints, rules: Ints,
 ) -> int:  # fmt: skip
     """Look from `step` nodes after the place `first`, until enough or more are FOUND."""
-    nodes, rows, lacks, size = cells.shape[2], scratch[FOUND], scratch[_LACKS], np.uint64(0)
+    nodes, rows, refused, size = cells.shape[2], scratch[FOUND], scratch[_REFUSED], np.uint64(0)
     while size < np.uint64(wanted):
         step += index[GAP, (first + step) % nodes]
         if step >= nodes:
@@ -129,7 +135,7 @@ def _passing(
         place = (first + step) % nodes
         start, length = np.uint64(place), np.uint64(min(BLOCK, nodes - step, nodes - place))
         # Three resources a pass, which is all that most pods name. One may stand twice.
-        last, any_lacks = len(needs) - 1, 0
+        last, any_refused = len(needs) - 1, 0
         for k in range(0, len(needs), 3):
             a, b, c = needs[k], needs[min(k + 1, last)], needs[min(k + 2, last)]
             at_a, at_b, at_c = np.uint64(a[0]), np.uint64(b[0]), np.uint64(c[0])
@@ -138,15 +144,15 @@ def _passing(
                 at = start + i
                 short = (of_a > cells[FREE, at_a, at]) | (of_b > cells[FREE, at_b, at])
                 short |= of_c > cells[FREE, at_c, at]
-                lack = np.int64(short) | index[GAP, at] | (lacks[i] if k else 0)
-                lacks[i] = lack
-                any_lacks |= lack
+                refusal = np.int64(short) | index[GAP, at] | (refused[i] if k else 0)
+                refused[i] = refusal
+                any_refused |= refusal
         if len(rules):
-            mark_refused(lacks, index[ROW, start : start + length], rules, index.shape[1])
-        if any_lacks or len(rules):
+            mark_refused(refused, index[ROW, start : start + length], rules, index.shape[1])
+        if any_refused or len(rules):
             for i in range(length):
                 rows[size] = index[ROW, start + i]
-                size += np.uint64(lacks[i] == 0)
+                size += np.uint64(refused[i] == 0)
         else:
             for i in range(length):
                 rows[size + i] = index[ROW, start + i]
@@ -156,25 +162,35 @@ def _passing(
 
 
 @kernel
-def _score_apart(
-    totals: Ints, rows: Ints, allocatable: Ints, used: Ints, scored: Ints, asked: Ints, head: Ints
+def _score_scattered(
+    totals: Ints,
+    rows: Ints,
+    allocatable: Ints,
+    used: Ints,
+    scored: Ints,
+    balanced: Ints,
+    settings: Ints,
 ) -> None:
-    fit = allocated(allocatable, used, rows, scored, head[MOST] != 0)
-    even = balance(allocatable, used, rows, asked) if len(asked) else fit
+    fit = allocated(allocatable, used, rows, scored, settings[MOST] != 0)
+    even = balance(allocatable, used, rows, balanced) if len(balanced) else fit
     for i in range(len(rows)):
-        totals[i] = fit[i] * head[FIT_WEIGHT] + even[i] * head[BALANCE_WEIGHT]
+        totals[i] = fit[i] * settings[FIT_WEIGHT] + even[i] * settings[BALANCE_WEIGHT]
 
 
 @lean_kernel
-def _score_run(
-    totals: Ints, start: int, cells: Floats, scored: Ints, asked: Ints, head: Ints
+def _score_adjacent(
+    totals: Ints, start: int, cells: Floats, scored: Ints, balanced: Ints, settings: Ints
 ) -> None:
     """For nodes in a row, where each plugin looks at two resources."""
-    most, fit_weight, balance_weight = head[MOST] != 0, head[FIT_WEIGHT], head[BALANCE_WEIGHT]
+    most, fit_weight, balance_weight = (
+        settings[MOST] != 0,
+        settings[FIT_WEIGHT],
+        settings[BALANCE_WEIGHT],
+    )
     a, b = np.uint64(scored[0, 0]), np.uint64(scored[1, 0])
-    c, d = np.uint64(asked[0, 0]), np.uint64(asked[1, 0])
+    c, d = np.uint64(balanced[0, 0]), np.uint64(balanced[1, 0])
     more_a, more_b = float(scored[0, 1]), float(scored[1, 1])
-    more_c, more_d = float(asked[0, 1]), float(asked[1, 1])
+    more_c, more_d = float(balanced[0, 1]), float(balanced[1, 1])
     weight_a, weight_b = float(scored[0, 2]), float(scored[1, 2])
     for i in range(np.uint64(len(totals))):
         at = np.uint64(start) + i

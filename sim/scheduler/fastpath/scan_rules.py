@@ -1,4 +1,4 @@
-"""The fused kernel's spread constraints and pod affinity, as `orders` lists them."""
+"""The fused kernel's spread constraints and pod affinity, as `args` lists them."""
 
 from __future__ import annotations
 
@@ -6,55 +6,65 @@ import numpy as np
 
 from sim.cluster.topology import MISSING
 from sim.scheduler.fastpath.kernel_args import (
+    AFFINITY,
     AMOUNT,
-    APART,
+    ANTI_AFFINITY,
     CELLS,
     COUNTS,
-    CROWDING,
+    DOMAIN_OF,
     FLAG,
+    HARD_SPREAD,
     HIGHEST,
-    JUDGED,
+    IS_SCORED,
     KIND,
     LABELLED,
     LABELS,
     LEAST,
-    NEAR,
-    OF,
-    SKEW,
+    SOFT_SPREAD,
 )
-from sim.scheduler.framework.verdicts import add_times
-from sim.scheduler.plugins.inter_pod_affinity import add_weighted, stretched
-from sim.scheduler.plugins.pod_topology_spread import add_crowding, fewest_first
+from sim.scheduler.framework.verdicts import add_multiple
+from sim.scheduler.plugins.inter_pod_affinity import add_weighted, scale_to_range
+from sim.scheduler.plugins.pod_topology_spread import add_spread_counts, normalize_spread
+from sim.util.array_table import flags_at, ints_at
 from sim.util.arrays import Ints
-from sim.util.jit import flags_at, ints_at, kernel, lean_kernel
+from sim.util.jit import kernel, lean_kernel
 
 
 @lean_kernel
 def set_bounds(rules: Ints) -> None:
     """Each filter comes down to a range for the count in a node's domain."""
-    friends = 0
+    any_matching = 0
     for k in range(len(rules)):
         counts, lowest = ints_at(rules[k, COUNTS], rules[k, CELLS] - 2), 0
         if rules[k, FLAG]:
             lowest = 2**61
             for at in range(np.uint64(len(counts))):
                 lowest = min(lowest, counts[at])
-                friends |= counts[at] if rules[k, KIND] == NEAR else 0
-        rules[k, HIGHEST] = lowest + rules[k, AMOUNT] if rules[k, KIND] == SKEW else 0
+                any_matching |= counts[at] if rules[k, KIND] == AFFINITY else 0
+        rules[k, HIGHEST] = lowest + rules[k, AMOUNT] if rules[k, KIND] == HARD_SPREAD else 0
     for k in range(len(rules)):
-        if rules[k, KIND] == NEAR:  # the first pod of a group that wants to be near itself is free
-            rules[k, LEAST], rules[k, HIGHEST] = friends > 0 or not rules[k, FLAG], 2**62
+        if (
+            rules[k, KIND] == AFFINITY
+        ):  # the first pod of a group that wants to be near itself is free
+            rules[k, LEAST], rules[k, HIGHEST] = any_matching > 0 or not rules[k, FLAG], 2**62
 
 
 @lean_kernel
-def mark_refused(lacks: Ints, rows: Ints, rules: Ints, nodes: int) -> None:
+def mark_refused(refused: Ints, rows: Ints, rules: Ints, nodes: int) -> None:
     for k in range(len(rules)):
-        of, counts = ints_at(rules[k, OF], nodes), ints_at(rules[k, COUNTS], rules[k, CELLS])
-        least, highest, needs_label = rules[k, LEAST], rules[k, HIGHEST], rules[k, KIND] != APART
+        domain_of, counts = (
+            ints_at(rules[k, DOMAIN_OF], nodes),
+            ints_at(rules[k, COUNTS], rules[k, CELLS]),
+        )
+        least, highest, needs_label = (
+            rules[k, LEAST],
+            rules[k, HIGHEST],
+            rules[k, KIND] != ANTI_AFFINITY,
+        )
         for at in range(np.uint64(len(rows))):
-            domain = of[np.uint64(rows[at])]
+            domain = domain_of[np.uint64(rows[at])]
             count = counts[domain]
-            lacks[at] |= (count < least) | (count > highest) | ((domain == MISSING) & needs_label)
+            refused[at] |= (count < least) | (count > highest) | ((domain == MISSING) & needs_label)
 
 
 @kernel
@@ -64,15 +74,20 @@ def add_scores(
     """The spread constraints come first."""
     raw, sums = np.zeros(len(rows)), np.zeros(len(rows), np.int64)
     for k in range(len(rules)):
-        of, counts = ints_at(rules[k, OF], nodes), ints_at(rules[k, COUNTS], rules[k, CELLS])
-        if rules[k, KIND] == CROWDING:
-            add_crowding(
-                raw, rows, flags_at(rules[k, JUDGED], nodes), flags_at(rules[k, LABELLED], nodes),
-                ints_at(rules[k, LABELS], nodes), rules[k, FLAG], of, counts, rules[k, AMOUNT],
+        domain_of, counts = (
+            ints_at(rules[k, DOMAIN_OF], nodes),
+            ints_at(rules[k, COUNTS], rules[k, CELLS]),
+        )
+        if rules[k, KIND] == SOFT_SPREAD:
+            add_spread_counts(
+                raw, rows, flags_at(rules[k, IS_SCORED], nodes), flags_at(rules[k, LABELLED], nodes),
+                ints_at(rules[k, LABELS], nodes), rules[k, FLAG], domain_of, counts, rules[k, AMOUNT],
             )  # fmt: skip
         else:
-            add_weighted(sums, rows, of, counts, rules[k, AMOUNT])
-    if rules[0, KIND] == CROWDING:
-        add_times(totals, fewest_first(raw, rows, flags_at(rules[0, JUDGED], nodes)), spread_weight)
-    if rules[-1, KIND] != CROWDING:
-        add_times(totals, stretched(sums), affinity_weight)
+            add_weighted(sums, rows, domain_of, counts, rules[k, AMOUNT])
+    if rules[0, KIND] == SOFT_SPREAD:
+        add_multiple(
+            totals, normalize_spread(raw, rows, flags_at(rules[0, IS_SCORED], nodes)), spread_weight
+        )
+    if rules[-1, KIND] != SOFT_SPREAD:
+        add_multiple(totals, scale_to_range(sums), affinity_weight)

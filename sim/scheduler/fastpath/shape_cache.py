@@ -1,4 +1,4 @@
-"""A plan for each shape, kept until the nodes change."""
+"""The plugins are prepared once for each shape of pod, and kept until the nodes change."""
 
 from __future__ import annotations
 
@@ -11,25 +11,33 @@ from sim.scheduler.fastpath.fused import Fused
 from sim.scheduler.framework.profile import RunningProfile
 from sim.scheduler.framework.shape_plugins import ShapePlugins, key_without_requests
 
-_MOST_PLANS = 4096
+_MOST_SHAPES = 4096
+
+
+class CachedShapePlugins(ShapePlugins):
+    """A shape's plugins together with their fused cycle, if they have one."""
+
+    fused: Fused | None
 
 
 class Plans:
+    """A cache of `ShapePlugins`. Shapes that differ only in their requests share most work."""
+
     def __init__(self, cluster: Cluster, profiles: dict[str, RunningProfile]) -> None:
         self._cluster = cluster
         self._profiles = profiles
-        self._by_shape: dict[Shape, ShapePlugins] = {}
-        self._by_kin: dict[Hashable, ShapePlugins] = {}
-        self.fused: dict[
-            Shape, Fused
-        ] = {}  # by `shape.resized_from`, where no plugin has more to do
-        cluster.on_replan.append(self.clear)
+        self._by_shape: dict[Shape, CachedShapePlugins] = {}
+        self._without_requests: dict[Hashable, CachedShapePlugins] = {}
+        # For these shapes no plugin is called at all. A resized shape is under its original.
+        self.fully_fused: dict[Shape, Fused] = {}
+        cluster.on_new_epoch.append(self.clear)
 
-    def of(self, pod: Pod) -> ShapePlugins:
-        return self._by_shape.get(pod.shape) or self._new(pod)
+    def of(self, pod: Pod) -> CachedShapePlugins:
+        """Return the plugins of the pod's profile, prepared for its shape."""
+        return self._by_shape.get(pod.shape) or self._prepare(pod)
 
     def for_dry_run(self, pod: Pod) -> ShapePlugins:
-        """Like `of`, but keep nothing that a user's plugin prepared, which a run would inherit."""
+        """Do as `of`, but keep nothing that a user's plugin prepares, lest the run inherit it."""
         profile = self._profiles[pod.spec.scheduler_name]
         if profile.built_in or pod.shape in self._by_shape:
             return self.of(pod)
@@ -38,22 +46,22 @@ class Plans:
 
     def clear(self) -> None:
         self._by_shape.clear()
-        self._by_kin.clear()
-        self.fused.clear()
+        self._without_requests.clear()
+        self.fully_fused.clear()
 
-    def _new(self, pod: Pod) -> ShapePlugins:
-        if len(self._by_shape) >= _MOST_PLANS:
+    def _prepare(self, pod: Pod) -> CachedShapePlugins:
+        if len(self._by_shape) >= _MOST_SHAPES:
             self.clear()
         shape, epoch = pod.shape, self._cluster.epoch
-        similar = self._by_kin.get(key := key_without_requests(shape))
-        plan = similar and similar.resized(pod)
+        similar = self._without_requests.get(key := key_without_requests(shape))
+        plan = similar.resized(pod) if similar else None
         if plan is None:
-            similar = plan = ShapePlugins(
-                self._profiles[shape.spec.scheduler_name], self._cluster, pod
-            )
+            profile = self._profiles[shape.spec.scheduler_name]
+            similar = plan = CachedShapePlugins(profile, self._cluster, pod)
             plan.fused = Fused.of(plan, shape)
+        # Preparing can itself start a new epoch, and then the result serves this attempt alone.
         if epoch == self._cluster.epoch:
-            self._by_shape[shape], self._by_kin[key] = plan, similar or plan
-            if plan.fused and plan.fused.suffices and plan.profile.built_in:
-                self.fused[shape.resized_from or shape] = plan.fused
+            self._by_shape[shape], self._without_requests[key] = plan, similar or plan
+            if plan.fused and plan.fused.needs_no_plugin and plan.profile.built_in:
+                self.fully_fused[shape.resized_from or shape] = plan.fused
         return plan

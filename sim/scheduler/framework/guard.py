@@ -21,7 +21,7 @@ from sim.scheduler.framework.interface import (
     Refusal,
     Wait,
 )
-from sim.util.arrays import Ints
+from sim.util.arrays import Ints, Numbers
 
 SORT_KEY_LENGTH = 3
 _ANSWERS: dict[str, tuple[type, ...]] = {
@@ -80,7 +80,7 @@ def _checked(plugin: Plugin, name: str, answer: Any, arguments: tuple[Any, ...])
     return answer
 
 
-def _for_each_node(answer: Any, count: int) -> Any:
+def _for_each_node(answer: Any, count: int) -> Numbers:
     values = np.asarray(answer)
     if values.dtype.kind not in "biuf" or values.shape not in ((), (count,)):
         got = "None" if answer is None else f"{values.dtype} of shape {values.shape}"
@@ -88,7 +88,7 @@ def _for_each_node(answer: Any, count: int) -> Any:
     return np.full(count, values) if values.ndim == 0 else values
 
 
-def _verdicts(values: Any, reads: Reads) -> Ints:
+def _verdicts(values: Numbers, reads: Reads) -> Ints:
     if values.dtype.kind == "f":
         raise ValueError("it must return booleans or verdicts, not fractions")
     if values.dtype.kind == "b":

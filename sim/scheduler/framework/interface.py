@@ -6,7 +6,7 @@ import enum
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, ClassVar, Final
+from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic
 
 from sim.engine.plugins import NamedPlugin
 from sim.objects.meta import KubeObject
@@ -14,9 +14,17 @@ from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import PodFilter, Shape
 
 if TYPE_CHECKING:
+    # Before Python 3.13 only type checkers know of defaults, which let users write a bare `Plugin`.
+    from typing_extensions import TypeVar
+
     from sim.cluster.view import NodeInfo, Nodes
-    from sim.scheduler.diagnosis import Diagnosis
     from sim.scheduler.framework.context import Context
+
+    State = TypeVar("State", default=Any)
+else:
+    from typing import TypeVar
+
+    State = TypeVar("State")
 
 # A filter's verdict on a node is a code plus REASON times the number of a reason.
 PASS, UNSCHEDULABLE, UNRESOLVABLE, ERROR = range(4)
@@ -49,11 +57,11 @@ class Reads(enum.IntEnum):
     ANYTHING = 3  # also the pod's name, the time, or state of its own
 
 
-class _Skip(enum.Enum):
+class Skip(enum.Enum):
     SKIP = enum.auto()
 
 
-SKIP: Final = _Skip.SKIP
+SKIP: Final = Skip.SKIP
 
 
 @dataclass(frozen=True)
@@ -86,7 +94,7 @@ class Nomination:
     victims: Sequence[Pod] = ()
 
 
-class Plugin(NamedPlugin):
+class Plugin(Generic[State], NamedPlugin):
     """Override the extension points that you need. `docs/plugins.md` has examples.
 
     `state` is what `prepare` returned, or what `pre_filter` or `pre_score` has returned since.
@@ -110,51 +118,49 @@ class Plugin(NamedPlugin):
     def start(self) -> None:
         """Called once `context` is set, before any pod is seen."""
 
-    def prepare(self, pod: Pod) -> Any:
+    def prepare(self, pod: Pod) -> State | Skip | None:
         """Work that is the same for alike pods. Return the state, or SKIP to leave them alone."""
 
-    def pre_enqueue(self, pod: Pod, state: Any) -> Refusal | None:
+    def pre_enqueue(self, pod: Pod, state: State) -> Refusal | None:
         """Refuse to keep the pod out of the queue."""
 
     def sort_key(self, pod: Pod) -> Any:
         """A number, or up to three in a tuple. The lowest goes first; equals go by arrival."""
 
-    def pre_filter(self, pod: Pod, state: Any) -> Any:
+    def pre_filter(self, pod: Pod, state: State) -> State | Skip | Refusal | Only | None:
         """Return a new state, SKIP to leave out the filter, a Refusal, Only or None."""
 
-    def filter(self, pod: Pod, nodes: Nodes, state: Any) -> Any:
+    def filter(self, pod: Pod, nodes: Nodes, state: State) -> Any:
         """An array with True for each node that passes, or a verdict for each node."""
 
-    def post_filter(
-        self, pod: Pod, diagnosis: Diagnosis, state: Any
-    ) -> Nomination | Refusal | None:
+    def post_filter(self, pod: Pod, diagnosis: Any, state: State) -> Nomination | Refusal | None:
         """No node passed. Change nothing here: the scheduler carries a Nomination out."""
 
-    def pre_score(self, pod: Pod, nodes: Nodes, state: Any) -> Any:
+    def pre_score(self, pod: Pod, nodes: Nodes, state: State) -> State | Skip | None:
         """Return a new state, SKIP to leave out the score, or None."""
 
-    def score(self, pod: Pod, nodes: Nodes, state: Any) -> Any:
+    def score(self, pod: Pod, nodes: Nodes, state: State) -> Any:
         """A number for each node. Once normalized, it must be from 0 to 100."""
 
-    def normalize_score(self, pod: Pod, scores: Any, state: Any) -> Any:
+    def normalize_score(self, pod: Pod, scores: Any, state: State) -> Any:
         return scores
 
-    def reserve(self, pod: Pod, node: NodeInfo, state: Any) -> Refusal | None:
+    def reserve(self, pod: Pod, node: NodeInfo, state: State) -> Refusal | None:
         """The pod now counts on the node."""
 
-    def unreserve(self, pod: Pod, node: NodeInfo, state: Any) -> None:
+    def unreserve(self, pod: Pod, node: NodeInfo, state: State) -> None:
         """The pod will not be bound after all. Also called where `reserve` was not reached."""
 
-    def permit(self, pod: Pod, node: NodeInfo, state: Any) -> Refusal | Wait | None:
+    def permit(self, pod: Pod, node: NodeInfo, state: State) -> Refusal | Wait | None:
         """Return None to let the binding go ahead."""
 
-    def pre_bind(self, pod: Pod, node: NodeInfo, state: Any) -> Refusal | None:
+    def pre_bind(self, pod: Pod, node: NodeInfo, state: State) -> Refusal | None:
         """The last chance to refuse."""
 
-    def bind(self, pod: Pod, node: NodeInfo, state: Any) -> Any:
+    def bind(self, pod: Pod, node: NodeInfo, state: State) -> Skip | Refusal | None:
         """Return None to have the pod bound, SKIP to ask the next plugin, or a Refusal."""
 
-    def post_bind(self, pod: Pod, node: NodeInfo, state: Any) -> None:
+    def post_bind(self, pod: Pod, node: NodeInfo, state: State) -> None:
         """The pod is bound."""
 
     def pick_gpu(self, pod: Pod, node: NodeInfo) -> int:
@@ -167,12 +173,12 @@ class Plugin(NamedPlugin):
     def remove_pod(self, pod: Pod, row: int) -> None:
         """The inverse of `add_pod`."""
 
-    def describe(self, reason: int, state: Any) -> list[str]:
+    def describe(self, reason: int, state: State) -> list[str]:
         """The texts for the number of a reason."""
         return [self.reasons[reason] if self.reasons else f"node(s) were refused by {self.name}"]
 
 
-class BuiltIn(Plugin):
+class BuiltIn(Plugin[State]):
     """What only built-in plugins tell. These names are not public, and free for users' own ends."""
 
     # Kinds that it reads. A change prepares pods anew, and wakes those that it refused.
@@ -184,33 +190,33 @@ class BuiltIn(Plugin):
     may_err: ClassVar[bool] = False  # its filter can answer ERROR
     reads_amounts: ClassVar[bool] = False  # it prepares from a pod's requests
 
-    def resized(self, pod: Pod, state: Any) -> Any:
+    def resized(self, pod: Pod, state: State) -> State | Skip | None:
         """With `reads_amounts`: the state, given that of a pod that differs only in its amounts."""
         return self.prepare(pod)
 
-    def details(self, pod: Pod, node: NodeInfo, state: Any) -> list[str]:
+    def details(self, pod: Pod, node: NodeInfo, state: State) -> list[str]:
         """More that `explain` should say about a node that the filter refused."""
         return []
 
-    def refuses_when_empty(self, pod: Pod, nodes: Nodes, state: Any) -> Any:
+    def refuses_when_empty(self, pod: Pod, nodes: Nodes, state: State) -> Any:
         """Where a filter's UNRESOLVABLE can end as pods leave: True for nodes where it cannot."""
 
-    def wakes(self, state: Any, other: Shape, arrived: bool) -> bool:
+    def wakes(self, state: State, other: Shape, arrived: bool) -> bool:
         """With Reads.CLUSTER: could a refusal end because this pod was bound, or left?"""
         return True
 
-    def pods_of_interest(self, state: Any) -> Sequence[PodFilter] | None:
+    def pods_of_interest(self, state: State) -> Sequence[PodFilter] | None:
         """The only pods for which `wakes` can hold. None stands for any."""
 
-    def minds_taints(self, state: Any) -> bool:
+    def depends_on_taints(self, state: State) -> bool:
         """Could a refusal end because some other node is tainted?"""
         return False
 
-    def cache_key(self, pod: Pod, state: Any) -> Hashable:
+    def cache_key(self, pod: Pod, state: State) -> Hashable:
         """With Reads.NODE: pods that have the same key get the same answers."""
         return pod.shape
 
-    def needs(self, state: Any) -> Sequence[tuple[int, int]]:
+    def needs(self, state: State) -> Sequence[tuple[int, int]]:
         """Columns and amounts that must be free on a node if the filter is to pass."""
         return ()
 
@@ -226,10 +232,13 @@ def implements(plugin: Plugin | type[Plugin], method: str) -> bool:
 
 
 def points_of(plugin: Plugin | type[Plugin]) -> set[str]:
-    kind: Any = plugin if isinstance(plugin, type) else type(plugin)
-    return {*_implemented(kind), *(kind.idle_points if issubclass(kind, BuiltIn) else ())}
+    kind: type = plugin if isinstance(plugin, type) else type(plugin)
+    points = set(_implemented(kind))
+    if issubclass(kind, BuiltIn):
+        points.update(kind.idle_points)
+    return points
 
 
 @lru_cache(256)
-def _implemented(kind: Any) -> list[str]:
+def _implemented(kind: type[Plugin]) -> list[str]:
     return [point for point, method in POINTS.items() if implements(kind, method)]

@@ -24,17 +24,19 @@ class PluginHandle:
         self.weight = weight
         self.name = plugin.name
         self.reads = plugin.reads
-        self.errs = hints.may_err or not is_trusted(plugin)  # so its verdicts are searched for one
+        self.may_err = hints.may_err or not is_trusted(
+            plugin
+        )  # so its verdicts are searched for one
         self.prepare = method(plugin, "prepare")
         self.unreserve = method(plugin, "unreserve")
         self.wakes = method(hints, "wakes")
         self.details = method(hints, "details")
-        self.transient = implements(hints, "refuses_when_empty")
+        self.refuses_until_pods_leave = implements(hints, "refuses_when_empty")
         self.describe = method(plugin, "describe")
         self.pre_score = method(plugin, "pre_score") if implements(plugin, "pre_score") else None
         # A user's scores always pass through it, because that is where they are checked.
-        plain = is_trusted(plugin) and not implements(plugin, "normalize_score")
-        self.normalize = None if plain else method(plugin, "normalize_score")
+        unchecked = is_trusted(plugin) and not implements(plugin, "normalize_score")
+        self.normalize = None if unchecked else method(plugin, "normalize_score")
         self.owns_columns = implements(plugin, "add_pod") or implements(plugin, "remove_pod")
         self._add_pod = method(plugin, "add_pod")
         self._remove_pod = method(plugin, "remove_pod")
@@ -52,7 +54,7 @@ class PluginHandle:
 class Step(NamedTuple):
     """One plugin at one extension point."""
 
-    member: PluginHandle
+    handle: PluginHandle
     call: Callable[..., Any]
 
 
@@ -86,13 +88,15 @@ class RunningProfile:
             if point != "preScore"  # it runs with the score
         }
         self.sort_key = self.points.pop("queueSort")[0][1]
-        self.binds_plainly = all(is_trusted(member.plugin) for member, _ in self.points["bind"])
+        self.binds_by_default = all(is_trusted(handle.plugin) for handle, _ in self.points["bind"])
         self.scores = bool(layout.points["score"])
         self._users_plugins = [p for p in layout.plugins.values() if not is_trusted(p)]
         self.built_in = not self._users_plugins
         # Those to prepare anew for a pod of another size. With a user's plugin, nobody can tell.
-        self.sized = [each for each in self.members if each.hints.reads_amounts]
-        pickers = [each.plugin for each in self.members if implements(each.plugin, "pick_gpu")]
+        self.amount_readers = [handle for handle in self.members if handle.hints.reads_amounts]
+        pickers = [
+            handle.plugin for handle in self.members if implements(handle.plugin, "pick_gpu")
+        ]
         self.pick_gpu = method(pickers[0], "pick_gpu") if pickers else None
 
     @contextmanager

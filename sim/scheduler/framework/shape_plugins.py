@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,8 +18,7 @@ from sim.objects.pods.shape import Shape
 from sim.objects.values.quantity import GPU
 from sim.scheduler.framework.interface import PASS, SKIP, Only, Reads, Refusal
 from sim.scheduler.framework.profile import PluginHandle, RunningProfile, Step
-from sim.util.arrays import Ints, Mask
-from sim.util.jit import address_of
+from sim.util.arrays import Ints, Mask, Numbers
 
 ROW, PLACE, GAP = range(3)
 
@@ -27,7 +26,7 @@ ROW, PLACE, GAP = range(3)
 class Refused(NamedTuple):
     """A filter's verdicts on some rows, among which are refusals."""
 
-    member: PluginHandle
+    handle: PluginHandle
     state: Any
     rows: Ints
     verdicts: Ints
@@ -38,12 +37,12 @@ class CandidateNodes:
 
     def __init__(self, cluster: Cluster, base: Ints, filters: list[tuple[PluginHandle, Any, Ints]]):
         self._cluster = cluster
-        self._epoch = cluster.epoch
+        self.epoch = cluster.epoch
         self.base = rows = base
         self.refused: list[Refused] = []
-        for member, state, verdicts_by_row in filters:
+        for handle, state, verdicts_by_row in filters:
             verdicts = verdicts_by_row[rows]
-            self.refused.append(Refused(member, state, rows, verdicts))
+            self.refused.append(Refused(handle, state, rows, verdicts))
             rows = rows[verdicts == 0]
         self.rows = rows
         self.ring = np.concatenate([rows, rows])  # so that a search which wraps is one slice
@@ -61,12 +60,7 @@ class CandidateNodes:
         return position if self._whole else bisect_left(self._base_positions, position)
 
     def holds(self, row: int) -> bool:
-        return bool(self._passes[row])
-
-    @cached_property
-    def summary(self) -> tuple[int, int, int]:
-        """For a kernel: where the flags of the rows that pass are, how many, and of which epoch."""
-        return address_of(self._passes), len(self._passes), self._epoch
+        return bool(self.passes[row])
 
     @cached_property
     def index(self) -> Ints:
@@ -79,7 +73,7 @@ class CandidateNodes:
         return index
 
     @cached_property
-    def _passes(self) -> Mask:
+    def passes(self) -> Mask:
         passes = np.zeros(len(self._positions) + 1, np.bool_)
         passes[self.rows] = True
         return passes
@@ -92,28 +86,27 @@ class ShapePlugins:
         self.profile = profile
         self.cluster = cluster
         _ = cluster.footprints[pod.shape]  # adds any new column now, not in the middle of a cycle
-        self.states = states = [member.prepare(pod) for member in profile.members]
-        self.steps = {
-            point: [step for step in steps if states[step.member.index] is not SKIP]
-            if steps
-            else steps
-            for point, steps in profile.points.items()
-        }
+        self.states = states = [handle.prepare(pod) for handle in profile.members]
+        self.steps = profile.points.copy()
+        for point, steps in profile.points.items():
+            if steps:
+                self.steps[point] = [
+                    step for step in steps if states[step.handle.index] is not SKIP
+                ]
         # As upstream, a plugin that left the pod alone still has its say in the failure message.
         self.steps["postFilter"] = [
             step
             for step in profile.points["postFilter"]
-            if states[step.member.index] is not SKIP or is_trusted(step.member.plugin)
+            if states[step.handle.index] is not SKIP or is_trusted(step.handle.plugin)
         ]
         self.pre_filters = self.steps["preFilter"]
         self.filters = self.steps["filter"]
         self.scorers = self.steps["score"]
-        self.binds_plainly = profile.binds_plainly and not any(
+        self.binds_without_plugins = profile.binds_by_default and not any(
             self.steps[point] for point in ("reserve", "permit", "preBind", "postBind")
         )
-        self._own_claims = any(volume.ephemeral for volume in pod.spec.volumes)
+        self._has_ephemeral_volumes = any(volume.ephemeral for volume in pod.spec.volumes)
         self.narrowed_by: list[str] = []
-        self.fused: Any = None  # a quicker way through a cycle, which the scheduler may supply
         self.chunk = 0  # how many nodes the last search looked at
         base, leading = cluster.order, []
         if cached:
@@ -130,18 +123,18 @@ class ShapePlugins:
                 key, lambda: (CandidateNodes(cluster, base, leading), leading)
             )[0]
 
-    def resized(self, pod: Pod) -> ShapePlugins | None:
+    def resized(self, pod: Pod) -> Self | None:
         """Adapt this to a pod that differs in its requests, if new amounts are all it needs."""
         if not self.profile.built_in:
             return None
         states = self.states.copy()
-        for member in self.profile.sized:
-            if (state := states[member.index]) is not SKIP:
-                states[member.index] = member.hints.resized(pod, state)
-        other = ShapePlugins.__new__(ShapePlugins)
-        other.__dict__ = own = self.__dict__.copy()
-        own["states"] = states
-        own.pop("needs", None)
+        for handle in self.profile.amount_readers:
+            if (state := states[handle.index]) is not SKIP:
+                states[handle.index] = handle.hints.resized(pod, state)
+        other = object.__new__(type(self))
+        other.__dict__ = attributes = self.__dict__.copy()
+        attributes["states"] = states
+        attributes.pop("needs", None)
         return other
 
     @cached_property
@@ -149,31 +142,35 @@ class ShapePlugins:
         """Whether a refusal of one such pod holds for all of them."""
         points = ("preFilter", "filter", "postFilter")
         steps = [step for point in points for step in self.steps[point]]
-        return not self._own_claims and all(step.member.reads != Reads.ANYTHING for step in steps)
+        return not self._has_ephemeral_volumes and all(
+            step.handle.reads != Reads.ANYTHING for step in steps
+        )
 
     @cached_property
     def needs(self) -> list[tuple[int, int]]:
-        members = [step.member for step in self.steps["filter"]]
-        return [cell for m in members for cell in m.hints.needs(self.states[m.index])]
+        handles = [step.handle for step in self.steps["filter"]]
+        return [
+            need for handle in handles for need in handle.hints.needs(self.states[handle.index])
+        ]
 
     def _settle_pre_filters(self, pod: Pod) -> Ints:
         """Run the PreFilters that read nodes alone once and for all; return the rows to search."""
         base, left = self.cluster.order, []
         for step in self.pre_filters:
-            member = step.member
-            if member.reads != Reads.NODE:
+            handle = step.handle
+            if handle.reads != Reads.NODE:
                 left.append(step)
                 continue
-            answer = step.call(pod, self.states[member.index])
+            answer = step.call(pod, self.states[handle.index])
             if isinstance(answer, Refusal):
                 left.append(step)
             elif isinstance(answer, Only):
                 base = narrowed(self.cluster, base, answer)
-                self.narrowed_by.append(member.name)
+                self.narrowed_by.append(handle.name)
             elif answer is SKIP:
-                self.filters = [each for each in self.filters if each.member is not member]
+                self.filters = [other for other in self.filters if other.handle is not handle]
             elif answer is not None:
-                self.states[member.index] = answer
+                self.states[handle.index] = answer
         self.pre_filters = left
         return base
 
@@ -181,37 +178,37 @@ class ShapePlugins:
         leading: list[tuple[PluginHandle, Any, Ints]] = []
         rest: list[Step] = []
         for step in self.filters:
-            member = step.member
-            if member.reads != Reads.NODE or step.member in [s.member for s in self.pre_filters]:
+            handle = step.handle
+            if handle.reads != Reads.NODE or handle in [pre.handle for pre in self.pre_filters]:
                 rest.append(step)
                 continue
             verdicts, everywhere = self._answers(step, pod, "filter")
             if everywhere == PASS:
                 continue
             if rest:
-                rest.append(Step(member, _lookup(verdicts)))
+                rest.append(Step(handle, _lookup(verdicts)))
             else:
-                leading.append((member, self.states[member.index], verdicts))
+                leading.append((handle, self.states[handle.index], verdicts))
         self.filters = rest
         return leading
 
     def _cache_scores(self, pod: Pod) -> None:
         scorers = []
         for step in self.scorers:
-            if step.member.reads != Reads.NODE or step.member.pre_score:
+            if step.handle.reads != Reads.NODE or step.handle.pre_score:
                 scorers.append(step)
                 continue
             scores, everywhere = self._answers(step, pod, "score")
             if everywhere is None:  # the same score everywhere cannot change the choice
-                scorers.append(Step(step.member, _lookup(scores)))
+                scorers.append(Step(step.handle, _lookup(scores)))
         self.scorers = scorers
 
-    def _answers(self, step: Step, pod: Pod, point: str) -> tuple[Any, Any]:
+    def _answers(self, step: Step, pod: Pod, point: str) -> tuple[Numbers, float | None]:
         """The answer for each row, and the one for all if it is the same, or else None."""
-        cluster, member = self.cluster, step.member
-        state = self.states[member.index]
+        cluster, handle = self.cluster, step.handle
+        state = self.states[handle.index]
 
-        def ask() -> tuple[Any, Any]:
+        def ask() -> tuple[Numbers, float | None]:
             if not len(cluster.order):
                 return np.zeros(len(cluster.names), np.int64), PASS
             answers = step.call(pod, Nodes(cluster, cluster.order), state)
@@ -219,7 +216,7 @@ class ShapePlugins:
             by_row[cluster.order] = answers
             return by_row, answers.item(0) if (answers == answers[0]).all() else None
 
-        return cluster.derived((member, point, member.hints.cache_key(pod, state)), ask)
+        return cluster.derived((handle, point, handle.hints.cache_key(pod, state)), ask)
 
 
 def key_without_requests(shape: Shape) -> Hashable:
@@ -227,7 +224,7 @@ def key_without_requests(shape: Shape) -> Hashable:
     spec, template = shape.spec, shape.template
     return (
         replace(spec, containers=(), init_containers=()),
-        *[each.image for each in spec.containers + spec.init_containers],
+        *[container.image for container in spec.containers + spec.init_containers],
         *[name for name, amount in shape.requests.items() if amount],
         (shape.requests.get(GPU), shape.ports, shape.namespace, shape.labels),
         (template.owner, template.dumped, template.gpu_share, template.max_per_node),
@@ -242,5 +239,5 @@ def narrowed(cluster: Cluster, rows: Ints, only: Only) -> Ints:
     return named if rows is cluster.order else named[np.isin(named, rows)]
 
 
-def _lookup(by_row: Any) -> Callable[[Pod, Nodes, Any], Any]:
+def _lookup(by_row: Numbers) -> Callable[[Pod, Nodes, object], Numbers]:
     return lambda pod, nodes, state: by_row.take(nodes.rows)

@@ -52,28 +52,28 @@ def _keep_marked(kept: Ints, flags: Mask, rows: Ints) -> int:
     return int(size)
 
 
-def tally(verdicts: Ints) -> list[list[int]]:
+def count_refusals(verdicts: Ints) -> list[list[int]]:
     """Each distinct refusal in order, and how often it is there."""
-    found = np.empty((len(verdicts), 2), np.int64)
-    return sorted(found[: _count_into(found, verdicts)].tolist())
+    counts = np.empty((len(verdicts), 2), np.int64)
+    return sorted(counts[: _count_into(counts, verdicts)].tolist())
 
 
 @lean_kernel
-def _count_into(found: Ints, verdicts: Ints) -> int:
+def _count_into(counts: Ints, verdicts: Ints) -> int:
     size = at = 0
     for verdict in verdicts:
         if verdict:
-            if not size or found[at, 0] != verdict:
+            if not size or counts[at, 0] != verdict:
                 at = 0
-                while at < size and found[at, 0] != verdict:
+                while at < size and counts[at, 0] != verdict:
                     at += 1
                 if at == size:
-                    found[at, 0], found[at, 1], size = verdict, 0, size + 1
-            found[at, 1] += 1
+                    counts[at, 0], counts[at, 1], size = verdict, 0, size + 1
+            counts[at, 1] += 1
     return size
 
 
 @lean_kernel
-def add_times(totals: Ints, scores: Ints, weight: int) -> None:
+def add_multiple(totals: Ints, scores: Ints, weight: int) -> None:
     for at in range(np.uint64(len(totals))):
         totals[at] += scores[at] * weight

@@ -26,23 +26,29 @@ class DefaultSelectors:
     def of(self, shape: Shape) -> LabelSelector | None:
         """Those of its Services and of its owner, all at once."""
         labels: dict[str, str] = {}
-        for key in self._services.candidates(shape) if len(self._services) else ():
-            service = self._store.all(Service)[key]
-            selected = service.spec.selector
-            if service.namespace == shape.namespace and selected.items() <= shape.labels.items():
-                labels |= selected
+        if len(self._services):
+            for key in self._services.candidates(shape):
+                service = self._store.all(Service)[key]
+                selected = service.spec.selector
+                if (
+                    service.namespace == shape.namespace
+                    and selected.items() <= shape.labels.items()
+                ):
+                    labels |= selected
         reference = shape.template.owner
         if not (labels or reference):
             return None
-        more: tuple[Requirement, ...] = ()
+        requirements: tuple[Requirement, ...] = ()
         if reference and (kind := _OWNERS.get(reference.kind)):
             owner = self._store.all(kind).get(f"{shape.namespace}/{reference.name}")
-            ours = reference.api_version.rpartition("/")[0] in ("", kind.group)
-            if ours and owner and owner.spec.selector:
-                more = owner.spec.selector.requirements
+            same_group = reference.api_version.rpartition("/")[0] in ("", kind.group)
+            if same_group and owner and owner.spec.selector:
+                requirements = owner.spec.selector.requirements
                 if kind is ReplicationController:  # its labels replace those of the Services
-                    labels = {k: v for k, v in labels.items() if all(r.key != k for r in more)}
-        selector = LabelSelector(Labels(labels), more)
+                    labels = {
+                        k: v for k, v in labels.items() if all(r.key != k for r in requirements)
+                    }
+        selector = LabelSelector(Labels(labels), requirements)
         return None if selector.empty else selector
 
     def _changed(self, old: Service | None, new: Service | None) -> None:

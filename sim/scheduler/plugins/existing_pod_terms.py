@@ -14,34 +14,34 @@ from sim.objects.pods.shape import Shape, Term
 AFFINITY, ANTI_AFFINITY, PREFERENCE = range(3)
 
 
-class HeldTerm(NamedTuple):
+class PodTerm(NamedTuple):
     role: int
     term: Term
 
 
 @lru_cache(maxsize=4096)
-def terms_of(shape: Shape) -> list[HeldTerm]:
+def terms_of(shape: Shape) -> list[PodTerm]:
     lists = (shape.affinity, shape.anti_affinity, shape.preferences)
-    return [HeldTerm(role, term) for role, terms in enumerate(lists) for term in terms]
+    return [PodTerm(role, term) for role, terms in enumerate(lists) for term in terms]
 
 
-class _Holders:
+class _PodsWithTerm:
     """The pods that have one term, once for each time that they have it."""
 
-    __slots__ = ("epoch", "held", "pods", "tally")
+    __slots__ = ("domain_counts", "epoch", "pod_term", "pods")
 
-    def __init__(self, held: HeldTerm) -> None:
-        self.held = held
+    def __init__(self, pod_term: PodTerm) -> None:
+        self.pod_term = pod_term
         self.pods: dict[Pod, int] = {}
-        self.tally: DomainCounts | None = None
+        self.domain_counts: DomainCounts | None = None
         self.epoch = -1
 
 
 class ExistingPodTerms:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._holders: dict[HeldTerm, _Holders] = {}
-        self._index: SelectorIndex[_Holders] = SelectorIndex()
+        self._by_term: dict[PodTerm, _PodsWithTerm] = {}
+        self._index: SelectorIndex[_PodsWithTerm] = SelectorIndex()
         self.version = 0  # grows when a term comes or goes
         self.in_use = False  # until then, no pod need be checked against others' terms
         cluster.track(self)
@@ -49,44 +49,44 @@ class ExistingPodTerms:
     def tracks(self, shape: Shape) -> bool:
         if shape.has_pod_affinity and not self.in_use:
             self.in_use = True
-            self._cluster.replan()
+            self._cluster.new_epoch()
         return shape.has_pod_affinity
 
     def add_pod(self, pod: Pod, row: int) -> None:
-        for held in terms_of(pod.shape.resized_from or pod.shape):
-            holders = self._holders.get(held)
-            if holders is None:
-                holders = self._holders[held] = _Holders(held)
-                self._index.add(holders, held.term.pods)
+        for pod_term in terms_of(pod.shape.resized_from or pod.shape):
+            entry = self._by_term.get(pod_term)
+            if entry is None:
+                entry = self._by_term[pod_term] = _PodsWithTerm(pod_term)
+                self._index.add(entry, pod_term.term.pods)
                 self.version += 1
-            holders.pods[pod] = holders.pods.get(pod, 0) + 1
-            if holders.tally and holders.epoch == self._cluster.label_epoch:
-                holders.tally.add(row, 1)
+            entry.pods[pod] = entry.pods.get(pod, 0) + 1
+            if entry.domain_counts and entry.epoch == self._cluster.label_epoch:
+                entry.domain_counts.add(row, 1)
 
     def remove_pod(self, pod: Pod, row: int) -> None:
-        for held in terms_of(pod.shape.resized_from or pod.shape):
-            holders = self._holders[held]
-            holders.pods[pod] -= 1
-            if not holders.pods[pod]:
-                del holders.pods[pod]
-            if holders.tally and holders.epoch == self._cluster.label_epoch:
-                holders.tally.add(row, -1)
-            if not holders.pods:
-                del self._holders[held]
-                self._index.discard(holders)
+        for pod_term in terms_of(pod.shape.resized_from or pod.shape):
+            entry = self._by_term[pod_term]
+            entry.pods[pod] -= 1
+            if not entry.pods[pod]:
+                del entry.pods[pod]
+            if entry.domain_counts and entry.epoch == self._cluster.label_epoch:
+                entry.domain_counts.add(row, -1)
+            if not entry.pods:
+                del self._by_term[pod_term]
+                self._index.discard(entry)
                 self.version += 1
 
-    def about(self, shape: Shape) -> list[tuple[HeldTerm, DomainCounts]]:
+    def selecting(self, shape: Shape) -> list[tuple[PodTerm, DomainCounts]]:
         """The terms that pick a pod of this shape, each with a count of who holds it."""
-        if not self._holders:
+        if not self._by_term:
             return []
-        topology, found = self._cluster.part(Topology), []
-        for holders in self._index.candidates(shape):
-            term = holders.held.term
+        topology, selecting = self._cluster.part(Topology), []
+        for entry in self._index.candidates(shape):
+            term = entry.pod_term.term
             if topology.picks((term.pods,), shape):
-                if holders.tally is None or holders.epoch != self._cluster.label_epoch:
-                    rows = [pod.row for pod, times in holders.pods.items() for _ in range(times)]
-                    holders.tally = DomainCounts(topology.domains(term.topology_key), rows)
-                    holders.epoch = self._cluster.label_epoch
-                found.append((holders.held, holders.tally))
-        return found
+                if entry.domain_counts is None or entry.epoch != self._cluster.label_epoch:
+                    rows = [pod.row for pod, times in entry.pods.items() for _ in range(times)]
+                    entry.domain_counts = DomainCounts(topology.domains(term.topology_key), rows)
+                    entry.epoch = self._cluster.label_epoch
+                selecting.append((entry.pod_term, entry.domain_counts))
+        return selecting

@@ -1,18 +1,16 @@
 from __future__ import annotations
 
-from typing import Any
-
 from sim.cluster.gpus import WHOLE, SharedGpus
 from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
 from sim.objects.pods.pod import Pod
 from sim.objects.values.quantity import GPU
-from sim.scheduler.framework.interface import SKIP, UNSCHEDULABLE, BuiltIn, Reads
+from sim.scheduler.framework.interface import SKIP, UNSCHEDULABLE, BuiltIn, Reads, Skip
 from sim.util.arrays import Ints
 
 
 @trusted
-class GpuShare(BuiltIn):
+class GpuShare(BuiltIn[int]):
     """A share must fit on one GPU, and a whole GPU must have no shares on it."""
 
     reads = Reads.NODE_PODS
@@ -21,7 +19,7 @@ class GpuShare(BuiltIn):
     def start(self) -> None:
         self._gpus = self.context.cluster.part(SharedGpus)
 
-    def prepare(self, pod: Pod) -> Any:
+    def prepare(self, pod: Pod) -> int | Skip:
         return pod.shape.requests.get(GPU) or SKIP
 
     def filter(self, pod: Pod, nodes: Nodes, state: int) -> Ints:

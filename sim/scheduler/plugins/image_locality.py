@@ -10,7 +10,11 @@ from sim.objects.pods.pod import Pod
 from sim.scheduler.framework.interface import MAX_SCORE, BuiltIn, Reads
 from sim.util.arrays import Ints
 
-_LEAST, _MOST_FOR_EACH = 23 * 2**20, 1000 * 2**20
+# The state holds the pod's images that some node has, and the number of its containers.
+_PodImages = tuple[tuple[str, ...], int]
+
+# The score rises from 0 to 100 between these two numbers of bytes that are already on the node.
+_LEAST, _MOST_PER_CONTAINER = 23 * 2**20, 1000 * 2**20
 
 
 class _Images:
@@ -28,10 +32,11 @@ class _Images:
     def _changed(self, old: Node | None, new: Node | None) -> None:
         if old and new and old.status.images == new.status.images:
             return
-        for name in {name for image in old.status.images for name in image.names} if old else ():
-            self.rows[name].remove(self._cluster.row_of[old.name if old else ""])
-            if not self.rows[name]:
-                del self.rows[name], self.sizes[name]
+        if old:
+            for name in {name for image in old.status.images for name in image.names}:
+                self.rows[name].remove(self._cluster.row_of[old.name])
+                if not self.rows[name]:
+                    del self.rows[name], self.sizes[name]
         if new:
             for image in new.status.images:
                 for name in image.names:
@@ -40,24 +45,23 @@ class _Images:
 
 
 @trusted
-class ImageLocality(BuiltIn):
+class ImageLocality(BuiltIn[_PodImages]):
     reads = Reads.NODE
 
     def start(self) -> None:
         self._images = self.context.cluster.part(_Images)
 
-    def prepare(self, pod: Pod) -> tuple[tuple[str, ...], int]:
-        """The pod's images that some node has, and how many containers it has."""
-        names = [each.image for each in pod.spec.init_containers + pod.spec.containers]
+    def prepare(self, pod: Pod) -> _PodImages:
+        names = [container.image for container in pod.spec.init_containers + pod.spec.containers]
         tagged = [name if name.rfind(":") > name.rfind("/") else f"{name}:latest" for name in names]
         return tuple([name for name in tagged if name in self._images.sizes]), len(names)
 
-    def cache_key(self, pod: Pod, state: tuple[tuple[str, ...], int]) -> object:
+    def cache_key(self, pod: Pod, state: _PodImages) -> _PodImages:
         return state
 
-    def score(self, pod: Pod, nodes: Nodes, state: tuple[tuple[str, ...], int]) -> Ints:
+    def score(self, pod: Pod, nodes: Nodes, state: _PodImages) -> Ints:
         names, containers = state
-        cluster, most = nodes.cluster, _MOST_FOR_EACH * containers
+        cluster, most = nodes.cluster, _MOST_PER_CONTAINER * containers
         present = np.zeros(len(cluster.names), np.int64)
         for name in names:
             rows = list(self._images.rows[name])

@@ -25,14 +25,15 @@ from sim.scheduler.framework.interface import (
     UNSCHEDULABLE,
     BuiltIn,
     Reads,
+    Skip,
 )
 from sim.scheduler.plugins.existing_pod_terms import AFFINITY, ANTI_AFFINITY, ExistingPodTerms
-from sim.util.arrays import Ints
+from sim.util.arrays import Ints, Mask
 from sim.util.jit import kernel
 
-_NOT_NEAR = UNRESOLVABLE
-_TOO_NEAR = UNSCHEDULABLE + REASON
-_UNWELCOME = UNSCHEDULABLE + 2 * REASON
+_AFFINITY_UNMET = UNRESOLVABLE
+_ANTI_AFFINITY_UNMET = UNSCHEDULABLE + REASON
+_EXISTING_ANTI_AFFINITY_UNMET = UNSCHEDULABLE + 2 * REASON
 
 
 class _Args(StrictStruct, frozen=True):
@@ -48,45 +49,60 @@ def _as_incoming(term: Term) -> PodFilter:
     return PodFilter(term.pods.selector, (), LabelSelector())
 
 
-class _State:
+class AffinityState:
     """Live counts for the pod's own terms, and for the terms of others that pick it."""
 
     def __init__(self, cluster: Cluster, shape: Shape) -> None:
         self._cluster = cluster
         self.shape = shape
         # Only a pod that matches all the required affinity terms at once counts for any of them.
-        self.friends = tuple([_as_incoming(term) for term in shape.affinity])
-        self.foes = [(_as_incoming(term),) for term in shape.anti_affinity]
-        self.near = [self._tally(term, self.friends) for term in shape.affinity]
-        self.apart = list(map(self._tally, shape.anti_affinity, self.foes))
-        self.own_weighted = [
-            (self._tally(t, (_as_incoming(t),)), t.weight) for t in shape.preferences
+        self.affinity_filters = tuple([_as_incoming(term) for term in shape.affinity])
+        self.anti_affinity_filters = [(_as_incoming(term),) for term in shape.anti_affinity]
+        self.affinity_counts = [
+            self._domain_counts(term, self.affinity_filters) for term in shape.affinity
         ]
-        self.own_friend = bool(self.friends) and self.picks(self.friends, shape)
+        self.anti_affinity_counts = list(
+            map(self._domain_counts, shape.anti_affinity, self.anti_affinity_filters)
+        )
+        self.own_weighted = [
+            (self._domain_counts(term, (_as_incoming(term),)), term.weight)
+            for term in shape.preferences
+        ]
+        self.matches_own_affinity = bool(self.affinity_filters) and self.picks(
+            self.affinity_filters, shape
+        )
         self.version = -1
-        self.unwelcome: list[DomainCounts] = []
+        self.existing_anti_affinity_counts: list[DomainCounts] = []
         self.weighted: list[tuple[DomainCounts, int]] = []
-        self.weigh_friend = partial(self._weigh, self.friends)
-        self.weigh_foes = [partial(self._weigh, foes) for foes in self.foes]
+        self.weigh_affinity = partial(self._weigh, self.affinity_filters)
+        self.weigh_anti_affinity = [
+            partial(self._weigh, filters) for filters in self.anti_affinity_filters
+        ]
 
-    def refresh(self, held: ExistingPodTerms, hard_weight: int) -> None:
-        self.version, self.unwelcome, self.weighted = held.version, [], list(self.own_weighted)
-        for (role, term), tally in held.about(self.shape):
+    def refresh(self, existing_terms: ExistingPodTerms, hard_weight: int) -> None:
+        self.version, self.existing_anti_affinity_counts, self.weighted = (
+            existing_terms.version,
+            [],
+            list(self.own_weighted),
+        )
+        for (role, term), domain_counts in existing_terms.selecting(self.shape):
             if role == ANTI_AFFINITY:
-                self.unwelcome.append(tally)
-            elif weight := hard_weight if role == AFFINITY else term.weight:
-                self.weighted.append((tally, weight))
+                self.existing_anti_affinity_counts.append(domain_counts)
+                continue
+            weight = hard_weight if role == AFFINITY else term.weight
+            if weight:
+                self.weighted.append((domain_counts, weight))
 
     def picks(self, filters: tuple[PodFilter, ...], shape: Shape) -> bool:
         return self._cluster.part(Topology).picks(filters, shape)
 
-    def objections(self, other: Shape) -> list[Term]:
+    def terms_against(self, other: Shape) -> list[Term]:
         """The other pod's anti-affinity terms that pick this one."""
         return [term for term in other.anti_affinity if self.picks((term.pods,), self.shape)]
 
-    def weigh_objections(self, pod: Pod) -> int:
+    def weigh_terms_against(self, pod: Pod) -> int:
         """How many terms of a placed or nominated pod keep this one off its node."""
-        terms = self.objections(pod.shape)
+        terms = self.terms_against(pod.shape)
         if not terms:
             return 0
         row = pod.row if pod.row >= 0 else self._cluster.part(Nominations).row_of[pod]
@@ -95,13 +111,15 @@ class _State:
     def _weigh(self, filters: tuple[PodFilter, ...], pod: Pod) -> int:
         return self.picks(filters, pod.shape)
 
-    def _tally(self, term: Term, filters: tuple[PodFilter, ...]) -> DomainCounts:
+    def _domain_counts(self, term: Term, filters: tuple[PodFilter, ...]) -> DomainCounts:
         topology = self._cluster.part(Topology)
-        return topology.tally(filters, topology.domains(term.topology_key), terminating=True)
+        return topology.domain_counts(
+            filters, topology.domains(term.topology_key), terminating=True
+        )
 
 
 @trusted
-class InterPodAffinity(BuiltIn):
+class InterPodAffinity(BuiltIn[AffinityState]):
     reads = Reads.CLUSTER
     reasons = (
         "node(s) didn't match pod affinity rules",
@@ -114,96 +132,116 @@ class InterPodAffinity(BuiltIn):
         self._args = decode(args, _Args, "")
 
     def start(self) -> None:
-        self._held = self.context.cluster.part(ExistingPodTerms)
+        self._existing_terms = self.context.cluster.part(ExistingPodTerms)
 
-    def prepare(self, pod: Pod) -> Any:
-        matters = self._held.in_use or pod.shape.has_pod_affinity
-        return _State(self.context.cluster, pod.shape) if matters else SKIP
+    def prepare(self, pod: Pod) -> AffinityState | Skip:
+        matters = self._existing_terms.in_use or pod.shape.has_pod_affinity
+        return AffinityState(self.context.cluster, pod.shape) if matters else SKIP
 
-    def catch_up(self, state: _State) -> None:
-        if state.version != self._held.version:
-            state.refresh(self._held, self._args.hard_pod_affinity_weight)
+    def catch_up(self, state: AffinityState) -> None:
+        if state.version != self._existing_terms.version:
+            state.refresh(self._existing_terms, self._args.hard_pod_affinity_weight)
 
-    def pre_filter(self, pod: Pod, state: _State) -> Any:
+    def pre_filter(self, pod: Pod, state: AffinityState) -> Skip | None:
         self.catch_up(state)
-        if state.near or state.apart or state.unwelcome:
+        if (
+            state.affinity_counts
+            or state.anti_affinity_counts
+            or state.existing_anti_affinity_counts
+        ):
             return None
         return SKIP  # as upstream, even if a nominated pod would object
 
-    def filter(self, pod: Pod, nodes: Nodes, state: _State) -> Ints:
+    def filter(self, pod: Pod, nodes: Nodes, state: AffinityState) -> Ints:
         rows, verdicts = nodes.rows, np.zeros(len(nodes.rows), np.int64)
-        if state.near:
-            verdicts[~self._near_friends(nodes, state)] = _NOT_NEAR
+        if state.affinity_counts:
+            verdicts[~self._satisfies_affinity(nodes, state)] = _AFFINITY_UNMET
         if nodes.what_if is None:
-            for tally in state.apart:
-                _refuse_occupied(verdicts, rows, tally.domains.of, tally.counts, _TOO_NEAR)
-            for tally in state.unwelcome:
-                _refuse_occupied(verdicts, rows, tally.domains.of, tally.counts, _UNWELCOME)
+            for domain_counts in state.anti_affinity_counts:
+                _refuse_occupied(
+                    verdicts,
+                    rows,
+                    domain_counts.domains.of,
+                    domain_counts.counts,
+                    _ANTI_AFFINITY_UNMET,
+                )
+            for domain_counts in state.existing_anti_affinity_counts:
+                _refuse_occupied(
+                    verdicts,
+                    rows,
+                    domain_counts.domains.of,
+                    domain_counts.counts,
+                    _EXISTING_ANTI_AFFINITY_UNMET,
+                )
             return verdicts
-        for tally, weigh in zip(state.apart, state.weigh_foes, strict=True):
-            domains = tally.domains.of[rows]
-            foes = tally.counts[domains] + nodes.change(weigh) * (domains != MISSING)
-            verdicts[(verdicts == 0) & (foes > 0)] = _TOO_NEAR
-        objections = nodes.what_if.change(state.weigh_objections)[rows]
-        for tally in state.unwelcome:
-            objections += tally.counts[tally.domains.of[rows]]
-        verdicts[(verdicts == 0) & (objections > 0)] = _UNWELCOME
+        for domain_counts, weigh in zip(
+            state.anti_affinity_counts, state.weigh_anti_affinity, strict=True
+        ):
+            domains = domain_counts.domains.of[rows]
+            avoided = domain_counts.counts[domains] + nodes.change(weigh) * (domains != MISSING)
+            verdicts[(verdicts == 0) & (avoided > 0)] = _ANTI_AFFINITY_UNMET
+        terms_against = nodes.what_if.change(state.weigh_terms_against)[rows]
+        for domain_counts in state.existing_anti_affinity_counts:
+            terms_against += domain_counts.counts[domain_counts.domains.of[rows]]
+        verdicts[(verdicts == 0) & (terms_against > 0)] = _EXISTING_ANTI_AFFINITY_UNMET
         return verdicts
 
     @staticmethod
-    def _near_friends(nodes: Nodes, state: _State) -> Any:
-        change = nodes.change(state.weigh_friend)
-        labelled: Any = True
-        near: Any = True
-        anywhere: Any = 0
-        for tally in state.near:
-            domains = tally.domains.of[nodes.rows]
+    def _satisfies_affinity(nodes: Nodes, state: AffinityState) -> Mask:
+        change = nodes.change(state.weigh_affinity)
+        labelled: Mask | bool = True
+        matched: Mask | bool = True
+        anywhere: Ints | int = 0
+        for domain_counts in state.affinity_counts:
+            domains = domain_counts.domains.of[nodes.rows]
             labelled = labelled & (domains != MISSING)
-            near = near & (tally.counts[domains] + change > 0)
-            anywhere = anywhere + tally.total + change
+            matched = matched & (domain_counts.counts[domains] + change > 0)
+            anywhere = anywhere + domain_counts.total + change
         # The first pod of a group that wants to be near itself may go anywhere.
-        return labelled & (near | ((anywhere == 0) & state.own_friend))
+        return np.asarray(labelled & (matched | ((anywhere == 0) & state.matches_own_affinity)))
 
-    def wakes(self, state: _State, other: Shape, arrived: bool) -> bool:
-        if state.friends and state.picks(state.friends, other):
+    def wakes(self, state: AffinityState, other: Shape, arrived: bool) -> bool:
+        if state.affinity_filters and state.picks(state.affinity_filters, other):
             return True
-        foe = any(state.picks(foes, other) for foes in state.foes)
-        return not arrived and (foe or bool(state.objections(other)))
+        avoided = any(state.picks(filters, other) for filters in state.anti_affinity_filters)
+        return not arrived and (avoided or bool(state.terms_against(other)))
 
-    def pre_score(self, pod: Pod, nodes: Nodes, state: _State) -> Any:
-        return SKIP if self.abstains(state) else None
+    def pre_score(self, pod: Pod, nodes: Nodes, state: AffinityState) -> Skip | None:
+        return SKIP if self.skips_score(state) else None
 
-    def abstains(self, state: _State) -> bool:
+    def skips_score(self, state: AffinityState) -> bool:
         """Other pods' terms can give it a say about any pod, so it is asked each time."""
         self.catch_up(state)
         ignoring = self._args.ignore_preferred_terms_of_existing_pods
         return not state.weighted or (ignoring and not state.own_weighted)
 
-    def score(self, pod: Pod, nodes: Nodes, state: _State) -> Ints:
+    def score(self, pod: Pod, nodes: Nodes, state: AffinityState) -> Ints:
         sums = np.zeros(len(nodes.rows), np.int64)
-        for tally, weight in state.weighted:
-            add_weighted(sums, nodes.rows, tally.domains.of, tally.counts, weight)
+        for domain_counts, weight in state.weighted:
+            add_weighted(sums, nodes.rows, domain_counts.domains.of, domain_counts.counts, weight)
         return sums
 
-    def normalize_score(self, pod: Pod, scores: Ints, state: _State) -> Ints:
-        return stretched(scores)
+    def normalize_score(self, pod: Pod, scores: Ints, state: AffinityState) -> Ints:
+        return scale_to_range(scores)
 
 
 @kernel
-def _refuse_occupied(verdicts: Ints, rows: Ints, of: Ints, counts: Ints, verdict: int) -> None:
+def _refuse_occupied(
+    verdicts: Ints, rows: Ints, domain_of: Ints, counts: Ints, verdict: int
+) -> None:
     for at in range(np.uint64(len(rows))):
-        if counts[of[np.uint64(rows[at])]] > 0 and not verdicts[at]:
+        if counts[domain_of[np.uint64(rows[at])]] > 0 and not verdicts[at]:
             verdicts[at] = verdict
 
 
 @kernel
-def add_weighted(sums: Ints, rows: Ints, of: Ints, counts: Ints, weight: int) -> None:
+def add_weighted(sums: Ints, rows: Ints, domain_of: Ints, counts: Ints, weight: int) -> None:
     for at in range(np.uint64(len(rows))):
-        sums[at] += weight * counts[of[np.uint64(rows[at])]]
+        sums[at] += weight * counts[domain_of[np.uint64(rows[at])]]
 
 
 @kernel
-def stretched(sums: Ints) -> Ints:
+def scale_to_range(sums: Ints) -> Ints:
     lowest = highest = sums[0]
     for at in range(np.uint64(len(sums))):
         lowest, highest = min(lowest, sums[at]), max(highest, sums[at])

@@ -1,39 +1,39 @@
 from __future__ import annotations
 
-from typing import Any
-
 from sim.cluster.topology import Topology
 from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import PodFilter
 from sim.objects.values.selectors import LabelSelector
-from sim.scheduler.framework.interface import SKIP, UNSCHEDULABLE, BuiltIn, Reads
+from sim.scheduler.framework.interface import SKIP, UNSCHEDULABLE, BuiltIn, Reads, Skip
 from sim.util.arrays import Ints
 
 
-class _Siblings:
+class _SameApp:
     def __init__(self, pod: Pod, topology: Topology) -> None:
         self._filter = PodFilter(LabelSelector(pod.labels), (pod.namespace,))
-        self.tally = topology.tally((self._filter,), topology.domains(None), terminating=True)
+        self.domain_counts = topology.domain_counts(
+            (self._filter,), topology.domains(None), terminating=True
+        )
 
     def include(self, pod: Pod) -> int:
         return self._filter.picks(pod.shape, {})
 
 
 @trusted
-class MaxPerNode(BuiltIn):
+class MaxPerNode(BuiltIn[_SameApp]):
     """A trace's cap on how many pods of one app a node may hold."""
 
     reads = Reads.NODE_PODS
     reasons = ("node(s) had the most pods of this app that one node may hold",)
 
-    def prepare(self, pod: Pod) -> Any:
+    def prepare(self, pod: Pod) -> _SameApp | Skip:
         if not pod.shape.template.max_per_node:
             return SKIP
-        return _Siblings(pod, self.context.cluster.part(Topology))
+        return _SameApp(pod, self.context.cluster.part(Topology))
 
-    def filter(self, pod: Pod, nodes: Nodes, state: _Siblings) -> Ints:
-        counts = state.tally.counts[state.tally.domains.of[nodes.rows]]
+    def filter(self, pod: Pod, nodes: Nodes, state: _SameApp) -> Ints:
+        counts = state.domain_counts.counts[state.domain_counts.domains.of[nodes.rows]]
         counts += nodes.change(state.include)
         return (counts >= pod.shape.template.max_per_node) * UNSCHEDULABLE

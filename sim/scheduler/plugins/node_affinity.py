@@ -19,6 +19,7 @@ from sim.scheduler.framework.interface import (
     Only,
     Reads,
     Refusal,
+    Skip,
 )
 from sim.scheduler.plugins.normalizing import share_of_highest
 from sim.util.arrays import Ints
@@ -34,7 +35,7 @@ class _State(NamedTuple):
 
 
 @trusted
-class NodeAffinity(BuiltIn):
+class NodeAffinity(BuiltIn[_State]):
     reads = Reads.NODE
     reasons = (
         "node(s) didn't match Pod's node affinity/selector",
@@ -45,7 +46,7 @@ class NodeAffinity(BuiltIn):
     def configure(self, args: Mapping[str, Any]) -> None:
         self._added = decode(args, _Args, "").added_affinity
 
-    def prepare(self, pod: Pod) -> Any:
+    def prepare(self, pod: Pod) -> _State | Skip:
         preferred = pod.spec.affinity.node_affinity.preferred + self._added.preferred
         if pod.shape.node_selector or preferred or self._added.required:
             return _State(pod.shape.node_selector, preferred)

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import ANY_ADDRESS, HostPort, Shape
-from sim.scheduler.framework.interface import SKIP, UNSCHEDULABLE, BuiltIn, Reads
+from sim.scheduler.framework.interface import SKIP, UNSCHEDULABLE, BuiltIn, Reads, Skip
 from sim.util.arrays import Ints, Mask
 
 
@@ -65,19 +64,19 @@ class _Wanted:
         self.ports = ports
 
     def clashes_with(self, pod: Pod) -> int:
-        return any(_clash(mine, theirs) for mine in self.ports for theirs in pod.shape.ports)
+        return any(_clash(wanted, held) for wanted in self.ports for held in pod.shape.ports)
 
     def clashes_now(self, pod: Pod) -> int:
         return pod.row >= 0 and self.clashes_with(pod)
 
 
 @trusted
-class NodePorts(BuiltIn):
+class NodePorts(BuiltIn[_Wanted]):
     reads = Reads.NODE_PODS
     reasons = ("node(s) didn't have free ports for the requested pod ports",)
     idle_points = ("preFilter",)
 
-    def prepare(self, pod: Pod) -> Any:
+    def prepare(self, pod: Pod) -> _Wanted | Skip:
         return _Wanted(pod.shape.ports) if pod.shape.ports else SKIP
 
     def filter(self, pod: Pod, nodes: Nodes, state: _Wanted) -> Ints:
@@ -87,7 +86,9 @@ class NodePorts(BuiltIn):
         every = what_if.with_signs(np.ones_like(what_if.signs)) if what_if else None
         for port in [port for wanted in state.ports for port in used.clashing(wanted)]:
             held = used.column(port)[rows]
-            clashes |= held & (every.change(_Holds(port))[rows] == 0) if every else held
+            if every:
+                held &= every.change(_Holds(port))[rows] == 0
+            clashes |= held
         if every:
             clashes |= every.change(state.clashes_now)[rows] + nodes.change(state.clashes_with) > 0
         return clashes * UNSCHEDULABLE

@@ -6,7 +6,6 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
 from sim.cluster.topology import MISSING, Topology
 from sim.cluster.view import Nodes
@@ -27,9 +26,10 @@ from sim.scheduler.framework.interface import (
     BuiltIn,
     Plugin,
     Reads,
+    Skip,
 )
 from sim.scheduler.plugins.default_spreading import DefaultSelectors
-from sim.util.arrays import Ints, Mask
+from sim.util.arrays import Floats, Ints, Mask
 from sim.util.jit import kernel
 
 _SYSTEM_DEFAULTS = (
@@ -47,7 +47,7 @@ class _Args(StrictStruct, frozen=True):
     def __post_init__(self) -> None:
         if self.default_constraints and self.defaulting_type != "List":
             raise ValueError("defaultingType: must be List when there are defaultConstraints")
-        if any(each.label_selector is not None for each in self.default_constraints):
+        if any(constraint.label_selector is not None for constraint in self.default_constraints):
             raise ValueError("defaultConstraints: labelSelector comes from each pod, not from here")
 
 
@@ -55,40 +55,40 @@ class _Constraint:
     """A constraint, with the live count of the pods that it selects."""
 
     def __init__(
-        self, given: TopologySpreadConstraint, keys: tuple[str, ...], pod: Pod, plugin: Plugin
+        self, spec: TopologySpreadConstraint, keys: tuple[str, ...], pod: Pod, plugin: Plugin
     ) -> None:
         """Only nodes that have all of `keys` count."""
         cluster = plugin.context.cluster
         topology = cluster.part(Topology)
-        selector = pod.shape.node_selector if given.node_affinity_policy == "Honor" else None
-        tolerations = pod.spec.tolerations if given.node_taints_policy == "Honor" else None
+        selector = pod.shape.node_selector if spec.node_affinity_policy == "Honor" else None
+        tolerations = pod.spec.tolerations if spec.node_taints_policy == "Honor" else None
 
         def eligible() -> Mask:
             columns = cluster.columns
             nodes = columns.have(keys) & columns.match(selector)
             return nodes if tolerations is None else nodes & columns.tolerated_by(tolerations)
 
-        self.given = given
+        self.spec = spec
         self._picked: dict[Shape, bool] = {}
-        self.pods = PodFilter(given.label_selector, (pod.namespace,))
-        self.own = int(self.pods.picks(pod.shape, {}))
+        self.pods = PodFilter(spec.label_selector, (pod.namespace,))
+        self.selects_self = int(self.pods.picks(pod.shape, {}))
         # When scoring, upstream counts a host's pods on the node itself, whatever its label says.
-        self.by_node = not given.hard and given.topology_key == HOSTNAME
+        self.by_node = not spec.hard and spec.topology_key == HOSTNAME
         if self.by_node:
             self.domains = topology.domains(
                 None, HOSTNAME, lambda: cluster.columns.have([HOSTNAME])
             )
         else:
             rule = (keys, selector, tolerations, tolerations is not None and cluster.epoch)
-            self.domains = topology.domains(given.topology_key, rule, eligible)
-        empty = given.label_selector is None or given.label_selector.empty
+            self.domains = topology.domains(spec.topology_key, rule, eligible)
+        empty = spec.label_selector is None or spec.label_selector.empty
         counted = PodFilter(None, ()) if empty else self.pods
-        self.tally = topology.tally((counted,), self.domains, terminating=False)
+        self.domain_counts = topology.domain_counts((counted,), self.domains, terminating=False)
         # Each row's domain, for scoring. Nodes without the label make one more domain.
-        self.labels = cluster.columns.label(given.topology_key)
-        self.kinds = 0 if self.by_node else len(self.labels.code_of)
+        self.labels = cluster.columns.label(spec.topology_key)
+        self.label_values = 0 if self.by_node else len(self.labels.code_of)
         self.labelled = cluster.from_labels(
-            ("have", given.topology_key), lambda: cluster.columns.have([given.topology_key])
+            ("have", spec.topology_key), lambda: cluster.columns.have([spec.topology_key])
         )
 
     def selects(self, pod: Pod) -> int:
@@ -100,14 +100,14 @@ class _Constraint:
         return picked
 
 
-class _State(NamedTuple):
+class SpreadState(NamedTuple):
     hard: list[_Constraint]
     soft: list[_Constraint]
     scored: Mask  # by row: False for a node that scoring ignores
 
 
 @trusted
-class PodTopologySpread(BuiltIn):
+class PodTopologySpread(BuiltIn[SpreadState]):
     reads = Reads.CLUSTER
     reasons = (
         "node(s) didn't match pod topology spread constraints",
@@ -116,74 +116,100 @@ class PodTopologySpread(BuiltIn):
     watches = (Service, *SPREAD_OWNERS)
 
     def configure(self, args: Mapping[str, Any]) -> None:
-        given = decode(args, _Args, "")
-        self._system = given.defaulting_type == "System"
-        self._defaults = _SYSTEM_DEFAULTS if self._system else given.default_constraints
+        parsed = decode(args, _Args, "")
+        self._system = parsed.defaulting_type == "System"
+        self._defaults = _SYSTEM_DEFAULTS if self._system else parsed.default_constraints
 
     def start(self) -> None:
         self._selectors = self.context.cluster.part(DefaultSelectors)
 
-    def prepare(self, pod: Pod) -> Any:
+    def prepare(self, pod: Pod) -> SpreadState | Skip:
         constraints, cluster = pod.shape.spread, self.context.cluster
-        lenient = self._system and not constraints
+        system_defaults = self._system and not constraints
         if not constraints and (selector := self._selectors.of(pod.shape)):
-            constraints = tuple(replace(each, label_selector=selector) for each in self._defaults)
+            constraints = tuple(
+                replace(constraint, label_selector=selector) for constraint in self._defaults
+            )
         if not constraints:
             return SKIP
-        hard = tuple(each.topology_key for each in constraints if each.hard)
-        soft = () if lenient else tuple(each.topology_key for each in constraints if not each.hard)
-        return _State(
-            [_Constraint(each, hard, pod, self) for each in constraints if each.hard],
-            [_Constraint(each, soft, pod, self) for each in constraints if not each.hard],
+        hard = tuple(constraint.topology_key for constraint in constraints if constraint.hard)
+        soft = (
+            ()
+            if system_defaults
+            else tuple(constraint.topology_key for constraint in constraints if not constraint.hard)
+        )
+        return SpreadState(
+            [
+                _Constraint(constraint, hard, pod, self)
+                for constraint in constraints
+                if constraint.hard
+            ],
+            [
+                _Constraint(constraint, soft, pod, self)
+                for constraint in constraints
+                if not constraint.hard
+            ],
             cluster.from_labels(("have all", soft), lambda: cluster.columns.have(soft)),
         )
 
-    def pre_filter(self, pod: Pod, state: _State) -> Any:
+    def pre_filter(self, pod: Pod, state: SpreadState) -> Skip | None:
         return None if state.hard else SKIP
 
-    def filter(self, pod: Pod, nodes: Nodes, state: _State) -> Ints:
+    def filter(self, pod: Pod, nodes: Nodes, state: SpreadState) -> Ints:
         verdicts = np.zeros(len(nodes.rows), np.int64)
-        for each in state.hard:
-            domains, given = each.domains, each.given
+        for constraint in state.hard:
+            domains, spec = constraint.domains, constraint.spec
             change = _NO_CHANGE
             if nodes.what_if:
-                change = nodes.change(each.selects) * domains.counted[nodes.rows]
-            enough = domains.size >= given.min_domains
-            limit = given.max_skew - each.own
+                change = nodes.change(constraint.selects) * domains.counted[nodes.rows]
+            enough_domains = domains.size >= spec.min_domains
+            limit = spec.max_skew - constraint.selects_self
             _refuse_skewed(
-                verdicts, nodes.rows, domains.of, each.tally.counts, change, enough, limit
+                verdicts,
+                nodes.rows,
+                domains.of,
+                constraint.domain_counts.counts,
+                change,
+                enough_domains,
+                limit,
             )
         return verdicts
 
-    def wakes(self, state: _State, other: Shape, arrived: bool) -> bool:
-        return any(each.pods.picks(other, {}) for each in state.hard)
+    def wakes(self, state: SpreadState, other: Shape, arrived: bool) -> bool:
+        return any(constraint.pods.picks(other, {}) for constraint in state.hard)
 
-    def pods_of_interest(self, state: _State) -> list[PodFilter]:
-        return [each.pods for each in state.hard]
+    def pods_of_interest(self, state: SpreadState) -> list[PodFilter]:
+        return [constraint.pods for constraint in state.hard]
 
-    def minds_taints(self, state: _State) -> bool:
-        return any(each.given.node_taints_policy == "Honor" for each in state.hard)
+    def depends_on_taints(self, state: SpreadState) -> bool:
+        return any(constraint.spec.node_taints_policy == "Honor" for constraint in state.hard)
 
-    def pre_score(self, pod: Pod, nodes: Nodes, state: _State) -> Any:
+    def pre_score(self, pod: Pod, nodes: Nodes, state: SpreadState) -> Skip | None:
         return None if state.soft else SKIP
 
-    def score(self, pod: Pod, nodes: Nodes, state: _State) -> Ints:
+    def score(self, pod: Pod, nodes: Nodes, state: SpreadState) -> Ints:
         raw = np.zeros(len(nodes.rows))
-        for each in state.soft:
-            add_crowding(
-                raw, nodes.rows, state.scored, each.labelled, each.labels.codes, each.kinds,
-                each.domains.of, each.tally.counts, each.given.max_skew,
+        for constraint in state.soft:
+            add_spread_counts(
+                raw, nodes.rows, state.scored, constraint.labelled, constraint.labels.codes, constraint.label_values,
+                constraint.domains.of, constraint.domain_counts.counts, constraint.spec.max_skew,
             )  # fmt: skip
-        return fewest_first(raw, nodes.rows, state.scored)
+        return normalize_spread(raw, nodes.rows, state.scored)
 
 
 @kernel
 def _refuse_skewed(
-    verdicts: Ints, rows: Ints, of: Ints, counts: Ints, change: Ints, enough: bool, limit: int
+    verdicts: Ints,
+    rows: Ints,
+    domain_of: Ints,
+    counts: Ints,
+    change: Ints,
+    enough_domains: bool,
+    limit: int,
 ) -> None:
     # A row's own change moves its own domain only, so the two lowest counts are all that is needed.
     lowest = second = 0
-    if enough:
+    if enough_domains:
         lowest = second = 2**62
         for domain in range(len(counts) - 2):
             second = min(second, max(lowest, counts[domain]))
@@ -195,18 +221,18 @@ def _refuse_skewed(
         for domain in range(len(counts) - 1):
             by_domain[domain + 1] = UNSCHEDULABLE if counts[domain] - lowest > limit else 0
         for at in range(np.uint64(len(rows))):
-            verdict = by_domain[np.uint64(of[np.uint64(rows[at])] + 1)]
+            verdict = by_domain[np.uint64(domain_of[np.uint64(rows[at])] + 1)]
             verdicts[at] = verdicts[at] if verdicts[at] else verdict
         return
     for i in range(len(rows)):
         if verdicts[i]:
             continue
-        domain = of[rows[i]]
+        domain = domain_of[rows[i]]
         count, least = counts[domain], lowest
         if len(change) and change[i]:
             others = second if count == lowest else lowest
             count += change[i]
-            least = min(others, count) if enough else 0
+            least = min(others, count) if enough_domains else 0
         if domain == MISSING:
             verdicts[i] = UNRESOLVABLE + REASON
         elif count - least > limit:
@@ -214,15 +240,15 @@ def _refuse_skewed(
 
 
 @kernel
-def add_crowding(
-    raw: NDArray[np.float64], rows: Ints, scored: Mask, labelled: Mask, labels: Ints, kinds: int,
-    of: Ints, counts: Ints, max_skew: int,
+def add_spread_counts(
+    raw: Floats, rows: Ints, scored: Mask, labelled: Mask, labels: Ints, label_values: int,
+    domain_of: Ints, counts: Ints, max_skew: int,
 ) -> None:  # fmt: skip
-    """With no `kinds` of label, each node is a domain."""
-    domains, seen = 0, np.zeros(kinds, np.bool_)
+    """With no `label_values` of label, each node is a domain."""
+    domains, seen = 0, np.zeros(label_values, np.bool_)
     for at in range(np.uint64(len(rows))):
         row = np.uint64(rows[at])
-        if not kinds:
+        if not label_values:
             domains += scored[row]
         elif scored[row] and not seen[labels[row]]:
             domains += 1
@@ -231,11 +257,11 @@ def add_crowding(
     for at in range(np.uint64(len(rows))):
         row = np.uint64(rows[at])
         if labelled[row]:
-            raw[at] += counts[of[row]] * weight + (max_skew - 1)
+            raw[at] += counts[domain_of[row]] * weight + (max_skew - 1)
 
 
 @kernel
-def fewest_first(raw: NDArray[np.float64], rows: Ints, scored: Mask) -> Ints:
+def normalize_spread(raw: Floats, rows: Ints, scored: Mask) -> Ints:
     scores = np.empty(len(rows), np.int64)
     lowest, highest = 2**62, 0
     for at in range(np.uint64(len(rows))):
@@ -246,5 +272,6 @@ def fewest_first(raw: NDArray[np.float64], rows: Ints, scored: Mask) -> Ints:
     for at in range(np.uint64(len(rows))):
         # Of such small numbers, floats give the same whole quotient, and sooner.
         part = MAX_SCORE * (highest + lowest - scores[at]) / max(highest, 1)
-        scores[at] = 0 if scores[at] < 0 else int(part) if highest else MAX_SCORE
+        score = int(part) if highest else MAX_SCORE
+        scores[at] = 0 if scores[at] < 0 else score
     return scores

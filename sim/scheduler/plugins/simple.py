@@ -9,7 +9,7 @@ from sim.cluster.view import NodeInfo, Nodes
 from sim.engine.plugins import trusted
 from sim.objects.pods.pod import Pod
 from sim.objects.values.taints import CORDON, tolerated
-from sim.scheduler.framework.interface import SKIP, UNRESOLVABLE, BuiltIn, Reads, Refusal
+from sim.scheduler.framework.interface import SKIP, UNRESOLVABLE, BuiltIn, Reads, Refusal, Skip
 from sim.util.arrays import Ints
 
 
@@ -47,23 +47,23 @@ class NodeName(BuiltIn):
 
 
 @trusted
-class NodeUnschedulable(BuiltIn):
+class NodeUnschedulable(BuiltIn[None]):
     reads = Reads.NODE
     reasons = ("node(s) were unschedulable",)
 
-    def prepare(self, pod: Pod) -> Any:
+    def prepare(self, pod: Pod) -> Skip | None:
         return SKIP if tolerated(CORDON, pod.spec.tolerations) else None
 
-    def cache_key(self, pod: Pod, state: Any) -> None:
+    def cache_key(self, pod: Pod, state: None) -> None:
         return None
 
-    def filter(self, pod: Pod, nodes: Nodes, state: Any) -> Ints:
+    def filter(self, pod: Pod, nodes: Nodes, state: None) -> Ints:
         return nodes.cluster.columns.cordoned[nodes.rows] * UNRESOLVABLE
 
 
 @trusted
-class DefaultBinder(BuiltIn):
+class DefaultBinder(BuiltIn[None]):
     reads = Reads.NODE
 
-    def bind(self, pod: Pod, node: NodeInfo, state: Any) -> None:
+    def bind(self, pod: Pod, node: NodeInfo, state: None) -> None:
         return None

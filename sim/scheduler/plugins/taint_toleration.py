@@ -12,7 +12,7 @@ Tolerations = tuple[Toleration, ...]
 
 
 @trusted
-class TaintToleration(BuiltIn):
+class TaintToleration(BuiltIn[Tolerations]):
     reads = Reads.NODE
     reasons = ("node(s) had untolerated taint(s)",)
     idle_points = ("preScore",)
@@ -27,10 +27,10 @@ class TaintToleration(BuiltIn):
         return ~nodes.cluster.columns.tolerated_by(state)[nodes.rows] * UNRESOLVABLE
 
     def score(self, pod: Pod, nodes: Nodes, state: Tolerations) -> Ints:
-        def disliked(taints: tuple[Taint, ...]) -> int:
+        def count_untolerated(taints: tuple[Taint, ...]) -> int:
             return sum(t.effect == "PreferNoSchedule" and not tolerated(t, state) for t in taints)
 
-        return nodes.cluster.columns.taints.map(disliked)[nodes.rows]
+        return nodes.cluster.columns.taints.map(count_untolerated)[nodes.rows]
 
     def normalize_score(self, pod: Pod, scores: Ints, state: Tolerations) -> Ints:
         return MAX_SCORE - share_of_highest(scores)

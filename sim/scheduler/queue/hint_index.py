@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable
-from typing import TYPE_CHECKING
 
 from sim.engine.plugins import is_trusted
 from sim.objects.kinds.node import Node
@@ -12,11 +10,9 @@ from sim.objects.meta import KubeObject
 from sim.objects.pods.label_index import SelectorIndex
 from sim.objects.pods.shape import PodFilter, Shape
 from sim.scheduler.framework.interface import Reads
+from sim.scheduler.queue.equivalence_class import EquivalenceClass
 
-if TYPE_CHECKING:
-    from sim.scheduler.queue.unschedulable import Group
-
-# Events, beside the kinds of object that plugins watch.
+Event = type | str  # It is a kind of object that changed, or one of these names.
 ANY_POD, NEW_TAINT, ANYTHING = "any pod", "new taint", "anything"
 
 
@@ -24,53 +20,57 @@ class QueueingHintIndex:
     """Indexed by what can wake them, so that an event costs no look at the others."""
 
     def __init__(self) -> None:
-        self.groups: dict[Group, list[Hashable]] = {}  # with the events that it is under
-        self.fresh: dict[Group, None] = {}  # no pod has moved since their last try
-        self._under: defaultdict[Hashable, dict[Group, None]] = defaultdict(dict)
-        self._by_pods: SelectorIndex[tuple[Group, int]] = SelectorIndex()
-        self._filters: dict[Group, int] = {}
+        self.classes: dict[EquivalenceClass, list[Event]] = {}  # The values are the events.
+        self.up_to_date: dict[
+            EquivalenceClass, None
+        ] = {}  # No pod has moved since these were tried.
+        self._by_event: defaultdict[Event, dict[EquivalenceClass, None]] = defaultdict(dict)
+        self._by_pods: SelectorIndex[tuple[EquivalenceClass, int]] = SelectorIndex()
+        self._filter_counts: dict[EquivalenceClass, int] = {}
 
-    def add(self, group: Group) -> None:
-        self.discard(group)
-        events: set[Hashable] = {Node}
+    def add(self, pod_class: EquivalenceClass) -> None:
+        self.discard(pod_class)
+        events: set[Event] = {Node}
         filters: list[PodFilter] = []
-        for member, state in group.refusers:
-            events.update(member.hints.watches)
-            if member.reads == Reads.ANYTHING:
+        for handle, state in pod_class.refusers:
+            events.update(handle.hints.watches)
+            if handle.reads == Reads.ANYTHING:
                 events.add(ANYTHING)
-            if member.reads >= Reads.CLUSTER:
-                pods = member.hints.pods_of_interest(state)
-                events.update([ANY_POD] if pods is None else [])
-                if not is_trusted(member.plugin) or member.hints.minds_taints(state):
+            if handle.reads >= Reads.CLUSTER:
+                pods = handle.hints.pods_of_interest(state)
+                if pods is None:
+                    events.add(ANY_POD)
+                else:
+                    filters += pods
+                if not is_trusted(handle.plugin) or handle.hints.depends_on_taints(state):
                     events.add(NEW_TAINT)
-                filters += pods or ()
-        self.groups[group], self._filters[group] = list(events), len(filters)
-        self.fresh[group] = None
+        self.classes[pod_class], self._filter_counts[pod_class] = list(events), len(filters)
+        self.up_to_date[pod_class] = None
         for event in events:
-            self._under[event][group] = None
-        for number, each in enumerate(filters):
-            self._by_pods.add((group, number), each)
+            self._by_event[event][pod_class] = None
+        for number, pod_filter in enumerate(filters):
+            self._by_pods.add((pod_class, number), pod_filter)
 
-    def discard(self, group: Group) -> None:
-        if group not in self.groups:
+    def discard(self, pod_class: EquivalenceClass) -> None:
+        if pod_class not in self.classes:
             return
-        for event in self.groups.pop(group):
-            del self._under[event][group]
-        for number in range(self._filters.pop(group, 0)):
-            self._by_pods.discard((group, number))
-        self.fresh.pop(group, None)
+        for event in self.classes.pop(pod_class):
+            del self._by_event[event][pod_class]
+        for number in range(self._filter_counts.pop(pod_class, 0)):
+            self._by_pods.discard((pod_class, number))
+        self.up_to_date.pop(pod_class, None)
 
-    def woken_by(self, event: Hashable) -> list[Group]:
-        return [*self._under[event], *self._under[ANYTHING]]
+    def woken_by(self, event: Event) -> list[EquivalenceClass]:
+        return [*self._by_event[event], *self._by_event[ANYTHING]]
 
-    def woken_by_pod(self, shape: Shape, arrived: bool) -> list[Group]:
-        interested = [group for group, _ in self._by_pods.candidates(shape)]
+    def woken_by_pod(self, shape: Shape, arrived: bool) -> list[EquivalenceClass]:
+        interested = [pod_class for pod_class, _ in self._by_pods.candidates(shape)]
         return [
-            group
-            for group in (*self._under[ANY_POD], *interested)
+            pod_class
+            for pod_class in (*self._by_event[ANY_POD], *interested)
             if any(
-                member.reads >= Reads.CLUSTER and member.wakes(state, shape, arrived)
-                for member, state in group.refusers
+                handle.reads >= Reads.CLUSTER and handle.wakes(state, shape, arrived)
+                for handle, state in pod_class.refusers
             )
         ]
 

@@ -3,52 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
 from operator import itemgetter
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sim.cluster.pods_by_priority import PodsByPriority
 from sim.cluster.state import Cluster, padded
-from sim.engine.causes import SCHEDULING, Cause
-from sim.objects.pods.pod import Pod
 from sim.scheduler.framework.guard import SORT_KEY_LENGTH
 from sim.scheduler.framework.interface import Reads
-from sim.scheduler.framework.profile import PluginHandle
 from sim.scheduler.framework.shape_plugins import CandidateNodes
+from sim.scheduler.queue.equivalence_class import EquivalenceClass
 from sim.scheduler.queue.hint_index import QueueingHintIndex
-from sim.util.arrays import Ints
-from sim.util.jit import flags_at, lean_kernel
+from sim.util.array_table import ArrayTable, flags_at
+from sim.util.arrays import Floats, Ints
+from sim.util.jit import lean_kernel
 
-Entry = tuple[tuple[float, ...], int, Pod]  # sort key, ticket, pod
-NO_POWER = -(2**40)
+_NEVER_PREEMPTS = -(2**40)  # No pod has a priority below this.
 
-# The columns of a group.
-_BACKOFF, _WOKEN, _SEEN, _POWER, _SIEVE = range(5)
-_NEEDS = _SIEVE + 3  # after `Sieve.summary`
-_NEVER_BY_OPENINGS = 2**62
-_FEW_OPENINGS = 64
-
-
-@dataclass(eq=False, slots=True)
-class Group:
-    """Pods of which one's refusal holds for all. Only the first is ever tried again."""
-
-    key: Hashable
-    slot: int
-    pods: list[Entry] = field(default_factory=list)  # a heap, with stale entries below the top
-    refusers: list[tuple[PluginHandle, Any]] = field(default_factory=list)  # with their states
-    sieve: CandidateNodes | None = None
-    cause: Cause = SCHEDULING
-    message: str = ""
-    tried_at: int = 0
-
-    @property
-    def local(self) -> bool:
-        """Whether only a change on some node can make that same node feasible."""
-        return all(member.reads <= Reads.NODE_PODS for member, _ in self.refusers)
+# These are the columns of a class's row. _SEEN is the tick of the last freed node that is known
+# not to help it. _CANDIDATES refers to a flag for each row that passed the node-only filters at
+# _EPOCH, and _ROWS is how many flags there are. From _NEEDS on come the amounts that must be free.
+_BACKOFF, _WOKEN, _SEEN, _PREEMPTS_BELOW, _CANDIDATES, _ROWS, _EPOCH, _NEEDS = range(8)
+_IGNORES_FREED_NODES = 2**62
+_SPARE_ROWS = 64
 
 
 class UnschedulablePods:
@@ -56,121 +33,140 @@ class UnschedulablePods:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self.groups: dict[Hashable, Group] = {}
-        self.far_sighted = QueueingHintIndex()
-        self.worth_a_look = False
-        self._by_slot: list[Group] = []
-        self._cells: Ints = np.zeros((0, _NEEDS), np.int64)
-        self._order: NDArray[np.float64] = np.zeros((0, SORT_KEY_LENGTH + 1))
-        self._top_power = NO_POWER
+        self.classes: dict[Hashable, EquivalenceClass] = {}
+        self.hint_index = QueueingHintIndex()
+        self.has_candidates = False  # While this is False, no class needs another try.
+        self._by_slot: list[EquivalenceClass] = []
+        self._table = ArrayTable(np.zeros((0, _NEEDS), np.int64))
+        self._order: Floats = np.zeros((0, SORT_KEY_LENGTH + 1))
+        self._highest_preemptor = _NEVER_PREEMPTS
         self._tick = 0
-        self._openings: Ints = np.zeros((_FEW_OPENINGS, 2), np.int64)  # row and tick, by tick
-        self._opened = 0  # how many of those count
-        self._ranking = cluster.part(PodsByPriority)
+        # The first `_freed_count` entries hold a freed node's row and its tick, oldest first.
+        self._freed: Ints = np.zeros((_SPARE_ROWS, 2), np.int64)
+        self._freed_count = 0
+        self._by_priority = cluster.part(PodsByPriority)
 
-    def group(self, key: Hashable) -> Group:
-        if key not in self.groups:
+    def class_for(self, key: Hashable) -> EquivalenceClass:
+        if key not in self.classes:
             slot = len(self._by_slot)
-            if slot == len(self._cells):
-                self._cells = padded(self._cells, 2 * slot + 16)
+            if slot == len(self._table.cells):
+                self._table.cells = padded(self._table.cells, 2 * slot + 16)
                 self._order = padded(self._order, 2 * slot + 16)
-            self._by_slot.append(self.groups.setdefault(key, Group(key, slot)))
-        return self.groups[key]
+            self._by_slot.append(self.classes.setdefault(key, EquivalenceClass(key, slot)))
+        return self.classes[key]
 
-    def put_to_sleep(
-        self, group: Group, sieve: CandidateNodes, needs: list[tuple[int, int]], power: int
+    def record_attempt(
+        self,
+        pod_class: EquivalenceClass,
+        candidates: CandidateNodes,
+        needs: list[tuple[int, int]],
+        preempts_below: int | None,
     ) -> None:
-        """The group has just failed on every node. It can preempt pods below its `power`."""
-        width = _NEEDS + self._cluster.requested.shape[1]
-        if self._cells.shape[1] < width:
-            self._cells = padded(self._cells, 0, width)
-        group.sieve = sieve  # the kernel reads its array
-        near = any(member.reads <= Reads.NODE_PODS for member, _ in group.refusers)
-        seen = self._tick if near or not group.refusers else _NEVER_BY_OPENINGS
+        """Note that the class has just failed on every node, and what a node must offer it."""
+        table, width = self._table, _NEEDS + self._cluster.requested.shape[1]
+        if table.cells.shape[1] < width:
+            table.cells = padded(table.cells, 0, width)
+        local = any(handle.reads <= Reads.NODE_PODS for handle, _ in pod_class.refusers)
+        seen = self._tick if local or not pod_class.refusers else _IGNORES_FREED_NODES
+        below = _NEVER_PREEMPTS if preempts_below is None else preempts_below
         amounts = [0] * (width - _NEEDS)
         for column, amount in needs:
             amounts[column] = amount
-        self._cells[group.slot, _WOKEN:] = (0, seen, power, *sieve.summary, *amounts)
-        self._top_power = max(self._top_power, power)
-        (self.far_sighted.discard if group.local else self.far_sighted.add)(group)
+        passes = candidates.passes
+        table.cells[pod_class.slot, _WOKEN:] = (
+            0,
+            seen,
+            below,
+            0,
+            len(passes),
+            candidates.epoch,
+            *amounts,
+        )
+        table.refer(pod_class.slot, _CANDIDATES, passes)
+        self._highest_preemptor = max(self._highest_preemptor, below)
+        if pod_class.node_local:
+            self.hint_index.discard(pod_class)
+        else:
+            self.hint_index.add(pod_class)
 
-    def sound_asleep(self, group: Group) -> bool:
+    def unchanged_since_attempt(self, pod_class: EquivalenceClass) -> bool:
         """Whether nothing has happened since its last try that could make a difference."""
-        cells = self._cells[group.slot]
-        untouched = not self._opened or cells[_SEEN] == self._tick
-        return untouched and not cells[_WOKEN] and group not in self.far_sighted.groups
+        cells = self._table.cells[pod_class.slot]
+        untouched = not self._freed_count or cells[_SEEN] == self._tick
+        return untouched and not cells[_WOKEN] and pod_class not in self.hint_index.classes
 
-    def set_head(self, group: Group, backoff_until: int) -> None:
-        key, sequence_number, _ = group.pods[0]
-        self._order[group.slot] = (*key, sequence_number)
-        self._cells[group.slot, _BACKOFF] = backoff_until
+    def set_head(self, pod_class: EquivalenceClass, backoff_until: int) -> None:
+        key, sequence_number, _ = pod_class.pods[0]
+        self._order[pod_class.slot] = (*key, sequence_number)
+        self._table.cells[pod_class.slot, _BACKOFF] = backoff_until
 
-    def drop(self, group: Group) -> None:
-        del self.groups[group.key]
-        self.far_sighted.discard(group)
+    def drop(self, pod_class: EquivalenceClass) -> None:
+        del self.classes[pod_class.key]
+        self.hint_index.discard(pod_class)
         last = self._by_slot.pop()
-        if last is not group:
-            self._cells[group.slot] = self._cells[last.slot]
-            self._order[group.slot] = self._order[last.slot]
-            self._by_slot[group.slot], last.slot = last, group.slot
-        self._cells[len(self._by_slot)] = 0  # its sieve may be freed now
-        if not self.groups:
-            self._rest()
+        if last is pod_class:
+            self._table.clear_row(pod_class.slot)
+        else:
+            self._table.move_row(last.slot, pod_class.slot)
+            self._order[pod_class.slot] = self._order[last.slot]
+            self._by_slot[pod_class.slot], last.slot = last, pod_class.slot
+        if not self.classes:
+            self._clear_candidates()
 
-    def wake(self, group: Group) -> None:
-        self.far_sighted.discard(group)
-        self._cells[group.slot, _WOKEN] = 1
-        self.worth_a_look = True
+    def activate(self, pod_class: EquivalenceClass) -> None:
+        self.hint_index.discard(pod_class)
+        self._table.cells[pod_class.slot, _WOKEN] = 1
+        self.has_candidates = True
 
-    def open(self, row: int) -> None:
-        if self._opened == len(self._openings):
-            self._forget_seen_openings()
+    def node_freed(self, row: int) -> None:
+        if self._freed_count == len(self._freed):
+            self._forget_seen_nodes()
         self._tick += 1
-        self._openings[self._opened, 0], self._openings[self._opened, 1] = row, self._tick
-        self._opened += 1
-        self.worth_a_look = True
+        self._freed[self._freed_count, 0], self._freed[self._freed_count, 1] = row, self._tick
+        self._freed_count += 1
+        self.has_candidates = True
 
-    def first_awake(self, now: int) -> tuple[Group, bool] | None:
+    def next_class(self, now: int) -> tuple[EquivalenceClass, bool] | None:
         """The group to try next, and whether its first pod is still backing off."""
-        cluster, ranking = self._cluster, self._ranking
-        preempting = self._opened > 0 and self._top_power > cluster.lowest_priority
+        cluster, by_priority = self._cluster, self._by_priority
+        preempting = self._freed_count > 0 and self._highest_preemptor > cluster.lowest_priority
         if preempting:
-            ranking.refresh()
-        slot, backing_off = _first_awake(
-            self._cells, len(self._by_slot), self._order, now, self._tick,
-            self._openings, self._opened, cluster.node_epochs,
+            by_priority.refresh()
+        slot, backing_off = _next_class(
+            self._table.cells, len(self._by_slot), self._order, now, self._tick,
+            self._freed, self._freed_count, cluster.node_epochs,
             cluster.allocatable, cluster.requested,
-            preempting, ranking.count, ranking.priority, ranking.requests,
+            preempting, by_priority.count, by_priority.priority, by_priority.requests,
         )  # fmt: skip
         if slot < 0:
-            self._rest()
+            self._clear_candidates()
             return None
         return self._by_slot[slot], backing_off
 
-    def _forget_seen_openings(self) -> None:
+    def _forget_seen_nodes(self) -> None:
         """Under steady load the pool never rests, and the list would grow for ever."""
-        cells = self._cells[: len(self._by_slot)]
+        cells = self._table.cells[: len(self._by_slot)]
         seen = cells[cells[:, _WOKEN] == 0, _SEEN].min(initial=self._tick)
-        latest = dict(self._openings[self._openings[:, 1] > seen].tolist())
-        self._opened = len(latest)
-        self._openings = np.zeros((2 * self._opened + _FEW_OPENINGS, 2), np.int64)
+        latest = dict(self._freed[self._freed[:, 1] > seen].tolist())
+        self._freed_count = len(latest)
+        self._freed = np.zeros((2 * self._freed_count + _SPARE_ROWS, 2), np.int64)
         if latest:
-            self._openings[: self._opened] = sorted(latest.items(), key=itemgetter(1))
+            self._freed[: self._freed_count] = sorted(latest.items(), key=itemgetter(1))
 
-    def _rest(self) -> None:
-        self._opened = 0
-        self.worth_a_look = False
+    def _clear_candidates(self) -> None:
+        self._freed_count = 0
+        self.has_candidates = False
 
 
 @lean_kernel
-def _first_awake(
-    cells: Ints, groups: int, order: NDArray[np.float64], now: int, tick: int,
-    openings: Ints, opened: int, node_epochs: Ints, allocatable: Ints, requested: Ints,
+def _next_class(
+    cells: Ints, classes: int, order: Floats, now: int, tick: int,
+    freed: Ints, freed_count: int, node_epochs: Ints, allocatable: Ints, requested: Ints,
     preempting: bool, count: Ints, priority: Ints, requests: Ints,
 ) -> tuple[int, bool]:  # fmt: skip
     """Those past their backoff go first, in queue order; the others by the end of their backoff."""
     best, best_backoff = -1, 0
-    for slot in range(groups):
+    for slot in range(classes):
         backoff = cells[slot, _BACKOFF] if cells[slot, _BACKOFF] > now else 0
         if best >= 0:
             earlier = backoff < best_backoff
@@ -181,26 +177,28 @@ def _first_awake(
                         break
             if not earlier:
                 continue
-        awake = cells[slot, _WOKEN] != 0
-        passes = flags_at(cells[slot, _SIEVE], cells[slot, _SIEVE + 1])
-        epoch = cells[slot, _SIEVE + 2]
-        for opening in range(opened - 1, -1, -1):
-            if awake or openings[opening, 1] <= cells[slot, _SEEN]:
+        may_fit = cells[slot, _WOKEN] != 0
+        passes = flags_at(cells[slot, _CANDIDATES], cells[slot, _ROWS])
+        epoch = cells[slot, _EPOCH]
+        for entry in range(freed_count - 1, -1, -1):
+            if may_fit or freed[entry, 1] <= cells[slot, _SEEN]:
                 break
-            row = openings[opening, 0]
-            awake = (row < len(passes) and passes[row]) or node_epochs[row] > epoch
-            for column in range(cells.shape[1] - _NEEDS if awake else 0):
+            row = freed[entry, 0]
+            may_fit = (row < len(passes) and passes[row]) or node_epochs[row] > epoch
+            if not may_fit:
+                continue
+            for column in range(cells.shape[1] - _NEEDS):
                 need = cells[slot, _NEEDS + column]
                 short = need - allocatable[row, column] + requested[row, column]
                 if need and short > 0:
                     place = count[row] - 1 if preempting else -1
-                    while place >= 0 and priority[row, place] < cells[slot, _POWER]:
+                    while place >= 0 and priority[row, place] < cells[slot, _PREEMPTS_BELOW]:
                         short -= requests[row, place, column]
                         place -= 1
                     if short > 0:
-                        awake = False
+                        may_fit = False
                         break
-        if awake:
+        if may_fit:
             best, best_backoff = slot, backoff
         else:
             cells[slot, _SEEN] = max(cells[slot, _SEEN], tick)

@@ -16,8 +16,8 @@ from sim.objects.pods.pod import Pod
 from sim.scheduler.diagnosis import Diagnosis, availability, reasons
 from sim.scheduler.framework.interface import UNSCHEDULABLE, BuiltIn, Nomination, Reads, Refusal
 from sim.scheduler.framework.shape_plugins import Refused
-from sim.scheduler.plugins.preemption import plain_victims
-from sim.scheduler.plugins.preemption.victims import Budgets, Candidates, DryRun
+from sim.scheduler.plugins.preemption import fused_victims
+from sim.scheduler.plugins.preemption.victims import Budgets, Candidates, VictimSearch
 from sim.util.arrays import Ints
 
 
@@ -30,24 +30,24 @@ class _Args(StrictStruct, frozen=True):
             raise ValueError("minCandidateNodesPercentage and minCandidateNodesAbsolute are both 0")
 
 
-def _no(reason: str) -> Refusal:
+def _refusal(reason: str) -> Refusal:
     return Refusal(f"preemption: {reason}", UNSCHEDULABLE)
 
 
 @trusted
-class DefaultPreemption(BuiltIn):
+class DefaultPreemption(BuiltIn[None]):
     reads = Reads.NODE_PODS
     idle_points = ("preEnqueue",)
 
     def configure(self, args: Mapping[str, Any]) -> None:
         self._args = decode(args, _Args, "")
 
-    def post_filter(self, pod: Pod, diagnosis: Diagnosis, state: Any) -> Nomination | Refusal:
+    def post_filter(self, pod: Pod, diagnosis: Diagnosis, state: None) -> Nomination | Refusal:
         cluster, rows = diagnosis.cluster, diagnosis.unschedulable.rows
         if pod.spec.preemption_policy == "Never":
-            return _no("not eligible due to preemptionPolicy=Never.")
+            return _refusal("not eligible due to preemptionPolicy=Never.")
         if self._awaits_victims(pod, diagnosis):
-            return _no("not eligible due to a terminating pod on the nominated node.")
+            return _refusal("not eligible due to a terminating pod on the nominated node.")
         refused: list[Refused] = []
         with_victims = rows[:0]
         if (
@@ -55,26 +55,26 @@ class DefaultPreemption(BuiltIn):
             and cluster.lowest_priority < pod.priority
             and not diagnosis.cycle.prefilter_refusal
         ):
-            ranking = cluster.part(PodsByPriority)
-            ranking.refresh()
+            by_priority = cluster.part(PodsByPriority)
+            by_priority.refresh()
             start = int(diagnosis.ties.draw * len(rows))
             wanted = self._wanted(diagnosis, len(rows))
-            if plain_victims.applies(diagnosis) and not cluster.part(Budgets).exist:
-                nomination = plain_victims.nominate(diagnosis, rows, start, wanted)
+            if fused_victims.applies(diagnosis) and not cluster.part(Budgets).exist:
+                nomination = fused_victims.nominate(diagnosis, rows, start, wanted)
                 if nomination:
                     return nomination
-            with_victims = ranking.with_pods_below(pod.priority, rows, start)
-            found = self._candidates(diagnosis, with_victims, wanted, refused)
-            if found:
-                row = diagnosis.ties.best(*found.best())
-                return Nomination(cluster.names[row], found.victims_on(row))
+            with_victims = by_priority.with_pods_below(pod.priority, rows, start)
+            candidates = self._candidates(diagnosis, with_victims, wanted, refused)
+            if candidates:
+                row = diagnosis.ties.best(*candidates.best())
+                return Nomination(cluster.names[row], candidates.victims_on(row))
         diagnosis.keeps_nomination = False
         counts: dict[str, int] = defaultdict(int)
         counts["Preemption is not helpful for scheduling"] = len(cluster.order) - len(rows)
         counts["No preemption victims found for incoming pod"] = len(rows) - len(with_victims)
         for _, text, count in reasons(refused):
             counts[text] += count
-        return _no(availability(len(cluster.order), counts))
+        return _refusal(availability(len(cluster.order), counts))
 
     def _wanted(self, diagnosis: Diagnosis, helpful: int) -> int:
         if diagnosis.exhaustive:
@@ -87,16 +87,16 @@ class DefaultPreemption(BuiltIn):
     ) -> Candidates | None:
         """Search until there are enough, of which one at least violates no budget."""
         budgets = diagnosis.cluster.part(Budgets)
-        found: Candidates | None = None
+        candidates: Candidates | None = None
         at, chunk = 0, wanted
         while at < len(rows):
-            more = DryRun(diagnosis.cycle, rows[at : at + chunk], budgets).run(refused)
-            found = more if found is None else found.joined(more)
-            harmless = np.flatnonzero(found.costs[:, 0] == 0)
-            if len(harmless) and len(found.rows) >= wanted:
-                return found.first(max(wanted, harmless[0] + 1))
+            more = VictimSearch(diagnosis.cycle, rows[at : at + chunk], budgets).run(refused)
+            candidates = more if candidates is None else candidates.joined(more)
+            within_budget = np.flatnonzero(candidates.costs[:, 0] == 0)
+            if len(within_budget) and len(candidates.rows) >= wanted:
+                return candidates.first(max(wanted, within_budget[0] + 1))
             at, chunk = at + chunk, chunk * 2
-        return found if found and len(found.rows) else None
+        return candidates if candidates and len(candidates.rows) else None
 
     @staticmethod
     def _awaits_victims(pod: Pod, diagnosis: Diagnosis) -> bool:

@@ -37,17 +37,19 @@ class Budgets:
     def exist(self) -> bool:
         return len(self._index) > 0
 
-    def violations(self, owners: Ints, pods: NDArray[Any]) -> Mask:
+    def violations(self, node_of: Ints, pods: NDArray[Any]) -> Mask:
         """Which pods break a budget, if each node's are evicted in turn."""
         violating = np.zeros(len(pods), np.bool_)
+        if not self.exist:
+            return violating
         spent: dict[tuple[int, str], int] = {}
-        for entry, owner in enumerate(owners.tolist() if self.exist else ()):
+        for entry, node in enumerate(node_of.tolist()):
             pod: Pod = pods[entry]
             for key in self._of[pod.shape]:
                 status = self._all[key].status or _NO_STATUS
                 if pod.name not in status.disrupted_pods:
-                    spent[owner, key] = spent.get((owner, key), 0) + 1
-                    violating[entry] |= spent[owner, key] > status.disruptions_allowed
+                    spent[node, key] = spent.get((node, key), 0) + 1
+                    violating[entry] |= spent[node, key] > status.disruptions_allowed
         return violating
 
     def _covering(self, shape: Shape) -> list[str]:
@@ -89,78 +91,81 @@ class Candidates:
         return list(self.victims[self.victim_rows == row])
 
 
-class DryRun:
+class VictimSearch:
     """Take every lower pod off each node, then put back as many as the filters allow."""
 
     def __init__(self, cycle: Cycle, rows: Ints, budgets: Budgets) -> None:
         cluster = cycle.plan.cluster
-        ranking = cluster.part(PodsByPriority)
+        by_priority = cluster.part(PodsByPriority)
         self._cycle, self._rows, self._budgets = cycle, rows, budgets
         self._size = len(cluster.names)
-        self._owners, places = ranking.below(cycle.pod.priority, rows)
-        cells = rows[self._owners], places
-        self._priority, self._started = ranking.priority[cells], ranking.started[cells]
-        pods = np.fromiter(ranking.pods_at(cells[0].tolist(), places.tolist()), object)
-        self._entries = entries = Entries(cells[0], pods, ranking.requests[cells])
+        self._node_of, places = by_priority.below(cycle.pod.priority, rows)
+        cells = rows[self._node_of], places
+        self._priority, self._started = by_priority.priority[cells], by_priority.started[cells]
+        pods = np.fromiter(by_priority.pods_at(cells[0].tolist(), places.tolist()), object)
+        self._entries = entries = Entries(cells[0], pods, by_priority.requests[cells])
         self._signs = np.full(len(places), -1, np.int64)
-        if cycle.ahead:
-            entries = entries.joined(cycle.ahead.entries)
+        if cycle.nominated_pods:
+            entries = entries.joined(cycle.nominated_pods.entries)
         self._what_if = WhatIf(cluster.requested, entries, self._signs)
 
     def run(self, refused: list[Refused]) -> Candidates:
         entries, signs = self._entries, self._signs
-        alive = self._passing(self._rows, refused)[entries.rows]
-        violating = self._budgets.violations(self._owners, entries.pods)
-        turns = _turns(self._owners, violating, alive)
+        feasible = self._passing(self._rows, refused)[entries.rows]
+        violating = self._budgets.violations(self._node_of, entries.pods)
+        turns = _turns(self._node_of, violating, feasible)
         for turn in range(turns.max(initial=-1) + 1):
             back = np.flatnonzero(turns == turn)
             rows = entries.rows[back]
             signs[back] = 0
             signs[back[~self._passing(rows, [])[rows]]] = -1
-        victims = alive & (signs < 0)
+        victims = feasible & (signs < 0)
         costs = _costs(
-            len(self._rows), self._owners, victims, violating, self._priority, self._started
+            len(self._rows), self._node_of, victims, violating, self._priority, self._started
         )
-        found = costs[:, 3] > 0
+        has_victims = costs[:, 3] > 0
         return Candidates(
-            self._rows[found], costs[found], entries.rows[victims], entries.pods[victims]
+            self._rows[has_victims],
+            costs[has_victims],
+            entries.rows[victims],
+            entries.pods[victims],
         )
 
     def _passing(self, rows: Ints, refused: list[Refused]) -> Mask:
         cycle, signs = self._cycle, self._signs
-        if cycle.ahead:
-            with_them = np.concatenate([signs, cycle.ahead.signs])
+        if cycle.nominated_pods:
+            with_them = np.concatenate([signs, cycle.nominated_pods.signs])
             rows = cycle.filter(rows, self._what_if.with_signs(with_them), refused)
-            signs = np.concatenate([signs, np.zeros_like(cycle.ahead.signs)])
+            signs = np.concatenate([signs, np.zeros_like(cycle.nominated_pods.signs)])
         passing = np.zeros(self._size, np.bool_)
         passing[cycle.filter(rows, self._what_if.with_signs(signs), refused)] = True
         return passing
 
 
 @kernel
-def _turns(owners: Ints, violating: Mask, alive: Mask) -> Ints:
+def _turns(node_of: Ints, violating: Mask, feasible: Mask) -> Ints:
     """When each pod is put back on its node: violating ones first, each sort by importance."""
-    turns = np.full(len(owners), -1, np.int64)
-    taken = np.zeros(owners[-1] + 1, np.int64)
-    for sort in (True, False):
-        for entry in range(len(owners)):
-            if alive[entry] and violating[entry] == sort:
-                turns[entry] = taken[owners[entry]]
-                taken[owners[entry]] += 1
+    turns = np.full(len(node_of), -1, np.int64)
+    taken = np.zeros(node_of[-1] + 1, np.int64)
+    for violators in (True, False):
+        for entry in range(len(node_of)):
+            if feasible[entry] and violating[entry] == violators:
+                turns[entry] = taken[node_of[entry]]
+                taken[node_of[entry]] += 1
     return turns
 
 
 @kernel
 def _costs(
-    count: int, owners: Ints, victims: Mask, violating: Mask, priority: Ints, started: Ints
+    count: int, node_of: Ints, victims: Mask, violating: Mask, priority: Ints, started: Ints
 ) -> Ints:
     costs = np.zeros((count, 5), np.int64)
-    for entry in range(len(owners)):
+    for entry in range(len(node_of)):
         if victims[entry]:
-            owner = owners[entry]
-            if not costs[owner, 3]:  # entries come by importance, so this is the top one
-                costs[owner, 1], costs[owner, 4] = priority[entry], -started[entry]
-            costs[owner, 0] += violating[entry]
-            costs[owner, 2] += priority[entry] + 2**31
-            costs[owner, 3] += 1
+            node = node_of[entry]
+            if not costs[node, 3]:  # entries come by importance, so this is the top one
+                costs[node, 1], costs[node, 4] = priority[entry], -started[entry]
+            costs[node, 0] += violating[entry]
+            costs[node, 2] += priority[entry] + 2**31
+            costs[node, 3] += 1
     return costs

@@ -10,7 +10,7 @@ from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
 from sim.objects.decoding import StrictStruct, decode
 from sim.objects.pods.pod import Pod
-from sim.scheduler.framework.interface import MAX_SCORE, SKIP, BuiltIn, Reads
+from sim.scheduler.framework.interface import MAX_SCORE, SKIP, BuiltIn, Reads, Skip
 from sim.scheduler.plugins.resources.scored_resources import ResourceSpec, scored
 from sim.util.arrays import Ints
 from sim.util.jit import kernel
@@ -27,7 +27,7 @@ class _Args(StrictStruct, frozen=True):
 
 
 @trusted
-class NodeResourcesBalancedAllocation(BuiltIn):
+class NodeResourcesBalancedAllocation(BuiltIn[Ints]):
     reads = Reads.NODE_PODS
     reads_amounts = True
     idle_points = ("preScore",)
@@ -35,7 +35,7 @@ class NodeResourcesBalancedAllocation(BuiltIn):
     def configure(self, args: Mapping[str, Any]) -> None:
         self._resources = decode(args, _Args, "").resources
 
-    def prepare(self, pod: Pod) -> Any:
+    def prepare(self, pod: Pod) -> Ints | Skip:
         requests, column = pod.shape.requests, self.context.cluster.column
         asked = [
             (column(r.name), requests.get(r.name, 0)) for r in scored(self._resources, requests)

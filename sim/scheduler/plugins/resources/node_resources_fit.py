@@ -67,7 +67,7 @@ class FitState(NamedTuple):
 
 
 @trusted
-class NodeResourcesFit(BuiltIn):
+class NodeResourcesFit(BuiltIn[FitState]):
     reads = Reads.NODE_PODS
     reads_amounts = True
     idle_points = ("preFilter", "preScore")
@@ -89,11 +89,11 @@ class NodeResourcesFit(BuiltIn):
         ]
         requests = shape.scored_requests
         specs = scored(self._args.scoring_strategy.resources, requests)
-        weighed = [
+        weighted = [
             (_NONZERO.get(r.name) or column(r.name), requests.get(r.name, 0), r.weight or 1)
             for r in specs
         ]
-        table = np.array(weighed, np.int64).reshape(-1, 3)
+        table = np.array(weighted, np.int64).reshape(-1, 3)
         return FitState(names, np.array(needs, np.int64), [r.name for r in specs], table)
 
     def resized(self, pod: Pod, state: FitState) -> FitState:

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from sim.cluster.state import Cluster
+from sim.objects.meta import KubeObject
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
 from sim.objects.storage.kinds import STORAGE_KINDS, PersistentVolume, PersistentVolumeClaim
-from sim.scheduler.framework.interface import SKIP, BuiltIn, Reads, Refusal
+from sim.scheduler.framework.interface import SKIP, BuiltIn, Reads, Refusal, Skip
 
 
 def claim_names(pod: Pod) -> Iterator[str]:
@@ -46,30 +47,29 @@ class VolumePlugin(BuiltIn):
     reads = Reads.CLUSTER
     watches = STORAGE_KINDS
 
-    def prepare(self, pod: Pod) -> Any:
+    def prepare(self, pod: Pod) -> Skip | None:
         return None if pod.spec.volumes else SKIP
 
     def wakes(self, state: Any, other: Shape, arrived: bool) -> bool:
         return not arrived and bool(other.spec.volumes)
 
     def claims(self, pod: Pod) -> list[PersistentVolumeClaim] | Refusal:
-        known, found = self.context.cluster.store.all(PersistentVolumeClaim), []
+        known, claims = self.context.cluster.store.all(PersistentVolumeClaim), []
         for name in claim_names(pod):
             claim = known.get(f"{pod.namespace}/{name}")
-            if claim is None and not self._left_out(
-                PersistentVolumeClaim, pod.shape.template.dumped
-            ):
+            dumped = pod.shape.template.dumped
+            if claim is None and not self._left_out(PersistentVolumeClaim, dumped):
                 return Refusal(f'persistentvolumeclaim "{name}" not found')
             if claim and not self._volume_left_out(claim):
-                found.append(claim)
-        return found
+                claims.append(claim)
+        return claims
 
     def _volume_left_out(self, claim: PersistentVolumeClaim) -> bool:
         volumes = self.context.cluster.store.all(PersistentVolume)
         missing = claim.bound and claim.spec.volume_name not in volumes
         return missing and self._left_out(PersistentVolume, claim.metadata.dumped)
 
-    def _left_out(self, kind: Any, wanted_by_dump: bool) -> bool:
+    def _left_out(self, kind: type[KubeObject], wanted_by_dump: bool) -> bool:
         """Whether the dump was taken without this kind, as `kubectl get all` is."""
         objects = self.context.cluster.store.all(kind).values()
         if not wanted_by_dump or any(each.metadata.dumped for each in objects):

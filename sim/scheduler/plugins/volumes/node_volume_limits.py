@@ -2,7 +2,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from sim.objects.storage.kinds import (
     PersistentVolumeClaim,
     StorageClass,
 )
-from sim.scheduler.framework.interface import SKIP, UNSCHEDULABLE
+from sim.scheduler.framework.interface import SKIP, UNSCHEDULABLE, Skip
 from sim.scheduler.plugins.volumes.claims import VolumePlugin, VolumeUsers, claim_names
 from sim.util.arrays import Ints
 
@@ -25,9 +24,10 @@ from sim.util.arrays import Ints
 class NodeVolumeLimits(VolumePlugin):
     reasons = ("node(s) exceed max volume count",)
 
-    def pre_filter(self, pod: Pod, state: Any) -> Any:
-        limited = self.context.cluster.store.all(CSINode)
-        return (self._attachments([pod]) if limited else None) or SKIP
+    def pre_filter(self, pod: Pod, state: None) -> set[Attachment] | Skip:
+        if not self.context.cluster.store.all(CSINode):
+            return SKIP
+        return self._attachments([pod]) or SKIP
 
     def filter(self, pod: Pod, nodes: Nodes, state: set[Attachment]) -> Ints:
         cluster, what_if = nodes.cluster, nodes.what_if
@@ -48,14 +48,14 @@ class NodeVolumeLimits(VolumePlugin):
         return verdicts
 
     def _attachments(self, pods: Iterable[Pod]) -> set[Attachment]:
-        store, found = self.context.cluster.store, set()
+        store, attachments = self.context.cluster.store, set()
         for key in (f"{pod.namespace}/{name}" for pod in pods for name in claim_names(pod)):
             claim = store.all(PersistentVolumeClaim).get(key)
             if claim is None:
                 continue
             if volume := store.all(PersistentVolume).get(claim.spec.volume_name):
                 if attachment := volume.attachment:
-                    found.add(attachment)
+                    attachments.add(attachment)
             elif storage_class := store.all(StorageClass).get(claim.class_name):
-                found.add((storage_class.driver, f"claim {key}"))
-        return found
+                attachments.add((storage_class.driver, f"claim {key}"))
+        return attachments

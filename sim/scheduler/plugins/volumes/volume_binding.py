@@ -21,17 +21,17 @@ from sim.objects.storage.kinds import (
     StorageClass,
 )
 from sim.objects.storage.matching import bound_pair, provisioned, suitable
-from sim.scheduler.framework.interface import REASON, SKIP, UNRESOLVABLE, Refusal
+from sim.scheduler.framework.interface import REASON, SKIP, UNRESOLVABLE, Refusal, Skip
 from sim.scheduler.plugins.volumes.claims import VolumePlugin
 from sim.util.arrays import Ints, Mask
 
-_TEXTS = (
+_REASONS = (
     "node(s) didn't match PersistentVolume's node affinity",
     "node(s) didn't find available persistent volumes to bind",
     "node(s) did not have enough free storage",
     "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)",
 )
-_OUT_OF_REACH, _NO_VOLUME, _NO_SPACE, _LOST = 1, 2, 4, 8
+_NODE_CONFLICT, _NO_VOLUME, _NO_SPACE, _LOST = 1, 2, 4, 8
 _PROVISION = -1
 
 
@@ -55,7 +55,7 @@ class VolumeBinding(VolumePlugin):
     def configure(self, args: Mapping[str, Any]) -> None:
         decode(args, _Args, "")
 
-    def pre_filter(self, pod: Pod, state: Any) -> Any:
+    def pre_filter(self, pod: Pod, state: None) -> _State | Skip | Refusal:
         claims = self.claims(pod)
         if isinstance(claims, Refusal):
             return claims
@@ -75,29 +75,32 @@ class VolumeBinding(VolumePlugin):
                 return Refusal("pod has unbound immediate PersistentVolumeClaims")
         if not claims:
             return SKIP
-        found = _State(self._bound_problems([claim for claim in claims if claim.bound]), [])
+        new_state = _State(self._bound_problems([claim for claim in claims if claim.bound]), [])
         # Claims that are already being provisioned for a node come first, and then the smallest.
         unbound.sort(key=lambda c: -1 if SELECTED_NODE in c.metadata.annotations else c.size)
-        self._match(found, unbound)
-        return found
+        self._match(new_state, unbound)
+        return new_state
 
     def filter(self, pod: Pod, nodes: Nodes, state: _State) -> Ints:
         problems = state.problems[nodes.rows]
         return np.where(problems, problems * REASON + UNRESOLVABLE, 0)
 
-    def describe(self, reason: int, state: Any) -> list[str]:
-        return [text for bit, text in enumerate(_TEXTS) if reason >> bit & 1]
+    def describe(self, reason: int, state: _State) -> list[str]:
+        return [text for bit, text in enumerate(_REASONS) if reason >> bit & 1]
 
     def reserve(self, pod: Pod, node: NodeInfo, state: _State | None) -> None:
         """Binding and provisioning take no time, so the objects are written here."""
+        if state is None:
+            return
         store = self.context.cluster.store
-        for claim, volumes, choice in state.unbound if state else ():
+        for claim, volumes, choice in state.unbound:
             index = choice[node.row]
             old = None if index == _PROVISION else volumes[index]
             storage_class = store.all(StorageClass)[claim.class_name]
-            volume = old or provisioned(claim, storage_class, self._reach(storage_class, node))
+            volume = old or provisioned(
+                claim, storage_class, self._topology_labels(storage_class, node)
+            )
             for before, after in zip((claim, old), bound_pair(claim, volume), strict=True):
-                assert state is not None
                 state.replaced.append((before, after))
                 store.put(after)
 
@@ -110,10 +113,11 @@ class VolumeBinding(VolumePlugin):
             else:
                 store.remove(type(after), after.key)
 
-    def _reach(self, storage_class: StorageClass, node: NodeInfo) -> dict[str, str]:
+    def _topology_labels(self, storage_class: StorageClass, node: NodeInfo) -> dict[str, str]:
         """The labels that tie a new volume to the place where it is made."""
         csi_node = self.context.cluster.store.all(CSINode).get(node.name)
-        for driver in csi_node.spec.drivers if csi_node else ():
+        drivers = csi_node.spec.drivers if csi_node else ()
+        for driver in drivers:
             if driver.name == storage_class.driver:
                 return {key: node.labels[key] for key in driver.topology_keys if key in node.labels}
         key = HOSTNAME if "local" in storage_class.provisioner else ZONE
@@ -131,20 +135,20 @@ class VolumeBinding(VolumePlugin):
             if volume is None:
                 problems[problems == 0] = _LOST
                 break
-            problems[~cluster.matching(volume.spec.node_affinity.nodes)] = _OUT_OF_REACH
+            problems[~cluster.matching(volume.spec.node_affinity.nodes)] = _NODE_CONFLICT
         return problems
 
     def _match(self, state: _State, claims: list[PersistentVolumeClaim]) -> None:
         """On each node, each claim takes the smallest volume left, or has one provisioned."""
         cluster = self.context.cluster
-        trouble = np.zeros(len(cluster.names), np.int64)
+        problems = np.zeros(len(cluster.names), np.int64)
         taken: dict[str, Mask] = {}
         for claim in claims:
             if selected := claim.metadata.annotations.get(SELECTED_NODE):
-                trouble[~cluster.columns.names.among([selected])] = _NO_VOLUME
+                problems[~cluster.columns.names.among([selected])] = _NO_VOLUME
         for claim in claims:
             volumes = suitable(claim, cluster.store.all(PersistentVolume).values())
-            choice = np.full(len(trouble), _PROVISION)
+            choice = np.full(len(problems), _PROVISION)
             if SELECTED_NODE in claim.metadata.annotations:
                 volumes = []
             for index, volume in enumerate(volumes):
@@ -155,19 +159,25 @@ class VolumeBinding(VolumePlugin):
                 if claim is not claims[-1]:
                     taken[volume.name] = free | taken.get(volume.name, False)
             state.unbound.append((claim, volumes, choice))
-            needed = (choice == _PROVISION) & (trouble == 0)
-            trouble[needed] = self._provisioning_problems(claim)[needed]
-        state.problems |= trouble
+            needed = (choice == _PROVISION) & (problems == 0)
+            problems[needed] = self._provisioning_problems(claim)[needed]
+        state.problems |= problems
 
     def _provisioning_problems(self, claim: PersistentVolumeClaim) -> Ints:
         cluster, store = self.context.cluster, self.context.cluster.store
         storage_class = store.all(StorageClass)[claim.class_name]
         possible = cluster.matching(storage_class.allowed_nodes) & storage_class.provisions
         driver = store.all(CSIDriver).get(storage_class.provisioner)
-        roomy = np.full(len(possible), not (driver and driver.spec.storage_capacity and claim.size))
-        for each in store.all(CSIStorageCapacity).values():
-            size = each.capacity if each.maximum_volume_size is None else each.maximum_volume_size
-            big_enough = each.storage_class_name == claim.class_name and (size or 0) >= claim.size
-            if big_enough and each.node_topology is not None:
-                roomy |= cluster.columns.meet(each.node_topology.requirements)
-        return np.where(possible, np.where(roomy, 0, _NO_SPACE), _NO_VOLUME)
+        has_capacity = np.full(
+            len(possible), not (driver and driver.spec.storage_capacity and claim.size)
+        )
+        for report in store.all(CSIStorageCapacity).values():
+            size = (
+                report.capacity
+                if report.maximum_volume_size is None
+                else report.maximum_volume_size
+            )
+            big_enough = report.storage_class_name == claim.class_name and (size or 0) >= claim.size
+            if big_enough and report.node_topology is not None:
+                has_capacity |= cluster.columns.meet(report.node_topology.requirements)
+        return np.where(possible, np.where(has_capacity, 0, _NO_SPACE), _NO_VOLUME)

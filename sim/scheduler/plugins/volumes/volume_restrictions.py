@@ -1,13 +1,11 @@
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
 from sim.objects.pods.pod import Pod
-from sim.scheduler.framework.interface import SKIP, UNSCHEDULABLE, Refusal
+from sim.scheduler.framework.interface import SKIP, UNSCHEDULABLE, Refusal, Skip
 from sim.scheduler.plugins.volumes.claims import VolumePlugin, VolumeUsers, claim_names
 from sim.util.arrays import Ints
 
@@ -28,7 +26,7 @@ class VolumeRestrictions(VolumePlugin):
         "already in-use by another pod",
     )
 
-    def pre_filter(self, pod: Pod, state: Any) -> Any:
+    def pre_filter(self, pod: Pod, state: None) -> _Exclusive | Skip | Refusal:
         claims = self.claims(pod)
         if isinstance(claims, Refusal):
             return claims

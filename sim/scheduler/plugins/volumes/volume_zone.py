@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from sim.cluster.view import Nodes
@@ -9,7 +7,7 @@ from sim.engine.plugins import trusted
 from sim.objects.meta import BETA_REGION, BETA_ZONE, REGION, ZONE
 from sim.objects.pods.pod import Pod
 from sim.objects.storage.kinds import PersistentVolume
-from sim.scheduler.framework.interface import SKIP, UNRESOLVABLE, Refusal
+from sim.scheduler.framework.interface import SKIP, UNRESOLVABLE, Refusal, Skip
 from sim.scheduler.plugins.volumes.claims import VolumePlugin
 from sim.util.arrays import Ints
 
@@ -21,7 +19,7 @@ _LABELS = {BETA_ZONE: ZONE, BETA_REGION: REGION, ZONE: ZONE, REGION: REGION}
 class VolumeZone(VolumePlugin):
     reasons = ("node(s) had no available volume zone",)
 
-    def pre_filter(self, pod: Pod, state: Any) -> Any:
+    def pre_filter(self, pod: Pod, state: None) -> list[tuple[str, list[str]]] | Skip | Refusal:
         claims = self.claims(pod)
         if isinstance(claims, Refusal):
             return claims
@@ -40,7 +38,9 @@ class VolumeZone(VolumePlugin):
         columns = nodes.cluster.columns
         reached = np.ones(len(columns.nodes), np.bool_)
         for key, values in state:
-            own, other = columns.label(key), columns.label(_LABELS[key])
-            reached &= np.where(own.among([None]), other.among(values), own.among(values))
+            same_label, newer_label = columns.label(key), columns.label(_LABELS[key])
+            reached &= np.where(
+                same_label.among([None]), newer_label.among(values), same_label.among(values)
+            )
         zoned = np.any([columns.have([key]) for key in _LABELS], axis=0)
         return (zoned & ~reached)[nodes.rows] * UNRESOLVABLE

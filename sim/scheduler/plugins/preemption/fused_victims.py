@@ -20,55 +20,59 @@ _ROW, _LEAST, _COSTS = range(3)
 
 def applies(diagnosis: Diagnosis) -> bool:
     filters = diagnosis.cycle.filters
-    only_resources = len(filters) == 1 and type(filters[0].member.plugin) is NodeResourcesFit
+    only_resources = len(filters) == 1 and type(filters[0].handle.plugin) is NodeResourcesFit
     return only_resources and not diagnosis.cluster.backed_by_devices
 
 
 def nominate(diagnosis: Diagnosis, rows: Ints, start: int, wanted: int) -> Nomination | None:
     cycle, cluster = diagnosis.cycle, diagnosis.cluster
-    ranking = cluster.part(PodsByPriority)
-    most, needs = min(wanted, len(rows)), cycle.states[cycle.filters[0].member.index].needs
-    found = np.zeros((_COSTS + 4, most), np.int64)
-    victims = np.zeros((most, ranking.priority.shape[1]), np.bool_)
+    by_priority = cluster.part(PodsByPriority)
+    most, needs = min(wanted, len(rows)), cycle.states[cycle.filters[0].handle.index].needs
+    candidates = np.zeros((_COSTS + 4, most), np.int64)
+    victims = np.zeros((most, by_priority.priority.shape[1]), np.bool_)
     size = _search(
-        found, victims, np.empty(len(needs), np.int64), rows, start, cycle.pod.priority, needs,
-        cluster.allocatable, cycle.ahead.requested if cycle.ahead else cluster.requested,
-        ranking.count, ranking.priority, ranking.started, ranking.requests,
+        candidates, victims, np.empty(len(needs), np.int64), rows, start, cycle.pod.priority, needs,
+        cluster.allocatable, cycle.nominated_pods.requested if cycle.nominated_pods else cluster.requested,
+        by_priority.count, by_priority.priority, by_priority.started, by_priority.requests,
     )  # fmt: skip
     if not size:
         return None
-    row = diagnosis.ties.best(found[_ROW, :size], found[_LEAST, :size])
-    places = victims[found[_ROW].tolist().index(row)].nonzero()[0].tolist()
-    return Nomination(cluster.names[row], ranking.pods_at([row] * len(places), places))
+    row = diagnosis.ties.best(candidates[_ROW, :size], candidates[_LEAST, :size])
+    places = victims[candidates[_ROW].tolist().index(row)].nonzero()[0].tolist()
+    return Nomination(cluster.names[row], by_priority.pods_at([row] * len(places), places))
 
 
 @lean_kernel
 def _search(
-    found: Ints, victims: Mask, spare: Ints, rows: Ints, start: int, own_priority: int, needs: Ints,
+    candidates: Ints, victims: Mask, spare: Ints, rows: Ints, start: int, own_priority: int, needs: Ints,
     allocatable: Ints, used: Ints, count: Ints, priority: Ints, started: Ints, requests: Ints,
 ) -> int:  # fmt: skip
     """Write the candidates, and each one's victims by their place. Return how many there are."""
-    costs, size, kinds = found[_COSTS:], 0, np.uint64(len(needs))
+    costs, size, resources = candidates[_COSTS:], 0, np.uint64(len(needs))
     for step in range(len(rows)):
         row = np.uint64(rows[start + step - len(rows)])  # a negative index wraps
         lower = count[row]
         while lower and priority[row, np.uint64(lower - 1)] < own_priority:
             lower -= 1
         first, end = np.uint64(lower), np.uint64(count[row])
-        fits = first < end
-        for k in range(kinds if fits else np.uint64(0)):
+        if first == end:
+            continue
+        fits = True
+        for k in range(resources):
             column = np.uint64(needs[k, 0])
             room = allocatable[row, column] - used[row, column] - needs[k, 1]
             for place in range(first, end):
                 room += requests[row, place, column]
             spare[k] = room
             fits &= room >= 0
-        for place in range(first, end if fits else first):
+        if not fits:
+            continue
+        for place in range(first, end):
             stays = True
-            for k in range(kinds):
+            for k in range(resources):
                 stays &= requests[row, place, np.uint64(needs[k, 0])] <= spare[k]
             if stays:
-                for k in range(kinds):
+                for k in range(resources):
                     spare[k] -= requests[row, place, np.uint64(needs[k, 0])]
             else:
                 victims[size, place] = True
@@ -77,11 +81,11 @@ def _search(
                 costs[1, size] += priority[row, place] + 2**31
                 costs[2, size] += 1
         if costs[2, size]:
-            found[_ROW, size], found[_LEAST, size] = row, 1
+            candidates[_ROW, size], candidates[_LEAST, size] = row, 1
             size += 1
             if size == len(victims):
                 break
-    least = found[_LEAST]
+    least = candidates[_LEAST]
     for part in range(4):
         lowest = 2**63 - 1
         for i in range(size):
