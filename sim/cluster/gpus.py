@@ -1,4 +1,4 @@
-"""GPUs that pods share. Whole GPUs need no columns: they are what remains of the node's total."""
+"""Shares of GPUs are tracked by device. Whole GPUs are what remains of a node's total."""
 
 from __future__ import annotations
 
@@ -13,13 +13,16 @@ from sim.util.arrays import Ints
 from sim.util.jit import kernel
 
 WHOLE = 1000
-_MOST_SHOWN = 1024  # time slicing can make a node report any number of GPUs
+_MOST_SHOWN = 1024  # Time slicing can make a node report any number of GPUs.
 
 
 class SharedGpus:
+    """It keeps count of how much of each GPU is taken by pods that ask for a share of one."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._shares: Ints = np.zeros((0, 1), np.int64)  # [row, GPU]: thousandths taken by shares
+        # This holds the thousandths that shares take, as [row, GPU].
+        self._shares: Ints = np.zeros((0, 1), np.int64)
         self.pods = 0
         cluster.track(self)
 
@@ -39,12 +42,15 @@ class SharedGpus:
         self.pods -= 1
 
     def room(self, rows: Ints, used: Ints, what_if: WhatIf | None) -> Ints:
-        """[2, node]: how many GPUs are idle, and the most that is free on one which is shared."""
+        """Return two arrays: each node's idle GPUs, and the most that is free on a shared one."""
         column = self._cluster.column(GPU)
         return _room(self._with(what_if), self._cluster.allocatable, used, column, rows)
 
     def free(self, rows: Ints, used: Ints, what_if: WhatIf | None) -> Ints:
-        """[node, GPU]: thousandths free. Whole GPUs in use are the last ones without shares."""
+        """Return the thousandths free, as [node, GPU].
+
+        The GPUs that are in use as a whole are taken to be the last ones without shares.
+        """
         column = self._cluster.column_of.get(GPU)
         if column is None:
             return np.zeros((len(rows), 0), np.int64)
@@ -75,7 +81,7 @@ class SharedGpus:
 
 
 def _tightest(shares: Ints, share: int) -> int:
-    """The fullest shared GPU that has room, or else the first without shares."""
+    """Return the fullest shared GPU that has room, or else the first without shares."""
     taken = [*shares.tolist(), 0]
     return taken.index(max(amount for amount in taken if amount + share <= WHOLE))
 

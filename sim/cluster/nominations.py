@@ -1,4 +1,4 @@
-"""Pods that have preempted others and wait for a node, whose room is kept for them."""
+"""A pod that has preempted others is nominated to their node, where room is kept for it."""
 
 from __future__ import annotations
 
@@ -13,10 +13,12 @@ from sim.objects.pods.pod import Pod
 from sim.util.arrays import Ints
 from sim.util.jit import lean_kernel
 
-REQUESTS = 2  # the first column of the table that is a resource's
+REQUESTS = 2  # The table's resource columns begin here.
 
 
 class Nominations:
+    """The nominated pods of a cluster, by pod, by node, and as a table for kernels."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self.row_of: dict[Pod, int] = {}
@@ -24,9 +26,11 @@ class Nominations:
         self._slot: dict[Pod, int] = {}
         self._pods: NDArray[Any] = np.zeros(0, object)
         self._cells: Ints = np.zeros((0, REQUESTS), np.int64)
-        self.table = self._cells  # a row for each pod: its node's row, its priority, its requests
+        # The table has a row for each pod, with its node's row, its priority and its requests.
+        self.table = self._cells
 
     def on(self, row: int) -> list[Pod]:
+        """Return the pods that are nominated to this row, in a new list."""
         return list(self._on.get(row, ()))
 
     def add(self, pod: Pod, row: int) -> None:
@@ -40,7 +44,7 @@ class Nominations:
         self.table = self._cells[: slot + 1]
 
     def remove(self, pod: Pod) -> int:
-        """Return the row that it was nominated to."""
+        """End the pod's nomination, and return the row that it was nominated to."""
         slot, row = self._slot.pop(pod), self.row_of.pop(pod)
         self._on[row].remove(pod)
         last = len(self._slot)
@@ -51,7 +55,10 @@ class Nominations:
         return row
 
     def pods_ahead_of(self, pod: Pod) -> WhatIf | None:
-        """Adds the nominated pods that `pod` must leave room for, if there are any."""
+        """Return a what-if that adds the other nominated pods of at least this pod's priority.
+
+        Return None if there are none.
+        """
         base, own_slot = self._cluster.requested, self._slot.get(pod, -1)
         requested, signs = base.copy(), np.empty(len(self.table), np.int64)
         if not _add_nominated(requested, signs, self.table, pod.shape.priority, own_slot):

@@ -1,4 +1,7 @@
-"""The order in which kube-scheduler walks the nodes."""
+"""kube-scheduler walks the nodes in an order that alternates between zones.
+
+This follows `pkg/scheduler/backend/cache/node_tree.go`.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,7 @@ def _zone(node: Node) -> tuple[str, str]:
 
 
 class NodeOrder:
-    """The first node of each zone, then the second of each, and so on."""
+    """The search order has the first node of each zone, then the second of each, and so on."""
 
     def __init__(self) -> None:
         self._zones: dict[tuple[str, str], dict[int, None]] = {}
@@ -38,7 +41,7 @@ class NodeOrder:
                 del self._zones[_zone(old)]
         if new:
             self._zones.setdefault(_zone(new), {})[row] = None
-        if not (old and new):  # upstream keeps the list when a node only changes its zone
+        if not (old and new):  # Upstream keeps the list when a node only changes its zone.
             self._rows = None
 
     @property

@@ -1,4 +1,4 @@
-"""Each node's pods in order of importance, as columns, for preemption to choose from."""
+"""Each node's pods are kept in order of importance, for preemption to choose from."""
 
 from __future__ import annotations
 
@@ -11,11 +11,15 @@ from sim.objects.pods.pod import Pod
 from sim.util.arrays import Ints
 from sim.util.jit import lean_kernel
 
-_HEADER = 3  # priority, start and number, which come before a pod's requests
+_HEADER = 3  # A pod's priority, start time and number come before its requests.
 
 
 class PodsByPriority:
-    """The matrices are [row, place], and hold `count[row]` pods. Call `refresh` before reading."""
+    """Matrices of [row, place] that hold `count[row]` pods each, the most important first.
+
+    A pod is more important if its priority is higher, or else if it started earlier. Call
+    `refresh` before reading.
+    """
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -23,13 +27,15 @@ class PodsByPriority:
         self.priority: Ints = np.zeros((0, 0), np.int64)
         self.started: Ints = np.zeros((0, 0), np.int64)
         self.requests: Ints = np.zeros((0, 0, 0), np.int64)
-        self._pods: dict[int, list[Pod]] = {}  # by row, in no order
-        self._index_at: Ints = np.zeros((0, 0), np.int64)  # each place's index in that list
+        self._pods: dict[int, list[Pod]] = {}  # Each row's pods are listed in no particular order.
+        # This gives each place's index in that list.
+        self._index_at: Ints = np.zeros((0, 0), np.int64)
         self._watch = cluster.store.watch_pods(
             readiness=self._mark_changed, bound=self._mark_changed, start=False
         )
 
     def refresh(self) -> None:
+        """Sort the pods again on the nodes where they have changed."""
         cluster = self._cluster
         rows, width = cluster.requested.shape
         if not cluster.rows_to_rank and self.requests.shape[::2] == (rows, width):
@@ -53,34 +59,37 @@ class PodsByPriority:
             self.priority = padded(self.priority, rows, places)
             self.started = padded(self.started, rows, places)
             self.requests = padded(self.requests, rows, places, width)
-        packed = np.fromiter(packed, np.int64, len(packed))
-        _rank(packed, self.count, self._index_at, self.priority, self.started, self.requests)
+        array = np.fromiter(packed, np.int64, len(packed))
+        _rank(array, self.count, self._index_at, self.priority, self.started, self.requests)
 
     def pods_at(self, rows: Iterable[int], places: Iterable[int]) -> list[Pod]:
         pods, index_at = self._pods, self._index_at.item
         return [pods[row][index_at(row, place)] for row, place in zip(rows, places, strict=True)]
 
     def with_pods_below(self, priority: int, rows: Ints, start: int) -> Ints:
-        """Those of the rows that hold a lower pod, beginning at `start` and wrapping."""
+        """Return the rows that hold a pod below the priority, from index `start` and wrapping."""
         rows = np.concatenate([rows[start:], rows[:start]])
         count = self.count[rows]
         return rows[(count > 0) & (self.priority[rows, count - 1] < priority)]
 
     def below(self, priority: int, rows: Ints) -> tuple[Ints, Ints]:
-        """The lower pods, node by node: each one's index in `rows`, and its place."""
+        """Return, for each pod below the priority, its node's index in `rows` and its place."""
         present = np.arange(self.priority.shape[1]) < self.count[rows, None]
         node_of, places = np.nonzero(present & (self.priority[rows] < priority))
         return node_of.copy(), places
 
     def _mark_changed(self, pod: Pod) -> None:
-        self._cluster.rows_to_rank.add(pod.row)  # its start time is known now
+        self._cluster.rows_to_rank.add(pod.row)  # Its start time is known now.
 
 
 @lean_kernel
 def _rank(
     packed: Ints, count: Ints, index_at: Ints, priority: Ints, started: Ints, requests: Ints
 ) -> None:
-    """`packed` has, for each node, its row, its number of pods, and their facts and requests."""
+    """Sort some nodes' pods into the matrices.
+
+    For each node, `packed` has its row, its number of pods, and each pod's header and requests.
+    """
     at, size = 0, _HEADER + requests.shape[2]
     while at < len(packed):
         row, pods, first = packed[at], packed[at + 1], at + 2

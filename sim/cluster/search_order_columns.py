@@ -1,4 +1,7 @@
-"""The resource columns again, as floats in search order, where a CPU takes many nodes a step."""
+"""The fused kernel reads a copy of the resource columns, as floats in search order.
+
+In that form one CPU instruction handles several nodes.
+"""
 
 from __future__ import annotations
 
@@ -9,20 +12,21 @@ from sim.util.arrays import Floats, Ints, Mask
 from sim.util.jit import lean_kernel
 
 SIZE, FREE = 0, 1
-BLOCK = 512  # nodes that are filtered together
+BLOCK = 512  # This many nodes are filtered together.
 
 
 class SearchOrderColumns:
-    """`cells` is [SIZE or FREE, column, place]. `refresh` sizes it, and `catch_up` updates it."""
+    """The copy is `cells`, indexed by [SIZE or FREE, column, place in the search order]."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._made_for = (-1, 0)
         self.cells: Floats = np.empty((2, 0, 0))
-        self.largest: list[int] = []  # by column
+        self.largest: list[int] = []  # This holds the largest allocatable amount in each column.
         self.scratch: Ints = np.empty((3, 0), np.int64)
 
     def refresh(self) -> None:
+        """Make the copy anew if the nodes or the set of resources have changed."""
         cluster = self._cluster
         if self._made_for != (now := (cluster.epoch, len(cluster.column_of))):
             self._made_for = now
@@ -34,6 +38,7 @@ class SearchOrderColumns:
 
 @lean_kernel
 def catch_up(cells: Floats, position: Ints, used: Ints, stale: Mask) -> None:
+    """Update FREE on the rows that are flagged as stale, testing eight flags at a time."""
     words = stale.view(np.uint64)
     for word in range(len(words)):
         if words[word]:

@@ -1,4 +1,4 @@
-"""Nodes as rows and resources as columns. `assume` and `forget` are the only changes to pods."""
+"""A cluster's state has a row for each node and a column for each resource."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _MOST_CACHED_CELLS = 2**23
 
 
 class Tracker(Protocol):
-    """Keeps columns of its own up to date."""
+    """A tracker is told of each pod of a shape that it `tracks`, as the pod comes and goes."""
 
     def tracks(self, shape: Shape) -> bool: ...
     def add_pod(self, pod: Pod, row: int) -> None: ...
@@ -42,19 +42,26 @@ class Tracker(Protocol):
 
 
 class Footprint(NamedTuple):
-    vector: Ints  # what a pod adds to its row of `requested`
+    """What a pod adds to its node's row of `requested`, and who must be told of the pod."""
+
+    vector: Ints
     trackers: tuple[Tracker, ...]
 
 
 def padded(array: NDArray[S], *least: int) -> NDArray[S]:
-    """The array, or a copy with zeros added so that its first dimensions are at least these."""
+    """Return the array, or a copy padded with zeros if a leading dimension is below `least`."""
     missing = [max(0, wanted - size) for wanted, size in zip(least, array.shape, strict=False)]
     missing += [0] * (array.ndim - len(missing))
     return np.pad(array, [(0, more) for more in missing]) if any(missing) else array
 
 
 class Cluster:
-    """A node keeps its row for good, even while it is absent. The matrices may have spare rows."""
+    """The nodes of one cluster and the pods that count on them, kept in step with the store.
+
+    A node keeps its row for good, even while it is absent, and the matrices may have spare rows.
+    `assume` and `forget` are the only ways in which a pod comes to count on a node or stops
+    counting.
+    """
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -65,19 +72,25 @@ class Cluster:
         self.column_of = {name: column for column, name in enumerate(_FIRST_COLUMNS)}
         self.allocatable: Ints = np.zeros((0, len(_FIRST_COLUMNS)), np.int64)
         self.requested: Ints = self.allocatable.copy()
-        self.terminating: Ints = self.allocatable.copy()  # the part of `requested` that is leaving
-        self.node_epochs: Ints = np.zeros(0, np.int64)  # the epoch of each node's last change
-        self.lowest_priority = 2**31  # no pod on a node has a lower one
-        self.rows_to_rank: set[int] = set()  # rows whose pods changed since the ranking was made
-        self.stale: Mask = np.zeros(0, np.bool_)  # the same for `SearchOrderColumns`, by row
-        self.epoch = 0  # grows when a node or namespace changes, or caches are to be dropped
+        # This is the part of `requested` that belongs to pods in their grace period.
+        self.terminating: Ints = self.allocatable.copy()
+        # This holds the epoch of each node's last change.
+        self.node_epochs: Ints = np.zeros(0, np.int64)
+        self.lowest_priority = 2**31  # No pod on a node has a lower priority.
+        # These rows' pods have changed since `PodsByPriority` last sorted them.
+        self.rows_to_rank: set[int] = set()
+        # The flagged rows have changed since `SearchOrderColumns` last copied them.
+        self.stale: Mask = np.zeros(0, np.bool_)
+        # The epoch grows when a node or a namespace changes, or when caches must be dropped.
+        self.epoch = 0
         self.on_new_epoch: list[Callable[[], None]] = []
         # These hear of trial nodes, which the store never sees, as if from a watch on nodes.
         self.on_trial_node: list[Callable[[Node | None, Node | None], None]] = []
-        self.label_epoch = 0  # likewise, but not for a node's taints, cordon or resources
-        # Extended resources that devices provide on the nodes that have none allocatable.
+        # This grows likewise, but not for a change to a node's taints, cordon or resources.
+        self.label_epoch = 0
+        # Devices provide these extended resources on the nodes that have none allocatable.
         self.backed_by_devices: frozenset[str] = frozenset()
-        self._add = interpreted(_add)  # a run without nodes need not start numba
+        self._add = interpreted(_add)  # A run without nodes need not start numba.
         self._order = NodeOrder()
         self._width = len(_FIRST_COLUMNS)
         self._trackers: list[Tracker] = []
@@ -97,7 +110,7 @@ class Cluster:
         )
 
     def assume(self, pod: Pod, row: int) -> None:
-        """Count the pod on the node."""
+        """Count the pod on the node of this row, whether or not it is bound yet."""
         vector, trackers = self.pods_on[row][pod] = self.footprints[pod.shape]
         self._add(self.requested, self.stale, row, vector, 1)
         pod.row = row
@@ -108,7 +121,7 @@ class Cluster:
             tracker.add_pod(pod, row)
 
     def forget(self, pod: Pod) -> None:
-        """The exact inverse of `assume`."""
+        """Stop counting the pod on its node. This is the exact inverse of `assume`."""
         row = pod.row
         vector, trackers = self.pods_on[row].pop(pod)
         for tracker in trackers:
@@ -136,12 +149,14 @@ class Cluster:
         return Footprint(np.array(cells, np.int64), trackers)
 
     def column(self, resource: str) -> int:
+        """Return the resource's column, which is added if it is new."""
         if resource not in self.column_of:
             self.column_of[resource] = self._width
             self._resize(len(self.allocatable), self._width + 1)
         return self.column_of[resource]
 
     def row(self, name: str) -> int:
+        """Return the row of the node of this name. An unknown name gets an empty row."""
         if name not in self.row_of:
             self.row_of[name] = len(self.names)
             self.names.append(name)
@@ -158,7 +173,7 @@ class Cluster:
         return self._order.rows
 
     def order_by_name(self) -> None:
-        """A scheduler that starts lists the nodes by name; later ones come as they arrive."""
+        """Order the nodes by name, as a scheduler does at its start. Later nodes come last."""
         self._order = NodeOrder()
         for name, node in sorted(self.store.all(Node).items()):
             self._order.update(self.row_of[name], None, node)
@@ -200,6 +215,7 @@ class Cluster:
 
     @property
     def columns(self) -> NodeColumns:
+        """The nodes' labels and taints, for matching many nodes at once."""
         return self.from_labels(NodeColumns, lambda: NodeColumns(self.nodes))
 
     @property
@@ -208,6 +224,7 @@ class Cluster:
         return self.from_labels("position", self._positions)
 
     def matching(self, selector: NodeSelector | None) -> Mask:
+        """Return a flag for each row that says whether its node matches the selector."""
         return self.from_labels(("match", selector), lambda: self.columns.match(selector))
 
     def namespace_labels(self, name: str) -> Mapping[str, str]:
@@ -216,15 +233,15 @@ class Cluster:
         return {**labels, "kubernetes.io/metadata.name": name}
 
     def derived(self, key: Hashable, make: Callable[[], T]) -> T:
-        """Something worked out from the node objects alone, kept until one of them changes."""
+        """Cache something that depends on the node objects alone, until one of them changes."""
         return self._cached(self._derived, key, make)
 
     def from_labels(self, key: Hashable, make: Callable[[], T]) -> T:
-        """The same for what reads only names and labels, which an outage leaves as they are."""
+        """Cache something that depends only on nodes' names and labels. It outlasts an outage."""
         return self._cached(self._from_labels, key, make)
 
     def part(self, kind: Callable[[Cluster], T]) -> T:
-        """The cluster's one instance of a helper, which all profiles and schedulers share."""
+        """Return the cluster's one instance of a class, which all profiles and schedulers share."""
         if kind not in self._parts:
             self._parts[kind] = kind(self)
         part: T = self._parts[kind]
@@ -245,13 +262,14 @@ class Cluster:
         self._new_footprints()
 
     def new_epoch(self) -> None:
-        """Have pods prepared anew. What was worked out from labels stays."""
+        """Drop what `derived` has cached, and have plugins prepared anew for every pod."""
         self.epoch += 1
         self._derived.clear()
         for watcher in self.on_new_epoch:
             watcher()
 
     def invalidate(self) -> None:
+        """Start a new epoch, and drop what was worked out from names and labels too."""
         self.new_epoch()
         self.label_epoch += 1
         self._from_labels.clear()
@@ -328,7 +346,7 @@ class Cluster:
             self.assume(pod, row)
 
     def _removed(self, pod: Pod) -> None:
-        if pod.node:  # one that is only assumed is its scheduler's to forget
+        if pod.node:  # A pod that is only assumed is forgotten by its scheduler.
             self.forget(pod)
 
 

@@ -1,4 +1,4 @@
-"""How many pods of some sort each topology domain holds, updated as pods come and go."""
+"""The pods that a selector picks are counted by topology domain as they come and go."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Domains:
     """The values of one node label, numbered from 0 over the nodes that count."""
 
     def __init__(self, cluster: Cluster, key: str | None, eligible: Mask | None = None) -> None:
-        """With no key, each node is a domain."""
+        """With no key, each node is a domain. Only the `eligible` nodes count."""
         column = cluster.columns.names if key is None else cluster.columns.label(key)
         missing = column.among([None])
         counted = (cluster.position >= 0) & ~missing
@@ -32,14 +32,17 @@ class Domains:
         self.size = len(codes)
         numbers = np.full(len(column.code_of), self.size, np.int64)
         numbers[codes] = np.arange(self.size)
-        # Each row's domain: `size` if no node of that domain counts, MISSING if it has no label.
+        # A row's domain is `size` if no node of that domain counts, and MISSING without the label.
         self.of: Ints = np.where(missing, MISSING, numbers[column.codes])
         self.counted: Mask = counted
         self.counted_in = np.where(counted, self.of, MISSING).data
 
 
 class DomainCounts:
-    """A count for each domain. Two more cells stay 0, so that any entry of `of` can index it."""
+    """A count of pods for each domain.
+
+    Two more cells at the end stay 0, so that every entry of `Domains.of` is a valid index.
+    """
 
     def __init__(self, domains: Domains, rows: Iterable[int] = ()) -> None:
         self.domains = domains
@@ -63,7 +66,10 @@ class _CountKey(NamedTuple):
 
 
 class Topology:
-    """Tallies are made when first asked for, and last until nodes or their labels change."""
+    """A cluster's domains and counts, which plugins share.
+
+    Each is made when it is first asked for, and lasts until nodes or their labels change.
+    """
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -74,7 +80,7 @@ class Topology:
     def domains(
         self, key: str | None, rule: Hashable = None, eligible: Callable[[], Mask] | None = None
     ) -> Domains:
-        """`rule` names the set of nodes that `eligible` returns."""
+        """Return the domains of a label. `rule` is the cache key for what `eligible` returns."""
         self._refresh()
         if (key, rule) not in self._domains:
             mask = eligible() if eligible else None
@@ -85,7 +91,10 @@ class Topology:
     def domain_counts(
         self, filters: tuple[PodFilter, ...], domains: Domains, terminating: bool
     ) -> DomainCounts:
-        """Of the pods that all the filters pick; `terminating` says whether such pods count."""
+        """Return live counts of the pods that all the filters pick.
+
+        `terminating` says whether pods in their grace period count.
+        """
         key = _CountKey(filters, domains, terminating)
         if key not in self._counts:
             rows = [
@@ -102,6 +111,7 @@ class Topology:
         return self._counts[key]
 
     def picks(self, filters: Iterable[PodFilter], shape: Shape) -> bool:
+        """Return whether every one of the filters picks pods of this shape."""
         for pod_filter in filters:
             labels = (
                 self._cluster.namespace_labels(shape.namespace)
@@ -118,7 +128,8 @@ class Topology:
     def add_pod(self, pod: Pod, row: int) -> None:
         self._placed.add(pod, pod.shape.resized_from or pod.shape)
         self._count(pod, row, 1)
-        if self._cells > _MOST_CELLS:  # between cycles, so nobody is left holding an old tally
+        if self._cells > _MOST_CELLS:
+            # This happens between cycles, so no cycle is left with counts that are out of date.
             self._cluster.invalidate()
 
     def remove_pod(self, pod: Pod, row: int) -> None:

@@ -1,4 +1,4 @@
-"""What a plugin sees: some of the nodes, as they are or as they would be."""
+"""Plugins see nodes through these views, either as the nodes are or as they would be."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from sim.util.arrays import Ints
 
 
 class Columns:
-    """An array of cores, bytes or devices for each resource; zeros if no node has it."""
+    """It maps a resource to an array of cores, bytes or devices, all 0 if no node has any."""
 
     def __init__(self, nodes: Nodes, cells: Callable[[int], Ints]) -> None:
         self._nodes = nodes
@@ -35,7 +35,11 @@ class Columns:
 
 
 class Nodes:
-    """A read-only view. Each node is its own what-if: it sees the changes on itself alone."""
+    """A read-only view of some nodes, with one array entry for each.
+
+    Under a what-if, each node sees only the changes to itself, so many nodes can be tried at
+    once.
+    """
 
     __slots__ = ("cluster", "rows", "used", "what_if")
 
@@ -43,7 +47,8 @@ class Nodes:
         self.cluster = cluster
         self.rows = rows
         self.what_if = what_if
-        self.used = cluster.requested if what_if is None else what_if.requested  # by row
+        # It is indexed by row.
+        self.used = cluster.requested if what_if is None else what_if.requested
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -76,25 +81,25 @@ class Nodes:
 
     @property
     def gpus(self) -> Ints:
-        """[node, GPU]: the thousandths free on each GPU, and 0 where a node has no such GPU."""
+        """The thousandths that are free on each GPU, as [node, GPU]. A missing GPU has 0."""
         return self.cluster.part(SharedGpus).free(self.rows, self.used, self.what_if)
 
     def label(self, key: str) -> NDArray[Any]:
-        """Each node's value, or None."""
+        """Return each node's value of the label, or None where it has none."""
         column = self.cluster.columns.label(key)
         return np.array(list(column.code_of), object)[column.codes[self.rows]]
 
     def change(self, weigh: Callable[[Pod], int]) -> Ints | int:
-        """What the what-if adds to each node's sum of `weigh` over its pods.
+        """Return what the what-if adds to each node's sum of `weigh` over its pods.
 
-        A plugin that owns a column adds this to it, and so takes part in preemption.
+        A plugin that keeps a column of its own adds this to it, and so takes part in preemption.
         """
         return 0 if self.what_if is None else self.what_if.change(weigh)[self.rows]
 
 
 @dataclass
 class NodeInfo:
-    """One node of a view."""
+    """One node of a `Nodes` view, with plain values instead of arrays."""
 
     _view: Nodes
     row: int
@@ -126,7 +131,7 @@ class NodeInfo:
     @property
     def gpus(self) -> Ints:
         view = self._view
-        return Nodes(view.cluster, np.array([self.row]), view.what_if).gpus[0]
+        return Nodes(view.cluster, np.array([self.row]), view.what_if).gpus.reshape(-1)
 
     @cached_property
     def pods(self) -> list[Pod]:

@@ -1,4 +1,4 @@
-"""From the choice of a node to the binding: Reserve, Permit, PreBind, Bind and PostBind."""
+"""The binding cycle runs Reserve, Permit, PreBind, Bind and PostBind for a chosen node."""
 
 from __future__ import annotations
 
@@ -19,26 +19,31 @@ from sim.scheduler.cycle import Cycle
 from sim.scheduler.framework.interface import SKIP, Refusal, Wait
 
 _NO_ROWS = np.zeros(0, np.int64)
-_LONGEST_WAIT = 15 * MINUTE  # upstream's cap on a Permit plugin's timeout
-_Binding = tuple[Pod, Cycle | None]  # no cycle: no plugin takes part. Told apart by identity
+_LONGEST_WAIT = 15 * MINUTE  # Upstream caps a Permit plugin's timeout at this.
+# The cycle is None if no plugin takes part. Bindings of one pod are told apart by identity.
+_Binding = tuple[Pod, Cycle | None]
 
 
 @dataclass(eq=False, slots=True)
 class _WaitingPod:
-    """A pod that waits at Permit."""
+    """A pod that Permit plugins hold back."""
 
     pod: Pod
-    earliest: int  # when its cycle ends
-    plugins: set[str] = field(default_factory=set)  # those that have not allowed it yet
+    earliest: int  # This is when its scheduling cycle ends.
+    plugins: set[str] = field(default_factory=set)  # These have not allowed it yet.
 
 
 class Binder:
-    """It runs beside the scheduling cycle, which never waits for it."""
+    """The binder takes pods from a chosen node to their binding.
+
+    It runs beside the scheduling cycle, which never waits for it. A pod counts on its node from
+    the start, and is `in_flight` until it is bound or given up.
+    """
 
     def __init__(
         self, cluster: Cluster, latency: int, failed: Callable[[Pod, int, Cause, str], None]
     ) -> None:
-        """`failed` is told of a pod that is forgotten again: its row, the cause and a message."""
+        """`failed` is called for a pod that is given up, with its row, a cause and a message."""
         self._cluster = cluster
         self._store = cluster.store
         self._clock = cluster.store.clock
@@ -49,18 +54,23 @@ class Binder:
         self.waiting_pods: dict[Pod, _WaitingPod] = {}
 
     def begin(self, cycle: Cycle, row: int, cycle_ends: int) -> None:
+        """Run Reserve and Permit now and, if they agree, bind the pod after its cycle ends."""
         if not self.reserve(cycle, row):
             return
         if not cycle.plan.steps["permit"] or self._run_permit(cycle, cycle_ends):
             self.confirm(cycle.pod, cycle_ends)
 
     def begin_without_plugins(self, pod: Pod, row: int, cycle_ends: int) -> None:
+        """Do as `begin` for a pod in whose binding no plugin takes part."""
         self._cluster.assume(pod, row)
         self.in_flight[pod] = (pod, None)
         self.confirm(pod, cycle_ends)
 
     def reserve(self, cycle: Cycle, row: int) -> bool:
-        """Count the pod on the node. Unless that is refused, `confirm` or `release` follows."""
+        """Count the pod on the node, and return whether the Reserve plugins agree.
+
+        If they do, the caller must go on to `confirm` or `release`.
+        """
         pod, plan = cycle.pod, cycle.plan
         if plan.profile.pick_gpu and pod.shape.template.gpu_share:
             pod.device = self._picked_gpu(cycle, row)
@@ -69,11 +79,12 @@ class Binder:
         return plan.binds_without_plugins or self._run_point(cycle, "reserve")
 
     def confirm(self, pod: Pod, time: int) -> None:
+        """Schedule the binding of a reserved pod, to land one binding latency after `time`."""
         latency = 0 if pod.initial else self._latency
         self._clock.at(time + latency, KUBELET, self._bind, self.in_flight[pod])
 
     def release(self, pod: Pod) -> None:
-        """The exact inverse of `reserve`."""
+        """Undo `reserve` exactly, without counting a failure."""
         if cycle := self.in_flight.pop(pod)[1]:
             for handle, _ in reversed(cycle.plan.steps["reserve"]):
                 handle.unreserve(pod, self._node(pod.row), cycle.states[handle.index])
@@ -81,6 +92,7 @@ class Binder:
         pod.device = -1
 
     def allow(self, pod: Pod, plugin: str) -> None:
+        """Note that one Permit plugin lets the pod go. It is bound once all of them have."""
         if waiting := self.waiting_pods.get(pod):
             waiting.plugins.discard(plugin)
             if not waiting.plugins:
@@ -90,7 +102,7 @@ class Binder:
                 self._clock.at(time, KUBELET, self._bind, self.in_flight[pod])
 
     def reject(self, pod: Pod, plugin: str, reason: str) -> None:
-        """Give up a pod that is assumed but not bound."""
+        """Give up a pod that is assumed but not bound. Any other pod is left alone."""
         if pod in self.in_flight:
             row = pod.row
             self.waiting_pods.pop(pod, None)
@@ -99,7 +111,7 @@ class Binder:
             self._failed(pod, row, cause, reason)
 
     def _run_permit(self, cycle: Cycle, cycle_ends: int) -> bool:
-        """Return whether the binding can go ahead now."""
+        """Run the Permit plugins, and return whether the binding can go ahead now."""
         pod, waiting = cycle.pod, _WaitingPod(cycle.pod, cycle_ends)
         for handle, permit in cycle.plan.steps["permit"]:
             answer = permit(pod, self._node(pod.row), cycle.states[handle.index])
@@ -139,6 +151,7 @@ class Binder:
                 self._run_point(cycle, "postBind")
 
     def _run_point(self, cycle: Cycle, point: str) -> bool:
+        """Run the plugins of one extension point. Reject the pod and return False if one refuses."""
         pod = cycle.pod
         for handle, call in cycle.plan.steps[point]:
             answer = call(pod, self._node(pod.row), cycle.states[handle.index])
@@ -148,6 +161,7 @@ class Binder:
         return True
 
     def _run_bind(self, cycle: Cycle) -> bool:
+        """Ask the Bind plugins until one does not skip, and return whether it agreed."""
         pod = cycle.pod
         if cycle.plan.profile.binds_by_default:
             return True

@@ -1,4 +1,4 @@
-"""One pod's scheduling cycle, up to the choice of a node. Nothing here changes the cluster."""
+"""A scheduling cycle filters and scores the nodes for one pod. It never changes the cluster."""
 
 from __future__ import annotations
 
@@ -21,6 +21,12 @@ _NO_ROWS: Ints = np.zeros(0, np.int64)
 
 
 class Cycle:
+    """One attempt at one pod, from PreFilter to the scores.
+
+    It holds the plugins' states for this attempt, and collects in `refused` the verdicts from
+    which a `Diagnosis` is made if no node passes.
+    """
+
     __slots__ = (
         "_nominated_pods",
         "_nominations",
@@ -36,7 +42,7 @@ class Cycle:
     )
 
     def __init__(self, plan: ShapePlugins, pod: Pod, nominations: Nominations) -> None:
-        """Runs the PreFilter plugins."""
+        """Start the cycle by running the PreFilter plugins."""
         self.plan = plan
         self.pod = pod
         self.states = plan.states
@@ -45,7 +51,8 @@ class Cycle:
         self.narrowed_by = plan.narrowed_by
         self.refused: list[Refused] = []
         self.prefilter_refusal: tuple[PluginHandle, Refusal] | None = None
-        self.nominated = nominations.row_of.get(pod, -1)  # the row that the pod is nominated to
+        # This is the row that the pod is nominated to, or -1.
+        self.nominated = nominations.row_of.get(pod, -1)
         self._nominations = nominations
         self._nominated_pods: WhatIf | EllipsisType | None = ... if nominations.row_of else None
         for handle, pre_filter in plan.pre_filters:
@@ -57,13 +64,13 @@ class Cycle:
 
     @property
     def nominated_pods(self) -> WhatIf | None:
-        """Adds the nominated pods that this one must leave room for."""
+        """A what-if that adds the nominated pods which this pod must leave room for, if any."""
         if self._nominated_pods is ...:
             self._nominated_pods = self._nominations.pods_ahead_of(self.pod)
         return self._nominated_pods
 
     def _take_pre_filter_answer(self, handle: PluginHandle, answer: object) -> bool:
-        """Return whether the other PreFilter plugins are to run."""
+        """Apply a refusal, a list of nodes or a new state. Return whether PreFilter goes on."""
         if isinstance(answer, Refusal):
             self.prefilter_refusal = (handle, answer)
             return answer.code == UNSCHEDULABLE
@@ -87,7 +94,7 @@ class Cycle:
         refused: list[Refused],
         steps: list[Step] | None = None,
     ) -> Ints:
-        """Return the rows that pass, and append the refusals. A row stops at its first."""
+        """Return the rows that pass, and add to `refused`. A refused row meets no later filter."""
         pod, states, cluster = self.pod, self.states, self.plan.cluster
         if steps is None:
             steps = self.filters
@@ -102,12 +109,16 @@ class Cycle:
         return rows
 
     def feasible(self, rows: Ints, refused: list[Refused]) -> Ints:
-        """A node must pass with the pods nominated to it, and without: they may never come."""
+        """Return the rows that pass both with and without their nominated pods.
+
+        Both are needed because a nominated pod may never come.
+        """
         if nominated_pods := self.nominated_pods:
             rows = self.filter(rows, nominated_pods, refused)
         return self.filter(rows, None, refused)
 
     def passes_on(self, row: int) -> bool:
+        """Return whether the pod passes every filter on one node."""
         if not self.sieve.holds(row):
             return False
         rows = np.array([row])
@@ -116,7 +127,10 @@ class Cycle:
         return len(self.feasible(rows, [])) == 1
 
     def search(self, cursor: int) -> tuple[Ints, int]:
-        """Return the feasible rows that the sampling keeps, and how many nodes that took."""
+        """Search from the cursor until enough nodes are feasible.
+
+        Return their rows, and the number of nodes by which the cursor is to advance.
+        """
         plan, sieve = self.plan, self.sieve
         size, total = len(sieve.base), len(sieve.rows)
         if not total:
@@ -130,7 +144,7 @@ class Cycle:
             more = self.feasible(sieve.ring[at : min(at + chunk, end)], self.refused)
             feasible = np.concatenate([feasible, more]) if len(feasible) else more
             at += chunk
-            if len(feasible) > wanted:  # upstream finds one too many, and throws it away
+            if len(feasible) > wanted:  # Upstream finds one too many, and throws it away.
                 searched = (sieve.place_of(feasible.item(wanted)) - place) % size
                 if self.refused:
                     plan.chunk = (at - first) * (wanted + 1) // len(feasible) * 9 // 8
@@ -143,7 +157,7 @@ class Cycle:
         return feasible, size
 
     def _ignore_unsampled_errors(self, place: int, searched: int) -> None:
-        """Upstream never gets to those nodes, so an error there does not end the attempt."""
+        """Clear errors on nodes beyond the sample, which upstream would never have reached."""
         sieve = self.sieve
         for handle, _, rows, verdicts in self.refused:
             if handle.may_err and first_with(ERROR, verdicts):
@@ -151,11 +165,12 @@ class Cycle:
                 verdicts[steps % len(sieve.base) > searched] = PASS
 
     def scores(self, rows: Ints) -> Iterator[tuple[PluginHandle, Ints]]:
-        """Each plugin's normalized scores times its weight, in an array of their own."""
+        """Yield each plugin's normalized scores times its weight, in a new array."""
         for handle, scores in self._unweighted(rows, self.plan.scorers):
             yield handle, scores * handle.weight
 
     def add_scores(self, totals: Ints, rows: Ints, steps: list[Step]) -> Ints:
+        """Add these plugins' weighted scores to `totals` in place, and return it."""
         for handle, scores in self._unweighted(rows, steps):
             add_multiple(totals, scores, handle.weight)
         return totals

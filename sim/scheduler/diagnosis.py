@@ -1,4 +1,4 @@
-"""Why no node passed, and what the PostFilter plugins make of it."""
+"""A diagnosis says why no node passed, and what the PostFilter plugins make of that."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ NO_NODES = "no nodes available to schedule pods"
 
 
 def reasons(refused: Iterable[Refused]) -> Iterator[tuple[int, str, int]]:
-    """Yield a code, a text, and for how many nodes."""
+    """Yield the code and the text of each reason, with the number of nodes that it holds for."""
     for handle, state, _, verdicts in refused:
         for verdict, count in count_refusals(verdicts):
             for text in handle.describe(verdict // REASON, state):
@@ -35,12 +35,13 @@ def reasons(refused: Iterable[Refused]) -> Iterator[tuple[int, str, int]]:
 
 
 def availability(nodes: int, counts: Mapping[str, int]) -> str:
+    """Word the counts of reasons as kube-scheduler does: `0/3 nodes are available: ...`."""
     listed = ", ".join(sorted([f"{count} {text}" for text, count in counts.items() if count]))
     return f"0/{nodes} nodes are available:" + (f" {listed}." if listed else "")
 
 
 def first_error(refused: Iterable[Refused]) -> str | None:
-    """In kube-scheduler, an error on one node ends the attempt on all."""
+    """Return the text of the first filter error, if any. One error ends the whole attempt."""
     for handle, state, _, verdicts in refused:
         if handle.may_err and (error := first_with(ERROR, verdicts)):
             text = ", ".join(handle.describe(error // REASON, state))
@@ -49,18 +50,24 @@ def first_error(refused: Iterable[Refused]) -> str | None:
 
 
 class Diagnosis:
-    """A failed cycle. A PostFilter plugin reads `unschedulable`, and may run the filters again."""
+    """The account of a cycle in which no node passed.
+
+    PostFilter plugins are given it. They read `unschedulable`, and may run the cycle's filters
+    again.
+    """
 
     def __init__(self, cycle: Cycle, ties: TieBreaker, exhaustive: bool = False) -> None:
         self.cycle = cycle
         self.ties = ties
-        self.exhaustive = exhaustive  # look at every node, not at a sample
+        # If this is set, preemption looks at every node and not at a sample.
+        self.exhaustive = exhaustive
         self.cluster = cycle.plan.cluster
         self.refused = [] if cycle.prefilter_refusal else cycle.sieve.refused + cycle.refused
         self.error = first_error(self.refused)
         self.nomination: Nomination | None = None
         self.keeps_nomination = True
-        self.remedy: Callable[[], None] | None = None  # a change after which to try again
+        # A PostFilter plugin may leave a change here, for the scheduler to make.
+        self.remedy: Callable[[], None] | None = None
         self._post_filter_reasons: list[str] = []
         self._unschedulable: Nodes | None = None
         self._counted: list[tuple[int, str, int]] | None = None
@@ -83,6 +90,7 @@ class Diagnosis:
 
     @property
     def refusers(self) -> list[PluginHandle]:
+        """The plugins that refused the pod or some node, or that narrowed the search."""
         if self.cycle.prefilter_refusal:
             return [self.cycle.prefilter_refusal[0]]
         refusers = [refused.handle for refused in self.refused]
@@ -93,7 +101,7 @@ class Diagnosis:
         return list(dict.fromkeys(refusers))
 
     def vetoed_before(self, plugin: str) -> bool:
-        """Whether a refusal ended PreFilter before that plugin had its turn."""
+        """Return whether a refusal ended PreFilter before that plugin had its turn."""
         prefilter_refusal = self.cycle.prefilter_refusal
         if not prefilter_refusal or prefilter_refusal[1].code == UNSCHEDULABLE:
             return False
@@ -101,6 +109,7 @@ class Diagnosis:
         return prefilter_refusal[0].index < names.index(plugin)
 
     def run_post_filters(self) -> None:
+        """Run PostFilter until a plugin nominates a node, or refuses for good."""
         cycle = self.cycle
         if self.error or not len(self.cluster.order):
             return
@@ -117,7 +126,7 @@ class Diagnosis:
 
     @property
     def repeats_nomination(self) -> bool:
-        """A pod that has a usable nomination is offered one that evicts nobody new."""
+        """Whether the pod already has a usable nomination, and the new one evicts nobody new."""
         victims = self.nomination.victims if self.nomination else ()
         nobody_new = self.cycle.nominated >= 0 and all(victim.terminating for victim in victims)
         return nobody_new and self.cycle.nominated in self.unschedulable.rows
@@ -146,7 +155,7 @@ class Diagnosis:
 
     @property
     def cause(self) -> str:
-        """The commonest reason, among the nodes that could take the pod if there are such."""
+        """The commonest reason, preferring those that could end when other pods leave."""
         if self.error or not len(self.cluster.order):
             return self.error or NO_NODES
         if self.cycle.prefilter_refusal:
@@ -161,6 +170,7 @@ class Diagnosis:
 
     @property
     def left_out_reason(self) -> str:
+        """The reason that is given for the nodes that PreFilter left out of the search."""
         return f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(self.cycle.narrowed_by))}]"
 
     @property
@@ -170,7 +180,7 @@ class Diagnosis:
         return self._counted
 
     def unplaceable(self) -> bool:
-        """Whether each node has some refusal that taking its pods away would not end."""
+        """Return whether every node has some refusal that taking its pods away would not end."""
         cycle = self.cycle
         if cycle.prefilter_refusal:
             return cycle.prefilter_refusal[1].code != UNSCHEDULABLE

@@ -1,4 +1,4 @@
-"""A seat at the cluster for a scheduler that the user writes."""
+"""A user's own code can act as a scheduler, and bind pods between steps of a simulation."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ P = TypeVar("P", bound=Plugin)
 
 
 class OwnScheduler:
-    """It has no queue and no loop: between steps, you look at pods and bind them."""
+    """A scheduler with no queue and no loop: between steps, you look at pods and bind them."""
 
     def __init__(self, name: str, cluster: Cluster, streams: Streams) -> None:
         self._name = name
@@ -31,15 +31,16 @@ class OwnScheduler:
         return plugin
 
     def pending(self) -> list[Pod]:
-        """The pods that name this scheduler and have no node, oldest first."""
+        """Return the pods that name this scheduler and have no node, oldest first."""
         pods = self._cluster.store.pods.values()
         return [pod for pod in pods if not pod.node and pod.spec.scheduler_name == self._name]
 
     def nodes(self) -> Nodes:
+        """Return a view of all nodes, as a plugin would see them."""
         return Nodes(self._cluster, self._cluster.order)
 
     def bind(self, pod: Pod, node: NodeInfo) -> None:
-        """Raise InputError if the pod is not waiting, or the node lacks the resources."""
+        """Bind the pod now. Raise InputError if it is not waiting, or the node lacks room."""
         cluster = self._cluster
         if pod.node or pod.gone or pod.spec.scheduler_name != self._name:
             raise InputError(f"pod {pod.key} is not waiting for the scheduler {self._name}")

@@ -1,4 +1,4 @@
-"""Choosing among nodes that are equally good."""
+"""Ties between equally good nodes are broken as the `tieBreak` setting says."""
 
 from __future__ import annotations
 
@@ -11,7 +11,11 @@ from sim.util.jit import lean_kernel
 
 
 class TieBreaker:
-    """`draw` lasts until a decision is made, so that looking, or failing, changes nothing."""
+    """It picks one of the nodes that have the best score.
+
+    The random number `draw` lasts until a decision is made, so a dry run or a failed attempt
+    does not change later choices.
+    """
 
     def __init__(self, cluster: Cluster, streams: Streams, rule: str, owner: str = "") -> None:
         self._cluster = cluster
@@ -23,10 +27,11 @@ class TieBreaker:
         self.draw = self._random()
 
     def decided(self) -> None:
+        """Draw a new number, because the current one has been used for a decision."""
         self.draw = self._random()
 
     def best(self, rows: Ints, totals: Ints) -> int:
-        """One of the rows that have the highest total."""
+        """Return one of the rows that have the highest total."""
         if self.random:
             return random_best(rows, totals, self.draw)
         tied = rows[totals == totals.max()]
@@ -45,8 +50,9 @@ class TieBreaker:
 
 @lean_kernel
 def random_best(rows: Ints, totals: Ints, draw: float) -> int:
+    """Return the row that `draw`, from 0 up to 1, picks among those with the highest total."""
     top, tied = totals[0], 0
-    for at in range(np.uint64(len(totals))):  # unlike an iterator, this becomes vector code
+    for at in range(np.uint64(len(totals))):  # Unlike an iterator, this compiles to vector code.
         top = max(top, totals[at])
     for at in range(np.uint64(len(totals))):
         tied += totals[at] == top
@@ -55,4 +61,4 @@ def random_best(rows: Ints, totals: Ints, draw: float) -> int:
         skip -= totals[i] == top
         if skip < 0:
             break
-    return rows[i]
+    return int(rows[i])

@@ -1,9 +1,10 @@
-"""Compiling the numeric kernels."""
+"""Numeric kernels are compiled with numba. Every use of its private options is in this module."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
@@ -16,21 +17,25 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: F) -> F:
-    """Compile on first use, and keep the result on disk for the next process."""
+    """Compile the function on first use, and keep the result on disk for the next process."""
     return _compiled(function, _nrt=True)
 
 
 def lean_kernel(function: F) -> F:
-    """One that neither makes nor returns an array. It counts no references, and so is called in
-    half the time."""
+    """Compile a kernel that neither makes nor returns an array.
+
+    Such a kernel counts no references, so a call to it takes half the time.
+    """
     return _compiled(function, _nrt=False)
 
 
 def interpreted(compiled: F) -> F:
+    """Return the plain Python function behind a kernel, which runs without starting numba."""
     return cast(F, getattr(compiled, "py_func", compiled))
 
 
 def _compiled(function: F, *, _nrt: bool) -> F:
+    assert isinstance(function, FunctionType)
     options = {**_OPTIONS, "_nrt": _nrt}
     compiled = numba.njit(**options)(function)
     # numba raises if neither the install nor the home folder can be written to.
@@ -54,6 +59,7 @@ class _FirstCompilation(event.Listener):
 
 
 def on_first_compilation(tell: Callable[[], None]) -> AbstractContextManager[Any]:
+    """Within the `with` block, call `tell` once if any kernel has to be compiled."""
     return cast(
         AbstractContextManager[Any],
         event.install_listener("numba:compile", _FirstCompilation(tell)),

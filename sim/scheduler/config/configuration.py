@@ -1,4 +1,8 @@
-"""KubeSchedulerConfiguration: reading it, merging it with the defaults, and making its plugins."""
+"""A KubeSchedulerConfiguration is checked, merged with the defaults, and made into plugins.
+
+The rules follow `pkg/scheduler/apis/config/v1/default_plugins.go` and
+`pkg/scheduler/apis/config/validation/`.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +29,7 @@ MULTI_POINT = "multiPoint"
 Percentage = Annotated[int, msgspec.Meta(ge=0, le=100)]
 Seconds = Annotated[int, msgspec.Meta(ge=1, le=10**6)]
 
-# Gone by 1.34. NodeVolumeLimits and PodTopologySpread do their work.
+# These were gone by 1.34. NodeVolumeLimits and PodTopologySpread do their work.
 _RETIRED = {"EBSLimits", "GCEPDLimits", "AzureDiskLimits", "CinderLimits", "SelectorSpread"}
 _RENAMED = {
     "NodeResourcesLeastAllocated": "LeastAllocated",
@@ -67,6 +71,8 @@ class ProfileSpec(StrictStruct, frozen=True):
 
 
 class Configuration(StrictStruct, frozen=True):
+    """A KubeSchedulerConfiguration as it was written."""
+
     profiles: tuple[ProfileSpec, ...] = ()
     percentage_of_nodes_to_score: Percentage = 0
     pod_initial_backoff_seconds: Seconds = 1
@@ -88,12 +94,14 @@ class Configuration(StrictStruct, frozen=True):
 
 @dataclass
 class Setup:
+    """What a scheduler starts with: its profiles, and the first and the longest backoff."""
+
     layouts: list[Layout]
     backoff: tuple[int, int]
 
 
 class Builder:
-    """Raises InputError for what kube-scheduler would refuse to start with."""
+    """It makes a `Setup` of a `Configuration`, with the plugins of a registry."""
 
     def __init__(
         self,
@@ -102,12 +110,14 @@ class Builder:
         where: str,
         warn: Callable[[str, str], None],
     ) -> None:
+        """The plugins in `skip` are left out. `where` names the input in errors and warnings."""
         self._registry = registry
         self._skip = set(skip)
         self._where = where
         self._warn = lambda text: warn(text, where)
 
     def build(self, config: Configuration) -> Setup:
+        """Make the profiles. Raise InputError for what kube-scheduler would not start with."""
         first, longest = config.pod_initial_backoff_seconds, config.pod_max_backoff_seconds
         if longest < first:
             raise self._error("podMaxBackoffSeconds", "is less than podInitialBackoffSeconds")
@@ -158,7 +168,7 @@ class Builder:
         )
 
     def _checked(self, spec: ProfileSpec, point: str, at: str) -> PluginSet:
-        """The point's plugins, less those that the run goes on without."""
+        """Check one point's plugins, and return them without those that are skipped or retired."""
         if point != MULTI_POINT and point not in POINTS:
             raise self._error(
                 at, f"unknown field {point}{suggestion(point, [*POINTS, MULTI_POINT])}"
@@ -224,7 +234,10 @@ class Builder:
 
 
 def _multi_point(given: PluginSet, release: Release) -> dict[str, int]:
-    """Names and weights. An enabled plugin replaces a default in its place, or comes last."""
+    """Merge `multiPoint` with the release's defaults, and return names with their weights.
+
+    An enabled plugin takes the place of the default of its name, or else comes last.
+    """
     disabled = {entry.name for entry in given.disabled}
     defaults = {} if "*" in disabled else dict(release.default_plugins)
     merged = {name: weight for name, weight in defaults.items() if name not in disabled}
@@ -235,6 +248,7 @@ def _multi_point(given: PluginSet, release: Release) -> dict[str, int]:
 def _expanded(
     point: str, given: PluginSet, multi_point: dict[str, int], plugins: dict[str, Plugin]
 ) -> list[str]:
+    """Return the names of the plugins that run at one extension point, in order."""
     enabled = [entry.name for entry in given.enabled]
     disabled = {entry.name for entry in given.disabled}
     shared = [

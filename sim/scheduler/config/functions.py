@@ -1,4 +1,4 @@
-"""Plain functions as plugins."""
+"""The decorators `scorer` and `predicate` make plugins of plain functions."""
 
 from __future__ import annotations
 

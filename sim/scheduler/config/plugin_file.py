@@ -1,4 +1,4 @@
-"""A Python file of plugins."""
+"""Users' plugins can be loaded from a Python file."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from sim.scheduler.framework.interface import Plugin
 
 
 class PluginFile(NamedTuple):
-    """It holds its text, so that a worker on another machine can run it."""
+    """A file of plugins. It carries its text, so that a worker on another machine can run it."""
 
     path: str
     code: bytes
@@ -29,10 +29,10 @@ class PluginFile(NamedTuple):
             raise InputError(f"{path}: {error.strerror}") from None
 
     def load(self) -> list[Any]:
-        """Run it, and return the plugins that it defines."""
+        """Run the file, and return the plugins that it defines."""
         module = types.ModuleType(f"schedsim_plugin_{hashlib.sha256(self.code).hexdigest()[:16]}")
         module.__file__ = self.path
-        sys.modules[module.__name__] = module  # dataclasses look their module up
+        sys.modules[module.__name__] = module  # A dataclass looks its module up there.
         try:
             exec(compile(self.code, self.path, "exec"), vars(module))
         except Exception as error:

@@ -1,4 +1,4 @@
-"""`sim.Profile`: a change to a scheduler profile, written in Python."""
+"""A `sim.Profile` is a change to a scheduler profile, written in Python."""
 
 from __future__ import annotations
 
@@ -26,11 +26,12 @@ from sim.scheduler.framework.interface import POINTS, points_of
 
 @dataclass(frozen=True)
 class Profile:
-    """Changes the profile called `name` in the configuration in force, or in the default one.
+    """A change to the profile called `name`, in the configuration in force or the default one.
 
-    `add` has plugins, or maps them to score weights; a name reweighs a plugin that is there.
-    `remove` names plugins to take out everywhere, and `remove_scores` to take out of scoring
-    alone (`"*"`: all but those in `add`). `args` maps a plugin's name to its arguments.
+    `add` lists plugins, or maps them to score weights. Give a name there to set the weight of a
+    plugin that is already known. `remove` names plugins to take out everywhere. `remove_scores`
+    names those to take out of scoring alone, where `"*"` stands for all but those in `add`.
+    `args` maps a plugin's name to its arguments.
     """
 
     _: KW_ONLY
@@ -59,7 +60,7 @@ class Profile:
 
 
 def amended(config: Configuration, profile: Profile, registry: Registry) -> Configuration:
-    """Also enters the added plugins in the registry."""
+    """Return the configuration with the change made. Added plugins also enter the registry."""
     specs = {s.scheduler_name or DEFAULT_SCHEDULER: s for s in config.profiles or [ProfileSpec()]}
     spec = specs.get(profile.name, ProfileSpec())
     added = []

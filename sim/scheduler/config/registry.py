@@ -1,4 +1,4 @@
-"""Plugins by name: the built-in ones, the user's own, and those that packages publish."""
+"""Plugins are found by name: built-in ones, the user's own, and those that packages publish."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ ENTRY_POINTS = "schedsim.plugins"
 
 Source = Plugin | type[Plugin]
 
-# Limits of the hardware or of a trace, not policies: a `*` does not switch them off.
+# These are limits of the hardware or of a trace, so disabling `*` does not switch them off.
 PHYSICAL: tuple[type[Plugin], ...] = (GpuShare, MaxPerNode)
 
 
 def as_plugin(given: Any) -> Source:
-    """A plugin class or object as it is, and a plain function as a scorer."""
+    """Return a plugin class or object as it is, and a plain function as a scorer."""
     if isinstance(given, Plugin) or (inspect.isclass(given) and issubclass(given, Plugin)):
         return given
     if inspect.isfunction(given):
@@ -35,12 +35,14 @@ def as_plugin(given: Any) -> Source:
 
 
 class Registry:
+    """The plugins that a configuration may name, and the release whose defaults apply."""
+
     def __init__(self, plugins: Iterable[Any] = (), release: Release = DEFAULT_RELEASE) -> None:
         """Each of `plugins` is a plugin, or the path of a Python file that defines some."""
         self.release = release
         built_in = (*release.plugin_classes, *PHYSICAL)
         self._sources: dict[str, Source] = {plugin.name: plugin for plugin in built_in}
-        self.hub_plugins: list[Any] = []  # those that choose clusters, and not nodes
+        self.hub_plugins: list[Any] = []  # These choose among clusters, and not among nodes.
         for given in plugins:
             source = PluginFile.read(given) if isinstance(given, str | PathLike) else given
             loaded = source.load() if isinstance(source, PluginFile) else [source]
@@ -51,15 +53,17 @@ class Registry:
                     self.add(plugin)
 
     def add(self, given: Any) -> str:
+        """Enter a plugin in place of any other of its name, and return the name."""
         source = as_plugin(given)
         self._sources[source.name] = source
         return source.name
 
     def provide(self, plugin: type[Plugin]) -> None:
-        """Unless the user has one of that name."""
+        """Enter a plugin, unless the user has given one of that name."""
         self._sources.setdefault(plugin.name, plugin)
 
     def copy(self) -> Registry:
+        """Return a registry with the same release and node plugins, to be changed apart."""
         other = Registry(release=self.release)
         other._sources.update(self._sources)
         return other
@@ -69,6 +73,7 @@ class Registry:
         return list(self._sources)
 
     def find(self, name: str) -> Source | None:
+        """Return the plugin of this name, loading it from an entry point if need be, or None."""
         if name not in self._sources:
             for entry in metadata.entry_points(group=ENTRY_POINTS, name=name):
                 try:

@@ -134,7 +134,7 @@ class Fused:
         return ties.best(rows, totals), cursor
 
     def _search(self, cycle: Cycle, place: int) -> tuple[Ints, int]:
-        """Do as `Cycle.search`, but show the other filters only the nodes that the kernel passes."""
+        """Do as `Cycle.search`. The other filters see only the nodes that the kernel passes."""
         filters = [step for step in cycle.filters if step.handle not in self._kernel_filters]
         size, wanted, plan, cluster = self._size, self._wanted, cycle.plan, self._cluster
         columns, vector = self._columns, cluster.footprints[cycle.pod.shape].vector

@@ -59,7 +59,7 @@ def make_table(
     scores: list[Rule],
 ) -> ArrayTable:
     """Lay the parts out as the kernel reads them."""
-    starts = list(accumulate(map(len, (needs, scored, balanced, filters)), initial=1))
+    starts = list(accumulate([len(needs), len(scored), len(balanced), len(filters)], initial=1))
     rows: list[Sequence[int]] = [(*settings, *starts[1:]), *needs, *scored, *balanced]
     first_rule, rules = len(rows), filters + scores
     rows += [(rule.kind, len(rule.domain_counts.counts), rule.amount, rule.flag) for rule in rules]

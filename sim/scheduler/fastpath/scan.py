@@ -1,6 +1,8 @@
-"""The kernels of the fused cycle: which nodes pass, and their scores.
+"""These kernels of the fused cycle find the nodes that pass, and score them.
 
 Loops run over neighbouring cells with unsigned indexes, so that they compile to vector code.
+`args` is the table of `kernel_args`, `cells` and `scratch` belong to `SearchOrderColumns`, and
+`index` is `CandidateNodes.index`.
 """
 
 from __future__ import annotations
@@ -31,8 +33,8 @@ from sim.scheduler.ties import random_best
 from sim.util.arrays import Floats, Ints, Mask
 from sim.util.jit import kernel, lean_kernel
 
-FOUND, TOTALS, _REFUSED = range(3)  # the rows of the scratch
-_DENSE = 4  # scoring this many nodes in a row costs as much as scoring one that stands alone
+FOUND, TOTALS, _REFUSED = range(3)  # These are the rows of `scratch`.
+_DENSE = 4  # Scoring this many adjacent nodes costs as much as scoring one that stands alone.
 
 
 @lean_kernel
@@ -40,9 +42,9 @@ def best_of_sample(
     cursor: int, draw: float, args: Ints, vector: Ints, nominated: Ints,
     cells: Floats, scratch: Ints, index: Ints, allocatable: Ints, used: Ints, stale: Mask,
 ) -> tuple[int, int]:  # fmt: skip
-    """The row, or -1; and the place of the first node that the sample has no use for."""
+    """Search, score and break the tie. Return the row, or -1, and the next cursor."""
     first, wanted = cursor % cells.shape[2], args[0, WANTED]
-    zero = int(np.int64(0))  # a literal would compile the callee once more
+    zero = int(np.int64(0))  # A literal would compile the callee once more.
     found, searched = find_rows(
         first, zero, wanted + 1, args, vector, nominated, cells, scratch, index, used, stale
     )
@@ -59,7 +61,10 @@ def find_rows(
     first: int, searched: int, wanted: int, args: Ints, vector: Ints, nominated: Ints,
     cells: Floats, scratch: Ints, index: Ints, used: Ints, stale: Mask,
 ) -> tuple[int, int]:  # fmt: skip
-    """Go on after `searched` nodes. Return how many rows are FOUND, and how many are passed then."""
+    """Go on with a search that began at the place `first` and has covered `searched` nodes.
+
+    Write the rows that pass to FOUND. Return their number, and the nodes covered by then.
+    """
     catch_up(cells, index[PLACE], used, stale)
     for k in range(1, args[0, FILTERS]):
         args[k, 1] = vector[args[k, 0]]
@@ -79,7 +84,7 @@ def score_rows(
     rows: Ints, args: Ints, cells: Floats, scratch: Ints, index: Ints,
     allocatable: Ints, used: Ints,
 ) -> None:  # fmt: skip
-    """Write the TOTALS of rows that were found, which are in search order."""
+    """Write the total scores of the rows, which must be in search order, to TOTALS."""
     settings, totals = args[0], scratch[TOTALS]
     scored, balanced = (
         args[settings[SCORED] : settings[BALANCED]],
@@ -111,7 +116,7 @@ def score_rows(
 def _subtract_nominated(
     cells: Floats, index: Ints, stale: Mask, nominated: Ints, priority: int
 ) -> None:
-    """Count the nominated pods that are not below this one, until the next `catch_up`."""
+    """Take the room of nominated pods of at least this priority, until the next `catch_up`."""
     columns = np.uint64(min(cells.shape[1], nominated.shape[1] - REQUESTS))
     for slot in range(np.uint64(len(nominated))):
         row = np.uint64(nominated[slot, 0])
@@ -126,7 +131,7 @@ def _passing(
     first: int, step: int, wanted: int,
     cells: Floats, scratch: Ints, index: Ints, needs: Ints, rules: Ints,
 ) -> int:  # fmt: skip
-    """Look from `step` nodes after the place `first`, until enough or more are FOUND."""
+    """Filter in blocks, from `step` nodes after `first`, until at least `wanted` are FOUND."""
     nodes, rows, refused, size = cells.shape[2], scratch[FOUND], scratch[_REFUSED], np.uint64(0)
     while size < np.uint64(wanted):
         step += index[GAP, (first + step) % nodes]
@@ -134,7 +139,7 @@ def _passing(
             break
         place = (first + step) % nodes
         start, length = np.uint64(place), np.uint64(min(BLOCK, nodes - step, nodes - place))
-        # Three resources a pass, which is all that most pods name. One may stand twice.
+        # A pass checks three resources, as many as most pods name. The last may be repeated.
         last, any_refused = len(needs) - 1, 0
         for k in range(0, len(needs), 3):
             a, b, c = needs[k], needs[min(k + 1, last)], needs[min(k + 2, last)]
@@ -171,6 +176,7 @@ def _score_scattered(
     balanced: Ints,
     settings: Ints,
 ) -> None:
+    """Score the resources of any rows, with the plugins' own kernels."""
     fit = allocated(allocatable, used, rows, scored, settings[MOST] != 0)
     even = balance(allocatable, used, rows, balanced) if len(balanced) else fit
     for i in range(len(rows)):
@@ -181,7 +187,7 @@ def _score_scattered(
 def _score_adjacent(
     totals: Ints, start: int, cells: Floats, scored: Ints, balanced: Ints, settings: Ints
 ) -> None:
-    """For nodes in a row, where each plugin looks at two resources."""
+    """Score nodes that are neighbours in search order, where each plugin reads two resources."""
     most, fit_weight, balance_weight = (
         settings[MOST] != 0,
         settings[FIT_WEIGHT],

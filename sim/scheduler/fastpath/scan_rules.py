@@ -1,4 +1,4 @@
-"""The fused kernel's spread constraints and pod affinity, as `args` lists them."""
+"""These kernels apply the topology rules of `kernel_args`: spread and pod affinity."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ from sim.util.jit import kernel, lean_kernel
 
 @lean_kernel
 def set_bounds(rules: Ints) -> None:
-    """Each filter comes down to a range for the count in a node's domain."""
+    """Work out, for each filter, the range in which the count of a node's domain must lie."""
     any_matching = 0
     for k in range(len(rules)):
         counts, lowest = ints_at(rules[k, COUNTS], rules[k, CELLS] - 2), 0
@@ -45,12 +45,13 @@ def set_bounds(rules: Ints) -> None:
     for k in range(len(rules)):
         if (
             rules[k, KIND] == AFFINITY
-        ):  # the first pod of a group that wants to be near itself is free
+        ):  # The first pod of a group that has affinity for itself may go anywhere.
             rules[k, LEAST], rules[k, HIGHEST] = any_matching > 0 or not rules[k, FLAG], 2**62
 
 
 @lean_kernel
 def mark_refused(refused: Ints, rows: Ints, rules: Ints, nodes: int) -> None:
+    """Flag the rows whose domain has a count out of range, or that lack a needed label."""
     for k in range(len(rules)):
         domain_of, counts = (
             ints_at(rules[k, DOMAIN_OF], nodes),
@@ -71,7 +72,7 @@ def mark_refused(refused: Ints, rows: Ints, rules: Ints, nodes: int) -> None:
 def add_scores(
     totals: Ints, rows: Ints, rules: Ints, nodes: int, spread_weight: int, affinity_weight: int
 ) -> None:
-    """The spread constraints come first."""
+    """Add the weighted spread and affinity scores. Spread rules must come first in `rules`."""
     raw, sums = np.zeros(len(rows)), np.zeros(len(rows), np.int64)
     for k in range(len(rules)):
         domain_of, counts = (
@@ -80,8 +81,10 @@ def add_scores(
         )
         if rules[k, KIND] == SOFT_SPREAD:
             add_spread_counts(
-                raw, rows, flags_at(rules[k, IS_SCORED], nodes), flags_at(rules[k, LABELLED], nodes),
-                ints_at(rules[k, LABELS], nodes), rules[k, FLAG], domain_of, counts, rules[k, AMOUNT],
+                raw, rows, flags_at(rules[k, IS_SCORED], nodes),
+                flags_at(rules[k, LABELLED], nodes),
+                ints_at(rules[k, LABELS], nodes), rules[k, FLAG],
+                domain_of, counts, rules[k, AMOUNT],
             )  # fmt: skip
         else:
             add_weighted(sums, rows, domain_of, counts, rules[k, AMOUNT])

@@ -1,4 +1,4 @@
-"""What a plugin can reach beyond its arguments."""
+"""A plugin's context is what it can reach beyond its arguments."""
 
 from __future__ import annotations
 
@@ -14,19 +14,20 @@ from sim.objects.values.duration import SECOND
 
 @dataclass(eq=False)
 class Context:
-    """One for each plugin. It needs no queue, so that another scheduler can make one too."""
+    """Each plugin has a context of its own. It needs no queue, so any scheduler can make one."""
 
     cluster: Cluster
     random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
-    # The pods that Permit plugins hold, and what lets one go or turns it away.
+    # These list the pods that Permit plugins hold, let one of them go, and reject one.
     waiting_pods: Callable[[], list[Pod]] = list
     allow: Callable[[Pod], None] = lambda pod: None
     reject: Callable[[Pod, str], None] = lambda pod, reason: None
 
     @property
     def now(self) -> float:
-        """Simulated seconds."""
+        """The simulated time, in seconds."""
         return self.cluster.store.clock.now / SECOND
 
     def warn(self, text: str, where: str = "") -> None:
+        """Add a warning to the result. `where` names the input that it is about."""
         self.cluster.store.ledger.warn(text, where)

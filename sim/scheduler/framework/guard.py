@@ -1,4 +1,4 @@
-"""Calls into users' plugins: their answers are checked, and their errors name plugin and pod."""
+"""Users' plugins are guarded: answers are checked, and errors name the plugin and the pod."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ _ANSWERS: dict[str, tuple[type, ...]] = {
 
 
 def method(plugin: Plugin, name: str) -> Callable[..., Any]:
-    """The plugin's method; a built-in one is trusted, and called bare for speed."""
+    """Return the plugin's method with a guard around it, or bare if the plugin is built in."""
     bare: Callable[..., Any] = getattr(plugin, name)
     if is_trusted(plugin):
         return bare
@@ -57,6 +57,7 @@ def _place(plugin: Plugin, name: str, arguments: tuple[Any, ...]) -> str:
 
 
 def _checked(plugin: Plugin, name: str, answer: Any, arguments: tuple[Any, ...]) -> Any:
+    """Return the answer in the form that the framework uses, or raise if it is unusable."""
     if name == "filter":
         return _verdicts(_for_each_node(answer, len(arguments[1])), plugin.reads)
     if name == "score":

@@ -1,4 +1,4 @@
-"""The extension points. Built-in plugins and users' plugins implement the same ones."""
+"""These are the extension points, which built-in plugins and users' plugins both implement."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ PASS, UNSCHEDULABLE, UNRESOLVABLE, ERROR = range(4)
 REASON = 4
 MAX_SCORE = 100
 
-# Each extension point of a configuration, and the method that implements it.
+# This maps each extension point of a configuration to the method that implements it.
 POINTS: Final = {
     "preEnqueue": "pre_enqueue",
     "queueSort": "sort_key",
@@ -51,10 +51,10 @@ POINTS: Final = {
 class Reads(enum.IntEnum):
     """What a plugin's answer for a node depends on, beside the pod's spec, labels and namespace."""
 
-    NODE = 0  # the node object: its answers are cached
-    NODE_PODS = 1  # also the pods on that node
-    CLUSTER = 2  # also other nodes and their pods
-    ANYTHING = 3  # also the pod's name, the time, or state of its own
+    NODE = 0  # It reads only the node object, so its answers are cached.
+    NODE_PODS = 1  # It also reads the pods on that node.
+    CLUSTER = 2  # It also reads other nodes and their pods.
+    ANYTHING = 3  # It may also read the pod's name, the time, or state of its own.
 
 
 class Skip(enum.Enum):
@@ -66,7 +66,7 @@ SKIP: Final = Skip.SKIP
 
 @dataclass(frozen=True)
 class Refusal:
-    """No, and why, in words for the pod's owner."""
+    """A plugin's refusal of a pod, with the reason in words for the pod's owner."""
 
     reason: str
     code: int = UNRESOLVABLE
@@ -74,35 +74,36 @@ class Refusal:
 
 @dataclass(frozen=True)
 class Only:
-    """From `pre_filter`: only these nodes need be looked at."""
+    """An answer of `pre_filter` which says that only these nodes need be looked at."""
 
     names: frozenset[str]
 
 
 @dataclass(frozen=True)
 class Wait:
-    """From `permit`: hold the pod until `context.allow`, but for no longer than this."""
+    """An answer of `permit` that holds the pod until `context.allow`, for this long at most."""
 
     seconds: float
 
 
 @dataclass(frozen=True)
 class Nomination:
-    """From `post_filter`: evict these pods and keep the node's room for this one."""
+    """An answer of `post_filter` that evicts the victims and keeps their room for the pod."""
 
     node: str
     victims: Sequence[Pod] = ()
 
 
 class Plugin(Generic[State], NamedPlugin):
-    """Override the extension points that you need. `docs/plugins.md` has examples.
+    """The base of all node plugins. Override the extension points that you need.
 
     `state` is what `prepare` returned, or what `pre_filter` or `pre_score` has returned since.
+    To have its type checked, subclass `Plugin[YourState]`. `docs/plugins.md` has examples.
     """
 
-    name: str = ""  # as a configuration writes it; by default the name of the class
+    name: str = ""  # Configurations use this name. It defaults to that of the class.
     reads: Reads = Reads.ANYTHING
-    reasons: Sequence[str] = ()  # the texts of the filter's reasons, by number
+    reasons: Sequence[str] = ()  # These are the texts of the filter's reasons, by number.
 
     args: Mapping[str, Any] = {}
     context: Context
@@ -116,122 +117,139 @@ class Plugin(Generic[State], NamedPlugin):
         self.args = args
 
     def start(self) -> None:
-        """Called once `context` is set, before any pod is seen."""
+        """Set up for a run. This is called once `context` is set, before any pod is seen."""
 
     def prepare(self, pod: Pod) -> State | Skip | None:
-        """Work that is the same for alike pods. Return the state, or SKIP to leave them alone."""
+        """Return the state that pods of this shape share, or SKIP to leave them alone."""
 
     def pre_enqueue(self, pod: Pod, state: State) -> Refusal | None:
-        """Refuse to keep the pod out of the queue."""
+        """Return a Refusal to keep the pod out of the queue, or None to let it in."""
 
     def sort_key(self, pod: Pod) -> Any:
-        """A number, or up to three in a tuple. The lowest goes first; equals go by arrival."""
+        """Return a number, or a tuple of up to three. The lowest goes first, ties by arrival."""
 
     def pre_filter(self, pod: Pod, state: State) -> State | Skip | Refusal | Only | None:
         """Return a new state, SKIP to leave out the filter, a Refusal, Only or None."""
 
     def filter(self, pod: Pod, nodes: Nodes, state: State) -> Any:
-        """An array with True for each node that passes, or a verdict for each node."""
+        """Return an array with True for each node that passes, or with a verdict for each."""
 
     def post_filter(self, pod: Pod, diagnosis: Any, state: State) -> Nomination | Refusal | None:
-        """No node passed. Change nothing here: the scheduler carries a Nomination out."""
+        """Look for a way to place a pod that no node passed.
+
+        `diagnosis.unschedulable` has the nodes where evictions might help. Change nothing here:
+        return a Nomination, and the scheduler carries it out.
+        """
 
     def pre_score(self, pod: Pod, nodes: Nodes, state: State) -> State | Skip | None:
         """Return a new state, SKIP to leave out the score, or None."""
 
     def score(self, pod: Pod, nodes: Nodes, state: State) -> Any:
-        """A number for each node. Once normalized, it must be from 0 to 100."""
+        """Return a number for each node. Once normalized, it must be from 0 to 100."""
 
     def normalize_score(self, pod: Pod, scores: Any, state: State) -> Any:
+        """Bring the scores into the range from 0 to 100."""
         return scores
 
     def reserve(self, pod: Pod, node: NodeInfo, state: State) -> Refusal | None:
-        """The pod now counts on the node."""
+        """Claim what the pod needs on the node, where it already counts, or return a Refusal."""
 
     def unreserve(self, pod: Pod, node: NodeInfo, state: State) -> None:
-        """The pod will not be bound after all. Also called where `reserve` was not reached."""
+        """Undo `reserve` for a pod that will not be bound, even if `reserve` was not reached."""
 
     def permit(self, pod: Pod, node: NodeInfo, state: State) -> Refusal | Wait | None:
-        """Return None to let the binding go ahead."""
+        """Return None to let the binding go ahead, a Wait to hold it, or a Refusal."""
 
     def pre_bind(self, pod: Pod, node: NodeInfo, state: State) -> Refusal | None:
-        """The last chance to refuse."""
+        """Return a Refusal to stop the binding just before it happens, or None."""
 
     def bind(self, pod: Pod, node: NodeInfo, state: State) -> Skip | Refusal | None:
         """Return None to have the pod bound, SKIP to ask the next plugin, or a Refusal."""
 
     def post_bind(self, pod: Pod, node: NodeInfo, state: State) -> None:
-        """The pod is bound."""
+        """Take note that the pod has been bound."""
 
     def pick_gpu(self, pod: Pod, node: NodeInfo) -> int:
-        """For a pod that takes a share of one GPU: its index in `node.gpus`."""
+        """Return the index in `node.gpus` for a pod that takes a share of one GPU."""
         raise NotImplementedError
 
     def add_pod(self, pod: Pod, row: int) -> None:
-        """A pod now counts on the node of this row. For a plugin that owns columns."""
+        """Update the plugin's own columns for a pod that now counts on the node of this row."""
 
     def remove_pod(self, pod: Pod, row: int) -> None:
-        """The inverse of `add_pod`."""
+        """Undo `add_pod` for a pod that no longer counts on the node."""
 
     def describe(self, reason: int, state: State) -> list[str]:
-        """The texts for the number of a reason."""
+        """Return the texts that the number of a reason stands for."""
         return [self.reasons[reason] if self.reasons else f"node(s) were refused by {self.name}"]
 
 
 class BuiltIn(Plugin[State]):
-    """What only built-in plugins tell. These names are not public, and free for users' own ends."""
+    """The base of built-in plugins, which adds hints that let the scheduler save work.
 
-    # Kinds that it reads. A change prepares pods anew, and wakes those that it refused.
+    The hints are not public, so a user's plugin may use the same names for other things.
+    """
+
+    # When an object of these kinds changes, pods are prepared anew and refused ones are retried.
     watches: ClassVar[tuple[type[KubeObject], ...]] = ()
-    # Points that a configuration may name although nothing happens there.
+    # A configuration may name the plugin at these points, although it does nothing there.
     idle_points: ClassVar[tuple[str, ...]] = ()
-    # Points at which it runs only if a configuration names it there.
+    # At these points the plugin runs only if a configuration names it there.
     optional_points: ClassVar[tuple[str, ...]] = ()
-    may_err: ClassVar[bool] = False  # its filter can answer ERROR
-    reads_amounts: ClassVar[bool] = False  # it prepares from a pod's requests
+    may_err: ClassVar[bool] = False  # This says that the filter can answer ERROR.
+    # This says that the state depends on the amounts that a pod requests.
+    reads_amounts: ClassVar[bool] = False
 
     def resized(self, pod: Pod, state: State) -> State | Skip | None:
-        """With `reads_amounts`: the state, given that of a pod that differs only in its amounts."""
+        """Adapt the state of a pod that differs only in its amounts. See `reads_amounts`."""
         return self.prepare(pod)
 
     def details(self, pod: Pod, node: NodeInfo, state: State) -> list[str]:
-        """More that `explain` should say about a node that the filter refused."""
+        """Return more lines for `explain` to show about a node that the filter refused."""
         return []
 
     def refuses_when_empty(self, pod: Pod, nodes: Nodes, state: State) -> Any:
-        """Where a filter's UNRESOLVABLE can end as pods leave: True for nodes where it cannot."""
+        """Return True for each node that would be refused even with no pods on it.
+
+        Only a filter whose UNRESOLVABLE verdicts can end as pods leave needs to implement this.
+        """
 
     def wakes(self, state: State, other: Shape, arrived: bool) -> bool:
-        """With Reads.CLUSTER: could a refusal end because this pod was bound, or left?"""
+        """Return whether a refusal could end because another pod was bound or has left.
+
+        Only a plugin with Reads.CLUSTER is asked.
+        """
         return True
 
     def pods_of_interest(self, state: State) -> Sequence[PodFilter] | None:
-        """The only pods for which `wakes` can hold. None stands for any."""
+        """Return filters for the only pods that `wakes` can hold for, or None for any pod."""
 
     def depends_on_taints(self, state: State) -> bool:
-        """Could a refusal end because some other node is tainted?"""
+        """Return whether a refusal could end because some other node gets a taint."""
         return False
 
     def cache_key(self, pod: Pod, state: State) -> Hashable:
-        """With Reads.NODE: pods that have the same key get the same answers."""
+        """Return a key that pods share if they get the same answers. It serves Reads.NODE."""
         return pod.shape
 
     def needs(self, state: State) -> Sequence[tuple[int, int]]:
-        """Columns and amounts that must be free on a node if the filter is to pass."""
+        """Return the columns and amounts that must be free on a node for the filter to pass."""
         return ()
 
 
 def hints_of(plugin: Plugin) -> BuiltIn:
-    """For a user's plugin, what is safe to assume of any."""
+    """Return the plugin's hints or, for a user's plugin, those that are safe for any."""
     return plugin if isinstance(plugin, BuiltIn) else BuiltIn()
 
 
 def implements(plugin: Plugin | type[Plugin], method: str) -> bool:
+    """Return whether the plugin overrides the method."""
     kind = plugin if isinstance(plugin, type) else type(plugin)
     return getattr(kind, method) is not getattr(BuiltIn, method)
 
 
 def points_of(plugin: Plugin | type[Plugin]) -> set[str]:
+    """Return the extension points at which a configuration may name the plugin."""
     kind: type = plugin if isinstance(plugin, type) else type(plugin)
     points = set(_implemented(kind))
     if issubclass(kind, BuiltIn):

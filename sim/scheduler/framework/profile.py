@@ -1,4 +1,4 @@
-"""A profile's plugins, made and bound to their extension points."""
+"""A running profile has its plugins bound to their extension points."""
 
 from __future__ import annotations
 
@@ -15,7 +15,11 @@ from sim.scheduler.framework.interface import POINTS, Plugin, hints_of, implemen
 
 
 class PluginHandle:
-    """One plugin of a profile. It is also the cluster's tracker for a plugin that owns columns."""
+    """One plugin of a profile, with its weight, its hints and its guarded methods.
+
+    `index` is the place of the plugin's state in a list of states. For a plugin that keeps
+    columns of its own, the handle is also the cluster's `Tracker`.
+    """
 
     def __init__(self, plugin: Plugin, index: int, weight: int) -> None:
         self.plugin = plugin
@@ -26,7 +30,7 @@ class PluginHandle:
         self.reads = plugin.reads
         self.may_err = hints.may_err or not is_trusted(
             plugin
-        )  # so its verdicts are searched for one
+        )  # Only such a plugin's verdicts are searched for errors.
         self.prepare = method(plugin, "prepare")
         self.unreserve = method(plugin, "unreserve")
         self.wakes = method(hints, "wakes")
@@ -66,10 +70,12 @@ class Layout:
     plugins: dict[str, Plugin]
     points: dict[str, list[str]]
     weights: dict[str, int]
-    percentage: int  # of nodes to score; 0 adapts it to the size of the cluster
+    percentage: int  # This share of the nodes is scored. With 0 it adapts to the cluster's size.
 
 
 class RunningProfile:
+    """One profile's plugins, ready to be called. `points` lists the steps of each point."""
+
     def __init__(self, layout: Layout) -> None:
         self.name = layout.name
         self.percentage = layout.percentage
@@ -85,14 +91,14 @@ class RunningProfile:
                 if implements(by_name[name].plugin, POINTS[point])
             ]
             for point in POINTS
-            if point != "preScore"  # it runs with the score
+            if point != "preScore"  # PreScore is called together with Score.
         }
         self.sort_key = self.points.pop("queueSort")[0][1]
         self.binds_by_default = all(is_trusted(handle.plugin) for handle, _ in self.points["bind"])
         self.scores = bool(layout.points["score"])
         self._users_plugins = [p for p in layout.plugins.values() if not is_trusted(p)]
         self.built_in = not self._users_plugins
-        # Those to prepare anew for a pod of another size. With a user's plugin, nobody can tell.
+        # Of the built-in plugins, only these must be prepared anew for a pod of another size.
         self.amount_readers = [handle for handle in self.members if handle.hints.reads_amounts]
         pickers = [
             handle.plugin for handle in self.members if implements(handle.plugin, "pick_gpu")
@@ -113,7 +119,7 @@ class RunningProfile:
                 random.bit_generator.state = state
 
     def nodes_to_find(self, count: int) -> int:
-        """How many feasible nodes a search among `count` settles for."""
+        """Return how many feasible nodes a search among `count` nodes settles for."""
         if not self.scores:
             return 1
         if count < 100:

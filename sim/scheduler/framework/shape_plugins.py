@@ -1,4 +1,7 @@
-"""Which plugins have a say about the pods of one shape, and what can be answered beforehand."""
+"""A profile's plugins are prepared once for all the pods of one shape.
+
+That settles which plugins take part, and every answer that depends on node objects alone.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +27,7 @@ ROW, PLACE, GAP = range(3)
 
 
 class Refused(NamedTuple):
-    """A filter's verdicts on some rows, among which are refusals."""
+    """One filter's verdicts on some rows, kept because there may be refusals among them."""
 
     handle: PluginHandle
     state: Any
@@ -33,7 +36,11 @@ class Refused(NamedTuple):
 
 
 class CandidateNodes:
-    """The nodes to search, less those that the leading, cacheable filters refuse."""
+    """The nodes that a cycle has to look at.
+
+    `base` has the rows that PreFilter leaves, in search order, and a *place* is an index into
+    it. `rows` has those of them that the leading, cached filters pass.
+    """
 
     def __init__(self, cluster: Cluster, base: Ints, filters: list[tuple[PluginHandle, Any, Ints]]):
         self._cluster = cluster
@@ -45,14 +52,15 @@ class CandidateNodes:
             self.refused.append(Refused(handle, state, rows, verdicts))
             rows = rows[verdicts == 0]
         self.rows = rows
-        self.ring = np.concatenate([rows, rows])  # so that a search which wraps is one slice
+        # In this ring, a search that wraps around is one slice.
+        self.ring = np.concatenate([rows, rows])
         position = cluster.position
         self._positions, self._base_positions = position.data, position[base].data
         self._places = np.searchsorted(position[base], position[rows]).data
         self._whole = len(rows) == len(cluster.order)
 
     def first_from(self, place: int) -> int:
-        """The index in `rows` of the first one at or after this place in `base`."""
+        """Return the index in `rows` of the first candidate at or after this place."""
         return place if self._whole else bisect_left(self._places, place)
 
     def place_of(self, row: int) -> int:
@@ -64,7 +72,10 @@ class CandidateNodes:
 
     @cached_property
     def index(self) -> Ints:
-        """[ROW, place], [PLACE, row], and [GAP, place]: the steps to the next node that is left."""
+        """A table for kernels: the ROW at each place, the PLACE of each row, and the GAP.
+
+        The gap is the number of steps from a place to the next candidate, and 0 at a candidate.
+        """
         cluster, size = self._cluster, len(self.base)
         index = np.zeros((3, len(cluster.names)), np.int64)
         left, places = cluster.position[self.rows], np.arange(size)
@@ -74,18 +85,21 @@ class CandidateNodes:
 
     @cached_property
     def passes(self) -> Mask:
+        """A flag for each row that says whether it is a candidate."""
         passes = np.zeros(len(self._positions) + 1, np.bool_)
         passes[self.rows] = True
         return passes
 
 
 class ShapePlugins:
-    """With `cached` off, every plugin is asked afresh, which is how `explain` works."""
+    """The plugins that take part for one shape of pod, each with its prepared state."""
 
     def __init__(self, profile: RunningProfile, cluster: Cluster, pod: Pod, cached: bool = True):
+        """With `cached` off no answer is worked out ahead, so a cycle asks every plugin."""
         self.profile = profile
         self.cluster = cluster
-        _ = cluster.footprints[pod.shape]  # adds any new column now, not in the middle of a cycle
+        # This adds any new column now, and not in the middle of a cycle.
+        _ = cluster.footprints[pod.shape]
         self.states = states = [handle.prepare(pod) for handle in profile.members]
         self.steps = profile.points.copy()
         for point, steps in profile.points.items():
@@ -107,11 +121,11 @@ class ShapePlugins:
         )
         self._has_ephemeral_volumes = any(volume.ephemeral for volume in pod.spec.volumes)
         self.narrowed_by: list[str] = []
-        self.chunk = 0  # how many nodes the last search looked at
+        self.chunk = 0  # This guesses how many nodes the next search must look at.
         base, leading = cluster.order, []
         if cached:
             base = self._settle_pre_filters(pod)
-            if not self.narrowed_by:  # a DaemonSet's pods would each cache every node
+            if not self.narrowed_by:  # A DaemonSet's pods would each cache every node.
                 leading = self._cache_filters(pod)
                 self._cache_scores(pod)
         if self.narrowed_by:
@@ -124,7 +138,7 @@ class ShapePlugins:
             )[0]
 
     def resized(self, pod: Pod) -> Self | None:
-        """Adapt this to a pod that differs in its requests, if new amounts are all it needs."""
+        """Return a copy for a pod that differs only in its amounts, or None if that is unsafe."""
         if not self.profile.built_in:
             return None
         states = self.states.copy()
@@ -148,6 +162,7 @@ class ShapePlugins:
 
     @cached_property
     def needs(self) -> list[tuple[int, int]]:
+        """The columns and amounts that must be free on a node for the filters to pass."""
         handles = [step.handle for step in self.steps["filter"]]
         return [
             need for handle in handles for need in handle.hints.needs(self.states[handle.index])
@@ -175,6 +190,10 @@ class ShapePlugins:
         return base
 
     def _cache_filters(self, pod: Pod) -> list[tuple[PluginHandle, Any, Ints]]:
+        """Replace the node-only filters by their cached verdicts.
+
+        Those that come before any other filter are taken out, and returned with their verdicts.
+        """
         leading: list[tuple[PluginHandle, Any, Ints]] = []
         rest: list[Step] = []
         for step in self.filters:
@@ -199,12 +218,12 @@ class ShapePlugins:
                 scorers.append(step)
                 continue
             scores, everywhere = self._answers(step, pod, "score")
-            if everywhere is None:  # the same score everywhere cannot change the choice
+            if everywhere is None:  # The same score everywhere cannot change the choice.
                 scorers.append(Step(step.handle, _lookup(scores)))
         self.scorers = scorers
 
     def _answers(self, step: Step, pod: Pod, point: str) -> tuple[Numbers, float | None]:
-        """The answer for each row, and the one for all if it is the same, or else None."""
+        """Return the answer for each row, and the common answer if all nodes get the same."""
         cluster, handle = self.cluster, step.handle
         state = self.states[handle.index]
 
@@ -220,7 +239,7 @@ class ShapePlugins:
 
 
 def key_without_requests(shape: Shape) -> Hashable:
-    """Equal for shapes that differ only in how much they ask for, GPUs apart."""
+    """Return a key that is equal for shapes that differ only in amounts other than GPUs."""
     spec, template = shape.spec, shape.template
     return (
         replace(spec, containers=(), init_containers=()),
@@ -232,7 +251,7 @@ def key_without_requests(shape: Shape) -> Hashable:
 
 
 def narrowed(cluster: Cluster, rows: Ints, only: Only) -> Ints:
-    """Those of the rows, which are in search order, that are named."""
+    """Return those of the rows that `only` names. Both are in search order."""
     position = cluster.position
     named = np.array([cluster.row_of[n] for n in only.names if n in cluster.row_of], np.int64)
     named = cluster.order[np.sort(position[named][position[named] >= 0])]

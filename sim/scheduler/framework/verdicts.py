@@ -1,4 +1,4 @@
-"""Kernels for verdicts and scores. On so few cells numpy's own overhead would dominate."""
+"""These small kernels handle verdicts and scores, where numpy's overhead would dominate."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from sim.util.jit import lean_kernel
 
 
 def passing(rows: Ints, verdicts: Ints) -> Ints:
+    """Return the rows whose verdict is PASS."""
     kept = np.empty(len(rows), np.int64)
     return kept[: _keep_passing(kept, rows, verdicts)]
 
@@ -25,7 +26,7 @@ def _keep_passing(kept: Ints, rows: Ints, verdicts: Ints) -> int:
 
 @lean_kernel
 def first_with(code: int, verdicts: Ints) -> int:
-    """The first verdict that has this code, or 0."""
+    """Return the first verdict that has this code, or 0."""
     for verdict in verdicts:
         if verdict & (REASON - 1) == code:
             return int(verdict)
@@ -34,11 +35,13 @@ def first_with(code: int, verdicts: Ints) -> int:
 
 @lean_kernel
 def mark(flags: Mask, rows: Ints, verdicts: Ints, code: int) -> None:
+    """Set each row's flag to whether its verdict has this code."""
     for i in range(len(rows)):
         flags[np.uint64(rows[i])] = verdicts[i] & (REASON - 1) == code
 
 
 def marked(flags: Mask, rows: Ints) -> Ints:
+    """Return the rows whose flag is set."""
     kept = np.empty(len(rows), np.int64)
     return kept[: _keep_marked(kept, flags, rows)]
 
@@ -53,7 +56,7 @@ def _keep_marked(kept: Ints, flags: Mask, rows: Ints) -> int:
 
 
 def count_refusals(verdicts: Ints) -> list[list[int]]:
-    """Each distinct refusal in order, and how often it is there."""
+    """Return each distinct verdict other than PASS with its count, sorted by verdict."""
     counts = np.empty((len(verdicts), 2), np.int64)
     return sorted(counts[: _count_into(counts, verdicts)].tolist())
 
@@ -75,5 +78,6 @@ def _count_into(counts: Ints, verdicts: Ints) -> int:
 
 @lean_kernel
 def add_multiple(totals: Ints, scores: Ints, weight: int) -> None:
+    """Add `weight` times the scores to the totals."""
     for at in range(np.uint64(len(totals))):
         totals[at] += scores[at] * weight

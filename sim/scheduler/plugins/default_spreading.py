@@ -1,4 +1,4 @@
-"""The selector that a pod without spread constraints is spread by."""
+"""A pod without spread constraints is spread by the selectors of its Services and its owner."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ _OWNERS: dict[str, Any] = {kind.__name__: kind for kind in SPREAD_OWNERS}
 
 
 class DefaultSelectors:
+    """It finds the selector for the default spread constraints, from an index of Services."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._store = cluster.store
         self._services: SelectorIndex[str] = SelectorIndex()
@@ -24,7 +26,7 @@ class DefaultSelectors:
         self._store.watch([Service], self._changed)
 
     def of(self, shape: Shape) -> LabelSelector | None:
-        """Those of its Services and of its owner, all at once."""
+        """Return the selectors of the shape's Services and owner joined into one, or None."""
         labels: dict[str, str] = {}
         if len(self._services):
             for key in self._services.candidates(shape):
@@ -44,7 +46,7 @@ class DefaultSelectors:
             same_group = reference.api_version.rpartition("/")[0] in ("", kind.group)
             if same_group and owner and owner.spec.selector:
                 requirements = owner.spec.selector.requirements
-                if kind is ReplicationController:  # its labels replace those of the Services
+                if kind is ReplicationController:  # Its labels replace those of the Services.
                     labels = {
                         k: v for k, v in labels.items() if all(r.key != k for r in requirements)
                     }

@@ -1,4 +1,4 @@
-"""The affinity terms of the pods that are on nodes, which bear on every pod that comes later."""
+"""The affinity terms of pods that are on nodes bear on every pod that comes later."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ AFFINITY, ANTI_AFFINITY, PREFERENCE = range(3)
 
 
 class PodTerm(NamedTuple):
+    """A term with its role, which is AFFINITY, ANTI_AFFINITY or PREFERENCE."""
+
     role: int
     term: Term
 
@@ -26,7 +28,7 @@ def terms_of(shape: Shape) -> list[PodTerm]:
 
 
 class _PodsWithTerm:
-    """The pods that have one term, once for each time that they have it."""
+    """The placed pods that have one term, each with the number of times that it has it."""
 
     __slots__ = ("domain_counts", "epoch", "pod_term", "pods")
 
@@ -38,12 +40,15 @@ class _PodsWithTerm:
 
 
 class ExistingPodTerms:
+    """An index of the terms of all placed pods, by the pods that each term selects."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._by_term: dict[PodTerm, _PodsWithTerm] = {}
         self._index: SelectorIndex[_PodsWithTerm] = SelectorIndex()
-        self.version = 0  # grows when a term comes or goes
-        self.in_use = False  # until then, no pod need be checked against others' terms
+        self.version = 0  # It grows when a term comes or goes.
+        # Until some pod has terms, no pod need be checked against those of others.
+        self.in_use = False
         cluster.track(self)
 
     def tracks(self, shape: Shape) -> bool:
@@ -77,7 +82,7 @@ class ExistingPodTerms:
                 self.version += 1
 
     def selecting(self, shape: Shape) -> list[tuple[PodTerm, DomainCounts]]:
-        """The terms that pick a pod of this shape, each with a count of who holds it."""
+        """Return the terms that select this shape, each with live counts of the pods having it."""
         if not self._by_term:
             return []
         topology, selecting = self._cluster.part(Topology), []

@@ -1,3 +1,5 @@
+"""GpuShare checks GPUs device by device. kube-scheduler has no such plugin."""
+
 from __future__ import annotations
 
 from sim.cluster.gpus import WHOLE, SharedGpus
@@ -11,7 +13,10 @@ from sim.util.arrays import Ints
 
 @trusted
 class GpuShare(BuiltIn[int]):
-    """A share must fit on one GPU, and a whole GPU must have no shares on it."""
+    """A share must fit on one GPU, and a whole GPU must have no shares on it.
+
+    The state is the pod's request, in thousandths of a GPU.
+    """
 
     reads = Reads.NODE_PODS
     reasons = ("node(s) had the free GPU spread over several devices",)
@@ -26,6 +31,7 @@ class GpuShare(BuiltIn[int]):
         idle, largest = self._gpus.room(nodes.rows, nodes.used, nodes.what_if)
         if state < WHOLE:
             short = (idle < 0) | ((idle == 0) & (largest < state))
-        else:  # with no share on the node, whether there are enough is NodeResourcesFit's to say
+        else:  # On a node without shares, NodeResourcesFit says whether there are enough GPUs.
             short = (idle < state // WHOLE) & (largest > 0)
-        return short * UNSCHEDULABLE
+        verdicts: Ints = short * UNSCHEDULABLE
+        return verdicts

@@ -1,3 +1,8 @@
+"""ImageLocality prefers nodes that already have the pod's images.
+
+It follows `pkg/scheduler/framework/plugins/imagelocality/`.
+"""
+
 from __future__ import annotations
 
 import numpy as np
@@ -18,7 +23,7 @@ _LEAST, _MOST_PER_CONTAINER = 23 * 2**20, 1000 * 2**20
 
 
 class _Images:
-    """Which nodes have each image. Its size is what the first of them said."""
+    """An index of the nodes that have each image. The first node to list one gives its size."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -46,6 +51,8 @@ class _Images:
 
 @trusted
 class ImageLocality(BuiltIn[_PodImages]):
+    """It scores the bytes that are present, discounting images that few nodes have."""
+
     reads = Reads.NODE
 
     def start(self) -> None:
@@ -66,4 +73,5 @@ class ImageLocality(BuiltIn[_PodImages]):
         for name in names:
             rows = list(self._images.rows[name])
             present[rows] += int(self._images.sizes[name] * (len(rows) / len(cluster.order)))
-        return MAX_SCORE * (present[nodes.rows].clip(_LEAST, most) - _LEAST) // (most - _LEAST)
+        clipped: Ints = present[nodes.rows].clip(_LEAST, most)
+        return MAX_SCORE * (clipped - _LEAST) // (most - _LEAST)

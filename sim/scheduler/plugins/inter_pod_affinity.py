@@ -1,3 +1,8 @@
+"""InterPodAffinity places pods near to or away from other pods.
+
+It follows `pkg/scheduler/framework/plugins/interpodaffinity/`.
+"""
+
 from __future__ import annotations
 
 from collections.abc import Mapping
@@ -42,7 +47,11 @@ class _Args(StrictStruct, frozen=True):
 
 
 def _as_incoming(term: Term) -> PodFilter:
-    """A defect of 1.34: a pod's own `namespaceSelector` is also tried on no labels at all."""
+    """Return the filter that a term of the incoming pod really applies.
+
+    Through a defect of 1.34, its `namespaceSelector` is also tried on an empty set of labels,
+    and selects every namespace if that matches.
+    """
     by_label = term.pods.namespace_selector
     if by_label is None or not by_label.matches({}):
         return term.pods
@@ -50,7 +59,7 @@ def _as_incoming(term: Term) -> PodFilter:
 
 
 class AffinityState:
-    """Live counts for the pod's own terms, and for the terms of others that pick it."""
+    """Live counts for the pod's own terms, and for the terms of other pods that select it."""
 
     def __init__(self, cluster: Cluster, shape: Shape) -> None:
         self._cluster = cluster
@@ -80,6 +89,7 @@ class AffinityState:
         ]
 
     def refresh(self, existing_terms: ExistingPodTerms, hard_weight: int) -> None:
+        """Look up the terms of placed pods that select this one."""
         self.version, self.existing_anti_affinity_counts, self.weighted = (
             existing_terms.version,
             [],
@@ -97,11 +107,11 @@ class AffinityState:
         return self._cluster.part(Topology).picks(filters, shape)
 
     def terms_against(self, other: Shape) -> list[Term]:
-        """The other pod's anti-affinity terms that pick this one."""
+        """Return the other pod's anti-affinity terms that select this one."""
         return [term for term in other.anti_affinity if self.picks((term.pods,), self.shape)]
 
     def weigh_terms_against(self, pod: Pod) -> int:
-        """How many terms of a placed or nominated pod keep this one off its node."""
+        """Count the terms of a placed or nominated pod that keep this one off its node."""
         terms = self.terms_against(pod.shape)
         if not terms:
             return 0
@@ -120,6 +130,8 @@ class AffinityState:
 
 @trusted
 class InterPodAffinity(BuiltIn[AffinityState]):
+    """It filters by required terms and scores by preferred ones, of this pod and of others."""
+
     reads = Reads.CLUSTER
     reasons = (
         "node(s) didn't match pod affinity rules",
@@ -139,6 +151,7 @@ class InterPodAffinity(BuiltIn[AffinityState]):
         return AffinityState(self.context.cluster, pod.shape) if matters else SKIP
 
     def catch_up(self, state: AffinityState) -> None:
+        """Refresh the state if the set of placed pods' terms has changed."""
         if state.version != self._existing_terms.version:
             state.refresh(self._existing_terms, self._args.hard_pod_affinity_weight)
 
@@ -150,7 +163,7 @@ class InterPodAffinity(BuiltIn[AffinityState]):
             or state.existing_anti_affinity_counts
         ):
             return None
-        return SKIP  # as upstream, even if a nominated pod would object
+        return SKIP  # Upstream skips too, even if a nominated pod has a term against this one.
 
     def filter(self, pod: Pod, nodes: Nodes, state: AffinityState) -> Ints:
         rows, verdicts = nodes.rows, np.zeros(len(nodes.rows), np.int64)
@@ -197,7 +210,7 @@ class InterPodAffinity(BuiltIn[AffinityState]):
             labelled = labelled & (domains != MISSING)
             matched = matched & (domain_counts.counts[domains] + change > 0)
             anywhere = anywhere + domain_counts.total + change
-        # The first pod of a group that wants to be near itself may go anywhere.
+        # The first pod of a group that has affinity for itself may go anywhere.
         return np.asarray(labelled & (matched | ((anywhere == 0) & state.matches_own_affinity)))
 
     def wakes(self, state: AffinityState, other: Shape, arrived: bool) -> bool:
@@ -210,7 +223,7 @@ class InterPodAffinity(BuiltIn[AffinityState]):
         return SKIP if self.skips_score(state) else None
 
     def skips_score(self, state: AffinityState) -> bool:
-        """Other pods' terms can give it a say about any pod, so it is asked each time."""
+        """Return whether there is no term to score by. That can change as other pods come."""
         self.catch_up(state)
         ignoring = self._args.ignore_preferred_terms_of_existing_pods
         return not state.weighted or (ignoring and not state.own_weighted)
@@ -242,6 +255,7 @@ def add_weighted(sums: Ints, rows: Ints, domain_of: Ints, counts: Ints, weight: 
 
 @kernel
 def scale_to_range(sums: Ints) -> Ints:
+    """Scale the sums so that the lowest scores 0 and the highest 100. Equal sums score 0."""
     lowest = highest = sums[0]
     for at in range(np.uint64(len(sums))):
         lowest, highest = min(lowest, sums[at]), max(highest, sums[at])

@@ -1,3 +1,5 @@
+"""MaxPerNode applies a limit that some traces have. kube-scheduler has no such plugin."""
+
 from __future__ import annotations
 
 from sim.cluster.topology import Topology
@@ -11,6 +13,8 @@ from sim.util.arrays import Ints
 
 
 class _SameApp:
+    """Live counts, by node, of the pods that have this pod's namespace and labels."""
+
     def __init__(self, pod: Pod, topology: Topology) -> None:
         self._filter = PodFilter(LabelSelector(pod.labels), (pod.namespace,))
         self.domain_counts = topology.domain_counts(
@@ -23,7 +27,7 @@ class _SameApp:
 
 @trusted
 class MaxPerNode(BuiltIn[_SameApp]):
-    """A trace's cap on how many pods of one app a node may hold."""
+    """It caps the number of pods of one app that a node may hold."""
 
     reads = Reads.NODE_PODS
     reasons = ("node(s) had the most pods of this app that one node may hold",)

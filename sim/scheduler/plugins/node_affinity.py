@@ -1,3 +1,8 @@
+"""NodeAffinity matches a pod's node selector and node affinity.
+
+It follows `pkg/scheduler/framework/plugins/nodeaffinity/`.
+"""
+
 from __future__ import annotations
 
 from collections.abc import Mapping
@@ -36,6 +41,8 @@ class _State(NamedTuple):
 
 @trusted
 class NodeAffinity(BuiltIn[_State]):
+    """It filters by required terms and scores by preferred ones, with any `addedAffinity`."""
+
     reads = Reads.NODE
     reasons = (
         "node(s) didn't match Pod's node affinity/selector",
@@ -56,7 +63,7 @@ class NodeAffinity(BuiltIn[_State]):
         return state
 
     def pre_filter(self, pod: Pod, state: _State) -> Only | Refusal | None:
-        """Where every term names its nodes, only those need be looked at."""
+        """Narrow the search to the named nodes, if every required term names some."""
         names: set[str] = set()
         terms = state.required.node_selector_terms if state.required else ()
         for term in terms:

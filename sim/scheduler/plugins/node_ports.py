@@ -1,3 +1,8 @@
+"""NodePorts keeps two pods from using the same host port.
+
+It follows `pkg/scheduler/framework/plugins/nodeports/`.
+"""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -20,11 +25,14 @@ def _clash(one: HostPort, other: HostPort) -> bool:
 
 
 class _UsedPorts:
-    """As upstream, a set for each node: of two pods that hold one port, either frees it."""
+    """The host ports that are in use on each node.
+
+    As upstream, they are a set and not a count: if two pods hold one port, either frees it.
+    """
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        # For each number, which rows hold each port that has it.
+        # Under each port number are its ports, each with a flag for the rows that hold it.
         self._held: dict[int, dict[HostPort, Mask]] = {}
         cluster.track(self)
 
@@ -51,7 +59,7 @@ class _UsedPorts:
 
 @dataclass(frozen=True)
 class _Holds:
-    """Weighs the pods that hold this port on their node."""
+    """A weight for `WhatIf.change` that is 1 for a placed pod which holds this port."""
 
     port: HostPort
 
@@ -72,6 +80,8 @@ class _Wanted:
 
 @trusted
 class NodePorts(BuiltIn[_Wanted]):
+    """It refuses a node on which one of the pod's host ports is taken."""
+
     reads = Reads.NODE_PODS
     reasons = ("node(s) didn't have free ports for the requested pod ports",)
     idle_points = ("preFilter",)

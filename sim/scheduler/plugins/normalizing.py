@@ -1,4 +1,4 @@
-"""The normalization that most scores share."""
+"""Several plugins normalize their scores in the same way."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from sim.util.jit import kernel
 
 @kernel
 def share_of_highest(scores: Ints) -> Ints:
+    """Return each score as a whole percentage of the highest."""
     highest = 1
     for score in scores:
         highest = max(highest, score)

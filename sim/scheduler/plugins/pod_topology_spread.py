@@ -1,3 +1,8 @@
+"""PodTopologySpread spreads pods evenly over zones, hosts or other domains.
+
+It follows `pkg/scheduler/framework/plugins/podtopologyspread/`.
+"""
+
 from __future__ import annotations
 
 import math
@@ -84,7 +89,7 @@ class _Constraint:
         empty = spec.label_selector is None or spec.label_selector.empty
         counted = PodFilter(None, ()) if empty else self.pods
         self.domain_counts = topology.domain_counts((counted,), self.domains, terminating=False)
-        # Each row's domain, for scoring. Nodes without the label make one more domain.
+        # Scoring counts the domains by these labels. Nodes without the label make one more domain.
         self.labels = cluster.columns.label(spec.topology_key)
         self.label_values = 0 if self.by_node else len(self.labels.code_of)
         self.labelled = cluster.from_labels(
@@ -101,13 +106,17 @@ class _Constraint:
 
 
 class SpreadState(NamedTuple):
+    """A pod's constraints: `hard` ones are DoNotSchedule, and `soft` ones ScheduleAnyway."""
+
     hard: list[_Constraint]
     soft: list[_Constraint]
-    scored: Mask  # by row: False for a node that scoring ignores
+    scored: Mask  # A row's flag is False if scoring ignores its node.
 
 
 @trusted
 class PodTopologySpread(BuiltIn[SpreadState]):
+    """It filters by hard constraints and scores by soft ones, the pod's own or the defaults."""
+
     reads = Reads.CLUSTER
     reasons = (
         "node(s) didn't match pod topology spread constraints",
@@ -191,7 +200,8 @@ class PodTopologySpread(BuiltIn[SpreadState]):
         raw = np.zeros(len(nodes.rows))
         for constraint in state.soft:
             add_spread_counts(
-                raw, nodes.rows, state.scored, constraint.labelled, constraint.labels.codes, constraint.label_values,
+                raw, nodes.rows, state.scored, constraint.labelled,
+                constraint.labels.codes, constraint.label_values,
                 constraint.domains.of, constraint.domain_counts.counts, constraint.spec.max_skew,
             )  # fmt: skip
         return normalize_spread(raw, nodes.rows, state.scored)
@@ -207,6 +217,7 @@ def _refuse_skewed(
     enough_domains: bool,
     limit: int,
 ) -> None:
+    """Refuse the rows whose domain would have more than `limit` pods above the emptiest."""
     # A row's own change moves its own domain only, so the two lowest counts are all that is needed.
     lowest = second = 0
     if enough_domains:
@@ -215,7 +226,7 @@ def _refuse_skewed(
             second = min(second, max(lowest, counts[domain]))
             lowest = min(lowest, counts[domain])
     if not len(change) and len(counts) < len(rows):
-        # One verdict for each domain, shifted by one so that MISSING has a cell.
+        # Each domain gets one verdict, shifted by one cell so that MISSING has a cell too.
         by_domain = np.zeros(len(counts), np.int64)
         by_domain[0] = UNRESOLVABLE + REASON
         for domain in range(len(counts) - 1):
@@ -244,7 +255,10 @@ def add_spread_counts(
     raw: Floats, rows: Ints, scored: Mask, labelled: Mask, labels: Ints, label_values: int,
     domain_of: Ints, counts: Ints, max_skew: int,
 ) -> None:  # fmt: skip
-    """With no `label_values` of label, each node is a domain."""
+    """Add one soft constraint's raw score, which grows with the pods in a row's domain.
+
+    If `label_values` is 0, each node is a domain.
+    """
     domains, seen = 0, np.zeros(label_values, np.bool_)
     for at in range(np.uint64(len(rows))):
         row = np.uint64(rows[at])
@@ -262,6 +276,7 @@ def add_spread_counts(
 
 @kernel
 def normalize_spread(raw: Floats, rows: Ints, scored: Mask) -> Ints:
+    """Turn raw scores into scores up to 100, of which the lowest raw one gets the most."""
     scores = np.empty(len(rows), np.int64)
     lowest, highest = 2**62, 0
     for at in range(np.uint64(len(rows))):
@@ -270,7 +285,7 @@ def normalize_spread(raw: Floats, rows: Ints, scored: Mask) -> Ints:
             scores[at] = value = int(raw[at] + 0.5)
             lowest, highest = min(lowest, value), max(highest, value)
     for at in range(np.uint64(len(rows))):
-        # Of such small numbers, floats give the same whole quotient, and sooner.
+        # For such small numbers, floats give the same whole quotient, and sooner.
         part = MAX_SCORE * (highest + lowest - scores[at]) / max(highest, 1)
         score = int(part) if highest else MAX_SCORE
         scores[at] = 0 if scores[at] < 0 else score

@@ -1,4 +1,4 @@
-"""The plugins that take only a few lines each."""
+"""These built-in plugins take only a few lines each."""
 
 from __future__ import annotations
 
@@ -15,12 +15,14 @@ from sim.util.arrays import Ints
 
 @lru_cache(maxsize=1024)
 def _key_of(priority: int) -> tuple[int, int, int]:
-    """The queue compares keys soonest where equal ones are one object."""
+    """Return one shared tuple for each priority, since identical objects compare fastest."""
     return -priority, 0, 0
 
 
 @trusted
 class PrioritySort(BuiltIn):
+    """It puts pods of higher priority first in the queue."""
+
     reads = Reads.NODE
 
     def sort_key(self, pod: Pod) -> tuple[int, int, int]:
@@ -29,6 +31,8 @@ class PrioritySort(BuiltIn):
 
 @trusted
 class SchedulingGates(BuiltIn):
+    """It keeps a pod out of the queue while the pod has scheduling gates."""
+
     reads = Reads.NODE
 
     def prepare(self, pod: Pod) -> Any:
@@ -47,7 +51,9 @@ class NodeName(BuiltIn):
 
 
 @trusted
-class NodeUnschedulable(BuiltIn[None]):
+class NodeUnschedulable(BuiltIn):
+    """It refuses cordoned nodes, unless the pod tolerates the cordon's taint."""
+
     reads = Reads.NODE
     reasons = ("node(s) were unschedulable",)
 
@@ -63,6 +69,8 @@ class NodeUnschedulable(BuiltIn[None]):
 
 @trusted
 class DefaultBinder(BuiltIn[None]):
+    """It agrees to every binding, which the `Binder` then writes to the store."""
+
     reads = Reads.NODE
 
     def bind(self, pod: Pod, node: NodeInfo, state: None) -> None:

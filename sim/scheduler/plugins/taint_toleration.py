@@ -1,3 +1,8 @@
+"""TaintToleration keeps pods off nodes whose taints they do not tolerate.
+
+It follows `pkg/scheduler/framework/plugins/tainttoleration/`.
+"""
+
 from __future__ import annotations
 
 from sim.cluster.view import Nodes
@@ -13,6 +18,8 @@ Tolerations = tuple[Toleration, ...]
 
 @trusted
 class TaintToleration(BuiltIn[Tolerations]):
+    """It filters by NoSchedule and NoExecute taints, and scores by PreferNoSchedule ones."""
+
     reads = Reads.NODE
     reasons = ("node(s) had untolerated taint(s)",)
     idle_points = ("preScore",)

@@ -1,4 +1,4 @@
-"""The sleeping groups whose refusal can end through a change on some other node."""
+"""Some refusals can end through a change elsewhere than on the refused node."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ ANY_POD, NEW_TAINT, ANYTHING = "any pod", "new taint", "anything"
 
 
 class QueueingHintIndex:
-    """Indexed by what can wake them, so that an event costs no look at the others."""
+    """The classes with such refusals, indexed by the events that could help each of them."""
 
     def __init__(self) -> None:
         self.classes: dict[EquivalenceClass, list[Event]] = {}  # The values are the events.
@@ -76,6 +76,7 @@ class QueueingHintIndex:
 
 
 def only_tainted(old: KubeObject | None, new: KubeObject | None) -> bool:
+    """Return whether the change gives a node more taints, and at most cordons it besides."""
     if not (isinstance(old, Node) and isinstance(new, Node)):
         return False
     same = (old.metadata, old.status) == (new.metadata, new.status)

@@ -1,4 +1,4 @@
-"""The unschedulable pods, grouped by shape, and which of them is worth another try."""
+"""Unschedulable pods are tried again only when something has happened that could help them."""
 
 from __future__ import annotations
 
@@ -29,7 +29,11 @@ _SPARE_ROWS = 64
 
 
 class UnschedulablePods:
-    """An opening is a node that lost a pod or changed. It wakes the groups that would fit there."""
+    """The classes of unschedulable pods, as a table that one kernel searches.
+
+    A class gets another try if it is activated, or if it would fit a *freed* node, which is one
+    that has lost a pod or has changed. Each freeing has a serial number, its *tick*.
+    """
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -90,12 +94,13 @@ class UnschedulablePods:
             self.hint_index.add(pod_class)
 
     def unchanged_since_attempt(self, pod_class: EquivalenceClass) -> bool:
-        """Whether nothing has happened since its last try that could make a difference."""
+        """Return whether nothing that could help the class has happened since its last try."""
         cells = self._table.cells[pod_class.slot]
         untouched = not self._freed_count or cells[_SEEN] == self._tick
         return untouched and not cells[_WOKEN] and pod_class not in self.hint_index.classes
 
     def set_head(self, pod_class: EquivalenceClass, backoff_until: int) -> None:
+        """Copy the sort key and the backoff of the class's first pod into the table."""
         key, sequence_number, _ = pod_class.pods[0]
         self._order[pod_class.slot] = (*key, sequence_number)
         self._table.cells[pod_class.slot, _BACKOFF] = backoff_until
@@ -127,7 +132,7 @@ class UnschedulablePods:
         self.has_candidates = True
 
     def next_class(self, now: int) -> tuple[EquivalenceClass, bool] | None:
-        """The group to try next, and whether its first pod is still backing off."""
+        """Return the class to try next, and whether its first pod is still backing off."""
         cluster, by_priority = self._cluster, self._by_priority
         preempting = self._freed_count > 0 and self._highest_preemptor > cluster.lowest_priority
         if preempting:
@@ -144,7 +149,7 @@ class UnschedulablePods:
         return self._by_slot[slot], backing_off
 
     def _forget_seen_nodes(self) -> None:
-        """Under steady load the pool never rests, and the list would grow for ever."""
+        """Drop the freed nodes that every class has seen, or steady load would pile them up."""
         cells = self._table.cells[: len(self._by_slot)]
         seen = cells[cells[:, _WOKEN] == 0, _SEEN].min(initial=self._tick)
         latest = dict(self._freed[self._freed[:, 1] > seen].tolist())
@@ -164,7 +169,11 @@ def _next_class(
     freed: Ints, freed_count: int, node_epochs: Ints, allocatable: Ints, requested: Ints,
     preempting: bool, count: Ints, priority: Ints, requests: Ints,
 ) -> tuple[int, bool]:  # fmt: skip
-    """Those past their backoff go first, in queue order; the others by the end of their backoff."""
+    """Return the slot of the first class that may fit, or -1, and whether it is backing off.
+
+    Classes past their backoff go first, in queue order. The others go by the end of their
+    backoff.
+    """
     best, best_backoff = -1, 0
     for slot in range(classes):
         backoff = cells[slot, _BACKOFF] if cells[slot, _BACKOFF] > now else 0

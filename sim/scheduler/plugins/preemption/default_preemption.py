@@ -1,3 +1,5 @@
+"""DefaultPreemption looks for the node on which evicting pods costs least."""
+
 from __future__ import annotations
 
 from collections import defaultdict
@@ -36,6 +38,8 @@ def _refusal(reason: str) -> Refusal:
 
 @trusted
 class DefaultPreemption(BuiltIn[None]):
+    """It samples the nodes where eviction could help, and nominates the best of them."""
+
     reads = Reads.NODE_PODS
     idle_points = ("preEnqueue",)
 
@@ -77,6 +81,7 @@ class DefaultPreemption(BuiltIn[None]):
         return _refusal(availability(len(cluster.order), counts))
 
     def _wanted(self, diagnosis: Diagnosis, helpful: int) -> int:
+        """Return how many candidate nodes the search settles for."""
         if diagnosis.exhaustive:
             return helpful
         share = helpful * self._args.min_candidate_nodes_percentage // 100
@@ -85,7 +90,7 @@ class DefaultPreemption(BuiltIn[None]):
     def _candidates(
         self, diagnosis: Diagnosis, rows: Ints, wanted: int, refused: list[Refused]
     ) -> Candidates | None:
-        """Search until there are enough, of which one at least violates no budget."""
+        """Search until there are enough candidates, and at least one of them violates no budget."""
         budgets = diagnosis.cluster.part(Budgets)
         candidates: Candidates | None = None
         at, chunk = 0, wanted
@@ -100,6 +105,7 @@ class DefaultPreemption(BuiltIn[None]):
 
     @staticmethod
     def _awaits_victims(pod: Pod, diagnosis: Diagnosis) -> bool:
+        """Return whether preempted pods are still terminating on the pod's nominated node."""
         row = diagnosis.cycle.nominated
         if row < 0 or row not in diagnosis.unschedulable.rows:
             return False

@@ -1,6 +1,6 @@
-"""Preemption's search in one kernel, for a pod that only lacks resources and meets no budget.
+"""One kernel finds the victims for a pod that only lacks resources, where no budget exists.
 
-It gives what `victims.DryRun` gives, which serves every other case.
+It gives what `victims.VictimSearch` gives, which serves every other case.
 """
 
 from __future__ import annotations
@@ -14,17 +14,19 @@ from sim.scheduler.plugins.resources.node_resources_fit import NodeResourcesFit
 from sim.util.arrays import Ints, Mask
 from sim.util.jit import lean_kernel
 
-# Of each candidate: its row, a 1 if it costs least, and four costs.
+# Each candidate has a column with its node's row, a 1 if it costs least, and four costs.
 _ROW, _LEAST, _COSTS = range(3)
 
 
 def applies(diagnosis: Diagnosis) -> bool:
+    """Return whether NodeResourcesFit is the only filter that evictions could change."""
     filters = diagnosis.cycle.filters
     only_resources = len(filters) == 1 and type(filters[0].handle.plugin) is NodeResourcesFit
     return only_resources and not diagnosis.cluster.backed_by_devices
 
 
 def nominate(diagnosis: Diagnosis, rows: Ints, start: int, wanted: int) -> Nomination | None:
+    """Search the rows from index `start` for `wanted` candidates, and nominate the best."""
     cycle, cluster = diagnosis.cycle, diagnosis.cluster
     by_priority = cluster.part(PodsByPriority)
     most, needs = min(wanted, len(rows)), cycle.states[cycle.filters[0].handle.index].needs
@@ -44,13 +46,14 @@ def nominate(diagnosis: Diagnosis, rows: Ints, start: int, wanted: int) -> Nomin
 
 @lean_kernel
 def _search(
-    candidates: Ints, victims: Mask, spare: Ints, rows: Ints, start: int, own_priority: int, needs: Ints,
+    candidates: Ints, victims: Mask, spare: Ints, rows: Ints, start: int,
+    own_priority: int, needs: Ints,
     allocatable: Ints, used: Ints, count: Ints, priority: Ints, started: Ints, requests: Ints,
 ) -> int:  # fmt: skip
     """Write the candidates, and each one's victims by their place. Return how many there are."""
     costs, size, resources = candidates[_COSTS:], 0, np.uint64(len(needs))
     for step in range(len(rows)):
-        row = np.uint64(rows[start + step - len(rows)])  # a negative index wraps
+        row = np.uint64(rows[start + step - len(rows)])  # A negative index wraps.
         lower = count[row]
         while lower and priority[row, np.uint64(lower - 1)] < own_priority:
             lower -= 1

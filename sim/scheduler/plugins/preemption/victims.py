@@ -1,4 +1,4 @@
-"""Whom a pod would have to evict, worked out for many nodes at once."""
+"""The pods that a preemptor would have to evict are worked out for many nodes at once."""
 
 from __future__ import annotations
 
@@ -25,6 +25,8 @@ _NO_STATUS = BudgetStatus()
 
 
 class Budgets:
+    """An index of the cluster's PodDisruptionBudgets, by the pods that they cover."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._all = cluster.store.all(PodDisruptionBudget)
         self._index: SelectorIndex[str] = SelectorIndex()
@@ -38,7 +40,7 @@ class Budgets:
         return len(self._index) > 0
 
     def violations(self, node_of: Ints, pods: NDArray[Any]) -> Mask:
-        """Which pods break a budget, if each node's are evicted in turn."""
+        """Flag the pods whose eviction breaks a budget, if each node's pods are evicted in turn."""
         violating = np.zeros(len(pods), np.bool_)
         if not self.exist:
             return violating
@@ -68,9 +70,11 @@ class Budgets:
 
 @dataclass
 class Candidates:
+    """The nodes on which preemption would work, with their costs and their victims."""
+
     rows: Ints
-    # [candidate]: violations, top priority, sum of priorities, victims, and minus the earliest
-    # start among the victims of top priority. The least wins, in that order.
+    # A candidate's costs are violations, top priority, sum of priorities, victims, and minus the
+    # earliest start among the victims of top priority. The least wins, in that order.
     costs: Ints
     victim_rows: Ints
     victims: NDArray[Any]
@@ -83,7 +87,7 @@ class Candidates:
         return Candidates(self.rows[:count], self.costs[:count], self.victim_rows, self.victims)
 
     def best(self) -> tuple[Ints, Ints]:
-        """The rows, and a 1 for those that cost least."""
+        """Return the rows, and beside them a 1 for each that costs least and a 0 for the others."""
         least = self.costs[np.lexsort(self.costs.T[::-1])[0]]
         return self.rows, (self.costs == least).all(axis=1).astype(np.int64)
 
@@ -92,7 +96,7 @@ class Candidates:
 
 
 class VictimSearch:
-    """Take every lower pod off each node, then put back as many as the filters allow."""
+    """It takes every lower pod off each node, and then puts back as many as the filters allow."""
 
     def __init__(self, cycle: Cycle, rows: Ints, budgets: Budgets) -> None:
         cluster = cycle.plan.cluster
@@ -110,6 +114,7 @@ class VictimSearch:
         self._what_if = WhatIf(cluster.requested, entries, self._signs)
 
     def run(self, refused: list[Refused]) -> Candidates:
+        """Return the candidates. Add to `refused` the nodes that fail even with the pods gone."""
         entries, signs = self._entries, self._signs
         feasible = self._passing(self._rows, refused)[entries.rows]
         violating = self._budgets.violations(self._node_of, entries.pods)
@@ -144,7 +149,10 @@ class VictimSearch:
 
 @kernel
 def _turns(node_of: Ints, violating: Mask, feasible: Mask) -> Ints:
-    """When each pod is put back on its node: violating ones first, each sort by importance."""
+    """Number the turns in which each node's pods are put back.
+
+    Those that would violate a budget come first, and within each kind the most important.
+    """
     turns = np.full(len(node_of), -1, np.int64)
     taken = np.zeros(node_of[-1] + 1, np.int64)
     for violators in (True, False):
@@ -163,7 +171,7 @@ def _costs(
     for entry in range(len(node_of)):
         if victims[entry]:
             node = node_of[entry]
-            if not costs[node, 3]:  # entries come by importance, so this is the top one
+            if not costs[node, 3]:  # Entries come by importance, so this is the top one.
                 costs[node, 1], costs[node, 4] = priority[entry], -started[entry]
             costs[node, 0] += violating[entry]
             costs[node, 2] += priority[entry] + 2**31

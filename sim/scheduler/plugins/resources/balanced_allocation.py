@@ -1,3 +1,5 @@
+"""NodeResourcesBalancedAllocation prefers nodes whose resources would be evenly used."""
+
 from __future__ import annotations
 
 import math
@@ -28,6 +30,11 @@ class _Args(StrictStruct, frozen=True):
 
 @trusted
 class NodeResourcesBalancedAllocation(BuiltIn[Ints]):
+    """It scores by the standard deviation of the used fractions of a node's resources.
+
+    The state has a row for each resource, with its column and the pod's request.
+    """
+
     reads = Reads.NODE_PODS
     reads_amounts = True
     idle_points = ("preScore",)
@@ -54,14 +61,14 @@ class NodeResourcesBalancedAllocation(BuiltIn[Ints]):
 
 @kernel
 def evenness(used: float, size: float, other_used: float, other_size: float) -> np.int32:
-    """The score for two resources."""
+    """Return the score of one node for two resources."""
     deviation = abs((min(1.0, used / size) - min(1.0, other_used / other_size)) / 2)
     return np.int32((1 - (deviation if (size != 0) & (other_size != 0) else 0.0)) * MAX_SCORE)
 
 
 @kernel
 def _balance_of_two(allocatable: Ints, used: Ints, rows: Ints, asked: Ints) -> Ints:
-    """The usual case, at half the cost."""
+    """Score the usual case of two resources, at half the cost of the general one."""
     scores = np.empty(len(rows), np.int64)
     one, other = np.uint64(asked[0, 0]), np.uint64(asked[1, 0])
     more_of_one, more_of_other = asked[0, 1], asked[1, 1]
@@ -100,6 +107,7 @@ def _balance_of_any(allocatable: Ints, used: Ints, rows: Ints, asked: Ints) -> I
 
 @kernel
 def balance(allocatable: Ints, used: Ints, rows: Ints, asked: Ints) -> Ints:
+    """Return each row's score for the resources and amounts in `asked`."""
     if len(asked) == 2:
         return _balance_of_two(allocatable, used, rows, asked)
     return _balance_of_any(allocatable, used, rows, asked)

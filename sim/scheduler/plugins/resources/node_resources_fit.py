@@ -1,3 +1,5 @@
+"""NodeResourcesFit refuses nodes that lack room, and scores how full the others would be."""
+
 from __future__ import annotations
 
 from collections.abc import Mapping
@@ -25,9 +27,9 @@ from sim.scheduler.plugins.resources.scored_resources import ResourceSpec, score
 from sim.util.arrays import Ints
 from sim.util.jit import kernel, lean_kernel
 
-EXACT_SIZE = 2**46  # below this, dividing floats gives the same percentages as whole numbers
+EXACT_SIZE = 2**46  # Below this, floats give the same percentages as whole numbers.
 _NONZERO = {CPU: NONZERO_CPU, MEMORY: NONZERO_MEMORY}
-_FIRST = {CPU: 0, MEMORY: 1, STORAGE: 2}  # the order of a node's reasons
+_FIRST = {CPU: 0, MEMORY: 1, STORAGE: 2}  # A node's reasons come in this order.
 
 
 class _Point(StrictStruct, frozen=True):
@@ -60,14 +62,22 @@ class _Args(StrictStruct, frozen=True):
 
 
 class FitState(NamedTuple):
-    names: list[str]  # of the resources that must fit; reason bit i is the i-th
-    needs: Ints  # [resource]: column, amount, and whether a node that has none is let off
+    """A pod's requests, laid out for the kernels."""
+
+    names: list[str]  # These resources must fit. Bit i of a reason stands for the i-th.
+    # Each row has a column, an amount, and whether devices stand in on a node that has none.
+    needs: Ints
     scored_names: list[str]
-    scored: Ints  # [resource]: column, amount, weight
+    scored: Ints  # Each row has a column, an amount and a weight.
 
 
 @trusted
 class NodeResourcesFit(BuiltIn[FitState]):
+    """It scores by LeastAllocated, MostAllocated or RequestedToCapacityRatio.
+
+    The number of a reason is a set of bits, with one for each resource that is short.
+    """
+
     reads = Reads.NODE_PODS
     reads_amounts = True
     idle_points = ("preFilter", "preScore")
@@ -130,7 +140,7 @@ class NodeResourcesFit(BuiltIn[FitState]):
 
 
 def _curve(shape: tuple[_Point, ...]) -> Ints:
-    """The score at each whole percentage of utilization."""
+    """Return the score at each whole percentage of utilization."""
     curve = np.full(101, 10 * shape[-1].score, np.int64)
     curve[: shape[0].utilization + 1] = 10 * shape[0].score
     for a, b in pairwise(shape):
@@ -158,13 +168,14 @@ def _mark_shortages(verdicts: Ints, allocatable: Ints, used: Ints, rows: Ints, n
 
 @kernel
 def percent_of(size: float, free: float, most: bool) -> float:
-    """The whole percentage of `size` that is free or, with `most`, taken."""
+    """Return the whole percentage of `size` that is free or, with `most`, taken."""
     free = max(free, 0.0)
     return float(np.floor((size - free if most else free) * MAX_SCORE / max(size, 1.0)))
 
 
 @kernel
 def allocated(allocatable: Ints, used: Ints, rows: Ints, scored: Ints, most: bool) -> Ints:
+    """Return each row's LeastAllocated score or, with `most`, its MostAllocated score."""
     scores, weights = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64)
     for k in range(len(scored)):
         column, amount, weight = np.uint64(scored[k, 0]), scored[k, 1], scored[k, 2]
@@ -185,6 +196,7 @@ def allocated(allocatable: Ints, used: Ints, rows: Ints, scored: Ints, most: boo
 
 @kernel
 def _along_curve(allocatable: Ints, used: Ints, rows: Ints, scored: Ints, curve: Ints) -> Ints:
+    """Return each row's RequestedToCapacityRatio score."""
     scores = np.zeros(len(rows), np.int64)
     for i in range(len(rows)):
         row, total, weights = rows[i], 0, 0
@@ -193,7 +205,7 @@ def _along_curve(allocatable: Ints, used: Ints, rows: Ints, scored: Ints, curve:
             if size:
                 taken = min(size, used[row, scored[k, 0]] + scored[k, 1])
                 part = curve[max(0, min(100, taken * 100 // size))]
-                if part:  # a resource that scores 0 drops out of the weights
+                if part:  # A resource that scores 0 drops out of the weights.
                     total += scored[k, 2] * part
                     weights += scored[k, 2]
         if weights:

@@ -1,4 +1,4 @@
-"""Which resources the two resource scores look at."""
+"""Both resource scores choose the resources that they look at in the same way."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from sim.objects.values.quantity import CPU, MEMORY, STORAGE
 
 class ResourceSpec(StrictStruct, frozen=True):
     name: str
-    weight: Annotated[int, msgspec.Meta(ge=0, le=100)] = 0  # 0 means 1
+    weight: Annotated[int, msgspec.Meta(ge=0, le=100)] = 0  # A weight of 0 means 1.
 
 
 DEFAULT_RESOURCES = (ResourceSpec(CPU), ResourceSpec(MEMORY))
 
 
 def scored(specs: Iterable[ResourceSpec], requests: Mapping[str, int]) -> list[ResourceSpec]:
-    """An extended resource or huge pages count only for a pod that asks for them."""
+    """Return the resources to score. Extended ones and huge pages count only if requested."""
     return [
         spec
         for spec in specs or DEFAULT_RESOURCES

@@ -1,4 +1,4 @@
-"""The claims of a pod, as the volume plugins read them."""
+"""The volume plugins share one way of finding a pod's PersistentVolumeClaims."""
 
 from __future__ import annotations
 
@@ -14,13 +14,14 @@ from sim.scheduler.framework.interface import SKIP, BuiltIn, Reads, Refusal, Ski
 
 
 def claim_names(pod: Pod) -> Iterator[str]:
+    """Yield the names of the pod's claims, including those of its ephemeral volumes."""
     for volume in pod.spec.volumes:
         claim = volume.persistent_volume_claim
         yield claim.claim_name if claim else f"{pod.name}-{volume.name}"
 
 
 class VolumeUsers:
-    """The pods on nodes that have claims."""
+    """An index of the placed pods that have claims, by node and by claim."""
 
     def __init__(self, cluster: Cluster) -> None:
         self.on_row: dict[int, dict[Pod, None]] = {}
@@ -44,6 +45,8 @@ class VolumeUsers:
 
 
 class VolumePlugin(BuiltIn):
+    """The base of the volume plugins. They skip a pod without volumes."""
+
     reads = Reads.CLUSTER
     watches = STORAGE_KINDS
 
@@ -54,6 +57,7 @@ class VolumePlugin(BuiltIn):
         return not arrived and bool(other.spec.volumes)
 
     def claims(self, pod: Pod) -> list[PersistentVolumeClaim] | Refusal:
+        """Return the pod's claims, less those that a dump left out, or refuse if one is missing."""
         known, claims = self.context.cluster.store.all(PersistentVolumeClaim), []
         for name in claim_names(pod):
             claim = known.get(f"{pod.namespace}/{name}")
@@ -70,7 +74,7 @@ class VolumePlugin(BuiltIn):
         return missing and self._left_out(PersistentVolume, claim.metadata.dumped)
 
     def _left_out(self, kind: type[KubeObject], wanted_by_dump: bool) -> bool:
-        """Whether the dump was taken without this kind, as `kubectl get all` is."""
+        """Return whether the dump was taken without this kind, as by `kubectl get all`, and warn."""
         objects = self.context.cluster.store.all(kind).values()
         if not wanted_by_dump or any(each.metadata.dumped for each in objects):
             return False

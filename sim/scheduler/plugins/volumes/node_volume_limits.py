@@ -1,3 +1,5 @@
+"""NodeVolumeLimits keeps a node within the number of volumes that it can attach."""
+
 from __future__ import annotations
 
 from collections import Counter
@@ -22,6 +24,8 @@ from sim.util.arrays import Ints
 
 @trusted
 class NodeVolumeLimits(VolumePlugin):
+    """It refuses a node if the pod's new volumes would exceed a limit in its CSINode."""
+
     reasons = ("node(s) exceed max volume count",)
 
     def pre_filter(self, pod: Pod, state: None) -> set[Attachment] | Skip:

@@ -1,3 +1,5 @@
+"""VolumeBinding finds nodes that a pod's volumes can reach, and binds its unbound claims."""
+
 from __future__ import annotations
 
 from collections.abc import Mapping
@@ -37,19 +39,21 @@ _PROVISION = -1
 
 class _Args(StrictStruct, frozen=True):
     bind_timeout_seconds: int = 600
-    shape: Any = None  # read only behind a feature gate that is off
+    shape: Any = None  # Upstream reads this only behind a feature gate that is off.
 
 
 @dataclass
 class _State:
-    problems: Ints  # by row, as bits
-    # Each unbound claim, the volumes that suit it, and by row the index of the one that it takes.
+    problems: Ints  # Each row has a bit for each of its reasons.
+    # Each unbound claim comes with the volumes that suit it, and the index of its choice by row.
     unbound: list[tuple[PersistentVolumeClaim, list[PersistentVolume], Ints]]
     replaced: list[tuple[KubeObject | None, KubeObject]] = field(default_factory=list)
 
 
 @trusted
 class VolumeBinding(VolumePlugin):
+    """It matches claims to volumes for all nodes at PreFilter, and binds them at Reserve."""
+
     idle_points = ("preScore", "score", "preBind")
 
     def configure(self, args: Mapping[str, Any]) -> None:
@@ -89,7 +93,7 @@ class VolumeBinding(VolumePlugin):
         return [text for bit, text in enumerate(_REASONS) if reason >> bit & 1]
 
     def reserve(self, pod: Pod, node: NodeInfo, state: _State | None) -> None:
-        """Binding and provisioning take no time, so the objects are written here."""
+        """Bind or provision the volumes now, since neither takes any simulated time."""
         if state is None:
             return
         store = self.context.cluster.store
@@ -114,7 +118,7 @@ class VolumeBinding(VolumePlugin):
                 store.remove(type(after), after.key)
 
     def _topology_labels(self, storage_class: StorageClass, node: NodeInfo) -> dict[str, str]:
-        """The labels that tie a new volume to the place where it is made."""
+        """Return the labels that tie a new volume to the place where it is made."""
         csi_node = self.context.cluster.store.all(CSINode).get(node.name)
         drivers = csi_node.spec.drivers if csi_node else ()
         for driver in drivers:
@@ -139,7 +143,7 @@ class VolumeBinding(VolumePlugin):
         return problems
 
     def _match(self, state: _State, claims: list[PersistentVolumeClaim]) -> None:
-        """On each node, each claim takes the smallest volume left, or has one provisioned."""
+        """On each node, give each claim the smallest volume left, or have one provisioned."""
         cluster = self.context.cluster
         problems = np.zeros(len(cluster.names), np.int64)
         taken: dict[str, Mask] = {}

@@ -1,3 +1,5 @@
+"""VolumeRestrictions lets only one pod at a time use a ReadWriteOncePod claim."""
+
 from __future__ import annotations
 
 import numpy as np
@@ -11,6 +13,8 @@ from sim.util.arrays import Ints
 
 
 class _Exclusive:
+    """The pod's ReadWriteOncePod claims, and how many of them are in use."""
+
     def __init__(self, keys: set[str], users: int) -> None:
         self._keys = keys
         self.users = users
@@ -21,6 +25,8 @@ class _Exclusive:
 
 @trusted
 class VolumeRestrictions(VolumePlugin):
+    """It refuses every node while another pod uses such a claim, unless that pod is evicted."""
+
     reasons = (
         "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode "
         "already in-use by another pod",
@@ -36,5 +42,5 @@ class VolumeRestrictions(VolumePlugin):
         return _Exclusive(keys, in_use) if in_use else SKIP
 
     def filter(self, pod: Pod, nodes: Nodes, state: _Exclusive) -> Ints:
-        users = np.full(len(nodes), state.users) + nodes.change(state.used_by)
+        users: Ints = np.full(len(nodes), state.users) + nodes.change(state.used_by)
         return (users > 0) * UNSCHEDULABLE

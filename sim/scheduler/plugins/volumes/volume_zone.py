@@ -1,3 +1,5 @@
+"""VolumeZone keeps a pod in the zones and regions that its volumes are labelled with."""
+
 from __future__ import annotations
 
 import numpy as np
@@ -9,14 +11,16 @@ from sim.objects.pods.pod import Pod
 from sim.objects.storage.kinds import PersistentVolume
 from sim.scheduler.framework.interface import SKIP, UNRESOLVABLE, Refusal, Skip
 from sim.scheduler.plugins.volumes.claims import VolumePlugin
-from sim.util.arrays import Ints
+from sim.util.arrays import Ints, Mask
 
-# Each label of a volume, and the one that a node may have in its place.
+# This maps each label of a volume to the one that a node may have in its place.
 _LABELS = {BETA_ZONE: ZONE, BETA_REGION: REGION, ZONE: ZONE, REGION: REGION}
 
 
 @trusted
 class VolumeZone(VolumePlugin):
+    """It compares a volume's labels with a node's. A node with no such label always passes."""
+
     reasons = ("node(s) had no available volume zone",)
 
     def pre_filter(self, pod: Pod, state: None) -> list[tuple[str, list[str]]] | Skip | Refusal:
@@ -42,5 +46,5 @@ class VolumeZone(VolumePlugin):
             reached &= np.where(
                 same_label.among([None]), newer_label.among(values), same_label.among(values)
             )
-        zoned = np.any([columns.have([key]) for key in _LABELS], axis=0)
+        zoned: Mask = np.any([columns.have([key]) for key in _LABELS], axis=0)
         return (zoned & ~reached)[nodes.rows] * UNRESOLVABLE
