@@ -17,7 +17,9 @@ REQUESTS = 2  # The table's resource columns begin here.
 
 
 class Nominations:
-    """The nominated pods of a cluster, by pod, by node, and as a table for kernels."""
+    """This class holds the nominated pods of a cluster, by pod, by node, and as a table for
+    kernels.
+    """
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster

@@ -15,7 +15,8 @@ _HEADER = 3  # A pod's priority, start time and number come before its requests.
 
 
 class PodsByPriority:
-    """Matrices of [row, place] that hold `count[row]` pods each, the most important first.
+    """This class holds matrices of [row, place] that hold `count[row]` pods each, the most
+    important first.
 
     A pod is more important if its priority is higher, or else if it started earlier. Call
     `refresh` before reading.

@@ -42,7 +42,9 @@ class Tracker(Protocol):
 
 
 class Footprint(NamedTuple):
-    """What a pod adds to its node's row of `requested`, and who must be told of the pod."""
+    """A `Footprint` is what a pod adds to its node's row of `requested`, and who must be told of
+    the pod.
+    """
 
     vector: Ints
     trackers: tuple[Tracker, ...]
@@ -56,7 +58,8 @@ def padded(array: NDArray[S], *least: int) -> NDArray[S]:
 
 
 class Cluster:
-    """The nodes of one cluster and the pods that count on them, kept in step with the store.
+    """This class holds the nodes of one cluster and the pods that count on them, kept in step with
+    the store.
 
     A node keeps its row for good, even while it is absent, and the matrices may have spare rows.
     `assume` and `forget` are the only ways in which a pod comes to count on a node or stops

@@ -21,7 +21,7 @@ from sim.util.arrays import Ints
 
 
 class Columns:
-    """It maps a resource to an array of cores, bytes or devices, all 0 if no node has any."""
+    """This class maps a resource to an array of cores, bytes or devices (0 where absent)."""
 
     def __init__(self, nodes: Nodes, cells: Callable[[int], Ints]) -> None:
         self._nodes = nodes
@@ -35,7 +35,7 @@ class Columns:
 
 
 class Nodes:
-    """A read-only view of some nodes, with one array entry for each.
+    """`Nodes` is a read-only view of some nodes, with one array entry for each.
 
     Under a what-if, each node sees only the changes to itself, so many nodes can be tried at
     once.
@@ -99,7 +99,7 @@ class Nodes:
 
 @dataclass
 class NodeInfo:
-    """One node of a `Nodes` view, with plain values instead of arrays."""
+    """A `NodeInfo` is one node of a `Nodes` view, with plain values instead of arrays."""
 
     _view: Nodes
     row: int

@@ -26,7 +26,7 @@ _Binding = tuple[Pod, Cycle | None]
 
 @dataclass(eq=False, slots=True)
 class _WaitingPod:
-    """A pod that Permit plugins hold back."""
+    """A `_WaitingPod` is a pod that Permit plugins hold back."""
 
     pod: Pod
     earliest: int  # This is when its scheduling cycle ends.
@@ -151,7 +151,7 @@ class Binder:
                 self._run_point(cycle, "postBind")
 
     def _run_point(self, cycle: Cycle, point: str) -> bool:
-        """Run the plugins of one extension point. Reject the pod and return False if one refuses."""
+        """Run one extension point's plugins. Reject the pod and return False if one refuses."""
         pod = cycle.pod
         for handle, call in cycle.plan.steps[point]:
             answer = call(pod, self._node(pod.row), cycle.states[handle.index])

@@ -21,7 +21,7 @@ _NO_ROWS: Ints = np.zeros(0, np.int64)
 
 
 class Cycle:
-    """One attempt at one pod, from PreFilter to the scores.
+    """A `Cycle` is one attempt at one pod, from PreFilter to the scores.
 
     It holds the plugins' states for this attempt, and collects in `refused` the verdicts from
     which a `Diagnosis` is made if no node passes.

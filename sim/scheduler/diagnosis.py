@@ -50,7 +50,7 @@ def first_error(refused: Iterable[Refused]) -> str | None:
 
 
 class Diagnosis:
-    """The account of a cycle in which no node passed.
+    """A `Diagnosis` is the account of a cycle in which no node passed.
 
     PostFilter plugins are given it. They read `unschedulable`, and may run the cycle's filters
     again.

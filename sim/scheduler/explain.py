@@ -14,7 +14,9 @@ from sim.scheduler.scheduler import Scheduler
 
 @dataclass
 class Findings:
-    """What `explain` says about one pod, as plain data. The field names are its JSON keys."""
+    """This class holds what `explain` says about one pod, as plain data. The field names are its
+    JSON keys.
+    """
 
     feasible: list[str] = field(default_factory=list)
     rejected: dict[str, dict[str, Any]] = field(default_factory=dict)

@@ -16,7 +16,9 @@ P = TypeVar("P", bound=Plugin)
 
 
 class OwnScheduler:
-    """A scheduler with no queue and no loop: between steps, you look at pods and bind them."""
+    """An `OwnScheduler` is a scheduler with no queue and no loop: between steps, you look at pods
+    and bind them.
+    """
 
     def __init__(self, name: str, cluster: Cluster, streams: Streams) -> None:
         self._name = name

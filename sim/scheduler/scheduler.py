@@ -43,7 +43,7 @@ _NO_SCHEDULER = Cause("scheduler", "no scheduler of that name", CauseCode.NO_SCH
 
 
 class Scheduler:
-    """One cluster's kube-scheduler, with all its profiles.
+    """A `Scheduler` is one cluster's kube-scheduler, with all its profiles.
 
     It learns of pods and objects by watching the store, and tries one pod at a time. A pod that
     finds a node goes to the `Binder`. One that finds none goes back to the `SchedulingQueue`,

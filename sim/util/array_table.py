@@ -20,11 +20,13 @@ _ELEMENT_TYPES = (np.dtype(np.int64), np.dtype(np.bool_))
 
 
 class ArrayTable:
-    """A matrix of integers, together with the arrays that some of its cells refer to.
+    """An `ArrayTable` is a matrix of integers, together with the arrays that some of its cells
+    refer to.
 
     The table keeps each such array alive for as long as a cell refers to it. A kernel is given
     `cells`, and reads a reference with `ints_at` or `flags_at`. Ordinary cells may be written
-    directly, and `cells` may be replaced by a padded copy, but rows move only through `move_row`.
+    directly, and `cells` may be replaced by a padded copy, but rows move only through
+    `move_row`.
     """
 
     __slots__ = ("_arrays", "cells")

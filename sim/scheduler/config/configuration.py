@@ -71,7 +71,7 @@ class ProfileSpec(StrictStruct, frozen=True):
 
 
 class Configuration(StrictStruct, frozen=True):
-    """A KubeSchedulerConfiguration as it was written."""
+    """A `Configuration` is a KubeSchedulerConfiguration as it was written."""
 
     profiles: tuple[ProfileSpec, ...] = ()
     percentage_of_nodes_to_score: Percentage = 0
@@ -94,14 +94,16 @@ class Configuration(StrictStruct, frozen=True):
 
 @dataclass
 class Setup:
-    """What a scheduler starts with: its profiles, and the first and the longest backoff."""
+    """This class holds what a scheduler starts with: its profiles, and the first and the longest
+    backoff.
+    """
 
     layouts: list[Layout]
     backoff: tuple[int, int]
 
 
 class Builder:
-    """It makes a `Setup` of a `Configuration`, with the plugins of a registry."""
+    """This class makes a `Setup` of a `Configuration`, with the plugins of a registry."""
 
     def __init__(
         self,

@@ -16,7 +16,9 @@ from sim.scheduler.framework.interface import Plugin
 
 
 class PluginFile(NamedTuple):
-    """A file of plugins. It carries its text, so that a worker on another machine can run it."""
+    """A `PluginFile` is a file of plugins. It carries its text, so that a worker on another machine
+    can run it.
+    """
 
     path: str
     code: bytes

@@ -35,7 +35,9 @@ def as_plugin(given: Any) -> Source:
 
 
 class Registry:
-    """The plugins that a configuration may name, and the release whose defaults apply."""
+    """This class holds the plugins that a configuration may name, and the release whose defaults
+    apply.
+    """
 
     def __init__(self, plugins: Iterable[Any] = (), release: Release = DEFAULT_RELEASE) -> None:
         """Each of `plugins` is a plugin, or the path of a Python file that defines some."""

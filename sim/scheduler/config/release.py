@@ -32,7 +32,7 @@ from sim.scheduler.plugins.volumes.volume_zone import VolumeZone
 
 @dataclass(frozen=True)
 class Release:
-    """What one release of kube-scheduler is made of.
+    """A `Release` says what one release of kube-scheduler is made of.
 
     It is read when a scheduler is configured, and never in a cycle: a release that behaves
     differently names another plugin class.

@@ -32,7 +32,7 @@ _KERNEL_SCORERS = (*_KERNEL_FILTERS, NodeResourcesBalancedAllocation)
 
 
 class Fused:
-    """The fused cycle for pods that differ only in how much they request.
+    """`Fused` is the fused cycle for pods that differ only in how much they request.
 
     The amounts come from each pod's footprint. Plugins that the kernel does not cover run beside
     it, on the nodes that it passes.

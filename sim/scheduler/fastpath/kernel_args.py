@@ -34,7 +34,9 @@ HARD_SPREAD, ANTI_AFFINITY, AFFINITY, SOFT_SPREAD, PREFERENCE = range(5)
 
 
 class Rule(NamedTuple):
-    """A spread constraint or an affinity term. Its kind says what `amount` and `flag` mean.
+    """A `Rule` is a spread constraint or an affinity term.
+
+    Its kind says what `amount` and `flag` mean:
 
     - HARD_SPREAD: the skew that is allowed before the pod is added, and whether there are at
       least `minDomains` domains.

@@ -15,13 +15,16 @@ _MOST_SHAPES = 4096
 
 
 class CachedShapePlugins(ShapePlugins):
-    """A shape's plugins together with their fused cycle, if they have one."""
+    """This class holds a shape's plugins together with their fused cycle, if they have one."""
 
     fused: Fused | None
 
 
 class Plans:
-    """A cache of `ShapePlugins`. Shapes that differ only in their requests share most work."""
+    """This class caches `ShapePlugins`.
+
+    Shapes that differ only in their requests share most of the work.
+    """
 
     def __init__(self, cluster: Cluster, profiles: dict[str, RunningProfile]) -> None:
         self._cluster = cluster

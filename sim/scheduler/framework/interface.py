@@ -49,7 +49,9 @@ POINTS: Final = {
 
 
 class Reads(enum.IntEnum):
-    """What a plugin's answer for a node depends on, beside the pod's spec, labels and namespace."""
+    """`Reads` says what a plugin's answer for a node depends on, beside the pod's spec, labels and
+    namespace.
+    """
 
     NODE = 0  # It reads only the node object, so its answers are cached.
     NODE_PODS = 1  # It also reads the pods on that node.
@@ -58,6 +60,8 @@ class Reads(enum.IntEnum):
 
 
 class Skip(enum.Enum):
+    """This is the type of SKIP, with which a plugin says that it has nothing to do for a pod."""
+
     SKIP = enum.auto()
 
 
@@ -66,7 +70,7 @@ SKIP: Final = Skip.SKIP
 
 @dataclass(frozen=True)
 class Refusal:
-    """A plugin's refusal of a pod, with the reason in words for the pod's owner."""
+    """A `Refusal` is a plugin's refusal of a pod, with the reason in words for the pod's owner."""
 
     reason: str
     code: int = UNRESOLVABLE
@@ -74,28 +78,32 @@ class Refusal:
 
 @dataclass(frozen=True)
 class Only:
-    """An answer of `pre_filter` which says that only these nodes need be looked at."""
+    """`Only` is an answer of `pre_filter` which says that only these nodes need be looked at."""
 
     names: frozenset[str]
 
 
 @dataclass(frozen=True)
 class Wait:
-    """An answer of `permit` that holds the pod until `context.allow`, for this long at most."""
+    """A `Wait` is an answer of `permit` that holds the pod until `context.allow`, for this long at
+    most.
+    """
 
     seconds: float
 
 
 @dataclass(frozen=True)
 class Nomination:
-    """An answer of `post_filter` that evicts the victims and keeps their room for the pod."""
+    """A `Nomination` is an answer of `post_filter` that evicts the victims and keeps their room for
+    the pod.
+    """
 
     node: str
     victims: Sequence[Pod] = ()
 
 
 class Plugin(Generic[State], NamedPlugin):
-    """The base of all node plugins. Override the extension points that you need.
+    """`Plugin` is the base of all node plugins. Override the extension points that you need.
 
     `state` is what `prepare` returned, or what `pre_filter` or `pre_score` has returned since.
     To have its type checked, subclass `Plugin[YourState]`. `docs/plugins.md` has examples.
@@ -185,7 +193,7 @@ class Plugin(Generic[State], NamedPlugin):
 
 
 class BuiltIn(Plugin[State]):
-    """The base of built-in plugins, which adds hints that let the scheduler save work.
+    """`BuiltIn` is the base of built-in plugins, which adds hints that let the scheduler save work.
 
     The hints are not public, so a user's plugin may use the same names for other things.
     """

@@ -15,7 +15,8 @@ from sim.scheduler.framework.interface import POINTS, Plugin, hints_of, implemen
 
 
 class PluginHandle:
-    """One plugin of a profile, with its weight, its hints and its guarded methods.
+    """A `PluginHandle` is one plugin of a profile, with its weight, its hints and its guarded
+    methods.
 
     `index` is the place of the plugin's state in a list of states. For a plugin that keeps
     columns of its own, the handle is also the cluster's `Tracker`.
@@ -56,7 +57,7 @@ class PluginHandle:
 
 
 class Step(NamedTuple):
-    """One plugin at one extension point."""
+    """A `Step` is one plugin at one extension point."""
 
     handle: PluginHandle
     call: Callable[..., Any]
@@ -64,7 +65,7 @@ class Step(NamedTuple):
 
 @dataclass
 class Layout:
-    """Which plugins run where, once the configuration is merged with the defaults."""
+    """A `Layout` says which plugins run where, after the defaults have been merged in."""
 
     name: str
     plugins: dict[str, Plugin]
@@ -74,7 +75,9 @@ class Layout:
 
 
 class RunningProfile:
-    """One profile's plugins, ready to be called. `points` lists the steps of each point."""
+    """This class holds one profile's plugins, ready to be called. `points` lists the steps of each
+    point.
+    """
 
     def __init__(self, layout: Layout) -> None:
         self.name = layout.name

@@ -27,7 +27,9 @@ ROW, PLACE, GAP = range(3)
 
 
 class Refused(NamedTuple):
-    """One filter's verdicts on some rows, kept because there may be refusals among them."""
+    """This class holds one filter's verdicts on some rows, kept because there may be refusals among
+    them.
+    """
 
     handle: PluginHandle
     state: Any
@@ -36,7 +38,7 @@ class Refused(NamedTuple):
 
 
 class CandidateNodes:
-    """The nodes that a cycle has to look at.
+    """This class holds the nodes that a cycle has to look at.
 
     `base` has the rows that PreFilter leaves, in search order, and a *place* is an index into
     it. `rows` has those of them that the leading, cached filters pass.
@@ -92,7 +94,9 @@ class CandidateNodes:
 
 
 class ShapePlugins:
-    """The plugins that take part for one shape of pod, each with its prepared state."""
+    """This class holds the plugins that take part for one shape of pod, each with its prepared
+    state.
+    """
 
     def __init__(self, profile: RunningProfile, cluster: Cluster, pod: Pod, cached: bool = True):
         """With `cached` off no answer is worked out ahead, so a cycle asks every plugin."""

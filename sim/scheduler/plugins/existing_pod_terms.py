@@ -15,7 +15,7 @@ AFFINITY, ANTI_AFFINITY, PREFERENCE = range(3)
 
 
 class PodTerm(NamedTuple):
-    """A term with its role, which is AFFINITY, ANTI_AFFINITY or PREFERENCE."""
+    """A `PodTerm` is a term with its role, which is AFFINITY, ANTI_AFFINITY or PREFERENCE."""
 
     role: int
     term: Term
@@ -28,7 +28,9 @@ def terms_of(shape: Shape) -> list[PodTerm]:
 
 
 class _PodsWithTerm:
-    """The placed pods that have one term, each with the number of times that it has it."""
+    """This class holds the placed pods that have one term, each with the number of times that it
+    has it.
+    """
 
     __slots__ = ("domain_counts", "epoch", "pod_term", "pods")
 
@@ -40,7 +42,9 @@ class _PodsWithTerm:
 
 
 class ExistingPodTerms:
-    """An index of the terms of all placed pods, by the pods that each term selects."""
+    """`ExistingPodTerms` is an index of the terms of all placed pods, by the pods that each term
+    selects.
+    """
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster

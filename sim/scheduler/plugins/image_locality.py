@@ -23,7 +23,9 @@ _LEAST, _MOST_PER_CONTAINER = 23 * 2**20, 1000 * 2**20
 
 
 class _Images:
-    """An index of the nodes that have each image. The first node to list one gives its size."""
+    """`_Images` is an index of the nodes that have each image. The first node to list one gives its
+    size.
+    """
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -51,7 +53,7 @@ class _Images:
 
 @trusted
 class ImageLocality(BuiltIn[_PodImages]):
-    """It scores the bytes that are present, discounting images that few nodes have."""
+    """This plugin scores the bytes that are present, discounting images that few nodes have."""
 
     reads = Reads.NODE
 

@@ -59,7 +59,9 @@ def _as_incoming(term: Term) -> PodFilter:
 
 
 class AffinityState:
-    """Live counts for the pod's own terms, and for the terms of other pods that select it."""
+    """This class holds live counts for the pod's own terms, and for the terms of other pods that
+    select it.
+    """
 
     def __init__(self, cluster: Cluster, shape: Shape) -> None:
         self._cluster = cluster
@@ -130,7 +132,9 @@ class AffinityState:
 
 @trusted
 class InterPodAffinity(BuiltIn[AffinityState]):
-    """It filters by required terms and scores by preferred ones, of this pod and of others."""
+    """This plugin filters by required terms and scores by preferred ones, of this pod and of
+    others.
+    """
 
     reads = Reads.CLUSTER
     reasons = (

@@ -13,7 +13,7 @@ from sim.util.arrays import Ints
 
 
 class _SameApp:
-    """Live counts, by node, of the pods that have this pod's namespace and labels."""
+    """This class counts, by node, the pods that have this pod's namespace and labels."""
 
     def __init__(self, pod: Pod, topology: Topology) -> None:
         self._filter = PodFilter(LabelSelector(pod.labels), (pod.namespace,))
@@ -27,7 +27,7 @@ class _SameApp:
 
 @trusted
 class MaxPerNode(BuiltIn[_SameApp]):
-    """It caps the number of pods of one app that a node may hold."""
+    """This plugin caps the number of pods of one app that a node may hold."""
 
     reads = Reads.NODE_PODS
     reasons = ("node(s) had the most pods of this app that one node may hold",)

@@ -41,7 +41,7 @@ class _State(NamedTuple):
 
 @trusted
 class NodeAffinity(BuiltIn[_State]):
-    """It filters by required terms and scores by preferred ones, with any `addedAffinity`."""
+    """This plugin filters by required terms and scores by preferred ones."""
 
     reads = Reads.NODE
     reasons = (

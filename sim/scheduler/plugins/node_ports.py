@@ -25,7 +25,7 @@ def _clash(one: HostPort, other: HostPort) -> bool:
 
 
 class _UsedPorts:
-    """The host ports that are in use on each node.
+    """This class holds the host ports that are in use on each node.
 
     As upstream, they are a set and not a count: if two pods hold one port, either frees it.
     """
@@ -59,7 +59,7 @@ class _UsedPorts:
 
 @dataclass(frozen=True)
 class _Holds:
-    """A weight for `WhatIf.change` that is 1 for a placed pod which holds this port."""
+    """`_Holds` is a weight for `WhatIf.change` that is 1 for a placed pod which holds this port."""
 
     port: HostPort
 
@@ -79,8 +79,8 @@ class _Wanted:
 
 
 @trusted
-class NodePorts(BuiltIn[_Wanted]):
-    """It refuses a node on which one of the pod's host ports is taken."""
+class NodePorts(BuiltIn):
+    """This plugin refuses a node on which one of the pod's host ports is taken."""
 
     reads = Reads.NODE_PODS
     reasons = ("node(s) didn't have free ports for the requested pod ports",)

@@ -57,7 +57,7 @@ class _Args(StrictStruct, frozen=True):
 
 
 class _Constraint:
-    """A constraint, with the live count of the pods that it selects."""
+    """A `_Constraint` is a constraint, with the live count of the pods that it selects."""
 
     def __init__(
         self, spec: TopologySpreadConstraint, keys: tuple[str, ...], pod: Pod, plugin: Plugin
@@ -106,7 +106,9 @@ class _Constraint:
 
 
 class SpreadState(NamedTuple):
-    """A pod's constraints: `hard` ones are DoNotSchedule, and `soft` ones ScheduleAnyway."""
+    """This class holds a pod's constraints: `hard` ones are DoNotSchedule, and `soft` ones
+    ScheduleAnyway.
+    """
 
     hard: list[_Constraint]
     soft: list[_Constraint]
@@ -115,7 +117,9 @@ class SpreadState(NamedTuple):
 
 @trusted
 class PodTopologySpread(BuiltIn[SpreadState]):
-    """It filters by hard constraints and scores by soft ones, the pod's own or the defaults."""
+    """This plugin filters by hard constraints and scores by soft ones, the pod's own or the
+    defaults.
+    """
 
     reads = Reads.CLUSTER
     reasons = (

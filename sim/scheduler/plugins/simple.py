@@ -21,7 +21,7 @@ def _key_of(priority: int) -> tuple[int, int, int]:
 
 @trusted
 class PrioritySort(BuiltIn):
-    """It puts pods of higher priority first in the queue."""
+    """This plugin puts pods of higher priority first in the queue."""
 
     reads = Reads.NODE
 
@@ -31,7 +31,7 @@ class PrioritySort(BuiltIn):
 
 @trusted
 class SchedulingGates(BuiltIn):
-    """It keeps a pod out of the queue while the pod has scheduling gates."""
+    """This plugin keeps a pod out of the queue while the pod has scheduling gates."""
 
     reads = Reads.NODE
 
@@ -52,7 +52,7 @@ class NodeName(BuiltIn):
 
 @trusted
 class NodeUnschedulable(BuiltIn):
-    """It refuses cordoned nodes, unless the pod tolerates the cordon's taint."""
+    """This plugin refuses cordoned nodes, unless the pod tolerates the cordon's taint."""
 
     reads = Reads.NODE
     reasons = ("node(s) were unschedulable",)
@@ -69,7 +69,7 @@ class NodeUnschedulable(BuiltIn):
 
 @trusted
 class DefaultBinder(BuiltIn[None]):
-    """It agrees to every binding, which the `Binder` then writes to the store."""
+    """This plugin agrees to every binding, which the `Binder` then writes to the store."""
 
     reads = Reads.NODE
 

@@ -18,7 +18,7 @@ Tolerations = tuple[Toleration, ...]
 
 @trusted
 class TaintToleration(BuiltIn[Tolerations]):
-    """It filters by NoSchedule and NoExecute taints, and scores by PreferNoSchedule ones."""
+    """This plugin filters by NoSchedule and NoExecute, and scores by PreferNoSchedule."""
 
     reads = Reads.NODE
     reasons = ("node(s) had untolerated taint(s)",)

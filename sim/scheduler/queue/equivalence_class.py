@@ -17,7 +17,9 @@ Refusers = list[tuple[PluginHandle, Any]]  # These plugins refused a pod. Each c
 
 @dataclass(eq=False, slots=True)
 class EquivalenceClass:
-    """Pods for which a refusal of one holds for all. Only the first is ever tried again."""
+    """This class holds pods for which a refusal of one holds for all. Only the first is ever tried
+    again.
+    """
 
     key: Hashable  # This is the pods' shape, or the pod itself if it must wait alone.
     slot: int  # This is its row in the tables of `UnschedulablePods`.

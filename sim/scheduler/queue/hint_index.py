@@ -17,7 +17,9 @@ ANY_POD, NEW_TAINT, ANYTHING = "any pod", "new taint", "anything"
 
 
 class QueueingHintIndex:
-    """The classes with such refusals, indexed by the events that could help each of them."""
+    """This class holds the classes with such refusals, indexed by the events that could help each
+    of them.
+    """
 
     def __init__(self) -> None:
         self.classes: dict[EquivalenceClass, list[Event]] = {}  # The values are the events.

@@ -30,12 +30,12 @@ _MOST_FAILED_BINDINGS = 10
 
 
 class SchedulingQueue:
-    """The pods that wait for the scheduler, and the rules for trying them again.
+    """This class holds the pods that wait for the scheduler, and the rules for trying them again.
 
     A pod has just arrived, or is gated, active, unschedulable, or backing off after a failed
-    binding. Pods with equal sort keys go by sequence number, which a pod gets anew on arrival and
-    after each failure. The public attributes are there so that the scheduler can skip a call when
-    there is nothing to do.
+    binding. Pods with equal sort keys go by sequence number, which a pod gets anew on arrival
+    and after each failure. The public attributes are there so that the scheduler can skip a call
+    when there is nothing to do.
     """
 
     def __init__(self, cluster: Cluster, has_work: Callable[[], None]) -> None:

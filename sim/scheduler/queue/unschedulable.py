@@ -29,7 +29,7 @@ _SPARE_ROWS = 64
 
 
 class UnschedulablePods:
-    """The classes of unschedulable pods, as a table that one kernel searches.
+    """This class holds the classes of unschedulable pods, as a table that one kernel searches.
 
     A class gets another try if it is activated, or if it would fit a *freed* node, which is one
     that has lost a pod or has changed. Each freeing has a serial number, its *tick*.

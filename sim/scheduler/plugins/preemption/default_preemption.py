@@ -38,7 +38,7 @@ def _refusal(reason: str) -> Refusal:
 
 @trusted
 class DefaultPreemption(BuiltIn[None]):
-    """It samples the nodes where eviction could help, and nominates the best of them."""
+    """This plugin samples the nodes where eviction could help, and nominates the best of them."""
 
     reads = Reads.NODE_PODS
     idle_points = ("preEnqueue",)

@@ -32,9 +32,10 @@ def nominate(diagnosis: Diagnosis, rows: Ints, start: int, wanted: int) -> Nomin
     most, needs = min(wanted, len(rows)), cycle.states[cycle.filters[0].handle.index].needs
     candidates = np.zeros((_COSTS + 4, most), np.int64)
     victims = np.zeros((most, by_priority.priority.shape[1]), np.bool_)
+    used = cycle.nominated_pods.requested if cycle.nominated_pods else cluster.requested
     size = _search(
         candidates, victims, np.empty(len(needs), np.int64), rows, start, cycle.pod.priority, needs,
-        cluster.allocatable, cycle.nominated_pods.requested if cycle.nominated_pods else cluster.requested,
+        cluster.allocatable, used,
         by_priority.count, by_priority.priority, by_priority.started, by_priority.requests,
     )  # fmt: skip
     if not size:

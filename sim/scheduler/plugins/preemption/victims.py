@@ -25,7 +25,7 @@ _NO_STATUS = BudgetStatus()
 
 
 class Budgets:
-    """An index of the cluster's PodDisruptionBudgets, by the pods that they cover."""
+    """`Budgets` is an index of the cluster's PodDisruptionBudgets, by the pods that they cover."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._all = cluster.store.all(PodDisruptionBudget)
@@ -70,7 +70,9 @@ class Budgets:
 
 @dataclass
 class Candidates:
-    """The nodes on which preemption would work, with their costs and their victims."""
+    """This class holds the nodes on which preemption would work, with their costs and their
+    victims.
+    """
 
     rows: Ints
     # A candidate's costs are violations, top priority, sum of priorities, victims, and minus the
@@ -96,7 +98,9 @@ class Candidates:
 
 
 class VictimSearch:
-    """It takes every lower pod off each node, and then puts back as many as the filters allow."""
+    """This class takes every lower pod off each node, and then puts back as many as the filters
+    allow.
+    """
 
     def __init__(self, cycle: Cycle, rows: Ints, budgets: Budgets) -> None:
         cluster = cycle.plan.cluster

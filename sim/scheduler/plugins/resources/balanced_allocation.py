@@ -30,7 +30,7 @@ class _Args(StrictStruct, frozen=True):
 
 @trusted
 class NodeResourcesBalancedAllocation(BuiltIn[Ints]):
-    """It scores by the standard deviation of the used fractions of a node's resources.
+    """This plugin scores by the standard deviation of the used fractions of a node's resources.
 
     The state has a row for each resource, with its column and the pod's request.
     """

@@ -62,7 +62,7 @@ class _Args(StrictStruct, frozen=True):
 
 
 class FitState(NamedTuple):
-    """A pod's requests, laid out for the kernels."""
+    """This class holds a pod's requests, laid out for the kernels."""
 
     names: list[str]  # These resources must fit. Bit i of a reason stands for the i-th.
     # Each row has a column, an amount, and whether devices stand in on a node that has none.
@@ -73,7 +73,7 @@ class FitState(NamedTuple):
 
 @trusted
 class NodeResourcesFit(BuiltIn[FitState]):
-    """It scores by LeastAllocated, MostAllocated or RequestedToCapacityRatio.
+    """This plugin scores by LeastAllocated, MostAllocated or RequestedToCapacityRatio.
 
     The number of a reason is a set of bits, with one for each resource that is short.
     """

@@ -21,7 +21,7 @@ def claim_names(pod: Pod) -> Iterator[str]:
 
 
 class VolumeUsers:
-    """An index of the placed pods that have claims, by node and by claim."""
+    """`VolumeUsers` is an index of the placed pods that have claims, by node and by claim."""
 
     def __init__(self, cluster: Cluster) -> None:
         self.on_row: dict[int, dict[Pod, None]] = {}
@@ -45,7 +45,7 @@ class VolumeUsers:
 
 
 class VolumePlugin(BuiltIn):
-    """The base of the volume plugins. They skip a pod without volumes."""
+    """`VolumePlugin` is the base of the volume plugins. They skip a pod without volumes."""
 
     reads = Reads.CLUSTER
     watches = STORAGE_KINDS
@@ -74,7 +74,7 @@ class VolumePlugin(BuiltIn):
         return missing and self._left_out(PersistentVolume, claim.metadata.dumped)
 
     def _left_out(self, kind: type[KubeObject], wanted_by_dump: bool) -> bool:
-        """Return whether the dump was taken without this kind, as by `kubectl get all`, and warn."""
+        """Warn and return True if the dump lacks this kind, as one by `kubectl get all` does."""
         objects = self.context.cluster.store.all(kind).values()
         if not wanted_by_dump or any(each.metadata.dumped for each in objects):
             return False

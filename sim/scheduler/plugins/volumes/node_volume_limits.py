@@ -24,7 +24,7 @@ from sim.util.arrays import Ints
 
 @trusted
 class NodeVolumeLimits(VolumePlugin):
-    """It refuses a node if the pod's new volumes would exceed a limit in its CSINode."""
+    """This plugin refuses a node if the pod's new volumes would exceed a limit in its CSINode."""
 
     reasons = ("node(s) exceed max volume count",)
 

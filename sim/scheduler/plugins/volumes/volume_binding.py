@@ -52,7 +52,7 @@ class _State:
 
 @trusted
 class VolumeBinding(VolumePlugin):
-    """It matches claims to volumes for all nodes at PreFilter, and binds them at Reserve."""
+    """This plugin matches claims to volumes at PreFilter, and binds them at Reserve."""
 
     idle_points = ("preScore", "score", "preBind")
 

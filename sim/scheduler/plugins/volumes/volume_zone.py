@@ -19,7 +19,9 @@ _LABELS = {BETA_ZONE: ZONE, BETA_REGION: REGION, ZONE: ZONE, REGION: REGION}
 
 @trusted
 class VolumeZone(VolumePlugin):
-    """It compares a volume's labels with a node's. A node with no such label always passes."""
+    """This plugin compares a volume's labels with a node's. A node with no such label always
+    passes.
+    """
 
     reasons = ("node(s) had no available volume zone",)
 
