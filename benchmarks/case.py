@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 
 class Case(NamedTuple):
+    """A benchmark. `write` puts the input for a count of pods, jobs or placements in a folder."""
+
     title: str
-    count: int  # of pods, jobs or placements
-    write: Callable[[Path, int], None]  # the input for that count, into an empty folder
+    count: int
+    write: Callable[[Path, int], None]
 
 
 def write_scenario(folder: Path, **fields: Any) -> None:

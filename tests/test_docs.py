@@ -20,6 +20,8 @@ from tests.paths import DOCS, ROOT
 pytestmark = pytest.mark.slow
 
 PAGES = sorted([ROOT / "README.md", *DOCS.glob("*.md")])
+# A comment after `print` is the line that it prints, if the comment starts like a Python value.
+ANSWER = re.compile(r"^ *print\(.*\)  # ((?:[-\d{\[('\"]|(?:True|False|None)\b).*)$", re.M)
 
 
 def blocks(*languages):
@@ -46,7 +48,16 @@ def folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("code", blocks("python"))
 def test_python_runs_and_prints_its_answer(code, folder, capsys):
     exec(code, {"__name__": "example"})
-    assert capsys.readouterr().out.strip()
+    printed = capsys.readouterr().out
+    assert printed.strip()
+    for answer in ANSWER.findall(code):
+        assert answer in printed.splitlines()
+
+
+def test_an_answer_is_told_from_a_remark():
+    code = "print(a)  # 3\nprint(b)  # True 5 cpu\nprint(c)  # {'a': 1}\nprint(d)  # The rows."
+    assert ANSWER.findall(code) == ["3", "True 5 cpu", "{'a': 1}"]
+    assert any(ANSWER.search(page.read_text()) for page in PAGES)
 
 
 @pytest.mark.parametrize("script", blocks("sh"))

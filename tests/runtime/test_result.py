@@ -105,7 +105,7 @@ def test_changing_what_a_result_gave_does_not_change_the_result():
 @pytest.mark.slow
 def test_a_summary_imports_nothing_heavy():
     code = (
-        "import sys; from tests.metrics.ledgers import eventful; eventful().summary();"
+        "import sys; from tests.results.metrics.ledgers import eventful; eventful().summary();"
         "print(*{'pandas', 'matplotlib', 'jinja2'} & set(sys.modules))"
     )
     assert not subprocess.check_output([sys.executable, "-c", code], cwd=ROOT).strip()
