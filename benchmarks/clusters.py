@@ -1,4 +1,4 @@
-"""Clusters with a state and a life: a dump, an outage, and members with nodes."""
+"""Benchmarks of whole clusters: a dump, a zone outage, and many member clusters with nodes."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ ROOM = {"cpu": "32", "memory": "128Gi", "pods": "110"}
 
 
 def dumped_pod(number: int, nodes: int) -> dict[str, Any]:
-    """About 4 kB, most of which scheduling does not read."""
+    """Make a pod of about 4 kB, most of which scheduling does not read."""
     app = f"app-{number // 50}"
     container = {
         "name": "main",

@@ -22,12 +22,13 @@ from numpy.typing import NDArray
 import sim
 
 POLICIES = {each.name: each for each in (Random, DotProd, GpuClustering, GpuPacking, BestFit, FGD)}
-POINTS = (50, 80, 90, 100, 110, 130)  # GPU demand so far, in percent of the cluster's GPUs
-FIRST_SEED = 42  # the paper's, though the draws differ
+# A point is the GPU demand that has arrived so far, in percent of the cluster's GPUs.
+POINTS = (50, 80, 90, 100, 110, 130)
+FIRST_SEED = 42  # This is the paper's first seed, though our draws differ from its own.
 
 
 def workload(pods: Path) -> list[Ask]:
-    """The rows of an openb pod list. `Trace.to_frame` would leave out `gpu_spec`."""
+    """Read the rows of an openb pod list. `Trace.to_frame` would leave out `gpu_spec`."""
     rows = pd.read_csv(pods, keep_default_na=False)
     if missing := [name for name in Ask._fields[1:3] if name not in rows]:
         raise sim.InputError(f"{pods}: not an openb pod list: there is no column {missing[0]}")
@@ -48,14 +49,14 @@ def simulate(nodes: Path, pods: Path, policy: str, seed: int, ties: str = "fixed
 
 
 def allocated_at(point: int, arrived: NDArray[np.float64], allocated: NDArray[np.float64]) -> float:
-    """The mean over the pods at which `arrived` rounds to the point, or else to one beside it."""
+    """Average `allocated` over the pods at which `arrived` rounds to the point, or next to it."""
     distance = np.abs(np.rint(arrived) - point)
     chosen = distance == 0 if (distance == 0).any() else distance <= 1
     return float(allocated[chosen].mean()) if chosen.any() else np.nan
 
 
 def curve(result: sim.Result) -> dict[int, float]:
-    """The percentage of the GPUs that is allocated at each point."""
+    """Return the percentage of the GPUs that is allocated at each point."""
     asked = 100 * result.pods[f"{GPU}.requested"] / result.nodes[f"{GPU}.allocatable"].sum()
     arrived = asked.cumsum().to_numpy()
     allocated = asked.where(result.pods["node"].notna(), 0).cumsum().to_numpy()

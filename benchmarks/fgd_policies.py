@@ -19,7 +19,7 @@ Mask = NDArray[np.bool_]
 
 GPU, GPU_MODEL = "nvidia.com/gpu", "nvidia.com/gpu.product"
 WHOLE = 1000
-MOST_CPU, MOST_GPU = 128_000, 8000  # the paper scales by its largest node, not by each node
+MOST_CPU, MOST_GPU = 128_000, 8000  # The paper scales by its largest node, not by each node.
 TYPICAL_PERCENT = 95
 
 
@@ -27,9 +27,9 @@ class Ask(NamedTuple):
     """What a pod asks for. Ties between typical pods go by the order of these fields."""
 
     cpu: int
-    gpu_milli: int  # of each GPU
+    gpu_milli: int  # This is the share of each GPU.
     num_gpu: int
-    gpu_spec: str = ""  # the models allowed, joined by "|"
+    gpu_spec: str = ""  # These are the allowed models, joined by "|".
 
     @classmethod
     def of(cls, pod: Any) -> Ask:
@@ -47,7 +47,7 @@ class Ask(NamedTuple):
 
 
 class Policy(sim.Plugin):
-    """Without `pick_gpu`, a share goes to the fullest GPU that has room, as four of them want."""
+    """The base of the policies. By default, a share goes to the fullest GPU that has room."""
 
     reads = sim.Reads.NODE_PODS
 
@@ -56,6 +56,8 @@ class Policy(sim.Plugin):
 
 
 class Random(Policy):
+    """This policy picks a node and a GPU at random."""
+
     reads = sim.Reads.ANYTHING
 
     def score(self, pod: Any, nodes: Any, ask: Ask) -> Ints:
@@ -69,7 +71,7 @@ class Random(Policy):
 
 
 class DotProd(Policy):
-    """The least product of what is free and what is asked."""
+    """This policy prefers the least dot product of what is free and what the pod asks for."""
 
     def score(self, pod: Any, nodes: Any, ask: Ask) -> Ints:
         cpu = _free(nodes, "cpu") / MOST_CPU * (ask.cpu / MOST_CPU)
@@ -78,7 +80,7 @@ class DotProd(Policy):
 
 
 class BestFit(Policy):
-    """The least left over."""
+    """This policy prefers the node that has the least left over."""
 
     def score(self, pod: Any, nodes: Any, ask: Ask) -> Ints:
         cpu = (_free(nodes, "cpu") - ask.cpu) / MOST_CPU
@@ -87,7 +89,7 @@ class BestFit(Policy):
 
 
 class GpuPacking(Policy):
-    """A GPU in use, then an idle GPU of a node in use, then the smallest idle node."""
+    """This policy prefers a GPU in use, then a node in use, then the smallest idle node."""
 
     def score(self, pod: Any, nodes: Any, ask: Ask) -> Ints:
         if not ask.gpu:
@@ -95,7 +97,7 @@ class GpuPacking(Policy):
         scores = np.full(len(nodes), max(50 - ask.num_gpu, 33))
         if ask.shares:
             tightest = np.full(len(nodes), WHOLE)
-            for left in nodes.gpus.T:  # numpy reduces short rows slowly
+            for left in nodes.gpus.T:  # A loop is quicker, as numpy reduces short rows slowly.
                 np.minimum(tightest, left, out=tightest, where=left >= ask.gpu_milli)
             scores = np.where(tightest < WHOLE, 100 - tightest // 100, scores)
         count = nodes.allocatable[GPU].astype(np.int64)
@@ -103,11 +105,11 @@ class GpuPacking(Policy):
 
 
 class GpuClustering(Policy):
-    """Keep pods that share a GPU together, and so those that take the same number of whole ones."""
+    """This policy groups the pods that share a GPU, and those that take equally many whole GPUs."""
 
     def start(self) -> None:
         self._pods = ByRow()
-        self._alike: dict[int, ByRow] = defaultdict(ByRow)  # by `_kind`
+        self._alike: dict[int, ByRow] = defaultdict(ByRow)  # The key is a `_kind`.
 
     def add_pod(self, pod: Any, row: int) -> None:
         self._count(Ask.of(pod), row, 1)
@@ -180,10 +182,10 @@ class FGD(Policy):
         return int(self._options(ask, cpu, np.array([gpus]), [model]).argmax())
 
     def _options(self, ask: Ask, cpu: Ints, gpus: Ints, models: Iterable[str | None]) -> Ints:
-        """[node, option]: a share has an option for each GPU, with -1 where it is no choice."""
+        """Score each option on each node. A share has one for each GPU, with -1 if unusable."""
         idle = gpus == WHOLE
-        rank = idle * idle.cumsum(axis=1)  # among a node's idle GPUs, from 1
-        if ask.shares:  # idle GPUs are alike, so the first stands for them all
+        rank = idle * idle.cumsum(axis=1)  # This numbers each node's idle GPUs, from 1.
+        if ask.shares:  # Idle GPUs are alike, so the first stands for them all.
             node, option = np.nonzero((gpus >= ask.gpu_milli) & (rank <= 1))
             after = gpus[node]
             after[np.arange(len(node)), option] -= ask.gpu_milli
@@ -202,14 +204,14 @@ class FGD(Policy):
         return scores
 
     def _unusable(self, cpu: Ints, gpus: Ints, allowed: Mask) -> Ints:
-        """Each node's fragmentation times the count of typical pods, so that it stays exact."""
+        """Return each node's fragmentation, times the count of typical pods to keep it exact."""
         fitting = self._fits.take(gpus.T, axis=0).sum(axis=0, dtype=np.int32)
         scraps = self._scraps.take(gpus.T, axis=0).sum(axis=0, dtype=np.int32)
         hosts = allowed & (cpu[:, None] >= self._cpu) & (fitting >= self._num_gpu)
         return np.where(hosts, scraps, gpus.sum(axis=1)[:, None]) @ self._counts
 
     def _allows(self, model: str | None) -> Mask:
-        """Which typical pods have any use for GPUs of this model."""
+        """Say which typical pods can use GPUs of this model."""
         if model not in self._allowed:
             self._allowed[model] = np.array(
                 [
@@ -221,7 +223,7 @@ class FGD(Policy):
 
 
 def typical_pods(workload: Iterable[Ask]) -> dict[Ask, int]:
-    """The commonest asks, with their counts, that cover 95% of the workload."""
+    """Return the commonest asks, with their counts, that together cover 95% of the workload."""
     counts = Counter(workload)
     typical: dict[Ask, int] = {}
     for ask in sorted(counts, key=lambda ask: (counts[ask], ask), reverse=True):

@@ -25,7 +25,7 @@ def member(number: int, draw: random.Random) -> dict[str, Any]:
 
 
 def placement(number: int, draw: random.Random) -> dict[str, Any]:
-    """A spread over regions, with a bound on a property, VM capacity and a sorter. None alike."""
+    """Make a placement unlike any other, with a spread, a property bound, VMs and a sorter."""
     expressions = [
         {"name": FREE_CPU, "operator": "Ge", "values": [f"{draw.randrange(500_000)}m"]},
         {"name": "kubernetes.azure.com/vm-sizes/D4/capacity", "operator": "Ge", "values": ["10"]},

@@ -35,7 +35,7 @@ def member(number: int, draw: random.Random) -> dict[str, Any]:
 
 
 def workload(number: int, placement: dict[str, Any], draw: random.Random) -> list[dict[str, Any]]:
-    """A Deployment of 1 to 100 replicas, with its own requests and its own policy."""
+    """Make a Deployment of 1 to 100 replicas, with its own requests and its own policy."""
     meta = {"name": f"app-{number}"}
     requests = {"cpu": f"{draw.randrange(100, 2000)}m", "memory": f"{draw.randrange(100, 4000)}Mi"}
     template = {"spec": {"containers": [{"resources": {"requests": requests}}]}}

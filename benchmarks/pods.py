@@ -20,7 +20,7 @@ def write(
     shapes: int | None = 100,
     levels: int = 1,
 ) -> None:
-    """Poisson arrivals that ask for `load` times the CPU there is, and run `seconds` on average."""
+    """Write Poisson arrivals that ask for `load` times the CPU, with a mean run of `seconds`."""
     import numpy as np
     import pandas as pd
 

@@ -37,7 +37,7 @@ def blocks(*languages):
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    """Like the checkout, with the example files where a user's own would be."""
+    """Work in a folder like the checkout, with the example files where a user's would be."""
     shutil.copytree(DOCS / "examples", tmp_path, dirs_exist_ok=True)
     for name in ("scenarios", "docs/examples"):
         shutil.copytree(ROOT / name, tmp_path / name)

@@ -69,7 +69,7 @@ def node(dice: Dice, name: str) -> Manifest:
 
 
 def surroundings(dice: Dice) -> list[Manifest]:
-    """Namespaces, admission objects and the sources of default spreading."""
+    """Make namespaces, admission objects and the objects that give pods a default spread."""
     found = []
     if "namespaces" in dice.topics:
         found += [

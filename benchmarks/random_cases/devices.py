@@ -49,7 +49,7 @@ def selectors(dice: Dice, share: float) -> Manifest:
 
 
 def inventory(dice: Dice, nodes: list[str], tag: str) -> list[Manifest]:
-    """One slice for each node, since 1.34 goes through several in random order."""
+    """Make one slice for each node, since 1.34 goes through several in random order."""
     found = [
         manifest(RESOURCE, "DeviceClass", "any", spec={}),
         manifest(RESOURCE, "DeviceClass", "picky", spec=selectors(dice, 1)),

@@ -27,7 +27,7 @@ IMAGES = ("app", "app:latest", "app:2", "host:5000/tool", "host:5000/tool:latest
 
 
 class Dice(random.Random):
-    """`topics` holds how likely each feature is in this case."""
+    """The random draws of one case. `topics` holds how likely each feature is in that case."""
 
     topics: dict[str, float]
 

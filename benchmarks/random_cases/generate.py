@@ -35,7 +35,7 @@ TOPICS = (
 def cluster(
     dice: Dice, size: int, density: int
 ) -> tuple[list[str], list[Manifest], list[Manifest]]:
-    """The names of the nodes, the objects other than pods, and the running pods."""
+    """Return the names of the nodes, the objects other than pods, and the running pods."""
     names = [f"n{number}" for number in range(size)]
     objects = surroundings(dice) + [node(dice, name) for name in names]
     if dice.wants("configuration"):
@@ -131,8 +131,8 @@ def wakeable(target: Manifest, last: bool) -> None:
 
 
 def timeline(dice: Dice) -> list[Manifest]:
-    """Arrivals of distinct priorities, one at a time, among deletions and changes."""
-    dice.topics.pop("owners", None)  # only schedsim would run their controllers
+    """Make pods of distinct priorities arrive one at a time, among deletions and changes."""
+    dice.topics.pop("owners", None)  # Only schedsim would run their controllers.
     names, objects, running = cluster(dice, dice.randint(2, 4), 2)
     crowd(dice, running, 2)
     for each in running:
@@ -145,7 +145,7 @@ def timeline(dice: Dice) -> list[Manifest]:
         wakeable(each, last=each["metadata"]["name"] == "probe3")
         steps.append({"apply": [each], "advance": dice.one(7, 100, 100)})
         if dice.chance(0.3):
-            steps[-1]["advance"] = 1000  # so that it is not a victim in its grace period
+            steps[-1]["advance"] = 1000  # The pod must not be a victim in its grace period.
             gone = running.pop()
             meta = {"namespace": gone["metadata"]["namespace"]}
             steps.append(

@@ -112,7 +112,7 @@ def limits(dice: Dice, nodes: list[str]) -> list[Manifest]:
 
 
 def storage(dice: Dice, nodes: list[str]) -> tuple[list[Manifest], list[str], list[str]]:
-    """The objects, then the names of the bound and of the other claims."""
+    """Return the objects, the names of the bound claims, and the names of the other claims."""
     found = classes(dice) + limits(dice, nodes)
     found += [volume(dice, f"free{number}", nodes) for number in range(dice.randint(2, 6))]
     bound = [f"bound{number}" for number in range(dice.randint(3, 6))]

@@ -62,7 +62,7 @@ def scores(seen):
 
 
 def node_row(name, gpus, cores=64):
-    """Its model is its name, so that a pod's `gpu_spec` can pin the pod to it."""
+    """Describe a node whose GPU model is its name, so that `gpu_spec` can pin a pod to it."""
     return name, cores, gpus, name
 
 

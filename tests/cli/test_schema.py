@@ -44,5 +44,5 @@ def test_a_scenario_that_runs_is_valid(validator, path):
         "variants: {a: {settings: {tieBreak: first}}}",
     ],
 )
-def test_a_slip_is_invalid(validator, text):
+def test_a_mistake_is_invalid(validator, text):
     assert not validator.is_valid(yaml.safe_load(text))

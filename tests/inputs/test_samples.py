@@ -26,7 +26,9 @@ AMOUNTS = r"(\d+)m cpu, (\d+) B"
 def listed(pattern):
     """The files whose facts match the pattern, each with the numbers in it."""
     index, folder, found = SAMPLES / "SOURCES.md", "", []
-    for line in index.read_text().splitlines() if index.exists() else ():
+    if not index.exists():
+        return []
+    for line in index.read_text().splitlines():
         folder = line[3:] if line.startswith("## ") else folder
         cells = [cell.strip(" `") for cell in line.split("|")]
         ours = folder in ("dumps/", "apps/", "scheduler-config/") and len(cells) > 5

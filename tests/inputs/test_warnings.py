@@ -61,13 +61,13 @@ WEB, SLIPPED = workload("Deployment"), workload("Job", run=1, paralelism=2)
         (groups(replica=2), "spec.replica", "replicas"),
     ],
 )
-def test_a_slip_in_a_workloads_own_spec(given, field, meant):
+def test_a_mistake_in_a_workloads_own_spec(given, field, meant):
     _, found, hint = warnings_of(sim.run(NODE, given)).partition(f"{field} is not a field")
     assert found
     assert meant in hint
 
 
-def test_real_fields_that_are_not_read_are_no_slips():
+def test_real_fields_that_are_not_read_get_no_warning():
     made = workload("StatefulSet", serviceName="web", revisionHistoryLimit=1)
     job = workload("Job", run=1, ttlSecondsAfterFinished=1, manualSelector=False)
     assert not warnings_of(sim.run(NODE, made | {"status": {"replicas": 1}}, job))
@@ -145,5 +145,5 @@ def test_a_simkube_trace_is_refused_by_name(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["Deployment", "ReplicaSet", "DaemonSet", "StatefulSet", "Job"])
-def test_what_fit_changes_in_a_workload_is_no_slip(kind):
+def test_what_fit_changes_in_a_workload_gets_no_warning(kind):
     assert "not a field" not in warnings_of(sim.fit(workload(kind), into=NODE))

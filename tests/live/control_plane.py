@@ -17,7 +17,7 @@ _IN_NAMESPACES = ("Pod", "ReplicaSet", "ResourceClaim", "ResourceClaimTemplate",
 
 
 class ControlPlane:
-    """There are no kubelets: a pod stays as it was bound until it is deleted."""
+    """A real control plane. It has no kubelets, so a bound pod stays until it is deleted."""
 
     def __init__(self, folder):
         self._folder, self._running = folder, {}

@@ -53,7 +53,7 @@ class MockServer(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
-    """It answers GET alone."""
+    """This handler answers only GET requests."""
 
     protocol_version = "HTTP/1.1"
 

@@ -42,7 +42,7 @@ def schedsim(*words):
 
 @contextmanager
 def recorder(kubeconfig, path):
-    """`schedsim record`, once it has written the cluster's state."""
+    """Start `schedsim record`, and yield its process once it has written the cluster's state."""
     command = [*COMMAND, "record", "--kubeconfig", str(kubeconfig), "-o", str(path)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, cwd=ROOT) as process:
         try:
@@ -54,7 +54,7 @@ def recorder(kubeconfig, path):
 
 
 def lines_of(path):
-    """Those that are complete."""
+    """Parse the complete lines of a recording that may still be growing."""
     return [json.loads(line) for line in path.read_text().split("\n")[:-1]]
 
 

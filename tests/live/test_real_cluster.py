@@ -139,7 +139,7 @@ def drive(plane, path):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """With `recording.jsonl`, and with `snapshot.json` and `pods.json` of the state at its end."""
+    """Give a folder with `recording.jsonl`, and the final `snapshot.json` and `pods.json`."""
     folder = tmp_path_factory.mktemp("cluster")
     with closing(ControlPlane(folder)) as plane:
         plane.start()

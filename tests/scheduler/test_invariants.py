@@ -132,7 +132,7 @@ def test_cached_and_uncached_runs_agree(steps, seed):
 
 @examples(60)
 @given(histories())
-def test_no_pod_sleeps_through_its_chance(steps):
+def test_no_pod_stays_unschedulable_once_it_fits(steps):
     simulation = final(steps)
     simulation.advance("1h")
     for name, where in placed(simulation).items():
@@ -168,7 +168,8 @@ def test_sampling_skips_cached_refusals_as_a_full_scan_would(tainted):
     draw = np.random.default_rng(tainted)
     closed = set(draw.choice(400, tainted, replace=False))
     cluster = [
-        node(f"n{i:03}", 2, zone=f"z{i % 3}", taints=[TAINT] * (i in closed)) for i in range(400)
+        node(f"n{i:03}", 2, zone=f"z{i % 3}", taints=[TAINT] if i in closed else [])
+        for i in range(400)
     ]
     pods = [
         pod(f"p{i}", int(cpu), run=int(run))

@@ -210,7 +210,7 @@ def test_so_does_one_that_fits_only_without_the_daemons():
     assert not found and row["names"][0].startswith("default/web-")
 
 
-def test_of_a_dumps_pending_pods_only_the_hopeless_are_set_aside():
+def test_of_a_dumps_pending_pods_only_the_unplaceable_are_excused():
     daemons = workload("DaemonSet", "agent", cpu="100m")
     pods = [pod("runs", cpu=3, nodeName="n"), pod("waits", cpu=3), pod("huge", cpu=64)]
     found = plan(node("n"), daemons, list(map(dumped, pods)), require="latency.max <= 1m")
@@ -369,7 +369,7 @@ def test_a_size_that_was_not_searched_for_is_not_given_as_an_answer():
     assert "The rest takes" not in repr(found)
 
 
-def test_a_hopeless_job_excuses_no_other():
+def test_an_unplaceable_job_excuses_no_other():
     hopeless = batch_job(1, "hopeless", cpu=0, activeDeadlineSeconds=60)
     assert (
         plan({"pools": {"p": SMALL}}, hopeless, batch_job(4, activeDeadlineSeconds=5400)).nodes == 4

@@ -69,7 +69,7 @@ def waits(result):
 
 
 def cell(source):
-    """As a notebook defines things: in no file."""
+    """Define a plugin in no file, as a notebook does."""
     space = {"__name__": "__main__"}
     exec(source, space)
     return space["plugin"]
@@ -85,7 +85,7 @@ def with_plugin(source, **options):
 
 
 def reuses(folder, given):
-    """How many of the jobs did not have to run."""
+    """Count the jobs that did not have to run."""
     spy = mock.patch.object(Experiment, "run", autospec=True, side_effect=Experiment.run)
     with spy as run, Sweep(1, cache=folder) as sweep:
         assert [outcome.error for outcome in sweep.run(given)] == [None] * len(given)
@@ -93,7 +93,7 @@ def reuses(folder, given):
 
 
 def in_a_module(folder, monkeypatch):
-    """A plugin from a file that is then taken away, as it is from a worker on another machine."""
+    """Load a plugin from a file and remove the file, which a remote worker would not have."""
     path = folder / "own_plugins.py"
     path.write_text(CLASS)
     spec = importlib.util.spec_from_file_location("own_plugins", path)

@@ -98,7 +98,7 @@ def test_a_pod_that_would_wait_for_ever_cannot_pass_on_a_short_wait(cpu, options
     assert "1 pod would wait for ever" in verdict.note
 
 
-def test_a_hopeless_pod_fails_only_the_statistics_that_it_reaches():
+def test_an_unplaceable_pod_fails_only_the_statistics_that_it_reaches():
     history = History()
     history.pod(shape(priority=1), initial=True, unplaceable=True)
     for _ in range(100):

@@ -1,3 +1,5 @@
+"""Allocating devices to claims, and what the results say of them."""
+
 from collections import Counter
 
 import numpy as np

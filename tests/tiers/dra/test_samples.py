@@ -21,7 +21,7 @@ CLASSES = [
 def on_slices(slices, claims):
     path = SAMPLES / "dra" / slices
     items = [i for d in yaml.safe_load_all(path.read_text()) if d for i in d.get("items", [d])]
-    taints = [{"key": "nvidia.com/gpu", "effect": "NoSchedule"}] * ("nvidia" in slices)
+    taints = [{"key": "nvidia.com/gpu", "effect": "NoSchedule"}] if "nvidia" in slices else []
     nodes = [node(name, taints=taints) for name in {each["spec"]["nodeName"] for each in items}]
     return started(*nodes, *CLASSES, path, SAMPLES / "dra" / claims)
 

@@ -96,12 +96,14 @@ def test_nothing_is_admitted_past_its_limits(tree, specs, waves, fair):
     for name, spec in specs.items():
         objects += queue(name, tree[name]["nominal"], FLAVORS, limits_of(tree[name]), **spec)
     strategies = ["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
-    objects += [configuration(fairSharing={"preemptionStrategies": strategies})] * fair
+    if fair:
+        objects.append(configuration(fairSharing={"preemptionStrategies": strategies}))
     parents = PARENTS | {name: spec["cohortName"] for name, spec in specs.items()}
     simulation, cores = simulate(objects), {}
 
-    for second in range(len(waves) + 12):
-        for each in waves[second] if second < len(waves) else ():
+    quiet_seconds = [[]] * 12
+    for wave in [*waves, *quiet_seconds]:
+        for each in wave:
             cores[name := f"j{len(cores)}"] = each["cpu"]
             simulation.apply(queued_job(name, **each))
         simulation.advance(1)
@@ -117,7 +119,7 @@ def test_nothing_is_admitted_past_its_limits(tree, specs, waves, fair):
 
 @examples(25)
 @given(st.lists(jobs, min_size=30, max_size=50), policies)
-def test_no_parked_job_could_have_started(given_jobs, policy):
+def test_no_inadmissible_job_could_have_started(given_jobs, policy):
     """Lines this long are woken by a bound on what each job could get."""
     spec = policy | {"queueingStrategy": "BestEffortFIFO", "fairSharing": {}}
     made = [queued_job(f"j{number}", **each) for number, each in enumerate(given_jobs)]
@@ -143,7 +145,7 @@ def test_a_preemptor_is_not_passed_by_the_jobs_that_its_victim_wakes():
 
 @examples(10)
 @given(st.integers(0, 99).map(random.Random), policies, st.booleans())
-def test_a_long_line_of_unlike_jobs_admits_what_trying_each_would(draw, policy, fair):
+def test_a_long_queue_of_unlike_jobs_admits_what_trying_each_would(draw, policy, fair):
     """The lender has no jobs, so no race with another queue comes into it."""
     spec = policy | {"queueingStrategy": "BestEffortFIFO", "fairSharing": {}}
     strategies = {"preemptionStrategies": ["LessThanInitialShare"]}
@@ -176,7 +178,8 @@ def test_a_search_for_victims_is_skipped_only_if_it_would_fail(seed):
     draw, resources = random.Random(seed), ["cpu", "memory"]
     objects = [kueue("ResourceFlavor", "second"), kueue("Cohort", "left", parentName="root")]
     strategies = {"preemptionStrategies": ["LessThanOrEqualToFinalShare", "LessThanInitialShare"]}
-    objects += [configuration(fairSharing=strategies)] * (seed % 2)
+    if seed % 2:
+        objects.append(configuration(fairSharing=strategies))
     for name in QUEUES:
         quotas = [
             {

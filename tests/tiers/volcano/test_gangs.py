@@ -1,3 +1,5 @@
+"""Volcano's gangs and queues: their invariants, their results and their bad inputs."""
+
 import pandas as pd
 import pytest
 import yaml
@@ -235,7 +237,7 @@ def configured(text):
         ([annotated_deployment("queue-name")], "not on the owner"),
     ],
 )
-def test_a_slip_gets_a_warning(given, text):
+def test_a_mistake_gets_a_warning(given, text):
     [warning] = started(node("n"), pod("p"), *given).result().summary()["warnings"]
     assert text in warning
 

@@ -27,14 +27,14 @@ constraints = st.lists(
 
 
 class Onlooker(sim.FleetPlugin):
-    """It might read the picks, so the cycles run one by one."""
+    """This plugin does nothing, but it might read the picks, so the cycles run one by one."""
 
     def filter(self, placement, members, state):
         return True
 
 
 def spread_score(name, fleet, bound, rules):
-    """None if it is refused."""
+    """Work out a cluster's spread score, or return None if the cluster is refused."""
     score = 0
     for rule in rules:
         domain_of = {

@@ -1,4 +1,4 @@
-"""A slip in a hand-typed manifest is refused or warned of, and what is right gets no warning."""
+"""A mistake in a hand-typed manifest is refused or gets a warning. A right one gets none."""
 
 import re
 
@@ -56,7 +56,7 @@ def warnings(*objects):
         ),
     ],
 )
-def test_a_slip_gets_a_warning(objects, said):
+def test_a_mistake_gets_a_warning(objects, said):
     assert any(re.search(said, text) for text in warnings(*objects))
 
 

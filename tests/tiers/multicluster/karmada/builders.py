@@ -27,7 +27,7 @@ def with_nodes(name, *cpus):
 
 
 def policy(placement, name="", **spec):
-    """For the workload of this name, or else for all."""
+    """Write a policy for the workload of this name, or for all workloads if there is no name."""
     selectors = [{"apiVersion": api, "kind": kind, "name": name} for kind, api in KINDS.items()]
     return {
         "apiVersion": "policy.karmada.io/v1alpha1",
@@ -51,7 +51,7 @@ def karmada(gates=(), **flags):
 
 
 def preempting(placement=AGGREGATED):
-    """Every workload has the priority of its pods."""
+    """Switch preemption on, and give every workload the priority of its pods."""
     gates = ["PriorityBasedScheduling", "PriorityBasedPreemptiveScheduling"]
     source = {"priorityClassSource": "PodPriorityClass"}
     return [karmada(gates), policy(placement, schedulePriority=source)]

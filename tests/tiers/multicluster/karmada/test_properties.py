@@ -62,7 +62,7 @@ def test_regions_are_those_that_listing_every_set_gives(sizes, bounds):
 
 
 class Idle(sim.KarmadaPlugin):
-    """With any plugin of the user's, shares are reprieved one at a time."""
+    """This plugin does nothing, but any user's plugin makes shares be reprieved one at a time."""
 
     def filter(self, binding, clusters):
         return True
