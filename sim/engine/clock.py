@@ -41,9 +41,7 @@ class Clock:
     def at(
         self, time: int, turn: int, function: Callable[[Any], None], argument: Any = None
     ) -> None:
-        """Call `function(argument)` at `time`, which is now or later, in the given turn of that
-        instant.
-        """
+        """Call `function(argument)` at `time`, which is now or later, in the given turn."""
         call = (time, turn, self._number(), function, argument)
         if time < self._horizon:
             heappush(self._soon, call)

@@ -53,9 +53,7 @@ class Store:
         self.watch_pods = self._pod_watchers.add
 
     def all(self, kind: type[K]) -> dict[str, K]:
-        """Return the live mapping of a kind's objects by key. Write only through `put` and
-        `remove`.
-        """
+        """Return the live mapping of a kind's objects by key, which callers must not change."""
         return self._objects[kind]
 
     def watch(self, kinds: Iterable[type[KubeObject]], watcher: Watcher) -> None:

@@ -99,8 +99,9 @@ class Cursor(NamedTuple):
 
 
 class FrameworkJob(KubeObject, frozen=True):
-    """A job that an operator runs, with its spec left raw. `job_kind` makes a subclass for each
-    kind.
+    """A job that an operator runs, with its spec left raw.
+
+    `job_kind` makes a subclass for each kind.
     """
 
     namespaced: ClassVar[bool] = True
@@ -265,8 +266,9 @@ def _app_wrapper_pod_sets(root: Cursor) -> Iterator[RawPodSet]:
 def _pod_sets(
     kind: str, rules: FrameworkSpec | None, root: Cursor, name: str
 ) -> Iterator[RawPodSet]:
-    """Yield a job's pod sets. Most kinds need only their rules, but some have counts that no path
-    gives.
+    """Yield a job's pod sets.
+
+    Most kinds need only their rules, but some have counts that no path gives.
     """
     if rules is None:
         return

@@ -112,8 +112,7 @@ class Shape:
         return len(spec.containers) == 1 and not more
 
     def resized(self, amounts: dict[str, int]) -> Shape:
-        """Return a copy of a `resizable` shape with other amounts, far quicker than admission
-        would.
+        """Return a copy of a `resizable` shape with other amounts, without admitting it again.
 
         The amounts must be above 0, and of resources that the shape already requests.
         """

@@ -1,4 +1,4 @@
-"""What the simulator does not read, and which of it would matter in a real cluster."""
+"""Warnings about valid input that the simulator ignores, although a real cluster would not."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ _OWN_CONTROLLERS = (
     "ray.io/kuberay-operator",
     "workload.codeflare.dev/appwrapper-controller",
 )
-# What an operator acts on, by its path, with the values that ask for nothing.
+# An operator acts on the fields at these paths. The values listed for each change nothing.
 _JOB_FIELDS: dict[str, tuple[object, ...]] = {
     "spec.managedBy": _OWN_CONTROLLERS,
     "spec.runPolicy.managedBy": _OWN_CONTROLLERS,
@@ -56,7 +56,7 @@ _JOB_FIELDS: dict[str, tuple[object, ...]] = {
     "spec.rayClusterSpec.enableInTreeAutoscaling": (),
     "spec.startupPolicy.startupPolicyOrder": ("AnyOrder",),
 }
-# A Namespace's annotations by which admission plugins change or refuse its pods.
+# By these annotations of a Namespace, admission plugins change or refuse its pods.
 NAMESPACE_RULES = (
     "openshift.io/node-selector",
     "scheduler.alpha.kubernetes.io/node-selector",
@@ -71,7 +71,7 @@ EXCLUSIVE_TOPOLOGY = (
 
 
 def why_it_matters(document: Document) -> str | None:
-    """What leaving this object out changes, or None if it changes nothing."""
+    """Say what is lost by ignoring this object, or return None if nothing is."""
     kind = document.kind
     if effect := _BY_GROUP.get(document.group) or _BY_KIND.get(kind):
         return effect
@@ -83,20 +83,24 @@ def why_it_matters(document: Document) -> str | None:
 
 
 def node_warnings(node: Node, data: dict[str, Any]) -> list[str]:
-    """The scheduler reads only the taints that a controller makes of a node's conditions."""
+    """Warn of a node that is not Ready but lacks the taint for that.
+
+    The scheduler reads no conditions, only the taints that a controller derives from them.
+    """
     conditions = (data.get("status") or {}).get("conditions")
-    tainted = any(each.key in (NOT_READY, UNREACHABLE) for each in node.spec.taints)
+    tainted = any(item.key in (NOT_READY, UNREACHABLE) for item in node.spec.taints)
     if tainted or not isinstance(conditions, list):
         return []
     return [
         f"a node that is not Ready takes pods, unless it has the taint {NOT_READY}"
-        for each in conditions
-        if isinstance(each, dict) and each.get("type") == "Ready"
-        if str(each.get("status")) != "True"
+        for item in conditions
+        if isinstance(item, dict) and item.get("type") == "Ready"
+        if str(item.get("status")) != "True"
     ]
 
 
 def namespace_warnings(namespace: Namespace) -> list[str]:
+    """Warn of the annotations by which admission plugins would change the namespace's pods."""
     return [
         f"the annotation {key} is not modelled: its pods are placed as if it were not set"
         for key in NAMESPACE_RULES
@@ -105,8 +109,8 @@ def namespace_warnings(namespace: Namespace) -> list[str]:
 
 
 def job_warnings(job: Job | FrameworkJob) -> list[str]:
-    """One for each field by which its controller would make other pods, or put them elsewhere."""
-    fields = _unread_in_job(job.spec) if isinstance(job, Job) else _unread_by_stand_in(job)
+    """Warn of each field by which the job's controller would make or place pods differently."""
+    fields = _unread_in_job(job.spec) if isinstance(job, Job) else _unread_in_operator_job(job)
     return [f"{field} is not modelled: the job runs as if it were not set" for field in fields]
 
 
@@ -119,21 +123,24 @@ def _unread_in_job(spec: JobSpec) -> list[str]:
     return list(filter(given.get, given))
 
 
-def _unread_by_stand_in(job: FrameworkJob) -> list[str]:
-    top = job.root
-    found = [
+def _unread_in_operator_job(job: FrameworkJob) -> list[str]:
+    root = job.root
+    fields = [
         path
-        for path, idle in _JOB_FIELDS.items()
-        if (value := top.at(path).data) and value not in idle
+        for path, harmless in _JOB_FIELDS.items()
+        if (value := root.at(path).data) and value not in harmless
     ]
-    parts = top.items("spec.replicatedJobs") if job.kind == "JobSet" else ()
-    if any(each.at("dependsOn").data for each in parts):
-        found.append("spec.replicatedJobs[].dependsOn")
-    return found + [key for key in EXCLUSIVE_TOPOLOGY if key in job.metadata.annotations]
+    parts = root.items("spec.replicatedJobs") if job.kind == "JobSet" else ()
+    if any(replicated.at("dependsOn").data for replicated in parts):
+        fields.append("spec.replicatedJobs[].dependsOn")
+    return fields + [key for key in EXCLUSIVE_TOPOLOGY if key in job.metadata.annotations]
 
 
 def _mentions_pods(part: Any, depth: int) -> bool:
+    """Return whether an unknown kind's spec has fields that suggest that it makes pods."""
     if isinstance(part, dict) and not _SIGNS_OF_PODS.isdisjoint(part):
         return True
-    inner = part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
-    return depth > 0 and any(_mentions_pods(each, depth - 1) for each in inner)
+    if depth <= 0 or not isinstance(part, dict | list):
+        return False
+    children = part.values() if isinstance(part, dict) else part
+    return any(_mentions_pods(child, depth - 1) for child in children)

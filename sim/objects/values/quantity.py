@@ -79,9 +79,7 @@ def unit_size(resource: str) -> int:
 
 
 def is_extended(resource: str) -> bool:
-    """Return whether this is an extended resource, whose name is in a domain other than
-    Kubernetes'.
-    """
+    """Return whether the resource's name is in a domain other than Kubernetes' own."""
     return "/" in resource and "kubernetes.io/" not in resource
 
 

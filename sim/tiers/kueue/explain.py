@@ -36,9 +36,7 @@ def _try_assign(manager: Manager, workload: Workload) -> Assignment | None:
 
 
 def why_pending(manager: Manager, workload: Workload) -> str:
-    """Say in one line why the workload waits. The line is the same for its whole
-    equivalence class.
-    """
+    """Say why the workload waits, in a line that holds for its whole equivalence class."""
     if (assignment := _try_assign(manager, workload)) and not assignment.possible:
         refusals = dict.fromkeys(
             text for text, _ in _refusals(workload, assignment.queue, assignment)
@@ -119,9 +117,7 @@ def _shortage(
 def _refusals(
     workload: Workload, queue: ClusterQueueState, assignment: Assignment
 ) -> Iterator[_Refusal]:
-    """Yield what is wrong with each flavor, for each pod set's resource groups that
-    have no room.
-    """
+    """Yield what is wrong with each flavor of the resource groups that have no room."""
     taken: Counter[FlavorResource] = Counter()
     for index, (pod_set, count) in enumerate(
         zip(workload.pod_sets, workload.wanted_counts, strict=True)
@@ -170,9 +166,7 @@ def _lacks(
 
 
 def _holders(queue: ClusterQueueState, fr: FlavorResource) -> str:
-    """List the workloads that use this quota, in the queue itself and in the queues
-    that borrow it.
-    """
+    """List the workloads that use this quota, in the queue and in those that borrow it."""
     queues = [q for q in queue.tree.queues if q is queue or q.borrows([fr])]
     holders = [each for q in queues for each in q.admitted if each.usage.get(fr)]
     holders.sort(key=lambda each: -each.usage[fr])

@@ -89,7 +89,7 @@ class Manager(AdmissionHook):
             return Answer.FREE
         if (answer := self.answer(request)) is not Answer.QUEUED:
             return answer
-        clock, ledger, date = (self.clock, self._store.ledger, request.meta.creation_timestamp)
+        clock, ledger, date = self.clock, self._store.ledger, request.meta.creation_timestamp
         name = ledger.qualified(f"{request.key}/{request.part}".rstrip("/"))
         pods = sum(each.size for each in request.pod_sets)
         record = JobRecord(name, "", pods, clock.now, self.intake.copied_labels(request))
@@ -145,9 +145,7 @@ class Manager(AdmissionHook):
         return preview_pod(pod, workload, self.pods, self.cache.policy.strategies)
 
     def workload_of(self, pod: Pod) -> Workload | None:
-        """Return the pod's workload or, if the pod is not in the run, the one that it
-        would have.
-        """
+        """Return the pod's workload, or the one that a pod outside the run would have."""
         request = pod.admission_request
         if pod.uid >= 0 or not self.active:
             return self.workloads.get(request) if request else None
@@ -184,9 +182,7 @@ class Manager(AdmissionHook):
     # Waiting
 
     def _reconcile(self, workload: Workload) -> None:
-        """Requeue or evict a workload after its job or Kueue's objects changed. It must not be
-        queued.
-        """
+        """Requeue or evict a dequeued workload after its job or Kueue's objects changed."""
         self.intake.read(workload)
         local, queue = self.cache.local_queues.get(workload.local_queue), workload.queue
         stops = [each.spec.stop_policy for each in (local, queue) if each]
@@ -234,9 +230,8 @@ class Manager(AdmissionHook):
         if queue and not obstacle:
             workload.queued = True
             # Other queues' borrowing can give a new workload victims that its class did not have.
-            queue.pending.add(
-                workload, retry=queue.spec.preemption.reclaim_within_cohort != "Never"
-            )
+            reclaims = queue.spec.preemption.reclaim_within_cohort != "Never"
+            queue.pending.add(workload, retry=reclaims)
             self._scheduler.mark_changed(queue)
 
     def hold_back(self, workload: Workload, obstacle: Obstacle, duration: int) -> None:
@@ -266,10 +261,8 @@ class Manager(AdmissionHook):
         if workload.queue is None:
             text = "is running, but its queue is not in the input: it uses no quota"
             self._store.ledger.warn(text, workload.admission_request.key)
-        workload.record.initial, workload.record.cluster_queue = (
-            True,
-            self._store.ledger.qualified(name),
-        )
+        workload.record.initial = True
+        workload.record.cluster_queue = self._store.ledger.qualified(name)
         if date := dumps.admitted_at(workload):
             # It ran this long before the run began.
             workload.time_admitted = max(0, clock.origin - date)
@@ -296,8 +289,9 @@ class Manager(AdmissionHook):
         request.on_change()
 
     def evict(self, workload: Workload, outcome: str, by: Workload | None = None) -> None:
-        """Take the workload's quota and pods away, and queue it again. `by` is its preemptor, if
-        any.
+        """Take the workload's quota and pods away, and queue it again.
+
+        `by` is the workload that preempts it, if one does.
         """
         request = workload.admission_request
         self._account(workload, -1)
@@ -334,9 +328,7 @@ class Manager(AdmissionHook):
             self.wake()
 
     def refresh(self) -> None:
-        """If Kueue's objects have changed, rebuild the queues and put every workload back into
-        them.
-        """
+        """Rebuild the queues with all their workloads, if Kueue's objects have changed."""
         if not self._stale:
             return
         self._stale = False

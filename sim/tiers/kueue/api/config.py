@@ -81,9 +81,7 @@ _READY_BY_DEFAULT = WaitForPodsReady(timeout=Duration(30 * MINUTE))
 
 @dataclass(frozen=True)
 class Policy:
-    """The settings that the simulation uses, from any kind of configuration. Defaults
-    are Kueue's.
-    """
+    """The settings that the simulation uses, with Kueue's defaults."""
 
     kinds: frozenset[str] = frozenset({"Job"})
     external_kinds: frozenset[tuple[str, str]] = frozenset()  # Each is a group and a kind.
@@ -98,9 +96,7 @@ class Policy:
     unmodelled: tuple[str, ...] = ()
 
     def lists(self, group: str, kind: str) -> bool:
-        """Return whether the integrations include this kind, as a built-in or an external
-        framework.
-        """
+        """Return whether this kind is among the built-in or external frameworks."""
         if kind in self.kinds or (group, kind) in self.external_kinds:
             return True
         word = kind.lower()

@@ -87,16 +87,15 @@ class QuotaNode:
                     amount = max(after, guaranteed) - max(before, guaranteed)
 
     def available(self, fr: FlavorResource) -> int:
-        """Return how much more the node can use, with borrowing. A lowered quota can make it
-        negative.
+        """Return how much more the node can use, with borrowing.
+
+        The amount can be negative after a quota was lowered.
         """
         used = self.usage[fr]
         if self.parent is None:
             return self.subtree_quota[fr] - used
-        from_parent, guaranteed = (
-            self.parent.available(fr),
-            self.guaranteed[fr] if self.guaranteed else 0,
-        )
+        from_parent = self.parent.available(fr)
+        guaranteed = self.guaranteed[fr] if self.guaranteed else 0
         if (limit := self.borrowing_limit.get(fr)) is not None:
             from_parent = min(from_parent, self.subtree_quota[fr] - max(guaranteed, used) + limit)
         return from_parent + guaranteed - used if guaranteed > used else from_parent
@@ -119,9 +118,7 @@ class QuotaNode:
         return False
 
     def lender(self, fr: FlavorResource, amount: int) -> QuotaNode:
-        """Return the lowest node on the path whose subtree has room for the amount, or else the
-        root.
-        """
+        """Return the lowest node on the path with room for the amount, or else the root."""
         for node in self.path:
             if node.usage[fr] + amount <= node.subtree_quota[fr]:
                 break

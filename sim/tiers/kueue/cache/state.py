@@ -223,9 +223,7 @@ def _has_known_ancestor(
 def _attach(
     node: QuotaNode, name: str, cohorts: dict[str, QuotaNode], specs: Mapping[str, CohortSpec]
 ) -> None:
-    """Make the node a child of the named cohort, creating that cohort and its ancestors
-    as needed.
-    """
+    """Put the node under the named cohort, creating that and its ancestors as needed."""
     while name:
         known, spec = name in cohorts, specs.get(name, CohortSpec())
         if not known:

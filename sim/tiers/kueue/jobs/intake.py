@@ -21,6 +21,7 @@ from sim.tiers.kueue.cache.state import ClusterQueueState, Workload
 DEFAULT_QUEUE, POD_GROUP = "default", "PodGroup"
 _MOST_POD_SETS = 18
 _TOPOLOGY = f"{KUEUE}/podset-"
+_RUN_POLICY_CLASS = "spec.runPolicy.schedulingPolicy.priorityClass"
 
 
 def check(job: KubeObject, find: Find) -> None:
@@ -89,13 +90,10 @@ class Intake:
         if request.meta.owner_references and self._has_queued_owner(request):
             return Answer.COVERED, ""
         cache, meta = self._cache, request.meta
-        policy, namespace, queue_name = (
-            cache.policy,
-            meta.namespace or "default",
-            meta.labels.get(QUEUE),
-        )
-        # The real Kueue has seen the job, and left it alone.
+        policy, namespace = cache.policy, meta.namespace or "default"
+        queue_name = meta.labels.get(QUEUE)
         if not queue_name and (meta.dumped or request.running):
+            # The real Kueue has seen the job, and left it alone.
             return Answer.FREE, ""
         if not (queue_name or policy.manages_unlabelled or self._has_default_queue(namespace)):
             return Answer.FREE, _misplaced_label(request, "Pod" in policy.kinds)
@@ -118,7 +116,8 @@ class Intake:
         for kind in self._store.kinds():
             if issubclass(kind, FrameworkJob) and kind.__name__ == owner.kind:
                 owner_job = self._store.all(kind).get(f"{request.meta.namespace}/{owner.name}")
-                # The operator names a resource where Kueue expects a kind, so only rules help.
+                # The OpenShift operator lists a resource where Kueue expects a kind. An owner that
+                # it lists is therefore recognised only if its kind has rules.
                 known = kind.rules or (kind.group, owner.kind) in policy.external_kinds
                 if owner_job and known and policy.lists(kind.group, owner.kind):
                     return QUEUE in owner_job.metadata.labels or policy.manages_unlabelled
@@ -176,9 +175,7 @@ class Intake:
         workload.cached_key = None
 
     def find_queue(self, workload: Workload) -> ClusterQueueState | None:
-        """Set and return the ClusterQueue that the workload's LocalQueue points to, if
-        both exist.
-        """
+        """Set and return the ClusterQueue of the workload's LocalQueue, if both exist."""
         local = self._cache.local_queues.get(workload.local_queue)
         queue = workload.queue = self._cache.queues.get(local.spec.cluster_queue if local else "")
         workload.record.cluster_queue = self._store.ledger.qualified(queue.name) if queue else ""
@@ -186,10 +183,8 @@ class Intake:
 
     def _local_queue(self, workload: Workload) -> str:
         """Return the key of the workload's LocalQueue, which need not exist."""
-        request, namespace = (
-            workload.admission_request,
-            workload.admission_request.meta.namespace or "default",
-        )
+        request = workload.admission_request
+        namespace = request.meta.namespace or "default"
         name = request.meta.labels.get(QUEUE, "")
         if isinstance(request.source, KueueWorkload):
             name = str(request.source.spec.get("queueName") or "")
@@ -229,9 +224,7 @@ class Intake:
             priority_class = find(WorkloadPriorityClass, name)
             return priority_class.value if priority_class else None
         if isinstance(request.source, FrameworkJob):
-            operator_class = request.source.root.at(
-                "spec.runPolicy.schedulingPolicy.priorityClass"
-            ).data
+            operator_class = request.source.root.at(_RUN_POLICY_CLASS).data
             if operator_class:
                 return self._store.admission.priority_of(str(operator_class))
         shapes = [each.shape for each in request.pod_sets]

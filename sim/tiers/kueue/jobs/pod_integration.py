@@ -118,7 +118,7 @@ class PodIntegration:
             if kind == "statefulset" and key in self._store.all(StatefulSet):
                 of_sets[key].append(pod)
             elif kind == "deployment" and self._submit_deployment_pod(pod, key):
-                pass
+                continue
             elif job := self._add_plain_pod(pod):
                 groups[job] = None
                 input_order[job.key] = input_order.get(f"Pod/{pod.key}", 0)
@@ -157,8 +157,9 @@ class PodIntegration:
         return True
 
     def _add_plain_pod(self, pod: Pod) -> _PodJob | None:
-        """Submit a single pod, or add it to its group. Return the group if it has no
-        Workload yet.
+        """Submit a single pod, or add it to its group.
+
+        Return the group if it has no Workload yet.
         """
         meta, name = _meta(pod, pod.name, pod.labels), pod.labels.get(POD_GROUP_NAME)
         if not name:

@@ -100,9 +100,7 @@ class Readiness:
             self._check(workload)
 
     def _check(self, workload: Workload) -> None:
-        """Stop the timer if all the workload's pods are ready, or start it if they no
-        longer are.
-        """
+        """Stop the timer if all the pods are ready, or start it if they no longer are."""
         ready = len(workload.ready_pods) >= min(workload.pods_needed, sum(workload.counts))
         if ready and workload in self._unready:
             self._stop_waiting(workload)

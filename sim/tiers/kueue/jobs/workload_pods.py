@@ -165,9 +165,7 @@ class WorkloadPods:
                 ledger.reshapes.add((self._store.clock.now, pod.uid, ledger.shape_codes[shape]))
 
     def _variant(self, shape: Shape, change: str | tuple[str, ...]) -> Shape:
-        """Return the shape with a queue's label, given its name, or with a tuple of
-        flavors added.
-        """
+        """Return the shape with the label of the named queue, or with a tuple of flavors."""
         changed = self._shapes.get((shape, change))
         if changed is None:
             if len(self._shapes) >= _CACHE_SIZE:

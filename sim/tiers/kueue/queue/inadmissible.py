@@ -72,9 +72,7 @@ class InadmissibleWorkloads(Generic[W]):
         return None
 
     def skip_dominated(self, failed: EquivalenceClass[W], ceilings: Mapping[str, float]) -> None:
-        """Rule out the candidates that differ from `failed` only in asking for more, up to the
-        ceilings.
-        """
+        """Rule out the candidates that are like `failed` but ask for more, up to the ceilings."""
         self._write_changed_rows()
         dominated = self._family == self._family[self.rows[failed]]
         for resource, least in failed.min_requests.items():

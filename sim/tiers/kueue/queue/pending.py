@@ -90,13 +90,10 @@ class PendingWorkloads(Generic[W]):
         heads = self._heads
         while heads and heads[0][3].version != heads[0][2]:
             heapq.heappop(heads)
-        candidate = (
-            self._inadmissible.first(self._max_available)
-            if self._inadmissible.has_candidates
-            else None
-        )
-        if candidate and not (heads and heads[0][:2] < _order(candidate.first)):
-            self._make_active(candidate)
+        if self._inadmissible.has_candidates:
+            candidate = self._inadmissible.first(self._max_available)
+            if candidate and not (heads and heads[0][:2] < _order(candidate.first)):
+                self._make_active(candidate)
         return heads[0][3].first if heads else None
 
     def try_all(self) -> None:
@@ -115,11 +112,9 @@ class PendingWorkloads(Generic[W]):
             )
 
     def requeue_waiting(self, max_available: MaxAvailable) -> None:
-        """Make active the inadmissible classes that could now start. The others are
-        sure to fail.
-        """
-        # Each class is then judged only when its turn comes.
+        """Make the inadmissible classes active again, except those that are sure to fail."""
         if len(self._inadmissible.rows) > SHORT_QUEUE:
+            # With so many, each class is tested only when its turn comes.
             self._max_available = max_available
             self._inadmissible.requeue_waiting()
             return

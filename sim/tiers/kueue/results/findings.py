@@ -1,4 +1,4 @@
-"""What a summary says about Kueue's queues."""
+"""The tables and sentences in which a report presents Kueue's queues."""
 
 from __future__ import annotations
 
@@ -12,23 +12,24 @@ from sim.util.text import counted, printable
 _MOST_ROWS = 12
 
 
-def uses(summary: Summary) -> Iterator[tuple[str, str, str, Summary]]:
-    for queue, found in summary["quota"]["queues"].items():
-        for flavor, resources in found["flavors"].items():
+def _quota_rows(summary: Summary) -> Iterator[tuple[str, str, str, Summary]]:
+    """Yield each queue, flavor and resource, with the summary's figures for that quota."""
+    for queue, of_queue in summary["quota"]["queues"].items():
+        for flavor, resources in of_queue["flavors"].items():
             yield from ((queue, flavor, resource, row) for resource, row in resources.items())
 
 
-def contested(summary: Summary) -> str:
-    """The resource of whose quota the most is used."""
+def busiest_resource(summary: Summary) -> str:
+    """Return the resource of whose nominal quota the largest part is used."""
     totals: dict[str, tuple[float, float]] = {}
-    for _, _, resource, row in uses(summary):
+    for _, _, resource, row in _quota_rows(summary):
         used, nominal = totals.get(resource, (0, 0))
         totals[resource] = used + (row["used"] or row["peak"] or 0), nominal + (row["nominal"] or 0)
     return max(totals, key=lambda r: totals[r][0] / (totals[r][1] or 1), default=CPU)
 
 
 def tables(summary: Summary) -> list[Table]:
-    """The queues whose jobs fare worst come first."""
+    """Return a table of waits and one of quotas. The queues whose jobs fare worst come first."""
     queues = summary["quota"]["queues"]
     names = sorted(
         queues,
@@ -42,17 +43,22 @@ def tables(summary: Summary) -> list[Table]:
         )
         for name in names
     ]
-    resource = contested(summary)
+    resource = busiest_resource(summary)
     amounts = [
         (
-            *(printable(each, 60) for each in (name, flavor, resource)),
-            *(number(found[resource][key]) for key in ("nominal", "used", "borrowed", "lent")),
+            *(printable(text, 60) for text in (name, flavor, resource)),
+            *(
+                number(by_resource[resource][key])
+                for key in ("nominal", "used", "borrowed", "lent")
+            ),
         )
         for name in names
-        for flavor, found in queues[name]["flavors"].items()
-        if resource in found
+        for flavor, by_resource in queues[name]["flavors"].items()
+        if resource in by_resource
     ]
-    title = "ClusterQueue" + f" ({len(names)} of {len(queues):,})" * (len(names) < len(queues))
+    title = "ClusterQueue"
+    if len(names) < len(queues):
+        title += f" ({len(names)} of {len(queues):,})"
     return [
         Table((title, "jobs", "not admitted", "evictions", "wait p50", "wait p95"), waits),
         Table(
@@ -64,21 +70,22 @@ def tables(summary: Summary) -> list[Table]:
 
 
 def outcomes(summary: Summary) -> Iterator[tuple[str, str]]:
-    found = summary["quota"]
-    if not found["workloads"]:
+    """Yield the titles and sentences that sum up admission and fairness."""
+    quota = summary["quota"]
+    if not quota["workloads"]:
         return
-    waits, never = found["time_to_admission"], found["never_admitted"]
-    text = f"{found['workloads'] - never:,} of {counted(found['workloads'], 'job')} admitted"
+    waits, never = quota["time_to_admission"], quota["never_admitted"]
+    text = f"{quota['workloads'] - never:,} of {counted(quota['workloads'], 'job')} admitted"
     if waits["mean"] is not None:
         text += f", after {duration(waits['mean'])} on average and {duration(waits['max'])} at most"
-    if found["evictions"]:
-        late = f" ({found['timeouts']:,} by waitForPodsReady)" * bool(found["timeouts"])
-        text += f"; {counted(found['evictions'], 'eviction')}{late}"
-        text += f" lost {duration(found['work_lost_seconds'])} of pods' work"
+    if quota["evictions"]:
+        late = f" ({quota['timeouts']:,} by waitForPodsReady)" if quota["timeouts"] else ""
+        text += f"; {counted(quota['evictions'], 'eviction')}{late}"
+        text += f" lost {duration(quota['work_lost_seconds'])} of pods' work"
     yield "Admission", text
-    if even := {name: index for name, index in found["fairness"].items() if index is not None}:
-        worst = min(even, key=even.__getitem__)
-        text = f"{even[worst]:.2f} in cohort {printable(worst, 60)}"
+    if evenness := {name: index for name, index in quota["fairness"].items() if index is not None}:
+        worst = min(evenness, key=evenness.__getitem__)
+        text = f"{evenness[worst]:.2f} in cohort {printable(worst, 60)}"
         yield (
             "Fairness",
             f"Queues with waiting jobs borrowed with an evenness of {text} (1 is even)",

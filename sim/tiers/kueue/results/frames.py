@@ -10,6 +10,12 @@ from sim.results.metrics.facts import Facts
 from sim.results.metrics.gauges import Readings
 from sim.tiers.kueue.results.metrics import column
 from sim.tiers.kueue.results.records import LENT, QUOTA, JobRecord, JobRecords
+from sim.util.arrays import Ints
+
+_QUOTA_COLUMNS = [
+    *("cluster_queue", "flavor", "resource", "time_seconds"),
+    *("used", "nominal", "borrowed", "lent", "waiting"),
+]
 
 
 def _state(row: JobRecord) -> str:
@@ -19,6 +25,7 @@ def _state(row: JobRecord) -> str:
 
 
 def workloads(facts: Facts) -> pd.DataFrame:
+    """Return `result.workloads`, which has a row for each Workload."""
     rows = facts.table(JobRecords).rows
     times = {
         name: np.where((values := column(facts, name)) == NEVER, np.nan, values / SECOND)
@@ -50,30 +57,27 @@ def workloads(facts: Facts) -> pd.DataFrame:
 
 
 def quota(facts: Facts) -> pd.DataFrame:
+    """Return `result.quota`, which has a row for each change of a queue's quota or its use."""
     gauges, parts = Readings(facts), []
     lent = {(key, resource): i for i, key, resource in gauges.of(LENT)}
     starts = np.searchsorted(gauges.series, np.arange(len(gauges.names) + 1))
 
-    def rows_at(series: int, times: np.ndarray) -> np.ndarray:
-        own = gauges.time[starts[series] : starts[series + 1]]
-        return starts[series] + np.searchsorted(own, times, "right") - 1
+    def rows_at(series: int, times: Ints) -> Ints:
+        changes = gauges.time[starts[series] : starts[series + 1]]
+        return int(starts[series]) + np.searchsorted(changes, times, "right") - 1
 
     for series, key, resource in gauges.of(QUOTA):
-        other = lent.get((key, resource))
-        both = [gauges.time[starts[i] : starts[i + 1]] for i in {series, other} if i is not None]
+        lent_series = lent.get((key, resource))
+        both = [
+            gauges.time[starts[i] : starts[i + 1]] for i in {series, lent_series} if i is not None
+        ]
         times = np.unique(np.concatenate(both))
         rows, (queue, _, flavor) = rows_at(series, times), key.rpartition("/")
         columns = (
             *(queue, flavor, resource, times / SECOND, gauges.used[rows], gauges.capacity[rows]),
             np.maximum(gauges.used[rows] - gauges.capacity[rows], 0),
-            0.0 if other is None else gauges.used[rows_at(other, times)],
+            0.0 if lent_series is None else gauges.used[rows_at(lent_series, times)],
             facts.gauges.wanted[rows],
         )
         parts.append(pd.DataFrame(dict(zip(_QUOTA_COLUMNS, columns, strict=True))))
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=_QUOTA_COLUMNS)
-
-
-_QUOTA_COLUMNS = [
-    *("cluster_queue", "flavor", "resource", "time_seconds"),
-    *("used", "nominal", "borrowed", "lent", "waiting"),
-]

@@ -15,10 +15,12 @@ from sim.util.arrays import Ints
 
 
 def column(facts: Facts, name: str) -> Ints:
+    """Return one field of all the job records as an array."""
     return np.fromiter((getattr(row, name) for row in facts.table(JobRecords).rows), np.int64)
 
 
 def quota(facts: Facts) -> Data:
+    """Return the `quota` part of a summary."""
     gauges, window = Readings(facts), facts.about.window
     uses = records(
         nominal=gauges.mean(gauges.capacity, window),
@@ -36,13 +38,15 @@ def quota(facts: Facts) -> Data:
 
     # A queue that has nothing waiting is content with its share, however small.
     shares, waits = ratio(gauges.used, gauges.capacity), (gauges.wanted > 0).astype(float)
-    contested = ratio(
+    share_while_waiting = ratio(
         gauges.mean(np.nan_to_num(shares) * waits, window), gauges.mean(waits, window)
     )
     fair, cohorts = dict[str, float | None](), dict[str, list[float]]()
     for i, queue, cohort in gauges.of(FAIR_SHARE):
-        fair[queue] = None if np.isnan(contested[i]) else float(contested[i])
-        cohorts.setdefault(cohort, []).extend([float(contested[i])] * (fair[queue] is not None))
+        fair[queue] = None if np.isnan(share_while_waiting[i]) else float(share_while_waiting[i])
+        in_cohort = cohorts.setdefault(cohort, [])
+        if fair[queue] is not None:
+            in_cohort.append(float(share_while_waiting[i]))
 
     names = sorted({*flavors, *(row.cluster_queue for row in facts.table(JobRecords).rows)} - {""})
     codes = {name: code for code, name in enumerate([*names, ""])}
@@ -51,7 +55,7 @@ def quota(facts: Facts) -> Data:
     )
     by_queue = _workloads(facts, of_job, len(codes))
     return _workloads(facts, np.zeros_like(of_job), 1)[0] | {
-        "fairness": {cohort: _evenness(found) for cohort, found in sorted(cohorts.items())},
+        "fairness": {cohort: _evenness(of_queues) for cohort, of_queues in sorted(cohorts.items())},
         "queues": {
             name: row | {"fair_share": fair.get(name), "flavors": flavors.get(name, {})}
             for name, row in zip(names, by_queue, strict=False)
@@ -60,7 +64,7 @@ def quota(facts: Facts) -> Data:
 
 
 def _evenness(shares: list[float]) -> float | None:
-    """Jain's index."""
+    """Return Jain's fairness index of the shares, or None if there are fewer than two."""
     if len(shares) < 2:
         return None
     squares = sum(share * share for share in shares)
@@ -68,6 +72,7 @@ def _evenness(shares: list[float]) -> float | None:
 
 
 def _workloads(facts: Facts, group: Ints, count: int) -> list[Data]:
+    """Return the admission figures of `count` groups, given the group of each job."""
     submitted, admitted, starting = (
         column(facts, n) for n in ("submitted", "admitted", "starting")
     )

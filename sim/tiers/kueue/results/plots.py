@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from matplotlib.lines import Line2D
 
 from sim.objects.decoding import suggestion
@@ -20,25 +18,26 @@ _MOST_PANELS = 6
 
 
 def use(facts: Facts, summary: Summary, resource: str | None = None) -> Plot:
+    """Plot use against nominal quota over time, with a panel for each of the busiest quotas."""
     gauges, clock = Readings(facts), TimeAxis(facts.about.window, facts.about.end)
     if not (everything := gauges.of(QUOTA)):
         return notice("There are no ClusterQueues")
-    resource = resource or findings.contested(summary)
-    found: list[Any] = [
-        (series, *key.rsplit("/", 1)) for series, key, each in everything if each == resource
-    ]
-    if not found:
-        close = suggestion(resource, {each for _, _, each in everything})
+    resource = resource or findings.busiest_resource(summary)
+    quotas = [(series, key) for series, key, name in everything if name == resource]
+    if not quotas:
+        close = suggestion(resource, {name for _, _, name in everything})
         raise InputError(f"no ClusterQueue has quota for {resource}{close}")
     means = gauges.mean(gauges.used, facts.about.window)
-    busiest = sorted(found, key=lambda each: -means[each[0]])[:_MOST_PANELS]
-    shown = [each for each in found if each in busiest]
+    busiest = sorted(quotas, key=lambda quota: -means[quota[0]])[:_MOST_PANELS]
+    shown = [quota for quota in quotas if quota in busiest]
     with canvas(1.2 + 1.3 * len(shown), len(shown)) as (figure, panels):
-        for axes, (series, queue, flavor) in zip(panels, shown, strict=True):
+        for axes, (series, key) in zip(panels, shown, strict=True):
+            queue, flavor = key.rsplit("/", 1)
             draw_use(axes, clock, gauges, series, resource)
             title = f"ClusterQueue {label(queue)}, flavor {label(flavor)}: {label(resource)}"
-            some = axes is panels[0] and len(shown) < len(found)
-            axes.set_title(title + f" (the {len(shown)} busiest of {len(found):,})" * some)
+            if axes is panels[0] and len(shown) < len(quotas):
+                title += f" (the {len(shown)} busiest of {len(quotas):,})"
+            axes.set_title(title)
         used, nominal = Line2D([], [], color=PALETTE[0]), Line2D([], [], color=GREY, lw=3)
         legend(panels[0], [(used, "used"), (nominal, "nominal quota")])
     return figure

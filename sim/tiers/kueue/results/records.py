@@ -1,4 +1,4 @@
-"""What the ledger keeps of a job that waited for quota. It is part of the saved format too."""
+"""What the ledger keeps of Kueue's jobs and quotas. It is also part of the saved format."""
 
 from __future__ import annotations
 
@@ -6,32 +6,36 @@ import msgspec
 
 from sim.objects.values.duration import NEVER
 
-# Dimensions of gauges, whose keys are `ClusterQueue/flavor`. The capacity is the nominal quota.
+# The gauges of these dimensions have keys `ClusterQueue/flavor`, and the nominal quota as capacity.
 QUOTA, LENT = "quota", "quota lent"
-FAIR_SHARE = "fair share"  # by ClusterQueue and root cohort: the weighted share, in millionths
+# This gauge has the weighted share in millionths, by ClusterQueue and root cohort.
+FAIR_SHARE = "fair share"
 
 
 class JobRecord(msgspec.Struct, array_like=True, gc=False):
-    """Filled in as things happen. Times are nanoseconds, and NEVER for what has not happened."""
+    """The history of one Workload, which is filled in as things happen.
 
-    name: str  # Kind/namespace/name
+    Times are in nanoseconds, and are NEVER for what has not happened.
+    """
+
+    name: str  # It has the form `Kind/namespace/name`.
     queue: str
     pods: int
     submitted: int
-    labels: dict[str, str]  # those that were copied
-    initial: bool = False  # it held its quota from the start, so its wait is not known
+    labels: dict[str, str]  # These are the labels that `labelKeysToCopy` copied.
+    initial: bool = False  # An initial job held quota from the start, so its wait is unknown.
     priority: int = 0
     cluster_queue: str = ""
-    flavors: tuple[str, ...] = ()  # of its last admission
-    admitted: int = NEVER  # for the first time
-    running: int = NEVER  # when all its pods were first ready
-    starting: int = NEVER  # how long that took from the admission before
+    flavors: tuple[str, ...] = ()  # These are the flavors of its last admission.
+    admitted: int = NEVER  # This is the time of its first admission.
+    running: int = NEVER  # All its pods were first ready at this time.
+    starting: int = NEVER  # That came this long after the admission before it.
     ended: int = NEVER
     finished: bool = False
     evictions: int = 0
-    timeouts: int = 0  # the evictions by waitForPodsReady
-    work_lost: int = 0  # summed over its pods
-    reason: str = ""  # why it waits, if it does
+    timeouts: int = 0  # These are the evictions by waitForPodsReady.
+    work_lost: int = 0  # This is summed over its pods.
+    reason: str = ""  # This says why it still waits, if it does.
 
 
 class JobRecords(msgspec.Struct, frozen=True):

@@ -14,15 +14,14 @@ from sim.tiers.kueue.cache.state import ClusterQueueState, Workload
 
 
 def _order(workload: Workload) -> tuple[int, int, int]:
-    """Return the key by which victims are chosen: lowest priority first, then the
-    latest admitted.
-    """
+    """Return the key that puts the lowest priority first, and then the latest admitted."""
     return workload.priority, -workload.admitted_at, -workload.admission_number
 
 
 class VictimSearch:
-    """One search for victims. It changes the tree's usage as it goes, and restores it
-    at the end.
+    """One search for victims.
+
+    It changes the tree's usage as it goes, and restores it at the end.
     """
 
     def __init__(
@@ -38,8 +37,9 @@ class VictimSearch:
         self._victims: list[Workload] = []
 
     def victims(self, strategies: tuple[str, ...]) -> list[Workload]:
-        """Return victims that make room for the request, or none. `strategies` turns on fair
-        sharing.
+        """Return victims that make room for the request, or an empty list.
+
+        Fair sharing is used if there are `strategies`.
         """
         candidates = self._candidates()
         if not candidates:
@@ -84,9 +84,7 @@ class VictimSearch:
         add_usage(victim, -1)
 
     def _finish(self, fits: bool, may_borrow: bool) -> list[Workload]:
-        """Spare the victims that turn out not to be needed, restore the usage, and
-        return the rest.
-        """
+        """Spare the victims that are not needed, restore the usage, and return the rest."""
         victims, self._victims = self._victims, []
         may_spare = len(victims) - 1 if fits else 0
         for at in reversed(range(may_spare)):
@@ -100,9 +98,7 @@ class VictimSearch:
         return victims if fits else []
 
     def _split_at_common_ancestor(self, other: QuotaNode) -> tuple[QuotaNode, list[QuotaNode]]:
-        """Return our node just below the common ancestor, and the other's path up to
-        that ancestor.
-        """
+        """Return our node just below the common ancestor, and the other's path up to there."""
         ours = self._queue.path
         at = next(i for i, node in enumerate(other.path) if node in ours)
         return ours[ours.index(other.path[at]) - 1], other.path[:at]
@@ -216,9 +212,7 @@ class VictimSearch:
                 yield first
 
     def _targets(self, candidates: dict[QuotaNode, list[Workload]]) -> Iterator[QuotaNode]:
-        """Keep yielding the queue with candidates that is reached by following the
-        highest shares.
-        """
+        """Keep yielding the queue with candidates to which the highest shares lead."""
         ours, exhausted = self._queue.path, set[QuotaNode]()
         while ours[-1] not in exhausted:
             node = ours[-1]
