@@ -144,7 +144,7 @@ class Cycle:
             more = self.feasible(sieve.ring[at : min(at + chunk, end)], self.refused)
             feasible = np.concatenate([feasible, more]) if len(feasible) else more
             at += chunk
-            if len(feasible) > wanted:  # Upstream finds one too many, and throws it away.
+            if len(feasible) > wanted:  # Upstream finds one node too many, and throws it away.
                 searched = (sieve.place_of(feasible.item(wanted)) - place) % size
                 if self.refused:
                     plan.chunk = (at - first) * (wanted + 1) // len(feasible) * 9 // 8

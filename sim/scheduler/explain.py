@@ -77,12 +77,13 @@ def still_waiting(scheduler: Scheduler) -> dict[int, Pending]:
     """Say, by pod number, what keeps each pod that has no node from getting one."""
     pending: dict[int, Pending] = {}
     by_shape: dict[Shape, Pending] = {}
+    gated = scheduler.outside
     for pod in scheduler.cluster.store.pods.values():
         if pod.node or pod.gated:
             continue
         nominated = pod in scheduler.nominations.row_of
-        if pod in scheduler.outside or pod.spec.scheduler_name not in scheduler.profiles:
-            pending[pod.uid] = Pending(False, scheduler.outside.get(pod, ""))
+        if pod in gated or pod.spec.scheduler_name not in scheduler.profiles:
+            pending[pod.uid] = Pending(False, gated.get(pod, ""))
         elif pod.row >= 0:
             pending[pod.uid] = Pending(False, "")
         elif pod.shape in by_shape and not nominated:

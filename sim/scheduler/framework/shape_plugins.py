@@ -129,7 +129,7 @@ class ShapePlugins:
         base, leading = cluster.order, []
         if cached:
             base = self._settle_pre_filters(pod)
-            if not self.narrowed_by:  # A DaemonSet's pods would each cache every node.
+            if not self.narrowed_by:  # Each DaemonSet pod would cache answers for all nodes.
                 leading = self._cache_filters(pod)
                 self._cache_scores(pod)
         if self.narrowed_by:

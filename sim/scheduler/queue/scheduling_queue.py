@@ -52,6 +52,7 @@ class SchedulingQueue:
         self.failures: dict[Pod, tuple[int, int]] = {}
         # While this is False, `handle_event`, `pod_moved` and `pod_deleted` would do nothing.
         self.awaits_events = False
+        self.still_failing = self.unschedulable.still_failing
         self._hints = self.unschedulable.hint_index
         self._sort_key: SortKey = lambda pod: (0,) * SORT_KEY_LENGTH
         self._first_backoff, self._longest_backoff = 1 * SECOND, 10 * SECOND
@@ -132,13 +133,6 @@ class SchedulingQueue:
         self._binding_backoff.pop(pod, None)
 
     # Failures
-
-    def still_failing(self, shape: Shape) -> EquivalenceClass | None:
-        """Return the class of this shape, if nothing has happened that could let it fit."""
-        pod_class = self.unschedulable.classes.get(shape)
-        if pod_class and self.unschedulable.unchanged_since_attempt(pod_class):
-            return pod_class
-        return None
 
     def add_unschedulable(
         self, pod: Pod, key: Hashable, cause: Cause, message: str

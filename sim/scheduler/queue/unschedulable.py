@@ -93,11 +93,15 @@ class UnschedulablePods:
         else:
             self.hint_index.add(pod_class)
 
-    def unchanged_since_attempt(self, pod_class: EquivalenceClass) -> bool:
-        """Return whether nothing that could help the class has happened since its last try."""
+    def still_failing(self, key: Hashable) -> EquivalenceClass | None:
+        """Return the class of this key, unless something since its last try could help it."""
+        pod_class = self.classes.get(key)
+        if pod_class is None or pod_class in self.hint_index.classes:
+            return None
         cells = self._table.cells[pod_class.slot]
-        untouched = not self._freed_count or cells[_SEEN] == self._tick
-        return untouched and not cells[_WOKEN] and pod_class not in self.hint_index.classes
+        if cells[_WOKEN] or (self._freed_count and cells[_SEEN] != self._tick):
+            return None
+        return pod_class
 
     def set_head(self, pod_class: EquivalenceClass, backoff_until: int) -> None:
         """Copy the sort key and the backoff of the class's first pod into the table."""
