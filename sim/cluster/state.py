@@ -87,10 +87,10 @@ class Cluster:
         # The epoch grows when a node or a namespace changes, or when caches must be dropped.
         self.epoch = 0
         self.on_new_epoch: list[Callable[[], None]] = []
+        # The label epoch grows likewise, but not for a node's taints, cordon or resources.
+        self.label_epoch = 0
         # These hear of trial nodes, which the store never sees, as if from a watch on nodes.
         self.on_trial_node: list[Callable[[Node | None, Node | None], None]] = []
-        # This grows likewise, but not for a change to a node's taints, cordon or resources.
-        self.label_epoch = 0
         # Devices provide these extended resources on the nodes that have none allocatable.
         self.backed_by_devices: frozenset[str] = frozenset()
         self._add = interpreted(_add)  # A run without nodes need not start numba.
@@ -187,6 +187,7 @@ class Cluster:
         """Add nodes for the length of a `with` block, in which no pod may be assumed.
 
         The store and the ledger do not hear of them, and their rows are given up afterwards.
+        The column of a resource that only they have stays, filled with zeros.
         Raise InputError if a name is that of an existing node, or is there twice.
         """
         names: set[str] = set()

@@ -74,7 +74,7 @@ class CandidateNodes:
 
     @cached_property
     def index(self) -> Ints:
-        """A table for kernels: the ROW at each place, the PLACE of each row, and the GAP.
+        """This table gives kernels the ROW at each place, the PLACE of each row, and the GAP.
 
         The gap is the number of steps from a place to the next candidate, and 0 at a candidate.
         """

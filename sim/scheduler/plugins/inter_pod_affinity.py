@@ -38,7 +38,7 @@ from sim.util.jit import kernel
 
 _AFFINITY_UNMET = UNRESOLVABLE
 _ANTI_AFFINITY_UNMET = UNSCHEDULABLE + REASON
-_EXISTING_ANTI_AFFINITY_UNMET = UNSCHEDULABLE + 2 * REASON
+_EXISTING_TERM_UNMET = UNSCHEDULABLE + 2 * REASON
 
 
 class _Args(StrictStruct, frozen=True):
@@ -92,11 +92,9 @@ class AffinityState:
 
     def refresh(self, existing_terms: ExistingPodTerms, hard_weight: int) -> None:
         """Look up the terms of placed pods that select this one."""
-        self.version, self.existing_anti_affinity_counts, self.weighted = (
-            existing_terms.version,
-            [],
-            list(self.own_weighted),
-        )
+        self.version = existing_terms.version
+        self.existing_anti_affinity_counts = []
+        self.weighted = list(self.own_weighted)
         for (role, term), domain_counts in existing_terms.selecting(self.shape):
             if role == ANTI_AFFINITY:
                 self.existing_anti_affinity_counts.append(domain_counts)
@@ -132,8 +130,9 @@ class AffinityState:
 
 @trusted
 class InterPodAffinity(BuiltIn[AffinityState]):
-    """This plugin filters by required terms and scores by preferred ones, of this pod and of
-    others.
+    """This plugin filters by required terms and scores by preferred ones.
+
+    Both the pod's own terms and those of placed pods count.
     """
 
     reads = Reads.CLUSTER
@@ -173,34 +172,21 @@ class InterPodAffinity(BuiltIn[AffinityState]):
         rows, verdicts = nodes.rows, np.zeros(len(nodes.rows), np.int64)
         if state.affinity_counts:
             verdicts[~self._satisfies_affinity(nodes, state)] = _AFFINITY_UNMET
+        own, existing = state.anti_affinity_counts, state.existing_anti_affinity_counts
         if nodes.what_if is None:
-            for domain_counts in state.anti_affinity_counts:
-                _refuse_occupied(
-                    verdicts,
-                    rows,
-                    domain_counts.domains.of,
-                    domain_counts.counts,
-                    _ANTI_AFFINITY_UNMET,
-                )
-            for domain_counts in state.existing_anti_affinity_counts:
-                _refuse_occupied(
-                    verdicts,
-                    rows,
-                    domain_counts.domains.of,
-                    domain_counts.counts,
-                    _EXISTING_ANTI_AFFINITY_UNMET,
-                )
+            for term in own:
+                _refuse_occupied(verdicts, rows, term.domains.of, term.counts, _ANTI_AFFINITY_UNMET)
+            for term in existing:
+                _refuse_occupied(verdicts, rows, term.domains.of, term.counts, _EXISTING_TERM_UNMET)
             return verdicts
-        for domain_counts, weigh in zip(
-            state.anti_affinity_counts, state.weigh_anti_affinity, strict=True
-        ):
-            domains = domain_counts.domains.of[rows]
-            avoided = domain_counts.counts[domains] + nodes.change(weigh) * (domains != MISSING)
+        for term, weigh in zip(own, state.weigh_anti_affinity, strict=True):
+            domains = term.domains.of[rows]
+            avoided = term.counts[domains] + nodes.change(weigh) * (domains != MISSING)
             verdicts[(verdicts == 0) & (avoided > 0)] = _ANTI_AFFINITY_UNMET
         terms_against = nodes.what_if.change(state.weigh_terms_against)[rows]
-        for domain_counts in state.existing_anti_affinity_counts:
-            terms_against += domain_counts.counts[domain_counts.domains.of[rows]]
-        verdicts[(verdicts == 0) & (terms_against > 0)] = _EXISTING_ANTI_AFFINITY_UNMET
+        for term in existing:
+            terms_against += term.counts[term.domains.of[rows]]
+        verdicts[(verdicts == 0) & (terms_against > 0)] = _EXISTING_TERM_UNMET
         return verdicts
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""Some refusals can end through a change elsewhere than on the refused node."""
+"""Queueing hints say which events elsewhere in the cluster could end a pod's refusal."""
 
 from __future__ import annotations
 
@@ -17,15 +17,15 @@ ANY_POD, NEW_TAINT, ANYTHING = "any pod", "new taint", "anything"
 
 
 class QueueingHintIndex:
-    """This class holds the classes with such refusals, indexed by the events that could help each
-    of them.
+    """This index finds the waiting classes that an event could help.
+
+    It holds only those whose refusal on one node can end through a change somewhere else.
     """
 
     def __init__(self) -> None:
         self.classes: dict[EquivalenceClass, list[Event]] = {}  # The values are the events.
-        self.up_to_date: dict[
-            EquivalenceClass, None
-        ] = {}  # No pod has moved since these were tried.
+        # No pod has moved since these were tried.
+        self.up_to_date: dict[EquivalenceClass, None] = {}
         self._by_event: defaultdict[Event, dict[EquivalenceClass, None]] = defaultdict(dict)
         self._by_pods: SelectorIndex[tuple[EquivalenceClass, int]] = SelectorIndex()
         self._filter_counts: dict[EquivalenceClass, int] = {}

@@ -29,7 +29,7 @@ _SPARE_ROWS = 64
 
 
 class UnschedulablePods:
-    """This class holds the classes of unschedulable pods, as a table that one kernel searches.
+    """The classes of unschedulable pods are kept here, in a table that one kernel searches.
 
     A class gets another try if it is activated, or if it would fit a *freed* node, which is one
     that has lost a pod or has changed. Each freeing has a serial number, its *tick*.
@@ -77,15 +77,8 @@ class UnschedulablePods:
         for column, amount in needs:
             amounts[column] = amount
         passes = candidates.passes
-        table.cells[pod_class.slot, _WOKEN:] = (
-            0,
-            seen,
-            below,
-            0,
-            len(passes),
-            candidates.epoch,
-            *amounts,
-        )
+        cells = (0, seen, below, 0, len(passes), candidates.epoch, *amounts)
+        table.cells[pod_class.slot, _WOKEN:] = cells
         table.refer(pod_class.slot, _CANDIDATES, passes)
         self._highest_preemptor = max(self._highest_preemptor, below)
         if pod_class.node_local:
