@@ -8,6 +8,8 @@ from tests.controllers.support import ready_over_time, running
 from tests.manifests import ZONE
 from tests.paths import SCENARIOS
 
+pytestmark = pytest.mark.slow
+
 ZONE_SKEW = f"skew.by_workload[deployment/default/web][{ZONE}].final"
 
 
@@ -39,7 +41,6 @@ def test_spreading_can_strand_a_gpu_pod():
     assert {each.metric("pods.never_placed") for each in runs("stranded-gpus", "packed")} == {0}
 
 
-@pytest.mark.slow
 def test_sampling_defeats_packing():
     used = [len(layout) for layout in layouts(runs("sampled-packing"))]
     assert min(used) == 3

@@ -8,6 +8,8 @@ import sim
 from sim.runtime.running import Experiment
 from tests.paths import SCENARIOS
 
+pytestmark = pytest.mark.slow
+
 ALL_TIERS = SCENARIOS / "all-tiers.yaml"
 
 

@@ -10,6 +10,8 @@ from tests.tiers.multicluster.fleet.builders import member, placement
 from tests.tiers.multicluster.hub.support import pool, weights
 from tests.tiers.multicluster.karmada.builders import DYNAMIC, cluster, policy
 
+pytestmark = pytest.mark.slow
+
 ALONE = {"workers": 1, "cache": False}
 KARMADA = [cluster("east"), cluster("west")]
 
@@ -39,7 +41,6 @@ def test_a_plan_sizes_each_member_for_what_karmada_gives_it(how, asked, east, we
     assert plan.sizes == {"east": east, "west": west}
 
 
-@pytest.mark.slow
 def test_under_fleet_each_member_needs_room_for_a_whole_copy():
     hub = [member("east"), member("west"), placement()]
     plan = sim.plan(two_members("web", zones=["a", "b"]), *hub, lose_zone=True, seeds=1, **ALONE)
