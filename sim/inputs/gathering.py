@@ -19,7 +19,7 @@ from sim.inputs.documents.unwrapping import NotKubernetesError, unwrap
 from sim.inputs.files.contents import STANDARD_INPUT, File, files_in, is_folder, read_file
 from sim.inputs.files.parsing import parse
 from sim.inputs.files.yaml_text import too_deep
-from sim.inputs.notes import Warn
+from sim.inputs.input_warnings import Warn
 from sim.inputs.recordings.lines import Recording, is_recording, read_recording
 from sim.inputs.recordings.replay import replay_parts
 from sim.inputs.scenario.fields import EventSpec, TraceSpec, decode_scenario, holds_scenario
@@ -65,7 +65,7 @@ class Gatherer:
             return [part for item in given for part in self.gather(item, depth + 1)]
         if isinstance(given, Mapping):
             return self._parts(list(unwrap(dict(given), "manifest", self._warn)), None)
-        loaded = getattr(given, "recipe", None)
+        loaded = getattr(given, "loaded", None)
         if not (isinstance(given, Trace) or isinstance(loaded, LoadedInputs) or is_frame(given)):
             kinds = "a path, a manifest, a scenario, a DataFrame or a list of them"
             raise InputError(f"expected {kinds}, not {type(given).__name__}")

@@ -29,7 +29,7 @@ from sim.inputs.documents.manifests import deduplicated
 from sim.inputs.documents.patches import merged
 from sim.inputs.gathering import Gatherer
 from sim.inputs.generators.workloads import Generator
-from sim.inputs.notes import Notes, Warn
+from sim.inputs.input_warnings import InputWarnings, Warn
 from sim.inputs.pool_from_node import pool_like
 from sim.inputs.scenario.fields import TraceSpec
 from sim.inputs.scenario.values import is_number, plain_data
@@ -94,7 +94,7 @@ def read(
         "dates": dates,
     }
     given = {name: value for name, value in options.items() if value is not None}
-    spec, warnings = strict(plain_data(given, "sim.read"), TraceSpec, "sim.read"), Notes()
+    spec, warnings = strict(plain_data(given, "sim.read"), TraceSpec, "sim.read"), InputWarnings()
     trace = Gatherer(warnings.warn).trace(table, spec, "sim.read")
     return dataclasses.replace(trace, warnings=(*warnings, *trace.warnings))
 
@@ -103,7 +103,7 @@ def load(*inputs: Any) -> Inputs:
     """Read any mix of paths, manifests, scenarios, tables and other Inputs."""
     if len(inputs) == 1 and isinstance(inputs[0], Inputs):
         return inputs[0]
-    warnings = Notes()
+    warnings = InputWarnings()
     combiner = Combiner(LoadedInputs(), warnings, as_variant=False)
     combiner.add(Gatherer(warnings.warn).gather(inputs))
     # Arrow would keep the memory that it took to read a table.
@@ -119,37 +119,37 @@ class Inputs:
         for trace in loaded.traces:
             if trace.table.missing_times_error and not trace.spec.fill:
                 raise InputError(trace.table.missing_times_error)
-        self.recipe = loaded
+        self.loaded = loaded
 
     def __reduce__(self) -> tuple[type[Inputs], tuple[LoadedInputs]]:
-        return Inputs, (self.recipe,)
+        return Inputs, (self.loaded,)
 
     @cached_property
     def settings(self) -> Settings:
-        return strict(self.recipe.settings, Settings, field="settings")
+        return strict(self.loaded.settings, Settings, field="settings")
 
     @property
     def until(self) -> int | None:
         """The end of the run in nanoseconds, if an input sets one."""
-        return self.recipe.until
+        return self.loaded.until
 
     @property
     def requirements(self) -> tuple[str, ...]:
-        return self.recipe.require
+        return self.loaded.require
 
     @property
     def plugin_files(self) -> tuple[Path, ...]:
         """The Python files that the scenario names. They have not been opened."""
-        return self.recipe.plugins
+        return self.loaded.plugins
 
     @property
     def variants(self) -> dict[str, Variant]:
-        return dict(self.recipe.variants)
+        return dict(self.loaded.variants)
 
     @property
     def is_random(self) -> bool:
         """Whether the seed changes the input, and not only the scheduler's ties."""
-        loaded = self.recipe
+        loaded = self.loaded
         return (
             any(
                 isinstance(workload, Generator) and workload.is_random
@@ -165,7 +165,7 @@ class Inputs:
         return {
             name: Pool(
                 name,
-                self.recipe.pool_sizes.get(name, group.default_size),
+                self.loaded.pool_sizes.get(name, group.default_size),
                 group.price,
                 group.zones,
                 group.models[0].node.allocatable,
@@ -175,8 +175,8 @@ class Inputs:
 
     def timeline(self, stream: Stream) -> Timeline:
         """Make the input of one run. `stream` gives a fresh generator for each purpose."""
-        start, loaded = self._start, self.recipe
-        warnings = Notes(start.warnings)
+        start, loaded = self._start, self.loaded
+        warnings = InputWarnings(start.warnings)
         return Timeline(
             documents=list(start.documents),
             rows=draw_rows(loaded, start, stream, warnings.warn),
@@ -217,24 +217,24 @@ class Inputs:
         if isinstance(settings, Settings):
             changes["settings"] = msgspec.to_builtins(settings, enc_hook=lambda ns: f"{ns}ns")
         elif settings is not None:
-            changes["settings"] = merged(self.recipe.settings, plain_data(settings, "settings"))
+            changes["settings"] = merged(self.loaded.settings, plain_data(settings, "settings"))
             strict(changes["settings"], Settings, field="settings")
         if pool_sizes:
-            changes["pool_sizes"] = self.recipe.pool_sizes | self._checked_sizes(pool_sizes)
+            changes["pool_sizes"] = self.loaded.pool_sizes | self._checked_sizes(pool_sizes)
         if require is not None:
             changes["require"] = (require,) if isinstance(require, str) else tuple(require)
         given = {name: value for name, value in changes.items() if value is not None}
-        return Inputs(dataclasses.replace(self.recipe, **given))
+        return Inputs(dataclasses.replace(self.loaded, **given))
 
     def variant(self, variant: Any) -> tuple[Inputs, list[str]]:
         """Return these inputs with a variant's changes, and a line for each thing that changed.
 
         A variant is one of `variants`, a mapping of a scenario's fields, or paths and manifests.
         """
-        warnings = Notes()
+        warnings = InputWarnings()
         if not isinstance(variant, Variant):
             variant = Gatherer(warnings.warn).variant(variant, "variant")
-        combiner = Combiner(self.recipe, warnings, as_variant=True)
+        combiner = Combiner(self.loaded, warnings, as_variant=True)
         combiner.add(variant.parts)
         return Inputs(combiner.loaded), combiner.changes
 
@@ -243,7 +243,7 @@ class Inputs:
 
         `node` is a node's name, or a file or manifest of one.
         """
-        loaded, name = pool_like(self.recipe, self._groups, node)
+        loaded, name = pool_like(self.loaded, self._groups, node)
         return Inputs(loaded), name
 
     def fingerprint(self) -> str:
@@ -255,15 +255,15 @@ class Inputs:
 
     @cached_property
     def _fingerprint(self) -> str:
-        return fingerprint(self.recipe)
+        return fingerprint(self.loaded)
 
     @cached_property
     def _start(self) -> Start:
-        return build_start(self.recipe)
+        return build_start(self.loaded)
 
     @cached_property
     def _groups(self) -> dict[str, NodeGroup]:
-        return group_nodes(self.recipe.documents, self.recipe.pools, Notes().warn)
+        return group_nodes(self.loaded.documents, self.loaded.pools, InputWarnings().warn)
 
     def _checked_sizes(self, sizes: Mapping[str, int]) -> dict[str, int]:
         for name, size in sizes.items():

@@ -12,7 +12,7 @@ from sim.inputs.building.pools import DeclaredPool, NodeGroup, PoolNode
 from sim.inputs.documents import devices
 from sim.inputs.documents.manifests import full_name, identity, is_core, section
 from sim.inputs.gathering import Gatherer
-from sim.inputs.notes import Notes
+from sim.inputs.input_warnings import InputWarnings
 from sim.inputs.scenario.fields import PoolSpec
 from sim.objects.decoding import Document, suggestion
 from sim.objects.errors import InputError
@@ -65,7 +65,7 @@ def pool_like(
 
 def _only_node(given: Any) -> tuple[PoolNode, list[Document]]:
     """Read an input with exactly one Node. Return that node, and all the input's objects."""
-    parts = Gatherer(Notes().warn).gather(given)
+    parts = Gatherer(InputWarnings().warn).gather(given)
     documents = [each for part in parts if isinstance(part, list) for each in part]
     nodes = [each for each in documents if is_core(each, "Node")]
     if len(nodes) != 1:

@@ -57,7 +57,7 @@ class Binder:
         """Run Reserve and Permit now and, if they agree, bind the pod after its cycle ends."""
         if not self.reserve(cycle, row):
             return
-        if not cycle.plan.steps["permit"] or self._run_permit(cycle, cycle_ends):
+        if not cycle.plugins.steps["permit"] or self._run_permit(cycle, cycle_ends):
             self.confirm(cycle.pod, cycle_ends)
 
     def begin_without_plugins(self, pod: Pod, row: int, cycle_ends: int) -> None:
@@ -71,12 +71,12 @@ class Binder:
 
         If they do, the caller must go on to `confirm` or `release`.
         """
-        pod, plan = cycle.pod, cycle.plan
-        if plan.profile.pick_gpu and pod.shape.template.gpu_share:
+        pod, plugins = cycle.pod, cycle.plugins
+        if plugins.profile.pick_gpu and pod.shape.template.gpu_share:
             pod.device = self._picked_gpu(cycle, row)
         self._cluster.assume(pod, row)
-        self.in_flight[pod] = (pod, None if plan.binds_without_plugins else cycle)
-        return plan.binds_without_plugins or self._run_point(cycle, "reserve")
+        self.in_flight[pod] = (pod, None if plugins.binds_without_plugins else cycle)
+        return plugins.binds_without_plugins or self._run_point(cycle, "reserve")
 
     def confirm(self, pod: Pod, time: int) -> None:
         """Schedule the binding of a reserved pod, to land one binding latency after `time`."""
@@ -86,7 +86,7 @@ class Binder:
     def release(self, pod: Pod) -> None:
         """Undo `reserve` exactly, without counting a failure."""
         if cycle := self.in_flight.pop(pod)[1]:
-            for handle, _ in reversed(cycle.plan.steps["reserve"]):
+            for handle, _ in reversed(cycle.plugins.steps["reserve"]):
                 handle.unreserve(pod, self._node(pod.row), cycle.states[handle.index])
         self._cluster.forget(pod)
         pod.device = -1
@@ -113,7 +113,7 @@ class Binder:
     def _run_permit(self, cycle: Cycle, cycle_ends: int) -> bool:
         """Run the Permit plugins, and return whether the binding can go ahead now."""
         pod, waiting = cycle.pod, _WaitingPod(cycle.pod, cycle_ends)
-        for handle, permit in cycle.plan.steps["permit"]:
+        for handle, permit in cycle.plugins.steps["permit"]:
             answer = permit(pod, self._node(pod.row), cycle.states[handle.index])
             if isinstance(answer, Refusal):
                 self.reject(pod, handle.name, answer.reason)
@@ -147,13 +147,13 @@ class Binder:
         elif cycle is None or (self._run_point(cycle, "preBind") and self._run_bind(cycle)):
             del self.in_flight[pod]
             self._store.bind(pod, name)
-            if cycle and cycle.plan.steps["postBind"]:
+            if cycle and cycle.plugins.steps["postBind"]:
                 self._run_point(cycle, "postBind")
 
     def _run_point(self, cycle: Cycle, point: str) -> bool:
         """Run one extension point's plugins. Reject the pod and return False if one refuses."""
         pod = cycle.pod
-        for handle, call in cycle.plan.steps[point]:
+        for handle, call in cycle.plugins.steps[point]:
             answer = call(pod, self._node(pod.row), cycle.states[handle.index])
             if isinstance(answer, Refusal):
                 self.reject(pod, handle.name, answer.reason)
@@ -163,9 +163,9 @@ class Binder:
     def _run_bind(self, cycle: Cycle) -> bool:
         """Ask the Bind plugins until one does not skip, and return whether it agreed."""
         pod = cycle.pod
-        if cycle.plan.profile.binds_by_default:
+        if cycle.plugins.profile.binds_by_default:
             return True
-        for handle, bind in cycle.plan.steps["bind"]:
+        for handle, bind in cycle.plugins.steps["bind"]:
             answer = bind(pod, self._node(pod.row), cycle.states[handle.index])
             if isinstance(answer, Refusal):
                 self.reject(pod, handle.name, answer.reason)
@@ -175,7 +175,7 @@ class Binder:
         return False
 
     def _picked_gpu(self, cycle: Cycle, row: int) -> int:
-        pod, node, pick = cycle.pod, self._node(row), cycle.plan.profile.pick_gpu
+        pod, node, pick = cycle.pod, self._node(row), cycle.plugins.profile.pick_gpu
         device = pick(pod, node) if pick else -1
         fitting = np.flatnonzero(node.gpus >= pod.shape.template.gpu_share).tolist()
         if device not in fitting:

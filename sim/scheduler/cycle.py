@@ -30,32 +30,32 @@ class Cycle:
     __slots__ = (
         "_nominated_pods",
         "_nominations",
+        "candidates",
         "filters",
         "narrowed_by",
         "nominated",
-        "plan",
+        "plugins",
         "pod",
         "prefilter_refusal",
         "refused",
-        "sieve",
         "states",
     )
 
-    def __init__(self, plan: ShapePlugins, pod: Pod, nominations: Nominations) -> None:
+    def __init__(self, plugins: ShapePlugins, pod: Pod, nominations: Nominations) -> None:
         """Start the cycle by running the PreFilter plugins."""
-        self.plan = plan
+        self.plugins = plugins
         self.pod = pod
-        self.states = plan.states
-        self.filters = plan.filters
-        self.sieve = plan.sieve
-        self.narrowed_by = plan.narrowed_by
+        self.states = plugins.states
+        self.filters = plugins.filters
+        self.candidates = plugins.candidates
+        self.narrowed_by = plugins.narrowed_by
         self.refused: list[Refused] = []
         self.prefilter_refusal: tuple[PluginHandle, Refusal] | None = None
         # This is the row that the pod is nominated to, or -1.
         self.nominated = nominations.row_of.get(pod, -1)
         self._nominations = nominations
         self._nominated_pods: WhatIf | EllipsisType | None = ... if nominations.row_of else None
-        for handle, pre_filter in plan.pre_filters:
+        for handle, pre_filter in plugins.pre_filters:
             answer = pre_filter(pod, self.states[handle.index])
             if answer is SKIP:
                 self.filters = [step for step in self.filters if step.handle is not handle]
@@ -75,12 +75,14 @@ class Cycle:
             self.prefilter_refusal = (handle, answer)
             return answer.code == UNSCHEDULABLE
         if isinstance(answer, Only):
-            cluster, sieve = self.plan.cluster, self.sieve
+            cluster, candidates = self.plugins.cluster, self.candidates
             leading = [
                 (entry.handle, entry.state, _by_row(entry, len(cluster.names)))
-                for entry in sieve.refused
+                for entry in candidates.refused
             ]
-            self.sieve = CandidateNodes(cluster, narrowed(cluster, sieve.base, answer), leading)
+            self.candidates = CandidateNodes(
+                cluster, narrowed(cluster, candidates.base, answer), leading
+            )
             self.narrowed_by = [*self.narrowed_by, handle.name]
         else:
             self.states = self.states.copy()
@@ -95,7 +97,7 @@ class Cycle:
         steps: list[Step] | None = None,
     ) -> Ints:
         """Return the rows that pass, and add to `refused`. A refused row meets no later filter."""
-        pod, states, cluster = self.pod, self.states, self.plan.cluster
+        pod, states, cluster = self.pod, self.states, self.plugins.cluster
         if steps is None:
             steps = self.filters
         for handle, call in steps:
@@ -119,7 +121,7 @@ class Cycle:
 
     def passes_on(self, row: int) -> bool:
         """Return whether the pod passes every filter on one node."""
-        if not self.sieve.holds(row):
+        if not self.candidates.holds(row):
             return False
         rows = np.array([row])
         if self._nominations.on(row) in ([], [self.pod]):
@@ -131,42 +133,42 @@ class Cycle:
 
         Return their rows, and the number of nodes by which the cursor is to advance.
         """
-        plan, sieve = self.plan, self.sieve
-        size, total = len(sieve.base), len(sieve.rows)
+        plugins, candidates = self.plugins, self.candidates
+        size, total = len(candidates.base), len(candidates.rows)
         if not total:
             return _NO_ROWS, size
-        wanted = plan.profile.nodes_to_find(size)
+        wanted = plugins.profile.nodes_to_find(size)
         place = cursor % size
-        first = at = sieve.first_from(place)
-        end, chunk = first + total, max(plan.chunk, wanted + 1)
+        first = at = candidates.first_from(place)
+        end, chunk = first + total, max(plugins.chunk, wanted + 1)
         feasible = _NO_ROWS
         while at < end:
-            more = self.feasible(sieve.ring[at : min(at + chunk, end)], self.refused)
+            more = self.feasible(candidates.ring[at : min(at + chunk, end)], self.refused)
             feasible = np.concatenate([feasible, more]) if len(feasible) else more
             at += chunk
             if len(feasible) > wanted:  # Upstream finds one node too many, and throws it away.
-                searched = (sieve.place_of(feasible.item(wanted)) - place) % size
+                searched = (candidates.place_of(feasible.item(wanted)) - place) % size
                 if self.refused:
-                    plan.chunk = (at - first) * (wanted + 1) // len(feasible) * 9 // 8
+                    plugins.chunk = (at - first) * (wanted + 1) // len(feasible) * 9 // 8
                     self._ignore_unsampled_errors(place, searched)
                 else:
-                    plan.chunk = 0
+                    plugins.chunk = 0
                 return feasible[:wanted], searched
             chunk *= 2
-        plan.chunk = total
+        plugins.chunk = total
         return feasible, size
 
     def _ignore_unsampled_errors(self, place: int, searched: int) -> None:
         """Clear errors on nodes beyond the sample, which upstream would never have reached."""
-        sieve = self.sieve
+        candidates = self.candidates
         for handle, _, rows, verdicts in self.refused:
             if handle.may_err and first_with(ERROR, verdicts):
-                steps = np.array([sieve.place_of(row) - place for row in rows.tolist()])
-                verdicts[steps % len(sieve.base) > searched] = PASS
+                steps = np.array([candidates.place_of(row) - place for row in rows.tolist()])
+                verdicts[steps % len(candidates.base) > searched] = PASS
 
     def scores(self, rows: Ints) -> Iterator[tuple[PluginHandle, Ints]]:
         """Yield each plugin's normalized scores times its weight, in a new array."""
-        for handle, scores in self._unweighted(rows, self.plan.scorers):
+        for handle, scores in self._unweighted(rows, self.plugins.scorers):
             yield handle, scores * handle.weight
 
     def add_scores(self, totals: Ints, rows: Ints, steps: list[Step]) -> Ints:
@@ -176,7 +178,7 @@ class Cycle:
         return totals
 
     def _unweighted(self, rows: Ints, steps: list[Step]) -> Iterator[tuple[PluginHandle, Ints]]:
-        pod, nodes = self.pod, Nodes(self.plan.cluster, rows)
+        pod, nodes = self.pod, Nodes(self.plugins.cluster, rows)
         for handle, score in steps:
             state = self.states[handle.index]
             if handle.pre_score and (answer := handle.pre_score(pod, nodes, state)) is not None:

@@ -61,8 +61,8 @@ class Diagnosis:
         self.ties = ties
         # If this is set, preemption looks at every node and not at a sample.
         self.exhaustive = exhaustive
-        self.cluster = cycle.plan.cluster
-        self.refused = [] if cycle.prefilter_refusal else cycle.sieve.refused + cycle.refused
+        self.cluster = cycle.plugins.cluster
+        self.refused = [] if cycle.prefilter_refusal else cycle.candidates.refused + cycle.refused
         self.error = first_error(self.refused)
         self.nomination: Nomination | None = None
         self.keeps_nomination = True
@@ -96,16 +96,16 @@ class Diagnosis:
         refusers = [refused.handle for refused in self.refused]
         if names := self.cycle.narrowed_by:
             refusers += [
-                handle for handle in self.cycle.plan.profile.members if handle.name in names
+                handle for handle in self.cycle.plugins.profile.handles if handle.name in names
             ]
         return list(dict.fromkeys(refusers))
 
-    def vetoed_before(self, plugin: str) -> bool:
+    def prefilter_stopped_before(self, plugin: str) -> bool:
         """Return whether a refusal ended PreFilter before that plugin had its turn."""
         prefilter_refusal = self.cycle.prefilter_refusal
         if not prefilter_refusal or prefilter_refusal[1].code == UNSCHEDULABLE:
             return False
-        names = [handle.name for handle in self.cycle.plan.profile.members]
+        names = [handle.name for handle in self.cycle.plugins.profile.handles]
         return prefilter_refusal[0].index < names.index(plugin)
 
     def run_post_filters(self) -> None:
@@ -113,7 +113,7 @@ class Diagnosis:
         cycle = self.cycle
         if self.error or not len(self.cluster.order):
             return
-        for handle, post_filter in cycle.plan.steps["postFilter"]:
+        for handle, post_filter in cycle.plugins.steps["postFilter"]:
             answer = post_filter(cycle.pod, self, cycle.states[handle.index])
             if isinstance(answer, Nomination):
                 self.nomination, self._post_filter_reasons = answer, []
@@ -149,7 +149,7 @@ class Diagnosis:
         counts: dict[str, int] = defaultdict(int)
         for _, reason, count in self._reasons:
             counts[reason] += count
-        if left_out := nodes - len(self.cycle.sieve.base):
+        if left_out := nodes - len(self.cycle.candidates.base):
             counts[self.left_out_reason] += left_out
         return availability(nodes, counts)
 
@@ -184,7 +184,7 @@ class Diagnosis:
         cycle = self.cycle
         if cycle.prefilter_refusal:
             return cycle.prefilter_refusal[1].code != UNSCHEDULABLE
-        rows = cycle.sieve.rows
+        rows = cycle.candidates.rows
         for handle, call in cycle.filters:
             if len(rows):
                 arguments = cycle.pod, Nodes(self.cluster, rows), cycle.states[handle.index]

@@ -37,7 +37,7 @@ def _calls_plugins(compute: Callable[[DryRun], T]) -> Callable[[DryRun], T]:
 
     @wraps(compute)
     def wrapped(run: DryRun) -> T:
-        with run.plan.profile.rewinding_random():
+        with run.plugins.profile.rewinding_random():
             return compute(run)
 
     return wrapped
@@ -54,15 +54,15 @@ class DryRun:
 
     def __init__(
         self,
-        plan: ShapePlugins,
+        plugins: ShapePlugins,
         pod: Pod,
         nominations: Nominations,
         ties: TieBreaker,
         exhaustive: bool,
     ) -> None:
-        self.plan = plan
+        self.plugins = plugins
         self.pod = pod
-        self._cluster = plan.cluster
+        self._cluster = plugins.cluster
         self._nominations = nominations
         self._ties = ties
         self._exhaustive = exhaustive
@@ -78,7 +78,7 @@ class DryRun:
     @_calls_plugins
     def gate(self) -> str | None:
         """The reason for which a PreEnqueue plugin keeps the pod out of the queue, if one does."""
-        steps, states = self.plan.steps["preEnqueue"], self.plan.states
+        steps, states = self.plugins.steps["preEnqueue"], self.plugins.states
         refusals = [call(self.pod, states[handle.index]) for handle, call in steps]
         return next((refusal.reason for refusal in refusals if refusal), None)
 
@@ -95,7 +95,7 @@ class DryRun:
         """The rows that are left after PreFilter and after the cached, node-only filters."""
         if self._cycle.prefilter_refusal:
             return self._cluster.order[:0]
-        return self._cycle.sieve.rows
+        return self._cycle.candidates.rows
 
     @cached_property
     @_calls_plugins
@@ -124,7 +124,7 @@ class DryRun:
     @cached_property
     def sample_size(self) -> int:
         """The number of feasible nodes after which a real attempt would stop searching."""
-        return self.plan.profile.nodes_to_find(len(self._cycle.sieve.base))
+        return self.plugins.profile.nodes_to_find(len(self._cycle.candidates.base))
 
     @cached_property
     @_calls_plugins
@@ -150,7 +150,7 @@ class DryRun:
         if self.prefilter_refusal:
             by_row = dict.fromkeys(order.tolist(), self.prefilter_refusal)
         elif cycle.narrowed_by:
-            left_out = set(order.tolist()) - set(cycle.sieve.base.tolist())
+            left_out = set(order.tolist()) - set(cycle.candidates.base.tolist())
             rejection = Rejection(cycle.narrowed_by[0], [diagnosis.left_out_reason])
             by_row = dict.fromkeys(left_out, rejection)
         for handle, state, rows, verdicts in diagnosis.refused:
@@ -198,7 +198,7 @@ class DryRun:
     @cached_property
     @_calls_plugins
     def _cycle(self) -> Cycle:
-        return Cycle(self.plan, self.pod, self._nominations)
+        return Cycle(self.plugins, self.pod, self._nominations)
 
     @cached_property
     def _diagnosis(self) -> Diagnosis:

@@ -77,7 +77,7 @@ def still_waiting(scheduler: Scheduler) -> dict[int, Pending]:
     """Say, by pod number, what keeps each pod that has no node from getting one."""
     pending: dict[int, Pending] = {}
     by_shape: dict[Shape, Pending] = {}
-    gated = scheduler.outside
+    gated = scheduler.gated
     for pod in scheduler.cluster.store.pods.values():
         if pod.node or pod.gated:
             continue
@@ -91,7 +91,7 @@ def still_waiting(scheduler: Scheduler) -> dict[int, Pending]:
         else:
             run = scheduler.dry_run(pod)
             pending[pod.uid] = _why_pending(run)
-            if run.plan.alike and not nominated:
+            if run.plugins.alike and not nominated:
                 by_shape[pod.shape] = pending[pod.uid]
     return pending
 

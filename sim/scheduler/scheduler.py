@@ -27,7 +27,7 @@ from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import Diagnosis
 from sim.scheduler.dry_run import DryRun
 from sim.scheduler.fastpath.choosing import Chooser
-from sim.scheduler.fastpath.shape_cache import Plans
+from sim.scheduler.fastpath.shape_cache import ShapeCache
 from sim.scheduler.framework.context import Context
 from sim.scheduler.framework.guard import method
 from sim.scheduler.framework.interface import Nomination, Reads
@@ -63,9 +63,9 @@ class Scheduler:
         self._clock, self._ledger = store.clock, store.ledger
         self._streams, self._settings = streams, settings
         self._queue = SchedulingQueue(cluster, self._wake)
-        self._plans = Plans(cluster, self.profiles)
-        self.plan = self._plans.of
-        self._choose = Chooser(cluster, self._plans, self.ties).choose
+        self._shape_cache = ShapeCache(cluster, self.profiles)
+        self._plugins_for = self._shape_cache.of
+        self._choose = Chooser(cluster, self._shape_cache, self.ties).choose
         self._watched_kinds: set[type[KubeObject]] = set()
         self._busy_until = 0
         self.busy_since = 0
@@ -85,28 +85,28 @@ class Scheduler:
         return self._awake or len(self.binder.in_flight) > len(self.binder.waiting_pods)
 
     @property
-    def outside(self) -> Mapping[Pod, str]:
+    def gated(self) -> Mapping[Pod, str]:
         """The pods that are kept out of the queue, each with the reason."""
         return self._queue.gated
 
     def configure(self, setup: Setup) -> None:
         """Restart with a new configuration. Every waiting pod is queued afresh."""
         for profile in self.profiles.values():
-            for handle in profile.members:
+            for handle in profile.handles:
                 if handle.owns_columns:
                     self.cluster.untrack(handle)
         self.profiles.clear()
         self.profiles |= {layout.name: RunningProfile(layout) for layout in setup.layouts}
         self._watched_kinds.clear()
         for profile in self.profiles.values():
-            for handle in profile.members:
+            for handle in profile.handles:
                 plugin = handle.plugin
                 plugin.context = self._context(profile.name, plugin.name)
                 method(plugin, "start")()
                 self._watched_kinds.update(handle.hints.watches)
                 if handle.owns_columns:
                     self.cluster.track(handle)
-        self._plans.clear()
+        self._shape_cache.clear()
         first = next(iter(self.profiles.values()))
         self._sorts_lone_pods = not first.built_in
         gates = [
@@ -142,10 +142,10 @@ class Scheduler:
             raise InputError(f"pod {pod.key}: no profile is called {name}")
         if exhaustive or name in self.others:
             with profile.rewinding_random():
-                plan = ShapePlugins(profile, self.cluster, pod, cached=False)
+                plugins = ShapePlugins(profile, self.cluster, pod, cached=False)
         else:
-            plan = self._plans.for_dry_run(pod)
-        return DryRun(plan, pod, nominations, self.ties, exhaustive)
+            plugins = self._shape_cache.for_dry_run(pod)
+        return DryRun(plugins, pod, nominations, self.ties, exhaustive)
 
     def _context(self, profile: str, plugin: str) -> Context:
         binder = self.binder
@@ -212,10 +212,10 @@ class Scheduler:
             self._ledger.warn(text, shape.template.where)
             self._gate(pod, _NO_SCHEDULER, text, last_reason)
             return False
-        if (shape.resized_from or shape) not in self._plans.fully_fused:
-            plan = self.plan(pod)
-            for handle, pre_enqueue in plan.steps["preEnqueue"]:
-                if refusal := pre_enqueue(pod, plan.states[handle.index]):
+        if (shape.resized_from or shape) not in self._shape_cache.fully_fused:
+            plugins = self._plugins_for(pod)
+            for handle, pre_enqueue in plugins.steps["preEnqueue"]:
+                if refusal := pre_enqueue(pod, plugins.states[handle.index]):
                     cause = Cause("scheduler", f"held by {handle.name}", CauseCode.HELD)
                     self._gate(pod, cause, refusal.reason, last_reason)
                     return False
@@ -275,7 +275,7 @@ class Scheduler:
             pod_class = None
         takes_time = pod_class is None
         if pod_class is None:
-            shares_class = cycle.plan.alike and pod not in self.nominations.row_of
+            shares_class = cycle.plugins.alike and pod not in self.nominations.row_of
             key = pod.shape if shares_class else pod
             cause = Cause("scheduler", diagnosis.cause, CauseCode.REFUSED)
             pod_class = self._add_unschedulable(pod, key, cause, diagnosis.message)
@@ -298,11 +298,11 @@ class Scheduler:
     def _record_attempt(self, pod_class: EquivalenceClass, diagnosis: Diagnosis) -> None:
         """Tell the queue why the class failed, so that it knows which changes could help."""
         cycle = diagnosis.cycle
-        pod, plan = cycle.pod, cycle.plan
+        pod, plugins = cycle.pod, cycle.plugins
         refusers = [(handle, cycle.states[handle.index]) for handle in diagnosis.refusers]
         preempts = pod.spec.preemption_policy != "Never" and pod not in self.nominations.row_of
-        preempts_below = pod.priority if preempts and plan.steps["postFilter"] else None
-        self._queue.record_attempt(pod_class, refusers, plan, preempts_below)
+        preempts_below = pod.priority if preempts and plugins.steps["postFilter"] else None
+        self._queue.record_attempt(pod_class, refusers, plugins, preempts_below)
 
     def _preempt(self, pod: Pod, nomination: Nomination, diagnosis: Diagnosis) -> None:
         """Nominate the pod in place of any lower pods on that node, and evict the victims."""
@@ -399,5 +399,5 @@ class Scheduler:
                 self._queue.node_freed(row)
             self._activate_nominees(row)
         elif type(changed) in self._watched_kinds:
-            self._plans.clear()
+            self._shape_cache.clear()
         self._queue.handle_event(NEW_TAINT if tainted else type(changed))

@@ -124,3 +124,22 @@ def test_the_release_picks_the_default_plugins():
     assert layout.points["score"] == ["NodeResourcesFit"]
     assert layout.weights["NodeResourcesFit"] == 7
     assert Registry().release.version == "1.34"
+
+
+def test_each_set_of_new_nodes_gets_its_own_devices():
+    def resource(kind, spec):
+        header = {"apiVersion": "resource.k8s.io/v1", "kind": kind}
+        return header | {"metadata": {"name": "gpu"}, "spec": spec}
+
+    pool = {"name": "p", "generation": 1, "resourceSliceCount": 1}
+    devices = {"driver": "d.io", "nodeName": "with", "pool": pool, "devices": [{"name": "a"}]}
+    request = {"name": "r", "exactly": {"deviceClassName": "gpu"}}
+    simulation = started(
+        node("old"),
+        resource("DeviceClass", {}),
+        resource("ResourceSlice", devices),
+        resource("ResourceClaim", {"devices": {"requests": [request]}}),
+        pod("judged", resourceClaims=[{"name": "c", "resourceClaimName": "gpu"}], **GATED),
+    )
+    assert dry_run(simulation, [node("with")]).feasible == ["with"]
+    assert dry_run(simulation, [node("without")]).feasible == []

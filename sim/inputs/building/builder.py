@@ -22,7 +22,7 @@ from sim.inputs.documents.manifests import identity, is_core, namespace_of
 from sim.inputs.documents.patches import patched, with_patches
 from sim.inputs.documents.scaling import with_load
 from sim.inputs.generators.workloads import Generator
-from sim.inputs.notes import Notes, Warn
+from sim.inputs.input_warnings import InputWarnings, Warn
 from sim.inputs.scenario.values import as_list
 from sim.inputs.tables.trace import Stream, origins, replay, substreams
 from sim.objects.decoding import Document
@@ -56,7 +56,7 @@ def generated_objects(loaded: LoadedInputs) -> list[Document]:
     groups = {
         name: NodeGroup(name, pool) for name, pool in loaded.pools.items() if pool.spec.allocatable
     }
-    maker = NodeMaker(groups, [], loaded.patches, Notes().warn)
+    maker = NodeMaker(groups, [], loaded.patches, InputWarnings().warn)
     for name, group in groups.items():
         made += maker.add(group, loaded.pool_sizes.get(name) or group.default_size or 1, name)
     return made
@@ -86,7 +86,7 @@ def _device_objects(loaded: LoadedInputs) -> list[Document]:
 
 def build_start(loaded: LoadedInputs) -> Start:
     """Size the pools, add the workloads, apply `repack` and `load`, and make the events."""
-    warnings, load = Notes(loaded.warnings), loaded.load or 1.0
+    warnings, load = InputWarnings(loaded.warnings), loaded.load or 1.0
     if loaded.until is not None and (loaded.warm_up or 0) > loaded.until:
         raise InputError("the warm-up ends after the run does (`until`)")
     documents = list(loaded.documents)
@@ -102,7 +102,7 @@ def build_start(loaded: LoadedInputs) -> Start:
     maker = NodeMaker(groups, documents, loaded.patches, warnings.warn)
     documents = _with_pools(documents, loaded, groups, maker)
     documents += _unless_given(_replicated_workloads(loaded), documents, warnings.warn)
-    documents += _unless_given(_device_objects(loaded), documents, Notes().warn)
+    documents += _unless_given(_device_objects(loaded), documents, InputWarnings().warn)
     if loaded.repack:
         documents = dumps.repacked(documents)
     events = []

@@ -13,7 +13,7 @@ from sim.inputs.documents.dumps import without_dependants
 from sim.inputs.documents.manifests import deduplicated, identity, section
 from sim.inputs.documents.patches import merged, reference, select, with_patch
 from sim.inputs.generators.workloads import read_workload
-from sim.inputs.notes import Notes
+from sim.inputs.input_warnings import InputWarnings
 from sim.inputs.scenario.values import as_list
 from sim.inputs.tables.trace import Trace
 from sim.objects.decoding import Document, suggestion
@@ -37,7 +37,7 @@ _MOST_NAMED = 5
 class Combiner:
     """Adds parts to `loaded`, and describes each change in a line of `changes`."""
 
-    def __init__(self, loaded: LoadedInputs, warnings: Notes, as_variant: bool) -> None:
+    def __init__(self, loaded: LoadedInputs, warnings: InputWarnings, as_variant: bool) -> None:
         self.loaded = loaded
         self.changes: list[str] = []
         self._warnings, self._as_variant = warnings, as_variant

@@ -30,7 +30,7 @@ from sim.inputs.documents.manifests import (
 )
 from sim.inputs.documents.patches import patched, select
 from sim.inputs.documents.scaling import scaled, with_load
-from sim.inputs.notes import Warn
+from sim.inputs.input_warnings import Warn
 from sim.inputs.scenario.fields import EventSpec, Nodes, NodesSpec, RandomFailuresSpec
 from sim.inputs.scenario.values import as_list, topology_key
 from sim.objects.decoding import Document, decode

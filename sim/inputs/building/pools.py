@@ -9,7 +9,7 @@ from typing import Any
 
 from sim.inputs.documents.manifests import in_cluster, is_core
 from sim.inputs.generators.workloads import check_resource_name
-from sim.inputs.notes import Warn, warn_of_bytes
+from sim.inputs.input_warnings import Warn, warn_of_bytes
 from sim.inputs.scenario.fields import PoolSpec
 from sim.inputs.scenario.values import taint_fields
 from sim.objects.decoding import Document, decode, suggestion

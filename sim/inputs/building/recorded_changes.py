@@ -14,7 +14,7 @@ from sim.inputs.documents import devices, dumps
 from sim.inputs.documents.manifests import identity, is_core, name_of, section
 from sim.inputs.documents.patches import matches, patched, with_patches
 from sim.inputs.documents.scaling import with_load
-from sim.inputs.notes import Notes, Warn
+from sim.inputs.input_warnings import InputWarnings, Warn
 from sim.objects.decoding import Document
 from sim.objects.meta import RECORDED
 
@@ -43,7 +43,7 @@ def recorded_events(
                 annotations = pool_annotations(group, group.declared.spec.price)
                 document = patched(document, {"metadata": {"annotations": annotations}})
             if loaded.load and isinstance(event.action, Apply):
-                [document] = with_load([document], loaded.load, Notes().warn)
+                [document] = with_load([document], loaded.load, InputWarnings().warn)
             if _is_before_the_end(event, loaded) and not (is_node and loaded.nodes == "unlimited"):
                 kind = Apply if isinstance(event.action, Apply) else Delete
                 yield dataclasses.replace(event, action=kind((document,)))
@@ -63,7 +63,7 @@ def _pool_by_node(loaded: LoadedInputs, events: list[Event]) -> dict[str, NodeGr
     """Return the pool of each node that exists at any time, by the node's name."""
     later = [each for e in events if isinstance(e.action, Apply) for each in e.action.documents]
     nodes = {identity(d): d for d in reversed([*loaded.documents, *later]) if is_core(d, "Node")}
-    groups = group_nodes(tuple(nodes.values()), loaded.pools, Notes().warn)
+    groups = group_nodes(tuple(nodes.values()), loaded.pools, InputWarnings().warn)
     return {each.node.name: group for group in groups.values() for each in group.members}
 
 

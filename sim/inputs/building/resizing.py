@@ -12,7 +12,7 @@ from sim.inputs.building.pools import NodeGroup, PoolNode
 from sim.inputs.documents import devices, dumps
 from sim.inputs.documents.manifests import full_name, in_cluster, name_of, section
 from sim.inputs.documents.patches import Patch, patched, with_patches
-from sim.inputs.notes import Warn
+from sim.inputs.input_warnings import Warn
 from sim.objects.decoding import Document, suggestion
 from sim.objects.errors import InputError
 from sim.objects.meta import BETA_ZONE, HOSTNAME, POOL, PRICE, ZONE, qualified

@@ -13,7 +13,7 @@ from sim.inputs.documents.manifests import (
     namespace_of,
     section,
 )
-from sim.inputs.notes import Warn
+from sim.inputs.input_warnings import Warn
 from sim.inputs.scenario.values import as_list
 from sim.objects.decoding import Document
 from sim.objects.meta import qualified

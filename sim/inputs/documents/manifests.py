@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from sim.inputs.notes import Warn
+from sim.inputs.input_warnings import Warn
 from sim.objects.decoding import Document
 from sim.objects.meta import CLUSTER, qualified
 from sim.tiers.registry import TIERS

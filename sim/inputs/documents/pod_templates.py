@@ -7,7 +7,7 @@ from typing import Any
 
 from sim.engine.limits import MAX_REPLICAS, check_count
 from sim.inputs.documents.manifests import section
-from sim.inputs.notes import Warn
+from sim.inputs.input_warnings import Warn
 from sim.objects.decoding import Document, Labels, decode
 from sim.objects.errors import InputError
 from sim.objects.kinds.workloads import WORKLOAD_KINDS

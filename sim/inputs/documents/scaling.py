@@ -18,7 +18,7 @@ from sim.inputs.documents.dumps import (
 )
 from sim.inputs.documents.manifests import is_core, metadata
 from sim.inputs.documents.patches import patched
-from sim.inputs.notes import Warn
+from sim.inputs.input_warnings import Warn
 from sim.objects.decoding import Document
 from sim.objects.kinds.frameworks import BY_KIND, Framework, custom_kind, frameworks_in
 from sim.util.text import counted

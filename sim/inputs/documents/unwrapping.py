@@ -16,7 +16,7 @@ from sim.inputs.documents.manifests import (
     section,
 )
 from sim.inputs.files.yaml_text import parse_yaml, too_deep
-from sim.inputs.notes import Warn
+from sim.inputs.input_warnings import Warn
 from sim.inputs.scenario.fields import is_scenario
 from sim.objects.decoding import Document
 from sim.objects.errors import InputError

@@ -13,7 +13,7 @@ from sim.inputs.files.contents import File
 from sim.inputs.files.interning import Interner
 from sim.inputs.files.strip_fields import strip_unread_fields
 from sim.inputs.files.yaml_text import check_depth, parse_yaml, too_deep
-from sim.inputs.notes import Warn
+from sim.inputs.input_warnings import Warn
 from sim.objects.errors import InputError
 from sim.util.garbage_collection import no_collections
 

@@ -14,7 +14,7 @@ from typing import Any
 import yaml
 
 from sim.engine.limits import MAX_ALIASED_VALUES, MAX_DEPTH
-from sim.inputs.notes import Warn
+from sim.inputs.input_warnings import Warn
 from sim.objects.errors import InputError
 
 _WORDS = {

@@ -8,7 +8,7 @@ import numpy as np
 
 from sim.engine.limits import MAX_PODS, check_count
 from sim.inputs.documents.scaling import scaled, warn_of_rounding
-from sim.inputs.notes import Warn
+from sim.inputs.input_warnings import Warn
 from sim.inputs.scenario.fields import ArrivalSpec, Daily
 from sim.objects.errors import InputError
 from sim.objects.values.duration import DAY, HOUR, LONGEST

@@ -17,7 +17,7 @@ from sim.inputs.documents.devices import CLAIM
 from sim.inputs.documents.manifests import in_cluster, section
 from sim.inputs.documents.pod_templates import JobTemplate, check_overridable, job_template
 from sim.inputs.generators.arrivals import arrival_times
-from sim.inputs.notes import Warn, warn_of_bytes
+from sim.inputs.input_warnings import Warn, warn_of_bytes
 from sim.inputs.scenario.distributions import Distribution, constant, read_distribution
 from sim.inputs.scenario.fields import ArrivalSpec, SpreadSpec, WorkloadSpec
 from sim.inputs.scenario.values import as_list, taint_fields, topology_key

@@ -1,5 +1,5 @@
 """Reads recordings of a live cluster, and turns them into the input of a run.
 
-Read `lines` (the file, as changes to objects), then `lives` (when each pod arrived, was bound
-and ended), then `replay` (what a run makes of both).
+Read `lines` (the file, as changes to objects), then `pod_history` (when each pod arrived, was
+bound and ended), then `replay` (what a run makes of both).
 """

@@ -16,7 +16,7 @@ from sim.inputs.files.contents import File
 from sim.inputs.files.interning import Interner
 from sim.inputs.files.strip_fields import strip_unread_fields
 from sim.inputs.files.yaml_text import check_depth, too_deep
-from sim.inputs.notes import Warn
+from sim.inputs.input_warnings import Warn
 from sim.objects.decoding import Document
 from sim.objects.errors import InputError
 from sim.objects.values.duration import LONGEST, SECOND, Timestamp
@@ -59,7 +59,7 @@ class Recording:
     changes: list[Change]  # The objects that were there at the start have time 0.
     length: int
     origin: int | None  # This is time 0 in nanoseconds since 1970, if the lines have dates.
-    own: bool  # This is true if `schedsim record` wrote the file.
+    by_schedsim: bool  # This is true if `schedsim record` wrote the file.
 
 
 def is_recording(file: File) -> bool:

@@ -16,9 +16,9 @@ from sim.engine.timeline import Apply, Delete, Event
 from sim.inputs.documents import dumps
 from sim.inputs.documents.manifests import metadata, name_of, section
 from sim.inputs.documents.patches import patched
-from sim.inputs.notes import Notes, Warn
+from sim.inputs.input_warnings import InputWarnings, Warn
 from sim.inputs.recordings.lines import DELETED, Change, Identity, Recording
-from sim.inputs.recordings.lives import Life, Lives
+from sim.inputs.recordings.pod_history import PodHistories, PodHistory
 from sim.inputs.scenario.fields import TraceSpec
 from sim.inputs.tables.pod_table import Table
 from sim.inputs.tables.trace import Trace
@@ -51,25 +51,25 @@ _NODE_STATUS_FIELDS = ("allocatable", "capacity", "images")
 @no_collections()
 def replay_parts(recording: Recording, path: str) -> tuple[list[Document], Trace]:
     """Return the objects that are there at the start, and a trace of all that happens later."""
-    warnings, lives = Notes(), Lives(recording)
+    warnings, histories = InputWarnings(), PodHistories(recording)
     object_changes = []
     for change in recording.changes:
         if change.of_pod:
-            lives.follow(change)
+            histories.follow(change)
         else:
             object_changes.append(change)
-    check_count(len(lives.all), MAX_PODS, "pods", recording.source)
-    owners = _Owners(object_changes, lives.all)
+    check_count(len(histories.all), MAX_PODS, "pods", recording.source)
+    owners = _Owners(object_changes, histories.all)
     initial_pods, later_pods = [], []
-    for life in lives.all:
-        if owners.simulates_owner_of(life):
-            if life.initial or not life.arrival:
-                initial_pods.append(life.document)
-        elif life.initial or _is_pending_throughout(life):
-            initial_pods.append(_with_recorded_end(life))
+    for history in histories.all:
+        if owners.simulates_owner_of(history):
+            if history.initial or not history.arrival:
+                initial_pods.append(history.document)
+        elif history.initial or _is_pending_throughout(history):
+            initial_pods.append(_with_recorded_end(history))
         else:
-            later_pods.append(life)
-    if resized := sum(life.resized for life in lives.all):
+            later_pods.append(history)
+    if resized := sum(history.resized for history in histories.all):
         text = f"resizes in place are not replayed ({counted(resized, 'pod')})"
         warnings.warn(text, recording.source)
     initial_keys = {dumps.key_of(pod) for pod in initial_pods}
@@ -96,7 +96,7 @@ def as_recorded(document: Document, value: str = "") -> Document:
     return patched(document, {"metadata": {"annotations": {RECORDED: value}}})
 
 
-def essence(document: Document) -> Any:
+def scheduling_fields(document: Document) -> Any:
     """Return the fields that can affect scheduling, to tell whether a change matters.
 
     Of the status, that is only a node's size and images. The rest reports on pods and health.
@@ -123,17 +123,17 @@ class _Owners:
     they are all replayed as recorded, and the workload makes none.
     """
 
-    def __init__(self, changes: list[Change], lives: list[Life]) -> None:
-        self.any_pods = bool(lives)
+    def __init__(self, changes: list[Change], histories: list[PodHistory]) -> None:
+        self.any_pods = bool(histories)
         self._owner_of = {
             dumps.key_of(each.document): dumps.owner_of(each.document)
             for each in changes
             if each.type != DELETED
         }
         steady: dict[dumps.Key, bool] = {}
-        for life in lives:
-            top = self._top_owner(life.document)
-            stays = life.end == NEVER and (life.initial or _is_pending_throughout(life))
+        for history in histories:
+            top = self._top_owner(history.document)
+            stays = history.end == NEVER and (history.initial or _is_pending_throughout(history))
             steady[top] = steady.get(top, True) and stays
         self._steady = {key for key in steady if steady[key] and key[0] in dumps.SCALABLE}
 
@@ -146,11 +146,11 @@ class _Owners:
             return True
         return self._top_owner(owner) in self._steady
 
-    def simulates_owner_of(self, life: Life) -> bool:
+    def simulates_owner_of(self, history: PodHistory) -> bool:
         """Tell whether the pod's owner is simulated, so that the pod needs no row."""
-        owner = dumps.owner_of(life.document)
+        owner = dumps.owner_of(history.document)
         daemon = owner is not None and owner[0] == "DaemonSet" and owner in self._owner_of
-        return daemon or self._top_owner(life.document) in self._steady
+        return daemon or self._top_owner(history.document) in self._steady
 
     def _top_owner(self, document: Document) -> dumps.Key:
         """Return the key of the object's topmost owner, or its own key if it has no owner."""
@@ -200,7 +200,7 @@ class _ObjectChanges:
             if key in self._last and kind in (*_CLAIM_KINDS, "PersistentVolume"):
                 continue
             document = self._as_replayed(change, key in changed_later, named_volumes)
-            if document and (fields := essence(document)) != self._last.get(key):
+            if document and (fields := scheduling_fields(document)) != self._last.get(key):
                 self._last[key] = fields
                 yield change._replace(document=document)
         if self._left_out:
@@ -242,41 +242,41 @@ def _as_newly_created(document: Document) -> Document:
     return patched(document, {"metadata": meta, "status": None})
 
 
-def _is_pending_throughout(life: Life) -> bool:
-    return not life.arrival and life.bound == life.end == NEVER
+def _is_pending_throughout(history: PodHistory) -> bool:
+    return not history.arrival and history.bound == history.end == NEVER
 
 
-def _with_recorded_end(life: Life) -> Document:
+def _with_recorded_end(history: PodHistory) -> Document:
     """Mark a pod that is there at the start with the time at which it ends."""
-    if life.end == NEVER:
-        return as_recorded(life.document)
-    document = patched(life.document, {"metadata": {"deletionTimestamp": None}})
-    return as_recorded(document, f"{life.end}ns")
+    if history.end == NEVER:
+        return as_recorded(history.document)
+    document = patched(history.document, {"metadata": {"deletionTimestamp": None}})
+    return as_recorded(document, f"{history.end}ns")
 
 
-def _rows(lives: list[Life], source: str, warn: Warn) -> PodRows:
+def _rows(histories: list[PodHistory], source: str, warn: Warn) -> PodRows:
     """Make a row of each pod that arrives during the recording."""
     reader, codes, template_index = TemplateReader(warn), dict[tuple[PodTemplate, Any], int](), []
-    for life in lives:
-        document = life.document if life.scheduled else _pinned(life.document)
+    for history in histories:
+        document = history.document if history.scheduled else _pinned(history.document)
         manifest = decode(document.data, PodManifest, document)
         key = reader.read(manifest, document), manifest.metadata.annotations
         template_index.append(codes.setdefault(key, len(codes)))
     arrival, bound, end = (
-        np.array([getattr(life, name) for life in lives], np.int64)
+        np.array([getattr(history, name) for history in histories], np.int64)
         for name in ("arrival", "bound", "end")
     )
     ran = bound != NEVER
     # A victim's replacement is in the recording, so it must not come back as well.
-    cut_short = ~ran | np.array([life.disrupted for life in lives], bool)
+    cut_short = ~ran | np.array([history.disrupted for history in histories], bool)
     return PodRows(
         source,
-        pa.array([name_of(life.document) for life in lives], pa.string()),
+        pa.array([name_of(history.document) for history in histories], pa.string()),
         arrival=arrival,
         run_time=np.where(ran & (end != NEVER), end - bound, NEVER),
         deadline=np.where(cut_short, end, NEVER),
-        initial=np.zeros(len(lives), bool),
-        pods=np.ones(len(lives), np.int64),
+        initial=np.zeros(len(histories), bool),
+        pods=np.ones(len(histories), np.int64),
         recorded_wait=np.where(ran, bound - arrival, UNKNOWN),
         template=np.array(template_index, np.int64),
         templates=tuple(
@@ -284,7 +284,7 @@ def _rows(lives: list[Life], source: str, warn: Warn) -> PodRows:
             for pod_template, annotations in codes
         ),
         resources=(),
-        requests=np.zeros((len(lives), 0), np.int64),
+        requests=np.zeros((len(histories), 0), np.int64),
     ).in_order()
 
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from sim.engine.limits import MAX_NODES, check_count
 from sim.engine.rows import UNKNOWN, PodRows
 from sim.inputs.documents.pod_templates import JobTemplate
-from sim.inputs.notes import Warn
+from sim.inputs.input_warnings import Warn
 from sim.inputs.scenario.fields import TraceSpec
 from sim.inputs.tables.cells import Column
 from sim.inputs.tables.pod_table import (

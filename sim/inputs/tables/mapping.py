@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 
-from sim.inputs.notes import Warn
+from sim.inputs.input_warnings import Warn
 from sim.inputs.scenario.fields import TraceSpec
 from sim.inputs.tables.cells import Column
 from sim.inputs.tables.sheets import Sheet, plain_name

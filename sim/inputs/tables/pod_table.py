@@ -15,7 +15,7 @@ from sim.engine.limits import MAX_PODS, MAX_REPLICAS, check_count
 from sim.engine.rows import UNKNOWN, PodRows, unique_names
 from sim.inputs.documents.pod_templates import JobTemplate, check_overridable
 from sim.inputs.files.contents import stem
-from sim.inputs.notes import Warn, warn_of_bytes
+from sim.inputs.input_warnings import Warn, warn_of_bytes
 from sim.inputs.scenario.fields import TraceSpec
 from sim.inputs.tables.cells import Column, whole_number
 from sim.inputs.tables.mapping import LABELS, NODE_SELECTOR, REQUESTS, map_columns

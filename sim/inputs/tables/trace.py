@@ -14,7 +14,7 @@ from sim.engine.rows import UNKNOWN, PodRows
 from sim.engine.timeline import Event
 from sim.inputs.documents.pod_templates import job_template
 from sim.inputs.files.contents import stem
-from sim.inputs.notes import Notes
+from sim.inputs.input_warnings import InputWarnings
 from sim.inputs.scenario.fields import Fill, TraceSpec
 from sim.inputs.scenario.values import plain_data
 from sim.inputs.tables import alibaba, resampling
@@ -142,7 +142,7 @@ def make_trace(sheet: Sheet, spec: TraceSpec, manifests: dict[str, Document]) ->
 
     `manifests` holds the templates by name, with "" for that of the whole table.
     """
-    warnings = Notes(f"{sheet.source}: {text}" for text in sheet.warnings)
+    warnings = InputWarnings(f"{sheet.source}: {text}" for text in sheet.warnings)
     jobs = {name: job_template(manifests.get(name), warnings.warn) for name in ("", *manifests)}
     by_format = not (spec.columns or spec.templates)
     if by_format and sheet.resembles(alibaba.OPENB_NODES):

@@ -10,15 +10,15 @@ from sim.objects.pods.pod import Pod
 from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import first_error
 from sim.scheduler.fastpath.fused import Fused
-from sim.scheduler.fastpath.shape_cache import Plans
+from sim.scheduler.fastpath.shape_cache import ShapeCache
 from sim.scheduler.ties import TieBreaker
 
 
 class Chooser:
     """The chooser tries the kernel alone, then the kernel beside plugins, then the plain cycle."""
 
-    def __init__(self, cluster: Cluster, plans: Plans, ties: TieBreaker) -> None:
-        self._cluster, self._plans, self._ties = cluster, plans, ties
+    def __init__(self, cluster: Cluster, shape_cache: ShapeCache, ties: TieBreaker) -> None:
+        self._cluster, self._shape_cache, self._ties = cluster, shape_cache, ties
         self._nominations = cluster.part(Nominations)
         self._cursor = 0  # The next search begins at this place in the search order.
 
@@ -28,7 +28,7 @@ class Chooser:
         There is no cycle if a node was found and no plugin has anything more to do.
         """
         shape, ties = pod.shape, self._ties
-        fused = self._plans.fully_fused.get(shape.resized_from or shape)
+        fused = self._shape_cache.fully_fused.get(shape.resized_from or shape)
         # The plain cycle has to repeat a failure for its reasons, so after a failure it goes first.
         try_kernel = fused is None or fused.expects_room or is_retry
         if fused and try_kernel and ties.random and not self._nominations.row_of:
@@ -36,11 +36,11 @@ class Chooser:
             if row >= 0:
                 return row, None
             try_kernel = False
-        plan = self._plans.of(pod)
-        cycle = Cycle(plan, pod, self._nominations)
+        plugins = self._shape_cache.of(pod)
+        cycle = Cycle(plugins, pod, self._nominations)
         row = -1
         if not cycle.prefilter_refusal:
-            row = self._row_for(cycle, plan.fused if try_kernel else None)
+            row = self._row_for(cycle, plugins.fused if try_kernel else None)
         if fused and not is_retry:
             fused.expects_room = row >= 0
         return row, cycle
@@ -58,5 +58,5 @@ class Chooser:
         self._cursor = (self._cursor + searched) % len(self._cluster.order)
         if len(rows) == 1:
             return rows.item(0)
-        totals = cycle.add_scores(np.zeros(len(rows), np.int64), rows, cycle.plan.scorers)
+        totals = cycle.add_scores(np.zeros(len(rows), np.int64), rows, cycle.plugins.scorers)
         return self._ties.best(rows, totals)

@@ -38,55 +38,61 @@ class Fused:
     it, on the nodes that it passes.
     """
 
-    def __init__(self, plan: ShapePlugins, shape: Shape, columns: SearchOrderColumns) -> None:
-        cluster = self._cluster = plan.cluster
-        self._plan, self._priority, self._columns = plan, shape.priority, columns
-        self._nominations, self._index = cluster.part(Nominations), plan.sieve.index
+    def __init__(self, plugins: ShapePlugins, shape: Shape, columns: SearchOrderColumns) -> None:
+        cluster = self._cluster = plugins.cluster
+        self._plugins, self._priority, self._columns = plugins, shape.priority, columns
+        self._nominations, self._index = cluster.part(Nominations), plugins.candidates.index
         self.expects_room = True  # This says whether the last new pod found a node.
-        self._size = len(plan.sieve.base)
-        self._wanted = plan.profile.nodes_to_find(self._size)
-        self._filters = {type(step.handle.plugin): step.handle for step in plan.filters}
-        self._scorers = {type(step.handle.plugin): step.handle for step in plan.scorers}
+        self._size = len(plugins.candidates.base)
+        self._wanted = plugins.profile.nodes_to_find(self._size)
+        self._filters = {type(step.handle.plugin): step.handle for step in plugins.filters}
+        self._scorers = {type(step.handle.plugin): step.handle for step in plugins.scorers}
         fit = self._filters[NodeResourcesFit]
         assert isinstance(fit.plugin, NodeResourcesFit)
         self._most_allocated = fit.plugin.most
         if fit.plugin.curve is not None:
             self._scorers.pop(NodeResourcesFit, None)
-        self._may_err = any(step.handle.may_err for step in plan.filters)
+        self._may_err = any(step.handle.may_err for step in plugins.filters)
         self._kernel_filters = [fit]
         # A filter that can err must see the nodes that later ones would refuse.
         if not self._may_err:
-            for handle, _ in plan.pre_filters:
+            for handle, _ in plugins.pre_filters:
                 if type(handle.plugin) in _KERNEL_FILTERS:
                     self._kernel_filters.append(handle)
         kernel_scorers = [self._scorers.get(plugin) for plugin in _KERNEL_SCORERS]
-        self._other_scorers = [step for step in plan.scorers if step.handle not in kernel_scorers]
+        self._other_scorers = [
+            step for step in plugins.scorers if step.handle not in kernel_scorers
+        ]
         self._kernel_only = not self._other_scorers and all(
-            step.handle in self._kernel_filters for step in plan.filters + plan.pre_filters
+            step.handle in self._kernel_filters for step in plugins.filters + plugins.pre_filters
         )
         # This holds if no plugin has to be called at all, from the queue to the binding.
         self.needs_no_plugin = (
-            self._kernel_only and plan.binds_without_plugins and not plan.steps["preEnqueue"]
+            self._kernel_only and plugins.binds_without_plugins and not plugins.steps["preEnqueue"]
         )
         has_affinity = InterPodAffinity in self._filters or InterPodAffinity in self._scorers
         self._existing_terms = cluster.part(ExistingPodTerms) if has_affinity else None
         self._write_args()
 
     @classmethod
-    def of(cls, plan: ShapePlugins, shape: Shape) -> Fused | None:
+    def of(cls, plugins: ShapePlugins, shape: Shape) -> Fused | None:
         """Return the fused cycle for the shape, or None if it might differ from the plain one."""
-        plugins = [step.handle.plugin for step in plan.filters]
+        filters = [step.handle.plugin for step in plugins.filters]
         # A user's filter could notice that it is asked twice, or about other nodes.
-        if NodeResourcesFit not in map(type, plugins) or not all(map(is_trusted, plugins)):
+        if NodeResourcesFit not in map(type, filters) or not all(map(is_trusted, filters)):
             return None
-        if plan.narrowed_by or plan.cluster.backed_by_devices or not len(plan.sieve.rows):
+        if (
+            plugins.narrowed_by
+            or plugins.cluster.backed_by_devices
+            or not len(plugins.candidates.rows)
+        ):
             return None
         # Such a pod is scored by other amounts than those in its footprint.
         if shape.spec.resources.requests or PODS in shape.requests:
             return None
-        columns = plan.cluster.part(SearchOrderColumns)
+        columns = plugins.cluster.part(SearchOrderColumns)
         columns.refresh()
-        return cls(plan, shape, columns) if max(columns.largest) < _EXACT_AMOUNT else None
+        return cls(plugins, shape, columns) if max(columns.largest) < _EXACT_AMOUNT else None
 
     def best(self, shape: Shape, cursor: int, draw: float) -> tuple[int, int]:
         """Choose a node when the kernel covers every filter and score.
@@ -107,7 +113,7 @@ class Fused:
 
         Return the row, or -1 if the plain cycle must run, and the cursor for the next search.
         """
-        if cycle.nominated >= 0 or cycle.sieve is not cycle.plan.sieve:
+        if cycle.nominated >= 0 or cycle.candidates is not cycle.plugins.candidates:
             return -1, cursor
         # Nominated pods take room in the kernel, but do not count for the other filters there.
         if len(cycle.filters) > 1 and self._nominations.row_of and cycle.nominated_pods:
@@ -136,10 +142,10 @@ class Fused:
     def _search(self, cycle: Cycle, place: int) -> tuple[Ints, int]:
         """Do as `Cycle.search`. The other filters see only the nodes that the kernel passes."""
         filters = [step for step in cycle.filters if step.handle not in self._kernel_filters]
-        size, wanted, plan, cluster = self._size, self._wanted, cycle.plan, self._cluster
+        size, wanted, plugins, cluster = self._size, self._wanted, cycle.plugins, self._cluster
         columns, vector = self._columns, cluster.footprints[cycle.pod.shape].vector
         refused: list[Refused] = []
-        feasible, searched, offered, chunk = None, 0, 0, max(plan.chunk, wanted + 1)
+        feasible, searched, offered, chunk = None, 0, 0, max(plugins.chunk, wanted + 1)
         while searched < size and (feasible is None or len(feasible) <= wanted):
             count, searched = find_rows(
                 place, searched, chunk, self._args.cells, vector, self._nominations.table,
@@ -155,14 +161,16 @@ class Fused:
             return feasible[:0], 0
         # Looking at too many nodes costs less than looking twice, so the guess shrinks slowly.
         enough = offered * (wanted + 1) // max(len(feasible), 1) + 8 if refused else 0
-        plan.chunk = max(enough, plan.chunk * 7 // 8)
+        plugins.chunk = max(enough, plugins.chunk * 7 // 8)
         if len(feasible) <= wanted:
             return feasible, size
-        return feasible[:wanted], (plan.sieve.place_of(feasible.item(wanted)) - place) % size
+        return feasible[:wanted], (
+            plugins.candidates.place_of(feasible.item(wanted)) - place
+        ) % size
 
     def _write_args(self) -> None:
         """Make the kernel's table. It is made anew when other pods' affinity terms change."""
-        states, scorers = self._plan.states, self._scorers
+        states, scorers = self._plugins.states, self._scorers
         self._terms_version = self._existing_terms.version if self._existing_terms else 0
         filters: list[kernel_args.Rule] = []
         for handle in self._kernel_filters[1:]:

@@ -20,7 +20,7 @@ class CachedShapePlugins(ShapePlugins):
     fused: Fused | None
 
 
-class Plans:
+class ShapeCache:
     """This class caches `ShapePlugins`.
 
     Shapes that differ only in their requests share most of the work.
@@ -57,14 +57,14 @@ class Plans:
             self.clear()
         shape, epoch = pod.shape, self._cluster.epoch
         similar = self._without_requests.get(key := key_without_requests(shape))
-        plan = similar.resized(pod) if similar else None
-        if plan is None:
+        plugins = similar.resized(pod) if similar else None
+        if plugins is None:
             profile = self._profiles[shape.spec.scheduler_name]
-            similar = plan = CachedShapePlugins(profile, self._cluster, pod)
-            plan.fused = Fused.of(plan, shape)
+            similar = plugins = CachedShapePlugins(profile, self._cluster, pod)
+            plugins.fused = Fused.of(plugins, shape)
         # Preparing can itself start a new epoch, and then the result serves this attempt alone.
         if epoch == self._cluster.epoch:
-            self._by_shape[shape], self._without_requests[key] = plan, similar or plan
-            if plan.fused and plan.fused.needs_no_plugin and plan.profile.built_in:
-                self.fully_fused[shape.resized_from or shape] = plan.fused
-        return plan
+            self._by_shape[shape], self._without_requests[key] = plugins, similar or plugins
+            if plugins.fused and plugins.fused.needs_no_plugin and plugins.profile.built_in:
+                self.fully_fused[shape.resized_from or shape] = plugins.fused
+        return plugins

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic
+from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic, Protocol
 
 from sim.engine.plugins import NamedPlugin
 from sim.objects.meta import KubeObject
@@ -102,6 +102,20 @@ class Nomination:
     victims: Sequence[Pod] = ()
 
 
+class FailedCycle(Protocol):
+    """A `FailedCycle` is what a PostFilter plugin is told of a cycle in which no node passed."""
+
+    # A plugin may leave a change here, for the scheduler to make afterwards.
+    remedy: Callable[[], None] | None
+
+    @property
+    def unschedulable(self) -> Nodes:
+        """The nodes on which evicting pods might help, in search order."""
+
+    def prefilter_stopped_before(self, plugin: str) -> bool:
+        """Return whether a refusal ended PreFilter before that plugin had its turn."""
+
+
 class Plugin(Generic[State], NamedPlugin):
     """`Plugin` is the base of all node plugins. Override the extension points that you need.
 
@@ -142,7 +156,9 @@ class Plugin(Generic[State], NamedPlugin):
     def filter(self, pod: Pod, nodes: Nodes, state: State) -> Any:
         """Return an array with True for each node that passes, or with a verdict for each."""
 
-    def post_filter(self, pod: Pod, diagnosis: Any, state: State) -> Nomination | Refusal | None:
+    def post_filter(
+        self, pod: Pod, diagnosis: FailedCycle, state: State
+    ) -> Nomination | Refusal | None:
         """Look for a way to place a pod that no node passed.
 
         `diagnosis.unschedulable` has the nodes where evictions might help. Change nothing here:

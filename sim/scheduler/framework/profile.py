@@ -82,11 +82,11 @@ class RunningProfile:
     def __init__(self, layout: Layout) -> None:
         self.name = layout.name
         self.percentage = layout.percentage
-        self.members = [
+        self.handles = [
             PluginHandle(plugin, index, layout.weights.get(name, 1))
             for index, (name, plugin) in enumerate(layout.plugins.items())
         ]
-        by_name = dict(zip(layout.plugins, self.members, strict=True))
+        by_name = dict(zip(layout.plugins, self.handles, strict=True))
         self.points: dict[str, list[Step]] = {
             point: [
                 Step(by_name[name], method(by_name[name].plugin, POINTS[point]))
@@ -102,9 +102,9 @@ class RunningProfile:
         self._users_plugins = [p for p in layout.plugins.values() if not is_trusted(p)]
         self.built_in = not self._users_plugins
         # Of the built-in plugins, only these must be prepared anew for a pod of another size.
-        self.amount_readers = [handle for handle in self.members if handle.hints.reads_amounts]
+        self.amount_readers = [handle for handle in self.handles if handle.hints.reads_amounts]
         pickers = [
-            handle.plugin for handle in self.members if implements(handle.plugin, "pick_gpu")
+            handle.plugin for handle in self.handles if implements(handle.plugin, "pick_gpu")
         ]
         self.pick_gpu = method(pickers[0], "pick_gpu") if pickers else None
 

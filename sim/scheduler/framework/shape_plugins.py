@@ -104,7 +104,7 @@ class ShapePlugins:
         self.cluster = cluster
         # This adds any new column now, and not in the middle of a cycle.
         _ = cluster.footprints[pod.shape]
-        self.states = states = [handle.prepare(pod) for handle in profile.members]
+        self.states = states = [handle.prepare(pod) for handle in profile.handles]
         self.steps = profile.points.copy()
         for point, steps in profile.points.items():
             if steps:
@@ -133,11 +133,11 @@ class ShapePlugins:
                 leading = self._cache_filters(pod)
                 self._cache_scores(pod)
         if self.narrowed_by:
-            self.sieve = CandidateNodes(cluster, base, [])
+            self.candidates = CandidateNodes(cluster, base, [])
         else:
             key = (CandidateNodes, *[id(verdicts) for _, _, verdicts in leading])
             # The entry holds the arrays, so that their ids are not used again while it lasts.
-            self.sieve = cluster.derived(
+            self.candidates = cluster.derived(
                 key, lambda: (CandidateNodes(cluster, base, leading), leading)
             )[0]
 

@@ -152,12 +152,14 @@ class SchedulingQueue:
         self,
         pod_class: EquivalenceClass,
         refusers: Refusers,
-        plan: ShapePlugins,
+        plugins: ShapePlugins,
         preempts_below: int | None,
     ) -> None:
         """Note that the class has just failed. It can evict pods below the given priority."""
         pod_class.refusers, pod_class.tried_at = refusers, self._clock.now
-        self.unschedulable.record_attempt(pod_class, plan.sieve, plan.needs, preempts_below)
+        self.unschedulable.record_attempt(
+            pod_class, plugins.candidates, plugins.needs, preempts_below
+        )
         if self._hints.classes:
             self.awaits_events = True
 

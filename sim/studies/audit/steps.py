@@ -11,8 +11,13 @@ from sim.inputs.documents import dumps
 from sim.inputs.documents.manifests import metadata, name_of, namespace_of, section
 from sim.inputs.documents.patches import patched
 from sim.inputs.recordings.lines import ADDED, DELETED, MODIFIED, Change, Identity, Recording
-from sim.inputs.recordings.lives import Life, Lives
-from sim.inputs.recordings.replay import SPREADING_OWNERS, as_recorded, essence, is_built_in
+from sim.inputs.recordings.pod_history import PodHistories, PodHistory
+from sim.inputs.recordings.replay import (
+    SPREADING_OWNERS,
+    as_recorded,
+    is_built_in,
+    scheduling_fields,
+)
 from sim.inputs.scenario.values import as_list
 from sim.objects.decoding import Document
 from sim.objects.storage.kinds import SELECTED_NODE
@@ -72,7 +77,9 @@ def _as_committed(recording: Recording) -> list[Change]:
     start = [each for each in recording.changes if not each.time]
     later = recording.changes[len(start) :]
     versions = [str(metadata(each.document.data).get("resourceVersion")) for each in later]
-    if not recording.own or not all(each.isdecimal() and len(each) < 20 for each in versions):
+    if not recording.by_schedsim or not all(
+        each.isdecimal() and len(each) < 20 for each in versions
+    ):
         return recording.changes
     ordered = [later[i] for i in sorted(range(len(later)), key=lambda i: int(versions[i]))]
     latest = accumulate((each.time for each in ordered), max)
@@ -93,8 +100,8 @@ class _Reader:
 
     def __init__(self, recording: Recording) -> None:
         self.steps: list[tuple[float, Step]] = []
-        self._lives = Lives(recording)
-        self._life_of: dict[Identity, Life] = {}
+        self._histories = PodHistories(recording)
+        self._history_of: dict[Identity, PodHistory] = {}
         self._arrived: dict[Identity, int] = {}  # It has only the pods that are waiting.
         # This is what last made a step for each object, or a waiting pod's nominated node.
         self._last: dict[Identity, object] = {}
@@ -107,19 +114,19 @@ class _Reader:
 
     def read_pod(self, change: Change, position: int) -> None:
         key, pod = change.identity, change.document
-        life, before = self._lives.follow(change), self._life_of.get(key)
-        if before and before is not life:  # Another pod has taken its name.
+        history, before = self._histories.follow(change), self._history_of.get(key)
+        if before and before is not history:  # Another pod has taken its name.
             self._end(change._replace(document=before.document), position)
-        if life is None:
+        if history is None:
             return
-        if before is not life:
-            self._life_of[key] = life
-            if life.scheduled:
+        if before is not history:
+            self._history_of[key] = history
+            if history.scheduled:
                 self._arrived[key] = position
-        if key in self._arrived and life.bound != NEVER:
-            self._bind(life, change, position)
-            self._last[key] = _visible_to_others(life.document)
-        if life.end != NEVER:
+        if key in self._arrived and history.bound != NEVER:
+            self._bind(history, change, position)
+            self._last[key] = _visible_to_others(history.document)
+        if history.end != NEVER:
             self._end(change, position)
         elif key in self._arrived:
             node = str(section(pod.data, "status").get("nominatedNodeName") or "")
@@ -142,7 +149,7 @@ class _Reader:
             if kind != "Namespace" and self._last.pop(key, None):
                 self.steps.append((position, change))
             return
-        now = essence(document), kind in _WITH_STATUS and document.data.get("status")
+        now = scheduling_fields(document), kind in _WITH_STATUS and document.data.get("status")
         if kind in SPREADING_OWNERS:
             document = as_recorded(document)
             now = section(document.data, "spec").get("selector"), True
@@ -175,9 +182,9 @@ class _Reader:
             self._reserved.setdefault((namespace, name), []).append(reservation)
         return bool(new)
 
-    def _bind(self, life: Life, change: Change, landed: int) -> None:
+    def _bind(self, history: PodHistory, change: Change, landed: int) -> None:
         """Add a pod's binding, at the earliest sign that the decision had been made."""
-        pod, node, key = life.document, dumps.node_of(life.document), change.identity
+        pod, node, key = history.document, dumps.node_of(history.document), change.identity
         namespace, arrived = namespace_of(pod), self._arrived.pop(key)
         selections = [
             self._selected.pop((namespace, name, node), -1) for name in _volume_claims(pod)
@@ -198,7 +205,7 @@ class _Reader:
 
     def _end(self, change: Change, position: int) -> None:
         key, pod = change.identity, change.document
-        del self._life_of[key]
+        del self._history_of[key]
         self._last_step.pop(key, None)
         self._reserved.pop((namespace_of(pod), name_of(pod)), None)
         last, waited = self._last.pop(key, None), self._arrived.pop(key, None) is not None

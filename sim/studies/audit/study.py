@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from sim.inputs.building.loaded_inputs import LoadedInputs
 from sim.inputs.files.contents import read_file
+from sim.inputs.input_warnings import InputWarnings
 from sim.inputs.loading import Inputs
-from sim.inputs.notes import Notes
 from sim.inputs.recordings.lines import Recording, is_recording, read_recording
 from sim.inputs.recordings.replay import replay_parts
 from sim.objects.errors import InputError
@@ -94,12 +94,12 @@ def audit(
 
     `config` is the real scheduler's KubeSchedulerConfiguration: a path, a manifest or a Profile.
     """
-    notes, configured = Notes(), _scheduler_config(config, settings, plugins)
+    notes, configured = InputWarnings(), _scheduler_config(config, settings, plugins)
     with fewer_collections():
         recorded = _read(recording, notes)
         copied = configured.with_copied_plugins()
         world = World(seed, copied.inputs.settings, Registry(copied.plugins))
-        world.apply(copied.inputs.recipe.documents, copied.profiles)
+        world.apply(copied.inputs.loaded.documents, copied.profiles)
         auditor = Auditor(world)
         findings = list(auditor.findings(steps_of(recorded), progress))
     for name, count in auditor.unjudged.items():
@@ -111,7 +111,7 @@ def audit(
     return Audit(findings, replay.run(seed), list(notes))
 
 
-def _read(path: str | os.PathLike[str], notes: Notes) -> Recording:
+def _read(path: str | os.PathLike[str], notes: InputWarnings) -> Recording:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"expected the path of a recording, not {type(path).__name__}")
     file = read_file(path)
@@ -127,7 +127,7 @@ def _scheduler_config(
     """Load only the configuration. A file that installs a scheduler has other objects too."""
     options = RunOptions(settings=settings, plugins=plugins)
     given = Experiment.of([] if config is None else [config], options)
-    documents = [each for each in given.inputs.recipe.documents if each.kind == KIND]
+    documents = [each for each in given.inputs.loaded.documents if each.kind == KIND]
     if config is not None and not (documents or given.profiles):
         raise InputError(f"{', '.join(given.sources) or 'config'}: holds no {KIND}")
     only = LoadedInputs(documents=tuple(documents))
@@ -136,6 +136,6 @@ def _scheduler_config(
 
 def _with_replay(inputs: Inputs, recording: Recording) -> Inputs:
     documents, trace = replay_parts(recording, "")
-    recipe = inputs.recipe
-    both = (*recipe.documents, *documents)
-    return Inputs(dataclasses.replace(recipe, documents=both, traces=(trace,)))
+    loaded = inputs.loaded
+    both = (*loaded.documents, *documents)
+    return Inputs(dataclasses.replace(loaded, documents=both, traces=(trace,)))

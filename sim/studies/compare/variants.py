@@ -75,21 +75,23 @@ def resolve(
 def what_seeds_vary(variants: Iterable[Variant]) -> str:
     """Say what differs from seed to seed, which is all that the intervals cover."""
     every = [variant.experiment.inputs for variant in variants]
-    recipes = [inputs.recipe for inputs in every]
+    all_loaded = [inputs.loaded for inputs in every]
     drawn = {
         "the generated arrivals": any(
-            isinstance(w, Generator) and w.is_random for r in recipes for w in r.workloads.values()
+            isinstance(w, Generator) and w.is_random
+            for r in all_loaded
+            for w in r.workloads.values()
         ),
         "the rows drawn from the trace": any(
-            is_resampled(trace, r.load or 1) for r in recipes for trace in r.traces
+            is_resampled(trace, r.load or 1) for r in all_loaded for trace in r.traces
         ),
-        "the random events": any(event.is_random for r in recipes for event in r.events),
+        "the random events": any(event.is_random for r in all_loaded for event in r.events),
     }
     varied = [what for what, is_so in drawn.items() if is_so]
     ties = any(inputs.settings.tie_break != "name" for inputs in every)
     if varied:
         listed = " and ".join([*varied, "tie-breaks"] if ties else varied)
-        demands = {fingerprint((r.workloads, r.traces, r.load or 1.0)) for r in recipes}
+        demands = {fingerprint((r.workloads, r.traces, r.load or 1.0)) for r in all_loaded}
         but = ", apart from its changes to the workload" if len(demands) > 1 else ""
         return f"Seeds vary {listed}. For one seed, every variant sees the same arrivals{but}"
     fixed = "the input is fixed, so the intervals say nothing about another day's workload"
@@ -195,7 +197,7 @@ def _configuration(inputs: Inputs) -> str:
     """Give what the scheduler's configuration says about placement, as one line of YAML."""
     fields = {
         name: document.data[name]
-        for document in inputs.recipe.documents
+        for document in inputs.loaded.documents
         if document.kind == "KubeSchedulerConfiguration"
         for name in ("profiles", "percentageOfNodesToScore")
         if name in document.data

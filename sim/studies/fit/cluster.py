@@ -80,7 +80,7 @@ class FrozenCluster:
 
     def pending_reasons(self, pods: list[Pod]) -> dict[Pod, PendingReason]:
         """Give the reason for each of these pods that has no node."""
-        outside = self.world.scheduler.outside
+        outside = self.world.scheduler.gated
         pending = [pod for pod in pods if not pod.node]
         held = self._held_by_tiers() if pending else {}
         by_shape: dict[Shape, PendingReason] = {}
@@ -100,7 +100,7 @@ class FrozenCluster:
         """Add up what is free on the nodes whose labels and taints admit one of these pods."""
         cluster, scheduler = self.world.cluster, self.world.scheduler
         usable = np.zeros(len(cluster.allocatable), np.bool_)
-        for pod in {pod.shape: pod for pod in pods if pod not in scheduler.outside}.values():
+        for pod in {pod.shape: pod for pod in pods if pod not in scheduler.gated}.values():
             usable[scheduler.dry_run(pod).candidate_rows] = True
         room = np.maximum(cluster.allocatable - cluster.requested, 0)[usable].sum(0, float)
         return Counter({name: room[column] for name, column in cluster.column_of.items()})

@@ -45,7 +45,7 @@ class Copies:
         """Make the first copy, and give its pods their first try."""
         self._cluster, world = cluster, cluster.world
         inputs = loading.load(*flattened(workloads))
-        for each in inputs.recipe.workloads.values():
+        for each in inputs.loaded.workloads.values():
             if isinstance(each, Generator):
                 raise InputError(f"{each.where}: arrivals have no size to fit: use run or plan")
         timeline = inputs.timeline(world.streams.arrays)

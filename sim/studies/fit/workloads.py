@@ -11,7 +11,7 @@ from sim.engine.api.store import Store
 from sim.inputs.documents import dumps
 from sim.inputs.documents.manifests import metadata, name_of, namespace_of, section
 from sim.inputs.documents.patches import patched
-from sim.inputs.notes import Warn
+from sim.inputs.input_warnings import Warn
 from sim.objects.decoding import Document, decode
 from sim.objects.errors import InputError
 from sim.objects.kinds.node import Node

@@ -75,9 +75,9 @@ def write_starter(experiment: Experiment, path: Path, unmapped: Mapping[str, lis
 
 def _pools(experiment: Experiment) -> dict[str, str]:
     """Give a selector for each value of the first pool label that the nodes have."""
-    recipe = experiment.inputs.recipe
-    nodes = [decode(each.data, Node, each) for each in recipe.documents if kind_of(each) is Node]
-    if recipe.pools or not nodes:
+    loaded = experiment.inputs.loaded
+    nodes = [decode(each.data, Node, each) for each in loaded.documents if kind_of(each) is Node]
+    if loaded.pools or not nodes:
         return {}
     for key in (*POOL_LABELS[:-1], "pool", POOL_LABELS[-1]):
         if values := sorted({node.labels[key] for node in nodes if node.labels.get(key)}):

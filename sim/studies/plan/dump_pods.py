@@ -20,8 +20,8 @@ from sim.engine.causes import CauseCode
 from sim.inputs.building.pools import Pool
 from sim.inputs.documents import dumps
 from sim.inputs.documents.manifests import is_core, pod_key, section
+from sim.inputs.input_warnings import InputWarnings
 from sim.inputs.loading import Inputs
-from sim.inputs.notes import Notes
 from sim.inputs.scenario.values import as_list
 from sim.objects.decoding import Document
 from sim.results.metrics.facts import Facts
@@ -51,9 +51,9 @@ def unplaceable_dump_pods(
     experiment: Experiment, pools: Sequence[Pool], seed: int
 ) -> tuple[UnplaceableDumpPod, ...]:
     """Run the dump alone with ever more empty nodes, and return its pods that stay pending."""
-    loaded = experiment.inputs.recipe
+    loaded = experiment.inputs.loaded
     replaced = [kind for trace in loaded.traces for kind in as_list(trace.spec.replaces)]
-    documents = dumps.without_kinds(list(loaded.documents), replaced, "", Notes().warn)
+    documents = dumps.without_kinds(list(loaded.documents), replaced, "", InputWarnings().warn)
     pending = {pod_key(document): document for document in documents if _is_pending(document)}
     if not pending:
         return ()

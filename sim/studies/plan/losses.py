@@ -68,14 +68,14 @@ class Losses:
 
     def cases(self, inputs: Inputs) -> dict[str, Inputs]:
         """Make an input for each loss, by name. The one with no loss has the empty name."""
-        if any(event.spec.actions[0] in _DISRUPTIONS for event in inputs.recipe.events):
-            inputs = Inputs(_with_endless_retries(inputs.recipe))
+        if any(event.spec.actions[0] in _DISRUPTIONS for event in inputs.loaded.events):
+            inputs = Inputs(_with_endless_retries(inputs.loaded))
         if not (self.zone or self.nodes):
             return {"": inputs}
-        time = (inputs.recipe.warm_up or 0) + MINUTE
+        time = (inputs.loaded.warm_up or 0) + MINUTE
         if inputs.until is not None and inputs.until < time + MINUTE:
             raise InputError("until: to lose nodes, a run must last 2 minutes beyond its warm-up")
-        documents = build_start(inputs.recipe).documents
+        documents = build_start(inputs.loaded).documents
         nodes = _nodes(documents)
         lost: dict[str, list[Node]] = defaultdict(list)
         if self.zone:
@@ -89,7 +89,7 @@ class Losses:
                 whose = f" of {member}" if member else ""
                 lost[f"{counted(self.nodes, 'largest node')}{whose} lost"] = largest[: self.nodes]
         cases = {"": inputs}
-        loaded = _with_endless_retries(inputs.replace(settings={"victims": "requeue"}).recipe)
+        loaded = _with_endless_retries(inputs.replace(settings={"victims": "requeue"}).loaded)
         for name, gone in lost.items():
             events = (*loaded.events, *_deletion_events(time, gone, documents, name))
             cases[name] = Inputs(dataclasses.replace(loaded, events=events))
@@ -101,7 +101,7 @@ def inputs_by_case(inputs: Inputs) -> dict[str, Inputs]:
 
     If the event is at fault, the input is left whole, and its run reports the error.
     """
-    loaded = inputs.recipe
+    loaded = inputs.loaded
     with_each = [event for event in loaded.events if getattr(event.spec.fail, "each", None)]
     if len(with_each) != 1:
         return {"": inputs}

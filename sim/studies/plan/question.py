@@ -43,7 +43,7 @@ class Question:
         pools = inputs.pools
         if not pools:
             raise InputError("there is no pool to size: add one to a scenario, or give --like FILE")
-        names = list(dict.fromkeys(names or inputs.recipe.pools))
+        names = list(dict.fromkeys(names or inputs.loaded.pools))
         if not names and len(pools) > 1:
             raise InputError(f"say what to size with --like NODE, or --pool and {_choices(pools)}")
         for name in names:
@@ -54,7 +54,7 @@ class Question:
         for other in pools.values():
             if other.size is None and other not in sized:
                 raise InputError(f"pool {other.name}: has no `nodes`; give some, or size it too")
-        if any(trace.spec.fill for trace in inputs.recipe.traces):
+        if any(trace.spec.fill for trace in inputs.loaded.traces):
             raise InputError("a trace that fills the cluster grows with it, so it has no plan")
         if losses.zone and len({zone for each in pools.values() for zone in each.zones}) < 2:
             raise InputError(

@@ -94,7 +94,7 @@ class _Planner:
         self._loss_warnings = list(question.losses.warnings(start.world.pods()))
         self._set_aside = unplaceable_dump_pods(experiment, sized, seeds[0])
         inputs = experiment.inputs
-        bare_pods = tuple(pod_key(each) for each in inputs.recipe.documents if is_bare(each))
+        bare_pods = tuple(pod_key(each) for each in inputs.loaded.documents if is_bare(each))
         reader = Reader(inputs.requirements, self._set_aside, bare_pods, device_models(start))
         names = [pool.name for pool in sized]
         self._trials = Trials(experiment, names, question.losses, reader, sweep, progress)

@@ -88,6 +88,6 @@ class Sweep:
             elif pair not in known:
                 # A result repeats the input's warnings, which the fingerprint leaves out.
                 known[pair] = self._environment and key_of(
-                    self._environment, inputs.fingerprint(), inputs.recipe.warnings, job.code
+                    self._environment, inputs.fingerprint(), inputs.loaded.warnings, job.code
                 )
             yield known[pair] and key_of(known[pair], int(job.seed))

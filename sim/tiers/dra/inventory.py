@@ -70,6 +70,7 @@ class Inventory:
         self.searches: dict[Hashable, SearchResults] = {}
         self.version = 0
         store.watch([ResourceSlice, DeviceTaintRule, DeviceClass, Node], self._changed)
+        cluster.on_trial_node.append(self._changed)
 
     def hold(self, claim: Claim, results: Iterable[Result], sign: int) -> None:
         """Record that a claim takes (`sign` is 1) or gives back (-1) these devices."""

@@ -23,7 +23,6 @@ from sim.objects.values.selectors import (
     NodeSelectorTerm,
     Requirement,
 )
-from sim.scheduler.diagnosis import Diagnosis
 from sim.scheduler.framework.interface import (
     ERROR,
     PASS,
@@ -32,6 +31,7 @@ from sim.scheduler.framework.interface import (
     UNRESOLVABLE,
     UNSCHEDULABLE,
     BuiltIn,
+    FailedCycle,
     Reads,
     Refusal,
 )
@@ -176,9 +176,9 @@ class DynamicResources(BuiltIn):
         shares = any(entry.resource_claim_name for entry in other.spec.resource_claims)
         return shares if arrived else bool(other.spec.resource_claims or self._extended(other))
 
-    def post_filter(self, pod: Pod, diagnosis: Diagnosis, state: object) -> Refusal:
+    def post_filter(self, pod: Pod, diagnosis: FailedCycle, state: object) -> Refusal:
         """Offer to deallocate a claim that only this pod holds, if it ruled out a node."""
-        if diagnosis.vetoed_before(self.name):
+        if diagnosis.prefilter_stopped_before(self.name):
             # Upstream's PreFilter never ran, and its PostFilter fails on the missing state.
             return Refusal("not found", ERROR)
         if not isinstance(state, _State):

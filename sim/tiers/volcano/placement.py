@@ -13,7 +13,7 @@ from sim.objects.pods.podspec import VOLCANO
 from sim.scheduler.config.registry import PHYSICAL
 from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import Diagnosis
-from sim.scheduler.fastpath.shape_cache import Plans
+from sim.scheduler.fastpath.shape_cache import ShapeCache
 from sim.scheduler.framework.context import Context
 from sim.scheduler.framework.interface import POINTS, REASON, UNRESOLVABLE, Plugin, points_of
 from sim.scheduler.framework.profile import Layout, RunningProfile
@@ -35,16 +35,16 @@ class Placement:
         self.future_idle = predicates.FutureIdle()
         self.profile = RunningProfile(_layout(config, self.future_idle))
         self.profile.scores = True  # Volcano samples nodes even if nothing scores them.
-        self.watches = {kind for member in self.profile.members for kind in member.hints.watches}
-        for member in self.profile.members:
+        self.watches = {kind for member in self.profile.handles for kind in member.hints.watches}
+        for member in self.profile.handles:
             member.plugin.context = Context(cluster, streams.arrays(f"volcano/{member.name}"))
             member.plugin.start()
         self._no_nominations = Nominations(cluster)  # Volcano keeps no room for a nominated pod.
-        self.plans = Plans(cluster, {VOLCANO: self.profile})
+        self.shape_cache = ShapeCache(cluster, {VOLCANO: self.profile})
         self._cursor = 0
 
     def cycle(self, pod: Pod) -> Cycle:
-        return Cycle(self.plans.of(pod), pod, self._no_nominations)
+        return Cycle(self.shape_cache.of(pod), pod, self._no_nominations)
 
     def feasible(self, cycle: Cycle) -> Ints:
         """Return the rows that pass the filters, or in a large cluster a sample of them."""
@@ -60,7 +60,7 @@ class Placement:
 
     def resolvable(self, cycle: Cycle) -> Ints:
         """Return the rows on which evicting pods might help."""
-        rows = self.cluster.order[:0] if cycle.prefilter_refusal else cycle.sieve.rows
+        rows = self.cluster.order[:0] if cycle.prefilter_refusal else cycle.candidates.rows
         for member, call in cycle.filters:
             if len(rows):
                 verdicts = call(cycle.pod, Nodes(self.cluster, rows), cycle.states[member.index])

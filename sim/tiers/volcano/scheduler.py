@@ -95,7 +95,7 @@ class VolcanoScheduler:
         if kind is VolcanoConfiguration:
             self._configure(new if isinstance(new, VolcanoConfiguration) else DEFAULT)
         elif self._placement and kind in self._placement.watches:
-            self._placement.plans.clear()
+            self._placement.shape_cache.clear()
         if self._last_session >= 0:
             self._wake()
 

@@ -112,7 +112,7 @@ class Session:
         shape = pod.shape
         own_claims = all(entry.resource_claim_template_name for entry in shape.spec.resource_claims)
         plain = own_claims and not (pod.claim_names or shape.spread or shape.affinity)
-        return plain and self.placement.plans.of(pod).alike
+        return plain and self.placement.shape_cache.of(pod).alike
 
     def nominated_row(self, cycle: Cycle) -> Ints:
         """Return the row that the pod made room on if it still fits there, or else no rows."""
@@ -132,6 +132,6 @@ class Session:
         for index in np.flatnonzero(np.isin(rows, list(self.promised))).tolist():
             promised = self.promised[rows.item(index)]
             free[index, : len(promised)] += promised
-        columns, amounts = np.array(self.placement.plans.of(pod).needs).T
+        columns, amounts = np.array(self.placement.shape_cache.of(pod).needs).T
         idle: Ints = rows[(free[:, columns] >= amounts).all(1)]
         return idle

@@ -16,7 +16,14 @@ from sim.objects.decoding import StrictStruct, decode
 from sim.objects.meta import Count
 from sim.objects.pods.pod import Pod
 from sim.scheduler.diagnosis import Diagnosis, availability, reasons
-from sim.scheduler.framework.interface import UNSCHEDULABLE, BuiltIn, Nomination, Reads, Refusal
+from sim.scheduler.framework.interface import (
+    UNSCHEDULABLE,
+    BuiltIn,
+    FailedCycle,
+    Nomination,
+    Reads,
+    Refusal,
+)
 from sim.scheduler.framework.shape_plugins import Refused
 from sim.scheduler.plugins.preemption import fused_victims
 from sim.scheduler.plugins.preemption.victims import Budgets, Candidates, VictimSearch
@@ -46,7 +53,8 @@ class DefaultPreemption(BuiltIn[None]):
     def configure(self, args: Mapping[str, Any]) -> None:
         self._args = decode(args, _Args, "")
 
-    def post_filter(self, pod: Pod, diagnosis: Diagnosis, state: None) -> Nomination | Refusal:
+    def post_filter(self, pod: Pod, diagnosis: FailedCycle, state: None) -> Nomination | Refusal:
+        assert isinstance(diagnosis, Diagnosis)  # Preemption runs the cycle's filters again.
         cluster, rows = diagnosis.cluster, diagnosis.unschedulable.rows
         if pod.spec.preemption_policy == "Never":
             return _refusal("not eligible due to preemptionPolicy=Never.")

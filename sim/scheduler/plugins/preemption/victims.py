@@ -103,7 +103,7 @@ class VictimSearch:
     """
 
     def __init__(self, cycle: Cycle, rows: Ints, budgets: Budgets) -> None:
-        cluster = cycle.plan.cluster
+        cluster = cycle.plugins.cluster
         by_priority = cluster.part(PodsByPriority)
         self._cycle, self._rows, self._budgets = cycle, rows, budgets
         self._size = len(cluster.names)

@@ -74,7 +74,7 @@ def lacks_room(session: Session, cycle: Cycle, row: int, victims: list[Pod]) -> 
     for victim in victims:
         for column, amount in enumerate(cluster.footprints[victim.shape].vector.tolist()):
             room[column] += amount
-    return any(amount > room[column] for column, amount in cycle.plan.needs)
+    return any(amount > room[column] for column, amount in cycle.plugins.needs)
 
 
 def evict_until(

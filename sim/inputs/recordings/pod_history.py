@@ -13,7 +13,7 @@ from sim.objects.values.duration import NEVER
 
 
 @dataclass(slots=True, eq=False)
-class Life:
+class PodHistory:
     """The history of one recorded pod. A time that never came is NEVER."""
 
     # This is the pod as it was when it was bound, or else when it was last seen.
@@ -28,45 +28,45 @@ class Life:
     resized: bool = False
 
 
-class Lives:
+class PodHistories:
     """Follows the pods through a recording's changes, and keeps the history of each."""
 
     def __init__(self, recording: Recording) -> None:
-        self.all: list[Life] = []
+        self.all: list[PodHistory] = []
         self._origin = recording.origin
-        self._present: dict[Identity, Life] = {}
+        self._present: dict[Identity, PodHistory] = {}
 
-    def follow(self, change: Change) -> Life | None:
+    def follow(self, change: Change) -> PodHistory | None:
         """Take in a pod's change and return its history, or None if the pod had already ended."""
         pod, key = change.document, change.identity
-        life, uid = self._present.get(key), metadata(pod.data).get("uid")
-        if life and uid and metadata(life.document.data).get("uid") not in (None, uid):
+        history, uid = self._present.get(key), metadata(pod.data).get("uid")
+        if history and uid and metadata(history.document.data).get("uid") not in (None, uid):
             # A new pod has taken the name, so the earlier one is gone.
-            life.end, life = min(life.end, change.time), None
+            history.end, history = min(history.end, change.time), None
         if change.type == DELETED:
             self._present.pop(key, None)
-        elif life is None and not (dumps.is_finished(pod) and not change.time):
-            life = self._present[key] = self._begin(change)
-            self.all.append(life)
-        if life is None or life.end != NEVER:
+        elif history is None and not (dumps.is_finished(pod) and not change.time):
+            history = self._present[key] = self._begin(change)
+            self.all.append(history)
+        if history is None or history.end != NEVER:
             return None
-        if life.bound == NEVER and section(pod.data, "spec"):
-            if _is_gated(life.document) and not _is_gated(pod):
-                life.arrival = change.time
-            life.document, life.bound = pod, change.time if dumps.node_of(pod) else NEVER
+        if history.bound == NEVER and section(pod.data, "spec"):
+            if _is_gated(history.document) and not _is_gated(pod):
+                history.arrival = change.time
+            history.document, history.bound = pod, change.time if dumps.node_of(pod) else NEVER
         elif section(pod.data, "spec"):
-            same = pod.data["spec"] is life.document.data["spec"]
-            life.resized |= not same and _resources(pod) != _resources(life.document)
-        life.disrupted = life.disrupted or bool(_condition(pod, "DisruptionTarget"))
+            same = pod.data["spec"] is history.document.data["spec"]
+            history.resized |= not same and _resources(pod) != _resources(history.document)
+        history.disrupted = history.disrupted or bool(_condition(pod, "DisruptionTarget"))
         if change.type == DELETED or dumps.is_finished(pod):
-            life.end = change.time
-        return life
+            history.end = change.time
+        return history
 
-    def _begin(self, change: Change) -> Life:
+    def _begin(self, change: Change) -> PodHistory:
         """Start the history of a pod that is seen for the first time."""
         pod, now = change.document, change.time
         if not dumps.node_of(pod):
-            return Life(pod, now)
+            return PodHistory(pod, now)
         scheduled = _condition(pod, "PodScheduled")
         created_on_node = not scheduled and section(pod.data, "status").get("phase") in (
             None,
@@ -74,10 +74,12 @@ class Lives:
         )
         owner = dumps.owner_of(pod)
         if not now or created_on_node or (owner and owner[0] == "Node"):
-            return Life(pod, now, now, initial=not now, scheduled=False)
+            return PodHistory(pod, now, now, initial=not now, scheduled=False)
         # It was created and bound while the recorder was cut off.
         arrival = self._on_clock(metadata(pod.data).get("creationTimestamp"), 0, now)
-        return Life(pod, arrival, self._on_clock(scheduled.get("lastTransitionTime"), arrival, now))
+        return PodHistory(
+            pod, arrival, self._on_clock(scheduled.get("lastTransitionTime"), arrival, now)
+        )
 
     def _on_clock(self, text: Any, earliest: int, latest: int) -> int:
         """Put an object's timestamp on the recording's clock, within these bounds."""

@@ -10,7 +10,7 @@ from sim.objects.values.quantity import is_bytes
 Warn = Callable[[str, str], None]
 
 
-class Notes(list[str]):
+class InputWarnings(list[str]):
     """A list of warnings, in which `warn` puts each line only once."""
 
     def warn(self, text: str, where: str = "") -> None:
