@@ -20,6 +20,7 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python .ci/check_layout.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

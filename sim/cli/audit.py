@@ -28,7 +28,7 @@ def audit(
     as_json: Json = False,
 ) -> None:
     """Tell how many of a real scheduler's recorded decisions the simulator would make too."""
-    from sim.results.report import blocks
+    from sim.results.report.console import show
     from sim.studies.audit import page as audit_page
     from sim.studies.audit import study
 
@@ -40,4 +40,4 @@ def audit(
             note(f"warning: {text}")
         print_json({key: summary[key] for key in ("decisions", "feasible", "best")})
     else:
-        blocks.show(*audit_page.overview(summary, None if everything else 15), console())
+        show(*audit_page.overview(summary, None if everything else 15), console())

@@ -50,7 +50,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Run variants on the same arrivals, and say which differences are beyond noise."""
-    from sim.results.report.blocks import show
+    from sim.results.report.console import show
     from sim.studies.compare import study
     from sim.studies.compare.page import overview
 

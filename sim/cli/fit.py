@@ -43,7 +43,7 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Tell whether workloads fit, where, how many more copies would, and what runs out first."""
-    from sim.results.report import blocks
+    from sim.results.report.console import show
     from sim.studies.fit import page as fit_page
     from sim.studies.fit import study
 
@@ -59,7 +59,7 @@ def fit(
     if as_json:
         print_json(answer.summary())
     else:
-        blocks.show(*fit_page.overview(answer.summary()), console())
+        show(*fit_page.overview(answer.summary()), console())
     raise typer.Exit(0 if answer else 1)
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
-import gc
 import sys
 from typing import Annotated
 
@@ -21,7 +19,7 @@ from sim.cli.record import record, snapshot
 from sim.cli.run import explain, run
 from sim.cli.schema import schema
 from sim.objects.errors import InputError, PluginError
-from sim.util.garbage_collection import fewer_collections
+from sim.util.garbage_collection import fewer_collections, skip_collection_at_exit
 
 BAD_INPUT = 2
 _NO_ARGUMENTS = (examples, schema)
@@ -61,7 +59,7 @@ def _schedsim(
 
 def main() -> None:
     """Run a command. Bad input and a plugin's failure give a message and exit status 2."""
-    atexit.register(gc.freeze)  # Otherwise Python frees a large run's objects one by one.
+    skip_collection_at_exit()
     try:
         with fewer_collections():
             app(prog_name="schedsim")

@@ -38,8 +38,7 @@ def plan(
     """Find the fewest or cheapest nodes that meet every requirement on every seed."""
     from rich.console import Console
 
-    from sim.results.report import blocks
-    from sim.results.report.terminal import plain
+    from sim.results.report.console import plain, show
     from sim.studies.plan import page as plan_page
     from sim.studies.plan import study
 
@@ -60,5 +59,5 @@ def plan(
         if as_json:
             print_json(answer.summary())
         else:
-            blocks.show(*plan_page.overview(answer.summary()), console())
+            show(*plan_page.overview(answer.summary()), console())
     raise typer.Exit(0 if answer else 1)

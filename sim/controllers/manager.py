@@ -69,7 +69,11 @@ class Controllers(Component):
         self.owners.frozen = True
 
     def warnings(self) -> list[str]:
-        texts = [self.watchdog.loop, self.watchdog.strays, self.lifecycle.unenforced_taints]
+        texts = [
+            self.watchdog.loop_warning,
+            self.watchdog.unknown_nodes_warning,
+            self.lifecycle.unenforced_taints,
+        ]
         if self._store.clock.idle:
             texts.append(self.watchdog.deadlock)
             controllers = (pods.controller for pods in self.owners.pods_by_owner.values())

@@ -50,7 +50,7 @@ class Watchdog:
             self._losses_by_workload[pod.shape.workload] += 1
 
     @property
-    def loop(self) -> str | None:
+    def loop_warning(self) -> str | None:
         """Describe the preemption or eviction loop that must stop the run, if there is one.
 
         A run with an end of its own may go on through evictions at under one a second.
@@ -81,7 +81,7 @@ class Watchdog:
         return f"deadlock: {listed}{more} hold room while they wait for the rest of their pods"
 
     @property
-    def strays(self) -> str | None:
+    def unknown_nodes_warning(self) -> str | None:
         """Warn of pods that are bound to nodes that are not in the input, if there are any."""
         if self._store.unlimited:
             return None

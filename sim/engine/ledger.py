@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import copy
 import struct
 from array import array
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Hashable
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from sim.engine.causes import SCHEDULING, Cause
+from sim.engine.warnings import RunWarnings
 from sim.objects.decoding import Labels
 from sim.objects.kinds.node import Node
 from sim.objects.meta import qualified
@@ -204,9 +203,8 @@ class Ledger:
 
         self._replicas_by_cluster: dict[tuple[int, str | None], tuple[int, int]] = {}
         self._last_gauges: dict[Series, tuple[int, int, int]] = {}
-        self.passed_over: Counter[str] = Counter()  # It counts unread objects by kind.
-        self._warnings: dict[str, list[str]] = {}
-        self.given_up: dict[str, None] = {}
+        self.warnings = RunWarnings()
+        self.warn = self.warnings.add
         self._reset_shape_caches()
 
     def pack(self) -> None:
@@ -281,41 +279,6 @@ class Ledger:
         self.delay_names.append(name)
         self.delays.add((self.subjects[subject], start, end))
 
-    def warn(self, text: str, where: str = "") -> None:
-        """Note a warning. Those with the same text become one, which names the first place."""
-        places = self._warnings.setdefault(text, [])
-        if where and len(places) < 2 and where not in places:
-            places.append(where)
-
-    def give_up(self, text: str, where: str = "") -> None:
-        """Warn of work that will never ask for room again, which a plan must not gain by."""
-        self.warn(text, where)
-        self.given_up[f"{where}: {text}" if where else text] = None
-
-    def with_warnings(self, texts: Iterable[str]) -> Ledger:
-        """The same facts, with warnings that hold at this moment only."""
-        other = copy.copy(self)
-        other._warnings = {text: [] for text in texts} | self._warnings
-        return other
-
-    @contextmanager
-    def provisional_warnings(self) -> Iterator[None]:
-        """Take back the warnings of a block that raises."""
-        before = {text: places.copy() for text, places in self._warnings.items()}
-        try:
-            yield
-        except BaseException:
-            self._warnings.clear()
-            self._warnings.update(before)
-            raise
-
-    @property
-    def warnings(self) -> list[str]:
-        return [
-            f"{places[0]}{' and others' if places[1:] else ''}: {text}" if places else text
-            for text, places in self._warnings.items()
-        ]
-
     @property
     def last_change(self) -> int:
         """The time of the last fact."""
@@ -372,3 +335,4 @@ class Run(NamedTuple):
     requirements: tuple[str, ...] = ()  # Each is a text such as `latency.p99 <= 60`.
     settled: bool = False  # Nothing more can happen, so whatever waits would wait for ever.
     open_waits: tuple[OpenWait, ...] = ()
+    warnings: tuple[str, ...] = ()  # These hold only at this moment, unlike the ledger's.

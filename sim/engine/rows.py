@@ -97,7 +97,7 @@ class PodRows:
             thousandths[GPU] = gpus - share
         if gpus and _TOLERATES_GPU_NODES not in spec.tolerations:
             spec = replace(spec, tolerations=(*spec.tolerations, _TOLERATES_GPU_NODES))
-        with_requests = template.with_spec(spec.asking(thousandths))
+        with_requests = template.with_spec(spec.with_requests(thousandths))
         with_requests.gpu_share = share
         return with_requests
 

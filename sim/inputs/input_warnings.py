@@ -14,7 +14,7 @@ class InputWarnings(list[str]):
     """A list of warnings, in which `warn` puts each line only once."""
 
     def warn(self, text: str, where: str = "") -> None:
-        line = f"{where}: {text}" if where else text
+        line = type(text)(f"{where}: {text}") if where else text  # The type is part of a warning.
         if line not in self:
             self.append(line)
 

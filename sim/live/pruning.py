@@ -18,7 +18,7 @@ from sim.objects.pods.podspec import Container, PodSpec
 from sim.objects.pods.templates import INLINE_DISKS, PodManifest
 from sim.objects.storage.kinds import BIND_COMPLETED, SELECTED_NODE
 from sim.objects.validation.unmodelled import EXCLUSIVE_TOPOLOGY, NAMESPACE_RULES
-from sim.tiers.dra.requests import Option, Request
+from sim.tiers.dra.requests import Request, RequestOption
 from sim.tiers.dra.slices import DeviceSpec
 from sim.tiers.registry import TIERS
 
@@ -112,7 +112,7 @@ def _field_pruners(struct: Any) -> dict[str, Pruner]:
     elif struct is Container:
         fields["name"] = _keep_whole
     elif struct is Request:  # In v1beta1, a request holds these fields itself.
-        fields |= _field_pruners(Option)
+        fields |= _field_pruners(RequestOption)
     elif struct is DeviceSpec:  # In v1beta1, a device's fields are under `basic`.
         fields["basic"] = lambda basic: _struct_pruner(DeviceSpec)(basic)
     return fields

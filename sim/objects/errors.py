@@ -1,4 +1,4 @@
-"""The two errors that users meet."""
+"""The two errors that users meet, and a kind of warning."""
 
 
 class InputError(ValueError):
@@ -7,3 +7,10 @@ class InputError(ValueError):
 
 class PluginError(RuntimeError):
     """A plugin raised an exception, which is the `__cause__`, or returned an invalid answer."""
+
+
+class RunOnlyWarning(str):
+    """The text of a warning about how much work there is, or how long it lasts.
+
+    `fit` leaves these out, since it brings its own pods and lets nothing finish.
+    """

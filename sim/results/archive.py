@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 from sim.engine.causes import NEVER_REFUSED, SCHEDULING, CauseCode
 from sim.objects.errors import InputError
-from sim.results.metrics.facts import Facts, Names
+from sim.results.facts import Facts, Names
 from sim.results.saved import Head, check_format, read_head
 from sim.results.section import SECTIONS
 

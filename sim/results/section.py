@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from sim.engine.ledger import Ledger
 from sim.results.blocks import Chapter, Summary, Table
-from sim.results.metrics.facts import Facts
-from sim.results.metrics.plain import Data
-from sim.results.metrics.units import Schema
+from sim.results.facts import Facts
+from sim.results.units import Data, Schema
 
 if TYPE_CHECKING:
     from pandas import DataFrame

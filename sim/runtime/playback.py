@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from sim.controllers.nodes.disruptions import chosen, event_labels, taken
-from sim.controllers.traces.arrivals import Feed
+from sim.controllers.nodes.disruptions import event_labels, matching_nodes, pick_nodes
+from sim.controllers.traces.arrivals import RowArrivals
 from sim.engine.api.kinds import KINDS, is_pod, kind_of
 from sim.engine.clock import INPUT
 from sim.engine.ledger import Run
@@ -18,7 +18,7 @@ from sim.engine.timeline import Apply, Delete, Disrupt, Event, RandomFailures, S
 from sim.inputs.documents.dumps import SCALABLE
 from sim.inputs.documents.manifests import cluster_of, name_of
 from sim.objects.decoding import Document
-from sim.objects.errors import InputError
+from sim.objects.errors import InputError, RunOnlyWarning
 from sim.objects.kinds.node import Node
 from sim.objects.values.duration import NEVER, SECOND, format_duration
 from sim.objects.values.selectors import Requirement
@@ -26,7 +26,7 @@ from sim.runtime.demand import Demand
 from sim.runtime.router import HUB_KINDS
 from sim.runtime.world import World
 from sim.scheduler.config.profile_patch import Profile
-from sim.tiers.multicluster.hub.arrivals import HubFeed
+from sim.tiers.multicluster.hub.arrivals import HubArrivals
 from sim.tiers.multicluster.hub.objects import makes_pods
 
 Progress = Callable[[float], None]  # It is given the share of the run that is done.
@@ -41,7 +41,7 @@ class Case(NamedTuple):
 
 def cases_of(action: Disrupt, nodes: Iterable[Node]) -> list[Case]:
     """List a case for each value of the action's `each` label among the nodes that it chooses."""
-    labels = map(event_labels, chosen(nodes, action.nodes))
+    labels = map(event_labels, matching_nodes(nodes, action.nodes))
     values = {of_node[action.each] for of_node in labels if action.each in of_node}
     return [Case(action.each, value) for value in sorted(values)]
 
@@ -75,7 +75,7 @@ class Playback:
         ]
         world.prepare_apply(documents, profiles, hub=hub, clusters=[*timeline.pooled, *clusters])()
         for name in timeline.pooled:
-            world.hub.give_nodes(name, world.planes[name].cluster)
+            world.hub.mark_has_nodes(name, world.planes[name].cluster)
         world.prepare_apply(later)  # This only validates them, since it is never committed.
         self._check_for_work(later)
 
@@ -89,7 +89,7 @@ class Playback:
         action, nodes = events[0].action, self.world.nodes()
         assert isinstance(action, Disrupt)
         cases = cases_of(action, nodes)
-        if not cases and chosen(nodes, action.nodes):
+        if not cases and matching_nodes(nodes, action.nodes):
             raise InputError(f"{events[0].where}: each: no node has the label {action.each}")
         return cases
 
@@ -115,9 +115,9 @@ class Playback:
         for rows in timeline.rows:
             plane = world.planes[rows.cluster]
             if world.is_hub and not rows.cluster:
-                HubFeed(world.hub, rows, world.apply, partial(world.delete, graceful=True))
+                HubArrivals(world.hub, rows, world.apply, partial(world.delete, graceful=True))
             else:
-                Feed(plane.store, rows, plane.controllers.watchdog.progress)
+                RowArrivals(plane.store, rows, plane.controllers.watchdog.progress)
 
     def play(self, progress: Progress | None = None) -> Run:
         """Run the world to the end, and return the record from which results are worked out."""
@@ -139,7 +139,7 @@ class Playback:
         has_pods = has_pods or any(each.pods for each in stores)
         if not (has_nodes or has_pods or store.admission_hook.active):
             sources = ", ".join(self._sources[:3]) or "the input"
-            hints = "".join(f"; {text}" for text in self.world.ledger.warnings[:1])
+            hints = "".join(f"; {text}" for text in self.world.ledger.warnings.lines()[:1])
             raise InputError(f"{sources}: nothing to simulate: no nodes, pods or workloads{hints}")
         scalable = [
             w for each in stores for kind in SCALABLE for w in each.all(KINDS[kind]).values()
@@ -156,7 +156,7 @@ class Playback:
         elif not (has_nodes or store.unlimited):
             store.ledger.warn("the input has no nodes: add some, or a scenario with pools")
         if not has_pods:
-            store.ledger.warn("the input has no pods or workloads")
+            store.ledger.warn(RunOnlyWarning("the input has no pods or workloads"))
 
     def _resolved(self, event: Event, case: Case | None) -> Event:
         """Narrow an event with `each` to one case, and give an event `at: peak` its time."""
@@ -192,7 +192,7 @@ class Playback:
                 for document in world.delete(documents, graceful=True):
                     world.ledger.warn("there is nothing of that name to delete", str(document))
             case Scale() if world.is_hub and not action.cluster:
-                world.apply(world.hub.scaled(action, event.where))
+                world.apply(world.hub.manifests_for_scale(action, event.where))
             case Scale():
                 planes[action.cluster].controllers.disruptions.scale(action, event.where)
             case Disrupt() | RandomFailures():
@@ -201,7 +201,9 @@ class Playback:
     def _disrupt(self, action: Disrupt | RandomFailures, where: str, stream_name: str) -> None:
         world, names = self.world, defaultdict[str, list[str]](list)
         warn = partial(world.ledger.warn, where=where)
-        for node in taken(world.nodes(), action.nodes, world.streams.scalars(stream_name), warn):
+        for node in pick_nodes(
+            world.nodes(), action.nodes, world.streams.scalars(stream_name), warn
+        ):
             names[node.cluster].append(node.name)
         for cluster, plane in world.planes.items():
             if isinstance(action, RandomFailures):

@@ -15,14 +15,14 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from sim.engine.ledger import Run
+from sim.results.facts import Facts, Grouping
 from sim.results.metrics import paths
 from sim.results.metrics.cases import Cases, judge_all, summarize_cases, worst_case
-from sim.results.metrics.facts import Facts, Grouping
 from sim.results.metrics.gather import gather
-from sim.results.metrics.plain import Data
 from sim.results.metrics.requirements import Requirement, Verdict, judge
 from sim.results.metrics.summary import abridge, summarize, summarize_by
 from sim.results.saved import frame_names
+from sim.results.units import Data
 from sim.tiers.registry import TIERS
 
 if TYPE_CHECKING:
@@ -263,7 +263,7 @@ class Result:
             (new / "report.html").write_text(report(self._facts, self._summary), encoding="utf-8")
 
     def __repr__(self) -> str:
-        from sim.results.report.blocks import captured
+        from sim.results.report.console import captured
         from sim.results.report.terminal import print_summary
 
         return captured(lambda console: print_summary(self._summary, console), width=80)

@@ -12,17 +12,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from sim.engine.clock import RECORDER
 from sim.inputs import loading
 from sim.objects.decoding import decode
 from sim.objects.errors import InputError
-from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import Duration
 from sim.results.metrics.requirements import Requirement
-from sim.runtime.control_plane import ControlPlane
-from sim.runtime.explain.asking import concluded, explain_described, explain_named, explain_now
 from sim.runtime.explain.explanation import Explanation
-from sim.runtime.explain.subjects import Subject, is_called, missing_pod, pod_called, why_absent
+from sim.runtime.explain.in_run import explain_in_run
 from sim.runtime.playback import Case, Playback, Progress
 from sim.runtime.result import Result, result_of, worst_of
 from sim.runtime.world import World
@@ -138,45 +134,10 @@ class Experiment:
         return results.get("") or worst_of(results)
 
     def explain(self, pod: Any, seed: int, at: Span | None = None) -> Explanation:
-        """A pod of the run is explained at its last try, and any other at the end."""
+        """Run until `at` or the end, and explain a pod that is named or described."""
         playback = self.playback(seed)
         playback.schedule(next(iter(playback.cases()), None))
-        world, moment = playback.world, _span(at, "at")
-        named = isinstance(pod, str) and not Path(pod).is_file()
-        last_try: list[Any] = []
-
-        def note(subject: Subject) -> None:
-            if subject == last_try[0] if last_try else is_called(subject, pod):
-                last_try[:] = subject, explain_now(world, subject)
-
-        def tried(plane: ControlPlane, each: Pod) -> None:
-            note(Subject(plane, each))
-
-        def bound(plane: ControlPlane, each: Pod) -> None:
-            """Another scheduler tells nobody of its tries."""
-            if not (last_try or each.initial) and is_called(subject := Subject(plane, each), pod):
-                world.clock.at(world.clock.now, RECORDER, note, subject)
-
-        for plane in world.planes.values() if named and moment is None else ():
-            plane.scheduler.before_attempt = partial(tried, plane)
-            plane.store.watch_pods(bound=partial(bound, plane))
-        world.advance(playback.until if moment is None else moment)
-        world.clock.stop_at(
-            max(world.ledger.last_change, playback.window[1]) if moment is None else moment
-        )
-        if not named:
-            return explain_described(world, pod)
-        found = pod_called(world, pod)
-        if last_try and not (found and not found.pod.node):
-            return concluded(world, *last_try)
-        if explanation := explain_named(world, pod):
-            return explanation
-        absent = partial(why_absent, world, pod, world.clock.now, playback.timeline.rows)
-        why = absent()
-        if not why and moment is not None and moment < playback.until:
-            world.advance(playback.until)  # only the run can tell what controllers will make
-            why = absent()
-        raise missing_pod(world, pod, why)
+        return explain_in_run(playback, pod, _span(at, "at"))
 
 
 def run(

@@ -55,7 +55,7 @@ class Simulation:
         profiles = [each for each in given if type(each) is Profile]
         if profiles:
             given = [each for each in given if type(each) is not Profile]
-        with self._world.ledger.provisional_warnings():
+        with self._world.ledger.warnings.provisional():
             self._world.apply(read_documents(given, self._world.ledger.warn), profiles)
 
     def delete(self, objects: Any) -> None:

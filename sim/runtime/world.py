@@ -17,7 +17,7 @@ from sim.runtime.control_plane import Commit, ControlPlane
 from sim.runtime.router import HUB_TIERS, Router
 from sim.scheduler.config.profile_patch import Profile
 from sim.scheduler.config.registry import Registry
-from sim.tiers.multicluster.hub.hub import Hub, naming
+from sim.tiers.multicluster.hub.hub import Hub, warning_with_names
 from sim.tiers.multicluster.hub.objects import makes_pods
 from sim.util.garbage_collection import fewer_collections
 
@@ -77,7 +77,7 @@ class World:
         `hub` and `clusters` ask for a hub and for members that no document calls for yet.
         """
         try:
-            with self.ledger.provisional_warnings(), fewer_collections():
+            with self.ledger.warnings.provisional(), fewer_collections():
                 commit_all = self._router.prepare_apply(documents, profiles, hub, clusters)
         except BaseException:
             for store in (self.hub.store, *(plane.store for plane in self.planes.values())):
@@ -118,7 +118,7 @@ class World:
     @property
     def loop(self) -> str | None:
         """The description of a loop that would keep the run from ending, if there is one."""
-        loops = (plane.controllers.watchdog.loop for plane in self.planes.values())
+        loops = (plane.controllers.watchdog.loop_warning for plane in self.planes.values())
         return next(filter(None, loops), None)
 
     def run_so_far(
@@ -139,7 +139,7 @@ class World:
                 pending |= part.pending()
                 open_waits += part.open_waits()
         return Run(
-            self.ledger.with_warnings(warnings),
+            self.ledger,
             self.seed,
             window,
             end,
@@ -148,6 +148,7 @@ class World:
             # A run that is left to itself ends with its last fact; one cut short, with its window.
             settled=self.clock.idle and (end > window[1] or end == self.ledger.last_change),
             open_waits=tuple(open_waits),
+            warnings=tuple(warnings),
         )
 
     def _make_member(self, name: str) -> ControlPlane:
@@ -169,7 +170,7 @@ class World:
             and (plane.store.pods or _workloads(plane.store))
             and not (name in self.hub.with_nodes or plane.store.unlimited)
         ]
-        yield from naming("pods name a member that has no nodes:", nodeless)
+        yield from warning_with_names("pods name a member that has no nodes:", nodeless)
 
     def _left_out(self) -> list[str]:
         """Warn of workloads that stay in a default cluster without nodes, for lack of a hub."""
@@ -178,7 +179,7 @@ class World:
             return []
         bare = (f"Pod/{key}" for key, pod in store.pods.items() if not pod.shape.template.owner)
         text = f"with no hub, workloads need the annotation {CLUSTER}: nothing places"
-        return naming(text, [*_workloads(store), *bare])
+        return warning_with_names(text, [*_workloads(store), *bare])
 
 
 def _workloads(store: Store) -> list[str]:

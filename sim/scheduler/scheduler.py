@@ -76,7 +76,7 @@ class Scheduler:
         store.watch_pods(
             created=self._created, bound=self._bound, reshaped=self._reshaped, removed=self._removed
         )
-        store.on_touched.append(self._queue.handle_event)
+        store.on_state_changed.append(self._queue.handle_event)
         store.watch([KubeObject], self._object_changed)
 
     @property

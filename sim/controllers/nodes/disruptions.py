@@ -24,7 +24,7 @@ def event_labels(node: Node) -> Mapping[str, str]:
     return {**node.labels, CLUSTER: node.cluster} if node.cluster else node.labels
 
 
-def chosen(nodes: Iterable[Node], choice: NodeChoice) -> list[Node]:
+def matching_nodes(nodes: Iterable[Node], choice: NodeChoice) -> list[Node]:
     """List all the nodes that match an event's choice, in the order of their names."""
     names = set(choice.names)
     candidates = [
@@ -37,11 +37,11 @@ def chosen(nodes: Iterable[Node], choice: NodeChoice) -> list[Node]:
     return sorted(candidates, key=lambda node: node.full_name)
 
 
-def taken(
+def pick_nodes(
     nodes: list[Node], choice: NodeChoice, stream: random.Random, warn: Callable[[str], None]
 ) -> list[Node]:
     """Pick the nodes that an event acts on from those of all clusters, by its order and count."""
-    candidates = chosen(nodes, choice)
+    candidates = matching_nodes(nodes, choice)
     if not candidates:
         warn("the event finds no node to act on")
     elif choice.names:
@@ -128,7 +128,7 @@ class Disruptions:
             plan_failure(name, stream)
 
         def added(old: Node | None, new: Node | None) -> None:
-            if new and not old and chosen([new], action.nodes):
+            if new and not old and matching_nodes([new], action.nodes):
                 watch(new.name)
 
         watched: set[str] = set()

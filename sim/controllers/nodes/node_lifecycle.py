@@ -93,7 +93,7 @@ class NodeLifecycle:
         for zone in self._to_taint:
             self._start_tainting(zone)
 
-    def longest_emptying(self) -> int:
+    def time_to_last_eviction(self) -> int:
         """Return an upper bound on the time until the last eviction from the failed nodes."""
         kubelet = self._kubelet
         pods = (pod for node in kubelet.down for pod in kubelet.pods_on.get(node, ()))
@@ -228,7 +228,7 @@ class NodeLifecycle:
             return _SECONDARY_INTERVAL
         else:
             why = f"most but not all nodes of a zone of at most {_LARGE_ZONE} are down"
-        self._store.ledger.give_up(f"as in Kubernetes, pods are not evicted while {why}")
+        self._store.ledger.warnings.give_up(f"as in Kubernetes, pods are not evicted while {why}")
         return NEVER
 
     def _retaint(self, name: str, add: list[Taint], drop: Iterable[str], **changes: bool) -> None:

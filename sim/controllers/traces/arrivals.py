@@ -9,13 +9,13 @@ from typing import NamedTuple
 from sim.controllers.kubelet import Kubelet
 from sim.controllers.traces.row_shapes import RowShapes
 from sim.controllers.workloads.pod_sets import PodSetJob, PodSetJobs, Role
-from sim.engine.api.admission_hook import Answer, PodSet
+from sim.engine.api.admission_hook import Answer
 from sim.engine.api.store import Store
 from sim.engine.clock import CONTROLLER, KUBELET
 from sim.engine.ledger import DELETED, EVICTED, FINISHED, PREEMPTED
 from sim.engine.rows import UNKNOWN, PodRows
 from sim.objects.meta import ObjectMeta
-from sim.objects.pods.pod import Gang, Pod
+from sim.objects.pods.pod import Gang, Pod, PodSet
 from sim.objects.pods.shape import Shape
 from sim.objects.values.duration import NEVER
 
@@ -53,7 +53,7 @@ _DEFAULT_OPTIONS = _RowOptions()
 _Row = tuple[int, str, bytes, int, _RowOptions]
 
 
-class Feed:
+class RowArrivals:
     """The arrivals of one table, which it puts on the clock one after another.
 
     Only a chunk of the rows is held as Python values at a time.

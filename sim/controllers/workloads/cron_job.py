@@ -69,7 +69,7 @@ class CronJobController(Controller[CronJob]):
             self.store.ledger.warn(text, self.title)
 
     def _give_up(self, text: str) -> None:
-        self.store.ledger.give_up(text, self.title)
+        self.store.ledger.warnings.give_up(text, self.title)
 
     def _job_ended(self, job: JobController) -> None:
         if job in self._running:

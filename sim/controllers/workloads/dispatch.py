@@ -67,8 +67,8 @@ class Workloads:
             return
         controller = self._owners.find(type(workload).__name__, workload.namespace, workload.name)
         if new is None:
-            assert controller is not None
-            controller.delete()
+            if controller:  # An operator's stand-in may have taken the place of its controller.
+                controller.delete()
             return
         if controller is None:
             controller = _CONTROLLERS[type(new)](self._owners, new)

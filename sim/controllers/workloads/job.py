@@ -10,12 +10,12 @@ import heapq
 from collections.abc import Callable
 
 from sim.controllers.workloads.owners import Controller, Owners, with_labels
-from sim.engine.api.admission_hook import RECALLED, AdmissionRequest, Answer
+from sim.engine.api.admission_hook import RECALLED, Answer
 from sim.engine.api.job_sets import pod_set_of
 from sim.engine.ledger import DELETED, EVICTED, FINISHED, PREEMPTED
 from sim.objects.kinds.workloads import Job, JobSpec
 from sim.objects.meta import ALL_AT_ONCE, QUEUE
-from sim.objects.pods.pod import Gang, Pod
+from sim.objects.pods.pod import AdmissionRequest, Gang, Pod
 from sim.objects.pods.templates import run_time_of
 from sim.objects.validation.unmodelled import NO_RUN_TIME, job_warnings
 from sim.objects.values.duration import MINUTE, NEVER, SECOND
@@ -134,7 +134,7 @@ class JobController(Controller[Job]):
         if self._all_at_once:
             for pod in request.waiting[0]:
                 pod.gang = self._current_gang(gang_size)
-        self.store.admission_hook.make(request)
+        self.store.admission_hook.create_pods(request)
 
     def _release(self) -> None:
         if request := self._admission_request:
@@ -223,7 +223,9 @@ class JobController(Controller[Job]):
 
     def _fail(self, why: str) -> None:
         self.finished = True
-        self.store.ledger.give_up(f"a Job failed: {why}", self._template.workload or self.title)
+        self.store.ledger.warnings.give_up(
+            f"a Job failed: {why}", self._template.workload or self.title
+        )
         self.on_end(self)
 
     def _count_ending(self, pod: Pod) -> None:

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sim.engine.api.admission_hook import RECALLED, AdmissionRequest, Answer, PodSet
+from sim.engine.api.admission_hook import RECALLED, Answer
 from sim.engine.api.store import Store
 from sim.engine.clock import CONTROLLER
 from sim.engine.ledger import DELETED, FINISHED
 from sim.objects.meta import KubeObject, ObjectMeta
-from sim.objects.pods.pod import Gang, Pod
+from sim.objects.pods.pod import AdmissionRequest, Gang, Pod, PodSet
 from sim.objects.values.duration import NEVER
 
 
@@ -136,7 +136,7 @@ class PodSetJob:
                 hook.shrink(request, role_index, count)
         if request and request.granted:
             role_of = {pod: i for i, pods in request.waiting.items() for pod in pods}
-            for pod in hook.make(request):
+            for pod in hook.create_pods(request):
                 self.adopt(pod, role_of[pod])
 
     def _keep_pods(self, role_index: int, count: int) -> None:

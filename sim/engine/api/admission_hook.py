@@ -12,9 +12,7 @@ from enum import Enum, auto
 from typing import Any
 
 from sim.objects.meta import Find, KubeObject
-from sim.objects.pods.pod import AdmissionRequest, Pod, PodSet
-
-__all__ = ["RECALLED", "AdmissionHook", "AdmissionRequest", "Answer", "PodSet"]
+from sim.objects.pods.pod import AdmissionRequest, Pod
 
 
 class Answer(Enum):
@@ -50,7 +48,7 @@ class AdmissionHook:
     def expect_pod(self, request: AdmissionRequest, pod: Pod, pod_set: int) -> None:
         """Start the wait of a pod that the job will make once it is admitted."""
 
-    def make(self, request: AdmissionRequest) -> list[Pod]:
+    def create_pods(self, request: AdmissionRequest) -> list[Pod]:
         """Create as many of the expected pods as the job's admission allows, and return them."""
         return []
 

@@ -14,7 +14,7 @@ from sim.objects.kinds.workloads import WORKLOAD_KINDS
 from sim.objects.meta import KubeObject
 from sim.objects.pods.pod import Pod
 from sim.objects.storage.kinds import STORAGE_KINDS
-from sim.objects.validation.unmodelled import why_it_matters
+from sim.objects.validation.unmodelled import effect_of_ignoring
 
 Kind = type[KubeObject]
 
@@ -63,7 +63,7 @@ def effect_of_passing_over(document: Document) -> str | None:
     """Say what is lost by not reading an object, or return None if scheduling is unaffected."""
     if version := _api_versions.get(document.kind):
         return f"its apiVersion must be {version}"
-    return _unmodelled_groups.get(document.group) or why_it_matters(document)
+    return _unmodelled_groups.get(document.group) or effect_of_ignoring(document)
 
 
 def has_tier_owner(store: Store, pod: Pod) -> bool:

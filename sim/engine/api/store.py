@@ -48,7 +48,7 @@ class Store:
         self._objects: defaultdict[type[KubeObject], dict[str, Any]] = defaultdict(dict)
         self._watchers: defaultdict[type[KubeObject], list[Watcher]] = defaultdict(list)
 
-        self.on_touched: list[Callable[[type[KubeObject]], None]] = []
+        self.on_state_changed: list[Callable[[type[KubeObject]], None]] = []
         self._pod_watchers = PodWatchers()
         self.watch_pods = self._pod_watchers.add
 
@@ -77,13 +77,13 @@ class Store:
         if old := self._objects[kind].pop(key, None):
             self._changed(old, None)
 
-    def touch(self, kind: type[KubeObject]) -> None:
+    def notify_state_changed(self, kind: type[KubeObject]) -> None:
         """Report a change of state that a tier keeps outside the store for objects of this kind.
 
-        A ResourceClaim's allocation is such state. Only the callbacks in `on_touched` are
+        A ResourceClaim's allocation is such state. Only the callbacks in `on_state_changed` are
         called.
         """
-        for watcher in self.on_touched:
+        for watcher in self.on_state_changed:
             watcher(kind)
 
     def _changed(self, old: Any, new: Any) -> None:
@@ -187,9 +187,9 @@ class Store:
         if pod.gone:
             return
         self.ledger.endings.add((self.clock.now, pod.uid, self.ledger.outcomes[outcome]))
-        self.recall(pod, outcome)
+        self.remove_pod_keeping_wait(pod, outcome)
 
-    def recall(self, pod: Pod, outcome: str) -> None:
+    def remove_pod_keeping_wait(self, pod: Pod, outcome: str) -> None:
         """Delete a pod at once, but leave its row in the ledger open.
 
         The caller either ends the row, or gives the `uid` to another pod that continues the

@@ -82,7 +82,7 @@ class Transaction:
         store = self._store
         store.admission = self.admission
         store.serial += self._generated
-        store.ledger.passed_over += self._passed_over
+        store.ledger.warnings.passed_over += self._passed_over
         if not store.clock.now and not store.pods:
             store.clock.origin = self._latest_date() or store.clock.origin
         for typed in self.objects:
@@ -95,11 +95,11 @@ class Transaction:
             elif shape:
                 self._create(manifest, shape)
             else:
-                store.ledger.passed_over["Pod (finished)"] += 1
+                store.ledger.warnings.passed_over["Pod (finished)"] += 1
         store.admission_hook.applied(self._listed)
 
     def _decode(self, document: Document) -> PodManifest | KubeObject | None:
-        decoded: Any
+        decoded: PodManifest | KubeObject
         if is_pod(document):
             decoded = decode(document.data, PodManifest, document)
         elif kind := kind_of(document) or custom_kind(document, self._frameworks):

@@ -26,7 +26,7 @@ from sim.inputs.input_warnings import InputWarnings, Warn
 from sim.inputs.scenario.values import as_list
 from sim.inputs.tables.trace import Stream, origins, replay, substreams
 from sim.objects.decoding import Document
-from sim.objects.errors import InputError
+from sim.objects.errors import InputError, RunOnlyWarning
 from sim.objects.kinds.node import Node
 
 
@@ -167,7 +167,10 @@ def draw_rows(loaded: LoadedInputs, start: Start, stream: Stream, warn: Warn) ->
         seen[trace.name] += 1
         streams = substreams(stream, f"trace/{trace.name}/{seen[trace.name]}")
         if trace.table.all_at_start and not trace.spec.fill:
-            warn("has no times, so its pods all arrive at once and run for ever", trace.source)
+            warn(
+                RunOnlyWarning("has no times, so its pods all arrive at once and run for ever"),
+                trace.source,
+            )
         rows = replay(trace, origin, load, partial(start.capacity, trace.spec.cluster), streams)
         if loaded.until is not None and len(rows) and rows.arrival.max() > loaded.until:
             some = "all" if rows.arrival.min() > loaded.until else "some"

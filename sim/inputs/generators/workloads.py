@@ -23,7 +23,7 @@ from sim.inputs.scenario.fields import ArrivalSpec, SpreadSpec, WorkloadSpec
 from sim.inputs.scenario.values import as_list, taint_fields, topology_key
 from sim.inputs.tables.trace import Stream, substreams
 from sim.objects.decoding import Document, suggestion
-from sim.objects.errors import InputError
+from sim.objects.errors import InputError, RunOnlyWarning
 from sim.objects.meta import GPU_SHARE, QUEUE
 from sim.objects.pods.podspec import MAX_RESOURCES, PodTemplate
 from sim.objects.validation.strict import strict
@@ -129,7 +129,7 @@ def read_workload(
     if spec.run_time is not None:
         run_time = read_distribution(spec.run_time, parse_duration, f"{where}.runTime")
     elif template.run_time == NEVER:
-        warn("has no runTime, so its pods run for ever", where)
+        warn(RunOnlyWarning("has no runTime, so its pods run for ever"), where)
     if spec.pods is not None:
         pods = read_distribution(spec.pods, _pod_count, f"{where}.pods", least=1)
     if template.labels["app"] != name:

@@ -22,7 +22,7 @@ from sim.inputs.tables.mapping import LABELS, NODE_SELECTOR, REQUESTS, map_colum
 from sim.inputs.tables.sheets import Sheet, distinct
 from sim.inputs.tables.timestamps import read_timestamps
 from sim.objects.decoding import Labels, suggestion
-from sim.objects.errors import InputError
+from sim.objects.errors import InputError, RunOnlyWarning
 from sim.objects.meta import QUEUE
 from sim.objects.pods.podspec import MAX_RESOURCES, PodTemplate
 from sim.objects.values.duration import DAY, LONGEST, NEVER, SECOND
@@ -152,7 +152,10 @@ def read_times(columns: dict[str, Column], order: str | None, warn: Warn) -> Tim
         if not columns.keys() & {"start", "wait", "duration"}:
             warn("with no start column, run times include the time that jobs waited", source)
         if "duration" not in columns and (count := int((~started & ~ended).sum())):
-            warn(f"{counted(count, 'row')} with no start or end will run for ever", source)
+            warn(
+                RunOnlyWarning(f"{counted(count, 'row')} with no start or end will run for ever"),
+                source,
+            )
     if "duration" in columns:
         given = columns["duration"].durations()
         columns["duration"].refuse(given > LONGEST, "{} is more than the limit of 100 years")

@@ -69,11 +69,11 @@ class NodeColumns:
         if "cordoned" in cached:
             self.cordoned[index] = spec.unschedulable
 
-    def have(self, keys: Iterable[str]) -> Mask:
+    def have_labels(self, keys: Iterable[str]) -> Mask:
         """Return a mask of the nodes that have all these label keys."""
-        return self.meet(Requirement(key, "Exists") for key in keys)
+        return self.match_requirements(Requirement(key, "Exists") for key in keys)
 
-    def meet(self, requirements: Iterable[Requirement]) -> Mask:
+    def match_requirements(self, requirements: Iterable[Requirement]) -> Mask:
         """Return a mask of the nodes whose labels meet all the requirements."""
         met = np.ones(len(self.nodes), np.bool_)
         for requirement in requirements:
@@ -82,7 +82,9 @@ class NodeColumns:
 
     def match_term(self, term: NodeSelectorTerm) -> Mask:
         """Return a mask of the nodes that match the term. An empty term matches none."""
-        met = self.meet(term.match_expressions) & bool(term.match_expressions or term.match_fields)
+        met = self.match_requirements(term.match_expressions) & bool(
+            term.match_expressions or term.match_fields
+        )
         for field in term.match_fields:
             met &= _accepted(self.names, field)
         return met

@@ -123,7 +123,7 @@ class PodSpec(LenientStruct, frozen=True, gc=False):
         if len(names) > MAX_RESOURCES:
             raise ValueError(f"containers: more than the limit of {MAX_RESOURCES} resources")
 
-    def asking(self, thousandths: Mapping[str, int]) -> PodSpec:
+    def with_requests(self, thousandths: Mapping[str, int]) -> PodSpec:
         """Return a copy in which the first container's requests include these amounts."""
         first = self.containers[0]
         asked = ResourceList({**first.resources.requests, **thousandths})

@@ -117,7 +117,7 @@ class Shape:
         The amounts must be above 0, and of resources that the shape already requests.
         """
         given = {name: amount * 1000 // scale(name) for name, amount in amounts.items()}
-        template_spec = self.template.spec.asking(given)
+        template_spec = self.template.spec.with_requests(given)
         new = Shape.__new__(Shape)
         new.resized_from, new.template = self, self.template.with_spec(template_spec)
         new.spec = msgspec.structs.replace(self.spec, containers=template_spec.containers)

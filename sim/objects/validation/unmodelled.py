@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from sim.objects.decoding import Document
+from sim.objects.errors import RunOnlyWarning
 from sim.objects.kinds.frameworks import FrameworkJob
 from sim.objects.kinds.node import Node
 from sim.objects.kinds.policy import Namespace
@@ -12,7 +13,9 @@ from sim.objects.kinds.workloads import Job, JobSpec
 from sim.objects.meta import RUN_TIME
 from sim.objects.values.taints import NOT_READY, UNREACHABLE
 
-NO_RUN_TIME = f"a job with no run time runs for ever; give it the annotation {RUN_TIME}"
+NO_RUN_TIME = RunOnlyWarning(
+    f"a job with no run time runs for ever; give it the annotation {RUN_TIME}"
+)
 BYPASSES_SCHEDULER = (
     "pods with nodeName run there even without room, where a real kubelet would reject them"
 )
@@ -70,7 +73,7 @@ EXCLUSIVE_TOPOLOGY = (
 )
 
 
-def why_it_matters(document: Document) -> str | None:
+def effect_of_ignoring(document: Document) -> str | None:
     """Say what is lost by ignoring this object, or return None if nothing is."""
     kind = document.kind
     if effect := _BY_GROUP.get(document.group) or _BY_KIND.get(kind):

@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from sim.objects.values.duration import MINUTE
-from sim.results.metrics.facts import Facts, Replicas
-from sim.results.metrics.plain import Data, records
+from sim.results.facts import Facts, Replicas
+from sim.results.metrics.plain import records
 from sim.results.metrics.steps import Steps, changes, ratio
+from sim.results.units import Data
 from sim.util.arrays import Floats, Mask
 
 # This is a Deployment's default progressDeadlineSeconds.

@@ -7,9 +7,9 @@ import math
 from collections.abc import Mapping
 from typing import TypedDict
 
-from sim.results.metrics.facts import Facts
-from sim.results.metrics.plain import Data
+from sim.results.facts import Facts
 from sim.results.metrics.requirements import Requirement, Verdict, judge, verdict_row
+from sim.results.units import Data
 
 # This maps the name of each case to its full summary and its facts.
 Cases = Mapping[str, tuple[Data, Facts]]

@@ -12,7 +12,7 @@ import numpy as np
 from sim.engine.ledger import NONE, Ledger
 from sim.objects.decoding import Labels
 from sim.objects.kinds.node_columns import Column
-from sim.results.metrics.facts import ClusterSkews
+from sim.results.facts import ClusterSkews
 from sim.results.metrics.steps import changes
 from sim.util.arrays import Ints, Mask
 

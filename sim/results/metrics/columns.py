@@ -10,8 +10,8 @@ import pandas as pd
 from sim.engine.ledger import NONE, Series
 from sim.objects.values.duration import NEVER, SECOND
 from sim.objects.values.quantity import unit_size
-from sim.results.metrics.facts import Facts
-from sim.results.metrics.gauges import Readings, delays_of
+from sim.results.facts import Facts
+from sim.results.metrics.gauges import GaugeSteps, delays_of
 from sim.results.metrics.steps import ratio
 from sim.util.arrays import Floats, Ints
 
@@ -27,7 +27,7 @@ def use_columns(resource: str, requested: Floats, allocatable: Floats) -> dict[s
 
 def gauge_frame(facts: Facts, *dimensions: str) -> pd.DataFrame:
     """Make a frame of the gauges of these dimensions, with a row for each change."""
-    gauges = Readings(facts)
+    gauges = GaugeSteps(facts)
     rows = gauges.rows_of(*dimensions)
     columns: dict[str, object] = {
         name: categorical(gauges.series[rows], [series[i] for series in gauges.names])

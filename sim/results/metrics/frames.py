@@ -11,10 +11,10 @@ import pandas as pd
 from sim.engine.ledger import NONE
 from sim.objects.values.duration import NEVER
 from sim.objects.values.quantity import PODS, unit_size
+from sim.results.facts import Facts
 from sim.results.metrics import latency
 from sim.results.metrics.availability import ready_shares
 from sim.results.metrics.columns import categorical, in_seconds, use_columns
-from sim.results.metrics.facts import Facts
 from sim.results.metrics.preemptions import work_lost
 from sim.results.metrics.steps import changes
 from sim.results.metrics.utilization import Usage
@@ -51,7 +51,7 @@ def pods(facts: Facts) -> pd.DataFrame:
     }
     for name in names.resources:
         if name != PODS:
-            columns[f"{name}.requested"] = facts.asked(name)[rows.shape] / unit_size(name)
+            columns[f"{name}.requested"] = facts.requested(name)[rows.shape] / unit_size(name)
     return pd.DataFrame(columns, copy=False)
 
 
@@ -68,7 +68,7 @@ def nodes(facts: Facts) -> pd.DataFrame:
         "failed": versions.failed[rows],
     }
     for name in names.resources:
-        offered, unit = facts.offered(name)[rows], unit_size(name)
+        offered, unit = facts.allocatable(name)[rows], unit_size(name)
         asked = facts.held(name)[running]
         used = np.bincount(stints.version[running], asked, len(rows))[rows]
         columns[f"{name}.allocatable"] = offered / unit
@@ -143,7 +143,7 @@ def preemptions(facts: Facts) -> pd.DataFrame:
 
 
 def waits(facts: Facts) -> pd.DataFrame:
-    rows, names = latency.spells(facts), facts.names
+    rows, names = latency.wait_periods(facts), facts.names
     namespace = facts.shapes.namespace[facts.pods.shape[rows.pod]]
     return pd.DataFrame(
         {

@@ -13,8 +13,7 @@ from sim.objects.meta import QUEUE
 from sim.objects.values.duration import NEVER
 from sim.objects.values.quantity import CPU, MEMORY, PODS
 from sim.objects.values.taints import NOT_READY, UNREACHABLE
-from sim.results.metrics.cluster_skew import measure_cluster_skew
-from sim.results.metrics.facts import (
+from sim.results.facts import (
     TERMINATING,
     About,
     Capacities,
@@ -35,6 +34,7 @@ from sim.results.metrics.facts import (
     Versions,
     Waits,
 )
+from sim.results.metrics.cluster_skew import measure_cluster_skew
 from sim.results.metrics.skew import measure_skew
 from sim.results.metrics.steps import changes, overlaps
 from sim.results.section import SECTIONS
@@ -85,9 +85,9 @@ def gather(run: Run) -> Facts:
         end=int(run.end),
         settled=run.settled,
         requirements=tuple(run.requirements),
-        warnings=tuple(ledger.warnings),
-        passed_over=dict(sorted(ledger.passed_over.items())),
-        given_up=tuple(ledger.given_up),
+        warnings=tuple(dict.fromkeys([*run.warnings, *ledger.warnings.lines()])),
+        passed_over=dict(sorted(ledger.warnings.passed_over.items())),
+        given_up=tuple(ledger.warnings.given_up),
     )
     names = Names(
         pods=list(ledger.pod_names),

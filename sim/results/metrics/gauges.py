@@ -11,14 +11,14 @@ import numpy as np
 from sim.engine.ledger import DEVICES
 from sim.objects.values.duration import NEVER, SECOND
 from sim.objects.values.quantity import unit_size
-from sim.results.metrics.facts import Facts
+from sim.results.facts import Facts
 from sim.results.metrics.latency import statistics
-from sim.results.metrics.plain import Data
 from sim.results.metrics.steps import Steps, ratio
+from sim.results.units import Data
 from sim.util.arrays import Floats, Mask
 
 
-class Readings(Steps):
+class GaugeSteps(Steps):
     """All gauges of a run as step functions, in cores, GiB or devices.
 
     `used`, `capacity` and `wanted` have a value for each row. `names` has the dimension, key and

@@ -13,16 +13,17 @@ import numpy as np
 from sim.engine.causes import SCHEDULING
 from sim.engine.ledger import NONE, Codes
 from sim.objects.values.duration import NEVER, SECOND
-from sim.results.metrics.facts import Facts
-from sim.results.metrics.plain import Data, records
-from sim.results.metrics.steps import Tally, changes, ratio
+from sim.results.facts import Facts
+from sim.results.metrics.plain import records
+from sim.results.metrics.steps import SpanSums, changes, ratio
+from sim.results.units import Data
 from sim.util.arrays import Floats, Ints, Mask
 
 PERCENTILES = {"p50": 50, "p90": 90, "p95": 95, "p99": 99, "max": 100}
 STATES = WITHDRAWN, WAITING, UNPLACEABLE = "withdrawn", "waiting", "unplaceable"
 
 
-class Spells(NamedTuple):
+class WaitPeriods(NamedTuple):
     """The periods in which a pod waited for one cause, in order of pod and then time."""
 
     pod: Ints
@@ -136,7 +137,7 @@ def pod_counts(facts: Facts, of_pod: Ints, count: int) -> list[Data]:
     )
 
 
-def spells(facts: Facts) -> Spells:
+def wait_periods(facts: Facts) -> WaitPeriods:
     """Cut each pod's wait into periods of one cause, leaving out those of no length."""
     waits, submitted = facts.waits, facts.pods.submitted
     # Every pod starts out being scheduled.
@@ -149,11 +150,11 @@ def spells(facts: Facts) -> Spells:
     kept = start < end
     cause = np.insert(waits.cause, at, facts.names.cause_codes.index(SCHEDULING.code))[kept]
     message = np.insert(waits.message, at, facts.names.messages.index(""))[kept]
-    return Spells(pod[kept], start[kept], end[kept], cause, message)
+    return WaitPeriods(pod[kept], start[kept], end[kept], cause, message)
 
 
 def seconds_by_cause(
-    facts: Facts, periods: Spells, pods: Mask, by_tier: bool = False
+    facts: Facts, periods: WaitPeriods, pods: Mask, by_tier: bool = False
 ) -> dict[str, float]:
     """Add up the time that the marked pods waited, by cause or by tier, longest first."""
     texts: Codes[str] = Codes()
@@ -169,7 +170,7 @@ def seconds_by_cause(
 
 def latency_split(facts: Facts) -> dict[str, dict[str, LatencyPart]]:
     """Divide the mean latency `by_cause` and `by_tier`. The means of either add up to it."""
-    pods, periods = measured(facts), spells(facts)
+    pods, periods = measured(facts), wait_periods(facts)
     count = int(pods.sum())
 
     def parts(by_tier: bool) -> dict[str, LatencyPart]:
@@ -213,13 +214,13 @@ def recorded_waits(facts: Facts) -> RecordedWaits:
     }
 
 
-def pending(facts: Facts, of_pod: Ints | None = None, count: int = 1) -> Tally:
+def pending(facts: Facts, of_pod: Ints | None = None, count: int = 1) -> SpanSums:
     """Return a series for each group, whose `counts` are its waiting pods over time."""
     start, end = np.maximum(facts.pods.submitted, 0), np.maximum(wait_ends(facts), 0)
-    return Tally(np.zeros_like(start) if of_pod is None else of_pod, start, end, count)
+    return SpanSums(np.zeros_like(start) if of_pod is None else of_pod, start, end, count)
 
 
-def pending_statistics(facts: Facts, steps: Tally) -> list[Data]:
+def pending_statistics(facts: Facts, steps: SpanSums) -> list[Data]:
     """Return the mean, peak and final number of waiting pods in each series."""
     counts, window = steps.counts(), facts.about.window
     peak = steps.peak(counts, window[0]).astype(np.int64)

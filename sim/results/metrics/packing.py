@@ -1,6 +1,6 @@
 """How well the load is packed: imbalance across nodes, and capacity that is free but unusable.
 
-Both come from a `Tally` with a series for each version of a node. `present` marks the rows
+Both come from a `SpanSums` with a series for each version of a node. `present` marks the rows
 during which that version is there.
 """
 
@@ -11,9 +11,10 @@ import numpy as np
 from sim.engine.ledger import NONE
 from sim.objects.values.duration import NEVER
 from sim.objects.values.quantity import GPU, scale
-from sim.results.metrics.facts import Facts
-from sim.results.metrics.plain import Data, records
-from sim.results.metrics.steps import Tally, changes, ratio, seconds_within
+from sim.results.facts import Facts
+from sim.results.metrics.plain import records
+from sim.results.metrics.steps import SpanSums, changes, ratio, seconds_within
+from sim.results.units import Data
 from sim.util.arrays import Floats, Ints, Mask, Numbers
 from sim.util.jit import kernel, lean_kernel
 
@@ -30,32 +31,32 @@ def packing(facts: Facts) -> dict[str, Data]:
     count = len(versions.node)
     # Empty spans give each version a row where it starts and where it ends.
     boundaries = np.concatenate([versions.start, versions.end])
-    tally = Tally(
+    spans = SpanSums(
         np.concatenate([stints.version, np.tile(np.arange(count), 2)]),
         np.concatenate([stints.start, boundaries]),
         np.concatenate([stints.end, boundaries]),
         count,
     )
-    version = tally.series
-    present = (tally.time >= versions.start[version]) & (tally.time < versions.end[version])
+    version = spans.series
+    present = (spans.time >= versions.start[version]) & (spans.time < versions.end[version])
     rows = records(
-        unusable=_unusable(facts, tally, present), imbalance=_imbalance(facts, tally, present)
+        unusable=_unusable(facts, spans, present), imbalance=_imbalance(facts, spans, present)
     )
     return dict(zip(resources, rows, strict=True))
 
 
-def _imbalance(facts: Facts, tally: Tally, present: Mask) -> Floats:
+def _imbalance(facts: Facts, spans: SpanSums, present: Mask) -> Floats:
     """Return each resource's standard deviation of utilization across nodes, averaged over time."""
     if not len(present):
         return np.full(len(facts.names.resources), np.nan)
-    order = np.argsort(tally.time)
-    time, version, present = tally.time[order], tally.series[order].astype(np.int32), present[order]
-    padding, means = np.zeros(2 * len(tally.first), np.int64), []
+    order = np.argsort(spans.time)
+    time, version, present = spans.time[order], spans.series[order].astype(np.int32), present[order]
+    padding, means = np.zeros(2 * len(spans.first), np.int64), []
     for resource in facts.names.resources:
-        asked = np.concatenate([facts.asked(resource)[facts.stints.shape], padding])
-        used = tally.levels(asked).astype(np.float64)[order]
-        shares = np.full(len(tally.first), np.nan)
-        offered = facts.offered(resource).astype(np.float64)
+        asked = np.concatenate([facts.requested(resource)[facts.stints.shape], padding])
+        used = spans.levels(asked).astype(np.float64)[order]
+        shares = np.full(len(spans.first), np.nan)
+        offered = facts.allocatable(resource).astype(np.float64)
         means.append(
             _mean_deviation(time, version, present, used, offered, shares, *facts.about.window)
         )
@@ -90,26 +91,26 @@ def _mean_deviation(
     return area / span if span else deviation
 
 
-def _unusable(facts: Facts, tally: Tally, present: Mask) -> Floats:
+def _unusable(facts: Facts, spans: SpanSums, present: Mask) -> Floats:
     """Return the share of each resource that is free on nodes where a random pod would not fit."""
     resources, stints, versions = facts.names.resources, facts.stints, facts.versions
     if not len(present):  # A run without nodes need not load any kernel.
         return np.full(len(resources), np.nan)
-    asked = np.stack([facts.asked(name) for name in resources], axis=1)
-    offered = np.stack([facts.offered(name) for name in resources], axis=1)
+    asked = np.stack([facts.requested(name) for name in resources], axis=1)
+    offered = np.stack([facts.allocatable(name) for name in resources], axis=1)
     needs, chances = _sample_requests(asked, np.bincount(facts.pods.shape, minlength=len(asked)))
     start, end = facts.about.window
     if start < end:
-        weights = tally.seconds(start, end) * present
+        weights = spans.seconds(start, end) * present
         presence = seconds_within(versions.start, versions.end, start, end)
     else:
-        weights = ((tally.until == NEVER) & present).astype(np.float64)
+        weights = ((spans.until == NEVER) & present).astype(np.float64)
         presence = (versions.end == NEVER).astype(np.float64)
 
     device = facts.pods.device[stints.pod]
     unusable = np.zeros((len(resources), needs.shape[1]))
     _add_unusable(
-        (tally.last_event, tally.span, tally.sign, tally.series.astype(np.int64), weights),
+        (spans.last_event, spans.span, spans.sign, spans.series.astype(np.int64), weights),
         (stints.shape, device, asked),
         (offered, versions.cordoned | versions.failed),
         resources.index(GPU) if GPU in resources else NONE,

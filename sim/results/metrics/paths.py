@@ -8,7 +8,8 @@ from typing import Any
 
 from sim.objects.decoding import suggestion
 from sim.objects.errors import InputError
-from sim.results.metrics.units import (
+from sim.results.section import SECTIONS
+from sim.results.units import (
     ANY,
     NUMBER,
     PENDING,
@@ -23,7 +24,6 @@ from sim.results.metrics.units import (
     Unit,
     all_of,
 )
-from sim.results.section import SECTIONS
 
 _LATENCY = WAITS | all_of(NUMBER, "pods", "never_placed")
 _NODE_USE = USE | all_of(Metric("share", "falls"), "mean", "peak", "final")

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
+from sim.results.units import Data
 from sim.util.arrays import Numbers
-
-Data = dict[str, Any]
 
 
 def records(**columns: Numbers) -> list[Data]:

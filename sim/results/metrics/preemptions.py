@@ -7,8 +7,9 @@ import numpy as np
 from sim.engine.ledger import FINISHED
 from sim.objects.values.duration import SECOND
 from sim.objects.values.quantity import unit_size
-from sim.results.metrics.facts import Facts
-from sim.results.metrics.plain import Data, records
+from sim.results.facts import Facts
+from sim.results.metrics.plain import records
+from sim.results.units import Data
 from sim.util.arrays import Floats, Ints
 
 
@@ -33,7 +34,7 @@ def preemptions(facts: Facts, of_pod: Ints | None = None, count: int = 1) -> lis
     group = np.zeros_like(facts.pods.shape) if of_pod is None else of_pod
     shapes, of_victim = facts.pods.shape[rows.victim], group[rows.victim]
     hours = {
-        name: np.bincount(of_victim, facts.asked(name)[shapes] * lost, count) / unit_size(name)
+        name: np.bincount(of_victim, facts.requested(name)[shapes] * lost, count) / unit_size(name)
         for name in facts.names.resources
     }
     totals = records(

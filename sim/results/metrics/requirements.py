@@ -13,9 +13,9 @@ import numpy as np
 
 from sim.objects.errors import InputError
 from sim.objects.values.duration import SECOND, parse_duration
+from sim.results.facts import Facts
 from sim.results.metrics import latency, paths
-from sim.results.metrics.facts import Facts
-from sim.results.metrics.units import Unit
+from sim.results.units import Unit
 from sim.util.text import counted
 
 _OPERATORS = {

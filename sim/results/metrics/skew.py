@@ -14,9 +14,9 @@ import numpy as np
 
 from sim.engine.ledger import NONE, Codes, Traits
 from sim.objects.kinds.node import Node
-from sim.results.metrics.facts import Skews, Spreads, Stints, Versions
+from sim.results.facts import Skews, Spreads, Stints, Versions
 from sim.results.metrics.spread_rules import SkewRule, SkewRules
-from sim.results.metrics.steps import Steps, Tally, changes, join, overlaps
+from sim.results.metrics.steps import SpanSums, Steps, changes, join, overlaps
 from sim.util.arrays import Ints, Mask, Numbers
 from sim.util.jit import kernel
 
@@ -124,21 +124,21 @@ def _by_population(
 
     domain_counts = _domain_counts(rules, domains, np.unique(node_sets), versions)
     count_population, count_span = join(node_sets, domain_counts.series)
-    tally = Tally(
+    sums = SpanSums(
         np.concatenate([population, count_population]),
         np.concatenate([stints.start[stint], domain_counts.start[count_span]]),
         np.concatenate([stints.end[stint], domain_counts.end[count_span]]),
         len(counted_traits),
     )
-    # The tally has a span for each counted pod, and then one for each number of domains.
-    domain_count = tally.levels(
+    # `sums` has a span for each counted pod, and then one for each number of domains.
+    domain_count = sums.levels(
         np.concatenate([np.zeros_like(stint), domain_counts.value[count_span]])
     )
     pods = np.concatenate([np.ones_like(stint), np.zeros_like(count_span)])
     del population, stint
-    several = np.maximum.reduceat(tally.levels(pods), tally.first) > 1
+    several = np.maximum.reduceat(sums.levels(pods), sums.first) > 1
     domain = np.concatenate([domain, np.zeros_like(count_span)])
-    return _spans(tally, _differences(tally, domain, pods, domain_count)), several
+    return _spans(sums, _differences(sums, domain, pods, domain_count)), several
 
 
 def _domain_counts(rules: SkewRules, domains: Ints, node_sets: Ints, versions: Versions) -> _Spans:
@@ -148,9 +148,9 @@ def _domain_counts(rules: SkewRules, domains: Ints, node_sets: Ints, versions: V
         mask = np.unpackbits(rules.eligible[code], count=len(domains), bitorder="little")
         rows = np.flatnonzero((mask == 1) & (domains != NONE))
         used, domain = np.unique(domains[rows], return_inverse=True)
-        nodes = Tally(domain, versions.start[rows], versions.end[rows], len(used))
+        nodes = SpanSums(domain, versions.start[rows], versions.end[rows], len(used))
         occupied = _spans(nodes, nodes.counts() > 0)
-        total = Tally(np.zeros_like(occupied.start), occupied.start, occupied.end, 1)
+        total = SpanSums(np.zeros_like(occupied.start), occupied.start, occupied.end, 1)
         part = _spans(total, total.counts())
         parts.append(part._replace(series=part.series + code))
     return _Spans(*map(np.concatenate, zip(*parts, strict=True)))
@@ -163,21 +163,21 @@ def _active(key_rules: dict[SkewRule, list[int]], stints: Stints, traits: Ints) 
     """
     own_traits = [codes if rule.selection else [] for rule, codes in key_rules.items()]
     rule_index, stint = _stints_of(own_traits, traits)
-    tally = Tally(rule_index, stints.start[stint], stints.end[stint], len(key_rules))
+    sums = SpanSums(rule_index, stints.start[stint], stints.end[stint], len(key_rules))
     always = np.array([rule.selection is None for rule in key_rules])
-    return _spans(tally, (tally.counts() > 0) | always[tally.series])
+    return _spans(sums, (sums.counts() > 0) | always[sums.series])
 
 
 def _by_workload(spans: _Spans, of_rule: Ints, limits: Ints, count: int) -> Skews:
     """Return each workload's skew, which is the greatest among its rules."""
-    tally = Tally(of_rule[spans.series], spans.start, spans.end, count)
+    sums = SpanSums(of_rule[spans.series], spans.start, spans.end, count)
     # Each rule is treated as a domain. Claiming one more domain than there are rules makes the
     # least count 0, so the difference is the greatest.
-    skew = _differences(tally, spans.series, spans.value, np.full(len(tally.time), len(limits) + 1))
+    skew = _differences(sums, spans.series, spans.value, np.full(len(sums.time), len(limits) + 1))
     limit = limits[spans.series]
-    above = tally.levels((limit != NONE) & (spans.value > limit)) > 0
-    kept = changes(tally.series, skew, above)
-    return Skews(tally.series[kept].astype(np.int64), tally.time[kept], skew[kept], above[kept])
+    above = sums.levels((limit != NONE) & (spans.value > limit)) > 0
+    kept = changes(sums.series, skew, above)
+    return Skews(sums.series[kept].astype(np.int64), sums.time[kept], skew[kept], above[kept])
 
 
 def _stints_of(counted_traits: list[list[int]], traits: Ints) -> tuple[Ints, Ints]:
@@ -196,21 +196,21 @@ def _spans(steps: Steps, values: Numbers) -> _Spans:
     return _Spans(merged.series[kept], merged.time[kept], merged.until[kept], values[rows][kept])
 
 
-def _differences(tally: Tally, domain: Ints, amount: Ints, domain_count: Ints) -> Ints:
-    """Return the greatest minus the least count among domains, at each row of a tally.
+def _differences(sums: SpanSums, domain: Ints, amount: Ints, domain_count: Ints) -> Ints:
+    """Return the greatest minus the least count among domains, at each row of the sums.
 
     While a span is open it adds its `amount` to its `domain`. `domain_count` says how many
     domains there are at each row, the empty ones included.
     """
     counts = np.zeros(int(domain.max(initial=0)) + 1, np.int64)
     # Within an instant, what opens may come before what closes.
-    at_least = np.zeros(2 * int(tally.levels(amount).max(initial=0)) + 2, np.int64)
+    at_least = np.zeros(2 * int(sums.levels(amount).max(initial=0)) + 2, np.int64)
     out = np.zeros(len(domain_count), np.int64)
     if len(domain):  # A run without nodes need not load numba.
         _track_differences(
-            tally.last_event,
-            tally.span,
-            tally.sign,
+            sums.last_event,
+            sums.span,
+            sums.sign,
             domain,
             amount,
             domain_count,
@@ -233,7 +233,7 @@ def _track_differences(
     at_least: Ints,
     out: Ints,
 ) -> None:
-    """Fill `out` for `_differences`, by going through the tally's events.
+    """Fill `out` for `_differences`, by going through the sums' events.
 
     `at_least[k]` is how many domains have a count of k or more. Each series leaves every count
     at 0, ready for the next.

@@ -132,7 +132,7 @@ class SkewRules:
     ) -> int:
         """Return the set of eligible nodes for one of a pod's spread constraints."""
         # Like the scheduler, pass over a node that lacks the key of any constraint of this kind.
-        mask = self._columns.have(
+        mask = self._columns.have_labels(
             each.topology_key for each in spread if each.hard == constraint.hard
         )
         if constraint.node_affinity_policy == "Honor":

@@ -51,7 +51,7 @@ class Steps:
         return np.fmax.reduceat(np.where(self.until > since, values, np.nan), self.first)
 
 
-class Tally(Steps):
+class SpanSums(Steps):
     """Step functions that each add up the spans of time that are open, such as running pods.
 
     Each span belongs to one of `count` series, and one that has not ended ends at NEVER. Every

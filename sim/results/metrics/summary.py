@@ -12,16 +12,17 @@ import numpy as np
 from sim.engine.ledger import NONE
 from sim.objects.errors import InputError
 from sim.objects.values.duration import NEVER, SECOND
+from sim.results.facts import Facts, Grouping
 from sim.results.metrics import latency, paths
 from sim.results.metrics.availability import available
-from sim.results.metrics.facts import Facts, Grouping
 from sim.results.metrics.packing import packing
-from sim.results.metrics.plain import Data, records
+from sim.results.metrics.plain import records
 from sim.results.metrics.preemptions import preemptions
 from sim.results.metrics.requirements import judge, verdict_row
 from sim.results.metrics.steps import Steps
 from sim.results.metrics.utilization import costs, utilization_of_nodes, utilization_of_pods
 from sim.results.section import SECTIONS
+from sim.results.units import Data
 from sim.util.arrays import Ints
 from sim.util.text import counted
 

@@ -10,16 +10,17 @@ import numpy as np
 
 from sim.objects.values.duration import NEVER
 from sim.objects.values.quantity import unit_size
-from sim.results.metrics.facts import Facts, Grouping
-from sim.results.metrics.plain import Data, records
-from sim.results.metrics.steps import Tally, changes, ratio, seconds_within
+from sim.results.facts import Facts, Grouping
+from sim.results.metrics.plain import records
+from sim.results.metrics.steps import SpanSums, changes, ratio, seconds_within
+from sim.results.units import Data
 from sim.util.arrays import Floats, Ints, Numbers
 
 
-class Usage(Tally):
+class Usage(SpanSums):
     """What is requested and allocatable in each group of nodes, over time.
 
-    The spans of this tally are the stints, followed by the versions of the nodes.
+    The spans are the stints, followed by the versions of the nodes.
     """
 
     def __init__(self, facts: Facts, of_version: Ints | None = None, count: int = 1) -> None:
@@ -43,7 +44,7 @@ class Usage(Tally):
         """Return how much of a resource the group's nodes have at each row."""
         facts = self._facts
         return self.levels(
-            np.concatenate([np.zeros_like(facts.stints.pod), facts.offered(resource)])
+            np.concatenate([np.zeros_like(facts.stints.pod), facts.allocatable(resource)])
         )
 
 
@@ -62,45 +63,45 @@ def utilization_of_pods(facts: Facts, by: Grouping) -> list[Data]:
     """Return the statistics of each group's requests, over the whole cluster's allocatable."""
     names, of_shape = facts.groups(by)
     stints, versions = facts.stints, facts.versions
-    cluster = Tally(np.zeros_like(versions.node), versions.start, versions.end, 1)
-    capacity = {name: cluster.levels(facts.offered(name)) for name in facts.names.resources}
+    cluster = SpanSums(np.zeros_like(versions.node), versions.start, versions.end, 1)
+    capacity = {name: cluster.levels(facts.allocatable(name)) for name in facts.names.resources}
     # Empty spans give every group a row at each instant at which the cluster changes size.
     resized = cluster.time[changes(*capacity.values())]
     boundaries = np.tile(resized, len(names))
-    tally = Tally(
+    spans = SpanSums(
         np.concatenate([of_shape[stints.shape], np.repeat(np.arange(len(names)), len(resized))]),
         np.concatenate([stints.start, boundaries]),
         np.concatenate([stints.end, boundaries]),
         len(names),
     )
-    row = np.searchsorted(cluster.time, tally.time, side="right") - 1
-    table = UsageTable(facts, tally)
+    row = np.searchsorted(cluster.time, spans.time, side="right") - 1
+    table = UsageTable(facts, spans)
     for resource, allocatable in capacity.items():
         asked = np.concatenate([facts.held(resource), np.zeros_like(boundaries)])
-        table.add(resource, tally.levels(asked), allocatable[row])
+        table.add(resource, spans.levels(asked), allocatable[row])
     return table.groups
 
 
 class UsageTable:
-    """This collects the utilization of a tally's series in `groups`, one resource at a time."""
+    """This collects the utilization of each series in `groups`, one resource at a time."""
 
-    def __init__(self, facts: Facts, tally: Tally) -> None:
-        self._tally, self._window = tally, facts.about.window
-        self._in_window = tally.seconds(*self._window)
-        self._in_run = tally.seconds(0, facts.about.end)
-        self.groups: list[Data] = [{} for _ in tally.first]
+    def __init__(self, facts: Facts, spans: SpanSums) -> None:
+        self._spans, self._window = spans, facts.about.window
+        self._in_window = spans.seconds(*self._window)
+        self._in_run = spans.seconds(0, facts.about.end)
+        self.groups: list[Data] = [{} for _ in spans.first]
 
     def add(self, resource: str, requested: Numbers, allocatable: Numbers) -> None:
-        """Add a resource, given what is requested and allocatable at each row of the tally."""
-        tally, unit = self._tally, unit_size(resource)
-        final = ratio(requested[tally.last], allocatable[tally.last])
-        used, offered = (tally.total(each * self._in_window) for each in (requested, allocatable))
+        """Add a resource, given what is requested and allocatable at each row of the spans."""
+        spans, unit = self._spans, unit_size(resource)
+        final = ratio(requested[spans.last], allocatable[spans.last])
+        used, offered = (spans.total(each * self._in_window) for each in (requested, allocatable))
         rows = records(
-            allocatable=allocatable[tally.last] / unit,
+            allocatable=allocatable[spans.last] / unit,
             mean=ratio(used, offered) if self._window[0] < self._window[1] else final,
-            peak=tally.peak(ratio(requested, allocatable), self._window[0]),
+            peak=spans.peak(ratio(requested, allocatable), self._window[0]),
             final=final,
-            hours=tally.total(requested * self._in_run) / unit / 3600,
+            hours=spans.total(requested * self._in_run) / unit / 3600,
         )
         for group, row in zip(self.groups, rows, strict=True):
             group[resource] = row

@@ -2,7 +2,7 @@
 
 1. `text` words single numbers, and `findings` words the parts of a summary.
 2. `overview` chooses what to say about a run. `terminal` and `run_page` render that.
-3. `blocks` renders any notes and tables in a terminal, and `page` renders them as HTML. The
+3. `console` renders any notes and tables in a terminal, and `page` renders them as HTML. The
    studies use both, and `spreadsheet` for their CSV files.
 4. `style` has what all plots share. The plots of a run are in `load_plots` (with `heat_rows`),
    `wait_plots` and `gauge_plots`. Only these import matplotlib, so import them late.

@@ -19,9 +19,9 @@ from sim.objects.errors import InputError
 from sim.objects.values.duration import NEVER, SECOND
 from sim.objects.values.quantity import PODS
 from sim.results.blocks import Summary
+from sim.results.facts import Facts
 from sim.results.metrics import latency
 from sim.results.metrics.availability import ready_shares
-from sim.results.metrics.facts import Facts
 from sim.results.metrics.steps import binned, changes, ratio
 from sim.results.metrics.utilization import Usage
 from sim.results.report import findings, style
@@ -62,7 +62,7 @@ def nodes(facts: Facts, summary: Summary, resource: str | None = None) -> Plot:
     name = resource or _scarcest(facts, summary)
     _require(name, facts.names.resources, "resource")
     versions, stints, names = facts.versions, facts.stints, facts.names
-    offered, asked = facts.offered(name), facts.asked(name)[stints.shape]
+    offered, asked = facts.allocatable(name), facts.requested(name)[stints.shape]
     latest = {int(versions.node[row]): row for row in np.flatnonzero(offered)}
     if not latest:
         return notice(f"No node has any {label(name)}")
@@ -237,13 +237,13 @@ def preemptions(facts: Facts) -> Plot:
 
 def _scarcest(facts: Facts, summary: Summary) -> str:
     """Return the resource that pods waited for longest, or else the busiest."""
-    offered = [name for name in facts.names.resources if facts.offered(name).any()]
+    offered = [name for name in facts.names.resources if facts.allocatable(name).any()]
     # The facts do not say which resource a pod lacked, so this goes by kube-scheduler's wording.
     resource_of_cause = {
         "Too many pods" if name == PODS else f"Insufficient {name}": name for name in offered
     }
     everyone = np.ones(len(facts.pods.shape), np.bool_)
-    causes = latency.seconds_by_cause(facts, latency.spells(facts), everyone)
+    causes = latency.seconds_by_cause(facts, latency.wait_periods(facts), everyone)
     return next(
         (resource_of_cause[cause] for cause in causes if cause in resource_of_cause),
         findings.busiest(summary),

@@ -8,7 +8,7 @@ import numpy as np
 
 from sim.objects.values.duration import SECOND
 from sim.results.blocks import MOST_ROWS, Block, Chapter, Note, Picture, Summary, Table, first_rows
-from sim.results.metrics.facts import Facts
+from sim.results.facts import Facts
 from sim.results.metrics.latency import NeverPlacedReason
 from sim.results.metrics.preemptions import work_lost
 from sim.results.report import findings
@@ -23,7 +23,7 @@ _CHAPTERS_ON_NODES = ("Utilization", "Skew")
 
 def report(facts: Facts, summary: Summary) -> str:
     """Render the whole `report.html` of a run."""
-    chapters = list(sections(facts, summary))
+    chapters = list(chapters_of(facts, summary))
     if findings.without_nodes(summary):
         chapters = [each for each in chapters if each.title not in _CHAPTERS_ON_NODES]
     overview = overview_of(summary)
@@ -59,7 +59,7 @@ def _opening(overview: Overview) -> Iterator[Block]:
     yield Note(f"{overview.period}.", "quiet")
 
 
-def sections(facts: Facts, summary: Summary) -> Iterator[Chapter]:
+def chapters_of(facts: Facts, summary: Summary) -> Iterator[Chapter]:
     """Yield the chapters that follow the opening of a run's report, with their plots."""
     # The plots are imported here, since an overview needs no matplotlib.
     from sim.results.report import load_plots, wait_plots

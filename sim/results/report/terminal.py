@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from sim.results.blocks import Summary, Table
-from sim.results.report.blocks import STYLES, plain, rich_table
+from sim.results.report.console import STYLES, plain, rich_table
 from sim.results.report.overview import Overview, Statement, overview_of
 from sim.results.report.text import verdict
 

@@ -7,7 +7,7 @@ from sim.objects.values.duration import format_duration
 from sim.objects.values.quantity import CPU, GPU, PODS, is_bytes
 from sim.results.metrics.paths import unit_of
 from sim.results.metrics.requirements import Requirement, VerdictRow
-from sim.results.metrics.units import Unit
+from sim.results.units import Unit
 
 NOTHING = "-"  # This is shown for a statistic of nothing.
 

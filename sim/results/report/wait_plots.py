@@ -12,8 +12,8 @@ from matplotlib.ticker import NullLocator, StrMethodFormatter
 from sim.engine.ledger import NONE
 from sim.objects.values.duration import NEVER, SECOND
 from sim.results.blocks import Summary
+from sim.results.facts import Facts
 from sim.results.metrics import latency as latency_metrics
-from sim.results.metrics.facts import Facts
 from sim.results.metrics.steps import binned
 from sim.results.report import style
 from sim.results.report.style import GREY, INK, PALETTE, Plot, TimeAxis, canvas, legend, notice
@@ -29,7 +29,10 @@ _VISIBLE = 0.005  # This share of a plot's height is about one pixel.
 
 def pending(facts: Facts) -> Plot:
     """Plot the pending pods over time, stacked by cause."""
-    periods, clock = latency_metrics.spells(facts), TimeAxis(facts.about.window, facts.about.end)
+    periods, clock = (
+        latency_metrics.wait_periods(facts),
+        TimeAxis(facts.about.window, facts.about.end),
+    )
     sums = latency_metrics.seconds_by_cause(
         facts, periods, np.ones(len(facts.pods.shape), np.bool_)
     )
@@ -105,7 +108,7 @@ def latency(facts: Facts, summary: Summary) -> Plot:
 
 def causes(facts: Facts) -> Plot:
     """Plot the time spent waiting for each cause, apart for the pods that were never placed."""
-    periods = latency_metrics.spells(facts)
+    periods = latency_metrics.wait_periods(facts)
     placed = latency_metrics.seconds_by_cause(facts, periods, latency_metrics.measured(facts))
     unplaced = latency_metrics.seconds_by_cause(facts, periods, ~facts.pods.placed)
     names = list(placed | unplaced)

@@ -12,7 +12,7 @@ from sim.runtime.explain.history import Preemptions, RelatedPods
 from sim.runtime.explain.subjects import Subject, pod_called, pod_described
 from sim.runtime.world import World
 from sim.scheduler.explain import Findings, examine
-from sim.tiers.multicluster.hub.explain import placements_called, sections, waits
+from sim.tiers.multicluster.hub.explain import find_placements, sections, waits_by_cause
 
 
 def explain_now(world: World, subject: Subject) -> Explanation:
@@ -43,7 +43,7 @@ def concluded(world: World, subject: Subject, explanation: Explanation) -> Expla
         return explanation
     past = Preemptions.of(world.ledger, explanation._related)
     delayed = subject.plane.name or past.preempted
-    if delayed and (lines := waits(world.ledger, pod.uid, world.clock.now)):
+    if delayed and (lines := waits_by_cause(world.ledger, pod.uid, world.clock.now)):
         findings = dataclasses.replace(findings, tiers=findings.tiers | {"Its wait": lines})
     return dataclasses.replace(explanation, _node=pod.node, _findings=findings, _preemptions=past)
 
@@ -58,7 +58,7 @@ def explain_named(world: World, name: str) -> Explanation | None:
     """Explain a pod of this name or workload, or else what the hub has under the name."""
     if subject := pod_called(world, name):
         return concluded(world, subject, explain_now(world, subject))
-    if found := placements_called(world.hub, name):
+    if found := find_placements(world.hub, name):
         title, placements = found
         tiers = sections(world.hub, placements)
         tiers = tiers or {"Hub": ["No placement or policy selects it, so it makes no pods"]}

@@ -70,7 +70,7 @@ class _Constraint:
 
         def eligible() -> Mask:
             columns = cluster.columns
-            nodes = columns.have(keys) & columns.match(selector)
+            nodes = columns.have_labels(keys) & columns.match(selector)
             return nodes if tolerations is None else nodes & columns.tolerated_by(tolerations)
 
         self.spec = spec
@@ -81,7 +81,7 @@ class _Constraint:
         self.by_node = not spec.hard and spec.topology_key == HOSTNAME
         if self.by_node:
             self.domains = topology.domains(
-                None, HOSTNAME, lambda: cluster.columns.have([HOSTNAME])
+                None, HOSTNAME, lambda: cluster.columns.have_labels([HOSTNAME])
             )
         else:
             rule = (keys, selector, tolerations, tolerations is not None and cluster.epoch)
@@ -93,7 +93,7 @@ class _Constraint:
         self.labels = cluster.columns.label(spec.topology_key)
         self.label_values = 0 if self.by_node else len(self.labels.code_of)
         self.labelled = cluster.from_labels(
-            ("have", spec.topology_key), lambda: cluster.columns.have([spec.topology_key])
+            ("have", spec.topology_key), lambda: cluster.columns.have_labels([spec.topology_key])
         )
 
     def selects(self, pod: Pod) -> int:
@@ -162,7 +162,7 @@ class PodTopologySpread(BuiltIn[SpreadState]):
                 for constraint in constraints
                 if not constraint.hard
             ],
-            cluster.from_labels(("have all", soft), lambda: cluster.columns.have(soft)),
+            cluster.from_labels(("have all", soft), lambda: cluster.columns.have_labels(soft)),
         )
 
     def pre_filter(self, pod: Pod, state: SpreadState) -> Skip | None:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sim.results.blocks import Block, Chapter, Note
-from sim.results.metrics.plain import Data
-from sim.results.report.findings import Table
+from sim.results.blocks import Block, Chapter, Note, Table
 from sim.results.report.text import duration, percent
+from sim.results.units import Data
 from sim.util.text import counted, printable
 
 _STATISTICS = ("mean", "p50", "p90", "p99", "max")

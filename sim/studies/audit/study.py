@@ -16,7 +16,7 @@ from sim.inputs.recordings.lines import Recording, is_recording, read_recording
 from sim.inputs.recordings.replay import replay_parts
 from sim.objects.errors import InputError
 from sim.objects.values.duration import SECOND
-from sim.results.report import blocks
+from sim.results.report.console import as_text
 from sim.runtime.playback import Progress
 from sim.runtime.result import Result
 from sim.runtime.running import Experiment, RunOptions
@@ -70,7 +70,7 @@ class Audit:
         }
 
     def __repr__(self) -> str:
-        return blocks.as_text(*audit_page.overview(self.summary()))
+        return as_text(*audit_page.overview(self.summary()))
 
     def _disagreements(self) -> list[dict[str, Any]]:
         rows = (

@@ -12,9 +12,9 @@ import msgspec
 
 from sim.objects.decoding import suggestion
 from sim.objects.errors import InputError
-from sim.results.metrics.plain import Data
-from sim.results.report.blocks import as_text
+from sim.results.report.console import as_text
 from sim.results.report.page import fragment
+from sim.results.units import Data
 from sim.studies.compare import record as stored
 from sim.studies.compare.findings import findings
 from sim.studies.compare.page import overview, report

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sim.results.blocks import Block, Note
-from sim.results.metrics.units import Unit
-from sim.results.report.findings import Summary, Table
+from sim.results.blocks import Block, Note, Summary, Table
 from sim.results.report.text import NOTHING, in_unit, number
+from sim.results.units import Unit
 from sim.util.text import counted
 
 MOST_GROUPS = 12

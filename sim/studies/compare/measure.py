@@ -14,10 +14,10 @@ import numpy as np
 from sim.engine.causes import SCHEDULING
 from sim.engine.plugins import plugin_error
 from sim.objects.errors import InputError, PluginError
+from sim.results.facts import Grouping
 from sim.results.metrics import paths
-from sim.results.metrics.facts import Grouping
-from sim.results.metrics.plain import Data
 from sim.results.report.findings import resources
+from sim.results.units import Data
 from sim.runtime.result import Result
 
 Metric = str | Callable[..., Any]

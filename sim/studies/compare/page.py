@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from sim.results.blocks import Block, Chapter, Note, Picture
-from sim.results.report.findings import Summary
+from sim.results.blocks import Block, Chapter, Note, Picture, Summary
 from sim.results.report.page import page
 from sim.studies.compare import findings as words
 

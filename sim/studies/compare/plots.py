@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from sim.objects.values.duration import SECOND
-from sim.results.report.findings import Summary
+from sim.results.blocks import Summary
 from sim.results.report.style import GREY, INK, PALETTE, Plot, label, tiles, time_unit
 from sim.util.text import printable
 

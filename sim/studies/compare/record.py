@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 
 from sim.objects.errors import InputError
-from sim.results.metrics.units import Unit
 from sim.results.saved import Head, check_format
+from sim.results.units import Unit
 
 FORMAT = 1
 FILE = "comparison.json"

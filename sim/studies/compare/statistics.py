@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from functools import cache
 
-from sim.results.metrics.plain import Data
+from sim.results.units import Data
 
 Series = Sequence[float | None]  # It has a value for each seed, or None where a run has none.
 

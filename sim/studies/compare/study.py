@@ -13,7 +13,7 @@ from sim.objects.errors import InputError
 from sim.objects.meta import REGION
 from sim.results.metrics import paths
 from sim.results.metrics.cluster_skew import BY_CLUSTER
-from sim.results.metrics.plain import Data
+from sim.results.units import Data
 from sim.runtime.running import Experiment, RunOptions, Span
 from sim.studies.compare.comparison import Comparison
 from sim.studies.compare.measure import Measure, Metric, without

@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
-from sim.results.metrics.plain import Data
 from sim.results.report.text import number
+from sim.results.units import Data
 from sim.studies.compare.statistics import difference
 from sim.studies.sweep.sweep import Outcome
 from sim.util.text import and_more, counted, printable

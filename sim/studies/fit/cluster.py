@@ -67,7 +67,7 @@ class FrozenCluster:
     def settle(self) -> None:
         """Remove terminating pods at once, and go on until no pod is nominated or being bound."""
         world, give_up = self.world, self.world.clock.now + _PATIENCE
-        scheduler, down = world.scheduler, world.controllers.owners.kubelet.down
+        scheduler, down = world.scheduler, world.controllers.kubelet.down
         self.schedule()
         while self._leaving or scheduler.nominations.row_of or scheduler.binder.in_flight:
             leaving, self._leaving = self._leaving, []
@@ -111,11 +111,11 @@ class FrozenCluster:
 
     def _wait_for_replacements(self) -> None:
         """Go on until failed nodes are emptied, and Jobs that lost pods end their back-off."""
-        world, kubelet = self.world, self.world.controllers.owners.kubelet
+        world, kubelet = self.world, self.world.controllers.kubelet
         now, lost = world.clock.now, world.ledger.terminations.last("time")
         if not (kubelet.down or max(0, now - _PATIENCE) < lost):
             return
-        emptying = world.controllers.lifecycle.longest_emptying()
+        emptying = world.controllers.lifecycle.time_to_last_eviction()
         self._advance(now + min(emptying, LONGEST) + _PATIENCE)
 
     def _reason_of_filters(self, pod: Pod) -> PendingReason:
@@ -137,8 +137,8 @@ class FrozenCluster:
 
     def _advance(self, until: int) -> None:
         world = self.world
-        if not world.advance(until) or world.controllers.watchdog.loop:
-            raise InputError(str(world.controllers.watchdog.loop))
+        if not world.advance(until) or world.controllers.watchdog.loop_warning:
+            raise InputError(str(world.controllers.watchdog.loop_warning))
         world.clock.stop_at(until)
 
     def _terminating(self, pod: Pod) -> None:

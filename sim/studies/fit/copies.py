@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from sim.controllers.traces.arrivals import Feed
+from sim.controllers.traces.arrivals import RowArrivals
 from sim.controllers.volumes import make_claim
 from sim.engine.api.kinds import is_pod
 from sim.engine.api.store import Store
@@ -61,7 +61,7 @@ class Copies:
         self.titles |= {pod: pod.shape.workload for pod in of_rows}
         if not self.titles:
             where = given[0].source if given else "the workloads"
-            hints = "".join(f"; {text}" for text in world.ledger.warnings[-1:] if given)
+            hints = "".join(f"; {text}" for text in world.ledger.warnings.lines()[-1:] if given)
             raise InputError(f"{where}: there are no pods to fit{hints}")
         # A node has one pod of a DaemonSet, however many copies there are of the rest.
         self.copied = [p for p in self.titles if p not in owned or owned[p].key[0] != "DaemonSet"]
@@ -103,7 +103,7 @@ class Copies:
                 world.ledger.warn("its rows are all taken at once, and never end", rows.source)
             now, never = np.full(len(rows), world.clock.now), np.full(len(rows), NEVER)
             at_once = dataclasses.replace(rows, arrival=now, deadline=never)
-            Feed(world.store, at_once, world.controllers.watchdog.progress)
+            RowArrivals(world.store, at_once, world.controllers.watchdog.progress)
         cluster.schedule()
         watch.stop()
         if len(world.ledger.pod_names) > first + len(made):
@@ -138,7 +138,7 @@ class Copies:
                 if not size:
                     ledger.warn("makes no pods here", workload.title)
                 continue
-            hints = [text for text in ledger.warnings if workload.key[2] in text]
+            hints = [text for text in ledger.warnings.lines() if workload.key[2] in text]
             raise InputError("; ".join([f"{workload.title}: {problem}", *hints[-1:]]))
         return owned
 

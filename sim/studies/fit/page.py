@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from sim.results.blocks import Block, Chapter, Note
-from sim.results.report.blocks import MOST_ROWS, head, some
-from sim.results.report.findings import Summary, Table
+from sim.results.blocks import Block, Chapter, Note, Summary, Table
+from sim.results.report.console import MOST_ROWS, first_names, first_study_rows
 from sim.results.report.text import NOTHING, amount
 from sim.util.text import counted, printable
 
@@ -73,7 +72,9 @@ def _workloads(summary: Summary) -> Iterator[Block]:
         )
         for name, pods in sorted(groups.items(), key=lambda pair: pair[0] not in refused)
     ]
-    yield from head(Table(("Workload", "pods", "placed", "zones", "nodes"), rows, (0, 3, 4)))
+    yield from first_study_rows(
+        Table(("Workload", "pods", "placed", "zones", "nodes"), rows, (0, 3, 4))
+    )
     for name, message in list(refused.items())[:MOST_ROWS]:
         yield Note(f"{name}: {printable(message, 400)}", "bad")
 
@@ -81,7 +82,7 @@ def _workloads(summary: Summary) -> Iterator[Block]:
 def _victims(summary: Summary) -> Iterator[Block]:
     rows = [(row["pod"], str(row["priority"]), row["node"]) for row in summary["victims"]]
     if rows:
-        yield from head(Table(("Would preempt", "priority", "on"), rows, (0, 2)))
+        yield from first_study_rows(Table(("Would preempt", "priority", "on"), rows, (0, 2)))
         if not summary["preempt"]:
             yield Note("To allow this, add --preempt (preempt=True in Python).", "quiet")
 
@@ -97,11 +98,13 @@ def _resources(summary: Summary) -> Iterator[Block]:
 
 def _remarks(summary: Summary) -> Iterator[Block]:
     if pending := summary["already_pending"]:
-        yield Note(f"Already pending, and not counted: {some(pending)}", "quiet")
+        yield Note(f"Already pending, and not counted: {first_names(pending)}", "quiet")
     for warning in summary["warnings"]:
         yield Note(f"Warning: {warning}", "warning")
 
 
 def _most_common(names: list[str | None]) -> str:
     sizes = Counter(filter(None, names)).most_common()
-    return some([f"{name} ({size:,})" if size > 1 else name for name, size in sizes]) or NOTHING
+    return (
+        first_names([f"{name} ({size:,})" if size > 1 else name for name, size in sizes]) or NOTHING
+    )

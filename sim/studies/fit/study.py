@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from sim.engine.api.store import Store
-from sim.objects.errors import InputError
+from sim.objects.errors import InputError, RunOnlyWarning
 from sim.objects.kinds.node import Node
 from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import SECOND, format_duration
 from sim.objects.values.quantity import PODS, unit_size
-from sim.results.metrics.plain import Data
+from sim.results.units import Data
 from sim.runtime.running import Experiment, RunOptions, Span
 from sim.studies.fit.cluster import FrozenCluster, PendingReason
 from sim.studies.fit.copies import Copies
@@ -25,8 +24,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 MOST_PODS = 100_000  # Without `max_copies`, counting stops when the copies have this many pods.
-# These warnings about the input matter to a run, but not to a cluster in which nothing finishes.
-_IRRELEVANT_WARNINGS = re.compile("runs? for ever|the input has no pods")
 
 
 class Fit:
@@ -68,10 +65,10 @@ class Fit:
         return copy.deepcopy(self._summary)
 
     def __repr__(self) -> str:
-        from sim.results.report import blocks
+        from sim.results.report.console import as_text
         from sim.studies.fit import page as fit_page
 
-        return blocks.as_text(*fit_page.overview(self._summary))
+        return as_text(*fit_page.overview(self._summary))
 
     def _repr_html_(self) -> str:
         from sim.results.report import page
@@ -134,7 +131,7 @@ def _study(
         raise InputError(no_nodes)
     if cluster.time:
         ledger.warn(f"the cluster is taken as it is at {format_duration(cluster.time / SECOND)}")
-    if strays := cluster.world.controllers.watchdog.strays:
+    if strays := cluster.world.controllers.watchdog.unknown_nodes_warning:
         ledger.warn(strays)
 
     copies = Copies(workloads, cluster)
@@ -176,7 +173,7 @@ def _study(
         "pods_in_a_copy": len(copied),
         "runs_out": cause,
         "message": message,
-        "warnings": [text for text in ledger.warnings if not _IRRELEVANT_WARNINGS.search(text)],
+        "warnings": ledger.warnings.lines(without=(RunOnlyWarning,)),
     }
 
 

@@ -11,7 +11,7 @@ from sim.objects.kinds.node import Node
 from sim.objects.pods.shape import Shape
 from sim.objects.values.duration import SECOND
 from sim.objects.values.quantity import PODS, is_bytes, scale
-from sim.results.metrics.plain import Data
+from sim.results.units import Data
 from sim.runtime.demand import (
     DEVICES_OF,
     Demand,
@@ -68,11 +68,11 @@ def inspect(experiment: Experiment) -> Data:
             "largest_pod": pod,
         }
     read = [d for d in timeline.documents if is_pod(d) or kind_of(d) or d.kind == KIND]
-    problems = [plane.controllers.watchdog.strays for plane in world.planes.values()]
+    problems = [plane.controllers.watchdog.unknown_nodes_warning for plane in world.planes.values()]
     return {
         "format": 1,
         "read": dict(sorted(Counter(document.kind for document in read).items())),
-        "passed_over": dict(sorted(world.ledger.passed_over.items())),
+        "passed_over": dict(sorted(world.ledger.warnings.passed_over.items())),
         "tables": [_table(rows) for rows in timeline.rows if len(rows)],
         "events": len(timeline.events),
         "nodes": len(nodes),
@@ -80,7 +80,7 @@ def inspect(experiment: Experiment) -> Data:
         "zones": dict(sorted(Counter(node.zone for node in nodes.values() if node.zone).items())),
         "pods": {"at_start": sum(group.pods for group in initial), "bound": len(bound)},
         "resources": resources,
-        "warnings": [*filter(None, problems), *world.ledger.warnings],
+        "warnings": [*filter(None, problems), *world.ledger.warnings.lines()],
     }
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from sim.results.report.terminal import plain
+from sim.results.report.console import plain
 from sim.results.report.text import amount, duration, number
 from sim.util.text import counted, first_few
 

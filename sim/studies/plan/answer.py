@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from sim.results.folder import staged
-from sim.results.metrics.plain import Data
 from sim.results.saved import read_head
+from sim.results.units import Data
 from sim.runtime.result import Result
 from sim.runtime.running import Experiment
 from sim.studies.plan.dump_pods import UnplaceableDumpPod, without_dump_pods
@@ -120,10 +120,10 @@ class Plan:
             (new / _INDEX).write_bytes(msgspec.json.format(msgspec.json.encode(self._summary)))
 
     def __repr__(self) -> str:
-        from sim.results.report import blocks
+        from sim.results.report.console import as_text
         from sim.studies.plan import page as plan_page
 
-        return blocks.as_text(*plan_page.overview(self._summary))
+        return as_text(*plan_page.overview(self._summary))
 
     def _repr_html_(self) -> str:
         from sim.results.report import page

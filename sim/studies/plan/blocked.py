@@ -9,8 +9,8 @@ import numpy as np
 
 from sim.engine.causes import CauseCode
 from sim.objects.values.duration import MINUTE
+from sim.results.facts import Facts
 from sim.results.metrics import latency, paths
-from sim.results.metrics.facts import Facts
 from sim.results.metrics.requirements import Requirement
 from sim.util.arrays import Ints, Mask
 
@@ -89,7 +89,7 @@ def _cut_off_by_until(facts: Facts) -> Mask:
 
 def _started_late(facts: Facts) -> Iterator[BlockedPods]:
     """Find the initial pods that had to wait. They have no latency, so no requirement notices."""
-    pods, spells = facts.pods, latency.spells(facts)
+    pods, spells = facts.pods, latency.wait_periods(facts)
     refused = spells.cause != facts.names.cause_codes.index(CauseCode.SCHEDULING)
     waits = np.bincount(spells.pod, (spells.end - spells.start) * refused, len(pods.shape))
     late = np.flatnonzero(pods.initial & pods.placed & (waits > MINUTE))

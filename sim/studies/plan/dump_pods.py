@@ -24,8 +24,8 @@ from sim.inputs.input_warnings import InputWarnings
 from sim.inputs.loading import Inputs
 from sim.inputs.scenario.values import as_list
 from sim.objects.decoding import Document
-from sim.results.metrics.facts import Facts
-from sim.results.metrics.plain import Data
+from sim.results.facts import Facts
+from sim.results.units import Data
 from sim.runtime.result import Result
 from sim.runtime.running import Experiment
 from sim.util.arrays import Ints, Mask
@@ -118,7 +118,7 @@ def without_dump_pods(
     row_of = {facts.pod_key(pod): row for row, pod in enumerate(unplaced.pod.tolist())}
     shape = facts.pods.shape[unplaced.pod]
     workload = np.array(names.workloads, object)[facts.shapes.workload[shape]]
-    asked = np.column_stack([facts.asked(name)[shape] for name in names.resources])
+    asked = np.column_stack([facts.requested(name)[shape] for name in names.resources])
     dropped = np.zeros(len(shape), np.bool_)
     dropped[[row_of[pod.pod] for pod in pods if pod.pod in row_of]] = True
     listed = dropped.copy()

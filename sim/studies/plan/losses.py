@@ -27,7 +27,7 @@ from sim.objects.meta import BETA_ZONE, RUN_TIME, ZONE
 from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import MINUTE
 from sim.objects.values.quantity import CPU, GPU, MEMORY
-from sim.results.report.blocks import some
+from sim.results.report.console import first_names
 from sim.runtime.playback import cases_of
 from sim.util.text import counted
 
@@ -62,7 +62,8 @@ class Losses:
         }
         if strict:
             yield (
-                f"{some(sorted(strict))}: a DoNotSchedule spread can hold replacements back until"
+                f"{first_names(sorted(strict))}: a DoNotSchedule spread can hold replacements"
+                " back until"
                 " the lost zone's nodes are deleted, as they are here; a `fail` event shows that"
             )
 

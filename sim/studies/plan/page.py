@@ -7,13 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from sim.objects.meta import ZONE
-from sim.results.blocks import Block, Chapter, Note, Picture
-from sim.results.metrics.facts import Facts
+from sim.results.blocks import Block, Chapter, Note, Picture, Summary, Table
+from sim.results.facts import Facts
 from sim.results.metrics.paths import unit_of
 from sim.results.metrics.requirements import Requirement
 from sim.results.report import run_page
-from sim.results.report.blocks import MOST_ROWS, head, some
-from sim.results.report.findings import Summary, Table
+from sim.results.report.console import MOST_ROWS, first_names, first_study_rows
 from sim.results.report.page import page
 from sim.results.report.text import NOTHING, duration, in_unit, money, percent, verdict
 from sim.studies.plan.points import label_of
@@ -42,7 +41,7 @@ def report(summary: Summary, facts: Facts, run: Summary) -> str:
         Chapter("", [*_opening(summary), *_pools(summary), *_remarks(summary)]),
         Chapter("Other sizes", [curve, *_curve(summary)]),
         Chapter("The worst run", [Note(which)]),
-        *run_page.sections(facts, run),
+        *run_page.chapters_of(facts, run),
     ]
     return page(_finding(summary), sections)
 
@@ -84,7 +83,7 @@ def _opening(summary: Summary) -> Iterator[Block]:
     elif not summary["met"]:
         yield Note(f"The rest takes {_priced(shown)}:")
     for row in summary["unhelped"][:MOST_ROWS]:
-        yield Note(f"{_blocked(row)}: {some(row['names'], row['pods'])}", "bad")
+        yield Note(f"{_blocked(row)}: {first_names(row['names'], row['pods'])}", "bad")
         if row["message"]:
             yield Note(printable(row["message"], 400), "quiet")
     for row in summary["requirements"]:
@@ -98,7 +97,7 @@ def _opening(summary: Summary) -> Iterator[Block]:
     vary = "the input" if summary["seeds_vary"] == "input" else "only the scheduler's tie-breaks"
     text = f"Figures are the worst of {counted(summary['seeds'], 'seed')}; seeds vary {vary}."
     if cases := summary["cases"]:
-        text += f" The cases: {some([_case(each) for each in cases], most=6)}."
+        text += f" The cases: {first_names([_case(each) for each in cases], most=6)}."
     yield Note(text, "quiet")
 
 
@@ -118,7 +117,7 @@ def _pools(summary: Summary) -> Iterator[Block]:
         rows += [row(f"zone {zone}", "", part) for zone, part in summary["zones"].items()]
     if rows:
         header = ("Pool", "today", "nodes", "cost an hour", "limiting resource", "its peak")
-        yield from head(Table(header, rows, (0, 4)), 3 * MOST_ROWS)
+        yield from first_study_rows(Table(header, rows, (0, 4)), 3 * MOST_ROWS)
     for name, pool in pools.items():
         if pool["one_fewer"]:
             yield Note(f"With one {name} node fewer: {_why_not_enough(pool['one_fewer'], summary)}")
@@ -179,6 +178,6 @@ def _remarks(summary: Summary) -> Iterator[Block]:
         by_reason[row["reason"]].append(row["pod"])
     for reason, pods in list(by_reason.items())[:MOST_ROWS]:
         text = "Set aside, as pending already and beyond the help of these nodes"
-        yield Note(f"{text} ({printable(reason, 200)}): {some(pods)}", "warning")
+        yield Note(f"{text} ({printable(reason, 200)}): {first_names(pods)}", "warning")
     for warning in summary["warnings"]:
         yield Note(f"Warning: {warning}", "warning")

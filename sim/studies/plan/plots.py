@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from sim.results.blocks import Summary
 from sim.results.metrics.paths import unit_of
 from sim.results.metrics.requirements import Requirement
-from sim.results.metrics.units import Unit
-from sim.results.report.findings import Summary
 from sim.results.report.style import FAILED, GREY, INK, PALETTE, Plot, canvas, label, legend, notice
 from sim.results.report.text import duration, in_unit, money
+from sim.results.units import Unit
 from sim.studies.plan.points import label_of
 from sim.util.arrays import Floats
 

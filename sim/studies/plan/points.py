@@ -8,8 +8,8 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict
 
 from sim.inputs.building.pools import Pool
-from sim.results.metrics.plain import Data
-from sim.results.report.findings import Summary
+from sim.results.blocks import Summary
+from sim.results.units import Data
 from sim.studies.plan.reading import Reading, violations_of
 from sim.studies.plan.trials import TrialReading
 from sim.studies.plan.usage import Place, summarize_usage, total_cost

@@ -11,11 +11,11 @@ import numpy as np
 from sim.engine.causes import SCHEDULING
 from sim.objects.errors import InputError
 from sim.objects.values.duration import NEVER
+from sim.results.facts import Facts
 from sim.results.metrics import latency, paths
-from sim.results.metrics.facts import Facts
-from sim.results.metrics.plain import Data
 from sim.results.metrics.requirements import Requirement, Verdict
-from sim.results.metrics.steps import Tally, changes
+from sim.results.metrics.steps import SpanSums, changes
+from sim.results.units import Data
 from sim.runtime.result import Result
 from sim.studies.plan.blocked import BlockedPods, blocked_pods, limits_waiting
 from sim.studies.plan.dump_pods import UnplaceableDumpPod, without_dump_pods
@@ -156,14 +156,9 @@ def _needs_fewer_nodes(requirement: Requirement, value: float | None) -> bool:
     """Tell whether a requirement is missed on the side to which more nodes lead."""
     if value is None:
         return False
-    keys = paths.split(requirement.path)
-    if keys[0] in ("pools", "zones"):
-        keys = keys[2:]
     sign = requirement.operator[0]
     too_high = sign == "<" or (sign == "=" and value > requirement.bound)
-    if keys[0] in ("nodes", "cost") or keys[-1] == "allocatable":
-        return too_high
-    return keys[0] == "utilization" and keys[-1] in ("mean", "peak", "final") and not too_high
+    return paths.metric_at(requirement.path).with_more_nodes == ("rises" if too_high else "falls")
 
 
 def _uncreated_replicas(facts: Facts) -> dict[str, int]:
@@ -188,6 +183,6 @@ def _all_nodes_were_down(facts: Facts) -> bool:
     versions = facts.versions
     if not versions.failed.any():
         return False
-    tally = Tally(np.zeros_like(versions.node), versions.start, versions.end, 1)
-    up = tally.levels((~versions.failed).astype(np.int64))
-    return bool(((up == 0) & (tally.counts() > 0) & (tally.time != NEVER)).any())
+    spans = SpanSums(np.zeros_like(versions.node), versions.start, versions.end, 1)
+    up = spans.levels((~versions.failed).astype(np.int64))
+    return bool(((up == 0) & (spans.counts() > 0) & (spans.time != NEVER)).any())

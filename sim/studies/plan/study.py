@@ -12,8 +12,8 @@ from sim.engine.limits import MAX_NODES
 from sim.inputs.documents.manifests import pod_key
 from sim.objects.errors import InputError
 from sim.results.metrics.latency import WAITING
-from sim.results.metrics.plain import Data
 from sim.results.report.text import percent
+from sim.results.units import Data
 from sim.runtime.running import Experiment, RunOptions, Span
 from sim.studies.plan.answer import FORMAT, KIND, Plan, Rerun
 from sim.studies.plan.dump_pods import unplaceable_dump_pods

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from sim.objects.errors import InputError
-from sim.results.metrics.plain import Data
+from sim.results.units import Data
 from sim.runtime.running import Experiment
 from sim.studies.plan.losses import Losses, inputs_by_case
 from sim.studies.plan.reading import Reader, Reading, violations_of

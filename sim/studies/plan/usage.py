@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim.results.metrics.facts import Facts
-from sim.results.metrics.plain import Data
+from sim.results.facts import Facts
 from sim.results.metrics.utilization import utilization_of_nodes
+from sim.results.units import Data
 
 Number = int | float  # The union keeps a whole number whole when a reading is decoded.
 Place = tuple[str | None, str | None]  # This is a pool and a zone, where None stands for all.

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sim.tiers.dra.devices import CounterKey, Device, DeviceUse, Identity, Pool, VisiblePool
-from sim.tiers.dra.requests import Constraint, DeviceClaim, Option
+from sim.tiers.dra.requests import Constraint, DeviceClaim, RequestOption
 from sim.tiers.dra.slices import Attribute, DeviceClass
 
 MAX_DEVICES = 32  # Kubernetes allows no more in one claim.
@@ -61,11 +61,13 @@ class _RequestOption(NamedTuple):
     claim: int
     name: str
     choice: int
-    option: Option
+    option: RequestOption
     constraints: list[tuple[Constraint, list[Attribute]]]  # Each has the values chosen so far.
 
 
-def selected(device: Device, option: Option, claim: str, device_class: DeviceClass) -> bool | str:
+def selected(
+    device: Device, option: RequestOption, claim: str, device_class: DeviceClass
+) -> bool | str:
     """Return whether the class's and the request's selectors take the device, or an error."""
     sources = (
         (f"class {device_class.name}", device_class.spec.selectors),
@@ -79,7 +81,7 @@ def selected(device: Device, option: Option, claim: str, device_class: DeviceCla
     return True
 
 
-def consumed_by(option: Option, device: Device) -> dict[str, int] | None:
+def consumed_by(option: RequestOption, device: Device) -> dict[str, int] | None:
     """Return what the option takes of each capacity, or None if the device cannot serve it."""
     asked, capacity = option.capacity.requests, device.traits.capacity
     if not asked.keys() <= capacity.keys():

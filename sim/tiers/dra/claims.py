@@ -20,8 +20,8 @@ from sim.tiers.dra.inventory import Inventory
 from sim.tiers.dra.requests import (
     Allocation,
     DeviceClaim,
-    Option,
     Request,
+    RequestOption,
     ResourceClaim,
     ResourceClaimTemplate,
 )
@@ -85,7 +85,7 @@ class Claims:
             asked = container.resources.limits | container.resources.requests
             for j, name in enumerate(sorted(asked)):
                 if name in resources and asked[name]:
-                    option = Option(self.extended[name], count=asked[name] // 1000)
+                    option = RequestOption(self.extended[name], count=asked[name] // 1000)
                     requests.append(Request(f"container-{i}-request-{j}", option))
         return Claim(f"{pod.key}-{EXTENDED}", DeviceClaim(tuple(requests)), pod.key)
 
@@ -117,7 +117,7 @@ class Claims:
         """Take away the claim's devices and reservations, and tell the schedulers."""
         self.free_devices(claim)
         claim.reserved_for.clear()
-        self._store.touch(ResourceClaim)
+        self._store.notify_state_changed(ResourceClaim)
 
     def state(self) -> dict[str, Any]:
         """Return the `claims` of `Simulation.state()`: each one's devices, by request."""

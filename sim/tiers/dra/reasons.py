@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from sim.tiers.dra.allocator import ClaimToAllocate, consumed_by, selected
 from sim.tiers.dra.devices import Device, DeviceUse, Identity, VisiblePool
-from sim.tiers.dra.requests import DeviceClaim, Option
+from sim.tiers.dra.requests import DeviceClaim, RequestOption
 from sim.tiers.dra.slices import DeviceClass
 from sim.util.text import first_few
 
@@ -48,7 +48,7 @@ def explain_refusal(
 def _describe_shortage(
     devices: list[Device],
     uses: Mapping[Identity, DeviceUse],
-    option: Option,
+    option: RequestOption,
     key: str,
     device_class: DeviceClass,
 ) -> str:

@@ -22,7 +22,7 @@ class CapacityRequests(StrictStruct, frozen=True):
     requests: ResourceList = NO_RESOURCES
 
 
-class Option(StrictStruct, frozen=True, cache_hash=True):
+class RequestOption(StrictStruct, frozen=True, cache_hash=True):
     """One way to meet a request: `exactly`, or an entry of `firstAvailable`."""
 
     device_class_name: str
@@ -44,8 +44,8 @@ class Option(StrictStruct, frozen=True, cache_hash=True):
 
 class Request(StrictStruct, frozen=True):
     name: str
-    exactly: Option | None = None
-    first_available: tuple[Option, ...] = ()
+    exactly: RequestOption | None = None
+    first_available: tuple[RequestOption, ...] = ()
     device_class_name: str = ""  # Only v1beta1 has it here. It is read to be refused.
 
     def __post_init__(self) -> None:
@@ -57,7 +57,7 @@ class Request(StrictStruct, frozen=True):
             check_selectors(option.selectors, f"request {name}: ")
 
     @property
-    def options(self) -> list[tuple[str, Option]]:
+    def options(self) -> list[tuple[str, RequestOption]]:
         """The ways to meet the request, each with the name that results and constraints use."""
         if self.exactly:
             return [(self.name, self.exactly)]
@@ -105,7 +105,7 @@ class DeviceClaim(LenientStruct, frozen=True, cache_hash=True):
             if unknown := sorted(set(constraint.requests) - set(names)):
                 raise ValueError(f"constraints: there is no request {unknown[0]}")
 
-    def options(self) -> Iterator[tuple[str, Option]]:
+    def options(self) -> Iterator[tuple[str, RequestOption]]:
         return (option for request in self.requests for option in request.options)
 
 

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from sim.engine.api.admission_hook import AdmissionHook, AdmissionRequest, Answer
+from sim.engine.api.admission_hook import AdmissionHook, Answer
 from sim.engine.api.store import Store
 from sim.engine.clock import ADMISSION, CONTROLLER
 from sim.engine.ledger import EVICTED
@@ -14,7 +14,7 @@ from sim.objects.kinds.frameworks import FrameworkJob
 from sim.objects.kinds.policy import Namespace
 from sim.objects.kinds.workloads import CronJob
 from sim.objects.meta import QUEUE, Find, KubeObject
-from sim.objects.pods.pod import Pod
+from sim.objects.pods.pod import AdmissionRequest, Pod
 from sim.objects.values.duration import NEVER
 from sim.tiers.kueue import dumps
 from sim.tiers.kueue.api.kinds import PRIORITY_CLASS
@@ -127,8 +127,8 @@ class Manager(AdmissionHook):
     def expect_pod(self, request: AdmissionRequest, pod: Pod, pod_set: int) -> None:
         self.pods.expect_pod(self.workloads[request], pod, pod_set)
 
-    def make(self, request: AdmissionRequest) -> list[Pod]:
-        return self.pods.make(self.workloads[request])
+    def create_pods(self, request: AdmissionRequest) -> list[Pod]:
+        return self.pods.create_pods(self.workloads[request])
 
     def adopt(self, request: AdmissionRequest, pod: Pod, pod_set: int) -> None:
         """Count a pod that is already running among the job's pods."""
@@ -301,7 +301,7 @@ class Manager(AdmissionHook):
         if by:
             self.loop_guard.record(workload, "is admitted and preempted again and again")
         self.enqueue(workload)
-        self.pods.evict(workload, outcome, by, recall=request.kind not in POD_KINDS)
+        self.pods.evict(workload, outcome, by, keep_waiting=request.kind not in POD_KINDS)
         request.on_change()
 
     def _account(self, workload: Workload, sign: int) -> None:

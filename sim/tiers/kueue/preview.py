@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from sim.engine.api.admission_hook import AdmissionRequest, Answer
+from sim.engine.api.admission_hook import Answer
 from sim.objects.kinds.frameworks import FrameworkJob
-from sim.objects.pods.pod import Pod
+from sim.objects.pods.pod import AdmissionRequest, Pod
 from sim.objects.values.duration import NEVER
 from sim.tiers.kueue import dumps
 from sim.tiers.kueue.cache.state import Workload, sizes

@@ -54,7 +54,7 @@ class VolcanoScheduler:
         self._recorded: dict[PodGroupInfo, tuple[str, set[Pod]]] = {}
         store.watch([KubeObject], self._object_changed)
         may_differ = self._room_may_differ
-        store.on_touched.append(may_differ)
+        store.on_state_changed.append(may_differ)
         self._pod_watch = store.watch_pods(
             bound=may_differ,
             reshaped=may_differ,

@@ -141,5 +141,5 @@ def eventful(name="web"):
     history.ledger.delay(CLAIM, name, ns(10), ns(11))
     history.ledger.delay(GANG, name, ns(20), ns(50))
     history.ledger.warn(f"{name} looks odd")
-    history.ledger.passed_over[name] += 2
+    history.ledger.warnings.passed_over[name] += 2
     return history.result(require=["latency.p50 <= 1m", "pods.never_placed == 0"])

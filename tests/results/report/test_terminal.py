@@ -6,8 +6,8 @@ import pytest
 from rich.console import Console
 
 from sim.results.blocks import Chapter, Note, Table
-from sim.results.report import blocks
-from sim.results.report.terminal import plain, print_summary
+from sim.results.report.console import plain, show
+from sim.results.report.terminal import print_summary
 from sim.results.report.text import percent
 from sim.runtime.result import worst_of
 from tests.results.metrics.ledgers import History, eventful
@@ -77,7 +77,7 @@ def test_a_notebook_gets_escaped_html():
 @pytest.mark.parametrize("others", range(1, 5))
 def test_a_long_metric_breaks_between_its_parts(others):
     table = Table(("available[deployment/default/web].min",) * others, [("[red]a",) * others])
-    text = printed(lambda console: blocks.show(Note(""), [Chapter("", [table])], console))
+    text = printed(lambda console: show(Note(""), [Chapter("", [table])], console))
     assert all(
         text.count(word) == others for word in ("available", "deployment", "default", "web", "min")
     )

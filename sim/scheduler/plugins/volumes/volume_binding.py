@@ -183,5 +183,7 @@ class VolumeBinding(VolumePlugin):
             )
             big_enough = report.storage_class_name == claim.class_name and (size or 0) >= claim.size
             if big_enough and report.node_topology is not None:
-                has_capacity |= cluster.columns.meet(report.node_topology.requirements)
+                has_capacity |= cluster.columns.match_requirements(
+                    report.node_topology.requirements
+                )
         return np.where(possible, np.where(has_capacity, 0, _NO_SPACE), _NO_VOLUME)

@@ -48,5 +48,5 @@ class VolumeZone(VolumePlugin):
             reached &= np.where(
                 same_label.among([None]), newer_label.among(values), same_label.among(values)
             )
-        zoned: Mask = np.any([columns.have([key]) for key in _LABELS], axis=0)
+        zoned: Mask = np.any([columns.have_labels([key]) for key in _LABELS], axis=0)
         return (zoned & ~reached)[nodes.rows] * UNRESOLVABLE

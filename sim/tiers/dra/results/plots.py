@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from sim.results.metrics.facts import Facts
-from sim.results.metrics.gauges import Readings
+from sim.results.facts import Facts
+from sim.results.metrics.gauges import GaugeSteps
 from sim.results.metrics.steps import ratio
 from sim.results.report import style
 from sim.results.report.style import PALETTE, Plot, TimeAxis, canvas, legend, notice
@@ -14,7 +14,7 @@ from sim.tiers.dra.results.records import CLASS
 
 def devices(facts: Facts) -> Plot:
     """Plot the allocated share of the fullest device classes over time."""
-    gauges, clock = Readings(facts), TimeAxis(facts.about.window, facts.about.end)
+    gauges, clock = GaugeSteps(facts), TimeAxis(facts.about.window, facts.about.end)
     if not (classes := gauges.of(CLASS)):
         return notice("There are no DRA devices")
     shares = ratio(gauges.used, gauges.capacity)

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sim.results.blocks import Chapter, Note, Picture, Summary, Table, first_rows
+from sim.results.facts import Facts
 from sim.results.metrics import gauges
-from sim.results.metrics.facts import Facts
-from sim.results.metrics.gauges import Readings
-from sim.results.metrics.plain import Data, records
+from sim.results.metrics.gauges import GaugeSteps
+from sim.results.metrics.plain import records
 from sim.results.metrics.steps import ratio
-from sim.results.metrics.units import ANY, DELAYS, SHARE, USE
 from sim.results.report.findings import describe_delays
 from sim.results.report.text import number, percent
 from sim.results.section import Outcome, Section
+from sim.results.units import ANY, DELAYS, SHARE, USE, Data
 from sim.tiers.dra.results.records import CLAIM, CLASS, MODEL
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class DevicesSection(Section):
 
 def _devices(facts: Facts) -> Data:
     """Summarize the devices. One is stranded while it is free and a claim on its class waits."""
-    readings, window = Readings(facts), facts.about.window
+    readings, window = GaugeSteps(facts), facts.about.window
     free = np.maximum(readings.capacity - readings.used, 0)
     shares = ratio(readings.used, readings.capacity)
     rows = records(

@@ -6,9 +6,8 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
-from sim.engine.api.admission_hook import AdmissionRequest, PodSet
 from sim.objects.kinds.frameworks import FrameworkJob
-from sim.objects.pods.pod import Pod
+from sim.objects.pods.pod import AdmissionRequest, Pod, PodSet
 from sim.objects.pods.shape import Shape
 from sim.objects.values.quantity import PODS
 from sim.tiers.kueue.api.kinds import ClusterQueueSpec, CohortSpec, FlavorSpec

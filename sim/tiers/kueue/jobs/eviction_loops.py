@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 
-from sim.engine.api.admission_hook import AdmissionRequest
 from sim.engine.api.store import Store
+from sim.objects.pods.pod import AdmissionRequest
 from sim.tiers.kueue.api.pending_reasons import Obstacle, PendingReason
 from sim.tiers.kueue.cache.state import Workload
 

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from sim.engine.api.admission_hook import AdmissionRequest, Answer
+from sim.engine.api.admission_hook import Answer
 from sim.engine.api.store import Store
 from sim.objects.decoding import suggestion
 from sim.objects.kinds.frameworks import KUEUE, MIN_PARALLELISM, FrameworkJob, KueueWorkload
 from sim.objects.kinds.policy import PriorityClass
 from sim.objects.kinds.workloads import CronJob
 from sim.objects.meta import QUEUE, Find, KubeObject
+from sim.objects.pods.pod import AdmissionRequest
 from sim.tiers.kueue.api.kinds import PRIORITY_CLASS, TIME_LIMIT, WorkloadPriorityClass
 from sim.tiers.kueue.cache.cache import Cache, namespace_labels, policy_in
 from sim.tiers.kueue.cache.state import ClusterQueueState, Workload

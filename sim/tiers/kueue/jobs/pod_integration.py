@@ -12,14 +12,14 @@ from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Protocol
 
-from sim.engine.api.admission_hook import AdmissionRequest, Answer, PodSet
+from sim.engine.api.admission_hook import Answer
 from sim.engine.api.store import Store
 from sim.engine.ledger import FINISHED
 from sim.objects.decoding import Labels
 from sim.objects.kinds.frameworks import KUEUE, POD_GROUP_NAME, FrameworkJob
 from sim.objects.kinds.workloads import Deployment, Job, StatefulSet, pod_template
 from sim.objects.meta import QUEUE, ObjectMeta
-from sim.objects.pods.pod import Pod
+from sim.objects.pods.pod import AdmissionRequest, Pod, PodSet
 from sim.tiers.kueue.api.kinds import PRIORITY_CLASS
 from sim.tiers.kueue.api.pending_reasons import PendingReason
 from sim.tiers.kueue.cache.cache import Cache
@@ -40,7 +40,7 @@ class JobManager(Protocol):
     def update(self, request: AdmissionRequest) -> None: ...
     def expect_pod(self, request: AdmissionRequest, pod: Pod, pod_set: int) -> None: ...
     def adopt(self, request: AdmissionRequest, pod: Pod, pod_set: int) -> None: ...
-    def make(self, request: AdmissionRequest) -> Sequence[Pod]: ...
+    def create_pods(self, request: AdmissionRequest) -> Sequence[Pod]: ...
     def shrink(self, request: AdmissionRequest, pod_set: int, size: int) -> None: ...
     def release(self, request: AdmissionRequest, finished: bool) -> None: ...
 
@@ -272,7 +272,7 @@ class PodIntegration:
 
     def _ungate(self, job: _PodJob) -> None:
         if job.admission_request and job.admission_request.granted is not None:
-            self._manager.make(job.admission_request)
+            self._manager.create_pods(job.admission_request)
 
     def _pod_left(self, pod: Pod) -> None:
         if not self._job_of or (job := self._job_of.pop(pod, None)) is None:

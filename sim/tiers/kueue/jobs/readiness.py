@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from sim.engine.api.admission_hook import AdmissionRequest
 from sim.engine.api.store import Store
 from sim.engine.clock import CONTROLLER
 from sim.engine.ledger import EVICTED, FINISHED
 from sim.objects.kinds.node import Node
-from sim.objects.pods.pod import Pod
+from sim.objects.pods.pod import AdmissionRequest, Pod
 from sim.objects.values.duration import NEVER, SECOND
 from sim.tiers.kueue.api.kinds import TIME_LIMIT
 from sim.tiers.kueue.api.pending_reasons import Obstacle, PendingReason

@@ -71,7 +71,7 @@ class WorkloadPods:
             for pod in waiting_pods(workload):
                 self._ledger.wait(self._store.clock.now, pod, cause_of(reason))
 
-    def make(self, workload: Workload) -> list[Pod]:
+    def create_pods(self, workload: Workload) -> list[Pod]:
         """Create or ungate as many waiting pods as the admission allows, and return them."""
         store, made = self._store, []
         for index, chosen in enumerate(workload.flavors or ()):
@@ -124,10 +124,12 @@ class WorkloadPods:
                     self._store.withdraw(pod)
         return gone
 
-    def evict(self, workload: Workload, outcome: str, by: Workload | None, recall: bool) -> None:
+    def evict(
+        self, workload: Workload, outcome: str, by: Workload | None, keep_waiting: bool
+    ) -> None:
         """Terminate the workload's live pods, and record the work that they lose.
 
-        With `recall`, a pod that has no node goes back to waiting, and its latency keeps
+        With `keep_waiting`, a pod that has no node goes back to waiting, and its latency keeps
         counting.
         """
         store, now = self._store, self._store.clock.now
@@ -138,7 +140,7 @@ class WorkloadPods:
         for pod, (index, shape) in live.items():
             resubmits, pod.resubmits = pod.resubmits, False
             pod.admission_request, pod.replaced = None, True
-            if recall and not pod.node:
+            if keep_waiting and not pod.node:
                 successor = Pod(pod.name, pod.shape, pod.run_time)
                 successor.uid, successor.gang, successor.annotations = (
                     pod.uid,
@@ -146,7 +148,7 @@ class WorkloadPods:
                     pod.annotations,
                 )
                 successor.initial, successor.resubmits = pod.initial, resubmits
-                store.recall(pod, RECALLED)
+                store.remove_pod_keeping_wait(pod, RECALLED)
                 self._reshape(successor, shape)
                 self.expect_pod(workload, successor, index)
                 continue

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from sim.objects.values.duration import NEVER, SECOND
-from sim.results.metrics.facts import Facts
-from sim.results.metrics.gauges import Readings
+from sim.results.facts import Facts
+from sim.results.metrics.gauges import GaugeSteps
 from sim.tiers.kueue.results.metrics import column
 from sim.tiers.kueue.results.records import LENT, QUOTA, JobRecord, JobRecords
 from sim.util.arrays import Ints
@@ -58,7 +58,7 @@ def workloads(facts: Facts) -> pd.DataFrame:
 
 def quota(facts: Facts) -> pd.DataFrame:
     """Return `result.quota`, which has a row for each change of a queue's quota or its use."""
-    gauges, parts = Readings(facts), []
+    gauges, parts = GaugeSteps(facts), []
     lent = {(key, resource): i for i, key, resource in gauges.of(LENT)}
     starts = np.searchsorted(gauges.series, np.arange(len(gauges.names) + 1))
 

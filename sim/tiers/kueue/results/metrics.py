@@ -5,11 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from sim.objects.values.duration import NEVER, SECOND
-from sim.results.metrics.facts import Facts
-from sim.results.metrics.gauges import Readings
+from sim.results.facts import Facts
+from sim.results.metrics.gauges import GaugeSteps
 from sim.results.metrics.latency import statistics
-from sim.results.metrics.plain import Data, records
+from sim.results.metrics.plain import records
 from sim.results.metrics.steps import ratio
+from sim.results.units import Data
 from sim.tiers.kueue.results.records import FAIR_SHARE, LENT, QUOTA, JobRecords
 from sim.util.arrays import Ints
 
@@ -21,7 +22,7 @@ def column(facts: Facts, name: str) -> Ints:
 
 def quota(facts: Facts) -> Data:
     """Return the `quota` part of a summary."""
-    gauges, window = Readings(facts), facts.about.window
+    gauges, window = GaugeSteps(facts), facts.about.window
     uses = records(
         nominal=gauges.mean(gauges.capacity, window),
         used=gauges.mean(gauges.used, window),

@@ -8,18 +8,9 @@ from typing import TYPE_CHECKING
 
 from sim.engine.ledger import Ledger
 from sim.results.blocks import Chapter, Picture, Summary, Table
-from sim.results.metrics.facts import Facts
-from sim.results.metrics.plain import Data
-from sim.results.metrics.units import (
-    ANY,
-    NUMBER,
-    SECONDS,
-    SHARE,
-    WAITS,
-    Schema,
-    all_of,
-)
+from sim.results.facts import Facts
 from sim.results.section import Outcome, Section
+from sim.results.units import ANY, NUMBER, SECONDS, SHARE, WAITS, Data, Schema, all_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame

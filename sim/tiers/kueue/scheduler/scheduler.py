@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Protocol
 
-from sim.engine.api.admission_hook import AdmissionRequest
 from sim.engine.api.store import Store
 from sim.engine.ledger import PREEMPTED
+from sim.objects.pods.pod import AdmissionRequest
 from sim.objects.values.duration import SECOND
 from sim.tiers.kueue.api.kinds import ANY
 from sim.tiers.kueue.api.pending_reasons import Obstacle, PendingReason

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from sim.tiers.multicluster.fleet.api.policy import Policy
 from sim.tiers.multicluster.fleet.capacity import CAPACITY
 from sim.tiers.multicluster.fleet.scheduler.scheduler import Scheduler
-from sim.tiers.multicluster.hub.hub import Hub, naming
+from sim.tiers.multicluster.hub.hub import Hub, warning_with_names
 from sim.util.text import and_more
 
 
@@ -26,7 +26,9 @@ def final_warnings(hub: Hub, scheduler: Scheduler) -> Iterator[str]:
             for state in states
             if not state.selection.fault and workloads.isdisjoint(state.selection.keys)
         ]
-        yield from naming("no workload matches the resourceSelectors of placement", idle)
+        yield from warning_with_names(
+            "no workload matches the resourceSelectors of placement", idle
+        )
     yield from _unknown_names(scheduler, [state.placement.policy for state in states])
 
 
@@ -49,8 +51,10 @@ def _unknown_names(scheduler: Scheduler, policies: list[Policy]) -> Iterator[str
         for name in (read if scheduler.checks_capacity else read | capacities)
         if not ((column := members.exact_property(name)).present.any() or column.faults)
     }
-    yield from naming("no member has the property", sorted(absent & read))
-    yield from naming("no SkuCapacity or recommender answers for", sorted(absent - read))
+    yield from warning_with_names("no member has the property", sorted(absent & read))
+    yield from warning_with_names(
+        "no SkuCapacity or recommender answers for", sorted(absent - read)
+    )
     keys = {rule.topology_key for policy in policies for rule in policy.topology_spread_constraints}
-    unused = [key for key in sorted(keys) if not members.columns.have([key]).any()]
-    yield from naming("nothing is spread, since no member has the label", unused)
+    unused = [key for key in sorted(keys) if not members.columns.have_labels([key]).any()]
+    yield from warning_with_names("nothing is spread, since no member has the label", unused)

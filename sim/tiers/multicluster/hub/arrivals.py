@@ -21,7 +21,7 @@ from sim.tiers.multicluster.hub.placement import Placement
 _MOST_RETRIES = 2**31 - 1  # A row's Job never fails for having too many failed pods.
 
 
-class HubFeed:
+class HubArrivals:
     """The feed turns each row into a Job on the hub, for placements to select.
 
     It deletes a Job that has finished, so that the hub of a long run holds only live ones.

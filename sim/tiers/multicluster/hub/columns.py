@@ -42,7 +42,9 @@ class MemberColumns(NodeColumns):
         if selector not in self._selected:
             if len(self._selected) >= _CACHE_SIZE:
                 self._selected.clear()
-            met = self.meet((*equalities(selector.match_labels), *selector.match_expressions))
+            met = self.match_requirements(
+                (*equalities(selector.match_labels), *selector.match_expressions)
+            )
             met.flags.writeable = False
             self._selected[selector] = met
         return self._selected[selector]

@@ -221,7 +221,7 @@ class Delivery:
 
     def _take_back(self, fewer: dict[str, int], preemptor: int) -> None:
         for name in [name for name in fewer if name in self._hub.with_nodes]:
-            self._replicas.recall(self._hub.with_nodes[name], fewer.pop(name))
+            self._replicas.remove_pod_keeping_wait(self._hub.with_nodes[name], fewer.pop(name))
             if preemptor != NONE:
                 self._preemptions[name] = (self._clock.now, preemptor)
         self._replicas.end(fewer, DELETED if preemptor == NONE else PREEMPTED, preemptor)
@@ -284,7 +284,7 @@ class Delivery:
         self._done[name] = (replicas + given, completions + self._completions[name])
         if name in self._copies:
             # The Job may have finished without making a pod for every replica.
-            self._replicas.recall(self._hub.member(name), given)
+            self._replicas.remove_pod_keeping_wait(self._hub.member(name), given)
             self._finished_copies.add(name)
         for placement in [placement for placement in self.placements if name in placement.shares]:
             for watcher in self._hub.on_finished:

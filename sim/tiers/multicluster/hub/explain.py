@@ -15,7 +15,7 @@ from sim.util.text import first_lines
 _MOST_SHOWN = 10
 
 
-def placements_called(hub: Hub, name: str) -> tuple[str, list[Placement]] | None:
+def find_placements(hub: Hub, name: str) -> tuple[str, list[Placement]] | None:
     """Find a workload or placement, and return its full name and the placements for it.
 
     The name may leave out the kind and the namespace. Return None if nothing has that name.
@@ -63,7 +63,7 @@ def _in_members(hub: Hub, placement: Placement) -> list[str]:
     return first_lines(lines, _MOST_SHOWN)
 
 
-def waits(ledger: Ledger, pod: int, now: int) -> list[str]:
+def waits_by_cause(ledger: Ledger, pod: int, now: int) -> list[str]:
     """Say how long a pod has waited for each cause, in the order in which the causes came."""
     if pod < 0:
         return []

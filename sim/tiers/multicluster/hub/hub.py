@@ -145,7 +145,7 @@ class Hub(Component):
         spec = workload.data["spec"] | {"replicas": replicas}
         return Document(workload.data | {"spec": spec}, workload.source)
 
-    def scaled(self, action: Scale, where: str) -> list[Document]:
+    def manifests_for_scale(self, action: Scale, where: str) -> list[Document]:
         """Return the manifests that carry out a scenario's `scale` event at `where`."""
         document = self.with_replicas(action.kind, action.key, action.replicas)
         if document is None:
@@ -157,7 +157,7 @@ class Hub(Component):
         member, store = self.member(name), cluster.store
 
         def node_changed(old: Node | None, new: Node | None) -> None:
-            self.give_nodes(name, cluster)
+            self.mark_has_nodes(name, cluster)
             changed()
 
         def changed(pod: Pod | None = None) -> None:
@@ -176,7 +176,7 @@ class Hub(Component):
         store.watch_pods(removed=leaving)
         store.watch_pods(created=changed, bound=changed, removed=changed)
 
-    def give_nodes(self, name: str, cluster: Cluster) -> None:
+    def mark_has_nodes(self, name: str, cluster: Cluster) -> None:
         """Treat the member as one with nodes from now on, even if its pools are empty."""
         if name not in self.with_nodes:
             member = self.with_nodes[name] = self.member(name)
@@ -219,10 +219,14 @@ class Hub(Component):
             warnings.append("the hub has no members: add a MemberCluster or Cluster for each")
         return [
             *warnings,
-            *naming("workloads on a hub make no pods, and nothing places", self.unselected()),
-            *naming("Fleet and Karmada would fight over", contested),
-            *naming("the hub has no MemberCluster or Cluster for", unknown),
-            *naming("replicas count as placed at once in members with no nodes:", without_nodes),
+            *warning_with_names(
+                "workloads on a hub make no pods, and nothing places", self.unselected()
+            ),
+            *warning_with_names("Fleet and Karmada would fight over", contested),
+            *warning_with_names("the hub has no MemberCluster or Cluster for", unknown),
+            *warning_with_names(
+                "replicas count as placed at once in members with no nodes:", without_nodes
+            ),
         ]
 
     def _changed(self, key: Key, new: HubObject | None) -> None:
@@ -240,6 +244,6 @@ class Hub(Component):
             watcher(old, new)
 
 
-def naming(text: str, names: Sequence[str]) -> list[str]:
+def warning_with_names(text: str, names: Sequence[str]) -> list[str]:
     """Return a list of one warning that ends in the first few names, or an empty list for none."""
     return [f"{text} {first_few(names)}"] if names else []

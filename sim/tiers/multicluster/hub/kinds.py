@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 from sim.objects.decoding import Document, decode
 from sim.objects.errors import InputError
 from sim.objects.meta import KubeObject
-from sim.objects.validation.strict import strict
+from sim.objects.validation.strict import check_fields
 
 
 class HubKind(KubeObject, frozen=True, kw_only=True):
@@ -20,5 +20,6 @@ class HubKind(KubeObject, frozen=True, kw_only=True):
         try:
             return decode(document.data, cls, document)
         except InputError:
-            # The strict reader is slower, but its error suggests the right spelling.
-            return strict(document.data, cls, document)
+            # If a field is misspelt, this raises an error that suggests the right spelling.
+            check_fields(document.data, cls, document)
+            raise

@@ -91,7 +91,7 @@ class ReplicaRows:
         self._write_waits(rows, _NOT_YET_MADE)
         member.store.expected.setdefault(self._workload, deque()).extend(rows.tolist())
 
-    def recall(self, member: Member, count: int) -> None:
+    def remove_pod_keeping_wait(self, member: Member, count: int) -> None:
         """End up to `count` rows that were handed to the member and have no pod yet."""
         assert member.store is not None
         if rows := member.store.expected.get(self._workload):

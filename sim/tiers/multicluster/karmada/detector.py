@@ -12,7 +12,7 @@ from itertools import count
 from sim.engine.clock import CONTROLLER
 from sim.engine.wakeup import Wakeup
 from sim.objects.kinds.policy import PriorityClass
-from sim.tiers.multicluster.hub.hub import Hub, naming
+from sim.tiers.multicluster.hub.hub import Hub, warning_with_names
 from sim.tiers.multicluster.hub.objects import HubObject, Key
 from sim.tiers.multicluster.karmada.api.policy import (
     ClusterPropagationPolicy,
@@ -111,7 +111,7 @@ class Detector:
             yield f"there is no PriorityClass {name}, so Karmada makes no binding that needs it"
         if self._hub.unselected():
             idle = [title for title in self.policies.by_title if not self._claimed.get(title)]
-            yield from naming("no workload is claimed by", idle)
+            yield from warning_with_names("no workload is claimed by", idle)
         priorities = (policy.spec.schedule_priority for policy in self.policies.by_title.values())
         if not self.by_priority and any(priorities):
             yield "schedulePriority is ignored: the feature gate PriorityBasedScheduling is off"

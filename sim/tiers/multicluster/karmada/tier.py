@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from sim.tiers.multicluster.hub.hub import Hub, HubTier, naming
+from sim.tiers.multicluster.hub.hub import Hub, HubTier, warning_with_names
 from sim.tiers.multicluster.hub.placement import Placement
 from sim.tiers.multicluster.karmada.api import cluster_kind, operator
 from sim.tiers.multicluster.karmada.api.policy import ClusterPropagationPolicy, PropagationPolicy
@@ -70,7 +70,7 @@ class Karmada(HubTier):
         placements = {binding.placement for binding in bindings}
         named = {name for placement in placements for name in placement.cluster_names}
         unknown = sorted(named.difference(cache.row_of)) if cache.row_of else []
-        yield from naming("a policy names a cluster that has never joined:", unknown)
+        yield from warning_with_names("a policy names a cluster that has never joined:", unknown)
         without_room = [
             cluster.name
             for cluster in cache.clusters
@@ -79,7 +79,7 @@ class Karmada(HubTier):
             )
         ]
         if any(binding.strategy.needs_room for binding in bindings):
-            yield from naming(
+            yield from warning_with_names(
                 "Karmada sees no room without nodes or a resourceSummary in", without_room
             )
 

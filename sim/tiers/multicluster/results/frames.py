@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from sim.engine.ledger import NONE
+from sim.results.facts import Facts
 from sim.results.metrics.columns import (
     categorical,
     delay_frame,
     in_seconds,
     use_columns,
 )
-from sim.results.metrics.facts import Facts
 from sim.results.metrics.steps import changes
 from sim.tiers.multicluster.results.metrics import MemberUsage
 from sim.tiers.multicluster.results.records import PLACEMENT

@@ -6,11 +6,12 @@ import numpy as np
 
 from sim.engine.ledger import NONE
 from sim.objects.values.duration import NEVER
+from sim.results.facts import Facts
 from sim.results.metrics import gauges, latency
-from sim.results.metrics.facts import Facts
-from sim.results.metrics.plain import Data, records
-from sim.results.metrics.steps import Steps, Tally, changes
+from sim.results.metrics.plain import records
+from sim.results.metrics.steps import SpanSums, Steps, changes
 from sim.results.metrics.utilization import UsageTable
+from sim.results.units import Data
 from sim.tiers.multicluster.results.records import PLACEMENT
 from sim.util.arrays import Floats, Ints, Mask, Numbers
 from sim.util.text import and_more
@@ -18,7 +19,7 @@ from sim.util.text import and_more
 _SKEW_STATISTICS = ("max", "mean", "final")
 
 
-class MemberUsage(Tally):
+class MemberUsage(SpanSums):
     """This tracks what is requested and allocatable in each member over time.
 
     It adds up four kinds of span: a pod's time on a node, a version of a node, a replica's time
@@ -47,8 +48,8 @@ class MemberUsage(Tally):
         """Return the requested and the allocatable amount of a resource at each step."""
         facts, summaries = self._facts, self._facts.summaries
         of_resource = summaries.resource == facts.names.resources.index(resource)
-        held, offered = facts.held(resource)[self._stints], facts.offered(resource)[self._nodes]
-        asked, zeros = facts.asked(resource)[facts.pods.shape[self._pods]], np.zeros_like
+        held, offered = facts.held(resource)[self._stints], facts.allocatable(resource)[self._nodes]
+        asked, zeros = facts.requested(resource)[facts.pods.shape[self._pods]], np.zeros_like
         # Each list has one part for each of the four kinds of span.
         requested = [held, zeros(offered), asked, summaries.used * of_resource]
         allocatable = [zeros(held), offered, zeros(asked), summaries.allocatable * of_resource]
@@ -73,7 +74,7 @@ def in_summaries(facts: Facts) -> Mask:
     return placed
 
 
-def pending_in_members(facts: Facts, by_member: bool) -> Tally:
+def pending_in_members(facts: Facts, by_member: bool) -> SpanSums:
     """Count over time the pods that a member has been given and has not bound.
 
     With `by_member` there is a series for each member. Otherwise there is one for them all.
@@ -83,8 +84,8 @@ def pending_in_members(facts: Facts, by_member: bool) -> Tally:
     start = np.maximum(pods.given[rows], 0)
     end = np.maximum(latency.wait_ends(facts)[rows], start)
     if by_member:
-        return Tally(pods.cluster[rows], start, end, len(facts.names.members))
-    return Tally(np.zeros_like(pods.cluster[rows]), start, end, 1)
+        return SpanSums(pods.cluster[rows], start, end, len(facts.names.members))
+    return SpanSums(np.zeros_like(pods.cluster[rows]), start, end, 1)
 
 
 def clusters(facts: Facts) -> Data:

@@ -10,7 +10,7 @@ from matplotlib.ticker import PercentFormatter
 from sim.objects.decoding import suggestion
 from sim.objects.errors import InputError
 from sim.results.blocks import Summary
-from sim.results.metrics.facts import Facts
+from sim.results.facts import Facts
 from sim.results.metrics.steps import binned, ratio
 from sim.results.report import style
 from sim.results.report.style import PALETTE, WIDTHS, Plot, TimeAxis, canvas, label, legend, notice

@@ -6,19 +6,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, ClassVar
 
 from sim.results.blocks import MOST_ROWS, Chapter, Picture, Summary, Table
-from sim.results.metrics.facts import Facts
-from sim.results.metrics.plain import Data
-from sim.results.metrics.units import (
-    ANY,
-    DELAYS,
-    NUMBER,
-    PENDING,
-    SKEW,
-    USE,
-    Schema,
-    all_of,
-)
+from sim.results.facts import Facts
 from sim.results.section import Outcome, Section
+from sim.results.units import ANY, DELAYS, NUMBER, PENDING, SKEW, USE, Data, Schema, all_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame

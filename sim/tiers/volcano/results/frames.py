@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import pandas as pd
 
+from sim.results.facts import Facts
 from sim.results.metrics.columns import delay_frame, gauge_frame
-from sim.results.metrics.facts import Facts
 from sim.tiers.volcano.results.records import GANG, QUEUE_SHARE
 
 

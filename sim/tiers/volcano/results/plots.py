@@ -7,8 +7,8 @@ from matplotlib.lines import Line2D
 from sim.objects.decoding import suggestion
 from sim.objects.errors import InputError
 from sim.results.blocks import Summary
-from sim.results.metrics.facts import Facts
-from sim.results.metrics.gauges import Readings
+from sim.results.facts import Facts
+from sim.results.metrics.gauges import GaugeSteps
 from sim.results.report.gauge_plots import draw_use
 from sim.results.report.style import GREY, PALETTE, Plot, TimeAxis, canvas, label, legend, notice
 from sim.tiers.volcano.results import findings
@@ -19,7 +19,7 @@ _MOST_QUEUES = 4
 
 def queues(facts: Facts, summary: Summary, resource: str | None = None) -> Plot:
     """Plot what the largest queues have and deserve of a resource, by default the scarcest."""
-    gauges, clock = Readings(facts), TimeAxis(facts.about.window, facts.about.end)
+    gauges, clock = GaugeSteps(facts), TimeAxis(facts.about.window, facts.about.end)
     if not (everything := gauges.of(QUEUE_SHARE)):
         return notice("There are no Volcano queues")
     resource = resource or findings.scarcest_resource(summary)

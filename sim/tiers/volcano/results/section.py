@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from sim.results.blocks import Chapter, Note, Picture, Summary, Table, first_rows
+from sim.results.facts import Facts
 from sim.results.metrics import gauges
-from sim.results.metrics.facts import Facts
-from sim.results.metrics.gauges import Readings
-from sim.results.metrics.plain import Data, records
-from sim.results.metrics.units import ANY, DELAYS, NUMBER, SHARE, all_of
+from sim.results.metrics.gauges import GaugeSteps
+from sim.results.metrics.plain import records
 from sim.results.report.findings import describe_delays
 from sim.results.section import Outcome, Section
+from sim.results.units import ANY, DELAYS, NUMBER, SHARE, Data, all_of
 from sim.tiers.volcano.results.findings import queues_table
 from sim.tiers.volcano.results.records import GANG, QUEUE_SHARE
 
@@ -56,7 +56,7 @@ class GangsSection(Section):
 
 def _queues(facts: Facts) -> Data:
     """Summarize the means of what each queue has, deserves and waits for, by resource."""
-    readings, window = Readings(facts), facts.about.window
+    readings, window = GaugeSteps(facts), facts.about.window
     rows = records(
         allocated=readings.mean(readings.used, window),
         deserved=readings.mean(readings.capacity, window),

@@ -11,7 +11,7 @@ import msgspec
 
 from sim.objects.decoding import StrictStruct
 from sim.objects.meta import Count
-from sim.objects.names import check_label_key, is_subdomain, is_word
+from sim.objects.names import check_label_key, is_label_value, is_subdomain
 from sim.objects.values.selectors import LabelSelector
 from sim.objects.values.taints import Toleration
 from sim.tiers.multicluster.fleet.api.properties import RESOURCE_PREFIX, USAGE_FIELDS, billionths
@@ -164,7 +164,7 @@ def check_labels(selector: LabelSelector | None, path: str) -> None:
 def _check_label(key: str, values: tuple[str, ...], path: str) -> None:
     check_label_key(key, path)
     for value in values:
-        if value and not is_word(value):
+        if value and not is_label_value(value):
             raise ValueError(f"{path}: the value {value[:80]!r} must be {_WORD_RULE}")
 
 
@@ -196,8 +196,8 @@ def _check_property(name: str, path: str) -> None:
                 f"{path}: {name[:200]} must end in total-, allocatable- or available- "
                 "and a resource without a /"
             )
-    named = is_word(first) or (rest and is_subdomain(first))
-    if not (named and all(map(is_word, rest))):
+    named = is_label_value(first) or (rest and is_subdomain(first))
+    if not (named and all(map(is_label_value, rest))):
         raise ValueError(f"{path}: each part of {name[:200]} must be {_WORD_RULE}")
 
 

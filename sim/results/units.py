@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
+Data = dict[str, Any]  # A part of a summary holds only what JSON can.
 Unit = Literal["seconds", "share", "number"]
 
 

@@ -287,11 +287,11 @@ class Facts:
         table: T = self.tier_tables[kind]
         return table
 
-    def asked(self, resource: str) -> Ints:
+    def requested(self, resource: str) -> Ints:
         """Return how much of a resource each shape requests."""
         return self._amounts_of(self.requests, resource, len(self.shapes.priority))
 
-    def offered(self, resource: str) -> Ints:
+    def allocatable(self, resource: str) -> Ints:
         """Return how much of a resource each version of a node has as allocatable."""
         return self._amounts_of(self.capacities, resource, len(self.versions.node))
 
@@ -301,9 +301,9 @@ class Facts:
         That is none of an extended resource that the node lacks, since DRA then serves the
         request.
         """
-        asked = self.asked(resource)[self.stints.shape]
+        asked = self.requested(resource)[self.stints.shape]
         if is_extended(resource):
-            asked[self.offered(resource)[self.stints.version] == 0] = 0
+            asked[self.allocatable(resource)[self.stints.version] == 0] = 0
         return asked
 
     def pod_key(self, pod: int) -> str:

@@ -32,12 +32,12 @@ def plain(text: object, style: str = "") -> Text:
     return Text(printable(text), style)
 
 
-def some(names: Sequence[str], total: int | None = None, most: int = 3) -> str:
+def first_names(names: Sequence[str], total: int | None = None, most: int = 3) -> str:
     """List the first few of users' names. Give `total` if `names` is only a part of them."""
     return first_few([printable(name, 80) for name in names[:most]], most, total or len(names))
 
 
-def head(table: Table, most: int = MOST_ROWS) -> Iterator[Block]:
+def first_study_rows(table: Table, most: int = MOST_ROWS) -> Iterator[Block]:
     """Cut a study's table short, and say that the rest is in its JSON."""
     return cut_short(table, most, len(table.rows), "The JSON has them all.")
 
