@@ -122,3 +122,13 @@ def test_every_public_name_and_option_is_in_the_index():
 def test_a_public_class_has_no_attribute_that_its_page_leaves_out(name, page):
     words = set(re.findall(r"\w+", (DOCS / f"{page}.md").read_text()))
     assert {each for each in dir(getattr(sim, name)) if each[0] != "_"} <= words
+
+
+@pytest.mark.parametrize("page", ["one-pod", "adding-a-tier"])
+def test_a_name_in_the_code_is_where_the_page_says(page):
+    text = (DOCS / f"{page}.md").read_text()
+    places = re.findall(r"`(?:\w+\.)?(\w+)`\s+in\s+`(?:sim/)?([\w/]+\.py)`", text)
+    assert len(places) > 2
+    for name, path in places:
+        if name != "Lifetime":  # The reader adds this one.
+            assert re.search(rf"(def|class) {name}\b", (ROOT / "sim" / path).read_text()), name
