@@ -16,11 +16,6 @@ from sim.runtime.running import Experiment, RunOptions
 from sim.studies.sweep.sweep import Job, Sweep
 
 pytestmark = pytest.mark.slow
-NO_KEY_FROM_3_13 = pytest.mark.xfail(
-    sys.version_info >= (3, 13),
-    reason="a plugin that uses a dataclass has no key, so its runs are not cached",
-    strict=True,
-)
 
 SCENARIO = {
     "pools": {"all": {"nodes": 3, "allocatable": {"cpu": 4}}},
@@ -64,7 +59,7 @@ class Own(Base):
         self.load = load
     def score(self, pod, nodes, state):
         value = scale(nodes.free["cpu"]) * TABLE["weights"][0] * self.load + 0 * self.context.now
-        return minimum(value + self.floor(), self.limits.top)
+        return minimum(value + self.floor(), self.limits.top) + 0 * (value + self.load)
 plugin = Own(2)
 """
 
@@ -242,11 +237,7 @@ def test_a_failed_run_is_not_kept_and_loses_no_other(tmp_path):
     ],
     ids=lambda text: text if len(text) < 50 else "",
 )
-def test_an_edited_plugin_runs_again_and_an_unedited_one_does_not(
-    request, tmp_path, source, old, new
-):
-    if source is CLASS:
-        request.applymarker(NO_KEY_FROM_3_13)
+def test_an_edited_plugin_runs_again_and_an_unedited_one_does_not(tmp_path, source, old, new):
     assert reuses(tmp_path, with_plugin(source)) == 0
     assert reuses(tmp_path, with_plugin(f"# moved down a line\n{source}")) == 1
     assert reuses(tmp_path, with_plugin(source.replace(old, new))) == 0
@@ -288,7 +279,6 @@ def test_code_that_could_read_something_else_is_never_kept(tmp_path, reading):
     assert [reuses(tmp_path, with_plugin(source)) for _ in range(2)] == [0, 0]
 
 
-@NO_KEY_FROM_3_13
 def test_keys_are_the_same_in_another_process():
     script = f"{CLASS}\nfrom sim.studies.sweep.keys import key_of\nprint(key_of(plugin))"
     keys = {

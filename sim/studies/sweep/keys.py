@@ -28,7 +28,7 @@ _TRUSTED = frozenset(
     (*_LIBRARIES, "sim", "msgspec", "builtins", "__future__", "abc", "bisect", "cmath", "copy",
      "collections", "copyreg", "dataclasses", "datetime", "decimal", "enum", "fractions",
      "functools", "hashlib", "heapq", "itertools", "json", "math", "numbers", "operator", "re",
-     "statistics", "string", "types", "typing", "zlib")
+     "reprlib", "statistics", "string", "types", "typing", "zlib")
 )  # fmt: skip
 # Code that uses one of these names may read a file or the clock.
 _OUTSIDE = frozenset(
@@ -186,7 +186,10 @@ def _check(code: types.CodeType) -> None:
         own = owner in ("self", "context") and operation in ("LOAD_ATTR", "LOAD_METHOD")
         if uses and _reaches_out(name) and not own:
             raise _Unknowable
-        owner = name if operation.startswith("LOAD") and operation != "LOAD_CONST" else None
+        if operation.endswith("_LOAD_FAST"):  # Python 3.13 joins two instructions into one.
+            owner = name[1]
+        else:
+            owner = name if operation.startswith("LOAD") and operation != "LOAD_CONST" else None
 
 
 def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
