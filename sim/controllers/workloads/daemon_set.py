@@ -51,12 +51,16 @@ class DaemonSetController(SetController[DaemonSet]):
     """The controller of one DaemonSet. It syncs only nodes that changed, or whose pod did."""
 
     sync_order = 0
+    workers = 2
+    burst = 250
 
     def __init__(self, owners: Owners, workload: DaemonSet) -> None:
         super().__init__(owners, workload)
         self._pods_on: dict[str, dict[Pod, None]] = {}
         self._desired_nodes: set[str] = set()
         self._changed_nodes: dict[str, None] = {}
+        # A pod is yet to be created for each of these nodes.
+        self._lacking_nodes: OrderedDict[str, None] = OrderedDict()
         # Nothing has been done yet to replace these old pods.
         self._outdated: OrderedDict[Pod, None] = OrderedDict()
         # These old pods, listed by node, have a new one beside them.
@@ -115,6 +119,9 @@ class DaemonSetController(SetController[DaemonSet]):
                     if pod in self._outdated or predates(pod, self.object, self._template)
                 ]
             )
+        self._changed_nodes.update(self._lacking_nodes)  # Admission refused their pods.
+        self._rollout_nodes.update(self._lacking_nodes)
+        self._lacking_nodes.clear()
         if self._changed_nodes:
             changed, self._changed_nodes = list(self._changed_nodes), {}
             self._sync_nodes(changed)
@@ -154,7 +161,17 @@ class DaemonSetController(SetController[DaemonSet]):
                     self.store.terminate(pod, DELETED)
 
     def _create(self, node: str) -> None:
-        self.create(_pinned(self._template, node), initial=not self.store.clock.now)
+        self._lacking_nodes[node] = None
+        self.owners.slow_start.add(self)
+
+    def create_next(self) -> bool:
+        if not self._lacking_nodes:
+            return False
+        node = next(iter(self._lacking_nodes))
+        if not self.create(_pinned(self._template, node), initial=not self.store.clock.now):
+            return False
+        del self._lacking_nodes[node]
+        return True
 
     def _roll(self) -> None:
         """Replace as many old pods as `maxSurge` or else `maxUnavailable` allows."""

@@ -37,6 +37,7 @@ class JobController(Controller[Job]):
         self.finished, self._complete = status.finished, False
         self._succeeded, self._failed = status.succeeded, status.failed
         self._taken_indexes = _indexes(status.completed_indexes)
+        self._missing = 0  # The last sync left this many pods to be created.
         self._next_index = 0
         self._retry_indexes: list[int] = []
         self._counted: set[Pod] = set()  # The ends of these terminating pods are counted.
@@ -105,7 +106,7 @@ class JobController(Controller[Job]):
         if missing > 0 and self.store.clock.now < self._backoff_until:
             self.sync_at(self._backoff_until)
         elif missing > 0:
-            self._create(missing, wanted)
+            self._add_pods(missing, wanted)
         if request and request.granted:
             self._start_admitted(request, min(wanted, request.granted[0]))
 
@@ -280,25 +281,37 @@ class JobController(Controller[Job]):
             self._gang.size = size
         return self._gang
 
-    def _create(self, count: int, wanted: int) -> None:
-        gang = (
+    def _add_pods(self, count: int, wanted: int) -> None:
+        """Have pods created, or have them wait for admission if Kueue queues the Job."""
+        if request := self._admission_request:
+            for _ in range(count):
+                if not (pod := self._next_pod()):
+                    return
+                self.store.admission_hook.expect_pod(request, pod, 0)
+            return
+        if self._all_at_once:
             self._current_gang(wanted)
-            if self._all_at_once and not self._admission_request
-            else None
-        )
-        for _ in range(count):
-            template, name = self._template, ""
-            if self.object.spec.completion_mode == "Indexed":
-                index = self._free_index()
-                template = with_labels(template, {_INDEX: str(index)})
-                name = f"{self.name}-{index}-{self.suffix()}"
-            if not (pod := self.new_pod(template, name, self._run_time)):
-                return
-            pod.gang = gang
-            if self._admission_request:
-                self.store.admission_hook.expect_pod(self._admission_request, pod, 0)
-            else:
-                self.store.create(pod)
+        self._missing = count
+        self.owners.slow_start.add(self)
+
+    def create_next(self) -> bool:
+        if self.finished or not self._missing or not (pod := self._next_pod()):
+            return False
+        self._missing -= 1
+        pod.gang = self._gang if self._all_at_once else None
+        self.store.create(pod)
+        return True
+
+    def _next_pod(self) -> Pod | None:
+        """Build the Job's next pod. Return None if admission refuses it."""
+        if self.object.spec.completion_mode != "Indexed":
+            return self.new_pod(self._template, "", self._run_time)
+        index = self._free_index()
+        template = with_labels(self._template, {_INDEX: str(index)})
+        pod = self.new_pod(template, f"{self.name}-{index}-{self.suffix()}", self._run_time)
+        if pod is None:
+            heapq.heappush(self._retry_indexes, index)
+        return pod
 
     def _free_index(self) -> int:
         if self._retry_indexes:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+from bisect import bisect_right
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Generic, TypeVar
 
 from sim.controllers.kubelet import Kubelet
+from sim.controllers.workloads.slow_start import SlowStart
 from sim.engine.api.store import Store
 from sim.engine.clock import CONTROLLER
 from sim.engine.ledger import DELETED
@@ -84,6 +86,7 @@ class Owners:
         self.endless = False  # This is set if the run has no `until`, so the horizon is a guess.
         self.frozen = False  # While this is set, no Job reaches its deadline.
         self.before_syncing: Callable[[], None] = lambda: None
+        self.slow_start = SlowStart()
         self._owned_pods_of: dict[Pod, OwnedPods] = {}
         self._orphans: dict[Pod, None] = {}
         self._orphan_index: PodIndex | None = None
@@ -134,11 +137,14 @@ class Owners:
     def _work(self, _: None) -> None:
         self.before_syncing()
         while self._due:
-            # Daemons go first, so that they have their room on a new node before others take it.
             due, self._due = sorted(self._due, key=lambda each: each.sync_order), {}
-            for controller in due:
-                if controller.pods.controller is controller:
-                    controller.sync()
+            daemons = bisect_right(due, 0, key=lambda each: each.sync_order)
+            # Daemons go first, so that they have their room on a new node before others take it.
+            for controllers in (due[:daemons], due[daemons:]):
+                for controller in controllers:
+                    if controller.exists:
+                        controller.sync()
+                self.slow_start.run()
         self._awake = False
 
     def _created(self, pod: Pod) -> None:
@@ -199,11 +205,15 @@ class Controller(Generic[W]):
     """The controller of one workload object, with all its state.
 
     The methods that report a change only take note of it and enqueue the controller. `sync` then
-    does the work, once for all the changes of an instant.
+    does the work, once for all the changes of an instant. It creates no pods itself, but joins
+    `Owners.slow_start`, which calls `create_next` once the other controllers have synced too.
     """
 
     sync_order: ClassVar[int] = 2  # Within an instant, lower numbers are synced first.
     runs_to_completion: ClassVar[bool] = False
+    # These are kube-controller-manager's defaults.
+    workers: ClassVar[int] = 5
+    burst: ClassVar[int] = 500
 
     def __init__(self, owners: Owners, workload: W) -> None:
         self.owners = owners
@@ -230,6 +240,15 @@ class Controller(Generic[W]):
     def sync(self) -> None:
         """Create and delete what is needed to bring the workload closer to its spec."""
         raise NotImplementedError
+
+    def create_next(self) -> bool:
+        """Create one missing pod. Return False if none is missing, or if it was refused."""
+        return False
+
+    @property
+    def exists(self) -> bool:
+        """Whether the workload is still there, and this is still its controller."""
+        return self.pods.controller is self
 
     def pod_added(self, pod: Pod) -> None:
         """Take note of a pod that was created for this workload or adopted by it."""

@@ -56,9 +56,8 @@ class ReplicaSetController(SetController[ReplicaSet | ReplicationController]):
     def sync(self) -> None:
         self.adopt_orphans()
         active = self.pods.active
-        while len(active) < self.replicas and self.template:
-            if not self.create(self.template):
-                break
+        if len(active) < self.replicas:
+            self.owners.slow_start.add(self)
         if len(active) > self.replicas:
             order = self._order or DeletionOrder(self)
             related = [sibling.pods for sibling in self._related if sibling.pods.active]
@@ -68,6 +67,10 @@ class ReplicaSetController(SetController[ReplicaSet | ReplicationController]):
             self._order = order if rolling_out else None
         if self.parent is None:
             self.report(len(self.pods.ready), self.replicas)
+
+    def create_next(self) -> bool:
+        lacks_pods = self.exists and len(self.pods.active) < self.replicas
+        return bool(lacks_pods and self.template and self.create(self.template))
 
     def delete(self) -> None:
         super().delete()

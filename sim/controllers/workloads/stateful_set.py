@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import heapq
+from collections import OrderedDict
 
 from msgspec.structs import replace
 
@@ -31,6 +32,8 @@ class StatefulSetController(SetController[StatefulSet]):
         self._pods: dict[int, Pod] = {}
         # This is a heap of the ordinals whose pod may be missing or not ready.
         self._unchecked: list[int] = []
+        # The pods of these ordinals are yet to be created.
+        self._missing: OrderedDict[int, None] = OrderedDict()
         self._condemned: list[int] = []  # These ordinals are no longer wanted, lowest first.
         self._rollout_ordinal = 0  # The pods above it are up to date and available.
         self._indexed = False
@@ -98,14 +101,25 @@ class StatefulSetController(SetController[StatefulSet]):
         self._condemned = sorted(n for n in self._pods if n >= 0 and n not in ordinals)
 
     def _create_missing(self, ordered: bool) -> bool:
-        """Make the missing pods. Return False if the set must wait for one."""
+        """Have the missing pods made. Return False if the set must wait for one."""
+        if self._missing:  # Admission refused these pods the last time.
+            refused = filter(self._ordinals.__contains__, self._missing)
+            self._unchecked = sorted({*self._unchecked, *refused})
+            self._missing.clear()
         while self._unchecked:
             pod = self._pods.get(self._unchecked[0])
             if pod is None:  # A name is used again only once its last pod is gone.
-                self._create(self._unchecked[0])
+                self._missing[self._unchecked[0]] = None
+                self.owners.slow_start.add(self)
             if ordered and not (pod and self.available(pod)):
                 return False
             heapq.heappop(self._unchecked)
+        return True
+
+    def create_next(self) -> bool:
+        if not (self._missing and self.exists and self._create(next(iter(self._missing)))):
+            return False
+        self._missing.popitem(last=False)
         return True
 
     def _delete_condemned(self, ordered: bool) -> bool:
@@ -134,7 +148,7 @@ class StatefulSetController(SetController[StatefulSet]):
         if not rolling_update.partition:
             self._current = self._updated
 
-    def _create(self, ordinal: int) -> None:
+    def _create(self, ordinal: int) -> Pod | None:
         spec, name = self.object.spec, f"{self.name}-{ordinal}"
         below_partition = (
             ordinal - spec.ordinals.start < spec.update_strategy.rolling_update.partition
@@ -156,6 +170,7 @@ class StatefulSetController(SetController[StatefulSet]):
         )
         if pod := self.create(with_labels(template, labels), name):
             self._revision_of[pod] = version
+        return pod
 
     def _hash(self, version: str) -> str:
         """Return the revision label. A dump's value is kept, since `matchLabelKeys` may name it."""
