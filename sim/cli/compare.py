@@ -8,7 +8,7 @@ import typer
 
 from sim.cli.option_groups import ExperimentOptions, SweepOptions
 from sim.cli.options import Folder, Json, Paths, Seeds
-from sim.cli.output import console, note, print_json, progress_bar, then_saving
+from sim.cli.output import check_output, console, note, print_json, progress_bar, then_saving
 from sim.objects.errors import InputError, PluginError
 
 Variants = Annotated[
@@ -53,8 +53,10 @@ def compare(
     from sim.results.report.console import show
     from sim.studies.compare import study
     from sim.studies.compare.page import overview
+    from sim.studies.compare.record import holds_comparison
 
     assert seeds is not None
+    check_output(output, "comparison", holds_comparison)
     with progress_bar("Comparing") as progress:
         comparison = study.compare(
             *paths,

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from sim.cli.exit_status import MissedRequirementError
 from sim.cli.option_groups import Keywords, OptionGroup, experiment_options
 from sim.cli.options import Json, Seed
 from sim.cli.output import console, print_json
@@ -60,7 +61,8 @@ def fit(
         print_json(answer.summary())
     else:
         show(*fit_page.overview(answer.summary()), console())
-    raise typer.Exit(0 if answer else 1)
+    if not answer:
+        raise MissedRequirementError
 
 
 def _split_at_into(

@@ -1,4 +1,4 @@
-"""The entry point, which lists the commands and turns errors into messages."""
+"""The entry point, which lists the commands."""
 
 from __future__ import annotations
 
@@ -10,18 +10,16 @@ import typer
 from sim.cli.audit import audit
 from sim.cli.compare import compare
 from sim.cli.examples import examples
+from sim.cli.exit_status import status_of
 from sim.cli.fit import fit
 from sim.cli.inspect import inspect
 from sim.cli.option_groups import with_groups_expanded
-from sim.cli.output import note
 from sim.cli.plan import plan
 from sim.cli.record import record, snapshot
 from sim.cli.run import explain, run
 from sim.cli.schema import schema
-from sim.objects.errors import InputError, PluginError
 from sim.util.garbage_collection import fewer_collections, skip_collection_at_exit
 
-BAD_INPUT = 2
 _NO_ARGUMENTS = (examples, schema)
 
 app = typer.Typer(
@@ -53,20 +51,13 @@ def _schedsim(
 ) -> None:
     """Simulate Kubernetes scheduling: kube-scheduler's decisions, from your own files.
 
-    Exit status 0 is success, 1 a requirement missed, and 2 bad input.
+    Exit status 0 is success, 1 a missed requirement, 2 bad input, and 3 any other failure.
     """
 
 
 def main() -> None:
-    """Run a command. Bad input and a plugin's failure give a message and exit status 2."""
+    """Run a command, and exit with its status."""
     skip_collection_at_exit()
-    try:
-        with fewer_collections():
-            app(prog_name="schedsim")
-    except InputError as error:
-        note(f"error: {error}")
-        sys.exit(BAD_INPUT)
-    except PluginError as error:
-        for line in f"error: {error}".splitlines():
-            note(line)
-        sys.exit(BAD_INPUT)
+    with fewer_collections():
+        status = status_of(lambda: app(prog_name="schedsim"))
+    sys.exit(status)

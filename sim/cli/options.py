@@ -55,7 +55,7 @@ Require = Annotated[
 ]
 PluginFiles = Annotated[
     list[Path] | None,
-    Option("--plugin", metavar="FILE", help="Run this Python file of plugins."),
+    Option("--plugin", metavar="FILE", help="Run the plugins in this Python file."),
 ]
 RecommenderAddress = Annotated[
     str | None,

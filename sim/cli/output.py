@@ -6,7 +6,7 @@ import json
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,7 +30,18 @@ def note(text: str) -> None:
     """Print one line on standard error, with any control characters spelt out."""
     from sim.util.text import printable
 
-    print(printable(text), file=sys.stderr)
+    with suppress(OSError):  # The terminal may have gone, and the work is still to be saved.
+        print(printable(text), file=sys.stderr)
+
+
+def check_output(folder: Path | None, kind: str, holds_earlier: Callable[[Path], bool]) -> None:
+    """Raise InputError if a result of this kind could not be saved, before any work is done."""
+    if folder:
+        from sim.results.folder import check_can_save
+        from sim.results.saved import names_of
+
+        target = folder.expanduser()
+        check_can_save(target, [*names_of(kind), "report.html"], holds_earlier(target))
 
 
 @contextmanager

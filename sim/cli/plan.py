@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
+from sim.cli.exit_status import MissedRequirementError
 from sim.cli.option_groups import ExperimentOptions, SweepOptions
 from sim.cli.options import Folder, Json, Paths, Require, Seeds
-from sim.cli.output import console, print_json, then_saving
+from sim.cli.output import check_output, console, print_json, then_saving
 
 
 def plan(
@@ -41,7 +42,9 @@ def plan(
     from sim.results.report.console import plain, show
     from sim.studies.plan import page as plan_page
     from sim.studies.plan import study
+    from sim.studies.plan.answer import holds_plan
 
+    check_output(output, "plan", holds_plan)
     with Console(stderr=True).status("Reading") as status:
         answer = study.plan(
             *paths,
@@ -60,4 +63,5 @@ def plan(
             print_json(answer.summary())
         else:
             show(*plan_page.overview(answer.summary()), console())
-    raise typer.Exit(0 if answer else 1)
+    if not answer:
+        raise MissedRequirementError

@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
+from sim.cli.exit_status import MissedRequirementError
 from sim.cli.option_groups import ExperimentOptions, Keywords, OptionGroup, experiment_options
 from sim.cli.options import Folder, Json, Paths, Require, Seed
-from sim.cli.output import console, print_json, progress_bar, then_saving
+from sim.cli.output import check_output, console, print_json, progress_bar, then_saving
 
 
 def run(
@@ -21,9 +22,11 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Simulate, and report placement skew, utilization and latency."""
+    from sim.results.archive import holds_result
     from sim.results.report.terminal import print_summary
     from sim.runtime.running import Experiment, RunOptions
 
+    check_output(output, "run", holds_result)
     experiment = Experiment.of(paths, RunOptions(require=require or (), **options))
     with progress_bar("Simulating") as progress:
         result = experiment.run(seed, progress)
@@ -32,7 +35,8 @@ def run(
             print_json(result.summary())
         else:
             print_summary(result.summary(), console())
-    raise typer.Exit(0 if all(result.check()) else 1)
+    if not all(result.check()):
+        raise MissedRequirementError
 
 
 def explain(

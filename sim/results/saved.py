@@ -9,6 +9,7 @@ import msgspec
 from sim.objects.errors import InputError
 from sim.results.section import SECTIONS
 
+FACTS = "facts"  # This is the only folder among the saved names.
 _CORE_FRAMES = (
     "pods",
     "nodes",
@@ -50,22 +51,24 @@ def frame_names() -> list[str]:
     return [*_CORE_FRAMES, *(name for section in SECTIONS for name in section.frames)]
 
 
+def names_of(kind: str) -> list[str]:
+    """List the names that a run, a comparison or a plan saves beside its report, index first."""
+    tables = [f"{name}.parquet" for name in frame_names()]
+    compared = ["runs.csv", "means.csv", "differences.csv"]
+    return {
+        "run": ["result.json", "summary.json", FACTS, *tables],
+        "comparison": ["comparison.json", "summary.json", *compared],
+        "plan": ["plan.json"],
+    }[kind]
+
+
 def saved_names(folder: Path) -> set[str]:
     """List the names in a folder that belong to a saved result. The user's may be beside them."""
-    tables = [f"{name}.parquet" for name in frame_names()]
-    indexes = {
-        "result.json": ("run", ["summary.json", "facts", *tables]),
-        "comparison.json": (
-            "comparison",
-            ["summary.json", "runs.csv", "means.csv", "differences.csv"],
-        ),
-        "plan.json": ("plan", []),
-    }
     names = set[str]()
-    for index, (kind, beside) in indexes.items():
-        head = read_head(folder / index)
+    for kind in ("run", "comparison", "plan"):
+        head = read_head(folder / names_of(kind)[0])
         if head and head.kind == f"schedsim {kind}":
-            names.update([index, *beside])
+            names.update(names_of(kind))
     return names
 
 

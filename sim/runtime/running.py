@@ -21,6 +21,7 @@ from sim.runtime.explain.explanation import Explanation
 from sim.runtime.explain.in_run import explain_in_run
 from sim.runtime.playback import Case, Playback, Progress
 from sim.runtime.result import Result, result_of, worst_of
+from sim.runtime.unnamed_plugins import enabling_unnamed, plugins_named_by
 from sim.runtime.world import World
 from sim.scheduler.config.plugin_file import PluginFile
 from sim.scheduler.config.profile_patch import Profile
@@ -92,12 +93,26 @@ class Experiment:
     @classmethod
     def of(cls, given: Iterable[Any], options: RunOptions | None = None) -> Experiment:
         """Load whatever `run` takes, and apply the options. Raise InputError for bad input."""
+        experiment = cls.as_given(given, options)
+        return experiment.with_unnamed_plugins([experiment])
+
+    @classmethod
+    def as_given(cls, given: Iterable[Any], options: RunOptions | None = None) -> Experiment:
+        """Do as `of`, but leave off the plugins that nothing names, since a variant still may."""
         options, items = options or RunOptions(), flattened(given)
         loaded = loading.load(*(item for item in items if type(item) is not Profile))
         inputs = options.applied_to(loaded)
         profiles = tuple(item for item in items if type(item) is Profile)
         paths = tuple(str(item) for item in items if isinstance(item, str | PathLike))
         return cls(inputs, profiles, options.read_plugins(inputs), paths)
+
+    def with_unnamed_plugins(self, study: Iterable[Experiment]) -> Experiment:
+        """Enable the supplied plugins that none of a study's experiments names."""
+        if not self.plugins:
+            return self
+        named = set[str]().union(*(plugins_named_by(e.inputs, e.profiles) for e in study))
+        added = enabling_unnamed(self.plugins, named)
+        return dataclasses.replace(self, profiles=(*added, *self.profiles))
 
     def with_inputs(self, inputs: loading.Inputs) -> Experiment:
         return dataclasses.replace(self, inputs=inputs)

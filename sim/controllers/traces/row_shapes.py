@@ -45,7 +45,8 @@ class RowShapes:
             if len(cache) >= _MOST_SHAPES:
                 cache.clear()
         index, *amounts = array("q", key)
-        # Which resources are asked for, and how much of a GPU, decides which plugins apply.
+        # Which resources are asked for, and how much of a GPU, decides which plugins apply. So the
+        # pattern has True for each positive amount, and keeps the others apart as negative numbers.
         pattern = (index, *amounts[self._gpus], *[n > 0 or n - 1 for n in amounts])
         if similar := self._by_pattern.get(pattern):
             requests = zip(self._rows.resources, amounts, strict=True)

@@ -29,7 +29,8 @@ class Chooser:
         """
         shape, ties = pod.shape, self._ties
         fused = self._shape_cache.fully_fused.get(shape.resized_from or shape)
-        # The plain cycle has to repeat a failure for its reasons, so after a failure it goes first.
+        # The kernel gives no reasons, so the plain cycle repeats each of its failures. If the last
+        # pod of this shape found no room, a new one probably will not, and so skips the kernel.
         try_kernel = fused is None or fused.expects_room or is_retry
         if fused and try_kernel and ties.random and not self._nominations.row_of:
             row, self._cursor = fused.best(shape, self._cursor, ties.draw)

@@ -64,7 +64,7 @@ def compare(
     options = RunOptions(until, warm_up, load, repack, (), settings, plugins, allow_python)
     # The plugins may be an iterator, and a variant that names plugin files needs them again.
     options = dataclasses.replace(options, plugins=options.listed_plugins())
-    base = Experiment.of(inputs, options)
+    base = Experiment.as_given(inputs, options)
     plugin_options = RunOptions(plugins=options.plugins, allow_python=allow_python)
     resolved = resolve(base, variants, grid, plugin_options)
     if len(resolved) * seeds > MAX_RUNS:

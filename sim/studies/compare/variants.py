@@ -69,7 +69,11 @@ def resolve(
             resolved[name] = _variant(base, parts, options)
         except InputError as error:
             raise InputError(f"variant {name}: {str(error).removeprefix('variant: ')}") from None
-    return resolved
+    study = [variant.experiment for variant in resolved.values()]
+    return {
+        name: Variant(experiment.with_unnamed_plugins(study), changes)
+        for name, (experiment, changes) in resolved.items()
+    }
 
 
 def what_seeds_vary(variants: Iterable[Variant]) -> str:
@@ -181,7 +185,7 @@ def _variant(base: Experiment, parts: list[Any], options: RunOptions) -> Variant
         changes.append(f"scheduler {printable(configuration or 'defaults', 300)}")
     new_files = [path for path in inputs.plugin_files if path not in base.inputs.plugin_files]
     changes += [f"loads {path.name}" for path in new_files]
-    plugins = Experiment.of([inputs], options).plugins if new_files else base.plugins
+    plugins = options.read_plugins(inputs) if new_files else base.plugins
     experiment = dataclasses.replace(
         base, inputs=inputs, profiles=(*base.profiles, *profiles), plugins=(*plugins, *supplied)
     )

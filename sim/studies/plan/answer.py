@@ -114,7 +114,7 @@ class Plan:
         from sim.studies.plan import page as plan_page
 
         target = Path(folder).expanduser()
-        with staged(target, replace=_holds_plan(target)) as new:
+        with staged(target, replace=holds_plan(target)) as new:
             report = plan_page.report(self._summary, self.result._facts, self.result._summary)
             (new / "report.html").write_text(report, encoding="utf-8")
             (new / _INDEX).write_bytes(msgspec.json.format(msgspec.json.encode(self._summary)))
@@ -132,7 +132,7 @@ class Plan:
         return page.fragment(*plan_page.overview(self._summary))
 
 
-def _holds_plan(folder: Path) -> bool:
+def holds_plan(folder: Path) -> bool:
     head = read_head(folder / _INDEX)
     return head is not None and head.kind == KIND and head.format <= FORMAT
 
