@@ -7,6 +7,7 @@ from sim.controllers.nodes.budgets import DisruptionBudgets
 from sim.controllers.nodes.disruptions import Disruptions
 from sim.controllers.nodes.eviction import EvictionResult, Evictions
 from sim.controllers.nodes.node_lifecycle import NodeLifecycle
+from sim.controllers.quotas.enforcement import ResourceQuotas
 from sim.controllers.traces.arrivals import Resubmitter
 from sim.controllers.unlimited import Unlimited
 from sim.controllers.volumes import Volumes
@@ -46,6 +47,7 @@ class Controllers(Component):
         Unlimited(store)
         Volumes(store)
         Resubmitter(store, kubelet, requeue=settings.victims == "requeue")
+        self.quotas = ResourceQuotas(store)
 
     def evict(self, pod: Pod) -> EvictionResult:
         """Evict a pod as the Eviction API does, unless its PodDisruptionBudgets refuse."""
@@ -80,4 +82,4 @@ class Controllers(Component):
             if stuck := [each.problem for each in controllers if each and each.problem]:
                 texts.append(stuck[0] + and_more(len(stuck) - 1, " ({})"))
         texts += [drain.problem for drain in self.disruptions.drains]
-        return [text for text in texts if text]
+        return [text for text in texts if text] + self.quotas.warnings()

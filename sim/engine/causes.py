@@ -16,6 +16,7 @@ class CauseCode(StrEnum):
     HELD = auto()  # A PreEnqueue or Permit plugin holds the pod.
     NO_SCHEDULER = auto()  # No scheduler has the pod's schedulerName.
     ADMISSION = auto()  # The pod's job waits to be admitted.
+    QUOTA = auto()  # A ResourceQuota keeps the pod from being made.
     PLACEMENT = auto()  # The pod's workload waits for a hub to choose clusters.
     CONTROLLER = auto()  # No controller has made the pod yet.
 

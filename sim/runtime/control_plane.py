@@ -124,7 +124,7 @@ class ControlPlane(Component):
         return [f"{self.name}: {text}" for text in texts] if self.name else texts
 
     def pending(self) -> dict[int, Pending]:
-        merged = still_waiting(self.scheduler)
+        merged = still_waiting(self.scheduler) | self.controllers.quotas.pending()
         for tier in self.tiers:
             merged |= tier.pending()
         return merged
@@ -135,7 +135,8 @@ class ControlPlane(Component):
         return [wait._replace(name=qualified(wait.name)) for wait in waits]
 
     def uncreated_pods(self) -> list[Pod]:
-        return [pod for tier in self.tiers for pod in tier.uncreated_pods()]
+        parts = (*self.tiers, self.controllers.quotas)
+        return [pod for part in parts for pod in part.uncreated_pods()]
 
     def all_pods(self) -> list[Pod]:
         """List the pods in the store, and those that jobs will create once they may start."""

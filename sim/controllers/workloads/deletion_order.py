@@ -66,7 +66,8 @@ class DeletionOrder:
         since = pod.ready_since if pod.ready else pod.created
         # Dates have whole seconds, and ages within a power of two count as equal.
         age = (self._controller.store.clock.now - since // SECOND * SECOND).bit_length()
-        placed = (pod.node is not None, pod.started != NEVER, pod.ready)
+        exists = pod not in self._controller.store.refused
+        placed = (exists, pod.node is not None, pod.started != NEVER, pod.ready)
         return (
             *placed,
             _deletion_cost(pod),

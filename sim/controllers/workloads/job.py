@@ -92,7 +92,8 @@ class JobController(Controller[Job]):
         """Stop or create pods until `wanted` are active or are waiting for admission."""
         active, request, hook = self.pods.active, self._admission_request, self.store.admission_hook
         if len(active) > wanted:
-            least_done = sorted(active, key=lambda pod: (pod.ready, -pod.started))
+            refused = self.store.refused
+            least_done = sorted(active, key=lambda p: (p not in refused, p.ready, -p.started))
             for pod in least_done[: len(active) - wanted]:
                 self._stop(pod)
         missing = wanted - len(active)

@@ -93,13 +93,17 @@ class Owners:
         self._due: dict[AnyController, None] = {}
         self._awake = False
         store.watch_pods(
-            created=self._created, reshaped=self._reshaped, start=lambda s: s.labels or owner_of(s)
+            created=self._created,
+            refused=self._refused,
+            reshaped=self._reshaped,
+            start=lambda s: s.labels or owner_of(s),
         )
         self._pod_watch = store.watch_pods(
             bound=self._bound,
             readiness=self._readiness,
             terminating=self._terminating,
             removed=self._removed,
+            withdrawn=self._removed,
             start=False,
         )
 
@@ -163,6 +167,11 @@ class Owners:
             self.enqueue(owned.controller)
         elif pod.shape.labels:
             self._orphans[pod], self._orphan_index = None, None
+
+    def _refused(self, pod: Pod) -> None:
+        """Count a pod that a quota refused as active, since it is made once there is room."""
+        if owner_of(pod.shape):
+            self._created(pod)
 
     def _bound(self, pod: Pod) -> None:
         if (owned := self._owned_pods_of.get(pod)) and owned.controller:

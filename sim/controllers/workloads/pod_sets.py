@@ -31,7 +31,9 @@ class PodSetJobs:
         self.store = store
         self.of_pod: dict[Pod, PodSetJob] = {}
         self._due: dict[PodSetJob, None] = {}
-        self._watch = store.watch_pods(terminating=self._left, removed=self._left, start=False)
+        self._watch = store.watch_pods(
+            terminating=self._left, removed=self._left, withdrawn=self._left, start=False
+        )
 
     def follow(self, pod: Pod, job: PodSetJob) -> None:
         self.of_pod[pod] = job

@@ -10,6 +10,7 @@ from sim.objects.decoding import Document
 from sim.objects.kinds.frameworks import FRAMEWORK_KINDS, Framework
 from sim.objects.kinds.node import Node
 from sim.objects.kinds.policy import Namespace, PodDisruptionBudget, Service
+from sim.objects.kinds.resource_quota import ResourceQuota
 from sim.objects.kinds.workloads import WORKLOAD_KINDS
 from sim.objects.meta import KubeObject
 from sim.objects.pods.pod import Pod
@@ -18,7 +19,7 @@ from sim.objects.validation.unmodelled import effect_of_ignoring
 
 Kind = type[KubeObject]
 
-_CORE: list[Kind] = [Node, Namespace, Service, PodDisruptionBudget]
+_CORE: list[Kind] = [Node, Namespace, Service, PodDisruptionBudget, ResourceQuota]
 _CORE += [*ADMISSION_KINDS, *STORAGE_KINDS, *WORKLOAD_KINDS]
 KINDS = {kind.__name__: kind for kind in _CORE}  # These are Kubernetes' own.
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from sim.engine.api.admission_hook import AdmissionHook
@@ -14,6 +15,7 @@ from sim.engine.api.watching import PodWatchers
 from sim.engine.clock import Clock
 from sim.engine.ledger import DELETED, FINISHED, Ledger, NodeChange
 from sim.objects.admission import Admission
+from sim.objects.errors import InputError
 from sim.objects.kinds.node import Node
 from sim.objects.meta import KubeObject
 from sim.objects.pods.pod import Pod
@@ -42,6 +44,10 @@ class Store:
         # there has never been a node.
         self.unlimited: bool | None = None
         self.pods: dict[str, Pod] = {}
+        # This is set once there is a ResourceQuota. It gets the arguments of `create`.
+        self.admit_pod: Callable[[Pod, bool], bool] | None = None
+        # These pods were asked for and refused. The values are the nodes that they name.
+        self.refused: dict[Pod, str | None] = {}
         self.serial = 0  # This counts the names that were generated.
         # These are the ledger's rows for the pods that a hub has asked for, by workload.
         self.expected: dict[str, deque[int]] = {}
@@ -128,12 +134,21 @@ class Store:
         pod.gone = True
         self.ledger.endings.add((self.clock.now, pod.uid, self.ledger.outcomes[DELETED]))
 
-    def create(self, pod: Pod) -> None:
-        """Add a pod, whose name must be free. A pod that has a `node` is bound there at once."""
+    def create(self, pod: Pod, exists: bool = False) -> None:
+        """Add a pod, whose name must be free. A pod that has a `node` is bound there at once.
+
+        A ResourceQuota may refuse the pod, unless it `exists` in a real cluster already. It then
+        waits in `refused`, and can be deleted like any other.
+        """
         if (shape := pod.shape.resized_from or pod.shape) not in self._pod_watchers.seen_shapes:
             self._pod_watchers.see_shape(shape)
         if not pod.initial:
             pod.created = self.clock.now
+        if self.admit_pod and not self.admit_pod(pod, exists):
+            self.refused[pod], pod.node = pod.node, None
+            for watcher in self._pod_watchers.refused:
+                watcher(pod)
+            return
         if pod.uid < 0:
             self.expect_pod(pod)
         self.pods[pod.key] = pod
@@ -141,6 +156,19 @@ class Store:
             watcher(pod)
         if pod.node:
             self.bind(pod, pod.node)
+
+    def create_refused(self, pod: Pod) -> None:
+        """Add a pod that was refused, and that its quotas have now let in."""
+        pod.node = self.refused.pop(pod)
+        pod.name = self.ledger.pod_names[pod.uid] = self.free_name(pod.namespace, pod.name)
+        pod.key = f"{pod.namespace}/{pod.name}"
+        self.create(pod)
+
+    def readmit(self, pod: Pod) -> None:
+        """Give a refused pod the shape that admission would give it now, if it would take it."""
+        with suppress(InputError):
+            pod.shape = self.admission.admit(pod.shape.template)
+            self.ledger.reshapes.add((self.clock.now, pod.uid, self.ledger.shape_codes[pod.shape]))
 
     def bind(self, pod: Pod, node: str) -> None:
         pod.node = node
@@ -196,7 +224,12 @@ class Store:
         wait.
         """
         pod.gone, pod.outcome = True, outcome
-        del self.pods[pod.key]
         watchers = self._pod_watchers
+        if self.refused and pod in self.refused:
+            del self.refused[pod]
+            for watcher in watchers.withdrawn:
+                watcher(pod)
+            return
+        del self.pods[pod.key]
         for watcher in watchers.finished if outcome == FINISHED else watchers.lost:
             watcher(pod)

@@ -192,7 +192,7 @@ class Transaction:
         node = manifest.spec.get("nodeName")
         if not node:
             if meta.deletion_timestamp is None:
-                store.create(pod)
+                store.create(pod, exists=shape.template.dumped or RECORDED in pod.annotations)
             return
         now, origin = store.clock.now, store.clock.origin
         pod.node, pod.initial, pod.created = node, True, now
@@ -204,7 +204,7 @@ class Transaction:
             pod.started = min(now, manifest.status.start_time - origin)
             if pod.deadline != NEVER:
                 pod.run_time = pod.deadline - pod.started
-        store.create(pod)
+        store.create(pod, exists=True)
         if meta.deletion_timestamp is not None:
             store.terminate(pod, DELETED, max(0, meta.deletion_timestamp - origin - now))
 

@@ -50,6 +50,8 @@ class PodWatchers:
         terminating: PodCallback | None = None,
         removed: PodCallback | None = None,
         lost: PodCallback | None = None,
+        refused: PodCallback | None = None,
+        withdrawn: PodCallback | None = None,
         start: bool | Callable[[Shape], object] = True,
         first: bool = False,
     ) -> PodWatch:
@@ -58,6 +60,8 @@ class PodWatchers:
         `reshaped` also gets the old shape. If `lost` is given, it is called instead of `removed`
         for a pod that did not finish. If `start` is a test of shapes, the watch starts just in
         time for the first pod whose shape passes it.
+
+        A pod that a ResourceQuota has `refused` is later `created`, or else `withdrawn`.
         """
         callbacks = {
             "created": created,
@@ -68,6 +72,8 @@ class PodWatchers:
             "terminating": terminating,
             "finished": removed,
             "lost": lost or removed,
+            "refused": refused,
+            "withdrawn": withdrawn,
         }
         watch = PodWatch(callbacks, self._rebuild_lists)
         self._watches.insert(0 if first else len(self._watches), watch)
@@ -98,3 +104,4 @@ class PodWatchers:
         self.readiness, self.run_time = callbacks("readiness"), callbacks("run_time")
         self.reshaped, self.terminating = callbacks("reshaped"), callbacks("terminating")
         self.finished, self.lost = callbacks("finished"), callbacks("lost")
+        self.refused, self.withdrawn = callbacks("refused"), callbacks("withdrawn")

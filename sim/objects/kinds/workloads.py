@@ -164,6 +164,7 @@ class JobSpec(LenientStruct, frozen=True):
     pod_replacement_policy: Literal["TerminatingOrFailed", "Failed"] | None = None
     success_policy: dict[str, object] | None = None
     managed_by: str | None = None
+    ttl_seconds_after_finished: Count | None = None
 
     def __post_init__(self) -> None:
         check_replicas("parallelism", self.parallelism)

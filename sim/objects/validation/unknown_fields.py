@@ -44,7 +44,6 @@ _UNREAD: dict[type[Struct], tuple[str, ...]] = {
         "manualSelector",
         "maxFailedIndexes",
         "selector",
-        "ttlSecondsAfterFinished",
     ),
     workloads.JobTemplate: (),
     workloads.CronJobSpec: ("failedJobsHistoryLimit", "successfulJobsHistoryLimit"),

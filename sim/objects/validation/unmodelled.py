@@ -28,7 +28,6 @@ _BY_GROUP = {
     "descheduler": "the descheduler is not simulated",
 }
 _BY_KIND = {
-    "ResourceQuota": "quotas are not enforced",
     "MutatingWebhookConfiguration": "what webhooks would change in new pods is left out",
     "VolumeAttachment": "attachments that no pod uses do not count against attach limits",
 }

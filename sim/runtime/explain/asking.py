@@ -5,6 +5,9 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
+from sim.controllers.quotas.enforcement import TITLE as QUOTA
+from sim.engine.causes import CauseCode
+from sim.engine.ledger import Ledger
 from sim.objects.kinds.node import Node
 from sim.objects.values.duration import SECOND
 from sim.runtime.explain.explanation import Explanation
@@ -28,6 +31,8 @@ def explain_now(world: World, subject: Subject) -> Explanation:
     delivery = world.hub.by_workload.get(pod.shape.workload) if plane.name else None
     findings.tiers = sections(world.hub, delivery.placements) if delivery else {}
     findings.tiers |= {tier.title: lines for tier in plane.tiers if (lines := tier.explain(pod))}
+    if lines := plane.controllers.quotas.explain(pod):
+        findings.tiers[QUOTA] = lines
     cluster = None if without_nodes and findings.tiers else plane.name
     now = world.clock.now / SECOND
     return Explanation(pod.key, now, pod.node, findings, cluster, RelatedPods.of(plane, pod))
@@ -36,16 +41,25 @@ def explain_now(world: World, subject: Subject) -> Explanation:
 def concluded(world: World, subject: Subject, explanation: Explanation) -> Explanation:
     """Add to an earlier explanation where the pod went since, and its preemptions.
 
-    If a hub or a preemption added to the pod's wait, the parts of that wait are listed too.
+    If a hub, a quota or a preemption added to the pod's wait, the wait's parts are listed too.
     """
     findings, pod = explanation._findings, subject.pod
     if pod.uid < 0:  # The pod is not in the cluster.
         return explanation
     past = Preemptions.of(world.ledger, explanation._related)
-    delayed = subject.plane.name or past.preempted
+    delayed = subject.plane.name or past.preempted or _was_refused(world.ledger, pod.uid)
     if delayed and (lines := waits_by_cause(world.ledger, pod.uid, world.clock.now)):
         findings = dataclasses.replace(findings, tiers=findings.tiers | {"Its wait": lines})
     return dataclasses.replace(explanation, _node=pod.node, _findings=findings, _preemptions=past)
+
+
+def _was_refused(ledger: Ledger, pod: int) -> bool:
+    """Tell whether a ResourceQuota ever kept the pod from being made."""
+    codes = [code for cause, code in ledger.causes.items() if cause.code is CauseCode.QUOTA]
+    if not codes:
+        return False
+    waits = ledger.waits.columns()
+    return not set(codes).isdisjoint(waits["cause"][waits["pod"] == pod].tolist())
 
 
 def explain_described(world: World, given: Any) -> Explanation:

@@ -6,6 +6,7 @@ import dataclasses
 from collections import defaultdict
 from typing import Any
 
+from sim.controllers.quotas.enforcement import TITLE as QUOTA
 from sim.objects.values.duration import format_duration
 from sim.runtime.explain.history import Preemptions, RelatedPods
 from sim.scheduler.explain import Findings
@@ -57,6 +58,8 @@ class Explanation:
         nodes = counted(feasible + len(self._findings.rejected), "node")
         member = f" in {self._cluster}" if self._cluster else ""
         placed = f", and is placed on {self._node}" if self._node else ""
+        if QUOTA in self._findings.tiers and not self._node:
+            placed = ", but a ResourceQuota keeps it from being made"
         return f"Pod {self._pod}{member}, at {when}: fits {feasible:,} of {nodes}{placed}"
 
     def _refusals(self) -> list[str]:

@@ -105,7 +105,7 @@ class Auditor:
         if self._nominees.pop(pod.key, None):
             self._scheduler.nominations.remove(pod)
         pod.node, pod.initial = binding.node, True
-        self._store.create(pod)
+        self._store.create(pod, exists=True)
         for each in binding.allocations:
             self._change(each)
         return pod

@@ -53,6 +53,7 @@ class FrozenCluster:
         if world.is_hub or len(world.planes) > 1:
             raise InputError("fit takes one cluster: give one member's files, with no hub")
         world.controllers.freeze()
+        world.controllers.quotas.trusts_dumps = False  # What is added from now on is new.
         self.victims: list[Pod] = []
         self._leaving = [pod for pod in world.store.pods.values() if pod.terminating]
         world.store.watch_pods(terminating=self._terminating)
@@ -86,7 +87,9 @@ class FrozenCluster:
         by_shape: dict[Shape, PendingReason] = {}
         reasons = {}
         for pod in pending:
-            if pod.uid in held:
+            if pod in self.world.store.refused:
+                reasons[pod] = PendingReason(*self.world.controllers.quotas.reason(pod))
+            elif pod.uid in held:
                 reasons[pod] = held[pod.uid]
             elif pod in outside:
                 reasons[pod] = PendingReason(outside[pod], outside[pod])
@@ -106,8 +109,8 @@ class FrozenCluster:
         return Counter({name: room[column] for name, column in cluster.column_of.items()})
 
     def uncreated_pods(self) -> list[Pod]:
-        """List the pods that jobs will have once their queues admit them."""
-        return [pod for tier in self.world.tiers for pod in tier.uncreated_pods()]
+        """List the pods that jobs will have once their queues and quotas admit them."""
+        return self.world.home.uncreated_pods()
 
     def _wait_for_replacements(self) -> None:
         """Go on until failed nodes are emptied, and Jobs that lost pods end their back-off."""

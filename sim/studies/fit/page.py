@@ -22,6 +22,9 @@ def _finding(summary: Summary) -> Note:
     queued = [row["admitted"] for row in pods if row["admitted"] is not None]
     if held := queued.count(False):
         return Note(f"Not admitted: Kueue holds {held:,} of {counted(len(pods), 'pod')}", "bad")
+    if refused := summary["refused_by_quota"]:
+        text = f"Does not fit: a ResourceQuota refuses {refused:,} of {counted(len(pods), 'pod')}"
+        return Note(text, "bad")
     if unplaced := sum(row["node"] is None for row in pods):
         verdict = "Admitted, but does not fit" if queued else "Does not fit"
         return Note(f"{verdict}: no node for {unplaced:,} of {counted(len(pods), 'pod')}", "bad")

@@ -125,7 +125,7 @@ def _study(
     """Add the workloads, and then copies of them until one fails. Return the summary."""
     cluster = FrozenCluster(experiment, seed)
     store, ledger = cluster.world.store, cluster.world.ledger
-    already_pending = sorted(key for key, pod in store.pods.items() if not pod.node)
+    already_pending = sorted(p.key for p in (*store.pods.values(), *store.refused) if not p.node)
     no_nodes = f"{', '.join(experiment.sources[:3]) or 'into'}: has no nodes"
     if not (store.all(Node) or store.unlimited):
         raise InputError(no_nodes)
@@ -142,6 +142,7 @@ def _study(
         raise InputError(f"{no_nodes}, and no queue takes these pods: nothing would limit them")
     first = _outcome(cluster, pods, set(pods), preempt)
     admitted = _admitted(queued)
+    over_quota = sum(pod in store.refused for pod in pods)
     summary: Data = {
         "format": 1,
         "fits": first.fits,
@@ -151,6 +152,7 @@ def _study(
             _pod_row(pod, titles[pod], store, first.pending.get(pod), admitted.get(pod))
             for pod in pods
         ],
+        "refused_by_quota": over_quota,
         "victims": [
             {"pod": v.key, "workload": v.shape.workload, "priority": v.priority, "node": v.node}
             for v in first.victims

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from sim.engine.causes import SCHEDULING
+from sim.engine.causes import SCHEDULING, CauseCode
 from sim.objects.errors import InputError
 from sim.objects.values.duration import NEVER
 from sim.results.facts import Facts
@@ -49,6 +49,7 @@ class Reading:
     mean_wait_by_cause: dict[str, float]
     submitted: int
     never_placed: int
+    refused_by_quota: int  # A ResourceQuota kept these pods from being made until the end.
     preempted: int
     added_nodes: int
     uncreated_replicas: dict[str, int]  # These are counted by workload.
@@ -94,6 +95,7 @@ class Reader:
             },
             submitted=whole._summary["pods"]["submitted"],
             never_placed=summary["pods"]["never_placed"],
+            refused_by_quota=_refused_by_quota(facts),
             preempted=summary["pods"]["preempted"],
             added_nodes=_added_nodes(facts),
             uncreated_replicas=_uncreated_replicas(whole._facts),
@@ -171,6 +173,12 @@ def _uncreated_replicas(facts: Facts) -> dict[str, int]:
     now = np.bincount(of_pod[owned & (pods.ended == NEVER)], minlength=len(names))[workloads]
     missing = ((rows.desired[last] - now) * (ever > 0)).tolist()
     return {names[code]: n for code, n in zip(workloads, missing, strict=True) if n > 0}
+
+
+def _refused_by_quota(facts: Facts) -> int:
+    is_quota = np.array([code == CauseCode.QUOTA for code in facts.names.cause_codes])
+    unplaced = facts.unplaced
+    return int((is_quota[unplaced.cause] & (facts.pods.ended[unplaced.pod] == NEVER)).sum())
 
 
 def _added_nodes(facts: Facts) -> int:

@@ -145,7 +145,8 @@ class _Planner:
             if self._trials.rule.passes(violations_of(runs)):
                 return tried, sizes
             useless_doublings = 0 if improvement.record(runs) else useless_doublings + 1
-            waiting = sum(group.pods for group in worst_run(runs).blocked if group.state == WAITING)
+            blocked, over_quota = worst_run(runs).blocked, worst_run(runs).refused_by_quota
+            waiting = sum(group.pods for group in blocked if group.state == WAITING) - over_quota
             wanted = [2 * size for size in wanted]
 
     def _plan(self, shown: Sizes, curve: list[Sizes], searched: bool) -> Plan:

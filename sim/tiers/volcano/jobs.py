@@ -45,7 +45,9 @@ class JobController:
         self._of_pod: dict[Pod, _JobState] = {}
         self._due: dict[_JobState, None] = {}
         store.watch([Job], self._changed)
-        self._removal_watch = store.watch_pods(removed=self._removed, start=False)
+        self._removal_watch = store.watch_pods(
+            removed=self._removed, withdrawn=self._removed, start=False
+        )
 
     def uncreated(self, group: PodGroupInfo) -> list[Pod]:
         """List the pods that the group's Job has yet to create, if it has a Job."""

@@ -44,7 +44,12 @@ class Readiness:
 
     def start(self) -> None:
         store = self._store
-        store.watch_pods(readiness=self.changed, terminating=self._pod_left, removed=self._pod_left)
+        store.watch_pods(
+            readiness=self.changed,
+            terminating=self._pod_left,
+            removed=self._pod_left,
+            withdrawn=self._pod_left,
+        )
         store.watch([Node], lambda old, new: self._loop_guard.note_progress())
 
     @property

@@ -1,0 +1,128 @@
+"""What a namespace's pods use of its ResourceQuotas, and the words in which one refuses a pod."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from sim.objects.kinds.resource_quota import PodUsage, ResourceQuota, full_name
+
+_BINARY_SUFFIXES = ("Ki", "Mi", "Gi", "Ti", "Pi")
+
+
+class Refusal(NamedTuple):
+    """Why the API server refuses a pod."""
+
+    cause: str  # It names the quota, as in `exceeded quota: compute`.
+    message: str
+
+
+class Account:
+    """One quota with its use. Amounts are thousandths."""
+
+    def __init__(self, quota: ResourceQuota) -> None:
+        self.name = quota.name
+        self._requirements = quota.spec.requirements
+        # Each limit has the resource as the quota spells it, its full name, and the amount.
+        self.limits = [
+            (resource, name, amount)
+            for resource, amount in sorted(quota.spec.hard.items())
+            if (name := full_name(resource))
+        ]
+        self.used: Counter[str] = Counter()
+
+    def covers(self, usage: PodUsage) -> bool:
+        return all(each.matches(usage) for each in self._requirements)
+
+    def unspecified(self, usage: PodUsage) -> list[str]:
+        """List the resources that every container must state, and that one does not."""
+        return [resource for resource, name, _ in self.limits if name in usage.unspecified]
+
+    def exceeded(self, usage: PodUsage) -> list[tuple[str, str, int]]:
+        """List the limits that the pod would pass. One that it uses nothing of never counts."""
+        amounts, used = usage.amounts, self.used
+        return [
+            (resource, name, most)
+            for resource, name, most in self.limits
+            if name in amounts and used[name] + amounts[name] > most
+        ]
+
+    def describe(self, usage: PodUsage) -> list[str]:
+        """Say for each limit what is used of it, and what the pod asks for."""
+        return [
+            f"{self.name}: {resource}: {_quantity(name, self.used[name])} of"
+            f" {_quantity(name, most)} is used, and the pod asks for"
+            f" {_quantity(name, usage.amounts.get(name, 0))}"
+            for resource, name, most in self.limits
+        ]
+
+
+class Accounts:
+    """The quotas of one namespace."""
+
+    def __init__(self) -> None:
+        self._by_name: dict[str, Account] = {}
+        self._charged: Counter[PodUsage] = Counter()
+
+    def put(self, quota: ResourceQuota) -> Account:
+        """Add or replace a quota, and count the present pods against it."""
+        account = Account(quota)
+        self._by_name = dict(sorted((self._by_name | {quota.name: account}).items()))
+        for usage, pods in self._charged.items():
+            _add([account] if account.covers(usage) else [], usage.amounts, pods)
+        return account
+
+    def remove(self, name: str) -> None:
+        del self._by_name[name]
+
+    def covering(self, usage: PodUsage) -> list[Account]:
+        return [each for each in self._by_name.values() if each.covers(usage)]
+
+    def charge(self, usage: PodUsage, pods: int) -> None:
+        """Count so many more pods, or fewer if the number is negative."""
+        self._charged[usage] += pods
+        if not self._charged[usage]:
+            del self._charged[usage]
+        _add(self.covering(usage), usage.amounts, pods)
+
+    def admits(self, usage: PodUsage) -> bool:
+        return not any(a.exceeded(usage) or a.unspecified(usage) for a in self.covering(usage))
+
+    def refusal(self, usage: PodUsage) -> Refusal | None:
+        """Return the API server's answer to a new pod, or None if it is let in."""
+        accounts = self.covering(usage)
+        for account in accounts:
+            if missing := account.unspecified(usage):
+                cause = f"failed quota: {account.name}"
+                return Refusal(cause, f"{cause}: must specify {','.join(missing)}")
+        for account in accounts:
+            if limits := account.exceeded(usage):
+                cause = f"exceeded quota: {account.name}"
+                hard = {name: most for _, name, most in limits}
+                parts = {"requested": usage.amounts, "used": account.used, "limited": hard}
+                texts = [f"{word}: {_listed(limits, amounts)}" for word, amounts in parts.items()]
+                return Refusal(cause, ", ".join([cause, *texts]))
+        return None
+
+
+def _add(accounts: Iterable[Account], amounts: Mapping[str, int], pods: int) -> None:
+    for account in accounts:
+        for name, amount in amounts.items():
+            account.used[name] += amount * pods
+
+
+def _listed(limits: list[tuple[str, str, int]], amounts: Mapping[str, int]) -> str:
+    return ",".join(f"{resource}={_quantity(name, amounts[name])}" for resource, name, _ in limits)
+
+
+def _quantity(name: str, thousandths: int) -> str:
+    """Write an amount as manifests usually do, such as `1500m` or `2Gi`."""
+    if thousandths % 1000:
+        return f"{thousandths}m"
+    amount, suffix = thousandths // 1000, ""
+    if name.endswith(("memory", "storage")) or "hugepages-" in name:
+        for larger in _BINARY_SUFFIXES:
+            if amount and amount % 1024 == 0:
+                amount, suffix = amount // 1024, larger
+    return f"{amount}{suffix}"
