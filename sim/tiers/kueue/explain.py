@@ -7,10 +7,11 @@ from collections.abc import Iterator
 
 from sim.objects.values.duration import SECOND, format_duration
 from sim.objects.values.quantity import PODS, is_bytes, unit_size
+from sim.tiers.kueue.cache.needs import flavor_mismatch
 from sim.tiers.kueue.cache.quota import FlavorResource
 from sim.tiers.kueue.cache.state import ClusterQueueState, Flavors, Workload
 from sim.tiers.kueue.manager import Manager
-from sim.tiers.kueue.scheduler.flavors import FIT, Assignment, assign, flavor_mismatch
+from sim.tiers.kueue.scheduler.flavors import FIT, Assignment, assign
 from sim.util.text import first_few
 
 _SHOWN = 5
@@ -47,9 +48,15 @@ def why_pending(manager: Manager, workload: Workload) -> str:
 
 def oversized_resource(workload: Workload, queue: ClusterQueueState) -> str:
     """Name a resource of which the workload needs more than any flavor could ever give, if any."""
-    for resource, amount in workload.min_requests().items():
-        if all(
-            amount > queue.potential[name, resource] for name in queue.flavors_of.get(resource, ())
+    asked = (each for _, amounts in workload.least_requests() for each in amounts.items())
+    for resource, amount in asked:
+        if (
+            amount
+            and resource != PODS
+            and all(
+                amount > queue.potential[name, resource]
+                for name in queue.flavors_of.get(resource, ())
+            )
         ):
             return resource
     return ""
@@ -62,7 +69,7 @@ def _other_reason(manager: Manager, workload: Workload) -> str:
     if manager.readiness.blocks_admission:
         return "blockAdmission holds it until an admitted job's pods are all ready"
     queue = workload.queue
-    head = queue.pending.head() if queue and queue.strict else None
+    head = queue.pending.workloads[0] if queue and queue.strict and queue.pending else None
     if queue and head and head is not workload and head.priority >= workload.priority:
         return f"ClusterQueue {queue.name} is StrictFIFO, and {head.record.name} is ahead of it"
     return "the quota is kept for a job that is ahead of it" if workload.queued else ""

@@ -229,9 +229,8 @@ class Manager(AdmissionHook):
         )
         if queue and not obstacle:
             workload.queued = True
-            # Other queues' borrowing can give a new workload victims that its class did not have.
-            reclaims = queue.spec.preemption.reclaim_within_cohort != "Never"
-            queue.pending.add(workload, retry=reclaims)
+            workload.order = (-workload.priority,), workload.timestamp
+            queue.pending.add(workload)
             self._scheduler.mark_changed(queue)
 
     def hold_back(self, workload: Workload, obstacle: Obstacle, duration: int) -> None:

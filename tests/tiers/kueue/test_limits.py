@@ -1,10 +1,5 @@
 """No queue or cohort is ever admitted past its limits, and no shortcut strands a job."""
 
-import random
-from contextlib import contextmanager
-from unittest import mock
-
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,6 +13,7 @@ from tests.tiers.kueue.builders import (
     queued_job,
     simulate,
 )
+from tests.tiers.kueue.literal_loop import without_the_bound
 
 FLAVORS, QUEUES = ("default", "second"), "abcd"
 PARENTS = {"left": "root", "right": "root", "root": None}
@@ -51,15 +47,6 @@ jobs = st.fixed_dictionaries(
         "annotations": st.sampled_from([{}, {"kueue.x-k8s.io/job-min-parallelism": "1"}]),
     }
 )
-
-
-@contextmanager
-def without_the_bound():
-    with (
-        mock.patch("sim.tiers.kueue.scheduler.flavors.max_available", return_value=2**63),
-        mock.patch("sim.tiers.kueue.scheduler.scheduler._fails_unnoticed", return_value=False),
-    ):
-        yield
 
 
 def limits_of(node):
@@ -141,87 +128,3 @@ def test_a_preemptor_is_not_passed_by_the_jobs_that_its_victim_wakes():
         simulation.advance(1)
     assert admitted(simulation) == ["owner"]
     assert simulation.result().metric("quota.evictions") == 1
-
-
-@examples(10)
-@given(st.integers(0, 99).map(random.Random), policies, st.booleans())
-def test_a_long_queue_of_unlike_jobs_admits_what_trying_each_would(draw, policy, fair):
-    """The lender has no jobs, so no race with another queue comes into it."""
-    spec = policy | {"queueingStrategy": "BestEffortFIFO", "fairSharing": {}}
-    strategies = {"preemptionStrategies": ["LessThanInitialShare"]}
-    objects = [queue("a", 5, **spec), queue("b", 3, **spec)]
-    objects += [configuration(fairSharing=strategies)] * fair
-    made = [
-        queued_job(
-            f"j{n}",
-            f"{draw.randint(200, 4000)}m",
-            priority=draw.randrange(3),
-            run=draw.randint(1, 9),
-        )
-        for n in range(90)
-    ]
-
-    def admissions():
-        simulation = simulate(*objects, *made[:60], seconds=5)
-        simulation.apply(made[60:])
-        simulation.advance(1000)
-        return simulation.result().workloads[["admitted_seconds", "evictions"]].values.tolist()
-
-    by_columns = admissions()
-    with mock.patch("sim.tiers.kueue.queue.pending.SHORT_QUEUE", 1000):
-        assert admissions() == by_columns
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("seed", range(12))
-def test_a_search_for_victims_is_skipped_only_if_it_would_fail(seed):
-    draw, resources = random.Random(seed), ["cpu", "memory"]
-    objects = [kueue("ResourceFlavor", "second"), kueue("Cohort", "left", parentName="root")]
-    strategies = {"preemptionStrategies": ["LessThanOrEqualToFinalShare", "LessThanInitialShare"]}
-    if seed % 2:
-        objects.append(configuration(fairSharing=strategies))
-    for name in QUEUES:
-        quotas = [
-            {
-                "name": each,
-                "nominalQuota": draw.randint(2, 9),
-                "lendingLimit": draw.choice([None, 2]),
-            }
-            for each in resources
-        ]
-        flavors = [{"name": each, "resources": quotas} for each in FLAVORS[: draw.randint(1, 2)]]
-        preemption = {
-            "withinClusterQueue": draw.choice(["Never", "LowerPriority"]),
-            "reclaimWithinCohort": draw.choice(["Any", "LowerPriority"]),
-            "borrowWithinCohort": {"policy": draw.choice(["Never", "LowerPriority"])},
-        }
-        objects += queue(
-            name,
-            cohortName=draw.choice(["root", "left"]) if seed % 3 == 2 else "root",
-            resourceGroups=[{"coveredResources": resources, "flavors": flavors}],
-            fairSharing={"weight": draw.choice([0, 1, 1, 2])},
-            preemption=preemption,
-        )
-    waves = [[] for _ in range(12)]
-    for n in range(60):
-        own = {
-            "priority": draw.randrange(3),
-            "queue": draw.choice(QUEUES),
-            "run": draw.randint(1, 9),
-        }
-        made = queued_job(f"j{n}", **own)
-        container = made["spec"]["template"]["spec"]["containers"][0]
-        container["resources"]["requests"] = {each: draw.randint(1, 5) for each in resources}
-        draw.choice(waves).append(made)
-
-    def history():
-        simulation, seen = simulate(objects), []
-        for wave in filter(None, waves):
-            simulation.apply(wave)
-            simulation.advance(1)
-            seen.append(simulation.state()["workloads"])
-        return seen
-
-    bounded = history()
-    with without_the_bound():
-        assert history() == bounded

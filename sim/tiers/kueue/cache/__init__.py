@@ -1,5 +1,6 @@
 """What Kueue knows during a run.
 
-Read `quota` for the arithmetic of cohorts, `state` for workloads and ClusterQueues, and `cache`,
-which builds them from the store. `gauges` records their usage in the ledger.
+Read `quota` for the arithmetic of cohorts, `needs` for what a workload asks of each flavor, `state`
+for workloads and ClusterQueues, and `cache`, which builds them from the store. `gauges` records
+their usage in the ledger.
 """

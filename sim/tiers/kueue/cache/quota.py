@@ -44,6 +44,9 @@ class QuotaNode:
         self.borrowing_limit: dict[FlavorResource, int] = {}
         self._lending_limit: dict[FlavorResource, int] = {}
         self._lendable: dict[str, int] = {}
+        # These two are kept until the usage changes.
+        self._borrowed: dict[str, int] | None = None
+        self._share: Share | None = None
         for group in spec.resource_groups:
             for flavor in group.flavors:
                 for quota in flavor.resources:
@@ -78,6 +81,8 @@ class QuotaNode:
 
     def add(self, usage: Mapping[FlavorResource, int], sign: int = 1) -> None:
         """Add usage to the node and its ancestors, or take it away if `sign` is -1."""
+        for node in self.path:
+            node._borrowed = node._share = None
         for fr, amount in usage.items():
             amount *= sign
             for node in self.path:
@@ -125,21 +130,28 @@ class QuotaNode:
             amount -= node.local_available(fr)
         return node
 
+    def borrowed(self) -> dict[str, int]:
+        """Return what the node uses beyond its subtree's quota, summed over flavors."""
+        if (borrowed := self._borrowed) is None:
+            borrowed = self._borrowed = {}
+            for fr, used in self.usage.items():
+                if (excess := used - self.subtree_quota[fr]) > 0:
+                    borrowed[fr[1]] = borrowed.get(fr[1], 0) + excess
+        return borrowed
+
     def share(self) -> Share:
         """Return the dominant resource share by which fair sharing ranks the node.
 
         It is the largest part, in thousandths, that the node borrows of what can be lent to it,
         divided by its weight.
         """
-        borrowed: dict[str, int] = {}
-        for fr, used in self.usage.items():
-            if (excess := used - self.subtree_quota[fr]) > 0:
-                borrowed[fr[1]] = borrowed.get(fr[1], 0) + excess
-        highest = 0.0
-        for resource, amount in borrowed.items():
-            if lendable := self._lendable.get(resource):
-                highest = max(highest, amount * 1000.0 / lendable)
-        return (False, highest / self.weight) if self.weight else (highest > 0, highest)
+        if self._share is None:
+            highest, weight = 0.0, self.weight
+            for resource, amount in self.borrowed().items():
+                if lendable := self._lendable.get(resource):
+                    highest = max(highest, amount * 1000.0 / lendable)
+            self._share = (False, highest / weight) if weight else (highest > 0, highest)
+        return self._share
 
     def borrowed_at(self, share: float, resource: str) -> int:
         """Return an upper bound on what the node can borrow without passing this share."""

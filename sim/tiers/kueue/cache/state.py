@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
@@ -12,7 +11,9 @@ from sim.objects.pods.shape import Shape
 from sim.objects.values.quantity import PODS
 from sim.tiers.kueue.api.kinds import ClusterQueueSpec, CohortSpec, FlavorSpec
 from sim.tiers.kueue.api.pending_reasons import Obstacle, PendingReason
+from sim.tiers.kueue.cache.needs import least_needs
 from sim.tiers.kueue.cache.quota import FlavorResource, QuotaNode, Usage
+from sim.tiers.kueue.queue.equivalence import EquivalenceClasses, Order
 from sim.tiers.kueue.queue.pending import PendingWorkloads
 from sim.tiers.kueue.results.records import JobRecord
 
@@ -36,6 +37,7 @@ class Workload:
         # Each of these is a time and a sequence number. `timestamp` orders the workloads of one
         # priority, and an eviction by waitForPodsReady can move it.
         self.created = self.timestamp = created
+        self.order: Order = ((), created)  # This is its place in the queue, set as it joins.
         self.queued = False  # It is among its ClusterQueue's pending workloads.
         self.held_by: Obstacle | None = None  # A backoff or deactivation keeps it from queueing.
         self.pending_reason: PendingReason | None = None  # Its waiting pods were last given this.
@@ -87,27 +89,16 @@ class Workload:
             ),
         )
 
-    def family_key(self) -> Hashable:
-        """Return what the workload shares with those that differ only in their pods' amounts.
-
-        It is None for a workload with several pod sets or with partial admission.
-        """
-        if len(self.pod_sets) != 1 or self.pod_sets[0].least:
-            return None
-        shape = self.pod_sets[0].shape
-        return self.priority, *self.wanted_counts, *self.requests[0], *_flavor_constraints(shape)
-
-    def min_requests(self) -> dict[str, int]:
-        """Return the least that the workload needs from a single flavor, by resource."""
-        minimum: dict[str, int] = {}
+    def least_requests(self) -> list[tuple[Shape, dict[str, int]]]:
+        """Return each pod set's shape, and what the fewest pods that it can start with ask for."""
+        least = []
         for pod_set, size, requests in zip(
             self.pod_sets, self.wanted_counts, self.requests, strict=True
         ):
-            for resource, amount in requests.items():
-                if amount and size and resource != PODS:
-                    amount *= min(size, pod_set.least or size)
-                    minimum[resource] = max(minimum.get(resource, 0), amount)
-        return minimum
+            count = min(size, pod_set.least or size)
+            asked = {name: n * count for name, n in requests.items()}
+            least.append((pod_set.shape, asked | {PODS: count}))
+        return least
 
     def usage_of(self, flavors: Flavors, counts: Sequence[int]) -> dict[FlavorResource, int]:
         """Return the quota that the workload would use with these flavors and counts of pods."""
@@ -140,12 +131,24 @@ class ClusterQueueState(QuotaNode):
         self.tree = CohortTree(self, [self])  # `build_trees` replaces it for a queue in a cohort.
         self.strict = spec.queueing_strategy == "StrictFIFO"
         self.flavors = flavors
-        self.pending: PendingWorkloads[Workload] = PendingWorkloads()
+        groups = spec.resource_groups
+        # The pending workloads' needs have a column for each of these.
+        self.columns = [
+            (flavor.name, resource)
+            for group in groups
+            for flavor in group.flavors
+            for resource in group.covered_resources
+        ]
+        classes = EquivalenceClasses[Workload](
+            [(len(group.flavors), len(group.covered_resources)) for group in groups],
+            lambda workload: least_needs(workload.least_requests(), spec, flavors),
+        )
+        self.pending = PendingWorkloads(classes)
         self.admitted: dict[Workload, None] = {}
         self.by_priority: dict[int, Usage] = {}
         # These flavors may serve each resource. The resources of one group share one tuple.
         self.flavors_of: dict[str, tuple[str, ...]] = {}
-        for group in spec.resource_groups:
+        for group in groups:
             names = tuple(flavor.name for flavor in group.flavors)
             self.flavors_of |= dict.fromkeys(group.covered_resources, names)
         missing = [flavor for flavor, _ in self.nominal if flavor not in flavors]
@@ -153,13 +156,13 @@ class ClusterQueueState(QuotaNode):
             f"names a ResourceFlavor {missing[0]} that does not exist" if missing else ""
         )
 
-    def ceiling(self, resource: str, amount: int) -> float:
-        """Return how far a request can grow and still lack the same flavors and preempt alike."""
-        frs = [(flavor, resource) for flavor in self.flavors_of.get(resource, ())]
-        thresholds = (
-            n for fr in frs for n in (self.available(fr), self.nominal[fr], self.potential[fr])
-        )
-        return min((threshold for threshold in thresholds if threshold >= amount), default=math.inf)
+    def held_below(self, priority: int, fr: FlavorResource) -> int:
+        """Return how much of a flavor's resource the workloads of a lower priority use."""
+        held = 0
+        for theirs, usage in self.by_priority.items():
+            if theirs < priority:
+                held += usage[fr]
+        return held
 
     def account(self, workload: Workload, sign: int) -> None:
         """Count an admitted workload's usage in, or out if `sign` is -1."""

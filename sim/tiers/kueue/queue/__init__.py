@@ -1,5 +1,5 @@
 """The workloads that wait in one ClusterQueue.
 
-Read `equivalence`, which groups alike workloads, then `pending`, which chooses the head. The
-classes that failed to start are kept in `inadmissible`.
+Read `pending`, which keeps them in order. It finds the first that might start through
+`equivalence`, which groups alike workloads.
 """

@@ -24,12 +24,9 @@ def decide(heads: list[Assignment], fair: bool) -> list[Assignment]:
     chosen: list[Assignment] = []
     added: list[tuple[ClusterQueueState, dict[FlavorResource, int]]] = []
     preempted: dict[Workload, None] = {}
-    ordered = _by_share(heads) if fair else sorted(heads, key=_classical_order)
-    for head in ordered:
+    for head in _by_share(heads) if fair else sorted(heads, key=_classical_order):
         queue, usage = head.queue, head.usage
         if not head.possible:
-            if head.mode == NO_FIT or queue.spec.preemption.reclaim_within_cohort == ANY:
-                continue
             usage = _reserved(head)
         elif not preempted.keys().isdisjoint(head.victims) or not _still_fits(head, preempted):
             continue
@@ -41,6 +38,19 @@ def decide(heads: list[Assignment], fair: bool) -> list[Assignment]:
     for queue, usage in added:
         queue.add(usage, -1)
     return chosen
+
+
+def keeps_out(failed: Assignment, head: Assignment) -> bool:
+    """Return whether what a failed head reserves leaves too little for a head after it."""
+    failed.queue.add(reserved := _reserved(failed))
+    fits = _still_fits(head, {})
+    failed.queue.add(reserved, -1)
+    return not fits
+
+
+def rank(head: Assignment, fair: bool) -> tuple[object, ...]:
+    """Return what orders the heads of one cohort's queues, before their timestamps do."""
+    return _fair_order((head.queue, head))[:-1] if fair else _classical_order(head)[:-1]
 
 
 def _still_fits(head: Assignment, preempted: dict[Workload, None]) -> bool:
@@ -59,6 +69,8 @@ def _still_fits(head: Assignment, preempted: dict[Workload, None]) -> bool:
 def _reserved(head: Assignment) -> dict[FlavorResource, int]:
     """Return the quota that a head which cannot start yet keeps from the heads after it."""
     queue, reserved = head.queue, {}
+    if head.mode == NO_FIT or queue.spec.preemption.reclaim_within_cohort == ANY:
+        return {}
     for fr, amount in head.usage.items():
         limit = queue.borrowing_limit.get(fr) if head.borrow_level else 0
         room = amount if limit is None else queue.nominal[fr] + limit - queue.usage[fr]
@@ -71,14 +83,17 @@ def _classical_order(head: Assignment) -> tuple[int, int, Timestamp]:
 
 
 def _by_share(heads: list[Assignment]) -> Iterator[Assignment]:
-    """Yield the heads in fair sharing's order, holding a new tournament after each one."""
+    """Yield the heads in fair sharing's order, holding a new tournament after each one.
+
+    Separate trees take their turns in the classical order.
+    """
     remaining: dict[QuotaNode, Assignment] = {
-        head.queue: head for head in heads if head.mode != NO_FIT
+        head.queue: head for head in sorted(heads, key=_classical_order) if head.mode != NO_FIT
     }
     while remaining:
         if not any(head.mode == FIT or head.victims for head in remaining.values()):
             return
-        winner = _tournament(heads[0].queue.path[-1], remaining)
+        winner = _tournament(next(iter(remaining)).path[-1], remaining)
         assert winner is not None
         yield remaining.pop(winner.queue)
 

@@ -8,36 +8,19 @@ from __future__ import annotations
 import bisect
 from collections.abc import Sequence
 
-from sim.objects.pods.shape import Shape
 from sim.objects.values.quantity import PODS
-from sim.objects.values.taints import repels
-from sim.tiers.kueue.api.kinds import NEVER, TRY_NEXT, FlavorSpec
+from sim.tiers.kueue.api.kinds import NEVER, TRY_NEXT
+from sim.tiers.kueue.cache.needs import flavor_mismatch
 from sim.tiers.kueue.cache.quota import FlavorResource
 from sim.tiers.kueue.cache.state import ClusterQueueState, Flavors, Workload
-from sim.tiers.kueue.scheduler.preemption import VictimSearch, add_usage, max_available
+from sim.tiers.kueue.scheduler.bounds import max_available
+from sim.tiers.kueue.scheduler.preemption import VictimSearch, add_usage
 
 # These are the modes in which a request can fit, from worst to best. NO_CANDIDATES means that
 # preemption would be allowed but finds no victims. RECLAIM preempts only in other queues.
 NO_FIT, NO_CANDIDATES, PREEMPT, RECLAIM, FIT = range(5)
 # A fit is a mode and a borrowing level, which is the height of the node that lends the quota.
 FlavorFit = tuple[int, int]
-
-
-def flavor_mismatch(flavor: FlavorSpec, shape: Shape) -> str:
-    """Say why pods of this shape cannot have the flavor, or return no text if they can."""
-    spec, labels = shape.spec, flavor.node_labels
-    if flavor.node_taints and repels(flavor.node_taints, spec.tolerations + flavor.tolerations):
-        return "has a taint that the pods do not tolerate"
-    if not labels or shape.node_selector is None:
-        return ""
-    required = spec.affinity.node_affinity.required
-    terms = required.node_selector_terms if required else ()
-    selected = all(labels.get(key, value) == value for key, value in spec.node_selector.items())
-    attracted = not terms or any(
-        all(each.accepts(labels[each.key]) for each in term.match_expressions if each.key in labels)
-        for term in terms
-    )
-    return "" if selected and attracted else "does not match the pods' node selector or affinity"
 
 
 class Assignment:
@@ -180,7 +163,8 @@ class Assignment:
         """Return whether a search is sure to fail. Most do, and the bound is much cheaper."""
         queue, priority, fair = self.queue, self.workload.priority, bool(self._strategies)
         return any(
-            n > max_available(queue, fair, priority, name) for (_, name), n in request.items()
+            n > queue.available(fr) and n > max_available(queue, fair, fr, (priority,))[0]
+            for fr, n in request.items()
         )
 
     def _rank(self, fit: FlavorFit) -> tuple[int, int, int]:

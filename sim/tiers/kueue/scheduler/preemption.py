@@ -221,7 +221,7 @@ class VictimSearch:
                 for child in node.children:
                     if child in exhausted or not (child.children or candidates.get(child)):
                         continue
-                    if child not in ours and not child.borrows(child.usage):
+                    if child not in ours and not child.borrowed():
                         exhausted.add(child)
                     elif child.children:
                         ranks[child] = child.share(), 2, ()
@@ -241,47 +241,3 @@ def add_usage(workload: Workload, sign: int) -> None:
     """Add an admitted workload's usage to its tree, or take it out if `sign` is -1."""
     assert workload.queue is not None
     workload.queue.add(workload.usage, sign)
-
-
-def max_available(queue: ClusterQueueState, fair: bool, priority: int, resource: str) -> int:
-    """Return an upper bound on what a workload of this priority could get in one flavor.
-
-    The bound allows for every preemption that the queue's policy permits.
-    """
-    policy, best = queue.spec.preemption, 0
-    within, reclaim = policy.within_cluster_queue, policy.reclaim_within_cohort
-    for flavor in queue.flavors_of.get(resource, ()):
-        fr = flavor, resource
-        free = most = queue.available(fr)
-        if within != NEVER:
-            below = priority + (within != "LowerPriority")
-            for theirs, held in queue.by_priority.items():
-                if theirs < below:
-                    most += held[fr]
-        if reclaim != NEVER:
-            most += _reclaimable(queue, fair, fr, free)
-        best = max(best, free, min(most, queue.potential[fr]))
-    return best
-
-
-def _reclaimable(queue: ClusterQueueState, fair: bool, fr: FlavorResource, free: int) -> int:
-    """Return an upper bound on what preemption in other queues could add to what is free."""
-    room = queue.nominal[fr] - queue.usage[fr]
-    within_nominal = len(queue.path) == 2 and not (fair or queue.spec.preemption.while_borrowing)
-    if within_nominal and room <= 0:
-        return 0
-    others = [other for other in queue.tree.queues if other is not queue]
-    if within_nominal:  # It can take from others only if it ends within its own quota.
-        taken = sum(
-            [other.usage[fr] for other in others if other.usage[fr] > other.subtree_quota[fr]]
-        )
-        return max(0, min(taken, room - free))
-    # A victim that is taken for one resource frees the others too.
-    borrowers = [other for other in others if other.borrows(other.usage)]
-    taken = sum([other.usage[fr] for other in borrowers])
-    # With fair sharing, it may also borrow until its share reaches the highest of theirs.
-    if taken and fair and queue.tree.root.height == 1:
-        unweighted, share = max([other.share() for other in borrowers])
-        if not unweighted:
-            return max(0, min(taken, room - free + queue.borrowed_at(share, fr[1])))
-    return taken

@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Protocol
 
 from sim.engine.api.store import Store
 from sim.engine.ledger import PREEMPTED
 from sim.objects.pods.pod import AdmissionRequest
 from sim.objects.values.duration import SECOND
-from sim.tiers.kueue.api.kinds import ANY
 from sim.tiers.kueue.api.pending_reasons import Obstacle, PendingReason
 from sim.tiers.kueue.cache.cache import Cache
 from sim.tiers.kueue.cache.gauges import Gauges
 from sim.tiers.kueue.cache.state import ClusterQueueState, CohortTree, Flavors, Workload
 from sim.tiers.kueue.jobs.readiness import Readiness
-from sim.tiers.kueue.queue.pending import SHORT_QUEUE
-from sim.tiers.kueue.scheduler.cycle import decide
-from sim.tiers.kueue.scheduler.flavors import FIT, assign
-from sim.tiers.kueue.scheduler.preemption import max_available
+from sim.tiers.kueue.scheduler.flavors import FIT
+from sim.tiers.kueue.scheduler.lookahead import next_cycle
 
 # Kueue requeues inadmissible jobs only after a second. That matters only for a preemptor that lost
 # its victims' quota to another job: requeued at once, it would preempt without end in one instant.
@@ -66,42 +62,29 @@ class Scheduler:
     def run(self) -> None:
         """Run cycles until they change nothing, and then record the trees' gauges."""
         changed, readiness = dict(self._due), self._readiness
+        rules = self._cache.policy.pods_ready
         while self._due and not readiness.blocks_admission:
-            tree = next(iter(self._due))
-            del self._due[tree]
-            changed[tree] = None
-            if self._cycle(tree):
-                self._due[tree] = None
-            else:
-                self._due.pop(tree, None)
+            # Only blockAdmission makes separate trees compete.
+            trees = list(self._due) if rules and rules.block_admission else [next(iter(self._due))]
+            for tree in trees:
+                del self._due[tree]
+                changed[tree] = None
+            if self._cycle(trees):
+                self._due |= dict.fromkeys(trees)
         for tree in changed:
             self._gauges.record(tree, self._clock.now)
 
-    def _cycle(self, tree: CohortTree) -> bool:
-        """Try the head of each of the tree's queues, and return whether that changed anything."""
+    def _cycle(self, trees: list[CohortTree]) -> bool:
+        """Carry out the next cycle that has an effect, and return whether there was one."""
         manager = self._manager
-        strategies = self._cache.policy.strategies
-        if tree in self._freed:
-            self._freed.remove(tree)
-            _requeue_inadmissible(tree, bool(strategies))
-        heads, skipped = [], False
-        for queue in tree.queues:
-            if (workload := queue.pending.head()) is None:
-                continue
-            if _fails_unnoticed(workload, queue, bool(strategies)):
-                queue.pending.set_inadmissible(workload, queue.ceiling)
-                skipped = True
-            else:
-                heads.append(assign(workload, queue, strategies))
-        if not heads:
-            return skipped
-        failed = [head for head in heads if not (head.possible or head.queue.strict)]
-        chosen = decide(heads, bool(strategies))
-        for head in failed:
-            if head.workload is head.queue.pending.preemptor:
-                manager.hold_back(head.workload, _LOST_RACE, _REQUEUE_DELAY)
-            else:
-                head.queue.pending.set_inadmissible(head.workload, head.queue.ceiling)
+        queues = [queue for tree in trees for queue in tree.queues]
+        for queue in queues:
+            if queue.tree in self._freed:
+                queue.pending.requeue_inadmissible()
+        self._freed.difference_update(trees)
+        chosen, lost = next_cycle(queues, self._cache.policy.strategies)
+        for head in lost:
+            manager.hold_back(head.workload, _LOST_RACE, _REQUEUE_DELAY)
         for head in chosen:
             if head.victims and not head.queue.strict:
                 head.queue.pending.preemptor = head.workload
@@ -111,26 +94,4 @@ class Scheduler:
         for head in chosen:
             if head.mode == FIT and not self._readiness.blocks_admission:
                 manager.admit(head.workload, head.flavors, list(head.counts))
-        return bool(chosen or failed or skipped)
-
-
-def _fails_unnoticed(head: Workload, queue: ClusterQueueState, fair: bool) -> bool:
-    """Return whether the head is sure to fail, and reserves nothing from the other heads."""
-    if queue.strict or queue.spec.preemption.reclaim_within_cohort != ANY:
-        return False
-    if head is queue.pending.preemptor or (fair and queue.tree.root.height > 1):
-        return False
-    return not queue.pending.class_of(head).is_within(partial(max_available, queue, fair))
-
-
-def _requeue_inadmissible(tree: CohortTree, fair: bool) -> None:
-    for queue in tree.queues:
-        queue.pending.requeue_waiting(partial(max_available, queue, fair))
-    # Where queues race for the freed quota, the cycles that each spends on failures can decide.
-    queues = [queue.pending for queue in tree.queues]
-    if (
-        sum(map(len, queues)) <= SHORT_QUEUE
-        and sum(pending.head() is not None for pending in queues) > 1
-    ):
-        for pending in queues:
-            pending.try_all()
+        return bool(chosen or lost)

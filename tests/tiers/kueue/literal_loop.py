@@ -1,0 +1,65 @@
+"""Kueue's loop with no shortcut: every head gets a cycle, and every search for victims is run."""
+
+from contextlib import contextmanager
+from unittest import mock
+
+from sim.tiers.kueue.scheduler.cycle import decide
+from sim.tiers.kueue.scheduler.flavors import assign
+
+
+class LiteralQueue:
+    def __init__(self, classes):
+        self.active, self.inadmissible, self.preemptor = [], [], None
+
+    def __len__(self):
+        return len(self.active) + len(self.inadmissible)
+
+    @property
+    def workloads(self):
+        return sorted(self.active + self.inadmissible, key=lambda each: each.order)
+
+    def add(self, workload):
+        workload.cached_key = workload.equivalence_key()
+        workload.cached_key = workload.equivalence_key()
+        self.active.append(workload)
+
+    def remove(self, workload):
+        (self.active if workload in self.active else self.inadmissible).remove(workload)
+        if workload is self.preemptor:
+            self.preemptor = None
+
+    def head(self):
+        return self.preemptor or min(self.active, key=lambda each: each.order, default=None)
+
+    def set_inadmissible(self, workload):
+        self.active.remove(workload)
+        self.inadmissible.append(workload)
+
+    def requeue_inadmissible(self):
+        self.active, self.inadmissible = self.active + self.inadmissible, []
+
+
+def next_cycle(queues, strategies):
+    while True:
+        heads = [assign(head, q, strategies) for q in queues if (head := q.pending.head())]
+        chosen = decide(heads, bool(strategies))
+        failed = [head for head in heads if not (head.possible or head.queue.strict)]
+        lost = [head for head in failed if head.workload is head.queue.pending.preemptor]
+        for head in failed:
+            head.queue.pending.set_inadmissible(head.workload)
+        if chosen or lost or not failed:
+            return chosen, lost
+
+
+def without_the_bound():
+    return mock.patch("sim.tiers.kueue.scheduler.flavors.max_available", lambda *_: [2**63])
+
+
+@contextmanager
+def literal_loop():
+    with (
+        without_the_bound(),
+        mock.patch("sim.tiers.kueue.cache.state.PendingWorkloads", LiteralQueue),
+        mock.patch("sim.tiers.kueue.scheduler.scheduler.next_cycle", next_cycle),
+    ):
+        yield
