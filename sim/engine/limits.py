@@ -5,8 +5,11 @@ from __future__ import annotations
 from sim.objects.errors import InputError
 from sim.objects.kinds import workloads
 
-MAX_FILE_BYTES = 2 * 2**30  # This also holds for a gzipped file once it is unpacked.
+MAX_FILE_BYTES = 2 * 2**30  # This also holds for a gzipped file or an archive once it is unpacked.
 MAX_GZIP_RATIO = 500  # Real dumps pack 20 to 100 times, and one repeated byte 1,000 times.
+MAX_ARCHIVE_FILES = 200_000
+MAX_WORKBOOK_CELLS = 20_000_000
+MAX_KUSTOMIZE_SECONDS = 120
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 1_000_000
 MAX_NODES = 100_000

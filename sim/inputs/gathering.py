@@ -14,9 +14,12 @@ import msgspec
 from sim.engine.limits import MAX_DEPTH
 from sim.inputs.building.events import LoadedEvent, event_time
 from sim.inputs.building.loaded_inputs import LoadedInputs, Part, ScenarioOverlay, Variant
+from sim.inputs.documents.bundles import bundled_objects, in_bundle
 from sim.inputs.documents.manifests import in_cluster
 from sim.inputs.documents.unwrapping import NotKubernetesError, unwrap
-from sim.inputs.files.contents import STANDARD_INPUT, File, files_in, is_folder, read_file
+from sim.inputs.files import kustomize
+from sim.inputs.files.contents import File, read_file
+from sim.inputs.files.folders import KUSTOMIZATIONS, STANDARD_INPUT, files_in, is_folder
 from sim.inputs.files.parsing import parse
 from sim.inputs.files.yaml_text import too_deep
 from sim.inputs.input_warnings import Warn
@@ -110,14 +113,44 @@ class Gatherer:
         """Return a table's bytes, a recording, or the documents of any other file."""
         key = _real_path(path)
         if key not in self._contents:
-            file = read_file(path)
-            if is_recording(file):
-                self._contents[key] = read_recording(file, self._warn)
-            elif file.is_table:
-                self._contents[key] = file
+            if Path(path).name in KUSTOMIZATIONS and Path(key).is_file():
+                file = kustomize.build(Path(path).expanduser().parent)
             else:
-                self._contents[key] = list(unwrap(parse(file, self._warn), file.source, self._warn))
+                file = read_file(path)
+            self._contents[key] = self._parsed(file)
         return self._contents[key]
+
+    def _parsed(self, file: File) -> File | Recording | list[Document]:
+        if file.members is not None:
+            return self._archived(file.members, file.source)
+        if in_bundle(file) and not file.is_table:
+            return bundled_objects(file, self._warn)
+        if is_recording(file):
+            return read_recording(file, self._warn)
+        if file.is_table:
+            return file
+        return list(unwrap(parse(file, self._warn), file.source, self._warn))
+
+    def _archived(self, members: tuple[File, ...], source: str) -> list[Document]:
+        """Read the Kubernetes objects in an archive's files."""
+        documents, skipped = [], []
+        for member in members:
+            try:
+                content = self._parsed(member)
+            except NotKubernetesError:
+                skipped.append(Path(member.source))
+                continue
+            if not isinstance(content, list) or any(map(holds_scenario, content)):
+                problem = "an archive of several files may hold only Kubernetes objects; unpack it"
+                raise InputError(f"{member.source}: {problem}")
+            documents += content
+        self._warn_of_skipped(skipped, source)
+        return documents
+
+    def _warn_of_skipped(self, skipped: list[Path], source: str) -> None:
+        if skipped:
+            what = f"{counted(len(skipped), 'file')} with no Kubernetes objects"
+            self._warn(f"passed over {what}, such as {skipped[0].name}", source)
 
     def _file(self, path: str | os.PathLike[str]) -> list[Part]:
         content = self._content(path)
@@ -141,7 +174,9 @@ class Gatherer:
     def _folder(self, folder: str | os.PathLike[str]) -> list[Part]:
         """Read a folder's inputs, and its one scenario that no other names, if there is one."""
         paths, skipped, scenarios = [], [], {}
-        for path in files_in(folder):
+        found = files_in(folder)
+        kustomizations = [path for path in found if path.name in KUSTOMIZATIONS]
+        for path in (path for path in found if path.name not in KUSTOMIZATIONS):
             try:
                 content = None if _real_path(path) in self._reading else self._content(path)
             except NotKubernetesError:
@@ -151,9 +186,14 @@ class Gatherer:
                 scenarios[path] = self._file(path)
             elif content is not None:
                 paths.append(path)
-        if skipped:
-            what = f"{counted(len(skipped), 'file')} with no Kubernetes objects"
-            self._warn(f"passed over {what}, such as {skipped[0].name}", os.fspath(folder))
+        self._warn_of_skipped(skipped, os.fspath(folder))
+        # A scenario that has built one of the kustomizations has chosen among them.
+        if not (scenarios and any(_real_path(path) in self._contents for path in kustomizations)):
+            if len(kustomizations) > 1:
+                names = ", ".join(str(path.parent) for path in kustomizations[:8])
+                what = counted(len(kustomizations), "kustomization")
+                raise InputError(f"{folder}: holds {what}; name the one to build: {names}")
+            paths += kustomizations
         main = [path for path in scenarios if _real_path(path) not in self._named_by_scenarios]
         if len(main) > 1:
             both = f"{main[0].name} and {main[1].name}"

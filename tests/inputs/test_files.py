@@ -42,6 +42,16 @@ FORMS = {
     "gzip": gzip.compress(json.dumps(typed(KINDLESS)).encode()),
     "cluster-info": f"{json.dumps(typed(KINDLESS))}\n{LOGS}{json.dumps(typed(None, 'PodList'))}",
     "cluster-info yaml": f"{yaml.safe_dump(typed(KINDLESS))}{LOGS}---\nkind: PodList\nitems: null",
+    "utf-8 with symbols": f"\ufeff#ñ€-1✓\n{yaml.safe_dump_all(NODES)}",
+    "utf-16": yaml.safe_dump_all(NODES).replace("\n", "\r\n").encode("utf-16"),
+    "windows-1252": f"# Zürich – 5 €\n{yaml.safe_dump_all(NODES)}".encode("cp1252"),  # noqa: RUF001
+    "joined lists": "".join(yaml.safe_dump(typed([each], "List")) for each in NODES),
+    "joined objects": "".join(f"\ufeff{yaml.safe_dump(each)}" for each in NODES),
+    "yaml, then json": yaml.safe_dump(NODES[0]) + json.dumps(NODES[1], indent=4),
+    "json, then yaml with no mark": f"{json.dumps(NODES[0])}\n{yaml.safe_dump(NODES[1])}",
+    "kubectl's warning": f"Warning: v1 X is deprecated\n{json.dumps(typed(NODES, 'List'))}",
+    "kubectl's log": f"W0102 10:00:00.1 7 a.go:1] a, b\n{json.dumps(NODES)}\nNo resources found",
+    "helm's pull": f"Pulled: x/y:1\nDigest: sha256:a\n---\n{yaml.safe_dump_all(NODES)}",
     "simulator export": json.dumps({"pods": [], "nodes": KINDLESS, "pvs": None}),
 }
 
@@ -118,8 +128,11 @@ REFUSED = {
         '{"time": 0, "type": "ADDED", "object": {}}\n' * 2,
         "expected a Kubernetes object",
     ),
-    "utf-16": ("kind: Pod".encode("utf-16"), "save it as UTF-8"),
-    "workbook": (b"PK\x03\x04...", "save it as CSV"),
+    "binary": (bytes(range(256)), "save it as UTF-8"),
+    "torn zip": (b"PK\x03\x04...", "the archive is damaged"),
+    "old workbook": (b"\xd0\xcf\x11\xe0...", "save it as .xlsx"),
+    "describe": ("Name:      a\nRoles:     <none>\nx: a: b", "`kubectl describe` output"),
+    "get": ("Warning: x\nNAME   STATUS   AGE\na      Ready    1d\n", "kubectl get nodes,pods"),
 }
 
 

@@ -12,13 +12,14 @@ from sim.engine.limits import MAX_DEPTH
 from sim.inputs.files.contents import File
 from sim.inputs.files.interning import Interner
 from sim.inputs.files.strip_fields import strip_unread_fields
+from sim.inputs.files.tool_output import without_messages
 from sim.inputs.files.yaml_text import check_depth, parse_yaml, too_deep
 from sim.inputs.input_warnings import Warn
 from sim.objects.errors import InputError
 from sim.util.garbage_collection import no_collections
 
-_JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
-_LOG_START, _LOG_END = "==== START logs for ", "==== END logs for "
+_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
+_KUBECTL_JSON = re.compile(r'\n(?=\{\r?\n +"(apiVersion|kind)")')
 _SPACE = re.compile(r"\s*")
 
 
@@ -28,13 +29,14 @@ def parse(file: File, warn: Warn) -> list[Any]:
     if not file.data or file.data.isspace():
         warn("is empty", file.source)
     try:
-        starts_as_json = _JSON_START.match(file.data)
-        if starts_as_json and (values := _json_list(file)):
+        if _JSON_START.match(file.head) and (values := _json_list(file)):
             return values
-        text = _without_logs(file.text())
-        if starts_as_json and "\n---" not in text:  # Only YAML separates documents with `---`.
-            return _json_values(text, file.source)
-        return [strip_unread_fields(value) for value in parse_yaml(text, file.source, warn)]
+        # Each of several files that were joined may have brought a byte order mark.
+        text = without_messages(file.data.decode().replace("\n\ufeff", "\n"), file.source, warn)
+        # Only YAML separates documents with `---`.
+        if _JSON_START.match(text) and "\n---" not in text:
+            return _json_values(text, file.source, warn)
+        return _yaml_values(text, file.source, warn)
     except RecursionError:
         raise too_deep(file.source) from None
 
@@ -68,15 +70,25 @@ def _json_list(file: File) -> list[Any] | None:
                     if isinstance(part, dict):
                         interner.intern_fields(part)
             items.append(item)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except msgspec.DecodeError:
         return None  # The general reader will take the file, or name the line that is wrong.
     return [{"kind": whole.kind, "apiVersion": whole.api_version, "items": items}]
 
 
-def _json_values(text: str, source: str) -> list[Any]:
-    """Read JSON values that follow one another in the text."""
-    decoder, values, position = json.JSONDecoder(), [], 0
+def _yaml_values(text: str, source: str, warn: Warn) -> list[Any]:
+    """Read YAML documents, and any JSON output of kubectl that was appended to them."""
+    text = _KUBECTL_JSON.sub("\n--- ", text)
+    return [strip_unread_fields(value) for value in parse_yaml(text, source, warn)]
+
+
+def _json_values(text: str, source: str, warn: Warn) -> list[Any]:
+    """Read JSON values that follow one another, and any YAML output that was appended to them."""
+    values: list[Any] = []
+    decoder, position = json.JSONDecoder(), 0
     while (space := _SPACE.match(text, position)) and space.end() < len(text):
+        if text.startswith("apiVersion:", space.end()):
+            blank_lines = "\n" * text.count("\n", 0, space.end())
+            return values + _yaml_values(blank_lines + text[space.end() :], source, warn)
         try:
             value, position = decoder.raw_decode(text, space.end())
         except json.JSONDecodeError as error:
@@ -87,16 +99,3 @@ def _json_values(text: str, source: str) -> list[Any]:
         values.append(strip_unread_fields(value))
         check_depth(values[-1], source)
     return values
-
-
-def _without_logs(text: str) -> str:
-    """Blank the logs that `kubectl cluster-info dump` puts among its lists."""
-    kept, position = [], 0
-    while (start := text.find("\n" + _LOG_START, position)) >= 0:
-        # A log need not end with a newline, so its closing mark may not start a line.
-        end = text.find(_LOG_END, start)
-        end = text.find("\n", end) if end >= 0 else -1
-        end = len(text) if end < 0 else end
-        kept += [text[position:start], "\n" * text.count("\n", start, end)]
-        position = end
-    return "".join([*kept, text[position:]])

@@ -86,6 +86,15 @@ def _plain_scalar(text: str) -> Any:
     return text
 
 
+def _starts_another_object(key: str, document: dict[str, Any]) -> bool:
+    """Tell whether a top-level key begins an object that follows a whole one without `---`.
+
+    Appending one output of `kubectl get -o yaml` to another gives such a file.
+    """
+    whole = "kind" in document and ("metadata" in document or "items" in document)
+    return whole and key in document and key in ("apiVersion", "kind", next(iter(document)))
+
+
 @dataclass(slots=True)
 class _OpenCollection:
     """A mapping or list whose end the parser has not reached yet."""
@@ -115,6 +124,9 @@ class _ValueBuilder:
             kind, top = type(event), stack[-1]
             if kind is yaml.ScalarEvent:
                 value = event.value if top.wants_key else self._scalar(event)
+                if len(stack) == 2 and top.wants_key and _starts_another_object(value, top.value):
+                    stack[0].value.append(self._close(top))
+                    top = stack[1] = _OpenCollection({})
                 size = 1 + len(event.value) // 64
                 self._value_count += size
                 if event.anchor:

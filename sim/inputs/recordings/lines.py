@@ -28,7 +28,6 @@ ADDED, MODIFIED, DELETED = "ADDED", "MODIFIED", "DELETED"
 # kube-scheduler-simulator's recorder spells them its own way.
 _TYPES = {"Add": ADDED, "Update": MODIFIED, "Delete": DELETED}
 _TYPES |= {each: each for each in _TYPES.values()}
-_BOM = b"\xef\xbb\xbf"
 _LATEST = 4 * 10**9  # This is in seconds. A Unix time in milliseconds is far beyond it.
 
 Identity = tuple[str, str, str, str]  # An identity holds a group, a kind, a namespace and a name.
@@ -64,10 +63,10 @@ class Recording:
 
 def is_recording(file: File) -> bool:
     """Tell by its first line whether a file is a recording."""
-    head = file.data[: 2**22].removeprefix(_BOM).lstrip()
+    head = file.data[: 2**22].lstrip()
     try:
         first = msgspec.json.decode(head.partition(b"\n")[0], type=dict[str, msgspec.Raw])
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except (msgspec.DecodeError, RecursionError):
         return False
     return {"type", "object"} <= first.keys() or {"event", "resource"} <= first.keys()
 
@@ -110,17 +109,16 @@ def _json_lines(file: File, warn: Warn) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yield the place and the value of each line that is not blank."""
     stream = io.BytesIO(file.data)
     for number, text in enumerate(stream, 1):
-        text, where = text.removeprefix(_BOM).strip(), f"{file.source}: line {number}"
+        text, where = text.strip(), f"{file.source}: line {number}"
         if not text:
             continue
         try:
             line = msgspec.json.decode(text)
         except RecursionError:
             raise too_deep(where) from None
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        except msgspec.DecodeError:
             if stream.read().strip(b"\0 \t\r\n"):
-                problem = "not UTF-8" if isinstance(error, UnicodeDecodeError) else "not valid JSON"
-                raise InputError(f"{where}: {problem}") from None
+                raise InputError(f"{where}: not valid JSON") from None
             warn("the last line is cut short, and is left out", where)
             return
         if not isinstance(line, dict):

@@ -85,7 +85,9 @@ def read_sheet(file: File, expected: Collection[str]) -> Sheet:
         return _parquet(file)
     if not file.data or file.data.isspace():
         raise InputError(f"{file.source}: is empty")
-    line, separator, headers, body = _find_header(file.text(), {plain_name(n) for n in expected})
+    line, separator, headers, body = _find_header(
+        file.data.decode(), {plain_name(n) for n in expected}
+    )
     skipped: list[int] = []
     ragged: list[Any] = []
 

@@ -64,8 +64,7 @@ def swf_sheet(file: File, wanted: Collection[str]) -> Sheet:
 def _numbers(file: File) -> tuple[Numbers, dict[str, Numbers]]:
     """Return each job's line number, and the values of each field."""
     lines, rows = [], []
-    # Old logs have Latin-1 in their comments.
-    text = io.StringIO(file.data.decode("utf-8-sig", errors="replace"), newline=None)
+    text = io.StringIO(file.data.decode(), newline=None)
     for number, line in enumerate(text, 1):
         if words := line.partition(";")[0].split():
             lines.append(number)

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from sim.engine.api.kinds import kind_of
-from sim.inputs.files.contents import STANDARD_INPUT, read_file
+from sim.inputs.files.contents import read_file
+from sim.inputs.files.folders import STANDARD_INPUT
 from sim.inputs.loading import load
 from sim.inputs.tables.sheets import read_sheet
 from sim.objects.decoding import decode
