@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from sim.cli.exit_status import CommandFailedError
 from sim.cli.output import note
 from sim.objects.errors import InputError
 
@@ -18,7 +19,11 @@ File = Annotated[
     str, Option("--output", "-o", metavar="FILE", help="Where to write.", show_default=False)
 ]
 Kubeconfig = Annotated[
-    str | None, Option(metavar="FILE", help="Without it: $KUBECONFIG, or ~/.kube/config.")
+    str | None,
+    Option(
+        metavar="FILE",
+        help="Without it: $KUBECONFIG, ~/.kube/config, or in a pod its service account.",
+    ),
 ]
 Context = Annotated[str | None, Option(metavar="NAME", help="Without it: the current one.")]
 
@@ -49,10 +54,20 @@ def record(
     api = _connect(kubeconfig, context)
     from sim.live import recorder
 
+    changes, loss = recorder.record(api, output, seconds, note)
+    note(f"Recorded {changes:,} changes to {output}.")
+    if loss:
+        raise CommandFailedError(loss)
+
+
+def _end_as_on_ctrl_c() -> None:
+    """Let the signals that end a process finish a recording, and remove temporary files."""
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, signal.default_int_handler)
-    count = recorder.record(api, output, seconds, note)
-    note(f"Recorded {count:,} changes to {output}.")
+    # Windows has no SIGHUP, and under `nohup` it is meant to be ignored.
+    hangup = getattr(signal, "SIGHUP", None)
+    if hangup and signal.getsignal(hangup) != signal.SIG_IGN:
+        signal.signal(hangup, signal.default_int_handler)
 
 
 def _connect(kubeconfig: str | None, context: str | None) -> Api:
@@ -61,4 +76,5 @@ def _connect(kubeconfig: str | None, context: str | None) -> Api:
         raise InputError(f"this needs the Kubernetes client: {text}")
     from sim.live.api import Api
 
+    _end_as_on_ctrl_c()
     return Api(kubeconfig, context)

@@ -2,41 +2,44 @@
 
 from __future__ import annotations
 
-import os
 import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from http import HTTPStatus
-from pathlib import Path
 from typing import Any
 
 import msgspec
 import urllib3
-import yaml
 from kubernetes import client, config
 
-from sim.inputs.documents.manifests import metadata
+from sim.inputs.documents.manifests import metadata, section
+from sim.live.configurations import pruned_config_map
+from sim.live.credentials import Credentials
 from sim.live.kinds import wanted_kinds
 from sim.live.pruning import pruned
-from sim.objects.errors import InputError
 
 Object = dict[str, Any]
 
 _PAGE_SIZE = 500
 # The server ends a watch after so long, and so a dead connection is soon noticed.
 _WATCH_SECONDS = 60
-_TIMEOUTS = (10, _WATCH_SECONDS + 15)
+READ_TIMEOUT = _WATCH_SECONDS + 15
+_TIMEOUTS = (10, READ_TIMEOUT)
 _TRIES = 4
+_TRIES_WHEN_TOLD_TO_WAIT = 11  # client-go tries as often.
+_LONGEST_WAIT = 600
 
 
 class ApiError(Exception):
     """A request that the server refused or, with status 0, a connection that failed."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, retry_after: float = 0) -> None:
+        """`retry_after` is the number of seconds that the server has asked us to wait."""
         super().__init__(message)
         self.status = status
+        self.retry_after = min(retry_after, _LONGEST_WAIT)
 
     @property
     def is_transient(self) -> bool:
@@ -57,6 +60,7 @@ class Resource:
     kind: str
     plural: str
     model: Any
+    only: str = ""  # If this is set, only the objects of this name are asked for.
 
     @property
     def name(self) -> str:
@@ -67,30 +71,26 @@ class Resource:
     def path(self) -> str:
         return f"{_root(self.api_version)}/{self.plural}"
 
+    @property
+    def selector(self) -> dict[str, str]:
+        return {"fieldSelector": f"metadata.name={self.only}"} if self.only else {}
+
     def prune(self, data: Object) -> Object:
         """Return the fields of an object that are saved."""
+        if self.kind == CONFIG_MAPS.kind:
+            return pruned_config_map(data)
         return pruned(data, self.api_version, self.kind, self.model)
 
 
+CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps", None)
+
+
 class Api:
-    """A read-only client for the API server that a kubeconfig names."""
+    """A read-only client for an API server."""
 
     def __init__(self, kubeconfig: str | None, context: str | None) -> None:
-        where = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-        if not any(Path(each).expanduser().is_file() for each in where.split(os.pathsep)):
-            raise InputError(f"{where}: no such file; name a kubeconfig with --kubeconfig")
-        settings = client.Configuration(retries=False, connection_pool_maxsize=200)
-        try:
-            config.load_kube_config(where, context, settings, persist_config=False)
-        except config.ConfigException as error:
-            raise InputError(f"{where}: {error}") from None
-        except (yaml.YAMLError, OSError, ValueError, TypeError, LookupError, AttributeError):
-            # Their own messages may quote the file, which holds credentials.
-            raise InputError(f"{where}: is not a valid kubeconfig") from None
-        # The kubeconfig has asked for this, with insecure-skip-tls-verify.
-        urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
-        self.server: str = settings.host
-        self._client = client.ApiClient(settings)
+        self._credentials = Credentials(kubeconfig, context)
+        self.server = self._credentials.server
 
     def release(self) -> str:
         """Return the server's release, such as 1.34, or no text if it does not say."""
@@ -134,7 +134,9 @@ class Api:
         restarts = 0
         while True:
             try:
-                page = self._get(resource.path, limit=_PAGE_SIZE, **continuation)
+                page = self._get(
+                    resource.path, limit=_PAGE_SIZE, **resource.selector, **continuation
+                )
             except ApiError as error:
                 if not (error.expired and continuation) or restarts == _TRIES:
                     raise
@@ -153,6 +155,7 @@ class Api:
         `opened` is called once the server has accepted the request.
         """
         query = {"watch": "true", "resourceVersion": version, "allowWatchBookmarks": "true"}
+        query |= resource.selector
         with self._open(resource.path, **query, timeoutSeconds=_WATCH_SECONDS) as response:
             opened()
             rest = b""
@@ -162,7 +165,10 @@ class Api:
                     event = msgspec.json.decode(line, type=_WatchEvent)
                     if event.type == "ERROR":
                         status = event.object
-                        raise ApiError(status.get("code", 500), status.get("message", "failed"))
+                        wait = section(status, "details").get("retryAfterSeconds") or 0
+                        raise ApiError(
+                            status.get("code", 500), status.get("message", "failed"), wait
+                        )
                     yield event.type, event.object
 
     def _get(self, path: str, **query: Any) -> Object:
@@ -174,35 +180,45 @@ class Api:
                     return msgspec.json.decode(response.read(), type=dict[str, Any])
             except ApiError as error:
                 tries += 1
-                if not error.is_transient or tries == _TRIES:
+                most = _TRIES_WHEN_TOLD_TO_WAIT if error.retry_after else _TRIES
+                if not error.is_transient or tries >= most:
                     raise
-                time.sleep(0.2 * tries)
+                time.sleep(error.retry_after or 0.2 * tries)
 
     @contextmanager
     def _open(self, path: str, **query: Any) -> Iterator[Any]:
         """Send a GET request. Every failure, even while the body is read, becomes an ApiError."""
-        request = self._client.param_serialize(
-            "GET",
-            path,
-            query_params=list(query.items()),
-            header_params={"Accept": "application/json"},
-            auth_settings=["BearerToken"],
-        )
         try:
-            response = self._client.call_api(*request, _request_timeout=_TIMEOUTS).response
+            response = self._send_renewing(path, query)
             try:
                 if response.status != HTTPStatus.OK:
-                    raise ApiError(response.status, _refusal(response))
+                    raise ApiError(response.status, _refusal(response), _retry_after(response))
                 yield response
             finally:
-                response.close()
-                response.release_conn()
+                _close(response)
         except msgspec.DecodeError:
             raise ApiError(0, "the answer is cut short, or is not an API server's") from None
         except client.ApiException as error:
             raise ApiError(0, " ".join(str(error.reason).split())) from None
         except (urllib3.exceptions.HTTPError, OSError) as error:
             raise ApiError(0, f"no connection: {error.__cause__ or error}") from None
+        except config.ConfigException as error:  # The pod's token is read anew each minute.
+            raise ApiError(0, str(error)) from None
+
+    def _send_renewing(self, path: str, query: dict[str, Any]) -> Any:
+        """Send a request, and send it once more if its credentials have been replaced."""
+        credentials = self._credentials
+        used = credentials.client
+        try:
+            response = _send(used, path, query)
+        except client.ApiException:  # The client raises this if TLS fails.
+            if not credentials.renew(used):
+                raise
+        else:
+            if response.status != HTTPStatus.UNAUTHORIZED or not credentials.renew(used):
+                return response
+            _close(response)
+        return _send(credentials.client, path, query)
 
 
 class _WatchEvent(msgspec.Struct):
@@ -212,6 +228,29 @@ class _WatchEvent(msgspec.Struct):
 
 class _Status(msgspec.Struct):
     message: str
+
+
+def _send(sender: Any, path: str, query: dict[str, Any]) -> Any:
+    headers = {"Accept": "application/json"}
+    if token := sender.configuration.get_api_key_with_prefix("BearerToken"):
+        # A token's file often ends in a newline, which no header may hold.
+        headers["Authorization"] = " ".join(token.split())
+    request = sender.param_serialize(
+        "GET", path, query_params=list(query.items()), header_params=headers
+    )
+    return sender.call_api(*request, _request_timeout=_TIMEOUTS).response
+
+
+def _close(response: Any) -> None:
+    response.close()
+    response.release_conn()
+
+
+def _retry_after(response: Any) -> float:
+    try:
+        return urllib3.Retry().get_retry_after(response) or 0
+    except urllib3.exceptions.InvalidHeader:
+        return 0
 
 
 def _refusal(response: Any) -> str:

@@ -5,18 +5,30 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable
+from http import HTTPStatus
+from typing import NamedTuple
 
 import msgspec
 
 from sim.inputs.documents.manifests import metadata
 from sim.inputs.recordings.lines import ADDED, DELETED, MODIFIED
-from sim.live.api import Api, ApiError, Object
+from sim.live.api import READ_TIMEOUT, Api, ApiError, Object
 from sim.live.snapshot import Listing
 
 _SHORT_PAUSE, _LONG_PAUSE = 0.05, 1.0  # These are the seconds between two watches.
 _GRACE_SECONDS = 30.0  # A server that is starting refuses requests for a while.
+# A watch is given up after so many seconds of refusals, or of any failures.
+_LONGEST_REFUSAL, _LONGEST_OUTAGE = 60.0, 3600.0
 
 Key = tuple[str | None, str]  # A key holds a namespace and a name.
+
+
+class Outage(NamedTuple):
+    """A watch that is broken now. `since` is on the monotonic clock."""
+
+    resource: str
+    since: float
+    cause: str
 
 
 class Follower:
@@ -33,10 +45,18 @@ class Follower:
         self._resource, self._version = listing.resource, listing.version
         self._known = {_key(each): _uid_and_version(each) for each in listing.objects}
         self._ever_watched = False
-        self._failing_since: float | None = None
+        self._last_heard = time.monotonic()
+        self._is_open = False
+        self._refused_since: float | None = None
+        self.outage: Outage | None = None
+        # A recording means nothing without these, and so ends if their watch is given up.
+        self.essential = self._resource.kind == "Pod"
 
     def follow(self, stop: threading.Event) -> None:
-        """Watch until `stop` is set. List the kind again if its resource version expires."""
+        """Watch until `stop` is set, and set it if an essential watch is lost for good.
+
+        List the kind again if its resource version expires.
+        """
         expired, pause = False, 0.0
         while not stop.wait(pause):
             try:
@@ -47,27 +67,45 @@ class Follower:
                     self._resource, self._version, self._watch_opened
                 ):
                     self._handle_event(verb, data)
-                pause = _SHORT_PAUSE
+                pause, self._last_heard = _SHORT_PAUSE, time.monotonic()
             except ApiError as error:
                 if error.expired:
                     expired, pause = True, _SHORT_PAUSE
                 else:
                     pause = min(2 * pause + _SHORT_PAUSE, _LONG_PAUSE)
-                    self._failed(error)
+                    if self._failed(error) and self.essential:
+                        stop.set()
+                pause = max(pause, error.retry_after)
+            self._is_open = False
 
     def _watch_opened(self) -> None:
-        self._ever_watched, self._failing_since = True, None
+        self._ever_watched = self._is_open = True
+        self._last_heard = time.monotonic()
+        self.outage = self._refused_since = None
 
-    def _failed(self, error: ApiError) -> None:
-        """Warn of a failure that lasts, or of a refusal of the very first watch."""
-        self._failing_since = self._failing_since or time.monotonic()
-        lasts = time.monotonic() - self._failing_since > _GRACE_SECONDS
+    def _failed(self, error: ApiError) -> bool:
+        """Note a failure, warn of one that lasts, and return whether it is time to give up."""
+        now, name = time.monotonic(), self._resource.name
+        # A watch that timed out may have been dead ever since the server was last heard.
+        broke_now = self._is_open and now - self._last_heard < READ_TIMEOUT
+        since = self.outage.since if self.outage else now if broke_now else self._last_heard
+        self._refused_since = None if error.is_transient else self._refused_since or now
+        lasts = now - since > _GRACE_SECONDS
         if not error.is_transient and (lasts or not self._ever_watched):
-            self._warn(f"{self._resource.name} cannot be watched: {error}")
+            self._warn(f"{name} cannot be watched: {error}")
         elif lasts:
             self._warn(f"the API server was out of reach for over {_GRACE_SECONDS:.0f} s")
+        # A kind that was uninstalled, or that the role never let us watch, has not been lost.
+        never_had = not (self._ever_watched or error.is_transient)
+        if self.essential or not (never_had or error.status == HTTPStatus.NOT_FOUND):
+            self.outage = Outage(name, since, str(error))
+        else:
+            self.outage = None
+        refused_for = now - (self._refused_since or now)
+        return refused_for > _LONGEST_REFUSAL or now - since > _LONGEST_OUTAGE
 
     def _handle_event(self, verb: str, data: Object) -> None:
+        self._last_heard = time.monotonic()
         if verb == DELETED:
             if self._known.pop(_key(data), None):
                 self._write(DELETED, self._resource.prune(data))

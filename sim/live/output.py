@@ -20,8 +20,8 @@ class Output:
         self.stream = stream
 
     def publish(self) -> None:
-        """Give the file its real name. The stream stays open for more lines."""
-        self.stream.flush()
+        """Close the file and give it its real name. Windows cannot rename a file that is open."""
+        self.stream.close()
         Path(self.stream.name).replace(self.target)
 
     def keep_earlier(self) -> Path | None:
@@ -44,11 +44,12 @@ def output_to(path: str) -> Iterator[Output]:
         target = Path(os.path.realpath(Path(path).expanduser()))
         if path == "-" or (target.exists() and not target.is_file()):
             raise InputError(f"{path}: expected the name of a file")
-        prefix = f".{target.name[:100]}."
-        with tempfile.NamedTemporaryFile(dir=target.parent, prefix=prefix, delete=False) as stream:
-            try:
+        handle, temporary = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name[:100]}.")
+        try:
+            os.close(handle)
+            with Path(temporary).open("wb") as stream:
                 yield Output(target, stream)
-            finally:
-                Path(stream.name).unlink(missing_ok=True)
+        finally:
+            Path(temporary).unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from None

@@ -5,6 +5,7 @@ The fields to keep are derived from those types, so nothing is saved unless some
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -21,6 +22,7 @@ from sim.objects.validation.unmodelled import EXCLUSIVE_TOPOLOGY, NAMESPACE_RULE
 from sim.tiers.dra.requests import Request, RequestOption
 from sim.tiers.dra.slices import DeviceSpec
 from sim.tiers.registry import TIERS
+from sim.tiers.volcano.config import PluginOption
 
 # A pruner takes a JSON value, and returns the part of it that is kept.
 Pruner = Callable[[Any], Any]
@@ -51,6 +53,8 @@ _KEPT_WHOLE = frozenset({"admission", "clusterSelector", "topologyRequest"})
 _DROPPED_WHOLE = frozenset(
     {"data", "stringData", "binaryData", "env", "envFrom", "args", "command"}
 )
+_PRIVATE = re.compile("password|secret|token|credential", re.IGNORECASE)
+_NUMBER_OR_SWITCH = re.compile(r"-?[\d.]+|true|false", re.IGNORECASE)
 
 
 def pruned(data: dict[str, Any], api_version: str, kind: str, model: Any) -> dict[str, Any]:
@@ -68,6 +72,11 @@ def pruned(data: dict[str, Any], api_version: str, kind: str, model: Any) -> dic
         annotated = {"metadata": {"annotations": {_REVISION: revision}}}
         kept = merged(kept, {"spec": {"template": annotated}})
     return kept
+
+
+def pruned_configuration(data: dict[str, Any], model: Any) -> dict[str, Any]:
+    """Return what is saved of a tier's configuration file."""
+    return {key: value for key, value in _struct_pruner(model)(data).items() if key != "metadata"}
 
 
 def _pod_history(status: dict[str, Any]) -> dict[str, Any]:
@@ -115,6 +124,8 @@ def _field_pruners(struct: Any) -> dict[str, Pruner]:
         fields |= _field_pruners(RequestOption)
     elif struct is DeviceSpec:  # In v1beta1, a device's fields are under `basic`.
         fields["basic"] = lambda basic: _struct_pruner(DeviceSpec)(basic)
+    elif struct is PluginOption:
+        fields["arguments"] = _prune_arguments
     return fields
 
 
@@ -162,6 +173,18 @@ def _prune_annotations(given: dict[str, str]) -> dict[str, str]:
     }
 
 
+def _prune_arguments(given: Any) -> Any:
+    """Keep a Volcano plugin's numbers, switches and lists of resources, and the others' names."""
+    if not isinstance(given, dict):
+        return None
+
+    def is_kept(key: str, value: Any) -> bool:
+        plain = key.endswith(".resources") or _NUMBER_OR_SWITCH.fullmatch(str(value))
+        return bool(plain) and not _PRIVATE.search(key)
+
+    return {key: value if is_kept(str(key), value) else "" for key, value in given.items()}
+
+
 def _volumes_pruner(prune_by_type: Pruner) -> Pruner:
     def prune(volumes: list[dict[str, Any]]) -> list[dict[str, Any]]:
         # An inline disk keeps only its type, for the warning that it is not modelled.
@@ -188,6 +211,8 @@ def _prune_untyped(data: Any) -> Any:
         return _struct_pruner(PodSpec)(data)
     kept = {}
     for key, value in data.items():
+        if _PRIVATE.search(str(key)):  # Even a number can be a password.
+            continue
         if key == "metadata":
             kept[key] = _struct_pruner(ObjectMeta)(value)
         elif key in _KEPT_WHOLE or (key in _KEPT_TEXT_FIELDS and isinstance(value, str)):

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from http import HTTPStatus
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
-from sim.live.api import Api, ApiError, Object, Resource
+from sim.live.api import CONFIG_MAPS, Api, ApiError, Object, Resource
 from sim.live.output import output_to
 from sim.objects.errors import InputError
+from sim.tiers.registry import TIERS
 
 _MODELLED = "1.34"
 _LEFT_OUT = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED)
@@ -40,13 +42,38 @@ def listings(api: Api, warn: Callable[[str], None]) -> list[Listing]:
 
 
 def _list_permitted(api: Api, warn: Callable[[str], None]) -> Iterator[Listing]:
-    for resource in api.resources(warn):
-        try:
-            yield Listing(resource, *api.list_objects(resource))
-        except ApiError as error:
-            if error.status not in _LEFT_OUT:
-                raise ApiError(error.status, f"{resource.name}: {error}") from None
-            warn(f"{resource.name} are left out: {error}")
+    served = api.resources(warn)
+    for resource in served:
+        if listing := _listing(api, resource, warn):
+            yield listing
+    yield from _configurations(api, {each.model for each in served}, warn)
+
+
+def _configurations(api: Api, served: set[Any], warn: Callable[[str], None]) -> Iterator[Listing]:
+    """List the ConfigMaps that configure tiers, each by its name, as a narrow role allows.
+
+    If all ConfigMaps may be listed, those with other names than the usual ones are found too.
+    """
+    every = _listing(api, CONFIG_MAPS, lambda _: None)
+    found = [each["metadata"]["name"] for each in every.objects if "data" in each] if every else []
+    usual = {name: tier for tier in TIERS for name in tier.config_maps}
+    for name in dict.fromkeys([*usual, *found]):
+        if listing := _listing(api, replace(CONFIG_MAPS, only=name), lambda _: None):
+            yield listing._replace(objects=[each for each in listing.objects if "data" in each])
+        elif name in usual and not served.isdisjoint(usual[name].kinds):
+            title = usual[name].title
+            warn(f"{title}'s configuration is left out: the ConfigMap {name} may not be listed")
+
+
+def _listing(api: Api, resource: Resource, warn: Callable[[str], None]) -> Listing | None:
+    """List a kind, or warn and return None if that is not allowed."""
+    try:
+        return Listing(resource, *api.list_objects(resource))
+    except ApiError as error:
+        if error.status not in _LEFT_OUT:
+            raise ApiError(error.status, f"{resource.name}: {error}") from None
+        warn(f"{resource.name} are left out: {error}")
+        return None
 
 
 def snapshot(api: Api, path: str, warn: Callable[[str], None]) -> int:

@@ -50,6 +50,8 @@ class Tier(Component):
 
     # This one of `kinds` configures the tier's program.
     configuration_kind: ClassVar[type[KubeObject] | None] = None
+    # These are the usual names of the ConfigMap that holds it, which a snapshot asks for.
+    config_maps: ClassVar[tuple[str, ...]] = ()
     # This API group is of configuration files, which are found in ConfigMaps and are not served.
     configuration_group: ClassVar[str] = ""
     kindless_configuration: ClassVar[KindlessConfiguration | None] = None

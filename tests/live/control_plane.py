@@ -22,24 +22,33 @@ class ControlPlane:
     def __init__(self, folder):
         self._folder, self._running = folder, {}
         self._etcd, self._peer, self._port = _free_ports(3)
-        self._key, self._certificate = folder / "server.key", folder / "server.crt"
-        making = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test"
-        names = ["-addext", "subjectAltName=IP:127.0.0.1"]
-        files = ["-keyout", self._key, "-out", self._certificate]
-        subprocess.run([*making.split(), *names, *files], check=True, capture_output=True)
-        url, admin, reader = f"https://127.0.0.1:{self._port}", *map(secrets.token_hex, (16, 16))
-        (folder / "users.csv").write_text(f"{admin},admin,1,system:masters\n{reader},reader,2\n")
-        self._admin = write_kubeconfig(folder / "admin.json", url, admin, self._certificate)
-        self.reader = write_kubeconfig(folder / "reader.json", url, reader, self._certificate)
+        self._key, self.certificate = folder / "server.key", folder / "server.crt"
+        _make_certificate(self._key, self.certificate, "/CN=test")
+        self.url = f"https://127.0.0.1:{self._port}"
         self._http = httpx.Client(
-            base_url=url,
-            headers={"Authorization": f"Bearer {admin}"},
-            verify=ssl.create_default_context(cafile=self._certificate),
+            base_url=self.url,
+            verify=ssl.create_default_context(cafile=self.certificate),
             trust_env=False,
             timeout=120,
         )
+        self._make_credentials()
 
-    def start(self):
+    def _make_credentials(self):
+        folder, (admin, reader) = self._folder, map(secrets.token_hex, (16, 16))
+        (folder / "users.csv").write_text(f"{admin},admin,1,system:masters\n{reader},reader,2\n")
+        self._admin = write_kubeconfig(folder / "admin.json", self.url, admin, self.certificate)
+        self.reader = write_kubeconfig(folder / "reader.json", self.url, reader, self.certificate)
+        self.admin_token, self._http.headers["Authorization"] = admin, f"Bearer {admin}"
+        # The client's certificate is its own authority.
+        _make_certificate(folder / "client.key", folder / "client.crt", "/O=system:masters/CN=me")
+
+    def rotate_credentials(self):
+        """Restart the API server, which from then on refuses all earlier credentials."""
+        self._end("kube-apiserver")
+        self._make_credentials()
+        self._start_api_server()
+
+    def start(self, scheduling=True):
         own, peer = (f"http://127.0.0.1:{port}" for port in (self._etcd, self._peer))
         self._run(
             "etcd",
@@ -52,6 +61,8 @@ class ControlPlane:
             initial_cluster=f"default={peer}",
         )
         self._start_api_server()
+        if not scheduling:
+            return
         client = {"kubeconfig": self._admin, "leader_elect": "false", "secure_port": 0}
         client |= {"kube_api_qps": 1000, "kube_api_burst": 1000}
         self._run("kube-scheduler", **client)
@@ -106,7 +117,8 @@ class ControlPlane:
             advertise_address="127.0.0.1",
             endpoint_reconciler_type="none",
             secure_port=self._port,
-            tls_cert_file=self._certificate,
+            tls_cert_file=self.certificate,
+            client_ca_file=self._folder / "client.crt",
             tls_private_key_file=self._key,
             token_auth_file=self._folder / "users.csv",
             authorization_mode="RBAC",
@@ -134,6 +146,12 @@ class ControlPlane:
         process = self._running.pop(program)
         process.kill()
         process.wait()
+
+
+def _make_certificate(key, certificate, subject):
+    making = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -addext subjectAltName=IP:127.0.0.1"
+    files = ["-subj", subject, "-keyout", key, "-out", certificate]
+    subprocess.run([*making.split(), *files], check=True, capture_output=True)
 
 
 def _free_ports(count):

@@ -2,15 +2,23 @@
 
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 from sim.inputs.documents.patches import merged
 
 SERVED = {
-    "v1": {"pods": "Pod", "pods/status": "Pod", "nodes": "Node", "secrets": "Secret"},
+    "v1": {
+        "pods": "Pod",
+        "pods/status": "Pod",
+        "nodes": "Node",
+        "secrets": "Secret",
+        "configmaps": "ConfigMap",
+    },
     "apps/v1": {"deployments": "Deployment", "replicasets": "ReplicaSet"},
     "batch/v1": {"cronjobs": "CronJob"},
+    "kueue.x-k8s.io/v1beta2": {"clusterqueues": "ClusterQueue"},
     "ray.io/v1": {"rayjobs": "RayJob"},
     "resource.k8s.io/v1beta1": {
         "resourceclaims": "ResourceClaim",
@@ -29,6 +37,7 @@ class MockServer(ThreadingHTTPServer):
         self.version = self.forgotten = self.drops = 0
         self.release = "v1.34.3"
         self.refused = set()  # of verb and plural
+        self.busy_until = 0  # Until then, on the monotonic clock, every request gets a 429.
         self.gone_as_status = self.expire_a_page = False
 
     def put(self, given, verb=None):
@@ -64,10 +73,13 @@ class _Handler(BaseHTTPRequestHandler):
         path, query = urlsplit(self.path).path, dict(parse_qsl(urlsplit(self.path).query))
         self.drops = self.server.drops
         self.server.requests.append((path, query))
+        self.only = query.get("fieldSelector", "").removeprefix("metadata.name=")
         rest = path.split("/", 2)[-1]
         version, _, plural = rest.rpartition("/")
         if self.headers["Authorization"] != "Bearer token":
             self.reply({"message": "Unauthorized"}, 401)
+        elif time.monotonic() < self.server.busy_until:
+            self.reply({"message": "Too many requests"}, 429)
         elif path == "/version":
             self.reply({"gitVersion": self.server.release})
         elif path == "/apis":
@@ -83,10 +95,15 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self.list(SERVED[version][plural], int(query.get("continue", 0)))
 
+    def wants(self, each, kind):
+        return each["kind"] == kind and self.only in ("", each["metadata"]["name"])
+
     def reply(self, body, status=200):
         text = json.dumps(body).encode()
         self.send_response(status)
         self.send_header("Content-Length", str(len(text)))
+        if status == 429:
+            self.send_header("Retry-After", "2")
         self.end_headers()
         self.wfile.write(text)
 
@@ -96,7 +113,7 @@ class _Handler(BaseHTTPRequestHandler):
             server.expire_a_page = False
             return self.reply({"message": "the continue parameter is too old"}, 410)
         with server.changed:
-            found = [each for key, each in sorted(server.objects.items()) if key[0] == kind]
+            found = [each for _, each in sorted(server.objects.items()) if self.wants(each, kind)]
             meta = {"resourceVersion": str(server.version)}
         if found[first + PAGE :]:
             meta["continue"] = str(first + PAGE)
@@ -116,7 +133,7 @@ class _Handler(BaseHTTPRequestHandler):
                 return self.chunk(json.dumps({"type": "ERROR", "object": expired}) + "\n")
             while server.drops == self.drops:
                 for version, verb, each in server.history:
-                    if version > seen and each["kind"] == kind:
+                    if version > seen and self.wants(each, kind):
                         self.chunk(json.dumps({"type": verb, "object": each}) + "\n")
                 seen = server.version
                 server.changed.wait()

@@ -20,7 +20,8 @@ def until(check, what, patience=180):
     return found
 
 
-def write_kubeconfig(path, server, token, authority=None):
+def write_kubeconfig(path, server, user, authority=None):
+    """`user` is a token, or else the fields of a kubeconfig's user."""
     assert server.split("//")[1].startswith("127.0.0.1:")
     cluster = {"server": server} | ({"certificate-authority": str(authority)} if authority else {})
     config = {
@@ -29,7 +30,7 @@ def write_kubeconfig(path, server, token, authority=None):
         "current-context": "test",
         "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
         "clusters": [{"name": "test", "cluster": cluster}],
-        "users": [{"name": "test", "user": {"token": token}}],
+        "users": [{"name": "test", "user": {"token": user} if isinstance(user, str) else user}],
     }
     path.write_text(json.dumps(config))
     return path

@@ -3,6 +3,8 @@
 import json
 import signal
 import threading
+import time
+from pathlib import Path
 
 import pytest
 
@@ -224,3 +226,138 @@ def test_a_failure_is_one_line_and_changes_no_file(server, tmp_path, token, word
     assert message in done.stderr
     assert sorted(each.name for each in tmp_path.iterdir()) == ["kubeconfig", "r.jsonl"]
     assert (tmp_path / "r.jsonl").read_text() == "earlier"
+
+
+@pytest.fixture
+def client(server):
+    from sim.live.api import Api
+
+    return Api(str(server.kubeconfig), None)
+
+
+def test_retry_after_is_waited_out(server, client):
+    server.busy_until = time.monotonic() + 1.5
+    assert client.release() == "1.34"
+    assert len(server.requests) == 2
+
+
+def test_a_watch_waits_out_retry_after(server, client, tmp_path):
+    from sim.live.recorder import record
+
+    def say(_):
+        until(lambda: server.watches("pods"), "the watch")
+        server.busy_until = time.monotonic() + 1.5
+        server.drop_watches()
+        server.put(pod("p"))
+        until(lambda: events_of(tmp_path / "r.jsonl", "Pod"), "the pod")
+
+    record(client, str(tmp_path / "r.jsonl"), 0, say)
+    assert len(server.watches("pods")) == 3
+
+
+def test_no_open_file_is_renamed(client, tmp_path, monkeypatch):
+    from sim.live.recorder import record
+    from sim.live.snapshot import snapshot
+
+    def replace(source, target):
+        still_open.append(not all(stream.closed for stream in streams))
+        return real_replace(source, target)
+
+    def opened(path, *arguments, **keywords):
+        streams.append(real_open(path, *arguments, **keywords))
+        return streams[-1]
+
+    streams, still_open, real_replace, real_open = [], [], Path.replace, Path.open
+    monkeypatch.setattr(Path, "replace", replace)
+    monkeypatch.setattr(Path, "open", opened)
+    snapshot(client, str(tmp_path / "now.json"), print)
+    record(client, str(tmp_path / "r.jsonl"), 0, print)
+    assert (len(streams), still_open) == (3, [False, False])
+
+
+def test_a_recorder_that_stays_refused_gives_up(server, client, tmp_path, monkeypatch):
+    from sim.live import following, recorder
+
+    def say(text):
+        if text.startswith("Recording"):
+            until(lambda: server.watches("pods"), "the watch")
+            server.put(pod("p"))
+            until(lambda: events_of(path, "Pod"), "the pod")
+            server.refused.add(("watch", "pods"))
+            server.drop_watches()
+            until(lambda: len(server.watches("pods")) > 1, "the refusal")
+            server.put(node("later"))
+
+    path = tmp_path / "r.jsonl"
+    monkeypatch.setattr(following, "_LONGEST_REFUSAL", 1)
+    assert "403 Forbidden" in recorder.record(client, str(path), None, say).loss
+    assert ("ADDED", "later") in events_of(path, "Node")
+    assert sim.run(path).summary()["nodes"] == 1
+
+
+def test_new_credentials_never_lead_to_another_cluster(server, tmp_path):
+    from sim.live.credentials import Credentials
+
+    credentials = Credentials(str(server.kubeconfig), None)
+    with MockServer() as other:
+        write_kubeconfig(server.kubeconfig, other.url, "other")
+        assert not credentials.renew(credentials.client)
+
+
+def config_map(name, texts):
+    meta = {"name": name, "namespace": "system", "annotations": {"note": "hunter2"}}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": meta, "data": texts}
+
+
+VOLCANO = """
+actions: enqueue, allocate
+tiers:
+- plugins:
+  - name: predicates
+  - name: binpack
+    arguments: {binpack.weight: "10", binpack.resources: "nvidia.com/gpu, example.com/fpga"}
+  - name: extender
+    arguments: {extender.urlPrefix: "http://me:hunter2@localhost"}
+metrics: {elasticsearch.password: 20202, address: hunter2}
+"""
+KUEUE = """
+apiVersion: config.kueue.x-k8s.io/v1beta2
+kind: Configuration
+integrations: {frameworks: [batch/job, pod]}
+manageJobsWithoutQueueName: true
+webhook: {certDir: hunter2}
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "text", "scheduler", "nodes_used"),
+    [
+        ("my-scheduler-configmap", "volcano-scheduler.conf", VOLCANO, "volcano", 1),
+        ("kueue-manager-config", "controller_manager_config.yaml", KUEUE, "default-scheduler", 0),
+    ],
+    ids=["volcano", "kueue"],
+)
+def test_tiers_configurations_are_taken_and_replayed(
+    server, tmp_path, name, key, text, scheduler, nodes_used
+):
+    server.put(node("b"))
+    server.put(config_map(name, {key: text, "other": "hunter2"}))
+    server.put(config_map("hunter2", {"key": "hunter2"}))
+    pods = [pod(each, schedulerName=scheduler) for each in "pq"]
+    assert snapshot(server, tmp_path / "now.json").returncode == 0
+    with recorder(server.kubeconfig, tmp_path / "r.jsonl"):
+        pass
+    whole = sim.run([*server.objects.values(), *pods], until="1m")
+    for path in (tmp_path / "now.json", tmp_path / "r.jsonl"):
+        assert "hunter2" not in path.read_text()
+        assert ":20202" not in path.read_text()
+        result = sim.run(path, pods, until="1m")
+        assert result.pods.node.nunique() == whole.pods.node.nunique() == nodes_used
+        assert len(result.summary()["warnings"]) == len(whole.summary()["warnings"])
+
+
+def test_a_forbidden_configuration_gets_a_warning_if_its_tier_is_installed(server, tmp_path):
+    server.refused.add(("list", "configmaps"))
+    errors = snapshot(server, tmp_path / "now.json").stderr
+    assert "Kueue's configuration is left out" in errors
+    assert "Volcano" not in errors

@@ -12,6 +12,7 @@ import msgspec
 
 from sim.engine.limits import MAX_DEPTH
 from sim.inputs.documents.manifests import is_core, metadata, name_of, namespace_of, section
+from sim.inputs.documents.unwrapping import unwrap
 from sim.inputs.files.contents import File
 from sim.inputs.files.interning import Interner
 from sim.inputs.files.strip_fields import strip_unread_fields
@@ -24,6 +25,7 @@ from sim.util.garbage_collection import no_collections
 
 FORMAT = 1
 HEADER = {"apiVersion": "schedsim.io/v1", "kind": "Recording", "metadata": {"name": "recording"}}
+ENDS_HERE = "endsHere"  # If a header has this field, the lines with later times do not count.
 ADDED, MODIFIED, DELETED = "ADDED", "MODIFIED", "DELETED"
 # kube-scheduler-simulator's recorder spells them its own way.
 _TYPES = {"Add": ADDED, "Update": MODIFIED, "Delete": DELETED}
@@ -83,10 +85,17 @@ def read_recording(file: File, warn: Warn) -> Recording:
                 raise InputError(f"{where}: time: seconds from 0 and dates cannot be mixed")
     changes.sort(key=lambda change: change.time)
     first, last = (changes[0].time, changes[-1].time) if changes else (0, 0)
-    headers = [change.document.data for change in changes if _is_header(change.document)]
+    headers = [change for change in changes if _is_header(change.document)]
     for header in headers:
-        _check_header(header, file.source, warn)
-    changes = [change for change in changes if not _is_header(change.document)]
+        _check_header(header.document.data, file.source, warn)
+        if header.document.data.get(ENDS_HERE):
+            last = min(last, header.time)
+    changes = [
+        unwrapped
+        for change in changes
+        if change.time <= last and not _is_header(change.document)
+        for unwrapped in _unwrapped(change, warn)
+    ]
     origin = first if True in dated else None
     initial = set() if headers else _initial_listing(changes, origin)
     changes = [
@@ -150,6 +159,17 @@ def _change(line: dict[str, Any], source: str, where: str, interner: Interner) -
             kept[field] = interner.intern(part)
     document = Document(kept, source)
     return Change(_time(line.get("time"), where), _TYPES[given_type], document)
+
+
+def _unwrapped(change: Change, warn: Warn) -> list[Change]:
+    """Turn a change to a ConfigMap into changes to the configurations that it holds."""
+    document = change.document
+    if document.kind != "ConfigMap":
+        return [change]
+    if change.type == DELETED:  # A program keeps the configuration that it has read.
+        return []
+    held = unwrap(document.data, document.source, warn)
+    return [change._replace(document=each) for each in held if each.kind != "ConfigMap"]
 
 
 def _conditions(data: dict[str, Any]) -> list[Any]:

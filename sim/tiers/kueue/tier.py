@@ -33,6 +33,7 @@ class Kueue(ClusterTier):
     }
     annotations = ("kueue.x-k8s.io/",)
     configuration_kind = Configuration
+    config_maps = ("kueue-manager-config",)
     configuration_group = Configuration.group
 
     def __init__(self, context: TierContext) -> None:

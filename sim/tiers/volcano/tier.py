@@ -48,6 +48,7 @@ class Volcano(SchedulerTier):
             "metadata": {"name": "volcano"},
         },
     )
+    config_maps = (kindless_configuration.config_map,)
 
     def __init__(self, context: TierContext) -> None:
         super().__init__(context)
