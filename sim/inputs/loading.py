@@ -25,7 +25,8 @@ from sim.inputs.building.fingerprint import fingerprint
 from sim.inputs.building.loaded_inputs import LoadedInputs, Variant
 from sim.inputs.building.pools import NodeGroup, Pool, group_nodes
 from sim.inputs.building.resizing import unknown_pool
-from sim.inputs.documents.manifests import deduplicated
+from sim.inputs.documents.applying import deduplicated
+from sim.inputs.documents.evidence import with_evidence
 from sim.inputs.documents.patches import merged
 from sim.inputs.gathering import Gatherer
 from sim.inputs.generators.workloads import Generator
@@ -55,6 +56,8 @@ def read_documents(given: Any, warn: Warn) -> list[Document]:
         for part in gatherer.gather(item):
             assert isinstance(part, list)
             documents += part
+    if len(documents) > 1:
+        documents = with_evidence(documents)
     return deduplicated(documents, warn) if from_files else documents
 
 

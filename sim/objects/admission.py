@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from msgspec.structs import replace
 
 from sim.objects.decoding import Labels
 from sim.objects.errors import InputError
+from sim.objects.extended_resources import extended_tolerations, toleration_of
 from sim.objects.kinds.policy import LimitRange, LimitRangeItem, PriorityClass, RuntimeClass
-from sim.objects.meta import KubeObject
+from sim.objects.meta import TEMPLATE_HASH, KubeObject
+from sim.objects.pods.additions import NO_ADDITIONS, Additions, Evidence
+from sim.objects.pods.annotations import GPU_FRACTION
 from sim.objects.pods.podspec import Container, PodSpec, PodTemplate
 from sim.objects.pods.requests import container_requests
 from sim.objects.pods.shape import Shape
-from sim.objects.values.quantity import ResourceList
+from sim.objects.values.quantity import GPU, ResourceList
 from sim.objects.values.taints import NOT_READY, UNREACHABLE, Toleration
 
 ADMISSION_KINDS = (PriorityClass, RuntimeClass, LimitRange)
+
+WorkloadKey = tuple[str, str, str]  # It holds a kind, a namespace and a name.
 
 _CACHE_SIZE = 8192
 _SYSTEM_CLASSES = {
@@ -33,7 +38,7 @@ _DEFAULT_TOLERATIONS = tuple(
 
 
 class Admission:
-    """The PriorityClasses, RuntimeClasses and LimitRanges in force at one moment.
+    """The PriorityClasses, RuntimeClasses and LimitRanges in force, and what a dump has shown.
 
     It turns pod templates into shapes, and caches them. A change of an object makes a new
     Admission.
@@ -44,6 +49,24 @@ class Admission:
         self._objects: dict[type[KubeObject], dict[str, Any]] = {k: {} for k in ADMISSION_KINDS}
         self._classes_from_pods: dict[str, PriorityClass] = {}
         self._shapes: dict[PodTemplate, Shape] = {}
+        self.evidence: dict[WorkloadKey, Evidence] = {}
+        self._with_selectors: dict[str, list[Evidence]] = {}  # The key is a namespace.
+        # If ExtendedResourceToleration is on, this says how that is known.
+        self.extended_resource_toleration = ""
+
+    def informed(self, evidence: Mapping[WorkloadKey, Evidence], toleration: str) -> Admission:
+        """Return an Admission that also knows this evidence, and this reason for the toleration."""
+        toleration = self.extended_resource_toleration or toleration
+        known = all(self.evidence.get(key) == each for key, each in evidence.items())
+        if known and toleration == self.extended_resource_toleration:
+            return self
+        other = self.without_cache()
+        other.evidence, other._with_selectors = {**self.evidence, **evidence}, {}
+        other.extended_resource_toleration = toleration
+        for (_, namespace, _), each in other.evidence.items():
+            if each.selector and not each.selector.empty and each.additions != NO_ADDITIONS:
+                other._with_selectors.setdefault(namespace, []).append(each)
+        return other
 
     def changed(self, kind: type[KubeObject], key: str, new: KubeObject | None) -> Admission:
         """Return a copy in which the object with this key is `new`, or is gone if `new` is None."""
@@ -64,16 +87,32 @@ class Admission:
 
     @property
     def has_limits(self) -> bool:
-        return bool(self._objects[LimitRange])
+        """Whether what a pod is given may depend on the amounts that it requests."""
+        return bool(self._objects[LimitRange] or self._with_selectors)
 
     def admit(self, template: PodTemplate) -> Shape:
         """Return the shape of a new pod. Raise InputError if the API server would refuse it."""
         shape = self._shapes.get(template)
         if shape is None:
             spec = _with_pod_level_requests(template.spec)
-            spec = self._with_runtime_class(self._with_limits(spec, template), template)
+            spec = self._with_limits(spec, template)
+            if self.evidence and (additions := self.additions_to(template)) != NO_ADDITIONS:
+                spec = additions.applied_to(spec)
+            spec = self._with_runtime_class(spec, template)
+            if self.extended_resource_toleration:
+                spec = _with_extended_tolerations(spec, template)
             shape = self._make_shape(spec, template)
         return shape
+
+    def additions_to(self, template: PodTemplate) -> Additions:
+        """Return what a dump shows for the template's workload, or for one that selects it."""
+        for key in _workloads_of(template):
+            if key in self.evidence:
+                return self.evidence[key].additions
+        for each in self._with_selectors.get(template.namespace, ()):
+            if each.selector and each.selector.matches(template.labels):
+                return each.additions
+        return NO_ADDITIONS
 
     def adopt(self, template: PodTemplate) -> Shape:
         """Return the shape of a dumped pod, which its own API server has already admitted.
@@ -124,7 +163,7 @@ class Admission:
         if spec.priority is not None:
             return spec
         priority_class = self.priority_class(name := spec.priority_class_name)
-        if name and priority_class is None:
+        if template.spec.priority_class_name and priority_class is None:
             self._report_missing(
                 template, "priorityClassName", f"PriorityClass {name}", "priority 0"
             )
@@ -137,6 +176,8 @@ class Admission:
             return spec
         runtime_class: RuntimeClass | None = self._objects[RuntimeClass].get(name)
         if runtime_class is None:
+            if spec.overhead != template.spec.overhead or not template.spec.runtime_class_name:
+                return spec  # The dump's pods have shown what the class adds.
             self._report_missing(
                 template, "runtimeClassName", f"RuntimeClass {name}", "no overhead"
             )
@@ -172,6 +213,26 @@ class Admission:
                     text = f"LimitRange {limit_range.key} would refuse this pod; it is simulated"
                     self._warn(text, template.where)
         return spec
+
+
+def _workloads_of(template: PodTemplate) -> Iterator[WorkloadKey]:
+    """Yield the pod's owner, and the workload that the owner's name shows it to be made by."""
+    if owner := template.owner:
+        yield owner.kind, template.namespace, owner.name
+        stem, _, suffix = owner.name.rpartition("-")
+        if owner.kind == "ReplicaSet" and suffix == template.labels.get(TEMPLATE_HASH):
+            yield "Deployment", template.namespace, stem
+        elif owner.kind == "Job" and suffix.isdecimal():
+            yield "CronJob", template.namespace, stem
+
+
+def _with_extended_tolerations(spec: PodSpec, template: PodTemplate) -> PodSpec:
+    wanted = extended_tolerations(spec)
+    # A share stands for a request of the resource, except with KAI, whose pods make none.
+    if template.gpu_share and GPU_FRACTION not in template.annotations:
+        wanted.append(toleration_of(GPU))
+    more = [each for each in wanted if each not in spec.tolerations]
+    return replace(spec, tolerations=(*spec.tolerations, *more)) if more else spec
 
 
 def _with_pod_level_requests(spec: PodSpec) -> PodSpec:

@@ -92,6 +92,10 @@ class ControlPlane(Component):
         def commit() -> None:
             configure()
             transaction.commit()
+            for nominee, node in transaction.nominated:
+                is_ours = nominee.spec.scheduler_name in self.scheduler.profiles
+                if is_ours and node in self.store.all(Node) and not (nominee.gone or nominee.node):
+                    self.scheduler.nominations.add(nominee, self.cluster.row_of[node])
             if pod := next(filter(self._overfills, transaction.pinned), None):
                 self.store.ledger.warn(BYPASSES_SCHEDULER, f"Pod {pod.key}")
             self.controllers.watchdog.progress()

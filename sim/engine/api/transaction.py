@@ -8,9 +8,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from sim.engine.api.evidence import informed_by_objects, informed_by_pods
 from sim.engine.api.kinds import KINDS, effect_of_passing_over, is_pod, kind_of
 from sim.engine.api.store import Store
-from sim.engine.ledger import DELETED, FINISHED
+from sim.engine.ledger import DELETED, FINISHED, PREEMPTED
 from sim.objects.admission import ADMISSION_KINDS
 from sim.objects.decoding import Document, Labels, decode, suggestion
 from sim.objects.errors import InputError
@@ -52,11 +53,13 @@ class Transaction:
         self._generated = 0
         # After the commit, these are the pods that a hand-written `nodeName` bound.
         self.pinned: list[Pod] = []
+        self.nominated: list[tuple[Pod, str]] = []  # These pods wait for the nodes beside them.
         documents = list(documents)
         self._frameworks = [*store.all(Framework).values(), *frameworks_in(documents)]
         decoded = [(document, self._decode(document)) for document in documents]
         self._listed = [typed for _, typed in decoded]
         self._look_ahead(typed for _, typed in decoded)
+        self.admission = informed_by_objects(self.admission, decoded)
         for document, typed in decoded:
             if type(typed) is PodManifest:
                 self._pods.append((typed, self._shape(typed, document)))
@@ -64,6 +67,7 @@ class Transaction:
                 self.objects.append(typed)
                 if isinstance(typed, ADMISSION_KINDS):
                     self.admission = self.admission.changed(type(typed), typed.key, typed)
+        self.admission = informed_by_pods(self.admission, (shape for _, shape in self._pods))
         self._by_key = {(type(typed), typed.key): typed for typed in self.objects}
         self.sourced = [(d, typed) for d, typed in decoded if isinstance(typed, KubeObject)]
         earlier: dict[tuple[type[KubeObject], str], KubeObject] = {}
@@ -103,7 +107,7 @@ class Transaction:
         if is_pod(document):
             decoded = decode(document.data, PodManifest, document)
         elif kind := kind_of(document) or custom_kind(document, self._frameworks):
-            decoded = kind.read(document)
+            decoded = self._with_present_replicas(kind.read(document), document)
             for text in unknown_fields(document.data, kind, decoded.metadata.dumped):
                 self._store.ledger.warn(text, str(document))
         else:
@@ -119,6 +123,15 @@ class Transaction:
                 decoded, metadata=replace(meta, name=f"{meta.generate_name}{serial:05}")
             )
         return decoded
+
+    def _with_present_replicas(self, new: Any, document: Document) -> Any:
+        """Keep a workload's replicas if the manifest gives none, as `kubectl apply` does."""
+        if isinstance(new, Workload) and "replicas" not in document.data["spec"]:
+            old: Any = self._store.all(type(new)).get(new.key)
+            if old and hasattr(old.spec, "replicas"):
+                spec = replace(getattr(new, "spec"), replicas=old.spec.replicas)  # noqa: B009
+                return replace(new, spec=spec)
+        return new
 
     def _pass_over(self, document: Document) -> None:
         kind = document.kind
@@ -193,9 +206,12 @@ class Transaction:
         if not node:
             if meta.deletion_timestamp is None:
                 store.create(pod, exists=shape.template.dumped or RECORDED in pod.annotations)
+                if manifest.status.nominated_node_name and pod.key in store.pods:
+                    self.nominated.append((pod, manifest.status.nominated_node_name))
             return
         now, origin = store.clock.now, store.clock.origin
         pod.node, pod.initial, pod.created = node, True, now
+        pod.unready = _is_unready(manifest)
         if not shape.template.dumped:
             self.pinned.append(pod)
         if meta.creation_timestamp is not None:
@@ -206,7 +222,8 @@ class Transaction:
                 pod.run_time = pod.deadline - pod.started
         store.create(pod, exists=True)
         if meta.deletion_timestamp is not None:
-            store.terminate(pod, DELETED, max(0, meta.deletion_timestamp - origin - now))
+            outcome = PREEMPTED if manifest.status.preempted else DELETED
+            store.terminate(pod, outcome, max(0, meta.deletion_timestamp - origin - now))
 
     def _update(self, pod: Pod, manifest: PodManifest, shape: Shape | None) -> None:
         store, node = self._store, manifest.spec.get("nodeName")
@@ -219,6 +236,9 @@ class Transaction:
             pod.annotations = manifest.metadata.annotations
             if shape is not pod.shape:
                 store.reshape(pod, shape)
+            if node and manifest.status.phase and pod.unready != _is_unready(manifest):
+                pod.unready = not pod.unready
+                store.set_ready(pod, pod.ready_since)
             if RUN_TIME in pod.annotations and pod.run_time != shape.template.run_time:
                 store.ledger.warn("a pod keeps the run time that it was made with", pod.key)
 
@@ -236,6 +256,11 @@ def _unread(typed: KubeObject, document: Document) -> Iterator[str]:
         yield from unread_annotations(keys, "job template")
     if isinstance(typed, Node):
         yield from node_warnings(typed, document.data)
+
+
+def _is_unready(manifest: PodManifest) -> bool:
+    """Tell whether a bound pod stays unready. A recorded one may well have become ready later."""
+    return manifest.status.unready and RECORDED not in manifest.metadata.annotations
 
 
 def _pod(manifest: PodManifest, shape: Shape) -> Pod:

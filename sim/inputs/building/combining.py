@@ -9,8 +9,10 @@ from typing import Any
 from sim.inputs.building.builder import generated_objects
 from sim.inputs.building.loaded_inputs import LoadedInputs, Part, ScenarioOverlay
 from sim.inputs.building.pools import read_pool
+from sim.inputs.documents.applying import applied, deduplicated, differ
 from sim.inputs.documents.dumps import without_dependants
-from sim.inputs.documents.manifests import deduplicated, identity, section
+from sim.inputs.documents.evidence import with_evidence
+from sim.inputs.documents.manifests import identity, section
 from sim.inputs.documents.patches import merged, reference, select, with_patch
 from sim.inputs.generators.workloads import read_workload
 from sim.inputs.input_warnings import InputWarnings
@@ -71,15 +73,17 @@ class Combiner:
     def _add_documents(self, documents: list[Document]) -> None:
         if not documents:
             return
-        documents = deduplicated(documents, self._warnings.warn)
+        documents = deduplicated(with_evidence(documents), self._warnings.warn)
         if self._as_variant:
             old = {identity(each): each for each in self.loaded.documents}
             made = [w for w in self.loaded.workloads.values() if isinstance(w, Document)]
-            known = {identity(each): each.data for each in made} | {k: old[k].data for k in old}
+            known = {identity(each): each for each in made} | old
             self._describe_change("adds", [d for d in documents if identity(d) not in known])
-            changed = [d for d in documents if known.get(identity(d), d.data) != d.data]
+            changed = [d for d in documents if differ(known.get(identity(d), d), d)]
             self._describe_change("replaces", changed)
-            documents = list((old | {identity(each): each for each in documents}).values())
+            warn = self._warnings.warn
+            new = {identity(d): applied(known.get(identity(d)), d, warn) for d in documents}
+            documents = list((old | new).values())
         self._set(documents=tuple(documents))
 
     def _describe_change(self, verb: str, documents: list[Document], detail: str = "") -> None:

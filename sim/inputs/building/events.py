@@ -19,6 +19,7 @@ from sim.engine.timeline import (
 )
 from sim.inputs.building.resizing import NodeMaker
 from sim.inputs.documents import dumps
+from sim.inputs.documents.applying import RESTARTED, applied
 from sim.inputs.documents.manifests import (
     cluster_of,
     full_name,
@@ -40,7 +41,6 @@ from sim.objects.values.duration import HOUR, LONGEST, NEVER, Duration
 from sim.objects.values.selectors import LabelSelector, equalities
 
 _ACTIONS_WITH_LENGTH = ("cordon", "drain", "fail", "random_failures")
-_RESTARTED = "kubectl.kubernetes.io/restartedAt"
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class EventMaker:
         spec, where = event.spec, event.where
         if spec.apply is not None:
             yield self._apply(
-                [self._with_present_replicas(document) for document in event.documents]
+                [applied(self._objects.get(identity(d)), d, self._warn) for d in event.documents]
             )
         elif spec.delete is not None:
             named = [d for text in event.references for d in self._select(text, f"{where}.delete")]
@@ -125,13 +125,6 @@ class EventMaker:
     def _select(self, pattern: str, where: str) -> list[Document]:
         return select(pattern, self._objects.values(), where)
 
-    def _with_present_replicas(self, document: Document) -> Document:
-        """Keep the present replicas if the manifest gives none, as `kubectl apply` does."""
-        old = self._objects.get(identity(document))
-        if old and dumps.is_scalable(old) and "replicas" not in section(document.data, "spec"):
-            return patched(document, {"spec": {"replicas": dumps.replicas_of(old)}})
-        return document
-
     def _apply(self, documents: list[Document]) -> Apply:
         self._objects.update((identity(each), each) for each in documents)
         if self._load != 1:
@@ -140,7 +133,7 @@ class EventMaker:
 
     def _restart(self, patterns: list[str], time: object, where: str) -> Iterator[Action]:
         """Start a rollout by annotating the pod template, as `kubectl rollout restart` does."""
-        patch = {"spec": {"template": {"metadata": {"annotations": {_RESTARTED: f"at {time}"}}}}}
+        patch = {"spec": {"template": {"metadata": {"annotations": {RESTARTED: f"at {time}"}}}}}
         for pattern in patterns:
             selected = self._select(pattern, where)
             for workload in selected:

@@ -159,4 +159,5 @@ def _for_new_node(document: Document, node: str) -> Document:
         return patched(document, {"metadata": {"name": node}})
     meta = {"name": f"{name_of(document)}-{node}", "deletionTimestamp": None}
     spec = {"nodeName": node, "affinity": {"nodeAffinity": None}}
-    return patched(document, {"metadata": meta, "spec": spec})
+    status = {"phase": None, "conditions": None}  # The copy is Ready, even if its model is not.
+    return patched(document, {"metadata": meta, "spec": spec, "status": status})

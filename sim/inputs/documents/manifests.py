@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from typing import Any
 
-from sim.inputs.input_warnings import Warn
 from sim.objects.decoding import Document
 from sim.objects.meta import CLUSTER, qualified
 from sim.tiers.registry import TIERS
@@ -96,22 +95,3 @@ def identity(document: Document) -> Hashable:
         return kind, cluster_of(document)
     # An object without a name is like no other.
     return (document.group, kind, namespace_of(document), name) if name else object()
-
-
-def deduplicated(documents: Iterable[Document], warn: Warn) -> list[Document]:
-    """Keep the last document of each object, in the position of the first.
-
-    Warn if a document replaces one that differs from it.
-    """
-    kept: dict[Hashable, Document] = {}
-    replaced: dict[tuple[str, str], list[Document]] = {}
-    for document in documents:
-        key = identity(document)
-        earlier = kept.get(key)
-        if earlier is not None and earlier.data != document.data:
-            replaced.setdefault((earlier.source, document.source), []).append(document)
-        kept[key] = document
-    for (source, _), (first, *others) in replaced.items():
-        more = f" (as do {len(others):,} more objects)" if others else ""
-        warn(f"replaces a different one of that name in {source}{more}", str(first))
-    return list(kept.values())

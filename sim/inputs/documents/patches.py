@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter, deque
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Any
@@ -13,18 +14,70 @@ from sim.objects.errors import InputError
 # A patch is a pattern and what to merge into its matches. None removes them instead.
 Patch = tuple[str, dict[str, Any] | None]
 
+# In these lists of Kubernetes' own kinds, a patch finds an item by the value of this field.
+MERGE_KEYS = {
+    **dict.fromkeys(("containers", "initContainers", "ephemeralContainers", "env"), "name"),
+    **dict.fromkeys(("volumes", "imagePullSecrets", "resourceClaims", "schedulingGates"), "name"),
+    "conditions": "type",
+    "hostAliases": "ip",
+    "ownerReferences": "uid",
+    "ports": "containerPort",
+    "topologySpreadConstraints": "topologyKey",
+    "volumeDevices": "devicePath",
+    "volumeMounts": "mountPath",
+}
+_DIRECTIVE = "$patch"
 
-def merged(base: Any, patch: Any) -> Any:
-    """Apply a JSON merge patch (RFC 7386): mappings merge, null removes, and all else replaces."""
+
+def merged(base: Any, patch: Any, field: str = "") -> Any:
+    """Apply a strategic merge patch, as `kubectl patch` does, to the value of a field.
+
+    Mappings merge, null removes, and the lists in `MERGE_KEYS` merge item by item. All else
+    replaces. `$patch: delete` removes the item that has it, and `$patch: replace` stops a merge.
+    """
+    if isinstance(patch, list) and field in MERGE_KEYS:
+        return _merged_list(base, patch, field)
     if not isinstance(patch, dict):
         return patch
-    result = dict(base) if isinstance(base, dict) else {}
+    result = dict(base) if isinstance(base, dict) and patch.get(_DIRECTIVE) != "replace" else {}
     for key, value in patch.items():
-        if value is None:
+        if value is None or (isinstance(value, dict) and value.get(_DIRECTIVE) == "delete"):
             result.pop(key, None)
-        else:
-            result[key] = merged(result.get(key), value)
+        elif key != _DIRECTIVE:
+            result[key] = merged(result.get(key), value, key)
     return result
+
+
+def keyed(field: str, items: Any) -> dict[Any, Any] | None:
+    """Return a list's items by their merge key, or None if one has no key to be found by.
+
+    Items can share a key, as a port does over TCP and UDP, so those are numbered.
+    """
+    if field not in MERGE_KEYS or not isinstance(items, list):
+        return None
+    by_key, seen = {}, Counter[Any]()
+    for item in items:
+        key = item.get(MERGE_KEYS[field]) if isinstance(item, dict) else None
+        if not isinstance(key, str | int):
+            return None
+        by_key[key, seen[key]] = item
+        seen[key] += 1
+    return by_key
+
+
+def _merged_list(base: Any, patch: list[Any], field: str) -> list[Any]:
+    old, new = keyed(field, base) or {}, keyed(field, patch)
+    if not new:
+        return [each for each in patch if each != {_DIRECTIVE: "replace"}]
+    # As with kubectl, the patch's items keep their order, and new ones go before the others.
+    places = {key: place for place, key in enumerate(old)}
+    unnamed, order = deque(key for key in old if key not in new), []
+    for key in new:
+        while unnamed and places[unnamed[0]] < places.get(key, -1):
+            order.append(unnamed.popleft())
+        order.append(key)
+    items = merged(old, new)
+    return [items[key] for key in (*order, *unnamed) if key in items]
 
 
 def patched(document: Document, patch: dict[str, Any]) -> Document:

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
+import msgspec
+
+from sim.inputs.files.pod_status import stripped_status
+
+# A workload has the names of the fields that its last manifest set under this key.
+APPLIED_FIELDS = "schedsim.io/applied-fields"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _UNREAD_IN_CONTAINERS = frozenset(
     "args command env envFrom imagePullPolicy lifecycle livenessProbe readinessProbe "  # noqa: SIM905
     "securityContext startupProbe terminationMessagePath terminationMessagePolicy "
     "volumeMounts".split()
 )
+APPLIED_KINDS = ("CronJob", "DaemonSet", "Deployment", "ReplicaSet", "StatefulSet")
 _UNREAD_VOLUMES = frozenset({"configMap", "downwardAPI", "emptyDir", "projected", "secret"})
-_UNREAD_IN_STATUS = frozenset(
-    "conditions containerStatuses hostIP hostIPs initContainerStatuses podIP podIPs".split()  # noqa: SIM905
-)
+# These identify the items of a list, and hold nothing private.
+_ITEM_KEYS = frozenset({"name", "containerPort", "mountPath", "topologyKey"})
 
 
 def strip_unread_fields(data: Any, kind: str = "") -> Any:
@@ -35,11 +42,15 @@ def strip_unread_fields(data: Any, kind: str = "") -> Any:
     if kind and isinstance(data.get("metadata"), dict):
         meta = kept["metadata"] = _without(data["metadata"], frozenset({"managedFields"}))
         if "annotations" in meta:
+            if kind in APPLIED_KINDS and isinstance(meta["annotations"], dict):
+                with contextlib.suppress(KeyError, TypeError, ValueError, RecursionError):
+                    manifest = msgspec.json.decode(meta["annotations"][_LAST_APPLIED])
+                    kept[APPLIED_FIELDS] = _without_values(manifest)
             meta["annotations"] = _without(meta["annotations"], frozenset({_LAST_APPLIED}))
     if kind == "Pod" and isinstance(data.get("spec"), dict):
         kept["spec"] = _strip_pod_spec(data["spec"])
         if "status" in data:
-            kept["status"] = _without(data["status"], _UNREAD_IN_STATUS)
+            kept["status"] = stripped_status(data["status"], data["spec"])
     spec, status = data.get("spec"), data.get("status")
     has_revisions = kind in ("StatefulSet", "DaemonSet") and isinstance(spec, dict)
     if has_revisions and isinstance(status, dict) and status.get("observedGeneration"):
@@ -61,6 +72,15 @@ def _strip_pod_spec(original: dict[str, Any]) -> dict[str, Any]:
             if not isinstance(volume, dict) or _UNREAD_VOLUMES.isdisjoint(volume)
         ]
     return spec
+
+
+def _without_values(data: Any, key: str = "") -> Any:
+    """Keep only the names of a manifest's fields, and what identifies the items of its lists."""
+    if isinstance(data, dict):
+        return {name: _without_values(value, name) for name, value in data.items()}
+    if isinstance(data, list):
+        return [_without_values(item) for item in data]
+    return data if key in _ITEM_KEYS else None
 
 
 def _without(data: Any, keys: frozenset[str]) -> Any:

@@ -30,10 +30,15 @@ class ContainerImage(LenientStruct, frozen=True):
     size_bytes: int = 0
 
 
+class NodeInfo(LenientStruct, frozen=True):
+    kubelet_version: str = ""
+
+
 class NodeStatus(LenientStruct, frozen=True):
     capacity: ResourceList = NO_RESOURCES
     allocatable: ResourceList = NO_RESOURCES
     images: tuple[ContainerImage, ...] = ()
+    node_info: NodeInfo = NodeInfo()
 
 
 class Node(KubeObject, frozen=True):

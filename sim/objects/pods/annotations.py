@@ -10,6 +10,11 @@ from sim.objects.meta import ALL_AT_ONCE, CLUSTER, GPU_SHARE, POOL, PRICE, RECOR
 
 Holder = Literal["pod", "pod template", "job", "job template", "node", "other"]
 
+GPU_FRACTION = "gpu-fraction"  # This is how KAI and Run:ai ask for a share of one GPU.
+_UNREAD_SHARES = {
+    "gpu-memory": f"the pod uses no GPU; give its share as {GPU_FRACTION}",
+    "gpu-fraction-num-devices": "the pod gets its share of one GPU only",
+}
 _PREFIX = "schedsim.io/"
 _READ_ON: dict[str, tuple[tuple[Holder, ...], str]] = {
     RUN_TIME: (("pod", "pod template", "job", "job template"), "a job, a pod or a pod template"),
@@ -23,7 +28,7 @@ _READ_ON: dict[str, tuple[tuple[Holder, ...], str]] = {
 
 @lru_cache(1024)  # A dump's objects have few distinct sets of keys.
 def unread_annotations(keys: tuple[str, ...], holder: Holder) -> tuple[str, ...]:
-    """Return a warning for each `schedsim.io/` key that nothing reads on this holder."""
+    """Return a warning for each key that asks for something, but is not read on this holder."""
     warnings = []
     for key in keys:
         if key in _READ_ON:
@@ -32,6 +37,8 @@ def unread_annotations(keys: tuple[str, ...], holder: Holder) -> tuple[str, ...]
                 warnings.append(
                     f"the annotation {key} is ignored here: it belongs on {right_place}"
                 )
+        elif key in _UNREAD_SHARES and holder.startswith("pod"):
+            warnings.append(f"the annotation {key} is not modelled: {_UNREAD_SHARES[key]}")
         elif key.startswith(_PREFIX) and key != RECORDED:
             names = (each.removeprefix(_PREFIX) for each in _READ_ON)
             hint = suggestion(key.removeprefix(_PREFIX)[:80], names)

@@ -106,6 +106,7 @@ class Pod:
         "started",
         "terminating",
         "uid",
+        "unready",
     )
 
     def __init__(self, name: str, shape: Shape, run_time: int = NEVER) -> None:
@@ -131,6 +132,7 @@ class Pod:
         self.device = -1  # This is the index of the GPU that the pod has a share of.
         self.started = NEVER
         self.ready_since = NEVER
+        self.unready = False  # A pod that a dump shows as not Ready runs, but never becomes ready.
         self.finishes = NEVER
         # A replaced pod cannot succeed, because its job starts over without it.
         self.replaced = False
@@ -165,7 +167,7 @@ class Pod:
 
     @property
     def ready(self) -> bool:
-        return self.ready_since != NEVER and not self.terminating
+        return self.ready_since != NEVER and not self.terminating and not self.unready
 
     def __repr__(self) -> str:
         return f"<Pod {self.key}>"

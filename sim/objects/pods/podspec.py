@@ -43,6 +43,7 @@ class Container(LenientStruct, frozen=True, gc=False):
     resources: ResourceRequirements = ResourceRequirements()
     ports: tuple[ContainerPort, ...] = ()
     restart_policy: str = ""
+    name: str = ""
 
 
 class ClaimSource(LenientStruct, frozen=True):

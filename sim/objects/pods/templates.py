@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -10,12 +11,17 @@ import msgspec
 from sim.objects.decoding import Labels, LenientStruct, decode, suggestion
 from sim.objects.errors import InputError
 from sim.objects.meta import GPU_SHARE, RUN_TIME, ObjectMeta
-from sim.objects.pods.annotations import unread_annotations
-from sim.objects.pods.podspec import PodSpec, PodTemplate
-from sim.objects.values.duration import NEVER, Duration, Timestamp
-from sim.objects.values.quantity import GPU, Quantity
+from sim.objects.pods.annotations import GPU_FRACTION, unread_annotations
+from sim.objects.pods.podspec import Container, PodSpec, PodTemplate, ResourceRequirements
+from sim.objects.pods.status import PodStatus
+from sim.objects.values.duration import NEVER, Duration
+from sim.objects.values.quantity import GPU, Quantity, ResourceList
 
 _CACHE_SIZE = 8192
+_READ_ANNOTATIONS = (RUN_TIME, GPU_SHARE, GPU_FRACTION)
+_EXTRA_DIGITS = re.compile(r"(?<=\.\d{3})\d+$")
+# In these namespaces, KAI and Run:ai keep a pod on each shared GPU. The shares count in its place.
+_GPU_RESERVATIONS = ("kai-resource-reservation", "runai-reservation")
 _SPEC_FIELDS = frozenset(PodSpec.__struct_encode_fields__) | frozenset(
     "automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks ephemeralContainers "  # noqa: SIM905
     "hostAliases hostIPC hostPID hostUsers hostname hostnameOverride imagePullSecrets os "
@@ -32,17 +38,6 @@ NODE_NAME_IGNORED = "nodeName is ignored in a template"
 INLINE_DISKS = frozenset(
     {"awsElasticBlockStore", "azureDisk", "cinder", "gcePersistentDisk", "iscsi", "rbd"}
 )
-
-
-class ClaimName(LenientStruct, frozen=True):
-    name: str
-    resource_claim_name: str = ""
-
-
-class PodStatus(LenientStruct, frozen=True):
-    phase: str = ""
-    start_time: Timestamp | None = None
-    resource_claim_statuses: tuple[ClaimName, ...] = ()
 
 
 class PodManifest(LenientStruct, frozen=True):
@@ -72,7 +67,7 @@ class TemplateReader:
         annotations = meta.annotations
         read_annotations = None
         if annotations:
-            read_annotations = annotations.get(RUN_TIME), annotations.get(GPU_SHARE)
+            read_annotations = tuple(map(annotations.get, _READ_ANNOTATIONS))
             for warning in unread_annotations(
                 tuple(annotations), "pod template" if field else "pod"
             ):
@@ -105,6 +100,11 @@ class TemplateReader:
             if template is None:
                 template = self._by_value[identity, spec] = _template(meta, spec, where, field)
             self._by_text[text] = template
+        status = manifest.status
+        if status.container_statuses or status.init_container_statuses:
+            spec = status.resized(template.spec)
+            if spec != template.spec:
+                return self._by_value.setdefault((identity, spec), template.with_spec(spec))
         return template
 
     def _spec(self, raw: dict[str, Any], where: object, field: str) -> PodSpec:
@@ -140,15 +140,37 @@ def run_time_of(annotations: Labels, where: object, field: str = "") -> int:
     return int(decode(annotations[RUN_TIME], Duration, where, place))
 
 
+def _gpu_share(annotations: Labels, spec: PodSpec, where: object, field: str) -> int:
+    """Return the share of one GPU that the annotations ask for, in thousandths."""
+    key = GPU_SHARE if GPU_SHARE in annotations else GPU_FRACTION
+    if key not in annotations:
+        return 0
+    place = f"{field}metadata.annotations[{key}]"
+    if any(GPU in each.resources.limits | each.resources.requests for each in spec.containers):
+        if key == GPU_FRACTION:
+            return 0  # A row of a table, or a workload, has put whole GPUs in the share's place.
+        raise InputError(f"{where}: {place}: a pod cannot also request whole GPUs")
+    # A fraction is rounded down, so that three of 0.3333 still share one GPU.
+    text = annotations[key] if key == GPU_SHARE else _EXTRA_DIGITS.sub("", annotations[key])
+    share = int(decode(text, Quantity, where, place))
+    if not 0 < share < 1000:
+        raise InputError(f"{where}: {place}: must be above 0 and below 1")
+    return share
+
+
+def _without_gpus(container: Container) -> Container:
+    given = container.resources
+    requests, limits = (
+        ResourceList({name: amount for name, amount in each.items() if name != GPU})
+        for each in (given.requests, given.limits)
+    )
+    return msgspec.structs.replace(container, resources=ResourceRequirements(requests, limits))
+
+
 def _template(meta: ObjectMeta, spec: PodSpec, where: object, field: str) -> PodTemplate:
-    share = 0
-    if GPU_SHARE in meta.annotations:
-        place = f"{field}metadata.annotations[{GPU_SHARE}]"
-        share = int(decode(meta.annotations[GPU_SHARE], Quantity, where, place))
-        if not 0 < share < 1000:
-            raise InputError(f"{where}: {place}: must be above 0 and below 1")
-        if any(GPU in each.resources.limits | each.resources.requests for each in spec.containers):
-            raise InputError(f"{where}: {place}: a pod cannot also request whole GPUs")
+    share = _gpu_share(meta.annotations, spec, where, field)
+    if meta.namespace in _GPU_RESERVATIONS:
+        spec = msgspec.structs.replace(spec, containers=tuple(map(_without_gpus, spec.containers)))
     return PodTemplate(
         spec,
         namespace=meta.namespace or "default",

@@ -28,7 +28,7 @@ _BY_GROUP = {
     "descheduler": "the descheduler is not simulated",
 }
 _BY_KIND = {
-    "MutatingWebhookConfiguration": "what webhooks would change in new pods is left out",
+    "MutatingWebhookConfiguration": "new pods get only what their workload's dumped pods show",
     "VolumeAttachment": "attachments that no pod uses do not count against attach limits",
 }
 _MAKE_PODS = {"Prometheus", "PrometheusAgent", "Alertmanager", "ThanosRuler", "HelmRelease"}

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from sim.objects.decoding import StrictStruct, suggestion
+from sim.objects.decoding import LenientStruct, StrictStruct, suggestion
 from sim.objects.errors import InputError
 from sim.objects.meta import Count
 from sim.objects.pods.podspec import DEFAULT_SCHEDULER
@@ -25,6 +25,7 @@ from sim.scheduler.framework.profile import Layout
 
 KIND = "KubeSchedulerConfiguration"
 MULTI_POINT = "multiPoint"
+_FIT = "NodeResourcesFit"
 
 Percentage = Annotated[int, msgspec.Meta(ge=0, le=100)]
 Seconds = Annotated[int, msgspec.Meta(ge=1, le=10**6)]
@@ -50,7 +51,7 @@ _NEEDS_STATE = {
 
 class PluginEntry(StrictStruct, frozen=True):
     name: str
-    weight: Count = 0
+    weight: Count | None = None
 
 
 class PluginSet(StrictStruct, frozen=True):
@@ -70,6 +71,15 @@ class ProfileSpec(StrictStruct, frozen=True):
     plugin_config: tuple[PluginConfig, ...] = ()
 
 
+class ManagedResource(LenientStruct, frozen=True):
+    name: str
+    ignored_by_scheduler: bool = False
+
+
+class Extender(LenientStruct, frozen=True):
+    managed_resources: tuple[ManagedResource, ...] = ()
+
+
 class Configuration(StrictStruct, frozen=True):
     """A `Configuration` is a KubeSchedulerConfiguration as it was written."""
 
@@ -77,7 +87,7 @@ class Configuration(StrictStruct, frozen=True):
     percentage_of_nodes_to_score: Percentage = 0
     pod_initial_backoff_seconds: Seconds = 1
     pod_max_backoff_seconds: Seconds = 10
-    extenders: tuple[Any, ...] = ()
+    extenders: tuple[Extender, ...] = ()
     # These change no decision.
     api_version: str = ""
     kind: str = ""
@@ -128,6 +138,8 @@ class Builder:
         if config.api_version.rpartition("/")[2] not in ("", "v1"):
             version = self._registry.release.version
             self._warn(f"{config.api_version} is read as v1, with the defaults of {version}")
+        managed = (each for extender in config.extenders for each in extender.managed_resources)
+        ignored = [each.name for each in managed if each.ignored_by_scheduler]
         layouts: list[Layout] = []
         for number, spec in enumerate(config.profiles or [ProfileSpec()]):
             at, name = f"profiles[{number}]", spec.scheduler_name
@@ -135,7 +147,9 @@ class Builder:
                 raise self._error(f"{at}.schedulerName", "is needed when there are several")
             if name in [layout.name for layout in layouts]:
                 raise self._error(f"{at}.schedulerName", f"{name} is there twice")
-            layouts.append(self._layout(spec, at, config.percentage_of_nodes_to_score))
+            layouts.append(
+                self._layout(_ignoring(ignored, spec), at, config.percentage_of_nodes_to_score)
+            )
             if layouts[-1].points["queueSort"] != layouts[0].points["queueSort"]:
                 raise self._error(f"{at}.plugins.queueSort", "must be the same in all profiles")
         return Setup(layouts, (first * SECOND, longest * SECOND))
@@ -188,6 +202,9 @@ class Builder:
                 raise self._error(place, f"{name} is there twice")
             else:
                 kept.append(entry)
+                scores = point in ("score", MULTI_POINT) and "score" in points_of(source)
+                if scores and entry.weight == 0:
+                    self._warn(f"a weight of 0 counts as 1: to turn {name} off, disable it")
         for entry in given.disabled:
             close = suggestion(entry.name, self._registry.names)
             if close and self._registry.find(entry.name) is None:
@@ -235,6 +252,18 @@ class Builder:
         return InputError(f"{self._where}: {field}: {problem}")
 
 
+def _ignoring(resources: list[str], spec: ProfileSpec) -> ProfileSpec:
+    """Have NodeResourcesFit ignore these resources. As upstream, they replace any that it names."""
+    if not resources:
+        return spec
+    entries = list(spec.plugin_config)
+    if all(entry.name != _FIT for entry in entries):
+        entries.append(PluginConfig(_FIT))
+    ignored = {"ignoredResources": resources}
+    entries = [PluginConfig(_FIT, e.args | ignored) if e.name == _FIT else e for e in entries]
+    return msgspec.structs.replace(spec, plugin_config=tuple(entries))
+
+
 def _multi_point(given: PluginSet, release: Release) -> dict[str, int]:
     """Merge `multiPoint` with the release's defaults, and return names with their weights.
 
@@ -243,7 +272,7 @@ def _multi_point(given: PluginSet, release: Release) -> dict[str, int]:
     disabled = {entry.name for entry in given.disabled}
     defaults = {} if "*" in disabled else dict(release.default_plugins)
     merged = {name: weight for name, weight in defaults.items() if name not in disabled}
-    merged |= {entry.name: entry.weight for entry in given.enabled}
+    merged |= {entry.name: entry.weight or 0 for entry in given.enabled}
     return merged | {kind.name: 0 for kind in PHYSICAL if kind.name not in disabled}
 
 

@@ -22,6 +22,7 @@ from sim.runtime.demand import (
 )
 from sim.runtime.running import Experiment
 from sim.scheduler.config.configuration import KIND
+from sim.studies.inspect.evidence import learned
 
 
 def inspect(experiment: Experiment) -> Data:
@@ -80,6 +81,7 @@ def inspect(experiment: Experiment) -> Data:
         "zones": dict(sorted(Counter(node.zone for node in nodes.values() if node.zone).items())),
         "pods": {"at_start": sum(group.pods for group in initial), "bound": len(bound)},
         "resources": resources,
+        "learned": learned(world),
         "warnings": [*filter(None, problems), *world.ledger.warnings.lines()],
     }
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rich.console import Console
@@ -13,6 +13,8 @@ from sim.results.report.text import amount, duration, number
 from sim.util.text import counted, first_few
 
 _MOST_LISTED = 24
+_MOST_ADDITIONS = 12
+_MOST_NAMED = 3
 
 
 def print_inspection(inspection: Mapping[str, Any], console: Console) -> None:
@@ -25,6 +27,7 @@ def print_inspection(inspection: Mapping[str, Any], console: Console) -> None:
         ("Pools", _counts(inspection["pools"])),
         ("Zones", _counts(inspection["zones"])),
         ("At the start", f"{counted(pods['at_start'], 'pod')}, {pods['bound']:,} of them bound"),
+        *_learned(inspection["learned"]),
     ]
     console.print(_labelled(lines))
     table = Table(box=None, pad_edge=False, header_style="bold")
@@ -55,6 +58,20 @@ def print_inspection(inspection: Mapping[str, Any], console: Console) -> None:
     console.print(
         _labelled([("Largest pod", largest), *(("Warning", w) for w in inspection["warnings"])])
     )
+
+
+def _learned(learned: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "Not Ready", first_few(learned["not_ready"], _MOST_NAMED)
+    yield "Nominated", first_few(learned["nominated"], _MOST_NAMED)
+    additions = learned["additions"]
+    for each in additions[:_MOST_ADDITIONS]:
+        workloads = first_few(each["workloads"], _MOST_NAMED)
+        yield "Learned", f"new pods get {each['addition']}, as the dump's did: {workloads}"
+    if more := additions[_MOST_ADDITIONS:]:
+        yield "Learned", f"{counted(len(more), 'more addition')} to new pods, which --json lists"
+    if reason := learned["extended_resource_toleration"]:
+        text = "a new pod that requests a GPU, or another extended resource, tolerates its taint"
+        yield "Learned", f"{text}, since {reason}"
 
 
 def _labelled(lines: list[tuple[str, str]]) -> Table:

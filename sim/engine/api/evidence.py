@@ -1,0 +1,40 @@
+"""Tells a cluster's admission what the objects of one `apply` show of the real one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from sim.objects.admission import Admission
+from sim.objects.decoding import Document
+from sim.objects.extended_resources import SHOWN_BY_PODS, provider_of, shown_by
+from sim.objects.kinds.node import Node
+from sim.objects.meta import KubeObject
+from sim.objects.pods.additions import ADMITTED, Evidence
+from sim.objects.pods.shape import Shape
+
+
+def informed_by_objects(
+    admission: Admission, decoded: Sequence[tuple[Document, object]]
+) -> Admission:
+    """Return the admission with the workloads' evidence, and with what the nodes' provider does."""
+    evidence, toleration = {}, admission.extended_resource_toleration
+    for document, typed in decoded:
+        if type(typed) is Node:
+            if not toleration and (provider := provider_of(typed)):
+                toleration = f"the cluster is of {provider}"
+        elif ADMITTED in document.data and isinstance(typed, KubeObject):
+            given = document.data[ADMITTED]
+            shown = given if isinstance(given, Evidence) else Evidence()
+            evidence[document.kind, typed.namespace, typed.name] = shown
+            if shown.tolerates_extended_resources:
+                toleration = toleration or SHOWN_BY_PODS
+    return admission.informed(evidence, toleration) if evidence or toleration else admission
+
+
+def informed_by_pods(admission: Admission, shapes: Iterable[Shape | None]) -> Admission:
+    """Return the admission with ExtendedResourceToleration on, if a dumped pod shows it."""
+    if not admission.extended_resource_toleration:
+        for shape in shapes:
+            if shape and shape.template.dumped and shown_by(shape.template.spec):
+                return admission.informed({}, SHOWN_BY_PODS)
+    return admission

@@ -1,0 +1,93 @@
+"""What is read of a dumped pod's status: its readiness, its nomination and a resize."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from sim.objects.decoding import LenientStruct
+from sim.objects.pods.podspec import Container, PodSpec
+from sim.objects.values.duration import Timestamp
+from sim.objects.values.quantity import NO_RESOURCES, ResourceList
+
+
+class ClaimName(LenientStruct, frozen=True):
+    name: str
+    resource_claim_name: str = ""
+
+
+class Condition(LenientStruct, frozen=True):
+    type: str = ""
+    status: str | bool = "True"  # YAML reads an unquoted True as a truth value.
+    reason: str = ""
+
+    @property
+    def holds(self) -> bool:
+        return str(self.status) == "True"
+
+
+class ActualResources(LenientStruct, frozen=True):
+    requests: ResourceList = NO_RESOURCES
+
+
+class ContainerStatus(LenientStruct, frozen=True):
+    name: str = ""
+    allocated_resources: ResourceList = NO_RESOURCES
+    resources: ActualResources | None = None
+
+
+class PodStatus(LenientStruct, frozen=True):
+    phase: str = ""
+    start_time: Timestamp | None = None
+    resource_claim_statuses: tuple[ClaimName, ...] = ()
+    conditions: tuple[Condition, ...] = ()
+    nominated_node_name: str = ""
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resize: str = ""  # Releases before 1.33 have this in place of the condition PodResizePending.
+
+    @property
+    def unready(self) -> bool:
+        """Whether a bound pod is known not to be Ready. One that says nothing counts as Ready."""
+        for condition in self.conditions:
+            if condition.type == "Ready":
+                return not condition.holds
+        return self.phase == "Pending"
+
+    @property
+    def preempted(self) -> bool:
+        return self._has("DisruptionTarget", "PreemptionByScheduler")
+
+    def _has(self, condition: str, reason: str) -> bool:
+        return any(c.type == condition and c.reason == reason and c.holds for c in self.conditions)
+
+    def resized(self, spec: PodSpec) -> PodSpec:
+        """Return the spec with the requests that the scheduler counts during a resize.
+
+        Each is the greatest of what the spec asks, the node has allocated and the container has.
+        The spec does not count if the resize is infeasible.
+        """
+        statuses = {c.name: c for c in self.container_statuses + self.init_container_statuses}
+        infeasible = self.resize == "Infeasible" or self._has("PodResizePending", "Infeasible")
+
+        def counted(container: Container) -> Container:
+            status, given = statuses.get(container.name), container.resources
+            if status is None or status.resources is None:
+                return container
+            asked = given.limits | given.requests
+            amounts = dict.fromkeys(asked, 0) if infeasible else dict(asked)
+            for name, amount in (
+                *status.resources.requests.items(),
+                *status.allocated_resources.items(),
+            ):
+                amounts[name] = max(amount, amounts.get(name, 0))
+            if amounts == asked:
+                return container
+            return replace(container, resources=replace(given, requests=ResourceList(amounts)))
+
+        return replace(
+            spec,
+            containers=tuple(map(counted, spec.containers)),
+            init_containers=tuple(
+                [counted(c) if c.restart_policy == "Always" else c for c in spec.init_containers]
+            ),
+        )
