@@ -35,7 +35,7 @@ def inspect(
 
     unmapped = unmapped_tables(paths) if scenario else {}
     readable = [path for path in paths if path not in unmapped]
-    experiment = Experiment.of(readable or paths, RunOptions(**options))
+    experiment = Experiment.of(readable, RunOptions(**options))
     summary = inspection.inspect(experiment)
     if scenario:
         write_starter(experiment, scenario, unmapped)
@@ -44,5 +44,9 @@ def inspect(
     else:
         print_inspection(summary, console())
     if scenario:
-        first = f"Map the columns of {', '.join(unmapped)} in it, then try" if unmapped else "Try"
+        first = (
+            f"Check the guessed columns of {', '.join(unmapped)} in it, then try"
+            if unmapped
+            else "Try"
+        )
         note(f"Wrote {scenario}. {first}: schedsim run {scenario}")

@@ -27,10 +27,9 @@ from sim.inputs.recordings.lines import Recording, is_recording, read_recording
 from sim.inputs.recordings.replay import replay_parts
 from sim.inputs.scenario.fields import EventSpec, TraceSpec, decode_scenario, holds_scenario
 from sim.inputs.scenario.values import as_list, plain_data
-from sim.inputs.tables import alibaba
-from sim.inputs.tables.sheets import Sheet, frame_sheet, read_sheet
-from sim.inputs.tables.swf import swf_sheet
-from sim.inputs.tables.trace import Trace, known_headers, make_trace
+from sim.inputs.tables.kinds import table_kind
+from sim.inputs.tables.sheets import Sheet, frame_sheet
+from sim.inputs.tables.trace import Trace, file_sheet, make_trace
 from sim.objects.decoding import Document
 from sim.objects.errors import InputError
 from sim.util.text import counted
@@ -106,7 +105,7 @@ class Gatherer:
         content = self._content(given)
         if not isinstance(content, File):
             raise InputError(f"{given}: is not a table")
-        trace = make_trace(_sheet(content, spec), spec, manifests)
+        trace = make_trace(file_sheet(content, spec), spec, manifests)
         return dataclasses.replace(trace, path=_real_path(given))
 
     def _content(self, path: str | os.PathLike[str]) -> File | Recording | list[Document]:
@@ -157,7 +156,7 @@ class Gatherer:
         if isinstance(content, File):
             if self._only_objects:
                 raise InputError(f"{content.source}: a table {_NOT_OBJECTS}")
-            return self._table(_sheet(content, TraceSpec()), _real_path(path))
+            return self._table(file_sheet(content, TraceSpec()), _real_path(path))
         key = _real_path(path)
         if isinstance(content, Recording):
             if self._only_objects:
@@ -212,8 +211,8 @@ class Gatherer:
         return parts + [part for path in main for part in scenarios[path]]
 
     def _table(self, sheet: Sheet, path: str = "") -> list[Part]:
-        if sheet.resembles(alibaba.OPENB_NODES):
-            return [alibaba.openb_nodes(sheet)]
+        if kind := table_kind(sheet):
+            return [kind.read(sheet, self._warn)]
         return [dataclasses.replace(make_trace(sheet, TraceSpec(), {}), path=path)]
 
     def _parts(self, documents: list[Document], folder: Path | None) -> list[Part]:
@@ -336,12 +335,6 @@ class Gatherer:
                 objects.append(item)
         documents = self._documents(objects, folder, f"{where}.{spec.actions[0]}")
         return LoadedEvent(time, spec, where, tuple(documents), tuple(references))
-
-
-def _sheet(file: File, spec: TraceSpec) -> Sheet:
-    if file.is_swf:
-        return swf_sheet(file, known_headers(spec))
-    return read_sheet(file, known_headers(spec))
 
 
 def _makes_pods(document: Document) -> bool:

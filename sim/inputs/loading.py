@@ -65,6 +65,8 @@ def read(
     table: Any,
     columns: Mapping[str, str | None] | None = None,
     *,
+    where: str | Iterable[str] = (),
+    sheet: str | None = None,
     template: Any = None,
     templates: Mapping[str, Any] | None = None,
     all_at_once: bool | None = None,
@@ -77,13 +79,15 @@ def read(
     decimal: str | None = None,
     dates: str | None = None,
 ) -> Trace:
-    """Read a table of pods: a CSV or Parquet file, or a DataFrame. Raise InputError if it is bad.
+    """Read a table of pods: CSV, Parquet, .xlsx or a DataFrame. Raise InputError if it is bad.
 
     `columns` maps what a column means to its header and unit, as in `{"memory": "MemGB Gi"}`.
     The options are those of a scenario's `traces`; docs/inputs.md describes them.
     """
     options = {
         "columns": columns,
+        "where": where,
+        "sheet": sheet,
         "template": template,
         "templates": templates,
         "allAtOnce": all_at_once,

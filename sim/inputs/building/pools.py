@@ -14,7 +14,7 @@ from sim.inputs.scenario.fields import PoolSpec
 from sim.inputs.scenario.values import taint_fields
 from sim.objects.decoding import Document, decode, suggestion
 from sim.objects.errors import InputError
-from sim.objects.kinds.node import Node
+from sim.objects.kinds.node import KUBELET_LABELS, Node
 from sim.objects.meta import POOL
 from sim.objects.validation.strict import strict
 from sim.objects.values.quantity import CPU, GPU, MEMORY, PODS
@@ -29,7 +29,6 @@ _TRANSIENT_TAINTS = (
     "DeletionCandidateOfClusterAutoscaler",
     "karpenter.sh/disrupt",
 )
-_KUBELET_LABELS = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
 
 
 @dataclass(frozen=True)
@@ -114,7 +113,7 @@ def read_pool(name: str, data: Any, source: str, path: str, warn: Warn) -> Decla
     node = {
         "apiVersion": "v1",
         "kind": "Node",
-        "metadata": {"labels": _KUBELET_LABELS | {POOL: name} | spec.labels},
+        "metadata": {"labels": KUBELET_LABELS | {POOL: name} | spec.labels},
         "spec": {"taints": taints},
         "status": {"allocatable": allocatable},
     }

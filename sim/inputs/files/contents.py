@@ -53,6 +53,8 @@ class File:
     @property
     def is_swf(self) -> bool:
         """Whether the file is in the Standard Workload Format, which has 18 numbers on a line."""
+        if self.is_workbook or self.is_parquet:
+            return False
         first = _FIRST_JOB.search(self.head.replace("\r", "\n"))
         return suffix(self.source) == ".swf" or bool(first and _SWF_JOB.match(first[1]))
 

@@ -158,6 +158,8 @@ class TraceSpec(StrictStruct, frozen=True):
 
     file: str = ""
     columns: dict[str, str | None] = {}  # noqa: RUF012
+    where: str | tuple[str, ...] = ()
+    sheet: str | None = None
     decimal: Literal[".", ","] | None = None
     dates: Literal["dayFirst", "monthFirst"] | None = None
     requests_per: Literal["pod", "job"] = "pod"

@@ -13,24 +13,20 @@ import pyarrow.compute as pc
 
 from sim.engine.rows import UNKNOWN
 from sim.inputs.tables.sheets import Sheet, distinct, mask
+from sim.inputs.tables.units import size_of
 from sim.objects.errors import InputError
 from sim.objects.values.duration import DAY, HOUR, MINUTE, NEVER, SECOND, parse_duration
 from sim.objects.values.quantity import counted, parse_quantity
 from sim.util.arrays import Ints, Mask
 
 NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?"
-_BARE_NUMBER = re.compile(NUMBER, re.ASCII)
 _CLOCK = re.compile(r"(?:(\d{1,5})(?:-| days?,? ))?(\d{1,6}):([0-5]\d):([0-5]\d(?:\.\d+)?)")
 _DIGITS = b"0123456789"
 _UNIT = r"\s?[A-Za-z%]*$"
 _SPACES = r"[ '\x{a0}\x{202f}\x{2019}]"
 _NO_VALUE = ["NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "null", "None", "Unknown"]
-_SIZES = {"%": "0.01", "cores": "1", "B": "1", "bytes": "1", "m": "0.001", "KB": "1000"} | {
-    prefix + ending: str(base**power)
-    for power, letter in enumerate("kMGTP", 1)
-    for prefix, base in ((letter, 1000), (f"{letter.upper()}i", 1024))
-    for ending in ("", "B")
-}
+_WITH_UNIT = re.compile(rf"({NUMBER})\s*([A-Za-z%]*)")
+_SLURM_MEMORY = re.compile(r"[\d.]+(K|[KMGT][cn])")
 
 
 def _with_thousands(mark: str) -> str:
@@ -107,20 +103,25 @@ class Column:
 
     def amounts(self, resource: str) -> Ints:
         """Parse the cells as quantities in the resource's counted unit. Empty is UNKNOWN."""
-        if self.unit and self.unit not in _SIZES:
+        size = size_of(self.unit or "B")
+        if size is None:
             problem = f"{self.unit} is not a unit of {resource}, such as m, Mi, Gi, GB or %"
             raise InputError(f"{self.sheet.source}: {self.header}: {problem}")
-        size = Decimal(_SIZES[self.unit or "B"])
 
         def read(text: str) -> int:
             if size == 1 and len(text) < 16 and text.isascii() and text.isdigit():
                 # Sizes in bytes seldom repeat, so they need a quick path.
                 return counted(resource, int(text) * 1000)
-            if _BARE_NUMBER.fullmatch(text):
+            match = _WITH_UNIT.fullmatch(text)
+            if match and (factor := size_of(match[2]) if match[2] else size):
                 # Digits past a float's fifteenth are noise, which must not round a request up.
-                exact = text if len(text) < 17 or text.isdigit() else f"{float(text):.15g}"
-                text = f"{Decimal(exact) * size:f}"
-            return counted(resource, parse_quantity(re.sub(r"\s(?=[A-Za-z]+$)", "", text)))
+                digits = match[1]
+                exact = digits if len(digits) < 17 or digits.isdigit() else f"{float(digits):.15g}"
+                text = f"{Decimal(exact) * factor:f}"
+            elif _SLURM_MEMORY.fullmatch(text):
+                remedy = "keep sacct's own headers, such as JobID and ReqMem, or write Ki, Mi or Gi"
+                raise ValueError(f"{text[:40]!r} is in Slurm's units; {remedy}")
+            return counted(resource, parse_quantity(text))
 
         return self.parse(self.numbers(), read)
 

@@ -10,10 +10,12 @@ import re
 from sim.inputs.input_warnings import Warn
 from sim.inputs.scenario.fields import TraceSpec
 from sim.inputs.tables.cells import Column
+from sim.inputs.tables.headers import stated_unit
 from sim.inputs.tables.sheets import Sheet, plain_name
+from sim.inputs.tables.units import size_of
 from sim.objects.decoding import suggestion
 from sim.objects.errors import InputError
-from sim.objects.values.quantity import CPU, GPU, MEMORY, STORAGE
+from sim.objects.values.quantity import CPU, GPU, MEMORY, STORAGE, is_bytes
 
 TIMES = ("arrival", "start", "end", "duration", "wait")
 FIELDS = (
@@ -21,13 +23,23 @@ FIELDS = (
     *(CPU, MEMORY, STORAGE, "gpu"),
 )
 REQUESTS, LABELS, NODE_SELECTOR = "requests.", "labels.", "nodeSelector."
+_BRACKETED = re.compile(r"(.+?) ?[(\[]([\w%]+)[)\]]")
 _RESOURCE = re.compile(r"[a-z0-9-]+(\.[a-z0-9-]+)+/[\w.-]+|hugepages-\w+")
 
 
-def expected_headers(spec: TraceSpec) -> list[str]:
-    """List the names that the table's header may have, with and without a mapping's units."""
+def named_headers(spec: TraceSpec) -> list[str]:
+    """List the headers that a trace's mapping names, with and without its units."""
     named = [text for text in spec.columns.values() if text]
-    return [*FIELDS, GPU, *named, *(text.rpartition(" ")[0] or text for text in named)]
+    return [*named, *(text.rpartition(" ")[0] or text for text in named)]
+
+
+def meaning_of(header: str) -> str:
+    """Return what a header means with no mapping, or no text. A unit may follow it in brackets."""
+    bracketed = _BRACKETED.fullmatch(header)
+    meaning = _meaning(_usual_spelling(bracketed[1] if bracketed else header))
+    if bracketed and not (_unit_in(header, meaning) or size_of(bracketed[2]) == 1):
+        return ""
+    return meaning
 
 
 def map_columns(sheet: Sheet, spec: TraceSpec, warn: Warn) -> dict[str, Column]:
@@ -46,24 +58,27 @@ def map_columns(sheet: Sheet, spec: TraceSpec, warn: Warn) -> dict[str, Column]:
             raise InputError(f"{sheet.source}: columns.{field}: is mapped twice")
         decided.add(meaning)
         if text is not None:
-            columns[meaning] = _mapped_column(sheet, field, meaning, text, spec)
+            columns[meaning] = column_of(sheet, field, text, spec)
     if "end" in columns:
         decided.add("duration")
     if not spec.templates:
         decided.add("template")
     mapped = {column.index for column in columns.values()}
     for index, header in enumerate(sheet.headers):
-        meaning = _meaning(_usual_spelling(header))
+        meaning = meaning_of(header)
         if meaning and meaning not in decided and index not in mapped:
             if meaning in columns:
                 both = f"{columns[meaning].header} and {header}"
                 raise InputError(f"{sheet.source}: the columns {both} mean the same")
-            columns[meaning] = Column(sheet, index, decimal=spec.decimal)
+            columns[meaning] = Column(sheet, index, _unit_in(header, meaning), spec.decimal)
     used = {column.index for column in columns.values()}
+    open_fields = set(FIELDS) - {_field_name(meaning) for meaning in (*columns, *decided)}
     unused = [
-        header[:40] + suggestion(header.lower(), set(FIELDS) - {_field_name(m) for m in columns})
+        header[:40] + suggestion(header.lower(), open_fields)
         for index, header in enumerate(sheet.headers)
-        if index not in used and _meaning(_usual_spelling(header)) not in _switched_off(spec)
+        if index not in used
+        and header not in sheet.filtered_by
+        and meaning_of(header) not in _switched_off(spec)
     ]
     if unused:
         warn(f"columns that are not used: {', '.join(unused)}", sheet.source)
@@ -95,8 +110,16 @@ def _meaning(field: str) -> str:
     return field if field in FIELDS else ""
 
 
-def _mapped_column(sheet: Sheet, field: str, meaning: str, text: str, spec: TraceSpec) -> Column:
+def _unit_in(header: str, meaning: str) -> str:
+    """Return the unit that a header states, as `Minutes` and `memory_mib` do."""
+    resource = meaning.removeprefix(REQUESTS)
+    measures = "time" if meaning in TIMES else "bytes" if is_bytes(resource) else resource
+    return stated_unit(header, measures)
+
+
+def column_of(sheet: Sheet, field: str, text: str, spec: TraceSpec) -> Column:
     """Find the column that a mapping names, as `Header` or as `Header unit`."""
+    meaning = meaning_of(field)
     index, name, unit = sheet.find(text), text, ""
     if index is None and " " in text and (meaning in TIMES or meaning.startswith(REQUESTS)):
         name, _, unit = text.rpartition(" ")
@@ -104,4 +127,4 @@ def _mapped_column(sheet: Sheet, field: str, meaning: str, text: str, spec: Trac
     if index is None:
         hint = suggestion(name, sheet.headers)
         raise InputError(f"{sheet.source}: columns.{field}: there is no column {text}{hint}")
-    return Column(sheet, index, unit, spec.decimal)
+    return Column(sheet, index, unit or _unit_in(sheet.headers[index], meaning), spec.decimal)

@@ -19,7 +19,7 @@ from sim.inputs.input_warnings import Warn, warn_of_bytes
 from sim.inputs.scenario.fields import TraceSpec
 from sim.inputs.tables.cells import Column, whole_number
 from sim.inputs.tables.mapping import LABELS, NODE_SELECTOR, REQUESTS, map_columns
-from sim.inputs.tables.sheets import Sheet, distinct
+from sim.inputs.tables.sheets import Sheet, distinct, mask
 from sim.inputs.tables.timestamps import read_timestamps
 from sim.objects.decoding import Labels, suggestion
 from sim.objects.errors import InputError, RunOnlyWarning
@@ -32,7 +32,9 @@ from sim.util.text import counted
 
 _UNIX_TIMES_FROM = 10 * 365 * DAY  # No trace starts ten years into its own clock.
 _LABEL_FIELDS = {"app": "app", "queue": QUEUE}
-_MAPPING_HINT = "name it under `columns` in a scenario's trace, or in sim.read"
+_MAPPING_HINT = (
+    "name it under `columns` in a scenario's trace, or let `inspect --write-scenario` guess"
+)
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ def read_table(sheet: Sheet, spec: TraceSpec, jobs: dict[str, JobTemplate], warn
         )
     if spec.templates and "template" not in columns:
         raise InputError(f"{source}: no column says which template a row takes; {_MAPPING_HINT}")
+    sheet, columns = _without_jobs_that_never_ran(sheet, columns, warn)
     if not len(sheet):
         warn("the table has no rows", source)
     missing_times_error = _missing_times(sheet, columns)
@@ -109,6 +112,23 @@ def read_table(sheet: Sheet, spec: TraceSpec, jobs: dict[str, JobTemplate], warn
     return Table(rows.in_order(), times.dated, missing_times_error)
 
 
+def _without_jobs_that_never_ran(
+    sheet: Sheet, columns: dict[str, Column], warn: Warn
+) -> tuple[Sheet, dict[str, Column]]:
+    """Leave out the rows of a history that have no start, no end and no duration."""
+    if "start" not in columns:
+        return sheet, columns
+    ran = np.zeros(len(sheet), bool)
+    for field in columns.keys() & {"start", "end", "duration"}:
+        ran |= mask(pc.not_equal(columns[field].values, ""))
+    if ran.all():
+        return sheet, columns
+    jobs, first = counted(int((~ran).sum()), "job"), sheet.rows[ran.argmin()]
+    warn(f"left out {jobs} that never started or ended, such as row {first}", sheet.source)
+    sheet = sheet.only(ran)
+    return sheet, {field: dataclasses.replace(c, sheet=sheet) for field, c in columns.items()}
+
+
 def _missing_times(sheet: Sheet, columns: dict[str, Column]) -> str:
     """Return an error's text if the table lacks arrivals or run times, and else no text."""
     if "arrival" in columns and columns.keys() & {"duration", "end"}:
@@ -131,6 +151,9 @@ def read_times(columns: dict[str, Column], order: str | None, warn: Warn) -> Tim
     by_field, source = dict(zip(fields, values, strict=True)), columns["arrival"].sheet.source
     arrival = by_field["arrival"]
     columns["arrival"].refuse(arrival == UNKNOWN, "is empty")
+    if arrival.max(initial=0) > 3 * _UNIX_TIMES_FROM:
+        problem = "{} is in 1970, decades before other rows; correct the row, or remove it"
+        columns["arrival"].refuse(arrival < 365 * DAY, problem)
     if not dated:
         _check_day_numbers(columns["arrival"], arrival, "end" in columns, warn)
     dated = dated or bool(arrival.min(initial=NEVER) > _UNIX_TIMES_FROM and len(arrival))
@@ -219,7 +242,7 @@ def _requests(
         if resource in (CPU, MEMORY) and empty.any() and not (spec.template or spec.templates):
             text = f"is empty, so its pods ask for none ({counted(empty.sum(), 'row')} in all)"
             warn(text, column.place(int(empty.argmax())))
-        if spec.requests_per == "job":
+        if spec.requests_per == "job" or column.header in sheet.job_totals:
             amounts = np.where(amounts == UNKNOWN, UNKNOWN, -(-amounts // pods))
         if resource == GPU:
             check_gpus(column, amounts)

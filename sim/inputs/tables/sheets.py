@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import csv
+import dataclasses
 import io
 import itertools
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,9 +28,11 @@ if TYPE_CHECKING:
 
 _SEPARATORS = ",;\t|"
 _TOTAL = re.compile(r"(Grand [Tt]|T)otals?:?|TOTALS?:?|Sum:?|SUM:?")
-_TITLE_LINES = 50  # The header is looked for in this many lines.
+_RULE = re.compile(r"^-+( -+)+ *\r?$", re.MULTILINE)
+TITLE_LINES = 50  # The header is looked for in this many lines.
 
 
+@lru_cache(maxsize=4096)
 def plain_name(header: str) -> str:
     """Reduce a header to what is compared, which ignores case, spaces, dashes and underscores."""
     return re.sub(r"[\s_-]+", "", header).casefold()
@@ -52,6 +56,9 @@ class Sheet:
     # This remembers, for "." and ",", whether some cell must use it as a decimal mark.
     decimal_marks: dict[str, bool] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    # The columns with these headers count for a whole job, whatever `requestsPer` says.
+    job_totals: frozenset[str] = frozenset()
+    filtered_by: frozenset[str] = frozenset()  # The trace's `where` has used these headers.
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -64,6 +71,13 @@ class Sheet:
         if len(indices) > 1:
             raise InputError(f"{self.source}: there are {len(indices)} columns named {name}")
         return indices[0] if indices else None
+
+    def only(self, kept: Mask) -> Sheet:
+        """Return the sheet with only these rows."""
+        if kept.all():
+            return self
+        columns = [cells.filter(kept) for cells in self.columns]
+        return dataclasses.replace(self, columns=columns, rows=self.rows[kept])
 
     def has(self, name: str) -> bool:
         return self.find(name) is not None
@@ -85,9 +99,9 @@ def read_sheet(file: File, expected: Collection[str]) -> Sheet:
         return _parquet(file)
     if not file.data or file.data.isspace():
         raise InputError(f"{file.source}: is empty")
-    line, separator, headers, body = _find_header(
-        file.data.decode(), {plain_name(n) for n in expected}
-    )
+    if rule := _RULE.search("".join(file.head.splitlines(keepends=True)[:TITLE_LINES])):
+        return _aligned(file, file.head.count("\n", 0, rule.start()))
+    line, separator, headers, body = _find_header(file.data.decode(), expected)
     skipped: list[int] = []
     ragged: list[Any] = []
 
@@ -118,17 +132,32 @@ def read_sheet(file: File, expected: Collection[str]) -> Sheet:
         problem = f"has {row.actual_columns} cells, and the header has {row.expected_columns}"
         raise InputError(f"{file.source}: row {line + row.number}: {problem}") from None
     rows = np.delete(np.arange(1, len(table) + len(skipped) + 1), np.array(skipped, int) - 1)
-    sheet = _tidy(file.source, headers, table.columns, rows + line, separator)
-    _refuse_false_rows(sheet, quoted=b'"' in body)
+    sheet = tidy(file.source, headers, table.columns, rows + line, separator)
+    refuse_totals(sheet)
+    if sheet.columns and b'"' in body:
+        _refuse_open_quote(sheet)
     return sheet
 
 
-def _refuse_false_rows(sheet: Sheet, quoted: bool) -> None:
-    """Refuse a row of totals, and rows swallowed by an open quote. Both could pass for data."""
+def _aligned(file: File, rule: int) -> Sheet:
+    """Read columns of fixed widths, which the line of dashes at the index `rule` marks out."""
+    lines = file.data.decode().split("\n")
+    starts = [dashes.start() for dashes in re.finditer("-+", lines[rule])]
+    spans = list(zip(starts, [*starts[1:], 2**30], strict=True))
+    body = pa.array(lines[rule + 1 :], pa.string())
+    headers = [lines[rule - 1][start:end].strip() for start, end in spans]
+    columns = [pc.utf8_slice_codeunits(body, start, end) for start, end in spans]
+    return tidy(file.source, headers, columns, np.arange(rule + 2, len(lines) + 1))
+
+
+def refuse_totals(sheet: Sheet) -> None:
+    """Refuse a last row of totals, which could pass for data."""
     if len(sheet) > 1 and _TOTAL.fullmatch(sheet.columns[0][-1].as_py()):
         raise InputError(f"{sheet.source}: row {sheet.rows[-1]}: remove this row of totals")
-    if not (quoted and sheet.columns):
-        return
+
+
+def _refuse_open_quote(sheet: Sheet) -> None:
+    """Refuse rows that an open quote has made part of one cell."""
     whole_row = rf"\n(?:[^\n]*[{sheet.separator}]){{{min(len(sheet.headers) - 1, 20)}}}"
     wrong = mask(pc.match_substring_regex(sheet.columns[-1], whole_row))
     if wrong.any():
@@ -147,7 +176,7 @@ def frame_sheet(frame: pd.DataFrame, source: str) -> Sheet:
         # Arrow refuses a column of mixed types, such as numbers and text.
         except (pa.ArrowException, OverflowError):
             columns.append(_as_text(pa.array(series.astype("string"), from_pandas=True)))
-    return _tidy(source, [str(name) for name in frame.columns], columns, np.arange(len(frame)))
+    return tidy(source, [str(name) for name in frame.columns], columns, np.arange(len(frame)))
 
 
 def _parquet(file: File) -> Sheet:
@@ -161,7 +190,7 @@ def _parquet(file: File) -> Sheet:
         columns = [_as_text(column) for column in table.columns]
     except (pa.ArrowException, OSError):
         raise InputError(f"{file.source}: the Parquet data is damaged or cut short") from None
-    return _tidy(file.source, table.column_names, columns, np.arange(1, len(table) + 1))
+    return tidy(file.source, table.column_names, columns, np.arange(1, len(table) + 1))
 
 
 def _as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
@@ -178,28 +207,29 @@ def _as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     return column.cast(pa.string())
 
 
-def _find_header(text: str, expected: set[str]) -> tuple[int, str, list[str], bytes]:
-    """Return the header's line number, its separator, its names and the bytes that follow it.
+def header_score(cells: list[str], expected: Collection[str]) -> tuple[int, int]:
+    """Rank a row as a header: by how many expected names it has, and then by its cells."""
+    known = set(map(plain_name, cells)).intersection(map(plain_name, expected))
+    return len(known), sum(map(bool, cells))
 
-    The header is the line with the most expected names, and among those with the most cells.
-    """
-    lines = list(itertools.islice(io.StringIO(text[: 2**18], newline=""), _TITLE_LINES))
+
+def _find_header(text: str, expected: Collection[str]) -> tuple[int, str, list[str], bytes]:
+    """Return the header's line number, its separator, its names and the bytes that follow it."""
+    lines = list(itertools.islice(io.StringIO(text[: 2**18], newline=""), TITLE_LINES))
     best: tuple[tuple[int, int], int, str, list[str]] = ((-1, 0), 0, ",", [""])
     for (index, line), separator in itertools.product(enumerate(lines), _SEPARATORS):
         try:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
         except csv.Error:
             continue
-        score = len(expected.intersection(map(plain_name, cells))), sum(map(bool, cells))
+        score = header_score(cells, expected)
         if score > best[0] and cells:
             best = score, index + 1, separator, [cell.strip() for cell in cells]
     _, number, separator, headers = best
     return number, separator, headers, text[sum(map(len, lines[:number])) :].encode()
 
 
-def _tidy(
-    source: str, headers: list[str], raw: list[Any], rows: Ints, separator: str = ""
-) -> Sheet:
+def tidy(source: str, headers: list[str], raw: list[Any], rows: Ints, separator: str = "") -> Sheet:
     """Trim the cells, and drop the rows and unnamed columns that are empty."""
     check_count(len(rows), MAX_PODS, "rows", source)
     names, columns, used = [], [], np.zeros(len(rows), bool)
@@ -211,9 +241,7 @@ def _tidy(
             names.append(header.strip() or f"(column {number})")
             columns.append(cells)
             used |= filled
-    if not used.all():
-        columns, rows = [cells.filter(used) for cells in columns], rows[used]
-    return Sheet(source, names, columns, rows, separator)
+    return Sheet(source, names, columns, rows, separator).only(used)
 
 
 def distinct(cells: pa.Array) -> tuple[Ints, list[str]]:

@@ -13,20 +13,25 @@ import numpy as np
 from sim.engine.rows import UNKNOWN, PodRows
 from sim.engine.timeline import Event
 from sim.inputs.documents.pod_templates import job_template
-from sim.inputs.files.contents import stem
+from sim.inputs.files.contents import File, stem
 from sim.inputs.input_warnings import InputWarnings
 from sim.inputs.scenario.fields import Fill, TraceSpec
 from sim.inputs.scenario.values import plain_data
-from sim.inputs.tables import alibaba, resampling
-from sim.inputs.tables.mapping import expected_headers
+from sim.inputs.tables import alibaba, resampling, sacct
+from sim.inputs.tables.headers import JOBS
+from sim.inputs.tables.kinds import KINDS, table_kind
+from sim.inputs.tables.mapping import FIELDS, named_headers
 from sim.inputs.tables.pod_table import Table, read_table
-from sim.inputs.tables.sheets import Sheet
+from sim.inputs.tables.row_filter import conditions, filtered
+from sim.inputs.tables.sheets import Sheet, read_sheet
+from sim.inputs.tables.swf import swf_sheet
+from sim.inputs.tables.workbooks import workbook_sheet
 from sim.objects.decoding import Document
 from sim.objects.errors import InputError
 from sim.objects.meta import QUEUE
 from sim.objects.validation.strict import strict
 from sim.objects.values.duration import NEVER, SECOND
-from sim.objects.values.quantity import scale
+from sim.objects.values.quantity import GPU, scale
 from sim.util.arrays import Numbers
 
 if TYPE_CHECKING:
@@ -132,21 +137,44 @@ def first_arrival(rows: PodRows) -> int:
     return int(rows.arrival[0]) if len(rows) else 0
 
 
-def known_headers(spec: TraceSpec) -> list[str]:
-    """List the names that the header of a table in any known format may have."""
-    return [*expected_headers(spec), *alibaba.OPENB_NODES, *alibaba.OPENB_PODS, *alibaba.DLRM]
+def file_sheet(file: File, spec: TraceSpec) -> Sheet:
+    """Read a file of any format as a sheet."""
+    wanted = _wanted_headers(spec, file.source)
+    if file.is_swf:
+        return swf_sheet(file, wanted)
+    expected = {*wanted, *FIELDS, GPU, *sacct.HEADERS, *alibaba.OPENB_PODS, *alibaba.DLRM}
+    expected.update(*(kind.headers for kind in KINDS), *(s.names.split() for s in JOBS.values()))
+    expected.discard("-")
+    if file.is_workbook:
+        return workbook_sheet(file, expected, spec.sheet)
+    if spec.sheet is not None:
+        raise InputError(f"{file.source}: sheet: only an .xlsx workbook has sheets")
+    return read_sheet(file, expected)
+
+
+def has_known_format(sheet: Sheet) -> bool:
+    """Tell whether a table of pods is Slurm's or Alibaba's, and so needs no mapping."""
+    return sacct.is_sacct(sheet) or any(map(sheet.resembles, (alibaba.OPENB_PODS, alibaba.DLRM)))
+
+
+def _wanted_headers(spec: TraceSpec, source: str) -> list[str]:
+    return [*named_headers(spec), *(condition.name for condition in conditions(spec, source))]
 
 
 def make_trace(sheet: Sheet, spec: TraceSpec, manifests: dict[str, Document]) -> Trace:
-    """Read a sheet as one of Alibaba's formats, or else as a pod table.
+    """Read a sheet as Slurm's or one of Alibaba's formats, or else as a pod table.
 
     `manifests` holds the templates by name, with "" for that of the whole table.
     """
+    by_format = not (spec.columns or spec.templates)
+    if by_format and (kind := table_kind(sheet)):
+        problem = f"lists {kind.holds}, not pods; give it as a file of the run"
+        raise InputError(f"{sheet.source}: {problem}")
+    if sacct.is_sacct(sheet):
+        sheet = sacct.as_pod_table(sheet, spec, _wanted_headers(spec, sheet.source))
+    sheet = filtered(sheet, spec)
     warnings = InputWarnings(f"{sheet.source}: {text}" for text in sheet.warnings)
     jobs = {name: job_template(manifests.get(name), warnings.warn) for name in ("", *manifests)}
-    by_format = not (spec.columns or spec.templates)
-    if by_format and sheet.resembles(alibaba.OPENB_NODES):
-        raise InputError(f"{sheet.source}: lists nodes, not pods; give it as a file of the run")
     if by_format and sheet.resembles(alibaba.OPENB_PODS):
         table = alibaba.openb_pods(sheet, spec, jobs[""], warnings.warn)
     elif by_format and sheet.resembles(alibaba.DLRM):

@@ -9,6 +9,7 @@ from sim.objects.meta import BETA_ZONE, CLUSTER, POOL, PRICE, ZONE, KubeObject, 
 from sim.objects.values.quantity import NO_RESOURCES, ResourceList
 from sim.objects.values.taints import Taint
 
+KUBELET_LABELS = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
 # The common providers record a node's pool in these labels.
 POOL_LABELS = (
     POOL,
