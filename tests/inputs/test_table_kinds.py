@@ -169,7 +169,7 @@ def test_a_workbook_is_not_read_in_part(tmp_path):
 
 def test_a_table_of_nodes(tmp_path):
     text = (
-        "Hostname,vCPUs,RAM (GiB),gpu_count,GPU model,Zone,Taints,Price,labels.rack\n"
+        "Hostname,vCPUs,RAM (GiB),gpu_count,GPU model,Zone,Taints,Price per hour,labels.rack\n"
         "a,96,512,4,A100,z1,gpu=yes:NoSchedule,$12.50,r1\nb,8,32,,,z2,,0.4,\n"
     )
     path = write(tmp_path, "nodes.csv", text)

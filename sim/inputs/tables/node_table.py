@@ -157,7 +157,9 @@ def _description(
     field = "price"
     try:
         if field in cells:
-            annotations[PRICE] = str(float(Price.parse(cells[field].strip("$€£ \xa0"))))
+            price = cells[field].strip("$€£ \xa0")
+            hourly = "hour" in columns[field].header.lower() and "/" not in price
+            annotations[PRICE] = str(float(Price.parse(f"{price}/h" if hourly else price)))
         field = "taints"
         listed = re.findall(r"[^\s,;]+", cells.get(field, "").replace("<none>", ""))
         return labels, annotations, [taint_fields(each, needs_effect=True) for each in listed]

@@ -32,9 +32,7 @@ from sim.util.text import counted
 
 _UNIX_TIMES_FROM = 10 * 365 * DAY  # No trace starts ten years into its own clock.
 _LABEL_FIELDS = {"app": "app", "queue": QUEUE}
-_MAPPING_HINT = (
-    "name it under `columns` in a scenario's trace, or let `inspect --write-scenario` guess"
-)
+_MAPPING_HINT = "name it under `columns` in a trace (`inspect --write-scenario` writes one)"
 
 
 @dataclass(frozen=True)
