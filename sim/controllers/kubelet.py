@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from sim.engine.api.store import Store
 from sim.engine.clock import KUBELET
-from sim.engine.ledger import DELETED, FINISHED
+from sim.engine.ledger import DELETED, FINISHED, NONE
+from sim.engine.ledger_jobs import Activity
 from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import NEVER, SECOND
 
@@ -21,6 +22,7 @@ class Kubelet:
         self._clock = store.clock
         self._startup = startup
         self._ready_at: dict[Pod, int] = {}  # These pods are starting up.
+        self._paused: set[Pod] = set()  # These pods hold their requests, and do no work.
         self.pods_on: dict[str, dict[Pod, None]] = {}
         self.down: set[str] = set()
         store.watch_pods(
@@ -36,6 +38,7 @@ class Kubelet:
         for pod in list(self.pods_on.get(node, ())):
             self._ready_at.pop(pod, None)
             pod.finishes = NEVER
+            self._pause(pod, disrupted=True)
             self._leave_gang(pod)
             if pod.ready_since != NEVER:
                 self._store.set_ready(pod, NEVER)
@@ -52,7 +55,7 @@ class Kubelet:
                 self._store.set_ready(pod, NEVER)  # This tells preemption of its new age.
                 self._begin_startup(pod)
             else:
-                self._become_ready(pod, pod.started)
+                self._start_late(pod)
 
     def freeze(self) -> None:
         """Make every pod run for ever, including those that are created later."""
@@ -77,13 +80,14 @@ class Kubelet:
             time = max(self._clock.now, pod.started + limit * SECOND)
             self._clock.at(time, KUBELET, lambda late: self._store.terminate(late, DELETED), pod)
         if node in self.down:
-            return
-        if self._startup and not pod.initial:
+            self._pause(pod)
+        elif self._startup and not pod.initial:
             self._begin_startup(pod)
         else:
             self._become_ready(pod, pod.started)
 
     def _begin_startup(self, pod: Pod) -> None:
+        self._pause(pod)
         self._ready_at[pod] = time = self._clock.now + self._startup
         self._clock.at(time, KUBELET, self._end_startup, pod)
 
@@ -91,7 +95,13 @@ class Kubelet:
         if self._ready_at.get(pod) == self._clock.now:
             del self._ready_at[pod]
             if not pod.terminating and not pod.gone:
-                self._become_ready(pod, self._clock.now)
+                self._start_late(pod)
+
+    def _start_late(self, pod: Pod) -> None:
+        """Make a pod ready that had to start up, or whose node was down."""
+        if pod.gang is None or pod.gang.complete:
+            self._resume(pod)
+        self._become_ready(pod, self._clock.now)
 
     def _become_ready(self, pod: Pod, since: int) -> None:
         """Mark the pod ready and start its run time, unless its gang still lacks members."""
@@ -102,10 +112,29 @@ class Kubelet:
             return
         gang.ready[pod] = None
         if len(gang.ready) > gang.size:
+            self._resume(pod)
             self._run(pod, since)
         elif len(gang.ready) == gang.size:
             for member in gang.ready:
+                self._resume(member)
                 self._run(member, self._clock.now)
+        else:
+            self._pause(pod)
+
+    def _pause(self, pod: Pod, by: int = NONE, disrupted: bool = False) -> None:
+        """Record that a pod does no work from now on. The ledger's `activities` has the terms."""
+        activity, gang = Activity.STOPPED, pod.gang
+        if pod.terminating:
+            activity = Activity.LEAVING
+        elif gang and gang.size > 1 and not gang.complete:
+            activity = Activity.AWAITING_GANG
+        self._paused.add(pod)
+        self._store.ledger.activities.add((self._clock.now, pod.uid, activity, by, disrupted))
+
+    def _resume(self, pod: Pod) -> None:
+        if pod in self._paused:
+            self._paused.remove(pod)
+            self._store.ledger.activities.add((self._clock.now, pod.uid, Activity.WORKING, NONE, 0))
 
     def _run(self, pod: Pod, since: int) -> None:
         """Plan the pod's end, for a run time that began at `since`."""
@@ -127,9 +156,12 @@ class Kubelet:
             if len(gang.ready) == gang.size:
                 for member in gang.ready:
                     member.finishes = NEVER
+                    self._pause(member, pod.uid, pod.outcome not in (DELETED, FINISHED))
             del gang.ready[pod]
 
     def _terminating(self, pod: Pod) -> None:
+        if pod in self._paused:
+            self._pause(pod)
         self._leave_gang(pod)
         self._clock.at(pod.leaves, KUBELET, self._end_grace_period, pod)
 
@@ -142,6 +174,8 @@ class Kubelet:
             del self.pods_on[pod.node][pod]
             if pod.gang:
                 self._leave_gang(pod)
+            if self._paused:
+                self._paused.discard(pod)
 
 
 def _run_for_ever(pod: Pod) -> None:

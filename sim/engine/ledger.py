@@ -11,13 +11,15 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from sim.engine.causes import SCHEDULING, Cause
+from sim.engine.ledger_jobs import JobEntry, is_job_alone, owner_of
 from sim.engine.warnings import RunWarnings
 from sim.objects.decoding import Labels
 from sim.objects.kinds.node import Node
-from sim.objects.meta import qualified
+from sim.objects.meta import QUEUE, qualified
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
 from sim.objects.values.affinity import TopologySpreadConstraint
+from sim.objects.values.duration import NEVER
 from sim.objects.values.selectors import NodeSelector
 from sim.objects.values.taints import Toleration
 from sim.util.arrays import Ints
@@ -28,6 +30,7 @@ H = TypeVar("H", bound=Hashable)
 # How a pod ends. One that ends before it is bound was withdrawn, whatever the outcome.
 FINISHED, DELETED, PREEMPTED, EVICTED = "finished", "deleted", "preempted", "evicted"
 NONE = -1
+_VOLCANO_JOB_QUEUE, _VOLCANO_POD_QUEUE = "volcano.sh/queue-name", "scheduling.volcano.sh/queue-name"
 
 
 class Table:
@@ -91,6 +94,9 @@ class Traits(NamedTuple):
     tolerations: tuple[Toleration, ...]
     spread: tuple[TopologySpreadConstraint, ...]  # matchLabelKeys is not folded in.
     cluster: str = ""
+    queue: str = ""
+    owner: tuple[str, str] = ("", "")  # This is a kind and a name.
+    job_alone: bool = False  # Each pod is a job, unless it is part of a larger one.
 
 
 class Series(NamedTuple):
@@ -110,6 +116,7 @@ class OpenWait(NamedTuple):
     subject: str
     name: str
     start: int
+    gave_up: int = NEVER
 
 
 class NodeChange(NamedTuple):
@@ -177,6 +184,15 @@ class Ledger:
         self.replicas = Table("time", "workload", "ready", "desired")
         # This is how long a trace's row waited in the real cluster.
         self.recorded_waits = Table("pod", "wait")
+        self.device_lists: Codes[str] = Codes()  # Each names DRA devices, with commas between.
+        self.pod_devices = Table("pod", "devices")
+
+        self.jobs: list[JobEntry] = []
+        self.job_pods = Table("pod", "job")
+        self.replacements = Table("pod", "old")  # A pod without a controller was made again.
+        # A pod works from its binding on, until a row gives it another Activity. If that stops
+        # its work, `by` is the pod that went missing, and `disrupted` says that the work is lost.
+        self.activities = Table("time", "pod", "activity", "by", "disrupted")
 
         # A row holds until the series' next row. `wanted` is above 0 while something waits.
         self.series: Codes[Series] = Codes()
@@ -184,7 +200,7 @@ class Ledger:
         # Delays are the waits of claims, gangs and the like. One that gave up ends at NEVER.
         self.subjects: Codes[str] = Codes()
         self.delay_names: list[str] = []
-        self.delays = Table("subject", "start", "end")
+        self.delays = Table("subject", "start", "end", "gave_up")
 
         self.members: Codes[str] = Codes()
         self.member_changes: list[MemberChange] = []
@@ -202,6 +218,7 @@ class Ledger:
         self.records: defaultdict[type, list[Any]] = defaultdict(list)
 
         self._replicas_by_cluster: dict[tuple[int, str | None], tuple[int, int]] = {}
+        self._latest_jobs: dict[tuple[str | None, str, str], JobEntry] = {}
         self._last_gauges: dict[Series, tuple[int, int, int]] = {}
         self.warnings = RunWarnings()
         self.warn = self.warnings.add
@@ -219,6 +236,26 @@ class Ledger:
         self.pod_names.append(pod.name)
         return len(self.pod_names) - 1
 
+    def add_job(
+        self, time: int, namespace: str, name: str, kind: str = "", on_hub: bool = False
+    ) -> int:
+        """Enter a job before its pods, and return its number. See `JobEntry` for the terms."""
+        entry = JobEntry(self.cluster, kind, namespace, name, time, len(self.pod_names), on_hub)
+        self.jobs.append(entry)
+        if kind == "Job":
+            self._latest_jobs[None if on_hub else self.cluster, namespace, name] = entry
+        return len(self.jobs) - 1
+
+    def fail_job(self, namespace: str, name: str) -> None:
+        """Record that the latest Job of this name has failed, and so has a hub's original."""
+        for cluster in (self.cluster, None):
+            if entry := self._latest_jobs.get((cluster, namespace, name)):
+                entry.failed = True
+
+    def set_queue(self, pod: Pod, queue: str) -> None:
+        """Record the queue of a new pod that does not name it itself."""
+        self.pods.set(pod.uid, "shape", self._queued_shape_codes[pod.shape, queue])
+
     def qualified(self, name: str) -> str:
         """Prefix a name with this cluster's, so that no other cluster has it."""
         return qualified(self.cluster, name)
@@ -232,18 +269,26 @@ class Ledger:
     def _reset_shape_caches(self) -> None:
         self.shape_codes = Memo(self._shape_code)
         self._traits_codes = Memo(self._traits_code)
+        self._queued_shape_codes = Memo(self._queued_shape_code)
 
-    def _shape_code(self, shape: Shape) -> int:
+    def _queued_shape_code(self, key: tuple[Shape, str]) -> int:
+        return self._shape_code(*key)
+
+    def _shape_code(self, shape: Shape, queue: str = "") -> int:
         """Enter a shape. Only its numbers are kept, since in some traces no two pods are alike."""
         code = len(self.shapes)
-        self.shapes.add((self._traits_codes[shape.resized_from or shape],))
+        alike = shape.resized_from or shape
+        self.shapes.add((self._traits_code(alike, queue) if queue else self._traits_codes[alike],))
         for resource, amount in {**shape.requests, "pods": 1}.items():
             if amount:
                 self.requests.add((code, self.resources[resource], amount))
         return code
 
-    def _traits_code(self, shape: Shape) -> int:
-        spec = shape.spec
+    def _traits_code(self, shape: Shape, queue: str = "") -> int:
+        spec, template = shape.spec, shape.template
+        in_volcano = shape.labels.get(_VOLCANO_JOB_QUEUE) or template.annotations.get(
+            _VOLCANO_POD_QUEUE, ""
+        )
         traits = Traits(
             shape.namespace,
             shape.workload,
@@ -253,6 +298,9 @@ class Ledger:
             spec.tolerations,
             spec.topology_spread_constraints,
             self.cluster,
+            shape.labels.get(QUEUE) or queue or in_volcano,
+            owner_of(template),
+            is_job_alone(template),
         )
         return self.traits[traits]
 
@@ -274,10 +322,12 @@ class Ledger:
             self._last_gauges[series] = reading
             self.gauges.add((time, self.series[series], *reading))
 
-    def delay(self, subject: str, name: str, start: int, end: int) -> None:
-        """Record the finished wait of a claim, gang or placement."""
+    def delay(self, subject: str, name: str, start: int, end: int, gave_up: bool = False) -> None:
+        """Record the wait of a claim, gang or placement, which succeeded or gave up at `end`."""
         self.delay_names.append(name)
-        self.delays.add((self.subjects[subject], start, end))
+        self.delays.add(
+            (self.subjects[subject], start, *((NEVER, end) if gave_up else (end, NEVER)))
+        )
 
     @property
     def last_change(self) -> int:
@@ -304,8 +354,8 @@ class MemberLedger(Ledger):
         own = Series(series.dimension, self.qualified(series.key), series.resource)
         super().gauge(time, own, used, capacity, wanted)
 
-    def delay(self, subject: str, name: str, start: int, end: int) -> None:
-        super().delay(subject, self.qualified(name), start, end)
+    def delay(self, subject: str, name: str, start: int, end: int, gave_up: bool = False) -> None:
+        super().delay(subject, self.qualified(name), start, end, gave_up)
 
 
 class _Qualified(Codes[str]):

@@ -12,19 +12,30 @@ from pathlib import Path
 from typing import Any, get_type_hints
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sim.engine.causes import NEVER_REFUSED, SCHEDULING, CauseCode
+from sim.engine.ledger import NONE
 from sim.objects.errors import InputError
+from sim.objects.values.duration import NEVER
 from sim.results.facts import Facts, Names
 from sim.results.saved import Head, check_format, read_head
 from sim.results.section import SECTIONS
 
-FORMAT = 1
+FORMAT = 2
 INDEX = "result.json"
 _KIND = "schedsim run"
 _CORE_TABLES = {name: kind for name, kind in get_type_hints(Facts).items() if name != "tier_tables"}
+# Format 2 added these tables, and these columns with the value that they have in an older result.
+_TABLES_OF_FORMAT_2 = ("jobs", "activities", "pod_devices")
+_COLUMNS_OF_FORMAT_2 = {
+    "shapes": {"labels": NONE},
+    "versions": {"labels": NONE},
+    "pods": {"job": NONE},
+    "delays": {"gave_up": NEVER},
+}
 
 
 class _Index(Head, frozen=True):
@@ -38,9 +49,9 @@ def write(cases: Mapping[str, Facts], folder: Path) -> None:
     """Write the facts of each case, and an index. A plain run is one case, with the empty name."""
     digests = {}
     for number, facts in enumerate(cases.values()):
-        tables = {name: getattr(facts, name) for name in _CORE_TABLES}
-        tables |= {name: facts.table(kind) for name, kind in _tier_tables().items()}
-        for name, table in tables.items():
+        tables = [(name, getattr(facts, name)) for name in _CORE_TABLES]
+        tables += [(name, facts.table(kind)) for name, kind in _tier_tables().items()]
+        for name, table in tables:
             file = _file_name(number, name, type(table))
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             if isinstance(table, msgspec.Struct):
@@ -77,6 +88,8 @@ def read(folder: Path) -> dict[str, Facts]:
 def _read_case(folder: Path, number: int, index: _Index) -> Facts:
     def read_table(name: str, kind: type[Any]) -> Any:
         file = _file_name(number, name, kind)
+        if index.format < 2 and name in _TABLES_OF_FORMAT_2 and file.endswith(".parquet"):
+            return kind(*np.zeros((len(kind._fields), 0), np.int64))
         try:
             data = (folder / file).read_bytes()
         except OSError as error:
@@ -86,7 +99,11 @@ def _read_case(folder: Path, number: int, index: _Index) -> Facts:
         if issubclass(kind, msgspec.Struct):
             return msgspec.json.decode(data, type=kind)
         table = pq.ParquetFile(pa.BufferReader(data)).read()
-        return kind(**{column: table[column].to_numpy() for column in table.column_names})
+        added = _COLUMNS_OF_FORMAT_2.get(name, {}) if index.format < 2 else {}
+        return kind(
+            **{column: table[column].to_numpy() for column in table.column_names},
+            **{column: np.full(len(table), value) for column, value in added.items()},
+        )
 
     core = {name: read_table(name, kind) for name, kind in _CORE_TABLES.items()}
     core["names"] = _with_cause_codes(core["names"])

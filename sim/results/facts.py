@@ -25,6 +25,7 @@ from sim.util.arrays import Floats, Ints, Mask
 T = TypeVar("T")
 Grouping = Literal["queue", "namespace", "priority"]
 TERMINATING = "terminating"  # This is the outcome of a pod that is still being deleted.
+ALONE = -2  # This is the job of a pod that is a whole job on its own.
 
 
 class About(msgspec.Struct, frozen=True):
@@ -62,6 +63,9 @@ class Names(msgspec.Struct, frozen=True):
     member_keys: list[str]  # Skew across members is measured by these labels.
     placements: list[tuple[str, str]]  # Each is a tier and a name.
     cause_codes: list[CauseCode] = []  # There is one for each of `causes`.
+    jobs: list[str] = []  # There is one for each row of `Jobs`.
+    labels: list[dict[str, str]] = []
+    devices: list[str] = []  # Each names DRA devices, with commas between.
 
 
 class Shapes(NamedTuple):
@@ -71,6 +75,7 @@ class Shapes(NamedTuple):
     workload: Ints
     queue: Ints
     priority: Ints
+    labels: Ints
 
 
 class Requests(NamedTuple):
@@ -95,11 +100,39 @@ class Pods(NamedTuple):
     recorded_wait: Ints  # This is how long it waited in the real cluster, or NONE.
     cluster: Ints
     given: Ints  # This is when it came to a member cluster with nodes.
+    job: Ints  # This is a row of `Jobs`, ALONE or NONE.
 
     @property
     def placed(self) -> Mask:
         placed: Mask = self.bound != NEVER
         return placed
+
+
+class Jobs(NamedTuple):
+    """A row for each job, apart from those that are one pod. One without pods does not count."""
+
+    submitted: Ints  # This is NEVER if only its first pod tells.
+    failed: Mask
+
+
+class Activities(NamedTuple):
+    """A row for each period in which a bound pod did one thing, in order of pod and then time.
+
+    A pod without rows did useful work from its binding to its end.
+    """
+
+    pod: Ints
+    start: Ints
+    end: Ints
+    activity: Ints  # This is a value of `Activity`.
+    stopped_by: Ints  # The period ended because this pod left its gang, unless it is NONE.
+
+
+class PodDevices(NamedTuple):
+    """A row for each pod that was given DRA devices."""
+
+    pod: Ints
+    devices: Ints
 
 
 class Unplaced(NamedTuple):
@@ -126,6 +159,7 @@ class Versions(NamedTuple):
     cordoned: Mask
     failed: Mask
     cluster: Ints
+    labels: Ints  # Only a node's last version has them.
 
 
 class Capacities(NamedTuple):
@@ -216,6 +250,7 @@ class Delays(NamedTuple):
     subject: Ints
     start: Ints
     end: Ints
+    gave_up: Ints  # A wait that still goes on has NEVER here and as its `end`.
 
 
 class Summaries(NamedTuple):
@@ -265,6 +300,9 @@ class Facts:
     shapes: Shapes
     requests: Requests
     pods: Pods
+    jobs: Jobs
+    activities: Activities
+    pod_devices: PodDevices
     unplaced: Unplaced
     versions: Versions
     capacities: Capacities

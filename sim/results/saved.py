@@ -12,6 +12,7 @@ from sim.results.section import SECTIONS
 FACTS = "facts"  # This is the only folder among the saved names.
 _CORE_FRAMES = (
     "pods",
+    "jobs",
     "nodes",
     "utilization",
     "pending",

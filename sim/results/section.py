@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from sim.engine.ledger import Ledger
 from sim.results.blocks import Chapter, Summary, Table
 from sim.results.facts import Facts
-from sim.results.units import Data, Schema
+from sim.results.units import Data, Schema, WaitsSoFar
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -31,6 +31,8 @@ class Section:
     metrics: ClassVar[Schema] = {}
     # These paths lead to mappings that grow with the input, which a short summary cuts.
     long_lists: ClassVar[tuple[str, ...]] = ()
+    # Each of these paths leads to the statistics of one subject of the ledger's delays.
+    delays: ClassVar[Mapping[tuple[str, ...], str]] = {}
     # These are the tables that `gather` returns, by the names of their saved files. Each is a
     # msgspec Struct whose fields have defaults, since an older saved result lacks it.
     tables: ClassVar[Mapping[str, type[Any]]] = {}
@@ -46,6 +48,10 @@ class Section:
     def summarize(self, facts: Facts) -> Data:
         """Return the keys of `metrics`, whether or not the tier took part in the run."""
         return {}
+
+    def waits(self, facts: Facts, keys: tuple[str, ...]) -> WaitsSoFar | None:
+        """Return the waits behind a group of statistics that is not in `delays`, or None."""
+        return None
 
     def warnings(self, summary: Summary) -> list[str]:
         """List the warnings that only the finished numbers can give."""

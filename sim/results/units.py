@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from sim.util.arrays import Floats, Mask
+
 Data = dict[str, Any]  # A part of a summary holds only what JSON can.
 Unit = Literal["seconds", "share", "number"]
 
@@ -16,6 +18,22 @@ class Metric(NamedTuple):
     # A metric that measures the cluster's size has a direction, which tells a plan when a
     # requirement on it cannot be helped by more nodes.
     with_more_nodes: Literal["rises", "falls"] | None = None
+
+
+class WaitsSoFar(NamedTuple):
+    """The waits that a requirement is judged on, with a row for each pod, job or the like."""
+
+    noun: str
+    unfinished: str  # These words describe one whose wait did not end well, as in `never placed`.
+    seconds: Floats
+    open: Mask  # These waits did not end well: they still go on, or were given up.
+    endless: Mask
+    included: Mask  # The others are those of the warm-up, and those whose wait is unknown.
+
+    def of(self, chosen: Mask) -> WaitsSoFar:
+        """Keep only the marked rows."""
+        columns = (self.open[chosen], self.endless[chosen], self.included[chosen])
+        return WaitsSoFar(self.noun, self.unfinished, self.seconds[chosen], *columns)
 
 
 Schema: TypeAlias = Mapping[str, "Metric | Schema"]  # It is nested as the summary is.

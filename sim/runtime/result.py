@@ -45,7 +45,7 @@ class Result:
 
         Long lists are cut to their worst 100 entries unless `full` is set. With `by`, return a
         mapping from each queue, namespace or priority to its own `pods`, `latency`,
-        `utilization`, `pending` and `preemptions`.
+        `utilization`, `pending`, `preemptions` and `jobs`.
         """
         if by is not None:
             return summarize_by(self._facts, by)
@@ -75,6 +75,11 @@ class Result:
     def pods(self) -> DataFrame:
         """This table has a row for each pod, in order of creation."""
         return self._frame("pods")
+
+    @cached_property
+    def jobs(self) -> DataFrame:
+        """This table has a row for each job, with what it waited and what it wasted."""
+        return self._frame("jobs")
 
     @cached_property
     def nodes(self) -> DataFrame:
@@ -250,6 +255,7 @@ class Result:
         """
         from sim.results import archive
         from sim.results.folder import staged
+        from sim.results.metrics.columns import write_parquet
         from sim.results.report.run_page import report
 
         target = Path(folder).expanduser()
@@ -257,7 +263,7 @@ class Result:
         with staged(target, replace=archive.holds_result(target)) as new:
             archive.write({name: case._facts for name, case in cases.items()}, new)
             for name in frame_names():
-                self._frame(name).to_parquet(new / f"{name}.parquet", compression="zstd")
+                write_parquet(self._frame(name), new / f"{name}.parquet")
             summary = msgspec.json.format(msgspec.json.encode(self.summary(full=True)))
             (new / "summary.json").write_bytes(summary + b"\n")
             (new / "report.html").write_text(report(self._facts, self._summary), encoding="utf-8")

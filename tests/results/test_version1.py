@@ -3,20 +3,45 @@
 The files were written by that version, so never write them again.
 """
 
+import hashlib
+import json
+
 import pytest
 
 import sim
-from tests.digests import digest
+from tests.digests import digest, rounded
 from tests.paths import TESTS
 
 RESULT = TESTS / "results/all-tiers-version1"
 COMPARISON = TESTS / "studies/all-tiers-version1"
+# This has the summary that version 0.1.0 gave for RESULT, and a checksum of each table.
+CONTENTS = TESTS / "results/all-tiers-version1-contents.json"
+
+
+def without_new_keys(now, then):
+    if isinstance(then, dict):
+        return {key: without_new_keys(now[key], part) for key, part in then.items()}
+    return now
 
 
 def test_a_result_of_every_tier_has_the_summary_and_tables_that_it_had():
     loaded = sim.load(RESULT)
-    assert {"quota", "gangs", "devices", "clusters"} <= loaded.summary().keys()
-    assert digest(loaded) == "6d54dc86a9b2"
+    then = json.loads(CONTENTS.read_text(), parse_float=rounded)
+    now = json.loads(json.dumps(loaded.summary(full=True)), parse_float=rounded)
+    assert {"quota", "gangs", "devices", "clusters"} <= then["summary"].keys()
+    assert without_new_keys(now, then["summary"]) == then["summary"]
+    for name, table in then["tables"].items():
+        frame = getattr(loaded, name)[table["columns"]]
+        text = frame.to_csv(float_format="%.10g", lineterminator="\n")
+        assert hashlib.sha256(text.encode()).hexdigest() == table["sha256"], name
+
+
+def test_a_result_that_recorded_no_jobs_or_labels_has_none():
+    loaded = sim.load(RESULT)
+    assert loaded.jobs.empty
+    assert loaded.summary()["jobs"]["submitted"] == 0
+    assert loaded.pods["job"].isna().all()
+    assert not any(loaded.pods["labels"]) and not any(loaded.nodes["labels"])
 
 
 @pytest.mark.slow

@@ -179,7 +179,7 @@ def test_a_failure_while_saving_leaves_all_as_it_was(saved, monkeypatch, fresh):
     [
         ("result.json", None, "not a folder that a run was saved to"),
         ("result.json", "[1, 2]", "not a folder that a run was saved to"),
-        ("result.json", '{"kind": "schedsim run", "format": 2, "cases": 7}', "saved in format 2"),
+        ("result.json", '{"kind": "schedsim run", "format": 99, "cases": 7}', "saved in format 99"),
         ("facts/0/pods.parquet", None, "pods.parquet: No such file"),
         ("facts/0/pods.parquet", "PAR1", "pods.parquet: changed or damaged"),
     ],

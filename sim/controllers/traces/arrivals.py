@@ -113,10 +113,13 @@ class RowArrivals:
             name, shape, run_time, options, gang
         ):
             return
+        job = store.ledger.add_job(store.clock.now, shape.namespace, name) if count > 1 else None
         for index in range(count):
             pod = Pod(name if count == 1 else f"{name}-{index}", shape, run_time)
             pod.deadline, pod.initial, pod.gang = deadline, initial, gang
             submit(store, pod)
+            if job is not None:
+                store.ledger.job_pods.add((pod.uid, job))
             if recorded_wait != UNKNOWN:
                 store.ledger.recorded_waits.add((pod.uid, recorded_wait))
 
@@ -179,6 +182,7 @@ class Resubmitter:
                 pod = Pod(old.name, old.shape, old.run_time)
                 pod.deadline, pod.gang, pod.annotations = old.deadline, old.gang, old.annotations
                 submit(store, pod)
+                store.ledger.replacements.add((pod.uid, old.uid))
         elif old.gang:  # The rest of the gang could never finish.
             for pod in [pod for pod in store.pods.values() if pod.gang is old.gang]:
                 store.terminate(pod, DELETED)

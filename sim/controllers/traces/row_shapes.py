@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from array import array
 from collections.abc import Hashable
 
@@ -19,7 +20,8 @@ class RowShapes:
     """A cache of the shapes of one table. A row's key is its template and requests, as bytes."""
 
     def __init__(self, store: Store, rows: PodRows) -> None:
-        self._store, self._rows = store, rows
+        templates = tuple(dataclasses.replace(each, of_row=True) for each in rows.templates)
+        self._store, self._rows = store, dataclasses.replace(rows, templates=templates)
         self._admission = store.admission
         self._by_key: dict[bytes, Shape] = {}
         self._by_pattern: dict[Hashable, Shape] = {}

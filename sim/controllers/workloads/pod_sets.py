@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sim.engine.api.admission_hook import RECALLED, Answer
 from sim.engine.api.store import Store
 from sim.engine.clock import CONTROLLER
-from sim.engine.ledger import DELETED, FINISHED
+from sim.engine.ledger import DELETED, FINISHED, NONE
 from sim.objects.meta import KubeObject, ObjectMeta
 from sim.objects.pods.pod import AdmissionRequest, Gang, Pod, PodSet
 from sim.objects.values.duration import NEVER
@@ -65,6 +65,7 @@ class PodSetJob:
         self.roles, self._gang = roles, gang
         self.admission_request: AdmissionRequest | None = None
         self.over = False
+        self._number = NONE  # This is the job's number in the ledger, once it is submitted.
         self.live: dict[Pod, int] = {}  # Its values and the keys below are indexes of roles.
         self._live_counts: defaultdict[int, int] = defaultdict(int)
         self._done: defaultdict[int, int] = defaultdict(int)
@@ -80,6 +81,10 @@ class PodSetJob:
         makes_pods: bool = True,
     ) -> Answer:
         """Offer the job to the admission hook. The arguments are those of `AdmissionRequest`."""
+        ledger, name = self.store.ledger, f"{meta.name}-{part}" if part else meta.name
+        self._number = ledger.add_job(self.store.clock.now, meta.namespace, name)
+        for pod in self.live:
+            ledger.job_pods.add((pod.uid, self._number))
         pod_sets = [role.pod_set for role in self.roles]
         request = AdmissionRequest(kind, meta, pod_sets, self.enqueue, source)
         request.running, request.part, request.makes_pods = dict(self.live), part, makes_pods
@@ -161,6 +166,7 @@ class PodSetJob:
             else:
                 self.adopt(pod, role_index)
                 store.create(pod)
+            store.ledger.job_pods.add((pod.uid, self._number))
 
     def new_pod(self, role_index: int) -> Pod:
         """Build a pod that is not in the store yet, reusing the name of a lost one if any."""

@@ -97,6 +97,8 @@ class Store:
         if isinstance(either, Node):
             change = NodeChange(self.clock.now, self.ledger.node_names[either.name], new)
             self.ledger.node_changes.append(change)
+        elif old is None and type(new).__name__ == "Job":
+            self.ledger.add_job(self.clock.now, new.namespace, new.name, "Job")
         for watcher in self._watchers[type(either)] + self._watchers[KubeObject]:
             watcher(old, new)
 

@@ -150,6 +150,7 @@ class PodTemplate:
     # A dumped template comes from a live cluster, so what it refers to may be missing here.
     dumped: bool = False
     where: Any = ""  # Errors about the template start with this.
+    of_row: bool = False  # Its pods come from the rows of a table or generator, which are jobs.
 
     def with_spec(self, spec: PodSpec) -> PodTemplate:
         made = PodTemplate(*_FIELDS_OF(self))  # This is several times quicker than `replace`.

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 
@@ -46,6 +49,19 @@ def delay_frame(facts: Facts, subject: str, end: str) -> pd.DataFrame:
     names = pd.Series([facts.names.delays[row] for row in rows.tolist()], dtype=str)
     columns = {"submitted_seconds": since, end: until, "wait_seconds": until - since}
     return pd.DataFrame({"name": names, **columns})
+
+
+def label_column(facts: Facts, codes: Ints) -> Any:
+    """Turn codes into a column of dicts. Rows with the same labels share one."""
+    return np.array([*map(dict, facts.names.labels), {}], object)[codes]
+
+
+def write_parquet(frame: pd.DataFrame, path: Path) -> None:
+    """Save a frame. Labels become JSON, since Parquet would give each dict the keys of all."""
+    if "labels" in frame and frame["labels"].dtype == object:
+        texts = [msgspec.json.encode(each).decode() for each in frame["labels"]]
+        frame = frame.assign(labels=pd.Series(texts, dtype=str))
+    frame.to_parquet(path, compression="zstd")
 
 
 def in_seconds(times: Ints) -> Floats:

@@ -14,7 +14,9 @@ from sim.objects.values.quantity import PODS, unit_size
 from sim.results.facts import Facts
 from sim.results.metrics import latency
 from sim.results.metrics.availability import ready_shares
-from sim.results.metrics.columns import categorical, in_seconds, use_columns
+from sim.results.metrics.columns import categorical, in_seconds, label_column, use_columns
+from sim.results.metrics.jobs.frame import job_names, jobs_frame
+from sim.results.metrics.jobs.histories import JobHistories
 from sim.results.metrics.preemptions import work_lost
 from sim.results.metrics.steps import changes
 from sim.results.metrics.utilization import Usage
@@ -48,11 +50,28 @@ def pods(facts: Facts) -> pd.DataFrame:
         "recorded_wait_seconds": in_seconds(recorded),
         "reason": categorical(cause, [text for _, text in names.causes]),
         "message": categorical(message, names.messages),
+        "job": job_names(facts, np.arange(len(state))),
+        "job_index": pd.arrays.IntegerArray(job := JobHistories(facts).of_pod, job == NONE),
+        "devices": _devices(facts),
+        "labels": label_column(facts, shapes.labels[rows.shape]),
     }
     for name in names.resources:
         if name != PODS:
             columns[f"{name}.requested"] = facts.requested(name)[rows.shape] / unit_size(name)
     return pd.DataFrame(columns, copy=False)
+
+
+def _devices(facts: Facts) -> pd.Categorical[str]:
+    """Name each pod's DRA devices, or else the GPU of which it has a share."""
+    shared, claimed = facts.pods.device, facts.pod_devices
+    gpus = [f"gpu-{index}" for index in range(shared.max(initial=NONE) + 1)]
+    codes = shared.copy()
+    codes[claimed.pod] = claimed.devices + len(gpus)
+    return categorical(codes, gpus + facts.names.devices)
+
+
+def jobs(facts: Facts) -> pd.DataFrame:
+    return jobs_frame(facts)
 
 
 def nodes(facts: Facts) -> pd.DataFrame:
@@ -66,6 +85,7 @@ def nodes(facts: Facts) -> pd.DataFrame:
         "price_per_hour": versions.price[rows],
         "cordoned": versions.cordoned[rows],
         "failed": versions.failed[rows],
+        "labels": label_column(facts, versions.labels[rows]),
     }
     for name in names.resources:
         offered, unit = facts.allocatable(name)[rows], unit_size(name)

@@ -8,8 +8,8 @@ import numpy as np
 
 from sim.engine.causes import NEVER_REFUSED, SCHEDULING, Cause
 from sim.engine.ledger import NONE, Codes, Ledger, Run, Table, summary_node
+from sim.objects.decoding import Labels
 from sim.objects.kinds.node import Node
-from sim.objects.meta import QUEUE
 from sim.objects.values.duration import NEVER
 from sim.objects.values.quantity import CPU, MEMORY, PODS
 from sim.objects.values.taints import NOT_READY, UNREACHABLE
@@ -22,6 +22,7 @@ from sim.results.facts import (
     Facts,
     Gauges,
     Names,
+    PodDevices,
     Pods,
     Preemptions,
     Replicas,
@@ -35,6 +36,7 @@ from sim.results.facts import (
     Waits,
 )
 from sim.results.metrics.cluster_skew import measure_cluster_skew
+from sim.results.metrics.jobs.gather import gather_activities, gather_jobs
 from sim.results.metrics.skew import measure_skew
 from sim.results.metrics.steps import changes, overlaps
 from sim.results.section import SECTIONS
@@ -48,23 +50,27 @@ def gather(run: Run) -> Facts:
     ledger = run.ledger
     namespaces, queues, pools, zones = Codes[str](), Codes[str](), Codes[str](), Codes[str]()
     workloads, messages = Codes(ledger.workloads), Codes(ledger.messages)
-    causes = Codes(ledger.causes)
+    causes, labels = Codes(ledger.causes), Codes[Labels]()
 
     traits = list(ledger.traits)
     of_shape = ledger.shapes.columns()["traits"]
     shapes = Shapes(
         _ints(namespaces[each.namespace] for each in traits)[of_shape],
         _ints(workloads[each.workload] for each in traits)[of_shape],
-        _ints(queues[each.labels.get(QUEUE) or NO_QUEUE] for each in traits)[of_shape],
+        _ints(queues[each.queue or NO_QUEUE] for each in traits)[of_shape],
         _ints(each.priority for each in traits)[of_shape],
+        _ints(labels[each.labels] for each in traits)[of_shape],
     )
-    nodes, versions = _versions(ledger, pools, zones)
+    nodes, versions = _versions(ledger, pools, zones, labels)
     resources, requests, capacities = _amounts(ledger, nodes)
     pods, stints = _pods(ledger, versions)
+    job_names, jobs, job_of_pod = gather_jobs(ledger, pods)
+    pods = pods._replace(job=job_of_pod)
     waits = Waits(**_sorted_by("pod", ledger.waits))
     unplaced = _unplaced(run, pods, waits, causes, messages)
 
     terminating = _by_pod(ledger.terminations.columns(), "time", len(pods.shape), NEVER)
+    activities = gather_activities(ledger, pods, jobs, terminating)
     # A terminating pod still holds its requests, but no longer counts for skew.
     until_terminating = stints._replace(end=np.minimum(stints.end, terminating[stints.pod]))
     outcomes = Codes(ledger.outcomes)
@@ -109,6 +115,9 @@ def gather(run: Run) -> Facts:
         members=list(ledger.members),
         member_keys=member_keys,
         placements=list(ledger.placements),
+        jobs=job_names,
+        labels=[dict(each) for each in labels],
+        devices=list(ledger.device_lists),
     )
     return Facts(
         about=about,
@@ -116,6 +125,9 @@ def gather(run: Run) -> Facts:
         shapes=shapes,
         requests=requests,
         pods=pods,
+        jobs=jobs,
+        activities=activities,
+        pod_devices=PodDevices(**ledger.pod_devices.columns()),
         unplaced=unplaced,
         versions=versions,
         capacities=capacities,
@@ -137,7 +149,9 @@ def gather(run: Run) -> Facts:
     )
 
 
-def _versions(ledger: Ledger, pools: Codes[str], zones: Codes[str]) -> tuple[list[Node], Versions]:
+def _versions(
+    ledger: Ledger, pools: Codes[str], zones: Codes[str], labels: Codes[Labels]
+) -> tuple[list[Node], Versions]:
     """Cut each node's life into versions, and return the node's object for each as well."""
     ordered = sorted(ledger.node_changes, key=lambda change: change.node)
     node, start = _ints(each.node for each in ordered), _ints(each.time for each in ordered)
@@ -162,6 +176,7 @@ def _versions(ledger: Ledger, pools: Codes[str], zones: Codes[str]) -> tuple[lis
             np.bool_,
         ),
         _ints(ledger.members.get(each.cluster, NONE) for each in nodes),
+        _ints(labels[now.metadata.labels] if end[i] == NEVER else NONE for i, now in lasting),
     )
 
 
@@ -204,6 +219,7 @@ def _pods(ledger: Ledger, versions: Versions) -> tuple[Pods, Stints]:
         recorded_wait=_by_pod(ledger.recorded_waits.columns(), "wait", count, NONE),
         cluster=cluster,
         given=given,
+        job=np.broadcast_to(NONE, count),
     )
     del submissions, bindings, endings  # With millions of pods, these copies are large.
 
@@ -261,8 +277,10 @@ def _gauges(ledger: Ledger) -> Gauges:
 
 def _delays(run: Run, subjects: Codes[str]) -> Delays:
     ended = run.ledger.delays.columns()
-    still_open = [(subjects[each.subject], each.start, NEVER) for each in run.open_waits]
-    columns = np.array(still_open, np.int64).reshape(-1, 3).T
+    still_open = [
+        (subjects[each.subject], each.start, NEVER, each.gave_up) for each in run.open_waits
+    ]
+    columns = np.array(still_open, np.int64).reshape(-1, len(Delays._fields)).T
     return Delays(*map(np.concatenate, zip(ended.values(), columns, strict=True)))
 
 

@@ -14,7 +14,7 @@ from sim.objects.values.quantity import unit_size
 from sim.results.facts import Facts
 from sim.results.metrics.latency import statistics
 from sim.results.metrics.steps import Steps, ratio
-from sim.results.units import Data
+from sim.results.units import Data, WaitsSoFar
 from sim.util.arrays import Floats, Mask
 
 
@@ -62,6 +62,16 @@ def delays(facts: Facts, subject: str) -> Data:
     measured = ended & (rows.start >= facts.about.window[0])
     waits = statistics((rows.end - rows.start)[measured] / SECOND)[0]
     return waits | {"placed": int(ended.sum()), "never_placed": int(of_subject.sum() - ended.sum())}
+
+
+def delay_waits(facts: Facts, subject: str) -> WaitsSoFar:
+    """Return all the waits of a subject, each until it ended or gave up, or else so far."""
+    rows, about = facts.delays, facts.about
+    until = np.minimum(rows.end, rows.gave_up)
+    seconds = np.maximum(np.minimum(until, about.end) - rows.start, 0) / SECOND
+    endless, included = (until == NEVER) & about.settled, rows.start >= about.window[0]
+    waits = WaitsSoFar(subject, "never placed", seconds, rows.end == NEVER, endless, included)
+    return waits.of(delays_of(facts, subject))
 
 
 def delays_of(facts: Facts, subject: str) -> Mask:

@@ -12,11 +12,12 @@ import numpy as np
 
 from sim.engine.causes import SCHEDULING
 from sim.engine.ledger import NONE, Codes
+from sim.engine.ledger_jobs import Activity
 from sim.objects.values.duration import NEVER, SECOND
 from sim.results.facts import Facts
 from sim.results.metrics.plain import records
 from sim.results.metrics.steps import SpanSums, changes, ratio
-from sim.results.units import Data
+from sim.results.units import Data, WaitsSoFar
 from sim.util.arrays import Floats, Ints, Mask
 
 PERCENTILES = {"p50": 50, "p90": 90, "p95": 95, "p99": 99, "max": 100}
@@ -85,6 +86,34 @@ def states(facts: Facts) -> Ints:
     """Return the index in STATES of each pod that was never placed."""
     gone = facts.pods.ended[facts.unplaced.pod] != NEVER
     return np.where(gone, 0, 1 + facts.unplaced.unplaceable)
+
+
+def endless_pods(facts: Facts) -> Mask:
+    """Mark the pods that would never be placed, however long the run went on."""
+    endless = np.zeros(len(facts.pods.shape), np.bool_)
+    still_there = states(facts) != STATES.index(WITHDRAWN)
+    endless[facts.unplaced.pod] = facts.unplaced.unplaceable | (still_there & facts.about.settled)
+    return endless
+
+
+def pod_waits(facts: Facts) -> WaitsSoFar:
+    """Return every pod's wait so far. One whose job starts all at once waits for that start."""
+    pods, rows, about = facts.pods, facts.activities, facts.about
+    seconds, unfinished, endless = waited(facts), ~pods.placed, endless_pods(facts)
+    awaiting = rows.activity == Activity.AWAITING_GANG
+    if len(held := rows.pod[awaiting & changes(rows.pod)]):
+        ends, began = pods.ended.copy(), np.zeros_like(unfinished)
+        np.minimum.at(ends, rows.pod[~awaiting], rows.start[~awaiting])
+        began[rows.pod[np.isin(rows.activity, (Activity.WORKING, Activity.LOST))]] = True
+        seconds[held] = (np.minimum(ends[held], about.end) - pods.submitted[held]) / SECOND
+        unfinished[held] = ~began[held]
+        # A gang never starts if one of its pods can never be placed.
+        doomed = np.isin(pods.job[held], pods.job[endless & (pods.job >= 0)])
+        endless[held] = (ends[held] == NEVER) & (doomed | about.settled)
+    words = "never started" if (unfinished & pods.placed).any() else "never placed"
+    # An initial pod has no latency, but one that never starts must not go unnoticed.
+    included = after_warm_up(facts) & (unfinished | ~pods.initial)
+    return WaitsSoFar("pod", words, seconds, unfinished, endless, included)
 
 
 def statistics(seconds: Floats, group: Ints | None = None, count: int = 1) -> list[Data]:

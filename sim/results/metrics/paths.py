@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -32,6 +33,12 @@ _NODE_GROUP: Schema = {ANY: {"nodes": SIZE, "cost": _COST, "utilization": {ANY: 
 _SKEW = SKEW | {"seconds_above_max_skew": SECONDS}
 _AVAILABLE = all_of(SHARE, "min", "mean", "final")
 _LATENCY_PARTS: Schema = {ANY: {"mean": SECONDS, "share": SHARE}}
+_JOBS: Schema = {
+    **all_of(NUMBER, "submitted", "never_started"),
+    "wait": WAITS,
+    "hours": {ANY: all_of(NUMBER, "useful", "idle", "lost")},
+}
+_GROUPS = ("by_priority", "by_namespace", "by_queue")
 _PODS = ("submitted", "placed", "never_placed", "withdrawn", "waiting", "unplaceable", "preempted")
 
 _CORE: Schema = {
@@ -46,9 +53,10 @@ _CORE: Schema = {
     "cost": _COST,
     "latency": {
         **_LATENCY,
-        **all_of({ANY: _LATENCY}, "by_priority", "by_namespace"),
+        **all_of({ANY: _LATENCY}, *_GROUPS),
         **all_of(_LATENCY_PARTS, "by_cause", "by_tier"),
     },
+    "jobs": {**_JOBS, **all_of({ANY: _JOBS}, *_GROUPS)},
     "recorded_waits": all_of(NUMBER, "pods", "never_placed")
     | all_of(WAITS, "recorded", "simulated"),
     "skew": {
@@ -77,7 +85,11 @@ _AFTER_TIERS: Schema = {
 }
 
 _WORD = r"[\w-]+"
-_KEY = re.compile(rf"(?:^|\.)({_WORD})|\[([^\]]+)\]")
+# A name in brackets is a JSON string, or else any text in which square brackets come in pairs.
+_QUOTED = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"'
+_BARE = r"(?:\[[^\[\]]*+\]|[^\[\]])++"
+NAME = rf"{_QUOTED}|{_BARE}"
+_KEY = re.compile(rf"(?:^|\.)({_WORD})|\[(?:({_QUOTED})|({_BARE}))\]")
 
 
 def split(path: str) -> tuple[str, ...]:
@@ -88,14 +100,26 @@ def split(path: str) -> tuple[str, ...]:
             f"{path[:80]!r} is not a metric, such as latency.p99 or"
             " utilization[nvidia.com/gpu].mean"
         )
-    return tuple(word or name.strip().strip("'\"") for word, name in _KEY.findall(text))
+    return tuple(
+        word or (json.loads(quoted) if quoted else _trimmed(bare))
+        for word, quoted, bare in _KEY.findall(text)
+    )
 
 
 def join(keys: Sequence[str]) -> str:
     """Write keys as a path, with brackets round those that are not plain words."""
-    return "".join(f".{key}" if re.fullmatch(_WORD, key) else f"[{key}]" for key in keys).lstrip(
-        "."
-    )
+    return "".join(map(_written, keys)).removeprefix(".")
+
+
+def _written(key: str) -> str:
+    if re.fullmatch(_WORD, key):
+        return f".{key}"
+    reads_back = re.fullmatch(_BARE, key) and _trimmed(key) == key
+    return f"[{key if reads_back else json.dumps(key, ensure_ascii=False)}]"
+
+
+def _trimmed(name: str) -> str:
+    return name.strip().strip("'\"")
 
 
 def schema() -> Schema:

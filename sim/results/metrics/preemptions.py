@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from sim.engine.ledger import FINISHED
+from sim.engine.ledger_jobs import Activity
 from sim.objects.values.duration import SECOND
 from sim.objects.values.quantity import unit_size
 from sim.results.facts import Facts
@@ -14,6 +15,29 @@ from sim.util.arrays import Floats, Ints
 
 
 def work_lost(facts: Facts) -> Floats:
+    """Return the seconds of pods' work that each row of `facts.preemptions` threw away."""
+    row, _, seconds = _losses(facts)
+    return np.bincount(row, seconds, len(facts.preemptions.victim)).astype(float)
+
+
+def _losses(facts: Facts) -> tuple[Ints, Ints, Floats]:
+    """Return a row of `facts.preemptions`, a pod and the seconds that it lost, as columns.
+
+    The pods are the victims, and the others of their gangs, which start again with them.
+    """
+    victim, periods = facts.preemptions.victim, facts.activities
+    victims, first_row = np.unique(victim, return_index=True)
+    others = np.isin(periods.stopped_by, victims) & ~np.isin(periods.pod, victims)
+    others &= periods.activity == Activity.LOST
+    rows = first_row[np.searchsorted(victims, periods.stopped_by[others])]
+    return (
+        np.concatenate([np.arange(len(victim)), rows]),
+        np.concatenate([victim, periods.pod[others]]),
+        np.concatenate([_lost_by_victims(facts), (periods.end - periods.start)[others] / SECOND]),
+    )
+
+
+def _lost_by_victims(facts: Facts) -> Floats:
     """Return the seconds of work that each row of `facts.preemptions` cost its victim.
 
     A pod that is chosen twice loses its work once, and one that still finished loses none.
@@ -30,9 +54,9 @@ def work_lost(facts: Facts) -> Floats:
 
 def preemptions(facts: Facts, of_pod: Ints | None = None, count: int = 1) -> list[Data]:
     """Return each group's victims, preemptors and lost work, which counts for the victim's."""
-    rows, lost = facts.preemptions, work_lost(facts)
+    rows, (row, pod, lost) = facts.preemptions, _losses(facts)
     group = np.zeros_like(facts.pods.shape) if of_pod is None else of_pod
-    shapes, of_victim = facts.pods.shape[rows.victim], group[rows.victim]
+    shapes, of_victim = facts.pods.shape[pod], group[rows.victim[row]]
     hours = {
         name: np.bincount(of_victim, facts.requested(name)[shapes] * lost, count) / unit_size(name)
         for name in facts.names.resources

@@ -15,7 +15,8 @@ from sim.objects.errors import InputError
 from sim.objects.values.duration import SECOND, parse_duration
 from sim.results.facts import Facts
 from sim.results.metrics import latency, paths
-from sim.results.units import Unit
+from sim.results.metrics.waits import waits_behind
+from sim.results.units import Unit, WaitsSoFar
 from sim.util.text import counted
 
 _OPERATORS = {
@@ -25,7 +26,7 @@ _OPERATORS = {
     "<": operator.lt,
     ">": operator.gt,
 }
-_TEXT = re.compile(r"((?:[^<>=\[]|\[[^\]]*\])+)(<=|>=|==|<|>)([^<>=]+)")
+_TEXT = re.compile(rf"((?:[^<>=\[]|\[(?:{paths.NAME})?\])++)(<=|>=|==|<|>)([^<>=]+)")
 _NUMBER = re.compile(r"(\d{1,20}(?:\.\d*)?|\.\d+)(e[+-]?\d{1,2})?\s*(%?)", re.ASCII)
 
 
@@ -88,10 +89,8 @@ def judge(requirement: Requirement, summary: Mapping[str, Any], facts: Facts) ->
     """
     value = worst = paths.lookup(summary, requirement.path)
     note = ""
-    keys = paths.split(requirement.path)
-    is_latency = keys[0] == "latency" and paths.unit_of(requirement.path) == "seconds"
-    if is_latency and keys[1] != "by_cause":
-        value, worst, note = _latency(facts, keys)
+    if waits := waits_behind(facts, requirement.path):
+        value, worst, note = _statistic(waits, paths.split(requirement.path)[-1])
     if value is None or worst is None:
         return Verdict(requirement.text, None, False, note or "there was nothing to measure")
     met = requirement.holds(value) and requirement.holds(worst)
@@ -112,34 +111,23 @@ def verdict_row(text: str, judged: Callable[[Requirement], Verdict]) -> VerdictR
     )
 
 
-def _latency(facts: Facts, keys: tuple[str, ...]) -> tuple[float | None, float | None, str]:
-    """Work out a latency statistic that includes the pods that were never placed.
+def _statistic(waits: WaitsSoFar, name: str) -> tuple[float | None, float | None, str]:
+    """Work out a statistic that includes the waits that have not ended.
 
     Return its value with each wait so far, its value if the waits that could never end are
-    infinite, and a note on those pods.
+    infinite, and a note on those waits.
     """
-    pods = facts.pods
-    chosen = np.ones(len(pods.shape), np.bool_)
-    if len(keys) > 2:
-        names, of_shape = facts.groups("priority" if keys[1] == "by_priority" else "namespace")
-        chosen = of_shape[pods.shape] == names.index(keys[2])
-    # An initial pod has no latency, but one that never finds a node must not go unnoticed.
-    included = chosen & latency.after_warm_up(facts) & ~(pods.initial & pods.placed)
-    endless = np.zeros_like(included)
-    still_there = latency.states(facts) != latency.STATES.index(latency.WITHDRAWN)
-    endless[facts.unplaced.pod] = facts.unplaced.unplaceable | (still_there & facts.about.settled)
-
-    seconds = latency.waited(facts)
-    value = latency.statistics(seconds[included])[0][keys[-1]]
-    worst = latency.statistics(np.where(endless, np.inf, seconds)[included])[0][keys[-1]]
+    included, endless = waits.included, waits.endless
+    value = latency.statistics(waits.seconds[included])[0][name]
+    worst = latency.statistics(np.where(endless, np.inf, waits.seconds)[included])[0][name]
     remarks = {
         "would wait for ever": included & endless,
-        "never placed, counted with the wait so far": included & ~pods.placed & ~endless,
-        "never placed, left out by the warm-up": chosen & ~included & ~pods.placed,
+        f"{waits.unfinished}, counted with the wait so far": included & waits.open & ~endless,
+        f"{waits.unfinished}, left out by the warm-up": ~included & waits.open,
     }
     sizes = {remark: int(mask.sum()) for remark, mask in remarks.items()}
-    note = "; ".join(f"{counted(size, 'pod')} {remark}" for remark, size in sizes.items() if size)
-    return value, worst, note
+    parts = [f"{counted(size, waits.noun)} {remark}" for remark, size in sizes.items() if size]
+    return value, worst, "; ".join(parts)
 
 
 def _bound(text: str, unit: Unit) -> float:

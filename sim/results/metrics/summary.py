@@ -15,6 +15,8 @@ from sim.objects.values.duration import NEVER, SECOND
 from sim.results.facts import Facts, Grouping
 from sim.results.metrics import latency, paths
 from sim.results.metrics.availability import available
+from sim.results.metrics.jobs.histories import JobHistories
+from sim.results.metrics.jobs.summary import jobs_by, jobs_summary
 from sim.results.metrics.packing import packing
 from sim.results.metrics.plain import records
 from sim.results.metrics.preemptions import preemptions
@@ -33,7 +35,10 @@ _LONG_LISTS: tuple[str, ...] = (
     "available",
     "skew.by_workload",
     "latency.by_namespace",
+    "latency.by_queue",
     "latency.by_cause",
+    "jobs.by_namespace",
+    "jobs.by_queue",
 )
 _SKEW_STATISTICS = ("max", "mean", "final", "seconds_above_max_skew")
 
@@ -54,6 +59,7 @@ def summarize(facts: Facts) -> Data:
         "never_placed_reasons": latency.reasons(facts),
         "pending": _pending(facts)[0],
         "latency": _latency(facts),
+        "jobs": jobs_summary(facts),
         "recorded_waits": latency.recorded_waits(facts),
         "utilization": {name: row | packed[name] for name, row in whole.items()},
         "pools": _node_groups(facts, facts.names.pools, versions.pool, whole),
@@ -83,6 +89,7 @@ def summarize_by(facts: Facts, by: Grouping) -> dict[str, Data]:
         raise InputError(f"by: expected queue, namespace or priority, not {by!r}")
     names, of_shape = facts.groups(by)
     of_pod = of_shape[facts.pods.shape]
+    jobs = JobHistories(facts)
     columns = zip(
         names,
         latency.pod_counts(facts, of_pod, len(names)),
@@ -90,9 +97,10 @@ def summarize_by(facts: Facts, by: Grouping) -> dict[str, Data]:
         utilization_of_pods(facts, by),
         _pending(facts, of_pod, len(names)),
         preemptions(facts, of_pod, len(names)),
+        jobs_by(facts, jobs, jobs.groups(by)[1], len(names)),
         strict=True,
     )
-    keys = ("pods", "latency", "utilization", "pending", "preemptions")
+    keys = ("pods", "latency", "utilization", "pending", "preemptions", "jobs")
     return {name: dict(zip(keys, parts, strict=True)) for name, *parts in columns}
 
 
@@ -120,11 +128,14 @@ def _pending(facts: Facts, of_pod: Ints | None = None, count: int = 1) -> list[D
 
 def _latency(facts: Facts) -> Data:
     overall = latency.latency_by(facts)[0]
-    for by in ("priority", "namespace"):
+    whole = dict(overall)
+    for by in ("priority", "namespace", "queue"):
         names, of_shape = facts.groups(by)
-        rows = latency.latency_by(facts, of_shape[facts.pods.shape], len(names))
+        rows = [whole]
+        if len(names) != 1:
+            rows = latency.latency_by(facts, of_shape[facts.pods.shape], len(names))
         pairs = list(zip(names, rows, strict=True))[::-1]
-        if by == "namespace":
+        if by != "priority":
             pairs.sort(key=lambda pair: (-pair[1]["never_placed"], -(pair[1]["p99"] or 0), pair[0]))
         overall[f"by_{by}"] = dict(pairs)
     return overall | latency.latency_split(facts)

@@ -11,12 +11,12 @@ from typing import NamedTuple
 from sim.results.blocks import Summary, Table, Tone
 from sim.results.metrics.latency import NeverPlacedReason
 from sim.results.metrics.requirements import VerdictRow
-from sim.results.report import findings
+from sim.results.report import findings, job_findings
 from sim.results.report.text import duration, percent
 from sim.results.section import before_nodes, on_nodes
 from sim.util.text import printable
 
-_MOST_PRIORITIES = 5
+_MOST_PRIORITIES = _MOST_QUEUES = 5
 _MOST_REASONS = 4
 
 
@@ -43,6 +43,8 @@ class Overview(NamedTuple):
     cases: Table
     latency: Table
     waiting: list[Statement]
+    job_waits: Table  # This has no rows if there are no jobs.
+    job_hours: Statement
     tables: list[Table]  # Some of these may have no rows.
     outcomes: list[Statement]
     requirements: list[VerdictRow]
@@ -51,6 +53,7 @@ class Overview(NamedTuple):
 
 def overview_of(summary: Summary) -> Overview:
     """Put a run's summary into words and small tables."""
+    hours = job_findings.hours(summary)
     return Overview(
         headline=findings.placement(summary),
         all_placed=not summary["pods"]["never_placed"],
@@ -59,6 +62,8 @@ def overview_of(summary: Summary) -> Overview:
         cases=findings.cases_table(summary),
         latency=findings.latency_table(summary, ("priority",), _MOST_PRIORITIES),
         waiting=[*_waits(summary), *_never_placed(summary)],
+        job_waits=job_findings.wait_table(summary, ("queue",), _MOST_QUEUES),
+        job_hours=Statement("Jobs held", hours, hours and f"Jobs held {hours}"),
         tables=list(_tables(summary)),
         outcomes=[*_busiest_resource(summary), *_outcomes(summary)],
         requirements=summary["requirements"],
@@ -82,6 +87,7 @@ def _waits(summary: Summary) -> Iterator[Statement]:
             f" and {duration(latency['p99'])} at the 99th percentile"
         )
     yield Statement(sentence=findings.split_by_tier(summary))
+    yield Statement(sentence=job_findings.waits(summary))
     if len(latency["by_cause"]) > 1:
         yield Statement("Waited for", findings.causes(summary))
 

@@ -11,13 +11,14 @@ from sim.results.blocks import MOST_ROWS, Block, Chapter, Note, Picture, Summary
 from sim.results.facts import Facts
 from sim.results.metrics.latency import NeverPlacedReason
 from sim.results.metrics.preemptions import work_lost
-from sim.results.report import findings
+from sim.results.report import findings, job_findings
 from sim.results.report.overview import Overview, overview_of
 from sim.results.report.page import fragment, page
 from sim.results.report.text import duration, money, number, percent, topology, verdict
 from sim.results.section import before_nodes, on_nodes
 from sim.util.text import counted, printable
 
+_SPLITS = ("priority", "queue", "namespace")
 _CHAPTERS_ON_NODES = ("Utilization", "Skew")
 
 
@@ -33,7 +34,7 @@ def report(facts: Facts, summary: Summary) -> str:
 def notebook_html(summary: Summary) -> str:
     """Render the overview of a run for a notebook's cell, with tables but no plots."""
     overview = overview_of(summary)
-    blocks = [*_opening(overview), overview.latency, *overview.tables]
+    blocks = [*_opening(overview), overview.latency, overview.job_waits, *overview.tables]
     return fragment(_finding(overview), [Chapter("", blocks)])
 
 
@@ -44,7 +45,7 @@ def _finding(overview: Overview) -> Note:
 
 
 def _opening(overview: Overview) -> Iterator[Block]:
-    statements = (*overview.waiting, *overview.outcomes)
+    statements = (*overview.waiting, overview.job_hours, *overview.outcomes)
     yield Note(" ".join(f"{each.sentence}." for each in statements if each.sentence))
     for row in overview.requirements:
         if row["met"]:
@@ -90,11 +91,25 @@ def chapters_of(facts: Facts, summary: Summary) -> Iterator[Chapter]:
             findings.tiers_table(summary),
             Picture.of(wait_plots.pending(facts), "Pending pods over time, by cause"),
             Picture.of(wait_plots.latency(facts, summary), "The distribution of latency"),
-            findings.latency_table(summary, ("priority", "namespace"), most=MOST_ROWS),
+            findings.latency_table(summary, _SPLITS, most=MOST_ROWS),
             Picture.of(wait_plots.causes(facts), "Time spent waiting, by cause"),
             *_reasons(summary),
         ],
     )
+    if summary["jobs"]["submitted"]:
+        yield Chapter(
+            "Jobs",
+            [
+                job_findings.wait_table(summary, _SPLITS, MOST_ROWS),
+                job_findings.hours_table(summary, _SPLITS, MOST_ROWS),
+                Note(
+                    "A job waits whenever it is not running, also after it has lost a pod. Idle"
+                    " hours were held while the job could not run. Lost hours are work that"
+                    " preemption, eviction or failure threw away.",
+                    "quiet",
+                ),
+            ],
+        )
     skew = Picture.of(load_plots.skew(facts, summary), "Skew over time against maxSkew")
     yield Chapter("Skew", [skew, *_skews(summary)])
     if summary["available"]:

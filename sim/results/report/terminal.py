@@ -35,6 +35,10 @@ def print_summary(summary: Summary, console: Console) -> None:
 def _paragraphs(overview: Overview) -> Iterator[Sequence[rich.table.Table]]:
     latency = _without_columns(overview.latency, _HIDDEN_PERCENTILES)
     yield [_table(latency), _labelled(_statement_lines(overview.waiting))]
+    if overview.job_waits.rows:
+        waits = _table(_without_columns(overview.job_waits, _HIDDEN_PERCENTILES))
+        hours = list(_statement_lines([overview.job_hours]))
+        yield [waits, _labelled(hours)] if hours else [waits]
     for table in (*overview.tables, overview.cases):
         if table.rows:
             yield [_table(table)]

@@ -17,6 +17,7 @@ from sim.objects.errors import InputError, PluginError
 from sim.results.facts import Grouping
 from sim.results.metrics import paths
 from sim.results.report.findings import resources
+from sim.results.report.job_findings import main_resource
 from sim.results.units import Data
 from sim.runtime.result import Result
 
@@ -28,6 +29,10 @@ LONG_LISTS = (
     "skew.by_workload",
     "latency.by_namespace",
     "latency.by_priority",
+    "latency.by_queue",
+    "jobs.by_namespace",
+    "jobs.by_priority",
+    "jobs.by_queue",
     "clusters.members",
     "clusters.skew.by_placement",
 )
@@ -85,6 +90,7 @@ class Measure:
             "unknown": unknown,
             "cut": cut,
             "resources": resources(summary),
+            "job_resource": main_resource(summary),
             "pods": summary["pods"],
             "latency": {name: summary["latency"][name] for name in ("mean", "p50", "p99")},
             "waited": bool(summary["latency"]["by_cause"].keys() - {SCHEDULING.text}),

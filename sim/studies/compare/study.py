@@ -13,6 +13,7 @@ from sim.objects.errors import InputError
 from sim.objects.meta import REGION
 from sim.results.metrics import paths
 from sim.results.metrics.cluster_skew import BY_CLUSTER
+from sim.results.metrics.waits import is_wait
 from sim.results.units import Data
 from sim.runtime.running import Experiment, RunOptions, Span
 from sim.studies.compare.comparison import Comparison
@@ -150,7 +151,7 @@ def _record(variants: Mapping[str, Variant], outcomes: Outcomes, measure: Measur
 
 
 def _is_amount(metric: Metric) -> bool:
-    return isinstance(metric, str) and paths.split(metric)[0] != "latency"
+    return isinstance(metric, str) and paths.split(metric)[0] != "latency" and not is_wait(metric)
 
 
 def _headline(readings: list[Data]) -> list[str]:
@@ -167,7 +168,14 @@ def _headline(readings: list[Data]) -> list[str]:
     # A metric is shown only if some run has another value than the one given here.
     wanted: dict[str, float | None] = {
         **dict.fromkeys(("latency.mean", "latency.p99", "pods.never_placed")),
+        **dict.fromkeys(("jobs.wait.mean", "jobs.wait.p99")),
+        "jobs.never_started": 0,
         "pods.preempted": 0,
+        **{
+            paths.join(["jobs", "hours", run["job_resource"], use]): 0
+            for run in readings
+            for use in ("idle", "lost")
+        },
         **{of(resource, "mean"): None for resource in busiest[:_MOST_RESOURCES]},
         **{of(resource, "unusable"): 0 for resource in busiest[:1]},
         "skew.max": None,

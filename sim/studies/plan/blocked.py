@@ -12,6 +12,7 @@ from sim.objects.values.duration import MINUTE
 from sim.results.facts import Facts
 from sim.results.metrics import latency, paths
 from sim.results.metrics.requirements import Requirement
+from sim.results.metrics.waits import is_wait
 from sim.util.arrays import Ints, Mask
 
 _MOST_NAMES = 100
@@ -46,9 +47,9 @@ def blocked_pods(
 
 
 def limits_waiting(requirement: Requirement) -> bool:
-    """Tell whether a requirement puts an upper bound on latency or on pending pods."""
+    """Tell whether a requirement limits the waits of pods or jobs, or the pending pods."""
     keys = paths.split(requirement.path)
-    about_waits = keys[0] == "latency" and paths.unit_of(requirement.path) == "seconds"
+    about_waits = keys[0] in ("latency", "jobs") and is_wait(requirement.path)
     return (about_waits or keys[0] == "pending") and requirement.operator[0] != ">"
 
 

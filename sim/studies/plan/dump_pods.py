@@ -17,6 +17,7 @@ import msgspec
 import numpy as np
 
 from sim.engine.causes import CauseCode
+from sim.engine.ledger import NONE
 from sim.inputs.building.pools import Pool
 from sim.inputs.documents import dumps
 from sim.inputs.documents.manifests import is_core, pod_key, section
@@ -152,6 +153,7 @@ def _only(facts: Facts, kept: Mask) -> Facts:
         table = type(table)(*(column[stays] for column in table))
         return table._replace(**{name: new_number[getattr(table, name)] for name in pod_columns})
 
+    activities = rows(facts.activities, "pod")
     return dataclasses.replace(
         facts,
         names=msgspec.structs.replace(facts.names, pods=list(compress(facts.names.pods, kept))),
@@ -159,5 +161,9 @@ def _only(facts: Facts, kept: Mask) -> Facts:
         unplaced=rows(facts.unplaced, "pod"),
         stints=rows(facts.stints, "pod"),
         waits=rows(facts.waits, "pod"),
+        activities=activities._replace(
+            stopped_by=np.append(new_number, NONE)[activities.stopped_by]
+        ),
+        pod_devices=rows(facts.pod_devices, "pod"),
         preemptions=rows(facts.preemptions, "preemptor", "victim"),
     )

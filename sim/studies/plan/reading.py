@@ -15,6 +15,7 @@ from sim.results.facts import Facts
 from sim.results.metrics import latency, paths
 from sim.results.metrics.requirements import Requirement, Verdict
 from sim.results.metrics.steps import SpanSums, changes
+from sim.results.metrics.waits import GROUPINGS
 from sim.results.units import Data
 from sim.runtime.result import Result
 from sim.studies.plan.blocked import BlockedPods, blocked_pods, limits_waiting
@@ -81,7 +82,7 @@ class Reader:
         requirements = [Requirement.parse(text) for text in self.requirements]
         checks = [_check(requirement, result) for requirement in requirements]
         blocked = blocked_pods(facts, requirements, self.bare_pods)
-        waits = latency.waited(facts)[latency.after_warm_up(facts) & ~facts.pods.initial]
+        waits = latency.pod_waits(facts).seconds[latency.after_warm_up(facts) & ~facts.pods.initial]
         causes = summary["latency"]["by_cause"]
         return Reading(
             each_case=case,
@@ -146,10 +147,10 @@ def _overshoot(requirement: Requirement, verdict: Verdict) -> float:
 
 
 def _pods_measured(facts: Facts, keys: tuple[str, ...]) -> Mask:
-    """Mark the pods that the latency metric with these keys is about."""
-    if keys[1] not in ("by_priority", "by_namespace"):
+    """Mark the pods that the metric of waits with these keys is about."""
+    if not (by := GROUPINGS.get(keys[1])):
         return np.ones(len(facts.pods.shape), np.bool_)
-    names, of_shape = facts.groups("priority" if keys[1] == "by_priority" else "namespace")
+    names, of_shape = facts.groups(by)
     chosen: Mask = of_shape[facts.pods.shape] == names.index(keys[2])
     return chosen
 

@@ -112,6 +112,7 @@ class Claims:
                 since = claim.since if claim.waiting_pods else pod.created
                 self.gauges.allocated(claim.key, claim.allocation, since)
             self._reserve(claim, pod)
+        self._record_devices(pod, claims)
 
     def deallocate(self, claim: Claim) -> None:
         """Take away the claim's devices and reservations, and tell the schedulers."""
@@ -155,6 +156,12 @@ class Claims:
         if claim not in self._held_by.setdefault(pod, []):
             self._held_by[pod].append(claim)
 
+    def _record_devices(self, pod: Pod, claims: list[Claim]) -> None:
+        allocations = [claim.allocation for claim in claims if claim.allocation]
+        names = {"/".join(r.identity) for each in allocations for r in each.devices.results}
+        ledger = self._store.ledger
+        ledger.pod_devices.add((pod.uid, ledger.device_lists[",".join(sorted(names))]))
+
     def _created(self, pod: Pod) -> None:
         if not pod.shape.spec.resource_claims:
             return
@@ -172,6 +179,8 @@ class Claims:
         elif pod.shape.template.dumped and not all(claim.allocation for claim in claims):
             text = "its claim has no allocation in the input, so it is taken to hold no device"
             self._store.ledger.warn(text, pod.key)
+        else:
+            self._record_devices(pod, claims)
 
     def _end_wait(self, pod: Pod) -> None:
         if self._waiting:
@@ -186,7 +195,8 @@ class Claims:
         if pod.outcome != RECALLED:
             for claim in self._waiting.get(pod, ()):
                 if claim.waiting_pods == 1 and (claim.in_flight or not claim.allocation):
-                    self._store.ledger.delay(CLAIM, claim.key, claim.since, NEVER)
+                    now = self._store.clock.now
+                    self._store.ledger.delay(CLAIM, claim.key, claim.since, now, gave_up=True)
         self._end_wait(pod)
         self._incomplete.pop(pod, None)
         for claim in self._held_by.pop(pod, ()):

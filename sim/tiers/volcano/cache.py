@@ -6,7 +6,7 @@ from collections.abc import Callable
 from itertools import count
 
 from sim.engine.api.store import Store
-from sim.engine.ledger import FINISHED, OpenWait
+from sim.engine.ledger import DELETED, FINISHED, OpenWait
 from sim.objects.kinds.policy import PriorityClass
 from sim.objects.kinds.workloads import WORKLOAD_KINDS
 from sim.objects.meta import QUEUE, KubeObject
@@ -90,12 +90,23 @@ class Cache:
             key = f"{pod.namespace}/{name}"
             group = self.named.get(key) or self.named.setdefault(key, self._new_group(key))
             pod.gang = group.gang
+            self._record_membership(pod, group, name)
         else:
             group = (pod.gang and self._of_gang.get(pod.gang)) or self._implicit_group(pod)
         if pod.spec.resource_claims and group.min_member > 1 and not pod.shape.requests:
             self._store.ledger.warn(_ONLY_DEVICES, pod.key)
         self.group_of[pod] = group
         self._updated(pod)
+
+    def _record_membership(self, pod: Pod, group: PodGroupInfo, name: str) -> None:
+        """Tell the ledger of a pod's queue, and that a PodGroup's bare pods are one job."""
+        ledger = self._store.ledger
+        if group.queue and group.queue.name != DEFAULT_QUEUE:
+            ledger.set_queue(pod, group.queue.name)
+        if not pod.shape.template.owner:
+            if group.job is None:
+                group.job = ledger.add_job(self._store.clock.now, pod.namespace, name)
+            ledger.job_pods.add((pod.uid, group.job))
 
     def _implicit_group(self, pod: Pod) -> PodGroupInfo:
         """Make a group without a PodGroup, for one pod or for a job that needs all at once."""
@@ -141,16 +152,18 @@ class Cache:
             self.nominated.pop(pod, None)
             group.move(pod, SUCCEEDED if pod.outcome == FINISHED else None)
             if not group.status and not group.declared:
-                self._drop(group)
+                self._drop(group, for_good=pod.outcome == DELETED)
             self.mark_changed(group)
 
-    def _drop(self, group: PodGroupInfo) -> None:
+    def _drop(self, group: PodGroupInfo, for_good: bool = True) -> None:
         """Take a group out of its queue, because its PodGroup or else its last pod has gone."""
         if group.queue and is_gang(group) and not group.started:
+            now = self._store.clock.now
             if group.declared:
-                self._store.ledger.delay(GANG, group.title, group.since, NEVER)
+                self._store.ledger.delay(GANG, group.title, group.since, now, gave_up=True)
             else:
-                self.interrupted[group.gang] = OpenWait(GANG, group.title, group.since)
+                left = now if for_good else NEVER
+                self.interrupted[group.gang] = OpenWait(GANG, group.title, group.since, left)
         group.join(None)
         group.declared = False
         if not group.status:

@@ -95,6 +95,7 @@ class PodGroupInfo:
         self.age = age
         self.since = since
         self.gang = gang
+        self.job: int | None = None  # The ledger has the group's bare pods as this job.
         self.queue: QueueInfo | None = None
         self.declared = False  # It has a PodGroup object, and does not just stand for its pods.
         self.phase = Phase.PENDING

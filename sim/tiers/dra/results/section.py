@@ -29,6 +29,7 @@ class DevicesSection(Section):
     """The `devices` of a summary, and their tables and plot."""
 
     metrics = {"devices": {"by_class": _DEVICES, "by_model": _DEVICES, "time_to_allocate": DELAYS}}
+    delays = {("devices", "time_to_allocate"): CLAIM}
     frames = ("devices", "claims")
 
     def summarize(self, facts: Facts) -> Data:

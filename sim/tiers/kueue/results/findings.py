@@ -29,17 +29,17 @@ def busiest_resource(summary: Summary) -> str:
 
 
 def tables(summary: Summary) -> list[Table]:
-    """Return a table of waits and one of quotas. The queues whose jobs fare worst come first."""
+    """Return a table of waits to start and one of quotas, the worst queues first."""
     queues = summary["quota"]["queues"]
     names = sorted(
         queues,
-        key=lambda n: (-queues[n]["never_admitted"], -(queues[n]["time_to_admission"]["p95"] or 0)),
+        key=lambda n: (-queues[n]["never_admitted"], -(queues[n]["time_to_start"]["p95"] or 0)),
     )[:_MOST_ROWS]
     waits = [
         (
             printable(name, 60),
             *(f"{queues[name][key]:,}" for key in ("workloads", "never_admitted", "evictions")),
-            *(duration(queues[name]["time_to_admission"][key]) for key in ("p50", "p95")),
+            *(duration(queues[name]["time_to_start"][key]) for key in ("p50", "p95")),
         )
         for name in names
     ]

@@ -10,9 +10,11 @@ from sim.results.metrics.gauges import GaugeSteps
 from sim.results.metrics.latency import statistics
 from sim.results.metrics.plain import records
 from sim.results.metrics.steps import ratio
-from sim.results.units import Data
+from sim.results.units import Data, WaitsSoFar
 from sim.tiers.kueue.results.records import FAIR_SHARE, LENT, QUOTA, JobRecords
 from sim.util.arrays import Ints
+
+WAIT_NAMES = ("time_to_admission", "time_to_running", "time_to_start")
 
 
 def column(facts: Facts, name: str) -> Ints:
@@ -74,11 +76,7 @@ def _evenness(shares: list[float]) -> float | None:
 
 def _workloads(facts: Facts, group: Ints, count: int) -> list[Data]:
     """Return the admission figures of `count` groups, given the group of each job."""
-    submitted, admitted, starting = (
-        column(facts, n) for n in ("submitted", "admitted", "starting")
-    )
-    counted = (submitted >= facts.about.window[0]) & (column(facts, "initial") == 0)
-    got_in, ran = counted & (admitted != NEVER), counted & (starting != NEVER)
+    admitted = column(facts, "admitted")
 
     def total(values: Ints) -> Ints:
         return np.bincount(group, values, count).astype(np.int64)
@@ -91,9 +89,29 @@ def _workloads(facts: Facts, group: Ints, count: int) -> list[Data]:
         timeouts=total(column(facts, "timeouts")),
         work_lost_seconds=np.bincount(group, column(facts, "work_lost"), count) / SECOND,
     )
-    waits = statistics((admitted - submitted)[got_in] / SECOND, group[got_in], count)
-    starts = statistics(starting[ran] / SECOND, group[ran], count)
-    return [
-        row | {"time_to_admission": wait, "time_to_running": start}
-        for row, wait, start in zip(rows, waits, starts, strict=True)
-    ]
+    for name in WAIT_NAMES:
+        waits = workload_waits(facts, name)
+        ended = waits.included & ~waits.open
+        for row, of_group in zip(
+            rows, statistics(waits.seconds[ended], group[ended], count), strict=True
+        ):
+            row[name] = of_group
+    return rows
+
+
+def workload_waits(facts: Facts, name: str) -> WaitsSoFar:
+    """Return one of WAIT_NAMES for each job: until it was over, the job was deleted, or so far."""
+    submitted, admitted, running, ended = (
+        column(facts, each) for each in ("submitted", "admitted", "running", "ended")
+    )
+    start, end, words = submitted, running, "never running"
+    if name == "time_to_admission":
+        end, words = admitted, "never admitted"
+    elif name == "time_to_running":
+        start = np.where(running == NEVER, admitted, running - column(facts, "starting"))
+    about, unfinished = facts.about, (end == NEVER) & (start != NEVER)
+    seconds = np.maximum(np.minimum(np.minimum(end, ended), about.end) - start, 0) / SECOND
+    known = (start != NEVER) & (unfinished | (column(facts, "initial") == 0))
+    endless = unfinished & (ended == NEVER) & about.settled
+    included = known & (submitted >= about.window[0])
+    return WaitsSoFar("job", words, seconds, unfinished, endless, included)

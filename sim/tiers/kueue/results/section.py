@@ -6,23 +6,25 @@ import copy
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from sim.engine.ledger import Ledger
 from sim.results.blocks import Chapter, Picture, Summary, Table
 from sim.results.facts import Facts
 from sim.results.section import Outcome, Section
-from sim.results.units import ANY, NUMBER, SECONDS, SHARE, WAITS, Data, Schema, all_of
+from sim.results.units import ANY, NUMBER, SECONDS, SHARE, WAITS, Data, Schema, WaitsSoFar, all_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 from sim.tiers.kueue.results import findings
-from sim.tiers.kueue.results.metrics import quota
+from sim.tiers.kueue.results.metrics import WAIT_NAMES, quota, workload_waits
 from sim.tiers.kueue.results.records import JobRecord, JobRecords
 
 _ADMISSIONS: Schema = {
     **all_of(NUMBER, "workloads", "never_admitted", "finished", "evictions", "timeouts"),
     "work_lost_seconds": SECONDS,
-    **all_of(WAITS, "time_to_admission", "time_to_running"),
+    **all_of(WAITS, *WAIT_NAMES),
 }
 _QUOTA = all_of(NUMBER, "nominal", "used", "peak", "borrowed", "lent") | {"share": SHARE}
 _CLUSTER_QUEUE: Schema = {**_ADMISSIONS, "fair_share": NUMBER, "flavors": {ANY: {ANY: _QUOTA}}}
@@ -41,6 +43,13 @@ class QuotaSection(Section):
 
     def summarize(self, facts: Facts) -> Data:
         return {"quota": quota(facts)}
+
+    def waits(self, facts: Facts, keys: tuple[str, ...]) -> WaitsSoFar:
+        waits = workload_waits(facts, keys[-1])
+        if keys[1] != "queues":
+            return waits
+        rows = facts.table(JobRecords).rows
+        return waits.of(np.array([row.cluster_queue == keys[2] for row in rows], np.bool_))
 
     def frame(self, name: str, facts: Facts) -> DataFrame:
         from sim.tiers.kueue.results import frames

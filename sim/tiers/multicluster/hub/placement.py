@@ -137,7 +137,7 @@ class Placement:
     def remove(self) -> None:
         """Take back all the copies, and remove the placement from the hub."""
         if self.since != NEVER:
-            self._ledger.delay(PLACEMENT, self.name, self.since, NEVER)
+            self._ledger.delay(PLACEMENT, self.name, self.since, self._clock.now, gave_up=True)
         self._record({})
         self.request((), 0)
         self.since = NEVER

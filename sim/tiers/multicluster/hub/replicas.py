@@ -52,6 +52,9 @@ class ReplicaRows:
             self._write_endings(self._waiting[count:], DELETED)
             self._waiting = self._waiting[:count]
         elif more:
+            if self.latest == NONE and subject.completions is not None:
+                _, kind, namespace, name = subject.key
+                ledger.add_job(now, namespace, name, kind, on_hub=True)
             where = f"{subject.source}: {subject.key}"
             check_count(len(ledger.pod_names) + more, MAX_PODS, "replicas in all copies", where)
             rows = np.arange(more) + len(ledger.pod_names)

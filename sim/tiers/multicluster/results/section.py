@@ -9,6 +9,7 @@ from sim.results.blocks import MOST_ROWS, Chapter, Picture, Summary, Table
 from sim.results.facts import Facts
 from sim.results.section import Outcome, Section
 from sim.results.units import ANY, DELAYS, NUMBER, PENDING, SKEW, USE, Data, Schema, all_of
+from sim.tiers.multicluster.results.records import PLACEMENT
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -37,6 +38,7 @@ class ClustersSection(Section):
         }
     }
     long_lists = ("clusters.members", "clusters.skew.by_placement")
+    delays = {("clusters", "time_to_placement"): PLACEMENT}
     frames = ("clusters", "placements", "shares", "cluster_skew")
     before_nodes = True
 

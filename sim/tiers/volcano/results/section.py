@@ -26,6 +26,7 @@ class GangsSection(Section):
     """The `gangs` and `queues` of a summary, and their tables and plot."""
 
     metrics = {"gangs": DELAYS, "queues": {ANY: {ANY: _QUEUE}}}
+    delays = {("gangs",): GANG}
     frames = ("gangs", "queues")
 
     def summarize(self, facts: Facts) -> Data:

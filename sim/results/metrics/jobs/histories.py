@@ -1,0 +1,171 @@
+"""Works out what became of each job, from the periods in which its pods held their requests."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from sim.engine.ledger import NONE
+from sim.engine.ledger_jobs import Activity
+from sim.objects.values.duration import NEVER, SECOND
+from sim.objects.values.quantity import unit_size
+from sim.results.facts import ALONE, Facts, Grouping
+from sim.results.metrics.steps import SpanSums, changes
+from sim.util.arrays import Floats, Ints, Mask
+
+USES = ("useful", "idle", "lost")
+
+
+class Periods(NamedTuple):
+    """Periods in which pods of one shape held their requests for a job. An open one has no end."""
+
+    job: Ints
+    shape: Ints
+    start: Ints
+    end: Ints
+
+
+class JobHistories:
+    """The jobs of a run as columns, in the order of their first pods.
+
+    `of_pod` is each pod's job or NONE, and `first` is each job's first pod. A job runs while any
+    of its pods works.
+    """
+
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+        code = facts.pods.job
+        listed = np.flatnonzero(code >= 0)
+        first_of_code = np.zeros(len(facts.jobs.failed), np.int64)
+        first_of_code[code[listed[::-1]]] = listed[::-1]
+        is_first = code == ALONE
+        is_first[first_of_code[code[listed]]] = True
+        self.first = np.flatnonzero(is_first)
+        self.count = len(self.first)
+        self.of_pod = np.cumsum(is_first, dtype=np.int32) - 1
+        self.of_pod[listed] = self.of_pod[first_of_code[code[listed]]]
+        self.of_pod[code == NONE] = NONE
+
+    def groups(self, by: Grouping) -> tuple[list[str], Ints]:
+        """Return the names of the groups, and the group of each job, which is its first pod's."""
+        names, of_shape = self._facts.groups(by)
+        return names, of_shape[self._facts.pods.shape[self.first]]
+
+    @cached_property
+    def periods(self) -> dict[str, Periods]:
+        """These are all the periods that the jobs' pods spent on nodes, for each of USES."""
+        pods, rows, of_pod = self._facts.pods, self._facts.activities, self.of_pod
+        working, lost = rows.activity == Activity.WORKING, rows.activity == Activity.LOST
+        whole = pods.placed & (of_pod != NONE)
+        whole[rows.pod] = False
+
+        def periods(chosen: Mask, plain: Mask | slice = slice(0)) -> Periods:
+            chosen = chosen & (of_pod[rows.pod] != NONE)
+            pod = rows.pod[chosen]
+            return Periods(
+                np.concatenate([of_pod[plain], of_pod[pod]]),
+                np.concatenate([pods.shape[plain], pods.shape[pod]], dtype=np.int32),
+                np.concatenate([pods.bound[plain], rows.start[chosen]]),
+                np.concatenate([pods.ended[plain], rows.end[chosen]]),
+            )
+
+        parts = (periods(working, whole), periods(~working & ~lost), periods(lost))
+        return dict(zip(USES, parts, strict=True))
+
+    @property
+    def submitted(self) -> Ints:
+        pods, jobs = self._facts.pods, self._facts.jobs
+        declared = np.append(jobs.submitted, [NEVER, NEVER])  # These two serve ALONE and NONE.
+        times: Ints = np.minimum(pods.submitted[self.first], declared[pods.job[self.first]])
+        return times
+
+    @property
+    def initial(self) -> Mask:
+        return self._facts.pods.initial[self.first]
+
+    @property
+    def started(self) -> Ints:
+        """This is when each job first ran, or NEVER."""
+        times = np.full(self.count, NEVER)
+        for rows in self._work:
+            np.minimum.at(times, rows.job, rows.start)
+        return times
+
+    @property
+    def pod_ends(self) -> Ints:
+        """This is when each pod left its job. One on a failed node holds its room for longer."""
+        rows, ends = self._facts.activities, self._facts.pods.ended.copy()
+        leaving = rows.activity == Activity.LEAVING
+        np.minimum.at(ends, rows.pod[leaving], rows.start[leaving])
+        return ends
+
+    @property
+    def ended(self) -> Ints:
+        """This is when each job's last pod left it, or NEVER."""
+        times = np.zeros(self.count + 1, np.int64)  # The last place takes the pods of no job.
+        np.maximum.at(times, self.of_pod, self.pod_ends)
+        return times[:-1]
+
+    @property
+    def running(self) -> Mask:
+        """This marks the jobs that are running at the end."""
+        marked = np.zeros(self.count, np.bool_)
+        for rows in self._work:
+            marked[rows.job[rows.end == NEVER]] = True
+        return marked
+
+    @property
+    def wait(self) -> Floats:
+        """This is the seconds for which each job was there and not running, so far."""
+        times = np.minimum(self.ended, self._facts.about.end)
+        times -= self.submitted
+        times -= self.time_in(*self._work)
+        seconds: Floats = np.maximum(times, 0, out=times) / SECOND
+        return seconds
+
+    @property
+    def restarts(self) -> Ints:
+        """This counts the instants at which a job lost work, and went on."""
+        lost = self.periods["lost"]
+        goes_on_until = np.where(self.ended == NEVER, NEVER, 0)
+        for rows in self._work:
+            np.maximum.at(goes_on_until, rows.job, rows.end)
+        order = np.lexsort((lost.end, lost.job))
+        job, time = lost.job[order], lost.end[order]
+        counted = changes(job, time) & (time < goes_on_until[job])
+        return np.bincount(job[counted], minlength=self.count)
+
+    def time_in(self, *parts: Periods) -> Ints:
+        """Return for how long each job had at least one of these periods open."""
+        until, times = self._facts.about.end, np.zeros(self.count, np.int64)
+        several = sum(np.bincount(rows.job, minlength=self.count) for rows in parts) > 1
+        several = np.asarray(several)
+        overlapping = []
+        for rows in parts:
+            times[rows.job] = np.minimum(rows.end, until) - rows.start
+            shared = several[rows.job]
+            overlapping.append([column[shared] for column in (rows.job, rows.start, rows.end)])
+        if several.any():
+            job, start, end = map(np.concatenate, zip(*overlapping, strict=True))
+            jobs, series = np.unique(job, return_inverse=True)
+            spans = SpanSums(series, start, end, len(jobs))
+            lengths = np.maximum(np.minimum(spans.until, until) - spans.time, 0)
+            times[jobs] = spans.total(lengths * (spans.counts() > 0))
+        return times
+
+    def hours(self) -> Iterator[tuple[str, str, Ints, Floats]]:
+        """Yield each use and resource, with the job and the resource-hours of each period."""
+        facts = self._facts
+        for use, rows in self.periods.items():
+            hours = (np.minimum(rows.end, facts.about.end) - rows.start) / (3600 * SECOND)
+            for name in facts.names.resources:
+                amounts = (facts.requested(name) / unit_size(name))[rows.shape]
+                amounts *= hours
+                yield use, name, rows.job, amounts
+
+    @property
+    def _work(self) -> tuple[Periods, Periods]:
+        return self.periods["useful"], self.periods["lost"]

@@ -1,0 +1,66 @@
+"""The `jobs` of a summary, and the waits of jobs that a requirement is judged on."""
+
+from __future__ import annotations
+
+from typing import get_args
+
+import numpy as np
+
+from sim.engine.ledger import NONE
+from sim.objects.values.duration import NEVER
+from sim.results.facts import Facts, Grouping
+from sim.results.metrics.jobs.histories import JobHistories
+from sim.results.metrics.latency import endless_pods, statistics
+from sim.results.metrics.plain import records
+from sim.results.units import Data, WaitsSoFar
+from sim.util.arrays import Ints
+
+
+def jobs_summary(facts: Facts) -> Data:
+    """Summarize all jobs, and those of each queue, namespace and priority, the worst first."""
+    jobs = JobHistories(facts)
+    summary = jobs_by(facts, jobs, np.zeros(jobs.count, np.int8), 1)[0]
+    whole = dict(summary)
+    for by in get_args(Grouping):
+        names, group = jobs.groups(by)
+        present = np.flatnonzero(np.bincount(group, minlength=len(names))).tolist()[::-1]
+        rows = jobs_by(facts, jobs, group, len(names)) if present[1:] else [whole] * len(names)
+        pairs = [(names[i], rows[i]) for i in present]
+        if by != "priority":
+            pairs.sort(key=lambda p: (-p[1]["never_started"], -(p[1]["wait"]["p99"] or 0), p[0]))
+        summary[f"by_{by}"] = dict(pairs)
+    return summary
+
+
+def jobs_by(facts: Facts, jobs: JobHistories, group: Ints, count: int) -> list[Data]:
+    """Summarize the jobs of each of `count` groups, given the group of each job."""
+    started = jobs.started != NEVER
+    measured = started & ~jobs.initial & (jobs.submitted >= facts.about.window[0])
+    waits = statistics(jobs.wait[measured], group[measured], count)
+    rows = records(
+        submitted=np.bincount(group, minlength=count),
+        never_started=np.bincount(group[~started], minlength=count),
+    )
+    for row, wait in zip(rows, waits, strict=True):
+        row |= {"wait": wait, "hours": {name: {} for name in facts.names.resources}}
+    for use, resource, job, hours in jobs.hours():
+        for row, total in zip(rows, np.bincount(group[job], hours, count).tolist(), strict=True):
+            row["hours"][resource][use] = float(total)
+    return rows
+
+
+def job_waits(facts: Facts, by: Grouping | None, name: str) -> WaitsSoFar:
+    """Return the waits of all jobs, or of those in one group, whether or not they have started."""
+    jobs = JobHistories(facts)
+    chosen = np.ones(jobs.count, np.bool_)
+    if by:
+        names, group = jobs.groups(by)
+        chosen = group == names.index(name)
+    started, stopped = jobs.started != NEVER, ~jobs.running & (jobs.ended == NEVER)
+    endless = np.full(jobs.count, facts.about.settled)
+    endless[jobs.of_pod[endless_pods(facts) & (jobs.of_pod != NONE)]] = True
+    # An initial job's wait is unknown, but one that is not running must not go unnoticed.
+    included = (jobs.submitted >= facts.about.window[0]) & ~(jobs.initial & started & ~stopped)
+    return WaitsSoFar(
+        "job", "not running", jobs.wait, ~started | stopped, endless & stopped, included
+    ).of(chosen)
