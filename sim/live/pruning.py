@@ -5,7 +5,6 @@ The fields to keep are derived from those types, so nothing is saved unless some
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -14,63 +13,52 @@ from msgspec import inspect
 
 from sim.inputs.documents.manifests import metadata, section
 from sim.inputs.documents.patches import merged
+from sim.inputs.files.strip_fields import strip_unread_fields
+from sim.inputs.recordings.lines import HISTORY_CONDITIONS
+from sim.live.kept_fields import is_kept_annotation, is_kept_text, is_private, kept_arguments
+from sim.objects.kinds.node import Node
 from sim.objects.meta import ObjectMeta
 from sim.objects.pods.podspec import Container, PodSpec
 from sim.objects.pods.templates import INLINE_DISKS, PodManifest
-from sim.objects.storage.kinds import BIND_COMPLETED, SELECTED_NODE
-from sim.objects.validation.unmodelled import EXCLUSIVE_TOPOLOGY, NAMESPACE_RULES
+from sim.objects.storage.kinds import PersistentVolumeClaim
 from sim.tiers.dra.requests import Request, RequestOption
 from sim.tiers.dra.slices import DeviceSpec
-from sim.tiers.registry import TIERS
 from sim.tiers.volcano.config import PluginOption
 
 # A pruner takes a JSON value, and returns the part of it that is kept.
 Pruner = Callable[[Any], Any]
 
-_ANNOTATIONS = frozenset(
-    {
-        BIND_COMPLETED,
-        SELECTED_NODE,
-        *EXCLUSIVE_TOPOLOGY,
-        *NAMESPACE_RULES,
-        *(key for tier in TIERS for key in tier.annotations),
-        "batch.kubernetes.io/job-completion-index",
-        "controller.kubernetes.io/pod-deletion-cost",
-        "kubernetes.io/config.mirror",
-        "storageclass.kubernetes.io/is-default-class",
-        "volume.beta.kubernetes.io/storage-class",
-    }
-)
-_ANNOTATION_PREFIXES = ("schedsim.io/", *(key for key in _ANNOTATIONS if key.endswith("/")))
 _REVISION = "deployment.kubernetes.io/revision"
-# Where the simulator has no type, as in operators' jobs, these are the only texts that are kept.
-_KEPT_TEXT_FIELDS = frozenset(
-    "apiVersion groupName jobDeploymentStatus kind lastTransitionTime managedBy name path phase "  # noqa: SIM905
-    "priorityClass priorityClassName queueName startupPolicyOrder status submissionMode "
-    "type".split()
-)
-_KEPT_WHOLE = frozenset({"admission", "clusterSelector", "topologyRequest"})
-_DROPPED_WHOLE = frozenset(
-    {"data", "stringData", "binaryData", "env", "envFrom", "args", "command"}
-)
-_PRIVATE = re.compile("password|secret|token|credential", re.IGNORECASE)
-_NUMBER_OR_SWITCH = re.compile(r"-?[\d.]+|true|false", re.IGNORECASE)
+_APPLIED_FIELDS = "schedsim.io/applied-fields"
 
 
 def pruned(data: dict[str, Any], api_version: str, kind: str, model: Any) -> dict[str, Any]:
     """Return what is saved of an object. `model` is the type that the simulator reads it as."""
-    kept: dict[str, Any] = {"apiVersion": api_version, "kind": kind} | _struct_pruner(model)(data)
-    kept["metadata"]["resourceVersion"] = metadata(data).get("resourceVersion")
-    status = section(data, "status")
-    revision = section(data, "metadata", "annotations").get(_REVISION)
+    header, status = {"apiVersion": api_version, "kind": kind}, section(data, "status")
+    stripped = strip_unread_fields(data | header)
+    kept: dict[str, Any] = header | _struct_pruner(model)(
+        stripped if model is PodManifest else data
+    )
+    meta = kept["metadata"]
+    meta["resourceVersion"] = metadata(data).get("resourceVersion")
+    if generation := metadata(data).get("generation"):
+        meta["generation"] = generation
     if model is PodManifest:
-        kept["status"] = kept.get("status", {}) | _pod_history(status)
-    elif kind in ("StatefulSet", "DaemonSet") and "observedGeneration" in status:
-        kept["status"]["observedGeneration"] = status["observedGeneration"]
-    elif revision and "template" in kept["spec"]:
-        # Revisions that differ only in what is dropped must still be told apart.
-        annotated = {"metadata": {"annotations": {_REVISION: revision}}}
-        kept = merged(kept, {"spec": {"template": annotated}})
+        kept["status"] = _with_history(kept.get("status", {}), status)
+    elif model is Node:
+        if unready := _conditions(status, lambda kind, holds: kind == "Ready" and not holds):
+            kept["status"]["conditions"] = unready
+    elif "template" in section(kept, "spec"):
+        # A workload's counts and revisions tell which of its pods have its present template.
+        scalars = {k: v for k, v in status.items() if not isinstance(v, dict | list)}
+        if progress := _prune_untyped(scalars):
+            kept["status"] = progress | kept.get("status", {})
+        if revision := section(data, "metadata", "annotations").get(_REVISION):
+            # Revisions that differ only in what is dropped must still be told apart.
+            annotated = {"metadata": {"annotations": {_REVISION: revision}}}
+            kept = merged(kept, {"spec": {"template": annotated}})
+    if _APPLIED_FIELDS in stripped:
+        kept[_APPLIED_FIELDS] = _within(stripped[_APPLIED_FIELDS], [kept])
     return kept
 
 
@@ -79,19 +67,34 @@ def pruned_configuration(data: dict[str, Any], model: Any) -> dict[str, Any]:
     return {key: value for key, value in _struct_pruner(model)(data).items() if key != "metadata"}
 
 
-def _pod_history(status: dict[str, Any]) -> dict[str, Any]:
-    """Return the parts of a pod's status that tell of its binding, disruption and nomination."""
-    conditions = [
-        {
-            key: condition[key]
-            for key in ("type", "status", "lastTransitionTime")
-            if condition.get(key)
-        }
+def _with_history(kept: dict[str, Any], status: dict[str, Any]) -> dict[str, Any]:
+    """Add what tells of a pod's binding, disruption and nomination to its pruned status."""
+    history = _conditions(status, lambda kind, _: kind in HISTORY_CONDITIONS)
+    others = [c for c in kept.get("conditions", ()) if c.get("type") not in HISTORY_CONDITIONS]
+    fields = {"conditions": others + history, "nominatedNodeName": status.get("nominatedNodeName")}
+    return kept | {key: value for key, value in fields.items() if value}
+
+
+def _conditions(status: dict[str, Any], wanted: Callable[[str, bool], bool]) -> list[Any]:
+    """Return the conditions that are wanted, given their type and truth, without their messages."""
+    fields = ("type", "status", "reason", "lastTransitionTime")
+    return [
+        {key: condition[key] for key in fields if condition.get(key)}
         for condition in status.get("conditions") or ()
-        if condition.get("type") in ("PodScheduled", "DisruptionTarget")
+        if wanted(condition.get("type"), condition.get("status") == "True")
     ]
-    fields = {"conditions": conditions, "nominatedNodeName": status.get("nominatedNodeName")}
-    return {key: value for key, value in fields.items() if value}
+
+
+def _within(names: Any, saved: list[Any]) -> Any:
+    """Cut the names of a manifest's fields down to those that any of the saved values has."""
+    if isinstance(names, list):
+        items = [item for each in saved if isinstance(each, list) for item in each]
+        return [_within(each, items) for each in names]
+    if not isinstance(names, dict):
+        return names
+    mappings = [each for each in saved if isinstance(each, dict)]
+    found = {key: [each[key] for each in mappings if key in each] for key in names}
+    return {key: _within(names[key], values) for key, values in found.items() if values}
 
 
 @cache
@@ -125,7 +128,7 @@ def _field_pruners(struct: Any) -> dict[str, Pruner]:
     elif struct is DeviceSpec:  # In v1beta1, a device's fields are under `basic`.
         fields["basic"] = lambda basic: _struct_pruner(DeviceSpec)(basic)
     elif struct is PluginOption:
-        fields["arguments"] = _prune_arguments
+        fields["arguments"] = kept_arguments
     return fields
 
 
@@ -166,23 +169,7 @@ def _keep_whole(value: Any) -> Any:
 
 
 def _prune_annotations(given: dict[str, str]) -> dict[str, str]:
-    return {
-        key: text
-        for key, text in given.items()
-        if key in _ANNOTATIONS or key.startswith(_ANNOTATION_PREFIXES)
-    }
-
-
-def _prune_arguments(given: Any) -> Any:
-    """Keep a Volcano plugin's numbers, switches and lists of resources, and the others' names."""
-    if not isinstance(given, dict):
-        return None
-
-    def is_kept(key: str, value: Any) -> bool:
-        plain = key.endswith(".resources") or _NUMBER_OR_SWITCH.fullmatch(str(value))
-        return bool(plain) and not _PRIVATE.search(key)
-
-    return {key: value if is_kept(str(key), value) else "" for key, value in given.items()}
+    return {key: text for key, text in given.items() if is_kept_annotation(key)}
 
 
 def _volumes_pruner(prune_by_type: Pruner) -> Pruner:
@@ -198,25 +185,58 @@ def _volumes_pruner(prune_by_type: Pruner) -> Pruner:
     return prune
 
 
-def _prune_untyped(data: Any) -> Any:
-    """Keep only the structure, numbers, flags and pod templates of data that has no type.
+@cache
+def _familiar_fields() -> dict[str, tuple[type, Pruner]]:
+    """Return the JSON type and the pruner of each field that operators borrow from Kubernetes."""
+    of_pod, meta = _field_pruners(PodSpec), _struct_pruner(ObjectMeta)
+    claim = _struct_pruner(PersistentVolumeClaim)
 
-    Text may be private, so it is dropped unless its field is listed above.
+    def spread_rules(rules: list[Any]) -> list[Any]:  # An operator may add fields to each.
+        typed = of_pod["topologySpreadConstraints"](rules)
+        return [_prune_untyped(rule) | kept for rule, kept in zip(rules, typed, strict=True)]
+
+    lists = ("containers", "initContainers", "tolerations", "volumes")
+    whole = (
+        "admission",
+        "clusterSelector",
+        "labels",
+        "nodeSelector",
+        "selector",
+        "topologyRequest",
+    )
+    return {
+        **{name: (list, of_pod[name]) for name in lists},
+        **dict.fromkeys(whole, (dict, _keep_whole)),
+        "affinity": (dict, of_pod["affinity"]),
+        "annotations": (dict, _prune_annotations),
+        "metadata": (dict, meta),
+        "sidecars": (list, of_pod["containers"]),
+        "topologySpreadConstraints": (list, spread_rules),
+        "volumeClaimTemplate": (dict, claim),
+        "volumeClaimTemplates": (list, lambda claims: list(map(claim, claims))),
+    }
+
+
+def _prune_untyped(data: Any) -> Any:
+    """Keep the structure, numbers, flags and familiar fields of data that has no type.
+
+    Text may be private, so most of it is dropped.
     """
     if isinstance(data, list):
         return [_prune_untyped(each) for each in data if not isinstance(each, str)]
     if not isinstance(data, dict):
         return None if isinstance(data, str) else data
-    if isinstance(data.get("containers"), list):
-        return _struct_pruner(PodSpec)(data)
-    kept = {}
+    # This is a pod's spec, or an operator's that has some of a pod's fields among its own.
+    has_containers = isinstance(data.get("containers"), list)
+    kept = _struct_pruner(PodSpec)(data) if has_containers else {}
     for key, value in data.items():
-        if _PRIVATE.search(str(key)):  # Even a number can be a password.
+        form, prune = _familiar_fields().get(key, (None, _prune_untyped))
+        if type(value) is form:
+            kept[key] = prune(value)
+        elif key in kept or is_private(str(key)):
             continue
-        if key == "metadata":
-            kept[key] = _struct_pruner(ObjectMeta)(value)
-        elif key in _KEPT_WHOLE or (key in _KEPT_TEXT_FIELDS and isinstance(value, str)):
-            kept[key] = value
-        elif key not in _DROPPED_WHOLE and not isinstance(value, str):
+        elif not isinstance(value, str):
             kept[key] = _prune_untyped(value)
+        elif is_kept_text(str(key), value):
+            kept[key] = value
     return kept

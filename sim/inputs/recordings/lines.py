@@ -12,12 +12,14 @@ import msgspec
 
 from sim.engine.limits import MAX_DEPTH
 from sim.inputs.documents.manifests import is_core, metadata, name_of, namespace_of, section
+from sim.inputs.documents.patches import patched
 from sim.inputs.documents.unwrapping import unwrap
 from sim.inputs.files.contents import File
 from sim.inputs.files.interning import Interner
 from sim.inputs.files.strip_fields import strip_unread_fields
 from sim.inputs.files.yaml_text import check_depth, too_deep
 from sim.inputs.input_warnings import Warn
+from sim.inputs.scenario.values import as_list
 from sim.objects.decoding import Document
 from sim.objects.errors import InputError
 from sim.objects.values.duration import LONGEST, SECOND, Timestamp
@@ -30,6 +32,8 @@ ADDED, MODIFIED, DELETED = "ADDED", "MODIFIED", "DELETED"
 # kube-scheduler-simulator's recorder spells them its own way.
 _TYPES = {"Add": ADDED, "Update": MODIFIED, "Delete": DELETED}
 _TYPES |= {each: each for each in _TYPES.values()}
+# These conditions tell when a pod was bound, and whether it was disrupted.
+HISTORY_CONDITIONS = ("PodScheduled", "DisruptionTarget")
 _LATEST = 4 * 10**9  # This is in seconds. A Unix time in milliseconds is far beyond it.
 
 Identity = tuple[str, str, str, str]  # An identity holds a group, a kind, a namespace and a name.
@@ -149,8 +153,12 @@ def _change(line: dict[str, Any], source: str, where: str, interner: Interner) -
     if not metadata(data).get("name") or not isinstance(metadata(data)["name"], str):
         raise InputError(f"{where}: {object_field}.metadata.name: is missing")
     kept = strip_unread_fields(data)
-    if conditions := _conditions(data):
-        kept["status"] = kept["status"] | {"conditions": conditions}
+    if history := _conditions(data):
+        others = as_list(kept["status"].get("conditions"))
+        others = [
+            c for c in others if isinstance(c, dict) and c.get("type") not in HISTORY_CONDITIONS
+        ]
+        kept["status"] = kept["status"] | {"conditions": others + history}
     for field, part in kept.items():
         if field == "metadata":
             # The resource version makes the metadata as a whole differ from line to line.
@@ -169,11 +177,13 @@ def _unwrapped(change: Change, warn: Warn) -> list[Change]:
     if change.type == DELETED:  # A program keeps the configuration that it has read.
         return []
     held = unwrap(document.data, document.source, warn)
-    return [change._replace(document=each) for each in held if each.kind != "ConfigMap"]
+    # An audit orders the changes by their resource versions.
+    version = {"metadata": {"resourceVersion": metadata(document.data).get("resourceVersion")}}
+    return [change._replace(document=patched(d, version)) for d in held if d.kind != "ConfigMap"]
 
 
 def _conditions(data: dict[str, Any]) -> list[Any]:
-    """Return a pod's conditions that tell when it was bound, and whether it was disrupted."""
+    """Return those of a pod's conditions that hold, and tell its history."""
     if data["kind"] != "Pod":
         return []
     conditions = section(data, "status").get("conditions")
@@ -183,7 +193,7 @@ def _conditions(data: dict[str, Any]) -> list[Any]:
         condition
         for condition in conditions
         if isinstance(condition, dict)
-        and condition.get("type") in ("PodScheduled", "DisruptionTarget")
+        and condition.get("type") in HISTORY_CONDITIONS
         and condition.get("status") == "True"
     ]
 
