@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from sim.inputs.documents.applying import RESTARTED
+from sim.objects.pods.annotations import GPU_FRACTION, UNREAD_SHARES
 from sim.objects.storage.kinds import BIND_COMPLETED, SELECTED_NODE
 from sim.objects.validation.unmodelled import EXCLUSIVE_TOPOLOGY, NAMESPACE_RULES
 from sim.tiers.registry import TIERS
@@ -12,17 +14,16 @@ from sim.tiers.registry import TIERS
 _ANNOTATIONS = frozenset(
     {
         BIND_COMPLETED,
+        GPU_FRACTION,
+        RESTARTED,
         SELECTED_NODE,
+        *UNREAD_SHARES,
         *EXCLUSIVE_TOPOLOGY,
         *NAMESPACE_RULES,
         *(key for tier in TIERS for key in tier.annotations),
         "batch.kubernetes.io/job-completion-index",
         "controller.kubernetes.io/pod-deletion-cost",
         "deprecated.daemonset.template.generation",
-        "gpu-fraction",
-        "gpu-fraction-num-devices",
-        "gpu-memory",
-        "kubectl.kubernetes.io/restartedAt",
         "kubernetes.io/config.mirror",
         "meta.helm.sh/release-name",
         "storageclass.kubernetes.io/is-default-class",
@@ -42,7 +43,7 @@ _TEXT_FIELDS = frozenset(
 _SPARK_SETTING = re.compile(r"spark\.kubernetes\.(\w+\.)?(node\.selector|label)\.|.*\.gpu\.vendor$")
 # This matches an amount, a share, a duration, a switch or a time, whatever its field is called.
 _MEASURE = re.compile(
-    r"-?[\d.]{1,12}([kmgtp]i?b?|[bsh%])?|true|false|\d{4}-\d\d-\d\dT[\d:.]+Z", re.IGNORECASE
+    r"-?\d{1,12}(\.\d+)?([kmgtp]i?b?|[bsh%])?|true|false|\d{4}-\d\d-\d\dT[\d:.]+Z", re.IGNORECASE
 )
 _PRIVATE = re.compile(r"passw|passphrase|secret|token|credential|[._-]key$", re.IGNORECASE)
 _NEVER_READ = frozenset(

@@ -13,7 +13,7 @@ from msgspec import inspect
 
 from sim.inputs.documents.manifests import metadata, section
 from sim.inputs.documents.patches import merged
-from sim.inputs.files.strip_fields import strip_unread_fields
+from sim.inputs.files.strip_fields import APPLIED_FIELDS, strip_unread_fields
 from sim.inputs.recordings.lines import HISTORY_CONDITIONS
 from sim.live.kept_fields import is_kept_annotation, is_kept_text, is_private, kept_arguments
 from sim.objects.kinds.node import Node
@@ -29,7 +29,6 @@ from sim.tiers.volcano.config import PluginOption
 Pruner = Callable[[Any], Any]
 
 _REVISION = "deployment.kubernetes.io/revision"
-_APPLIED_FIELDS = "schedsim.io/applied-fields"
 
 
 def pruned(data: dict[str, Any], api_version: str, kind: str, model: Any) -> dict[str, Any]:
@@ -57,8 +56,8 @@ def pruned(data: dict[str, Any], api_version: str, kind: str, model: Any) -> dic
             # Revisions that differ only in what is dropped must still be told apart.
             annotated = {"metadata": {"annotations": {_REVISION: revision}}}
             kept = merged(kept, {"spec": {"template": annotated}})
-    if _APPLIED_FIELDS in stripped:
-        kept[_APPLIED_FIELDS] = _within(stripped[_APPLIED_FIELDS], [kept])
+    if APPLIED_FIELDS in stripped:
+        kept[APPLIED_FIELDS] = _within(stripped[APPLIED_FIELDS], [kept])
     return kept
 
 
@@ -203,6 +202,8 @@ def _familiar_fields() -> dict[str, tuple[type, Pruner]]:
         "nodeSelector",
         "selector",
         "topologyRequest",
+        "requests",
+        "limits",
     )
     return {
         **{name: (list, of_pod[name]) for name in lists},

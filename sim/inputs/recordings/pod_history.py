@@ -26,6 +26,8 @@ class PodHistory:
     scheduled: bool = True
     disrupted: bool = False  # It was preempted or evicted.
     resized: bool = False
+    # It has not been Ready since then. A pod that is being deleted, or has ended, does not count.
+    unready_since: int = NEVER
 
 
 class PodHistories:
@@ -60,6 +62,9 @@ class PodHistories:
         history.disrupted = history.disrupted or bool(_condition(pod, "DisruptionTarget"))
         if change.type == DELETED or dumps.is_finished(pod):
             history.end = change.time
+        elif history.bound != NEVER and not metadata(pod.data).get("deletionTimestamp"):
+            since = min(history.unready_since, change.time)
+            history.unready_since = since if _is_unready(pod) else NEVER
         return history
 
     def _begin(self, change: Change) -> PodHistory:
@@ -92,6 +97,13 @@ class PodHistories:
 def _condition(pod: Document, name: str) -> dict[str, Any]:
     conditions = section(pod.data, "status").get("conditions", ())
     return next((each for each in conditions if each["type"] == name), {})
+
+
+def _is_unready(pod: Document) -> bool:
+    """Tell whether a pod says that it is not Ready, or has not started."""
+    if ready := _condition(pod, "Ready"):
+        return str(ready.get("status")) != "True"
+    return section(pod.data, "status").get("phase") == "Pending"
 
 
 def _is_gated(pod: Document) -> bool:

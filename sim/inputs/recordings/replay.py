@@ -27,7 +27,7 @@ from sim.objects.meta import RECORDED, TEMPLATE_HASH
 from sim.objects.pods.podspec import PodTemplate
 from sim.objects.pods.templates import PodManifest, TemplateReader
 from sim.objects.storage.kinds import SELECTED_NODE
-from sim.objects.values.duration import NEVER
+from sim.objects.values.duration import MINUTE, NEVER
 from sim.util.garbage_collection import no_collections
 from sim.util.text import counted
 
@@ -45,6 +45,7 @@ _NEVER_DELETED = (
     *("ResourceClaimTemplate", "DeviceClass", "StorageClass", "PriorityClass"),
     *("Namespace", "PersistentVolume", "Queue"),
 )
+_LONGEST_STARTUP = 10 * MINUTE
 _NODE_STATUS_FIELDS = ("allocatable", "capacity", "images")
 
 
@@ -62,6 +63,8 @@ def replay_parts(recording: Recording, path: str) -> tuple[list[Document], Trace
     owners = _Owners(object_changes, histories.all)
     initial_pods, later_pods = [], []
     for history in histories.all:
+        if history.initial and history.unready_since == NEVER:
+            history.document = _as_ready(history.document)
         if owners.simulates_owner_of(history):
             if history.initial or not history.arrival:
                 initial_pods.append(history.document)
@@ -71,6 +74,9 @@ def replay_parts(recording: Recording, path: str) -> tuple[list[Document], Trace
             later_pods.append(history)
     if resized := sum(history.resized for history in histories.all):
         text = f"resizes in place are not replayed ({counted(resized, 'pod')})"
+        warnings.warn(text, recording.source)
+    if unready := sum(_stops_being_ready(each, recording.length) for each in histories.all):
+        text = f"pods that stop being Ready, or never become so, count as Ready ({unready:,})"
         warnings.warn(text, recording.source)
     initial_keys = {dumps.key_of(pod) for pod in initial_pods}
     changes = list(_ObjectChanges(owners, initial_keys, warnings.warn).replayed(object_changes))
@@ -244,6 +250,21 @@ def _as_newly_created(document: Document) -> Document:
 
 def _is_pending_throughout(history: PodHistory) -> bool:
     return not history.arrival and history.bound == history.end == NEVER
+
+
+def _as_ready(pod: Document) -> Document:
+    """Make a pod Ready from the start, since one that starts a run unready stays so."""
+    status = section(pod.data, "status")
+    conditions = [each for each in status.get("conditions", ()) if each["type"] != "Ready"]
+    if status.get("phase") != "Pending" and len(conditions) == len(status.get("conditions", ())):
+        return pod
+    return patched(pod, {"status": {"phase": "Running", "conditions": conditions}})
+
+
+def _stops_being_ready(history: PodHistory, length: int) -> bool:
+    """Tell whether a pod ends the recording long unready, which only a first pod can replay."""
+    says_so = not history.initial or history.unready_since > 0
+    return says_so and history.end == NEVER and history.unready_since < length - _LONGEST_STARTUP
 
 
 def _with_recorded_end(history: PodHistory) -> Document:

@@ -11,7 +11,7 @@ from sim.objects.meta import ALL_AT_ONCE, CLUSTER, GPU_SHARE, POOL, PRICE, RECOR
 Holder = Literal["pod", "pod template", "job", "job template", "node", "other"]
 
 GPU_FRACTION = "gpu-fraction"  # This is how KAI and Run:ai ask for a share of one GPU.
-_UNREAD_SHARES = {
+UNREAD_SHARES = {
     "gpu-memory": f"the pod uses no GPU; give its share as {GPU_FRACTION}",
     "gpu-fraction-num-devices": "the pod gets its share of one GPU only",
 }
@@ -37,8 +37,8 @@ def unread_annotations(keys: tuple[str, ...], holder: Holder) -> tuple[str, ...]
                 warnings.append(
                     f"the annotation {key} is ignored here: it belongs on {right_place}"
                 )
-        elif key in _UNREAD_SHARES and holder.startswith("pod"):
-            warnings.append(f"the annotation {key} is not modelled: {_UNREAD_SHARES[key]}")
+        elif key in UNREAD_SHARES and holder.startswith("pod"):
+            warnings.append(f"the annotation {key} is not modelled: {UNREAD_SHARES[key]}")
         elif key.startswith(_PREFIX) and key != RECORDED:
             names = (each.removeprefix(_PREFIX) for each in _READ_ON)
             hint = suggestion(key.removeprefix(_PREFIX)[:80], names)
