@@ -233,3 +233,30 @@ def test_compare_and_plan_run_on_history(tmp_path):
     runs = sim.compare(path, variants={"as is": {}, "packed": packing()}, seeds=1).runs
     assert runs["pods.placed"].tolist() == [9, 9]
     assert runs["utilization.cpu.hours"].tolist() == pytest.approx([9 * 2 * 35 / 3600] * 2, 0.01)
+
+
+def test_a_recorded_quota_holds_later_pods_back(tmp_path):
+    """Here the first pod is placed late, and so still uses the quota when the second comes."""
+    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "team"}}
+    start = at_start(node("a", unschedulable=True), quota | {"spec": {"hard": {"pods": 1}}})
+    pods = placing(pod("first"), "a", 1, end=21) + placing(pod("second"), "a", 25, end=30)
+    found = lives(write(tmp_path, start, [(15, "MODIFIED", node("a"))], pods))
+    assert found["second"][2] >= found["first"][3] > 25
+
+
+def with_readiness(manifest, ready):
+    return bound(manifest, "a", conditions=[{"type": "Ready", "status": str(ready)}])
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "unready", "warns"),
+    [(False, False, 1, False), (False, True, 0, False), (True, False, 0, True)],
+)
+def test_a_first_pod_is_unready_only_if_it_stays_so(tmp_path, first, later, unready, warns):
+    replicas = owner("ReplicaSet", "web", WEB, replicas=1)
+    web = owned(WEB, replicas)
+    start = at_start(node("a"), replicas, with_readiness(web, first))
+    changes = [(5, "MODIFIED", with_readiness(web, later)), (3600, "ADDED", node("b"))]
+    result = sim.run(write(tmp_path, start, changes))
+    assert result.availability["ready"].iloc[-1] == 1 - unready
+    assert any("count as Ready" in text for text in result.summary()["warnings"]) == warns

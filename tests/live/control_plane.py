@@ -13,7 +13,14 @@ from tests.live.support import until, write_kubeconfig
 
 PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "openssl")
 MISSING = [name for name in PROGRAMS if not shutil.which(name)]
-_IN_NAMESPACES = ("Pod", "ReplicaSet", "ResourceClaim", "ResourceClaimTemplate", "Service")
+_IN_NO_NAMESPACE = (
+    "Node",
+    "PriorityClass",
+    "DeviceClass",
+    "ResourceSlice",
+    "ClusterRole",
+    "ClusterRoleBinding",
+)
 
 
 class ControlPlane:
@@ -91,6 +98,12 @@ class ControlPlane:
     def create(self, manifest):
         self._answer(self._http.post(_collection(manifest), json=manifest))
 
+    def grant_to_reader(self, role):
+        binding = {**role, "kind": "ClusterRoleBinding", "rules": None}
+        binding["roleRef"] = {"kind": "ClusterRole", "name": role["metadata"]["name"]}
+        self.create(role)
+        self.create(binding | {"subjects": [{"kind": "User", "name": "reader"}]})
+
     def get(self, manifest):
         response = self._http.get(_path(manifest))
         return None if response.status_code == 404 else self._answer(response)
@@ -101,9 +114,9 @@ class ControlPlane:
     def delete(self, manifest):
         self._answer(self._http.delete(_path(manifest)))
 
-    def patch(self, manifest, changes):
+    def patch(self, manifest, changes, part=""):
         headers = {"Content-Type": "application/merge-patch+json"}
-        self._answer(self._http.patch(_path(manifest), json=changes, headers=headers))
+        self._answer(self._http.patch(_path(manifest) + part, json=changes, headers=headers))
 
     def _answer(self, response):
         assert response.is_success, response.text
@@ -169,5 +182,5 @@ def _path(manifest):
 def _collection(manifest):
     version, kind = manifest["apiVersion"], manifest["kind"]
     root = f"/apis/{version}" if "/" in version else f"/api/{version}"
-    scope = "/namespaces/default" if kind in _IN_NAMESPACES else ""
+    scope = "" if kind in _IN_NO_NAMESPACE else "/namespaces/default"
     return f"{root}{scope}/{kind.lower()}{'es' if kind.endswith('s') else 's'}"

@@ -1,12 +1,15 @@
 """Running the commands against a server on loopback."""
 
 import json
+import re
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
 
-from tests.paths import ROOT
+import yaml
+
+from tests.paths import DOCS, ROOT
 
 COMMAND = [sys.executable, "-c", "from sim.cli.main import main; main()"]
 
@@ -34,6 +37,11 @@ def write_kubeconfig(path, server, user, authority=None):
     }
     path.write_text(json.dumps(config))
     return path
+
+
+def manual_role():
+    manual = (DOCS / "recording.md").read_text()
+    return yaml.safe_load(re.search(r"```yaml\n(apiVersion: rbac.*?)```", manual, re.S)[1])
 
 
 def schedsim(*words):

@@ -4,6 +4,8 @@ import pytest
 
 from sim.live.kinds import wanted_kinds
 from sim.live.pruning import pruned
+from sim.tiers.registry import TIERS
+from tests.live.support import manual_role
 from tests.paths import TESTS
 from tests.reference.matcher import read_suite, run_case
 from tests.tiers.kueue.builders import kueue, manifest, simulate, template, warned
@@ -59,3 +61,19 @@ def test_the_reference_cases_hold_for_pruned_objects(suite):
 )
 def test_what_is_not_modelled_still_gets_its_warning(given, text):
     assert warned(simulate(as_taken(given, wanted_kinds())).result(), text)
+
+
+def test_the_manuals_role_allows_every_kind_that_is_taken():
+    rules = manual_role()["rules"]
+    allowed = {(g, name) for rule in rules for g in rule["apiGroups"] for name in rule["resources"]}
+    in_config_maps = [tier.configuration_kind for tier in TIERS if tier.config_maps]
+    missing = [
+        (group, kind)
+        for (group, kind), model in wanted_kinds().items()
+        for word in [kind.lower()]
+        if model not in in_config_maps
+        and allowed.isdisjoint((group, n) for n in (f"{word}s", f"{word}es", f"{word[:-1]}ies"))
+    ]
+    assert missing == [], "add these to the ClusterRole in docs/recording.md"
+    named = {name for rule in rules for name in rule.get("resourceNames", ())}
+    assert named == {name for tier in TIERS for name in tier.config_maps}

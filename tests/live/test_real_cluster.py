@@ -2,19 +2,16 @@
 
 import json
 import random
-import re
 import signal
 from contextlib import closing
 
 import pytest
-import yaml
 
 import sim
 from sim.inputs.documents.patches import merged
 from tests.live.control_plane import MISSING, ControlPlane
-from tests.live.support import events_of, lines_of, recorder, schedsim
+from tests.live.support import events_of, lines_of, manual_role, recorder, schedsim
 from tests.manifests import HOST, ZONE, near, node, pod, spread
-from tests.paths import DOCS
 from tests.recordings import claim, device_class, devices, owner, packing
 
 pytest.importorskip("kubernetes")
@@ -35,12 +32,8 @@ def named(api_version, kind, name, **fields):
 
 
 def furnish(plane):
-    manual = (DOCS / "recording.md").read_text()
-    role = yaml.safe_load(re.search(r"```yaml\n(apiVersion: rbac.*?)```", manual, re.S)[1])
-    grant = {"roleRef": {"kind": "ClusterRole", "name": role["metadata"]["name"]}}
-    grant["subjects"] = [{"kind": "User", "name": "reader"}]
-    objects = [role, named(role["apiVersion"], "ClusterRoleBinding", "reader", **grant)]
-    objects += [device_class(), claim("gpu", "ResourceClaimTemplate")]
+    plane.grant_to_reader(manual_role())
+    objects = [device_class(), claim("gpu", "ResourceClaimTemplate")]
     objects.append(merged(WEB, {"metadata": {"uid": None}}))
     for name, value in (("low", 10), ("high", 1000)):
         objects.append(named("scheduling.k8s.io/v1", "PriorityClass", name, value=value))
