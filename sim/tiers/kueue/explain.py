@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 
 from sim.objects.values.duration import SECOND, format_duration
 from sim.objects.values.quantity import PODS, is_bytes, unit_size
-from sim.tiers.kueue.cache.needs import flavor_mismatch
 from sim.tiers.kueue.cache.quota import FlavorResource
 from sim.tiers.kueue.cache.state import ClusterQueueState, Flavors, Workload
 from sim.tiers.kueue.manager import Manager
 from sim.tiers.kueue.scheduler.flavors import FIT, Assignment, assign
+from sim.tiers.kueue.scheduler.shortages import shortages
 from sim.util.text import first_few
 
 _SHOWN = 5
@@ -125,51 +124,20 @@ def _refusals(
     workload: Workload, queue: ClusterQueueState, assignment: Assignment
 ) -> Iterator[_Refusal]:
     """Yield what is wrong with each flavor of the resource groups that have no room."""
-    taken: Counter[FlavorResource] = Counter()
-    for index, (pod_set, count) in enumerate(
-        zip(workload.pod_sets, workload.wanted_counts, strict=True)
-    ):
-        asked = {name: n * count for name, n in workload.requests[index].items() if n}
-        if PODS in queue.flavors_of:
-            asked[PODS] = count
-        for resource in sorted(asked.keys() - queue.flavors_of.keys()):
+    for flavor, resource, needs, mismatch in shortages(workload, queue, assignment.short):
+        if mismatch:
+            yield f"flavor {flavor} {mismatch}", None
+        elif not flavor:
             yield f"no flavor has quota for {resource}", None
-        groups = {id(names): names for name, names in queue.flavors_of.items() if name in asked}
-        for names in groups.values():
-            group = {name: n for name, n in asked.items() if queue.flavors_of.get(name) is names}
-            problems: dict[str, list[_Refusal]] = {}
-            for flavor in names:
-                if text := flavor_mismatch(queue.flavors[flavor], pod_set.shape):
-                    problems[flavor] = [(f"flavor {flavor} {text}", None)]
-                else:
-                    problems[flavor] = list(_lacks(queue, flavor, group, taken))
-            with_room = [flavor for flavor in names if not problems[flavor]]
-            short = {flavor for flavor, _ in assignment.short}.intersection(names)
-            if short or not with_room:
-                for flavor in names:
-                    yield from problems[flavor]
-            taken.update(
-                {(flavor, name): n for flavor in with_room[:1] for name, n in group.items()}
-            )
+        else:
+            yield _lack(queue, (flavor, resource), needs), (flavor, resource)
 
 
-def _lacks(
-    queue: ClusterQueueState, flavor: str, asked: dict[str, int], taken: Counter[FlavorResource]
-) -> Iterator[_Refusal]:
-    for resource, amount in asked.items():
-        fr = flavor, resource
-        needs, free, most = amount + taken[fr], max(0, queue.available(fr)), queue.potential[fr]
-        if needs > free:
-            lack, whole, left, limit = (
-                _amount(resource, n) for n in (needs - free, needs, free, most)
-            )
-            rest = (
-                f"the queue can never have more than {limit}" if needs > most else f"{left} is free"
-            )
-            yield (
-                f"flavor {flavor} lacks {lack} {resource}: the job needs {whole}, and {rest}",
-                fr,
-            )
+def _lack(queue: ClusterQueueState, fr: FlavorResource, needs: int) -> str:
+    (flavor, resource), free, most = fr, max(0, queue.available(fr)), queue.potential[fr]
+    lack, whole, left, limit = (_amount(resource, n) for n in (needs - free, needs, free, most))
+    rest = f"the queue can never have more than {limit}" if needs > most else f"{left} is free"
+    return f"flavor {flavor} lacks {lack} {resource}: the job needs {whole}, and {rest}"
 
 
 def _holders(queue: ClusterQueueState, fr: FlavorResource) -> str:

@@ -29,6 +29,7 @@ from sim.tiers.kueue.jobs.workload_pods import WorkloadPods
 from sim.tiers.kueue.preview import preview_pod, preview_workload
 from sim.tiers.kueue.results.records import JobRecord
 from sim.tiers.kueue.scheduler.scheduler import Scheduler
+from sim.tiers.kueue.scheduler.shortages import WaitCauses
 
 
 class Manager(AdmissionHook):
@@ -48,6 +49,7 @@ class Manager(AdmissionHook):
         self.loop_guard = EvictionLoopGuard(store, self.enqueue)
         self.readiness = Readiness(store, self.cache, self.loop_guard, self)
         self.pods = WorkloadPods(store)
+        self._causes = WaitCauses(self.pods)
         self._new: list[Workload] = []
         # This has the place of each object in this instant's input.
         self._input_order: dict[str, int] = {}
@@ -224,13 +226,13 @@ class Manager(AdmissionHook):
             return
         queue = self.intake.find_queue(workload)
         obstacle = self.obstacle(workload)
-        self.pods.set_pending_reason(
-            workload, obstacle.reason if obstacle else PendingReason.NO_QUOTA
-        )
+        reason = obstacle.reason if obstacle else workload.preempted or PendingReason.NO_QUOTA
+        self.pods.set_pending_reason(workload, reason)
         if queue and not obstacle:
             workload.queued = True
             workload.order = (-workload.priority,), workload.timestamp
             queue.pending.add(workload)
+            self._causes.mark_changed(queue, workload)
             self._scheduler.mark_changed(queue)
 
     def hold_back(self, workload: Workload, obstacle: Obstacle, duration: int) -> None:
@@ -242,12 +244,14 @@ class Manager(AdmissionHook):
 
         self._dequeue(workload)
         workload.held_by = obstacle
+        self.pods.set_pending_reason(workload, workload.preempted or obstacle.reason)
         self.clock.at(self.clock.now + duration, CONTROLLER, requeue)
 
     def _dequeue(self, workload: Workload) -> None:
         if workload.queued and workload.queue:
             workload.queued = False
             workload.queue.pending.remove(workload)
+            self._causes.mark_changed(workload.queue)
 
     # Admission and eviction
 
@@ -275,7 +279,7 @@ class Manager(AdmissionHook):
         """Give the workload its quota, and tell its job, which then makes its pods."""
         self._dequeue(workload)
         request, record, now = workload.admission_request, workload.record, self.clock.now
-        workload.flavors, workload.counts = flavors, counts
+        workload.flavors, workload.counts, workload.preempted = flavors, counts, None
         workload.usage = workload.usage_of(flavors, counts)
         workload.admitted_at, workload.admission_number = now, next(self._sequence)
         self._account(workload, 1)
@@ -298,6 +302,8 @@ class Manager(AdmissionHook):
         workload.record.evictions += 1
         self.readiness.forget(workload)
         if by:
+            own = by.queue is workload.queue
+            workload.preempted = PendingReason.PREEMPTED if own else PendingReason.RECLAIMED
             self.loop_guard.record(workload, "is admitted and preempted again and again")
         self.enqueue(workload)
         self.pods.evict(workload, outcome, by, keep_waiting=request.kind not in POD_KINDS)
@@ -307,6 +313,7 @@ class Manager(AdmissionHook):
         """Count the workload's usage into its queue, or out of it if `sign` is -1."""
         if workload.queue:
             workload.queue.account(workload, sign)
+            self._causes.mark_changed(workload.queue)
             self._scheduler.mark_changed(workload.queue, freed=sign < 0)
 
     # Catching up with the store
@@ -335,6 +342,7 @@ class Manager(AdmissionHook):
         self.pods.forget_flavors()
         queues, new = self.cache.queues, set(self._new)
         self._scheduler.reset()
+        self._causes = WaitCauses(self.pods)
         for workload in self.workloads.values():
             workload.queued = False
             workload.queue = workload.queue and queues.get(workload.queue.name)
@@ -360,6 +368,7 @@ class Manager(AdmissionHook):
                 else:
                     self.enqueue(workload)
         self._scheduler.run()
+        self._causes.record()
         self._work_due = False
         if self._new or self.pod_integration.has_changes:
             self.wake()

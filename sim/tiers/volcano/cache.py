@@ -47,6 +47,8 @@ class Cache:
         self.named: dict[str, PodGroupInfo] = {}
         self.group_of: dict[Pod, PodGroupInfo] = {}
         self.nominated: dict[Pod, int] = {}  # Each pod has made room on this row.
+        # The groups with these keys lost a pod to another queue, and have had none placed since.
+        self.reclaimed: set[str] = set()
         self.queues: dict[str, QueueInfo] = {}
         # These groups have pods to place, or a phase to check.
         self.to_schedule: dict[PodGroupInfo, None] = {}

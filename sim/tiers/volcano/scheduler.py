@@ -154,6 +154,8 @@ class VolcanoScheduler:
     def _record_wait(self, group: PodGroupInfo, pods: list[Pod]) -> None:
         """Write the group's reason to the ledger for those pods for which it is new."""
         reason, store = self.wait_reasons.get(group, _NEXT_SESSION), self._store
+        if group.key in self.cache.reclaimed:
+            reason = WaitReason("reclaimed by another queue", reason.text)
         cause, recorded = self._recorded.get(group, ("", set()))
         if cause != reason.cause or not recorded.issuperset(pods):
             for pod in pods:

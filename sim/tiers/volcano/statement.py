@@ -74,7 +74,7 @@ class Statement:
     def commit(self) -> None:
         """Bind the allocated pods and evict the victims. Pipelined pods last only the session."""
         session, store = self._session, self._cluster.store
-        ledger, now = store.ledger, store.clock.now
+        ledger, now, group_of = store.ledger, store.clock.now, session.cache.group_of
         steps, self.steps = self.steps, [s for s in self.steps if s.status is PIPELINED]
         for status, pod, row, preemptor in steps:
             if status is not PIPELINED:
@@ -82,11 +82,14 @@ class Statement:
             if status is PLACED:
                 session.cache.nominated.pop(pod, None)
                 session.binder.confirm(pod, now)
+                session.cache.reclaimed.discard(group_of[pod].key)
             elif preemptor:
                 self._restore(pod, row)
                 session.cache.nominated[preemptor] = row
                 node = ledger.node_names[self._cluster.names[row]]
                 ledger.preemptions.add((now, preemptor.uid, pod.uid, node, min(pod.started, now)))
+                if group_of[pod].queue is not group_of[preemptor].queue:
+                    session.cache.reclaimed.add(group_of[pod].key)
                 store.terminate(pod, PREEMPTED)
         self.keep()
 

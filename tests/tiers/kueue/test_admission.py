@@ -37,7 +37,7 @@ def test_the_wait_for_quota_is_latency_and_a_job_never_admitted_is_never_placed(
     summary = result.summary()
     assert (summary["pods"]["placed"], summary["pods"]["waiting"]) == (4, 3)
     assert summary["latency"]["max"] == 60
-    assert summary["latency"]["by_cause"]["waiting for quota"]["share"] == 1
+    assert summary["latency"]["by_cause"]["waiting for quota: its own (cpu)"]["share"] == 1
     assert summary["quota"]["time_to_admission"]["mean"] == 30
     assert summary["quota"]["never_admitted"] == 1
     assert "can never have more than 4" in workloads(result).loc["huge", "reason"]

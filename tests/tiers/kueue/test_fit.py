@@ -33,7 +33,11 @@ def cluster(*more):
 @pytest.mark.parametrize("kind", TWO_CORES)
 def test_every_copy_needs_quota(kind, nodes):
     found = sim.fit(*TWO_CORES[kind], into=cluster(*nodes))
-    assert (bool(found), found.more_copies, found.runs_out) == (True, 2, "waiting for quota")
+    assert (bool(found), found.more_copies, found.runs_out) == (
+        True,
+        2,
+        "waiting for quota: its own (cpu)",
+    )
     assert found.pods["admitted"].tolist() == [True] * len(found.pods)
 
 

@@ -36,6 +36,8 @@ FRAMEWORKS = {
     "statefulset": "StatefulSet",
     "leaderworkerset.x-k8s.io/leaderworkerset": "LeaderWorkerSet",
 }
+# The Configuration that Kueue's manifests and Helm chart install lists these kinds.
+_STOCK_KINDS = frozenset(FRAMEWORKS.values()) - {"SparkApplication"}
 FINAL_SHARE, INITIAL_SHARE = "LessThanOrEqualToFinalShare", "LessThanInitialShare"
 NAME = "cluster"  # There is one configuration, whatever its kind.
 _NOT_SYSTEM = LabelSelector.from_text(
@@ -81,9 +83,9 @@ _READY_BY_DEFAULT = WaitForPodsReady(timeout=Duration(30 * MINUTE))
 
 @dataclass(frozen=True)
 class Policy:
-    """The settings that the simulation uses, with Kueue's defaults."""
+    """The settings that the simulation uses, with those of a stock install as defaults."""
 
-    kinds: frozenset[str] = frozenset({"Job"})
+    kinds: frozenset[str] = _STOCK_KINDS
     external_kinds: frozenset[tuple[str, str]] = frozenset()  # Each is a group and a kind.
     # Each is a group and a resource's plural name.
     external_resources: frozenset[tuple[str, str]] = frozenset()

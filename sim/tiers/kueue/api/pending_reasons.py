@@ -9,7 +9,14 @@ from typing import NamedTuple
 class PendingReason(StrEnum):
     """Why a workload's pods wait. The values are the causes that results group waits by."""
 
-    NO_QUOTA = "waiting for quota"
+    NO_QUOTA = "waiting for quota"  # This lasts only until the scheduler has run.
+    OWN_QUOTA = "waiting for quota: its own"
+    COHORT_QUOTA = "waiting for quota: the cohort's"
+    BOTH_QUOTAS = "waiting for quota: its own and the cohort's"
+    RECLAIMED = "waiting for quota: reclaimed by another queue"
+    PREEMPTED = "waiting for quota: preempted in its own queue"
+    BEHIND = "waiting for quota: behind another job"
+    NO_FLAVOR = "waiting for quota: no flavor suits its pods"
     PARTLY_ADMITTED = "admitted in part"
     NO_WORKLOAD = "no Workload"
     DEACTIVATED = "deactivated"

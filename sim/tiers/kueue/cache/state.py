@@ -40,7 +40,10 @@ class Workload:
         self.order: Order = ((), created)  # This is its place in the queue, set as it joins.
         self.queued = False  # It is among its ClusterQueue's pending workloads.
         self.held_by: Obstacle | None = None  # A backoff or deactivation keeps it from queueing.
-        self.pending_reason: PendingReason | None = None  # Its waiting pods were last given this.
+        # Its waiting pods were last given this reason, with the resources that were short.
+        self.pending_reason: PendingReason | None = None
+        self.short_of = ""
+        self.preempted: PendingReason | None = None  # This is its reason until it is readmitted.
 
         self.flavors: Flavors | None = None  # This is None while it is not admitted.
         self.counts: Sequence[int] = ()  # It was admitted with this many pods in each set.

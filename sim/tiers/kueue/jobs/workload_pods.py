@@ -27,9 +27,9 @@ _CACHE_SIZE = 8192
 
 
 @cache
-def cause_of(reason: PendingReason) -> Cause:
+def cause_of(reason: PendingReason, short_of: str = "") -> Cause:
     """Return the cause that the ledger records for pods that wait for this reason."""
-    return Cause(_TIER, reason.value, CauseCode.ADMISSION)
+    return Cause(_TIER, f"{reason} ({short_of})" if short_of else reason.value, CauseCode.ADMISSION)
 
 
 def waiting_pods(workload: Workload) -> Iterator[Pod]:
@@ -62,14 +62,17 @@ class WorkloadPods:
         pod.admission_request = workload.admission_request
         workload.admission_request.waiting[pod_set].append(pod)
         if workload.pending_reason:
-            self._ledger.wait(self._store.clock.now, pod, cause_of(workload.pending_reason))
+            cause = cause_of(workload.pending_reason, workload.short_of)
+            self._ledger.wait(self._store.clock.now, pod, cause)
 
-    def set_pending_reason(self, workload: Workload, reason: PendingReason) -> None:
+    def set_pending_reason(
+        self, workload: Workload, reason: PendingReason, short_of: str = ""
+    ) -> None:
         """Record why the workload's waiting pods wait from now on."""
-        if reason != workload.pending_reason:
-            workload.pending_reason = reason
+        if reason != workload.pending_reason or short_of != workload.short_of:
+            workload.pending_reason, workload.short_of = reason, short_of
             for pod in waiting_pods(workload):
-                self._ledger.wait(self._store.clock.now, pod, cause_of(reason))
+                self._ledger.wait(self._store.clock.now, pod, cause_of(reason, short_of))
 
     def create_pods(self, workload: Workload) -> list[Pod]:
         """Create or ungate as many waiting pods as the admission allows, and return them."""

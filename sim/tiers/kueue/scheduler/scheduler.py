@@ -20,9 +20,7 @@ from sim.tiers.kueue.scheduler.lookahead import next_cycle
 # Kueue requeues inadmissible jobs only after a second. That matters only for a preemptor that lost
 # its victims' quota to another job: requeued at once, it would preempt without end in one instant.
 _REQUEUE_DELAY = SECOND
-_LOST_RACE = Obstacle(
-    PendingReason.NO_QUOTA, "another job took the quota that it had preempted for"
-)
+_LOST_RACE = Obstacle(PendingReason.BEHIND, "another job took the quota that it had preempted for")
 
 
 class Admitter(Protocol):

@@ -8,7 +8,7 @@ from sim.objects.values.quantity import PODS
 from sim.tiers.volcano.amounts import Amounts
 from sim.tiers.volcano.config import PluginOption
 from sim.tiers.volcano.groups import Phase, PodGroupInfo
-from sim.tiers.volcano.plugins.policy import Policy, Snapshot
+from sim.tiers.volcano.plugins.policy import BEHIND, Policy, Snapshot
 
 _FACTOR = 1.2
 
@@ -25,17 +25,25 @@ class Overcommit(Policy):
         short = [
             r for r, amount in min_resources.items() if amount > max(0, self._room[r]) and r != PODS
         ]
-        return f"the cluster's {short[0]} is overcommitted" if short else ""
+        if not short:
+            return ""
+        verb = "are" if len(short) > 1 else "is"
+        behind = BEHIND if all(min_resources[r] <= self._unused[r] for r in short) else ""
+        return f"the cluster's {' and '.join(sorted(short))} {verb} overcommitted{behind}"
 
     def enqueued(self, group: PodGroupInfo, min_resources: Amounts) -> None:
         self._room.add(min_resources, -1)
 
     @cached_property
-    def _room(self) -> Amounts:
+    def _unused(self) -> Amounts:
         snapshot = self.snapshot
-        room = Amounts().add(snapshot.total, self._factor)
-        room.add(snapshot.summed(snapshot.cluster.requested), -1)
-        for queue in snapshot.queues:
+        unused = Amounts().add(snapshot.total, self._factor)
+        return unused.add(snapshot.summed(snapshot.cluster.requested), -1)
+
+    @cached_property
+    def _room(self) -> Amounts:
+        room = Amounts(self._unused)
+        for queue in self.snapshot.queues:
             room.add(queue.sum_over(_reserved_for), -1)
         return room
 

@@ -55,6 +55,10 @@ class Snapshot:
         return Amounts({name: sums[column] for name, column in columns if not name.startswith(" ")})
 
 
+# This ends a refusal that is due only to what is kept for groups that have not been placed yet.
+BEHIND = ", behind another job"
+
+
 class Policy:
     """A plugin. It is made anew for each session, and overrides only the hooks it needs.
 

@@ -9,7 +9,7 @@ from sim.objects.values.quantity import PODS
 from sim.tiers.volcano.amounts import Amounts, request_of
 from sim.tiers.volcano.config import PluginOption
 from sim.tiers.volcano.groups import Phase, PodGroupInfo, QueueInfo
-from sim.tiers.volcano.plugins.policy import Policy, Snapshot
+from sim.tiers.volcano.plugins.policy import BEHIND, Policy, Snapshot
 
 _MOST_ROUNDS = 1000  # The shares converge geometrically, and settle long before this.
 
@@ -40,10 +40,12 @@ class Proportion(Policy):
         if not queue.object.open:
             return f"queue {queue.name} is not open"
         deserved, allocated = self.deserved[queue], queue.allocated
-        for name, amount in request_of(pod.shape).items():
-            if allocated[name] + amount > deserved[name] and name != PODS:
-                return f"queue {queue.name} is at its share of {name}"
-        return ""
+        asked = request_of(pod.shape)
+        if not (short := _over(asked, allocated, deserved)):
+            return ""
+        # A share that the other queues' weights hold down is not the queue's own limit.
+        bound = "limit" if _over(asked, allocated, self._limits[queue]) == short else "share"
+        return f"queue {queue.name} is at its {bound} of {short}"
 
     def refuses_enqueue(self, group: PodGroupInfo, min_resources: Amounts) -> str:
         queue = group.queue
@@ -51,10 +53,10 @@ class Proportion(Policy):
         if not queue.object.open:
             return f"queue {queue.name} is not open"
         limit, promised = self._limits[queue], self._promised[queue]
-        short = [
-            r for r, n in min_resources.items() if n and n + promised[r] > limit[r] and r != PODS
-        ]
-        return f"queue {queue.name} is at its limit of {short[0]}" if short else ""
+        if not (short := _over(min_resources, promised, limit)):
+            return ""
+        behind = "" if _over(min_resources, queue.allocated, limit) else BEHIND
+        return f"queue {queue.name} is at its limit of {short}{behind}"
 
     def enqueued(self, group: PodGroupInfo, min_resources: Amounts) -> None:
         assert group.queue is not None
@@ -104,6 +106,12 @@ class Proportion(Policy):
                 break
             remaining = left
         return deserved
+
+
+def _over(asked: Amounts, used: Amounts, bound: Amounts) -> str:
+    """Name the resources in which what is asked for does not fit beside what is used."""
+    short = [r for r, n in asked.items() if n and n + used[r] > bound[r] and r != PODS]
+    return " and ".join(sorted(short))
 
 
 def _promised_to(group: PodGroupInfo) -> Amounts:
