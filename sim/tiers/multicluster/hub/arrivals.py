@@ -11,8 +11,9 @@ from sim.engine.clock import INPUT
 from sim.engine.rows import PodRows
 from sim.objects.decoding import Document
 from sim.objects.meta import ALL_AT_ONCE, GPU_SHARE, RUN_TIME
+from sim.objects.pods.podspec import PodSpec, PodTemplate
 from sim.objects.values.duration import NEVER
-from sim.objects.values.quantity import ResourceList
+from sim.objects.values.quantity import GPU, ResourceList
 from sim.tiers.multicluster.hub.hub import Hub
 from sim.tiers.multicluster.hub.member import Member
 from sim.tiers.multicluster.hub.objects import Key
@@ -85,7 +86,7 @@ class HubArrivals:
         labels = dict(template.labels)
         pod = {
             "metadata": {"labels": labels, "annotations": pod_annotations},
-            "spec": _as_manifest(template.spec),
+            "spec": _as_manifest(_valid_spec(template)),
         }
         name = self._unused_name(template.namespace, rows.names[row].as_py())
         meta = {
@@ -116,6 +117,27 @@ class HubArrivals:
     def _remove(self, key: Key) -> None:
         if key in self._live:
             self._delete([self._live.pop(key)])
+
+
+def _valid_spec(template: PodTemplate) -> PodSpec:
+    """Return a row's spec in a form that the API server accepts.
+
+    The row's requests may exceed its template's limits, and a manifest names a share of a GPU
+    in its annotation alone.
+    """
+    first, *others = template.spec.containers
+    requests, limits = dict(first.resources.requests), dict(first.resources.limits)
+    for name in limits.keys() & requests.keys():
+        # The limit of an extended resource must equal its request.
+        limits[name] = requests[name] if "/" in name else max(limits[name], requests[name])
+    if template.gpu_share:
+        requests.pop(GPU, None)
+        limits.pop(GPU, None)
+    replace = msgspec.structs.replace
+    resources = replace(
+        first.resources, requests=ResourceList(requests), limits=ResourceList(limits)
+    )
+    return replace(template.spec, containers=(replace(first, resources=resources), *others))
 
 
 def _as_manifest(value: Any) -> Any:

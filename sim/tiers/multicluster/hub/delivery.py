@@ -9,7 +9,7 @@ from typing import Protocol
 from sim.engine.api.store import Store
 from sim.engine.api.transaction import Transaction, delete
 from sim.engine.causes import Cause, CauseCode
-from sim.engine.clock import KUBELET, RECORDER
+from sim.engine.clock import ADMISSION, KUBELET, RECORDER
 from sim.engine.ledger import DELETED, FINISHED, NONE, PREEMPTED, Pending
 from sim.objects.decoding import Document
 from sim.objects.errors import InputError
@@ -128,7 +128,12 @@ class Delivery:
         if member.name in self._copies:
             self._succeeded[member.name] += 1
             if self._succeeded[member.name] == self._completions.get(member.name):
-                self._finish(member.name)
+                # The member's controller must see the Job complete before the copy is deleted.
+                self._clock.at(self._clock.now, ADMISSION, self._finish_copy, member.name)
+
+    def _finish_copy(self, name: str) -> None:
+        if name in self.given and self._succeeded[name] >= self._completions[name]:
+            self._finish(name)
 
     def pod_stopped(self, member: Member, pod: Pod) -> None:
         """Mark a deleted pod as preempted, if the hub has just preempted replicas in its member.
