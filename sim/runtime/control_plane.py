@@ -56,6 +56,7 @@ class ControlPlane(Component):
             release=registry.release,
             dry_run=self.scheduler.dry_run,
             fits_no_node=self._fits_no_node,
+            users_sort_key=lambda: next(iter(self.scheduler.profiles.values())).users_sort_key,
             evict=self.controllers.evict,
             scale=self.controllers.scale,
         )

@@ -19,6 +19,7 @@ from sim.results.section import Section
 from sim.scheduler.config.release import Release
 from sim.scheduler.dry_run import DryRun
 from sim.scheduler.framework.profile import RunningProfile
+from sim.scheduler.queue.scheduling_queue import SortKey
 
 
 class KindlessConfiguration(NamedTuple):
@@ -74,6 +75,8 @@ class TierContext:
     release: Release
     dry_run: DryRunner
     fits_no_node: Callable[[Pod], bool]  # It asks the pod's own scheduler about empty nodes.
+    # It gives the order of a user's queue sort plugin, or None if there is no such plugin.
+    users_sort_key: Callable[[], SortKey | None]
     evict: Callable[[Pod], EvictionResult]  # It respects disruption budgets.
     scale: Callable[[str, str, int], None]  # It takes a kind, a `namespace/name` and replicas.
 

@@ -96,7 +96,8 @@ class RunningProfile:
             for point in POINTS
             if point != "preScore"  # PreScore is called together with Score.
         }
-        self.sort_key = self.points.pop("queueSort")[0][1]
+        sorter, self.sort_key = self.points.pop("queueSort")[0]
+        self.users_sort_key = None if is_trusted(sorter.plugin) else self.sort_key
         self.binds_by_default = all(is_trusted(handle.plugin) for handle, _ in self.points["bind"])
         self.scores = bool(layout.points["score"])
         self._users_plugins = [p for p in layout.plugins.values() if not is_trusted(p)]

@@ -69,7 +69,7 @@ def _other_reason(manager: Manager, workload: Workload) -> str:
         return "blockAdmission holds it until an admitted job's pods are all ready"
     queue = workload.queue
     head = queue.pending.workloads[0] if queue and queue.strict and queue.pending else None
-    if queue and head and head is not workload and head.priority >= workload.priority:
+    if queue and head and head is not workload and head.order < manager.order.of(workload):
         return f"ClusterQueue {queue.name} is StrictFIFO, and {head.record.name} is ahead of it"
     return "the quota is kept for a job that is ahead of it" if workload.queued else ""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sim.engine.api.admission_hook import AdmissionHook, Answer
@@ -16,6 +16,7 @@ from sim.objects.kinds.workloads import CronJob
 from sim.objects.meta import QUEUE, Find, KubeObject
 from sim.objects.pods.pod import AdmissionRequest, Pod
 from sim.objects.values.duration import NEVER
+from sim.scheduler.queue.scheduling_queue import SortKey
 from sim.tiers.kueue import dumps
 from sim.tiers.kueue.api.kinds import PRIORITY_CLASS
 from sim.tiers.kueue.api.pending_reasons import Obstacle, PendingReason
@@ -23,6 +24,7 @@ from sim.tiers.kueue.cache.cache import KINDS, Cache
 from sim.tiers.kueue.cache.state import Flavors, Workload, sizes
 from sim.tiers.kueue.jobs import intake
 from sim.tiers.kueue.jobs.eviction_loops import EvictionLoopGuard
+from sim.tiers.kueue.jobs.order import QueueOrder
 from sim.tiers.kueue.jobs.pod_integration import POD_KINDS, PodIntegration, admission_request_of
 from sim.tiers.kueue.jobs.readiness import Readiness
 from sim.tiers.kueue.jobs.workload_pods import WorkloadPods
@@ -40,8 +42,9 @@ class Manager(AdmissionHook):
     runs the scheduler.
     """
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, users_sort_key: Callable[[], SortKey | None]) -> None:
         self._store, self.clock = store, store.clock
+        self.order = QueueOrder(users_sort_key)
         self.cache = Cache(store)
         self.intake = intake.Intake(store, self.cache)
         self.workloads: dict[AdmissionRequest, Workload] = {}
@@ -230,7 +233,7 @@ class Manager(AdmissionHook):
         self.pods.set_pending_reason(workload, reason)
         if queue and not obstacle:
             workload.queued = True
-            workload.order = (-workload.priority,), workload.timestamp
+            workload.order = self.order.of(workload)
             queue.pending.add(workload)
             self._causes.mark_changed(queue, workload)
             self._scheduler.mark_changed(queue)

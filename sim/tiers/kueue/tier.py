@@ -38,7 +38,9 @@ class Kueue(ClusterTier):
 
     def __init__(self, context: TierContext) -> None:
         super().__init__(context)
-        self._manager = context.store.admission_hook = Manager(context.store)
+        self._manager = context.store.admission_hook = Manager(
+            context.store, context.users_sort_key
+        )
 
     def state(self) -> dict[str, Any]:
         states, parts = {}, Counter[str]()

@@ -84,8 +84,15 @@ def flat(objects):
     return [each for item in objects for each in (item if type(item) is list else [item])]
 
 
-def simulate(*objects, seconds=1):
+class ShortestFirst(sim.Plugin):
+    def sort_key(self, pod):
+        return pod.run_time_seconds
+
+
+def simulate(*objects, seconds=1, plugins=()):
     simulation = sim.Simulation(settings=INSTANT)
+    for plugin in plugins:
+        simulation.apply(sim.Profile(add=plugin))
     simulation.apply(flat(objects))
     simulation.advance(seconds)
     return simulation

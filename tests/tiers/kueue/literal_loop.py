@@ -44,7 +44,7 @@ def next_cycle(queues, strategies):
         heads = [assign(head, q, strategies) for q in queues if (head := q.pending.head())]
         chosen = decide(heads, bool(strategies))
         failed = [head for head in heads if not (head.possible or head.queue.strict)]
-        lost = [head for head in failed if head.workload is head.queue.pending.preemptor]
+        lost = [h for h in heads if not h.possible and h.workload is h.queue.pending.preemptor]
         for head in failed:
             head.queue.pending.set_inadmissible(head.workload)
         if chosen or lost or not failed:

@@ -326,7 +326,10 @@ def test_a_dumped_workload_without_its_job_holds_its_quota(pods):
         ),
         ([queue(flavors=["gone"]), queued_job("x")], "ResourceFlavor gone that does not exist"),
         ([queue(namespaceSelector=None), queued_job("x")], "namespaceSelector"),
-        ([queue(), pod("x", labels={QUEUE: "a"})], "its framework (Pod) is not in"),
+        (
+            [queue(), configuration(), pod("x", labels={QUEUE: "a"})],
+            "its framework (Pod) is not in",
+        ),
         ([queued_job("x")], "the input has none of Kueue's queues"),
         ([queue(admissionChecksStrategy={"admissionChecks": [{"name": "x"}]})], "admission checks"),
         ([kueue("ResourceFlavor", "f", topologyName="t")], "topology-aware"),

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from tests.properties import examples
 from tests.tiers.kueue.builders import (
+    ShortestFirst,
     admitted,
     configuration,
     kueue,
@@ -92,7 +93,7 @@ def history(seed):
     for name in "abcd":
         objects += random_queue(draw, name, cohorts, flavors, preempts)
     sizes = [{each: draw.randint(1, 6) for each in RESOURCES} for _ in range(draw.choice([3, 20]))]
-    simulation = simulate(*objects)
+    simulation = simulate(*objects, plugins=[ShortestFirst] * (draw.random() < 0.2))
     for wave in range(8):
         simulation.apply([random_job(draw, f"j{wave}-{n}", sizes) for n in range(10)])
         simulation.advance(1)

@@ -55,7 +55,7 @@ def todays_operator(**config):
         ([kueue("ClusterQueue", "b"), queued_job("x", queue="b")], "b is a ClusterQueue"),
         ([queue(fairSharing={"weight": 2})], "weight has no effect"),
         ([LABELLED_CRON_JOB], "in its jobTemplate's metadata"),
-        ([labelled_on_its_pods("x")], "in the job's own metadata"),
+        ([configuration(), labelled_on_its_pods("x")], "in the job's own metadata"),
         ([queued_job("x", queue=None, annotations={QUEUE: "a"})], "in the job's own metadata"),
         ([queued_job("x", annotations={f"{KUEUE}/job-min-parallelism": "few"})], "is ignored"),
         ([queued_job("x", annotations={f"{KUEUE}/job-min-parallelism": "2"})], "above its count"),

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from sim.tiers.kueue.api.kinds import ANY
 from sim.tiers.kueue.cache.quota import FlavorResource, QuotaNode, Share
 from sim.tiers.kueue.cache.state import ClusterQueueState, Workload
-from sim.tiers.kueue.queue.equivalence import Timestamp
+from sim.tiers.kueue.queue.equivalence import Order
 from sim.tiers.kueue.scheduler.flavors import FIT, NO_FIT, Assignment
 from sim.tiers.kueue.scheduler.preemption import add_usage
 
@@ -49,7 +49,7 @@ def keeps_out(failed: Assignment, head: Assignment) -> bool:
 
 
 def rank(head: Assignment, fair: bool) -> tuple[object, ...]:
-    """Return what orders the heads of one cohort's queues, before their timestamps do."""
+    """Return what orders the heads of one cohort's queues, before their workloads' `order` does."""
     return _fair_order((head.queue, head))[:-1] if fair else _classical_order(head)[:-1]
 
 
@@ -78,8 +78,8 @@ def _reserved(head: Assignment) -> dict[FlavorResource, int]:
     return reserved
 
 
-def _classical_order(head: Assignment) -> tuple[int, int, Timestamp]:
-    return head.borrow_level, -head.workload.priority, head.workload.timestamp
+def _classical_order(head: Assignment) -> tuple[int, Order]:
+    return head.borrow_level, head.workload.order
 
 
 def _by_share(heads: list[Assignment]) -> Iterator[Assignment]:
@@ -108,9 +108,9 @@ def _tournament(node: QuotaNode, remaining: dict[QuotaNode, Assignment]) -> Assi
     return min(entrants, key=_fair_order)[1]
 
 
-def _fair_order(entrant: tuple[QuotaNode, Assignment]) -> tuple[bool, Share, int, Timestamp]:
+def _fair_order(entrant: tuple[QuotaNode, Assignment]) -> tuple[bool, Share, Order]:
     child, head = entrant
     head.queue.add(head.usage)
     borrows, share = child.borrows(head.usage), child.share()
     head.queue.add(head.usage, -1)
-    return borrows, share, -head.workload.priority, head.workload.timestamp
+    return borrows, share, head.workload.order

@@ -124,12 +124,12 @@ class _Lookahead:
         queue, pending, fair = self.queue, self.queue.pending, bool(self._strategies)
         if queue.tree is not other.queue.tree or (fair and queue.tree.root.height > 1):
             return 0
-        theirs, cycles = (rank(other, fair), other.workload.timestamp), 0
+        theirs, cycles = (rank(other, fair), other.workload.order), 0
         known: dict[Assignment, tuple[object, ...] | None] = {}
         for at in pending.active_positions():
             if (ours := self._assignment(at)) not in known:
                 known[ours] = rank(ours, fair) if keeps_out(ours, other) else None
-            if not known[ours] or (known[ours], pending.workloads[at].timestamp) > theirs:
+            if not known[ours] or (known[ours], pending.workloads[at].order) > theirs:
                 break
             cycles += 1
             if queue.strict or cycles == limit:

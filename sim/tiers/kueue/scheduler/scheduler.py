@@ -13,6 +13,7 @@ from sim.tiers.kueue.api.pending_reasons import Obstacle, PendingReason
 from sim.tiers.kueue.cache.cache import Cache
 from sim.tiers.kueue.cache.gauges import Gauges
 from sim.tiers.kueue.cache.state import ClusterQueueState, CohortTree, Flavors, Workload
+from sim.tiers.kueue.jobs.order import QueueOrder
 from sim.tiers.kueue.jobs.readiness import Readiness
 from sim.tiers.kueue.scheduler.flavors import FIT
 from sim.tiers.kueue.scheduler.lookahead import next_cycle
@@ -27,6 +28,7 @@ class Admitter(Protocol):
     """The part of the manager that carries out the scheduler's decisions."""
 
     workloads: dict[AdmissionRequest, Workload]
+    order: QueueOrder
 
     def wake(self) -> None: ...
     def admit(self, workload: Workload, flavors: Flavors, counts: Sequence[int]) -> None: ...
@@ -84,7 +86,8 @@ class Scheduler:
         for head in lost:
             manager.hold_back(head.workload, _LOST_RACE, _REQUEUE_DELAY)
         for head in chosen:
-            if head.victims and not head.queue.strict:
+            # In a user's order, the victims could come ahead of it even under StrictFIFO.
+            if head.victims and (not head.queue.strict or manager.order.is_users):
                 head.queue.pending.preemptor = head.workload
             for victim in head.victims:
                 if victim.admitted and victim.admission_request in manager.workloads:
