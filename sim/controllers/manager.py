@@ -82,4 +82,4 @@ class Controllers(Component):
             if stuck := [each.problem for each in controllers if each and each.problem]:
                 texts.append(stuck[0] + and_more(len(stuck) - 1, " ({})"))
         texts += [drain.problem for drain in self.disruptions.drains]
-        return [text for text in texts if text] + self.quotas.warnings()
+        return [text for text in texts if text]

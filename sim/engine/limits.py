@@ -15,6 +15,7 @@ MAX_ALIASED_VALUES = 1_000_000
 MAX_NODES = 100_000
 MAX_REPLICAS = workloads.MAX_REPLICAS  # This also limits the pods of one job.
 MAX_PODS = 20_000_000  # This counts the pods of all tables and generators in one run.
+MAX_CRON_RUNS = 5_000_000  # This counts the scheduled runs of all CronJobs in one run.
 MAX_FAILURES = 1_000_000  # This is the number expected from one randomFailures event.
 MAX_LOAD = 10_000
 

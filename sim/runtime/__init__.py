@@ -2,5 +2,6 @@
 
 Read `running` for a whole run, or `simulation` for one that is stepped by hand. Both make a
 `world`, which has a `control_plane` for each cluster and a `router` that sends objects to them.
-`playback` feeds the input in over time, and `result` is what comes out.
+`playback` feeds the input in over time, and `result` is what comes out. `cron_jobs` works out how
+long CronJobs go on.
 """

@@ -22,6 +22,7 @@ from sim.objects.errors import InputError, RunOnlyWarning
 from sim.objects.kinds.node import Node
 from sim.objects.values.duration import NEVER, SECOND, format_duration
 from sim.objects.values.selectors import Requirement
+from sim.runtime.cron_jobs import CronJobs
 from sim.runtime.demand import Demand
 from sim.runtime.router import HUB_KINDS
 from sim.runtime.world import World
@@ -78,6 +79,9 @@ class Playback:
             world.hub.mark_has_nodes(name, world.planes[name].cluster)
         world.prepare_apply(later)  # This only validates them, since it is never committed.
         self._check_for_work(later)
+        self._cron_jobs = CronJobs(timeline, world.clock.origin)
+        end = timeline.last_input if timeline.until is None else timeline.until
+        self._cron_jobs.check_count([(0, end)])
 
     def cases(self) -> list[Case]:
         """List the runs that an event with `each` stands for, if there is such an event."""
@@ -118,6 +122,23 @@ class Playback:
                 HubArrivals(world.hub, rows, world.apply, partial(world.delete, graceful=True))
             else:
                 RowArrivals(plane.store, rows, plane.controllers.watchdog.progress)
+
+    def cover_cron_cycle(self) -> None:
+        """After `schedule`, let CronJobs go on through their cycle. The window stays as it is.
+
+        If `until` forbids that, warn of those that never run.
+        """
+        if self.timeline.until is not None:
+            for document, first in self._cron_jobs.not_due_before(self.until):
+                time = format_duration(first / SECOND)
+                text = "the run ends before this CronJob is due, so it gets no room: raise `until`"
+                self.world.ledger.warn(text, f"{document} (first due at {time})")
+            return
+        periods = self._cron_jobs.cycle(self.last_input)
+        self._cron_jobs.check_count(periods)
+        for plane in self.world.planes.values():
+            owners = plane.controllers.owners
+            owners.cron_periods, owners.horizon = periods, periods[-1][1]
 
     def play(self, progress: Progress | None = None) -> Run:
         """Run the world to the end, and return the record from which results are worked out."""

@@ -89,6 +89,7 @@ class Experiment:
     profiles: tuple[Profile, ...] = ()
     plugins: tuple[Any, ...] = ()
     sources: tuple[str, ...] = ()  # These are the paths that were given, which messages name.
+    covers_cron_cycle: bool = False  # If this is set, CronJobs go on after the other input ends.
 
     @classmethod
     def of(cls, given: Iterable[Any], options: RunOptions | None = None) -> Experiment:
@@ -137,6 +138,8 @@ class Experiment:
             if number:
                 playback = self.playback(seed)
             playback.schedule(case)
+            if self.covers_cron_cycle:
+                playback.cover_cron_cycle()
             share = partial(_report_share, progress, number, len(cases)) if progress else None
             run = playback.play(share)
             del playback  # Free the world, since the metrics will take as much memory.

@@ -7,6 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from sim.inputs.documents.run_times import with_run_times
 from sim.inputs.loading import read_documents
 from sim.inputs.scenario.values import plain_data
 from sim.objects.decoding import decode
@@ -56,7 +57,8 @@ class Simulation:
         if profiles:
             given = [each for each in given if type(each) is not Profile]
         with self._world.ledger.warnings.provisional():
-            self._world.apply(read_documents(given, self._world.ledger.warn), profiles)
+            documents = with_run_times(read_documents(given, self._world.ledger.warn))
+            self._world.apply(documents, profiles)
 
     def delete(self, objects: Any) -> None:
         """Delete objects by kind and name, and what they own. A pod goes at once."""

@@ -47,6 +47,10 @@ def made(*objects):
     return len(placed(started(NODE, *objects)))
 
 
+def messages(result):
+    return " ".join(row["message"] for row in result.summary()["never_placed_reasons"])
+
+
 def waits(result):
     return sorted(result.pods["latency_seconds"].dropna().round())
 
@@ -117,7 +121,7 @@ def test_other_namespaces_are_free():
 def test_limit_range_defaults_come_first_and_reach_refused_pods():
     objects = [quota({"limits.cpu": 4}), deployment("web", 3)]
     assert made(defaults(cpu=2), *objects) == 2
-    assert "failed quota: team: must specify limits.cpu" in warnings_of(play(NODE, *objects))
+    assert "failed quota: team: must specify limits.cpu" in messages(play(NODE, *objects))
     assert len(running(play(NODE, *objects, events=[{"at": 60, "apply": defaults(cpu=2)}]))) == 2
 
 
@@ -125,7 +129,7 @@ def test_dumped_pods_count_but_are_not_refused():
     pods = [dumped_pod(f"old-{i}", at, None) for i, at in enumerate(["n", "n", None])]
     result = play(NODE, quota({"cpu": 2}), *pods, pod("new"))
     assert len(running(result)) == 3
-    assert "used: cpu=3, limited: cpu=2" in warnings_of(result)
+    assert "used: cpu=3, limited: cpu=2" in messages(result)
 
 
 def test_a_deployment_retries_at_doubling_intervals():
@@ -151,7 +155,7 @@ def test_a_terminating_pod_holds_its_quota():
 def test_scaling_down_drops_refused_pods_first():
     events = [{"at": 100, "apply": deployment("web", 2, cpu=100)}]
     result = play(NODE, quota({"pods": 2}), deployment("web", 9, cpu=100), events=events)
-    assert "quota" not in warnings_of(result).lower()
+    assert result.summary()["never_placed_reasons"][0]["reason"] == "exceeded quota: team"
     assert result.summary()["pods"]["withdrawn"] == 7
 
 
@@ -168,9 +172,9 @@ def test_daemon_sets_and_pods_that_name_their_node_are_refused():
 
 def test_a_bare_pod_is_made_only_if_it_is_applied_again():
     objects = [NODE, quota({"pods": 1}), pod("a", run=5), pod("b")]
-    assert "nothing makes a bare pod again" in warnings_of(play(*objects))
+    assert "nothing makes a bare pod again" in messages(play(*objects))
     again = play(*objects, events=[{"at": 60, "apply": pod("b")}])
-    assert (len(running(again)), warnings_of(again)) == (1, "")
+    assert running(again)["name"].tolist() == ["b"]
 
 
 def test_finished_pods_count_only_as_objects():
@@ -248,6 +252,14 @@ def test_neither_a_requirement_nor_a_plan_passes():
     summary = sim.plan(NODE, *objects, workers=1, cache=False).summary()
     assert not summary["met"]
     assert [row["reason"] for row in summary["unhelped"]] == ["exceeded quota: team"]
+
+
+def test_a_plan_sets_aside_the_replicas_that_a_dump_already_lacks():
+    objects = [dumped(quota({"pods": 1})), dumped(workload("ReplicaSet", replicas=2))]
+    old = dumped_pod("web-a", "n", "ReplicaSet/web")
+    summary = sim.plan(NODE, *objects, old, workers=1, cache=False).summary()
+    assert summary["met"]
+    assert [row["reason"] for row in summary["set_aside"]] == ["exceeded quota: team"]
 
 
 def test_limits_that_have_no_effect_get_a_warning():

@@ -32,7 +32,6 @@ from sim.objects.pods.shape import Shape
 from sim.objects.values.duration import NEVER, SECOND
 from sim.objects.values.quantity import ResourceList
 from sim.util.memo import Memo
-from sim.util.text import and_more, counted
 
 TITLE = "ResourceQuota"
 # Limits on these could keep pods from running too, by refusing their workloads or claims.
@@ -96,14 +95,6 @@ class ResourceQuotas(Component):
 
     def uncreated_pods(self) -> Iterable[Pod]:
         return self._store.refused
-
-    def warnings(self) -> list[str]:
-        if not (pods := list(self._store.refused)):
-            return []
-        workloads = {pod.shape.workload for pod in pods}
-        who = pods[0].shape.workload + and_more(len(workloads) - 1)
-        why = self.reason(pods[0]).message
-        return [f"{who}: a ResourceQuota keeps {counted(len(pods), 'pod')} from being made: {why}"]
 
     def explain(self, pod: Pod) -> list[str]:
         if pod in self._store.refused:

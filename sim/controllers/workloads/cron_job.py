@@ -7,11 +7,17 @@ from __future__ import annotations
 
 from sim.controllers.workloads.job import JobController
 from sim.controllers.workloads.owners import Controller, Owners
+from sim.objects.errors import RunOnlyWarning
 from sim.objects.kinds.workloads import CronJob, CronJobSpec, Job
+from sim.objects.meta import RUN_TIME
 from sim.objects.values.cron import Schedule
 from sim.objects.values.duration import MINUTE, NEVER, SECOND
 
 _SKIPPED = "a CronJob skipped a run, since an earlier Job had not finished"
+_NO_RUN_TIME = RunOnlyWarning(
+    "nothing tells how long this CronJob's Jobs run, so one of them is taken to run at all times;"
+    f" give it the annotation {RUN_TIME}, or dump it with its status and its finished Jobs"
+)
 
 
 class CronJobController(Controller[CronJob]):
@@ -30,6 +36,12 @@ class CronJobController(Controller[CronJob]):
         super().update(workload)
         self._schedule = Schedule(workload.spec.schedule, workload.spec.time_zone)
         self._next_run = self._run_after(self._last_sync)
+        job = workload.job(self.name)
+        template = self.read_template(workload)
+        limited = job.spec.active_deadline_seconds or template.spec.active_deadline_seconds
+        timed = template.run_time != NEVER or RUN_TIME in job.metadata.annotations
+        # Jobs that never end would pile up, which they do not in the real cluster.
+        self._endless_jobs = not (timed or limited)
 
     def adopt(self, job: JobController) -> None:
         """Become the parent of a Job."""
@@ -44,7 +56,12 @@ class CronJobController(Controller[CronJob]):
     def sync(self) -> None:
         spec = self.object.spec
         now = self._last_sync = self.store.clock.now
-        while self._next_run <= now:
+        if self._endless_jobs and self._running and not spec.suspend:
+            self.store.ledger.warn(_NO_RUN_TIME, self.title)
+            self._next_run, self._unmet_run = NEVER, None
+        elif self._endless_jobs and self._next_run == NEVER:
+            self._next_run = self._run_after(now)
+        while self._next_run <= min(now, self.owners.horizon):
             if self._unmet_run is not None and self._running and not spec.suspend:
                 self._give_up(_SKIPPED)
             self._unmet_run, self._next_run = self._next_run, self._run_after(self._next_run)
@@ -62,7 +79,7 @@ class CronJobController(Controller[CronJob]):
                 self._give_up(_SKIPPED)
         if self._next_run <= self.owners.horizon:
             self.sync_at(self._next_run)
-        elif self._next_run != NEVER and self.owners.endless:
+        elif self._next_run != NEVER and self.owners.endless and not self.owners.cron_periods:
             text = (
                 "a CronJob never ends, so it stops with the last other input; set --until to go on"
             )
@@ -86,9 +103,16 @@ class CronJobController(Controller[CronJob]):
         """Return the schedule's first time after `time`, both in the simulation's time."""
         origin = self.store.clock.origin
         due = self._schedule.after(origin + time)
+        for start, end in self.owners.cron_periods:
+            if due < origin + start:
+                due = self._schedule.after(origin + time, origin + start)
+            if due <= origin + end:
+                break
         return NEVER if due == NEVER else due - origin
 
     def _start(self, spec: CronJobSpec, time: int) -> None:
+        if self._endless_jobs:
+            self.store.ledger.warn(_NO_RUN_TIME, self.title)
         if spec.concurrency_policy == "Replace" and self._running:
             self._give_up("a CronJob replaced a Job that had not finished")
             self._remove(list(self._running))

@@ -171,7 +171,9 @@ class JobController(Controller[Job]):
         limited = (
             self.object.spec.active_deadline_seconds or self._template.spec.active_deadline_seconds
         )
-        if self._run_time == NEVER and not limited:
+        parent = self.object.metadata.controller  # A CronJob gives a warning of its own.
+        of_cron_job = parent and self.owners.find("CronJob", self.namespace, parent.name)
+        if self._run_time == NEVER and not (limited or of_cron_job):
             warn(NO_RUN_TIME, where)
         for text in job_warnings(self.object):
             warn(text, where)

@@ -84,6 +84,8 @@ class Owners:
         self.ownerless: dict[OwnedPods, None] = {}
         self.horizon = NEVER  # CronJobs make no Job after this time.
         self.endless = False  # This is set if the run has no `until`, so the horizon is a guess.
+        # If there are any of these, CronJobs skip the runs that are due between them.
+        self.cron_periods: list[tuple[int, int]] = []
         self.frozen = False  # While this is set, no Job reaches its deadline.
         self.before_syncing: Callable[[], None] = lambda: None
         self.slow_start = SlowStart()

@@ -20,6 +20,7 @@ from sim.inputs.building.resizing import NodeMaker, pool_annotations
 from sim.inputs.documents import devices, dumps
 from sim.inputs.documents.manifests import identity, is_core, namespace_of
 from sim.inputs.documents.patches import patched, with_patches
+from sim.inputs.documents.run_times import with_run_times
 from sim.inputs.documents.scaling import with_load
 from sim.inputs.generators.workloads import Generator
 from sim.inputs.input_warnings import InputWarnings, Warn
@@ -89,7 +90,7 @@ def build_start(loaded: LoadedInputs) -> Start:
     warnings, load = InputWarnings(loaded.warnings), loaded.load or 1.0
     if loaded.until is not None and (loaded.warm_up or 0) > loaded.until:
         raise InputError("the warm-up ends after the run does (`until`)")
-    documents = list(loaded.documents)
+    documents = with_run_times(list(loaded.documents))
     beside_dump = any(dumps.is_dumped(each) for each in documents if each.kind in ("Node", "Pod"))
     for trace in loaded.traces:
         warnings += [text for text in trace.warnings if text not in warnings]

@@ -5,4 +5,5 @@ their names. `patches` selects and changes them, and `applying` puts a manifest 
 takes objects and nodes out of a cluster, `evidence` learns what admission adds to its pods, and
 `scaling` applies `load`. `pod_templates` finds the pod in a manifest, and `devices`
 writes DRA objects.
+`run_times` learns how long Jobs run from those of a dump that are over.
 """

@@ -9,7 +9,10 @@ _CONTAINERS_OF = {"containerStatuses": "containers", "initContainerStatuses": "i
 
 
 def stripped_status(status: Any, spec: dict[str, Any]) -> Any:
-    """Keep only the conditions that tell of trouble, and the containers that are being resized."""
+    """Keep only the conditions that tell of trouble, and the containers that are being resized.
+
+    Of a pod that succeeded, keep when its containers ended, which tells its Job's run time.
+    """
     if not isinstance(status, dict):
         return status
     kept = {k: v for k, v in status.items() if k not in _UNREAD and k not in _CONTAINERS_OF}
@@ -24,7 +27,15 @@ def stripped_status(status: Any, spec: dict[str, Any]) -> Any:
         ]
         if resized:
             kept[field] = resized
+    if status.get("phase") == "Succeeded":
+        kept["containerStatuses"] = list(map(_end, _mappings(status.get("containerStatuses"))))
     return kept
+
+
+def _end(container: dict[str, Any]) -> dict[str, Any]:
+    state = container.get("state")
+    ended = state.get("terminated") if isinstance(state, dict) else None
+    return {"state": {"terminated": _only(ended, "finishedAt")}} if isinstance(ended, dict) else {}
 
 
 def _is_read(condition: dict[str, Any], status: dict[str, Any]) -> bool:

@@ -9,7 +9,7 @@ import msgspec
 from sim.objects.decoding import NO_LABELS, Labels, LenientStruct
 from sim.objects.kinds.policy import Portion
 from sim.objects.meta import ALL_AT_ONCE, RUN_TIME, Count, KubeObject, ObjectMeta, OwnerReference
-from sim.objects.pods.podspec import PodTemplate
+from sim.objects.pods.podspec import Named, PodTemplate
 from sim.objects.pods.templates import PodManifest, TemplateReader
 from sim.objects.storage.kinds import PersistentVolumeClaim
 from sim.objects.values.cron import Schedule
@@ -179,6 +179,7 @@ class JobStatus(LenientStruct, frozen=True):
     failed: Count = 0
     completed_indexes: Annotated[str, msgspec.Meta(pattern=r"^(\d{1,7}([-,]\d{1,7})*)?$")] = ""
     start_time: Timestamp | None = None
+    completion_time: Timestamp | None = None
     conditions: tuple[PodCondition, ...] = ()
 
     @property
@@ -210,11 +211,20 @@ class CronJobSpec(LenientStruct, frozen=True):
         Schedule(self.schedule, self.time_zone)
 
 
+class CronJobStatus(LenientStruct, frozen=True):
+    """The status from which a run time can be learned."""
+
+    active: tuple[Named, ...] = ()
+    last_schedule_time: Timestamp | None = None
+    last_successful_time: Timestamp | None = None
+
+
 class CronJob(Workload, frozen=True):
     group: ClassVar[str] = "batch"
     template_path: ClassVar[str] = "spec.jobTemplate.spec.template."
 
     spec: CronJobSpec
+    status: CronJobStatus = CronJobStatus()
 
     def job(self, name: str) -> Job:
         """Return the Job of this name that the CronJob would make."""

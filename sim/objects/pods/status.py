@@ -29,8 +29,19 @@ class ActualResources(LenientStruct, frozen=True):
     requests: ResourceList = NO_RESOURCES
 
 
+class Termination(LenientStruct, frozen=True):
+    finished_at: Timestamp | None = None
+
+
+class ContainerState(LenientStruct, frozen=True):
+    """The state from which a finished pod's run time is learned."""
+
+    terminated: Termination | None = None
+
+
 class ContainerStatus(LenientStruct, frozen=True):
     name: str = ""
+    state: ContainerState | None = None
     allocated_resources: ResourceList = NO_RESOURCES
     resources: ActualResources | None = None
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -41,7 +42,7 @@ class UnplaceableDumpPod:
     reason: str
     message: str
     unplaceable: bool  # The pod would fit no node even if all were empty.
-    held: bool  # A plugin holds the pod, or no scheduler serves it.
+    held: bool  # A plugin or a quota holds the pod, or no scheduler serves it.
 
     def summary(self) -> Data:
         keys = ("pod", "workload", "reason", "message", "unplaceable")
@@ -56,8 +57,10 @@ def unplaceable_dump_pods(
     replaced = [kind for trace in loaded.traces for kind in as_list(trace.spec.replaces)]
     documents = dumps.without_kinds(list(loaded.documents), replaced, "", InputWarnings().warn)
     pending = {pod_key(document): document for document in documents if _is_pending(document)}
-    if not pending:
+    short_sets = _short_sets(documents)
+    if not (pending or short_sets):
         return ()
+    experiment = dataclasses.replace(experiment, covers_cron_cycle=False)
     dump_alone = Inputs(
         dataclasses.replace(
             loaded,
@@ -80,21 +83,50 @@ def unplaceable_dump_pods(
         keys = map(facts.pod_key, facts.unplaced.pod.tolist())
         left = {key: row for row, key in enumerate(keys) if key in pending}
         if not left or len(facts.unplaced.pod) >= unplaced_before:
-            return tuple(_described(facts, left[key], pending[key]) for key in sorted(left))
+            found = [
+                _described(facts, left[k], bool(dumps.owner_of(pending[k]))) for k in sorted(left)
+            ]
+            return (*found, *_refused_replicas(facts, short_sets))
         extra_nodes, unplaced_before = 2 * extra_nodes, len(facts.unplaced.pod)
 
 
-def _described(facts: Facts, row: int, document: Document) -> UnplaceableDumpPod:
+def _short_sets(documents: list[Document]) -> set[str]:
+    """Name the dumped ReplicaSets that lack pods, if there is a quota that could be the cause."""
+    if not any(is_core(each, "ResourceQuota") and dumps.is_dumped(each) for each in documents):
+        return set()
+    pods = Counter(
+        dumps.owner_of(d) for d in documents if d.kind == "Pod" and not dumps.is_finished(d)
+    )
+    return {
+        pod_key(each)
+        for each in documents
+        if each.kind == "ReplicaSet" and dumps.is_dumped(each)
+        if pods[dumps.key_of(each)] < dumps.replicas_of(each)
+    }
+
+
+def _refused_replicas(facts: Facts, sets: set[str]) -> list[UnplaceableDumpPod]:
+    """List the pods of these ReplicaSets that a quota refuses, as it did in the real cluster."""
+    unplaced, codes = facts.unplaced, facts.names.cause_codes
+    return [
+        _described(facts, row, has_owner=True)
+        for row, pod in enumerate(unplaced.pod.tolist())
+        if codes[unplaced.cause[row]] == CauseCode.QUOTA
+        and facts.pod_key(pod).rpartition("-")[0] in sets
+    ]
+
+
+def _described(facts: Facts, row: int, has_owner: bool) -> UnplaceableDumpPod:
     """Describe the pod in one row of `facts.unplaced`."""
     names, unplaced = facts.names, facts.unplaced
     cause, shape = unplaced.cause[row], facts.pods.shape[unplaced.pod[row]]
     return UnplaceableDumpPod(
-        pod=pod_key(document),
-        workload=names.workloads[facts.shapes.workload[shape]] if dumps.owner_of(document) else "",
+        pod=facts.pod_key(unplaced.pod[row]),
+        workload=names.workloads[facts.shapes.workload[shape]] if has_owner else "",
         reason=names.causes[cause][1],
         message=names.messages[unplaced.message[row]],
         unplaceable=bool(unplaced.unplaceable[row]),
-        held=names.cause_codes[cause] in (CauseCode.HELD, CauseCode.NO_SCHEDULER),
+        held=names.cause_codes[cause] in (CauseCode.HELD, CauseCode.NO_SCHEDULER, CauseCode.QUOTA),
     )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sim.engine.limits import MAX_NODES
@@ -60,7 +60,7 @@ class Question:
             raise InputError(
                 "to lose a zone, the nodes must be in two or more: give a pool `zones`"
             )
-        return cls(experiment.with_inputs(inputs), pools, sized, losses)
+        return cls(replace(experiment, inputs=inputs, covers_cron_cycle=True), pools, sized, losses)
 
     @property
     def requirements(self) -> list[Requirement]:
