@@ -100,20 +100,39 @@ def pod_waits(facts: Facts) -> WaitsSoFar:
     """Return every pod's wait so far. One whose job starts all at once waits for that start."""
     pods, rows, about = facts.pods, facts.activities, facts.about
     seconds, unfinished, endless = waited(facts), ~pods.placed, endless_pods(facts)
-    awaiting = rows.activity == Activity.AWAITING_GANG
-    if len(held := rows.pod[awaiting & changes(rows.pod)]):
-        ends, began = pods.ended.copy(), np.zeros_like(unfinished)
-        np.minimum.at(ends, rows.pod[~awaiting], rows.start[~awaiting])
-        began[rows.pod[np.isin(rows.activity, (Activity.WORKING, Activity.LOST))]] = True
-        seconds[held] = (np.minimum(ends[held], about.end) - pods.submitted[held]) / SECOND
-        unfinished[held] = ~began[held]
+    if len(held := rows.pod[(rows.activity == Activity.AWAITING_GANG) & changes(rows.pod)]):
+        start, gave_up = _gang_starts(facts, held)
+        end = np.minimum(start, gave_up)
+        seconds[held] = (np.minimum(end, about.end) - pods.submitted[held]) / SECOND
+        unfinished[held] = start == NEVER
         # A gang never starts if one of its pods can never be placed.
         doomed = np.isin(pods.job[held], pods.job[endless & (pods.job >= 0)])
-        endless[held] = (ends[held] == NEVER) & (doomed | about.settled)
+        endless[held] = (end == NEVER) & (doomed | about.settled)
     words = "never started" if (unfinished & pods.placed).any() else "never placed"
     # An initial pod has no latency, but one that never starts must not go unnoticed.
     included = after_warm_up(facts) & (unfinished | ~pods.initial)
     return WaitsSoFar("pod", words, seconds, unfinished, endless, included)
+
+
+def _gang_starts(facts: Facts, held: Ints) -> tuple[Ints, Ints]:
+    """Return when the gang of each of these bound pods next started, and when it was given up.
+
+    A job's gang may start only after the pod has been replaced, which does not end the wait.
+    """
+    pods, rows = facts.pods, facts.activities
+    # A pod that is in no job stands for its gang alone.
+    unit = np.where(pods.job >= 0, pods.job, len(facts.jobs.failed) + np.arange(len(pods.job)))
+    work = np.isin(rows.activity, (Activity.WORKING, Activity.LOST))
+    # Each pod's binding is sorted in among the starts of work, ahead of those of its instant.
+    of_row = unit[np.concatenate([held, rows.pod[work]])]
+    time = np.concatenate([pods.bound[held], rows.start[work]])
+    order = np.lexsort((time, of_row))
+    starts = np.flatnonzero(order >= len(held))
+    following = np.append(order[starts], 0)[np.searchsorted(starts, np.argsort(order)[: len(held)])]
+    found = (following >= len(held)) & (of_row[following] == unit[held])
+    last_end = np.zeros(unit.max() + 1, np.int64)
+    np.maximum.at(last_end, unit, pods.ended)
+    return np.where(found, time[following], NEVER), last_end[unit[held]]
 
 
 def statistics(seconds: Floats, group: Ints | None = None, count: int = 1) -> list[Data]:

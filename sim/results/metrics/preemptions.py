@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sim.engine.ledger import FINISHED
+from sim.engine.ledger import FINISHED, NONE
 from sim.engine.ledger_jobs import Activity
 from sim.objects.values.duration import SECOND
 from sim.objects.values.quantity import unit_size
@@ -23,33 +23,38 @@ def work_lost(facts: Facts) -> Floats:
 def _losses(facts: Facts) -> tuple[Ints, Ints, Floats]:
     """Return a row of `facts.preemptions`, a pod and the seconds that it lost, as columns.
 
-    The pods are the victims, and the others of their gangs, which start again with them.
+    The pods are the victims, and the others of their gangs, which start again with them. A pod
+    that is chosen twice loses its work once, and one that still finished loses none.
     """
-    victim, periods = facts.preemptions.victim, facts.activities
-    victims, first_row = np.unique(victim, return_index=True)
-    others = np.isin(periods.stopped_by, victims) & ~np.isin(periods.pod, victims)
-    others &= periods.activity == Activity.LOST
-    rows = first_row[np.searchsorted(victims, periods.stopped_by[others])]
+    rows, pods, periods = facts.preemptions, facts.pods, facts.activities
+    victims, first_row = np.unique(rows.victim, return_index=True)
+    if not len(victims):
+        return victims, victims, np.zeros(0)
+
+    def row_of(pod: Ints) -> Ints:
+        at = np.minimum(np.searchsorted(victims, pod), len(victims) - 1)
+        return np.where(victims[at] == pod, first_row[at], NONE)
+
+    # A victim's earlier losses are not due to this preemption.
+    row = row_of(periods.pod)
+    own = (row != NONE) & (periods.end >= rows.time[row])
+    # An initial victim also loses what it did before time 0.
+    from_binding = own & (periods.start == pods.bound[periods.pod])
+    start = np.where(from_binding, np.minimum(periods.start, rows.started[row]), periods.start)
+    row = np.where(own, row, row_of(periods.stopped_by))
+    lost = (periods.activity == Activity.LOST) & (row != NONE)
+
+    # A victim without periods worked from its start to its end.
+    plain = ~np.isin(victims, periods.pod)
+    if FINISHED in facts.names.outcomes:
+        plain &= pods.outcome[victims] != facts.names.outcomes.index(FINISHED)
+    start = np.concatenate([rows.started[first_row[plain]], start[lost]])
+    end = np.concatenate([pods.ended[victims[plain]], periods.end[lost]])
     return (
-        np.concatenate([np.arange(len(victim)), rows]),
-        np.concatenate([victim, periods.pod[others]]),
-        np.concatenate([_lost_by_victims(facts), (periods.end - periods.start)[others] / SECOND]),
+        np.concatenate([first_row[plain], row[lost]]),
+        np.concatenate([victims[plain], periods.pod[lost]]),
+        np.maximum(np.minimum(end, facts.about.end) - start, 0) / SECOND,
     )
-
-
-def _lost_by_victims(facts: Facts) -> Floats:
-    """Return the seconds of work that each row of `facts.preemptions` cost its victim.
-
-    A pod that is chosen twice loses its work once, and one that still finished loses none.
-    """
-    rows, pods, outcomes = facts.preemptions, facts.pods, facts.names.outcomes
-    ran = np.minimum(pods.ended[rows.victim], facts.about.end) - rows.started
-    counted = np.zeros(len(ran), np.bool_)
-    counted[np.unique(rows.victim, return_index=True)[1]] = True
-    if FINISHED in outcomes:
-        counted &= pods.outcome[rows.victim] != outcomes.index(FINISHED)
-    seconds: Floats = np.maximum(ran, 0) * counted / SECOND
-    return seconds
 
 
 def preemptions(facts: Facts, of_pod: Ints | None = None, count: int = 1) -> list[Data]:

@@ -58,7 +58,9 @@ def wait_table(summary: Summary, splits: tuple[str, ...], most: int) -> Table:
         )
         for name, group in _groups(summary, splits, most)
     ]
-    return Table(("Job wait", "jobs", *WAITS, "never started"), rows)
+    cut = any(len(summary["jobs"][f"by_{by}"]) > most for by in splits)
+    title = f"Job wait (first {most})" if cut else "Job wait"
+    return Table((title, "jobs", *WAITS, "never started"), rows)
 
 
 def hours_table(summary: Summary, splits: tuple[str, ...], most: int) -> Table:

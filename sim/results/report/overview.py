@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sim.results.blocks import Summary, Table, Tone
+from sim.results.blocks import MOST_ROWS, Summary, Table, Tone
 from sim.results.metrics.latency import NeverPlacedReason
 from sim.results.metrics.requirements import VerdictRow
 from sim.results.report import findings, job_findings
@@ -16,7 +16,7 @@ from sim.results.report.text import duration, percent
 from sim.results.section import before_nodes, on_nodes
 from sim.util.text import printable
 
-_MOST_PRIORITIES = _MOST_QUEUES = 5
+_MOST_PRIORITIES = 5
 _MOST_REASONS = 4
 
 
@@ -62,7 +62,7 @@ def overview_of(summary: Summary) -> Overview:
         cases=findings.cases_table(summary),
         latency=findings.latency_table(summary, ("priority",), _MOST_PRIORITIES),
         waiting=[*_waits(summary), *_never_placed(summary)],
-        job_waits=job_findings.wait_table(summary, ("queue",), _MOST_QUEUES),
+        job_waits=job_findings.wait_table(summary, ("queue",), MOST_ROWS),
         job_hours=Statement("Jobs held", hours, hours and f"Jobs held {hours}"),
         tables=list(_tables(summary)),
         outcomes=[*_busiest_resource(summary), *_outcomes(summary)],

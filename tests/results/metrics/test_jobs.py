@@ -99,9 +99,15 @@ def test_a_preempted_pod_costs_its_whole_gang_the_work_so_far():
     assert big["slowdown"] == pytest.approx((5 * HOUR + 1830) / (3 * HOUR), abs=1e-3)
     idle = 8 * (2 * 1830 + 30) / HOUR
     assert gpu_hours(result) == pytest.approx([76, idle, 48], abs=0.01)
-    assert result.metric(f"preemptions.work_lost_hours[{GPU}]") == pytest.approx(48, abs=0.1)
+    assert result.metric(f"preemptions.work_lost_hours[{GPU}]") == pytest.approx(48)
     assert result.metric(f"jobs.by_priority[100].hours[{GPU}].lost") == 0
     assert "48 lost" in repr(result)
+
+
+def test_a_victim_that_was_waiting_for_its_gang_loses_no_work():
+    result = run({"big": once(pods=3, allAtOnce=True), "urgent": once("2h", priority=100)}, 2)
+    assert result.metric("preemptions.victims") == 1
+    assert result.metric("preemptions.work_lost_seconds") == gpu_hours(result)[2] == 0
 
 
 def test_pods_that_work_apart_lose_only_their_own_work():
@@ -171,6 +177,16 @@ def test_a_pod_of_a_gang_waits_in_a_requirement_until_the_gang_starts():
     [verdict] = result.check("latency.p95 <= 1h")
     assert (verdict.met, verdict.value) == (False, pytest.approx(5 * HOUR - 60, abs=2))
     assert gpu_hours(result)[1] == pytest.approx(23 * 8 * (5 - 1 / 60), abs=0.2)
+
+
+def test_a_pod_that_is_replaced_before_its_gang_starts_still_waits_for_that_start():
+    workloads = {"old": once(run="3h"), "big": once(60, 4, "1h", allAtOnce=True)}
+    result = run(workloads, 4, "kueue", quota=64)
+    assert result.metric("quota.timeouts") > 1
+    started = result.jobs["started_seconds"][1]
+    gang = result.pods[result.pods["job"] == "big-0"]
+    waits = [0, *(started - gang["submitted_seconds"])]
+    assert result.check("latency.mean <= 1h")[0].value == pytest.approx(np.mean(waits))
 
 
 @pytest.mark.slow
@@ -300,6 +316,7 @@ def test_the_hours_of_jobs_add_up_to_what_their_pods_requested(
     )
     assert gpu_hours(result) == pytest.approx(hours.sum().tolist())
     assert sum(gpu_hours(result)) == pytest.approx(summary["utilization"][GPU]["hours"])
+    assert summary["preemptions"]["work_lost_hours"][GPU] <= gpu_hours(result)[2] + 1e-9
     for by in ("by_queue", "by_namespace", "by_priority"):
         groups = summary["jobs"][by].values()
         totals = [sum(group["hours"][GPU][use] for group in groups) for use in USES]
