@@ -7,6 +7,7 @@ from sim.controllers.nodes.budgets import DisruptionBudgets
 from sim.controllers.nodes.disruptions import Disruptions
 from sim.controllers.nodes.eviction import EvictionResult, Evictions
 from sim.controllers.nodes.node_lifecycle import NodeLifecycle
+from sim.controllers.operators.workloads import OperatorWorkloads
 from sim.controllers.quotas.enforcement import ResourceQuotas
 from sim.controllers.traces.arrivals import Resubmitter
 from sim.controllers.unlimited import Unlimited
@@ -44,6 +45,7 @@ class Controllers(Component):
         )
         Workloads(self.owners)
         Frameworks(self.owners, PodSetJobs(store))
+        OperatorWorkloads(self.owners)
         Unlimited(store)
         Volumes(store)
         Resubmitter(store, kubelet, requeue=settings.victims == "requeue")

@@ -37,7 +37,8 @@ _TEXT_FIELDS = frozenset(
     "additionalLabelSelectors apiVersion currentPodHash currentRevision groupName image "  # noqa: SIM905
     "jobDeploymentStatus kind managedBy mode name path phase podManagementPolicy podUpdatePolicy "
     "priorityClass priorityClassName queue queueName runtimeClassName schedulerName stableRS "
-    "batchScheduler startupPolicyOrder state status submissionMode type updateRevision".split()
+    "batchScheduler scaleDown startupPolicyOrder state status submissionMode type "
+    "updateRevision".split()
 )
 # These keys of `sparkConf` say where Spark's pods go.
 _SPARK_SETTING = re.compile(r"spark\.kubernetes\.(\w+\.)?(node\.selector|label)\.|.*\.gpu\.vendor$")

@@ -50,6 +50,7 @@ class Admission:
         self._classes_from_pods: dict[str, PriorityClass] = {}
         self._shapes: dict[PodTemplate, Shape] = {}
         self.evidence: dict[WorkloadKey, Evidence] = {}
+        self._by_title: dict[str, Evidence] = {}  # The key is a workload's name in results.
         self._with_selectors: dict[str, list[Evidence]] = {}  # The key is a namespace.
         # If ExtendedResourceToleration is on, this says how that is known.
         self.extended_resource_toleration = ""
@@ -63,6 +64,7 @@ class Admission:
         other = self.without_cache()
         other.evidence, other._with_selectors = {**self.evidence, **evidence}, {}
         other.extended_resource_toleration = toleration
+        other._by_title = {f"{k.lower()}/{ns}/{n}": e for (k, ns, n), e in other.evidence.items()}
         for (_, namespace, _), each in other.evidence.items():
             if each.selector and not each.selector.empty and each.additions != NO_ADDITIONS:
                 other._with_selectors.setdefault(namespace, []).append(each)
@@ -109,6 +111,8 @@ class Admission:
         for key in _workloads_of(template):
             if key in self.evidence:
                 return self.evidence[key].additions
+        if template.workload in self._by_title:  # An operator's sets do not show whose they are.
+            return self._by_title[template.workload].additions
         for each in self._with_selectors.get(template.namespace, ()):
             if each.selector and each.selector.matches(template.labels):
                 return each.additions

@@ -109,7 +109,6 @@ def test_repacking_places_all_but_daemons_again():
 @pytest.mark.parametrize(
     ("name", "warning"),
     [
-        ("apps/prometheus.yaml", "the pods that it would make are not simulated"),
         ("dumps/pods-list.yaml", "bound to nodes that are not in the input"),
         ("scheduler-config/eks-bin-packing-install.yaml", "no profile is called default-scheduler"),
         ("snapshots/scheduler-simulator-export.json", "without the plugin EBSLimits"),

@@ -3,5 +3,5 @@
 Read `owners` first, for the base class and the work queue, and then `dispatch`, which gives each
 object its controller. `slow_start` orders the creation of pods. There is a module for each kind, of
 which `replica_set` is the simplest. `frameworks` stands in for the operators of other kinds of job,
-and runs them through `pod_sets`.
+and runs them through `pod_sets` and `serving`.
 """

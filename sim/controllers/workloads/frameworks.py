@@ -1,17 +1,19 @@
-"""A stand-in for the operators of JobSet, Kubeflow, Ray, AppWrapper and custom job kinds."""
+"""A stand-in for the operators of JobSet, Kubeflow, Ray, Spark, AppWrapper and custom job kinds."""
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import cache
 
 from sim.controllers.workloads.owners import Owners
 from sim.controllers.workloads.pod_sets import PodSetJob, PodSetJobs, Role
+from sim.controllers.workloads.serving import LastingJob, ServingJob
 from sim.engine.api.job_sets import pod_sets_of
 from sim.engine.clock import INPUT
 from sim.engine.ledger import DELETED
 from sim.objects.errors import InputError
 from sim.objects.kinds.frameworks import FrameworkJob, KueueWorkload
+from sim.objects.kinds.operators.replicated import RESTARTED
 from sim.objects.kinds.workloads import Workload
 from sim.objects.meta import ALL_AT_ONCE, KubeObject, OwnerReference
 from sim.objects.pods.pod import Gang, Pod
@@ -21,6 +23,7 @@ from sim.objects.values.duration import NEVER
 
 Key = tuple[str, str, str]  # A job is known by its kind, namespace and name.
 _GROUP_INDEX = "leaderworkerset.sigs.k8s.io/group-index"
+_ROLE_LABELS = ("ray.io/group", "spark-role")
 _LONGEST_OWNER_CHAIN = 8
 
 
@@ -37,6 +40,15 @@ class Frameworks:
         self._runs: dict[Key, list[PodSetJob]] = {}
         self._due: dict[Key, None] = {}
         self._store.watch([KubeObject], self._changed)
+        self._readiness_watch = self._store.watch_pods(readiness=self._readiness, start=False)
+        # These are the templates of each service's present cluster, and its last restart.
+        self._versions: dict[Key, tuple[object, dict[str, object]]] = {}
+        # A dump shows that an autoscaler has given a job's roles so many pods more than its spec.
+        self._added_pods: dict[Key, dict[str, int]] = {}
+
+    def _readiness(self, pod: Pod) -> None:
+        if isinstance(run := self._jobs.of_pod.get(pod), ServingJob):
+            run.readiness_changed(pod)
 
     def _changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
         job = new or old
@@ -45,7 +57,8 @@ class Frameworks:
             if new:
                 self._objects[key] = job
             else:
-                self._objects.pop(key, None)
+                for known in (self._objects, self._versions, self._added_pods):
+                    known.pop(key, None)
                 self._stop(key, 0)
             # This turn comes before the other controllers can act on what a dump's jobs own.
             if not self._due:
@@ -127,7 +140,10 @@ class Frameworks:
     def _sync(self, job: FrameworkJob, dumped: dict[Key, list[Pod]]) -> None:
         """Start the job's groups or bring them up to date. `dumped` has the pods to adopt."""
         key, store = _key(job), self._store
+        if job.elastic and key in dumped and key not in self._runs:
+            self._added_pods[key] = _added_pods(job, dumped[key])
         runs, roles = self._runs.setdefault(key, []), self._roles(job)
+        replaced = runs.pop() if job.serves and self._is_upgraded(job) and runs else None
         if runs and [r.pod_set.name for r in runs[0].roles] != [r.pod_set.name for r in roles]:
             self._stop(key, 0)
         self._stop(key, job.groups)
@@ -140,35 +156,48 @@ class Frameworks:
             ]
             if index == len(runs):
                 part = str(index) if has_groups else ""
-                runs.append(self._start(job, group_roles, part, dumped.get(key, [])))
+                runs.append(
+                    self._start(job, group_roles, part, [] if replaced else dumped.get(key, []))
+                )
             elif (request := runs[index].admission_request) and not runs[index].over:
                 request.meta, request.source = job.metadata, job
                 request.pod_sets = [role.pod_set for role in group_roles]
                 store.admission_hook.update(request)
             runs[index].roles, runs[index].suspended = group_roles, job.suspended
             runs[index].enqueue()
-        if job.completes and roles and all(role.run_time == NEVER for role in roles):
+        if isinstance(replaced, ServingJob) and isinstance(runs[0], ServingJob):
+            runs[0].follow(replaced)
+        if job.completes and not job.stays and roles and all(r.run_time == NEVER for r in roles):
             store.ledger.warn(NO_RUN_TIME, f"{job.kind} {job.key}")
         for text in job_warnings(job):
             store.ledger.warn(text, f"{job.kind} {job.key}")
 
+    def _is_upgraded(self, job: FrameworkJob) -> bool:
+        """Note a service's version, and return whether that calls for a new cluster."""
+        restart, templates = job.spec.get(RESTARTED), {p.name: p.template for p in job.parts()}
+        restart_before, before = self._versions.get(_key(job), (restart, templates))
+        self._versions[_key(job)] = restart, templates
+        return restart != restart_before or templates != before
+
     def _roles(self, job: FrameworkJob) -> list[Role]:
         store, job_run_time = self._store, run_time_of(job.metadata.annotations, job.key)
         pod_sets = pod_sets_of(job, store.admission, store.templates)
-        return [
-            Role(
-                pod_set,
-                part.name.removeprefix(f"{job.name}-"),
-                pod_set.shape.template.run_time_or(job_run_time),
-                max(part.size, part.total),
-            )
-            for part, pod_set in zip(job.parts(), pod_sets, strict=True)
-        ]
+        added, roles = self._added_pods.get(_key(job), {}), []
+        for part, pod_set in zip(job.parts(), pod_sets, strict=True):
+            size = part.size + added.get(part.name, 0)
+            run_time = min(NEVER, pod_set.shape.template.run_time_or(job_run_time) + part.overtime)
+            prefix = part.name.removeprefix(f"{job.name}-")
+            roles.append(Role(pod_set._replace(size=size), prefix, run_time, max(size, part.total)))
+        return roles
 
     def _start(self, job: FrameworkJob, roles: list[Role], part: str, pods: list[Pod]) -> PodSetJob:
         """Start one group, adopt those of the dumped `pods` that belong to it, and submit it."""
         all_at_once = job.metadata.annotations.get(ALL_AT_ONCE, str(job.all_at_once)).lower()
-        run = PodSetJob(self._jobs, roles, Gang(1, job.key) if all_at_once == "true" else None)
+        kind = LastingJob if job.stays else PodSetJob
+        run = kind(self._jobs, roles, Gang(1, job.key) if all_at_once == "true" else None)
+        if job.serves:
+            run = ServingJob(self._jobs, roles, f"{job.kind.lower()}/{job.key}")
+            self._readiness_watch.start()
         run.frees_early = job.frees_early
         for pod in pods:
             if roles and pod.labels.get(_GROUP_INDEX, "0" if part else "") == part:
@@ -184,6 +213,12 @@ class Frameworks:
         if pods_are_dumped and not run.admission_request:
             run.over = True
         return run
+
+
+def _added_pods(job: FrameworkJob, pods: list[Pod]) -> dict[str, int]:
+    """Count the dumped pods of each role that are more than the job's spec asks for."""
+    counts = Counter(pod.labels.get(label, "").lower() for pod in pods for label in _ROLE_LABELS)
+    return {part.name: max(0, counts[part.name] - part.size) for part in job.parts()}
 
 
 def _role_of(pod: Pod, run: PodSetJob) -> int:

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from sim.engine.api.store import Store
 from sim.objects.admission import ADMISSION_KINDS
 from sim.objects.decoding import Document
-from sim.objects.kinds.frameworks import FRAMEWORK_KINDS, Framework
+from sim.objects.kinds.frameworks import FRAMEWORK_KINDS, FrameworkJob, job_kind
 from sim.objects.kinds.node import Node
+from sim.objects.kinds.operators.cursor import Cursor
+from sim.objects.kinds.operators.description import Framework
+from sim.objects.kinds.operators.replicated import (
+    OPERATOR_WORKLOAD_KINDS,
+    OperatorWorkload,
+    workload_kind,
+)
 from sim.objects.kinds.policy import Namespace, PodDisruptionBudget, Service
 from sim.objects.kinds.resource_quota import ResourceQuota
 from sim.objects.kinds.workloads import WORKLOAD_KINDS
-from sim.objects.meta import KubeObject
+from sim.objects.meta import QUEUE, KubeObject
 from sim.objects.pods.pod import Pod
 from sim.objects.storage.kinds import STORAGE_KINDS
 from sim.objects.validation.unmodelled import effect_of_ignoring
@@ -37,7 +44,7 @@ def register(
     _api_versions.update(api_versions)
 
 
-register([*FRAMEWORK_KINDS, Framework], {}, {})
+register([*FRAMEWORK_KINDS, *OPERATOR_WORKLOAD_KINDS, Framework], {}, {})
 
 
 def modelled_kinds() -> dict[tuple[str, str], Kind]:
@@ -54,6 +61,24 @@ def kind_of(document: Document) -> Kind | None:
         if same_api or not document.data.get("apiVersion"):
             return kind
     return _custom.get((group, document.kind))
+
+
+def described_kind(document: Document, frameworks: Sequence[Framework]) -> Kind | None:
+    """Return the type that a document is read as, given the user's Frameworks.
+
+    A Framework goes before what is known of an operator's kind. Any other custom kind is a job if
+    it names a queue.
+    """
+    known, group, kind = kind_of(document), document.group, document.kind
+    if known and not (frameworks and issubclass(known, FrameworkJob | OperatorWorkload)):
+        return known
+    for spec in (framework.spec for framework in reversed(frameworks)):
+        if (spec.group, spec.kind) == (group, kind):
+            rule = spec.workload
+            return workload_kind(group, kind, rule) if rule else job_kind(group, kind, spec)
+    labels = Cursor(document.data).at("metadata.labels").data
+    queued = "." in group and kind and isinstance(labels, dict) and QUEUE in labels
+    return known or (job_kind(group, kind) if queued else None)
 
 
 def is_pod(document: Document) -> bool:

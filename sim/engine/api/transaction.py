@@ -9,19 +9,16 @@ from typing import Any
 from msgspec.structs import replace
 
 from sim.engine.api.evidence import informed_by_objects, informed_by_pods
-from sim.engine.api.kinds import KINDS, effect_of_passing_over, is_pod, kind_of
+from sim.engine.api.kinds import KINDS, described_kind, effect_of_passing_over, is_pod, kind_of
 from sim.engine.api.store import Store
 from sim.engine.ledger import DELETED, FINISHED, PREEMPTED
 from sim.objects.admission import ADMISSION_KINDS
 from sim.objects.decoding import Document, Labels, decode, suggestion
 from sim.objects.errors import InputError
-from sim.objects.kinds.frameworks import (
-    Framework,
-    FrameworkJob,
-    custom_kind,
-    frameworks_in,
-)
+from sim.objects.kinds.frameworks import FrameworkJob
 from sim.objects.kinds.node import Node
+from sim.objects.kinds.operators.description import Framework, frameworks_in
+from sim.objects.kinds.operators.replicated import OperatorWorkload
 from sim.objects.kinds.policy import (
     Namespace,
     PriorityClass,
@@ -106,7 +103,7 @@ class Transaction:
         decoded: PodManifest | KubeObject
         if is_pod(document):
             decoded = decode(document.data, PodManifest, document)
-        elif kind := kind_of(document) or custom_kind(document, self._frameworks):
+        elif kind := described_kind(document, self._frameworks):
             decoded = self._with_present_replicas(kind.read(document), document)
             for text in unknown_fields(document.data, kind, decoded.metadata.dumped):
                 self._store.ledger.warn(text, str(document))
@@ -290,10 +287,10 @@ def delete(store: Store, documents: Iterable[Document], graceful: bool) -> list[
     missing = []
     for document, meta in check_named(documents):
         kind, key = kind_of(document), f"{meta.namespace or 'default'}/{meta.name}"
-        if kind is None and not is_pod(document):
-            custom = (typed for typed in store.kinds() if issubclass(typed, FrameworkJob))
-            annotations = (document.group, document.kind)
-            kind = next((k for k in custom if (k.group, k.__name__) == annotations), None)
+        if "." in document.group:  # A Framework may have given the kind a class of its own.
+            custom = (k for k in store.kinds() if issubclass(k, FrameworkJob | OperatorWorkload))
+            named = (k for k in custom if (k.group, k.__name__) == (document.group, document.kind))
+            kind = next((k for k in named if key in store.all(k)), kind)
         if kind and not kind.namespaced:
             key = meta.name
         if is_pod(document) and key in store.pods:

@@ -19,7 +19,7 @@ from sim.engine.timeline import (
 )
 from sim.inputs.building.resizing import NodeMaker
 from sim.inputs.documents import dumps
-from sim.inputs.documents.applying import RESTARTED, applied
+from sim.inputs.documents.applying import applied
 from sim.inputs.documents.manifests import (
     cluster_of,
     full_name,
@@ -30,6 +30,7 @@ from sim.inputs.documents.manifests import (
     section,
 )
 from sim.inputs.documents.patches import patched, select
+from sim.inputs.documents.replicas import Replicas, with_replicas
 from sim.inputs.documents.scaling import scaled, with_load
 from sim.inputs.input_warnings import Warn
 from sim.inputs.scenario.fields import EventSpec, Nodes, NodesSpec, RandomFailuresSpec
@@ -85,6 +86,11 @@ class EventMaker:
         """Start from the documents as they are before load scales them."""
         self._objects: dict[Hashable, Document] = {identity(each): each for each in documents}
         self._nodes, self._load, self._until, self._warn = nodes, load, until, warn
+        self._frameworks = [each for each in documents if each.kind == "Framework"]
+
+    @property
+    def _replicas(self) -> Replicas:
+        return Replicas(self._frameworks)
 
     def events(self, loaded: tuple[LoadedEvent, ...]) -> Iterator[Event]:
         """Yield the events in order of time, with those at the peak last."""
@@ -127,30 +133,35 @@ class EventMaker:
 
     def _apply(self, documents: list[Document]) -> Apply:
         self._objects.update((identity(each), each) for each in documents)
+        self._frameworks += [each for each in documents if each.kind == "Framework"]
         if self._load != 1:
-            documents = with_load(documents, self._load, self._warn)
+            documents = with_load(documents, self._load, self._warn, self._frameworks)
         return Apply(tuple(documents))
 
     def _restart(self, patterns: list[str], time: object, where: str) -> Iterator[Action]:
         """Start a rollout by annotating the pod template, as `kubectl rollout restart` does."""
-        patch = {"spec": {"template": {"metadata": {"annotations": {RESTARTED: f"at {time}"}}}}}
         for pattern in patterns:
-            selected = self._select(pattern, where)
-            for workload in selected:
-                if workload.kind not in ("Deployment", "StatefulSet", "DaemonSet"):
+            restarted = []
+            for workload in self._select(pattern, where):
+                if not (changed := self._replicas.restarted(workload, f"at {time}")):
                     raise InputError(f"{where}: {pattern}: a {workload.kind} has no rollout")
-            yield self._apply([patched(workload, patch) for workload in selected])
+                restarted.append(changed)
+            yield self._apply(restarted)
 
     def _scale(self, sizes: dict[str, int], where: str) -> Iterator[Action]:
         for pattern, replicas in sizes.items():
             count = scaled(replicas, self._load)
             check_count(count, MAX_REPLICAS, "replicas", where)
             for workload in self._select(pattern, where):
+                paths = self._replicas.paths(workload)
+                if len(paths) != 1:
+                    what = "several worker groups: use patch" if paths else "no replicas"
+                    raise InputError(f"{where}: {pattern}: a {workload.kind} has {what}")
+                changed = with_replicas(workload, paths[0], replicas)
                 if not dumps.is_scalable(workload):
-                    raise InputError(f"{where}: {pattern}: a {workload.kind} has no replicas")
-                self._objects[identity(workload)] = patched(
-                    workload, {"spec": {"replicas": replicas}}
-                )
+                    yield self._apply([changed])
+                    continue
+                self._objects[identity(workload)] = changed
                 yield Scale(
                     workload.kind,
                     f"{namespace_of(workload)}/{name_of(workload)}",

@@ -14,10 +14,10 @@ from sim.inputs.documents.patches import keyed, merged
 from sim.inputs.files.strip_fields import APPLIED_FIELDS, APPLIED_KINDS
 from sim.inputs.input_warnings import Warn
 from sim.objects.decoding import Document, convert
+from sim.objects.kinds.operators.replicated import DUMPED_SPEC, RESTARTED
 from sim.objects.pods.additions import ADMITTED
 from sim.objects.pods.podspec import PodSpec
 
-RESTARTED = "kubectl.kubernetes.io/restartedAt"
 # The cluster writes in these too, so they stay when a manifest no longer has them.
 _NEVER_DROPPED = ("metadata", "annotations", "namespace", "creationTimestamp", "status")
 
@@ -73,6 +73,10 @@ def applied(old: Document | None, new: Document, warn: Warn) -> Document:
     if restart and template and RESTARTED not in section(template, "metadata", "annotations"):
         mark = {"template": {"metadata": {"annotations": {RESTARTED: restart}}}}
         data = merged(data, {"spec": mark})
+    if RESTARTED in spec:  # An operator's object has the mark in its spec.
+        data = data | {"spec": {RESTARTED: spec[RESTARTED]} | data["spec"]}
+    if DUMPED_SPEC in status and (not is_dumped(new) or _generation(old) == _generation(new)):
+        data = data | {"status": section(data, "status") | {DUMPED_SPEC: status[DUMPED_SPEC]}}
     if ADMITTED in old.data:
         data = {ADMITTED: old.data[ADMITTED]} | data
     return Document(data, new.source)

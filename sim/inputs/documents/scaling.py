@@ -11,16 +11,16 @@ from sim.inputs.documents.dumps import (
     Key,
     belongs_to_node,
     is_finished,
-    is_scalable,
     key_of,
     owner_of,
-    replicas_of,
 )
 from sim.inputs.documents.manifests import is_core, metadata
-from sim.inputs.documents.patches import patched
+from sim.inputs.documents.replicas import Replicas, replicas_at, with_replicas
 from sim.inputs.input_warnings import Warn
 from sim.objects.decoding import Document
-from sim.objects.kinds.frameworks import BY_KIND, Framework, custom_kind, frameworks_in
+from sim.objects.kinds.frameworks import FrameworkJob
+from sim.objects.kinds.operators.prometheus import PRODUCTS
+from sim.objects.kinds.operators.replicated import OperatorWorkload
 from sim.util.text import counted
 
 
@@ -38,55 +38,75 @@ def warn_of_rounding(
         warn(f"{what} are whole numbers, so at load {load:g} {change}", where)
 
 
-def with_load(documents: Iterable[Document], load: float, warn: Warn) -> list[Document]:
+def with_load(
+    documents: Iterable[Document], load: float, warn: Warn, known: Iterable[Document] = ()
+) -> list[Document]:
     """Scale the replicas of each workload, unless its owner is scaled too.
 
-    Warn of the objects that make pods and cannot be scaled.
+    Warn of the objects that make pods and cannot be scaled. `known` may hold more Frameworks.
     """
     result = list(documents)
-    scalable = {key_of(each) for each in result if is_scalable(each)}
+    where = Replicas([*known, *result])
+    scalable = {key_of(each) for each in result if where.paths(each)}
     before = after = 0
     for index, document in enumerate(result):
-        replicas = replicas_of(document) if is_scalable(document) else None
-        if type(replicas) is int and replicas > 0 and owner_of(document) not in scalable:
-            check_count(replicas, MAX_REPLICAS, "replicas", document)
-            count = scaled(replicas, load)
-            check_count(count, MAX_REPLICAS, f"replicas at load {load:g}", document)
-            result[index] = patched(document, {"spec": {"replicas": count}})
-            before, after = before + replicas, after + count
+        if key_of(document) not in scalable or owner_of(document) in scalable:
+            continue
+        for path in where.paths(document):
+            replicas = replicas_at(document, path)
+            if type(replicas) is int and replicas > 0:
+                check_count(replicas, MAX_REPLICAS, "replicas", document)
+                count = scaled(replicas, load)
+                check_count(count, MAX_REPLICAS, f"replicas at load {load:g}", document)
+                result[index] = with_replicas(result[index], path, count)
+                before, after = before + replicas, after + count
     warn_of_rounding("replicas", before, after, load, "", warn)
-    if unscaled := _unscaled(result, scalable):
+    if unscaled := _unscaled(result, scalable, where):
         kinds = ", ".join(counted(count, kind) for kind, count in sorted(unscaled.items()))
         warn(f"load leaves {counted(unscaled.total(), 'object')} unscaled: {kinds}", "")
     return result
 
 
-def _unscaled(documents: list[Document], scalable: set[Key]) -> Counter[str]:
+def _unscaled(documents: list[Document], scalable: set[Key], where: Replicas) -> Counter[str]:
     """Count, by kind, the bare pods and the makers of pods that load does not scale.
 
     An object is not counted if its owner is scaled or counted.
     """
-    custom_frameworks = frameworks_in(documents)
     makers = [
-        each for each in documents if each.kind != "Pod" and _makes_pods(each, custom_frameworks)
+        each
+        for each in documents
+        if each.kind != "Pod" and key_of(each) not in scalable and _makes_pods(each, where)
     ]
     owners = scalable | {key_of(each) for each in makers}
+    names = {key[1:] for key in scalable}
     pods = [
         each
         for each in documents
         if is_core(each, "Pod")
         and owner_of(each) not in owners
+        and names.isdisjoint(_names_above(owner_of(each)))
         and not (is_finished(each) or belongs_to_node(each))
     ]
     return Counter(each.kind for each in (*makers, *pods) if owner_of(each) not in owners)
 
 
-def _makes_pods(document: Document, custom_frameworks: list[Framework]) -> bool:
+def _names_above(owner: Key | None) -> list[tuple[str, str]]:
+    """Guess from the name of an owner that was not dumped whose it is, as the controllers do."""
+    if owner is None:
+        return []
+    kind, namespace, name = owner
+    if kind in ("ReplicaSet", "ReplicationController"):
+        return [(namespace, name.rpartition("-")[0])]
+    prefixes = [f"{each.prefix}-" for each in PRODUCTS.values()] if kind == "StatefulSet" else []
+    return [(namespace, name.removeprefix(each)) for each in prefixes if name.startswith(each)]
+
+
+def _makes_pods(document: Document, where: Replicas) -> bool:
     if document.kind in ("Job", "CronJob", "DaemonSet"):
         return True
     if document.kind == "Workload" and metadata(document.data).get("ownerReferences"):
         return False  # This is Kueue's record of another job or pod.
-    framework = BY_KIND.get(document.kind)
-    if not (framework and framework.group == document.group):
-        framework = custom_kind(document, custom_frameworks)
-    return bool(framework and framework.rules)
+    kind = where.kind_of(document)
+    if kind and issubclass(kind, FrameworkJob):
+        return bool(kind.rules)
+    return bool(kind and issubclass(kind, OperatorWorkload))

@@ -7,7 +7,10 @@ from typing import Any
 
 import msgspec
 
+from sim.engine.api.kinds import kind_of
 from sim.inputs.files.pod_status import stripped_status
+from sim.objects.decoding import Document
+from sim.objects.kinds.operators.replicated import DUMPED_SPEC, OperatorWorkload
 
 # A workload has the names of the fields that its last manifest set under this key.
 APPLIED_FIELDS = "schedsim.io/applied-fields"
@@ -57,7 +60,20 @@ def strip_unread_fields(data: Any, kind: str = "") -> Any:
         # Their pods do not say which template they were made from. Without this copy, a later patch
         # to the template would go unnoticed.
         kept["status"] = status | {"dumpedTemplate": data["spec"].get("template")}
+    if _may_be_of_operator(data, kind):
+        # The same goes for the workloads that an operator has made of its object.
+        known = kept["status"] if isinstance(kept.get("status"), dict) else {}
+        kept["status"] = known | {DUMPED_SPEC: spec}
     return kept
+
+
+def _may_be_of_operator(data: dict[str, Any], kind: str) -> bool:
+    """Tell whether this is a dumped object of a custom kind that may keep replicas."""
+    if "." not in str(data.get("apiVersion", "")) or not isinstance(data.get("spec"), dict):
+        return False
+    meta, known = data.get("metadata"), kind_of(Document(data | {"kind": kind}, ""))
+    dumped = isinstance(meta, dict) and bool(meta.get("uid") or meta.get("creationTimestamp"))
+    return dumped and (known is None or issubclass(known, OperatorWorkload))
 
 
 def _strip_pod_spec(original: dict[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sim.engine.api.kinds import kind_of
 from sim.engine.limits import MAX_PODS, check_count
 from sim.engine.rows import UNKNOWN, PodRows
 from sim.engine.timeline import Apply, Delete, Event
@@ -23,6 +24,7 @@ from sim.inputs.scenario.fields import TraceSpec
 from sim.inputs.tables.pod_table import Table
 from sim.inputs.tables.trace import Trace
 from sim.objects.decoding import Document, decode
+from sim.objects.kinds.operators.replicated import OperatorWorkload
 from sim.objects.meta import RECORDED, TEMPLATE_HASH
 from sim.objects.pods.podspec import PodTemplate
 from sim.objects.pods.templates import PodManifest, TemplateReader
@@ -224,7 +226,9 @@ class _ObjectChanges:
                 return document
             self._left_out[kind] += 1
             return None
-        if kind in _OWNERS and not self._owners.is_simulated(document):
+        model = kind_of(document)
+        is_owner = kind in _OWNERS or (model and issubclass(model, OperatorWorkload))
+        if is_owner and not self._owners.is_simulated(document):
             return as_recorded(document) if kind in SPREADING_OWNERS else None
         spec = section(document.data, "spec")
         if kind == "PersistentVolume" and change.time and spec.get("claimRef"):

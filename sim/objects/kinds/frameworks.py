@@ -1,4 +1,4 @@
-"""The kinds whose pods are made by an operator, and where each keeps its pod templates."""
+"""The jobs whose pods are made by an operator, and where each keeps its pod templates."""
 
 from __future__ import annotations
 
@@ -6,113 +6,37 @@ import math
 import types
 from collections.abc import Iterator
 from functools import cache
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
-import msgspec
 from msgspec.structs import replace
 
-from sim.objects.decoding import Document, Labels, StrictStruct, decode
+from sim.objects.decoding import Document, Labels, decode
 from sim.objects.errors import InputError
+from sim.objects.kinds.operators import ray, spark
+from sim.objects.kinds.operators.cursor import Cursor, OperatorObject, RawPodSet
+from sim.objects.kinds.operators.description import FrameworkSpec, PodSetRule
 from sim.objects.kinds.workloads import MAX_REPLICAS
-from sim.objects.meta import QUEUE, Count, KubeObject, OwnerReference
+from sim.objects.meta import QUEUE, OwnerReference
 from sim.objects.pods.podspec import PodTemplate
 from sim.objects.pods.templates import PodManifest, TemplateReader, run_time_of
 
 KUEUE, _KUBEFLOW = "kueue.x-k8s.io", "kubeflow.org"
 POD_GROUP_NAME, MIN_PARALLELISM = f"{KUEUE}/pod-group-name", f"{KUEUE}/job-min-parallelism"
-Text = Annotated[str, msgspec.Meta(min_length=1)]
 
 
-class PodSetRule(StrictStruct, frozen=True):
-    """Where a kind keeps one of its pod sets.
-
-    Paths are dotted. They start at the object or, with `each`, at every item of that list.
-    """
-
-    name: Text  # With `each`, this is the path of the name.
-    template: Text
-    # The values at these paths are multiplied. One that is absent is 1.
-    count: str | tuple[str, ...] = ()
-    each: str = ""
-
-
-class FrameworkSpec(StrictStruct, frozen=True):
-    """The description of a kind of job: its name, and where its pod sets are."""
-
-    group: Text
-    kind: Text
-    pod_sets: Annotated[tuple[PodSetRule, ...], msgspec.Meta(min_length=1)]
-    all_at_once: bool = False  # If this is set, the run time starts only when all pods run.
-
-
-class Framework(KubeObject, frozen=True, kw_only=True):
-    """The simulator's own object by which a user describes a custom kind of job."""
-
-    group: ClassVar[str] = "schedsim.io"
-
-    spec: FrameworkSpec
-
-
-class RawPodSet(NamedTuple):
-    """A pod set as it stands in a manifest, with its template not yet decoded."""
-
-    name: str
-    template: Any
-    field: str
-    size: int
-    total: int = 0  # This many pods must succeed, if that is more than `size`.
-    least: int | None = None
-
-
-class Cursor(NamedTuple):
-    """A part of a raw manifest together with its path, which errors name."""
-
-    data: Any
-    field: str = ""
-
-    def at(self, path: str) -> Cursor:
-        """Follow a path such as `spec.items[0].name`. The data is None if it leads nowhere."""
-        data = self.data
-        for step in path.replace("[", ".").replace("]", "").split("."):
-            if isinstance(data, list) and step.isdecimal():
-                data = data[int(step)] if int(step) < len(data) else None
-            else:
-                data = data.get(step) if isinstance(data, dict) else None
-        return Cursor(data, f"{self.field}.{path}".lstrip("."))
-
-    def number(self, path: str, absent: int = 1) -> int:
-        """Read the count at a path, or return `absent` if there is none."""
-        child = self.at(path)
-        return absent if child.data is None else decode(child.data, Count, "", child.field)
-
-    def items(self, path: str) -> list[Cursor]:
-        """Return a cursor for each item of the list at a path."""
-        values = decode(self.at(path).data or [], list[Any], "", self.at(path).field)
-        return [self.at(f"{path}[{i}]") for i in range(len(values))]
-
-    def pod_set(self, name: Any, path: str, size: int, total: int = 0) -> RawPodSet:
-        """Return the pod set whose template is at a path."""
-        template = self.at(path)
-        if not isinstance(template.data, dict):
-            raise InputError(f"{template.field}: expected a pod template")
-        return RawPodSet(str(name).lower(), template.data, template.field, size, total)
-
-
-class FrameworkJob(KubeObject, frozen=True):
+class FrameworkJob(OperatorObject, frozen=True):
     """A job that an operator runs, with its spec left raw.
 
     `job_kind` makes a subclass for each kind.
     """
 
-    namespaced: ClassVar[bool] = True
     # This is None if nothing says where the kind keeps its pod templates.
     rules: ClassVar[FrameworkSpec | None] = None
     completes: ClassVar[bool] = True
     frees_early: ClassVar[bool] = False  # If this is set, a pod that succeeds gives its quota back.
+    serves: ClassVar[bool] = False  # If this is set, its availability is measured.
 
     api_version: str = ""
-    spec: dict[str, Any] = {}  # noqa: RUF012 - msgspec copies it
-    status: dict[str, Any] = {}  # noqa: RUF012
 
     @classmethod
     def read(cls, document: Document) -> Self:
@@ -125,15 +49,6 @@ class FrameworkJob(KubeObject, frozen=True):
             raise InputError(f"{document}: spec: more than the limit of {MAX_REPLICAS:,} pods")
         run_time_of(job.metadata.annotations, document)
         return job
-
-    @property
-    def kind(self) -> str:
-        return type(self).__name__
-
-    @property
-    def root(self) -> Cursor:
-        """A cursor at the top of the object, from which its spec and status can be reached."""
-        return Cursor({"spec": self.spec, "status": self.status})
 
     @property
     def groups(self) -> int:
@@ -149,8 +64,22 @@ class FrameworkJob(KubeObject, frozen=True):
         return any(self.root.at(p).data is True for p in ("spec.suspend", "spec.runPolicy.suspend"))
 
     @property
+    def stays(self) -> bool:
+        """Whether its pods that have no run time stay when the others are done."""
+        return self.kind == "RayJob" and ray.cluster_stays(self.root)
+
+    @property
+    def elastic(self) -> bool:
+        """Whether its operator adds and removes pods by load, so that the spec gives no count."""
+        return ray.autoscales(self.root) or spark.allocates_dynamically(self.root.at("spec"))
+
+    @property
     def over(self) -> bool:
-        """Whether the object's status says that the job has succeeded or failed."""
+        """Whether the object's status says that the job has ended, and has no pods left."""
+        if self.stays:
+            return False
+        if self.root.at("status.applicationState.state").data in spark.END_STATES:
+            return True
         ends = ("Succeeded", "Failed", "Completed", "Complete", "Finished")
         conditions = self.root.at("status.conditions").data
         states = [self.status.get("jobDeploymentStatus"), self.status.get("phase")]
@@ -208,34 +137,6 @@ def _job_pod_set(name: Any, job: Cursor, copies: int = 1) -> RawPodSet:
     return job.pod_set(name, "spec.template", copies * size, total)
 
 
-def _ray_cluster_pod_sets(cluster: Cursor) -> Iterator[RawPodSet]:
-    yield cluster.pod_set("head", "headGroupSpec.template", 1)
-    for group in cluster.items("workerGroupSpecs"):
-        size = group.number("replicas", 0) * max(1, group.number("numOfHosts"))
-        yield group.pod_set(group.at("groupName").data, "template", size)
-
-
-_SUBMITTER = {"name": "submitter", "resources": {"requests": {"cpu": "500m", "memory": "200Mi"}}}
-
-
-def _ray_job_pod_sets(root: Cursor) -> Iterator[RawPodSet]:
-    mode, parts = root.at("spec.submissionMode").data or "K8sJobMode", []
-    if not root.at("spec.clusterSelector").data:  # With a selector, it uses an existing cluster.
-        parts = list(_ray_cluster_pod_sets(root.at("spec.rayClusterSpec")))
-    if mode == "SidecarMode" and parts:
-        head = Cursor(parts[0].template, parts[0].field)
-        containers = [*(each.data for each in head.items("spec.containers")), _SUBMITTER]
-        spec = decode(head.at("spec").data, dict[str, Any], "", f"{head.field}.spec")
-        parts[0] = parts[0]._replace(
-            template=head.data | {"spec": spec | {"containers": containers}}
-        )
-    yield from parts
-    if mode == "K8sJobMode" and root.at("spec.submitterPodTemplate").data:
-        yield root.pod_set("submitter", "spec.submitterPodTemplate", 1)
-    elif mode == "K8sJobMode":
-        yield RawPodSet("submitter", {"spec": {"containers": [_SUBMITTER]}}, "spec", 1)
-
-
 def _leader_worker_pod_sets(root: Cursor) -> Iterator[RawPodSet]:
     group = root.at("spec.leaderWorkerTemplate")
     size = max(1, group.number("size"))
@@ -272,15 +173,19 @@ def _pod_sets(
     """
     if rules is None:
         return
-    is_built_in = rules.group == BY_KIND.get(kind, FrameworkJob).group
+    is_built_in = rules == BY_KIND.get(kind, FrameworkJob).rules
     match kind if is_built_in else "":
         case "JobSet":
             for job in root.items("spec.replicatedJobs"):
                 yield _job_pod_set(job.at("name").data, job.at("template"), job.number("replicas"))
         case "RayCluster":
-            yield from _ray_cluster_pod_sets(root.at("spec"))
+            yield from ray.cluster_pod_sets(root.at("spec"))
+        case "RayService":
+            yield from ray.cluster_pod_sets(root.at("spec.rayClusterConfig"))
+        case "SparkApplication":
+            yield from spark.pod_sets(root.at("spec"), name)
         case "RayJob":
-            yield from _ray_job_pod_sets(root)
+            yield from ray.job_pod_sets(root)
         case "LeaderWorkerSet":
             yield from _leader_worker_pod_sets(root)
         case "AppWrapper":
@@ -348,31 +253,10 @@ FRAMEWORK_KINDS = (
     _built_in("jobset.x-k8s.io", "JobSet", "spec.replicatedJobs", frees_early=True),
     _built_in("ray.io", "RayCluster", "spec.headGroupSpec", completes=False),
     _built_in("ray.io", "RayJob", "spec.rayClusterSpec"),
+    _built_in("ray.io", "RayService", "spec.rayClusterConfig", completes=False, serves=True),
+    _built_in("sparkoperator.k8s.io", "SparkApplication", "spec.driver"),
     _built_in("workload.codeflare.dev", "AppWrapper", "spec.components"),
     _built_in("leaderworkerset.x-k8s.io", "LeaderWorkerSet", "spec", completes=False),
     KueueWorkload,
 )
 BY_KIND = {kind.__name__: kind for kind in FRAMEWORK_KINDS}
-
-
-def frameworks_in(documents: list[Document]) -> list[Framework]:
-    """Decode the Framework objects among the documents."""
-    return [
-        Framework.read(document)
-        for document in documents
-        if document.data.get("kind") == "Framework" and document.group == Framework.group
-    ]
-
-
-def custom_kind(document: Document, frameworks: list[Framework]) -> type[FrameworkJob] | None:
-    """Return the class of a kind that is not built in, or None if the document is not a job.
-
-    It is a job if a Framework describes its kind, or if it names a queue.
-    """
-    group, kind = document.group, document.kind
-    for framework in reversed(frameworks):
-        if (framework.spec.group, framework.spec.kind) == (group, kind):
-            return job_kind(group, kind, framework.spec)
-    labels = Cursor(document.data).at("metadata.labels").data
-    queued = "." in group and kind and isinstance(labels, dict) and QUEUE in labels
-    return job_kind(group, kind) if queued else None

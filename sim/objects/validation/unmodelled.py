@@ -31,7 +31,20 @@ _BY_KIND = {
     "MutatingWebhookConfiguration": "new pods get only what their workload's dumped pods show",
     "VolumeAttachment": "attachments that no pod uses do not count against attach limits",
 }
-_MAKE_PODS = {"Prometheus", "PrometheusAgent", "Alertmanager", "ThanosRuler", "HelmRelease"}
+_AS_JOBS = "give its steps as Jobs or as a workload with arrivals, or replay a recording"
+# These kinds make no pods here. Each value says what to do instead.
+_MAKE_NO_PODS = {
+    "Workflow.argoproj.io": _AS_JOBS,
+    "CronWorkflow.argoproj.io": _AS_JOBS,
+    "PipelineRun.tekton.dev": _AS_JOBS,
+    "TaskRun.tekton.dev": _AS_JOBS,
+    "Template.template.openshift.io": "give the output of `oc process --local -o yaml -f FILE`",
+    "Template.": "give the output of `oc process --local -o yaml -f FILE`",
+    "HelmRelease.helm.toolkit.fluxcd.io": "give the output of `helm template` for its chart",
+    "ScheduledSparkApplication.sparkoperator.k8s.io": (
+        "give its spec.template as a SparkApplication, in an `apply` event for each run"
+    ),
+}
 _ONLY_DESCRIBE_PODS = {
     "CustomResourceDefinition",
     "PodTemplate",
@@ -56,6 +69,11 @@ _JOB_FIELDS: dict[str, tuple[object, ...]] = {
     "spec.elasticPolicy": (),
     "spec.enableInTreeAutoscaling": (),
     "spec.rayClusterSpec.enableInTreeAutoscaling": (),
+    "spec.rayClusterConfig.enableInTreeAutoscaling": (),
+    "spec.deletionStrategy": (),
+    "spec.upgradeStrategy.type": ("NewCluster",),
+    "spec.dynamicAllocation.enabled": (),
+    "spec.batchScheduler": (),
     "spec.startupPolicy.startupPolicyOrder": ("AnyOrder",),
 }
 # By these annotations of a Namespace, admission plugins change or refuse its pods.
@@ -79,7 +97,9 @@ def effect_of_ignoring(document: Document) -> str | None:
         return effect
     if kind in _ONLY_DESCRIBE_PODS:
         return None
-    if kind in _MAKE_PODS or _mentions_pods(document.data.get("spec"), depth=8):
+    if advice := _MAKE_NO_PODS.get(f"{kind}.{document.group}"):
+        return f"it makes no pods here; {advice}"
+    if _mentions_pods(document.data.get("spec"), depth=8):
         return "the pods that it would make are not simulated, unless a Framework describes them"
     return None
 

@@ -14,6 +14,7 @@ from sim.inputs.loading import read_documents
 from sim.objects.decoding import suggestion
 from sim.objects.errors import InputError
 from sim.objects.kinds.frameworks import FrameworkJob
+from sim.objects.kinds.operators.replicated import OperatorWorkload
 from sim.objects.kinds.workloads import Workload
 from sim.objects.meta import CLUSTER
 from sim.objects.pods.pod import Pod
@@ -119,6 +120,9 @@ def pod_described(world: World, given: Any) -> Subject:
     for each in transaction.objects:
         if isinstance(each, Workload | FrameworkJob):
             pods += first_pod(each, transaction.admission, plane.store.templates)
+        elif isinstance(each, OperatorWorkload):
+            for workload in each.workloads()[:1]:
+                pods += first_pod(workload, transaction.admission, plane.store.templates)
     if len(pods) != 1:
         where = documents[0].source if documents else str(given)
         finished = " that has not finished" if any(map(is_pod, documents)) and not pods else ""

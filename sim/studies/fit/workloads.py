@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +11,14 @@ from sim.engine.api.store import Store
 from sim.inputs.documents import dumps
 from sim.inputs.documents.manifests import metadata, name_of, namespace_of, section
 from sim.inputs.documents.patches import patched
+from sim.inputs.documents.replicas import Replicas
 from sim.inputs.input_warnings import Warn
 from sim.objects.decoding import Document, decode
 from sim.objects.errors import InputError
+from sim.objects.kinds.frameworks import FrameworkJob, KueueWorkload
 from sim.objects.kinds.node import Node
-from sim.objects.kinds.workloads import CronJob, DaemonSet, Job, StatefulSet, Workload
+from sim.objects.kinds.operators.replicated import OperatorWorkload, raw_template
+from sim.objects.kinds.workloads import CronJob, DaemonSet, Deployment, Job, StatefulSet, Workload
 from sim.objects.values.selectors import NODE_NAME_FIELD
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -42,12 +45,14 @@ def prepare_workloads(
     owners = {dumps.key_of(each) for each in documents}
     taken: set[dumps.Key] = set()
     ready, workloads = [], []
-    for document in documents:
-        kind = kind_of(document)
+    where = Replicas(documents)
+    for document, given in _as_built_in(documents, where, store):
+        kind = where.kind_of(document)
         if kind is Node:
             raise InputError(f"{document}: a node is part of the cluster: give it with --into")
         known = is_pod(document) or (kind and issubclass(kind, Workload))
-        if not (known or makes_pods(document)):
+        is_job = kind and issubclass(kind, FrameworkJob) and kind is not KueueWorkload
+        if not (known or is_job or makes_pods(document)):
             ready.append(document)
             continue
         if dumps.owner_of(document) in owners or (is_pod(document) and dumps.is_finished(document)):
@@ -55,7 +60,7 @@ def prepare_workloads(
         name = name_of(document) or str(metadata(document.data).get("generateName") or "")
         if not name:
             raise InputError(f"{document}: metadata.name: is missing")
-        title = f"{document.kind.lower()}/{namespace_of(document)}/{name}"
+        title = f"{given.kind.lower()}/{namespace_of(given)}/{name_of(given) or name}"
         changed, pods = _prepared(document, kind) if known else (document, None)
         key = _free_key(changed, name.rstrip("-"), store, taken)
         if name_of(document) and key[2] != name:
@@ -67,6 +72,33 @@ def prepare_workloads(
             PreparedWorkload(title, key, pods, ready[-1], changed.kind == "Job" or not known)
         )
     return ready, workloads
+
+
+def _as_built_in(
+    documents: list[Document], where: Replicas, store: Store
+) -> Iterator[tuple[Document, Document]]:
+    """Yield each document twice, or else what an operator's object stands for together with it."""
+
+    def template_of(key: str) -> Any:
+        for each in documents:
+            if each.kind == "Deployment" and f"{namespace_of(each)}/{name_of(each)}" == key:
+                return section(each.data, "spec", "template")
+        deployment = store.all(Deployment).get(key)
+        return deployment and raw_template(deployment.spec.template)
+
+    for document in documents:
+        kind = where.kind_of(document)
+        if not (kind and issubclass(kind, OperatorWorkload)):
+            yield document, document
+            continue
+        source = kind.read(document)
+        if not (specs := list(source.specs(template_of))):
+            problem = f"there is no Deployment {source.template_source}"
+            raise InputError(f"{document}: spec.workloadRef: {problem}")
+        for name, spec in specs:
+            meta = metadata(document.data) | {"name": name}
+            data = {"apiVersion": "apps/v1", "kind": kind.rule.like, "metadata": meta, "spec": spec}
+            yield Document(data, document.source), document
 
 
 def makes_pods(document: Document) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from sim.objects.kinds.frameworks import Cursor
+from sim.objects.kinds.operators.cursor import Cursor
 from sim.objects.values.duration import Timestamp
 from sim.objects.values.quantity import PODS
 from sim.tiers.kueue.cache.state import ClusterQueueState, Flavors, Workload

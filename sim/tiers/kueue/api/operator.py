@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from sim.objects.decoding import Document, LenientStruct, StrictStruct
 from sim.objects.errors import InputError
-from sim.objects.kinds.frameworks import Cursor
+from sim.objects.kinds.operators.cursor import Cursor
 from sim.objects.meta import Count, KubeObject
 from sim.objects.names import check_label_key, is_subdomain
 from sim.objects.values.duration import SECOND, Duration

@@ -11,6 +11,7 @@ from sim.engine.api.kinds import kind_of
 from sim.engine.api.store import Store
 from sim.objects.decoding import NO_LABELS, Document, Labels
 from sim.objects.kinds.frameworks import FrameworkJob
+from sim.objects.kinds.operators.replicated import OperatorWorkload
 from sim.objects.kinds.workloads import CronJob, DaemonSet, Job, Workload, pod_template
 from sim.objects.meta import QUEUE, KubeObject
 from sim.objects.pods.shape import Shape
@@ -101,6 +102,8 @@ class HubObject:
         elif typed and (templates := typed.pod_templates(store.templates)):
             if isinstance(typed, FrameworkJob):
                 counts = [part.size * typed.groups for part in typed.parts()]
+            elif isinstance(typed, OperatorWorkload):
+                counts = [_pods_at_once(each) for each in typed.workloads()]
             else:  # It is a Volcano Job.
                 counts = [task.replicas for task in typed.spec.tasks]
         else:
