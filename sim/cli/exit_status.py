@@ -26,6 +26,9 @@ class CommandFailedError(Exception):
 
 def status_of(command: Callable[[], object]) -> int:
     """Run a command, print why it failed if it did, and return its exit status."""
+    if sys.stdout is None:  # The command was started with `>&-`.
+        note("error: standard output is closed")
+        return FAILED
     try:
         try:
             command()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from typing import Annotated
 
@@ -57,6 +58,9 @@ def _schedsim(
 
 def main() -> None:
     """Run a command, and exit with its status."""
+    # We use no linear algebra. OpenBLAS's threads only take memory, and it ends the process if it
+    # cannot start them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     skip_collection_at_exit()
     with fewer_collections():
         status = status_of(lambda: app(prog_name="schedsim"))
