@@ -218,6 +218,13 @@ def _familiar_fields() -> dict[str, tuple[type, Pruner]]:
     }
 
 
+def _has_form(value: Any, form: type | None) -> bool:
+    """Tell whether a value is a mapping, or a list of mappings, as `form` asks."""
+    if isinstance(value, list):
+        return form is list and all(isinstance(each, dict) for each in value)
+    return form is dict and isinstance(value, dict)
+
+
 def _prune_untyped(data: Any) -> Any:
     """Keep the structure, numbers, flags and familiar fields of data that has no type.
 
@@ -232,7 +239,7 @@ def _prune_untyped(data: Any) -> Any:
     kept = _struct_pruner(PodSpec)(data) if has_containers else {}
     for key, value in data.items():
         form, prune = _familiar_fields().get(key, (None, _prune_untyped))
-        if type(value) is form:
+        if _has_form(value, form):
             kept[key] = prune(value)
         elif key in kept or is_private(str(key)):
             continue

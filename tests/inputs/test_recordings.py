@@ -9,6 +9,8 @@ import pytest
 
 import sim
 from sim.inputs.documents.patches import merged
+from tests.controllers.support import budget
+from tests.controllers.test_operators import VERSIONS, dump_of
 from tests.manifests import INSTANT, node, pod
 from tests.recordings import (
     allocated,
@@ -252,11 +254,25 @@ def with_readiness(manifest, ready):
     ("first", "later", "unready", "warns"),
     [(False, False, 1, False), (False, True, 0, False), (True, False, 0, True)],
 )
-def test_a_first_pod_is_unready_only_if_it_stays_so(tmp_path, first, later, unready, warns):
+@pytest.mark.parametrize("steady", [True, False])
+def test_a_first_pod_is_unready_only_if_it_stays_so(tmp_path, first, later, unready, warns, steady):
     replicas = owner("ReplicaSet", "web", WEB, replicas=1)
     web = owned(WEB, replicas)
     start = at_start(node("a"), replicas, with_readiness(web, first))
     changes = [(5, "MODIFIED", with_readiness(web, later)), (3600, "ADDED", node("b"))]
-    result = sim.run(write(tmp_path, start, changes))
-    assert result.availability["ready"].iloc[-1] == 1 - unready
+    passing = [] if steady else placing(owned(pod("extra"), replicas), "a", 10, end=20)
+    # This budget lets the pod be evicted only if it is not Ready.
+    start += at_start(budget(minAvailable=1, unhealthyPodEvictionPolicy="AlwaysAllow"))
+    drain = {"events": [{"at": "1m", "drain": "a"}]}
+    result = sim.run(write(tmp_path, start, changes, passing), drain)
+    assert (result.pods["state"] == "evicted").sum() == unready
     assert any("count as Ready" in text for text in result.summary()["warnings"]) == warns
+
+
+@pytest.mark.parametrize("kind", [kind for kind in VERSIONS if kind != "Cache"])
+def test_an_operators_workload_is_simulated_only_if_its_pods_stay(tmp_path, kind):
+    objects = dump_of(kind)
+    start = at_start(node("a", 16), *objects)
+    scale = {"events": [{"at": "1m", "scale": {f"{kind}/web": 5}}]}
+    assert len(lives(write(tmp_path, start), scale)) == 5
+    assert len(lives(write(tmp_path, start, [(30, "DELETED", objects[-1])]))) == 3

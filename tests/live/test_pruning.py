@@ -1,11 +1,18 @@
 """What a snapshot or a recording drops changes no decision."""
 
+import json
+import re
+
 import pytest
 
+import sim
 from sim.live.kinds import wanted_kinds
 from sim.live.pruning import pruned
 from sim.tiers.registry import TIERS
+from tests.controllers.test_operators import one
+from tests.controllers.test_ray_and_spark import SERVICE, spark
 from tests.live.support import manual_role
+from tests.manifests import node
 from tests.paths import TESTS
 from tests.reference.matcher import read_suite, run_case
 from tests.tiers.kueue.builders import kueue, manifest, simulate, template, warned
@@ -77,3 +84,46 @@ def test_the_manuals_role_allows_every_kind_that_is_taken():
     assert missing == [], "add these to the ClusterRole in docs/recording.md"
     named = {name for rule in rules for name in rule.get("resourceNames", ())}
     assert named == {name for tier in TIERS for name in tier.config_maps}
+
+
+PLACEMENT = {
+    "nodeSelector": {"disk": "ssd"},
+    "tolerations": [{"key": "reserved", "operator": "Exists"}],
+}
+PRIVATE = {
+    "password": "20202",
+    "url": "https://hunter2",
+    "args": ["hunter2"],
+    "volumes": ["hunter2"],
+}
+SPARK_CONF = {
+    "spark.executor.memoryOverhead": "2g",
+    "spark.kubernetes.driver.node.selector.disk": "ssd",
+    "spark.hadoop.fs.s3a.access.key": "20202",
+    "spark.driver.extraJavaOptions": "hunter2",
+}
+CANARY = {"canary": {"maxSurge": "100%", "maxUnavailable": 0, "steps": [{"setWeight": 5}]}}
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        one("Prometheus", resources={"requests": {"memory": "3Gi"}}, remote=PRIVATE, **PLACEMENT),
+        one("Alertmanager", containers=[{"name": "x", "resources": {"requests": {"cpu": "2"}}}]),
+        one("Rollout", strategy=CANARY, hook=PRIVATE),
+        one("CloneSet", updateStrategy={"type": "InPlaceIfPossible", "maxUnavailable": "50%"}),
+        one("StatefulSet", podManagementPolicy="Parallel"),
+        one("DeploymentConfig", strategy={"type": "Recreate"}),
+        spark(type="Python", sparkConf=SPARK_CONF, executor={"memory": "4g"} | PLACEMENT),
+        SERVICE,
+    ],
+    ids=lambda given: given["kind"],
+)
+def test_an_operators_object_makes_the_same_pods_when_pruned(given):
+    reserved = {"labels": {"disk": "ssd"}, "taints": [{"key": "reserved", "effect": "NoSchedule"}]}
+    nodes = [node("a", 64, "256Gi"), node("b", 64, "256Gi", **reserved)]
+    taken = as_taken(given, wanted_kinds())
+    assert not {"hunter2", "20202"} & set(re.findall(r"\w+", json.dumps(taken)))
+    whole, kept = (sim.run(nodes, each, until="5m").summary() for each in (given, taken))
+    assert kept == whole
+    assert whole["pods"]["placed"]

@@ -208,7 +208,7 @@ class Transaction:
             return
         now, origin = store.clock.now, store.clock.origin
         pod.node, pod.initial, pod.created = node, True, now
-        pod.unready = _is_unready(manifest)
+        pod.unready = manifest.status.unready
         if not shape.template.dumped:
             self.pinned.append(pod)
         if meta.creation_timestamp is not None:
@@ -233,7 +233,7 @@ class Transaction:
             pod.annotations = manifest.metadata.annotations
             if shape is not pod.shape:
                 store.reshape(pod, shape)
-            if node and manifest.status.phase and pod.unready != _is_unready(manifest):
+            if node and manifest.status.phase and pod.unready != manifest.status.unready:
                 pod.unready = not pod.unready
                 store.set_ready(pod, pod.ready_since)
             if RUN_TIME in pod.annotations and pod.run_time != shape.template.run_time:
@@ -253,11 +253,6 @@ def _unread(typed: KubeObject, document: Document) -> Iterator[str]:
         yield from unread_annotations(keys, "job template")
     if isinstance(typed, Node):
         yield from node_warnings(typed, document.data)
-
-
-def _is_unready(manifest: PodManifest) -> bool:
-    """Tell whether a bound pod stays unready. A recorded one may well have become ready later."""
-    return manifest.status.unready and RECORDED not in manifest.metadata.annotations
 
 
 def _pod(manifest: PodManifest, shape: Shape) -> Pod:

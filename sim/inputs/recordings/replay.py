@@ -65,7 +65,7 @@ def replay_parts(recording: Recording, path: str) -> tuple[list[Document], Trace
     owners = _Owners(object_changes, histories.all)
     initial_pods, later_pods = [], []
     for history in histories.all:
-        if history.initial and history.unready_since == NEVER:
+        if history.initial and not _stays_unready(history):
             history.document = _as_ready(history.document)
         if owners.simulates_owner_of(history):
             if history.initial or not history.arrival:
@@ -124,6 +124,12 @@ def is_built_in(document: Document) -> bool:
     return "." not in group or group.endswith(".k8s.io")
 
 
+def _keeps_replicas(document: Document) -> bool:
+    """Tell whether this is an operator's workload, such as a Rollout, and not an operator's job."""
+    model = kind_of(document)
+    return model is not None and issubclass(model, OperatorWorkload)
+
+
 class _Owners:
     """Decides which owners make their own pods in a replay.
 
@@ -143,7 +149,12 @@ class _Owners:
             top = self._top_owner(history.document)
             stays = history.end == NEVER and (history.initial or _is_pending_throughout(history))
             steady[top] = steady.get(top, True) and stays
-        self._steady = {key for key in steady if steady[key] and key[0] in dumps.SCALABLE}
+        of_operators = {dumps.key_of(c.document) for c in changes if _keeps_replicas(c.document)}
+        self._steady = {
+            key
+            for key in steady
+            if steady[key] and (key[0] in dumps.SCALABLE or key in of_operators)
+        }
 
     def is_simulated(self, owner: Document) -> bool:
         """Tell whether the owner makes its own pods in the run.
@@ -221,14 +232,14 @@ class _ObjectChanges:
     ) -> Document | None:
         """Return the object as the run should see it, or None if it is left out."""
         document, kind = change.document, change.document.kind
+        if _keeps_replicas(document):
+            return document if self._owners.is_simulated(document) else None
         if not (is_built_in(document) or document.group == "scheduling.volcano.sh"):
             if not self._owners.any_pods:
                 return document
             self._left_out[kind] += 1
             return None
-        model = kind_of(document)
-        is_owner = kind in _OWNERS or (model and issubclass(model, OperatorWorkload))
-        if is_owner and not self._owners.is_simulated(document):
+        if kind in _OWNERS and not self._owners.is_simulated(document):
             return as_recorded(document) if kind in SPREADING_OWNERS else None
         spec = section(document.data, "spec")
         if kind == "PersistentVolume" and change.time and spec.get("claimRef"):
@@ -256,6 +267,11 @@ def _is_pending_throughout(history: PodHistory) -> bool:
     return not history.arrival and history.bound == history.end == NEVER
 
 
+def _stays_unready(history: PodHistory) -> bool:
+    """Tell whether the pod is there, and not Ready, from the start of the recording to its end."""
+    return history.initial and history.unready_since == 0 and history.end == NEVER
+
+
 def _as_ready(pod: Document) -> Document:
     """Make a pod Ready from the start, since one that starts a run unready stays so."""
     status = section(pod.data, "status")
@@ -267,8 +283,8 @@ def _as_ready(pod: Document) -> Document:
 
 def _stops_being_ready(history: PodHistory, length: int) -> bool:
     """Tell whether a pod ends the recording long unready, which only a first pod can replay."""
-    says_so = not history.initial or history.unready_since > 0
-    return says_so and history.end == NEVER and history.unready_since < length - _LONGEST_STARTUP
+    lasts = history.end == NEVER and history.unready_since < length - _LONGEST_STARTUP
+    return lasts and not _stays_unready(history)
 
 
 def _with_recorded_end(history: PodHistory) -> Document:
