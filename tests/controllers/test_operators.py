@@ -166,7 +166,7 @@ def test_the_scale_subresource(kind):
 @every_kind
 def test_fit_counts_its_pods(kind):
     assert sim.fit([CACHE, one(kind, 30)], into=NODES)
-    assert not sim.fit([CACHE, one(kind, 33)], into=NODES)
+    assert not sim.fit(one(kind, 33), into=[CACHE, *NODES])
 
 
 @pytest.mark.parametrize("kind", ["Rollout", "Prometheus"])

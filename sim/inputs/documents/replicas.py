@@ -12,7 +12,7 @@ from sim.objects.decoding import Document
 from sim.objects.errors import InputError
 from sim.objects.kinds.operators import ray
 from sim.objects.kinds.operators.cursor import Cursor, with_value
-from sim.objects.kinds.operators.description import frameworks_in
+from sim.objects.kinds.operators.description import Framework, frameworks_in
 from sim.objects.kinds.operators.replicated import RESTARTED, OperatorWorkload
 from sim.objects.meta import KubeObject
 
@@ -20,8 +20,8 @@ from sim.objects.meta import KubeObject
 class Replicas:
     """Where each kind keeps its replicas, given the Frameworks among some documents."""
 
-    def __init__(self, documents: Iterable[Document]) -> None:
-        self._frameworks = frameworks_in(list(documents))
+    def __init__(self, documents: Iterable[Document], earlier: Iterable[Framework] = ()) -> None:
+        self._frameworks = [*earlier, *frameworks_in(list(documents))]
 
     def kind_of(self, document: Document) -> type[KubeObject] | None:
         return described_kind(document, self._frameworks)

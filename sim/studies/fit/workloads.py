@@ -17,6 +17,7 @@ from sim.objects.decoding import Document, decode
 from sim.objects.errors import InputError
 from sim.objects.kinds.frameworks import FrameworkJob, KueueWorkload
 from sim.objects.kinds.node import Node
+from sim.objects.kinds.operators.description import Framework
 from sim.objects.kinds.operators.replicated import OperatorWorkload, raw_template
 from sim.objects.kinds.workloads import CronJob, DaemonSet, Deployment, Job, StatefulSet, Workload
 from sim.objects.values.selectors import NODE_NAME_FIELD
@@ -45,7 +46,7 @@ def prepare_workloads(
     owners = {dumps.key_of(each) for each in documents}
     taken: set[dumps.Key] = set()
     ready, workloads = [], []
-    where = Replicas(documents)
+    where = Replicas(documents, store.all(Framework).values())
     for document, given in _as_built_in(documents, where, store):
         kind = where.kind_of(document)
         if kind is Node:
