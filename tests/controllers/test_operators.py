@@ -248,3 +248,14 @@ def test_bad_input_is_refused(objects, message):
 def test_what_makes_no_pods_says_what_to_do(version, kind, advice):
     manifest = {"apiVersion": f"{version}/v1", "kind": kind, "metadata": {"name": "x"}}
     assert advice in warnings_of(play(*NODES, manifest))
+
+
+@pytest.mark.parametrize(("status", "made"), [({"pauseConditions": [{}]}, 1), ({}, 3)])
+def test_a_dumped_canary_goes_on_unless_it_is_paused(status, made, tmp_path):
+    rollout, stable, *pods = dump_of("Rollout")
+    template = SPEC["template"] | {"metadata": {"labels": {"app": "web", HASH: "new"}}}
+    canary = seen(stable, "web-new") | {"spec": {"replicas": 1, "template": template}}
+    rollout["status"] = status | {"currentPodHash": "new"}
+    stable["spec"]["replicas"] = 2
+    result = play(dump_file(tmp_path, *NODES, rollout, stable, canary, *pods[:2]))
+    assert (len(running(result)), (~result.pods["initial"]).sum()) == (3, made)

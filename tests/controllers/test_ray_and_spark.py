@@ -123,3 +123,12 @@ def test_fit_counts_the_executors():
 def test_a_size_in_kubernetes_units_is_refused():
     with pytest.raises(sim.InputError, match=r"spec\.driver\.memory: expected a size as Spark"):
         play(NODE, spark(driver={"memory": "2Gi"}))
+
+
+def test_a_finished_ray_job_in_a_dump_keeps_its_cluster_up(tmp_path):
+    job = seen(ray("RayJob", rayClusterSpec=cluster(replicas=1)))
+    job["status"] = {"jobDeploymentStatus": "Complete"}
+    made = seen(ray("RayCluster", **cluster(replicas=1)), "x-abc", job)
+    head = seen(pod("h", labels={"ray.io/node-type": "head"}, nodeName="n"), owner=made)
+    pods = play(dump_file(tmp_path, NODE, job, made, head), until="1h").pods
+    assert pods["state"].tolist() == ["running"] * 2
