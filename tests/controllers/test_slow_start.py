@@ -7,6 +7,7 @@ import pytest
 import sim
 from tests.controllers.support import play, running, warnings_of
 from tests.manifests import job, node, workload
+from tests.tiers.kueue.builders import queue, queued_job
 
 
 def batches(result):
@@ -49,3 +50,9 @@ def test_jobs_that_start_all_at_once_and_are_made_together_can_deadlock(seed):
     result = sim.run(node("n"), node("m"), {"events": [{"at": 60, "apply": jobs}]}, seed=seed)
     assert running(result)["workload"].value_counts().tolist() == [5, 3]
     assert "deadlock" in warnings_of(result)
+
+
+def test_jobs_that_kueue_admits_together_take_turns_too():
+    jobs = [queued_job(name, pods=6, queue=name) for name in "ab"]
+    result = play(node("n", 8), *queue("a", 6), *queue("b", 6)[1:], *jobs)
+    assert running(result)["workload"].value_counts().tolist() == [5, 3]

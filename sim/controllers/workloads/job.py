@@ -136,7 +136,8 @@ class JobController(Controller[Job]):
         if self._all_at_once:
             for pod in request.waiting[0]:
                 pod.gang = self._current_gang(gang_size)
-        self.store.admission_hook.create_pods(request)
+        if request.waiting[0]:
+            self.owners.slow_start.add(self)
 
     def _release(self) -> None:
         if request := self._admission_request:
@@ -298,6 +299,8 @@ class JobController(Controller[Job]):
         self.owners.slow_start.add(self)
 
     def create_next(self) -> bool:
+        if request := self._admission_request:
+            return bool(self.store.admission_hook.create_pods(request, most=1))
         if self.finished or not self._missing or not (pod := self._next_pod()):
             return False
         self._missing -= 1

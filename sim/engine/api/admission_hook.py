@@ -48,8 +48,8 @@ class AdmissionHook:
     def expect_pod(self, request: AdmissionRequest, pod: Pod, pod_set: int) -> None:
         """Start the wait of a pod that the job will make once it is admitted."""
 
-    def create_pods(self, request: AdmissionRequest) -> list[Pod]:
-        """Create as many of the expected pods as the job's admission allows, and return them."""
+    def create_pods(self, request: AdmissionRequest, most: int | None = None) -> list[Pod]:
+        """Create the expected pods that the job's admission allows, up to `most`. Return them."""
         return []
 
     def withdraw(self, request: AdmissionRequest, keep: Sequence[int]) -> list[Pod]:

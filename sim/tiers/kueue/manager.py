@@ -132,8 +132,8 @@ class Manager(AdmissionHook):
     def expect_pod(self, request: AdmissionRequest, pod: Pod, pod_set: int) -> None:
         self.pods.expect_pod(self.workloads[request], pod, pod_set)
 
-    def create_pods(self, request: AdmissionRequest) -> list[Pod]:
-        return self.pods.create_pods(self.workloads[request])
+    def create_pods(self, request: AdmissionRequest, most: int | None = None) -> list[Pod]:
+        return self.pods.create_pods(self.workloads[request], most)
 
     def adopt(self, request: AdmissionRequest, pod: Pod, pod_set: int) -> None:
         """Count a pod that is already running among the job's pods."""

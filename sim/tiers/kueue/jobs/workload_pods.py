@@ -74,12 +74,14 @@ class WorkloadPods:
             for pod in waiting_pods(workload):
                 self._ledger.wait(self._store.clock.now, pod, cause_of(reason, short_of))
 
-    def create_pods(self, workload: Workload) -> list[Pod]:
+    def create_pods(self, workload: Workload, most: int | None) -> list[Pod]:
         """Create or ungate as many waiting pods as the admission allows, and return them."""
-        store, made = self._store, []
+        store, made = self._store, list[Pod]()
         for index, chosen in enumerate(workload.flavors or ()):
             waiting = workload.admission_request.waiting[index]
             while waiting and workload.live_counts[index] < workload.counts[index]:
+                if len(made) == most:
+                    return made
                 made.append(pod := waiting.popleft())
                 self.adopt(workload, pod, index)
                 self._ledger.wait(store.clock.now, pod, SCHEDULING)
