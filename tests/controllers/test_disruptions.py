@@ -249,3 +249,13 @@ def test_every_workload_is_whole_again_once_the_trouble_ends(events):
     )
     assert (result.pods["state"] == "finished").sum() >= 6
     assert "stuck" not in warnings_of(result)
+
+
+def test_a_drain_goes_on_past_a_pod_that_two_budgets_select():
+    twice = [budget("db", maxUnavailable=1) | {"metadata": {"name": name}} for name in "xy"]
+    pods = [pod("db", labels={"app": "db"}, nodeName="a"), pod("beside", nodeName="a")]
+    pods.append(pod("next", nodeName="b"))
+    result = play(node("a"), node("b"), *pods, *twice, events=[{"at": 60, "drain": ["a", "b"]}])
+    ended = result.pods.set_index("name")["ended_seconds"].dropna()
+    assert ended.to_dict() == {"beside": 90, "next": 120}
+    assert "the drain of a did not finish: pod default/db has more than one" in warnings_of(result)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 
 from sim.controllers.kubelet import Kubelet
-from sim.controllers.nodes.eviction import EvictionCode, EvictionResult, Evictions
+from sim.controllers.nodes.eviction import EvictionCode, Evictions
 from sim.controllers.workloads.dispatch import STAY_WITH_NODE
 from sim.engine.api.store import Store
 from sim.engine.clock import CONTROLLER
@@ -20,7 +20,9 @@ _RETRY_INTERVAL = 5 * SECOND
 class Drain:
     """One drain of a list of nodes, which begins when it is constructed.
 
-    A refused eviction is tried again every five seconds, but only if some pod has changed.
+    A refused eviction is tried again every five seconds, but only if some pod has changed. kubectl
+    waits like that for ever, but an eviction that ends in an error is not tried again: once the
+    node's other pods have left, the drain goes on to the next node.
     """
 
     def __init__(
@@ -33,6 +35,7 @@ class Drain:
         self._where = where
         self._began = store.clock.now
         self._refusal = ""  # This says why the last eviction on the present node was refused.
+        self._errors: dict[Pod, str] = {}  # These pods of the present node cannot be evicted.
         self._warned_of_uncordon = False
         self._wakeup = Wakeup(store.clock, CONTROLLER, self._work, repeats=True)
         store.watch_pods(readiness=self._pod_changed, removed=self._pod_changed)
@@ -45,6 +48,9 @@ class Drain:
             return None
         node = self._nodes_left[0]
         why = self._refusal or ("it is down" if node in self._kubelet.down else "time ran out")
+        return self._unfinished(node, why)
+
+    def _unfinished(self, node: str, why: str) -> str:
         return f"{self._where}: the drain of {node} did not finish: {why}"
 
     def _pod_changed(self, pod: Pod) -> None:
@@ -62,33 +68,31 @@ class Drain:
             elif node and self._movable_pods(node.name) and not self._warned_of_uncordon:
                 self._warned_of_uncordon = True
                 self._store.ledger.warn(str(self.problem))
-            self._nodes_left.popleft()
-            self._refusal = ""
+            name = self._nodes_left.popleft()
+            if error := next(iter(self._errors.values()), None):
+                self._store.ledger.warn(self._unfinished(name, error))
+            self._refusal, self._errors = "", {}
 
     def _movable_pods(self, node: str) -> list[Pod]:
         return [pod for pod in self._kubelet.pods_on.get(node, ()) if not _stays_with_node(pod)]
 
     def _empty(self, node: str) -> bool:
-        """Evict what can be evicted, and return whether the node is empty."""
+        """Evict what can be evicted, and return whether nothing is left to wait for."""
         self._refusal = ""
         pods = self._movable_pods(node)
         for pod in pods:
-            if pod.terminating:
+            if pod.terminating or pod in self._errors:
                 continue
             comes_back = pod.shape.template.owner or pod.resubmits
             result = self._evictions.evict(pod)
-            if not result.evicted:
-                self._refusal = _describe_refusal(pod, result)
+            if result.code is EvictionCode.MULTIPLE_BUDGETS:
+                self._errors[pod] = f"pod {pod.key} has more than one PodDisruptionBudget"
+            elif not result.evicted:
+                self._refusal = f"PodDisruptionBudget {result.budgets[0]} does not let {pod.key} go"
             elif not comes_back:
                 text = "a drain evicted a pod that has no owner, so it does not come back"
                 self._store.ledger.warn(text, pod.key)
-        return not pods
-
-
-def _describe_refusal(pod: Pod, result: EvictionResult) -> str:
-    if result.code is EvictionCode.MULTIPLE_BUDGETS:
-        return f"pod {pod.key} has more than one PodDisruptionBudget"
-    return f"PodDisruptionBudget {result.budgets[0]} does not let {pod.key} go"
+        return all(pod in self._errors for pod in pods)
 
 
 def _stays_with_node(pod: Pod) -> bool:
