@@ -62,7 +62,8 @@ class Simulation:
 
     def delete(self, objects: Any) -> None:
         """Delete objects by kind and name, and what they own. A pod goes at once."""
-        self._world.delete(read_documents(objects, self._world.ledger.warn), graceful=False)
+        world = self._world
+        world.delete_or_warn(read_documents(objects, world.ledger.warn), graceful=False)
 
     def advance(self, seconds: float | str | timedelta) -> None:
         """Move the clock on by seconds, or by a duration such as `"5m"`.

@@ -94,6 +94,11 @@ class World:
         """Delete objects, and return the documents that name nothing."""
         return self._router.delete(documents, graceful)
 
+    def delete_or_warn(self, documents: Sequence[Document], graceful: bool) -> None:
+        """Delete the objects that a user named, with a warning for each that is not there."""
+        for document in self.delete(documents, graceful):
+            self.ledger.warn("there is nothing of that name to delete", str(document))
+
     def freeze(self) -> None:
         """From now on, let no pod finish and no job time out."""
         for plane in self.planes.values():
