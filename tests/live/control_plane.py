@@ -32,7 +32,7 @@ class ControlPlane:
         self._key, self.certificate = folder / "server.key", folder / "server.crt"
         _make_certificate(self._key, self.certificate, "/CN=test")
         self.url = f"https://127.0.0.1:{self._port}"
-        self._http = httpx.Client(
+        self.http = httpx.Client(
             base_url=self.url,
             verify=ssl.create_default_context(cafile=self.certificate),
             trust_env=False,
@@ -43,9 +43,9 @@ class ControlPlane:
     def _make_credentials(self):
         folder, (admin, reader) = self._folder, map(secrets.token_hex, (16, 16))
         (folder / "users.csv").write_text(f"{admin},admin,1,system:masters\n{reader},reader,2\n")
-        self._admin = write_kubeconfig(folder / "admin.json", self.url, admin, self.certificate)
+        self.admin = write_kubeconfig(folder / "admin.json", self.url, admin, self.certificate)
         self.reader = write_kubeconfig(folder / "reader.json", self.url, reader, self.certificate)
-        self.admin_token, self._http.headers["Authorization"] = admin, f"Bearer {admin}"
+        self.admin_token, self.http.headers["Authorization"] = admin, f"Bearer {admin}"
         # The client's certificate is its own authority.
         _make_certificate(folder / "client.key", folder / "client.crt", "/O=system:masters/CN=me")
 
@@ -68,13 +68,17 @@ class ControlPlane:
             initial_cluster=f"default={peer}",
         )
         self._start_api_server()
-        if not scheduling:
-            return
-        client = {"kubeconfig": self._admin, "leader_elect": "false", "secure_port": 0}
-        client |= {"kube_api_qps": 1000, "kube_api_burst": 1000}
-        self._run("kube-scheduler", **client)
-        controllers = "resourceclaim-controller,replicaset-controller"
-        self._run("kube-controller-manager", controllers=controllers, **client)
+        if scheduling:
+            self._run_client("kube-scheduler")
+            self.start_controllers("resourceclaim", "replicaset")
+
+    def start_controllers(self, *names):
+        controllers = ",".join(f"{name}-controller" for name in names)
+        self._run_client("kube-controller-manager", controllers=controllers)
+
+    def _run_client(self, program, **flags):
+        client = {"kubeconfig": self.admin, "leader_elect": "false", "secure_port": 0}
+        self._run(program, kube_api_qps=1000, kube_api_burst=1000, **client, **flags)
 
     def until(self, check, what):
         """Fails at once, with its log, if a program has ended."""
@@ -91,12 +95,12 @@ class ControlPlane:
         self._start_api_server()
 
     def close(self):
-        self._http.close()
+        self.http.close()
         for name in list(self._running):
             self._end(name)
 
     def create(self, manifest):
-        self._answer(self._http.post(_collection(manifest), json=manifest))
+        self._answer(self.http.post(_collection(manifest), json=manifest))
 
     def grant_to_reader(self, role):
         binding = {**role, "kind": "ClusterRoleBinding", "rules": None}
@@ -105,18 +109,18 @@ class ControlPlane:
         self.create(binding | {"subjects": [{"kind": "User", "name": "reader"}]})
 
     def get(self, manifest):
-        response = self._http.get(_path(manifest))
+        response = self.http.get(_path(manifest))
         return None if response.status_code == 404 else self._answer(response)
 
     def all_like(self, manifest):
-        return self._answer(self._http.get(_collection(manifest)))["items"]
+        return self._answer(self.http.get(_collection(manifest)))["items"]
 
     def delete(self, manifest):
-        self._answer(self._http.delete(_path(manifest)))
+        self._answer(self.http.delete(_path(manifest)))
 
     def patch(self, manifest, changes, part=""):
         headers = {"Content-Type": "application/merge-patch+json"}
-        self._answer(self._http.patch(_path(manifest) + part, json=changes, headers=headers))
+        self._answer(self.http.patch(_path(manifest) + part, json=changes, headers=headers))
 
     def _answer(self, response):
         assert response.is_success, response.text
@@ -146,7 +150,7 @@ class ControlPlane:
     def _is_ready(self):
         try:
             paths = ("/readyz", "/api/v1/namespaces/default")
-            return all(self._http.get(path).is_success for path in paths)
+            return all(self.http.get(path).is_success for path in paths)
         except httpx.TransportError:
             return False
 
