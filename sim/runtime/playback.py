@@ -8,13 +8,24 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from sim.controllers.nodes.disruptions import event_labels, matching_nodes, pick_nodes
 from sim.controllers.traces.arrivals import RowArrivals
 from sim.engine.api.kinds import KINDS, is_pod, kind_of
 from sim.engine.clock import INPUT
 from sim.engine.ledger import Run
 from sim.engine.limits import MAX_PODS, check_count
-from sim.engine.timeline import Apply, Delete, Disrupt, Event, RandomFailures, Scale, Timeline
+from sim.engine.timeline import (
+    Action,
+    Apply,
+    Delete,
+    Disrupt,
+    Event,
+    RandomFailures,
+    Scale,
+    Timeline,
+)
 from sim.inputs.documents.dumps import SCALABLE
 from sim.inputs.documents.manifests import cluster_of, name_of
 from sim.objects.decoding import Document
@@ -25,6 +36,7 @@ from sim.objects.values.selectors import Requirement
 from sim.runtime.cron_jobs import CronJobs
 from sim.runtime.demand import Demand
 from sim.runtime.router import HUB_KINDS
+from sim.runtime.settling import Settling
 from sim.runtime.world import World
 from sim.scheduler.config.profile_patch import Profile
 from sim.tiers.multicluster.hub.arrivals import HubArrivals
@@ -52,7 +64,7 @@ class Playback:
 
     Make one, call `schedule` with one of its `cases` if it has any, and then call `play`. After
     `schedule`, `until` is the time at which the run stops, and `window` is the period that
-    metrics cover.
+    metrics cover at least.
     """
 
     def __init__(
@@ -97,8 +109,12 @@ class Playback:
             raise InputError(f"{events[0].where}: each: no node has the label {action.each}")
         return cases
 
-    def schedule(self, case: Case | None = None) -> None:
-        """Put the events and the rows on the clock, and fix the end and the window of the run."""
+    def schedule(self, case: Case | None = None, *, goes_on: bool = False) -> None:
+        """Put the events and the rows on the clock, and fix the end and the window of the run.
+
+        Nothing is submitted at the very instant of `until`, since it could never be placed. With
+        `goes_on` it is, for a caller that moves the clock further.
+        """
         world, timeline = self.world, self.timeline
         events = [self._resolved(event, case) for event in timeline.events]
         ends = [each.action.end for each in events if isinstance(each.action, RandomFailures)]
@@ -108,16 +124,24 @@ class Playback:
         if self.window[0] > self.window[1]:
             end = format_duration(self.window[1] / SECOND)
             raise InputError(f"the warm-up is longer than the input, which ends at {end}")
+        closing = timeline.until if timeline.until and not goes_on else NEVER
         for plane in world.planes.values():
             owners = plane.controllers.owners
-            owners.horizon, owners.endless = self.window[1], timeline.until is None
+            owners.horizon, owners.closing = min(self.window[1], closing - 1), closing
+            owners.endless = timeline.until is None
+        self._settling = Settling(world) if events and timeline.until is None else None
         for number, event in enumerate(events):
             assert isinstance(event.time, int)
             if event.time > self.until:
                 world.ledger.warn("the event comes after the end of the run", event.where)
+            elif event.time == closing and _submits(event.action):
+                world.ledger.warn("the event comes just as the run ends: left out", event.where)
+                continue
             world.clock.at(event.time, INPUT, self._play_event, (event, f"event/{number}"))
-        for rows in timeline.rows:
-            plane = world.planes[rows.cluster]
+        for table in timeline.rows:
+            plane = world.planes[table.cluster]
+            late = table.arrival == closing
+            rows = table.take(np.flatnonzero(~late)) if late.any() else table
             if world.is_hub and not rows.cluster:
                 HubArrivals(world.hub, rows, world.apply, partial(world.delete, graceful=True))
             else:
@@ -145,9 +169,12 @@ class Playback:
         world, span = self.world, max(1, self.window[1])
         report = (lambda now: progress(min(1, now / span))) if progress else None
         finished = world.advance(self.until, report)
-        end = max(world.ledger.last_change, self.window[1]) if finished else world.clock.now
-        window = (min(self.window[0], end), min(self.window[1], end))
-        return world.run_so_far(window, end, self.timeline.requirements)
+        start, stop = self.window
+        # A window with no length gives the final state, which is what events that only add ask for.
+        if self._settling and (start < stop or self._settling.stopped_pods):
+            stop = max(stop, self._settling.time)
+        end = max(world.ledger.last_change, stop) if finished else world.clock.now
+        return world.run_so_far((min(start, end), min(stop, end)), end, self.timeline.requirements)
 
     def _check_for_work(self, later: list[Document]) -> None:
         """Refuse input that is empty or too large, and decide whether pods need nodes."""
@@ -210,8 +237,7 @@ class Playback:
                             name_of(document)
                         )
             case Delete(documents):
-                for document in world.delete(documents, graceful=True):
-                    world.ledger.warn("there is nothing of that name to delete", str(document))
+                world.delete_or_warn(documents, graceful=True)
             case Scale() if world.is_hub and not action.cluster:
                 world.apply(world.hub.manifests_for_scale(action, event.where))
             case Scale():
@@ -231,6 +257,14 @@ class Playback:
                 plane.controllers.disruptions.fail_at_random(action, names[cluster], stream_name)
             elif names[cluster]:
                 plane.controllers.disruptions.disrupt(action, names[cluster], where)
+
+
+def _submits(action: Action) -> bool:
+    """Tell whether an event may ask for pods."""
+    if not isinstance(action, Apply):
+        return isinstance(action, Scale)
+    kinds = filter(None, map(kind_of, action.documents))
+    return any(map(is_pod, action.documents)) or any(map(makes_pods, kinds))
 
 
 def _apply_order(document: Document) -> int:

@@ -83,6 +83,7 @@ class Owners:
         # These owners have no controller, and have gained dumped pods since the last sync.
         self.ownerless: dict[OwnedPods, None] = {}
         self.horizon = NEVER  # CronJobs make no Job after this time.
+        self.closing = NEVER  # The run ends at this time, so no pod is created in that instant.
         self.endless = False  # This is set if the run has no `until`, so the horizon is a guess.
         # If there are any of these, CronJobs skip the runs that are due between them.
         self.cron_periods: list[tuple[int, int]] = []
@@ -150,7 +151,8 @@ class Owners:
                 for controller in controllers:
                     if controller.exists:
                         controller.sync()
-                self.slow_start.run()
+                if self.store.clock.now != self.closing:
+                    self.slow_start.run()
         self._awake = False
 
     def _created(self, pod: Pod) -> None:

@@ -173,8 +173,9 @@ def draw_rows(loaded: LoadedInputs, start: Start, stream: Stream, warn: Warn) ->
                 trace.source,
             )
         rows = replay(trace, origin, load, partial(start.capacity, trace.spec.cluster), streams)
-        if loaded.until is not None and len(rows) and rows.arrival.max() > loaded.until:
-            some = "all" if rows.arrival.min() > loaded.until else "some"
+        # A row that arrives just as the run ends is too late, unless the run has no length.
+        if loaded.until is not None and (late := rows.arrival >= max(loaded.until, 1)).any():
+            some = "all" if late.all() else "some"
             warn(f"{some} of its rows arrive after the end of the run (`until`)", trace.source)
         rows = dataclasses.replace(rows, cluster=trace.spec.cluster)
         tables.append(rows.as_gangs() if trace.spec.gang else rows)

@@ -47,7 +47,7 @@ class FrozenCluster:
         playback = Playback(world, timeline, experiment.profiles, experiment.sources)
         if playback.cases():
             raise InputError("fit needs one state of the cluster: take out the event with `each`")
-        playback.schedule()
+        playback.schedule(goes_on=True)
         self.time = playback.window[1]
         self._advance(self.time)
         if world.is_hub or len(world.planes) > 1:
