@@ -54,5 +54,5 @@ def test_jobs_that_start_all_at_once_and_are_made_together_can_deadlock(seed):
 
 def test_jobs_that_kueue_admits_together_take_turns_too():
     jobs = [queued_job(name, pods=6, queue=name) for name in "ab"]
-    result = play(node("n", 8), *queue("a", 6), *queue("b", 6)[1:], *jobs)
+    result = play(node("n", 8), *queue("a", 6), *queue("b", 6)[1:], *jobs, until=60)
     assert running(result)["workload"].value_counts().tolist() == [5, 3]
