@@ -228,6 +228,7 @@ class JobController(Controller[Job]):
 
     def _fail(self, why: str) -> None:
         self.finished = True
+        self.store.ledger.fail_job(self.namespace, self.name)
         self.store.ledger.warnings.give_up(
             f"a Job failed: {why}", self._template.workload or self.title
         )

@@ -110,6 +110,16 @@ def test_a_victim_that_was_waiting_for_its_gang_loses_no_work():
     assert result.metric("preemptions.work_lost_seconds") == gpu_hours(result)[2] == 0
 
 
+def test_a_job_that_fails_has_lost_the_work_of_its_unfinished_pods():
+    late = job("late", pods=2, run="2h")
+    late["spec"]["activeDeadlineSeconds"] = HOUR
+    late["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = 0
+    result = sim.run([node("n"), late])
+    assert result.jobs["state"].tolist() == ["failed"]
+    hours = result.summary()["jobs"]["hours"]["cpu"]
+    assert hours == pytest.approx({"useful": 0, "idle": 0, "lost": 2}, abs=1e-3)
+
+
 def test_pods_that_work_apart_lose_only_their_own_work():
     result = run({"big": once(pods=3, run="3h"), "urgent": once("2h", run="30m", priority=100)}, 3)
     assert gpu_hours(result) == pytest.approx([76, 0, 16], abs=0.1)
