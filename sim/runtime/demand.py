@@ -288,8 +288,9 @@ class Demand:
         due = NEVER if spec.suspend else schedule.after(origin + version.start)
         while due != NEVER and due - origin <= min(end, self._horizon):
             start, due = due - origin, schedule.after(due)
-            exclusive = spec.concurrency_policy != "Allow" and due != NEVER
-            yield start, due - origin if exclusive else NEVER
+            # Jobs with no run time do not pile up either.
+            exclusive = spec.concurrency_policy != "Allow" or version.duration >= NEVER
+            yield start, due - origin if exclusive and due != NEVER else NEVER
 
     def _asked_by(self, shape: Shape) -> Counter[str]:
         return Counter({**shape.requests, **self._devices(shape.template), PODS: 1})
