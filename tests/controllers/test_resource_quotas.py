@@ -20,6 +20,8 @@ from tests.manifests import (
     workload,
 )
 from tests.tiers.kueue.builders import flat, queue, queued_job
+from tests.tiers.multicluster.fleet.builders import inside
+from tests.tiers.multicluster.karmada.builders import STATIC, policy, with_nodes
 
 NODE = node("n", cpu=64, memory="256Gi", more={GPU: 8})
 
@@ -266,3 +268,10 @@ def test_limits_that_have_no_effect_get_a_warning():
     text = warnings_of(play(NODE, quota({GPU: 1, "count/jobs.batch": 1, "secrets": 1}), pod("p")))
     assert f"write requests.{GPU}" in text
     assert "not those on workloads or volume claims" in text
+
+
+def test_a_member_cluster_enforces_its_own_quota():
+    objects = [*with_nodes("a", 16), policy(STATIC), deployment("web", 3)]
+    result = sim.run(*objects, inside("a", quota({"pods": 2})))
+    assert len(running(result)) == 2
+    assert "exceeded quota: team" in messages(result)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -85,6 +86,17 @@ class Accounts:
         if not self._charged[usage]:
             del self._charged[usage]
         _add(self.covering(usage), usage.amounts, pods)
+
+    def room(self, usage: PodUsage) -> list[float]:
+        """Return how much more of each of its resources such a pod could have."""
+        room = dict.fromkeys(usage.amounts, math.inf)
+        for account in self.covering(usage):
+            for _, name, most in account.limits:
+                if name in usage.unspecified:
+                    return [-math.inf] * len(room)
+                if name in room:
+                    room[name] = min(room[name], float(most - account.used[name]))
+        return list(room.values())
 
     def admits(self, usage: PodUsage) -> bool:
         return not any(a.exceeded(usage) or a.unspecified(usage) for a in self.covering(usage))

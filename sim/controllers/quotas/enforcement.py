@@ -189,7 +189,7 @@ class ResourceQuotas(Component):
         if space.next_retry != now:
             return
         space.next_retry = NEVER
-        while backlog := space.retries.first(space.accounts.admits, now):
+        while backlog := space.retries.first(space.accounts, now):
             if backlog.next_try > now:
                 self._plan_retry(space, backlog.next_try)
                 return

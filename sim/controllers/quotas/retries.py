@@ -7,11 +7,13 @@ must fail are not played: they are counted afterwards, once there is room.
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Iterable
+from collections.abc import Hashable
 from itertools import count
 from typing import NamedTuple
 
-from sim.controllers.quotas.accounts import Refusal
+import numpy as np
+
+from sim.controllers.quotas.accounts import Accounts, Refusal
 from sim.objects.kinds.resource_quota import PodUsage
 from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import MINUTE, SECOND
@@ -56,39 +58,98 @@ class Backlog:
             self.next_try = now + (self.next_try - now) % longest
 
 
+class _AlikeBacklogs:
+    """Backlogs whose pods differ only in their amounts. Those with equal amounts share a heap.
+
+    The amounts and the top of each heap are also columns, since in some traces no two pods are
+    alike.
+    """
+
+    def __init__(self, example: PodUsage) -> None:
+        self._example = example
+        self._usages: list[PodUsage] = []
+        self._row_of: dict[PodUsage, int] = {}
+        self._heaps: dict[PodUsage, list[tuple[int, int, Backlog]]] = {}
+        self._amounts = np.empty((len(example.amounts), 1))
+        self._tops = np.empty((2, 1), np.int64)  # It has the times, and then the tickets.
+
+    def __bool__(self) -> bool:
+        return bool(self._usages)
+
+    def put(self, backlog: Backlog) -> None:
+        if (usage := backlog.usage) not in self._heaps:
+            row = self._row_of[usage] = len(self._usages)
+            if row == self._tops.shape[1]:
+                self._amounts, self._tops = np.tile(self._amounts, 2), np.tile(self._tops, 2)
+            self._usages.append(usage)
+            self._heaps[usage] = []
+            self._amounts[:, row] = [float(usage.amounts[name]) for name in self._example.amounts]
+        heapq.heappush(heap := self._heaps[usage], (backlog.next_try, backlog.ticket, backlog))
+        self._tops[:, self._row_of[usage]] = heap[0][:2]
+
+    def first(self, accounts: Accounts, now: int) -> Backlog | None:
+        fits = np.ones(len(self._usages), np.bool_)
+        for amounts, room in zip(self._amounts, accounts.room(self._example), strict=True):
+            if room < np.inf:
+                fits &= amounts[: len(fits)] <= room
+        while len(rows := np.flatnonzero(fits)):
+            times = self._tops[0, rows]
+            rows = rows[times == times.min()]
+            row = int(rows[self._tops[1, rows].argmin()])
+            usage = self._usages[row]
+            heap, top = self._heaps[usage], self._heaps[usage][0]
+            if not accounts.admits(usage):  # The floats were too coarse to tell.
+                fits[row] = False
+            elif not _refresh(heap, now):
+                self._remove(row)
+                fits[row], fits = fits[-1], fits[:-1]
+            elif heap[0] is top:
+                return top[2]
+            else:
+                self._tops[:, row] = heap[0][:2]
+        return None
+
+    def _remove(self, row: int) -> None:
+        """Drop a row, and put the last one in its place."""
+        usage, last = self._usages[row], len(self._usages) - 1
+        self._usages[row], self._row_of[self._usages[last]] = self._usages[last], row
+        self._amounts[:, row], self._tops[:, row] = self._amounts[:, last], self._tops[:, last]
+        del self._usages[last], self._row_of[usage], self._heaps[usage]
+
+
+def _refresh(heap: list[tuple[int, int, Backlog]], now: int) -> bool:
+    """Drop or move the outdated entries at the top of a heap. Return whether any entry is left."""
+    while heap:
+        time, ticket, backlog = heap[0]
+        if ticket != backlog.ticket or not backlog.pods:
+            heapq.heappop(heap)
+            continue
+        backlog.catch_up(now)
+        if backlog.next_try == time:
+            return True
+        heapq.heapreplace(heap, (backlog.next_try, ticket, backlog))
+    return False
+
+
 class RetryQueue:
-    """The backlogs of one namespace. Those that use the same amounts share a heap."""
+    """The backlogs of one namespace."""
 
     def __init__(self) -> None:
-        self._heaps: dict[PodUsage, list[tuple[int, int, Backlog]]] = {}
+        self._alike: dict[Hashable, _AlikeBacklogs] = {}
         self._tickets = count()
 
     def __bool__(self) -> bool:
-        return bool(self._heaps)
+        return any(self._alike.values())
 
     def put(self, backlog: Backlog) -> None:
         """Add a backlog, or move it after its next try or its usage has changed."""
-        backlog.ticket = next(self._tickets)
-        entry = (backlog.next_try, backlog.ticket, backlog)
-        heapq.heappush(self._heaps.setdefault(backlog.usage, []), entry)
+        backlog.ticket, usage = next(self._tickets), backlog.usage
+        key = frozenset(usage.amounts), usage.unspecified, usage.scopes, usage.priority_class
+        if key not in self._alike:
+            self._alike[key] = _AlikeBacklogs(usage)
+        self._alike[key].put(backlog)
 
-    def first(self, admits: Callable[[PodUsage], bool], now: int) -> Backlog | None:
+    def first(self, accounts: Accounts, now: int) -> Backlog | None:
         """Return the backlog that is tried first among those for which there is room."""
-        heads: Iterable[Backlog | None] = [
-            self._head(usage, now) for usage in list(filter(admits, self._heaps))
-        ]
-        return min(filter(None, heads), key=lambda b: (b.next_try, b.ticket), default=None)
-
-    def _head(self, usage: PodUsage, now: int) -> Backlog | None:
-        heap = self._heaps[usage]
-        while heap:
-            time, ticket, backlog = heap[0]
-            if ticket != backlog.ticket or not backlog.pods:
-                heapq.heappop(heap)
-                continue
-            backlog.catch_up(now)
-            if backlog.next_try == time:
-                return backlog
-            heapq.heapreplace(heap, (backlog.next_try, ticket, backlog))
-        del self._heaps[usage]
-        return None
+        firsts = [alike.first(accounts, now) for alike in self._alike.values() if alike]
+        return min(filter(None, firsts), key=lambda b: (b.next_try, b.ticket), default=None)
