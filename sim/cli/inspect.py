@@ -36,17 +36,15 @@ def inspect(
     unmapped = unmapped_tables(paths) if scenario else {}
     readable = [path for path in paths if path not in unmapped]
     experiment = Experiment.of(readable, RunOptions(**options))
-    summary = inspection.inspect(experiment)
+    # Tables that still need their mapping leave nothing to show.
+    summary = inspection.inspect(experiment) if readable or not unmapped else None
     if scenario:
         write_starter(experiment, scenario, unmapped)
-    if as_json:
+    if summary and as_json:
         print_json(summary)
-    else:
+    elif summary:
         print_inspection(summary, console())
     if scenario:
-        first = (
-            f"Check the guessed columns of {', '.join(unmapped)} in it, then try"
-            if unmapped
-            else "Try"
-        )
+        tables = ", ".join(unmapped)
+        first = f"Check the guessed columns of {tables} in it, then try" if unmapped else "Try"
         note(f"Wrote {scenario}. {first}: schedsim run {scenario}")

@@ -129,6 +129,8 @@ def test_options_settle_what_is_ambiguous(tmp_path):
         ({"memory": 64}, "memory 64 means 64 bytes"),
         ({"prioritty": 1}, "not used: prioritty (did you mean priority?)"),
         ({"cpu": [1, None]}, "row 1: cpu: is empty, so its pods ask for none"),
+        ({"pods": ["2E+00", None]}, "row 1: pods: is empty, so the job has one pod"),
+        ({"name": ["\u00e9", "e\u0301"]}, "a name is repeated in 1 row"),
         ({"name": "same"}, "a name is repeated in 1 row"),
     ],
 )

@@ -202,10 +202,10 @@ class Column:
 
 
 def whole_number(text: str) -> int:
-    match = re.fullmatch(r"([+-]?\d{1,10})(?:\.0*)?", text)
-    if not match or not -(2**31) <= int(match[1]) < 2**31:
+    number = Decimal(text) if re.fullmatch(rf"[+-]?{NUMBER}", text) else None
+    if number is None or not -(2**31) <= number < 2**31 or number % 1:
         raise ValueError(f"{text[:40]!r} is not a whole number between -2^31 and 2^31")
-    return int(match[1])
+    return int(number)
 
 
 def _size_of_unit(unit: str) -> int:

@@ -59,6 +59,8 @@ def read_nodes(sheet: Sheet, warn: Warn) -> list[Document]:
     columns = _columns(sheet, warn)
     names = next(columns[field] for field in ("node", "name", "pool") if field in columns)
     names.refuse(mask(pc.equal(names.cells, "")), "is empty")
+    if not len(sheet):
+        warn("the table has no rows", sheet.source)
     counts = np.ones(len(sheet), np.int64)
     if "count" in columns:
         counts = columns["count"].whole_numbers()

@@ -79,6 +79,9 @@ def read_table(sheet: Sheet, spec: TraceSpec, jobs: dict[str, JobTemplate], warn
     template_index, templates, pods = _templates(sheet, columns, jobs, warn)
     if "pods" in columns:
         given = columns["pods"].whole_numbers(empty=NEVER)
+        if (empty := given == NEVER).any() and not (spec.template or spec.templates):
+            text = f"is empty, so the job has one pod ({counted(empty.sum(), 'row')} in all)"
+            warn(text, columns["pods"].place(int(empty.argmax())))
         pods = np.where(given == NEVER, pods, given)
         problem = f"{{}} is not from 1 to the limit of {MAX_REPLICAS:,}"
         columns["pods"].refuse((pods < 1) | (pods > MAX_REPLICAS), problem)

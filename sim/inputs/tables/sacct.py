@@ -28,7 +28,7 @@ _NODES = ("AllocNodes", "NNodes", "ReqNodes")
 HEADERS = (*_IDS, *_TRES, *_CPUS, *_NODES, "Submit", "Elapsed", "ReqMem")
 _COMMAND = "sacct -a -X -P -o JobID,Submit,Start,End,Elapsed,AllocTRES,ReqTRES"
 _STEP = r"\.(?:bat|ext|int|\d+(?:\+\d*)?$)"
-_AMOUNT = re.compile(r"(\d{1,15}(?:\.\d+)?) ?(?:([KMGTP])(?:i?B|i)?)?([cn?]?)")
+_AMOUNT = re.compile(r"(\d{1,15}(?:\.\d+)?(?:[eE]\+?\d\d?)?) ?(?:([KMGTP])(?:i?B|i)?)?([cn?]?)")
 _MEBIBYTE = 2**20
 
 
@@ -60,7 +60,7 @@ def as_pod_table(sheet: Sheet, spec: TraceSpec, wanted: list[str]) -> Sheet:
         "arrival": submitted and submitted.cells,
         "duration": None if "end" in given else _elapsed(sheet),
         "pods": _as_text(nodes) if any(map(sheet.has, (*_NODES, *_TRES))) else None,
-        "cpu": _as_text(cpus) if (cpus > 0).any() else None,
+        "cpu": _as_text(cpus) if (cpus > 0).any() or not len(sheet) else None,
         "memory": _as_text(memory) if (memory > 0).any() else None,
         "gpu": _as_text(gpus) if gpus.any() or "gpu" in wanted else None,
     }

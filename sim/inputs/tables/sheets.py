@@ -8,6 +8,7 @@ import dataclasses
 import io
 import itertools
 import re
+import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -236,6 +237,9 @@ def tidy(source: str, headers: list[str], raw: list[Any], rows: Ints, separator:
     for number, (header, cells) in enumerate(zip(headers, raw, strict=True), 1):
         cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
         cells = pc.utf8_trim_whitespace(cells.fill_null(""))
+        if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+            # macOS writes an accent as a character of its own, which would split a team in two.
+            cells = pa.array([unicodedata.normalize("NFC", text) for text in cells.to_pylist()])
         filled = mask(pc.not_equal(cells, ""))
         if header or filled.any():
             names.append(header.strip() or f"(column {number})")
