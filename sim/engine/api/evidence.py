@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from sim.objects.admission import Admission
 from sim.objects.decoding import Document
@@ -10,7 +10,7 @@ from sim.objects.extended_resources import SHOWN_BY_PODS, provider_of, shown_by
 from sim.objects.kinds.node import Node
 from sim.objects.meta import KubeObject
 from sim.objects.pods.additions import ADMITTED, Evidence
-from sim.objects.pods.shape import Shape
+from sim.objects.pods.podspec import PodSpec
 
 
 def informed_by_objects(
@@ -31,10 +31,8 @@ def informed_by_objects(
     return admission.informed(evidence, toleration) if evidence or toleration else admission
 
 
-def informed_by_pods(admission: Admission, shapes: Iterable[Shape | None]) -> Admission:
-    """Return the admission with ExtendedResourceToleration on, if a dumped pod shows it."""
-    if not admission.extended_resource_toleration:
-        for shape in shapes:
-            if shape and shape.template.dumped and shown_by(shape.template.spec):
-                return admission.informed({}, SHOWN_BY_PODS)
-    return admission
+def informed_by_pod(admission: Admission, dumped: PodSpec) -> Admission:
+    """Return the admission with ExtendedResourceToleration on, if this dumped pod shows it."""
+    if admission.extended_resource_toleration or not shown_by(dumped):
+        return admission
+    return admission.informed({}, SHOWN_BY_PODS)

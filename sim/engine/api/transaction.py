@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from sim.engine.api.evidence import informed_by_objects, informed_by_pods
+from sim.engine.api.evidence import informed_by_objects, informed_by_pod
 from sim.engine.api.kinds import KINDS, described_kind, effect_of_passing_over, is_pod, kind_of
 from sim.engine.api.store import Store
 from sim.engine.ledger import DELETED, FINISHED, PREEMPTED
@@ -64,7 +64,6 @@ class Transaction:
                 self.objects.append(typed)
                 if isinstance(typed, ADMISSION_KINDS):
                     self.admission = self.admission.changed(type(typed), typed.key, typed)
-        self.admission = informed_by_pods(self.admission, (shape for _, shape in self._pods))
         self._by_key = {(type(typed), typed.key): typed for typed in self.objects}
         self.sourced = [(d, typed) for d, typed in decoded if isinstance(typed, KubeObject)]
         earlier: dict[tuple[type[KubeObject], str], KubeObject] = {}
@@ -160,6 +159,7 @@ class Transaction:
             same = old.shape.template is template
             return old.shape if same else self.admission.amend(old.shape, template)
         if template.dumped:
+            self.admission = informed_by_pod(self.admission, template.spec)
             return self.admission.adopt(template)
         return self.admission.admit(template)
 

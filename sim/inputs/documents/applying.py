@@ -11,7 +11,7 @@ import msgspec
 from sim.inputs.documents.dumps import is_dumped
 from sim.inputs.documents.manifests import identity, metadata, section
 from sim.inputs.documents.patches import keyed, merged
-from sim.inputs.files.strip_fields import APPLIED_FIELDS, APPLIED_KINDS
+from sim.inputs.files.strip_fields import APPLIED_FIELDS, APPLIED_KINDS, strip_unread_fields
 from sim.inputs.input_warnings import Warn
 from sim.objects.decoding import Document, convert
 from sim.objects.kinds.operators.replicated import DUMPED_SPEC, RESTARTED
@@ -61,7 +61,7 @@ def applied(old: Document | None, new: Document, warn: Warn) -> Document:
         if kept := _kept_in_pods(data, new.data):
             text = f"keeps the present {', '.join(kept)} where it gives none, as kubectl apply does"
             warn(f"{text}; set a field to null to remove it", str(new))
-    elif is_dumped(new) and "dumpedTemplate" in status and _generation(old) == _generation(new):
+    elif "dumpedTemplate" in status and is_dumped(new) and _version(old) == _version(new):
         # This is a copy, perhaps edited by hand, so the pods are still of the first one's template.
         dumped = {"dumpedTemplate": status["dumpedTemplate"]}
         data = data | {"status": section(data, "status") | dumped}
@@ -69,30 +69,34 @@ def applied(old: Document | None, new: Document, warn: Warn) -> Document:
         data = data | {"spec": data["spec"] | {"replicas": spec["replicas"]}}
     # Without the mark of the last restart, even an unchanged template would be rolled out.
     restart = section(spec, "template", "metadata", "annotations").get(RESTARTED)
-    template = section(data, "spec", "template")
+    template = {} if is_dumped(new) else section(data, "spec", "template")
     if restart and template and RESTARTED not in section(template, "metadata", "annotations"):
         mark = {"template": {"metadata": {"annotations": {RESTARTED: restart}}}}
         data = merged(data, {"spec": mark})
     if RESTARTED in spec:  # An operator's object has the mark in its spec.
         data = data | {"spec": {RESTARTED: spec[RESTARTED]} | data["spec"]}
-    if DUMPED_SPEC in status and (not is_dumped(new) or _generation(old) == _generation(new)):
+    if DUMPED_SPEC in status and (not is_dumped(new) or _version(old) == _version(new)):
         data = data | {"status": section(data, "status") | {DUMPED_SPEC: status[DUMPED_SPEC]}}
-    if ADMITTED in old.data:
+    if ADMITTED in old.data and (not is_dumped(new) or _version(old)[0] == _version(new)[0]):
         data = {ADMITTED: old.data[ADMITTED]} | data
     return Document(data, new.source)
 
 
-def _generation(document: Document) -> Any:
-    return metadata(document.data).get("generation")
+def _version(document: Document) -> tuple[Any, Any]:
+    meta = metadata(document.data)
+    return meta.get("uid"), meta.get("generation")
 
 
 def _last_applied(old: Document) -> dict[str, Any]:
     """Return an object with the fields that the last manifest set. Helm's set all of the spec."""
     meta = metadata(old.data)
-    if "meta.helm.sh/release-name" in section(meta, "annotations"):
-        whole = {"metadata": {"labels": section(meta, "labels")}, "spec": old.data.get("spec")}
-        return section(old.data, APPLIED_FIELDS) or whole
-    return section(old.data, APPLIED_FIELDS)
+    # An object that was given as a mapping, and not in a file, still has kubectl's annotation.
+    last = section(old.data, APPLIED_FIELDS) or section(
+        strip_unread_fields(old.data), APPLIED_FIELDS
+    )
+    if not last and "meta.helm.sh/release-name" in section(meta, "annotations"):
+        return {"metadata": {"labels": section(meta, "labels")}, "spec": old.data.get("spec")}
+    return last
 
 
 def _without_dropped(live: Any, last: Any, new: Any, field: str = "") -> Any:

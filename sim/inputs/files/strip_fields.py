@@ -32,6 +32,8 @@ def strip_unread_fields(data: Any, kind: str = "") -> Any:
     A dump shrinks to a quarter of its size, and secrets go no further than this. `kind` is for
     the items of a typed list, which need not state their own.
     """
+    if isinstance(data, list):
+        return [strip_unread_fields(item) if isinstance(item, dict) else item for item in data]
     if not isinstance(data, dict):
         return data
     kind = str(data.get("kind") or kind)
