@@ -99,31 +99,37 @@ class Kubelet:
 
     def _start_late(self, pod: Pod) -> None:
         """Make a pod ready that had to start up, or whose node was down."""
-        if pod.gang is None or pod.gang.complete:
+        if pod.gang is None or pod.gang.whole.complete:
             self._resume(pod)
         self._become_ready(pod, self._clock.now)
 
     def _become_ready(self, pod: Pod, since: int) -> None:
         """Mark the pod ready and start its run time, unless its gang still lacks members."""
         self._store.set_ready(pod, since)
-        gang = pod.gang
+        gang = pod.gang and pod.gang.whole
         if gang is None or gang.complete:
             self._run(pod, since)
             return
-        gang.ready[pod] = None
+        gang.ready[pod] = self
         if len(gang.ready) > gang.size:
             self._resume(pod)
             self._run(pod, since)
         elif len(gang.ready) == gang.size:
-            for member in gang.ready:
-                self._resume(member)
-                self._run(member, self._clock.now)
+            gang.start()
         else:
             self._pause(pod)
 
+    def start_with_gang(self, pod: Pod) -> None:
+        self._resume(pod)
+        self._run(pod, self._clock.now)
+
+    def stop_with_gang(self, pod: Pod, leaver: Pod) -> None:
+        pod.finishes = NEVER
+        self._pause(pod, leaver.uid, leaver.outcome not in (DELETED, FINISHED))
+
     def _pause(self, pod: Pod, by: int = NONE, disrupted: bool = False) -> None:
         """Record that a pod does no work from now on. The ledger's `activities` has the terms."""
-        activity, gang = Activity.STOPPED, pod.gang
+        activity, gang = Activity.STOPPED, pod.gang and pod.gang.whole
         if pod.terminating:
             activity = Activity.LEAVING
         elif gang and gang.size > 1 and not gang.complete:
@@ -146,17 +152,16 @@ class Kubelet:
     def _finish(self, pod: Pod) -> None:
         if pod.finishes == self._clock.now and not pod.gone:
             if pod.gang and not pod.replaced:
-                pod.gang.complete = True
+                pod.gang.complete = pod.gang.whole.complete = True
             self._store.remove_pod(pod, pod.outcome if pod.replaced else FINISHED)
 
     def _leave_gang(self, pod: Pod) -> None:
         """Take a pod out of its gang. The rest keep their room, and start over when it is whole."""
-        gang = pod.gang
+        gang = pod.gang and pod.gang.whole
         if gang and pod in gang.ready and not gang.complete:
             if len(gang.ready) == gang.size:
-                for member in gang.ready:
-                    member.finishes = NEVER
-                    self._pause(member, pod.uid, pod.outcome not in (DELETED, FINISHED))
+                for member, runner in gang.ready.items():
+                    runner.stop_with_gang(member, pod)
             del gang.ready[pod]
 
     def _terminating(self, pod: Pod) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from sim.objects.decoding import NO_LABELS, Labels
 from sim.objects.meta import KubeObject, ObjectMeta
@@ -22,6 +22,13 @@ class Amounts(dict[str, float]):
         return 0.0
 
 
+class GangRunner(Protocol):
+    """The kubelet of a gang's pod, which need not be in the cluster of the gang's other pods."""
+
+    def start_with_gang(self, pod: Pod) -> None: ...
+    def stop_with_gang(self, pod: Pod, leaver: Pod) -> None: ...
+
+
 @dataclass(slots=True, eq=False)
 class Gang:
     """A group of pods whose run time starts only once `size` of them are ready."""
@@ -29,7 +36,19 @@ class Gang:
     size: int
     name: str
     complete: bool = False
-    ready: dict[Pod, None] = field(default_factory=dict)
+    ready: dict[Pod, GangRunner] = field(default_factory=dict)
+    # If a hub divides a job, each cluster schedules its own part, and this gang runs them all.
+    part_of: Gang | None = None
+
+    @property
+    def whole(self) -> Gang:
+        """The gang whose pods run together."""
+        return self.part_of or self
+
+    def start(self) -> None:
+        """Start the run time of all the ready pods."""
+        for pod, runner in self.ready.items():
+            runner.start_with_gang(pod)
 
 
 class PodSet(NamedTuple):

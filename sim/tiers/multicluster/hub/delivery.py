@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Protocol
 
 from sim.engine.api.store import Store
@@ -20,6 +20,7 @@ from sim.tiers.multicluster.hub.member import Member
 from sim.tiers.multicluster.hub.objects import HubObject, Key
 from sim.tiers.multicluster.hub.placement import Placement
 from sim.tiers.multicluster.hub.replicas import ReplicaRows
+from sim.tiers.multicluster.hub.split_gang import SplitGang
 
 _KINDS_WITHOUT_REPLICAS = ("CronJob", "DaemonSet")
 _UNSELECTED = Cause("hub", "no placement or policy selects it", CauseCode.PLACEMENT)
@@ -57,6 +58,7 @@ class Delivery:
         self.workload = ""  # Results group the object's pods under this name.
         self.given: dict[str, int] = {}  # These are each member's replicas that have not finished.
         self.missing = 0  # This many replicas are wanted, and no member has them.
+        self.split_gang: SplitGang | None = None
         self._hub = hub
         self._key = key
         self._clock = hub.store.clock
@@ -186,6 +188,8 @@ class Delivery:
             self._account_for_completions(subject, wanted)
         old, self.given = self.given, wanted
         more = _excess(wanted, old)
+        if subject.all_at_once and any(placement.divided for placement in self.placements):
+            self._keep_gang_together()
         if fewer := _excess(old, wanted):
             self._take_back(fewer, preemptor)
         self._replicas.keep_waiting(sum(more.values()) + self.missing, subject)
@@ -200,6 +204,22 @@ class Delivery:
         ):
             self._warn(f"a {self._key.kind} makes no pods in a member with no nodes")
         self._update_copies(subject)
+
+    def _keep_gang_together(self) -> None:
+        """Make the parts of a divided gang wait for each other."""
+        if not self.split_gang and len(self.given) + bool(self.missing) > 1:
+            name = f"{self._key.namespace}/{self._key.name}"
+            self.split_gang = SplitGang(name, self._clock, self._gang_changed)
+        if self.split_gang:
+            pods = sum(n for name, n in self.given.items() if name in self._hub.with_nodes)
+            self.split_gang.resize(pods + self.missing)
+        if len(self.given) > 1:
+            self._warn("a job that needs all its pods at once is split across clusters")
+
+    def _gang_changed(self, running: bool) -> None:
+        self._end_times.clear()
+        if running and self._object:
+            self._plan_ends(self._object, [n for n in self.given if n not in self._hub.with_nodes])
 
     def _account_for_completions(self, job: HubObject, wanted: dict[str, int]) -> None:
         """Set each member's completions, and take the replicas that finished out of `wanted`."""
@@ -248,11 +268,13 @@ class Delivery:
         self._replicas.start(more)
         for text in subject.unmodelled():
             self._warn(text)
-        if subject.completions is None:
-            return
+        if subject.completions is not None and (not self.split_gang or self.split_gang.running):
+            self._plan_ends(subject, more)
+
+    def _plan_ends(self, subject: HubObject, names: Iterable[str]) -> None:
         now = self._clock.now
         ending: defaultdict[int, list[str]] = defaultdict(list)
-        for name in more:
+        for name in names:
             duration = subject.duration(self.given[name], self._completions[name])
             if duration > subject.time_limit:
                 duration = subject.time_limit
@@ -262,8 +284,8 @@ class Delivery:
             elif now + duration < NEVER:
                 self._end_times[name] = now + duration
                 ending[now + duration].append(name)
-        for time, names in ending.items():
-            self._clock.at(time, KUBELET, self._end_jobs, names)
+        for time, due in ending.items():
+            self._clock.at(time, KUBELET, self._end_jobs, due)
 
     def _warn(self, text: str) -> None:
         self._hub.store.ledger.warn(text, str(self._key))

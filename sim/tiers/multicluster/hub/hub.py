@@ -171,7 +171,15 @@ class Hub(Component):
                 elif pod.outcome == DELETED and not pod.gone:
                     delivery.pod_stopped(member, pod)
 
+        def join_gang(pod: Pod) -> None:
+            delivery = pod.gang and self.by_workload.get(pod.shape.workload)
+            if delivery and delivery.split_gang:
+                delivery.split_gang.pod_changed(pod)
+
         store.watch([Node], node_changed)
+        store.watch_pods(
+            created=join_gang, bound=join_gang, readiness=join_gang, removed=join_gang, first=True
+        )
         store.watch_pods(terminating=leaving, first=True)
         store.watch_pods(removed=leaving)
         store.watch_pods(created=changed, bound=changed, removed=changed)

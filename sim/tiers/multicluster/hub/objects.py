@@ -13,7 +13,7 @@ from sim.objects.decoding import NO_LABELS, Document, Labels
 from sim.objects.kinds.frameworks import FrameworkJob
 from sim.objects.kinds.operators.replicated import OperatorWorkload
 from sim.objects.kinds.workloads import CronJob, DaemonSet, Job, Workload, pod_template
-from sim.objects.meta import QUEUE, KubeObject
+from sim.objects.meta import ALL_AT_ONCE, QUEUE, KubeObject
 from sim.objects.pods.shape import Shape
 from sim.objects.pods.templates import run_time_of
 from sim.objects.validation.unmodelled import job_warnings
@@ -131,6 +131,12 @@ class HubObject:
         of_job = run_time_of(self.typed.metadata.annotations, self.source)
         times = {shape.template.run_time_or(of_job) for shape, _ in self.shapes}
         return max(times - {NEVER}, default=NEVER)
+
+    @property
+    def all_at_once(self) -> bool:
+        """This is true for a Job whose run time starts only when all its pods run."""
+        annotations = self.typed.metadata.annotations if isinstance(self.typed, Job) else NO_LABELS
+        return annotations.get(ALL_AT_ONCE, "").lower() == "true"
 
     @property
     def time_limit(self) -> int:

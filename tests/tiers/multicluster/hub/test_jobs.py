@@ -4,8 +4,8 @@ import pytest
 
 import sim
 from tests.manifests import scenario
-from tests.tiers.kueue.builders import manifest, queue, template
-from tests.tiers.multicluster.hub.support import pool
+from tests.tiers.kueue.builders import manifest, queue, template, warned
+from tests.tiers.multicluster.hub.support import pool, weights
 from tests.tiers.multicluster.karmada.builders import cluster, policy
 
 GPU = "nvidia.com/gpu"
@@ -38,3 +38,31 @@ def test_rows_share_a_gpu_in_a_member(limits):
         scenario(pools=pools, workloads={"rows": rows}), cluster("east"), policy({})
     ).pods
     assert pods["ended_seconds"].tolist() == pytest.approx([600, 600], abs=1)
+
+
+def run_with_east_busy(placement, west, **job):
+    """Submit a job of four pods while the member east is full for 1,000 seconds."""
+    common = {"requests": {"cpu": 2}, "pods": 2}
+    workloads = {
+        "busy": common | {"cluster": "east", "arrivals": {"burst": 1}, "runTime": 1000},
+        "train": common | {"arrivals": {"burst": 1, "start": 60}, "runTime": 100, "pods": 4} | job,
+    }
+    pools = {"e": pool("east", 1)} | ({"w": pool("west", west)} if west else {})
+    members = cluster("east"), cluster("west", None if west else 4)
+    result = sim.run(scenario(pools=pools, workloads=workloads), *members, policy(placement))
+    pods = result.pods
+    return result, pods[pods["name"].str.contains("train")]["ended_seconds"].tolist()
+
+
+@pytest.mark.parametrize("job", [{"gang": True}, {"allAtOnce": True}], ids=str)
+@pytest.mark.parametrize("west", [1, 0], ids=["nodes", "summary"])
+def test_a_divided_gang_runs_once_all_its_parts_do(job, west):
+    result, ends = run_with_east_busy(weights(east=1, west=1), west, **job)
+    assert ends == pytest.approx([1100] * 4, abs=3)
+    assert warned(result, "is split across clusters")
+
+
+def test_the_parts_of_another_job_do_not_wait_for_each_other():
+    result, ends = run_with_east_busy(weights(east=1, west=1), 1)
+    assert sorted(ends) == pytest.approx([160, 160, 1100, 1100], abs=3)
+    assert not warned(result, "is split across clusters")
