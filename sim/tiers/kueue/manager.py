@@ -272,19 +272,25 @@ class Manager(AdmissionHook):
         if date := dumps.admitted_at(workload):
             # It ran this long before the run began.
             workload.time_admitted = max(0, clock.origin - date)
-        self.admit(workload, *dumps.flavors_and_counts(workload, workload.queue))
-        workload.admitted_at = date - clock.origin if date else workload.created[0]
+        since = date - clock.origin if date else workload.created[0]
+        self.admit(workload, *dumps.flavors_and_counts(workload, workload.queue), since)
         for pod, pod_set in workload.admission_request.running.items():
             self.adopt(workload.admission_request, pod, pod_set)
         self._new.append(workload)
 
-    def admit(self, workload: Workload, flavors: Flavors, counts: Sequence[int]) -> None:
-        """Give the workload its quota, and tell its job, which then makes its pods."""
+    def admit(
+        self, workload: Workload, flavors: Flavors, counts: Sequence[int], since: int | None = None
+    ) -> None:
+        """Give the workload its quota, and tell its job, which then makes its pods.
+
+        `since` is the time of an admission that came before the run.
+        """
         self._dequeue(workload)
         request, record, now = workload.admission_request, workload.record, self.clock.now
         workload.flavors, workload.counts, workload.preempted = flavors, counts, None
         workload.usage = workload.usage_of(flavors, counts)
-        workload.admitted_at, workload.admission_number = now, next(self._sequence)
+        workload.admitted_at = now if since is None else since
+        workload.admission_number = next(self._sequence)
         self._account(workload, 1)
         record.admitted = min(record.admitted, now)
         record.flavors = tuple(dict.fromkeys(flavor for flavor, _ in workload.usage))

@@ -59,6 +59,7 @@ def without_the_bound():
 def literal_loop():
     with (
         without_the_bound(),
+        mock.patch("sim.tiers.kueue.scheduler.flavors.is_plentiful", lambda *_: False),
         mock.patch("sim.tiers.kueue.cache.state.PendingWorkloads", LiteralQueue),
         mock.patch("sim.tiers.kueue.scheduler.scheduler.next_cycle", next_cycle),
     ):

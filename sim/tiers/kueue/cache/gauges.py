@@ -17,24 +17,31 @@ class Gauges:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._quotas: dict[
-            CohortTree, dict[FlavorResource, list[tuple[ClusterQueueState, Series, Series]]]
-        ] = {}
+        self._uses: dict[ClusterQueueState, dict[FlavorResource, Series]] = {}
+        self._loans: dict[CohortTree, dict[FlavorResource, dict[QuotaNode, Series]]] = {}
         self._shares: dict[ClusterQueueState, Series] = {}
         self._live: dict[Series, None] = {}
+        # These spare the work for a queue that has not changed, and for quota that nobody lends.
+        self._recorded: dict[ClusterQueueState, tuple[int, int]] = {}
+        self._borrowed: dict[CohortTree, set[str]] = {}
 
     def reset(self, trees: Iterable[CohortTree], now: int) -> None:
         """Set up the series for newly built trees. A series that they no longer have drops to 0."""
-        before, self._live, self._quotas, self._shares = self._live, {}, {}, {}
+        before, self._live, self._uses, self._loans, self._shares = self._live, {}, {}, {}, {}
+        self._recorded, self._borrowed = {}, {}
         for tree in trees:
             root = tree.root
-            by_resource = self._quotas[tree] = {fr: [] for fr in root.subtree_quota}
+            loans = self._loans[tree] = {fr: {} for fr in root.subtree_quota}
+            self._borrowed[tree] = {resource for _, resource in loans}
             for queue in tree.queues:
+                uses = self._uses[queue] = {}
                 for fr in queue.nominal:
                     key = f"{queue.name}/{fr[0]}"
-                    used, lent = Series(QUOTA, key, fr[1]), Series(LENT, key, fr[1])
-                    by_resource[fr].append((queue, used, lent))
-                    self._live |= dict.fromkeys((used, lent) if root.children else (used,))
+                    uses[fr] = Series(QUOTA, key, fr[1])
+                    self._live[uses[fr]] = None
+                    if root.children:
+                        loans[fr][queue] = Series(LENT, key, fr[1])
+                        self._live[loans[fr][queue]] = None
                 if root.children:
                     share = Series(FAIR_SHARE, queue.name, self._ledger.qualified(root.name))
                     self._shares[queue], self._live[share] = share, None
@@ -44,21 +51,32 @@ class Gauges:
 
     def record(self, tree: CohortTree, now: int) -> None:
         """Write the current values of one tree to the ledger."""
-        gauge, root = self._ledger.gauge, tree.root
-        for fr, queues in self._quotas[tree].items():
-            lent: dict[QuotaNode, float] = {}
-            if root.children:
-                _attribute_lending(root, fr, 0, lent)
-            for queue, of_use, of_lending in queues:
-                gauge(now, of_use, queue.usage[fr], queue.nominal[fr], len(queue.pending))
-                if root.children:
-                    gauge(now, of_lending, round(lent[queue]), queue.nominal[fr], 0)
-        if not root.children:
-            return
+        gauge, usage_changed = self._ledger.gauge, False
         for queue in tree.queues:
-            unweighted, share = queue.share()
-            millionths = _LARGEST_SHARE if unweighted else min(round(share * 1000), _LARGEST_SHARE)
-            gauge(now, self._shares[queue], millionths, 10**6, len(queue.pending))
+            waiting, last = len(queue.pending), self._recorded.get(queue, (-1, -1))
+            if (queue.version, waiting) == last:
+                continue
+            self._recorded[queue] = queue.version, waiting
+            usage_changed |= queue.version != last[0]
+            for fr, series in self._uses[queue].items():
+                gauge(now, series, queue.usage[fr], queue.nominal[fr], waiting)
+            if queue.parent:
+                unweighted, share = queue.share()
+                millionths = min(_LARGEST_SHARE if unweighted else share * 1000, _LARGEST_SHARE)
+                gauge(now, self._shares[queue], round(millionths), 10**6, waiting)
+        if usage_changed and tree.root.children:
+            self._record_lending(tree, now)
+
+    def _record_lending(self, tree: CohortTree, now: int) -> None:
+        before = self._borrowed[tree]
+        borrowed = {resource for queue in tree.queues for resource in queue.borrowed()}
+        self._borrowed[tree] = borrowed
+        for fr, lenders in self._loans[tree].items():
+            if fr[1] in borrowed or fr[1] in before:
+                lent: dict[QuotaNode, float] = {}
+                _attribute_lending(tree.root, fr, 0, lent)
+                for queue, series in lenders.items():
+                    self._ledger.gauge(now, series, round(lent[queue]), queue.nominal[fr], 0)
 
 
 def _attribute_lending(

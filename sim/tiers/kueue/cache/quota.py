@@ -83,13 +83,15 @@ class QuotaNode:
         """Add usage to the node and its ancestors, or take it away if `sign` is -1."""
         for node in self.path:
             node._borrowed = node._share = None
-        for fr, amount in usage.items():
-            amount *= sign
-            for node in self.path:
-                before = node.usage[fr]
-                node.usage[fr] = after = before + amount
-                if node.guaranteed and (guaranteed := node.guaranteed[fr]):
-                    amount = max(after, guaranteed) - max(before, guaranteed)
+            used = node.usage
+            for fr, amount in usage.items():
+                used[fr] += amount * sign
+            if node._lending_limit:  # The parent sees only the change above the guarantee.
+                kept = node.guaranteed
+                usage = {
+                    fr: sign * (max(used[fr], kept[fr]) - max(used[fr] - n * sign, kept[fr]))
+                    for fr, n in usage.items()
+                }
 
     def available(self, fr: FlavorResource) -> int:
         """Return how much more the node can use, with borrowing.

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from operator import attrgetter
 
 from sim.objects.kinds.frameworks import FrameworkJob
 from sim.objects.pods.pod import AdmissionRequest, Pod, PodSet
@@ -18,6 +20,7 @@ from sim.tiers.kueue.queue.pending import PendingWorkloads
 from sim.tiers.kueue.results.records import JobRecord
 
 Flavors = list[dict[str, str]]  # For each pod set, this maps a resource to its flavor.
+VICTIM_RANK = attrgetter("victim_rank")
 
 
 class Workload:
@@ -49,6 +52,8 @@ class Workload:
         self.counts: Sequence[int] = ()  # It was admitted with this many pods in each set.
         self.usage: dict[FlavorResource, int] = {}
         self.admitted_at = self.admission_number = 0
+        # The highest is preempted first. `ClusterQueueState.account` sets it.
+        self.victim_rank = (0, 0, 0)
         self.time_admitted = 0  # Its earlier admissions lasted this long in all.
 
         # Each live pod has the index of its pod set, and the shape that it had without flavors.
@@ -149,6 +154,8 @@ class ClusterQueueState(QuotaNode):
         self.pending = PendingWorkloads(classes)
         self.admitted: dict[Workload, None] = {}
         self.by_priority: dict[int, Usage] = {}
+        self.version = 0  # This grows whenever `admitted` changes.
+        self._users: dict[tuple[FlavorResource, ...], list[Workload]] = {}
         # These flavors may serve each resource. The resources of one group share one tuple.
         self.flavors_of: dict[str, tuple[str, ...]] = {}
         for group in groups:
@@ -158,6 +165,16 @@ class ClusterQueueState(QuotaNode):
         self.inactive_reason = (
             f"names a ResourceFlavor {missing[0]} that does not exist" if missing else ""
         )
+
+    def users_of(self, frs: tuple[FlavorResource, ...]) -> list[Workload]:
+        """Return the admitted workloads that use any of these, by rising `victim_rank`.
+
+        The first victim is therefore the last: of the lowest priority, the latest admitted.
+        """
+        if (users := self._users.get(frs)) is None:
+            users = [each for each in self.admitted if not each.usage.keys().isdisjoint(frs)]
+            self._users[frs] = users = sorted(users, key=VICTIM_RANK)
+        return users
 
     def held_below(self, priority: int, fr: FlavorResource) -> int:
         """Return how much of a flavor's resource the workloads of a lower priority use."""
@@ -170,6 +187,17 @@ class ClusterQueueState(QuotaNode):
     def account(self, workload: Workload, sign: int) -> None:
         """Count an admitted workload's usage in, or out if `sign` is -1."""
         self.add(workload.usage, sign)
+        self.version += 1
+        if sign > 0:
+            workload.victim_rank = (
+                -workload.priority,
+                workload.admitted_at,
+                workload.admission_number,
+            )
+        for frs, users in self._users.items():
+            if not workload.usage.keys().isdisjoint(frs):
+                at = bisect_left(users, workload.victim_rank, key=VICTIM_RANK)
+                users[at : at + (sign < 0)] = [workload] if sign > 0 else []
         if (usage := self.by_priority.get(workload.priority)) is None:
             usage = self.by_priority[workload.priority] = Usage()
         for fr, amount in workload.usage.items():

@@ -29,6 +29,14 @@ def column_bounds(
     return bounds
 
 
+def is_plentiful(queue: ClusterQueueState, fr: FlavorResource, amount: int) -> bool:
+    """Return whether the amount fits with no borrowing anywhere, and so sways no victim search."""
+    for node in queue.path:  # noqa: SIM110 - a generator costs more than the test
+        if node.usage[fr] + amount > node.subtree_quota[fr]:
+            return False
+    return True
+
+
 def max_available(
     queue: ClusterQueueState, fair: bool, fr: FlavorResource, priorities: Sequence[int]
 ) -> list[int]:

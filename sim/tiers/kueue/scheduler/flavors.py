@@ -13,7 +13,7 @@ from sim.tiers.kueue.api.kinds import NEVER, TRY_NEXT
 from sim.tiers.kueue.cache.needs import flavor_mismatch
 from sim.tiers.kueue.cache.quota import FlavorResource
 from sim.tiers.kueue.cache.state import ClusterQueueState, Flavors, Workload
-from sim.tiers.kueue.scheduler.bounds import max_available
+from sim.tiers.kueue.scheduler.bounds import is_plentiful, max_available
 from sim.tiers.kueue.scheduler.preemption import VictimSearch, add_usage
 
 # These are the modes in which a request can fit, from worst to best. NO_CANDIDATES means that
@@ -72,7 +72,8 @@ class Assignment:
             if self.mode == NO_FIT:
                 return
         if self.mode != FIT:
-            self.victims = self._search(self.usage, self.short)
+            request = {fr: n for fr, n in self.usage.items() if not is_plentiful(queue, fr, n)}
+            self.victims = self._search(request, self.short)
 
     @property
     def possible(self) -> bool:
@@ -148,7 +149,7 @@ class Assignment:
     ) -> list[Workload]:
         """Return the victims for a request.
 
-        The last search is kept, because for a job with one resource the final search repeats it.
+        The last search is kept, because the final one repeats it if only one resource is scarce.
         """
         if self._searched is None or self._searched[:2] != (request, short):
             victims = []

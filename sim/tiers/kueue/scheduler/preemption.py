@@ -5,17 +5,13 @@ This follows `pkg/scheduler/preemption/` in Kueue.
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 
 from sim.tiers.kueue.api.config import FINAL_SHARE
 from sim.tiers.kueue.api.kinds import ANY, NEVER
 from sim.tiers.kueue.cache.quota import FlavorResource, QuotaNode, Share
-from sim.tiers.kueue.cache.state import ClusterQueueState, Workload
-
-
-def _order(workload: Workload) -> tuple[int, int, int]:
-    """Return the key that puts the lowest priority first, and then the latest admitted."""
-    return workload.priority, -workload.admitted_at, -workload.admission_number
+from sim.tiers.kueue.cache.state import VICTIM_RANK, ClusterQueueState, Workload
 
 
 class VictimSearch:
@@ -49,7 +45,10 @@ class VictimSearch:
         return self._classical_victims(candidates)
 
     def _candidates(self) -> dict[QuotaNode, list[Workload]]:
-        """Return, by queue, the workloads that the policy allows and that use what is short."""
+        """Return, by queue, the workloads that the policy allows and that use what is short.
+
+        The first victim is the last of its list.
+        """
         own_queue, policy, short = self._queue, self._policy, self._short
         priority = self._preemptor.priority
         candidates: dict[QuotaNode, list[Workload]] = {}
@@ -59,14 +58,16 @@ class VictimSearch:
             )
             if rule == NEVER or not (queue is own_queue or queue.borrows(short)):
                 continue
-            below = 2**32 if rule == ANY else priority
-            chosen = [w for w in queue.admitted if w.priority < below]
+            users, start = queue.users_of(tuple(short)), 0
+            if rule != ANY:
+                start = bisect_left(users, (1 - priority,), key=VICTIM_RANK)
+            chosen = users[start:]
             if rule == "LowerOrNewerEqualPriority":
                 timestamp = self._preemptor.timestamp
-                chosen += [
-                    w for w in queue.admitted if w.priority == priority and w.timestamp > timestamp
+                chosen[:0] = [
+                    w for w in users[:start] if w.priority == priority and w.timestamp > timestamp
                 ]
-            if chosen := [w for w in chosen if not w.usage.keys().isdisjoint(short)]:
+            if chosen:
                 candidates[queue] = chosen
         return candidates
 
@@ -113,7 +114,7 @@ class VictimSearch:
         borrowing only if `borrowWithinCohort` allows it.
         """
         queue, short = self._queue, self._short
-        in_own_queue = sorted(candidates.pop(queue, ()), key=_order)
+        in_own_queue = candidates.pop(queue, [])[::-1]
         entitled: list[Workload] = []
         others: list[Workload] = []
         paths: dict[QuotaNode | None, list[QuotaNode]] = {}
@@ -122,8 +123,8 @@ class VictimSearch:
             ours, paths[other] = self._split_at_common_ancestor(other)
             if all(node.borrows(short) for node in paths[other]):
                 (entitled if ours in with_room else others).extend(workloads)
-        entitled.sort(key=_order)
-        others.sort(key=_order)
+        entitled.sort(key=VICTIM_RANK, reverse=True)
+        others.sort(key=VICTIM_RANK, reverse=True)
         while_borrowing = self._policy.while_borrowing
         full = any(queue.usage[fr] >= queue.nominal[fr] for fr in short)
         if not (entitled or others) or (full and not while_borrowing):
@@ -165,18 +166,14 @@ class VictimSearch:
         self, candidates: dict[QuotaNode, list[Workload]], strategies: tuple[str, ...]
     ) -> bool:
         """Take victims until the request fits, and return whether it does."""
-        for workloads in candidates.values():
-            workloads.sort(key=_order, reverse=True)  # The first victim is popped from the end.
-        self._queue.add(self._request)
+        queue, asked = self._queue, [fr for fr, amount in self._request.items() if amount]
+        queue.add(self._request)
         fits = False
         for victim in self._fair_victims(candidates, strategies):
             self._take_victim(victim)
-            self._queue.add(self._request, -1)
-            fits = self._fits(True)
-            self._queue.add(self._request)
-            if fits:
+            if fits := min(map(queue.available, asked)) >= 0:
                 break
-        self._queue.add(self._request, -1)
+        queue.add(self._request, -1)
         return fits
 
     def _fair_victims(
@@ -191,18 +188,12 @@ class VictimSearch:
                 yield left.pop()
                 continue
             ours, path = self._split_at_common_ancestor(target)
-            our_share, theirs = ours.share(), path[-1]
-            passes = our_share < theirs.share()
-            while left:
-                victim = left.pop()
-                if strategies[0] == FINAL_SHARE:
-                    add_usage(victim, -1)
-                    passes = our_share <= theirs.share()
-                    add_usage(victim, 1)
-                if passes:
-                    yield victim
-                    break
-                deferred.setdefault(target, []).insert(0, victim)
+            at = _last_allowed(left, ours.share(), path[-1], strategies[0])
+            if at + 1 < len(left):  # The second strategy looks only at a queue's first.
+                deferred.setdefault(target, left[-1:])
+                del left[at + 1 :]
+            if left:
+                yield left.pop()
         if len(strategies) < 2:
             return
         for target in self._targets(deferred):
@@ -217,24 +208,46 @@ class VictimSearch:
         while ours[-1] not in exhausted:
             node = ours[-1]
             while node.children:
-                ranks: dict[QuotaNode, tuple[Share, int, tuple[int, ...]]] = {}
+                best, best_rank = None, None
                 for child in node.children:
+                    rank: tuple[Share, int, tuple[int, ...]]
                     if child in exhausted or not (child.children or candidates.get(child)):
                         continue
                     if child not in ours and not child.borrowed():
                         exhausted.add(child)
-                    elif child.children:
-                        ranks[child] = child.share(), 2, ()
+                        continue
+                    if child.children:
+                        rank = child.share(), 2, ()
                     else:
-                        first = tuple(-n for n in _order(candidates[child][-1]))
-                        ranks[child] = child.share(), child is not ours[0], first
-                if not ranks:
+                        first = candidates[child][-1].victim_rank
+                        rank = child.share(), child is not ours[0], first
+                    if best_rank is None or rank > best_rank:
+                        best, best_rank = child, rank
+                if best is None:
                     break
-                node = max(ranks, key=ranks.__getitem__)
+                node = best
             if candidates.get(node):
                 yield node
             else:
                 exhausted.add(node)
+
+
+def _last_allowed(candidates: list[Workload], ours: Share, theirs: QuotaNode, strategy: str) -> int:
+    """Return the index of the last candidate that the strategy lets us take, or else -1."""
+    if strategy != FINAL_SHARE:
+        return len(candidates) - 1 if ours < theirs.share() else -1
+    if ours > theirs.share():  # Taking a candidate can only lower their share.
+        return -1
+    too_large: list[dict[FlavorResource, int]] = []
+    for at in reversed(range(len(candidates))):
+        if (victim := candidates[at]).usage not in too_large:
+            add_usage(victim, -1)
+            allowed = ours <= theirs.share()
+            add_usage(victim, 1)
+            if allowed:
+                return at
+            too_large = [victim.usage, *too_large[:7]]  # Jobs tend to come in a few sizes.
+    return -1
 
 
 def add_usage(workload: Workload, sign: int) -> None:
