@@ -208,9 +208,10 @@ class VictimSearch:
         while ours[-1] not in exhausted:
             node = ours[-1]
             while node.children:
-                best, best_rank = None, None
+                best: QuotaNode | None = None
+                best_rank: tuple[object, ...] = ()
                 for child in node.children:
-                    rank: tuple[Share, int, tuple[int, ...]]
+                    rank: tuple[object, ...]
                     if child in exhausted or not (child.children or candidates.get(child)):
                         continue
                     if child not in ours and not child.borrowed():
@@ -221,7 +222,7 @@ class VictimSearch:
                     else:
                         first = candidates[child][-1].victim_rank
                         rank = child.share(), child is not ours[0], first
-                    if best_rank is None or rank > best_rank:
+                    if rank > best_rank:
                         best, best_rank = child, rank
                 if best is None:
                     break
