@@ -146,9 +146,10 @@ def _gpu_share(annotations: Labels, spec: PodSpec, where: object, field: str) ->
     if key not in annotations:
         return 0
     place = f"{field}metadata.annotations[{key}]"
-    if any(GPU in each.resources.limits | each.resources.requests for each in spec.containers):
-        if key == GPU_FRACTION:
-            return 0  # A row of a table, or a workload, has put whole GPUs in the share's place.
+    whole = [(each.resources.limits | each.resources.requests).get(GPU) for each in spec.containers]
+    if key == GPU_FRACTION and any(amount is not None for amount in whole):
+        return 0  # A row of a table, or a workload, has put whole GPUs in the share's place.
+    if any(whole):
         raise InputError(f"{where}: {place}: a pod cannot also request whole GPUs")
     # A fraction is rounded down, so that three of 0.3333 still share one GPU.
     text = annotations[key] if key == GPU_SHARE else _EXTRA_DIGITS.sub("", annotations[key])

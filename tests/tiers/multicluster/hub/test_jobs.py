@@ -3,6 +3,7 @@
 import pytest
 
 import sim
+from sim.objects.meta import GPU_SHARE
 from tests.manifests import scenario
 from tests.tiers.kueue.builders import manifest, queue, template, warned
 from tests.tiers.multicluster.hub.support import pool, weights
@@ -66,3 +67,12 @@ def test_the_parts_of_another_job_do_not_wait_for_each_other():
     result, ends = run_with_east_busy(weights(east=1, west=1), 1)
     assert sorted(ends) == pytest.approx([160, 160, 1100, 1100], abs=3)
     assert not warned(result, "is split across clusters")
+
+
+def test_a_job_with_a_share_may_ask_for_no_whole_gpu():
+    pod = template() | {"metadata": {"annotations": {GPU_SHARE: "0.5"}}}
+    pod["spec"]["containers"][0]["resources"]["limits"] = {GPU: 0}
+    job = manifest("batch/v1", "Job", "j", {"parallelism": 3, "template": pod}, queue=None)
+    pools = {"p": pool("east", 1, allocatable={"cpu": 8, GPU: 1})}
+    result = sim.run(scenario(pools=pools), cluster("east"), policy({}), job)
+    assert result.metric("pods.placed") == 2
