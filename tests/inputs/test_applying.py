@@ -28,7 +28,7 @@ def test_absent_replicas_stay(tmp_path):
     event = scenario(events=[{"at": "1m", "apply": str(tmp_path / "new.json")}])
     assert cores(sim.run(dump, new)) == [2] * 3
     assert cores(sim.run(dump, event)) == [2] * 3
-    assert cores(sim.run(load(dump).variant(new))) == [2] * 3
+    assert cores(sim.run(load(dump).variant(new)[0])) == [2] * 3
     assert cores(sim.run(dump, workload("Deployment", cpu=2, replicas=1))) == [2]
     simulation = started(*dump)
     simulation.apply(new)
