@@ -18,7 +18,7 @@ from tests.controllers.support import (
     submitted,
     warnings_of,
 )
-from tests.manifests import node, placed, pod, started, workload
+from tests.manifests import HOST, deployment, node, owned_by, placed, pod, spread, started, workload
 from tests.properties import examples
 
 NODES = [node(f"n{i}", cpu=64) for i in range(3)]
@@ -162,8 +162,9 @@ def test_a_preempted_replica_comes_back():
     assert ready_over_time(result) == {0: 0, 10: 2, 100: 0, 210: 2}
 
 
-def survivors(*pods, replicas):
-    simulation = started(*NODES, workload("ReplicaSet", replicas=replicas), *pods)
+def survivors(*pods, replicas, owned=True):
+    made = workload("ReplicaSet", replicas=replicas)
+    simulation = started(*NODES, owned_by("Deployment/web", made) if owned else made, *pods)
     return set(placed(simulation))
 
 
@@ -191,6 +192,21 @@ def test_the_order_of_deletion():
     names = [each["metadata"]["name"] for each in pods]
     for replicas in range(7):
         assert survivors(*pods, replicas=replicas) == set(names[:replicas])
+    # A ReplicaSet with no owner does not look at how many pods a node has.
+    assert survivors(*pods, replicas=3, owned=False) == {"dear", "oldest", "crowded"}
+
+
+@pytest.mark.slow
+def test_a_rollout_can_leave_a_node_empty_if_old_pods_stop_at_once():
+    def layouts(grace):
+        spec = spread(HOST, "web") | {"terminationGracePeriodSeconds": grace}
+        inputs = [[node(name, 16) for name in "abc"], deployment("web", 5, "500m", **spec)]
+        inputs.append({"events": [{"at": 60, "restart": "deployment/web"}]})
+        results = (sim.run(*inputs, seed=seed) for seed in range(40))
+        return {tuple(sorted(Counter(running(result)["node"]).values())) for result in results}
+
+    assert layouts(0) == {(1, 2, 2), (1, 1, 3), (2, 3)}
+    assert layouts(30) == {(1, 2, 2), (1, 1, 3)}
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -61,6 +61,7 @@ class DaemonSetController(SetController[DaemonSet]):
         self._changed_nodes: dict[str, None] = {}
         # A pod is yet to be created for each of these nodes.
         self._lacking_nodes: OrderedDict[str, None] = OrderedDict()
+        self._old_revision: dict[Pod, str] = {}  # These pods are not of the present template.
         # Nothing has been done yet to replace these old pods.
         self._outdated: OrderedDict[Pod, None] = OrderedDict()
         # These old pods, listed by node, have a new one beside them.
@@ -79,7 +80,9 @@ class DaemonSetController(SetController[DaemonSet]):
         self._template = dataclasses.replace(template, spec=spec)
         self._revision = revision(workload.spec.template)
         if self._revision != before:
-            self._set_outdated(list(self.pods.active))
+            # After a rollback, the pods of the earlier template are up to date again.
+            made_from = {pod: self._old_revision.get(pod, before) for pod in self.pods.active}
+            self._set_outdated({p: old for p, old in made_from.items() if old != self._revision})
         self._changed_nodes |= dict.fromkeys([*self.store.all(Node), *self._pods_on])
 
     def node_changed(self, name: str) -> None:
@@ -94,6 +97,7 @@ class DaemonSetController(SetController[DaemonSet]):
         node = _target_node(pod)
         if pod.gone or pod.terminating:
             self._outdated.pop(pod, None)
+            self._old_revision.pop(pod, None)
             if self._being_replaced.get(node) is pod:
                 del self._being_replaced[node]
         if self._outdated or self._being_replaced:
@@ -113,11 +117,11 @@ class DaemonSetController(SetController[DaemonSet]):
         if not self._adopted:
             self.adopt_orphans()
             self._set_outdated(
-                [
-                    pod
+                {
+                    pod: self._old_revision.get(pod, "")
                     for pod in self.pods.active
-                    if pod in self._outdated or predates(pod, self.object, self._template)
-                ]
+                    if pod in self._old_revision or predates(pod, self.object, self._template)
+                }
             )
         self._changed_nodes.update(self._lacking_nodes)  # Admission refused their pods.
         self._rollout_nodes.update(self._lacking_nodes)
@@ -130,9 +134,15 @@ class DaemonSetController(SetController[DaemonSet]):
             self._roll()
         self.report(len(self.pods.ready), len(self._desired_nodes))
 
-    def _set_outdated(self, pods: list[Pod]) -> None:
-        self._outdated, self._being_replaced = OrderedDict.fromkeys(pods), {}
-        self._rollout_nodes = dict.fromkeys(map(_target_node, pods))
+    def _set_outdated(self, revisions: dict[Pod, str]) -> None:
+        """Start a rollout that replaces these pods, which are given with their revisions."""
+        self._old_revision = revisions
+        updated = {_target_node(pod) for pod in self.pods.active if pod not in revisions}
+        self._being_replaced = {n: pod for pod in revisions if (n := _target_node(pod)) in updated}
+        self._outdated = OrderedDict.fromkeys(revisions)
+        for pod in self._being_replaced.values():
+            del self._outdated[pod]
+        self._rollout_nodes = dict.fromkeys(map(_target_node, revisions))
 
     def _sync_nodes(self, names: list[str]) -> None:
         """Create the pods that these nodes lack, and delete those that may not stay."""

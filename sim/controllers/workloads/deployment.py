@@ -83,18 +83,19 @@ class DeploymentController(ReplicaSetParent):
         most = replicas + self._limits()[0] if replicas else 0
         before, self._last_scale = self._last_scale, (replicas, most)
         active = [rs for rs in self.sets if rs.replicas]
-        if before and before[0] == replicas:
+        paused = self.object.spec.paused  # A paused Deployment does nothing else, at every sync.
+        if before and before[0] == replicas and not paused:
             return
+        current = next((rs for rs in self.sets if rs.revision == self.revision), None)
         if len(active) == 1:
             active[0].resize(replicas)
-        elif self.sets and not active and self.object.spec.paused:
-            self.sets[-1].resize(replicas)
-        elif active and before:
-            active.sort(key=lambda rs: -rs.replicas)
-            sizes = [int(rs.replicas * most / max(before[1], 1) + 0.5) for rs in active]
-            sizes[0] = max(0, sizes[0] + most - sum(sizes))
-            for rs, size in zip(active, sizes, strict=True):
-                rs.resize(size)
+        elif self.sets and not active and paused:
+            (current or self.sets[-1]).resize(replicas)
+        elif paused and current and current.replicas == current.available_count == replicas:
+            for rs in active:
+                rs.resize(replicas if rs is current else 0)
+        elif active and before and self.object.spec.strategy.type != "Recreate":
+            _share_out(active, most, before[1])
 
     def _rolling_step(self) -> bool:
         """Grow the new set or else shrink the old ones, and return whether anything changed."""
@@ -165,3 +166,23 @@ class DeploymentController(ReplicaSetParent):
         if new.parent is not self:
             self.adopt(new)
         return new
+
+
+def _share_out(sets: list[ReplicaSetController], total: int, total_before: int) -> None:
+    """Resize the sets, given oldest first, in proportion until they have `total` replicas in all.
+
+    The largest set goes first, and also takes what is left by rounding. Among equals, the newer
+    one grows first and the older one shrinks first.
+    """
+    left = total - sum(rs.replicas for rs in sets)
+    limit = min if left > 0 else max
+    sets = sorted(reversed(sets) if left > 0 else sets, key=lambda rs: -rs.replicas)
+    sizes = []
+    for rs in sets:
+        share = int(rs.replicas * total / max(total_before, 1) + 0.5)
+        change = limit(share - rs.replicas, left) if left else 0
+        sizes.append(rs.replicas + change)
+        left -= change
+    sizes[0] = max(0, sizes[0] + left)
+    for rs, size in zip(sets, sizes, strict=True):
+        rs.resize(size)

@@ -113,4 +113,8 @@ class ReplicaSetController(SetController[ReplicaSet | ReplicationController]):
 
     @property
     def _related(self) -> list[ReplicaSetController]:
-        return self.parent.sets if self.parent else [self]
+        """The sets with the same owner. As in Kubernetes, a set with no owner has none at all."""
+        if self.parent:
+            return self.parent.sets
+        rebuilt = not self.object.spec.template.spec  # Such a set is most likely a Deployment's.
+        return [self] if rebuilt or self.object.metadata.controller else []
