@@ -27,6 +27,8 @@ def _named(kind: str) -> type[Deployment]:
 class RevisionController(DeploymentController):
     """A Deployment's controller that goes by the kind and name of an operator's object."""
 
+    shares_out_while_paused = False  # A paused canary keeps the sizes of its step.
+
     def __init__(self, owners: Owners, source: OperatorWorkload, deployment: Deployment) -> None:
         super().__init__(owners, _named(source.kind)(deployment.spec, metadata=deployment.metadata))
         self._old_sets_end = NEVER

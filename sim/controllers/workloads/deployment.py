@@ -25,6 +25,8 @@ class DeploymentController(ReplicaSetParent):
 
     # It goes before its ReplicaSets, which would otherwise act on a count that it is changing.
     sync_order = 1
+    # While it is paused, it shares out its replicas at every sync, and not only when they change.
+    shares_out_while_paused = True
 
     def __init__(self, owners: Owners, workload: Deployment) -> None:
         super().__init__(owners, workload)
@@ -83,8 +85,8 @@ class DeploymentController(ReplicaSetParent):
         most = replicas + self._limits()[0] if replicas else 0
         before, self._last_scale = self._last_scale, (replicas, most)
         active = [rs for rs in self.sets if rs.replicas]
-        paused = self.object.spec.paused  # A paused Deployment does nothing else, at every sync.
-        if before and before[0] == replicas and not paused:
+        paused = self.object.spec.paused
+        if before and before[0] == replicas and not (paused and self.shares_out_while_paused):
             return
         current = next((rs for rs in self.sets if rs.revision == self.revision), None)
         if len(active) == 1:
