@@ -13,6 +13,7 @@ from sim.controllers.traces.arrivals import Resubmitter
 from sim.controllers.unlimited import Unlimited
 from sim.controllers.volumes import Volumes
 from sim.controllers.watchdog import Watchdog
+from sim.controllers.workloads.daemon_set import DaemonSetController
 from sim.controllers.workloads.dispatch import Workloads
 from sim.controllers.workloads.frameworks import Frameworks
 from sim.controllers.workloads.owners import Owners
@@ -21,7 +22,9 @@ from sim.controllers.workloads.scale import set_replicas
 from sim.engine.api.store import Store
 from sim.engine.component import Component
 from sim.engine.streams import Streams
+from sim.objects.kinds.workloads import DaemonSet
 from sim.objects.pods.pod import Pod
+from sim.objects.pods.shape import Shape
 from sim.objects.settings import Settings
 from sim.util.text import and_more
 
@@ -39,7 +42,8 @@ class Controllers(Component):
         self.owners = Owners(store, kubelet, streams, int(settings.latency.rollout_step))
         self.lifecycle = NodeLifecycle(store, kubelet, int(settings.latency.node_monitor_grace))
         self.watchdog = Watchdog(self.owners)
-        self._evictions = Evictions(store, DisruptionBudgets(self.owners))
+        self.budgets = DisruptionBudgets(self.owners)
+        self._evictions = Evictions(store, self.budgets)
         self.disruptions = Disruptions(
             self.owners, self.lifecycle, self._evictions, self.watchdog.progress
         )
@@ -51,9 +55,16 @@ class Controllers(Component):
         Resubmitter(store, kubelet, requeue=settings.victims == "requeue")
         self.quotas = ResourceQuotas(store)
 
-    def evict(self, pod: Pod) -> EvictionResult:
+    def evict(self, pod: Pod, by: str, grace: int | None = None) -> EvictionResult:
         """Evict a pod as the Eviction API does, unless its PodDisruptionBudgets refuse."""
-        return self._evictions.evict(pod)
+        return self._evictions.evict(pod, by, grace)
+
+    def daemon_shapes(self) -> list[Shape]:
+        """List the shape of each DaemonSet's pods, with the tolerations that they are given."""
+        sets = self._store.all(DaemonSet).values()
+        found = (self.owners.find("DaemonSet", each.namespace, each.name) for each in sets)
+        shapes = (each.shape for each in found if isinstance(each, DaemonSetController))
+        return [shape for shape in shapes if shape]
 
     def scale(self, kind: str, key: str, replicas: int) -> None:
         """Set the replicas of a workload, such as `"Deployment", "default/web"`.
@@ -62,6 +73,7 @@ class Controllers(Component):
         workload, if the kind has no replicas, or if the number is out of range.
         """
         set_replicas(self._store, kind, key, replicas)
+        self.watchdog.demand_changed()
 
     def freeze(self) -> None:
         """From now on, let no pod reach the end of its run time and no Job reach its deadline.
@@ -74,7 +86,7 @@ class Controllers(Component):
 
     def warnings(self) -> list[str]:
         texts = [
-            self.watchdog.loop_warning,
+            self.watchdog.loop_warning or self.watchdog.node_loop,
             self.watchdog.unknown_nodes_warning,
             self.lifecycle.unenforced_taints,
         ]

@@ -14,6 +14,8 @@ from sim.util.text import and_more
 
 # A run may lose this many pods with no progress, and ten more for each pod that it has.
 _LOSSES_ALLOWED = 1000
+# With no progress, new nodes may be removed and then followed by others this many times in a row.
+_NODE_ROUNDS_ALLOWED = 10
 
 
 class Watchdog:
@@ -25,6 +27,11 @@ class Watchdog:
         # All of these count from the last progress.
         self._losses_by_workload: Counter[str] = Counter()
         self._losses = self._preempted = self._most_pods = self._since = 0
+        self._rounds: dict[str, int] = {}  # It has the round in which each new node was added.
+        self._undone = 0  # This is the latest round of which a node has been removed.
+        self._first_eviction = 0  # This is a row of the ledger's evictions.
+        # This describes the first loop in which nodes came and went, if there was one.
+        self.node_loop: str | None = None
         store.watch_pods(lost=self._lost)
         self._finish_watch = store.watch_pods(removed=self._removed, start=False)
 
@@ -33,6 +40,37 @@ class Watchdog:
         if self._losses:
             self._losses = self._preempted = self._most_pods = 0
             self._losses_by_workload.clear()
+        if self._rounds:
+            self.demand_changed()
+
+    def demand_changed(self) -> None:
+        """Start the count of nodes' rounds again, because there is a new reason to scale."""
+        self._rounds.clear()
+        self._undone = 0
+
+    def node_added(self, name: str) -> None:
+        """Take note of a node that an autoscaler added."""
+        self._finish_watch.start()
+        if not (self._rounds or self._losses):
+            self._first_eviction = len(self._store.ledger.evictions)
+        self._rounds[name] = self._undone + 1
+
+    def node_removed(self, node: Node, by: str) -> None:
+        """Take note of a node that an autoscaler removed."""
+        self._undone = max(self._undone, self._rounds.get(node.name, 0))
+        if self._undone >= _NODE_ROUNDS_ALLOWED and not self.node_loop:
+            self.node_loop = (
+                f"a scaling loop: {by} removed new nodes of the pool {node.pool}, and others were "
+                f"then added, {self._undone} times in a row with no new input and no pod finishing"
+                f"{self._evictors()}"
+            )
+
+    def _evictors(self) -> str:
+        """Name those who evicted pods since the last progress, as the end of a sentence."""
+        ledger = self._store.ledger
+        codes = set(ledger.evictions.columns()["evictor"][self._first_eviction :].tolist())
+        names = [name for name, code in ledger.evictors.items() if code in codes]
+        return f" (evictions by: {', '.join(names)})" if names else ""
 
     def _removed(self, pod: Pod) -> None:
         if pod.outcome == FINISHED:
@@ -43,6 +81,8 @@ class Watchdog:
             if not self._losses:
                 self._finish_watch.start()
                 self._since = self._store.clock.now
+                if not self._rounds:
+                    self._first_eviction = len(self._store.ledger.evictions)
             self._losses += 1
             if pod.outcome == PREEMPTED:
                 self._preempted += 1
@@ -51,10 +91,12 @@ class Watchdog:
 
     @property
     def loop_warning(self) -> str | None:
-        """Describe the preemption or eviction loop that must stop the run, if there is one.
+        """Describe the loop of preemptions, evictions or nodes that must stop the run, if any.
 
         A run with an end of its own may go on through evictions at under one a second.
         """
+        if self.node_loop and self._owners.endless:
+            return f"the run was stopped in {self.node_loop}"
         limit = _LOSSES_ALLOWED + 10 * self._most_pods
         seconds = 0 if self._owners.endless else (self._store.clock.now - self._since) // SECOND
         if self._preempted > limit:
@@ -66,7 +108,7 @@ class Watchdog:
         names = ", ".join(name for name, _ in self._losses_by_workload.most_common(3))
         return (
             f"the run was stopped in {kind} loop: pods of {names} were {fate} "
-            "times with no new input and no pod finishing"
+            f"times with no new input and no pod finishing{self._evictors()}"
         )
 
     @property

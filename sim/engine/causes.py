@@ -13,6 +13,7 @@ class CauseCode(StrEnum):
     NEVER_REFUSED = auto()  # The run ended, or the pod did, before any tier refused it.
     REFUSED = auto()  # A scheduler tried the pod, and did not place it.
     PREEMPTING = auto()  # The pod has a nominated node, where victims are still leaving.
+    NODE = auto()  # An autoscaler has ordered a node for the pod, and it is starting up.
     HELD = auto()  # A PreEnqueue or Permit plugin holds the pod.
     NO_SCHEDULER = auto()  # No scheduler has the pod's schedulerName.
     ADMISSION = auto()  # The pod's job waits to be admitted.

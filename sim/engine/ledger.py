@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from array import array
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -180,6 +180,8 @@ class Ledger:
         self.waits = Table("time", "pod", "cause", "message")
         # `started` is when the victim began to run, which may be before time 0.
         self.preemptions = Table("time", "preemptor", "victim", "node", "started")
+        self.evictors: Codes[str] = Codes()  # Each is a tier, or a cause such as a drain.
+        self.evictions = Table("time", "pod", "evictor")
         # A row of a controller's replicas holds until the workload's next row.
         self.replicas = Table("time", "workload", "ready", "desired")
         # This is how long a trace's row waited in the real cluster.
@@ -217,6 +219,8 @@ class Ledger:
         # A tier appends its own kinds of record here, under their type.
         self.records: defaultdict[type, list[Any]] = defaultdict(list)
 
+        # These are told of each wait of this cluster's pods, with its cause and message.
+        self.on_wait: list[Callable[[Pod, Cause, str], None]] = []
         self._replicas_by_cluster: dict[tuple[int, str | None], tuple[int, int]] = {}
         self._latest_jobs: dict[tuple[str | None, str, str], JobEntry] = {}
         self._last_gauges: dict[Series, tuple[int, int, int]] = {}
@@ -307,6 +311,13 @@ class Ledger:
     def wait(self, time: int, pod: Pod, cause: Cause, message: str = "") -> None:
         """Record that the pod waits for this cause from now on."""
         self.waits.add((time, pod.uid, self.causes[cause], self.messages[message]))
+        for watcher in self.on_wait:
+            watcher(pod, cause, message)
+
+    def evict(self, time: int, pod: Pod, evictor: str) -> None:
+        """Record who is about to evict the pod, unless it has no node or is leaving already."""
+        if pod.node and not (pod.terminating or pod.gone):
+            self.evictions.add((time, pod.uid, self.evictors[evictor]))
 
     def report(self, time: int, workload: str, ready: int, desired: int) -> None:
         """Record this cluster's replicas of a workload. The row has the sum over all clusters."""
@@ -347,6 +358,7 @@ class MemberLedger(Ledger):
     def __init__(self, whole: Ledger, cluster: str) -> None:
         vars(self).update(vars(whole))
         self.cluster = cluster
+        self.on_wait = []
         self.node_names = _Qualified(whole.node_names, cluster)
         self._reset_shape_caches()
 

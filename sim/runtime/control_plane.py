@@ -48,7 +48,8 @@ class ControlPlane(Component):
         registry.provide(DynamicResources)
         self.scheduler = Scheduler(self.cluster, streams, settings)
         self.controllers = Controllers(store, streams, settings)
-        context = TierContext(
+        context = partial(
+            TierContext,
             store=store,
             cluster=self.cluster,
             streams=streams,
@@ -57,10 +58,14 @@ class ControlPlane(Component):
             dry_run=self.scheduler.dry_run,
             fits_no_node=self._fits_no_node,
             users_sort_key=lambda: next(iter(self.scheduler.profiles.values())).users_sort_key,
-            evict=self.controllers.evict,
+            controllers=self.controllers,
             scale=self.controllers.scale,
         )
-        tiers = [tier(context) for tier in TIERS if issubclass(tier, ClusterTier)]
+        tiers = [
+            tier(context(evict=partial(self.controllers.evict, by=tier.title)))
+            for tier in TIERS
+            if issubclass(tier, ClusterTier)
+        ]
         self.tiers = tiers[::-1]  # This is the order in which a pod meets them.
         self.other_schedulers = {
             tier.scheduler_name: tier for tier in tiers if isinstance(tier, SchedulerTier)

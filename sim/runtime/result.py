@@ -117,6 +117,16 @@ class Result:
         return self._frame("waits")
 
     @cached_property
+    def provisioned(self) -> DataFrame:
+        """This table has the nodes and their cost over time, by pool, type and capacity type."""
+        return self._frame("provisioned")
+
+    @cached_property
+    def evictions(self) -> DataFrame:
+        """This table has a row for each eviction, with who made it."""
+        return self._frame("evictions")
+
+    @cached_property
     def devices(self) -> DataFrame:
         """This table has the DRA devices that are allocated over time, by class and by model."""
         return self._frame("devices")
@@ -213,6 +223,12 @@ class Result:
         from sim.results.report import wait_plots
 
         return wait_plots.causes(self._facts)
+
+    def plot_provisioned(self, by: str = "pool") -> Figure:
+        """Plot the nodes and their cost over time, by `pool`, `type` or `capacity_type`."""
+        from sim.tiers.nodes.results import plots
+
+        return plots.provisioned(self._facts, by)
 
     def plot_devices(self) -> Figure:
         """Plot the share of each device class that is allocated, over time."""

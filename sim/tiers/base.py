@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol
 
 from sim.cluster.state import Cluster
+from sim.controllers.manager import Controllers
 from sim.controllers.nodes.eviction import EvictionResult
 from sim.engine.api.store import Store
 from sim.engine.component import Component
@@ -64,6 +65,12 @@ class DryRunner(Protocol):
     def __call__(self, pod: Pod, new_nodes: Sequence[Node] = ()) -> DryRun: ...
 
 
+class Evictor(Protocol):
+    """Evict a pod unless a disruption budget refuses. `by` is the tier's title by default."""
+
+    def __call__(self, pod: Pod, *, by: str = ..., grace: int | None = None) -> EvictionResult: ...
+
+
 @dataclass(frozen=True)
 class TierContext:
     """What a tier may use of the cluster that it runs in."""
@@ -77,7 +84,8 @@ class TierContext:
     fits_no_node: Callable[[Pod], bool]  # It asks the pod's own scheduler about empty nodes.
     # It gives the order of a user's queue sort plugin, or None if there is no such plugin.
     users_sort_key: Callable[[], SortKey | None]
-    evict: Callable[[Pod], EvictionResult]  # It respects disruption budgets.
+    evict: Evictor
+    controllers: Controllers  # Ask them about budgets, DaemonSets and failed nodes.
     scale: Callable[[str, str, int], None]  # It takes a kind, a `namespace/name` and replicas.
 
 

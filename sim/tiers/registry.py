@@ -9,11 +9,12 @@ from sim.tiers.dra.tier import Dra
 from sim.tiers.kueue.tier import Kueue
 from sim.tiers.multicluster.fleet.tier import Fleet
 from sim.tiers.multicluster.karmada.tier import Karmada
+from sim.tiers.nodes.tier import Nodes
 from sim.tiers.volcano.tier import Volcano
 
 # The order is from the nodes outward. It is the order in which the tiers watch the store, and the
 # reverse of that in which a pod meets them.
-TIERS: tuple[type[Tier], ...] = (Dra, Volcano, Kueue, Fleet, Karmada)
+TIERS: tuple[type[Tier], ...] = (Dra, Nodes, Volcano, Kueue, Fleet, Karmada)
 
 for tier in TIERS:
     kinds.register(tier.kinds, tier.unmodelled_groups, tier.api_versions)

@@ -74,7 +74,7 @@ class Drain:
             self._refusal, self._errors = "", {}
 
     def _movable_pods(self, node: str) -> list[Pod]:
-        return [pod for pod in self._kubelet.pods_on.get(node, ()) if not _stays_with_node(pod)]
+        return [pod for pod in self._kubelet.pods_on.get(node, ()) if not stays_with_node(pod)]
 
     def _empty(self, node: str) -> bool:
         """Evict what can be evicted, and return whether nothing is left to wait for."""
@@ -84,7 +84,7 @@ class Drain:
             if pod.terminating or pod in self._errors:
                 continue
             comes_back = pod.shape.template.owner or pod.resubmits
-            result = self._evictions.evict(pod)
+            result = self._evictions.evict(pod, "drain")
             if result.code is EvictionCode.MULTIPLE_BUDGETS:
                 self._errors[pod] = f"pod {pod.key} has more than one PodDisruptionBudget"
             elif not result.evicted:
@@ -95,6 +95,7 @@ class Drain:
         return all(pod in self._errors for pod in pods)
 
 
-def _stays_with_node(pod: Pod) -> bool:
+def stays_with_node(pod: Pod) -> bool:
+    """Tell whether the pod is a DaemonSet's or a static one, which no drain moves."""
     owner = pod.shape.template.owner
     return owner is not None and owner.kind in STAY_WITH_NODE

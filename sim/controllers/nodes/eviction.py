@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from sim.controllers.nodes.budgets import DisruptionBudgets
 from sim.engine.api.store import Store
-from sim.engine.ledger import EVICTED
 from sim.objects.kinds.policy import PodDisruptionBudget
 from sim.objects.pods.pod import Pod
 
@@ -41,8 +40,8 @@ class Evictions:
         self._store = store
         self._budgets = budgets
 
-    def evict(self, pod: Pod) -> EvictionResult:
-        """Start the pod's termination if its budgets allow it.
+    def evict(self, pod: Pod, by: str, grace: int | None = None) -> EvictionResult:
+        """Start the pod's termination if its budgets allow it. `by` names the evictor in results.
 
         No budget protects a pod that has no node or that is already leaving.
         """
@@ -53,7 +52,7 @@ class Evictions:
                 return EvictionResult(EvictionCode.MULTIPLE_BUDGETS, keys)
             if budgets and not self._allows(budgets[0], pod):
                 return EvictionResult(EvictionCode.NO_DISRUPTIONS_ALLOWED, keys)
-        self._store.terminate(pod, EVICTED)
+        self._store.evict(pod, by, grace)
         return EvictionResult(EvictionCode.EVICTED)
 
     def _allows(self, budget: PodDisruptionBudget, pod: Pod) -> bool:

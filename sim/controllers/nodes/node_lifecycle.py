@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from sim.controllers.kubelet import Kubelet
 from sim.engine.api.store import Store
 from sim.engine.clock import CONTROLLER
-from sim.engine.ledger import EVICTED
 from sim.objects.kinds.node import Node
 from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import NEVER, SECOND
@@ -85,7 +84,7 @@ class NodeLifecycle:
             return
         self._outages.pop(name, None)
         self._forget_failure(name)
-        self._retaint(name, [], [UNREACHABLE, NOT_READY])
+        self.retaint(name, [], [UNREACHABLE, NOT_READY])
         if name in self._tainted_at:
             self._enforce(name)
         if name in self._kubelet.down:
@@ -111,7 +110,7 @@ class NodeLifecycle:
             self._set_cordon(name, True)
         if name in self._unreachable:
             taints = [_NO_SCHEDULE, _NO_EXECUTE] if name in self._evicting else [_NO_SCHEDULE]
-            self._retaint(name, taints, [])
+            self.retaint(name, taints, [])
         self._enforce(name)
 
     @property
@@ -151,7 +150,7 @@ class NodeLifecycle:
             self._cordoned_by_manifest.discard(name)
 
     def _set_cordon(self, name: str, on: bool) -> None:
-        self._retaint(name, [CORDON] if on else [], [UNSCHEDULABLE], unschedulable=on)
+        self.retaint(name, [CORDON] if on else [], [UNSCHEDULABLE], unschedulable=on)
 
     def _forget_failure(self, name: str) -> None:
         self._failed_at.pop(name, None)
@@ -176,7 +175,7 @@ class NodeLifecycle:
 
     def _evict(self, pod: Pod) -> None:
         if not pod.gone and self._eviction_time(pod) <= self._clock.now:
-            self._store.terminate(pod, EVICTED)
+            self._store.evict(pod, "node failure" if pod.node in self._evicting else "taint")
 
     def _eviction_time(self, pod: Pod) -> int:
         name = pod.node or ""
@@ -193,7 +192,7 @@ class NodeLifecycle:
         if self._failed_at.get(name) == time and name not in self._unreachable:
             zone = self._unreachable[name] = self._nodes[name].zone
             self._unreachable_in[zone] += 1
-            self._retaint(name, [_NO_SCHEDULE], [])
+            self.retaint(name, [_NO_SCHEDULE], [])
             self._to_taint.setdefault(zone, {})[name] = None
             self._start_tainting(zone)
 
@@ -211,7 +210,7 @@ class NodeLifecycle:
         name = next(iter(waiting))
         del waiting[name]
         self._evicting.add(name)
-        self._retaint(name, [_NO_EXECUTE], [])
+        self.retaint(name, [_NO_EXECUTE], [])
         self._enforce(name)
         self._clock.at(self._clock.now + interval, CONTROLLER, self._taint_next_node, zone)
 
@@ -231,7 +230,7 @@ class NodeLifecycle:
         self._store.ledger.warnings.give_up(f"as in Kubernetes, pods are not evicted while {why}")
         return NEVER
 
-    def _retaint(self, name: str, add: list[Taint], drop: Iterable[str], **changes: bool) -> None:
+    def retaint(self, name: str, add: list[Taint], drop: Iterable[str], **changes: bool) -> None:
         """Write the node with taints added, with the keys in `drop` removed, and other changes."""
         if node := self._nodes.get(name):
             kept = [t for t in node.spec.taints if t.key not in drop and t not in add]

@@ -38,7 +38,7 @@ _TOLERATIONS = (
 _NO_NETWORK = Toleration("node.kubernetes.io/network-unavailable", "Exists", effect="NoSchedule")
 
 
-def _target_node(pod: Pod) -> str:
+def target_node(pod: Pod) -> str:
     """Return the node that a daemon pod is on or is meant for, or an empty name."""
     selector = pod.spec.affinity.node_affinity.required
     fields = (
@@ -85,16 +85,21 @@ class DaemonSetController(SetController[DaemonSet]):
             self._set_outdated({p: old for p, old in made_from.items() if old != self._revision})
         self._changed_nodes |= dict.fromkeys([*self.store.all(Node), *self._pods_on])
 
+    @property
+    def shape(self) -> Shape | None:
+        """The shape of its pods before they are pinned to a node, unless admission refuses it."""
+        return self.shape_of(self._template)
+
     def node_changed(self, name: str) -> None:
         self._changed_nodes[name] = None
         self.owners.enqueue(self)
 
     def pod_added(self, pod: Pod) -> None:
-        self._pods_on.setdefault(_target_node(pod), {})[pod] = None
+        self._pods_on.setdefault(target_node(pod), {})[pod] = None
 
     def pod_changed(self, pod: Pod) -> None:
         super().pod_changed(pod)
-        node = _target_node(pod)
+        node = target_node(pod)
         if pod.gone or pod.terminating:
             self._outdated.pop(pod, None)
             self._old_revision.pop(pod, None)
@@ -137,12 +142,12 @@ class DaemonSetController(SetController[DaemonSet]):
     def _set_outdated(self, revisions: dict[Pod, str]) -> None:
         """Start a rollout that replaces these pods, which are given with their revisions."""
         self._old_revision = revisions
-        updated = {_target_node(pod) for pod in self.pods.active if pod not in revisions}
-        self._being_replaced = {n: pod for pod in revisions if (n := _target_node(pod)) in updated}
+        updated = {target_node(pod) for pod in self.pods.active if pod not in revisions}
+        self._being_replaced = {n: pod for pod in revisions if (n := target_node(pod)) in updated}
         self._outdated = OrderedDict.fromkeys(revisions)
         for pod in self._being_replaced.values():
             del self._outdated[pod]
-        self._rollout_nodes = dict.fromkeys(map(_target_node, revisions))
+        self._rollout_nodes = dict.fromkeys(map(target_node, revisions))
 
     def _sync_nodes(self, names: list[str]) -> None:
         """Create the pods that these nodes lack, and delete those that may not stay."""
@@ -196,8 +201,8 @@ class DaemonSetController(SetController[DaemonSet]):
         if surge:
             for pod in list(islice(self._outdated, max(0, surge - len(self._being_replaced)))):
                 del self._outdated[pod]
-                self._being_replaced[_target_node(pod)] = pod
-                self._create(_target_node(pod))
+                self._being_replaced[target_node(pod)] = pod
+                self._create(target_node(pod))
         else:
             allowed = max(
                 1, (rolling_update.max_unavailable or Portion("1")).of(count, round_up=True)

@@ -165,6 +165,7 @@ class Workloads:
         if new is None:
             self._owners.kubelet.down.discard(name)
             for pod in list(self._owners.kubelet.pods_on.get(name, ())):
+                self._store.ledger.evict(self._store.clock.now, pod, "node deletion")
                 self._store.remove_pod(pod, pod.outcome or EVICTED)
 
     def _namespace_changed(self, old: Namespace | None, new: Namespace | None) -> None:

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from sim.engine.api.admission_hook import AdmissionHook
 from sim.engine.api.watching import PodWatchers
 from sim.engine.clock import Clock
-from sim.engine.ledger import DELETED, FINISHED, Ledger, NodeChange
+from sim.engine.ledger import DELETED, EVICTED, FINISHED, Ledger, NodeChange
 from sim.objects.admission import Admission
 from sim.objects.errors import InputError
 from sim.objects.kinds.node import Node
@@ -211,6 +211,11 @@ class Store:
         self.ledger.terminations.add((self.clock.now, pod.uid))
         for watcher in self._pod_watchers.terminating:
             watcher(pod)
+
+    def evict(self, pod: Pod, evictor: str, grace: int | None = None) -> None:
+        """Terminate a pod as evicted, whatever its budgets say, and record who did it."""
+        self.ledger.evict(self.clock.now, pod, evictor)
+        self.terminate(pod, EVICTED, grace)
 
     def remove_pod(self, pod: Pod, outcome: str) -> None:
         """Delete a pod at once."""

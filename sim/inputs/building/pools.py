@@ -19,16 +19,6 @@ from sim.objects.meta import POOL
 from sim.objects.validation.strict import strict
 from sim.objects.values.quantity import CPU, GPU, MEMORY, PODS
 from sim.objects.values.selectors import LabelSelector
-from sim.objects.values.taints import Taint
-
-# These taints tell of one node's health or removal, and not of its type.
-_TRANSIENT_TAINTS = (
-    "node.kubernetes.io/",
-    "node.cloudprovider.kubernetes.io/",
-    "ToBeDeletedByClusterAutoscaler",
-    "DeletionCandidateOfClusterAutoscaler",
-    "karpenter.sh/disrupt",
-)
 
 
 @dataclass(frozen=True)
@@ -54,14 +44,10 @@ class PoolNode:
         return cls(document, decode(document.data, Node, document))
 
     @property
-    def permanent_taints(self) -> list[Taint]:
-        return [t for t in self.node.spec.taints if not t.key.startswith(_TRANSIENT_TAINTS)]
-
-    @property
     def healthy(self) -> bool:
         """Whether the node is neither cordoned nor tainted for its health or removal."""
         spec = self.node.spec
-        return not spec.unschedulable and len(self.permanent_taints) == len(spec.taints)
+        return not spec.unschedulable and len(self.node.permanent_taints) == len(spec.taints)
 
     @property
     def type(self) -> Hashable:
@@ -74,7 +60,11 @@ class PoolNode:
             name: allocatable[name] for name in allocatable if name in (CPU, PODS) or "/" in name
         }
         nonzero = frozenset(item for item in sizes.items() if item[1])
-        return nonzero, round(allocatable.get(MEMORY, 0) / 2**30), frozenset(self.permanent_taints)
+        return (
+            nonzero,
+            round(allocatable.get(MEMORY, 0) / 2**30),
+            frozenset(self.node.permanent_taints),
+        )
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,6 @@ from sim.objects.decoding import Document, suggestion
 from sim.objects.errors import InputError
 from sim.objects.meta import BETA_ZONE, HOSTNAME, POOL, PRICE, ZONE, qualified
 
-# A copy drops a label whose value is the node's name, unless its key is like one of these.
-_SHARED_LABEL = re.compile("zone|region|pool|group|type|role|class", re.IGNORECASE)
-
 
 class NodeMaker:
     """Adds and removes nodes of the pools, keeping their zones even."""
@@ -134,12 +131,11 @@ def pool_annotations(group: NodeGroup, price: float | None) -> dict[str, str]:
 def _copy_node(model: PoolNode, name: str, zone: str, annotations: dict[str, str]) -> Document:
     """Copy a node under a new name and zone, without its images, cordon or transient taints."""
     node = model.node
-    own_names = {node.name, node.labels.get(HOSTNAME)} - {"", None}
-    labels = {k: v for k, v in node.labels.items() if v not in own_names or _SHARED_LABEL.search(k)}
+    labels = node.shared_labels
     if zone and zone != node.zone:
         zone_keys = [k for k, value in labels.items() if value == node.zone and "zone" in k.lower()]
         labels |= dict.fromkeys(zone_keys if BETA_ZONE in zone_keys else [*zone_keys, ZONE], zone)
-    taints = [{"key": t.key, "value": t.value, "effect": t.effect} for t in model.permanent_taints]
+    taints = [{"key": t.key, "value": t.value, "effect": t.effect} for t in node.permanent_taints]
     status = section(model.document.data, "status")
     data = {
         "apiVersion": "v1",

@@ -3,9 +3,20 @@
 from __future__ import annotations
 
 import math
+import re
 
 from sim.objects.decoding import Labels, LenientStruct
-from sim.objects.meta import BETA_ZONE, CLUSTER, POOL, PRICE, ZONE, KubeObject, qualified
+from sim.objects.meta import (
+    BETA_ZONE,
+    CLUSTER,
+    HOSTNAME,
+    INSTANCE_TYPE,
+    POOL,
+    PRICE,
+    ZONE,
+    KubeObject,
+    qualified,
+)
 from sim.objects.values.quantity import NO_RESOURCES, ResourceList
 from sim.objects.values.taints import Taint
 
@@ -17,8 +28,26 @@ POOL_LABELS = (
     "cloud.google.com/gke-nodepool",
     "kubernetes.azure.com/agentpool",
     "karpenter.sh/nodepool",
-    "node.kubernetes.io/instance-type",
+    INSTANCE_TYPE,
 )
+# These taints tell of one node's health or removal, and not of its type.
+_TRANSIENT_TAINTS = (
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "ToBeDeletedByClusterAutoscaler",
+    "DeletionCandidateOfClusterAutoscaler",
+    "karpenter.sh/disrupt",
+)
+# A label whose value is the node's name is that node's alone, unless its key is like one of these.
+_SHARED_LABEL = re.compile("zone|region|pool|group|type|role|class", re.IGNORECASE)
+# The common providers mark a spot node with one of these labels and values.
+_SPOT_LABELS = {
+    "karpenter.sh/capacity-type": "spot",
+    "eks.amazonaws.com/capacityType": "SPOT",
+    "cloud.google.com/gke-spot": "true",
+    "cloud.google.com/gke-preemptible": "true",
+    "kubernetes.azure.com/scalesetpriority": "spot",
+}
 
 
 class NodeSpec(LenientStruct, frozen=True):
@@ -68,6 +97,32 @@ class Node(KubeObject, frozen=True):
     @property
     def zone(self) -> str:
         return self.labels.get(ZONE) or self.labels.get(BETA_ZONE, "")
+
+    @property
+    def instance_type(self) -> str:
+        return self.labels.get(INSTANCE_TYPE) or self.labels.get(
+            "beta.kubernetes.io/instance-type", ""
+        )
+
+    @property
+    def capacity_type(self) -> str:
+        """How the node is bought, in Karpenter's words: `on-demand`, `spot` or `reserved`."""
+        if any(self.labels.get(key) == value for key, value in _SPOT_LABELS.items()):
+            return "spot"
+        return self.labels.get("karpenter.sh/capacity-type", "on-demand")
+
+    @property
+    def permanent_taints(self) -> tuple[Taint, ...]:
+        """The taints that another node of its type would have too."""
+        return tuple(t for t in self.spec.taints if not t.key.startswith(_TRANSIENT_TAINTS))
+
+    @property
+    def shared_labels(self) -> dict[str, str]:
+        """The labels that another node of its type would have too."""
+        own_names = {self.name, self.labels.get(HOSTNAME)} - {"", None}
+        return {
+            k: v for k, v in self.labels.items() if v not in own_names or _SHARED_LABEL.search(k)
+        }
 
     @property
     def pool(self) -> str:

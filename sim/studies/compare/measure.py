@@ -36,6 +36,7 @@ LONG_LISTS = (
     "clusters.members",
     "clusters.skew.by_placement",
 )
+EVICTORS = "evictions.by_evictor"  # One that a run does not list there made no evictions.
 _SHORT = 20
 _NOT_COMPARED = ("window", "cases", "passed_over", "latency.by_cause")
 _COLUMNS = ("variant", "seed", "error", *get_args(Grouping))
@@ -111,7 +112,8 @@ class Measure:
                 except InputError as error:
                     unknown[name] = str(error)
                     if group is None:  # A cause that no pod waited for took no time.
-                        values[name] = 0 if metric.startswith("latency.by_cause") else None
+                        is_zero = metric.startswith(("latency.by_cause", EVICTORS))
+                        values[name] = 0 if is_zero else None
             elif _takes_pods(metric):
                 pods = result.pods
                 if group is not None:

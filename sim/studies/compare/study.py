@@ -17,7 +17,7 @@ from sim.results.metrics.waits import is_wait
 from sim.results.units import Data
 from sim.runtime.running import Experiment, RunOptions, Span
 from sim.studies.compare.comparison import Comparison
-from sim.studies.compare.measure import Measure, Metric, without
+from sim.studies.compare.measure import EVICTORS, Measure, Metric, without
 from sim.studies.compare.record import FORMAT, KIND, Record, Run, Values
 from sim.studies.compare.variants import Variant, resolve, what_seeds_vary
 from sim.studies.compare.warnings import Outcomes, warnings
@@ -26,6 +26,7 @@ from sim.tiers.multicluster.fleet.capacity import LOCATION
 
 SEEDS = 10
 MAX_RUNS = 100_000
+_PROVISIONED = ("cost", "unrequested_cost", "node_hours", "peak_nodes", "pods_waited", "mean_wait")
 _MOST_RESOURCES = 3
 _ACROSS_MEMBERS = (BY_CLUSTER, REGION, LOCATION)
 
@@ -126,7 +127,7 @@ def _record(variants: Mapping[str, Variant], outcomes: Outcomes, measure: Measur
         if outcome.error is not None:
             return Run(name, seed, outcome.error)
         run = outcome.value
-        values = {metric: run["values"].get(metric) for metric in metrics}
+        values = {m: run["values"].get(m, 0 if m.startswith(EVICTORS) else None) for m in metrics}
         of_group = {group: run["groups"].get(group, absent) for group in groups}
         parts = {
             group: {metric: of_group[group].get(metric) for metric in absent} for group in groups
@@ -185,4 +186,10 @@ def _headline(readings: list[Data]) -> list[str]:
         **{paths.join(["clusters", "skew", "by_key", key, "max"]): 0 for key in _ACROSS_MEMBERS},
     }
     shown = [metric for metric, uninformative in wanted.items() if seen(metric) - {uninformative}]
-    return shown + [metric for metric in ("nodes", "cost.per_hour") if len(seen(metric)) > 1]
+    differing = ["nodes", "cost.per_hour"]
+    if (seen("provisioned.added") | seen("provisioned.removed")) - {0}:
+        # The last state says little about a cluster whose size changes.
+        differing = [f"provisioned.{name}" for name in _PROVISIONED]
+    evictors = {m: None for run in readings for m in run["values"] if m.startswith(EVICTORS)}
+    differing += ["evictions.total", *(evictors if len(evictors) > 1 else ())]
+    return shown + [metric for metric in differing if len(seen(metric)) > 1 or metric in evictors]

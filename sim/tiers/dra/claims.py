@@ -10,7 +10,7 @@ from typing import Any
 from sim.cluster.state import Cluster
 from sim.engine.api.admission_hook import RECALLED
 from sim.engine.clock import CONTROLLER
-from sim.engine.ledger import EVICTED, OpenWait
+from sim.engine.ledger import OpenWait
 from sim.engine.wakeup import Wakeup
 from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import NEVER, SECOND
@@ -282,7 +282,7 @@ class Claims:
         self.inventory.refresh()
         if claim.allocation is allocation and self._tolerated_for(claim) != NEVER:
             for pod in filter(None, map(self._store.pods.get, list(claim.reserved_for))):
-                self._store.terminate(pod, EVICTED)
+                self._store.evict(pod, "device taint")
 
     def _tolerated_for(self, claim: Claim) -> int:
         """Return how long the claim tolerates the NoExecute taints of its devices."""

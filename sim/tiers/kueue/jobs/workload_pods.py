@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from sim.engine.api.admission_hook import RECALLED
 from sim.engine.api.store import Store
 from sim.engine.causes import SCHEDULING, Cause, CauseCode
-from sim.engine.ledger import PREEMPTED
+from sim.engine.ledger import EVICTED, PREEMPTED
 from sim.objects.decoding import Labels
 from sim.objects.kinds.frameworks import KUEUE
 from sim.objects.meta import QUEUE
@@ -157,6 +157,8 @@ class WorkloadPods:
                 self._reshape(successor, shape)
                 self.expect_pod(workload, successor, index)
                 continue
+            if outcome == EVICTED:
+                store.ledger.evict(now, pod, "Kueue")
             store.terminate(pod, outcome)
             if pod.node:
                 workload.record.work_lost += max(0, min(pod.leaves, pod.finishes) - pod.started)
