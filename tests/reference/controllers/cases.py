@@ -83,6 +83,8 @@ def _scale_down(dice):
     kind, full = dice.choice(["Deployment", "ReplicaSet"]), sum(nodes)
     first = dice.randint(1, full)
     sizes = {0: first, 2: full + dice.randint(0, 2), dice.randint(3, 4): dice.randint(1, full - 1)}
+    if kind == "ReplicaSet":  # It goes by age alone, so its pods of one age go or stay together.
+        sizes = {0: first, 2: sizes[2], 3: first}
     actions = {step: _applying(_versioned(kind, replicas=size)) for step, size in sizes.items()}
     return nodes, ["node"], actions
 
