@@ -27,6 +27,7 @@ from sim.tiers.volcano.groups import (
 )
 from sim.tiers.volcano.kinds import DEFAULT_QUEUE, GROUP_NAME, QUEUE_NAME, PodGroup, Queue
 from sim.tiers.volcano.results.records import GANG
+from sim.tiers.volcano.topology.kinds import NetworkTopology
 
 _GROUP_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
 _OWNER_ANNOTATION_WARNINGS = {
@@ -115,6 +116,7 @@ class Cache:
         group = self._new_group(pod.gang.name if pod.gang else pod.key, pod.gang)
         group.min_member, group.priority = group.gang.size, pod.priority
         group.min_resources = Amounts().add(request_of(pod.shape), group.min_member)
+        group.topology = NetworkTopology.of(pod.annotations)
         group.join(self.queue(pod.annotations.get(QUEUE_NAME) or pod.labels.get(QUEUE, "")))
         if pod.gang:
             self._of_gang[pod.gang] = group
@@ -195,9 +197,8 @@ class Cache:
         group.priority_class = spec.priority_class_name
         group.priority = self._priority(group)
         group.join(self.queue(spec.queue))
-        if spec.network_topology or spec.sub_group_policy:
-            text = "networkTopology and subGroupPolicy are not modelled"
-            self._store.ledger.warn(text, f"PodGroup {new.key}")
+        group.topology = spec.network_topology
+        group.split_by(spec.sub_group_policy)
         self.mark_changed(group)
 
     def _priority(self, group: PodGroupInfo) -> int:

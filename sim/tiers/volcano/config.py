@@ -11,6 +11,7 @@ from sim.objects.meta import KubeObject
 
 ACTIONS = ("enqueue", "allocate", "backfill", "preempt", "reclaim")
 _OTHER_ACTIONS = ("shuffle", "gangpreempt", "gangreclaim")
+NETWORK_TOPOLOGY = "network-topology-aware"
 PLUGINS = (
     "priority",
     "gang",
@@ -21,9 +22,11 @@ PLUGINS = (
     "predicates",
     "nodeorder",
     "binpack",
+    NETWORK_TOPOLOGY,
 )
 _MODELLED_ARGUMENTS = re.compile(
     r"overcommit-factor|binpack\.(weight|cpu|memory|resources(\..+)?)"
+    r"|weight|hypernode\.binpack\.(cpu|memory|resources(\..+)?|normal-pod\.(enable|fading))"
     r"|((least|most)requested|balancedresource|(node|pod)affinity|tainttoleration|imagelocality"
     r"|podtopologyspread)\.weight"
     r"|predicate\.((Node|Pod)Affinity|TaintToleration|NodePorts|NodeVolumeLimits|VolumeZone"
@@ -45,6 +48,7 @@ class PluginOption(LenientStruct, frozen=True):
     enable_queue_order: bool = True
     enable_job_ready: bool = True
     enable_job_pipelined: bool = True
+    enabled_sub_job_ready: bool = True
     enable_job_starving: bool = True
     enable_job_enqueued: bool = True
     enable_predicate: bool = True
@@ -57,8 +61,8 @@ class PluginOption(LenientStruct, frozen=True):
 
     def __post_init__(self) -> None:
         for key, value in self.arguments.items():
-            wants_number = key.endswith((".weight", "-factor", ".cpu", ".memory"))
-            if (wants_number or key.startswith("binpack.resources.")) and not _is_number(value):
+            wants_number = key.endswith(("weight", "-factor", ".cpu", ".memory", ".fading"))
+            if (wants_number or "binpack.resources." in key) and not _is_number(value):
                 raise ValueError(f"arguments: {key} must be a number")
 
     def number(self, key: str, default: float) -> float:

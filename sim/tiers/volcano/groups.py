@@ -8,14 +8,19 @@ from __future__ import annotations
 import enum
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 
 from sim.objects.meta import ObjectMeta
 from sim.objects.pods.pod import Gang, Pod
 from sim.objects.values.duration import NEVER
 from sim.tiers.volcano.amounts import Amounts, request_of
 from sim.tiers.volcano.kinds import ROLE, Queue
+from sim.tiers.volcano.topology.kinds import NetworkTopology, SubGroupPolicy
 
 Age = tuple[int, int]  # This is a time of creation, and then the order of arrival.
+# A sub-group is known by the index of its policy, and then the values of that policy's labels.
+SubGroupKey = tuple[int, *tuple[str, ...]]
+WHOLE: SubGroupKey = (-1,)  # This stands for the pods that are in no sub-group.
 
 
 class Status(enum.IntEnum):
@@ -104,6 +109,9 @@ class PodGroupInfo:
         self.min_resources: Amounts | None = None
         self.priority = 0
         self.priority_class = ""
+        self.topology: NetworkTopology | None = None
+        self.sub_group_policies: tuple[SubGroupPolicy, ...] = ()
+        self.hypernodes: dict[SubGroupKey, str] = {}  # These were chosen for the placed pods.
         self.started = False  # Its minimum has been placed at some time.
         self.status: dict[Pod, Status] = {}
         self.pods: dict[Status, dict[Pod, None]] = {status: {} for status in Status}
@@ -111,14 +119,15 @@ class PodGroupInfo:
         self.counts = [0] * _COUNT_SLOTS  # The index is a Status, or BEST_EFFORT.
         self.sorted_pending: list[Pod] | None = None  # This caches `Session.pending`.
         self._of_role: defaultdict[str, list[int]] = defaultdict(lambda: [0] * _COUNT_SLOTS)
-        self._counted: dict[Pod, tuple[Amounts, str]] = {}
+        self._of_sub_group: dict[SubGroupKey, list[int]] = {}
+        self._counted: dict[Pod, tuple[Amounts, str, SubGroupKey]] = {}
 
     def move(self, pod: Pod, status: Status | None) -> None:
         """Give a pod a status, or with None take it out. Of a succeeded pod only a count stays."""
         self.sorted_pending = None
         self._changed()
         before, counted_before = self.status.pop(pod, None), self._counted.pop(pod, None)
-        counted = (request_of(pod.shape), role_of(pod))
+        counted = (request_of(pod.shape), role_of(pod), self.sub_group_of(pod))
         if before is not status or counted_before != counted:
             if before and counted_before:
                 self._count(before, *counted_before, -1)
@@ -143,6 +152,36 @@ class PodGroupInfo:
         self.queue = queue
         self._changed()
 
+    def split_by(self, policies: tuple[SubGroupPolicy, ...]) -> None:
+        """Sort the pods into the sub-groups of these policies."""
+        if policies != self.sub_group_policies:
+            statuses = list(self.status.items())
+            for pod, _ in statuses:
+                self.move(pod, None)
+            self.sub_group_policies, self._of_sub_group, self.hypernodes = policies, {}, {}
+            for pod, status in statuses:
+                self.move(pod, status)
+
+    def sub_group_of(self, pod: Pod) -> SubGroupKey:
+        for index, policy in enumerate(self.sub_group_policies):
+            values = [pod.labels.get(key, "") for key in policy.match_label_keys]
+            selector = policy.label_selector
+            if values and all(values) and (selector is None or selector.matches(pod.labels)):
+                return index, *values
+        return WHOLE
+
+    def policy_of(self, key: SubGroupKey) -> SubGroupPolicy | None:
+        return None if key == WHOLE else self.sub_group_policies[key[0]]
+
+    def sub_group_minimum(self, key: SubGroupKey) -> tuple[list[int], int]:
+        """Return a sub-group's counts of pods by status, and how many it needs."""
+        policy = self.policy_of(key)
+        return self._of_sub_group[key], policy.sub_group_size if policy else 1
+
+    @property
+    def has_topology(self) -> bool:
+        return bool(self.topology or any(p.network_topology for p in self.sub_group_policies))
+
     def set_phase(self, phase: Phase) -> None:
         if phase is not self.phase:
             self.phase = phase
@@ -158,12 +197,14 @@ class PodGroupInfo:
         return self.counts[PLACED] + self.counts[SUCCEEDED]
 
     def reaches_minimum(self, pipelined: bool = False) -> bool:
-        """Return whether the group and each of its roles have their minimum placed."""
+        """Return whether the group, its roles and enough sub-groups have their minimum placed."""
         for counts, least in self._minimums():
-            extra = counts[BEST_EFFORT] + (counts[PIPELINED] if pipelined else 0)
-            if counts[PLACED] + counts[SUCCEEDED] + extra < least:
+            if not reaches(counts, least, pipelined):
                 return False
-        return True
+        return not (
+            self.sub_group_policies
+            and self._lacks_sub_groups(partial(reaches, pipelined=pipelined))
+        )
 
     def describe_missing_pods(self) -> str:
         """Say which pods the group lacks for its minimum, placed or not. It is empty if none."""
@@ -171,6 +212,15 @@ class PodGroupInfo:
             if (has := sum(counts) - counts[BEST_EFFORT] - counts[RELEASING]) < least:
                 kind = f" of {list(self.min_roles)[index - 1]}" if index else ""
                 return f"it has {has} of the {least} pods{kind} that it needs"
+        return self._lacks_sub_groups(lambda counts, _: any(counts))
+
+    def _lacks_sub_groups(self, counts_as_one: Callable[[list[int], int], bool]) -> str:
+        """Say which policy has too few sub-groups that pass a test. It is empty if none."""
+        for index, policy in enumerate(self.sub_group_policies):
+            own = (counts for key, counts in self._of_sub_group.items() if key[0] == index)
+            has = sum(counts_as_one(counts, policy.sub_group_size) for counts in own)
+            if has < (least := policy.min_sub_groups):
+                return f"it has {has} of the {least} sub-groups of {policy.name} that it needs"
         return ""
 
     def _changed(self) -> None:
@@ -185,8 +235,13 @@ class PodGroupInfo:
             return overall
         return overall + [(self._of_role[role], least) for role, least in self.min_roles.items()]
 
-    def _count(self, status: Status, request: Amounts, role: str, sign: int) -> None:
-        for counts in (self.counts, self._of_role[role]):
+    def _count(
+        self, status: Status, request: Amounts, role: str, key: SubGroupKey, sign: int
+    ) -> None:
+        affected = [self.counts, self._of_role[role]]
+        if self.sub_group_policies:
+            affected.append(self._of_sub_group.setdefault(key, [0] * _COUNT_SLOTS))
+        for counts in affected:
             counts[status] += sign
             if status is PENDING and len(request) == 1:  # It asks for nothing but its pod slot.
                 counts[BEST_EFFORT] += sign
@@ -196,6 +251,12 @@ class PodGroupInfo:
                 holder.pending.add(request, sign)
             elif status is PLACED or status is PIPELINED:
                 holder.allocated.add(request, sign)
+
+
+def reaches(counts: list[int], least: int, pipelined: bool) -> bool:
+    """Return whether counts of pods by status have a minimum placed, or also promised room."""
+    extra = counts[BEST_EFFORT] + (counts[PIPELINED] if pipelined else 0)
+    return counts[PLACED] + counts[SUCCEEDED] + extra >= least
 
 
 def role_of(pod: Pod) -> str:

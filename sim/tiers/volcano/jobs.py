@@ -98,7 +98,6 @@ class JobController:
             "minSuccess": spec.min_success,
             "dependsOn": any(task.depends_on for task in spec.tasks),
             "partitionPolicy": any(task.partition_policy for task in spec.tasks),
-            "networkTopology": spec.network_topology,
         }
         for field in filter(unmodelled.get, unmodelled):
             warn(f"a Volcano Job's {field} is not modelled", where)
@@ -182,6 +181,7 @@ def _pod_group(job: Job, shapes: list[Shape]) -> PodGroup:
             min_resources=ResourceList(quantities),
             queue=spec.queue,
             priority_class_name=spec.priority_class_name,
+            network_topology=spec.network_topology,
         ),
     )
 

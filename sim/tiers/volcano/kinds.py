@@ -12,6 +12,7 @@ from sim.objects.meta import Count, Find, Int32, KubeObject, OwnerReference
 from sim.objects.pods.podspec import VOLCANO, PodTemplate
 from sim.objects.pods.templates import PodManifest, TemplateReader, run_time_of
 from sim.objects.values.quantity import NO_RESOURCES, ResourceList
+from sim.tiers.volcano.topology.kinds import NetworkTopology, SubGroupPolicy
 
 DEFAULT_QUEUE = "default"
 GROUP_NAME = "scheduling.k8s.io/group-name"
@@ -56,8 +57,8 @@ class PodGroupSpec(LenientStruct, frozen=True):
     min_resources: ResourceList | None = None
     queue: str = DEFAULT_QUEUE
     priority_class_name: str = ""
-    network_topology: Any = None
-    sub_group_policy: Any = None
+    network_topology: NetworkTopology | None = None
+    sub_group_policy: tuple[SubGroupPolicy, ...] = ()
 
 
 class PodGroupStatus(LenientStruct, frozen=True):
@@ -104,7 +105,7 @@ class JobSpec(LenientStruct, frozen=True):
     scheduler_name: str = VOLCANO
     policies: tuple[Any, ...] = ()
     min_success: Count | None = None
-    network_topology: Any = None
+    network_topology: NetworkTopology | None = None
 
     def __post_init__(self) -> None:
         replicas = sum(task.replicas for task in self.tasks)

@@ -19,8 +19,11 @@ from sim.scheduler.framework.interface import POINTS, REASON, UNRESOLVABLE, Plug
 from sim.scheduler.framework.profile import Layout, RunningProfile
 from sim.scheduler.plugins.simple import DefaultBinder, PrioritySort
 from sim.scheduler.ties import TieBreaker
-from sim.tiers.volcano.config import VolcanoConfiguration
+from sim.tiers.volcano.config import NETWORK_TOPOLOGY, VolcanoConfiguration
 from sim.tiers.volcano.plugins import binpack, nodeorder, predicates
+from sim.tiers.volcano.plugins.network_topology import NetworkTopologyAware
+from sim.tiers.volcano.topology.kinds import HyperNode
+from sim.tiers.volcano.topology.tree import Tree
 from sim.util.arrays import Ints, Numbers
 
 
@@ -33,7 +36,12 @@ class Placement:
         self.cluster = cluster
         self.ties = ties
         self.future_idle = predicates.FutureIdle()
-        self.profile = RunningProfile(_layout(config, self.future_idle))
+        self._tree: tuple[int, Tree] | None = None
+        option = config.plugin(NETWORK_TOPOLOGY)
+        self.network = NetworkTopologyAware(option, self.tree) if option else None
+        if self.network:
+            self.network.context = Context(cluster, streams.arrays(f"volcano/{NETWORK_TOPOLOGY}"))
+        self.profile = RunningProfile(_layout(config, self.future_idle, self.network))
         self.profile.scores = True  # Volcano samples nodes even if nothing scores them.
         self.watches = {kind for member in self.profile.handles for kind in member.hints.watches}
         for member in self.profile.handles:
@@ -46,10 +54,26 @@ class Placement:
     def cycle(self, pod: Pod) -> Cycle:
         return Cycle(self.shape_cache.of(pod), pod, self._no_nominations)
 
-    def feasible(self, cycle: Cycle) -> Ints:
-        """Return the rows that pass the filters, or in a large cluster a sample of them."""
+    def tree(self) -> Tree:
+        """Return the present HyperNodes."""
+        cluster = self.cluster
+        if self._tree is None or self._tree[0] != cluster.label_epoch:
+            self._tree = cluster.label_epoch, Tree(cluster, cluster.store.all(HyperNode).values())
+        return self._tree[1]
+
+    def hypernodes_changed(self) -> None:
+        self._tree = None
+
+    def feasible(self, cycle: Cycle, among: Ints | None = None) -> Ints:
+        """Return the rows that pass the filters, or if there are many a sample of them."""
         if cycle.prefilter_refusal or not len(self.cluster.order):
             return self.cluster.order[:0]
+        if among is not None:
+            rows = cycle.feasible(among[cycle.candidates.passes[among]], [])
+            if len(rows) > (wanted := self.profile.nodes_to_find(len(among))):
+                rows = np.roll(rows, -self._cursor)[:wanted]
+                self._cursor = (self._cursor + wanted) % len(self.cluster.order)
+            return rows
         rows, taken = cycle.search(self._cursor)
         if len(rows):
             self._cursor = (self._cursor + taken) % len(self.cluster.order)
@@ -80,11 +104,20 @@ class Placement:
         self.ties.decided()
         return row
 
+    def best_first(self, scores: Numbers) -> list[int]:
+        """Sort the indexes of HyperNodes' scores from the best down, with ties broken as set."""
+        order: list[int] = np.argsort(-scores, kind="stable").tolist()
+        if self.ties.random and (tied := int(np.count_nonzero(scores == scores[order[0]]))) > 1:
+            order.insert(0, order.pop(int(self.ties.draw * tied)))
+        return order
+
     def diagnosis(self, cycle: Cycle) -> Diagnosis:
         return Diagnosis(cycle, self.ties)
 
 
-def _layout(config: VolcanoConfiguration, future_idle: Plugin) -> Layout:
+def _layout(
+    config: VolcanoConfiguration, future_idle: Plugin, network: NetworkTopologyAware | None
+) -> Layout:
     filters: list[Plugin] = [future_idle, *(kind() for kind in PHYSICAL)]
     scorers: dict[Plugin, int] = {}
     if (option := config.plugin("predicates")) and option.enable_predicate:
@@ -93,6 +126,8 @@ def _layout(config: VolcanoConfiguration, future_idle: Plugin) -> Layout:
     for name, module in (("nodeorder", nodeorder), ("binpack", binpack)):
         if (option := config.plugin(name)) and option.enable_node_order:
             scorers |= module.scorers(option, filters)
+    if network and network.weight and (option := config.plugin(NETWORK_TOPOLOGY)):
+        scorers |= {network: network.weight} if option.enable_node_order else {}
     fixed = [PrioritySort(), DefaultBinder()]
     for plugin in (*filters, *fixed):
         plugin.configure({})

@@ -11,7 +11,7 @@ from typing import Any
 
 from sim.objects.pods.pod import Pod
 from sim.tiers.volcano.config import VolcanoConfiguration
-from sim.tiers.volcano.groups import PodGroupInfo, QueueInfo
+from sim.tiers.volcano.groups import PodGroupInfo, QueueInfo, SubGroupKey
 from sim.tiers.volcano.plugins.conformance import Conformance
 from sim.tiers.volcano.plugins.drf import Drf
 from sim.tiers.volcano.plugins.gang import GangPolicy
@@ -83,6 +83,9 @@ class Policies:
 
     def pipelined(self, group: PodGroupInfo) -> bool:
         return all(call(group) for call in self._first_tier("pipelined"))
+
+    def sub_group_ready(self, group: PodGroupInfo, key: SubGroupKey, pipelined: bool) -> bool:
+        return all(call(group, key, pipelined) for call in self._calls["sub_group_ready"])
 
     def starving(self, group: PodGroupInfo) -> bool:
         calls = self._first_tier("starving")

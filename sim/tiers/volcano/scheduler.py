@@ -28,6 +28,7 @@ from sim.tiers.volcano.jobs import JobController
 from sim.tiers.volcano.placement import Placement
 from sim.tiers.volcano.results.records import QUEUE_SHARE
 from sim.tiers.volcano.session import Session, WaitReason
+from sim.tiers.volcano.topology.kinds import HyperNode
 
 _ACTIONS = {action.__name__: action for action in (enqueue, allocate, backfill, preempt, reclaim)}
 _NEXT_SESSION = WaitReason("waiting for a session")
@@ -94,6 +95,8 @@ class VolcanoScheduler:
         kind = type(new or old)
         if kind is VolcanoConfiguration:
             self._configure(new if isinstance(new, VolcanoConfiguration) else DEFAULT)
+        elif self._placement and kind is HyperNode:
+            self._placement.hypernodes_changed()
         elif self._placement and kind in self._placement.watches:
             self._placement.shape_cache.clear()
         if self._last_session >= 0:

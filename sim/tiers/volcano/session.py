@@ -26,6 +26,7 @@ class WaitReason(NamedTuple):
 
     cause: str  # Results group waits by these few words.
     detail: str = ""
+    by_queue: bool = False  # Its queue refuses, whatever the nodes.
 
     @property
     def text(self) -> str:
@@ -104,8 +105,10 @@ class Session:
         shape = pods[0].shape
         if any(pod.shape is not shape for pod in pods) or best_effort(shape):
             return None
-        plain = self.only_needs_room(pods[0])
-        return (group.queue, group.priority, shape, group.min_member) if plain else None
+        if group.sub_group_policies or not self.only_needs_room(pods[0]):
+            return None
+        near = group.topology and (group.topology, len(pods), *(group.min_resources or {}).items())
+        return group.queue, group.priority, shape, group.min_member, near
 
     def only_needs_room(self, pod: Pod) -> bool:
         """Return whether no other pod's arrival can ever help a pod of this shape."""

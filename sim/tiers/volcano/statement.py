@@ -15,7 +15,7 @@ from sim.tiers.volcano.groups import PENDING, PIPELINED, PLACED, RELEASING, Stat
 from sim.tiers.volcano.session import Session
 
 
-class _Step(NamedTuple):
+class Step(NamedTuple):
     status: Status
     pod: Pod
     row: int
@@ -31,12 +31,12 @@ class Statement:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._cluster = session.cluster
-        self.steps: list[_Step] = []
+        self.steps: list[Step] = []
 
     def allocate(self, cycle: Cycle, row: int) -> bool:
         """Reserve a node for the cycle's pod, and return whether that worked."""
         if reserved := self._session.binder.reserve(cycle, row):
-            self._record(_Step(PLACED, cycle.pod, row))
+            self._record(Step(PLACED, cycle.pod, row))
         return reserved
 
     def pipeline(self, pod: Pod, row: int) -> bool:
@@ -47,7 +47,7 @@ class Statement:
             return False
         self._cluster.assume(pod, row)
         self._promise(pod, row, 1)
-        self._record(_Step(PIPELINED, pod, row))
+        self._record(Step(PIPELINED, pod, row))
         return True
 
     def evict(self, victim: Pod, preemptor: Pod) -> None:
@@ -56,7 +56,16 @@ class Statement:
         self._cluster.forget(victim)
         self._promise(victim, row, -1)
         self._session.placement.future_idle.releasing = True
-        self._record(_Step(RELEASING, victim, row, preemptor))
+        self._record(Step(RELEASING, victim, row, preemptor))
+
+    def replay(self, steps: list[Step]) -> None:
+        """Allocate and pipeline again what a trial did, on the state that it began with."""
+        placement = self._session.placement
+        for status, pod, row, _ in steps:
+            if status is PIPELINED:
+                self.pipeline(pod, row)
+            elif placement.passes(cycle := placement.cycle(pod), row):
+                self.allocate(cycle, row)
 
     def discard(self, keep: int = 0) -> None:
         """Undo all but the first `keep` steps."""
@@ -98,7 +107,7 @@ class Statement:
         if self.steps:
             self._session.at_close.append(self.discard)
 
-    def _record(self, step: _Step) -> None:
+    def _record(self, step: Step) -> None:
         self.steps.append(step)
         self._session.cache.group_of[step.pod].move(step.pod, step.status)
 

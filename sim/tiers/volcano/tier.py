@@ -18,6 +18,7 @@ from sim.tiers.volcano.kinds import GROUP_NAME, Job, PodGroup, Queue
 from sim.tiers.volcano.results.records import GANG
 from sim.tiers.volcano.results.section import GangsSection
 from sim.tiers.volcano.scheduler import VolcanoScheduler
+from sim.tiers.volcano.topology.kinds import HIGHEST_TIER, MODE, HyperNode
 
 
 class Volcano(SchedulerTier):
@@ -26,16 +27,15 @@ class Volcano(SchedulerTier):
     title = "Volcano"
     scheduler_name = VOLCANO
     section = GangsSection()
-    kinds = (PodGroup, Queue, Job, VolcanoConfiguration)
-    unmodelled_groups = {
-        "topology.volcano.sh": "Volcano's network topology is not simulated",
-    }
+    kinds = (PodGroup, Queue, Job, HyperNode, VolcanoConfiguration)
     annotations = (
         "scheduling.volcano.sh/",
         "volcano.sh/preemptable",
         "volcano.sh/task-priority",
         "volcano.sh/task-spec",
         GROUP_NAME,
+        MODE,
+        HIGHEST_TIER,
     )
     configuration_kind = VolcanoConfiguration
     kindless_configuration = KindlessConfiguration(

@@ -2,7 +2,6 @@
 
 import pandas as pd
 import pytest
-import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -23,36 +22,12 @@ from tests.paths import SCENARIOS
 from tests.properties import examples
 from tests.tiers.dra.builders import allocated, claiming, device_class, gpus, template
 from tests.tiers.kueue import builders as kueue
-
-SCHEDULING = "scheduling.volcano.sh/v1beta1"
-ALL_ACTIONS = "enqueue, allocate, backfill, preempt, reclaim"
-SAFE = [["priority", "gang", "conformance"], ["predicates", "proportion", "nodeorder"]]
-
-
-def manifest(kind, name, api=SCHEDULING, **spec):
-    return {"apiVersion": api, "kind": kind, "metadata": {"name": name}, "spec": spec}
-
-
-def configuration(actions=ALL_ACTIONS, tiers=SAFE):
-    text = {"actions": actions, "tiers": [{"plugins": [{"name": n} for n in t]} for t in tiers]}
-    return {
-        "apiVersion": "v1",
-        "kind": "ConfigMap",
-        "metadata": {"name": "volcano-scheduler-configmap", "namespace": "volcano-system"},
-        "data": {"volcano-scheduler.conf": yaml.safe_dump(text)},
-    }
-
-
-def gang(name, pods, minimum=None, **spec):
-    for each in pods:
-        each["metadata"]["annotations"]["scheduling.k8s.io/group-name"] = name
-        each["spec"]["schedulerName"] = "volcano"
-    return [manifest("PodGroup", name, minMember=minimum or len(pods), **spec), *pods]
-
-
-def volcano_job(name, replicas, cpu=1, run=None, **spec):
-    task = {"name": "w", "replicas": replicas, "template": pod("", cpu, run)}
-    return manifest("Job", name, "batch.volcano.sh/v1alpha1", tasks=[task], **spec)
+from tests.tiers.volcano.builders import (
+    configuration,
+    gang,
+    manifest,
+    volcano_job,
+)
 
 
 @st.composite

@@ -1,7 +1,7 @@
 """The causes that Volcano gives to waits for a queue's resources."""
 
 from tests.manifests import INSTANT, node, started
-from tests.tiers.volcano.test_gangs import configuration, manifest, volcano_job
+from tests.tiers.volcano.builders import configuration, manifest, volcano_job
 
 
 def causes(*waves):

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from functools import partial
 
 from sim.objects.pods.pod import Pod
-from sim.objects.pods.shape import Shape
+from sim.tiers.volcano.actions.hypernode_search import HyperNodeSearch
+from sim.tiers.volcano.actions.pod_loop import Goal, PodLoop
 from sim.tiers.volcano.amounts import best_effort
 from sim.tiers.volcano.group_order import GroupOrder
-from sim.tiers.volcano.groups import BEST_EFFORT, PIPELINED, Phase, PodGroupInfo, QueueInfo, role_of
-from sim.tiers.volcano.session import WAITING_FOR_RELEASE, Session, WaitReason
+from sim.tiers.volcano.groups import Phase, PodGroupInfo
+from sim.tiers.volcano.session import Session, WaitReason
 from sim.tiers.volcano.statement import Statement
 
 
@@ -29,19 +31,22 @@ class _Allocation:
         self._session = session
         self._policies = session.policies
         self._pods_left: dict[PodGroupInfo, list[Pod]] = {}  # The next pod is the last of its list.
-        self._failed_roles: set[tuple[PodGroupInfo, str]] = set()
+        self._failed_roles: dict[PodGroupInfo, set[str]] = {}
+        self._loop = PodLoop(session)
+        self._search: HyperNodeSearch | None = None
         # Room only shrinks here, so what has failed once would fail again.
         self._failed_groups: dict[Hashable, WaitReason | None] = {}
-        self._failed_shapes: dict[Shape, WaitReason] = {}
 
     def run(self) -> None:
         groups = list(self._session.schedulable())
+        if any(group.topology or group.sub_group_policies for group in groups):
+            self._search = HyperNodeSearch(self._session, self._loop)
         order = GroupOrder(self._policies, groups)
         for queue, group in order.take(skip=self._policies.overused):
             if self._fails_like_another(group):
                 continue
             statement = Statement(self._session)
-            self._place_pods(statement, queue, group)
+            self._place_pods(statement, group)
             if self._policies.ready(group):
                 statement.commit()
                 if self._pods_left[group]:
@@ -67,56 +72,17 @@ class _Allocation:
             self._pods_left[group], self._session.wait_reasons[group] = [], reason
         return bool(reason)
 
-    def _place_pods(self, statement: Statement, queue: QueueInfo, group: PodGroupInfo) -> None:
+    def _place_pods(self, statement: Statement, group: PodGroupInfo) -> None:
         """Place the group's next pods until it is ready, or until it cannot become so."""
         session = self._session
         if group not in self._pods_left:
             pods = reversed(session.pending(group))
             self._pods_left[group] = [pod for pod in pods if not best_effort(pod.shape)]
-        pods_left = self._pods_left[group]
-        while pods_left:
-            pod = pods_left.pop()
-            if self._failed_roles and (group, role_of(pod)) in self._failed_roles:
-                continue
-            if refusal := self._policies.refuses_pod(queue, pod):
-                reason: WaitReason | None = WaitReason(refusal)
-            elif (reason := self._place(statement, pod)) and role_of(pod):
-                self._failed_roles.add((group, role_of(pod)))
-            if reason is None and self._policies.ready(group):
-                return
-            if reason:
-                placeable = group.placed + group.counts[PIPELINED] + group.counts[BEST_EFFORT]
-                session.wait_reasons[group] = _with_gang_progress(group, placeable, reason)
-                if placeable + len(pods_left) < group.min_member and not self._policies.ready(
-                    group
-                ):
-                    return
-
-    def _place(self, statement: Statement, pod: Pod) -> WaitReason | None:
-        """Allocate or pipeline the pod, or else return why it must wait."""
-        session, placement = self._session, self._session.placement
-        if known := self._failed_shapes.get(pod.shape):
-            return known
-        cycle = placement.cycle(pod)
-        rows = session.nominated_row(cycle)
-        if not len(rows):
-            rows = placement.feasible(cycle)
-        if not len(rows):
-            reason = session.no_node_reason(cycle)
-            if not statement.steps and session.only_needs_room(pod):
-                self._failed_shapes[pod.shape] = reason
-            return reason
-        if len(idle := session.idle_rows(pod, rows)):
-            done = statement.allocate(cycle, placement.best(cycle, idle))
-            return None if done else WaitReason("its devices or volumes could not be reserved")
-        statement.pipeline(pod, placement.best(cycle, rows))
-        session.wait_reasons[session.cache.group_of[pod]] = WAITING_FOR_RELEASE
-        return None
-
-
-def _with_gang_progress(group: PodGroupInfo, placeable: int, reason: WaitReason) -> WaitReason:
-    """Add to the reason how much of the group's minimum could be placed."""
-    if placeable >= group.min_member or group.min_member < 2:
-        return reason
-    gang = f"{placeable} of its minimum of {group.min_member} pods could be placed"
-    return WaitReason(reason.cause, f"{gang}; for the next, {reason.text}")
+        if self._search and (group.topology or group.sub_group_policies):
+            self._search.place(statement, group, self._pods_left[group])
+            return
+        failed_roles = self._failed_roles.setdefault(group, set())
+        goal = Goal(
+            partial(self._policies.ready, group), group.counts, group.min_member, failed_roles
+        )
+        self._loop.run(statement, group, self._pods_left[group], goal)

@@ -25,7 +25,8 @@ from sim.tiers.volcano.statement import Statement
 def preempt(session: Session) -> None:
     """Preempt between the groups of each queue, and then between the pods of each group."""
     served, failed = [], set[Hashable]()
-    for queue, group in GroupOrder(session.policies, starving(session)).take():
+    groups = (group for group in starving(session) if not group.has_topology)
+    for queue, group in GroupOrder(session.policies, groups).take():
         others = partial(_in_same_queue, group)
         make_room_for_group(session, group, partial(_make_room, session, queue, others), failed)
         served.append((queue, group))

@@ -2,5 +2,6 @@
 
 Read `policy` first. It has the base class of the plugins that judge groups and queues: `priority`,
 `gang`, `conformance`, `overcommit`, `drf` and `proportion`. The others judge nodes, through the
-interface of kube-scheduler's plugins: `predicates`, `nodeorder` and `binpack`.
+interface of kube-scheduler's plugins: `predicates`, `nodeorder`, `binpack` and
+`network_topology`.
 """

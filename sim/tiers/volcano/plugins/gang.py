@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from sim.objects.pods.pod import Pod
-from sim.tiers.volcano.groups import BEST_EFFORT, PIPELINED, PodGroupInfo
+from sim.tiers.volcano.groups import BEST_EFFORT, PIPELINED, PodGroupInfo, SubGroupKey, reaches
 from sim.tiers.volcano.plugins.policy import Policy
 
 
@@ -23,6 +23,9 @@ class GangPolicy(Policy):
 
     def pipelined(self, group: PodGroupInfo) -> bool:
         return group.reaches_minimum(pipelined=True)
+
+    def sub_group_ready(self, group: PodGroupInfo, key: SubGroupKey, pipelined: bool) -> bool:
+        return reaches(*group.sub_group_minimum(key), pipelined)
 
     def starving(self, group: PodGroupInfo) -> bool:
         return group.placed + group.counts[PIPELINED] < group.min_member

@@ -10,7 +10,7 @@ from sim.objects.pods.pod import Pod
 from sim.tiers.volcano.amounts import Amounts
 from sim.tiers.volcano.cache import Cache
 from sim.tiers.volcano.config import PluginOption
-from sim.tiers.volcano.groups import PodGroupInfo, QueueInfo
+from sim.tiers.volcano.groups import PodGroupInfo, QueueInfo, SubGroupKey
 from sim.util.arrays import Ints
 
 # These are the hooks, each with the switch of a plugin's option that turns it off.
@@ -21,6 +21,7 @@ SWITCHES = {
     "invalid": "",
     "ready": "enable_job_ready",
     "pipelined": "enable_job_pipelined",
+    "sub_group_ready": "enabled_sub_job_ready",
     "starving": "enable_job_starving",
     "refuses_enqueue": "enable_job_enqueued",
     "enqueued": "",
@@ -87,6 +88,11 @@ class Policy:
 
     def pipelined(self, group: PodGroupInfo) -> bool | None:
         """Return whether the group would be ready once its pipelined pods are placed."""
+
+    def sub_group_ready(
+        self, group: PodGroupInfo, key: SubGroupKey, pipelined: bool
+    ) -> bool | None:
+        """Return whether enough of a sub-group is placed, or with `pipelined` is promised room."""
 
     def starving(self, group: PodGroupInfo) -> bool | None:
         """Return whether pods may be evicted for the group."""
