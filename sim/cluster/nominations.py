@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from sim.cluster.state import Cluster, padded
 from sim.cluster.what_if import Entries, WhatIf
+from sim.engine.ledger import PREEMPTED
 from sim.objects.pods.pod import Pod
 from sim.util.arrays import Ints
 from sim.util.jit import lean_kernel
@@ -34,6 +35,13 @@ class Nominations:
     def on(self, row: int) -> list[Pod]:
         """Return the pods that are nominated to this row, in a new list."""
         return list(self._on.get(row, ()))
+
+    def awaits_victims(self, pod: Pod) -> bool:
+        """Return whether preempted pods are still terminating on the pod's nominated node."""
+        return pod in self.row_of and any(
+            other.terminating and other.outcome == PREEMPTED and other.priority < pod.priority
+            for other in self._cluster.pods_on[self.row_of[pod]]
+        )
 
     def add(self, pod: Pod, row: int) -> None:
         slot, vector = len(self._slot), self._cluster.footprints[pod.shape].vector

@@ -37,6 +37,8 @@ class Clock:
         self._number = count().__next__
         self.origin = DEFAULT_ORIGIN  # This is the date of time 0, in nanoseconds since 1970.
         self.now = 0
+        self.stopped_at = -1  # Every call that was due by this time has been made.
+        self._until = 0  # The current call of `run` stops at this time.
 
     def at(
         self, time: int, turn: int, function: Callable[[Any], None], argument: Any = None
@@ -53,6 +55,7 @@ class Clock:
 
     def run(self, until: int, most: int) -> bool:
         """Make at most `most` calls that are due by `until`. Return True if none was left."""
+        self._until = until
         soon, last, all_due = self._soon, until >> _SLOT_BITS, self._horizon <= until
         for _ in repeat(None, most):
             if not soon:
@@ -69,6 +72,7 @@ class Clock:
     def stop_at(self, time: int) -> None:
         """Move the clock on to `time`. No call may still be due before it."""
         self.now = max(self.now, time)
+        self.stopped_at = time
 
     @property
     def next(self) -> int:
@@ -78,6 +82,11 @@ class Clock:
         if not self._slots:
             return NEVER
         return min(self._slots[int(self._env.peek())])[0]
+
+    @property
+    def quiet_until(self) -> int:
+        """The first time at which a call is due, or at which the caller of `run` may act."""
+        return min(self.next, self._until + 1)
 
     @property
     def idle(self) -> bool:

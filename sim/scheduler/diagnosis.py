@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
 
 import numpy as np
 
@@ -88,12 +89,17 @@ class Diagnosis:
             mark(helps, rows, verdicts, UNSCHEDULABLE)
         return marked(helps, order)
 
-    @property
+    @cached_property
     def refusers(self) -> list[PluginHandle]:
-        """The plugins that refused the pod or some node, or that narrowed the search."""
+        """The plugins that refused the pod or some node, or that narrowed the search.
+
+        There are none after an error, or if there are no nodes.
+        """
+        if self.error or not len(self.cluster.order):
+            return []
         if self.cycle.prefilter_refusal:
             return [self.cycle.prefilter_refusal[0]]
-        refusers = [refused.handle for refused in self.refused]
+        refusers = [refused.handle for refused in self.refused if refused.verdicts.any()]
         if names := self.cycle.narrowed_by:
             refusers += [
                 handle for handle in self.cycle.plugins.profile.handles if handle.name in names
@@ -131,7 +137,7 @@ class Diagnosis:
         nobody_new = self.cycle.nominated >= 0 and all(victim.terminating for victim in victims)
         return nobody_new and self.cycle.nominated in self.unschedulable.rows
 
-    @property
+    @cached_property
     def message(self) -> str:
         """The text of the FailedScheduling event."""
         if self.error:
@@ -155,18 +161,21 @@ class Diagnosis:
 
     @property
     def cause(self) -> str:
-        """The commonest reason, preferring those that could end when other pods leave."""
+        """All the reasons that could end when other pods leave, or else the commonest other."""
         if self.error or not len(self.cluster.order):
             return self.error or NO_NODES
         if self.cycle.prefilter_refusal:
             return self.cycle.prefilter_refusal[1].reason
         by_pods = [refused for refused in self.refused if refused.handle.refuses_until_pods_leave]
         temporary = {reason for _, reason, _ in reasons(by_pods)}
-        counts: dict[tuple[bool, str], int] = defaultdict(int)
-        for code, reason, count in self._reasons:
-            counts[code != UNSCHEDULABLE and reason not in temporary, reason] += count
-        ranked = [(lasting, -count, reason) for (lasting, reason), count in counts.items()]
-        return min(ranked)[2] if ranked else self.left_out_reason
+        temporary |= {reason for code, reason, _ in self._reasons if code == UNSCHEDULABLE}
+        if temporary:
+            return " and ".join(sorted(temporary))
+        counts: dict[str, int] = defaultdict(int)
+        for handle, state, _, verdicts in self.refused:
+            for verdict, count in count_refusals(verdicts):
+                counts[" and ".join(sorted(handle.describe(verdict // REASON, state)))] += count
+        return min(counts, key=lambda text: (-counts[text], text), default=self.left_out_reason)
 
     @property
     def left_out_reason(self) -> str:

@@ -5,8 +5,9 @@ It follows `pkg/scheduler/schedule_one.go`.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import cast
 
 from sim.cluster.nominations import Nominations
 from sim.cluster.state import Cluster
@@ -20,10 +21,8 @@ from sim.objects.meta import KubeObject
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
 from sim.objects.settings import Settings
-from sim.objects.values.duration import Duration
 from sim.scheduler.binding import Binder
 from sim.scheduler.config.configuration import Setup
-from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import Diagnosis
 from sim.scheduler.dry_run import DryRun
 from sim.scheduler.fastpath.choosing import Chooser
@@ -33,8 +32,7 @@ from sim.scheduler.framework.guard import method
 from sim.scheduler.framework.interface import Nomination, Reads
 from sim.scheduler.framework.profile import RunningProfile
 from sim.scheduler.framework.shape_plugins import ShapePlugins
-from sim.scheduler.queue.equivalence_class import EquivalenceClass
-from sim.scheduler.queue.hint_index import ANYTHING, NEW_TAINT, only_tainted
+from sim.scheduler.queue.hint_index import ANYTHING
 from sim.scheduler.queue.scheduling_queue import SchedulingQueue
 from sim.scheduler.ties import TieBreaker
 
@@ -67,14 +65,18 @@ class Scheduler:
         self._plugins_for = self._shape_cache.of
         self._choose = Chooser(cluster, self._shape_cache, self.ties).choose
         self._watched_kinds: set[type[KubeObject]] = set()
-        self._busy_until = 0
+        self._failed = self._queue.failed
         self.busy_since = 0
         self._awake = False
         # A user's sort key must see every pod, even one that is alone in the queue.
         self._sorts_lone_pods = False
 
         store.watch_pods(
-            created=self._created, bound=self._bound, reshaped=self._reshaped, removed=self._removed
+            created=self._created,
+            bound=self._bound,
+            reshaped=self._reshaped,
+            terminating=self._terminating,
+            removed=self._removed,
         )
         store.on_state_changed.append(self._queue.handle_event)
         store.watch([KubeObject], self._object_changed)
@@ -167,8 +169,10 @@ class Scheduler:
     def _wake(self) -> None:
         if not self._awake:
             self._awake = True
-            time = self._busy_until
-            if self._clock.now > time:
+            if self._queue.class_of:
+                self._queue.catch_up()
+            time = self._failed.busy_until
+            if self._clock.now >= time:
                 self.busy_since = time = self._clock.now
             self._clock.at(time, SCHEDULER, self._work)
 
@@ -179,20 +183,20 @@ class Scheduler:
             pod = None
             if arrived := queue.arrived:
                 queue.arrived = []
-                if len(arrived) > 1 or queue.sequence_numbers or self._sorts_lone_pods:
+                others = queue.sequence_numbers or queue.class_of
+                if len(arrived) > 1 or others or self._sorts_lone_pods:
                     for newcomer in filter(self._may_enter, arrived):
                         queue.add(newcomer)
                 elif self._may_enter(arrived[0]):
                     pod = arrived[0]  # It is the only pod, so it need not pass through the queue.
             pod = pod or queue.next()
             if pod is None:
-                self._awake = False
-                return
-            if spent := self._attempt(pod):
                 break
-        self._busy_until = until = self._clock.now + spent
-        if queue.active or queue.unschedulable.has_candidates or queue.arrived:
-            self._clock.at(until, SCHEDULER, self._work)
+            if spent := self._attempt(pod):
+                self._failed.busy_until = self._clock.now + spent
+                break
+        if queue.active or queue.arrived or (queue.class_of and queue.has_more()):
+            self._clock.at(max(self._failed.busy_until, self._clock.now), SCHEDULER, self._work)
         else:
             self._awake = False
 
@@ -231,95 +235,87 @@ class Scheduler:
     def _attempt(self, pod: Pod) -> int:
         """Try the pod, and return the simulated time that took."""
         queue, shape, latency = self._queue, pod.shape, self._settings.latency
-        spent = latency.topology_cycle if shape.spread or shape.has_pod_affinity else latency.cycle
-        if pod.initial:
-            spent = Duration(0)
+        cycle_time = (
+            latency.topology_cycle if shape.spread or shape.has_pod_affinity else latency.cycle
+        )
+        now = self._clock.now
+        ends = now if pod.initial and now == pod.created else now + cycle_time
         if self.before_attempt:
             self.before_attempt(pod)
-        retried = None  # If the pod has failed before, this is the class in which it waited.
+        is_retry = False
         if queue.class_of:
-            retried = queue.class_of.get(pod)
-            failing = None if retried else queue.still_failing(shape)
-            if failing and pod not in self.nominations.row_of:
-                self._add_unschedulable(pod, failing.key, failing.cause, failing.message)
-                return spent
-        row, cycle = self._choose(pod, retried is not None)
+            is_retry = pod in queue.class_of
+            if not is_retry and (pod_class := queue.repeat_failure(pod, ends)):
+                self._note_failure(pod, pod_class.cause, pod_class.message)
+                return ends - now
+        row, cycle = self._choose(pod, is_retry)
         if cycle and row < 0:
-            return spent if self._handle_failure(cycle, retried) else 0
-        if retried:
+            self._handle_failure(Diagnosis(cycle, self.ties), cycle_time, ends)
+            return ends - now
+        if is_retry:
             queue.take_out(pod)
-            self._ledger.wait(self._clock.now, pod, SCHEDULING)
+            self._ledger.wait(now, pod, SCHEDULING)
         self.ties.decided()
+        if queue.class_of:
+            queue.pod_counts_anew(shape, row)
         if cycle is None:
-            self.binder.begin_without_plugins(pod, row, self._clock.now + spent)
-            return spent
+            self.binder.begin_without_plugins(pod, row, ends)
+            return ends - now
         if cycle.nominated >= 0:
             self._drop_nomination(pod, frees_room=cycle.nominated != row)
-        self.binder.begin(cycle, row, self._clock.now + spent)
-        return spent
+        self.binder.begin(cycle, row, ends)
+        return ends - now
 
     # Failure
 
-    def _handle_failure(self, cycle: Cycle, pod_class: EquivalenceClass | None) -> bool:
-        """Run PostFilter, and preempt or put the pod back. Return whether that takes time.
-
-        A retry that changes nothing takes none, and leaves the pod where it is in its class.
-        """
-        pod, diagnosis = cycle.pod, Diagnosis(cycle, self.ties)
+    def _handle_failure(self, diagnosis: Diagnosis, cycle_time: int, ends: int) -> None:
+        """Run PostFilter, put the pod back in the queue, and evict its victims if it has any."""
+        pod, queue = diagnosis.cycle.pod, self._queue
         diagnosis.run_post_filters()
-        if diagnosis.nomination and not diagnosis.repeats_nomination:
-            self._preempt(pod, diagnosis.nomination, diagnosis)
-            return True
-        if cycle.nominated >= 0 and not diagnosis.keeps_nomination:
+        nomination = None if diagnosis.repeats_nomination else diagnosis.nomination
+        if nomination:
+            self._nominate(pod, nomination)
+        elif diagnosis.cycle.nominated >= 0 and not diagnosis.keeps_nomination:
             self._drop_nomination(pod, frees_room=True)
-            pod_class = None
-        takes_time = pod_class is None
-        if pod_class is None:
-            shares_class = cycle.plugins.alike and pod not in self.nominations.row_of
-            key = pod.shape if shares_class else pod
-            cause = Cause("scheduler", diagnosis.cause, CauseCode.REFUSED)
-            pod_class = self._add_unschedulable(pod, key, cause, diagnosis.message)
-        if pod_class:
-            self._record_attempt(pod_class, diagnosis)
+        is_nominated = pod in self.nominations.row_of
+        cause = (
+            _PREEMPTING if is_nominated else Cause("scheduler", diagnosis.cause, CauseCode.REFUSED)
+        )
+        queue.add_failed(diagnosis, cause, cycle_time, ends)
+        self._note_failure(pod, cause, diagnosis.message)
+        if nomination:
+            self._evict(pod, nomination)
+        if is_nominated:
+            queue.check_nomination(pod)
         if diagnosis.remedy:
             diagnosis.remedy()
-        return takes_time
 
-    def _add_unschedulable(
-        self, pod: Pod, key: Hashable, cause: Cause, message: str
-    ) -> EquivalenceClass | None:
-        """Have the pod wait, and return its class. The settings may have it deleted instead."""
-        self._ledger.wait(self._clock.now, pod, cause, message)
+    def _note_failure(self, pod: Pod, cause: Cause, message: str) -> None:
+        """Record a new cause of the pod's wait. The settings may have the pod deleted instead."""
+        if self._failed.cause_of.get(pod) != cause:
+            self._failed.cause_of[pod] = cause
+            self._ledger.wait(self._clock.now, pod, cause, message)
         if self._settings.unschedulable == "drop" and pod.resubmits and cause is not _PREEMPTING:
             self._store.remove_pod(pod, DELETED)
-            return None
-        return self._queue.add_unschedulable(pod, key, cause, message)
 
-    def _record_attempt(self, pod_class: EquivalenceClass, diagnosis: Diagnosis) -> None:
-        """Tell the queue why the class failed, so that it knows which changes could help."""
-        cycle = diagnosis.cycle
-        pod, plugins = cycle.pod, cycle.plugins
-        refusers = [(handle, cycle.states[handle.index]) for handle in diagnosis.refusers]
-        preempts = pod.spec.preemption_policy != "Never" and pod not in self.nominations.row_of
-        preempts_below = pod.priority if preempts and plugins.steps["postFilter"] else None
-        self._queue.record_attempt(pod_class, refusers, plugins, preempts_below)
-
-    def _preempt(self, pod: Pod, nomination: Nomination, diagnosis: Diagnosis) -> None:
-        """Nominate the pod in place of any lower pods on that node, and evict the victims."""
+    def _nominate(self, pod: Pod, nomination: Nomination) -> None:
+        """Nominate the pod to a node, in place of any pods of lower priority."""
         row = self.cluster.row_of.get(nomination.node, -1)
         if row < 0 or any(victim.row < 0 for victim in nomination.victims):
             raise PluginError(f"a PostFilter plugin named a missing node or victim for {pod.key}")
-        now, ledger = self._clock.now, self._ledger
         self.ties.decided()
         if pod in self.nominations.row_of:
             self._drop_nomination(pod, frees_room=True)
         for other in self.nominations.on(row):
             if other.priority < pod.priority:
                 self._drop_nomination(other, frees_room=True)
-                self._queue.activate(other)
+                self._queue.check_nomination(other)
         self.nominations.add(pod, row)
-        if pod_class := self._add_unschedulable(pod, pod, _PREEMPTING, diagnosis.message):
-            self._record_attempt(pod_class, diagnosis)
+        if self._queue.class_of:
+            self._queue.pod_counts_anew(pod.shape, row)
+
+    def _evict(self, pod: Pod, nomination: Nomination) -> None:
+        now, ledger = self._clock.now, self._ledger
         for victim in nomination.victims:
             if not victim.node:
                 self.binder.reject(victim, "DefaultPreemption", f"preempted by {pod.key}")
@@ -330,11 +326,12 @@ class Scheduler:
 
     def _drop_nomination(self, pod: Pod, frees_room: bool) -> None:
         row = self.nominations.remove(pod)
-        if frees_room:
-            self._pod_left(pod.shape, row)
+        if frees_room and self._queue.class_of:
+            self._queue.pod_left(pod.shape, row, up_to=pod.priority)
 
     def _binding_failed(self, pod: Pod, row: int, cause: Cause, message: str) -> None:
-        self._pod_left(pod.shape, row)
+        if self._queue.class_of:
+            self._queue.pod_left(pod.shape, row)
         if not pod.gone:
             self._ledger.wait(self._clock.now, pod, cause, message)
             self._queue.binding_failed(pod)
@@ -352,52 +349,45 @@ class Scheduler:
 
     def _bound(self, pod: Pod) -> None:
         queue = self._queue
-        if queue.sequence_numbers or queue.failures:
-            queue.forget(pod)
+        if pod in queue.sequence_numbers or pod in queue.class_of or queue.binding_failures:
+            queue.delete(pod)
+        if queue.class_of:
+            queue.pod_bound(pod.shape, pod.row)
         if queue.awaits_events:
-            queue.pod_moved(pod.shape, arrived=True)
             queue.handle_event(ANYTHING)
+
+    def _terminating(self, pod: Pod) -> None:
+        if self._queue.class_of:
+            self._queue.pod_counts_anew(pod.shape, pod.row)
 
     def _removed(self, pod: Pod) -> None:
         queue = self._queue
         if pod.node:
             if queue.class_of:
-                self._pod_left(pod.shape, self.cluster.row_of[pod.node])
+                queue.pod_left(pod.shape, self.cluster.row_of[pod.node])
         else:
             queue.delete(pod)
             self.binder.reject(pod, "", "")
             if pod in self.nominations.row_of:
                 self._drop_nomination(pod, frees_room=True)
         if queue.awaits_events:
-            queue.pod_deleted()
+            queue.handle_event(ANYTHING)
 
     def _reshaped(self, pod: Pod, old: Shape) -> None:
-        if pod.row >= 0:
-            self._pod_left(old, pod.row)
-            self._queue.pod_moved(pod.shape, arrived=True)
-            return
-        if pod in self.nominations.row_of:
-            self.nominations.add(pod, self.nominations.remove(pod))
-        self._queue.requeue(pod)
-
-    def _pod_left(self, shape: Shape, row: int) -> None:
-        if self._queue.class_of:
-            self._queue.node_freed(row)
-            self._activate_nominees(row)
-            self._queue.pod_moved(shape, arrived=False)
-
-    def _activate_nominees(self, row: int) -> None:
-        for nominee in self.nominations.on(row):
-            self._queue.activate(nominee)
+        queue = self._queue
+        if pod.row < 0:
+            if pod in self.nominations.row_of:
+                self.nominations.add(pod, self.nominations.remove(pod))
+            queue.requeue(pod)
+        elif queue.class_of:
+            queue.pod_left(old, pod.row)
+            queue.pod_bound(pod.shape, pod.row)
 
     def _object_changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
-        changed, tainted = new or old, only_tainted(old, new)
-        if isinstance(changed, Node):
+        changed = new or old
+        if isinstance(changed, Node) and self._queue.class_of:
             row = self.cluster.row_of[changed.name]
-            # No built-in filter passes a node for having one more taint.
-            if not (tainted and all(profile.built_in for profile in self.profiles.values())):
-                self._queue.node_freed(row)
-            self._activate_nominees(row)
+            self._queue.node_changed(cast(Node | None, old), cast(Node | None, new), row)
         elif type(changed) in self._watched_kinds:
             self._shape_cache.clear()
-        self._queue.handle_event(NEW_TAINT if tainted else type(changed))
+        self._queue.handle_event(type(changed))

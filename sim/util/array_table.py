@@ -13,10 +13,10 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
-from sim.util.arrays import Ints, Mask
+from sim.util.arrays import Bytes, Ints, Mask
 from sim.util.jit import kernel
 
-_ELEMENT_TYPES = (np.dtype(np.int64), np.dtype(np.bool_))
+_ELEMENT_TYPES = (np.dtype(np.int64), np.dtype(np.bool_), np.dtype(np.uint8))
 
 
 class ArrayTable:
@@ -24,28 +24,21 @@ class ArrayTable:
     refer to.
 
     The table keeps each such array alive for as long as a cell refers to it. A kernel is given
-    `cells`, and reads a reference with `ints_at` or `flags_at`. Ordinary cells may be written
-    directly, and `cells` may be replaced by a padded copy, but rows move only through
-    `move_row`.
+    `cells`, and reads a reference with `ints_at`, `flags_at` or `bytes_at`. Ordinary cells may be
+    written directly, and `cells` may be replaced by a padded copy, but rows must not move.
     """
 
     __slots__ = ("_arrays", "cells")
 
     def __init__(self, cells: Ints) -> None:
         self.cells = cells
-        self._arrays: dict[int, dict[int, Ints | Mask]] = {}  # The keys are row and column.
+        self._arrays: dict[int, dict[int, Ints | Mask | Bytes]] = {}  # The keys are row and column.
 
-    def refer(self, row: int, column: int, array: Ints | Mask) -> None:
+    def refer(self, row: int, column: int, array: Ints | Mask | Bytes) -> None:
         """Make a cell refer to an array, which must be contiguous, writable and not empty."""
         assert array.dtype in _ELEMENT_TYPES
         self.cells[row, column] = addressof(c_char.from_buffer(array.data))
         self._arrays.setdefault(row, {})[column] = array
-
-    def move_row(self, source: int, target: int) -> None:
-        """Overwrite the target row with the source row, and clear the source."""
-        self.cells[target] = self.cells[source]
-        self._arrays[target] = self._arrays.get(source, {})
-        self.clear_row(source)
 
     def clear_row(self, row: int) -> None:
         """Fill the row with zeros, and let go of the arrays that it referred to."""
@@ -72,4 +65,11 @@ def ints_at(cell: int, size: int) -> Ints:
 def flags_at(cell: int, size: int) -> Mask:
     """Return the first `size` entries of the boolean array that a table's cell refers to."""
     array: Mask = numba.carray(_pointer(cell), size, np.bool_)
+    return array
+
+
+@kernel
+def bytes_at(cell: int, size: int) -> Bytes:
+    """Return the first `size` entries of the array of bytes that a table's cell refers to."""
+    array: Bytes = numba.carray(_pointer(cell), size, np.uint8)
     return array

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic, Protocol
 
 from sim.engine.plugins import NamedPlugin
+from sim.objects.kinds.node import Node
 from sim.objects.meta import KubeObject
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import PodFilter, Shape
@@ -216,6 +217,7 @@ class BuiltIn(Plugin[State]):
 
     # When an object of these kinds changes, pods are prepared anew and refused ones are retried.
     watches: ClassVar[tuple[type[KubeObject], ...]] = ()
+    wakes_on_watches: ClassVar[bool] = True  # If this is False, they are only prepared anew.
     # A configuration may name the plugin at these points, although it does nothing there.
     idle_points: ClassVar[tuple[str, ...]] = ()
     # At these points the plugin runs only if a configuration names it there.
@@ -239,26 +241,47 @@ class BuiltIn(Plugin[State]):
         """
 
     def wakes(self, state: State, other: Shape, arrived: bool) -> bool:
-        """Return whether a refusal could end because another pod was bound or has left.
+        """Return whether a pod that this plugin refused is woken as another is bound or leaves.
 
-        Only a plugin with Reads.CLUSTER is asked.
+        Unless a plugin with Reads.NODE_PODS implements this, any pod that leaves wakes its pods.
         """
         return True
 
-    def pods_of_interest(self, state: State) -> Sequence[PodFilter] | None:
-        """Return filters for the only pods that `wakes` can hold for, or None for any pod."""
+    def depends_on(self, state: State, other: Shape) -> bool:
+        """Return whether the filter's answers can depend on a pod of this shape."""
+        return self.wakes(state, other, True) or self.wakes(state, other, False)
 
-    def depends_on_taints(self, state: State) -> bool:
-        """Return whether a refusal could end because some other node gets a taint."""
-        return False
+    def pods_of_interest(self, state: State) -> Sequence[PodFilter] | None:
+        """Return filters for the only pods that `depends_on` can hold for, or None for any pod."""
+
+    def wakes_on_node(self, state: State, old: Node | None, new: Node | None) -> bool:
+        """Return whether a pod that this plugin refused is woken by this change to a node."""
+        return True
+
+    def node_hint_key(self, state: State) -> Hashable:
+        """Return a key that states share if `wakes_on_node` gives them the same answers."""
+        return id(state)
 
     def cache_key(self, pod: Pod, state: State) -> Hashable:
         """Return a key that pods share if they get the same answers. It serves Reads.NODE."""
         return pod.shape
 
-    def needs(self, state: State) -> Sequence[tuple[int, int]]:
-        """Return the columns and amounts that must be free on a node for the filter to pass."""
+    def needs(self, state: State) -> Sequence[Sequence[int]]:
+        """Return the columns and amounts that must be free on a node for the filter to pass.
+
+        A third number says whether devices stand in for the resource on a node that has none.
+        Only NodeResourcesFit implements this.
+        """
         return ()
+
+
+def is_new_or_relabelled(old: Node | None, new: Node | None) -> bool:
+    return new is not None and (old is None or old.labels != new.labels)
+
+
+def comes_to_pass(passes: Callable[[Node], bool], old: Node | None, new: Node | None) -> bool:
+    """Return whether a node passes a test now, and was absent or failed it before."""
+    return new is not None and not (old and passes(old)) and passes(new)
 
 
 def hints_of(plugin: Plugin) -> BuiltIn:

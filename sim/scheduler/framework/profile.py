@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from sim.engine.plugins import is_trusted
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
 from sim.scheduler.framework.guard import method
-from sim.scheduler.framework.interface import POINTS, Plugin, hints_of, implements
+from sim.scheduler.framework.interface import POINTS, Plugin, Reads, hints_of, implements
 
 
 class PluginHandle:
@@ -26,6 +26,7 @@ class PluginHandle:
         self.plugin = plugin
         self.hints = hints = hints_of(plugin)
         self.index = index
+        self.bit = 1 << min(index, 62)  # A set of plugins is kept as the sum of their bits.
         self.weight = weight
         self.name = plugin.name
         self.reads = plugin.reads
@@ -35,6 +36,8 @@ class PluginHandle:
         self.prepare = method(plugin, "prepare")
         self.unreserve = method(plugin, "unreserve")
         self.wakes = method(hints, "wakes")
+        self.is_fit = implements(hints, "needs")
+        self.wakes_on_departure = self.reads == Reads.NODE_PODS and not implements(hints, "wakes")
         self.details = method(hints, "details")
         self.refuses_until_pods_leave = implements(hints, "refuses_when_empty")
         self.describe = method(plugin, "describe")
@@ -54,6 +57,10 @@ class PluginHandle:
 
     def remove_pod(self, pod: Pod, row: int) -> None:
         self._remove_pod(pod, row)
+
+
+def bits_of(handles: Iterable[PluginHandle]) -> int:
+    return sum({handle.bit for handle in handles})
 
 
 class Step(NamedTuple):
@@ -86,6 +93,7 @@ class RunningProfile:
             PluginHandle(plugin, index, layout.weights.get(name, 1))
             for index, (name, plugin) in enumerate(layout.plugins.items())
         ]
+        self.departure_bits = bits_of(each for each in self.handles if each.wakes_on_departure)
         by_name = dict(zip(layout.plugins, self.handles, strict=True))
         self.points: dict[str, list[Step]] = {
             point: [

@@ -6,7 +6,7 @@ That settles which plugins take part, and every answer that depends on node obje
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -165,12 +165,38 @@ class ShapePlugins:
         )
 
     @cached_property
+    def fit(self) -> PluginHandle | None:
+        """NodeResourcesFit, if it filters."""
+        return next((handle for handle, _ in self.steps["filter"] if handle.is_fit), None)
+
+    @property
+    def fit_needs(self) -> Sequence[Sequence[int]]:
+        """What `BuiltIn.needs` says for NodeResourcesFit."""
+        return self.fit.hints.needs(self.states[self.fit.index]) if self.fit else ()
+
+    @cached_property
     def needs(self) -> list[tuple[int, int]]:
         """The columns and amounts that must be free on a node for the filters to pass."""
-        handles = [step.handle for step in self.steps["filter"]]
-        return [
-            need for handle in handles for need in handle.hints.needs(self.states[handle.index])
-        ]
+        return [(column, amount) for column, amount, backed in self.fit_needs if not backed]
+
+    @cached_property
+    def filters_before_fit(self) -> frozenset[PluginHandle]:
+        """The filters that a cycle runs before NodeResourcesFit, and that are not cached."""
+        handles = [handle for handle, _ in self.filters]
+        return frozenset(handles[: handles.index(self.fit)] if self.fit in handles else ())
+
+    @cached_property
+    def only_built_in_filters(self) -> bool:
+        steps = self.profile.points["preFilter"] + self.profile.points["filter"]
+        return all(is_trusted(handle.plugin) for handle, _ in steps)
+
+    @cached_property
+    def has_users_post_filter(self) -> bool:
+        return not all(is_trusted(handle.plugin) for handle, _ in self.steps["postFilter"])
+
+    @cached_property
+    def preempts(self) -> bool:
+        return any(handle.name == "DefaultPreemption" for handle, _ in self.steps["postFilter"])
 
     def _settle_pre_filters(self, pod: Pod) -> Ints:
         """Run the PreFilters that read nodes alone once and for all; return the rows to search."""

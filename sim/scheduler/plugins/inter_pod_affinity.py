@@ -18,6 +18,7 @@ from sim.cluster.topology import MISSING, DomainCounts, Topology
 from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
 from sim.objects.decoding import StrictStruct, decode
+from sim.objects.kinds.node import Node
 from sim.objects.kinds.policy import Namespace
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import PodFilter, Shape, Term
@@ -142,6 +143,7 @@ class InterPodAffinity(BuiltIn[AffinityState]):
         "node(s) didn't satisfy existing pods anti-affinity rules",
     )
     watches = (Namespace,)
+    wakes_on_watches = False
 
     def configure(self, args: Mapping[str, Any]) -> None:
         self._args = decode(args, _Args, "")
@@ -204,10 +206,16 @@ class InterPodAffinity(BuiltIn[AffinityState]):
         return np.asarray(labelled & (matched | ((anywhere == 0) & state.matches_own_affinity)))
 
     def wakes(self, state: AffinityState, other: Shape, arrived: bool) -> bool:
-        if state.affinity_filters and state.picks(state.affinity_filters, other):
-            return True
+        if arrived:
+            return bool(state.affinity_filters) and state.picks(state.affinity_filters, other)
         avoided = any(state.picks(filters, other) for filters in state.anti_affinity_filters)
-        return not arrived and (avoided or bool(state.terms_against(other)))
+        return avoided or bool(state.terms_against(other))
+
+    def wakes_on_node(self, state: AffinityState, old: Node | None, new: Node | None) -> bool:
+        if old is None or new is None:
+            return old is None
+        keys = [term.topology_key for term in (*state.shape.affinity, *state.shape.anti_affinity)]
+        return any(old.labels.get(key) != new.labels.get(key) for key in keys)
 
     def pre_score(self, pod: Pod, nodes: Nodes, state: AffinityState) -> Skip | None:
         return SKIP if self.skips_score(state) else None

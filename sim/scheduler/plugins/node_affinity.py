@@ -13,6 +13,8 @@ import numpy as np
 from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
 from sim.objects.decoding import StrictStruct, decode
+from sim.objects.kinds.node import Node
+from sim.objects.kinds.node_columns import NodeColumns
 from sim.objects.pods.pod import Pod
 from sim.objects.values import affinity
 from sim.objects.values.selectors import NodeSelector
@@ -25,6 +27,8 @@ from sim.scheduler.framework.interface import (
     Reads,
     Refusal,
     Skip,
+    comes_to_pass,
+    is_new_or_relabelled,
 )
 from sim.scheduler.plugins.normalizing import share_of_highest
 from sim.util.arrays import Ints
@@ -81,6 +85,16 @@ class NodeAffinity(BuiltIn[_State]):
         if self._added.required:
             verdicts[~columns.match(self._added.required)[nodes.rows]] = UNRESOLVABLE + REASON
         return verdicts
+
+    def wakes_on_node(self, state: _State, old: Node | None, new: Node | None) -> bool:
+        def passes(node: Node) -> bool:
+            columns = NodeColumns([node])
+            return bool(columns.match(state.required)[0] and columns.match(self._added.required)[0])
+
+        return is_new_or_relabelled(old, new) and comes_to_pass(passes, old, new)
+
+    def node_hint_key(self, state: _State) -> NodeSelector | None:
+        return state.required
 
     def score(self, pod: Pod, nodes: Nodes, state: _State) -> Ints:
         scores = np.zeros(len(nodes), np.int64)

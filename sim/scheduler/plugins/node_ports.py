@@ -12,6 +12,7 @@ import numpy as np
 from sim.cluster.state import Cluster, padded
 from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
+from sim.objects.kinds.node import Node
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import ANY_ADDRESS, HostPort, Shape
 from sim.scheduler.framework.interface import SKIP, UNSCHEDULABLE, BuiltIn, Reads, Skip
@@ -71,8 +72,11 @@ class _Wanted:
     def __init__(self, ports: tuple[HostPort, ...]) -> None:
         self.ports = ports
 
+    def clashes_with_shape(self, shape: Shape) -> bool:
+        return any(_clash(wanted, held) for wanted in self.ports for held in shape.ports)
+
     def clashes_with(self, pod: Pod) -> int:
-        return any(_clash(wanted, held) for wanted in self.ports for held in pod.shape.ports)
+        return self.clashes_with_shape(pod.shape)
 
     def clashes_now(self, pod: Pod) -> int:
         return pod.row >= 0 and self.clashes_with(pod)
@@ -88,6 +92,12 @@ class NodePorts(BuiltIn):
 
     def prepare(self, pod: Pod) -> _Wanted | Skip:
         return _Wanted(pod.shape.ports) if pod.shape.ports else SKIP
+
+    def wakes(self, state: _Wanted, other: Shape, arrived: bool) -> bool:
+        return not arrived and state.clashes_with_shape(other)
+
+    def wakes_on_node(self, state: _Wanted, old: Node | None, new: Node | None) -> bool:
+        return old is None
 
     def filter(self, pod: Pod, nodes: Nodes, state: _Wanted) -> Ints:
         used, rows, what_if = nodes.cluster.part(_UsedPorts), nodes.rows, nodes.what_if

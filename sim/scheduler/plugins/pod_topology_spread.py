@@ -16,6 +16,7 @@ from sim.cluster.topology import MISSING, Topology
 from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
 from sim.objects.decoding import StrictStruct, decode
+from sim.objects.kinds.node import Node
 from sim.objects.kinds.policy import Service
 from sim.objects.kinds.workloads import SPREAD_OWNERS
 from sim.objects.meta import HOSTNAME, ZONE
@@ -127,6 +128,7 @@ class PodTopologySpread(BuiltIn[SpreadState]):
         "node(s) didn't match pod topology spread constraints (missing required label)",
     )
     watches = (Service, *SPREAD_OWNERS)
+    wakes_on_watches = False
 
     def configure(self, args: Mapping[str, Any]) -> None:
         parsed = decode(args, _Args, "")
@@ -194,8 +196,14 @@ class PodTopologySpread(BuiltIn[SpreadState]):
     def pods_of_interest(self, state: SpreadState) -> list[PodFilter]:
         return [constraint.pods for constraint in state.hard]
 
-    def depends_on_taints(self, state: SpreadState) -> bool:
-        return any(constraint.spec.node_taints_policy == "Honor" for constraint in state.hard)
+    def wakes_on_node(self, state: SpreadState, old: Node | None, new: Node | None) -> bool:
+        def counts_as(node: Node | None) -> object:
+            keys = [constraint.spec.topology_key for constraint in state.hard]
+            if node is None or not all(key in node.labels for key in keys):
+                return None
+            return [node.labels[key] for key in keys], node.spec.taints
+
+        return counts_as(old) != counts_as(new)
 
     def pre_score(self, pod: Pod, nodes: Nodes, state: SpreadState) -> Skip | None:
         return None if state.soft else SKIP

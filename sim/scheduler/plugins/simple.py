@@ -7,9 +7,18 @@ from typing import Any
 
 from sim.cluster.view import NodeInfo, Nodes
 from sim.engine.plugins import trusted
+from sim.objects.kinds.node import Node
 from sim.objects.pods.pod import Pod
 from sim.objects.values.taints import CORDON, tolerated
-from sim.scheduler.framework.interface import SKIP, UNRESOLVABLE, BuiltIn, Reads, Refusal, Skip
+from sim.scheduler.framework.interface import (
+    SKIP,
+    UNRESOLVABLE,
+    BuiltIn,
+    Reads,
+    Refusal,
+    Skip,
+    comes_to_pass,
+)
 from sim.util.arrays import Ints
 
 
@@ -62,6 +71,9 @@ class NodeUnschedulable(BuiltIn):
 
     def cache_key(self, pod: Pod, state: None) -> None:
         return None
+
+    def wakes_on_node(self, state: None, old: Node | None, new: Node | None) -> bool:
+        return comes_to_pass(lambda node: not node.spec.unschedulable, old, new)
 
     def filter(self, pod: Pod, nodes: Nodes, state: None) -> Ints:
         return nodes.cluster.columns.cordoned[nodes.rows] * UNRESOLVABLE

@@ -7,9 +7,10 @@ from __future__ import annotations
 
 from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
+from sim.objects.kinds.node import Node
 from sim.objects.pods.pod import Pod
-from sim.objects.values.taints import Taint, Toleration, tolerated
-from sim.scheduler.framework.interface import MAX_SCORE, UNRESOLVABLE, BuiltIn, Reads
+from sim.objects.values.taints import Taint, Toleration, repels, tolerated
+from sim.scheduler.framework.interface import MAX_SCORE, UNRESOLVABLE, BuiltIn, Reads, comes_to_pass
 from sim.scheduler.plugins.normalizing import share_of_highest
 from sim.util.arrays import Ints
 
@@ -32,6 +33,12 @@ class TaintToleration(BuiltIn[Tolerations]):
 
     def filter(self, pod: Pod, nodes: Nodes, state: Tolerations) -> Ints:
         return ~nodes.cluster.columns.tolerated_by(state)[nodes.rows] * UNRESOLVABLE
+
+    def wakes_on_node(self, state: Tolerations, old: Node | None, new: Node | None) -> bool:
+        return comes_to_pass(lambda node: not repels(node.spec.taints, state), old, new)
+
+    def node_hint_key(self, state: Tolerations) -> Tolerations:
+        return state
 
     def score(self, pod: Pod, nodes: Nodes, state: Tolerations) -> Ints:
         def count_untolerated(taints: tuple[Taint, ...]) -> int:

@@ -1,86 +1,152 @@
-"""Queueing hints say which events elsewhere in the cluster could end a pod's refusal."""
+"""Queueing hints say which failed pods an event wakes.
+
+A pod is woken only by a plugin that refused it. So an event marks, for each class or group, the
+plugins whose hints agree, and a kernel later compares those bits with each pod's refusers.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Hashable
 
-from sim.engine.plugins import is_trusted
+import numpy as np
+
+from sim.cluster.state import Cluster
 from sim.objects.kinds.node import Node
-from sim.objects.meta import KubeObject
 from sim.objects.pods.label_index import SelectorIndex
-from sim.objects.pods.shape import PodFilter, Shape
+from sim.objects.pods.shape import Shape
 from sim.scheduler.framework.interface import Reads
-from sim.scheduler.queue.equivalence_class import EquivalenceClass
+from sim.scheduler.queue import columns as col
+from sim.scheduler.queue.equivalence import Equivalence, Group
+from sim.scheduler.queue.retries import DEPARTURE, HINTS
+from sim.util.arrays import Ints
 
 Event = type | str  # It is a kind of object that changed, or one of these names.
-ANY_POD, NEW_TAINT, ANYTHING = "any pod", "new taint", "anything"
+ANY_POD, ANYTHING = "any pod", "anything"
 
 
 class QueueingHintIndex:
-    """This index finds the waiting classes that an event could help.
+    """This index finds the groups that an event concerns, and asks their plugins' hints."""
 
-    It holds only those whose refusal on one node can end through a change somewhere else.
-    """
+    def __init__(self, cluster: Cluster, equivalence: Equivalence) -> None:
+        self._cluster, self._equivalence = cluster, equivalence
+        self.events = 0  # These bits tell `retry_until` what kinds of event have come.
+        # Each watching group has its events, and the numbers of its filters and plugins.
+        self.watching: dict[Group, tuple[list[Event], int, int]] = {}
+        self._by_event: defaultdict[Event, dict[Group, None]] = defaultdict(dict)
+        self._by_pods: SelectorIndex[tuple[Group, int]] = SelectorIndex()
+        self.node_changes: list[tuple[Node | None, Node | None]] = []
 
-    def __init__(self) -> None:
-        self.classes: dict[EquivalenceClass, list[Event]] = {}  # The values are the events.
-        # No pod has moved since these were tried.
-        self.up_to_date: dict[EquivalenceClass, None] = {}
-        self._by_event: defaultdict[Event, dict[EquivalenceClass, None]] = defaultdict(dict)
-        self._by_pods: SelectorIndex[tuple[EquivalenceClass, int]] = SelectorIndex()
-        self._filter_counts: dict[EquivalenceClass, int] = {}
-
-    def add(self, pod_class: EquivalenceClass) -> None:
-        self.discard(pod_class)
-        events: set[Event] = {Node}
-        filters: list[PodFilter] = []
-        for handle, state in pod_class.refusers:
-            events.update(handle.hints.watches)
-            if handle.reads == Reads.ANYTHING:
-                events.add(ANYTHING)
-            if handle.reads >= Reads.CLUSTER:
-                pods = handle.hints.pods_of_interest(state)
-                if pods is None:
-                    events.add(ANY_POD)
-                else:
-                    filters += pods
-                if not is_trusted(handle.plugin) or handle.hints.depends_on_taints(state):
-                    events.add(NEW_TAINT)
-        self.classes[pod_class], self._filter_counts[pod_class] = list(events), len(filters)
-        self.up_to_date[pod_class] = None
-        for event in events:
-            self._by_event[event][pod_class] = None
-        for number, pod_filter in enumerate(filters):
-            self._by_pods.add((pod_class, number), pod_filter)
-
-    def discard(self, pod_class: EquivalenceClass) -> None:
-        if pod_class not in self.classes:
+    def update(self, group: Group) -> None:
+        """Index the group by what its watched plugins read."""
+        if len(group.watched) == self.watching.get(group, ((), 0, 0))[2]:
             return
-        for event in self.classes.pop(pod_class):
-            del self._by_event[event][pod_class]
-        for number in range(self._filter_counts.pop(pod_class, 0)):
-            self._by_pods.discard((pod_class, number))
-        self.up_to_date.pop(pod_class, None)
+        self.discard(group)
+        events: dict[Event, None] = {}
+        number = 0
+        for handle, state in group.watched.items():
+            events |= dict.fromkeys(handle.hints.watches)
+            if handle.reads == Reads.ANYTHING:
+                events[ANYTHING] = None
+            if (filters := handle.hints.pods_of_interest(state)) is None:
+                events[ANY_POD] = None
+            for pod_filter in filters or ():
+                self._by_pods.add((group, number), pod_filter)
+                number += 1
+        self.watching[group] = list(events), number, len(group.watched)
+        for event in events:
+            self._by_event[event][group] = None
 
-    def woken_by(self, event: Event) -> list[EquivalenceClass]:
-        return [*self._by_event[event], *self._by_event[ANYTHING]]
+    def discard(self, group: Group) -> None:
+        events, filters, _ = self.watching.pop(group, ([], 0, 0))
+        for event in events:
+            del self._by_event[event][group]
+        for number in range(filters):
+            self._by_pods.discard((group, number))
 
-    def woken_by_pod(self, shape: Shape, arrived: bool) -> list[EquivalenceClass]:
-        interested = [pod_class for pod_class, _ in self._by_pods.candidates(shape)]
-        return [
-            pod_class
-            for pod_class in (*self._by_event[ANY_POD], *interested)
-            if any(
-                handle.reads >= Reads.CLUSTER and handle.wakes(state, shape, arrived)
-                for handle, state in pod_class.refusers
+    def concerns(self, event: Event) -> bool:
+        return bool(self._by_event[event])
+
+    def pod_changed(self, shape: Shape, arrived: bool | None, up_to: int | None = None) -> None:
+        """Handle a pod that was bound or has left. With None it wakes nobody, but counts anew.
+
+        With `up_to`, only pods of at most this priority are woken.
+        """
+        interested = [group for group, _ in self._by_pods.candidates(shape)]
+        for group in (*self._by_event[ANY_POD], *interested):
+            cells = self._equivalence.groups.cells
+            wakes = arrived is not None and (
+                up_to is None or cells[group.index, col.PRIORITY] <= up_to
             )
-        ]
+            for handle, state in group.watched.items():
+                if handle.hints.depends_on(state, shape):
+                    self._equivalence.forget_verdicts(group, handle)
+                    if (
+                        wakes
+                        and not handle.wakes_on_departure
+                        and handle.wakes(state, shape, arrived)
+                    ):
+                        self._wake(group, handle.bit)
 
+    def pod_left(self, up_to: int | None) -> None:
+        """Wake the pods that wait for any pod to leave, or those of at most this priority."""
+        if up_to is None:
+            self.events |= DEPARTURE
+            return
+        cells = self._equivalence.groups.cells
+        cells[:, col.GROUP_WOKEN] |= cells[:, col.DEPARTURE_BITS] * (
+            cells[:, col.PRIORITY] <= up_to
+        )
+        self.events |= HINTS
 
-def only_tainted(old: KubeObject | None, new: KubeObject | None) -> bool:
-    """Return whether the change gives a node more taints, and at most cordons it besides."""
-    if not (isinstance(old, Node) and isinstance(new, Node)):
-        return False
-    same = (old.metadata, old.status) == (new.metadata, new.status)
-    cordoned = new.spec.unschedulable >= old.spec.unschedulable
-    return same and cordoned and set(new.spec.taints) > set(old.spec.taints)
+    def object_changed(self, event: Event) -> None:
+        for group in (*self._by_event[event], *self._by_event[ANYTHING]):
+            for handle in group.watched:
+                watches = event in handle.hints.watches
+                if watches or handle.reads == Reads.ANYTHING:
+                    self._equivalence.forget_verdicts(group, handle)
+                    if handle.hints.wakes_on_watches:
+                        self._wake(group, handle.bit)
+
+    def judge_node_changes(self) -> None:
+        """Ask the hints about the nodes that have changed. A zone's nodes often change at once."""
+        changes, self.node_changes = self.node_changes, []
+        agreed: dict[Hashable, bool] = {}
+        for group in self._equivalence.by_key.values():
+            for handle, state in group.refusers.items():
+                if handle.is_fit:
+                    continue
+                key = handle, handle.hints.node_hint_key(state)
+                if key not in agreed:
+                    agreed[key] = any(handle.hints.wakes_on_node(state, *each) for each in changes)
+                if agreed[key]:
+                    self._wake(group, handle.bit)
+        sizes = {
+            (self._size(old), self._size(new), old is None)
+            for old, new in changes
+            if new and not (old and old.allocatable == new.allocatable)
+        }
+        for old_size, new_size, added in sizes:
+            self._wake_fitting(np.array(old_size), np.array(new_size), added)
+
+    def _size(self, node: Node | None) -> tuple[int, ...]:
+        allocatable = node.allocatable if node else {}
+        width = self._equivalence.classes.shape[1] - col.CLASS_NEEDS
+        return tuple([allocatable.get(name, 0) for name in self._cluster.column_of][:width])
+
+    def _wake_fitting(self, old: Ints, new: Ints, added: bool) -> None:
+        """Wake the classes that the node could hold if empty, if it grew in what they request."""
+        classes = self._equivalence.classes
+        groups, needs = (
+            self._equivalence.groups.cells[classes[:, col.GROUP]],
+            classes[:, col.CLASS_NEEDS :],
+        )
+        backed = (groups[:, col.BACKED, None] >> np.arange(len(new)) & 1 == 1) & (new == 0)
+        fits = ((needs <= new) | backed).all(axis=1)
+        grew = added | ((needs > 0) & (new > old)).any(axis=1)
+        classes[:, col.CLASS_WOKEN] |= groups[:, col.FIT_BIT] * (fits & grew)
+        self.events |= HINTS
+
+    def _wake(self, group: Group, bit: int) -> None:
+        self._equivalence.groups.cells[group.index, col.GROUP_WOKEN] |= bit
+        self.events |= HINTS

@@ -7,60 +7,64 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Container, Hashable
+from collections.abc import Callable, Container
 from itertools import count
 
+from sim.cluster.nominations import Nominations
 from sim.cluster.state import Cluster
 from sim.engine.causes import Cause
 from sim.engine.clock import CONTROLLER
+from sim.objects.kinds.node import Node
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
-from sim.objects.values.duration import MINUTE, NEVER, SECOND
+from sim.objects.values.duration import NEVER, SECOND
+from sim.scheduler.diagnosis import Diagnosis
 from sim.scheduler.framework.guard import SORT_KEY_LENGTH
-from sim.scheduler.framework.shape_plugins import ShapePlugins
-from sim.scheduler.queue.equivalence_class import Entry, EquivalenceClass, Refusers
+from sim.scheduler.framework.profile import bits_of
+from sim.scheduler.queue.columns import NONE
+from sim.scheduler.queue.equivalence import EquivalenceClass
+from sim.scheduler.queue.failed_pods import NO_NEW_POD, FailedPods, as_integers
 from sim.scheduler.queue.hint_index import ANYTHING, Event
-from sim.scheduler.queue.unschedulable import UnschedulablePods
+from sim.scheduler.queue.retries import NEW_POD
 from sim.util.backoff import backoff
 
 SortKey = Callable[[Pod], tuple[float, ...]]
+# An entry holds a sort key, a timestamp, a sequence number and a pod.
+Entry = tuple[tuple[float, ...], int, int, Pod]
 
-_FLUSH_PERIOD, _FLUSH_AGE = 30 * SECOND, 5 * MINUTE
 _MOST_FAILED_BINDINGS = 10
 
 
 class SchedulingQueue:
     """This class holds the pods that wait for the scheduler, and the rules for trying them again.
 
-    A pod has just arrived, or is gated, active, unschedulable, or backing off after a failed
-    binding. Pods with equal sort keys go by sequence number, which a pod gets anew on arrival
-    and after each failure. The public attributes are there so that the scheduler can skip a call
-    when there is nothing to do.
+    A pod has just arrived, or is gated, or is active and has never failed, or is among the
+    `FailedPods`, or backs off after a failed binding. The public attributes are there so that the
+    scheduler can skip a call when there is nothing to do.
     """
 
     def __init__(self, cluster: Cluster, has_work: Callable[[], None]) -> None:
         """`has_work` is called whenever there may be a new pod to try."""
         self._clock = cluster.store.clock
+        self._nominations = cluster.part(Nominations)
         self._has_work = has_work
         self.arrived: list[Pod] = []  # The scheduler runs PreEnqueue on these, and then adds them.
         self.gated: dict[Pod, str] = {}  # These may not enter, each for the reason given.
         self.active: list[Entry] = []
-        self.unschedulable = UnschedulablePods(cluster)
-        self.class_of: dict[Pod, EquivalenceClass] = {}
-        self.sequence_numbers: dict[Pod, int] = {}
-        # For each pod, this holds how often it has failed and when its backoff ends.
-        self.failures: dict[Pod, tuple[int, int]] = {}
-        # While this is False, `handle_event`, `pod_moved` and `pod_deleted` would do nothing.
+        self.sequence_numbers: dict[Pod, int] = {}  # An entry with another number is stale.
+        self.failed = FailedPods(cluster)
+        self.class_of = self.failed.class_of
+        self.binding_failures: Counter[Pod] = Counter()
+        # While this is False, `handle_event` with ANYTHING would do nothing.
         self.awaits_events = False
-        self.still_failing = self.unschedulable.still_failing
-        self._hints = self.unschedulable.hint_index
+        self._hints = self.failed.hints
         self._sort_key: SortKey = lambda pod: (0,) * SORT_KEY_LENGTH
         self._first_backoff, self._longest_backoff = 1 * SECOND, 10 * SECOND
         self._gate_events: Container[Event] | None = ()
         self._next_sequence_number = count().__next__
-        self._failed_bindings: Counter[Pod] = Counter()  # Any event clears these counts.
+        self._bindings_in_a_row: Counter[Pod] = Counter()  # Any event clears these counts.
         self._binding_backoff: dict[Pod, int] = {}  # The values say when each backoff ends.
-        self._flush_at = NEVER
+        self._timer_at = NEVER
 
     def restart(
         self, sort_key: SortKey, backoffs: tuple[int, int], gate_events: Container[Event] | None
@@ -72,14 +76,14 @@ class SchedulingQueue:
         """
         self._sort_key, self._gate_events = sort_key, gate_events
         self._first_backoff, self._longest_backoff = backoffs
-        queued = sorted(self.sequence_numbers, key=self.sequence_numbers.__getitem__)
-        for pod in [*queued, *self.gated]:
+        self.failed.set_backoffs(*backoffs)
+        for pod in [*self.failed.in_order(), *self.sequence_numbers, *self.gated]:
             self.requeue(pod)
 
     # Pods that come and go
 
     def requeue(self, pod: Pod) -> None:
-        """Have the pod arrive again, as if it were new."""
+        """Have the pod arrive again, as if it had never failed."""
         self.take_out(pod)
         self.arrived.append(pod)
         self._has_work()
@@ -91,172 +95,178 @@ class SchedulingQueue:
 
     def add(self, pod: Pod) -> None:
         """Make the pod active. Only the scheduling loop calls this, so nobody is woken."""
-        if pod in self.sequence_numbers:
+        if pod in self.class_of:
             self.take_out(pod)
         sequence_number = self.sequence_numbers[pod] = self._next_sequence_number()
-        heapq.heappush(self.active, (self._sort_key(pod), sequence_number, pod))
+        heapq.heappush(self.active, (self._sort_key(pod), pod.created, sequence_number, pod))
 
     def next(self) -> Pod | None:
-        """Return the pod to try. An unschedulable one stays in its class until it is taken out."""
+        """Return the pod to try now, having accounted for the retries that are sure to fail.
+
+        Those take time, so if there is no pod, `has_more` says whether to come back.
+        """
         active, sequence_numbers = self.active, self.sequence_numbers
-        while active and sequence_numbers.get(active[0][2]) != active[0][1]:
+        while active and sequence_numbers.get(active[0][3]) != active[0][2]:
             heapq.heappop(active)
-        unschedulable = self.unschedulable
-        if unschedulable.has_candidates and (best := unschedulable.next_class(self._clock.now)):
-            pod_class, backing_off = best
-            # An idle scheduler takes pods from the backoff queue early.
-            if not active or (not backing_off and pod_class.pods[0] < active[0]):
-                return pod_class.pods[0][2]
+        if self.class_of and self._has_retries(now := self._clock.now):
+            new_pod = (*as_integers(active[0][0]), active[0][1]) if active else NO_NEW_POD
+            found = self.failed.retry(now, max(self._clock.quiet_until, now + 1), new_pod)
+            if found != NEW_POD:
+                return found if isinstance(found, Pod) else None
         if not active:
             return None
-        pod = heapq.heappop(active)[2]
+        pod = heapq.heappop(active)[3]
         del sequence_numbers[pod]
         return pod
 
-    def take_out(self, pod: Pod) -> None:
-        """Remove the pod from the active or the unschedulable ones, but remember its failures."""
-        was_queued = self.sequence_numbers.pop(pod, None) is not None
-        if was_queued and (pod_class := self.class_of.pop(pod, None)):
-            self._update_head(pod_class)
+    def has_more(self) -> bool:
+        """Return whether there is a pod to try when the scheduler is free, or else set a timer."""
+        if self.active or self.arrived:
+            return True
+        if not self.failed.untried:
+            return False
+        if self._has_retries(self.failed.busy_until):
+            return True
+        if self.failed.due < self._timer_at:
+            self._timer_at = max(self.failed.due, self._clock.now)
+            self._clock.at(self._timer_at, CONTROLLER, self._timer_rang, self._timer_at)
+        return False
 
-    def forget(self, pod: Pod) -> None:
-        """Take the pod out, and forget its failures too."""
-        if pod in self.sequence_numbers:
-            self.take_out(pod)
-        if self.failures:
-            self.failures.pop(pod, None)
+    def _has_retries(self, time: int) -> bool:
+        return bool(self.failed.due <= time or self._hints.events or self._hints.node_changes)
+
+    def _timer_rang(self, time: int) -> None:
+        if time == self._timer_at:
+            self._timer_at = NEVER
+            if self.failed.untried:
+                self._has_work()
+
+    def catch_up(self) -> None:
+        """Account for the retries that have failed since the scheduler last had a timer."""
+        failed, now = self.failed, self._clock.now
+        limit = max(now, self._clock.stopped_at + 1)
+        if not failed.untried and failed.busy_until < limit and self._has_retries(limit - 1):
+            failed.retry(limit, limit)
+        failed.quiet_since = now
+
+    def take_out(self, pod: Pod) -> None:
+        """Remove the pod from the active or the failed ones."""
+        self.sequence_numbers.pop(pod, None)
+        if pod in self.class_of:
+            self.catch_up()
+            self.failed.remove(pod)
 
     def delete(self, pod: Pod) -> None:
-        """Forget a pod that was deleted before it had a node, wherever it waits."""
-        self.forget(pod)
+        """Forget a pod that was bound or deleted, wherever it waits."""
+        self.take_out(pod)
         self.gated.pop(pod, None)
         self._binding_backoff.pop(pod, None)
+        self.binding_failures.pop(pod, None)
 
     # Failures
 
-    def add_unschedulable(
-        self, pod: Pod, key: Hashable, cause: Cause, message: str
-    ) -> EquivalenceClass:
-        """Count a failure of the pod, and put it in the class that has this key."""
-        self._count_failure(pod)
-        self.take_out(pod)
-        pod_class = self.class_of[pod] = self.unschedulable.class_for(key)
-        pod_class.cause, pod_class.message = cause, message
-        sequence_number = self.sequence_numbers[pod] = self._next_sequence_number()
-        heapq.heappush(pod_class.pods, (self._sort_key(pod), sequence_number, pod))
-        if pod_class.pods[0][2] is pod:
-            self._update_head(pod_class)
+    def repeat_failure(self, pod: Pod, ends: int) -> EquivalenceClass | None:
+        """If a new pod would fail just as its class last did, count that and return the class."""
+        pod_class = self.failed.equivalence.by_shape.get(pod.shape)
+        if pod_class is None or pod in self._nominations.row_of:
+            return None
+        if (refusers := self.failed.equivalence.repeated_failure(pod_class)) is None:
+            return None
+        self.failed.add(pod, pod_class, self._sort_key(pod), refusers, ends, NONE)
         return pod_class
 
-    def record_attempt(
-        self,
-        pod_class: EquivalenceClass,
-        refusers: Refusers,
-        plugins: ShapePlugins,
-        preempts_below: int | None,
-    ) -> None:
-        """Note that the class has just failed. It can evict pods below the given priority."""
-        pod_class.refusers, pod_class.tried_at = refusers, self._clock.now
-        self.unschedulable.record_attempt(
-            pod_class, plugins.candidates, plugins.needs, preempts_below
-        )
-        if self._hints.classes:
-            self.awaits_events = True
+    def add_failed(self, diagnosis: Diagnosis, cause: Cause, cycle_time: int, ends: int) -> None:
+        """Take a pod whose real attempt fails at the time `ends`, and learn from the attempt."""
+        failed, pod = self.failed, diagnosis.cycle.pod
+        pod_class = failed.equivalence.class_for(pod, diagnosis.cycle.plugins, cycle_time)
+        failed.equivalence.learn(pod_class, diagnosis, failed.changes)
+        pod_class.cause, pod_class.message = cause, diagnosis.message
+        self._hints.update(pod_class.group)
+        self.awaits_events |= self._hints.concerns(ANYTHING)
+        row = self._nominations.row_of.get(pod, NONE)
+        failed.add(pod, pod_class, self._sort_key(pod), bits_of(diagnosis.refusers), ends, row)
+
+    def check_nomination(self, pod: Pod) -> None:
+        """Have a pod's next retry be a real one, unless it is waiting for its victims."""
+        if not self._nominations.awaits_victims(pod):
+            self.failed.must_try(pod, self._nominations.row_of.get(pod, NONE))
 
     def binding_failed(self, pod: Pod) -> None:
         """Have the pod arrive again after its backoff."""
-        self._failed_bindings[pod] += 1
+        self._bindings_in_a_row[pod] += 1
         self.awaits_events = True
-        until = max(self._count_failure(pod), self._clock.now)
-        if self._failed_bindings[pod] >= _MOST_FAILED_BINDINGS:
+        now, earlier = self._clock.now, self.binding_failures[pod]
+        self.binding_failures[pod] += 1
+        until = now + backoff(self._first_backoff, earlier, self._longest_backoff)
+        until = max(until - until % SECOND, now)
+        if self._bindings_in_a_row[pod] >= _MOST_FAILED_BINDINGS:
             # Upstream tries for ever. Here a run must end, so the pod waits for the next event.
             self._binding_backoff[pod] = NEVER
         else:
             self._binding_backoff[pod] = until
             self._clock.at(until, CONTROLLER, self._end_binding_backoff, pod)
 
-    def _count_failure(self, pod: Pod) -> int:
-        """Count one more failure of the pod, and return when its backoff ends."""
-        earlier = self.failures.get(pod, (0, 0))[0]
-        until = self._clock.now + backoff(self._first_backoff, earlier, self._longest_backoff)
-        until -= until % SECOND
-        self.failures[pod] = earlier + 1, until
-        return until
-
     def _end_binding_backoff(self, pod: Pod) -> None:
         if self._binding_backoff.pop(pod, None) is not None:
             self.requeue(pod)
 
-    # Events
+    # Events. Those about pods and nodes matter only while some pod has failed.
 
-    def activate(self, pod: Pod) -> None:
-        """Have the pod's class tried again, if the pod is unschedulable."""
-        if pod_class := self.class_of.get(pod):
-            self._activate(pod_class)
+    def pod_counts_anew(self, shape: Shape, row: int) -> None:
+        """Note that a pod was assumed or nominated, or is terminating. That wakes nobody."""
+        self._pod_changed(shape, row, None)
+        self._after_change()
 
-    def node_freed(self, row: int) -> None:
-        """Note that a node has lost a pod or has changed, so that a waiting pod may fit there."""
-        if self.unschedulable.classes:
-            self.unschedulable.node_freed(row)
-            self._has_work()
+    def pod_bound(self, shape: Shape, row: int) -> None:
+        self._pod_changed(shape, row, True)
+        self._after_change()
 
-    def pod_moved(self, shape: Shape, arrived: bool) -> None:
-        """Note that a pod of this shape was bound, or has left its node."""
-        hints = self._hints
-        if hints.classes:
-            for pod_class in hints.woken_by_pod(shape, arrived):
-                self._activate(pod_class)
-            for pod_class in hints.up_to_date:
-                self._schedule_flush(pod_class)
-            hints.up_to_date.clear()
+    def pod_left(self, shape: Shape, row: int, up_to: int | None = None) -> None:
+        """Note that a pod has left a node. With `up_to`, pods of higher priority sleep on."""
+        self._pod_changed(shape, row, False, up_to)
+        self._hints.pod_left(up_to)
+        self._retry_nominees(row)
+        self._after_change()
 
-    def pod_deleted(self) -> None:
-        """Note that some pod is gone. It counts as an event if a gate or a binding awaits one."""
-        if self.gated or self._failed_bindings:
-            self.handle_event(ANYTHING)
+    def node_changed(self, old: Node | None, new: Node | None, row: int) -> None:
+        self._before_change()
+        self._hints.node_changes.append((old, new))
+        self._retry_nominees(row)
+        self._after_change()
 
     def handle_event(self, event: Event) -> None:
-        """Retry the pods that this event could help."""
-        for pod_class in self._hints.woken_by(event):
-            self._activate(pod_class)
-        if self._failed_bindings:
-            self._failed_bindings.clear()
+        """Wake the pods that a change to an object of this kind, or any event at all, can help."""
+        if self.class_of and (event != ANYTHING or self._hints.concerns(event)):
+            self._before_change()
+            self._hints.object_changed(event)
+            self._after_change()
+        if self._bindings_in_a_row:
+            self._bindings_in_a_row.clear()
             for pod in [pod for pod, until in self._binding_backoff.items() if until == NEVER]:
                 self._end_binding_backoff(pod)
         if self.gated and (self._gate_events is None or event in self._gate_events):
             self.arrived.extend(self.gated)
             self._has_work()
-        self.awaits_events = bool(self._hints.classes or self.gated)
+        self.awaits_events = bool(self.gated) or self._hints.concerns(ANYTHING)
 
-    def _activate(self, pod_class: EquivalenceClass) -> None:
-        self.unschedulable.activate(pod_class)
-        self._has_work()
+    def _pod_changed(
+        self, shape: Shape, row: int, arrived: bool | None, up_to: int | None = None
+    ) -> None:
+        self._before_change()
+        self.failed.equivalence.log_row(row)
+        if self._hints.watching:
+            self._hints.pod_changed(shape, arrived, up_to)
 
-    def _update_head(self, pod_class: EquivalenceClass) -> None:
-        """Drop stale entries from the top of the class's heap, and the class if it is empty."""
-        pods = pod_class.pods
-        while pods and self.sequence_numbers.get(pods[0][2]) != pods[0][1]:
-            heapq.heappop(pods)
-        if pods:
-            self.unschedulable.set_head(pod_class, self.failures.get(pods[0][2], (0, 0))[1])
-        else:
-            self.unschedulable.drop(pod_class)
+    def _retry_nominees(self, row: int) -> None:
+        if self._nominations.row_of:
+            for nominee in self._nominations.on(row):
+                self.failed.must_try(nominee, row)
 
-    def _schedule_flush(self, pod_class: EquivalenceClass) -> None:
-        """Schedule the periodic flush, which runs only if a pod has moved since a class's try."""
-        due = max(self._clock.now, pod_class.tried_at + _FLUSH_AGE)
-        due += -due % _FLUSH_PERIOD
-        if due < self._flush_at:
-            self._flush_at = due
-            self._clock.at(due, CONTROLLER, self._flush, due)
+    def _before_change(self) -> None:
+        if not self.failed.untried:
+            self.catch_up()
+        self.failed.note_change(self._clock.now)
 
-    def _flush(self, due: int) -> None:
-        if due != self._flush_at:
-            return
-        self._flush_at = NEVER
-        hints = self._hints
-        for pod_class in [each for each in hints.classes if each not in hints.up_to_date]:
-            if pod_class.tried_at + _FLUSH_AGE <= due:
-                self._activate(pod_class)
-            else:
-                self._schedule_flush(pod_class)
+    def _after_change(self) -> None:
+        if self.has_more():
+            self._has_work()

@@ -14,6 +14,7 @@ import numpy as np
 
 from sim.cluster.view import NodeInfo, Nodes
 from sim.engine.plugins import trusted
+from sim.objects.kinds.node import Node
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
 from sim.objects.values.quantity import NO_RESOURCES, ResourceList
@@ -34,6 +35,7 @@ from sim.scheduler.framework.interface import (
     FailedCycle,
     Reads,
     Refusal,
+    is_new_or_relabelled,
 )
 from sim.scheduler.plugins.normalizing import share_of_highest
 from sim.tiers.dra.allocator import (
@@ -175,6 +177,10 @@ class DynamicResources(BuiltIn):
         # A claim that was in flight for the other pod can be shared once that is bound.
         shares = any(entry.resource_claim_name for entry in other.spec.resource_claims)
         return shares if arrived else bool(other.spec.resource_claims or self._extended(other))
+
+    def wakes_on_node(self, state: object, old: Node | None, new: Node | None) -> bool:
+        resized = old is not None and new is not None and old.allocatable != new.allocatable
+        return resized or is_new_or_relabelled(old, new)
 
     def post_filter(self, pod: Pod, diagnosis: FailedCycle, state: object) -> Refusal:
         """Offer to deallocate a claim that only this pod holds, if it ruled out a node."""

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
+from sim.cluster.nominations import Nominations
 from sim.cluster.pods_by_priority import PodsByPriority
-from sim.engine.ledger import PREEMPTED
 from sim.engine.plugins import trusted
 from sim.objects.decoding import StrictStruct, decode
 from sim.objects.meta import Count
@@ -117,7 +117,4 @@ class DefaultPreemption(BuiltIn[None]):
         row = diagnosis.cycle.nominated
         if row < 0 or row not in diagnosis.unschedulable.rows:
             return False
-        return any(
-            other.terminating and other.outcome == PREEMPTED and other.priority < pod.priority
-            for other in diagnosis.cluster.pods_on[row]
-        )
+        return diagnosis.cluster.part(Nominations).awaits_victims(pod)

@@ -123,8 +123,9 @@ class NodeResourcesFit(BuiltIn[FitState]):
         short = [name for bit, name in enumerate(state.names) if reason >> bit & 1]
         return ["Too many pods" if name == PODS else f"Insufficient {name}" for name in short]
 
-    def needs(self, state: FitState) -> list[tuple[int, int]]:
-        return [(column, amount) for column, amount, backed in state.needs.tolist() if not backed]
+    def needs(self, state: FitState) -> list[list[int]]:
+        needs: list[list[int]] = state.needs.tolist()
+        return needs
 
     def score(self, pod: Pod, nodes: Nodes, state: FitState) -> Ints:
         allocatable = nodes.cluster.allocatable

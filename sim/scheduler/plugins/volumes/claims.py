@@ -6,11 +6,19 @@ from collections.abc import Iterator
 from typing import Any
 
 from sim.cluster.state import Cluster
+from sim.objects.kinds.node import Node
 from sim.objects.meta import KubeObject
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
 from sim.objects.storage.kinds import STORAGE_KINDS, PersistentVolume, PersistentVolumeClaim
-from sim.scheduler.framework.interface import SKIP, BuiltIn, Reads, Refusal, Skip
+from sim.scheduler.framework.interface import (
+    SKIP,
+    BuiltIn,
+    Reads,
+    Refusal,
+    Skip,
+    is_new_or_relabelled,
+)
 
 
 def claim_names(pod: Pod) -> Iterator[str]:
@@ -55,6 +63,9 @@ class VolumePlugin(BuiltIn):
 
     def wakes(self, state: Any, other: Shape, arrived: bool) -> bool:
         return not arrived and bool(other.spec.volumes)
+
+    def wakes_on_node(self, state: Any, old: Node | None, new: Node | None) -> bool:
+        return is_new_or_relabelled(old, new)
 
     def claims(self, pod: Pod) -> list[PersistentVolumeClaim] | Refusal:
         """Return the pod's claims, less those that a dump left out, or refuse if one is missing."""
