@@ -29,14 +29,19 @@ def lean_kernel(function: F) -> F:
     return _compiled(function, _nrt=False)
 
 
+def inlined_kernel(function: F) -> F:
+    """Compile a lean kernel into each of its callers, which spares them copying its arguments."""
+    return _compiled(function, _nrt=False, forceinline=True)
+
+
 def interpreted(compiled: F) -> F:
     """Return the plain Python function behind a kernel, which runs without starting numba."""
     return cast(F, getattr(compiled, "py_func", compiled))
 
 
-def _compiled(function: F, *, _nrt: bool) -> F:
+def _compiled(function: F, **more: bool) -> F:
     assert isinstance(function, FunctionType)
-    options = {**_OPTIONS, "_nrt": _nrt}
+    options = {**_OPTIONS, **more}
     compiled = numba.njit(**options)(function)
     # numba raises if neither the install nor the home folder can be written to.
     with suppress(RuntimeError):

@@ -29,6 +29,7 @@ class LiteralQueue(SchedulingQueue):
 
     def __init__(self, cluster, has_work):
         super().__init__(cluster, has_work)
+        self._events_in_flight = []
         self._clock.at(0, CONTROLLER, self._tick)
 
     def _tick(self, _):
@@ -48,7 +49,11 @@ class LiteralQueue(SchedulingQueue):
             self._has_work()
 
     def _wake_if(self, agrees, up_to=None):
-        for pod, info in self.class_of.items():
+        self._events_in_flight.append((agrees, up_to))
+        self._wake_among(self.class_of, agrees, up_to)
+
+    def _wake_among(self, pods, agrees, up_to):
+        for pod, info in pods.items():
             low_enough = up_to is None or pod.priority <= up_to
             if info.where == "unschedulable" and low_enough:  # noqa: SIM102
                 if any(agrees(pod, *refuser) for refuser in info.refusers.items()):
@@ -63,6 +68,7 @@ class LiteralQueue(SchedulingQueue):
         active += [(key(p), i.timestamp, 1, i.number, p) for p, i in self._in("active")]
         backoff = [(i.expiry, key(p), i.timestamp, i.number, p) for p, i in self._in("backoff")]
         self.active.clear()
+        self._events_in_flight.clear()
         if not (active or backoff):
             return None
         pod = min(active or backoff)[-1]
@@ -96,6 +102,8 @@ class LiteralQueue(SchedulingQueue):
         backoff = min(self._first_backoff * 2 ** (count - 1), self._longest_backoff)
         info.timestamp, info.expiry = ends, (ends + backoff) // SECOND
         info.number = self._next_sequence_number()
+        for event in self._events_in_flight if info.failures > 1 else ():
+            self._wake_among({cycle.pod: info}, *event)
 
     def pod_bound(self, shape, row):
         self._wake_if(
@@ -121,8 +129,9 @@ class LiteralQueue(SchedulingQueue):
 
     def handle_event(self, event):
         self._wake_if(
-            lambda pod, handle, state: event in handle.hints.watches
-            and handle.hints.wakes_on_watches
+            lambda pod, handle, state: (
+                event in handle.hints.watches and handle.hints.wakes_on_watches
+            )
         )
         with patch.object(self, "class_of", {}):
             super().handle_event(event)

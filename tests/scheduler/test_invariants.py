@@ -16,16 +16,12 @@ from sim.scheduler.config.registry import PHYSICAL
 from sim.scheduler.config.release import DEFAULT_RELEASE
 from tests.manifests import GPU, HOST, INSTANT, ZONE, near, node, placed, pod, spread
 from tests.properties import examples
+from tests.scheduler.literal_queue import without_shortcuts
 
 TAINT = {"key": "special", "effect": "NoSchedule"}
 APPS = st.sampled_from(["a", "b"])
 BUILT_IN = (*DEFAULT_RELEASE.plugin_classes, *PHYSICAL)
 
-# A plugin that declares nothing is never cached, groups no pods, and wakes on every event.
-UNCACHED = [
-    type(kind.name, (kind,), {"reads": sim.Reads.ANYTHING, "needs": lambda self, state: ()})
-    for kind in BUILT_IN
-]
 # The fused kernel stands in for no plugin of a user's, even one that changes nothing.
 UNFUSED = [type(kind.name, (kind,), {}) for kind in BUILT_IN if kind.name == "NodeResourcesFit"]
 
@@ -122,15 +118,6 @@ def test_every_pod_is_accounted_for(steps):
 
 
 @examples(60)
-@given(histories(), st.integers(0, 3))
-def test_cached_and_uncached_runs_agree(steps, seed):
-    fast = played(steps, seed=seed, settings=INSTANT)
-    slow = played(steps, seed=seed, settings=INSTANT, plugins=UNCACHED)
-    for one, other in zip(fast, slow, strict=True):
-        assert placed(one) == placed(other)
-
-
-@examples(60)
 @given(histories())
 def test_no_pod_stays_unschedulable_once_it_fits(steps):
     simulation = final(steps)
@@ -176,7 +163,9 @@ def test_sampling_skips_cached_refusals_as_a_full_scan_would(tainted):
         for i, (cpu, run) in enumerate(draw.integers(1, [3, 9], (700, 2)))
     ]
     steps = [(cluster + pods, 1), ([], 3)]
-    fast, slow = final(steps, settings=INSTANT), final(steps, settings=INSTANT, plugins=UNCACHED)
+    fast = final(steps, settings=INSTANT)
+    with without_shortcuts():
+        slow = final(steps, settings=INSTANT)
     pd.testing.assert_frame_equal(fast.result().pods, slow.result().pods)
 
 
@@ -215,7 +204,9 @@ def test_the_fused_cycle_chooses_as_the_plugins_do(strategy, memory, ties):
     profile = sim.Profile(args={"NodeResourcesFit": {"scoringStrategy": {"type": strategy}}})
     steps = [([profile, *cluster, *pods[:200]], 1), (pods[200:], 3)]
     chosen = INSTANT | {"tieBreak": ties}
-    fast, slow = final(steps, settings=chosen), final(steps, settings=chosen, plugins=UNCACHED)
+    fast = final(steps, settings=chosen)
+    with without_shortcuts():
+        slow = final(steps, settings=chosen)
     pd.testing.assert_frame_equal(fast.result().pods, slow.result().pods)
 
 

@@ -35,7 +35,7 @@ from sim.scheduler.queue.columns import (
 )
 from sim.util.array_table import bytes_at
 from sim.util.arrays import Ints
-from sim.util.jit import lean_kernel
+from sim.util.jit import inlined_kernel, lean_kernel
 
 MAY_SUCCEED = -1
 _NO_ROOM, _ROOM_BY_PREEMPTION, _ROOM = range(3)
@@ -57,7 +57,7 @@ class NodeTables(NamedTuple):
     epoch: int
 
 
-@lean_kernel
+@inlined_kernel
 def _free(nodes: NodeTables, row: int, column: int, priority: int) -> int:
     """Return what is free on a node, less what is kept for pods of this priority or higher."""
     free = nodes.allocatable[row, column] - nodes.requested[row, column]
@@ -69,7 +69,7 @@ def _free(nodes: NodeTables, row: int, column: int, priority: int) -> int:
     return int(free)
 
 
-@lean_kernel
+@inlined_kernel
 def _room(nodes: NodeTables, group: Ints, needs: Ints, row: int, nominated: bool) -> int:
     """Return whether the needs fit a node as it is, or only without its pods of lower priority.
 
@@ -94,14 +94,14 @@ def _room(nodes: NodeTables, group: Ints, needs: Ints, row: int, nominated: bool
     return room
 
 
-@lean_kernel
+@inlined_kernel
 def _is_open(nodes: NodeTables, group: Ints, row: int) -> bool:
     if row >= group[ROWS] or bytes_at(group[VERDICTS], group[ROWS])[row] == EXCLUDED:
         return False
     return _room(nodes, group, group[GROUP_NEEDS:], row, False) != _NO_ROOM
 
 
-@lean_kernel
+@inlined_kernel
 def _read_log(nodes: NodeTables, group: Ints, open_rows: Ints) -> None:
     """Bring the group's verdicts and open nodes up to date with the nodes that have changed."""
     verdicts, log = bytes_at(group[VERDICTS], group[ROWS]), nodes.log

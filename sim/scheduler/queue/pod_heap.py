@@ -17,10 +17,10 @@ from sim.scheduler.queue.columns import (
     SORT_KEY,
 )
 from sim.util.arrays import Ints
-from sim.util.jit import lean_kernel
+from sim.util.jit import inlined_kernel
 
 
-@lean_kernel
+@inlined_kernel
 def _sorts_before(pods: Ints, heap: int, one: int, other: int) -> bool:
     for column in range(SORT_KEY if heap == ACTIVE else BACKOFF_ENDS, SEQUENCE):
         if pods[one, column] != pods[other, column]:
@@ -28,7 +28,7 @@ def _sorts_before(pods: Ints, heap: int, one: int, other: int) -> bool:
     return bool(pods[one, SEQUENCE] < pods[other, SEQUENCE])
 
 
-@lean_kernel
+@inlined_kernel
 def push(header: Ints, pods: Ints, heaps: Ints, heap: int, slot: int) -> None:
     last, header[LAST_PUSHED + heap] = header[LAST_PUSHED + heap], slot
     pods[slot, NEXT] = NONE
@@ -43,7 +43,7 @@ def push(header: Ints, pods: Ints, heaps: Ints, heap: int, slot: int) -> None:
     heaps[heap, at] = slot
 
 
-@lean_kernel
+@inlined_kernel
 def pop(header: Ints, pods: Ints, heaps: Ints, heap: int) -> int:
     """Remove the first pod, which is `heaps[heap, 0]`, and return its slot."""
     first = int(heaps[heap, 0])

@@ -47,7 +47,7 @@ from sim.scheduler.queue.columns import (
 from sim.scheduler.queue.feasibility import MAY_SUCCEED, NodeTables, sure_refusers
 from sim.scheduler.queue.pod_heap import pop, push
 from sim.util.arrays import Ints
-from sim.util.jit import lean_kernel
+from sim.util.jit import inlined_kernel, lean_kernel
 
 FLUSH_PERIOD, FLUSH_AGE = 30 * SECOND, 5 * MINUTE
 # `retry_until` returns a slot, or one of these.
@@ -56,12 +56,12 @@ NOTHING, NEW_POD = -1, -2
 DEPARTURE, HINTS = 1, 2
 
 
-@lean_kernel
+@inlined_kernel
 def _free_slot(header: Ints, pods: Ints, slot: int) -> None:
     pods[slot, NEXT], header[FREE_SLOT] = header[FREE_SLOT], slot
 
 
-@lean_kernel
+@inlined_kernel
 def _fail(
     header: Ints, pods: Ints, heaps: Ints, pool: Ints, slot: int, refusers: int, time: int
 ) -> None:
@@ -113,7 +113,7 @@ def add_failed(
     return slot
 
 
-@lean_kernel
+@inlined_kernel
 def _wake(header: Ints, pods: Ints, heaps: Ints, slot: int, time: int) -> None:
     if pods[slot, CLASS] == NONE:
         _free_slot(header, pods, slot)
@@ -149,7 +149,7 @@ def _wake_hinted(
             groups[row, GROUP_WOKEN] = 0
 
 
-@lean_kernel
+@inlined_kernel
 def _flush(header: Ints, pods: Ints, heaps: Ints, pool: Ints, time: int) -> None:
     """Do what the periodic flushes of the pool and of the backoff queues have done by now."""
     if time >= header[NEXT_FLUSH]:
