@@ -24,7 +24,10 @@ GROUP = 0
 CLASS_WOKEN = 1  # These are the bits of the plugins whose hints have agreed to a new event.
 JUDGED_AFTER = 2  # The next column holds until the number of changes is past this one.
 CLASS_REFUSERS = 3
-CLASS_NEEDS = 4  # From here on come the amounts that must be free, one for each resource.
+# When the log of changed nodes had so many entries, no node had room for the class. By the next
+# column, none had room even without its pods of lower priority.
+NO_ROOM_AT, NO_VICTIMS_AT = 4, 5
+CLASS_NEEDS = 6  # From here on come the amounts that must be free, one for each resource.
 
 # A group holds the classes that differ only in their requests.
 GROUP_WOKEN = 0
@@ -42,7 +45,8 @@ BACKED = 11  # This has a bit for each resource that devices stand in for.
 READS_NODE_PODS = 12  # If this is set, a node's verdict is forgotten when its pods change.
 LOG_READ = 13  # The group has seen so many entries of the log of changed nodes.
 OPEN_COUNT = 14  # So many nodes are listed as open. It is NONE if all must be searched.
-GROUP_NEEDS = 15  # From here on comes the least that any of the classes needs.
+LEARNED_AT = 15  # The log had so many entries when the group's verdicts were made anew.
+GROUP_NEEDS = 16  # From here on comes the least that any of the classes needs.
 
 # A node is *open* to a group if it may have room for the group's least needs.
 MOST_OPEN = 128

@@ -114,7 +114,7 @@ class Equivalence:
             needs[column] = amount
         group = self._group_for(pod, plugins, cycle_time, needs)
         group.classes += 1
-        self.classes[index] = (group.index, 0, col.NONE, 0, *needs)
+        self.classes[index] = (group.index, 0, col.NONE, 0, col.NONE, col.NONE, *needs)
         pod_class = self.by_shape[shape] = EquivalenceClass(shape, index, group)
         return pod_class
 
@@ -240,7 +240,9 @@ class Equivalence:
         cells[col.READS_NODE_PODS] = any(
             handle.reads == Reads.NODE_PODS for handle in late if handle is not plugins.fit
         )
-        cells[col.LOG_READ], cells[col.OPEN_COUNT] = self._logged, col.NONE
+        self.log_row(0)  # This sets apart what the classes knew before.
+        cells[col.LOG_READ] = cells[col.LEARNED_AT] = self._logged
+        cells[col.OPEN_COUNT] = col.NONE
 
     def _learn_late_verdicts(self, pod_class: EquivalenceClass, diagnosis: Diagnosis) -> None:
         group, plugins = pod_class.group, diagnosis.cycle.plugins

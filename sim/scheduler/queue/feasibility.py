@@ -18,9 +18,12 @@ from sim.scheduler.queue.columns import (
     FIT_BIT,
     GROUP,
     GROUP_NEEDS,
+    LEARNED_AT,
     LOG_READ,
     MOST_OPEN,
+    NO_ROOM_AT,
     NO_VICTIMS,
+    NO_VICTIMS_AT,
     NONE,
     OPEN_COUNT,
     PREEMPTS,
@@ -51,46 +54,49 @@ class NodeTables(NamedTuple):
     pod_counts: Ints
     pod_priorities: Ints
     pod_requests: Ints
-    log: Ints  # This is a ring, to which `logged` rows have been written.
+    log: Ints  # `logged` rows have been written to this ring, whose size is a power of two.
     logged: int
     lowest_priority: int
     epoch: int
 
 
 @inlined_kernel
-def _free(nodes: NodeTables, row: int, column: int, priority: int) -> int:
-    """Return what is free on a node, less what is kept for pods of this priority or higher."""
-    free = nodes.allocatable[row, column] - nodes.requested[row, column]
-    nominations = nodes.nominations
+def _kept(nominations: Ints, row: int, column: int, priority: int) -> int:
+    """Return what is kept on a node for nominated pods of this priority or higher."""
+    kept = 0
     if REQUESTS + column < nominations.shape[1]:
         for entry in range(len(nominations)):
             if nominations[entry, 0] == row and nominations[entry, 1] >= priority:
-                free -= nominations[entry, REQUESTS + column]
-    return int(free)
+                kept += nominations[entry, REQUESTS + column]
+    return kept
 
 
 @inlined_kernel
-def _room(nodes: NodeTables, group: Ints, needs: Ints, row: int, nominated: bool) -> int:
+def _room(
+    nodes: NodeTables, group: Ints, needs: Ints, row: int, preempts: bool, is_own_row: bool
+) -> int:
     """Return whether the needs fit a node as it is, or only without its pods of lower priority.
 
-    If the pod is `nominated` to this node, its needs are among the nominations already.
+    On the row that a pod is nominated to, its needs are among the nominations already.
     """
     priority, room = group[PRIORITY], _ROOM
-    preempts = group[PREEMPTS] and priority > nodes.lowest_priority
-    for column in range(len(needs)):
-        need, size = needs[column], nodes.allocatable[row, column]
-        if not need or (not size and group[BACKED] >> column & 1):
-            continue
-        if not preempts and need > size - nodes.requested[row, column]:
-            return _NO_ROOM
-        short = (0 if nominated else need) - _free(nodes, row, column, priority)
-        if short > 0:
-            room, place = _ROOM_BY_PREEMPTION, nodes.pod_counts[row] - 1 if preempts else -1
-            while place >= 0 and nodes.pod_priorities[row, place] < priority:
-                short -= nodes.pod_requests[row, place, column]
-                place -= 1
+    preempts = preempts and group[PREEMPTS] != 0 and priority > nodes.lowest_priority
+    # Most nodes fail without the nominations, which take long to search.
+    for with_nominations in range(2 if len(nodes.nominations) else 1):
+        for column in range(len(needs)):
+            need, size = needs[column], nodes.allocatable[row, column]
+            if not need or (not size and group[BACKED] >> column & 1):
+                continue
+            short = need - size + nodes.requested[row, column]
+            if with_nominations:
+                short += _kept(nodes.nominations, row, column, priority) - need * is_own_row
             if short > 0:
-                return _NO_ROOM
+                room, place = _ROOM_BY_PREEMPTION, nodes.pod_counts[row] - 1 if preempts else -1
+                while short > 0 and place >= 0 and nodes.pod_priorities[row, place] < priority:
+                    short -= nodes.pod_requests[row, place, column]
+                    place -= 1
+                if short > 0:
+                    return _NO_ROOM
     return room
 
 
@@ -98,7 +104,7 @@ def _room(nodes: NodeTables, group: Ints, needs: Ints, row: int, nominated: bool
 def _is_open(nodes: NodeTables, group: Ints, row: int) -> bool:
     if row >= group[ROWS] or bytes_at(group[VERDICTS], group[ROWS])[row] == EXCLUDED:
         return False
-    return _room(nodes, group, group[GROUP_NEEDS:], row, False) != _NO_ROOM
+    return _room(nodes, group, group[GROUP_NEEDS:], row, True, False) != _NO_ROOM
 
 
 @inlined_kernel
@@ -113,7 +119,7 @@ def _read_log(nodes: NodeTables, group: Ints, open_rows: Ints) -> None:
                 verdicts[row] = UNKNOWN
         return
     for entry in range(first, nodes.logged):
-        row, count = log[entry % len(log)], group[OPEN_COUNT]
+        row, count = log[entry & (len(log) - 1)], group[OPEN_COUNT]
         if group[READS_NODE_PODS] and row < len(verdicts) and verdicts[row] >= NO_VICTIMS:
             verdicts[row] = UNKNOWN
         if count == NONE or not _is_open(nodes, group, row):
@@ -128,6 +134,40 @@ def _read_log(nodes: NodeTables, group: Ints, open_rows: Ints) -> None:
 
 
 @lean_kernel
+def _search_open_nodes(
+    nodes: NodeTables, group: Ints, rows: Ints, needs: Ints, preempts: bool
+) -> tuple[int, bool]:
+    """Return what `sure_refusers` does, and whether any node has room. Prune the open nodes."""
+    _read_log(nodes, group, rows)
+    verdicts, listed = bytes_at(group[VERDICTS], group[ROWS]), group[OPEN_COUNT] != NONE
+    refusers, with_room, still_open = group[EARLY_REFUSERS], 0, 0
+    any_room = may_succeed = False
+    for at in range(group[OPEN_COUNT] if listed else len(verdicts)):
+        row = rows[at] if listed else at
+        verdict = verdicts[row]
+        room = _NO_ROOM if verdict == EXCLUDED else _room(nodes, group, needs, row, preempts, False)
+        if room == _NO_ROOM and (still_open > MOST_OPEN or not _is_open(nodes, group, row)):
+            continue
+        if still_open < MOST_OPEN:
+            rows[still_open] = row
+        still_open += 1
+        any_room |= room != _NO_ROOM
+        if room == _ROOM and verdict >= REFUSED_BY:
+            refusers |= 1 << (verdict - REFUSED_BY)
+            with_room += 1
+        elif room == _ROOM and verdict != REFUSED_EARLY:
+            may_succeed = True
+        elif room != _NO_ROOM and verdict < NO_VICTIMS and preempts:
+            may_succeed |= group[PREEMPTS] != 0
+        if may_succeed and still_open > MOST_OPEN:
+            break
+    group[OPEN_COUNT] = still_open if still_open <= MOST_OPEN else NONE
+    if with_room < group[ROWS_AT_FIT]:
+        refusers |= group[FIT_BIT]
+    return MAY_SUCCEED if may_succeed else int(refusers), any_room
+
+
+@lean_kernel
 def sure_refusers(
     nodes: NodeTables, pod_class: Ints, groups: Ints, open_rows: Ints, nominated_row: int
 ) -> int:
@@ -136,37 +176,33 @@ def sure_refusers(
     To preempt counts as success. A nominated pod is taken to wait for its victims, and so not
     to preempt again.
     """
-    group, rows = groups[pod_class[GROUP]], open_rows[pod_class[GROUP]]
+    group, needs = groups[pod_class[GROUP]], pod_class[CLASS_NEEDS:]
     if group[EPOCH] != nodes.epoch:
         return MAY_SUCCEED
-    needs, verdicts = pod_class[CLASS_NEEDS:], bytes_at(group[VERDICTS], group[ROWS])
-    if nominated_row != NONE and _room(nodes, group, needs, nominated_row, True) == _ROOM:
+    preempts = nominated_row == NONE
+    if not preempts and _room(nodes, group, needs, nominated_row, False, True) == _ROOM:
         return MAY_SUCCEED
-    _read_log(nodes, group, rows)
-    listed = group[OPEN_COUNT] != NONE
-    refusers, with_room, still_open, may_succeed = group[EARLY_REFUSERS], 0, 0, False
-    for at in range(group[OPEN_COUNT] if listed else len(verdicts)):
-        row = rows[at] if listed else at
-        verdict = verdicts[row]
-        room = _NO_ROOM if verdict == EXCLUDED else _room(nodes, group, needs, row, False)
-        if room == _NO_ROOM and not _is_open(nodes, group, row):
-            continue
-        if still_open < MOST_OPEN:
-            rows[still_open] = row
-        still_open += 1
-        if room == _ROOM and verdict >= REFUSED_BY:
-            refusers |= 1 << (verdict - REFUSED_BY)
-            with_room += 1
-        elif room == _ROOM and verdict != REFUSED_EARLY:
-            may_succeed = True
-        elif room != _NO_ROOM and verdict < NO_VICTIMS and nominated_row == NONE:
-            may_succeed |= group[PREEMPTS] != 0
-        if may_succeed and still_open > MOST_OPEN:
-            break
-    group[OPEN_COUNT] = still_open if still_open <= MOST_OPEN else NONE
-    if may_succeed:
-        return MAY_SUCCEED
-    return int(refusers | (group[FIT_BIT] if with_room < group[ROWS_AT_FIT] else 0))
+    column = NO_VICTIMS_AT if preempts else NO_ROOM_AT
+    entry, log, verdicts = pod_class[column], nodes.log, bytes_at(group[VERDICTS], group[ROWS])
+    # If no node had room a short while ago, only those that have changed since can have any.
+    if entry >= max(group[LEARNED_AT], nodes.logged - min(len(log), len(verdicts))):
+        while entry < nodes.logged:
+            row = log[entry & (len(log) - 1)]
+            is_candidate = row < len(verdicts) and verdicts[row] != EXCLUDED
+            if is_candidate and _room(nodes, group, needs, row, preempts, False) != _NO_ROOM:
+                if verdicts[row] == UNKNOWN:
+                    return MAY_SUCCEED
+                break
+            entry += 1
+        if entry == nodes.logged:
+            pod_class[column] = entry
+            return int(group[EARLY_REFUSERS] | (group[FIT_BIT] if group[ROWS_AT_FIT] else 0))
+    refusers, any_room = _search_open_nodes(
+        nodes, group, open_rows[pod_class[GROUP]], needs, preempts
+    )
+    if not any_room:
+        pod_class[column] = nodes.logged
+    return refusers
 
 
 @lean_kernel
@@ -175,7 +211,7 @@ def mark_without_victims(nodes: NodeTables, pod_class: Ints, group: Ints) -> Non
     verdicts = bytes_at(group[VERDICTS], group[ROWS])
     for row in range(len(verdicts)):
         undecided = verdicts[row] == UNKNOWN or verdicts[row] == REFUSED_EARLY
-        if undecided and _room(nodes, group, pod_class[CLASS_NEEDS:], row, False) != _NO_ROOM:
+        if undecided and _room(nodes, group, pod_class[CLASS_NEEDS:], row, True, False) != _NO_ROOM:
             verdicts[row] = NO_VICTIMS if verdicts[row] == UNKNOWN else EXCLUDED
 
 
