@@ -183,8 +183,8 @@ class Scheduler:
             pod = None
             if arrived := queue.arrived:
                 queue.arrived = []
-                others = queue.sequence_numbers or queue.class_of
-                if len(arrived) > 1 or others or self._sorts_lone_pods:
+                has_others = queue.sequence_numbers or queue.class_of
+                if len(arrived) > 1 or has_others or self._sorts_lone_pods:
                     for newcomer in filter(self._may_enter, arrived):
                         queue.add(newcomer)
                 elif self._may_enter(arrived[0]):

@@ -192,7 +192,7 @@ class Equivalence:
             self.classes[pod_class.index, col.JUDGED_AFTER] = changes
             self.classes[pod_class.index, col.CLASS_REFUSERS] = refusers
         pod_class.signature, watched = None, list(diagnosis.refusers)
-        if self._is_predictable(diagnosis):
+        if self._is_predictable(diagnosis, is_plain):
             if self.groups.cells[group.index, col.EPOCH] != plugins.candidates.epoch:
                 self._learn_early_verdicts(group, diagnosis)
             watched += group.early
@@ -211,15 +211,17 @@ class Equivalence:
                 group.watched[handle] = cycle.states[handle.index]
 
     @staticmethod
-    def _is_predictable(diagnosis: Diagnosis) -> bool:
+    def _is_predictable(diagnosis: Diagnosis, is_plain: bool) -> bool:
         """Return whether the same nodes will reach NodeResourcesFit in the next attempts."""
         cycle, plugins = diagnosis.cycle, diagnosis.cycle.plugins
         if cycle.prefilter_refusal or not diagnosis.refusers or diagnosis.remedy:
             return False
+        # A nomination changes what the early filters make of the pods on its node.
+        unsettled = Reads.ANYTHING if is_plain else Reads.NODE_PODS
         return not (
             cycle.candidates is not plugins.candidates
             or plugins.has_users_post_filter
-            or any(handle.reads == Reads.ANYTHING for handle in plugins.filters_before_fit)
+            or any(handle.reads >= unsettled for handle in plugins.filters_before_fit)
         )
 
     def _learn_early_verdicts(self, group: Group, diagnosis: Diagnosis) -> None:
