@@ -48,6 +48,13 @@ Load = Annotated[
     float | None,
     Option(metavar="FACTOR", help="Scale replicas and resample rows."),
 ]
+Traffic = Annotated[
+    list[str] | None,
+    Option(
+        metavar="FACTOR|FILE|daily",
+        help="Scale what HPAs measure, and let them act. If it is repeated, the values multiply.",
+    ),
+]
 Repack = Annotated[bool, Option("--repack", help="Place a dump's pods anew on empty nodes.")]
 Require = Annotated[
     list[str] | None,

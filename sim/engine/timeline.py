@@ -12,6 +12,7 @@ from typing import Literal
 import numpy as np
 
 from sim.engine.rows import PodRows
+from sim.engine.traffic import Traffic
 from sim.objects.decoding import Document
 from sim.objects.settings import Settings
 from sim.objects.values.duration import NEVER
@@ -34,6 +35,8 @@ class Apply:
     """Creates or updates objects, as `kubectl apply` does."""
 
     documents: tuple[Document, ...]
+    # The event gave no replicas for the documents with these indexes, so an HPA's count stays.
+    keeps_replicas: frozenset[int] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,8 @@ class Timeline:
     documents: list[Document] = field(default_factory=list)  # These objects exist at time 0.
     rows: list[PodRows] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
+    traffic: Traffic = ()
+    load: float = 1.0  # All counts have been scaled by it already, but for those in HPAs.
     settings: Settings = field(default_factory=Settings)
     until: int | None = None
     warm_up: int = 0
@@ -109,8 +114,8 @@ class Timeline:
 
     @property
     def last_input(self) -> int:
-        """The time of the last arrival, the last deadline or the end of the last event."""
-        times = [0]
+        """The time of the last arrival, the last deadline, or the end of events or traffic."""
+        times = [0, *(curve.length for rule in self.traffic for curve in rule.curves.values())]
         for rows in self.rows:
             times.append(int(rows.arrival.max(initial=0)))
             times.append(int(np.max(rows.deadline, initial=0, where=rows.deadline != NEVER)))

@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from sim.engine.limits import MAX_DEPTH
+from sim.engine.traffic import Traffic
 from sim.inputs.building.events import LoadedEvent, event_time
 from sim.inputs.building.loaded_inputs import LoadedInputs, Part, ScenarioOverlay, Variant
 from sim.inputs.documents.bundles import bundled_objects, in_bundle
@@ -25,11 +26,18 @@ from sim.inputs.files.yaml_text import too_deep
 from sim.inputs.input_warnings import Warn
 from sim.inputs.recordings.lines import Recording, is_recording, read_recording
 from sim.inputs.recordings.replay import replay_parts
-from sim.inputs.scenario.fields import EventSpec, TraceSpec, decode_scenario, holds_scenario
+from sim.inputs.scenario.fields import (
+    EventSpec,
+    TraceSpec,
+    TrafficSpec,
+    decode_scenario,
+    holds_scenario,
+)
 from sim.inputs.scenario.values import as_list, plain_data
 from sim.inputs.tables.kinds import table_kind
 from sim.inputs.tables.sheets import Sheet, frame_sheet
 from sim.inputs.tables.trace import Trace, file_sheet, make_trace
+from sim.inputs.traffic import lists_traffic, read_traffic
 from sim.objects.decoding import Document
 from sim.objects.errors import InputError
 from sim.util.text import counted
@@ -107,6 +115,21 @@ class Gatherer:
             raise InputError(f"{given}: is not a table")
         trace = make_trace(file_sheet(content, spec), spec, manifests)
         return dataclasses.replace(trace, path=_real_path(given))
+
+    def traffic(self, given: Any, where: str, folder: Path = _HERE) -> Traffic:
+        """Read the value of `traffic`, and the tables that it names."""
+
+        def sheet(table: Any, spec: TrafficSpec, place: str) -> Sheet:
+            if is_frame(table):
+                # A time series usually has its times in the index.
+                has_times = table.index.name or table.index.dtype.kind in "mM"
+                return frame_sheet(table.reset_index() if has_times else table, "DataFrame")
+            content = self._content(self._path(table, folder, place))
+            if not isinstance(content, File):
+                raise InputError(f"{place}: {table}: is not a table")
+            return file_sheet(content, TraceSpec(sheet=spec.sheet))
+
+        return read_traffic(given, where, sheet)
 
     def _content(self, path: str | os.PathLike[str]) -> File | Recording | list[Document]:
         """Return a table's bytes, a recording, or the documents of any other file."""
@@ -213,6 +236,9 @@ class Gatherer:
     def _table(self, sheet: Sheet, path: str = "") -> list[Part]:
         if kind := table_kind(sheet):
             return [kind.read(sheet, self._warn)]
+        if lists_traffic(sheet):
+            given = {"file": sheet.source}
+            return [LoadedInputs(traffic=read_traffic(given, sheet.source, lambda *_: sheet))]
         return [dataclasses.replace(make_trace(sheet, TraceSpec(), {}), path=path)]
 
     def _parts(self, documents: list[Document], folder: Path | None) -> list[Part]:
@@ -246,7 +272,9 @@ class Gatherer:
         for cluster, paths in (scenario.clusters or {}).items():
             documents = self._documents(paths, folder, f"{prefix}clusters.{cluster}")
             parts.append([in_cluster(document, cluster) for document in documents])
-        traces = events = None
+        traces = events = traffic = None
+        if scenario.traffic is not None:
+            traffic = self.traffic(scenario.traffic, f"{prefix}traffic", folder)
         if scenario.traces is not None:
             traces = tuple(
                 self._listed_trace(entry, folder, f"{prefix}traces[{number}]")
@@ -268,10 +296,12 @@ class Gatherer:
             for name, entry in (data.get("variants") or {}).items()
         }
         plugins = tuple((folder / name).absolute() for name in as_list(scenario.plugins))
-        scenario = msgspec.structs.replace(scenario, **raw, variants=None)
+        scenario = msgspec.structs.replace(scenario, **raw, variants=None, traffic=None)
         return [
             *parts,
-            ScenarioOverlay(source, field_prefix, scenario, traces, events, variants, plugins),
+            ScenarioOverlay(
+                source, field_prefix, scenario, traces, events, traffic, variants, plugins
+            ),
         ]
 
     def _path(self, name: str, folder: Path, where: str) -> Path:

@@ -35,6 +35,7 @@ from sim.inputs.pool_from_node import pool_like
 from sim.inputs.scenario.fields import TraceSpec
 from sim.inputs.scenario.values import is_number, plain_data
 from sim.inputs.tables.trace import Stream, Trace, is_resampled
+from sim.inputs.traffic import from_origin
 from sim.objects.decoding import Document
 from sim.objects.errors import InputError
 from sim.objects.settings import Settings
@@ -188,6 +189,8 @@ class Inputs:
             documents=list(start.documents),
             rows=draw_rows(loaded, start, stream, warnings.warn),
             events=list(start.events),
+            traffic=from_origin(loaded.traffic or (), loaded.traces, warnings.warn),
+            load=loaded.load or 1.0,
             settings=self.settings,
             until=loaded.until,
             warm_up=loaded.warm_up or 0,
@@ -203,6 +206,7 @@ class Inputs:
         until: int | None = None,
         warm_up: int | None = None,
         load: float | None = None,
+        traffic: Any = None,
         repack: bool | None = None,
         settings: Settings | Mapping[str, Any] | None = None,
         pool_sizes: Mapping[str, int] | None = None,
@@ -221,6 +225,8 @@ class Inputs:
             "load": None if load is None else float(load),
             "repack": repack,
         }
+        if traffic is not None:
+            changes["traffic"] = Gatherer(InputWarnings().warn).traffic(traffic, "traffic")
         if isinstance(settings, Settings):
             changes["settings"] = msgspec.to_builtins(settings, enc_hook=lambda ns: f"{ns}ns")
         elif settings is not None:

@@ -2,7 +2,7 @@
 
 `inspect` reports this demand, `plan` starts its search from it, and an event `at: peak` happens
 when it is highest. It comes from the pods at the start, the rows of tables, and the workloads
-that events change.
+that events or HPAs change.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ import numpy as np
 from sim.engine.api.kinds import KINDS, is_pod, kind_of
 from sim.engine.api.store import Store
 from sim.engine.rows import UNKNOWN, PodRows
-from sim.engine.timeline import Apply, Delete, Scale, Timeline
+from sim.engine.timeline import Action, Apply, Delete, Scale, Timeline
 from sim.inputs.documents.dumps import owner_of
 from sim.inputs.documents.manifests import cluster_of, name_of, namespace_of
 from sim.objects.decoding import Document, decode
@@ -29,6 +29,7 @@ from sim.objects.pods.templates import PodManifest
 from sim.objects.values.cron import Schedule
 from sim.objects.values.duration import MINUTE, NEVER
 from sim.objects.values.quantity import PODS
+from sim.runtime.traffic import hpas_of
 from sim.runtime.world import World
 from sim.tiers.dra.claims import Claims
 from sim.tiers.dra.requests import ResourceClaimTemplate
@@ -150,6 +151,13 @@ class _Version(NamedTuple):
     cron: CronJob | None = None
 
 
+class _Resize(NamedTuple):
+    """An HPA's change to the replicas of a workload."""
+
+    identity: Hashable
+    replicas: int
+
+
 class Demand:
     """Follows the pods, workloads and rows of a timeline, without running it."""
 
@@ -216,7 +224,8 @@ class Demand:
         """Work out the periods of all pods and workloads from the events that change them."""
         timeline = self._timeline
         self._apply([each for each in timeline.documents if not is_pod(each)], 0)
-        timed = [(e.time, e.action) for e in timeline.events if isinstance(e.time, int)]
+        timed: list[tuple[int, Action | _Resize]] = list(self._changes_by_hpas())
+        timed += [(e.time, e.action) for e in timeline.events if isinstance(e.time, int)]
         for time, action in sorted(timed, key=lambda pair: pair[0]):
             match action:
                 case Apply(documents):
@@ -225,12 +234,22 @@ class Demand:
                     for document in documents:
                         self._end_version(_identity(document), time)
                 case Scale(kind, key, replicas, cluster):
-                    identity = cluster, KINDS[kind], key
-                    if old := self._end_version(identity, time):
-                        amounts = {name: n * replicas for name, n in old.per_replica.items()}
-                        self._current[identity] = old._replace(start=time, amounts=amounts)
+                    self._resize((cluster, KINDS[kind], key), replicas, time)
+                case _Resize(identity, replicas):
+                    self._resize(identity, replicas, time)
         for still_there in list(self._current):
             self._end_version(still_there, NEVER)
+
+    def _changes_by_hpas(self) -> Iterator[tuple[int, _Resize]]:
+        for cluster, hpas in hpas_of(self._world).items():
+            for time, workload, replicas in hpas.forecast(self._horizon):
+                # What is there at time 0 counts as the start, so the first change must come later.
+                yield max(time, 1), _Resize((cluster, type(workload), workload.key), replicas)
+
+    def _resize(self, identity: Hashable, replicas: int, time: int) -> None:
+        if old := self._end_version(identity, time):
+            amounts = {name: n * replicas for name, n in old.per_replica.items()}
+            self._current[identity] = old._replace(start=time, amounts=amounts)
 
     def _apply(self, documents: list[Document], time: int) -> None:
         for document in documents:

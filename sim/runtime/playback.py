@@ -28,6 +28,7 @@ from sim.engine.timeline import (
 )
 from sim.inputs.documents.dumps import SCALABLE
 from sim.inputs.documents.manifests import cluster_of, name_of
+from sim.inputs.documents.scaling import scaled
 from sim.objects.decoding import Document
 from sim.objects.errors import InputError, RunOnlyWarning
 from sim.objects.kinds.node import Node
@@ -37,6 +38,7 @@ from sim.runtime.cron_jobs import CronJobs
 from sim.runtime.demand import Demand
 from sim.runtime.router import HUB_KINDS
 from sim.runtime.settling import Settling
+from sim.runtime.traffic import hpas_of, warn_of_unused_traffic, with_scaled_replicas
 from sim.runtime.world import World
 from sim.scheduler.config.profile_patch import Profile
 from sim.tiers.multicluster.hub.arrivals import HubArrivals
@@ -91,6 +93,8 @@ class Playback:
             world.hub.mark_has_nodes(name, world.planes[name].cluster)
         world.prepare_apply(later)  # This only validates them, since it is never committed.
         self._check_for_work(later)
+        for hpas in hpas_of(world).values():
+            hpas.follow(timeline.traffic, partial(scaled, load=timeline.load))
         self._cron_jobs = CronJobs(timeline, world.clock.origin)
         end = timeline.last_input if timeline.until is None else timeline.until
         self._cron_jobs.check_count([(0, end)])
@@ -129,6 +133,8 @@ class Playback:
             owners = plane.controllers.owners
             owners.horizon, owners.closing = min(self.window[1], closing - 1), closing
             owners.endless = timeline.until is None
+        for hpas in hpas_of(world).values():
+            hpas.stop_at(self.window[1])
         self._settling = Settling(world) if events and timeline.until is None else None
         for number, event in enumerate(events):
             assert isinstance(event.time, int)
@@ -158,6 +164,8 @@ class Playback:
                 text = "the run ends before this CronJob is due, so it gets no room: raise `until`"
                 self.world.ledger.warn(text, f"{document} (first due at {time})")
             return
+        for hpas in hpas_of(self.world).values():
+            hpas.cover_cron_cycle()
         periods = self._cron_jobs.cycle(self.last_input)
         self._cron_jobs.check_count(periods)
         for plane in self.world.planes.values():
@@ -169,6 +177,7 @@ class Playback:
         world, span = self.world, max(1, self.window[1])
         report = (lambda now: progress(min(1, now / span))) if progress else None
         finished = world.advance(self.until, report)
+        warn_of_unused_traffic(world, self.timeline.traffic)
         start, stop = self.window
         # A window with no length gives the final state, which is what events that only add ask for.
         if self._settling and (start < stop or self._settling.stopped_pods):
@@ -230,7 +239,7 @@ class Playback:
             plane.controllers.watchdog.progress()
         match action:
             case Apply(documents):
-                world.apply(documents)
+                world.apply(with_scaled_replicas(world, action))
                 for document in documents:
                     if kind_of(document) is Node and name_of(document):
                         planes[cluster_of(document)].controllers.lifecycle.applied(

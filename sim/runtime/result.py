@@ -127,6 +127,11 @@ class Result:
         return self._frame("evictions")
 
     @cached_property
+    def hpas(self) -> DataFrame:
+        """This table has the replicas that each HPA keeps, wants and may have, over time."""
+        return self._frame("hpas")
+
+    @cached_property
     def devices(self) -> DataFrame:
         """This table has the DRA devices that are allocated over time, by class and by model."""
         return self._frame("devices")
@@ -244,6 +249,12 @@ class Result:
         from sim.tiers.volcano.results import plots
 
         return plots.queues(self._facts, self._summary, resource)
+
+    def plot_hpas(self, workload: str | None = None) -> Figure:
+        """Plot the replicas that HPAs keep and want, by default for those longest at their cap."""
+        from sim.tiers.hpa.results import plots
+
+        return plots.replicas(self._facts, self._summary, workload)
 
     def plot_quota(self, resource: str | None = None) -> Figure:
         """Plot ClusterQueues' use against their quota, by default of the scarcest resource."""

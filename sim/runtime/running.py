@@ -42,6 +42,7 @@ class RunOptions:
     settings: Mapping[str, Any] | None = None
     plugins: Iterable[Any] = ()
     allow_python: bool = False
+    traffic: Any = None
 
     def applied_to(self, inputs: loading.Inputs) -> loading.Inputs:
         """Override a scenario's fields with the options that were given, and add requirements."""
@@ -50,6 +51,7 @@ class RunOptions:
             until=_span(self.until, "until"),
             warm_up=_span(self.warm_up, "warm-up"),
             load=self.load,
+            traffic=self.traffic,
             repack=self.repack,
             settings=self.settings,
             require=inputs.requirements + more,
@@ -164,6 +166,7 @@ def run(
     until: Span | None = None,
     warm_up: Span | None = None,
     load: float | None = None,
+    traffic: Any = None,
     repack: bool | None = None,
     require: str | Iterable[str] = (),
     settings: Mapping[str, Any] | None = None,
@@ -176,7 +179,9 @@ def run(
     requirements. `plugins` has plugins and Python files; the files that a scenario names are run
     only with `allow_python`. Raise InputError for bad input, and PluginError if a plugin fails.
     """
-    options = RunOptions(until, warm_up, load, repack, require, settings, plugins, allow_python)
+    options = RunOptions(
+        until, warm_up, load, repack, require, settings, plugins, allow_python, traffic
+    )
     return Experiment.of(inputs, options).run(seed)
 
 

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from sim.engine.traffic import Traffic
 from sim.inputs.building.builder import generated_objects
 from sim.inputs.building.loaded_inputs import LoadedInputs, Part, ScenarioOverlay
 from sim.inputs.building.pools import read_pool
@@ -130,6 +131,7 @@ class Combiner:
                     f"{spelling}: {_shown_scalar(name, old)} -> {_shown_scalar(name, new)}"
                 )
                 self._set(**{name: int(new) if name in ("until", "warm_up") else new})
+        self._set_traffic(overlay.traffic)
         if overlay.traces is not None and self._as_variant:
             self.changes.append(f"traces: {', '.join(t.name for t in overlay.traces) or 'none'}")
             self._set(traces=overlay.traces)
@@ -147,6 +149,11 @@ class Combiner:
             variants=self.loaded.variants | overlay.variants,
             plugins=tuple(dict.fromkeys(self.loaded.plugins + overlay.plugins)),
         )
+
+    def _set_traffic(self, traffic: Traffic | None) -> None:
+        if traffic is not None:
+            self.changes.append(f"traffic: {', '.join(rule.source for rule in traffic) or 'none'}")
+            self._set(traffic=traffic)
 
     def _add_entry(
         self, field: str, name: str, data: Any, read: Callable[..., Any], source: str, path: str
@@ -180,6 +187,7 @@ class Combiner:
             **{name: getattr(other, name) for name in _SCALARS if getattr(other, name) is not None},
             settings=merged(present.settings, other.settings),
         )
+        self._set_traffic(other.traffic)
         for trace in other.traces:
             self._add_trace(trace)
 

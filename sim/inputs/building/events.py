@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -37,6 +37,7 @@ from sim.inputs.scenario.fields import EventSpec, Nodes, NodesSpec, RandomFailur
 from sim.inputs.scenario.values import as_list, topology_key
 from sim.objects.decoding import Document, decode
 from sim.objects.errors import InputError
+from sim.objects.kinds.operators.cursor import Cursor
 from sim.objects.meta import BETA_ZONE, CLUSTER, ZONE
 from sim.objects.values.duration import HOUR, LONGEST, NEVER, Duration
 from sim.objects.values.selectors import LabelSelector, equalities
@@ -103,9 +104,8 @@ class EventMaker:
     def _actions(self, event: LoadedEvent) -> Iterator[Action]:
         spec, where = event.spec, event.where
         if spec.apply is not None:
-            yield self._apply(
-                [applied(self._objects.get(identity(d)), d, self._warn) for d in event.documents]
-            )
+            new = [applied(self._objects.get(identity(d)), d, self._warn) for d in event.documents]
+            yield self._apply(new, [each.data for each in event.documents])
         elif spec.delete is not None:
             named = [d for text in event.references for d in self._select(text, f"{where}.delete")]
             for document in (*event.documents, *named):
@@ -114,7 +114,7 @@ class EventMaker:
         elif spec.patch is not None:
             for pattern, patch in spec.patch.items():
                 selected = self._select(pattern, f"{where}.patch")
-                yield self._apply([patched(document, patch) for document in selected])
+                yield self._apply([patched(d, patch) for d in selected], [patch] * len(selected))
         elif spec.restart is not None:
             yield from self._restart(as_list(spec.restart), event.time, f"{where}.restart")
         elif spec.scale is not None:
@@ -131,12 +131,19 @@ class EventMaker:
     def _select(self, pattern: str, where: str) -> list[Document]:
         return select(pattern, self._objects.values(), where)
 
-    def _apply(self, documents: list[Document]) -> Apply:
+    def _apply(self, documents: list[Document], written: Sequence[dict[str, Any]] = ()) -> Apply:
+        """Apply documents. `written` has the manifest or the patch from which each was made."""
         self._objects.update((identity(each), each) for each in documents)
         self._frameworks += [each for each in documents if each.kind == "Framework"]
         if self._load != 1:
             documents = with_load(documents, self._load, self._warn, self._frameworks)
-        return Apply(tuple(documents))
+        where = self._replicas
+        keeps_replicas = frozenset(
+            index
+            for index, (document, data) in enumerate(zip(documents, written, strict=False))
+            if any(Cursor(data).at(path).data is None for path in where.paths(document))
+        )
+        return Apply(tuple(documents), keeps_replicas)
 
     def _restart(self, patterns: list[str], time: object, where: str) -> Iterator[Action]:
         """Start a rollout by annotating the pod template, as `kubectl rollout restart` does."""
@@ -146,7 +153,7 @@ class EventMaker:
                 if not (changed := self._replicas.restarted(workload, f"at {time}")):
                     raise InputError(f"{where}: {pattern}: a {workload.kind} has no rollout")
                 restarted.append(changed)
-            yield self._apply(restarted)
+            yield self._apply(restarted, [{}] * len(restarted))
 
     def _scale(self, sizes: dict[str, int], where: str) -> Iterator[Action]:
         for pattern, replicas in sizes.items():

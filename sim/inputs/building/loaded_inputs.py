@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from sim.engine.traffic import Traffic
 from sim.inputs.building.events import LoadedEvent
 from sim.inputs.building.pools import DeclaredPool
 from sim.inputs.documents.patches import Patch
@@ -36,6 +37,7 @@ class LoadedInputs:
     until: int | None = None
     warm_up: int | None = None
     load: float | None = None
+    traffic: Traffic | None = None
     repack: bool | None = None
     nodes: str | None = None  # The only value is "unlimited".
     require: tuple[str, ...] = ()
@@ -53,6 +55,7 @@ class ScenarioOverlay:
     scenario: Scenario
     traces: tuple[Trace, ...] | None
     events: tuple[LoadedEvent, ...] | None
+    traffic: Traffic | None
     variants: dict[str, Variant]
     plugins: tuple[Path, ...]
 

@@ -21,6 +21,7 @@ from sim.objects.values.quantity import NO_RESOURCES, ResourceList
 API_VERSION = "schedsim.io/v1"
 
 Positive = Annotated[float, msgspec.Meta(gt=0, le=MAX_LOAD)]
+Factor = Annotated[float, msgspec.Meta(ge=0, le=MAX_LOAD)]
 AtLeastOne = Annotated[int, msgspec.Meta(ge=1, lt=2**31)]
 ClusterName = Annotated[str, msgspec.Meta(pattern=r"^([A-Za-z0-9][A-Za-z0-9._-]{0,252})?$")]
 Manifest = str | dict[str, Any]  # A manifest is a path, or the object itself.
@@ -70,10 +71,31 @@ class PoolSpec(StrictStruct, frozen=True):
 
 
 class Daily(StrictStruct, frozen=True):
-    """A daily cycle in an arrival rate: a cosine that is highest at the time of day `peak`."""
+    """A daily cycle in arrivals or traffic: a cosine that is highest at the time of day `peak`."""
 
     peak: Duration = Duration(14 * HOUR)
     amplitude: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.5
+
+
+class TrafficSpec(StrictStruct, frozen=True):
+    """The long form of an entry of `traffic`: a curve, its size, and the workloads it is for."""
+
+    factor: Factor = 1.0
+    daily: Daily | None = None
+    steps: dict[str, Factor] = {}  # noqa: RUF012
+    file: str = ""
+    column: str = ""
+    sheet: str | None = None
+    decimal: Literal[".", ","] | None = None
+    dates: Literal["dayFirst", "monthFirst"] | None = None
+    selector: str = ""
+    workloads: str | tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if sum(map(bool, (self.daily, self.steps, self.file))) > 1:
+            raise ValueError("give only one of daily, steps and file; a list multiplies several")
+        if not self.file and (self.column or self.sheet or self.decimal or self.dates):
+            raise ValueError("column, sheet, decimal and dates go with file")
 
 
 class ArrivalSpec(StrictStruct, frozen=True):
@@ -257,6 +279,7 @@ class Scenario(StrictStruct, frozen=True):
     until: Duration | None = None
     warm_up: Duration | None = None
     load: Positive | None = None
+    traffic: Any = None
     repack: bool | None = None
     require: str | tuple[str, ...] | None = None
     variants: dict[str, Any] | None = None

@@ -11,17 +11,26 @@ from typing import Any
 from msgspec import inspect
 
 from sim.inputs.scenario.distributions import DistributionSpec
-from sim.inputs.scenario.fields import ArrivalSpec, PoolSpec, Scenario, SpreadSpec, WorkloadSpec
+from sim.inputs.scenario.fields import (
+    ArrivalSpec,
+    PoolSpec,
+    Scenario,
+    SpreadSpec,
+    TrafficSpec,
+    WorkloadSpec,
+)
 from sim.objects.settings import Settings
 
 Schema = dict[str, Any]
 
 _Distributed = str | float | tuple[str | float, ...] | DistributionSpec
+_Traffic = str | float | TrafficSpec
 # These fields are decoded late, so their declared types do not say what they may hold.
 _ACTUAL_TYPES: dict[tuple[type, str], Any] = {
     (Scenario, "pools"): dict[str, PoolSpec],
     (Scenario, "workloads"): dict[str, WorkloadSpec],
     (Scenario, "settings"): Settings,
+    (Scenario, "traffic"): _Traffic | tuple[_Traffic, ...],
     (Scenario, "variants"): dict[str, str | Scenario],
     (WorkloadSpec, "arrivals"): str | ArrivalSpec,
     (WorkloadSpec, "runTime"): _Distributed,

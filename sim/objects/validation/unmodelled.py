@@ -22,12 +22,11 @@ BYPASSES_SCHEDULER = (
 _BY_GROUP = {
     "scheduling.x-k8s.io": "the out-of-tree plugin that reads it is not simulated",
     "karpenter.sh": "nodes are not added or removed by an autoscaler",
-    "keda.sh": "replicas are not scaled by load",
-    "autoscaling": "replicas are not scaled by load",
     "autoscaling.k8s.io": "requests are not resized by load",
     "descheduler": "the descheduler is not simulated",
 }
 _BY_KIND = {
+    "HorizontalPodAutoscaler": "its apiVersion must be autoscaling/v2",
     "MutatingWebhookConfiguration": "new pods get only what their workload's dumped pods show",
     "VolumeAttachment": "attachments that no pod uses do not count against attach limits",
 }
@@ -38,6 +37,7 @@ _MAKE_NO_PODS = {
     "CronWorkflow.argoproj.io": _AS_JOBS,
     "PipelineRun.tekton.dev": _AS_JOBS,
     "TaskRun.tekton.dev": _AS_JOBS,
+    "ScaledJob.keda.sh": _AS_JOBS,
     "Template.template.openshift.io": "give the output of `oc process --local -o yaml -f FILE`",
     "Template.": "give the output of `oc process --local -o yaml -f FILE`",
     "HelmRelease.helm.toolkit.fluxcd.io": "give the output of `helm template` for its chart",

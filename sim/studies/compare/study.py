@@ -41,6 +41,7 @@ def compare(
     until: Span | None = None,
     warm_up: Span | None = None,
     load: float | None = None,
+    traffic: Any = None,
     repack: bool | None = None,
     settings: Mapping[str, Any] | None = None,
     plugins: Iterable[Any] = (),
@@ -63,7 +64,7 @@ def compare(
     if isinstance(seeds, bool) or not isinstance(seeds, numbers.Integral) or seeds < 1:
         raise InputError(f"seeds: must be a whole number, 1 or more, and not {seeds!r}")
     measure = Measure.of(() if metrics is None else metrics, by)
-    options = RunOptions(until, warm_up, load, repack, (), settings, plugins, allow_python)
+    options = RunOptions(until, warm_up, load, repack, (), settings, plugins, allow_python, traffic)
     # The plugins may be an iterator, and a variant that names plugin files needs them again.
     options = dataclasses.replace(options, plugins=options.listed_plugins())
     base = Experiment.as_given(inputs, options)

@@ -16,6 +16,7 @@ from sim.objects.pods.shape import Shape
 from sim.objects.values.duration import LONGEST, MINUTE, NEVER, SECOND
 from sim.runtime.playback import Playback
 from sim.runtime.running import Experiment
+from sim.runtime.traffic import hpas_of
 from sim.runtime.world import World
 from sim.scheduler.config.registry import Registry
 
@@ -52,7 +53,12 @@ class FrozenCluster:
         self._advance(self.time)
         if world.is_hub or len(world.planes) > 1:
             raise InputError("fit takes one cluster: give one member's files, with no hub")
+        hpas = hpas_of(world)[""]
+        while timeline.until is None and hpas.next_due != NEVER:  # Let them reach their counts.
+            self.time = hpas.next_due
+            self._advance(self.time)
         world.controllers.freeze()
+        hpas.freeze()
         world.controllers.quotas.trusts_dumps = False  # What is added from now on is new.
         self.victims: list[Pod] = []
         self._leaving = [pod for pod in world.store.pods.values() if pod.terminating]

@@ -90,6 +90,7 @@ def fit(
     seed: int = 0,
     until: Span | None = None,
     load: float | None = None,
+    traffic: Any = None,
     repack: bool | None = None,
     settings: Mapping[str, Any] | None = None,
     plugins: Iterable[Any] = (),
@@ -105,6 +106,7 @@ def fit(
     options = RunOptions(
         until,
         load=load,
+        traffic=traffic,
         repack=repack,
         settings=settings,
         plugins=plugins,

@@ -72,6 +72,7 @@ def unplaceable_dump_pods(
             until=None,
             warm_up=None,
             load=None,
+            traffic=None,
             repack=None,
         )
     )

@@ -55,6 +55,7 @@ def plan(
     until: Span | None = None,
     warm_up: Span | None = None,
     load: float | None = None,
+    traffic: Any = None,
     repack: bool | None = None,
     settings: Mapping[str, Any] | None = None,
     plugins: Iterable[Any] = (),
@@ -73,7 +74,9 @@ def plan(
     """
     if seeds is not None and (type(seeds) is not int or not 0 < seeds <= _MOST_SEEDS):
         raise InputError(f"seeds: expected a whole number from 1 to {_MOST_SEEDS:,}, not {seeds!r}")
-    options = RunOptions(until, warm_up, load, repack, require, settings, plugins, allow_python)
+    options = RunOptions(
+        until, warm_up, load, repack, require, settings, plugins, allow_python, traffic
+    )
     experiment = Experiment.of(inputs, options)
     question = Question.of(experiment, pool, like, Losses(lose_zone, lose_nodes))
     seeds = seeds or (3 if experiment.inputs.is_random else 2)

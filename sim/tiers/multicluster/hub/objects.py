@@ -21,7 +21,7 @@ from sim.objects.values.duration import NEVER, SECOND
 
 # These kinds are not decoded, but are known to be namespaced, so their namespace has a default.
 _NAMESPACED = frozenset(
-    "ConfigMap Endpoints HorizontalPodAutoscaler Ingress NetworkPolicy Pod "  # noqa: SIM905
+    "ConfigMap Endpoints Ingress NetworkPolicy Pod "  # noqa: SIM905
     "Role RoleBinding Secret ServiceAccount".split()
 )
 _GROUP_NAME = "scheduling.k8s.io/group-name"
