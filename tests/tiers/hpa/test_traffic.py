@@ -120,8 +120,8 @@ def test_a_plan_has_room_for_the_peak(scaler, traffic):
 
 def test_fit_lets_the_hpas_settle_first():
     cluster = [node("n", cpu=20), deployment("web", 2), hpa()]
-    assert sim.fit(deployment("new"), into=cluster).summary()["copies"] == 18
-    assert sim.fit(deployment("new"), into=cluster, traffic=6).summary()["copies"] == 8
+    assert sim.fit(deployment("new"), into=cluster).more_copies == 17
+    assert sim.fit(deployment("new"), into=cluster, traffic=6).more_copies == 7
 
 
 def test_variants_can_differ_in_traffic():
