@@ -1,4 +1,4 @@
-"""Waits under overload are those that the real kube-scheduler gave. docs/fidelity.md has the method.
+"""Waits under overload are those of the real kube-scheduler. docs/fidelity.md has the method.
 
 A row is an arrival, a run time, a number of cores and perhaps a priority. To print the comparison,
 run `python -m tests.scheduler.test_real_waits`.
