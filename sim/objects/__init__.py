@@ -8,6 +8,7 @@ Read in this order:
 - `storage/`: volumes and claims.
 - `pods/`: from a pod's manifest to the Shape that scheduling reads.
 - `kinds/`: nodes, workloads, operators' jobs and policies.
+- `catalog/`: the instance types that a cloud sells, and their prices.
 - `admission`: what the API server adds to a new pod. `extended_resources` is one plugin of it.
 - `validation/`: errors and warnings about fields that are misspelt or not modelled.
 - `settings` and `names`: a run's settings, and the rules for names and labels.

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from sim.engine.api.store import Store
 from sim.objects.admission import ADMISSION_KINDS
+from sim.objects.catalog.kinds import InstanceType, PriceList
 from sim.objects.decoding import Document
 from sim.objects.kinds.frameworks import FRAMEWORK_KINDS, FrameworkJob, job_kind
 from sim.objects.kinds.node import Node
@@ -44,7 +45,7 @@ def register(
     _api_versions.update(api_versions)
 
 
-register([*FRAMEWORK_KINDS, *OPERATOR_WORKLOAD_KINDS, Framework], {}, {})
+register([*FRAMEWORK_KINDS, *OPERATOR_WORKLOAD_KINDS, Framework, InstanceType, PriceList], {}, {})
 
 
 def modelled_kinds() -> dict[tuple[str, str], Kind]:

@@ -20,6 +20,7 @@ from sim.inputs.building.resizing import NodeMaker, pool_annotations
 from sim.inputs.documents import devices, dumps
 from sim.inputs.documents.manifests import identity, is_core, namespace_of
 from sim.inputs.documents.patches import patched, with_patches
+from sim.inputs.documents.pricing import Pricer
 from sim.inputs.documents.run_times import with_run_times
 from sim.inputs.documents.scaling import with_load
 from sim.inputs.generators.workloads import Generator
@@ -113,6 +114,8 @@ def build_start(loaded: LoadedInputs) -> Start:
     events += list(recorded_events(loaded, events, warnings.warn))
     if load != 1:
         documents = with_load(documents, load, warnings.warn)
+    pricer = Pricer(documents, warnings.warn)
+    documents, events = list(map(pricer.priced, documents)), list(map(pricer.priced_event, events))
     if loaded.nodes == "unlimited":
         documents = [each for each in documents if not is_core(each, "Node")]
     pooled_clusters = {group.models[0].node.cluster for group in groups.values()} - {""}

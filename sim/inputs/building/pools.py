@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sim.inputs.documents.manifests import in_cluster, is_core
+from sim.inputs.documents.pricing import Pricer
 from sim.inputs.generators.workloads import check_resource_name
-from sim.inputs.input_warnings import Warn, warn_of_bytes
+from sim.inputs.input_warnings import InputWarnings, Warn, warn_of_bytes
 from sim.inputs.scenario.fields import PoolSpec
 from sim.inputs.scenario.values import taint_fields
 from sim.objects.decoding import Document, decode, suggestion
@@ -164,8 +165,10 @@ def group_nodes(
 ) -> dict[str, NodeGroup]:
     """Put each node in the first pool that picks it, or else in the one that its labels name."""
     groups = {name: NodeGroup(name, pool) for name, pool in declared.items()}
-    for member in (PoolNode.of(each) for each in documents if is_core(each, "Node")):
-        node = member.node
+    priced = Pricer(documents, InputWarnings().warn).priced
+    for document in (each for each in documents if is_core(each, "Node")):
+        node = Node.read(priced(document))
+        member = PoolNode(document, node)
         named_by = [name for name, pool in declared.items() if node.full_name in (pool.names or ())]
         selected_by = [
             name

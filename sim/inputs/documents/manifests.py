@@ -14,9 +14,11 @@ _CLUSTER_SCOPED = frozenset(
     {
         "CSINode",
         "Framework",
+        "InstanceType",
         "Namespace",
         "Node",
         "PersistentVolume",
+        "PriceList",
         "PriorityClass",
         "StorageClass",
     }

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from sim.engine.limits import MAX_DEPTH
+from sim.inputs.documents.aws_cli import aws_documents
 from sim.inputs.documents.manifests import (
     SCHEDULER_CONFIGURATION,
     cluster_of,
@@ -92,6 +93,8 @@ def _kindless(data: dict[str, Any], source: str, warn: Warn, depth: int) -> Iter
             yield from unwrap(_with_list_kind(items, *header, source), source, warn, depth + 1)
     elif form := next((form for form in _KINDLESS if data.keys() >= {*form.fields}), None):
         yield _configuration(data, form, source)
+    elif (catalog := aws_documents(data, source)) is not None:
+        yield from catalog
     elif is_scenario(data):
         yield Document(data | {"kind": "Scenario"}, source)
     elif "metadata" in data or "spec" in data:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from sim.engine.api.kinds import kind_of
 from sim.engine.limits import MAX_LOAD, MAX_NODES, MAX_REPLICAS
 from sim.inputs.scenario.values import Name, Price, Rate
 from sim.objects.decoding import NO_LABELS, Document, Labels, StrictStruct, suggestion
@@ -304,7 +305,7 @@ def is_scenario(data: dict[str, Any]) -> bool:
 def holds_scenario(document: Document) -> bool:
     """Tell whether a document is a scenario, and not a Kubernetes object or a Framework."""
     data = document.data
-    return data["kind"] not in ("Pod", "Node", "Framework") and is_scenario(data)
+    return data["kind"] not in ("Pod", "Node") and is_scenario(data) and not kind_of(document)
 
 
 def decode_scenario(data: Any, source: str, field: str = "") -> Scenario:

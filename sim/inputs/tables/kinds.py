@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from sim.inputs.input_warnings import Warn
-from sim.inputs.tables import alibaba, node_table
+from sim.inputs.tables import alibaba, instance_types, node_table
 from sim.inputs.tables.sheets import Sheet
 from sim.objects.decoding import Document
 
@@ -28,6 +28,12 @@ KINDS = (
         alibaba.OPENB_NODES,
         lambda sheet: sheet.resembles(alibaba.OPENB_NODES),
         lambda sheet, warn: alibaba.openb_nodes(sheet),
+    ),
+    TableKind(
+        "instance types",
+        instance_types.HEADERS,
+        instance_types.lists_instance_types,
+        instance_types.read_instance_types,
     ),
     TableKind("nodes", node_table.HEADERS, node_table.lists_nodes, node_table.read_nodes),
 )
