@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -75,6 +76,15 @@ class PodRows:
             for t in self.templates
         ]
         return dataclasses.replace(self, templates=tuple(templates), all_at_once=True)
+
+    def with_templates(
+        self, values: Ints, change: Callable[[PodTemplate, int], PodTemplate]
+    ) -> PodRows:
+        """Return the rows with each one's template changed according to that row's value."""
+        count = len(self.templates)
+        pairs, index = np.unique(values * count + self.template, return_inverse=True)
+        templates = [change(self.templates[pair % count], pair // count) for pair in pairs.tolist()]
+        return dataclasses.replace(self, template=index, templates=tuple(templates))
 
     def template_with(self, index: int, requests: list[int]) -> PodTemplate:
         """Return a template with one row's requests in place of those of its first container.

@@ -286,7 +286,9 @@ class Gatherer:
                 for number, entry in enumerate(scenario.events)
             )
         # Nulls are taken from the data, since in a variant they remove things.
-        raw = {name: data.get(name) for name in ("pools", "workloads", "settings", "patch")}
+        raw = {
+            name: data.get(name) for name in ("pools", "workloads", "queues", "settings", "patch")
+        }
         raw["workloads"] = {
             name: self._with_loaded_template(entry, folder, f"{prefix}workloads.{name}.template")
             for name, entry in (raw["workloads"] or {}).items()

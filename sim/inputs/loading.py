@@ -19,7 +19,7 @@ import pyarrow as pa
 
 from sim.engine.limits import MAX_LOAD, MAX_NODES
 from sim.engine.timeline import Timeline
-from sim.inputs.building.builder import Start, build_start, draw_rows
+from sim.inputs.building.builder import Start, build_start, claim_templates, draw_rows
 from sim.inputs.building.combining import Combiner
 from sim.inputs.building.fingerprint import fingerprint
 from sim.inputs.building.loaded_inputs import LoadedInputs, Variant
@@ -72,6 +72,8 @@ def read(
     templates: Mapping[str, Any] | None = None,
     all_at_once: bool | None = None,
     gang: bool = False,
+    devices: Mapping[str, int] | None = None,
+    within: str | Mapping[str, int] | None = None,
     requests_per: str = "pod",
     replaces: str | Iterable[str] = (),
     start: Any = None,
@@ -93,6 +95,8 @@ def read(
         "templates": templates,
         "allAtOnce": all_at_once,
         "gang": gang,
+        "devices": devices,
+        "within": within,
         "requestsPer": requests_per,
         "replaces": replaces,
         "start": start,
@@ -185,9 +189,10 @@ class Inputs:
         """Make the input of one run. `stream` gives a fresh generator for each purpose."""
         start, loaded = self._start, self.loaded
         warnings = InputWarnings(start.warnings)
+        rows = draw_rows(loaded, start, stream, warnings.warn)
         return Timeline(
-            documents=list(start.documents),
-            rows=draw_rows(loaded, start, stream, warnings.warn),
+            documents=[*start.documents, *claim_templates(rows)],
+            rows=rows,
             events=list(start.events),
             traffic=from_origin(loaded.traffic or (), loaded.traces, warnings.warn),
             load=loaded.load or 1.0,

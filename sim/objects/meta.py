@@ -11,6 +11,7 @@ from sim.objects.decoding import NO_LABELS, Document, Labels, LenientStruct, dec
 from sim.objects.values.duration import Timestamp
 
 HOSTNAME = "kubernetes.io/hostname"
+LEVEL_PREFIX = "topology.schedsim.io/"  # The levels of a pool's topology have these labels.
 ZONE, REGION = "topology.kubernetes.io/zone", "topology.kubernetes.io/region"
 BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
 BETA_REGION = "failure-domain.beta.kubernetes.io/region"
@@ -114,3 +115,9 @@ Find = Callable[[type[KubeObject], str], Any]
 def qualified(cluster: str, name: str) -> str:
     """Put a member cluster's name before a name, since names can repeat across members."""
     return f"{cluster}/{name}" if cluster and name else name
+
+
+def level_name(label: str) -> str:
+    """Shorten a topology's label, such as `example.com/topology-rack`, to the level's name."""
+    name = label.rpartition("/")[2]
+    return name.rpartition("topology-")[2] or name

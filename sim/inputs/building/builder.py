@@ -15,6 +15,7 @@ from sim.engine.timeline import Event
 from sim.inputs.building.events import EventMaker
 from sim.inputs.building.loaded_inputs import LoadedInputs
 from sim.inputs.building.pools import NodeGroup, PoolNode, group_nodes
+from sim.inputs.building.queueing import Queueing
 from sim.inputs.building.recorded_changes import recorded_events
 from sim.inputs.building.resizing import NodeMaker, pool_annotations
 from sim.inputs.documents import devices, dumps
@@ -23,8 +24,9 @@ from sim.inputs.documents.patches import patched, with_patches
 from sim.inputs.documents.pricing import Pricer
 from sim.inputs.documents.run_times import with_run_times
 from sim.inputs.documents.scaling import with_load
-from sim.inputs.generators.workloads import Generator
+from sim.inputs.generators.workloads import Generator, fixed_devices
 from sim.inputs.input_warnings import InputWarnings, Warn
+from sim.inputs.scenario.row_options import claimed_devices
 from sim.inputs.scenario.values import as_list
 from sim.inputs.tables.trace import Stream, origins, replay, substreams
 from sim.objects.decoding import Document
@@ -41,6 +43,7 @@ class Start:
     warnings: list[str]
     beside_dump: bool  # Some node or pod came from a real cluster.
     pooled: tuple[str, ...]  # These member clusters have pools.
+    queueing: Queueing
 
     @cached_property
     def _nodes(self) -> list[Node]:
@@ -53,8 +56,8 @@ class Start:
 
 
 def generated_objects(loaded: LoadedInputs) -> list[Document]:
-    """Return the objects that pools and workloads make, with at least one node of each pool."""
-    made = _replicated_workloads(loaded) + _device_objects(loaded)
+    """Return what pools, workloads and queues make, with at least one node of each pool."""
+    made = _replicated_workloads(loaded) + _device_objects(loaded) + Queueing(loaded).objects()
     groups = {
         name: NodeGroup(name, pool) for name, pool in loaded.pools.items() if pool.spec.allocatable
     }
@@ -77,7 +80,7 @@ def _device_objects(loaded: LoadedInputs) -> list[Document]:
         for each in devices.classes(pool.spec.drivers, pool.where)
     ]
     for name, workload in loaded.workloads.items():
-        if counts := loaded.written["workloads", name].get("devices"):
+        if counts := fixed_devices(loaded.written["workloads", name]):
             if isinstance(workload, Document):
                 namespace = namespace_of(workload)
             else:
@@ -101,7 +104,8 @@ def build_start(loaded: LoadedInputs) -> Start:
     # Nodes are only decoded here when something asks about pools.
     about_pools = loaded.pools or loaded.pool_sizes or loaded.events
     groups = group_nodes(loaded.documents, loaded.pools, warnings.warn) if about_pools else {}
-    maker = NodeMaker(groups, documents, loaded.patches, warnings.warn)
+    queueing = Queueing(loaded)
+    maker = NodeMaker(groups, documents, loaded.patches, warnings.warn, queueing.labelled)
     documents = _with_pools(documents, loaded, groups, maker)
     documents += _unless_given(_replicated_workloads(loaded), documents, warnings.warn)
     documents += _unless_given(_device_objects(loaded), documents, InputWarnings().warn)
@@ -112,6 +116,7 @@ def build_start(loaded: LoadedInputs) -> Start:
         event_maker = EventMaker(documents, maker, load, loaded.until, warnings.warn)
         events = list(event_maker.events(loaded.events))
     events += list(recorded_events(loaded, events, warnings.warn))
+    documents = queueing.added_to(documents, maker.nodes, warnings.warn)
     if load != 1:
         documents = with_load(documents, load, warnings.warn)
     pricer = Pricer(documents, warnings.warn)
@@ -119,7 +124,7 @@ def build_start(loaded: LoadedInputs) -> Start:
     if loaded.nodes == "unlimited":
         documents = [each for each in documents if not is_core(each, "Node")]
     pooled_clusters = {group.models[0].node.cluster for group in groups.values()} - {""}
-    return Start(documents, events, warnings, beside_dump, tuple(sorted(pooled_clusters)))
+    return Start(documents, events, warnings, beside_dump, tuple(sorted(pooled_clusters)), queueing)
 
 
 def _unless_given(made: list[Document], given: list[Document], warn: Warn) -> list[Document]:
@@ -189,7 +194,21 @@ def draw_rows(loaded: LoadedInputs, start: Start, stream: Stream, warn: Warn) ->
             tables.append(workload.rows(load, loaded.until, stream, warn))
             total += int(tables[-1].pods.sum())
             check_count(total, MAX_PODS, "pods in all", workload.where)
-    return _with_unique_names([rows for rows in tables if len(rows)])
+    return _with_unique_names([start.queueing.placed(rows) for rows in tables if len(rows)])
+
+
+def claim_templates(tables: list[PodRows]) -> list[Document]:
+    """Make the claim templates for the numbers of devices that the rows ask for."""
+    wanted = {
+        (template.namespace, *claimed): rows.source
+        for rows in tables
+        for template in rows.templates
+        for claimed in claimed_devices(template)
+    }
+    return [
+        devices.claim_template(name, namespace, {device_class: count}, source)
+        for (namespace, name, device_class, count), source in wanted.items()
+    ]
 
 
 def _with_unique_names(tables: list[PodRows]) -> list[PodRows]:

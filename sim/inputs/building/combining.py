@@ -10,6 +10,7 @@ from sim.engine.traffic import Traffic
 from sim.inputs.building.builder import generated_objects
 from sim.inputs.building.loaded_inputs import LoadedInputs, Part, ScenarioOverlay
 from sim.inputs.building.pools import read_pool
+from sim.inputs.building.queues import read_queue
 from sim.inputs.documents.applying import applied, deduplicated, differ
 from sim.inputs.documents.dumps import without_dependants
 from sim.inputs.documents.evidence import with_evidence
@@ -33,6 +34,7 @@ _SCALARS = {
     "load": "load",
     "repack": "repack",
     "nodes": "nodes",
+    "sharing": "sharing",
 }
 _MOST_NAMED = 5
 
@@ -119,6 +121,8 @@ class Combiner:
                 self._set(pool_sizes={pool: sizes[pool] for pool in sizes if pool != name})
         for name, data in (scenario.workloads or {}).items():
             self._add_entry("workloads", name, data, read_workload, overlay.source, path)
+        for name, data in (scenario.queues or {}).items():
+            self._add_entry("queues", name, data, read_queue, overlay.source, path)
         if scenario.settings:
             settings = merged(self.loaded.settings, scenario.settings)
             strict(settings, Settings, overlay.source, f"{path}settings")
@@ -158,7 +162,7 @@ class Combiner:
     def _add_entry(
         self, field: str, name: str, data: Any, read: Callable[..., Any], source: str, path: str
     ) -> None:
-        """Merge a pool or a workload into the one of its name, or remove that if `data` is None."""
+        """Merge a pool, workload or queue into the one of its name. None removes that one."""
         entries, written = dict(getattr(self.loaded, field)), dict(self.loaded.written)
         old = written.pop((field, name), None)
         if data is None:
@@ -178,7 +182,7 @@ class Combiner:
         self._set(
             **{
                 name: getattr(present, name) | getattr(other, name)
-                for name in ("pools", "workloads", "written", "pool_sizes", "variants")
+                for name in ("pools", "workloads", "queues", "written", "pool_sizes", "variants")
             },
             **{
                 name: getattr(present, name) + getattr(other, name)
@@ -231,9 +235,10 @@ def _merged_entry(old: Any, data: Any) -> Any:
     new = merged(old, data)
     # Merging two distributions would give a third, which nobody asked for.
     new |= {key: data[key] for key in ("runTime", "pods") if data.get(key) is not None}
-    for resource, size in section(data, "requests").items():
-        if size is not None:
-            new["requests"][resource] = size
+    for field in ("requests", "devices") if "arrivals" in new else ("requests",):
+        for name, size in section(data, field).items():
+            if size is not None:
+                new[field][name] = size
     return new
 
 
@@ -270,6 +275,8 @@ def _shown_scalar(name: str, value: Any) -> str:
         return f"{value or 1:g}"
     if name == "nodes":
         return str(value or "as given")
+    if name == "sharing":
+        return str(value or "none")
     if name == "repack":
         return _shown(bool(value))
     return "unset" if value is None else format_duration(value / SECOND)

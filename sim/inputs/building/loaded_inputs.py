@@ -11,7 +11,7 @@ from sim.inputs.building.events import LoadedEvent
 from sim.inputs.building.pools import DeclaredPool
 from sim.inputs.documents.patches import Patch
 from sim.inputs.generators.workloads import Generator
-from sim.inputs.scenario.fields import Scenario
+from sim.inputs.scenario.fields import QueueSpec, Scenario, Sharing
 from sim.inputs.tables.trace import Trace
 from sim.objects.decoding import Document
 
@@ -28,7 +28,9 @@ class LoadedInputs:
     events: tuple[LoadedEvent, ...] = ()
     pools: dict[str, DeclaredPool] = field(default_factory=dict)
     workloads: dict[str, Generator | Document] = field(default_factory=dict)
-    # The pools and workloads are also kept as written, by field and name, for variants to change.
+    queues: dict[str, QueueSpec] = field(default_factory=dict)
+    sharing: Sharing | None = None
+    # Pools, workloads and queues are also kept as written, for variants to change.
     written: dict[tuple[str, str], Any] = field(default_factory=dict)
     # These patches are kept for the objects that pools, workloads and recordings bring later.
     patches: tuple[Patch, ...] = ()

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 
 from sim.engine.limits import MAX_NODES, check_count
 from sim.inputs.building.pools import NodeGroup, PoolNode
+from sim.inputs.building.topology import domain_labels
 from sim.inputs.documents import devices, dumps
 from sim.inputs.documents.manifests import full_name, in_cluster, name_of, section
 from sim.inputs.documents.patches import Patch, patched, with_patches
@@ -27,8 +28,14 @@ class NodeMaker:
         documents: list[Document],
         patches: Iterable[Patch],
         warn: Warn,
+        finish: Callable[[Document], Document] = lambda node: node,
     ) -> None:
-        """Keep `patches` for generated nodes only. The files' nodes are already patched."""
+        """Keep `patches` for generated nodes only. The files' nodes are already patched.
+
+        Every new node passes through `finish`, and is kept in `nodes`.
+        """
+        self._finish = finish
+        self.nodes: list[Document] = []
         self._groups, self._documents, self._patches, self._warn = groups, documents, patches, warn
         self._taken = {each.node.full_name for group in groups.values() for each in group.members}
         self._in_zone = {
@@ -75,7 +82,12 @@ class NodeMaker:
             in_zone[zone] += 1
             name, model = next(names), model_in[zone]
             copies = [_for_new_node(each, name) for each in extras.get(model.node.full_name, ())]
-            new = [_copy_node(model, name, zone, annotations), *copies]
+            node = _copy_node(model, name, zone, annotations)
+            if group.declared and (sizes := group.declared.spec.topology):
+                labels = domain_labels(sizes, _prefix(group), zone, in_zone[zone] - 1)
+                node = patched(node, {"metadata": {"labels": labels}})
+            self.nodes.append(self._finish(node))
+            new = [self.nodes[-1], *copies]
             made += [in_cluster(each, model.node.cluster) for each in new]
         return with_patches(made, self._patches) if group.generated else made
 

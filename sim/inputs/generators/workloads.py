@@ -19,7 +19,8 @@ from sim.inputs.documents.pod_templates import JobTemplate, check_overridable, j
 from sim.inputs.generators.arrivals import arrival_times
 from sim.inputs.input_warnings import Warn, warn_of_bytes
 from sim.inputs.scenario.distributions import Distribution, constant, read_distribution
-from sim.inputs.scenario.fields import ArrivalSpec, SpreadSpec, WorkloadSpec
+from sim.inputs.scenario.fields import ArrivalSpec, SpreadSpec, Within, WorkloadSpec
+from sim.inputs.scenario.row_options import MOST_DEVICES, with_devices, with_levels
 from sim.inputs.scenario.values import as_list, taint_fields, topology_key
 from sim.inputs.tables.trace import Stream, substreams
 from sim.objects.decoding import Document, suggestion
@@ -58,11 +59,13 @@ class Generator:
     all_at_once: bool
     gang: bool
     cluster: str
+    devices: dict[str, Distribution]  # It is empty if all jobs claim the same.
+    within: Within
 
     @property
     def is_random(self) -> bool:
         """Whether the seed changes the jobs."""
-        distributions = (self.run_time, self.pods, *self.requests.values())
+        distributions = (self.run_time, self.pods, *self.requests.values(), *self.devices.values())
         return self.arrivals.rate is not None or not all(each.constant for each in distributions)
 
     def rows(self, load: float, until: int | None, stream: Stream, warn: Warn) -> PodRows:
@@ -99,6 +102,11 @@ class Generator:
             all_at_once=self.all_at_once,
             cluster=self.cluster,
         )
+        devices = {
+            name: np.minimum(sizes.draw(count, rng_for(f"devices/{name}")), MOST_DEVICES)
+            for name, sizes in self.devices.items()
+        }
+        rows = with_levels(with_devices(rows, devices), self.within)
         return rows.as_gangs() if self.gang else rows
 
 
@@ -118,6 +126,11 @@ def read_workload(
         manifest = Document({"kind": "Pod"} | manifest, f"{where}.template")
     job = job_template(manifest, warn)
     _apply_short_fields(job.pod, name, spec, source, field)
+    devices = _devices(spec, where)
+    if fixed_devices(data):
+        claim = {"name": CLAIM, "resourceClaimTemplateName": name}
+        _append(job.pod["spec"], "resourceClaims", claim)
+        devices = {}
     template = job.read(where, warn)
     requests = _requests(spec, where, warn)
     check_overridable(template, tuple(requests), f"{where}.requests")
@@ -145,7 +158,33 @@ def read_workload(
         job.all_at_once if spec.all_at_once is None else spec.all_at_once,
         spec.gang,
         spec.cluster,
+        devices,
+        spec.within,
     )
+
+
+def fixed_devices(data: dict[str, Any]) -> dict[str, int]:
+    """Return the devices of an entry of `workloads`, unless their numbers vary from job to job."""
+    counts = section(data, "devices")
+    if not all(type(count) is int for count in counts.values()):
+        return {}
+    return {name: count for name, count in counts.items() if count}
+
+
+def _devices(spec: WorkloadSpec, where: str) -> dict[str, Distribution]:
+    devices = {}
+    for name, data in spec.devices.items():
+        place = f"{where}.devices.{name}"
+        devices[name] = read_distribution(data, _device_count, place, least=1)
+        if spec.replicas is not None and type(data) is not int:
+            raise InputError(f"{place}: replicas are alike; give one value")
+    return devices
+
+
+def _device_count(value: Any) -> int:
+    if type(value) is not int or not 0 <= value <= MOST_DEVICES:
+        raise ValueError(f"expected a whole number up to {MOST_DEVICES}, the limit of one claim")
+    return value
 
 
 def check_resource_name(resource: str, where: str) -> None:
@@ -200,8 +239,6 @@ def _apply_short_fields(
     meta["labels"] = {"app": name} | meta["labels"] | short.labels
     if short.queue:
         meta["labels"][QUEUE] = short.queue
-    if short.devices:
-        _append(spec, "resourceClaims", {"name": CLAIM, "resourceClaimTemplateName": name})
     if short.namespace:
         meta["namespace"] = short.namespace
     if short.priority is not None:

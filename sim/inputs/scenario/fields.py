@@ -5,12 +5,15 @@ docs/scenarios.md describes each field for users.
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 import msgspec
 
 from sim.engine.api.kinds import kind_of
 from sim.engine.limits import MAX_LOAD, MAX_NODES, MAX_REPLICAS
+from sim.inputs.scenario import mig
+from sim.inputs.scenario.row_options import MOST_DEVICES
 from sim.inputs.scenario.values import Name, Price, Rate
 from sim.objects.decoding import NO_LABELS, Document, Labels, StrictStruct, suggestion
 from sim.objects.errors import InputError
@@ -30,6 +33,11 @@ Patches = dict[str, dict[str, Any] | None]
 
 
 PerNode = Annotated[int, msgspec.Meta(ge=1, le=128)]
+PerClaim = Annotated[int, msgspec.Meta(ge=0, le=MOST_DEVICES)]
+PerDevice = Annotated[int, msgspec.Meta(ge=1, le=16)]
+LevelName = Annotated[str, msgspec.Meta(pattern=r"^[a-z][a-z0-9-]{0,30}$")]
+Within = str | dict[str, AtLeastOne]  # It is a level, or the most pods for each of several.
+Sharing = Literal["none", "borrow", "reclaim", "fair"]
 
 
 class DevicesSpec(StrictStruct, frozen=True):
@@ -38,7 +46,29 @@ class DevicesSpec(StrictStruct, frozen=True):
     count: PerNode
     attributes: dict[str, bool | int | str] = {}  # noqa: RUF012 - msgspec copies it
     capacity: ResourceList = NO_RESOURCES
-    partitions: dict[str, Annotated[int, msgspec.Meta(ge=1, le=16)]] = {}  # noqa: RUF012
+    partitions: dict[str, PerDevice] | tuple[str, ...] | None = None
+    model: str = ""
+
+    def __post_init__(self) -> None:
+        if not self.model:
+            if self.partitions and isinstance(self.partitions, tuple):
+                raise ValueError("partitions: give how many of each fit, or name the `model`")
+            return
+        profiles = mig.profiles_of(self.model)
+        for name in self.partitions or ():
+            if name not in profiles:
+                raise ValueError(f"partitions: {self.model} has {', '.join(profiles)}, not {name}")
+            fitting = len(profiles[name].starts)
+            if isinstance(self.partitions, dict) and self.partitions[name] != fitting:
+                raise ValueError(f"partitions: {fitting} of {name} fit in one {self.model}")
+
+
+class QueueSpec(StrictStruct, frozen=True):
+    """An entry of `queues`. A scenario writes the quota's resources beside the other fields."""
+
+    quota: ResourceList = NO_RESOURCES
+    weight: Annotated[float, msgspec.Meta(gt=0, le=1000)] = 1.0
+    cohort: str = "all"
 
 
 class PoolSpec(StrictStruct, frozen=True):
@@ -50,6 +80,7 @@ class PoolSpec(StrictStruct, frozen=True):
     labels: Labels = NO_LABELS
     taints: tuple[Manifest, ...] = ()
     devices: dict[str, PerNode | DevicesSpec] = {}  # noqa: RUF012
+    topology: dict[LevelName, AtLeastOne] = {}  # noqa: RUF012
     price: Price | None = None
     selector: str | None = None
     cluster: ClusterName = ""
@@ -61,6 +92,14 @@ class PoolSpec(StrictStruct, frozen=True):
             raise ValueError("selector picks nodes from the files, so it takes no allocatable")
         if (self.labels or self.taints or self.devices) and not self.allocatable:
             raise ValueError("labels, taints and devices are for new nodes, which need allocatable")
+        if self.topology and not self.allocatable:
+            raise ValueError("topology lays out new nodes, which need allocatable")
+        for small, large in pairwise(sorted(self.topology, key=self.topology.__getitem__)):
+            if self.topology[large] % self.topology[small]:
+                raise ValueError(
+                    f"topology: a {large} of {self.topology[large]} nodes cannot be divided into"
+                    f" a {small} for every {self.topology[small]}; each number counts nodes"
+                )
 
     @property
     def drivers(self) -> dict[str, DevicesSpec]:
@@ -147,7 +186,8 @@ class WorkloadSpec(StrictStruct, frozen=True):
     queue: str = ""
     template: Manifest | None = None
     requests: dict[str, Any] = {}  # noqa: RUF012
-    devices: dict[str, PerNode] = {}  # noqa: RUF012
+    devices: dict[str, Any] = {}  # noqa: RUF012
+    within: Within = ""
     priority: Int32 | str | None = None
     namespace: str = ""
     labels: Labels = NO_LABELS
@@ -167,6 +207,8 @@ class WorkloadSpec(StrictStruct, frozen=True):
             raise ValueError(
                 "runTime, pods, allAtOnce and gang go with arrivals, not with replicas"
             )
+        if self.replicas is not None and self.within:
+            raise ValueError("within keeps a job's pods together, so it goes with arrivals")
 
 
 class Fill(StrictStruct, frozen=True):
@@ -190,6 +232,8 @@ class TraceSpec(StrictStruct, frozen=True):
     templates: dict[str, Manifest] = {}  # noqa: RUF012
     all_at_once: bool | None = None
     gang: bool = False
+    devices: dict[str, PerClaim] = {}  # noqa: RUF012
+    within: Within = ""
     replaces: str | tuple[str, ...] = ()
     start: Duration | None = None
     compress: Positive = 1.0
@@ -260,7 +304,7 @@ class EventSpec(StrictStruct, frozen=True):
 class Scenario(StrictStruct, frozen=True):
     """The top level of a scenario.
 
-    Pools, workloads and settings are not decoded yet, since a variant may give only part of one.
+    Pools, workloads, queues and settings are not decoded yet, since a variant may give part of one.
     """
 
     api_version: str = API_VERSION
@@ -274,6 +318,8 @@ class Scenario(StrictStruct, frozen=True):
     nodes: Literal["unlimited"] | None = None
     pools: dict[str, Any] | None = None
     workloads: dict[str, Any] | None = None
+    queues: dict[str, Any] | None = None
+    sharing: Sharing | None = None
     traces: tuple[str | TraceSpec, ...] | None = None
     events: tuple[EventSpec, ...] | None = None
     settings: dict[str, Any] | None = None

@@ -29,6 +29,7 @@ _Traffic = str | float | TrafficSpec
 _ACTUAL_TYPES: dict[tuple[type, str], Any] = {
     (Scenario, "pools"): dict[str, PoolSpec],
     (Scenario, "workloads"): dict[str, WorkloadSpec],
+    (Scenario, "queues"): dict[str, dict[str, str | float]],
     (Scenario, "settings"): Settings,
     (Scenario, "traffic"): _Traffic | tuple[_Traffic, ...],
     (Scenario, "variants"): dict[str, str | Scenario],
@@ -36,6 +37,7 @@ _ACTUAL_TYPES: dict[tuple[type, str], Any] = {
     (WorkloadSpec, "runTime"): _Distributed,
     (WorkloadSpec, "pods"): _Distributed,
     (WorkloadSpec, "requests"): dict[str, _Distributed],
+    (WorkloadSpec, "devices"): dict[str, _Distributed],
     (WorkloadSpec, "spread"): str | SpreadSpec | tuple[str | SpreadSpec, ...],
 }
 _SCALAR: Schema = {"type": ["string", "number"]}

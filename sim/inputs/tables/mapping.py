@@ -20,9 +20,10 @@ from sim.objects.values.quantity import CPU, GPU, MEMORY, STORAGE, is_bytes
 TIMES = ("arrival", "start", "end", "duration", "wait")
 FIELDS = (
     *("name", *TIMES, "pods", "priority", "namespace", "app", "queue", "template"),
+    "within",
     *(CPU, MEMORY, STORAGE, "gpu"),
 )
-REQUESTS, LABELS, NODE_SELECTOR = "requests.", "labels.", "nodeSelector."
+REQUESTS, LABELS, NODE_SELECTOR, DEVICES = "requests.", "labels.", "nodeSelector.", "devices."
 _BRACKETED = re.compile(r"(.+?) ?[(\[]([\w%]+)[)\]]")
 _RESOURCE = re.compile(r"[a-z0-9-]+(\.[a-z0-9-]+)+/[\w.-]+|hugepages-\w+")
 
@@ -103,7 +104,7 @@ def _usual_spelling(header: str) -> str:
 
 def _meaning(field: str) -> str:
     """Return the one spelling of what a field means, or no text if the field is unknown."""
-    if field.startswith((REQUESTS, LABELS, NODE_SELECTOR)):
+    if field.startswith((REQUESTS, LABELS, NODE_SELECTOR, DEVICES)):
         return "" if field.endswith(".") else field
     if field in (CPU, MEMORY, STORAGE, "gpu") or _RESOURCE.fullmatch(field):
         return REQUESTS + (GPU if field == "gpu" else field)

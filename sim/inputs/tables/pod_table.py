@@ -17,8 +17,9 @@ from sim.inputs.documents.pod_templates import JobTemplate, check_overridable
 from sim.inputs.files.contents import stem
 from sim.inputs.input_warnings import Warn, warn_of_bytes
 from sim.inputs.scenario.fields import TraceSpec
+from sim.inputs.scenario.row_options import MOST_DEVICES, with_devices, with_level
 from sim.inputs.tables.cells import Column, whole_number
-from sim.inputs.tables.mapping import LABELS, NODE_SELECTOR, REQUESTS, map_columns
+from sim.inputs.tables.mapping import DEVICES, LABELS, NODE_SELECTOR, REQUESTS, map_columns
 from sim.inputs.tables.sheets import Sheet, distinct, mask
 from sim.inputs.tables.timestamps import read_timestamps
 from sim.objects.decoding import Labels, suggestion
@@ -110,6 +111,7 @@ def read_table(sheet: Sheet, spec: TraceSpec, jobs: dict[str, JobTemplate], warn
         requests=requests,
         all_at_once=all_at_once.pop() if spec.all_at_once is None else spec.all_at_once,
     )
+    rows = with_devices(rows, _devices(columns, spec, pods))
     return Table(rows.in_order(), times.dated, missing_times_error)
 
 
@@ -227,7 +229,7 @@ def _requests(
     asked = {key[len(REQUESTS) :]: c for key, c in columns.items() if key.startswith(REQUESTS)}
     check_count(len(asked), MAX_RESOURCES, "resources", sheet.source)
     if not (spec.template or spec.templates):
-        if not asked:
+        if not (asked or spec.devices or any(key.startswith(DEVICES) for key in columns)):
             raise InputError(f"{sheet.source}: there is no column cpu or memory; {_MAPPING_HINT}")
         for resource in (CPU, MEMORY):
             if resource not in asked:
@@ -256,6 +258,20 @@ def _requests(
     return tuple(asked), requests
 
 
+def _devices(columns: dict[str, Column], spec: TraceSpec, pods: Ints) -> dict[str, Ints]:
+    """Return how many devices each pod of each row claims, for each class that has a column."""
+    devices = {}
+    for field, column in columns.items():
+        if field.startswith(DEVICES):
+            counts = column.whole_numbers(empty=0)
+            if spec.requests_per == "job" or column.header in column.sheet.job_totals:
+                counts = -(-counts // pods)
+            problem = f"{{}} is not from 0 to {MOST_DEVICES}, the most devices in one claim"
+            column.refuse((counts < 0) | (counts > MOST_DEVICES), problem)
+            devices[field.removeprefix(DEVICES)] = counts
+    return devices
+
+
 def group_rows(columns: list[Column], count: int) -> tuple[Ints, Ints]:
     """Group the rows that are equal in these columns.
 
@@ -280,7 +296,7 @@ def _templates(
     describing = {
         field: column
         for field, column in columns.items()
-        if field in ("template", "priority", "namespace", *_LABEL_FIELDS)
+        if field in ("template", "priority", "namespace", "within", *_LABEL_FIELDS)
         or field.startswith((LABELS, NODE_SELECTOR))
     }
     codes, first = group_rows(list(describing.values()), len(sheet))
@@ -305,7 +321,7 @@ def _templates(
 
 
 def _with_cells(base: PodTemplate, row_cells: dict[str, str], workload: str) -> PodTemplate:
-    """Return the template with a row's priority, namespace, labels and node selector."""
+    """Return the template with a row's priority, namespace, labels, level and node selector."""
     spec, labels, replace = base.spec, Labels(base.labels), msgspec.structs.replace
     for field, text in row_cells.items():
         if field == "priority" and re.fullmatch(r"[+-]?[\d.,]+(e[+-]?\d+)?", text):
@@ -315,6 +331,8 @@ def _with_cells(base: PodTemplate, row_cells: dict[str, str], workload: str) -> 
         elif field.startswith(NODE_SELECTOR):
             selector = spec.node_selector | {field.removeprefix(NODE_SELECTOR): text}
             spec = replace(spec, node_selector=Labels(selector))
+        elif field == "within":
+            base = with_level(base, text)
         elif field != "namespace":
             labels[_LABEL_FIELDS.get(field) or field.removeprefix(LABELS)] = text
     return dataclasses.replace(

@@ -16,6 +16,7 @@ from sim.inputs.documents.pod_templates import job_template
 from sim.inputs.files.contents import File, stem
 from sim.inputs.input_warnings import InputWarnings
 from sim.inputs.scenario.fields import Fill, TraceSpec
+from sim.inputs.scenario.row_options import with_devices, with_levels
 from sim.inputs.scenario.values import plain_data
 from sim.inputs.tables import alibaba, resampling, sacct
 from sim.inputs.tables.headers import JOBS
@@ -181,7 +182,9 @@ def make_trace(sheet: Sheet, spec: TraceSpec, manifests: dict[str, Document]) ->
         table = alibaba.dlrm(sheet, spec, jobs[""], warnings.warn)
     else:
         table = read_table(sheet, spec, jobs, warnings.warn)
-    return Trace(table, spec, tuple(warnings))
+    devices = {name: np.full(len(table.rows), count) for name, count in spec.devices.items()}
+    rows = with_levels(with_devices(table.rows, devices), spec.within)
+    return Trace(dataclasses.replace(table, rows=rows), spec, tuple(warnings))
 
 
 def is_resampled(trace: Trace, load: float) -> bool:

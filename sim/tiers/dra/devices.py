@@ -16,6 +16,9 @@ from sim.tiers.dra.slices import Attribute, DeviceSpec, DeviceTaint, NodeSelecti
 Identity = tuple[str, str, str]  # A device is known by its driver, pool and name.
 CounterKey = tuple[str, str]  # A counter is known by its set and its name.
 
+NVIDIA_DRIVER = "gpu.nvidia.com"
+COMPUTE = "multiprocessors"  # This is the counter in which that driver states a GPU's compute.
+
 _MODEL_ATTRIBUTES = ("productName", "model", "modelName", "type")
 
 
