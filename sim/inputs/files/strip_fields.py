@@ -21,7 +21,7 @@ _UNREAD_IN_CONTAINERS = frozenset(
     "volumeMounts".split()
 )
 APPLIED_KINDS = ("CronJob", "DaemonSet", "Deployment", "ReplicaSet", "StatefulSet")
-_UNREAD_VOLUMES = frozenset({"configMap", "downwardAPI", "emptyDir", "projected", "secret"})
+_UNREAD_VOLUMES = frozenset({"configMap", "downwardAPI", "projected", "secret"})
 # These identify the items of a list, and hold nothing private.
 _ITEM_KEYS = frozenset({"name", "containerPort", "mountPath", "topologyKey"})
 

@@ -58,10 +58,16 @@ class EphemeralSource(LenientStruct, frozen=True):
     volume_claim_template: ClaimTemplate = ClaimTemplate()
 
 
+class LocalSource(LenientStruct, frozen=True):
+    medium: str = ""  # An `emptyDir` in memory has `Memory`.
+
+
 class Volume(LenientStruct, frozen=True):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None
+    empty_dir: LocalSource | None = None
+    host_path: LocalSource | None = None
 
 
 class Named(LenientStruct, frozen=True):
@@ -151,6 +157,8 @@ class PodTemplate:
     dumped: bool = False
     where: Any = ""  # Errors about the template start with this.
     of_row: bool = False  # Its pods come from the rows of a table or generator, which are jobs.
+    # These are its `emptyDir` and `hostPath` volumes. The spec keeps only those with claims.
+    local_volumes: tuple[Volume, ...] = ()
 
     def with_spec(self, spec: PodSpec) -> PodTemplate:
         made = PodTemplate(*_FIELDS_OF(self))  # This is several times quicker than `replace`.

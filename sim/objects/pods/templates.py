@@ -12,7 +12,7 @@ from sim.objects.decoding import Labels, LenientStruct, decode, suggestion
 from sim.objects.errors import InputError
 from sim.objects.meta import GPU_SHARE, RUN_TIME, ObjectMeta
 from sim.objects.pods.annotations import GPU_FRACTION, unread_annotations
-from sim.objects.pods.podspec import Container, PodSpec, PodTemplate, ResourceRequirements
+from sim.objects.pods.podspec import Container, PodSpec, PodTemplate, ResourceRequirements, Volume
 from sim.objects.pods.status import PodStatus
 from sim.objects.values.duration import NEVER, Duration
 from sim.objects.values.quantity import GPU, Quantity, ResourceList
@@ -95,19 +95,24 @@ class TemplateReader:
                 self._by_text.clear()
             if len(self._by_value) >= _CACHE_SIZE:
                 self._by_value.clear()
-            spec = self._spec(manifest.spec, where, f"{field}spec")
-            template = self._by_value.get((identity, spec))
+            spec, local = self._spec(manifest.spec, where, f"{field}spec")
+            template = self._by_value.get(key := (identity, spec, local))
             if template is None:
-                template = self._by_value[identity, spec] = _template(meta, spec, where, field)
+                template = self._by_value[key] = _template(meta, spec, where, field)
+                template.local_volumes = local
             self._by_text[text] = template
         status = manifest.status
         if status.container_statuses or status.init_container_statuses:
             spec = status.resized(template.spec)
             if spec != template.spec:
-                return self._by_value.setdefault((identity, spec), template.with_spec(spec))
+                key = (identity, spec, template.local_volumes)
+                return self._by_value.setdefault(key, template.with_spec(spec))
         return template
 
-    def _spec(self, raw: dict[str, Any], where: object, field: str) -> PodSpec:
+    def _spec(
+        self, raw: dict[str, Any], where: object, field: str
+    ) -> tuple[PodSpec, tuple[Volume, ...]]:
+        """Return a checked spec, and the local volumes that were taken out of it."""
         spec = decode(raw, PodSpec, where, field)
         try:
             spec.check()
@@ -116,7 +121,8 @@ class TemplateReader:
         self._warn_of_unread_fields(raw, where)
         # Dropping what differs from pod to pod lets them share a shape.
         volumes = tuple([v for v in spec.volumes if v.persistent_volume_claim or v.ephemeral])
-        return msgspec.structs.replace(spec, volumes=volumes, node_name="")
+        local = tuple([v for v in spec.volumes if v.empty_dir or v.host_path])
+        return msgspec.structs.replace(spec, volumes=volumes, node_name=""), local
 
     def _warn_of_unread_fields(self, raw: dict[str, Any], where: object) -> None:
         parts = [("pod spec", raw, _SPEC_FIELDS)]
