@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from sim.studies.plan.answer import Plan
     from sim.studies.plan.study import plan
     from sim.studies.saved import load
+    from sim.studies.upgrade.study import Upgrade, upgrade
     from sim.tiers.dra.plugin import DynamicResources
     from sim.tiers.multicluster.fleet.interface import FleetPlugin
     from sim.tiers.multicluster.fleet.recommender import Recommender
@@ -59,6 +60,7 @@ __all__ = [
     "Refusal",
     "Result",
     "Simulation",
+    "Upgrade",
     "Wait",
     "audit",
     "compare",
@@ -69,6 +71,7 @@ __all__ = [
     "read",
     "run",
     "scorer",
+    "upgrade",
 ]
 
 # The module that defines each public name.
@@ -98,6 +101,8 @@ _MODULES = {
     "fit": "sim.studies.fit.study",
     "Plan": "sim.studies.plan.answer",
     "plan": "sim.studies.plan.study",
+    "Upgrade": "sim.studies.upgrade.study",
+    "upgrade": "sim.studies.upgrade.study",
     "load": "sim.studies.saved",
     "DynamicResources": "sim.tiers.dra.plugin",
     "FleetPlugin": "sim.tiers.multicluster.fleet.interface",

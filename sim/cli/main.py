@@ -19,6 +19,7 @@ from sim.cli.plan import plan
 from sim.cli.record import record, snapshot
 from sim.cli.run import explain, run
 from sim.cli.schema import schema
+from sim.cli.upgrade import upgrade
 from sim.util.garbage_collection import fewer_collections, skip_collection_at_exit
 
 _NO_ARGUMENTS = (examples, schema)
@@ -29,7 +30,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # Plain help needs none of rich's imports.
 )
-for command in (run, compare, plan, fit, explain, inspect, snapshot, record, audit, *_NO_ARGUMENTS):
+for command in (
+    run,
+    compare,
+    plan,
+    fit,
+    upgrade,
+    explain,
+    inspect,
+    snapshot,
+    record,
+    audit,
+    *_NO_ARGUMENTS,
+):
     summary = (command.__doc__ or "").partition("\n")[0]
     app.command(no_args_is_help=command not in _NO_ARGUMENTS, short_help=summary)(
         with_groups_expanded(command)

@@ -27,7 +27,7 @@ class NodeChoice:
     names: tuple[str, ...] = ()  # If there are any names, only those nodes are chosen.
     pool: str = ""  # If a pool is given, only its nodes are chosen.
     count: int | None = None  # At most this many nodes are chosen, in the order below.
-    order: Literal["name", "largest", "random"] = "name"
+    order: Literal["name", "oldest", "largest", "random"] = "name"
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,17 @@ class RandomFailures:
     end: int
 
 
-Action = Apply | Delete | Scale | Disrupt | RandomFailures
+@dataclass(frozen=True)
+class ReplaceNodes:
+    """Replaces nodes with new ones like them, a few at a time."""
+
+    nodes: NodeChoice
+    surge: int  # So many nodes at a time get their new node before they are drained.
+    max_unavailable: int  # So many others get it afterwards.
+    timeout: int  # A node is left behind once budgets have let none of its pods go for this long.
+
+
+Action = Apply | Delete | Scale | Disrupt | RandomFailures | ReplaceNodes
 
 
 @dataclass(frozen=True)

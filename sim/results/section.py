@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from sim.engine.ledger import Ledger
-from sim.results.blocks import Chapter, Summary, Table
+from sim.results.blocks import Chapter, Note, Summary, Table
 from sim.results.facts import Facts
 from sim.results.units import Data, Schema, WaitsSoFar
 
@@ -53,6 +53,10 @@ class Section:
         """Return the waits behind a group of statistics that is not in `delays`, or None."""
         return None
 
+    def why_unmeasured(self, summary: Summary, keys: tuple[str, ...]) -> str:
+        """Say why the metric at these keys has no value, if the section knows."""
+        return ""
+
     def warnings(self, summary: Summary) -> list[str]:
         """List the warnings that only the finished numbers can give."""
         return []
@@ -60,6 +64,10 @@ class Section:
     def frame(self, name: str, facts: Facts) -> DataFrame:
         """Make one of `frames`."""
         raise NotImplementedError
+
+    def headlines(self, summary: Summary) -> Iterable[Note]:
+        """Say what matters so much that a report should open with it, without a full stop."""
+        return ()
 
     def overview(self, summary: Summary) -> Iterable[Table]:
         """Return short tables for a terminal or a notebook. Those without rows are not shown."""

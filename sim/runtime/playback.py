@@ -23,6 +23,7 @@ from sim.engine.timeline import (
     Disrupt,
     Event,
     RandomFailures,
+    ReplaceNodes,
     Scale,
     Timeline,
 )
@@ -41,6 +42,7 @@ from sim.runtime.settling import Settling
 from sim.runtime.traffic import hpas_of, warn_of_unused_traffic, with_scaled_replicas
 from sim.runtime.world import World
 from sim.scheduler.config.profile_patch import Profile
+from sim.tiers.drains.tier import Upgrades
 from sim.tiers.multicluster.hub.arrivals import HubArrivals
 from sim.tiers.multicluster.hub.objects import makes_pods
 
@@ -251,19 +253,22 @@ class Playback:
                 world.apply(world.hub.manifests_for_scale(action, event.where))
             case Scale():
                 planes[action.cluster].controllers.disruptions.scale(action, event.where)
-            case Disrupt() | RandomFailures():
+            case Disrupt() | RandomFailures() | ReplaceNodes():
                 self._disrupt(action, event.where, stream_name)
 
-    def _disrupt(self, action: Disrupt | RandomFailures, where: str, stream_name: str) -> None:
+    def _disrupt(
+        self, action: Disrupt | RandomFailures | ReplaceNodes, where: str, stream_name: str
+    ) -> None:
         world, names = self.world, defaultdict[str, list[str]](list)
-        warn = partial(world.ledger.warn, where=where)
-        for node in pick_nodes(
-            world.nodes(), action.nodes, world.streams.scalars(stream_name), warn
-        ):
+        stream = world.streams.scalars(stream_name)
+        for node in pick_nodes(world.nodes(), action.nodes, stream, world.ledger, where):
             names[node.cluster].append(node.name)
         for cluster, plane in world.planes.items():
             if isinstance(action, RandomFailures):
                 plane.controllers.disruptions.fail_at_random(action, names[cluster], stream_name)
+            elif isinstance(action, ReplaceNodes):
+                upgrades = next(tier for tier in plane.tiers if isinstance(tier, Upgrades))
+                upgrades.replace(action, names[cluster])
             elif names[cluster]:
                 plane.controllers.disruptions.disrupt(action, names[cluster], where)
 

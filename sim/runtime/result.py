@@ -132,6 +132,11 @@ class Result:
         return self._frame("hpas")
 
     @cached_property
+    def drains(self) -> DataFrame:
+        """This table has a row for each node that an event was to drain or replace."""
+        return self._frame("drains")
+
+    @cached_property
     def devices(self) -> DataFrame:
         """This table has the DRA devices that are allocated over time, by class and by model."""
         return self._frame("devices")

@@ -6,6 +6,7 @@ from sim.engine.api import kinds
 from sim.results import section
 from sim.tiers.base import Tier
 from sim.tiers.dra.tier import Dra
+from sim.tiers.drains.tier import Upgrades
 from sim.tiers.hpa.tier import Hpa
 from sim.tiers.kueue.tier import Kueue
 from sim.tiers.multicluster.fleet.tier import Fleet
@@ -15,7 +16,7 @@ from sim.tiers.volcano.tier import Volcano
 
 # The order is from the nodes outward. It is the order in which the tiers watch the store, and the
 # reverse of that in which a pod meets them.
-TIERS: tuple[type[Tier], ...] = (Dra, Nodes, Volcano, Kueue, Hpa, Fleet, Karmada)
+TIERS: tuple[type[Tier], ...] = (Dra, Nodes, Upgrades, Volcano, Kueue, Hpa, Fleet, Karmada)
 
 for tier in TIERS:
     kinds.register(tier.kinds, tier.unmodelled_groups, tier.api_versions)

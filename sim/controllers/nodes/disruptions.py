@@ -11,6 +11,7 @@ from sim.controllers.nodes.node_lifecycle import NodeLifecycle
 from sim.controllers.workloads.owners import Owners
 from sim.controllers.workloads.scale import set_replicas
 from sim.engine.clock import INPUT
+from sim.engine.ledger import Ledger
 from sim.engine.timeline import Disrupt, NodeChoice, RandomFailures, Scale
 from sim.objects.errors import InputError
 from sim.objects.kinds.node import Node
@@ -38,18 +39,21 @@ def matching_nodes(nodes: Iterable[Node], choice: NodeChoice) -> list[Node]:
 
 
 def pick_nodes(
-    nodes: list[Node], choice: NodeChoice, stream: random.Random, warn: Callable[[str], None]
+    nodes: list[Node], choice: NodeChoice, stream: random.Random, ledger: Ledger, where: str
 ) -> list[Node]:
     """Pick the nodes that an event acts on from those of all clusters, by its order and count."""
     candidates = matching_nodes(nodes, choice)
     if not candidates:
-        warn("the event finds no node to act on")
+        ledger.warn("the event finds no node to act on", where)
     elif choice.names:
         known = {name for node in nodes for name in (node.name, node.full_name)}
         if missing := sorted(set(choice.names) - known):
-            warn(f"there is no node {missing[0]}")
+            ledger.warn(f"there is no node {missing[0]}", where)
     if choice.order == "largest":
         candidates.sort(key=lambda n: [-n.allocatable.get(r, 0) for r in (GPU, CPU, MEMORY)])
+    elif choice.order == "oldest" and len(candidates) > 1:
+        joined = {c.now.full_name: c.time for c in reversed(ledger.node_changes) if c.now}
+        candidates.sort(key=lambda n: (joined[n.full_name], n.metadata.creation_timestamp or 0))
     elif choice.order == "random":
         stream.shuffle(candidates)
     return candidates[: choice.count]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 
 from sim.controllers.kubelet import Kubelet
+from sim.controllers.nodes.drain_record import DrainRecord
 from sim.controllers.nodes.eviction import EvictionCode, Evictions
 from sim.controllers.workloads.dispatch import STAY_WITH_NODE
 from sim.engine.api.store import Store
@@ -32,10 +33,12 @@ class Drain:
         self._kubelet = kubelet
         self._evictions = evictions
         self._nodes_left = deque(nodes)
+        self._records = {name: DrainRecord.added_to(store, name, "drain") for name in nodes}
         self._where = where
         self._began = store.clock.now
         self._refusal = ""  # This says why the last eviction on the present node was refused.
-        self._errors: dict[Pod, str] = {}  # These pods of the present node cannot be evicted.
+        # These pods of the present node cannot be evicted, since all these budgets select them.
+        self._errors: dict[Pod, tuple[str, ...]] = {}
         self._warned_of_uncordon = False
         self._wakeup = Wakeup(store.clock, CONTROLLER, self._work, repeats=True)
         store.watch_pods(readiness=self._pod_changed, removed=self._pod_changed)
@@ -69,8 +72,12 @@ class Drain:
                 self._warned_of_uncordon = True
                 self._store.ledger.warn(str(self.problem))
             name = self._nodes_left.popleft()
-            if error := next(iter(self._errors.values()), None):
+            if pod := next(iter(self._errors), None):
+                error = f"pod {pod.key} has more than one PodDisruptionBudget"
                 self._store.ledger.warn(self._unfinished(name, error))
+            elif not (node and self._movable_pods(name)):
+                self._records[name].note_emptied(self._store)
+                self._records[name].finished = self._store.clock.now
             self._refusal, self._errors = "", {}
 
     def _movable_pods(self, node: str) -> list[Pod]:
@@ -79,20 +86,29 @@ class Drain:
     def _empty(self, node: str) -> bool:
         """Evict what can be evicted, and return whether nothing is left to wait for."""
         self._refusal = ""
-        pods = self._movable_pods(node)
+        pods, refusing = self._movable_pods(node), list[str]()
         for pod in pods:
             if pod.terminating or pod in self._errors:
                 continue
-            comes_back = pod.shape.template.owner or pod.resubmits
             result = self._evictions.evict(pod, "drain")
             if result.code is EvictionCode.MULTIPLE_BUDGETS:
-                self._errors[pod] = f"pod {pod.key} has more than one PodDisruptionBudget"
+                self._errors[pod] = result.budgets
             elif not result.evicted:
+                refusing += result.budgets
                 self._refusal = f"PodDisruptionBudget {result.budgets[0]} does not let {pod.key} go"
-            elif not comes_back:
-                text = "a drain evicted a pod that has no owner, so it does not come back"
-                self._store.ledger.warn(text, pod.key)
+            else:
+                warn_unless_replaced(self._store, pod)
+        refusing += (key for budgets in self._errors.values() for key in budgets)
+        self._records[node].note_attempt(self._store, refusing)
         return all(pod in self._errors for pod in pods)
+
+
+def warn_unless_replaced(store: Store, pod: Pod) -> None:
+    """Warn if nothing will make a pod in place of one that a drain has evicted."""
+    if not (pod.shape.template.owner or pod.resubmits):
+        store.ledger.warn(
+            "a drain evicted a pod that has no owner, so it does not come back", pod.key
+        )
 
 
 def stays_with_node(pod: Pod) -> bool:

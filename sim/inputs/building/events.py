@@ -15,6 +15,7 @@ from sim.engine.timeline import (
     Event,
     NodeChoice,
     RandomFailures,
+    ReplaceNodes,
     Scale,
 )
 from sim.inputs.building.resizing import NodeMaker
@@ -33,7 +34,7 @@ from sim.inputs.documents.patches import patched, select
 from sim.inputs.documents.replicas import Replicas, with_replicas
 from sim.inputs.documents.scaling import scaled, with_load
 from sim.inputs.input_warnings import Warn
-from sim.inputs.scenario.fields import EventSpec, Nodes, NodesSpec, RandomFailuresSpec
+from sim.inputs.scenario.fields import EventSpec, Nodes, NodesSpec, RandomFailuresSpec, UpgradeSpec
 from sim.inputs.scenario.values import as_list, topology_key
 from sim.objects.decoding import Document, decode
 from sim.objects.errors import InputError
@@ -125,6 +126,8 @@ class EventMaker:
                 yield self._apply(self._nodes.add(group, count, f"{where}.addNodes"))
         elif spec.random_failures is not None:
             yield self._failures(spec.random_failures, spec.length or 0, f"{where}.randomFailures")
+        elif spec.upgrade is not None:
+            yield self._upgrade(spec.upgrade, f"{where}.upgrade")
         else:
             yield self._disrupt(spec, where)
 
@@ -189,6 +192,12 @@ class EventMaker:
         check_count(exposed * end / (mean_time_between + length), MAX_FAILURES, "failures", where)
         return RandomFailures(nodes, mean_time_between, int(length), int(end))
 
+    def _upgrade(self, spec: UpgradeSpec, where: str) -> Action:
+        nodes_spec = NodesSpec(spec.selector, pool=spec.pool, zone=spec.zone, cluster=spec.cluster)
+        timeout = HOUR if spec.timeout is None else int(spec.timeout)
+        nodes = self._choice(nodes_spec, where, oldest_first=True)
+        return ReplaceNodes(nodes, spec.surge, spec.max_unavailable, timeout)
+
     def _disrupt(self, spec: EventSpec, where: str) -> Action:
         action: Any = spec.actions[0]
         where = f"{where}.{action}"
@@ -196,7 +205,7 @@ class EventMaker:
         label = topology_key(nodes.each)
         if label and action != "fail":
             raise InputError(f"{where}.each: goes only with fail")
-        choice = self._choice(nodes, where)
+        choice = self._choice(nodes, where, oldest_first=action in ("cordon", "drain"))
         known = self._node_labels().values()
         if label and known and not any(label in labels for labels in known):
             raise InputError(f"{where}.each: no node has the label {label}")
@@ -210,7 +219,7 @@ class EventMaker:
             return NodesSpec(selector=nodes)
         return NodesSpec(names=tuple(as_list(nodes)))
 
-    def _choice(self, spec: NodesSpec, where: str) -> NodeChoice:
+    def _choice(self, spec: NodesSpec, where: str, oldest_first: bool = False) -> NodeChoice:
         try:
             selector = LabelSelector.from_text(spec.selector)
         except ValueError as error:
@@ -230,7 +239,8 @@ class EventMaker:
                 self._warn(f"there is no node {name}", where)
         if not any(selector.matches(labels) for labels in known.values()):
             self._warn("matches no node", where)
-        return NodeChoice(selector, spec.names, spec.pool, spec.count, spec.order)
+        order = spec.order or ("oldest" if oldest_first else "name")
+        return NodeChoice(selector, spec.names, spec.pool, spec.count, order)
 
     def _node_labels(self) -> dict[str, dict[str, str]]:
         """Return each node's labels by its full name. Its member cluster counts as a label."""

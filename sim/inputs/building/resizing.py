@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import count
 
 from sim.engine.limits import MAX_NODES, check_count
@@ -125,7 +125,7 @@ class NodeMaker:
         return by_node
 
 
-def unknown_pool(name: str, groups: dict[str, NodeGroup]) -> str:
+def unknown_pool(name: str, groups: Collection[str]) -> str:
     """Word the error for a pool that does not exist."""
     hint = suggestion(name, groups) or f" (the pools are: {', '.join(groups) or 'none'})"
     return f"there is no pool {name}{hint}"

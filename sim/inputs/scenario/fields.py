@@ -254,7 +254,7 @@ class NodesSpec(StrictStruct, frozen=True):
     pool: str = ""
     zone: Name | None = None
     count: Count | None = None
-    order: Literal["name", "largest", "random"] = "name"
+    order: Literal["name", "oldest", "largest", "random"] | None = None
     each: str = ""
     cluster: ClusterName = ""
 
@@ -268,6 +268,22 @@ class RandomFailuresSpec(StrictStruct, frozen=True):
     zone: Name | None = None
     end: Duration | None = None
     cluster: ClusterName = ""
+
+
+class UpgradeSpec(StrictStruct, frozen=True):
+    """The value of an `upgrade` event: which nodes are replaced, and how many at a time."""
+
+    selector: str = ""
+    pool: str = ""
+    zone: Name | None = None
+    cluster: ClusterName = ""
+    surge: Count = 1
+    max_unavailable: Count = 0
+    timeout: Duration | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.surge or self.max_unavailable):
+            raise ValueError("surge and maxUnavailable cannot both be 0")
 
 
 Nodes = str | tuple[str, ...] | NodesSpec
@@ -290,6 +306,7 @@ class EventSpec(StrictStruct, frozen=True):
     fail: Nodes | None = None
     recover: Nodes | None = None
     random_failures: RandomFailuresSpec | None = None
+    upgrade: UpgradeSpec | None = None
 
     def __post_init__(self) -> None:
         if len(self.actions) != 1:

@@ -26,12 +26,18 @@ def ready_shares(facts: Facts) -> tuple[Steps, Floats]:
     return steps, np.where(_in_first_rollout(rows, steps), np.nan, shares)
 
 
-def available(facts: Facts) -> dict[str, Data]:
-    """Return each workload's least, mean and final availability, the least available first."""
+def available(facts: Facts, period: tuple[int, int] | None = None) -> dict[str, Data]:
+    """Return each workload's availability, the least available first.
+
+    With a `period`, nothing outside it counts.
+    """
     steps, shares = ready_shares(facts)
-    least = 0.0 - steps.peak(-shares, facts.about.window[0])
-    mean = steps.mean(shares, facts.about.window)
-    rows = records(min=least, mean=mean, final=shares[steps.last])
+    window = period or facts.about.window
+    start, end = period or (window[0], facts.about.end)
+    least = 0.0 - steps.peak(np.where(steps.time <= end, -shares, np.nan), start)
+    mean = steps.mean(shares, window)
+    down = steps.total((shares == 0) * steps.seconds(start, end))
+    rows = records(min=least, mean=mean, final=shares[steps.last], down_seconds=down)
     names = [facts.names.workloads[code] for code in facts.replicas.workload[steps.first]]
     return {names[i]: rows[i] for i in np.lexsort((mean, least))}
 

@@ -65,8 +65,8 @@ _CORE: Schema = {
         "by_key": {ANY: _SKEW},
         "by_workload": {ANY: {ANY: _SKEW | {"max_skew": NUMBER}}},
     },
-    "availability": _AVAILABLE,
-    "available": {ANY: _AVAILABLE},
+    "availability": _AVAILABLE | {"workloads_down": NUMBER},
+    "available": {ANY: _AVAILABLE | {"down_seconds": SECONDS}},
     "preemptions": {
         **all_of(NUMBER, "victims", "preemptors"),
         "work_lost_seconds": SECONDS,

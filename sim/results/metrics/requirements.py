@@ -16,6 +16,7 @@ from sim.objects.values.duration import SECOND, parse_duration
 from sim.results.facts import Facts
 from sim.results.metrics import latency, paths
 from sim.results.metrics.waits import waits_behind
+from sim.results.section import SECTIONS
 from sim.results.units import Unit, WaitsSoFar
 from sim.util.text import counted
 
@@ -92,6 +93,8 @@ def judge(requirement: Requirement, summary: Mapping[str, Any], facts: Facts) ->
     if waits := waits_behind(facts, requirement.path):
         value, worst, note = _statistic(waits, paths.split(requirement.path)[-1])
     if value is None or worst is None:
+        keys = paths.split(requirement.path)
+        note = note or "".join(section.why_unmeasured(summary, keys) for section in SECTIONS)
         return Verdict(requirement.text, None, False, note or "there was nothing to measure")
     met = requirement.holds(value) and requirement.holds(worst)
     return Verdict(requirement.text, value, met, note)

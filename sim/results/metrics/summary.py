@@ -202,7 +202,10 @@ def _least_available(by_workload: dict[str, Data]) -> Data:
         )
         for name in ("min", "mean", "final")
     }
-    return worst | {"workload": None if worst["min"] is None else next(iter(by_workload))}
+    return worst | {
+        "workloads_down": sum(row["min"] == 0 for row in by_workload.values()),
+        "workload": None if worst["min"] is None else next(iter(by_workload)),
+    }
 
 
 def _warnings(facts: Facts) -> list[str]:

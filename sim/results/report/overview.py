@@ -13,7 +13,7 @@ from sim.results.metrics.latency import NeverPlacedReason
 from sim.results.metrics.requirements import VerdictRow
 from sim.results.report import findings, job_findings
 from sim.results.report.text import duration, percent
-from sim.results.section import before_nodes, on_nodes
+from sim.results.section import SECTIONS, before_nodes, on_nodes
 from sim.util.text import printable
 
 _MOST_PRIORITIES = 5
@@ -54,9 +54,10 @@ class Overview(NamedTuple):
 def overview_of(summary: Summary) -> Overview:
     """Put a run's summary into words and small tables."""
     hours = job_findings.hours(summary)
+    leading = [note for section in SECTIONS for note in section.headlines(summary)]
     return Overview(
-        headline=findings.placement(summary),
-        all_placed=not summary["pods"]["never_placed"],
+        headline=". ".join([*(note.text for note in leading), findings.placement(summary)]),
+        all_placed=not summary["pods"]["never_placed"] and all(n.tone != "bad" for n in leading),
         period=findings.period(summary),
         shown_case=findings.shown_case(summary),
         cases=findings.cases_table(summary),
