@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import sim
+from tests.controllers.support import rolling
 from tests.manifests import GPU, HOST, ZONE, near, node, pod, spread, workload
 from tests.studies.test_plan import batch_job, dumped
 
@@ -57,10 +58,51 @@ def test_jobs_that_would_finish_hold_their_room():
     assert not sim.fit(pod("new", cpu=4), into=[node("n"), pod("brief", cpu=4, run=1)])
 
 
-def test_a_workload_of_the_same_name_is_a_second_one():
-    found = sim.fit(web(4), into=[*NODES, web(8)])
-    assert found and found.more_copies == 0
-    assert any("second one" in text for text in found.summary()["warnings"])
+def release(replicas, image, kind="Deployment", **spec):
+    return workload(kind, image=image, **({"replicas": replicas} if replicas else {}), **spec)
+
+
+@pytest.mark.parametrize(
+    ("running", "new", "fits"),
+    [
+        (release(12, "v1"), release(12, "v1"), True),
+        (release(12, "v1"), release(13, "v1"), False),
+        (release(12, "v1"), release(12, "v2"), True),
+        (release(12, "v1"), release(12, "v2", strategy=rolling(1, 0)), False),
+        (release(11, "v1"), release(11, "v2", strategy=rolling(1, 0), minReadySeconds=90), True),
+        (release(8, "v1"), release(None, "v2", cpu=2), False),
+        (release(12, "v1", "StatefulSet"), release(12, "v2", "StatefulSet"), True),
+        (release(12, "v1", "StatefulSet"), release(12, "v2", "StatefulSet", cpu=2), False),
+        (release(None, "v1", "DaemonSet", cpu=3), release(None, "v2", "DaemonSet", cpu=4), True),
+        (release(None, "v1", "Job", parallelism=12), release(None, "v2", "Job"), True),
+    ],
+)
+def test_a_workload_of_the_same_name_replaces_the_running_one(running, new, fits):
+    assert bool(sim.fit(new, into=[*NODES, running])) == fits
+
+
+def test_copies_of_a_replaced_workload_come_on_top_of_it():
+    found = sim.fit(release(4, "v2"), into=[*NODES, release(8, "v1")])
+    assert (len(found.pods), found.more_copies) == (4, 2)
+    assert found.summary()["replaced"] == ["deployment/default/web"]
+
+
+def test_a_surge_needs_quota():
+    hard = {"hard": {"requests.cpu": "4"}}
+    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": hard}
+    into = [*NODES, quota, release(4, "v1")]
+    assert sim.fit(release(4, "v2", strategy=rolling(0, 1)), into=into)
+    found = sim.fit(release(4, "v2", strategy=rolling(1, 0)), into=into)
+    assert (bool(found), found.runs_out) == (False, "exceeded quota: q")
+    assert "The rollout does not finish for deployment/default/web" in repr(found)
+
+
+def test_a_release_keeps_the_replicas_of_its_hpa():
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
+    spec = {"scaleTargetRef": target, "minReplicas": 8, "maxReplicas": 9}
+    header = {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler"}
+    hpa = header | {"metadata": {"name": "web"}, "spec": spec}
+    assert not sim.fit(release(1, "v2", cpu=2), into=[*NODES, release(8, "v1"), hpa])
 
 
 def test_a_stateful_set_makes_all_its_pods():

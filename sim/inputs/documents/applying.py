@@ -49,8 +49,8 @@ def differ(first: Document, second: Document) -> bool:
 def applied(old: Document | None, new: Document, warn: Warn) -> Document:
     """Return the object that results from applying `new` where `old` is.
 
-    Only a dumped workload has fields that no manifest set, so any other object is replaced. Its
-    replicas stay if the manifest gives none.
+    Only a dumped workload or volume claim has fields that no manifest set, so any other object is
+    replaced. Its replicas stay if the manifest gives none.
     """
     if old is None or not isinstance(new.data.get("spec"), dict):
         return new
@@ -61,6 +61,8 @@ def applied(old: Document | None, new: Document, warn: Warn) -> Document:
         if kept := _kept_in_pods(data, new.data):
             text = f"keeps the present {', '.join(kept)} where it gives none, as kubectl apply does"
             warn(f"{text}; set a field to null to remove it", str(new))
+    elif is_dumped(old) and not is_dumped(new) and new.kind == "PersistentVolumeClaim":
+        data = merged(old.data, data)  # It stays bound to its volume.
     elif "dumpedTemplate" in status and is_dumped(new) and _version(old) == _version(new):
         # This is a copy, perhaps edited by hand, so the pods are still of the first one's template.
         dumped = {"dumpedTemplate": status["dumpedTemplate"]}

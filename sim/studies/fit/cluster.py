@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
 
 from sim.engine.ledger import PREEMPTED
-from sim.engine.timeline import Disrupt, Event, Timeline
+from sim.engine.timeline import Apply, Delete, Disrupt, Event, Timeline
+from sim.inputs.documents.manifests import identity
+from sim.objects.decoding import Document
 from sim.objects.errors import InputError
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
@@ -37,7 +40,8 @@ class FrozenCluster:
     """A world that has played its input, and in which scheduling takes no time and no pod finishes.
 
     `time` is the moment at which it was frozen, and `victims` collects the pods that are
-    preempted.
+    preempted. `documents` has the last manifest of each object of the input, by its identity.
+    `scaled` has the titles of the workloads that HPAs scale.
     """
 
     def __init__(self, experiment: Experiment, seed: int) -> None:
@@ -53,11 +57,13 @@ class FrozenCluster:
         self._advance(self.time)
         if world.is_hub or len(world.planes) > 1:
             raise InputError("fit takes one cluster: give one member's files, with no hub")
+        self.documents = _last_documents(timeline)
         hpas = hpas_of(world)[""]
         while timeline.until is None and hpas.next_due != NEVER:  # Let them reach their counts.
             self.time = hpas.next_due
             self._advance(self.time)
         world.controllers.freeze()
+        self.scaled = {f"{s.kind.lower()}/{s.namespace}/{s.name}" for s in hpas.subjects()}
         hpas.freeze()
         world.controllers.quotas.trusts_dumps = False  # What is added from now on is new.
         self.victims: list[Pod] = []
@@ -84,6 +90,16 @@ class FrozenCluster:
             if not leaving and world.clock.now >= give_up:
                 return
             self._advance(world.clock.now + (_MOMENT if leaving else SECOND))
+
+    def roll_out(self) -> None:
+        """Go on until the controllers have made no pod and deleted none for a long time."""
+        ledger, clock, wait = self.world.ledger, self.world.clock, SECOND
+        while wait < 2 * _PATIENCE:
+            before = len(ledger.pod_names), len(ledger.terminations)
+            self.settle()
+            self._advance(clock.now + wait)
+            is_quiet = before == (len(ledger.pod_names), len(ledger.terminations))
+            wait = 2 * wait if is_quiet else SECOND
 
     def pending_reasons(self, pods: list[Pod]) -> dict[Pod, PendingReason]:
         """Give the reason for each of these pods that has no node."""
@@ -154,6 +170,17 @@ class FrozenCluster:
         self._leaving.append(pod)
         if pod.outcome == PREEMPTED:
             self.victims.append(pod)
+
+
+def _last_documents(timeline: Timeline) -> dict[Hashable, Document]:
+    documents = {identity(each): each for each in timeline.documents}
+    for event in timeline.events:
+        if isinstance(event.action, Apply):
+            documents |= {identity(each): each for each in event.action.documents}
+        elif isinstance(event.action, Delete):
+            for each in event.action.documents:
+                documents.pop(identity(each), None)
+    return documents
 
 
 def _cut_short(timeline: Timeline) -> Timeline:

@@ -16,6 +16,7 @@ from sim.engine.api.kinds import is_pod
 from sim.engine.api.store import Store
 from sim.engine.rows import PodRows
 from sim.inputs import loading
+from sim.inputs.documents.dumps import key_of
 from sim.inputs.documents.manifests import section
 from sim.inputs.documents.patches import patched
 from sim.inputs.generators.workloads import Generator
@@ -29,6 +30,7 @@ from sim.objects.pods.shape import Shape
 from sim.objects.values.duration import NEVER
 from sim.runtime.running import flattened
 from sim.studies.fit.cluster import FrozenCluster
+from sim.studies.fit.replacing import as_release
 from sim.studies.fit.workloads import PreparedWorkload, prepare_workloads
 from sim.util.text import counted
 
@@ -38,7 +40,8 @@ class Copies:
 
     A job, and anything that goes through a queue, is copied by submitting it again. Any other
     pod is copied as one more replica. `titles` has the first copy's pods with the names of their
-    workloads, and `copied` has those of them that each further copy repeats.
+    workloads, and `copied` has those of them that each further copy repeats. `replaced` names the
+    workloads that the cluster had already.
     """
 
     def __init__(self, workloads: Sequence[Any], cluster: FrozenCluster) -> None:
@@ -52,14 +55,18 @@ class Copies:
         for text in timeline.warnings:
             world.ledger.warn(text)
         given = sorted(timeline.documents, key=is_pod)
-        documents, prepared = prepare_workloads(given, world.store, world.ledger.warn)
+        updates, others = as_release(given, cluster)
+        documents, prepared = prepare_workloads(others, world.store)
         self._rows = timeline.rows
-        made = self._submit(documents, timeline.rows)
+        made = self._submit([*documents, *updates.values()], timeline.rows)
         owned = self._workload_of_pods(made, prepared)
+        self.replaced = list(updates)
+        if updates:
+            owned |= self._rolled_out(updates)
         self.titles = {pod: workload.title for pod, workload in owned.items()}
         of_rows = self._pods_of_rows(made, owned) if timeline.rows else []
         self.titles |= {pod: pod.shape.workload for pod in of_rows}
-        if not self.titles:
+        if not (self.titles or updates):
             where = given[0].source if given else "the workloads"
             hints = "".join(f"; {text}" for text in world.ledger.warnings.lines()[-1:] if given)
             raise InputError(f"{where}: there are no pods to fit{hints}")
@@ -89,6 +96,21 @@ class Copies:
         made = self._submit([workload.document for workload in jobs], self._tables)
         owned = self._workload_of_pods(made, jobs)
         return [*pods, *owned, *(self._pods_of_rows(made, owned) if self._tables else ())]
+
+    def _rolled_out(self, updates: dict[str, Document]) -> dict[Pod, PreparedWorkload]:
+        """Let the workloads roll out as far as they can, and return their pods."""
+        cluster = self._cluster
+        cluster.roll_out()
+        cluster.victims = [pod for pod in cluster.victims if pod.shape.workload not in updates]
+        workloads = {
+            title: PreparedWorkload(title, key_of(document), None, document, is_job=False)
+            for title, document in updates.items()
+        }
+        return {
+            pod: workloads[pod.shape.workload]
+            for pod in cluster.world.home.all_pods()
+            if pod.shape.workload in workloads and not pod.terminating
+        }
 
     def _submit(self, documents: list[Document], tables: list[PodRows]) -> list[Pod]:
         """Apply documents and rows, and return the new pods, with those that await admission."""

@@ -44,8 +44,16 @@ def _opening(summary: Summary) -> Iterator[Block]:
     more, cause = summary["more_copies"], summary["runs_out"]
     copies = f"{more:,} more {'copy' if more == 1 else 'copies'}"
     also = ", with preemption" if summary["preempt"] else ""
+    if replaced := summary["replaced"]:
+        short = {row["workload"] for row in summary["pods"] if row["message"]}
+        if stuck := [title for title in replaced if title in short]:
+            yield Note(f"The rollout does not finish for {first_names(stuck)}.", "bad")
+        else:
+            yield Note(f"It replaces {first_names(replaced)}, and the rollout finishes.")
     if not summary["fits"]:
         yield Note(f"What runs out: {cause}")
+    elif not summary["pods"]:
+        return
     elif not summary["pods_in_a_copy"]:
         yield Note("A node takes one pod of a DaemonSet, so there are no copies to count.")
     elif cause is not None:

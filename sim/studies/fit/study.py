@@ -98,8 +98,9 @@ def fit(
 ) -> Fit:
     """Schedule `workloads` (manifests or tables) into a cluster, then copies until one is refused.
 
-    `into` is what `run` takes, or a list of it. Workloads that would preempt other pods fit only
-    with `preempt`. The other options are those of `run`. Raise InputError for bad input.
+    `into` is what `run` takes, or a list of it. A workload that it has already is replaced, and
+    must roll out. Workloads that would preempt other pods fit only with `preempt`.
+    The other options are those of `run`. Raise InputError for bad input.
     """
     if max_copies is not None and (type(max_copies) is not int or max_copies < 0):
         raise InputError(f"max copies: expected a whole number from 0, not {max_copies!r}")
@@ -127,7 +128,7 @@ def _study(
     """Add the workloads, and then copies of them until one fails. Return the summary."""
     cluster = FrozenCluster(experiment, seed)
     store, ledger = cluster.world.store, cluster.world.ledger
-    already_pending = sorted(p.key for p in (*store.pods.values(), *store.refused) if not p.node)
+    already_pending = [p for p in (*store.pods.values(), *store.refused) if not p.node]
     no_nodes = f"{', '.join(experiment.sources[:3]) or 'into'}: has no nodes"
     if not (store.all(Node) or store.unlimited):
         raise InputError(no_nodes)
@@ -154,12 +155,13 @@ def _study(
             _pod_row(pod, titles[pod], store, first.pending.get(pod), admitted.get(pod))
             for pod in pods
         ],
+        "replaced": copies.replaced,
         "refused_by_quota": over_quota,
         "victims": [
             {"pod": v.key, "workload": v.shape.workload, "priority": v.priority, "node": v.node}
             for v in first.victims
         ],
-        "already_pending": already_pending,
+        "already_pending": sorted(p.key for p in already_pending if not (p.gone or p in titles)),
         "resources": _resources(cluster, copied or pods),
     }
     if max_copies is None:

@@ -12,7 +12,6 @@ from sim.inputs.documents import dumps
 from sim.inputs.documents.manifests import metadata, name_of, namespace_of, section
 from sim.inputs.documents.patches import patched
 from sim.inputs.documents.replicas import Replicas
-from sim.inputs.input_warnings import Warn
 from sim.objects.decoding import Document, decode
 from sim.objects.errors import InputError
 from sim.objects.kinds.frameworks import FrameworkJob, KueueWorkload
@@ -30,16 +29,16 @@ class PreparedWorkload:
     """One workload or bare pod, as it is applied to the cluster."""
 
     title: str  # The user knows it by this name, such as `deployment/shop/web`.
-    key: dumps.Key  # The applied object has another name if the cluster has the user's.
+    key: dumps.Key  # The applied object has another name if that one is taken.
     pods: int | None  # It is None if only the controller knows how many there are.
     document: Document
     is_job: bool
 
 
 def prepare_workloads(
-    documents: list[Document], store: Store, warn: Warn
+    documents: list[Document], store: Store
 ) -> tuple[list[Document], list[PreparedWorkload]]:
-    """Change the documents so that all their pods are made at once, and nothing is replaced.
+    """Change the documents so that all their pods are made at once.
 
     Return all the documents to apply, and the workloads among them.
     """
@@ -64,8 +63,6 @@ def prepare_workloads(
         title = f"{given.kind.lower()}/{namespace_of(given)}/{name_of(given) or name}"
         changed, pods = _prepared(document, kind) if known else (document, None)
         key = _free_key(changed, name.rstrip("-"), store, taken)
-        if name_of(document) and key[2] != name:
-            warn("the cluster has one of that name, so this counts as a second one", str(document))
         taken.add(key)
         meta = {"name": key[2], "ownerReferences": None, "deletionTimestamp": None}
         ready.append(patched(changed, {"metadata": meta, "status": None}))
