@@ -76,3 +76,11 @@ def kept_arguments(given: Any) -> Any:
         return bool(plain) and not is_private(key)
 
     return {key: value if is_kept(str(key), value) else "" for key, value in given.items()}
+
+
+def kept_flags(container: dict[str, Any]) -> dict[str, list[str]]:
+    """Return the `args` to save of a container that runs a tier's program."""
+    for program in filter(None, (tier.program for tier in TIERS)):
+        if flags := program.flags_of(container):
+            return {"args": [f"--{name}={value}" for name, value in flags.items()]}
+    return {}

@@ -15,7 +15,13 @@ from sim.inputs.documents.manifests import metadata, section
 from sim.inputs.documents.patches import merged
 from sim.inputs.files.strip_fields import APPLIED_FIELDS, strip_unread_fields
 from sim.inputs.recordings.lines import HISTORY_CONDITIONS
-from sim.live.kept_fields import is_kept_annotation, is_kept_text, is_private, kept_arguments
+from sim.live.kept_fields import (
+    is_kept_annotation,
+    is_kept_text,
+    is_private,
+    kept_arguments,
+    kept_flags,
+)
 from sim.objects.kinds.node import Node
 from sim.objects.meta import ObjectMeta
 from sim.objects.pods.podspec import Container, PodSpec
@@ -104,7 +110,8 @@ def _struct_pruner(struct: Any) -> Pruner:
     def prune(data: Any) -> Any:
         if not isinstance(data, dict):
             return _prune_untyped(data)
-        return {k: fields[k](v) for k, v in data.items() if k in fields and v is not None}
+        kept = {k: fields[k](v) for k, v in data.items() if k in fields and v is not None}
+        return kept | kept_flags(data) if struct is Container else kept
 
     return prune
 

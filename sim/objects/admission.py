@@ -26,7 +26,7 @@ ADMISSION_KINDS = (PriorityClass, RuntimeClass, LimitRange)
 WorkloadKey = tuple[str, str, str]  # It holds a kind, a namespace and a name.
 
 _CACHE_SIZE = 8192
-_SYSTEM_CLASSES = {
+SYSTEM_CLASSES = {
     "system-cluster-critical": PriorityClass(value=2_000_000_000),
     "system-node-critical": PriorityClass(value=2_000_001_000),
 }
@@ -158,7 +158,7 @@ class Admission:
         classes: dict[str, PriorityClass] = self._objects[PriorityClass]
         if name:
             return (
-                classes.get(name) or _SYSTEM_CLASSES.get(name) or self._classes_from_pods.get(name)
+                classes.get(name) or SYSTEM_CLASSES.get(name) or self._classes_from_pods.get(name)
             )
         defaults = [each for each in classes.values() if each.global_default]
         return min(defaults, key=lambda each: each.value, default=None)

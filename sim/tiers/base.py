@@ -14,6 +14,7 @@ from sim.engine.component import Component
 from sim.engine.streams import Streams
 from sim.objects.kinds.node import Node
 from sim.objects.meta import KubeObject
+from sim.objects.pods.flags import Program
 from sim.objects.pods.pod import Pod
 from sim.objects.settings import Settings
 from sim.results.section import Section
@@ -56,6 +57,9 @@ class Tier(Component):
     config_maps: ClassVar[tuple[str, ...]] = ()
     # This API group is of configuration files, which are found in ConfigMaps and are not served.
     configuration_group: ClassVar[str] = ""
+    # A file of that group gets this name. One that is in a ConfigMap gets the name of that.
+    configuration_name: ClassVar[str] = ""
+    program: ClassVar[Program | None] = None  # A snapshot keeps these flags of its workload.
     kindless_configuration: ClassVar[KindlessConfiguration | None] = None
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from sim.engine.api import kinds
 from sim.results import section
 from sim.tiers.base import Tier
+from sim.tiers.descheduler.tier import Descheduling
 from sim.tiers.dra.tier import Dra
 from sim.tiers.drains.tier import Upgrades
 from sim.tiers.hpa.tier import Hpa
@@ -16,7 +17,17 @@ from sim.tiers.volcano.tier import Volcano
 
 # The order is from the nodes outward. It is the order in which the tiers watch the store, and the
 # reverse of that in which a pod meets them.
-TIERS: tuple[type[Tier], ...] = (Dra, Nodes, Upgrades, Volcano, Kueue, Hpa, Fleet, Karmada)
+TIERS: tuple[type[Tier], ...] = (
+    Dra,
+    Nodes,
+    Upgrades,
+    Descheduling,
+    Volcano,
+    Kueue,
+    Hpa,
+    Fleet,
+    Karmada,
+)
 
 for tier in TIERS:
     kinds.register(tier.kinds, tier.unmodelled_groups, tier.api_versions)

@@ -29,10 +29,11 @@ _CONFIGURATION_TEXT = re.compile(
     "|".join(
         [
             rf"""kind["']?\s*:\s*["']?{SCHEDULER_CONFIGURATION}\b""",
-            *map(re.escape, _CONFIGURATION_APIS),
+            *(rf"""apiVersion["']?\s*:\s*["']?{re.escape(api)}""" for api in _CONFIGURATION_APIS),
         ]
     )
 )
+_NAMES = {t.configuration_group: t.configuration_name for t in TIERS if t.configuration_name}
 _KINDLESS = [tier.kindless_configuration for tier in TIERS if tier.kindless_configuration]
 # These are the fields of a kube-scheduler-simulator export, with the API version and kind of each.
 _EXPORTED = {
@@ -79,7 +80,7 @@ def unwrap(data: Any, source: str, warn: Warn, depth: int = 0) -> Iterator[Docum
         if kind == "ConfigMap":
             yield from _config_map(document, warn)
         else:
-            yield document
+            yield _named(document, {})
 
 
 def _kindless(data: dict[str, Any], source: str, warn: Warn, depth: int) -> Iterator[Document]:
@@ -153,4 +154,15 @@ def _config_map(config_map: Document, warn: Warn) -> Iterator[Document]:
                     value.get("kind") == SCHEDULER_CONFIGURATION
                     or str(value.get("apiVersion")).startswith(_CONFIGURATION_APIS)
                 ):
-                    yield in_cluster(Document(value, source), cluster)
+                    held = _named(Document(value, source), metadata(config_map.data))
+                    yield in_cluster(held, cluster)
+
+
+def _named(document: Document, holder: dict[str, Any]) -> Document:
+    """Name a configuration file, which has no metadata. `holder` is that of its ConfigMap."""
+    name = _NAMES.get(document.group)
+    if not name or metadata(document.data).get("name"):
+        return document
+    inherited = {key: holder[key] for key in ("name", "namespace", "uid") if holder.get(key)}
+    meta = {"name": name} | inherited | metadata(document.data)
+    return Document(document.data | {"metadata": meta}, document.source)

@@ -23,7 +23,6 @@ _BY_GROUP = {
     "scheduling.x-k8s.io": "the out-of-tree plugin that reads it is not simulated",
     "karpenter.sh": "nodes are not added or removed by an autoscaler",
     "autoscaling.k8s.io": "requests are not resized by load",
-    "descheduler": "the descheduler is not simulated",
 }
 _BY_KIND = {
     "HorizontalPodAutoscaler": "its apiVersion must be autoscaling/v2",
