@@ -16,7 +16,7 @@ from sim.objects.kinds.node import Node
 from sim.objects.kinds.node_columns import NodeColumns
 from sim.objects.kinds.policy import Namespace
 from sim.objects.meta import ObjectMeta
-from sim.objects.pods.pod import Pod
+from sim.objects.pods.pod import Amounts, Pod
 from sim.objects.pods.shape import Shape
 from sim.objects.values.quantity import CPU, MEMORY, PODS
 from sim.objects.values.selectors import NodeSelector
@@ -57,6 +57,14 @@ def padded(array: NDArray[S], *least: int) -> NDArray[S]:
     return np.pad(array, [(0, more) for more in missing]) if any(missing) else array
 
 
+class NodeDevices(NamedTuple):
+    """The DRA devices of one node, by class. GPUs also count under their resource's name."""
+
+    allocatable: Amounts
+    free: Amounts
+    gpus: tuple[int, ...]  # These are the thousandths that are free on each GPU.
+
+
 class Cluster:
     """This class holds the nodes of one cluster and the pods that count on them, kept in step with
     the store.
@@ -93,6 +101,8 @@ class Cluster:
         self.on_trial_node: list[Callable[[Node | None, Node | None], None]] = []
         # Devices provide these extended resources on the nodes that have none allocatable.
         self.backed_by_devices: frozenset[str] = frozenset()
+        # DRA sets this once there is a device. It takes the nodes' rows.
+        self.devices_of: Callable[[list[int]], list[NodeDevices]] | None = None
         self._add = interpreted(_add)  # A run without nodes need not start numba.
         self._order = NodeOrder()
         self._width = len(_FIRST_COLUMNS)

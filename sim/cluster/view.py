@@ -11,27 +11,50 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.cluster.gpus import SharedGpus
-from sim.cluster.state import Cluster
+from sim.cluster.state import Cluster, NodeDevices
 from sim.cluster.what_if import WhatIf
 from sim.objects.decoding import Labels
 from sim.objects.pods.pod import Amounts, Pod
-from sim.objects.values.quantity import scale
+from sim.objects.values.quantity import CPU, MEMORY, PODS, scale
 from sim.objects.values.taints import Taint
 from sim.util.arrays import Ints
+
+_OfDevices = Callable[[NodeDevices, str], float]
+
+
+def _allocatable(devices: NodeDevices, name: str) -> float:
+    return devices.allocatable[name]
+
+
+def _requested(devices: NodeDevices, name: str) -> float:
+    return devices.allocatable[name] - devices.free[name]
+
+
+def _free(devices: NodeDevices, name: str) -> float:
+    return devices.free[name]
 
 
 class Columns:
     """This class maps a resource to an array of cores, bytes or devices (0 where absent)."""
 
-    def __init__(self, nodes: Nodes, cells: Callable[[int], Ints]) -> None:
+    def __init__(
+        self, nodes: Nodes, cells: Callable[[int], Ints], of_devices: _OfDevices | None = None
+    ) -> None:
         self._nodes = nodes
         self._cells = cells
+        self._of_devices = of_devices
 
     def __getitem__(self, resource: str) -> NDArray[np.float64]:
-        column = self._nodes.cluster.column_of.get(resource)
-        if column is None:
-            return np.zeros(len(self._nodes))
-        return self._cells(column) / scale(resource)
+        nodes, of_devices = self._nodes, self._of_devices
+        column = nodes.cluster.column_of.get(resource)
+        amounts = np.zeros(len(nodes)) if column is None else self._cells(column) / scale(resource)
+        devices_of = nodes.cluster.devices_of
+        if of_devices and devices_of and resource not in (CPU, MEMORY, PODS):
+            if column is not None:
+                # Where devices serve a pod's request, it must not be counted twice.
+                amounts *= nodes.cluster.allocatable[nodes.rows, column] > 0
+            amounts += [of_devices(each, resource) for each in devices_of(nodes.rows.tolist())]
+        return amounts
 
 
 class Nodes:
@@ -63,16 +86,20 @@ class Nodes:
 
     @property
     def allocatable(self) -> Columns:
-        return Columns(self, lambda column: self.cluster.allocatable[self.rows, column])
+        return Columns(
+            self, lambda column: self.cluster.allocatable[self.rows, column], _allocatable
+        )
 
     @property
     def requested(self) -> Columns:
-        return Columns(self, lambda column: self.used[self.rows, column])
+        return Columns(self, lambda column: self.used[self.rows, column], _requested)
 
     @property
     def free(self) -> Columns:
         rows, allocatable = self.rows, self.cluster.allocatable
-        return Columns(self, lambda column: allocatable[rows, column] - self.used[rows, column])
+        return Columns(
+            self, lambda column: allocatable[rows, column] - self.used[rows, column], _free
+        )
 
     @property
     def terminating(self) -> Columns:
@@ -82,7 +109,14 @@ class Nodes:
     @property
     def gpus(self) -> Ints:
         """The thousandths that are free on each GPU, as [node, GPU]. A missing GPU has 0."""
-        return self.cluster.part(SharedGpus).free(self.rows, self.used, self.what_if)
+        free = self.cluster.part(SharedGpus).free(self.rows, self.used, self.what_if)
+        if self.cluster.devices_of:
+            for i, each in enumerate(self.cluster.devices_of(self.rows.tolist())):
+                if each.gpus and not free[i].any():
+                    if (more := len(each.gpus) - free.shape[1]) > 0:
+                        free = np.pad(free, ((0, 0), (0, more)))
+                    free[i, : len(each.gpus)] = each.gpus
+        return free
 
     def label(self, key: str) -> NDArray[Any]:
         """Return each node's value of the label, or None where it has none."""
@@ -118,15 +152,17 @@ class NodeInfo:
 
     @cached_property
     def allocatable(self) -> Amounts:
-        return self._amounts(self._view.cluster.allocatable[self.row])
+        return self._amounts(self._view.cluster.allocatable[self.row], _allocatable)
 
     @cached_property
     def requested(self) -> Amounts:
-        return self._amounts(self._view.used[self.row])
+        return self._amounts(self._view.used[self.row], _requested)
 
     @cached_property
     def free(self) -> Amounts:
-        return self._amounts(self._view.cluster.allocatable[self.row] - self._view.used[self.row])
+        return self._amounts(
+            self._view.cluster.allocatable[self.row] - self._view.used[self.row], _free
+        )
 
     @property
     def gpus(self) -> Ints:
@@ -138,6 +174,12 @@ class NodeInfo:
         pods, what_if = self._view.cluster.pods_on[self.row], self._view.what_if
         return what_if.applied_to(pods, self.row) if what_if else list(pods)
 
-    def _amounts(self, cells: Ints) -> Amounts:
-        values, columns = cells.tolist(), self._view.cluster.column_of.items()
-        return Amounts({r: values[at] / scale(r) for r, at in columns if not r.startswith(" ")})
+    def _amounts(self, cells: Ints, of_devices: _OfDevices) -> Amounts:
+        cluster = self._view.cluster
+        values, columns = cells.tolist(), cluster.column_of.items()
+        amounts = Amounts({r: values[at] / scale(r) for r, at in columns if not r.startswith(" ")})
+        for devices in cluster.devices_of([self.row]) if cluster.devices_of else ():
+            for name in devices.allocatable:
+                own = name in amounts and cluster.allocatable[self.row, cluster.column_of[name]]
+                amounts[name] = (amounts[name] if own else 0) + of_devices(devices, name)
+        return amounts

@@ -188,6 +188,11 @@ class Ledger:
         self.recorded_waits = Table("pod", "wait")
         self.device_lists: Codes[str] = Codes()  # Each names DRA devices, with commas between.
         self.pod_devices = Table("pod", "devices")
+        # These GPUs come through DRA, in thousandths. `shared` is the claim's code, or NONE if
+        # the claim is the pod's own. A node has the most that its slices ever had.
+        self.shared_claims: Codes[str] = Codes()
+        self.claimed_gpus = Table("pod", "shared", "amount")
+        self.node_gpus: dict[int, int] = {}
 
         self.jobs: list[JobEntry] = []
         self.job_pods = Table("pod", "job")

@@ -69,6 +69,10 @@ class Section:
         """Say what matters so much that a report should open with it, without a full stop."""
         return ()
 
+    def job_columns(self, facts: Facts) -> Mapping[str, Any]:
+        """Return the tier's columns of `Result.jobs`."""
+        return {}
+
     def overview(self, summary: Summary) -> Iterable[Table]:
         """Return short tables for a terminal or a notebook. Those without rows are not shown."""
         return ()

@@ -147,6 +147,11 @@ class Result:
         return self._frame("claims")
 
     @cached_property
+    def free_domains(self) -> DataFrame:
+        """This table has how many whole racks, blocks and the like were free over time."""
+        return self._frame("free_domains")
+
+    @cached_property
     def gangs(self) -> DataFrame:
         """This table has a row for each Volcano gang, with its wait to be placed."""
         return self._frame("gangs")
@@ -245,6 +250,12 @@ class Result:
         from sim.tiers.dra.results import plots
 
         return plots.devices(self._facts)
+
+    def plot_topology(self) -> Figure:
+        """Plot the whole domains of each level that are free over time, and how jobs spread."""
+        from sim.tiers.topology.results import plots
+
+        return plots.topology(self._facts)
 
     def plot_queues(self, resource: str | None = None) -> Figure:
         """Plot what Volcano's queues have and deserve of a resource.

@@ -46,9 +46,9 @@ class OwnScheduler:
         cluster = self._cluster
         if pod.node or pod.gone or pod.spec.scheduler_name != self._name:
             raise InputError(f"pod {pod.key} is not waiting for the scheduler {self._name}")
-        current = NodeInfo(self.nodes(), node.row)
-        for name, amount in (pod.requests | {"pods": 1}).items():
-            through_devices = name in cluster.backed_by_devices and not current.allocatable[name]
-            if amount > current.free[name] and not through_devices:
+        for name, amount in (pod.shape.requests | {"pods": 1}).items():
+            cell = node.row, cluster.column(name)
+            through_devices = name in cluster.backed_by_devices and not cluster.allocatable[cell]
+            if amount > cluster.allocatable[cell] - cluster.requested[cell] and not through_devices:
                 raise InputError(f"pod {pod.key} does not fit on {node.name}: too little {name}")
         cluster.store.bind(pod, node.name)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from sim.objects.kinds.resource_quota import PodUsage, ResourceQuota, full_name
 
 _BINARY_SUFFIXES = ("Ki", "Mi", "Gi", "Ti", "Pi")
+Naming = Callable[[str], str | None]  # It spells a limited resource, or gives None to skip it.
 
 
 class Refusal(NamedTuple):
@@ -22,14 +23,14 @@ class Refusal(NamedTuple):
 class Account:
     """One quota with its use. Amounts are thousandths."""
 
-    def __init__(self, quota: ResourceQuota) -> None:
+    def __init__(self, quota: ResourceQuota, name_of: Naming) -> None:
         self.name = quota.name
         self._requirements = quota.spec.requirements
         # Each limit has the resource as the quota spells it, its full name, and the amount.
         self.limits = [
             (resource, name, amount)
             for resource, amount in sorted(quota.spec.hard.items())
-            if (name := full_name(resource))
+            if (name := name_of(resource))
         ]
         self.used: Counter[str] = Counter()
 
@@ -62,13 +63,14 @@ class Account:
 class Accounts:
     """The quotas of one namespace."""
 
-    def __init__(self) -> None:
+    def __init__(self, name_of: Naming = full_name) -> None:
+        self._name_of = name_of
         self._by_name: dict[str, Account] = {}
         self._charged: Counter[PodUsage] = Counter()
 
     def put(self, quota: ResourceQuota) -> Account:
         """Add or replace a quota, and count the present pods against it."""
-        account = Account(quota)
+        account = Account(quota, self._name_of)
         self._by_name = dict(sorted((self._by_name | {quota.name: account}).items()))
         for usage, pods in self._charged.items():
             _add([account] if account.covers(usage) else [], usage.amounts, pods)

@@ -103,6 +103,7 @@ class Pod:
         "admission_request",
         "annotations",
         "claim_names",
+        "count_claims",
         "created",
         "deadline",
         "device",
@@ -135,6 +136,7 @@ class Pod:
         self.annotations: Labels = shape.template.annotations
         # A dump names the ResourceClaims that were made for the pod.
         self.claim_names: Labels = NO_LABELS
+        self.count_claims: Callable[[Pod], Amounts] | None = None  # DRA sets this.
         self.uid = -1  # This is the pod's row in the ledger, once it has one.
         self.created = 0
         # An initial pod was there from the start, so its wait is not a latency.
@@ -178,7 +180,11 @@ class Pod:
 
     @property
     def requests(self) -> Amounts:
-        return Amounts({name: n / scale(name) for name, n in self.shape.requests.items()})
+        amounts = Amounts({name: n / scale(name) for name, n in self.shape.requests.items()})
+        if self.count_claims:
+            for name, amount in self.count_claims(self).items():
+                amounts[name] += amount
+        return amounts
 
     @property
     def run_time_seconds(self) -> float:

@@ -11,7 +11,7 @@ from sim.engine.ledger import NONE, Codes, Ledger, Run, Table, summary_node
 from sim.objects.decoding import Labels
 from sim.objects.kinds.node import Node
 from sim.objects.values.duration import NEVER
-from sim.objects.values.quantity import CPU, MEMORY, PODS
+from sim.objects.values.quantity import CPU, GPU, MEMORY, PODS
 from sim.objects.values.taints import NOT_READY, UNREACHABLE
 from sim.results.facts import (
     TERMINATING,
@@ -35,6 +35,7 @@ from sim.results.facts import (
     Versions,
     Waits,
 )
+from sim.results.metrics.claimed_gpus import with_claimed_gpus
 from sim.results.metrics.cluster_skew import measure_cluster_skew
 from sim.results.metrics.jobs.gather import gather_activities, gather_jobs
 from sim.results.metrics.skew import measure_skew
@@ -119,7 +120,7 @@ def gather(run: Run) -> Facts:
         labels=[dict(each) for each in labels],
         devices=list(ledger.device_lists),
     )
-    return Facts(
+    facts = Facts(
         about=about,
         names=names,
         shapes=shapes,
@@ -147,6 +148,7 @@ def gather(run: Run) -> Facts:
             type(table): table for section in SECTIONS for table in section.gather(ledger)
         },
     )
+    return with_claimed_gpus(facts, ledger)
 
 
 def _versions(
@@ -189,6 +191,7 @@ def _amounts(ledger: Ledger, nodes: list[Node]) -> tuple[list[str], Requests, Ca
         if amount
     ]
     others = {*ledger.resources, *(name for _, name, _ in offers)} - {CPU, MEMORY, PODS}
+    others |= {GPU} if ledger.node_gpus else set()
     resources = [CPU, MEMORY, *sorted(others), PODS]
     code = {name: i for i, name in enumerate(resources)}
     requests = Requests(**ledger.requests.columns())

@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
+from sim.tiers.dra import cel_lists as lists
 from sim.tiers.dra import cel_values as values
 
 MAX_LENGTH = 10 * 1024  # This is the API server's limit.
@@ -18,6 +19,9 @@ MAX_LENGTH = 10 * 1024  # This is the API server's limit.
 _TEXT = r"""(?://.*|'[^'\\]*(?:\\.[^'\\]*)*'|"[^"\\]*(?:\\.[^"\\]*)*")"""
 _LOOKUP = re.compile(rf"{_TEXT}|\bdevice\s*\.\s*(?:attributes|capacity)\s*\[(?!\s*\?)")
 _BRACKET = re.compile(rf"{_TEXT}|[\[\]]")
+# The engine lets no one add overloads for lists to its own `indexOf` and `lastIndexOf`. So calls
+# go to ours, under names of the same length that keep an error's position.
+_INDEX_OF = re.compile(rf"{_TEXT}|\.\s*(?:indexOf|lastIndexOf)(?=\s*\()")
 
 
 def check(expression: str) -> None:
@@ -42,6 +46,7 @@ def evaluate(expression: str, device: dict[str, object]) -> bool | str:
 
 @lru_cache(maxsize=4096)
 def _compiled(expression: str) -> Any:
+    expression = _INDEX_OF.sub(lambda m: m[0][:-1] + "F" if m[0][0] == "." else m[0], expression)
     try:
         # The text is first compiled as written, so that an error's position is the user's own.
         return_type = _environment().compile(expression).return_type().name()
@@ -51,7 +56,7 @@ def _compiled(expression: str) -> Any:
             r"<input>:(-?\d+):(-?\d+): (.*?)(?: \(in container.*)?$", str(error), re.M
         )
         problem = f"line {located[1]}, column {located[2]}: {located[3]}" if located else str(error)
-        raise ValueError(problem.partition("\n")[0]) from None
+        raise ValueError(problem.partition("\n")[0].replace("ndexOF", "ndexOf")) from None
     if return_type not in ("BOOL", "DYN"):
         raise ValueError(f"must give true or false, not {return_type.lower()}")
     return compiled
@@ -77,7 +82,7 @@ def _with_empty_domains(text: str) -> str:
 def _environment() -> Any:
     """Build the CEL environment. The engine is imported only once a selector needs it."""
     from cel_expr_python import cel
-    from cel_expr_python.ext import ext_bindings, ext_optional, ext_strings
+    from cel_expr_python.ext import ext_bindings, ext_lists, ext_optional, ext_strings
 
     types = cel.Type
     text, boolean, integer, tagged = types.STRING, types.BOOL, types.INT, types.List(types.STRING)
@@ -109,6 +114,21 @@ def _environment() -> Any:
     declare(".major", [tagged], integer, lambda v: values.version_part(v, 1))
     declare(".minor", [tagged], integer, lambda v: values.version_part(v, 2))
     declare(".patch", [tagged], integer, lambda v: values.version_part(v, 3))
+    listed = types.List(types.DYN)
+    declare(".isSorted", [listed], boolean, lists.is_sorted)
+    declare(".sum", [listed], types.DYN, sum)
+    declare(".min", [listed], types.DYN, partial(lists.extreme, min))
+    declare(".max", [listed], types.DYN, partial(lists.extreme, max))
+    for item in (boolean, integer, types.UINT, types.DOUBLE, text, listed):
+        declare(".indexOF", [listed, item], integer, lists.index_of)
+        declare(".lastIndexOF", [listed, item], integer, lists.last_index_of)
+    for parameters in ([text, text], [text, text, integer]):
+        declare(".indexOF", parameters, integer, lists.index_in_text)
+        declare(".lastIndexOF", parameters, integer, lists.last_index_in_text)
+        declare(".findAll", parameters, types.List(text), lists.find_all)
+    declare(".find", [text, text], text, lists.find)
+    for test in (lists.contains, lists.equivalent, lists.intersects):
+        declare(f"sets.{test.__name__}", [listed, listed], boolean, test)
     return cel.NewEnv(
         variables={
             "device.driver": text,
@@ -118,6 +138,7 @@ def _environment() -> Any:
         },
         extensions=[
             ext_bindings.ExtBindings(),
+            ext_lists.ExtLists(),
             ext_optional.ExtOptional(),
             ext_strings.ExtStrings(),
         ],

@@ -12,11 +12,15 @@ from sim.engine.api.admission_hook import RECALLED
 from sim.engine.clock import CONTROLLER
 from sim.engine.ledger import OpenWait
 from sim.engine.wakeup import Wakeup
-from sim.objects.pods.pod import Pod
+from sim.objects.pods.pod import Amounts, Pod
+from sim.objects.pods.podspec import PodResourceClaim
 from sim.objects.values.duration import NEVER, SECOND
+from sim.objects.values.quantity import GPU
 from sim.tiers.dra.devices import Claim
 from sim.tiers.dra.gauges import DeviceGauges
+from sim.tiers.dra.hardware import Hardware
 from sim.tiers.dra.inventory import Inventory
+from sim.tiers.dra.quotas import ClaimQuotas
 from sim.tiers.dra.requests import (
     Allocation,
     DeviceClaim,
@@ -27,6 +31,7 @@ from sim.tiers.dra.requests import (
 )
 from sim.tiers.dra.results.records import CLAIM
 from sim.tiers.dra.slices import DeviceClass, DeviceTaintRule, ResourceSlice
+from sim.tiers.dra.view import DeviceView
 
 _FINALIZER = "resource.kubernetes.io/delete-protection"
 EXTENDED = "extended-resources"
@@ -41,7 +46,10 @@ class Claims:
         self.inventory = Inventory(cluster)
         self.all: dict[str, Claim] = {}
         self.extended: dict[str, str] = {}  # It names the class of each extended resource.
-        self.gauges = DeviceGauges(store, self.inventory)
+        hardware = Hardware(self.inventory)
+        self.gauges = DeviceGauges(cluster, hardware)
+        self._view = DeviceView(hardware)
+        self._quotas = ClaimQuotas(store, self.all, self._retry)
         self._held_by: dict[Pod, list[Claim]] = {}
         self._waiting: dict[Pod, list[Claim]] = {}
         self._incomplete: dict[Pod, None] = {}  # These pods lack a claim or a template.
@@ -56,6 +64,7 @@ class Claims:
         store.watch([ResourceClaim], self._claim_changed)
         store.watch([ResourceClaimTemplate, ResourceSlice, DeviceTaintRule], self._enqueue)
         store.watch([DeviceClass], self._class_changed)
+        store.watch([ResourceSlice], self._slice_changed)
 
     def of(self, pod: Pod) -> list[Claim] | str:
         """Return the pod's claims, or a text that says what it waits for.
@@ -63,14 +72,15 @@ class Claims:
         Claims are made from templates as needed. They are kept only if the pod is in the store.
         """
         claims: dict[Claim, None] = {}
+        pod.count_claims = self._count if pod.shape.spec.resource_claims else None
         for entry in pod.shape.spec.resource_claims:
-            dumped = pod.claim_names.get(entry.name)
-            name = entry.resource_claim_name or dumped or f"{pod.name}-{entry.name}"
+            name = _claim_name(pod, entry)
             claim = self.all.get(f"{pod.shape.namespace}/{name}")
             if claim is None and entry.resource_claim_template_name:
-                claim = self._from_template(pod, name, entry.resource_claim_template_name)
-                if claim is None:
-                    return f'resourceclaimtemplate "{entry.resource_claim_template_name}" not found'
+                made = self._from_template(pod, name, entry.resource_claim_template_name)
+                if isinstance(made, str):
+                    return made
+                claim = made
             if claim is None:
                 return f'resourceclaim.resource.k8s.io "{name}" not found'
             if claim.deleting:
@@ -109,6 +119,7 @@ class Claims:
             if claim.in_flight is pod and claim.allocation:
                 claim.in_flight, claim.has_finalizer = None, True
                 self.all[claim.key] = claim
+                self._quotas.charge(claim)
                 since = claim.since if claim.waiting_pods else pod.created
                 self.gauges.allocated(claim.key, claim.allocation, since)
             self._reserve(claim, pod)
@@ -141,15 +152,34 @@ class Claims:
         ]
         return [OpenWait(CLAIM, claim.key, claim.since) for claim in wanted]
 
-    def _from_template(self, pod: Pod, name: str, template_name: str) -> Claim | None:
+    def _from_template(self, pod: Pod, name: str, template_name: str) -> Claim | str:
+        """Make a claim for the pod, or say why there can be none yet."""
         template = self._store.all(ResourceClaimTemplate).get(f"{pod.namespace}/{template_name}")
         if template is None:
-            return None
+            return f'resourceclaimtemplate "{template_name}" not found'
+        if refusal := self._quotas.refusal(pod, template.devices):
+            return f"its resourceclaim is forbidden: {refusal}"
         claim = Claim(f"{pod.namespace}/{name}", template.devices, pod.key)
         if self._store.pods.get(pod.key) is pod:
             self.all[claim.key] = claim
+            self._quotas.charge(claim)
             self._held_by.setdefault(pod, []).append(claim)
         return claim
+
+    def _count(self, pod: Pod) -> Amounts:
+        """Count the devices that a pod claims, without making any claim."""
+        templates, wanted = self._store.all(ResourceClaimTemplate), {}
+        for entry in pod.shape.spec.resource_claims:
+            key = f"{pod.namespace}/{_claim_name(pod, entry)}"
+            template = f"{pod.namespace}/{entry.resource_claim_template_name}"
+            if source := self.all.get(key) or templates.get(template):
+                wanted[key] = source.devices
+        return self._view.claimed(wanted.values())
+
+    def _retry(self, pod: Pod) -> None:
+        """Make the claims that a quota had refused, and tell the schedulers."""
+        self._created(pod)
+        self._store.notify_state_changed(ResourceClaim)
 
     def _reserve(self, claim: Claim, pod: Pod) -> None:
         claim.reserved_for[pod.key] = None
@@ -161,14 +191,19 @@ class Claims:
         names = {"/".join(r.identity) for each in allocations for r in each.devices.results}
         ledger = self._store.ledger
         ledger.pod_devices.add((pod.uid, ledger.device_lists[",".join(sorted(names))]))
+        for claim in claims:
+            # If the claim stands for a request of GPUs, that request already counts them.
+            if not (claim.key.endswith(EXTENDED) and pod.shape.requests.get(GPU)):
+                self.gauges.holds(pod, claim)
 
     def _created(self, pod: Pod) -> None:
         if not pod.shape.spec.resource_claims:
             return
         claims = self.of(pod)
         if isinstance(claims, str):
-            self._incomplete[pod] = None
-            self._enqueue()
+            if not self._quotas.is_refused(pod):
+                self._incomplete[pod] = None
+                self._enqueue()
         elif not pod.node:
             self._waiting[pod] = claims
             for claim in claims:
@@ -189,6 +224,7 @@ class Claims:
                 self.gauges.count_waiting(claim.devices, -1)
 
     def _removed(self, pod: Pod) -> None:
+        self._quotas.forget(pod)
         if not (self._held_by or self._waiting or self._incomplete):
             return
         # A pod that Kueue takes back has not given up: it comes again, with a claim of its own.
@@ -212,6 +248,7 @@ class Claims:
         if (orphaned or claim.deleting) and not claim.reserved_for:
             self.free_devices(claim)
             self.all.pop(claim.key, None)
+            self._quotas.release(claim)
             self._store.remove(ResourceClaim, claim.key)
 
     def _claim_changed(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
@@ -226,6 +263,7 @@ class Claims:
         claim.devices, claim.deleting = new.devices, meta.deletion_timestamp is not None
         claim.owner = f"{new.namespace}/{owner.name}" if owner and owner.kind == "Pod" else ""
         self._unchecked[claim] = None
+        self._quotas.charge(claim)
         if new.status.allocation and new.status != (old.status if old else None):
             self.free_devices(claim)
             self.allocate(claim, new.status.allocation)
@@ -244,6 +282,9 @@ class Claims:
         self._cluster.backed_by_devices = frozenset(self.extended)
         self._cluster.invalidate()
         self._enqueue()
+
+    def _slice_changed(self, *_: object) -> None:
+        self._cluster.devices_of = self._view.of_nodes
 
     def _enqueue(self, *_: object) -> None:
         self._pod_watch.start()
@@ -301,3 +342,8 @@ class Claims:
                     if seconds is not None:
                         delay = min(delay, max(0, seconds) * SECOND)
         return delay
+
+
+def _claim_name(pod: Pod, entry: PodResourceClaim) -> str:
+    dumped = pod.claim_names.get(entry.name)
+    return entry.resource_claim_name or dumped or f"{pod.name}-{entry.name}"

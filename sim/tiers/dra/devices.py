@@ -54,6 +54,12 @@ class DeviceTraits:
         return next((each.string for each in attributes if each and each.string), self.driver)
 
     @cached_property
+    def profile(self) -> str:
+        """The name of a partition's size, such as `1g.10gb`. It is empty for a whole device."""
+        attribute = self.attributes.get(self._qualified("profile"))
+        return (attribute and attribute.string) or ""
+
+    @cached_property
     def _variables(self) -> dict[str, object]:
         amounts = {
             self._qualified(name): cel_values.amount(Fraction(int(each.value), 1000))

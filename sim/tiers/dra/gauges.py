@@ -1,9 +1,4 @@
-"""How much of each device class and model is in use, for the ledger.
-
-Use is counted in units of hardware. A unit is a device or, where devices are partitions of a
-counter set, that set. A shared device is as used as its fullest capacity, and a counter set as
-its counters are on average.
-"""
+"""Writes to the ledger the use of each device class and model, and the GPUs of pods and nodes."""
 
 from __future__ import annotations
 
@@ -11,36 +6,34 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
-from sim.engine.api.store import Store
+from sim.cluster.state import Cluster
 from sim.engine.clock import RECORDER
-from sim.engine.ledger import DEVICES, Series
+from sim.engine.ledger import DEVICES, NONE, Series
 from sim.engine.wakeup import Wakeup
 from sim.objects.kinds.node import Node
-from sim.tiers.dra.allocator import consumed_counters
-from sim.tiers.dra.devices import Device, DeviceUse, Identity, Pool
-from sim.tiers.dra.inventory import Inventory
+from sim.objects.pods.pod import Pod
+from sim.tiers.dra.devices import Claim, DeviceUse, Identity
+from sim.tiers.dra.hardware import FULL, Hardware, Reading, Unit
 from sim.tiers.dra.requests import Allocation, DeviceClaim, Result
-from sim.tiers.dra.results.records import CLAIM, CLASS, MODEL
+from sim.tiers.dra.results.records import CLAIM, CLASS, MODEL, TAKEN
 from sim.tiers.dra.slices import DeviceClass, ResourceSlice
-
-_FULL = 1000  # Shares are counted in thousandths of a unit.
-_Unit = Device | str  # A counter set goes by its name.
 
 
 class DeviceGauges:
-    """The writer of these gauges, which runs once for each instant with a change."""
+    """The writer of these facts, which runs once for each instant with a change."""
 
-    def __init__(self, store: Store, inventory: Inventory) -> None:
-        self._store = store
-        self._inventory = inventory
+    def __init__(self, cluster: Cluster, hardware: Hardware) -> None:
+        self._cluster, self._hardware = cluster, hardware
+        self._store = store = cluster.store
         self._version = -1
-        self._units: dict[Pool, dict[_Unit, set[Series]]] = {}  # A unit counts in these series.
-        self._shares: dict[tuple[Pool, _Unit], int] = {}  # These are as last counted.
-        self._used: Counter[Series] = Counter()
-        self._capacity: Counter[Series] = Counter()
+        self._readings: dict[Unit, Reading] = {}  # These are as last counted.
+        # These three are by dimension and key.
+        self._used: Counter[tuple[str, str]] = Counter()
+        self._capacity: Counter[tuple[str, str]] = Counter()
+        self._classes_of: dict[tuple[str, str], set[str]] = {}
         self._waiting_claims: Counter[str] = Counter()  # They are counted by class.
-        self._classes_of: dict[Series, set[str]] = {}
         self._changed: dict[Identity, None] = {}
+        self._holders: list[tuple[int, int, Allocation]] = []
         self._wakeup = Wakeup(store.clock, RECORDER, self._write, repeats=True)
         store.watch([ResourceSlice, DeviceClass], lambda old, new: self.changed())
         store.watch([Node], self._node_changed)
@@ -63,85 +56,78 @@ class DeviceGauges:
         self._store.ledger.delay(CLAIM, claim, since, self._store.clock.now)
         self.changed(allocation.devices.results)
 
+    def holds(self, pod: Pod, claim: Claim) -> None:
+        """Record the GPUs of a bound pod's claim."""
+        if claim.allocation:
+            ledger = self._store.ledger
+            shared = NONE if claim.owner else ledger.shared_claims[ledger.qualified(claim.key)]
+            self._holders.append((pod.uid, shared, claim.allocation))
+            self.changed()
+
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if self._store.all(ResourceSlice):
             self.changed()
 
     def _write(self) -> None:
-        self._inventory.refresh()
-        if self._version != self._inventory.version:
-            self._list_units()
-        partitioned: dict[Pool, None] = {}
-        for device in filter(None, map(self._inventory.device, self._changed)):
-            if device.pool not in self._units:
-                continue
-            if device.consumes:
-                partitioned[device.pool] = None
-            else:
-                use = self._confirmed_use(device)
-                self._set_share(device.pool, device, _share_of(device, use) if use else 0)
-        for pool in partitioned:
-            self._measure_counter_sets(pool)
+        hardware, ledger = self._hardware, self._store.ledger
+        hardware.refresh()
+        if self._version != hardware.version:
+            self._count_capacity()
+        places = (place for device in self._changed for place in hardware.places.get(device, ()))
+        for unit in dict.fromkeys(unit for unit, _ in places):
+            self._count_use(unit)
         self._changed.clear()
-        now, ledger = self._store.clock.now, self._store.ledger
-        for series, capacity in self._capacity.items():
-            waiting = sum(map(self._waiting_claims.__getitem__, self._classes_of.get(series, ())))
-            ledger.gauge(now, series, self._used[series], capacity, waiting)
+        for key, capacity in self._capacity.items():
+            waiting = sum(map(self._waiting_claims.__getitem__, self._classes_of.get(key, ())))
+            series = Series(*key, DEVICES)
+            ledger.gauge(self._store.clock.now, series, self._used[key], capacity, waiting)
+        for pod, shared, allocation in self._holders:
+            if amount := hardware.gpus_in(allocation.devices.results):
+                ledger.claimed_gpus.add((pod, shared, amount))
+        self._holders.clear()
 
-    def _list_units(self) -> None:
-        """List the units and their series afresh, after the inventory has been rebuilt."""
-        self._version = self._inventory.version
+    def _count_capacity(self) -> None:
+        """Count all units afresh, after the inventory has been rebuilt."""
+        hardware, ledger = self._hardware, self._store.ledger
+        self._version = hardware.version
         self._capacity = Counter(dict.fromkeys(self._capacity, 0))
-        self._units, self._shares, self._used, self._classes_of = {}, {}, Counter(), {}
-        for pool in filter(self._inventory.is_reachable, self._inventory.current.values()):
-            units = self._units[pool] = {}
-            for device in pool.devices.values():
-                model, series = Series(MODEL, device.traits.model, DEVICES), set()
-                for device_class in self._inventory.classes_of(device):
-                    series.add(class_series := Series(CLASS, device_class.name, DEVICES))
-                    for served in (class_series, model):
-                        self._classes_of.setdefault(served, set()).add(device_class.name)
-                for unit in {key[0] for key, _ in device.consumes} or [device]:
-                    # A counter set has the model of its first device.
-                    units.setdefault(unit, {model}).update(series)
-            for series in units.values():
-                self._capacity.update(dict.fromkeys(sorted(series), _FULL))
-        self._changed = dict.fromkeys(self._inventory.uses)
+        self._readings, self._used, self._classes_of = {}, Counter(), {}
+        gpus: Counter[int] = Counter()
+        for pool, units in hardware.units.items():
+            # GPUs that several nodes can reach are counted on the first.
+            row = next(row for row in pool.rows if self._cluster.position[row] >= 0)
+            node = ledger.node_names[self._cluster.names[row]]
+            for layout, count in Counter(unit.layout for unit in units).items():
+                self._capacity[MODEL, layout.model] += FULL * count
+                self._classes_of.setdefault((MODEL, layout.model), set()).update(layout.capacity)
+                for name, amount in sorted(layout.capacity.items()):
+                    for key in (CLASS, name), (TAKEN, name):
+                        self._capacity[key] += amount * count
+                        self._classes_of[key] = {name}
+                gpus[node] += count * int(FULL * layout.gpus)
+        for node, amount in (+gpus).items():
+            ledger.node_gpus[node] = max(amount, ledger.node_gpus.get(node, 0))
+        self._changed = dict.fromkeys(hardware.inventory.uses)
 
-    def _confirmed_use(self, device: Device) -> DeviceUse | None:
+    def _count_use(self, unit: Unit) -> None:
+        layout, used = unit.layout, self._used
+        old = self._readings.get(unit) or layout.readings[()]
+        new = self._readings[unit] = unit.read(self._confirmed_use)
+        used[MODEL, layout.model] += new.share - old.share
+        for name in layout.capacity:
+            used[CLASS, name] += new.used[name] - old.used[name]
+            used[TAKEN, name] -= new.free[name] - old.free[name]
+
+    def _confirmed_use(self, device: Identity) -> DeviceUse | None:
         """Return the device's use, unless it is all in flight, for pods that may never be bound."""
-        use = self._inventory.uses.get(device.identity)
+        use = self._hardware.inventory.uses.get(device)
         if use:
             for claim in use.holders:
                 if claim.in_flight is None:
                     return use
         return None
 
-    def _measure_counter_sets(self, pool: Pool) -> None:
-        held = {d.identity: use for d in pool.devices.values() if (use := self._confirmed_use(d))}
-        spent = consumed_counters(pool, held)
-        for unit in self._units[pool]:
-            if type(unit) is not Device:
-                parts = [spent[k] / n for k, n in pool.counters.items() if k[0] == unit and n]
-                self._set_share(
-                    pool, unit, round(_FULL * min(1.0, sum(parts) / max(1, len(parts))))
-                )
-
-    def _set_share(self, pool: Pool, unit: _Unit, share: int) -> None:
-        if change := share - self._shares.get((pool, unit), 0):
-            self._shares[pool, unit] = share
-            for series in self._units[pool][unit]:
-                self._used[series] += change
-
 
 @lru_cache(maxsize=1024)
 def _classes(devices: DeviceClaim) -> frozenset[str]:
     return frozenset(option.device_class_name for _, option in devices.options())
-
-
-def _share_of(device: Device, use: DeviceUse) -> int:
-    if use.exclusive:
-        return _FULL
-    sizes = device.traits.capacity.items()
-    shares = [use.consumed[name] / size.value for name, size in sizes if size.value]
-    return round(_FULL * min(1.0, max(shares, default=1.0)))

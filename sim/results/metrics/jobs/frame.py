@@ -12,6 +12,7 @@ from sim.results.facts import Facts
 from sim.results.metrics.columns import categorical, in_seconds
 from sim.results.metrics.jobs.histories import USES, JobHistories
 from sim.results.metrics.steps import ratio
+from sim.results.section import SECTIONS
 from sim.util.arrays import Ints
 
 _STATES = ("running", "waiting", "withdrawn", "failed")
@@ -44,6 +45,8 @@ def jobs_frame(facts: Facts) -> pd.DataFrame:
         "slowdown": np.where(ended == NEVER, np.nan, slowdown),
         "restarts": jobs.restarts,
     }
+    for section in SECTIONS:
+        columns |= section.job_columns(facts)
     sums = {
         (resource, use): np.bincount(job, hours, jobs.count).astype(float)
         for use, resource, job, hours in jobs.hours()

@@ -20,10 +20,10 @@ USES = ("useful", "idle", "lost")
 
 
 class Periods(NamedTuple):
-    """Periods in which pods of one shape held their requests for a job. An open one has no end."""
+    """Periods in which pods held their requests for a job. An open one has no end."""
 
     job: Ints
-    shape: Ints
+    pod: Ints
     start: Ints
     end: Ints
 
@@ -62,17 +62,17 @@ class JobHistories:
         whole = pods.placed & (of_pod != NONE)
         whole[rows.pod] = False
 
-        def periods(chosen: Mask, plain: Mask | slice = slice(0)) -> Periods:
+        def periods(chosen: Mask, plain: Ints = rows.pod[:0]) -> Periods:
             chosen = chosen & (of_pod[rows.pod] != NONE)
-            pod = rows.pod[chosen]
+            pod = np.concatenate([plain, rows.pod[chosen]], dtype=np.int32)
             return Periods(
-                np.concatenate([of_pod[plain], of_pod[pod]]),
-                np.concatenate([pods.shape[plain], pods.shape[pod]], dtype=np.int32),
+                of_pod[pod],
+                pod,
                 np.concatenate([pods.bound[plain], rows.start[chosen]]),
                 np.concatenate([pods.ended[plain], rows.end[chosen]]),
             )
 
-        parts = (periods(working, whole), periods(~working & ~lost), periods(lost))
+        parts = (periods(working, np.flatnonzero(whole)), periods(~working & ~lost), periods(lost))
         return dict(zip(USES, parts, strict=True))
 
     @property
@@ -162,7 +162,7 @@ class JobHistories:
         for use, rows in self.periods.items():
             hours = (np.minimum(rows.end, facts.about.end) - rows.start) / (3600 * SECOND)
             for name in facts.names.resources:
-                amounts = (facts.requested(name) / unit_size(name))[rows.shape]
+                amounts = (facts.requested(name) / unit_size(name))[facts.pods.shape[rows.pod]]
                 amounts *= hours
                 yield use, name, rows.job, amounts
 

@@ -17,7 +17,7 @@ from sim.results.report.findings import describe_delays
 from sim.results.report.text import number, percent
 from sim.results.section import Outcome, Section
 from sim.results.units import ANY, DELAYS, SHARE, USE, Data
-from sim.tiers.dra.results.records import CLAIM, CLASS, MODEL
+from sim.tiers.dra.results.records import CLAIM, CLASS, MODEL, TAKEN
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -66,16 +66,20 @@ def _devices(facts: Facts) -> Data:
     readings, window = GaugeSteps(facts), facts.about.window
     free = np.maximum(readings.capacity - readings.used, 0)
     shares = ratio(readings.used, readings.capacity)
+    stranded = readings.share(free * (readings.wanted > 0), window)
+    classes = {key: i for i, key, _ in readings.of(CLASS)}
+    for i, key, _ in readings.of(TAKEN):
+        stranded[classes[key]] = stranded[i]
     rows = records(
         allocatable=readings.capacity[readings.last],
         mean=readings.share(readings.used, window),
         peak=readings.peak(shares, window[0]),
         final=shares[readings.last],
         hours=readings.total(readings.used * readings.seconds(0, facts.about.end)) / 3600,
-        stranded=readings.share(free * (readings.wanted > 0), window),
+        stranded=stranded,
     )
     return {
-        "by_class": {key: rows[i] for i, key, _ in readings.of(CLASS)},
+        "by_class": {key: rows[i] for key, i in classes.items()},
         "by_model": {key: rows[i] for i, key, _ in readings.of(MODEL)},
         "time_to_allocate": gauges.delays(facts, CLAIM),
     }
