@@ -13,12 +13,14 @@ from sim.tiers.kueue.tier import Kueue
 from sim.tiers.multicluster.fleet.tier import Fleet
 from sim.tiers.multicluster.karmada.tier import Karmada
 from sim.tiers.nodes.tier import Nodes
+from sim.tiers.topology.tier import Levels
 from sim.tiers.volcano.tier import Volcano
 
 # The order is from the nodes outward. It is the order in which the tiers watch the store, and the
 # reverse of that in which a pod meets them.
 TIERS: tuple[type[Tier], ...] = (
     Dra,
+    Levels,
     Nodes,
     Upgrades,
     Descheduling,

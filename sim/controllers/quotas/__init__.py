@@ -1,5 +1,5 @@
 """ResourceQuotas, which keep pods from being made.
 
-Read `enforcement` first: the store asks it about each new pod. `accounts` has what is used of each
-quota, and `retries` says when the owner of a refused pod tries again.
+The store asks `enforcement` about each new pod. The accounts and the retries, which DRA's quotas on
+claims use too, are in `sim/engine/api/`.
 """

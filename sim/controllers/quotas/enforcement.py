@@ -10,9 +10,9 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from sim.controllers.quotas.accounts import Account, Accounts, Refusal
-from sim.controllers.quotas.retries import JOB, NO_DELAY, WORK_QUEUE, Backlog, RetryQueue
 from sim.controllers.workloads.owners import Identity, owner_of
+from sim.engine.api.quota_accounts import Account, Accounts, Refusal
+from sim.engine.api.quota_retries import JOB, NO_DELAY, WORK_QUEUE, Backlog, RetryQueue
 from sim.engine.api.store import Store
 from sim.engine.causes import SCHEDULING, Cause, CauseCode
 from sim.engine.clock import CONTROLLER, KUBELET

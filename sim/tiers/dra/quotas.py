@@ -10,8 +10,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import lru_cache
 
-from sim.controllers.quotas.accounts import Accounts
-from sim.controllers.quotas.retries import NO_DELAY, WORK_QUEUE, Backlog, RetryQueue
+from sim.engine.api.quota_accounts import Accounts
+from sim.engine.api.quota_retries import NO_DELAY, WORK_QUEUE, Backlog, RetryQueue
 from sim.engine.api.store import Store
 from sim.engine.clock import CONTROLLER
 from sim.objects.kinds.resource_quota import PodUsage, ResourceQuota

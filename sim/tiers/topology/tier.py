@@ -7,7 +7,7 @@ from sim.engine.wakeup import Wakeup
 from sim.objects.kinds.node import Node
 from sim.objects.meta import KubeObject
 from sim.tiers.base import ClusterTier, TierContext
-from sim.tiers.topology.results.records import LevelLabel, Membership
+from sim.tiers.topology.results.records import Membership
 from sim.tiers.topology.results.section import TopologySection
 from sim.tiers.volcano.topology.kinds import HyperNode
 from sim.tiers.volcano.topology.tree import Tree

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim.controllers.quotas.accounts import Accounts, Refusal
+from sim.engine.api.quota_accounts import Accounts, Refusal
 from sim.objects.kinds.resource_quota import PodUsage
 from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import MINUTE, SECOND
