@@ -18,7 +18,7 @@ from sim.inputs.documents.patches import merged, patched, with_patches
 from sim.inputs.generators.workloads import Generator
 from sim.inputs.input_warnings import Warn
 from sim.inputs.scenario.fields import QueueSpec, Sharing
-from sim.inputs.scenario.row_options import WITHIN
+from sim.inputs.scenario.row_options import WITHIN, claimed_devices
 from sim.inputs.scenario.values import as_list
 from sim.objects.decoding import Document, Labels, suggestion
 from sim.objects.errors import InputError
@@ -44,6 +44,7 @@ class _Jobs(NamedTuple):
     resources: tuple[str, ...]
     gang: bool
     within: bool
+    device_classes: tuple[str, ...] = ()
 
     @property
     def queue(self) -> str:
@@ -98,6 +99,7 @@ class Queueing:
             raise InputError("sharing: says how `queues` share their quotas, but there are none")
         if not self._in_use:
             return documents
+        self._check_quotas(warn)
         given = {identity(each): each for each in documents if not is_core(each, "Pod")}
         made = with_patches(self.objects(), self._loaded.patches)
         for document in made:
@@ -112,6 +114,20 @@ class Queueing:
             nodes = [*(each for each in documents if is_core(each, "Node")), *new_nodes]
             documents += topology.hyper_nodes(nodes, self._labels)
         return self._with_volcano_configuration(documents)
+
+    def _check_quotas(self, warn: Warn) -> None:
+        """Warn of a quota that limits nothing, and of devices that get past a quota."""
+        asked = set(self._resources()) | {PODS}
+        for name, queue in self._loaded.queues.items():
+            where = f"queues.{name}"
+            for resource in sorted(queue.quota.keys() - asked):
+                warn(f"no job asks for {resource}{suggestion(resource, asked)}", where)
+            for jobs in (each for each in self._jobs if each.queue == name):
+                for device_class in jobs.device_classes:
+                    if self._charged_to.get(device_class) not in queue.quota:
+                        warn(f"has no quota for {device_class}, so those are not limited", where)
+                    elif self._sharing != "none" and not self._goes_to_kueue(jobs):
+                        warn("Volcano does not share out devices that are claimed", where)
 
     def placed(self, rows: PodRows) -> PodRows:
         """Replace the rows' `within` with the annotations that their scheduler reads."""
@@ -285,11 +301,13 @@ def _jobs(loaded: LoadedInputs) -> Iterator[_Jobs]:
         rows = trace.table.rows
         for template in rows.templates:
             gang = trace.spec.gang or template.spec.scheduler_name == VOLCANO
-            yield _Jobs(template, rows.resources, gang, WITHIN in template.annotations)
-    for each in loaded.workloads.values():
+            classes = tuple(device_class for _, device_class, _ in claimed_devices(template))
+            yield _Jobs(template, rows.resources, gang, WITHIN in template.annotations, classes)
+    for name, each in loaded.workloads.items():
         if isinstance(each, Generator):
             gang = each.gang or each.template.spec.scheduler_name == VOLCANO
-            yield _Jobs(each.template, tuple(each.requests), gang, bool(each.within))
+            classes = tuple(section(loaded.written["workloads", name], "devices"))
+            yield _Jobs(each.template, tuple(each.requests), gang, bool(each.within), classes)
 
 
 def _level(name: str, known: dict[str, str], layout: list[Any], where: str) -> str:

@@ -27,9 +27,10 @@ def read_queue(name: str, data: Any, source: str, path: str, warn: Warn) -> Queu
         raise InputError(f"{where}: expected a quota, such as {{nvidia.com/gpu: 64}}")
     quota = {key: value for key, value in data.items() if key not in _OPTIONS}
     for resource in quota:
-        check_resource_name(resource, where)
         if hint := suggestion(resource, _OPTIONS):
             raise InputError(f"{where}.{resource}: unknown field{hint}")
+        if "." not in resource:  # A name with a dot may be that of a class of devices.
+            check_resource_name(resource, where)
     options = {key: data[key] for key in _OPTIONS if key in data}
     spec = strict({"quota": quota, **options}, QueueSpec, source, path)
     for resource, amount in spec.quota.items():

@@ -187,10 +187,10 @@ def test_a_refused_claim_is_tried_again_with_backoff_and_says_why():
     simulation = sim.Simulation()
     simulation.apply([node("n"), gpus("n"), device_class(), template("t"), limit])
     simulation.apply([claiming("a", "t"), claiming("b", "t")])
-    simulation.run(until=100)
+    simulation.advance(100)
     assert "exceeded quota: q, requested: gpu." in simulation.result().pods["message"][1]
     simulation.apply(quota({"gpu.deviceclass.resource.k8s.io/devices": 2}))
-    simulation.run(until=200)
+    simulation.advance(100)
     # The tries are 5 ms apart at first, and then twice as far each time.
     assert simulation.result().pods["bound_seconds"][1] == pytest.approx(0.005 * 2**15, abs=0.1)
 

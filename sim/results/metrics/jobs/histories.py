@@ -14,7 +14,7 @@ from sim.objects.values.duration import NEVER, SECOND
 from sim.objects.values.quantity import unit_size
 from sim.results.facts import ALONE, Facts, Grouping
 from sim.results.metrics.steps import SpanSums, changes
-from sim.util.arrays import Floats, Ints, Mask
+from sim.util.arrays import Floats, Ints, Mask, Numbers
 
 USES = ("useful", "idle", "lost")
 
@@ -22,8 +22,8 @@ USES = ("useful", "idle", "lost")
 class Periods(NamedTuple):
     """Periods in which pods held their requests for a job. An open one has no end."""
 
-    job: Ints
-    pod: Ints
+    job: Numbers
+    pod: Numbers
     start: Ints
     end: Ints
 
@@ -64,7 +64,7 @@ class JobHistories:
 
         def periods(chosen: Mask, plain: Ints = rows.pod[:0]) -> Periods:
             chosen = chosen & (of_pod[rows.pod] != NONE)
-            pod = np.concatenate([plain, rows.pod[chosen]], dtype=np.int32)
+            pod: Numbers = np.concatenate([plain, rows.pod[chosen]], dtype=np.int32)
             return Periods(
                 of_pod[pod],
                 pod,
