@@ -19,6 +19,7 @@ INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 GPU_MODEL = "nvidia.com/gpu.product"
 TEMPLATE_HASH = "pod-template-hash"
 QUEUE = "kueue.x-k8s.io/queue-name"
+POD_SET_PREFIX = "kueue.x-k8s.io/podset-"  # A pod template asks for a topology with these.
 
 # These annotations say what manifests cannot otherwise say.
 RUN_TIME = "schedsim.io/run-time"  # It goes on a pod, a pod template or a Job.

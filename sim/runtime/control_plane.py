@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -115,8 +116,12 @@ class ControlPlane(Component):
         return delete(self.store, [d for d in documents if d.kind != config.KIND], graceful)
 
     def state(self) -> dict[str, Any]:
-        pods = self.store.pods.items()
-        merged = {"pods": {key: {"node": pod.node} for key, pod in pods if not pod.terminating}}
+        nodes = {key: pod.node for key, pod in self.store.pods.items() if not pod.terminating}
+        counts = Counter(nodes.values())
+        merged: dict[str, Any] = {
+            "pods": {key: {"node": node} for key, node in nodes.items()},
+            "nodes": {name: {"pods": counts[name]} for name in self.store.all(Node)},
+        }
         for tier in self.tiers:
             merged |= tier.state()
         return merged

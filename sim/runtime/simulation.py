@@ -104,7 +104,8 @@ class Simulation:
     def state(self) -> dict[str, Any]:
         """`{"pods": {"namespace/name": {"node": name or None}}}`, and the keys of other tiers.
 
-        Pods that are being deleted are left out. `clusters` has the same for each member.
+        `nodes` is `{name: {"pods": count}}`. Pods that are being deleted are left out of both.
+        `clusters` has the same for each member.
         """
         world = self._world
         found = world.home.state()

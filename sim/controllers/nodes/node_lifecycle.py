@@ -85,6 +85,8 @@ class NodeLifecycle:
         self._outages.pop(name, None)
         self._forget_failure(name)
         self.retaint(name, [], [UNREACHABLE, NOT_READY])
+        if not (node := self._nodes[name]).ready:
+            self._store.put(replace(node, status=replace(node.status, conditions=())))
         if name in self._tainted_at:
             self._enforce(name)
         if name in self._kubelet.down:

@@ -19,12 +19,17 @@ from sim.objects.pods.shape import Shape
 from sim.objects.pods.templates import TemplateReader
 
 
+def pod_count(job: Job | JobTemplate) -> int:
+    """Return how many of a Job's pods run at once."""
+    spec = job.spec
+    size = 1 if spec.parallelism is None else spec.parallelism
+    return size if spec.completions is None else min(size, spec.completions)
+
+
 def pod_set_of(job: Job | JobTemplate, shape: Shape) -> PodSet:
     """Return the one pod set of a Job, or of a CronJob's job template."""
-    spec, least = job.spec, job.metadata.annotations.get(MIN_PARALLELISM, "")
-    size = 1 if spec.parallelism is None else spec.parallelism
-    size = size if spec.completions is None else min(size, spec.completions)
-    return PodSet("main", shape, size, int(least[:9]) if least.isdecimal() else None)
+    least = job.metadata.annotations.get(MIN_PARALLELISM, "")
+    return PodSet("main", shape, pod_count(job), int(least[:9]) if least.isdecimal() else None)
 
 
 def pod_sets_of(job: FrameworkJob, admission: Admission, reader: TemplateReader) -> list[PodSet]:

@@ -18,7 +18,7 @@ from sim.objects.meta import (
     qualified,
 )
 from sim.objects.values.quantity import NO_RESOURCES, ResourceList
-from sim.objects.values.taints import Taint
+from sim.objects.values.taints import NOT_READY, UNREACHABLE, Taint
 
 KUBELET_LABELS = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
 # The common providers record a node's pool in these labels.
@@ -64,11 +64,17 @@ class NodeInfo(LenientStruct, frozen=True):
     kubelet_version: str = ""
 
 
+class NodeCondition(LenientStruct, frozen=True):
+    type: str = ""
+    status: str | bool = ""
+
+
 class NodeStatus(LenientStruct, frozen=True):
     capacity: ResourceList = NO_RESOURCES
     allocatable: ResourceList = NO_RESOURCES
     images: tuple[ContainerImage, ...] = ()
     node_info: NodeInfo = NodeInfo()
+    conditions: tuple[NodeCondition, ...] = ()
 
 
 class Node(KubeObject, frozen=True):
@@ -93,6 +99,13 @@ class Node(KubeObject, frozen=True):
     def allocatable(self) -> dict[str, int]:
         """What pods can request in all, in the counted units of `quantity.scale`."""
         return (self.status.allocatable or self.status.capacity).counted()
+
+    @property
+    def ready(self) -> bool:
+        """Whether the node is Ready, which it is unless a condition or a taint says otherwise."""
+        return not any(each.key in (NOT_READY, UNREACHABLE) for each in self.spec.taints) and all(
+            str(each.status) == "True" for each in self.status.conditions if each.type == "Ready"
+        )
 
     @property
     def zone(self) -> str:

@@ -10,7 +10,7 @@ import msgspec
 
 from sim.objects.decoding import Labels, LenientStruct, decode, suggestion
 from sim.objects.errors import InputError
-from sim.objects.meta import GPU_SHARE, RUN_TIME, ObjectMeta
+from sim.objects.meta import GPU_SHARE, POD_SET_PREFIX, RUN_TIME, ObjectMeta
 from sim.objects.pods.annotations import GPU_FRACTION, unread_annotations
 from sim.objects.pods.podspec import Container, PodSpec, PodTemplate, ResourceRequirements, Volume
 from sim.objects.pods.status import PodStatus
@@ -67,7 +67,8 @@ class TemplateReader:
         annotations = meta.annotations
         read_annotations = None
         if annotations:
-            read_annotations = tuple(map(annotations.get, _READ_ANNOTATIONS))
+            of_kueue = [each for each in annotations.items() if each[0].startswith(POD_SET_PREFIX)]
+            read_annotations = (*map(annotations.get, _READ_ANNOTATIONS), *of_kueue)
             for warning in unread_annotations(
                 tuple(annotations), "pod template" if field else "pod"
             ):

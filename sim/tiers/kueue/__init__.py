@@ -4,6 +4,7 @@ Start at `manager`, which takes a workload through its life. It is built from th
 which uses only those before it:
 
 - `api/`: Kueue's kinds and configuration.
+- `topology/`: the room on nodes, and the places that a job's pods get there.
 - `queue/`: the order of the workloads that wait in one ClusterQueue.
 - `cache/`: the trees of quota, and the state of ClusterQueues and workloads.
 - `jobs/`: which jobs are managed, and what happens to their pods.

@@ -9,9 +9,10 @@ from sim.objects.values.quantity import PODS, is_bytes, unit_size
 from sim.tiers.kueue.cache.quota import FlavorResource
 from sim.tiers.kueue.cache.state import ClusterQueueState, Flavors, Workload
 from sim.tiers.kueue.manager import Manager
-from sim.tiers.kueue.scheduler.flavors import FIT, Assignment, assign
+from sim.tiers.kueue.scheduler.flavors import FIT, NO_FIT, Assignment, assign, scans
 from sim.tiers.kueue.scheduler.shortages import shortages
-from sim.util.text import first_few
+from sim.tiers.kueue.topology.places import WorkloadPlaces
+from sim.util.text import counted, first_few
 
 _SHOWN = 5
 _Refusal = tuple[str, FlavorResource | None]  # It holds a message, and the quota that is short.
@@ -38,9 +39,7 @@ def _try_assign(manager: Manager, workload: Workload) -> Assignment | None:
 def why_pending(manager: Manager, workload: Workload) -> str:
     """Say why the workload waits, in a line that holds for its whole equivalence class."""
     if (assignment := _try_assign(manager, workload)) and not assignment.possible:
-        refusals = dict.fromkeys(
-            text for text, _ in _refusals(workload, assignment.queue, assignment)
-        )
+        refusals = dict.fromkeys(text for text, _ in _refusals(manager, workload, assignment))
         return f"ClusterQueue {assignment.queue.name}: {'; '.join(refusals)}"
     return _other_reason(manager, workload)
 
@@ -59,6 +58,18 @@ def oversized_resource(workload: Workload, queue: ClusterQueueState) -> str:
         ):
             return resource
     return ""
+
+
+def why_never_placed(manager: Manager, workload: Workload) -> str:
+    """Say why the workload's pods would get no places even with no other job, if that is so."""
+    first = _try_assign(manager, workload) if workload.topology_requests else None
+    if first is None or first.possible or any(each.least for each in workload.pod_sets):
+        return ""
+    attempts = [each for _, each in scans(first, manager.cache.policy.strategies)]
+    if any(each.mode != NO_FIT for each in attempts):
+        return ""
+    refusals = dict(_refusals(manager, workload, first))
+    return "" if any(refusals.values()) else "; ".join(refusals)
 
 
 def _other_reason(manager: Manager, workload: Workload) -> str:
@@ -82,6 +93,7 @@ def describe(manager: Manager, workload: Workload) -> Iterator[str]:
         if workload.counts != workload.wanted_counts:
             where += f", with {sum(workload.counts)} of its {sum(workload.wanted_counts)} pods"
         yield f"{title} is admitted to {where}"
+        yield from _domains(workload, workload.places, "is")
         if waited := record.admitted - record.submitted:
             yield f"It waited {format_duration(waited / SECOND)} for quota"
     else:
@@ -94,10 +106,11 @@ def describe(manager: Manager, workload: Workload) -> Iterator[str]:
         elif assignment:
             where = f"ClusterQueue {record.cluster_queue}{_on_flavors(assignment.flavors)}"
             yield f"{title} would be admitted to {where}"
+            yield from _domains(workload, assignment.places, "would be")
         if assignment and (
             assignment.mode != FIT or list(assignment.counts) != workload.wanted_counts
         ):
-            yield from _shortage(workload, assignment.queue, assignment)
+            yield from _shortage(manager, workload, assignment)
         if assignment and assignment.possible and list(assignment.counts) != workload.wanted_counts:
             starting, wanted = sum(assignment.counts), sum(workload.wanted_counts)
             yield f"Only {starting} of its {wanted} pods would start"
@@ -105,13 +118,11 @@ def describe(manager: Manager, workload: Workload) -> Iterator[str]:
         yield f"Evictions so far: {record.evictions}"
 
 
-def _shortage(
-    workload: Workload, queue: ClusterQueueState, assignment: Assignment
-) -> Iterator[str]:
+def _shortage(manager: Manager, workload: Workload, assignment: Assignment) -> Iterator[str]:
     """Yield lines on the quota that is short, who holds it, and whom the workload would preempt."""
-    for text, fr in dict(_refusals(workload, queue, assignment)).items():
+    for text, fr in dict(_refusals(manager, workload, assignment)).items():
         yield text[0].upper() + text[1:]
-        if fr and (holders := _holders(queue, fr)):
+        if fr and (holders := _holders(assignment.queue, fr)):
             yield f"  held by {holders}"
     if assignment.victims:
         names = [victim.record.name for victim in assignment.victims]
@@ -120,10 +131,9 @@ def _shortage(
         yield "It would preempt nobody"
 
 
-def _refusals(
-    workload: Workload, queue: ClusterQueueState, assignment: Assignment
-) -> Iterator[_Refusal]:
+def _refusals(manager: Manager, workload: Workload, assignment: Assignment) -> Iterator[_Refusal]:
     """Yield what is wrong with each flavor of the resource groups that have no room."""
+    queue = assignment.queue
     for flavor, resource, needs, mismatch in shortages(workload, queue, assignment.short):
         if mismatch:
             yield f"flavor {flavor} {mismatch}", None
@@ -131,6 +141,49 @@ def _refusals(
             yield f"no flavor has quota for {resource}", None
         else:
             yield _lack(queue, (flavor, resource), needs), (flavor, resource)
+    if assignment.possible:
+        attempts = [assignment]
+    else:
+        attempts = [each for _, each in scans(assignment, manager.cache.policy.strategies)]
+    yield from ((text, None) for text in map(_misfit, attempts) if text)
+
+
+def _misfit(assignment: Assignment) -> str:
+    """Say why an assignment's pods have no places, or return no text if that is not the trouble."""
+    workload, plan, levels = assignment.workload, assignment.plan, assignment.queue.room.levels
+    if plan is None:
+        for index, chosen in enumerate(assignment.flavors):
+            names = sorted(levels.keys() & chosen.values())
+            if len(names) > 1:
+                return f"one pod set cannot be placed in both flavors {names[0]} and {names[1]}"
+            asks = workload.requests[index] or PODS in assignment.queue.flavors_of
+            if workload.topology_request(index) and not (names or (asks and not chosen)):
+                return "pods that request nothing of a flavor with a Topology cannot be placed"
+        return ""
+    when_empty = assignment.mode == NO_FIT
+    if not (step := plan.first_misfit(when_empty)):
+        return ""
+    demand, request = step[0], step[0].request
+    if not demand.in_order:
+        return "the levels of slices must be within the job's level, and each within the last"
+    pods = counted(demand.count, "pod") + (" and their leader" if step[1:] else "")
+    if request.layers:
+        pods += f" in slices of {demand.slice_size} per {request.layers[0].topology}"
+    flavor, most = demand.domains.flavor, demand.most * demand.slice_size
+    text = f"flavor {flavor} has no room for {pods}"
+    if request.required:
+        text = f"no {request.level} of flavor {flavor} has room for {pods}"
+    text += ", even with no other job" if when_empty else ""
+    return text if step[1:] else f"{text}: the most is {most}"
+
+
+def _domains(workload: Workload, places: WorkloadPlaces, verb: str) -> Iterator[str]:
+    """Yield a line for each pod set on where its pods go."""
+    for each in places:
+        domains = [f"{'/'.join(path)} ({count})" for path, count in each.counts.items()]
+        if domains:
+            name = workload.pod_sets[each.pod_set].name
+            yield f"Pod set {name} {verb} placed in {first_few(domains, _SHOWN)}"
 
 
 def _lack(queue: ClusterQueueState, fr: FlavorResource, needs: int) -> str:

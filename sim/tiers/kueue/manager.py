@@ -6,8 +6,8 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from sim.cluster.state import Cluster
 from sim.engine.api.admission_hook import AdmissionHook, Answer
-from sim.engine.api.store import Store
 from sim.engine.clock import ADMISSION, CONTROLLER
 from sim.engine.ledger import EVICTED
 from sim.objects.kinds.frameworks import FrameworkJob
@@ -24,14 +24,18 @@ from sim.tiers.kueue.cache.cache import KINDS, Cache
 from sim.tiers.kueue.cache.state import Flavors, Workload, sizes
 from sim.tiers.kueue.jobs import intake
 from sim.tiers.kueue.jobs.eviction_loops import EvictionLoopGuard
+from sim.tiers.kueue.jobs.node_failures import NodeFailures
 from sim.tiers.kueue.jobs.order import QueueOrder
 from sim.tiers.kueue.jobs.pod_integration import POD_KINDS, PodIntegration, admission_request_of
+from sim.tiers.kueue.jobs.quota_requests import QuotaRequests
 from sim.tiers.kueue.jobs.readiness import Readiness
 from sim.tiers.kueue.jobs.workload_pods import WorkloadPods
 from sim.tiers.kueue.preview import preview_pod, preview_workload
 from sim.tiers.kueue.results.records import JobRecord
 from sim.tiers.kueue.scheduler.scheduler import Scheduler
 from sim.tiers.kueue.scheduler.shortages import WaitCauses
+from sim.tiers.kueue.topology.places import WorkloadPlaces
+from sim.tiers.kueue.topology.room import Room
 
 
 class Manager(AdmissionHook):
@@ -42,16 +46,20 @@ class Manager(AdmissionHook):
     runs the scheduler.
     """
 
-    def __init__(self, store: Store, users_sort_key: Callable[[], SortKey | None]) -> None:
-        self._store, self.clock = store, store.clock
+    def __init__(self, cluster: Cluster, users_sort_key: Callable[[], SortKey | None]) -> None:
+        store = self._store = cluster.store
+        self.clock = store.clock
         self.order = QueueOrder(users_sort_key)
-        self.cache = Cache(store)
-        self.intake = intake.Intake(store, self.cache)
+        self._room = Room(cluster, lambda: self._scheduler.mark_room_freed())
+        self.cache = Cache(store, self._room)
+        self._charges = QuotaRequests(cluster, self._mark_stale)
+        self.intake = intake.Intake(store, self.cache, self._charges)
         self.workloads: dict[AdmissionRequest, Workload] = {}
         self.pod_integration = PodIntegration(store, self.cache, self)
         self.loop_guard = EvictionLoopGuard(store, self.enqueue)
         self.readiness = Readiness(store, self.cache, self.loop_guard, self)
-        self.pods = WorkloadPods(store)
+        self.pods = WorkloadPods(store, self._room)
+        self._node_failures = NodeFailures(store, self._room, self)
         self._causes = WaitCauses(self.pods)
         self._new: list[Workload] = []
         # This has the place of each object in this instant's input.
@@ -178,6 +186,7 @@ class Manager(AdmissionHook):
         self._dequeue(workload)
         if workload.admitted:
             self._account(workload, -1)
+            self._free_places(workload)
         elif workload.queue:
             self._scheduler.mark_changed(workload.queue)
         workload.record.ended, workload.record.finished = self.clock.now, finished
@@ -221,7 +230,7 @@ class Manager(AdmissionHook):
             if queue.spec.namespace_selector is None:
                 text = f"ClusterQueue {queue.name} has no namespaceSelector; {{}} selects them all"
             return Obstacle(PendingReason.NAMESPACE_NOT_SELECTED, text)
-        return workload.held_by or self.loop_guard.obstacle(workload)
+        return workload.unreadable or workload.held_by or self.loop_guard.obstacle(workload)
 
     def enqueue(self, workload: Workload) -> None:
         """Add a waiting workload to its ClusterQueue, or else record what keeps it out."""
@@ -267,21 +276,33 @@ class Manager(AdmissionHook):
         if workload.queue is None:
             text = "is running, but its queue is not in the input: it uses no quota"
             self._store.ledger.warn(text, workload.admission_request.key)
+        self.intake.read_requests(workload)
         workload.record.initial = True
         workload.record.cluster_queue = self._store.ledger.qualified(name)
         if date := dumps.admitted_at(workload):
             # It ran this long before the run began.
             workload.time_admitted = max(0, clock.origin - date)
         since = date - clock.origin if date else workload.created[0]
-        self.admit(workload, *dumps.flavors_and_counts(workload, workload.queue), since)
+        flavors, counts = dumps.flavors_and_counts(workload, workload.queue)
+        places, workload.place_of = dumps.places(workload, flavors, counts, self._room)
         for pod, pod_set in workload.admission_request.running.items():
-            self.adopt(workload.admission_request, pod, pod_set)
+            self.pods.adopt(workload, pod, pod_set)
+        self.admit(workload, flavors, counts, places, since)
+        for pod in workload.admission_request.running:
+            self.readiness.changed(pod)
+        for pod in workload.place_of:
+            self._room.note_placed(pod)
         self._new.append(workload)
 
     def admit(
-        self, workload: Workload, flavors: Flavors, counts: Sequence[int], since: int | None = None
+        self,
+        workload: Workload,
+        flavors: Flavors,
+        counts: Sequence[int],
+        places: WorkloadPlaces,
+        since: int | None = None,
     ) -> None:
-        """Give the workload its quota, and tell its job, which then makes its pods.
+        """Give the workload its quota and places, and tell its job, which then makes its pods.
 
         `since` is the time of an admission that came before the run.
         """
@@ -292,6 +313,12 @@ class Manager(AdmissionHook):
         workload.admitted_at = now if since is None else since
         workload.admission_number = next(self._sequence)
         self._account(workload, 1)
+        if places:
+            self.set_places(workload, places)
+        elif workload.topology_requests and not self._room.has_nodes:
+            self._store.ledger.warn(
+                "with no nodes, its topology is not checked: quota alone admits it", request.key
+            )
         record.admitted = min(record.admitted, now)
         record.flavors = tuple(dict.fromkeys(flavor for flavor, _ in workload.usage))
         if counts != workload.wanted_counts:
@@ -307,6 +334,7 @@ class Manager(AdmissionHook):
         """
         request = workload.admission_request
         self._account(workload, -1)
+        self._free_places(workload)
         workload.flavors, workload.usage, request.granted = None, {}, None
         workload.record.evictions += 1
         self.readiness.forget(workload)
@@ -317,6 +345,18 @@ class Manager(AdmissionHook):
         self.enqueue(workload)
         self.pods.evict(workload, outcome, by, keep_waiting=request.kind not in POD_KINDS)
         request.on_change()
+
+    def set_places(self, workload: Workload, places: WorkloadPlaces) -> None:
+        """Give an admitted workload these places, in exchange for any that it has."""
+        self._free_places(workload)
+        self._room.add(places, 1)
+        self.pods.set_places(workload, places)
+
+    def _free_places(self, workload: Workload) -> None:
+        if workload.places:
+            self._room.add(workload.places, -1)
+            workload.places = ()
+            self._scheduler.mark_room_freed()
 
     def _account(self, workload: Workload, sign: int) -> None:
         """Count the workload's usage into its queue, or out of it if `sign` is -1."""
@@ -338,6 +378,9 @@ class Manager(AdmissionHook):
             self.active = True
             self.pod_integration.start()
             self.readiness.start()
+        self._mark_stale()
+
+    def _mark_stale(self) -> None:
         if self.active:
             self._stale = True
             self.wake()
@@ -348,6 +391,9 @@ class Manager(AdmissionHook):
             return
         self._stale = False
         self.cache.read()
+        self._charges.configure(self.cache.policy.resources)
+        if self._room.levels:
+            self._node_failures.start()
         self.pods.forget_flavors()
         queues, new = self.cache.queues, set(self._new)
         self._scheduler.reset()

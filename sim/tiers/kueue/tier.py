@@ -26,11 +26,7 @@ class Kueue(ClusterTier):
     title = "Kueue"
     section = QuotaSection()
     kinds = KINDS
-    unmodelled_groups = {
-        "kueue.x-k8s.io": (
-            "topology-aware scheduling, admission checks and MultiKueue are not modelled"
-        )
-    }
+    unmodelled_groups = {"kueue.x-k8s.io": ("admission checks and MultiKueue are not modelled")}
     annotations = ("kueue.x-k8s.io/",)
     configuration_kind = Configuration
     config_maps = ("kueue-manager-config",)
@@ -39,7 +35,7 @@ class Kueue(ClusterTier):
     def __init__(self, context: TierContext) -> None:
         super().__init__(context)
         self._manager = context.store.admission_hook = Manager(
-            context.store, context.users_sort_key
+            context.cluster, context.users_sort_key
         )
 
     def state(self) -> dict[str, Any]:
@@ -57,6 +53,10 @@ class Kueue(ClusterTier):
                 else None,
                 "flavors": dict(zip(names, map(dict, workload.flavors or ()), strict=False)),
                 "counts": dict(zip(names, request.granted or workload.wanted_counts, strict=True)),
+                "topology": {
+                    names[each.pod_set]: {"/".join(path): n for path, n in each.counts.items()}
+                    for each in workload.places
+                },
                 "labels": dict(workload.record.labels),
             }
         return {"workloads": states}
@@ -67,8 +67,10 @@ class Kueue(ClusterTier):
         messages: dict[Hashable, str] = {}
         for workload in manager.workloads.values():
             text = "its job was admitted with fewer pods"
+            if workload.places and workload.counts == workload.wanted_counts:
+                text = "it is beyond its job's last whole slice, and so has no place"
             if not workload.admitted:
-                key = (workload.queue, workload.cached_key) if workload.queued else workload
+                key = _class_of(workload)
                 text = messages[key] = messages.get(key) or explain.why_pending(manager, workload)
             workload.record.reason = "" if workload.admitted else text
             waiting |= dict.fromkeys(waiting_pods(workload), text)
@@ -81,8 +83,13 @@ class Kueue(ClusterTier):
     def warnings(self) -> list[str]:
         manager = self._manager
         stuck: dict[str, list[str]] = {}
+        texts: dict[Hashable, str] = {}
         for workload in manager.workloads.values():
-            if not workload.admitted and (text := _why_never_admitted(manager, workload)):
+            if workload.admitted:
+                continue
+            if (key := _class_of(workload)) not in texts:
+                texts[key] = _why_never_admitted(manager, workload)
+            if text := texts[key]:
                 stuck.setdefault(text, []).append(workload.record.name)
         for pod, text in manager.pod_integration.incomplete().items():
             stuck.setdefault(text, []).append(f"Pod/{pod.key}")
@@ -102,6 +109,11 @@ class Kueue(ClusterTier):
         return [f"It has no Workload: {problem}"] if problem else []
 
 
+def _class_of(workload: Workload) -> Hashable:
+    """Return a key that is equal for waiting workloads of which the same can be said."""
+    return (workload.queue, workload.cached_key) if workload.queued else workload
+
+
 def _why_never_admitted(manager: Manager, workload: Workload) -> str:
     """Say why no amount of waiting would admit the workload, or return no text."""
     if workload.pending_reason in MISCONFIGURED:
@@ -110,4 +122,4 @@ def _why_never_admitted(manager: Manager, workload: Workload) -> str:
         if resource not in queue.flavors_of:
             return f"ClusterQueue {queue.name} has no quota for {resource}"
         return f"it needs more {resource} than ClusterQueue {queue.name} can ever have"
-    return ""
+    return explain.why_never_placed(manager, workload)

@@ -18,8 +18,11 @@ class LiteralQueue:
     def workloads(self):
         return sorted(self.active + self.inadmissible, key=lambda each: each.order)
 
+    @property
+    def active_count(self):
+        return len(self.active)
+
     def add(self, workload):
-        workload.cached_key = workload.equivalence_key()
         workload.cached_key = workload.equivalence_key()
         self.active.append(workload)
 
@@ -45,6 +48,8 @@ def next_cycle(queues, strategies):
         chosen = decide(heads, bool(strategies))
         failed = [head for head in heads if not (head.possible or head.queue.strict)]
         lost = [h for h in heads if not h.possible and h.workload is h.queue.pending.preemptor]
+        for head in heads:
+            head.queue.lacks_room |= head.lacks_room and head not in lost and not head.possible
         for head in failed:
             head.queue.pending.set_inadmissible(head.workload)
         if chosen or lost or not failed:

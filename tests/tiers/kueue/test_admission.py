@@ -332,7 +332,6 @@ def test_a_dumped_workload_without_its_job_holds_its_quota(pods):
         ),
         ([queued_job("x")], "the input has none of Kueue's queues"),
         ([queue(admissionChecksStrategy={"admissionChecks": [{"name": "x"}]})], "admission checks"),
-        ([kueue("ResourceFlavor", "f", topologyName="t")], "topology-aware"),
         ([configuration(multiKueue={"origin": "x"})], "multiKueue"),
     ],
 )

@@ -72,7 +72,7 @@ def test_wait_for_pods_ready_frees_the_quota_of_a_job_that_finds_no_node():
 def test_the_quotas_of_kueues_examples(name, quotas):
     result = sim.run(SAMPLES / f"kueue/{name}.yaml")
     assert {f"{r.flavor}:{r.resource}": r.nominal for r in result.quota.itertuples()} == quotas
-    assert warned(result, "topology-aware") == name.startswith("tas")
+    assert not warned(result, "opology")
 
 
 @needs_samples

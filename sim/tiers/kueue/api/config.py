@@ -14,6 +14,7 @@ from sim.objects.meta import Count, KubeObject, ObjectMeta
 from sim.objects.names import check_label_key
 from sim.objects.values.duration import MINUTE, Duration
 from sim.objects.values.selectors import LabelSelector
+from sim.tiers.kueue.api.resources import CAPACITY_SOURCE, NO_RULES, Resources
 
 # This maps Kueue's name for each framework to its kind.
 FRAMEWORKS = {
@@ -95,6 +96,7 @@ class Policy:
     strategies: tuple[str, ...] = ()  # Fair sharing is off if it has no preemption strategies.
     pods_ready: WaitForPodsReady | None = _READY_BY_DEFAULT
     namespace_rule: str = "kube-system and kueue-system are left out"
+    resources: Resources = NO_RULES
     unmodelled: tuple[str, ...] = ()
 
     def lists(self, group: str, kind: str) -> bool:
@@ -145,7 +147,7 @@ class Configuration(KubeObject, frozen=True):
     wait_for_pods_ready: WaitForPodsReady | None = None
     admission_fair_sharing: Any = None
     multi_kueue: Any = None
-    resources: Any = None
+    resources: Resources = NO_RULES
     feature_gates: Any = None
 
     def __post_init__(self) -> None:
@@ -173,7 +175,7 @@ class Configuration(KubeObject, frozen=True):
         unread = {
             "admissionFairSharing": self.admission_fair_sharing,
             "multiKueue": self.multi_kueue,
-            "resources": self.resources,
+            CAPACITY_SOURCE: self.resources.has_capacity_source,
             "featureGates": self.feature_gates,
             "integrations.podOptions": given.pod_options,
         }
@@ -187,6 +189,7 @@ class Configuration(KubeObject, frozen=True):
             namespace_rule=Policy.namespace_rule if selector is None else _SELECTOR_RULE,
             strategies=strategies,
             pods_ready=self._pods_ready(),
+            resources=self.resources,
             unmodelled=tuple(filter(unread.get, unread)),
         )
 

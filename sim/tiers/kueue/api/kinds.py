@@ -1,4 +1,4 @@
-"""Kueue's kinds: ResourceFlavor, ClusterQueue, Cohort, LocalQueue and WorkloadPriorityClass."""
+"""Kueue's kinds, which describe flavors and their topologies, queues, cohorts and priorities."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ import msgspec
 
 from sim.objects.decoding import NO_LABELS, Labels, StrictStruct
 from sim.objects.kinds.frameworks import KUEUE
-from sim.objects.meta import Int32, KubeObject
+from sim.objects.meta import HOSTNAME, Int32, KubeObject
+from sim.objects.names import check_label_key
 from sim.objects.values.quantity import Quantity
 from sim.objects.values.selectors import LabelSelector
 from sim.objects.values.taints import Taint, Toleration
@@ -18,11 +19,44 @@ StopPolicy = Literal["None", "Hold", "HoldAndDrain"]
 NEVER, ANY, TRY_NEXT = "Never", "Any", "TryNextFlavor"
 
 
+class TopologyLevel(StrictStruct, frozen=True):
+    node_label: str
+
+    def __post_init__(self) -> None:
+        check_label_key(self.node_label, "nodeLabel")
+
+
+class TopologySpec(StrictStruct, frozen=True):
+    levels: Annotated[tuple[TopologyLevel, ...], msgspec.Meta(min_length=1, max_length=16)]
+
+    def __post_init__(self) -> None:
+        if len(set(self.labels)) < len(self.labels):
+            raise ValueError("levels: a nodeLabel is there twice")
+        if HOSTNAME in self.labels[:-1]:
+            raise ValueError(f"levels: {HOSTNAME} can only be the last")
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(level.node_label for level in self.levels)
+
+
+class Topology(KubeObject, frozen=True, kw_only=True):
+    """The node labels that divide a flavor's nodes into domains, from the widest level down."""
+
+    group: ClassVar[str] = KUEUE
+
+    spec: TopologySpec
+
+
 class FlavorSpec(StrictStruct, frozen=True):
     node_labels: Labels = NO_LABELS
     node_taints: tuple[Taint, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
     topology_name: str = ""
+
+    def __post_init__(self) -> None:
+        if self.topology_name and not self.node_labels:
+            raise ValueError("nodeLabels: a flavor with a topologyName needs at least one")
 
 
 class ResourceFlavor(KubeObject, frozen=True):

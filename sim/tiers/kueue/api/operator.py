@@ -21,6 +21,7 @@ from sim.objects.values.duration import SECOND, Duration
 from sim.objects.values.selectors import LabelSelector
 from sim.tiers.kueue.api import config
 from sim.tiers.kueue.api.config import Policy, WaitForPodsReady
+from sim.tiers.kueue.api.resources import CAPACITY_SOURCE, NO_RULES, Resources
 
 LEGACY_GROUP = "operator.openshift.io"
 _MANAGED = "kueue.openshift.io/managed=true"
@@ -89,7 +90,7 @@ class Config(StrictStruct, frozen=True):
     preemption: Preemption = Preemption()
     workload_management: WorkloadManagement = WorkloadManagement()
     gang_scheduling: GangScheduling = GangScheduling()
-    resources: Any = None
+    resources: Resources = NO_RULES
     admission_fair_sharing: Any = None
     multi_kueue: Any = None
 
@@ -132,7 +133,7 @@ class Kueue(KubeObject, frozen=True, kw_only=True):
             block_admission=gangs.admission == "Sequential",
         )
         unread = {
-            "resources": given.resources,
+            CAPACITY_SOURCE: given.resources.has_capacity_source,
             "admissionFairSharing": given.admission_fair_sharing,
             "multiKueue": given.multi_kueue,
         }
@@ -145,6 +146,7 @@ class Kueue(KubeObject, frozen=True, kw_only=True):
             namespace_rule=Policy.namespace_rule if legacy else f"its Namespace needs {_MANAGED}",
             strategies=(config.FINAL_SHARE, config.INITIAL_SHARE) if fair else (),
             pods_ready=pods_ready if given.gang_scheduling.policy == "ByWorkload" else None,
+            resources=given.resources,
             unmodelled=(*filter(unread.get, unread), *self.unknown),
         )
 

@@ -17,6 +17,7 @@ class PendingReason(StrEnum):
     PREEMPTED = "waiting for quota: preempted in its own queue"
     BEHIND = "waiting for quota: behind another job"
     NO_FLAVOR = "waiting for quota: no flavor suits its pods"
+    NO_ROOM = "waiting for room in the topology"
     PARTLY_ADMITTED = "admitted in part"
     NO_WORKLOAD = "no Workload"
     DEACTIVATED = "deactivated"
@@ -27,6 +28,8 @@ class PendingReason(StrEnum):
     NO_QUEUE = "no such queue"
     NO_PRIORITY_CLASS = "no such priority class"
     NAMESPACE_NOT_SELECTED = "namespace is not selected"
+    UNCOUNTABLE_CLAIM = "claim cannot be counted"
+    INVALID_TOPOLOGY = "topology request is invalid"
 
 
 # These reasons point to a mistake in the input, so a run that ends with one gets a warning.
@@ -36,6 +39,8 @@ MISCONFIGURED = frozenset(
         PendingReason.NO_QUEUE,
         PendingReason.NO_PRIORITY_CLASS,
         PendingReason.NAMESPACE_NOT_SELECTED,
+        PendingReason.UNCOUNTABLE_CLAIM,
+        PendingReason.INVALID_TOPOLOGY,
     }
 )
 

@@ -15,15 +15,18 @@ from sim.tiers.kueue.api.kinds import (
     Cohort,
     LocalQueue,
     ResourceFlavor,
+    Topology,
     WorkloadPriorityClass,
 )
 from sim.tiers.kueue.api.operator import Kueue, LegacyKueue
 from sim.tiers.kueue.cache.state import ClusterQueueState, build_trees
+from sim.tiers.kueue.topology.room import Room
 
 # The first of these kinds that is in the input counts.
 CONFIGURATIONS: tuple[type[KubeObject], ...] = (Kueue, LegacyKueue, Configuration)
 KINDS: tuple[type[KubeObject], ...] = (
     *CONFIGURATIONS,
+    Topology,
     ResourceFlavor,
     ClusterQueue,
     Cohort,
@@ -49,8 +52,8 @@ def namespace_labels(name: str, find: Find) -> dict[str, str]:
 class Cache:
     """The policy and the ClusterQueues that Kueue's objects describe."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, room: Room) -> None:
+        self._store, self.room = store, room
         self.policy = Policy()
         self.queues: dict[str, ClusterQueueState] = {}
         self.local_queues = store.all(LocalQueue)
@@ -64,14 +67,21 @@ class Cache:
         store = self._store
         self.policy, self._managed = policy_in(self.find), {}
         flavors = {name: each.spec for name, each in store.all(ResourceFlavor).items()}
+        topologies = store.all(Topology)
+        levels = {
+            name: topologies[each.topology_name].spec.labels
+            for name, each in flavors.items()
+            if each.topology_name in topologies
+        }
+        self.room.configure(flavors, levels)
         queues = {
-            n: ClusterQueueState(n, each.spec, flavors)
+            n: ClusterQueueState(n, each.spec, flavors, self.room)
             for n, each in store.all(ClusterQueue).items()
         }
         for name, old in self.queues.items():
             # A finalizer keeps a deleted queue until its jobs end.
             if old.admitted and name not in queues:
-                queues[name] = ClusterQueueState(name, old.spec, flavors)
+                queues[name] = ClusterQueueState(name, old.spec, flavors, self.room)
                 queues[name].inactive_reason = "is being deleted"
         self.queues = queues
         build_trees(queues, {name: each.spec for name, each in store.all(Cohort).items()})
@@ -98,10 +108,6 @@ class Cache:
             yield "Kueue is configured twice: the operator's newest Kueue object is used", ""
         for field in self.policy.unmodelled:
             yield f"{field} in Kueue's configuration is not modelled", ""
-        for name, flavor in store.all(ResourceFlavor).items():
-            if flavor.spec.topology_name:
-                text = "topology-aware scheduling is not modelled: quota alone admits a job"
-                yield text, f"ResourceFlavor {name}"
         for name, queue in self.queues.items():
             spec, where = queue.spec, f"ClusterQueue {name}"
             if spec.admission_checks or spec.admission_checks_strategy:

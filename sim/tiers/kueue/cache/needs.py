@@ -9,6 +9,7 @@ from sim.objects.pods.shape import Shape
 from sim.objects.values.quantity import PODS
 from sim.objects.values.taints import repels
 from sim.tiers.kueue.api.kinds import ClusterQueueSpec, FlavorSpec
+from sim.tiers.kueue.api.topology_request import TopologyRequest
 
 
 def flavor_mismatch(flavor: FlavorSpec, shape: Shape) -> str:
@@ -26,6 +27,18 @@ def flavor_mismatch(flavor: FlavorSpec, shape: Shape) -> str:
         for term in terms
     )
     return "" if selected and attracted else "does not match the pods' node selector or affinity"
+
+
+def topology_mismatch(levels: tuple[str, ...], request: TopologyRequest | None) -> str:
+    """Say why a flavor with these levels, or with none, cannot serve a pod set's request."""
+    if request is None:
+        return "takes only pods that ask for a topology" if levels else ""
+    if not levels:
+        return "has no Topology, which the pods ask for"
+    if not (request.levels or request.unconstrained):
+        return "needs a level, or unconstrained-topology set to true"
+    missing = [name for name in request.levels if name not in levels]
+    return f"has no level {missing[0]}" if missing else ""
 
 
 def least_needs(

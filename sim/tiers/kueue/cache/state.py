@@ -13,11 +13,15 @@ from sim.objects.pods.shape import Shape
 from sim.objects.values.quantity import PODS
 from sim.tiers.kueue.api.kinds import ClusterQueueSpec, CohortSpec, FlavorSpec
 from sim.tiers.kueue.api.pending_reasons import Obstacle, PendingReason
-from sim.tiers.kueue.cache.needs import least_needs
+from sim.tiers.kueue.api.topology_request import TopologyRequest, TopologyRequests
+from sim.tiers.kueue.cache.needs import flavor_mismatch, least_needs, topology_mismatch
 from sim.tiers.kueue.cache.quota import FlavorResource, QuotaNode, Usage
 from sim.tiers.kueue.queue.equivalence import EquivalenceClasses, Order
 from sim.tiers.kueue.queue.pending import PendingWorkloads
 from sim.tiers.kueue.results.records import JobRecord
+from sim.tiers.kueue.topology.domains import Path
+from sim.tiers.kueue.topology.places import WorkloadPlaces
+from sim.tiers.kueue.topology.room import Room
 
 Flavors = list[dict[str, str]]  # For each pod set, this maps a resource to its flavor.
 VICTIM_RANK = attrgetter("victim_rank")
@@ -36,6 +40,11 @@ class Workload:
         self.queue: ClusterQueueState | None = None
         self.priority = 0
         self.lacks_priority_class = False  # Its WorkloadPriorityClass does not exist.
+        # These are read as it joins a queue. A request is what one pod of a set is charged.
+        self.requests: list[dict[str, int]] = []
+        self.topology_requests: TopologyRequests = ()
+        self.groups: Sequence[Sequence[int]] = ()  # The pod sets of each take the same flavors.
+        self.unreadable: Obstacle | None = None  # Kueue cannot work its requests out.
 
         # Each of these is a time and a sequence number. `timestamp` orders the workloads of one
         # priority, and an eviction by waitForPodsReady can move it.
@@ -51,6 +60,7 @@ class Workload:
         self.flavors: Flavors | None = None  # This is None while it is not admitted.
         self.counts: Sequence[int] = ()  # It was admitted with this many pods in each set.
         self.usage: dict[FlavorResource, int] = {}
+        self.places: WorkloadPlaces = ()
         self.admitted_at = self.admission_number = 0
         # The highest is preempted first. `ClusterQueueState.account` sets it.
         self.victim_rank = (0, 0, 0)
@@ -59,6 +69,9 @@ class Workload:
         # Each live pod has the index of its pod set, and the shape that it had without flavors.
         self.live_pods: dict[Pod, tuple[int, Shape]] = {}
         self.live_counts: defaultdict[int, int] = defaultdict(int)  # The keys are pod sets.
+        # For each pod set with places, this has those without a pod. The last is given out first.
+        self.vacant: dict[int, list[Path]] = {}
+        self.place_of: dict[Pod, Path] = {}
         self.ready_pods: set[Pod] = set()
         self.pods_needed = 0  # This many must be ready. Each pod that succeeds lowers it.
         self.timer_epoch = 0  # Changing this cancels the waitForPodsReady timer.
@@ -74,28 +87,38 @@ class Workload:
         return not self.dumped or self.dumped.spec.get("active") is not False
 
     def read_pod_sets(self) -> None:
-        """Take the pod sets, their counts and one pod's requests from the admission request."""
+        """Take the pod sets and their counts from the admission request."""
         self.pod_sets = self.admission_request.pod_sets
         self.wanted_counts = [each.size for each in self.pod_sets]
-        # A table's 0 means that the row asks for none, which must not bring it a flavor.
-        keeps_zeros = not self.admission_request.is_row
-        self.requests = [
-            {name: n for name, n in each.shape.requests.items() if n or keeps_zeros}
-            for each in self.pod_sets
-        ]
         self.cached_key: Hashable = None
 
     def equivalence_key(self) -> Hashable:
         """Return a key such that workloads with equal keys get the same answer from a queue."""
         sets = zip(self.pod_sets, self.wanted_counts, self.requests, strict=True)
+        placed: tuple[Hashable, ...] = ()
+        if self.topology_requests:  # Room is counted by the pods' own requests, not by the charge.
+            own = [tuple(each.shape.requests.items()) for each in self.pod_sets]
+            placed = (*self.topology_requests, *own)
         return (
             self.namespace,
             self.priority,
+            placed,
             *(
                 (size, pod_set.least, *requests.items(), *_flavor_constraints(pod_set.shape))
                 for pod_set, size, requests in sets
             ),
         )
+
+    def topology_request(self, pod_set: int) -> TopologyRequest | None:
+        return self.topology_requests[pod_set] if self.topology_requests else None
+
+    def remove_pod(self, pod: Pod) -> None:
+        """Stop counting a live pod, and leave its place, if it has one, to its successor."""
+        pod_set, _ = self.live_pods.pop(pod)
+        self.live_counts[pod_set] -= 1
+        self.ready_pods.discard(pod)
+        if place := self.place_of.pop(pod, None):
+            self.vacant[pod_set].append(place)
 
     def least_requests(self) -> list[tuple[Shape, dict[str, int]]]:
         """Return each pod set's shape, and what the fewest pods that it can start with ask for."""
@@ -132,13 +155,13 @@ class ClusterQueueState(QuotaNode):
     """A ClusterQueue during a run: its quota, and its pending and admitted workloads."""
 
     def __init__(
-        self, name: str, spec: ClusterQueueSpec, flavors: Mapping[str, FlavorSpec]
+        self, name: str, spec: ClusterQueueSpec, flavors: Mapping[str, FlavorSpec], room: Room
     ) -> None:
         super().__init__(name, spec)
         self.spec = spec
         self.tree = CohortTree(self, [self])  # `build_trees` replaces it for a queue in a cohort.
         self.strict = spec.queueing_strategy == "StrictFIFO"
-        self.flavors = flavors
+        self.flavors, self.room = flavors, room
         groups = spec.resource_groups
         # The pending workloads' needs have a column for each of these.
         self.columns = [
@@ -161,10 +184,29 @@ class ClusterQueueState(QuotaNode):
         for group in groups:
             names = tuple(flavor.name for flavor in group.flavors)
             self.flavors_of |= dict.fromkeys(group.covered_resources, names)
-        missing = [flavor for flavor, _ in self.nominal if flavor not in flavors]
-        self.inactive_reason = (
-            f"names a ResourceFlavor {missing[0]} that does not exist" if missing else ""
-        )
+        with_topology = [flavor in room.levels for flavor, _ in self.nominal]
+        self.has_topology = any(with_topology)
+        self.implies_topology = self.has_topology and all(with_topology)
+        self.lacks_room = False  # Since it was last retried, a head had quota but found no places.
+        self.inactive_reason = next(self._missing_objects(), "")
+
+    def _missing_objects(self) -> Iterator[str]:
+        for name, _ in self.nominal:
+            if name not in self.flavors:
+                yield f"names a ResourceFlavor {name} that does not exist"
+            elif (topology := self.flavors[name].topology_name) and name not in self.room.levels:
+                yield f"has a flavor {name} whose Topology {topology} does not exist"
+
+    def mismatch(self, flavor: str, workload: Workload, pod_set: int) -> str:
+        """Say why a pod set cannot have one of the flavors, or return no text if it can."""
+        shape = workload.pod_sets[pod_set].shape
+        text = flavor_mismatch(self.flavors[flavor], shape)
+        if text or not (self.has_topology or workload.topology_requests):
+            return text
+        levels = self.room.levels.get(flavor, ())
+        if not (levels or any((flavor, name) in self.nominal for name in shape.requests)):
+            return ""  # The flavor is for something that no node has, such as credits.
+        return topology_mismatch(levels, workload.topology_request(pod_set))
 
     def users_of(self, frs: tuple[FlavorResource, ...]) -> list[Workload]:
         """Return the admitted workloads that use any of these, by rising `victim_rank`.

@@ -6,38 +6,66 @@ Kueue does this in `pkg/controller/jobframework/reconciler.go`.
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 from sim.engine.api.admission_hook import Answer
+from sim.engine.api.job_sets import pod_count
 from sim.engine.api.store import Store
-from sim.objects.decoding import suggestion
+from sim.objects.decoding import Labels, suggestion
 from sim.objects.kinds.frameworks import KUEUE, MIN_PARALLELISM, FrameworkJob, KueueWorkload
+from sim.objects.kinds.operators.cursor import Cursor
 from sim.objects.kinds.policy import PriorityClass
-from sim.objects.kinds.workloads import CronJob
-from sim.objects.meta import QUEUE, Find, KubeObject
+from sim.objects.kinds.workloads import CronJob, Job
+from sim.objects.meta import POD_SET_PREFIX, QUEUE, Find, KubeObject
 from sim.objects.pods.pod import AdmissionRequest
 from sim.tiers.kueue.api.kinds import PRIORITY_CLASS, TIME_LIMIT, WorkloadPriorityClass
+from sim.tiers.kueue.api.pending_reasons import Obstacle, PendingReason
+from sim.tiers.kueue.api.topology_request import IMPLIED, as_annotations, grouped, read_requests
 from sim.tiers.kueue.cache.cache import Cache, namespace_labels, policy_in
 from sim.tiers.kueue.cache.state import ClusterQueueState, Workload
+from sim.tiers.kueue.jobs.quota_requests import QuotaRequests, UncountableClaim
 
 DEFAULT_QUEUE, POD_GROUP = "default", "PodGroup"
 _MOST_POD_SETS = 18
-_TOPOLOGY = f"{KUEUE}/podset-"
 _RUN_POLICY_CLASS = "spec.runPolicy.schedulingPolicy.priorityClass"
 
 
 def check(job: KubeObject, find: Find) -> None:
     """Raise ValueError if Kueue's webhooks would refuse the job."""
-    if not isinstance(job, FrameworkJob) or job.metadata.dumped:
+    if not isinstance(job, FrameworkJob | Job) or job.metadata.dumped:
         return
-    if job.kind != "Workload":
-        policy, labels = policy_in(find), namespace_labels(job.namespace, find)
-        queued = QUEUE in job.metadata.labels or policy.manages_unlabelled
-        if not (queued and policy.lists(job.group, job.kind) and policy.namespaces.matches(labels)):
-            return
-    if job.kind == "RayJob" and job.spec.get("shutdownAfterJobFinishes") is not True:
-        raise ValueError("spec.shutdownAfterJobFinishes: must be true in a job that Kueue manages")
-    if len(job.parts()) > _MOST_POD_SETS:
-        raise ValueError(f"spec: has more than the {_MOST_POD_SETS} podSets that Kueue takes")
+    if isinstance(job, Job):
+        try:
+            read_requests([(job.spec.template.metadata.annotations, pod_count(job))])
+        except ValueError as error:
+            if _is_managed(job, find):
+                raise ValueError(f"spec.template.metadata.annotations: {error}") from None
+    elif job.kind == "Workload" or _is_managed(job, find):
+        if job.kind == "RayJob" and job.spec.get("shutdownAfterJobFinishes") is not True:
+            text = "must be true in a job that Kueue manages"
+            raise ValueError(f"spec.shutdownAfterJobFinishes: {text}")
+        if len(job.parts()) > _MOST_POD_SETS:
+            raise ValueError(f"spec: has more than the {_MOST_POD_SETS} podSets that Kueue takes")
+        read_requests(_annotated_counts(job))
+
+
+def _is_managed(job: KubeObject, find: Find) -> bool:
+    policy, labels = policy_in(find), namespace_labels(job.namespace, find)
+    queued = QUEUE in job.metadata.labels or policy.manages_unlabelled
+    listed = policy.lists(job.group, type(job).__name__)
+    return queued and listed and policy.namespaces.matches(labels)
+
+
+def _annotated_counts(job: FrameworkJob) -> list[tuple[Mapping[str, str], int]]:
+    """Return each pod set's annotations and count. A Workload has fields in place of the former."""
+    parts = job.parts()
+    if job.kind == "Workload":
+        given = [each.at("topologyRequest").data for each in job.root.items("spec.podSets")]
+        annotations = [as_annotations(each) if isinstance(each, dict) else {} for each in given]
+    else:
+        given = [Cursor(each.template).at("metadata.annotations").data for each in parts]
+        annotations = [Labels.parse(each) if isinstance(each, dict) else {} for each in given]
+    return [(each, part.size) for each, part in zip(annotations, parts, strict=True)]
 
 
 def _misplaced_label(request: AdmissionRequest, takes_pods: bool) -> str:
@@ -51,8 +79,8 @@ def _misplaced_label(request: AdmissionRequest, takes_pods: bool) -> str:
 class Intake:
     """The reader of jobs, which decides whether each is queued and fills in its Workload."""
 
-    def __init__(self, store: Store, cache: Cache) -> None:
-        self._store, self._cache = store, cache
+    def __init__(self, store: Store, cache: Cache, charges: QuotaRequests) -> None:
+        self._store, self._cache, self._charges = store, cache, charges
         self._warn = store.ledger.warn
         # These are the input's Workload objects, by the key of their job.
         self._dumped: defaultdict[str, list[FrameworkJob]] = defaultdict(list)
@@ -133,15 +161,14 @@ class Intake:
 
     def warn_of_unmodelled(self, request: AdmissionRequest) -> None:
         for pod_set in request.pod_sets:
-            if any(key.startswith(_TOPOLOGY) for key in pod_set.shape.template.annotations):
-                self._warn("topology-aware scheduling is not modelled", request.key)
             if pod_set.least and pod_set.least > pod_set.size:
                 self._warn(
                     "its least count of pods is above its count, and is ignored", request.key
                 )
-            if pod_set.shape.spec.resource_claims:
-                self._warn("devices that are claimed do not count against quota", request.key)
         labels, annotations = request.meta.labels, request.meta.annotations
+        if any(key.startswith(POD_SET_PREFIX) for key in annotations) and request.source:
+            text = f"an annotation {POD_SET_PREFIX}* is ignored here: it belongs on a pod template"
+            self._warn(text, request.key)
         if f"{KUEUE}/prebuilt-workload-name" in labels and not request.meta.dumped:
             self._warn("a prebuilt Workload is not used: the job gets its own", request.key)
         for key, given in ((TIME_LIMIT, labels), (MIN_PARALLELISM, annotations)):
@@ -180,7 +207,40 @@ class Intake:
         local = self._cache.local_queues.get(workload.local_queue)
         queue = workload.queue = self._cache.queues.get(local.spec.cluster_queue if local else "")
         workload.record.cluster_queue = self._store.ledger.qualified(queue.name) if queue else ""
+        self.read_requests(workload)
         return queue
+
+    def read_requests(self, workload: Workload) -> None:
+        """Set what each pod set asks of quota and of the topology. It can depend on the queue."""
+        queue, pod_sets, charges = workload.queue, workload.pod_sets, self._charges
+        # A table's 0 means that the row asks for none, which must not bring it a flavor.
+        keeps_zeros = not workload.admission_request.is_row
+        requests = workload.requests = [charges.of(each.shape, keeps_zeros) for each in pod_sets]
+        workload.topology_requests, workload.unreadable, workload.cached_key = (), None, None
+        annotations = [each.shape.template.annotations for each in pod_sets]
+        source = workload.admission_request.source
+        try:
+            if isinstance(source, KueueWorkload):
+                workload.topology_requests = read_requests(_annotated_counts(source))
+            elif any(annotations):
+                counts = [each.size for each in pod_sets]
+                workload.topology_requests = read_requests([*zip(annotations, counts, strict=True)])
+        except ValueError as error:
+            workload.unreadable = Obstacle(PendingReason.INVALID_TOPOLOGY, str(error))
+        try:
+            for pod_set, charge in zip(pod_sets, requests, strict=True):
+                charges.add_claims(pod_set.shape, charge)
+        except UncountableClaim as error:
+            workload.unreadable = Obstacle(PendingReason.UNCOUNTABLE_CLAIM, str(error))
+        if queue and queue.implies_topology:
+            given = workload.topology_requests or [None] * len(pod_sets)
+            workload.topology_requests = tuple([each or IMPLIED for each in given])
+        workload.groups = grouped(workload.topology_requests, len(pod_sets))
+        if queue and self._cache.policy.resources.ignores_undeclared:
+            workload.requests = [
+                {name: n for name, n in each.items() if name in queue.flavors_of}
+                for each in requests
+            ]
 
     def _local_queue(self, workload: Workload) -> str:
         """Return the key of the workload's LocalQueue, which need not exist."""

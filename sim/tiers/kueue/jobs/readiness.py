@@ -97,8 +97,7 @@ class Readiness:
         request = pod.admission_request
         workload = self._manager.workloads.get(request) if request else None
         if workload and pod in workload.live_pods:
-            workload.live_counts[workload.live_pods.pop(pod)[0]] -= 1
-            workload.ready_pods.discard(pod)
+            workload.remove_pod(pod)
             if pod.outcome == FINISHED:
                 workload.pods_needed -= 1
             self._check(workload)

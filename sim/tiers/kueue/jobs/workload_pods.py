@@ -21,6 +21,8 @@ from sim.objects.pods.shape import Shape
 from sim.tiers.kueue.api.kinds import ResourceFlavor
 from sim.tiers.kueue.api.pending_reasons import PendingReason
 from sim.tiers.kueue.cache.state import Workload
+from sim.tiers.kueue.topology.places import NodeLabels, WorkloadPlaces
+from sim.tiers.kueue.topology.room import Room
 
 _TIER = "kueue"
 _CACHE_SIZE = 8192
@@ -44,8 +46,9 @@ class WorkloadPods:
     pod exists already, so it is ungated instead.
     """
 
-    def __init__(self, store: Store) -> None:
-        self._store, self._ledger = store, store.ledger
+    def __init__(self, store: Store, room: Room) -> None:
+        self._store, self._ledger, self._room = store, store.ledger, room
+        self._tied: dict[tuple[Shape, NodeLabels], Shape] = {}
         self._shapes: dict[tuple[Shape, str | tuple[str, ...]], Shape] = {}
 
     def forget_flavors(self) -> None:
@@ -79,13 +82,16 @@ class WorkloadPods:
         store, made = self._store, list[Pod]()
         for index, chosen in enumerate(workload.flavors or ()):
             waiting = workload.admission_request.waiting[index]
-            while waiting and workload.live_counts[index] < workload.counts[index]:
+            vacant = workload.vacant.get(index)
+            while waiting and workload.live_counts[index] < workload.counts[index] and vacant != []:
                 if len(made) == most:
                     return made
                 made.append(pod := waiting.popleft())
                 self.adopt(workload, pod, index)
                 self._ledger.wait(store.clock.now, pod, SCHEDULING)
                 shape = self.with_flavors(pod.shape, chosen)
+                if vacant:
+                    shape = self._give_place(workload, pod, index, shape)
                 if pod.gated:
                     pod.gated = False
                     store.reshape(pod, shape)
@@ -97,6 +103,43 @@ class WorkloadPods:
                     self._ledger.pod_names[pod.uid] = pod.name
                 store.create(pod)
         return made
+
+    def set_places(self, workload: Workload, places: WorkloadPlaces) -> None:
+        """Take or change the workload's places. A pod without a node follows a place that moved.
+
+        Places are given out in the order of their paths, so pods of close ranks are neighbours.
+        """
+        workload.places = places
+        vacant = {each.pod_set: each.counts.copy() for each in places}
+        held, workload.place_of, moved = workload.place_of, {}, []
+        for pod, place in held.items():
+            if (left := vacant[workload.live_pods[pod][0]]).get(place):
+                left[place] -= 1
+                workload.place_of[pod] = place
+            elif not pod.node:
+                moved.append(pod)
+        workload.vacant = {
+            index: [place for place in reversed(left) for _ in range(left[place])]
+            for index, left in vacant.items()
+        }
+        for pod in moved:
+            index = workload.live_pods[pod][0]
+            self._store.reshape(pod, self._give_place(workload, pod, index, pod.shape))
+
+    def _give_place(self, workload: Workload, pod: Pod, pod_set: int, shape: Shape) -> Shape:
+        """Give the pod a vacant place, and return the shape with a node selector for it."""
+        place = workload.place_of[pod] = workload.vacant[pod_set].pop()
+        self._room.note_placed(pod)
+        places = next(each for each in workload.places if each.pod_set == pod_set)
+        key = shape, places.node_selector(place)
+        if (tied := self._tied.get(key)) is None:
+            if len(self._tied) >= _CACHE_SIZE:
+                self._tied.clear()
+            selector = Labels(shape.spec.node_selector | dict(key[1]))
+            tied = self._tied[key] = Shape(
+                shape.template, replace(shape.spec, node_selector=selector)
+            )
+        return tied
 
     def with_flavors(self, shape: Shape, chosen: dict[str, str]) -> Shape:
         """Return the shape with the node labels and tolerations of the chosen flavors."""
@@ -141,6 +184,7 @@ class WorkloadPods:
         live, workload.live_pods = workload.live_pods, {}
         workload.live_counts.clear()
         workload.ready_pods.clear()
+        workload.vacant, workload.place_of = {}, {}
         preemptor = by and next(waiting_pods(by), None)
         for pod, (index, shape) in live.items():
             resubmits, pod.resubmits = pod.resubmits, False

@@ -13,6 +13,7 @@ from sim.tiers.kueue.cache.state import ClusterQueueState, Workload
 from sim.tiers.kueue.queue.equivalence import Order
 from sim.tiers.kueue.scheduler.flavors import FIT, NO_FIT, Assignment
 from sim.tiers.kueue.scheduler.preemption import add_usage
+from sim.tiers.kueue.topology.places import WorkloadPlaces
 
 
 def decide(heads: list[Assignment], fair: bool) -> list[Assignment]:
@@ -22,21 +23,26 @@ def decide(heads: list[Assignment], fair: bool) -> list[Assignment]:
     if len(heads) == 1:
         return heads
     chosen: list[Assignment] = []
-    added: list[tuple[ClusterQueueState, dict[FlavorResource, int]]] = []
+    added: list[tuple[ClusterQueueState, dict[FlavorResource, int], WorkloadPlaces]] = []
     preempted: dict[Workload, None] = {}
     for head in _by_share(heads) if fair else sorted(heads, key=_classical_order):
-        queue, usage = head.queue, head.usage
+        if added and head.places and _lost_only_places(head, preempted):
+            head = head.again()
+        queue, usage, places = head.queue, head.usage, head.places
         if not head.possible:
             usage = _reserved(head)
+            places = (usage and head.plan and head.plan.places_when_empty()) or ()
         elif not preempted.keys().isdisjoint(head.victims) or not _still_fits(head, preempted):
             continue
         else:
             chosen.append(head)
             preempted |= dict.fromkeys(head.victims)
         queue.add(usage)
-        added.append((queue, usage))
-    for queue, usage in added:
+        queue.room.add(places, 1)
+        added.append((queue, usage, places))
+    for queue, usage, places in added:
         queue.add(usage, -1)
+        queue.room.add(places, -1)
     return chosen
 
 
@@ -64,6 +70,13 @@ def _still_fits(head: Assignment, preempted: dict[Workload, None]) -> bool:
     for victim in gone:
         add_usage(victim, 1)
     return fits
+
+
+def _lost_only_places(head: Assignment, preempted: dict[Workload, None]) -> bool:
+    """Return whether earlier heads have taken the head's places, but have left it its quota."""
+    assert head.plan is not None
+    with head.queue.room.without(each.places for each in {*preempted, *head.victims}):
+        return not head.plan.still_free(head.places) and _still_fits(head, preempted)
 
 
 def _reserved(head: Assignment) -> dict[FlavorResource, int]:

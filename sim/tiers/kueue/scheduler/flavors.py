@@ -6,21 +6,24 @@ This follows `pkg/scheduler/flavorassigner/` in Kueue.
 from __future__ import annotations
 
 import bisect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from sim.objects.values.quantity import PODS
 from sim.tiers.kueue.api.kinds import NEVER, TRY_NEXT
-from sim.tiers.kueue.cache.needs import flavor_mismatch
 from sim.tiers.kueue.cache.quota import FlavorResource
 from sim.tiers.kueue.cache.state import ClusterQueueState, Flavors, Workload
 from sim.tiers.kueue.scheduler.bounds import is_plentiful, max_available
 from sim.tiers.kueue.scheduler.preemption import VictimSearch, add_usage
+from sim.tiers.kueue.topology.places import WorkloadPlaces
+from sim.tiers.kueue.topology.plan import Plan
 
 # These are the modes in which a request can fit, from worst to best. NO_CANDIDATES means that
 # preemption would be allowed but finds no victims. RECLAIM preempts only in other queues.
 NO_FIT, NO_CANDIDATES, PREEMPT, RECLAIM, FIT = range(5)
 # A fit is a mode and a borrowing level, which is the height of the node that lends the quota.
 FlavorFit = tuple[int, int]
+# This has the index of the flavor at which to start, by pod set and the group's first flavor.
+Scans = dict[tuple[int, str], int]
 
 
 class Assignment:
@@ -28,16 +31,23 @@ class Assignment:
 
     `mode` is the worst of its resources' modes, `borrow_level` is the highest of their levels,
     and `short` lists the flavors and resources that do not fit without preemption.
+
+    Flavors are chosen by quota alone, from those in `only` if that is given. A workload that has
+    a topology then also needs `places` for its `plan`. Those are counted without the victims.
     """
 
     __slots__ = (
+        "_only",
         "_searched",
         "_start_at",
         "_strategies",
         "borrow_level",
         "counts",
         "flavors",
+        "lacks_room",
         "mode",
+        "places",
+        "plan",
         "queue",
         "resume_at",
         "short",
@@ -52,26 +62,32 @@ class Assignment:
         queue: ClusterQueueState,
         counts: Sequence[int],
         strategies: tuple[str, ...],
-        start_at: dict[tuple[int, str], int],
+        start_at: Scans,
+        only: Flavors | None = None,
     ) -> None:
         self.workload, self.queue, self.counts = workload, queue, counts
-        self._strategies, self._start_at = strategies, start_at
-        self.flavors: Flavors = []
+        self._strategies, self._start_at, self._only = strategies, start_at, only
+        self.flavors: Flavors = [{} for _ in counts]
         self.usage: dict[FlavorResource, int] = {}
         self.short: list[FlavorResource] = []
         self.mode, self.borrow_level = FIT, 0
         # For each scan that stopped early, this has the index of the first flavor that it left
         # untried.
-        self.resume_at: dict[tuple[int, str], int] = {}
+        self.resume_at: Scans = {}
         self.victims: list[Workload] = []
+        self.plan: Plan | None = None
+        self.places: WorkloadPlaces = ()
+        self.lacks_room = False  # It fails, although it has quota or could preempt for that.
         self._searched: (
             tuple[dict[FlavorResource, int], list[FlavorResource], list[Workload]] | None
         ) = None
-        for index, count in enumerate(counts):
-            self._assign(index, count)
+        for members in workload.groups:
+            self._assign(members)
             if self.mode == NO_FIT:
                 return
-        if self.mode != FIT:
+        if workload.topology_requests and queue.room.has_nodes:
+            self._place()
+        elif self.mode != FIT:
             request = {fr: n for fr, n in self.usage.items() if not is_plentiful(queue, fr, n)}
             self.victims = self._search(request, self.short)
 
@@ -80,14 +96,23 @@ class Assignment:
         """Whether the workload can start, at once or after preempting its victims."""
         return self.mode == FIT or bool(self.victims)
 
-    def _assign(self, index: int, count: int) -> None:
-        """Choose the flavors of one pod set, one resource group at a time."""
-        flavors_of = self.queue.flavors_of
-        chosen: dict[str, str] = {}
-        asked = {name: n * count for name, n in self.workload.requests[index].items()}
+    def again(self) -> Assignment:
+        """Return the assignment that the workload would get now, with the same flavors."""
+        return Assignment(
+            self.workload, self.queue, self.counts, self._strategies, {}, self.flavors
+        )
+
+    def _assign(self, members: Sequence[int]) -> None:
+        """Choose the flavors of one pod set or of a group, one resource group at a time."""
+        flavors_of, requests = self.queue.flavors_of, self.workload.requests
+        asked: dict[str, int] = {}
+        for index in members:
+            count = self.counts[index]
+            for name, n in requests[index].items():
+                asked[name] = asked.get(name, 0) + n * count
         if PODS in flavors_of:
-            asked[PODS] = count
-        self.flavors.append(chosen)
+            asked[PODS] = sum([self.counts[index] for index in members])
+        chosen = self.flavors[members[0]]
         for resource, amount in asked.items():
             names = flavors_of.get(resource)
             if resource in chosen or not (names or amount):
@@ -95,7 +120,7 @@ class Assignment:
             group = asked
             if len(asked) > 1:
                 group = {name: n for name, n in asked.items() if flavors_of.get(name) is names}
-            flavor, fits = self._choose_flavor(index, names, group) if names else ("", {})
+            flavor, fits = self._choose_flavor(members, names, group) if names else ("", {})
             if not fits:
                 self.mode = NO_FIT
                 return
@@ -107,22 +132,26 @@ class Assignment:
                 if mode != FIT:
                     self.mode = min(self.mode, mode)
                     self.short.append(fr)
+        if len(members) > 1:
+            for index in members:
+                own = {*requests[index], PODS}
+                self.flavors[index] = {name: n for name, n in chosen.items() if name in own}
 
     def _choose_flavor(
-        self, index: int, names: tuple[str, ...], asked: dict[str, int]
+        self, members: Sequence[int], names: tuple[str, ...], asked: dict[str, int]
     ) -> tuple[str, dict[str, FlavorFit]]:
         """Return the best of a resource group's flavors, and how each resource fits there.
 
         The queue's `flavorFungibility` says when the scan stops. If no flavor will do, the
         mapping is empty.
         """
-        queue, shape = self.queue, self.workload.pod_sets[index].shape
-        rules, scan = queue.spec.flavor_fungibility, (index, names[0])
+        queue = self.queue
+        rules, scan = queue.spec.flavor_fungibility, (members[0], names[0])
         best: tuple[str, dict[str, FlavorFit]] = "", {}
         best_rank = None
         for at in range(self._start_at.get(scan, 0), len(names)):
             flavor, fits = names[at], {}
-            if flavor_mismatch(queue.flavors[flavor], shape):
+            if self._rules_out(flavor, members):
                 continue
             for resource, amount in asked.items():
                 fr = flavor, resource
@@ -137,12 +166,48 @@ class Assignment:
                     borrow_level and rules.when_can_borrow == TRY_NEXT
                 )
                 if mode >= PREEMPT and not tries_next:
-                    if mode != FIT and at + 1 < len(names):
+                    if (mode != FIT or queue.has_topology) and at + 1 < len(names):
                         self.resume_at[scan] = at + 1
                     return flavor, fits
                 if best_rank is None or self._rank(worst) > best_rank:
                     best, best_rank = (flavor, fits), self._rank(worst)
         return best
+
+    def _rules_out(self, flavor: str, members: Sequence[int]) -> bool:
+        if (only := self._only) is not None:
+            return not any(flavor in only[index].values() for index in members)
+        for index in members:  # noqa: SIM110 - a generator costs more than the test
+            if self.queue.mismatch(flavor, self.workload, index):
+                return True
+        return False
+
+    def _place(self) -> None:
+        """Find places, or else victims that leave both quota and places."""
+        workload, queue, room = self.workload, self.queue, self.queue.room
+        asked, frs = [], dict.fromkeys(self.short)
+        for index, request in enumerate(workload.topology_requests):
+            if request:
+                names = {name for name in self.flavors[index].values() if name in room.levels}
+                if len(names) != 1:
+                    self.mode = NO_FIT
+                    return
+                shape = workload.pod_sets[index].shape
+                asked.append((names.pop(), index, shape, self.counts[index], request))
+        plan = self.plan = Plan.of(room, tuple(asked))
+        if self.mode == FIT and (places := plan.places()):
+            self.places = places
+            return
+        has_quota = self.mode >= PREEMPT
+        self.mode = min(self.mode, PREEMPT) if plan.places_when_empty() else NO_FIT
+        if self.mode != NO_FIT and not self._exceeds_bound(self.usage):
+            for _, index, *_ in asked:
+                frs |= {(flavor, name): None for name, flavor in self.flavors[index].items()}
+            search = VictimSearch(workload, queue, self.usage, list(frs), plan)
+            self.victims = search.victims(self._strategies)
+        if self.victims:
+            with room.without(each.places for each in self.victims):
+                self.places = plan.places() or ()
+        self.lacks_room = has_quota and not self.victims
 
     def _search(
         self, request: dict[FlavorResource, int], short: list[FlavorResource]
@@ -154,9 +219,8 @@ class Assignment:
         if self._searched is None or self._searched[:2] != (request, short):
             victims = []
             if not self._exceeds_bound(request):
-                victims = VictimSearch(self.workload, self.queue, request, short).victims(
-                    self._strategies
-                )
+                search = VictimSearch(self.workload, self.queue, request, short, None)
+                victims = search.victims(self._strategies)
             self._searched = request, short, victims
         return self._searched[2]
 
@@ -201,28 +265,45 @@ class Assignment:
 def assign(workload: Workload, queue: ClusterQueueState, strategies: tuple[str, ...]) -> Assignment:
     """Return an assignment for all of a workload's pods or, with partial admission, as many as fit.
 
-    If nothing is possible, the failed assignment for all the pods is returned.
+    If nothing is possible, the first failed assignment for all the pods is returned.
     """
-    full = workload.wanted_counts
-    first = latest = Assignment(workload, queue, full, strategies, {})
+    first = Assignment(workload, queue, workload.wanted_counts, strategies, {})
     if first.mode == FIT:
         return first
-    start_at: dict[tuple[int, str], int] = {}
-    while not latest.possible and latest.resume_at:  # Kueue resumes such a scan in its next cycle.
-        start_at |= latest.resume_at
-        latest = Assignment(workload, queue, full, strategies, start_at)
-    if latest.possible:
-        return latest
+    for start_at, each in scans(first, strategies):
+        if possible := each if each.possible else _in_part(each, strategies, start_at):
+            return possible
+        first.lacks_room |= each.lacks_room
+    return first
+
+
+def scans(first: Assignment, strategies: tuple[str, ...]) -> Iterator[tuple[Scans, Assignment]]:
+    """Yield an assignment and those that resume its scans of flavors, each with where it started.
+
+    Kueue resumes a scan that stopped early in its next cycle.
+    """
+    started: list[Scans] = [{}]
+    yield {}, (latest := first)
+    while (start_at := latest.resume_at) not in started:
+        started.append(start_at)
+        latest = Assignment(first.workload, first.queue, first.counts, strategies, start_at)
+        yield start_at, latest
+
+
+def _in_part(failed: Assignment, strategies: tuple[str, ...], start_at: Scans) -> Assignment | None:
+    """Return the assignment for as many pods as partial admission could start, if any."""
+    workload, full = failed.workload, failed.counts
     slack = [
         max(0, n - (pod_set.least or n)) for pod_set, n in zip(workload.pod_sets, full, strict=True)
     ]
     if not (total := sum(slack)):
-        return first
+        return None
     tried: dict[int, Assignment] = {}
 
     def possible(cut: int) -> bool:
         counts = [n - spare * cut // total for n, spare in zip(full, slack, strict=True)]
-        tried[cut] = Assignment(workload, queue, counts, strategies, {})
+        tried[cut] = Assignment(workload, failed.queue, counts, strategies, start_at)
+        failed.lacks_room |= tried[cut].lacks_room
         return tried[cut].possible
 
-    return tried.get(bisect.bisect_left(range(total + 1), True, key=possible), first)
+    return tried.get(bisect.bisect_left(range(total + 1), True, key=possible))

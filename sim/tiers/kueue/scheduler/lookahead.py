@@ -103,8 +103,9 @@ class _Lookahead:
     def try_head(self) -> bool:
         """Return whether the head can start or preempt, or is a preemptor. If not, look further."""
         pending, at = self.queue.pending, self._at
-        if self._assignment(at).possible or pending.preemptor:
+        if (head := self._assignment(at)).possible or pending.preemptor:
             return True
+        self.queue.lacks_room |= head.lacks_room
         if self.queue.strict or pending.active_count == 1:
             self.wait = _FOREVER
         else:

@@ -12,12 +12,14 @@ from sim.tiers.kueue.api.config import FINAL_SHARE
 from sim.tiers.kueue.api.kinds import ANY, NEVER
 from sim.tiers.kueue.cache.quota import FlavorResource, QuotaNode, Share
 from sim.tiers.kueue.cache.state import VICTIM_RANK, ClusterQueueState, Workload
+from sim.tiers.kueue.topology.plan import Plan
 
 
 class VictimSearch:
     """One search for victims.
 
-    It changes the tree's usage as it goes, and restores it at the end.
+    It changes the tree's usage as it goes, and restores it at the end. With a `plan`, the victims
+    must also leave room for that.
     """
 
     def __init__(
@@ -26,8 +28,10 @@ class VictimSearch:
         queue: ClusterQueueState,
         request: Mapping[FlavorResource, int],
         short: list[FlavorResource],
+        plan: Plan | None,
     ) -> None:
-        self._preemptor, self._queue = preemptor, queue
+        self._preemptor, self._queue, self._plan = preemptor, queue, plan
+        self._add = add_usage_and_places if plan else add_usage
         self._request, self._short = request, short
         self._policy = queue.spec.preemption
         self._victims: list[Workload] = []
@@ -78,24 +82,24 @@ class VictimSearch:
                 return False
             if not may_borrow and queue.usage[fr] + amount > queue.nominal[fr]:
                 return False
-        return True
+        return self._plan is None or self._plan.fits()
 
     def _take_victim(self, victim: Workload) -> None:
         self._victims.append(victim)
-        add_usage(victim, -1)
+        self._add(victim, -1)
 
     def _finish(self, fits: bool, may_borrow: bool) -> list[Workload]:
         """Spare the victims that are not needed, restore the usage, and return the rest."""
         victims, self._victims = self._victims, []
         may_spare = len(victims) - 1 if fits else 0
         for at in reversed(range(may_spare)):
-            add_usage(victims[at], 1)
+            self._add(victims[at], 1)
             if self._fits(may_borrow):
                 del victims[at]
             else:
-                add_usage(victims[at], -1)
+                self._add(victims[at], -1)
         for victim in victims:
-            add_usage(victim, 1)
+            self._add(victim, 1)
         return victims if fits else []
 
     def _split_at_common_ancestor(self, other: QuotaNode) -> tuple[QuotaNode, list[QuotaNode]]:
@@ -171,7 +175,8 @@ class VictimSearch:
         fits = False
         for victim in self._fair_victims(candidates, strategies):
             self._take_victim(victim)
-            if fits := min(map(queue.available, asked)) >= 0:
+            has_quota = min(map(queue.available, asked), default=0) >= 0
+            if fits := has_quota and (self._plan is None or self._plan.fits()):
                 break
         queue.add(self._request, -1)
         return fits
@@ -255,3 +260,10 @@ def add_usage(workload: Workload, sign: int) -> None:
     """Add an admitted workload's usage to its tree, or take it out if `sign` is -1."""
     assert workload.queue is not None
     workload.queue.add(workload.usage, sign)
+
+
+def add_usage_and_places(workload: Workload, sign: int) -> None:
+    """Do as `add_usage`, and likewise take or give back the workload's places."""
+    assert workload.queue is not None
+    workload.queue.add(workload.usage, sign)
+    workload.queue.room.add(workload.places, sign)

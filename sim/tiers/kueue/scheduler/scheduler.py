@@ -17,6 +17,7 @@ from sim.tiers.kueue.jobs.order import QueueOrder
 from sim.tiers.kueue.jobs.readiness import Readiness
 from sim.tiers.kueue.scheduler.flavors import FIT
 from sim.tiers.kueue.scheduler.lookahead import next_cycle
+from sim.tiers.kueue.topology.places import WorkloadPlaces
 
 # Kueue requeues inadmissible jobs only after a second. That matters only for a preemptor that lost
 # its victims' quota to another job: requeued at once, it would preempt without end in one instant.
@@ -31,7 +32,9 @@ class Admitter(Protocol):
     order: QueueOrder
 
     def wake(self) -> None: ...
-    def admit(self, workload: Workload, flavors: Flavors, counts: Sequence[int]) -> None: ...
+    def admit(
+        self, workload: Workload, flavors: Flavors, counts: Sequence[int], places: WorkloadPlaces
+    ) -> None: ...
     def evict(self, workload: Workload, outcome: str, by: Workload | None = None) -> None: ...
     def hold_back(self, workload: Workload, obstacle: Obstacle, duration: int) -> None: ...
 
@@ -45,11 +48,14 @@ class Scheduler:
         self._gauges = Gauges(store.ledger)
         self._due: dict[CohortTree, None] = {}
         self._freed: set[CohortTree] = set()  # These trees have had quota freed.
+        self._with_topology: list[ClusterQueueState] = []
+        self._room_freed = False
 
     def reset(self) -> None:
         """Start again with the trees that the cache has just built."""
         self._due = dict.fromkeys(queue.tree for queue in self._cache.queues.values())
         self._freed = set(self._due)
+        self._with_topology = [each for each in self._cache.queues.values() if each.has_topology]
         self._gauges.reset(self._due, self._clock.now)
 
     def mark_changed(self, queue: ClusterQueueState, freed: bool = False) -> None:
@@ -59,20 +65,37 @@ class Scheduler:
             self._freed.add(tree)
         self._manager.wake()
 
+    def mark_room_freed(self) -> None:
+        """Have the queues that lack room retried, after those that have changed themselves."""
+        self._room_freed = True
+        if any(each.lacks_room or each.pending.active_count for each in self._with_topology):
+            self._manager.wake()
+
     def run(self) -> None:
         """Run cycles until they change nothing, and then record the trees' gauges."""
         changed, readiness = dict(self._due), self._readiness
-        rules = self._cache.policy.pods_ready
-        while self._due and not readiness.blocks_admission:
-            # Only blockAdmission makes separate trees compete.
-            trees = list(self._due) if rules and rules.block_admission else [next(iter(self._due))]
+        while not readiness.blocks_admission and (trees := self._next_trees()):
             for tree in trees:
-                del self._due[tree]
+                self._due.pop(tree, None)
                 changed[tree] = None
             if self._cycle(trees):
                 self._due |= dict.fromkeys(trees)
         for tree in changed:
             self._gauges.record(tree, self._clock.now)
+
+    def _next_trees(self) -> list[CohortTree]:
+        """Return the trees of the next cycle. They compete under blockAdmission, or for room."""
+        due, placing = self._due, self._with_topology
+        if not due and self._room_freed:
+            self._room_freed = False
+            self._freed.update(each.tree for each in placing if each.lacks_room)
+            due |= {q.tree: None for q in placing if q.lacks_room or q.pending.active_count}
+        if not due or ((rules := self._cache.policy.pods_ready) and rules.block_admission):
+            return list(due)
+        first = next(iter(due))
+        if not (placing and any(each.has_topology for each in first.queues)):
+            return [first]
+        return list({q.tree: None for q in placing if q.tree in due or q.pending.active_count})
 
     def _cycle(self, trees: list[CohortTree]) -> bool:
         """Carry out the next cycle that has an effect, and return whether there was one."""
@@ -81,6 +104,7 @@ class Scheduler:
         for queue in queues:
             if queue.tree in self._freed:
                 queue.pending.requeue_inadmissible()
+                queue.lacks_room = False
         self._freed.difference_update(trees)
         chosen, lost = next_cycle(queues, self._cache.policy.strategies)
         for head in lost:
@@ -94,5 +118,5 @@ class Scheduler:
                     manager.evict(victim, PREEMPTED, head.workload)
         for head in chosen:
             if head.mode == FIT and not self._readiness.blocks_admission:
-                manager.admit(head.workload, head.flavors, list(head.counts))
+                manager.admit(head.workload, head.flavors, list(head.counts), head.places)
         return bool(chosen or lost)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from sim.objects.values.quantity import PODS
 from sim.tiers.kueue.api.pending_reasons import PendingReason
-from sim.tiers.kueue.cache.needs import flavor_mismatch
 from sim.tiers.kueue.cache.quota import FlavorResource
 from sim.tiers.kueue.cache.state import ClusterQueueState, Workload
 from sim.tiers.kueue.jobs.workload_pods import WorkloadPods
@@ -30,10 +29,8 @@ def shortages(
     A group also counts if an assignment chose one of its flavors that is `short`.
     """
     taken: dict[FlavorResource, int] = {}
-    for pod_set, requests, count in zip(
-        workload.pod_sets, workload.requests, workload.wanted_counts, strict=True
-    ):
-        asked = {name: n * count for name, n in requests.items() if n}
+    for index, count in enumerate(workload.wanted_counts):
+        asked = {name: n * count for name, n in workload.requests[index].items() if n}
         if PODS in queue.flavors_of:
             asked[PODS] = count
         for resource in sorted(asked.keys() - queue.flavors_of.keys()):
@@ -44,7 +41,7 @@ def shortages(
             with_room = ""
             for flavor in names:
                 before = len(found)
-                if text := flavor_mismatch(queue.flavors[flavor], pod_set.shape):
+                if text := queue.mismatch(flavor, workload, index):
                     found.append(Shortage(flavor, mismatch=text))
                     continue
                 for name, amount in group.items():
@@ -98,7 +95,8 @@ def _reason_to_wait(workload: Workload, queue: ClusterQueueState) -> tuple[Pendi
     if queue.strict and queue.pending.workloads[0] is not workload:
         return PendingReason.BEHIND, ""
     if not (found := list(shortages(workload, queue))):
-        return PendingReason.BEHIND, ""
+        lacks_room = queue.lacks_room and workload.topology_requests
+        return PendingReason.NO_ROOM if lacks_room else PendingReason.BEHIND, ""
     if not (lacking := [each for each in found if each.resource]):
         return PendingReason.NO_FLAVOR, ""
     own = shared = False
