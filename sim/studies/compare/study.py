@@ -191,6 +191,10 @@ def _headline(readings: list[Data]) -> list[str]:
     if (seen("provisioned.added") | seen("provisioned.removed")) - {0}:
         # The last state says little about a cluster whose size changes.
         differing = [f"provisioned.{name}" for name in _PROVISIONED]
+    differing += ["hpas.capped", "hpas.capped_seconds"]
+    if seen("descheduler.evictions") - {0}:  # Its purpose is the state in which a run ends.
+        zones = paths.join(["skew", "by_key", ZONE, "final"])
+        differing += ["skew.workloads_ending_above_max_skew", zones]
     evictors = {m: None for run in readings for m in run["values"] if m.startswith(EVICTORS)}
     differing += ["evictions.total", *(evictors if len(evictors) > 1 else ())]
     return shown + [metric for metric in differing if len(seen(metric)) > 1 or metric in evictors]
