@@ -22,6 +22,7 @@ from sim.inputs.input_warnings import Warn
 from sim.inputs.scenario.values import as_list
 from sim.objects.decoding import Document
 from sim.objects.errors import InputError
+from sim.objects.meta import RECORDED
 from sim.objects.values.duration import LONGEST, SECOND, Timestamp
 from sim.util.garbage_collection import no_collections
 
@@ -179,7 +180,13 @@ def _unwrapped(change: Change, warn: Warn) -> list[Change]:
     held = unwrap(document.data, document.source, warn)
     # An audit orders the changes by their resource versions.
     version = {"metadata": {"resourceVersion": metadata(document.data).get("resourceVersion")}}
-    return [change._replace(document=patched(d, version)) for d in held if d.kind != "ConfigMap"]
+    # The descheduler's evictions are in the recording, so it must not make them again.
+    spent = {"metadata": version["metadata"] | {"annotations": {RECORDED: ""}}}
+    return [
+        change._replace(document=patched(d, spent if d.kind == "DeschedulerPolicy" else version))
+        for d in held
+        if d.kind != "ConfigMap"
+    ]
 
 
 def _conditions(data: dict[str, Any]) -> list[Any]:

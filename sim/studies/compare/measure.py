@@ -18,6 +18,7 @@ from sim.results.facts import Grouping
 from sim.results.metrics import paths
 from sim.results.report.findings import resources
 from sim.results.report.job_findings import main_resource
+from sim.results.section import SECTIONS
 from sim.results.units import Data
 from sim.runtime.result import Result
 
@@ -33,8 +34,7 @@ LONG_LISTS = (
     "jobs.by_namespace",
     "jobs.by_priority",
     "jobs.by_queue",
-    "clusters.members",
-    "clusters.skew.by_placement",
+    *(path for section in SECTIONS for path in section.long_lists),
 )
 EVICTORS = "evictions.by_evictor"  # One that a run does not list there made no evictions.
 _SHORT = 20

@@ -10,7 +10,7 @@ from os import PathLike
 from typing import Any
 
 from sim.objects.errors import InputError
-from sim.objects.meta import REGION
+from sim.objects.meta import REGION, ZONE
 from sim.results.metrics import paths
 from sim.results.metrics.cluster_skew import BY_CLUSTER
 from sim.results.metrics.waits import is_wait

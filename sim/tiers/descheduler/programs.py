@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from sim.objects.kinds.workloads import CronJob, Deployment, Job
-from sim.objects.meta import RECORDED
 from sim.objects.pods.flags import Program
 from sim.objects.values.cron import Schedule
 from sim.objects.values.duration import MINUTE, NEVER, SECOND, parse_duration
@@ -39,7 +38,7 @@ class Installation(NamedTuple):
     title: str
     namespace: str
     config_maps: tuple[str, ...]  # It mounts these. A snapshot does not say which.
-    timing: Timing | None  # With None it evicts nothing, or a recording has its evictions.
+    timing: Timing | None  # With None it evicts nothing.
 
     def mounts(self, namespace: str, name: str) -> bool:
         return namespace == self.namespace and name in (self.config_maps or (name,))
@@ -55,7 +54,6 @@ def installation_of(workload: CronJob | Deployment | Job) -> Installation | None
     sources = (volume.get("configMap") for volume in pod.get("volumes") or () if volume)
     names = tuple(str(each.get("name")) for each in sources if isinstance(each, dict))
     idle = flags.get("dry-run", "false") not in ("false", "0")
-    idle |= RECORDED in workload.metadata.annotations
     timing = None if idle else _timing(workload, _interval(flags.get("descheduling-interval", "")))
     title = f"{type(workload).__name__} {workload.key}"
     return Installation(title, workload.namespace, names, timing)

@@ -9,7 +9,7 @@ from sim.engine.clock import CONTROLLER
 from sim.engine.wakeup import Wakeup
 from sim.objects.kinds.node import Node
 from sim.objects.kinds.policy import Namespace, PodDisruptionBudget
-from sim.objects.meta import KubeObject
+from sim.objects.meta import RECORDED, KubeObject
 from sim.objects.pods.label_index import PodIndex
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
@@ -134,6 +134,8 @@ class Descheduling(ClusterTier):
             yield given, next(filter(None, timings), HELM_DEFAULT)
             return
         for policy in store.all(DeschedulerPolicy).values():
+            if RECORDED in policy.metadata.annotations:
+                continue
             own = [each for each in installations if each.mounts(policy.namespace, policy.name)]
             if timing := next(filter(None, (*chosen[-1:], *(each.timing for each in own))), None):
                 yield policy, timing
