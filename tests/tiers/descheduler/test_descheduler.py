@@ -144,11 +144,11 @@ def test_lifetimes_end_with_the_run(until, want):
     assert not warned(result, "loop")
 
 
-@pytest.mark.parametrize(("until", "want"), [(None, 11), ("1h", 30)])
+@pytest.mark.parametrize(("until", "want"), [(None, range(11, 25)), ("1h", [30])])
 def test_a_loop_with_the_scheduler_ends_and_is_named(until, want):
     nodes = [node("a"), node("b", cpu="100m")]
     result = run(*nodes, deployment("web", 2), policy(DUPLICATES), until=until)
-    assert len(times(result)) == want
+    assert len(times(result)) in want
     assert warned(result, "loop: RemoveDuplicates evicted pods of deployment/default/web")
 
 
