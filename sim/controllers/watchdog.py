@@ -93,12 +93,13 @@ class Watchdog:
     def loop_warning(self) -> str | None:
         """Describe the loop of preemptions, evictions or nodes that must stop the run, if any.
 
-        A run with an end of its own may go on through evictions at under one a second.
+        Until its last input or its own end, a run may go on through
+        evictions at under one a second.
         """
         if self.node_loop and self._owners.endless:
             return f"the run was stopped in {self.node_loop}"
         limit = _LOSSES_ALLOWED + 10 * self._most_pods
-        seconds = 0 if self._owners.endless else (self._store.clock.now - self._since) // SECOND
+        seconds = max(0, min(self._store.clock.now, self._owners.horizon) - self._since) // SECOND
         if self._preempted > limit:
             kind, fate = "a preemption", f"preempted {self._preempted:,}"
         elif self._losses > limit + seconds:

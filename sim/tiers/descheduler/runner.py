@@ -89,6 +89,8 @@ class Runner:
         for name, args, _ in self._strategies:
             if args.metrics_utilization:
                 yield f"{name} evicts nothing here, since metricsUtilization is not modelled"
+            if name == kinds.LIFETIME and self._owners.endless:
+                yield f"{name} never ends, so it stops with the last input; set --until to go on"
             if args.conditions:
                 yield f"{name} evicts nothing here, since its conditions are not modelled"
         if any("PodsWithoutPDB" in p.args(EVICTOR).protections for p in self.policy.profiles):
@@ -137,7 +139,9 @@ class Runner:
         seconds = self.policy.grace_period_seconds
         if not self._context.evict(pod, grace=seconds and seconds * SECOND).evicted:
             return False
-        if strategy != kinds.LIFETIME:  # That one is meant to come back to every pod.
+        if strategy == kinds.LIFETIME:  # It is meant to come back to every pod, so it is no loop.
+            self._context.controllers.watchdog.progress()
+        else:
             self._loops.evicted(pod, strategy, now)
         self._evicted[pod.key] = strategy
         workload = ledger.qualified(pod.shape.workload)

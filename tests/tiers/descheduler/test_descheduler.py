@@ -142,6 +142,7 @@ def test_lifetimes_end_with_the_run(until, want):
     result = run(node("a"), node("b"), deployment("web"), short, until=until)
     assert times(result) == want
     assert not warned(result, "loop")
+    assert warned(result, "set --until") == (until is None)
 
 
 @pytest.mark.parametrize(("until", "want"), [(None, range(11, 25)), ("1h", [30])])
