@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sim.inputs.loading import read
+    from sim.live.prometheus.importing import History, history
     from sim.objects.errors import InputError, PluginError
     from sim.runtime.explain.explanation import Explanation
     from sim.runtime.result import Result
@@ -47,6 +48,7 @@ __all__ = [
     "Explanation",
     "Fit",
     "FleetPlugin",
+    "History",
     "InputError",
     "KarmadaPlugin",
     "Nomination",
@@ -65,6 +67,7 @@ __all__ = [
     "audit",
     "compare",
     "fit",
+    "history",
     "load",
     "plan",
     "predicate",
@@ -77,6 +80,8 @@ __all__ = [
 # The module that defines each public name.
 _MODULES = {
     "read": "sim.inputs.loading",
+    "History": "sim.live.prometheus.importing",
+    "history": "sim.live.prometheus.importing",
     "InputError": "sim.objects.errors",
     "PluginError": "sim.objects.errors",
     "Explanation": "sim.runtime.explain.explanation",

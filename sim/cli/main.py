@@ -13,6 +13,7 @@ from sim.cli.compare import compare
 from sim.cli.examples import examples
 from sim.cli.exit_status import status_of
 from sim.cli.fit import fit
+from sim.cli.history import history
 from sim.cli.inspect import inspect
 from sim.cli.option_groups import with_groups_expanded
 from sim.cli.plan import plan
@@ -22,6 +23,7 @@ from sim.cli.schema import schema
 from sim.cli.upgrade import upgrade
 from sim.util.garbage_collection import fewer_collections, skip_collection_at_exit
 
+_OF_A_CLUSTER = (snapshot, record, history, audit)
 _NO_ARGUMENTS = (examples, schema)
 
 app = typer.Typer(
@@ -30,19 +32,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # Plain help needs none of rich's imports.
 )
-for command in (
-    run,
-    compare,
-    plan,
-    fit,
-    upgrade,
-    explain,
-    inspect,
-    snapshot,
-    record,
-    audit,
-    *_NO_ARGUMENTS,
-):
+for command in (run, compare, plan, fit, upgrade, explain, inspect, *_OF_A_CLUSTER, *_NO_ARGUMENTS):
     summary = (command.__doc__ or "").partition("\n")[0]
     app.command(no_args_is_help=command not in _NO_ARGUMENTS, short_help=summary)(
         with_groups_expanded(command)

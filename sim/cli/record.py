@@ -60,7 +60,7 @@ def record(
         raise CommandFailedError(loss)
 
 
-def _end_as_on_ctrl_c() -> None:
+def end_as_on_ctrl_c() -> None:
     """Let the signals that end a process finish a recording, and remove temporary files."""
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, signal.default_int_handler)
@@ -76,5 +76,5 @@ def _connect(kubeconfig: str | None, context: str | None) -> Api:
         raise InputError(f"this needs the Kubernetes client: {text}")
     from sim.live.api import Api
 
-    _end_as_on_ctrl_c()
+    end_as_on_ctrl_c()
     return Api(kubeconfig, context)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import io
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import msgspec
@@ -19,15 +19,19 @@ from sim.inputs.files.interning import Interner
 from sim.inputs.files.strip_fields import strip_unread_fields
 from sim.inputs.files.yaml_text import check_depth, too_deep
 from sim.inputs.input_warnings import Warn
+from sim.inputs.recordings.usage import Usage
 from sim.inputs.scenario.values import as_list
-from sim.objects.decoding import Document
+from sim.objects.decoding import Document, decode
 from sim.objects.errors import InputError
 from sim.objects.meta import RECORDED
 from sim.objects.values.duration import LONGEST, SECOND, Timestamp
 from sim.util.garbage_collection import no_collections
 
-FORMAT = 1
+FORMAT = 1  # `record` needs no more than this one.
 HEADER = {"apiVersion": "schedsim.io/v1", "kind": "Recording", "metadata": {"name": "recording"}}
+# Format 2 adds these: a header that says that the file was imported, and objects with real use.
+IMPORTED = {"format": 2, "imported": True}
+USAGE = {"apiVersion": "schedsim.io/v1", "kind": "Usage"}
 ENDS_HERE = "endsHere"  # If a header has this field, the lines with later times do not count.
 ADDED, MODIFIED, DELETED = "ADDED", "MODIFIED", "DELETED"
 # kube-scheduler-simulator's recorder spells them its own way.
@@ -66,6 +70,8 @@ class Recording:
     length: int
     origin: int | None  # This is time 0 in nanoseconds since 1970, if the lines have dates.
     by_schedsim: bool  # This is true if `schedsim record` wrote the file.
+    imported: bool = False  # It was made from metrics, so its times and objects are not exact.
+    usage: Mapping[str, Usage] = field(default_factory=dict)  # The keys name workloads.
 
 
 def is_recording(file: File) -> bool:
@@ -82,8 +88,11 @@ def is_recording(file: File) -> bool:
 def read_recording(file: File, warn: Warn) -> Recording:
     """Read a recording. Raise InputError for a bad line, unless it is a torn last one."""
     changes, dated, interner = [], set(), Interner(deep=True)
+    usage = {}
     for where, line in _json_lines(file, warn):
-        if line.get("type") != "BOOKMARK":
+        if (data := section(line, "object")).get("kind") == "Usage" and USAGE.items() <= data.items():
+            usage[str(metadata(data).get("name"))] = decode(data, Usage, where, "object")
+        elif line.get("type") != "BOOKMARK":
             changes.append(_change(line, file.source, where, interner))
             dated.add(changes[-1].time > LONGEST // 10)
             if len(dated) > 1:
@@ -108,7 +117,8 @@ def read_recording(file: File, warn: Warn) -> Recording:
         for index, (time, verb, document) in enumerate(changes)
     ]
     changes.sort(key=lambda change: change.time)
-    return Recording(file.source, changes, last - first, origin, bool(headers))
+    imported = any(header.document.data.get("imported") for header in headers)
+    return Recording(file.source, changes, last - first, origin, bool(headers), imported, usage)
 
 
 def parse_timestamp(text: Any) -> int | None:
@@ -160,12 +170,12 @@ def _change(line: dict[str, Any], source: str, where: str, interner: Interner) -
             c for c in others if isinstance(c, dict) and c.get("type") not in HISTORY_CONDITIONS
         ]
         kept["status"] = kept["status"] | {"conditions": others + history}
-    for field, part in kept.items():
-        if field == "metadata":
+    for name, part in kept.items():
+        if name == "metadata":
             # The resource version makes the metadata as a whole differ from line to line.
             interner.intern_fields(part)
         else:
-            kept[field] = interner.intern(part)
+            kept[name] = interner.intern(part)
     document = Document(kept, source)
     return Change(_time(line.get("time"), where), _TYPES[given_type], document)
 
@@ -223,13 +233,13 @@ def _is_header(document: Document) -> bool:
 
 
 def _check_header(header: dict[str, Any], source: str, warn: Warn) -> None:
-    if header.get("format") != FORMAT:
+    if header.get("format") not in (FORMAT, IMPORTED["format"]):
         version = repr(header.get("format"))[:20]
-        raise InputError(f"{source}: has format {version}, and this version reads format {FORMAT}")
+        raise InputError(f"{source}: has format {version}, and this version reads formats 1 and 2")
     warnings = header.get("warnings")
     if isinstance(warnings, list):
         for text in warnings:
-            warn(f"while recording: {text}", source)
+            warn(str(text) if header.get("imported") else f"while recording: {text}", source)
 
 
 def _initial_listing(changes: list[Change], origin: int | None) -> set[int]:

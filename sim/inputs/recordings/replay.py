@@ -92,7 +92,7 @@ def replay_parts(recording: Recording, path: str) -> tuple[list[Document], Trace
     ]
     # An empty event makes the measured window last as long as the recording.
     events.append(Event(recording.length, Apply(()), recording.source))
-    table = Table(_rows(later_pods, recording.source, warnings.warn))
+    table = Table(_rows(later_pods, recording, warnings.warn))
     documents = [
         change.document for change in start.values() if change.type != DELETED
     ] + initial_pods
@@ -295,7 +295,7 @@ def _with_recorded_end(history: PodHistory) -> Document:
     return as_recorded(document, f"{history.end}ns")
 
 
-def _rows(histories: list[PodHistory], source: str, warn: Warn) -> PodRows:
+def _rows(histories: list[PodHistory], recording: Recording, warn: Warn) -> PodRows:
     """Make a row of each pod that arrives during the recording."""
     reader, codes, template_index = TemplateReader(warn), dict[tuple[PodTemplate, Any], int](), []
     for history in histories:
@@ -310,8 +310,12 @@ def _rows(histories: list[PodHistory], source: str, warn: Warn) -> PodRows:
     ran = bound != NEVER
     # A victim's replacement is in the recording, so it must not come back as well.
     cut_short = ~ran | np.array([history.disrupted for history in histories], bool)
+    if recording.imported:
+        # Over weeks many nodes go, and a replica that loses one must not run its whole time again.
+        owners = (dumps.owner_of(history.document) or ("",) for history in histories)
+        cut_short |= np.array([owner[0] in SPREADING_OWNERS for owner in owners], bool)
     return PodRows(
-        source,
+        recording.source,
         pa.array([name_of(history.document) for history in histories], pa.string()),
         arrival=arrival,
         run_time=np.where(ran & (end != NEVER), end - bound, NEVER),
