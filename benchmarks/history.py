@@ -1,11 +1,13 @@
-"""Measures the import of a month of 100,000 pods: `python -m benchmarks.history [PODS]`."""
+"""Measures the import of a month of 100,000 pods: `python -m benchmarks.history FOLDER`.
+
+The folder keeps Prometheus' database, which takes minutes to fill.
+"""
 
 from __future__ import annotations
 
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from itertools import chain
 from pathlib import Path
@@ -15,7 +17,7 @@ import numpy as np
 from benchmarks.prometheus import GIB, ORIGIN, Exporter, Node, Pod, fill, serving
 
 DAY = 86400
-MONTH, SCRAPE_INTERVAL, NODES, REPLICAS = 30 * DAY, 120, 20, 30
+MONTH, PODS, SCRAPE_INTERVAL, NODES, REPLICAS = 30 * DAY, 100_000, 120, 20, 30
 
 
 def month(count: int) -> tuple[list[Node], list[Pod]]:
@@ -28,7 +30,12 @@ def month(count: int) -> tuple[list[Node], list[Pod]]:
         for n in range(REPLICAS)
     ]
     lives += [
-        (("Job", f"build-{n}"), random.uniform(0, MONTH), 120 + random.exponential(600), n % 2 * 240)
+        (
+            ("Job", f"build-{n}"),
+            random.uniform(0, MONTH),
+            120 + random.exponential(600),
+            n % 2 * 240,
+        )
         for n in range(count - len(lives))
     ]
     pods = [
@@ -49,37 +56,37 @@ def month(count: int) -> tuple[list[Node], list[Pod]]:
     return nodes, pods
 
 
-def main(count: int) -> None:
+def prepare(folder: Path, count: int) -> None:
     nodes, pods = month(count)
     hours = sum(p.requests["cpu"] * max(0, min(p.end, MONTH) - p.bound) for p in pods) / 3600
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for day in range(31):  # A server's blocks each have a part of the time, and so do these.
-            times = np.arange(day * DAY, min((day + 1) * DAY, MONTH + 1200), SCRAPE_INTERVAL)
-            exporter = Exporter(times.astype(float))
-            present = [p for p in pods if p.created <= times[-1] and p.end + p.lingers > times[0]]
-            series = [*map(exporter.node, nodes), *map(exporter.pod, present)]
-            fill(folder, chain.from_iterable(series))
-        print(f"{len(pods):,} pods really requested {hours:,.0f} CPU-hours.", flush=True)
-        del pods
-        with serving(folder) as (url, _):
-            period = ["--start", str(ORIGIN), "--end", str(ORIGIN + MONTH)]
-            schedsim = Path(sys.executable).with_name("schedsim")
-            began = time.monotonic()
-            child = subprocess.Popen([schedsim, "history", url, *period, "-o", folder / "m.jsonl"])
-            _, status, used = os.wait4(child.pid, 0)
-            seconds = time.monotonic() - began
-            before = os.times()
-        after = os.times()
-        if status:
-            sys.exit("The import failed.")
-        print(
-            f"{seconds:.0f} s, with {used.ru_utime + used.ru_stime:.0f} s of CPU in schedsim and "
-            f"{sum(after[2:4]) - sum(before[2:4]):.0f} s in Prometheus. The peak of memory was "
-            f"{used.ru_maxrss / 1024:.0f} MiB, and the file has "
-            f"{(folder / 'm.jsonl').stat().st_size / 2**20:.0f} MiB."
-        )
+    print(f"{len(pods):,} pods really requested {hours:,.0f} CPU-hours.", flush=True)
+    for day in range(31):  # A server's blocks each have a part of the time, and so do these.
+        times = np.arange(day * DAY, min((day + 1) * DAY, MONTH + 1200), SCRAPE_INTERVAL)
+        exporter = Exporter(times.astype(float))
+        present = [p for p in pods if p.created <= times[-1] and p.end + p.lingers > times[0]]
+        fill(folder, chain.from_iterable([*map(exporter.node, nodes), *map(exporter.pod, present)]))
+
+
+def measure(folder: Path) -> None:
+    output, period = folder / "month.jsonl", [f"--start={ORIGIN}", f"--end={ORIGIN + MONTH}"]
+    output.unlink(missing_ok=True)
+    with serving(folder) as url:
+        command = [Path(sys.executable).with_name("schedsim"), "history", url, *period]
+        began = time.monotonic()
+        _, status, used = os.wait4(subprocess.Popen([*command, "-o", output]).pid, 0)
+        seconds, before = time.monotonic() - began, os.times()
+    if status:
+        sys.exit("The import failed.")
+    print(
+        f"{seconds:.0f} s, with {used.ru_utime + used.ru_stime:.0f} s of CPU in schedsim and "
+        f"{sum(os.times()[2:4]) - sum(before[2:4]):.0f} s in Prometheus. The peak of memory was "
+        f"{used.ru_maxrss / 1024:.0f} MiB, and the file has {output.stat().st_size >> 20} MiB."
+    )
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 100_000)
+    kept = Path(sys.argv[1])
+    if not (kept / "data").exists():
+        kept.mkdir(parents=True, exist_ok=True)
+        prepare(kept, PODS)
+    measure(kept)

@@ -80,7 +80,9 @@ class Exporter:
         gone = pod.end + pod.lingers
         name = {"namespace": "default", "pod": pod.name}
 
-        def series(metric: str, value: float, since: float, until: float = gone, **more: str) -> str:
+        def series(
+            metric: str, value: float, since: float, until: float = gone, **more: str
+        ) -> str:
             uid = f"{pod.name}@{pod.created:.0f}"
             return self.series(f"kube_pod_{metric}", value, since, until, **name, uid=uid, **more)
 
@@ -121,7 +123,9 @@ class Exporter:
                     stamps = self._stamps[first:stop]
                     yield "".join(f"{head}{v:.3f}{t}" for v, t in zip(values, stamps, strict=True))
 
-    def series(self, metric: str, value: float, since: float, until: float, /, **labels: str) -> str:
+    def series(
+        self, metric: str, value: float, since: float, until: float, /, **labels: str
+    ) -> str:
         first, stop = self._times.searchsorted([since, until])
         if self._clashing:
             labels = {f"exported_{k}" if k in self._target else k: v for k, v in labels.items()}
@@ -136,13 +140,15 @@ def fill(folder: Path, lines: Iterable[str]) -> None:
         stream.writelines(lines)
         stream.write("# EOF\n")
     command = ["promtool", "tsdb", "create-blocks-from", f"--max-block-duration={_BLOCK_HOURS}h"]
-    subprocess.run([*command, "openmetrics", text, folder / "data"], check=True, capture_output=True)
+    subprocess.run(
+        [*command, "openmetrics", text, folder / "data"], check=True, capture_output=True
+    )
     text.unlink()
 
 
 @contextmanager
-def serving(folder: Path, *flags: str, prefix: str = "") -> Iterator[tuple[str, int]]:
-    """Serve a folder's database on loopback, and yield the URL and the process's id."""
+def serving(folder: Path, *flags: str, prefix: str = "") -> Iterator[str]:
+    """Serve a folder's database on loopback, and yield the URL."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     (folder / "empty.yaml").write_text("")
@@ -162,14 +168,14 @@ def serving(folder: Path, *flags: str, prefix: str = "") -> Iterator[tuple[str, 
                 if server.poll() is not None:
                     raise RuntimeError("Prometheus did not start")
                 time.sleep(0.2)
-            yield url, server.pid
+            yield url
         finally:
             server.terminate()
 
 
 def _is_ready(url: str) -> bool:
     try:
-        return httpx.get(f"{url}/-/ready", verify=False).is_success
+        return httpx.get(f"{url}/-/ready").is_success
     except httpx.TransportError:
         return False
 

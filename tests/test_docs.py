@@ -114,6 +114,7 @@ def test_every_public_name_and_option_is_in_the_index():
         ("Plan", "plan"),
         ("Fit", "plan"),
         ("Audit", "recording"),
+        ("History", "history"),
         ("Explanation", "scheduler"),
         ("FleetPlugin", "fleet"),
         ("KarmadaPlugin", "karmada"),

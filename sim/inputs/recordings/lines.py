@@ -90,7 +90,9 @@ def read_recording(file: File, warn: Warn) -> Recording:
     changes, dated, interner = [], set(), Interner(deep=True)
     usage = {}
     for where, line in _json_lines(file, warn):
-        if (data := section(line, "object")).get("kind") == "Usage" and USAGE.items() <= data.items():
+        if (data := section(line, "object")).get(
+            "kind"
+        ) == "Usage" and USAGE.items() <= data.items():
             usage[str(metadata(data).get("name"))] = decode(data, Usage, where, "object")
         elif line.get("type") != "BOOKMARK":
             changes.append(_change(line, file.source, where, interner))

@@ -34,7 +34,7 @@ class ContainerUsage(_Struct, frozen=True):
 
     name: str
     size: str = ""  # See `size_of`.
-    use: dict[str, dict[str, Amount]] = {}  # noqa: RUF012 - The keys are a resource and a statistic.
+    use: dict[str, dict[str, Amount]] = {}
 
 
 class Hours(_Struct, frozen=True):
@@ -47,14 +47,14 @@ class Hours(_Struct, frozen=True):
 class Usage(_Struct, frozen=True):
     """The use of one workload, or with no containers that of the whole cluster."""
 
-    containers: list[ContainerUsage] = []  # noqa: RUF012
-    hours: dict[str, Hours] = {}  # noqa: RUF012
+    containers: list[ContainerUsage] = []
+    hours: dict[str, Hours] = {}
     scale_target: str = ""  # An HPA knows the workload by this name.
-    scaled_on: list[str] = []  # noqa: RUF012 - An HPA reads the utilization of these resources.
+    scaled_on: list[str] = []
     # A curve has the mean of each step, and None if nothing was measured. Times are seconds.
     since: Annotated[float, msgspec.Meta(ge=-1e6, le=1e9)] = 0
     step: Annotated[int, msgspec.Meta(ge=1, le=10**6)] = 300
-    curves: dict[str, list[Amount | None]] = {}  # noqa: RUF012
+    curves: dict[str, list[Amount | None]] = {}
 
     def curve(self, resource: str) -> tuple[list[float], list[float]]:
         """Return the time at which each measured step starts, and its value."""

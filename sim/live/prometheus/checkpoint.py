@@ -20,8 +20,9 @@ class Checkpoint:
         database.execute("PRAGMA synchronous = OFF")
         database.execute("CREATE TABLE IF NOT EXISTS answers (request BLOB PRIMARY KEY, body BLOB)")
 
-    def __bool__(self) -> bool:
-        return self._database.execute("SELECT 1 FROM answers LIMIT 1").fetchone() is not None
+    @property
+    def is_empty(self) -> bool:
+        return self._database.execute("SELECT 1 FROM answers LIMIT 1").fetchone() is None
 
     def get(self, request: str) -> bytes | None:
         query = "SELECT body FROM answers WHERE request = ?"
@@ -45,7 +46,7 @@ def checkpoint_beside(output: Path) -> Iterator[Checkpoint]:
                 yield checkpoint
                 keep = False
             finally:
-                if not (keep and checkpoint):
+                if not keep or checkpoint.is_empty:
                     database.close()
                     path.unlink()
     except (sqlite3.Error, zlib.error) as error:

@@ -83,9 +83,7 @@ class Access:
 class Client:
     """A connection to one server. Close it after use."""
 
-    def __init__(
-        self, url: str, access: Access, checkpoint: Checkpoint, say: Callable[[str], None]
-    ) -> None:
+    def __init__(self, url: str, access: Access, say: Callable[[str], None]) -> None:
         given = _parse_url(url)
         path = re.sub(r"(/api/v1(/query(_range)?)?|/graph|/query)?/*$", "", given.path)
         base = given.copy_with(userinfo=b"", query=None, fragment=None, path=path or "/")
@@ -102,7 +100,8 @@ class Client:
         if access.tenant:
             headers["X-Scope-OrgID"] = headers["THANOS-TENANT"] = access.tenant
         self._scope = repr((self.name, access.tenant, params, sorted(access.headers.items())))
-        self._checkpoint, self._say = checkpoint, say
+        self.checkpoint: Checkpoint | None = None  # Once this is set, answers are kept in it.
+        self._say, self._has_answered = say, False
         self._http = httpx.Client(
             base_url=base,
             headers=_checked(headers),
@@ -125,12 +124,14 @@ class Client:
 
     def _ask(self, endpoint: str, params: dict[str, str | int], latest: int) -> list[Series]:
         request = repr((self._scope, endpoint, params))
-        if body := self._checkpoint.get(request):
+        checkpoint = self.checkpoint if latest < time.time() - _STILL_CHANGING else None
+        if checkpoint and (body := checkpoint.get(request)):
             answer = _decode(body)
         else:
             answer, body = self._with_retries(endpoint, params)
-            if answer.data and answer.data.result and latest < time.time() - _STILL_CHANGING:
-                self._checkpoint.put(request, body)
+            self._has_answered = True
+            if checkpoint:
+                checkpoint.put(request, body)
         return answer.data.result if answer.data else []
 
     def _with_retries(self, endpoint: str, params: dict[str, str | int]) -> tuple[_Answer, bytes]:
@@ -150,7 +151,8 @@ class Client:
             raise TooLargeError(self._message("the server took too long to answer")) from None
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             hint = "; give its CA with --ca-file" if "CERTIFICATE_VERIFY" in str(error) else ""
-            raise InputError(self._message("cannot connect", str(error)) + hint) from None
+            kind = _BusyError if self._has_answered else InputError
+            raise kind(self._message("cannot connect", str(error)) + hint) from None
         except httpx.HTTPError as error:
             raise _BusyError(self._message("the connection broke", str(error))) from None
         try:

@@ -78,7 +78,8 @@ class Dump:
             volume
             for volume in {v.get("name"): v for v in (*spec.get("volumes", ()), *own)}.values()
             if "ephemeral" in volume
-            or (namespace, section(volume, "persistentVolumeClaim").get("claimName")) in self._claims
+            or (namespace, section(volume, "persistentVolumeClaim").get("claimName"))
+            in self._claims
         ]
 
     def node_labels(

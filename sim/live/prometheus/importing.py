@@ -104,13 +104,14 @@ def history(
     with (
         output_to(os.fspath(output)) as file,
         checkpoint_beside(file.target) as checkpoint,
-        closing(Client(url, access, checkpoint, say)) as client,
+        closing(Client(url, access, say)) as client,
         fewer_collections(),
     ):
-        if checkpoint:
-            say("Going on with the import that was interrupted.")
         queries = Queries(client, selector)
         scrapes = find_scrapes(queries, *period, warnings.warn)
+        client.checkpoint = checkpoint
+        if not checkpoint.is_empty:
+            say("Going on with the import that was interrupted.")
         job = _Import(queries, scrapes, known, warnings)
         job.read_objects(lambda share: report(0.6 * share))
         if usage:
@@ -191,7 +192,9 @@ class _Import:
             write(scrapes.start, ADDED, data)
             measured += bool(usage.containers)
         if self._usage and not measured:
-            warnings.warn(f"no pod has a series {self._queries.series(CPU_SECONDS)} of its real use")
+            warnings.warn(
+                f"no pod has a series {self._queries.series(CPU_SECONDS)} of its real use"
+            )
         for data in self._dump.copied():
             write(scrapes.start, ADDED, data)
         for line in self._changes(manifests):
@@ -200,7 +203,9 @@ class _Import:
         matched = sum(manifests.template(pod) is not None for pod in pods)
         warnings += [text for text in manifests.warnings(pods, matched) if text not in warnings]
         if stream.tell() > MAX_FILE_BYTES:
-            raise InputError(f"{path}: would be larger than schedsim reads; import a shorter period")
+            raise InputError(
+                f"{path}: would be larger than schedsim reads; import a shorter period"
+            )
         write(scrapes.end, MODIFIED, HEADER | IMPORTED | {"warnings": list(warnings)})
         start, end = (datetime.fromtimestamp(each, UTC) for each in (scrapes.start, scrapes.end))
         hours = sum(pod.cores * pod.seconds_on_node(scrapes) for pod in pods) / HOUR
@@ -208,7 +213,7 @@ class _Import:
         return History(path, start, end, len(pods), nodes, hours, matched, measured, (*warnings,))
 
     def _changes(self, manifests: PodManifests) -> Iterator[Line]:
-        """Yield all changes in order. In one instant, a node comes before its pods and goes after."""
+        """Yield all changes in order. In one instant, nodes and owners come before pods."""
         start, nodes = self._scrapes.start, self._nodes
         others = [line for node in nodes for line in _node_lines(node, start)]
         others += owner_lines(self._pods, nodes, self._node_of, manifests, self._scrapes)
@@ -223,8 +228,8 @@ class _Import:
 def _nodes_of(pods: list[PodLife], nodes: list[NodeLife]) -> dict[PodLife, NodeLife]:
     """Find each pod's node, and end the pod before the node, as its series may linger."""
     by_name, found = defaultdict[str, list[NodeLife]](list), {}
-    for node in nodes:
-        by_name[node.name].append(node)
+    for life in nodes:
+        by_name[life.name].append(life)
     for pod in pods:
         if node := next((each for each in by_name[pod.node] if pod.bound < each.end), None):
             found[pod] = node

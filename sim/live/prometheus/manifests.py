@@ -165,7 +165,9 @@ class PodManifests:
         if not selects(decoded, node):
             self._relaxed.add(pod)
             data = merged(data, {"nodeSelector": None, "affinity": {"nodeAffinity": None}})
-        if any(each.topology_key not in node.labels for each in decoded.topology_spread_constraints):
+        if any(
+            each.topology_key not in node.labels for each in decoded.topology_spread_constraints
+        ):
             self._relaxed.add(pod)
             rules = data["topologySpreadConstraints"]
             kept = [each for each in rules if each["topologyKey"] in node.labels]

@@ -120,7 +120,9 @@ class PodReader:
         for pod, series in self._greatest("kube_pod_owner", ("owner_kind", "owner_name"), day):
             if not pod.owner_kind:
                 _set_owner(pod, series.metric.get("owner_kind"), series.metric.get("owner_name"))
-        others = self._greatest("kube_pod_scheduler", ("name",), day, f'name!="{DEFAULT_SCHEDULER}"')
+        others = self._greatest(
+            "kube_pod_scheduler", ("name",), day, f'name!="{DEFAULT_SCHEDULER}"'
+        )
         self._schedulers.update(series.metric.get("name", "") for _, series in others)
         self._claiming.update(p for p, _ in self._greatest("kube_pod_resourceclaim_info", (), day))
         self._read_facts(day)

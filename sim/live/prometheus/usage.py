@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
@@ -59,7 +59,7 @@ class _Totals:
     """What has been seen of one resource. Each group has a histogram, and keeps no samples."""
 
     def __init__(self, steps: int) -> None:
-        self.weights: dict[int, float] = Counter()  # A key stands for a group and a bucket.
+        self.weights = defaultdict[int, float](float)  # A key stands for a group and a bucket.
         self.sums, self.peaks = defaultdict[int, float](float), defaultdict[int, float](float)
         self.used, self.requested = defaultdict[int, float](float), defaultdict[int, float](float)
         self.curve, self.measured = np.zeros(steps), np.zeros(steps, np.bool_)
@@ -143,7 +143,7 @@ class UsageReader:
 
     def _rounded(self, curve: Floats, resource: str) -> list[float | None]:
         """Turn sums over whole steps into means. A step in which nothing was measured has None."""
-        edges = self._first + self._step * np.arange(self._steps + 1)
+        edges: Floats = self._first + self._step * np.arange(self._steps + 1.0)
         shares = np.diff(np.clip(edges, self._scrapes.start, self._scrapes.end)) / self._step
         known = self._totals[resource].measured & (shares >= 0.5)
         means = np.round(curve / np.maximum(shares, 0.5), 4 if resource == CPU else 0)

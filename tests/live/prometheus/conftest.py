@@ -73,7 +73,7 @@ def database(tmp_path_factory, week):
 
 @pytest.fixture(scope="package")
 def url(database):
-    with serving(database, prefix="/monitoring") as (address, _):
+    with serving(database, prefix="/monitoring") as address:
         yield address
 
 

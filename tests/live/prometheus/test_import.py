@@ -138,7 +138,9 @@ def test_pods_take_their_rules_and_volumes_from_their_owners_in_a_dump(url, tmp_
     assert "hunter2" not in written.path.read_text()
     pods, nodes = changes(written, "Pod"), changes(written, "Node")
     assert pods["api-1"][0][2]["spec"]["nodeSelector"] == {"my.team/disk_type": "ssd"}
-    assert pods["db-0"][2][2]["spec"]["volumes"][0]["persistentVolumeClaim"]["claimName"] == "d-db-0"
+    assert (
+        pods["db-0"][2][2]["spec"]["volumes"][0]["persistentVolumeClaim"]["claimName"] == "d-db-0"
+    )
     # The first node b is like the dump's node, and the second is not.
     assert ["my.team/disk_type" in n["metadata"]["labels"] for _, _, n in nodes["b"]] == [1, 1, 0]
     assert "nodeSelector" not in pods["api-2"][0][2]["spec"]
