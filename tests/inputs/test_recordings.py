@@ -121,9 +121,9 @@ def test_a_torn_last_line_is_reported_and_the_rest_used(tmp_path):
         (
             {
                 "object": pod("r")
-                | {"apiVersion": "schedsim.io/v1", "kind": "Recording", "format": 2}
+                | {"apiVersion": "schedsim.io/v1", "kind": "Recording", "format": 3}
             },
-            "has format 2",
+            "has format 3",
         ),
     ],
 )
