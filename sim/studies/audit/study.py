@@ -118,7 +118,11 @@ def _read(path: str | os.PathLike[str], notes: InputWarnings) -> Recording:
     if not is_recording(file):
         cause = "its first line is not one JSON object with time, type and object"
         raise InputError(f"{file.source}: is not a recording of `schedsim record`: {cause}")
-    return read_recording(file, notes.warn)
+    recording = read_recording(file, notes.warn)
+    if recording.imported:
+        problem = "an imported history lacks the order of decisions; use `schedsim record`"
+        raise InputError(f"{file.source}: {problem}")
+    return recording
 
 
 def _scheduler_config(
