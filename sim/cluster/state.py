@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -15,7 +15,7 @@ from sim.objects.errors import InputError
 from sim.objects.kinds.node import Node
 from sim.objects.kinds.node_columns import NodeColumns
 from sim.objects.kinds.policy import Namespace
-from sim.objects.meta import ObjectMeta
+from sim.objects.meta import KubeObject, ObjectMeta
 from sim.objects.pods.pod import Amounts, Pod
 from sim.objects.pods.shape import Shape
 from sim.objects.values.quantity import CPU, MEMORY, PODS
@@ -25,6 +25,7 @@ from sim.util.jit import interpreted, lean_kernel
 from sim.util.memo import Memo
 
 T = TypeVar("T")
+K = TypeVar("K", bound=KubeObject)
 S = TypeVar("S", bound=np.generic)
 
 # Scoring counts a stand-in for a missing CPU or memory request, so both have a second column.
@@ -105,6 +106,9 @@ class Cluster:
         self.devices_of: Callable[[list[int]], list[NodeDevices]] | None = None
         self._add = interpreted(_add)  # A run without nodes need not start numba.
         self._order = NodeOrder()
+        self._columns = NodeColumns(self.nodes)
+        self._changed_rows: set[int] = set()  # `columns` has yet to take these up.
+        self._trial_objects: tuple[KubeObject, ...] = ()
         self._width = len(_FIRST_COLUMNS)
         self._trackers: list[Tracker] = []
         self.footprints = Memo(self._footprint)
@@ -172,6 +176,7 @@ class Cluster:
         """Return the row of the node of this name. An unknown name gets an empty row."""
         if name not in self.row_of:
             self.row_of[name] = len(self.names)
+            self._changed_rows.add(len(self.names))
             self.names.append(name)
             self.nodes.append(Node(metadata=ObjectMeta(name)))
             self.pods_on.append({})
@@ -192,12 +197,9 @@ class Cluster:
             self._order.update(self.row_of[name], None, node)
         self.invalidate()
 
-    @contextmanager
-    def with_trial_nodes(self, nodes: Sequence[Node]) -> Iterator[None]:
-        """Add nodes for the length of a `with` block, in which no pod may be assumed.
+    def with_trial_nodes(self, nodes: Sequence[Node]) -> AbstractContextManager[None]:
+        """Add nodes for the length of a `with` block, as `with_trial_changes` does.
 
-        The store and the ledger do not hear of them, and their rows are given up afterwards.
-        The column of a resource that only they have stays, filled with zeros.
         Raise InputError if a name is that of an existing node, or is there twice.
         """
         names: set[str] = set()
@@ -205,32 +207,54 @@ class Cluster:
             if node.name in names or node.name in self.store.all(Node):
                 raise InputError(f"there is already a node called {node.name}")
             names.add(node.name)
+        return self.with_trial_changes([(None, node) for node in nodes])
+
+    @contextmanager
+    def with_trial_changes(
+        self, changes: Sequence[tuple[Node | None, Node | None]], objects: Sequence[KubeObject] = ()
+    ) -> Iterator[None]:
+        """Add, replace or remove nodes for the length of a `with` block. Blocks can be nested.
+
+        Each change is a node before and after. `objects` describe the new nodes, as ResourceSlices
+        do. The store and the ledger hear of nothing, and new rows are given up afterwards, so the
+        block must leave no pod on them. The column of a resource that only they have stays.
+        """
         order, known_nodes, epochs = self._order, list(self.nodes), self.node_epochs.copy()
-        self._order = order.copy()
-        for node in nodes:
-            self._node_changed(None, node)
+        self._order, known_objects = order.copy(), self._trial_objects
+        self._trial_objects = (*known_objects, *objects)
+        for old, new in changes:
+            self._node_changed(old, new)
             for watcher in self.on_trial_node:
-                watcher(None, node)
+                watcher(old, new)
         try:
             yield
         finally:
-            for node in nodes:
+            for old, new in reversed(changes):
                 for watcher in self.on_trial_node:
-                    watcher(node, None)
-                self.allocatable[self.row_of[node.name]] = 0
+                    watcher(new, old)
+                self._node_changed(new, old)
             rows = len(known_nodes)
             for name in self.names[rows:]:
                 del self.row_of[name]
             del self.names[rows:], self.pods_on[rows:]
+            self.rows_to_rank -= set(range(rows, len(self.nodes)))
             self.nodes[:] = known_nodes
             self.node_epochs = padded(epochs, len(self.node_epochs))
-            self._order = order
+            self._order, self._trial_objects = order, known_objects
             self.invalidate()
+
+    def objects(self, kind: type[K]) -> Mapping[str, K]:
+        """Return the store's objects of a kind by key, together with those of trial nodes."""
+        trial = {each.key: each for each in self._trial_objects if isinstance(each, kind)}
+        return self.store.all(kind) | trial if trial else self.store.all(kind)
 
     @property
     def columns(self) -> NodeColumns:
         """The nodes' labels and taints, for matching many nodes at once."""
-        return self.from_labels(NodeColumns, lambda: NodeColumns(self.nodes))
+        if self._changed_rows:
+            self._columns.update(self._changed_rows)
+            self._changed_rows.clear()
+        return self._columns
 
     @property
     def position(self) -> Ints:
@@ -322,6 +346,7 @@ class Cluster:
         node = new or old
         assert node is not None
         row = self.row(node.name)
+        self._changed_rows.add(row)
         self.allocatable[row], self._add = 0, _add
         if new:
             self.nodes[row] = new
@@ -331,7 +356,6 @@ class Cluster:
             self.allocatable[row, NONZERO_CPU : NONZERO_MEMORY + 1] = self.allocatable[row, 1:3]
         if old and new and old.labels == new.labels:
             self.new_epoch()
-            self.columns.spec_changed(row)
         else:
             self._order.update(row, old, new)
             self.invalidate()

@@ -28,7 +28,9 @@ class Domains:
         counted = (cluster.position >= 0) & ~missing
         if eligible is not None:
             counted &= eligible
-        codes = np.unique(column.codes[counted])
+        nodes_by_code = np.bincount(column.codes[counted])
+        codes = nodes_by_code.nonzero()[0]
+        self.nodes: Ints = nodes_by_code[codes]  # So many nodes count in each domain.
         self.size = len(codes)
         numbers = np.full(len(column.code_of), self.size, np.int64)
         numbers[codes] = np.arange(self.size)

@@ -39,3 +39,7 @@ class Component:
     def explain(self, pod: Pod) -> list[str]:
         """Say, line by line, what this part has to do with the pod."""
         return []
+
+    def explain_node(self, name: str) -> list[str]:
+        """Say, line by line, when this part will remove the node, or why it does not."""
+        return []

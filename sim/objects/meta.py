@@ -18,6 +18,7 @@ BETA_REGION = "failure-domain.beta.kubernetes.io/region"
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 GPU_MODEL = "nvidia.com/gpu.product"
 TEMPLATE_HASH = "pod-template-hash"
+MIRROR = "kubernetes.io/config.mirror"  # This annotation marks a static pod.
 QUEUE = "kueue.x-k8s.io/queue-name"
 POD_SET_PREFIX = "kueue.x-k8s.io/podset-"  # A pod template asks for a topology with these.
 

@@ -25,12 +25,22 @@ from sim.scheduler.config import configuration as config
 from sim.scheduler.config.profile_patch import Profile, amended
 from sim.scheduler.config.registry import Registry
 from sim.scheduler.explain import still_waiting
+from sim.scheduler.framework.profile import RunningProfile
 from sim.scheduler.scheduler import Scheduler
 from sim.tiers.base import ClusterTier, SchedulerTier, TierContext
 from sim.tiers.dra.plugin import DynamicResources
 from sim.tiers.registry import TIERS
 
 Commit = Callable[[], None]  # It carries out a change that has been validated.
+# The default spreading only scores, so it need not be prepared.
+_FILTERS_ALONE = {
+    "profiles": [
+        {
+            "plugins": {"score": {"disabled": [{"name": "*"}]}},
+            "pluginConfig": [{"name": "PodTopologySpread", "args": {"defaultingType": "List"}}],
+        }
+    ]
+}
 
 
 class ControlPlane(Component):
@@ -57,6 +67,7 @@ class ControlPlane(Component):
             settings=settings,
             release=registry.release,
             dry_run=self.scheduler.dry_run,
+            default_filters=self._default_filters,
             fits_no_node=self._fits_no_node,
             users_sort_key=lambda: next(iter(self.scheduler.profiles.values())).users_sort_key,
             controllers=self.controllers,
@@ -156,6 +167,11 @@ class ControlPlane(Component):
     def all_pods(self) -> list[Pod]:
         """List the pods in the store, and those that jobs will create once they may start."""
         return [*self.store.pods.values(), *self.uncreated_pods()]
+
+    def _default_filters(self) -> RunningProfile:
+        configuration = decode(_FILTERS_ALONE, config.Configuration, "the defaults")
+        [layout] = self._setup(configuration, self._registry, "the defaults").layouts
+        return self.scheduler.start_plugins(RunningProfile(layout))
 
     def _overfills(self, pod: Pod) -> bool:
         """Tell whether a pod that was bound by hand takes its node beyond what it has."""

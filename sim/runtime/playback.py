@@ -45,6 +45,7 @@ from sim.scheduler.config.profile_patch import Profile
 from sim.tiers.drains.tier import Upgrades
 from sim.tiers.multicluster.hub.arrivals import HubArrivals
 from sim.tiers.multicluster.hub.objects import makes_pods
+from sim.tiers.registry import TIERS
 
 Progress = Callable[[float], None]  # It is given the share of the run that is done.
 
@@ -192,7 +193,8 @@ class Playback:
         store, kinds = self.world.store, [kind_of(document) for document in later]
         stores = [self.world.hub.store, *(plane.store for plane in self.world.planes.values())]
         kinds += [kind for each in stores for kind in each.kinds()]
-        has_nodes = Node in kinds or self.world.is_hub
+        sources_of_nodes = {Node, *(kind for tier in TIERS for kind in tier.node_sources)}
+        has_nodes = not sources_of_nodes.isdisjoint(kinds) or self.world.is_hub
         makers = [kind for kind in kinds if kind and makes_pods(kind)]
         has_pods = makers or any(map(len, self.timeline.rows)) or any(map(is_pod, later))
         has_pods = has_pods or any(each.pods for each in stores)

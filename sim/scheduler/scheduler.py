@@ -101,13 +101,9 @@ class Scheduler:
         self.profiles |= {layout.name: RunningProfile(layout) for layout in setup.layouts}
         self._watched_kinds.clear()
         for profile in self.profiles.values():
+            self.start_plugins(profile)
             for handle in profile.handles:
-                plugin = handle.plugin
-                plugin.context = self._context(profile.name, plugin.name)
-                method(plugin, "start")()
                 self._watched_kinds.update(handle.hints.watches)
-                if handle.owns_columns:
-                    self.cluster.track(handle)
         self._shape_cache.clear()
         first = next(iter(self.profiles.values()))
         self._sorts_lone_pods = not first.built_in
@@ -117,6 +113,16 @@ class Scheduler:
         gates_read_anything = any(gate.handle.reads == Reads.ANYTHING for gate in gates)
         gate_events = None if gates_read_anything else self._watched_kinds
         self._queue.restart(first.sort_key, setup.backoff, gate_events)
+
+    def start_plugins(self, profile: RunningProfile) -> RunningProfile:
+        """Start a profile's plugins on this cluster, and return the profile."""
+        for handle in profile.handles:
+            plugin = handle.plugin
+            plugin.context = self._context(profile.name, plugin.name)
+            method(plugin, "start")()
+            if handle.owns_columns:
+                self.cluster.track(handle)
+        return profile
 
     def dry_run(
         self, pod: Pod, new_nodes: Sequence[Node] = (), *, exhaustive: bool = False

@@ -51,6 +51,9 @@ class Tier(Component):
     # A recording keeps these annotations. One that ends in a slash stands for all under it.
     annotations: ClassVar[tuple[str, ...]] = ()
 
+    # With an object of one of these kinds, a cluster may start without nodes.
+    node_sources: ClassVar[tuple[type[KubeObject], ...]] = ()
+
     # This one of `kinds` configures the tier's program.
     configuration_kind: ClassVar[type[KubeObject] | None] = None
     # These are the usual names of the ConfigMap that holds it, which a snapshot asks for.
@@ -85,6 +88,7 @@ class TierContext:
     settings: Settings
     release: Release
     dry_run: DryRunner
+    default_filters: Callable[[], RunningProfile]  # It starts the default profile, with no scores.
     fits_no_node: Callable[[Pod], bool]  # It asks the pod's own scheduler about empty nodes.
     # It gives the order of a user's queue sort plugin, or None if there is no such plugin.
     users_sort_key: Callable[[], SortKey | None]

@@ -22,6 +22,7 @@ TIERS: tuple[type[Tier], ...] = (
     Dra,
     Levels,
     Nodes,
+    Autoscaler,
     Upgrades,
     Descheduling,
     Volcano,

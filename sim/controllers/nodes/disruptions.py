@@ -15,7 +15,7 @@ from sim.engine.ledger import Ledger
 from sim.engine.timeline import Disrupt, NodeChoice, RandomFailures, Scale
 from sim.objects.errors import InputError
 from sim.objects.kinds.node import Node
-from sim.objects.meta import CLUSTER
+from sim.objects.meta import BETA_REGION, BETA_ZONE, CLUSTER, REGION, ZONE
 from sim.objects.values.duration import NEVER
 from sim.objects.values.quantity import CPU, GPU, MEMORY
 
@@ -59,6 +59,12 @@ def pick_nodes(
     return candidates[: choice.count]
 
 
+def _is_whole_zone(choice: NodeChoice) -> bool:
+    keys = {each.key for each in choice.selector.requirements}
+    by_place = not keys.isdisjoint((ZONE, BETA_ZONE, REGION, BETA_REGION))
+    return by_place and choice.count is None and not choice.names
+
+
 class Disruptions:
     """The part that carries out those events in one cluster."""
 
@@ -75,6 +81,8 @@ class Disruptions:
         self._clock = owners.store.clock
         self._lifecycle = lifecycle
         self._evictions = evictions
+        self._failed_zones: list[tuple[NodeChoice, int]] = []  # Each has the time of its end.
+        self.on_recovery: list[Callable[[], None]] = []  # They hear when such a failure ends.
         self.drains: list[Drain] = []
 
     def scale(self, action: Scale, where: str) -> None:
@@ -87,6 +95,12 @@ class Disruptions:
     def disrupt(self, action: Disrupt, names: list[str], where: str) -> None:
         """Fail, recover, cordon, uncordon or drain nodes, and plan the end of a timed event."""
         lifecycle, end = self._lifecycle, self._end_of(action.length)
+        if action.action == "fail" and _is_whole_zone(action.nodes):
+            self._failed_zones.append((action.nodes, end))
+            if end != NEVER:
+                self._clock.at(end, INPUT, lambda _: self._recover_zones([]))
+        elif action.action == "recover":
+            self._recover_zones([self._store.all(Node)[name] for name in names])
         for name in names:
             if action.action == "fail":
                 lifecycle.fail(name, end)
@@ -102,6 +116,19 @@ class Disruptions:
             )
         if end != NEVER:
             self._clock.at(end, INPUT, lambda _: self._undo(action, names))
+
+    def has_failed_zone(self, node: Node) -> bool:
+        """Tell whether a node, which need not exist, is in a zone or region that is down."""
+        return any(matching_nodes([node], choice) for choice, _ in self._failed_zones)
+
+    def _recover_zones(self, recovered: list[Node]) -> None:
+        self._failed_zones = [
+            (choice, end)
+            for choice, end in self._failed_zones
+            if end > self._clock.now and not matching_nodes(recovered, choice)
+        ]
+        for watcher in self.on_recovery:
+            watcher()
 
     def fail_at_random(self, action: RandomFailures, names: list[str], purpose: str) -> None:
         """Make nodes fail again and again. Without a `count`, that includes nodes added later.

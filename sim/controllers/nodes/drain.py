@@ -12,6 +12,7 @@ from sim.engine.api.store import Store
 from sim.engine.clock import CONTROLLER
 from sim.engine.wakeup import Wakeup
 from sim.objects.kinds.node import Node
+from sim.objects.meta import MIRROR
 from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import SECOND
 
@@ -114,4 +115,4 @@ def warn_unless_replaced(store: Store, pod: Pod) -> None:
 def stays_with_node(pod: Pod) -> bool:
     """Tell whether the pod is a DaemonSet's or a static one, which no drain moves."""
     owner = pod.shape.template.owner
-    return owner is not None and owner.kind in STAY_WITH_NODE
+    return (owner is not None and owner.kind in STAY_WITH_NODE) or MIRROR in pod.annotations

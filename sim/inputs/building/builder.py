@@ -12,6 +12,7 @@ import pyarrow as pa
 from sim.engine.limits import MAX_NODES, MAX_PODS, check_count
 from sim.engine.rows import PodRows, unique_names
 from sim.engine.timeline import Event
+from sim.inputs.building.autoscaling import autoscaling_objects
 from sim.inputs.building.events import EventMaker
 from sim.inputs.building.loaded_inputs import LoadedInputs
 from sim.inputs.building.pools import NodeGroup, PoolNode, group_nodes
@@ -107,6 +108,7 @@ def build_start(loaded: LoadedInputs) -> Start:
     queueing = Queueing(loaded)
     maker = NodeMaker(groups, documents, loaded.patches, warnings.warn, queueing.labelled)
     documents = _with_pools(documents, loaded, groups, maker)
+    documents += autoscaling_objects(loaded, documents, groups, maker)
     documents += _unless_given(_replicated_workloads(loaded), documents, warnings.warn)
     documents += _unless_given(_device_objects(loaded), documents, InputWarnings().warn)
     if loaded.repack:

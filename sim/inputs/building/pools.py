@@ -11,7 +11,7 @@ from sim.inputs.documents.manifests import in_cluster, is_core
 from sim.inputs.documents.pricing import Pricer
 from sim.inputs.generators.workloads import check_resource_name
 from sim.inputs.input_warnings import InputWarnings, Warn, warn_of_bytes
-from sim.inputs.scenario.fields import PoolSpec
+from sim.inputs.scenario.fields import Autoscale, PoolSpec
 from sim.inputs.scenario.values import taint_fields
 from sim.objects.decoding import Document, decode, suggestion
 from sim.objects.errors import InputError
@@ -134,7 +134,14 @@ class NodeGroup:
     def default_size(self) -> int | None:
         """The pool's size unless a study sets it, or None if the scenario leaves it open."""
         given = self.declared.spec.nodes if self.declared else None
+        if given is None and self.autoscale:
+            return max(self.autoscale.min, len(self.members))
         return given if given is not None or self.generated else len(self.members)
+
+    @property
+    def autoscale(self) -> Autoscale | None:
+        given = self.declared.spec.autoscale if self.declared else None
+        return given if isinstance(given, Autoscale) else None
 
     @property
     def zones(self) -> tuple[str, ...]:

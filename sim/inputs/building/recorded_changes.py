@@ -36,7 +36,8 @@ def recorded_events(
             is_node = document.kind in ("Node", "CSINode")
             group = group_of.get(name_of(document) if is_node else devices.node_of(document))
             if group and _is_sized(group, loaded):
-                text = f"the pool {group.name} has a set size, so its nodes' recorded changes are"
+                how = "is autoscaled" if group.autoscale else "has a set size"
+                text = f"the pool {group.name} {how}, so its nodes' recorded changes are"
                 warn(f"{text} not replayed", event.where)
                 continue
             if group and group.declared and document.kind == "Node":
@@ -68,9 +69,9 @@ def _pool_by_node(loaded: LoadedInputs, events: list[Event]) -> dict[str, NodeGr
 
 
 def _is_sized(group: NodeGroup, loaded: LoadedInputs) -> bool:
-    """Tell whether the scenario or a study has set the pool's size."""
+    """Tell whether the scenario or a study has set the pool's size, or its limits."""
     declared = group.declared is not None and group.declared.spec.nodes is not None
-    return declared or group.name in loaded.pool_sizes
+    return declared or group.autoscale is not None or group.name in loaded.pool_sizes
 
 
 def _warn_of_ineffective_changes(

@@ -91,6 +91,15 @@ class NodeMaker:
             made += [in_cluster(each, model.node.cluster) for each in new]
         return with_patches(made, self._patches) if group.generated else made
 
+    def templates(self, group: NodeGroup) -> tuple[list[Document], list[Document]]:
+        """Make a node for each of a pool's zones, and its slices. None of them joins the pool."""
+        maker = NodeMaker(
+            {group.name: NodeGroup(group.name)}, self._documents, self._patches, self._warn
+        )
+        made = maker.add(group, len(group.zones) or 1, f"pools.{group.name}")
+        nodes = [each for each in made if each.kind == "Node"]
+        return nodes, [each for each in made if devices.node_of(each) == full_name(nodes[0])]
+
     def names_between(self, group: NodeGroup, size: int, default_size: int) -> set[str]:
         """Name the nodes that a generated pool has at its default size, and not at `size`."""
         prefix = qualified(group.models[0].node.cluster, _prefix(group))

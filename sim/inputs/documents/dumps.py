@@ -16,10 +16,9 @@ from sim.inputs.documents.manifests import (
 from sim.inputs.input_warnings import Warn
 from sim.inputs.scenario.values import as_list
 from sim.objects.decoding import Document
-from sim.objects.meta import qualified
+from sim.objects.meta import MIRROR, qualified
 
 SCALABLE = ("Deployment", "ReplicaSet", "StatefulSet", "ReplicationController")
-_MIRROR = "kubernetes.io/config.mirror"
 Key = tuple[str, str, str]  # A key holds a kind, a namespace and a full name.
 
 
@@ -53,7 +52,7 @@ def is_finished(pod: Document) -> bool:
 def belongs_to_node(pod: Document) -> bool:
     """Tell whether the pod is a DaemonSet's or a static pod, which can run on no other node."""
     owner = owner_of(pod)
-    mirror = _MIRROR in section(pod.data, "metadata", "annotations")
+    mirror = MIRROR in section(pod.data, "metadata", "annotations")
     return mirror or (owner is not None and owner[0] in ("DaemonSet", "Node"))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from sim.engine.limits import MAX_DEPTH
 from sim.inputs.documents.aws_cli import aws_documents
+from sim.inputs.documents.cluster_autoscaler import autoscaler_objects
 from sim.inputs.documents.manifests import (
     SCHEDULER_CONFIGURATION,
     cluster_of,
@@ -81,6 +82,7 @@ def unwrap(data: Any, source: str, warn: Warn, depth: int = 0) -> Iterator[Docum
             yield from _config_map(document, warn)
         else:
             yield _named(document, {})
+        yield from autoscaler_objects(document, warn)
 
 
 def _kindless(data: dict[str, Any], source: str, warn: Warn, depth: int) -> Iterator[Document]:

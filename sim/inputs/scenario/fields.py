@@ -71,6 +71,19 @@ class QueueSpec(StrictStruct, frozen=True):
     cohort: str = "all"
 
 
+class Autoscale(StrictStruct, frozen=True, kw_only=True):
+    """The least and the most nodes between which Cluster Autoscaler keeps a pool."""
+
+    min: Count = 0
+    max: Count
+
+    def __post_init__(self) -> None:
+        if self.min > self.max:
+            raise ValueError("min: is above max")
+        if self.max > MAX_NODES:
+            raise ValueError(f"max: {self.max:,} is more than the limit of {MAX_NODES:,}")
+
+
 class PoolSpec(StrictStruct, frozen=True):
     """An entry of `pools`. It describes new nodes with `allocatable`, or picks existing ones."""
 
@@ -82,12 +95,15 @@ class PoolSpec(StrictStruct, frozen=True):
     devices: dict[str, PerNode | DevicesSpec] = {}  # noqa: RUF012
     topology: dict[LevelName, AtLeastOne] = {}  # noqa: RUF012
     price: Price | None = None
+    autoscale: Autoscale | bool | None = None  # `false` keeps a dump's autoscalers off the pool.
     selector: str | None = None
     cluster: ClusterName = ""
 
     def __post_init__(self) -> None:
         if (self.nodes or 0) > MAX_NODES:
             raise ValueError(f"nodes: {self.nodes:,} is more than the limit of {MAX_NODES:,}")
+        if self.autoscale is True:
+            raise ValueError("autoscale: give its limits, such as {min: 3, max: 60}, or false")
         if self.selector is not None and self.allocatable:
             raise ValueError("selector picks nodes from the files, so it takes no allocatable")
         if (self.labels or self.taints or self.devices) and not self.allocatable:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Generic, TypeVar
 
@@ -24,6 +24,13 @@ class Column(Generic[H]):
         codes = [self.code_of.setdefault(value, len(self.code_of)) for value in values]
         self.codes: Ints = np.array(codes, np.int64)
 
+    def update(self, size: int, values: Mapping[int, H]) -> None:
+        """Make the column this long, and give these entries new values."""
+        if size != len(self.codes):
+            self.codes = np.resize(self.codes, size)
+        for index, value in values.items():
+            self.codes[index] = self.code_of.setdefault(value, len(self.code_of))
+
     def map(self, function: Callable[[H], int]) -> Ints:
         """Return the function's result for each node's value."""
         return np.array([function(value) for value in self.code_of], np.int64)[self.codes]
@@ -36,7 +43,7 @@ class Column(Generic[H]):
 
 
 class NodeColumns:
-    """The labels and taints of a fixed list of nodes. Every answer has one entry for each node."""
+    """The labels and taints of a list of nodes. Every answer has one entry for each node."""
 
     def __init__(self, nodes: Sequence[Node]) -> None:
         self.nodes = nodes
@@ -60,14 +67,19 @@ class NodeColumns:
     def cordoned(self) -> Mask:
         return np.array([node.spec.unschedulable for node in self.nodes], np.bool_)
 
-    def spec_changed(self, index: int) -> None:
-        """Update the columns after the node at `index` got a new spec but kept its labels."""
-        spec, cached = self.nodes[index].spec, vars(self)
+    def update(self, indexes: Iterable[int]) -> None:
+        """Take up a change of the list of nodes. `indexes` are those of the new or changed ones."""
+        size, cached = len(self.nodes), vars(self)
+        changed = {index: self.nodes[index] for index in sorted(indexes) if index < size}
+        for key, column in self._labels.items():
+            column.update(size, {at: node.labels.get(key) for at, node in changed.items()})
+        if "names" in cached:
+            self.names.update(size, {at: node.name for at, node in changed.items()})
         if "taints" in cached:
-            column = self.taints
-            column.codes[index] = column.code_of.setdefault(spec.taints, len(column.code_of))
+            self.taints.update(size, {at: node.spec.taints for at, node in changed.items()})
         if "cordoned" in cached:
-            self.cordoned[index] = spec.unschedulable
+            cached["cordoned"] = np.resize(self.cordoned, size)
+            self.cordoned[list(changed)] = [node.spec.unschedulable for node in changed.values()]
 
     def have_labels(self, keys: Iterable[str]) -> Mask:
         """Return a mask of the nodes that have all these label keys."""

@@ -9,7 +9,7 @@ from sim.controllers.quotas.enforcement import TITLE as QUOTA
 from sim.engine.causes import CauseCode
 from sim.engine.ledger import Ledger
 from sim.objects.kinds.node import Node
-from sim.objects.values.duration import SECOND
+from sim.objects.values.duration import SECOND, format_duration
 from sim.runtime.explain.explanation import Explanation
 from sim.runtime.explain.history import Preemptions, RelatedPods
 from sim.runtime.explain.subjects import Subject, pod_called, pod_described
@@ -69,7 +69,7 @@ def explain_described(world: World, given: Any) -> Explanation:
 
 
 def explain_named(world: World, name: str) -> Explanation | None:
-    """Explain a pod of this name or workload, or else what the hub has under the name."""
+    """Explain a pod of this name or workload, or else a hub's object or a node of the name."""
     if subject := pod_called(world, name):
         return concluded(world, subject, explain_now(world, subject))
     if found := find_placements(world.hub, name):
@@ -80,4 +80,29 @@ def explain_named(world: World, name: str) -> Explanation | None:
         related = RelatedPods(workloads=frozenset(each.workload for each in deliveries))
         now, past = world.clock.now / SECOND, Preemptions.of(world.ledger, related)
         return Explanation(title, now, None, Findings(tiers=tiers), None, related, past)
+    return _explain_node(world, name.removeprefix("node/"))
+
+
+def _explain_node(world: World, name: str) -> Explanation | None:
+    """Say what the autoscalers make of the node of this name, if there is one."""
+    for plane in world.planes.values():
+        if node := plane.store.all(Node).get(name.removeprefix(f"{plane.name}/")):
+            said = {tier.title: tier.explain_node(node.name) for tier in plane.tiers}
+            tiers = {title: lines for title, lines in said.items() if lines}
+            findings = Findings(tiers=tiers or {"Autoscalers": ["None runs, so the node stays"]})
+            return Explanation(
+                f"Node {node.full_name}", world.clock.now / SECOND, None, findings, None
+            )
+    code = world.ledger.node_names.get(name)
+    changes = [change for change in world.ledger.node_changes if change.node == code]
+    if changes:
+        last, when = changes[-1], format_duration(changes[-1].time / SECOND)
+        line = (
+            f"It was ordered at {when}, and is starting up"
+            if last.now
+            else f"It was removed at {when}"
+        )
+        return Explanation(
+            f"Node {name}", world.clock.now / SECOND, None, Findings(tiers={"Node": [line]}), None
+        )
     return None

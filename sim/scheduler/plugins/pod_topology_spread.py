@@ -12,7 +12,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from sim.cluster.topology import MISSING, Topology
+from sim.cluster.state import Cluster
+from sim.cluster.topology import MISSING, Domains, Topology
 from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
 from sim.objects.decoding import StrictStruct, decode
@@ -57,6 +58,22 @@ class _Args(StrictStruct, frozen=True):
             raise ValueError("defaultConstraints: labelSelector comes from each pod, not from here")
 
 
+def spread_domains(
+    cluster: Cluster, shape: Shape, spec: TopologySpreadConstraint, keys: tuple[str, ...]
+) -> Domains:
+    """Return the domains of one of a shape's constraints. Only nodes with all of `keys` count."""
+    selector = shape.node_selector if spec.node_affinity_policy == "Honor" else None
+    tolerations = shape.spec.tolerations if spec.node_taints_policy == "Honor" else None
+
+    def eligible() -> Mask:
+        columns = cluster.columns
+        nodes = columns.have_labels(keys) & columns.match(selector)
+        return nodes if tolerations is None else nodes & columns.tolerated_by(tolerations)
+
+    rule = (keys, selector, tolerations, tolerations is not None and cluster.epoch)
+    return cluster.part(Topology).domains(spec.topology_key, rule, eligible)
+
+
 class _Constraint:
     """A `_Constraint` is a constraint, with the live count of the pods that it selects."""
 
@@ -66,14 +83,6 @@ class _Constraint:
         """Only nodes that have all of `keys` count."""
         cluster = plugin.context.cluster
         topology = cluster.part(Topology)
-        selector = pod.shape.node_selector if spec.node_affinity_policy == "Honor" else None
-        tolerations = pod.spec.tolerations if spec.node_taints_policy == "Honor" else None
-
-        def eligible() -> Mask:
-            columns = cluster.columns
-            nodes = columns.have_labels(keys) & columns.match(selector)
-            return nodes if tolerations is None else nodes & columns.tolerated_by(tolerations)
-
         self.spec = spec
         self._picked: dict[Shape, bool] = {}
         self.pods = PodFilter(spec.label_selector, (pod.namespace,))
@@ -85,8 +94,7 @@ class _Constraint:
                 None, HOSTNAME, lambda: cluster.columns.have_labels([HOSTNAME])
             )
         else:
-            rule = (keys, selector, tolerations, tolerations is not None and cluster.epoch)
-            self.domains = topology.domains(spec.topology_key, rule, eligible)
+            self.domains = spread_domains(cluster, pod.shape, spec, keys)
         empty = spec.label_selector is None or spec.label_selector.empty
         counted = PodFilter(None, ()) if empty else self.pods
         self.domain_counts = topology.domain_counts((counted,), self.domains, terminating=False)

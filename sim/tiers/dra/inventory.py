@@ -142,7 +142,7 @@ class Inventory:
         slices_by_row: list[defaultdict[Pool, list[_VisibleSlice]]] = [
             defaultdict(list) for _ in cluster.names
         ]
-        for _, resource_slice in sorted(self._store.all(ResourceSlice).items()):
+        for _, resource_slice in sorted(self._cluster.objects(ResourceSlice).items()):
             spec = resource_slice.spec
             pool, devices = self._add_slice(spec)
             device_rows = [

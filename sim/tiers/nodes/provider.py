@@ -31,6 +31,7 @@ class Provider:
         self.context = context
         self.by = by
         self.starting: dict[str, NodeTemplate] = {}
+        self.added: set[str] = set()  # It has the names of all nodes that were ever ordered.
         self._store = store = context.store
         self._clock, self._ledger = store.clock, store.ledger
         self._watchdog = context.controllers.watchdog
@@ -43,6 +44,7 @@ class Provider:
         new = template.named(self._free_name(pool))
         node, now = new.node, self._clock.now
         self.starting[node.name] = new
+        self.added.add(node.name)
         # Until it is ready it offers nothing, and is no domain of a spread over hosts.
         labels = Labels({key: value for key, value in node.labels.items() if key != HOSTNAME})
         self._record(
@@ -52,6 +54,10 @@ class Provider:
         ready = now + self.context.settings.latency.node_startup
         self._clock.at(ready, KUBELET, self._become_ready, (node.name, now))
         return node
+
+    def in_failed_zone(self, node: Node) -> bool:
+        """Tell whether a node like this one would start in a zone or region that is down."""
+        return self.context.controllers.disruptions.has_failed_zone(node)
 
     def remove(self, name: str) -> None:
         """Delete a node at once, starting or not, with the pods that are still on it."""

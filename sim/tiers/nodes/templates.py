@@ -71,8 +71,9 @@ def daemons_on(node: Node, shapes: Iterable[Shape]) -> list[Shape]:
 
 def _has_daemon_set(store: Store, pod: Pod) -> bool:
     owner = pod.shape.template.owner
-    assert owner is not None
-    return owner.kind == "DaemonSet" and f"{pod.namespace}/{owner.name}" in store.all(DaemonSet)
+    if owner is None or owner.kind != "DaemonSet":
+        return False
+    return f"{pod.namespace}/{owner.name}" in store.all(DaemonSet)
 
 
 def _unpinned(shape: Shape) -> Shape:

@@ -35,7 +35,7 @@ class NodeVolumeLimits(VolumePlugin):
 
     def filter(self, pod: Pod, nodes: Nodes, state: set[Attachment]) -> Ints:
         cluster, what_if = nodes.cluster, nodes.what_if
-        csi_nodes, users = cluster.store.all(CSINode), cluster.part(VolumeUsers).on_row
+        csi_nodes, users = cluster.objects(CSINode), cluster.part(VolumeUsers).on_row
         verdicts = np.zeros(len(nodes), np.int64)
         for i, row in enumerate(nodes.rows.tolist()):
             csi_node = csi_nodes.get(cluster.names[row])
