@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from sim.engine.api import kinds
 from sim.results import section
+from sim.tiers.autoscaler.tier import Autoscaler
 from sim.tiers.base import Tier
 from sim.tiers.descheduler.tier import Descheduling
 from sim.tiers.dra.tier import Dra
