@@ -119,7 +119,8 @@ class ClusterAutoscalerLoop:
 
     @property
     def is_halted(self) -> bool:
-        return too_many_unready(self.flags, self.groups.unready, len(self._store.all(Node)))
+        unready = self.groups.unready
+        return too_many_unready(self.flags, unready, len(self._store.all(Node)))
 
     def pending(self) -> list[Pod]:
         """List the pods that need a node, by priority: also those on nodes that are drained."""
