@@ -6,9 +6,11 @@ from typing import Any
 
 import msgspec
 
+from sim.inputs.documents.cluster_autoscaler import autoscaler_objects
 from sim.inputs.documents.manifests import metadata, section
 from sim.inputs.documents.unwrapping import unwrap
 from sim.live.pruning import pruned_configuration
+from sim.objects.decoding import Document
 from sim.objects.errors import InputError
 from sim.tiers.registry import TIERS
 
@@ -22,8 +24,30 @@ def pruned_config_map(data: dict[str, Any]) -> dict[str, Any]:
     meta = {key: metadata(data).get(key) for key in ("name", "namespace", "uid", "resourceVersion")}
     kept = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": meta}
     texts = {key: _pruned_text(key, text) for key, text in section(data, "data").items()}
-    texts = {key: text for key, text in texts.items() if text}
+    texts = {key: text for key, text in texts.items() if text} | _autoscaler_texts(data)
     return kept | ({"data": texts} if texts else {})
+
+
+def _autoscaler_texts(data: dict[str, Any]) -> dict[str, str]:
+    """Return what is read of Cluster Autoscaler's status, or of its expander's priorities."""
+    try:
+        found = list(
+            autoscaler_objects(Document(data | {"kind": "ConfigMap"}, ""), lambda *_: None)
+        )
+    except InputError:
+        return {}
+    kept = {}
+    for spec in (document.data["spec"] for document in found):
+        if "priorities" in spec:
+            kept["priorities"] = spec["priorities"]
+        else:
+            kept["status"] = {"nodeGroups": list(map(_group_status, spec["nodeGroups"]))}
+    return {key: msgspec.json.encode(value).decode() for key, value in kept.items()}
+
+
+def _group_status(group: dict[str, Any]) -> dict[str, Any]:
+    sizes = {"minSize": group["minSize"], "maxSize": group["maxSize"]}
+    return {"name": group["name"], "health": sizes | {"cloudProviderTarget": group["size"]}}
 
 
 def _pruned_text(key: str, text: str) -> str:

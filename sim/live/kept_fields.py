@@ -6,9 +6,11 @@ import re
 from typing import Any
 
 from sim.inputs.documents.applying import RESTARTED
+from sim.inputs.documents.cluster_autoscaler import command_line, is_autoscaler
 from sim.objects.pods.annotations import GPU_FRACTION, UNREAD_SHARES
 from sim.objects.storage.kinds import BIND_COMPLETED, SELECTED_NODE
 from sim.objects.validation.unmodelled import EXCLUSIVE_TOPOLOGY, NAMESPACE_RULES
+from sim.tiers.autoscaler.flags import has_no_effect, is_modelled, named_values
 from sim.tiers.registry import TIERS
 
 _ANNOTATIONS = frozenset(
@@ -46,6 +48,7 @@ _SPARK_SETTING = re.compile(r"spark\.kubernetes\.(\w+\.)?(node\.selector|label)\
 _MEASURE = re.compile(
     r"-?\d{1,12}(\.\d+)?([kmgtp]i?b?|[bsh%])?|true|false|\d{4}-\d\d-\d\dT[\d:.]+Z", re.IGNORECASE
 )
+_FLAG = re.compile(r"[a-z][a-z-]{0,60}")
 _PRIVATE = re.compile(r"passw|passphrase|secret|token|credential|[._-]key$", re.IGNORECASE)
 _NEVER_READ = frozenset(
     "args arguments binaryData command data env envFrom envVars hadoopConf stringData".split()  # noqa: SIM905
@@ -64,6 +67,16 @@ def is_private(field: str) -> bool:
 def is_kept_text(field: str, text: str) -> bool:
     """Tell whether an untyped field's text is saved. Any other may be private."""
     return field in _TEXT_FIELDS or bool(_MEASURE.fullmatch(text) or _SPARK_SETTING.match(field))
+
+
+def kept_command(container: dict[str, Any]) -> list[str]:
+    """Keep Cluster Autoscaler's flags that are modelled, and the names of those that get a warning."""
+    flags = named_values(command_line(container)) if is_autoscaler(container) else ()
+    return [
+        f"--{name}={value if is_modelled(name) else ''}"
+        for name, value in flags
+        if _FLAG.fullmatch(name) and not has_no_effect(name)
+    ]
 
 
 def kept_arguments(given: Any) -> Any:

@@ -20,6 +20,7 @@ from sim.live.kept_fields import (
     is_kept_text,
     is_private,
     kept_arguments,
+    kept_command,
     kept_flags,
 )
 from sim.objects.kinds.node import Node
@@ -54,6 +55,8 @@ def pruned(data: dict[str, Any], api_version: str, kind: str, model: Any) -> dic
         if unready := _conditions(status, lambda kind, holds: kind == "Ready" and not holds):
             kept["status"]["conditions"] = unready
     elif "template" in section(kept, "spec"):
+        if kind == "Deployment":
+            _add_commands(kept, data)
         # A workload's counts and revisions tell which of its pods have its present template.
         scalars = {k: v for k, v in status.items() if not isinstance(v, dict | list)}
         if progress := _prune_untyped(scalars):
@@ -70,6 +73,16 @@ def pruned(data: dict[str, Any], api_version: str, kind: str, model: Any) -> dic
 def pruned_configuration(data: dict[str, Any], model: Any) -> dict[str, Any]:
     """Return what is saved of a tier's configuration file."""
     return {key: value for key, value in _struct_pruner(model)(data).items() if key != "metadata"}
+
+
+def _add_commands(kept: dict[str, Any], data: dict[str, Any]) -> None:
+    """Give a pruned Deployment's containers what is kept of their commands."""
+    pruned_ones, originals = (
+        section(each, "spec", "template", "spec").get("containers") or () for each in (kept, data)
+    )
+    for container, original in zip(pruned_ones, originals, strict=False):
+        if args := kept_command(original):
+            container["args"] = args
 
 
 def _with_history(kept: dict[str, Any], status: dict[str, Any]) -> dict[str, Any]:

@@ -51,7 +51,7 @@ class Tier(Component):
     # A recording keeps these annotations. One that ends in a slash stands for all under it.
     annotations: ClassVar[tuple[str, ...]] = ()
 
-    # With an object of one of these kinds, a cluster may start without nodes.
+    # With an object of one of these kinds nodes may be added, so there need be none at first.
     node_sources: ClassVar[tuple[type[KubeObject], ...]] = ()
 
     # This one of `kinds` configures the tier's program.

@@ -14,6 +14,8 @@ from sim.engine.timeline import Apply, Delete, Disrupt, Event, Timeline
 from sim.inputs.documents.manifests import identity
 from sim.objects.decoding import Document
 from sim.objects.errors import InputError
+from sim.objects.kinds.node import Node
+from sim.objects.meta import ObjectMeta
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
 from sim.objects.values.duration import LONGEST, MINUTE, NEVER, SECOND
@@ -22,6 +24,8 @@ from sim.runtime.running import Experiment
 from sim.runtime.traffic import hpas_of
 from sim.runtime.world import World
 from sim.scheduler.config.registry import Registry
+from sim.tiers.nodes.holds import HeldPools, HoldSpec
+from sim.tiers.registry import TIERS
 
 _LATENCIES = ("cycle", "topologyCycle", "binding", "startup", "session")
 _INSTANT = {"latency": dict.fromkeys(_LATENCIES, 0)}
@@ -47,6 +51,7 @@ class FrozenCluster:
     def __init__(self, experiment: Experiment, seed: int) -> None:
         """Play the input to the end of its window, and let the pending pods have their turn."""
         inputs = experiment.inputs.replace(settings=_INSTANT)
+        self._node_startup = inputs.settings.latency.node_startup
         self.world = world = World(seed, inputs.settings, Registry(experiment.plugins))
         timeline = _cut_short(inputs.timeline(world.streams.arrays))
         playback = Playback(world, timeline, experiment.profiles, experiment.sources)
@@ -54,7 +59,10 @@ class FrozenCluster:
             raise InputError("fit needs one state of the cluster: take out the event with `each`")
         playback.schedule(goes_on=True)
         self.time = playback.window[1]
+        if not self.time:
+            self._hold_pools()
         self._advance(self.time)
+        self._hold_pools()
         if world.is_hub or len(world.planes) > 1:
             raise InputError("fit takes one cluster: give one member's files, with no hub")
         self.documents = _last_documents(timeline)
@@ -101,6 +109,25 @@ class FrozenCluster:
             is_quiet = before == (len(ledger.pod_names), len(ledger.terminations))
             wait = 2 * wait if is_quiet else SECOND
 
+    def nodes_to_add(self, pods: list[Pod]) -> list[Node]:
+        """Let the autoscalers add nodes, and list the new ones that these pods then run on."""
+        store = self.world.store
+        known = set(store.all(Node))
+        self._hold_pools(may_grow=True)
+        patience = _PATIENCE + self._node_startup
+        while any(not (pod.node or pod.gone) for pod in pods):
+            before = len(store.all(Node))
+            self._advance(self.world.clock.now + patience)
+            if len(store.all(Node)) <= before:
+                break
+        names = dict.fromkeys(pod.node for pod in pods if pod.node and pod.node not in known)
+        return [store.all(Node)[name] for name in names if name in store.all(Node)]
+
+    @property
+    def has_autoscaler(self) -> bool:
+        store = self.world.store
+        return any(store.all(kind) for tier in TIERS for kind in tier.node_sources)
+
     def pending_reasons(self, pods: list[Pod]) -> dict[Pod, PendingReason]:
         """Give the reason for each of these pods that has no node."""
         outside = self.world.scheduler.gated
@@ -133,6 +160,10 @@ class FrozenCluster:
     def uncreated_pods(self) -> list[Pod]:
         """List the pods that jobs will have once their queues and quotas admit them."""
         return self.world.home.uncreated_pods()
+
+    def _hold_pools(self, may_grow: bool = False) -> None:
+        hold = HoldSpec(others=True, may_grow=may_grow)
+        self.world.store.put(HeldPools(metadata=ObjectMeta("fit"), spec=hold))
 
     def _wait_for_replacements(self) -> None:
         """Go on until failed nodes are emptied, and Jobs that lost pods end their back-off."""

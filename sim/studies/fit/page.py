@@ -7,13 +7,13 @@ from collections.abc import Iterator
 
 from sim.results.blocks import Block, Chapter, Note, Summary, Table
 from sim.results.report.console import MOST_ROWS, first_names, first_study_rows
-from sim.results.report.text import NOTHING, amount
+from sim.results.report.text import NOTHING, amount, money
 from sim.util.text import counted, printable
 
 
 def overview(summary: Summary) -> tuple[Note, list[Chapter]]:
     """Give the headline and the chapters that a terminal or a notebook shows."""
-    parts = (_opening, _workloads, _victims, _resources, _remarks)
+    parts = (_opening, _autoscaling, _workloads, _victims, _resources, _remarks)
     return _finding(summary), [Chapter("", list(part(summary))) for part in parts]
 
 
@@ -62,6 +62,25 @@ def _opening(summary: Summary) -> Iterator[Block]:
         yield Note(printable(summary["message"], 400), "quiet")
     elif more:
         yield Note(f"At least {copies} would fit{also}. To count on, raise --max-copies.")
+
+
+def _autoscaling(summary: Summary) -> Iterator[Block]:
+    if not (scaling := summary["autoscaling"]):
+        return
+    rows, left = scaling["nodes"], scaling["pods_without_node"]
+    if not rows:
+        yield Note("An autoscaler would add no node for these pods.")
+        return
+    parts = [
+        f"{counted(row['count'], 'node')} to {row['pool']}"
+        + (f" ({row['type']})" if row["type"] else "")
+        for row in rows
+    ]
+    text = f"An autoscaler would add {printable(', '.join(parts), 400)}"
+    if all(row["price"] is not None for row in rows):
+        text += f", at {money(sum(row['count'] * row['price'] for row in rows))} an hour"
+    rest = f"{counted(left, 'pod')} would still have no node" if left else "Then all would fit"
+    yield Note(f"{text}. {rest}.")
 
 
 def _workloads(summary: Summary) -> Iterator[Block]:

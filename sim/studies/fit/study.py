@@ -130,7 +130,7 @@ def _study(
     store, ledger = cluster.world.store, cluster.world.ledger
     already_pending = [p for p in (*store.pods.values(), *store.refused) if not p.node]
     no_nodes = f"{', '.join(experiment.sources[:3]) or 'into'}: has no nodes"
-    if not (store.all(Node) or store.unlimited):
+    if not (store.all(Node) or store.unlimited or cluster.has_autoscaler):
         raise InputError(no_nodes)
     if cluster.time:
         ledger.warn(f"the cluster is taken as it is at {format_duration(cluster.time / SECOND)}")
@@ -164,6 +164,8 @@ def _study(
         "already_pending": sorted(p.key for p in already_pending if not (p.gone or p in titles)),
         "resources": _resources(cluster, copied or pods),
     }
+    scales = cluster.has_autoscaler and any(not pod.gone for pod in first.pending)
+    summary["autoscaling"] = _autoscaling(cluster, pods) if scales else None
     if max_copies is None:
         max_copies = max(1, MOST_PODS // max(1, len(copied)))
     more_copies, last, added = 0, first, set(pods)
@@ -214,6 +216,19 @@ def _outcome(cluster: FrozenCluster, pods: list[Pod], added: set[Pod], preempt: 
     messages = (reason.message for reason in after.values())
     message = next(messages, "there is room only if pods are preempted")
     return _Outcome(after, victims, PendingReason(message, message))
+
+
+def _autoscaling(cluster: FrozenCluster, pods: list[Pod]) -> Data:
+    """Give the nodes that autoscalers would add for the pods, and the pods that would still wait."""
+    nodes = cluster.nodes_to_add(pods)
+    kinds = Counter((node.pool, node.instance_type or None, node.price) for node in nodes)
+    return {
+        "nodes": [
+            {"pool": pool, "type": name, "count": count, "price": price}
+            for (pool, name, price), count in kinds.items()
+        ],
+        "pods_without_node": sum(not pod.node for pod in pods),
+    }
 
 
 def _admitted(queued: set[Pod]) -> dict[Pod, bool]:

@@ -44,7 +44,7 @@ from sim.tiers.nodes.unschedulable import Unschedulable
 TITLE = "Cluster Autoscaler"
 # More pods may be on their way while the oldest is younger than this.
 _NEW, _NEW_WITH_GPU = 2 * SECOND, 30 * SECOND
-_LOOP_TIME = SECOND  # A loop that follows another at once comes this much later.
+_LOOP_TIME = SECOND  # A loop that starts at once sees the cluster as it is this much later.
 _DRAINS_TRIED = 3  # After the input has ended, a node is given up when so many drains have failed.
 
 

@@ -9,7 +9,15 @@ from sim.objects.pods.pod import Pod
 from sim.tiers.autoscaler import explain
 from sim.tiers.autoscaler.autoscaler import TITLE, ClusterAutoscalerLoop
 from sim.tiers.autoscaler.groups import Group
-from sim.tiers.autoscaler.kinds import KINDS, PREFIX, ClusterAutoscalerStatus, NodeGroup
+from sim.tiers.autoscaler.kinds import (
+    KINDS,
+    PREFIX,
+    PRIORITIES_MAP,
+    STATUS_MAP,
+    ClusterAutoscaler,
+    ClusterAutoscalerStatus,
+    NodeGroup,
+)
 from sim.tiers.base import ClusterTier, TierContext
 
 
@@ -18,7 +26,8 @@ class Autoscaler(ClusterTier):
 
     title = TITLE
     kinds = KINDS
-    node_sources = (NodeGroup,)
+    node_sources = (NodeGroup, ClusterAutoscaler, ClusterAutoscalerStatus)
+    config_maps = (STATUS_MAP, PRIORITIES_MAP)
     annotations = (PREFIX,)
 
     def __init__(self, context: TierContext) -> None:

@@ -29,9 +29,9 @@ class Loop:
             wait = (self._began - time) % self.interval
             self._plan(time + (wait or self.interval * (time == self._last)))
 
-    def run_now(self, rest: int = 0) -> None:
-        """Have the work done now, or `rest` after it was last done. Turns then count from there."""
-        self._plan(max(self._clock.now, 0 if self._last == NEVER else self._last + rest))
+    def run_now(self, delay: int = 0) -> None:
+        """Have the work done now, or after a delay. The regular turns then count from there."""
+        self._plan(self._clock.now + delay)
 
     def _plan(self, time: int) -> None:
         if time < self._due:
