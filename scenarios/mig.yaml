@@ -5,12 +5,7 @@ pools:
   gpu:
     nodes: 2
     allocatable: {cpu: 64, memory: 512Gi}
-    devices:
-      gpu.nvidia.com:
-        count: 4
-        attributes: {productName: NVIDIA H100}
-        capacity: {memory: 80Gi}
-        partitions: {1g.10gb: 7, 3g.40gb: 2}
+    devices: {gpu.nvidia.com: {count: 4, model: H100}}
 workloads:
   training: {arrivals: 1/h, runTime: {mean: 2h}, requests: {cpu: 8}, devices: {gpu.nvidia.com: 1}}
   inference: {arrivals: 16/h, runTime: {mean: 20m}, requests: {cpu: 1}, devices: {gpu.nvidia.com: 1}}

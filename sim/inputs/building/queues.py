@@ -134,6 +134,8 @@ def volcano_configuration(sharing: Sharing | None) -> Document:
         if plugin["name"] in ("gang", "drf") and sharing in _PREEMPTING:
             plugin |= {"enablePreemptable": False, "enableReclaimable": False}
     if sharing in _PREEMPTING:
+        # In a full cluster, overcommit would keep a job from the actions that make room for it.
+        tiers = [[each for each in tier if each["name"] != "overcommit"] for tier in tiers]
         actions = "enqueue, allocate, preempt, reclaim, backfill"
     data = {"kind": "VolcanoConfiguration", "metadata": {"name": "volcano"}, "actions": actions}
     plugins = [{"plugins": tier} for tier in tiers]
