@@ -11,6 +11,7 @@ from typing import Literal
 
 import numpy as np
 
+from sim.engine.observed import Observed
 from sim.engine.rows import PodRows
 from sim.engine.traffic import Traffic
 from sim.objects.decoding import Document
@@ -121,6 +122,7 @@ class Timeline:
     pooled: tuple[str, ...] = ()
     # If this is true, pods need no node. It is None if no scenario gives `nodes` or `pools`.
     unlimited: bool | None = None
+    observed: Observed | None = None  # A recording tells this of the real cluster.
 
     @property
     def last_input(self) -> int:

@@ -26,6 +26,8 @@ from sim.inputs.files.yaml_text import too_deep
 from sim.inputs.input_warnings import Warn
 from sim.inputs.recordings.lines import Recording, is_recording, read_recording
 from sim.inputs.recordings.replay import replay_parts
+from sim.inputs.recordings.simkube import read_simkube
+from sim.inputs.recordings.usage import traffic_table
 from sim.inputs.scenario.fields import (
     EventSpec,
     TraceSpec,
@@ -125,6 +127,8 @@ class Gatherer:
                 has_times = table.index.name or table.index.dtype.kind in "mM"
                 return frame_sheet(table.reset_index() if has_times else table, "DataFrame")
             content = self._content(self._path(table, folder, place))
+            if isinstance(content, Recording):
+                return frame_sheet(traffic_table(content.usage, content.source), content.source)
             if not isinstance(content, File):
                 raise InputError(f"{place}: {table}: is not a table")
             return file_sheet(content, TraceSpec(sheet=spec.sheet))
@@ -145,6 +149,8 @@ class Gatherer:
     def _parsed(self, file: File) -> File | Recording | list[Document]:
         if file.members is not None:
             return self._archived(file.members, file.source)
+        if file.is_simkube:
+            return read_simkube(file, self._warn)
         if in_bundle(file) and not file.is_table:
             return bundled_objects(file, self._warn)
         if is_recording(file):

@@ -25,6 +25,7 @@ from sim.inputs.building.fingerprint import fingerprint
 from sim.inputs.building.loaded_inputs import LoadedInputs, Variant
 from sim.inputs.building.pools import NodeGroup, Pool, group_nodes
 from sim.inputs.building.resizing import unknown_pool
+from sim.inputs.building.right_sizing import right_sized
 from sim.inputs.documents.applying import deduplicated
 from sim.inputs.documents.evidence import with_evidence
 from sim.inputs.documents.patches import merged
@@ -187,9 +188,10 @@ class Inputs:
 
     def timeline(self, stream: Stream) -> Timeline:
         """Make the input of one run. `stream` gives a fresh generator for each purpose."""
-        start, loaded = self._start, self.loaded
+        start, loaded = self._start, self._sized
         warnings = InputWarnings(start.warnings)
         rows = draw_rows(loaded, start, stream, warnings.warn)
+        observed = [trace.observed for trace in loaded.traces if trace.observed]
         return Timeline(
             documents=[*start.documents, *claim_templates(rows)],
             rows=rows,
@@ -202,6 +204,7 @@ class Inputs:
             requirements=loaded.require,
             warnings=list(warnings),
             pooled=start.pooled,
+            observed=observed[0] if len(observed) == 1 else None,
             unlimited=bool(loaded.nodes) if loaded.nodes or loaded.pools else None,
         )
 
@@ -276,8 +279,12 @@ class Inputs:
         return fingerprint(self.loaded)
 
     @cached_property
+    def _sized(self) -> LoadedInputs:
+        return right_sized(self.loaded)
+
+    @cached_property
     def _start(self) -> Start:
-        return build_start(self.loaded)
+        return build_start(self._sized)
 
     @cached_property
     def _groups(self) -> dict[str, NodeGroup]:

@@ -16,6 +16,7 @@ from sim.engine.api.kinds import KINDS, is_pod, kind_of
 from sim.engine.clock import INPUT
 from sim.engine.ledger import Run
 from sim.engine.limits import MAX_PODS, check_count
+from sim.engine.observed import Observed
 from sim.engine.timeline import (
     Action,
     Apply,
@@ -81,6 +82,8 @@ class Playback:
         self._sources = sources
         for text in timeline.warnings:
             world.ledger.warn(text)
+        if timeline.observed:
+            world.ledger.records[Observed].append(timeline.observed)
         documents = sorted(timeline.documents, key=_apply_order)
         later = [
             d for e in timeline.events if isinstance(e.action, Apply) for d in e.action.documents

@@ -122,6 +122,11 @@ class Result:
         return self._frame("provisioned")
 
     @cached_property
+    def usage(self) -> DataFrame:
+        """This table has each workload's real use beside its real requests, from a history."""
+        return self._frame("usage")
+
+    @cached_property
     def evictions(self) -> DataFrame:
         """This table has a row for each eviction, with who made it."""
         return self._frame("evictions")
@@ -244,6 +249,18 @@ class Result:
         from sim.tiers.nodes.results import plots
 
         return plots.provisioned(self._facts, by)
+
+    def plot_history(self) -> Figure:
+        """Plot the nodes and the pending pods of a replay beside those of the real cluster."""
+        from sim.tiers.history.results import plots
+
+        return plots.history(self._facts)
+
+    def plot_usage(self) -> Figure:
+        """Plot the CPU and memory that were really used, beside what the run's pods request."""
+        from sim.tiers.history.results import plots
+
+        return plots.usage(self._facts)
 
     def plot_devices(self) -> Figure:
         """Plot the share of each device class that is allocated, over time."""

@@ -9,6 +9,7 @@ from sim.tiers.base import Tier
 from sim.tiers.descheduler.tier import Descheduling
 from sim.tiers.dra.tier import Dra
 from sim.tiers.drains.tier import Upgrades
+from sim.tiers.history.tier import RealHistory
 from sim.tiers.hpa.tier import Hpa
 from sim.tiers.kueue.tier import Kueue
 from sim.tiers.multicluster.fleet.tier import Fleet
@@ -24,6 +25,7 @@ TIERS: tuple[type[Tier], ...] = (
     Levels,
     Nodes,
     Autoscaler,
+    RealHistory,
     Upgrades,
     Descheduling,
     Volcano,

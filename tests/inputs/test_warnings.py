@@ -137,13 +137,6 @@ def test_a_scheduler_configuration_that_no_pod_meets(tuning):
     assert not warnings_of(sim.run(NODE, gangs))
 
 
-def test_a_simkube_trace_is_refused_by_name(tmp_path):
-    trace = tmp_path / "scaling.sktrace"
-    trace.write_bytes(b"\x85\xa7version\x02")
-    with pytest.raises(sim.InputError, match="SimKube's binary traces are not read"):
-        sim.run(trace)
-
-
 @pytest.mark.parametrize("kind", ["Deployment", "ReplicaSet", "DaemonSet", "StatefulSet", "Job"])
 def test_what_fit_changes_in_a_workload_gets_no_warning(kind):
     assert "not a field" not in warnings_of(sim.fit(workload(kind), into=NODE))

@@ -33,6 +33,7 @@ _SCALARS = {
     "warm_up": "warmUp",
     "load": "load",
     "repack": "repack",
+    "requests_from_use": "requestsFromUse",
     "nodes": "nodes",
     "sharing": "sharing",
 }
@@ -68,6 +69,9 @@ class Combiner:
         for overlay in (part for part in parts if isinstance(part, ScenarioOverlay)):
             for pattern, patch in (overlay.scenario.patch or {}).items():
                 self._patch(pattern, patch, f"{overlay.source}: {overlay.field_prefix}patch")
+            if overlay.scenario.requests_from_use and not any(t.usage for t in self.loaded.traces):
+                where = f"{overlay.source}: {overlay.field_prefix}requestsFromUse"
+                raise InputError(f"{where}: needs the real use that `schedsim history` imports")
         self._set(warnings=tuple(dict.fromkeys((*self.loaded.warnings, *self._warnings))))
 
     def _set(self, **fields: Any) -> None:
@@ -276,6 +280,8 @@ def _shown_scalar(name: str, value: Any) -> str:
     if name == "nodes":
         return str(value or "as given")
     if name == "sharing":
+        return str(value or "none")
+    if name == "requests_from_use":
         return str(value or "none")
     if name == "repack":
         return _shown(bool(value))

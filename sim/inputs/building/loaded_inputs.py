@@ -12,6 +12,7 @@ from sim.inputs.building.pools import DeclaredPool
 from sim.inputs.documents.patches import Patch
 from sim.inputs.generators.workloads import Generator
 from sim.inputs.scenario.fields import QueueSpec, Scenario, Sharing
+from sim.inputs.scenario.request_rules import RequestRules
 from sim.inputs.tables.trace import Trace
 from sim.objects.decoding import Document
 
@@ -41,6 +42,7 @@ class LoadedInputs:
     load: float | None = None
     traffic: Traffic | None = None
     repack: bool | None = None
+    requests_from_use: RequestRules | None = None
     nodes: str | None = None  # The only value is "unlimited".
     require: tuple[str, ...] = ()
     variants: dict[str, Variant] = field(default_factory=dict)

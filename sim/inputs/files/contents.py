@@ -51,6 +51,11 @@ class File:
         return self.data.startswith(b"PAR1")
 
     @property
+    def is_simkube(self) -> bool:
+        """Whether the file is a trace of SimKube, which is a MessagePack map with a version."""
+        return self.data[1:9] == b"\xa7version" or suffix(self.source) == ".sktrace"
+
+    @property
     def is_swf(self) -> bool:
         """Whether the file is in the Standard Workload Format, which has 18 numbers on a line."""
         if self.is_workbook or self.is_parquet:
@@ -91,9 +96,6 @@ def read_file(path: str | os.PathLike[str]) -> File:
         raise InputError(f"{source}: no such file or folder") from None
     except OSError as error:
         raise InputError(f"{source}: cannot be read: {error.strerror}") from None
-    if suffix(source) == ".sktrace":
-        problem = "SimKube's binary traces are not read; give manifests, a table or a recording"
-        raise InputError(f"{source}: {problem}")
     if data.startswith(b"\x1f\x8b"):
         data = gunzip(data, source)
     return _archive(data, source) if is_archive(data) else _single_file(data, source)
@@ -118,8 +120,8 @@ def _archive(data: bytes, source: str) -> File:
 
 
 def _single_file(data: bytes, source: str) -> File:
-    if data.startswith(b"PAR1"):
-        return File(source, data)
+    if (binary := File(source, data)).is_parquet or binary.is_simkube:
+        return binary
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{source}: an old or encrypted workbook; save it as .xlsx or CSV")
     # With no sample to judge the text by, the first encoding that decodes all of it wins.

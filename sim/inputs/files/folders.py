@@ -10,7 +10,7 @@ from sim.results.saved import how_to_open, saved_names
 
 STANDARD_INPUT = "-"
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".swf", ".xlsx")
-DOCUMENT_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
+DOCUMENT_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".sktrace")
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 BUNDLE_OBJECTS = "cluster-resources"  # The rest of a support bundle is logs.
 # Excel's lock files, and the folder that macOS adds to a zip file, are hidden too.

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from sim.engine.limits import MAX_DEPTH
+from sim.engine.observed import Usage
 from sim.inputs.documents.manifests import is_core, metadata, name_of, namespace_of, section
 from sim.inputs.documents.patches import patched
 from sim.inputs.documents.unwrapping import unwrap
@@ -19,7 +20,6 @@ from sim.inputs.files.interning import Interner
 from sim.inputs.files.strip_fields import strip_unread_fields
 from sim.inputs.files.yaml_text import check_depth, too_deep
 from sim.inputs.input_warnings import Warn
-from sim.inputs.recordings.usage import Usage
 from sim.inputs.scenario.values import as_list
 from sim.objects.decoding import Document, decode
 from sim.objects.errors import InputError

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -19,6 +20,7 @@ from sim.inputs.documents.manifests import metadata, name_of, section
 from sim.inputs.documents.patches import patched
 from sim.inputs.input_warnings import InputWarnings, Warn
 from sim.inputs.recordings.lines import DELETED, Change, Identity, Recording
+from sim.inputs.recordings.observing import observe
 from sim.inputs.recordings.pod_history import PodHistories, PodHistory
 from sim.inputs.scenario.fields import TraceSpec
 from sim.inputs.tables.pod_table import Table
@@ -96,7 +98,11 @@ def replay_parts(recording: Recording, path: str) -> tuple[list[Document], Trace
     documents = [
         change.document for change in start.values() if change.type != DELETED
     ] + initial_pods
-    return documents, Trace(table, TraceSpec(), tuple(warnings), path, tuple(events))
+    observed = observe(recording, object_changes, histories.all) if histories.all else None
+    # Only `traffic` reads the curves, which would make each run's input much larger.
+    usage = {k: msgspec.structs.replace(v, curves={}) for k, v in recording.usage.items()}
+    trace = Trace(table, TraceSpec(), tuple(warnings), path, tuple(events), observed, usage)
+    return documents, trace
 
 
 def as_recorded(document: Document, value: str = "") -> Document:
@@ -212,7 +218,8 @@ class _ObjectChanges:
         for change in changes:
             key, kind = change.identity, change.document.kind
             if change.type == DELETED:
-                kept = kind in _NEVER_DELETED and bool(change.time)
+                makes_pods = kind in SPREADING_OWNERS and not self._owners.any_pods
+                kept = kind in _NEVER_DELETED and bool(change.time) and not makes_pods
                 if not kept and self._last.pop(key, None):
                     yield change
                 continue

@@ -1,65 +1,25 @@
-"""Defines the real use of CPU and memory that a recording may hold for each workload."""
+"""Groups pods into the workloads whose real use a recording holds, and makes traffic of it."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import msgspec
 import numpy as np
 
+from sim.engine.observed import Usage
 from sim.objects.errors import InputError
 from sim.objects.values.quantity import CPU, MEMORY
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-STATISTICS = ("mean", "p50", "p90", "p95", "p99", "max")
 OWNERS_OF_REPLICAS = ("ReplicaSet", "StatefulSet", "DaemonSet")
-
-Amount = Annotated[float, msgspec.Meta(ge=0, le=1e24)]  # This is cores or bytes.
 
 _LASTING = ("deployment", *(kind.lower() for kind in OWNERS_OF_REPLICAS))
 _GENERATED_SUFFIX = re.compile(r"-([a-z]*\d[a-z\d]*|[b-df-hj-np-tv-xz]{5})$")
 _REFERENCE_STEPS = 3
-
-
-class _Struct(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
-    pass
-
-
-class ContainerUsage(_Struct, frozen=True):
-    """The use of one container, over all the pods of a workload."""
-
-    name: str
-    size: str = ""  # See `size_of`.
-    use: dict[str, dict[str, Amount]] = {}
-
-
-class Hours(_Struct, frozen=True):
-    """Core-hours or byte-hours, in the time for which use was measured."""
-
-    used: Amount
-    requested: Amount
-
-
-class Usage(_Struct, frozen=True):
-    """The use of one workload, or with no containers that of the whole cluster."""
-
-    containers: list[ContainerUsage] = []
-    hours: dict[str, Hours] = {}
-    scale_target: str = ""  # An HPA knows the workload by this name.
-    scaled_on: list[str] = []
-    # A curve has the mean of each step, and None if nothing was measured. Times are seconds.
-    since: Annotated[float, msgspec.Meta(ge=-1e6, le=1e9)] = 0
-    step: Annotated[int, msgspec.Meta(ge=1, le=10**6)] = 300
-    curves: dict[str, list[Amount | None]] = {}
-
-    def curve(self, resource: str) -> tuple[list[float], list[float]]:
-        """Return the time at which each measured step starts, and its value."""
-        known = [(i, v) for i, v in enumerate(self.curves.get(resource, ())) if v is not None]
-        return [max(0, self.since + i * self.step) for i, _ in known], [v for _, v in known]
 
 
 def workload_of(namespace: str, kind: str, name: str, revision: str) -> str:

@@ -13,6 +13,7 @@ import msgspec
 from sim.engine.api.kinds import kind_of
 from sim.engine.limits import MAX_LOAD, MAX_NODES, MAX_REPLICAS
 from sim.inputs.scenario import mig
+from sim.inputs.scenario.request_rules import RequestRules
 from sim.inputs.scenario.row_options import MOST_DEVICES
 from sim.inputs.scenario.values import Name, Price, Rate
 from sim.objects.decoding import NO_LABELS, Document, Labels, StrictStruct, suggestion
@@ -361,6 +362,7 @@ class Scenario(StrictStruct, frozen=True):
     load: Positive | None = None
     traffic: Any = None
     repack: bool | None = None
+    requests_from_use: RequestRules | None = None
     require: str | tuple[str, ...] | None = None
     variants: dict[str, Any] | None = None
     plugins: str | tuple[str, ...] = ()

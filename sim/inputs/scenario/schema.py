@@ -30,6 +30,7 @@ _ACTUAL_TYPES: dict[tuple[type, str], Any] = {
     (Scenario, "pools"): dict[str, PoolSpec],
     (Scenario, "workloads"): dict[str, WorkloadSpec],
     (Scenario, "queues"): dict[str, dict[str, str | float]],
+    (Scenario, "requestsFromUse"): str | dict[str, str],
     (Scenario, "settings"): Settings,
     (Scenario, "traffic"): _Traffic | tuple[_Traffic, ...],
     (Scenario, "variants"): dict[str, str | Scenario],

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 
+from sim.engine.observed import Observed, Usage
 from sim.engine.rows import UNKNOWN, PodRows
 from sim.engine.timeline import Event
 from sim.inputs.documents.pod_templates import job_template
@@ -55,6 +56,9 @@ class Trace:
     path: str = ""  # This is the real path of its file, if it has one.
     # A recording's changes to objects other than pods are kept here.
     recorded_events: tuple[Event, ...] = ()
+    # So are what really happened in it, and the real use of each of its workloads.
+    observed: Observed | None = None
+    usage: Mapping[str, Usage] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
         """Return the number of rows in the table."""

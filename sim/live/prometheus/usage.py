@@ -10,14 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sim.engine.observed import ContainerUsage, Hours, Usage
 from sim.inputs.recordings.usage import (
-    STATISTICS,
-    ContainerUsage,
-    Hours,
-    Usage,
     keeps_replicas,
     size_of,
 )
+from sim.inputs.scenario.request_rules import STATISTICS
 from sim.live.prometheus.client import Series
 from sim.live.prometheus.pods import INIT_REQUESTS, REQUESTS, PodLife
 from sim.live.prometheus.queries import HOUR, Period, Queries, merged

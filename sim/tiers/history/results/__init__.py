@@ -1,0 +1,1 @@
+"""`metrics` pairs the real series with the run's, `plots` draws them, and `section` words them."""
