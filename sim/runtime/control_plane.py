@@ -106,6 +106,8 @@ class ControlPlane(Component):
             documents = [each for each in documents if each.data.get("kind") != config.KIND]
         configure = self._prepare_configuration(configurations, profiles)
         transaction = Transaction(self.store, documents)
+        for tier in self.tiers:
+            tier.check(documents)
 
         def commit() -> None:
             configure()

@@ -12,6 +12,7 @@ from sim.controllers.nodes.eviction import EvictionResult
 from sim.engine.api.store import Store
 from sim.engine.component import Component
 from sim.engine.streams import Streams
+from sim.objects.decoding import Document
 from sim.objects.kinds.node import Node
 from sim.objects.meta import KubeObject
 from sim.objects.pods.flags import Program
@@ -102,6 +103,9 @@ class ClusterTier(Tier):
 
     def __init__(self, context: TierContext) -> None:
         self.context = context
+
+    def check(self, documents: Sequence[Document]) -> None:
+        """Raise InputError if the run's settings do not allow one of these valid documents."""
 
 
 class SchedulerTier(ClusterTier):

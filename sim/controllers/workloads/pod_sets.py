@@ -134,10 +134,10 @@ class PodSetJob:
             wanted = [max(0, min(n, role.pod_set.size)) for n, role in left]
         if self.suspended and not request:
             wanted = [0] * len(wanted)
-        for role_index, count in enumerate(wanted):
-            self._keep_pods(role_index, count)
         if self._gang and not self._gang.complete:
             self._gang.size = sum(request.granted if request and request.granted else wanted)
+        for role_index, count in enumerate(wanted):
+            self._keep_pods(role_index, count)
         if request and self.frees_early and self._done:
             for role_index, count in enumerate(wanted):
                 hook.shrink(request, role_index, count)

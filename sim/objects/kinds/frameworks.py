@@ -15,9 +15,10 @@ from sim.objects.errors import InputError
 from sim.objects.kinds.operators import ray, spark
 from sim.objects.kinds.operators.cursor import Cursor, OperatorObject, RawPodSet
 from sim.objects.kinds.operators.description import FrameworkSpec, PodSetRule
+from sim.objects.kinds.operators.gangs import ROLE, gang_policy
 from sim.objects.kinds.workloads import MAX_REPLICAS
 from sim.objects.meta import QUEUE, OwnerReference
-from sim.objects.pods.podspec import PodTemplate
+from sim.objects.pods.podspec import VOLCANO, PodTemplate
 from sim.objects.pods.templates import PodManifest, TemplateReader, run_time_of
 
 KUEUE, _KUBEFLOW = "kueue.x-k8s.io", "kubeflow.org"
@@ -43,6 +44,7 @@ class FrameworkJob(OperatorObject, frozen=True):
         job = super().read(document)
         try:
             pods = sum(max(part.size, part.total) for part in job.parts()) * job.groups
+            gang_policy(job)
         except InputError as error:
             raise InputError(f"{document}: {error}") from None
         if pods > MAX_REPLICAS:
@@ -103,9 +105,14 @@ class FrameworkJob(OperatorObject, frozen=True):
         where = where or f"{self.kind} {self.key}"
         owner = OwnerReference(self.kind, self.name, f"{self.group}/v1", controller=True)
         queue = self.metadata.labels.get(QUEUE)
-        templates = []
+        templates, in_volcano = [], gang_policy(self)
         for part in self.parts():
             pod = decode(part.template, PodManifest, where, part.field)
+            if in_volcano:
+                marked = replace(
+                    pod.metadata, labels=Labels(pod.metadata.labels | {ROLE: part.name})
+                )
+                pod = PodManifest(marked, {"schedulerName": VOLCANO, **pod.spec})
             meta = replace(
                 pod.metadata,
                 namespace=self.namespace,

@@ -9,6 +9,7 @@ from sim.objects.pods.shape import Shape
 from sim.objects.values.quantity import PODS, ResourceList, counted
 
 AmountMap = Mapping[str, float]
+TOLERANCE = 0.1  # Volcano takes amounts that differ by less than this to be equal.
 
 
 class Amounts(dict[str, float]):
@@ -37,7 +38,10 @@ class Amounts(dict[str, float]):
 
     def within(self, other: Amounts) -> bool:
         """Return whether no resource exceeds that of `other`, with Volcano's tolerance."""
-        return all(amount < other[name] + 0.1 for name, amount in self.items())
+        for name, amount in self.items():  # noqa: SIM110 - this takes half the time of `all`
+            if amount >= other[name] + TOLERANCE:
+                return False
+        return True
 
 
 @lru_cache(4096)

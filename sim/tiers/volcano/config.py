@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, ClassVar
+
+from msgspec.structs import replace
 
 from sim.objects.decoding import LenientStruct, StrictStruct, suggestion
 from sim.objects.meta import KubeObject
@@ -19,13 +21,27 @@ PLUGINS = (
     "overcommit",
     "drf",
     "proportion",
+    "capacity",
     "predicates",
     "nodeorder",
     "binpack",
     NETWORK_TOPOLOGY,
 )
+# These are not modelled, but decide neither queues' shares nor victims, so a run goes on.
+_PASSED_OVER = (
+    "deviceshare",
+    "nodegroup",
+    "numa-aware",
+    "resource-strategy-fit",
+    "resourcequota",
+    "sla",
+    "task-topology",
+    "usage",
+)
+_DECIDE_VICTIMS = ("cdp", "extender", "pdb", "rescheduling", "tdm")
 _MODELLED_ARGUMENTS = re.compile(
     r"overcommit-factor|binpack\.(weight|cpu|memory|resources(\..+)?)"
+    r"|ancestorReclaimLevel|capacity\.DynamicResourceAllocationEnable"
     r"|weight|hypernode\.binpack\.(cpu|memory|resources(\..+)?|normal-pod\.(enable|fading))"
     r"|((least|most)requested|balancedresource|(node|pod)affinity|tainttoleration|imagelocality"
     r"|podtopologyspread)\.weight"
@@ -57,11 +73,14 @@ class PluginOption(LenientStruct, frozen=True):
     enable_reclaimable: bool = True
     enabled_overused: bool = True
     enabled_allocatable: bool = True
+    enable_preemptive: bool = True
     enable_hierarchy: bool = False
 
     def __post_init__(self) -> None:
         for key, value in self.arguments.items():
-            wants_number = key.endswith(("weight", "-factor", ".cpu", ".memory", ".fading"))
+            wants_number = key.endswith(
+                ("weight", "-factor", ".cpu", ".memory", ".fading", "Level")
+            )
             if (wants_number or "binpack.resources." in key) and not _is_number(value):
                 raise ValueError(f"arguments: {key} must be a number")
 
@@ -100,15 +119,28 @@ class VolcanoConfiguration(KubeObject, frozen=True):
     def plugin(self, name: str) -> PluginOption | None:
         return next((p for tier in self.tiers for p in tier.plugins if p.name == name), None)
 
+    def without(self, skipped: Collection[str]) -> VolcanoConfiguration:
+        """Leave out some plugins. Raise ValueError if a run needs another that is not modelled."""
+        tiers = [[each for each in tier.plugins if each.name not in skipped] for tier in self.tiers]
+        for option in (option for tier in tiers for option in tier):
+            if (name := option.name) == "drf" and option.enable_hierarchy:
+                problem = "drf with enableHierarchy decides queues' shares, and is not modelled"
+            elif name in _DECIDE_VICTIMS:
+                problem = f"the plugin {name} decides victims, and is not modelled"
+            elif name not in PLUGINS + _PASSED_OVER:
+                problem = f"unknown plugin {name}{suggestion(name, PLUGINS + _PASSED_OVER)}"
+            else:
+                continue
+            raise ValueError(f"tiers: {problem}: go on without it with --skip-plugin {name}")
+        return replace(self, tiers=tuple(TierOption(tuple(tier)) for tier in tiers))
+
     def unmodelled(self) -> Iterator[str]:
         """Name each part of the configuration that the simulator ignores."""
         yield from (f"the action {name}" for name in self.action_names if name not in ACTIONS)
         for option in (option for tier in self.tiers for option in tier.plugins):
             if option.name not in PLUGINS:
-                yield f"the plugin {option.name}{suggestion(option.name, PLUGINS)}"
+                yield f"the plugin {option.name}"
                 continue
-            if option.enable_hierarchy:
-                yield f"enableHierarchy of {option.name}"
             for key, value in option.arguments.items():
                 if not (
                     _MODELLED_ARGUMENTS.fullmatch(key)

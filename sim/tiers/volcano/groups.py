@@ -10,16 +10,18 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
+from sim.objects.kinds.operators.gangs import ROLE
 from sim.objects.meta import ObjectMeta
 from sim.objects.pods.pod import Gang, Pod
 from sim.objects.values.duration import NEVER
 from sim.tiers.volcano.amounts import Amounts, request_of
-from sim.tiers.volcano.kinds import ROLE, Queue
+from sim.tiers.volcano.kinds import Queue
 from sim.tiers.volcano.topology.kinds import NetworkTopology, SubGroupPolicy
 
 Age = tuple[int, int]  # This is a time of creation, and then the order of arrival.
 # A sub-group is known by the index of its policy, and then the values of that policy's labels.
 SubGroupKey = tuple[int, *tuple[str, ...]]
+Owner = tuple[str, str]  # This is a kind and a key.
 WHOLE: SubGroupKey = (-1,)  # This stands for the pods that are in no sub-group.
 
 
@@ -34,6 +36,7 @@ class Status(enum.IntEnum):
 
 
 PENDING, PLACED, PIPELINED, RELEASING, SUCCEEDED = Status
+_REQUESTING = (PENDING, PLACED, PIPELINED)
 # A list of counts by status has the pending best-effort pods here. They count towards a minimum.
 BEST_EFFORT = 0
 _COUNT_SLOTS = len(Status) + 1
@@ -71,6 +74,7 @@ class QueueInfo:
         self.age: Age = (-NEVER, 0)
         self.groups: dict[PodGroupInfo, None] = {}
         self.allocated, self.pending = Amounts(), Amounts()
+        self.request_version = 0  # This grows when its groups, or the sum of those two, change.
         self.running_sums: dict[Term, _RunningSum] = {}
 
     def sum_over(self, term: Term) -> Amounts:
@@ -103,6 +107,8 @@ class PodGroupInfo:
         self.job: int | None = None  # The ledger has the group's bare pods as this job.
         self.queue: QueueInfo | None = None
         self.declared = False  # It has a PodGroup object, and does not just stand for its pods.
+        self.owner: Owner | None = None  # The pods of this owner join it without naming it.
+        self.by_operator = False  # The owner's operator makes it, and not Volcano's controller.
         self.phase = Phase.PENDING
         self.min_member = 1
         self.min_roles: dict[str, int] = {}
@@ -133,15 +139,23 @@ class PodGroupInfo:
                 self._count(before, *counted_before, -1)
             if status:
                 self._count(status, *counted, 1)
+            same_sum = before in _REQUESTING and status in _REQUESTING
+            if self.queue and not (same_sum and counted_before == counted):
+                self.queue.request_version += 1
         if before:
             del self.pods[before][pod]
         if status and status is not SUCCEEDED:
             self.status[pod], self.pods[status][pod], self._counted[pod] = status, None, counted
 
+    def forget_success(self, pod: Pod) -> None:
+        """Stop counting a pod that succeeded, because it has been deleted."""
+        self._count(SUCCEEDED, request_of(pod.shape), role_of(pod), self.sub_group_of(pod), -1)
+
     def join(self, queue: QueueInfo | None) -> None:
         """Move the group and its sums to another queue, or to none."""
         for affected, sign in ((self.queue, -1), (queue, 1)):
             if affected:
+                affected.request_version += 1
                 affected.allocated.add(self.allocated, sign)
                 affected.pending.add(self.pending, sign)
         self._changed()

@@ -6,12 +6,15 @@ It follows `scheduler/framework/session_plugins.go`.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cmp_to_key, lru_cache
+from functools import cmp_to_key, partial
 from typing import Any
 
+from sim.cluster.state import Cluster
 from sim.objects.pods.pod import Pod
+from sim.tiers.volcano.cache import Cache
 from sim.tiers.volcano.config import VolcanoConfiguration
 from sim.tiers.volcano.groups import PodGroupInfo, QueueInfo, SubGroupKey
+from sim.tiers.volcano.plugins.capacity import Capacity
 from sim.tiers.volcano.plugins.conformance import Conformance
 from sim.tiers.volcano.plugins.drf import Drf
 from sim.tiers.volcano.plugins.gang import GangPolicy
@@ -19,6 +22,7 @@ from sim.tiers.volcano.plugins.overcommit import Overcommit
 from sim.tiers.volcano.plugins.policy import SWITCHES, Policy, Snapshot
 from sim.tiers.volcano.plugins.priority import Priority
 from sim.tiers.volcano.plugins.proportion import Proportion
+from sim.tiers.volcano.plugins.shares import Shares
 
 _KINDS: dict[str, type[Policy]] = {
     "priority": Priority,
@@ -27,11 +31,11 @@ _KINDS: dict[str, type[Policy]] = {
     "overcommit": Overcommit,
     "drf": Drf,
     "proportion": Proportion,
+    "capacity": Capacity,
 }
 Hook = Callable[..., Any]
 
 
-@lru_cache
 def _hooks_of(name: str) -> list[str]:
     """List the hooks that the plugin of this name overrides."""
     kind = _KINDS[name]
@@ -39,24 +43,32 @@ def _hooks_of(name: str) -> list[str]:
 
 
 class Policies:
-    """The plugins of one session that judge groups and queues. `Policy` describes the hooks."""
+    """The plugins that judge groups and queues. `Policy` describes the hooks."""
 
-    def __init__(self, config: VolcanoConfiguration, snapshot: Snapshot) -> None:
-        self._group_of = snapshot.cache.group_of
+    def __init__(self, config: VolcanoConfiguration, cluster: Cluster, cache: Cache) -> None:
+        snapshot = Snapshot(cluster, cache, self.sorted_victims)
+        self._group_of = cache.group_of
+        self._plugins: list[Policy] = []
         self._tiers: dict[str, list[list[Hook]]] = {hook: [] for hook in SWITCHES}
-        self.proportion: Proportion | None = None
+        self.shares: Shares | None = None  # This plugin says what the queues deserve.
         for tier in config.tiers:
             calls_by_hook: dict[str, list[Hook]] = {}
             for option in (each for each in tier.plugins if each.name in _KINDS):
                 plugin = _KINDS[option.name](option, snapshot)
-                if isinstance(plugin, Proportion):
-                    self.proportion = plugin
+                self._plugins.append(plugin)
+                if isinstance(plugin, Shares):
+                    self.shares = plugin
                 for hook in _hooks_of(option.name):
                     if getattr(option, SWITCHES[hook], True):
                         calls_by_hook.setdefault(hook, []).append(getattr(plugin, hook))
             for hook, calls in calls_by_hook.items():
                 self._tiers[hook].append(calls)
         self._calls = {hook: [c for t in tiers for c in t] for hook, tiers in self._tiers.items()}
+
+    def open(self) -> None:
+        """Start a session."""
+        for plugin in self._plugins:
+            plugin.open()
 
     def queue_key(self, queue: QueueInfo) -> tuple[Any, ...]:
         return *[call(queue) for call in self._calls["queue_order"]], queue.age
@@ -71,9 +83,10 @@ class Policies:
             return sorted(pods, key=keys.__getitem__)
         return sorted(pods, key=cmp_to_key(self._compare_pods))
 
-    def sorted_victims(self, victims: list[Pod]) -> list[Pod]:
+    def sorted_victims(self, pod: Pod, victims: list[Pod]) -> list[Pod]:
         """Sort victims so that those that would be scheduled last are evicted first."""
-        return sorted(victims, key=cmp_to_key(self._compare_victims), reverse=True)
+        compare = partial(self._compare_victims, self._group_of[pod].queue)
+        return sorted(victims, key=cmp_to_key(compare), reverse=True)
 
     def invalid(self, group: PodGroupInfo) -> str:
         return self._first_refusal(self._calls["invalid"], group)
@@ -94,8 +107,11 @@ class Policies:
     def overused(self, queue: QueueInfo) -> bool:
         return any(call(queue) for call in self._calls["overused"])
 
-    def refuses_pod(self, queue: QueueInfo, pod: Pod) -> str:
-        return self._first_refusal(self._calls["refuses_pod"], queue, pod)
+    def refuses_pod(self, queue: QueueInfo, pod: Pod, copies: int = 1) -> str:
+        return self._first_refusal(self._calls["refuses_pod"], queue, pod, copies)
+
+    def refuses_claim(self, queue: QueueInfo, pod: Pod) -> str:
+        return self._first_refusal(self._calls["refuses_claim"], queue, pod)
 
     def try_enqueue(self, group: PodGroupInfo) -> str:
         """Count the group as enqueued and return an empty text, or else return why it is not."""
@@ -146,9 +162,12 @@ class Policies:
             return _compare(mine[::2], theirs[::2])
         return _compare(mine, theirs)
 
-    def _compare_victims(self, one: Pod, other: Pod) -> int:
+    def _compare_victims(self, claimant: QueueInfo | None, one: Pod, other: Pod) -> int:
         mine, theirs = self._group_of[one], self._group_of[other]
         if mine.queue and theirs.queue and mine.queue is not theirs.queue:
+            for call in self._calls["victim_queue_order"]:
+                if order := _compare(call(mine.queue, claimant), call(theirs.queue, claimant)):
+                    return order
             return _compare(self.queue_key(mine.queue), self.queue_key(theirs.queue))
         by_plugins = _compare(self.group_key(mine)[:-1], self.group_key(theirs)[:-1])
         return by_plugins or self._compare_pods(one, other)

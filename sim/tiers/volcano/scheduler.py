@@ -23,15 +23,17 @@ from sim.tiers.volcano.actions.reclaim import reclaim
 from sim.tiers.volcano.amounts import Amounts
 from sim.tiers.volcano.cache import Cache
 from sim.tiers.volcano.config import DEFAULT, VolcanoConfiguration
+from sim.tiers.volcano.controllers.jobs import JobController
 from sim.tiers.volcano.groups import PENDING, PLACED, Phase, PodGroupInfo
-from sim.tiers.volcano.jobs import JobController
 from sim.tiers.volcano.placement import Placement
+from sim.tiers.volcano.policies import Policies
 from sim.tiers.volcano.results.records import QUEUE_SHARE
 from sim.tiers.volcano.session import Session, WaitReason
 from sim.tiers.volcano.topology.kinds import HyperNode
 
 _ACTIONS = {action.__name__: action for action in (enqueue, allocate, backfill, preempt, reclaim)}
 _NEXT_SESSION = WaitReason("waiting for a session")
+_DEPENDS_ON = WaitReason("waiting for the tasks that it depends on")
 
 
 class VolcanoScheduler:
@@ -49,6 +51,7 @@ class VolcanoScheduler:
         self._wakeup = Wakeup(store.clock, SCHEDULER, self._run_session, repeats=True)
         self._last_session = -1
         self.cache = Cache(store, self._wake)
+        self._policies = Policies(self.config, cluster, self.cache)
         self.jobs = JobController(store, self.cache)
         self.wait_reasons: dict[PodGroupInfo, WaitReason] = {}
         # For each group, this is the cause that the ledger has, and the pods that it has it for.
@@ -74,7 +77,9 @@ class VolcanoScheduler:
 
     def session(self) -> Session:
         """Open a session on the present state, without running any action."""
-        return Session(self.config, self.cache, self.placement, self._binder, self._random)
+        return Session(
+            self.config, self.cache, self._policies, self.placement, self._binder, self._random
+        )
 
     def waiting_pods(self, group: PodGroupInfo) -> list[Pod]:
         """List the group's pending pods, and those that its Job has yet to create."""
@@ -103,7 +108,13 @@ class VolcanoScheduler:
             self._wake()
 
     def _configure(self, config: VolcanoConfiguration) -> None:
-        self.config, self._placement = config, None
+        skipped = self._settings.skip_plugins
+        for name in filter(config.plugin, skipped):
+            self._store.ledger.warn(
+                f"going on without the plugin {name}", "Volcano's configuration"
+            )
+        self.config = config = config.without(skipped)
+        self._placement, self._policies = None, Policies(config, self.cluster, self.cache)
         for group in self.cache.to_schedule:
             group.sorted_pending = None
         for part in config.unmodelled():
@@ -147,6 +158,8 @@ class VolcanoScheduler:
             group.set_phase(Phase.RUNNING)
         elif before not in (Phase.INQUEUE, Phase.COMPLETED):
             group.set_phase(Phase.UNKNOWN if group.pods[PLACED] else Phase.PENDING)
+        if group.phase is Phase.UNKNOWN and before is not Phase.UNKNOWN:
+            self.jobs.group_broken(group)
         if waiting := self.waiting_pods(group):
             self._record_wait(group, waiting)
         elif group.phase is not Phase.PENDING or group.queue is None:
@@ -157,6 +170,8 @@ class VolcanoScheduler:
     def _record_wait(self, group: PodGroupInfo, pods: list[Pod]) -> None:
         """Write the group's reason to the ledger for those pods for which it is new."""
         reason, store = self.wait_reasons.get(group, _NEXT_SESSION), self._store
+        if reason is _NEXT_SESSION and self.jobs.waits_for_tasks(group):
+            reason = self.wait_reasons[group] = _DEPENDS_ON
         if group.key in self.cache.reclaimed:
             reason = WaitReason("reclaimed by another queue", reason.text)
         cause, recorded = self._recorded.get(group, ("", set()))
@@ -172,9 +187,9 @@ class VolcanoScheduler:
             self._recorded[group] = reason.cause, set(pods)
 
     def _record_shares(self, session: Session) -> None:
-        proportion, now = session.policies.proportion, self._store.clock.now
+        shares, now = session.policies.shares, self._store.clock.now
         for queue in self.cache.queues.values():
-            deserved = proportion.deserved.get(queue, Amounts()) if proportion else Amounts()
+            deserved = shares.deserved.get(queue, Amounts()) if shares else Amounts()
             for name in {**queue.allocated, **queue.pending}:
                 if name != PODS:
                     amounts = (queue.allocated[name], deserved[name], queue.pending[name])

@@ -16,7 +16,6 @@ from sim.tiers.volcano.cache import Cache
 from sim.tiers.volcano.config import VolcanoConfiguration
 from sim.tiers.volcano.groups import PENDING, Phase, PodGroupInfo
 from sim.tiers.volcano.placement import Placement
-from sim.tiers.volcano.plugins.policy import Snapshot
 from sim.tiers.volcano.policies import Policies
 from sim.util.arrays import Ints
 
@@ -43,6 +42,7 @@ class Session:
         self,
         config: VolcanoConfiguration,
         cache: Cache,
+        policies: Policies,
         placement: Placement,
         binder: Binder,
         random: Random,
@@ -53,7 +53,8 @@ class Session:
         self.binder = binder
         self.shuffle = random.shuffle
         self.cluster = cluster = placement.cluster
-        self.policies = Policies(config, Snapshot(cluster, cache))
+        self.policies = policies
+        policies.open()
         self.groups = [g for g in cache.to_schedule if g.queue and g.queue.exists]
         self.wait_reasons: dict[PodGroupInfo, WaitReason] = {}
         self.enqueued: list[PodGroupInfo] = []

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sim.engine.ledger import OpenWait, Pending
+from sim.objects.decoding import Document
+from sim.objects.errors import InputError
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.podspec import VOLCANO
 from sim.objects.values.quantity import PODS, is_bytes, unit_size
@@ -13,8 +15,9 @@ from sim.scheduler.framework.profile import RunningProfile
 from sim.tiers.base import KindlessConfiguration, SchedulerTier, TierContext
 from sim.tiers.volcano.cache import is_gang
 from sim.tiers.volcano.config import VolcanoConfiguration
+from sim.tiers.volcano.controllers.job_kind import Job
 from sim.tiers.volcano.groups import PLACED, PodGroupInfo
-from sim.tiers.volcano.kinds import GROUP_NAME, Job, PodGroup, Queue
+from sim.tiers.volcano.kinds import GROUP_NAME, ROOT_QUEUE, PodGroup, Queue
 from sim.tiers.volcano.results.records import GANG
 from sim.tiers.volcano.results.section import GangsSection
 from sim.tiers.volcano.scheduler import VolcanoScheduler
@@ -55,6 +58,15 @@ class Volcano(SchedulerTier):
         self._scheduler = VolcanoScheduler(context.cluster, context.streams, context.settings)
         self._cache, self._jobs = self._scheduler.cache, self._scheduler.jobs
 
+    def check(self, documents: Sequence[Document]) -> None:
+        for document in documents:
+            if document.data.get("kind") == VolcanoConfiguration.__name__:
+                config = VolcanoConfiguration.read(document)
+                try:
+                    config.without(self.context.settings.skip_plugins)
+                except ValueError as error:
+                    raise InputError(f"{document}: {error}") from None
+
     def profile(self) -> RunningProfile:
         """Return Volcano's filters and scores, for explaining a pod."""
         self._scheduler.placement.future_idle.releasing = True
@@ -62,8 +74,8 @@ class Volcano(SchedulerTier):
 
     def state(self) -> dict[str, Any]:
         groups = {key: {"placed": 0} for key in self._jobs.states}
-        for group in self._cache.named.values():
-            if group.declared:
+        for group in (*self._cache.named.values(), *self._cache.of_owner.values()):
+            if group.declared or (group.by_operator and group.queue):
                 groups[group.title] = {"placed": sum(bool(pod.node) for pod in group.pods[PLACED])}
         return {"groups": groups}
 
@@ -93,6 +105,15 @@ class Volcano(SchedulerTier):
         ]
         if missing := [g.key for g in self._cache.to_schedule if not g.queue and g.status]:
             texts.append(f"pods wait for a PodGroup that is not in the input, such as {missing[0]}")
+        capacity = self._scheduler.config.plugin("capacity")
+        for queue in self._cache.queues.values():
+            spec, start = queue.object.spec, f"Volcano ignores queue {queue.name}'s"
+            if queue.object.metadata.dumped:
+                continue
+            if spec.deserved and spec.weight == 1 and not capacity:
+                texts.append(f"{start} deserved, because the plugin capacity is not configured")
+            if spec.parent not in ("", ROOT_QUEUE) and not (capacity and capacity.enable_hierarchy):
+                texts.append(f"{start} parent, because no plugin capacity has enableHierarchy")
         return texts
 
     def uncreated_pods(self) -> Iterator[Pod]:
@@ -120,10 +141,10 @@ class Volcano(SchedulerTier):
         return placement.diagnosis(placement.cycle(pod)).unplaceable()
 
     def _describe_shares(self, group: PodGroupInfo) -> Iterator[str]:
-        proportion, queue = self._scheduler.session().policies.proportion, group.queue
-        if not (proportion and queue and queue in proportion.deserved):
+        shares, queue = self._scheduler.session().policies.shares, group.queue
+        if not (shares and queue and queue in shares.deserved):
             return
-        for name, amount in proportion.deserved[queue].items():
+        for name, amount in shares.deserved[queue].items():
             if name != PODS and (amount or queue.pending[name]):
                 has, deserves = (n / unit_size(name) for n in (queue.allocated[name], amount))
                 unit = " GiB" if is_bytes(name) else ""

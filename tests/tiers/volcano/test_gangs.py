@@ -174,11 +174,7 @@ def test_bad_input_is_refused(given, text):
 @pytest.mark.parametrize(
     ("given", "text"),
     [
-        ([configuration(tiers=[["capacity"]])], "the plugin capacity is not modelled"),
-        (
-            [volcano_job("j", 1, run=5, policies=[{"event": "PodEvicted"}])],
-            "policies is not modelled",
-        ),
+        ([configuration(tiers=[["numa-aware"]])], "the plugin numa-aware is not modelled"),
         (gang("g", [pod("p")])[1:], "a PodGroup that is not in the input"),
     ],
 )
@@ -208,7 +204,7 @@ def configured(text):
             [configured("tiers: [{plugins: [{name: nodeorder, arguments: {a.weight: 1}}]}]")],
             "a.wei",
         ),
-        ([annotated_deployment("group-min-member")], "give the pods a PodGroup"),
+        ([manifest("Queue", "q", deserved={"cpu": 1})], "capacity is not configured"),
         ([annotated_deployment("queue-name")], "not on the owner"),
     ],
 )

@@ -18,6 +18,12 @@ def autoscales(root: Cursor) -> bool:
     return any(root.at(f"{path}.enableInTreeAutoscaling").data is True for path in _CLUSTER_PATHS)
 
 
+def cluster_of(root: Cursor) -> Cursor:
+    """Return the spec of the cluster in an object of any of the kinds."""
+    clusters = map(root.at, _CLUSTER_PATHS)
+    return next((each for each in clusters if each.at("headGroupSpec").data), root.at("spec"))
+
+
 def cluster_stays(job: Cursor) -> bool:
     """Return whether a RayJob has a cluster of its own that is kept after the job has ended."""
     fields = ("shutdownAfterJobFinishes", "deletionStrategy", "clusterSelector")

@@ -35,8 +35,9 @@ def make_room_for_group(
         if not policies.starving(group) or (not make_room(statement, pod) and key):
             break
     if statement.steps and policies.pipelined(group):
+        if any(step.preemptor for step in statement.steps):
+            session.wait_reasons[group] = WAITING_FOR_RELEASE
         statement.commit()
-        session.wait_reasons[group] = WAITING_FOR_RELEASE
         failed.clear()
     else:
         statement.discard()
@@ -64,7 +65,7 @@ def victims_on(
     ]
     candidates.sort(key=lambda other: other.uid)
     session.shuffle(candidates)
-    return session.policies.sorted_victims(session.policies.victims(hook, pod, candidates))
+    return session.policies.sorted_victims(pod, session.policies.victims(hook, pod, candidates))
 
 
 def lacks_room(session: Session, cycle: Cycle, row: int, victims: list[Pod]) -> bool:

@@ -27,7 +27,7 @@ def reclaim(session: Session) -> None:
 
 def _make_room(session: Session, queue: QueueInfo, statement: Statement, pod: Pod) -> bool:
     """Try the nodes in a random order, until evictions let the pod fit on one."""
-    if session.policies.refuses_pod(queue, pod):
+    if session.policies.refuses_claim(queue, pod):
         return False
     cycle = session.placement.cycle(pod)
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 from sim.objects.values.quantity import PODS
 from sim.tiers.volcano.amounts import Amounts
 from sim.tiers.volcano.config import PluginOption
@@ -21,31 +19,32 @@ class Overcommit(Policy):
         factor = option.number("overcommit-factor", _FACTOR)
         self._factor = factor if factor >= 1 else _FACTOR
 
+    def open(self) -> None:
+        self._sums: tuple[Amounts, Amounts] | None = None
+
     def refuses_enqueue(self, group: PodGroupInfo, min_resources: Amounts) -> str:
-        short = [
-            r for r, amount in min_resources.items() if amount > max(0, self._room[r]) and r != PODS
-        ]
+        unused, room = self._sums or self._add_up()
+        short = [r for r, n in min_resources.items() if n > room[r] and n and r != PODS]
         if not short:
             return ""
         verb = "are" if len(short) > 1 else "is"
-        behind = BEHIND if all(min_resources[r] <= self._unused[r] for r in short) else ""
+        behind = BEHIND if all(min_resources[r] <= unused[r] for r in short) else ""
         return f"the cluster's {' and '.join(sorted(short))} {verb} overcommitted{behind}"
 
     def enqueued(self, group: PodGroupInfo, min_resources: Amounts) -> None:
-        self._room.add(min_resources, -1)
+        _, room = self._sums or self._add_up()
+        room.add(min_resources, -1)
 
-    @cached_property
-    def _unused(self) -> Amounts:
+    def _add_up(self) -> tuple[Amounts, Amounts]:
+        """Return what is unused, and what is left of that for groups that are not enqueued yet."""
         snapshot = self.snapshot
         unused = Amounts().add(snapshot.total, self._factor)
-        return unused.add(snapshot.summed(snapshot.cluster.requested), -1)
-
-    @cached_property
-    def _room(self) -> Amounts:
-        room = Amounts(self._unused)
-        for queue in self.snapshot.queues:
-            room.add(queue.sum_over(_reserved_for), -1)
-        return room
+        room = Amounts(unused.add(snapshot.summed(snapshot.cluster.requested), -1))
+        for queue in snapshot.cache.queues.values():
+            if queue.exists and queue.groups:
+                room.add(queue.sum_over(_reserved_for), -1)
+        self._sums = unused, room
+        return self._sums
 
 
 def _reserved_for(group: PodGroupInfo) -> Amounts:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 from sim.cluster.state import Cluster
 from sim.objects.pods.pod import Pod
@@ -16,6 +16,7 @@ from sim.util.arrays import Ints
 # These are the hooks, each with the switch of a plugin's option that turns it off.
 SWITCHES = {
     "queue_order": "enable_queue_order",
+    "victim_queue_order": "",
     "group_order": "enable_job_order",
     "pod_order": "enable_task_order",
     "invalid": "",
@@ -27,6 +28,7 @@ SWITCHES = {
     "enqueued": "",
     "overused": "enabled_overused",
     "refuses_pod": "enabled_allocatable",
+    "refuses_claim": "enable_preemptive",
     "preemptable": "enable_preemptable",
     "reclaimable": "enable_reclaimable",
 }
@@ -34,20 +36,16 @@ SWITCHES = {
 
 @dataclass
 class Snapshot:
-    """What the plugins of one session see of the cluster."""
+    """What the plugins see of the cluster."""
 
     cluster: Cluster
     cache: Cache
+    sorted_victims: Callable[[Pod, list[Pod]], list[Pod]]  # It takes the preemptor first.
 
-    @cached_property
+    @property
     def total(self) -> Amounts:
         """The allocatable of all nodes, including cordoned and tainted ones."""
         return self.cluster.derived(Snapshot, lambda: self.summed(self.cluster.allocatable))
-
-    @cached_property
-    def queues(self) -> list[QueueInfo]:
-        """The queues that exist and have a group."""
-        return [queue for queue in self.cache.queues.values() if queue.exists and queue.groups]
 
     def summed(self, matrix: Ints) -> Amounts:
         """Add up a matrix of the cluster over its nodes, by resource."""
@@ -61,7 +59,7 @@ BEHIND = ", behind another job"
 
 
 class Policy:
-    """A plugin. It is made anew for each session, and overrides only the hooks it needs.
+    """A plugin. It lasts as long as its configuration, and overrides only the hooks it needs.
 
     The lowest sort key goes first. A hook that can refuse returns its reason, or an empty text.
     """
@@ -71,8 +69,14 @@ class Policy:
         self.snapshot = snapshot
         self.group_of = snapshot.cache.group_of
 
+    def open(self) -> None:
+        """Start a session."""
+
     def queue_order(self, queue: QueueInfo) -> object:
         """Return a queue's sort key."""
+
+    def victim_queue_order(self, queue: QueueInfo, claimant: QueueInfo) -> object:
+        """Return the sort key of a victim's queue. The highest loses its pods first."""
 
     def group_order(self, group: PodGroupInfo) -> object:
         """Return a group's sort key."""
@@ -106,8 +110,18 @@ class Policy:
     def overused(self, queue: QueueInfo) -> bool | None:
         """Return whether the queue has all that it deserves."""
 
-    def refuses_pod(self, queue: QueueInfo, pod: Pod) -> str | None:
-        """Refuse a pod that the queue may not take on."""
+    def refuses_pod(self, queue: QueueInfo, pod: Pod, copies: int = 1) -> str | None:
+        """Refuse a pod that the queue may not take on, or so many pods like it."""
+
+    def refuses_claim(self, queue: QueueInfo, pod: Pod) -> str | None:
+        """Refuse to let a pod reclaim room from other queues."""
+
+    def may_offer(self, pod: Pod, queue: QueueInfo, priority: int) -> bool:
+        """Return False if no pod of the queue's groups of this priority can be this pod's victim.
+
+        It is asked about other groups than the pod's, and spares looking at the nodes.
+        """
+        return True
 
     def preemptable(self, pod: Pod, candidates: list[Pod]) -> list[Pod] | None:
         """Return those of one node's candidates that a pod of the same queue may evict."""

@@ -2,33 +2,47 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+import numpy as np
+from numpy.typing import NDArray
 
 from sim.objects.pods.pod import Pod
-from sim.objects.values.quantity import PODS
-from sim.tiers.volcano.amounts import Amounts, request_of
-from sim.tiers.volcano.config import PluginOption
-from sim.tiers.volcano.groups import Phase, PodGroupInfo, QueueInfo
-from sim.tiers.volcano.plugins.policy import BEHIND, Policy, Snapshot
+from sim.tiers.volcano.amounts import TOLERANCE, Amounts, request_of
+from sim.tiers.volcano.groups import QueueInfo
+from sim.tiers.volcano.plugins.queue_tree import exceeded
+from sim.tiers.volcano.plugins.shares import Shares
+from sim.util.jit import lean_kernel
 
+Floats = NDArray[np.float64]
 _MOST_ROUNDS = 1000  # The shares converge geometrically, and settle long before this.
+# The kernel's table has these layers, with a row for each queue and a column for each resource.
+_REQUEST, _GUARANTEE, _LIMIT, _DESERVED = range(4)
 
 
-class Proportion(Policy):
+class Proportion(Shares):
     """This divides the cluster among the queues by weight, and holds each to its share."""
 
-    def __init__(self, option: PluginOption, snapshot: Snapshot) -> None:
-        super().__init__(option, snapshot)
-        self._guarantees = {
-            queue: Amounts.of(queue.object.spec.guarantee.resource)
-            for queue in snapshot.cache.queues.values()
-        }
-        guaranteed = Amounts()
-        for guarantee in self._guarantees.values():
-            guaranteed.add(guarantee)
-        self._open_to_all = snapshot.total.beyond(guaranteed)
-        self._limits = {queue: self._limit(queue) for queue in snapshot.queues}
-        self.deserved = self._divide()
+    def open(self) -> None:
+        super().open()
+        changed = False
+        for row, queue in enumerate(self._queues):
+            if self._versions[row] != queue.request_version:
+                self._versions[row], changed = queue.request_version, True
+                allocated, pending = queue.allocated, queue.pending
+                self._table[_REQUEST, row] = [allocated[r] + pending[r] for r in self._names]
+                self._weights[row] = queue.object.spec.weight if queue.groups else 0
+        if changed:
+            self._divide()
+
+    def tree_changed(self) -> None:
+        tree, total = self.tree, self.snapshot.total
+        self._queues = queues = list(tree.limits)
+        self._names = names = list(total | {r: 0 for g in tree.guarantees.values() for r in g})
+        self._total = np.array([total[name] for name in names], np.float64)
+        self._table = np.zeros((4, len(queues), len(names)))
+        self._table[_GUARANTEE] = [[tree.guarantees[q][r] for r in names] for q in queues]
+        self._table[_LIMIT] = [[tree.limits[q][r] for r in names] for q in queues]
+        self._weights, self._versions = np.zeros(len(queues)), [-1] * len(queues)
+        self._rows: list[list[float]] = [[] for _ in queues]
 
     def queue_order(self, queue: QueueInfo) -> tuple[int, float]:
         return -queue.object.spec.priority, queue.allocated.dominant_share(self.deserved[queue])
@@ -36,31 +50,18 @@ class Proportion(Policy):
     def overused(self, queue: QueueInfo) -> bool:
         return self.deserved[queue].within(queue.allocated)
 
-    def refuses_pod(self, queue: QueueInfo, pod: Pod) -> str:
-        if not queue.object.open:
-            return f"queue {queue.name} is not open"
-        deserved, allocated = self.deserved[queue], queue.allocated
-        asked = request_of(pod.shape)
-        if not (short := _over(asked, allocated, deserved)):
+    def refuses_pod(self, queue: QueueInfo, pod: Pod, copies: int = 1) -> str:
+        if refusal := self.refuses_queue(queue):
+            return refusal
+        asked, allocated = request_of(pod.shape), queue.allocated
+        if not (short := exceeded(asked, allocated, self.deserved[queue], copies)):
             return ""
         # A share that the other queues' weights hold down is not the queue's own limit.
-        bound = "limit" if _over(asked, allocated, self._limits[queue]) == short else "share"
-        return f"queue {queue.name} is at its {bound} of {short}"
+        at_limit = exceeded(asked, allocated, self.tree.limits[queue], copies) == short
+        return f"queue {queue.name} is at its {'limit' if at_limit else 'share'} of {short}"
 
-    def refuses_enqueue(self, group: PodGroupInfo, min_resources: Amounts) -> str:
-        queue = group.queue
-        assert queue is not None
-        if not queue.object.open:
-            return f"queue {queue.name} is not open"
-        limit, promised = self._limits[queue], self._promised[queue]
-        if not (short := _over(min_resources, promised, limit)):
-            return ""
-        behind = "" if _over(min_resources, queue.allocated, limit) else BEHIND
-        return f"queue {queue.name} is at its limit of {short}{behind}"
-
-    def enqueued(self, group: PodGroupInfo, min_resources: Amounts) -> None:
-        assert group.queue is not None
-        self._promised[group.queue].add(min_resources.beyond(group.allocated))
+    def refuses_claim(self, queue: QueueInfo, pod: Pod) -> str:
+        return self.refuses_pod(queue, pod)
 
     def reclaimable(self, pod: Pod, candidates: list[Pod]) -> list[Pod]:
         left: dict[QueueInfo, Amounts] = {}
@@ -74,49 +75,52 @@ class Proportion(Policy):
                 offered.append(other)
         return offered
 
-    @cached_property
-    def _promised(self) -> dict[QueueInfo, Amounts]:
-        return {queue: queue.sum_over(_promised_to) for queue in self.snapshot.queues}
+    def may_offer(self, pod: Pod, queue: QueueInfo, priority: int) -> bool:
+        return not queue.allocated.within(self.deserved[queue])
 
-    def _limit(self, queue: QueueInfo) -> Amounts:
-        """Return the most that a queue can get, given its capability and others' guarantees."""
-        limit = Amounts(self._open_to_all).add(self._guarantees[queue])
-        for name, cap in Amounts.of(queue.object.spec.capability).items():
-            limit[name] = min(limit[name], cap)
-        return limit
-
-    def _divide(self) -> dict[QueueInfo, Amounts]:
-        """Share out the cluster in rounds, each of which passes on what satisfied queues left."""
-        deserved = {queue: Amounts() for queue in self.snapshot.queues}
-        requests = {queue: Amounts(queue.allocated).add(queue.pending) for queue in deserved}
-        remaining, unsatisfied = Amounts(self.snapshot.total), list(deserved)
-        for _ in range(_MOST_ROUNDS):
-            weights, grown = sum(queue.object.spec.weight for queue in unsatisfied), Amounts()
-            for queue in list(unsatisfied):
-                before, request, limit = deserved[queue], requests[queue], self._limits[queue]
-                part = queue.object.spec.weight / weights
-                after = deserved[queue] = Amounts(self._guarantees[queue])
-                for r, asked in request.items():
-                    after[r] = max(after[r], min(before[r] + remaining[r] * part, limit[r], asked))
-                grown.add(after).add(before, -1)
-                if request.within(after) or after == before:
-                    unsatisfied.remove(queue)
-            left = remaining.beyond(grown)
-            if not unsatisfied or left.within(Amounts()) or left == remaining:
-                break
-            remaining = left
-        return deserved
+    def _divide(self) -> None:
+        _divide(self._table, self._weights.copy(), self._total.copy(), self._total.copy())
+        rows = self._table[_DESERVED].tolist()
+        for queue, before, row in zip(self._queues, self._rows, rows, strict=True):
+            if row != before:
+                self.deserved[queue] = Amounts(zip(self._names, row, strict=True))
+        self._rows = rows
 
 
-def _over(asked: Amounts, used: Amounts, bound: Amounts) -> str:
-    """Name the resources in which what is asked for does not fit beside what is used."""
-    short = [r for r, n in asked.items() if n and n + used[r] > bound[r] and r != PODS]
-    return " and ".join(sorted(short))
+@lean_kernel
+def _divide(table: Floats, weights: Floats, remaining: Floats, grown: Floats) -> None:
+    """Share out `remaining` in rounds, each of which passes on what satisfied queues left.
 
-
-def _promised_to(group: PodGroupInfo) -> Amounts:
-    """Return what a group has or was enqueued with, less what it has beyond its minimum."""
-    min_resources = group.min_resources or Amounts()
-    if group.runs_with_minimum or group.phase is Phase.INQUEUE:
-        return min_resources
-    return Amounts(group.allocated).add(group.allocated.beyond(min_resources), -1)
+    A queue takes part while it has a weight. `grown` is scratch space.
+    """
+    queues, resources = table.shape[1:]
+    for queue in range(queues):
+        for r in range(resources):
+            table[_DESERVED, queue, r] = 0
+    for _ in range(_MOST_ROUNDS):
+        all_weights = 0.0
+        for queue in range(queues):
+            all_weights += weights[queue]
+        for r in range(resources):
+            grown[r] = 0
+        for queue in range(queues):
+            if not weights[queue]:
+                continue
+            part, satisfied, same = weights[queue] / all_weights, True, True
+            for r in range(resources):
+                before, asked = table[_DESERVED, queue, r], table[_REQUEST, queue, r]
+                after = min(before + remaining[r] * part, table[_LIMIT, queue, r], asked)
+                after = table[_DESERVED, queue, r] = max(after, table[_GUARANTEE, queue, r])
+                grown[r] += after - before
+                satisfied &= asked < after + TOLERANCE
+                same &= after == before
+            if satisfied or same:
+                weights[queue] = 0
+        used_up, same = True, True
+        for r in range(resources):
+            left = max(0.0, remaining[r] - grown[r])
+            used_up &= left < TOLERANCE
+            same &= left == remaining[r]
+            remaining[r] = left
+        if used_up or same:
+            break
