@@ -73,9 +73,10 @@ FAMILIES = [
 ]
 
 
-def test_branches_take_turns_by_their_own_shares():
-    running, _ = play(capacity(True), FAMILIES, submit("a", 12) + submit("b", 12) + submit("c", 12))
-    assert running["c"] == 6 and running["a"] == running["b"] == 3
+def test_the_branch_with_the_lower_share_goes_first():
+    config = configuration("allocate", [[{"name": "capacity", "enableHierarchy": True}]])
+    running, _ = play(config, FAMILIES, submit("a", 4), submit("b", 12) + submit("c", 12))
+    assert running == {"a": 4, "c": 8}
 
 
 def test_a_sibling_loses_its_pods_first():

@@ -32,7 +32,7 @@ def test_the_end_of_a_task_completes_the_job():
     result = sim.run(node("n"), *jobs, until=1000)
     assert result.summary()["pods"]["placed"] == 8
     assert result.summary()["utilization"]["cpu"]["final"] == 0
-    assert result.summary()["jobs"]["finished"] == 2
+    assert result.summary()["jobs"]["completed"] == 2
 
 
 def test_a_job_ends_at_min_success():
@@ -90,7 +90,12 @@ def test_a_timeout_acts_only_on_a_pod_that_does_not_run_by_then(replicas, left):
 
 
 def test_a_pod_that_passes_its_deadline_fails_and_is_not_replaced():
-    given = job(task("a", pod_spec={"activeDeadlineSeconds": 10}), task("b", run=100))
+    given = job(
+        task("a", pod_spec={"activeDeadlineSeconds": 10}),
+        task("b", run=100),
+        minAvailable=1,
+        minSuccess=2,
+    )
     summary = sim.run(node("n"), given, until=1000).summary()
     assert summary["pods"]["submitted"] == 2
     assert "too few of its pods succeeded" in summary["warnings"][0]

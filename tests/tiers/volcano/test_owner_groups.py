@@ -30,8 +30,7 @@ def test_a_rollout_hangs_if_its_surge_is_below_the_minimum():
     given = marked(deployment("d", 2, schedulerName="volcano"), **{MIN_MEMBER: "2"})
     simulation = started(node("n", 8), given, seconds=5)
     before = set(placed(simulation))
-    given["spec"]["template"]["spec"]["containers"][0]["image"] = "v2"
-    simulation.apply(given)
+    simulation.apply(marked(deployment("d", 2, 2, schedulerName="volcano"), **{MIN_MEMBER: "2"}))
     simulation.advance(600)
     [new] = set(placed(simulation)) - before
     assert running(simulation) == 2

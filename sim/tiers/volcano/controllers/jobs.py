@@ -190,8 +190,7 @@ class JobController:
         if group := self._cache.named.get(state.group_key):
             if group.phase is not Phase.PENDING:
                 self._create_pods(state)
-            if state.uncreated:
-                self._cache.mark_changed(group)
+            self._cache.mark_changed(group)
 
     def _ends(self, state: _JobState) -> bool:
         """End the Job if enough of its pods have succeeded or all have ended, and say so."""
