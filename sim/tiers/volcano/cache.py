@@ -15,9 +15,8 @@ from sim.objects.pods.pod import Gang, Pod
 from sim.objects.pods.podspec import VOLCANO
 from sim.objects.pods.shape import Shape
 from sim.objects.values.duration import NEVER
+from sim.tiers.volcano import owner_groups
 from sim.tiers.volcano.amounts import Amounts, request_of
-from sim.tiers.volcano.controllers import owner_groups
-from sim.tiers.volcano.controllers.owner_groups import GROUP_MIN_MEMBER
 from sim.tiers.volcano.groups import (
     PENDING,
     PLACED,
@@ -37,6 +36,7 @@ from sim.tiers.volcano.kinds import (
     PodGroupSpec,
     Queue,
 )
+from sim.tiers.volcano.owner_groups import GROUP_MIN_MEMBER
 from sim.tiers.volcano.results.records import GANG
 from sim.tiers.volcano.topology.kinds import NetworkTopology
 

@@ -23,8 +23,8 @@ from sim.tiers.volcano.actions.reclaim import reclaim
 from sim.tiers.volcano.amounts import Amounts
 from sim.tiers.volcano.cache import Cache
 from sim.tiers.volcano.config import DEFAULT, VolcanoConfiguration
-from sim.tiers.volcano.controllers.jobs import JobController
 from sim.tiers.volcano.groups import PENDING, PLACED, Phase, PodGroupInfo
+from sim.tiers.volcano.jobs.controller import JobController
 from sim.tiers.volcano.placement import Placement
 from sim.tiers.volcano.policies import Policies
 from sim.tiers.volcano.results.records import QUEUE_SHARE

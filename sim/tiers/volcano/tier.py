@@ -15,8 +15,8 @@ from sim.scheduler.framework.profile import RunningProfile
 from sim.tiers.base import KindlessConfiguration, SchedulerTier, TierContext
 from sim.tiers.volcano.cache import is_gang
 from sim.tiers.volcano.config import VolcanoConfiguration
-from sim.tiers.volcano.controllers.job_kind import Job
 from sim.tiers.volcano.groups import PLACED, PodGroupInfo
+from sim.tiers.volcano.jobs.kind import Job
 from sim.tiers.volcano.kinds import GROUP_NAME, ROOT_QUEUE, PodGroup, Queue
 from sim.tiers.volcano.results.records import GANG
 from sim.tiers.volcano.results.section import GangsSection

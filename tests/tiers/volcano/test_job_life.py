@@ -32,7 +32,7 @@ def test_the_end_of_a_task_completes_the_job():
     result = sim.run(node("n"), *jobs, until=1000)
     assert result.summary()["pods"]["placed"] == 8
     assert result.summary()["utilization"]["cpu"]["final"] == 0
-    assert result.summary()["jobs"]["completed"] == 2
+    assert list(result.jobs["state"]) == ["finished"] * 2
 
 
 def test_a_job_ends_at_min_success():

@@ -21,10 +21,10 @@ from sim.objects.validation.unmodelled import NO_RUN_TIME
 from sim.objects.values.duration import NEVER, SECOND
 from sim.objects.values.selectors import LabelSelector
 from sim.tiers.volcano.cache import Cache
-from sim.tiers.volcano.controllers.job_kind import Action, Event, Job
-from sim.tiers.volcano.controllers.owner_groups import requests_of
 from sim.tiers.volcano.groups import Phase, PodGroupInfo
+from sim.tiers.volcano.jobs.kind import Action, Event, Job
 from sim.tiers.volcano.kinds import PodGroup, PodGroupSpec
+from sim.tiers.volcano.owner_groups import requests_of
 from sim.tiers.volcano.topology.kinds import SubGroupPolicy
 
 _PARTITION = "volcano.sh/partition-id"
