@@ -11,6 +11,7 @@ from sim.cli.options import (
     AllowPython,
     Cache,
     Dask,
+    Kubernetes,
     Load,
     NoCache,
     PluginFiles,
@@ -55,6 +56,7 @@ def experiment_options(
     recommender: RecommenderAddress = None,
     allow_python: AllowPython = False,
     skip_plugin: SkipPlugins = None,
+    kubernetes: Kubernetes = None,
     tie_break: Ties = None,
     victims: VictimFate = None,
 ) -> Keywords:
@@ -73,6 +75,7 @@ def experiment_options(
         plugins=plugins,
         allow_python=allow_python or None,
         settings=_given(
+            kubernetes=kubernetes,
             tieBreak=tie_break and tie_break.value,
             victims=victims and victims.value,
             skipPlugins=skip_plugin or None,

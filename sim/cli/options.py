@@ -12,6 +12,7 @@ from typer import Argument, Option
 class TieBreak(StrEnum):
     """The choices of `--tie-break`."""
 
+    release = "release"
     random = "random"
     fixed = "fixed"
     by_name = "name"
@@ -85,7 +86,15 @@ SkipPlugins = Annotated[
 Ties = Annotated[
     TieBreak | None,
     Option(
-        "--tie-break", help="Among equally good nodes: at random, in one seeded order, or by name."
+        "--tie-break",
+        help="Among equally good nodes: as the release does, at random, in one seeded order, or by name.",
+    ),
+]
+Kubernetes = Annotated[
+    str | None,
+    Option(
+        metavar="RELEASE",
+        help="Decide as this release does, such as 1.36.",
     ),
 ]
 VictimFate = Annotated[

@@ -104,6 +104,8 @@ class Cluster:
         self.backed_by_devices: frozenset[str] = frozenset()
         # DRA sets this once there is a device. It takes the nodes' rows.
         self.devices_of: Callable[[list[int]], list[NodeDevices]] | None = None
+        # Given one of them and some rows, this counts their devices, and those that are held.
+        self.count_devices: Callable[[str, Ints], tuple[Ints, Ints]] | None = None
         self._add = interpreted(_add)  # A run without nodes need not start numba.
         self._order = NodeOrder()
         self._columns = NodeColumns(self.nodes)
@@ -164,6 +166,10 @@ class Cluster:
         if self._trackers:
             trackers = tuple([tracker for tracker in self._trackers if tracker.tracks(shape)])
         return Footprint(np.array(cells, np.int64), trackers)
+
+    def needs_devices(self, shape: Shape) -> bool:
+        """Return whether the shape requests a resource that devices provide on some nodes."""
+        return not self.backed_by_devices.isdisjoint(shape.requests)
 
     def column(self, resource: str) -> int:
         """Return the resource's column, which is added if it is new."""

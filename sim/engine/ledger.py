@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -403,3 +403,4 @@ class Run(NamedTuple):
     settled: bool = False  # Nothing more can happen, so whatever waits would wait for ever.
     open_waits: tuple[OpenWait, ...] = ()
     warnings: tuple[str, ...] = ()  # These hold only at this moment, unlike the ledger's.
+    releases: Mapping[str, str] = {}  # This has each cluster's release of Kubernetes.

@@ -11,10 +11,12 @@ import msgspec
 
 from sim.live.api import CONFIG_MAPS, Api, ApiError, Object, Resource
 from sim.live.output import output_to
+from sim.objects.decoding import Document
 from sim.objects.errors import InputError
+from sim.objects.releases import DEFAULT_RELEASE, Version, nearest, unmodelled_warning
+from sim.runtime.release_detection import highest_version
 from sim.tiers.registry import TIERS
 
-_MODELLED = "1.34"
 _LEFT_OUT = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED)
 
 
@@ -36,8 +38,16 @@ def listings(api: Api, warn: Callable[[str], None]) -> list[Listing]:
         raise InputError(
             f"{api.server}: nothing may be listed; docs/recording.md has a ClusterRole"
         )
-    if (release := api.release()) not in ("", _MODELLED):
-        warn(f"the cluster runs Kubernetes {release}, and schedsim decides as {_MODELLED} does")
+    if version := Version.of(api.release()):
+        nodes = (Document(each, "") for listing in state for each in listing.objects)
+        shown = highest_version(nodes)
+        if text := unmodelled_warning(version):
+            warn(text)
+        if nearest(version) is not (nearest(shown) if shown else DEFAULT_RELEASE):
+            warn(
+                f"the control plane runs Kubernetes {version}, which the nodes do not show: "
+                f"simulate with --kubernetes {nearest(version).version}"
+            )
     return state
 
 

@@ -18,6 +18,7 @@ from sim.objects.pods.annotations import GPU_FRACTION
 from sim.objects.pods.podspec import Container, PodSpec, PodTemplate
 from sim.objects.pods.requests import container_requests
 from sim.objects.pods.shape import Shape
+from sim.objects.releases import DEFAULT_RELEASE, Release
 from sim.objects.values.quantity import GPU, ResourceList
 from sim.objects.values.taints import NOT_READY, UNREACHABLE, Toleration
 
@@ -46,6 +47,7 @@ class Admission:
 
     def __init__(self, warn: Callable[[str, str], None]) -> None:
         self._warn = warn
+        self.release = DEFAULT_RELEASE
         self._objects: dict[type[KubeObject], dict[str, Any]] = {k: {} for k in ADMISSION_KINDS}
         self._classes_from_pods: dict[str, PriorityClass] = {}
         self._shapes: dict[PodTemplate, Shape] = {}
@@ -78,6 +80,11 @@ class Admission:
         changed._shapes = {}
         return changed
 
+    def of_release(self, release: Release) -> Admission:
+        other = self.without_cache()
+        other.release = release
+        return other
+
     def without_cache(self) -> Admission:
         """Return a copy with no cached shapes, so that each template gives its warnings again."""
         other = copy.copy(self)
@@ -96,8 +103,10 @@ class Admission:
         """Return the shape of a new pod. Raise InputError if the API server would refuse it."""
         shape = self._shapes.get(template)
         if shape is None:
-            spec = _with_pod_level_requests(template.spec)
-            spec = self._with_limits(spec, template)
+            if self.release.late_pod_level_defaults:
+                spec = _with_pod_level_requests(self._with_limits(template.spec, template))
+            else:
+                spec = self._with_limits(_with_pod_level_requests(template.spec), template)
             if self.evidence and (additions := self.additions_to(template)) != NO_ADDITIONS:
                 spec = additions.applied_to(spec)
             spec = self._with_runtime_class(spec, template)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from sim.objects.decoding import StrictStruct
+from sim.objects.releases import ReleaseName
 from sim.objects.values.duration import MILLISECOND, SECOND, Duration
 
 
@@ -29,8 +30,11 @@ class Latency(StrictStruct, frozen=True):
 class Settings(StrictStruct, frozen=True):
     """A scenario's `settings` section."""
 
+    # Without this, each cluster has the release that its nodes show.
+    kubernetes: ReleaseName | None = None
+    # `release` does as the real scheduler does, which is `random` in the oldest release.
     # `fixed` draws one order of the nodes from the seed for the whole run; `name` needs no seed.
-    tie_break: Literal["random", "fixed", "name"] = "random"
+    tie_break: Literal["release", "random", "fixed", "name"] = "release"
     # This says what becomes of a trace's or generator's pod that is preempted or evicted.
     victims: Literal["requeue", "lost"] = "requeue"
     # `drop` withdraws a trace's or generator's pod as soon as it finds no node.

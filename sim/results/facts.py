@@ -39,6 +39,8 @@ class About(msgspec.Struct, frozen=True):
     warnings: tuple[str, ...]
     passed_over: dict[str, int]  # It counts the objects that scheduling does not read, by kind.
     given_up: tuple[str, ...] = ()  # These are the warnings about work that was dropped for good.
+    # This has each cluster's release. Results that were saved without it are all of 1.34.
+    releases: dict[str, str] = {}
 
 
 class Names(msgspec.Struct, frozen=True):

@@ -18,9 +18,11 @@ from sim.objects.decoding import Document, decode
 from sim.objects.kinds.node import Node
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
+from sim.objects.releases import RELEASES, Release, Version, nearest, unmodelled_warning
 from sim.objects.settings import Settings
 from sim.objects.validation.unmodelled import BYPASSES_SCHEDULER
 from sim.objects.values.quantity import PODS
+from sim.runtime.release_detection import highest_version
 from sim.scheduler.config import configuration as config
 from sim.scheduler.config.profile_patch import Profile, amended
 from sim.scheduler.config.registry import Registry
@@ -55,6 +57,9 @@ class ControlPlane(Component):
         self.name = name
         self.store = store
         self.streams = streams
+        if settings.kubernetes:
+            store.admission = store.admission.of_release(RELEASES[settings.kubernetes])
+        self._version: Version | None = None  # This is the highest that the input has shown.
         self.cluster = Cluster(store)
         registry.provide(DynamicResources)
         self.scheduler = Scheduler(self.cluster, streams, settings)
@@ -65,7 +70,6 @@ class ControlPlane(Component):
             cluster=self.cluster,
             streams=streams,
             settings=settings,
-            release=registry.release,
             dry_run=self.scheduler.dry_run,
             default_filters=self._default_filters,
             fits_no_node=self._fits_no_node,
@@ -95,7 +99,10 @@ class ControlPlane(Component):
         self._settings = settings
         self._registry = registry
         self._configuration = config.Configuration()
-        self.scheduler.configure(self._setup(self._configuration, registry, "the defaults"))
+        self._configured_by = "the defaults"
+        self.scheduler.configure(
+            self._setup(self._configuration, registry, self._configured_by, store.release)
+        )
 
     def prepare_apply(
         self, documents: Sequence[Document], profiles: Sequence[Profile] = ()
@@ -104,16 +111,26 @@ class ControlPlane(Component):
         configurations = [each for each in documents if each.data.get("kind") == config.KIND]
         if configurations:
             documents = [each for each in documents if each.data.get("kind") != config.KIND]
-        configure = self._prepare_configuration(configurations, profiles)
-        transaction = Transaction(self.store, documents)
+        version, release = self._version, self.store.release
+        if not self._settings.kubernetes and (shown := highest_version(documents)):
+            version = max(shown, version or shown)
+            release = nearest(version)
+        is_new = release is not self.store.release
+        configure = self._prepare_configuration(configurations, profiles, release)
+        transaction = Transaction(self.store, documents, release if is_new else None)
         for tier in self.tiers:
             tier.check(documents)
 
         def commit() -> None:
+            self._version = version
+            if is_new:
+                self.store.admission = self.store.admission.of_release(release)
             configure()
             transaction.commit()
             for nominee, node in transaction.nominated:
                 is_ours = nominee.spec.scheduler_name in self.scheduler.profiles
+                if nominee.spec.scheduling_gates and not release.gated_nominations:
+                    continue
                 if is_ours and node in self.store.all(Node) and not (nominee.gone or nominee.node):
                     self.scheduler.nominations.add(nominee, self.cluster.row_of[node])
             if pod := next(filter(self._overfills, transaction.pinned), None):
@@ -141,6 +158,8 @@ class ControlPlane(Component):
 
     def warnings(self) -> list[str]:
         texts = self.controllers.warnings()
+        if self._version and (unmodelled := unmodelled_warning(self._version)):
+            texts.append(unmodelled)
         texts += [text for tier in self.tiers for text in tier.warnings()]
         if self._configuration != config.Configuration() and not self._own_pods.running:
             texts += [
@@ -199,11 +218,12 @@ class ControlPlane(Component):
         return not run.prefilter_refusal and run.unplaceable
 
     def _prepare_configuration(
-        self, documents: list[Document], profiles: Sequence[Profile]
+        self, documents: list[Document], profiles: Sequence[Profile], release: Release
     ) -> Commit:
-        if not (documents or profiles):
+        if not (documents or profiles) and release is self.store.release:
             return lambda: None
-        configuration, registry, where = self._configuration, self._registry.copy(), "Profile"
+        configuration, registry = self._configuration, self._registry.copy()
+        where = "Profile" if profiles else self._configured_by
         for document in documents:
             where = str(document)
             configuration = decode(document.data, config.Configuration, where)
@@ -213,19 +233,20 @@ class ControlPlane(Component):
             )
         for profile in profiles:
             configuration = amended(configuration, profile, registry)
-        setup = self._setup(configuration, registry, where)
+        setup = self._setup(configuration, registry, where, release)
 
         def configure() -> None:
+            self._configured_by = where
             self._configuration, self._registry = configuration, registry
             self.scheduler.configure(setup)
 
         return configure
 
     def _setup(
-        self, configuration: config.Configuration, registry: Registry, where: str
+        self, configuration: config.Configuration, registry: Registry, where: str, release: Release
     ) -> config.Setup:
         warn = self.store.ledger.warn
-        return config.Builder(registry, self._settings.skip_plugins, where, warn).build(
+        return config.Builder(registry, release, self._settings.skip_plugins, where, warn).build(
             configuration
         )
 

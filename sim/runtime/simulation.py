@@ -40,6 +40,7 @@ class Simulation:
         """`plugins` has plugins and Python files, and `settings` is spelt as in a scenario."""
         chosen = strict(plain_data(settings or {}, "settings"), Settings, field="settings")
         self._world = World(seed, chosen, Registry(plugins))
+        self._world.lists_nodes = False
 
     @property
     def now(self) -> float:

@@ -34,6 +34,8 @@ class World:
     def __init__(self, seed: int, settings: Settings, registry: Registry) -> None:
         self.seed = seed
         self.settings = settings
+        # The schedulers start after the first nodes are there, and so list them by name.
+        self.lists_nodes = True
         self.clock, self.ledger, self.streams = Clock(), Ledger(), Streams(seed)
         self.store = Store(self.clock, self.ledger)
         self.home = ControlPlane("", self.store, self.streams, settings, registry)
@@ -110,7 +112,10 @@ class World:
         Return False if the run had to be stopped because it was in a loop.
         """
         while self._router.new_planes:
-            self._router.new_planes.pop().cluster.order_by_name()
+            plane = self._router.new_planes.pop()
+            # Where the order decides ties, a caller who steps by hand has given it.
+            if self.lists_nodes or not plane.store.release.heap_ties:
+                plane.cluster.order_by_name()
         with fewer_collections():
             while not self.clock.run(until, _EVENTS_BETWEEN_CHECKS):
                 self.ledger.pack()
@@ -154,7 +159,13 @@ class World:
             settled=self.clock.idle and (end > window[1] or end == self.ledger.last_change),
             open_waits=tuple(open_waits),
             warnings=tuple(warnings),
+            releases=self._releases(),
         )
+
+    def _releases(self) -> dict[str, str]:
+        """Give each cluster's release, leaving out a default cluster that has no nodes."""
+        in_use = len(self.planes) == 1 or self.store.all(Node)
+        return {name: p.store.release.version for name, p in self.planes.items() if name or in_use}
 
     def _make_member(self, name: str) -> ControlPlane:
         store = Store(self.clock, MemberLedger(self.ledger, name))

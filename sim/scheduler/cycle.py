@@ -178,17 +178,20 @@ class Cycle:
         return totals
 
     def _unweighted(self, rows: Ints, steps: list[Step]) -> Iterator[tuple[PluginHandle, Ints]]:
+        for (handle, _), scores, state in self.raw_scores(rows, steps):
+            yield handle, handle.normalize(self.pod, scores, state) if handle.normalize else scores
+
+    def raw_scores(self, rows: Ints, steps: list[Step]) -> Iterator[tuple[Step, Ints, object]]:
+        """Yield the steps that do not skip the pod, with their scores and their states."""
         pod, nodes = self.pod, Nodes(self.plugins.cluster, rows)
-        for handle, score in steps:
+        for step in steps:
+            handle, score = step
             state = self.states[handle.index]
             if handle.pre_score and (answer := handle.pre_score(pod, nodes, state)) is not None:
                 if answer is SKIP:
                     continue
                 state = answer
-            scores = score(pod, nodes, state)
-            if handle.normalize:
-                scores = handle.normalize(pod, scores, state)
-            yield handle, scores
+            yield step, score(pod, nodes, state), state
 
 
 def _by_row(refused: Refused, size: int) -> Ints:

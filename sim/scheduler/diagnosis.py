@@ -122,7 +122,8 @@ class Diagnosis:
         for handle, post_filter in cycle.plugins.steps["postFilter"]:
             answer = post_filter(cycle.pod, self, cycle.states[handle.index])
             if isinstance(answer, Nomination):
-                self.nomination, self._post_filter_reasons = answer, []
+                self.nomination = answer
+                self._post_filter_reasons = [answer.reason] if answer.reason else []
                 return
             if isinstance(answer, Refusal):
                 if answer.code != UNSCHEDULABLE:

@@ -63,9 +63,10 @@ class Scheduler:
         self._queue = SchedulingQueue(cluster, self._wake)
         self._shape_cache = ShapeCache(cluster, self.profiles)
         self._plugins_for = self._shape_cache.of
-        self._choose = Chooser(cluster, self._shape_cache, self.ties).choose
         self._watched_kinds: set[type[KubeObject]] = set()
         self._failed = self._queue.failed
+        self._choose = Chooser(cluster, self._shape_cache, self.ties, self._failed.count).choose
+        self._backed = cluster.backed_by_devices
         self.busy_since = 0
         self._awake = False
         # A user's sort key must see every pod, even one that is alone in the queue.
@@ -100,6 +101,7 @@ class Scheduler:
         self.profiles.clear()
         self.profiles |= {layout.name: RunningProfile(layout) for layout in setup.layouts}
         self._watched_kinds.clear()
+        self.ties.follow_release(setup.heap_ties)
         for profile in self.profiles.values():
             self.start_plugins(profile)
             for handle in profile.handles:
@@ -397,3 +399,15 @@ class Scheduler:
         elif type(changed) in self._watched_kinds:
             self._shape_cache.clear()
         self._queue.handle_event(type(changed))
+        if self.cluster.backed_by_devices is not self._backed:
+            self._wake_newly_backed()
+
+    def _wake_newly_backed(self) -> None:
+        """Retry the pods that request a resource which a DeviceClass has come to provide."""
+        new, self._backed = (
+            self.cluster.backed_by_devices - self._backed,
+            self.cluster.backed_by_devices,
+        )
+        if new and self._store.release.beta_extended_resources:
+            for pod in [p for p in self._queue.class_of if not new.isdisjoint(p.shape.requests)]:
+                self._queue.requeue(pod)

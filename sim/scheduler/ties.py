@@ -21,10 +21,18 @@ class TieBreaker:
         self._cluster = cluster
         self._streams = streams
         self._rule = rule
-        self.random = rule == "random"
+        self.random = rule in ("release", "random")
+        self.by_heap = False  # This holds for the winner of a cycle, and not for preemption's.
         self._random = streams.scalars(f"{owner}tie-breaks").random
         self._draw_of_node: dict[str, float] = {}
         self.draw = self._random()
+
+    def follow_release(self, heap_ties: bool) -> None:
+        self.by_heap = heap_ties and self._rule == "release"
+
+    def winner(self, rows: Ints, totals: Ints) -> int:
+        """Return the row that wins a cycle. The rows are in the order in which they passed."""
+        return heap_root(rows, totals) if self.by_heap else self.best(rows, totals)
 
     def decided(self) -> None:
         """Draw a new number, because the current one has been used for a decision."""
@@ -62,3 +70,22 @@ def random_best(rows: Ints, totals: Ints, draw: float) -> int:
         if skip < 0:
             break
     return int(rows[i])
+
+
+@lean_kernel
+def heap_root(rows: Ints, totals: Ints) -> int:
+    """Return the row that would be the root if the totals were made into a max-heap in place.
+
+    That is the first with the highest total, in pre-order of the array read as a binary tree.
+    """
+    top, at, size = totals[0], 0, len(totals)
+    for i in range(np.uint64(size)):
+        top = max(top, totals[i])
+    while totals[at] != top:
+        if 2 * at + 1 < size:
+            at = 2 * at + 1
+            continue
+        while at % 2 == 0 or at + 1 == size:
+            at = (at - 1) // 2
+        at += 1
+    return int(rows[at])

@@ -19,7 +19,6 @@ from sim.objects.pods.flags import Program
 from sim.objects.pods.pod import Pod
 from sim.objects.settings import Settings
 from sim.results.section import Section
-from sim.scheduler.config.release import Release
 from sim.scheduler.dry_run import DryRun
 from sim.scheduler.framework.profile import RunningProfile
 from sim.scheduler.queue.scheduling_queue import SortKey
@@ -87,7 +86,6 @@ class TierContext:
     cluster: Cluster
     streams: Streams
     settings: Settings
-    release: Release
     dry_run: DryRunner
     default_filters: Callable[[], RunningProfile]  # It starts the default profile, with no scores.
     fits_no_node: Callable[[Pod], bool]  # It asks the pod's own scheduler about empty nodes.

@@ -64,7 +64,8 @@ def run_step(simulation: Any, step: Case) -> Iterator[str]:
 
 def run_case(case: Case, seed: int = 0) -> list[str]:
     """Return the differences at the first step that has any; a crash is a difference."""
-    simulation = sim.Simulation(seed=seed)
+    settings = {"kubernetes": case["kubernetes"]} if "kubernetes" in case else {}
+    simulation = sim.Simulation(seed=seed, settings=settings)
     for number, step in enumerate(case["steps"], 1):
         try:
             found = list(run_step(simulation, step))

@@ -1,15 +1,10 @@
 """A dry run changes nothing, and judges nodes that do not exist as if they had been added."""
 
-import dataclasses
-
 import pytest
 
 import sim
 from sim.objects.decoding import decode
 from sim.objects.kinds.node import Node
-from sim.scheduler.config.configuration import Builder, Configuration
-from sim.scheduler.config.registry import Registry
-from sim.scheduler.config.release import DEFAULT_RELEASE
 from tests.manifests import GPU, HOST, ZONE, enabling, near, node, placed, pod, spread, started
 
 APP = {"app": "a"}
@@ -115,15 +110,6 @@ def test_a_taken_name_or_an_unknown_scheduler_is_refused():
     with pytest.raises(sim.InputError, match="no profile is called nobody"):
         dry_run(simulation, [node("z1")])
     assert "z1" not in simulation._world.cluster.names
-
-
-def test_the_release_picks_the_default_plugins():
-    defaults = (("PrioritySort", 0), ("NodeResourcesFit", 7), ("DefaultBinder", 0))
-    registry = Registry(release=dataclasses.replace(DEFAULT_RELEASE, default_plugins=defaults))
-    (layout,) = Builder(registry.copy(), (), "test", print).build(Configuration()).layouts
-    assert layout.points["score"] == ["NodeResourcesFit"]
-    assert layout.weights["NodeResourcesFit"] == 7
-    assert Registry().release.version == "1.34"
 
 
 def test_each_set_of_new_nodes_gets_its_own_devices():

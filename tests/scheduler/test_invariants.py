@@ -12,15 +12,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sim
+from sim.scheduler.config import built_in
 from sim.scheduler.config.registry import PHYSICAL
-from sim.scheduler.config.release import DEFAULT_RELEASE
 from tests.manifests import GPU, HOST, INSTANT, ZONE, near, node, placed, pod, spread
 from tests.properties import examples
 from tests.scheduler.literal_queue import without_shortcuts
 
 TAINT = {"key": "special", "effect": "NoSchedule"}
 APPS = st.sampled_from(["a", "b"])
-BUILT_IN = (*DEFAULT_RELEASE.plugin_classes, *PHYSICAL)
+BUILT_IN = (*built_in.BUILT_IN, *PHYSICAL)
 
 # The fused kernel stands in for no plugin of a user's, even one that changes nothing.
 UNFUSED = [type(kind.name, (kind,), {}) for kind in BUILT_IN if kind.name == "NodeResourcesFit"]

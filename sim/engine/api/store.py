@@ -21,6 +21,7 @@ from sim.objects.meta import KubeObject
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
 from sim.objects.pods.templates import TemplateReader
+from sim.objects.releases import Release
 
 K = TypeVar("K", bound=KubeObject)
 # A watcher gets the object before and after a change, with None where there is none.
@@ -57,6 +58,11 @@ class Store:
         self.on_state_changed: list[Callable[[type[KubeObject]], None]] = []
         self._pod_watchers = PodWatchers()
         self.watch_pods = self._pod_watchers.add
+
+    @property
+    def release(self) -> Release:
+        """The cluster's release of Kubernetes. Its nodes may raise it until the run ends."""
+        return self.admission.release
 
     def all(self, kind: type[K]) -> dict[str, K]:
         """Return the live mapping of a kind's objects by key, which callers must not change."""

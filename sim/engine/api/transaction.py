@@ -30,6 +30,7 @@ from sim.objects.pods.annotations import Holder, unread_annotations
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
 from sim.objects.pods.templates import PodManifest, run_time_of
+from sim.objects.releases import Release
 from sim.objects.validation.unknown_fields import unknown_fields
 from sim.objects.validation.unmodelled import namespace_warnings, node_warnings
 from sim.objects.values.duration import NEVER, Duration
@@ -41,9 +42,12 @@ class Transaction:
     Making one changes nothing but the warnings, and raises InputError for a bad document.
     """
 
-    def __init__(self, store: Store, documents: Iterable[Document]) -> None:
+    def __init__(
+        self, store: Store, documents: Iterable[Document], release: Release | None = None
+    ) -> None:
+        """With `release`, the cluster is taken to have changed to that one."""
         self._store = store
-        self.admission = store.admission
+        self.admission = store.admission.of_release(release) if release else store.admission
         self.objects: list[KubeObject] = []
         self._pods: list[tuple[PodManifest, Shape | None]] = []  # A finished pod has no shape.
         self._passed_over: Counter[str] = Counter()
@@ -154,7 +158,8 @@ class Transaction:
     def _shape(self, manifest: PodManifest, document: Document) -> Shape | None:
         if manifest.status.phase in ("Succeeded", "Failed"):
             return None
-        template, meta = self._store.templates.read(manifest, document), manifest.metadata
+        meta, resize = manifest.metadata, self.admission.release.pod_level_resize
+        template = self._store.templates.read(manifest, document, pod_level_resize=resize)
         if old := self._store.pods.get(f"{template.namespace}/{meta.name}"):
             same = old.shape.template is template
             return old.shape if same else self.admission.amend(old.shape, template)

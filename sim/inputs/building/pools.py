@@ -17,6 +17,7 @@ from sim.objects.decoding import Document, decode, suggestion
 from sim.objects.errors import InputError
 from sim.objects.kinds.node import KUBELET_LABELS, Node
 from sim.objects.meta import POOL
+from sim.objects.pods.podspec import RESTART_ALL_CONTAINERS
 from sim.objects.validation.strict import strict
 from sim.objects.values.quantity import CPU, GPU, MEMORY, PODS
 from sim.objects.values.selectors import LabelSelector
@@ -106,7 +107,7 @@ def read_pool(name: str, data: Any, source: str, path: str, warn: Warn) -> Decla
         "kind": "Node",
         "metadata": {"labels": KUBELET_LABELS | {POOL: name} | spec.labels},
         "spec": {"taints": taints},
-        "status": {"allocatable": allocatable},
+        "status": {"allocatable": allocatable, "declaredFeatures": [RESTART_ALL_CONTAINERS]},
     }
     return DeclaredPool(
         where, spec, model=PoolNode.of(in_cluster(Document(node, where), spec.cluster))

@@ -16,6 +16,9 @@ def stripped_status(status: Any, spec: dict[str, Any]) -> Any:
     if not isinstance(status, dict):
         return status
     kept = {k: v for k, v in status.items() if k not in _UNREAD and k not in _CONTAINERS_OF}
+    if not spec.get("resources"):
+        kept.pop("resources", None)
+        kept.pop("allocatedResources", None)
     conditions = [c for c in _mappings(status.get("conditions")) if _is_read(c, status)]
     if conditions:
         kept["conditions"] = [_only(each, "type", "status", "reason") for each in conditions]

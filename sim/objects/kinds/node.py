@@ -75,6 +75,7 @@ class NodeStatus(LenientStruct, frozen=True):
     images: tuple[ContainerImage, ...] = ()
     node_info: NodeInfo = NodeInfo()
     conditions: tuple[NodeCondition, ...] = ()
+    declared_features: tuple[str, ...] = ()
 
 
 class Node(KubeObject, frozen=True):

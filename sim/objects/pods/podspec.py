@@ -20,6 +20,7 @@ from sim.objects.values.taints import Toleration
 
 DEFAULT_SCHEDULER, VOLCANO = "default-scheduler", "volcano"
 MAX_RESOURCES = 50  # A refusal names the missing resources in the bits of one integer.
+RESTART_ALL_CONTAINERS = "RestartAllContainersOnContainerExits"  # Nodes declare this feature.
 _UNDECLARED = "is not one of the pod's resourceClaims"
 
 Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
@@ -38,12 +39,17 @@ class ContainerPort(LenientStruct, frozen=True):
     protocol: Literal["", "TCP", "UDP", "SCTP"] = "TCP"
 
 
+class RestartRule(LenientStruct, frozen=True):
+    action: str = ""
+
+
 class Container(LenientStruct, frozen=True, gc=False):
     image: str = ""
     resources: ResourceRequirements = ResourceRequirements()
     ports: tuple[ContainerPort, ...] = ()
     restart_policy: str = ""
     name: str = ""
+    restart_policy_rules: tuple[RestartRule, ...] = ()
 
 
 class ClaimSource(LenientStruct, frozen=True):
@@ -62,12 +68,17 @@ class LocalSource(LenientStruct, frozen=True):
     medium: str = ""  # An `emptyDir` in memory has `Memory`.
 
 
+class ImageSource(LenientStruct, frozen=True):
+    reference: str = ""
+
+
 class Volume(LenientStruct, frozen=True):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None
     empty_dir: LocalSource | None = None
     host_path: LocalSource | None = None
+    image: ImageSource | None = None
 
 
 class Named(LenientStruct, frozen=True):
@@ -107,6 +118,17 @@ class PodSpec(LenientStruct, frozen=True, gc=False):
     resource_claims: tuple[PodResourceClaim, ...] = ()
     termination_grace_period_seconds: Count = 30
     active_deadline_seconds: Count | None = None
+    # A template keeps only claims in `volumes`, and has the images of its other volumes here.
+    image_volumes: tuple[str, ...] = msgspec.field(default=(), name="schedsim.io/imageVolumes")
+
+    @property
+    def node_features(self) -> frozenset[str]:
+        """The features that the pod's node must declare."""
+        for container in self.containers + self.init_containers:
+            for rule in container.restart_policy_rules:
+                if rule.action == "RestartAllContainers":
+                    return frozenset([RESTART_ALL_CONTAINERS])
+        return frozenset()
 
     def check(self) -> None:
         """Raise ValueError, naming the field, for resources that the API server would refuse."""

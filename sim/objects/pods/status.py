@@ -5,7 +5,7 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from sim.objects.decoding import LenientStruct
-from sim.objects.pods.podspec import Container, PodSpec
+from sim.objects.pods.podspec import Container, PodSpec, ResourceRequirements
 from sim.objects.values.duration import Timestamp
 from sim.objects.values.quantity import NO_RESOURCES, ResourceList
 
@@ -54,6 +54,8 @@ class PodStatus(LenientStruct, frozen=True):
     nominated_node_name: str = ""
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    allocated_resources: ResourceList = NO_RESOURCES
+    resources: ActualResources | None = None
     resize: str = ""  # Releases before 1.33 have this in place of the condition PodResizePending.
 
     @property
@@ -71,34 +73,44 @@ class PodStatus(LenientStruct, frozen=True):
     def _has(self, condition: str, reason: str) -> bool:
         return any(c.type == condition and c.reason == reason and c.holds for c in self.conditions)
 
-    def resized(self, spec: PodSpec) -> PodSpec:
+    def resized(self, spec: PodSpec, pod_level: bool) -> PodSpec:
         """Return the spec with the requests that the scheduler counts during a resize.
 
         Each is the greatest of what the spec asks, the node has allocated and the container has.
-        The spec does not count if the resize is infeasible.
+        The spec does not count if the resize is infeasible. With `pod_level`, the same holds for
+        the requests of the pod as a whole.
         """
         statuses = {c.name: c for c in self.container_statuses + self.init_container_statuses}
         infeasible = self.resize == "Infeasible" or self._has("PodResizePending", "Infeasible")
 
         def counted(container: Container) -> Container:
-            status, given = statuses.get(container.name), container.resources
-            if status is None or status.resources is None:
+            if (status := statuses.get(container.name)) is None:
                 return container
-            asked = given.limits | given.requests
-            amounts = dict.fromkeys(asked, 0) if infeasible else dict(asked)
-            for name, amount in (
-                *status.resources.requests.items(),
-                *status.allocated_resources.items(),
-            ):
-                amounts[name] = max(amount, amounts.get(name, 0))
-            if amounts == asked:
-                return container
-            return replace(container, resources=replace(given, requests=ResourceList(amounts)))
+            return replace(container, resources=_counted(container.resources, status, infeasible))
 
+        resources = spec.resources
+        if pod_level and resources.requests:
+            # The status also has the totals of resources that only the containers name.
+            amounts = _counted(resources, self, infeasible).requests
+            requests = {name: amounts[name] for name in resources.requests}
+            resources = replace(resources, requests=ResourceList(requests))
         return replace(
             spec,
+            resources=resources,
             containers=tuple(map(counted, spec.containers)),
             init_containers=tuple(
                 [counted(c) if c.restart_policy == "Always" else c for c in spec.init_containers]
             ),
         )
+
+
+def _counted(
+    given: ResourceRequirements, status: ContainerStatus | PodStatus, infeasible: bool
+) -> ResourceRequirements:
+    if status.resources is None:
+        return given
+    asked = given.limits | given.requests
+    amounts = dict.fromkeys(asked, 0) if infeasible else dict(asked)
+    for name, amount in (*status.resources.requests.items(), *status.allocated_resources.items()):
+        amounts[name] = max(amount, amounts.get(name, 0))
+    return given if amounts == asked else replace(given, requests=ResourceList(amounts))

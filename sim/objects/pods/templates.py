@@ -58,7 +58,9 @@ class TemplateReader:
         self._by_text: dict[bytes, PodTemplate] = {}
         self._by_value: dict[tuple[Any, ...], PodTemplate] = {}
 
-    def read(self, manifest: PodManifest, where: object, field: str = "") -> PodTemplate:
+    def read(
+        self, manifest: PodManifest, where: object, field: str = "", pod_level_resize: bool = False
+    ) -> PodTemplate:
         """Return a manifest's template, or raise InputError.
 
         For a template inside an owner, `field` is its path there, with a dot at the end.
@@ -103,8 +105,8 @@ class TemplateReader:
                 template.local_volumes = local
             self._by_text[text] = template
         status = manifest.status
-        if status.container_statuses or status.init_container_statuses:
-            spec = status.resized(template.spec)
+        if status.container_statuses or status.init_container_statuses or status.resources:
+            spec = status.resized(template.spec, pod_level_resize)
             if spec != template.spec:
                 key = (identity, spec, template.local_volumes)
                 return self._by_value.setdefault(key, template.with_spec(spec))
@@ -123,7 +125,10 @@ class TemplateReader:
         # Dropping what differs from pod to pod lets them share a shape.
         volumes = tuple([v for v in spec.volumes if v.persistent_volume_claim or v.ephemeral])
         local = tuple([v for v in spec.volumes if v.empty_dir or v.host_path])
-        return msgspec.structs.replace(spec, volumes=volumes, node_name=""), local
+        images = tuple([v.image.reference for v in spec.volumes if v.image])
+        return msgspec.structs.replace(
+            spec, volumes=volumes, image_volumes=images, node_name=""
+        ), local
 
     def _warn_of_unread_fields(self, raw: dict[str, Any], where: object) -> None:
         parts = [("pod spec", raw, _SPEC_FIELDS)]

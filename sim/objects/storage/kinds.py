@@ -230,6 +230,7 @@ class CSINode(KubeObject, frozen=True):
 
 class CSIDriverSpec(LenientStruct, frozen=True):
     storage_capacity: bool = False
+    prevent_pod_scheduling_if_missing: bool = False
 
 
 class CSIDriver(KubeObject, frozen=True):

@@ -94,6 +94,7 @@ def gather(run: Run) -> Facts:
         requirements=tuple(run.requirements),
         warnings=tuple(dict.fromkeys([*run.warnings, *ledger.warnings.lines()])),
         passed_over=dict(sorted(ledger.warnings.passed_over.items())),
+        releases=dict(run.releases),
         given_up=tuple(ledger.warnings.given_up),
     )
     names = Names(

@@ -11,6 +11,7 @@ import numpy as np
 
 from sim.engine.ledger import NONE
 from sim.objects.errors import InputError
+from sim.objects.releases import DEFAULT_RELEASE
 from sim.objects.values.duration import NEVER, SECOND
 from sim.results.facts import Facts, Grouping
 from sim.results.metrics import latency, paths
@@ -52,6 +53,8 @@ def summarize(facts: Facts) -> Data:
     summary: Data = {
         "format": FORMAT,
         "seed": about.seed,
+        "kubernetes": ", ".join(sorted(set(about.releases.values()))) or DEFAULT_RELEASE.version,
+        "kubernetes_by_cluster": {name: each for name, each in about.releases.items() if name},
         "nodes": int((versions.end == NEVER).sum()),
         "simulated_seconds": about.end / SECOND,
         "window": {"start": about.window[0] / SECOND, "end": about.window[1] / SECOND},

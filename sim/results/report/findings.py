@@ -55,7 +55,10 @@ def period(summary: Summary) -> str:
         if start < end
         else f"the window at {duration(start)} has no length, so means are final values"
     )
-    return f"{duration(summary['simulated_seconds'])} simulated, seed {summary['seed']}; {window}"
+    return (
+        f"{duration(summary['simulated_seconds'])} simulated, seed {summary['seed']}, "
+        f"Kubernetes {summary['kubernetes']}; {window}"
+    )
 
 
 def never_placed(summary: Summary) -> str:

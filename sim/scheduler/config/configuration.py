@@ -17,10 +17,10 @@ from sim.objects.decoding import LenientStruct, StrictStruct, suggestion
 from sim.objects.errors import InputError
 from sim.objects.meta import Count
 from sim.objects.pods.podspec import DEFAULT_SCHEDULER
+from sim.objects.releases import Release
 from sim.objects.values.duration import SECOND
 from sim.scheduler.config.registry import PHYSICAL, Registry
-from sim.scheduler.config.release import Release
-from sim.scheduler.framework.interface import POINTS, Plugin, hints_of, points_of
+from sim.scheduler.framework.interface import POINTS, BuiltIn, Plugin, points_of
 from sim.scheduler.framework.profile import Layout
 
 KIND = "KubeSchedulerConfiguration"
@@ -78,6 +78,7 @@ class ManagedResource(LenientStruct, frozen=True):
 
 class Extender(LenientStruct, frozen=True):
     managed_resources: tuple[ManagedResource, ...] = ()
+    prioritize_verb: str = ""
 
 
 class Configuration(StrictStruct, frozen=True):
@@ -110,6 +111,7 @@ class Setup:
 
     layouts: list[Layout]
     backoff: tuple[int, int]
+    heap_ties: bool
 
 
 class Builder:
@@ -118,12 +120,13 @@ class Builder:
     def __init__(
         self,
         registry: Registry,
+        release: Release,
         skip: tuple[str, ...],
         where: str,
         warn: Callable[[str, str], None],
     ) -> None:
         """The plugins in `skip` are left out. `where` names the input in errors and warnings."""
-        self._registry = registry
+        self._registry, self._release = registry, release
         self._skip = set(skip)
         self._where = where
         self._warn = lambda text: warn(text, where)
@@ -136,7 +139,7 @@ class Builder:
         if config.extenders:
             self._warn("extenders are not called, so what they filter or score is left out")
         if config.api_version.rpartition("/")[2] not in ("", "v1"):
-            version = self._registry.release.version
+            version = self._release.version
             self._warn(f"{config.api_version} is read as v1, with the defaults of {version}")
         managed = (each for extender in config.extenders for each in extender.managed_resources)
         ignored = [each.name for each in managed if each.ignored_by_scheduler]
@@ -152,17 +155,25 @@ class Builder:
             )
             if layouts[-1].points["queueSort"] != layouts[0].points["queueSort"]:
                 raise self._error(f"{at}.plugins.queueSort", "must be the same in all profiles")
-        return Setup(layouts, (first * SECOND, longest * SECOND))
+        # An extender that scores brings the random draw back, and any extender ends batching.
+        draws = any(extender.prioritize_verb for extender in config.extenders)
+        for layout in layouts:
+            layout.batching = self._release.batching and not config.extenders
+        return Setup(
+            layouts, (first * SECOND, longest * SECOND), self._release.heap_ties and not draws
+        )
 
     def _layout(self, spec: ProfileSpec, at: str, percentage: int) -> Layout:
         sets = {point: self._checked(spec, point, f"{at}.plugins") for point in spec.plugins}
-        multi_point = _multi_point(sets.get(MULTI_POINT, PluginSet()), self._registry.release)
+        multi_point = _multi_point(sets.get(MULTI_POINT, PluginSet()), self._release)
         named = [
             *multi_point,
             *(entry.name for plugin_set in sets.values() for entry in plugin_set.enabled),
         ]
         plugins = {name: self._make_plugin(name) for name in dict.fromkeys(named)}
-        points = {p: _expanded(p, sets.get(p, PluginSet()), multi_point, plugins) for p in POINTS}
+        shared = {point: list(multi_point) for point in POINTS}
+        shared["score"] = [name for name in multi_point if not self._is_unscored(plugins[name])]
+        points = {p: _expanded(p, sets.get(p, PluginSet()), shared[p], plugins) for p in POINTS}
         for point, default in (("queueSort", "PrioritySort"), ("bind", "DefaultBinder")):
             if not points[point] and self._skip:
                 plugins[default], points[point] = self._make_plugin(default), [default]
@@ -181,6 +192,11 @@ class Builder:
             percentage = spec.percentage_of_nodes_to_score
         return Layout(
             spec.scheduler_name or DEFAULT_SCHEDULER, plugins, points, weights, percentage
+        )
+
+    def _is_unscored(self, plugin: Plugin) -> bool:
+        return isinstance(plugin, BuiltIn) and any(
+            kind.__name__ in self._release.unscored for kind in type(plugin).__mro__
         )
 
     def _checked(self, spec: ProfileSpec, point: str, at: str) -> PluginSet:
@@ -277,7 +293,7 @@ def _multi_point(given: PluginSet, release: Release) -> dict[str, int]:
 
 
 def _expanded(
-    point: str, given: PluginSet, multi_point: dict[str, int], plugins: dict[str, Plugin]
+    point: str, given: PluginSet, multi_point: list[str], plugins: dict[str, Plugin]
 ) -> list[str]:
     """Return the names of the plugins that run at one extension point, in order."""
     enabled = [entry.name for entry in given.enabled]
@@ -285,7 +301,6 @@ def _expanded(
     shared = [
         name for name in multi_point if point in points_of(plugins[name]) and name not in disabled
     ]
-    shared = [name for name in shared if point not in hints_of(plugins[name]).optional_points]
     if "*" in disabled:
         shared = [name for name in shared if type(plugins[name]) in PHYSICAL]
         return enabled + [name for name in shared if name not in enabled]

@@ -10,9 +10,9 @@ from typing import Any
 
 from sim.engine.plugins import HubPlugin
 from sim.objects.errors import InputError, PluginError
+from sim.scheduler.config.built_in import BUILT_IN
 from sim.scheduler.config.functions import scorer
 from sim.scheduler.config.plugin_file import PluginFile
-from sim.scheduler.config.release import DEFAULT_RELEASE, Release
 from sim.scheduler.framework.interface import Plugin
 from sim.scheduler.plugins.gpu_share import GpuShare
 from sim.scheduler.plugins.max_per_node import MaxPerNode
@@ -35,14 +35,11 @@ def as_plugin(given: Any) -> Source:
 
 
 class Registry:
-    """This class holds the plugins that a configuration may name, and the release whose defaults
-    apply.
-    """
+    """This class holds the plugins that a configuration may name."""
 
-    def __init__(self, plugins: Iterable[Any] = (), release: Release = DEFAULT_RELEASE) -> None:
+    def __init__(self, plugins: Iterable[Any] = ()) -> None:
         """Each of `plugins` is a plugin, or the path of a Python file that defines some."""
-        self.release = release
-        built_in = (*release.plugin_classes, *PHYSICAL)
+        built_in = (*BUILT_IN, *PHYSICAL)
         self._sources: dict[str, Source] = {plugin.name: plugin for plugin in built_in}
         self.hub_plugins: list[Any] = []  # These choose among clusters, and not among nodes.
         for given in plugins:
@@ -65,8 +62,8 @@ class Registry:
         self._sources.setdefault(plugin.name, plugin)
 
     def copy(self) -> Registry:
-        """Return a registry with the same release and node plugins, to be changed apart."""
-        other = Registry(release=self.release)
+        """Return a registry with the same node plugins, to be changed apart."""
+        other = Registry()
         other._sources.update(self._sources)
         return other
 

@@ -63,12 +63,12 @@ class Fused:
         self._other_scorers = [
             step for step in plugins.scorers if step.handle not in kernel_scorers
         ]
-        self._kernel_only = not self._other_scorers and all(
+        self.kernel_only = not self._other_scorers and all(
             step.handle in self._kernel_filters for step in plugins.filters + plugins.pre_filters
         )
         # This holds if no plugin has to be called at all, from the queue to the binding.
         self.needs_no_plugin = (
-            self._kernel_only and plugins.binds_without_plugins and not plugins.steps["preEnqueue"]
+            self.kernel_only and plugins.binds_without_plugins and not plugins.steps["preEnqueue"]
         )
         has_affinity = InterPodAffinity in self._filters or InterPodAffinity in self._scorers
         self._existing_terms = cluster.part(ExistingPodTerms) if has_affinity else None
@@ -83,7 +83,7 @@ class Fused:
             return None
         if (
             plugins.narrowed_by
-            or plugins.cluster.backed_by_devices
+            or plugins.cluster.needs_devices(shape)
             or not len(plugins.candidates.rows)
         ):
             return None
@@ -94,7 +94,7 @@ class Fused:
         columns.refresh()
         return cls(plugins, shape, columns) if max(columns.largest) < _EXACT_AMOUNT else None
 
-    def best(self, shape: Shape, cursor: int, draw: float) -> tuple[int, int]:
+    def best(self, shape: Shape, cursor: int, ties: TieBreaker) -> tuple[int, int]:
         """Choose a node when the kernel covers every filter and score.
 
         Return the row, or -1 if no node passes, and the cursor for the next search.
@@ -103,32 +103,33 @@ class Fused:
             self._write_args()
         cluster, columns = self._cluster, self._columns
         return best_of_sample(
-            cursor, draw, self._args.cells, cluster.footprints[shape].vector,
+            cursor, ties.draw, ties.by_heap, self._args.cells, cluster.footprints[shape].vector,
             self._nominations.table, columns.cells, columns.scratch, self._index,
             cluster.allocatable, cluster.requested, cluster.stale,
         )  # fmt: skip
 
-    def choose(self, cycle: Cycle, cursor: int, ties: TieBreaker) -> tuple[int, int]:
-        """Choose a node when some plugins may run outside the kernel.
-
-        Return the row, or -1 if the plain cycle must run, and the cursor for the next search.
-        """
+    def serves(self, cycle: Cycle) -> bool:
+        """Return whether the kernel sees the nodes as this cycle does."""
         if cycle.nominated >= 0 or cycle.candidates is not cycle.plugins.candidates:
-            return -1, cursor
+            return False
         # Nominated pods take room in the kernel, but do not count for the other filters there.
-        if len(cycle.filters) > 1 and self._nominations.row_of and cycle.nominated_pods:
-            return -1, cursor
-        if self._kernel_only and ties.random:
-            return self.best(cycle.pod.shape, cursor, ties.draw)
+        return not (len(cycle.filters) > 1 and self._nominations.row_of and cycle.nominated_pods)
+
+    def ranking(self, cycle: Cycle, cursor: int) -> tuple[Ints, Ints, int]:
+        """Search and score when some plugins may run outside the kernel.
+
+        Return the rows, their totals and the cursor for the next search. With no rows, the plain
+        cycle must run.
+        """
         if self._existing_terms and self._existing_terms.version != self._terms_version:
             self._write_args()
         cluster = self._cluster
         rows, searched = self._search(cycle, cursor % self._size)
         if not len(rows):
-            return -1, cursor
+            return rows, rows, cursor
         cursor = (cursor + searched) % self._size
         if len(rows) == 1:
-            return rows.item(0), cursor
+            return rows, rows, cursor
         cells, scratch = self._columns.cells, self._columns.scratch
         score_rows(
             rows, self._args.cells, cells, scratch, self._index,
@@ -137,7 +138,7 @@ class Fused:
         totals = scratch[TOTALS, : len(rows)]
         if self._other_scorers:
             cycle.add_scores(totals, rows, self._other_scorers)
-        return ties.best(rows, totals), cursor
+        return rows, totals, cursor
 
     def _search(self, cycle: Cycle, place: int) -> tuple[Ints, int]:
         """Do as `Cycle.search`. The other filters see only the nodes that the kernel passes."""
@@ -195,11 +196,12 @@ class Fused:
         scored = states[fit.index].scored.tolist() if NodeResourcesFit in scorers else []
         exact = all(self._columns.largest[column] < EXACT_SIZE for column, _, _ in scored)
         weights = [handle.weight if handle else 0 for handle in (fit, balance, spread, affinity)]
+        change = balance is not None and states[balance.index].scores_change
         self._args = kernel_args.make_table(
-            (self._wanted, self._priority, self._most_allocated, exact, *weights),
+            (self._wanted, self._priority, self._most_allocated, exact, change, *weights),
             states[fit.index].needs.tolist(),
             scored,
-            states[balance.index].tolist() if balance else [],
+            states[balance.index].asked.tolist() if balance else [],
             filters,
             scores,
         )

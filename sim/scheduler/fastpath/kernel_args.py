@@ -20,9 +20,9 @@ from sim.util.array_table import ArrayTable
 from sim.util.arrays import Ints, Mask
 
 # These are the columns of the first row. The last four hold the rows at which those parts begin.
-WANTED, PRIORITY, MOST, EXACT, FIT_WEIGHT, BALANCE_WEIGHT = range(6)
-SPREAD_WEIGHT, AFFINITY_WEIGHT, SCORED, BALANCED, FILTERS, SCORES = range(6, 12)
-_WIDTH = 12
+WANTED, PRIORITY, MOST, EXACT, BALANCE_CHANGE, FIT_WEIGHT, BALANCE_WEIGHT = range(7)
+SPREAD_WEIGHT, AFFINITY_WEIGHT, SCORED, BALANCED, FILTERS, SCORES = range(7, 13)
+_WIDTH = 13
 
 # These are the columns of a rule. CELLS is the length of the array that COUNTS refers to. The
 # kernel itself fills in LEAST and HIGHEST, the range of counts that a node's domain may have.

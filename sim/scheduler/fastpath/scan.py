@@ -13,6 +13,7 @@ from sim.cluster.nominations import REQUESTS
 from sim.cluster.search_order_columns import BLOCK, FREE, SIZE, catch_up
 from sim.scheduler.fastpath.kernel_args import (
     AFFINITY_WEIGHT,
+    BALANCE_CHANGE,
     BALANCE_WEIGHT,
     BALANCED,
     EXACT,
@@ -27,11 +28,11 @@ from sim.scheduler.fastpath.kernel_args import (
 )
 from sim.scheduler.fastpath.scan_rules import add_scores, mark_refused, set_bounds
 from sim.scheduler.framework.shape_plugins import GAP, PLACE, ROW
-from sim.scheduler.plugins.resources.balanced_allocation import balance, evenness
+from sim.scheduler.plugins.resources.balanced_allocation import balance, evenness, improvement
 from sim.scheduler.plugins.resources.node_resources_fit import allocated, percent_of
-from sim.scheduler.ties import random_best
+from sim.scheduler.ties import heap_root, random_best
 from sim.util.arrays import Floats, Ints, Mask
-from sim.util.jit import kernel, lean_kernel
+from sim.util.jit import inlined_kernel, kernel, lean_kernel
 
 FOUND, TOTALS, _REFUSED = range(3)  # These are the rows of `scratch`.
 _DENSE = 4  # Scoring this many adjacent nodes costs as much as scoring one that stands alone.
@@ -39,7 +40,7 @@ _DENSE = 4  # Scoring this many adjacent nodes costs as much as scoring one that
 
 @lean_kernel
 def best_of_sample(
-    cursor: int, draw: float, args: Ints, vector: Ints, nominated: Ints,
+    cursor: int, draw: float, by_heap: bool, args: Ints, vector: Ints, nominated: Ints,
     cells: Floats, scratch: Ints, index: Ints, allocatable: Ints, used: Ints, stale: Mask,
 ) -> tuple[int, int]:  # fmt: skip
     """Search, score and break the tie. Return the row, or -1, and the next cursor."""
@@ -53,7 +54,8 @@ def best_of_sample(
     rows = scratch[FOUND, : min(found, wanted)]
     score_rows(rows, args, cells, scratch, index, allocatable, used)
     cursor = (first + searched - (found > wanted)) % cells.shape[2]
-    return random_best(rows, scratch[TOTALS, : len(rows)], draw), cursor
+    totals = scratch[TOTALS, : len(rows)]
+    return heap_root(rows, totals) if by_heap else random_best(rows, totals, draw), cursor
 
 
 @lean_kernel
@@ -97,7 +99,10 @@ def score_rows(
         while done < span:
             start = (first + done) % nodes
             run = totals[done : min(span, done + nodes - start)]
-            _score_adjacent(run, start, cells, scored, balanced, settings)
+            if settings[BALANCE_CHANGE]:  # Each call compiles to a loop of its own.
+                _score_adjacent(run, start, cells, scored, balanced, settings, True)
+            else:
+                _score_adjacent(run, start, cells, scored, balanced, settings, False)
             done += len(run)
         if span > len(rows):  # Refused nodes in between were scored too, so close the gaps.
             for i in range(len(rows)):
@@ -178,14 +183,21 @@ def _score_scattered(
 ) -> None:
     """Score the resources of any rows, with the plugins' own kernels."""
     fit = allocated(allocatable, used, rows, scored, settings[MOST] != 0)
-    even = balance(allocatable, used, rows, balanced) if len(balanced) else fit
+    change = settings[BALANCE_CHANGE] != 0
+    even = balance(allocatable, used, rows, balanced, change) if len(balanced) else fit
     for i in range(len(rows)):
         totals[i] = fit[i] * settings[FIT_WEIGHT] + even[i] * settings[BALANCE_WEIGHT]
 
 
-@lean_kernel
+@inlined_kernel
 def _score_adjacent(
-    totals: Ints, start: int, cells: Floats, scored: Ints, balanced: Ints, settings: Ints
+    totals: Ints,
+    start: int,
+    cells: Floats,
+    scored: Ints,
+    balanced: Ints,
+    settings: Ints,
+    change: bool,
 ) -> None:
     """Score nodes that are neighbours in search order, where each plugin reads two resources."""
     most, fit_weight, balance_weight = (
@@ -207,4 +219,6 @@ def _score_adjacent(
         weights = (weight_a if size_a else 0.0) + (weight_b if size_b else 0.0)
         used_c, used_d = size_c - cells[FREE, c, at] + more_c, size_d - cells[FREE, d, at] + more_d
         fit, even = np.int32(parts / max(weights, 1.0)), evenness(used_c, size_c, used_d, size_d)
+        if change:
+            even = improvement(even, evenness(used_c - more_c, size_c, used_d - more_d, size_d))
         totals[i] = fit * fit_weight + even * balance_weight

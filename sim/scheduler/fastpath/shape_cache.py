@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from sim.cluster.state import Cluster
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
+from sim.scheduler.batching import signature
 from sim.scheduler.fastpath.fused import Fused
 from sim.scheduler.framework.profile import RunningProfile
 from sim.scheduler.framework.shape_plugins import ShapePlugins, key_without_requests
@@ -18,6 +19,7 @@ class CachedShapePlugins(ShapePlugins):
     """This class holds a shape's plugins together with their fused cycle, if they have one."""
 
     fused: Fused | None
+    signature: Hashable | None  # Pods may be in one batch if they share this.
 
 
 class ShapeCache:
@@ -62,9 +64,11 @@ class ShapeCache:
             profile = self._profiles[shape.spec.scheduler_name]
             similar = plugins = CachedShapePlugins(profile, self._cluster, pod)
             plugins.fused = Fused.of(plugins, shape)
+        plugins.signature = signature(plugins.profile, shape) if plugins.profile.signers else None
         # Preparing can itself start a new epoch, and then the result serves this attempt alone.
         if epoch == self._cluster.epoch:
             self._by_shape[shape], self._without_requests[key] = plugins, similar or plugins
-            if plugins.fused and plugins.fused.needs_no_plugin and plugins.profile.built_in:
+            is_plain = plugins.profile.built_in and plugins.signature is None
+            if plugins.fused and plugins.fused.needs_no_plugin and is_plain:
                 self.fully_fused[shape.resized_from or shape] = plugins.fused
         return plugins

@@ -9,6 +9,7 @@ import numpy as np
 
 from sim.cluster.state import Cluster
 from sim.objects.pods.pod import Pod
+from sim.objects.releases import Release
 from sim.objects.values.duration import SECOND
 
 
@@ -22,6 +23,12 @@ class Context:
     waiting_pods: Callable[[], list[Pod]] = list
     allow: Callable[[Pod], None] = lambda pod: None
     reject: Callable[[Pod, str], None] = lambda pod, reason: None
+    built_on: Release | None = None  # Another scheduler has the plugins of a release of its own.
+
+    @property
+    def release(self) -> Release:
+        """The release whose plugin this is. Read it in `start`, which is called if it changes."""
+        return self.built_on or self.cluster.store.release
 
     @property
     def now(self) -> float:

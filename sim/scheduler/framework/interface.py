@@ -101,6 +101,7 @@ class Nomination:
 
     node: str
     victims: Sequence[Pod] = ()
+    reason: str = ""  # This is added to the pod's message.
 
 
 class FailedCycle(Protocol):
@@ -220,8 +221,6 @@ class BuiltIn(Plugin[State]):
     wakes_on_watches: ClassVar[bool] = True  # If this is False, they are only prepared anew.
     # A configuration may name the plugin at these points, although it does nothing there.
     idle_points: ClassVar[tuple[str, ...]] = ()
-    # At these points the plugin runs only if a configuration names it there.
-    optional_points: ClassVar[tuple[str, ...]] = ()
     may_err: ClassVar[bool] = False  # This says that the filter can answer ERROR.
     # This says that the state depends on the amounts that a pod requests.
     reads_amounts: ClassVar[bool] = False
@@ -265,6 +264,10 @@ class BuiltIn(Plugin[State]):
     def cache_key(self, pod: Pod, state: State) -> Hashable:
         """Return a key that pods share if they get the same answers. It serves Reads.NODE."""
         return pod.shape
+
+    def sign(self, shape: Shape) -> Hashable | None:
+        """Return what the plugin reads of a pod, or None to keep the pod out of any batch."""
+        return ()
 
     def needs(self, state: State) -> Sequence[Sequence[int]]:
         """Return the columns and amounts that must be free on a node for the filter to pass.

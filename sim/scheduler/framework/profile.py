@@ -13,6 +13,8 @@ from sim.objects.pods.shape import Shape
 from sim.scheduler.framework.guard import method
 from sim.scheduler.framework.interface import POINTS, Plugin, Reads, hints_of, implements
 
+_SIGNED_POINTS = ("preFilter", "filter", "score")
+
 
 class PluginHandle:
     """A `PluginHandle` is one plugin of a profile, with its weight, its hints and its guarded
@@ -79,6 +81,7 @@ class Layout:
     points: dict[str, list[str]]
     weights: dict[str, int]
     percentage: int  # This share of the nodes is scored. With 0 it adapts to the cluster's size.
+    batching: bool = False
 
 
 class RunningProfile:
@@ -112,6 +115,11 @@ class RunningProfile:
         self.built_in = not self._users_plugins
         # Of the built-in plugins, only these must be prepared anew for a pod of another size.
         self.amount_readers = [handle for handle in self.handles if handle.hints.reads_amounts]
+        judging = {handle for point in _SIGNED_POINTS for handle, _ in self.points[point]}
+        # These sign pods for batching. A user's plugin cannot, so with one there are none.
+        self.signers = [handle for handle in self.handles if handle in judging]
+        if not (layout.batching and all(is_trusted(handle.plugin) for handle in judging)):
+            self.signers = []
         pickers = [
             handle.plugin for handle in self.handles if implements(handle.plugin, "pick_gpu")
         ]

@@ -277,6 +277,7 @@ def key_without_requests(shape: Shape) -> Hashable:
         *[name for name, amount in shape.requests.items() if amount],
         (shape.requests.get(GPU), shape.ports, shape.namespace, shape.labels),
         (template.owner, template.dumped, template.gpu_share, template.max_per_node),
+        spec.node_features,
     )
 
 

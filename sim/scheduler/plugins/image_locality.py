@@ -5,6 +5,8 @@ It follows `pkg/scheduler/framework/plugins/imagelocality/`.
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
 import numpy as np
 
 from sim.cluster.state import Cluster
@@ -12,10 +14,11 @@ from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
 from sim.objects.kinds.node import Node
 from sim.objects.pods.pod import Pod
+from sim.objects.pods.shape import Shape
 from sim.scheduler.framework.interface import MAX_SCORE, BuiltIn, Reads
 from sim.util.arrays import Ints
 
-# The state holds the pod's images that some node has, and the number of its containers.
+# The state holds the pod's images that some node has, and how many count toward the limit.
 _PodImages = tuple[tuple[str, ...], int]
 
 # The score rises from 0 to 100 between these two numbers of bytes that are already on the node.
@@ -59,14 +62,22 @@ class ImageLocality(BuiltIn[_PodImages]):
 
     def start(self) -> None:
         self._images = self.context.cluster.part(_Images)
+        self._release = self.context.release
 
     def prepare(self, pod: Pod) -> _PodImages:
         names = [container.image for container in pod.spec.init_containers + pod.spec.containers]
+        volumes = pod.spec.image_volumes if self._release.image_volumes else ()
+        count = len(names) + len(volumes) * self._release.image_volumes_raise_limit
+        names += volumes
         tagged = [name if name.rfind(":") > name.rfind("/") else f"{name}:latest" for name in names]
-        return tuple([name for name in tagged if name in self._images.sizes]), len(names)
+        return tuple([name for name in tagged if name in self._images.sizes]), count
 
     def cache_key(self, pod: Pod, state: _PodImages) -> _PodImages:
         return state
+
+    def sign(self, shape: Shape) -> Hashable:
+        containers = shape.spec.init_containers + shape.spec.containers
+        return frozenset([*(each.image for each in containers), *shape.spec.image_volumes])
 
     def score(self, pod: Pod, nodes: Nodes, state: _PodImages) -> Ints:
         names, containers = state

@@ -5,7 +5,7 @@ It follows `pkg/scheduler/framework/plugins/interpodaffinity/`.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from functools import partial
 from typing import Annotated, Any
 
@@ -150,6 +150,9 @@ class InterPodAffinity(BuiltIn[AffinityState]):
 
     def start(self) -> None:
         self._existing_terms = self.context.cluster.part(ExistingPodTerms)
+        release = self.context.release
+        self._waking_terms = any if release.wakes_on_any_anti_affinity_term else all
+        self._wakes_on_existing = release.wakes_on_existing_anti_affinity
 
     def prepare(self, pod: Pod) -> AffinityState | Skip:
         matters = self._existing_terms.in_use or pod.shape.has_pod_affinity
@@ -205,11 +208,23 @@ class InterPodAffinity(BuiltIn[AffinityState]):
         # The first pod of a group that has affinity for itself may go anywhere.
         return np.asarray(labelled & (matched | ((anywhere == 0) & state.matches_own_affinity)))
 
+    def sign(self, shape: Shape) -> Hashable | None:
+        if shape.has_pod_affinity:
+            return None
+        return () if self._args.ignore_preferred_terms_of_existing_pods else shape.labels
+
     def wakes(self, state: AffinityState, other: Shape, arrived: bool) -> bool:
         if arrived:
             return bool(state.affinity_filters) and state.picks(state.affinity_filters, other)
+        own = [state.picks(filters, other) for filters in state.anti_affinity_filters]
+        if own and self._waking_terms(own):
+            return True
+        against = state.terms_against(other) if self._wakes_on_existing else []
+        return bool(against) and self._waking_terms(term in against for term in other.anti_affinity)
+
+    def depends_on(self, state: AffinityState, other: Shape) -> bool:
         avoided = any(state.picks(filters, other) for filters in state.anti_affinity_filters)
-        return avoided or bool(state.terms_against(other))
+        return avoided or bool(state.terms_against(other)) or self.wakes(state, other, True)
 
     def wakes_on_node(self, state: AffinityState, old: Node | None, new: Node | None) -> bool:
         if old is None or new is None:

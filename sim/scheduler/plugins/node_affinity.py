@@ -5,7 +5,7 @@ It follows `pkg/scheduler/framework/plugins/nodeaffinity/`.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from sim.objects.decoding import StrictStruct, decode
 from sim.objects.kinds.node import Node
 from sim.objects.kinds.node_columns import NodeColumns
 from sim.objects.pods.pod import Pod
+from sim.objects.pods.shape import Shape
 from sim.objects.values import affinity
 from sim.objects.values.selectors import NodeSelector
 from sim.scheduler.framework.interface import (
@@ -78,6 +79,9 @@ class NodeAffinity(BuiltIn[_State]):
         if not terms:
             return None
         return Only(frozenset(names)) if names else Refusal("pod affinity terms conflict")
+
+    def sign(self, shape: Shape) -> Hashable:
+        return shape.spec.node_selector, shape.spec.affinity.node_affinity
 
     def filter(self, pod: Pod, nodes: Nodes, state: _State) -> Ints:
         columns = nodes.cluster.columns

@@ -5,6 +5,7 @@ It follows `pkg/scheduler/framework/plugins/nodeports/`.
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -98,6 +99,9 @@ class NodePorts(BuiltIn):
 
     def wakes_on_node(self, state: _Wanted, old: Node | None, new: Node | None) -> bool:
         return old is None
+
+    def sign(self, shape: Shape) -> Hashable:
+        return frozenset(shape.ports)
 
     def filter(self, pod: Pod, nodes: Nodes, state: _Wanted) -> Ints:
         used, rows, what_if = nodes.cluster.part(_UsedPorts), nodes.rows, nodes.what_if

@@ -6,7 +6,7 @@ It follows `pkg/scheduler/framework/plugins/podtopologyspread/`.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -197,6 +197,9 @@ class PodTopologySpread(BuiltIn[SpreadState]):
                 limit,
             )
         return verdicts
+
+    def sign(self, shape: Shape) -> Hashable | None:
+        return None if shape.spread or self._defaults else ()
 
     def wakes(self, state: SpreadState, other: Shape, arrived: bool) -> bool:
         return any(constraint.pods.picks(other, {}) for constraint in state.hard)

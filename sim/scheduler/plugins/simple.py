@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from functools import lru_cache
 from typing import Any
 
@@ -9,6 +10,7 @@ from sim.cluster.view import NodeInfo, Nodes
 from sim.engine.plugins import trusted
 from sim.objects.kinds.node import Node
 from sim.objects.pods.pod import Pod
+from sim.objects.pods.shape import Shape
 from sim.objects.values.taints import CORDON, tolerated
 from sim.scheduler.framework.interface import (
     SKIP,
@@ -74,6 +76,9 @@ class NodeUnschedulable(BuiltIn):
 
     def wakes_on_node(self, state: None, old: Node | None, new: Node | None) -> bool:
         return comes_to_pass(lambda node: not node.spec.unschedulable, old, new)
+
+    def sign(self, shape: Shape) -> Hashable:
+        return frozenset(shape.spec.tolerations)
 
     def filter(self, pod: Pod, nodes: Nodes, state: None) -> Ints:
         return nodes.cluster.columns.cordoned[nodes.rows] * UNRESOLVABLE

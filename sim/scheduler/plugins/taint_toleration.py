@@ -5,10 +5,13 @@ It follows `pkg/scheduler/framework/plugins/tainttoleration/`.
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
 from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
 from sim.objects.kinds.node import Node
 from sim.objects.pods.pod import Pod
+from sim.objects.pods.shape import Shape
 from sim.objects.values.taints import Taint, Toleration, repels, tolerated
 from sim.scheduler.framework.interface import MAX_SCORE, UNRESOLVABLE, BuiltIn, Reads, comes_to_pass
 from sim.scheduler.plugins.normalizing import share_of_highest
@@ -30,6 +33,9 @@ class TaintToleration(BuiltIn[Tolerations]):
 
     def cache_key(self, pod: Pod, state: Tolerations) -> Tolerations:
         return state
+
+    def sign(self, shape: Shape) -> Hashable:
+        return frozenset(shape.spec.tolerations)
 
     def filter(self, pod: Pod, nodes: Nodes, state: Tolerations) -> Ints:
         return ~nodes.cluster.columns.tolerated_by(state)[nodes.rows] * UNRESOLVABLE

@@ -121,8 +121,8 @@ class Equivalence:
     def _group_for(
         self, pod: Pod, plugins: ShapePlugins, cycle_time: int, needs: list[int]
     ) -> Group:
-        only_fit_reads_amounts = (
-            plugins.only_built_in_filters and not self._cluster.backed_by_devices
+        only_fit_reads_amounts = plugins.only_built_in_filters and not self._cluster.needs_devices(
+            pod.shape
         )
         key = key_without_requests(pod.shape) if only_fit_reads_amounts else pod.shape
         if group := self.by_key.get(key):

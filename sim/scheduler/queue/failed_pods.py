@@ -58,6 +58,10 @@ class FailedPods:
     def set_backoffs(self, first: int, longest: int) -> None:
         self._header[col.FIRST_BACKOFF], self._header[col.LONGEST_BACKOFF] = first, longest
 
+    def count(self) -> int:
+        """Return how many attempts have failed so far, whether they were run or accounted for."""
+        return int(self._header[col.LAST_SEQUENCE])
+
     def in_order(self) -> list[Pod]:
         """Return the pods in the order of their last failures."""
         return sorted(self._slot_of, key=lambda pod: self._pods[self._slot_of[pod], col.SEQUENCE])

@@ -106,7 +106,9 @@ class Search:
         uses: Mapping[Identity, DeviceUse],
         claims: Sequence[ClaimToAllocate],
         classes: Mapping[str, DeviceClass],
+        skips_bad_pools: bool = False,
     ) -> None:
+        self._skips_bad_pools = skips_bad_pools
         self._visible_pools, self._uses, self._claims, self._classes = (
             visible_pools,
             uses,
@@ -170,7 +172,12 @@ class Search:
             option.allocation_mode == "All",
             self._classes[option.device_class_name],
         )
-        for number, (pool, devices, complete, duplicate) in enumerate(self._visible_pools):
+        for number, visible in enumerate(self._visible_pools):
+            pool, devices, complete, duplicate, complete_elsewhere, outdated = visible
+            if self._skips_bad_pools:
+                complete = complete or complete_elsewhere
+                if outdated or (not wants_all and (duplicate or not complete)):
+                    continue
             if wants_all and not complete:
                 raise SearchError(
                     f"claim {claim}, request {wanted.name}: asks for all devices, but resource "

@@ -13,7 +13,7 @@ from sim.engine.clock import CONTROLLER
 from sim.engine.ledger import OpenWait
 from sim.engine.wakeup import Wakeup
 from sim.objects.pods.pod import Amounts, Pod
-from sim.objects.pods.podspec import PodResourceClaim
+from sim.objects.pods.podspec import PodResourceClaim, PodSpec
 from sim.objects.values.duration import NEVER, SECOND
 from sim.objects.values.quantity import GPU
 from sim.tiers.dra.devices import Claim
@@ -34,6 +34,7 @@ from sim.tiers.dra.slices import DeviceClass, DeviceTaintRule, ResourceSlice
 from sim.tiers.dra.view import DeviceView
 
 _FINALIZER = "resource.kubernetes.io/delete-protection"
+_IMPLICIT = "deviceclass.resource.kubernetes.io/"
 EXTENDED = "extended-resources"
 
 
@@ -50,6 +51,7 @@ class Claims:
         self.gauges = DeviceGauges(cluster, hardware)
         self._view = DeviceView(hardware)
         self._quotas = ClaimQuotas(store, self.all, self._retry)
+        self._class_since: dict[str, int] = {}
         self._held_by: dict[Pod, list[Claim]] = {}
         self._waiting: dict[Pod, list[Claim]] = {}
         self._incomplete: dict[Pod, None] = {}  # These pods lack a claim or a template.
@@ -90,14 +92,19 @@ class Claims:
 
     def for_extended(self, pod: Pod, resources: tuple[str, ...]) -> Claim:
         """Build a claim with a request for each container that asks for one of these resources."""
-        requests = []
-        for i, container in enumerate(pod.spec.init_containers + pod.spec.containers):
-            asked = container.resources.limits | container.resources.requests
-            for j, name in enumerate(sorted(asked)):
-                if name in resources and asked[name]:
-                    option = RequestOption(self.extended[name], count=asked[name] // 1000)
-                    requests.append(Request(f"container-{i}-request-{j}", option))
-        return Claim(f"{pod.key}-{EXTENDED}", DeviceClaim(tuple(requests)), pod.key)
+        requests, reuses = [], self._store.release.beta_extended_resources
+        containers = pod.spec.init_containers + pod.spec.containers
+        asked = [each.resources.limits | each.resources.requests for each in containers]
+        for name in resources:
+            counts = [each.get(name, 0) // 1000 for each in asked]
+            for i, count in enumerate(_with_reuse(pod.spec, counts) if reuses else counts):
+                if count:
+                    place = (i, sorted(asked[i]).index(name))
+                    requests.append((place, RequestOption(self.extended[name], count=count)))
+        named = [Request(f"container-{i}-request-{j}", each) for (i, j), each in sorted(requests)]
+        if reuses:
+            named.sort(key=lambda request: request.name)
+        return Claim(f"{pod.key}-{EXTENDED}", DeviceClaim(tuple(named)), pod.key)
 
     def allocate(self, claim: Claim, allocation: Allocation, pod: Pod | None = None) -> None:
         """Give the claim its devices. For a pod, they are in flight until `confirm` is called."""
@@ -276,15 +283,31 @@ class Claims:
             }
 
     def _class_changed(self, old: DeviceClass | None, new: DeviceClass | None) -> None:
-        classes = self._store.all(DeviceClass).values()
-        self.extended = {c.spec.extended_resource_name: c.name for c in classes}
-        self.extended.pop("", None)
-        self._cluster.backed_by_devices = frozenset(self.extended)
+        if new and not old:
+            clock = self._store.clock
+            self._class_since[new.name] = (
+                new.metadata.creation_timestamp or clock.origin + clock.now
+            )
+        self.find_extended_resources()
         self._cluster.invalidate()
         self._enqueue()
 
     def _slice_changed(self, *_: object) -> None:
         self._cluster.devices_of = self._view.of_nodes
+
+    def find_extended_resources(self) -> None:
+        """Work out which class stands behind each extended resource. Of several, the last does."""
+        classes, implicit = list(self._store.all(DeviceClass).values()), {}
+        if self._store.release.beta_extended_resources:
+            classes.sort(key=lambda each: each.name, reverse=True)
+            classes.sort(key=lambda each: self._class_since[each.name])
+            implicit = {_IMPLICIT + each.name: each.name for each in classes}
+        self.extended = implicit | {c.spec.extended_resource_name: c.name for c in classes}
+        self.extended.pop("", None)
+        self._cluster.backed_by_devices = frozenset(self.extended)
+        self._cluster.count_devices = lambda resource, rows: self.inventory.count(
+            self._store.all(DeviceClass)[self.extended[resource]], rows
+        )
 
     def _enqueue(self, *_: object) -> None:
         self._pod_watch.start()
@@ -347,3 +370,17 @@ class Claims:
 def _claim_name(pod: Pod, entry: PodResourceClaim) -> str:
     dumped = pod.claim_names.get(entry.name)
     return entry.resource_claim_name or dumped or f"{pod.name}-{entry.name}"
+
+
+def _with_reuse(spec: PodSpec, counts: list[int]) -> list[int]:
+    """Leave to the ordinary init containers only the largest of their shortfalls.
+
+    One of them can use the devices of every container and sidecar that starts after it.
+    """
+    ends = [c.restart_policy != "Always" for c in spec.init_containers]
+    kept = [0 if i < len(ends) and ends[i] else count for i, count in enumerate(counts)]
+    shortfalls = {i: counts[i] - sum(kept[i:]) for i in range(len(ends)) if ends[i]}
+    if shortfalls:
+        largest = max(shortfalls, key=shortfalls.__getitem__)
+        kept[largest] = max(0, shortfalls[largest])
+    return kept

@@ -110,6 +110,7 @@ class Pool:
     name: str
     devices: dict[str, Device] = field(default_factory=dict)
     counters: dict[CounterKey, int] = field(default_factory=dict)
+    slices: int = 0
     rows: list[int] = field(default_factory=list)  # These are the nodes that see the pool.
 
 
@@ -120,6 +121,9 @@ class VisiblePool(NamedTuple):
     devices: tuple[tuple[Device, bool], ...]  # The flag says if this node can reach the device.
     complete: bool  # All the pool's slices are there.
     duplicate: str  # A device name that is there twice makes the pool invalid.
+    # These look at other nodes' slices too, if the node's own are not complete.
+    complete_elsewhere: bool
+    outdated: bool
 
 
 @dataclass(eq=False, slots=True)

@@ -127,6 +127,23 @@ class Inventory:
         devices = (device for pool in self.current.values() for device in pool.devices.values())
         return Counter(each for device in devices for each in self.classes_of(device))
 
+    def count(self, device_class: DeviceClass, rows: Ints) -> tuple[Ints, Ints]:
+        """Count, for each row, the devices of a class that reach it, and those that are held."""
+        self.refresh()
+        states, first, inverse = np.unique(self.state_of[rows], True, True)
+        counts = np.zeros((len(states), 2), np.int64)
+        for at, state in enumerate(states.tolist()):
+            if (key := (device_class.name, state)) not in self._counts:
+                held = [
+                    device.identity in self.uses
+                    for visible in self.visible_pools[rows[first[at]]]
+                    for device, reachable in visible.devices
+                    if reachable and device_class in self.classes_of(device)
+                ]
+                self._counts[key] = len(held), sum(held)
+            counts[at] = self._counts[key]
+        return counts[inverse, 0], counts[inverse, 1]
+
     def refresh(self) -> None:
         """Rebuild the inventory if slices, rules, classes, or nodes' names or labels changed."""
         cluster = self._cluster
@@ -137,6 +154,9 @@ class Inventory:
         ):
             return
         self._stale, self._states, self.searches = False, Codes(), {}
+        self._counts: dict[
+            tuple[str, int], tuple[int, int]
+        ] = {}  # The key has a class and a state.
         self.version += 1
         self.pools = {}
         slices_by_row: list[defaultdict[Pool, list[_VisibleSlice]]] = [
@@ -160,7 +180,7 @@ class Inventory:
             self._generations[driver, name].append(pool)
         self.current = {key: pools[-1] for key, pools in self._generations.items()}
         self.visible_pools = [
-            _visible_pools(row, slices) for row, slices in enumerate(slices_by_row)
+            _visible_pools(row, slices, self.current) for row, slices in enumerate(slices_by_row)
         ]
         self._pool_states = {pool: self._pool_state(pool) for pool in self.pools.values()}
         self.idle_state_of = np.array(
@@ -177,6 +197,7 @@ class Inventory:
     def _add_slice(self, spec: SliceSpec) -> tuple[Pool, list[Device]]:
         key = (spec.driver, spec.pool.name, spec.pool.generation)
         pool = self.pools.get(key) or self.pools.setdefault(key, Pool(*key[:2]))
+        pool.slices += 1
         for counters in spec.shared_counters:
             pool.counters |= {
                 (counters.name, n): int(c.value) for n, c in counters.counters.items()
@@ -231,13 +252,13 @@ class Inventory:
     def _idle_state(self, visible_pools: list[VisiblePool]) -> int:
         """Return the state of a node that sees these pools, as if no device were in use."""
         described = []
-        for pool, devices, complete, duplicate in visible_pools:
+        for pool, devices, *flags in visible_pools:
             place = {name: index for index, name in enumerate(pool.devices)}
             listed = tuple(
                 (place[d.identity[2]], d.traits, d.taints, reachable) for d, reachable in devices
             )
             consumes = tuple(device.consumes for device in pool.devices.values())
-            described.append((listed, consumes, tuple(pool.counters.items()), complete, duplicate))
+            described.append((listed, consumes, tuple(pool.counters.items()), *flags))
         return self._states["layout", *described]
 
     def _pool_state(self, pool: Pool) -> int:
@@ -249,7 +270,9 @@ class Inventory:
         return self._states[self.idle_state_of.item(row), *pools]
 
 
-def _visible_pools(row: int, slices: dict[Pool, list[_VisibleSlice]]) -> list[VisiblePool]:
+def _visible_pools(
+    row: int, slices: dict[Pool, list[_VisibleSlice]], current: dict[tuple[str, str], Pool]
+) -> list[VisiblePool]:
     """List the latest generation of each pool that reaches a node, and add the node to it."""
     ranked = sorted(
         slices, key=lambda pool: (pool.driver, pool.name, slices[pool][0][0].pool.generation)
@@ -259,8 +282,19 @@ def _visible_pools(row: int, slices: dict[Pool, list[_VisibleSlice]]) -> list[Vi
         pool.rows.append(row)
         devices = tuple(entry for _, reached in slices[pool] for entry in reached)
         names = Counter(device.identity[2] for device, _ in devices)
-        complete = len(slices[pool]) == slices[pool][0][0].pool.resource_slice_count
-        visible_pools.append(
-            VisiblePool(pool, devices, complete, next((n for n in names if names[n] > 1), ""))
+        count = slices[pool][0][0].pool.resource_slice_count
+        complete, duplicate = (
+            len(slices[pool]) == count,
+            next((n for n in names if names[n] > 1), ""),
         )
-    return visible_pools
+        outdated = not complete and current[pool.driver, pool.name] is not pool
+        visible_pools.append(
+            VisiblePool(pool, devices, complete, duplicate, pool.slices == count, outdated)
+        )
+    # A pool whose devices must be prepared before the binding is tried last.
+    return sorted(
+        visible_pools,
+        key=lambda visible: any(
+            device.binding_conditions for spec, _ in slices[visible.pool] for device in spec.devices
+        ),
+    )

@@ -62,8 +62,12 @@ from sim.tiers.dra.slices import DeviceClass, DeviceTaintRule, ResourceSlice
 from sim.util.arrays import Ints, Mask
 from sim.util.jit import lean_kernel
 
-_CANNOT_ALLOCATE, _NOT_AVAILABLE = UNRESOLVABLE, UNRESOLVABLE + REASON
-_REASONS = ("cannot allocate all claims", "resourceclaim not available on the node")
+_CANNOT_ALLOCATE, _NOT_AVAILABLE, _INVALID_POOLS = (UNRESOLVABLE + n * REASON for n in range(3))
+_REASONS = (
+    "cannot allocate all claims",
+    "resourceclaim not available on the node",
+    "invalid resource pools were encountered",
+)
 _MOST_CONSUMERS, _MOST_CHOICES, _MOST_SEARCHES = 256, 8, 4096
 
 
@@ -91,7 +95,6 @@ class DynamicResources(BuiltIn):
 
     reads = Reads.CLUSTER
     watches = (ResourceClaim, ResourceClaimTemplate, ResourceSlice, DeviceClass, DeviceTaintRule)
-    optional_points = ("score",)
     may_err = True
 
     def start(self) -> None:
@@ -99,6 +102,9 @@ class DynamicResources(BuiltIn):
         self._claims = self._cluster.part(Claims)
         self._inventory = self._claims.inventory
         self._classes = self._cluster.store.all(DeviceClass)
+        self._skips_bad_pools = self.context.release.skips_bad_pools
+        self._is_quiet = self.context.release.quiet_dra_post_filter
+        self._claims.find_extended_resources()
 
     def configure(self, args: Mapping[str, Any]) -> None:
         if unknown := sorted(args.keys() - {"filterTimeout", "bindingTimeout"}):
@@ -173,6 +179,9 @@ class DynamicResources(BuiltIn):
             )
         )
 
+    def sign(self, shape: Shape) -> Hashable | None:
+        return None if shape.spec.resource_claims else ()
+
     def wakes(self, state: object, other: Shape, arrived: bool) -> bool:
         # A claim that was in flight for the other pod can be shared once that is bound.
         shares = any(entry.resource_claim_name for entry in other.spec.resource_claims)
@@ -182,24 +191,26 @@ class DynamicResources(BuiltIn):
         resized = old is not None and new is not None and old.allocatable != new.allocatable
         return resized or is_new_or_relabelled(old, new)
 
-    def post_filter(self, pod: Pod, diagnosis: FailedCycle, state: object) -> Refusal:
+    def post_filter(self, pod: Pod, diagnosis: FailedCycle, state: object) -> Refusal | None:
         """Offer to deallocate a claim that only this pod holds, if it ruled out a node."""
         if diagnosis.prefilter_stopped_before(self.name):
             # Upstream's PreFilter never ran, and its PostFilter fails on the missing state.
             return Refusal("not found", ERROR)
         if not isinstance(state, _State):
-            return Refusal("no new claims to deallocate", UNSCHEDULABLE)
+            return None if self._is_quiet else Refusal("no new claims to deallocate", UNSCHEDULABLE)
         for claim in state.unavailable:
             if claim.reserved_for.keys() <= {pod.key} and not claim.in_flight:
                 diagnosis.remedy = partial(self._claims.deallocate, claim)
                 return Refusal("deallocation of ResourceClaim completed", UNSCHEDULABLE)
-        return Refusal("still not schedulable", UNSCHEDULABLE)
+        return None if self._is_quiet else Refusal("still not schedulable", UNSCHEDULABLE)
 
     def score(self, pod: Pod, nodes: Nodes, state: object) -> Ints:
-        """Prefer nodes that meet earlier `firstAvailable` choices. This is the score of 1.36."""
+        """Prefer nodes that meet earlier `firstAvailable` choices."""
         if not (isinstance(state, _State) and any(_has_choices(c.devices) for c in state.claims)):
             return np.zeros(len(nodes), np.int64)
-        return self._look_up(nodes.rows, state, "scores")
+        if all(claim.allocation for claim in state.claims):
+            return np.zeros(len(nodes), np.int64)
+        return self._look_up(nodes.rows, state, "scores") + sum(map(_allocated_score, state.claims))
 
     def normalize_score(self, pod: Pod, scores: Ints, state: object) -> Ints:
         return share_of_highest(scores) if np.count_nonzero(scores) else scores
@@ -277,7 +288,7 @@ class DynamicResources(BuiltIn):
         inventory = self._inventory
         if variant not in state.variants:
             claims = self._unallocated(row, state)
-            key: Hashable = tuple([claim.devices for claim in claims])
+            key: Hashable = (self._skips_bad_pools, *[claim.devices for claim in claims])
             if len(inventory.searches) > _MOST_SEARCHES:
                 inventory.searches.clear()
             answers = inventory.searches.get(key) or inventory.searches.setdefault(
@@ -318,13 +329,20 @@ class DynamicResources(BuiltIn):
             return ERROR + REASON * (len(state.texts) - 1)
         choices = {(p.claim, p.request): p.choice for p in picks or () if "/" in p.request}
         answers.scores[node_state] = sum(_MOST_CHOICES - choice for choice in choices.values())
-        return _CANNOT_ALLOCATE if picks is None else PASS
+        if picks is not None:
+            return PASS
+        has_invalid = self._skips_bad_pools and any(
+            visible.duplicate and (visible.complete or visible.complete_elsewhere)
+            for visible in self._inventory.visible_pools[row]
+        )
+        return _INVALID_POOLS if has_invalid else _CANNOT_ALLOCATE
 
     def _search(
         self, row: int, uses: Mapping[Identity, DeviceUse], wanted: Sequence[ClaimToAllocate]
     ) -> list[ChosenDevice] | None:
         try:
-            return Search(self._inventory.visible_pools[row], uses, wanted, self._classes).run()
+            pools = self._inventory.visible_pools[row]
+            return Search(pools, uses, wanted, self._classes, self._skips_bad_pools).run()
         except (SearchTooLong, RecursionError):
             text = f"a search for devices was cut off at {MAX_STEPS:,} steps, and the node refused"
             self.context.warn(text, f"claim {wanted[0].key}")
@@ -383,6 +401,17 @@ def _node_selector(node: str, terms: tuple[NodeSelectorTerm, ...]) -> NodeSelect
 @lru_cache(maxsize=1024)
 def _has_choices(devices: DeviceClaim) -> bool:
     return any("/" in name for name, _ in devices.options())
+
+
+def _allocated_score(claim: Claim) -> int:
+    """Score the choices of a claim that is allocated already, which count on every node."""
+    taken = {each.request for each in claim.allocation.devices.results} if claim.allocation else ()
+    return sum(
+        _MOST_CHOICES - choice
+        for request in claim.devices.requests
+        for choice, (name, _) in enumerate(request.options)
+        if request.first_available and name in taken
+    )
 
 
 def _to_allocate(claims: list[Claim]) -> list[ClaimToAllocate]:

@@ -10,6 +10,7 @@ from sim.cluster.view import Nodes
 from sim.engine.streams import Streams
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.podspec import VOLCANO
+from sim.objects.releases import RELEASES
 from sim.scheduler.config.registry import PHYSICAL
 from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import Diagnosis
@@ -25,6 +26,8 @@ from sim.tiers.volcano.plugins.network_topology import NetworkTopologyAware
 from sim.tiers.volcano.topology.kinds import HyperNode
 from sim.tiers.volcano.topology.tree import Tree
 from sim.util.arrays import Ints, Numbers
+
+_BUILT_ON = RELEASES["1.36"]
 
 
 class Placement:
@@ -45,7 +48,9 @@ class Placement:
         self.profile.scores = True  # Volcano samples nodes even if nothing scores them.
         self.watches = {kind for member in self.profile.handles for kind in member.hints.watches}
         for member in self.profile.handles:
-            member.plugin.context = Context(cluster, streams.arrays(f"volcano/{member.name}"))
+            member.plugin.context = Context(
+                cluster, streams.arrays(f"volcano/{member.name}"), built_on=_BUILT_ON
+            )
             member.plugin.start()
         self._no_nominations = Nominations(cluster)  # Volcano keeps no room for a nominated pod.
         self.shape_cache = ShapeCache(cluster, {VOLCANO: self.profile})

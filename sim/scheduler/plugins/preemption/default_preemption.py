@@ -53,8 +53,21 @@ class DefaultPreemption(BuiltIn[None]):
     def configure(self, args: Mapping[str, Any]) -> None:
         self._args = decode(args, _Args, "")
 
+    def start(self) -> None:
+        self._reports = self.context.release.reports_preemption
+
     def post_filter(self, pod: Pod, diagnosis: FailedCycle, state: None) -> Nomination | Refusal:
         assert isinstance(diagnosis, Diagnosis)  # Preemption runs the cycle's filters again.
+        answer = self._preempt(pod, diagnosis)
+        if isinstance(answer, Refusal) or not self._reports:
+            return answer
+        reason = (
+            f"preemption: found a potential placement for pod on node {answer.node}, "
+            f"preempting {len(answer.victims)} victims"
+        )
+        return Nomination(answer.node, answer.victims, reason)
+
+    def _preempt(self, pod: Pod, diagnosis: Diagnosis) -> Nomination | Refusal:
         cluster, rows = diagnosis.cluster, diagnosis.unschedulable.rows
         if pod.spec.preemption_policy == "Never":
             return _refusal("not eligible due to preemptionPolicy=Never.")

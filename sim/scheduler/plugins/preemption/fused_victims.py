@@ -22,7 +22,7 @@ def applies(diagnosis: Diagnosis) -> bool:
     """Return whether NodeResourcesFit is the only filter that evictions could change."""
     filters = diagnosis.cycle.filters
     only_resources = len(filters) == 1 and type(filters[0].handle.plugin) is NodeResourcesFit
-    return only_resources and not diagnosis.cluster.backed_by_devices
+    return only_resources and not diagnosis.cluster.needs_devices(diagnosis.cycle.pod.shape)
 
 
 def nominate(diagnosis: Diagnosis, rows: Ints, start: int, wanted: int) -> Nomination | None:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,14 @@ from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
 from sim.objects.decoding import StrictStruct, decode
 from sim.objects.pods.pod import Pod
+from sim.objects.pods.shape import Shape
 from sim.scheduler.framework.interface import MAX_SCORE, SKIP, BuiltIn, Reads, Skip
-from sim.scheduler.plugins.resources.scored_resources import ResourceSpec, scored
+from sim.scheduler.plugins.resources.scored_resources import (
+    ResourceSpec,
+    amounts_to_score,
+    of_devices,
+    scored,
+)
 from sim.util.arrays import Ints
 from sim.util.jit import kernel
 
@@ -28,11 +34,17 @@ class _Args(StrictStruct, frozen=True):
             raise ValueError("resources: a name is there twice")
 
 
+class BalanceState(NamedTuple):
+    asked: Ints  # Each row has a resource's column and the pod's request.
+    scores_change: bool
+    of_devices: list[str]  # These resources are scored by the nodes' devices.
+
+
 @trusted
-class NodeResourcesBalancedAllocation(BuiltIn[Ints]):
+class NodeResourcesBalancedAllocation(BuiltIn[BalanceState]):
     """This plugin scores by the standard deviation of the used fractions of a node's resources.
 
-    The state has a row for each resource, with its column and the pod's request.
+    In later releases it scores how the pod would change that.
     """
 
     reads = Reads.NODE_PODS
@@ -42,21 +54,33 @@ class NodeResourcesBalancedAllocation(BuiltIn[Ints]):
     def configure(self, args: Mapping[str, Any]) -> None:
         self._resources = decode(args, _Args, "").resources
 
-    def prepare(self, pod: Pod) -> Ints | Skip:
-        requests, column = pod.shape.requests, self.context.cluster.column
-        asked = [
-            (column(r.name), requests.get(r.name, 0)) for r in scored(self._resources, requests)
-        ]
-        return np.array(asked, np.int64) if any(amount for _, amount in asked) else SKIP
+    def prepare(self, pod: Pod) -> BalanceState | Skip:
+        requests, context = pod.shape.requests, self.context
+        names = [resource.name for resource in scored(self._resources, requests)]
+        asked = [(context.cluster.column(name), requests.get(name, 0)) for name in names]
+        if not any(amount for _, amount in asked):
+            return SKIP
+        return BalanceState(
+            np.array(asked, np.int64), context.release.balance_change, of_devices(context, names)
+        )
 
-    def resized(self, pod: Pod, state: Ints) -> Ints:
-        requests, asked = pod.shape.requests, state.copy()
+    def resized(self, pod: Pod, state: BalanceState) -> BalanceState:
+        requests, asked = pod.shape.requests, state.asked.copy()
         for i, resource in enumerate(scored(self._resources, requests)):
             asked[i, 1] = requests.get(resource.name, 0)
-        return asked
+        return BalanceState(asked, state.scores_change, state.of_devices)
 
-    def score(self, pod: Pod, nodes: Nodes, state: Ints) -> Ints:
-        return balance(nodes.cluster.allocatable, nodes.used, nodes.rows, state)
+    def score(self, pod: Pod, nodes: Nodes, state: BalanceState) -> Ints:
+        return balance(*amounts_to_score(nodes, state.of_devices), state.asked, state.scores_change)
+
+    def sign(self, shape: Shape) -> Hashable:
+        return frozenset(shape.requests.items())
+
+
+@kernel
+def improvement(with_pod: np.int32, without: np.int32) -> np.int32:
+    """Return the score for a change in evenness, which is 75 for none."""
+    return np.int32(MAX_SCORE // 2 + ((MAX_SCORE // 2 + with_pod - without) >> 1))
 
 
 @kernel
@@ -106,8 +130,21 @@ def _balance_of_any(allocatable: Ints, used: Ints, rows: Ints, asked: Ints) -> I
 
 
 @kernel
-def balance(allocatable: Ints, used: Ints, rows: Ints, asked: Ints) -> Ints:
-    """Return each row's score for the resources and amounts in `asked`."""
+def _balance_with(allocatable: Ints, used: Ints, rows: Ints, asked: Ints) -> Ints:
     if len(asked) == 2:
         return _balance_of_two(allocatable, used, rows, asked)
     return _balance_of_any(allocatable, used, rows, asked)
+
+
+@kernel
+def balance(allocatable: Ints, used: Ints, rows: Ints, asked: Ints, change: bool) -> Ints:
+    """Return each row's score with the amounts in `asked`, or for the change that they make."""
+    scores = _balance_with(allocatable, used, rows, asked)
+    if change:
+        nothing = asked.copy()
+        for k in range(len(nothing)):
+            nothing[k, 1] = 0
+        before = _balance_with(allocatable, used, rows, nothing)
+        for i in range(len(rows)):
+            scores[i] = improvement(np.int32(scores[i]), np.int32(before[i]))
+    return scores

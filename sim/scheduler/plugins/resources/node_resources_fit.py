@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from itertools import pairwise
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -14,6 +14,7 @@ from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
 from sim.objects.decoding import StrictStruct, decode
 from sim.objects.pods.pod import Pod
+from sim.objects.pods.shape import Shape
 from sim.objects.values.quantity import CPU, MEMORY, PODS, STORAGE, is_extended
 from sim.scheduler.framework.interface import (
     MAX_SCORE,
@@ -23,7 +24,12 @@ from sim.scheduler.framework.interface import (
     BuiltIn,
     Reads,
 )
-from sim.scheduler.plugins.resources.scored_resources import ResourceSpec, scored
+from sim.scheduler.plugins.resources.scored_resources import (
+    ResourceSpec,
+    amounts_to_score,
+    of_devices,
+    scored,
+)
 from sim.util.arrays import Ints
 from sim.util.jit import kernel, lean_kernel
 
@@ -32,13 +38,13 @@ _NONZERO = {CPU: NONZERO_CPU, MEMORY: NONZERO_MEMORY}
 _FIRST = {CPU: 0, MEMORY: 1, STORAGE: 2}  # A node's reasons come in this order.
 
 
-class _Point(StrictStruct, frozen=True):
+class Point(StrictStruct, frozen=True):
     utilization: Annotated[int, msgspec.Meta(ge=0, le=100)] = 0
     score: Annotated[int, msgspec.Meta(ge=0, le=10)] = 0
 
 
-class _Ratio(StrictStruct, frozen=True):
-    shape: tuple[_Point, ...] = ()
+class Ratio(StrictStruct, frozen=True):
+    shape: tuple[Point, ...] = ()
 
     def __post_init__(self) -> None:
         if any(a.utilization >= b.utilization for a, b in pairwise(self.shape)):
@@ -48,7 +54,7 @@ class _Ratio(StrictStruct, frozen=True):
 class _Strategy(StrictStruct, frozen=True):
     type: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"] = "LeastAllocated"
     resources: tuple[ResourceSpec, ...] = ()
-    requested_to_capacity_ratio: _Ratio = _Ratio()
+    requested_to_capacity_ratio: Ratio = Ratio()
 
     def __post_init__(self) -> None:
         if self.type == "RequestedToCapacityRatio" and not self.requested_to_capacity_ratio.shape:
@@ -69,6 +75,7 @@ class FitState(NamedTuple):
     needs: Ints
     scored_names: list[str]
     scored: Ints  # Each row has a column, an amount and a weight.
+    of_devices: list[str]  # These resources are scored by the nodes' devices.
 
 
 @trusted
@@ -87,7 +94,7 @@ class NodeResourcesFit(BuiltIn[FitState]):
         strategy = self._args.scoring_strategy
         self.most = strategy.type == "MostAllocated"
         ratio = strategy.type == "RequestedToCapacityRatio"
-        self.curve = _curve(strategy.requested_to_capacity_ratio.shape) if ratio else None
+        self.curve = curve_of(strategy.requested_to_capacity_ratio.shape) if ratio else None
 
     def prepare(self, pod: Pod) -> FitState:
         column, shape = self.context.cluster.column, pod.shape
@@ -104,7 +111,9 @@ class NodeResourcesFit(BuiltIn[FitState]):
             for r in specs
         ]
         table = np.array(weighted, np.int64).reshape(-1, 3)
-        return FitState(names, np.array(needs, np.int64), [r.name for r in specs], table)
+        scored_names = [r.name for r in specs]
+        devices = of_devices(self.context, scored_names)
+        return FitState(names, np.array(needs, np.int64), scored_names, table, devices)
 
     def resized(self, pod: Pod, state: FitState) -> FitState:
         shape, needs, table = pod.shape, state.needs.copy(), state.scored.copy()
@@ -112,7 +121,7 @@ class NodeResourcesFit(BuiltIn[FitState]):
             needs[i, 1] = shape.requests[state.names[i]]
         for i, name in enumerate(state.scored_names):
             table[i, 1] = shape.scored_requests.get(name, 0)
-        return FitState(state.names, needs, state.scored_names, table)
+        return FitState(state.names, needs, state.scored_names, table, state.of_devices)
 
     def filter(self, pod: Pod, nodes: Nodes, state: FitState) -> Ints:
         verdicts = np.zeros(len(nodes.rows), np.int64)
@@ -128,10 +137,16 @@ class NodeResourcesFit(BuiltIn[FitState]):
         return needs
 
     def score(self, pod: Pod, nodes: Nodes, state: FitState) -> Ints:
-        allocatable = nodes.cluster.allocatable
+        amounts = amounts_to_score(nodes, state.of_devices)
         if self.curve is None:
-            return allocated(allocatable, nodes.used, nodes.rows, state.scored, self.most)
-        return _along_curve(allocatable, nodes.used, nodes.rows, state.scored, self.curve)
+            return allocated(*amounts, state.scored, self.most)
+        return _along_curve(*amounts, state.scored, self.curve)
+
+    def sign(self, shape: Shape) -> Hashable | None:
+        context = self.context
+        if context.release.beta_extended_resources and context.cluster.needs_devices(shape):
+            return None
+        return frozenset(shape.requests.items())
 
     def _ignores(self, resource: str) -> bool:
         return is_extended(resource) and (
@@ -140,7 +155,7 @@ class NodeResourcesFit(BuiltIn[FitState]):
         )
 
 
-def _curve(shape: tuple[_Point, ...]) -> Ints:
+def curve_of(shape: tuple[Point, ...]) -> Ints:
     """Return the score at each whole percentage of utilization."""
     curve = np.full(101, 10 * shape[-1].score, np.int64)
     curve[: shape[0].utilization + 1] = 10 * shape[0].score

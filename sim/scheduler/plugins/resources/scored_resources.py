@@ -6,9 +6,13 @@ from collections.abc import Iterable, Mapping
 from typing import Annotated
 
 import msgspec
+import numpy as np
 
+from sim.cluster.view import Nodes
 from sim.objects.decoding import StrictStruct
-from sim.objects.values.quantity import CPU, MEMORY, STORAGE
+from sim.objects.values.quantity import CPU, MEMORY, STORAGE, scale
+from sim.scheduler.framework.context import Context
+from sim.util.arrays import Ints
 
 
 class ResourceSpec(StrictStruct, frozen=True):
@@ -26,3 +30,24 @@ def scored(specs: Iterable[ResourceSpec], requests: Mapping[str, int]) -> list[R
         for spec in specs or DEFAULT_RESOURCES
         if spec.name in (CPU, MEMORY, STORAGE) or requests.get(spec.name)
     ]
+
+
+def of_devices(context: Context, names: list[str]) -> list[str]:
+    """Return those of the resources for which the release scores a node's devices."""
+    backed = context.cluster.backed_by_devices if context.release.beta_extended_resources else ()
+    return [name for name in names if name in backed]
+
+
+def amounts_to_score(nodes: Nodes, of_devices: list[str]) -> tuple[Ints, Ints, Ints]:
+    """Return the tables of what is allocatable and what is used, and the nodes' rows in them."""
+    cluster, rows = nodes.cluster, nodes.rows
+    if not (of_devices and cluster.count_devices):
+        return cluster.allocatable, nodes.used, rows
+    allocatable, used = cluster.allocatable[rows], nodes.used[rows]
+    for name in of_devices:
+        column = cluster.column_of[name]
+        lacking = allocatable[:, column] == 0
+        devices, held = cluster.count_devices(name, rows[lacking])
+        allocatable[lacking, column] = devices * scale(name)
+        used[lacking, column] = held * scale(name)
+    return allocatable, used, np.arange(len(rows))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 from sim.cluster.state import Cluster
@@ -60,6 +60,9 @@ class VolumePlugin(BuiltIn):
 
     def prepare(self, pod: Pod) -> Skip | None:
         return None if pod.spec.volumes else SKIP
+
+    def sign(self, shape: Shape) -> Hashable:
+        return shape.spec.volumes
 
     def wakes(self, state: Any, other: Shape, arrived: bool) -> bool:
         return not arrived and bool(other.spec.volumes)

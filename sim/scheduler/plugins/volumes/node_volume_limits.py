@@ -12,12 +12,13 @@ from sim.engine.plugins import trusted
 from sim.objects.pods.pod import Pod
 from sim.objects.storage.kinds import (
     Attachment,
+    CSIDriver,
     CSINode,
     PersistentVolume,
     PersistentVolumeClaim,
     StorageClass,
 )
-from sim.scheduler.framework.interface import SKIP, UNSCHEDULABLE, Skip
+from sim.scheduler.framework.interface import REASON, SKIP, UNSCHEDULABLE, Skip
 from sim.scheduler.plugins.volumes.claims import VolumePlugin, VolumeUsers, claim_names
 from sim.util.arrays import Ints
 
@@ -26,20 +27,35 @@ from sim.util.arrays import Ints
 class NodeVolumeLimits(VolumePlugin):
     """This plugin refuses a node if the pod's new volumes would exceed a limit in its CSINode."""
 
-    reasons = ("node(s) exceed max volume count",)
+    def start(self) -> None:
+        self._requires_drivers = self.context.release.requires_csi_drivers
+
+    def describe(self, reason: int, state: set[Attachment]) -> list[str]:
+        if not reason:
+            return ["node(s) exceed max volume count"]
+        return [f"{self._required(state)[reason - 1]} CSI driver is not installed on the node"]
+
+    def _required(self, attachments: set[Attachment]) -> list[str]:
+        """List the drivers of these volumes without which a node is refused."""
+        known = self.context.cluster.store.all(CSIDriver) if self._requires_drivers else {}
+        names = sorted({driver for driver, _ in attachments} & known.keys())
+        return [name for name in names if known[name].spec.prevent_pod_scheduling_if_missing]
 
     def pre_filter(self, pod: Pod, state: None) -> set[Attachment] | Skip:
-        if not self.context.cluster.store.all(CSINode):
-            return SKIP
-        return self._attachments([pod]) or SKIP
+        attachments = self._attachments([pod])
+        has_limits = attachments and self.context.cluster.store.all(CSINode)
+        return attachments if has_limits or self._required(attachments) else SKIP
 
     def filter(self, pod: Pod, nodes: Nodes, state: set[Attachment]) -> Ints:
         cluster, what_if = nodes.cluster, nodes.what_if
         csi_nodes, users = cluster.objects(CSINode), cluster.part(VolumeUsers).on_row
-        verdicts = np.zeros(len(nodes), np.int64)
+        verdicts, required = np.zeros(len(nodes), np.int64), self._required(state)
         for i, row in enumerate(nodes.rows.tolist()):
             csi_node = csi_nodes.get(cluster.names[row])
-            if csi_node is None:
+            installed = [driver.name for driver in csi_node.spec.drivers] if csi_node else []
+            if missing := [name for name in required if name not in installed]:
+                verdicts[i] = UNSCHEDULABLE + REASON * (required.index(missing[0]) + 1)
+            if missing or csi_node is None:
                 continue
             pods: Iterable[Pod] = users.get(row, ())
             attached = self._attachments(what_if.applied_to(pods, row) if what_if else pods)

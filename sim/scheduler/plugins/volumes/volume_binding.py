@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from sim.cluster.view import NodeInfo, Nodes
 from sim.engine.plugins import trusted
-from sim.objects.decoding import StrictStruct, decode
+from sim.objects.decoding import decode
 from sim.objects.meta import HOSTNAME, ZONE, KubeObject
 from sim.objects.pods.pod import Pod
 from sim.objects.storage.kinds import (
@@ -24,8 +24,9 @@ from sim.objects.storage.kinds import (
 )
 from sim.objects.storage.matching import bound_pair, provisioned, suitable
 from sim.scheduler.framework.interface import REASON, SKIP, UNRESOLVABLE, Refusal, Skip
+from sim.scheduler.plugins.resources.node_resources_fit import Point, Ratio, curve_of
 from sim.scheduler.plugins.volumes.claims import VolumePlugin
-from sim.util.arrays import Ints, Mask
+from sim.util.arrays import Floats, Ints, Mask
 
 _REASONS = (
     "node(s) didn't match PersistentVolume's node affinity",
@@ -37,9 +38,11 @@ _NODE_CONFLICT, _NO_VOLUME, _NO_SPACE, _LOST = 1, 2, 4, 8
 _PROVISION = -1
 
 
-class _Args(StrictStruct, frozen=True):
+_PREFER_ROOM = (Point(0, 10), Point(100, 0))
+
+
+class _Args(Ratio, frozen=True):
     bind_timeout_seconds: int = 600
-    shape: Any = None  # Upstream reads this only behind a feature gate that is off.
 
 
 @dataclass
@@ -54,10 +57,13 @@ class _State:
 class VolumeBinding(VolumePlugin):
     """This plugin matches claims to volumes at PreFilter, and binds them at Reserve."""
 
-    idle_points = ("preScore", "score", "preBind")
+    idle_points = ("preBind",)
 
     def configure(self, args: Mapping[str, Any]) -> None:
-        decode(args, _Args, "")
+        self._curve = curve_of(decode(args, _Args, "").shape or _PREFER_ROOM)
+
+    def start(self) -> None:
+        self._scores = self.context.release.storage_capacity_score
 
     def pre_filter(self, pod: Pod, state: None) -> _State | Skip | Refusal:
         claims = self.claims(pod)
@@ -91,6 +97,27 @@ class VolumeBinding(VolumePlugin):
 
     def describe(self, reason: int, state: _State) -> list[str]:
         return [text for bit, text in enumerate(_REASONS) if reason >> bit & 1]
+
+    def pre_score(self, pod: Pod, nodes: Nodes, state: _State | None) -> Skip | None:
+        return None if self._scores and state and state.unbound else SKIP
+
+    def score(self, pod: Pod, nodes: Nodes, state: _State) -> Ints:
+        """Score how full each storage class would be, and take the mean over the classes."""
+        rows = nodes.rows
+        matches = np.any([choice[rows] != _PROVISION for _, _, choice in state.unbound], axis=0)
+        by_class: dict[str, Floats] = {}  # Each has the requested bytes above the capacities.
+        for claim, volumes, choice in state.unbound:
+            amounts = by_class.setdefault(claim.class_name, np.zeros((2, len(rows))))
+            matched = np.array([*(volume.size for volume in volumes), 0], float)[choice[rows]]
+            # A node that has a volume for some claim is scored by its volumes alone.
+            reported = np.where(matches, 0, self._reported_capacity(claim)[rows])
+            amounts[0] += np.where(matched + reported > 0, float(claim.size), 0)
+            amounts[1] = np.maximum(amounts[1] + matched, reported)
+        requested, capacity = np.array(list(by_class.values())).transpose(1, 0, 2)
+        used = np.minimum(100 * requested // np.maximum(capacity, 1), 100).astype(np.int64)
+        total, classes = (self._curve[used] * (capacity > 0)).sum(0), (capacity > 0).sum(0)
+        mean: Ints = (2 * total + classes) // np.maximum(2 * classes, 1)
+        return mean
 
     def reserve(self, pod: Pod, node: NodeInfo, state: _State | None) -> None:
         """Bind or provision the volumes now, since neither takes any simulated time."""
@@ -168,14 +195,33 @@ class VolumeBinding(VolumePlugin):
         state.problems |= problems
 
     def _provisioning_problems(self, claim: PersistentVolumeClaim) -> Ints:
-        cluster, store = self.context.cluster, self.context.cluster.store
-        storage_class = store.all(StorageClass)[claim.class_name]
+        cluster = self.context.cluster
+        storage_class = cluster.store.all(StorageClass)[claim.class_name]
         possible = cluster.matching(storage_class.allowed_nodes) & storage_class.provisions
-        driver = store.all(CSIDriver).get(storage_class.provisioner)
-        has_capacity = np.full(
-            len(possible), not (driver and driver.spec.storage_capacity and claim.size)
-        )
-        for report in store.all(CSIStorageCapacity).values():
+        has_capacity = np.full(len(possible), not self._checks_capacity(claim))
+        for _, reached in self._reports_with_room(claim):
+            has_capacity |= reached
+        return np.where(possible, np.where(has_capacity, 0, _NO_SPACE), _NO_VOLUME)
+
+    def _reported_capacity(self, claim: PersistentVolumeClaim) -> Floats:
+        """Return, by row, the capacity from which the claim would be provisioned, or 0."""
+        capacity = np.zeros(len(self.context.cluster.names))
+        for report, reached in self._reports_with_room(claim):
+            capacity[reached & (capacity == 0)] = report.capacity or 0
+        return capacity
+
+    def _checks_capacity(self, claim: PersistentVolumeClaim) -> bool:
+        store = self.context.cluster.store
+        driver = store.all(CSIDriver).get(store.all(StorageClass)[claim.class_name].provisioner)
+        return bool(driver and driver.spec.storage_capacity and claim.size)
+
+    def _reports_with_room(
+        self, claim: PersistentVolumeClaim
+    ) -> Iterator[tuple[CSIStorageCapacity, Mask]]:
+        """Yield the reports that have room for the claim, each with the rows that it is for."""
+        cluster = self.context.cluster
+        reports = cluster.store.all(CSIStorageCapacity) if self._checks_capacity(claim) else {}
+        for report in reports.values():
             size = (
                 report.capacity
                 if report.maximum_volume_size is None
@@ -183,7 +229,4 @@ class VolumeBinding(VolumePlugin):
             )
             big_enough = report.storage_class_name == claim.class_name and (size or 0) >= claim.size
             if big_enough and report.node_topology is not None:
-                has_capacity |= cluster.columns.match_requirements(
-                    report.node_topology.requirements
-                )
-        return np.where(possible, np.where(has_capacity, 0, _NO_SPACE), _NO_VOLUME)
+                yield report, cluster.columns.match_requirements(report.node_topology.requirements)
