@@ -87,7 +87,7 @@ Ties = Annotated[
     TieBreak | None,
     Option(
         "--tie-break",
-        help="Among equally good nodes: as the release does, at random, in one seeded order, or by name.",
+        help="Among equal nodes: as the release does, at random, in a seeded order, or by name.",
     ),
 ]
 Kubernetes = Annotated[

@@ -70,7 +70,7 @@ def is_kept_text(field: str, text: str) -> bool:
 
 
 def kept_command(container: dict[str, Any]) -> list[str]:
-    """Keep Cluster Autoscaler's flags that are modelled, and the names of those that get a warning."""
+    """Keep Cluster Autoscaler's modelled flags, and the names of those that get a warning."""
     flags = named_values(command_line(container)) if is_autoscaler(container) else ()
     return [
         f"--{name}={value if is_modelled(name) else ''}"

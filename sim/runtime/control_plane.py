@@ -191,7 +191,8 @@ class ControlPlane(Component):
 
     def _default_filters(self) -> RunningProfile:
         configuration = decode(_FILTERS_ALONE, config.Configuration, "the defaults")
-        [layout] = self._setup(configuration, self._registry, "the defaults").layouts
+        setup = self._setup(configuration, self._registry, "the defaults", self.store.release)
+        [layout] = setup.layouts
         return self.scheduler.start_plugins(RunningProfile(layout))
 
     def _overfills(self, pod: Pod) -> bool:

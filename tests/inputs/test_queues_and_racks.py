@@ -15,7 +15,11 @@ BOTH = pytest.mark.parametrize("gang", [False, True], ids=["kueue", "volcano"])
 
 
 def racks(nodes=8, **fields):
-    pool = {"nodes": nodes, "allocatable": {"cpu": 64, "memory": "1Ti", GPU: 8}, "topology": {"block": 4, "rack": 2}}
+    pool = {
+        "nodes": nodes,
+        "allocatable": {"cpu": 64, "memory": "1Ti", GPU: 8},
+        "topology": {"block": 4, "rack": 2},
+    }
     return {"pools": {"p": pool | fields}}
 
 

@@ -219,7 +219,7 @@ def _outcome(cluster: FrozenCluster, pods: list[Pod], added: set[Pod], preempt: 
 
 
 def _autoscaling(cluster: FrozenCluster, pods: list[Pod]) -> Data:
-    """Give the nodes that autoscalers would add for the pods, and the pods that would still wait."""
+    """Give the nodes that autoscalers would add for the pods, and how many would still wait."""
     nodes = cluster.nodes_to_add(pods)
     kinds = Counter((node.pool, node.instance_type or None, node.price) for node in nodes)
     return {

@@ -30,12 +30,10 @@ class QueueTree:
             return
         root = by_name.pop(ROOT_QUEUE)
         for queue in by_name.values():
-            self.children[by_name.get(queue.object.spec.parent, root)].append(queue)
-            if (parent := queue.object.spec.parent) not in by_name and parent not in (
-                "",
-                root.name,
-            ):
-                self.problem = f"the parent {parent} of queue {queue.name} does not exist"
+            name = queue.object.spec.parent
+            self.children[by_name.get(name, root)].append(queue)
+            if name not in (*by_name, "", root.name):
+                self.problem = f"the parent {name} of queue {queue.name} does not exist"
         self.limits[root] = capability_of(root) or Amounts(dict.fromkeys(total, math.inf))
         parents = [root]
         for parent in parents:
