@@ -26,7 +26,7 @@ from sim.runtime.release_detection import highest_version
 from sim.scheduler.config import configuration as config
 from sim.scheduler.config.profile_patch import Profile, amended
 from sim.scheduler.config.registry import Registry
-from sim.scheduler.explain import still_waiting
+from sim.scheduler.explain.findings import still_waiting
 from sim.scheduler.framework.profile import RunningProfile
 from sim.scheduler.scheduler import Scheduler
 from sim.tiers.base import ClusterTier, SchedulerTier, TierContext

@@ -6,7 +6,8 @@ none of them.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from datetime import timedelta
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from sim.engine.ledger import Run
+from sim.objects.errors import InputError
 from sim.results.facts import Facts, Grouping
 from sim.results.metrics import paths
 from sim.results.metrics.cases import Cases, judge_all, summarize_cases, worst_case
@@ -29,6 +31,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
+    from sim.runtime.explain.explanation import Explanation
+
+# It plays a run again, and explains a pod at a moment.
+Explainer = Callable[[Any, float | str | timedelta | None], "Explanation"]
+
 
 class Result:
     """The outcome of one run. Times are seconds, and amounts are cores, GiB or devices.
@@ -36,8 +43,14 @@ class Result:
     In a time series, each row holds until the next row of the same series.
     """
 
-    def __init__(self, facts: Facts, cases: Mapping[str, Result] | None = None) -> None:
+    def __init__(
+        self,
+        facts: Facts,
+        cases: Mapping[str, Result] | None = None,
+        explainer: Explainer | None = None,
+    ) -> None:
         self._facts = facts
+        self._explainer = explainer
         self.cases = dict(cases or {})  # This is empty unless `worst_of` made the result.
 
     def summary(self, *, by: Grouping | None = None, full: bool = False) -> Data:
@@ -70,6 +83,18 @@ class Result:
         if self.cases:
             return [judge_all(each, self._cases()) for each in parsed]
         return [judge(each, self._summary, self._facts) for each in parsed]
+
+    def explain(self, pod: Any, at: float | str | timedelta | None = None) -> Explanation:
+        """Explain a pod, a job or a workload, as `schedsim explain` does, by playing the run again.
+
+        Raise InputError if there is no such pod, or if the result does not have its input.
+        """
+        if self._explainer is None:
+            raise InputError(
+                "explain needs the run's input, which this result does not hold: use the result"
+                " of sim.run, Simulation.explain or `schedsim explain`"
+            )
+        return self._explainer(pod, at)
 
     @cached_property
     def pods(self) -> DataFrame:
@@ -341,7 +366,9 @@ class Result:
 
     def __getstate__(self) -> dict[str, Any]:
         # A pickle leaves out the cached DataFrames, which can be made again from the facts.
-        return {name: value for name, value in vars(self).items() if name not in frame_names()}
+        # It also leaves out the input, which can be large.
+        kept = {name: value for name, value in vars(self).items() if name not in frame_names()}
+        return kept | {"_explainer": None}
 
     @cached_property
     def _summary(self) -> Data:
@@ -360,9 +387,9 @@ class Result:
         return frame
 
 
-def result_of(run: Run) -> Result:
+def result_of(run: Run, explainer: Explainer | None = None) -> Result:
     """Return the result of a run so far. What the ledger records later does not change it."""
-    return Result(gather(run))
+    return Result(gather(run), explainer=explainer)
 
 
 def worst_of(cases: Mapping[str, Result]) -> Result:
@@ -371,7 +398,7 @@ def worst_of(cases: Mapping[str, Result]) -> Result:
     It shows the worst of them and keeps them all as `cases`. A requirement must hold in each.
     """
     worst = worst_case({name: case._summary for name, case in cases.items()})
-    return Result(cases[worst]._facts, cases)
+    return Result(cases[worst]._facts, cases, cases[worst]._explainer)
 
 
 def load(folder: str | PathLike[str]) -> Result:

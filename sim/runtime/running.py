@@ -145,7 +145,7 @@ class Experiment:
             share = partial(_report_share, progress, number, len(cases)) if progress else None
             run = playback.play(share)
             del playback  # Free the world, since the metrics will take as much memory.
-            results["=".join(case or ())] = result_of(run)
+            results["=".join(case or ())] = result_of(run, partial(self._explain_case, seed, case))
         return results
 
     def run(self, seed: int, progress: Progress | None = None) -> Result:
@@ -155,8 +155,13 @@ class Experiment:
 
     def explain(self, pod: Any, seed: int, at: Span | None = None) -> Explanation:
         """Run until `at` or the end, and explain a pod that is named or described."""
+        return self._explain_case(seed, None, pod, at)
+
+    def _explain_case(self, seed: int, case: Case | None, pod: Any, at: Span | None) -> Explanation:
         playback = self.playback(seed)
-        playback.schedule(next(iter(playback.cases()), None))
+        playback.schedule(case or next(iter(playback.cases()), None))
+        if self.covers_cron_cycle:
+            playback.cover_cron_cycle()
         return explain_in_run(playback, pod, _span(at, "at"))
 
 

@@ -10,11 +10,12 @@ import numpy as np
 
 from sim.cluster.nominations import Nominations
 from sim.cluster.view import Nodes
+from sim.engine.plugins import is_trusted
 from sim.objects.pods.pod import Pod
 from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import Diagnosis, first_error
 from sim.scheduler.framework.interface import REASON, Nomination
-from sim.scheduler.framework.shape_plugins import ShapePlugins
+from sim.scheduler.framework.shape_plugins import Refused, ShapePlugins
 from sim.scheduler.ties import TieBreaker
 from sim.util.arrays import Ints
 
@@ -158,6 +159,20 @@ class DryRun:
                 if verdict:
                     by_row[row] = Rejection(handle.name, handle.describe(verdict // REASON, state))
         return dict(sorted((self._cluster.names[row], why) for row, why in by_row.items()))
+
+    @property
+    @_calls_plugins
+    def all_refusals(self) -> list[Refused]:
+        """The refusals of a real attempt, and then each built-in filter's of every node.
+
+        Users' filters are asked no more than in a real attempt, since they may rely on the order.
+        """
+        cycle, refused = self._cycle, list(self._diagnosis.refused)
+        if not cycle.prefilter_refusal:
+            for step in cycle.filters:
+                if is_trusted(step.handle.plugin):
+                    cycle.filter(cycle.candidates.base, cycle.nominated_pods, refused, [step])
+        return refused
 
     @cached_property
     def details(self) -> dict[str, list[str]]:

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from sim.objects.kinds.resource_quota import PodUsage, ResourceQuota, full_name
+from sim.objects.values.quantity import written
 
-_BINARY_SUFFIXES = ("Ki", "Mi", "Gi", "Ti", "Pi")
 Naming = Callable[[str], str | None]  # It spells a limited resource, or gives None to skip it.
 
 
@@ -51,13 +51,16 @@ class Account:
         ]
 
     def describe(self, usage: PodUsage) -> list[str]:
-        """Say for each limit what is used of it, and what the pod asks for."""
-        return [
-            f"{self.name}: {resource}: {_quantity(name, self.used[name])} of"
-            f" {_quantity(name, most)} is used, and the pod asks for"
-            f" {_quantity(name, usage.amounts.get(name, 0))}"
-            for resource, name, most in self.limits
-        ]
+        """Say for each limit what is used of it, and what the pod would need it to be."""
+        lines = []
+        for resource, name, most in self.limits:
+            used, asked = self.used[name], usage.amounts.get(name, 0)
+            needed = f", which needs {written(name, used + asked)}" if used + asked > most else ""
+            lines.append(
+                f"{self.name}: {resource}: {written(name, used)} of {written(name, most)} is used,"
+                f" and the pod asks for {written(name, asked)}{needed if asked else ''}"
+            )
+        return lines
 
 
 class Accounts:
@@ -127,16 +130,4 @@ def _add(accounts: Iterable[Account], amounts: Mapping[str, int], pods: int) -> 
 
 
 def _listed(limits: list[tuple[str, str, int]], amounts: Mapping[str, int]) -> str:
-    return ",".join(f"{resource}={_quantity(name, amounts[name])}" for resource, name, _ in limits)
-
-
-def _quantity(name: str, thousandths: int) -> str:
-    """Write an amount as manifests usually do, such as `1500m` or `2Gi`."""
-    if thousandths % 1000:
-        return f"{thousandths}m"
-    amount, suffix = thousandths // 1000, ""
-    if name.endswith(("memory", "storage")) or "hugepages-" in name:
-        for larger in _BINARY_SUFFIXES:
-            if amount and amount % 1024 == 0:
-                amount, suffix = amount // 1024, larger
-    return f"{amount}{suffix}"
+    return ",".join(f"{resource}={written(name, amounts[name])}" for resource, name, _ in limits)

@@ -56,6 +56,18 @@ def _thousandths(text: str) -> int:
     return -(-numerator * 1000 // denominator)
 
 
+def written(name: str, thousandths: int) -> str:
+    """Write an amount as manifests usually do, such as `1500m` or `2Gi`."""
+    if thousandths % 1000:
+        return f"{thousandths}m"
+    amount, suffix = thousandths // 1000, ""
+    if name.endswith(("memory", "storage")) or "hugepages-" in name:
+        for larger in ("Ki", "Mi", "Gi", "Ti", "Pi"):
+            if amount and amount % 1024 == 0:
+                amount, suffix = amount // 1024, larger
+    return f"{amount}{suffix}"
+
+
 def scale(resource: str) -> int:
     """Return how many counted units make one core, byte or device.
 

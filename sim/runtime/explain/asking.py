@@ -14,7 +14,7 @@ from sim.runtime.explain.explanation import Explanation
 from sim.runtime.explain.history import Preemptions, RelatedPods
 from sim.runtime.explain.subjects import Subject, pod_called, pod_described
 from sim.runtime.world import World
-from sim.scheduler.explain import Findings, examine
+from sim.scheduler.explain.findings import Findings, examine
 from sim.tiers.multicluster.hub.explain import find_placements, sections, waits_by_cause
 
 

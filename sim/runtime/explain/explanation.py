@@ -9,8 +9,8 @@ from typing import Any
 from sim.controllers.quotas.enforcement import TITLE as QUOTA
 from sim.objects.values.duration import format_duration
 from sim.runtime.explain.history import Preemptions, RelatedPods
-from sim.scheduler.explain import Findings
-from sim.util.text import aligned, and_more, counted, first_few, printable
+from sim.scheduler.explain.findings import Findings
+from sim.util.text import aligned, and_more, counted, first_few, first_lines, printable
 
 _NODES_SHOWN, _NAMES_SHOWN = 10, 4
 
@@ -39,7 +39,7 @@ class Explanation:
         findings, lines = self._findings, [self._heading()]
         for title, said in findings.tiers.items():
             lines += ["", title, *(f"  {line}" for line in said)]
-        lines += self._preemptions.lines()
+        lines += [*self._remedies(), *self._preemptions.lines()]
         if findings.held:
             lines += ["", f"Not in the queue: {findings.held}"]
         if findings.message and findings.message != findings.held:
@@ -61,6 +61,17 @@ class Explanation:
         if QUOTA in self._findings.tiers and not self._node:
             placed = ", but a ResourceQuota keeps it from being made"
         return f"Pod {self._pod}{member}, at {when}: fits {feasible:,} of {nodes}{placed}"
+
+    def _remedies(self) -> list[str]:
+        why, remedies = self._findings.why, self._findings.remedies
+        reasons = [f"  On {counted(row['nodes'], 'node')}, {row['text']}" for row in why]
+        lines = ["", "Why no node takes it", *first_lines(reasons, _NODES_SHOWN, "  ")] * bool(why)
+        if remedies and not self._findings.preemption:
+            lines += ["", "The smallest change that would give it a node"]
+            for number, remedy in enumerate(remedies):
+                changes = ", and ".join(remedy["changes"])
+                lines.append(f"  {'Or for' if number else 'For'} {remedy['node']}: {changes}")
+        return lines
 
     def _refusals(self) -> list[str]:
         nodes_by_reason: defaultdict[str, list[str]] = defaultdict(list)

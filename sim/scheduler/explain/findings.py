@@ -9,6 +9,7 @@ from sim.engine.ledger import Pending
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
 from sim.scheduler.dry_run import DryRun
+from sim.scheduler.explain.remedies import Remedy, Why, diagnose
 from sim.scheduler.scheduler import Scheduler
 
 
@@ -24,6 +25,8 @@ class Findings:
     total: dict[str, float] = field(default_factory=dict)
     best: list[str] = field(default_factory=list)
     message: str | None = None
+    why: list[Why] = field(default_factory=list)
+    remedies: list[Remedy] = field(default_factory=list)
     preemption: dict[str, Any] | None = None
     # Plugins can say more about some of the nodes that they refused.
     details: dict[str, list[str]] = field(default_factory=dict)
@@ -56,6 +59,7 @@ def _findings(run: DryRun) -> Findings:
     findings.details = run.details
     if not run.schedulable:
         findings.message = run.message
+        findings.why, findings.remedies = diagnose(run)
         if nomination := run.nomination:
             victims = sorted(victim.key for victim in nomination.victims)
             findings.preemption = {"node": nomination.node, "victims": victims}
