@@ -153,7 +153,8 @@ class ControlPlane(Component):
             "nodes": {name: {"pods": counts[name]} for name in self.store.all(Node)},
         }
         for tier in self.tiers:
-            merged |= tier.state()
+            for key, entries in tier.state().items():
+                merged[key] = merged.get(key, {}) | entries
         return merged
 
     def warnings(self) -> list[str]:

@@ -11,6 +11,7 @@ from sim.tiers.dra.tier import Dra
 from sim.tiers.drains.tier import Upgrades
 from sim.tiers.history.tier import RealHistory
 from sim.tiers.hpa.tier import Hpa
+from sim.tiers.karpenter.tier import Karpenter
 from sim.tiers.kueue.tier import Kueue
 from sim.tiers.multicluster.fleet.tier import Fleet
 from sim.tiers.multicluster.karmada.tier import Karmada
@@ -25,6 +26,7 @@ TIERS: tuple[type[Tier], ...] = (
     Levels,
     Nodes,
     Autoscaler,
+    Karpenter,
     RealHistory,
     Upgrades,
     Descheduling,

@@ -82,7 +82,7 @@ class Disruptions:
         self._lifecycle = lifecycle
         self._evictions = evictions
         self._failed_zones: list[tuple[NodeChoice, int]] = []  # Each has the time of its end.
-        self.on_recovery: list[Callable[[], None]] = []  # They hear when such a failure ends.
+        self.on_zone_change: list[Callable[[], None]] = []  # They hear of each start and end.
         self.drains: list[Drain] = []
 
     def scale(self, action: Scale, where: str) -> None:
@@ -96,7 +96,7 @@ class Disruptions:
         """Fail, recover, cordon, uncordon or drain nodes, and plan the end of a timed event."""
         lifecycle, end = self._lifecycle, self._end_of(action.length)
         if action.action == "fail" and _is_whole_zone(action.nodes):
-            self._failed_zones.append((action.nodes, end))
+            self._set_failed_zones([*self._failed_zones, (action.nodes, end)])
             if end != NEVER:
                 self._clock.at(end, INPUT, lambda _: self._recover_zones([]))
         elif action.action == "recover":
@@ -122,12 +122,16 @@ class Disruptions:
         return any(matching_nodes([node], choice) for choice, _ in self._failed_zones)
 
     def _recover_zones(self, recovered: list[Node]) -> None:
-        self._failed_zones = [
+        left = [
             (choice, end)
             for choice, end in self._failed_zones
             if end > self._clock.now and not matching_nodes(recovered, choice)
         ]
-        for watcher in self.on_recovery:
+        self._set_failed_zones(left)
+
+    def _set_failed_zones(self, zones: list[tuple[NodeChoice, int]]) -> None:
+        self._failed_zones = zones
+        for watcher in self.on_zone_change:
             watcher()
 
     def fail_at_random(self, action: RandomFailures, names: list[str], purpose: str) -> None:

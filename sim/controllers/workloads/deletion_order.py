@@ -70,14 +70,14 @@ class DeletionOrder:
         placed = (exists, pod.node is not None, pod.started != NEVER, pod.ready)
         return (
             *placed,
-            _deletion_cost(pod),
+            deletion_cost(pod),
             -related_pods_on(pod.node),
             age,
             self._tie_breaker(pod),
         )
 
 
-def _deletion_cost(pod: Pod) -> int:
+def deletion_cost(pod: Pod) -> int:
     try:
         return int(pod.annotations.get(_DELETION_COST, 0))
     except ValueError:

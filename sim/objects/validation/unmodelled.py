@@ -21,7 +21,6 @@ BYPASSES_SCHEDULER = (
 )
 _BY_GROUP = {
     "scheduling.x-k8s.io": "the out-of-tree plugin that reads it is not simulated",
-    "karpenter.sh": "nodes are not added or removed by an autoscaler",
     "autoscaling.k8s.io": "requests are not resized by load",
 }
 _BY_KIND = {

@@ -20,7 +20,7 @@ from sim.scheduler.framework.interface import SKIP, UNSCHEDULABLE, BuiltIn, Read
 from sim.util.arrays import Ints, Mask
 
 
-def _clash(one: HostPort, other: HostPort) -> bool:
+def ports_clash(one: HostPort, other: HostPort) -> bool:
     return one[:2] == other[:2] and (
         one.address == other.address or ANY_ADDRESS in (one.address, other.address)
     )
@@ -50,7 +50,7 @@ class _UsedPorts:
             self.column(port)[row] = False
 
     def clashing(self, wanted: HostPort) -> list[HostPort]:
-        return [port for port in self._held.get(wanted.port, ()) if _clash(wanted, port)]
+        return [port for port in self._held.get(wanted.port, ()) if ports_clash(wanted, port)]
 
     def column(self, port: HostPort) -> Mask:
         columns, size = self._held.setdefault(port.port, {}), len(self._cluster.allocatable)
@@ -74,7 +74,7 @@ class _Wanted:
         self.ports = ports
 
     def clashes_with_shape(self, shape: Shape) -> bool:
-        return any(_clash(wanted, held) for wanted in self.ports for held in shape.ports)
+        return any(ports_clash(wanted, held) for wanted in self.ports for held in shape.ports)
 
     def clashes_with(self, pod: Pod) -> int:
         return self.clashes_with_shape(pod.shape)

@@ -77,7 +77,7 @@ class ClusterAutoscalerLoop:
             terminating=self._changed,
             removed=self._changed,
         )
-        context.controllers.disruptions.on_recovery.append(self._changed)
+        context.controllers.disruptions.on_zone_change.append(self._changed)
         self._loop.run_now()
 
     @property

@@ -39,7 +39,7 @@ class Autoscaler(ClusterTier):
         if not self._loop:
             return {}
         pools = {name: {"nodes": len(g.nodes)} for name, g in self._loop.groups.by_name.items()}
-        return {"pools": pools, "nodes": self._loop.provider.node_states()}
+        return {"pools": pools}
 
     def warnings(self) -> list[str]:
         loop, store = self._loop, self.context.store

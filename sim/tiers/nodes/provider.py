@@ -90,13 +90,6 @@ class Provider:
         """List the pods that are bound to a node, including those that are terminating."""
         return list(self.context.controllers.kubelet.pods_on.get(name, ()))
 
-    def node_states(self) -> dict[str, dict[str, int]]:
-        """Return the `nodes` of `Simulation.state()`."""
-        return {
-            name: {"pods": sum(not pod.terminating for pod in self.pods_on(name))}
-            for name in self._store.all(Node)
-        }
-
     def _free_name(self, pool: str) -> str:
         """Make a name that no node of the run has had."""
         prefix, ledger = re.sub(r"[^a-z0-9.]+", "-", pool.lower()), self._ledger

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from sim.cluster.view import Nodes
+from sim.engine.api.store import Store
 from sim.engine.plugins import trusted
 from sim.objects.pods.pod import Pod
 from sim.objects.storage.kinds import (
@@ -42,8 +43,9 @@ class NodeVolumeLimits(VolumePlugin):
         return [name for name in names if known[name].spec.prevent_pod_scheduling_if_missing]
 
     def pre_filter(self, pod: Pod, state: None) -> set[Attachment] | Skip:
-        attachments = self._attachments([pod])
-        has_limits = attachments and self.context.cluster.store.all(CSINode)
+        store = self.context.cluster.store
+        attachments = attachments_of(store, [pod])
+        has_limits = attachments and store.all(CSINode)
         return attachments if has_limits or self._required(attachments) else SKIP
 
     def filter(self, pod: Pod, nodes: Nodes, state: set[Attachment]) -> Ints:
@@ -58,7 +60,9 @@ class NodeVolumeLimits(VolumePlugin):
             if missing or csi_node is None:
                 continue
             pods: Iterable[Pod] = users.get(row, ())
-            attached = self._attachments(what_if.applied_to(pods, row) if what_if else pods)
+            attached = attachments_of(
+                cluster.store, what_if.applied_to(pods, row) if what_if else pods
+            )
             adding = {driver for driver, _ in state - attached}
             after = Counter(driver for driver, _ in state | attached)
             for driver in csi_node.spec.drivers:
@@ -67,15 +71,17 @@ class NodeVolumeLimits(VolumePlugin):
                     verdicts[i] = UNSCHEDULABLE
         return verdicts
 
-    def _attachments(self, pods: Iterable[Pod]) -> set[Attachment]:
-        store, attachments = self.context.cluster.store, set()
-        for key in (f"{pod.namespace}/{name}" for pod in pods for name in claim_names(pod)):
-            claim = store.all(PersistentVolumeClaim).get(key)
-            if claim is None:
-                continue
-            if volume := store.all(PersistentVolume).get(claim.spec.volume_name):
-                if attachment := volume.attachment:
-                    attachments.add(attachment)
-            elif storage_class := store.all(StorageClass).get(claim.class_name):
-                attachments.add((storage_class.driver, f"claim {key}"))
-        return attachments
+
+def attachments_of(store: Store, pods: Iterable[Pod]) -> set[Attachment]:
+    """Return what the volumes of these pods count as against a node's limits."""
+    attachments = set()
+    for key in (f"{pod.namespace}/{name}" for pod in pods for name in claim_names(pod)):
+        claim = store.all(PersistentVolumeClaim).get(key)
+        if claim is None:
+            continue
+        if volume := store.all(PersistentVolume).get(claim.spec.volume_name):
+            if attachment := volume.attachment:
+                attachments.add(attachment)
+        elif storage_class := store.all(StorageClass).get(claim.class_name):
+            attachments.add((storage_class.driver, f"claim {key}"))
+    return attachments

@@ -1,0 +1,119 @@
+"""Whether some nodes can be deleted, or replaced by one that costs less than they do."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sim.objects.catalog.kinds import CAPACITY_TYPE, SPOT
+from sim.objects.pods.pod import Pod
+from sim.tiers.karpenter.planning.bitsets import members, union
+from sim.tiers.karpenter.planning.hosts import Host
+from sim.tiers.karpenter.planning.plan import Plan
+from sim.tiers.karpenter.planning.pools import Claim
+from sim.tiers.karpenter.planning.requirements import narrowed, one_of
+from sim.tiers.karpenter.planning.state import State
+from sim.tiers.karpenter.protection import can_ever_be_evicted
+
+_MOST_MERGED = 100
+_SPOT_CHOICES = 15  # One spot node is replaced only if this many types are cheaper.
+
+
+class Command(NamedTuple):
+    """Some nodes to remove. The plan has the claims that must be ready first."""
+
+    hosts: Sequence[Host]
+    plan: Plan | None = None
+
+
+class Consolidation:
+    """Tests sets of nodes, beside the pods that are `pending` and those that are `displaced`."""
+
+    def __init__(self, state: State, pending: list[Pod], displaced: list[Pod]) -> None:
+        self._state, self._pending, self._displaced = state, pending, displaced
+
+    def plan_without(self, hosts: Sequence[Host], forced: bool = False) -> Plan | str:
+        """Plan for the pods of some hosts elsewhere, or say why that fails.
+
+        With `forced`, the hosts may have pods that cannot be evicted. Those are not planned for.
+        """
+        state = self._state
+        own = [pod for host in hosts for pod in host.movable]
+        if forced:
+            own = [pod for pod in own if can_ever_be_evicted(state, pod)]
+        plan = Plan(state, [*self._pending, *own, *self._displaced], hosts[0].tie_break, hosts)
+        for pod in plan.failed:
+            if pod.node:
+                return f"the pod {pod.key} would find no place"
+        for host, pods in plan.on_hosts.items():
+            if host.starting and not set(own).isdisjoint(pods):
+                return f"its pods would need {host.name}, which is still starting up"
+        return plan
+
+    def test(self, hosts: Sequence[Host]) -> Command | str:
+        """Return the command that removes these hosts, or say why there is none."""
+        plan = self.plan_without(hosts)
+        if isinstance(plan, str):
+            return plan
+        if len(plan.claims) > 1:
+            return f"its pods would need {len(plan.claims)} new nodes"
+        if plan.claims and (problem := self._keep_cheaper(plan.claims[0], hosts)):
+            return problem
+        return Command(hosts, plan)
+
+    def merge(self, hosts: list[Host]) -> Command | None:
+        """Search for the most of the first hosts that can go together, by halving."""
+        low, high, best = 1, min(_MOST_MERGED, len(hosts) - 1), None
+        while low <= high:
+            middle = (low + high) // 2
+            if isinstance(found := self.test(hosts[: middle + 1]), Command):
+                best, low = found, middle + 1
+            else:
+                high = middle - 1
+        return best
+
+    def still_holds(self, command: Command) -> bool:
+        """Tell whether the hosts' pods need the same replacement as when the command was found."""
+        plan = self.plan_without(command.hosts)
+        assert command.plan is not None
+        if isinstance(plan, str) or len(plan.claims) != len(command.plan.claims):
+            return False
+        return all(
+            old.pool.types is new.pool.types
+            and not old.types & ~new.types
+            and old.types & old.pool.types.matching[old.requirements]
+            for old, new in zip(command.plan.claims, plan.claims, strict=True)
+        )
+
+    def _keep_cheaper(self, claim: Claim, hosts: Sequence[Host]) -> str | None:
+        """Narrow a claim to the types that save money, or say why none does."""
+        types, prices = claim.pool.types, [self._price(host) for host in hosts]
+        spot = narrowed(claim.requirements, one_of(CAPACITY_TYPE, SPOT), types.well_known)
+        spot_to_spot = spot and all(host.node.capacity_type == SPOT for host in hosts)
+        if spot_to_spot and not self._state.options.spot_to_spot_consolidation:
+            return "its pods need a new node, and spot nodes are not replaced by spot nodes"
+        cheaper = claim.types & types.cheaper_than(round(sum(prices), 9), claim.requirements)
+        if len(hosts) > 1:  # Merging into a type of the set is only deleting the others.
+            kept = {types.machines[number].name for number in members(cheaper)}
+            same = [p for h, p in zip(hosts, prices, strict=True) if h.node.instance_type in kept]
+            if same:
+                cheaper &= types.cheaper_than(min(same), claim.requirements)
+        if spot and (spot_to_spot or cheaper & types.matching[spot]):
+            claim.requirements, cheaper = spot, cheaper & types.matching[spot]
+        if not cheaper or claim.pool.lacks_values(cheaper):
+            return "its pods need a new node, and none that takes them is cheaper"
+        if spot_to_spot and len(hosts) == 1:
+            if cheaper.bit_count() < _SPOT_CHOICES:
+                return f"fewer than {_SPOT_CHOICES} spot types that take its pods are cheaper"
+            ranked = sorted(
+                members(cheaper), key=lambda n: types.lowest_price(n, claim.requirements)
+            )
+            cheaper = union(1 << number for number in ranked[:_SPOT_CHOICES])
+        claim.types = cheaper
+        return None
+
+    def _price(self, host: Host) -> float:
+        """Return the catalog's price of a node's offering, or else the node's own."""
+        node, types = host.node, self._state.pools[host.pool].types
+        price = types.catalog.price(node.instance_type, node.zone, node.capacity_type)
+        return (node.price or 0.0) if price is None else price
