@@ -31,6 +31,12 @@ spec:
     replicaScheduling: {weightPreference: {dynamicWeight: AvailableReplicas}}
 ---
 # Each member inherits these, and so has a quota of its own: enough for its 16 GPUs.
+apiVersion: config.kueue.x-k8s.io/v1beta2
+kind: Configuration
+integrations: {frameworks: [batch/job]}
+waitForPodsReady: {timeout: 3h}
+resources: {deviceClassMappings: [{name: gpus, deviceClassNames: [gpu.nvidia.com]}]}
+---
 {apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: {name: any}}
 ---
 apiVersion: kueue.x-k8s.io/v1beta2
@@ -40,7 +46,7 @@ spec:
   namespaceSelector: {}
   preemption: {withinClusterQueue: LowerPriority}
   resourceGroups:
-  - coveredResources: [cpu]
-    flavors: [{name: any, resources: [{name: cpu, nominalQuota: 64}]}]
+  - coveredResources: [cpu, gpus]
+    flavors: [{name: any, resources: [{name: cpu, nominalQuota: 64}, {name: gpus, nominalQuota: 16}]}]
 ---
 {apiVersion: kueue.x-k8s.io/v1beta2, kind: LocalQueue, metadata: {name: default}, spec: {clusterQueue: research}}

@@ -23,6 +23,7 @@ TABLES = (
     *("pods", "nodes", "utilization", "pending", "skew", "availability", "preemptions", "waits"),
     *("devices", "claims", "gangs", "queues", "workloads", "quota"),
     *("clusters", "placements", "shares", "cluster_skew"),
+    *("jobs", "provisioned", "evictions", "hpas"),
 )
 
 

@@ -115,7 +115,7 @@ class Watchdog:
     @property
     def deadlock(self) -> str | None:
         """Name the gangs that hold only part of their room. Ask when nothing more can happen."""
-        gangs = {p.gang.whole: None for p in self._store.pods.values() if p.gang and not p.node}
+        gangs = {p.gang.whole: None for p in self._store.pods.values() if p.gang}
         stuck = [gang for gang in gangs if 0 < len(gang.ready) < gang.size and not gang.complete]
         if not stuck:
             return None

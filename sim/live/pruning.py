@@ -52,6 +52,7 @@ def pruned(data: dict[str, Any], api_version: str, kind: str, model: Any) -> dic
     if model is PodManifest:
         kept["status"] = _with_history(kept.get("status", {}), status)
     elif model is Node:
+        kept.get("status", {}).pop("conditions", None)
         if unready := _conditions(status, lambda kind, holds: kind == "Ready" and not holds):
             kept["status"]["conditions"] = unready
     elif "template" in section(kept, "spec"):

@@ -67,6 +67,11 @@ class ObjectMeta(LenientStruct, frozen=True):
         """Whether an API server has already seen, and so admitted, the object."""
         return bool(self.uid) or self.creation_timestamp is not None
 
+    @property
+    def child_uid(self) -> str:
+        """The `uid` that makes what this object creates count as dumped, if it is itself."""
+        return "dumped" if self.dumped else ""
+
 
 class KubeObject(LenientStruct, frozen=True, kw_only=True):
     """An object that can be kept in the store. Each subclass is named after its kind."""

@@ -11,6 +11,7 @@ from typing import Any
 from sim.inputs.building.loaded_inputs import LoadedInputs, Part, ScenarioOverlay
 from sim.inputs.loading import Inputs
 from sim.objects.decoding import Document, decode
+from sim.objects.errors import PluginError
 from sim.scheduler.config.configuration import KIND, Configuration
 from sim.scheduler.config.profile_patch import Profile
 from sim.scheduler.config.registry import Registry
@@ -36,7 +37,10 @@ def enabling_unnamed(supplied: Iterable[Any], named: set[str]) -> tuple[Profile,
     """
     built_in, unnamed = {*Registry().names, DynamicResources.name}, []
     for given in supplied:
-        names = [name for name in Registry([given]).names if name not in built_in]
+        try:
+            names = [name for name in Registry([given]).names if name not in built_in]
+        except PluginError:  # Each run that needs the file reports this, and the others go on.
+            continue
         if named.isdisjoint(names):
             unnamed += names
     return (Profile(add=unnamed),) if unnamed else ()

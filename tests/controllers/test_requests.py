@@ -29,20 +29,20 @@ def test_a_budget_lets_pods_go_until_it_is_used_up():
         workload("Deployment", replicas=3), budget(maxUnavailable=1)
     )
     first, second, _ = pods.values()
-    assert controllers.evict(first).evicted
+    assert controllers.evict(first, by="test").evicted
     assert first.terminating
     refusal = EvictionResult(EvictionCode.NO_DISRUPTIONS_ALLOWED, ("default/web",))
-    assert controllers.evict(second) == refusal
+    assert controllers.evict(second, by="test") == refusal
     assert not second.terminating
-    assert controllers.evict(first).evicted  # It is leaving already.
+    assert controllers.evict(first, by="test").evicted  # It is leaving already.
     simulation.advance(60)
-    assert controllers.evict(second).evicted
+    assert controllers.evict(second, by="test").evicted
 
 
 def test_overlapping_budgets_refuse_and_are_all_named():
     budgets = budget("a", minAvailable=0), budget("b", minAvailable=0)
     _, controllers, pods = start(workload("Deployment", replicas=1), *budgets)
-    result = controllers.evict(*pods.values())
+    result = controllers.evict(*pods.values(), by="test")
     assert result.code is EvictionCode.MULTIPLE_BUDGETS
     assert sorted(result.budgets) == ["default/a", "default/b"]
 
@@ -53,7 +53,7 @@ def test_no_budget_protects_a_pending_pod():
     simulation.apply(workload("Deployment", replicas=1))
     simulation.advance(1)
     (pending,) = pods.values()
-    assert controllers.evict(pending).evicted
+    assert controllers.evict(pending, by="test").evicted
     assert pending.gone
 
 

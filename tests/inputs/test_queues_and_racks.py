@@ -2,11 +2,12 @@
 
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import sim
 from tests.manifests import node, pod
+from tests.properties import examples
 
 GPU = "nvidia.com/gpu"
 RACK = "topology.schedsim.io/rack"
@@ -85,7 +86,7 @@ def test_a_grid_varies_one_quota():
 
 
 @BOTH
-@settings(max_examples=8)
+@examples(8)
 @given(st.lists(st.tuples(st.integers(1, 4), st.integers(1, 90)), min_size=1, max_size=12))
 def test_jobs_stay_within_their_level(gang, rows):
     table = pd.DataFrame(rows, columns=["pods", "duration"]).assign(gpu=8, cpu=1, memory="1Gi")

@@ -56,9 +56,9 @@ def test_a_starter_scenario_leaves_room_to_map_a_table(tmp_path):
     path = tmp_path / "start.yaml"
     write_starter(Experiment.of([nodes]), path, unmapped_tables([str(nodes), str(jobs)]))
     text = path.read_text()
-    for header in ("At", "Took", "Cores", "Bytes"):
-        assert f'"{header}"' in text
-        text = text.replace(": HEADER", f": {header}", 1)
+    assert '"At", "Took", "Cores", "Bytes"' in text and 'cpu: "Cores"' in text
+    for header in ("At", "Took"):
+        text = text.replace('"HEADER"', header, 1)
     path.write_text(text)
     assert sim.run(path).metric("utilization.cpu.hours") == pytest.approx(2)
 

@@ -196,7 +196,8 @@ def test_a_recording_opens_after_a_kill_and_keeps_its_warnings(server, tmp_path)
     assert summary["pods"]["placed"] == 1
     assert [text.partition("while recording: ")[2] for text in summary["warnings"]] == [
         "cronjobs.batch are left out: 403 Forbidden",
-        "the cluster runs Kubernetes 1.36, and schedsim decides as 1.34 does",
+        "the control plane runs Kubernetes 1.36, which the nodes do not show: "
+        "simulate with --kubernetes 1.36",
         "nodes cannot be watched: 403 Forbidden",
     ]
 
@@ -347,11 +348,12 @@ def test_tiers_configurations_are_taken_and_replayed(
     assert snapshot(server, tmp_path / "now.json").returncode == 0
     with recorder(server.kubeconfig, tmp_path / "r.jsonl"):
         pass
-    whole = sim.run([*server.objects.values(), *pods], until="1m")
+    options = {"until": "1m", "settings": {"skipPlugins": ["extender"]}}
+    whole = sim.run([*server.objects.values(), *pods], **options)
     for path in (tmp_path / "now.json", tmp_path / "r.jsonl"):
         assert "hunter2" not in path.read_text()
         assert ":20202" not in path.read_text()
-        result = sim.run(path, pods, until="1m")
+        result = sim.run(path, pods, **options)
         assert result.pods.node.nunique() == whole.pods.node.nunique() == nodes_used
         assert len(result.summary()["warnings"]) == len(whole.summary()["warnings"])
 

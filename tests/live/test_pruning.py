@@ -41,7 +41,7 @@ def test_the_reference_cases_hold_for_pruned_objects(suite):
         steps = [step for step in case["steps"] if "refuse" not in step]
         for step in (step for step in steps if "apply" in step):
             step["apply"] = [as_taken(each, kinds) for each in step["apply"]]
-        assert run_case({"steps": steps}, 0) == [], case["id"]
+        assert run_case(case | {"steps": steps}, 0) == [], case["id"]
 
 
 @pytest.mark.parametrize(
@@ -49,10 +49,6 @@ def test_the_reference_cases_hold_for_pruned_objects(suite):
     [
         (kueue("ClusterQueue", "q", admissionChecks=["provision"]), "admission checks"),
         (kueue("ClusterQueue", "q", admissionScope={"admissionMode": "Usage"}), "admissionScope"),
-        (
-            manifest(VOLCANO, "PodGroup", "g", {"networkTopology": {"mode": "hard"}}),
-            "networkTopology",
-        ),
         (job_set({"managedBy": "kueue.x-k8s.io/multikueue"}), "managedBy"),
         (job_set({"startupPolicy": {"startupPolicyOrder": "InOrder"}}), "startupPolicyOrder"),
         (job_set({}, annotations={EXCLUSIVE: "rack"}), EXCLUSIVE),

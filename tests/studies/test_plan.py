@@ -251,7 +251,7 @@ def test_devices_and_gangs_are_planned_for(gang):
     job |= {"requests": {"cpu": 1}, "devices": {"gpu.example.com": 1}}
     found = plan({"pools": pools, "workloads": {"train": job}}, require="latency.max <= 1m")
     assert found.nodes == 5
-    assert found.pools[["limiting_resource", "peak"]].values.tolist() == [["gpu.example.com", 0.9]]
+    assert found.pools[["limiting_resource", "peak"]].values.tolist() == [["nvidia.com/gpu", 0.9]]
 
 
 def test_a_gang_far_larger_than_its_requests_suggest_is_planned_for():

@@ -33,7 +33,7 @@ def test_a_tier_is_its_folder_and_two_lines_in_the_registry(tmp_path):
     (tiers / "lifetime").mkdir()
     (tiers / "lifetime" / "__init__.py").touch()
     (tiers / "lifetime" / "tier.py").write_text(code)
-    registry = (tiers / "registry.py").read_text().replace("= (Dra,", "= (Lifetime, Dra,")
+    registry = (tiers / "registry.py").read_text().replace("    Dra,", "    Lifetime, Dra,")
     imported = "from sim.tiers.lifetime.tier import Lifetime\nfrom sim.tiers.base"
     (tiers / "registry.py").write_text(registry.replace("from sim.tiers.base", imported))
 

@@ -158,7 +158,7 @@ class DeploymentController(ReplicaSetParent):
             metadata=ObjectMeta(
                 name,
                 namespace=self.namespace,
-                uid=self.object.metadata.uid,
+                uid=self.object.metadata.child_uid,
                 owner_references=(OwnerReference(self.kind, self.name, controller=True),),
             ),
         )

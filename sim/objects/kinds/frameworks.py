@@ -118,7 +118,7 @@ class FrameworkJob(OperatorObject, frozen=True):
                 namespace=self.namespace,
                 labels=Labels(pod.metadata.labels | ({QUEUE: queue} if queue else {})),
                 owner_references=(owner,),
-                uid="dumped" if self.metadata.dumped else "",
+                uid=self.metadata.child_uid,
                 creation_timestamp=None,
             )
             templates.append(reader.read(PodManifest(meta, pod.spec), where, f"{part.field}."))

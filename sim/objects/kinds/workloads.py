@@ -235,7 +235,7 @@ class CronJob(Workload, frozen=True):
         meta = ObjectMeta(
             name,
             namespace=self.namespace,
-            uid=self.metadata.uid,
+            uid=self.metadata.child_uid,
             labels=given.labels,
             annotations=Labels(inherited | given.annotations),
             owner_references=(OwnerReference("CronJob", self.name, controller=True),),
@@ -256,7 +256,7 @@ def pod_template(owner: Any, reader: TemplateReader, where: object = "") -> PodT
         spec.template.metadata,
         namespace=owner.namespace,
         owner_references=(OwnerReference(kind, owner.name, controller=True),),
-        uid="dumped" if owner.metadata.dumped else "",
+        uid=owner.metadata.child_uid,
         creation_timestamp=None,
     )
     raw = spec.template.spec  # The workload's controller deals with `nodeName`.

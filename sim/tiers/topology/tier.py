@@ -7,7 +7,8 @@ from sim.engine.wakeup import Wakeup
 from sim.objects.kinds.node import Node
 from sim.objects.meta import KubeObject
 from sim.tiers.base import ClusterTier, TierContext
-from sim.tiers.topology.results.records import Membership
+from sim.tiers.kueue.api.kinds import Topology
+from sim.tiers.topology.results.records import LevelLabel, Membership
 from sim.tiers.topology.results.section import TopologySection
 from sim.tiers.volcano.topology.kinds import HyperNode
 from sim.tiers.volcano.topology.tree import Tree
@@ -25,6 +26,12 @@ class Levels(ClusterTier):
         self._noted: set[Membership] = set()
         self._wakeup = Wakeup(store.clock, RECORDER, self._note_hyper_nodes, repeats=True)
         store.watch([HyperNode, Node], self._changed)
+        store.watch([Topology], self._note_labels)
+
+    def _note_labels(self, old: Topology | None, new: Topology | None) -> None:
+        labels = new.spec.labels if new else ()
+        for depth, label in enumerate(labels):
+            self._store.ledger.records[LevelLabel].append(LevelLabel(label, labels[:depth]))
 
     def _changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
         same_labels = old and new and old.metadata.labels == new.metadata.labels

@@ -101,4 +101,17 @@ variants:
     events:
     - {at: 1h, fail: {cluster: east}}
     - {at: 2h, randomFailures: {rate: 1/30d, cluster: east}, for: 5m}
+  elastic:
+    pools: {gpu: {autoscale: {min: 1, max: 5}}}
+    traffic:
+    - {factor: 1.1, steps: {1h: 2}, selector: team=shop, workloads: deployment/shop/web}
+    - {file: traffic.csv, column: factor, sheet: null}
+    requestsFromUse: {}
+    events: [{at: 1h, upgrade: {pool: old, surge: 1, maxUnavailable: 1, timeout: 15m}}]
+  teams:
+    pools: {gpu: {topology: {rack: 2}}}
+    workloads: {train: {within: rack}}
+    traces: [{file: shapes.csv, where: [gpu > 0], fill: {to: 0.25, of: nvidia.com/gpu}}]
+    queues: {default: {quota: {nvidia.com/gpu: 8}, weight: 2, cohort: all}}
+    sharing: fair
 plugins: [tight.py]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import sim
 from sim.objects.values.duration import SECOND
 from sim.runtime.running import Experiment
 from tests.manifests import INSTANT, RUN_TIME, configuration, node
@@ -27,6 +28,13 @@ STEP = STEP_SECONDS * STRETCH
 SETTINGS = {"tieBreak": "name", "latency": INSTANT["latency"] | {"startup": STEP}}
 
 
+class OldestFirst(sim.Plugin):
+    """The recorder places pods in the order of their creation, whatever attempts have failed."""
+
+    def sort_key(self, pod):
+        return pod.uid
+
+
 def simulated(case, seed=0):
     """List the pods at the end of each step.
 
@@ -40,7 +48,9 @@ def simulated(case, seed=0):
     ]
     nodes = [node(name, room) for name, room in case["nodes"].items()]
     scenario = {"events": events, "settings": SETTINGS}
-    playback = Experiment.of([nodes, FIRST_FIT, scenario]).playback(seed)
+    playback = Experiment.of([nodes, FIRST_FIT, sim.Profile(add=[OldestFirst]), scenario]).playback(
+        seed
+    )
     playback.schedule()
     world, steps = playback.world, []
     for number in range(len(case["steps"])):

@@ -37,7 +37,7 @@ def test_a_browser_shows_the_finding_the_plots_and_names_as_text(folder, tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("cpu", "words"), [(1, "gpu.nvidia.com, with 50% allocated"), (3, "cpu, with 75% requested")]
+    ("cpu", "words"), [(1, "nvidia.com/gpu, with 50% requested"), (3, "cpu, with 75% requested")]
 )
 def test_devices_count_for_the_busiest_resource(cpu, words):
     pool = {"nodes": 1, "allocatable": {"cpu": 4}, "devices": {"gpu.nvidia.com": 2}}

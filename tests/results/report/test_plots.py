@@ -16,6 +16,13 @@ OF_OTHER_TIERS = {
     "plot_cluster_skew": "Nothing was placed on a member",
     "plot_quota": "There are no ClusterQueues",
 }
+# The tests of these plots' own tiers draw them.
+OF_OTHER_INPUT = {
+    "plot_history": "The run replays no recording",
+    "plot_usage": "No recording has the real use",
+    "plot_hpas": "There are no HPAs",
+    "plot_topology": "The nodes have no topology",
+}
 
 
 def texts(figure):
@@ -28,7 +35,7 @@ def all_tiers():
     return sim.run(files("sim.scenarios") / "all-tiers.yaml")
 
 
-@pytest.mark.parametrize("plot", PLOTS)
+@pytest.mark.parametrize("plot", [plot for plot in PLOTS if plot not in OF_OTHER_INPUT])
 def test_every_plot_has_a_title_and_labelled_axes(plot, all_tiers):
     figure = getattr(all_tiers if plot in OF_OTHER_TIERS else eventful(), plot)()
     panels = [axes for axes in figure.axes if axes.get_label() != "<colorbar>"]
@@ -49,7 +56,7 @@ def test_a_plot_of_nothing_says_so():
     assert texts(result.plot_latency()) == ["No pod has a latency; 0 never placed"]
 
 
-@pytest.mark.parametrize(("plot", "said"), OF_OTHER_TIERS.items())
+@pytest.mark.parametrize(("plot", "said"), (OF_OTHER_TIERS | OF_OTHER_INPUT).items())
 def test_a_plot_of_a_tier_that_is_absent_says_so(plot, said):
     assert texts(getattr(eventful(), plot)()) == [said]
 

@@ -293,12 +293,13 @@ def test_the_claim_of_a_pod_that_gave_up_is_never_placed():
     assert (waits["placed"], waits["never_placed"]) == (1, 1)
 
 
-def test_a_wait_is_blamed_on_what_most_nodes_lack():
+def test_a_wait_is_blamed_on_all_that_nodes_lack():
     nodes = [node(f"n{i:03}") for i in range(200)]
     full = [pod(f"full{i}", 4, nodeName=f"n{i}") for i in range(140, 200)]
     waiting = claiming("p", "t", resources={"requests": {"cpu": 1}})
     result = sim.run(nodes, full, device_class(), template("t"), waiting, until=60)
-    assert set(result.waits["cause"]) - {"scheduling"} == {"cannot allocate all claims"}
+    causes = set(result.waits["cause"]) - {"scheduling"}
+    assert causes == {"Insufficient cpu and cannot allocate all claims"}
 
 
 def test_a_subclass_of_the_plugin_is_asked_again_when_another_node_is_tainted():

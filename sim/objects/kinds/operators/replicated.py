@@ -127,7 +127,7 @@ class OperatorWorkload(OperatorObject, frozen=True):
     def workloads(self, find: FindTemplate | None = None) -> list[BuiltIn]:
         """Return the built-in workloads that it stands for. Raise InputError if one is invalid."""
         owner = OwnerReference(self.kind, self.name, f"{self.group}/v1", controller=True)
-        uid = "dumped" if self.metadata.dumped else ""
+        uid = self.metadata.child_uid
         meta = ObjectMeta("", "", self.namespace, uid, owner_references=(owner,))
         kind = BUILT_IN[self.rule.like]
         return [

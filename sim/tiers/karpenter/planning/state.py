@@ -35,7 +35,6 @@ class State:
         self.on_change: list[Callable[[], None]] = []
         self.on_node: list[Callable[[Host], None]] = []  # Its node came, changed or went.
         self.version = 0  # This counts all changes.
-        self.rules_version = 0  # This counts those that are not about one host.
         self.changed_at = 0
         self._daemons: Sequence[Shape] = ()
         self._layout: Layout | None = None
@@ -68,7 +67,6 @@ class State:
 
     def rules_changed(self) -> None:
         """Take note of a change that may alter any plan."""
-        self.rules_version += 1
         self._changed(None)
 
     def add(self, node: Node, starting: bool) -> Host:

@@ -35,15 +35,13 @@ class Rule(NamedTuple):
 class Group:
     """A rule, and how many of the pods that it counts are on each host."""
 
-    __slots__ = ("on_host", "rule", "version")
+    __slots__ = ("on_host", "rule")
 
     def __init__(self, rule: Rule) -> None:
         self.rule = rule
         self.on_host: dict[Host, int] = {}
-        self.version = 0
 
     def add(self, host: Host, change: int) -> None:
-        self.version += 1
         if count := self.on_host.get(host, 0) + change:
             self.on_host[host] = count
         else:

@@ -188,7 +188,7 @@ class Job(KubeObject, frozen=True):
                 inherited | template_meta.annotations | {GROUP_NAME: self.group_name}
             ),
             owner_references=(OwnerReference("Job", self.name, f"{_BATCH}/v1alpha1", True),),
-            uid="dumped" if self.metadata.dumped else "",
+            uid=self.metadata.child_uid,
             creation_timestamp=None,
         )
         return PodManifest(meta, spec)
