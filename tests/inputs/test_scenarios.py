@@ -64,6 +64,7 @@ def test_version_1_keeps_its_meaning():
 
 
 def test_version_1_uses_every_field():
+    """A queue's `quota` is written as its resources."""
     words = set(re.findall(r"(\w+):", (VERSION_1 / "scenario.yaml").read_text()))
     structs = [
         each
@@ -71,7 +72,7 @@ def test_version_1_uses_every_field():
         if isinstance(each, type) and issubclass(each, msgspec.Struct)
         if each.__module__ == scenario.__name__
     ]
-    assert {field for each in structs for field in each.__struct_encode_fields__} - words == set()
+    assert {field for each in structs for field in each.__struct_encode_fields__} - words == {"quota"}
 
 
 @pytest.mark.slow

@@ -112,6 +112,6 @@ variants:
     pools: {gpu: {topology: {rack: 2}}}
     workloads: {train: {within: rack}}
     traces: [{file: shapes.csv, where: [gpu > 0], fill: {to: 0.25, of: nvidia.com/gpu}}]
-    queues: {default: {quota: {nvidia.com/gpu: 8}, weight: 2, cohort: all}}
+    queues: {default: {nvidia.com/gpu: 8, weight: 2, cohort: all}}
     sharing: fair
 plugins: [tight.py]

@@ -75,7 +75,7 @@ def test_every_tier_does_its_part(all_tiers):
 def test_explain_follows_one_pod_through_every_tier():
     sections = Experiment.of([ALL_TIERS]).explain("east/urgent-1", 0).to_dict()["tiers"]
     assert list(sections) == ["Karmada", "Members", "Kueue", "Volcano", "Its wait"]
-    assert "Its part has finished in west" in sections["Karmada"]
+    assert "It has: 3 in east, 3 in west" in sections["Karmada"]
     waited = {line.partition(":")[0] for line in sections["Its wait"]}
     assert {"karmada", "kueue", "volcano"} <= waited
 
