@@ -72,7 +72,9 @@ def test_version_1_uses_every_field():
         if isinstance(each, type) and issubclass(each, msgspec.Struct)
         if each.__module__ == scenario.__name__
     ]
-    assert {field for each in structs for field in each.__struct_encode_fields__} - words == {"quota"}
+    assert {field for each in structs for field in each.__struct_encode_fields__} - words == {
+        "quota"
+    }
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from itertools import count
 
-from sim.engine.api.store import Store
+from sim.cluster.state import Cluster
 from sim.engine.ledger import DELETED, FINISHED, OpenWait
 from sim.objects.kinds.operators.gangs import QUEUE_NAME
 from sim.objects.kinds.policy import Namespace, PriorityClass
@@ -17,6 +17,7 @@ from sim.objects.pods.shape import Shape
 from sim.objects.values.duration import NEVER
 from sim.tiers.volcano import owner_groups
 from sim.tiers.volcano.amounts import Amounts, request_of
+from sim.tiers.volcano.backlog import Backlog
 from sim.tiers.volcano.groups import (
     PENDING,
     PLACED,
@@ -28,6 +29,7 @@ from sim.tiers.volcano.groups import (
     PodGroupInfo,
     QueueInfo,
 )
+from sim.tiers.volcano.holdings import Holder, Holding, Holdings
 from sim.tiers.volcano.kinds import (
     BUILT_IN_QUEUES,
     DEFAULT_QUEUE,
@@ -46,8 +48,9 @@ _ONLY_DEVICES = "Volcano backfills pods without requests one by one, not as a ga
 class Cache:
     """The groups and queues of one cluster, kept up to date from the store's changes."""
 
-    def __init__(self, store: Store, changed: Callable[[], None]) -> None:
-        self._store = store
+    def __init__(self, cluster: Cluster, changed: Callable[[], None]) -> None:
+        self._cluster = cluster
+        self._store = store = cluster.store
         self._changed = changed
         self._serial = count()
         self._of_gang: dict[Gang, PodGroupInfo] = {}
@@ -58,8 +61,8 @@ class Cache:
         # The groups with these keys lost a pod to another queue, and have had none placed since.
         self.reclaimed: set[str] = set()
         self.queues: dict[str, QueueInfo] = {}
-        # These groups have pods to place, or a phase to check.
-        self.to_schedule: dict[PodGroupInfo, None] = {}
+        self.backlog = Backlog()
+        self._holdings: Holdings | None = None  # These are kept once an action has asked for them.
         # These gangs lost their pods before they started. Kueue or a resumed job may bring more.
         self.interrupted: dict[Gang, OpenWait] = {}
         self.queue_version = 0  # This grows with each change of a Queue.
@@ -85,8 +88,21 @@ class Cache:
 
     def mark_changed(self, group: PodGroupInfo) -> None:
         """Have the next session look at the group."""
-        self.to_schedule[group] = None
+        self.backlog.add(group)
+        group.sorted_pending = None
+        if self._holdings:
+            self._holdings.stale[group] = None
         self._changed()
+
+    def holdings(self) -> dict[Holder, Holding]:
+        if self._holdings is None:
+            self._holdings = Holdings(self._cluster, list(self.group_of.values()))
+        return self._holdings.by_holder()
+
+    def rules_changed(self) -> None:
+        """Drop what was worked out from the groups' priorities and the configuration."""
+        self._holdings = None
+        self.backlog.break_up_lines()
 
     def _age(self, created: KubeObject | None = None) -> Age:
         dated, clock = created and created.metadata.creation_timestamp, self._store.clock
@@ -287,6 +303,7 @@ class Cache:
     def _class_changed(self, old: PriorityClass | None, new: PriorityClass | None) -> None:
         for group in self.named.values():
             group.priority = self._priority(group)
+        self.rules_changed()
 
     def _queue_changed(self, old: Queue | None, new: Queue | None) -> None:
         changed = new or old

@@ -9,6 +9,7 @@ import enum
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from sim.objects.kinds.operators.gangs import ROLE
 from sim.objects.meta import ObjectMeta
@@ -50,6 +51,25 @@ class Phase(enum.StrEnum):
     RUNNING = "Running"
     UNKNOWN = "Unknown"
     COMPLETED = "Completed"
+
+
+class WaitReason(NamedTuple):
+    """The reason for which a group's pending pods wait."""
+
+    cause: str  # Results group waits by these few words.
+    detail: str = ""
+    by_queue: bool = False  # Its queue refuses, whatever the nodes.
+
+    @property
+    def text(self) -> str:
+        return self.detail or self.cause
+
+
+class Need(NamedTuple):
+    """A group whose pods are all alike gets nowhere unless so many more can have a node."""
+
+    pod: Pod
+    copies: int
 
 
 Term = Callable[["PodGroupInfo"], Amounts]
@@ -119,11 +139,14 @@ class PodGroupInfo:
         self.sub_group_policies: tuple[SubGroupPolicy, ...] = ()
         self.hypernodes: dict[SubGroupKey, str] = {}  # These were chosen for the placed pods.
         self.started = False  # Its minimum has been placed at some time.
+        self.reason: WaitReason | None = None  # Its pods wait for this since its last session.
+        self.no_room: WaitReason | None = None  # This is the last reason that the nodes gave.
         self.status: dict[Pod, Status] = {}
         self.pods: dict[Status, dict[Pod, None]] = {status: {} for status in Status}
         self.allocated, self.pending = Amounts(), Amounts()
         self.counts = [0] * _COUNT_SLOTS  # The index is a Status, or BEST_EFFORT.
         self.sorted_pending: list[Pod] | None = None  # This caches `Session.pending`.
+        self.need: Need | None = None  # It is worked out along with that.
         self._of_role: defaultdict[str, list[int]] = defaultdict(lambda: [0] * _COUNT_SLOTS)
         self._of_sub_group: dict[SubGroupKey, list[int]] = {}
         self._counted: dict[Pod, tuple[Amounts, str, SubGroupKey]] = {}

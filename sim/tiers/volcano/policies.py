@@ -5,15 +5,16 @@ It follows `scheduler/framework/session_plugins.go`.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cmp_to_key, partial
-from typing import Any
+from typing import Any, cast
 
 from sim.cluster.state import Cluster
 from sim.objects.pods.pod import Pod
 from sim.tiers.volcano.cache import Cache
 from sim.tiers.volcano.config import VolcanoConfiguration
 from sim.tiers.volcano.groups import PodGroupInfo, QueueInfo, SubGroupKey
+from sim.tiers.volcano.holdings import Holder
 from sim.tiers.volcano.plugins.capacity import Capacity
 from sim.tiers.volcano.plugins.conformance import Conformance
 from sim.tiers.volcano.plugins.drf import Drf
@@ -63,6 +64,10 @@ class Policies:
                         calls_by_hook.setdefault(hook, []).append(getattr(plugin, hook))
             for hook, calls in calls_by_hook.items():
                 self._tiers[hook].append(calls)
+        self._plugins_by_tier: dict[str, list[list[Policy]]] = {
+            hook: [[cast(Any, call).__self__ for call in calls] for calls in tiers]
+            for hook, tiers in self._tiers.items()
+        }
         self._calls = {hook: [c for t in tiers for c in t] for hook, tiers in self._tiers.items()}
 
     def open(self) -> None:
@@ -82,6 +87,11 @@ class Policies:
         if len({key[1] < 0 for key in keys.values()}) < 2:
             return sorted(pods, key=keys.__getitem__)
         return sorted(pods, key=cmp_to_key(self._compare_pods))
+
+    def are_alike(self, pods: Iterable[Pod]) -> bool:
+        """Return whether pods have one shape and one place in the plugins' order."""
+        calls = self._calls["pod_order"]
+        return len({(pod.shape, *[call(pod) for call in calls]) for pod in pods}) == 1
 
     def sorted_victims(self, pod: Pod, victims: list[Pod]) -> list[Pod]:
         """Sort victims so that those that would be scheduled last are evicted first."""
@@ -110,19 +120,28 @@ class Policies:
     def refuses_pod(self, queue: QueueInfo, pod: Pod, copies: int = 1) -> str:
         return self._first_refusal(self._calls["refuses_pod"], queue, pod, copies)
 
-    def refuses_claim(self, queue: QueueInfo, pod: Pod) -> str:
-        return self._first_refusal(self._calls["refuses_claim"], queue, pod)
+    def refuses_claim(self, queue: QueueInfo, pod: Pod, copies: int = 1) -> str:
+        return self._first_refusal(self._calls["refuses_claim"], queue, pod, copies)
 
-    def try_enqueue(self, group: PodGroupInfo) -> str:
-        """Count the group as enqueued and return an empty text, or else return why it is not."""
+    def refuses_enqueue(self, group: PodGroupInfo) -> str:
         if group.min_resources is None:
             return ""
-        asked = group, group.min_resources
-        refusal = self._first_refusal(self._first_tier("refuses_enqueue"), *asked)
-        if not refusal:
+        return self._first_refusal(self._first_tier("refuses_enqueue"), group, group.min_resources)
+
+    def enqueued(self, group: PodGroupInfo) -> None:
+        if group.min_resources is not None:
             for call in self._calls["enqueued"]:
-                call(*asked)
-        return refusal
+                call(group, group.min_resources)
+
+    def possible_victims(self, hook: str, pod: Pod, holders: list[Holder]) -> set[Holder]:
+        """Leave out the holders of which `victims` can return no pod."""
+        possible: set[Holder] = set()
+        for plugins in self._plugins_by_tier[hook]:
+            offers = [{each for each in holders if p.may_offer(pod, each)} for p in plugins]
+            if all(offers):
+                # After two plugins that agree on nothing, the third starts afresh.
+                possible |= offers[-1] if len(offers) > 2 else offers[0] & offers[-1]
+        return possible
 
     def victims(self, hook: str, pod: Pod, candidates: list[Pod]) -> list[Pod]:
         """Return the candidates that the plugins agree on, in the first tier that has some."""

@@ -23,12 +23,12 @@ from sim.tiers.volcano.actions.reclaim import reclaim
 from sim.tiers.volcano.amounts import Amounts
 from sim.tiers.volcano.cache import Cache
 from sim.tiers.volcano.config import DEFAULT, VolcanoConfiguration
-from sim.tiers.volcano.groups import PENDING, PLACED, Phase, PodGroupInfo
+from sim.tiers.volcano.groups import PENDING, PLACED, Phase, PodGroupInfo, WaitReason
 from sim.tiers.volcano.jobs.controller import JobController
 from sim.tiers.volcano.placement import Placement
 from sim.tiers.volcano.policies import Policies
 from sim.tiers.volcano.results.records import QUEUE_SHARE
-from sim.tiers.volcano.session import Session, WaitReason
+from sim.tiers.volcano.session import Session
 from sim.tiers.volcano.topology.kinds import HyperNode
 
 _ACTIONS = {action.__name__: action for action in (enqueue, allocate, backfill, preempt, reclaim)}
@@ -50,10 +50,9 @@ class VolcanoScheduler:
         self._random = streams.scalars("volcano")
         self._wakeup = Wakeup(store.clock, SCHEDULER, self._run_session, repeats=True)
         self._last_session = -1
-        self.cache = Cache(store, self._wake)
+        self.cache = Cache(cluster, self._wake)
         self._policies = Policies(self.config, cluster, self.cache)
         self.jobs = JobController(store, self.cache)
-        self.wait_reasons: dict[PodGroupInfo, WaitReason] = {}
         # For each group, this is the cause that the ledger has, and the pods that it has it for.
         self._recorded: dict[PodGroupInfo, tuple[str, set[Pod]]] = {}
         store.watch([KubeObject], self._object_changed)
@@ -93,7 +92,7 @@ class VolcanoScheduler:
             self._wakeup.request(now + -now % self._period)
 
     def _room_may_differ(self, *_: object) -> None:
-        if self.cache.to_schedule:
+        if self.cache.backlog.groups:
             self._wake()
 
     def _object_changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
@@ -115,7 +114,8 @@ class VolcanoScheduler:
             )
         self.config = config = config.without(skipped)
         self._placement, self._policies = None, Policies(config, self.cluster, self.cache)
-        for group in self.cache.to_schedule:
+        self.cache.rules_changed()
+        for group in self.cache.backlog.groups:
             group.sorted_pending = None
         for part in config.unmodelled():
             self._store.ledger.warn(f"{part} is not modelled", "Volcano's configuration")
@@ -140,20 +140,40 @@ class VolcanoScheduler:
         session.close()
         for group in session.enqueued:
             self.jobs.group_enqueued(group)
-        self.wait_reasons = session.wait_reasons
-        for group in list(self.cache.to_schedule):
-            session.changed |= self._update_phase(group)
+        line_of, reasons = self.cache.backlog.line_of, session.wait_reasons
+        for group in session.groups | dict.fromkeys(self.cache.backlog.firsts()):
+            if group not in line_of:
+                group.reason = reasons.get(group)
+                session.changed |= self._update_phase(group)
+                self._line_up(session, group)
+            elif (reason := reasons.get(group)) and reason != group.reason:
+                group.reason = reason
+                self._record_wait(group, self.waiting_pods(group))
         self._record_shares(session)
         if session.changed:
             self._wake()
+
+    def _line_up(self, session: Session, group: PodGroupInfo) -> None:
+        """Put a group that has failed into a line, if others can be known to fail alike."""
+        if not (group.reason and group.queue and group.queue.exists) or group.placed:
+            return
+        pods = self.waiting_pods(group)
+        alike = session.equivalence_key(group)
+        if group.phase is Phase.PENDING and "enqueue" in self.config.action_names:
+            alike = group.queue, group.priority, group.min_member, *[pod.shape for pod in pods]
+        elif group.phase is not Phase.INQUEUE:
+            return
+        if alike and pods:
+            key = alike, group.phase, len(pods), *(group.min_resources or {}).items()
+            self.cache.backlog.line_up(group, key)
 
     def _update_phase(self, group: PodGroupInfo) -> bool:
         """Set the group's phase and record why it waits. Return whether the phase changed."""
         before = group.phase
         if group.queue is None:
-            self.wait_reasons[group] = WaitReason("its PodGroup does not exist")
+            group.reason = WaitReason("its PodGroup does not exist")
         elif not group.queue.exists:
-            self.wait_reasons[group] = WaitReason(f"queue {group.queue.name} does not exist")
+            group.reason = WaitReason(f"queue {group.queue.name} does not exist")
         elif group.placed >= group.min_member and (group.placed or before is not Phase.PENDING):
             group.set_phase(Phase.RUNNING)
         elif before not in (Phase.INQUEUE, Phase.COMPLETED):
@@ -163,15 +183,15 @@ class VolcanoScheduler:
         if waiting := self.waiting_pods(group):
             self._record_wait(group, waiting)
         elif group.phase is not Phase.PENDING or group.queue is None:
-            del self.cache.to_schedule[group]
+            self.cache.backlog.remove(group)
             self._recorded.pop(group, None)
         return group.phase is not before
 
     def _record_wait(self, group: PodGroupInfo, pods: list[Pod]) -> None:
         """Write the group's reason to the ledger for those pods for which it is new."""
-        reason, store = self.wait_reasons.get(group, _NEXT_SESSION), self._store
+        reason, store = group.reason or _NEXT_SESSION, self._store
         if reason is _NEXT_SESSION and self.jobs.waits_for_tasks(group):
-            reason = self.wait_reasons[group] = _DEPENDS_ON
+            reason = group.reason = _DEPENDS_ON
         if group.key in self.cache.reclaimed:
             reason = WaitReason("reclaimed by another queue", reason.text)
         cause, recorded = self._recorded.get(group, ("", set()))

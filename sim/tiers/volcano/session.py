@@ -2,35 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from random import Random
-from typing import NamedTuple
 
 import numpy as np
 
+from sim.cluster.state import NONZERO_CPU, NONZERO_MEMORY
 from sim.objects.pods.pod import Pod
 from sim.scheduler.binding import Binder
 from sim.scheduler.cycle import Cycle
 from sim.tiers.volcano.amounts import best_effort
 from sim.tiers.volcano.cache import Cache
 from sim.tiers.volcano.config import VolcanoConfiguration
-from sim.tiers.volcano.groups import PENDING, Phase, PodGroupInfo
+from sim.tiers.volcano.groups import PENDING, PIPELINED, Need, Phase, PodGroupInfo, WaitReason
 from sim.tiers.volcano.placement import Placement
 from sim.tiers.volcano.policies import Policies
 from sim.util.arrays import Ints
-
-
-class WaitReason(NamedTuple):
-    """The reason for which a group's pending pods wait."""
-
-    cause: str  # Results group waits by these few words.
-    detail: str = ""
-    by_queue: bool = False  # Its queue refuses, whatever the nodes.
-
-    @property
-    def text(self) -> str:
-        return self.detail or self.cause
-
+from sim.util.jit import lean_kernel
 
 WAITING_FOR_RELEASE = WaitReason("waiting for pods to leave")
 
@@ -55,7 +43,7 @@ class Session:
         self.cluster = cluster = placement.cluster
         self.policies = policies
         policies.open()
-        self.groups = [g for g in cache.to_schedule if g.queue and g.queue.exists]
+        self.groups = {g: None for g in cache.backlog.firsts() if g.queue and g.queue.exists}
         self.wait_reasons: dict[PodGroupInfo, WaitReason] = {}
         self.enqueued: list[PodGroupInfo] = []
         self.changed = False
@@ -75,10 +63,8 @@ class Session:
         self.changed = True
         self.enqueued.append(group)
 
-    def schedulable(self, groups: list[PodGroupInfo] | None = None) -> Iterator[PodGroupInfo]:
+    def schedulable(self, groups: Iterable[PodGroupInfo]) -> Iterator[PodGroupInfo]:
         """List the enqueued groups that have pending pods, and enough pods for their minimum."""
-        if groups is None:
-            groups = self.groups
         for group in groups:
             if group.pods[PENDING] and group.phase is not Phase.PENDING:
                 if missing := self.policies.invalid(group):
@@ -93,7 +79,21 @@ class Session:
             group.sorted_pending = self.policies.sorted_pods(
                 [pod for pod in pods if not (pod.gated or pod.shape.spec.scheduling_gates)]
             )
+            group.need = self._need_of(group, group.sorted_pending)
         return group.sorted_pending
+
+    def need(self, group: PodGroupInfo) -> Need | None:
+        if group.sorted_pending is None:
+            self.pending(group)
+        return group.need
+
+    def _need_of(self, group: PodGroupInfo, pending: list[Pod]) -> Need | None:
+        policies = self.policies
+        if not pending or best_effort(pending[0].shape) or not policies.are_alike(group.status):
+            return None
+        if policies.ready(group) or policies.pipelined(group):
+            return Need(pending[0], 1)
+        return Need(pending[0], max(1, group.min_member - group.placed - group.counts[PIPELINED]))
 
     def equivalence_key(self, group: PodGroupInfo) -> Hashable:
         """Return a key that is equal for groups that must fit or fail alike, or None.
@@ -118,6 +118,15 @@ class Session:
         plain = own_claims and not (pod.claim_names or shape.spread or shape.affinity)
         return plain and self.placement.shape_cache.of(pod).alike
 
+    def has_room(self, pod: Pod, copies: int, freed: Ints | None = None) -> bool:
+        """Return whether so many pods like this would fit by their requests alone.
+
+        That is once the terminating pods have gone, and with more room `freed` on each node.
+        """
+        cluster, asked = self.cluster, self.cluster.footprints[pod.shape].vector
+        leaving = cluster.terminating if freed is None else cluster.terminating + freed
+        return _has_room(cluster.allocatable, cluster.requested, leaving, asked, copies)
+
     def nominated_row(self, cycle: Cycle) -> Ints:
         """Return the row that the pod made room on if it still fits there, or else no rows."""
         row = self.cache.nominated.get(cycle.pod, -1)
@@ -139,3 +148,17 @@ class Session:
         columns, amounts = np.array(self.placement.shape_cache.of(pod).needs).T
         idle: Ints = rows[(free[:, columns] >= amounts).all(1)]
         return idle
+
+
+@lean_kernel
+def _has_room(allocatable: Ints, requested: Ints, leaving: Ints, asked: Ints, copies: int) -> bool:
+    for row in range(len(allocatable)):
+        fitting = copies
+        for column in range(len(asked)):
+            if fitting and asked[column] and column not in (NONZERO_CPU, NONZERO_MEMORY):
+                room = allocatable[row, column] - requested[row, column] + leaving[row, column]
+                fitting = min(fitting, room // asked[column]) if room >= asked[column] else 0
+        copies -= fitting
+        if not copies:
+            return True
+    return False

@@ -81,8 +81,8 @@ class Volcano(SchedulerTier):
 
     def pending(self) -> dict[int, Pending]:
         pending, unplaceable = {}, {}
-        for group in self._cache.to_schedule:
-            reason = self._scheduler.wait_reasons.get(group)
+        for group in self._cache.backlog.groups:
+            reason = group.reason
             for pod in self._scheduler.waiting_pods(group):
                 if pod.shape not in unplaceable:
                     unplaceable[pod.shape] = self.fits_no_node(pod)
@@ -93,7 +93,7 @@ class Volcano(SchedulerTier):
         yield from self._cache.interrupted.values()
         # An enqueued group is not to be scheduled while it has no pods, as after Kueue's eviction.
         short = (each for each in self._cache.named.values() if each.placed < each.min_member)
-        for group in self._cache.to_schedule | dict.fromkeys(short):
+        for group in self._cache.backlog.groups | dict.fromkeys(short):
             if group.queue and is_gang(group) and not group.started:
                 yield OpenWait(GANG, group.title, group.since)
 
@@ -103,7 +103,7 @@ class Volcano(SchedulerTier):
             for queue in self._cache.queues.values()
             if queue.groups and not queue.exists
         ]
-        if missing := [g.key for g in self._cache.to_schedule if not g.queue and g.status]:
+        if missing := [g.key for g in self._cache.backlog.groups if not g.queue and g.status]:
             texts.append(f"pods wait for a PodGroup that is not in the input, such as {missing[0]}")
         capacity = self._scheduler.config.plugin("capacity")
         for queue in self._cache.queues.values():
@@ -117,7 +117,7 @@ class Volcano(SchedulerTier):
         return texts
 
     def uncreated_pods(self) -> Iterator[Pod]:
-        return (pod for group in self._cache.to_schedule for pod in self._jobs.uncreated(group))
+        return (pod for group in self._cache.backlog.groups for pod in self._jobs.uncreated(group))
 
     def explain(self, pod: Pod) -> list[str]:
         group = self._cache.group_of.get(pod)
@@ -125,9 +125,7 @@ class Volcano(SchedulerTier):
             group = self._cache.named.get(f"{pod.namespace}/{pod.annotations.get(GROUP_NAME)}")
         if group is None:
             return []
-        reason = (
-            self._scheduler.wait_reasons.get(group) if self._scheduler.waiting_pods(group) else None
-        )
+        reason = group.reason if self._scheduler.waiting_pods(group) else None
         lines = [
             f"Group {group.title} is {group.phase}, with {group.placed} pods placed"
             f" and a minimum of {group.min_member}"

@@ -10,8 +10,8 @@ from sim.tiers.volcano.actions.hypernode_search import HyperNodeSearch
 from sim.tiers.volcano.actions.pod_loop import Goal, PodLoop
 from sim.tiers.volcano.amounts import best_effort
 from sim.tiers.volcano.group_order import GroupOrder
-from sim.tiers.volcano.groups import Phase, PodGroupInfo
-from sim.tiers.volcano.session import Session, WaitReason
+from sim.tiers.volcano.groups import Phase, PodGroupInfo, QueueInfo, WaitReason
+from sim.tiers.volcano.session import WAITING_FOR_RELEASE, Session
 from sim.tiers.volcano.statement import Statement
 
 
@@ -22,6 +22,10 @@ def allocate(session: Session) -> None:
             if group.phase is Phase.PENDING:
                 session.enqueue(group)
     _Allocation(session).run()
+
+
+def _overused(queue: QueueInfo) -> WaitReason:
+    return WaitReason(f"queue {queue.name} has all its share")
 
 
 class _Allocation:
@@ -38,11 +42,14 @@ class _Allocation:
         self._failed_groups: dict[Hashable, WaitReason | None] = {}
 
     def run(self) -> None:
-        groups = list(self._session.schedulable())
+        session = self._session
+        groups = [g for g in session.schedulable(session.groups) if not self._is_hopeless(g)]
+        if not groups:
+            return
         if any(group.topology or group.sub_group_policies for group in groups):
             self._search = HyperNodeSearch(self._session, self._loop)
-        order = GroupOrder(self._policies, groups)
-        for queue, group in order.take(skip=self._policies.overused):
+        order = GroupOrder(self._session, groups)
+        for _, group in order.take(skip=self._policies.overused):
             if self._fails_like_another(group):
                 continue
             statement = Statement(self._session)
@@ -50,18 +57,36 @@ class _Allocation:
             if self._policies.ready(group):
                 statement.commit()
                 if self._pods_left[group]:
-                    order.put_back(queue, group)
+                    order.put(group)
             elif self._policies.pipelined(group):
                 statement.keep()
             else:
                 statement.discard()
                 if key := self._session.equivalence_key(group):
                     self._failed_groups[key] = self._session.wait_reasons.get(group)
+            reason = session.wait_reasons.get(group)
+            if reason and not reason.by_queue and reason is not WAITING_FOR_RELEASE:
+                group.no_room = reason
         for group in groups:
             if group.queue and group not in self._pods_left:
-                self._session.wait_reasons[group] = WaitReason(
-                    f"queue {group.queue.name} has all its share"
-                )
+                session.wait_reasons[group] = _overused(group.queue)
+
+    def _is_hopeless(self, group: PodGroupInfo) -> bool:
+        """If sums alone show that a group must fail again, give it its reason."""
+        session, queue, reason = self._session, group.queue, group.reason
+        if not (queue and reason and (need := session.need(group))):
+            return False
+        if self._policies.overused(queue):
+            reason = _overused(queue)
+        elif refusal := self._policies.refuses_pod(queue, *need):
+            if reason.cause != refusal:
+                reason = WaitReason(refusal, by_queue=True)
+        elif group.no_room and not session.has_room(*need):
+            reason = group.no_room
+        else:
+            return False
+        session.wait_reasons[group] = reason
+        return True
 
     def _fails_like_another(self, group: PodGroupInfo) -> bool:
         """If an equivalent group has failed, give this one the same reason and return True."""

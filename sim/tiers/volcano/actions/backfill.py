@@ -12,7 +12,7 @@ from sim.tiers.volcano.statement import Statement
 def backfill(session: Session) -> None:
     placement, policies = session.placement, session.policies
     groups = session.schedulable([group for group in session.groups if group.counts[BEST_EFFORT]])
-    for _, group in GroupOrder(policies, filter(policies.ready, groups)).take():
+    for _, group in GroupOrder(session, filter(policies.ready, groups)).take():
         statement = Statement(session)
         for pod in (pod for pod in session.pending(group) if best_effort(pod.shape)):
             cycle = placement.cycle(pod)

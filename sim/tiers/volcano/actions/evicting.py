@@ -3,19 +3,49 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from functools import reduce
+
+import numpy as np
 
 from sim.objects.pods.pod import Pod
 from sim.scheduler.cycle import Cycle
 from sim.tiers.volcano.amounts import best_effort
-from sim.tiers.volcano.groups import PLACED, PodGroupInfo
+from sim.tiers.volcano.groups import PLACED, PodGroupInfo, QueueInfo
+from sim.tiers.volcano.holdings import Holding
 from sim.tiers.volcano.session import WAITING_FOR_RELEASE, Session
 from sim.tiers.volcano.statement import Statement
+from sim.util.arrays import Ints, Mask
 
 _PREEMPTABLE = "volcano.sh/preemptable"
 
 
 def starving(session: Session) -> list[PodGroupInfo]:
-    return [group for group in session.schedulable() if session.policies.starving(group)]
+    return list(filter(session.policies.starving, session.schedulable(session.groups)))
+
+
+def possible_victims(
+    session: Session, hook: str, pod: Pod, of_queue: Callable[[QueueInfo], bool]
+) -> list[Holding]:
+    """List sums of pods, which take in all that the plugins could offer for this one."""
+    holdings = session.cache.holdings()
+    holders = [holder for holder in holdings if of_queue(holder.queue)]
+    return [holdings[each] for each in session.policies.possible_victims(hook, pod, holders)]
+
+
+def freed_by(holdings: list[Holding]) -> Ints | None:
+    return reduce(np.add, [each.by_node for each in holdings]) if holdings else None
+
+
+def with_room(session: Session, cycle: Cycle, rows: Ints, freed: Ints | None) -> Mask:
+    """Tell which of the rows would have room for the pod with so much more on each node."""
+    cluster = session.cluster
+    room = cluster.allocatable - cluster.requested + cluster.terminating
+    if freed is not None:
+        room += freed
+    fits = np.ones(len(room), np.bool_)
+    for column, amount in cycle.plugins.needs:
+        fits &= room[:, column] >= amount
+    return fits[rows]
 
 
 def make_room_for_group(

@@ -18,9 +18,9 @@ from sim.objects.pods.pod import Pod
 from sim.tiers.volcano.actions.pod_loop import Goal, PodLoop
 from sim.tiers.volcano.amounts import Amounts, request_of
 from sim.tiers.volcano.config import NETWORK_TOPOLOGY
-from sim.tiers.volcano.groups import PENDING, PLACED, PodGroupInfo, SubGroupKey
+from sim.tiers.volcano.groups import PENDING, PLACED, PodGroupInfo, SubGroupKey, WaitReason
 from sim.tiers.volcano.plugins.network_topology import Neighbours
-from sim.tiers.volcano.session import Session, WaitReason
+from sim.tiers.volcano.session import Session
 from sim.tiers.volcano.statement import Statement
 from sim.tiers.volcano.topology.kinds import NetworkTopology
 from sim.tiers.volcano.topology.tree import NOWHERE

@@ -13,9 +13,10 @@ from sim.tiers.volcano.groups import (
     PLACED,
     SUCCEEDED,
     PodGroupInfo,
+    WaitReason,
     role_of,
 )
-from sim.tiers.volcano.session import WAITING_FOR_RELEASE, Session, WaitReason
+from sim.tiers.volcano.session import WAITING_FOR_RELEASE, Session
 from sim.tiers.volcano.statement import Statement
 from sim.util.arrays import Ints
 

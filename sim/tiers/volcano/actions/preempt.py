@@ -10,34 +10,68 @@ import numpy as np
 from sim.objects.pods.pod import Pod
 from sim.tiers.volcano.actions.evicting import (
     evict_until,
+    freed_by,
     lacks_room,
     make_room_for_group,
+    possible_victims,
     preemptors,
     starving,
     victims_on,
+    with_room,
 )
+from sim.tiers.volcano.amounts import Amounts
 from sim.tiers.volcano.group_order import GroupOrder
 from sim.tiers.volcano.groups import PLACED, PodGroupInfo, QueueInfo
+from sim.tiers.volcano.holdings import holder_of
 from sim.tiers.volcano.session import Session
 from sim.tiers.volcano.statement import Statement
 
 
 def preempt(session: Session) -> None:
     """Preempt between the groups of each queue, and then between the pods of each group."""
+    groups = [group for group in starving(session) if not group.has_topology]
+    if all(_is_hopeless(session, g) and not _may_preempt_itself(session, g) for g in groups):
+        return
     served, failed = [], set[Hashable]()
-    groups = (group for group in starving(session) if not group.has_topology)
-    for queue, group in GroupOrder(session.policies, groups).take():
-        others = partial(_in_same_queue, group)
-        make_room_for_group(session, group, partial(_make_room, session, queue, others), failed)
+    for queue, group in GroupOrder(session, groups, makes_room=True).take():
+        if not _is_hopeless(session, group):
+            others = partial(_in_same_queue, group)
+            make_room = partial(_make_room, session, queue, others, True)
+            make_room_for_group(session, group, make_room, failed)
         served.append((queue, group))
     for queue, group in served:
-        if not group.pods[PLACED]:
-            continue
-        for pod in preemptors(session, group):
+        for pod in preemptors(session, group) if _may_preempt_itself(session, group) else ():
             statement = Statement(session)
-            if not _make_room(session, queue, {group}.__contains__, statement, pod):
+            if not _make_room(session, queue, {group}.__contains__, False, statement, pod):
                 break
             statement.commit()
+
+
+def _is_hopeless(session: Session, group: PodGroupInfo) -> bool:
+    """Return whether sums alone show that evicting other groups' pods cannot start this one."""
+    if not ((queue := group.queue) and (need := session.need(group))):
+        return False
+    victims = possible_victims(session, "preemptable", need.pod, {queue}.__contains__)
+    if not need.pod.spec.resource_claims:  # Victims also give back devices, which have no sum.
+        allocated = queue.allocated
+        if victims:
+            queue.allocated = Amounts(allocated)
+            for each in victims:
+                queue.allocated.add(each.total, -1)
+        refusal, queue.allocated = session.policies.refuses_pod(queue, *need), allocated
+        if refusal:
+            return True
+    return not session.has_room(*need, freed_by(victims))
+
+
+def _may_preempt_itself(session: Session, group: PodGroupInfo) -> bool:
+    """Return False if the search among the group's own pods is sure to find no node."""
+    if not (group.pods[PLACED] and group.queue):
+        return False
+    need, policies = session.need(group), session.policies
+    if not need or policies.possible_victims("preemptable", need.pod, [holder_of(group)]):
+        return True
+    return not policies.refuses_pod(group.queue, need.pod) and session.has_room(need.pod, 1)
 
 
 def _in_same_queue(group: PodGroupInfo, other: PodGroupInfo) -> bool:
@@ -48,6 +82,7 @@ def _make_room(
     session: Session,
     queue: QueueInfo,
     among: Callable[[PodGroupInfo], bool],
+    of_others: bool,
     statement: Statement,
     pod: Pod,
 ) -> bool:
@@ -60,10 +95,18 @@ def _make_room(
 
     cycle = placement.cycle(pod)
     rows = placement.resolvable(cycle)
-    order = rows.tolist()
+    hopeful = np.ones(len(rows), np.bool_)
+    if of_others:
+        freed = freed_by(possible_victims(session, "preemptable", pod, {queue}.__contains__))
+        hopeful = with_room(session, cycle, rows, freed)
+        if session.policies.refuses_pod(queue, pod):
+            hopeful &= False if freed is None else freed[rows, 0] > 0
+    if not hopeful.any():
+        return False
+    totals = dict(zip(rows.tolist(), placement.totals(cycle, rows).tolist(), strict=True))
+    order = rows[hopeful].tolist()
     session.shuffle(order)
-    rows = np.array(order, np.int64)
-    for row in rows[np.argsort(-placement.totals(cycle, rows), kind="stable")].tolist():
+    for row in sorted(order, key=lambda row: -totals[row]):
         victims = victims_on(session, "preemptable", pod, row, among)
         if lacks_room(session, cycle, row, victims):
             continue

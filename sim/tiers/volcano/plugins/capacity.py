@@ -76,8 +76,8 @@ class Capacity(Shares):
             refusal = refusal or self._over_limit(each, pod, copies)
         return refusal or self._devices.refuses_pod(queue, pod)
 
-    def refuses_claim(self, queue: QueueInfo, pod: Pod) -> str:
-        if refusal := self.refuses_queue(queue) or self._over_limit(queue, pod):
+    def refuses_claim(self, queue: QueueInfo, pod: Pod, copies: int = 1) -> str:
+        if refusal := self.refuses_queue(queue) or self._over_limit(queue, pod, copies):
             return refusal
         asked = request_of(pod.shape)
         for each in (queue, *self._ancestors(queue)):

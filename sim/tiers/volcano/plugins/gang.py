@@ -6,6 +6,7 @@ from collections import Counter
 
 from sim.objects.pods.pod import Pod
 from sim.tiers.volcano.groups import BEST_EFFORT, PIPELINED, PodGroupInfo, SubGroupKey, reaches
+from sim.tiers.volcano.holdings import Holder
 from sim.tiers.volcano.plugins.policy import Policy
 
 
@@ -29,6 +30,9 @@ class GangPolicy(Policy):
 
     def starving(self, group: PodGroupInfo) -> bool:
         return group.placed + group.counts[PIPELINED] < group.min_member
+
+    def may_offer(self, pod: Pod, holder: Holder) -> bool:
+        return holder.elastic
 
     def preemptable(self, pod: Pod, candidates: list[Pod]) -> list[Pod]:
         taken, offered = Counter[PodGroupInfo](), []

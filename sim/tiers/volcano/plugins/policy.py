@@ -11,6 +11,7 @@ from sim.tiers.volcano.amounts import Amounts
 from sim.tiers.volcano.cache import Cache
 from sim.tiers.volcano.config import PluginOption
 from sim.tiers.volcano.groups import PodGroupInfo, QueueInfo, SubGroupKey
+from sim.tiers.volcano.holdings import Holder
 from sim.util.arrays import Ints
 
 # These are the hooks, each with the switch of a plugin's option that turns it off.
@@ -113,13 +114,13 @@ class Policy:
     def refuses_pod(self, queue: QueueInfo, pod: Pod, copies: int = 1) -> str | None:
         """Refuse a pod that the queue may not take on, or so many pods like it."""
 
-    def refuses_claim(self, queue: QueueInfo, pod: Pod) -> str | None:
-        """Refuse to let a pod reclaim room from other queues."""
+    def refuses_claim(self, queue: QueueInfo, pod: Pod, copies: int = 1) -> str | None:
+        """Refuse to let a pod reclaim room from other queues, or the last of so many like it."""
 
-    def may_offer(self, pod: Pod, queue: QueueInfo, priority: int) -> bool:
-        """Return False if no pod of the queue's groups of this priority can be this pod's victim.
+    def may_offer(self, pod: Pod, holder: Holder) -> bool:
+        """Return False if no pod of the holder's groups can be this pod's victim.
 
-        It is asked about other groups than the pod's, and spares looking at the nodes.
+        It spares looking at the nodes. The pod's own group is meant only if its pods are alike.
         """
         return True
 

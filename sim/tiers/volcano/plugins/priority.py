@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from sim.objects.pods.pod import Pod
 from sim.tiers.volcano.groups import PENDING, RELEASING, PodGroupInfo
+from sim.tiers.volcano.holdings import Holder
 from sim.tiers.volcano.plugins.policy import Policy
 
 _OVERRIDE = "volcano.sh/task-priority"
@@ -20,6 +21,9 @@ class Priority(Policy):
 
     def starving(self, group: PodGroupInfo) -> bool:
         return group.counts[PENDING] + group.counts[RELEASING] > 0
+
+    def may_offer(self, pod: Pod, holder: Holder) -> bool:
+        return holder.priority < self.group_of[pod].priority
 
     def preemptable(self, pod: Pod, candidates: list[Pod]) -> list[Pod]:
         own_group = self.group_of[pod]

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sim.objects.pods.pod import Pod
 from sim.tiers.volcano.amounts import TOLERANCE, Amounts, request_of
 from sim.tiers.volcano.groups import QueueInfo
+from sim.tiers.volcano.holdings import Holder
 from sim.tiers.volcano.plugins.queue_tree import exceeded
 from sim.tiers.volcano.plugins.shares import Shares
 from sim.util.jit import lean_kernel
@@ -60,8 +61,8 @@ class Proportion(Shares):
         at_limit = exceeded(asked, allocated, self.tree.limits[queue], copies) == short
         return f"queue {queue.name} is at its {'limit' if at_limit else 'share'} of {short}"
 
-    def refuses_claim(self, queue: QueueInfo, pod: Pod) -> str:
-        return self.refuses_pod(queue, pod)
+    def refuses_claim(self, queue: QueueInfo, pod: Pod, copies: int = 1) -> str:
+        return self.refuses_pod(queue, pod, copies)
 
     def reclaimable(self, pod: Pod, candidates: list[Pod]) -> list[Pod]:
         left: dict[QueueInfo, Amounts] = {}
@@ -75,8 +76,8 @@ class Proportion(Shares):
                 offered.append(other)
         return offered
 
-    def may_offer(self, pod: Pod, queue: QueueInfo, priority: int) -> bool:
-        return not queue.allocated.within(self.deserved[queue])
+    def may_offer(self, pod: Pod, holder: Holder) -> bool:
+        return not holder.queue.allocated.within(self.deserved[holder.queue])
 
     def _divide(self) -> None:
         _divide(self._table, self._weights.copy(), self._total.copy(), self._total.copy())
