@@ -29,7 +29,7 @@ from sim.tiers.volcano.groups import (
     PodGroupInfo,
     QueueInfo,
 )
-from sim.tiers.volcano.holdings import Holder, Holding, Holdings
+from sim.tiers.volcano.holdings import Holder, Holdings
 from sim.tiers.volcano.kinds import (
     BUILT_IN_QUEUES,
     DEFAULT_QUEUE,
@@ -41,6 +41,7 @@ from sim.tiers.volcano.kinds import (
 from sim.tiers.volcano.owner_groups import GROUP_MIN_MEMBER
 from sim.tiers.volcano.results.records import GANG
 from sim.tiers.volcano.topology.kinds import NetworkTopology
+from sim.util.arrays import Ints
 
 _ONLY_DEVICES = "Volcano backfills pods without requests one by one, not as a gang: request CPU too"
 
@@ -94,7 +95,7 @@ class Cache:
             self._holdings.stale[group] = None
         self._changed()
 
-    def holdings(self) -> dict[Holder, Holding]:
+    def holdings(self) -> dict[Holder, Ints]:
         if self._holdings is None:
             self._holdings = Holdings(self._cluster, list(self.group_of.values()))
         return self._holdings.by_holder()

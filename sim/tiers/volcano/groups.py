@@ -95,6 +95,7 @@ class QueueInfo:
         self.groups: dict[PodGroupInfo, None] = {}
         self.allocated, self.pending = Amounts(), Amounts()
         self.request_version = 0  # This grows when its groups, or the sum of those two, change.
+        self.version = 0  # This grows with any change to its groups.
         self.running_sums: dict[Term, _RunningSum] = {}
 
     def sum_over(self, term: Term) -> Amounts:
@@ -262,6 +263,7 @@ class PodGroupInfo:
 
     def _changed(self) -> None:
         if self.queue:
+            self.queue.version += 1
             for running_sum in self.queue.running_sums.values():
                 running_sum.stale[self] = None
 

@@ -23,7 +23,7 @@ from sim.tiers.volcano.actions.reclaim import reclaim
 from sim.tiers.volcano.amounts import Amounts
 from sim.tiers.volcano.cache import Cache
 from sim.tiers.volcano.config import DEFAULT, VolcanoConfiguration
-from sim.tiers.volcano.groups import PENDING, PLACED, Phase, PodGroupInfo, WaitReason
+from sim.tiers.volcano.groups import PENDING, PLACED, Phase, PodGroupInfo, QueueInfo, WaitReason
 from sim.tiers.volcano.jobs.controller import JobController
 from sim.tiers.volcano.placement import Placement
 from sim.tiers.volcano.policies import Policies
@@ -32,6 +32,7 @@ from sim.tiers.volcano.session import Session
 from sim.tiers.volcano.topology.kinds import HyperNode
 
 _ACTIONS = {action.__name__: action for action in (enqueue, allocate, backfill, preempt, reclaim)}
+_NOTHING = Amounts()
 _NEXT_SESSION = WaitReason("waiting for a session")
 _DEPENDS_ON = WaitReason("waiting for the tasks that it depends on")
 
@@ -55,6 +56,7 @@ class VolcanoScheduler:
         self.jobs = JobController(store, self.cache)
         # For each group, this is the cause that the ledger has, and the pods that it has it for.
         self._recorded: dict[PodGroupInfo, tuple[str, set[Pod]]] = {}
+        self._gauged: dict[QueueInfo, tuple[int, Amounts]] = {}
         store.watch([KubeObject], self._object_changed)
         may_differ = self._room_may_differ
         store.on_state_changed.append(may_differ)
@@ -161,7 +163,7 @@ class VolcanoScheduler:
         alike = session.equivalence_key(group)
         if group.phase is Phase.PENDING and "enqueue" in self.config.action_names:
             alike = group.queue, group.priority, group.min_member, *[pod.shape for pod in pods]
-        elif group.phase is not Phase.INQUEUE:
+        elif group.phase is not Phase.INQUEUE or self._policies.invalid(group):
             return
         if alike and pods:
             key = alike, group.phase, len(pods), *(group.min_resources or {}).items()
@@ -209,7 +211,10 @@ class VolcanoScheduler:
     def _record_shares(self, session: Session) -> None:
         shares, now = session.policies.shares, self._store.clock.now
         for queue in self.cache.queues.values():
-            deserved = shares.deserved.get(queue, Amounts()) if shares else Amounts()
+            deserved = shares.deserved.get(queue, _NOTHING) if shares else _NOTHING
+            if self._gauged.get(queue) == (state := (queue.version, deserved)):
+                continue
+            self._gauged[queue] = state
             for name in {**queue.allocated, **queue.pending}:
                 if name != PODS:
                     amounts = (queue.allocated[name], deserved[name], queue.pending[name])

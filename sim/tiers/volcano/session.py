@@ -65,9 +65,10 @@ class Session:
 
     def schedulable(self, groups: Iterable[PodGroupInfo]) -> Iterator[PodGroupInfo]:
         """List the enqueued groups that have pending pods, and enough pods for their minimum."""
+        in_line, not_enqueued = self.cache.backlog.line_of, Phase.PENDING
         for group in groups:
-            if group.pods[PENDING] and group.phase is not Phase.PENDING:
-                if missing := self.policies.invalid(group):
+            if group.phase is not not_enqueued and group.pods[PENDING]:
+                if group not in in_line and (missing := self.policies.invalid(group)):
                     self.wait_reasons[group] = WaitReason("too few pods for a gang", missing)
                 else:
                     yield group

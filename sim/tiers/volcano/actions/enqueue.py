@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from sim.tiers.volcano.group_order import GroupOrder
 from sim.tiers.volcano.groups import Phase, PodGroupInfo, WaitReason
 from sim.tiers.volcano.session import Session
@@ -9,8 +11,8 @@ from sim.tiers.volcano.session import Session
 
 def enqueue(session: Session) -> None:
     # Room only shrinks here, so a group that is refused at the start needs no place in the order.
-    pending = (group for group in session.groups if group.phase is Phase.PENDING)
-    if hopeful := [group for group in pending if not _is_refused(session, group)]:
+    pending = Phase.PENDING
+    if hopeful := [g for g in session.groups if g.phase is pending and not _is_refused(session, g)]:
         for _, group in GroupOrder(session, hopeful).take():
             if not _is_refused(session, group):
                 session.policies.enqueued(group)
@@ -19,5 +21,10 @@ def enqueue(session: Session) -> None:
 
 def _is_refused(session: Session, group: PodGroupInfo) -> bool:
     if refusal := session.policies.refuses_enqueue(group):
-        session.wait_reasons[group] = WaitReason(f"not enqueued: {refusal}")
+        session.wait_reasons[group] = _reason(refusal)
     return bool(refusal)
+
+
+@lru_cache(1024)
+def _reason(refusal: str) -> WaitReason:
+    return WaitReason(f"not enqueued: {refusal}")

@@ -11,7 +11,6 @@ from sim.objects.pods.pod import Pod
 from sim.scheduler.cycle import Cycle
 from sim.tiers.volcano.amounts import best_effort
 from sim.tiers.volcano.groups import PLACED, PodGroupInfo, QueueInfo
-from sim.tiers.volcano.holdings import Holding
 from sim.tiers.volcano.session import WAITING_FOR_RELEASE, Session
 from sim.tiers.volcano.statement import Statement
 from sim.util.arrays import Ints, Mask
@@ -23,17 +22,14 @@ def starving(session: Session) -> list[PodGroupInfo]:
     return list(filter(session.policies.starving, session.schedulable(session.groups)))
 
 
-def possible_victims(
+def most_freed(
     session: Session, hook: str, pod: Pod, of_queue: Callable[[QueueInfo], bool]
-) -> list[Holding]:
-    """List sums of pods, which take in all that the plugins could offer for this one."""
+) -> Ints | None:
+    """Bound what the victims of a pod could free on each node. Return None if there are none."""
     holdings = session.cache.holdings()
     holders = [holder for holder in holdings if of_queue(holder.queue)]
-    return [holdings[each] for each in session.policies.possible_victims(hook, pod, holders)]
-
-
-def freed_by(holdings: list[Holding]) -> Ints | None:
-    return reduce(np.add, [each.by_node for each in holdings]) if holdings else None
+    possible = session.policies.possible_victims(hook, pod, holders)
+    return reduce(np.add, [holdings[each] for each in possible]) if possible else None
 
 
 def with_room(session: Session, cycle: Cycle, rows: Ints, freed: Ints | None) -> Mask:

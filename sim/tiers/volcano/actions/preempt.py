@@ -10,10 +10,9 @@ import numpy as np
 from sim.objects.pods.pod import Pod
 from sim.tiers.volcano.actions.evicting import (
     evict_until,
-    freed_by,
     lacks_room,
     make_room_for_group,
-    possible_victims,
+    most_freed,
     preemptors,
     starving,
     victims_on,
@@ -51,17 +50,19 @@ def _is_hopeless(session: Session, group: PodGroupInfo) -> bool:
     """Return whether sums alone show that evicting other groups' pods cannot start this one."""
     if not ((queue := group.queue) and (need := session.need(group))):
         return False
-    victims = possible_victims(session, "preemptable", need.pod, {queue}.__contains__)
-    if not need.pod.spec.resource_claims:  # Victims also give back devices, which have no sum.
-        allocated = queue.allocated
-        if victims:
-            queue.allocated = Amounts(allocated)
-            for each in victims:
-                queue.allocated.add(each.total, -1)
-        refusal, queue.allocated = session.policies.refuses_pod(queue, *need), allocated
-        if refusal:
-            return True
-    return not session.has_room(*need, freed_by(victims))
+    freed = most_freed(session, "preemptable", need.pod, {queue}.__contains__)
+    if freed is None:
+        return not session.has_room(*need) or bool(session.policies.refuses_pod(queue, *need))
+    if not session.has_room(*need, freed):
+        return True
+    if need.pod.spec.resource_claims:  # Victims also give back devices, which have no sum.
+        return False
+    # Each pod has the victims of only one node.
+    most = np.sort(freed, 0)[-need.copies :].sum(0).tolist()
+    allocated, columns = queue.allocated, session.cluster.column_of
+    queue.allocated = Amounts({name: n - most[columns[name]] for name, n in allocated.items() if n})
+    refusal, queue.allocated = session.policies.refuses_pod(queue, *need), allocated
+    return bool(refusal)
 
 
 def _may_preempt_itself(session: Session, group: PodGroupInfo) -> bool:
@@ -97,7 +98,7 @@ def _make_room(
     rows = placement.resolvable(cycle)
     hopeful = np.ones(len(rows), np.bool_)
     if of_others:
-        freed = freed_by(possible_victims(session, "preemptable", pod, {queue}.__contains__))
+        freed = most_freed(session, "preemptable", pod, {queue}.__contains__)
         hopeful = with_room(session, cycle, rows, freed)
         if session.policies.refuses_pod(queue, pod):
             hopeful &= False if freed is None else freed[rows, 0] > 0

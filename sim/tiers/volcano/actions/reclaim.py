@@ -8,10 +8,9 @@ from functools import partial
 from sim.objects.pods.pod import Pod
 from sim.tiers.volcano.actions.evicting import (
     evict_until,
-    freed_by,
     lacks_room,
     make_room_for_group,
-    possible_victims,
+    most_freed,
     starving,
     victims_on,
     with_room,
@@ -44,7 +43,7 @@ def _is_hopeless(session: Session, group: PodGroupInfo) -> bool:
 
 
 def _most_freed(session: Session, queue: QueueInfo, pod: Pod) -> Ints | None:
-    return freed_by(possible_victims(session, "reclaimable", pod, partial(_lends_to, queue)))
+    return most_freed(session, "reclaimable", pod, partial(_lends_to, queue))
 
 
 def _lends_to(queue: QueueInfo, other: QueueInfo | None) -> bool:

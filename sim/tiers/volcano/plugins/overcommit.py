@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from sim.objects.values.quantity import PODS
 from sim.tiers.volcano.amounts import Amounts
 from sim.tiers.volcano.config import PluginOption
@@ -24,12 +26,12 @@ class Overcommit(Policy):
 
     def refuses_enqueue(self, group: PodGroupInfo, min_resources: Amounts) -> str:
         unused, room = self._sums or self._add_up()
-        short = [r for r, n in min_resources.items() if n > room[r] and n and r != PODS]
-        if not short:
-            return ""
-        verb = "are" if len(short) > 1 else "is"
-        behind = BEHIND if all(min_resources[r] <= unused[r] for r in short) else ""
-        return f"the cluster's {' and '.join(sorted(short))} {verb} overcommitted{behind}"
+        short, behind = [], True
+        for name, amount in min_resources.items():
+            if amount > room[name] and amount and name != PODS:
+                short.append(name)
+                behind = behind and amount <= unused[name]
+        return _refusal(behind, *short) if short else ""
 
     def enqueued(self, group: PodGroupInfo, min_resources: Amounts) -> None:
         _, room = self._sums or self._add_up()
@@ -45,6 +47,12 @@ class Overcommit(Policy):
                 room.add(queue.sum_over(_reserved_for), -1)
         self._sums = unused, room
         return self._sums
+
+
+@lru_cache(256)
+def _refusal(behind: bool, *short: str) -> str:
+    verb = "are" if len(short) > 1 else "is"
+    return f"the cluster's {' and '.join(sorted(short))} {verb} overcommitted{BEHIND * behind}"
 
 
 def _reserved_for(group: PodGroupInfo) -> Amounts:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 
 from sim.objects.values.quantity import CPU, MEMORY, PODS
 from sim.tiers.volcano.amounts import Amounts
@@ -67,5 +68,13 @@ def capability_of(queue: QueueInfo) -> Amounts:
 
 def exceeded(asked: Amounts, used: Amounts, bound: Amounts, copies: int = 1) -> str:
     """Name the resources in which what is asked for does not fit beside what is used."""
-    short = [r for r, n in asked.items() if n * copies + used[r] > bound[r] and n and r != PODS]
-    return " and ".join(sorted(short)) if short else ""
+    short: tuple[str, ...] = ()
+    for name, amount in asked.items():
+        if amount * copies + used[name] > bound[name] and amount and name != PODS:
+            short += (name,)
+    return _joined(short) if short else ""
+
+
+@lru_cache(256)
+def _joined(names: tuple[str, ...]) -> str:
+    return " and ".join(sorted(names))
