@@ -62,6 +62,20 @@ def test_an_owner_takes_back_what_it_lent(gang, sharing):
 
 
 @BOTH
+@pytest.mark.parametrize("sharing", ["reclaim", "fair"])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_team_within_its_quota_loses_nothing(gang, sharing, seed):
+    work = {
+        "a": jobs(2, queue="a", gang=gang),
+        "c": jobs(4, queue="c", gang=gang),
+        "b": jobs(1, 60, queue="b", gang=gang, pods=2),
+    }
+    inputs = racks(6) | {"workloads": work, "queues": TEAMS | {"c": {GPU: 16}}, "sharing": sharing}
+    restarts = sim.run(inputs, seed=seed).jobs.groupby("queue")["restarts"].sum()
+    assert restarts.to_dict() == {"a": 0, "b": 0, "c": 2}
+
+
+@BOTH
 def test_a_quota_of_gpus_also_limits_claims(gang):
     nodes = racks(4, allocatable={"cpu": 64}, devices={"gpu.nvidia.com": 8})
     work = jobs(3, queue="a", gang=gang, requests={"cpu": 1}, devices={"gpu.nvidia.com": 8})

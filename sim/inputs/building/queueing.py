@@ -283,7 +283,8 @@ class Queueing:
         if not (has_queues or self._volcano_places):
             return documents
         given = self._given(queues.VOLCANO, "VolcanoConfiguration")
-        made = queues.volcano_configuration(self._sharing if has_queues else None)
+        sharing = self._sharing if has_queues else None
+        made = queues.volcano_configuration(sharing, self._loaded.queues)
         configuration = given[-1] if given else made
         tiers = [
             each for each in as_list(configuration.data.get("tiers")) if isinstance(each, dict)

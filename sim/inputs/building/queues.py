@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -121,8 +122,12 @@ def volcano_queues(
         yield Document({"apiVersion": f"{VOLCANO}/v1beta1", **data}, "queues")
 
 
-def volcano_configuration(sharing: Sharing | None) -> Document:
+def volcano_configuration(sharing: Sharing | None, queues: Mapping[str, QueueSpec]) -> Document:
     """Make the scheduler's configuration for a kind of sharing. With None, it is the default."""
+    amounts: dict[str, list[int]] = {}
+    for queue in queues.values() if sharing else ():
+        for name, amount in queue.quota.items():
+            amounts.setdefault(name, []).append(amount)
     actions = DEFAULT.actions
     tiers: list[list[dict[str, Any]]] = [
         [{"name": each.name} for each in tier.plugins] for tier in DEFAULT.tiers
@@ -130,13 +135,21 @@ def volcano_configuration(sharing: Sharing | None) -> Document:
     for plugin in (plugin for tier in tiers for plugin in tier):
         if plugin["name"] == "proportion" and sharing not in (None, "fair"):
             plugin["name"] = "capacity"
-        # These would protect every pod of a gang that has just its minimum.
+        # These would keep priority from preempting a gang that has just its minimum. In reclaim
+        # gang must stay on, or the first tier would offer every pod, whatever its queue has.
         if plugin["name"] in ("gang", "drf") and sharing in _PREEMPTING:
-            plugin |= {"enablePreemptable": False, "enableReclaimable": False}
+            plugin["enablePreemptable"] = False
+        # In a full cluster, a job as large as its queue's quota must still be enqueued.
+        if plugin["name"] == "overcommit" and sharing in _PREEMPTING:
+            largest = max([0.2, *(max(each) / (sum(each) or 1) for each in amounts.values())])
+            plugin["arguments"] = {"overcommit-factor": math.ceil(100 + 100 * largest) / 100}
     if sharing in _PREEMPTING:
-        # In a full cluster, overcommit would keep a job from the actions that make room for it.
-        tiers = [[each for each in tier if each["name"] != "overcommit"] for tier in tiers]
         actions = "enqueue, allocate, preempt, reclaim, backfill"
+    # If small pods were spread over all nodes, a large pod would always have to evict several.
+    if packed := [name for name in amounts if "/" in name]:
+        weights = {f"binpack.resources.{name}": 10 for name in packed}
+        arguments = {"binpack.weight": 10, "binpack.resources": ",".join(packed), **weights}
+        tiers[-1].append({"name": "binpack", "arguments": arguments})
     data = {"kind": "VolcanoConfiguration", "metadata": {"name": "volcano"}, "actions": actions}
     plugins = [{"plugins": tier} for tier in tiers]
     return Document({"apiVersion": f"{VOLCANO}/v1", **data, "tiers": plugins}, "queues")

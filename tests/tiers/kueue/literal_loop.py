@@ -5,6 +5,7 @@ from unittest import mock
 
 from sim.tiers.kueue.scheduler.cycle import decide
 from sim.tiers.kueue.scheduler.flavors import assign
+from sim.tiers.kueue.scheduler.preemption import VictimSearch
 
 
 class LiteralQueue:
@@ -65,6 +66,7 @@ def literal_loop():
     with (
         without_the_bound(),
         mock.patch("sim.tiers.kueue.scheduler.flavors.is_plentiful", lambda *_: False),
+        mock.patch.object(VictimSearch, "_is_hopeless", lambda *_: False),
         mock.patch("sim.tiers.kueue.cache.state.PendingWorkloads", LiteralQueue),
         mock.patch("sim.tiers.kueue.scheduler.scheduler.next_cycle", next_cycle),
     ):

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import sim
 from tests.properties import examples
 from tests.tiers.kueue.builders import (
     ShortestFirst,
@@ -108,6 +109,30 @@ def test_the_outcome_is_that_of_the_literal_loop(seed):
     with literal_loop():
         expected = history(seed)
     assert history(seed) == expected
+
+
+def history_in_racks(seed):
+    gpu = "nvidia.com/gpu"
+    pool = {"nodes": 8, "allocatable": {gpu: 8}, "topology": {"block": 4, "rack": 2}}
+    jobs = {"arrivals": "4/h", "runTime": {"mean": "30m"}, "pods": [1, 2, 3], "allAtOnce": True}
+    jobs |= {"requests": {gpu: [2, 4, 8]}, "within": {"rack": 2, "block": 4}}
+    workloads = {
+        f"{name}{priority}": jobs | {"queue": name, "priority": priority}
+        for name in "abc"
+        for priority in (0, 100)
+    }
+    queues = {"a": {gpu: 32}, "b": {gpu: 16}, "c": {gpu: 16}}
+    inputs = {"pools": {"p": pool}, "workloads": workloads, "queues": queues, "sharing": "reclaim"}
+    return sim.run(inputs, seed=seed, until="4h").workloads.to_csv()
+
+
+@pytest.mark.slow
+@examples(8)
+@given(st.integers(0, 10**6))
+def test_the_outcome_in_racks_is_that_of_the_literal_loop(seed):
+    with literal_loop():
+        expected = history_in_racks(seed)
+    assert history_in_racks(seed) == expected
 
 
 @pytest.mark.parametrize(("in_a", "in_b", "winner"), [(30, 31, "a"), (31, 30, "b"), (2, 1, "b")])

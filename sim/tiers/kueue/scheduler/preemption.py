@@ -139,6 +139,8 @@ class VictimSearch:
             attempts = [False, True]
         for may_borrow in attempts:
             allowed = [each for each in others if not may_borrow or self._yields_to_borrower(each)]
+            if self._plan and self._is_hopeless([*entitled, *allowed], in_own_queue, may_borrow):
+                continue
             for victim in (*entitled, *allowed, *in_own_queue):
                 if victim.queue is queue or all(n.borrows(short) for n in paths[victim.queue]):
                     self._take_victim(victim)
@@ -146,6 +148,30 @@ class VictimSearch:
                         return self._finish(True, may_borrow)
             self._finish(False, may_borrow)
         return []
+
+    def _is_hopeless(self, others: list[Workload], own: list[Workload], may_borrow: bool) -> bool:
+        """Return whether even the most victims that could be taken would not be enough.
+
+        Most searches for places fail, and this is much cheaper than taking the victims.
+        """
+        queue, plan = self._queue, self._plan
+        assert plan is not None
+        for fr, amount in () if may_borrow else self._request.items():
+            over = queue.usage[fr] + amount - queue.nominal[fr]
+            if over > 0 and over > sum([each.usage.get(fr, 0) for each in own]):
+                return True
+        taken = dict.fromkeys(own)
+        for other in {each.queue for each in others}:
+            assert other is not None
+            theirs = [each for each in others if each.queue is other]
+            for fr in self._short:
+                borrowed = other.usage[fr] - other.subtree_quota[fr]
+                for victim in theirs:
+                    if borrowed <= 0:
+                        break
+                    taken[victim] = None
+                    borrowed -= victim.usage.get(fr, 0)
+        return not plan.may_fit_without(each.places for each in taken)
 
     def _nodes_with_room(self) -> list[QuotaNode]:
         """Return our path, from the first node whose subtree has room for the whole request."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -50,6 +50,16 @@ class Plan:
         if only := self._only:
             return only.count_room(self.room.used) >= only.slices
         return self.places() is not None
+
+    def may_fit_without(self, workloads: Iterable[WorkloadPlaces]) -> bool:
+        """Return False only if it cannot fit, whichever of these places are given back."""
+        if not (only := self._only):  # More room can mislead the choice for several pod sets.
+            return True
+        used = self.room.used.copy()
+        for places in workloads:
+            for each in places:
+                each.charge(used, -1)
+        return only.count_room(used) >= only.slices
 
     def places(self) -> WorkloadPlaces | None:
         """Return the places that the workload would get now, or None if it does not fit."""

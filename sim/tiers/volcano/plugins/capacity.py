@@ -82,7 +82,10 @@ class Capacity(Shares):
         asked = request_of(pod.shape)
         for each in (queue, *self._ancestors(queue)):
             has, deserved = self.allocated(each), self.deserved[each]
-            if any(has[r] + n < deserved[r] + TOLERANCE for r, n in asked.items() if r != PODS):
+            # Victims can make room in an ancestor for each copy, but not in the queue itself.
+            times = copies if each is queue else 1
+            wanted = ((r, has[r] + n * times) for r, n in asked.items() if r != PODS)
+            if any(amount < deserved[r] + TOLERANCE for r, amount in wanted):
                 return ""
         return f"queue {queue.name} has what it deserves"
 
