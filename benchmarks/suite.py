@@ -20,7 +20,7 @@ from typing import NamedTuple
 import simpy
 from case import Case
 
-MODULES = ("pods", "clusters", "kueue", "volcano", "fleet", "karmada")
+MODULES = ("pods", "clusters", "kueue", "volcano", "autoscalers", "fleet", "karmada")
 CASES: dict[str, Case] = {n: c for each in MODULES for n, c in import_module(each).CASES.items()}
 DEMO = Path(__file__).parents[1] / "scenarios" / "demo.yaml"
 STARTS = {"`schedsim --help`": ["--help"], "the demo": ["run", str(DEMO)]}

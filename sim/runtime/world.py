@@ -101,11 +101,6 @@ class World:
         for document in self.delete(documents, graceful):
             self.ledger.warn("there is nothing of that name to delete", str(document))
 
-    def freeze(self) -> None:
-        """From now on, let no pod finish and no job time out."""
-        for plane in self.planes.values():
-            plane.controllers.freeze()
-
     def advance(self, until: int, report: Callable[[int], None] | None = None) -> bool:
         """Do all that is due by `until`, and tell `report` the time now and then.
 

@@ -42,6 +42,7 @@ from sim.objects.kinds.operators.cursor import Cursor
 from sim.objects.meta import BETA_ZONE, CLUSTER, ZONE
 from sim.objects.values.duration import HOUR, LONGEST, NEVER, Duration
 from sim.objects.values.selectors import LabelSelector, equalities
+from sim.tiers.registry import TIERS
 
 _ACTIONS_WITH_LENGTH = ("cordon", "drain", "fail", "random_failures")
 
@@ -231,13 +232,16 @@ class EventMaker:
             selector = selector.narrowed(equalities({key: str(spec.zone)}))
         if spec.cluster:
             selector = selector.narrowed(equalities({CLUSTER: spec.cluster}))
-        if spec.pool:
+        kinds = {(kind.group, kind.__name__) for tier in TIERS for kind in tier.node_sources}
+        # An autoscaler may have added nodes by the time of the event.
+        growing = {name_of(d) for d in self._objects.values() if (d.group, d.kind) in kinds}
+        if spec.pool and spec.pool not in growing:
             self._nodes.group(spec.pool, f"{where}.pool")
         # These are only warnings, since a plan may try a pool too small to have these nodes.
         if spec.names:
             for name in sorted({*spec.names} - self._node_names()):
                 self._warn(f"there is no node {name}", where)
-        if not any(selector.matches(labels) for labels in known.values()):
+        if not (growing or any(selector.matches(labels) for labels in known.values())):
             self._warn("matches no node", where)
         order = spec.order or ("oldest" if oldest_first else "name")
         return NodeChoice(selector, spec.names, spec.pool, spec.count, order)

@@ -65,11 +65,10 @@ class Autoscaler:
         context.controllers.disruptions.on_zone_change.append(cloud.withhold)
         self._keep_up()
 
-    def _prepare(self) -> bool:
-        """Bring the state up to date, and say whether Karpenter may act."""
+    def _prepare(self) -> None:
+        """Bring the state up to date."""
         if self._is_stale or self._changed_hosts:
             self._keep_up()
-        return not self._context.controllers.owners.frozen
 
     def _configuration_changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
         self._is_stale = True

@@ -25,10 +25,10 @@ class Provisioner:
     """Gathers pods into batches, and makes a plan for each batch.
 
     The real program repeats its pass while a pod waits. Here that is done only after a change.
-    `prepare` brings the state up to date, and says whether Karpenter may act.
+    `prepare` brings the state up to date.
     """
 
-    def __init__(self, state: State, cloud: Cloud, prepare: Callable[[], bool]) -> None:
+    def __init__(self, state: State, cloud: Cloud, prepare: Callable[[], None]) -> None:
         self._state, self._cloud, self._prepare, self._clock = state, cloud, prepare, state.clock
         self._unschedulable = Unschedulable(state.store, lambda pod: self.trigger())
         self._nominations = state.context.cluster.part(Nominations)
@@ -84,13 +84,13 @@ class Provisioner:
         state, now = self._state, self._clock.now
         if now != self._due:
             return
-        may_act = self._prepare()
+        self._prepare()
         self._due = self._batch_ends = NEVER
         self._last_pass = now
         released, self._nominated = self._nominated, []
         for host in released:
             host.nominated_until = now + NOMINATION - _REPEAT
-        if may_act and (pods := self.pending() + self.displaced()):
+        if pods := self.pending() + self.displaced():
             self._carry_out(Plan(state, pods, self._stream.getrandbits(30)))
         if released != self._nominated:
             for watcher in self.on_pass:

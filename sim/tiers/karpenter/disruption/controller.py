@@ -37,7 +37,7 @@ class Disruption:
         cloud: Cloud,
         provisioner: Provisioner,
         termination: Termination,
-        prepare: Callable[[], bool],
+        prepare: Callable[[], None],
     ) -> None:
         self._state, self._cloud, self._clock = state, cloud, state.clock
         self._provisioner, self._termination, self._prepare = provisioner, termination, prepare
@@ -68,8 +68,9 @@ class Disruption:
         self._loop.request()
 
     def _turn(self) -> None:
-        if self._is_validating or not self._prepare():
+        if self._is_validating:
             return
+        self._prepare()
         self.candidates.next_change = NEVER
         layout, pools = self._state.layout, self._state.pools.values()
         hosts = [host for pool in pools for host in layout.of_pool[pool.name] if host.origin]
@@ -137,8 +138,7 @@ class Disruption:
         (command, reason), state, candidates = found, self._state, self.candidates
         self._is_validating = False
         self._loop.request()
-        if not self._prepare():
-            return
+        self._prepare()
         hosts = [h for h in command.hosts if state.hosts.get(h.name) is h and h.pool in state.pools]
         if reason == "Empty":
             hosts = [host for host in hosts if not host.movable]

@@ -112,7 +112,7 @@ class Termination:
     def _expire(self, host: Host) -> None:
         controllers = self._state.context.controllers
         pool = self._state.pools.get(host.pool)
-        if controllers.owners.frozen or not (pool and pool.may_shrink):
+        if not (pool and pool.may_shrink):
             return
         if self._state.hosts.get(host.name) is host:
             controllers.watchdog.progress()
