@@ -29,6 +29,13 @@ def plan(
     lose_nodes: Annotated[
         int, typer.Option(metavar="N", help="Also hold without the N largest nodes.")
     ] = 0,
+    types: Annotated[
+        list[str] | None,
+        typer.Option("--type", metavar="NAME", help="Compare this instance type of the catalog."),
+    ] = None,
+    grow_quotas: Annotated[
+        bool, typer.Option("--grow-quotas", help="Change quotas in proportion to the nodes.")
+    ] = False,
     seeds: Seeds = None,
     *,
     sweep: SweepOptions,
@@ -54,6 +61,8 @@ def plan(
             seeds=seeds,
             lose_zone=lose_zone,
             lose_nodes=lose_nodes,
+            types=types or (),
+            grow_quotas=grow_quotas,
             **options,
             **sweep,
             progress=lambda text: status.update(plain(text)),

@@ -14,6 +14,7 @@ class CauseCode(StrEnum):
     REFUSED = auto()  # A scheduler tried the pod, and did not place it.
     PREEMPTING = auto()  # The pod has a nominated node, where victims are still leaving.
     NODE = auto()  # An autoscaler has ordered a node for the pod, and it is starting up.
+    VOLUME = auto()  # The pod's volume can be reached only from nodes that are down or gone.
     HELD = auto()  # A PreEnqueue or Permit plugin holds the pod.
     NO_SCHEDULER = auto()  # No scheduler has the pod's schedulerName.
     ADMISSION = auto()  # The pod's job waits to be admitted.
@@ -31,4 +32,5 @@ class Cause(NamedTuple):
 
 
 SCHEDULING = Cause("scheduler", "scheduling", CauseCode.SCHEDULING)
+PREEMPTING = Cause("scheduler", "waiting for victims to leave", CauseCode.PREEMPTING)
 NEVER_REFUSED = Cause("scheduler", "still being scheduled", CauseCode.NEVER_REFUSED)

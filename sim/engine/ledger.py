@@ -389,6 +389,7 @@ class Pending(NamedTuple):
 
     unplaceable: bool  # It would fit no node even if all were empty.
     message: str
+    cause: Cause | None = None  # This takes the place of the last cause for which it waited.
 
 
 class Run(NamedTuple):

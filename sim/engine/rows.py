@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sim.objects.pods.podspec import VOLCANO, PodTemplate
+from sim.objects.pods.podspec import VOLCANO, PodTemplate, SchedulingGroup
 from sim.objects.values.duration import NEVER
 from sim.objects.values.quantity import GPU, scale
 from sim.objects.values.taints import Toleration
@@ -69,12 +69,12 @@ class PodRows:
         deadline = np.where(self.deadline == NEVER, NEVER, self.deadline - self.arrival + arrival)
         return dataclasses.replace(self, arrival=arrival, deadline=deadline)
 
-    def as_gangs(self) -> PodRows:
-        """Return the rows as Volcano gangs, in which a job's pods are all placed or none is."""
-        templates = [
-            dataclasses.replace(t, spec=msgspec.structs.replace(t.spec, scheduler_name=VOLCANO))
-            for t in self.templates
-        ]
+    def as_gangs(self, by_volcano: bool) -> PodRows:
+        """Return the rows as gangs, in which a job's pods are all placed or none is."""
+        change: dict[str, Any] = (
+            {"scheduler_name": VOLCANO} if by_volcano else {"scheduling_group": SchedulingGroup()}
+        )
+        templates = [t.with_spec(msgspec.structs.replace(t.spec, **change)) for t in self.templates]
         return dataclasses.replace(self, templates=tuple(templates), all_at_once=True)
 
     def with_templates(

@@ -182,6 +182,7 @@ class Inputs:
                 group.price,
                 group.zones,
                 group.models[0].node.allocatable,
+                group.cost(self.loaded.pool_sizes.get(name, group.default_size)),
             )
             for name, group in self._groups.items()
         }

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Annotated, Literal
+
+import msgspec
 
 from sim.objects.decoding import StrictStruct
+from sim.objects.pods.shape import Shape
 from sim.objects.releases import ReleaseName
 from sim.objects.values.duration import MILLISECOND, SECOND, Duration
 
@@ -26,6 +29,9 @@ class Latency(StrictStruct, frozen=True):
     rollout_step: Duration = Duration(50 * MILLISECOND)
     session: Duration = Duration(SECOND)  # This passes between two of Volcano's sessions.
 
+    def of_cycle(self, shape: Shape) -> int:
+        return self.topology_cycle if shape.spread or shape.has_pod_affinity else self.cycle
+
 
 class Settings(StrictStruct, frozen=True):
     """A scenario's `settings` section."""
@@ -39,6 +45,9 @@ class Settings(StrictStruct, frozen=True):
     victims: Literal["requeue", "lost"] = "requeue"
     # `drop` withdraws a trace's or generator's pod as soon as it finds no node.
     unschedulable: Literal["wait", "drop"] = "wait"
+    # This scheduler places the jobs of tables and generators that have `gang: true`.
+    gangs: Literal["volcano", "kubernetes"] = "volcano"
     # The run goes on without these plugins, although a configuration names them.
     skip_plugins: tuple[str, ...] = ()
+    currency: Annotated[str, msgspec.Meta(min_length=1, max_length=12)] = "USD"  # It names prices.
     latency: Latency = Latency()

@@ -5,13 +5,14 @@ It follows `pkg/scheduler/schedule_one.go`.
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import cast
 
 from sim.cluster.nominations import Nominations
 from sim.cluster.state import Cluster
-from sim.engine.causes import SCHEDULING, Cause, CauseCode
+from sim.engine.causes import PREEMPTING, SCHEDULING, Cause, CauseCode
 from sim.engine.clock import SCHEDULER
 from sim.engine.ledger import DELETED, PREEMPTED
 from sim.engine.streams import Streams
@@ -23,6 +24,7 @@ from sim.objects.pods.shape import Shape
 from sim.objects.settings import Settings
 from sim.scheduler.binding import Binder
 from sim.scheduler.config.configuration import Setup
+from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import Diagnosis
 from sim.scheduler.dry_run import DryRun
 from sim.scheduler.fastpath.choosing import Chooser
@@ -32,11 +34,14 @@ from sim.scheduler.framework.guard import method
 from sim.scheduler.framework.interface import Nomination, Reads
 from sim.scheduler.framework.profile import RunningProfile
 from sim.scheduler.framework.shape_plugins import ShapePlugins
+from sim.scheduler.groups.attempt import GroupPlacer
+from sim.scheduler.groups.preemption import with_their_groups
+from sim.scheduler.groups.scheduling import Actions, GroupScheduling
+from sim.scheduler.groups.waiting import WaitingGroups
 from sim.scheduler.queue.hint_index import ANYTHING
 from sim.scheduler.queue.scheduling_queue import SchedulingQueue
 from sim.scheduler.ties import TieBreaker
 
-_PREEMPTING = Cause("scheduler", "waiting for victims to leave", CauseCode.PREEMPTING)
 _NO_SCHEDULER = Cause("scheduler", "no scheduler of that name", CauseCode.NO_SCHEDULER)
 
 
@@ -65,7 +70,8 @@ class Scheduler:
         self._plugins_for = self._shape_cache.of
         self._watched_kinds: set[type[KubeObject]] = set()
         self._failed = self._queue.failed
-        self._choose = Chooser(cluster, self._shape_cache, self.ties, self._failed.count).choose
+        chooser = Chooser(cluster, self._shape_cache, self.ties, self._failed.count)
+        self._choose = chooser.choose
         self._backed = cluster.backed_by_devices
         self.busy_since = 0
         self._awake = False
@@ -80,7 +86,15 @@ class Scheduler:
             removed=self._removed,
         )
         store.on_state_changed.append(self._queue.handle_event)
+        store.on_state_changed.append(lambda _: self.groups.wake())
         store.watch([KubeObject], self._object_changed)
+        self.groups = WaitingGroups(store, self._queue, self._wake)
+        self._attempt_group = GroupScheduling(
+            self.groups,
+            GroupPlacer(cluster, self.binder, self._shape_cache, self.ties, chooser),
+            Actions(self._begin_binding, self._nominate, self._drop_nomination, self._evict),
+            settings,
+        ).attempt
 
     @property
     def busy(self) -> bool:
@@ -89,8 +103,8 @@ class Scheduler:
 
     @property
     def gated(self) -> Mapping[Pod, str]:
-        """The pods that are kept out of the queue, each with the reason."""
-        return self._queue.gated
+        """The pods that are kept out of the queue or wait for their group, each with the reason."""
+        return ChainMap(self._queue.gated, self.groups.reasons)
 
     def configure(self, setup: Setup) -> None:
         """Restart with a new configuration. Every waiting pod is queued afresh."""
@@ -115,6 +129,7 @@ class Scheduler:
         gates_read_anything = any(gate.handle.reads == Reads.ANYTHING for gate in gates)
         gate_events = None if gates_read_anything else self._watched_kinds
         self._queue.restart(first.sort_key, setup.backoff, gate_events)
+        self.groups.wake()
 
     def start_plugins(self, profile: RunningProfile) -> RunningProfile:
         """Start a profile's plugins on this cluster, and return the profile."""
@@ -233,7 +248,7 @@ class Scheduler:
                     return False
         if last_reason:
             self._ledger.wait(self._clock.now, pod, SCHEDULING)
-        return True
+        return shape.spec.scheduling_group is None or not self.groups.take(pod)
 
     def _gate(self, pod: Pod, cause: Cause, reason: str, last_reason: str | None) -> None:
         self._queue.gate(pod, reason)
@@ -242,10 +257,10 @@ class Scheduler:
 
     def _attempt(self, pod: Pod) -> int:
         """Try the pod, and return the simulated time that took."""
-        queue, shape, latency = self._queue, pod.shape, self._settings.latency
-        cycle_time = (
-            latency.topology_cycle if shape.spread or shape.has_pod_affinity else latency.cycle
-        )
+        queue, shape = self._queue, pod.shape
+        if shape.spec.scheduling_group is not None and (group := self.groups.of(pod)):
+            return self._attempt_group(group)
+        cycle_time = self._settings.latency.of_cycle(shape)
         now = self._clock.now
         ends = now if pod.initial and now == pod.created else now + cycle_time
         if self.before_attempt:
@@ -264,15 +279,20 @@ class Scheduler:
             queue.take_out(pod)
             self._ledger.wait(now, pod, SCHEDULING)
         self.ties.decided()
+        if cycle:
+            self._begin_binding(cycle, row, ends)
+            return ends - now
         if queue.class_of:
             queue.pod_counts_anew(shape, row)
-        if cycle is None:
-            self.binder.begin_without_plugins(pod, row, ends)
-            return ends - now
-        if cycle.nominated >= 0:
-            self._drop_nomination(pod, frees_room=cycle.nominated != row)
-        self.binder.begin(cycle, row, ends)
+        self.binder.begin_without_plugins(pod, row, ends)
         return ends - now
+
+    def _begin_binding(self, cycle: Cycle, row: int, ends: int) -> None:
+        if self._queue.class_of:
+            self._queue.pod_counts_anew(cycle.pod.shape, row)
+        if cycle.nominated >= 0:
+            self._drop_nomination(cycle.pod, frees_room=cycle.nominated != row)
+        self.binder.begin(cycle, row, ends)
 
     # Failure
 
@@ -287,12 +307,12 @@ class Scheduler:
             self._drop_nomination(pod, frees_room=True)
         is_nominated = pod in self.nominations.row_of
         cause = (
-            _PREEMPTING if is_nominated else Cause("scheduler", diagnosis.cause, CauseCode.REFUSED)
+            PREEMPTING if is_nominated else Cause("scheduler", diagnosis.cause, CauseCode.REFUSED)
         )
         queue.add_failed(diagnosis, cause, cycle_time, ends)
         self._note_failure(pod, cause, diagnosis.message)
         if nomination:
-            self._evict(pod, nomination)
+            self._evict(pod, with_their_groups(nomination.victims, self.groups.of))
         if is_nominated:
             queue.check_nomination(pod)
         if diagnosis.remedy:
@@ -303,7 +323,7 @@ class Scheduler:
         if self._failed.cause_of.get(pod) != cause:
             self._failed.cause_of[pod] = cause
             self._ledger.wait(self._clock.now, pod, cause, message)
-        if self._settings.unschedulable == "drop" and pod.resubmits and cause is not _PREEMPTING:
+        if self._settings.unschedulable == "drop" and pod.resubmits and cause is not PREEMPTING:
             self._store.remove_pod(pod, DELETED)
 
     def _nominate(self, pod: Pod, nomination: Nomination) -> None:
@@ -322,9 +342,9 @@ class Scheduler:
         if self._queue.class_of:
             self._queue.pod_counts_anew(pod.shape, row)
 
-    def _evict(self, pod: Pod, nomination: Nomination) -> None:
+    def _evict(self, pod: Pod, victims: Sequence[Pod]) -> None:
         now, ledger = self._clock.now, self._ledger
-        for victim in nomination.victims:
+        for victim in victims:
             if not victim.node:
                 self.binder.reject(victim, "DefaultPreemption", f"preempted by {pod.key}")
             elif not victim.terminating:
@@ -336,10 +356,15 @@ class Scheduler:
         row = self.nominations.remove(pod)
         if frees_room and self._queue.class_of:
             self._queue.pod_left(pod.shape, row, up_to=pod.priority)
+        if frees_room:
+            self.groups.wake()
 
     def _binding_failed(self, pod: Pod, row: int, cause: Cause, message: str) -> None:
         if self._queue.class_of:
             self._queue.pod_left(pod.shape, row)
+        group = self.groups.of(pod)
+        if not (group and pod in group.waiting):  # A trial that ends frees no room.
+            self.groups.wake()
         if not pod.gone:
             self._ledger.wait(self._clock.now, pod, cause, message)
             self._queue.binding_failed(pod)
@@ -399,6 +424,8 @@ class Scheduler:
         elif type(changed) in self._watched_kinds:
             self._shape_cache.clear()
         self._queue.handle_event(type(changed))
+        if isinstance(changed, Node) or type(changed) in self._watched_kinds:
+            self.groups.wake()
         if self.cluster.backed_by_devices is not self._backed:
             self._wake_newly_backed()
 

@@ -75,7 +75,7 @@ def test_a_saved_plan_keeps_all_that_format_1_has(tmp_path):
     assert saved == found.summary() and saved["format"] == 1
     assert within(json.loads(VERSION_1.read_text()), saved)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert "Plan: 6 p nodes, for 6.00 an hour" in page and page.count("<img") >= 8
+    assert "Plan: 6 p nodes, for 6.00 USD an hour" in page and page.count("<img") >= 8
 
 
 def test_saving_leaves_other_files_alone(tmp_path):
@@ -95,5 +95,5 @@ def test_names_stay_text():
 
 def test_the_plot_has_cost_and_the_bound():
     axes = example().plot().axes
-    assert axes[0].get_ylabel() == "latency.max" and "Cost an hour" in axes[-1].get_xlabel()
+    assert axes[0].get_ylabel() == "latency.max" and "in USD an hour" in axes[-1].get_xlabel()
     assert any(list(line.get_ydata()) == [60, 60] for line in axes[0].lines)

@@ -17,6 +17,7 @@ from sim.objects.kinds.operators.replicated import (
     OperatorWorkload,
     workload_kind,
 )
+from sim.objects.kinds.pod_group import PodGroup
 from sim.objects.kinds.policy import Namespace, PodDisruptionBudget, Service
 from sim.objects.kinds.resource_quota import ResourceQuota
 from sim.objects.kinds.workloads import WORKLOAD_KINDS
@@ -46,6 +47,7 @@ def register(
 
 
 register([*FRAMEWORK_KINDS, *OPERATOR_WORKLOAD_KINDS, Framework, InstanceType, PriceList], {}, {})
+register([PodGroup], {}, {})  # It goes by its API group, since Volcano has a kind of that name.
 
 
 def modelled_kinds() -> dict[tuple[str, str], Kind]:

@@ -17,6 +17,7 @@ from sim.inputs.building.events import EventMaker
 from sim.inputs.building.loaded_inputs import LoadedInputs
 from sim.inputs.building.pools import NodeGroup, PoolNode, group_nodes
 from sim.inputs.building.queueing import Queueing
+from sim.inputs.building.quota_growth import with_scaled_quotas
 from sim.inputs.building.recorded_changes import recorded_events
 from sim.inputs.building.resizing import NodeMaker, pool_annotations
 from sim.inputs.documents import devices, dumps
@@ -119,6 +120,8 @@ def build_start(loaded: LoadedInputs) -> Start:
         events = list(event_maker.events(loaded.events))
     events += list(recorded_events(loaded, events, warnings.warn))
     documents = queueing.added_to(documents, maker.nodes, warnings.warn)
+    if loaded.quota_factors:
+        documents = [with_scaled_quotas(each, loaded.quota_factors) for each in documents]
     if load != 1:
         documents = with_load(documents, load, warnings.warn)
     pricer = Pricer(documents, warnings.warn)
@@ -160,9 +163,10 @@ def _with_pools(
             annotated |= {
                 id(member.document): patched(member.document, patch) for member in group.members
             }
-        if sizes[name] > len(group.members):
-            added += maker.add(group, sizes[name] - len(group.members), f"pools.{name}")
-        removed |= maker.remove(group, len(group.members) - sizes[name])
+        kept = 0 if group.catalog else min(sizes[name], len(group.members))
+        removed |= maker.remove(group, len(group.members) - kept)
+        if sizes[name] > kept:
+            added += maker.add(group, sizes[name] - kept, f"pools.{name}")
         if group.generated:
             removed |= maker.names_between(group, sizes[name], group.default_size or 0)
     documents = [annotated.get(id(each), each) for each in documents]
@@ -188,12 +192,13 @@ def draw_rows(loaded: LoadedInputs, start: Start, stream: Stream, warn: Warn) ->
             some = "all" if late.all() else "some"
             warn(f"{some} of its rows arrive after the end of the run (`until`)", trace.source)
         rows = dataclasses.replace(rows, cluster=trace.spec.cluster)
-        tables.append(rows.as_gangs() if trace.spec.gang else rows)
+        tables.append(rows.as_gangs(loaded.volcano_has_gangs) if trace.spec.gang else rows)
         check_count(sum(int(table.pods.sum()) for table in tables), MAX_PODS, "pods", trace.source)
     total = sum(int(table.pods.sum()) for table in tables)
     for workload in loaded.workloads.values():
         if isinstance(workload, Generator):
-            tables.append(workload.rows(load, loaded.until, stream, warn))
+            rows = workload.rows(load, loaded.until, stream, warn)
+            tables.append(rows.as_gangs(loaded.volcano_has_gangs) if workload.gang else rows)
             total += int(tables[-1].pods.sum())
             check_count(total, MAX_PODS, "pods in all", workload.where)
     return _with_unique_names([start.queueing.placed(rows) for rows in tables if len(rows)])

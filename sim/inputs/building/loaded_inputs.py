@@ -36,6 +36,7 @@ class LoadedInputs:
     # These patches are kept for the objects that pools, workloads and recordings bring later.
     patches: tuple[Patch, ...] = ()
     pool_sizes: dict[str, int] = field(default_factory=dict)
+    quota_factors: dict[str, float] = field(default_factory=dict)  # A plan sets these.
     settings: dict[str, Any] = field(default_factory=dict)
     until: int | None = None
     warm_up: int | None = None
@@ -48,6 +49,11 @@ class LoadedInputs:
     variants: dict[str, Variant] = field(default_factory=dict)
     plugins: tuple[Path, ...] = ()
     warnings: tuple[str, ...] = ()
+
+    @property
+    def volcano_has_gangs(self) -> bool:
+        """Whether the jobs with `gang: true` go to Volcano, and not to kube-scheduler."""
+        return self.settings.get("gangs") != "kubernetes"
 
 
 @dataclass(frozen=True, eq=False)

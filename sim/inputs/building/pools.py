@@ -7,12 +7,14 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
+from sim.inputs.building.instance_types import check_type, of_type
 from sim.inputs.documents.manifests import in_cluster, is_core
-from sim.inputs.documents.pricing import Pricer
+from sim.inputs.documents.pricing import Pricer, catalog_in
 from sim.inputs.generators.workloads import check_resource_name
 from sim.inputs.input_warnings import InputWarnings, Warn, warn_of_bytes
 from sim.inputs.scenario.fields import Autoscale, PoolSpec
 from sim.inputs.scenario.values import taint_fields
+from sim.objects.catalog.catalog import Catalog
 from sim.objects.decoding import Document, decode, suggestion
 from sim.objects.errors import InputError
 from sim.objects.kinds.node import KUBELET_LABELS, Node
@@ -32,6 +34,7 @@ class Pool:
     price: float | None  # This is the price of one node for one hour.
     zones: tuple[str, ...]
     allocatable: dict[str, int]  # This is what a new node has, in counted units.
+    cost: float | None = None  # This is the price of all its nodes for one hour.
 
 
 @dataclass(frozen=True)
@@ -125,6 +128,7 @@ class NodeGroup:
     name: str
     declared: DeclaredPool | None = None
     members: list[PoolNode] = field(default_factory=list)
+    catalog: Catalog | None = None  # It is set if the scenario gives the pool a `type`.
 
     @property
     def generated(self) -> bool:
@@ -154,6 +158,16 @@ class NodeGroup:
     @property
     def models(self) -> list[PoolNode]:
         """The nodes that new ones may copy: those of the commonest type, healthy ones first."""
+        if not (self.catalog and self.declared):
+            return self._present_models
+        name, one_per_zone = (
+            self.declared.spec.type,
+            {m.node.zone: m for m in self._present_models[::-1]},
+        )
+        return [PoolNode.of(of_type(m.document, name, self.catalog)) for m in one_per_zone.values()]
+
+    @property
+    def _present_models(self) -> list[PoolNode]:
         if self.declared and self.declared.model:
             return [self.declared.model]
         commonest = Counter(each.type for each in self.members).most_common(1)[0][0]
@@ -166,6 +180,14 @@ class NodeGroup:
         if self.declared and self.declared.spec.price is not None:
             return float(self.declared.spec.price)
         return self.models[0].node.price
+
+    def cost(self, size: int | None) -> float | None:
+        """Return the price of one hour of so many nodes. Today's may be of several types."""
+        prices = [each.node.price for each in self.members if each.node.price is not None]
+        is_priced = self.catalog or (self.declared and self.declared.spec.price is not None)
+        if prices and size == len(self.members) and not is_priced:
+            return sum(prices)
+        return None if size is None or self.price is None else size * self.price
 
 
 def group_nodes(
@@ -203,4 +225,7 @@ def group_nodes(
                 populated = [other for other, group in groups.items() if group.members]
                 problem = f"give allocatable, or a selector{suggestion(name, populated)}"
             raise InputError(f"{pool.where}: {problem}")
+        if pool.spec.type:
+            catalog = catalog_in(documents, pool.spec.cluster)
+            groups[name].catalog = check_type(pool.spec.type, catalog, pool.where)
     return groups

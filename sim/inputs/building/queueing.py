@@ -301,12 +301,14 @@ def _jobs(loaded: LoadedInputs) -> Iterator[_Jobs]:
     for trace in loaded.traces:
         rows = trace.table.rows
         for template in rows.templates:
-            gang = trace.spec.gang or template.spec.scheduler_name == VOLCANO
+            gang = trace.spec.gang and loaded.volcano_has_gangs
+            gang |= template.spec.scheduler_name == VOLCANO
             classes = tuple(device_class for _, device_class, _ in claimed_devices(template))
             yield _Jobs(template, rows.resources, gang, WITHIN in template.annotations, classes)
     for name, each in loaded.workloads.items():
         if isinstance(each, Generator):
-            gang = each.gang or each.template.spec.scheduler_name == VOLCANO
+            gang = each.gang and loaded.volcano_has_gangs
+            gang |= each.template.spec.scheduler_name == VOLCANO
             classes = tuple(section(loaded.written["workloads", name], "devices"))
             yield _Jobs(each.template, tuple(each.requests), gang, bool(each.within), classes)
 

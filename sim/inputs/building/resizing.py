@@ -65,7 +65,7 @@ class NodeMaker:
         """Make new nodes in the emptiest zones, each with its devices and other objects."""
         check_count(len(self._taken) + number, MAX_NODES, "nodes", where)
         models, zones, in_zone = group.models, group.zones or ("",), self._in_zone[group.name]
-        if number and len({each.type for each in group.members}) > 1:
+        if number and not group.catalog and len({each.type for each in group.members}) > 1:
             text = f"the pool {group.name} has nodes of several types; new ones are like"
             self._warn(f"{text} {models[0].node.name or 'the given one'}", "")
         # A node of the same zone has the right values for every label that follows the zone.

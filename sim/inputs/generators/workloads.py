@@ -106,8 +106,7 @@ class Generator:
             name: np.minimum(sizes.draw(count, rng_for(f"devices/{name}")), MOST_DEVICES)
             for name, sizes in self.devices.items()
         }
-        rows = with_levels(with_devices(rows, devices), self.within)
-        return rows.as_gangs() if self.gang else rows
+        return with_levels(with_devices(rows, devices), self.within)
 
 
 def read_workload(

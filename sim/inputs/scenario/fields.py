@@ -95,6 +95,7 @@ class PoolSpec(StrictStruct, frozen=True):
     taints: tuple[Manifest, ...] = ()
     devices: dict[str, PerNode | DevicesSpec] = {}  # noqa: RUF012
     topology: dict[LevelName, AtLeastOne] = {}  # noqa: RUF012
+    type: str = ""  # All the pool's nodes become of this type of the catalog.
     price: Price | None = None
     autoscale: Autoscale | bool | None = None  # `false` keeps a dump's autoscalers off the pool.
     selector: str | None = None

@@ -20,7 +20,8 @@ _TOPOLOGY = {"zone": ZONE, "region": REGION, "hostname": HOSTNAME, "node": HOSTN
 _TOPOLOGY["cluster"] = CLUSTER
 _TAINT = re.compile(r"([\w./-]+)(?:=([\w.-]*))?(?::(\w+))?")
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
-_MONTH = 730 * HOUR  # Cloud price lists count a month so.
+HOURS_IN_MONTH = 730  # Cloud price lists count a month so.
+_MONTH = HOURS_IN_MONTH * HOUR
 
 
 def plain_data(data: Any, where: str, depth: int = 0) -> Any:

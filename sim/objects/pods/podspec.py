@@ -95,6 +95,10 @@ class PodResourceClaim(StrictStruct, frozen=True):
             raise ValueError("needs one of resourceClaimName and resourceClaimTemplateName")
 
 
+class SchedulingGroup(LenientStruct, frozen=True):
+    pod_group_name: str = ""  # Without a name, the group is the pods of one row of a table.
+
+
 class PodSpec(LenientStruct, frozen=True, gc=False):
     """The fields of a pod's spec that bear on where and for how long it runs."""
 
@@ -118,6 +122,7 @@ class PodSpec(LenientStruct, frozen=True, gc=False):
     resource_claims: tuple[PodResourceClaim, ...] = ()
     termination_grace_period_seconds: Count = 30
     active_deadline_seconds: Count | None = None
+    scheduling_group: SchedulingGroup | None = None
     # A template keeps only claims in `volumes`, and has the images of its other volumes here.
     image_volumes: tuple[str, ...] = msgspec.field(default=(), name="schedsim.io/imageVolumes")
 

@@ -258,6 +258,8 @@ def _unplaced(
         unplaceable[number] = pending.unplaceable
         if pending.message:
             message[number] = messages[pending.message]
+        if pending.cause:
+            cause[number] = causes[pending.cause]
     return Unplaced(pod, unplaceable[pod] & (pods.ended[pod] == NEVER), cause[pod], message[pod])
 
 

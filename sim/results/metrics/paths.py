@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from sim.objects.decoding import suggestion
@@ -84,6 +85,7 @@ _AFTER_TIERS: Schema = {
     "passed_over": {ANY: NUMBER},
 }
 
+EVERY = "*"
 _WORD = r"[\w-]+"
 # A name in brackets is a JSON string, or else any text in which square brackets come in pairs.
 _QUOTED = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"'
@@ -147,6 +149,22 @@ def lookup(summary: Mapping[str, Any], path: str) -> float | None:
     unit_of(path)
     value: float | None = _follow(summary, path, None)
     return value
+
+
+def expanded(summary: Mapping[str, Any], path: str) -> dict[str, str]:
+    """Give the path for each name that the first `[*]` stands for, and that has such a metric."""
+    keys = split(path)
+    if EVERY not in keys:
+        return {}
+    at, part = keys.index(EVERY), summary
+    for key in keys[:at]:
+        part = part.get(key) or {}
+    found = {}
+    for name in part if EVERY not in part else ():
+        with suppress(InputError):
+            lookup(summary, each := join((*keys[:at], name, *keys[at + 1 :])))
+            found[name] = each
+    return found
 
 
 def numbers(summary: Mapping[str, Any]) -> dict[str, float | None]:

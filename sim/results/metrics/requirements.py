@@ -6,7 +6,7 @@ import math
 import operator
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, TypedDict
 
 import numpy as np
@@ -60,6 +60,11 @@ class Requirement:
         same = math.isclose(value, self.bound, rel_tol=1e-12)
         return bool(_OPERATORS[self.operator](self.bound if same else value, self.bound))
 
+    def overshoot(self, value: float) -> float:
+        """Return how far a value is beyond the bound. Below 0, it is within."""
+        over = value - self.bound
+        return float({"<": over, ">": -over, "=": abs(over)}[self.operator[0]])
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -86,8 +91,11 @@ class VerdictRow(TypedDict):
 def judge(requirement: Requirement, summary: Mapping[str, Any], facts: Facts) -> Verdict:
     """Judge a requirement on a run. Raise InputError if the run has no such metric.
 
-    A requirement on a statistic of nothing is missed.
+    A requirement on a statistic of nothing is missed. One with `[*]` must hold for every name
+    that has a value, and gets the worst of those.
     """
+    if each := paths.expanded(summary, requirement.path):
+        return _worst(requirement, each, summary, facts)
     value = worst = paths.lookup(summary, requirement.path)
     note = ""
     if waits := waits_behind(facts, requirement.path):
@@ -98,6 +106,20 @@ def judge(requirement: Requirement, summary: Mapping[str, Any], facts: Facts) ->
         return Verdict(requirement.text, None, False, note or "there was nothing to measure")
     met = requirement.holds(value) and requirement.holds(worst)
     return Verdict(requirement.text, value, met, note)
+
+
+def _worst(
+    requirement: Requirement, path_of: dict[str, str], summary: Mapping[str, Any], facts: Facts
+) -> Verdict:
+    judged = []
+    for name, path in path_of.items():
+        verdict = judge(replace(requirement, path=path), summary, facts)
+        if verdict.value is not None:
+            judged.append((not verdict.met, requirement.overshoot(verdict.value), name, verdict))
+    if not judged:
+        return Verdict(requirement.text, None, False, "there was nothing to measure")
+    *_, name, worst = max(judged, key=lambda entry: entry[:2])
+    return replace(worst, note="; ".join(filter(None, [f"the worst is {name}", worst.note])))
 
 
 def verdict_row(text: str, judged: Callable[[Requirement], Verdict]) -> VerdictRow:

@@ -5,10 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from sim.cluster.state import Cluster
+from sim.engine.causes import Cause, CauseCode
 from sim.engine.ledger import Pending
+from sim.objects.kinds.node import Node
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
+from sim.objects.values.taints import UNREACHABLE
 from sim.scheduler.dry_run import DryRun
+from sim.scheduler.explain.obstacles import bound_volumes, unmet
 from sim.scheduler.explain.remedies import Remedy, Why, diagnose
 from sim.scheduler.scheduler import Scheduler
 
@@ -103,4 +108,22 @@ def still_waiting(scheduler: Scheduler) -> dict[int, Pending]:
 def _why_pending(run: DryRun) -> Pending:
     if len(run.feasible_rows):
         return Pending(False, "")
-    return Pending(run.unplaceable, run.message or "")
+    cause = _lost_volume(run.plugins.cluster, run.pod) if run.unplaceable else None
+    return Pending(run.unplaceable, run.message or "", cause)
+
+
+def _lost_volume(cluster: Cluster, pod: Pod) -> Cause | None:
+    """Name a volume that only lost nodes could reach, whatever else refuses the pod."""
+    for _, volume in bound_volumes(cluster.store, pod):
+        selector = volume.spec.node_affinity.nodes
+        if reached := [node for node in cluster.nodes if not unmet(selector, node)]:
+            up = [n for n in cluster.store.all(Node).values() if not _is_down(n)]
+            if {node.name for node in up}.isdisjoint(node.name for node in reached):
+                is_zone = {node.zone for node in up}.isdisjoint(node.zone for node in reached)
+                where = "in the lost zone" if is_zone and reached[0].zone else "on a lost node"
+                return Cause("scheduler", f"its volume is {where}", CauseCode.VOLUME)
+    return None
+
+
+def _is_down(node: Node) -> bool:
+    return any(taint.key == UNREACHABLE for taint in node.spec.taints)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from sim.cluster.state import Cluster
+from sim.engine.api.store import Store
 from sim.objects.kinds.node import Node
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Term
@@ -76,7 +77,7 @@ def _taints(refusal: Refusal) -> Iterator[Obstacle]:
 
 
 def _selector(refusal: Refusal) -> Iterator[Obstacle]:
-    for text in _unmet(refusal.pod.shape.node_selector, refusal.node):
+    for text in unmet(refusal.pod.shape.node_selector, refusal.node):
         change = f"drop {text} from its node selector or affinity"
         yield _plain(f"it selects only nodes with {text}", change, _LARGE)
 
@@ -113,19 +114,22 @@ def _resources(refusal: Refusal) -> Iterator[Obstacle]:
             yield Obstacle(name, f"{fact}, of {_amount(name, whole)} on {node}", change, size)
 
 
-def _volumes(refusal: Refusal) -> Iterator[Obstacle]:
-    store, pod = refusal.cluster.store, refusal.pod
+def bound_volumes(store: Store, pod: Pod) -> Iterator[tuple[str, PersistentVolume]]:
+    """Yield the name of each of a pod's claims that is bound, with its volume."""
     for name in claim_names(pod):
         claim = store.all(PersistentVolumeClaim).get(f"{pod.namespace}/{name}")
-        volume = claim and store.all(PersistentVolume).get(claim.spec.volume_name)
-        if not volume:
-            continue
-        unmet = _unmet(volume.spec.node_affinity.nodes, refusal.node)
+        if volume := claim and store.all(PersistentVolume).get(claim.spec.volume_name):
+            yield name, volume
+
+
+def _volumes(refusal: Refusal) -> Iterator[Obstacle]:
+    for name, volume in bound_volumes(refusal.cluster.store, refusal.pod):
+        missed = unmet(volume.spec.node_affinity.nodes, refusal.node)
         if refusal.handle.name == "VolumeZone":
             labels = volume.metadata.labels.items()
-            unmet = [f"{k}={v}" for k, v in labels if k.endswith(("/zone", "/region"))]
-        if unmet:
-            fact = f"the volume of its claim {name} reaches only nodes with {', '.join(unmet)}"
+            missed = [f"{k}={v}" for k, v in labels if k.endswith(("/zone", "/region"))]
+        if missed:
+            fact = f"the volume of its claim {name} reaches only nodes with {', '.join(missed)}"
             yield _plain(fact, f"give up the volume of its claim {name}", _HUGE)
 
 
@@ -167,7 +171,7 @@ def _terms(terms: Iterable[Term], joint: str) -> str:
     )
 
 
-def _unmet(selector: NodeSelector | None, node: Node) -> list[str]:
+def unmet(selector: NodeSelector | None, node: Node) -> list[str]:
     """Spell the requirements that a node misses, of the term that it comes nearest to."""
     misses = [
         [

@@ -30,7 +30,7 @@ class Chooser:
     ) -> None:
         self._cluster, self._shape_cache, self._ties = cluster, shape_cache, ties
         self._nominations = cluster.part(Nominations)
-        self._cursor = 0  # The next search begins at this place in the search order.
+        self.cursor = 0  # The next search begins at this place in the search order.
         # A batch serves only the very next attempt, which may be one that the queue accounts for.
         self._batch: Batch | None = None
         self._count_failures, self._failures_before = count_failures, 0
@@ -47,7 +47,7 @@ class Chooser:
         # pod of this shape found no room, a new one probably will not, and so skips the kernel.
         try_kernel = fused is None or fused.expects_room or is_retry
         if fused and try_kernel and ties.random and not self._nominations.row_of:
-            row, self._cursor = fused.best(shape, self._cursor, ties)
+            row, self.cursor = fused.best(shape, self.cursor, ties)
             if row >= 0:
                 return row, None
             try_kernel = False
@@ -68,7 +68,7 @@ class Chooser:
 
     def _row_for(self, cycle: Cycle, fused: Fused | None) -> int:
         if fused and fused.kernel_only and self._ties.random and fused.serves(cycle):
-            row, self._cursor = fused.best(cycle.pod.shape, self._cursor, self._ties)
+            row, self.cursor = fused.best(cycle.pod.shape, self.cursor, self._ties)
             if row >= 0:
                 return int(row)
             fused = None
@@ -93,13 +93,13 @@ class Chooser:
     def _ranking(self, cycle: Cycle, fused: Fused | None) -> tuple[Ints, Ints]:
         """Search and score, and move the cursor. A node that is alone need not be scored."""
         if fused and fused.serves(cycle):
-            rows, totals, self._cursor = fused.ranking(cycle, self._cursor)
+            rows, totals, self.cursor = fused.ranking(cycle, self.cursor)
             if len(rows):
                 return rows, totals
-        rows, searched = cycle.search(self._cursor)
+        rows, searched = cycle.search(self.cursor)
         if not len(rows) or (cycle.refused and first_error(cycle.refused)):
             return rows[:0], rows[:0]
-        self._cursor = (self._cursor + searched) % len(self._cluster.order)
+        self.cursor = (self.cursor + searched) % len(self._cluster.order)
         totals = np.zeros(len(rows), np.int64)
         if len(rows) > 1:
             cycle.add_scores(totals, rows, cycle.plugins.scorers)

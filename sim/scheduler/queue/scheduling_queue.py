@@ -100,6 +100,17 @@ class SchedulingQueue:
         sequence_number = self.sequence_numbers[pod] = self._next_sequence_number()
         heapq.heappush(self.active, (self._sort_key(pod), pod.created, sequence_number, pod))
 
+    def add_as(self, pod: Pod, sort_key: tuple[float, ...] | None, timestamp: int) -> None:
+        """Make a pod active that stands for its group, with the group's place in the order."""
+        sequence_number = self.sequence_numbers[pod] = self._next_sequence_number()
+        key = sort_key or self._sort_key(pod)
+        heapq.heappush(self.active, (key, timestamp, sequence_number, pod))
+
+    def backoff_ends(self, time: int, failures: int) -> int:
+        """Return the end of the backoff after so many failures, of which the last was at `time`."""
+        until = time + backoff(self._first_backoff, max(0, failures - 1), self._longest_backoff)
+        return until - until % SECOND
+
     def next(self) -> Pod | None:
         """Return the pod to try now, having accounted for the retries that are sure to fail.
 
@@ -195,10 +206,9 @@ class SchedulingQueue:
         """Have the pod arrive again after its backoff."""
         self._bindings_in_a_row[pod] += 1
         self.awaits_events = True
-        now, earlier = self._clock.now, self.binding_failures[pod]
         self.binding_failures[pod] += 1
-        until = now + backoff(self._first_backoff, earlier, self._longest_backoff)
-        until = max(until - until % SECOND, now)
+        now = self._clock.now
+        until = max(self.backoff_ends(now, self.binding_failures[pod]), now)
         if self._bindings_in_a_row[pod] >= _MOST_FAILED_BINDINGS:
             # Upstream tries for ever. Here a run must end, so the pod waits for the next event.
             self._binding_backoff[pod] = NEVER

@@ -119,6 +119,7 @@ class Comparison:
             "changes": record.changes,
             "seeds": record.seeds,
             "seeds_vary": record.seeds_vary,
+            "unvaried": record.unvaried,
             "headline": record.headline,
             "units": record.units,
             **self._statistics(None),
@@ -140,13 +141,16 @@ class Comparison:
             of_variant = rows[number * record.seeds : (number + 1) * record.seeds]
             series[name] = {metric: [row.get(metric) for row in of_variant] for metric in metrics}
         baseline, *others = series
-        return {
-            "variants": {name: {m: estimate(series[name][m]) for m in metrics} for name in series},
-            "differences": {
-                name: {m: difference(series[name][m], series[baseline][m]) for m in metrics}
-                for name in others
-            },
+        variants = {name: {m: estimate(series[name][m]) for m in metrics} for name in series}
+        differences = {
+            name: {m: difference(series[name][m], series[baseline][m]) for m in metrics}
+            for name in others
         }
+        for name in record.unvaried:
+            exact = differences.get(name, {}) if baseline in record.unvaried else {}
+            for figures in (*variants[name].values(), *exact.values()):
+                figures |= {"low": None, "high": None}
+        return {"variants": variants, "differences": differences}
 
     def _labelled(self, whole: Data, groups: dict[str, Any]) -> Iterator[tuple[Data, Data]]:
         """Yield the whole run and then each group, with the cell for the `by` column."""

@@ -10,7 +10,12 @@ from sim.results.units import Unit
 from sim.util.text import counted
 
 MOST_GROUPS = 12
-_MOST_NAMED = 2
+_MOST_NAMED, _MOST_FINDINGS = 2, 4
+# These are named first. Pods that were never placed lead, because latency leaves them out.
+_FIRST = (
+    *("pods.never_placed", "jobs.never_started", "provisioned.cost", "cost.per_hour"),
+    *("availability.min", "evictions.total"),
+)
 _COLUMN_WIDTH = 18
 _INDENT = "\N{NO-BREAK SPACE}" * 2  # A web page would drop plain spaces.
 
@@ -26,17 +31,16 @@ def title(summary: Summary) -> str:
     if len(differences) > 1 and significant:
         verb = "differs" if len(significant) == 1 else "differ"
         share = f"{len(significant):,} of {len(differences):,} variants"
-        return f"{share} {verb} from the baseline beyond noise"
+        return f"{share} {verb} from the baseline{_beyond(summary)}"
     if significant:
         [(name, moved)] = significant.items()
-        # Pods that were never placed come first, because latency leaves them out.
-        metrics = sorted(moved, key=lambda metric: metric != "pods.never_placed")
+        metrics = sorted(moved, key=_importance)
         parts = [f"{_direction(differences[name][m])} {m}" for m in metrics[:_MOST_NAMED]]
         more = ", among other differences" if len(metrics) > _MOST_NAMED else ""
         return f"{name} has {_listed(parts)} than {baseline}{more}"
     if any(_beyond_noise(summary, n, g) for n in differences for g in summary["groups"]):
         return f"Differences from {baseline} are beyond noise only by {summary['by']}"
-    return f"No metric shown differs from {baseline} beyond noise"
+    return f"No metric shown differs from {baseline}{_beyond(summary)}"
 
 
 def method(summary: Summary) -> str:
@@ -53,6 +57,8 @@ def how_to_read(summary: Summary) -> str:
         "± gives a 95% interval. A difference is beyond noise if its interval leaves out zero."
         " Where there is none, that still happens 1 time in 20."
     )
+    if not _beyond(summary):
+        text = "The figures are exact for this input, but a small change to it may move them."
     if (more := len(summary["groups"]) - MOST_GROUPS) > 0:
         text += f" The {more:,} smallest by {summary['by']} are only in the tables and the JSON."
     return text
@@ -104,6 +110,11 @@ def tables(summary: Summary, metrics: list[str], split: bool = True) -> Iterator
         yield [table] if fits else [Note(f"Variant {name}"), table]
 
 
+def _beyond(summary: Summary) -> str:
+    """Give the words that qualify a difference. Where seeds vary nothing, there is no noise."""
+    return "" if len(summary["unvaried"]) == len(summary["changes"]) else " beyond noise"
+
+
 def _part(summary: Summary, group: str | None) -> Summary:
     part: Summary = summary if group is None else summary["groups"][group]
     return part
@@ -121,14 +132,16 @@ def _finding(summary: Summary, name: str, group: str | None) -> str:
     who = name if group is None else f"{name}, in {summary['by']} {group}"
     if significant:
         phrases = []
-        for metric in significant:
+        for metric in sorted(significant, key=_importance)[:_MOST_FINDINGS]:
             difference, unit = differences[metric], summary["units"][metric]
             phrase = f"{metric} is {_size(abs(difference['mean']), unit)} {_direction(difference)}"
             base = part["variants"][baseline][metric]
             if unit != "share" and base["mean"] > 0 and base["seeds"] == difference["seeds"]:
                 phrase += f" ({number(abs(difference['mean']) / base['mean'] * 100)}%)"
             phrases.append(phrase)
-        return f"{who}: {_listed(phrases)}, beyond noise."
+        if more := len(significant) - len(phrases):
+            phrases.append(f"{more:,} more {'differs' if more == 1 else 'differ'}")
+        return f"{who}: {_listed(phrases)}{',' * bool(_beyond(summary))}{_beyond(summary)}."
     paired = [difference for difference in differences.values() if difference["seeds"]]
     if not paired:
         text = f"no seed has figures for both it and {baseline}"
@@ -139,6 +152,10 @@ def _finding(summary: Summary, name: str, group: str | None) -> str:
     else:
         text = "no difference in the metrics shown is beyond noise; more seeds may find a small one"
     return f"{who}: {text}."
+
+
+def _importance(metric: str) -> int:
+    return _FIRST.index(metric) if metric in _FIRST else len(_FIRST)
 
 
 def _direction(difference: Summary) -> str:

@@ -96,6 +96,7 @@ class Measure:
             "latency": {name: summary["latency"][name] for name in ("mean", "p50", "p99")},
             "waited": bool(summary["latency"]["by_cause"].keys() - {SCHEDULING.text}),
             "case": summary["case"],
+            "releases": {key: summary[key] for key in ("kubernetes", "kubernetes_by_cluster")},
             "requirements": {row["requirement"]: row["met"] for row in summary["requirements"]},
             "warnings": summary["warnings"],
         }

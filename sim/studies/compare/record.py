@@ -43,6 +43,7 @@ class Record(Head, frozen=True):
     groups: list[str]  # The largest is first.
     runs: list[Run]  # They are ordered by variant, and then by seed.
     warnings: list[str]
+    unvaried: tuple[str, ...] = ()  # On every seed, each of these variants had the same run.
 
 
 def write(record: Record, folder: Path) -> None:

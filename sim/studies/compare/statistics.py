@@ -10,7 +10,7 @@ from sim.results.units import Data
 
 Series = Sequence[float | None]  # It has a value for each seed, or None where a run has none.
 
-_ROUNDING = 1e-12  # Sums of the same numbers in another order differ by less than this.
+_ROUNDING = 1e-9  # Sums of the same numbers in another order differ by less than this.
 
 
 def estimate(series: Series) -> Data:
@@ -34,7 +34,7 @@ def difference(series: Series, baseline: Series) -> Data:
     """Estimate the paired difference from the baseline, over the seeds that both have."""
     paired = estimate(
         [
-            0 if math.isclose(a, b, rel_tol=_ROUNDING) else a - b
+            0 if math.isclose(a, b, rel_tol=_ROUNDING, abs_tol=_ROUNDING) else a - b
             for a, b in zip(series, baseline, strict=True)
             if a is not None and b is not None
         ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import numbers
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
@@ -21,6 +21,7 @@ from sim.studies.compare.measure import EVICTORS, Measure, Metric, without
 from sim.studies.compare.record import FORMAT, KIND, Record, Run, Values
 from sim.studies.compare.variants import Variant, resolve, what_seeds_vary
 from sim.studies.compare.warnings import Outcomes, warnings
+from sim.studies.seeds import draws_ties
 from sim.studies.sweep.sweep import Job, Outcome, Sweep
 from sim.tiers.multicluster.fleet.capacity import LOCATION
 
@@ -137,19 +138,30 @@ def _record(variants: Mapping[str, Variant], outcomes: Outcomes, measure: Measur
 
     whole = ", ".join(name for name in measure.metrics if groups and name not in split)
     unsplit = [f"only for the whole run, and not by {measure.by}: {whole}"] if whole else []
+    unvaried = [name for name, each in variants.items() if _is_unvaried(each, outcomes[name])]
     return Record(
         KIND,
         FORMAT,
         changes={name: variant.changes for name, variant in variants.items()},
         seeds=len(next(iter(outcomes.values()))),
-        seeds_vary=what_seeds_vary(variants.values()),
+        seeds_vary=what_seeds_vary(variants, unvaried),
         units={name: measure.unit(name) for name in metrics},
         headline=list(measure.metrics) or _headline(readings),
         by=measure.by,
         groups=groups,
         runs=[row(name, *each) for name in variants for each in enumerate(outcomes[name])],
         warnings=[*warnings(outcomes), *unsplit],
+        unvaried=tuple(unvaried),
     )
+
+
+def _is_unvaried(variant: Variant, outcomes: Sequence[Outcome]) -> bool:
+    """Tell whether the seed has nothing to draw for a variant, and its runs indeed agree."""
+    inputs, first = variant.experiment.inputs, outcomes[0].value
+    if inputs.is_random or len(outcomes) < 2 or any(each.error is not None for each in outcomes):
+        return False
+    agree = all(each.value[key] == first[key] for each in outcomes for key in ("values", "groups"))
+    return agree and not draws_ties(inputs.settings, first["releases"])
 
 
 def _is_amount(metric: Metric) -> bool:

@@ -25,7 +25,7 @@ from sim.runtime.running import Experiment, RunOptions
 from sim.scheduler.config.plugin_file import PluginFile
 from sim.scheduler.config.profile_patch import Profile
 from sim.scheduler.framework.interface import Plugin
-from sim.util.text import printable
+from sim.util.text import first_few, printable
 
 MAX_VARIANTS = 1000
 BASELINE = "baseline"
@@ -76,9 +76,13 @@ def resolve(
     }
 
 
-def what_seeds_vary(variants: Iterable[Variant]) -> str:
+def what_seeds_vary(variants: Mapping[str, Variant], unvaried: list[str]) -> str:
     """Say what differs from seed to seed, which is all that the intervals cover."""
-    every = [variant.experiment.inputs for variant in variants]
+    if len(unvaried) == len(variants):
+        return (
+            "Seeds vary nothing: the input is fixed and ties are not drawn, so there is no interval"
+        )
+    every = [variant.experiment.inputs for variant in variants.values()]
     all_loaded = [inputs.loaded for inputs in every]
     drawn = {
         "the generated arrivals": any(
@@ -99,6 +103,8 @@ def what_seeds_vary(variants: Iterable[Variant]) -> str:
         but = ", apart from its changes to the workload" if len(demands) > 1 else ""
         return f"Seeds vary {listed}. For one seed, every variant sees the same arrivals{but}"
     fixed = "the input is fixed, so the intervals say nothing about another day's workload"
+    if unvaried:
+        return f"Seeds vary only tie-breaks, and nothing in {first_few(unvaried, 3)}: {fixed}"
     if ties:
         return f"Seeds vary only tie-breaks: {fixed}"
     return f"Seeds vary neither arrivals nor tie-breaks between nodes: {fixed}"

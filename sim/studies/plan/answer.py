@@ -78,6 +78,12 @@ class Plan:
         return _frame(rows, ["pool", "zone", *_USAGE_COLUMNS])
 
     @property
+    def types(self) -> DataFrame:
+        """A row for each instance type that was compared, with the cheapest plan first."""
+        columns = ["type", "met", "nodes", "cost_per_hour", "limiting_resource", "unused"]
+        return _frame(self._summary["types"], columns)
+
+    @property
     def curve(self) -> DataFrame:
         """A row for each size around the answer, with the worst value of any seed and case."""
         return _frame(

@@ -174,10 +174,10 @@ def without_dump_pods(
     others, sizes = np.unique(workload[dropped & ~listed].astype(str), return_counts=True)
     kept = np.ones(len(facts.pods.shape), np.bool_)
     kept[unplaced.pod[dropped]] = False
-    return Result(_only(facts, kept)), dict(zip(others.tolist(), sizes.tolist(), strict=True))
+    return Result(with_only(facts, kept)), dict(zip(others.tolist(), sizes.tolist(), strict=True))
 
 
-def _only(facts: Facts, kept: Mask) -> Facts:
+def with_only(facts: Facts, kept: Mask) -> Facts:
     """Keep some of the pods, and renumber them in every table that refers to pods."""
     new_number: Ints = np.cumsum(kept) - 1
 

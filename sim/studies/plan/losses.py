@@ -14,7 +14,7 @@ from sim.engine.timeline import Disrupt
 from sim.inputs.building.builder import build_start
 from sim.inputs.building.events import LoadedEvent
 from sim.inputs.building.loaded_inputs import LoadedInputs
-from sim.inputs.building.pools import PoolNode
+from sim.inputs.building.pools import Pool, PoolNode
 from sim.inputs.documents import dumps
 from sim.inputs.documents.manifests import in_cluster, is_core, name_of, section
 from sim.inputs.documents.patches import patched
@@ -82,7 +82,7 @@ class Losses:
         if self.zone:
             for node in sorted(nodes, key=lambda node: node.zone):
                 if node.zone:
-                    lost[f"zone {node.zone} lost"].append(node)
+                    lost[_zone_case(node.zone)].append(node)
         if self.nodes:
             # A member's pods cannot move to another's nodes, so each must bear the loss itself.
             for member in sorted({node.cluster for node in nodes}):
@@ -95,6 +95,15 @@ class Losses:
             events = (*loaded.events, *_deletion_events(time, gone, documents, name))
             cases[name] = Inputs(dataclasses.replace(loaded, events=events))
         return cases
+
+
+def _zone_case(zone: str) -> str:
+    return f"zone {zone} lost"
+
+
+def zone_cases(pools: Iterable[Pool]) -> set[str]:
+    """Name the cases in which a whole zone is lost."""
+    return {_zone_case(zone) for pool in pools for zone in pool.zones}
 
 
 def inputs_by_case(inputs: Inputs) -> dict[str, Inputs]:

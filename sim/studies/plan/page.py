@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from sim.inputs.scenario.values import HOURS_IN_MONTH
 from sim.objects.meta import ZONE
 from sim.results.blocks import Block, Chapter, Note, Picture, Summary, Table
 from sim.results.facts import Facts
@@ -16,8 +17,13 @@ from sim.results.report.console import MOST_ROWS, first_names, first_study_rows
 from sim.results.report.page import page
 from sim.results.report.text import NOTHING, duration, in_unit, money, percent, verdict
 from sim.studies.plan.points import label_of
-from sim.util.text import counted, printable
+from sim.util.text import and_more, counted, printable
 
+_SEEDS_VARY = {
+    "input": "the input",
+    "tie-breaks": "only the scheduler's tie-breaks",
+    "nothing": "nothing, since the input is fixed and ties are not drawn",
+}
 _AVAILABILITY_HINT = (
     "Replicas go down with their nodes, however many others there are:"
     " spread them more evenly, or over more zones."
@@ -26,7 +32,7 @@ _AVAILABILITY_HINT = (
 
 def overview(summary: Summary) -> tuple[Note, list[Chapter]]:
     """Give the headline and the chapters that a terminal or a notebook shows."""
-    parts = (_opening, _pools, _curve, _remarks)
+    parts = (_question, _opening, _beside_today, _types, _pools, _curve, _remarks)
     return _finding(summary), [Chapter("", list(part(summary))) for part in parts]
 
 
@@ -37,8 +43,9 @@ def report(summary: Summary, facts: Facts, run: Summary) -> str:
     curve = Picture.of(plan_plots.curve(summary), "Waiting and each requirement against cost")
     shown = summary["shown"]
     which = f"The rest of this page shows one run with {_sizes(shown)}{_origin(shown)}."
+    parts = (_question, _opening, _beside_today, _types, _pools, _remarks)
     sections = [
-        Chapter("", [*_opening(summary), *_pools(summary), *_remarks(summary)]),
+        Chapter("", [block for part in parts for block in part(summary)]),
         Chapter("Other sizes", [curve, *_curve(summary)]),
         Chapter("The worst run", [Note(which)]),
         *run_page.chapters_of(facts, run),
@@ -56,7 +63,11 @@ def _sizes(point: Summary) -> str:
 
 def _finding(summary: Summary) -> Note:
     if summary["met"]:
-        return Note(f"Plan: {_priced(summary['shown'])}")
+        text = f"Plan: {_priced(summary)}"
+        if down := summary["stay_down"]:
+            lose = "loses" if len(down) == 1 else "lose"
+            return Note(f"{text}; {counted(len(down), 'workload')} still {lose} pods", "warning")
+        return Note(text)
     if pods := sum(row["pods"] for row in summary["unhelped"]):
         return Note(f"No plan: more of these nodes do not help {counted(pods, 'pod')}", "bad")
     if out_of_reach := summary["out_of_reach"]:
@@ -66,11 +77,73 @@ def _finding(summary: Summary) -> Note:
     return Note("No plan: at every size, a failure leaves no node up", "bad")
 
 
-def _priced(point: Summary) -> str:
+def _priced(summary: Summary) -> str:
+    point = summary["shown"]
     cost, total, text = point["cost_per_hour"], point["nodes"], _sizes(point)
+    if summary["types"]:
+        text += f" of {printable(summary['types'][0]['type'], 60)}"
     if total != sum(point["sizes"].values()):
         text += f", {total:,} in all"
-    return text + (f", for {money(cost)} an hour" if cost is not None else "")
+    return text + (f", for {money(cost)} {summary['currency']} an hour" if cost is not None else "")
+
+
+def _question(summary: Summary) -> Iterator[Block]:
+    asked = summary["question"]
+    conditions = [
+        asked["load"] and f"at {asked['load']:g} times the load",
+        asked["traffic"] and "at the traffic given",
+        asked["lose_zone"] and "without any one zone",
+        asked["lose_nodes"] and f"without the {counted(asked['lose_nodes'], 'largest node')}",
+        asked["grow_quotas"] and "if quotas grow with the nodes",
+    ]
+    meet = " and meet the requirements" if summary["requirements"] else ""
+    question = f"How many nodes in {first_names(asked['pools'])} run every pod{meet}"
+    yield Note(", ".join([question, *filter(None, conditions)]) + "?", "quiet")
+
+
+def _beside_today(summary: Summary) -> Iterator[Block]:
+    today, shown, currency = summary["today"], summary["shown"], summary["currency"]
+    if not summary["pools"]:
+        return
+    rows = [("Nodes", *(f"{n:,}" for n in (today["nodes"], shown["nodes"])))]
+    changes = [f"{shown['nodes'] - today['nodes']:+,}"]
+    if None not in (costs := (today["cost_per_hour"], shown["cost_per_hour"])):
+        for period, hours in (("an hour", 1), ("a month", HOURS_IN_MONTH)):
+            rows.append((f"{currency} {period}", *(money(cost * hours) for cost in costs)))
+            changes.append(f"{(costs[1] - costs[0]) * hours:+,.2f}")
+    head = "plan" if summary["met"] else "nearest"
+    yield Table(
+        ("", "today", head, "change"), [(*r, c) for r, c in zip(rows, changes, strict=True)]
+    )
+    for name, pool in summary["pools"].items():
+        if pool["sized"] and pool["peak"]:
+            free = f"{percent(1 - pool['peak'])} of its {pool['limiting_resource']}"
+            yield Note(f"Margin: at its fullest, {printable(name, 60)} has {free} free.")
+
+
+def _types(summary: Summary) -> Iterator[Block]:
+    rows = []
+    for row in summary["types"]:
+        cost, unused = row["cost_per_hour"], row["unused"] or {}
+        cells = (
+            NOTHING if row["nodes"] is None else f"{row['nodes']:,}",
+            money(cost),
+            money(cost and cost * HOURS_IN_MONTH),
+            row["limiting_resource"] or NOTHING,
+            ", ".join(f"{name} {percent(share)}" for name, share in list(unused.items())[:3]),
+        )
+        rows.append((row["type"] + ("" if row["met"] else " (no plan)"), *cells))
+    if rows:
+        cost = f"{summary['currency']} an hour"
+        yield Table(("Type", "nodes", cost, "a month", "limited by", "unused"), rows, (0, 4, 5))
+
+
+def _stays_down(row: Summary) -> str:
+    name, reason = printable(row["workload"], 100), printable(row["reason"], 200)
+    loss = f"loses {counted(row['pods'], 'pod')}"
+    if row["desired"]:
+        loss = f"keeps {max(0, row['desired'] - row['pods']):,} of {row['desired']:,}"
+    return f"{name} {loss}: {reason}" + (f", with {_case(row['case'])}" if row["case"] else "")
 
 
 def _opening(summary: Summary) -> Iterator[Block]:
@@ -81,11 +154,15 @@ def _opening(summary: Summary) -> Iterator[Block]:
         else:
             yield Note(f"With {_sizes(shown)}, and no better with {_sizes(largest)}:")
     elif not summary["met"]:
-        yield Note(f"The rest takes {_priced(shown)}:")
+        yield Note(f"The rest takes {_priced(summary)}:")
     for row in summary["unhelped"][:MOST_ROWS]:
         yield Note(f"{_blocked(row)}: {first_names(row['names'], row['pods'])}", "bad")
         if row["message"]:
             yield Note(printable(row["message"], 400), "quiet")
+    for row in summary["stay_down"][:MOST_ROWS]:
+        yield Note(_stays_down(row), "warning")
+    if more := and_more(len(summary["stay_down"]) - MOST_ROWS, "{}"):
+        yield Note(more, "warning")
     for row in summary["requirements"]:
         word = "Met" if row["met"] else "Missed"
         where = _origin(row) if row["value"] is not None else ""
@@ -94,7 +171,7 @@ def _opening(summary: Summary) -> Iterator[Block]:
             yield Note(_AVAILABILITY_HINT)
     if summary["out_of_reach"] and shown["waited_for"]:
         yield Note(f"The main cause of waiting there: {printable(shown['waited_for'], 200)}")
-    vary = "the input" if summary["seeds_vary"] == "input" else "only the scheduler's tie-breaks"
+    vary = _SEEDS_VARY[summary["seeds_vary"]]
     text = f"Figures are the worst of {counted(summary['seeds'], 'seed')}; seeds vary {vary}."
     if cases := summary["cases"]:
         text += f" The cases: {first_names([_case(each) for each in cases], most=6)}."

@@ -73,7 +73,7 @@ def curve(summary: Summary) -> Plot:
                 (Line2D([], [], **_BOUND), "bound"),
             ]
         legend(all_axes[0], entries)
-        _cost_axis(all_axes[-1], x, points, priced)
+        _cost_axis(all_axes[-1], x, points, priced, label(summary["currency"]))
     return figure
 
 
@@ -102,10 +102,14 @@ def _value_axis(axes: Axes, path: str, unit: Unit) -> None:
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: words(max(0, value))))
 
 
-def _cost_axis(axes: Axes, x: Floats, points: list[Summary], priced: bool) -> None:
+def _cost_axis(axes: Axes, x: Floats, points: list[Summary], priced: bool, currency: str) -> None:
     sizes = [" + ".join(f"{size:,}" for size in point["sizes"].values()) for point in points]
     pools = label(" + ".join(points[0]["sizes"]))
     if priced:
         sizes = [f"{money(cost)}\n{text}" for cost, text in zip(x, sizes, strict=True)]
     axes.set_xticks(x, sizes)
-    axes.set_xlabel(f"Cost an hour, above the nodes of {pools}" if priced else f"Nodes of {pools}")
+    axes.set_xlabel(
+        f"Cost of the cluster in {currency} an hour, and nodes in the pool {pools}"
+        if priced
+        else f"Nodes in the pool {pools}"
+    )

@@ -9,7 +9,9 @@ from dataclasses import asdict
 
 from sim.inputs.building.pools import Pool
 from sim.results.blocks import Summary
+from sim.results.metrics.latency import WAITING
 from sim.results.units import Data
+from sim.studies.plan.beyond_help import Obstacle, StuckPods
 from sim.studies.plan.reading import Reading, violations_of
 from sim.studies.plan.trials import TrialReading
 from sim.studies.plan.usage import Place, summarize_usage, total_cost
@@ -47,6 +49,34 @@ def point(
         "given_up": list(dict.fromkeys(given_up)),
         "no_node_up": any(each.code is ViolationCode.NO_NODE_UP for each in violations),
     }
+
+
+def excused_pods(
+    runs: list[TrialReading], helped_by_others: set[str]
+) -> tuple[list[Data], list[Data]]:
+    """Describe the pods that a size was not asked to help, each workload in its worst run.
+
+    The first list has those that keep it from being a plan: they never run, or more nodes in
+    another pool would help them. The second has those that no nodes keep up in an outage.
+    """
+    worst: dict[tuple[str, Obstacle], tuple[StuckPods, TrialReading]] = {}
+    for run in runs:
+        for each in (each for each in run.stuck if each.is_excused):
+            key = each.workload, each.obstacle
+            if key not in worst or each.pods > worst[key][0].pods:
+                worst[key] = each, run
+    unhelped, stay_down = [], []
+    for each, run in sorted(worst.values(), key=lambda pair: (-pair[0].pods, pair[0].workload)):
+        row = {name: getattr(each, name) for name in ("pods", "reason", "message", "names")}
+        if each.obstacle is Obstacle.UNPLACEABLE:
+            unhelped.append(row | {"state": WAITING} | run.origin)
+        elif each.workload in helped_by_others:
+            unhelped.append(row | {"state": "in need of another pool's nodes"} | run.origin)
+        else:
+            stay_down.append(
+                {"workload": each.workload, "desired": each.desired} | row | run.origin
+            )
+    return unhelped, stay_down
 
 
 def label_of(point: Summary, summary: Summary) -> str:

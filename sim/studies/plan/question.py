@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from sim.engine.limits import MAX_NODES
 from sim.inputs.building.pools import Pool
+from sim.inputs.loading import Inputs
 from sim.objects.decoding import suggestion
 from sim.objects.errors import InputError
 from sim.results.metrics import paths
 from sim.results.metrics.requirements import Requirement
 from sim.results.report.text import duration
+from sim.results.units import Data
 from sim.runtime.running import Experiment
 from sim.studies.plan.blocked import limits_waiting
 from sim.studies.plan.losses import Losses
 from sim.studies.plan.search import Sizes
+from sim.studies.plan.usage import total_cost
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Question:
     pools: dict[str, Pool]  # These are all the pools, whether they are sized or not.
     sized: list[Pool]
     losses: Losses
+    present: tuple[Pool, ...]  # These are the pools as they are today, whatever type is tried.
+    grows_quotas: bool = False
 
     @classmethod
     def of(
@@ -60,7 +66,53 @@ class Question:
             raise InputError(
                 "to lose a zone, the nodes must be in two or more: give a pool `zones`"
             )
-        return cls(replace(experiment, inputs=inputs, covers_cron_cycle=True), pools, sized, losses)
+        experiment = replace(experiment, inputs=inputs, covers_cron_cycle=True)
+        return cls(experiment, pools, sized, losses, tuple(pools.values()))
+
+    def about(self, experiment: Experiment) -> Question:
+        """Ask the same of an experiment whose sized pools have other nodes."""
+        pools = experiment.inputs.pools
+        sized = [pools[each.name] for each in self.sized]
+        return replace(self, experiment=experiment, pools=pools, sized=sized)
+
+    def with_growing_quotas(self) -> Question:
+        if not all(pool.size for pool in self.sized):
+            raise InputError("quotas grow with today's nodes, so each sized pool needs some")
+        return replace(self, grows_quotas=True)
+
+    def inputs_at(self, sizes: dict[str, int]) -> Inputs:
+        """Return the input with these pool sizes, and with quotas to match if they are to grow."""
+        inputs = self.experiment.inputs.replace(pool_sizes=sizes)
+        if not self.grows_quotas:
+            return inputs
+        today = self._totals(self.present, {})
+        then = self._totals(self.pools.values(), sizes)
+        factors = {name: then[name] / amount for name, amount in today.items() if amount}
+        return Inputs(replace(inputs.loaded, quota_factors=factors))
+
+    def _totals(self, pools: Iterable[Pool], sizes: dict[str, int]) -> Counter[str]:
+        """Sum the pools' resources. The empty name has the nodes of the sized pools."""
+        totals, sized = Counter[str](), {pool.name for pool in self.sized}
+        for pool in pools:
+            for name, amount in (pool.allocatable | {"": int(pool.name in sized)}).items():
+                totals[name] += amount * sizes.get(pool.name, pool.size or 0)
+        return totals
+
+    def summary(self) -> Data:
+        inputs = self.experiment.inputs
+        return {
+            "pools": [pool.name for pool in self.sized],
+            "load": inputs.loaded.load,
+            "traffic": inputs.loaded.traffic is not None,
+            "lose_zone": self.losses.zone,
+            "lose_nodes": self.losses.nodes,
+            "grow_quotas": self.grows_quotas,
+        }
+
+    def today(self) -> Data:
+        pools = self.present
+        nodes = sum(pool.size or 0 for pool in pools)
+        return {"nodes": nodes, "cost_per_hour": total_cost(pool.cost for pool in pools)}
 
     @property
     def requirements(self) -> list[Requirement]:

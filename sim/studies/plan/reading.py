@@ -10,6 +10,7 @@ import numpy as np
 
 from sim.engine.causes import SCHEDULING, CauseCode
 from sim.objects.errors import InputError
+from sim.objects.settings import Settings
 from sim.objects.values.duration import NEVER
 from sim.results.facts import Facts
 from sim.results.metrics import latency, paths
@@ -18,10 +19,12 @@ from sim.results.metrics.steps import SpanSums, changes
 from sim.results.metrics.waits import GROUPINGS
 from sim.results.units import Data
 from sim.runtime.result import Result
+from sim.studies.plan.beyond_help import Obstacle, StuckPods, stuck_pods
 from sim.studies.plan.blocked import BlockedPods, blocked_pods, limits_waiting
-from sim.studies.plan.dump_pods import UnplaceableDumpPod, without_dump_pods
+from sim.studies.plan.dump_pods import UnplaceableDumpPod, with_only, without_dump_pods
 from sim.studies.plan.usage import Number, Usage, usage_of
 from sim.studies.plan.violations import Violation, ViolationCode
+from sim.studies.seeds import draws_ties
 from sim.util.arrays import Mask
 
 
@@ -45,6 +48,8 @@ class Reading:
     violations: list[Violation]
     checks: list[Check]
     blocked: list[BlockedPods]
+    stuck: list[StuckPods]
+    draws_ties: bool
     wait_statistics: dict[str, Number | None]
     total_wait: float
     mean_wait_by_cause: dict[str, float]
@@ -71,6 +76,10 @@ class Reader:
     set_aside: tuple[UnplaceableDumpPod, ...]
     bare_pods: tuple[str, ...]  # No controller would replace these pods.
     device_models: tuple[tuple[str, str], ...]  # Each pair is a pool and a DRA device model.
+    settings: Settings
+    has_loss: bool = False  # The plan has deleted some nodes in this run.
+    loses_zone: bool = False
+    allowances: tuple[tuple[tuple[str, Obstacle], int], ...] = ()
 
     def __call__(self, result: Result) -> list[Data]:
         cases = result.cases or {"": result}
@@ -78,10 +87,16 @@ class Reader:
 
     def _read(self, case: str, whole: Result) -> Reading:
         result, replicas_set_aside = without_dump_pods(whole, self.set_aside)
+        stuck, excused = stuck_pods(
+            result._facts, self.has_loss, self.loses_zone, dict(self.allowances)
+        )
+        if excused.any() and not excused.all():
+            result = Result(with_only(result._facts, ~excused))
         facts, summary = result._facts, result._summary
         requirements = [Requirement.parse(text) for text in self.requirements]
         checks = [_check(requirement, result) for requirement in requirements]
         blocked = blocked_pods(facts, requirements, self.bare_pods)
+        blocked += _placed_after_the_outage(stuck)
         waits = latency.pod_waits(facts).seconds[latency.after_warm_up(facts) & ~facts.pods.initial]
         causes = summary["latency"]["by_cause"]
         return Reading(
@@ -89,6 +104,8 @@ class Reader:
             violations=_violations(facts, requirements, checks, blocked),
             checks=checks,
             blocked=blocked,
+            stuck=stuck,
+            draws_ties=draws_ties(self.settings, summary),
             wait_statistics=latency.statistics(waits)[0],
             total_wait=float(waits.sum()),
             mean_wait_by_cause={
@@ -104,6 +121,16 @@ class Reader:
             usage=usage_of(facts, self.device_models, summary["devices"]["by_model"]),
             warnings=summary["warnings"],
         )
+
+
+def _placed_after_the_outage(
+    stuck: list[StuckPods],
+) -> list[BlockedPods]:
+    return [
+        BlockedPods(each.pods, "down until the outage ends", each.reason, each.message, each.names)
+        for each in stuck
+        if each.obstacle is Obstacle.AWAITS_RECOVERY and not each.is_excused
+    ]
 
 
 def _violations(
@@ -142,13 +169,12 @@ def _check(requirement: Requirement, result: Result) -> Check:
 def _overshoot(requirement: Requirement, verdict: Verdict) -> float:
     if verdict.value is None:
         return -math.inf if verdict.met else math.inf
-    over = verdict.value - requirement.bound
-    return float({"<": over, ">": -over, "=": abs(over)}[requirement.operator[0]])
+    return requirement.overshoot(verdict.value)
 
 
 def _pods_measured(facts: Facts, keys: tuple[str, ...]) -> Mask:
     """Mark the pods that the metric of waits with these keys is about."""
-    if not (by := GROUPINGS.get(keys[1])):
+    if not (by := GROUPINGS.get(keys[1])) or keys[2] == paths.EVERY:
         return np.ones(len(facts.pods.shape), np.bool_)
     names, of_shape = facts.groups(by)
     chosen: Mask = of_shape[facts.pods.shape] == names.index(keys[2])

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
+from operator import ge
 from os import PathLike
 from typing import Any
 
@@ -16,11 +19,14 @@ from sim.results.report.text import percent
 from sim.results.units import Data
 from sim.runtime.running import Experiment, RunOptions, Span
 from sim.studies.plan.answer import FORMAT, KIND, Plan, Rerun
+from sim.studies.plan.beyond_help import Allowances, StuckPods, allowances_for
 from sim.studies.plan.dump_pods import unplaceable_dump_pods
 from sim.studies.plan.estimate import device_models, initial_state, nodes_needed
+from sim.studies.plan.instance_types import type_rows, with_type
 from sim.studies.plan.losses import Losses, is_bare
 from sim.studies.plan.points import (
     Improvement,
+    excused_pods,
     fastest_growing_cause,
     point,
     usage_by_place,
@@ -29,7 +35,7 @@ from sim.studies.plan.points import (
 from sim.studies.plan.question import Question
 from sim.studies.plan.reading import Reader, violations_of
 from sim.studies.plan.search import Search, Sizes, resized
-from sim.studies.plan.trials import Progress, TrialReading, Trials
+from sim.studies.plan.trials import Case, Progress, TrialReading, Trials
 from sim.studies.plan.violations import PassRule, ViolationCode
 from sim.studies.sweep.sweep import Sweep
 from sim.util.text import and_more, counted
@@ -41,7 +47,13 @@ _FEW_NODES = 50  # Beyond this, growing stops after one doubling that does not h
 _LARGEST_GANG = 4096
 # A lower peak gets a warning, in a pool that is too large for rounding to explain it.
 _LOW_PEAK, _LARGE_POOL = 0.6, 10
-_EMPTY = {"nodes": 0, "cost_per_hour": None, "limiting_resource": None, "peak": None}
+_EMPTY: Data = {
+    "nodes": 0,
+    "cost_per_hour": None,
+    "limiting_resource": None,
+    "peak": None,
+    "unused": {},
+}
 
 
 def plan(
@@ -52,6 +64,8 @@ def plan(
     seeds: int | None = None,
     lose_zone: bool = False,
     lose_nodes: int = 0,
+    types: str | Iterable[str] = (),
+    grow_quotas: bool = False,
     until: Span | None = None,
     warm_up: Span | None = None,
     load: float | None = None,
@@ -69,8 +83,10 @@ def plan(
 
     It sizes the pools named in `pool` and those of the nodes in `like`, or else the scenario's.
     With `lose_zone` or `lose_nodes`, the plan also holds without any one zone, or without so many
-    of the largest nodes. `progress` is called with a line of text before each round of runs. The
-    other options are those of `run` and `compare`. Raise InputError for bad input.
+    of the largest nodes. With `types` of the catalog, it sizes one pool for each, and returns the
+    cheapest plan. With `grow_quotas`, quotas change in proportion to the nodes. `progress` is
+    called with a line of text before each round of runs. The other options are those of `run` and
+    `compare`. Raise InputError for bad input.
     """
     if seeds is not None and (type(seeds) is not int or not 0 < seeds <= _MOST_SEEDS):
         raise InputError(f"seeds: expected a whole number from 1 to {_MOST_SEEDS:,}, not {seeds!r}")
@@ -79,9 +95,18 @@ def plan(
     )
     experiment = Experiment.of(inputs, options)
     question = Question.of(experiment, pool, like, Losses(lose_zone, lose_nodes))
-    seeds = seeds or (3 if experiment.inputs.is_random else 2)
+    if grow_quotas:
+        question = question.with_growing_quotas()
+    every_seed = range(seeds or (3 if experiment.inputs.is_random else 2))
+    names = [types] if isinstance(types, str) else list(dict.fromkeys(types))
+    of_type = {name: question.about(with_type(question, name)) for name in names}
     with Sweep(workers, dask, cache) as sweep:
-        return _Planner(question, range(seeds), sweep, progress).answer()
+        if not of_type:
+            return Plan(*_Planner(question, every_seed, sweep, progress).answer())
+        plans = {n: _Planner(q, every_seed, sweep, progress).answer() for n, q in of_type.items()}
+    rows = type_rows({name: each[0] for name, each in plans.items()}, question.sized[0].name)
+    summary, rerun = plans[rows[0]["type"]]
+    return Plan(summary | {"types": rows}, rerun)
 
 
 class _Planner:
@@ -98,13 +123,18 @@ class _Planner:
         self._set_aside = unplaceable_dump_pods(experiment, sized, seeds[0])
         inputs = experiment.inputs
         bare_pods = tuple(pod_key(each) for each in inputs.loaded.documents if is_bare(each))
-        reader = Reader(inputs.requirements, self._set_aside, bare_pods, device_models(start))
-        names = [pool.name for pool in sized]
-        self._trials = Trials(experiment, names, question.losses, reader, sweep, progress)
+        models = device_models(start)
+        reader = Reader(inputs.requirements, self._set_aside, bare_pods, models, inputs.settings)
+        self._trials_of = partial(Trials, reader=reader, sweep=sweep, progress=progress)
+        self._trials = self._trials_of(question)
+        self._other_pools_help: set[str] = set()  # More nodes in those help these workloads.
 
-    def answer(self) -> Plan:
+    def answer(self) -> tuple[Data, Rerun]:
         trials, seeds = self._trials, self._seeds
         tried, ample = self._grow()
+        if allowances := self._beyond_help(ample):
+            trials.excuse(allowances)
+            tried, ample = self._grow()
         runs = trials.readings(seeds, [ample])[ample]
         trials.rule = PassRule(violations_of(runs))
         # If only some requirements are out of reach, it is worth knowing what the others take.
@@ -118,6 +148,25 @@ class _Planner:
         best = search.cheapest(ample, guess, screen, enough)
         curve = [*search.around(best, -1), best, *search.around(best, 1)]
         return self._plan(best, curve, searched=True)
+
+    def _beyond_help(self, ample: Sizes) -> dict[Case, Allowances]:
+        """Count the pods that are stuck even with ample nodes, unless a limit is to blame."""
+        question, runs = self._question, self._trials.readings(self._seeds, [ample])[ample]
+        if any(map(ge, ample, question.limits)):
+            return {}
+        allowances = _allowances(runs)
+        others = [pool for pool in question.pools.values() if pool not in question.sized]
+        if allowances and others:
+            sizes = (*ample, *(2 * (pool.size or 0) for pool in others))
+            trials = self._trials_of(replace(question, sized=[*question.sized, *others]))
+            larger = _allowances(trials.readings(self._seeds[:1], [sizes]).get(sizes, runs))
+            self._other_pools_help = {
+                key[0]
+                for case, allowed in allowances.items()
+                for key, pods in allowed.items()
+                if larger.get(case, {}).get(key, 0) < pods
+            }
+        return allowances
 
     def _grow(self) -> tuple[list[Sizes], Sizes]:
         """Double the pools until they pass, or until doubling no longer helps.
@@ -152,7 +201,7 @@ class _Planner:
             waiting = sum(group.pods for group in blocked if group.state == WAITING) - over_quota
             wanted = [2 * size for size in wanted]
 
-    def _plan(self, shown: Sizes, curve: list[Sizes], searched: bool) -> Plan:
+    def _plan(self, shown: Sizes, curve: list[Sizes], searched: bool) -> tuple[Data, Rerun]:
         """Sum up the sizes that are shown: the cheapest after a search, and else the ample ones."""
         question, trials = self._question, self._trials
         one_fewer = {
@@ -166,7 +215,10 @@ class _Planner:
             for sizes, runs in runs_of.items()
         }
         runs, chosen = runs_of[shown], points[shown]
-        worst, met = worst_run(runs), chosen["met"]
+        worst, (unhelped, stay_down) = worst_run(runs), excused_pods(runs, self._other_pools_help)
+        met = chosen["met"] and not unhelped
+        if unhelped:
+            points = {sizes: each | {"met": False} for sizes, each in points.items()}
         misses = {
             name: points[sizes] | {"waited_for": fastest_growing_cause(runs, runs_of[sizes])}
             for name, sizes in one_fewer.items()
@@ -191,13 +243,18 @@ class _Planner:
         summary = {
             "kind": KIND,
             "format": FORMAT,
+            "question": question.summary(),
             "met": met,
             "nodes": chosen["nodes"] if met else None,
             "cost_per_hour": chosen["cost_per_hour"] if met else None,
+            "currency": question.experiment.inputs.settings.currency,
+            "today": question.today(),
+            "types": [],
             "pools": pools if searched else {},
             "zones": zones_of(None),
             "requirements": chosen["requirements"],
-            "unhelped": chosen["blocked"],
+            "unhelped": chosen["blocked"] + unhelped,
+            "stay_down": stay_down,
             "set_aside": [pod.summary() for pod in self._set_aside],
             "shown": {name: chosen[name] for name in ("sizes", "nodes", "cost_per_hour", "enough")}
             | worst.origin
@@ -205,12 +262,12 @@ class _Planner:
             "out_of_reach": sorted(trials.rule.excused(ViolationCode.MISSED_REQUIREMENT)),
             "curve": [points[sizes] for sizes in sorted(curve, key=sum) if sizes in points],
             "seeds": len(self._seeds),
-            "seeds_vary": "input" if question.experiment.inputs.is_random else "tie-breaks",
+            "seeds_vary": "input" if question.experiment.inputs.is_random else _varied(runs),
             "cases": list(dict.fromkeys(run.case_name for run in runs if run.case_name)),
             "warnings": [*_low_peak_warnings(pools), *dict.fromkeys(self._warnings(runs, chosen))],
         }
         experiment = trials.experiment(shown, worst.case)
-        return Plan(summary, Rerun(experiment, worst.seed, worst.each_case, self._set_aside))
+        return summary, Rerun(experiment, worst.seed, worst.each_case, self._set_aside)
 
     def _warnings(self, runs: list[TrialReading], chosen: Data) -> Iterator[str]:
         worst = worst_run(runs)
@@ -232,6 +289,21 @@ class _Planner:
             pods = counted(chosen["preempted"], "pod")
             yield f"at this size, up to {pods} of a run got preempted"
         yield from (text for text in worst.warnings if text not in given_up[:1])
+
+
+def _allowances(runs: list[TrialReading]) -> dict[Case, Allowances]:
+    stuck: dict[Case, list[StuckPods]] = defaultdict(list)
+    for run in runs:
+        stuck[run.case] += [each for each in run.stuck if not each.is_excused]
+    return {case: allowances_for(pods) for case, pods in stuck.items() if pods}
+
+
+def _varied(runs: list[TrialReading]) -> str:
+    """Say what the seeds vary if the input is fixed."""
+    differ = len({(run.case_name, run.total_wait) for run in runs}) > len(
+        {r.case_name for r in runs}
+    )
+    return "tie-breaks" if differ or runs[0].draws_ties else "nothing"
 
 
 def _low_peak_warnings(pools: Mapping[str, Data]) -> Iterator[str]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import msgspec
@@ -11,7 +11,9 @@ import msgspec
 from sim.objects.errors import InputError
 from sim.results.units import Data
 from sim.runtime.running import Experiment
-from sim.studies.plan.losses import Losses, inputs_by_case
+from sim.studies.plan.beyond_help import Allowances
+from sim.studies.plan.losses import inputs_by_case, zone_cases
+from sim.studies.plan.question import Question
 from sim.studies.plan.reading import Reader, Reading, violations_of
 from sim.studies.plan.search import Sizes
 from sim.studies.plan.violations import PassRule
@@ -51,15 +53,15 @@ class Trials:
 
     def __init__(
         self,
-        experiment: Experiment,
-        pools: Sequence[str],
-        losses: Losses,
+        question: Question,
         reader: Reader,
         sweep: Sweep,
         progress: Progress | None,
     ) -> None:
-        self._experiment, self._pools, self._losses = experiment, pools, losses
+        self._question, self._pools = question, [pool.name for pool in question.sized]
         self._reader, self._sweep, self._progress = reader, sweep, progress
+        self._zone_cases = zone_cases(question.pools.values())
+        self._allowances: Mapping[Case, Allowances] = {}
         self._experiments: dict[Sizes, dict[Case, Experiment]] = {}
         self._readings: dict[Trial, list[TrialReading]] = {}
         # For each seed and case, this is how many runs had been made when it last failed a size.
@@ -70,6 +72,11 @@ class Trials:
 
     def by_pool(self, sizes: Sizes) -> dict[str, int]:
         return dict(zip(self._pools, sizes, strict=True))
+
+    def excuse(self, allowances: Mapping[Case, Allowances]) -> None:
+        """Leave these pods out of every run's figures from now on."""
+        self._allowances = allowances
+        self._readings.clear()
 
     def enough(self, seeds: Sequence[int], candidates: list[Sizes]) -> list[bool]:
         """Tell which sizes pass on all these seeds.
@@ -109,10 +116,10 @@ class Trials:
         if sizes not in self._experiments:
             self._experiments[sizes] = {}
             try:
-                resized = self._experiment.inputs.replace(pool_sizes=self.by_pool(sizes))
+                resized = self._question.inputs_at(self.by_pool(sizes))
                 self._experiments[sizes] = {
-                    (loss, value): self._experiment.with_inputs(inputs)
-                    for loss, with_loss in self._losses.cases(resized).items()
+                    (loss, value): self._question.experiment.with_inputs(inputs)
+                    for loss, with_loss in self._question.losses.cases(resized).items()
                     for value, inputs in inputs_by_case(with_loss).items()
                 }
             except InputError as error:
@@ -130,7 +137,9 @@ class Trials:
         if self._progress and trials:
             sizes = self._describe(trials[0].sizes)
             self._progress(f"Trying {sizes}; {len(self._readings):,} runs made")
-        jobs = [Job(self.experiment(t.sizes, t.case), t.seed, self._reader) for t in trials]
+        jobs = [
+            Job(self.experiment(t.sizes, t.case), t.seed, self._reader_of(t.case)) for t in trials
+        ]
         for trial, outcome in zip(trials, self._sweep.run(jobs), strict=True):
             if outcome.error is not None:
                 self._handle_error(trial, outcome)
@@ -139,6 +148,14 @@ class Trials:
             self._readings[trial] = msgspec.convert(rows, list[TrialReading])
             if not self.rule.passes(violations_of(self._readings[trial])):
                 self._last_failure[trial.seed, trial.case] = len(self._readings)
+
+    def _reader_of(self, case: Case) -> Reader:
+        return replace(
+            self._reader,
+            has_loss=bool(case[0]),
+            loses_zone=case[0] in self._zone_cases,
+            allowances=tuple(sorted(self._allowances.get(case, {}).items())),
+        )
 
     def _handle_error(self, trial: Trial, outcome: Outcome) -> None:
         """Mark the size as invalid if the input is at fault, and raise for any other error."""

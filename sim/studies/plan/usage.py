@@ -64,11 +64,13 @@ def summarize_usage(usage: Iterable[Usage]) -> dict[Place, Data]:
     summary: dict[Place, Data] = {}
     for place, rows in by_place.items():
         limiting = max((use for row in rows for use in row.resources), default=None)
+        peaks = {use.resource: use.peak for use in sorted(u for row in rows for u in row.resources)}
         summary[place] = {
             "nodes": rows[0].nodes,
             "cost_per_hour": rows[0].cost_per_hour,
             "limiting_resource": limiting.resource if limiting else None,
             "peak": limiting.peak if limiting else None,
+            "unused": {name: 1 - peak for name, peak in reversed(peaks.items())},
         }
     return summary
 
@@ -95,7 +97,11 @@ def _grouped(facts: Facts, by_pool: bool, by_zone: bool) -> Iterator[Usage]:
     if by_zone:
         places += versions.zone
     codes, group = np.unique(places, return_inverse=True)
-    for i, statistics in enumerate(utilization_of_nodes(facts, group, len(codes))):
+    # Failed nodes are set apart, so that the peak is that of the nodes that are up.
+    of_groups = utilization_of_nodes(
+        facts, np.where(versions.failed, len(codes), group), len(codes) + 1
+    )
+    for i, statistics in enumerate(list(of_groups)[:-1]):
         pool, zone = divmod(int(codes[i]), len(names.zones))
         prices = versions.price[(group == i) & (versions.start == 0)]
         yield Usage(
