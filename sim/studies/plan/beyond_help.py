@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
@@ -25,6 +25,7 @@ class Obstacle(StrEnum):
     UNPLACEABLE = auto()  # No such pod was ever placed, and it would fit no empty node.
     DISPLACED = auto()  # Such pods ran before an outage, and this one never does.
     AWAITS_RECOVERY = auto()  # It replaces a pod, and gets a node only when the outage is over.
+    QUOTA = auto()  # A ResourceQuota keeps it from being made.
     VOLUME = auto()  # Its volume could be reached only from nodes that are lost.
 
 
@@ -46,11 +47,11 @@ class StuckPods:
 
 
 def stuck_pods(
-    facts: Facts, has_loss: bool, loses_zone: bool, allowances: Allowances
+    facts: Facts, has_loss: bool, always: Container[Obstacle], allowances: Allowances
 ) -> tuple[list[StuckPods], Mask]:
     """Find a run's stuck pods, and mark those that are excused.
 
-    No number of nodes reaches a volume in a lost zone, so that needs no allowance.
+    The obstacles in `always` are plainly beyond the help of nodes, and need no allowance.
     """
     names, excused = facts.names, np.zeros(len(facts.pods.shape), np.bool_)
     of_pod = facts.shapes.workload[facts.pods.shape]
@@ -60,8 +61,7 @@ def stuck_pods(
         groups[workload, obstacle][pod] = cause, message
     desired, found = _desired(facts), []
     for (workload, obstacle), pods in groups.items():
-        is_excused = len(pods) <= allowances.get((workload, obstacle), 0)
-        is_excused |= loses_zone and obstacle is Obstacle.VOLUME
+        is_excused = obstacle in always or len(pods) <= allowances.get((workload, obstacle), 0)
         excused[list(pods)] |= is_excused
         cause, message = next(iter(pods.values()))
         keys = [facts.pod_key(pod) for pod in list(pods)[:_MOST_NAMES]]
@@ -86,9 +86,14 @@ def _stuck(facts: Facts, has_loss: bool) -> Iterator[tuple[int, Obstacle, int, i
     ran_before = np.isin(pods.shape[unplaced.pod], pods.shape[pods.placed])
     is_displaced = (ran_before & _is_replica(facts)[unplaced.pod]) if has_outage else False
     waits_on = pods.ended[unplaced.pod] == NEVER
-    for row in np.flatnonzero(waits_on & (unplaced.unplaceable | is_displaced)).tolist():
+    is_refused = np.array([code == CauseCode.QUOTA for code in codes])[unplaced.cause]
+    for row in np.flatnonzero(
+        waits_on & (unplaced.unplaceable | is_displaced | is_refused)
+    ).tolist():
         cause, obstacle = int(unplaced.cause[row]), Obstacle.UNPLACEABLE
-        if codes[cause] == CauseCode.VOLUME:
+        if is_refused[row]:
+            obstacle = Obstacle.QUOTA
+        elif codes[cause] == CauseCode.VOLUME:
             obstacle = Obstacle.VOLUME
         elif has_outage and ran_before[row]:
             obstacle = Obstacle.DISPLACED

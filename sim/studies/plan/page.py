@@ -69,6 +69,8 @@ def _finding(summary: Summary) -> Note:
             return Note(f"{text}; {counted(len(down), 'workload')} still {lose} pods", "warning")
         return Note(text)
     if pods := sum(row["pods"] for row in summary["unhelped"]):
+        if summary["pools"] and summary["shown"]["enough"] and not summary["out_of_reach"]:
+            return Note(f"Plan for all but {counted(pods, 'pod')}: {_priced(summary)}", "bad")
         return Note(f"No plan: more of these nodes do not help {counted(pods, 'pod')}", "bad")
     if out_of_reach := summary["out_of_reach"]:
         return Note(f"No plan: more of these nodes do not meet {' or '.join(out_of_reach)}", "bad")
@@ -153,6 +155,8 @@ def _opening(summary: Summary) -> Iterator[Block]:
             yield Note(f"With {_sizes(shown)}:")
         else:
             yield Note(f"With {_sizes(shown)}, and no better with {_sizes(largest)}:")
+    elif summary["unhelped"] and not summary["out_of_reach"]:
+        yield Note("More of these nodes do not help:")
     elif not summary["met"]:
         yield Note(f"The rest takes {_priced(summary)}:")
     for row in summary["unhelped"][:MOST_ROWS]:

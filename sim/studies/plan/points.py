@@ -68,7 +68,7 @@ def excused_pods(
     unhelped, stay_down = [], []
     for each, run in sorted(worst.values(), key=lambda pair: (-pair[0].pods, pair[0].workload)):
         row = {name: getattr(each, name) for name in ("pods", "reason", "message", "names")}
-        if each.obstacle is Obstacle.UNPLACEABLE:
+        if each.obstacle in (Obstacle.UNPLACEABLE, Obstacle.QUOTA):
             unhelped.append(row | {"state": WAITING} | run.origin)
         elif each.workload in helped_by_others:
             unhelped.append(row | {"state": "in need of another pool's nodes"} | run.origin)

@@ -78,7 +78,7 @@ class Reader:
     device_models: tuple[tuple[str, str], ...]  # Each pair is a pool and a DRA device model.
     settings: Settings
     has_loss: bool = False  # The plan has deleted some nodes in this run.
-    loses_zone: bool = False
+    always_excused: tuple[Obstacle, ...] = ()
     allowances: tuple[tuple[tuple[str, Obstacle], int], ...] = ()
 
     def __call__(self, result: Result) -> list[Data]:
@@ -88,7 +88,7 @@ class Reader:
     def _read(self, case: str, whole: Result) -> Reading:
         result, replicas_set_aside = without_dump_pods(whole, self.set_aside)
         stuck, excused = stuck_pods(
-            result._facts, self.has_loss, self.loses_zone, dict(self.allowances)
+            result._facts, self.has_loss, self.always_excused, dict(self.allowances)
         )
         if excused.any() and not excused.all():
             result = Result(with_only(result._facts, ~excused))

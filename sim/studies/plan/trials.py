@@ -11,7 +11,7 @@ import msgspec
 from sim.objects.errors import InputError
 from sim.results.units import Data
 from sim.runtime.running import Experiment
-from sim.studies.plan.beyond_help import Allowances
+from sim.studies.plan.beyond_help import Allowances, Obstacle
 from sim.studies.plan.losses import inputs_by_case, zone_cases
 from sim.studies.plan.question import Question
 from sim.studies.plan.reading import Reader, Reading, violations_of
@@ -150,10 +150,14 @@ class Trials:
                 self._last_failure[trial.seed, trial.case] = len(self._readings)
 
     def _reader_of(self, case: Case) -> Reader:
+        plain = {
+            Obstacle.VOLUME: case[0] in self._zone_cases,
+            Obstacle.QUOTA: not self._question.grows_quotas,
+        }
         return replace(
             self._reader,
             has_loss=bool(case[0]),
-            loses_zone=case[0] in self._zone_cases,
+            always_excused=tuple(obstacle for obstacle, is_so in plain.items() if is_so),
             allowances=tuple(sorted(self._allowances.get(case, {}).items())),
         )
 

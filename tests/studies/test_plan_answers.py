@@ -1,0 +1,117 @@
+"""A plan sizes what nodes can help, compares instance types, and sets its answer beside today."""
+
+import pytest
+
+import sim
+from tests.manifests import ZONE, near, pod, workload
+from tests.paths import ROOT
+
+CATALOG = ROOT / "scenarios" / "instance-types.csv"
+
+
+def plan(*inputs, **options):
+    return sim.plan(*inputs, workers=1, cache=False, **options)
+
+
+def cluster(replicas=24, **fields):
+    pool = {"nodes": 9, "zones": ["a", "b", "c"], "allocatable": {"cpu": 4}, "price": "1/h"}
+    web = {"replicas": replicas, "requests": {"cpu": 1}}
+    return {"pools": {"general": pool}, "workloads": {"web": web}, **fields}
+
+
+def database():
+    """Write three replicas, each on a volume in a zone of its own."""
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    template = {"metadata": {"name": "data"}, "spec": claim}
+    made = [workload("StatefulSet", "db", replicas=3, volumeClaimTemplates=[template])]
+    for number, zone in enumerate("abc"):
+        name, term = f"data-db-{number}", {"key": ZONE, "operator": "In", "values": [zone]}
+        volume = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"]}
+        volume["nodeAffinity"] = {"required": {"nodeSelectorTerms": [{"matchExpressions": [term]}]}}
+        volume["claimRef"] = {"namespace": "default", "name": name}
+        meta = {"name": name, "annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+        header = {"apiVersion": "v1", "metadata": meta, "status": {"phase": "Bound"}}
+        made += [
+            header | {"kind": "PersistentVolume", "spec": volume},
+            header | {"kind": "PersistentVolumeClaim", "spec": claim | {"volumeName": name}},
+        ]
+    return made
+
+
+def test_a_volume_in_the_lost_zone_is_named_and_the_rest_is_sized():
+    answer = plan(cluster(22), *database(), lose_zone=True, require="latency.max <= 1m")
+    assert answer.sizes == {"general": 9}
+    assert "db keeps 2 of 3: its volume is in the lost zone" in " ".join(repr(answer).split())
+
+
+def test_replicas_that_a_rule_keeps_out_of_the_other_zones_are_named():
+    apart = workload("Deployment", "zk", replicas=3, pod_spec=near("podAntiAffinity", ZONE, "zk"))
+    answer = plan(cluster(22), apart, lose_zone=True)
+    [row] = answer.summary()["stay_down"]
+    assert answer.sizes == {"general": 9}
+    assert (row["workload"], row["pods"]) == ("deployment/default/zk", 1)
+    assert "anti-affinity" in row["reason"]
+
+
+def test_pods_that_another_pool_could_help_are_not_excused():
+    inputs = cluster()
+    inputs["pools"]["data"] = inputs["pools"]["general"] | {"nodes": 3, "taints": ["d:NoSchedule"]}
+    selector = {"nodeSelector": {"schedsim.io/pool": "data"}, "tolerations": ["d"]}
+    inputs["workloads"]["db"] = {"replicas": 3, "requests": {"cpu": 4}, **selector}
+    summary = plan(inputs, pool="general", lose_zone=True).summary()
+    assert not summary["met"] and summary["shown"]["sizes"] == {"general": 9}
+    assert "another pool" in summary["unhelped"][0]["state"]
+
+
+def test_a_pod_that_is_too_large_leaves_a_size_for_the_rest():
+    answer = plan(cluster(), pod("huge", cpu=64))
+    assert not answer and repr(answer).startswith("Plan for all but 1 pod: 6 general nodes")
+
+
+@pytest.mark.parametrize(("length", "nodes"), [("4h", 9), ("2m", 6)])
+def test_the_pods_that_an_outage_displaces_must_run_during_it(length, nodes):
+    events = [{"at": "1m", "fail": {"each": "zone"}, "for": length}]
+    assert plan(cluster(events=events)).sizes == {"general": nodes}
+
+
+def test_the_answer_stands_beside_today_in_its_currency():
+    answer = plan(cluster(), settings={"currency": "EUR"})
+    assert answer.summary()["today"] == {"nodes": 9, "cost_per_hour": 9}
+    assert "EUR a month 6,570.00 4,380.00 -2,190.00" in " ".join(repr(answer).split())
+
+
+def test_instance_types_are_compared_and_the_cheapest_is_the_plan():
+    inputs = cluster()
+    inputs["workloads"]["web"]["requests"]["memory"] = "3Gi"
+    answer = plan(inputs, CATALOG, types=["compute-8", "general-8", "memory-8"])
+    rows = answer.types.set_index("type")
+    assert rows["nodes"].to_dict() == {"general-8": 4, "compute-8": 6, "memory-8": 4}
+    assert rows.loc["compute-8", "limiting_resource"] == "memory"
+    assert rows.loc["memory-8", "unused"]["memory"] == pytest.approx(1 - 24 * 3072 / 4 / 60928)
+    assert answer.summary()["cost_per_hour"] == pytest.approx(4 * 0.384)
+    assert answer.summary()["today"]["cost_per_hour"] == 9
+
+
+def test_a_type_needs_a_catalog_that_has_it():
+    with pytest.raises(sim.InputError, match="give a catalog"):
+        plan(cluster(), types="general-8")
+    with pytest.raises(sim.InputError, match=r"no type genral-8.*general-8"):
+        plan(cluster(), CATALOG, types="genral-8")
+
+
+@pytest.mark.parametrize("gang", [False, True], ids=["kueue", "volcano"])
+def test_quotas_grow_with_the_nodes_until_every_team_is_served(gang):
+    def jobs(queue, count):
+        fields = {"runTime": "2h", "requests": {"cpu": 4}, "queue": queue, "gang": gang}
+        return {"arrivals": {"burst": count, "start": 1}, **fields}
+
+    inputs = {
+        "pools": {"general": {"nodes": 4, "allocatable": {"cpu": 4}}},
+        "queues": {"large": {"cpu": 12}, "small": {"cpu": 4}},
+        "workloads": {"a": jobs("large", 3), "b": jobs("small", 2)},
+        "require": ["jobs.by_queue[*].wait.p95 <= 1h"],
+    }
+    [verdict] = sim.run(inputs).check()
+    assert not verdict and verdict.note == "the worst is small"
+    assert not plan(inputs)
+    assert plan(inputs, grow_quotas=True).sizes == {"general": 8}
