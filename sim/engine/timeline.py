@@ -7,7 +7,7 @@ events.
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -102,6 +102,13 @@ class Event:
     time: int | Literal["peak"]
     action: Action
     where: str  # Messages name this place, such as `growth.yaml: events[2]`.
+
+
+class Played(NamedTuple):
+    """An event that has happened, as plots mark it."""
+
+    time: int
+    word: str
 
 
 @dataclass

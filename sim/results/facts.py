@@ -41,6 +41,7 @@ class About(msgspec.Struct, frozen=True):
     given_up: tuple[str, ...] = ()  # These are the warnings about work that was dropped for good.
     # This has each cluster's release. Results that were saved without it are all of 1.34.
     releases: dict[str, str] = {}
+    events: tuple[tuple[int, str], ...] = ()  # These are the scenario's, each as a time and a word.
 
 
 class Names(msgspec.Struct, frozen=True):

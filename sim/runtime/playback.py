@@ -23,6 +23,7 @@ from sim.engine.timeline import (
     Delete,
     Disrupt,
     Event,
+    Played,
     RandomFailures,
     ReplaceNodes,
     Scale,
@@ -49,6 +50,7 @@ from sim.tiers.multicluster.hub.objects import makes_pods
 from sim.tiers.registry import TIERS
 
 Progress = Callable[[float], None]  # It is given the share of the run that is done.
+_MOST_MARKED = 12  # Of more events than this, as in a recording, plots mark only disruptions.
 
 
 class Case(NamedTuple):
@@ -244,6 +246,8 @@ class Playback:
         action, planes = event.action, world.planes
         for plane in planes.values():
             plane.controllers.watchdog.progress()
+        if len(self.timeline.events) <= _MOST_MARKED or isinstance(action, Disrupt | ReplaceNodes):
+            world.ledger.records[Played] += _marks(action, world.clock.now)
         match action:
             case Apply(documents):
                 world.apply(with_scaled_replicas(world, action))
@@ -276,6 +280,15 @@ class Playback:
                 upgrades.replace(action, names[cluster])
             elif names[cluster]:
                 plane.controllers.disruptions.disrupt(action, names[cluster], where)
+
+
+def _marks(action: Action, now: int) -> list[Played]:
+    if not isinstance(action, Disrupt):
+        words = {ReplaceNodes: "upgrade", RandomFailures: "random failures"}
+        return [Played(now, words.get(type(action), type(action).__name__.lower()))]
+    undone = "recover" if action.action == "fail" else "uncordon"
+    later = [] if action.length == NEVER else [Played(now + action.length, undone)]
+    return [Played(now, action.action), *later]
 
 
 def _submits(action: Action) -> bool:

@@ -23,6 +23,7 @@ from sim.results.metrics.cases import Cases, judge_all, summarize_cases, worst_c
 from sim.results.metrics.gather import gather
 from sim.results.metrics.requirements import Requirement, Verdict, judge
 from sim.results.metrics.summary import abridge, summarize, summarize_by
+from sim.results.report.drawing import drawn
 from sim.results.saved import frame_names
 from sim.results.units import Data
 from sim.tiers.registry import TIERS
@@ -221,116 +222,116 @@ class Result:
         """This table has the skew over time, for each placement and label of the members."""
         return self._frame("cluster_skew")
 
-    def plot_utilization(self) -> Figure:
+    def plot_utilization(self, *, ax: Any = None) -> Figure:
         """Plot the utilization of each resource over time."""
         from sim.results.report import load_plots
 
-        return load_plots.utilization(self._facts, self._summary)
+        return drawn(ax, lambda: load_plots.utilization(self._facts, self._summary))
 
-    def plot_nodes(self, resource: str | None = None) -> Figure:
+    def plot_nodes(self, resource: str | None = None, *, ax: Any = None) -> Figure:
         """Plot a heat map of one resource on each node, by default the most waited for."""
         from sim.results.report import load_plots
 
-        return load_plots.nodes(self._facts, self._summary, resource)
+        return drawn(ax, lambda: load_plots.nodes(self._facts, self._summary, resource))
 
-    def plot_skew(self, workload: str | None = None) -> Figure:
+    def plot_skew(self, workload: str | None = None, *, ax: Any = None) -> Figure:
         """Plot skew over time against maxSkew, by default for the worst workloads."""
         from sim.results.report import load_plots
 
-        return load_plots.skew(self._facts, self._summary, workload)
+        return drawn(ax, lambda: load_plots.skew(self._facts, self._summary, workload))
 
-    def plot_availability(self, workload: str | None = None) -> Figure:
+    def plot_availability(self, workload: str | None = None, *, ax: Any = None) -> Figure:
         """Plot ready over desired replicas, by default for the worst workloads."""
         from sim.results.report import load_plots
 
-        return load_plots.availability(self._facts, self._summary, workload)
+        return drawn(ax, lambda: load_plots.availability(self._facts, self._summary, workload))
 
-    def plot_preemptions(self) -> Figure:
+    def plot_preemptions(self, *, ax: Any = None) -> Figure:
         """Plot the victims of preemption over time, by priority."""
         from sim.results.report import load_plots
 
-        return load_plots.preemptions(self._facts)
+        return drawn(ax, lambda: load_plots.preemptions(self._facts))
 
-    def plot_pending(self) -> Figure:
+    def plot_pending(self, *, ax: Any = None) -> Figure:
         """Plot the pending pods over time, by cause."""
         from sim.results.report import wait_plots
 
-        return wait_plots.pending(self._facts)
+        return drawn(ax, lambda: wait_plots.pending(self._facts))
 
-    def plot_latency(self) -> Figure:
+    def plot_latency(self, *, ax: Any = None) -> Figure:
         """Plot the distribution of latency, by priority and beside any recorded waits."""
         from sim.results.report import wait_plots
 
-        return wait_plots.latency(self._facts, self._summary)
+        return drawn(ax, lambda: wait_plots.latency(self._facts, self._summary))
 
-    def plot_causes(self) -> Figure:
+    def plot_causes(self, *, ax: Any = None) -> Figure:
         """Plot the time that pods spent waiting, by cause."""
         from sim.results.report import wait_plots
 
-        return wait_plots.causes(self._facts)
+        return drawn(ax, lambda: wait_plots.causes(self._facts))
 
-    def plot_provisioned(self, by: str = "pool") -> Figure:
+    def plot_provisioned(self, by: str = "pool", *, ax: Any = None) -> Figure:
         """Plot the nodes and their cost over time, by `pool`, `type` or `capacity_type`."""
         from sim.tiers.nodes.results import plots
 
-        return plots.provisioned(self._facts, by)
+        return drawn(ax, lambda: plots.provisioned(self._facts, by))
 
-    def plot_history(self) -> Figure:
+    def plot_history(self, *, ax: Any = None) -> Figure:
         """Plot the nodes and the pending pods of a replay beside those of the real cluster."""
         from sim.tiers.history.results import plots
 
-        return plots.history(self._facts)
+        return drawn(ax, lambda: plots.history(self._facts))
 
-    def plot_usage(self) -> Figure:
+    def plot_usage(self, *, ax: Any = None) -> Figure:
         """Plot the CPU and memory that were really used, beside what the run's pods request."""
         from sim.tiers.history.results import plots
 
-        return plots.usage(self._facts)
+        return drawn(ax, lambda: plots.usage(self._facts))
 
-    def plot_devices(self) -> Figure:
+    def plot_devices(self, *, ax: Any = None) -> Figure:
         """Plot the share of each device class that is allocated, over time."""
         from sim.tiers.dra.results import plots
 
-        return plots.devices(self._facts)
+        return drawn(ax, lambda: plots.devices(self._facts))
 
-    def plot_topology(self) -> Figure:
+    def plot_topology(self, *, ax: Any = None) -> Figure:
         """Plot the whole domains of each level that are free over time, and how jobs spread."""
         from sim.tiers.topology.results import plots
 
-        return plots.topology(self._facts)
+        return drawn(ax, lambda: plots.topology(self._facts))
 
-    def plot_queues(self, resource: str | None = None) -> Figure:
+    def plot_queues(self, resource: str | None = None, *, ax: Any = None) -> Figure:
         """Plot what Volcano's queues have and deserve of a resource.
 
         The default is the most contested resource.
         """
         from sim.tiers.volcano.results import plots
 
-        return plots.queues(self._facts, self._summary, resource)
+        return drawn(ax, lambda: plots.queues(self._facts, self._summary, resource))
 
-    def plot_hpas(self, workload: str | None = None) -> Figure:
+    def plot_hpas(self, workload: str | None = None, *, ax: Any = None) -> Figure:
         """Plot the replicas that HPAs keep and want, by default for those longest at their cap."""
         from sim.tiers.hpa.results import plots
 
-        return plots.replicas(self._facts, self._summary, workload)
+        return drawn(ax, lambda: plots.replicas(self._facts, self._summary, workload))
 
-    def plot_quota(self, resource: str | None = None) -> Figure:
+    def plot_quota(self, resource: str | None = None, *, ax: Any = None) -> Figure:
         """Plot ClusterQueues' use against their quota, by default of the scarcest resource."""
         from sim.tiers.kueue.results import plots
 
-        return plots.use(self._facts, self._summary, resource)
+        return drawn(ax, lambda: plots.use(self._facts, self._summary, resource))
 
-    def plot_clusters(self, resource: str | None = None) -> Figure:
+    def plot_clusters(self, resource: str | None = None, *, ax: Any = None) -> Figure:
         """Plot a heat map of one resource in each member cluster, and the pods pending there."""
         from sim.tiers.multicluster.results import plots
 
-        return plots.members(self._facts, self._summary, resource)
+        return drawn(ax, lambda: plots.members(self._facts, self._summary, resource))
 
-    def plot_cluster_skew(self, placement: str | None = None) -> Figure:
+    def plot_cluster_skew(self, placement: str | None = None, *, ax: Any = None) -> Figure:
         """Plot skew across members and their labels, by default for the worst placements."""
         from sim.tiers.multicluster.results import plots
 
-        return plots.skew(self._facts, self._summary, placement)
+        return drawn(ax, lambda: plots.skew(self._facts, self._summary, placement))
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the summary, the tables, `report.html` and what `load` reads: all, or nothing.

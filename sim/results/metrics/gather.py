@@ -8,6 +8,7 @@ import numpy as np
 
 from sim.engine.causes import NEVER_REFUSED, SCHEDULING, Cause
 from sim.engine.ledger import NONE, Codes, Ledger, Run, Table, summary_node
+from sim.engine.timeline import Played
 from sim.objects.decoding import Labels
 from sim.objects.kinds.node import Node
 from sim.objects.values.duration import NEVER
@@ -95,6 +96,7 @@ def gather(run: Run) -> Facts:
         warnings=tuple(dict.fromkeys([*run.warnings, *ledger.warnings.lines()])),
         passed_over=dict(sorted(ledger.warnings.passed_over.items())),
         releases=dict(run.releases),
+        events=tuple(sorted({(t, word) for t, word in ledger.records[Played] if t <= run.end})),
         given_up=tuple(ledger.warnings.given_up),
     )
     names = Names(

@@ -185,6 +185,22 @@ def pod_counts(facts: Facts, of_pod: Ints, count: int) -> list[Data]:
     )
 
 
+def cut_off(facts: Facts) -> Mask:
+    """Mark the unplaced pods that wait only because the run was stopped.
+
+    Even a healthy queue holds some jobs at that moment. Their wait is at most twice the longest
+    wait of a placed pod.
+    """
+    pods, unplaced, waits = facts.pods, facts.unplaced, waited(facts)
+    pod = unplaced.pod
+    arrived = (pods.submitted[pod] > 0) & after_warm_up(facts)[pod]
+    replica = np.isin(facts.shapes.workload[pods.shape[pod]], facts.replicas.workload)
+    usual_wait = waits[pod] <= 2 * waits[pods.placed].max(initial=0)
+    is_waiting = (states(facts) == STATES.index(WAITING)) & (not facts.about.settled)
+    marked: Mask = is_waiting & arrived & ~replica & usual_wait
+    return marked
+
+
 def wait_periods(facts: Facts) -> WaitPeriods:
     """Cut each pod's wait into periods of one cause, leaving out those of no length."""
     waits, submitted = facts.waits, facts.pods.submitted

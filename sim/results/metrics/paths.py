@@ -44,6 +44,7 @@ _PODS = ("submitted", "placed", "never_placed", "withdrawn", "waiting", "unplace
 
 _CORE: Schema = {
     "nodes": SIZE,
+    **all_of(NUMBER, "failed_nodes", "cut_off"),
     "simulated_seconds": SECONDS,
     "window": all_of(SECONDS, "start", "end"),
     "pods": all_of(NUMBER, *_PODS),

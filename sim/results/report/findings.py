@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from sim.objects.meta import ZONE
 from sim.objects.values.quantity import CPU, GPU, PODS
-from sim.results.blocks import Summary, Table
+from sim.results.blocks import Note, Summary, Table
 from sim.results.metrics.cases import CaseRow
 from sim.results.metrics.latency import STATES, LatencyPart, RecordedWaits
 from sim.results.report.text import NOTHING, amount, duration, money, number, percent, topology
-from sim.util.text import counted
+from sim.util.text import counted, first_few
 
 _NOTABLE_SHARE = 0.01  # A tier with less of all the waiting is not mentioned.
 _STATISTICS = ("mean", "p50", "p90", "p95", "p99", "max")
@@ -29,8 +29,8 @@ def without_nodes(summary: Summary) -> bool:
     return bool(summaries) or _quota_alone(summary)
 
 
-def placement(summary: Summary) -> str:
-    """Say how many pods were placed, and on what. This is the headline of a run."""
+def placement(summary: Summary) -> Note:
+    """Say how many pods were placed, and on what. Those that `until` cut off are no bad news."""
     pods = summary["pods"]
     total, nodes = counted(pods["submitted"], "pod"), counted(summary["nodes"], "node")
     if members := summary["clusters"]["count"]:
@@ -39,12 +39,11 @@ def placement(summary: Summary) -> str:
     if _quota_alone(summary):
         nodes = "unlimited nodes"
     if not pods["submitted"]:
-        return f"No pods were submitted to {nodes}"
-    if pods["never_placed"]:
-        return f"{pods['never_placed']:,} of {total} never placed on {nodes}"
-    if pods["submitted"] == 1:
-        return f"{total} placed on {nodes}"
-    return f"All {total} placed on {nodes}"
+        return Note(f"No pods were submitted to {nodes}")
+    if stuck := pods["never_placed"] - summary["cut_off"]:
+        return Note(f"{stuck:,} of {total} never placed on {nodes}", "bad")
+    every = "All " if pods["submitted"] > 1 and not summary["cut_off"] else ""
+    return Note(f"{every}{counted(pods['placed'], 'pod')} placed on {nodes}")
 
 
 def period(summary: Summary) -> str:
@@ -53,7 +52,7 @@ def period(summary: Summary) -> str:
     window = (
         f"means are over the window from {duration(start)} to {duration(end)}"
         if start < end
-        else f"the window at {duration(start)} has no length, so means are final values"
+        else "nothing happens over time, so each mean is the value at the end"
     )
     return (
         f"{duration(summary['simulated_seconds'])} simulated, seed {summary['seed']}, "
@@ -64,7 +63,9 @@ def period(summary: Summary) -> str:
 def never_placed(summary: Summary) -> str:
     """Count the pods that were never placed, by their state at the end."""
     pods = summary["pods"]
-    return ", ".join(f"{pods[state]:,} {state}" for state in STATES if pods[state]) or "none"
+    counts = ", ".join(f"{pods[state]:,} {state}" for state in STATES if pods[state]) or "none"
+    cut_off = f" ({summary['cut_off']:,} only because the run ended)" if summary["cut_off"] else ""
+    return counts + cut_off
 
 
 def causes(summary: Summary) -> str:
@@ -89,12 +90,15 @@ def preemption(summary: Summary) -> str:
 
 def availability(summary: Summary) -> str:
     """Say how far the least available workload fell."""
-    worst = summary["availability"]
-    if worst["min"] == 1:
-        return "every workload kept all its replicas ready"
-    final = summary["available"][worst["workload"]]["final"]
-    ending = "" if final is None else f", and ended at {percent(final)}"
-    return f"{worst['workload']} fell to {percent(worst['min'])} ready{ending}"
+    measured = {name: row for name, row in summary["available"].items() if row["min"] is not None}
+    never = [name for name, row in measured.items() if row["mean"] == 0 and row["final"] == 0]
+    parts = [f"{first_few(never, 2)} never had a ready replica"] if never else []
+    others = (name for name, row in measured.items() if row["min"] < 1 and name not in never)
+    if name := next(others, None):
+        row = measured[name]
+        ending = "" if row["final"] is None else f", and ended at {percent(row['final'])}"
+        parts.insert(0, f"{name} fell to {percent(row['min'])} ready{ending}")
+    return "; ".join(parts) or "every workload kept all its replicas ready"
 
 
 def breaches(summary: Summary) -> str:

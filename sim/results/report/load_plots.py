@@ -39,7 +39,7 @@ _BAR_SECONDS = (0.001, 0.01, 0.1, 1, 5, 15, 60, 300, 900, 1800, 3600, 3 * 3600, 
 
 def utilization(facts: Facts, summary: Summary) -> Plot:
     """Plot the utilization of the resources with the highest peaks."""
-    usage, clock = Usage(facts), TimeAxis(facts.about.window, facts.about.end)
+    usage, clock = Usage(facts), TimeAxis(facts.about)
     shown = sorted(
         findings.resources(summary), key=lambda name: -(summary["utilization"][name]["peak"] or 0)
     )
@@ -66,7 +66,7 @@ def nodes(facts: Facts, summary: Summary, resource: str | None = None) -> Plot:
     latest = {int(versions.node[row]): row for row in np.flatnonzero(offered)}
     if not latest:
         return notice(f"No node has any {label(name)}")
-    clock = TimeAxis(facts.about.window, facts.about.end)
+    clock = TimeAxis(facts.about)
 
     def sums(row_of: Ints, edges: Floats) -> tuple[Floats, Floats, Floats]:
         """Return what is requested, allocatable and on failed nodes, each by [row, bin]."""
@@ -146,7 +146,7 @@ def skew(facts: Facts, summary: Summary, workload: str | None = None) -> Plot:
     if not by_key:
         return notice("No workload had two pods running at once")
 
-    keys, clock = sorted(list(by_key)[:_MOST_KEYS]), TimeAxis(facts.about.window, facts.about.end)
+    keys, clock = sorted(list(by_key)[:_MOST_KEYS]), TimeAxis(facts.about)
     next_colours = cycle(PALETTE)
     colours: dict[str, str] = {}
     with canvas(0.5 + 2.3 * len(keys), len(keys)) as (figure, panels):
@@ -189,7 +189,7 @@ def availability(facts: Facts, summary: Summary, workload: str | None = None) ->
     if not by_workload:
         return notice("No workload has replicas")
     shown = [workload] if workload else list(by_workload)[:_MOST_WORKLOADS]
-    shares, clock = ready_shares(facts)[1], TimeAxis(facts.about.window, facts.about.end)
+    shares, clock = ready_shares(facts)[1], TimeAxis(facts.about)
     with canvas(2.8) as (figure, (axes,)):
         entries = []
         for name, colour, width in zip(shown, PALETTE, style.WIDTHS, strict=False):
@@ -208,7 +208,7 @@ def availability(facts: Facts, summary: Summary, workload: str | None = None) ->
 
 def preemptions(facts: Facts) -> Plot:
     """Plot the victims in each period as bars, stacked by priority."""
-    rows, clock = facts.preemptions, TimeAxis(facts.about.window, facts.about.end)
+    rows, clock = facts.preemptions, TimeAxis(facts.about)
     if not len(rows.time):
         return notice("No pod was preempted")
     victims, first = np.unique(rows.victim, return_index=True)

@@ -12,12 +12,14 @@ from sim.results.blocks import MOST_ROWS, Summary, Table, Tone
 from sim.results.metrics.latency import NeverPlacedReason
 from sim.results.metrics.requirements import VerdictRow
 from sim.results.report import findings, job_findings
+from sim.results.report.headline import headline
 from sim.results.report.text import duration, percent
-from sim.results.section import SECTIONS, before_nodes, on_nodes
+from sim.results.section import before_nodes, on_nodes
 from sim.util.text import printable
 
 _MOST_PRIORITIES = 5
 _MOST_REASONS = 4
+_MANY_JOBS, _FAR_FROM_FULL = 100, 0.4
 
 
 class Statement(NamedTuple):
@@ -37,7 +39,7 @@ class Overview(NamedTuple):
     """Everything that the short form of a run says."""
 
     headline: str
-    all_placed: bool
+    is_good_news: bool
     period: str
     shown_case: str  # This is empty unless the result stands for several cases.
     cases: Table
@@ -54,10 +56,10 @@ class Overview(NamedTuple):
 def overview_of(summary: Summary) -> Overview:
     """Put a run's summary into words and small tables."""
     hours = job_findings.hours(summary)
-    leading = [note for section in SECTIONS for note in section.headlines(summary)]
+    first = headline(summary)
     return Overview(
-        headline=". ".join([*(note.text for note in leading), findings.placement(summary)]),
-        all_placed=not summary["pods"]["never_placed"] and all(n.tone != "bad" for n in leading),
+        headline=first.text,
+        is_good_news=first.tone != "bad",
         period=findings.period(summary),
         shown_case=findings.shown_case(summary),
         cases=findings.cases_table(summary),
@@ -66,7 +68,7 @@ def overview_of(summary: Summary) -> Overview:
         job_waits=job_findings.wait_table(summary, ("queue",), MOST_ROWS),
         job_hours=Statement("Jobs held", hours, hours and f"Jobs held {hours}"),
         tables=list(_tables(summary)),
-        outcomes=[*_busiest_resource(summary), *_outcomes(summary)],
+        outcomes=[*_busiest_resource(summary), *_spare_capacity(summary), *_outcomes(summary)],
         requirements=summary["requirements"],
         warnings=summary["warnings"],
     )
@@ -101,7 +103,8 @@ def _never_placed(summary: Summary) -> Iterator[Statement]:
         return
     commonest = printable(reasons[0]["reason"], 200)
     sentence = f"Never placed: {counts}; the commonest reason is {commonest}"
-    yield Statement("Never placed", counts, sentence, "bad")
+    is_stuck = summary["pods"]["never_placed"] > summary["cut_off"]
+    yield Statement("Never placed", counts, sentence, "bad" if is_stuck else "plain")
     for row in reasons[:_MOST_REASONS]:
         line = f"{row['pods']:,} {row['state']}: {printable(row['reason'], 200)}"
         yield Statement(line=line, example=printable(row["example"], 60))
@@ -119,6 +122,17 @@ def _busiest_resource(summary: Summary) -> Iterator[Statement]:
             sentence=f"The busiest resource is {name}, with {percent(use['mean'])} {verb}"
             f" on average and {percent(use['peak'])} at its peak"
         )
+
+
+def _spare_capacity(summary: Summary) -> Iterator[Statement]:
+    uses = [*summary["utilization"].values(), *summary["devices"]["by_class"].values()]
+    peak = max((use["peak"] or 0 for use in uses), default=0)
+    if summary["jobs"]["submitted"] >= _MANY_JOBS and 0 < peak < _FAR_FROM_FULL:
+        text = (
+            f"no resource was ever above {percent(peak)}, so this run says little about capacity:"
+            " give the trace `fill`, or raise `load`"
+        )
+        yield Statement("Spare room", text, f"There was room to spare: {text}")
 
 
 def _outcomes(summary: Summary) -> Iterator[Statement]:

@@ -15,12 +15,15 @@ if TYPE_CHECKING:
 
 def page(finding: Note, chapters: Sequence[Chapter]) -> str:
     """Render a whole document that needs no other file."""
-    return _templates().get_template("page.html").render(finding=finding, chapters=chapters)
+    contents = sum(bool(chapter.title) for chapter in chapters) > 1
+    template = _templates().get_template("page.html")
+    return template.render(finding=finding, chapters=chapters, contents=contents)
 
 
 def fragment(finding: Note, chapters: Sequence[Chapter]) -> str:
     """Render HTML for a notebook's cell. Its styles apply to nothing outside it."""
-    return _templates().get_template("body.html").render(finding=finding, chapters=chapters)
+    template = _templates().get_template("body.html")
+    return template.render(finding=finding, chapters=chapters, contents=False)
 
 
 @cache

@@ -7,7 +7,17 @@ from collections.abc import Iterator
 import numpy as np
 
 from sim.objects.values.duration import SECOND
-from sim.results.blocks import MOST_ROWS, Block, Chapter, Note, Picture, Summary, Table, first_rows
+from sim.results.blocks import (
+    MOST_ROWS,
+    Block,
+    Chapter,
+    Note,
+    Picture,
+    Summary,
+    Table,
+    cut_short,
+    first_rows,
+)
 from sim.results.facts import Facts
 from sim.results.metrics.latency import NeverPlacedReason
 from sim.results.metrics.preemptions import work_lost
@@ -41,12 +51,13 @@ def notebook_html(summary: Summary) -> str:
 def _finding(overview: Overview) -> Note:
     if missed := sum(not row["met"] for row in overview.requirements):
         return Note(f"{counted(missed, 'requirement')} missed. {overview.headline}", "bad")
-    return Note(overview.headline, "plain" if overview.all_placed else "bad")
+    return Note(overview.headline, "plain" if overview.is_good_news else "bad")
 
 
 def _opening(overview: Overview) -> Iterator[Block]:
-    statements = (*overview.waiting, overview.job_hours, *overview.outcomes)
-    yield Note(" ".join(f"{each.sentence}." for each in statements if each.sentence))
+    for statements in ((*overview.waiting, overview.job_hours), overview.outcomes):
+        if text := " ".join(f"{each.sentence}." for each in statements if each.sentence):
+            yield Note(text)
     for row in overview.requirements:
         if row["met"]:
             yield Note(f"Met: {verdict(row)}", "good")
@@ -171,12 +182,17 @@ def _skews(summary: Summary) -> Iterator[Block]:
 
 
 def _available(summary: Summary) -> Iterator[Block]:
-    columns = ("min", "mean", "final")
     rows = [
-        (name, *(percent(row[column]) for column in columns))
+        (
+            name,
+            *(percent(row[column]) for column in ("min", "mean", "final")),
+            duration(row["down_seconds"] or None),
+        )
         for name, row in summary["available"].items()
     ]
-    yield from first_rows(Table(("Workload", *columns), rows), "availability")
+    table = Table(("Workload", "least ready", "mean", "at the end", "time with none ready"), rows)
+    most = max(MOST_ROWS, summary["availability"]["workloads_down"])  # None of those is left out.
+    yield from cut_short(table, most, len(rows), "The rest are in result.availability.")
 
 
 def _preemptions(facts: Facts) -> Iterator[Block]:

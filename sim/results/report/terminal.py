@@ -22,7 +22,7 @@ _Line = tuple[str, Text]  # A line is a label and its text.
 def print_summary(summary: Summary, console: Console) -> None:
     """Print what `schedsim run` shows."""
     overview = overview_of(summary)
-    console.print(plain(overview.headline, "bold" if overview.all_placed else "bold red"))
+    console.print(plain(overview.headline, "bold" if overview.is_good_news else "bold red"))
     console.print(plain(overview.period, "dim"))
     if overview.shown_case:
         console.print(plain(overview.shown_case))

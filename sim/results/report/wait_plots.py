@@ -31,7 +31,7 @@ def pending(facts: Facts) -> Plot:
     """Plot the pending pods over time, stacked by cause."""
     periods, clock = (
         latency_metrics.wait_periods(facts),
-        TimeAxis(facts.about.window, facts.about.end),
+        TimeAxis(facts.about),
     )
     sums = latency_metrics.seconds_by_cause(
         facts, periods, np.ones(len(facts.pods.shape), np.bool_)

@@ -13,6 +13,7 @@ import msgspec
 from sim.objects.decoding import suggestion
 from sim.objects.errors import InputError
 from sim.results.report.console import as_text
+from sim.results.report.drawing import drawn
 from sim.results.report.page import fragment
 from sim.results.units import Data
 from sim.studies.compare import record as stored
@@ -69,17 +70,17 @@ class Comparison:
         """The rows of `means` for each variant minus the baseline, with `beyond_noise`."""
         return self._estimates("differences")
 
-    def plot(self, *metrics: str) -> Figure:
+    def plot(self, *metrics: str, ax: Any = None) -> Figure:
         """Plot the differences from the baseline and their intervals, a panel for each metric."""
         from sim.studies.compare import plots as compare_plots
 
-        return compare_plots.differences(self._summary, self._chosen(metrics))
+        return drawn(ax, lambda: compare_plots.differences(self._summary, self._chosen(metrics)))
 
-    def plot_seeds(self, *metrics: str) -> Figure:
+    def plot_seeds(self, *metrics: str, ax: Any = None) -> Figure:
         """Plot each run's value, joined by seed, and each variant's mean with its interval."""
         from sim.studies.compare import plots as compare_plots
 
-        return compare_plots.seeds(self._summary, self._chosen(metrics))
+        return drawn(ax, lambda: compare_plots.seeds(self._summary, self._chosen(metrics)))
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the summary, the tables, the report and what `load` reads, or none if one fails.

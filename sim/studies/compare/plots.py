@@ -129,6 +129,8 @@ def _draw(axes: Axes, row: int, estimate: Summary, scale: float, style: Summary)
 
 
 def _add_title_and_legend(figure: Plot, title: str, entries: Summary) -> None:
+    if not isinstance(figure, Plot):  # The figure is the user's, and may hold other plots.
+        return
     figure.suptitle(title, x=0.01, ha="left", fontsize=12, fontweight="bold")
     handles = [Line2D([], [], **style) for style in entries.values()]
     figure.legend(handles, list(entries), loc="outside lower center", ncols=len(entries))

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from sim.results.folder import staged
+from sim.results.report.drawing import drawn
 from sim.results.saved import read_head
 from sim.results.units import Data
 from sim.runtime.result import Result
@@ -105,11 +106,11 @@ class Plan:
         """Return the plan as plain JSON data, as `--json` prints it."""
         return copy.deepcopy(self._summary)
 
-    def plot(self) -> Figure:
+    def plot(self, *, ax: Any = None) -> Figure:
         """Plot waiting and each requirement against cost, for the sizes around the answer."""
         from sim.studies.plan import plots as plan_plots
 
-        return plan_plots.curve(self._summary)
+        return drawn(ax, lambda: plan_plots.curve(self._summary))
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write `plan.json` and `report.html`. If that fails, neither is written.

@@ -13,7 +13,7 @@ from sim.results.facts import Facts
 from sim.results.metrics import latency, paths
 from sim.results.metrics.requirements import Requirement
 from sim.results.metrics.waits import is_wait
-from sim.util.arrays import Ints, Mask
+from sim.util.arrays import Ints
 
 _MOST_NAMES = 100
 # A limit on one of these counts takes the place of the rule that no pod may end in these states.
@@ -59,8 +59,8 @@ def _never_placed(
     unplaced, names, state = facts.unplaced, facts.names, latency.states(facts)
     never_refused = np.array([code == CauseCode.NEVER_REFUSED for code in names.cause_codes])
     allowed = never_refused[unplaced.cause]
-    if not facts.about.settled and any(map(limits_waiting, requirements)):
-        allowed |= (state == latency.STATES.index(latency.WAITING)) & _cut_off_by_until(facts)
+    if any(map(limits_waiting, requirements)):
+        allowed |= latency.cut_off(facts)
     for path in limited:
         for counted_state in _STATES_COUNTED.get(path, ()):
             allowed |= state == latency.STATES.index(counted_state)
@@ -73,19 +73,6 @@ def _never_placed(
         reason = names.causes[unplaced.cause[first]][1]
         message = names.messages[unplaced.message[first]]
         yield _group(facts, unplaced.pod[members], latency.STATES[state[first]], reason, message)
-
-
-def _cut_off_by_until(facts: Facts) -> Mask:
-    """Mark the unplaced jobs whose wait is at most twice the longest wait of a placed pod.
-
-    Even a healthy queue holds some jobs at the moment when a run is stopped.
-    """
-    pods, pod, waits = facts.pods, facts.unplaced.pod, latency.waited(facts)
-    arrived = (pods.submitted[pod] > 0) & latency.after_warm_up(facts)[pod]
-    replica = np.isin(facts.shapes.workload[pods.shape[pod]], facts.replicas.workload)
-    usual_wait = waits[pod] <= 2 * waits[pods.placed].max(initial=0)
-    cut_off: Mask = arrived & ~replica & usual_wait
-    return cut_off
 
 
 def _started_late(facts: Facts) -> Iterator[BlockedPods]:

@@ -20,7 +20,9 @@ def folder(tmp_path_factory):
 
 def test_the_page_needs_no_other_file(folder):
     page = (folder / "report.html").read_text(encoding="utf-8")
-    links = re.findall(r'(?:src|href)="([^"]*)"', page)
+    links = re.findall(r'(?:src|href)="([^"#][^"]*)"', page)
+    sections = re.findall(r'<section id="([^"]*)">\s*<h2>', page)
+    assert re.findall(r'href="#([^"]*)"', page) == sections != []
     assert len(links) == 10
     assert all(link.startswith("data:image/svg+xml") for link in links)
     assert "<script" not in page

@@ -14,7 +14,7 @@ from sim.tiers.dra.results.records import CLASS
 
 def devices(facts: Facts) -> Plot:
     """Plot the allocated share of the fullest device classes over time."""
-    gauges, clock = GaugeSteps(facts), TimeAxis(facts.about.window, facts.about.end)
+    gauges, clock = GaugeSteps(facts), TimeAxis(facts.about)
     if not (classes := gauges.of(CLASS)):
         return notice("There are no DRA devices")
     shares = ratio(gauges.used, gauges.capacity)

@@ -33,7 +33,7 @@ def usage(facts: Facts) -> Plot:
 
 
 def _draw(facts: Facts, panels: list[tuple[str, str, Pair]], names: tuple[str, str]) -> Plot:
-    clock, length = TimeAxis(facts.about.window, facts.about.end), facts.table(Observed).length
+    clock, length = TimeAxis(facts.about), facts.table(Observed).length
     with canvas(0.6 + 2.1 * len(panels), len(panels)) as (figure, all_axes):
         for axes, (title, unit, (real, run)) in zip(all_axes, panels, strict=True):
             # Nothing is known of the real cluster after the recording.

@@ -33,7 +33,7 @@ def replicas(facts: Facts, summary: Summary, workload: str | None = None) -> sty
         if not shown:
             raise InputError(f"no HPA scales {workload}{suggestion(workload, histories)}")
         shown = shown[:_MOST_WORKLOADS]
-    clock = style.TimeAxis(facts.about.window, facts.about.end)
+    clock = style.TimeAxis(facts.about)
     with style.canvas(1.2 + 1.3 * len(shown), len(shown)) as (figure, panels):
         for axes, name in zip(panels, shown, strict=True):
             history, entries = histories[name], []

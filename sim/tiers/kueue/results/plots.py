@@ -14,12 +14,12 @@ from sim.results.report.style import GREY, PALETTE, Plot, TimeAxis, canvas, labe
 from sim.tiers.kueue.results import findings
 from sim.tiers.kueue.results.records import QUOTA
 
-_MOST_PANELS = 6
+_MOST_PANELS = 8
 
 
 def use(facts: Facts, summary: Summary, resource: str | None = None) -> Plot:
     """Plot use against nominal quota over time, with a panel for each of the busiest quotas."""
-    gauges, clock = GaugeSteps(facts), TimeAxis(facts.about.window, facts.about.end)
+    gauges, clock = GaugeSteps(facts), TimeAxis(facts.about)
     if not (everything := gauges.of(QUOTA)):
         return notice("There are no ClusterQueues")
     resource = resource or findings.busiest_resource(summary)

@@ -33,7 +33,7 @@ def members(facts: Facts, summary: Summary, resource: str | None = None) -> Plot
         raise InputError(
             f"there is no resource {resource}{suggestion(resource, facts.names.resources)}"
         )
-    usage, clock = MemberUsage(facts), TimeAxis(facts.about.window, facts.about.end)
+    usage, clock = MemberUsage(facts), TimeAxis(facts.about)
     requested, allocatable = usage.amounts(resource)
     waiting = [name for name, row in clusters["members"].items() if row["pending"]["mean"] > 0.01]
     height = min(4, 1.4 + 0.22 * len(names))
@@ -110,7 +110,7 @@ def skew(facts: Facts, summary: Summary, placement: str | None = None) -> Plot:
     keys = [k for k in skews["by_key"] if any(k in skews["by_placement"][p] for p in chosen)]
     if not keys:
         return notice("Nothing was placed on a member")
-    skew_series, clock = SkewSeries(facts), TimeAxis(facts.about.window, facts.about.end)
+    skew_series, clock = SkewSeries(facts), TimeAxis(facts.about)
     series = {pair: i for i, pair in enumerate(skew_series.names)}
     keys = keys[:_MOST_KEYS]
     with canvas(1.2 + 1.5 * len(keys), len(keys)) as (figure, panels):

@@ -29,7 +29,7 @@ def provisioned(facts: Facts, by: str = "pool") -> Plot:
         lines.append(
             (names[group] or "unknown", colour, steps.time[rows], [nodes[rows], cost[rows]])
         )
-    clock, priced = TimeAxis(facts.about.window, facts.about.end), not np.isnan(cost).all()
+    clock, priced = TimeAxis(facts.about), not np.isnan(cost).all()
     with canvas(3.3 + 1.7 * priced, 1 + priced) as (figure, panels):
         for number, axes in enumerate(panels):
             entries = [

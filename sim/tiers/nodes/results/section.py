@@ -69,7 +69,8 @@ class NodesSection(Section):
             yield Outcome("Scaling", text)
         if evictions["total"]:
             parts = (f"{count:,} by {by}" for by, count in evictions["by_evictor"].items())
-            yield Outcome("Evictions", ", ".join(parts))
+            total = counted(evictions["total"], "pod")
+            yield Outcome("Evictions", f"{total} evicted: {', '.join(parts)}")
 
     def chapters(self, facts: Facts, summary: Summary) -> Iterator[Chapter]:
         from sim.tiers.nodes.results import plots

@@ -19,7 +19,7 @@ def topology(facts: Facts) -> Plot:
     """Plot a row for each of the narrowest levels: its free domains, and the spread over them."""
     if not (levels := list(metrics.levels(facts))[:_MOST_LEVELS]):
         return notice("The nodes have no topology")
-    spread, clock = metrics.spreads(facts), TimeAxis(facts.about.window, facts.about.end)
+    spread, clock = metrics.spreads(facts), TimeAxis(facts.about)
     several = spread[metrics.NODE] > 1
     with tiles(len(levels) * (1 + bool(several.any())), 2.5) as (figure, panels):
         next_panel = iter(panels).__next__

@@ -14,12 +14,12 @@ from sim.results.report.style import GREY, PALETTE, Plot, TimeAxis, canvas, labe
 from sim.tiers.volcano.results import findings
 from sim.tiers.volcano.results.records import QUEUE_SHARE
 
-_MOST_QUEUES = 4
+_MOST_QUEUES = 8
 
 
 def queues(facts: Facts, summary: Summary, resource: str | None = None) -> Plot:
     """Plot what the largest queues have and deserve of a resource, by default the scarcest."""
-    gauges, clock = GaugeSteps(facts), TimeAxis(facts.about.window, facts.about.end)
+    gauges, clock = GaugeSteps(facts), TimeAxis(facts.about)
     if not (everything := gauges.of(QUEUE_SHARE)):
         return notice("There are no Volcano queues")
     resource = resource or findings.scarcest_resource(summary)
