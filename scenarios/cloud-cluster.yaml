@@ -24,6 +24,10 @@ workloads:
   reports: {replicas: 6, requests: {cpu: 2, memory: 6Gi}}
   admin: {replicas: 1, requests: {cpu: 250m, memory: 512Mi}}
 settings: {latency: {startup: 20s}}
+variants:
+  fixed: {}
+  autoscaled: {pools: {general: {autoscale: {min: 9, max: 60}}}}
+  packed: {pools: {general: {autoscale: {min: 9, max: 60}}}, files: [most-allocated.yaml]}
 ---
 apiVersion: storage.k8s.io/v1
 kind: StorageClass

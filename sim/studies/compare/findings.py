@@ -14,7 +14,7 @@ _MOST_NAMED, _MOST_FINDINGS = 2, 4
 # These are named first. Pods that were never placed lead, because latency leaves them out.
 _FIRST = (
     *("pods.never_placed", "jobs.never_started", "provisioned.cost", "cost.per_hour"),
-    *("availability.min", "evictions.total"),
+    *("availability.min", "skew.workloads_ending_above_max_skew", "evictions.total"),
 )
 _COLUMN_WIDTH = 18
 _INDENT = "\N{NO-BREAK SPACE}" * 2  # A web page would drop plain spaces.
