@@ -214,7 +214,11 @@ class Admission:
                 continue
             for item in limit_range.spec.limits:
                 if item.type == "Pod":
-                    self._warn("a LimitRange of type Pod is not enforced", limit_range.key)
+                    self._warn(
+                        "a LimitRange of type Pod is not enforced, so pods run here that it may "
+                        "refuse",
+                        limit_range.key,
+                    )
                 if item.type != "Container":
                     continue
                 spec = replace(

@@ -9,6 +9,10 @@ class PluginError(RuntimeError):
     """A plugin raised an exception, which is the `__cause__`, or returned an invalid answer."""
 
 
+class Remark(str):
+    """The text of a warning that only tells what was done. These come after all other warnings."""
+
+
 class RunOnlyWarning(str):
     """The text of a warning about how much work there is, or how long it lasts.
 

@@ -21,7 +21,7 @@ from sim.engine.timeline import Action, Apply, Delete, Scale, Timeline
 from sim.inputs.documents.dumps import owner_of
 from sim.inputs.documents.manifests import cluster_of, name_of, namespace_of
 from sim.objects.decoding import Document, decode
-from sim.objects.errors import InputError
+from sim.objects.errors import InputError, Remark
 from sim.objects.kinds.workloads import CronJob, StatefulSet, pod_template
 from sim.objects.pods.podspec import PodTemplate
 from sim.objects.pods.shape import Shape
@@ -182,7 +182,9 @@ class Demand:
         )
         highest = peaks([*self._row_spans(), objects], self._timeline.until, since)
         if highest and self._world.is_hub:
-            text = "peak demand counts a hub's workload once, however many members get a copy"
+            text = Remark(
+                "peak demand counts a hub's workload once, however many members get a copy"
+            )
             self._world.ledger.warn(text)
         return {name: Peak(time, amount + steady[name]) for name, (time, amount) in highest.items()}
 

@@ -33,7 +33,7 @@ from sim.inputs.documents.dumps import SCALABLE
 from sim.inputs.documents.manifests import cluster_of, name_of
 from sim.inputs.documents.scaling import scaled
 from sim.objects.decoding import Document
-from sim.objects.errors import InputError, RunOnlyWarning
+from sim.objects.errors import InputError, Remark, RunOnlyWarning
 from sim.objects.kinds.node import Node
 from sim.objects.values.duration import NEVER, SECOND, format_duration
 from sim.objects.values.selectors import Requirement
@@ -147,7 +147,10 @@ class Playback:
         for number, event in enumerate(events):
             assert isinstance(event.time, int)
             if event.time > self.until:
-                world.ledger.warn("the event comes after the end of the run", event.where)
+                world.ledger.warn(
+                    "the event comes after the end of the run, so it never happens: raise `until`",
+                    event.where,
+                )
             elif event.time == closing and _submits(event.action):
                 world.ledger.warn("the event comes just as the run ends: left out", event.where)
                 continue
@@ -237,7 +240,7 @@ class Playback:
             return event
         time, why = Demand(self.world, self.timeline).busiest_moment()
         self.world.ledger.warn(
-            f"the peak is at {format_duration(time / SECOND)}, {why}", event.where
+            Remark(f"the peak is at {format_duration(time / SECOND)}, {why}"), event.where
         )
         return dataclasses.replace(event, time=time)
 

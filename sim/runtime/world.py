@@ -99,7 +99,11 @@ class World:
     def delete_or_warn(self, documents: Sequence[Document], graceful: bool) -> None:
         """Delete the objects that a user named, with a warning for each that is not there."""
         for document in self.delete(documents, graceful):
-            self.ledger.warn("there is nothing of that name to delete", str(document))
+            self.ledger.warn(
+                "there is nothing of that name to delete, so nothing changes: check its "
+                "kind and namespace",
+                str(document),
+            )
 
     def advance(self, until: int, report: Callable[[int], None] | None = None) -> bool:
         """Do all that is due by `until`, and tell `report` the time now and then.

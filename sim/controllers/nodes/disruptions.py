@@ -44,7 +44,11 @@ def pick_nodes(
     """Pick the nodes that an event acts on from those of all clusters, by its order and count."""
     candidates = matching_nodes(nodes, choice)
     if not candidates:
-        ledger.warn("the event finds no node to act on", where)
+        ledger.warn(
+            "the event finds no node to act on, so it changes nothing: check its "
+            "selector, pool or zone",
+            where,
+        )
     elif choice.names:
         known = {name for node in nodes for name in (node.name, node.full_name)}
         if missing := sorted(set(choice.names) - known):

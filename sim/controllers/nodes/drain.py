@@ -108,7 +108,9 @@ def warn_unless_replaced(store: Store, pod: Pod) -> None:
     """Warn if nothing will make a pod in place of one that a drain has evicted."""
     if not (pod.shape.template.owner or pod.resubmits):
         store.ledger.warn(
-            "a drain evicted a pod that has no owner, so it does not come back", pod.key
+            "a drain evicted a pod that has no owner, so it does not come back: give "
+            "it a controller if it should",
+            pod.key,
         )
 
 

@@ -114,7 +114,10 @@ class CronJobController(Controller[CronJob]):
         if self._endless_jobs:
             self.store.ledger.warn(_NO_RUN_TIME, self.title)
         if spec.concurrency_policy == "Replace" and self._running:
-            self._give_up("a CronJob replaced a Job that had not finished")
+            self._give_up(
+                "a CronJob replaced a Job that had not finished, so that work is lost: "
+                "check its run time against its schedule"
+            )
             self._remove(list(self._running))
         date = self.store.clock.origin + time
         name = f"{self.name}-{date // MINUTE}"

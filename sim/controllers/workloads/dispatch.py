@@ -128,7 +128,8 @@ class Workloads:
         bare_kind = kind.partition(".")[0]
         if bare_kind == "DaemonSet":
             warn(
-                "the DaemonSet is not in the input, so new nodes get no pod of it",
+                "the DaemonSet is not in the input, so new nodes get no pod of it: add "
+                "DaemonSets to the dump",
                 f"{namespace}/{name}",
             )
         if bare_kind in STAY_WITH_NODE or has_tier_owner(self._store, pods[0]):
@@ -142,7 +143,8 @@ class Workloads:
                 pod.resubmits = True
             return
         warn(
-            "a pod's ReplicaSet is not in the input: assuming one that keeps as many pods",
+            "a pod's ReplicaSet is not in the input: assuming one that keeps as many "
+            "pods; add ReplicaSets to the dump",
             pods[0].key,
         )
         labels = pods[0].labels

@@ -32,7 +32,7 @@ from sim.inputs.scenario.row_options import claimed_devices
 from sim.inputs.scenario.values import as_list
 from sim.inputs.tables.trace import Stream, origins, replay, substreams
 from sim.objects.decoding import Document
-from sim.objects.errors import InputError, RunOnlyWarning
+from sim.objects.errors import InputError, Remark, RunOnlyWarning
 from sim.objects.kinds.node import Node
 
 
@@ -138,7 +138,7 @@ def _unless_given(made: list[Document], given: list[Document], warn: Warn) -> li
     others = {identity(each): each for each in given if each.kind in kinds}
     for document in made:
         if other := others.get(identity(document)):
-            warn(f"takes the place of {document.source}", str(other))
+            warn(Remark(f"takes the place of {document.source}"), str(other))
     return [document for document in made if identity(document) not in others]
 
 
@@ -190,7 +190,10 @@ def draw_rows(loaded: LoadedInputs, start: Start, stream: Stream, warn: Warn) ->
         # A row that arrives just as the run ends is too late, unless the run has no length.
         if loaded.until is not None and (late := rows.arrival >= max(loaded.until, 1)).any():
             some = "all" if late.all() else "some"
-            warn(f"{some} of its rows arrive after the end of the run (`until`)", trace.source)
+            warn(
+                Remark(f"{some} of its rows arrive after the end of the run (`until`)"),
+                trace.source,
+            )
         rows = dataclasses.replace(rows, cluster=trace.spec.cluster)
         tables.append(rows.as_gangs(loaded.volcano_has_gangs) if trace.spec.gang else rows)
         check_count(sum(int(table.pods.sum()) for table in tables), MAX_PODS, "pods", trace.source)

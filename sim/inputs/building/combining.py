@@ -21,7 +21,7 @@ from sim.inputs.input_warnings import InputWarnings
 from sim.inputs.scenario.values import as_list
 from sim.inputs.tables.trace import Trace
 from sim.objects.decoding import Document, suggestion
-from sim.objects.errors import InputError
+from sim.objects.errors import InputError, Remark
 from sim.objects.settings import Settings
 from sim.objects.validation.strict import strict
 from sim.objects.values.duration import SECOND, format_duration
@@ -108,11 +108,11 @@ class Combiner:
             return
         # A table that is given by its path, and that a scenario names too, counts once.
         if any(each.has_same_file(trace) and not trace.has_options for each in old):
-            self._warnings.warn("is given twice, and counts once", trace.source)
+            self._warnings.warn(Remark("is given twice, and counts once"), trace.source)
             return
         kept = tuple(each for each in old if each.has_options or not each.has_same_file(trace))
         if kept != old:
-            self._warnings.warn("is given twice, and counts once", trace.source)
+            self._warnings.warn(Remark("is given twice, and counts once"), trace.source)
         self._set(traces=(*kept, trace))
 
     def _add_overlay(self, overlay: ScenarioOverlay) -> None:

@@ -242,7 +242,10 @@ class EventMaker:
             for name in sorted({*spec.names} - self._node_names()):
                 self._warn(f"there is no node {name}", where)
         if not (growing or any(selector.matches(labels) for labels in known.values())):
-            self._warn("matches no node", where)
+            self._warn(
+                "matches no node, so the event changes nothing: check its selector, pool or zone",
+                where,
+            )
         order = spec.order or ("oldest" if oldest_first else "name")
         return NodeChoice(selector, spec.names, spec.pool, spec.count, order)
 

@@ -21,7 +21,7 @@ from sim.inputs.scenario.fields import QueueSpec, Sharing
 from sim.inputs.scenario.row_options import WITHIN, claimed_devices
 from sim.inputs.scenario.values import as_list
 from sim.objects.decoding import Document, Labels, suggestion
-from sim.objects.errors import InputError
+from sim.objects.errors import InputError, Remark
 from sim.objects.meta import HOSTNAME, QUEUE, level_name
 from sim.objects.pods.podspec import VOLCANO, PodTemplate
 from sim.objects.pods.requests import pod_requests
@@ -104,7 +104,7 @@ class Queueing:
         made = with_patches(self.objects(), self._loaded.patches)
         for document in made:
             if other := given.get(identity(document)):
-                warn("takes the place of the one that `queues` would make", str(other))
+                warn(Remark("takes the place of the one that `queues` would make"), str(other))
         if self._kueue_places:
             documents = [self._for_kueue(each) for each in documents]
         documents = [*documents, *(each for each in made if identity(each) not in given)]
@@ -127,7 +127,11 @@ class Queueing:
                     if self._charged_to.get(device_class) not in queue.quota:
                         warn(f"has no quota for {device_class}, so those are not limited", where)
                     elif self._sharing != "none" and not self._goes_to_kueue(jobs):
-                        warn("Volcano does not share out devices that are claimed", where)
+                        warn(
+                            "Volcano does not share out devices that are claimed, so no quota"
+                            " limits them: use `sharing: none`",
+                            where,
+                        )
 
     def placed(self, rows: PodRows) -> PodRows:
         """Replace the rows' `within` with the annotations that their scheduler reads."""

@@ -61,6 +61,10 @@ class Pricer:
             )
         if price is None:
             if name:
-                self._warn("the catalog has no price for the type of some nodes", name)
+                self._warn(
+                    "the catalog has no price for the type of some nodes, so the cost is too "
+                    "low: add it, or give the pool a `price`",
+                    name,
+                )
             return document
         return patched(document, {"metadata": {"annotations": {PRICE: repr(price)}}})

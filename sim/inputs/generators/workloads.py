@@ -141,7 +141,10 @@ def read_workload(
     if spec.run_time is not None:
         run_time = read_distribution(spec.run_time, parse_duration, f"{where}.runTime")
     elif template.run_time == NEVER:
-        warn(RunOnlyWarning("has no runTime, so its pods run for ever"), where)
+        warn(
+            RunOnlyWarning("has no runTime, so its pods run for ever: give one if they should end"),
+            where,
+        )
     if spec.pods is not None:
         pods = read_distribution(spec.pods, _pod_count, f"{where}.pods", least=1)
     if template.labels["app"] != name:

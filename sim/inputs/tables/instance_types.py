@@ -19,7 +19,7 @@ from sim.inputs.tables.node_table import lists_nodes
 from sim.inputs.tables.sheets import Sheet, mask
 from sim.objects.catalog.kinds import ON_DEMAND, SPOT, InterruptionRate
 from sim.objects.decoding import Document
-from sim.objects.errors import InputError
+from sim.objects.errors import InputError, Remark
 from sim.objects.values.quantity import CPU, GPU, MEMORY, PODS, STORAGE
 
 _TRAITS = {
@@ -122,7 +122,7 @@ def _columns(sheet: Sheet, warn: Warn) -> dict[str, Column]:
         else:
             unused.append(header[:40])
     if unused:
-        warn(f"columns that are not used: {', '.join(unused)}", sheet.source)
+        warn(Remark(f"columns that are not used: {', '.join(unused)}"), sheet.source)
     return columns
 
 

@@ -14,7 +14,7 @@ from sim.inputs.tables.headers import stated_unit
 from sim.inputs.tables.sheets import Sheet, plain_name
 from sim.inputs.tables.units import size_of
 from sim.objects.decoding import suggestion
-from sim.objects.errors import InputError
+from sim.objects.errors import InputError, Remark
 from sim.objects.values.quantity import CPU, GPU, MEMORY, STORAGE, is_bytes
 
 TIMES = ("arrival", "start", "end", "duration", "wait")
@@ -82,7 +82,7 @@ def map_columns(sheet: Sheet, spec: TraceSpec, warn: Warn) -> dict[str, Column]:
         and meaning_of(header) not in _switched_off(spec)
     ]
     if unused:
-        warn(f"columns that are not used: {', '.join(unused)}", sheet.source)
+        warn(Remark(f"columns that are not used: {', '.join(unused)}"), sheet.source)
     return columns
 
 

@@ -17,7 +17,7 @@ from sim.inputs.tables.headers import JOBS, RESOURCES, Synonyms, guess
 from sim.inputs.tables.mapping import LABELS, REQUESTS, meaning_of
 from sim.inputs.tables.sheets import Sheet, mask, plain_name
 from sim.objects.decoding import Document
-from sim.objects.errors import InputError
+from sim.objects.errors import InputError, Remark
 from sim.objects.kinds.node import KUBELET_LABELS
 from sim.objects.meta import GPU_MODEL, HOSTNAME, POOL, PRICE, ZONE
 from sim.objects.values.quantity import CPU, GPU, MEMORY, PODS
@@ -118,7 +118,7 @@ def _columns(sheet: Sheet, warn: Warn) -> dict[str, Column]:
         else:
             unused.append(header[:40])
     if unused:
-        warn(f"columns that are not used: {', '.join(unused)}", sheet.source)
+        warn(Remark(f"columns that are not used: {', '.join(unused)}"), sheet.source)
     return columns
 
 

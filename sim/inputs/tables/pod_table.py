@@ -176,7 +176,11 @@ def read_times(columns: dict[str, Column], order: str | None, warn: Warn) -> Tim
         run_time = np.where(started & ended, end - start, NEVER)
         deadline = np.where(~started & ended, end, NEVER)
         if not columns.keys() & {"start", "wait", "duration"}:
-            warn("with no start column, run times include the time that jobs waited", source)
+            warn(
+                "with no start column, run times include the time that jobs waited, so "
+                "demand is too high: add one",
+                source,
+            )
         if "duration" not in columns and (count := int((~started & ~ended).sum())):
             warn(
                 RunOnlyWarning(f"{counted(count, 'row')} with no start or end will run for ever"),

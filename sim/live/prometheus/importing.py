@@ -167,7 +167,9 @@ class _Import:
         if not self._dump.documents and all(
             len(life.versions[-1][1]["metadata"]["labels"]) <= 2 for life in self._nodes
         ):
-            self._warnings.warn("the nodes' labels are not exported, so their pools are not known")
+            self._warnings.warn(
+                "the nodes' labels are not exported, so their pools are not known: give a dump too"
+            )
 
     def read_usage(self, progress: Callable[[float], None]) -> None:
         self._usage = UsageReader(self._queries, self._scrapes, self._pods, self._workloads)

@@ -137,7 +137,10 @@ class Builder:
         if longest < first:
             raise self._error("podMaxBackoffSeconds", "is less than podInitialBackoffSeconds")
         if config.extenders:
-            self._warn("extenders are not called, so what they filter or score is left out")
+            self._warn(
+                "extenders are not called, so what they filter or score is left out: "
+                "write them as plugins"
+            )
         if config.api_version.rpartition("/")[2] not in ("", "v1"):
             version = self._release.version
             self._warn(f"{config.api_version} is read as v1, with the defaults of {version}")

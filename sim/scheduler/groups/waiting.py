@@ -144,7 +144,11 @@ class WaitingGroups:
         if not self._store.release.pod_groups:
             warn("PodGroups are scheduled as in Kubernetes 1.37, whatever the release", where)
         if changed.spec.scheduling_constraints or changed.spec.resource_claims:
-            warn("a PodGroup's schedulingConstraints and resourceClaims are not modelled", where)
+            warn(
+                "a PodGroup's schedulingConstraints and resourceClaims are not modelled, "
+                "so its pods may go anywhere",
+                where,
+            )
         if group := self._groups.get(changed.key):
             self._activate(group)
 

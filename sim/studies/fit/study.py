@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from sim.engine.api.store import Store
-from sim.objects.errors import InputError, RunOnlyWarning
+from sim.objects.errors import InputError, Remark, RunOnlyWarning
 from sim.objects.kinds.node import Node
 from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import SECOND, format_duration
@@ -133,7 +133,9 @@ def _study(
     if not (store.all(Node) or store.unlimited or cluster.has_autoscaler):
         raise InputError(no_nodes)
     if cluster.time:
-        ledger.warn(f"the cluster is taken as it is at {format_duration(cluster.time / SECOND)}")
+        ledger.warn(
+            Remark(f"the cluster is taken as it is at {format_duration(cluster.time / SECOND)}")
+        )
     if strays := cluster.world.controllers.watchdog.unknown_nodes_warning:
         ledger.warn(strays)
 

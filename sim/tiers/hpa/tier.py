@@ -160,7 +160,9 @@ class Hpa(ClusterTier):
         calendar = Calendar(self._clock.origin, self._horizon, self._cron_horizon)
         for title, (goal, *rivals) in self._goals.items():
             if rivals:
-                self._store.ledger.warn("a workload with several HPAs is scaled by none", title)
+                self._store.ledger.warn(
+                    "a workload with several HPAs is scaled by none: remove all but one", title
+                )
             elif workload := self._workload_of(goal):
                 scaled = before.pop(title, None)
                 if scaled is None:

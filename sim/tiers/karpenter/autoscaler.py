@@ -142,6 +142,10 @@ class Autoscaler:
             hint = f": its types have no label {unknown[0]}" if unknown else ""
             warn(f"no offering in the catalog meets the pool's requirements{hint}", where)
         elif pool.requirements.get(CAPACITY_TYPE).has(SPOT) and SPOT not in sold:
-            warn("the pool allows spot nodes, but has no spot prices, so it launches none", where)
+            warn(
+                "the pool allows spot nodes, but has no spot prices, so it launches none:"
+                " add them to the catalog",
+                where,
+            )
         if any(each.capacity_type == "reserved" for each in types.markets_for[pool.requirements]):
             warn("reserved capacity is not modelled, so none of it is launched", where)

@@ -54,7 +54,10 @@ class Sources:
         lists = store.all(PriceList).values()
         if types := store.all(InstanceType):
             return Catalog(types.values(), lists)
-        store.ledger.warn("there is no catalog, so Karpenter launches only the types of the nodes")
+        store.ledger.warn(
+            "there is no catalog, so Karpenter launches only the types of the nodes: "
+            "give one as one more input"
+        )
         by_type: dict[str, list[Node]] = {}
         for (name, _), node in self._samples.items():
             by_type.setdefault(name, []).append(node)

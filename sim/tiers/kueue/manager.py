@@ -97,7 +97,10 @@ class Manager(AdmissionHook):
     def submit(self, request: AdmissionRequest) -> Answer:
         if not self.active:
             if QUEUE in request.meta.labels or request.kind == "Workload":
-                text = "names a queue, but the input has none of Kueue's queues: it is not queued"
+                text = (
+                    "names a queue, but the input has none of Kueue's queues: it is not "
+                    "queued; add them, or a scenario's `queues`"
+                )
                 self._store.ledger.warn(text, request.key)
             return Answer.FREE
         if (answer := self.answer(request)) is not Answer.QUEUED:
@@ -274,7 +277,10 @@ class Manager(AdmissionHook):
         name = str(name or (local.spec.cluster_queue if local else ""))
         workload.queue = self.cache.queues.get(name)
         if workload.queue is None:
-            text = "is running, but its queue is not in the input: it uses no quota"
+            text = (
+                "is running, but its queue is not in the input: it uses no quota; add "
+                "Kueue's queues to the dump"
+            )
             self._store.ledger.warn(text, workload.admission_request.key)
         self.intake.read_requests(workload)
         workload.record.initial = True

@@ -6,6 +6,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 import sim
+from tests.manifests import job
 
 POOL = {"pools": {"p": {"nodes": 2, "zones": ["a", "b"], "allocatable": {"cpu": 4}}}}
 OUTAGE = POOL | {
@@ -62,3 +63,11 @@ def test_a_plot_follows_the_settings_that_the_user_changed():
         figure = sim.run(OUTAGE).plot_utilization()
         assert to_hex(figure.axes[0].lines[0].get_color()) == "#112233"
     assert figure.get_figwidth() == 4
+
+
+def test_a_warning_of_lost_work_comes_before_an_assumption_and_a_remark():
+    late = job("late", run="1h")
+    late["spec"]["activeDeadlineSeconds"] = 60
+    inputs = POOL | {"events": [{"at": "peak", "cordon": "p-9"}]}
+    first, *_, last = sim.run(inputs, late).summary()["warnings"]
+    assert "a Job failed" in first and "the peak is at" in last
