@@ -32,7 +32,7 @@ def where_pods_are(line):
 def test_pools_describe_todays_nodes():
     pools = load(NODES, POOLS).pools
     room = {"cpu": 4000, "memory": 16 * 2**30, "pods": 110}
-    assert pools["general"] == Pool("general", 4, 0.19, ("a", "b", "c"), room)
+    assert pools["general"] == Pool("general", 4, 0.19, ("a", "b", "c"), room, 0.76)
     assert (pools["default"].size, pools["default"].price) == (1, None)
 
 

@@ -101,6 +101,7 @@ variants:
     events:
     - {at: 1h, fail: {cluster: east}}
     - {at: 2h, randomFailures: {rate: 1/30d, cluster: east}, for: 5m}
+  retyped: {files: [types.csv], pools: {old: {type: large}}, settings: {gangs: kubernetes, currency: EUR}}
   elastic:
     pools: {gpu: {autoscale: {min: 1, max: 5}}}
     traffic:

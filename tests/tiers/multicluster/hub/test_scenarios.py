@@ -77,7 +77,9 @@ def test_explain_follows_one_pod_through_every_tier():
     assert list(sections) == ["Karmada", "Members", "Kueue", "Volcano", "Its wait"]
     assert "It has: 3 in east, 3 in west" in sections["Karmada"]
     waited = {line.partition(":")[0] for line in sections["Its wait"]}
-    assert {"karmada", "kueue", "volcano"} <= waited
+    assert {"karmada", "volcano"} <= waited
+    lower = Experiment.of([ALL_TIERS]).explain("east/train-4", 0).to_dict()["tiers"]["Its wait"]
+    assert any(line.startswith("kueue: waiting for quota") for line in lower)
 
 
 def test_the_report_splits_the_wait_by_tier(all_tiers, tmp_path):
