@@ -29,6 +29,9 @@ Into = Annotated[
 def fit(
     workloads: Workloads,
     into: Into,
+    namespace: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The namespace of manifests that name none.")
+    ] = None,
     preempt: Annotated[
         bool, typer.Option("--preempt", help="It fits even if other pods must be preempted.")
     ] = False,
@@ -52,6 +55,7 @@ def fit(
     answer = study.fit(
         *workloads,
         into=into,
+        namespace=namespace,
         preempt=preempt,
         max_copies=max_copies,
         seed=seed,

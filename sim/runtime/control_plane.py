@@ -165,7 +165,7 @@ class ControlPlane(Component):
         if self._configuration != config.Configuration() and not self._own_pods.running:
             texts += [
                 f"all pods are {tier.title}'s, so kube-scheduler's configuration and Profiles have "
-                f"no effect: give a {tier.kindless_configuration.key}"
+                f"no effect: only a {tier.kindless_configuration.key} has one"
                 for tier, watch in self._pods_of.items()
                 if watch.running and tier.kindless_configuration
             ]

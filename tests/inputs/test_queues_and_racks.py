@@ -181,3 +181,10 @@ def test_bad_short_forms_are_refused(fields, words):
 def test_a_quota_that_limits_nothing_is_pointed_out():
     inputs = racks() | {"workloads": {"w": jobs(queue="a")}, "queues": {"a": {f"{GPU}s": 8}}}
     assert f"no job asks for {GPU}s" in sim.run(inputs).summary()["warnings"][0]
+
+
+def test_each_queue_has_its_main_cause_of_waiting():
+    work = {"a": jobs(3, queue="a"), "b": jobs(1, 60, queue="b")}
+    latency = sim.run(racks(2) | {"workloads": work, "queues": TEAMS}).summary()["latency"]
+    assert "its own" in latency["main_cause_by_queue"]["a"]
+    assert latency["main_cause_by_queue"]["b"] == f"Insufficient {GPU}"

@@ -5,7 +5,7 @@ import pytest
 
 import sim
 from tests.controllers.support import rolling
-from tests.manifests import GPU, HOST, ZONE, near, node, pod, spread, workload
+from tests.manifests import GPU, HOST, ZONE, deployment, near, node, pod, spread, workload
 from tests.studies.test_plan import batch_job, dumped
 
 NODES = [node(f"n{i}", zone=zone) for i, zone in enumerate("abc")]
@@ -271,3 +271,17 @@ def test_a_large_zone_that_is_mostly_down_is_emptied_first_though_slowly():
     cluster = {"pools": pools, "events": [{"at": "1m", "fail": {"count": 40}}]}
     found = sim.fit(pod("new"), into=[cluster, web(60)])
     assert found.summary()["resources"]["cpu"]["free"] == 20 * 4 - 60 - 1
+
+
+def test_a_release_without_a_namespace_takes_the_given_one_or_gets_a_warning():
+    cluster = [node("a"), deployment("web", 2, cpu=2, namespace="shop")]
+    release = deployment("web", 2, cpu=1)
+    assert sim.fit(release, into=cluster, namespace="shop").summary()["replaced"]
+    assert "--namespace shop" in sim.fit(release, into=cluster).summary()["warnings"][0]
+
+
+def test_a_copy_leaves_out_the_surge_of_a_stuck_rollout():
+    release = deployment("web", 2, cpu=1)
+    release["spec"]["strategy"] = {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
+    answer = sim.fit(release, into=[node("a"), deployment("web", 2, cpu=2)])
+    assert not answer and answer.summary()["pods_in_a_copy"] == 2

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from sim.engine.causes import SCHEDULING
+from sim.engine.causes import SCHEDULING, CauseCode
 from sim.engine.ledger import NONE, Codes
 from sim.engine.ledger_jobs import Activity
 from sim.objects.values.duration import NEVER, SECOND
@@ -229,6 +229,21 @@ def seconds_by_cause(
     sums = np.bincount(text_of_cause[periods.cause], seconds, len(texts)).tolist()
     return {
         text: sums[i] for text, i in sorted(texts.items(), key=lambda p: -sums[p[1]]) if sums[i]
+    }
+
+
+def main_cause_by_queue(facts: Facts) -> dict[str, str]:
+    """Name the cause for which each queue's pods waited longest, if there are several queues."""
+    names, of_shape = facts.groups("queue")
+    if len(names) < 2:
+        return {}
+    periods, causes = wait_periods(facts), facts.names.causes
+    is_wait = np.array([code != CauseCode.SCHEDULING for code in facts.names.cause_codes])
+    cells = of_shape[facts.pods.shape[periods.pod]] * len(causes) + periods.cause
+    lengths = (periods.end - periods.start) * is_wait[periods.cause]
+    sums = np.bincount(cells, lengths, len(names) * len(causes)).reshape(len(names), -1)
+    return {
+        name: causes[row.argmax()][1] for name, row in zip(names, sums, strict=True) if row.any()
     }
 
 

@@ -38,6 +38,7 @@ _LONG_LISTS: tuple[str, ...] = (
     "latency.by_namespace",
     "latency.by_queue",
     "latency.by_cause",
+    "latency.main_cause_by_queue",
     "jobs.by_namespace",
     "jobs.by_queue",
 )
@@ -143,6 +144,7 @@ def _latency(facts: Facts) -> Data:
         if by != "priority":
             pairs.sort(key=lambda pair: (-pair[1]["never_placed"], -(pair[1]["p99"] or 0), pair[0]))
         overall[f"by_{by}"] = dict(pairs)
+    overall["main_cause_by_queue"] = latency.main_cause_by_queue(facts)
     return overall | latency.latency_split(facts)
 
 

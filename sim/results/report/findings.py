@@ -117,7 +117,10 @@ def cost(summary: Summary) -> str:
     """Say what the nodes cost at the end, and over the window."""
     costs = summary["cost"]
     window = f", {money(costs['window'])} over the window" if costs["window"] else ""
-    return f"{money(costs['per_hour'])} an hour{window}"
+    at_end = " at the end" * bool(
+        summary["provisioned"]["added"] or summary["provisioned"]["removed"]
+    )
+    return f"{money(costs['per_hour'])} an hour{at_end}{window}"
 
 
 def passed_over(summary: Summary) -> str:

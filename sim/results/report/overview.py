@@ -93,6 +93,8 @@ def _waits(summary: Summary) -> Iterator[Statement]:
     yield Statement(sentence=job_findings.waits(summary))
     if len(latency["by_cause"]) > 1:
         yield Statement("Waited for", findings.causes(summary))
+    for queue, cause in list(latency["main_cause_by_queue"].items())[:MOST_ROWS]:
+        yield Statement(line=f"{printable(queue, 60)} mostly: {printable(cause, 200)}")
 
 
 def _never_placed(summary: Summary) -> Iterator[Statement]:

@@ -112,6 +112,7 @@ def chapters_of(facts: Facts, summary: Summary) -> Iterator[Chapter]:
             "Jobs",
             [
                 job_findings.wait_table(summary, _SPLITS, MOST_ROWS),
+                *first_rows(_main_causes(summary), "waits"),
                 job_findings.hours_table(summary, _SPLITS, MOST_ROWS),
                 Note(
                     "A job waits whenever it is not running, also after it has lost a pod. Idle"
@@ -148,6 +149,11 @@ def _node_groups(summary: Summary, key: str, title: str) -> Iterator[Block]:
             cells.append(money(group["cost"]["per_hour"]))
         rows.append((name, f"{group['nodes']:,}", *cells))
     yield from first_rows(Table(header, rows), "summary()")
+
+
+def _main_causes(summary: Summary) -> Table:
+    rows = list(summary["latency"]["main_cause_by_queue"].items())
+    return Table(("Queue", "its main cause of waiting"), rows, (0, 1))
 
 
 def _reasons(summary: Summary) -> Iterator[Block]:

@@ -203,7 +203,7 @@ def _headline(readings: list[Data]) -> list[str]:
     if (seen("provisioned.added") | seen("provisioned.removed")) - {0}:
         # The last state says little about a cluster whose size changes.
         differing = [f"provisioned.{name}" for name in _PROVISIONED]
-    differing += ["hpas.capped", "hpas.capped_seconds"]
+    differing += ["availability.workloads_down", "hpas.capped", "hpas.capped_seconds"]
     if seen("descheduler.evictions") - {0}:  # Its purpose is the state in which a run ends.
         zones = paths.join(["skew", "by_key", ZONE, "final"])
         differing += ["skew.workloads_ending_above_max_skew", zones]

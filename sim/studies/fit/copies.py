@@ -30,7 +30,7 @@ from sim.objects.pods.shape import Shape
 from sim.objects.values.duration import NEVER
 from sim.runtime.running import flattened
 from sim.studies.fit.cluster import FrozenCluster
-from sim.studies.fit.replacing import as_release
+from sim.studies.fit.replacing import as_release, in_namespace
 from sim.studies.fit.workloads import PreparedWorkload, prepare_workloads
 from sim.util.text import counted
 
@@ -44,7 +44,9 @@ class Copies:
     workloads that the cluster had already.
     """
 
-    def __init__(self, workloads: Sequence[Any], cluster: FrozenCluster) -> None:
+    def __init__(
+        self, workloads: Sequence[Any], cluster: FrozenCluster, namespace: str | None
+    ) -> None:
         """Make the first copy, and give its pods their first try."""
         self._cluster, world = cluster, cluster.world
         inputs = loading.load(*flattened(workloads))
@@ -54,7 +56,9 @@ class Copies:
         timeline = inputs.timeline(world.streams.arrays)
         for text in timeline.warnings:
             world.ledger.warn(text)
-        given = sorted(timeline.documents, key=is_pod)
+        given = [
+            in_namespace(d, namespace, cluster) for d in sorted(timeline.documents, key=is_pod)
+        ]
         updates, others = as_release(given, cluster)
         documents, prepared = prepare_workloads(others, world.store)
         self._rows = timeline.rows
@@ -72,6 +76,7 @@ class Copies:
             raise InputError(f"{where}: there are no pods to fit{hints}")
         # A node has one pod of a DaemonSet, however many copies there are of the rest.
         self.copied = [p for p in self.titles if p not in owned or owned[p].key[0] != "DaemonSet"]
+        self.copied = self._without_surge(self.copied, updates)
         queued = {
             workload.key for pod, workload in owned.items() if pod.admission_request or pod.gated
         }
@@ -111,6 +116,19 @@ class Copies:
             for pod in cluster.world.home.all_pods()
             if pod.shape.workload in workloads and not pod.terminating
         }
+
+    def _without_surge(self, pods: list[Pod], updates: dict[str, Document]) -> list[Pod]:
+        """Leave out the pods that a stuck rollout has beyond its workload's replicas."""
+        find = self._cluster.world.controllers.owners.find
+        owners = {title: find(*key_of(document)) for title, document in updates.items()}
+        left = Counter({title: each.scale or 0 for title, each in owners.items() if each})
+        kept = []
+        for pod in reversed(pods):  # The newest are those of the release.
+            if (title := pod.shape.workload) in left:
+                left[title] -= 1
+            if left[title] >= 0:
+                kept.append(pod)
+        return kept[::-1]
 
     def _submit(self, documents: list[Document], tables: list[PodRows]) -> list[Pod]:
         """Apply documents and rows, and return the new pods, with those that await admission."""

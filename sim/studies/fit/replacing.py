@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from sim.engine.api.kinds import is_pod
+from sim.engine.api.kinds import is_pod, kind_of
 from sim.inputs.documents import dumps
 from sim.inputs.documents.applying import applied
-from sim.inputs.documents.manifests import identity, name_of, namespace_of
+from sim.inputs.documents.manifests import identity, metadata, name_of, namespace_of
+from sim.inputs.documents.patches import patched
 from sim.inputs.documents.replicas import Replicas, replicas_at, with_replicas
 from sim.objects.decoding import Document
 from sim.objects.kinds.operators.description import Framework
@@ -21,6 +22,29 @@ class Release(NamedTuple):
 
     updates: dict[str, Document]  # These are the workloads that roll out, by their titles.
     others: list[Document]
+
+
+def in_namespace(document: Document, namespace: str | None, cluster: FrozenCluster) -> Document:
+    """Give a document that names no namespace this one, or else warn if it may mean another."""
+    kind = kind_of(document)
+    if metadata(document.data).get("namespace") or not (
+        is_pod(document) or (kind and kind.namespaced)
+    ):
+        return document
+    if namespace:
+        return patched(document, {"metadata": {"namespace": namespace}})
+    if makes_pods(document) and identity(document) not in cluster.documents:
+        named = document.kind, name_of(document)
+        for live in cluster.documents.values():
+            if (live.kind, name_of(live)) == named:
+                other = namespace_of(live)
+                cluster.world.ledger.warn(
+                    f"has no namespace, so it is taken as a new workload in default: to replace"
+                    f" the one in {other}, give --namespace {other}",
+                    str(document),
+                )
+                break
+    return document
 
 
 def as_release(documents: list[Document], cluster: FrozenCluster) -> Release:

@@ -85,6 +85,7 @@ class Fit:
 def fit(
     *workloads: Any,
     into: Any,
+    namespace: str | None = None,
     preempt: bool = False,
     max_copies: int | None = None,
     seed: int = 0,
@@ -100,7 +101,8 @@ def fit(
 
     `into` is what `run` takes, or a list of it. A workload that it has already is replaced, and
     must roll out. Workloads that would preempt other pods fit only with `preempt`.
-    The other options are those of `run`. Raise InputError for bad input.
+    `namespace` is that of the manifests that name none. The other options are those of `run`.
+    Raise InputError for bad input.
     """
     if max_copies is not None and (type(max_copies) is not int or max_copies < 0):
         raise InputError(f"max copies: expected a whole number from 0, not {max_copies!r}")
@@ -115,11 +117,12 @@ def fit(
     )
     experiment = Experiment.of(into if isinstance(into, list | tuple) else [into], options)
     with fewer_collections():
-        return Fit(_study(workloads, experiment, seed, preempt, max_copies))
+        return Fit(_study(workloads, namespace, experiment, seed, preempt, max_copies))
 
 
 def _study(
     workloads: tuple[Any, ...],
+    namespace: str | None,
     experiment: Experiment,
     seed: int,
     preempt: bool,
@@ -139,7 +142,7 @@ def _study(
     if strays := cluster.world.controllers.watchdog.unknown_nodes_warning:
         ledger.warn(strays)
 
-    copies = Copies(workloads, cluster)
+    copies = Copies(workloads, cluster, namespace)
     titles, copied = copies.titles, copies.copied
     pods = list(titles)
     queued = {pod for pod in pods if pod.admission_request or pod.gated}

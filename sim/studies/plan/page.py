@@ -117,6 +117,8 @@ def _beside_today(summary: Summary) -> Iterator[Block]:
     yield Table(
         ("", "today", head, "change"), [(*r, c) for r, c in zip(rows, changes, strict=True)]
     )
+    for name, factor in summary["quota_factors"].items():
+        yield Note(f"Each quota of {printable(name, 60)} is {factor:.2f} times today's.")
     for name, pool in summary["pools"].items():
         if pool["sized"] and pool["peak"]:
             free = f"{percent(1 - pool['peak'])} of its {pool['limiting_resource']}"
@@ -209,7 +211,9 @@ def _why_not_enough(point: Summary, summary: Summary) -> str:
         return _blocked(point["blocked"][0])
     for row in point["requirements"]:
         if not row["met"] and row["requirement"] not in summary["out_of_reach"]:
-            cause = f"; pods wait longer for {point['waited_for']}" if point["waited_for"] else ""
+            cause = (
+                f"; the cause that grows most: {point['waited_for']}" if point["waited_for"] else ""
+            )
             return f"it misses {verdict(row)}{_origin(row)}{cause}"
     if point["given_up"]:
         return printable(point["given_up"][0], 200)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import FuncFormatter, MaxNLocator, MultipleLocator
 
 from sim.results.blocks import Summary
 from sim.results.metrics.paths import unit_of
@@ -27,6 +27,7 @@ _MARKS: dict[str, dict[str, Any]] = {
 _MARKS |= {"nearest": _MARKS["the plan"], "meets the rest": _MARKS["meets"]}
 _OTHERS: dict[str, Any] = {"marker": ".", "color": GREY, "linestyle": "none"}
 _BOUND: dict[str, Any] = {"color": INK, "linestyle": "--", "linewidth": 1}
+_ROUND_STEPS = (10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 6 * 3600, 12 * 3600, 86400)
 _ROUND_TIMES = (0.001, 0.01, 0.1, 1, 10, 60, 600, 3600, 6 * 3600, 86400, 864000, 8640000)
 
 
@@ -48,7 +49,7 @@ def curve(summary: Summary) -> Plot:
         rows = [point["requirements"][i] for point in points]
         worst, of_all_runs = [row["value"] for row in rows], [row["values"] for row in rows]
         panels.append(_Panel(requirement.path, requirement.bound, worst, of_all_runs))
-    if not any(requirement.path.startswith("latency") for requirement in required):
+    if not any(requirement.path.startswith(("latency", "jobs")) for requirement in required):
         panels.insert(0, _Panel("latency.p99", None, [p["latency"]["p99"] for p in points], []))
     if any(point["blocked"] for point in points):
         panels.append(_Panel("pods.never_placed", None, [p["never_placed"] for p in points], []))
@@ -98,6 +99,9 @@ def _value_axis(axes: Axes, path: str, unit: Unit) -> None:
     else:
         axes.set_ylim(-0.04 * (high or 1), 1.1 * (high or 1))
         axes.yaxis.set_major_locator(MaxNLocator(5, integer=unit == "number" and high >= 1))
+        if unit == "seconds" and 30 < high <= 6 * _ROUND_STEPS[-1]:
+            step = next(each for each in _ROUND_STEPS if 6 * each >= high)
+            axes.yaxis.set_major_locator(MultipleLocator(step))
     words = duration if unit == "seconds" else lambda value: in_unit(value, unit)
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: words(max(0, value))))
 

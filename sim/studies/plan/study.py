@@ -240,6 +240,8 @@ class _Planner:
             }
             for name, pool in question.pools.items()
         }
+        factors = question.inputs_at(trials.by_pool(shown)).loaded.quota_factors
+        limiting = {pool["limiting_resource"] for pool in pools.values() if pool["sized"]}
         summary = {
             "kind": KIND,
             "format": FORMAT,
@@ -250,6 +252,7 @@ class _Planner:
             "currency": question.experiment.inputs.settings.currency,
             "today": question.today(),
             "types": [],
+            "quota_factors": {name: each for name, each in factors.items() if name in limiting},
             "pools": pools if searched else {},
             "zones": zones_of(None),
             "requirements": chosen["requirements"],

@@ -46,6 +46,7 @@ class DrainsSection(Section):
     long_lists = ("drains.by_budget",)
     tables = {"drains": DrainRecords}
     frames = ("drains",)
+    before_nodes = True
 
     def gather(self, ledger: Ledger) -> Iterator[DrainRecords]:
         yield DrainRecords(copy.deepcopy(ledger.records[DrainRecord]))

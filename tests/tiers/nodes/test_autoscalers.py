@@ -154,3 +154,12 @@ def test_every_job_runs_and_every_node_goes_again(tier, seed):
     # Karpenter's limits leave out the nodes that it is removing.
     assert nodes["peak_nodes"] <= 4 or tier == "Karpenter"
     assert nodes["cost"] == pytest.approx(nodes["node_hours"])
+
+
+@BOTH
+def test_the_wait_for_a_node_leaves_out_that_for_quota(tier):
+    jobs = burst(2, queue="a") | {"queues": {"a": {"cpu": 3}}}
+    jobs["events"] = [{"at": "30m", "cordon": {"pool": "p"}}]
+    summary = sim.run(*scaling(tier), jobs, until="3h").summary()
+    assert summary["provisioned"]["pods_waited"] == 2
+    assert summary["provisioned"]["mean_wait"] < 90 < summary["latency"]["mean"]

@@ -60,7 +60,7 @@ def tables(summary: Summary) -> list[Table]:
     if len(names) < len(queues):
         title += f" ({len(names)} of {len(queues):,})"
     return [
-        Table((title, "jobs", "not admitted", "evictions", "wait p50", "wait p95"), waits),
+        Table((title, "jobs", "not admitted", "evictions", "first start p50", "p95"), waits),
         Table(
             ("Mean quota", "flavor", "of", "nominal", "used", "borrowed", "lent"),
             amounts,
@@ -80,7 +80,7 @@ def outcomes(summary: Summary) -> Iterator[tuple[str, str]]:
         text += f", after {duration(waits['mean'])} on average and {duration(waits['max'])} at most"
     if quota["evictions"]:
         late = f" ({quota['timeouts']:,} by waitForPodsReady)" if quota["timeouts"] else ""
-        text += f"; {counted(quota['evictions'], 'eviction')}{late}"
+        text += f"; {counted(quota['evictions'], 'eviction')} of jobs, by preemption too{late},"
         text += f" lost {duration(quota['work_lost_seconds'])} of pods' work"
     yield "Admission", text
     if evenness := {name: index for name, index in quota["fairness"].items() if index is not None}:

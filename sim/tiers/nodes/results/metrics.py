@@ -21,6 +21,15 @@ from sim.util.arrays import Floats, Ints, Numbers
 
 GROUPINGS = ("pool", "type", "capacity_type")
 
+# No node could have ended a wait for one of these.
+_BEFORE_SCHEDULING = (
+    CauseCode.QUOTA,
+    CauseCode.ADMISSION,
+    CauseCode.PLACEMENT,
+    CauseCode.CONTROLLER,
+    CauseCode.HELD,
+)
+
 
 def groups(facts: Facts, by: str) -> tuple[list[str], Ints]:
     """Return the names of one of `GROUPINGS`, and the group of each version of a node."""
@@ -114,12 +123,13 @@ def _unrequested_costs(facts: Facts) -> Floats:
 
 
 def _waits_for_nodes(facts: Facts) -> Data:
-    """Count the pods that waited for a new node, and give their mean wait from their submission."""
+    """Count the pods that waited for a new node, and give their mean wait for the scheduler."""
     is_node = np.array([code == CauseCode.NODE for code in facts.names.cause_codes])
     waited = np.zeros(len(facts.pods.shape), np.bool_)
     waited[facts.waits.pod[is_node[facts.waits.cause]]] = True
     waited &= latency.after_warm_up(facts)
-    pods = facts.pods
-    until = np.minimum(np.minimum(pods.bound[waited], pods.ended[waited]), facts.about.end)
-    seconds = (until - np.maximum(pods.submitted[waited], 0)) / SECOND
+    periods = latency.wait_periods(facts)
+    counts = np.array([code not in _BEFORE_SCHEDULING for code in facts.names.cause_codes])
+    lengths = (periods.end - periods.start) * counts[periods.cause] / SECOND
+    seconds = np.bincount(periods.pod, lengths, len(waited))[waited]
     return {"pods_waited": len(seconds), "mean_wait": float(seconds.mean()) if len(seconds) else 0}

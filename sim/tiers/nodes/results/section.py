@@ -70,7 +70,9 @@ class NodesSection(Section):
         if evictions["total"]:
             parts = (f"{count:,} by {by}" for by, count in evictions["by_evictor"].items())
             total = counted(evictions["total"], "pod")
-            yield Outcome("Evictions", f"{total} evicted: {', '.join(parts)}")
+            yield Outcome(
+                "Evictions", f"{total} evicted, apart from preemption: {', '.join(parts)}"
+            )
 
     def chapters(self, facts: Facts, summary: Summary) -> Iterator[Chapter]:
         from sim.tiers.nodes.results import plots
