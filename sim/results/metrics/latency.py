@@ -185,19 +185,25 @@ def pod_counts(facts: Facts, of_pod: Ints, count: int) -> list[Data]:
     )
 
 
+def is_replica(facts: Facts) -> Mask:
+    """Mark the pods of the workloads that keep a number of replicas."""
+    return np.isin(facts.shapes.workload[facts.pods.shape], facts.replicas.workload)
+
+
 def cut_off(facts: Facts) -> Mask:
     """Mark the unplaced pods that wait only because the run was stopped.
 
     Even a healthy queue holds some jobs at that moment. Their wait is at most twice the longest
     wait of a placed pod.
     """
-    pods, unplaced, waits = facts.pods, facts.unplaced, waited(facts)
-    pod = unplaced.pod
+    pods, pod = facts.pods, facts.unplaced.pod
+    if facts.about.settled or not len(pod):
+        return np.zeros(len(pod), np.bool_)
+    waits = waited(facts)
     arrived = (pods.submitted[pod] > 0) & after_warm_up(facts)[pod]
-    replica = np.isin(facts.shapes.workload[pods.shape[pod]], facts.replicas.workload)
     usual_wait = waits[pod] <= 2 * waits[pods.placed].max(initial=0)
-    is_waiting = (states(facts) == STATES.index(WAITING)) & (not facts.about.settled)
-    marked: Mask = is_waiting & arrived & ~replica & usual_wait
+    is_waiting = states(facts) == STATES.index(WAITING)
+    marked: Mask = is_waiting & arrived & ~is_replica(facts)[pod] & usual_wait
     return marked
 
 

@@ -23,8 +23,8 @@ def with_their_groups(victims: Iterable[Pod], group_of: GroupOf) -> list[Pod]:
     """Add to some victims the other placed pods of the groups that are only evicted whole."""
     found: dict[Pod, None] = {}
     for victim in victims:
-        group = group_of(victim)
-        found |= group.pods if group and group.is_evicted_whole else {victim: None}
+        group = _evicted_with(victim, group_of)
+        found |= group.pods if group else {victim: None}
     return [pod for pod in found if pod.row >= 0]
 
 
@@ -57,13 +57,18 @@ def preempt(
                 cluster.assume(pod, row)
 
 
+def _evicted_with(pod: Pod, group_of: GroupOf) -> Group | None:
+    """Return the pod's group, if that is only evicted whole."""
+    group = group_of(pod)
+    return group if group and group.is_evicted_whole else None
+
+
 def _units_below(cluster: Cluster, priority: int, group_of: GroupOf) -> list[Unit]:
     units: dict[Group | Pod, Unit] = {}
     for row in cluster.order.tolist():
         for pod in cluster.pods_on[row]:
             if pod.priority < priority:
-                group = group_of(pod)
-                units.setdefault(group if group and group.is_evicted_whole else pod, {})[pod] = row
+                units.setdefault(_evicted_with(pod, group_of) or pod, {})[pod] = row
     return list(units.values())
 
 
@@ -72,7 +77,7 @@ def _in_order_of_reprieve(cluster: Cluster, units: list[Unit], group_of: GroupOf
 
     def importance(unit: Unit) -> tuple[int, bool, int, int, int]:
         first = min(unit, key=lambda pod: (pod.started, pod.uid))
-        is_lone = not ((group := group_of(first)) and group.is_evicted_whole)
+        is_lone = not _evicted_with(first, group_of)
         return -first.priority, is_lone, -len(unit), first.started, first.uid
 
     units = sorted(units, key=importance)

@@ -14,9 +14,8 @@ from sim.objects.values.duration import NEVER
 from sim.results.facts import Facts
 from sim.results.metrics import latency
 from sim.results.metrics.steps import changes
+from sim.studies.plan.blocked import MOST_NAMES
 from sim.util.arrays import Mask
-
-_MOST_NAMES = 100
 
 
 class Obstacle(StrEnum):
@@ -64,7 +63,7 @@ def stuck_pods(
         is_excused = obstacle in always or len(pods) <= allowances.get((workload, obstacle), 0)
         excused[list(pods)] |= is_excused
         cause, message = next(iter(pods.values()))
-        keys = [facts.pod_key(pod) for pod in list(pods)[:_MOST_NAMES]]
+        keys = [facts.pod_key(pod) for pod in list(pods)[:MOST_NAMES]]
         about = names.causes[cause][1], names.messages[message], keys, is_excused
         found.append(StuckPods(workload, obstacle, len(pods), desired.get(workload, 0), *about))
     return found, excused
@@ -84,7 +83,7 @@ def _stuck(facts: Facts, has_loss: bool) -> Iterator[tuple[int, Obstacle, int, i
     pods, unplaced, codes = facts.pods, facts.unplaced, facts.names.cause_codes
     has_outage = has_loss or facts.versions.failed.any()
     ran_before = np.isin(pods.shape[unplaced.pod], pods.shape[pods.placed])
-    is_displaced = (ran_before & _is_replica(facts)[unplaced.pod]) if has_outage else False
+    is_displaced = (ran_before & latency.is_replica(facts)[unplaced.pod]) if has_outage else False
     waits_on = pods.ended[unplaced.pod] == NEVER
     is_refused = np.array([code == CauseCode.QUOTA for code in codes])[unplaced.cause]
     for row in np.flatnonzero(
@@ -111,7 +110,7 @@ def _waited_for_recovery(facts: Facts) -> Iterator[tuple[int, Obstacle, int, int
         return
     periods = latency.wait_periods(facts)
     is_refusal = np.array([code == CauseCode.REFUSED for code in facts.names.cause_codes])
-    replaces = _is_replica(facts) | _replaces_a_pod(facts)
+    replaces = latency.is_replica(facts) | _replaces_a_pod(facts)
     rows = np.flatnonzero(is_refusal[periods.cause] & (replaces & pods.placed)[periods.pod])
     failed_at = versions.start[versions.failed].min()
     rows = rows[pods.submitted[periods.pod[rows]] >= failed_at]
@@ -122,10 +121,6 @@ def _waited_for_recovery(facts: Facts) -> Iterator[tuple[int, Obstacle, int, int
     for row in rows[before < through].tolist():
         pod, cause, message = (int(c[row]) for c in (periods.pod, periods.cause, periods.message))
         yield pod, Obstacle.AWAITS_RECOVERY, cause, message
-
-
-def _is_replica(facts: Facts) -> Mask:
-    return np.isin(facts.shapes.workload[facts.pods.shape], facts.replicas.workload)
 
 
 def _replaces_a_pod(facts: Facts) -> Mask:

@@ -15,7 +15,7 @@ from sim.results.metrics.requirements import Requirement
 from sim.results.metrics.waits import is_wait
 from sim.util.arrays import Ints
 
-_MOST_NAMES = 100
+MOST_NAMES = 100
 # A limit on one of these counts takes the place of the rule that no pod may end in these states.
 _STATES_COUNTED = {
     "pods.never_placed": (latency.WITHDRAWN, latency.WAITING),
@@ -92,5 +92,5 @@ def _preempted_for_good(facts: Facts, bare_pods: set[str]) -> Iterator[BlockedPo
 
 
 def _group(facts: Facts, pods: Ints, state: str, reason: str, message: str = "") -> BlockedPods:
-    names = [facts.pod_key(pod) for pod in pods[:_MOST_NAMES]]
+    names = [facts.pod_key(pod) for pod in pods[:MOST_NAMES]]
     return BlockedPods(len(pods), state, reason, message, names)
