@@ -5,6 +5,7 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from sim.engine.api.store import Store
+from sim.engine.api.volume_index import VolumeIndex
 from sim.engine.clock import CONTROLLER
 from sim.engine.wakeup import Wakeup
 from sim.objects.meta import KubeObject, ObjectMeta
@@ -30,7 +31,7 @@ class Volumes:
     """This makes the claims of ephemeral volumes, and binds claims that do not wait for a pod."""
 
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self._store, self._volumes = store, VolumeIndex(store)
         self._unbound: dict[str, None] = {}
         self._wakeup = Wakeup(store.clock, CONTROLLER, self._bind_all)
         store.watch(STORAGE_KINDS, self._changed)
@@ -80,7 +81,8 @@ class Volumes:
         elif storage_class and storage_class.waits:
             return True
         else:
-            volume = next(iter(suitable(claim, volumes.values())), None)
+            offered = [*self._volumes.reserved_for(claim), *self._volumes.unclaimed.values()]
+            volume = next(iter(suitable(claim, offered)), None)
             unknown = storage_class is None and claim.spec.storage_class_name != ""
             if volume is None and (unknown or (storage_class and storage_class.provisions)):
                 text = "assuming that the claim gets a volume at once, which every node can reach"

@@ -31,7 +31,7 @@ from sim.scheduler.fastpath.choosing import Chooser
 from sim.scheduler.fastpath.shape_cache import ShapeCache
 from sim.scheduler.framework.context import Context
 from sim.scheduler.framework.guard import method
-from sim.scheduler.framework.interface import Nomination, Reads
+from sim.scheduler.framework.interface import BuiltIn, Nomination, Reads
 from sim.scheduler.framework.profile import RunningProfile
 from sim.scheduler.framework.shape_plugins import ShapePlugins
 from sim.scheduler.groups.attempt import GroupPlacer
@@ -68,7 +68,7 @@ class Scheduler:
         self._queue = SchedulingQueue(cluster, self._wake)
         self._shape_cache = ShapeCache(cluster, self.profiles)
         self._plugins_for = self._shape_cache.of
-        self._watched_kinds: set[type[KubeObject]] = set()
+        self._watchers: dict[type[KubeObject], list[BuiltIn]] = {}
         self._failed = self._queue.failed
         chooser = Chooser(cluster, self._shape_cache, self.ties, self._failed.count)
         self._choose = chooser.choose
@@ -114,12 +114,13 @@ class Scheduler:
                     self.cluster.untrack(handle)
         self.profiles.clear()
         self.profiles |= {layout.name: RunningProfile(layout) for layout in setup.layouts}
-        self._watched_kinds.clear()
+        self._watchers.clear()
         self.ties.follow_release(setup.heap_ties)
         for profile in self.profiles.values():
             self.start_plugins(profile)
             for handle in profile.handles:
-                self._watched_kinds.update(handle.hints.watches)
+                for kind in handle.hints.watches:
+                    self._watchers.setdefault(kind, []).append(handle.hints)
         self._shape_cache.clear()
         first = next(iter(self.profiles.values()))
         self._sorts_lone_pods = not first.built_in
@@ -127,7 +128,7 @@ class Scheduler:
             step for profile in self.profiles.values() for step in profile.points["preEnqueue"]
         ]
         gates_read_anything = any(gate.handle.reads == Reads.ANYTHING for gate in gates)
-        gate_events = None if gates_read_anything else self._watched_kinds
+        gate_events = None if gates_read_anything else self._watchers
         self._queue.restart(first.sort_key, setup.backoff, gate_events)
         self.groups.wake()
 
@@ -418,13 +419,14 @@ class Scheduler:
 
     def _object_changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
         changed = new or old
+        assert changed is not None
         if isinstance(changed, Node) and self._queue.class_of:
             row = self.cluster.row_of[changed.name]
             self._queue.node_changed(cast(Node | None, old), cast(Node | None, new), row)
-        elif type(changed) in self._watched_kinds:
+        elif any(each.outdates_states(old, new) for each in self._watchers.get(type(changed), ())):
             self._shape_cache.clear()
         self._queue.handle_event(type(changed))
-        if isinstance(changed, Node) or type(changed) in self._watched_kinds:
+        if isinstance(changed, Node) or type(changed) in self._watchers:
             self.groups.wake()
         if self.cluster.backed_by_devices is not self._backed:
             self._wake_newly_backed()

@@ -229,6 +229,10 @@ class BuiltIn(Plugin[State]):
         """Adapt the state of a pod that differs only in its amounts. See `reads_amounts`."""
         return self.prepare(pod)
 
+    def outdates_states(self, old: Any, new: Any) -> bool:
+        """Return whether `prepare` may answer otherwise after a watched object's change."""
+        return True
+
     def details(self, pod: Pod, node: NodeInfo, state: State) -> list[str]:
         """Return more lines for `explain` to show about a node that the filter refused."""
         return []

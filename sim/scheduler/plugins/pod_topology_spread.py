@@ -146,6 +146,9 @@ class PodTopologySpread(BuiltIn[SpreadState]):
     def start(self) -> None:
         self._selectors = self.context.cluster.part(DefaultSelectors)
 
+    def outdates_states(self, old: Any, new: Any) -> bool:
+        return not (old and new and old.spec.selector == new.spec.selector)
+
     def prepare(self, pod: Pod) -> SpreadState | Skip:
         constraints, cluster = pod.shape.spread, self.context.cluster
         system_defaults = self._system and not constraints
@@ -215,6 +218,9 @@ class PodTopologySpread(BuiltIn[SpreadState]):
             return [node.labels[key] for key in keys], node.spec.taints
 
         return counts_as(old) != counts_as(new)
+
+    def node_hint_key(self, state: SpreadState) -> Hashable:
+        return tuple([constraint.spec.topology_key for constraint in state.hard])
 
     def pre_score(self, pod: Pod, nodes: Nodes, state: SpreadState) -> Skip | None:
         return None if state.soft else SKIP

@@ -61,6 +61,9 @@ class VolumePlugin(BuiltIn):
     def prepare(self, pod: Pod) -> Skip | None:
         return None if pod.spec.volumes else SKIP
 
+    def outdates_states(self, old: Any, new: Any) -> bool:
+        return False
+
     def sign(self, shape: Shape) -> Hashable:
         return shape.spec.volumes
 

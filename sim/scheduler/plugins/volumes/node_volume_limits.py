@@ -2,26 +2,44 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable
-
 import numpy as np
 
+from sim.cluster.state import Cluster
 from sim.cluster.view import Nodes
-from sim.engine.api.store import Store
 from sim.engine.plugins import trusted
+from sim.objects.meta import KubeObject
 from sim.objects.pods.pod import Pod
-from sim.objects.storage.kinds import (
-    Attachment,
-    CSIDriver,
-    CSINode,
-    PersistentVolume,
-    PersistentVolumeClaim,
-    StorageClass,
-)
+from sim.objects.storage.kinds import Attachment, CSIDriver, CSINode
 from sim.scheduler.framework.interface import REASON, SKIP, UNSCHEDULABLE, Skip
-from sim.scheduler.plugins.volumes.claims import VolumePlugin, VolumeUsers, claim_names
+from sim.scheduler.plugins.volumes.attachments import Attachments, attachments_of
+from sim.scheduler.plugins.volumes.claims import VolumePlugin
 from sim.util.arrays import Ints
+
+_NO_LIMIT, _NOT_INSTALLED = 2**32, 2**33
+
+
+class _Limits:
+    """This class holds each driver's attach limit by row, until a CSINode changes."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster, self._version = cluster, 0
+        cluster.store.watch([CSINode], self._changed)
+
+    def of(self, driver: str) -> Ints:
+        return self._cluster.from_labels((self, self._version, driver), lambda: self._read(driver))
+
+    def _read(self, name: str) -> Ints:
+        cluster = self._cluster
+        limits = np.full(len(cluster.names), _NOT_INSTALLED)
+        for node, csi_node in cluster.objects(CSINode).items():
+            for driver in csi_node.spec.drivers:
+                if driver.name == name and node in cluster.row_of:
+                    count = driver.allocatable.count
+                    limits[cluster.row_of[node]] = _NO_LIMIT if count is None else count
+        return limits
+
+    def _changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
+        self._version += 1
 
 
 @trusted
@@ -49,39 +67,13 @@ class NodeVolumeLimits(VolumePlugin):
         return attachments if has_limits or self._required(attachments) else SKIP
 
     def filter(self, pod: Pod, nodes: Nodes, state: set[Attachment]) -> Ints:
-        cluster, what_if = nodes.cluster, nodes.what_if
-        csi_nodes, users = cluster.objects(CSINode), cluster.part(VolumeUsers).on_row
-        verdicts, required = np.zeros(len(nodes), np.int64), self._required(state)
-        for i, row in enumerate(nodes.rows.tolist()):
-            csi_node = csi_nodes.get(cluster.names[row])
-            installed = [driver.name for driver in csi_node.spec.drivers] if csi_node else []
-            if missing := [name for name in required if name not in installed]:
-                verdicts[i] = UNSCHEDULABLE + REASON * (required.index(missing[0]) + 1)
-            if missing or csi_node is None:
-                continue
-            pods: Iterable[Pod] = users.get(row, ())
-            attached = attachments_of(
-                cluster.store, what_if.applied_to(pods, row) if what_if else pods
-            )
-            adding = {driver for driver, _ in state - attached}
-            after = Counter(driver for driver, _ in state | attached)
-            for driver in csi_node.spec.drivers:
-                limit = driver.allocatable.count
-                if driver.name in adding and limit is not None and after[driver.name] > limit:
-                    verdicts[i] = UNSCHEDULABLE
+        limits, attachments = nodes.cluster.part(_Limits), nodes.cluster.part(Attachments)
+        verdicts = np.zeros(len(nodes), np.int64)
+        for driver in {driver for driver, _ in state}:
+            attached, adding = attachments.count(driver, state, nodes)
+            too_many = (adding > 0) & (attached + adding > limits.of(driver)[nodes.rows])
+            verdicts[too_many] = UNSCHEDULABLE
+        for reason, driver in reversed(list(enumerate(self._required(state), 1))):
+            missing = limits.of(driver)[nodes.rows] == _NOT_INSTALLED
+            verdicts[missing] = UNSCHEDULABLE + REASON * reason
         return verdicts
-
-
-def attachments_of(store: Store, pods: Iterable[Pod]) -> set[Attachment]:
-    """Return what the volumes of these pods count as against a node's limits."""
-    attachments = set()
-    for key in (f"{pod.namespace}/{name}" for pod in pods for name in claim_names(pod)):
-        claim = store.all(PersistentVolumeClaim).get(key)
-        if claim is None:
-            continue
-        if volume := store.all(PersistentVolume).get(claim.spec.volume_name):
-            if attachment := volume.attachment:
-                attachments.add(attachment)
-        elif storage_class := store.all(StorageClass).get(claim.class_name):
-            attachments.add((storage_class.driver, f"claim {key}"))
-    return attachments

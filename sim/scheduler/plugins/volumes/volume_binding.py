@@ -22,10 +22,11 @@ from sim.objects.storage.kinds import (
     PersistentVolumeClaim,
     StorageClass,
 )
-from sim.objects.storage.matching import bound_pair, provisioned, suitable
+from sim.objects.storage.matching import bound_pair, provisioned
 from sim.scheduler.framework.interface import REASON, SKIP, UNRESOLVABLE, Refusal, Skip
 from sim.scheduler.plugins.resources.node_resources_fit import Point, Ratio, curve_of
 from sim.scheduler.plugins.volumes.claims import VolumePlugin
+from sim.scheduler.plugins.volumes.free_volumes import NO_VOLUME, FreeVolumes, VolumeColumns
 from sim.util.arrays import Floats, Ints, Mask
 
 _REASONS = (
@@ -34,10 +35,7 @@ _REASONS = (
     "node(s) did not have enough free storage",
     "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)",
 )
-_NODE_CONFLICT, _NO_VOLUME, _NO_SPACE, _LOST = 1, 2, 4, 8
-_PROVISION = -1
-
-
+_NODE_CONFLICT, _UNMATCHED, _NO_SPACE, _LOST = 1, 2, 4, 8
 _PREFER_ROOM = (Point(0, 10), Point(100, 0))
 
 
@@ -48,8 +46,8 @@ class _Args(Ratio, frozen=True):
 @dataclass
 class _State:
     problems: Ints  # Each row has a bit for each of its reasons.
-    # Each unbound claim comes with the volumes that suit it, and the index of its choice by row.
-    unbound: list[tuple[PersistentVolumeClaim, list[PersistentVolume], Ints]]
+    # Each unbound claim comes with the volumes on offer, and the index of its choice by row.
+    unbound: list[tuple[PersistentVolumeClaim, VolumeColumns, Ints]]
     replaced: list[tuple[KubeObject | None, KubeObject]] = field(default_factory=list)
 
 
@@ -104,11 +102,11 @@ class VolumeBinding(VolumePlugin):
     def score(self, pod: Pod, nodes: Nodes, state: _State) -> Ints:
         """Score how full each storage class would be, and take the mean over the classes."""
         rows = nodes.rows
-        matches = np.any([choice[rows] != _PROVISION for _, _, choice in state.unbound], axis=0)
+        matches = np.any([choice[rows] != NO_VOLUME for _, _, choice in state.unbound], axis=0)
         by_class: dict[str, Floats] = {}  # Each has the requested bytes above the capacities.
-        for claim, volumes, choice in state.unbound:
+        for claim, offered, choice in state.unbound:
             amounts = by_class.setdefault(claim.class_name, np.zeros((2, len(rows))))
-            matched = np.array([*(volume.size for volume in volumes), 0], float)[choice[rows]]
+            matched = offered.sizes[choice[rows]]
             # A node that has a volume for some claim is scored by its volumes alone.
             reported = np.where(matches, 0, self._reported_capacity(claim)[rows])
             amounts[0] += np.where(matched + reported > 0, float(claim.size), 0)
@@ -124,9 +122,9 @@ class VolumeBinding(VolumePlugin):
         if state is None:
             return
         store = self.context.cluster.store
-        for claim, volumes, choice in state.unbound:
+        for claim, offered, choice in state.unbound:
             index = choice[node.row]
-            old = None if index == _PROVISION else volumes[index]
+            old = None if index == NO_VOLUME else offered.volumes[index]
             storage_class = store.all(StorageClass)[claim.class_name]
             volume = old or provisioned(
                 claim, storage_class, self._topology_labels(storage_class, node)
@@ -173,24 +171,18 @@ class VolumeBinding(VolumePlugin):
         """On each node, give each claim the smallest volume left, or have one provisioned."""
         cluster = self.context.cluster
         problems = np.zeros(len(cluster.names), np.int64)
-        taken: dict[str, Mask] = {}
         for claim in claims:
             if selected := claim.metadata.annotations.get(SELECTED_NODE):
-                problems[~cluster.columns.names.among([selected])] = _NO_VOLUME
+                problems[~cluster.columns.names.among([selected])] = _UNMATCHED
         for claim in claims:
-            volumes = suitable(claim, cluster.store.all(PersistentVolume).values())
-            choice = np.full(len(problems), _PROVISION)
             if SELECTED_NODE in claim.metadata.annotations:
-                volumes = []
-            for index, volume in enumerate(volumes):
-                free = cluster.matching(volume.spec.node_affinity.nodes) & (choice == _PROVISION)
-                if volume.name in taken:
-                    free &= ~taken[volume.name]
-                choice[free] = index
-                if claim is not claims[-1]:
-                    taken[volume.name] = free | taken.get(volume.name, False)
-            state.unbound.append((claim, volumes, choice))
-            needed = (choice == _PROVISION) & (problems == 0)
+                offered = VolumeColumns(cluster, ())
+            else:
+                offered = cluster.part(FreeVolumes).offered_to(claim)
+            taken = [choice for _, of_other, choice in state.unbound if of_other is offered]
+            choice = offered.choose(claim, taken)
+            state.unbound.append((claim, offered, choice))
+            needed = (choice == NO_VOLUME) & (problems == 0)
             problems[needed] = self._provisioning_problems(claim)[needed]
         state.problems |= problems
 
@@ -201,7 +193,7 @@ class VolumeBinding(VolumePlugin):
         has_capacity = np.full(len(possible), not self._checks_capacity(claim))
         for _, reached in self._reports_with_room(claim):
             has_capacity |= reached
-        return np.where(possible, np.where(has_capacity, 0, _NO_SPACE), _NO_VOLUME)
+        return np.where(possible, np.where(has_capacity, 0, _NO_SPACE), _UNMATCHED)
 
     def _reported_capacity(self, claim: PersistentVolumeClaim) -> Floats:
         """Return, by row, the capacity from which the claim would be provisioned, or 0."""

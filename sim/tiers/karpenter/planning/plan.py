@@ -11,7 +11,7 @@ from sim.objects.pods.shape import HostPort
 from sim.objects.storage.kinds import CSINode
 from sim.objects.values.quantity import CPU, MEMORY
 from sim.scheduler.plugins.node_ports import ports_clash
-from sim.scheduler.plugins.volumes.node_volume_limits import attachments_of
+from sim.scheduler.plugins.volumes.attachments import attachments_of
 from sim.tiers.karpenter.planning.hosts import Host
 from sim.tiers.karpenter.planning.needs import Attempt, Need
 from sim.tiers.karpenter.planning.pools import Claim, Pool
