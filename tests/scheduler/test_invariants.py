@@ -319,3 +319,39 @@ def test_results_do_not_depend_on_the_hash_seed():
         for s in ("1", "2")
     )
     assert list(outputs.values()) == [2]
+
+
+@examples(40)
+@given(histories())
+def test_a_plugin_that_reads_a_node_and_its_pods_is_not_misled_by_its_cache(steps):
+    @sim.scorer(reads=sim.Reads.NODE_PODS)
+    def crowded(pod, node):
+        return sum(other.labels == pod.labels for other in node.pods) or node.free["cpu"] / 9
+
+    @sim.predicate(reads=sim.Reads.NODE_PODS)
+    def few(pod, node):
+        return len(node.pods) < 3
+
+    steps = [([sim.Profile(add={crowded: 9, few: 1})], 0), *steps]
+    fast = final(steps)
+    with without_shortcuts():
+        slow = final(steps)
+    columns = ["name", "node", "bound_seconds"]
+    pd.testing.assert_frame_equal(fast.result().pods[columns], slow.result().pods[columns])
+
+
+@pytest.mark.parametrize("reads", [sim.Reads.NODE_PODS, sim.Reads.ANYTHING])
+def test_a_plugin_is_asked_about_changed_nodes_alone_or_else_gets_a_hint(reads, monkeypatch):
+    monkeypatch.setattr("sim.scheduler.config.functions._MANY_CALLS", 1000)
+    asked = []
+
+    @sim.scorer(reads=reads)
+    def counting(pod, node):
+        asked.append(node.name)
+        return node.free["cpu"]
+
+    objects = [*(node(f"n{i}") for i in range(50)), *(pod(f"p{i}") for i in range(50))]
+    warnings = sim.run(objects, sim.Profile(add=counting)).summary()["warnings"]
+    declares = reads == sim.Reads.NODE_PODS
+    assert len(asked) <= 150 if declares else len(asked) == 2500
+    assert any("reads=sim.Reads.NODE_PODS" in text for text in warnings) != declares

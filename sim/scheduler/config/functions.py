@@ -9,10 +9,12 @@ from typing import Any, overload
 import numpy as np
 
 from sim.cluster.view import Nodes
+from sim.objects.errors import Remark
 from sim.objects.pods.pod import Pod
 from sim.scheduler.framework.interface import MAX_SCORE, Plugin, Reads
 
 Function = Callable[[Pod, Any], Any]
+_MANY_CALLS = 1_000_000
 
 
 class _FunctionPlugin(Plugin):
@@ -24,6 +26,7 @@ class _FunctionPlugin(Plugin):
         self.name = name or function.__name__
         self.reads = reads
         self._per_node = parameters[1] != "nodes"
+        self._calls = 0
 
     def __call__(self, pod: Pod, nodes: Any) -> Any:
         return self.function(pod, nodes)
@@ -32,9 +35,16 @@ class _FunctionPlugin(Plugin):
         return f"<plugin {self.name}>"
 
     def _values(self, pod: Pod, nodes: Nodes) -> Any:
-        if self._per_node:
-            return [self.function(pod, node) for node in nodes]
-        return self.function(pod, nodes)
+        if not self._per_node:
+            return self.function(pod, nodes)
+        before, self._calls = self._calls, self._calls + len(nodes)
+        if self.reads == Reads.ANYTHING and before < _MANY_CALLS <= self._calls:
+            text = (
+                f"it was called for over {_MANY_CALLS:,} nodes, which is slow: take `nodes` as"
+                " arrays or, if it reads only a node and its pods, pass reads=sim.Reads.NODE_PODS"
+            )
+            self.context.warn(Remark(text), f"plugin {self.name}")
+        return [self.function(pod, node) for node in nodes]
 
 
 class _Predicate(_FunctionPlugin):

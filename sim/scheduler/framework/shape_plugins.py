@@ -19,7 +19,8 @@ from sim.engine.plugins import is_trusted
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
 from sim.objects.values.quantity import GPU
-from sim.scheduler.framework.interface import PASS, SKIP, Only, Reads, Refusal
+from sim.scheduler.framework.interface import PASS, SKIP, Only, Reads, Refusal, implements
+from sim.scheduler.framework.node_answers import remembering
 from sim.scheduler.framework.profile import PluginHandle, RunningProfile, Step
 from sim.util.arrays import Ints, Mask, Numbers
 
@@ -132,6 +133,9 @@ class ShapePlugins:
             if not self.narrowed_by:  # Each DaemonSet pod would cache answers for all nodes.
                 leading = self._cache_filters(pod)
                 self._cache_scores(pod)
+                if not profile.built_in:
+                    self.filters = [self._remembering(step, "pre_filter") for step in self.filters]
+                    self.scorers = [self._remembering(step, "pre_score") for step in self.scorers]
         if self.narrowed_by:
             self.candidates = CandidateNodes(cluster, base, [])
         else:
@@ -251,6 +255,15 @@ class ShapePlugins:
             if everywhere is None:  # The same score everywhere cannot change the choice.
                 scorers.append(Step(step.handle, _lookup(scores)))
         self.scorers = scorers
+
+    def _remembering(self, step: Step, earlier_method: str) -> Step:
+        """Have a user's plugin asked only about changed nodes, if it reads no other."""
+        plugin = step.handle.plugin
+        if is_trusted(plugin) or plugin.reads != Reads.NODE_PODS:
+            return step
+        if implements(plugin, earlier_method):  # That can give each cycle a state of its own.
+            return step
+        return Step(step.handle, remembering(step.call, self.cluster))
 
     def _answers(self, step: Step, pod: Pod, point: str) -> tuple[Numbers, float | None]:
         """Return the answer for each row, and the common answer if all nodes get the same."""
