@@ -12,6 +12,7 @@ from tests.scheduler.literal_queue import without_shortcuts
 from tests.tiers.dra import builders as dra
 
 TAINT = {"key": "special", "effect": "NoSchedule"}
+OTHER_TAINT = {"key": "other", "effect": "NoSchedule"}
 RULES = [
     {},
     {},
@@ -49,9 +50,13 @@ def history(seed):
     kinds = [(pick("ab"), pick(priorities), pick(RULES)) for _ in range(draw.integers(1, 5))]
     names = [f"n{i}" for i in range(draw.integers(5))]
     devices = [dra.device_class(), dra.template("one"), *[dra.gpus(name) for name in names]]
-    steps, pods = [([*map(some_node, names), *devices], [], 0)], []
+    nodes = [*map(some_node, names)]
+    steps, pods = [([*nodes, *devices], [], 0)], []
     for _ in range(draw.integers(2, 9)):
         objects = [some_node(f"n{draw.integers(6)}")] if draw.random() < 0.3 else []
+        if nodes and draw.random() < 0.5:
+            taints = pick([[], [TAINT], [TAINT, OTHER_TAINT], [OTHER_TAINT]])
+            objects.append(pick(nodes) | {"spec": {"taints": taints}})
         deleted = [pick(pods)] if pods and draw.random() < 0.3 else []
         for _ in range(draw.integers(12)):
             app, priority, rules = pick(kinds)

@@ -8,16 +8,20 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from sim.cluster.nominations import Nominations
 from sim.cluster.pods_by_priority import PodsByPriority
 from sim.cluster.state import Cluster, padded
 from sim.engine.causes import SCHEDULING, Cause
+from sim.objects.kinds.node import Node
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
+from sim.objects.values.taints import Toleration, repels
 from sim.scheduler.diagnosis import Diagnosis
 from sim.scheduler.framework.interface import REASON, UNRESOLVABLE, Reads
 from sim.scheduler.framework.profile import PluginHandle, bits_of
@@ -50,6 +54,8 @@ class Group:
     early: frozenset[PluginHandle] = frozenset()  # These run before NodeResourcesFit.
     verdicts: Bytes | None = None
     knows_late_verdicts: bool = False
+    # This is set if the filters read no more of a node's taints than whether they repel the pods.
+    tolerations: tuple[Toleration, ...] | None = None
 
 
 @dataclass(eq=False, slots=True)
@@ -145,6 +151,9 @@ class Equivalence:
             cells[col.PREEMPTS] = True
             self._highest_preemptor = max(self._highest_preemptor, pod.priority)
         group = self.by_key[key] = Group(key, index)
+        filters = [handle.name for handle, _ in plugins.steps["filter"]]
+        if plugins.only_built_in_filters and "TaintToleration" in filters:
+            group.tolerations = pod.spec.tolerations
         return group
 
     def drop(self, pod_class: EquivalenceClass) -> None:
@@ -171,6 +180,22 @@ class Equivalence:
     def _signature(self, pod_class: EquivalenceClass, refusers: int) -> tuple[int, int]:
         cells, group = self.classes[pod_class.index], self.groups.cells[pod_class.group.index]
         return refusers, shortages(self._cluster.allocatable, self._cluster.requested, cells, group)
+
+    def node_changed(self, old: Node | None, new: Node | None) -> None:
+        """Carry verdicts into the new epoch, if taints are all that changed and do not matter."""
+        if not (
+            old and new and replace(old, spec=replace(old.spec, taints=new.spec.taints)) == new
+        ):
+            return
+        before, after = old.spec.taints, new.spec.taints
+        same = cache(lambda some: repels(before, some) == repels(after, some))
+        kept = [
+            group.index
+            for group in self.by_key.values()
+            if group.tolerations is not None and same(group.tolerations)
+        ]
+        epochs, epoch = self.groups.cells[:, col.EPOCH], self._cluster.epoch
+        epochs[kept] += epochs[kept] == epoch - 1
 
     def forget_verdicts(self, group: Group, handle: PluginHandle) -> None:
         """Note that this plugin's answers for the group may have changed."""

@@ -97,11 +97,10 @@ class SchedulingQueue:
         """Make the pod active. Only the scheduling loop calls this, so nobody is woken."""
         if pod in self.class_of:
             self.take_out(pod)
-        sequence_number = self.sequence_numbers[pod] = self._next_sequence_number()
-        heapq.heappush(self.active, (self._sort_key(pod), pod.created, sequence_number, pod))
+        self.add_as(pod, None, pod.created)
 
     def add_as(self, pod: Pod, sort_key: tuple[float, ...] | None, timestamp: int) -> None:
-        """Make a pod active that stands for its group, with the group's place in the order."""
+        """Make a pod active at this place in the order, as when it stands for its group."""
         sequence_number = self.sequence_numbers[pod] = self._next_sequence_number()
         key = sort_key or self._sort_key(pod)
         heapq.heappush(self.active, (key, timestamp, sequence_number, pod))
@@ -240,6 +239,7 @@ class SchedulingQueue:
 
     def node_changed(self, old: Node | None, new: Node | None, row: int) -> None:
         self._before_change()
+        self.failed.equivalence.node_changed(old, new)
         self._hints.node_changes.append((old, new))
         self._retry_nominees(row)
         self._after_change()
