@@ -26,10 +26,17 @@ class StrictStruct(LenientStruct, frozen=True, forbid_unknown_fields=True):
 class FrozenMap(dict[str, V]):
     """A mapping that nobody changes once it is made, so that it can be part of a cache key."""
 
-    __slots__ = ()
+    __slots__ = ("_hash",)
 
     def __hash__(self) -> int:  # type: ignore[override]
-        return hash(frozenset(self.items()))
+        try:
+            return self._hash
+        except AttributeError:
+            self._hash: int = hash(frozenset(self.items()))
+            return self._hash
+
+    def __reduce__(self) -> tuple[type[Self], tuple[dict[str, V]]]:
+        return type(self), (dict(self),)  # Another process hashes text differently.
 
 
 class Labels(FrozenMap[str]):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -21,16 +21,13 @@ from sim.engine.timeline import (
 from sim.inputs.building.resizing import NodeMaker
 from sim.inputs.documents import dumps
 from sim.inputs.documents.applying import applied
+from sim.inputs.documents.index import DocumentIndex
 from sim.inputs.documents.manifests import (
     cluster_of,
-    full_name,
-    identity,
-    is_core,
     name_of,
     namespace_of,
-    section,
 )
-from sim.inputs.documents.patches import patched, select
+from sim.inputs.documents.patches import patched
 from sim.inputs.documents.replicas import Replicas, with_replicas
 from sim.inputs.documents.scaling import scaled, with_load
 from sim.inputs.input_warnings import Warn
@@ -87,7 +84,7 @@ class EventMaker:
         warn: Warn,
     ) -> None:
         """Start from the documents as they are before load scales them."""
-        self._objects: dict[Hashable, Document] = {identity(each): each for each in documents}
+        self._objects = DocumentIndex(documents)
         self._nodes, self._load, self._until, self._warn = nodes, load, until, warn
         self._frameworks = [each for each in documents if each.kind == "Framework"]
 
@@ -106,16 +103,20 @@ class EventMaker:
     def _actions(self, event: LoadedEvent) -> Iterator[Action]:
         spec, where = event.spec, event.where
         if spec.apply is not None:
-            new = [applied(self._objects.get(identity(d)), d, self._warn) for d in event.documents]
+            new = [applied(self._objects.get(d), d, self._warn) for d in event.documents]
             yield self._apply(new, [each.data for each in event.documents])
         elif spec.delete is not None:
-            named = [d for text in event.references for d in self._select(text, f"{where}.delete")]
+            named = [
+                d
+                for text in event.references
+                for d in self._objects.select(text, f"{where}.delete")
+            ]
             for document in (*event.documents, *named):
-                self._objects.pop(identity(document), None)
+                self._objects.remove(document)
             yield Delete((*event.documents, *named))
         elif spec.patch is not None:
             for pattern, patch in spec.patch.items():
-                selected = self._select(pattern, f"{where}.patch")
+                selected = self._objects.select(pattern, f"{where}.patch")
                 yield self._apply([patched(d, patch) for d in selected], [patch] * len(selected))
         elif spec.restart is not None:
             yield from self._restart(as_list(spec.restart), event.time, f"{where}.restart")
@@ -132,12 +133,9 @@ class EventMaker:
         else:
             yield self._disrupt(spec, where)
 
-    def _select(self, pattern: str, where: str) -> list[Document]:
-        return select(pattern, self._objects.values(), where)
-
     def _apply(self, documents: list[Document], written: Sequence[dict[str, Any]] = ()) -> Apply:
         """Apply documents. `written` has the manifest or the patch from which each was made."""
-        self._objects.update((identity(each), each) for each in documents)
+        self._objects.put(documents)
         self._frameworks += [each for each in documents if each.kind == "Framework"]
         if self._load != 1:
             documents = with_load(documents, self._load, self._warn, self._frameworks)
@@ -153,7 +151,7 @@ class EventMaker:
         """Start a rollout by annotating the pod template, as `kubectl rollout restart` does."""
         for pattern in patterns:
             restarted = []
-            for workload in self._select(pattern, where):
+            for workload in self._objects.select(pattern, where):
                 if not (changed := self._replicas.restarted(workload, f"at {time}")):
                     raise InputError(f"{where}: {pattern}: a {workload.kind} has no rollout")
                 restarted.append(changed)
@@ -163,7 +161,7 @@ class EventMaker:
         for pattern, replicas in sizes.items():
             count = scaled(replicas, self._load)
             check_count(count, MAX_REPLICAS, "replicas", where)
-            for workload in self._select(pattern, where):
+            for workload in self._objects.select(pattern, where):
                 paths = self._replicas.paths(workload)
                 if len(paths) != 1:
                     what = "several worker groups: use patch" if paths else "no replicas"
@@ -172,7 +170,7 @@ class EventMaker:
                 if not dumps.is_scalable(workload):
                     yield self._apply([changed])
                     continue
-                self._objects[identity(workload)] = changed
+                self._objects.put([changed])
                 yield Scale(
                     workload.kind,
                     f"{namespace_of(workload)}/{name_of(workload)}",
@@ -188,7 +186,7 @@ class EventMaker:
             raise InputError(f"{where}.rate: must be from once in 100 years to 1/s")
         nodes_spec = NodesSpec(spec.selector, pool=spec.pool, zone=spec.zone, cluster=spec.cluster)
         nodes = self._choice(nodes_spec, where)
-        mean_time_between, labels = round(HOUR / spec.rate), self._node_labels().values()
+        mean_time_between, labels = round(HOUR / spec.rate), self._objects.node_labels.values()
         exposed = sum(map(nodes.selector.matches, labels))
         check_count(exposed * end / (mean_time_between + length), MAX_FAILURES, "failures", where)
         return RandomFailures(nodes, mean_time_between, int(length), int(end))
@@ -207,7 +205,7 @@ class EventMaker:
         if label and action != "fail":
             raise InputError(f"{where}.each: goes only with fail")
         choice = self._choice(nodes, where, oldest_first=action in ("cordon", "drain"))
-        known = self._node_labels().values()
+        known = self._objects.node_labels.values()
         if label and known and not any(label in labels for labels in known):
             raise InputError(f"{where}.each: no node has the label {label}")
         return Disrupt(action, choice, NEVER if spec.length is None else int(spec.length), label)
@@ -216,7 +214,7 @@ class EventMaker:
         """Spell out a short form. Text is a node's name if there is one, and else a selector."""
         if isinstance(nodes, NodesSpec):
             return nodes
-        if isinstance(nodes, str) and nodes not in self._node_names():
+        if isinstance(nodes, str) and nodes not in self._objects.node_names:
             return NodesSpec(selector=nodes)
         return NodesSpec(names=tuple(as_list(nodes)))
 
@@ -225,21 +223,26 @@ class EventMaker:
             selector = LabelSelector.from_text(spec.selector)
         except ValueError as error:
             raise InputError(f"{where}: {error}") from None
-        known = self._node_labels()
+        known = self._objects.node_labels
         if spec.zone is not None:
             keys = {key for labels in known.values() for key in (ZONE, BETA_ZONE) if key in labels}
             key = BETA_ZONE if keys == {BETA_ZONE} else ZONE
             selector = selector.narrowed(equalities({key: str(spec.zone)}))
         if spec.cluster:
             selector = selector.narrowed(equalities({CLUSTER: spec.cluster}))
-        kinds = {(kind.group, kind.__name__) for tier in TIERS for kind in tier.node_sources}
         # An autoscaler may have added nodes by the time of the event.
-        growing = {name_of(d) for d in self._objects.values() if (d.group, d.kind) in kinds}
+        growing = {
+            name_of(each)
+            for tier in TIERS
+            for kind in tier.node_sources
+            for each in self._objects.of_kind(kind.__name__)
+            if each.group == kind.group
+        }
         if spec.pool and spec.pool not in growing:
             self._nodes.group(spec.pool, f"{where}.pool")
         # These are only warnings, since a plan may try a pool too small to have these nodes.
         if spec.names:
-            for name in sorted({*spec.names} - self._node_names()):
+            for name in sorted({*spec.names} - self._objects.node_names):
                 self._warn(f"there is no node {name}", where)
         if not (growing or any(selector.matches(labels) for labels in known.values())):
             self._warn(
@@ -248,16 +251,3 @@ class EventMaker:
             )
         order = spec.order or ("oldest" if oldest_first else "name")
         return NodeChoice(selector, spec.names, spec.pool, spec.count, order)
-
-    def _node_labels(self) -> dict[str, dict[str, str]]:
-        """Return each node's labels by its full name. Its member cluster counts as a label."""
-        nodes = (node for node in self._objects.values() if is_core(node, "Node"))
-        return {
-            full_name(node): section(node.data, "metadata", "labels")
-            | ({CLUSTER: cluster} if (cluster := cluster_of(node)) else {})
-            for node in nodes
-        }
-
-    def _node_names(self) -> set[str]:
-        """Return the nodes' names, both with and without their member clusters."""
-        return {name for full in self._node_labels() for name in (full, full.rpartition("/")[2])}

@@ -97,10 +97,18 @@ def matches(pattern: str, document: Document) -> bool:
     """
     kind, *namespace, name = pattern.split("/")
     return (
-        fnmatchcase(document.kind.lower(), kind.lower())
-        and fnmatchcase(name_of(document), name)
-        and all(fnmatchcase(namespace_of(document), each) for each in namespace)
+        _is_like(name_of(document), name)
+        and _is_like(document.kind.lower(), kind.lower())
+        and all(_is_like(namespace_of(document), each) for each in namespace)
     )
+
+
+def is_glob(part: str) -> bool:
+    return "*" in part or "?" in part or "[" in part
+
+
+def _is_like(text: str, part: str) -> bool:
+    return fnmatchcase(text, part) if is_glob(part) else text == part
 
 
 def select(pattern: str, documents: Iterable[Document], where: str) -> list[Document]:
