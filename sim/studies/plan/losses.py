@@ -50,6 +50,11 @@ class Losses:
         if type(self.nodes) is not int or self.nodes < 0:
             raise InputError(f"lose nodes: expected a whole number from 0, not {self.nodes!r}")
 
+    def to_keep(self, nodes: int, pool: Pool) -> int:
+        """Estimate the size at which a pool still has so many nodes after the worst loss."""
+        zones = len(pool.zones) if self.zone else 0
+        return max(nodes + self.nodes, nodes * zones // (zones - 1) if zones > 1 else 0)
+
     def warnings(self, pods: Iterable[Pod]) -> Iterator[str]:
         """Name the workloads that would fare worse in a real zone outage than in these runs."""
         if not self.zone:

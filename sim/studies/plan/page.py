@@ -255,6 +255,8 @@ def _curve(summary: Summary) -> Iterator[Block]:
             cells.append(in_unit(row["value"], unit_of(path)))
         rows.append((*cells, f"{point['never_placed']:,}", label_of(point, summary)))
     yield Table(tuple(header), rows, (len(header) - 1,))
+    if case := summary.get("curve_case"):
+        yield Note(f"The other sizes were run in the hardest case alone: {_case(case)}.")
 
 
 def _remarks(summary: Summary) -> Iterator[Block]:

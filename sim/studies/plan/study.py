@@ -143,8 +143,12 @@ class _Planner:
         if all_out_of_reach or not trials.enough(seeds, [ample])[0]:
             return self._plan(ample, tried, searched=False)
         search = Search(self._question.prices, self._question.limits)
-        screen, enough = partial(trials.enough, seeds[:1]), partial(trials.enough, seeds)
-        guess = tuple(math.ceil(nodes * _FIRST_GUESS) for nodes in self._nodes_needed)
+        screen = partial(trials.enough, seeds[:1], case=worst_run(runs).case)
+        enough = partial(trials.enough, seeds)
+        guess = tuple(
+            self._question.losses.to_keep(math.ceil(nodes * _FIRST_GUESS), pool)
+            for pool, nodes in zip(self._question.sized, self._nodes_needed, strict=True)
+        )
         best = search.cheapest(ample, guess, screen, enough)
         curve = [*search.around(best, -1), best, *search.around(best, 1)]
         return self._plan(best, curve, searched=True)
@@ -209,7 +213,22 @@ class _Planner:
             for i, pool in enumerate(question.sized)
             if searched and shown[i]
         }
-        runs_of = trials.readings(self._seeds, list(dict.fromkeys([*curve, *one_fewer.values()])))
+        runs_of = trials.readings(self._seeds, [shown, *one_fewer.values()])
+        # Most of a plan's runs would otherwise go into the curve.
+        hardest = worst_run([run for runs in runs_of.values() for run in runs])
+        is_sampled = searched and bool(hardest.case_name)
+        others = [sizes for sizes in curve if sizes not in runs_of]
+        if is_sampled:
+            seeds = self._seeds if question.experiment.inputs.is_random else [hardest.seed]
+            runs_of |= trials.readings(seeds, others, hardest.case)
+            # A smaller size must not seem to pass just because it fails in another case.
+            others = [
+                sizes
+                for sizes in others
+                if sum(sizes) < sum(shown)
+                and trials.rule.passes(violations_of(runs_of.get(sizes, ())))
+            ]
+        runs_of |= trials.readings(self._seeds, others)
         points = {
             sizes: point(trials.by_pool(sizes), question.pools, runs, trials.rule)
             for sizes, runs in runs_of.items()
@@ -264,6 +283,7 @@ class _Planner:
             | {"waited_for": fastest_growing_cause([], [worst])},
             "out_of_reach": sorted(trials.rule.excused(ViolationCode.MISSED_REQUIREMENT)),
             "curve": [points[sizes] for sizes in sorted(curve, key=sum) if sizes in points],
+            "curve_case": hardest.case_name if is_sampled else None,
             "seeds": len(self._seeds),
             "seeds_vary": "input" if question.experiment.inputs.is_random else _varied(runs),
             "cases": list(dict.fromkeys(run.case_name for run in runs if run.case_name)),

@@ -78,12 +78,14 @@ class Trials:
         self._allowances = allowances
         self._readings.clear()
 
-    def enough(self, seeds: Sequence[int], candidates: list[Sizes]) -> list[bool]:
-        """Tell which sizes pass on all these seeds.
+    def enough(
+        self, seeds: Sequence[int], candidates: list[Sizes], case: Case | None = None
+    ) -> list[bool]:
+        """Tell which sizes pass on all these seeds, in this case or else in all.
 
         One failure settles a size, so the seeds and cases that failed most recently go first.
         """
-        trials = {sizes: self._trials(sizes, seeds) for sizes in candidates}
+        trials = {sizes: self._trials(sizes, seeds, case) for sizes in candidates}
         while True:
             undecided = [
                 to_run
@@ -98,10 +100,10 @@ class Trials:
             self._run([trial for to_run in undecided for trial in to_run[:workers_each]])
 
     def readings(
-        self, seeds: Sequence[int], candidates: list[Sizes]
+        self, seeds: Sequence[int], candidates: list[Sizes], case: Case | None = None
     ) -> dict[Sizes, list[TrialReading]]:
         """Give the readings of every trial of these sizes, leaving out sizes that are invalid."""
-        trials = {sizes: self._trials(sizes, seeds) for sizes in candidates}
+        trials = {sizes: self._trials(sizes, seeds, case) for sizes in candidates}
         self._run([trial for of_size in trials.values() for trial in self._not_run(of_size)])
         return {
             sizes: [reading for trial in of_size for reading in self._readings[trial]]
@@ -112,7 +114,8 @@ class Trials:
     def experiment(self, sizes: Sizes, case: Case) -> Experiment:
         return self._experiments[sizes][case]
 
-    def _trials(self, sizes: Sizes, seeds: Sequence[int]) -> list[Trial]:
+    def _trials(self, sizes: Sizes, seeds: Sequence[int], case: Case | None) -> list[Trial]:
+        """List a size's trials: those of this case if the size has it, and else those of all."""
         if sizes not in self._experiments:
             self._experiments[sizes] = {}
             try:
@@ -124,7 +127,8 @@ class Trials:
                 }
             except InputError as error:
                 self.invalid[sizes] = error
-        return [Trial(sizes, seed, case) for seed in seeds for case in self._experiments[sizes]]
+        cases = [case] if case and case in self._experiments[sizes] else self._experiments[sizes]
+        return [Trial(sizes, seed, each) for seed in seeds for each in cases]
 
     def _not_run(self, trials: list[Trial]) -> list[Trial]:
         return [trial for trial in trials if trial not in self._readings]

@@ -23,6 +23,7 @@ from sim.objects.errors import InputError, PluginError
 from sim.runtime.result import Result
 from sim.runtime.running import Experiment
 from sim.studies.sweep.keys import simulator
+from sim.util.garbage_collection import fewer_collections
 
 # A Dask worker has threads. Runs would gain nothing from them, and would share plugin classes.
 _ONE_AT_A_TIME = threading.Lock()
@@ -119,6 +120,7 @@ def _unpacked(inputs: bytes) -> Inputs:
     return unpacked
 
 
+@fewer_collections()
 def _attempt(unpack: Callable[[], Any], seed: int) -> Outcome:
     try:
         inputs, (fields, measure) = unpack()
