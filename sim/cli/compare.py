@@ -32,7 +32,7 @@ Metrics = Annotated[
 ]
 Split = Annotated[
     str | None,
-    typer.Option(metavar="GROUP", help="Split the metrics by queue, namespace or priority."),
+    typer.Option(metavar="GROUP", help="Split the metrics by queue, namespace, priority or size."),
 ]
 
 

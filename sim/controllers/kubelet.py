@@ -7,6 +7,7 @@ from sim.engine.clock import KUBELET
 from sim.engine.ledger import DELETED, FINISHED, NONE
 from sim.engine.ledger_jobs import Activity
 from sim.objects.pods.pod import Pod
+from sim.objects.settings import Latency
 from sim.objects.values.duration import NEVER, SECOND
 
 
@@ -17,10 +18,10 @@ class Kubelet:
     comes.
     """
 
-    def __init__(self, store: Store, startup: int) -> None:
+    def __init__(self, store: Store, latency: Latency) -> None:
         self._store = store
         self._clock = store.clock
-        self._startup = startup
+        self._startup, self._probes = int(latency.startup), latency.probes
         self._ready_at: dict[Pod, int] = {}  # These pods are starting up.
         self._paused: set[Pod] = set()  # These pods hold their requests, and do no work.
         self.pods_on: dict[str, dict[Pod, None]] = {}
@@ -51,9 +52,9 @@ class Kubelet:
                 self._store.remove_pod(pod, pod.outcome)
                 continue
             pod.started = self._clock.now
-            if self._startup:
+            if startup := self._startup_of(pod):
                 self._store.set_ready(pod, NEVER)  # This tells preemption of its new age.
-                self._begin_startup(pod)
+                self._begin_startup(pod, startup)
             else:
                 self._start_late(pod)
 
@@ -81,14 +82,20 @@ class Kubelet:
             self._clock.at(time, KUBELET, lambda late: self._store.terminate(late, DELETED), pod)
         if node in self.down:
             self._pause(pod)
-        elif self._startup and not pod.initial:
-            self._begin_startup(pod)
+        elif not pod.initial and (startup := self._startup_of(pod)):
+            self._begin_startup(pod, startup)
         else:
             self._become_ready(pod, pod.started)
 
-    def _begin_startup(self, pod: Pod) -> None:
+    def _startup_of(self, pod: Pod) -> int:
+        # A run time starts with readiness, and it already covers the time that probes take.
+        if pod.run_time != NEVER or not self._probes:
+            return self._startup
+        return max(self._startup, pod.shape.spec.probe_seconds * SECOND)
+
+    def _begin_startup(self, pod: Pod, startup: int) -> None:
         self._pause(pod)
-        self._ready_at[pod] = time = self._clock.now + self._startup
+        self._ready_at[pod] = time = self._clock.now + startup
         self._clock.at(time, KUBELET, self._end_startup, pod)
 
     def _end_startup(self, pod: Pod) -> None:

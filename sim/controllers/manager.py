@@ -22,6 +22,7 @@ from sim.controllers.workloads.scale import set_replicas
 from sim.engine.api.store import Store
 from sim.engine.component import Component
 from sim.engine.streams import Streams
+from sim.objects.errors import Stuck
 from sim.objects.kinds.workloads import DaemonSet
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
@@ -38,7 +39,7 @@ class Controllers(Component):
 
     def __init__(self, store: Store, streams: Streams, settings: Settings) -> None:
         self._store = store
-        self.kubelet = kubelet = Kubelet(store, int(settings.latency.startup))
+        self.kubelet = kubelet = Kubelet(store, settings.latency)
         self.owners = Owners(store, kubelet, streams, int(settings.latency.rollout_step))
         self.lifecycle = NodeLifecycle(store, kubelet, int(settings.latency.node_monitor_grace))
         self.watchdog = Watchdog(self.owners)
@@ -85,15 +86,12 @@ class Controllers(Component):
         self.owners.frozen = True
 
     def warnings(self) -> list[str]:
-        texts = [
-            self.watchdog.loop_warning or self.watchdog.node_loop,
-            self.watchdog.unknown_nodes_warning,
-            self.lifecycle.unenforced_taints,
-        ]
+        texts = [self.watchdog.loop_warning or self.watchdog.node_loop]
         if self._store.clock.idle:
             texts.append(self.watchdog.deadlock)
             controllers = (pods.controller for pods in self.owners.pods_by_owner.values())
             if stuck := [each.problem for each in controllers if each and each.problem]:
                 texts.append(stuck[0] + and_more(len(stuck) - 1, " ({})"))
         texts += [drain.problem for drain in self.disruptions.drains]
-        return [text for text in texts if text]
+        doubts = [self.watchdog.unknown_nodes_warning, self.lifecycle.unenforced_taints]
+        return [*map(Stuck, filter(None, texts)), *filter(None, doubts)]

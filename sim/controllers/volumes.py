@@ -8,6 +8,7 @@ from sim.engine.api.store import Store
 from sim.engine.api.volume_index import VolumeIndex
 from sim.engine.clock import CONTROLLER
 from sim.engine.wakeup import Wakeup
+from sim.objects.errors import Assumption
 from sim.objects.meta import KubeObject, ObjectMeta
 from sim.objects.pods.pod import Pod
 from sim.objects.storage.kinds import (
@@ -85,7 +86,10 @@ class Volumes:
             volume = next(iter(suitable(claim, offered)), None)
             unknown = storage_class is None and claim.spec.storage_class_name != ""
             if volume is None and (unknown or (storage_class and storage_class.provisions)):
-                text = "assuming that the claim gets a volume at once, which every node can reach"
+                text = Assumption(
+                    "assuming that the claim gets a volume at once, which every node can reach, so"
+                    " no zone holds its pod: add its StorageClass to the input"
+                )
                 store.ledger.warn(text, f"PersistentVolumeClaim {claim.key}")
                 volume = provisioned(claim, storage_class, {})
         if volume is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -193,6 +193,8 @@ class Ledger:
         self.shared_claims: Codes[str] = Codes()
         self.claimed_gpus = Table("pod", "shared", "amount")
         self.node_gpus: dict[int, int] = {}
+        # This counts each workload's pods that were there at time 0, and stopped being ready then.
+        self.ready_lost_at_start: Counter[str] = Counter()
 
         self.jobs: list[JobEntry] = []
         self.job_pods = Table("pod", "job")

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from sim.objects.errors import Remark
+from sim.objects.errors import Assumption, Remark, Stuck
+
+_RANKS: dict[type, int] = {Stuck: -1, Assumption: 1, Remark: 2}
 
 
 class RunWarnings:
@@ -15,7 +17,6 @@ class RunWarnings:
     def __init__(self) -> None:
         self._places: dict[str, list[str]] = {}
         self.given_up: dict[str, None] = {}  # These are the warnings that `give_up` was given.
-        self._gravest: set[str] = set()
         self.passed_over: Counter[str] = Counter()  # This counts the unread objects by kind.
 
     def add(self, text: str, where: str = "") -> None:
@@ -25,8 +26,7 @@ class RunWarnings:
 
     def give_up(self, text: str, where: str = "") -> None:
         """Warn of work that will never ask for room again, which a plan must not gain by."""
-        self.add(text, where)
-        self._gravest.add(text)
+        self.add(Stuck(text), where)
         self.given_up[f"{where}: {text}" if where else text] = None
 
     @contextmanager
@@ -40,17 +40,25 @@ class RunWarnings:
             raise
 
     def lines(self, without: tuple[type[str], ...] = ()) -> list[str]:
-        """Word each warning with its place, but leave out the texts of some types.
+        """Word each warning with its place, the gravest first, but leave out some types."""
+        return [str(text) for text in ranked(self.placed()) if not isinstance(text, without)]
 
-        Those of work that was given up come first, and remarks last.
-        """
-        kept = [text for text in self._places if not isinstance(text, without)]
-        kept.sort(key=lambda text: (text not in self._gravest, isinstance(text, Remark)))
-        return [_with_place(text, self._places[text]) for text in kept]
+    def placed(self) -> list[str]:
+        """Word each warning with its place, as a text of the type that gives its rank."""
+        return [_with_place(text, places) for text, places in self._places.items()]
+
+
+def ranked(texts: Iterable[str]) -> list[str]:
+    """Order distinct warnings: stuck work, doubtful input, assumptions, and last remarks."""
+    return sorted(dict.fromkeys(texts), key=lambda text: _RANKS.get(type(text), 0))
+
+
+def is_minor(text: str) -> bool:
+    return _RANKS.get(type(text), 0) > 0
 
 
 def _with_place(text: str, places: list[str]) -> str:
     if not places:
-        return str(text)
+        return text
     others = " and others" if len(places) > 1 else ""
-    return f"{places[0]}{others}: {text}"
+    return type(text)(f"{places[0]}{others}: {text}")

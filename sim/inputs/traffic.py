@@ -24,7 +24,7 @@ from sim.inputs.tables.sheets import Sheet, mask, plain_name
 from sim.inputs.tables.timestamps import read_timestamps
 from sim.inputs.tables.trace import Trace, first_arrival
 from sim.objects.decoding import decode, suggestion
-from sim.objects.errors import InputError
+from sim.objects.errors import Assumption, InputError
 from sim.objects.validation.strict import strict
 from sim.objects.values.duration import DAY, MINUTE, Duration
 from sim.objects.values.selectors import LabelSelector
@@ -69,7 +69,13 @@ def from_origin(traffic: Traffic, traces: tuple[Trace, ...], warn: Warn) -> Traf
         if origin <= start <= max(int(curve.times[-1]) for curve in curves):
             origin = start
         else:
-            warn("traffic starts with the run, though this table has other dates", dated[0].source)
+            warn(
+                Assumption(
+                    "traffic starts with the run, though this table has other dates, so its peaks"
+                    " may not meet the trace's: give both the same dates"
+                ),
+                dated[0].source,
+            )
     return tuple(_moved(rule, origin) if rule.dated else rule for rule in traffic)
 
 

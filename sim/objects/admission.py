@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from sim.objects.decoding import Labels
-from sim.objects.errors import InputError
+from sim.objects.errors import Assumption, InputError
 from sim.objects.extended_resources import extended_tolerations, toleration_of
 from sim.objects.kinds.policy import LimitRange, LimitRangeItem, PriorityClass, RuntimeClass
 from sim.objects.meta import TEMPLATE_HASH, KubeObject
@@ -206,7 +206,10 @@ class Admission:
         """Refuse a pod that names a missing class, or only warn if the pod comes from a dump."""
         if not template.dumped:
             raise InputError(f"{template.where}: {field}: there is no {what}; add it to the input")
-        self._warn(f"{what} is not in the input: assuming {assumed}", template.where)
+        self._warn(
+            Assumption(f"{what} is not in the input: assuming {assumed}; add it to be sure"),
+            template.where,
+        )
 
     def _with_limits(self, spec: PodSpec, template: PodTemplate) -> PodSpec:
         for limit_range in self._objects[LimitRange].values():
@@ -215,8 +218,10 @@ class Admission:
             for item in limit_range.spec.limits:
                 if item.type == "Pod":
                     self._warn(
-                        "a LimitRange of type Pod is not enforced, so pods run here that it may "
-                        "refuse",
+                        Assumption(
+                            "a LimitRange of type Pod is not enforced, so pods run here that it"
+                            " may refuse"
+                        ),
                         limit_range.key,
                     )
                 if item.type != "Container":
@@ -227,7 +232,10 @@ class Admission:
                     init_containers=tuple([_with_defaults(c, item) for c in spec.init_containers]),
                 )
                 if not all(_within_limits(c, item) for c in spec.containers + spec.init_containers):
-                    text = f"LimitRange {limit_range.key} would refuse this pod; it is simulated"
+                    text = (
+                        f"LimitRange {limit_range.key} would refuse this pod; it is simulated, so"
+                        " check its requests and limits"
+                    )
                     self._warn(text, template.where)
         return spec
 

@@ -1,4 +1,4 @@
-"""The two errors that users meet, and a kind of warning."""
+"""The two errors that users meet, and the kinds of warning."""
 
 
 class InputError(ValueError):
@@ -7,6 +7,14 @@ class InputError(ValueError):
 
 class PluginError(RuntimeError):
     """A plugin raised an exception, which is the `__cause__`, or returned an invalid answer."""
+
+
+class Stuck(str):
+    """The text of a warning about work that is lost or never runs. These come before all others."""
+
+
+class Assumption(str):
+    """The text of a warning about what is assumed or not modelled, though the input is sound."""
 
 
 class Remark(str):

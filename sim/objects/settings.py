@@ -21,6 +21,8 @@ class Latency(StrictStruct, frozen=True):
     binding: Duration = Duration(5 * MILLISECOND)
     # This passes between a pod's binding and its being ready, when its run time starts.
     startup: Duration = Duration(0)
+    # With this, a pod that has no run time is ready no sooner than its probes allow.
+    probes: bool = True
     # This passes between an autoscaler's order of a node and the node's being ready.
     node_startup: Duration = Duration(60 * SECOND)
     # A failed node is noticed after this long.

@@ -23,7 +23,6 @@ from sim.objects.values.quantity import is_extended
 from sim.util.arrays import Floats, Ints, Mask
 
 T = TypeVar("T")
-Grouping = Literal["queue", "namespace", "priority"]
 TERMINATING = "terminating"  # This is the outcome of a pod that is still being deleted.
 ALONE = -2  # This is the job of a pod that is a whole job on its own.
 
@@ -42,6 +41,7 @@ class About(msgspec.Struct, frozen=True):
     # This has each cluster's release. Results that were saved without it are all of 1.34.
     releases: dict[str, str] = {}
     events: tuple[tuple[int, str], ...] = ()  # These are the scenario's, each as a time and a word.
+    minor_warnings: int = 0  # So many of the last warnings are only assumptions or remarks.
 
 
 class Names(msgspec.Struct, frozen=True):
@@ -207,7 +207,10 @@ class Preemptions(NamedTuple):
 
 
 class Replicas(NamedTuple):
-    """A workload's ready and desired replicas from each instant on, by workload and then time."""
+    """A workload's ready and desired replicas from each instant on, by workload and then time.
+
+    One that loses replicas at time 0 starts with a row that lasts no time.
+    """
 
     time: Ints
     workload: Ints
@@ -353,7 +356,7 @@ class Facts:
         cluster = self.names.members[self.pods.cluster[pod]] if self.pods.cluster[pod] >= 0 else ""
         return qualified(cluster, f"{namespace}/{self.names.pods[pod]}")
 
-    def groups(self, by: Grouping) -> tuple[list[str], Ints]:
+    def groups(self, by: Literal["queue", "namespace", "priority"]) -> tuple[list[str], Ints]:
         """Return the names of the groups, and the group of each shape."""
         if by == "priority":
             values, codes = np.unique(self.shapes.priority, return_inverse=True)

@@ -169,7 +169,7 @@ class ControlPlane(Component):
                 for tier, watch in self._pods_of.items()
                 if watch.running and tier.kindless_configuration
             ]
-        return [f"{self.name}: {text}" for text in texts] if self.name else texts
+        return [type(text)(f"{self.name}: {text}") for text in texts] if self.name else texts
 
     def pending(self) -> dict[int, Pending]:
         merged = still_waiting(self.scheduler) | self.controllers.quotas.pending()

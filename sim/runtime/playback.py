@@ -33,7 +33,7 @@ from sim.inputs.documents.dumps import SCALABLE
 from sim.inputs.documents.manifests import cluster_of, name_of
 from sim.inputs.documents.scaling import scaled
 from sim.objects.decoding import Document
-from sim.objects.errors import InputError, Remark, RunOnlyWarning
+from sim.objects.errors import Assumption, InputError, Remark, RunOnlyWarning
 from sim.objects.kinds.node import Node
 from sim.objects.values.duration import NEVER, SECOND, format_duration
 from sim.objects.values.selectors import Requirement
@@ -152,7 +152,10 @@ class Playback:
                     event.where,
                 )
             elif event.time == closing and _submits(event.action):
-                world.ledger.warn("the event comes just as the run ends: left out", event.where)
+                world.ledger.warn(
+                    "the event comes just as the run ends: left out; raise `until` to include it",
+                    event.where,
+                )
                 continue
             world.clock.at(event.time, INPUT, self._play_event, (event, f"event/{number}"))
         for table in timeline.rows:
@@ -221,11 +224,20 @@ class Playback:
         for each in stores:
             each.unlimited = unlimited
         if store.unlimited and not self.timeline.unlimited:
-            store.ledger.warn("the input has no nodes, so quota alone decides when a job starts")
+            store.ledger.warn(
+                Assumption(
+                    "the input has no nodes, so quota alone decides when a job starts, and waits"
+                    " may be too short: add nodes to check that jobs fit"
+                )
+            )
         elif not (has_nodes or store.unlimited):
             store.ledger.warn("the input has no nodes: add some, or a scenario with pools")
         if not has_pods:
-            store.ledger.warn(RunOnlyWarning("the input has no pods or workloads"))
+            store.ledger.warn(
+                RunOnlyWarning(
+                    "the input has no pods or workloads, so nothing is measured: add some"
+                )
+            )
 
     def _resolved(self, event: Event, case: Case | None) -> Event:
         """Narrow an event with `each` to one case, and give an event `at: peak` its time."""

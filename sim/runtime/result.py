@@ -17,10 +17,11 @@ import msgspec
 
 from sim.engine.ledger import Run
 from sim.objects.errors import InputError
-from sim.results.facts import Facts, Grouping
+from sim.results.facts import Facts
 from sim.results.metrics import paths
 from sim.results.metrics.cases import Cases, judge_all, summarize_cases, worst_case
 from sim.results.metrics.gather import gather
+from sim.results.metrics.jobs.groups import Grouping
 from sim.results.metrics.requirements import Requirement, Verdict, judge
 from sim.results.metrics.summary import abridge, summarize, summarize_by
 from sim.results.report.drawing import drawn
@@ -58,7 +59,7 @@ class Result:
         """Return the summary as plain JSON data.
 
         Long lists are cut to their worst 100 entries unless `full` is set. With `by`, return a
-        mapping from each queue, namespace or priority to its own `pods`, `latency`,
+        mapping from each queue, namespace, priority or size of job to its own `pods`, `latency`,
         `utilization`, `pending`, `preemptions` and `jobs`.
         """
         if by is not None:

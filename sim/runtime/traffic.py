@@ -10,6 +10,7 @@ from sim.engine.traffic import Traffic
 from sim.inputs.documents.manifests import cluster_of, name_of, namespace_of
 from sim.inputs.documents.replicas import with_replicas
 from sim.objects.decoding import Document
+from sim.objects.errors import Assumption
 from sim.objects.kinds.operators.replicated import OperatorWorkload
 from sim.runtime.world import World
 from sim.tiers.hpa.tier import Hpa
@@ -41,7 +42,12 @@ def with_scaled_replicas(world: World, action: Apply) -> list[Document]:
 def warn_of_unused_traffic(world: World, traffic: Traffic) -> None:
     """Warn of the traffic that has reached no HPA, and of HPAs that no cluster runs."""
     if any(world.hub.store.all(kind) for kind in Hpa.kinds):
-        world.ledger.warn("a hub's HPAs are not simulated: only those in a member's own files are")
+        world.ledger.warn(
+            Assumption(
+                "a hub's HPAs are not simulated: only those in a member's own files are, so move"
+                " them there if they should scale"
+            )
+        )
     for text, where in _unused(world, traffic):
         world.ledger.warn(text, where)
 

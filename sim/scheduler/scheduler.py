@@ -16,7 +16,7 @@ from sim.engine.causes import PREEMPTING, SCHEDULING, Cause, CauseCode
 from sim.engine.clock import SCHEDULER
 from sim.engine.ledger import DELETED, PREEMPTED
 from sim.engine.streams import Streams
-from sim.objects.errors import InputError, PluginError
+from sim.objects.errors import InputError, PluginError, Stuck
 from sim.objects.kinds.node import Node
 from sim.objects.meta import KubeObject
 from sim.objects.pods.pod import Pod
@@ -237,7 +237,8 @@ class Scheduler:
         if name not in self.profiles:
             known = ", ".join(self.profiles)
             text = f"no profile is called {name} (there is only {known}), so its pods wait for ever"
-            self._ledger.warn(text, shape.template.where)
+            advice = "add the profile, or correct their schedulerName"
+            self._ledger.warn(Stuck(f"{text}: {advice}"), shape.template.where)
             self._gate(pod, _NO_SCHEDULER, text, last_reason)
             return False
         if (shape.resized_from or shape) not in self._shape_cache.fully_fused:

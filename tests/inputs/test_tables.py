@@ -41,7 +41,7 @@ SAVED = {
     "an empty last column": CLEAN.replace("\n", ",\n"),
     "out of order": f"{HEADER}\nb,30.5,,2,512Mi\na,0,600,0.5,1Gi",
     "gzip": gzip.compress(CLEAN.encode()),
-    "units": f"{HEADER}\na,0s,10m,500m,1024Mi\nb,30s500ms,NA,2000m,0.5Gi\n",
+    "units": f"{HEADER}\na,0s,10m,500m,1024Mi\nb,30s500ms,,2000m,0.5Gi\n",
     "clock times": f"{HEADER}\na,0:00:00,0-00:10:00,0.5,1Gi\nb,0:00:30.5,,2,512Mi\n",
     "unix times": DATED.format(1772442000, 1772442030.5),
     "rfc 3339": DATED.format("2026-03-02T09:00:00Z", "2026-03-02T10:00:30.5+01:00"),

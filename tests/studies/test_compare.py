@@ -89,7 +89,7 @@ def test_packing_helps_the_large_jobs_of_the_bundled_scenario():
     found = ab.differences.set_index(["namespace", "metric"])
     assert found.loc[("large", "latency.mean"), "high"] < 0
     assert found.loc[("default", "latency.p50"), "mean"] == 0
-    assert "packed, in namespace large: latency.mean is" in repr(ab)
+    assert "by namespace: for large, packed" in ab.summary()["findings"][1]
     assert "MostAllocated" in repr(ab)
     for metric in ("pods.placed", "pending.mean", "utilization.cpu.mean"):
         parts = ab.runs.pivot(index=["variant", "seed"], columns="namespace", values=metric)

@@ -132,3 +132,21 @@ def test_a_drain_takes_the_old_nodes_first():
     result = sim.run(scenario | {"events": events}, one_on_each_node("web", 9))
     assert set(result.drains["node"]) <= before
     assert result.metric("drains.seconds") == 90
+
+
+def test_probes_lengthen_an_upgrade_and_the_time_down():
+    web, lone = one_on_each_node("web", 3), deployment("lone")
+    for each in (web, lone):
+        [container] = each["spec"]["template"]["spec"]["containers"]
+        container["readinessProbe"] = {"tcpSocket": {"port": 80}, "initialDelaySeconds": 120}
+    answer = sim.upgrade(cluster(), web, budget("web", maxUnavailable=1), surge=3)
+    assert answer.seconds == pytest.approx(60 + 2 * 120 + 30, abs=10)
+    # The one replica is still down when the last node has gone.
+    assert sim.upgrade(cluster(1), lone).workloads["down_seconds"].tolist() == [120]
+
+
+def test_the_heat_map_puts_a_new_node_in_the_place_of_an_old_one():
+    result = sim.upgrade(cluster(30), deployment("web", 30), surge=0, max_unavailable=3).result
+    axes = result.plot_nodes().axes[0]
+    assert "on up to 30 nodes at a time" in axes.get_title("left")
+    assert axes.get_yticklabels()[0].get_text() == "general, a (up to 10)"

@@ -52,7 +52,10 @@ def pick_nodes(
     elif choice.names:
         known = {name for node in nodes for name in (node.name, node.full_name)}
         if missing := sorted(set(choice.names) - known):
-            ledger.warn(f"there is no node {missing[0]}", where)
+            ledger.warn(
+                f"there is no node {missing[0]}, so the event leaves it out: check the name",
+                where,
+            )
     if choice.order == "largest":
         candidates.sort(key=lambda n: [-n.allocatable.get(r, 0) for r in (GPU, CPU, MEMORY)])
     elif choice.order == "oldest" and len(candidates) > 1:

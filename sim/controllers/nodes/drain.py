@@ -11,6 +11,7 @@ from sim.controllers.workloads.dispatch import STAY_WITH_NODE
 from sim.engine.api.store import Store
 from sim.engine.clock import CONTROLLER
 from sim.engine.wakeup import Wakeup
+from sim.objects.errors import Stuck
 from sim.objects.kinds.node import Node
 from sim.objects.meta import MIRROR
 from sim.objects.pods.pod import Pod
@@ -108,8 +109,10 @@ def warn_unless_replaced(store: Store, pod: Pod) -> None:
     """Warn if nothing will make a pod in place of one that a drain has evicted."""
     if not (pod.shape.template.owner or pod.resubmits):
         store.ledger.warn(
-            "a drain evicted a pod that has no owner, so it does not come back: give "
-            "it a controller if it should",
+            Stuck(
+                "a drain evicted a pod that has no owner, so it does not come back: give it a"
+                " controller if it should"
+            ),
             pod.key,
         )
 

@@ -229,7 +229,10 @@ class NodeLifecycle:
             return _SECONDARY_INTERVAL
         else:
             why = f"most but not all nodes of a zone of at most {_LARGE_ZONE} are down"
-        self._store.ledger.warnings.give_up(f"as in Kubernetes, pods are not evicted while {why}")
+        self._store.ledger.warnings.give_up(
+            f"as in Kubernetes, pods are not evicted while {why}, so they stay down until nodes"
+            " come back"
+        )
         return NEVER
 
     def retaint(self, name: str, add: list[Taint], drop: Iterable[str], **changes: bool) -> None:

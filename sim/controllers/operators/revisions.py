@@ -13,6 +13,7 @@ from sim.controllers.workloads.owners import Owners
 from sim.controllers.workloads.replica_set import ReplicaSetController
 from sim.controllers.workloads.revisions import REVISION_HASH
 from sim.objects.decoding import Labels
+from sim.objects.errors import Assumption
 from sim.objects.kinds.operators.replicated import OperatorWorkload
 from sim.objects.kinds.workloads import Deployment, ReplicaSet, ReplicationController
 from sim.objects.pods.revision import revision
@@ -76,7 +77,10 @@ class RevisionController(DeploymentController):
         self.adopt(new)
         if self._strategy and any(each.replicas for each in known):
             for field in self._strategy.unmodelled:
-                text = f"{field} is not modelled: the rollout goes on as if it were not set"
+                text = Assumption(
+                    f"{field} is not modelled: the rollout goes on as if it were not set, so its"
+                    " length and surge may differ"
+                )
                 self.store.ledger.warn(text, self.title)
         return new
 

@@ -15,7 +15,7 @@ from sim.controllers.workloads.replica_set import ReplicaSetController
 from sim.controllers.workloads.revisions import predates
 from sim.engine.clock import INPUT
 from sim.objects.decoding import Labels, decode
-from sim.objects.errors import InputError
+from sim.objects.errors import Assumption, InputError, Stuck
 from sim.objects.kinds.operators.cursor import with_changes
 from sim.objects.kinds.operators.replicated import (
     BUILT_IN,
@@ -107,7 +107,10 @@ class OperatorWorkloads:
             if key := source.template_source:
                 self._users_of_template[key][identity] = None
             for path in source.unmodelled:
-                text = f"{path} is not modelled: its pods are made as if it were not set"
+                text = Assumption(
+                    f"{path} is not modelled: its pods are made as if it were not set, so their"
+                    " number or size may differ"
+                )
                 self._store.ledger.warn(text, f"{source.kind} {source.key}")
             try:
                 wanted = source.workloads(self._template_of)
@@ -118,7 +121,9 @@ class OperatorWorkloads:
                     self._runs[identity] = self._start(source, wanted, found)
                 self._sync(source, wanted, self._runs[identity])
             except InputError as error:
-                self._store.ledger.warn(f"{source.kind} {source.key} cannot make pods: {error}")
+                self._store.ledger.warn(
+                    Stuck(f"{source.kind} {source.key} cannot make pods: {error}")
+                )
 
     def _template_of(self, key: str) -> Any:
         deployment = self._store.all(Deployment).get(key)

@@ -18,6 +18,7 @@ from sim.engine.causes import SCHEDULING, Cause, CauseCode
 from sim.engine.clock import CONTROLLER, KUBELET
 from sim.engine.component import Component
 from sim.engine.ledger import DELETED, FINISHED, Pending
+from sim.objects.errors import Assumption
 from sim.objects.kinds.policy import LimitRange, PriorityClass
 from sim.objects.kinds.resource_quota import (
     POD_OBJECTS,
@@ -290,7 +291,10 @@ class ResourceQuotas(Component):
             if full_name(resource):
                 continue
             if resource.endswith(_NOT_ENFORCED):
-                text = "only limits on pods are enforced, not those on workloads or volume claims"
+                text: str = Assumption(
+                    "only limits on pods are enforced, not those on workloads or volume claims, so"
+                    " more may run here than would: check those by hand"
+                )
                 self._store.ledger.warn(text, f"{TITLE} {quota.key}")
             elif (
                 "/" in resource and not resource.startswith("count/") and ".k8s.io/" not in resource

@@ -7,13 +7,16 @@ from __future__ import annotations
 
 from sim.controllers.workloads.job import JobController
 from sim.controllers.workloads.owners import Controller, Owners
-from sim.objects.errors import RunOnlyWarning
+from sim.objects.errors import Remark, RunOnlyWarning
 from sim.objects.kinds.workloads import CronJob, CronJobSpec, Job
 from sim.objects.meta import RUN_TIME
 from sim.objects.values.cron import Schedule
 from sim.objects.values.duration import MINUTE, NEVER, SECOND
 
-_SKIPPED = "a CronJob skipped a run, since an earlier Job had not finished"
+_SKIPPED = (
+    "a CronJob skipped a run, since an earlier Job had not finished, so that work is missing:"
+    " check its run time against its schedule"
+)
 _NO_RUN_TIME = RunOnlyWarning(
     "nothing tells how long this CronJob's Jobs run, so one of them is taken to run at all times;"
     f" give it the annotation {RUN_TIME}, or dump it with its status and its finished Jobs"
@@ -80,7 +83,7 @@ class CronJobController(Controller[CronJob]):
         if self._next_run <= self.owners.horizon:
             self.sync_at(self._next_run)
         elif self._next_run != NEVER and self.owners.endless and not self.owners.cron_periods:
-            text = (
+            text = Remark(
                 "a CronJob never ends, so it stops with the last other input; set --until to go on"
             )
             self.store.ledger.warn(text, self.title)

@@ -13,6 +13,7 @@ from sim.controllers.workloads.replica_set import ReplicaSetController
 from sim.controllers.workloads.stateful_set import StatefulSetController
 from sim.engine.api.kinds import has_tier_owner
 from sim.engine.ledger import DELETED, EVICTED
+from sim.objects.errors import Assumption
 from sim.objects.kinds.node import Node
 from sim.objects.kinds.policy import Namespace
 from sim.objects.kinds.workloads import (
@@ -136,15 +137,20 @@ class Workloads:
             return
         if kind != "ReplicaSet":
             warn(
-                f"a pod's {kind} is not in the input: assuming that it would replace the pod",
+                Assumption(
+                    f"a pod's {kind} is not in the input: assuming that it would replace the pod;"
+                    " add it to the dump if it would not"
+                ),
                 pods[0].key,
             )
             for pod in pods:
                 pod.resubmits = True
             return
         warn(
-            "a pod's ReplicaSet is not in the input: assuming one that keeps as many "
-            "pods; add ReplicaSets to the dump",
+            Assumption(
+                "a pod's ReplicaSet is not in the input: assuming one that keeps as many pods; add"
+                " ReplicaSets to the dump"
+            ),
             pods[0].key,
         )
         labels = pods[0].labels

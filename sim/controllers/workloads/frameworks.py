@@ -11,7 +11,7 @@ from sim.controllers.workloads.serving import LastingJob, ServingJob
 from sim.engine.api.job_sets import pod_sets_of
 from sim.engine.clock import INPUT
 from sim.engine.ledger import DELETED
-from sim.objects.errors import InputError
+from sim.objects.errors import InputError, Stuck
 from sim.objects.kinds.frameworks import FrameworkJob, KueueWorkload
 from sim.objects.kinds.operators.replicated import RESTARTED
 from sim.objects.kinds.workloads import Workload
@@ -80,7 +80,9 @@ class Frameworks:
                 try:
                     self._sync(job, pods)
                 except InputError as error:
-                    self._store.ledger.warn(f"{job.kind} {job.key} cannot make pods: {error}")
+                    self._store.ledger.warn(
+                        Stuck(f"{job.kind} {job.key} cannot make pods: {error}")
+                    )
 
     def _stop(self, key: Key, keep: int) -> None:
         """End all of a job's groups but the first `keep`."""

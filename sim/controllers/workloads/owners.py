@@ -15,7 +15,7 @@ from sim.engine.clock import CONTROLLER
 from sim.engine.ledger import DELETED
 from sim.engine.streams import Streams
 from sim.objects.decoding import Labels
-from sim.objects.errors import InputError
+from sim.objects.errors import InputError, Stuck
 from sim.objects.kinds.workloads import (
     DaemonSet,
     Deployment,
@@ -186,27 +186,34 @@ class Owners:
             if pod.ready:
                 owned.ready[pod] = None
             else:
-                owned.ready.pop(pod, None)
+                self._no_longer_ready(owned, pod)
             if owned.controller:
                 owned.controller.pod_changed(pod)
 
     def _terminating(self, pod: Pod) -> None:
         if owned := self._owned_pods_of.get(pod):
             del owned.active[pod]
-            owned.ready.pop(pod, None)
+            self._no_longer_ready(owned, pod)
             owned.terminating[pod] = None
             if owned.controller:
                 owned.controller.pod_changed(pod)
 
     def _removed(self, pod: Pod) -> None:
         if owned := self._owned_pods_of.pop(pod, None):
-            for pods in (owned.active, owned.ready, owned.terminating):
+            self._no_longer_ready(owned, pod)
+            for pods in (owned.active, owned.terminating):
                 pods.pop(pod, None)
             if owned.controller:
                 owned.controller.pod_changed(pod)
             self.forget_if_empty(owned)
         elif self._orphans:
             self._orphans.pop(pod, None)
+
+    def _no_longer_ready(self, owned: OwnedPods, pod: Pod) -> None:
+        if pod in owned.ready:
+            del owned.ready[pod]
+            if pod.initial and not (self.store.clock.now or pod.unready):
+                self.store.ledger.ready_lost_at_start[pod.shape.workload] += 1
 
     def _reshaped(self, pod: Pod, old: Shape) -> None:
         if owner_of(old) != owner_of(pod.shape) or pod in self._orphans:
@@ -288,7 +295,10 @@ class Controller(Generic[W]):
     def read_template(self, workload: Workload) -> PodTemplate:
         template = pod_template(workload, self.store.templates)
         if template.run_time != NEVER and not self.runs_to_completion:
-            text = "its containers would restart in place, so their run time is not used"
+            text = (
+                "its containers would restart in place, so their run time is not used, and its"
+                " pods never end: make it a Job if they should"
+            )
             self.store.ledger.warn(text, f"{self.kind} {workload.key}")
         return template
 
@@ -310,7 +320,7 @@ class Controller(Generic[W]):
         try:
             return self.store.admission.admit(template)
         except InputError as error:
-            self.store.ledger.warn(f"{self.title} cannot make pods: {error}")
+            self.store.ledger.warn(Stuck(f"{self.title} cannot make pods: {error}"))
             return None
 
     def new_pod(self, template: PodTemplate, name: str, run_time: int) -> Pod | None:

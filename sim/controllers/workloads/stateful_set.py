@@ -15,6 +15,7 @@ from sim.controllers.volumes import make_claim
 from sim.controllers.workloads.owners import Owners, SetController, with_labels
 from sim.controllers.workloads.revisions import REVISION_HASH, predates
 from sim.engine.ledger import DELETED
+from sim.objects.errors import Assumption
 from sim.objects.kinds.workloads import StatefulSet
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.podspec import ClaimSource, PodTemplate, Volume
@@ -140,7 +141,10 @@ class StatefulSetController(SetController[StatefulSet]):
             if pod and self._revision_of.get(pod, updated) != updated:
                 self.store.terminate(pod, DELETED)
                 if rolling_update.max_unavailable not in (None, "1"):
-                    text = "maxUnavailable is not modelled: one pod is replaced at a time"
+                    text = Assumption(
+                        "maxUnavailable is not modelled: one pod is replaced at a time, so its"
+                        " rollout takes too long"
+                    )
                     self.store.ledger.warn(text, self.title)
             if not (pod and self.available(pod)):
                 return

@@ -242,7 +242,11 @@ class Transaction:
                 pod.unready = not pod.unready
                 store.set_ready(pod, pod.ready_since)
             if RUN_TIME in pod.annotations and pod.run_time != shape.template.run_time:
-                store.ledger.warn("a pod keeps the run time that it was made with", pod.key)
+                store.ledger.warn(
+                    "a pod keeps the run time that it was made with, so the new one is ignored:"
+                    " delete the pod first",
+                    pod.key,
+                )
 
 
 def _unread(typed: KubeObject, document: Document) -> Iterator[str]:

@@ -183,7 +183,10 @@ def draw_rows(loaded: LoadedInputs, start: Start, stream: Stream, warn: Warn) ->
         streams = substreams(stream, f"trace/{trace.name}/{seen[trace.name]}")
         if trace.table.all_at_start and not trace.spec.fill:
             warn(
-                RunOnlyWarning("has no times, so its pods all arrive at once and run for ever"),
+                RunOnlyWarning(
+                    "has no times, so its pods all arrive at once and run for ever: for a replay,"
+                    " add the columns arrival and duration"
+                ),
                 trace.source,
             )
         rows = replay(trace, origin, load, partial(start.capacity, trace.spec.cluster), streams)

@@ -18,6 +18,7 @@ from sim.engine.timeline import (
     ReplaceNodes,
     Scale,
 )
+from sim.inputs.building.future_nodes import may_add_node
 from sim.inputs.building.resizing import NodeMaker
 from sim.inputs.documents import dumps
 from sim.inputs.documents.applying import applied
@@ -231,20 +232,23 @@ class EventMaker:
         if spec.cluster:
             selector = selector.narrowed(equalities({CLUSTER: spec.cluster}))
         # An autoscaler may have added nodes by the time of the event.
-        growing = {
-            name_of(each)
+        sources = [
+            each
             for tier in TIERS
             for kind in tier.node_sources
             for each in self._objects.of_kind(kind.__name__)
             if each.group == kind.group
-        }
-        if spec.pool and spec.pool not in growing:
+        ]
+        if spec.pool and spec.pool not in map(name_of, sources):
             self._nodes.group(spec.pool, f"{where}.pool")
         # These are only warnings, since a plan may try a pool too small to have these nodes.
         if spec.names:
             for name in sorted({*spec.names} - self._objects.node_names):
-                self._warn(f"there is no node {name}", where)
-        if not (growing or any(selector.matches(labels) for labels in known.values())):
+                self._warn(
+                    f"there is no node {name}, so the event leaves it out: check the name", where
+                )
+        is_there = any(map(selector.matches, known.values()))
+        if not (is_there or any(may_add_node(each, selector, spec.pool) for each in sources)):
             self._warn(
                 "matches no node, so the event changes nothing: check its selector, pool or zone",
                 where,

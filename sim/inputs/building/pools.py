@@ -208,7 +208,10 @@ def group_nodes(
             and pool.selector.matches(node.labels)
         ]
         if len(selected_by) > 1:
-            text = f"selects nodes that are already in the pool {selected_by[0]}, where they stay"
+            text = (
+                f"selects nodes that are already in the pool {selected_by[0]}, where they stay, so"
+                " this pool is smaller than its selector says: narrow one of the two"
+            )
             warn(text, declared[selected_by[1]].where)
         name = (*named_by, *selected_by, node.pool)[0]
         group = groups.setdefault(name, NodeGroup(name))

@@ -125,7 +125,11 @@ class Queueing:
             for jobs in (each for each in self._jobs if each.queue == name):
                 for device_class in jobs.device_classes:
                     if self._charged_to.get(device_class) not in queue.quota:
-                        warn(f"has no quota for {device_class}, so those are not limited", where)
+                        warn(
+                            f"has no quota for {device_class}, so those are not limited: add it to"
+                            " the queue if they should be",
+                            where,
+                        )
                     elif self._sharing != "none" and not self._goes_to_kueue(jobs):
                         warn(
                             "Volcano does not share out devices that are claimed, so no quota"

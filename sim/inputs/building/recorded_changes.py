@@ -16,6 +16,7 @@ from sim.inputs.documents.patches import matches, patched, with_patches
 from sim.inputs.documents.scaling import with_load
 from sim.inputs.input_warnings import InputWarnings, Warn
 from sim.objects.decoding import Document
+from sim.objects.errors import Assumption
 from sim.objects.meta import RECORDED
 
 _AS_RECORDED = "pods that come or go in a recording stay as they were recorded"
@@ -95,4 +96,10 @@ def _warn_of_ineffective_changes(
         if touched & keys:
             warn(f"changes no pod: {_AS_RECORDED}", event.where)
     if (loaded.load or 1) != 1 and recorded:
-        warn("load scales a recording's later pods, and not the first ones of their owners", "")
+        warn(
+            Assumption(
+                "load scales a recording's later pods, and not the first ones of their owners, so"
+                " demand at the start is not scaled"
+            ),
+            "",
+        )

@@ -11,7 +11,7 @@ from sim.inputs.files.yaml_text import parse_yaml
 from sim.inputs.input_warnings import Warn
 from sim.inputs.scenario.values import as_list
 from sim.objects.decoding import Document
-from sim.objects.errors import InputError
+from sim.objects.errors import Assumption, InputError
 from sim.tiers.autoscaler.flags import is_modelled, named_values
 from sim.tiers.autoscaler.kinds import PRIORITIES_MAP, STATUS_MAP
 
@@ -54,7 +54,13 @@ def _program(container: dict[str, Any], document: Document, warn: Warn) -> dict[
     args = []
     for name, value in named_values(command_line(container)):
         if is_modelled(name) and "$" in value:
-            warn(f"--{name} is set from a variable, so its default is taken", str(document))
+            warn(
+                Assumption(
+                    f"--{name} is set from a variable, so its default is taken: patch in the value"
+                    " if it differs"
+                ),
+                str(document),
+            )
         else:
             args.append(f"--{name}={value if is_modelled(name) else ''}")
     image = _IMAGE.search(container["image"])

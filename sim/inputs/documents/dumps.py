@@ -114,7 +114,11 @@ def without_kinds(
         gone.add("cronjob")  # A table that replaces Jobs holds a CronJob's future Jobs too.
     kept = _without_owned(documents, lambda key: key[0].lower() in gone)
     if len(kept) == len(documents):
-        warn(f"replaces: the files hold no {' or '.join(kinds)}", where)
+        warn(
+            f"replaces: the files hold no {' or '.join(kinds)}, so nothing is replaced: check the"
+            " kinds",
+            where,
+        )
     return kept
 
 

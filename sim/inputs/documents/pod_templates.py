@@ -9,7 +9,7 @@ from sim.engine.limits import MAX_REPLICAS, check_count
 from sim.inputs.documents.manifests import section
 from sim.inputs.input_warnings import Warn
 from sim.objects.decoding import Document, Labels, decode
-from sim.objects.errors import InputError
+from sim.objects.errors import Assumption, InputError
 from sim.objects.kinds.workloads import WORKLOAD_KINDS
 from sim.objects.meta import ALL_AT_ONCE, QUEUE, RUN_TIME, TEMPLATE_HASH, Count
 from sim.objects.pods.annotations import unread_annotations
@@ -91,10 +91,19 @@ def _pod_count(spec: dict[str, Any], document: Document, warn: Warn) -> int:
     }
     pods: int = counts.get("replicas", counts.get("parallelism", 1))
     if counts.get("completions", 0) > pods:
-        text = "as a template it runs one round of pods: completions beyond that are not modelled"
+        text = Assumption(
+            "as a template it runs one round of pods: completions beyond that are not modelled, so"
+            " demand is too low: give each round a row"
+        )
         warn(text, str(document))
     if spec.get("activeDeadlineSeconds") is not None:
-        warn("as a template, its own activeDeadlineSeconds is not modelled", str(document))
+        warn(
+            Assumption(
+                "as a template, its own activeDeadlineSeconds is not modelled, so jobs run their"
+                " whole duration"
+            ),
+            str(document),
+        )
     check_count(pods, MAX_REPLICAS, "pods", document)
     return max(1, min(pods, counts.get("completions", pods)))
 

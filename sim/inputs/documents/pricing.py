@@ -57,7 +57,9 @@ class Pricer:
         price = catalog.price(name, node.zone, kind)
         if price is None and (price := catalog.price(name, node.zone)) is not None:
             self._warn(
-                f"the catalog has no {kind} price for some nodes: they count as on-demand", ""
+                f"the catalog has no {kind} price for some nodes: they count as on-demand, so the"
+                " cost may be too high; add those prices",
+                "",
             )
         if price is None:
             if name:

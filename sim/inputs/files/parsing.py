@@ -27,7 +27,7 @@ _SPACE = re.compile(r"\s*")
 def parse(file: File, warn: Warn) -> list[Any]:
     """Return the top-level values of the file, one for each YAML document or JSON value."""
     if not file.data or file.data.isspace():
-        warn("is empty", file.source)
+        warn("is empty, so it adds nothing: check the command that wrote it", file.source)
     try:
         if _JSON_START.match(file.head) and (values := _json_list(file)):
             return values

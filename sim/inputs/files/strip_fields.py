@@ -16,10 +16,10 @@ from sim.objects.kinds.operators.replicated import DUMPED_SPEC, OperatorWorkload
 APPLIED_FIELDS = "schedsim.io/applied-fields"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _UNREAD_IN_CONTAINERS = frozenset(
-    "args command env envFrom imagePullPolicy lifecycle livenessProbe readinessProbe "  # noqa: SIM905
-    "securityContext startupProbe terminationMessagePath terminationMessagePolicy "
-    "volumeMounts".split()
+    "args command env envFrom imagePullPolicy lifecycle livenessProbe securityContext "  # noqa: SIM905
+    "terminationMessagePath terminationMessagePolicy volumeMounts".split()
 )
+_UNREAD_IN_PROBES = frozenset({"exec", "grpc", "httpGet", "tcpSocket"})
 APPLIED_KINDS = ("CronJob", "DaemonSet", "Deployment", "ReplicaSet", "StatefulSet")
 _UNREAD_VOLUMES = frozenset({"configMap", "downwardAPI", "projected", "secret"})
 # These identify the items of a list, and hold nothing private.
@@ -82,7 +82,7 @@ def _strip_pod_spec(original: dict[str, Any]) -> dict[str, Any]:
     spec = dict(original)
     for field in ("containers", "initContainers"):
         if isinstance(spec.get(field), list):
-            spec[field] = [_without(container, _UNREAD_IN_CONTAINERS) for container in spec[field]]
+            spec[field] = [_strip_container(container) for container in spec[field]]
     if isinstance(spec.get("volumes"), list):
         spec["volumes"] = [
             volume
@@ -90,6 +90,14 @@ def _strip_pod_spec(original: dict[str, Any]) -> dict[str, Any]:
             if not isinstance(volume, dict) or _UNREAD_VOLUMES.isdisjoint(volume)
         ]
     return spec
+
+
+def _strip_container(original: Any) -> Any:
+    container = _without(original, _UNREAD_IN_CONTAINERS)
+    for probe in ("readinessProbe", "startupProbe") if isinstance(container, dict) else ():
+        if probe in container:
+            container[probe] = _without(container[probe], _UNREAD_IN_PROBES)
+    return container
 
 
 def _without_values(data: Any, key: str = "") -> Any:

@@ -43,7 +43,10 @@ def without_messages(text: str, source: str = "", warn: Warn | None = None) -> s
     kept = _MESSAGE.sub(blank, text)[1:]
     if failures and warn:
         line = text.count("\n", 0, failures[0]) + 1
-        problem = "the command that wrote this file reported an error, so objects may be missing"
+        problem = (
+            "the command that wrote this file reported an error, so objects may be missing: mend"
+            " that error and write the file again"
+        )
         warn(problem, f"{source}: line {line}")
     return kept
 

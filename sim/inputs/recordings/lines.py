@@ -22,7 +22,7 @@ from sim.inputs.files.yaml_text import check_depth, too_deep
 from sim.inputs.input_warnings import Warn
 from sim.inputs.scenario.values import as_list
 from sim.objects.decoding import Document, decode
-from sim.objects.errors import InputError
+from sim.objects.errors import InputError, Remark
 from sim.objects.meta import RECORDED
 from sim.objects.values.duration import LONGEST, SECOND, Timestamp
 from sim.util.garbage_collection import no_collections
@@ -145,7 +145,7 @@ def _json_lines(file: File, warn: Warn) -> Iterator[tuple[str, dict[str, Any]]]:
         except msgspec.DecodeError:
             if stream.read().strip(b"\0 \t\r\n"):
                 raise InputError(f"{where}: not valid JSON") from None
-            warn("the last line is cut short, and is left out", where)
+            warn(Remark("the last line is cut short, and is left out"), where)
             return
         if not isinstance(line, dict):
             raise InputError(f"{where}: expected time, type and object")

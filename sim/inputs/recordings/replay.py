@@ -26,6 +26,7 @@ from sim.inputs.scenario.fields import TraceSpec
 from sim.inputs.tables.pod_table import Table
 from sim.inputs.tables.trace import Trace
 from sim.objects.decoding import Document, decode
+from sim.objects.errors import Assumption
 from sim.objects.kinds.operators.replicated import OperatorWorkload
 from sim.objects.meta import RECORDED, TEMPLATE_HASH
 from sim.objects.pods.podspec import PodTemplate
@@ -77,10 +78,16 @@ def replay_parts(recording: Recording, path: str) -> tuple[list[Document], Trace
         else:
             later_pods.append(history)
     if resized := sum(history.resized for history in histories.all):
-        text = f"resizes in place are not replayed ({counted(resized, 'pod')})"
+        text = Assumption(
+            f"resizes in place are not replayed ({counted(resized, 'pod')}), so those keep their"
+            " first requests"
+        )
         warnings.warn(text, recording.source)
     if unready := sum(_stops_being_ready(each, recording.length) for each in histories.all):
-        text = f"pods that stop being Ready, or never become so, count as Ready ({unready:,})"
+        text = Assumption(
+            f"pods that stop being Ready, or never become so, count as Ready ({unready:,}), so"
+            " availability is too high"
+        )
         warnings.warn(text, recording.source)
     initial_keys = {dumps.key_of(pod) for pod in initial_pods}
     changes = list(_ObjectChanges(owners, initial_keys, warnings.warn).replayed(object_changes))

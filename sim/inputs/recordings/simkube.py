@@ -19,7 +19,7 @@ from sim.inputs.files.yaml_text import check_depth, too_deep
 from sim.inputs.input_warnings import Warn
 from sim.inputs.recordings.lines import ADDED, DELETED, MODIFIED, Change, Identity, Recording
 from sim.objects.decoding import Document, decode
-from sim.objects.errors import InputError
+from sim.objects.errors import Assumption, InputError
 from sim.objects.meta import RUN_TIME
 from sim.objects.values.duration import SECOND
 
@@ -59,7 +59,11 @@ def read_simkube(file: File, warn: Warn) -> Recording:
                 document = _document(data, source, f"{source}: events[{number}]")
                 change = Change((event.ts - first) * SECOND, verb, document)
                 if change.of_pod:
-                    warn("pods that are tracked on their own are left out", source)
+                    warn(
+                        "pods that are tracked on their own are left out, so demand is too low:"
+                        " track their owners",
+                        source,
+                    )
                 else:
                     by_object[change.identity].append(change)
     runs = _runs(trace)
@@ -136,7 +140,7 @@ def _with_run_times(
             groups.append([])
         groups[-1].append(run)
     if any(len({end - start for start, end in group}) > 1 for group in groups):
-        warn("the pods of one job all run for their mean time", str(document))
+        warn(Assumption("the pods of one job all run for their mean time"), str(document))
     lengths = [statistics.fmean(max(0, end - start) for start, end in each) for each in groups]
     # Each switch comes just after the last run has made its pods, and so before the next does.
     switches = [(each[-1][0] + 1 - first) * SECOND for each in groups[:-1]]

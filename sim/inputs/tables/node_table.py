@@ -60,7 +60,7 @@ def read_nodes(sheet: Sheet, warn: Warn) -> list[Document]:
     names = next(columns[field] for field in ("node", "name", "pool") if field in columns)
     names.refuse(mask(pc.equal(names.cells, "")), "is empty")
     if not len(sheet):
-        warn("the table has no rows", sheet.source)
+        warn("the table has no rows, so it adds no nodes: check the export", sheet.source)
     counts = np.ones(len(sheet), np.int64)
     if "count" in columns:
         counts = columns["count"].whole_numbers()
@@ -139,7 +139,10 @@ def _sizes(sheet: Sheet, columns: dict[str, Column], warn: Warn) -> dict[str, li
             sizes[resource] = [f"{each}{unit}" if each > 0 else "" for each in amounts.tolist()]
     for resource in (CPU, MEMORY):
         if resource not in sizes:
-            text = f"there is no column {resource}, so no pod that asks for it fits these nodes"
+            text = (
+                f"there is no column {resource}, so no pod that asks for it fits these nodes: add"
+                " one"
+            )
             warn(text, sheet.source)
     return sizes
 

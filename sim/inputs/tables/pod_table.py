@@ -23,7 +23,7 @@ from sim.inputs.tables.mapping import DEVICES, LABELS, NODE_SELECTOR, REQUESTS, 
 from sim.inputs.tables.sheets import Sheet, distinct, mask
 from sim.inputs.tables.timestamps import read_timestamps
 from sim.objects.decoding import Labels, suggestion
-from sim.objects.errors import InputError, RunOnlyWarning
+from sim.objects.errors import InputError, Remark, RunOnlyWarning
 from sim.objects.meta import QUEUE
 from sim.objects.pods.podspec import MAX_RESOURCES, PodTemplate
 from sim.objects.values.duration import DAY, LONGEST, NEVER, SECOND
@@ -74,14 +74,17 @@ def read_table(sheet: Sheet, spec: TraceSpec, jobs: dict[str, JobTemplate], warn
         raise InputError(f"{source}: no column says which template a row takes; {_MAPPING_HINT}")
     sheet, columns = _without_jobs_that_never_ran(sheet, columns, warn)
     if not len(sheet):
-        warn("the table has no rows", source)
+        warn("the table has no rows, so it adds no jobs: check the export and any `where`", source)
     missing_times_error = _missing_times(sheet, columns)
     times = no_times(len(sheet)) if missing_times_error else read_times(columns, spec.dates, warn)
     template_index, templates, pods = _templates(sheet, columns, jobs, warn)
     if "pods" in columns:
         given = columns["pods"].whole_numbers(empty=NEVER)
         if (empty := given == NEVER).any() and not (spec.template or spec.templates):
-            text = f"is empty, so the job has one pod ({counted(empty.sum(), 'row')} in all)"
+            text = (
+                f"is empty, so the job has one pod ({counted(empty.sum(), 'row')} in all): fill it"
+                " in if it had more"
+            )
             warn(text, columns["pods"].place(int(empty.argmax())))
         pods = np.where(given == NEVER, pods, given)
         problem = f"{{}} is not from 1 to the limit of {MAX_REPLICAS:,}"
@@ -111,8 +114,24 @@ def read_table(sheet: Sheet, spec: TraceSpec, jobs: dict[str, JobTemplate], warn
         requests=requests,
         all_at_once=all_at_once.pop() if spec.all_at_once is None else spec.all_at_once,
     )
+    if "duration" in columns and not missing_times_error:
+        _warn_of_endless_rows(columns["duration"], rows, warn)
     rows = with_devices(rows, _devices(columns, spec, pods))
     return Table(rows.in_order(), times.dated, missing_times_error)
+
+
+def _warn_of_endless_rows(duration: Column, rows: PodRows, warn: Warn) -> None:
+    endless = (rows.run_time == NEVER) & (rows.deadline == NEVER)
+    if duration.sheet.separator:  # Only in text can an empty cell be told from a NaN.
+        endless &= mask(pc.not_equal(duration.cells, ""))
+    if endless.any():
+        first = int(endless.argmax())
+        text = (
+            f"is {duration.cells[first].as_py() or 'empty'}, so the job runs for ever"
+            f" ({counted(endless.sum(), 'row')} in all), which raises demand: if it should end,"
+            " give a duration or remove the row"
+        )
+        warn(RunOnlyWarning(text), duration.place(first))
 
 
 def _without_jobs_that_never_ran(
@@ -127,7 +146,7 @@ def _without_jobs_that_never_ran(
     if ran.all():
         return sheet, columns
     jobs, first = counted(int((~ran).sum()), "job"), sheet.rows[ran.argmin()]
-    warn(f"left out {jobs} that never started or ended, such as row {first}", sheet.source)
+    warn(Remark(f"left out {jobs} that never started or ended, such as row {first}"), sheet.source)
     sheet = sheet.only(ran)
     return sheet, {field: dataclasses.replace(c, sheet=sheet) for field, c in columns.items()}
 
@@ -183,7 +202,10 @@ def read_times(columns: dict[str, Column], order: str | None, warn: Warn) -> Tim
             )
         if "duration" not in columns and (count := int((~started & ~ended).sum())):
             warn(
-                RunOnlyWarning(f"{counted(count, 'row')} with no start or end will run for ever"),
+                RunOnlyWarning(
+                    f"{counted(count, 'row')} with no start or end will run for ever, which raises"
+                    " demand: give them an end, or remove them"
+                ),
                 source,
             )
     if "duration" in columns:
@@ -214,7 +236,10 @@ def row_names(sheet: Sheet, column: Column | None, warn: Warn) -> pa.Array:
     else:
         names = column.cells
     if repeats := len(names) - len(names.unique()):
-        text = f"a name is repeated in {counted(repeats, 'row')}; each is a job of its own"
+        text = (
+            f"a name is repeated in {counted(repeats, 'row')}; each is a job of its own, so remove"
+            " any that were exported twice"
+        )
         warn(text, sheet.source)
         return unique_names(names)
     return names
@@ -237,7 +262,11 @@ def _requests(
             raise InputError(f"{sheet.source}: there is no column cpu or memory; {_MAPPING_HINT}")
         for resource in (CPU, MEMORY):
             if resource not in asked:
-                warn(f"there is no column {resource}, so its pods ask for none", sheet.source)
+                warn(
+                    f"there is no column {resource}, so its pods ask for none, and it never limits"
+                    " them: add one if it should",
+                    sheet.source,
+                )
     requests = np.empty((len(sheet), len(asked)), np.int64)
     for index, (resource, column) in enumerate(asked.items()):
         if is_extended(resource) and resource != GPU:
@@ -247,7 +276,10 @@ def _requests(
         amounts = column.amounts(resource)
         empty = amounts == UNKNOWN
         if resource in (CPU, MEMORY) and empty.any() and not (spec.template or spec.templates):
-            text = f"is empty, so its pods ask for none ({counted(empty.sum(), 'row')} in all)"
+            text = (
+                f"is empty, so its pods ask for none ({counted(empty.sum(), 'row')} in all), and"
+                " demand is too low: fill it in"
+            )
             warn(text, column.place(int(empty.argmax())))
         if spec.requests_per == "job" or column.header in sheet.job_totals:
             amounts = np.where(amounts == UNKNOWN, UNKNOWN, -(-amounts // pods))

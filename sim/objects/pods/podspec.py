@@ -43,6 +43,14 @@ class RestartRule(LenientStruct, frozen=True):
     action: str = ""
 
 
+class Probe(LenientStruct, frozen=True, gc=False):
+    """The fields that say how soon a probe can pass."""
+
+    initial_delay_seconds: Count = 0
+    period_seconds: Count = 10
+    success_threshold: Count = 1
+
+
 class Container(LenientStruct, frozen=True, gc=False):
     image: str = ""
     resources: ResourceRequirements = ResourceRequirements()
@@ -50,6 +58,8 @@ class Container(LenientStruct, frozen=True, gc=False):
     restart_policy: str = ""
     name: str = ""
     restart_policy_rules: tuple[RestartRule, ...] = ()
+    startup_probe: Probe | None = None
+    readiness_probe: Probe | None = None
 
 
 class ClaimSource(LenientStruct, frozen=True):
@@ -134,6 +144,23 @@ class PodSpec(LenientStruct, frozen=True, gc=False):
                 if rule.action == "RestartAllContainers":
                     return frozenset([RESTART_ALL_CONTAINERS])
         return frozenset()
+
+    @property
+    def probe_seconds(self) -> int:
+        """The time until the pod is ready, if each probe passes from its first try on."""
+        ready = begins = 0
+        for container in self.init_containers + self.containers:
+            started = begins
+            if probe := container.startup_probe:
+                started = begins + probe.initial_delay_seconds
+            ready = max(ready, started)
+            if probe := container.readiness_probe:
+                first_try = max(started, begins + probe.initial_delay_seconds)
+                more = max(0, probe.success_threshold - 1) * (probe.period_seconds or 10)
+                ready = max(ready, first_try + more)
+            if container.restart_policy == "Always":  # What follows a sidecar awaits its start.
+                begins = started
+        return ready
 
     def check(self) -> None:
         """Raise ValueError, naming the field, for resources that the API server would refuse."""

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from sim.objects.decoding import Labels, LenientStruct, decode, suggestion
-from sim.objects.errors import InputError
+from sim.objects.errors import Assumption, InputError
 from sim.objects.meta import GPU_SHARE, POD_SET_PREFIX, RUN_TIME, ObjectMeta
 from sim.objects.pods.annotations import GPU_FRACTION, unread_annotations
 from sim.objects.pods.podspec import Container, PodSpec, PodTemplate, ResourceRequirements, Volume
@@ -140,7 +140,10 @@ class TemplateReader:
                 self._warn(text, str(where))
         for volume in raw.get("volumes") or ():
             for name in sorted(INLINE_DISKS.intersection(volume or ())):
-                text = f"conflicts and attach limits of inline {name} volumes are not modelled"
+                text = Assumption(
+                    f"conflicts and attach limits of inline {name} volumes are not modelled, so"
+                    " more such pods may share a node than would"
+                )
                 self._warn(text, str(where))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from sim.objects.decoding import Document
-from sim.objects.errors import RunOnlyWarning
+from sim.objects.errors import Assumption, RunOnlyWarning
 from sim.objects.kinds.frameworks import FrameworkJob
 from sim.objects.kinds.node import Node
 from sim.objects.kinds.policy import Namespace
@@ -17,7 +17,8 @@ NO_RUN_TIME = RunOnlyWarning(
     f"a job with no run time runs for ever; give it the annotation {RUN_TIME}"
 )
 BYPASSES_SCHEDULER = (
-    "pods with nodeName run there even without room, where a real kubelet would reject them"
+    "pods with nodeName run there even without room, where a real kubelet would reject them, so a"
+    " node may be over 100%: remove nodeName to have them scheduled"
 )
 _BY_GROUP = {
     "scheduling.x-k8s.io": "the out-of-tree plugin that reads it is not simulated",
@@ -122,7 +123,10 @@ def node_warnings(node: Node, data: dict[str, Any]) -> list[str]:
 def namespace_warnings(namespace: Namespace) -> list[str]:
     """Warn of the annotations by which admission plugins would change the namespace's pods."""
     return [
-        f"the annotation {key} is not modelled: its pods are placed as if it were not set"
+        Assumption(
+            f"the annotation {key} is not modelled: its pods are placed as if it were not set, so"
+            " give them the same rules in a patch"
+        )
         for key in NAMESPACE_RULES
         if namespace.metadata.annotations.get(key, "").strip() not in ("", "[]")
     ]
@@ -131,7 +135,13 @@ def namespace_warnings(namespace: Namespace) -> list[str]:
 def job_warnings(job: Job | FrameworkJob) -> list[str]:
     """Warn of each field by which the job's controller would make or place pods differently."""
     fields = _unread_in_job(job.spec) if isinstance(job, Job) else _unread_in_operator_job(job)
-    return [f"{field} is not modelled: the job runs as if it were not set" for field in fields]
+    return [
+        Assumption(
+            f"{field} is not modelled: the job runs as if it were not set, so its length or size"
+            " may differ"
+        )
+        for field in fields
+    ]
 
 
 def _unread_in_job(spec: JobSpec) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from sim.objects.values.duration import MINUTE
+from sim.results.blocks import Summary
 from sim.results.facts import Facts, Replicas
 from sim.results.metrics.plain import records
 from sim.results.metrics.steps import Steps, changes, ratio
@@ -13,6 +14,7 @@ from sim.util.arrays import Floats, Mask
 
 # This is a Deployment's default progressDeadlineSeconds.
 PROGRESS_DEADLINE = 10 * MINUTE
+STATISTICS = ("min", "mean", "final")
 
 
 def ready_shares(facts: Facts) -> tuple[Steps, Floats]:
@@ -29,17 +31,67 @@ def ready_shares(facts: Facts) -> tuple[Steps, Floats]:
 def available(facts: Facts, period: tuple[int, int] | None = None) -> dict[str, Data]:
     """Return each workload's availability, the least available first.
 
-    With a `period`, nothing outside it counts.
+    With a `period`, only the states that begin by its end count.
     """
     steps, shares = ready_shares(facts)
     window = period or facts.about.window
     start, end = period or (window[0], facts.about.end)
-    least = 0.0 - steps.peak(np.where(steps.time <= end, -shares, np.nan), start)
+    counted = np.where(steps.time <= end, shares, np.nan)
+    least = 0.0 - steps.peak(-counted, start)
+    fallen = _has_fallen(facts.replicas, steps) & (counted < 1)
     mean = steps.mean(shares, window)
-    down = steps.total((shares == 0) * steps.seconds(start, end))
-    rows = records(min=least, mean=mean, final=shares[steps.last], down_seconds=down)
+    rows = records(
+        min=least,
+        mean=mean,
+        final=shares[steps.last],
+        down_seconds=steps.total((counted == 0) * steps.seconds(start, facts.about.end)),
+        fell_to=0.0 - steps.peak(np.where(fallen, -counted, np.nan), start),
+    )
     names = [facts.names.workloads[code] for code in facts.replicas.workload[steps.first]]
     return {names[i]: rows[i] for i in np.lexsort((mean, least))}
+
+
+def is_down_from_start(row: Summary) -> bool:
+    """Tell whether a workload had no ready replica at first, and never fell to none."""
+    return bool(row["min"] == 0 and row["fell_to"] != 0)
+
+
+def least_available(by_workload: dict[str, Data]) -> Data:
+    """Return the least of each statistic, and the workload that has the least `min`.
+
+    Being down from the start does not count, since it would hide what becomes of the others.
+    """
+    rows = {
+        name: row | {"min": row["fell_to"]} if is_down_from_start(row) else row
+        for name, row in by_workload.items()
+    }
+    rows = {name: row for name, row in rows.items() if row["min"] is not None}
+    worst = {
+        key: min((row[key] for row in rows.values() if row[key] is not None), default=None)
+        for key in STATISTICS
+    }
+    return worst | {
+        "workloads_down": sum(row["min"] == 0 for row in rows.values()),
+        "workloads_down_from_start": sum(map(is_down_from_start, by_workload.values())),
+        "workload": min(rows, key=lambda name: rows[name]["min"], default=None),
+    }
+
+
+def _has_fallen(rows: Replicas, steps: Steps) -> Mask:
+    """Mark each workload's rows from the first at which a smaller share is ready than before."""
+    shares = np.minimum(ratio(rows.ready, rows.desired), 1)
+    # Once it has run, a workload that wants no replica has all that it wants.
+    shares = np.where(np.isnan(shares), _from_first(rows.ready > 0, steps), shares)
+    falls = shares < np.roll(shares, 1)
+    falls[steps.first] = False
+    return _from_first(falls, steps)
+
+
+def _from_first(marked: Mask, steps: Steps) -> Mask:
+    """Mark each series' rows from its first marked one on."""
+    so_far = np.cumsum(marked)
+    reached: Mask = so_far > (so_far - marked)[steps.first][steps.series]
+    return reached
 
 
 def _in_first_rollout(rows: Replicas, steps: Steps) -> Mask:
@@ -60,8 +112,4 @@ def _in_first_rollout(rows: Replicas, steps: Steps) -> Mask:
     )
     ends_rollout = ~progressing & (rows.desired > 0)
     ends_rollout[steps.first] |= rows.ready[steps.first] > 0
-    ends_so_far = np.cumsum(ends_rollout)
-    # The rollout lasts while the count of ends is what it was before the workload's first row.
-    ends_before = (ends_so_far - ends_rollout)[steps.first]
-    in_rollout: Mask = ends_so_far == ends_before[steps.series]
-    return in_rollout
+    return ~_from_first(ends_rollout, steps)

@@ -9,6 +9,7 @@ import numpy as np
 from sim.engine.causes import NEVER_REFUSED, SCHEDULING, Cause
 from sim.engine.ledger import NONE, Codes, Ledger, Run, Table, summary_node
 from sim.engine.timeline import Played
+from sim.engine.warnings import is_minor, ranked
 from sim.objects.decoding import Labels
 from sim.objects.kinds.node import Node
 from sim.objects.values.duration import NEVER
@@ -87,13 +88,15 @@ def gather(run: Run) -> Facts:
     subjects = Codes(ledger.subjects)
     delays = _delays(run, subjects)
 
+    warnings = ranked([*run.warnings, *ledger.warnings.placed()])
     about = About(
         seed=int(run.seed),
         window=(int(run.window[0]), int(run.window[1])),
         end=int(run.end),
         settled=run.settled,
         requirements=tuple(run.requirements),
-        warnings=tuple(dict.fromkeys([*run.warnings, *ledger.warnings.lines()])),
+        warnings=tuple(map(str, warnings)),
+        minor_warnings=sum(map(is_minor, warnings)),
         passed_over=dict(sorted(ledger.warnings.passed_over.items())),
         releases=dict(run.releases),
         events=tuple(sorted({(t, word) for t, word in ledger.records[Played] if t <= run.end})),
@@ -268,7 +271,12 @@ def _unplaced(
 def _replicas(ledger: Ledger) -> Replicas:
     rows = _sorted_by("workload", ledger.replicas)
     last_of_instant = np.roll(changes(rows["workload"], rows["time"]), -1)
-    return Replicas(**{name: column[last_of_instant] for name, column in rows.items()})
+    kept = Replicas(**{name: column[last_of_instant] for name, column in rows.items()})
+    # Controllers first report after the events of time 0, but what those took must show as a fall.
+    lost = np.array([ledger.ready_lost_at_start[name] for name in ledger.workloads], np.int64)
+    at = np.flatnonzero((kept.time == 0) & (kept.ready < kept.desired) & (lost[kept.workload] > 0))
+    before = kept._replace(ready=kept.ready + lost[kept.workload])
+    return Replicas(*(np.insert(a, at, b[at]) for a, b in zip(kept, before, strict=True)))
 
 
 def _gauges(ledger: Ledger) -> Gauges:

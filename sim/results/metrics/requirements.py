@@ -14,11 +14,11 @@ import numpy as np
 from sim.objects.errors import InputError
 from sim.objects.values.duration import SECOND, parse_duration
 from sim.results.facts import Facts
-from sim.results.metrics import latency, paths
+from sim.results.metrics import availability, latency, paths
 from sim.results.metrics.waits import waits_behind
 from sim.results.section import SECTIONS
 from sim.results.units import Unit, WaitsSoFar
-from sim.util.text import counted
+from sim.util.text import counted, first_few
 
 _OPERATORS = {
     "<=": operator.le,
@@ -97,11 +97,13 @@ def judge(requirement: Requirement, summary: Mapping[str, Any], facts: Facts) ->
     if each := paths.expanded(summary, requirement.path):
         return _worst(requirement, each, summary, facts)
     value = worst = paths.lookup(summary, requirement.path)
-    note = ""
+    keys, note = paths.split(requirement.path), ""
     if waits := waits_behind(facts, requirement.path):
-        value, worst, note = _statistic(waits, paths.split(requirement.path)[-1])
+        value, worst, note = _statistic(waits, keys[-1])
+    elif keys[0] == "availability" and keys[1] in availability.STATISTICS:
+        value, note = _of_every_workload(summary, keys[1])
+        worst = value
     if value is None or worst is None:
-        keys = paths.split(requirement.path)
         note = note or "".join(section.why_unmeasured(summary, keys) for section in SECTIONS)
         return Verdict(requirement.text, None, False, note or "there was nothing to measure")
     met = requirement.holds(value) and requirement.holds(worst)
@@ -153,6 +155,17 @@ def _statistic(waits: WaitsSoFar, name: str) -> tuple[float | None, float | None
     sizes = {remark: int(mask.sum()) for remark, mask in remarks.items()}
     parts = [f"{counted(size, waits.noun)} {remark}" for remark, size in sizes.items() if size]
     return value, worst, "; ".join(parts)
+
+
+def _of_every_workload(summary: Mapping[str, Any], key: str) -> tuple[float | None, str]:
+    """Give the least availability, counting those that are down from the start, and a note."""
+    rows, others = summary["available"], summary["availability"][key]
+    least = min((row[key] for row in rows.values() if row[key] is not None), default=None)
+    if least == others:
+        return least, ""
+    down = [name for name, row in rows.items() if availability.is_down_from_start(row)]
+    without = "" if others is None else f", and the others' least is {others:.1%}"
+    return least, f"{first_few(down, 2)} had no ready replica from the start{without}"
 
 
 def _bound(text: str, unit: Unit) -> float:

@@ -5,17 +5,15 @@ A new number also needs its unit in `paths`, and a line in docs/results.md.
 
 from __future__ import annotations
 
-from typing import get_args
-
 import numpy as np
 
 from sim.engine.ledger import NONE
-from sim.objects.errors import InputError
 from sim.objects.releases import DEFAULT_RELEASE
 from sim.objects.values.duration import NEVER, SECOND
-from sim.results.facts import Facts, Grouping
+from sim.results.facts import Facts
 from sim.results.metrics import latency, paths
-from sim.results.metrics.availability import available
+from sim.results.metrics.availability import available, least_available
+from sim.results.metrics.jobs.groups import Grouping, check_grouping, pod_groups
 from sim.results.metrics.jobs.histories import JobHistories
 from sim.results.metrics.jobs.summary import jobs_by, jobs_summary
 from sim.results.metrics.packing import packing
@@ -72,16 +70,18 @@ def summarize(facts: Facts) -> Data:
         "zones": _node_groups(facts, facts.names.zones, versions.zone, whole),
         "cost": costs(facts, np.zeros_like(versions.node), 1)[0],
         "skew": _skew(facts),
-        "availability": _least_available(by_workload),
+        "availability": least_available(by_workload),
         "available": by_workload,
         "preemptions": preemptions(facts)[0],
         **{key: part for section in SECTIONS for key, part in section.summarize(facts).items()},
         "case": None,
         "cases": {},
         "passed_over": about.passed_over,
-        "warnings": [*about.warnings, *_warnings(facts)],
+        "warnings": list(about.warnings),
     }
-    summary["warnings"] += [text for section in SECTIONS for text in section.warnings(summary)]
+    of_tiers = [text for section in SECTIONS for text in section.warnings(summary)]
+    first_minor = len(about.warnings) - about.minor_warnings
+    summary["warnings"][first_minor:first_minor] = [*_warnings(facts), *of_tiers]
     summary["requirements"] = [
         verdict_row(text, lambda requirement: judge(requirement, summary, facts))
         for text in about.requirements
@@ -90,20 +90,20 @@ def summarize(facts: Facts) -> Data:
 
 
 def summarize_by(facts: Facts, by: Grouping) -> dict[str, Data]:
-    """Return the part of a summary for each queue, namespace or priority."""
-    if by not in get_args(Grouping):
-        raise InputError(f"by: expected queue, namespace or priority, not {by!r}")
-    names, of_shape = facts.groups(by)
-    of_pod = of_shape[facts.pods.shape]
+    """Return the part of a summary for each queue, namespace, priority or size of job."""
+    check_grouping(by)
     jobs = JobHistories(facts)
+    names, of_pod = pod_groups(facts, by, jobs)
+    # A pod may change its queue or its priority while it runs.
+    of_stint = of_pod[facts.stints.pod] if by == "size" else facts.groups(by)[1][facts.stints.shape]
     columns = zip(
         names,
         latency.pod_counts(facts, of_pod, len(names)),
         latency.latency_by(facts, of_pod, len(names)),
-        utilization_of_pods(facts, by),
+        utilization_of_pods(facts, of_stint, len(names)),
         _pending(facts, of_pod, len(names)),
         preemptions(facts, of_pod, len(names)),
-        jobs_by(facts, jobs, jobs.groups(by)[1], len(names)),
+        jobs_by(facts, jobs, of_pod[jobs.first], len(names)),
         strict=True,
     )
     keys = ("pods", "latency", "utilization", "pending", "preemptions", "jobs")
@@ -201,26 +201,17 @@ def _most_skewed(rows: list[tuple[str, Data]]) -> Data:
     }
 
 
-def _least_available(by_workload: dict[str, Data]) -> Data:
-    """Return the least of each statistic, and the workload that has the least `min`."""
-    worst = {
-        name: min(
-            (row[name] for row in by_workload.values() if row[name] is not None), default=None
-        )
-        for name in ("min", "mean", "final")
-    }
-    return worst | {
-        "workloads_down": sum(row["min"] == 0 for row in by_workload.values()),
-        "workload": None if worst["min"] is None else next(iter(by_workload)),
-    }
-
-
 def _warnings(facts: Facts) -> list[str]:
     versions, pods, warnings = facts.versions, facts.pods, []
     unpriced = np.isnan(versions.price)
     if unpriced.any() and not unpriced.all():
         count = len(np.unique(versions.node[unpriced]))
-        warnings.append(f"the cost leaves out {counted(count, 'node')} with no price")
+        warnings.append(
+            f"the cost leaves out {counted(count, 'node')} with no price, so it is too low: give"
+            " their pool a `price`, or add a catalog"
+        )
     if not pods.initial.all() and not (latency.after_warm_up(facts) & ~pods.initial).any():
-        warnings.append("every pod arrived during the warm-up, so there is no latency")
+        warnings.append(
+            "every pod arrived during the warm-up, so there is no latency: shorten the warm-up"
+        )
     return warnings

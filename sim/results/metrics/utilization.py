@@ -10,7 +10,7 @@ import numpy as np
 
 from sim.objects.values.duration import NEVER
 from sim.objects.values.quantity import unit_size
-from sim.results.facts import Facts, Grouping
+from sim.results.facts import Facts
 from sim.results.metrics.plain import records
 from sim.results.metrics.steps import SpanSums, changes, ratio, seconds_within
 from sim.results.units import Data
@@ -59,20 +59,19 @@ def utilization_of_nodes(
     return table.groups
 
 
-def utilization_of_pods(facts: Facts, by: Grouping) -> list[Data]:
+def utilization_of_pods(facts: Facts, of_stint: Ints, count: int) -> list[Data]:
     """Return the statistics of each group's requests, over the whole cluster's allocatable."""
-    names, of_shape = facts.groups(by)
     stints, versions = facts.stints, facts.versions
     cluster = SpanSums(np.zeros_like(versions.node), versions.start, versions.end, 1)
     capacity = {name: cluster.levels(facts.allocatable(name)) for name in facts.names.resources}
     # Empty spans give every group a row at each instant at which the cluster changes size.
     resized = cluster.time[changes(*capacity.values())]
-    boundaries = np.tile(resized, len(names))
+    boundaries = np.tile(resized, count)
     spans = SpanSums(
-        np.concatenate([of_shape[stints.shape], np.repeat(np.arange(len(names)), len(resized))]),
+        np.concatenate([of_stint, np.repeat(np.arange(count), len(resized))]),
         np.concatenate([stints.start, boundaries]),
         np.concatenate([stints.end, boundaries]),
-        len(names),
+        count,
     )
     row = np.searchsorted(cluster.time, spans.time, side="right") - 1
     table = UsageTable(facts, spans)

@@ -8,9 +8,10 @@ import numpy as np
 
 from sim.engine.ledger import NONE
 from sim.objects.values.duration import SECOND
-from sim.results.facts import Facts, Grouping
+from sim.results.facts import Facts
 from sim.results.metrics import latency, paths
 from sim.results.metrics.gauges import delay_waits
+from sim.results.metrics.jobs.groups import Grouping, pod_groups
 from sim.results.metrics.jobs.summary import job_waits
 from sim.results.section import SECTIONS
 from sim.results.units import WAITS, WaitsSoFar
@@ -37,8 +38,8 @@ def waits_behind(facts: Facts, path: str) -> WaitsSoFar | None:
     if keys[0] == "latency":
         waits = latency.pod_waits(facts)
         if by:
-            names, of_shape = facts.groups(by)
-            return waits.of(of_shape[facts.pods.shape] == names.index(keys[2]))
+            names, of_pod = pod_groups(facts, by)
+            return waits.of(of_pod == names.index(keys[2]))
         return _part(facts, waits, keys[1] == "by_tier", keys[2]) if keys[1:] else waits
     for section in SECTIONS:
         if keys in section.delays:

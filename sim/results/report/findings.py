@@ -5,6 +5,7 @@ from __future__ import annotations
 from sim.objects.meta import ZONE
 from sim.objects.values.quantity import CPU, GPU, PODS
 from sim.results.blocks import Note, Summary, Table
+from sim.results.metrics.availability import is_down_from_start
 from sim.results.metrics.cases import CaseRow
 from sim.results.metrics.latency import STATES, LatencyPart, RecordedWaits
 from sim.results.report.text import NOTHING, amount, duration, money, number, percent, topology
@@ -88,16 +89,29 @@ def preemption(summary: Summary) -> str:
     )
 
 
+def deepest_fall(summary: Summary) -> str:
+    """Name the workload that fell furthest, or return no text if none fell."""
+    fell = {
+        n: row["fell_to"] for n, row in summary["available"].items() if row["fell_to"] is not None
+    }
+    return min(fell, key=fell.__getitem__, default="")
+
+
 def availability(summary: Summary) -> str:
-    """Say how far the least available workload fell."""
-    measured = {name: row for name, row in summary["available"].items() if row["min"] is not None}
-    never = [name for name, row in measured.items() if row["mean"] == 0 and row["final"] == 0]
-    parts = [f"{first_few(never, 2)} never had a ready replica"] if never else []
-    others = (name for name, row in measured.items() if row["min"] < 1 and name not in never)
-    if name := next(others, None):
-        row = measured[name]
+    """Say which workload fell furthest, and which were short from the start."""
+    rows, parts = summary["available"], []
+    if name := deepest_fall(summary):
+        row = rows[name]
         ending = "" if row["final"] is None else f", and ended at {percent(row['final'])}"
-        parts.insert(0, f"{name} fell to {percent(row['min'])} ready{ending}")
+        parts.append(f"{name} fell to {percent(row['fell_to'])} ready{ending}")
+    down = [name for name, row in rows.items() if is_down_from_start(row)]
+    if never := [name for name in down if not (rows[name]["mean"] or rows[name]["final"])]:
+        parts.append(f"{first_few(never, 2)} never had a ready replica")
+    if late := [name for name in down if name not in never]:
+        parts.append(f"{first_few(late, 2)} had no ready replica at first")
+    least = summary["availability"]
+    if (least["min"] or 1) < 1 and rows[least["workload"]]["fell_to"] != least["min"]:
+        parts.append(f"{least['workload']} started with only {percent(least['min'])} ready")
     return "; ".join(parts) or "every workload kept all its replicas ready"
 
 

@@ -27,16 +27,15 @@ def headline(summary: Summary) -> Note:
 
 
 def _outage(summary: Summary) -> Iterator[Note]:
-    """Speak of the workloads that were up at some time, since the others lost nothing."""
-    was_up = {name: row for name, row in summary["available"].items() if row["mean"]}
-    if down := [row["down_seconds"] for row in was_up.values() if row["down_seconds"] >= 1]:
+    """Speak of the workloads that fell, since the others lost nothing."""
+    rows = summary["available"]
+    lengths = (row["down_seconds"] for row in rows.values() if row["fell_to"] == 0)
+    if down := [seconds for seconds in lengths if seconds >= 1]:
         length = f"{'up to ' * (len(down) > 1)}{duration(max(down))}"
         yield Note(f"{counted(len(down), 'workload')} had no ready replica, for {length}", "bad")
-    elif summary["failed_nodes"] and was_up:
-        name, row = next(iter(was_up.items()))
-        if row["min"] < 1:
-            fell = f"{printable(name, 80)} fell to {percent(row['min'])} ready"
-            yield Note(f"{counted(summary['failed_nodes'], 'node')} failed, and {fell}", "bad")
+    elif summary["failed_nodes"] and (name := findings.deepest_fall(summary)):
+        fell = f"{printable(name, 80)} fell to {percent(rows[name]['fell_to'])} ready"
+        yield Note(f"{counted(summary['failed_nodes'], 'node')} failed, and {fell}", "bad")
 
 
 def _starved_jobs(summary: Summary) -> Iterator[Note]:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import heapq
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
+from sim.objects.values.duration import NEVER
 from sim.results.report.style import label
 from sim.util.arrays import Ints
 
@@ -24,6 +28,8 @@ class HeatMapNode(NamedTuple):
     code: int
     name: str
     load: float  # This is its mean utilization.
+    start: int
+    end: int
 
 
 class Layout(NamedTuple):
@@ -43,22 +49,43 @@ def lay_out(nodes: Sequence[HeatMapNode]) -> Layout:
         return Layout(
             rows, np.arange(len(rows)), [(label(node.name), 1) for node in ordered], False
         )
-    groups = _groups(nodes)
+    groups = {name: places(group) for name, group in _groups(nodes).items()}
+    total = sum(map(len, groups.values()))
     spare = _LINES - _LEAST_LINES * len(groups)
     row_of: dict[int, int] = {}
     lines: list[int] = []
     bands = []
     for name, group in groups.items():
         size = len(group)
-        height = _LEAST_LINES + round(spare * size / len(nodes))
+        height = _LEAST_LINES + round(spare * size / total)
         first = lines[-1] + 1 if lines else 0
         row_count = min(size, height)
         # Full and empty nodes in one row would all look half full.
-        for i, node in enumerate(sorted(group, key=lambda node: -node.load)):
-            row_of[node.code] = first + i * row_count // size
+        for i, place in enumerate(sorted(group, key=lambda p: -fmean(node.load for node in p))):
+            row_of |= {node.code: first + i * row_count // size for node in place}
         lines += [first + i * row_count // height for i in range(height)]
-        bands.append((f"{label(name)} ({size:,})", height))
+        bands.append((f"{label(name)} ({'up to ' * come_and_go(chain(*group))}{size:,})", height))
     return Layout(row_of, np.array(lines), bands, True)
+
+
+def places(nodes: Sequence[HeatMapNode]) -> list[list[HeatMapNode]]:
+    """Give each node the place of one that has gone, so there are as many as at the peak."""
+    taken: list[list[HeatMapNode]] = []
+    free_from: list[tuple[int, int]] = []
+    for node in sorted(nodes, key=lambda node: node.start):
+        if free_from and free_from[0][0] <= node.start:
+            place = heapq.heappop(free_from)[1]
+        else:
+            place = len(taken)
+            taken.append([])
+        taken[place].append(node)
+        heapq.heappush(free_from, (node.end, place))
+    return taken
+
+
+def come_and_go(nodes: Iterable[HeatMapNode]) -> bool:
+    """Tell whether some of the nodes are there for only a part of the run."""
+    return any(node.start or node.end != NEVER for node in nodes)
 
 
 def _groups(nodes: Sequence[HeatMapNode]) -> dict[str, list[HeatMapNode]]:

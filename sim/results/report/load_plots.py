@@ -25,7 +25,7 @@ from sim.results.metrics.availability import ready_shares
 from sim.results.metrics.steps import binned, changes, ratio
 from sim.results.metrics.utilization import Usage
 from sim.results.report import findings, style
-from sim.results.report.heat_rows import HeatMapNode, lay_out
+from sim.results.report.heat_rows import HeatMapNode, come_and_go, lay_out, places
 from sim.results.report.style import PALETTE, Plot, TimeAxis, canvas, label, legend, notice
 from sim.results.report.text import duration, topology
 from sim.util.arrays import Floats, Ints, Numbers
@@ -80,18 +80,19 @@ def nodes(facts: Facts, summary: Summary, resource: str | None = None) -> Plot:
     used, allocatable, _ = sums(np.arange(len(names.nodes)), clock.edges(1))
     loads = np.nan_to_num(ratio(used, allocatable))[:, 0]
     pools, zones = versions.pool, versions.zone
-    layout = lay_out(
-        [
-            HeatMapNode(
-                names.pools[pools[version]],
-                names.zones[zones[version]],
-                node,
-                names.nodes[node],
-                loads[node],
-            )
-            for node, version in latest.items()
-        ]
-    )
+    shown = [
+        HeatMapNode(
+            names.pools[pools[version]],
+            names.zones[zones[version]],
+            node,
+            names.nodes[node],
+            loads[node],
+            versions.start[np.searchsorted(versions.node, node)],
+            versions.end[version],
+        )
+        for node, version in latest.items()
+    ]
+    layout = lay_out(shown)
     # The nodes that are not shown share one row after the last.
     row_of = np.full(len(names.nodes), layout.lines[-1] + 1)
     row_of[list(layout.row_of)] = list(layout.row_of.values())
@@ -114,7 +115,9 @@ def nodes(facts: Facts, summary: Summary, resource: str | None = None) -> Plot:
         clock.set_up(axes, shade=False)
         _name_bands(axes, layout.bands, ruled=layout.grouped)
         order = ", fullest first in each group" if layout.grouped else ""
-        axes.set_title(f"{label(name)} on {counted(len(latest), 'node')}{order}")
+        count = counted(len(places(shown)), "node")
+        count = f"up to {count} at a time" if come_and_go(shown) else count
+        axes.set_title(f"{label(name)} on {count}{order}")
         if (offered * versions.failed).any():
             # Pods on a failed node hold their requests, so an outage would look like work.
             overlay = np.tile(to_rgba(style.FAILED), (*allocatable.shape, 1))
@@ -188,7 +191,8 @@ def availability(facts: Facts, summary: Summary, workload: str | None = None) ->
         _require(workload, by_workload, "workload with replicas")
     if not by_workload:
         return notice("No workload has replicas")
-    shown = [workload] if workload else list(by_workload)[:_MOST_WORKLOADS]
+    fallen_first = sorted(by_workload, key=lambda name: by_workload[name]["fell_to"] is None)
+    shown = [workload] if workload else fallen_first[:_MOST_WORKLOADS]
     shares, clock = ready_shares(facts)[1], TimeAxis(facts.about)
     with canvas(2.8) as (figure, (axes,)):
         entries = []

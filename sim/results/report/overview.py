@@ -65,7 +65,7 @@ def overview_of(summary: Summary) -> Overview:
         cases=findings.cases_table(summary),
         latency=findings.latency_table(summary, ("priority",), _MOST_PRIORITIES),
         waiting=[*_waits(summary), *_never_placed(summary)],
-        job_waits=job_findings.wait_table(summary, ("queue",), MOST_ROWS),
+        job_waits=job_findings.wait_table(summary, ("queue", "size"), MOST_ROWS),
         job_hours=Statement("Jobs held", hours, hours and f"Jobs held {hours}"),
         tables=list(_tables(summary)),
         outcomes=[*_busiest_resource(summary), *_spare_capacity(summary), *_outcomes(summary)],
@@ -149,7 +149,7 @@ def _outcomes(summary: Summary) -> Iterator[Statement]:
     if summary["pods"]["preempted"]:
         text = findings.preemption(summary)
         yield Statement("Preemption", text, text)
-    if summary["availability"]["min"] is not None:
+    if any(row["min"] is not None for row in summary["available"].values()):
         text = findings.availability(summary)
         yield Statement("Availability", text, f"Availability: {text}")
     if breaches:

@@ -29,6 +29,7 @@ from sim.results.section import before_nodes, on_nodes
 from sim.util.text import counted, printable
 
 _SPLITS = ("priority", "queue", "namespace")
+_JOB_SPLITS = (*_SPLITS, "size")
 _CHAPTERS_ON_NODES = ("Utilization", "Skew")
 
 
@@ -111,9 +112,9 @@ def chapters_of(facts: Facts, summary: Summary) -> Iterator[Chapter]:
         yield Chapter(
             "Jobs",
             [
-                job_findings.wait_table(summary, _SPLITS, MOST_ROWS),
+                job_findings.wait_table(summary, _JOB_SPLITS, MOST_ROWS),
                 *first_rows(_main_causes(summary), "waits"),
-                job_findings.hours_table(summary, _SPLITS, MOST_ROWS),
+                job_findings.hours_table(summary, _JOB_SPLITS, MOST_ROWS),
                 Note(
                     "A job waits whenever it is not running, also after it has lost a pod. Idle"
                     " hours were held while the job could not run. Lost hours are work that"
@@ -197,7 +198,8 @@ def _available(summary: Summary) -> Iterator[Block]:
         for name, row in summary["available"].items()
     ]
     table = Table(("Workload", "least ready", "mean", "at the end", "time with none ready"), rows)
-    most = max(MOST_ROWS, summary["availability"]["workloads_down"])  # None of those is left out.
+    # None that was ever down is left out.
+    most = max(MOST_ROWS, sum(row["min"] == 0 for row in summary["available"].values()))
     yield from cut_short(table, most, len(rows), "The rest are in result.availability.")
 
 

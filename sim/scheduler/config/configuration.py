@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import msgspec
 
 from sim.objects.decoding import LenientStruct, StrictStruct, suggestion
-from sim.objects.errors import InputError
+from sim.objects.errors import Assumption, InputError
 from sim.objects.meta import Count
 from sim.objects.pods.podspec import DEFAULT_SCHEDULER
 from sim.objects.releases import Release
@@ -143,7 +143,9 @@ class Builder:
             )
         if config.api_version.rpartition("/")[2] not in ("", "v1"):
             version = self._release.version
-            self._warn(f"{config.api_version} is read as v1, with the defaults of {version}")
+            self._warn(
+                Assumption(f"{config.api_version} is read as v1, with the defaults of {version}")
+            )
         managed = (each for extender in config.extenders for each in extender.managed_resources)
         ignored = [each.name for each in managed if each.ignored_by_scheduler]
         layouts: list[Layout] = []
@@ -212,7 +214,10 @@ class Builder:
         for number, entry in enumerate(given.enabled):
             name, place = entry.name, f"{at}.{point}.enabled[{number}]"
             if name in self._skip or name in _RETIRED:
-                self._warn(f"going on without the plugin {name}")
+                self._warn(
+                    f"going on without the plugin {name}, so what it decides is left out: give it"
+                    " with --plugin"
+                )
             elif (source := self._registry.find(name)) is None:
                 raise self._error(place, self._unknown(name))
             elif point != MULTI_POINT and point not in points_of(source):

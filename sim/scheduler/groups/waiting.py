@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from sim.engine.api.store import Store
 from sim.engine.causes import SCHEDULING, Cause, CauseCode
+from sim.objects.errors import Assumption
 from sim.objects.kinds.pod_group import PodGroup
 from sim.objects.meta import KubeObject
 from sim.objects.pods.pod import Pod
@@ -142,11 +143,16 @@ class WaitingGroups:
         assert isinstance(changed, PodGroup)
         where = f"PodGroup {changed.key}"
         if not self._store.release.pod_groups:
-            warn("PodGroups are scheduled as in Kubernetes 1.37, whatever the release", where)
+            warn(
+                Assumption("PodGroups are scheduled as in Kubernetes 1.37, whatever the release"),
+                where,
+            )
         if changed.spec.scheduling_constraints or changed.spec.resource_claims:
             warn(
-                "a PodGroup's schedulingConstraints and resourceClaims are not modelled, "
-                "so its pods may go anywhere",
+                Assumption(
+                    "a PodGroup's schedulingConstraints and resourceClaims are not modelled, so"
+                    " its pods may go anywhere"
+                ),
                 where,
             )
         if group := self._groups.get(changed.key):

@@ -18,6 +18,7 @@ from sim.results.report.page import fragment
 from sim.results.units import Data
 from sim.studies.compare import record as stored
 from sim.studies.compare.findings import findings
+from sim.studies.compare.groups import split_metrics
 from sim.studies.compare.page import overview, report
 from sim.studies.compare.record import Record
 from sim.studies.compare.statistics import Series, difference, estimate
@@ -81,6 +82,16 @@ class Comparison:
         from sim.studies.compare import plots as compare_plots
 
         return drawn(ax, lambda: compare_plots.seeds(self._summary, self._chosen(metrics)))
+
+    def plot_groups(self, *metrics: str, ax: Any = None) -> Figure:
+        """Plot each variant's mean in each group of `by`, a panel for each metric."""
+        from sim.studies.compare import plots as compare_plots
+
+        shown = self._chosen(metrics) if metrics else split_metrics(self._summary)
+        split = {m for run in self._record.runs for values in run.groups.values() for m in values}
+        if not (shown and split.issuperset(shown)):
+            raise InputError("plot_groups needs a comparison with `by`, and metrics that it splits")
+        return drawn(ax, lambda: compare_plots.by_group(self._summary, shown))
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the summary, the tables, the report and what `load` reads, or none if one fails.

@@ -5,19 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from sim.results.blocks import Block, Note, Summary, Table
-from sim.results.report.text import NOTHING, in_unit, number
-from sim.results.units import Unit
+from sim.results.report.text import NOTHING, number
+from sim.studies.compare import groups
+from sim.studies.compare.wording import COLUMN_WIDTH, direction, interval, listed, size_of
 from sim.util.text import counted
 
-MOST_GROUPS = 12
 _MOST_NAMED, _MOST_FINDINGS = 2, 4
 # These are named first. Pods that were never placed lead, because latency leaves them out.
 _FIRST = (
     *("pods.never_placed", "jobs.never_started", "provisioned.cost", "cost.per_hour"),
+    "availability.workloads_down_from_start",
     *("availability.min", "skew.workloads_ending_above_max_skew", "evictions.total"),
 )
-_COLUMN_WIDTH = 18
-_INDENT = "\N{NO-BREAK SPACE}" * 2  # A web page would drop plain spaces.
 
 
 def title(summary: Summary) -> str:
@@ -35,11 +34,11 @@ def title(summary: Summary) -> str:
     if significant:
         [(name, moved)] = significant.items()
         metrics = sorted(moved, key=_importance)
-        parts = [f"{_direction(differences[name][m])} {m}" for m in metrics[:_MOST_NAMED]]
+        parts = [f"{direction(differences[name][m])} {m}" for m in metrics[:_MOST_NAMED]]
         more = ", among other differences" if len(metrics) > _MOST_NAMED else ""
-        return f"{name} has {_listed(parts)} than {baseline}{more}"
-    if any(_beyond_noise(summary, n, g) for n in differences for g in summary["groups"]):
-        return f"Differences from {baseline} are beyond noise only by {summary['by']}"
+        return f"{name} has {listed(parts)} than {baseline}{more}"
+    if any(groups.findings(summary)):
+        return f"The variants differ only by {summary['by']}"
     return f"No metric shown differs from {baseline}{_beyond(summary)}"
 
 
@@ -59,18 +58,18 @@ def how_to_read(summary: Summary) -> str:
     )
     if not _beyond(summary):
         text = "The figures are exact for this input, but a small change to it may move them."
-    if (more := len(summary["groups"]) - MOST_GROUPS) > 0:
-        text += f" The {more:,} smallest by {summary['by']} are only in the tables and the JSON."
+    if summary["groups"] and summary["seeds"] > 1:
+        text += f" By {summary['by']}, a word marks each figure that differs from the baseline's."
+    if (more := len(summary["groups"]) - groups.MOST_GROUPS) > 0:
+        text += f" The {more:,} others by {summary['by']} are only in the tables and the JSON."
     return text
 
 
 def findings(summary: Summary) -> Iterator[str]:
-    """Yield a sentence for each variant, and one for each group in which it differs."""
+    """Yield a sentence for each variant, and then those on which is better for whom."""
     for name in summary["differences"]:
-        yield _finding(summary, name, None)
-        for group in list(summary["groups"])[:MOST_GROUPS]:
-            if _beyond_noise(summary, name, group):
-                yield _finding(summary, name, group)
+        yield _finding(summary, name)
+    yield from groups.findings(summary)
 
 
 def changes_table(summary: Summary) -> Table:
@@ -90,21 +89,18 @@ def requirements_table(summary: Summary) -> Table:
     return Table(("Requirement", "variant", "met on"), sorted(rows, key=lambda r: r[0]), (0, 1))
 
 
-def tables(summary: Summary, metrics: list[str], split: bool = True) -> Iterator[list[Block]]:
-    """Yield a table for each variant against the baseline. `split` adds a row for each group."""
+def tables(summary: Summary, metrics: list[str]) -> Iterator[list[Block]]:
+    """Yield a table for each variant against the baseline."""
     baseline = summary["baseline"]
-    groups = list(summary["groups"].items())[:MOST_GROUPS] if split else []
-    for name in summary["differences"]:
+    for name, differences in summary["differences"].items():
         rows = []
         for metric in metrics:
-            parts = [(f"{_INDENT}{summary['by']} {group}", part) for group, part in groups]
-            for label, part in [(metric, summary), *parts]:
-                if (difference := part["differences"][name].get(metric)) is not None:
-                    unit, both = summary["units"][metric], (baseline, name)
-                    means = [_interval(part["variants"][each][metric], unit) for each in both]
-                    change = _interval(difference, unit, signed=True)
-                    rows.append((label, *means, change, _verdict(difference, summary["seeds"])))
-        fits = max(map(len, summary["changes"])) <= _COLUMN_WIDTH
+            if (difference := differences.get(metric)) is not None:
+                unit, both = summary["units"][metric], (baseline, name)
+                means = [interval(summary["variants"][each][metric], unit) for each in both]
+                change = interval(difference, unit, signed=True)
+                rows.append((metric, *means, change, _verdict(difference, summary["seeds"])))
+        fits = max(map(len, summary["changes"])) <= COLUMN_WIDTH
         heads = (baseline, name) if fits else ("baseline", "variant")
         table = Table(("Metric", *heads, "difference", "verdict"), rows)
         yield [table] if fits else [Note(f"Variant {name}"), table]
@@ -115,33 +111,27 @@ def _beyond(summary: Summary) -> str:
     return "" if len(summary["unvaried"]) == len(summary["changes"]) else " beyond noise"
 
 
-def _part(summary: Summary, group: str | None) -> Summary:
-    part: Summary = summary if group is None else summary["groups"][group]
-    return part
-
-
-def _beyond_noise(summary: Summary, name: str, group: str | None = None) -> list[str]:
+def _beyond_noise(summary: Summary, name: str) -> list[str]:
     """List the headline metrics in which a variant differs from the baseline beyond noise."""
-    differences = _part(summary, group)["differences"][name]
+    differences = summary["differences"][name]
     return [m for m in summary["headline"] if m in differences and differences[m]["beyond_noise"]]
 
 
-def _finding(summary: Summary, name: str, group: str | None) -> str:
-    part, baseline = _part(summary, group), summary["baseline"]
-    differences, significant = part["differences"][name], _beyond_noise(summary, name, group)
-    who = name if group is None else f"{name}, in {summary['by']} {group}"
+def _finding(summary: Summary, name: str) -> str:
+    baseline = summary["baseline"]
+    differences, significant = summary["differences"][name], _beyond_noise(summary, name)
     if significant:
         phrases = []
         for metric in sorted(significant, key=_importance)[:_MOST_FINDINGS]:
             difference, unit = differences[metric], summary["units"][metric]
-            phrase = f"{metric} is {_size(abs(difference['mean']), unit)} {_direction(difference)}"
-            base = part["variants"][baseline][metric]
+            phrase = f"{metric} is {size_of(abs(difference['mean']), unit)} {direction(difference)}"
+            base = summary["variants"][baseline][metric]
             if unit != "share" and base["mean"] > 0 and base["seeds"] == difference["seeds"]:
-                phrase += f" ({number(abs(difference['mean']) / base['mean'] * 100)}%)"
+                phrase += _relative(difference["mean"] / base["mean"])
             phrases.append(phrase)
         if more := len(significant) - len(phrases):
             phrases.append(f"{more:,} more {'differs' if more == 1 else 'differ'}")
-        return f"{who}: {_listed(phrases)}{',' * bool(_beyond(summary))}{_beyond(summary)}."
+        return f"{name}: {listed(phrases)}{',' * bool(_beyond(summary))}{_beyond(summary)}."
     paired = [difference for difference in differences.values() if difference["seeds"]]
     if not paired:
         text = f"no seed has figures for both it and {baseline}"
@@ -151,15 +141,15 @@ def _finding(summary: Summary, name: str, group: str | None) -> str:
         text = "one seed cannot tell a difference from noise"
     else:
         text = "no difference in the metrics shown is beyond noise; more seeds may find a small one"
-    return f"{who}: {text}."
+    return f"{name}: {text}."
+
+
+def _relative(change: float) -> str:
+    return f" ({number(abs(change) * 100)}%)" if change < 1 else f" ({number(change + 1)} times)"
 
 
 def _importance(metric: str) -> int:
     return _FIRST.index(metric) if metric in _FIRST else len(_FIRST)
-
-
-def _direction(difference: Summary) -> str:
-    return "lower" if difference["mean"] < 0 else "higher"
 
 
 def _verdict(difference: Summary, seeds: int) -> str:
@@ -168,41 +158,9 @@ def _verdict(difference: Summary, seeds: int) -> str:
     if difference["mean"] == 0 and not difference["high"]:
         word = "same"
     elif difference["beyond_noise"]:
-        word = _direction(difference)
+        word = direction(difference)
     else:
         word = "noise" if difference["seeds"] > 1 else "unsure"
     return (
         word if difference["seeds"] == seeds else f"{word} ({counted(difference['seeds'], 'seed')})"
     )
-
-
-def _size(value: float, unit: Unit) -> str:
-    return f"{_points(value)} points" if unit == "share" else in_unit(value, unit)
-
-
-def _points(share: float) -> str:
-    return f"{share * 100:.1f}" if share >= 0.01 else f"{share * 100:.2g}"
-
-
-def _interval(estimate: Summary, unit: Unit, signed: bool = False) -> str:
-    """Write a mean with half its interval, as in `12 ± 3 s`."""
-    mean = estimate["mean"]
-    if mean is None:
-        return NOTHING
-    sign = "-" if mean < 0 else ""
-    if signed and mean > 0:
-        sign = "+"
-    half = 0 if estimate["high"] is None else estimate["high"] - mean
-    sizes = [abs(mean)]
-    if half > abs(mean) / 2000:  # A narrower interval would be lost in rounding.
-        sizes.append(half)
-    if unit == "share":
-        return sign + " ± ".join(map(_points, sizes)) + (" points" if signed else "%")
-    texts = [in_unit(size, unit) for size in sizes]
-    if len(texts) > 1 and len({text.partition(" ")[2] for text in texts}) == 1:
-        texts[0] = texts[0].partition(" ")[0]
-    return sign + " ± ".join(texts)
-
-
-def _listed(parts: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))

@@ -14,8 +14,8 @@ import numpy as np
 from sim.engine.causes import SCHEDULING
 from sim.engine.plugins import plugin_error
 from sim.objects.errors import InputError, PluginError
-from sim.results.facts import Grouping
 from sim.results.metrics import paths
+from sim.results.metrics.jobs.groups import Grouping, check_grouping, pod_groups
 from sim.results.report.findings import resources
 from sim.results.report.job_findings import main_resource
 from sim.results.section import SECTIONS
@@ -34,6 +34,7 @@ LONG_LISTS = (
     "jobs.by_namespace",
     "jobs.by_priority",
     "jobs.by_queue",
+    "jobs.by_size",
     *(path for section in SECTIONS for path in section.long_lists),
 )
 EVICTORS = "evictions.by_evictor"  # One that a run does not list there made no evictions.
@@ -52,8 +53,8 @@ class Measure:
     @classmethod
     def of(cls, given: Metric | Iterable[Metric] | Mapping[str, Metric], by: Any) -> Measure:
         """Check and name the metrics that the user gave. Raise InputError for a bad one."""
-        if by is not None and by not in get_args(Grouping):
-            raise InputError(f"by: expected queue, namespace or priority, not {by!r}")
+        if by is not None:
+            check_grouping(by)
         if isinstance(given, Mapping):
             pairs = [(str(name), _checked(each)) for name, each in given.items()]
         else:
@@ -117,8 +118,9 @@ class Measure:
                         values[name] = 0 if is_zero else None
             elif _takes_pods(metric):
                 pods = result.pods
-                if group is not None:
-                    pods = pods[pods[self.by].astype(str) == group]
+                if self.by and group is not None:
+                    names, of_pod = pod_groups(result._facts, self.by)
+                    pods = pods[of_pod == names.index(group)]
                 values[name] = _called(name, metric, result, pods)
             elif group is None:
                 values[name] = _called(name, metric, result)

@@ -8,6 +8,7 @@ from itertools import chain
 from sim.results.blocks import Block, Chapter, Note, Picture, Summary
 from sim.results.report.page import page
 from sim.studies.compare import findings as words
+from sim.studies.compare import groups
 
 _MOST_IN_FULL = 4  # With more variants, the other metrics are only in the CSV files and the JSON.
 
@@ -23,13 +24,14 @@ def report(summary: Summary) -> str:
     sections = [
         Chapter("", list(_opening(summary))),
         Chapter("Differences", [differences, *chain(*words.tables(summary, shown)), reading]),
+        *_by_group(summary),
         Chapter("Seed by seed", [seeds]),
     ]
     others = [metric for metric in summary["units"] if metric not in shown]
     moved = [m for m in others if any(gaps[m]["mean"] for gaps in summary["differences"].values())]
     if moved and len(summary["changes"]) <= _MOST_IN_FULL:
         caution = Note("Among so many, expect a few to be beyond noise by chance.", "quiet")
-        tables = words.tables(summary, moved, split=False)
+        tables = words.tables(summary, moved)
         sections.append(Chapter("Other metrics that moved", [caution, *chain(*tables)]))
     return page(_finding(summary), sections)
 
@@ -41,10 +43,19 @@ def overview(summary: Summary) -> tuple[Note, list[Chapter]]:
         [Note(words.method(summary), "quiet")],
         [changes],
         *words.tables(summary, summary["headline"]),
+        *groups.tables(summary),
         [requirements] if requirements.rows else [],
         [*_verdicts(summary), Note(words.how_to_read(summary), "quiet")],
     ]
     return _finding(summary), [Chapter("", blocks) for blocks in parts]
+
+
+def _by_group(summary: Summary) -> Iterator[Chapter]:
+    from sim.studies.compare import plots as compare_plots
+
+    if metrics := groups.split_metrics(summary):
+        picture = Picture.of(compare_plots.by_group(summary, metrics), "Each variant in each group")
+        yield Chapter(f"By {summary['by']}", [picture, *chain(*groups.tables(summary))])
 
 
 def _finding(summary: Summary) -> Note:

@@ -13,10 +13,10 @@ from matplotlib.ticker import MaxNLocator
 from sim.objects.values.duration import SECOND
 from sim.results.blocks import Summary
 from sim.results.report.style import GREY, INK, PALETTE, Plot, label, tiles, time_unit
+from sim.studies.compare.groups import shown_groups
 from sim.util.text import printable
 
 _MOST_ROWS = 40
-_MOST_GROUPS = 8
 _MOST_SEEDS = 100
 _LABEL_WIDTH, _TITLE_WIDTH = 40, 42
 _SIGNIFICANT = {"color": PALETTE[0], "marker": "o", "markersize": 6.5, "linewidth": 2}
@@ -25,12 +25,7 @@ _NOISE = _SIGNIFICANT | {"color": "#777777", "markerfacecolor": "white"}
 
 def differences(summary: Summary, metrics: Sequence[str]) -> Plot:
     """Plot each variant's difference from the baseline, with its interval."""
-    names, groups = list(summary["differences"]), list(summary["groups"].items())[:_MOST_GROUPS]
-    rows = []
-    for name in names:
-        rows.append((name, summary["differences"][name]))
-        whose = f"{name}: " if len(names) > 1 else ""
-        rows += [(f"{whose}{summary['by']} {g}", part["differences"][name]) for g, part in groups]
+    rows = list(summary["differences"].items())
     title = f"Difference from {label(summary['baseline'])}, with 95% intervals"
     title, rows = title + _first_of(len(rows)), rows[:_MOST_ROWS]
     labels = _wrapped(text for text, _ in rows)
@@ -68,6 +63,35 @@ def seeds(summary: Summary, metrics: Sequence[str]) -> Plot:
         _add_title_and_legend(
             figure, title, {"mean, with its 95% interval": _SIGNIFICANT, one: faint}
         )
+    return figure
+
+
+def by_group(summary: Summary, metrics: Sequence[str]) -> Plot:
+    """Plot each variant's mean in each group, with its interval."""
+    names, groups = list(summary["variants"])[: len(PALETTE)], shown_groups(summary)
+    labels = _wrapped(groups)
+    styles = {
+        name: _SIGNIFICANT | {"color": colour, "markersize": 5, "linewidth": 1.4}
+        for name, colour in zip(names, PALETTE, strict=False)
+    }
+    with tiles(len(metrics), _height(labels, 0.14 + 0.09 * len(names))) as (figure, panels):
+        for axes, metric in zip(panels, metrics, strict=True):
+            means = [
+                (row + 0.7 * ((i + 0.5) / len(names) - 0.5), name, part["variants"][name][metric])
+                for row, part in enumerate(groups.values())
+                for i, name in enumerate(names)
+            ]
+            scale = _set_up(axes, summary, metric, labels, _ends(each[2] for each in means), "%")
+            for position, name, mean in means:
+                _draw(axes, position, mean, scale, styles[name])
+            if all((mean["mean"] or 0) >= 0 for *_, mean in means):
+                axes.set_xlim(left=-0.02 * axes.get_xlim()[1])
+            axes.grid(False, axis="y")
+            for row in range(1, len(groups)):
+                axes.axhline(row - 0.5, color=GREY, linewidth=0.4)
+        among = f" (the first {len(names)} variants)" * (len(names) < len(summary["variants"]))
+        title = f"Means by {summary['by']}, with 95% intervals{among}"
+        _add_title_and_legend(figure, title, {label(name): styles[name] for name in names})
     return figure
 
 
@@ -113,10 +137,12 @@ def _set_up(
 def _what_is_counted(metric: str) -> str:
     if metric.startswith(("pods.", "pending.", "skew.")):
         return "pods"
+    if metric.startswith("jobs."):
+        return "resource-hours" if ".hours" in metric else "jobs"
     return {"nodes": "nodes", "cost.per_hour": "cost an hour"}.get(metric, "")
 
 
-def _draw(axes: Axes, row: int, estimate: Summary, scale: float, style: Summary) -> None:
+def _draw(axes: Axes, row: float, estimate: Summary, scale: float, style: Summary) -> None:
     if estimate["mean"] is None:
         return
     if estimate["low"] is not None:
@@ -133,5 +159,5 @@ def _add_title_and_legend(figure: Plot, title: str, entries: Summary) -> None:
         return
     figure.suptitle(title, x=0.01, ha="left", fontsize=12, fontweight="bold")
     handles = [Line2D([], [], **style) for style in entries.values()]
-    figure.legend(handles, list(entries), loc="outside lower center", ncols=len(entries))
+    figure.legend(handles, list(entries), loc="outside lower center", ncols=min(len(entries), 3))
     figure.set_figheight(figure.get_figheight() + 0.3)

@@ -40,7 +40,7 @@ class Record(Head, frozen=True):
     units: dict[str, Unit]  # Each metric has one.
     headline: list[str]  # These metrics are printed and plotted.
     by: str | None
-    groups: list[str]  # The largest is first.
+    groups: list[str]  # The one with most pods is first, but sizes go from small to large.
     runs: list[Run]  # They are ordered by variant, and then by seed.
     warnings: list[str]
     unvaried: tuple[str, ...] = ()  # On every seed, each of these variants had the same run.

@@ -13,6 +13,7 @@ from sim.objects.errors import InputError
 from sim.objects.meta import REGION, ZONE
 from sim.results.metrics import paths
 from sim.results.metrics.cluster_skew import BY_CLUSTER
+from sim.results.metrics.jobs.groups import size_order
 from sim.results.metrics.waits import is_wait
 from sim.results.units import Data
 from sim.runtime.running import Experiment, RunOptions, Span
@@ -117,6 +118,8 @@ def _record(variants: Mapping[str, Variant], outcomes: Outcomes, measure: Measur
     for run in readings:
         sizes.update(run["sizes"])
     groups = sorted(sizes, key=lambda group: (-sizes[group], group))
+    if measure.by == "size":
+        groups.sort(key=size_order)
     # A group that a run lacks has no pods there and requests nothing, but has no latency either.
     split = {name for run in readings for values in run["groups"].values() for name in values}
     absent: Values = {
@@ -203,7 +206,8 @@ def _headline(readings: list[Data]) -> list[str]:
     if (seen("provisioned.added") | seen("provisioned.removed")) - {0}:
         # The last state says little about a cluster whose size changes.
         differing = [f"provisioned.{name}" for name in _PROVISIONED]
-    differing += ["availability.workloads_down", "hpas.capped", "hpas.capped_seconds"]
+    differing += ["availability.workloads_down", "availability.workloads_down_from_start"]
+    differing += ["hpas.capped", "hpas.capped_seconds"]
     if seen("descheduler.evictions") - {0}:  # Its purpose is the state in which a run ends.
         zones = paths.join(["skew", "by_key", ZONE, "final"])
         differing += ["skew.workloads_ending_above_max_skew", zones]

@@ -7,6 +7,7 @@ import inspect
 import itertools
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -25,9 +26,11 @@ from sim.runtime.running import Experiment, RunOptions
 from sim.scheduler.config.plugin_file import PluginFile
 from sim.scheduler.config.profile_patch import Profile
 from sim.scheduler.framework.interface import Plugin
-from sim.util.text import first_few, printable
+from sim.studies.compare.contrast import contrast
+from sim.util.text import and_more, first_few, printable
 
 MAX_VARIANTS = 1000
+_MOST_CONTRASTS = 3
 BASELINE = "baseline"
 OF_SCENARIO = object()  # It stands for the scenario's variant of the same name.
 
@@ -69,11 +72,28 @@ def resolve(
             resolved[name] = _variant(base, parts, options)
         except InputError as error:
             raise InputError(f"variant {name}: {str(error).removeprefix('variant: ')}") from None
+    if not points:  # A grid's names already tell its variants apart.
+        _tell_apart(resolved)
     study = [variant.experiment for variant in resolved.values()]
     return {
         name: Variant(experiment.with_unnamed_plugins(study), changes)
         for name, (experiment, changes) in resolved.items()
     }
+
+
+def _tell_apart(variants: Mapping[str, Variant]) -> None:
+    """Say how each variant differs from the last one whose changes read the same."""
+    last: dict[str, str] = {}
+    for name, (experiment, changes) in variants.items():
+        wording = re.sub(r" and [\d,]+ more", "", str(changes))
+        if other := last.get(wording):
+            loaded = variants[other].experiment.inputs.loaded
+            if parts := contrast(experiment.inputs.loaded, loaded):
+                more = and_more(len(parts) - _MOST_CONTRASTS, ", {} ways")
+                changes.append(
+                    f"differs from {other} in {', in '.join(parts[:_MOST_CONTRASTS])}{more}"
+                )
+        last[wording] = name
 
 
 def what_seeds_vary(variants: Mapping[str, Variant], unvaried: list[str]) -> str:

@@ -66,13 +66,15 @@ def _misleading_latency(name: str, other: str, outcomes: Outcomes) -> list[str]:
     share, pods = paired(left_out), paired(lambda run: run["pods"]["never_placed"])
     if not share["seeds"] or share["mean"] <= 0 or pods["mean"] <= 0:
         return []
-    latencies = [paired(partial(_latency, key)) for key in ("mean", "p50", "p99")]
-    gains = [each for each in latencies if each["seeds"] and each["mean"] < 0]
-    if not gains or not any(each["beyond_noise"] or each["seeds"] == 1 for each in (share, *gains)):
+    latencies = {key: paired(partial(_latency, key)) for key in ("mean", "p99", "p50")}
+    gains = {key: each for key, each in latencies.items() if each["seeds"] and each["mean"] < 0}
+    both = (share, *gains.values())
+    if not gains or not any(each["beyond_noise"] or each["seeds"] == 1 for each in both):
         return []
+    which = "" if "mean" in gains else f".{next(iter(gains))}"
     return [
-        f"{name} has lower latency than {other} but places fewer pods: {number(pods['mean'])} more"
-        " are never placed in a run, and latency leaves those out"
+        f"{name} has lower latency{which} than {other} but places fewer pods:"
+        f" {number(pods['mean'])} more are never placed in a run, and latency leaves those out"
     ]
 
 

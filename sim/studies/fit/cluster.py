@@ -28,7 +28,7 @@ from sim.tiers.nodes.holds import HeldPools, HoldSpec
 from sim.tiers.registry import TIERS
 
 _LATENCIES = ("cycle", "topologyCycle", "binding", "startup", "session")
-_INSTANT = {"latency": dict.fromkeys(_LATENCIES, 0)}
+_INSTANT = {"latency": dict.fromkeys(_LATENCIES, 0) | {"probes": False}}
 _MOMENT = 1000  # This many nanoseconds let Volcano hold sessions, at most one in each.
 _PATIENCE = 10 * MINUTE  # A pod that is backing off, or is held at Permit, gets this long.
 

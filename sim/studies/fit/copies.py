@@ -72,7 +72,7 @@ class Copies:
         self.titles |= {pod: pod.shape.workload for pod in of_rows}
         if not (self.titles or updates):
             where = given[0].source if given else "the workloads"
-            hints = "".join(f"; {text}" for text in world.ledger.warnings.lines()[-1:] if given)
+            hints = "".join(f"; {text}" for text in world.ledger.warnings.placed()[-1:] if given)
             raise InputError(f"{where}: there are no pods to fit{hints}")
         # A node has one pod of a DaemonSet, however many copies there are of the rest.
         self.copied = [p for p in self.titles if p not in owned or owned[p].key[0] != "DaemonSet"]
@@ -176,7 +176,9 @@ class Copies:
                 problem = "none of its pods can be made here"
             else:
                 if not size:
-                    ledger.warn("makes no pods here", workload.title)
+                    ledger.warn(
+                        "makes no pods here, so the answer does not cover it", workload.title
+                    )
                 continue
             hints = [text for text in ledger.warnings.lines() if workload.key[2] in text]
             raise InputError("; ".join([f"{workload.title}: {problem}", *hints[-1:]]))

@@ -14,6 +14,7 @@ from sim.objects.settings import Settings
 from sim.objects.values.duration import NEVER
 from sim.results.facts import Facts
 from sim.results.metrics import latency, paths
+from sim.results.metrics.jobs.groups import pod_groups
 from sim.results.metrics.requirements import Requirement, Verdict
 from sim.results.metrics.steps import SpanSums, changes
 from sim.results.metrics.waits import GROUPINGS
@@ -176,8 +177,8 @@ def _pods_measured(facts: Facts, keys: tuple[str, ...]) -> Mask:
     """Mark the pods that the metric of waits with these keys is about."""
     if not (by := GROUPINGS.get(keys[1])) or keys[2] == paths.EVERY:
         return np.ones(len(facts.pods.shape), np.bool_)
-    names, of_shape = facts.groups(by)
-    chosen: Mask = of_shape[facts.pods.shape] == names.index(keys[2])
+    names, of_pod = pod_groups(facts, by)
+    chosen: Mask = of_pod == names.index(keys[2])
     return chosen
 
 

@@ -23,10 +23,11 @@ def _opening(summary: Summary) -> Iterator[Block]:
         f"{pool}, with a surge of {summary['surge']:,} and {summary['max_unavailable']:,}"
         f" unavailable at most: {counted(summary['evictions'], 'pod')} evicted."
     )
+    probes = ", or as late as its probes' delays say" if summary["probes"] else ""
     yield Note(
         f"A new node is ready after {duration(summary['node_startup_seconds'])} and a pod after"
-        f" {duration(summary['pod_startup_seconds'])}. To change that, give --node-startup and"
-        " --pod-startup.",
+        f" {duration(summary['pod_startup_seconds'])}{probes}. To change that, give"
+        " --node-startup and --pod-startup.",
         "quiet",
     )
 

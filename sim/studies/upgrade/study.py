@@ -153,6 +153,7 @@ def _summarize(result: Result, spec: UpgradeSpec, inputs: Inputs) -> Data:
         "start": start / SECOND,
         "node_startup_seconds": latency.node_startup / SECOND,
         "pod_startup_seconds": latency.startup / SECOND,
+        "probes": latency.probes,
         "finished": end != NEVER,
         "seconds": drains["seconds"],
         "blocked_by": drains["blocked_by"],

@@ -281,7 +281,10 @@ class ClusterAutoscalerLoop:
         self.failed_drains[name] += 1
         if drain.refused:
             pod, budgets = next(iter(drain.refused.items()))
-            text = f"a drain failed, because the budget {budgets[0]} kept {pod.shape.workload}"
+            text = (
+                f"a drain failed, because the budget {budgets[0]} kept {pod.shape.workload}, so the"
+                " node stays and costs: loosen the budget"
+            )
             self._store.ledger.warn(text, f"{TITLE}: node {name}")
         input_has_ended = owners.endless and self._clock.now > owners.horizon
         if input_has_ended and self.failed_drains[name] >= _DRAINS_TRIED:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from sim.objects.errors import Stuck
 from sim.objects.kinds.node import Node
 from sim.objects.pods.pod import Pod
 from sim.tiers.autoscaler import explain
@@ -44,7 +45,7 @@ class Autoscaler(ClusterTier):
     def warnings(self) -> list[str]:
         loop, store = self._loop, self.context.store
         if loop and not loop.is_on and store.all(NodeGroup):
-            return ["NodeGroups have no effect without a ClusterAutoscaler"]
+            return ["NodeGroups have no effect without a ClusterAutoscaler: add one"]
         if not (loop and loop.is_on):
             return []
         if not (loop.groups.by_name or store.all(ClusterAutoscalerStatus)):
@@ -52,8 +53,10 @@ class Autoscaler(ClusterTier):
                 f"{TITLE} has no groups, so it adds and removes no node: give a pool `autoscale`"
             ]
         return [
-            f"{TITLE}'s group {group.name} ends at its maximum of {group.spec.max_size:,}, with "
-            "pods that wait for a node of it"
+            Stuck(
+                f"{TITLE}'s group {group.name} ends at its maximum of {group.spec.max_size:,}, with"
+                " pods that wait for a node of it: raise the maximum"
+            )
             for group in loop.groups.by_name.values()
             if group.may_grow and not group.room and self._lacks_nodes(loop, group)
         ]

@@ -7,6 +7,7 @@ from typing import Any
 
 from sim.engine.clock import CONTROLLER
 from sim.engine.wakeup import Wakeup
+from sim.objects.errors import Assumption
 from sim.objects.kinds.node import Node
 from sim.objects.kinds.policy import Namespace, PodDisruptionBudget
 from sim.objects.meta import RECORDED, KubeObject
@@ -140,7 +141,10 @@ class Descheduling(ClusterTier):
             if timing := next(filter(None, (*chosen[-1:], *(each.timing for each in own))), None):
                 yield policy, timing
             elif not installations:
-                text = "no workload in the input runs this policy, so it runs every 2 minutes"
+                text = Assumption(
+                    "no workload in the input runs this policy, so it runs every 2 minutes: add"
+                    " its Deployment or CronJob for the real interval"
+                )
                 store.ledger.warn(text, f"DeschedulerPolicy {policy.key}")
                 yield policy, HELM_DEFAULT
 

@@ -219,7 +219,10 @@ class Claims:
                 claim.waiting_pods += 1
                 self.gauges.count_waiting(claim.devices, 1)
         elif pod.shape.template.dumped and not all(claim.allocation for claim in claims):
-            text = "its claim has no allocation in the input, so it is taken to hold no device"
+            text = (
+                "its claim has no allocation in the input, so it is taken to hold no device, and"
+                " too many look free: dump the ResourceClaims with their status"
+            )
             self._store.ledger.warn(text, pod.key)
         else:
             self._record_devices(pod, claims)

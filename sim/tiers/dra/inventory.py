@@ -10,6 +10,7 @@ import numpy as np
 
 from sim.cluster.state import Cluster
 from sim.engine.ledger import Codes
+from sim.objects.errors import Assumption
 from sim.objects.kinds.node import Node
 from sim.objects.meta import KubeObject
 from sim.tiers.dra.allocator import ChosenDevice
@@ -206,7 +207,11 @@ class Inventory:
         for device in spec.devices:
             if device.binding_conditions:
                 self._store.ledger.warn(
-                    "bindingConditions are taken to be met at once", spec.driver
+                    Assumption(
+                        "bindingConditions are taken to be met at once, so waits for those devices"
+                        " are too short"
+                    ),
+                    spec.driver,
                 )
             identity, traits_key = (
                 (*key[:2], device.name),

@@ -344,7 +344,10 @@ class DynamicResources(BuiltIn):
             pools = self._inventory.visible_pools[row]
             return Search(pools, uses, wanted, self._classes, self._skips_bad_pools).run()
         except (SearchTooLong, RecursionError):
-            text = f"a search for devices was cut off at {MAX_STEPS:,} steps, and the node refused"
+            text = (
+                f"a search for devices was cut off at {MAX_STEPS:,} steps, and the node refused, so"
+                " the pod may wait too long: give the claim fewer choices"
+            )
             self.context.warn(text, f"claim {wanted[0].key}")
             return None
 

@@ -11,6 +11,7 @@ from sim.controllers.workloads.scale import Scalable, find_scalable, replicas_of
 from sim.engine.clock import RECORDER
 from sim.engine.traffic import Subject, Traffic, curves_for
 from sim.engine.wakeup import Wakeup
+from sim.objects.errors import Assumption
 from sim.objects.kinds.operators.replicated import OperatorWorkload
 from sim.objects.meta import RECORDED, KubeObject
 from sim.objects.pods.pod import Pod
@@ -201,13 +202,26 @@ class Hpa(ClusterTier):
             return
         warn = self._store.ledger.warn
         if goal.activation and goal.activation.spec.advanced.scaling_modifiers.target:
-            warn("scalingModifiers is not modelled: each trigger counts by itself", goal.title)
+            warn(
+                Assumption(
+                    "scalingModifiers is not modelled: each trigger counts by itself, so the"
+                    " replicas may differ"
+                ),
+                goal.title,
+            )
         if goal.metrics and not replicas_of(workload):
-            warn("a workload with no replicas has no traffic for a factor to multiply", goal.title)
+            warn(
+                "a workload with no replicas has no traffic for a factor to multiply, so it stays"
+                " at none: give it replicas",
+                goal.title,
+            )
         for metric in goal.metrics:
             relative = metric.kind is Target.UTILIZATION
             if relative and not all(request_of(g.shape, metric.name) for g in self._pods(workload)):
-                text = f"utilization cannot be measured: a container requests no {metric.name[0]}"
+                text = (
+                    f"utilization cannot be measured: a container requests no {metric.name[0]}, so"
+                    " that metric scales nothing; add the request"
+                )
                 warn(text, goal.title)
 
     def warnings(self) -> list[str]:

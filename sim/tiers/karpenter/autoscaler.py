@@ -5,6 +5,7 @@ from __future__ import annotations
 from sim.engine.clock import ADMISSION
 from sim.engine.wakeup import Wakeup
 from sim.objects.catalog.kinds import CAPACITY_TYPE, SPOT, InstanceType, PriceList
+from sim.objects.errors import Assumption
 from sim.objects.kinds.workloads import DaemonSet
 from sim.objects.meta import KubeObject
 from sim.objects.storage.kinds import STORAGE_KINDS, CSINode
@@ -118,7 +119,9 @@ class Autoscaler:
         daemons, pools = self._context.controllers.daemon_shapes(), []
         for each in given:
             if each.spec.replicas is not None:
-                text = "a NodePool with replicas is not modelled: its nodes stay as they are"
+                text = Assumption(
+                    "a NodePool with replicas is not modelled: its nodes stay as they are"
+                )
                 store.ledger.warn(text, f"NodePool {each.name}")
                 continue
             found = store.all(EC2NodeClass).get(each.spec.template.spec.node_class_ref.name)
@@ -148,4 +151,10 @@ class Autoscaler:
                 where,
             )
         if any(each.capacity_type == "reserved" for each in types.markets_for[pool.requirements]):
-            warn("reserved capacity is not modelled, so none of it is launched", where)
+            warn(
+                Assumption(
+                    "reserved capacity is not modelled, so none of it is launched, and the cost"
+                    " may be too high"
+                ),
+                where,
+            )

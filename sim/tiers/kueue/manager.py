@@ -10,6 +10,7 @@ from sim.cluster.state import Cluster
 from sim.engine.api.admission_hook import AdmissionHook, Answer
 from sim.engine.clock import ADMISSION, CONTROLLER
 from sim.engine.ledger import EVICTED
+from sim.objects.errors import Assumption
 from sim.objects.kinds.frameworks import FrameworkJob
 from sim.objects.kinds.policy import Namespace
 from sim.objects.kinds.workloads import CronJob
@@ -323,7 +324,11 @@ class Manager(AdmissionHook):
             self.set_places(workload, places)
         elif workload.topology_requests and not self._room.has_nodes:
             self._store.ledger.warn(
-                "with no nodes, its topology is not checked: quota alone admits it", request.key
+                Assumption(
+                    "with no nodes, its topology is not checked: quota alone admits it, so its"
+                    " wait may be too short; add nodes"
+                ),
+                request.key,
             )
         record.admitted = min(record.admitted, now)
         record.flavors = tuple(dict.fromkeys(flavor for flavor, _ in workload.usage))

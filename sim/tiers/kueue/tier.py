@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from sim.engine.ledger import Pending
+from sim.objects.errors import Stuck
 from sim.objects.pods.pod import Pod
 from sim.tiers.base import ClusterTier, TierContext
 from sim.tiers.kueue import explain
@@ -93,7 +94,9 @@ class Kueue(ClusterTier):
                 stuck.setdefault(text, []).append(workload.record.name)
         for pod, text in manager.pod_integration.incomplete().items():
             stuck.setdefault(text, []).append(f"Pod/{pod.key}")
-        return [f"{first_few(names, 1)}: not admitted: {text}" for text, names in stuck.items()]
+        return [
+            Stuck(f"{first_few(names, 1)}: not admitted: {text}") for text, names in stuck.items()
+        ]
 
     def uncreated_pods(self) -> Iterator[Pod]:
         workloads = self._manager.workloads.values()

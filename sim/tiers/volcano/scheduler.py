@@ -8,6 +8,7 @@ from sim.engine.clock import SCHEDULER
 from sim.engine.ledger import Series
 from sim.engine.streams import Streams
 from sim.engine.wakeup import Wakeup
+from sim.objects.errors import Assumption
 from sim.objects.meta import KubeObject
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.podspec import VOLCANO
@@ -112,7 +113,9 @@ class VolcanoScheduler:
         skipped = self._settings.skip_plugins
         for name in filter(config.plugin, skipped):
             self._store.ledger.warn(
-                f"going on without the plugin {name}", "Volcano's configuration"
+                f"going on without the plugin {name}, so shares or victims may differ from the real"
+                " ones",
+                "Volcano's configuration",
             )
         self.config = config = config.without(skipped)
         self._placement, self._policies = None, Policies(config, self.cluster, self.cache)
@@ -120,7 +123,18 @@ class VolcanoScheduler:
         for group in self.cache.backlog.groups:
             group.sorted_pending = None
         for part in config.unmodelled():
-            self._store.ledger.warn(f"{part} is not modelled", "Volcano's configuration")
+            self._store.ledger.warn(
+                Assumption(f"{part} is not modelled, so the run is as if it were not set"),
+                "Volcano's configuration",
+            )
+        reclaims = config.plugin("capacity") and "reclaim" in config.action_names
+        if reclaims and not config.plugin("overcommit"):
+            self._store.ledger.warn(
+                "with capacity and reclaim but no overcommit, the queues of a full cluster can"
+                " evict each other over and over, which loses work and slows the run: add"
+                " the plugin overcommit",
+                "Volcano's configuration",
+            )
 
     def _removed(self, pod: Pod) -> None:
         self._room_may_differ()

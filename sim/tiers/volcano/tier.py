@@ -7,7 +7,7 @@ from typing import Any
 
 from sim.engine.ledger import OpenWait, Pending
 from sim.objects.decoding import Document
-from sim.objects.errors import InputError
+from sim.objects.errors import InputError, Stuck
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.podspec import VOLCANO
 from sim.objects.values.quantity import PODS, is_bytes, unit_size
@@ -98,13 +98,21 @@ class Volcano(SchedulerTier):
                 yield OpenWait(GANG, group.title, group.since)
 
     def warnings(self) -> list[str]:
-        texts = [
-            f"Volcano has no queue {queue.name}, so its groups wait for ever"
+        texts: list[str] = [
+            Stuck(
+                f"Volcano has no queue {queue.name}, so its groups wait for ever: add the Queue, or"
+                " correct its name"
+            )
             for queue in self._cache.queues.values()
             if queue.groups and not queue.exists
         ]
         if missing := [g.key for g in self._cache.backlog.groups if not g.queue and g.status]:
-            texts.append(f"pods wait for a PodGroup that is not in the input, such as {missing[0]}")
+            texts.append(
+                Stuck(
+                    f"pods wait for a PodGroup that is not in the input, such as {missing[0]}: add"
+                    " it"
+                )
+            )
         capacity = self._scheduler.config.plugin("capacity")
         for queue in self._cache.queues.values():
             spec, start = queue.object.spec, f"Volcano ignores queue {queue.name}'s"

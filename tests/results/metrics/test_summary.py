@@ -132,7 +132,8 @@ def test_cost_follows_the_nodes_that_are_there():
     assert summary["cost"] == {"per_hour": 10, "window": 1 + 5, "total": 1.5 + 15}
     assert summary["pools"]["small"]["cost"] == {"per_hour": 0, "window": 1, "total": 1.5}
     assert summary["pools"]["free"]["cost"]["total"] is None
-    assert summary["warnings"] == ["the cost leaves out 1 node with no price"]
+    [warning] = summary["warnings"]
+    assert warning.startswith("the cost leaves out 1 node with no price")
 
 
 def test_exabytes_do_not_overflow():

@@ -6,7 +6,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 import sim
-from tests.manifests import job
+from tests.manifests import deployment, job
 
 POOL = {"pools": {"p": {"nodes": 2, "zones": ["a", "b"], "allocatable": {"cpu": 4}}}}
 OUTAGE = POOL | {
@@ -71,3 +71,14 @@ def test_a_warning_of_lost_work_comes_before_an_assumption_and_a_remark():
     inputs = POOL | {"events": [{"at": "peak", "cordon": "p-9"}]}
     first, *_, last = sim.run(inputs, late).summary()["warnings"]
     assert "a Job failed" in first and "the peak is at" in last
+
+
+def test_warnings_go_from_stuck_work_over_doubtful_input_to_assumptions_and_remarks():
+    stuck = deployment("lost", schedulerName="nobody")
+    assumed = job("odd", run="1m")
+    assumed["spec"]["backoffLimitPerIndex"] = 1
+    priced = {"pools": {"q": {"nodes": 1, "allocatable": {"cpu": 1}, "price": "1/h"}}}
+    events = {"events": [{"at": "peak", "cordon": "p-0"}]}
+    warnings = sim.run(POOL | events, priced, assumed, stuck).summary()["warnings"]
+    expected = ["no profile is called", "the cost leaves out", "is not modelled", "the peak is at"]
+    assert [part in text for part, text in zip(expected, warnings, strict=True)] == [True] * 4

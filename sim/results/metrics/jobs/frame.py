@@ -10,6 +10,7 @@ from sim.objects.values.duration import NEVER
 from sim.objects.values.quantity import PODS
 from sim.results.facts import Facts
 from sim.results.metrics.columns import categorical, in_seconds
+from sim.results.metrics.jobs.groups import job_groups
 from sim.results.metrics.jobs.histories import USES, JobHistories
 from sim.results.metrics.steps import ratio
 from sim.results.section import SECTIONS
@@ -30,6 +31,7 @@ def jobs_frame(facts: Facts) -> pd.DataFrame:
     jobs, names, shapes = JobHistories(facts), facts.names, facts.shapes
     shape, submitted, ended = facts.pods.shape[jobs.first], jobs.submitted, jobs.ended
     slowdown = ratio(ended - submitted, jobs.time_in(jobs.periods["useful"]))
+    sizes, size = job_groups(facts, "size", jobs)
     columns = {
         "name": job_names(facts, jobs.first),
         "namespace": categorical(shapes.namespace[shape], names.namespaces),
@@ -38,6 +40,7 @@ def jobs_frame(facts: Facts) -> pd.DataFrame:
         "initial": jobs.initial,
         "state": categorical(_states(facts, jobs), [*_STATES, *names.outcomes]),
         "pods": np.bincount(jobs.of_pod[jobs.of_pod != NONE], minlength=jobs.count),
+        "size": categorical(size, sizes),
         "submitted_seconds": in_seconds(submitted),
         "started_seconds": in_seconds(jobs.started),
         "ended_seconds": in_seconds(ended),

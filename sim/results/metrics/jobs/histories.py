@@ -12,7 +12,7 @@ from sim.engine.ledger import NONE
 from sim.engine.ledger_jobs import Activity
 from sim.objects.values.duration import NEVER, SECOND
 from sim.objects.values.quantity import unit_size
-from sim.results.facts import ALONE, Facts, Grouping
+from sim.results.facts import ALONE, Facts
 from sim.results.metrics.steps import SpanSums, changes
 from sim.util.arrays import Floats, Ints, Mask, Numbers
 
@@ -48,11 +48,6 @@ class JobHistories:
         self.of_pod = np.cumsum(is_first, dtype=np.int32) - 1
         self.of_pod[listed] = self.of_pod[first_of_code[code[listed]]]
         self.of_pod[code == NONE] = NONE
-
-    def groups(self, by: Grouping) -> tuple[list[str], Ints]:
-        """Return the names of the groups, and the group of each job, which is its first pod's."""
-        names, of_shape = self._facts.groups(by)
-        return names, of_shape[self._facts.pods.shape[self.first]]
 
     @cached_property
     def periods(self) -> dict[str, Periods]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from sim.engine.ledger import NONE
 from sim.objects.values.duration import NEVER
-from sim.results.facts import Facts, Grouping
+from sim.results.facts import Facts
+from sim.results.metrics.jobs.groups import Grouping, job_groups
 from sim.results.metrics.jobs.histories import JobHistories
 from sim.results.metrics.latency import endless_pods, statistics
 from sim.results.metrics.plain import records
@@ -17,16 +18,18 @@ from sim.util.arrays import Ints
 
 
 def jobs_summary(facts: Facts) -> Data:
-    """Summarize all jobs, and those of each queue, namespace and priority, the worst first."""
+    """Summarize all jobs, and those of each group. The worst queue or namespace is first."""
     jobs = JobHistories(facts)
     summary = jobs_by(facts, jobs, np.zeros(jobs.count, np.int8), 1)[0]
     whole = dict(summary)
     for by in get_args(Grouping):
-        names, group = jobs.groups(by)
+        names, group = job_groups(facts, by, jobs)
         present = np.flatnonzero(np.bincount(group, minlength=len(names))).tolist()[::-1]
         rows = jobs_by(facts, jobs, group, len(names)) if present[1:] else [whole] * len(names)
         pairs = [(names[i], rows[i]) for i in present]
-        if by != "priority":
+        if by == "size":
+            pairs.reverse()
+        elif by != "priority":
             pairs.sort(key=lambda p: (-p[1]["never_started"], -(p[1]["wait"]["p99"] or 0), p[0]))
         summary[f"by_{by}"] = dict(pairs)
     return summary
@@ -54,7 +57,7 @@ def job_waits(facts: Facts, by: Grouping | None, name: str) -> WaitsSoFar:
     jobs = JobHistories(facts)
     chosen = np.ones(jobs.count, np.bool_)
     if by:
-        names, group = jobs.groups(by)
+        names, group = job_groups(facts, by, jobs)
         chosen = group == names.index(name)
     started, stopped = jobs.started != NEVER, ~jobs.running & (jobs.ended == NEVER)
     endless = np.full(jobs.count, facts.about.settled)

@@ -29,6 +29,7 @@ from sim.scheduler.plugins.resources.scored_resources import (
     amounts_to_score,
     of_devices,
     scored,
+    warn_of_unpacked_claims,
 )
 from sim.util.arrays import Ints
 from sim.util.jit import kernel, lean_kernel
@@ -105,6 +106,9 @@ class NodeResourcesFit(BuiltIn[FitState]):
             (column(r), shape.requests[r] if i else 1, r in backed) for i, r in enumerate(names)
         ]
         requests = shape.scored_requests
+        if self.most or self.curve is not None:
+            packed = (each.name for each in self._args.scoring_strategy.resources)
+            warn_of_unpacked_claims(self.context, pod, packed)
         specs = scored(self._args.scoring_strategy.resources, requests)
         weighted = [
             (_NONZERO.get(r.name) or column(r.name), requests.get(r.name, 0), r.weight or 1)

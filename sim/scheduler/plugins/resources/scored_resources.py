@@ -10,7 +10,8 @@ import numpy as np
 
 from sim.cluster.view import Nodes
 from sim.objects.decoding import StrictStruct
-from sim.objects.values.quantity import CPU, MEMORY, STORAGE, scale
+from sim.objects.pods.pod import Pod
+from sim.objects.values.quantity import CPU, GPU, MEMORY, STORAGE, scale
 from sim.scheduler.framework.context import Context
 from sim.util.arrays import Ints
 
@@ -30,6 +31,16 @@ def scored(specs: Iterable[ResourceSpec], requests: Mapping[str, int]) -> list[R
         for spec in specs or DEFAULT_RESOURCES
         if spec.name in (CPU, MEMORY, STORAGE) or requests.get(spec.name)
     ]
+
+
+def warn_of_unpacked_claims(context: Context, pod: Pod, packed: Iterable[str]) -> None:
+    """Warn if a score packs GPUs by their requests, and the pod may claim its own instead."""
+    if pod.spec.resource_claims and GPU in packed and not pod.shape.requests.get(GPU):
+        context.warn(
+            f"the scheduler packs {GPU}, but as in Kubernetes that does not pack GPUs that are"
+            " claimed through DRA, so large jobs may wait longer: to pack those too, add a scorer"
+            f' plugin on nodes.free["{GPU}"]'
+        )
 
 
 def of_devices(context: Context, names: list[str]) -> list[str]:

@@ -95,5 +95,8 @@ class VolumePlugin(BuiltIn):
         objects = self.context.cluster.store.all(kind).values()
         if not wanted_by_dump or any(each.metadata.dumped for each in objects):
             return False
-        self.context.warn(f"the dump has no {kind.__name__}s: assuming that volumes reach any node")
+        self.context.warn(
+            f"the dump has no {kind.__name__}s: assuming that volumes reach any node, so a lost"
+            " zone looks milder than it is; add them to the dump"
+        )
         return True

@@ -11,6 +11,7 @@ import numpy as np
 from sim.cluster.view import NodeInfo, Nodes
 from sim.engine.plugins import trusted
 from sim.objects.decoding import decode
+from sim.objects.errors import Assumption
 from sim.objects.meta import HOSTNAME, ZONE, KubeObject
 from sim.objects.pods.pod import Pod
 from sim.objects.storage.kinds import (
@@ -151,8 +152,10 @@ class VolumeBinding(VolumePlugin):
                 return {key: node.labels[key] for key in driver.topology_keys if key in node.labels}
         key = HOSTNAME if "local" in storage_class.provisioner else ZONE
         self.context.warn(
-            f"no CSINode says how far a volume of {storage_class.provisioner} reaches: "
-            f"assuming the nodes with the same {key}"
+            Assumption(
+                f"no CSINode says how far a volume of {storage_class.provisioner} reaches: assuming"
+                f" the nodes with the same {key}; add CSINodes to the dump to be sure"
+            )
         )
         return {key: node.labels[key]} if key in node.labels else {}
 

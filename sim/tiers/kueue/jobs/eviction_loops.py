@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from sim.engine.api.store import Store
+from sim.objects.errors import Stuck
 from sim.objects.pods.pod import AdmissionRequest
 from sim.tiers.kueue.api.pending_reasons import Obstacle, PendingReason
 from sim.tiers.kueue.cache.state import Workload
@@ -46,8 +47,10 @@ class EvictionLoopGuard:
         if self._evictions[key] >= _ROUNDS * self._workload_counts[key]:
             self._looping[key] = f"it {what}"
             self._store.ledger.warn(
-                f"an admit-and-evict loop: the job {what}. After {_ROUNDS} rounds in which nothing"
-                " else happens, it is kept waiting until something does",
+                Stuck(
+                    f"an admit-and-evict loop: the job {what}. After {_ROUNDS} rounds in which"
+                    " nothing else happens, it is kept waiting until something does"
+                ),
                 key,
             )
 

@@ -12,6 +12,7 @@ from sim.engine.api.admission_hook import Answer
 from sim.engine.api.job_sets import pod_count
 from sim.engine.api.store import Store
 from sim.objects.decoding import Labels, suggestion
+from sim.objects.errors import Assumption
 from sim.objects.kinds.frameworks import KUEUE, MIN_PARALLELISM, FrameworkJob, KueueWorkload
 from sim.objects.kinds.operators.cursor import Cursor
 from sim.objects.kinds.policy import PriorityClass
@@ -170,14 +171,22 @@ class Intake:
             text = f"an annotation {POD_SET_PREFIX}* is ignored here: it belongs on a pod template"
             self._warn(text, request.key)
         if f"{KUEUE}/prebuilt-workload-name" in labels and not request.meta.dumped:
-            self._warn("a prebuilt Workload is not used: the job gets its own", request.key)
+            self._warn(
+                Assumption("a prebuilt Workload is not used: the job gets its own"), request.key
+            )
         for key, given in ((TIME_LIMIT, labels), (MIN_PARALLELISM, annotations)):
             if key in given and not (given[key].isdecimal() and given[key].strip("0")):
                 self._warn(
                     f"{key} is ignored: Kueue takes only a whole number above 0", request.key
                 )
         if f"{KUEUE}/elastic-job" in request.meta.annotations:
-            self._warn("elastic jobs are not modelled: a resized job queues again", request.key)
+            self._warn(
+                Assumption(
+                    "elastic jobs are not modelled: a resized job queues again, so it waits too"
+                    " long"
+                ),
+                request.key,
+            )
 
     def warn_of_cron_job(self, cron_job: CronJob) -> None:
         """Warn of a CronJob that has the queue's label where its Jobs do not get it."""

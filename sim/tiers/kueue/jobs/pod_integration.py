@@ -16,6 +16,7 @@ from sim.engine.api.admission_hook import Answer
 from sim.engine.api.store import Store
 from sim.engine.ledger import FINISHED
 from sim.objects.decoding import Labels
+from sim.objects.errors import Stuck
 from sim.objects.kinds.frameworks import KUEUE, POD_GROUP_NAME, FrameworkJob
 from sim.objects.kinds.workloads import Deployment, Job, StatefulSet, pod_template
 from sim.objects.meta import QUEUE, ObjectMeta
@@ -192,7 +193,9 @@ class PodIntegration:
                 labels[key] = min(values)
             if len(values) > 1:
                 job.problem = f"the pods of group {name} differ in the label {key}"
-                self._store.ledger.warn(f"{job.problem}, so Kueue makes no Workload", job.key)
+                self._store.ledger.warn(
+                    Stuck(f"{job.problem}, so Kueue makes no Workload"), job.key
+                )
         if job.problem:
             for pod in pods:
                 self._store.ledger.wait(

@@ -7,6 +7,7 @@ from typing import Protocol
 from sim.engine.api.store import Store
 from sim.engine.clock import CONTROLLER
 from sim.engine.ledger import EVICTED, FINISHED
+from sim.objects.errors import Stuck
 from sim.objects.kinds.node import Node
 from sim.objects.pods.pod import AdmissionRequest, Pod
 from sim.objects.values.duration import NEVER, SECOND
@@ -161,5 +162,7 @@ class Readiness:
 
     def _deactivate(self, workload: Workload, why: str) -> None:
         workload.held_by = Obstacle(PendingReason.DEACTIVATED, f"Kueue deactivated it: {why}")
-        self._store.ledger.warn(f"Kueue deactivated a job: {why}", workload.admission_request.key)
+        self._store.ledger.warn(
+            Stuck(f"Kueue deactivated a job: {why}"), workload.admission_request.key
+        )
         self._manager.evict(workload, EVICTED)

@@ -80,8 +80,7 @@ def outcomes(summary: Summary) -> Iterator[tuple[str, str]]:
         text += f", after {duration(waits['mean'])} on average and {duration(waits['max'])} at most"
     if quota["evictions"]:
         late = f" ({quota['timeouts']:,} by waitForPodsReady)" if quota["timeouts"] else ""
-        text += f"; {counted(quota['evictions'], 'eviction')} of jobs, by preemption too{late},"
-        text += f" lost {duration(quota['work_lost_seconds'])} of pods' work"
+        text += f"; Kueue took a job's quota back {counted(quota['evictions'], 'time')}{late}"
     yield "Admission", text
     if evenness := {name: index for name, index in quota["fairness"].items() if index is not None}:
         worst = min(evenness, key=evenness.__getitem__)

@@ -10,6 +10,7 @@ import msgspec
 from sim.engine.clock import INPUT
 from sim.engine.rows import PodRows
 from sim.objects.decoding import Document
+from sim.objects.errors import Assumption
 from sim.objects.meta import ALL_AT_ONCE, GPU_SHARE, RUN_TIME
 from sim.objects.pods.podspec import PodSpec, PodTemplate
 from sim.objects.values.duration import NEVER
@@ -44,7 +45,11 @@ class HubArrivals:
             hub.store.admission.admit(template)
             if template.max_per_node:
                 hub.store.ledger.warn(
-                    "a job's cap of pods for each node is lost on a hub", rows.source
+                    Assumption(
+                        "a job's cap of pods for each node is lost on a hub, so its pods may share"
+                        " nodes"
+                    ),
+                    rows.source,
                 )
         hub.on_finished.append(self._finished)
         self._schedule_next_arrival()

@@ -12,7 +12,7 @@ from sim.engine.causes import Cause, CauseCode
 from sim.engine.clock import ADMISSION, KUBELET, RECORDER
 from sim.engine.ledger import DELETED, FINISHED, NONE, PREEMPTED, Pending
 from sim.objects.decoding import Document
-from sim.objects.errors import InputError
+from sim.objects.errors import Assumption, InputError, Stuck
 from sim.objects.pods.pod import Pod
 from sim.objects.validation.unmodelled import NO_RUN_TIME
 from sim.objects.values.duration import NEVER
@@ -214,7 +214,10 @@ class Delivery:
             pods = sum(n for name, n in self.given.items() if name in self._hub.with_nodes)
             self.split_gang.resize(pods + self.missing)
         if len(self.given) > 1:
-            self._warn("a job that needs all its pods at once is split across clusters")
+            self._warn(
+                "a job that needs all its pods at once is split across clusters, so it may hold"
+                " room in one while it waits in another: place it on one cluster"
+            )
 
     def _gang_changed(self, running: bool) -> None:
         self._end_times.clear()
@@ -254,7 +257,7 @@ class Delivery:
 
     def _give(self, subject: HubObject, more: dict[str, int]) -> None:
         if subject.suspended:
-            self._warn("a hub counts a suspended job's pods as if it were to run")
+            self._warn(Assumption("a hub counts a suspended job's pods as if it were to run"))
         for name in [name for name in more if name in self._hub.with_nodes]:
             self._replicas.hand_over(self._hub.with_nodes[name], more.pop(name))
         if more:
@@ -349,7 +352,7 @@ class Delivery:
         try:
             Transaction(store, [*absent, copy]).commit()
         except InputError as error:
-            store.ledger.warn(f"a member refuses its copy: {error}", member.name)
+            store.ledger.warn(Stuck(f"a member refuses its copy: {error}"), member.name)
 
 
 def _requests(subject: HubObject) -> list[Mapping[str, int]]:

@@ -14,6 +14,7 @@ from functools import partial
 
 import numpy as np
 
+from sim.objects.errors import Stuck
 from sim.objects.pods.pod import Pod
 from sim.tiers.volcano.actions.pod_loop import Goal, PodLoop
 from sim.tiers.volcano.amounts import Amounts, request_of
@@ -52,7 +53,9 @@ class HyperNodeSearch:
         session, tree = self._session, self._tree
         if tree.problem and group.has_topology:
             session.wait_reasons[group] = WaitReason(tree.problem)
-            session.cluster.store.ledger.warn(f"{tree.problem}, so groups with a topology wait")
+            session.cluster.store.ledger.warn(
+                Stuck(f"{tree.problem}, so groups with a topology wait")
+            )
             pods.clear()
             return
         parts = self._parts(group, pods)

@@ -11,7 +11,7 @@ from sim.engine.api.store import Store
 from sim.engine.clock import CONTROLLER
 from sim.engine.ledger import DELETED, FINISHED
 from sim.objects.decoding import Labels
-from sim.objects.errors import InputError
+from sim.objects.errors import InputError, Stuck
 from sim.objects.kinds.operators.gangs import ROLE
 from sim.objects.meta import ObjectMeta, OwnerReference
 from sim.objects.pods.pod import Pod
@@ -125,7 +125,7 @@ class JobController:
             shapes = [self._store.admission.admit(template) for template in templates]
             state.wanted = dict(self._replicas(new, shapes))
         except InputError as error:
-            self._store.ledger.warn(f"Job {new.key} cannot make pods: {error}")
+            self._store.ledger.warn(Stuck(f"Job {new.key} cannot make pods: {error}"))
             return
         self._warn(state)
         if state.has_dependencies:
@@ -154,7 +154,13 @@ class JobController:
             warn(NO_RUN_TIME, where)
         at_first = sum(task.replicas for task in spec.tasks if not task.depends_on.name)
         if at_first < spec.minimum:
-            warn("minAvailable counts pods that dependsOn holds back, so it never starts", where)
+            warn(
+                Stuck(
+                    "minAvailable counts pods that dependsOn holds back, so it never starts: lower"
+                    " it"
+                ),
+                where,
+            )
 
     def _request_sync(self, state: _JobState) -> None:
         if not self._due:
@@ -304,7 +310,7 @@ class JobController:
             self._store.terminate(pod, outcome if pod.node else DELETED)
 
     def _fail(self, state: _JobState, why: str) -> None:
-        self._store.ledger.warn(f"a Volcano Job failed: {why}", f"Job {state.job.key}")
+        self._store.ledger.warn(Stuck(f"a Volcano Job failed: {why}"), f"Job {state.job.key}")
         self._store.ledger.fail_job(state.job.namespace, state.job.name)
         self._end(state)
 

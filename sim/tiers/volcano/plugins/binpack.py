@@ -13,6 +13,7 @@ from sim.engine.plugins import trusted
 from sim.objects.pods.pod import Pod
 from sim.objects.values.quantity import CPU, MEMORY
 from sim.scheduler.framework.interface import MAX_SCORE, SKIP, BuiltIn, Plugin, Reads
+from sim.scheduler.plugins.resources.scored_resources import warn_of_unpacked_claims
 from sim.tiers.volcano.amounts import AmountMap
 from sim.tiers.volcano.config import PluginOption
 from sim.util.arrays import Ints
@@ -33,6 +34,7 @@ class Binpack(BuiltIn):
         self._weights = weights
 
     def prepare(self, pod: Pod) -> Any:
+        warn_of_unpacked_claims(self.context, pod, filter(self._weights.get, self._weights))
         asked = weighted_requests(self.context.cluster, pod.shape.requests, self._weights)
         return asked if len(asked) else SKIP
 

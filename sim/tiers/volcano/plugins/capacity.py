@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cmp_to_key
 
+from sim.objects.errors import Stuck
 from sim.objects.pods.pod import Pod
 from sim.objects.values.quantity import CPU, MEMORY, PODS
 from sim.tiers.volcano.amounts import TOLERANCE, Amounts, request_of
@@ -36,7 +37,9 @@ class Capacity(Shares):
             (f"queue {q.name} has both groups and child queues" for q in inner if q.groups), ""
         )
         if self._problem:
-            self.snapshot.cluster.store.ledger.warn(f"{self._problem}, so Volcano places nothing")
+            self.snapshot.cluster.store.ledger.warn(
+                Stuck(f"{self._problem}, so Volcano places nothing")
+            )
         # The share of an inner queue stays as it is now for the whole session.
         self._inner_shares = {} if self._problem else {q: self._share(q) for q in inner}
 

@@ -14,6 +14,7 @@ from operator import or_
 from sim.engine.clock import SCHEDULER
 from sim.engine.plugins import HubPlugin
 from sim.engine.wakeup import Wakeup
+from sim.objects.errors import Assumption, Stuck
 from sim.objects.values.duration import MILLISECOND, SECOND
 from sim.tiers.multicluster.fleet.api.kinds import MemberCluster, SkuCapacity
 from sim.tiers.multicluster.fleet.api.placements import (
@@ -197,7 +198,9 @@ class Scheduler:
             self._hub.placement(self._tier, placement.key).request(selection.keys, state.wanted)
         would_roll_out = self._hub.with_nodes and len(state.current) + len(state.obsolete) > 1
         if would_roll_out or placement.spec.strategy.needs_manual_step:
-            text = "Fleet's rollout strategy is not simulated: copies and changes arrive at once"
+            text = Assumption(
+                "Fleet's rollout strategy is not simulated: copies and changes arrive at once"
+            )
             self._hub.store.ledger.warn(text, f"placement {placement.key}")
 
     def _set_selection(self, state: PlacementState, selection: Selection) -> None:
@@ -228,7 +231,7 @@ class Scheduler:
         placement.set_eligible(_skew_members(state, members))
         placement.assign(dict.fromkeys(state.live, 1))
         if fault := state.fault:
-            self._hub.store.ledger.warn(f"Fleet picked nothing: {fault}", f"placement {key}")
+            self._hub.store.ledger.warn(Stuck(f"Fleet picked nothing: {fault}"), f"placement {key}")
             reason = INVALID_SELECTORS if state.selection.fault else _SCHEDULING_ERROR
             placement.set_wait_cause(reason, fault)
         elif not state.fulfilled:

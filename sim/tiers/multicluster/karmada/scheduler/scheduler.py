@@ -10,6 +10,7 @@ from collections.abc import Hashable, Iterator
 from itertools import count
 
 from sim.engine.clock import CONTROLLER, SCHEDULER
+from sim.objects.errors import Stuck
 from sim.objects.values.quantity import PODS
 from sim.tiers.multicluster.hub.hub import Hub, HubTier
 from sim.tiers.multicluster.hub.member import Member
@@ -141,7 +142,10 @@ class Scheduler:
             self.cache.put(new)
             allocatable = new.status.resource_summary.allocatable
             if allocatable and PODS not in allocatable:
-                text = "status.resourceSummary.allocatable has no pods, so Karmada sees no room"
+                text = Stuck(
+                    "status.resourceSummary.allocatable has no pods, so Karmada sees no room: add"
+                    " `pods` there"
+                )
                 self._hub.store.ledger.warn(text, f"Cluster {new.name}")
         elif old:
             self.cache.remove(old.name)

@@ -1,0 +1,45 @@
+"""How a comparison writes its estimates and its lists."""
+
+from __future__ import annotations
+
+from sim.results.blocks import Summary
+from sim.results.report.text import NOTHING, in_unit
+from sim.results.units import Unit
+
+COLUMN_WIDTH = 18  # A variant with a longer name does not head a column.
+
+
+def size_of(value: float, unit: Unit) -> str:
+    return f"{_points(value)} points" if unit == "share" else in_unit(value, unit)
+
+
+def _points(share: float) -> str:
+    return f"{share * 100:.1f}" if share >= 0.01 else f"{share * 100:.2g}"
+
+
+def interval(estimate: Summary, unit: Unit, signed: bool = False) -> str:
+    """Write a mean with half its interval, as in `12 ± 3 s`."""
+    mean = estimate["mean"]
+    if mean is None:
+        return NOTHING
+    sign = "-" if mean < 0 else ""
+    if signed and mean > 0:
+        sign = "+"
+    half = 0 if estimate["high"] is None else estimate["high"] - mean
+    sizes = [abs(mean)]
+    if half > abs(mean) / 2000:  # A narrower interval would be lost in rounding.
+        sizes.append(half)
+    if unit == "share":
+        return sign + " ± ".join(map(_points, sizes)) + (" points" if signed else "%")
+    texts = [in_unit(size, unit) for size in sizes]
+    if len(texts) > 1 and len({text.partition(" ")[2] for text in texts}) == 1:
+        texts[0] = texts[0].partition(" ")[0]
+    return sign + " ± ".join(texts)
+
+
+def listed(parts: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+
+
+def direction(difference: Summary) -> str:
+    return "lower" if difference["mean"] < 0 else "higher"
