@@ -120,7 +120,6 @@ def _heapify(ranking: Ints, size: int) -> None:
 @lean_kernel
 def _pop(ranking: Ints, left: int) -> int:
     """Move the root to just behind the `left` entries that remain, and return its row."""
-    root = int(np.int64(0))  # A literal 0 would have numba compile the callees once more.
-    _swap(ranking, root, left)
-    _sift_down(ranking, root, left)
+    _swap(ranking, 0, left)
+    _sift_down(ranking, 0, left)
     return int(ranking[_ROW, left])

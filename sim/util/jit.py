@@ -1,4 +1,4 @@
-"""Numeric kernels are compiled with numba. Every use of its private options is in this module."""
+"""Numeric kernels are compiled with numba. Its private parts are used only from here."""
 
 from __future__ import annotations
 
@@ -7,18 +7,18 @@ from contextlib import AbstractContextManager, suppress
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
-import numba
 from numba.core import event
 
 from sim.util.kernel_cache import KernelCache
+from sim.util.kernel_callees import Kernel
 
 F = TypeVar("F", bound=Callable[..., Any])
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: F) -> F:
     """Compile the function on first use, and keep the result on disk for the next process."""
-    return _compiled(function, _nrt=True)
+    return _compiled(function, counts_references=True)
 
 
 def lean_kernel(function: F) -> F:
@@ -26,12 +26,12 @@ def lean_kernel(function: F) -> F:
 
     Such a kernel counts no references, so a call to it takes half the time.
     """
-    return _compiled(function, _nrt=False)
+    return _compiled(function)
 
 
 def inlined_kernel(function: F) -> F:
     """Compile a lean kernel into each of its callers, which spares them copying its arguments."""
-    return _compiled(function, _nrt=False, forceinline=True)
+    return _compiled(function, inline=True)
 
 
 def interpreted(compiled: F) -> F:
@@ -39,10 +39,10 @@ def interpreted(compiled: F) -> F:
     return cast(F, getattr(compiled, "py_func", compiled))
 
 
-def _compiled(function: F, **more: bool) -> F:
+def _compiled(function: F, counts_references: bool = False, inline: bool = False) -> F:
     assert isinstance(function, FunctionType)
-    options = {**_OPTIONS, **more}
-    compiled = numba.njit(**options)(function)
+    options = {**_OPTIONS, "_nrt": counts_references}
+    compiled = Kernel(function, options, inline)
     # numba raises if neither the install nor the home folder can be written to.
     with suppress(RuntimeError):
         compiled._cache = KernelCache(function, options)

@@ -45,9 +45,8 @@ def best_of_sample(
 ) -> tuple[int, int]:  # fmt: skip
     """Search, score and break the tie. Return the row, or -1, and the next cursor."""
     first, wanted = cursor % cells.shape[2], args[0, WANTED]
-    zero = int(np.int64(0))  # A literal 0 would have numba compile the callee once more.
     found, searched = find_rows(
-        first, zero, wanted + 1, args, vector, nominated, cells, scratch, index, used, stale
+        first, 0, wanted + 1, args, vector, nominated, cells, scratch, index, used, stale
     )
     if not found:
         return -1, cursor
