@@ -62,7 +62,7 @@ def places(
     neither tells gets none, and its pods count like any others on their nodes.
     """
     request, found, place_of = workload.admission_request, list[Places](), dict[Pod, Path]()
-    for index, asked in enumerate(workload.topology_requests if request.makes_pods else ()):
+    for index, asked in enumerate(workload.requests.topology if request.makes_pods else ()):
         flavor = next((name for name in flavors[index].values() if name in room.levels), None)
         if not (asked and flavor and set(asked.levels) <= set(room.levels[flavor])):
             continue
@@ -122,7 +122,7 @@ def _flavors(
 ) -> dict[str, str]:
     if queue is None:
         return {}
-    asked, chosen = workload.requests[index], {}
+    asked, chosen = workload.requests.per_pod[index], {}
     for resource, names in queue.flavors_of.items():
         if resource in asked or resource == PODS:
             suited = [

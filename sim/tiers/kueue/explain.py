@@ -62,7 +62,7 @@ def oversized_resource(workload: Workload, queue: ClusterQueueState) -> str:
 
 def why_never_placed(manager: Manager, workload: Workload) -> str:
     """Say why the workload's pods would get no places even with no other job, if that is so."""
-    first = _try_assign(manager, workload) if workload.topology_requests else None
+    first = _try_assign(manager, workload) if workload.requests.topology else None
     if first is None or first.possible or any(each.least for each in workload.pod_sets):
         return ""
     attempts = [each for _, each in scans(first, manager.cache.policy.strategies)]
@@ -156,7 +156,7 @@ def _misfit(assignment: Assignment) -> str:
             names = sorted(levels.keys() & chosen.values())
             if len(names) > 1:
                 return f"one pod set cannot be placed in both flavors {names[0]} and {names[1]}"
-            asks = workload.requests[index] or PODS in assignment.queue.flavors_of
+            asks = workload.requests.per_pod[index] or PODS in assignment.queue.flavors_of
             if workload.topology_request(index) and not (names or (asks and not chosen)):
                 return "pods that request nothing of a flavor with a Topology cannot be placed"
         return ""

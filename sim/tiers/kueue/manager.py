@@ -196,6 +196,7 @@ class Manager(AdmissionHook):
         workload.record.ended, workload.record.finished = self.clock.now, finished
         self.readiness.forget(workload)
         self.loop_guard.released(request, finished)
+        request.on_change = lambda: None  # Without this cycle, the job is freed at once.
 
     # Waiting
 
@@ -234,7 +235,9 @@ class Manager(AdmissionHook):
             if queue.spec.namespace_selector is None:
                 text = f"ClusterQueue {queue.name} has no namespaceSelector; {{}} selects them all"
             return Obstacle(PendingReason.NAMESPACE_NOT_SELECTED, text)
-        return workload.unreadable or workload.held_by or self.loop_guard.obstacle(workload)
+        return (
+            workload.requests.unreadable or workload.held_by or self.loop_guard.obstacle(workload)
+        )
 
     def enqueue(self, workload: Workload) -> None:
         """Add a waiting workload to its ClusterQueue, or else record what keeps it out."""
@@ -322,7 +325,7 @@ class Manager(AdmissionHook):
         self._account(workload, 1)
         if places:
             self.set_places(workload, places)
-        elif workload.topology_requests and not self._room.has_nodes:
+        elif workload.requests.topology and not self._room.has_nodes:
             self._store.ledger.warn(
                 Assumption(
                     "with no nodes, its topology is not checked: quota alone admits it, so its"
@@ -406,6 +409,7 @@ class Manager(AdmissionHook):
         if self._room.levels:
             self._node_failures.start()
         self.pods.forget_flavors()
+        self.intake.forget_requests()
         queues, new = self.cache.queues, set(self._new)
         self._scheduler.reset()
         self._causes = WaitCauses(self.pods)

@@ -3,9 +3,12 @@
 from contextlib import contextmanager
 from unittest import mock
 
+from sim.tiers.kueue.cache.quota import QuotaNode
+from sim.tiers.kueue.cache.state import CohortTree
 from sim.tiers.kueue.scheduler.cycle import decide
 from sim.tiers.kueue.scheduler.flavors import assign
 from sim.tiers.kueue.scheduler.preemption import VictimSearch
+from sim.util.memo import Memo
 
 
 class LiteralQueue:
@@ -57,6 +60,32 @@ def next_cycle(queues, strategies):
             return chosen, lost
 
 
+def share_without(node, queue, usage):
+    queue.add(usage, -1)
+    share = node.share()
+    queue.add(usage)
+    return share
+
+
+def available(node, fr):
+    if node.parent is None:
+        return node.subtree_quota[fr] - node.usage[fr]
+    from_parent = available(node.parent, fr)
+    if fr in node.borrowing_limit:
+        held = max(node.guaranteed[fr], node.usage[fr])
+        from_parent = min(from_parent, node.subtree_quota[fr] + node.borrowing_limit[fr] - held)
+    return from_parent + node.local_available(fr)
+
+
+def borrowers(tree):
+    return [queue for queue in tree.queues if queue.borrows(list(queue.usage))]
+
+
+class NoMemo(Memo):
+    def __missing__(self, key):
+        return self._make(key)
+
+
 def without_the_bound():
     return mock.patch("sim.tiers.kueue.scheduler.flavors.max_available", lambda *_: [2**63])
 
@@ -67,6 +96,11 @@ def literal_loop():
         without_the_bound(),
         mock.patch("sim.tiers.kueue.scheduler.flavors.is_plentiful", lambda *_: False),
         mock.patch.object(VictimSearch, "_is_hopeless", lambda *_: False),
+        mock.patch.object(VictimSearch, "_outranks_the_rest", lambda *_: False),
+        mock.patch.object(QuotaNode, "share_without", share_without),
+        mock.patch.object(QuotaNode, "available", available),
+        mock.patch.object(CohortTree, "borrowers", borrowers),
+        mock.patch("sim.tiers.kueue.jobs.intake.Memo", NoMemo),
         mock.patch("sim.tiers.kueue.cache.state.PendingWorkloads", LiteralQueue),
         mock.patch("sim.tiers.kueue.scheduler.scheduler.next_cycle", next_cycle),
     ):

@@ -27,6 +27,8 @@ STRATEGIES = ["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
 def random_queue(draw, name, cohorts, flavors, preempts):
     def group(resources, names):
         limits = {"lendingLimit": [None, None, 2], "borrowingLimit": [None, None, 3]}
+        if draw.random() < 0.4:
+            limits = {}
         quotas = [
             {"name": each, "nominalQuota": draw.randint(2, 9)}
             | {key: draw.choice(values) for key, values in limits.items()}

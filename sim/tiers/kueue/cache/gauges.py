@@ -69,7 +69,7 @@ class Gauges:
 
     def _record_lending(self, tree: CohortTree, now: int) -> None:
         before = self._borrowed[tree]
-        borrowed = {resource for queue in tree.queues for resource in queue.borrowed()}
+        borrowed = {resource for queue in tree.borrowers() for _, resource in queue.excess()}
         self._borrowed[tree] = borrowed
         for fr, lenders in self._loans[tree].items():
             if fr[1] in borrowed or fr[1] in before:

@@ -7,6 +7,7 @@ the rest of the tier, a variable `fr` holds a FlavorResource.
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 
 from sim.objects.values.quantity import counted
@@ -37,15 +38,20 @@ class QuotaNode:
         self.height = 0
         self.weight = spec.fair_sharing.weight / 1000
         self.nominal = Usage()  # This is the node's own nominalQuota.
-        self.subtree_quota = Usage()  # This adds what its children lend to it.
         self.guaranteed = Usage()  # A lendingLimit keeps this part of the subtree's quota back.
-        self.usage = Usage()  # A cohort counts only what its children use beyond their guarantee.
-        self.potential = Usage()  # The node could use this much if the whole tree were idle.
+        # The next three are read most, and a defaultdict is read twice as fast as a Usage.
+        # This adds what its children lend to the node's own quota.
+        self.subtree_quota = defaultdict[FlavorResource, int](int)
+        # A cohort counts only what its children use beyond their guarantee.
+        self.usage = defaultdict[FlavorResource, int](int)
+        # The node could use this much if the whole tree were idle.
+        self.potential = defaultdict[FlavorResource, int](int)
         self.borrowing_limit: dict[FlavorResource, int] = {}
         self._lending_limit: dict[FlavorResource, int] = {}
         self._lendable: dict[str, int] = {}
-        # These two are kept until the usage changes.
-        self._borrowed: dict[str, int] | None = None
+        self._limiter = self  # This is the first on the path that has a limit, or else the root.
+        # These are kept until the usage changes.
+        self._excess: dict[FlavorResource, int] | None = None
         self._share: Share | None = None
         for group in spec.resource_groups:
             for flavor in group.flavors:
@@ -59,7 +65,7 @@ class QuotaNode:
 
     def sum_children(self) -> None:
         """Work out the subtree's quota and height. Call it on the children first."""
-        self.subtree_quota = Usage(self.nominal)
+        self.subtree_quota.update(self.nominal)
         for child in self.children:
             self.height = max(self.height, child.height + 1)
             for fr, amount in child.subtree_quota.items():
@@ -73,6 +79,8 @@ class QuotaNode:
             self.potential = self.subtree_quota
             return
         self.path = [self, *parent.path]
+        if not (self.borrowing_limit or self._lending_limit):
+            self._limiter = parent._limiter
         for fr, from_parent in parent.potential.items():
             self.potential[fr] = self.guaranteed[fr] + from_parent
             if (limit := self.borrowing_limit.get(fr)) is not None:
@@ -82,29 +90,36 @@ class QuotaNode:
     def add(self, usage: Mapping[FlavorResource, int], sign: int = 1) -> None:
         """Add usage to the node and its ancestors, or take it away if `sign` is -1."""
         for node in self.path:
-            node._borrowed = node._share = None
-            used = node.usage
-            for fr, amount in usage.items():
+            node._excess = node._share = None
+            used, own = node.usage, usage
+            if node._lending_limit:
+                usage = node._above_guarantee(own, sign)
+            for fr, amount in own.items():
                 used[fr] += amount * sign
-            if node._lending_limit:  # The parent sees only the change above the guarantee.
-                kept = node.guaranteed
-                usage = {
-                    fr: sign * (max(used[fr], kept[fr]) - max(used[fr] - n * sign, kept[fr]))
-                    for fr, n in usage.items()
-                }
+
+    def _above_guarantee(
+        self, usage: Mapping[FlavorResource, int], sign: int
+    ) -> dict[FlavorResource, int]:
+        """Return the part of a coming change of usage that the node's parent will see."""
+        used, kept = self.usage, self.guaranteed
+        return {
+            fr: sign * (max(used[fr] + n * sign, kept[fr]) - max(used[fr], kept[fr]))
+            for fr, n in usage.items()
+        }
 
     def available(self, fr: FlavorResource) -> int:
         """Return how much more the node can use, with borrowing.
 
         The amount can be negative after a quota was lowered.
         """
-        used = self.usage[fr]
-        if self.parent is None:
-            return self.subtree_quota[fr] - used
-        from_parent = self.parent.available(fr)
-        guaranteed = self.guaranteed[fr] if self.guaranteed else 0
-        if (limit := self.borrowing_limit.get(fr)) is not None:
-            from_parent = min(from_parent, self.subtree_quota[fr] - max(guaranteed, used) + limit)
+        node = self._limiter
+        used = node.usage[fr]
+        if node.parent is None:
+            return node.subtree_quota[fr] - used
+        from_parent = node.parent.available(fr)
+        guaranteed = node.guaranteed[fr] if node.guaranteed else 0
+        if (limit := node.borrowing_limit.get(fr)) is not None:
+            from_parent = min(from_parent, node.subtree_quota[fr] - max(guaranteed, used) + limit)
         return from_parent + guaranteed - used if guaranteed > used else from_parent
 
     def fits(self, usage: Mapping[FlavorResource, int]) -> bool:
@@ -132,14 +147,15 @@ class QuotaNode:
             amount -= node.local_available(fr)
         return node
 
-    def borrowed(self) -> dict[str, int]:
-        """Return what the node uses beyond its subtree's quota, summed over flavors."""
-        if (borrowed := self._borrowed) is None:
-            borrowed = self._borrowed = {}
+    def excess(self) -> dict[FlavorResource, int]:
+        """Return what the node uses beyond its subtree's quota, where that is anything."""
+        if (excess := self._excess) is None:
+            excess = self._excess = {}
+            quota = self.subtree_quota
             for fr, used in self.usage.items():
-                if (excess := used - self.subtree_quota[fr]) > 0:
-                    borrowed[fr[1]] = borrowed.get(fr[1], 0) + excess
-        return borrowed
+                if used > quota[fr]:
+                    excess[fr] = used - quota[fr]
+        return excess
 
     def share(self) -> Share:
         """Return the dominant resource share by which fair sharing ranks the node.
@@ -148,12 +164,30 @@ class QuotaNode:
         divided by its weight.
         """
         if self._share is None:
-            highest, weight = 0.0, self.weight
-            for resource, amount in self.borrowed().items():
-                if lendable := self._lendable.get(resource):
-                    highest = max(highest, amount * 1000.0 / lendable)
-            self._share = (False, highest / weight) if weight else (highest > 0, highest)
+            self._share = self._share_with(self.excess(), {})
         return self._share
+
+    def share_without(self, queue: QuotaNode, usage: Mapping[FlavorResource, int]) -> Share:
+        """Return the share that the node would have if a queue below it gave up this usage."""
+        while queue is not self:
+            if queue._lending_limit:
+                usage = queue._above_guarantee(usage, -1)
+            queue = queue.path[1]
+        return self._share_with(self.excess(), usage)
+
+    def _share_with(
+        self, excess: Mapping[FlavorResource, int], freed: Mapping[FlavorResource, int]
+    ) -> Share:
+        highest, weight = 0.0, self.weight
+        borrowed: dict[str, int] = {}
+        for fr, amount in excess.items():
+            if (amount := amount - freed.get(fr, 0)) > 0 and (
+                lendable := self._lendable.get(fr[1])
+            ):
+                amount = borrowed[fr[1]] = borrowed.get(fr[1], 0) + amount
+                if (part := amount * 1000.0 / lendable) > highest:
+                    highest = part
+        return (False, highest / weight) if weight else (highest > 0, highest)
 
     def borrowed_at(self, share: float, resource: str) -> int:
         """Return an upper bound on what the node can borrow without passing this share."""

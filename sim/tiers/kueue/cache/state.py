@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from operator import attrgetter
+from typing import Any, NamedTuple
 
 from sim.objects.kinds.frameworks import FrameworkJob
 from sim.objects.pods.pod import AdmissionRequest, Pod, PodSet
@@ -15,7 +16,7 @@ from sim.tiers.kueue.api.kinds import ClusterQueueSpec, CohortSpec, FlavorSpec
 from sim.tiers.kueue.api.pending_reasons import Obstacle, PendingReason
 from sim.tiers.kueue.api.topology_request import TopologyRequest, TopologyRequests
 from sim.tiers.kueue.cache.needs import flavor_mismatch, least_needs, topology_mismatch
-from sim.tiers.kueue.cache.quota import FlavorResource, QuotaNode, Usage
+from sim.tiers.kueue.cache.quota import FlavorResource, QuotaNode
 from sim.tiers.kueue.queue.equivalence import EquivalenceClasses, Order
 from sim.tiers.kueue.queue.pending import PendingWorkloads
 from sim.tiers.kueue.results.records import JobRecord
@@ -27,8 +28,56 @@ Flavors = list[dict[str, str]]  # For each pod set, this maps a resource to its 
 VICTIM_RANK = attrgetter("victim_rank")
 
 
+class Requests(NamedTuple):
+    """What a job's pods ask of one ClusterQueue. Jobs with the same pod sets share one."""
+
+    per_pod: Sequence[Mapping[str, int]]  # One pod of each set is charged this.
+    topology: TopologyRequests
+    groups: Sequence[Sequence[int]]  # The pod sets of each take the same flavors.
+    unreadable: Obstacle | None  # Kueue cannot work the requests out.
+    derived: dict[Hashable, Any]  # What follows from the above is kept here, by what it is for.
+
+
 class Workload:
     """A job as Kueue sees it: what it asks for, where it waits, and what it was granted."""
+
+    __slots__ = (
+        "admission_number",
+        "admission_request",
+        "admitted_at",
+        "cached_key",
+        "counts",
+        "created",
+        "dumped",
+        "flavors",
+        "held_by",
+        "lacks_priority_class",
+        "live_counts",
+        "live_pods",
+        "local_queue",
+        "namespace",
+        "order",
+        "pending_reason",
+        "place_of",
+        "places",
+        "pod_sets",
+        "pods_needed",
+        "preempted",
+        "priority",
+        "queue",
+        "queued",
+        "ready_pods",
+        "record",
+        "requests",
+        "short_of",
+        "time_admitted",
+        "timer_epoch",
+        "timestamp",
+        "usage",
+        "vacant",
+        "victim_rank",
+        "wanted_counts",
+    )
 
     def __init__(
         self, request: AdmissionRequest, record: JobRecord, created: tuple[int, int]
@@ -40,11 +89,7 @@ class Workload:
         self.queue: ClusterQueueState | None = None
         self.priority = 0
         self.lacks_priority_class = False  # Its WorkloadPriorityClass does not exist.
-        # These are read as it joins a queue. A request is what one pod of a set is charged.
-        self.requests: list[dict[str, int]] = []
-        self.topology_requests: TopologyRequests = ()
-        self.groups: Sequence[Sequence[int]] = ()  # The pod sets of each take the same flavors.
-        self.unreadable: Obstacle | None = None  # Kueue cannot work its requests out.
+        self.requests = Requests((), (), (), None, {})  # These are read as it joins a queue.
 
         # Each of these is a time and a sequence number. `timestamp` orders the workloads of one
         # priority, and an eviction by waitForPodsReady can move it.
@@ -94,11 +139,11 @@ class Workload:
 
     def equivalence_key(self) -> Hashable:
         """Return a key such that workloads with equal keys get the same answer from a queue."""
-        sets = zip(self.pod_sets, self.wanted_counts, self.requests, strict=True)
+        sets = zip(self.pod_sets, self.wanted_counts, self.requests.per_pod, strict=True)
         placed: tuple[Hashable, ...] = ()
-        if self.topology_requests:  # Room is counted by the pods' own requests, not by the charge.
+        if self.requests.topology:  # Room is counted by the pods' own requests, not by the charge.
             own = [tuple(each.shape.requests.items()) for each in self.pod_sets]
-            placed = (*self.topology_requests, *own)
+            placed = (*self.requests.topology, *own)
         return (
             self.namespace,
             self.priority,
@@ -110,7 +155,7 @@ class Workload:
         )
 
     def topology_request(self, pod_set: int) -> TopologyRequest | None:
-        return self.topology_requests[pod_set] if self.topology_requests else None
+        return self.requests.topology[pod_set] if self.requests.topology else None
 
     def remove_pod(self, pod: Pod) -> None:
         """Stop counting a live pod, and leave its place, if it has one, to its successor."""
@@ -124,7 +169,7 @@ class Workload:
         """Return each pod set's shape, and what the fewest pods that it can start with ask for."""
         least = []
         for pod_set, size, requests in zip(
-            self.pod_sets, self.wanted_counts, self.requests, strict=True
+            self.pod_sets, self.wanted_counts, self.requests.per_pod, strict=True
         ):
             count = min(size, pod_set.least or size)
             asked = {name: n * count for name, n in requests.items()}
@@ -132,13 +177,17 @@ class Workload:
         return least
 
     def usage_of(self, flavors: Flavors, counts: Sequence[int]) -> dict[FlavorResource, int]:
-        """Return the quota that the workload would use with these flavors and counts of pods."""
+        """Return the quota that the workload would use with these flavors and counts of pods.
+
+        Alike workloads get the same mapping, which nobody may change.
+        """
         usage: dict[FlavorResource, int] = {}
-        for chosen, requests, count in zip(flavors, self.requests, counts, strict=True):
+        for chosen, requests, count in zip(flavors, self.requests.per_pod, counts, strict=True):
             for resource, flavor in chosen.items():
                 amount = count if resource == PODS else count * requests.get(resource, 0)
                 usage[flavor, resource] = usage.get((flavor, resource), 0) + amount
-        return usage
+        shared: dict[Hashable, dict[FlavorResource, int]] = self.requests.derived
+        return shared.setdefault(("usage", *usage.items()), usage)
 
 
 def _flavor_constraints(shape: Shape) -> tuple[Hashable, ...]:
@@ -176,7 +225,7 @@ class ClusterQueueState(QuotaNode):
         )
         self.pending = PendingWorkloads(classes)
         self.admitted: dict[Workload, None] = {}
-        self.by_priority: dict[int, Usage] = {}
+        self.by_priority: dict[int, defaultdict[FlavorResource, int]] = {}
         self.version = 0  # This grows whenever `admitted` changes.
         self._users: dict[tuple[FlavorResource, ...], list[Workload]] = {}
         # These flavors may serve each resource. The resources of one group share one tuple.
@@ -201,7 +250,7 @@ class ClusterQueueState(QuotaNode):
         """Say why a pod set cannot have one of the flavors, or return no text if it can."""
         shape = workload.pod_sets[pod_set].shape
         text = flavor_mismatch(self.flavors[flavor], shape)
-        if text or not (self.has_topology or workload.topology_requests):
+        if text or not (self.has_topology or workload.requests.topology):
             return text
         levels = self.room.levels.get(flavor, ())
         if not (levels or any((flavor, name) in self.nominal for name in shape.requests)):
@@ -241,7 +290,7 @@ class ClusterQueueState(QuotaNode):
                 at = bisect_left(users, workload.victim_rank, key=VICTIM_RANK)
                 users[at : at + (sign < 0)] = [workload] if sign > 0 else []
         if (usage := self.by_priority.get(workload.priority)) is None:
-            usage = self.by_priority[workload.priority] = Usage()
+            usage = self.by_priority[workload.priority] = defaultdict(int)
         for fr, amount in workload.usage.items():
             usage[fr] += sign * amount
         if sign > 0:
@@ -257,6 +306,15 @@ class CohortTree:
 
     def __init__(self, root: QuotaNode, queues: list[ClusterQueueState]) -> None:
         self.root, self.queues = root, queues
+        self._borrowers: list[ClusterQueueState] = []
+        self._as_of: object = None
+
+    def borrowers(self) -> list[ClusterQueueState]:
+        """Return the queues that use more than their quota."""
+        # Any change of usage in the tree gives the root's excess a new identity.
+        if (excess := self.root.excess()) is not self._as_of:
+            self._as_of, self._borrowers = excess, [each for each in self.queues if each.excess()]
+        return self._borrowers
 
 
 def build_trees(queues: Mapping[str, ClusterQueueState], specs: Mapping[str, CohortSpec]) -> None:

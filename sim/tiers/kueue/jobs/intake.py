@@ -6,7 +6,7 @@ Kueue does this in `pkg/controller/jobframework/reconciler.go`.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from sim.engine.api.admission_hook import Answer
 from sim.engine.api.job_sets import pod_count
@@ -18,13 +18,20 @@ from sim.objects.kinds.operators.cursor import Cursor
 from sim.objects.kinds.policy import PriorityClass
 from sim.objects.kinds.workloads import CronJob, Job
 from sim.objects.meta import POD_SET_PREFIX, QUEUE, Find, KubeObject
-from sim.objects.pods.pod import AdmissionRequest
+from sim.objects.pods.pod import AdmissionRequest, PodSet
 from sim.tiers.kueue.api.kinds import PRIORITY_CLASS, TIME_LIMIT, WorkloadPriorityClass
 from sim.tiers.kueue.api.pending_reasons import Obstacle, PendingReason
-from sim.tiers.kueue.api.topology_request import IMPLIED, as_annotations, grouped, read_requests
+from sim.tiers.kueue.api.topology_request import (
+    IMPLIED,
+    TopologyRequests,
+    as_annotations,
+    grouped,
+    read_requests,
+)
 from sim.tiers.kueue.cache.cache import Cache, namespace_labels, policy_in
-from sim.tiers.kueue.cache.state import ClusterQueueState, Workload
+from sim.tiers.kueue.cache.state import ClusterQueueState, Requests, Workload
 from sim.tiers.kueue.jobs.quota_requests import QuotaRequests, UncountableClaim
+from sim.util.memo import Memo
 
 DEFAULT_QUEUE, POD_GROUP = "default", "PodGroup"
 _MOST_POD_SETS = 18
@@ -85,6 +92,8 @@ class Intake:
         self._warn = store.ledger.warn
         # These are the input's Workload objects, by the key of their job.
         self._dumped: defaultdict[str, list[FrameworkJob]] = defaultdict(list)
+        self._requests: Memo[tuple[ClusterQueueState | None, tuple[PodSet, ...], bool], Requests]
+        self._requests = Memo(lambda key: self._read_requests(*key))
         store.watch([KueueWorkload], self._workload_changed)
 
     def _workload_changed(self, old: FrameworkJob | None, new: FrameworkJob | None) -> None:
@@ -221,35 +230,49 @@ class Intake:
 
     def read_requests(self, workload: Workload) -> None:
         """Set what each pod set asks of quota and of the topology. It can depend on the queue."""
-        queue, pod_sets, charges = workload.queue, workload.pod_sets, self._charges
+        request, queue, pod_sets = workload.admission_request, workload.queue, workload.pod_sets
+        if isinstance(request.source, KueueWorkload):
+            workload.requests = self._read_requests(queue, pod_sets, False, request.source)
+        else:
+            workload.requests = self._requests[queue, tuple(pod_sets), request.is_row]
+        workload.cached_key = None
+
+    def forget_requests(self) -> None:
+        """Drop the cached requests, because Kueue's objects or the devices may have changed."""
+        self._requests.clear()
+
+    def _read_requests(
+        self,
+        queue: ClusterQueueState | None,
+        pod_sets: Sequence[PodSet],
+        is_row: bool,
+        given: FrameworkJob | None = None,
+    ) -> Requests:
         # A table's 0 means that the row asks for none, which must not bring it a flavor.
-        keeps_zeros = not workload.admission_request.is_row
-        requests = workload.requests = [charges.of(each.shape, keeps_zeros) for each in pod_sets]
-        workload.topology_requests, workload.unreadable, workload.cached_key = (), None, None
-        annotations = [each.shape.template.annotations for each in pod_sets]
-        source = workload.admission_request.source
+        per_pod = [self._charges.of(each.shape, keeps_zeros=not is_row) for each in pod_sets]
+        annotated = [(each.shape.template.annotations, each.size) for each in pod_sets]
+        topology: TopologyRequests = ()
+        unreadable = None
         try:
-            if isinstance(source, KueueWorkload):
-                workload.topology_requests = read_requests(_annotated_counts(source))
-            elif any(annotations):
-                counts = [each.size for each in pod_sets]
-                workload.topology_requests = read_requests([*zip(annotations, counts, strict=True)])
+            if given:
+                topology = read_requests(_annotated_counts(given))
+            elif any(annotations for annotations, _ in annotated):
+                topology = read_requests(annotated)
         except ValueError as error:
-            workload.unreadable = Obstacle(PendingReason.INVALID_TOPOLOGY, str(error))
+            unreadable = Obstacle(PendingReason.INVALID_TOPOLOGY, str(error))
         try:
-            for pod_set, charge in zip(pod_sets, requests, strict=True):
-                charges.add_claims(pod_set.shape, charge)
+            for pod_set, charge in zip(pod_sets, per_pod, strict=True):
+                self._charges.add_claims(pod_set.shape, charge)
         except UncountableClaim as error:
-            workload.unreadable = Obstacle(PendingReason.UNCOUNTABLE_CLAIM, str(error))
+            unreadable = Obstacle(PendingReason.UNCOUNTABLE_CLAIM, str(error))
         if queue and queue.implies_topology:
-            given = workload.topology_requests or [None] * len(pod_sets)
-            workload.topology_requests = tuple([each or IMPLIED for each in given])
-        workload.groups = grouped(workload.topology_requests, len(pod_sets))
+            topology = tuple([each or IMPLIED for each in topology or [None] * len(pod_sets)])
         if queue and self._cache.policy.resources.ignores_undeclared:
-            workload.requests = [
+            per_pod = [
                 {name: n for name, n in each.items() if name in queue.flavors_of}
-                for each in requests
+                for each in per_pod
             ]
+        return Requests(per_pod, topology, grouped(topology, len(pod_sets)), unreadable, {})
 
     def _local_queue(self, workload: Workload) -> str:
         """Return the key of the workload's LocalQueue, which need not exist."""

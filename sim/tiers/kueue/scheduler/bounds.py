@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from sim.tiers.kueue.api.kinds import ANY, NEVER
-from sim.tiers.kueue.cache.quota import FlavorResource
+from sim.tiers.kueue.cache.quota import FlavorResource, QuotaNode
 from sim.tiers.kueue.cache.state import ClusterQueueState
 
 
@@ -69,13 +69,16 @@ def _reclaimable(
     if within_nominal and room <= free:
         return [], 0
     # A victim that is taken for one resource frees the others too.
-    borrowers = [other for other in queue.tree.queues if other is not queue and other.borrowed()]
-    taken = sum([other.usage[fr] for other in borrowers])
+    borrowers, taken = [], 0
+    for other in queue.tree.borrowers():
+        if other is not queue:
+            borrowers.append(other)
+            taken += other.usage[fr]
     if within_nominal:  # It can take from others only if it ends within its own quota.
         return borrowers, min(taken, room - free)
     # With fair sharing, it may also borrow until its share reaches the highest of theirs.
     if taken and fair and queue.tree.root.height == 1:
-        unweighted, share = max([other.share() for other in borrowers])
+        unweighted, share = max(map(QuotaNode.share, borrowers))
         if not unweighted:
             return borrowers, max(0, min(taken, room - free + queue.borrowed_at(share, fr[1])))
     return borrowers, taken

@@ -12,6 +12,7 @@ from sim.objects.values.quantity import PODS
 from sim.tiers.kueue.api.kinds import NEVER, TRY_NEXT
 from sim.tiers.kueue.cache.quota import FlavorResource
 from sim.tiers.kueue.cache.state import ClusterQueueState, Flavors, Workload
+from sim.tiers.kueue.cache.totals import FlavorTotal, GroupTotal, group_totals
 from sim.tiers.kueue.scheduler.bounds import is_plentiful, max_available
 from sim.tiers.kueue.scheduler.preemption import VictimSearch, add_usage
 from sim.tiers.kueue.topology.places import WorkloadPlaces
@@ -22,8 +23,8 @@ from sim.tiers.kueue.topology.plan import Plan
 NO_FIT, NO_CANDIDATES, PREEMPT, RECLAIM, FIT = range(5)
 # A fit is a mode and a borrowing level, which is the height of the node that lends the quota.
 FlavorFit = tuple[int, int]
-# This has the index of the flavor at which to start, by pod set and the group's first flavor.
-Scans = dict[tuple[int, str], int]
+# This has the index of the flavor at which to start, by pod set and the group's flavors.
+Scans = dict[tuple[int, tuple[str, ...]], int]
 
 
 class Assignment:
@@ -81,11 +82,11 @@ class Assignment:
         self._searched: (
             tuple[dict[FlavorResource, int], list[FlavorResource], list[Workload]] | None
         ) = None
-        for members in workload.groups:
+        for members in workload.requests.groups:
             self._assign(members)
             if self.mode == NO_FIT:
                 return
-        if workload.topology_requests and queue.room.has_nodes:
+        if workload.requests.topology and queue.room.has_nodes:
             self._place()
         elif self.mode != FIT:
             request = {fr: n for fr, n in self.usage.items() if not is_plentiful(queue, fr, n)}
@@ -104,29 +105,15 @@ class Assignment:
 
     def _assign(self, members: Sequence[int]) -> None:
         """Choose the flavors of one pod set or of a group, one resource group at a time."""
-        flavors_of, requests = self.queue.flavors_of, self.workload.requests
-        asked: dict[str, int] = {}
-        for index in members:
-            count = self.counts[index]
-            for name, n in requests[index].items():
-                asked[name] = asked.get(name, 0) + n * count
-        if PODS in flavors_of:
-            asked[PODS] = sum([self.counts[index] for index in members])
-        chosen = self.flavors[members[0]]
-        for resource, amount in asked.items():
-            names = flavors_of.get(resource)
-            if resource in chosen or not (names or amount):
-                continue
-            group = asked
-            if len(asked) > 1:
-                group = {name: n for name, n in asked.items() if flavors_of.get(name) is names}
-            flavor, fits = self._choose_flavor(members, names, group) if names else ("", {})
-            if not fits:
+        chosen, usage = self.flavors[members[0]], self.usage
+        for group in group_totals(self.workload, self.queue, members, self.counts):
+            if not (found := self._choose_flavor(members, group)):
                 self.mode = NO_FIT
                 return
-            for name, (mode, borrow_level) in fits.items():
-                chosen[name], fr = flavor, (flavor, name)
-                self.usage[fr] = self.usage.get(fr, 0) + group[name]
+            (flavor, _, amounts), fits = found
+            for (fr, amount), (mode, borrow_level) in zip(amounts, fits):  # noqa: B905 - for speed
+                chosen[fr[1]] = flavor
+                usage[fr] = usage.get(fr, 0) + amount
                 if borrow_level > self.borrow_level:
                     self.borrow_level = borrow_level
                 if mode != FIT:
@@ -134,58 +121,50 @@ class Assignment:
                     self.short.append(fr)
         if len(members) > 1:
             for index in members:
-                own = {*requests[index], PODS}
+                own = {*self.workload.requests.per_pod[index], PODS}
                 self.flavors[index] = {name: n for name, n in chosen.items() if name in own}
 
     def _choose_flavor(
-        self, members: Sequence[int], names: tuple[str, ...], asked: dict[str, int]
-    ) -> tuple[str, dict[str, FlavorFit]]:
-        """Return the best of a resource group's flavors, and how each resource fits there.
+        self, members: Sequence[int], group: GroupTotal
+    ) -> tuple[FlavorTotal, list[FlavorFit]] | None:
+        """Return the best of a resource group's flavors, if any will do, and how each amount fits.
 
-        The queue's `flavorFungibility` says when the scan stops. If no flavor will do, the
-        mapping is empty.
+        The queue's `flavorFungibility` says when the scan stops.
         """
-        queue = self.queue
-        rules, scan = queue.spec.flavor_fungibility, (members[0], names[0])
-        best: tuple[str, dict[str, FlavorFit]] = "", {}
-        best_rank = None
-        for at in range(self._start_at.get(scan, 0), len(names)):
-            flavor, fits = names[at], {}
-            if self._rules_out(flavor, members):
+        queue, flavors, only = self.queue, group.flavors, self._only
+        scan, best, best_rank = (members[0], group.names), None, None
+        for at in range(self._start_at.get(scan, 0) if self._start_at else 0, len(flavors)):
+            total, fits = flavors[at], []
+            if only is None:
+                if total.mismatch:
+                    continue
+            elif not any(total.flavor in only[index].values() for index in members):
                 continue
-            for resource, amount in asked.items():
-                fr = flavor, resource
-                fit = fits[resource] = self._fit(fr, amount + self.usage.get(fr, 0))
+            for fr, amount in total.amounts:
+                fits.append(fit := self._fit(fr, amount + self.usage.get(fr, 0)))
                 if fit[0] == NO_FIT:
                     break
             else:
-                if len(names) == 1:
-                    return flavor, fits
-                mode, borrow_level = worst = min(fits.values(), key=self._rank)
+                if len(flavors) == 1:
+                    return total, fits
+                rules = queue.spec.flavor_fungibility
+                mode, borrow_level = worst = min(fits, key=self._rank)
                 tries_next = (mode != FIT and rules.when_can_preempt == TRY_NEXT) or (
                     borrow_level and rules.when_can_borrow == TRY_NEXT
                 )
                 if mode >= PREEMPT and not tries_next:
-                    if (mode != FIT or queue.has_topology) and at + 1 < len(names):
+                    if (mode != FIT or queue.has_topology) and at + 1 < len(flavors):
                         self.resume_at[scan] = at + 1
-                    return flavor, fits
+                    return total, fits
                 if best_rank is None or self._rank(worst) > best_rank:
-                    best, best_rank = (flavor, fits), self._rank(worst)
+                    best, best_rank = (total, fits), self._rank(worst)
         return best
-
-    def _rules_out(self, flavor: str, members: Sequence[int]) -> bool:
-        if (only := self._only) is not None:
-            return not any(flavor in only[index].values() for index in members)
-        for index in members:  # noqa: SIM110 - a generator costs more than the test
-            if self.queue.mismatch(flavor, self.workload, index):
-                return True
-        return False
 
     def _place(self) -> None:
         """Find places, or else victims that leave both quota and places."""
         workload, queue, room = self.workload, self.queue, self.queue.room
         asked, frs = [], dict.fromkeys(self.short)
-        for index, request in enumerate(workload.topology_requests):
+        for index, request in enumerate(workload.requests.topology):
             if request:
                 names = {name for name in self.flavors[index].values() if name in room.levels}
                 if len(names) != 1:
@@ -227,10 +206,10 @@ class Assignment:
     def _exceeds_bound(self, request: dict[FlavorResource, int]) -> bool:
         """Return whether a search is sure to fail. Most do, and the bound is much cheaper."""
         queue, priority, fair = self.queue, self.workload.priority, bool(self._strategies)
-        return any(
-            n > queue.available(fr) and n > max_available(queue, fair, fr, (priority,))[0]
-            for fr, n in request.items()
-        )
+        for fr, n in request.items():
+            if n > queue.available(fr) and n > max_available(queue, fair, fr, (priority,))[0]:
+                return True
+        return False
 
     def _rank(self, fit: FlavorFit) -> tuple[int, int, int]:
         """Return a key by which a better fit is greater, under the queue's preference."""
@@ -242,11 +221,11 @@ class Assignment:
     def _fit(self, fr: FlavorResource, amount: int) -> FlavorFit:
         """Return how an amount of one flavor's resource would fit in the queue."""
         queue = self.queue
-        if amount > queue.potential[fr]:
-            return NO_FIT, 0
         lender = queue.lender(fr, amount)
         if amount <= queue.available(fr) or not amount:
             return FIT, lender.height
+        if amount > queue.potential[fr]:
+            return NO_FIT, 0
         policy = queue.spec.preemption
         fair = self._strategies and policy.reclaim_within_cohort != NEVER
         if not (amount <= queue.nominal[fr] or lender.parent or policy.while_borrowing or fair):

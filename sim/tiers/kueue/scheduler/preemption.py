@@ -105,6 +105,8 @@ class VictimSearch:
     def _split_at_common_ancestor(self, other: QuotaNode) -> tuple[QuotaNode, list[QuotaNode]]:
         """Return our node just below the common ancestor, and the other's path up to there."""
         ours = self._queue.path
+        if other.parent is self._queue.parent:
+            return self._queue, [other]
         at = next(i for i, node in enumerate(other.path) if node in ours)
         return ours[ours.index(other.path[at]) - 1], other.path[:at]
 
@@ -219,6 +221,8 @@ class VictimSearch:
                 yield left.pop()
                 continue
             ours, path = self._split_at_common_ancestor(target)
+            if self._outranks_the_rest(target):
+                break
             at = _last_allowed(left, ours.share(), path[-1], strategies[0])
             if at + 1 < len(left):  # The second strategy looks only at a queue's first.
                 deferred.setdefault(target, left[-1:])
@@ -232,6 +236,12 @@ class VictimSearch:
             first = deferred.pop(target)[-1]
             if ours.share() < path[-1].share():
                 yield first
+            elif self._outranks_the_rest(target):
+                return
+
+    def _outranks_the_rest(self, target: QuotaNode) -> bool:
+        """Return whether our share stays above that of this target and all later ones."""
+        return self._queue.tree.root.height == 1 and self._queue.share() > target.share()
 
     def _targets(self, candidates: dict[QuotaNode, list[Workload]]) -> Iterator[QuotaNode]:
         """Keep yielding the queue with candidates to which the highest shares lead."""
@@ -245,7 +255,7 @@ class VictimSearch:
                     rank: tuple[object, ...]
                     if child in exhausted or not (child.children or candidates.get(child)):
                         continue
-                    if child not in ours and not child.borrowed():
+                    if child not in ours and not child.excess():
                         exhausted.add(child)
                         continue
                     if child.children:
@@ -270,15 +280,13 @@ def _last_allowed(candidates: list[Workload], ours: Share, theirs: QuotaNode, st
         return len(candidates) - 1 if ours < theirs.share() else -1
     if ours > theirs.share():  # Taking a candidate can only lower their share.
         return -1
-    too_large: list[dict[FlavorResource, int]] = []
+    too_large: set[int] = set()  # Alike workloads share one mapping of their usage.
     for at in reversed(range(len(candidates))):
-        if (victim := candidates[at]).usage not in too_large:
-            add_usage(victim, -1)
-            allowed = ours <= theirs.share()
-            add_usage(victim, 1)
-            if allowed:
+        if id((victim := candidates[at]).usage) not in too_large:
+            assert victim.queue is not None
+            if ours <= theirs.share_without(victim.queue, victim.usage):
                 return at
-            too_large = [victim.usage, *too_large[:7]]  # Jobs tend to come in a few sizes.
+            too_large.add(id(victim.usage))
     return -1
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
+from functools import partial
 from typing import NamedTuple
 
-from sim.objects.values.quantity import PODS
 from sim.tiers.kueue.api.pending_reasons import PendingReason
 from sim.tiers.kueue.cache.quota import FlavorResource
 from sim.tiers.kueue.cache.state import ClusterQueueState, Workload
+from sim.tiers.kueue.cache.totals import GroupTotal, group_totals
 from sim.tiers.kueue.jobs.workload_pods import WorkloadPods
 
 
@@ -23,37 +24,44 @@ class Shortage(NamedTuple):
 
 def shortages(
     workload: Workload, queue: ClusterQueueState, short: Collection[FlavorResource] = ()
-) -> Iterator[Shortage]:
-    """Yield what is wrong with each flavor of the resource groups that have no room.
+) -> list[Shortage]:
+    """Return what is wrong with each flavor of the resource groups that have no room.
 
     A group also counts if an assignment chose one of its flavors that is `short`.
     """
     taken: dict[FlavorResource, int] = {}
-    for index, count in enumerate(workload.wanted_counts):
-        asked = {name: n * count for name, n in workload.requests[index].items() if n}
-        if PODS in queue.flavors_of:
-            asked[PODS] = count
-        for resource in sorted(asked.keys() - queue.flavors_of.keys()):
-            yield Shortage("", resource)
-        for names in dict.fromkeys(n for name, n in queue.flavors_of.items() if name in asked):
-            group = {name: n for name, n in asked.items() if queue.flavors_of.get(name) is names}
-            found: list[Shortage] = []
-            with_room = ""
-            for flavor in names:
+    counts, found = workload.wanted_counts, list[Shortage]()
+    for index in range(len(counts)):
+        groups = group_totals(workload, queue, (index,), counts, keeps_zeros=False)
+        if len(groups) > 1:
+            groups = sorted(groups, key=partial(_listed_order, queue))
+        for resources, names, flavors in groups:
+            if not names:
+                found.append(Shortage("", resources[0]))
+            start, with_room = len(found), None
+            for flavor, mismatch, amounts in flavors:
                 before = len(found)
-                if text := queue.mismatch(flavor, workload, index):
-                    found.append(Shortage(flavor, mismatch=text))
+                if mismatch:
+                    found.append(Shortage(flavor, mismatch=mismatch))
                     continue
-                for name, amount in group.items():
-                    needs = amount + taken.get((flavor, name), 0)
-                    if needs > max(0, queue.available((flavor, name))):
-                        found.append(Shortage(flavor, name, needs))
+                for fr, amount in amounts:
+                    needs = amount + taken.get(fr, 0)
+                    if needs > queue.available(fr) and needs:
+                        found.append(Shortage(flavor, fr[1], needs))
                 if len(found) == before:
-                    with_room = with_room or flavor
-            if not with_room or any(flavor in names for flavor, _ in short):
-                yield from found
-            for name, amount in group.items():
-                taken[with_room, name] = taken.get((with_room, name), 0) + amount
+                    with_room = with_room or amounts
+            if with_room:
+                if not any(flavor in names for flavor, _ in short):
+                    del found[start:]
+                for fr, amount in with_room:
+                    taken[fr] = taken.get(fr, 0) + amount
+    return found
+
+
+def _listed_order(queue: ClusterQueueState, group: GroupTotal) -> tuple[int, str]:
+    """Return a key that puts resources without quota first, and then the groups as listed."""
+    name = group.resources[0]
+    return list(queue.flavors_of).index(name) if group.names else -1, name
 
 
 class WaitCauses:
@@ -94,8 +102,8 @@ def _reason_to_wait(workload: Workload, queue: ClusterQueueState) -> tuple[Pendi
     """Return why a workload is still in its queue after scheduling, and the short resources."""
     if queue.strict and queue.pending.workloads[0] is not workload:
         return PendingReason.BEHIND, ""
-    if not (found := list(shortages(workload, queue))):
-        lacks_room = queue.lacks_room and workload.topology_requests
+    if not (found := shortages(workload, queue)):
+        lacks_room = queue.lacks_room and workload.requests.topology
         return PendingReason.NO_ROOM if lacks_room else PendingReason.BEHIND, ""
     if not (lacking := [each for each in found if each.resource]):
         return PendingReason.NO_FLAVOR, ""
