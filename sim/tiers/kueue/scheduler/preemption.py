@@ -140,7 +140,7 @@ class VictimSearch:
         else:
             attempts = [False, True]
         for may_borrow in attempts:
-            allowed = [each for each in others if not may_borrow or self._yields_to_borrower(each)]
+            allowed = self._yielding_to_borrower(others) if may_borrow else others
             if self._plan and self._is_hopeless([*entitled, *allowed], in_own_queue, may_borrow):
                 continue
             for victim in (*entitled, *allowed, *in_own_queue):
@@ -163,17 +163,13 @@ class VictimSearch:
             if over > 0 and over > sum([each.usage.get(fr, 0) for each in own]):
                 return True
         taken = dict.fromkeys(own)
-        for other in {each.queue for each in others}:
-            assert other is not None
-            theirs = [each for each in others if each.queue is other]
-            for fr in self._short:
-                borrowed = other.usage[fr] - other.subtree_quota[fr]
-                for victim in theirs:
-                    if borrowed <= 0:
-                        break
+        for fr in self._short:
+            borrowed = {each: n for each in queue.tree.borrowers() if (n := each.excess().get(fr))}
+            for victim in others if borrowed else ():
+                if victim.queue and borrowed.get(victim.queue, 0) > 0:
                     taken[victim] = None
-                    borrowed -= victim.usage.get(fr, 0)
-        return not plan.may_fit_without(each.places for each in taken)
+                    borrowed[victim.queue] -= victim.usage.get(fr, 0)
+        return not plan.may_fit_without([each.places for each in taken])
 
     def _nodes_with_room(self) -> list[QuotaNode]:
         """Return our path, from the first node whose subtree has room for the whole request."""
@@ -184,13 +180,13 @@ class VictimSearch:
             left = {fr: max(0, n - node.local_available(fr)) for fr, n in left.items()}
         return []
 
-    def _yields_to_borrower(self, victim: Workload) -> bool:
-        threshold = self._policy.borrow_within_cohort.max_priority_threshold
-        return (
-            self._policy.while_borrowing
-            and victim.priority < self._preemptor.priority
-            and (threshold is None or victim.priority <= threshold)
-        )
+    def _yielding_to_borrower(self, candidates: list[Workload]) -> list[Workload]:
+        if not self._policy.while_borrowing:
+            return []
+        highest = self._preemptor.priority - 1
+        if (threshold := self._policy.borrow_within_cohort.max_priority_threshold) is not None:
+            highest = min(highest, threshold)
+        return [each for each in candidates if each.priority <= highest]
 
     # With fair sharing
 
