@@ -106,7 +106,7 @@ class Cluster:
         self.devices_of: Callable[[list[int]], list[NodeDevices]] | None = None
         # Given one of them and some rows, this counts their devices, and those that are held.
         self.count_devices: Callable[[str, Ints], tuple[Ints, Ints]] | None = None
-        self._add = interpreted(_add)  # A run without nodes need not start numba.
+        self._add = interpreted(add_request)  # A run without nodes need not start numba.
         self._order = NodeOrder()
         self._columns = NodeColumns(self.nodes)
         self._changed_rows: set[int] = set()  # `columns` has yet to take these up.
@@ -126,6 +126,7 @@ class Cluster:
             reshaped=self._reshaped,
             terminating=self._terminating,
             removed=self._removed,
+            forgets=True,
         )
 
     def assume(self, pod: Pod, row: int) -> None:
@@ -353,7 +354,7 @@ class Cluster:
         assert node is not None
         row = self.row(node.name)
         self._changed_rows.add(row)
-        self.allocatable[row], self._add = 0, _add
+        self.allocatable[row], self._add = 0, add_request
         if new:
             self.nodes[row] = new
             for resource, amount in new.allocatable.items():
@@ -395,7 +396,7 @@ class Cluster:
 
 
 @lean_kernel
-def _add(matrix: Ints, stale: Mask, row: int, vector: Ints, sign: int) -> None:
+def add_request(matrix: Ints, stale: Mask, row: int, vector: Ints, sign: int) -> None:
     stale[row] = True
     for column in range(len(vector)):
         matrix[row, column] += sign * vector[column]

@@ -7,6 +7,7 @@ from sim.engine.clock import KUBELET
 from sim.engine.ledger import DELETED, FINISHED, NONE
 from sim.engine.ledger_jobs import Activity
 from sim.objects.pods.pod import Pod
+from sim.objects.pods.shape import Shape
 from sim.objects.settings import Latency
 from sim.objects.values.duration import NEVER, SECOND
 
@@ -31,7 +32,13 @@ class Kubelet:
             run_time=self._run_time_changed,
             terminating=self._terminating,
             removed=self._removed,
+            forgets=True,
         )
+
+    def only_runs(self, shape: Shape) -> bool:
+        """Return whether such a pod would be ready once it is bound, and run to its end."""
+        has_limit = shape.spec.active_deadline_seconds is not None
+        return not (self.down or has_limit or self._startup_of(Pod("", shape)))
 
     def fail(self, node: str) -> None:
         """Take a node down. Its pods stop, and lose the work that they had done."""

@@ -16,7 +16,9 @@ class Unlimited:
         self._store = store
         self._unbound: list[Pod] = []
         self._watch = store.watch_pods(
-            created=self._pod_appeared, reshaped=lambda pod, _: self._pod_appeared(pod)
+            created=self._pod_appeared,
+            reshaped=lambda pod, _: self._pod_appeared(pod),
+            forgets=True,
         )
 
     @property

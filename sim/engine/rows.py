@@ -49,6 +49,13 @@ class PodRows:
     def __len__(self) -> int:
         return len(self.arrival)
 
+    @property
+    def is_plain(self) -> Mask:
+        """A flag for each row that is one new pod, with no deadline and no recorded wait."""
+        usual = (self.deadline == NEVER) & (self.recorded_wait == UNKNOWN)
+        plain: Mask = usual & (self.pods == 1) & ~self.initial
+        return plain
+
     def take(self, rows: Ints) -> PodRows:
         """Return the rows with these indices, in the order given."""
         columns: dict[str, Any] = {

@@ -39,6 +39,7 @@ from sim.objects.values.duration import NEVER, SECOND, format_duration
 from sim.objects.values.selectors import Requirement
 from sim.runtime.cron_jobs import CronJobs
 from sim.runtime.demand import Demand
+from sim.runtime.plain_rows import place_plain_rows
 from sim.runtime.router import HUB_KINDS
 from sim.runtime.settling import Settling
 from sim.runtime.traffic import hpas_of, warn_of_unused_traffic, with_scaled_replicas
@@ -165,7 +166,8 @@ class Playback:
             if world.is_hub and not rows.cluster:
                 HubArrivals(world.hub, rows, world.apply, partial(world.delete, graceful=True))
             else:
-                RowArrivals(plane.store, rows, plane.controllers.watchdog.progress)
+                progress = plane.controllers.watchdog.progress
+                RowArrivals(plane.store, rows, progress, partial(place_plain_rows, plane))
 
     def cover_cron_cycle(self) -> None:
         """After `schedule`, let CronJobs go on through their cycle. The window stays as it is.

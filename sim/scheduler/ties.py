@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from copy import copy
+from itertools import chain
+
 import numpy as np
 
 from sim.cluster.state import Cluster
 from sim.engine.streams import Streams
-from sim.util.arrays import Ints
+from sim.util.arrays import Floats, Ints
 from sim.util.jit import lean_kernel
 
 
@@ -23,7 +26,8 @@ class TieBreaker:
         self._rule = rule
         self.random = rule in ("release", "random")
         self.by_heap = False  # This holds for the winner of a cycle, and not for preemption's.
-        self._random = streams.scalars(f"{owner}tie-breaks").random
+        self._stream = streams.scalars(f"{owner}tie-breaks")
+        self._random = self._stream.random
         self._draw_of_node: dict[str, float] = {}
         self.draw = self._random()
 
@@ -37,6 +41,11 @@ class TieBreaker:
     def decided(self) -> None:
         """Draw a new number, because the current one has been used for a decision."""
         self.draw = self._random()
+
+    def coming(self, count: int) -> Floats:
+        """Return the values that `draw` will have for so many decisions, without using them up."""
+        later = iter(copy(self._stream).random, None)
+        return np.fromiter(chain([self.draw], later), np.float64, count)
 
     def best(self, rows: Ints, totals: Ints) -> int:
         """Return one of the rows that have the highest total."""

@@ -10,10 +10,10 @@ from types import FunctionType
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
+from numba.core.types.misc import unliteral
 
 
 class Kernel(CPUDispatcher):
@@ -35,7 +35,7 @@ class Kernel(CPUDispatcher):
 class _Callee(CPUDispatcher):
     def get_call_template(self, args: Any, kws: Any) -> Any:
         """Take a constant as any other number, lest the kernel be translated once for each."""
-        return super().get_call_template(tuple(map(types.unliteral, args)), kws)
+        return super().get_call_template(tuple(map(unliteral, args)), kws)
 
 
 class _Translator(Compiler):

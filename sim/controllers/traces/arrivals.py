@@ -59,31 +59,43 @@ class RowArrivals:
     Only a chunk of the rows is held as Python values at a time.
     """
 
-    def __init__(self, store: Store, rows: PodRows, on_arrival: Callable[[], None]) -> None:
-        self._on_arrival = on_arrival
+    def __init__(
+        self,
+        store: Store,
+        rows: PodRows,
+        on_arrival: Callable[[], None],
+        place_ahead: Callable[[PodRows, RowShapes], int] = lambda rows, shapes: 0,
+    ) -> None:
+        """`place_ahead` may deal with the first rows in another way, and returns their number."""
+        self._on_arrival, self._place_ahead = on_arrival, place_ahead
         self._store = store
-        self._rows = rows
+        self._rows, self._is_plain = rows, rows.is_plain
         self._jobs: PodSetJobs | None = None
         self._shapes = RowShapes(store, rows)
-        self._values = chain.from_iterable(map(self._chunk, range(0, len(rows), _CHUNK)))
         for template in rows.templates:
             store.admission.admit(template)  # This refuses a missing class before the run begins.
-        if first := next(self._values, None):
-            store.clock.at(first[0], CONTROLLER, self._arrive, first)
+        if len(rows):
+            store.clock.at(rows.arrival.item(0), CONTROLLER, self._begin)
+
+    def _begin(self, _: None) -> None:
+        done = self._place_ahead(self._rows, self._shapes)
+        self._values = chain.from_iterable(map(self._chunk, range(done, len(self._rows), _CHUNK)))
+        row = next(self._values)
+        if done:
+            self._store.clock.at(row[0], CONTROLLER, self._arrive, row)
+        else:
+            self._arrive(row)
 
     def _chunk(self, start: int) -> Iterator[_Row]:
         rows, part = self._rows, slice(start, start + _CHUNK)
         columns = [getattr(rows, name)[part] for name in _RowOptions._fields]
-        all_default = all(
-            (column == value).all() for column, value in zip(columns, _DEFAULT_OPTIONS, strict=True)
-        )
         return zip(
             rows.arrival[part].tolist(),
             rows.names[part].to_pylist(),
             self._shapes.keys(part),
             rows.run_time[part].tolist(),
             repeat(_DEFAULT_OPTIONS)
-            if all_default
+            if self._is_plain[part].all()
             else map(_RowOptions, *(column.tolist() for column in columns)),
             strict=False,
         )

@@ -57,12 +57,18 @@ class Store:
 
         self.on_state_changed: list[Callable[[type[KubeObject]], None]] = []
         self._pod_watchers = PodWatchers()
-        self.watch_pods = self._pod_watchers.add
+        self.watch_pods, self.see_shape = self._pod_watchers.add, self._pod_watchers.see_shape
 
     @property
     def release(self) -> Release:
         """The cluster's release of Kubernetes. Its nodes may raise it until the run ends."""
         return self.admission.release
+
+    @property
+    def lets_pods_pass_unseen(self) -> bool:
+        """Whether nothing here need hear of a pod that is bound at once and finishes."""
+        admits = self.admit_pod or self.admission_hook.active or self.expected
+        return self._pod_watchers.all_forget and not (admits or self.unlimited)
 
     def all(self, kind: type[K]) -> dict[str, K]:
         """Return the live mapping of a kind's objects by key, which callers must not change."""
@@ -164,6 +170,12 @@ class Store:
             watcher(pod)
         if pod.node:
             self.bind(pod, pod.node)
+
+    def add_recorded(self, pod: Pod) -> None:
+        """Add a running pod whose creation and binding are in the ledger already."""
+        self.pods[pod.key] = pod
+        for watcher in (*self._pod_watchers.created, *self._pod_watchers.bound):
+            watcher(pod)
 
     def create_refused(self, pod: Pod) -> None:
         """Add a pod that was refused, and that its quotas have now let in."""

@@ -15,8 +15,10 @@ _MAX_SEEN_SHAPES = 8192
 class PodWatch:
     """One watcher's callbacks. While it is stopped, it keeps its place in the order of watches."""
 
-    def __init__(self, callbacks: dict[str, Any], on_change: Callable[[], None]) -> None:
-        self.callbacks = callbacks
+    def __init__(
+        self, callbacks: dict[str, Any], forgets: bool, on_change: Callable[[], None]
+    ) -> None:
+        self.callbacks, self.forgets = callbacks, forgets
         self.running = False
         self._on_change = on_change
 
@@ -54,6 +56,7 @@ class PodWatchers:
         withdrawn: PodCallback | None = None,
         start: bool | Callable[[Shape], object] = True,
         first: bool = False,
+        forgets: bool = False,
     ) -> PodWatch:
         """Add a watch, after the others or, with `first`, before them.
 
@@ -62,6 +65,8 @@ class PodWatchers:
         time for the first pod whose shape passes it.
 
         A pod that a ResourceQuota has `refused` is later `created`, or else `withdrawn`.
+
+        A watcher that `forgets` need not hear of a pod that is bound at once and finishes.
         """
         callbacks = {
             "created": created,
@@ -75,7 +80,7 @@ class PodWatchers:
             "refused": refused,
             "withdrawn": withdrawn,
         }
-        watch = PodWatch(callbacks, self._rebuild_lists)
+        watch = PodWatch(callbacks, forgets, self._rebuild_lists)
         self._watches.insert(0 if first else len(self._watches), watch)
         if callable(start):
             self._start_conditions[watch] = start
@@ -83,6 +88,12 @@ class PodWatchers:
         elif start:
             watch.start()
         return watch
+
+    @property
+    def all_forget(self) -> bool:
+        events = ("created", "bound", "readiness", "finished")
+        keeping = (watch for watch in self._watches if watch.running and not watch.forgets)
+        return not any(watch.callbacks[event] for watch in keeping for event in events)
 
     def see_shape(self, shape: Shape) -> None:
         """Start the stopped watches that wait for such a shape, and note that it was tested."""

@@ -94,6 +94,18 @@ class Fused:
         columns.refresh()
         return cls(plugins, shape, columns) if max(columns.largest) < _EXACT_AMOUNT else None
 
+    @property
+    def has_rules(self) -> bool:
+        """Whether the kernel reads live counts of pods, for spread or for affinity."""
+        if self._existing_terms and self._existing_terms.version != self._terms_version:
+            self._write_args()
+        return len(self._args.cells) > self._args.cells.item(0, kernel_args.FILTERS)
+
+    @property
+    def tables(self) -> tuple[Ints, Ints]:
+        """The kernel's `args` and `index`."""
+        return self._args.cells, self._index
+
     def best(self, shape: Shape, cursor: int, ties: TieBreaker) -> tuple[int, int]:
         """Choose a node when the kernel covers every filter and score.
 
