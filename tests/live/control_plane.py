@@ -69,8 +69,13 @@ class ControlPlane:
         )
         self._start_api_server()
         if scheduling:
-            self._run_client("kube-scheduler")
+            self.start_scheduler()
             self.start_controllers("resourceclaim", "replicaset")
+
+    def start_scheduler(self, **flags):
+        """Start kube-scheduler, and return the path of its log."""
+        self._run_client("kube-scheduler", **flags)
+        return self._folder / "kube-scheduler.log"
 
     def start_controllers(self, *names):
         controllers = ",".join(f"{name}-controller" for name in names)
@@ -78,7 +83,7 @@ class ControlPlane:
 
     def _run_client(self, program, **flags):
         client = {"kubeconfig": self.admin, "leader_elect": "false", "secure_port": 0}
-        self._run(program, kube_api_qps=1000, kube_api_burst=1000, **client, **flags)
+        self._run(program, kube_api_qps=5000, kube_api_burst=5000, **client, **flags)
 
     def until(self, check, what):
         """Fails at once, with its log, if a program has ended."""
