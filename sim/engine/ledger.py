@@ -97,6 +97,7 @@ class Traits(NamedTuple):
     queue: str = ""
     owner: tuple[str, str] = ("", "")  # This is a kind and a name.
     job_alone: bool = False  # Each pod is a job, unless it is part of a larger one.
+    claim_templates: tuple[str, ...] = ()
 
 
 class Series(NamedTuple):
@@ -312,6 +313,7 @@ class Ledger:
             shape.labels.get(QUEUE) or queue or in_volcano,
             owner_of(template),
             is_job_alone(template),
+            tuple([claim.resource_claim_template_name for claim in spec.resource_claims]),
         )
         return self.traits[traits]
 

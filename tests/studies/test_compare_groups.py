@@ -75,3 +75,23 @@ def test_variants_whose_changes_read_alike_are_told_apart():
     changes = compare(POOL, variants=variants).summary()["changes"]
     contrast = "differs from two in spec.replicas of deployment/default/web"
     assert changes["three"] == [*changes["two"], contrast]
+
+
+def test_a_wait_is_not_called_better_if_more_jobs_never_start():
+    work = {"workloads": {"w": jobs(8, count=4)}}
+    variants = {"whole": {"until": "3h"}, "cut": {"until": "30m"}}
+    ab = compare(POOL | work, variants=variants, metrics=[WAIT], by="size")
+    assert "unsure (cut has the least, but more jobs.never_started)" in ab.summary()["findings"][-1]
+    assert "lower: 0 s" in repr(ab)
+
+
+def test_a_job_that_never_gets_its_claims_has_the_size_of_those_that_did():
+    gpus = {"gpu.nvidia.com": {"count": 8, "model": "H100"}}
+    pools = {"p": {"nodes": 1, "allocatable": {"cpu": 8}, "devices": gpus}}
+    work = {
+        name: jobs(0, count=3) | {"requests": {"cpu": 1}, "devices": {"gpu.nvidia.com": count}}
+        for name, count in {"fits": 4, "never": 16}.items()
+    }
+    by_size = sim.run({"pools": pools, "workloads": work}, until="30m").summary()["jobs"]["by_size"]
+    counts = {name: (row["submitted"], row["never_started"]) for name, row in by_size.items()}
+    assert counts == {"3-4 GPUs": (3, 1), "(unknown)": (3, 3)}

@@ -87,6 +87,6 @@ def test_a_browser_shows_the_finding_the_plots_and_names_as_text(folder, tmp_pat
     seen = seen_in_browser(folder, tmp_path)
     assert seen["first"].startswith(f"{NAME} has ")
     assert seen["first"].endswith(f"higher nodes than {FORMULA}")
-    assert seen["drawn"] == [True] * 2
+    assert seen["drawn"] == [True] * 3
     assert seen["scripts"] == 0
     assert not seen["overflows"]

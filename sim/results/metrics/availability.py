@@ -38,7 +38,7 @@ def available(facts: Facts, period: tuple[int, int] | None = None) -> dict[str, 
     start, end = period or (window[0], facts.about.end)
     counted = np.where(steps.time <= end, shares, np.nan)
     least = 0.0 - steps.peak(-counted, start)
-    fallen = _has_fallen(facts.replicas, steps) & (counted < 1)
+    fallen = _has_fallen(facts.replicas, steps)
     mean = steps.mean(shares, window)
     rows = records(
         min=least,
@@ -78,13 +78,19 @@ def least_available(by_workload: dict[str, Data]) -> Data:
 
 
 def _has_fallen(rows: Replicas, steps: Steps) -> Mask:
-    """Mark each workload's rows from the first at which a smaller share is ready than before."""
+    """Mark the rows from each fall until all replicas are ready again.
+
+    A fall is a loss of ready replicas that lowers their share, or a wish for some after none.
+    """
     shares = np.minimum(ratio(rows.ready, rows.desired), 1)
-    # Once it has run, a workload that wants no replica has all that it wants.
-    shares = np.where(np.isnan(shares), _from_first(rows.ready > 0, steps), shares)
-    falls = shares < np.roll(shares, 1)
+    falls = (shares < np.roll(shares, 1)) & (rows.ready < np.roll(rows.ready, 1))
+    has_run = np.roll(_from_first(rows.ready > 0, steps), 1)
+    falls |= has_run & (np.roll(rows.desired, 1) == 0) & (shares == 0)
     falls[steps.first] = False
-    return _from_first(falls, steps)
+    decides = falls | ~(shares < 1)
+    decides[steps.first] = True
+    fallen: Mask = falls[np.flatnonzero(decides)[np.cumsum(decides) - 1]]
+    return fallen
 
 
 def _from_first(marked: Mask, steps: Steps) -> Mask:

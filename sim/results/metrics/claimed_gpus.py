@@ -6,7 +6,7 @@ import dataclasses
 
 import numpy as np
 
-from sim.engine.ledger import NONE, Ledger
+from sim.engine.ledger import NONE, Codes, Ledger
 from sim.objects.values.quantity import GPU
 from sim.results.facts import Capacities, Facts, Requests, Shapes
 from sim.results.metrics.steps import SpanSums, join, overlaps, ratio
@@ -23,7 +23,21 @@ def with_claimed_gpus(facts: Facts, ledger: Ledger) -> Facts:
     amounts = claimed["amount"] * _parts_of_claims(facts, claimed["pod"], claimed["shared"])
     # Rounding down keeps a full node within its capacity.
     of_pod = np.bincount(claimed["pod"], amounts, len(facts.pods.shape)).round(6).astype(np.int64)
+    of_pod = np.where(facts.pods.placed, of_pod, _given_to_alike(facts, ledger, of_pod))
     return _with_more_requested(_with_more_allocatable(facts, of_node[facts.versions.node]), of_pod)
+
+
+def _given_to_alike(facts: Facts, ledger: Ledger, of_pod: Ints) -> Ints:
+    """Return for each pod the most that any pod got whose claims have the same templates."""
+    kinds = Codes[tuple[str, str, tuple[str, ...]]]()
+    of_traits = [kinds[t.cluster, t.namespace, t.claim_templates] for t in ledger.traits]
+    kind = np.array(of_traits, np.int64)[ledger.shapes.columns()["traits"][facts.pods.shape]]
+    most = np.zeros(len(kinds), np.int64)
+    np.maximum.at(most, kind, of_pod)
+    # A claim that is named has no template, and so nothing says that two such are alike.
+    most[[code for (*_, templates), code in kinds.items() if not all(templates)]] = 0
+    given: Ints = most[kind]
+    return given
 
 
 def _parts_of_claims(facts: Facts, pod: Ints, shared: Ints) -> Floats:

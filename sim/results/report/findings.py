@@ -98,7 +98,7 @@ def deepest_fall(summary: Summary) -> str:
 
 
 def availability(summary: Summary) -> str:
-    """Say which workload fell furthest, and which were short from the start."""
+    """Say which workload fell furthest, and which were short without a fall."""
     rows, parts = summary["available"], []
     if name := deepest_fall(summary):
         row = rows[name]
@@ -111,7 +111,8 @@ def availability(summary: Summary) -> str:
         parts.append(f"{first_few(late, 2)} had no ready replica at first")
     least = summary["availability"]
     if (least["min"] or 1) < 1 and rows[least["workload"]]["fell_to"] != least["min"]:
-        parts.append(f"{least['workload']} started with only {percent(least['min'])} ready")
+        share = percent(least["min"])
+        parts.append(f"{least['workload']} had only {share} ready as it started or scaled up")
     return "; ".join(parts) or "every workload kept all its replicas ready"
 
 

@@ -113,17 +113,24 @@ def nodes(facts: Facts, summary: Summary, resource: str | None = None) -> Plot:
         )
         axes.grid(False)
         clock.set_up(axes, shade=False)
-        _name_bands(axes, layout.bands, ruled=layout.grouped)
+        _name_bands(axes, layout.bands)
+        has_gaps, entries = come_and_go(shown), []
+        for end in np.cumsum([lines for _, lines in layout.bands])[:-1] if layout.grouped else ():
+            axes.axhline(end, color=style.INK if has_gaps else "white", linewidth=0.8)
+        if has_gaps:
+            entries.append((Patch(facecolor="white", edgecolor=style.GREY), "no node"))
         order = ", fullest first in each group" if layout.grouped else ""
         count = counted(len(places(shown)), "node")
-        count = f"up to {count} at a time" if come_and_go(shown) else count
+        count = f"up to {count} at a time" if has_gaps else count
         axes.set_title(f"{label(name)} on {count}{order}")
         if (offered * versions.failed).any():
             # Pods on a failed node hold their requests, so an outage would look like work.
             overlay = np.tile(to_rgba(style.FAILED), (*allocatable.shape, 1))
             overlay[..., 3] = np.nan_to_num(ratio(failed, allocatable)).clip(0, 1)
             axes.imshow(overlay, **image_options)
-            legend(axes, [(Patch(color=style.FAILED), "failed")])
+            entries.append((Patch(color=style.FAILED), "failed"))
+        if entries:
+            legend(axes, entries)
         ticks = [0, 0.01, 0.05, 0.2, 0.5, 1] if idle else None
         figure.colorbar(
             image, label="Requested", format=PercentFormatter(1), ticks=ticks, pad=0.015
@@ -254,13 +261,10 @@ def _scarcest(facts: Facts, summary: Summary) -> str:
     )
 
 
-def _name_bands(axes: Axes, bands: list[tuple[str, int]], ruled: bool) -> None:
+def _name_bands(axes: Axes, bands: list[tuple[str, int]]) -> None:
     names, heights = zip(*bands, strict=True)
     ends = np.cumsum(heights)
     axes.set_yticks(ends - np.array(heights) / 2, names)
-    if ruled:
-        for end in ends[:-1]:
-            axes.axhline(end, color="white", linewidth=0.8)
 
 
 def _worst_first(row: Summary) -> tuple[float, bool, float]:

@@ -38,7 +38,7 @@ def title(summary: Summary) -> str:
         more = ", among other differences" if len(metrics) > _MOST_NAMED else ""
         return f"{name} has {listed(parts)} than {baseline}{more}"
     if any(groups.findings(summary)):
-        return f"The variants differ only by {summary['by']}"
+        return f"The variants differ only when split by {summary['by']}"
     return f"No metric shown differs from {baseline}{_beyond(summary)}"
 
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from sim.results.blocks import Block, Note, Summary, Table
 from sim.results.report.text import NOTHING
-from sim.studies.compare.statistics import difference
+from sim.studies.compare.measure import LEFT_OUT
+from sim.studies.compare.statistics import difference, estimate
 from sim.studies.compare.wording import COLUMN_WIDTH, direction, interval, listed
 from sim.util.text import first_few
 
@@ -17,8 +18,6 @@ _HARMS = frozenset(
     "latency wait pending preemptions never_placed never_started preempted unplaceable idle "  # noqa: SIM905
     "lost".split()
 )
-# A statistic of waits leaves these out.
-_LEFT_OUT = {"jobs.wait.": "jobs.never_started", "latency.": "pods.never_placed"}
 
 
 def split_metrics(summary: Summary) -> list[str]:
@@ -51,7 +50,7 @@ def findings(summary: Summary) -> Iterator[str]:
         undecided = by_winner.pop("", [])
         parts = [f"for {listed(groups)}, {winner}" for winner, groups in by_winner.items()]
         if parts:
-            rest = f" There is no clear one for {listed(undecided)}." if undecided else ""
+            rest = " For the others there is no clear one." if undecided else ""
             word = "Best" if _is_harm(metric) else "Lowest"
             yield f"{word} {metric} by {summary['by']}: {'; '.join(parts)}.{rest}"
 
@@ -68,8 +67,8 @@ def tables(summary: Summary) -> Iterator[list[Block]]:
         for first in range(0, len(others), _MOST_COLUMNS):
             columns = [baseline, *others[first : first + _MOST_COLUMNS]]
             rows = [
-                (f"{summary['by']} {group}", *(_cell(summary, part, n, metric) for n in columns))
-                for group, part in groups.items()
+                (f"{summary['by']} {group}", *(_cell(summary, group, n, metric) for n in columns))
+                for group in groups
             ]
             yield [Table((metric, *map(heads.__getitem__, columns)), rows)]
 
@@ -79,36 +78,50 @@ def _is_harm(metric: str) -> bool:
     return len(keys) > 1 and keys[-1] != "pods" and not _HARMS.isdisjoint(keys)
 
 
-def _cell(summary: Summary, part: Summary, name: str, metric: str) -> str:
+def _cell(summary: Summary, group: str, name: str, metric: str) -> str:
     """Write a variant's mean in a group, and how it differs from the baseline's beyond noise."""
+    part = summary["groups"][group]
     text = interval(part["variants"][name][metric], summary["units"][metric])
     gap = part["differences"].get(name, {}).get(metric)
     if text == NOTHING or not (gap and gap["beyond_noise"]):
         return text
-    words = {"lower": "better", "higher": "worse"} if _is_harm(metric) else {}
-    return f"{words.get(direction(gap), direction(gap))}: {text}"
+    word, pair = direction(gap), [name, summary["baseline"]]
+    lower, higher = pair if word == "lower" else pair[::-1]
+    if _is_harm(metric) and not _leaves_out_more(summary, group, metric, lower, [higher]):
+        word = "better" if word == "lower" else "worse"
+    return f"{word}: {text}"
 
 
 def _winner(summary: Summary, group: str, metric: str) -> str:
     """Name the variant with the least mean, unless all others are within noise of it."""
-    ranked, above = _ranking(summary, group, metric)
+    series = _series(summary, "groups", group, metric)
+    means = {name: estimate(values)["mean"] for name, values in series.items()}
+    ranked = sorted((name for name in means if means[name] is not None), key=means.__getitem__)
+    gaps = {name: difference(series[name], series[ranked[0]]) for name in ranked}
+    above = [name for name, gap in gaps.items() if gap["beyond_noise"] and gap["mean"] > 0]
     if not above:
         return ""
     best, *tied = (name for name in ranked if name not in above)
-    remarks = [f"{first_few(tied)} within noise of it"] if tied else []
-    for start, left_out in _LEFT_OUT.items():
-        if metric.startswith(start) and best in _ranking(summary, group, left_out)[1]:
-            remarks.append(f"more {left_out}")
-    return f"{best} (with {listed(remarks)})" if remarks else best
+    if left_out := _leaves_out_more(summary, group, metric, best, above):
+        return f"unsure ({best} has the least, but more {left_out})"
+    return f"{best} (with {first_few(tied)} within noise of it)" if tied else best
 
 
-def _ranking(summary: Summary, group: str, metric: str) -> tuple[list[str], set[str]]:
-    """Order the variants by their means, and find those above the first beyond noise."""
+def _leaves_out_more(
+    summary: Summary, group: str, metric: str, name: str, others: list[str]
+) -> str:
+    """Name the count of those that never start, if a variant's lower wait may be due to them."""
+    for start, count in LEFT_OUT.items():
+        if metric.startswith(start):
+            series = _series(summary, "left_out", group, count)
+            if any((difference(series[name], series[each])["mean"] or 0) >= 1 for each in others):
+                return count
+    return ""
+
+
+def _series(summary: Summary, key: str, group: str, metric: str) -> dict[str, list[float | None]]:
+    """Return each variant's value on each seed, from the `groups` or the `left_out` of its runs."""
     series: dict[str, list[float | None]] = {}
     for run in summary["runs"]:
-        series.setdefault(run["variant"], []).append(run["groups"].get(group, {}).get(metric))
-    estimates = summary["groups"][group]["variants"]
-    means = {name: estimates[name].get(metric, {}).get("mean") for name in series}
-    ranked = sorted((name for name in means if means[name] is not None), key=means.__getitem__)
-    gaps = {name: difference(series[name], series[ranked[0]]) for name in ranked}
-    return ranked, {name for name, gap in gaps.items() if gap["beyond_noise"] and gap["mean"] > 0}
+        series.setdefault(run["variant"], []).append(run[key].get(group, {}).get(metric))
+    return series

@@ -38,6 +38,8 @@ LONG_LISTS = (
     *(path for section in SECTIONS for path in section.long_lists),
 )
 EVICTORS = "evictions.by_evictor"  # One that a run does not list there made no evictions.
+# The statistics of waits whose paths start like this leave those out.
+LEFT_OUT = {"jobs.wait.": "jobs.never_started", "latency.": "pods.never_placed"}
 _SHORT = 20
 _NOT_COMPARED = ("window", "cases", "passed_over", "latency.by_cause")
 _COLUMNS = ("variant", "seed", "error", *get_args(Grouping))
@@ -77,7 +79,7 @@ class Measure:
         return "seconds" if name.endswith("_seconds") else "number"
 
     def __call__(self, result: Result) -> Data:
-        summary = result.summary(full=True)
+        summary, about = result.summary(full=True), result._facts.about
         cut = [path for path in LONG_LISTS if len(_at(summary, path)) > _SHORT]
         unknown: dict[str, str] = {}
         groups = result.summary(by=self.by) if self.by else {}
@@ -86,6 +88,10 @@ class Measure:
             or without(paths.numbers(summary), (*cut, *_NOT_COMPARED)),
             "groups": {
                 name: self._values(result, part, name, {}) if self.metrics else paths.numbers(part)
+                for name, part in groups.items()
+            },
+            "left_out": {
+                name: {path: paths.lookup(part, path) for path in LEFT_OUT.values()}
                 for name, part in groups.items()
             },
             "sizes": {name: part["pods"]["submitted"] for name, part in groups.items()},
@@ -100,6 +106,7 @@ class Measure:
             "releases": {key: summary[key] for key in ("kubernetes", "kubernetes_by_cluster")},
             "requirements": {row["requirement"]: row["met"] for row in summary["requirements"]},
             "warnings": summary["warnings"],
+            "minor_warnings": about.warnings[len(about.warnings) - about.minor_warnings :],
         }
 
     def _values(

@@ -29,6 +29,7 @@ class Run(msgspec.Struct, frozen=True):
     values: Values = {}
     groups: dict[str, Values] = {}
     requirements: dict[str, bool] = {}
+    left_out: dict[str, Values] = {}  # For each group, this counts what its waits leave out.
 
 
 class Record(Head, frozen=True):

@@ -86,14 +86,16 @@ def _latency(statistic: str, run: Data) -> float | None:
 def _warnings_of_runs(outcomes: Outcomes) -> Iterator[str]:
     """Yield each of the runs' own warnings once, even if its numbers differ between seeds."""
     texts: dict[tuple[str, int], tuple[str, dict[str, None]]] = {}
+    minor: set[str] = set()
     for name, row in outcomes.items():
         for run in (each.value for each in row if each.error is None):
+            minor.update(run["minor_warnings"])
             seen: dict[str, int] = {}
             for text in run["warnings"]:
                 kind = re.sub(r"(?<![\w/-])\d[\d.,]*( (ms|s|min|h|d)\b)?", "", text)
                 seen[kind] = seen.get(kind, 0) + 1
                 texts.setdefault((kind, seen[kind]), (text, {}))[1][name] = None
-    for text, names in texts.values():
+    for text, names in sorted(texts.values(), key=lambda each: each[0] in minor):
         more = and_more(len(names) - _MOST_NAMED)
         whose = f"{'; '.join(list(names)[:_MOST_NAMED])}{more}: "
         yield text if len(names) == len(outcomes) else whose + text

@@ -3,7 +3,7 @@
 import pytest
 
 import sim
-from tests.manifests import HOST, INSTANT, deployment, node, owned_by, pod, workload
+from tests.manifests import HOST, INSTANT, deployment, node, owned_by, pod, spread, workload
 
 NODES = [node("a"), node("b")]
 BROKEN = deployment("broken", nodeSelector={"disk": "none"})
@@ -44,8 +44,16 @@ def test_one_that_comes_up_late_counts_once_it_falls(fails):
 def test_one_that_is_short_from_the_start_has_not_fallen():
     result = run(deployment("web", 4, cpu=3), until="1h")
     assert result.metric("availability.min") == 0.5
-    assert "web started with only 50% ready" in words(result)
+    assert "web had only 50% ready" in words(result)
     assert "fell" not in words(result)
+
+
+def test_scaling_up_is_no_fall_even_after_one():
+    events = [{"at": "1h", "drain": "a"}, {"at": "2h", "scale": {"deployment/web": 8}}]
+    web = deployment("web", 2, cpu="100m", **spread(HOST, "web", action="ScheduleAnyway"))
+    result = run(web, events=events, settings={"latency": {"startup": "1m"}})
+    [row] = result.summary()["available"].values()
+    assert (row["min"], row["fell_to"]) == (0.25, 0.5)
 
 
 @pytest.mark.parametrize("at", ["0s", "1m"])
