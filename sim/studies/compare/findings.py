@@ -59,7 +59,7 @@ def how_to_read(summary: Summary) -> str:
     if not _beyond(summary):
         text = "The figures are exact for this input, but a small change to it may move them."
     if summary["groups"] and summary["seeds"] > 1:
-        text += f" By {summary['by']}, a word marks each figure that differs from the baseline's."
+        text += f" By {summary['by']}, a word marks each mean that differs beyond noise."
     if (more := len(summary["groups"]) - groups.MOST_GROUPS) > 0:
         text += f" The {more:,} others by {summary['by']} are only in the tables and the JSON."
     return text

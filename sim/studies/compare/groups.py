@@ -81,7 +81,7 @@ def _is_harm(metric: str) -> bool:
 def _cell(summary: Summary, group: str, name: str, metric: str) -> str:
     """Write a variant's mean in a group, and how it differs from the baseline's beyond noise."""
     part = summary["groups"][group]
-    text = interval(part["variants"][name][metric], summary["units"][metric])
+    text = interval(part["variants"][name][metric] | {"high": None}, summary["units"][metric])
     gap = part["differences"].get(name, {}).get(metric)
     if text == NOTHING or not (gap and gap["beyond_noise"]):
         return text

@@ -159,5 +159,5 @@ def _add_title_and_legend(figure: Plot, title: str, entries: Summary) -> None:
         return
     figure.suptitle(title, x=0.01, ha="left", fontsize=12, fontweight="bold")
     handles = [Line2D([], [], **style) for style in entries.values()]
-    figure.legend(handles, list(entries), loc="outside lower center", ncols=min(len(entries), 3))
+    figure.legend(handles, list(entries), loc="outside lower center", ncols=min(len(entries), 4))
     figure.set_figheight(figure.get_figheight() + 0.3)
