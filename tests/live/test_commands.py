@@ -57,6 +57,7 @@ def test_nothing_private_is_kept_of_any_kind(server, tmp_path):
         "args": ["hunter2"],
         "env": [{"name": "KEY", "value": "hunter2"}],
         "livenessProbe": {"exec": {"command": ["hunter2"]}},
+        "readinessProbe": {"exec": {"command": ["hunter2"]}, "initialDelaySeconds": 5},
         "futureField": "hunter2",
     }
     notes = {"kubectl.kubernetes.io/last-applied-configuration": "hunter2", "note": "hunter2"}

@@ -41,9 +41,11 @@ def hours(summary: Summary) -> str:
     row = summary["jobs"]["hours"][resource]
     if not any(row.values()):
         return ""
+    # Preemption's own figure is on the same page, and is only a part of this one.
+    causes = " to preemption, eviction or failure" if row["lost"] else ""
     return (
         f"{number(sum(row.values()))} {_hours_of(resource)}: {number(row['useful'])} useful,"
-        f" {number(row['idle'])} idle and {number(row['lost'])} lost"
+        f" {number(row['idle'])} idle and {number(row['lost'])} lost{causes}"
     )
 
 
