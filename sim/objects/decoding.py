@@ -68,14 +68,13 @@ class Document(msgspec.Struct, gc=False):
 
     data: dict[str, Any]
     source: str
+    # These two come from the data. They are kept, because every pass over documents reads them.
+    kind: str = ""
+    group: str = ""
 
-    @property
-    def kind(self) -> str:
-        return str(self.data.get("kind", ""))
-
-    @property
-    def group(self) -> str:
-        return str(self.data.get("apiVersion", "")).rpartition("/")[0]
+    def __post_init__(self) -> None:
+        self.kind, version = str(self.data.get("kind", "")), self.data.get("apiVersion", "")
+        self.group = "" if version == "v1" else str(version).rpartition("/")[0]
 
     def __str__(self) -> str:
         meta = self.data.get("metadata")

@@ -287,7 +287,8 @@ class Playback:
     ) -> None:
         world, names = self.world, defaultdict[str, list[str]](list)
         stream = world.streams.scalars(stream_name)
-        for node in pick_nodes(world.nodes(), action.nodes, stream, world.ledger, where):
+        nodes = world.nodes_called(action.nodes.names) if action.nodes.names else world.nodes()
+        for node in pick_nodes(nodes, action.nodes, stream, world.ledger, where):
             names[node.cluster].append(node.name)
         for cluster, plane in world.planes.items():
             if isinstance(action, RandomFailures):

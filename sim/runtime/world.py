@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from sim.engine.api.store import Store
 from sim.engine.clock import Clock
@@ -54,6 +54,12 @@ class World:
 
     def nodes(self) -> list[Node]:
         return [node for plane in self.planes.values() for node in plane.store.all(Node).values()]
+
+    def nodes_called(self, names: Iterable[str]) -> list[Node]:
+        """Return each cluster's nodes of these names, ignoring a cluster's name in front."""
+        stores = [plane.store.all(Node) for plane in self.planes.values()]
+        own = {part: None for name in names for part in (name, name.rpartition("/")[2])}
+        return [nodes[name] for nodes in stores for name in own if name in nodes]
 
     def pods(self) -> list[Pod]:
         return [pod for plane in self.planes.values() for pod in plane.store.pods.values()]

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 def fewer_collections() -> Iterator[None]:
     """Collect seldom, since a run makes many objects and little cyclic garbage."""
     before = gc.get_threshold()
-    gc.set_threshold(100_000, 20, 20)
+    gc.set_threshold(400_000, 20, 20)
     try:
         yield
     finally:

@@ -398,3 +398,15 @@ def test_a_job_that_a_failure_would_end_gets_room_to_run_again():
 def test_a_size_at_which_nothing_is_evicted_from_failed_nodes_is_not_enough():
     scenario = {"pools": {"p": SMALL}, "events": [{"at": "10m", "fail": {"count": 3}}]}
     assert plan(scenario, web(4, cpu=4)).nodes == 7
+
+
+def test_other_sizes_are_run_in_the_worst_case_alone_and_say_so():
+    pool = {"zones": ["a", "b", "c"], "allocatable": {"cpu": 4}}
+    web = {"replicas": 16, "requests": {"cpu": 1}}
+    scenario = {"pools": {"p": pool}, "workloads": {"web": web}}
+    found = sim.plan(scenario, lose_zone=True, require="latency.max <= 1h", workers=1, cache=False)
+    summary = found.summary()
+    runs = {point["nodes"]: len(point["requirements"][0]["values"]) for point in summary["curve"]}
+    assert found.nodes == 6 and runs[6] == 8 and runs[7] == 1
+    assert summary["curve_case"] in summary["cases"] and "meets in one case" in str(found)
+    assert [point["met"] for point in summary["curve"]] == [nodes >= 6 for nodes in runs]

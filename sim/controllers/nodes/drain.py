@@ -43,7 +43,7 @@ class Drain:
         self._errors: dict[Pod, tuple[str, ...]] = {}
         self._warned_of_uncordon = False
         self._wakeup = Wakeup(store.clock, CONTROLLER, self._work, repeats=True)
-        store.watch_pods(readiness=self._pod_changed, removed=self._pod_changed)
+        self._watch = store.watch_pods(readiness=self._pod_changed, removed=self._pod_changed)
         self._work()
 
     @property
@@ -81,6 +81,7 @@ class Drain:
                 self._records[name].note_emptied(self._store)
                 self._records[name].finished = self._store.clock.now
             self._refusal, self._errors = "", {}
+        self._watch.close()
 
     def _movable_pods(self, node: str) -> list[Pod]:
         return [pod for pod in self._kubelet.pods_on.get(node, ()) if not stays_with_node(pod)]

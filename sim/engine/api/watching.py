@@ -19,7 +19,7 @@ class PodWatch:
         self, callbacks: dict[str, Any], forgets: bool, on_change: Callable[[], None]
     ) -> None:
         self.callbacks, self.forgets = callbacks, forgets
-        self.running = False
+        self.running = self.closed = False
         self._on_change = on_change
 
     def start(self) -> None:
@@ -30,6 +30,11 @@ class PodWatch:
     def stop(self) -> None:
         self.running = False
         self._on_change()
+
+    def close(self) -> None:
+        """Stop for good, and give up the place in the order."""
+        self.closed = True
+        self.stop()
 
 
 class PodWatchers:
@@ -106,6 +111,7 @@ class PodWatchers:
 
     def _rebuild_lists(self) -> None:
         """Make new lists, so that an event that is being delivered goes on with the old ones."""
+        self._watches = [watch for watch in self._watches if not watch.closed]
         running = [watch.callbacks for watch in self._watches if watch.running]
 
         def callbacks(event: str) -> list[Any]:

@@ -84,7 +84,7 @@ def in_cluster(document: Document, cluster: str) -> Document:
 
 def is_core(document: Document, kind: str) -> bool:
     """Tell whether the object is of this kind, in the core API group."""
-    return document.data["kind"] == kind and not document.group
+    return document.kind == kind and not document.group
 
 
 def identity(document: Document) -> Hashable:

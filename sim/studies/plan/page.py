@@ -253,10 +253,13 @@ def _curve(summary: Summary) -> Iterator[Block]:
             cells.append(duration(point["latency"]["p99"]))
         for path, row in zip(paths, point["requirements"], strict=False):
             cells.append(in_unit(row["value"], unit_of(path)))
-        rows.append((*cells, f"{point['never_placed']:,}", label_of(point, summary)))
+        label = label_of(point, summary)
+        if label.startswith("meets") and summary.get("curve_case"):
+            label += " in one case"
+        rows.append((*cells, f"{point['never_placed']:,}", label))
     yield Table(tuple(header), rows, (len(header) - 1,))
     if case := summary.get("curve_case"):
-        yield Note(f"The other sizes were run in the hardest case alone: {_case(case)}.")
+        yield Note(f"The other sizes were run in one case, the plan's worst: {_case(case)}.")
 
 
 def _remarks(summary: Summary) -> Iterator[Block]:

@@ -92,9 +92,12 @@ def usage_by_place(runs: Sequence[Reading]) -> dict[Place, Data]:
     return summarize_usage(row for run in runs for row in run.usage)
 
 
-def fastest_growing_cause(before: Sequence[Reading], after: Sequence[Reading]) -> str | None:
+def fastest_growing_cause(
+    before: Sequence[TrialReading], after: Sequence[TrialReading]
+) -> str | None:
     """Name the cause of waiting that grows most from the runs of one size to those of another."""
     growth: dict[str, float] = defaultdict(float)
+    before = [run for run in before if run.origin in [each.origin for each in after]]
     for runs, sign in ((before, -1), (after, 1)):
         for run in runs:
             for cause, seconds in run.mean_wait_by_cause.items():

@@ -213,28 +213,17 @@ class _Planner:
             for i, pool in enumerate(question.sized)
             if searched and shown[i]
         }
-        runs_of = trials.readings(self._seeds, [shown, *one_fewer.values()])
-        # Most of a plan's runs would otherwise go into the curve.
-        hardest = worst_run([run for runs in runs_of.values() for run in runs])
-        is_sampled = searched and bool(hardest.case_name)
-        others = [sizes for sizes in curve if sizes not in runs_of]
-        if is_sampled:
-            seeds = self._seeds if question.experiment.inputs.is_random else [hardest.seed]
-            runs_of |= trials.readings(seeds, others, hardest.case)
-            # A smaller size must not seem to pass just because it fails in another case.
-            others = [
-                sizes
-                for sizes in others
-                if sum(sizes) < sum(shown)
-                and trials.rule.passes(violations_of(runs_of.get(sizes, ())))
-            ]
-        runs_of |= trials.readings(self._seeds, others)
+        runs = trials.readings(self._seeds, [shown])[shown]
+        worst = worst_run(runs)
+        is_sampled = searched and bool(worst.case_name)
+        others = list(dict.fromkeys([*curve, *one_fewer.values()]))
+        runs_of = self._sampled(shown, others, worst) if is_sampled else {}
+        runs_of |= trials.readings(self._seeds, [each for each in others if each not in runs_of])
         points = {
             sizes: point(trials.by_pool(sizes), question.pools, runs, trials.rule)
             for sizes, runs in runs_of.items()
         }
-        runs, chosen = runs_of[shown], points[shown]
-        worst, (unhelped, stay_down) = worst_run(runs), excused_pods(runs, self._other_pools_help)
+        chosen, (unhelped, stay_down) = points[shown], excused_pods(runs, self._other_pools_help)
         met = chosen["met"] and not unhelped
         if unhelped:
             points = {sizes: each | {"met": False} for sizes, each in points.items()}
@@ -283,7 +272,7 @@ class _Planner:
             | {"waited_for": fastest_growing_cause([], [worst])},
             "out_of_reach": sorted(trials.rule.excused(ViolationCode.MISSED_REQUIREMENT)),
             "curve": [points[sizes] for sizes in sorted(curve, key=sum) if sizes in points],
-            "curve_case": hardest.case_name if is_sampled else None,
+            "curve_case": worst.case_name if is_sampled else None,
             "seeds": len(self._seeds),
             "seeds_vary": "input" if question.experiment.inputs.is_random else _varied(runs),
             "cases": list(dict.fromkeys(run.case_name for run in runs if run.case_name)),
@@ -291,6 +280,21 @@ class _Planner:
         }
         experiment = trials.experiment(shown, worst.case)
         return summary, Rerun(experiment, worst.seed, worst.each_case, self._set_aside)
+
+    def _sampled(
+        self, shown: Sizes, others: list[Sizes], worst: TrialReading
+    ) -> dict[Sizes, list[TrialReading]]:
+        """Run other sizes in the case of this run alone, or most of a plan's runs would go to them.
+
+        A smaller size that passes is left out, since it may fail in another case.
+        """
+        trials, is_random = self._trials, self._question.experiment.inputs.is_random
+        seeds = self._seeds if is_random else [worst.seed]
+        return {
+            sizes: runs
+            for sizes, runs in trials.readings(seeds, others, worst.case).items()
+            if sum(sizes) > sum(shown) or not trials.rule.passes(violations_of(runs))
+        }
 
     def _warnings(self, runs: list[TrialReading], chosen: Data) -> Iterator[str]:
         worst = worst_run(runs)
