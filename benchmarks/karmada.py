@@ -1,4 +1,4 @@
-"""Deployments that Karmada places over 1,000 members, by each of four kinds of placement."""
+"""Deployments that Karmada places over 1,000 members, and jobs that it sends to nodes."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from case import Case, write_objects
+from case import Case, write_objects, write_scenario
 
 MEMBERS = 1000
 DYNAMIC = {"replicaScheduling": {"weightPreference": {"dynamicWeight": "AvailableReplicas"}}}
@@ -59,7 +59,35 @@ def write(folder: Path, count: int, placement: dict[str, Any]) -> None:
     write_objects(folder, items)
 
 
+def write_jobs(folder: Path, count: int, hub: bool) -> None:
+    """Write jobs for five pools, each of which is a member if there is a hub."""
+    names = [f"member-{number}" for number in range(5)]
+    pool = {"nodes": 40, "allocatable": {"cpu": 32, "memory": "128Gi"}}
+    jobs = {
+        "arrivals": {"rate": "2000/h", "count": count},
+        "runTime": {"mean": "30m"},
+        "requests": {"cpu": [1, 2, 4, 8], "memory": "4Gi"},
+    }
+    pools = {name: pool | {"cluster": name} if hub else pool for name in names}
+    write_scenario(folder, pools=pools, workloads={"jobs": jobs})
+    if hub:
+        cluster = {"apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster"}
+        selectors = [{"apiVersion": "batch/v1", "kind": "Job"}]
+        policy = {
+            "apiVersion": "policy.karmada.io/v1alpha1",
+            "kind": "PropagationPolicy",
+            "metadata": {"name": "jobs"},
+            "spec": {"resourceSelectors": selectors, "placement": AGGREGATED},
+        }
+        write_objects(folder, [policy, *(cluster | {"metadata": {"name": n}} for n in names)])
+
+
 CASES = {
     f"karmada-{name}": Case("bindings over 1,000 members", 10_000, partial(write, placement=each))
     for name, each in PLACEMENTS.items()
+} | {
+    "karmada-jobs": Case(
+        "jobs through Karmada into 5 members of 40 nodes", 20_000, partial(write_jobs, hub=True)
+    ),
+    "karmada-no-hub": Case("the same jobs on one cluster", 20_000, partial(write_jobs, hub=False)),
 }

@@ -74,8 +74,8 @@ class Router:
         """Delete the objects wherever they went, and return the documents that name nothing."""
         check_named(_without_configuration(documents))
         routes = Routes.of(documents, HUB_KINDS)
-        namespaces = {Key.of(each).name for each in routes.shared if each.kind == "Namespace"}
-        routes.shared += [each for key, each in self._shared.items() if key.namespace in namespaces]
+        if namespaces := {Key.of(each).name for each in routes.shared if each.kind == "Namespace"}:
+            routes.shared += [d for key, d in self._shared.items() if key.namespace in namespaces]
         deleted = set[int]()  # Documents are not hashable, so this holds their ids.
 
         def note_deleted(asked: list[Document], missing: list[Document]) -> None:

@@ -19,6 +19,7 @@ from sim.tiers.multicluster.hub.hub import Hub
 from sim.tiers.multicluster.hub.member import Member
 from sim.tiers.multicluster.hub.objects import Key
 from sim.tiers.multicluster.hub.placement import Placement
+from sim.util.memo import Memo
 
 _MOST_RETRIES = 2**31 - 1  # A row's Job never fails for having too many failed pods.
 
@@ -40,6 +41,7 @@ class HubArrivals:
         self._clock = hub.store.clock
         self._next = 0
         self._live: dict[Key, Document] = {}
+        self._pods = Memo(self._pod)
         for template in rows.templates:
             # Admitting the template now refuses a missing class before the run begins.
             hub.store.admission.admit(template)
@@ -77,32 +79,34 @@ class HubArrivals:
     def _job(self, row: int) -> Document:
         """Return the manifest of the Job that stands for a row."""
         rows = self._rows
-        template = rows.template_with(int(rows.template[row]), rows.requests[row].tolist())
+        template, pod = self._pods[int(rows.template[row]), *rows.requests[row].tolist()]
         pods, run_time = int(rows.pods[row]), int(rows.run_time[row])
-        pod_annotations = {
-            key: text for key, text in template.annotations.items() if key != GPU_SHARE
-        }
-        pod_annotations.pop(RUN_TIME, None)
-        if template.gpu_share:
-            pod_annotations[GPU_SHARE] = f"{template.gpu_share}m"
         job_annotations = {} if run_time == NEVER else {RUN_TIME: f"{run_time}ns"}
         if rows.all_at_once:
             job_annotations[ALL_AT_ONCE] = "true"
-        labels = dict(template.labels)
-        pod = {
-            "metadata": {"labels": labels, "annotations": pod_annotations},
-            "spec": _as_manifest(_valid_spec(template)),
-        }
         name = self._unused_name(template.namespace, rows.names[row].as_py())
         meta = {
             "name": name,
             "namespace": template.namespace,
-            "labels": labels,
+            "labels": pod["metadata"]["labels"],
             "annotations": job_annotations,
         }
         spec = {"parallelism": pods, "completions": pods, "backoffLimit": _MOST_RETRIES}
         data = {"apiVersion": "batch/v1", "kind": "Job", "metadata": meta}
         return Document(data | {"spec": spec | {"template": pod}}, rows.source)
+
+    def _pod(self, key: tuple[int, ...]) -> tuple[PodTemplate, dict[str, Any]]:
+        """Return the template and its manifest, for the number of a template and some requests."""
+        template = self._rows.template_with(key[0], list(key[1:]))
+        annotations = {
+            name: text
+            for name, text in template.annotations.items()
+            if name not in (GPU_SHARE, RUN_TIME)
+        }
+        if template.gpu_share:
+            annotations[GPU_SHARE] = f"{template.gpu_share}m"
+        meta = {"labels": dict(template.labels), "annotations": annotations}
+        return template, {"metadata": meta, "spec": _as_manifest(_valid_spec(template))}
 
     def _unused_name(self, namespace: str, name: str) -> str:
         """Add a number to the name if it is taken, since a Job of that name would be replaced."""
