@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from sim.objects.catalog.kinds import CAPACITY_TYPE, SPOT
 from sim.objects.pods.pod import Pod
+from sim.tiers.karpenter.disruption.bounds import Bounds, Loads
 from sim.tiers.karpenter.planning.bitsets import members, union
 from sim.tiers.karpenter.planning.hosts import Host
-from sim.tiers.karpenter.planning.plan import Plan
+from sim.tiers.karpenter.planning.plan import IsUseless, Plan
 from sim.tiers.karpenter.planning.pools import Claim
 from sim.tiers.karpenter.planning.requirements import narrowed, one_of
 from sim.tiers.karpenter.planning.state import State
@@ -29,32 +30,51 @@ class Command(NamedTuple):
 class Consolidation:
     """Tests sets of nodes, beside the pods that are `pending` and those that are `displaced`."""
 
-    def __init__(self, state: State, pending: list[Pod], displaced: list[Pod]) -> None:
+    def __init__(self, state: State, loads: Loads, pending: list[Pod], displaced: list[Pod]) -> None:
         self._state, self._pending, self._displaced = state, pending, displaced
+        self._bounds = Bounds(state, loads)
 
     def plan_without(self, hosts: Sequence[Host], forced: bool = False) -> Plan | str:
         """Plan for the pods of some hosts elsewhere, or say why that fails.
 
         With `forced`, the hosts may have pods that cannot be evicted. Those are not planned for.
         """
-        state = self._state
         own = [pod for host in hosts for pod in host.movable]
         if forced:
-            own = [pod for pod in own if can_ever_be_evicted(state, pod)]
-        plan = Plan(state, [*self._pending, *own, *self._displaced], hosts[0].tie_break, hosts)
-        for pod in plan.failed:
-            if pod.node:
-                return f"the pod {pod.key} would find no place"
-        for host, pods in plan.on_hosts.items():
-            if host.starting and not set(own).isdisjoint(pods):
-                return f"its pods would need {host.name}, which is still starting up"
-        return plan
+            own = [pod for pod in own if can_ever_be_evicted(self._state, pod)]
+        plan = self._plan(hosts, own)
+        return _problem(plan, own) or plan
 
     def test(self, hosts: Sequence[Host]) -> Command | str:
         """Return the command that removes these hosts, or say why there is none."""
         plan = self.plan_without(hosts)
-        if isinstance(plan, str):
-            return plan
+        return plan if isinstance(plan, str) else self._command(hosts, plan)
+
+    def find(self, hosts: Sequence[Host]) -> Command | None:
+        """Return the command that `test` would, but stop as soon as there is sure to be none."""
+        price, cheaper = self._total_price(hosts), self._bounds.cheaper
+        if not self._bounds.may_save(hosts, price):
+            return None
+        own = dict.fromkeys([pod for host in hosts for pod in host.movable])
+
+        def is_useless(plan: Plan, pod: Pod, place: Host | Claim) -> bool:
+            if isinstance(place, Host):
+                return place.starting and pod in own
+            return len(plan.claims) > 1 or not place.types & cheaper[place.pool, price]
+
+        plan = self._plan(hosts, own, is_useless)
+        if plan.abandoned or _problem(plan, own):
+            return None
+        command = self._command(hosts, plan)
+        return command if isinstance(command, Command) else None
+
+    def _plan(
+        self, hosts: Sequence[Host], own: Iterable[Pod], is_useless: IsUseless | None = None
+    ) -> Plan:
+        pods = [*self._pending, *own, *self._displaced]
+        return Plan(self._state, pods, hosts[0].tie_break, hosts, is_useless)
+
+    def _command(self, hosts: Sequence[Host], plan: Plan) -> Command | str:
         if len(plan.claims) > 1:
             return f"its pods would need {len(plan.claims)} new nodes"
         if plan.claims and (problem := self._keep_cheaper(plan.claims[0], hosts)):
@@ -66,7 +86,7 @@ class Consolidation:
         low, high, best = 1, min(_MOST_MERGED, len(hosts) - 1), None
         while low <= high:
             middle = (low + high) // 2
-            if isinstance(found := self.test(hosts[: middle + 1]), Command):
+            if found := self.find(hosts[: middle + 1]):
                 best, low = found, middle + 1
             else:
                 high = middle - 1
@@ -87,15 +107,15 @@ class Consolidation:
 
     def _keep_cheaper(self, claim: Claim, hosts: Sequence[Host]) -> str | None:
         """Narrow a claim to the types that save money, or say why none does."""
-        types, prices = claim.pool.types, [self._price(host) for host in hosts]
+        types = claim.pool.types
         spot = narrowed(claim.requirements, one_of(CAPACITY_TYPE, SPOT), types.well_known)
         spot_to_spot = spot and all(host.node.capacity_type == SPOT for host in hosts)
         if spot_to_spot and not self._state.options.spot_to_spot_consolidation:
             return "its pods need a new node, and spot nodes are not replaced by spot nodes"
-        cheaper = claim.types & types.cheaper_than(round(sum(prices), 9), claim.requirements)
+        cheaper = claim.types & types.cheaper_than(self._total_price(hosts), claim.requirements)
         if len(hosts) > 1:  # Merging into a type of the set is only deleting the others.
             kept = {types.machines[number].name for number in members(cheaper)}
-            same = [p for h, p in zip(hosts, prices, strict=True) if h.node.instance_type in kept]
+            same = [self._price(host) for host in hosts if host.node.instance_type in kept]
             if same:
                 cheaper &= types.cheaper_than(min(same), claim.requirements)
         if spot and (spot_to_spot or cheaper & types.matching[spot]):
@@ -112,8 +132,22 @@ class Consolidation:
         claim.types = cheaper
         return None
 
+    def _total_price(self, hosts: Sequence[Host]) -> float:
+        return round(sum(map(self._price, hosts)), 9)
+
     def _price(self, host: Host) -> float:
         """Return the catalog's price of a node's offering, or else the node's own."""
         node, types = host.node, self._state.pools[host.pool].types
         price = types.catalog.price(node.instance_type, node.zone, node.capacity_type)
         return (node.price or 0.0) if price is None else price
+
+
+def _problem(plan: Plan, own: Iterable[Pod]) -> str | None:
+    """Say why a plan does not free the hosts of their `own` pods, if it does not."""
+    for pod in plan.failed:
+        if pod.node:
+            return f"the pod {pod.key} would find no place"
+    for host, pods in plan.on_hosts.items():
+        if host.starting and not set(own).isdisjoint(pods):
+            return f"its pods would need {host.name}, which is still starting up"
+    return None

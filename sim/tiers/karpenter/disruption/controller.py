@@ -9,6 +9,7 @@ from sim.engine.clock import RECORDER
 from sim.objects.kinds.policy import PodDisruptionBudget
 from sim.objects.values.duration import MINUTE, NEVER, SECOND
 from sim.tiers.karpenter.cloud import Cloud
+from sim.tiers.karpenter.disruption.bounds import Loads
 from sim.tiers.karpenter.disruption.candidates import Candidates
 from sim.tiers.karpenter.disruption.consolidation import Command, Consolidation
 from sim.tiers.karpenter.disruption.termination import Termination
@@ -42,6 +43,7 @@ class Disruption:
         self._state, self._cloud, self._clock = state, cloud, state.clock
         self._provisioner, self._termination, self._prepare = provisioner, termination, prepare
         self.candidates = Candidates(state)
+        self._loads = Loads(state)
         self._loop = Loop(state.clock, _INTERVAL, self._turn)
         self._stream = state.context.streams.scalars("karpenter/pool order")
         self._is_validating = False
@@ -56,7 +58,7 @@ class Disruption:
 
     def consolidation(self) -> Consolidation:
         provisioner = self._provisioner
-        return Consolidation(self._state, provisioner.pending(), provisioner.displaced())
+        return Consolidation(self._state, self._loads, provisioner.pending(), provisioner.displaced())
 
     def _budget_changed(
         self, old: PodDisruptionBudget | None, new: PodDisruptionBudget | None
@@ -122,8 +124,8 @@ class Disruption:
         if not command:
             self._stream.shuffle(pools)
             turns = zip_longest(*([host for host in hosts if host.pool == pool] for pool in pools))
-            tests = (search.test([host]) for host in chain.from_iterable(turns) if host)
-            command = next((each for each in tests if isinstance(each, Command)), None)
+            found = (search.find([host]) for host in chain.from_iterable(turns) if host)
+            command = next(filter(None, found), None)
         if command:
             self._validate_later(command, "Underutilized")
         elif len(allowed) == len(hosts):

@@ -157,6 +157,7 @@ class Layout:
             host.bit = 1 << number
             self.of_pool[host.pool].append(host)
         self.staying = union(host.bit for host in self.order if not host.removal)
+        self.started = union(host.bit for host in self.order if not host.starting)
         self.meeting = Memo(self._meeting)
         self.with_label = Memo(self._with_label)
         self.capacity_of_pool = Memo(self._capacity_of_pool)

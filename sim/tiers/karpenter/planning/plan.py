@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from sim.objects.pods.pod import Pod
@@ -34,22 +34,25 @@ class _Topology(NamedTuple):
 
 
 _NO_TOPOLOGY = _Topology()
+IsUseless = Callable[["Plan", Pod, Host | Claim], bool]
 
 
 class Plan:
     """The places of some pods. Making a plan changes nothing in the cluster.
 
     `without` are hosts to leave out, beside those that are being removed. Choices that the real
-    program makes at random follow from `seed`.
+    program makes at random follow from `seed`. The plan is `abandoned` as soon as a pod gets a place
+    for which `is_useless` is true.
     """
 
     def __init__(
-        self, state: State, pods: Iterable[Pod], seed: int, without: Sequence[Host] = ()
+        self, state: State, pods: Iterable[Pod], seed: int, without: Sequence[Host] = (), is_useless: IsUseless | None = None
     ) -> None:
         self.on_hosts: dict[Host, list[Pod]] = {}
         self.claims: list[Claim] = []
         self.failed: list[Pod] = []
-        self.chose_at_random = False
+        self.chose_at_random = self.abandoned = False
+        self._is_useless = is_useless
         self._state, self._seed, self._without = state, seed, without
         self._layout = layout = state.layout
         self._hosts = layout.staying & ~sum([host.bit for host in without])
@@ -86,7 +89,10 @@ class Plan:
         while queue:
             failed = []
             for pod, need in queue:
-                if need not in hopeless and self._place(pod, need):
+                if need not in hopeless and (place := self._place(pod, need)):
+                    if self._is_useless and self._is_useless(self, pod, place):
+                        self.abandoned = True
+                        return
                     hopeless.clear()
                 else:
                     hopeless.add(need)
@@ -96,9 +102,9 @@ class Plan:
             queue = failed
         self.failed = [pod for pod, _ in queue]
 
-    def _place(self, pod: Pod, need: Need) -> bool:
+    def _place(self, pod: Pod, need: Need) -> Host | Claim | None:
         if need.shape.spec.resource_claims:
-            return False
+            return None
         with_room = self._layout.holding(need.requests, self._hosts)
         for attempt in need.attempts:
             topology = self._topology(need, attempt)
@@ -114,8 +120,8 @@ class Plan:
                         tally.add(place)
                     else:
                         self._planned_in.setdefault(group, []).append(place)
-                return True
-        return False
+                return place
+        return None
 
     def _topology(self, need: Need, attempt: Attempt) -> _Topology:
         links = self._state.groups.links[need.shape]

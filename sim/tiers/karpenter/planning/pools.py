@@ -18,6 +18,7 @@ from sim.tiers.karpenter.planning.requirements import (
     ALIASES,
     OFFERING_KEYS,
     Requirements,
+    combined,
     conflict,
     requirements_of,
 )
@@ -43,6 +44,8 @@ class Pool:
         # No pod can ask for the name that a new node will have.
         labels = equalities(self.labels | {HOSTNAME: ""})
         self.requirements = requirements_of([*template.spec.requirements, *labels])
+        # Every claim's requirements are within these. A pod's `NotIn` can undo an `Exists`.
+        self.widest = combined((k, v) for k, v in self.requirements if v.listed or not v.inverted)
         self.min_values = {
             ALIASES.get(each.key, each.key): each.min_values
             for each in template.spec.requirements

@@ -35,6 +35,7 @@ class State:
         self.on_change: list[Callable[[], None]] = []
         self.on_node: list[Callable[[Host], None]] = []  # Its node came, changed or went.
         self.version = 0  # This counts all changes.
+        self.rules_version = 0  # This is the version after the last change that was no host's.
         self.changed_at = 0
         self._daemons: Sequence[Shape] = ()
         self._layout: Layout | None = None
@@ -159,5 +160,7 @@ class State:
         self.changed_at = self.clock.now
         if host:
             host.version = self.version
+        else:
+            self.rules_version = self.version
         for watcher in self.on_change:
             watcher()
