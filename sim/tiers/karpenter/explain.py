@@ -24,7 +24,7 @@ def explain_waiting(karpenter: Autoscaler, pod: Pod) -> list[str]:
     if pod.spec.resource_claims:
         return ["It adds no node for the pod: it does not plan for pods with ResourceClaims."]
     pods = dict.fromkeys([*provisioner.pending(), *provisioner.displaced(), pod])
-    plan = Plan(karpenter.state, pods, seed=0)
+    plan = Plan(karpenter.state, karpenter.state.needs.entries(pods), seed=0)
     for host, planned in plan.on_hosts.items():
         if pod in planned and host.starting:
             return [f"{host.name} ({host.node.instance_type}) is starting up, and has room for it."]

@@ -91,7 +91,7 @@ class Provisioner:
         for host in released:
             host.nominated_until = now + NOMINATION - _REPEAT
         if pods := self.pending() + self.displaced():
-            self._carry_out(Plan(state, pods, self._stream.getrandbits(30)))
+            self._carry_out(Plan(state, state.needs.entries(pods), self._stream.getrandbits(30)))
         if released != self._nominated:
             for watcher in self.on_pass:
                 watcher()

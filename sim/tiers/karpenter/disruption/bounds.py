@@ -5,23 +5,32 @@ They only save work. A bound that is too loose costs time, and one that is too t
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
-from sim.tiers.karpenter.planning.bitsets import members, union
+import numpy as np
+
+from sim.objects.values.quantity import PODS
+from sim.tiers.karpenter.planning.bitsets import mask_of, union
 from sim.tiers.karpenter.planning.hosts import Host, NodeRule
+from sim.tiers.karpenter.planning.needs import Entry
 from sim.tiers.karpenter.planning.pools import Pool
 from sim.tiers.karpenter.planning.state import State
 from sim.util.memo import Memo
+
+Size = tuple[tuple[str, int], ...]  # It has one pod's requests.
 
 
 class Load(NamedTuple):
     """What the pods of a host ask for."""
 
+    entries: list[Entry]
     total: Counter[str]
-    least: tuple[tuple[str, int], ...]  # Each of them asks for at least this.
-    rules: frozenset[NodeRule]  # Each of them needs a node that meets one of these.
+    sizes: frozenset[Size]
+    rules: frozenset[NodeRule]  # Each pod needs a node that meets one of these.
 
 
 class Loads:
@@ -36,13 +45,14 @@ class Loads:
         state, known = self._state, self._known.get(host)
         if known and known[0] >= host.version and known[0] >= state.rules_version:
             return known[1]
-        needs, total = Counter(map(state.needs.of, host.movable)), Counter[str]()
+        entries = state.needs.entries(host.movable)
+        needs, total = Counter([entry[-1] for entry in entries]), Counter[str]()
         for need, count in needs.items():
             for name, amount in need.requests.items():
                 total[name] += amount * count
-        least = tuple((name, min([each.requests.get(name, 0) for each in needs])) for name in total)
+        sizes = frozenset(tuple(need.requests.items()) for need in needs)
         rules = frozenset(attempt.nodes for need in needs for attempt in need.attempts)
-        self._known[host] = state.version, (load := Load(total, least, rules))
+        self._known[host] = state.version, (load := Load(entries, total, sizes, rules))
         return load
 
     def _forget(self, host: Host) -> None:
@@ -55,22 +65,21 @@ class Bounds:
     def __init__(self, state: State, loads: Loads) -> None:
         self._state, self._loads, self._layout = state, loads, state.layout
         self.cheaper = Memo(self._cheaper)
-        self._takers = Memo(self._hosts_taking)
+        self._room = Memo(self._room_for)
         self._pools = Memo(self._pools_taking)
-        self._free = Memo(self._free_on)
 
     def may_save(self, hosts: Sequence[Host], price: float) -> bool:
         """Return False only if the other hosts and one node below this price lack the room."""
-        loads = [self._loads.of(host) for host in hosts]
-        takers = union([self._takers[load.least, load.rules] for load in loads])
-        lacking = {}
-        for name, amount in _sum(load.total for load in loads).items():
-            own = sum([max(0, host.free.get(name, 0)) for host in hosts if host.bit & takers])
-            if (amount := amount + own - self._free[takers, name]) > 0:
+        _, total, sizes, rules = self._loads.of(hosts[0])
+        for other in map(self._loads.of, hosts[1:]):
+            total, sizes, rules = total + other.total, sizes | other.sizes, rules | other.rules
+        lacking, own = {}, [host.bit.bit_length() - 1 for host in hosts]
+        for name, (on_all, on_each) in self._room[sizes, rules].items():
+            if (amount := total[name] - on_all + sum([on_each[number] for number in own])) > 0:
                 lacking[name] = amount
         if not lacking:
             return True
-        for pool in {pool for load in loads for pool in self._pools[load.rules]}:
+        for pool in self._pools[rules]:
             requests = {name: amount + pool.overhead[name] for name, amount in lacking.items()}
             if pool.types.holding(requests, self.cheaper[pool, price]):
                 return True
@@ -83,21 +92,31 @@ class Bounds:
         cheap = union(each.available & ~each.by_price.at_least(price) for each in markets)
         return cheap & pool.types.matching[pool.widest]
 
-    def _hosts_taking(self, key: tuple[tuple[tuple[str, int], ...], frozenset[NodeRule]]) -> int:
-        (least, rules), layout = key, self._layout
-        meeting = union(layout.meeting[rule] for rule in rules)
-        asked = {name: amount for name, amount in least if amount}
-        return layout.holding(asked, meeting & layout.staying & layout.started)
+    def _room_for(
+        self, key: tuple[frozenset[Size], frozenset[NodeRule]]
+    ) -> dict[str, tuple[int, list[int]]]:
+        """Return the most of each resource that such pods could take on all hosts, and on each."""
+        (sizes, rules), layout = key, self._layout
+        asked = defaultdict[str, list[int]](list)
+        for name, amount in chain.from_iterable(sizes):
+            asked[name].append(amount)
+        meeting = union(layout.meeting[rule] for rule in rules) & layout.staying & layout.started
+        free = {name: np.maximum(layout.free(name), 0) for name in asked}
+        pods = free[PODS] * mask_of(meeting, len(layout.order))
+        for name, amounts in asked.items():
+            if len(amounts) == len(sizes):
+                pods = np.minimum(pods, free[name] // min(amounts))
+        room = {}
+        for name, amounts in asked.items():
+            largest, step = max(amounts), math.gcd(*amounts)
+            # The product could overflow, so it is used only where it is the smaller.
+            fits = np.where(
+                pods <= free[name] // largest, pods * largest, free[name] // step * step
+            )
+            on_each = fits.tolist()
+            room[name] = sum(on_each), on_each
+        return room
 
     def _pools_taking(self, rules: frozenset[NodeRule]) -> list[Pool]:
         pools = self._state.pools.values()
         return [p for p in pools if not all(rule.first_untolerated(p.taints) for rule in rules)]
-
-    def _free_on(self, key: tuple[int, str]) -> int:
-        (hosts, name), order = key, self._layout.order
-        return sum([max(0, order[number].free.get(name, 0)) for number in members(hosts)])
-
-
-def _sum(amounts: Iterable[Counter[str]]) -> Counter[str]:
-    first, *others = amounts
-    return sum(others, first)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from sim.objects.catalog.kinds import CAPACITY_TYPE, SPOT
@@ -10,6 +11,7 @@ from sim.objects.pods.pod import Pod
 from sim.tiers.karpenter.disruption.bounds import Bounds, Loads
 from sim.tiers.karpenter.planning.bitsets import members, union
 from sim.tiers.karpenter.planning.hosts import Host
+from sim.tiers.karpenter.planning.needs import Entry
 from sim.tiers.karpenter.planning.plan import IsUseless, Plan
 from sim.tiers.karpenter.planning.pools import Claim
 from sim.tiers.karpenter.planning.requirements import narrowed, one_of
@@ -28,10 +30,11 @@ class Command(NamedTuple):
 
 
 class Consolidation:
-    """Tests sets of nodes, beside the pods that are `pending` and those that are `displaced`."""
+    """Tests sets of nodes, beside the `others`: the pods that are pending or displaced."""
 
-    def __init__(self, state: State, loads: Loads, pending: list[Pod], displaced: list[Pod]) -> None:
-        self._state, self._pending, self._displaced = state, pending, displaced
+    def __init__(self, state: State, loads: Loads, others: list[Pod]) -> None:
+        self._state, self._loads = state, loads
+        self._others = state.needs.entries(others)
         self._bounds = Bounds(state, loads)
 
     def plan_without(self, hosts: Sequence[Host], forced: bool = False) -> Plan | str:
@@ -42,8 +45,8 @@ class Consolidation:
         own = [pod for host in hosts for pod in host.movable]
         if forced:
             own = [pod for pod in own if can_ever_be_evicted(self._state, pod)]
-        plan = self._plan(hosts, own)
-        return _problem(plan, own) or plan
+        plan = self._plan(hosts, self._state.needs.entries(own))
+        return _problem(plan, hosts) or plan
 
     def test(self, hosts: Sequence[Host]) -> Command | str:
         """Return the command that removes these hosts, or say why there is none."""
@@ -55,24 +58,24 @@ class Consolidation:
         price, cheaper = self._total_price(hosts), self._bounds.cheaper
         if not self._bounds.may_save(hosts, price):
             return None
-        own = dict.fromkeys([pod for host in hosts for pod in host.movable])
+        names = {host.name for host in hosts}
 
         def is_useless(plan: Plan, pod: Pod, place: Host | Claim) -> bool:
             if isinstance(place, Host):
-                return place.starting and pod in own
+                return place.starting and pod.node in names
             return len(plan.claims) > 1 or not place.types & cheaper[place.pool, price]
 
+        own = chain.from_iterable([self._loads.of(host).entries for host in hosts])
         plan = self._plan(hosts, own, is_useless)
-        if plan.abandoned or _problem(plan, own):
+        if plan.abandoned or _problem(plan, hosts):
             return None
         command = self._command(hosts, plan)
         return command if isinstance(command, Command) else None
 
     def _plan(
-        self, hosts: Sequence[Host], own: Iterable[Pod], is_useless: IsUseless | None = None
+        self, hosts: Sequence[Host], own: Iterable[Entry], is_useless: IsUseless | None = None
     ) -> Plan:
-        pods = [*self._pending, *own, *self._displaced]
-        return Plan(self._state, pods, hosts[0].tie_break, hosts, is_useless)
+        return Plan(self._state, chain(self._others, own), hosts[0].tie_break, hosts, is_useless)
 
     def _command(self, hosts: Sequence[Host], plan: Plan) -> Command | str:
         if len(plan.claims) > 1:
@@ -142,12 +145,12 @@ class Consolidation:
         return (node.price or 0.0) if price is None else price
 
 
-def _problem(plan: Plan, own: Iterable[Pod]) -> str | None:
-    """Say why a plan does not free the hosts of their `own` pods, if it does not."""
+def _problem(plan: Plan, hosts: Sequence[Host]) -> str | None:
+    """Say why a plan does not free the hosts of their pods, if it does not."""
     for pod in plan.failed:
         if pod.node:
             return f"the pod {pod.key} would find no place"
     for host, pods in plan.on_hosts.items():
-        if host.starting and not set(own).isdisjoint(pods):
+        if host.starting and any(pod in each.pods for each in hosts for pod in pods):
             return f"its pods would need {host.name}, which is still starting up"
     return None

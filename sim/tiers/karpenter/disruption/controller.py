@@ -58,7 +58,9 @@ class Disruption:
 
     def consolidation(self) -> Consolidation:
         provisioner = self._provisioner
-        return Consolidation(self._state, self._loads, provisioner.pending(), provisioner.displaced())
+        return Consolidation(
+            self._state, self._loads, provisioner.pending() + provisioner.displaced()
+        )
 
     def _budget_changed(
         self, old: PodDisruptionBudget | None, new: PodDisruptionBudget | None

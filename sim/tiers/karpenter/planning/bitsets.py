@@ -7,6 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from operator import or_
 
+import numpy as np
+
+from sim.util.arrays import Mask
+
 
 def members(bitset: int) -> Iterator[int]:
     """Yield the numbers of the bits that are set, from the lowest."""
@@ -21,6 +25,15 @@ def union(bitsets: Iterable[int]) -> int:
     for each in bitsets:
         result |= each
     return result
+
+
+def bitset_of(mask: Mask) -> int:
+    return int.from_bytes(np.packbits(mask, bitorder="little").tobytes(), "little")
+
+
+def mask_of(bitset: int, size: int) -> Mask:
+    packed = np.frombuffer(bitset.to_bytes(size // 8 + 1, "little"), np.uint8)
+    return np.unpackbits(packed, count=size, bitorder="little").view(np.bool_)
 
 
 class Thresholds:

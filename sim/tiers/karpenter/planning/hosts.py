@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from sim.controllers.nodes.drain import stays_with_node
@@ -18,14 +21,19 @@ from sim.objects.values.quantity import PODS
 from sim.objects.values.selectors import NodeSelectorTerm, equalities
 from sim.objects.values.taints import NOT_READY, UNREACHABLE, Taint, Toleration, tolerated
 from sim.tiers.karpenter.kinds import NODE_POOL, ClaimTemplate, NodeClassSpec
-from sim.tiers.karpenter.planning.bitsets import Thresholds, union
+from sim.tiers.karpenter.planning.bitsets import bitset_of, union
 from sim.tiers.karpenter.planning.requirements import Requirements, normalized, requirements_of
 from sim.tiers.nodes.templates import daemons_on
+from sim.util.arrays import Ints
 from sim.util.memo import Memo
 
 
-class NodeRule(NamedTuple):
-    """The nodes that meet any of some requirements, and whose taints are all tolerated."""
+@dataclass(frozen=True, eq=False)
+class NodeRule:
+    """The nodes that meet any of some requirements, and whose taints are all tolerated.
+
+    Make one with `node_rule`, so that caches can tell equal rules by their identity.
+    """
 
     alternatives: tuple[Requirements, ...]
     tolerations: tuple[Toleration, ...] | None  # With None, taints play no part.
@@ -36,6 +44,9 @@ class NodeRule(NamedTuple):
                 if not tolerated(taint, self.tolerations):
                     return taint
         return None
+
+
+node_rule = lru_cache(8192)(NodeRule)
 
 
 def required_terms(shape: Shape) -> tuple[Requirements, ...]:
@@ -162,13 +173,33 @@ class Layout:
         self.with_label = Memo(self._with_label)
         self.capacity_of_pool = Memo(self._capacity_of_pool)
         self.disruption_of_pool = Memo(self._disruption_of_pool)
-        self.by_free = Memo(self._by_free)  # Clear this when a pod comes or goes.
+        self._free: dict[str, Ints] = {}
+        self._changed: set[Host] = set()  # Their entries in `_free` are out of date.
+        self._with_free = Memo(self._hosts_with_free)
 
-    def holding(self, requests: Mapping[str, int], among: int) -> int:
-        """Return those of some hosts that have room for these requests."""
-        for resource, amount in requests.items():
-            among &= self.by_free[resource].at_least(amount)
+    def pods_changed(self, host: Host) -> None:
+        self._changed.add(host)
+        self._with_free.clear()
+
+    def holding(self, requests: Iterable[tuple[str, int]], among: int) -> int:
+        """Return those of some hosts that have room for these amounts of resources."""
+        for request in requests:
+            among &= self._with_free[request]
         return among
+
+    def free(self, resource: str) -> Ints:
+        """Return how much of a resource is free on each host. Callers must not change it."""
+        while self._changed:
+            host = self._changed.pop()
+            for name, column in self._free.items():
+                column[host.bit.bit_length() - 1] = host.free.get(name, 0)
+        if resource not in self._free:
+            amounts = [host.free.get(resource, 0) for host in self.order]
+            self._free[resource] = np.array(amounts, np.int64)
+        return self._free[resource]
+
+    def _hosts_with_free(self, request: tuple[str, int]) -> int:
+        return bitset_of(self.free(request[0]) >= request[1])
 
     def _meeting(self, rule: NodeRule) -> int:
         return sum([host.bit for host in self.order if host.meets[rule]])
@@ -192,6 +223,3 @@ class Layout:
             or any(t.key in (NOT_READY, UNREACHABLE) for t in host.node.spec.taints)
             for host in hosts
         )
-
-    def _by_free(self, resource: str) -> Thresholds:
-        return Thresholds([host.free.get(resource, 0) for host in self.order])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import NamedTuple
 
@@ -12,12 +12,12 @@ from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import PodFilter, Shape, Term
 from sim.objects.storage.kinds import PersistentVolume, PersistentVolumeClaim, StorageClass
 from sim.objects.values.affinity import TopologySpreadConstraint
-from sim.objects.values.quantity import PODS
+from sim.objects.values.quantity import CPU, MEMORY, PODS
 from sim.objects.values.selectors import NodeSelector
 from sim.objects.values.taints import Toleration
 from sim.scheduler.plugins.volumes.claims import claim_names
 from sim.tiers.karpenter.kinds import NODE_POOL
-from sim.tiers.karpenter.planning.hosts import NodeRule, required_terms
+from sim.tiers.karpenter.planning.hosts import NodeRule, node_rule, required_terms
 from sim.tiers.karpenter.planning.requirements import (
     ALIASES,
     NOTHING,
@@ -51,6 +51,10 @@ class Need:
         self.attempts = attempts
 
 
+# The first four members give the pod's place in a plan's queue.
+Entry = tuple[int, int, int, int, Pod, Need]
+
+
 class Needs:
     """The needs of pods, worked out once for each shape."""
 
@@ -65,6 +69,15 @@ class Needs:
         if not pod.shape.spec.volumes:
             return self._plain[pod.shape]
         return self._needs[pod.shape, tuple(filter(None, self._volume_selectors(pod)))]
+
+    def entries(self, pods: Iterable[Pod]) -> list[Entry]:
+        """Return the pods with their needs in the order of a plan, which is the largest first."""
+        entries = []
+        for pod in pods:
+            requests = pod.shape.requests
+            cpu, memory = requests.get(CPU, 0), requests.get(MEMORY, 0)
+            entries.append((-cpu, -memory, pod.created, pod.uid, pod, self.of(pod)))
+        return sorted(entries)
 
     def why_ignored(self, pod: Pod) -> str | None:
         """Say why Karpenter leaves out a pod that waits, if it does."""
@@ -128,7 +141,7 @@ class Needs:
             rules += [_term_rule(each, False) for each in shape.anti_affinity]
             rules += [_term_rule(each, each.weight > 0) for each in pod_terms]
             groups = tuple(map(self._groups.of, dict.fromkeys(rules)))
-            yield Attempt(NodeRule(alternatives, tolerations), terms[0], groups)
+            yield Attempt(node_rule(alternatives, tolerations), terms[0], groups)
             if len(terms) > 1:
                 del terms[0]
             elif pod_terms or preferred:
@@ -152,7 +165,7 @@ def _spread_rule(
     terms: tuple[Requirements, ...],
     tolerations: tuple[Toleration, ...],
 ) -> Rule:
-    nodes = NodeRule(
+    nodes = node_rule(
         terms if given.node_affinity_policy == "Honor" else _ANY_NODE,
         tolerations if given.node_taints_policy == "Honor" else None,
     )
@@ -162,5 +175,5 @@ def _spread_rule(
         ALIASES.get(given.topology_key, given.topology_key),
         given.max_skew,
         given.min_domains,
-        None if nodes == (_ANY_NODE, None) else nodes,
+        None if (nodes.alternatives, nodes.tolerations) == (_ANY_NODE, None) else nodes,
     )

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import HostPort
 from sim.objects.storage.kinds import CSINode
-from sim.objects.values.quantity import CPU, MEMORY
 from sim.scheduler.plugins.node_ports import ports_clash
 from sim.scheduler.plugins.volumes.attachments import attachments_of
 from sim.tiers.karpenter.planning.hosts import Host
-from sim.tiers.karpenter.planning.needs import Attempt, Need
+from sim.tiers.karpenter.planning.needs import Attempt, Entry, Need
 from sim.tiers.karpenter.planning.pools import Claim, Pool
 from sim.tiers.karpenter.planning.requirements import Requirements, conflict, narrowed
 from sim.tiers.karpenter.planning.state import State
@@ -34,6 +34,7 @@ class _Topology(NamedTuple):
 
 
 _NO_TOPOLOGY = _Topology()
+_POD_AND_NEED = itemgetter(4, 5)
 IsUseless = Callable[["Plan", Pod, Host | Claim], bool]
 
 
@@ -41,12 +42,17 @@ class Plan:
     """The places of some pods. Making a plan changes nothing in the cluster.
 
     `without` are hosts to leave out, beside those that are being removed. Choices that the real
-    program makes at random follow from `seed`. The plan is `abandoned` as soon as a pod gets a place
-    for which `is_useless` is true.
+    program makes at random follow from `seed`. The plan is `abandoned` as soon as a pod gets a
+    place for which `is_useless` is true.
     """
 
     def __init__(
-        self, state: State, pods: Iterable[Pod], seed: int, without: Sequence[Host] = (), is_useless: IsUseless | None = None
+        self,
+        state: State,
+        entries: Iterable[Entry],
+        seed: int,
+        without: Sequence[Host] = (),
+        is_useless: IsUseless | None = None,
     ) -> None:
         self.on_hosts: dict[Host, list[Pod]] = {}
         self.claims: list[Claim] = []
@@ -58,16 +64,10 @@ class Plan:
         self._hosts = layout.staying & ~sum([host.bit for host in without])
         self._free: dict[Host, dict[str, int]] = {}
         self._remaining: dict[Pool, dict[str, int]] = {}
-        self._queue = [(pod, state.needs.of(pod)) for pod in sorted(pods, key=_queue_order)]
+        # These pods do not count where they are now.
+        self._needs: dict[Pod, Need] = dict(map(_POD_AND_NEED, sorted(entries)))
         self._tallies: dict[Group, Tally] = {}
         self._planned_in: dict[Group, list[Host]] = {}  # These groups have no tally yet.
-        # The pods of the plan do not count where they are now.
-        self._moved_from: dict[Group, list[Host]] = {}
-        links, host_of = state.groups.links, state.groups.host_of
-        for pod, _ in self._queue:
-            if (groups := links[pod.shape].counted_in) and (host := host_of(pod)):
-                for group in groups:
-                    self._moved_from.setdefault(group, []).append(host)
         self._solve()
 
     def refusals(self, pod: Pod) -> dict[str, str]:
@@ -84,7 +84,7 @@ class Plan:
 
     def _solve(self) -> None:
         """Try each pod, and those that failed again for as long as another is placed."""
-        queue = self._queue
+        queue: Collection[tuple[Pod, Need]] = self._needs.items()
         hopeless: set[Need] = set()  # These have failed since a pod was last placed.
         while queue:
             failed = []
@@ -105,7 +105,7 @@ class Plan:
     def _place(self, pod: Pod, need: Need) -> Host | Claim | None:
         if need.shape.spec.resource_claims:
             return None
-        with_room = self._layout.holding(need.requests, self._hosts)
+        with_room = self._layout.holding(need.requests.items(), self._hosts)
         for attempt in need.attempts:
             topology = self._topology(need, attempt)
             place: Host | Claim | None = None
@@ -139,12 +139,11 @@ class Plan:
     def _tally(self, group: Group) -> Tally:
         tally = self._tallies.get(group)
         if tally is None:
-            moved = self._moved_from.get(group, ())
             if is_over_hosts(group):
-                tally = HostTally(group, moved)
+                tally = HostTally(group, self._needs)
             else:
-                pools = self._state.pools.values()
-                tally = DomainTally(group, moved, pools, self._layout, self._hosts)
+                domains = self._state.domains[group.rule.key, group.rule.nodes]
+                tally = DomainTally(group, self._needs, domains, self._hosts)
             self._tallies[group] = tally
             for host in self._planned_in.get(group, ()):
                 tally.add(host)
@@ -277,11 +276,6 @@ class Plan:
         # A generator of its own would take longer to seed than most plans take.
         self.chose_at_random, self._seed = True, (self._seed * 48271 + 1) % 2147483647
         return sorted(options)[self._seed % len(options)]
-
-
-def _queue_order(pod: Pod) -> tuple[int, int, int, int]:
-    requests = pod.shape.requests
-    return -requests.get(CPU, 0), -requests.get(MEMORY, 0), pod.created, pod.uid
 
 
 def _first_against(topology: _Topology, place: Host | Claim) -> HostTally | None:

@@ -11,10 +11,11 @@ from sim.objects.pods.shape import Shape
 from sim.objects.values.duration import SECOND
 from sim.tiers.base import TierContext
 from sim.tiers.karpenter.kinds import Options
-from sim.tiers.karpenter.planning.hosts import Host, Layout
+from sim.tiers.karpenter.planning.hosts import Host, Layout, NodeRule
 from sim.tiers.karpenter.planning.needs import Needs
 from sim.tiers.karpenter.planning.pools import Pool
-from sim.tiers.karpenter.planning.topology import Groups
+from sim.tiers.karpenter.planning.topology import Domains, Groups
+from sim.util.memo import Memo
 
 _POD_EVENTS_APART = 10 * SECOND  # An event this soon after the last one does not count.
 
@@ -39,6 +40,10 @@ class State:
         self.changed_at = 0
         self._daemons: Sequence[Shape] = ()
         self._layout: Layout | None = None
+        # These are by label and rule. They hold for the latest layout.
+        self.domains = Memo[tuple[str, NodeRule | None], Domains](
+            lambda key: Domains(self.pools.values(), self.layout, *key)
+        )
         self._tie_breaks = context.streams.scalars("karpenter/ties")
         for _, node in sorted(store.all(Node).items()):
             self._node_changed(None, node)
@@ -54,6 +59,7 @@ class State:
     def layout(self) -> Layout:
         if self._layout is None:
             self._layout = Layout(self.hosts.values())
+            self.domains.clear()
         return self._layout
 
     def configure(self, pools: Sequence[Pool], daemons: Sequence[Shape], options: Options) -> None:
@@ -152,7 +158,7 @@ class State:
         if is_event and now - host.last_pod_event >= _POD_EVENTS_APART and not stays_with_node(pod):
             host.last_pod_event = host.quiet_since = now
         if self._layout:
-            self._layout.by_free.clear()
+            self._layout.pods_changed(host)
         self._changed(host)
 
     def _changed(self, host: Host | None) -> None:

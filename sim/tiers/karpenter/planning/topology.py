@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
 from typing import NamedTuple
 
@@ -33,25 +33,30 @@ class Rule(NamedTuple):
 
 
 class Group:
-    """A rule, and how many of the pods that it counts are on each host."""
+    """A rule, the pods that it counts, and how many of those are on each host."""
 
-    __slots__ = ("on_host", "rule")
+    __slots__ = ("_host_of", "_on_host", "rule")
 
     def __init__(self, rule: Rule) -> None:
         self.rule = rule
-        self.on_host: dict[Host, int] = {}
+        self._host_of: dict[Pod, Host] = {}
+        self._on_host: dict[Host, int] = {}
 
-    def add(self, host: Host, change: int) -> None:
-        if count := self.on_host.get(host, 0) + change:
-            self.on_host[host] = count
-        else:
-            del self.on_host[host]
+    def add(self, pod: Pod, host: Host) -> None:
+        self._host_of[pod] = host
+        self._on_host[host] = self._on_host.get(host, 0) + 1
 
-    def without(self, moved: Sequence[Host]) -> dict[Host, int]:
-        """Return the counts less one pod for each of these hosts."""
-        counts = self.on_host.copy()
-        for host in moved:
-            counts[host] -= 1
+    def remove(self, pod: Pod) -> None:
+        if host := self._host_of.pop(pod, None):
+            self._on_host[host] -= 1
+            if not self._on_host[host]:
+                del self._on_host[host]
+
+    def without(self, moved: Mapping[Pod, object]) -> dict[Host, int]:
+        """Return the count on each host, less these pods."""
+        counts = self._on_host.copy()
+        for pod in self._host_of.keys() & moved.keys():
+            counts[self._host_of[pod]] -= 1
         return counts
 
 
@@ -81,7 +86,7 @@ class Groups:
             for shape in self._pods.candidates(rule.pods) if rule.kind is not Kind.INVERSE else ():
                 if self._picks(group, shape):
                     for pod in self._pods.pods_of[shape]:
-                        group.add(self._host_of[pod], 1)
+                        group.add(pod, self._host_of[pod])
         return self._groups[rule]
 
     def inverses_of(self, shape: Shape) -> list[Group]:
@@ -92,20 +97,16 @@ class Groups:
 
     def add_pod(self, pod: Pod, shape: Shape, host: Host) -> None:
         for group in self.links[shape].counted_in:
-            group.add(host, 1)
+            group.add(pod, host)
         self._pods.add(pod, shape)
         self._host_of[pod] = host
 
     def remove_pod(self, pod: Pod, shape: Shape) -> None:
-        if host := self._host_of.get(pod):
+        if pod in self._host_of:
             for group in self.links[shape].counted_in:
-                group.add(host, -1)
+                group.remove(pod)
             self._pods.remove(pod, shape)
             del self._host_of[pod]
-
-    def host_of(self, pod: Pod) -> Host | None:
-        """Return the host on which a pod is counted."""
-        return self._host_of.get(pod)
 
     def _picks(self, group: Group, shape: Shape) -> bool:
         pods = group.rule.pods
@@ -127,7 +128,7 @@ class HostTally:
 
     __slots__ = ("counts", "rule")
 
-    def __init__(self, group: Group, moved: Sequence[Host]) -> None:
+    def __init__(self, group: Group, moved: Mapping[Pod, object]) -> None:
         self.rule = group.rule
         nodes, on_host = group.rule.nodes, group.without(moved).items()
         self.counts: dict[Host | Claim, int] = {
@@ -151,24 +152,38 @@ class HostTally:
         return not count
 
 
+class Domains:
+    """The values of a label that the rules with one `NodeRule` count over, in one layout."""
+
+    def __init__(
+        self, pools: Iterable[Pool], layout: Layout, key: str, nodes: NodeRule | None
+    ) -> None:
+        self.counting = layout.meeting[nodes] if nodes else -1  # Pods count on these hosts.
+        self.of_pools: dict[str, int] = {}  # Each has a count of 0.
+        for pool in pools:
+            if not (nodes and nodes.first_untolerated(pool.taints)):
+                self.of_pools |= dict.fromkeys(pool.domains[key], 0)
+        self.others = [
+            (domain, members & self.counting)
+            for domain, members in layout.with_label[key].items()
+            if domain not in self.of_pools
+        ]
+
+
 class DomainTally:
     """One plan's counts for a rule over the values of any other label."""
 
     __slots__ = ("counts", "rule")
 
     def __init__(
-        self, group: Group, moved: Sequence[Host], pools: Iterable[Pool], layout: Layout, hosts: int
+        self, group: Group, moved: Mapping[Pod, object], domains: Domains, hosts: int
     ) -> None:
         """`hosts` are those that the plan may use. Their domains count even without pods."""
-        self.rule = rule = group.rule
-        self.counts: dict[str, int] = {}
-        counts, key, nodes = self.counts, rule.key, rule.nodes
-        for pool in pools:
-            if not (nodes and nodes.first_untolerated(pool.taints)):
-                counts.update(dict.fromkeys(pool.domains[key], 0))
-        counting = layout.meeting[nodes] if nodes else -1
-        for domain, members in layout.with_label[key].items():
-            if members & hosts & counting:
+        self.rule = group.rule
+        self.counts = counts = domains.of_pools.copy()
+        key, counting = group.rule.key, domains.counting
+        for domain, members in domains.others:
+            if members & hosts:
                 counts[domain] = 0
         for host, count in group.without(moved).items():
             if count and host.bit & counting and (value := host.labels.get(key)) is not None:
