@@ -8,7 +8,7 @@ import numpy as np
 
 from sim.cluster.state import Cluster, padded
 from sim.objects.pods.pod import Pod
-from sim.util.arrays import Ints
+from sim.util.arrays import Ints, Mask
 from sim.util.jit import lean_kernel
 
 _HEADER = 3  # A pod's priority, start time and number come before its requests.
@@ -75,9 +75,13 @@ class PodsByPriority:
 
     def below(self, priority: int, rows: Ints) -> tuple[Ints, Ints]:
         """Return, for each pod below the priority, its node's index in `rows` and its place."""
-        present = np.arange(self.priority.shape[1]) < self.count[rows, None]
-        node_of, places = np.nonzero(present & (self.priority[rows] < priority))
+        node_of, places = np.nonzero(self.is_below(priority, rows))
         return node_of.copy(), places
+
+    def is_below(self, priority: int, rows: Ints) -> Mask:
+        """Flag, as [index in `rows`, place], the pods below the priority."""
+        present = np.arange(self.priority.shape[1]) < self.count[rows, None]
+        return present & (self.priority[rows] < priority)
 
     def _mark_changed(self, pod: Pod) -> None:
         self._cluster.rows_to_rank.add(pod.row)  # Its start time is known now.

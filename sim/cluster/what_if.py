@@ -40,6 +40,12 @@ class WhatIf:
         self._requested = requested
         self._weights: dict[Callable[[Pod], int], Ints] = {}
 
+    @classmethod
+    def of_amounts(cls, requested: Ints) -> WhatIf:
+        """Return a what-if for a filter that reads nothing but the requested amounts."""
+        none = np.zeros(0, np.int64)
+        return cls(requested, Entries(none, none, requested[:0]), none, requested)
+
     def with_signs(self, signs: Ints) -> WhatIf:
         """Return a what-if of the same entries with other signs. The two share cached weights."""
         other = WhatIf(self._base, self.entries, signs)

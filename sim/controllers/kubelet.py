@@ -10,6 +10,7 @@ from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
 from sim.objects.settings import Latency
 from sim.objects.values.duration import NEVER, SECOND
+from sim.util.memo import Memo
 
 
 class Kubelet:
@@ -23,6 +24,9 @@ class Kubelet:
         self._store = store
         self._clock = store.clock
         self._startup, self._probes = int(latency.startup), latency.probes
+        self._probed_startup: Memo[Shape, int] = Memo(
+            lambda shape: max(self._startup, shape.spec.probe_seconds * SECOND)
+        )
         self._ready_at: dict[Pod, int] = {}  # These pods are starting up.
         self._paused: set[Pod] = set()  # These pods hold their requests, and do no work.
         self.pods_on: dict[str, dict[Pod, None]] = {}
@@ -98,7 +102,7 @@ class Kubelet:
         # A run time starts with readiness, and it already covers the time that probes take.
         if pod.run_time != NEVER or not self._probes:
             return self._startup
-        return max(self._startup, pod.shape.spec.probe_seconds * SECOND)
+        return self._probed_startup[pod.shape]
 
     def _begin_startup(self, pod: Pod, startup: int) -> None:
         self._pause(pod)

@@ -108,9 +108,9 @@ class ControlPlane(Component):
         self, documents: Sequence[Document], profiles: Sequence[Profile] = ()
     ) -> Commit:
         """Validate the input and return what commits it. Raise InputError if it is bad."""
-        configurations = [each for each in documents if each.data.get("kind") == config.KIND]
+        configurations = [each for each in documents if each.kind == config.KIND]
         if configurations:
-            documents = [each for each in documents if each.data.get("kind") != config.KIND]
+            documents = [each for each in documents if each.kind != config.KIND]
         version, release = self._version, self.store.release
         if not self._settings.kubernetes and (shown := highest_version(documents)):
             version = max(shown, version or shown)

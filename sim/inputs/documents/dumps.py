@@ -28,7 +28,8 @@ def key_of(document: Document) -> Key:
 
 def owner_of(document: Document) -> Key | None:
     """Return the key of the object's controller, if it has one."""
-    for owner in as_list(metadata(document.data).get("ownerReferences")):
+    owners = metadata(document.data).get("ownerReferences")
+    for owner in as_list(owners) if owners else ():
         if isinstance(owner, dict) and owner.get("controller"):
             name = qualified(cluster_of(document), str(owner.get("name")))
             return str(owner.get("kind")), namespace_of(document), name

@@ -84,13 +84,13 @@ class DefaultPreemption(BuiltIn[None]):
             by_priority.refresh()
             start = int(diagnosis.ties.draw * len(rows))
             wanted = self._wanted(diagnosis, len(rows))
-            if fused_victims.applies(diagnosis) and not cluster.part(Budgets).exist:
-                nomination = fused_victims.nominate(diagnosis, rows, start, wanted)
-                if nomination:
-                    return nomination
+            is_fused = fused_victims.applies(diagnosis) and not cluster.part(Budgets).exist
+            if is_fused and (nomination := fused_victims.nominate(diagnosis, rows, start, wanted)):
+                return nomination
             with_victims = by_priority.with_pods_below(pod.priority, rows, start)
-            candidates = self._candidates(diagnosis, with_victims, wanted, refused)
-            if candidates:
+            if is_fused:
+                fused_victims.add_refusals(diagnosis, with_victims, refused)
+            elif candidates := self._candidates(diagnosis, with_victims, wanted, refused):
                 row = diagnosis.ties.best(*candidates.best())
                 return Nomination(cluster.names[row], candidates.victims_on(row))
         diagnosis.keeps_nomination = False

@@ -8,8 +8,10 @@ from __future__ import annotations
 import numpy as np
 
 from sim.cluster.pods_by_priority import PodsByPriority
+from sim.cluster.what_if import WhatIf
 from sim.scheduler.diagnosis import Diagnosis
 from sim.scheduler.framework.interface import Nomination
+from sim.scheduler.framework.shape_plugins import Refused
 from sim.scheduler.plugins.resources.node_resources_fit import NodeResourcesFit
 from sim.util.arrays import Ints, Mask
 from sim.util.jit import lean_kernel
@@ -32,10 +34,9 @@ def nominate(diagnosis: Diagnosis, rows: Ints, start: int, wanted: int) -> Nomin
     most, needs = min(wanted, len(rows)), cycle.states[cycle.filters[0].handle.index].needs
     candidates = np.zeros((_COSTS + 4, most), np.int64)
     victims = np.zeros((most, by_priority.priority.shape[1]), np.bool_)
-    used = cycle.nominated_pods.requested if cycle.nominated_pods else cluster.requested
     size = _search(
         candidates, victims, np.empty(len(needs), np.int64), rows, start, cycle.pod.priority, needs,
-        cluster.allocatable, used,
+        cluster.allocatable, _used(diagnosis),
         by_priority.count, by_priority.priority, by_priority.started, by_priority.requests,
     )  # fmt: skip
     if not size:
@@ -43,6 +44,20 @@ def nominate(diagnosis: Diagnosis, rows: Ints, start: int, wanted: int) -> Nomin
     row = diagnosis.ties.best(candidates[_ROW, :size], candidates[_LEAST, :size])
     places = victims[candidates[_ROW].tolist().index(row)].nonzero()[0].tolist()
     return Nomination(cluster.names[row], by_priority.pods_at([row] * len(places), places))
+
+
+def add_refusals(diagnosis: Diagnosis, rows: Ints, refused: list[Refused]) -> None:
+    """After `nominate` has failed, add to `refused` what the rows lack without their lower pods."""
+    cycle, used = diagnosis.cycle, _used(diagnosis).copy()
+    by_priority = diagnosis.cluster.part(PodsByPriority)
+    is_lower = by_priority.is_below(cycle.pod.priority, rows)
+    used[rows] -= np.einsum("rp,rpc->rc", is_lower, by_priority.requests[rows])
+    cycle.filter(rows, WhatIf.of_amounts(used), refused)
+
+
+def _used(diagnosis: Diagnosis) -> Ints:
+    nominated = diagnosis.cycle.nominated_pods
+    return nominated.requested if nominated else diagnosis.cluster.requested
 
 
 @lean_kernel
