@@ -13,7 +13,10 @@ TOLERANCE = 0.1  # Volcano takes amounts that differ by less than this to be equ
 
 
 class Amounts(dict[str, float]):
-    """An amount of each resource, which is 0 for one that is not there."""
+    """An amount of each resource, which is 0 for one that is not there.
+
+    The loops that run most use `get`, which is twice as fast as indexing a subclass of dict.
+    """
 
     def __missing__(self, resource: str) -> float:
         return 0
@@ -25,7 +28,7 @@ class Amounts(dict[str, float]):
     def add(self, other: AmountMap, times: float = 1) -> Amounts:
         """Add a multiple of other amounts in place, and return this object."""
         for name, amount in other.items():
-            self[name] += amount * times
+            self[name] = self.get(name, 0) + amount * times
         return self
 
     def beyond(self, other: Amounts) -> Amounts:
@@ -39,7 +42,7 @@ class Amounts(dict[str, float]):
     def within(self, other: Amounts) -> bool:
         """Return whether no resource exceeds that of `other`, with Volcano's tolerance."""
         for name, amount in self.items():  # noqa: SIM110 - this takes half the time of `all`
-            if amount >= other[name] + TOLERANCE:
+            if amount >= other.get(name, 0) + TOLERANCE:
                 return False
         return True
 

@@ -69,6 +69,7 @@ class Policies:
             for hook, tiers in self._tiers.items()
         }
         self._calls = {hook: [c for t in tiers for c in t] for hook, tiers in self._tiers.items()}
+        self._first_tier = {hook: tiers[0] if tiers else [] for hook, tiers in self._tiers.items()}
 
     def open(self) -> None:
         """Start a session."""
@@ -105,14 +106,17 @@ class Policies:
         return all(call(group) for call in self._calls["ready"])
 
     def pipelined(self, group: PodGroupInfo) -> bool:
-        return all(call(group) for call in self._first_tier("pipelined"))
+        return all(call(group) for call in self._first_tier["pipelined"])
 
     def sub_group_ready(self, group: PodGroupInfo, key: SubGroupKey, pipelined: bool) -> bool:
         return all(call(group, key, pipelined) for call in self._calls["sub_group_ready"])
 
     def starving(self, group: PodGroupInfo) -> bool:
-        calls = self._first_tier("starving")
-        return bool(calls) and all(call(group) for call in calls)
+        calls = self._first_tier["starving"]
+        for call in calls:
+            if not call(group):
+                return False
+        return bool(calls)
 
     def overused(self, queue: QueueInfo) -> bool:
         return any(call(queue) for call in self._calls["overused"])
@@ -126,7 +130,7 @@ class Policies:
     def refuses_enqueue(self, group: PodGroupInfo) -> str:
         if group.min_resources is None:
             return ""
-        return self._first_refusal(self._first_tier("refuses_enqueue"), group, group.min_resources)
+        return self._first_refusal(self._first_tier["refuses_enqueue"], group, group.min_resources)
 
     def enqueued(self, group: PodGroupInfo) -> None:
         if group.min_resources is not None:
@@ -137,8 +141,12 @@ class Policies:
         """Leave out the holders of which `victims` can return no pod."""
         possible: set[Holder] = set()
         for plugins in self._plugins_by_tier[hook]:
-            offers = [{each for each in holders if p.may_offer(pod, each)} for p in plugins]
-            if all(offers):
+            offers = []
+            for plugin in plugins:
+                if not (offer := {each for each in holders if plugin.may_offer(pod, each)}):
+                    break
+                offers.append(offer)
+            else:
                 # After two plugins that agree on nothing, the third starts afresh.
                 possible |= offers[-1] if len(offers) > 2 else offers[0] & offers[-1]
         return possible
@@ -158,14 +166,11 @@ class Policies:
                 return common
         return []
 
-    def _first_tier(self, hook: str) -> list[Hook]:
-        return self._tiers[hook][0] if self._tiers[hook] else []
-
     @staticmethod
-    def _first_refusal(calls: list[Hook], *arguments: Any) -> str:
+    def _first_refusal(calls: list[Callable[..., str]], *arguments: Any) -> str:
         for call in calls:
             if refusal := call(*arguments):
-                return str(refusal)
+                return refusal
         return ""
 
     def _pod_key(self, pod: Pod) -> tuple[list[Any], int, int]:

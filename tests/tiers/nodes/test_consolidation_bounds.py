@@ -70,6 +70,17 @@ def outcome(found):
     return found.plan.on_hosts, [(c.pods, c.types, c.requirements) for c in found.plan.claims]
 
 
+def check_room(search, host, plan):
+    """No other host takes more of the pods than the bound allows for."""
+    load = search._loads.of(host)
+    for name, (_, on_each) in search._bounds._room[load.sizes, load.rules].items():
+        for other, pods in plan.on_hosts.items():
+            taken = sum(
+                search._state.needs.of(p).requests.get(name, 0) for p in {*pods} & {*host.pods}
+            )
+            assert taken <= on_each[search._state.layout.order.index(other)]
+
+
 @pytest.mark.slow
 @examples(12)
 @given(st.integers(0, 10**6))
@@ -84,6 +95,9 @@ def test_each_search_finds_what_whole_plans_do(seed):
             assert layout.holding([(name, 1000)], -1) == with_room
         for chosen in (hosts[at : at + size] for at in range(len(hosts)) for size in (1, 2)):
             assert outcome(search.find(chosen)) == outcome(search.test(chosen))
+        for host in hosts:
+            if not isinstance(plan := search.plan_without([host]), str):
+                check_room(search, host, plan)
         return merge(search, hosts)
 
     with mock.patch.object(Consolidation, "merge", checked):

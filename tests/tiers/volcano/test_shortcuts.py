@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 
 import sim
 from sim.tiers.volcano.actions import preempt, reclaim
+from sim.tiers.volcano.amounts import request_of
 from sim.tiers.volcano.backlog import Backlog
+from sim.tiers.volcano.plugins.proportion import Proportion
 from sim.tiers.volcano.session import Session
 from tests.manifests import node, pod
 from tests.properties import examples
@@ -32,7 +34,12 @@ def trying_every_group():
     def anything(session, *_):
         return np.full_like(session.cluster.allocatable, 2**50)
 
+    def afresh(plugin, queue, pod, copies=1):
+        return plugin._refusal(queue, request_of(pod.shape), copies)
+
     with ExitStack() as stack:
+        for hook in ("refuses_pod", "refuses_claim"):
+            stack.enter_context(patch.object(Proportion, hook, afresh))
         stack.enter_context(patch.object(Backlog, "line_up"))
         stack.enter_context(patch.object(Session, "need", return_value=None))
         for action in (preempt, reclaim):

@@ -52,7 +52,7 @@ def _is_hopeless(session: Session, group: PodGroupInfo) -> bool:
         return False
     freed = most_freed(session, "preemptable", need.pod, {queue}.__contains__)
     if freed is None:
-        return not session.has_room(*need) or bool(session.policies.refuses_pod(queue, *need))
+        return bool(session.policies.refuses_pod(queue, *need)) or not session.has_room(*need)
     if not session.has_room(*need, freed):
         return True
     if need.pod.spec.resource_claims:  # Victims also give back devices, which have no sum.

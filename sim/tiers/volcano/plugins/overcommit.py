@@ -28,9 +28,9 @@ class Overcommit(Policy):
         unused, room = self._sums or self._add_up()
         short, behind = [], True
         for name, amount in min_resources.items():
-            if amount > room[name] and amount and name != PODS:
+            if amount > room.get(name, 0) and amount and name != PODS:
                 short.append(name)
-                behind = behind and amount <= unused[name]
+                behind = behind and amount <= unused.get(name, 0)
         return _refusal(behind, *short) if short else ""
 
     def enqueued(self, group: PodGroupInfo, min_resources: Amounts) -> None:

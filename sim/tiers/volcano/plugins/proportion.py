@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.objects.pods.pod import Pod
+from sim.objects.pods.shape import Shape
 from sim.tiers.volcano.amounts import TOLERANCE, Amounts, request_of
 from sim.tiers.volcano.groups import QueueInfo
 from sim.tiers.volcano.holdings import Holder
@@ -44,6 +45,8 @@ class Proportion(Shares):
         self._table[_LIMIT] = [[tree.limits[q][r] for r in names] for q in queues]
         self._weights, self._versions = np.zeros(len(queues)), [-1] * len(queues)
         self._rows: list[list[float]] = [[] for _ in queues]
+        # These hold for one version of a queue and what it has, and until its share changes.
+        self._refusals: dict[QueueInfo, tuple[int, Amounts, dict[tuple[Shape, int], str]]] = {}
 
     def queue_order(self, queue: QueueInfo) -> tuple[int, float]:
         return -queue.object.spec.priority, queue.allocated.dominant_share(self.deserved[queue])
@@ -52,17 +55,24 @@ class Proportion(Shares):
         return self.deserved[queue].within(queue.allocated)
 
     def refuses_pod(self, queue: QueueInfo, pod: Pod, copies: int = 1) -> str:
+        known = self._refusals.get(queue)
+        if not (known and known[0] == queue.version and known[1] is queue.allocated):
+            known = self._refusals[queue] = queue.version, queue.allocated, {}
+        if (refusal := known[2].get(key := (pod.shape, copies))) is None:
+            refusal = known[2][key] = self._refusal(queue, request_of(pod.shape), copies)
+        return refusal
+
+    refuses_claim = refuses_pod
+
+    def _refusal(self, queue: QueueInfo, asked: Amounts, copies: int) -> str:
         if refusal := self.refuses_queue(queue):
             return refusal
-        asked, allocated = request_of(pod.shape), queue.allocated
+        allocated = queue.allocated
         if not (short := exceeded(asked, allocated, self.deserved[queue], copies)):
             return ""
         # A share that the other queues' weights hold down is not the queue's own limit.
         at_limit = exceeded(asked, allocated, self.tree.limits[queue], copies) == short
         return f"queue {queue.name} is at its {'limit' if at_limit else 'share'} of {short}"
-
-    def refuses_claim(self, queue: QueueInfo, pod: Pod, copies: int = 1) -> str:
-        return self.refuses_pod(queue, pod, copies)
 
     def reclaimable(self, pod: Pod, candidates: list[Pod]) -> list[Pod]:
         left: dict[QueueInfo, Amounts] = {}
@@ -85,6 +95,7 @@ class Proportion(Shares):
         for queue, before, row in zip(self._queues, self._rows, rows, strict=True):
             if row != before:
                 self.deserved[queue] = Amounts(zip(self._names, row, strict=True))
+                self._refusals.pop(queue, None)
         self._rows = rows
 
 

@@ -70,7 +70,7 @@ def exceeded(asked: Amounts, used: Amounts, bound: Amounts, copies: int = 1) -> 
     """Name the resources in which what is asked for does not fit beside what is used."""
     short: tuple[str, ...] = ()
     for name, amount in asked.items():
-        if amount * copies + used[name] > bound[name] and amount and name != PODS:
+        if amount * copies + used.get(name, 0) > bound.get(name, 0) and amount and name != PODS:
             short += (name,)
     return _joined(short) if short else ""
 
