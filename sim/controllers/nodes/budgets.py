@@ -17,6 +17,7 @@ from sim.objects.kinds.policy import BudgetStatus, PodDisruptionBudget
 from sim.objects.pods.label_index import PodIndex, SelectorIndex
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
+from sim.util.memo import Memo
 
 
 class Health(NamedTuple):
@@ -62,6 +63,7 @@ class DisruptionBudgets:
         self._store = store = owners.store
         self._budgets = store.all(PodDisruptionBudget)
         self._index: SelectorIndex[str] = SelectorIndex()
+        self._keys_covering = Memo(self._find_covering)
         self._pods: PodIndex | None = None
         self._covered: dict[str, _CoveredPods] = {}
         self._computed: set[str] = set()  # The status of these budgets is written here.
@@ -71,8 +73,11 @@ class DisruptionBudgets:
 
     def covering(self, shape: Shape) -> list[PodDisruptionBudget]:
         """List the budgets that select pods of this shape."""
-        budgets = (self._budgets[key] for key in self._index.candidates(shape))
-        return [budget for budget in budgets if budget.pods.picks(shape, {})]
+        return [self._budgets[key] for key in self._keys_covering[shape]]
+
+    def _find_covering(self, shape: Shape) -> list[str]:
+        candidates = self._index.candidates(shape)
+        return [key for key in candidates if self._budgets[key].pods.picks(shape, {})]
 
     def health(self, budget: PodDisruptionBudget) -> Health:
         """Work out a budget's counts from its spec and its pods, whatever its status says."""
@@ -109,6 +114,7 @@ class DisruptionBudgets:
     def _changed(self, old: PodDisruptionBudget | None, new: PodDisruptionBudget | None) -> None:
         if self._writing:
             return
+        self._keys_covering.clear()
         if old:
             self._index.discard(old.key)
             self._computed.discard(old.key)
