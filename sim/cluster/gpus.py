@@ -17,7 +17,7 @@ _MOST_SHOWN = 1024  # Time slicing can make a node report any number of GPUs.
 
 
 class SharedGpus:
-    """This class counts how much of each GPU is taken by pods that ask for a share of one."""
+    """How much of each GPU is taken by pods that ask for a share of one."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster

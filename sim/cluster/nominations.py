@@ -18,9 +18,7 @@ REQUESTS = 2  # The table's resource columns begin here.
 
 
 class Nominations:
-    """This class holds the nominated pods of a cluster, by pod, by node, and as a table for
-    kernels.
-    """
+    """The nominated pods of a cluster: by pod, by node, and as a table for kernels."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster

@@ -15,8 +15,7 @@ _HEADER = 3  # A pod's priority, start time and number come before its requests.
 
 
 class PodsByPriority:
-    """This class holds matrices of [row, place] that hold `count[row]` pods each, the most
-    important first.
+    """Matrices of [row, place] with `count[row]` pods in each row, the most important first.
 
     A pod is more important if its priority is higher, or else if it started earlier. Call
     `refresh` before reading.

@@ -43,9 +43,7 @@ class Tracker(Protocol):
 
 
 class Footprint(NamedTuple):
-    """A `Footprint` is what a pod adds to its node's row of `requested`, and who must be told of
-    the pod.
-    """
+    """What a pod adds to its node's row of `requested`, and who must be told of the pod."""
 
     vector: Ints
     trackers: tuple[Tracker, ...]
@@ -67,8 +65,7 @@ class NodeDevices(NamedTuple):
 
 
 class Cluster:
-    """This class holds the nodes of one cluster and the pods that count on them, kept in step with
-    the store.
+    """The nodes of one cluster and the pods that count on them, kept in step with the store.
 
     A node keeps its row for good, even while it is absent, and the matrices may have spare rows.
     `assume` and `forget` are the only ways in which a pod comes to count on a node or stops

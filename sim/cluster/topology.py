@@ -19,7 +19,7 @@ _MOST_CELLS = 2**25
 
 
 class Domains:
-    """This class holds the values of one node label, numbered from 0 over the nodes that count."""
+    """The values of one node label, numbered from 0 over the nodes that count."""
 
     def __init__(self, cluster: Cluster, key: str | None, eligible: Mask | None = None) -> None:
         """With no key, each node is a domain. Only the `eligible` nodes count."""
@@ -41,7 +41,7 @@ class Domains:
 
 
 class DomainCounts:
-    """This class holds a count of pods for each domain.
+    """A count of pods for each domain.
 
     Two more cells at the end stay 0, so that every entry of `Domains.of` is a valid index.
     """
@@ -68,7 +68,7 @@ class _CountKey(NamedTuple):
 
 
 class Topology:
-    """This class holds a cluster's domains and counts, which plugins share.
+    """A cluster's domains and counts, which plugins share.
 
     Each is made when it is first asked for, and lasts until nodes or their labels change.
     """

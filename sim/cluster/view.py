@@ -35,7 +35,7 @@ def _free(devices: NodeDevices, name: str) -> float:
 
 
 class Columns:
-    """This class maps a resource to an array of cores, bytes or devices (0 where absent)."""
+    """A map from a resource to an array of cores, bytes or devices (0 where absent)."""
 
     def __init__(
         self, nodes: Nodes, cells: Callable[[int], Ints], of_devices: _OfDevices | None = None

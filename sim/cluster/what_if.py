@@ -14,9 +14,7 @@ from sim.util.jit import kernel
 
 
 class Entries(NamedTuple):
-    """This class holds the pods of a what-if as parallel arrays, each pod with its node's row and
-    its requests.
-    """
+    """The pods of a what-if as parallel arrays, each with its node's row and its requests."""
 
     rows: Ints
     pods: NDArray[Any]
@@ -27,9 +25,7 @@ class Entries(NamedTuple):
 
 
 class WhatIf:
-    """A `WhatIf` is a change in which each entry is added (sign 1), taken off (-1) or left as it is
-    (0).
-    """
+    """A change in which each entry is added (sign 1), taken off (-1) or left as it is (0)."""
 
     def __init__(
         self, base: Ints, entries: Entries, signs: Ints, requested: Ints | None = None

@@ -29,7 +29,7 @@ def make_claim(store: Store, namespace: str, name: str, spec: ClaimSpec) -> str:
 
 
 class Volumes:
-    """This makes the claims of ephemeral volumes, and binds claims that do not wait for a pod."""
+    """The controller that makes ephemeral volumes' claims, and binds those that need no pod."""
 
     def __init__(self, store: Store) -> None:
         self._store, self._volumes = store, VolumeIndex(store)

@@ -299,7 +299,7 @@ class ClusterSkews(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Facts:
-    """This holds all the tables of one run, from which alone a result is worked out."""
+    """All the tables of one run, from which alone a result is worked out."""
 
     about: About
     names: Names

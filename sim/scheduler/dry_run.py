@@ -25,9 +25,7 @@ _MOST_DETAILED = 100  # For each plugin, only this many refused nodes get detail
 
 
 class Rejection(NamedTuple):
-    """A `Rejection` is a plugin's refusal, with its reasons in the words of the FailedScheduling
-    event.
-    """
+    """A plugin's refusal, with its reasons in the words of the FailedScheduling event."""
 
     plugin: str
     reasons: list[str]
@@ -45,8 +43,7 @@ def _calls_plugins(compute: Callable[[DryRun], T]) -> Callable[[DryRun], T]:
 
 
 class DryRun:
-    """A `DryRun` is the scheduler's judgement of one pod on every node. `Scheduler.dry_run` makes
-    it.
+    """The scheduler's judgement of one pod on every node. `Scheduler.dry_run` makes it.
 
     Each answer is worked out when it is first read, so read it before the cluster changes, or
     call `evaluate`. No node is sampled out, nothing is bound or evicted, and neither the search

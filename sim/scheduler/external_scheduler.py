@@ -16,9 +16,7 @@ P = TypeVar("P", bound=Plugin)
 
 
 class OwnScheduler:
-    """An `OwnScheduler` is a scheduler with no queue and no loop: between steps, you look at pods
-    and bind them.
-    """
+    """A scheduler with no queue and no loop: between steps, you look at pods and bind them."""
 
     def __init__(self, name: str, cluster: Cluster, streams: Streams) -> None:
         self._name = name

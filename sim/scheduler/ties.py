@@ -14,7 +14,7 @@ from sim.util.jit import lean_kernel
 
 
 class TieBreaker:
-    """This class picks one of the nodes that have the best score.
+    """The rule that picks one of the nodes that have the best score.
 
     The random number `draw` lasts until a decision is made, so a dry run or a failed attempt
     does not change later choices.

@@ -65,7 +65,7 @@ class _Run:
 
 
 class OperatorWorkloads:
-    """This keeps each such object's built-in workloads as the object describes them.
+    """The controller that keeps the built-in workloads of each operator's object up to date.
 
     A workload that a dump has already stays as the real operator made it, and gets only the
     changes that are made to the object afterwards.

@@ -44,7 +44,7 @@ STAY_WITH_NODE = ("DaemonSet", "Node")  # A Node is the owner of static pods.
 
 
 class Workloads:
-    """This gives each workload object its controller, and ties children to their parents.
+    """The registry that gives each workload its controller, and ties children to their parents.
 
     It also deletes the pods of a deleted node, and the contents of a deleted namespace.
     """

@@ -32,7 +32,7 @@ def _key(job: KubeObject) -> Key:
 
 
 class Frameworks:
-    """This runs each such job as a `PodSetJob`, or as one for each group of a LeaderWorkerSet."""
+    """The controller that gives each operator's job, or LeaderWorkerSet group, a `PodSetJob`."""
 
     def __init__(self, owners: Owners, jobs: PodSetJobs) -> None:
         self._owners, self._jobs, self._store = owners, jobs, owners.store

@@ -22,7 +22,7 @@ _Documents = dict[Hashable, Document]
 
 
 class DocumentIndex:
-    """This class holds the latest document of each object, in the order in which they came."""
+    """The latest document of each object, in the order in which they came."""
 
     def __init__(self, documents: Iterable[Document]) -> None:
         self._all: _Documents = {}

@@ -26,7 +26,7 @@ class Steps:
 
     @cached_property
     def until(self) -> Ints:
-        """This is when each row's value ends: at the next row of its series, or NEVER."""
+        """When each row's value ends: at the next row of its series, or NEVER."""
         until = np.roll(self.time, -1)
         until[self.last] = NEVER
         return until

@@ -82,7 +82,7 @@ def utilization_of_pods(facts: Facts, of_stint: Ints, count: int) -> list[Data]:
 
 
 class UsageTable:
-    """This collects the utilization of each series in `groups`, one resource at a time."""
+    """The utilization of each series in `groups`, collected one resource at a time."""
 
     def __init__(self, facts: Facts, spans: SpanSums) -> None:
         self._spans, self._window = spans, facts.about.window

@@ -105,9 +105,7 @@ class Configuration(StrictStruct, frozen=True):
 
 @dataclass
 class Setup:
-    """This class holds what a scheduler starts with: its profiles, and the first and the longest
-    backoff.
-    """
+    """What a scheduler starts with: its profiles, and the first and the longest backoff."""
 
     layouts: list[Layout]
     backoff: tuple[int, int]
@@ -115,7 +113,7 @@ class Setup:
 
 
 class Builder:
-    """This class makes a `Setup` of a `Configuration`, with the plugins of a registry."""
+    """A builder makes a `Setup` of a `Configuration`, with the plugins of a registry."""
 
     def __init__(
         self,

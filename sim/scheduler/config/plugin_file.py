@@ -16,9 +16,7 @@ from sim.scheduler.framework.interface import Plugin
 
 
 class PluginFile(NamedTuple):
-    """A `PluginFile` is a file of plugins. It carries its text, so that a worker on another machine
-    can run it.
-    """
+    """A file of plugins. It carries its text, so that a worker on another machine can run it."""
 
     path: str
     code: bytes

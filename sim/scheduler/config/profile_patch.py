@@ -26,8 +26,7 @@ from sim.scheduler.framework.interface import POINTS, points_of
 
 @dataclass(frozen=True)
 class Profile:
-    """A `Profile` is a change to the profile called `name`, in the configuration in force or the
-    default one.
+    """A change to the profile called `name`, in the configuration in force or the default one.
 
     `add` lists plugins, or maps them to score weights. Give a name there to set the weight of a
     plugin that is already known. `remove` names plugins to take out everywhere. `remove_scores`

@@ -35,7 +35,7 @@ def as_plugin(given: Any) -> Source:
 
 
 class Registry:
-    """This class holds the plugins that a configuration may name."""
+    """The plugins that a configuration may name."""
 
     def __init__(self, plugins: Iterable[Any] = ()) -> None:
         """Each of `plugins` is a plugin, or the path of a Python file that defines some."""

@@ -20,9 +20,7 @@ from sim.scheduler.scheduler import Scheduler
 
 @dataclass
 class Findings:
-    """This class holds what `explain` says about one pod, as plain data. The field names are its
-    JSON keys.
-    """
+    """What `explain` says about one pod, as plain data. The field names are its JSON keys."""
 
     feasible: list[str] = field(default_factory=list)
     rejected: dict[str, dict[str, Any]] = field(default_factory=dict)

@@ -50,9 +50,7 @@ POINTS: Final = {
 
 
 class Reads(enum.IntEnum):
-    """`Reads` says what a plugin's answer for a node depends on, beside the pod's spec, labels and
-    namespace.
-    """
+    """What a plugin's answer for a node depends on, beside the pod's spec, labels and namespace."""
 
     NODE = 0  # It reads only the node object, so its answers are cached.
     NODE_PODS = 1  # It also reads the pods on that node.
@@ -61,7 +59,7 @@ class Reads(enum.IntEnum):
 
 
 class Skip(enum.Enum):
-    """This is the type of SKIP, with which a plugin says that it has nothing to do for a pod."""
+    """The type of SKIP, with which a plugin says that it has nothing to do for a pod."""
 
     SKIP = enum.auto()
 
@@ -86,18 +84,14 @@ class Only:
 
 @dataclass(frozen=True)
 class Wait:
-    """A `Wait` is an answer of `permit` that holds the pod until `context.allow`, for this long at
-    most.
-    """
+    """An answer of `permit` that holds the pod until `context.allow`, for this long at most."""
 
     seconds: float
 
 
 @dataclass(frozen=True)
 class Nomination:
-    """A `Nomination` is an answer of `post_filter` that evicts the victims and keeps their room for
-    the pod.
-    """
+    """An answer of `post_filter` that evicts the victims and keeps their room for the pod."""
 
     node: str
     victims: Sequence[Pod] = ()

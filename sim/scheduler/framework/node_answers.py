@@ -14,7 +14,7 @@ from sim.util.arrays import Ints, Numbers
 
 
 class PodVersions:
-    """This class holds a number for each row, which grows whenever a pod on that node changes."""
+    """A number for each row, which grows whenever a pod on that node changes."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster

@@ -17,8 +17,7 @@ _SIGNED_POINTS = ("preFilter", "filter", "score")
 
 
 class PluginHandle:
-    """A `PluginHandle` is one plugin of a profile, with its weight, its hints and its guarded
-    methods.
+    """One plugin of a profile, with its weight, its hints and its guarded methods.
 
     `index` is the place of the plugin's state in a list of states. For a plugin that keeps
     columns of its own, the handle is also the cluster's `Tracker`.
@@ -85,9 +84,7 @@ class Layout:
 
 
 class RunningProfile:
-    """This class holds one profile's plugins, ready to be called. `points` lists the steps of each
-    point.
-    """
+    """One profile's plugins, ready to be called. `points` lists the steps of each point."""
 
     def __init__(self, layout: Layout) -> None:
         self.name = layout.name

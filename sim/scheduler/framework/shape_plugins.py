@@ -28,9 +28,7 @@ ROW, PLACE, GAP = range(3)
 
 
 class Refused(NamedTuple):
-    """This class holds one filter's verdicts on some rows, kept because there may be refusals among
-    them.
-    """
+    """One filter's verdicts on some rows, kept because there may be refusals among them."""
 
     handle: PluginHandle
     state: Any
@@ -39,7 +37,7 @@ class Refused(NamedTuple):
 
 
 class CandidateNodes:
-    """This class holds the nodes that a cycle has to look at.
+    """The nodes that a cycle has to look at.
 
     `base` has the rows that PreFilter leaves, in search order, and a *place* is an index into
     it. `rows` has those of them that the leading, cached filters pass.
@@ -95,9 +93,7 @@ class CandidateNodes:
 
 
 class ShapePlugins:
-    """This class holds the plugins that take part for one shape of pod, each with its prepared
-    state.
-    """
+    """The plugins that take part for one shape of pod, each with its prepared state."""
 
     def __init__(self, profile: RunningProfile, cluster: Cluster, pod: Pod, cached: bool = True):
         """With `cached` off no answer is worked out ahead, so a cycle asks every plugin."""

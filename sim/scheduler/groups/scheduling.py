@@ -27,7 +27,7 @@ class Actions(NamedTuple):
 
 
 class GroupScheduling:
-    """This class carries out the attempt of a group whose turn has come."""
+    """The part of the scheduler that carries out the attempt of a group whose turn has come."""
 
     def __init__(
         self, groups: WaitingGroups, placer: GroupPlacer, actions: Actions, settings: Settings

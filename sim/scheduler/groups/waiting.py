@@ -20,7 +20,7 @@ _HELD = Cause("scheduler", "held by GangScheduling", CauseCode.HELD)
 
 
 class WaitingGroups:
-    """This class keeps the groups, and puts each in the queue whenever it is due for an attempt.
+    """All groups, each of which is put in the queue whenever it is due for an attempt.
 
     A group that fails sleeps until `wake`. `has_work` is called when one has entered the queue.
     """

@@ -16,7 +16,7 @@ _OWNERS: dict[str, Any] = {kind.__name__: kind for kind in SPREAD_OWNERS}
 
 
 class DefaultSelectors:
-    """This class finds the selector that a pod's default spread constraints use."""
+    """The selectors that pods' default spread constraints use."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._store = cluster.store

@@ -28,9 +28,7 @@ def terms_of(shape: Shape) -> list[PodTerm]:
 
 
 class _PodsWithTerm:
-    """This class holds the placed pods that have one term, each with the number of times that it
-    has it.
-    """
+    """The placed pods that have one term, each with the number of times that it has it."""
 
     __slots__ = ("domain_counts", "epoch", "pod_term", "pods")
 
@@ -42,9 +40,7 @@ class _PodsWithTerm:
 
 
 class ExistingPodTerms:
-    """`ExistingPodTerms` is an index of the terms of all placed pods, by the pods that each term
-    selects.
-    """
+    """An index of the terms of all placed pods, by the pods that each term selects."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster

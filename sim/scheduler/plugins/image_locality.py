@@ -26,9 +26,7 @@ _LEAST, _MOST_PER_CONTAINER = 23 * 2**20, 1000 * 2**20
 
 
 class _Images:
-    """`_Images` is an index of the nodes that have each image. The first node to list one gives its
-    size.
-    """
+    """An index of the nodes that have each image. The first node to list one gives its size."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster

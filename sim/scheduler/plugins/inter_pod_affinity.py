@@ -60,9 +60,7 @@ def _as_incoming(term: Term) -> PodFilter:
 
 
 class AffinityState:
-    """This class holds live counts for the pod's own terms, and for the terms of other pods that
-    select it.
-    """
+    """Live counts for the pod's own terms, and for the terms of other pods that select it."""
 
     def __init__(self, cluster: Cluster, shape: Shape) -> None:
         self._cluster = cluster

@@ -13,7 +13,7 @@ from sim.util.arrays import Ints
 
 
 class _SameApp:
-    """This class counts, by node, the pods that have this pod's namespace and labels."""
+    """A count, by node, of the pods that have this pod's namespace and labels."""
 
     def __init__(self, pod: Pod, topology: Topology) -> None:
         self._filter = PodFilter(LabelSelector(pod.labels), (pod.namespace,))

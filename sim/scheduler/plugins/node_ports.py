@@ -27,7 +27,7 @@ def ports_clash(one: HostPort, other: HostPort) -> bool:
 
 
 class _UsedPorts:
-    """This class holds the host ports that are in use on each node.
+    """The host ports that are in use on each node.
 
     As upstream, they are a set and not a count: if two pods hold one port, either frees it.
     """

@@ -115,9 +115,7 @@ class _Constraint:
 
 
 class SpreadState(NamedTuple):
-    """This class holds a pod's constraints: `hard` ones are DoNotSchedule, and `soft` ones
-    ScheduleAnyway.
-    """
+    """A pod's constraints: `hard` ones are DoNotSchedule, and `soft` ones ScheduleAnyway."""
 
     hard: list[_Constraint]
     soft: list[_Constraint]
@@ -126,9 +124,7 @@ class SpreadState(NamedTuple):
 
 @trusted
 class PodTopologySpread(BuiltIn[SpreadState]):
-    """This plugin filters by hard constraints and scores by soft ones, the pod's own or the
-    defaults.
-    """
+    """A filter for hard constraints and a score for soft ones, the pod's own or the defaults."""
 
     reads = Reads.CLUSTER
     reasons = (

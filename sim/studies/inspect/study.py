@@ -26,9 +26,7 @@ from sim.studies.inspect.evidence import learned
 
 
 def inspect(experiment: Experiment) -> Data:
-    """Describe the input as plain JSON data. Amounts are cores, GiB or devices, and times are
-    seconds.
-    """
+    """Describe the input as plain JSON data, in cores, GiB, devices and seconds."""
     inputs = experiment.inputs
     unsized = {name: 0 for name, pool in inputs.pools.items() if pool.size is None}
     playback = experiment.with_inputs(inputs.replace(pool_sizes=unsized)).playback(0)

@@ -140,9 +140,7 @@ def _watch_parent(parent: int) -> None:
 
 
 def _packed(jobs: Mapping[int, Job]) -> Iterator[tuple[int, bytes, bytes, int]]:
-    """Yield each job's number, pickled inputs, pickled code and seed. Shared parts are pickled
-    once.
-    """
+    """Yield each job's number, pickled inputs and code, and seed. Shared parts are pickled once."""
     inputs: dict[int, bytes] = {}
     code: dict[tuple[int, int], bytes] = {}
     for number, job in jobs.items():

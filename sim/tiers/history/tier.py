@@ -7,7 +7,7 @@ from sim.tiers.history.results.section import HistorySection
 
 
 class RealHistory(Tier):
-    """This tier only adds to results."""
+    """The tier that sets a replay beside its recording. It only adds to results."""
 
     title = "History"
     section = HistorySection()

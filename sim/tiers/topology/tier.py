@@ -15,7 +15,7 @@ from sim.tiers.volcano.topology.tree import Tree
 
 
 class Levels(ClusterTier):
-    """This tier only adds to results. The levels of pools need nothing but their nodes' labels."""
+    """The tier that measures racks and other levels. Those of pools need only nodes' labels."""
 
     title = "Topology"
     section = TopologySection()

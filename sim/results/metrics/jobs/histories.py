@@ -83,7 +83,7 @@ class JobHistories:
 
     @property
     def started(self) -> Ints:
-        """This is when each job first ran, or NEVER."""
+        """When each job first ran, or NEVER."""
         times = np.full(self.count, NEVER)
         for rows in self._work:
             np.minimum.at(times, rows.job, rows.start)
@@ -91,7 +91,7 @@ class JobHistories:
 
     @property
     def pod_ends(self) -> Ints:
-        """This is when each pod left its job. One on a failed node holds its room for longer."""
+        """When each pod left its job. One on a failed node holds its room for longer."""
         rows, ends = self._facts.activities, self._facts.pods.ended.copy()
         leaving = rows.activity == Activity.LEAVING
         np.minimum.at(ends, rows.pod[leaving], rows.start[leaving])
@@ -99,14 +99,14 @@ class JobHistories:
 
     @property
     def ended(self) -> Ints:
-        """This is when each job's last pod left it, or NEVER."""
+        """When each job's last pod left it, or NEVER."""
         times = np.zeros(self.count + 1, np.int64)  # The last place takes the pods of no job.
         np.maximum.at(times, self.of_pod, self.pod_ends)
         return times[:-1]
 
     @property
     def running(self) -> Mask:
-        """This marks the jobs that are running at the end."""
+        """Whether each job is running at the end."""
         marked = np.zeros(self.count, np.bool_)
         for rows in self._work:
             marked[rows.job[rows.end == NEVER]] = True
@@ -114,7 +114,7 @@ class JobHistories:
 
     @property
     def wait(self) -> Floats:
-        """This is the seconds for which each job was there and not running, so far."""
+        """The seconds for which each job was there and not running, so far."""
         times = np.minimum(self.ended, self._facts.about.end)
         times -= self.submitted
         times -= self.time_in(*self._work)
@@ -123,7 +123,7 @@ class JobHistories:
 
     @property
     def restarts(self) -> Ints:
-        """This counts the instants at which a job lost work, and went on."""
+        """How many times each job lost work, and went on."""
         lost = self.periods["lost"]
         goes_on_until = np.where(self.ended == NEVER, NEVER, 0)
         for rows in self._work:

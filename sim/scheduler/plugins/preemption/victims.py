@@ -70,9 +70,7 @@ class Budgets:
 
 @dataclass
 class Candidates:
-    """This class holds the nodes on which preemption would work, with their costs and their
-    victims.
-    """
+    """The nodes on which preemption would work, with their costs and their victims."""
 
     rows: Ints
     # A candidate's costs are violations, top priority, sum of priorities, victims, and minus the
@@ -98,9 +96,7 @@ class Candidates:
 
 
 class VictimSearch:
-    """This class takes every lower pod off each node, and then puts back as many as the filters
-    allow.
-    """
+    """The search takes every lower pod off each node, and puts back those that the filters allow."""
 
     def __init__(self, cycle: Cycle, rows: Ints, budgets: Budgets) -> None:
         cluster = cycle.plugins.cluster

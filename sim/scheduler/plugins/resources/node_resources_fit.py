@@ -69,7 +69,7 @@ class _Args(StrictStruct, frozen=True):
 
 
 class FitState(NamedTuple):
-    """This class holds a pod's requests, laid out for the kernels."""
+    """A pod's requests, laid out for the kernels."""
 
     names: list[str]  # These resources must fit. Bit i of a reason stands for the i-th.
     # Each row has a column, an amount, and whether devices stand in on a node that has none.

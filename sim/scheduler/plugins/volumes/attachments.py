@@ -39,7 +39,7 @@ def attachments_of(store: Store, pods: Iterable[Pod]) -> set[Attachment]:
 
 
 class Attachments:
-    """This class holds each node's attachments, and works them out again where they changed."""
+    """Each node's attachments, which are worked out again where they changed."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self._users = cluster, cluster.part(VolumeUsers)

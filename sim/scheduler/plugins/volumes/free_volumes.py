@@ -17,7 +17,7 @@ NO_VOLUME = -1
 
 
 class VolumeColumns:
-    """This class holds some volumes, smallest first, with the nodes that each can reach."""
+    """Some volumes, smallest first, with the nodes that each can reach."""
 
     def __init__(self, cluster: Cluster, volumes: Iterable[PersistentVolume]) -> None:
         self.volumes = sorted(volumes, key=lambda volume: (volume.size, volume.name))
@@ -63,7 +63,7 @@ class VolumeColumns:
 
 
 class FreeVolumes:
-    """This class keeps the columns of a cluster's unclaimed volumes up to date."""
+    """The columns of a cluster's unclaimed volumes, kept up to date."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self._index = cluster, VolumeIndex(cluster.store)

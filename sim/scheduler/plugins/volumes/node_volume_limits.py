@@ -19,7 +19,7 @@ _NO_LIMIT, _NOT_INSTALLED = 2**32, 2**33
 
 
 class _Limits:
-    """This class holds each driver's attach limit by row, until a CSINode changes."""
+    """Each driver's attach limit by row, kept until a CSINode changes."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self._version = cluster, 0

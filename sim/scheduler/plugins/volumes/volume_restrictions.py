@@ -13,7 +13,7 @@ from sim.util.arrays import Ints
 
 
 class _Exclusive:
-    """This class holds the pod's ReadWriteOncePod claims, and how many of them are in use."""
+    """The pod's ReadWriteOncePod claims, and how many of them are in use."""
 
     def __init__(self, keys: set[str], users: int) -> None:
         self._keys = keys
@@ -25,9 +25,7 @@ class _Exclusive:
 
 @trusted
 class VolumeRestrictions(VolumePlugin):
-    """This plugin refuses every node while another pod uses such a claim, unless that pod is
-    evicted.
-    """
+    """A filter that refuses every node while another pod uses a ReadWriteOncePod claim."""
 
     reasons = (
         "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode "

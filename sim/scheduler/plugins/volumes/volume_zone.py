@@ -19,9 +19,7 @@ _LABELS = {BETA_ZONE: ZONE, BETA_REGION: REGION, ZONE: ZONE, REGION: REGION}
 
 @trusted
 class VolumeZone(VolumePlugin):
-    """This plugin compares a volume's labels with a node's. A node with no such label always
-    passes.
-    """
+    """A filter that compares a volume's labels with a node's. A node without them passes."""
 
     reasons = ("node(s) had no available volume zone",)
 
