@@ -51,10 +51,9 @@ class Release:
     # Messages
     quiet_dra_post_filter: bool = False
     reports_preemption: bool = False  # The message of a pod that preempts names the node.
-    # Admission and controllers
+    # Admission
     pod_level_resize: bool = False  # The status of a pod-level resize counts.
     late_pod_level_defaults: bool = False  # Pod-level requests see what a LimitRange has added.
-    stateful_set_max_unavailable: bool = False
 
 
 def _with_plugin(plugins: Plugins, name: str, weight: int, after: str = "") -> Plugins:
@@ -122,7 +121,6 @@ _V37 = replace(
     quiet_dra_post_filter=True,
     reports_preemption=True,
     late_pod_level_defaults=True,
-    stateful_set_max_unavailable=True,
 )
 RELEASES = {release.version: release for release in (_V34, _V35, _V36, _V37)}
 DEFAULT_RELEASE = _V34

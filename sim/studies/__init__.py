@@ -6,6 +6,7 @@ Each has a folder, in which `study.py` is the place to start:
 - `compare` runs variants on the same seeds, and tests their differences.
 - `plan` searches for the cheapest pool sizes that meet some requirements.
 - `fit` adds workloads to a cluster until one is refused.
+- `upgrade` replaces a pool's nodes, and tells whether that finishes.
 - `audit` checks a real scheduler's recorded decisions against the simulator's.
 
 `sweep` makes the many runs of `compare` and `plan`, and `saved` opens what was saved.

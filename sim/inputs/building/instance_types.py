@@ -8,10 +8,8 @@ from sim.objects.catalog.catalog import Catalog
 from sim.objects.decoding import Document, suggestion
 from sim.objects.errors import InputError
 from sim.objects.kinds.node import Node
-from sim.objects.meta import PRICE
-
-_TYPE_LABELS = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
-_DISK = "ephemeral-storage"  # A node's disk need not come with its type.
+from sim.objects.meta import BETA_INSTANCE_TYPE, INSTANCE_TYPE, PRICE
+from sim.objects.values.quantity import STORAGE
 
 
 def check_type(name: str, catalog: Catalog | None, where: str) -> Catalog:
@@ -28,14 +26,16 @@ def of_type(document: Document, name: str, catalog: Catalog) -> Document:
     """Return a node with the size, the labels and the price of an instance type."""
     node, meta = Node.read(document), section(document.data, "metadata")
     labels = {key: value for key, value in node.labels.items() if not key.startswith(aws.LABEL)}
-    labels |= catalog.types[name].spec.labels | {_TYPE_LABELS[0]: name}
-    labels |= {key: name for key in _TYPE_LABELS if key in labels}
+    labels |= catalog.types[name].spec.labels | {INSTANCE_TYPE: name}
+    if BETA_INSTANCE_TYPE in labels:
+        labels[BETA_INSTANCE_TYPE] = name
     annotations = {k: v for k, v in node.metadata.annotations.items() if k != PRICE}
     price = catalog.price(name, node.zone, node.capacity_type) or catalog.price(name, node.zone)
     if price is not None:
         annotations[PRICE] = repr(price)
     status = dict(section(document.data, "status"))
-    disk = {key: value for key, value in section(status, "allocatable").items() if key == _DISK}
+    # A node's disk need not come with its type.
+    disk = {key: value for key, value in section(status, "allocatable").items() if key == STORAGE}
     sizes = {"allocatable": catalog.allocatable(name), "capacity": catalog.capacity(name)}
     for key, amounts in sizes.items():
         status[key] = {resource: f"{n}m" for resource, n in amounts.items()} | disk

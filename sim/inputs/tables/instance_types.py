@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -14,12 +13,12 @@ from sim.inputs.input_warnings import Warn, warn_of_bytes
 from sim.inputs.scenario.values import Price
 from sim.inputs.tables.cells import Column
 from sim.inputs.tables.headers import JOBS, RESOURCES, Synonyms, guess
-from sim.inputs.tables.mapping import LABELS, REQUESTS, meaning_of
+from sim.inputs.tables.mapping import LABELS, REQUESTS, with_named_columns
 from sim.inputs.tables.node_table import lists_nodes
 from sim.inputs.tables.sheets import Sheet, mask
 from sim.objects.catalog.kinds import ON_DEMAND, SPOT, InterruptionRate
 from sim.objects.decoding import Document
-from sim.objects.errors import InputError, Remark
+from sim.objects.errors import InputError
 from sim.objects.values.quantity import CPU, GPU, MEMORY, PODS, STORAGE
 
 _TRAITS = {
@@ -108,22 +107,7 @@ def _columns(sheet: Sheet, warn: Warn) -> dict[str, Column]:
     columns = {
         field: Column(sheet, headers.index(header), unit) for field, (header, unit) in found.items()
     }
-    used, unused = {column.index for column in columns.values()}, []
-    for column in columns.values():
-        sheet.find(column.header)  # This refuses a header that is there twice.
-    for index, header in enumerate(headers):
-        if index in used:
-            continue
-        meaning = meaning_of(header)
-        if meaning.startswith(REQUESTS) and re.search(r"kubernetes\.io/|karpenter\.", meaning):
-            meaning = LABELS + meaning.removeprefix(REQUESTS)
-        if meaning.startswith((LABELS, REQUESTS)):
-            columns[meaning] = Column(sheet, index)
-        else:
-            unused.append(header[:40])
-    if unused:
-        warn(Remark(f"columns that are not used: {', '.join(unused)}"), sheet.source)
-    return columns
+    return with_named_columns(sheet, columns, ("kubernetes.io/", "karpenter."), warn)
 
 
 def _sizes(columns: dict[str, Column], warn: Warn) -> dict[str, list[int]]:

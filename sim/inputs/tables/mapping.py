@@ -102,6 +102,32 @@ def _usual_spelling(header: str) -> str:
     return header.lower() if header.isupper() or header.istitle() else header
 
 
+def with_named_columns(
+    sheet: Sheet, known: dict[str, Column], label_domains: tuple[str, ...], warn: Warn
+) -> dict[str, Column]:
+    """Add the columns whose headers name a label or a resource, and warn of the others.
+
+    A header such as `example.com/name` is a resource, unless it has one of `label_domains`.
+    """
+    columns, unused = dict(known), []
+    for column in known.values():
+        sheet.find(column.header)  # This refuses a header that is there twice.
+    used = {column.index for column in known.values()}
+    for index, header in enumerate(sheet.headers):
+        if index in used:
+            continue
+        meaning = meaning_of(header)
+        if meaning.startswith(REQUESTS) and any(each in meaning for each in label_domains):
+            meaning = LABELS + meaning.removeprefix(REQUESTS)
+        if meaning.startswith((LABELS, REQUESTS)):
+            columns[meaning] = Column(sheet, index)
+        else:
+            unused.append(header[:40])
+    if unused:
+        warn(Remark(f"columns that are not used: {', '.join(unused)}"), sheet.source)
+    return columns
+
+
 def _meaning(field: str) -> str:
     """Return the one spelling of what a field means, or no text if the field is unknown."""
     if field.startswith((REQUESTS, LABELS, NODE_SELECTOR, DEVICES)):

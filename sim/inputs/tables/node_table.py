@@ -14,16 +14,15 @@ from sim.inputs.input_warnings import Warn, warn_of_bytes
 from sim.inputs.scenario.values import Price, taint_fields
 from sim.inputs.tables.cells import Column
 from sim.inputs.tables.headers import JOBS, RESOURCES, Synonyms, guess
-from sim.inputs.tables.mapping import LABELS, REQUESTS, meaning_of
+from sim.inputs.tables.mapping import LABELS, REQUESTS, with_named_columns
 from sim.inputs.tables.sheets import Sheet, mask, plain_name
 from sim.objects.decoding import Document
-from sim.objects.errors import InputError, Remark
+from sim.objects.errors import InputError
 from sim.objects.kinds.node import KUBELET_LABELS
-from sim.objects.meta import GPU_MODEL, HOSTNAME, POOL, PRICE, ZONE
+from sim.objects.meta import GPU_MODEL, HOSTNAME, INSTANCE_TYPE, POOL, PRICE, ZONE
 from sim.objects.values.quantity import CPU, GPU, MEMORY, PODS
 
-_INSTANCE_TYPE = "node.kubernetes.io/instance-type"
-_LABELS = {"zone": ZONE, "model": GPU_MODEL, "type": _INSTANCE_TYPE, "pool": POOL}
+_LABELS = {"zone": ZONE, "model": GPU_MODEL, "type": INSTANCE_TYPE, "pool": POOL}
 _FIELDS = {
     "node": Synonyms("node nodename nodeid hostname host machine machineid server"),
     "name": Synonyms("name"),
@@ -56,7 +55,7 @@ def lists_nodes(sheet: Sheet) -> bool:
 
 def read_nodes(sheet: Sheet, warn: Warn) -> list[Document]:
     """Make the nodes. Without a column of pools, they are pooled by type or by GPU model."""
-    columns = _columns(sheet, warn)
+    columns = with_named_columns(sheet, _guess(sheet), ("kubernetes.io/",), warn)
     names = next(columns[field] for field in ("node", "name", "pool") if field in columns)
     names.refuse(mask(pc.equal(names.cells, "")), "is empty")
     if not len(sheet):
@@ -99,27 +98,6 @@ def _guess(sheet: Sheet) -> dict[str, Column]:
     if "node" in found and re.search("count|num", found["node"].header, re.IGNORECASE):
         found["count"] = found.pop("node")
     return found
-
-
-def _columns(sheet: Sheet, warn: Warn) -> dict[str, Column]:
-    """Return the columns by field, by label or by resource, and warn of the others."""
-    columns, unused = _guess(sheet), []
-    for column in columns.values():
-        sheet.find(column.header)  # This refuses a header that is there twice.
-    used = {column.index for column in columns.values()}
-    for index, header in enumerate(sheet.headers):
-        if index in used:
-            continue
-        meaning = meaning_of(header)
-        if meaning.startswith(REQUESTS) and re.search(r"kubernetes\.io/", meaning):
-            meaning = LABELS + meaning.removeprefix(REQUESTS)
-        if meaning.startswith((LABELS, REQUESTS)):
-            columns[meaning] = Column(sheet, index)
-        else:
-            unused.append(header[:40])
-    if unused:
-        warn(Remark(f"columns that are not used: {', '.join(unused)}"), sheet.source)
-    return columns
 
 
 def _sizes(sheet: Sheet, columns: dict[str, Column], warn: Warn) -> dict[str, list[str]]:

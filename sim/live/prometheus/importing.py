@@ -189,14 +189,14 @@ class _Import:
         manifests = PodManifests(self._dump, self._workloads, self._node_of, scrapes.end)
         write(scrapes.start, ADDED, HEADER | IMPORTED)
         measured = 0
-        for name, usage in self._usage.usages() if self._usage else ():
-            data = USAGE | {"metadata": {"name": name}} | msgspec.to_builtins(usage)
-            write(scrapes.start, ADDED, data)
-            measured += bool(usage.containers)
-        if self._usage and not measured:
-            warnings.warn(
-                f"no pod has a series {self._queries.series(CPU_SECONDS)} of its real use"
-            )
+        if self._usage:
+            for name, usage in self._usage.usages():
+                data = USAGE | {"metadata": {"name": name}} | msgspec.to_builtins(usage)
+                write(scrapes.start, ADDED, data)
+                measured += bool(usage.containers)
+            if not measured:
+                series = self._queries.series(CPU_SECONDS)
+                warnings.warn(f"no pod has a series {series} of its real use")
         for data in self._dump.copied():
             write(scrapes.start, ADDED, data)
         for line in self._changes(manifests):

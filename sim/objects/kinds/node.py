@@ -7,6 +7,7 @@ import re
 
 from sim.objects.decoding import Labels, LenientStruct
 from sim.objects.meta import (
+    BETA_INSTANCE_TYPE,
     BETA_ZONE,
     CLUSTER,
     HOSTNAME,
@@ -114,9 +115,7 @@ class Node(KubeObject, frozen=True):
 
     @property
     def instance_type(self) -> str:
-        return self.labels.get(INSTANCE_TYPE) or self.labels.get(
-            "beta.kubernetes.io/instance-type", ""
-        )
+        return self.labels.get(INSTANCE_TYPE) or self.labels.get(BETA_INSTANCE_TYPE, "")
 
     @property
     def capacity_type(self) -> str:

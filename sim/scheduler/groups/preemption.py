@@ -42,8 +42,10 @@ def preempt(
         cluster.forget(pod)
     try:
         rows = placer.attempt(pods, needed).rows if units else {}
+        if not rows:
+            return {}, []
         victims: list[Pod] = []
-        for unit in _in_order_of_reprieve(cluster, units, group_of) if rows else ():
+        for unit in _in_order_of_reprieve(cluster, units, group_of):
             for pod, row in unit.items():
                 cluster.assume(pod, row)
             if not placer.still_fit(_affected_by(unit, rows)):

@@ -28,7 +28,7 @@ class WaitingGroups:
     def __init__(self, store: Store, queue: SchedulingQueue, has_work: Callable[[], None]) -> None:
         self._store, self._queue, self._has_work = store, queue, has_work
         self._groups: dict[GroupKey, Group] = {}
-        self.sleeping: dict[Group, None] = {}
+        self._sleeping: dict[Group, None] = {}
         self.reasons: dict[Pod, str] = {}  # This says why each pod of a group still waits.
         self._causes: dict[Pod, Cause] = {}
         self.changes = 0  # This grows with all that could alter the outcome of an attempt.
@@ -58,7 +58,7 @@ class WaitingGroups:
 
     def placed(self, pod: Pod, group: Group) -> None:
         """Note that a pod of the group has been given its node."""
-        self.note_wait(pod, SCHEDULING, "")
+        self._note_wait(pod, SCHEDULING, "")
         self._stop_waiting(pod, group)
         group.failures = 0
         self.changes += 1
@@ -66,31 +66,31 @@ class WaitingGroups:
     def failed(self, group: Group, time: int, cause: Cause, message: str) -> None:
         """Let a group sleep whose attempt ends at this time with pods left over."""
         group.timestamp, group.failures = time, group.failures + 1
-        self.sleeping[group] = None
+        self._sleeping[group] = None
         for pod in group.waiting:
-            self.note_wait(pod, cause, message)
+            self._note_wait(pod, cause, message)
 
-    def note_wait(self, pod: Pod, cause: Cause, message: str) -> None:
+    def wake(self) -> None:
+        """Have every sleeping group tried again, since there may be room for it."""
+        self.changes += 1
+        for group in list(self._sleeping):
+            self._activate(group)
+
+    def _note_wait(self, pod: Pod, cause: Cause, message: str) -> None:
         self.reasons[pod] = message
         if self._causes.get(pod, SCHEDULING) != cause:
             self._causes[pod] = cause
             self._store.ledger.wait(self._store.clock.now, pod, cause, message)
 
-    def wake(self) -> None:
-        """Have every sleeping group tried again, since there may be room for it."""
-        self.changes += 1
-        for group in list(self.sleeping):
-            self._activate(group)
-
     def _activate(self, group: Group) -> None:
         queue = self._queue
-        self.sleeping.pop(group, None)
+        self._sleeping.pop(group, None)
         if obstacle := group.waiting and group.obstacle():
             if group.leader:
                 queue.take_out(group.leader)
             for pod in group.waiting:
                 if self.reasons.get(pod) != obstacle:
-                    self.note_wait(pod, _HELD, obstacle)
+                    self._note_wait(pod, _HELD, obstacle)
         elif group.waiting and group.leader not in queue.sequence_numbers:
             group.leader = next(iter(group.waiting))
             backoff_ends = queue.backoff_ends(group.timestamp, group.failures)
@@ -105,7 +105,7 @@ class WaitingGroups:
         self.reasons.pop(pod, None)
         self._causes.pop(pod, None)
         if not group.waiting:
-            self.sleeping.pop(group, None)
+            self._sleeping.pop(group, None)
 
     def _created(self, pod: Pod) -> None:
         if key := key_of(pod):
@@ -121,7 +121,7 @@ class WaitingGroups:
         if (own := self.of(pod)) and pod in own.waiting:  # Someone else has bound it.
             self._stop_waiting(pod, own)
             self._activate(own)
-        for group in [each for each in self.sleeping if _reads_other_pods(each)]:
+        for group in [each for each in self._sleeping if _reads_other_pods(each)]:
             self._activate(group)
 
     def _reshaped(self, pod: Pod, old: Shape) -> None:
@@ -133,7 +133,7 @@ class WaitingGroups:
             self._stop_waiting(pod, group)
             if not group.pods:
                 del self._groups[group.key]
-            elif group not in self.sleeping:
+            elif group not in self._sleeping:
                 self._activate(group)
         if pod.node:
             self.wake()

@@ -2,5 +2,6 @@
 
 Start with `study`. `variants` makes an experiment of each variant, `measure` reads the metrics of
 a run, and `record` is what is kept of all runs. `comparison` works the answer out from that record
-with `statistics`. `warnings`, `findings`, `page` and `plots` present it.
+with `statistics`. `groups` names the best variant for each group, and `contrast` tells like
+variants apart. `warnings`, `findings`, `wording`, `page` and `plots` present the answer.
 """

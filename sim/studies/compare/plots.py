@@ -89,8 +89,9 @@ def by_group(summary: Summary, metrics: Sequence[str]) -> Plot:
             axes.grid(False, axis="y")
             for row in range(1, len(groups)):
                 axes.axhline(row - 0.5, color=GREY, linewidth=0.4)
-        among = f" (the first {len(names)} variants)" * (len(names) < len(summary["variants"]))
-        title = f"Means by {summary['by']}, with 95% intervals{among}"
+        title = f"Means by {summary['by']}, with 95% intervals"
+        if len(names) < len(summary["variants"]):
+            title += f" (the first {len(names)} variants)"
         _add_title_and_legend(figure, title, {label(name): styles[name] for name in names})
     return figure
 

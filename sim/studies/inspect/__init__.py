@@ -1,4 +1,5 @@
 """`inspect` tells what the input holds, without running it.
 
-`study` gathers the figures, `terminal` prints them, and `starter` writes a first scenario.
+`study` gathers the figures, `evidence` adds what a dump tells, `terminal` prints them, and
+`starter` writes a first scenario.
 """

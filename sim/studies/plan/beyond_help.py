@@ -58,7 +58,7 @@ def stuck_pods(
     for pod, obstacle, cause, message in _stuck(facts, has_loss):
         workload = names.workloads[of_pod[pod]] if of_pod[pod] >= 0 else facts.pod_key(pod)
         groups[workload, obstacle][pod] = cause, message
-    desired, found = _desired(facts), []
+    desired, found = desired_replicas(facts), []
     for (workload, obstacle), pods in groups.items():
         is_excused = obstacle in always or len(pods) <= allowances.get((workload, obstacle), 0)
         excused[list(pods)] |= is_excused
@@ -76,6 +76,14 @@ def allowances_for(stuck: Iterable[StuckPods]) -> dict[tuple[str, Obstacle], int
         key = each.workload, each.obstacle
         most[key] = max(each.pods, most.get(key, 0))
     return most
+
+
+def desired_replicas(facts: Facts) -> dict[str, int]:
+    """Return how many replicas each workload wants at the end."""
+    rows = facts.replicas
+    last = np.roll(changes(rows.workload), -1)
+    pairs = zip(rows.workload[last].tolist(), rows.desired[last].tolist(), strict=True)
+    return {facts.names.workloads[code]: count for code, count in pairs}
 
 
 def _stuck(facts: Facts, has_loss: bool) -> Iterator[tuple[int, Obstacle, int, int]]:
@@ -132,10 +140,3 @@ def _replaces_a_pod(facts: Facts) -> Mask:
     np.minimum.at(first_bound, pods.job[hit], pods.bound[hit])
     replaces: Mask = pods.submitted > first_bound[np.where(pods.job >= 0, pods.job, -1)]
     return replaces
-
-
-def _desired(facts: Facts) -> dict[str, int]:
-    rows = facts.replicas
-    last = np.roll(changes(rows.workload), -1)
-    pairs = zip(rows.workload[last].tolist(), rows.desired[last].tolist(), strict=True)
-    return {facts.names.workloads[code]: count for code, count in pairs}

@@ -20,7 +20,7 @@ from sim.results.metrics.steps import SpanSums, changes
 from sim.results.metrics.waits import GROUPINGS
 from sim.results.units import Data
 from sim.runtime.result import Result
-from sim.studies.plan.beyond_help import Obstacle, StuckPods, stuck_pods
+from sim.studies.plan.beyond_help import Obstacle, StuckPods, desired_replicas, stuck_pods
 from sim.studies.plan.blocked import BlockedPods, blocked_pods, limits_waiting
 from sim.studies.plan.dump_pods import UnplaceableDumpPod, with_only, without_dump_pods
 from sim.studies.plan.usage import Number, Usage, usage_of
@@ -124,9 +124,7 @@ class Reader:
         )
 
 
-def _placed_after_the_outage(
-    stuck: list[StuckPods],
-) -> list[BlockedPods]:
+def _placed_after_the_outage(stuck: list[StuckPods]) -> list[BlockedPods]:
     return [
         BlockedPods(each.pods, "down until the outage ends", each.reason, each.message, each.names)
         for each in stuck
@@ -193,14 +191,16 @@ def _needs_fewer_nodes(requirement: Requirement, value: float | None) -> bool:
 
 def _uncreated_replicas(facts: Facts) -> dict[str, int]:
     """Count the replicas that had no pod at the end, as when a StatefulSet starts slowly."""
-    rows, pods, names = facts.replicas, facts.pods, facts.names.workloads
-    last = np.roll(changes(rows.workload), -1)
+    pods, names = facts.pods, facts.names.workloads
     of_pod = facts.shapes.workload[pods.shape]
-    workloads, owned = rows.workload[last], of_pod >= 0
-    ever = np.bincount(of_pod[owned], minlength=len(names))[workloads]
-    now = np.bincount(of_pod[owned & (pods.ended == NEVER)], minlength=len(names))[workloads]
-    missing = ((rows.desired[last] - now) * (ever > 0)).tolist()
-    return {names[code]: n for code, n in zip(workloads, missing, strict=True) if n > 0}
+    owned = of_pod >= 0
+    now = np.bincount(of_pod[owned & (pods.ended == NEVER)], minlength=len(names))
+    present = {names[code]: int(now[code]) for code in np.unique(of_pod[owned]).tolist()}
+    return {
+        name: desired - present[name]
+        for name, desired in desired_replicas(facts).items()
+        if desired > present.get(name, desired)
+    }
 
 
 def _refused_by_quota(facts: Facts) -> int:

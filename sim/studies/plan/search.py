@@ -24,7 +24,7 @@ _CURVE_STEP = 0.03
 
 @dataclass(frozen=True)
 class _Stage:
-    """One of the search's two passes. The rough one stops within 1% of the edge, the other at it."""
+    """One of the two passes. The rough one stops within 1% of the edge, and the other at it."""
 
     enough: Oracle
     screen: Oracle

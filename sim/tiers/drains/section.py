@@ -122,7 +122,7 @@ def headline(drains: Summary) -> Note:
     left = f"{drains['unfinished']:,} of {nodes} not {done}"
     if not budgets:
         return Note(f"The {kind} did not finish in time: {left}", "bad")
-    noun = "PodDisruptionBudget" + "s" * (len(budgets) > 1)
+    noun = "PodDisruptionBudgets" if len(budgets) > 1 else "PodDisruptionBudget"
     return Note(f"The {kind} is stuck on the {noun} {first_names(budgets)}: {left}", "bad")
 
 

@@ -96,7 +96,7 @@ class Candidates:
 
 
 class VictimSearch:
-    """The search takes every lower pod off each node, and puts back those that the filters allow."""
+    """A search that takes all lower pods off each node, and puts back those that still fit."""
 
     def __init__(self, cycle: Cycle, rows: Ints, budgets: Budgets) -> None:
         cluster = cycle.plugins.cluster
