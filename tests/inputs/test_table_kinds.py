@@ -190,5 +190,11 @@ def test_a_row_may_stand_for_several_nodes():
     assert list(of_kind(timeline(frame), "Node")) == ["big-1", "big-2", "big-3"]
 
 
+def test_a_header_that_is_a_label_of_karpenters_gives_a_label():
+    frame = pd.DataFrame({"node": ["a"], "cpu": 4, "karpenter.sh/capacity-type": "spot"})
+    assert sim.run(frame).summary()["nodes"] == 1
+    assert "spot" in str(of_kind(timeline(frame), "Node")["a"]["metadata"]["labels"])
+
+
 def test_pods_with_a_column_of_their_nodes_are_not_nodes():
     assert "no column arrival" in refusal(pd.DataFrame({"pod": ["p"], "node": "n", "cpu": 1}))

@@ -7,15 +7,15 @@ is measured, and its owner counts it, so that no other pod is asked for in its p
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Self
 
 from sim.controllers.workloads.owners import Identity, owner_of
 from sim.engine.api.quota_accounts import Account, Accounts, Refusal
-from sim.engine.api.quota_retries import JOB, NO_DELAY, WORK_QUEUE, Backlog, RetryQueue
+from sim.engine.api.quota_retries import JOB, NO_DELAY, WORK_QUEUE, Backlog, NamespaceQuotas
 from sim.engine.api.store import Store
 from sim.engine.causes import SCHEDULING, Cause, CauseCode
-from sim.engine.clock import CONTROLLER, KUBELET
+from sim.engine.clock import KUBELET, Clock
 from sim.engine.component import Component
 from sim.engine.ledger import DELETED, FINISHED, Pending
 from sim.objects.errors import Assumption
@@ -30,7 +30,7 @@ from sim.objects.kinds.resource_quota import (
 from sim.objects.kinds.workloads import Job, ReplicaSet, ReplicationController, StatefulSet
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
-from sim.objects.values.duration import NEVER, SECOND
+from sim.objects.values.duration import SECOND
 from sim.objects.values.quantity import ResourceList
 from sim.util.memo import Memo
 
@@ -40,13 +40,11 @@ _NOT_ENFORCED = ("storage", "persistentvolumeclaims", "replicationcontrollers", 
 _ONE_OBJECT = ResourceList({POD_OBJECTS: 1000})
 
 
-class _Namespace:
+class _Namespace(NamespaceQuotas):
     """The state of a namespace that has, or once had, a quota."""
 
-    def __init__(self) -> None:
-        self.accounts = Accounts()
-        self.retries = RetryQueue()
-        self.next_retry = NEVER
+    def __init__(self, clock: Clock, attempt: Callable[[Self, Backlog], None]) -> None:
+        super().__init__(clock, Accounts(), attempt)
         self.bare_pods: dict[str, Pod] = {}  # These were refused, and nothing tries them again.
 
 
@@ -125,7 +123,7 @@ class ResourceQuotas(Component):
             self._charge(pod, usage)
             return True
         if pod.resubmits and space.next_retry == now:  # Earlier rows go first.
-            self._retry(space)
+            space.retry()
         owner = None if pod.resubmits else owner_of(pod.shape)
         backlog = next((b for b in self._backlogs_of(owner) if b.usage == usage), None)
         # A pod does not pass those of its owner that were refused before it.
@@ -177,32 +175,20 @@ class ResourceQuotas(Component):
         if backlog.next_try > now:
             backlog.next_try = now
             space.retries.put(backlog)
-        self._plan_retry(space, now)
+        space.plan_retry(now)
 
-    def _plan_retry(self, space: _Namespace, time: int) -> None:
-        if space.retries and time < space.next_retry:
-            space.next_retry = time
-            self._store.clock.at(time, CONTROLLER, self._retry, space)
-
-    def _retry(self, space: _Namespace) -> None:
-        """Make the refused pods whose owners try now, and plan the next try that would succeed."""
-        store, now = self._store, self._store.clock.now
-        if space.next_retry != now:
-            return
-        space.next_retry = NEVER
-        while backlog := space.retries.first(space.accounts, now):
-            if backlog.next_try > now:
-                self._plan_retry(space, backlog.next_try)
-                return
-            while backlog.pods and space.accounts.admits(backlog.usage):
-                pod = next(iter(backlog.pods))
-                self._leave_backlog(pod)
-                self._charge(pod, backlog.usage)
-                store.ledger.wait(now, pod, SCHEDULING)
-                store.create_refused(pod)
-            if backlog.pods:
-                backlog.fail()
-                space.retries.put(backlog)
+    def _attempt(self, space: _Namespace, backlog: Backlog) -> None:
+        """Make as many of a backlog's refused pods as the quotas admit."""
+        store = self._store
+        while backlog.pods and space.accounts.admits(backlog.usage):
+            pod = next(iter(backlog.pods))
+            self._leave_backlog(pod)
+            self._charge(pod, backlog.usage)
+            store.ledger.wait(store.clock.now, pod, SCHEDULING)
+            store.create_refused(pod)
+        if backlog.pods:
+            backlog.fail()
+            space.retries.put(backlog)
 
     def _wake_owner(self, pod: Pod) -> None:
         """Let the pod's owner try again, as it does whenever one of its pods changes."""
@@ -217,7 +203,7 @@ class ResourceQuotas(Component):
     def _free(self, namespace: str, usage: PodUsage, pods: int = 1) -> None:
         space = self._namespaces[namespace]
         space.accounts.charge(usage, -pods)
-        self._plan_retry(space, self._store.clock.now)
+        space.plan_retry(self._store.clock.now)
 
     def _release(self, pod: Pod) -> None:
         if usage := self._charged.pop(pod, None):
@@ -270,7 +256,7 @@ class ResourceQuotas(Component):
         quota, store = new or old, self._store
         assert quota is not None
         if (space := self._namespaces.get(quota.namespace)) is None:
-            space = self._namespaces[quota.namespace] = _Namespace()
+            space = self._namespaces[quota.namespace] = _Namespace(store.clock, self._attempt)
             store.admit_pod = self._admit
             self._pod_watch.start()
             for pod in store.pods.values():
@@ -280,7 +266,7 @@ class ResourceQuotas(Component):
             self._open(space.accounts.put(new), new)
         else:
             space.accounts.remove(quota.name)
-        self._plan_retry(space, store.clock.now)
+        space.plan_retry(store.clock.now)
 
     def _open(self, account: Account, quota: ResourceQuota) -> None:
         """Take from a dumped quota the count of finished pods, and warn of what is not enforced."""
@@ -316,7 +302,7 @@ class ResourceQuotas(Component):
                     store.readmit(pod)
                 backlog.usage, space = self._usages[pods[0].shape], self._namespaces[pod.namespace]
                 space.retries.put(backlog)
-                self._plan_retry(space, store.clock.now)
+                space.plan_retry(store.clock.now)
 
     def _set_changed(self, old: Any, new: Any) -> None:
         """Drop the refused pods of an earlier template, so that the owner asks for new ones."""

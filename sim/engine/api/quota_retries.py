@@ -7,16 +7,18 @@ must fail are not played: they are counted afterwards, once there is room.
 from __future__ import annotations
 
 import heapq
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from functools import partial
 from itertools import count
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from sim.engine.api.quota_accounts import Accounts, Refusal
+from sim.engine.clock import CONTROLLER, Clock
 from sim.objects.kinds.resource_quota import PodUsage
 from sim.objects.pods.pod import Pod
-from sim.objects.values.duration import MINUTE, SECOND
+from sim.objects.values.duration import MINUTE, NEVER, SECOND
 from sim.util.backoff import backoff
 
 
@@ -153,3 +155,30 @@ class RetryQueue:
         """Return the backlog that is tried first among those for which there is room."""
         firsts = [alike.first(accounts, now) for alike in self._alike.values() if alike]
         return min(filter(None, firsts), key=lambda b: (b.next_try, b.ticket), default=None)
+
+
+class NamespaceQuotas:
+    """One namespace's accounts and backlogs. `attempt` gets each backlog that is due and fits."""
+
+    def __init__(
+        self, clock: Clock, accounts: Accounts, attempt: Callable[[Self, Backlog], None]
+    ) -> None:
+        self._clock, self._attempt = clock, partial(attempt, self)
+        self.accounts, self.retries = accounts, RetryQueue()
+        self.next_retry = NEVER
+
+    def plan_retry(self, time: int) -> None:
+        if self.retries and time < self.next_retry:
+            self.next_retry = time
+            self._clock.at(time, CONTROLLER, self.retry)
+
+    def retry(self, _: None = None) -> None:
+        """Make the tries that are due now, and plan the next one that would succeed."""
+        if self.next_retry != (now := self._clock.now):
+            return
+        self.next_retry = NEVER
+        while backlog := self.retries.first(self.accounts, now):
+            if backlog.next_try > now:
+                self.plan_retry(backlog.next_try)
+                return
+            self._attempt(backlog)

@@ -107,7 +107,7 @@ def _columns(sheet: Sheet, warn: Warn) -> dict[str, Column]:
     columns = {
         field: Column(sheet, headers.index(header), unit) for field, (header, unit) in found.items()
     }
-    return with_named_columns(sheet, columns, ("kubernetes.io/", "karpenter."), warn)
+    return with_named_columns(sheet, columns, warn)
 
 
 def _sizes(columns: dict[str, Column], warn: Warn) -> dict[str, list[int]]:

@@ -26,6 +26,7 @@ FIELDS = (
 REQUESTS, LABELS, NODE_SELECTOR, DEVICES = "requests.", "labels.", "nodeSelector.", "devices."
 _BRACKETED = re.compile(r"(.+?) ?[(\[]([\w%]+)[)\]]")
 _RESOURCE = re.compile(r"[a-z0-9-]+(\.[a-z0-9-]+)+/[\w.-]+|hugepages-\w+")
+_LABEL_DOMAINS = ("kubernetes.io/", "karpenter.")
 
 
 def named_headers(spec: TraceSpec) -> list[str]:
@@ -102,12 +103,10 @@ def _usual_spelling(header: str) -> str:
     return header.lower() if header.isupper() or header.istitle() else header
 
 
-def with_named_columns(
-    sheet: Sheet, known: dict[str, Column], label_domains: tuple[str, ...], warn: Warn
-) -> dict[str, Column]:
+def with_named_columns(sheet: Sheet, known: dict[str, Column], warn: Warn) -> dict[str, Column]:
     """Add the columns whose headers name a label or a resource, and warn of the others.
 
-    A header such as `example.com/name` is a resource, unless it has one of `label_domains`.
+    A header such as `example.com/name` is a resource, unless its domain is one of nodes' labels.
     """
     columns, unused = dict(known), []
     for column in known.values():
@@ -117,7 +116,7 @@ def with_named_columns(
         if index in used:
             continue
         meaning = meaning_of(header)
-        if meaning.startswith(REQUESTS) and any(each in meaning for each in label_domains):
+        if meaning.startswith(REQUESTS) and any(each in meaning for each in _LABEL_DOMAINS):
             meaning = LABELS + meaning.removeprefix(REQUESTS)
         if meaning.startswith((LABELS, REQUESTS)):
             columns[meaning] = Column(sheet, index)

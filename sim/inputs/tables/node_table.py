@@ -55,7 +55,7 @@ def lists_nodes(sheet: Sheet) -> bool:
 
 def read_nodes(sheet: Sheet, warn: Warn) -> list[Document]:
     """Make the nodes. Without a column of pools, they are pooled by type or by GPU model."""
-    columns = with_named_columns(sheet, _guess(sheet), ("kubernetes.io/",), warn)
+    columns = with_named_columns(sheet, _guess(sheet), warn)
     names = next(columns[field] for field in ("node", "name", "pool") if field in columns)
     names.refuse(mask(pc.equal(names.cells, "")), "is empty")
     if not len(sheet):

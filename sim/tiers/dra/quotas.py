@@ -9,14 +9,14 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import lru_cache
+from typing import Self
 
 from sim.engine.api.quota_accounts import Accounts
-from sim.engine.api.quota_retries import NO_DELAY, WORK_QUEUE, Backlog, RetryQueue
+from sim.engine.api.quota_retries import NO_DELAY, WORK_QUEUE, Backlog, NamespaceQuotas
 from sim.engine.api.store import Store
-from sim.engine.clock import CONTROLLER
+from sim.engine.clock import Clock
 from sim.objects.kinds.resource_quota import PodUsage, ResourceQuota
 from sim.objects.pods.pod import Pod
-from sim.objects.values.duration import NEVER
 from sim.objects.values.quantity import ResourceList
 from sim.tiers.dra.allocator import MAX_DEVICES
 from sim.tiers.dra.devices import Claim
@@ -25,14 +25,12 @@ from sim.tiers.dra.requests import DeviceClaim
 _CLAIMS, _DEVICES = "count/resourceclaims.resource.k8s.io", ".deviceclass.resource.k8s.io/devices"
 
 
-class _Namespace:
+class _Namespace(NamespaceQuotas):
     """The claims of one namespace, as its quotas see them."""
 
-    def __init__(self) -> None:
-        self.accounts = Accounts(_claim_resource)
+    def __init__(self, clock: Clock, attempt: Callable[[Self, Backlog], None]) -> None:
+        super().__init__(clock, Accounts(_claim_resource), attempt)
         self.quotas: set[str] = set()
-        self.retries = RetryQueue()
-        self.next_retry = NEVER
 
 
 class ClaimQuotas:
@@ -42,7 +40,9 @@ class ClaimQuotas:
         self, store: Store, claims: dict[str, Claim], retry: Callable[[Pod], None]
     ) -> None:
         self._store, self._claims, self._make_claims = store, claims, retry
-        self._namespaces: defaultdict[str, _Namespace] = defaultdict(_Namespace)
+        self._namespaces: defaultdict[str, _Namespace] = defaultdict(
+            lambda: _Namespace(store.clock, self._attempt)
+        )
         self._charged: dict[Claim, PodUsage] = {}
         self._refused: dict[Pod, Backlog] = {}
         store.watch([ResourceQuota], self._quota_changed)
@@ -83,28 +83,15 @@ class ClaimQuotas:
         if usage := self._charged.pop(claim, None):
             space = self._namespaces[claim.key.partition("/")[0]]
             space.accounts.charge(usage, -1)
-            self._plan_retry(space, self._store.clock.now)
+            space.plan_retry(self._store.clock.now)
 
     def forget(self, pod: Pod) -> None:
         if backlog := self._refused.pop(pod, None):
             backlog.pods.clear()
 
-    def _plan_retry(self, space: _Namespace, time: int) -> None:
-        if space.retries and time < space.next_retry:
-            space.next_retry = time
-            self._store.clock.at(time, CONTROLLER, self._retry, space)
-
-    def _retry(self, space: _Namespace) -> None:
-        now = self._store.clock.now
-        if space.next_retry != now:
-            return
-        space.next_retry = NEVER
-        while backlog := space.retries.first(space.accounts, now):
-            if backlog.next_try > now:
-                self._plan_retry(space, backlog.next_try)
-                return
-            self.forget(pod := next(iter(backlog.pods)))
-            self._make_claims(pod)
+    def _attempt(self, space: _Namespace, backlog: Backlog) -> None:
+        self.forget(pod := next(iter(backlog.pods)))
+        self._make_claims(pod)
 
     def _quota_changed(self, old: ResourceQuota | None, new: ResourceQuota | None) -> None:
         quota = new or old
@@ -122,7 +109,7 @@ class ClaimQuotas:
             space.quotas.remove(quota.name)
         else:
             return
-        self._plan_retry(space, self._store.clock.now)
+        space.plan_retry(self._store.clock.now)
 
 
 def _claim_resource(resource: str) -> str | None:
