@@ -1,6 +1,7 @@
 """Counting the cycles that fail gives what running each of them gives."""
 
 import random
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -114,18 +115,24 @@ def test_the_outcome_is_that_of_the_literal_loop(seed):
 
 
 def history_in_racks(seed):
+    draw = random.Random(seed)
     gpu = "nvidia.com/gpu"
     pool = {"nodes": 8, "allocatable": {gpu: 8}, "topology": {"block": 4, "rack": 2}}
     jobs = {"arrivals": "4/h", "runTime": {"mean": "30m"}, "pods": [1, 2, 3], "allAtOnce": True}
     jobs |= {"requests": {gpu: [2, 4, 8]}, "within": {"rack": 2, "block": 4}}
+    if unlike := draw.random() < 0.7:
+        pool["allocatable"]["cpu"] = 32
+        jobs |= {"arrivals": "12/h", "pods": 2}
+        jobs["requests"] = {gpu: [1, 2, 4], "cpu": {"min": 1, "max": 36}}
     workloads = {
         f"{name}{priority}": jobs | {"queue": name, "priority": priority}
         for name in "abc"
         for priority in (0, 100)
     }
     queues = {"a": {gpu: 32}, "b": {gpu: 16}, "c": {gpu: 16}}
-    inputs = {"pools": {"p": pool}, "workloads": workloads, "queues": queues, "sharing": "reclaim"}
-    return sim.run(inputs, seed=seed, until="4h").workloads.to_csv()
+    sharing = draw.choice(["reclaim", "reclaim", "borrow", "fair"])
+    inputs = {"pools": {"p": pool}, "workloads": workloads, "queues": queues, "sharing": sharing}
+    return sim.run(inputs, seed=seed, until="3h" if unlike else "4h").workloads.to_csv()
 
 
 @pytest.mark.slow
@@ -134,7 +141,8 @@ def history_in_racks(seed):
 def test_the_outcome_in_racks_is_that_of_the_literal_loop(seed):
     with literal_loop():
         expected = history_in_racks(seed)
-    assert history_in_racks(seed) == expected
+    with mock.patch("sim.tiers.kueue.scheduler.lookahead._FEW_CLASSES", 0):
+        assert history_in_racks(seed) == expected
 
 
 @pytest.mark.parametrize(("in_a", "in_b", "winner"), [(30, 31, "a"), (31, 30, "b"), (2, 1, "b")])

@@ -154,6 +154,21 @@ class Workload:
             ),
         )
 
+    def family_key(self) -> Hashable:
+        """Return a key that is equal for workloads that differ only in their pods' amounts.
+
+        It is None unless there is one pod set, with a topology and a fixed count, and its pods
+        are charged what they request.
+        """
+        if not self.requests.topology or len(self.pod_sets) > 1 or self.pod_sets[0].least:
+            return None
+        shape, charge = self.pod_sets[0].shape, self.requests.per_pod[0]
+        if any(charge.get(name, 0) != n for name, n in shape.requests.items()):
+            return None
+        names = tuple((name, bool(n)) for name, n in charge.items())
+        rules = *self.requests.topology, *_flavor_constraints(shape)
+        return self.priority, *self.wanted_counts, names, rules
+
     def topology_request(self, pod_set: int) -> TopologyRequest | None:
         return self.requests.topology[pod_set] if self.requests.topology else None
 

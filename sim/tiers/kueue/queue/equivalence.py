@@ -26,6 +26,8 @@ class Queueable(Protocol):
 
     def equivalence_key(self) -> Hashable: ...
 
+    def family_key(self) -> Hashable: ...
+
 
 W = TypeVar("W", bound=Queueable)
 
@@ -49,8 +51,10 @@ class EquivalenceClasses(Generic[W]):
         self._priorities: Counter[int] = Counter()
         # A class is ruled out before this position in the queue. No position ends a free row's.
         self._fails_until = np.zeros(0, np.int64)
-        self._ruled_out: list[int] = []
+        self._ruled_out: list[int | Ints] = []
         self._priority = np.zeros(0, np.int64)
+        self._family = np.zeros(0, np.int64)  # This has a code for each `family_key`.
+        self._family_codes: dict[Hashable, int] = {None: 0}
         self._needs = np.zeros((0, sum(flavors * resources for flavors, resources in groups)))
         self._largest = [0.0] * self._needs.shape[1]
 
@@ -90,6 +94,31 @@ class EquivalenceClasses(Generic[W]):
             self._fails_until[row] = until
             self._ruled_out.append(row)
 
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def rule_out_larger(self, row: int, until: int, fails: Callable[[int], bool]) -> None:
+        """Do as `rule_out` for the classes of the row's family that need at least as much.
+
+        Then search by halving for smaller classes of which `fails` says the same.
+        """
+        self._write_rows()
+        if not (family := self._family[row]):
+            return
+        rows = np.flatnonzero((self._family == family) & (self._fails_until < until))
+        needs, probe = self._needs[rows].T.copy(), self._needs[row, :, None]
+        doubtful, failed = (needs <= probe).all(0), (needs >= probe).all(0)
+        doubtful &= ~failed
+        while len(among := np.flatnonzero(doubtful)) > 2:
+            probe = needs[:, at := among[len(among) // 2], None]
+            if fails(int(rows[at])):
+                failed |= (needs >= probe).all(0)
+                doubtful &= (needs <= probe).all(0) & ~failed
+            else:
+                doubtful &= (needs > probe).any(0)
+        self._fails_until[rows[failed]] = until
+        self._ruled_out.append(rows[failed])
+
     def forget_failures(self) -> None:
         while self._ruled_out:
             self._fails_until[self._ruled_out.pop()] = 0
@@ -114,6 +143,8 @@ class EquivalenceClasses(Generic[W]):
         for row, workload in self._unwritten.items():
             if (needs := self._needs_of(workload)) is not None:
                 self._needs[row], self._priority[row] = needs, workload.priority
+                codes = self._family_codes
+                self._family[row] = codes.setdefault(workload.family_key(), len(codes))
                 self._fails_until[row] = 0
                 self._largest = [
                     need if most < need < math.inf else most
@@ -122,12 +153,14 @@ class EquivalenceClasses(Generic[W]):
         self._unwritten.clear()
 
     def _grow(self) -> None:
+        self.forget_failures()
         size = len(self._members)
         more = max(size, 8)
         self._members += [(None, 0, 0)] * more
         self._free_rows += reversed(range(size, size + more))
         self._fails_until = np.pad(self._fails_until, (0, more), constant_values=_ALWAYS)
         self._priority = np.pad(self._priority, (0, more))
+        self._family = np.pad(self._family, (0, more))
         self._needs = np.pad(self._needs, ((0, more), (0, 0)))
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
+
 import numpy as np
 
 from sim.objects.values.duration import NEVER, SECOND
@@ -19,7 +21,7 @@ WAIT_NAMES = ("time_to_admission", "time_to_running", "time_to_start")
 
 def column(facts: Facts, name: str) -> Ints:
     """Return one field of all the job records as an array."""
-    return np.fromiter((getattr(row, name) for row in facts.table(JobRecords).rows), np.int64)
+    return np.fromiter(map(attrgetter(name), facts.table(JobRecords).rows), np.int64)
 
 
 def quota(facts: Facts) -> Data:

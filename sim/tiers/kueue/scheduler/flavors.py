@@ -14,7 +14,7 @@ from sim.tiers.kueue.cache.quota import FlavorResource
 from sim.tiers.kueue.cache.state import ClusterQueueState, Flavors, Workload
 from sim.tiers.kueue.cache.totals import FlavorTotal, GroupTotal, group_totals
 from sim.tiers.kueue.scheduler.bounds import is_plentiful, max_available
-from sim.tiers.kueue.scheduler.preemption import VictimSearch, add_usage
+from sim.tiers.kueue.scheduler.preemption import VictimSearch
 from sim.tiers.kueue.topology.places import WorkloadPlaces
 from sim.tiers.kueue.topology.plan import Plan
 
@@ -42,6 +42,7 @@ class Assignment:
         "_searched",
         "_start_at",
         "_strategies",
+        "_tried_victims",
         "borrow_level",
         "counts",
         "flavors",
@@ -79,6 +80,7 @@ class Assignment:
         self.plan: Plan | None = None
         self.places: WorkloadPlaces = ()
         self.lacks_room = False  # It fails, although it has quota or could preempt for that.
+        self._tried_victims = False  # A search for places went further than sums.
         self._searched: (
             tuple[dict[FlavorResource, int], list[FlavorResource], list[Workload]] | None
         ) = None
@@ -96,6 +98,17 @@ class Assignment:
     def possible(self) -> bool:
         """Whether the workload can start, at once or after preempting its victims."""
         return self.mode == FIT or bool(self.victims)
+
+    def larger_ones_fail(self) -> bool:
+        """Return True only if it lacks room, and so must any workload that just asks for more."""
+        if not (self.lacks_room and self.plan) or self._tried_victims:
+            return False
+        if self.queue.spec.preemption.within_cluster_queue == "LowerOrNewerEqualPriority":
+            return False
+        groups = group_totals(self.workload, self.queue, (0,), self.counts)
+        if any(sum([not each.mismatch for each in group.flavors]) > 1 for group in groups):
+            return False
+        return not self.plan.fits(when_empty=self.mode == NO_FIT)
 
     def again(self) -> Assignment:
         """Return the assignment that the workload would get now, with the same flavors."""
@@ -182,7 +195,7 @@ class Assignment:
             for _, index, *_ in asked:
                 frs |= {(flavor, name): None for name, flavor in self.flavors[index].items()}
             search = VictimSearch(workload, queue, self.usage, list(frs), plan)
-            self.victims = search.victims(self._strategies)
+            self.victims, self._tried_victims = search.victims(self._strategies), search.tried
         if self.victims:
             with room.without(each.places for each in self.victims):
                 self.places = plan.places() or ()
@@ -233,12 +246,16 @@ class Assignment:
         victims = self._search({fr: amount}, [fr])
         if not victims:
             return NO_CANDIDATES, lender.height
+        freed: dict[ClusterQueueState, int] = {}
         for victim in victims:
-            add_usage(victim, -1)
+            assert victim.queue is not None
+            freed[victim.queue] = freed.get(victim.queue, 0) + victim.usage[fr]
+        for other, n in freed.items():
+            other.add({fr: n}, -1)
         borrow_level = queue.lender(fr, amount).height
-        for victim in victims:
-            add_usage(victim, 1)
-        return PREEMPT if any(each.queue is queue for each in victims) else RECLAIM, borrow_level
+        for other, n in freed.items():
+            other.add({fr: n})
+        return PREEMPT if queue in freed else RECLAIM, borrow_level
 
 
 def assign(workload: Workload, queue: ClusterQueueState, strategies: tuple[str, ...]) -> Assignment:

@@ -19,6 +19,7 @@ from sim.tiers.kueue.scheduler.cycle import decide, keeps_out, rank
 from sim.tiers.kueue.scheduler.flavors import Assignment, assign
 
 _FOREVER = 2**62
+_FEW_CLASSES = 16  # So few are tried more quickly than they are compared.
 
 
 def next_cycle(
@@ -145,8 +146,13 @@ class _Lookahead:
             self._bounds = classes.bounds(partial(column_bounds, queue, bool(self._strategies)))
         if tried := self._tried.get(row := pending.rows[self._at]):
             classes.rule_out(row, tried[1])
+            if len(classes) > _FEW_CLASSES and tried[0].larger_ones_fail():
+                classes.rule_out_larger(row, len(pending), self._fails_with_larger)
         self._at, ahead = pending.first_within(self._bounds, start)
         self.wait = ahead if self._at >= 0 else _FOREVER
+
+    def _fails_with_larger(self, row: int) -> bool:
+        return self._assignment(self.queue.pending.rows.index(row)).larger_ones_fail()
 
     def _assignment(self, at: int) -> Assignment:
         """Return the assignment of the workload at this position, or of one that fares alike."""

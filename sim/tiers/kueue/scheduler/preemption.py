@@ -7,12 +7,16 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
+from itertools import chain
 
 from sim.tiers.kueue.api.config import FINAL_SHARE
 from sim.tiers.kueue.api.kinds import ANY, NEVER
 from sim.tiers.kueue.cache.quota import FlavorResource, QuotaNode, Share
 from sim.tiers.kueue.cache.state import VICTIM_RANK, ClusterQueueState, Workload
 from sim.tiers.kueue.topology.plan import Plan
+
+# In each queue's list, the first victim is the last.
+Candidates = dict[QuotaNode, list[Workload]]
 
 
 class VictimSearch:
@@ -35,6 +39,8 @@ class VictimSearch:
         self._request, self._short = request, short
         self._policy = queue.spec.preemption
         self._victims: list[Workload] = []
+        self.tried = False  # If it stays so, sums alone showed that no victims would do.
+        self._too_few: dict[Workload, None] = {}  # Even without all these, the plan has no room.
 
     def victims(self, strategies: tuple[str, ...]) -> list[Workload]:
         """Return victims that make room for the request, or an empty list.
@@ -45,17 +51,15 @@ class VictimSearch:
         if not candidates:
             return []
         if strategies:
+            self.tried = True
             return self._finish(self._take_fair_victims(candidates, strategies), True)
         return self._classical_victims(candidates)
 
-    def _candidates(self) -> dict[QuotaNode, list[Workload]]:
-        """Return, by queue, the workloads that the policy allows and that use what is short.
-
-        The first victim is the last of its list.
-        """
+    def _candidates(self) -> Candidates:
+        """Return, by queue, the workloads that the policy allows and that use what is short."""
         own_queue, policy, short = self._queue, self._policy, self._short
         priority = self._preemptor.priority
-        candidates: dict[QuotaNode, list[Workload]] = {}
+        candidates: Candidates = {}
         for queue in own_queue.tree.queues:
             rule = (
                 policy.within_cluster_queue if queue is own_queue else policy.reclaim_within_cohort
@@ -92,12 +96,18 @@ class VictimSearch:
         """Spare the victims that are not needed, restore the usage, and return the rest."""
         victims, self._victims = self._victims, []
         may_spare = len(victims) - 1 if fits else 0
+        # Where only quota counts, a victim is needed if one with the same usage was.
+        needed: set[tuple[QuotaNode | None, int]] = set()
         for at in reversed(range(may_spare)):
-            self._add(victims[at], 1)
+            victim = victims[at]
+            if (like := (victim.queue, id(victim.usage))) in needed and not self._plan:
+                continue
+            self._add(victim, 1)
             if self._fits(may_borrow):
                 del victims[at]
             else:
-                self._add(victims[at], -1)
+                self._add(victim, -1)
+                needed.add(like)
         for victim in victims:
             self._add(victim, 1)
         return victims if fits else []
@@ -112,7 +122,7 @@ class VictimSearch:
 
     # Without fair sharing
 
-    def _classical_victims(self, candidates: dict[QuotaNode, list[Workload]]) -> list[Workload]:
+    def _classical_victims(self, candidates: Candidates) -> list[Workload]:
         """Take victims until the request fits, from other queues first and from our own last.
 
         A victim in another queue is `entitled` if the request fits the quota on our side of the
@@ -120,20 +130,19 @@ class VictimSearch:
         borrowing only if `borrowWithinCohort` allows it.
         """
         queue, short = self._queue, self._short
-        in_own_queue = candidates.pop(queue, [])[::-1]
-        entitled: list[Workload] = []
-        others: list[Workload] = []
+        own = candidates.pop(queue, [])
+        entitled: Candidates = {}
+        others: Candidates = {}
         paths: dict[QuotaNode | None, list[QuotaNode]] = {}
         with_room = self._nodes_with_room()
         for other, workloads in candidates.items():
-            ours, paths[other] = self._split_at_common_ancestor(other)
-            if all(node.borrows(short) for node in paths[other]):
-                (entitled if ours in with_room else others).extend(workloads)
-        entitled.sort(key=VICTIM_RANK, reverse=True)
-        others.sort(key=VICTIM_RANK, reverse=True)
+            ours, path = self._split_at_common_ancestor(other)
+            # The queue itself is known to borrow, or it would have no candidates.
+            if len(path) == 1 or all(node.borrows(short) for node in path):
+                (entitled if ours in with_room else others)[other] = workloads
+                paths[other] = path
         while_borrowing = self._policy.while_borrowing
-        full = any(queue.usage[fr] >= queue.nominal[fr] for fr in short)
-        if not (entitled or others) or (full and not while_borrowing):
+        if not (entitled or others) or not (while_borrowing or self._has_own_quota_left()):
             attempts = [True]
         elif while_borrowing or entitled:
             attempts = [True, False]
@@ -141,9 +150,10 @@ class VictimSearch:
             attempts = [False, True]
         for may_borrow in attempts:
             allowed = self._yielding_to_borrower(others) if may_borrow else others
-            if self._plan and self._is_hopeless([*entitled, *allowed], in_own_queue, may_borrow):
+            if self._plan and self._is_hopeless(entitled | allowed, own, may_borrow):
                 continue
-            for victim in (*entitled, *allowed, *in_own_queue):
+            self.tried = True
+            for victim in (*_in_order(entitled), *_in_order(allowed), *reversed(own)):
                 if victim.queue is queue or all(n.borrows(short) for n in paths[victim.queue]):
                     self._take_victim(victim)
                     if self._fits(may_borrow):
@@ -151,7 +161,11 @@ class VictimSearch:
             self._finish(False, may_borrow)
         return []
 
-    def _is_hopeless(self, others: list[Workload], own: list[Workload], may_borrow: bool) -> bool:
+    def _has_own_quota_left(self) -> bool:
+        usage, nominal = self._queue.usage, self._queue.nominal
+        return all(usage[fr] < nominal[fr] for fr in self._short)
+
+    def _is_hopeless(self, others: Candidates, own: list[Workload], may_borrow: bool) -> bool:
         """Return whether even the most victims that could be taken would not be enough.
 
         Most searches for places fail, and this is much cheaper than taking the victims.
@@ -163,13 +177,18 @@ class VictimSearch:
             if over > 0 and over > sum([each.usage.get(fr, 0) for each in own]):
                 return True
         taken = dict.fromkeys(own)
-        for fr in self._short:
-            borrowed = {each: n for each in queue.tree.borrowers() if (n := each.excess().get(fr))}
-            for victim in others if borrowed else ():
-                if victim.queue and borrowed.get(victim.queue, 0) > 0:
+        for other, theirs in others.items():
+            for fr, borrowed in other.excess().items():
+                for victim in reversed(theirs) if fr in self._short else ():
                     taken[victim] = None
-                    borrowed[victim.queue] -= victim.usage.get(fr, 0)
-        return not plan.may_fit_without([each.places for each in taken])
+                    if (borrowed := borrowed - victim.usage.get(fr, 0)) <= 0:
+                        break
+        if not taken or taken == self._too_few:
+            return True
+        if plan.may_fit_without([each.places for each in taken]):
+            return False
+        self._too_few = taken
+        return True
 
     def _nodes_with_room(self) -> list[QuotaNode]:
         """Return our path, from the first node whose subtree has room for the whole request."""
@@ -180,19 +199,20 @@ class VictimSearch:
             left = {fr: max(0, n - node.local_available(fr)) for fr, n in left.items()}
         return []
 
-    def _yielding_to_borrower(self, candidates: list[Workload]) -> list[Workload]:
+    def _yielding_to_borrower(self, candidates: Candidates) -> Candidates:
         if not self._policy.while_borrowing:
-            return []
+            return {}
         highest = self._preemptor.priority - 1
         if (threshold := self._policy.borrow_within_cohort.max_priority_threshold) is not None:
             highest = min(highest, threshold)
-        return [each for each in candidates if each.priority <= highest]
+        return {
+            queue: [each for each in theirs if each.priority <= highest]
+            for queue, theirs in candidates.items()
+        }
 
     # With fair sharing
 
-    def _take_fair_victims(
-        self, candidates: dict[QuotaNode, list[Workload]], strategies: tuple[str, ...]
-    ) -> bool:
+    def _take_fair_victims(self, candidates: Candidates, strategies: tuple[str, ...]) -> bool:
         """Take victims until the request fits, and return whether it does."""
         queue, asked = self._queue, [fr for fr, amount in self._request.items() if amount]
         queue.add(self._request)
@@ -206,11 +226,11 @@ class VictimSearch:
         return fits
 
     def _fair_victims(
-        self, candidates: dict[QuotaNode, list[Workload]], strategies: tuple[str, ...]
+        self, candidates: Candidates, strategies: tuple[str, ...]
     ) -> Iterator[Workload]:
         """Yield the victims that the first strategy allows, and then those that the second does."""
         within_nominal = not self._queue.borrows(self._short)
-        deferred: dict[QuotaNode, list[Workload]] = {}
+        deferred: Candidates = {}
         for target in self._targets(candidates):
             left = candidates[target]
             if target is self._queue or within_nominal:
@@ -239,7 +259,7 @@ class VictimSearch:
         """Return whether our share stays above that of this target and all later ones."""
         return self._queue.tree.root.height == 1 and self._queue.share() > target.share()
 
-    def _targets(self, candidates: dict[QuotaNode, list[Workload]]) -> Iterator[QuotaNode]:
+    def _targets(self, candidates: Candidates) -> Iterator[QuotaNode]:
         """Keep yielding the queue with candidates to which the highest shares lead."""
         ours, exhausted = self._queue.path, set[QuotaNode]()
         while ours[-1] not in exhausted:
@@ -268,6 +288,10 @@ class VictimSearch:
                 yield node
             else:
                 exhausted.add(node)
+
+
+def _in_order(candidates: Candidates) -> list[Workload]:
+    return sorted(chain.from_iterable(candidates.values()), key=VICTIM_RANK, reverse=True)
 
 
 def _last_allowed(candidates: list[Workload], ours: Share, theirs: QuotaNode, strategy: str) -> int:

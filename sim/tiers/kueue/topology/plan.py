@@ -45,11 +45,12 @@ class Plan:
             plan = room.plans[asked] = cls(room, [room.demand(*each) for each in asked])
         return plan
 
-    def fits(self) -> bool:
-        """Return whether `places` would find any, which for one pod set takes no choosing."""
+    def fits(self, when_empty: bool = False) -> bool:
+        """Return whether it would get places, which for one pod set takes no choosing."""
+        used = self.room.unused if when_empty else self.room.used
         if only := self._only:
-            return only.count_room(self.room.used) >= only.slices
-        return self.places() is not None
+            return only.count_room(used) >= only.slices
+        return not self._place(used)[1]
 
     def may_fit_without(self, workloads: Iterable[WorkloadPlaces]) -> bool:
         """Return False only if it cannot fit, whichever of these places are given back."""
