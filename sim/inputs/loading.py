@@ -39,6 +39,7 @@ from sim.inputs.tables.trace import Stream, Trace, is_resampled
 from sim.inputs.traffic import from_origin
 from sim.objects.decoding import Document
 from sim.objects.errors import InputError
+from sim.objects.meta import ARCHITECTURE
 from sim.objects.settings import Settings
 from sim.objects.validation.strict import strict
 
@@ -183,6 +184,8 @@ class Inputs:
                 group.zones,
                 group.models[0].node.allocatable,
                 group.cost(self.loaded.pool_sizes.get(name, group.default_size)),
+                group.models[0].node.instance_type,
+                group.models[0].node.labels.get(ARCHITECTURE, ""),
             )
             for name, group in self._groups.items()
         }

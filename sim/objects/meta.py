@@ -17,6 +17,7 @@ BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
 BETA_REGION = "failure-domain.beta.kubernetes.io/region"
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 BETA_INSTANCE_TYPE = "beta.kubernetes.io/instance-type"
+ARCHITECTURE = "kubernetes.io/arch"
 GPU_MODEL = "nvidia.com/gpu.product"
 TEMPLATE_HASH = "pod-template-hash"
 MIRROR = "kubernetes.io/config.mirror"  # This annotation marks a static pod.

@@ -97,6 +97,17 @@ def test_a_surge_needs_quota():
     assert "The rollout does not finish for deployment/default/web" in repr(found)
 
 
+@pytest.mark.parametrize(("cores", "is_held"), [(5, True), (8, False)])
+def test_a_surge_that_a_quota_holds_back_is_named(cores, is_held):
+    hard = {"hard": {"requests.cpu": cores}}
+    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": hard}
+    found = sim.fit(
+        release(4, "v2", strategy=rolling(4, 0)), into=[*NODES, quota, release(4, "v1")]
+    )
+    assert found and bool(found.summary()["refused_surge"]) == is_held
+    assert ("holds back the surge" in repr(found)) == is_held
+
+
 def test_a_release_keeps_the_replicas_of_its_hpa():
     target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
     spec = {"scaleTargetRef": target, "minReplicas": 8, "maxReplicas": 9}

@@ -1,5 +1,6 @@
 """A plan sizes what nodes can help, compares instance types, and sets its answer beside today."""
 
+import pandas as pd
 import pytest
 
 import sim
@@ -115,3 +116,46 @@ def test_quotas_grow_with_the_nodes_until_every_team_is_served(gang):
     assert not verdict and verdict.note == "the worst is small"
     assert not plan(inputs)
     assert plan(inputs, grow_quotas=True).sizes == {"general": 8}
+
+
+def text_of(answer):
+    return " ".join(str(answer).split())
+
+
+def test_replicas_that_a_spread_holds_down_beside_failed_nodes_are_named():
+    inputs = cluster()
+    inputs["workloads"]["web"]["spread"] = "zone"
+    answer = plan(inputs, lose_zone=True)
+    assert answer and "deployment/default/web keeps 16 of 24: its DoNotSchedule" in text_of(answer)
+
+
+def test_hpas_that_cannot_follow_the_traffic_are_in_the_headline():
+    target = {"type": "Utilization", "averageUtilization": 60}
+    spec = {
+        "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"},
+        "maxReplicas": 30,
+        "metrics": [{"type": "Resource", "resource": {"name": "cpu", "target": target}}],
+    }
+    header = {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler"}
+    answer = plan(cluster(), header | {"metadata": {"name": "web"}, "spec": spec}, traffic=2)
+    assert answer.summary()["hpas"] == {"count": 1, "shortfalls": {"deployment/default/web": 18}}
+    assert "; 1 of 1 HPA hit maxReplicas" in text_of(answer)
+
+
+def test_a_plan_on_the_start_of_a_trace_says_so():
+    table = pd.DataFrame({"arrival": range(0, 36_000, 360), "duration": 60, "cpu": 1})
+    assert "on the first 1 h, with 10% of the jobs" in text_of(plan(cluster(), table, until="1h"))
+    assert "of the jobs" not in text_of(plan(cluster(), table))
+
+
+def test_a_type_of_another_architecture_is_warned_of_and_the_saving_is_split(tmp_path):
+    catalog = tmp_path / "types.csv"
+    catalog.write_text(
+        "instance type,vcpu,memory,arch,price\nx,8,32Gi,amd64,1\ng,8,32Gi,arm64,0.5\n"
+    )
+    inputs = cluster()
+    inputs["pools"]["general"]["type"] = "x"
+    text = text_of(plan(inputs, catalog, types=["x", "g"]))
+    assert "g is arm64 and today's nodes are amd64" in text and "amd64 type is x" in text
+    assert "The change of type saves 1,095.00 USD a month" in text
+    assert "add --type x to tell them apart" in text_of(plan(inputs, catalog, types="g"))

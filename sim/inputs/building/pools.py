@@ -35,6 +35,8 @@ class Pool:
     zones: tuple[str, ...]
     allocatable: dict[str, int]  # This is what a new node has, in counted units.
     cost: float | None = None  # This is the price of all its nodes for one hour.
+    instance_type: str = ""  # This and the next are those of a new node, if its labels tell.
+    architecture: str = ""
 
 
 @dataclass(frozen=True)

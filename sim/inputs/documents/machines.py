@@ -8,6 +8,7 @@ from typing import Any
 from sim.objects.catalog import aws
 from sim.objects.catalog.kinds import API_VERSION
 from sim.objects.decoding import Document
+from sim.objects.meta import ARCHITECTURE
 from sim.objects.values.quantity import CPU, GPU, MEMORY, PODS, STORAGE
 
 _ARCHES = {"x86_64": "amd64", "x86": "amd64", "x64": "amd64", "aarch64": "arm64", "arm": "arm64"}
@@ -36,7 +37,7 @@ class Machine:
         """Return the InstanceType."""
         arch = _ARCHES.get(self.arch.lower(), self.arch.lower() or "amd64")
         traits = {key: text.lower().replace(" ", "-") for key, text in self.traits.items() if text}
-        labels = {"kubernetes.io/arch": arch, "kubernetes.io/os": "linux"}
+        labels = {ARCHITECTURE: arch, "kubernetes.io/os": "linux"}
         labels |= (of_name := aws.labels_of_name(self.name))
         capacity = {CPU: self.cpu, MEMORY: self.memory, PODS: self.pods}
         allocatable = {}

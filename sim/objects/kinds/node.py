@@ -7,6 +7,7 @@ import re
 
 from sim.objects.decoding import Labels, LenientStruct
 from sim.objects.meta import (
+    ARCHITECTURE,
     BETA_INSTANCE_TYPE,
     BETA_ZONE,
     CLUSTER,
@@ -21,7 +22,7 @@ from sim.objects.meta import (
 from sim.objects.values.quantity import NO_RESOURCES, ResourceList
 from sim.objects.values.taints import NOT_READY, UNREACHABLE, Taint
 
-KUBELET_LABELS = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
+KUBELET_LABELS = {"kubernetes.io/os": "linux", ARCHITECTURE: "amd64"}
 # The common providers record a node's pool in these labels.
 POOL_LABELS = (
     POOL,

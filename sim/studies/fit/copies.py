@@ -14,6 +14,7 @@ from sim.controllers.traces.arrivals import RowArrivals
 from sim.controllers.volumes import make_claim
 from sim.engine.api.kinds import is_pod
 from sim.engine.api.store import Store
+from sim.engine.causes import Cause, CauseCode
 from sim.engine.rows import PodRows
 from sim.inputs import loading
 from sim.inputs.documents.dumps import key_of
@@ -62,11 +63,19 @@ class Copies:
         updates, others = as_release(given, cluster)
         documents, prepared = prepare_workloads(others, world.store)
         self._rows = timeline.rows
+        self.refused_surge: dict[str, str] = {}  # This has a quota's message for each workload.
+
+        def note_refusal(pod: Pod, cause: Cause, message: str) -> None:
+            if cause.code == CauseCode.QUOTA and pod.shape.workload in updates:
+                self.refused_surge.setdefault(pod.shape.workload, message)
+
+        world.ledger.on_wait.append(note_refusal)
         made = self._submit([*documents, *updates.values()], timeline.rows)
         owned = self._workload_of_pods(made, prepared)
         self.replaced = list(updates)
         if updates:
             owned |= self._rolled_out(updates)
+        world.ledger.on_wait.remove(note_refusal)
         self.titles = {pod: workload.title for pod, workload in owned.items()}
         of_rows = self._pods_of_rows(made, owned) if timeline.rows else []
         self.titles |= {pod: pod.shape.workload for pod in of_rows}

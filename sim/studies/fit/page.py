@@ -24,7 +24,7 @@ def _finding(summary: Summary) -> Note:
         return Note(f"Not admitted: Kueue holds {held:,} of {counted(len(pods), 'pod')}", "bad")
     if refused := summary["refused_by_quota"]:
         text = f"Does not fit: a ResourceQuota refuses {refused:,} of {counted(len(pods), 'pod')}"
-        return Note(text, "bad")
+        return Note(text + (", the surge included" if summary["replaced"] else ""), "bad")
     if unplaced := sum(row["node"] is None for row in pods):
         verdict = "Admitted, but does not fit" if queued else "Does not fit"
         return Note(f"{verdict}: no node for {unplaced:,} of {counted(len(pods), 'pod')}", "bad")
@@ -50,6 +50,9 @@ def _opening(summary: Summary) -> Iterator[Block]:
             yield Note(f"The rollout does not finish for {first_names(stuck)}.", "bad")
         else:
             yield Note(f"It replaces {first_names(replaced)}, and the rollout finishes.")
+            for title, message in list(summary["refused_surge"].items())[:MOST_ROWS]:
+                text = f"A ResourceQuota holds back the surge of {title}, so it rolls out slowly"
+                yield Note(f"{text}: {printable(message, 400)}", "warning")
     if not summary["fits"]:
         yield Note(f"What runs out: {cause}")
     elif not summary["pods"]:

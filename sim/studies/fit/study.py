@@ -161,6 +161,7 @@ def _study(
             for pod in pods
         ],
         "replaced": copies.replaced,
+        "refused_surge": copies.refused_surge,
         "refused_by_quota": over_quota,
         "victims": [
             {"pod": v.key, "workload": v.shape.workload, "priority": v.priority, "node": v.node}

@@ -10,9 +10,12 @@ from itertools import product
 import numpy as np
 
 from sim.engine.rows import PodRows
+from sim.engine.timeline import Timeline
 from sim.inputs.building.pools import Pool
 from sim.objects.kinds.node import Node
+from sim.objects.values.duration import SECOND
 from sim.objects.values.taints import repels
+from sim.results.units import Data
 from sim.runtime.demand import peaks, requests_of, spans_of, total_requests, undelivered_replicas
 from sim.runtime.playback import Playback
 from sim.runtime.running import Experiment
@@ -26,6 +29,15 @@ def initial_state(experiment: Experiment, pools: Sequence[Pool], seed: int) -> P
     playback = grown.with_copied_plugins().playback(seed)
     playback.world.advance(0)
     return playback
+
+
+def window_of(timeline: Timeline) -> Data:
+    """Give the seconds after which runs are cut off, and the share of the rows that come before."""
+    if timeline.until is None:
+        return {"until": None, "share_of_rows": 1.0}
+    arrivals = np.concatenate([[], *(rows.arrival for rows in timeline.rows)])
+    share = float((arrivals < max(timeline.until, 1)).mean()) if len(arrivals) else 1.0
+    return {"until": timeline.until / SECOND, "share_of_rows": share}
 
 
 def device_models(playback: Playback) -> tuple[tuple[str, str], ...]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,7 @@ from sim.inputs.documents.manifests import in_cluster, is_core, name_of, section
 from sim.inputs.documents.patches import patched
 from sim.inputs.loading import Inputs
 from sim.inputs.scenario.fields import EventSpec, NodesSpec
+from sim.inputs.scenario.values import Name
 from sim.objects.decoding import Document
 from sim.objects.errors import InputError
 from sim.objects.kinds.node import Node
@@ -27,7 +28,6 @@ from sim.objects.meta import BETA_ZONE, RUN_TIME, ZONE
 from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import MINUTE
 from sim.objects.values.quantity import CPU, GPU, MEMORY
-from sim.results.report.console import first_names
 from sim.runtime.playback import cases_of
 from sim.util.text import counted
 
@@ -45,6 +45,7 @@ class Losses:
 
     zone: bool = False
     nodes: int = 0
+    keeps_nodes: bool = False  # With this, a zone's nodes fail and are not deleted.
 
     def __post_init__(self) -> None:
         if type(self.nodes) is not int or self.nodes < 0:
@@ -55,22 +56,14 @@ class Losses:
         zones = len(pool.zones) if self.zone else 0
         return max(nodes + self.nodes, nodes * zones // (zones - 1) if zones > 1 else 0)
 
-    def warnings(self, pods: Iterable[Pod]) -> Iterator[str]:
-        """Name the workloads that would fare worse in a real zone outage than in these runs."""
-        if not self.zone:
-            return
-        strict = {
+    def held_by_spread(self, pods: Iterable[Pod]) -> set[str]:
+        """Name the workloads that may fare worse while a lost zone's nodes are still there."""
+        return {
             shape.workload
             for shape in {pod.shape for pod in pods}
             for rule in shape.spec.topology_spread_constraints
-            if rule.hard and rule.topology_key in (ZONE, BETA_ZONE)
+            if self.zone and rule.hard and rule.topology_key in (ZONE, BETA_ZONE)
         }
-        if strict:
-            yield (
-                f"{first_names(sorted(strict))}: a DoNotSchedule spread can hold replacements"
-                " back until"
-                " the lost zone's nodes are deleted, as they are here; a `fail` event shows that"
-            )
 
     def cases(self, inputs: Inputs) -> dict[str, Inputs]:
         """Make an input for each loss, by name. The one with no loss has the empty name."""
@@ -97,7 +90,10 @@ class Losses:
         cases = {"": inputs}
         loaded = _with_endless_retries(inputs.replace(settings={"victims": "requeue"}).loaded)
         for name, gone in lost.items():
-            events = (*loaded.events, *_deletion_events(time, gone, documents, name))
+            loss = _deletion_events(time, gone, documents, name)
+            if self.keeps_nodes:
+                loss = [LoadedEvent(time, EventSpec(fail=NodesSpec(zone=Name(gone[0].zone))), name)]
+            events = (*loaded.events, *loss)
             cases[name] = Inputs(dataclasses.replace(loaded, events=events))
         return cases
 

@@ -24,6 +24,7 @@ _SEEDS_VARY = {
     "tie-breaks": "only the scheduler's tie-breaks",
     "nothing": "nothing, since the input is fixed and ties are not drawn",
 }
+_MOST_OF_THE_ROWS = 0.95
 _AVAILABILITY_HINT = (
     "Replicas go down with their nodes, however many others there are:"
     " spread them more evenly, or over more zones."
@@ -62,6 +63,21 @@ def _sizes(point: Summary) -> str:
 
 
 def _finding(summary: Summary) -> Note:
+    """Give the answer, with whatever makes it less than it seems."""
+    answer, asked, doubts = _answer(summary), summary["question"], []
+    if capped := len(summary["hpas"]["shortfalls"]):
+        doubts.append(f"{capped:,} of {counted(summary['hpas']['count'], 'HPA')} hit maxReplicas")
+    if asked["share_of_rows"] < _MOST_OF_THE_ROWS:
+        share = percent(asked["share_of_rows"])
+        doubts.append(f"sized on the first {duration(asked['until'])}, with {share} of the jobs")
+    if not doubts:
+        return answer
+    return Note(
+        "; ".join([answer.text, *doubts]), answer.tone if answer.tone == "bad" else "warning"
+    )
+
+
+def _answer(summary: Summary) -> Note:
     if summary["met"]:
         text = f"Plan: {_priced(summary)}"
         if down := summary["stay_down"]:
@@ -136,10 +152,19 @@ def _types(summary: Summary) -> Iterator[Block]:
             row["limiting_resource"] or NOTHING,
             ", ".join(f"{name} {percent(share)}" for name, share in list(unused.items())[:3]),
         )
-        rows.append((row["type"] + ("" if row["met"] else " (no plan)"), *cells))
+        notes = [row["architecture"], "today's" if row["is_todays"] else ""]
+        said = ", ".join(filter(None, [*notes, "" if row["met"] else "no plan"]))
+        rows.append((row["type"] + (f" ({said})" if said else ""), *cells))
     if rows:
         cost = f"{summary['currency']} an hour"
         yield Table(("Type", "nodes", cost, "a month", "limited by", "unused"), rows, (0, 4, 5))
+    priced = [row for row in summary["types"] if row["met"] and row["cost_per_hour"] is not None]
+    for row in (row for row in priced[1:] if row["is_todays"]):
+        saving = money((row["cost_per_hour"] - priced[0]["cost_per_hour"]) * HOURS_IN_MONTH)
+        yield Note(
+            f"The change of type saves {saving} {summary['currency']} a month. The rest of the"
+            " change beside today comes from the number of nodes."
+        )
 
 
 def _stays_down(row: Summary) -> str:
@@ -169,6 +194,11 @@ def _opening(summary: Summary) -> Iterator[Block]:
         yield Note(_stays_down(row), "warning")
     if more := and_more(len(summary["stay_down"]) - MOST_ROWS, "{}"):
         yield Note(more, "warning")
+    if shortfalls := summary["hpas"]["shortfalls"]:
+        names = first_names([f"{name} ({short:,})" for name, short in shortfalls.items()])
+        replicas = counted(sum(shortfalls.values()), "replica")
+        text = f"No room is planned for {replicas} that HPAs want beyond their maxReplicas: {names}"
+        yield Note(f"{text}. Raise those caps to plan for all of the traffic.", "warning")
     for row in summary["requirements"]:
         word = "Met" if row["met"] else "Missed"
         where = _origin(row) if row["value"] is not None else ""
@@ -254,11 +284,11 @@ def _curve(summary: Summary) -> Iterator[Block]:
         for path, row in zip(paths, point["requirements"], strict=False):
             cells.append(in_unit(row["value"], unit_of(path)))
         label = label_of(point, summary)
-        if label.startswith("meets") and summary.get("curve_case"):
+        if label.startswith("meets") and summary["curve_case"]:
             label += " in one case"
         rows.append((*cells, f"{point['never_placed']:,}", label))
     yield Table(tuple(header), rows, (len(header) - 1,))
-    if case := summary.get("curve_case"):
+    if case := summary["curve_case"]:
         yield Note(f"The other sizes were run in one case, the plan's worst: {_case(case)}.")
 
 

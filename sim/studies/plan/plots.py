@@ -64,7 +64,7 @@ def curve(summary: Summary) -> Plot:
         for axes, panel in zip(all_axes, panels, strict=True):
             _draw(axes, x, verdicts, panel)
             _value_axis(axes, panel.path, unit_of(panel.path))
-        runs = "The plan's worst case at" if summary.get("curve_case") else "The worst run of"
+        runs = "The plan's worst case at" if summary["curve_case"] else "The worst run of"
         all_axes[0].set_title(f"{runs} each size, against {'cost' if priced else 'nodes'}")
         entries = [(Line2D([], [], ls="none", **_MARKS[v]), v) for v in _MARKS if v in verdicts]
         if required:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict
 
@@ -67,16 +67,46 @@ def excused_pods(
                 worst[key] = each, run
     unhelped, stay_down = [], []
     for each, run in sorted(worst.values(), key=lambda pair: (-pair[0].pods, pair[0].workload)):
-        row = {name: getattr(each, name) for name in ("pods", "reason", "message", "names")}
+        row = _described(each)
         if each.obstacle in (Obstacle.UNPLACEABLE, Obstacle.QUOTA):
             unhelped.append(row | {"state": WAITING} | run.origin)
         elif each.workload in helped_by_others:
             unhelped.append(row | {"state": "in need of another pool's nodes"} | run.origin)
         else:
-            stay_down.append(
-                {"workload": each.workload, "desired": each.desired} | row | run.origin
-            )
+            stay_down.append(_staying_down(each, run))
     return unhelped, stay_down
+
+
+def held_down(runs: list[TrialReading], workloads: set[str]) -> list[Data]:
+    """Describe those of the workloads that a spread keeps short, each in its worst run."""
+    reason = "its DoNotSchedule spread counts the zone until its nodes are deleted"
+    worst: dict[str, Data] = {}
+    for run in runs:
+        for each in run.stuck:
+            if each.workload in workloads and "topology spread" in each.reason:
+                pods = sum(other.pods for other in run.stuck if other.workload == each.workload)
+                if pods > worst.get(each.workload, {"pods": 0})["pods"]:
+                    worst[each.workload] = _staying_down(each, run) | {
+                        "pods": pods,
+                        "reason": reason,
+                    }
+    return sorted(worst.values(), key=lambda row: -row["pods"])
+
+
+def _staying_down(stuck: StuckPods, run: TrialReading) -> Data:
+    return {"workload": stuck.workload, "desired": stuck.desired} | _described(stuck) | run.origin
+
+
+def _described(stuck: StuckPods) -> Data:
+    return {name: getattr(stuck, name) for name in ("pods", "reason", "message", "names")}
+
+
+def capped_hpas(runs: Sequence[Reading]) -> Data:
+    """Count the HPAs, and give the most that each capped one's workload was short in any run."""
+    shortfalls = Counter[str]()
+    for run in runs:
+        shortfalls |= Counter(run.shortfalls)
+    return {"count": runs[0].hpas, "shortfalls": dict(shortfalls.most_common())}
 
 
 def label_of(point: Summary, summary: Summary) -> str:

@@ -62,6 +62,8 @@ class Reading:
     uncreated_replicas: dict[str, int]  # These are counted by workload.
     replicas_set_aside: dict[str, int]  # These are counted by workload.
     usage: list[Usage]
+    hpas: int
+    shortfalls: dict[str, int]  # These workloads wanted so many more than their HPA's maxReplicas.
     warnings: list[str]
 
 
@@ -120,6 +122,12 @@ class Reader:
             uncreated_replicas=_uncreated_replicas(whole._facts),
             replicas_set_aside=replicas_set_aside,
             usage=usage_of(facts, self.device_models, summary["devices"]["by_model"]),
+            hpas=summary["hpas"]["count"],
+            shortfalls={
+                name: row["shortfall"]
+                for name, row in summary["hpas"]["by_workload"].items()
+                if row["shortfall"]
+            },
             warnings=summary["warnings"],
         )
 

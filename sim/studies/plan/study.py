@@ -15,19 +15,22 @@ from sim.engine.limits import MAX_NODES
 from sim.inputs.documents.manifests import pod_key
 from sim.objects.errors import InputError
 from sim.results.metrics.latency import WAITING
+from sim.results.report.console import first_names
 from sim.results.report.text import percent
 from sim.results.units import Data
 from sim.runtime.running import Experiment, RunOptions, Span
 from sim.studies.plan.answer import FORMAT, KIND, Plan, Rerun
 from sim.studies.plan.beyond_help import Allowances, StuckPods, allowances_for
 from sim.studies.plan.dump_pods import unplaceable_dump_pods
-from sim.studies.plan.estimate import device_models, initial_state, nodes_needed
-from sim.studies.plan.instance_types import type_rows, with_type
+from sim.studies.plan.estimate import device_models, initial_state, nodes_needed, window_of
+from sim.studies.plan.instance_types import type_rows, type_warnings, with_type
 from sim.studies.plan.losses import Losses, is_bare
 from sim.studies.plan.points import (
     Improvement,
+    capped_hpas,
     excused_pods,
     fastest_growing_cause,
+    held_down,
     point,
     usage_by_place,
     worst_run,
@@ -104,9 +107,10 @@ def plan(
         if not of_type:
             return Plan(*_Planner(question, every_seed, sweep, progress).answer())
         plans = {n: _Planner(q, every_seed, sweep, progress).answer() for n, q in of_type.items()}
-    rows = type_rows({name: each[0] for name, each in plans.items()}, question.sized[0].name)
+    rows = type_rows({name: (of_type[name], each[0]) for name, each in plans.items()})
     summary, rerun = plans[rows[0]["type"]]
-    return Plan(summary | {"types": rows}, rerun)
+    warnings = [*type_warnings(rows, question.sized[0]), *summary["warnings"]]
+    return Plan(summary | {"types": rows, "warnings": warnings}, rerun)
 
 
 class _Planner:
@@ -119,7 +123,8 @@ class _Planner:
         experiment, sized = question.experiment, question.sized
         start = initial_state(experiment, sized, seeds[0])
         self._nodes_needed = [nodes_needed(start, pool) for pool in sized]
-        self._loss_warnings = list(question.losses.warnings(start.world.pods()))
+        self._held_by_spread = question.losses.held_by_spread(start.world.pods())
+        self._window = window_of(start.timeline)
         self._set_aside = unplaceable_dump_pods(experiment, sized, seeds[0])
         inputs = experiment.inputs
         bare_pods = tuple(pod_key(each) for each in inputs.loaded.documents if is_bare(each))
@@ -253,7 +258,7 @@ class _Planner:
         summary = {
             "kind": KIND,
             "format": FORMAT,
-            "question": question.summary(),
+            "question": question.summary() | self._window,
             "met": met,
             "nodes": chosen["nodes"] if met else None,
             "cost_per_hour": chosen["cost_per_hour"] if met else None,
@@ -265,7 +270,8 @@ class _Planner:
             "zones": zones_of(None),
             "requirements": chosen["requirements"],
             "unhelped": chosen["blocked"] + unhelped,
-            "stay_down": stay_down,
+            "stay_down": stay_down + self._down_beside_failed_nodes(shown, stay_down),
+            "hpas": capped_hpas(runs),
             "set_aside": [pod.summary() for pod in self._set_aside],
             "shown": {name: chosen[name] for name in ("sizes", "nodes", "cost_per_hour", "enough")}
             | worst.origin
@@ -280,6 +286,17 @@ class _Planner:
         }
         experiment = trials.experiment(shown, worst.case)
         return summary, Rerun(experiment, worst.seed, worst.each_case, self._set_aside)
+
+    def _down_beside_failed_nodes(self, sizes: Sizes, known: list[Data]) -> list[Data]:
+        """Fail each zone without deleting it, and describe the workloads that a spread holds down.
+
+        The scheduler goes on counting such a zone, so no number of nodes elsewhere helps them.
+        """
+        if not (workloads := self._held_by_spread - {row["workload"] for row in known}):
+            return []
+        failures = Losses(zone=True, keeps_nodes=True)
+        trials = self._trials_of(replace(self._question, losses=failures))
+        return held_down(trials.readings(self._seeds[:1], [sizes]).get(sizes, []), workloads)
 
     def _sampled(
         self, shown: Sizes, others: list[Sizes], worst: TrialReading
@@ -299,7 +316,12 @@ class _Planner:
     def _warnings(self, runs: list[TrialReading], chosen: Data) -> Iterator[str]:
         worst = worst_run(runs)
         yield from self._question.warnings(chosen["latency"]["max"] or 0)
-        yield from self._loss_warnings
+        if self._held_by_spread:
+            yield (
+                f"{first_names(sorted(self._held_by_spread))}: a DoNotSchedule spread can hold"
+                " replacements back until a lost zone's nodes are deleted, as the sizes assume:"
+                " use ScheduleAnyway to recover sooner"
+            )
         for workload, size in worst.replicas_set_aside.items():
             yield f"{workload}: set aside with its pending pods: {counted(size, 'more pod')}"
         for workload, size in worst.uncreated_replicas.items():
