@@ -25,8 +25,9 @@ Size = tuple[tuple[str, int], ...]  # It has one pod's requests.
 
 
 class Load(NamedTuple):
-    """What the pods of a host ask for."""
+    """What a host costs, and what its pods ask for."""
 
+    price: float
     entries: list[Entry]
     total: Counter[str]
     sizes: frozenset[Size]
@@ -52,8 +53,15 @@ class Loads:
                 total[name] += amount * count
         sizes = frozenset(tuple(need.requests.items()) for need in needs)
         rules = frozenset(attempt.nodes for need in needs for attempt in need.attempts)
-        self._known[host] = state.version, (load := Load(entries, total, sizes, rules))
+        load = Load(self._price(host), entries, total, sizes, rules)
+        self._known[host] = state.version, load
         return load
+
+    def _price(self, host: Host) -> float:
+        """Return the catalog's price of a node's offering, or else the node's own."""
+        node, types = host.node, self._state.pools[host.pool].types
+        price = types.catalog.price(node.instance_type, node.zone, node.capacity_type)
+        return (node.price or 0.0) if price is None else price
 
     def _forget(self, host: Host) -> None:
         self._known.pop(host, None)
@@ -70,7 +78,7 @@ class Bounds:
 
     def may_save(self, hosts: Sequence[Host], price: float) -> bool:
         """Return False only if the other hosts and one node below this price lack the room."""
-        _, total, sizes, rules = self._loads.of(hosts[0])
+        _, _, total, sizes, rules = self._loads.of(hosts[0])
         for other in map(self._loads.of, hosts[1:]):
             total, sizes, rules = total + other.total, sizes | other.sizes, rules | other.rules
         lacking, own = {}, [host.bit.bit_length() - 1 for host in hosts]

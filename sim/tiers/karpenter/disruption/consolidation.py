@@ -118,7 +118,7 @@ class Consolidation:
         cheaper = claim.types & types.cheaper_than(self._total_price(hosts), claim.requirements)
         if len(hosts) > 1:  # Merging into a type of the set is only deleting the others.
             kept = {types.machines[number].name for number in members(cheaper)}
-            same = [self._price(host) for host in hosts if host.node.instance_type in kept]
+            same = [self._loads.of(h).price for h in hosts if h.node.instance_type in kept]
             if same:
                 cheaper &= types.cheaper_than(min(same), claim.requirements)
         if spot and (spot_to_spot or cheaper & types.matching[spot]):
@@ -136,13 +136,7 @@ class Consolidation:
         return None
 
     def _total_price(self, hosts: Sequence[Host]) -> float:
-        return round(sum(map(self._price, hosts)), 9)
-
-    def _price(self, host: Host) -> float:
-        """Return the catalog's price of a node's offering, or else the node's own."""
-        node, types = host.node, self._state.pools[host.pool].types
-        price = types.catalog.price(node.instance_type, node.zone, node.capacity_type)
-        return (node.price or 0.0) if price is None else price
+        return round(sum([self._loads.of(host).price for host in hosts]), 9)
 
 
 def _problem(plan: Plan, hosts: Sequence[Host]) -> str | None:

@@ -47,8 +47,10 @@ class PodRequests:
             self.total.update(pod.shape.requests | {PODS: 1})
 
     def _remove(self, pod: Pod, shape: Shape) -> None:
-        if pod in self.pods[shape.workload]:
-            del self.pods[shape.workload][pod]
+        if pod in (pods := self.pods.get(shape.workload, {})):
+            del pods[pod]
+            if not pods:
+                del self.pods[shape.workload]
             self.total.subtract(shape.requests | {PODS: 1})
 
     def _recount(self, pod: Pod, shape: Shape) -> None:
