@@ -7,10 +7,19 @@ from typing import Annotated, Any
 import typer
 
 from sim.cli.option_groups import ExperimentOptions, SweepOptions
-from sim.cli.options import Folder, Json, Paths, Seeds
+from sim.cli.options import Folder, Json, Seeds
 from sim.cli.output import check_output, console, note, print_json, progress_bar, then_saving
 from sim.objects.errors import InputError, PluginError
 
+Shared = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[PATH]...",
+        help="What all variants share: scenarios, manifests, folders, dumps, tables and recordings;"
+        " - is standard input.",
+        show_default=False,
+    ),
+]
 Variants = Annotated[
     list[str] | None,
     typer.Option(
@@ -37,7 +46,7 @@ Split = Annotated[
 
 
 def compare(
-    paths: Paths,
+    paths: Shared = None,
     variant: Variants = None,
     grid: Grid = None,
     metric: Metrics = None,
@@ -59,7 +68,7 @@ def compare(
     check_output(output, "comparison", holds_comparison)
     with progress_bar("Comparing") as progress:
         comparison = study.compare(
-            *paths,
+            *paths or (),
             variants=_variants(variant) if variant else None,
             grid=_grid(grid or []),
             metrics=metric,

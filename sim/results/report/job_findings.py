@@ -44,7 +44,7 @@ def hours(summary: Summary) -> str:
     # Preemption's own figure is on the same page, and is only a part of this one.
     causes = " to preemption, eviction or failure" if row["lost"] else ""
     return (
-        f"{number(sum(row.values()))} {_hours_of(resource)}: {number(row['useful'])} useful,"
+        f"{number(sum(row.values()))} {hours_of(resource)}: {number(row['useful'])} useful,"
         f" {number(row['idle'])} idle and {number(row['lost'])} lost{causes}"
     )
 
@@ -69,7 +69,7 @@ def hours_table(summary: Summary, splits: tuple[str, ...], most: int) -> Table:
     """Tabulate the hours of every resource for all jobs, and of the main one for each group."""
     main = main_resource(summary)
     rows = [
-        (name, _hours_of(resource), *(number(row[use]) for use in _USES))
+        (name, hours_of(resource), *(number(row[use]) for use in _USES))
         for name, group in _groups(summary, splits, most)
         for resource, row in group["hours"].items()
         if any(row.values()) and resource != PODS and (resource == main or group is summary["jobs"])
@@ -87,5 +87,5 @@ def _groups(summary: Summary, splits: tuple[str, ...], most: int) -> Iterator[tu
                 yield f"{by} {printable(name, 60)}", groups[name]
 
 
-def _hours_of(resource: str) -> str:
+def hours_of(resource: str) -> str:
     return f"{unit_name(resource).removesuffix('s') or printable(resource, 60)}-hours"

@@ -3,5 +3,6 @@
 Start with `study`. `variants` makes an experiment of each variant, `measure` reads the metrics of
 a run, and `record` is what is kept of all runs. `comparison` works the answer out from that record
 with `statistics`. `groups` names the best variant for each group, and `contrast` tells like
-variants apart. `warnings`, `findings`, `wording`, `page` and `plots` present the answer.
+variants apart. `alerts` finds what the overall figures hide, and `answer` words what matters most.
+`warnings`, `findings`, `labels`, `wording`, `page` and `plots` present it all.
 """

@@ -68,7 +68,7 @@ class Comparison:
 
     @cached_property
     def differences(self) -> DataFrame:
-        """The rows of `means` for each variant minus the baseline, with `beyond_noise`."""
+        """The rows of `means` for each variant minus the baseline, with its verdicts."""
         return self._estimates("differences")
 
     def plot(self, *metrics: str, ax: Any = None) -> Figure:
@@ -132,6 +132,11 @@ class Comparison:
             "seeds": record.seeds,
             "seeds_vary": record.seeds_vary,
             "unvaried": record.unvaried,
+            "currency": record.currency,
+            "window_seconds": record.window_seconds,
+            "stalled": record.stalled,
+            "setbacks": record.setbacks,
+            "diluted": record.diluted,
             "headline": record.headline,
             "units": record.units,
             **self._statistics(None),

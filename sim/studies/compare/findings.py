@@ -2,44 +2,36 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from sim.results.blocks import Block, Note, Summary, Table
-from sim.results.report.text import NOTHING, number
-from sim.studies.compare import groups
-from sim.studies.compare.wording import COLUMN_WIDTH, direction, interval, listed, size_of
-from sim.util.text import counted
+from sim.results.report.text import NOTHING
+from sim.studies.compare import answer, groups
+from sim.studies.compare.labels import row_name
+from sim.studies.compare.statistics import differs
+from sim.studies.compare.wording import COLUMN_WIDTH, direction, interval
+from sim.util.text import counted, first_few
 
-_MOST_NAMED, _MOST_FINDINGS = 2, 4
-# These are named first. Pods that were never placed lead, because latency leaves them out.
-_FIRST = (
-    *("pods.never_placed", "jobs.never_started", "provisioned.cost", "cost.per_hour"),
-    "availability.workloads_down_from_start",
-    *("availability.min", "skew.workloads_ending_above_max_skew", "evictions.total"),
-)
+_NEWLY_SET = re.compile(r"(\w+\.[^.]+)\.(.+): unset -> (.*)")
 
 
 def title(summary: Summary) -> str:
-    """Say the most important thing about the comparison in one line."""
-    baseline, differences = summary["baseline"], summary["differences"]
-    significant = {name: moved for name in differences if (moved := _beyond_noise(summary, name))}
+    """Say the most important things about the comparison."""
     if failed := sum(run["error"] is not None for run in summary["runs"]):
         return f"{failed:,} of {counted(len(summary['runs']), 'run')} failed: this is incomplete"
-    if summary["seeds"] == 1:
-        return f"One seed cannot tell what differs from {baseline} beyond noise"
-    if len(differences) > 1 and significant:
-        verb = "differs" if len(significant) == 1 else "differ"
-        share = f"{len(significant):,} of {len(differences):,} variants"
-        return f"{share} {verb} from the baseline{_beyond(summary)}"
-    if significant:
-        [(name, moved)] = significant.items()
-        metrics = sorted(moved, key=_importance)
-        parts = [f"{direction(differences[name][m])} {m}" for m in metrics[:_MOST_NAMED]]
-        more = ", among other differences" if len(metrics) > _MOST_NAMED else ""
-        return f"{name} has {listed(parts)} than {baseline}{more}"
-    if any(groups.findings(summary)):
-        return f"The variants differ only when split by {summary['by']}"
-    return f"No metric shown differs from {baseline}{_beyond(summary)}"
+    if summary["stalled"]:
+        return str(next(iter(summary["stalled"].values())))
+    beyond = " beyond noise" if _has_noise(summary) else ""
+    if not (text := answer.headline(summary)):
+        text = f"No metric shown differs from {summary['baseline']}{beyond}"
+        if any(groups.findings(summary)):
+            text = f"The variants differ only when split by {summary['by']}"
+    elif not beyond:
+        text += ". Noise was not measured"
+    if setbacks := summary["setbacks"]:
+        text += f". Some jobs fare much worse with {first_few(list(setbacks), 3)}"
+    return text
 
 
 def method(summary: Summary) -> str:
@@ -56,10 +48,15 @@ def how_to_read(summary: Summary) -> str:
         "± gives a 95% interval. A difference is beyond noise if its interval leaves out zero."
         " Where there is none, that still happens 1 time in 20."
     )
-    if not _beyond(summary):
-        text = "The figures are exact for this input, but a small change to it may move them."
-    if summary["groups"] and summary["seeds"] > 1:
-        text += f" By {summary['by']}, a word marks each mean that differs beyond noise."
+    if not _has_noise(summary):
+        text = (
+            "No noise was measured. The differences are those of this one history, and moving its"
+            " arrivals by seconds may change them as much as a variant does."
+        )
+    elif any(_is_exact(gap) for gap in _shown_differences(summary)):
+        text += " An exact difference was the same on every seed, so its noise was not measured."
+    if (summary["groups"] or len(summary["changes"]) > 2) and summary["seeds"] > 1:
+        text += " Where variants stand side by side, a word marks each mean that differs."
     if (more := len(summary["groups"]) - groups.MOST_GROUPS) > 0:
         text += f" The {more:,} others by {summary['by']} are only in the tables and the JSON."
     return text
@@ -67,17 +64,36 @@ def how_to_read(summary: Summary) -> str:
 
 def findings(summary: Summary) -> Iterator[str]:
     """Yield a sentence for each variant, and then those on which is better for whom."""
+    yield from (f"{text.rstrip('.')}." for text in summary["stalled"].values())
     for name in summary["differences"]:
-        yield _finding(summary, name)
+        if summary["stalled"].keys().isdisjoint({name, summary["baseline"]}):
+            yield answer.sentence(summary, name) or _no_finding(summary, name)
+        if setback := summary["setbacks"].get(name):
+            yield f"The overall figures hide that with {name}, {setback}."
     yield from groups.findings(summary)
 
 
 def changes_table(summary: Summary) -> Table:
-    rows = []
+    """Tabulate what each variant changes. What all of them change has one row."""
+    first, *others = summary["changes"].values()
+    shared = [change for change in first if all(change in each for each in others)]
+    rows = [("(all)", _joined(shared))] if shared else []
     for name, changes in summary["changes"].items():
         mark = " (baseline)" if name == summary["baseline"] and name != "baseline" else ""
-        rows.append((name + mark, "; ".join(changes) or "nothing"))
+        own = _joined([change for change in changes if change not in shared])
+        rows.append((name + mark, own or ("nothing else" if shared else "nothing")))
     return Table(("Variant", "changes"), rows, (0, 1))
+
+
+def _joined(changes: list[str]) -> str:
+    """Join changes, and gather the fields that are newly set on one pool, workload or queue."""
+    parts: dict[str, list[str]] = {}
+    for change in changes:
+        if found := _NEWLY_SET.fullmatch(change):
+            parts.setdefault(found[1], []).append(f"{found[2]} {found[3]}")
+        else:
+            parts[change] = []
+    return "; ".join(f"{of} gets {', '.join(new)}" if new else of for of, new in parts.items())
 
 
 def requirements_table(summary: Summary) -> Table:
@@ -99,39 +115,31 @@ def tables(summary: Summary, metrics: list[str]) -> Iterator[list[Block]]:
                 unit, both = summary["units"][metric], (baseline, name)
                 means = [interval(summary["variants"][each][metric], unit) for each in both]
                 change = interval(difference, unit, signed=True)
-                rows.append((metric, *means, change, _verdict(difference, summary["seeds"])))
+                verdict = _verdict(difference, summary["seeds"])
+                rows.append((row_name(summary, metric), *means, change, verdict))
         fits = max(map(len, summary["changes"])) <= COLUMN_WIDTH
         heads = (baseline, name) if fits else ("baseline", "variant")
         table = Table(("Metric", *heads, "difference", "verdict"), rows)
         yield [table] if fits else [Note(f"Variant {name}"), table]
 
 
-def _beyond(summary: Summary) -> str:
-    """Give the words that qualify a difference. Where seeds vary nothing, there is no noise."""
-    return "" if len(summary["unvaried"]) == len(summary["changes"]) else " beyond noise"
+def _shown_differences(summary: Summary) -> list[Summary]:
+    every = summary["differences"].values()
+    return [gaps[metric] for gaps in every for metric in summary["headline"] if metric in gaps]
 
 
-def _beyond_noise(summary: Summary, name: str) -> list[str]:
-    """List the headline metrics in which a variant differs from the baseline beyond noise."""
-    differences = summary["differences"][name]
-    return [m for m in summary["headline"] if m in differences and differences[m]["beyond_noise"]]
+def _is_exact(difference: Summary) -> bool:
+    return bool(difference["exact"] and difference["mean"])
 
 
-def _finding(summary: Summary, name: str) -> str:
-    baseline = summary["baseline"]
-    differences, significant = summary["differences"][name], _beyond_noise(summary, name)
-    if significant:
-        phrases = []
-        for metric in sorted(significant, key=_importance)[:_MOST_FINDINGS]:
-            difference, unit = differences[metric], summary["units"][metric]
-            phrase = f"{metric} is {size_of(abs(difference['mean']), unit)} {direction(difference)}"
-            base = summary["variants"][baseline][metric]
-            if unit != "share" and base["mean"] > 0 and base["seeds"] == difference["seeds"]:
-                phrase += _relative(difference["mean"] / base["mean"])
-            phrases.append(phrase)
-        if more := len(significant) - len(phrases):
-            phrases.append(f"{more:,} more {'differs' if more == 1 else 'differ'}")
-        return f"{name}: {listed(phrases)}{',' * bool(_beyond(summary))}{_beyond(summary)}."
+def _has_noise(summary: Summary) -> bool:
+    """Tell whether the seeds moved any figure that is shown."""
+    means = (each[m] for each in summary["variants"].values() for m in summary["headline"])
+    return any(mean["low"] != mean["high"] for mean in means)
+
+
+def _no_finding(summary: Summary, name: str) -> str:
+    baseline, differences = summary["baseline"], summary["differences"][name]
     paired = [difference for difference in differences.values() if difference["seeds"]]
     if not paired:
         text = f"no seed has figures for both it and {baseline}"
@@ -139,17 +147,11 @@ def _finding(summary: Summary, name: str) -> str:
         text = f"exactly the same as {baseline} in every metric compared"
     elif all(difference["seeds"] == 1 for difference in paired):
         text = "one seed cannot tell a difference from noise"
+    elif not _has_noise(summary):
+        text = f"about the same as {baseline} in the metrics shown"
     else:
         text = "no difference in the metrics shown is beyond noise; more seeds may find a small one"
     return f"{name}: {text}."
-
-
-def _relative(change: float) -> str:
-    return f" ({number(abs(change) * 100)}%)" if change < 1 else f" ({number(change + 1)} times)"
-
-
-def _importance(metric: str) -> int:
-    return _FIRST.index(metric) if metric in _FIRST else len(_FIRST)
 
 
 def _verdict(difference: Summary, seeds: int) -> str:
@@ -157,8 +159,8 @@ def _verdict(difference: Summary, seeds: int) -> str:
         return NOTHING
     if difference["mean"] == 0 and not difference["high"]:
         word = "same"
-    elif difference["beyond_noise"]:
-        word = direction(difference)
+    elif differs(difference):
+        word = direction(difference) + ", exact" * difference["exact"]
     else:
         word = "noise" if difference["seeds"] > 1 else "unsure"
     return (

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from sim.results.blocks import Block, Note, Summary, Table
 from sim.results.report.text import NOTHING
+from sim.studies.compare.labels import figure, row_name
 from sim.studies.compare.measure import LEFT_OUT
-from sim.studies.compare.statistics import difference, estimate
+from sim.studies.compare.statistics import difference, differs, ranking, series_of
 from sim.studies.compare.wording import COLUMN_WIDTH, direction, interval, listed
 from sim.util.text import first_few
 
@@ -57,20 +58,37 @@ def findings(summary: Summary) -> Iterator[str]:
 
 def tables(summary: Summary) -> Iterator[list[Block]]:
     """Yield a table for each metric, with a row for each group and a column for each variant."""
+    groups = shown_groups(summary)
+    rows = {
+        metric: [(f"{summary['by']} {group}", group, metric) for group in groups]
+        for metric in split_metrics(summary)
+    }
+    return _tables(summary, rows if groups else {})
+
+
+def side_by_side(summary: Summary) -> Iterator[list[Block]]:
+    """Yield a table of the whole runs, with a row for each metric and a column for each variant."""
+    rows = [(row_name(summary, metric), None, metric) for metric in summary["headline"]]
+    return _tables(summary, {"Metric": rows})
+
+
+def _tables(
+    summary: Summary, rows: Mapping[str, Sequence[tuple[str, str | None, str]]]
+) -> Iterator[list[Block]]:
+    """Yield a table for each title. Each of its rows is a label, a group and a metric."""
     baseline, *others = names = list(summary["changes"])
     fits = max(map(len, names)) <= COLUMN_WIDTH
     heads = {name: name if fits else f"variant {i}" for i, name in enumerate(names, 1)}
-    groups = shown_groups(summary)
-    if groups and not fits:
+    if rows and not fits:
         yield [Note(f"{head.capitalize()} is {name}.", "quiet") for name, head in heads.items()]
-    for metric in split_metrics(summary):
+    for title, of_table in rows.items():
         for first in range(0, len(others), _MOST_COLUMNS):
             columns = [baseline, *others[first : first + _MOST_COLUMNS]]
-            rows = [
-                (f"{summary['by']} {group}", *(_cell(summary, group, n, metric) for n in columns))
-                for group in groups
+            cells = [
+                (label, *(_cell(summary, group, name, metric) for name in columns))
+                for label, group, metric in of_table
             ]
-            yield [Table((metric, *map(heads.__getitem__, columns)), rows)]
+            yield [Table((title, *map(heads.__getitem__, columns)), cells)]
 
 
 def _is_harm(metric: str) -> bool:
@@ -78,33 +96,33 @@ def _is_harm(metric: str) -> bool:
     return len(keys) > 1 and keys[-1] != "pods" and not _HARMS.isdisjoint(keys)
 
 
-def _cell(summary: Summary, group: str, name: str, metric: str) -> str:
-    """Write a variant's mean in a group, and how it differs from the baseline's beyond noise."""
-    part = summary["groups"][group]
+def _cell(summary: Summary, group: str | None, name: str, metric: str) -> str:
+    """Write a variant's mean in a group or as a whole, and how it differs from the baseline's."""
+    part = summary if group is None else summary["groups"][group]
     text = interval(part["variants"][name][metric] | {"high": None}, summary["units"][metric])
     gap = part["differences"].get(name, {}).get(metric)
-    if text == NOTHING or not (gap and gap["beyond_noise"]):
+    if text == NOTHING or not (gap and differs(gap)):
         return text
     word, pair = direction(gap), [name, summary["baseline"]]
     lower, higher = pair if word == "lower" else pair[::-1]
-    if _is_harm(metric) and not _leaves_out_more(summary, group, metric, lower, [higher]):
+    if group and _is_harm(metric) and not _leaves_out_more(summary, group, metric, lower, [higher]):
         word = "better" if word == "lower" else "worse"
     return f"{word}: {text}"
 
 
 def _winner(summary: Summary, group: str, metric: str) -> str:
     """Name the variant with the least mean, unless all others are within noise of it."""
-    series = _series(summary, "groups", group, metric)
-    means = {name: estimate(values)["mean"] for name, values in series.items()}
-    ranked = sorted((name for name in means if means[name] is not None), key=means.__getitem__)
-    gaps = {name: difference(series[name], series[ranked[0]]) for name in ranked}
-    above = [name for name, gap in gaps.items() if gap["beyond_noise"] and gap["mean"] > 0]
+    means, least, unsure, above = ranking(series_of(summary["runs"], metric, group))
     if not above:
         return ""
-    best, *tied = (name for name in ranked if name not in above)
+    best, *tied = least
     if left_out := _leaves_out_more(summary, group, metric, best, above):
         return f"unsure ({best} has the least, but more {left_out})"
-    return f"{best} (with {first_few(tied)} within noise of it)" if tied else best
+    notes = [f"with {first_few(tied)} within noise of it"] if tied else []
+    if unsure:
+        far = first_few([f"{name} at {figure(summary, metric, means[name])}" for name in unsure])
+        notes.append(f"at {figure(summary, metric, means[best])}; too few seeds to rule out {far}")
+    return f"{best} ({'; '.join(notes)})" if notes else best
 
 
 def _leaves_out_more(
@@ -113,15 +131,7 @@ def _leaves_out_more(
     """Name the count of those that never start, if a variant's lower wait may be due to them."""
     for start, count in LEFT_OUT.items():
         if metric.startswith(start):
-            series = _series(summary, "left_out", group, count)
+            series = series_of(summary["runs"], count, group, "left_out")
             if any((difference(series[name], series[each])["mean"] or 0) >= 1 for each in others):
                 return count
     return ""
-
-
-def _series(summary: Summary, key: str, group: str, metric: str) -> dict[str, list[float | None]]:
-    """Return each variant's value on each seed, from the `groups` or the `left_out` of its runs."""
-    series: dict[str, list[float | None]] = {}
-    for run in summary["runs"]:
-        series.setdefault(run["variant"], []).append(run[key].get(group, {}).get(metric))
-    return series

@@ -100,10 +100,16 @@ class Measure:
             "resources": resources(summary),
             "job_resource": main_resource(summary),
             "pods": summary["pods"],
+            "jobs": _job_figures(summary["jobs"]),
+            "classes": {
+                by: {name: _job_figures(row) for name, row in summary["jobs"][f"by_{by}"].items()}
+                for by in get_args(Grouping)
+            },
+            "cause": next((row["message"] for row in summary["never_placed_reasons"]), ""),
+            "window_seconds": summary["window"]["end"] - summary["window"]["start"],
             "latency": {name: summary["latency"][name] for name in ("mean", "p50", "p99")},
             "waited": bool(summary["latency"]["by_cause"].keys() - {SCHEDULING.text}),
             "case": summary["case"],
-            "releases": {key: summary[key] for key in ("kubernetes", "kubernetes_by_cluster")},
             "requirements": {row["requirement"]: row["met"] for row in summary["requirements"]},
             "warnings": summary["warnings"],
             "minor_warnings": about.warnings[len(about.warnings) - about.minor_warnings :],
@@ -138,6 +144,10 @@ def without(values: Mapping[str, Any], lists: Iterable[str]) -> dict[str, Any]:
     """Drop the metrics whose paths lie under one of these lists."""
     starts = tuple(path + mark for path in lists for mark in ".[")
     return {path: value for path, value in values.items() if not path.startswith(starts)}
+
+
+def _job_figures(jobs: Data) -> Data:
+    return {key: jobs[key] for key in ("submitted", "never_started")} | {"wait": jobs["wait"]["mean"]}
 
 
 def _at(summary: Data, path: str) -> Any:

@@ -42,12 +42,16 @@ def overview(summary: Summary) -> tuple[Note, list[Chapter]]:
     parts: list[Sequence[Block]] = [
         [Note(words.method(summary), "quiet")],
         [changes],
-        *words.tables(summary, summary["headline"]),
+        *(_side_by_side(summary) or words.tables(summary, summary["headline"])),
         *groups.tables(summary),
         [requirements] if requirements.rows else [],
         [*_verdicts(summary), Note(words.how_to_read(summary), "quiet")],
     ]
     return _finding(summary), [Chapter("", blocks) for blocks in parts]
+
+
+def _side_by_side(summary: Summary) -> list[list[Block]]:
+    return list(groups.side_by_side(summary)) if len(summary["changes"]) > 2 else []
 
 
 def _by_group(summary: Summary) -> Iterator[Chapter]:
@@ -60,7 +64,7 @@ def _by_group(summary: Summary) -> Iterator[Chapter]:
 
 def _finding(summary: Summary) -> Note:
     failed = any(run["error"] is not None for run in summary["runs"])
-    return Note(words.title(summary), "bad" if failed else "plain")
+    return Note(words.title(summary), "bad" if failed or summary["stalled"] else "plain")
 
 
 def _verdicts(summary: Summary) -> Iterator[Block]:
@@ -70,6 +74,7 @@ def _verdicts(summary: Summary) -> Iterator[Block]:
 
 def _opening(summary: Summary) -> Iterator[Block]:
     yield from _verdicts(summary)
+    yield from chain(*_side_by_side(summary))
     yield words.changes_table(summary)
     yield words.requirements_table(summary)
     yield Note(words.method(summary), "quiet")

@@ -14,6 +14,7 @@ from sim.objects.values.duration import SECOND
 from sim.results.blocks import Summary
 from sim.results.report.style import GREY, INK, PALETTE, Plot, label, tiles, time_unit
 from sim.studies.compare.groups import shown_groups
+from sim.studies.compare.labels import name_of, unit_of
 from sim.util.text import printable
 
 _MOST_ROWS = 40
@@ -21,12 +22,22 @@ _MOST_SEEDS = 100
 _LABEL_WIDTH, _TITLE_WIDTH = 40, 42
 _SIGNIFICANT = {"color": PALETTE[0], "marker": "o", "markersize": 6.5, "linewidth": 2}
 _NOISE = _SIGNIFICANT | {"color": "#777777", "markerfacecolor": "white"}
+_EXACT = _SIGNIFICANT | {"color": INK, "marker": "D", "markersize": 5, "linewidth": 0}
+_VERDICTS = {
+    "beyond noise": _SIGNIFICANT,
+    "within noise": _NOISE,
+    "same on every seed": _EXACT,
+    "one seed: no interval": _NOISE,
+}
 
 
 def differences(summary: Summary, metrics: Sequence[str]) -> Plot:
     """Plot each variant's difference from the baseline, with its interval."""
     rows = list(summary["differences"].items())
-    title = f"Difference from {label(summary['baseline'])}, with 95% intervals"
+    title = f"Difference from {label(summary['baseline'])}"
+    shown = [gaps[m] for _, gaps in rows for m in metrics if m in gaps and gaps[m]["seeds"]]
+    if any(gap["low"] != gap["high"] for gap in shown):
+        title += ", with 95% intervals"
     title, rows = title + _first_of(len(rows)), rows[:_MOST_ROWS]
     labels = _wrapped(text for text, _ in rows)
     with tiles(len(metrics), _height(labels, 0.24)) as (figure, panels):
@@ -35,12 +46,24 @@ def differences(summary: Summary, metrics: Sequence[str]) -> Plot:
             scale = _set_up(axes, summary, metric, labels, _ends(gaps), "percentage points")
             axes.axvline(0, color=INK, linewidth=0.9)
             for row, gap in enumerate(gaps):
-                _draw(axes, row, gap, scale, _SIGNIFICANT if gap.get("beyond_noise") else _NOISE)
+                if gap["mean"] is not None:
+                    _draw(axes, row, gap, scale, _VERDICTS[_verdict(gap)])
             reach = 1.12 * max(map(abs, _ends(gaps)), default=0) * scale or 1
             axes.set_xlim(-reach, reach)
-        noise = "within noise" if summary["seeds"] > 1 else "one seed: no interval"
-        _add_title_and_legend(figure, title, {"beyond noise": _SIGNIFICANT, noise: _NOISE})
+        entries = {verdict: _VERDICTS[verdict] for verdict in sorted(map(_verdict, shown))}
+        _add_title_and_legend(figure, panels, title, entries)
+        for axes in panels if not isinstance(figure, Plot) else ():
+            unit = f" ({axes.get_xlabel()})" if axes.get_xlabel() else ""
+            axes.xaxis.label.set_text(f"difference from {label(summary['baseline'])}{unit}")
     return figure
+
+
+def _verdict(gap: Summary) -> str:
+    if gap["seeds"] == 1:
+        return "one seed: no interval"
+    if gap["exact"]:
+        return "same on every seed"
+    return "beyond noise" if gap["beyond_noise"] else "within noise"
 
 
 def seeds(summary: Summary, metrics: Sequence[str]) -> Plot:
@@ -61,7 +84,7 @@ def seeds(summary: Summary, metrics: Sequence[str]) -> Plot:
         one = f"one seed of the first {_MOST_SEEDS}" if count > _MOST_SEEDS else "one seed"
         title = "Each variant on each seed" + _first_of(len(summary["variants"]))
         _add_title_and_legend(
-            figure, title, {"mean, with its 95% interval": _SIGNIFICANT, one: faint}
+            figure, panels, title, {"mean, with its 95% interval": _SIGNIFICANT, one: faint}
         )
     return figure
 
@@ -92,7 +115,7 @@ def by_group(summary: Summary, metrics: Sequence[str]) -> Plot:
         title = f"Means by {summary['by']}, with 95% intervals"
         if len(names) < len(summary["variants"]):
             title += f" (the first {len(names)} variants)"
-        _add_title_and_legend(figure, title, {label(name): styles[name] for name in names})
+        _add_title_and_legend(figure, panels, title, {label(name): styles[name] for name in names})
     return figure
 
 
@@ -117,7 +140,8 @@ def _set_up(
     axes: Axes, summary: Summary, metric: str, rows: list[str], values: list[float], share: str
 ) -> float:
     """Label a panel, and return the factor from the metric's unit to that of the axis."""
-    axes.set_title(textwrap.fill(printable(metric, 2 * _TITLE_WIDTH), _TITLE_WIDTH), fontsize=10)
+    title = printable(name_of(metric), 2 * _TITLE_WIDTH)
+    axes.set_title(textwrap.fill(title, _TITLE_WIDTH, break_long_words=False), fontsize=10)
     spec = axes.get_subplotspec()
     texts = [row if spec is None or spec.is_first_col() else "" for row in rows]
     axes.set_yticks(range(len(rows)), texts)
@@ -129,18 +153,10 @@ def _set_up(
     scale, name = {
         "seconds": (SECOND / size, time),
         "share": (100, share),
-        "number": (1, _what_is_counted(metric)),
+        "number": (1, label(unit_of(summary, metric))),
     }[summary["units"][metric]]
     axes.set_xlabel(name, fontsize=9)
     return scale
-
-
-def _what_is_counted(metric: str) -> str:
-    if metric.startswith(("pods.", "pending.", "skew.")):
-        return "pods"
-    if metric.startswith("jobs."):
-        return "resource-hours" if ".hours" in metric else "jobs"
-    return {"nodes": "nodes", "cost.per_hour": "cost an hour"}.get(metric, "")
 
 
 def _draw(axes: Axes, row: float, estimate: Summary, scale: float, style: Summary) -> None:
@@ -155,10 +171,16 @@ def _draw(axes: Axes, row: float, estimate: Summary, scale: float, style: Summar
     axes.plot(estimate["mean"] * scale, row, **style)
 
 
-def _add_title_and_legend(figure: Plot, title: str, entries: Summary) -> None:
+def _add_title_and_legend(figure: Plot, panels: list[Axes], title: str, entries: Summary) -> None:
+    handles = [Line2D([], [], **style) for style in entries.values()]
+    if not entries:
+        return
     if not isinstance(figure, Plot):  # The figure is the user's, and may hold other plots.
+        for axes in panels:  # The legend gets a row of its own, and the panels stay level.
+            bottom, top = axes.get_ylim()
+            axes.set_ylim(bottom + 0.3 * (bottom - top), top)
+        panels[0].legend(handles, list(entries), loc="lower center", ncols=2, fontsize="x-small")
         return
     figure.suptitle(title, x=0.01, ha="left", fontsize=12, fontweight="bold")
-    handles = [Line2D([], [], **style) for style in entries.values()]
     figure.legend(handles, list(entries), loc="outside lower center", ncols=min(len(entries), 4))
     figure.set_figheight(figure.get_figheight() + 0.3)

@@ -45,6 +45,11 @@ class Record(Head, frozen=True):
     runs: list[Run]  # They are ordered by variant, and then by seed.
     warnings: list[str]
     unvaried: tuple[str, ...] = ()  # On every seed, each of these variants had the same run.
+    currency: str = ""
+    window_seconds: float | None = None  # Costs are over this time, if all runs have the same.
+    stalled: dict[str, str] = {}  # For each variant in which nothing started, this says why.
+    setbacks: dict[str, str] = {}  # For a variant, this names the jobs that fare much worse.
+    diluted: tuple[str, ...] = ()  # The latency of these differs because they have other pods.
 
 
 def write(record: Record, folder: Path) -> None:

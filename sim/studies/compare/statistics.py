@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
+from typing import NamedTuple
 
+from sim.results.blocks import Summary
 from sim.results.units import Data
 
 Series = Sequence[float | None]  # It has a value for each seed, or None where a run has none.
 
 _ROUNDING = 1e-9  # Sums of the same numbers in another order differ by less than this.
+_EXACT = 1e-6  # An interval that is narrower than this share comes from rounding.
+_CLOSE = 0.2  # Means that differ by more than this share of the larger are never called a tie.
 
 
 def estimate(series: Series) -> Data:
@@ -39,9 +43,53 @@ def difference(series: Series, baseline: Series) -> Data:
             if a is not None and b is not None
         ]
     )
+    # A spread of zero measures no noise, so it supports no verdict on noise.
+    exact = paired["seeds"] > 1 and math.isclose(paired["low"], paired["high"], rel_tol=_EXACT)
+    noisy = paired["seeds"] > 1 and not exact
     return paired | {
-        "beyond_noise": paired["seeds"] > 1 and not paired["low"] <= 0 <= paired["high"]
+        "beyond_noise": noisy and not paired["low"] <= 0 <= paired["high"],
+        "exact": exact,
     }
+
+
+def differs(gap: Summary) -> bool:
+    """Tell whether a difference is beyond noise, or else the same on every seed and not zero."""
+    return bool(gap["beyond_noise"] or (gap["exact"] and gap["mean"]))
+
+
+def series_of(
+    runs: Iterable[Data], metric: str, group: str | None = None, key: str = "groups"
+) -> dict[str, list[float | None]]:
+    """Return each variant's value on each seed, for whole runs or for a group under `key`."""
+    series: dict[str, list[float | None]] = {}
+    for run in runs:
+        values = run["values"] if group is None else run[key].get(group, {})
+        series.setdefault(run["variant"], []).append(values.get(metric))
+    return series
+
+
+class Ranking(NamedTuple):
+    """The variants, from the least mean to the greatest."""
+
+    means: dict[str, float]
+    tied: list[str]  # The first has the least mean. The others are close, and within noise of it.
+    unsure: list[str]  # These are far above it, but the seeds are too few to be sure.
+    above: list[str]
+
+
+def ranking(series: Mapping[str, Series]) -> Ranking:
+    means = {name: estimate(values)["mean"] for name, values in series.items()}
+    names = sorted((name for name in means if means[name] is not None), key=means.__getitem__)
+    found = Ranking({name: means[name] for name in names}, [], [], [])
+    for name in names:
+        gap = difference(series[name], series[names[0]])
+        if differs(gap) and gap["mean"] > 0:
+            found.above.append(name)
+        elif means[name] - means[names[0]] > _CLOSE * abs(means[name]) * (gap["seeds"] > 1):
+            found.unsure.append(name)
+        else:
+            found.tied.append(name)
+    return found
 
 
 @cache

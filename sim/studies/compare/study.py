@@ -17,12 +17,12 @@ from sim.results.metrics.jobs.groups import size_order
 from sim.results.metrics.waits import is_wait
 from sim.results.units import Data
 from sim.runtime.running import Experiment, RunOptions, Span
+from sim.studies.compare import alerts
 from sim.studies.compare.comparison import Comparison
 from sim.studies.compare.measure import EVICTORS, Measure, Metric, without
 from sim.studies.compare.record import FORMAT, KIND, Record, Run, Values
 from sim.studies.compare.variants import Variant, resolve, what_seeds_vary
 from sim.studies.compare.warnings import Outcomes, warnings
-from sim.studies.seeds import draws_ties
 from sim.studies.sweep.sweep import Job, Outcome, Sweep
 from sim.tiers.multicluster.fleet.capacity import LOCATION
 
@@ -142,6 +142,13 @@ def _record(variants: Mapping[str, Variant], outcomes: Outcomes, measure: Measur
     whole = ", ".join(name for name in measure.metrics if groups and name not in split)
     unsplit = [f"only for the whole run, and not by {measure.by}: {whole}"] if whole else []
     unvaried = [name for name, each in variants.items() if _is_unvaried(each, outcomes[name])]
+    diluted = alerts.diluted(outcomes)
+    other_pods = [
+        f"{name} has another number of pods than the baseline, and its latency differs mostly for"
+        " that reason: all its pods together wait about as long"
+        for name in diluted
+    ]
+    windows = {run["window_seconds"] for run in readings}
     return Record(
         KIND,
         FORMAT,
@@ -153,18 +160,22 @@ def _record(variants: Mapping[str, Variant], outcomes: Outcomes, measure: Measur
         by=measure.by,
         groups=groups,
         runs=[row(name, *each) for name in variants for each in enumerate(outcomes[name])],
-        warnings=[*warnings(outcomes), *unsplit],
+        warnings=[*other_pods, *warnings(outcomes), *unsplit],
         unvaried=tuple(unvaried),
+        currency=next(iter(variants.values())).experiment.inputs.settings.currency,
+        window_seconds=windows.pop() if len(windows) == 1 else None,
+        stalled=alerts.stalled(outcomes),
+        setbacks=alerts.setbacks(outcomes),
+        diluted=tuple(diluted),
     )
 
 
 def _is_unvaried(variant: Variant, outcomes: Sequence[Outcome]) -> bool:
-    """Tell whether the seed has nothing to draw for a variant, and its runs indeed agree."""
+    """Tell whether a variant's input is fixed, and its runs agree however their ties fell."""
     inputs, first = variant.experiment.inputs, outcomes[0].value
     if inputs.is_random or len(outcomes) < 2 or any(each.error is not None for each in outcomes):
         return False
-    agree = all(each.value[key] == first[key] for each in outcomes for key in ("values", "groups"))
-    return agree and not draws_ties(inputs.settings, first["releases"])
+    return all(each.value[key] == first[key] for each in outcomes for key in ("values", "groups"))
 
 
 def _is_amount(metric: Metric) -> bool:
@@ -191,7 +202,7 @@ def _headline(readings: list[Data]) -> list[str]:
         **{
             paths.join(["jobs", "hours", run["job_resource"], use]): 0
             for run in readings
-            for use in ("idle", "lost")
+            for use in ("useful", "idle", "lost")
         },
         **{of(resource, "mean"): None for resource in busiest[:_MOST_RESOURCES]},
         **{of(resource, "unusable"): 0 for resource in busiest[:1]},

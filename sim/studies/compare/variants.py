@@ -98,10 +98,6 @@ def _tell_apart(variants: Mapping[str, Variant]) -> None:
 
 def what_seeds_vary(variants: Mapping[str, Variant], unvaried: list[str]) -> str:
     """Say what differs from seed to seed, which is all that the intervals cover."""
-    if len(unvaried) == len(variants):
-        return (
-            "Seeds vary nothing: the input is fixed and ties are not drawn, so there is no interval"
-        )
     every = [variant.experiment.inputs for variant in variants.values()]
     all_loaded = [inputs.loaded for inputs in every]
     drawn = {
@@ -122,7 +118,18 @@ def what_seeds_vary(variants: Mapping[str, Variant], unvaried: list[str]) -> str
         demands = {fingerprint((r.workloads, r.traces, r.load or 1.0)) for r in all_loaded}
         but = ", apart from its changes to the workload" if len(demands) > 1 else ""
         return f"Seeds vary {listed}. For one seed, every variant sees the same arrivals{but}"
-    fixed = "the input is fixed, so the intervals say nothing about another day's workload"
+    remedy = "give the workloads random `arrivals`"
+    if any(loaded.traces for loaded in all_loaded):
+        remedy = "add `resampleDays: 7` to each trace, so that each seed replays other days of it"
+    if len(unvaried) == len(variants):
+        return (
+            "Seeds vary nothing: the input is fixed, and every seed gave the same figures."
+            f" For an interval, {remedy}"
+        )
+    fixed = (
+        "the input is fixed, so the intervals say nothing about another day's workload."
+        f" For intervals that do, {remedy}"
+    )
     if unvaried:
         return f"Seeds vary only tie-breaks, and nothing in {first_few(unvaried, 3)}: {fixed}"
     if ties:

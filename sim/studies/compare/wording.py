@@ -9,10 +9,6 @@ from sim.results.units import Unit
 COLUMN_WIDTH = 18  # A variant with a longer name does not head a column.
 
 
-def size_of(value: float, unit: Unit) -> str:
-    return f"{_points(value)} points" if unit == "share" else in_unit(value, unit)
-
-
 def _points(share: float) -> str:
     return f"{share * 100:.1f}" if share >= 0.01 else f"{share * 100:.2g}"
 
@@ -37,8 +33,8 @@ def interval(estimate: Summary, unit: Unit, signed: bool = False) -> str:
     return sign + " ± ".join(texts)
 
 
-def listed(parts: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+def listed(parts: list[str], word: str = "and") -> str:
+    return f" {word} ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
 def direction(difference: Summary) -> str:

@@ -1,0 +1,115 @@
+"""Finds what a comparison's overall figures hide, whichever metrics were chosen."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from sim.results.report.text import duration, number
+from sim.results.units import Data
+from sim.studies.compare.statistics import difference, differs, estimate
+from sim.studies.compare.warnings import Outcomes
+from sim.studies.compare.wording import listed
+from sim.util.text import counted, printable
+
+_MUCH = 1.5  # A class is much worse off if it waits this many times as long,
+_LONG = 60.0  # and at least this many seconds longer,
+_STARVED = 0.1  # or if this much more of it never starts.
+_MOST_CLASSES = 3
+_WHOSE = {
+    "size": "jobs of {}",
+    "queue": "jobs in queue {}",
+    "priority": "jobs of priority {}",
+    "namespace": "jobs in namespace {}",
+}
+Read = Callable[[Data], float | None]
+
+
+def stalled(outcomes: Outcomes) -> dict[str, str]:
+    """Say, for each variant in which no job or no pod ever started, how many waited and why."""
+    found = {}
+    for name, row in outcomes.items():
+        runs = [each.value for each in row if each.error is None]
+        if runs and all(map(_stalled_work, runs)):
+            cause = f": {printable(runs[0]['cause'], 400)}" if runs[0]["cause"] else ""
+            found[name] = f"In {name}, 0 of {_stalled_work(runs[0])} started{cause}"
+    return found
+
+
+def _stalled_work(run: Data) -> str:
+    jobs, pods = run["jobs"], run["pods"]
+    if jobs["never_started"] == jobs["submitted"] > 0:
+        return counted(jobs["submitted"], "job")
+    return counted(pods["submitted"], "pod") if pods["submitted"] and not pods["placed"] else ""
+
+
+def setbacks(outcomes: Outcomes) -> dict[str, str]:
+    """Name, for each variant, the classes of jobs that fare much worse while the whole does not."""
+    baseline, *others = outcomes
+    found = {}
+    for name in others if baseline not in (without_work := stalled(outcomes)) else ():
+        pairs = [
+            (old.value, new.value)
+            for old, new in zip(outcomes[baseline], outcomes[name], strict=True)
+            if old.error is None and new.error is None
+        ]
+        if not pairs or name in without_work:
+            continue
+        of_all = {kind for kind, *_ in _harms(pairs, lambda run: run["jobs"], "")}
+        worse = [
+            (rank, text)
+            for by, whose in _WHOSE.items()
+            for group in pairs[0][1]["classes"][by]
+            for kind, rank, text in _harms(pairs, partial(_class, by, group), whose.format(group))
+            if kind not in of_all
+        ]
+        if worse:
+            found[name] = listed([text for _, text in sorted(worse)[:_MOST_CLASSES]])
+    return found
+
+
+def _class(by: str, group: str, run: Data) -> Data:
+    row: Data = run["classes"][by].get(group, {})
+    return row
+
+
+def _harms(
+    pairs: list[tuple[Data, Data]], jobs_of: Callable[[Data], Data], whose: str
+) -> Iterator[tuple[str, tuple[bool, float], str]]:
+    """Yield each way in which some jobs fare much worse: its kind, its rank and its words."""
+
+    def rise(key: str) -> tuple[float, float] | None:
+        olds, news = ([jobs_of(pair[side]).get(key) for pair in pairs] for side in (0, 1))
+        gap = difference(news, olds)
+        on_every_seed = all(a is None or b is None or b > a for a, b in zip(olds, news, strict=True))
+        if not gap["seeds"] or gap["mean"] <= 0 or not (on_every_seed or differs(gap)):
+            return None
+        return estimate(olds)["mean"], estimate(news)["mean"]
+
+    if never := rise("never_started"):
+        submitted = estimate([jobs_of(new).get("submitted") for _, new in pairs])["mean"]
+        if (share := (never[1] - never[0]) / submitted) >= _STARVED:
+            count, before = f"{number(never[1])} of {number(submitted)}", number(never[0])
+            yield "starved", (False, -share), f"{count} {whose} never start (against {before})"
+    if (wait := rise("wait")) and wait[1] >= max(_MUCH * wait[0], wait[0] + _LONG):
+        text = f"{whose} wait {duration(wait[1])} on average (against {duration(wait[0])})"
+        yield "slower", (True, wait[0] - wait[1]), text
+
+
+def diluted(outcomes: Outcomes) -> list[str]:
+    """List the variants whose mean latency differs mostly because it is over other pods."""
+    baseline, *others = outcomes
+
+    def mean(name: str, read: Read) -> float:
+        return estimate([each.value and read(each.value) for each in outcomes[name]])["mean"] or 0.0
+
+    def factors(name: str) -> list[float]:
+        reads: list[Read] = [lambda r: r["latency"]["mean"], lambda r: r["pods"]["submitted"]]
+        return [mean(name, read) / (mean(baseline, read) or 1) for read in reads]
+
+    found = []
+    for name in others:
+        latency, pods = factors(name)
+        if abs(latency * pods - 1) < abs(latency - 1) / 2:
+            found.append(name)
+    return found
