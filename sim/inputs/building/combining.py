@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
+
+import msgspec
 
 from sim.engine.traffic import Traffic
 from sim.inputs.building.builder import generated_objects
@@ -18,6 +21,7 @@ from sim.inputs.documents.manifests import identity, section
 from sim.inputs.documents.patches import merged, reference, select, with_patch
 from sim.inputs.generators.workloads import read_workload
 from sim.inputs.input_warnings import InputWarnings
+from sim.inputs.scenario.fields import TraceSpec
 from sim.inputs.scenario.values import as_list
 from sim.inputs.tables.trace import Trace
 from sim.objects.decoding import Document, suggestion
@@ -141,7 +145,8 @@ class Combiner:
                 self._set(**{name: int(new) if name in ("until", "warm_up") else new})
         self._set_traffic(overlay.traffic)
         if overlay.traces is not None and self._as_variant:
-            self.changes.append(f"traces: {', '.join(t.name for t in overlay.traces) or 'none'}")
+            named = [_with_new_options(each, self.loaded.traces) for each in overlay.traces]
+            self.changes.append(f"traces: {', '.join(named) or 'none'}")
             self._set(traces=overlay.traces)
         else:
             for trace in overlay.traces or ():
@@ -244,6 +249,19 @@ def _merged_entry(old: Any, data: Any) -> Any:
             if size is not None:
                 new[field][name] = size
     return new
+
+
+def _with_new_options(trace: Trace, earlier: tuple[Trace, ...]) -> str:
+    """Name a trace, with the options in which it differs from the earlier one of its name."""
+    old = next((each.spec for each in earlier if each.name == trace.name), TraceSpec())
+    options = []
+    for field in msgspec.structs.fields(TraceSpec):
+        value = getattr(trace.spec, field.name)
+        if field.name != "file" and value != getattr(old, field.name):
+            is_private = field.name in ("template", "templates")
+            shown = "changed" if is_private else json.dumps(value, default=str).replace('"', "")
+            options.append(f"{field.encode_name}: {shown or 'unset'}")
+    return f"{trace.name} ({', '.join(options)})" if options else trace.name
 
 
 def _paths(patch: Any, path: str = "") -> Iterator[str]:

@@ -130,8 +130,9 @@ def _extreme(summary: Summary, metric: str) -> str:
     least, baseline = next(iter(means)), summary["baseline"]
     other = baseline if baseline in means and baseline not in tied else list(means)[-1]
     doubt = " (too few seeds to be sure)" if other in unsure and summary["seeds"] > 1 else ""
+    close = [name for name in tied if name not in (least, other)]
     return (
-        f"Lowest {name_of(metric)}: {first_few([n for n in tied if n != other], 3)} at"
-        f" {figure(summary, metric, means[least])}, against"
-        f" {figure(summary, metric, means[other], False)} for {other}{doubt}"
+        f"Lowest {name_of(metric)}: {least} at {figure(summary, metric, means[least])}"
+        + (f" (with {first_few(close)} close to it)" if close else "")
+        + f", against {figure(summary, metric, means[other], False)} for {other}{doubt}"
     )

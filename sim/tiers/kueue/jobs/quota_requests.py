@@ -13,7 +13,7 @@ from fractions import Fraction
 from sim.cluster.state import Cluster
 from sim.objects.pods.podspec import PodResourceClaim
 from sim.objects.pods.shape import Shape
-from sim.objects.values.quantity import CPU, counted, scale
+from sim.objects.values.quantity import CPU, GPU, counted, scale
 from sim.tiers.dra.claims import Claims
 from sim.tiers.dra.devices import Device
 from sim.tiers.dra.requests import RequestOption, ResourceClaimTemplate
@@ -142,7 +142,19 @@ class QuotaRequests:
             raise UncountableClaim(
                 f"no device of {device_class} uses the counter {counters[0].name}"
             )
+        if not counters and (mapping.name == GPU or len(mapping.device_class_names) > 1):
+            self._warn_of_partitions(option, mapping.name)
         return mapping.name, count * each
+
+    def _warn_of_partitions(self, option: RequestOption, resource: str) -> None:
+        device = next(self._matching(option), None)
+        if device and any(used < device.pool.counters.get(key, 0) for key, used in device.consumes):
+            self._store.ledger.warn(
+                f"as in Kueue, a partition of a device is charged one whole {resource} of quota,"
+                " so partitions save no quota and may look worse than they are: give the mapping"
+                " a counter in `sources`, or map the class to a resource with a quota of its own",
+                f"deviceclass/{option.device_class_name}",
+            )
 
     def _largest_use(self, option: RequestOption, counter: CounterSource) -> int:
         """Return the most that a device which could meet the request uses of a counter."""
