@@ -139,7 +139,7 @@ def test_a_scenarios_variants_can_be_picked_and_a_lone_one_gets_a_baseline():
 
 def test_it_says_what_seeds_vary_and_when_nothing_waited():
     fixed, busy = (compare(each, variants={"b": BIGGER}) for each in (FIXED, BUSY))
-    assert fixed.summary()["seeds_vary"].startswith("Seeds vary only tie-breaks")
+    assert fixed.summary()["seeds_vary"].startswith("Seeds vary nothing")
     assert busy.summary()["seeds_vary"].startswith("Seeds vary the generated arrivals")
     assert [text[:19] for text in fixed.warnings] == ["nothing ever waited"]
     assert busy.warnings == []
@@ -188,8 +188,14 @@ def test_the_command_takes_grids_metrics_and_plugin_files(command):
     _, out, _ = command("busy.yaml --variant b=never.py --metric pods[placed] --json")
     assert json.loads(out)["variants"]["b"]["pods[placed]"]["mean"] == 0
     _, out, _ = command("busy.yaml --grid pools.all.nodes=2,4 --metric nodes -o out")
-    assert out.startswith("pools.all.nodes=4 has higher nodes than pools.all.nodes=2")
+    assert out.startswith("Against pools.all.nodes=2, pools.all.nodes=4 raises nodes from 2 to 4")
     assert len(sim.load("out").runs) == 6
+
+
+def test_variants_may_hold_the_whole_input(command):
+    status, out, _ = command("--variant a=busy.yaml --variant b=busy.yaml")
+    assert status == 0
+    assert "(all) pools.all gets allocatable.cpu 4, nodes 2;" in " ".join(out.split())
 
 
 def test_the_command_shows_the_rest_and_exits_2_if_runs_fail(command):

@@ -85,8 +85,7 @@ def test_the_plot_draws_each_interval_in_its_unit(ab):
 @pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not installed")
 def test_a_browser_shows_the_finding_the_plots_and_names_as_text(folder, tmp_path):
     seen = seen_in_browser(folder, tmp_path)
-    assert seen["first"].startswith(f"{NAME} has ")
-    assert seen["first"].endswith(f"higher nodes than {FORMULA}")
+    assert seen["first"].startswith(f"Against {FORMULA}, {NAME} ")
     assert seen["drawn"] == [True] * 3
     assert seen["scripts"] == 0
     assert not seen["overflows"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -13,11 +14,12 @@ from sim.engine.traffic import Traffic
 from sim.inputs.building.builder import generated_objects
 from sim.inputs.building.loaded_inputs import LoadedInputs, Part, ScenarioOverlay
 from sim.inputs.building.pools import read_pool
+from sim.inputs.building.queueing import KUEUE_CONFIG
 from sim.inputs.building.queues import read_queue
 from sim.inputs.documents.applying import applied, deduplicated, differ
 from sim.inputs.documents.dumps import without_dependants
 from sim.inputs.documents.evidence import with_evidence
-from sim.inputs.documents.manifests import identity, section
+from sim.inputs.documents.manifests import cluster_of, identity, section
 from sim.inputs.documents.patches import merged, reference, select, with_patch
 from sim.inputs.generators.workloads import read_workload
 from sim.inputs.input_warnings import InputWarnings
@@ -96,6 +98,19 @@ class Combiner:
             new = {identity(d): applied(known.get(identity(d)), d, warn) for d in documents}
             documents = list((old | new).values())
         self._set(documents=tuple(documents))
+        self._warn_of_lost_configuration()
+
+    def _warn_of_lost_configuration(self) -> None:
+        """Warn if a Configuration of Kueue's replaces one that set other fields."""
+        given = [d for d in self.loaded.documents if d.group == KUEUE_CONFIG]
+        for old, new in itertools.pairwise(given):
+            lost = sorted(old.data.keys() - new.data.keys() - {"metadata"})
+            if lost and cluster_of(old) == cluster_of(new):
+                self._warnings.warn(
+                    f"its Configuration replaces that of {old.source}, so Kueue runs without"
+                    f" {first_few(lost)}: put all the fields in one",
+                    new.source,
+                )
 
     def _describe_change(self, verb: str, documents: list[Document], detail: str = "") -> None:
         names = [reference(each) for each in documents[:_MOST_NAMED]]

@@ -47,13 +47,14 @@ def setbacks(outcomes: Outcomes) -> dict[str, str]:
     """Name, for each variant, the classes of jobs that fare much worse while the whole does not."""
     baseline, *others = outcomes
     found = {}
-    for name in others if baseline not in (without_work := stalled(outcomes)) else ():
+    without_work = stalled(outcomes).keys()
+    for name in others:
         pairs = [
             (old.value, new.value)
             for old, new in zip(outcomes[baseline], outcomes[name], strict=True)
             if old.error is None and new.error is None
         ]
-        if not pairs or name in without_work:
+        if not pairs or without_work & {baseline, name}:
             continue
         of_all = {kind for kind, *_ in _harms(pairs, lambda run: run["jobs"], "")}
         worse = [
@@ -81,7 +82,9 @@ def _harms(
     def rise(key: str) -> tuple[float, float] | None:
         olds, news = ([jobs_of(pair[side]).get(key) for pair in pairs] for side in (0, 1))
         gap = difference(news, olds)
-        on_every_seed = all(a is None or b is None or b > a for a, b in zip(olds, news, strict=True))
+        on_every_seed = all(
+            a is None or b is None or b > a for a, b in zip(olds, news, strict=True)
+        )
         if not gap["seeds"] or gap["mean"] <= 0 or not (on_every_seed or differs(gap)):
             return None
         return estimate(olds)["mean"], estimate(news)["mean"]
@@ -90,9 +93,9 @@ def _harms(
         submitted = estimate([jobs_of(new).get("submitted") for _, new in pairs])["mean"]
         if (share := (never[1] - never[0]) / submitted) >= _STARVED:
             count, before = f"{number(never[1])} of {number(submitted)}", number(never[0])
-            yield "starved", (False, -share), f"{count} {whose} never start (against {before})"
+            yield "starved", (False, -share), f"{count} {whose} never started (against {before})"
     if (wait := rise("wait")) and wait[1] >= max(_MUCH * wait[0], wait[0] + _LONG):
-        text = f"{whose} wait {duration(wait[1])} on average (against {duration(wait[0])})"
+        text = f"{whose} waited {duration(wait[1])} on average (against {duration(wait[0])})"
         yield "slower", (True, wait[0] - wait[1]), text
 
 

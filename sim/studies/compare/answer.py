@@ -34,16 +34,20 @@ def headline(summary: Summary) -> str:
     """Say what the variants change, or return no text if they change nothing that is shown."""
     lead, names = _lead(summary), list(summary["differences"])
     moved = [m for m in _ranked(summary) if any(_is_told(summary, name, m) for name in names)]
-    shown = [m for m in moved if m in lead] or moved[:_MOST_IN_TITLE]
-    if not shown:
-        return ""
-    if len(names) == 1:
-        changes = listed([_phrase(summary, names[0], metric) for metric in shown])
-        text = f"Against {summary['baseline']}, {names[0]} {changes}"
-    else:
-        text = ". ".join(_extreme(summary, metric) for metric in shown)
-    rest = [name_of(metric) for metric in lead if metric not in moved]
-    return text + (f". No clear difference in {listed(rest, 'or')}" if rest else "")
+    parts = []
+    if len(names) > 1:
+        parts = [_extreme(summary, metric) for metric in lead if metric in moved]
+    if moved and not parts:
+        name = next(name for name in names if _is_told(summary, name, moved[0]))
+        told = [metric for metric in moved if _is_told(summary, name, metric)]
+        shown = [metric for metric in told if metric in lead] or told[:_MOST_IN_TITLE]
+        changes = listed([_phrase(summary, name, metric) for metric in shown])
+        parts = [f"Against {summary['baseline']}, {name} {changes}"]
+    if parts and (rest := [name_of(metric) for metric in lead if metric not in moved]):
+        # If none of the lead differs, that is the first thing to know.
+        at = 0 if len(rest) == len(lead) else len(parts)
+        parts.insert(at, f"No clear difference in {listed(rest, 'or')}")
+    return ". ".join(parts)
 
 
 def sentence(summary: Summary, name: str) -> str:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from sim.objects.errors import InputError
 from sim.results.blocks import Summary
 from sim.results.metrics import paths
 from sim.results.report.job_findings import hours_of
 from sim.results.report.text import duration, in_unit, money, topology
 from sim.results.units import WAITS
-from sim.objects.errors import InputError
 
 _NAMES = {
     "nodes": "nodes",

@@ -147,7 +147,9 @@ def without(values: Mapping[str, Any], lists: Iterable[str]) -> dict[str, Any]:
 
 
 def _job_figures(jobs: Data) -> Data:
-    return {key: jobs[key] for key in ("submitted", "never_started")} | {"wait": jobs["wait"]["mean"]}
+    return {key: jobs[key] for key in ("submitted", "never_started")} | {
+        "wait": jobs["wait"]["mean"]
+    }
 
 
 def _at(summary: Data, path: str) -> Any:

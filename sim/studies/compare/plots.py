@@ -52,9 +52,10 @@ def differences(summary: Summary, metrics: Sequence[str]) -> Plot:
             axes.set_xlim(-reach, reach)
         entries = {verdict: _VERDICTS[verdict] for verdict in sorted(map(_verdict, shown))}
         _add_title_and_legend(figure, panels, title, entries)
-        for axes in panels if not isinstance(figure, Plot) else ():
-            unit = f" ({axes.get_xlabel()})" if axes.get_xlabel() else ""
-            axes.xaxis.label.set_text(f"difference from {label(summary['baseline'])}{unit}")
+        if not isinstance(figure, Plot):  # The user's figure gets no title that would say this.
+            for axes in panels:
+                unit: str = axes.get_xlabel() and f" ({axes.get_xlabel()})"
+                axes.xaxis.label.set_text(f"difference from {label(summary['baseline'])}{unit}")
     return figure
 
 

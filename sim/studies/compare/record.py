@@ -47,8 +47,10 @@ class Record(Head, frozen=True):
     unvaried: tuple[str, ...] = ()  # On every seed, each of these variants had the same run.
     currency: str = ""
     window_seconds: float | None = None  # Costs are over this time, if all runs have the same.
-    stalled: dict[str, str] = {}  # For each variant in which nothing started, this says why.
-    setbacks: dict[str, str] = {}  # For a variant, this names the jobs that fare much worse.
+    # For each variant in which nothing started, this says why.
+    stalled: dict[str, str] = msgspec.field(default_factory=dict)
+    # For a variant, this names the jobs that fare much worse.
+    setbacks: dict[str, str] = msgspec.field(default_factory=dict)
     diluted: tuple[str, ...] = ()  # The latency of these differs because they have other pods.
 
 

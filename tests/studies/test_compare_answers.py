@@ -1,0 +1,146 @@
+"""What a comparison leads with, what it calls noise, and what it does not let pass."""
+
+import re
+
+import pytest
+import yaml
+from matplotlib.figure import Figure
+
+import sim
+from sim.studies.compare.statistics import difference, ranking
+from tests.manifests import GPU
+from tests.paths import ROOT
+from tests.studies.test_compare import BIGGER, BUSY
+from tests.studies.test_compare_groups import POOL, compare, jobs
+
+EXAMPLES = ROOT / "docs/examples"
+PRICED = {"pools": {"all": {"price": "2/h"}}, "settings": {"currency": "EUR"}}
+
+
+def words(comparison):
+    return " ".join(repr(comparison).split())
+
+
+def test_seeds_that_agree_give_no_verdict_on_noise_and_a_way_to_get_one(tmp_path):
+    (tmp_path / "jobs.csv").write_text("arrival,duration,gpu\n" + "0,1h,8\n" * 4)
+    ab = compare(POOL, tmp_path / "jobs.csv", variants={"more": {"pools": {"p": {"nodes": 4}}}})
+    summary = ab.summary()
+    assert summary["unvaried"] == ["baseline", "more"]
+    assert not ab.differences["beyond_noise"].any()
+    gap = summary["differences"]["more"]["jobs.wait.mean"]
+    assert (gap["mean"], gap["exact"], gap["low"]) == (-1800, True, None)
+    assert "resampleDays" in summary["seeds_vary"]
+    assert "Noise was not measured" in words(ab)
+    assert "beyond noise" not in words(ab)
+
+
+def test_a_spread_of_rounding_is_no_spread():
+    assert difference([0.3, 1000.3], [0.1, 1000.1])["exact"]
+    assert difference([10, 11, 12], [1, 1, 1])["beyond_noise"]
+
+
+def test_means_far_apart_are_no_tie_however_wide_their_interval():
+    found = ranking({"far": [1000, 8000], "least": [10, 11], "near": [12, 10]})
+    assert (found.tied, found.unsure) == (["least", "near"], ["far"])
+
+
+def test_cost_leads_with_its_currency_and_period_and_waits_follow():
+    ab = sim.compare(BUSY, PRICED, variants={"four": BIGGER}, seeds=4, workers=1)
+    lead = "Against baseline, four raises cost from 4.00 to 8.00 EUR an hour,"
+    assert re.match(rf"{lead} (may lower|lowers) mean wait of jobs", words(ab))
+    assert "cost.per_hour (EUR an hour)" in words(ab)
+
+
+def test_several_variants_stand_side_by_side_and_an_equal_cost_is_said():
+    work = {"workloads": {"w": jobs(8, count=4)}, "pools": {"p": {"price": "1/h"}}}
+    variants = {f"{n}h": {"workloads": {"w": {"runTime": f"{n}h"}}} for n in (2, 1, 4)}
+    text = words(compare(POOL, work, variants=variants))
+    assert text.startswith(
+        "Lowest mean wait of jobs: 1h at 30 min, against 1 h for 2h. No clear difference in cost."
+    )
+    assert "jobs.wait.mean 1 h lower: 30 min higher: 2 h" in text
+
+
+@pytest.mark.parametrize("metrics", [None, "jobs.wait.mean"])
+def test_a_class_that_fares_worse_while_the_whole_gains_is_named(metrics):
+    work = {"small": jobs(1, count=16), "large": jobs(8, count=2)}
+    variants = {name: {"workloads": {name: {"priority": 10}}} for name in ("large", "small")}
+    ab = compare(POOL | {"workloads": work}, variants=variants, metrics=metrics)
+    assert "Some jobs fare much worse with small" in words(ab)
+    assert "jobs of 5-8 GPUs waited 1 h on average (against 0 s)" in words(ab)
+    cut = compare(POOL | {"workloads": work}, variants=variants, metrics=metrics, until="30m")
+    assert "2 of 2 jobs of 5-8 GPUs never started (against 0)" in words(cut)
+
+
+def test_more_pods_that_start_at_once_do_not_count_as_shorter_waits():
+    quick = {"workloads": {"quick": jobs(0, count=20)}}
+    ab = compare(POOL | {"workloads": {"w": jobs(8, count=4)}}, variants={"more": quick})
+    assert ab.summary()["differences"]["more"]["latency.mean"]["mean"] < 0
+    assert "wait of pods" not in words(ab)
+    assert ab.warnings[0].startswith("more has another number of pods")
+
+
+def test_a_plot_on_the_users_axes_says_what_it_shows():
+    ab = sim.compare(BUSY, variants={"four": BIGGER}, seeds=3, workers=1)
+    wait, down = Figure().subplots(1, 2)
+    ab.plot("jobs.wait.mean", "availability.workloads_down", ax=[wait, down])
+    assert wait.get_title() == "mean wait of jobs"
+    assert down.get_xlabel() == "difference from baseline (workloads)"
+    assert "same on every seed" in [each.get_text() for each in wait.get_legend().get_texts()]
+
+
+class TestTheGuidesRecipeForDra:
+    """Eight jobs of one GPU each share a quota of four GPUs."""
+
+    @pytest.fixture
+    def run(self, tmp_path, monkeypatch):
+        monkeypatch.chdir(tmp_path)
+        (tmp_path / "gpu-jobs.csv").write_text(
+            "arrival,duration,gpu,queue\n" + "0,1h,1,a\n" * 8 + "5h,1h,2,a\n"
+        )
+        recipe = (EXAMPLES / "dra.yaml").read_text()
+
+        def run(text=lambda recipe: recipe, **options):
+            (tmp_path / "dra.yaml").write_text(text(recipe))
+            pool = {"h100": {"nodes": 1, "allocatable": {"cpu": 8, GPU: 8}}}
+            given = ({"pools": pool}, "gpu-jobs.csv", self.queue(4), "dra.yaml")
+            return sim.compare(*given, seeds=1, workers=1, **options)
+
+        return run
+
+    @staticmethod
+    def queue(quota):
+        flavors = [{"name": "any", "resources": [{"name": GPU, "nominalQuota": quota}]}]
+        groups = [{"coveredResources": [GPU], "flavors": flavors}]
+        specs = [
+            ("ResourceFlavor", "any", {}),
+            ("ClusterQueue", "a", {"namespaceSelector": {}, "resourceGroups": groups}),
+            ("LocalQueue", "a", {"clusterQueue": "a"}),
+        ]
+        version = {"apiVersion": "kueue.x-k8s.io/v1beta2"}
+        return [version | {"kind": k, "metadata": {"name": n}, "spec": s} for k, n, s in specs]
+
+    def test_a_slice_that_is_charged_as_a_gpu_gets_a_warning(self, run):
+        ab = run()
+        assert list(ab.runs["jobs.wait.max"]) == pytest.approx([3600] * 3, abs=5)
+        (warning,) = (text for text in ab.warnings if "charged one whole" in text)
+        assert warning.startswith("mig: deviceclass/3g.40gb")
+        assert "where: gpu == 1" in ab.summary()["changes"]["mig"][-1]
+
+    def test_a_counter_charges_a_slice_its_share(self, run):
+        mig = next(yaml.safe_load_all((EXAMPLES / "dra.yaml").read_text()))["variants"]["mig"]
+        fair = [mig, EXAMPLES / "charge-slices.yaml", self.queue(4 * 7)]
+        ab = run(variants={"plugin": None, "mig": fair})
+        assert list(ab.runs["jobs.wait.max"]) == pytest.approx([3600, 0], abs=5)
+        assert not any("charged one whole" in text for text in ab.warnings)
+
+    def test_a_configuration_that_drops_fair_sharing_gets_a_warning(self, run):
+        fair = {"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration"}
+        fair["fairSharing"] = {"preemptionStrategies": ["LessThanInitialShare"]}
+        ab = run(variants={"fair": fair, "mapped": [fair, EXAMPLES / "charge-slices.yaml"]})
+        assert any(re.match("mapped: .*runs without fairSharing", text) for text in ab.warnings)
+
+    def test_a_variant_that_admits_nothing_leads_with_its_cause(self, run):
+        ab = run(lambda recipe: recipe.partition("---")[0], metrics="jobs.wait.mean")
+        assert re.match(r"In dra, 0 of 9 jobs started: [^.]*class gpu.nvidia.com", words(ab))
+        assert "deviceClassMappings" in ab.summary()["findings"][0]
