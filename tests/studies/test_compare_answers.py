@@ -80,6 +80,21 @@ def test_more_pods_that_start_at_once_do_not_count_as_shorter_waits():
     assert ab.warnings[0].startswith("more has another number of pods")
 
 
+def test_other_metrics_and_no_split_are_answered_from_the_cache(tmp_path, monkeypatch):
+    def runs(**options):
+        return sim.compare(BUSY, variants={"four": BIGGER}, seeds=2, workers=1, **options).runs
+
+    metrics = ["jobs.wait.p95", "utilization[cpu].mean", "nodes"]
+    # A function among the metrics makes each run read just what is asked for.
+    direct = [*metrics, lambda run: 0]
+    fresh = {by: runs(metrics=direct, by=by, cache=False) for by in (None, "size")}
+    runs(by="size", cache=tmp_path)
+    monkeypatch.delattr("sim.runtime.running.Experiment.run")
+    for by, expected in fresh.items():
+        found = runs(metrics=metrics, by=by, cache=tmp_path)
+        assert found.equals(expected.drop(columns="<lambda>"))
+
+
 def test_a_plot_on_the_users_axes_says_what_it_shows():
     ab = sim.compare(BUSY, variants={"four": BIGGER}, seeds=3, workers=1)
     wait, down = Figure().subplots(1, 2)

@@ -15,6 +15,7 @@ from sim.util.text import counted, printable
 _MUCH = 1.5  # A class is much worse off if it waits this many times as long,
 _LONG = 60.0  # and at least this many seconds longer,
 _STARVED = 0.1  # or if this much more of it never starts.
+_NOTABLE = 0.02  # A mean latency that differs by less misleads no one.
 _MOST_CLASSES = 3
 _WHOSE = {
     "size": "jobs of {}",
@@ -22,7 +23,6 @@ _WHOSE = {
     "priority": "jobs of priority {}",
     "namespace": "jobs in namespace {}",
 }
-Read = Callable[[Data], float | None]
 
 
 def stalled(outcomes: Outcomes) -> dict[str, str]:
@@ -103,16 +103,13 @@ def diluted(outcomes: Outcomes) -> list[str]:
     """List the variants whose mean latency differs mostly because it is over other pods."""
     baseline, *others = outcomes
 
-    def mean(name: str, read: Read) -> float:
-        return estimate([each.value and read(each.value) for each in outcomes[name]])["mean"] or 0.0
-
-    def factors(name: str) -> list[float]:
-        reads: list[Read] = [lambda r: r["latency"]["mean"], lambda r: r["pods"]["submitted"]]
-        return [mean(name, read) / (mean(baseline, read) or 1) for read in reads]
+    def mean(name: str, key: str) -> float:
+        values = [each.value and each.value["latency"][key] for each in outcomes[name]]
+        return estimate(values)["mean"] or 0.0
 
     found = []
     for name in others:
-        latency, pods = factors(name)
-        if abs(latency * pods - 1) < abs(latency - 1) / 2:
+        latency, pods = (mean(name, key) / (mean(baseline, key) or 1) for key in ("mean", "pods"))
+        if abs(latency - 1) > _NOTABLE and abs(latency * pods - 1) < abs(latency - 1) / 2:
             found.append(name)
     return found

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from sim.results.blocks import Summary
+from sim.results.units import WAITS
 from sim.studies.compare.labels import figure, is_cost, name_of
 from sim.studies.compare.statistics import differs, ranking, series_of
 from sim.studies.compare.wording import listed
@@ -17,9 +18,10 @@ _SLIGHT = 0.005  # A difference of less than this share is not worth a sentence.
 _LARGE = 1.5  # A factor of this size is told even if the seeds are too few to be sure of it.
 _MANY = 0.01  # Work that never starts is part of the lead from this share of all work.
 _SUBMITTED = {"jobs.never_started": "jobs.submitted", "pods.never_placed": "pods.submitted"}
+_RISKS = ("availability.workloads_down", "skew.workloads_ending_above_max_skew", "evictions.total")
 # After the lead, these are named first.
 _NEXT = (
-    *("availability.workloads_down", "skew.workloads_ending_above_max_skew", "evictions.total"),
+    *_RISKS,
     *_SUBMITTED,
     *("availability.workloads_down_from_start", "availability.min", "jobs.wait.p99"),
 )
@@ -73,7 +75,8 @@ def _lead(summary: Summary) -> list[str]:
         return max(each.get(metric, {}).get("mean") or 0 for each in means)
 
     costs = [m for m in (*shown, "cost.per_hour") if is_cost(m) and largest(m)]
-    waits = [metric for metric in ("jobs.wait.mean", "latency.mean") if metric in shown]
+    waits = [f"{of}.{key}" for of in ("jobs.wait", "latency") for key in ("mean", *WAITS)]
+    waits = [metric for metric in waits if metric in shown]
     left_out = [
         metric
         for metric, whole in _SUBMITTED.items()
@@ -89,14 +92,17 @@ def _lead(summary: Summary) -> list[str]:
 
 def _ranked(summary: Summary) -> list[str]:
     shown = summary["headline"]
-    return list(dict.fromkeys((*_lead(summary), *(m for m in _NEXT if m in shown), *shown)))
+    useful = [metric for metric in shown if metric.endswith(".useful")]
+    return list(
+        dict.fromkeys((*_lead(summary), *useful, *(m for m in _NEXT if m in shown), *shown))
+    )
 
 
 def _is_told(summary: Summary, name: str, metric: str) -> bool:
     if metric.startswith("latency.") and name in summary["diluted"]:
         return False
     change = _change(summary, name, metric)
-    return change == "differs" or (change == "unsure" and metric in _lead(summary))
+    return change == "differs" or (change == "unsure" and metric in (*_lead(summary), *_RISKS))
 
 
 def _ends(summary: Summary, name: str, metric: str) -> tuple[float, float]:

@@ -41,6 +41,7 @@ EVICTORS = "evictions.by_evictor"  # One that a run does not list there made no 
 # The statistics of waits whose paths start like this leave those out.
 LEFT_OUT = {"jobs.wait.": "jobs.never_started", "latency.": "pods.never_placed"}
 _SHORT = 20
+_LATENCY = ("mean", "p50", "p99", "pods")
 _NOT_COMPARED = ("window", "cases", "passed_over", "latency.by_cause")
 _COLUMNS = ("variant", "seed", "error", *get_args(Grouping))
 
@@ -78,6 +79,31 @@ class Measure:
             return paths.unit_of(metric)
         return "seconds" if name.endswith("_seconds") else "number"
 
+    def covering(self) -> list[Measure]:
+        """List the measures whose readings hold this one's, so that comparisons share their runs.
+
+        The first reads least.
+        """
+        usual = all(map(_is_always_read, self.metrics.values()))
+        splits = (self.by,) if self.by else (None, *get_args(Grouping))
+        return [Measure({} if usual else self.metrics, by) for by in splits]
+
+    def narrowed(self, reading: Data, read_by: Measure) -> Data:
+        """Cut the reading of a covering measure down to what this one would have read."""
+        if not self.by:
+            reading = reading | {"groups": {}, "left_out": {}, "sizes": {}}
+        if read_by.metrics == self.metrics:
+            return reading
+        unknown: dict[str, str] = {}
+        return reading | {
+            "values": self._paths(_nested(reading["values"]), None, unknown),
+            "groups": {
+                group: self._paths(_nested(values), group, {})
+                for group, values in reading["groups"].items()
+            },
+            "unknown": unknown,
+        }
+
     def __call__(self, result: Result) -> Data:
         summary, about = result.summary(full=True), result._facts.about
         cut = [path for path in LONG_LISTS if len(_at(summary, path)) > _SHORT]
@@ -107,7 +133,7 @@ class Measure:
             },
             "cause": next((row["message"] for row in summary["never_placed_reasons"]), ""),
             "window_seconds": summary["window"]["end"] - summary["window"]["start"],
-            "latency": {name: summary["latency"][name] for name in ("mean", "p50", "p99")},
+            "latency": {name: summary["latency"][name] for name in _LATENCY},
             "waited": bool(summary["latency"]["by_cause"].keys() - {SCHEDULING.text}),
             "case": summary["case"],
             "requirements": {row["requirement"]: row["met"] for row in summary["requirements"]},
@@ -119,6 +145,24 @@ class Measure:
         self, result: Result, summary: Data, group: str | None, unknown: dict[str, str]
     ) -> dict[str, float | None]:
         """Read the metrics of a group, or of the whole run. Add missing paths to `unknown`."""
+        values = self._paths(summary, group, unknown)
+        for name, metric in self.metrics.items():
+            if isinstance(metric, str):
+                continue
+            if _takes_pods(metric):
+                pods = result.pods
+                if self.by and group is not None:
+                    names, of_pod = pod_groups(result._facts, self.by)
+                    pods = pods[of_pod == names.index(group)]
+                values[name] = _called(name, metric, result, pods)
+            elif group is None:
+                values[name] = _called(name, metric, result)
+        return values
+
+    def _paths(
+        self, summary: Data, group: str | None, unknown: dict[str, str]
+    ) -> dict[str, float | None]:
+        """Read those of the metrics that are paths."""
         values: dict[str, float | None] = {}
         for name, metric in self.metrics.items():
             if isinstance(metric, str):
@@ -129,15 +173,25 @@ class Measure:
                     if group is None:  # A cause that no pod waited for took no time.
                         is_zero = metric.startswith(("latency.by_cause", EVICTORS))
                         values[name] = 0 if is_zero else None
-            elif _takes_pods(metric):
-                pods = result.pods
-                if self.by and group is not None:
-                    names, of_pod = pod_groups(result._facts, self.by)
-                    pods = pods[of_pod == names.index(group)]
-                values[name] = _called(name, metric, result, pods)
-            elif group is None:
-                values[name] = _called(name, metric, result)
         return values
+
+
+def _is_always_read(metric: Metric) -> bool:
+    if not isinstance(metric, str):
+        return False
+    return bool(without({paths.join(paths.split(metric)): 0}, (*LONG_LISTS, *_NOT_COMPARED)))
+
+
+def _nested(values: Mapping[str, Any]) -> Data:
+    """Turn metrics by path back into a summary."""
+    summary: Data = {}
+    for path, value in values.items():
+        *keys, last = paths.split(path)
+        part = summary
+        for key in keys:
+            part = part.setdefault(key, {})
+        part[last] = value
+    return summary
 
 
 def without(values: Mapping[str, Any], lists: Iterable[str]) -> dict[str, Any]:

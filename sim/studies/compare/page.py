@@ -67,14 +67,14 @@ def _finding(summary: Summary) -> Note:
     return Note(words.title(summary), "bad" if failed or summary["stalled"] else "plain")
 
 
-def _verdicts(summary: Summary) -> Iterator[Block]:
+def _verdicts(summary: Summary, *between: Block) -> Iterator[Block]:
     yield from (Note(text) for text in summary["findings"])
+    yield from between
     yield from (Note(f"Warning: {text}", "warning") for text in summary["warnings"])
 
 
 def _opening(summary: Summary) -> Iterator[Block]:
-    yield from _verdicts(summary)
-    yield from chain(*_side_by_side(summary))
+    yield from _verdicts(summary, *chain(*_side_by_side(summary)))
     yield words.changes_table(summary)
     yield words.requirements_table(summary)
     yield Note(words.method(summary), "quiet")

@@ -180,7 +180,9 @@ def _add_title_and_legend(figure: Plot, panels: list[Axes], title: str, entries:
         for axes in panels:  # The legend gets a row of its own, and the panels stay level.
             bottom, top = axes.get_ylim()
             axes.set_ylim(bottom + 0.3 * (bottom - top), top)
-        panels[0].legend(handles, list(entries), loc="lower center", ncols=2, fontsize="x-small")
+        panels[0].legend(
+            handles, list(entries), loc="lower center", ncols=2, fontsize="x-small", framealpha=1
+        )
         return
     figure.suptitle(title, x=0.01, ha="left", fontsize=12, fontweight="bold")
     figure.legend(handles, list(entries), loc="outside lower center", ncols=min(len(entries), 4))

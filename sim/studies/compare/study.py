@@ -88,13 +88,16 @@ def _run(
 ) -> Outcomes:
     # The runs go seed by seed, so that a variant's bad input shows early.
     order = [(name, seed) for seed in range(seeds) for name in variants]
-    jobs = [Job(variants[name].experiment, seed, measure) for name, seed in order]
+    covering, first = measure.covering(), variants[order[0][0]].experiment
+    read_by = next((each for each in covering if sweep.holds(Job(first, 0, each))), covering[0])
+    jobs = [Job(variants[name].experiment, seed, read_by) for name, seed in order]
     ended: dict[tuple[str, int], Outcome] = {}
     for number, outcome in sweep.each(jobs):
         name, seed = order[number]
         if outcome.bad_input and seed == 0:
             raise outcome.exception(f"variant {name}: " if variants[name].changes else "")
-        ended[name, seed] = outcome
+        value = outcome.value and measure.narrowed(outcome.value, read_by)
+        ended[name, seed] = dataclasses.replace(outcome, value=value)
         if progress:
             progress(len(ended) / len(jobs))
     if all(outcome.error is not None for outcome in ended.values()):

@@ -118,7 +118,7 @@ def what_seeds_vary(variants: Mapping[str, Variant], unvaried: list[str]) -> str
         demands = {fingerprint((r.workloads, r.traces, r.load or 1.0)) for r in all_loaded}
         but = ", apart from its changes to the workload" if len(demands) > 1 else ""
         return f"Seeds vary {listed}. For one seed, every variant sees the same arrivals{but}"
-    remedy = "give the workloads random `arrivals`"
+    remedy = "add workloads with random `arrivals`, or random events"
     if any(loaded.traces for loaded in all_loaded):
         remedy = "add `resampleDays: 7` to each trace, so that each seed replays other days of it"
     if len(unvaried) == len(variants):

@@ -70,6 +70,11 @@ class Sweep:
                 self._cache.put(key, outcome.value)
             yield number, outcome
 
+    def holds(self, job: Job) -> bool:
+        """Tell whether the cache has a job's outcome."""
+        (key,) = self._keys([job])
+        return bool(self._cache and key and self._cache.get(key))
+
     def __enter__(self) -> Self:
         return self
 
