@@ -6,6 +6,7 @@ from sim.engine.api.store import Store
 from sim.engine.clock import KUBELET
 from sim.engine.ledger import DELETED, FINISHED, NONE
 from sim.engine.ledger_jobs import Activity
+from sim.objects.meta import RECORDED
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
 from sim.objects.settings import Latency
@@ -77,6 +78,8 @@ class Kubelet:
         self._store.watch_pods(created=_run_for_ever)
 
     def _run_time_changed(self, pod: Pod) -> None:
+        if pod.run_time != NEVER:
+            self._store.ledger.open_ended.discard(pod.uid)
         if pod.ready_since != NEVER:
             self._run(pod, pod.ready_since)
 
@@ -88,6 +91,9 @@ class Kubelet:
             self.pods_on[node] = {pod: None}
         if pod.started == NEVER:
             pod.started = self._clock.now
+        # A row or a recorded pod without an end did run for as long as its source tells.
+        if pod.run_time == NEVER and not (pod.shape.template.of_row or RECORDED in pod.annotations):
+            self._store.ledger.open_ended.add(pod.uid)
         if (limit := pod.shape.spec.active_deadline_seconds) is not None:
             time = max(self._clock.now, pod.started + limit * SECOND)
             self._clock.at(time, KUBELET, lambda late: self._store.terminate(late, DELETED), pod)

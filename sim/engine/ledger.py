@@ -199,6 +199,7 @@ class Ledger:
 
         self.jobs: list[JobEntry] = []
         self.job_pods = Table("pod", "job")
+        self.open_ended: set[int] = set()  # Nothing says how long these bound pods work.
         self.replacements = Table("pod", "old")  # A pod without a controller was made again.
         # A pod works from its binding on, until a row gives it another Activity. If that stops
         # its work, `by` is the pod that went missing, and `disrupted` says that the work is lost.

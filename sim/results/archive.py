@@ -28,12 +28,13 @@ FORMAT = 2
 INDEX = "result.json"
 _KIND = "schedsim run"
 _CORE_TABLES = {name: kind for name, kind in get_type_hints(Facts).items() if name != "tier_tables"}
-# Format 2 added these tables, and these columns with the value that they have in an older result.
+# Format 2 added these tables, and these columns with their value in a result that lacks them.
 _TABLES_OF_FORMAT_2 = ("jobs", "activities", "pod_devices")
-_COLUMNS_OF_FORMAT_2 = {
+_COLUMNS_OF_FORMAT_2: dict[str, dict[str, int]] = {
     "shapes": {"labels": NONE},
     "versions": {"labels": NONE},
     "pods": {"job": NONE},
+    "jobs": {"timed": True},
     "delays": {"gave_up": NEVER},
 }
 
@@ -99,11 +100,9 @@ def _read_case(folder: Path, number: int, index: _Index) -> Facts:
         if issubclass(kind, msgspec.Struct):
             return msgspec.json.decode(data, type=kind)
         table = pq.ParquetFile(pa.BufferReader(data)).read()
-        added = _COLUMNS_OF_FORMAT_2.get(name, {}) if index.format < 2 else {}
-        return kind(
-            **{column: table[column].to_numpy() for column in table.column_names},
-            **{column: np.full(len(table), value) for column, value in added.items()},
-        )
+        added = _COLUMNS_OF_FORMAT_2.get(name, {})
+        columns = {column: np.full(len(table), value) for column, value in added.items()}
+        return kind(**columns | {column: table[column].to_numpy() for column in table.column_names})
 
     core = {name: read_table(name, kind) for name, kind in _CORE_TABLES.items()}
     core["names"] = _with_cause_codes(core["names"])

@@ -116,6 +116,7 @@ class Jobs(NamedTuple):
 
     submitted: Ints  # This is NEVER if only its first pod tells.
     failed: Mask
+    timed: Mask  # This is False if it had pods on nodes, and none of them had a run time.
 
 
 class Activities(NamedTuple):

@@ -6,6 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sim
+from sim.runtime.running import Experiment
+from sim.studies.inspect.study import inspect
 from tests.controllers.support import dumped, dumped_pod, play, running, warnings_of
 from tests.manifests import (
     GPU,
@@ -246,6 +248,18 @@ def test_explain_names_the_quota():
     assert message in repr(simulation.explain("web"))
     assert message in repr(simulation.explain(pod("new", cpu=2)))
     assert "quota" not in repr(simulation.explain(pod("small"))).lower()
+
+
+def test_each_remedy_gets_the_pod_past_its_quota_too():
+    result = sim.run(node("a"), quota({"requests.cpu": 3}), deployment("web", cpu=6), until="1m")
+    [remedy] = result.explain("web").to_dict()["remedies"]
+    expected = "keep to the 3 of requests.cpu that the quota team has left (or raise it to 6)"
+    assert remedy["changes"][1:] == [expected]
+
+
+def test_inspect_names_the_pods_that_are_refused():
+    found = inspect(Experiment.of([node("a"), quota({"pods": 2}), deployment("web", 3)]))
+    assert (found["pods"]["at_start"], len(found["refused_by_quota"])) == (2, 1)
 
 
 def test_neither_a_requirement_nor_a_plan_passes():

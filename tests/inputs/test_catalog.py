@@ -37,9 +37,61 @@ def test_a_table_prices_nodes_by_type_zone_and_capacity_type(text, tmp_path):
     assert hourly(written(tmp_path, "types.csv", text)) == pytest.approx(0.13)
 
 
-def test_a_pools_own_price_goes_first(tmp_path):
-    pools = scenario(pools={"mine": {"selector": "kubernetes.io/hostname=a", "price": "1/h"}})
-    assert hourly(written(tmp_path, "types.csv", TABLE), pools) == pytest.approx(1.03)
+def test_the_catalog_goes_before_a_pools_price_with_a_warning(tmp_path):
+    pools = scenario(pools={"mine": {"selector": "kubernetes.io/hostname", "price": "1/h"}})
+    inputs = CLUSTER, written(tmp_path, "types.csv", TABLE), pools
+    summary = sim.run(*inputs, until="1h").summary()
+    assert summary["provisioned"]["cost"] == pytest.approx(0.13)
+    assert [text[:31] for text in summary["warnings"]] == ["pool mine: its nodes cost what "]
+
+
+def test_a_pools_price_stands_in_for_one_that_the_catalog_lacks_with_a_warning(tmp_path):
+    pools = scenario(pools={"mine": {"selector": "kubernetes.io/hostname=b", "price": "1/h"}})
+    table = written(tmp_path, "types.csv", TABLE.replace("0.03", ""))
+    summary = sim.run(CLUSTER, table, pools, until="1h").summary()
+    assert summary["provisioned"]["cost"] == pytest.approx(1.1)
+    assert any("all costs are from one list" in text for text in summary["warnings"])
+
+
+def test_a_table_of_prices_alone_goes_before_the_catalogs(tmp_path):
+    own = written(tmp_path, "own.csv", "name,on_demand_price\nm5.large,0.07\n")
+    assert hourly(own, written(tmp_path, "types.csv", TABLE)) == pytest.approx(0.1)
+
+
+NODE_POOL = {
+    "apiVersion": "karpenter.sh/v1",
+    "kind": "NodePool",
+    "metadata": {"name": "mine"},
+    "spec": {"template": {"spec": {"requirements": []}}},
+}
+
+
+def prices_after_growth(pool, *inputs, events=()):
+    """Return the prices of a pool's nodes at the end, by zone. It starts with one in each."""
+    labels = {TYPE: "m5.large", "karpenter.sh/nodepool": "mine"}
+    nodes = [node(zone, cpu=2, zone=zone, labels=labels) for zone in ("z1", "z2")]
+    other = node("other", cpu=2, zone="z1", labels={TYPE: "m5.large"})
+    given = scenario(
+        pools={"mine": {"price": "1/h"} | pool, "m5.large": {"price": "5/h"}},
+        workloads={"web": {"replicas": 7, "requests": {"cpu": 1.5}}},
+        events=list(events),
+    )
+    found = sim.run([other, *nodes], given, *inputs, until="20m").nodes.query("pool == 'mine'")
+    assert len(found) == 6
+    return set(zip(found["zone"], found["price_per_hour"], strict=True))
+
+
+@pytest.mark.parametrize("has_catalog", [True, False])
+@pytest.mark.parametrize("maker", ["size", "event", "autoscaler", "karpenter"])
+def test_a_node_costs_the_same_whoever_made_it(maker, has_catalog, tmp_path):
+    text = "instance type,zone,vcpus,memory_gib,price\nm5.large,z1,2,8,0.1\nm5.large,z2,2,8,0.2\n"
+    inputs = [written(tmp_path, "types.csv", text)] * has_catalog
+    pool = {"size": {"nodes": 6}, "autoscaler": {"autoscale": {"min": 2, "max": 6}}}.get(maker, {})
+    events = [{"at": "1m", "addNodes": {"mine": 4}}] * (maker == "event")
+    prices = prices_after_growth(
+        pool, *inputs, *[NODE_POOL] * (maker == "karpenter"), events=events
+    )
+    assert prices == ({("z1", 0.1), ("z2", 0.2)} if has_catalog else {("z1", 1), ("z2", 1)})
 
 
 def test_a_spot_node_without_a_spot_price_counts_as_on_demand(tmp_path):

@@ -108,6 +108,12 @@ class ResourceQuotas(Component):
         details = [line for account in accounts for line in account.describe(usage)]
         return [f"The pod is not made: {refusal.message}", *details]
 
+    def remedies(self, pod: Pod) -> list[str]:
+        """Say what would get a refused pod past its quotas."""
+        usage = self._usages[pod.shape]
+        accounts = self._namespaces[pod.namespace].accounts.covering(usage)
+        return [change for account in accounts for change in account.remedies(usage)]
+
     def _usage(self, shape: Shape) -> PodUsage:
         return usage_of(shape, self._store.admission.priority_class(""))
 

@@ -50,6 +50,18 @@ class Account:
             if name in amounts and used[name] + amounts[name] > most
         ]
 
+    def remedies(self, usage: PodUsage) -> list[str]:
+        """Say what would get the pod past each limit that refuses it."""
+        changes = [f"state {resource}" for resource in self.unspecified(usage)]
+        for resource, name, most in self.exceeded(usage):
+            used = self.used[name]
+            left, needed = written(name, max(most - used, 0)), used + usage.amounts[name]
+            changes.append(
+                f"keep to the {left} of {resource} that the quota {self.name} has left"
+                f" (or raise it to {written(name, needed)})"
+            )
+        return changes
+
     def describe(self, usage: PodUsage) -> list[str]:
         """Say for each limit what is used of it, and what the pod would need it to be."""
         lines = []

@@ -23,16 +23,13 @@ def check_type(name: str, catalog: Catalog | None, where: str) -> Catalog:
 
 
 def of_type(document: Document, name: str, catalog: Catalog) -> Document:
-    """Return a node with the size, the labels and the price of an instance type."""
+    """Return a node with the size and the labels of an instance type, and without its old price."""
     node, meta = Node.read(document), section(document.data, "metadata")
     labels = {key: value for key, value in node.labels.items() if not key.startswith(aws.LABEL)}
     labels |= catalog.types[name].spec.labels | {INSTANCE_TYPE: name}
     if BETA_INSTANCE_TYPE in labels:
         labels[BETA_INSTANCE_TYPE] = name
     annotations = {k: v for k, v in node.metadata.annotations.items() if k != PRICE}
-    price = catalog.price(name, node.zone, node.capacity_type) or catalog.price(name, node.zone)
-    if price is not None:
-        annotations[PRICE] = repr(price)
     status = dict(section(document.data, "status"))
     # A node's disk need not come with its type.
     disk = {key: value for key, value in section(status, "allocatable").items() if key == STORAGE}

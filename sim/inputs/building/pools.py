@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -131,6 +132,7 @@ class NodeGroup:
     declared: DeclaredPool | None = None
     members: list[PoolNode] = field(default_factory=list)
     catalog: Catalog | None = None  # It is set if the scenario gives the pool a `type`.
+    pricer: Pricer | None = None
 
     @property
     def generated(self) -> bool:
@@ -177,19 +179,30 @@ class NodeGroup:
         return sorted(alike, key=lambda each: not each.healthy)
 
     @property
+    def given_price(self) -> float | None:
+        """A new node's price per hour where no catalog has one: the pool's, or its model's."""
+        return self._given_price(self.models[0].node)
+
+    @property
     def price(self) -> float | None:
-        """One node's price per hour, from the scenario or else from the model node."""
-        if self.declared and self.declared.spec.price is not None:
-            return float(self.declared.spec.price)
-        return self.models[0].node.price
+        """A new node's price per hour."""
+        return self._price(self.models[0].node)
 
     def cost(self, size: int | None) -> float | None:
         """Return the price of one hour of so many nodes. Today's may be of several types."""
-        prices = [each.node.price for each in self.members if each.node.price is not None]
-        is_priced = self.catalog or (self.declared and self.declared.spec.price is not None)
-        if prices and size == len(self.members) and not is_priced:
-            return sum(prices)
+        if size == len(self.members) and not self.catalog:
+            prices = (self._price(each.node) for each in self.members)
+            if known := [price for price in prices if price is not None]:
+                return math.fsum(known)
         return None if size is None or self.price is None else size * self.price
+
+    def _given_price(self, node: Node) -> float | None:
+        price = self.declared.spec.price if self.declared else None
+        return node.price if price is None else float(price)
+
+    def _price(self, node: Node) -> float | None:
+        given = self._given_price(node)
+        return self.pricer.price(node, given, node.cluster) if self.pricer else given
 
 
 def group_nodes(
@@ -197,9 +210,8 @@ def group_nodes(
 ) -> dict[str, NodeGroup]:
     """Put each node in the first pool that picks it, or else in the one that its labels name."""
     groups = {name: NodeGroup(name, pool) for name, pool in declared.items()}
-    priced = Pricer(documents, InputWarnings().warn).priced
     for document in (each for each in documents if is_core(each, "Node")):
-        node = Node.read(priced(document))
+        node = Node.read(document)
         member = PoolNode(document, node)
         named_by = [name for name, pool in declared.items() if node.full_name in (pool.names or ())]
         selected_by = [
@@ -233,4 +245,7 @@ def group_nodes(
         if pool.spec.type:
             catalog = catalog_in(documents, pool.spec.cluster)
             groups[name].catalog = check_type(pool.spec.type, catalog, pool.where)
+    pricer = Pricer(documents, InputWarnings().warn)
+    for group in groups.values():
+        group.pricer = pricer
     return groups

@@ -76,7 +76,7 @@ class NodeMaker:
         if group.declared and group.generated:
             extras[""] = devices.slices(group.declared.spec.drivers, group.declared.where)
         names, made = self._names(group), []
-        annotations = pool_annotations(group, group.price)
+        annotations = pool_annotations(group, group.given_price)
         for _ in range(number):
             zone = min(zones, key=in_zone.__getitem__)
             in_zone[zone] += 1

@@ -1,9 +1,11 @@
-"""Gives each node that has no price that of its instance type."""
+"""Gives each node the catalog's price for its instance type, whoever makes the node."""
 
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from sim.engine.timeline import Apply, Event
 from sim.inputs.documents.manifests import cluster_of, is_core, section
@@ -14,6 +16,23 @@ from sim.objects.catalog.kinds import InstanceType, PriceList
 from sim.objects.decoding import Document
 from sim.objects.kinds.node import Node
 from sim.objects.meta import PRICE
+
+_OVERRULED = (
+    "its nodes cost what the catalog says of their types, and not the `price` that they were"
+    " given: put your own prices in the catalog, and give it to every variant that you compare"
+)
+_MIXED = (
+    "the catalog has no price for such nodes, so they cost the `price` that they were given while"
+    " others cost the catalog's: add it, so that all costs are from one list"
+)
+_AS_ON_DEMAND = (
+    "the catalog has no {} price for some nodes: they count as on-demand, so the cost may be too"
+    " high; add those prices"
+)
+_UNPRICED = (
+    "the catalog has no price for the type of some nodes, so the cost is too low: add it, or give"
+    " the pool a `price`"
+)
 
 
 def catalog_in(documents: Iterable[Document], cluster: str = "") -> Catalog | None:
@@ -44,29 +63,53 @@ class Pricer:
         return dataclasses.replace(event, action=dataclasses.replace(action, documents=documents))
 
     def priced(self, document: Document) -> Document:
-        """Return a node with its price. Any other document is returned as it is."""
-        if not is_core(document, "Node"):
+        """Return a node with its price, or a NodeGroup with that of its templates."""
+        if is_core(document, "Node"):
+            return self._priced_node(document, cluster_of(document))
+        if (document.group, document.kind) != (InstanceType.group, "NodeGroup"):
             return document
-        if (cluster := cluster_of(document)) not in self._catalogs:
+
+        def template(data: Any) -> Any:
+            if not isinstance(data, dict):
+                return data
+            node = Document({"apiVersion": "v1", "kind": "Node"} | data, document.source)
+            priced = self._priced_node(node, cluster_of(document))
+            return data if priced is node else priced.data
+
+        spec = dict(section(document.data, "spec"))
+        if "template" in spec:
+            spec["template"] = template(spec["template"])
+        if isinstance(others := spec.get("otherTemplates"), list):
+            spec["otherTemplates"] = list(map(template, others))
+        return Document(document.data | {"spec": spec}, document.source)
+
+    def price(self, node: Node, given: float | None, cluster: str) -> float | None:
+        """Return the catalog's price of a node, or else the one that it was `given`."""
+        catalog, name, kind = self._catalog(cluster), node.instance_type, node.capacity_type
+        if catalog is None or not name:
+            return given
+        if (price := catalog.price(name, node.zone, kind)) is not None:
+            if given is not None and not math.isclose(given, price, rel_tol=1e-3):
+                self._warn(_OVERRULED, f"pool {node.pool}")
+            return price
+        if given is not None:
+            self._warn(_MIXED, f"{name}, {kind}")
+            return given
+        if (price := catalog.price(name, node.zone)) is None:
+            self._warn(_UNPRICED, name)
+        else:
+            self._warn(_AS_ON_DEMAND.format(kind), "")
+        return price
+
+    def _catalog(self, cluster: str) -> Catalog | None:
+        if cluster not in self._catalogs:
             self._catalogs[cluster] = catalog_in(self._documents, cluster)
-        catalog = self._catalogs[cluster]
-        if catalog is None or PRICE in section(document.data, "metadata", "annotations"):
+        return self._catalogs[cluster]
+
+    def _priced_node(self, document: Document, cluster: str) -> Document:
+        if self._catalog(cluster) is None:
             return document
         node = Node.read(document)
-        name, kind = node.instance_type, node.capacity_type
-        price = catalog.price(name, node.zone, kind)
-        if price is None and (price := catalog.price(name, node.zone)) is not None:
-            self._warn(
-                f"the catalog has no {kind} price for some nodes: they count as on-demand, so the"
-                " cost may be too high; add those prices",
-                "",
-            )
-        if price is None:
-            if name:
-                self._warn(
-                    "the catalog has no price for the type of some nodes, so the cost is too "
-                    "low: add it, or give the pool a `price`",
-                    name,
-                )
+        if (price := self.price(node, node.price, cluster)) == node.price:
             return document
         return patched(document, {"metadata": {"annotations": {PRICE: repr(price)}}})

@@ -13,11 +13,11 @@ from sim.objects.values.duration import NEVER
 from sim.objects.values.quantity import PODS, unit_size
 from sim.results.facts import Facts
 from sim.results.metrics import latency
-from sim.results.metrics.availability import ready_shares
 from sim.results.metrics.columns import categorical, in_seconds, label_column, use_columns
 from sim.results.metrics.jobs.frame import job_names, jobs_frame
 from sim.results.metrics.jobs.histories import JobHistories
 from sim.results.metrics.preemptions import work_lost
+from sim.results.metrics.replicas.availability import ready_shares
 from sim.results.metrics.steps import changes
 from sim.results.metrics.utilization import Usage
 

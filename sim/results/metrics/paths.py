@@ -58,7 +58,7 @@ _CORE: Schema = {
         **all_of({ANY: _LATENCY}, *_GROUPS),
         **all_of(_LATENCY_PARTS, "by_cause", "by_tier"),
     },
-    "jobs": {**_JOBS, **all_of({ANY: _JOBS}, *_GROUPS, "by_size")},
+    "jobs": {**_JOBS, "without_run_time": NUMBER, **all_of({ANY: _JOBS}, *_GROUPS, "by_size")},
     "recorded_waits": all_of(NUMBER, "pods", "never_placed")
     | all_of(WAITS, "recorded", "simulated"),
     "skew": {
@@ -67,7 +67,8 @@ _CORE: Schema = {
         "by_key": {ANY: _SKEW},
         "by_workload": {ANY: {ANY: _SKEW | {"max_skew": NUMBER}}},
     },
-    "availability": _AVAILABLE | all_of(NUMBER, "workloads_down", "workloads_down_from_start"),
+    "availability": _AVAILABLE
+    | all_of(NUMBER, "workloads_down", "workloads_down_from_start", "workloads_ending_short"),
     "available": {ANY: _AVAILABLE | {"down_seconds": SECONDS, "fell_to": SHARE}},
     "preemptions": {
         **all_of(NUMBER, "victims", "preemptors"),

@@ -14,7 +14,8 @@ import numpy as np
 from sim.objects.errors import InputError
 from sim.objects.values.duration import SECOND, parse_duration
 from sim.results.facts import Facts
-from sim.results.metrics import availability, latency, paths
+from sim.results.metrics import latency, paths
+from sim.results.metrics.replicas import availability
 from sim.results.metrics.waits import waits_behind
 from sim.results.section import SECTIONS
 from sim.results.units import Unit, WaitsSoFar

@@ -12,13 +12,14 @@ from sim.objects.releases import DEFAULT_RELEASE
 from sim.objects.values.duration import NEVER, SECOND
 from sim.results.facts import Facts
 from sim.results.metrics import latency, paths
-from sim.results.metrics.availability import available, least_available
 from sim.results.metrics.jobs.groups import Grouping, check_grouping, pod_groups
 from sim.results.metrics.jobs.histories import JobHistories
 from sim.results.metrics.jobs.summary import jobs_by, jobs_summary
 from sim.results.metrics.packing import packing
 from sim.results.metrics.plain import records
 from sim.results.metrics.preemptions import preemptions
+from sim.results.metrics.replicas.availability import available, least_available
+from sim.results.metrics.replicas.shortfalls import shortfalls
 from sim.results.metrics.requirements import judge, verdict_row
 from sim.results.metrics.steps import Steps
 from sim.results.metrics.utilization import costs, utilization_of_nodes, utilization_of_pods
@@ -32,6 +33,7 @@ LONGEST_LIST = 100
 # These mappings grow with the input. Each has its worst entries first, so it can be cut short.
 _LONG_LISTS: tuple[str, ...] = (
     "available",
+    "ending_short",
     "skew.by_workload",
     "latency.by_namespace",
     "latency.by_queue",
@@ -48,7 +50,7 @@ def summarize(facts: Facts) -> Data:
     about, versions = facts.about, facts.versions
     whole = utilization_of_nodes(facts)[0]
     packed = packing(facts)
-    by_workload = available(facts)
+    by_workload, short = available(facts), shortfalls(facts)
     summary: Data = {
         "format": FORMAT,
         "seed": about.seed,
@@ -70,8 +72,9 @@ def summarize(facts: Facts) -> Data:
         "zones": _node_groups(facts, facts.names.zones, versions.zone, whole),
         "cost": costs(facts, np.zeros_like(versions.node), 1)[0],
         "skew": _skew(facts),
-        "availability": least_available(by_workload),
+        "availability": least_available(by_workload) | {"workloads_ending_short": len(short)},
         "available": by_workload,
+        "ending_short": short,
         "preemptions": preemptions(facts)[0],
         **{key: part for section in SECTIONS for key, part in section.summarize(facts).items()},
         "case": None,

@@ -5,11 +5,12 @@ from __future__ import annotations
 from sim.objects.meta import ZONE
 from sim.objects.values.quantity import CPU, GPU, PODS
 from sim.results.blocks import Note, Summary, Table
-from sim.results.metrics.availability import is_down_from_start
 from sim.results.metrics.cases import CaseRow
 from sim.results.metrics.latency import STATES, LatencyPart, RecordedWaits
+from sim.results.metrics.replicas.availability import is_down_from_start
+from sim.results.metrics.replicas.shortfalls import Shortfall
 from sim.results.report.text import NOTHING, amount, duration, money, number, percent, topology
-from sim.util.text import counted, first_few
+from sim.util.text import counted, first_few, printable
 
 _NOTABLE_SHARE = 0.01  # A tier with less of all the waiting is not mentioned.
 _STATISTICS = ("mean", "p50", "p90", "p95", "p99", "max")
@@ -44,7 +45,9 @@ def placement(summary: Summary) -> Note:
     if stuck := pods["never_placed"] - summary["cut_off"]:
         return Note(f"{stuck:,} of {total} never placed on {nodes}", "bad")
     every = "All " if pods["submitted"] > 1 and not summary["cut_off"] else ""
-    return Note(f"{every}{counted(pods['placed'], 'pod')} placed on {nodes}")
+    were_stopped = pods["preempted"] or summary["evictions"]["total"]
+    again = ", counting replacements" if were_stopped else ""
+    return Note(f"{every}{counted(pods['placed'], 'pod')} placed on {nodes}{again}")
 
 
 def period(summary: Summary) -> str:
@@ -109,11 +112,33 @@ def availability(summary: Summary) -> str:
         parts.append(f"{first_few(never, 2)} never had a ready replica")
     if late := [name for name in down if name not in never]:
         parts.append(f"{first_few(late, 2)} had no ready replica at first")
-    least = summary["availability"]
-    if (least["min"] or 1) < 1 and rows[least["workload"]]["fell_to"] != least["min"]:
-        share = percent(least["min"])
-        parts.append(f"{least['workload']} had only {share} ready as it started or scaled up")
+    least, short = summary["availability"], summary["ending_short"]
+    name = least["workload"]
+    if (least["min"] or 1) < 1 and rows[name]["fell_to"] != least["min"] and name not in short:
+        parts.append(f"{name} had only {percent(least['min'])} ready as it started or scaled up")
+    if short:
+        parts.append(f"{counted(least['workloads_ending_short'], 'workload')} ended short")
     return "; ".join(parts) or "every workload kept all its replicas ready"
+
+
+def replicas_at_end(name: str, row: Shortfall) -> str:
+    return f"{printable(name, 80)} at {row['ready']:,} of {row['desired']:,}"
+
+
+def why_short(row: Shortfall) -> str:
+    """Say why a workload ends short of its replicas."""
+    cause, holder = printable(row["cause"], 200), row["quota_held_by"]
+    return (
+        f"{cause}, while the pending pod {printable(holder, 100)} holds quota" if holder else cause
+    )
+
+
+def shortfalls_table(summary: Summary) -> Table:
+    rows = [
+        (name, f"{row['ready']:,} of {row['desired']:,}", why_short(row))
+        for name, row in summary["ending_short"].items()
+    ]
+    return Table(("Ended short of replicas", "ready", "why"), rows, (0, 2))
 
 
 def breaches(summary: Summary) -> str:

@@ -8,16 +8,17 @@ from sim.results.blocks import Note, Summary
 from sim.results.report import findings
 from sim.results.report.text import duration, money, percent
 from sim.results.section import SECTIONS
-from sim.util.text import counted, printable
+from sim.util.text import counted, first_few, printable
 
 _LONG_WAIT = 1800  # A wait of so many seconds at the 95th percentile is worth the first line.
 
 
 def headline(summary: Summary) -> Note:
-    """Join the tiers' news, an outage, starved jobs, the cost and the placements, in that order."""
+    """Join the tiers' news, an outage, missing replicas, starved jobs, cost and placements."""
     notes = [
         *(note for section in SECTIONS for note in section.headlines(summary)),
         *_outage(summary),
+        *_ending_short(summary),
         *_starved_jobs(summary),
         *_cost(summary),
         findings.placement(summary),
@@ -36,6 +37,19 @@ def _outage(summary: Summary) -> Iterator[Note]:
     elif summary["failed_nodes"] and (name := findings.deepest_fall(summary)):
         fell = f"{printable(name, 80)} fell to {percent(rows[name]['fell_to'])} ready"
         yield Note(f"{counted(summary['failed_nodes'], 'node')} failed, and {fell}", "bad")
+
+
+def _ending_short(summary: Summary) -> Iterator[Note]:
+    """Speak of missing replicas, unless no workload is worse off than it was all along."""
+    short, count = summary["ending_short"], summary["availability"]["workloads_ending_short"]
+    rows = (summary["available"].get(name) for name in short)
+    if any(row and _got_worse(row) for row in rows):
+        names = first_few([findings.replicas_at_end(*pair) for pair in short.items()], 2, count)
+        yield Note(f"{counted(count, 'workload')} ended short of replicas: {names}", "bad")
+
+
+def _got_worse(row: Summary) -> bool:
+    return row["fell_to"] is not None or (row["mean"] or 0) > (row["final"] or 0) + 1e-9
 
 
 def _starved_jobs(summary: Summary) -> Iterator[Note]:

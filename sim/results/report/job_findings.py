@@ -43,9 +43,11 @@ def hours(summary: Summary) -> str:
         return ""
     # Preemption's own figure is on the same page, and is only a part of this one.
     causes = " to preemption, eviction or failure" if row["lost"] else ""
+    untimed = summary["jobs"]["without_run_time"]
+    apart = f", not counting {counted(untimed, 'job')} with no run time" if untimed else ""
     return (
         f"{number(sum(row.values()))} {hours_of(resource)}: {number(row['useful'])} useful,"
-        f" {number(row['idle'])} idle and {number(row['lost'])} lost{causes}"
+        f" {number(row['idle'])} idle and {number(row['lost'])} lost{causes}{apart}"
     )
 
 

@@ -21,7 +21,7 @@ from sim.objects.values.quantity import PODS
 from sim.results.blocks import Summary
 from sim.results.facts import Facts
 from sim.results.metrics import latency
-from sim.results.metrics.availability import ready_shares
+from sim.results.metrics.replicas.availability import ready_shares
 from sim.results.metrics.steps import binned, changes, ratio
 from sim.results.metrics.utilization import Usage
 from sim.results.report import findings, style

@@ -15,10 +15,11 @@ from sim.results.report import findings, job_findings
 from sim.results.report.headline import headline
 from sim.results.report.text import duration, percent
 from sim.results.section import before_nodes, on_nodes
-from sim.util.text import printable
+from sim.util.text import and_more, printable
 
 _MOST_PRIORITIES = 5
 _MOST_REASONS = 4
+_MOST_SHORT = 6
 _MANY_JOBS, _FAR_FROM_FULL = 100, 0.4
 
 
@@ -49,6 +50,7 @@ class Overview(NamedTuple):
     job_hours: Statement
     tables: list[Table]  # Some of these may have no rows.
     outcomes: list[Statement]
+    ending_short: Table
     requirements: list[VerdictRow]
     warnings: list[str]
 
@@ -69,6 +71,7 @@ def overview_of(summary: Summary) -> Overview:
         job_hours=Statement("Jobs held", hours, hours and f"Jobs held {hours}"),
         tables=list(_tables(summary)),
         outcomes=[*_busiest_resource(summary), *_spare_capacity(summary), *_outcomes(summary)],
+        ending_short=findings.shortfalls_table(summary),
         requirements=summary["requirements"],
         warnings=summary["warnings"],
     )
@@ -137,6 +140,14 @@ def _spare_capacity(summary: Summary) -> Iterator[Statement]:
         yield Statement("Spare room", text, f"There was room to spare: {text}")
 
 
+def _ending_short(summary: Summary) -> Iterator[Statement]:
+    for i, (name, row) in enumerate(list(summary["ending_short"].items())[:_MOST_SHORT]):
+        line = f"{findings.replicas_at_end(name, row)}: {findings.why_short(row)}"
+        yield Statement("" if i else "Ended short", line, tone="bad")
+    if (rest := summary["availability"]["workloads_ending_short"] - _MOST_SHORT) > 0:
+        yield Statement(line=and_more(rest, "{}"))
+
+
 def _outcomes(summary: Summary) -> Iterator[Statement]:
     # A terminal has spread first, next to the table of skew. A page has it later, and only if
     # some maxSkew was exceeded.
@@ -152,6 +163,7 @@ def _outcomes(summary: Summary) -> Iterator[Statement]:
     if any(row["min"] is not None for row in summary["available"].values()):
         text = findings.availability(summary)
         yield Statement("Availability", text, f"Availability: {text}")
+    yield from _ending_short(summary)
     if breaches:
         yield Statement(sentence=f"Spread: {breaches}")
     if summary["cost"]["per_hour"] is not None:

@@ -59,6 +59,7 @@ def _opening(overview: Overview) -> Iterator[Block]:
     for statements in ((*overview.waiting, overview.job_hours), overview.outcomes):
         if text := " ".join(f"{each.sentence}." for each in statements if each.sentence):
             yield Note(text)
+    yield from first_rows(overview.ending_short, "summary()")
     for row in overview.requirements:
         if row["met"]:
             yield Note(f"Met: {verdict(row)}", "good")

@@ -15,6 +15,7 @@ from sim.results.report.text import verdict
 
 _LABEL_WIDTH = 13
 _HIDDEN_PERCENTILES = ("p90", "p95")  # The table of latency must fit 80 columns.
+_HIDDEN_FOR_JOBS = ("p90", "p99")  # The headline gives p95.
 
 _Line = tuple[str, Text]  # A line is a label and its text.
 
@@ -36,7 +37,7 @@ def _paragraphs(overview: Overview) -> Iterator[Sequence[rich.table.Table]]:
     latency = _without_columns(overview.latency, _HIDDEN_PERCENTILES)
     yield [_table(latency), _labelled(_statement_lines(overview.waiting))]
     if overview.job_waits.rows:
-        waits = _table(_without_columns(overview.job_waits, _HIDDEN_PERCENTILES))
+        waits = _table(_without_columns(overview.job_waits, _HIDDEN_FOR_JOBS))
         hours = list(_statement_lines([overview.job_hours]))
         yield [waits, _labelled(hours)] if hours else [waits]
     for table in (*overview.tables, overview.cases):

@@ -33,6 +33,8 @@ def explain_now(world: World, subject: Subject) -> Explanation:
     findings.tiers |= {tier.title: lines for tier in plane.tiers if (lines := tier.explain(pod))}
     if lines := plane.controllers.quotas.explain(pod):
         findings.tiers[QUOTA] = lines
+        for remedy in findings.remedies:
+            remedy["changes"] += plane.controllers.quotas.remedies(pod)
     if reason := plane.scheduler.groups.reasons.get(pod):
         findings.tiers["PodGroup"] = [f"The pod waits with its group: {reason}"]
     cluster = None if without_nodes and findings.tiers else plane.name

@@ -39,6 +39,7 @@ def inspect(experiment: Experiment) -> Data:
         held += total_requests((pod.shape, 1) for pod in pods if pod.node in store.all(Node))
         bound += [pod.shape for pod in pods]
     initial = initial_pods(world)
+    refused = [pod.key for plane in world.planes.values() for pod in plane.store.refused]
     capacity: Counter[str] = Counter()
     largest_node: Counter[str] = Counter()
     for node in nodes.values():
@@ -78,6 +79,7 @@ def inspect(experiment: Experiment) -> Data:
         "pools": dict(sorted(Counter(node.pool for node in nodes.values()).items())),
         "zones": dict(sorted(Counter(node.zone for node in nodes.values() if node.zone).items())),
         "pods": {"at_start": sum(group.pods for group in initial), "bound": len(bound)},
+        "refused_by_quota": refused,
         "resources": resources,
         "learned": learned(world),
         "warnings": [*filter(None, problems), *world.ledger.warnings.lines()],

@@ -18,7 +18,7 @@ _MOST_NAMED = 3
 
 
 def print_inspection(inspection: Mapping[str, Any], console: Console) -> None:
-    pods = inspection["pods"]
+    pods, refused = inspection["pods"], first_few(inspection["refused_by_quota"], _MOST_NAMED)
     lines = [
         ("Read", _counts(inspection["read"])),
         ("Passed over", _counts(inspection["passed_over"])),
@@ -27,6 +27,7 @@ def print_inspection(inspection: Mapping[str, Any], console: Console) -> None:
         ("Pools", _counts(inspection["pools"])),
         ("Zones", _counts(inspection["zones"])),
         ("At the start", f"{counted(pods['at_start'], 'pod')}, {pods['bound']:,} of them bound"),
+        ("Not made", refused and f"a ResourceQuota refuses {refused}"),
         *_learned(inspection["learned"]),
     ]
     console.print(_labelled(lines))

@@ -15,7 +15,7 @@ from sim.inputs.scenario.fields import EventSpec, UpgradeSpec
 from sim.objects.decoding import decode
 from sim.objects.errors import InputError
 from sim.objects.values.duration import MINUTE, NEVER, SECOND
-from sim.results.metrics.availability import available
+from sim.results.metrics.replicas.availability import available
 from sim.results.units import Data
 from sim.runtime.result import Result
 from sim.runtime.running import Experiment, RunOptions, Span

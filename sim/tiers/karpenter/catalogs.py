@@ -21,7 +21,7 @@ from sim.objects.decoding import Labels
 from sim.objects.kinds.node import KUBELET_LABELS, Node
 from sim.objects.meta import REGION, ZONE, ObjectMeta
 from sim.objects.values.quantity import CPU, GPU, MEMORY
-from sim.tiers.karpenter.kinds import NodePool
+from sim.tiers.karpenter.kinds import NODE_POOL, NodePool
 from sim.tiers.karpenter.planning.requirements import ZONE_ID
 
 _DEFAULT_ZONES = ("zone-a", "zone-b", "zone-c")
@@ -38,16 +38,30 @@ class Sources:
         self._samples: dict[tuple[str, str], Node] = {}  # The keys are type and capacity type.
         self._zones: dict[str, dict[str, str]] = {}
         self.unpriced: set[str] = set()  # The prices of these types only rank them.
+        # The keys are NodePool, type and capacity type.
+        self._given_prices: dict[tuple[str, str, str], float] = {}
 
     def learn(self, node: Node) -> bool:
         """Take note of a node that Karpenter did not launch, and say whether it had news."""
         before = len(self._samples), len(self._zones)
         if node.instance_type and not self._store.all(InstanceType):
             self._samples.setdefault((node.instance_type, node.capacity_type), node)
+            if node.price is not None:
+                key = node.labels.get(NODE_POOL, ""), node.instance_type, node.capacity_type
+                self._given_prices.setdefault(key, node.price)
         if node.zone:
             labels = {key: node.labels[key] for key in (REGION, ZONE_ID) if key in node.labels}
             self._zones.setdefault(node.zone, labels)
         return before != (len(self._samples), len(self._zones))
+
+    def price(self, pool: str, name: str, capacity_type: str, listed: float) -> float | None:
+        """Return what a new node costs. Without a catalog, that is as much as its like does."""
+        if name in self.unpriced:
+            return None
+        lists = Catalog((), self._store.all(PriceList).values())
+        if self._store.all(InstanceType) or lists.price(name, "", capacity_type) is not None:
+            return listed
+        return self._given_prices.get((pool, name, capacity_type), listed)
 
     def catalog(self) -> Catalog:
         store, self.unpriced = self._store, set()
@@ -55,8 +69,8 @@ class Sources:
         if types := store.all(InstanceType):
             return Catalog(types.values(), lists)
         store.ledger.warn(
-            "there is no catalog, so Karpenter launches only the types of the nodes: "
-            "give one as one more input"
+            "there is no catalog, so Karpenter launches only the types of the nodes, and a large"
+            " one may cost no more than a small one: give a catalog as one more input"
         )
         by_type: dict[str, list[Node]] = {}
         for (name, _), node in self._samples.items():

@@ -43,8 +43,10 @@ class Cloud:
         number, market = self._offering(claim)
         machine = pool.types.machines[number]
         annotations = {k: v for k, v in pool.given.metadata.annotations.items() if k == CLUSTER}
-        if machine.name not in self._sources.unpriced:
-            annotations[PRICE] = repr(market.prices[number])
+        listed = market.prices[number]
+        price = self._sources.price(pool.name, machine.name, market.capacity_type, listed)
+        if price is not None:
+            annotations[PRICE] = repr(price)
         labels = Labels(self._labels(claim, machine, market))
         node = Node(
             NodeSpec(taints=pool.taints),

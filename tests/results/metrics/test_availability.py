@@ -44,7 +44,7 @@ def test_one_that_comes_up_late_counts_once_it_falls(fails):
 def test_one_that_is_short_from_the_start_has_not_fallen():
     result = run(deployment("web", 4, cpu=3), until="1h")
     assert result.metric("availability.min") == 0.5
-    assert "web had only 50% ready" in words(result)
+    assert "web at 2 of 4: Insufficient cpu" in words(result)
     assert "fell" not in words(result)
 
 

@@ -338,3 +338,12 @@ def test_the_hours_of_jobs_add_up_to_what_their_pods_requested(
         assert lost > 0 or not row.restarts
         if row.state == "finished":
             assert useful == pytest.approx(asked["pods"] * asked["runTime"] * 8 / HOUR)
+
+
+def test_a_job_without_a_run_time_has_no_hours():
+    drain = scenario(events=[{"at": "1h", "drain": {"names": ["a"]}}], until="3h")
+    result = sim.run(node("a"), job("endless", cpu=2), job("timed", run="2h"), drain)
+    jobs = result.summary()["jobs"]
+    assert jobs["hours"]["cpu"] == pytest.approx({"useful": 0, "idle": 0, "lost": 1}, abs=0.02)
+    assert (jobs["submitted"], jobs["without_run_time"]) == (2, 1)
+    assert "not counting 1 job with no run time" in " ".join(repr(result).split())

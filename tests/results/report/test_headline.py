@@ -82,3 +82,7 @@ def test_warnings_go_from_stuck_work_over_doubtful_input_to_assumptions_and_rema
     warnings = sim.run(POOL | events, priced, assumed, stuck).summary()["warnings"]
     expected = ["no profile is called", "the cost leaves out", "is not modelled", "the peak is at"]
     assert [part in text for part, text in zip(expected, warnings, strict=True)] == [True] * 4
+
+
+def test_the_count_of_pods_says_that_it_has_replacements():
+    assert "All 2 pods placed on 2 nodes, counting replacements" in first_line(sim.run(OUTAGE))

@@ -43,3 +43,10 @@ def test_a_comparison_shows_the_cost_over_time_if_nodes_come_or_go():
     headline = sim.compare(CLUSTER | {"variants": variants}, seeds=1).summary()["headline"]
     assert {"provisioned.cost", "provisioned.node_hours"} <= set(headline)
     assert "cost.per_hour" not in headline
+
+
+def test_pods_wait_for_fixed_nodes_too_unless_they_could_never_be_placed():
+    work = {"arrivals": {"burst": 2, "start": "1m"}, "runTime": "40m", "requests": {"cpu": 3}}
+    huge = {"replicas": 1, "requests": {"cpu": 100}}
+    nodes = sim.run(CLUSTER, {"workloads": {"ci": work, "huge": huge}}).summary()["provisioned"]
+    assert (nodes["pods_waited"], nodes["mean_wait"]) == (1, pytest.approx(2400, abs=15))

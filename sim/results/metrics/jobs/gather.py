@@ -38,9 +38,15 @@ def gather_jobs(ledger: Ledger, pods: Pods) -> tuple[list[str], Jobs, Ints]:
             job[old] = len(entries)
             entries.append(JobEntry("", "", "", ledger.pod_names[old], NEVER, old))
         job[new] = job[old]
+    open_ended = np.zeros(len(job), np.bool_)
+    open_ended[list(ledger.open_ended)] = True
+    timed = np.ones(len(entries), np.bool_)
+    timed[job[open_ended & (job >= 0)]] = False
+    timed[job[pods.placed & ~open_ended & (job >= 0)]] = True
     jobs = Jobs(
         submitted=np.array([each.submitted for each in entries], np.int64),
         failed=np.array([each.failed for each in entries], np.bool_),
+        timed=timed,
     )
     return [each.name for each in entries], jobs, job
 

@@ -82,6 +82,13 @@ class JobHistories:
         return self._facts.pods.initial[self.first]
 
     @property
+    def timed(self) -> Mask:
+        """Whether each job has a run time. One without is only taken to run for ever."""
+        timed = np.append(self._facts.jobs.timed, [True, True]).astype(np.bool_)
+        marked: Mask = timed[self._facts.pods.job[self.first]]
+        return marked
+
+    @property
     def started(self) -> Ints:
         """When each job first ran, or NEVER."""
         times = np.full(self.count, NEVER)
@@ -152,10 +159,14 @@ class JobHistories:
         return times
 
     def hours(self) -> Iterator[tuple[str, str, Ints, Floats]]:
-        """Yield each use and resource, with the job and the resource-hours of each period."""
-        facts = self._facts
+        """Yield each use and resource, with the job and the resource-hours of each period.
+
+        A job without a run time has no hours, since nothing says how much of them is work.
+        """
+        facts, timed = self._facts, self.timed
         for use, rows in self.periods.items():
             hours = (np.minimum(rows.end, facts.about.end) - rows.start) / (3600 * SECOND)
+            hours *= timed[rows.job]
             for name in facts.names.resources:
                 amounts = (facts.requested(name) / unit_size(name))[facts.pods.shape[rows.pod]]
                 amounts *= hours

@@ -22,6 +22,7 @@ def jobs_summary(facts: Facts) -> Data:
     jobs = JobHistories(facts)
     summary = jobs_by(facts, jobs, np.zeros(jobs.count, np.int8), 1)[0]
     whole = dict(summary)
+    summary["without_run_time"] = int((~jobs.timed).sum())
     for by in get_args(Grouping):
         names, group = job_groups(facts, by, jobs)
         present = np.flatnonzero(np.bincount(group, minlength=len(names))).tolist()[::-1]

@@ -77,9 +77,9 @@ class HpasSection(Section):
             counted(hpas["scale_ups"], "scale-up"),
             counted(hpas["scale_downs"], "scale-down"),
         )
-        text = f"{counted(hpas['count'], 'HPA')} made {ups} and {downs}."
+        text = f"{counted(hpas['count'], 'HPA')} made {ups} and {downs}"
         if hpas["capped"]:
-            text += f" {hpas['capped']:,} needed more replicas than maxReplicas allows."
+            text += f"; {hpas['capped']:,} needed more replicas than maxReplicas allows"
         yield Outcome("HPAs", text)
 
     def chapters(self, facts: Facts, summary: Summary) -> Iterator[Chapter]:

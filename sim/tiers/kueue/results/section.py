@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sim.engine.ledger import Ledger
-from sim.results.blocks import Chapter, Picture, Summary, Table
+from sim.results.blocks import Chapter, Note, Picture, Summary, Table
 from sim.results.facts import Facts
 from sim.results.section import Outcome, Section
 from sim.results.units import ANY, NUMBER, SECONDS, SHARE, WAITS, Data, Schema, WaitsSoFar, all_of
@@ -28,6 +28,11 @@ _ADMISSIONS: Schema = {
 }
 _QUOTA = all_of(NUMBER, "nominal", "used", "peak", "borrowed", "lent") | {"share": SHARE}
 _CLUSTER_QUEUE: Schema = {**_ADMISSIONS, "fair_share": NUMBER, "flavors": {ANY: {ANY: _QUOTA}}}
+
+_NOTE = (
+    "These waits end at a job's first start. Those under Jobs, and in the headline, also count the"
+    " time for which it waited again after an eviction."
+)
 
 
 class QuotaSection(Section):
@@ -68,4 +73,4 @@ class QuotaSection(Section):
 
         if summary["quota"]["queues"]:
             picture = Picture.of(plots.use(facts, summary), "Use against quota over time")
-            yield Chapter("Quota", [picture, *findings.tables(summary)])
+            yield Chapter("Quota", [picture, *findings.tables(summary), Note(_NOTE, "quiet")])

@@ -21,6 +21,7 @@ from sim.util.arrays import Floats, Ints, Numbers
 
 GROUPINGS = ("pool", "type", "capacity_type")
 
+_WITHOUT_NODE = (CauseCode.REFUSED, CauseCode.PREEMPTING, CauseCode.NODE)
 # No node could have ended a wait for one of these.
 _BEFORE_SCHEDULING = (
     CauseCode.QUOTA,
@@ -123,12 +124,16 @@ def _unrequested_costs(facts: Facts) -> Floats:
 
 
 def _waits_for_nodes(facts: Facts) -> Data:
-    """Count the pods that waited for a new node, and give their mean wait for the scheduler."""
-    is_node = np.array([code == CauseCode.NODE for code in facts.names.cause_codes])
-    waited = np.zeros(len(facts.pods.shape), np.bool_)
-    waited[facts.waits.pod[is_node[facts.waits.cause]]] = True
-    waited &= latency.after_warm_up(facts)
+    """Count the pods that found no node, and give their mean wait for the scheduler.
+
+    An unplaceable pod is left out, since its wait is only the length of the run.
+    """
+    found_none = np.array([code in _WITHOUT_NODE for code in facts.names.cause_codes])
     periods = latency.wait_periods(facts)
+    waited = np.zeros(len(facts.pods.shape), np.bool_)
+    waited[periods.pod[found_none[periods.cause]]] = True
+    waited[facts.unplaced.pod[facts.unplaced.unplaceable]] = False
+    waited &= latency.after_warm_up(facts)
     counts = np.array([code not in _BEFORE_SCHEDULING for code in facts.names.cause_codes])
     lengths = (periods.end - periods.start) * counts[periods.cause] / SECOND
     seconds = np.bincount(periods.pod, lengths, len(waited))[waited]

@@ -65,7 +65,7 @@ class NodesSection(Section):
             text = f"{counted(nodes['added'], 'node')} added and {nodes['removed']:,} removed"
             if waited := nodes["pods_waited"]:
                 mean = duration(nodes["mean_wait"])
-                text += f"; {counted(waited, 'pod')} waited for a new node, {mean} on average"
+                text += f"; {counted(waited, 'pod')} waited for a node, {mean} on average"
             yield Outcome("Scaling", text)
         if evictions["total"]:
             parts = (f"{count:,} by {by}" for by, count in evictions["by_evictor"].items())
