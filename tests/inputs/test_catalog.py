@@ -45,11 +45,11 @@ def test_the_catalog_goes_before_a_pools_price_with_a_warning(tmp_path):
     assert [text[:31] for text in summary["warnings"]] == ["pool mine: its nodes cost what "]
 
 
-def test_a_pools_price_stands_in_for_one_that_the_catalog_lacks_with_a_warning(tmp_path):
-    pools = scenario(pools={"mine": {"selector": "kubernetes.io/hostname=b", "price": "1/h"}})
-    table = written(tmp_path, "types.csv", TABLE.replace("0.03", ""))
-    summary = sim.run(CLUSTER, table, pools, until="1h").summary()
-    assert summary["provisioned"]["cost"] == pytest.approx(1.1)
+def test_a_pools_price_stands_in_for_a_type_that_the_catalog_lacks_with_a_warning(tmp_path):
+    pools = scenario(pools={"odd": {"price": "1/h"}})
+    table = written(tmp_path, "types.csv", TABLE)
+    summary = sim.run(CLUSTER, node("c", labels={TYPE: "odd"}), table, pools, until="1h").summary()
+    assert summary["provisioned"]["cost"] == pytest.approx(1.13)
     assert any("all costs are from one list" in text for text in summary["warnings"])
 
 
@@ -96,7 +96,7 @@ def test_a_node_costs_the_same_whoever_made_it(maker, has_catalog, tmp_path):
 
 def test_a_spot_node_without_a_spot_price_counts_as_on_demand(tmp_path):
     table = written(tmp_path, "types.csv", TABLE.replace("0.03", ""))
-    result = sim.run(CLUSTER, table, until="1h")
+    result = sim.run(CLUSTER, table, {"pools": {"m5.large": {"price": "1/h"}}}, until="1h")
     assert result.summary()["provisioned"]["cost"] == pytest.approx(0.2)
     assert any("no spot price" in text for text in result.summary()["warnings"])
 

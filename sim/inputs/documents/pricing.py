@@ -22,7 +22,7 @@ _OVERRULED = (
     " given: put your own prices in the catalog, and give it to every variant that you compare"
 )
 _MIXED = (
-    "the catalog has no price for such nodes, so they cost the `price` that they were given while"
+    "the catalog has no price for this type, so its nodes cost the `price` they were given while"
     " others cost the catalog's: add it, so that all costs are from one list"
 )
 _AS_ON_DEMAND = (
@@ -88,17 +88,14 @@ class Pricer:
         catalog, name, kind = self._catalog(cluster), node.instance_type, node.capacity_type
         if catalog is None or not name:
             return given
-        if (price := catalog.price(name, node.zone, kind)) is not None:
-            if given is not None and not math.isclose(given, price, rel_tol=1e-3):
-                self._warn(_OVERRULED, f"pool {node.pool}")
-            return price
-        if given is not None:
-            self._warn(_MIXED, f"{name}, {kind}")
-            return given
-        if (price := catalog.price(name, node.zone)) is None:
-            self._warn(_UNPRICED, name)
-        else:
+        price = catalog.price(name, node.zone, kind)
+        if price is None and (price := catalog.price(name, node.zone)) is not None:
             self._warn(_AS_ON_DEMAND.format(kind), "")
+        if price is None:
+            self._warn(_UNPRICED if given is None else _MIXED, name)
+            return given
+        if given is not None and not math.isclose(given, price, rel_tol=1e-3):
+            self._warn(_OVERRULED, f"pool {node.pool}")
         return price
 
     def _catalog(self, cluster: str) -> Catalog | None:

@@ -8,7 +8,7 @@ from sim.results.blocks import Note, Summary
 from sim.results.report import findings
 from sim.results.report.text import duration, money, percent
 from sim.results.section import SECTIONS
-from sim.util.text import counted, first_few, printable
+from sim.util.text import counted, printable
 
 _LONG_WAIT = 1800  # A wait of so many seconds at the 95th percentile is worth the first line.
 
@@ -42,10 +42,10 @@ def _outage(summary: Summary) -> Iterator[Note]:
 def _ending_short(summary: Summary) -> Iterator[Note]:
     """Speak of missing replicas, unless no workload is worse off than it was all along."""
     short, count = summary["ending_short"], summary["availability"]["workloads_ending_short"]
-    rows = (summary["available"].get(name) for name in short)
-    if any(row and _got_worse(row) for row in rows):
-        names = first_few([findings.replicas_at_end(*pair) for pair in short.items()], 2, count)
-        yield Note(f"{counted(count, 'workload')} ended short of replicas: {names}", "bad")
+    rows = summary["available"]
+    if name := next((name for name in short if name in rows and _got_worse(rows[name])), ""):
+        text = f"{counted(count, 'workload')} ended short of replicas"
+        yield Note(f"{text}, with {findings.replicas_at_end(name, short[name])}", "bad")
 
 
 def _got_worse(row: Summary) -> bool:

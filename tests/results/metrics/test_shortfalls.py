@@ -29,7 +29,7 @@ def test_a_pending_pod_that_holds_the_quota_is_named(tmp_path):
     row = result.summary()["ending_short"][WEB]
     assert (row["ready"], row["desired"], row["cause"]) == (3, 5, "exceeded quota: compute")
     assert row["quota_held_by"].startswith("default/model-")
-    assert words(result).startswith(f"3 workloads ended short of replicas: {WEB} at 3 of 5")
+    assert words(result).startswith(f"3 workloads ended short of replicas, with {WEB} at 3 of 5")
     assert "as it started" not in words(result)
     result.save(tmp_path)
     for text in (words(result), (tmp_path / "report.html").read_text()):
