@@ -1,6 +1,8 @@
 """What a comparison leads with, what it calls noise, and what it does not let pass."""
 
 import re
+import textwrap
+from functools import partial
 
 import pytest
 import yaml
@@ -13,7 +15,7 @@ from tests.paths import ROOT
 from tests.studies.test_compare import BIGGER, BUSY
 from tests.studies.test_compare_groups import POOL, compare, jobs
 
-EXAMPLES = ROOT / "docs/examples"
+CONFIGURATION = {"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration"}
 PRICED = {"pools": {"all": {"price": "2/h"}}, "settings": {"currency": "EUR"}}
 
 
@@ -67,9 +69,9 @@ def test_a_class_that_fares_worse_while_the_whole_gains_is_named(metrics):
     variants = {name: {"workloads": {name: {"priority": 10}}} for name in ("large", "small")}
     ab = compare(POOL | {"workloads": work}, variants=variants, metrics=metrics)
     assert "Some jobs fare much worse with small" in words(ab)
-    assert "jobs of 5-8 GPUs waited 1 h on average (against 0 s)" in words(ab)
+    assert "jobs of 5-8 GPUs waited 1 h on average, against 0 s" in words(ab)
     cut = compare(POOL | {"workloads": work}, variants=variants, metrics=metrics, until="30m")
-    assert "2 of 2 jobs of 5-8 GPUs never started (against 0)" in words(cut)
+    assert "2 of 2 jobs of 5-8 GPUs never started, against 0" in words(cut)
 
 
 def test_more_pods_that_start_at_once_do_not_count_as_shorter_waits():
@@ -108,25 +110,25 @@ class TestTheGuidesRecipeForDra:
     """Eight jobs of one GPU each share a quota of four GPUs."""
 
     @pytest.fixture
+    def variants(self):
+        guide = (ROOT / "docs/guide-gpu.md").read_text()
+        recipe = re.search(r"^    variants:\n(    .*\n)+", guide, re.M)[0]
+        return yaml.safe_load(textwrap.dedent(recipe))["variants"]
+
+    @pytest.fixture
     def run(self, tmp_path, monkeypatch):
         monkeypatch.chdir(tmp_path)
-        (tmp_path / "gpu-jobs.csv").write_text(
-            "arrival,duration,gpu,queue\n" + "0,1h,1,a\n" * 8 + "5h,1h,2,a\n"
-        )
-        recipe = (EXAMPLES / "dra.yaml").read_text()
-
-        def run(text=lambda recipe: recipe, **options):
-            (tmp_path / "dra.yaml").write_text(text(recipe))
-            pool = {"h100": {"nodes": 1, "allocatable": {"cpu": 8, GPU: 8}}}
-            given = ({"pools": pool}, "gpu-jobs.csv", self.queue(4), "dra.yaml")
-            return sim.compare(*given, seeds=1, workers=1, **options)
-
-        return run
+        rows = "0,1h,1,100m,a\n" * 8 + "5h,1h,2,100m,a\n"
+        (tmp_path / "jobs.csv").write_text(f"arrival,duration,gpu,cpu,queue\n{rows}")
+        pool = {"h100": {"nodes": 1, "allocatable": {"cpu": 8, GPU: 8}}}
+        given = ({"pools": pool}, "jobs.csv", self.queue(4), CONFIGURATION)
+        return partial(sim.compare, *given, seeds=1, workers=1)
 
     @staticmethod
     def queue(quota):
-        flavors = [{"name": "any", "resources": [{"name": GPU, "nominalQuota": quota}]}]
-        groups = [{"coveredResources": [GPU], "flavors": flavors}]
+        quotas = [{"name": name, "nominalQuota": quota} for name in (GPU, "cpu")]
+        flavors = [{"name": "any", "resources": quotas}]
+        groups = [{"coveredResources": [GPU, "cpu"], "flavors": flavors}]
         specs = [
             ("ResourceFlavor", "any", {}),
             ("ClusterQueue", "a", {"namespaceSelector": {}, "resourceGroups": groups}),
@@ -135,27 +137,29 @@ class TestTheGuidesRecipeForDra:
         version = {"apiVersion": "kueue.x-k8s.io/v1beta2"}
         return [version | {"kind": k, "metadata": {"name": n}, "spec": s} for k, n, s in specs]
 
-    def test_a_slice_that_is_charged_as_a_gpu_gets_a_warning(self, run):
-        ab = run()
+    def test_a_slice_that_is_charged_as_a_gpu_gets_a_warning(self, run, variants):
+        ab = run(variants=variants)
         assert list(ab.runs["jobs.wait.max"]) == pytest.approx([3600] * 3, abs=5)
         (warning,) = (text for text in ab.warnings if "charged one whole" in text)
         assert warning.startswith("mig: deviceclass/3g.40gb")
-        assert "where: gpu == 1" in ab.summary()["changes"]["mig"][-1]
+        assert "where: gpu == 1" in str(ab.summary()["changes"]["mig"])
 
-    def test_a_counter_charges_a_slice_its_share(self, run):
-        mig = next(yaml.safe_load_all((EXAMPLES / "dra.yaml").read_text()))["variants"]["mig"]
-        fair = [mig, EXAMPLES / "charge-slices.yaml", self.queue(4 * 7)]
-        ab = run(variants={"plugin": None, "mig": fair})
+    def test_a_counter_charges_a_slice_its_share(self, run, variants):
+        resources = variants["mig"]["patch"]["configuration/*"]["resources"]
+        counter = {"name": "multiprocessors", "driver": "gpu.nvidia.com"}
+        resources["deviceClassMappings"][0]["sources"] = [{"counter": counter}]
+        ab = run(variants={"plugin": None, "mig": [self.queue(4 * 7), variants["mig"]]})
         assert list(ab.runs["jobs.wait.max"]) == pytest.approx([3600, 0], abs=5)
         assert not any("charged one whole" in text for text in ab.warnings)
 
     def test_a_configuration_that_drops_fair_sharing_gets_a_warning(self, run):
-        fair = {"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration"}
-        fair["fairSharing"] = {"preemptionStrategies": ["LessThanInitialShare"]}
-        ab = run(variants={"fair": fair, "mapped": [fair, EXAMPLES / "charge-slices.yaml"]})
-        assert any(re.match("mapped: .*runs without fairSharing", text) for text in ab.warnings)
+        fair = CONFIGURATION | {"fairSharing": {"preemptionStrategies": ["LessThanInitialShare"]}}
+        ab = run(variants={"fair": fair, "plain": [fair, CONFIGURATION]})
+        assert any(re.match("plain: .*runs without fairSharing", text) for text in ab.warnings)
 
-    def test_a_variant_that_admits_nothing_leads_with_its_cause(self, run):
-        ab = run(lambda recipe: recipe.partition("---")[0], metrics="jobs.wait.mean")
+    def test_a_variant_that_admits_nothing_leads_with_its_cause(self, run, variants):
+        del variants["dra"]["patch"]
+        ab = run(variants=variants)
+        assert not any(metric.startswith("jobs.hours.cpu") for metric in ab.summary()["headline"])
         assert re.match(r"In dra, 0 of 9 jobs started: [^.]*class gpu.nvidia.com", words(ab))
         assert "deviceClassMappings" in ab.summary()["findings"][0]

@@ -9,7 +9,7 @@ from sim.results.report.text import duration, number
 from sim.results.units import Data
 from sim.studies.compare.statistics import difference, differs, estimate
 from sim.studies.compare.warnings import Outcomes
-from sim.studies.compare.wording import listed
+from sim.studies.compare.wording import UNSURE
 from sim.util.text import counted, printable
 
 _MUCH = 1.5  # A class is much worse off if it waits this many times as long,
@@ -65,7 +65,7 @@ def setbacks(outcomes: Outcomes) -> dict[str, str]:
             if kind not in of_all
         ]
         if worse:
-            found[name] = listed([text for _, text in sorted(worse)[:_MOST_CLASSES]])
+            found[name] = "; ".join(text for _, text in sorted(worse)[:_MOST_CLASSES])
     return found
 
 
@@ -79,7 +79,7 @@ def _harms(
 ) -> Iterator[tuple[str, tuple[bool, float], str]]:
     """Yield each way in which some jobs fare much worse: its kind, its rank and its words."""
 
-    def rise(key: str) -> tuple[float, float] | None:
+    def rise(key: str) -> tuple[float, float, str] | None:
         olds, news = ([jobs_of(pair[side]).get(key) for pair in pairs] for side in (0, 1))
         gap = difference(news, olds)
         on_every_seed = all(
@@ -87,16 +87,18 @@ def _harms(
         )
         if not gap["seeds"] or gap["mean"] <= 0 or not (on_every_seed or differs(gap)):
             return None
-        return estimate(olds)["mean"], estimate(news)["mean"]
+        doubt = "" if differs(gap) or len(pairs) == 1 else UNSURE
+        return estimate(olds)["mean"], estimate(news)["mean"], doubt
 
     if never := rise("never_started"):
         submitted = estimate([jobs_of(new).get("submitted") for _, new in pairs])["mean"]
         if (share := (never[1] - never[0]) / submitted) >= _STARVED:
             count, before = f"{number(never[1])} of {number(submitted)}", number(never[0])
-            yield "starved", (False, -share), f"{count} {whose} never started (against {before})"
+            text = f"{count} {whose} never started, against {before}{never[2]}"
+            yield "starved", (False, -share), text
     if (wait := rise("wait")) and wait[1] >= max(_MUCH * wait[0], wait[0] + _LONG):
-        text = f"{whose} waited {duration(wait[1])} on average (against {duration(wait[0])})"
-        yield "slower", (True, wait[0] - wait[1]), text
+        text = f"{whose} waited {duration(wait[1])} on average, against {duration(wait[0])}"
+        yield "slower", (True, wait[0] - wait[1]), text + wait[2]
 
 
 def diluted(outcomes: Outcomes) -> list[str]:

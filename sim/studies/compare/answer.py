@@ -8,7 +8,7 @@ from sim.results.blocks import Summary
 from sim.results.units import WAITS
 from sim.studies.compare.labels import figure, is_cost, name_of
 from sim.studies.compare.statistics import differs, ranking, series_of
-from sim.studies.compare.wording import listed
+from sim.studies.compare.wording import UNSURE, listed
 from sim.util.text import counted, first_few
 
 Change = Literal["same", "about the same", "noise", "unsure", "differs"]
@@ -130,7 +130,7 @@ def _phrase(summary: Summary, name: str, metric: str) -> str:
     verb = "lower" if new < old else "raise"
     span = f"from {figure(summary, metric, old, False)} to {figure(summary, metric, new)}"
     if _change(summary, name, metric) == "unsure":
-        return f"may {verb} {name_of(metric)} {span} (too few seeds to be sure)"
+        return f"may {verb} {name_of(metric)} {span}{UNSURE}"
     return f"{verb}s {name_of(metric)} {span}"
 
 
@@ -139,10 +139,10 @@ def _extreme(summary: Summary, metric: str) -> str:
     means, tied, unsure, _ = ranking(series_of(summary["runs"], metric))
     least, baseline = next(iter(means)), summary["baseline"]
     other = baseline if baseline in means and baseline not in tied else list(means)[-1]
-    doubt = " (too few seeds to be sure)" if other in unsure and summary["seeds"] > 1 else ""
+    doubt = UNSURE if other in unsure and summary["seeds"] > 1 else ""
     close = [name for name in tied if name not in (least, other)]
     return (
         f"Lowest {name_of(metric)}: {least} at {figure(summary, metric, means[least])}"
-        + (f" (with {first_few(close)} close to it)" if close else "")
+        + (f" (with {first_few(close)} within noise of it)" if close else "")
         + f", against {figure(summary, metric, means[other], False)} for {other}{doubt}"
     )

@@ -10,7 +10,7 @@ from sim.results.report.text import NOTHING
 from sim.studies.compare import answer, groups
 from sim.studies.compare.labels import row_name
 from sim.studies.compare.statistics import differs
-from sim.studies.compare.wording import COLUMN_WIDTH, direction, interval
+from sim.studies.compare.wording import COLUMN_WIDTH, UNSURE, direction, interval
 from sim.util.text import counted, first_few
 
 _NEWLY_SET = re.compile(r"(\w+\.[^.]+)\.(.+): unset -> (.*)")
@@ -30,7 +30,9 @@ def title(summary: Summary) -> str:
     elif not beyond:
         text += ". Noise was not measured"
     if setbacks := summary["setbacks"]:
-        text += f". Some jobs fare much worse with {first_few(list(setbacks), 3)}"
+        parts = [part for setback in setbacks.values() for part in setback.split("; ")]
+        verb = "may fare" if all(part.endswith(UNSURE) for part in parts) else "fare"
+        text += f". Some jobs {verb} much worse with {first_few(list(setbacks), 3)}"
     return text
 
 

@@ -205,6 +205,7 @@ def _headline(readings: list[Data]) -> list[str]:
         **{
             paths.join(["jobs", "hours", run["job_resource"], use]): 0
             for run in readings
+            if run["jobs"]["wait"] is not None  # Where no job started, none held an accelerator.
             for use in ("useful", "idle", "lost")
         },
         **{of(resource, "mean"): None for resource in busiest[:_MOST_RESOURCES]},

@@ -7,6 +7,7 @@ from sim.results.report.text import NOTHING, in_unit
 from sim.results.units import Unit
 
 COLUMN_WIDTH = 18  # A variant with a longer name does not head a column.
+UNSURE = " (too few seeds to be sure)"
 
 
 def _points(share: float) -> str:
