@@ -18,6 +18,7 @@ BETA_REGION = "failure-domain.beta.kubernetes.io/region"
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 BETA_INSTANCE_TYPE = "beta.kubernetes.io/instance-type"
 ARCHITECTURE = "kubernetes.io/arch"
+NODE_POOL = "karpenter.sh/nodepool"  # Each of Karpenter's nodes has this label.
 GPU_MODEL = "nvidia.com/gpu.product"
 TEMPLATE_HASH = "pod-template-hash"
 MIRROR = "kubernetes.io/config.mirror"  # This annotation marks a static pod.

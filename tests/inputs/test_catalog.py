@@ -37,20 +37,22 @@ def test_a_table_prices_nodes_by_type_zone_and_capacity_type(text, tmp_path):
     assert hourly(written(tmp_path, "types.csv", text)) == pytest.approx(0.13)
 
 
-def test_the_catalog_goes_before_a_pools_price_with_a_warning(tmp_path):
+def priced_at_one(instance_type, labels, tmp_path):
+    nodes = node("a", labels={TYPE: instance_type} | labels)
     pools = scenario(pools={"mine": {"selector": "kubernetes.io/hostname", "price": "1/h"}})
-    inputs = CLUSTER, written(tmp_path, "types.csv", TABLE), pools
-    summary = sim.run(*inputs, until="1h").summary()
-    assert summary["provisioned"]["cost"] == pytest.approx(0.13)
-    assert [text[:31] for text in summary["warnings"]] == ["pool mine: its nodes cost what "]
+    summary = sim.run(nodes, written(tmp_path, "types.csv", TABLE), pools, until="1h").summary()
+    return round(summary["provisioned"]["cost"], 6), " ".join(summary["warnings"])
+
+
+def test_a_pools_price_goes_before_the_catalogs_except_on_karpenters_nodes(tmp_path):
+    assert priced_at_one("m5.large", {}, tmp_path)[0] == 1
+    cost, warnings = priced_at_one("m5.large", {"karpenter.sh/nodepool": "mine"}, tmp_path)
+    assert cost == 0.1 and "they cost what the catalog says" in warnings
 
 
 def test_a_pools_price_stands_in_for_a_type_that_the_catalog_lacks_with_a_warning(tmp_path):
-    pools = scenario(pools={"odd": {"price": "1/h"}})
-    table = written(tmp_path, "types.csv", TABLE)
-    summary = sim.run(CLUSTER, node("c", labels={TYPE: "odd"}), table, pools, until="1h").summary()
-    assert summary["provisioned"]["cost"] == pytest.approx(1.13)
-    assert any("all costs are from one list" in text for text in summary["warnings"])
+    cost, warnings = priced_at_one("odd", {"karpenter.sh/nodepool": "mine"}, tmp_path)
+    assert cost == 1 and "all costs are from one list" in warnings
 
 
 def test_a_table_of_prices_alone_goes_before_the_catalogs(tmp_path):
@@ -96,7 +98,7 @@ def test_a_node_costs_the_same_whoever_made_it(maker, has_catalog, tmp_path):
 
 def test_a_spot_node_without_a_spot_price_counts_as_on_demand(tmp_path):
     table = written(tmp_path, "types.csv", TABLE.replace("0.03", ""))
-    result = sim.run(CLUSTER, table, {"pools": {"m5.large": {"price": "1/h"}}}, until="1h")
+    result = sim.run(CLUSTER, table, until="1h")
     assert result.summary()["provisioned"]["cost"] == pytest.approx(0.2)
     assert any("no spot price" in text for text in result.summary()["warnings"])
 

@@ -28,7 +28,7 @@ def test_seeds_that_agree_give_no_verdict_on_noise_and_a_way_to_get_one(tmp_path
     ab = compare(POOL, tmp_path / "jobs.csv", variants={"more": {"pools": {"p": {"nodes": 4}}}})
     summary = ab.summary()
     assert summary["unvaried"] == ["baseline", "more"]
-    assert not ab.differences["beyond_noise"].any()
+    assert ab.differences.query("beyond_noise")["exact"].all()
     gap = summary["differences"]["more"]["jobs.wait.mean"]
     assert (gap["mean"], gap["exact"], gap["low"]) == (-1800, True, None)
     assert "resampleDays" in summary["seeds_vary"]

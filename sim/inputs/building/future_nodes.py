@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from sim.inputs.documents.manifests import cluster_of, name_of, section
 from sim.objects.decoding import Document
-from sim.objects.meta import CLUSTER, HOSTNAME
+from sim.objects.meta import CLUSTER, HOSTNAME, NODE_POOL
 from sim.objects.values.selectors import LabelSelector, Requirement, equalities
 from sim.tiers.autoscaler.kinds import NodeGroup
-from sim.tiers.karpenter.kinds import NODE_POOL, NodePool
+from sim.tiers.karpenter.kinds import NodePool
 from sim.tiers.karpenter.planning.requirements import conflict, requirements_of
 
 # A cloud gives labels of these domains to new nodes, with values that only a run can tell.

@@ -1,4 +1,4 @@
-"""Gives each node the catalog's price for its instance type, whoever makes the node."""
+"""Gives each node its price by one rule, whoever makes the node."""
 
 from __future__ import annotations
 
@@ -15,15 +15,15 @@ from sim.objects.catalog.catalog import Catalog
 from sim.objects.catalog.kinds import InstanceType, PriceList
 from sim.objects.decoding import Document
 from sim.objects.kinds.node import Node
-from sim.objects.meta import PRICE
+from sim.objects.meta import NODE_POOL, PRICE
 
 _OVERRULED = (
-    "its nodes cost what the catalog says of their types, and not the `price` that they were"
-    " given: put your own prices in the catalog, and give it to every variant that you compare"
+    "Karpenter's nodes are of many types, so they cost what the catalog says and not the pool's"
+    " `price`: put your own prices in the catalog, and give it to every variant that you compare"
 )
 _MIXED = (
-    "the catalog has no price for this type, so its nodes cost the `price` they were given while"
-    " others cost the catalog's: add it, so that all costs are from one list"
+    "the catalog has no price for this type, so these nodes of Karpenter's cost the `price` they"
+    " were given while others cost the catalog's: add it, so that all costs are from one list"
 )
 _AS_ON_DEMAND = (
     "the catalog has no {} price for some nodes: they count as on-demand, so the cost may be too"
@@ -84,9 +84,9 @@ class Pricer:
         return Document(document.data | {"spec": spec}, document.source)
 
     def price(self, node: Node, given: float | None, cluster: str) -> float | None:
-        """Return the catalog's price of a node, or else the one that it was `given`."""
+        """Return the price that a node was `given`, unless it has none or Karpenter chose it."""
         catalog, name, kind = self._catalog(cluster), node.instance_type, node.capacity_type
-        if catalog is None or not name:
+        if catalog is None or not name or (given is not None and NODE_POOL not in node.labels):
             return given
         price = catalog.price(name, node.zone, kind)
         if price is None and (price := catalog.price(name, node.zone)) is not None:

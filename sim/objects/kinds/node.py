@@ -13,6 +13,7 @@ from sim.objects.meta import (
     CLUSTER,
     HOSTNAME,
     INSTANCE_TYPE,
+    NODE_POOL,
     POOL,
     PRICE,
     ZONE,
@@ -29,7 +30,7 @@ POOL_LABELS = (
     "eks.amazonaws.com/nodegroup",
     "cloud.google.com/gke-nodepool",
     "kubernetes.azure.com/agentpool",
-    "karpenter.sh/nodepool",
+    NODE_POOL,
     INSTANCE_TYPE,
 )
 # These taints tell of one node's health or removal, and not of its type.

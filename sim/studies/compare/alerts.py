@@ -7,7 +7,7 @@ from functools import partial
 
 from sim.results.report.text import duration, number
 from sim.results.units import Data
-from sim.studies.compare.statistics import difference, differs, estimate
+from sim.studies.compare.statistics import difference, estimate
 from sim.studies.compare.warnings import Outcomes
 from sim.studies.compare.wording import UNSURE
 from sim.util.text import counted, printable
@@ -85,9 +85,9 @@ def _harms(
         on_every_seed = all(
             a is None or b is None or b > a for a, b in zip(olds, news, strict=True)
         )
-        if not gap["seeds"] or gap["mean"] <= 0 or not (on_every_seed or differs(gap)):
+        if not gap["seeds"] or gap["mean"] <= 0 or not (on_every_seed or gap["beyond_noise"]):
             return None
-        doubt = "" if differs(gap) or len(pairs) == 1 else UNSURE
+        doubt = "" if gap["beyond_noise"] or len(pairs) == 1 else UNSURE
         return estimate(olds)["mean"], estimate(news)["mean"], doubt
 
     if never := rise("never_started"):

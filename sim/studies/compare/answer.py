@@ -7,7 +7,7 @@ from typing import Literal
 from sim.results.blocks import Summary
 from sim.results.units import WAITS
 from sim.studies.compare.labels import figure, is_cost, name_of
-from sim.studies.compare.statistics import differs, ranking, series_of
+from sim.studies.compare.statistics import ranking, series_of
 from sim.studies.compare.wording import UNSURE, listed
 from sim.util.text import counted, first_few
 
@@ -120,7 +120,7 @@ def _change(summary: Summary, name: str, metric: str) -> Change | None:
     if gap["mean"] == 0 and not gap["high"]:
         return "same"
     less, more = sorted(map(abs, _ends(summary, name, metric)))
-    if differs(gap) or summary["seeds"] == 1:
+    if gap["beyond_noise"] or summary["seeds"] == 1:
         return "differs" if abs(gap["mean"]) > _SLIGHT * more else "about the same"
     return "unsure" if more > _LARGE * less else "noise"
 

@@ -9,7 +9,6 @@ from sim.results.blocks import Block, Note, Summary, Table
 from sim.results.report.text import NOTHING
 from sim.studies.compare import answer, groups
 from sim.studies.compare.labels import row_name
-from sim.studies.compare.statistics import differs
 from sim.studies.compare.wording import COLUMN_WIDTH, UNSURE, direction, interval
 from sim.util.text import counted, first_few
 
@@ -161,7 +160,7 @@ def _verdict(difference: Summary, seeds: int) -> str:
         return NOTHING
     if difference["mean"] == 0 and not difference["high"]:
         word = "same"
-    elif differs(difference):
+    elif difference["beyond_noise"]:
         word = direction(difference) + ", exact" * difference["exact"]
     else:
         word = "noise" if difference["seeds"] > 1 else "unsure"

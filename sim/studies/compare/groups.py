@@ -8,7 +8,7 @@ from sim.results.blocks import Block, Note, Summary, Table
 from sim.results.report.text import NOTHING
 from sim.studies.compare.labels import figure, row_name
 from sim.studies.compare.measure import LEFT_OUT
-from sim.studies.compare.statistics import difference, differs, ranking, series_of
+from sim.studies.compare.statistics import difference, ranking, series_of
 from sim.studies.compare.wording import COLUMN_WIDTH, direction, interval, listed
 from sim.util.text import first_few
 
@@ -101,7 +101,7 @@ def _cell(summary: Summary, group: str | None, name: str, metric: str) -> str:
     part = summary if group is None else summary["groups"][group]
     text = interval(part["variants"][name][metric] | {"high": None}, summary["units"][metric])
     gap = part["differences"].get(name, {}).get(metric)
-    if text == NOTHING or not (gap and differs(gap)):
+    if text == NOTHING or not (gap and gap["beyond_noise"]):
         return text
     word, pair = direction(gap), [name, summary["baseline"]]
     lower, higher = pair if word == "lower" else pair[::-1]

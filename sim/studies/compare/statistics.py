@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from sim.results.blocks import Summary
 from sim.results.units import Data
 
 Series = Sequence[float | None]  # It has a value for each seed, or None where a run has none.
@@ -43,18 +42,12 @@ def difference(series: Series, baseline: Series) -> Data:
             if a is not None and b is not None
         ]
     )
-    # A spread of zero measures no noise, so it supports no verdict on noise.
-    exact = paired["seeds"] > 1 and math.isclose(paired["low"], paired["high"], rel_tol=_EXACT)
-    noisy = paired["seeds"] > 1 and not exact
+    has_interval = paired["seeds"] > 1
     return paired | {
-        "beyond_noise": noisy and not paired["low"] <= 0 <= paired["high"],
-        "exact": exact,
+        "beyond_noise": has_interval and not paired["low"] <= 0 <= paired["high"],
+        # A spread of zero measures no noise, so no page calls such a difference beyond noise.
+        "exact": has_interval and math.isclose(paired["low"], paired["high"], rel_tol=_EXACT),
     }
-
-
-def differs(gap: Summary) -> bool:
-    """Tell whether a difference is beyond noise, or else the same on every seed and not zero."""
-    return bool(gap["beyond_noise"] or (gap["exact"] and gap["mean"]))
 
 
 def series_of(
@@ -83,7 +76,7 @@ def ranking(series: Mapping[str, Series]) -> Ranking:
     found = Ranking({name: means[name] for name in names}, [], [], [])
     for name in names:
         gap = difference(series[name], series[names[0]])
-        if differs(gap) and gap["mean"] > 0:
+        if gap["beyond_noise"] and gap["mean"] > 0:
             found.above.append(name)
         elif means[name] - means[names[0]] > _CLOSE * abs(means[name]) * (gap["seeds"] > 1):
             found.unsure.append(name)

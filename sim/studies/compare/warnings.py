@@ -9,7 +9,7 @@ from functools import partial
 
 from sim.results.report.text import number
 from sim.results.units import Data
-from sim.studies.compare.statistics import difference, differs
+from sim.studies.compare.statistics import difference
 from sim.studies.sweep.sweep import Outcome
 from sim.util.text import and_more, counted, printable
 
@@ -69,7 +69,7 @@ def _misleading_latency(name: str, other: str, outcomes: Outcomes) -> list[str]:
     latencies = {key: paired(partial(_latency, key)) for key in ("mean", "p99", "p50")}
     gains = {key: each for key, each in latencies.items() if each["seeds"] and each["mean"] < 0}
     both = (share, *gains.values())
-    if not gains or not any(differs(each) or each["seeds"] == 1 for each in both):
+    if not gains or not any(each["beyond_noise"] or each["seeds"] == 1 for each in both):
         return []
     which = "" if "mean" in gains else f".{next(iter(gains))}"
     return [

@@ -19,9 +19,9 @@ from sim.objects.catalog.kinds import (
 )
 from sim.objects.decoding import Labels
 from sim.objects.kinds.node import KUBELET_LABELS, Node
-from sim.objects.meta import REGION, ZONE, ObjectMeta
+from sim.objects.meta import NODE_POOL, REGION, ZONE, ObjectMeta
 from sim.objects.values.quantity import CPU, GPU, MEMORY
-from sim.tiers.karpenter.kinds import NODE_POOL, NodePool
+from sim.tiers.karpenter.kinds import NodePool
 from sim.tiers.karpenter.planning.requirements import ZONE_ID
 
 _DEFAULT_ZONES = ("zone-a", "zone-b", "zone-c")

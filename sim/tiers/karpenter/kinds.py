@@ -9,14 +9,13 @@ import msgspec
 
 from sim.objects.decoding import NO_LABELS, Labels, LenientStruct, StrictStruct
 from sim.objects.kinds.policy import Portion
-from sim.objects.meta import Count, KubeObject
+from sim.objects.meta import NODE_POOL, Count, KubeObject
 from sim.objects.values.cron import Schedule
 from sim.objects.values.duration import HOUR, NEVER, SECOND, Duration, parse_duration
 from sim.objects.values.quantity import NO_RESOURCES, Quantity, ResourceList, parse_quantity
 from sim.objects.values.taints import Taint
 
 TITLE = "Karpenter"
-NODE_POOL = "karpenter.sh/nodepool"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 DISRUPTED = Taint("karpenter.sh/disrupted", "NoSchedule")
 

@@ -13,14 +13,14 @@ from msgspec.structs import replace
 
 from sim.controllers.nodes.drain import stays_with_node
 from sim.objects.kinds.node import Node
-from sim.objects.meta import HOSTNAME
+from sim.objects.meta import HOSTNAME, NODE_POOL
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
 from sim.objects.values.duration import NEVER
 from sim.objects.values.quantity import PODS
 from sim.objects.values.selectors import NodeSelectorTerm, equalities
 from sim.objects.values.taints import NOT_READY, UNREACHABLE, Taint, Toleration, tolerated
-from sim.tiers.karpenter.kinds import NODE_POOL, ClaimTemplate, NodeClassSpec
+from sim.tiers.karpenter.kinds import ClaimTemplate, NodeClassSpec
 from sim.tiers.karpenter.planning.bitsets import bitset_of, union
 from sim.tiers.karpenter.planning.requirements import Requirements, normalized, requirements_of
 from sim.tiers.nodes.templates import daemons_on

@@ -13,9 +13,9 @@ from sim.objects.catalog import aws
 from sim.objects.catalog.catalog import Catalog
 from sim.objects.catalog.kinds import CAPACITY_TYPE, ON_DEMAND, SPOT
 from sim.objects.kinds.node import KUBELET_LABELS
-from sim.objects.meta import INSTANCE_TYPE, ZONE
+from sim.objects.meta import INSTANCE_TYPE, NODE_POOL, ZONE
 from sim.objects.values.quantity import CPU, MEMORY, PODS, STORAGE, ResourceList, counted
-from sim.tiers.karpenter.kinds import NODE_POOL, NodeClassSpec
+from sim.tiers.karpenter.kinds import NodeClassSpec
 from sim.tiers.karpenter.planning.bitsets import Thresholds, members, union
 from sim.tiers.karpenter.planning.requirements import OFFERING_KEYS, Requirements, Values
 from sim.util.memo import Memo

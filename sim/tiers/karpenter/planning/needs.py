@@ -7,7 +7,7 @@ from itertools import product
 from typing import NamedTuple
 
 from sim.engine.api.store import Store
-from sim.objects.meta import HOSTNAME
+from sim.objects.meta import HOSTNAME, NODE_POOL
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import PodFilter, Shape, Term
 from sim.objects.storage.kinds import PersistentVolume, PersistentVolumeClaim, StorageClass
@@ -16,7 +16,6 @@ from sim.objects.values.quantity import CPU, MEMORY, PODS
 from sim.objects.values.selectors import NodeSelector
 from sim.objects.values.taints import Toleration
 from sim.scheduler.plugins.volumes.claims import claim_names
-from sim.tiers.karpenter.kinds import NODE_POOL
 from sim.tiers.karpenter.planning.hosts import NodeRule, node_rule, required_terms
 from sim.tiers.karpenter.planning.requirements import (
     ALIASES,

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from sim.objects.meta import HOSTNAME
+from sim.objects.meta import HOSTNAME, NODE_POOL
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import HostPort, Shape
 from sim.objects.values.quantity import PODS
 from sim.objects.values.selectors import equalities
 from sim.objects.values.taints import repels
-from sim.tiers.karpenter.kinds import NODE_POOL, NodeClassSpec, NodePool
+from sim.tiers.karpenter.kinds import NodeClassSpec, NodePool
 from sim.tiers.karpenter.planning.hosts import Origin, required_terms
 from sim.tiers.karpenter.planning.instance_types import InstanceTypes
 from sim.tiers.karpenter.planning.requirements import (
