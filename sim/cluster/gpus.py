@@ -24,9 +24,13 @@ class SharedGpus:
         # This holds the thousandths that shares take, as [row, GPU].
         self._shares: Ints = np.zeros((0, 1), np.int64)
         self.pods = 0
+        self.in_use = False  # It is set for good by the first pod that asks for a share.
         cluster.track(self)
 
     def tracks(self, shape: Shape) -> bool:
+        if shape.template.gpu_share and not self.in_use:
+            self.in_use = True
+            self._cluster.new_epoch()  # Pods of whole GPUs must be prepared anew.
         return shape.template.gpu_share > 0
 
     def add_pod(self, pod: Pod, row: int) -> None:

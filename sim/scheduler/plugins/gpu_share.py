@@ -25,7 +25,7 @@ class GpuShare(BuiltIn[int]):
         self._gpus = self.context.cluster.part(SharedGpus)
 
     def prepare(self, pod: Pod) -> int | Skip:
-        return pod.shape.requests.get(GPU) or SKIP
+        return (self._gpus.in_use and pod.shape.requests.get(GPU)) or SKIP
 
     def filter(self, pod: Pod, nodes: Nodes, state: int) -> Ints:
         idle, largest = self._gpus.room(nodes.rows, nodes.used, nodes.what_if)
