@@ -97,6 +97,17 @@ def test_a_surge_needs_quota():
     assert "The rollout does not finish for deployment/default/web" in repr(found)
 
 
+def test_a_stuck_rollout_counts_the_pods_of_the_new_release_alone():
+    hard = {"hard": {"requests.cpu": 6}}
+    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": hard}
+    larger = release(4, "v2", strategy=rolling(1, 0))
+    larger["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"] = 2
+    found = sim.fit(larger, into=[*NODES, quota, release(4, "v1")])
+    assert found.summary()["resources"]["cpu"]["requested"] == 8
+    assert [row["node"] is not None for row in found.summary()["pods"]] == [True, False]
+    assert "1 of its 4 new replicas run" in " ".join(repr(found).split())
+
+
 @pytest.mark.parametrize(("cores", "is_held"), [(5, True), (8, False)])
 def test_a_surge_that_a_quota_holds_back_is_named(cores, is_held):
     hard = {"hard": {"requests.cpu": cores}}

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import cycle, islice
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -73,6 +75,9 @@ class Copies:
         made = self._submit([*documents, *updates.values()], timeline.rows)
         owned = self._workload_of_pods(made, prepared)
         self.replaced = list(updates)
+        find = world.controllers.owners.find
+        owners = {title: find(*key_of(document)) for title, document in updates.items()}
+        self.replicas = {t: each.scale for t, each in owners.items() if each and each.scale}
         if updates:
             owned |= self._rolled_out(updates)
         world.ledger.on_wait.remove(note_refusal)
@@ -85,7 +90,7 @@ class Copies:
             raise InputError(f"{where}: there are no pods to fit{hints}")
         # A node has one pod of a DaemonSet, however many copies there are of the rest.
         self.copied = [p for p in self.titles if p not in owned or owned[p].key[0] != "DaemonSet"]
-        self.copied = self._without_surge(self.copied, updates)
+        self.copied = self._as_wanted(self.copied)
         queued = {
             workload.key for pod, workload in owned.items() if pod.admission_request or pod.gated
         }
@@ -112,7 +117,7 @@ class Copies:
         return [*pods, *owned, *(self._pods_of_rows(made, owned) if self._tables else ())]
 
     def _rolled_out(self, updates: dict[str, Document]) -> dict[Pod, PreparedWorkload]:
-        """Let the workloads roll out as far as they can, and return their pods."""
+        """Let the workloads roll out as far as they can, and return the release's pods."""
         cluster = self._cluster
         cluster.roll_out()
         cluster.victims = [pod for pod in cluster.victims if pod.shape.workload not in updates]
@@ -120,24 +125,32 @@ class Copies:
             title: PreparedWorkload(title, key_of(document), None, document, is_job=False)
             for title, document in updates.items()
         }
-        return {
-            pod: workloads[pod.shape.workload]
+        pods = [
+            pod
             for pod in cluster.world.home.all_pods()
             if pod.shape.workload in workloads and not pod.terminating
+        ]
+        # A rollout that is stuck has left pods of the old revision running.
+        stuck = {
+            pod.shape.workload: _revision(pod)
+            for pod in sorted(pods, key=attrgetter("uid"))
+            if not pod.node
+        }
+        return {
+            pod: workloads[pod.shape.workload]
+            for pod in pods
+            if stuck.get(pod.shape.workload) in (None, _revision(pod))
         }
 
-    def _without_surge(self, pods: list[Pod], updates: dict[str, Document]) -> list[Pod]:
-        """Leave out the pods that a stuck rollout has beyond its workload's replicas."""
-        find = self._cluster.world.controllers.owners.find
-        owners = {title: find(*key_of(document)) for title, document in updates.items()}
-        left = Counter({title: each.scale or 0 for title, each in owners.items() if each})
-        kept = []
-        for pod in reversed(pods):  # The newest are those of the release.
-            if (title := pod.shape.workload) in left:
-                left[title] -= 1
-            if left[title] >= 0:
-                kept.append(pod)
-        return kept[::-1]
+    def _as_wanted(self, pods: list[Pod]) -> list[Pod]:
+        """Give each replaced workload as many pods as it has replicas, however far it got."""
+        of_title: dict[str, list[Pod]] = defaultdict(list)
+        for pod in pods:
+            of_title[pod.shape.workload].append(pod)
+        wanted = [pod for pod in pods if pod.shape.workload not in self.replicas]
+        for title, count in self.replicas.items():
+            wanted += islice(cycle(of_title[title]), count)
+        return wanted
 
     def _submit(self, documents: list[Document], tables: list[PodRows]) -> list[Pod]:
         """Apply documents and rows, and return the new pods, with those that await admission."""
@@ -192,6 +205,10 @@ class Copies:
             hints = [text for text in ledger.warnings.lines() if workload.key[2] in text]
             raise InputError("; ".join([f"{workload.title}: {problem}", *hints[-1:]]))
         return owned
+
+
+def _revision(pod: Pod) -> list[str]:
+    return [value for key, value in sorted(pod.labels.items()) if key.endswith("-hash")]
 
 
 def _renamed(workload: PreparedWorkload, suffix: str) -> PreparedWorkload:

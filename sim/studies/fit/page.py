@@ -24,7 +24,7 @@ def _finding(summary: Summary) -> Note:
         return Note(f"Not admitted: Kueue holds {held:,} of {counted(len(pods), 'pod')}", "bad")
     if refused := summary["refused_by_quota"]:
         text = f"Does not fit: a ResourceQuota refuses {refused:,} of {counted(len(pods), 'pod')}"
-        return Note(text + (", the surge included" if summary["replaced"] else ""), "bad")
+        return Note(text + (" made so far" if summary["replaced"] else ""), "bad")
     if unplaced := sum(row["node"] is None for row in pods):
         verdict = "Admitted, but does not fit" if queued else "Does not fit"
         return Note(f"{verdict}: no node for {unplaced:,} of {counted(len(pods), 'pod')}", "bad")
@@ -47,7 +47,11 @@ def _opening(summary: Summary) -> Iterator[Block]:
     if replaced := summary["replaced"]:
         short = {row["workload"] for row in summary["pods"] if row["message"]}
         if stuck := [title for title in replaced if title in short]:
-            yield Note(f"The rollout does not finish for {first_names(stuck)}.", "bad")
+            running = Counter(row["workload"] for row in summary["pods"] if row["node"])
+            for title in stuck[:MOST_ROWS]:
+                wanted = summary["replicas"].get(title)
+                some = f": {running[title]:,} of its {wanted:,} new replicas run" if wanted else ""
+                yield Note(f"The rollout does not finish for {title}{some}.", "bad")
         else:
             yield Note(f"It replaces {first_names(replaced)}, and the rollout finishes.")
             for title, message in list(summary["refused_surge"].items())[:MOST_ROWS]:

@@ -161,6 +161,7 @@ def _study(
             for pod in pods
         ],
         "replaced": copies.replaced,
+        "replicas": copies.replicas,
         "refused_surge": copies.refused_surge,
         "refused_by_quota": over_quota,
         "victims": [

@@ -65,6 +65,8 @@ def _sizes(point: Summary) -> str:
 def _finding(summary: Summary) -> Note:
     """Give the answer, with whatever makes it less than it seems."""
     answer, asked, doubts = _answer(summary), summary["question"], []
+    if down := len(summary["stay_down"]):
+        doubts.append(f"{counted(down, 'workload')} still {'loses' if down == 1 else 'lose'} pods")
     if capped := len(summary["hpas"]["shortfalls"]):
         doubts.append(f"{capped:,} of {counted(summary['hpas']['count'], 'HPA')} hit maxReplicas")
     if asked["share_of_rows"] < _MOST_OF_THE_ROWS:
@@ -79,11 +81,7 @@ def _finding(summary: Summary) -> Note:
 
 def _answer(summary: Summary) -> Note:
     if summary["met"]:
-        text = f"Plan: {_priced(summary)}"
-        if down := summary["stay_down"]:
-            lose = "loses" if len(down) == 1 else "lose"
-            return Note(f"{text}; {counted(len(down), 'workload')} still {lose} pods", "warning")
-        return Note(text)
+        return Note(f"Plan: {_priced(summary)}")
     if pods := sum(row["pods"] for row in summary["unhelped"]):
         if summary["pools"] and summary["shown"]["enough"] and not summary["out_of_reach"]:
             return Note(f"Plan for all but {counted(pods, 'pod')}: {_priced(summary)}", "bad")
@@ -133,6 +131,13 @@ def _beside_today(summary: Summary) -> Iterator[Block]:
     yield Table(
         ("", "today", head, "change"), [(*r, c) for r, c in zip(rows, changes, strict=True)]
     )
+    sized = [pool for pool in summary["pools"].values() if pool["sized"]]
+    if (
+        len(sized) == 1
+        and 0 < (sized[0]["today"] or 0) < sized[0]["nodes"]
+        and not summary["types"]
+    ):
+        yield Note("Today's nodes are not enough.")
     for name, factor in summary["quota_factors"].items():
         yield Note(f"Each quota of {printable(name, 60)} is {factor:.2f} times today's.")
     for name, pool in summary["pools"].items():
@@ -194,6 +199,9 @@ def _opening(summary: Summary) -> Iterator[Block]:
         yield Note(_stays_down(row), "warning")
     if more := and_more(len(summary["stay_down"]) - MOST_ROWS, "{}"):
         yield Note(more, "warning")
+    if down := summary["down_in_a_loss"]:
+        text = f"In the worst loss, {counted(down, 'workload')} had no ready replica for a time"
+        yield Note(f"{text}. They need replicas elsewhere, and not more nodes.", "warning")
     if shortfalls := summary["hpas"]["shortfalls"]:
         names = first_names([f"{name} ({short:,})" for name, short in shortfalls.items()])
         replicas = counted(sum(shortfalls.values()), "replica")

@@ -62,6 +62,7 @@ class Reading:
     uncreated_replicas: dict[str, int]  # These are counted by workload.
     replicas_set_aside: dict[str, int]  # These are counted by workload.
     usage: list[Usage]
+    workloads_down: int  # These had no ready replica at some time.
     hpas: int
     shortfalls: dict[str, int]  # These workloads wanted so many more than their HPA's maxReplicas.
     warnings: list[str]
@@ -122,6 +123,7 @@ class Reader:
             uncreated_replicas=_uncreated_replicas(whole._facts),
             replicas_set_aside=replicas_set_aside,
             usage=usage_of(facts, self.device_models, summary["devices"]["by_model"]),
+            workloads_down=whole._summary["availability"]["workloads_down"],
             hpas=summary["hpas"]["count"],
             shortfalls={
                 name: row["shortfall"]
