@@ -138,7 +138,7 @@ class Scheduler:
         """Start a profile's plugins on this cluster, and return the profile."""
         for handle in profile.handles:
             plugin = handle.plugin
-            plugin.context = self._context(profile.name, plugin.name)
+            plugin.context = self._context(profile, plugin.name)
             method(plugin, "start")()
             if handle.owns_columns:
                 self.cluster.track(handle)
@@ -205,7 +205,7 @@ class Scheduler:
         )
         return bindings
 
-    def _context(self, profile: str, plugin: str) -> Context:
+    def _context(self, profile: RunningProfile, plugin: str) -> Context:
         binder = self.binder
 
         def reject(pod: Pod, reason: str) -> None:
@@ -214,10 +214,11 @@ class Scheduler:
 
         return Context(
             self.cluster,
-            self._streams.arrays(f"plugin/{profile}/{plugin}"),
+            self._streams.arrays(f"plugin/{profile.name}/{plugin}"),
             waiting_pods=lambda: list(binder.waiting_pods),
             allow=partial(binder.allow, plugin=plugin),
             reject=reject,
+            _beside_users_scorer=profile.has_users_scorer,
         )
 
     # The loop

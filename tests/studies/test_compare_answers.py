@@ -3,14 +3,17 @@
 import re
 import textwrap
 from functools import partial
+from pathlib import Path
 
 import pytest
 import yaml
 from matplotlib.figure import Figure
 
 import sim
+from sim.studies.compare.record import FORMAT, KIND, Record, Run
 from sim.studies.compare.statistics import difference, ranking
-from tests.manifests import GPU
+from sim.studies.compare.wording import interval
+from tests.manifests import GPU, configuration
 from tests.paths import ROOT
 from tests.studies.test_compare import BIGGER, BUSY
 from tests.studies.test_compare_groups import POOL, compare, jobs
@@ -56,11 +59,16 @@ def test_cost_leads_with_its_currency_and_period_and_waits_follow():
 def test_several_variants_stand_side_by_side_and_an_equal_cost_is_said():
     work = {"workloads": {"w": jobs(8, count=4)}, "pools": {"p": {"price": "1/h"}}}
     variants = {f"{n}h": {"workloads": {"w": {"runTime": f"{n}h"}}} for n in (2, 1, 4)}
-    text = words(compare(POOL, work, variants=variants))
+    metrics = ["jobs.wait.mean", "cost.per_hour"]
+    text = words(compare(POOL, work, variants=variants, metrics=metrics))
     assert text.startswith(
         "Lowest mean wait of jobs: 1h at 30 min, against 1 h for 2h. No clear difference in cost."
     )
     assert "jobs.wait.mean 1 h lower: 30 min higher: 2 h" in text
+    assert words(compare(POOL, work, variants=variants)).startswith(
+        "Against 2h, 1h lowers mean wait of jobs from 1 h to 30 min, but it lowers useful GPU-hours"
+        " from 64 to 32. No clear difference in cost."
+    )
 
 
 @pytest.mark.parametrize("metrics", [None, "jobs.wait.mean"])
@@ -68,7 +76,10 @@ def test_a_class_that_fares_worse_while_the_whole_gains_is_named(metrics):
     work = {"small": jobs(1, count=16), "large": jobs(8, count=2)}
     variants = {name: {"workloads": {name: {"priority": 10}}} for name in ("large", "small")}
     ab = compare(POOL | {"workloads": work}, variants=variants, metrics=metrics)
-    assert "Some jobs fare much worse with small" in words(ab)
+    assert re.match(
+        "Against large, small lowers mean wait of jobs from [^,]*, but jobs of 5-8 GPUs waited 1 h",
+        words(ab),
+    )
     assert "jobs of 5-8 GPUs waited 1 h on average, against 0 s" in words(ab)
     cut = compare(POOL | {"workloads": work}, variants=variants, metrics=metrics, until="30m")
     assert "2 of 2 jobs of 5-8 GPUs never started, against 0" in words(cut)
@@ -80,6 +91,64 @@ def test_more_pods_that_start_at_once_do_not_count_as_shorter_waits():
     assert ab.summary()["differences"]["more"]["latency.mean"]["mean"] < 0
     assert "wait of pods" not in words(ab)
     assert ab.warnings[0].startswith("more has another number of pods")
+    assert ab.warnings[0].endswith("together wait 2 pod-hours, against 2")
+
+
+def test_totals_of_waits_that_differ_are_both_given():
+    more = {"workloads": {"quick": jobs(0, count=40), "w": {"runTime": "75m"}}}
+    ab = compare(POOL | {"workloads": {"w": jobs(8, count=4)}}, variants={"more": more})
+    assert ab.warnings[0].endswith("together wait 2.5 pod-hours, against 2")
+
+
+def test_a_shorter_wait_with_fewer_useful_hours_leads_with_both():
+    fewer = {"workloads": {"w": jobs(8, count=2)}}
+    ab = compare(POOL | {"workloads": {"w": jobs(8, count=4)}}, variants={"few": fewer}, by="size")
+    assert words(ab).startswith(
+        "Against baseline, few lowers mean wait of jobs from 30 min to 0 s,"
+        " but it lowers useful GPU-hours from 32 to 16."
+    )
+    assert f"Best jobs.hours[{GPU}].useful by size: for 5-8 GPUs, baseline." in words(ab)
+    assert "worse: 16" in words(ab)
+
+
+def test_a_size_that_waits_somewhat_longer_is_named_if_the_mean_falls():
+    first = jobs(8, count=2, runTime="3h", priority=20)
+    work = {"first": first, "small": jobs(1, count=16), "large": jobs(4, count=4, runTime="2h")}
+    variants = {name: {"workloads": {name: {"priority": 10}}} for name in ("large", "small")}
+    ab = compare(POOL | {"workloads": work}, variants=variants)
+    assert ", but jobs of 3-4 GPUs waited 4 h on average, against 3 h" in words(ab)
+
+
+def of_figures(**variants):
+    """Make a comparison of one seed from each variant's metrics."""
+    metrics = list(next(iter(variants.values())))
+    runs = [Run(name, 0, None, values) for name, values in variants.items()]
+    changes, units = {name: [] for name in variants}, dict.fromkeys(metrics, "number")
+    return sim.Comparison(Record(KIND, FORMAT, changes, 1, "", units, metrics, None, [], runs, []))
+
+
+def test_workloads_that_go_down_stand_beside_the_lowest_cost():
+    metrics = ("provisioned.cost", "availability.workloads_down", "jobs.hours.cpu.lost")
+    rows = {"fixed": (9, 0, 0), "slow": (7, 17, 5), "eager": (5, 38, 6)}
+    text = words(of_figures(**{n: dict(zip(metrics, r, strict=True)) for n, r in rows.items()}))
+    assert ". Workloads that went down: 38 with eager, 17 with slow and 0 with fixed." in text
+    assert "Lowest lost" not in text
+
+
+def test_evictions_and_preemptions_are_told_as_one_count():
+    ab = of_figures(
+        kueue={"evictions.total": 86, "pods.preempted": 14},
+        volcano={"evictions.total": 0, "pods.preempted": 192},
+    )
+    assert ab.summary()["findings"] == ["volcano raises pods evicted or preempted from 100 to 192."]
+    assert words(ab).startswith("Against kueue, volcano raises pods evicted or preempted")
+
+
+@pytest.mark.parametrize(
+    ("mean", "half", "text"), [(2.1e-4, 2.3e-7, "+0.021 points"), (2e-7, 0, "+<0.001 points")]
+)
+def test_a_tiny_share_has_no_exponent(mean, half, text):
+    assert interval({"mean": mean, "high": mean + half}, "share", signed=True) == text
 
 
 def test_other_metrics_and_no_split_are_answered_from_the_cache(tmp_path, monkeypatch):
@@ -143,6 +212,19 @@ class TestTheGuidesRecipeForDra:
         (warning,) = (text for text in ab.warnings if "charged one whole" in text)
         assert warning.startswith("mig: deviceclass/3g.40gb")
         assert "where: gpu == 1" in str(ab.summary()["changes"]["mig"])
+
+    def test_the_scorer_that_packs_claims_ends_the_warning(self, run, variants, monkeypatch):
+        strategy = {"scoringStrategy": {"type": "MostAllocated", "resources": [{"name": GPU}]}}
+        packs = configuration({"pluginConfig": [{"name": "NodeResourcesFit", "args": strategy}]})
+        assert any("does not pack" in text for text in run(packs, variants=variants).warnings)
+        guide = (ROOT / "docs/guide-gpu.md").read_text()
+        code = re.search(r"^    import sim, yaml\n(    .*\n|\n)+", guide, re.M)[0]
+        Path("dra.yaml").write_text(yaml.safe_dump({"variants": variants}))
+        monkeypatch.setattr(sim, "compare", lambda *files, **options: run(packs, **options))
+        shown = []
+        exec(textwrap.dedent(code), {"print": shown.append})
+        assert list(shown[0].runs["jobs.never_started"]) == [0, 0]
+        assert not any("does not pack" in text for text in shown[0].warnings)
 
     def test_a_counter_charges_a_slice_its_share(self, run, variants):
         resources = variants["mig"]["patch"]["configuration/*"]["resources"]

@@ -24,6 +24,7 @@ class Context:
     allow: Callable[[Pod], None] = lambda pod: None
     reject: Callable[[Pod, str], None] = lambda pod, reason: None
     built_on: Release | None = None  # Another scheduler has the plugins of a release of its own.
+    _beside_users_scorer: bool = False  # The plugin's profile also has a score that a user wrote.
 
     @property
     def release(self) -> Release:

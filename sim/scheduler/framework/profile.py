@@ -109,6 +109,7 @@ class RunningProfile:
         self.binds_by_default = all(is_trusted(handle.plugin) for handle, _ in self.points["bind"])
         self.scores = bool(layout.points["score"])
         self._users_plugins = [p for p in layout.plugins.values() if not is_trusted(p)]
+        self.has_users_scorer = any(not is_trusted(h.plugin) for h, _ in self.points["score"])
         self.built_in = not self._users_plugins
         # Of the built-in plugins, only these must be prepared anew for a pod of another size.
         self.amount_readers = [handle for handle in self.handles if handle.hints.reads_amounts]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -15,6 +16,7 @@ from sim.util.text import counted, printable
 _MUCH = 1.5  # A class is much worse off if it waits this many times as long,
 _LONG = 60.0  # and at least this many seconds longer,
 _STARVED = 0.1  # or if this much more of it never starts.
+_SOMEWHAT = 1.2  # This takes the place of _MUCH for a size of job while the mean wait falls.
 _NOTABLE = 0.02  # A mean latency that differs by less misleads no one.
 _MOST_CLASSES = 3
 _WHOSE = {
@@ -44,7 +46,7 @@ def _stalled_work(run: Data) -> str:
 
 
 def setbacks(outcomes: Outcomes) -> dict[str, str]:
-    """Name, for each variant, the classes of jobs that fare much worse while the whole does not."""
+    """Name, for each variant, the classes of jobs that fare worse while the whole does not."""
     baseline, *others = outcomes
     found = {}
     without_work = stalled(outcomes).keys()
@@ -56,12 +58,17 @@ def setbacks(outcomes: Outcomes) -> dict[str, str]:
         ]
         if not pairs or without_work & {baseline, name}:
             continue
-        of_all = {kind for kind, *_ in _harms(pairs, lambda run: run["jobs"], "")}
+        of_all = {kind for kind, *_ in _harms(pairs, lambda run: run["jobs"], "", _MUCH)}
+        olds, news = ([pair[side]["jobs"]["wait"] for pair in pairs] for side in (0, 1))
+        gains = (difference(news, olds)["mean"] or 0) < 0
+        factors = dict.fromkeys(_WHOSE, _MUCH) | ({"size": _SOMEWHAT} if gains else {})
         worse = [
             (rank, text)
             for by, whose in _WHOSE.items()
             for group in pairs[0][1]["classes"][by]
-            for kind, rank, text in _harms(pairs, partial(_class, by, group), whose.format(group))
+            for kind, rank, text in _harms(
+                pairs, partial(_class, by, group), whose.format(group), factors[by]
+            )
             if kind not in of_all
         ]
         if worse:
@@ -75,9 +82,9 @@ def _class(by: str, group: str, run: Data) -> Data:
 
 
 def _harms(
-    pairs: list[tuple[Data, Data]], jobs_of: Callable[[Data], Data], whose: str
+    pairs: list[tuple[Data, Data]], jobs_of: Callable[[Data], Data], whose: str, factor: float
 ) -> Iterator[tuple[str, tuple[bool, float], str]]:
-    """Yield each way in which some jobs fare much worse: its kind, its rank and its words."""
+    """Yield each way in which some jobs fare worse: its kind, its rank and its words."""
 
     def rise(key: str) -> tuple[float, float, str] | None:
         olds, news = ([jobs_of(pair[side]).get(key) for pair in pairs] for side in (0, 1))
@@ -96,22 +103,29 @@ def _harms(
             count, before = f"{number(never[1])} of {number(submitted)}", number(never[0])
             text = f"{count} {whose} never started, against {before}{never[2]}"
             yield "starved", (False, -share), text
-    if (wait := rise("wait")) and wait[1] >= max(_MUCH * wait[0], wait[0] + _LONG):
+    if (wait := rise("wait")) and wait[1] >= max(factor * wait[0], wait[0] + _LONG):
         text = f"{whose} waited {duration(wait[1])} on average, against {duration(wait[0])}"
         yield "slower", (True, wait[0] - wait[1]), text + wait[2]
 
 
-def diluted(outcomes: Outcomes) -> list[str]:
-    """List the variants whose mean latency differs mostly because it is over other pods."""
+def diluted(outcomes: Outcomes) -> dict[str, str]:
+    """Warn of each variant whose mean latency differs mostly because it is over other pods."""
     baseline, *others = outcomes
 
-    def mean(name: str, key: str) -> float:
-        values = [each.value and each.value["latency"][key] for each in outcomes[name]]
-        return estimate(values)["mean"] or 0.0
+    def mean(name: str, *keys: str) -> float:
+        """Average the product of these figures of latency over the seeds."""
+        runs = [each.value["latency"] for each in outcomes[name] if each.error is None]
+        return estimate([math.prod(run[key] or 0 for key in keys) for run in runs])["mean"] or 0.0
 
-    found = []
+    found = {}
     for name in others:
         latency, pods = (mean(name, key) / (mean(baseline, key) or 1) for key in ("mean", "pods"))
         if abs(latency - 1) > _NOTABLE and abs(latency * pods - 1) < abs(latency - 1) / 2:
-            found.append(name)
+            new, old = (mean(each, "mean", "pods") for each in (name, baseline))
+            unit, seconds = ("pod-hours", 3600) if max(new, old) >= 3600 else ("pod-seconds", 1)
+            found[name] = (
+                f"{name} has another number of pods than the baseline, so their mean latencies do"
+                f" not compare: all its pods together wait {number(new / seconds)} {unit},"
+                f" against {number(old / seconds)}"
+            )
     return found

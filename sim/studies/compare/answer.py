@@ -6,7 +6,8 @@ from typing import Literal
 
 from sim.results.blocks import Summary
 from sim.results.units import WAITS
-from sim.studies.compare.labels import figure, is_cost, name_of
+from sim.studies.compare.interruptions import INTERRUPTED, is_part
+from sim.studies.compare.labels import figure, is_cost, is_useful, name_of
 from sim.studies.compare.statistics import ranking, series_of
 from sim.studies.compare.wording import UNSURE, listed
 from sim.util.text import counted, first_few
@@ -18,7 +19,8 @@ _SLIGHT = 0.005  # A difference of less than this share is not worth a sentence.
 _LARGE = 1.5  # A factor of this size is told even if the seeds are too few to be sure of it.
 _MANY = 0.01  # Work that never starts is part of the lead from this share of all work.
 _SUBMITTED = {"jobs.never_started": "jobs.submitted", "pods.never_placed": "pods.submitted"}
-_RISKS = ("availability.workloads_down", "skew.workloads_ending_above_max_skew", "evictions.total")
+_DOWN = "availability.workloads_down"
+_RISKS = (_DOWN, "skew.workloads_ending_above_max_skew", INTERRUPTED, "evictions.total")
 # After the lead, these are named first.
 _NEXT = (
     *_RISKS,
@@ -32,20 +34,30 @@ _UNMOVED: dict[Change, str] = {
 }
 
 
-def headline(summary: Summary) -> str:
-    """Say what the variants change, or return no text if they change nothing that is shown."""
+def headline(summary: Summary, traded: str | None) -> str:
+    """Say what the variants change, or return no text if they change nothing that is shown.
+
+    The wait of the variant `traded` has been told already.
+    """
     lead, names = _lead(summary), list(summary["differences"])
-    moved = [m for m in _ranked(summary) if any(_is_told(summary, name, m) for name in names)]
+    moved = _moved(summary, names)
+    said = {(metric, traded) for metric in _wait(summary)}
     parts = []
     if len(names) > 1:
-        parts = [_extreme(summary, metric) for metric in lead if metric in moved]
-    if moved and not parts:
+        parts = [
+            (_counts if metric in _RISKS else _extreme)(summary, metric)
+            for metric in lead
+            if metric in moved and (metric, _least(summary, metric)) not in said
+        ]
+    if moved and not parts and not (traded and len(names) > 1):
         name = next(name for name in names if _is_told(summary, name, moved[0]))
         told = [metric for metric in moved if _is_told(summary, name, metric)]
         shown = [metric for metric in told if metric in lead] or told[:_MOST_IN_TITLE]
-        changes = listed([_phrase(summary, name, metric) for metric in shown])
-        parts = [f"Against {summary['baseline']}, {name} {changes}"]
-    if parts and (rest := [name_of(metric) for metric in lead if metric not in moved]):
+        shown = [metric for metric in shown if (metric, name) not in said]
+        phrases = [_phrase(summary, name, metric) for metric in shown]
+        subject = "It also" if traded else f"Against {summary['baseline']}, {name}"
+        parts = [f"{subject} {listed(phrases)}"] if phrases else []
+    if moved and (rest := [name_of(metric) for metric in lead if metric not in moved]):
         # If none of the lead differs, that is the first thing to know.
         at = 0 if len(rest) == len(lead) else len(parts)
         parts.insert(at, f"No clear difference in {listed(rest, 'or')}")
@@ -54,7 +66,7 @@ def headline(summary: Summary) -> str:
 
 def sentence(summary: Summary, name: str) -> str:
     """Say what one variant changes, or return no text if it changes nothing that is shown."""
-    moved = [metric for metric in _ranked(summary) if _is_told(summary, name, metric)]
+    moved = _moved(summary, [name])
     if not moved:
         return ""
     phrases = [_phrase(summary, name, metric) for metric in moved[:_MOST_IN_SENTENCE]]
@@ -67,16 +79,55 @@ def sentence(summary: Summary, name: str) -> str:
     return text
 
 
+def trade_off(summary: Summary) -> tuple[str, str] | None:
+    """Name the variant with the least wait that comes at a price, and say what the price is."""
+    wait, gaps = _wait(summary), summary["differences"]
+    if _DOWN in _moved(summary, list(gaps)):  # Outages matter more, so they keep the lead.
+        return None
+
+    def falls(name: str, metric: str) -> bool:
+        return _is_told(summary, name, metric) and gaps[name][metric]["mean"] < 0
+
+    faster = [(gaps[name][m]["mean"], name, m) for m in wait for name in gaps if falls(name, m)]
+    for _, name, metric in sorted(faster):
+        prices = [summary["setbacks"][name]] if name in summary["setbacks"] else []
+        prices += [
+            f"it {_phrase(summary, name, useful)}"
+            for useful in _useful(summary)
+            if falls(name, useful)
+        ]
+        if prices:
+            gain = f"Against {summary['baseline']}, {name} {_phrase(summary, name, metric)}"
+            return name, f"{gain}, but {'; '.join(prices)}"
+    return None
+
+
+def _moved(summary: Summary, names: list[str]) -> list[str]:
+    """List the metrics to tell of. The parts of a sum are told only if nothing else moved."""
+    moved = [m for m in _ranked(summary) if any(_is_told(summary, name, m) for name in names)]
+    if INTERRUPTED not in summary["headline"]:
+        return moved
+    return [metric for metric in moved if not is_part(metric)] or moved
+
+
+def _wait(summary: Summary) -> list[str]:
+    """List the one metric that stands for waits, if any is shown."""
+    waits = [f"{of}.{key}" for of in ("jobs.wait", "latency") for key in ("mean", *WAITS)]
+    return [metric for metric in waits if metric in summary["headline"]][:1]
+
+
+def _useful(summary: Summary) -> list[str]:
+    return list(filter(is_useful, summary["headline"]))
+
+
 def _lead(summary: Summary) -> list[str]:
-    """List the metrics of cost, waits and lost work that the runs have."""
+    """List the metrics of cost, outages, waits and lost work that the runs have."""
     shown, means = summary["headline"], summary["variants"].values()
 
     def largest(metric: str) -> float:
         return max(each.get(metric, {}).get("mean") or 0 for each in means)
 
     costs = [m for m in (*shown, "cost.per_hour") if is_cost(m) and largest(m)]
-    waits = [f"{of}.{key}" for of in ("jobs.wait", "latency") for key in ("mean", *WAITS)]
-    waits = [metric for metric in waits if metric in shown]
     left_out = [
         metric
         for metric, whole in _SUBMITTED.items()
@@ -87,12 +138,16 @@ def _lead(summary: Summary) -> list[str]:
         )
     ]
     lost = [m for m in shown if m.startswith("jobs.hours") and m.endswith(".lost")]
-    return [*costs[:1], *waits[:1], *left_out[:1], *lost[:1]]
+    if _DOWN in shown and any(gaps[_DOWN]["mean"] for gaps in summary["differences"].values()):
+        # Where workloads go down, the pods that were stopped say more than jobs' lost hours.
+        stopped = [INTERRUPTED] if INTERRUPTED in shown else []
+        return [*costs[:1], _DOWN, *stopped, *_wait(summary), *left_out[:1]]
+    return [*costs[:1], *_wait(summary), *left_out[:1], *lost[:1]]
 
 
 def _ranked(summary: Summary) -> list[str]:
     shown = summary["headline"]
-    useful = [metric for metric in shown if metric.endswith(".useful")]
+    useful = _useful(summary)
     return list(
         dict.fromkeys((*_lead(summary), *useful, *(m for m in _NEXT if m in shown), *shown))
     )
@@ -132,6 +187,25 @@ def _phrase(summary: Summary, name: str, metric: str) -> str:
     if _change(summary, name, metric) == "unsure":
         return f"may {verb} {name_of(metric)} {span}{UNSURE}"
     return f"{verb}s {name_of(metric)} {span}"
+
+
+def _least(summary: Summary, metric: str) -> str:
+    return next(iter(ranking(series_of(summary["runs"], metric)).means), "")
+
+
+def _counts(summary: Summary, metric: str) -> str:
+    """Give a harm's count for the worst variants, the baseline, and those that the lead favours."""
+    means = ranking(series_of(summary["runs"], metric)).means
+    worst = list(means)[::-1]
+    named = {summary["baseline"], *worst[:_MOST_IN_TITLE]}
+    named.update(_least(summary, other) for other in _lead(summary))
+    counts = [f"{figure(summary, metric, means[n])} with {n}" for n in worst if n in named]
+    doubt = (
+        ""
+        if any(_change(summary, n, metric) == "differs" for n in summary["differences"])
+        else UNSURE
+    )
+    return f"{name_of(metric).capitalize()}: {listed(counts)}{doubt}"
 
 
 def _extreme(summary: Summary, metric: str) -> str:

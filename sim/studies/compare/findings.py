@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from sim.results.blocks import Block, Note, Summary, Table
 from sim.results.report.text import NOTHING
 from sim.studies.compare import answer, groups
+from sim.studies.compare.interruptions import with_interruptions
 from sim.studies.compare.labels import row_name
 from sim.studies.compare.wording import COLUMN_WIDTH, UNSURE, direction, interval
 from sim.util.text import counted, first_few
@@ -22,16 +23,19 @@ def title(summary: Summary) -> str:
     if summary["stalled"]:
         return str(next(iter(summary["stalled"].values())))
     beyond = " beyond noise" if _has_noise(summary) else ""
-    if not (text := answer.headline(summary)):
+    told = with_interruptions(summary)
+    traded, price = answer.trade_off(told) or (None, "")
+    if not (text := ". ".join(filter(None, [price, answer.headline(told, traded)]))):
         text = f"No metric shown differs from {summary['baseline']}{beyond}"
         if any(groups.findings(summary)):
             text = f"The variants differ only when split by {summary['by']}"
     elif not beyond:
         text += ". Noise was not measured"
-    if setbacks := summary["setbacks"]:
+    if setbacks := {name: each for name, each in summary["setbacks"].items() if name != traded}:
         parts = [part for setback in setbacks.values() for part in setback.split("; ")]
         verb = "may fare" if all(part.endswith(UNSURE) for part in parts) else "fare"
-        text += f". Some jobs {verb} much worse with {first_few(list(setbacks), 3)}"
+        whose = f"with {next(iter(setbacks))}, " if len(setbacks) > 1 else ""
+        text += f". Some jobs {verb} worse with {first_few(list(setbacks), 3)}: {whose}{parts[0]}"
     return text
 
 
@@ -66,9 +70,10 @@ def how_to_read(summary: Summary) -> str:
 def findings(summary: Summary) -> Iterator[str]:
     """Yield a sentence for each variant, and then those on which is better for whom."""
     yield from (f"{text.rstrip('.')}." for text in summary["stalled"].values())
+    told = with_interruptions(summary)
     for name in summary["differences"]:
         if summary["stalled"].keys().isdisjoint({name, summary["baseline"]}):
-            yield answer.sentence(summary, name) or _no_finding(summary, name)
+            yield answer.sentence(told, name) or _no_finding(summary, name)
         if setback := summary["setbacks"].get(name):
             yield f"The overall figures hide that with {name}, {setback}."
     yield from groups.findings(summary)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from sim.results.blocks import Block, Note, Summary, Table
 from sim.results.report.text import NOTHING
-from sim.studies.compare.labels import figure, row_name
+from sim.studies.compare.labels import figure, is_useful, row_name
 from sim.studies.compare.measure import LEFT_OUT
 from sim.studies.compare.statistics import difference, ranking, series_of
 from sim.studies.compare.wording import COLUMN_WIDTH, direction, interval, listed
@@ -14,7 +14,7 @@ from sim.util.text import first_few
 
 MOST_GROUPS = 12
 _MOST_COLUMNS, _MOST_UNCHOSEN = 4, 4
-# Less is better for whoever waits, goes without, or loses work. Of other metrics nothing is known.
+# Less is better for whoever waits, goes without, or loses work.
 _HARMS = frozenset(
     "latency wait pending preemptions never_placed never_started preempted unplaceable idle "  # noqa: SIM905
     "lost".split()
@@ -52,7 +52,7 @@ def findings(summary: Summary) -> Iterator[str]:
         parts = [f"for {listed(groups)}, {winner}" for winner, groups in by_winner.items()]
         if parts:
             rest = " For the others there is no clear one." if undecided else ""
-            word = "Best" if _is_harm(metric) else "Lowest"
+            word = "Best" if _is_judged(metric) else "Lowest"
             yield f"{word} {metric} by {summary['by']}: {'; '.join(parts)}.{rest}"
 
 
@@ -96,6 +96,10 @@ def _is_harm(metric: str) -> bool:
     return len(keys) > 1 and keys[-1] != "pods" and not _HARMS.isdisjoint(keys)
 
 
+def _is_judged(metric: str) -> bool:
+    return _is_harm(metric) or is_useful(metric)
+
+
 def _cell(summary: Summary, group: str | None, name: str, metric: str) -> str:
     """Write a variant's mean in a group or as a whole, and how it differs from the baseline's."""
     part = summary if group is None else summary["groups"][group]
@@ -105,14 +109,23 @@ def _cell(summary: Summary, group: str | None, name: str, metric: str) -> str:
         return text
     word, pair = direction(gap), [name, summary["baseline"]]
     lower, higher = pair if word == "lower" else pair[::-1]
-    if group and _is_harm(metric) and not _leaves_out_more(summary, group, metric, lower, [higher]):
-        word = "better" if word == "lower" else "worse"
+    if (
+        group
+        and _is_judged(metric)
+        and not _leaves_out_more(summary, group, metric, lower, [higher])
+    ):
+        word = "better" if (word == "lower") != is_useful(metric) else "worse"
     return f"{word}: {text}"
 
 
 def _winner(summary: Summary, group: str, metric: str) -> str:
-    """Name the variant with the least mean, unless all others are within noise of it."""
-    means, least, unsure, above = ranking(series_of(summary["runs"], metric, group))
+    """Name the variant with the best mean, unless all others are within noise of it."""
+    sign = -1 if is_useful(metric) else 1
+    series = series_of(summary["runs"], metric, group)
+    signed, least, unsure, above = ranking(
+        {name: [value and sign * value for value in values] for name, values in series.items()}
+    )
+    means = {name: sign * mean for name, mean in signed.items()}
     if not above:
         return ""
     best, *tied = least

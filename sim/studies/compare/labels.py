@@ -14,7 +14,7 @@ _NAMES = {
     "pods.never_placed": "pods never placed",
     "pods.preempted": "pods preempted",
     "jobs.never_started": "jobs never started",
-    "evictions.total": "evictions",
+    "evictions.total": "evictions other than preemptions",
     "skew.max": "largest skew",
     "skew.workloads_ending_above_max_skew": "workloads left above their maxSkew",
     "availability.min": "lowest availability",
@@ -56,6 +56,11 @@ def name_of(metric: str) -> str:
 
 def is_cost(metric: str) -> bool:
     return metric in _COSTS
+
+
+def is_useful(metric: str) -> bool:
+    """Tell whether a metric counts useful hours, of which more are better."""
+    return metric.startswith("jobs.") and metric.endswith(".useful")
 
 
 def unit_of(summary: Summary, metric: str) -> str:

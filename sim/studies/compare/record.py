@@ -49,7 +49,7 @@ class Record(Head, frozen=True):
     window_seconds: float | None = None  # Costs are over this time, if all runs have the same.
     # For each variant in which nothing started, this says why.
     stalled: dict[str, str] = msgspec.field(default_factory=dict)
-    # For a variant, this names the jobs that fare much worse.
+    # For a variant, this names the jobs that fare worse.
     setbacks: dict[str, str] = msgspec.field(default_factory=dict)
     diluted: tuple[str, ...] = ()  # The latency of these differs because they have other pods.
 

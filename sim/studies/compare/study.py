@@ -146,11 +146,6 @@ def _record(variants: Mapping[str, Variant], outcomes: Outcomes, measure: Measur
     unsplit = [f"only for the whole run, and not by {measure.by}: {whole}"] if whole else []
     unvaried = [name for name, each in variants.items() if _is_unvaried(each, outcomes[name])]
     diluted = alerts.diluted(outcomes)
-    other_pods = [
-        f"{name} has another number of pods than the baseline, and its latency differs mostly for"
-        " that reason: all its pods together wait about as long"
-        for name in diluted
-    ]
     windows = {run["window_seconds"] for run in readings}
     return Record(
         KIND,
@@ -163,7 +158,7 @@ def _record(variants: Mapping[str, Variant], outcomes: Outcomes, measure: Measur
         by=measure.by,
         groups=groups,
         runs=[row(name, *each) for name in variants for each in enumerate(outcomes[name])],
-        warnings=[*other_pods, *warnings(outcomes), *unsplit],
+        warnings=[*diluted.values(), *warnings(outcomes), *unsplit],
         unvaried=tuple(unvaried),
         currency=next(iter(variants.values())).experiment.inputs.settings.currency,
         window_seconds=windows.pop() if len(windows) == 1 else None,

@@ -7,10 +7,13 @@ from sim.results.report.text import NOTHING, in_unit
 from sim.results.units import Unit
 
 COLUMN_WIDTH = 18  # A variant with a longer name does not head a column.
+_LEAST_SHARE = 1e-5  # A smaller share is not written out.
 UNSURE = " (too few seeds to be sure)"
 
 
 def _points(share: float) -> str:
+    if 0 < share < _LEAST_SHARE:
+        return f"<{_LEAST_SHARE * 100:g}"
     return f"{share * 100:.1f}" if share >= 0.01 else f"{share * 100:.2g}"
 
 
@@ -24,7 +27,8 @@ def interval(estimate: Summary, unit: Unit, signed: bool = False) -> str:
         sign = "+"
     half = 0 if estimate["high"] is None else estimate["high"] - mean
     sizes = [abs(mean)]
-    if half > abs(mean) / 2000:  # A narrower interval would be lost in rounding.
+    # A narrower interval would be lost in rounding.
+    if half > max(abs(mean) / 2000, _LEAST_SHARE if unit == "share" else 0):
         sizes.append(half)
     if unit == "share":
         return sign + " ± ".join(map(_points, sizes)) + (" points" if signed else "%")

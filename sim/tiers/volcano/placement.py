@@ -49,7 +49,10 @@ class Placement:
         self.watches = {kind for member in self.profile.handles for kind in member.hints.watches}
         for member in self.profile.handles:
             member.plugin.context = Context(
-                cluster, streams.arrays(f"volcano/{member.name}"), built_on=_BUILT_ON
+                cluster,
+                streams.arrays(f"volcano/{member.name}"),
+                built_on=_BUILT_ON,
+                _beside_users_scorer=self.profile.has_users_scorer,
             )
             member.plugin.start()
         self._no_nominations = Nominations(cluster)  # Volcano keeps no room for a nominated pod.

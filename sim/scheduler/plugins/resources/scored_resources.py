@@ -35,6 +35,8 @@ def scored(specs: Iterable[ResourceSpec], requests: Mapping[str, int]) -> list[R
 
 def warn_of_unpacked_claims(context: Context, pod: Pod, packed: Iterable[str]) -> None:
     """Warn if a score packs GPUs by their requests, and the pod may claim its own instead."""
+    if context._beside_users_scorer:  # That score may be the one that packs claims.
+        return
     if pod.spec.resource_claims and GPU in packed and not pod.shape.requests.get(GPU):
         context.warn(
             f"the scheduler packs {GPU}, but as in Kubernetes that does not pack GPUs that are"
