@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from sim.results.blocks import Summary
+from sim.results.units import Data
 from sim.studies.compare.measure import EVICTORS
 from sim.studies.compare.statistics import difference, series_of
 
@@ -23,14 +24,14 @@ def with_interruptions(summary: Summary) -> Summary:
     if not (preempted and _EVICTED in units and any(map(is_part, shown))):
         return summary
 
-    def summed(run: Summary) -> Summary:
+    def summed(run: Data) -> Data:
         counts = [run["values"].get(metric) for metric in (_EVICTED, preempted)]
         total = None if None in counts else sum(counts)
         return run | {"values": run["values"] | {INTERRUPTED: total}}
 
     runs = list(map(summed, summary["runs"]))
     series = series_of(runs, INTERRUPTED)
-    return summary | {
+    return dict(summary) | {
         "runs": runs,
         "units": units | {INTERRUPTED: "number"},
         "headline": [*shown, INTERRUPTED],
