@@ -260,10 +260,19 @@ class Ledger:
         return len(self.jobs) - 1
 
     def fail_job(self, namespace: str, name: str) -> None:
-        """Record that the latest Job of this name has failed, and so has a hub's original."""
-        for cluster in (self.cluster, None):
-            if entry := self._latest_jobs.get((cluster, namespace, name)):
-                entry.failed = True
+        """Record that the latest Job of this name has failed."""
+        for entry in self._entries_of(namespace, name):
+            entry.failed = True
+
+    def mark_stand_in(self, namespace: str, name: str) -> None:
+        """Record that the latest Job of this name stands in for all the runs of its CronJob."""
+        for entry in self._entries_of(namespace, name):
+            entry.stand_in = True
+
+    def _entries_of(self, namespace: str, name: str) -> list[JobEntry]:
+        """Return the entry of the latest Job of this name, and that of a hub's original."""
+        found = (self._latest_jobs.get((each, namespace, name)) for each in (self.cluster, None))
+        return [entry for entry in found if entry]
 
     def set_queue(self, pod: Pod, queue: str) -> None:
         """Record the queue of a new pod that does not name it itself."""

@@ -37,6 +37,7 @@ class JobEntry:
     first_pod: int
     on_hub: bool = False
     failed: bool = False
+    stand_in: bool = False  # It stands in for all the runs of a CronJob that has no run time.
 
 
 def owner_of(template: PodTemplate) -> tuple[str, str]:

@@ -34,7 +34,7 @@ _COLUMNS_OF_FORMAT_2: dict[str, dict[str, int]] = {
     "shapes": {"labels": NONE},
     "versions": {"labels": NONE},
     "pods": {"job": NONE},
-    "jobs": {"timed": True},
+    "jobs": {"timed": True, "stand_in": False},
     "delays": {"gave_up": NEVER},
 }
 

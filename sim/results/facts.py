@@ -117,6 +117,7 @@ class Jobs(NamedTuple):
     submitted: Ints  # This is NEVER if only its first pod tells.
     failed: Mask
     timed: Mask  # This is False if it had pods on nodes, and none of them had a run time.
+    stand_in: Mask  # It stands in for all the runs of a CronJob that has no run time.
 
 
 class Activities(NamedTuple):

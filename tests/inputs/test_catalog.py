@@ -50,6 +50,17 @@ def test_a_pools_price_goes_before_the_catalogs_except_on_karpenters_nodes(tmp_p
     assert cost == 0.1 and "they cost what the catalog says" in warnings
 
 
+def test_one_warning_for_a_repriced_pool_gives_both_amounts(tmp_path):
+    labels = {TYPE: "m5.large", "karpenter.sh/nodepool": "ci", "karpenter.sh/capacity-type": "spot"}
+    nodes = [node(name, labels=labels) for name in "abc"]
+    pools = scenario(pools={"ci": {"selector": "kubernetes.io/hostname", "price": "0.27/h"}})
+    table = written(tmp_path, "types.csv", "name,vcpus,memory,price\nm5.large,2,8 GiB,0.68\n")
+    warnings = sim.run(nodes, table, pools, until="1h").summary()["warnings"]
+    [text] = [each for each in warnings if "catalog" in each]
+    assert text.startswith("pool ci") and "no spot price" in text
+    assert "3 nodes at the start, that is 2.04 an hour and not 0.81" in text
+
+
 def test_a_pools_price_stands_in_for_a_type_that_the_catalog_lacks_with_a_warning(tmp_path):
     cost, warnings = priced_at_one("odd", {"karpenter.sh/nodepool": "mine"}, tmp_path)
     assert cost == 1 and "all costs are from one list" in warnings

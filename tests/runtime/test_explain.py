@@ -44,3 +44,10 @@ def test_a_saved_result_says_why_it_cannot_explain(tmp_path):
     sim.run(node("a"), pod("p")).save(tmp_path / "out")
     with pytest.raises(sim.InputError, match="needs the run's input"):
         sim.load(tmp_path / "out").explain("p")
+
+
+def test_a_request_that_is_more_than_any_node_has_is_said_outright():
+    simulation = started(node("a", cpu=2), node("b", cpu=6, taints=[TAINT]))
+    said = "It asks for 7 of cpu, which is more than any node has: the largest has 6"
+    assert said in repr(simulation.explain(pod("p", cpu=7)))
+    assert simulation.explain(pod("p", cpu=6)).to_dict()["too_large"] == []

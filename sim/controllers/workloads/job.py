@@ -45,6 +45,7 @@ class JobController(Controller[Job]):
         self._started: int | None = None
         if status.start_time is not None:
             self._started = status.start_time - self.store.clock.origin
+        self._stands_in = False  # It stands in for all the runs of a CronJob with no run time.
         self._gang: Gang | None = None
         self._admission_request: AdmissionRequest | None = None
         self._object_changed = True  # The admission hook has yet to see the object.
@@ -174,7 +175,11 @@ class JobController(Controller[Job]):
         )
         parent = self.object.metadata.controller  # A CronJob gives a warning of its own.
         of_cron_job = parent and self.owners.find("CronJob", self.namespace, parent.name)
-        if self._run_time == NEVER and not (limited or of_cron_job):
+        endless = self._run_time == NEVER and not limited
+        if endless and of_cron_job:
+            self._stands_in = True
+            self.store.ledger.mark_stand_in(self.namespace, self.name)
+        elif endless:
             warn(NO_RUN_TIME, where)
         for text in job_warnings(self.object):
             warn(text, where)
@@ -228,10 +233,11 @@ class JobController(Controller[Job]):
 
     def _fail(self, why: str) -> None:
         self.finished = True
-        self.store.ledger.fail_job(self.namespace, self.name)
-        self.store.ledger.warnings.give_up(
-            f"a Job failed: {why}", self._template.workload or self.title
-        )
+        if not self._stands_in:  # No real Job lives through all that a stand-in does.
+            self.store.ledger.fail_job(self.namespace, self.name)
+            self.store.ledger.warnings.give_up(
+                f"a Job failed: {why}", self._template.workload or self.title
+            )
         self.on_end(self)
 
     def _count_ending(self, pod: Pod) -> None:

@@ -124,8 +124,7 @@ def build_start(loaded: LoadedInputs) -> Start:
         documents = [with_scaled_quotas(each, loaded.quota_factors) for each in documents]
     if load != 1:
         documents = with_load(documents, load, warnings.warn)
-    pricer = Pricer(documents, warnings.warn)
-    documents, events = list(map(pricer.priced, documents)), list(map(pricer.priced_event, events))
+    documents, events = Pricer(documents, warnings.warn).priced_input(documents, events)
     if loaded.nodes == "unlimited":
         documents = [each for each in documents if not is_core(each, "Node")]
     pooled_clusters = {group.models[0].node.cluster for group in groups.values()} - {""}

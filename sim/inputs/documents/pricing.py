@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -16,11 +17,14 @@ from sim.objects.catalog.kinds import InstanceType, PriceList
 from sim.objects.decoding import Document
 from sim.objects.kinds.node import Node
 from sim.objects.meta import NODE_POOL, PRICE
+from sim.util.text import counted
 
 _OVERRULED = (
     "Karpenter's nodes are of many types, so they cost what the catalog says and not the pool's"
-    " `price`: put your own prices in the catalog, and give it to every variant that you compare"
+    " `price`{}: put your own prices in the catalog, and give it to every variant that you compare"
 )
+_AMOUNTS = ". For its {} at the start, that is {:,.2f} an hour and not {:,.2f}"
+_NO_SUCH_PRICE = ". The catalog has no {} price for some of them, so these count as on-demand"
 _MIXED = (
     "the catalog has no price for this type, so these nodes of Karpenter's cost the `price` they"
     " were given while others cost the catalog's: add it, so that all costs are from one list"
@@ -47,25 +51,54 @@ def _counts(document: Document, cluster: str) -> bool:
     return document.group == InstanceType.group and cluster_of(document) in ("", cluster)
 
 
+@dataclasses.dataclass
+class _PoolPrices:
+    """What a pool's nodes of the start cost, and where the catalog overruled a given price."""
+
+    nodes: int = 0
+    by_catalog: float = 0.0
+    given: float = 0.0
+    overruled: bool = False
+    missing_kinds: set[str] = dataclasses.field(default_factory=set)
+
+    @property
+    def warning(self) -> str:
+        amounts = _AMOUNTS.format(counted(self.nodes, "node"), self.by_catalog, self.given)
+        missing = _NO_SUCH_PRICE.format(" or ".join(sorted(self.missing_kinds)))
+        return _OVERRULED.format(amounts * bool(self.nodes) + missing * bool(self.missing_kinds))
+
+
 class Pricer:
     """Prices nodes by the catalog that is among some documents."""
 
     def __init__(self, documents: Sequence[Document], warn: Warn) -> None:
         self._documents, self._warn = documents, warn
         self._catalogs: dict[str, Catalog | None] = {}
+        self._pools = defaultdict[tuple[str, str], _PoolPrices](_PoolPrices)
 
-    def priced_event(self, event: Event) -> Event:
+    def priced_input(
+        self, documents: Iterable[Document], events: Iterable[Event]
+    ) -> tuple[list[Document], list[Event]]:
+        """Price the start and the events, and warn once of each pool whose price is overruled."""
+        start = [self._priced(each, at_start=True) for each in documents]
+        later = list(map(self._priced_event, events))
+        for (cluster, name), pool in self._pools.items():
+            if pool.overruled:
+                self._warn(pool.warning, f"pool {name}" + f" of {cluster}" * bool(cluster))
+        return start, later
+
+    def _priced_event(self, event: Event) -> Event:
         """Return the event with prices on the nodes that it applies."""
         action = event.action
         if not isinstance(action, Apply) or not any(d.kind == "Node" for d in action.documents):
             return event
-        documents = tuple(map(self.priced, action.documents))
+        documents = tuple(map(self._priced, action.documents))
         return dataclasses.replace(event, action=dataclasses.replace(action, documents=documents))
 
-    def priced(self, document: Document) -> Document:
+    def _priced(self, document: Document, at_start: bool = False) -> Document:
         """Return a node with its price, or a NodeGroup with that of its templates."""
         if is_core(document, "Node"):
-            return self._priced_node(document, cluster_of(document))
+            return self._priced_node(document, cluster_of(document), at_start)
         if (document.group, document.kind) != (InstanceType.group, "NodeGroup"):
             return document
 
@@ -89,13 +122,17 @@ class Pricer:
         if catalog is None or not name or (given is not None and NODE_POOL not in node.labels):
             return given
         price = catalog.price(name, node.zone, kind)
-        if price is None and (price := catalog.price(name, node.zone)) is not None:
-            self._warn(_AS_ON_DEMAND.format(kind), "")
-        if price is None:
+        lacks_kind = price is None
+        if price is None and (price := catalog.price(name, node.zone)) is None:
             self._warn(_UNPRICED if given is None else _MIXED, name)
             return given
         if given is not None and not math.isclose(given, price, rel_tol=1e-3):
-            self._warn(_OVERRULED, f"pool {node.pool}")
+            pool = self._pools[cluster, node.pool]
+            pool.overruled = True
+            if lacks_kind:
+                pool.missing_kinds.add(kind)
+        elif lacks_kind:
+            self._warn(_AS_ON_DEMAND.format(kind), "")
         return price
 
     def _catalog(self, cluster: str) -> Catalog | None:
@@ -103,10 +140,16 @@ class Pricer:
             self._catalogs[cluster] = catalog_in(self._documents, cluster)
         return self._catalogs[cluster]
 
-    def _priced_node(self, document: Document, cluster: str) -> Document:
+    def _priced_node(self, document: Document, cluster: str, at_start: bool = False) -> Document:
         if self._catalog(cluster) is None:
             return document
         node = Node.read(document)
-        if (price := self.price(node, node.price, cluster)) == node.price:
+        price = self.price(node, node.price, cluster)
+        if at_start and price is not None and node.price is not None:
+            pool = self._pools[cluster, node.pool]
+            pool.nodes += 1
+            pool.by_catalog += price
+            pool.given += node.price
+        if price == node.price:
             return document
         return patched(document, {"metadata": {"annotations": {PRICE: repr(price)}}})

@@ -87,7 +87,7 @@ def preemption(summary: Summary) -> str:
     if hours.get(GPU):
         lost.append(f"{number(hours[GPU])} GPU-hours")
     return (
-        f"{counted(preemptions['victims'], 'pod')} preempted, losing"
+        f"{counted(preemptions['victims'], 'pod')} preempted by the scheduler or a queue, losing"
         f" {duration(preemptions['work_lost_seconds'])} of work ({', '.join(lost)})"
     )
 

@@ -64,7 +64,8 @@ class Explanation:
 
     def _remedies(self) -> list[str]:
         why, remedies = self._findings.why, self._findings.remedies
-        reasons = [f"  On {counted(row['nodes'], 'node')}, {row['text']}" for row in why]
+        reasons = [f"  {text}" for text in self._findings.too_large]
+        reasons += [f"  On {counted(row['nodes'], 'node')}, {row['text']}" for row in why]
         lines = ["", "Why no node takes it", *first_lines(reasons, _NODES_SHOWN, "  ")] * bool(why)
         if remedies and not self._findings.preemption:
             lines += ["", "The smallest change that would give it a node"]

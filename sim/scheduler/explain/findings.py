@@ -14,7 +14,7 @@ from sim.objects.pods.shape import Shape
 from sim.objects.values.taints import UNREACHABLE
 from sim.scheduler.dry_run import DryRun
 from sim.scheduler.explain.obstacles import bound_volumes, unmet
-from sim.scheduler.explain.remedies import Remedy, Why, diagnose
+from sim.scheduler.explain.remedies import Remedy, Why, diagnose, too_large
 from sim.scheduler.scheduler import Scheduler
 
 
@@ -28,6 +28,7 @@ class Findings:
     total: dict[str, float] = field(default_factory=dict)
     best: list[str] = field(default_factory=list)
     message: str | None = None
+    too_large: list[str] = field(default_factory=list)
     why: list[Why] = field(default_factory=list)
     remedies: list[Remedy] = field(default_factory=list)
     preemption: dict[str, Any] | None = None
@@ -63,6 +64,7 @@ def _findings(run: DryRun) -> Findings:
     if not run.schedulable:
         findings.message = run.message
         findings.why, findings.remedies = diagnose(run)
+        findings.too_large = too_large(run)
         if nomination := run.nomination:
             victims = sorted(victim.key for victim in nomination.victims)
             findings.preemption = {"node": nomination.node, "victims": victims}

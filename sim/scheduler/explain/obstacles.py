@@ -114,6 +114,18 @@ def _resources(refusal: Refusal) -> Iterator[Obstacle]:
             yield Obstacle(name, f"{fact}, of {_amount(name, whole)} on {node}", change, size)
 
 
+def beyond_every_node(cluster: Cluster, pod: Pod, resources: Iterable[str]) -> Iterator[str]:
+    """Name each of these resources of which a pod asks for more than the largest node has."""
+    for name in resources:
+        asked = pod.shape.requests.get(name, 0)
+        largest = int(cluster.allocatable[:, cluster.column_of[name]].max())
+        if 0 < largest < asked:
+            yield (
+                f"It asks for {_amount(name, asked, round_up=True)} of {name}, which is more than"
+                f" any node has: the largest has {_amount(name, largest)}"
+            )
+
+
 def bound_volumes(store: Store, pod: Pod) -> Iterator[tuple[str, PersistentVolume]]:
     """Yield the name of each of a pod's claims that is bound, with its volume."""
     for name in claim_names(pod):

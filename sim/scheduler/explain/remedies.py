@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import TypedDict
 
 from sim.scheduler.dry_run import DryRun
-from sim.scheduler.explain.obstacles import Obstacle, Refusal, obstacles_of
+from sim.scheduler.explain.obstacles import Obstacle, Refusal, beyond_every_node, obstacles_of
 from sim.scheduler.framework.interface import REASON
 
 _MOST_REMEDIES = 3
@@ -46,6 +46,14 @@ def diagnose(run: DryRun) -> tuple[list[Why], list[Remedy]]:
         for alike in sorted(first.values(), key=len, reverse=True)
     ]
     return why, _smallest({cluster.names[row]: found for row, found in by_row.items()})
+
+
+def too_large(run: DryRun) -> list[str]:
+    """Say which of the pod's requests not even an empty node could meet."""
+    for handle, state, rows, verdicts in reversed(run.all_refusals):
+        if handle.name == "NodeResourcesFit" and len(rows) and verdicts.all():
+            return list(beyond_every_node(run.plugins.cluster, run.pod, state.names))
+    return []
 
 
 def _smallest(by_node: dict[str, dict[str, Obstacle]]) -> list[Remedy]:

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import sim
 from sim.results.metrics import paths
+from tests.controllers.support import cron_job
 from tests.manifests import GPU, INSTANT, deployment, job, node, owned_by, pod, scenario
 from tests.paths import TESTS
 from tests.properties import examples
@@ -94,7 +95,7 @@ def test_a_preempted_pod_costs_its_whole_gang_the_work_so_far():
     urgent = once("2h", run="30m", priority=100)
     result = run({"big": once(pods=3, run="3h", allAtOnce=True), "urgent": urgent}, 3)
     big = result.jobs.iloc[0]
-    assert (big["restarts"], big["pods"]) == (1, 4)
+    assert (big["restarts"], big["pods"]) == (1, 3)
     assert big["wait_seconds"] == pytest.approx(1830, abs=2)
     assert big["slowdown"] == pytest.approx((5 * HOUR + 1830) / (3 * HOUR), abs=1e-3)
     idle = 8 * (2 * 1830 + 30) / HOUR
@@ -164,7 +165,7 @@ def test_only_jobs_count_and_a_name_that_is_used_again_is_another_job():
     assert sorted(zip(jobs["name"], jobs["pods"], jobs["state"], strict=True)) == [
         ("gone", 1, "running"),
         ("j", 1, "running"),
-        ("j", 4, "finished"),
+        ("j", 2, "finished"),
         ("task", 1, "finished"),
     ]
 
@@ -347,3 +348,42 @@ def test_a_job_without_a_run_time_has_no_hours():
     assert jobs["hours"]["cpu"] == pytest.approx({"useful": 0, "idle": 0, "lost": 1}, abs=0.02)
     assert (jobs["submitted"], jobs["without_run_time"]) == (2, 1)
     assert "not counting 1 job with no run time" in " ".join(repr(result).split())
+
+
+@pytest.mark.parametrize("tier", TIERS)
+@pytest.mark.parametrize("events", [[], [{"at": "1h", "fail": "gpu-0", "for": "1h"}]])
+def test_a_job_has_its_own_number_of_pods_whatever_becomes_of_them(tier, events):
+    workloads = {"a": once(pods=3, run="3h", allAtOnce=True), "b": once("90m", priority=100)}
+    assert run(workloads, 3, tier, events=events).jobs["pods"].tolist() == [3, 1]
+
+
+def test_the_stand_in_for_a_cron_jobs_runs_neither_waits_nor_fails():
+    endless = cron_job("* * * * *", run=None)
+    own = job("own")
+    for spec in (endless["spec"]["jobTemplate"]["spec"], own["spec"]):
+        spec["backoffLimit"] = 0
+    drain = scenario(events=[{"at": "1h", "drain": {"names": ["a"]}}], until="3h")
+    result = sim.run(node("a"), endless, own, job("huge", cpu=99), drain)
+    jobs, summary = result.jobs, result.summary()
+    assert jobs["stand_in"].tolist() == [False, False, True, True]
+    assert jobs["name"][jobs["state"] == "failed"].tolist() == ["own"]
+    assert (summary["jobs"]["submitted"], summary["jobs"]["never_started"]) == (2, 1)
+    [failure] = [text for text in summary["warnings"] if "a Job failed" in text]
+    assert "own" in failure and "tick" not in failure
+
+
+def test_a_stand_in_that_starts_late_is_in_no_figure_of_waits():
+    inputs = node("a", cpu=1), job("first", run="2h"), cron_job("* * * * *", run=None)
+    result = sim.run(*inputs, until="3h")
+    assert result.jobs["wait_seconds"].max() > HOUR
+    assert result.metric("jobs.wait.max") < 60
+    assert result.check("jobs.wait.max <= 1m")[0]
+
+
+def test_each_count_of_stopped_work_says_whether_it_is_of_pods_or_of_jobs():
+    workloads = {"big": once(pods=2, allAtOnce=True), "urgent": once("1h", priority=100)}
+    events = [{"at": "2h", "drain": {"names": ["gpu-0", "gpu-1"]}}]
+    text = " ".join(repr(run(workloads, 2, "kueue", events=events, until="3h")).split())
+    assert "2 pods preempted by the scheduler or a queue" in text
+    assert "3 job evictions by Kueue" in text and "not admitted job evictions" in text
+    assert "Pod evictions 1 pod evicted, apart from those preempted: 1 by drain" in text

@@ -29,7 +29,7 @@ def test_the_summary_says_what_happened():
         "cpu 8 cores 53.6% 62.5% 62.5%",
         "by zone 2 1.39 1 app/web/web",
         "app/web/web spent 39 s above its maxSkew by zone",
-        "1 pod preempted, losing 40 s of work",
+        "1 pod preempted by the scheduler or a queue, losing 40 s of work",
         "deployment/shop/web had only 50% ready as it started or scaled up",
         "2.00 an hour",
         "MISSED pods.never_placed == 0, measured 2",

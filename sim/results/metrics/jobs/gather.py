@@ -47,6 +47,7 @@ def gather_jobs(ledger: Ledger, pods: Pods) -> tuple[list[str], Jobs, Ints]:
         submitted=np.array([each.submitted for each in entries], np.int64),
         failed=np.array([each.failed for each in entries], np.bool_),
         timed=timed,
+        stand_in=np.array([each.stand_in for each in entries], np.bool_),
     )
     return [each.name for each in entries], jobs, job
 

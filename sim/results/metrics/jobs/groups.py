@@ -10,7 +10,6 @@ import numpy as np
 
 from sim.engine.ledger import NONE
 from sim.objects.errors import InputError
-from sim.objects.values.duration import NEVER
 from sim.objects.values.quantity import CPU, GPU, unit_size
 from sim.results.facts import Facts
 from sim.results.metrics.jobs.histories import JobHistories
@@ -52,13 +51,8 @@ def size_order(name: str) -> float:
 
 def _sizes(facts: Facts, jobs: JobHistories) -> tuple[list[str], Ints]:
     """Class the jobs by the GPUs that they first asked for, or by their cores if none has any."""
-    pods, members = facts.pods, np.flatnonzero(jobs.of_pod != NONE)
-    job, submitted = jobs.of_pod[members], pods.submitted[members]
-    # A pod that comes after one of the job's was bound or gone may be a replacement.
-    cut_off = np.full(jobs.count, NEVER)
-    np.minimum.at(cut_off, job, np.minimum(pods.bound[members], pods.ended[members] - 1))
-    original = submitted <= np.maximum(cut_off, pods.submitted[jobs.first])[job]
-    shape, job = pods.shape[members[original]], job[original]
+    pods, original = facts.pods, jobs.original_pods
+    shape, job = pods.shape[original], jobs.of_pod[original]
 
     has_gpus = GPU in facts.names.resources and facts.requested(GPU)[shape].any()
     resource, noun = (GPU, "GPU") if has_gpus else (CPU, "core")
@@ -66,8 +60,8 @@ def _sizes(facts: Facts, jobs: JobHistories) -> tuple[list[str], Ints]:
     units = np.bincount(job, asked, jobs.count) / unit_size(resource)
     size = np.where(units > 0, np.ceil(np.log2(np.maximum(units, 1))), _NOTHING).astype(np.int64)
     if has_gpus and len(facts.pod_devices.pod):  # A claim's GPUs are known once it is allocated.
-        size[job[(asked == 0) & ~pods.placed[members[original]]]] = _UNKNOWN
-    classes = np.unique(size).tolist() + [_NO_JOB] * (len(members) < len(pods.shape))
+        size[job[(asked == 0) & ~pods.placed[original]]] = _UNKNOWN
+    classes = np.unique(size).tolist() + [_NO_JOB] * bool((jobs.of_pod == NONE).any())
     of_job = np.searchsorted(classes, np.append(size, _NO_JOB))  # The last serves NONE.
     return [_name(each, noun) for each in classes], of_job[jobs.of_pod]
 

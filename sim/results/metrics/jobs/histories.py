@@ -71,6 +71,18 @@ class JobHistories:
         return dict(zip(USES, parts, strict=True))
 
     @property
+    def original_pods(self) -> Ints:
+        """The pods that each job first asked for, without any that took another's place."""
+        pods, members = self._facts.pods, np.flatnonzero(self.of_pod != NONE)
+        job = self.of_pod[members]
+        # A pod that comes after one of the job's was bound or gone may be a replacement.
+        cut_off = np.full(self.count, NEVER)
+        np.minimum.at(cut_off, job, np.minimum(pods.bound[members], pods.ended[members] - 1))
+        latest = np.maximum(cut_off, pods.submitted[self.first])
+        original: Ints = members[pods.submitted[members] <= latest[job]]
+        return original
+
+    @property
     def submitted(self) -> Ints:
         pods, jobs = self._facts.pods, self._facts.jobs
         declared = np.append(jobs.submitted, [NEVER, NEVER])  # These two serve ALONE and NONE.
@@ -86,6 +98,13 @@ class JobHistories:
         """Whether each job has a run time. One without is only taken to run for ever."""
         timed = np.append(self._facts.jobs.timed, [True, True]).astype(np.bool_)
         marked: Mask = timed[self._facts.pods.job[self.first]]
+        return marked
+
+    @property
+    def stand_in(self) -> Mask:
+        """Whether each job only stands in for the runs of a CronJob that has no run time."""
+        stand_in = np.append(self._facts.jobs.stand_in, [False, False]).astype(np.bool_)
+        marked: Mask = stand_in[self._facts.pods.job[self.first]]
         return marked
 
     @property

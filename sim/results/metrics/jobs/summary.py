@@ -38,12 +38,12 @@ def jobs_summary(facts: Facts) -> Data:
 
 def jobs_by(facts: Facts, jobs: JobHistories, group: Ints, count: int) -> list[Data]:
     """Summarize the jobs of each of `count` groups, given the group of each job."""
-    started = jobs.started != NEVER
-    measured = started & ~jobs.initial & (jobs.submitted >= facts.about.window[0])
+    started, real = jobs.started != NEVER, ~jobs.stand_in
+    measured = real & started & ~jobs.initial & (jobs.submitted >= facts.about.window[0])
     waits = statistics(jobs.wait[measured], group[measured], count)
     rows = records(
-        submitted=np.bincount(group, minlength=count),
-        never_started=np.bincount(group[~started], minlength=count),
+        submitted=np.bincount(group[real], minlength=count),
+        never_started=np.bincount(group[real & ~started], minlength=count),
     )
     for row, wait in zip(rows, waits, strict=True):
         row |= {"wait": wait, "hours": {name: {} for name in facts.names.resources}}
@@ -65,6 +65,7 @@ def job_waits(facts: Facts, by: Grouping | None, name: str) -> WaitsSoFar:
     endless[jobs.of_pod[endless_pods(facts) & (jobs.of_pod != NONE)]] = True
     # An initial job's wait is unknown, but one that is not running must not go unnoticed.
     included = (jobs.submitted >= facts.about.window[0]) & ~(jobs.initial & started & ~stopped)
+    included &= ~jobs.stand_in
     return WaitsSoFar(
         "job", "not running", jobs.wait, ~started | stopped, endless & stopped, included
     ).of(chosen)

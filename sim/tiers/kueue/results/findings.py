@@ -60,7 +60,7 @@ def tables(summary: Summary) -> list[Table]:
     if len(names) < len(queues):
         title += f" ({len(names)} of {len(queues):,})"
     return [
-        Table((title, "jobs", "not admitted", "evictions", "first start p50", "p95"), waits),
+        Table((title, "jobs", "not admitted", "job evictions", "first start p50", "p95"), waits),
         Table(
             ("Mean quota", "flavor", "of", "nominal", "used", "borrowed", "lent"),
             amounts,
@@ -80,7 +80,8 @@ def outcomes(summary: Summary) -> Iterator[tuple[str, str]]:
         text += f", after {duration(waits['mean'])} on average and {duration(waits['max'])} at most"
     if quota["evictions"]:
         late = f" ({quota['timeouts']:,} by waitForPodsReady)" if quota["timeouts"] else ""
-        text += f"; Kueue took a job's quota back {counted(quota['evictions'], 'time')}{late}"
+        text += f"; {counted(quota['evictions'], 'job eviction')} by Kueue{late}"
+        text += ", counting each time that it preempted or stopped a whole job"
     yield "Admission", text
     if evenness := {name: index for name, index in quota["fairness"].items() if index is not None}:
         worst = min(evenness, key=evenness.__getitem__)

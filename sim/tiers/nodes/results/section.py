@@ -71,7 +71,7 @@ class NodesSection(Section):
             parts = (f"{count:,} by {by}" for by, count in evictions["by_evictor"].items())
             total = counted(evictions["total"], "pod")
             yield Outcome(
-                "Evictions", f"{total} evicted, apart from preemption: {', '.join(parts)}"
+                "Pod evictions", f"{total} evicted, apart from those preempted: {', '.join(parts)}"
             )
 
     def chapters(self, facts: Facts, summary: Summary) -> Iterator[Chapter]:
