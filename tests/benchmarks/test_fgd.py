@@ -44,6 +44,8 @@ def watch(files):
         seen = []
 
         class Watched(policy):
+            reads = sim.Reads.ANYTHING  # Otherwise it would be asked only about changed nodes.
+
             def score(self, pod, nodes, state):
                 scores = super().score(pod, nodes, state)
                 by_name = zip(nodes.names, scores.tolist(), nodes.gpus.tolist(), strict=True)
