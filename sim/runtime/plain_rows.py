@@ -5,7 +5,7 @@ Such a pod is only a row of the ledger, unless it still runs when the clock take
 
 from __future__ import annotations
 
-from itertools import takewhile
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,7 @@ from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
 from sim.objects.values.duration import NEVER
 from sim.runtime.control_plane import ControlPlane
+from sim.scheduler.fastpath.fused import Fused
 from sim.scheduler.fastpath.lookahead import Arrivals, Bindings
 from sim.util.arrays import Mask
 
@@ -37,21 +38,30 @@ def place_plain_rows(plane: ControlPlane, rows: PodRows, shapes: RowShapes) -> i
     if (count := _before_first(~rows.is_plain[:due] | is_taken[:due])) < _FEWEST_ROWS:
         return 0
     keys = pa.array(shapes.keys(slice(count)), pa.large_binary()).dictionary_encode()
-
-    def is_plain(shape: Shape) -> bool:
-        store.see_shape(shape)
-        return plane.controllers.kubelet.only_runs(shape) and scheduler.is_plain(shape)
-
-    in_order = map(shapes.of, keys.dictionary[:_MOST_SHAPES].to_pylist())
-    plain, shape = list(takewhile(is_plain, in_order)), keys.indices.to_numpy().astype(np.int64)
+    plain = list(_plain_shapes(plane, map(shapes.of, keys.dictionary[:_MOST_SHAPES].to_pylist())))
+    shape = keys.indices.to_numpy().astype(np.int64)
     count = _before_first(shape >= len(plain))
     if count < _FEWEST_ROWS or not store.lets_pods_pass_unseen:
         return 0
     arrivals = Arrivals(*(np.array(c[:count]) for c in (rows.arrival, rows.run_time, shape)))
-    bindings = scheduler.bind_ahead(arrivals, plain)
+    bindings = scheduler.lookahead.bind(arrivals, plain)
     if count := len(bindings.pod):
-        _record(plane, rows.names[:count].to_pylist(), arrivals, plain, bindings)
+        _record(
+            plane, rows.names[:count].to_pylist(), arrivals, [each for each, _ in plain], bindings
+        )
     return count
+
+
+def _plain_shapes(plane: ControlPlane, shapes: Iterable[Shape]) -> Iterator[tuple[Shape, Fused]]:
+    """Yield shapes with their fused cycles, up to the first whose pods need the clock."""
+    for shape in shapes:
+        plane.store.see_shape(shape)
+        is_ours = shape.spec.scheduler_name not in plane.scheduler.others
+        if not (is_ours and plane.controllers.kubelet.only_runs(shape)):
+            return
+        if (fused := plane.scheduler.lookahead.fused_for(shape)) is None:
+            return
+        yield shape, fused
 
 
 def _before_first(flags: Mask) -> int:

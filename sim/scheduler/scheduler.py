@@ -28,7 +28,7 @@ from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import Diagnosis
 from sim.scheduler.dry_run import DryRun
 from sim.scheduler.fastpath.choosing import Chooser
-from sim.scheduler.fastpath.lookahead import Arrivals, Bindings, bind_ahead
+from sim.scheduler.fastpath.lookahead import Lookahead
 from sim.scheduler.fastpath.shape_cache import ShapeCache
 from sim.scheduler.framework.context import Context
 from sim.scheduler.framework.guard import method
@@ -71,7 +71,8 @@ class Scheduler:
         self._plugins_for = self._shape_cache.of
         self._watchers: dict[type[KubeObject], list[BuiltIn]] = {}
         self._failed = self._queue.failed
-        self._chooser = chooser = Chooser(cluster, self._shape_cache, self.ties, self._failed.count)
+        chooser = Chooser(cluster, self._shape_cache, self.ties, self._failed.count)
+        self.lookahead = Lookahead(cluster, self._shape_cache, chooser, self.ties, settings.latency)
         self._choose = chooser.choose
         self._backed = cluster.backed_by_devices
         self.busy_since = 0
@@ -182,28 +183,6 @@ class Scheduler:
         placing = self._awake or self.binder.in_flight or self.nominations.row_of
         is_busy = self._failed.busy_until > self._clock.now
         return not (waiting or placing or is_busy or self.before_attempt)
-
-    def is_plain(self, shape: Shape) -> bool:
-        """Return whether `bind_ahead` can place pods of this shape."""
-        spec, latency = shape.spec, self._settings.latency
-        if spec.scheduler_name not in self.profiles.keys() - self.others or spec.scheduling_group:
-            return False
-        if not (self.ties.random and 0 < latency.cycle == latency.of_cycle(shape)):
-            return False
-        if not self.profiles[spec.scheduler_name].built_in:
-            return False
-        self._plugins_for(Pod("", shape))
-        fused = self._shape_cache.fully_fused.get(shape.resized_from or shape)
-        return bool(fused and not (fused.has_rules or self.cluster.footprints[shape].trackers))
-
-    def bind_ahead(self, arrivals: Arrivals, shapes: Sequence[Shape]) -> Bindings:
-        """Decide on the first of these pods, which the caller must record. See `lookahead`."""
-        plugins = [self._plugins_for(Pod("", shape)) for shape in shapes]
-        fused = [(s, each.fused) for s, each in zip(shapes, plugins, strict=True) if each.fused]
-        bindings, self._chooser.cursor = bind_ahead(
-            self.cluster, arrivals, fused, self.ties, self._chooser.cursor, self._settings.latency
-        )
-        return bindings
 
     def _context(self, profile: RunningProfile, plugin: str) -> Context:
         binder = self.binder

@@ -17,8 +17,10 @@ from sim.cluster.state import Cluster, add_request
 from sim.objects.pods.shape import Shape
 from sim.objects.settings import Latency
 from sim.objects.values.duration import NEVER
+from sim.scheduler.fastpath.choosing import Chooser
 from sim.scheduler.fastpath.fused import Fused
 from sim.scheduler.fastpath.scan import best_of_sample
+from sim.scheduler.fastpath.shape_cache import ShapeCache
 from sim.scheduler.ties import TieBreaker
 from sim.util.arrays import Floats, Ints, Mask
 from sim.util.jit import kernel
@@ -42,34 +44,53 @@ class Bindings(NamedTuple):
     row: Ints
 
 
-def bind_ahead(
-    cluster: Cluster, arrivals: Arrivals, shapes: Sequence[tuple[Shape, Fused]],
-    ties: TieBreaker, cursor: int, latency: Latency,
-) -> tuple[Bindings, int]:  # fmt: skip
-    """Return the bindings of the first pods, and the cursor after them. Change only `ties`.
+class Lookahead:
+    """This class decides on pods for an idle scheduler. Its caller must record the bindings."""
 
-    The last binding comes before the next pod arrives, and before anything else is due.
-    """
-    tables = {fused: fused.tables for _, fused in shapes}
-    number = {fused: at for at, fused in enumerate(tables)}
-    of_shape = [(number[f], len(tables[f][0]), shape.priority) for shape, f in shapes]
-    longest = max(len(args) for args, _ in tables.values())
-    args = np.array([np.resize(each, (longest, each.shape[1])) for each, _ in tables.values()])
-    vectors = np.array([cluster.footprints[shape].vector for shape, _ in shapes])
-    columns, bindings = (
-        cluster.part(SearchOrderColumns),
-        np.empty((3, len(arrivals.time)), np.int64),
-    )
-    count, cursor = _bind_ahead(
-        bindings, *arrivals, np.array(of_shape), vectors, args,
-        np.array([index for _, index in tables.values()]), ties.coming(len(arrivals.time)),
-        ties.by_heap, cursor, int(latency.cycle), int(latency.binding),
-        cluster.store.clock.quiet_until, columns.cells.copy(), columns.scratch,
-        cluster.allocatable, cluster.requested.copy(), cluster.stale.copy(),
-    )  # fmt: skip
-    for _ in range(count):
-        ties.decided()
-    return Bindings(*bindings[:, :count]), cursor
+    def __init__(
+        self,
+        cluster: Cluster,
+        cache: ShapeCache,
+        chooser: Chooser,
+        ties: TieBreaker,
+        latency: Latency,
+    ) -> None:
+        self._cluster, self._cache, self._chooser = cluster, cache, chooser
+        self._ties, self._latency = ties, latency
+
+    def fused_for(self, shape: Shape) -> Fused | None:
+        """Return the shape's fused cycle, or None if `bind` cannot place such pods."""
+        takes_one_cycle = 0 < self._latency.cycle == self._latency.of_cycle(shape)
+        if not (self._ties.random and takes_one_cycle) or shape.spec.scheduling_group:
+            return None
+        fused = self._cache.fully_fused_for(shape)
+        if fused is None or fused.has_rules or self._cluster.footprints[shape].trackers:
+            return None
+        return fused
+
+    def bind(self, arrivals: Arrivals, shapes: Sequence[tuple[Shape, Fused]]) -> Bindings:
+        """Return the bindings of the first pods, and move the cursor and the tie-breaks on.
+
+        The last binding comes before the next pod arrives, and before anything else is due.
+        """
+        cluster, ties, latency, pods = self._cluster, self._ties, self._latency, len(arrivals.time)
+        tables = {fused: fused.tables for _, fused in shapes}
+        number = {fused: at for at, fused in enumerate(tables)}
+        of_shape = [(number[f], len(tables[f][0]), shape.priority) for shape, f in shapes]
+        longest = max(len(args) for args, _ in tables.values())
+        args = np.array([np.resize(each, (longest, each.shape[1])) for each, _ in tables.values()])
+        vectors = np.array([cluster.footprints[shape].vector for shape, _ in shapes])
+        columns, bindings = cluster.part(SearchOrderColumns), np.empty((3, pods), np.int64)
+        count, self._chooser.cursor = _bind_ahead(
+            bindings, *arrivals, np.array(of_shape), vectors, args,
+            np.array([index for _, index in tables.values()]), ties.coming(pods), ties.by_heap,
+            self._chooser.cursor, int(latency.cycle), int(latency.binding),
+            cluster.store.clock.quiet_until, columns.cells.copy(), columns.scratch,
+            cluster.allocatable, cluster.requested.copy(), cluster.stale.copy(),
+        )  # fmt: skip
+        for _ in range(count):
+            ties.decided()
+        return Bindings(*bindings[:, :count])
 
 
 @kernel

@@ -41,6 +41,13 @@ class ShapeCache:
         """Return the plugins of the pod's profile, prepared for its shape."""
         return self._by_shape.get(pod.shape) or self._prepare(pod)
 
+    def fully_fused_for(self, shape: Shape) -> Fused | None:
+        """Prepare the shape, and return its fused cycle if no plugin need be called for it."""
+        profile = self._profiles.get(shape.spec.scheduler_name)
+        if profile and profile.built_in:
+            self.of(Pod("", shape))
+        return self.fully_fused.get(shape.resized_from or shape)
+
     def for_dry_run(self, pod: Pod) -> ShapePlugins:
         """Do as `of`, but keep nothing that a user's plugin prepares, lest the run inherit it."""
         profile = self._profiles[pod.spec.scheduler_name]
