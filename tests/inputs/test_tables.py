@@ -291,3 +291,10 @@ def test_dlrm():
     first = rows.templates[rows.template[0]]
     assert (first.labels, first.max_per_node) == ({"app": "app_0", "role": "HN"}, 8)
     assert rows.requests[0].tolist() == [12000, 120 * 2**30, 640 * 2**30, 25, 1000]
+
+
+@pytest.mark.parametrize(("more", "is_warned"), [("", False), (",status", True)])
+def test_an_empty_duration_is_warned_of_in_an_export(more, is_warned, tmp_path):
+    (tmp_path / "t.csv").write_text(f"arrival,duration,cpu{more}\n0,5,1{more}\n1,,1{more}\n")
+    warnings = read(tmp_path / "t.csv").warnings
+    assert any("is empty, so the job runs for ever" in text for text in warnings) == is_warned

@@ -140,6 +140,9 @@ def test_hpas_that_cannot_follow_the_traffic_are_in_the_headline():
     answer = plan(cluster(), header | {"metadata": {"name": "web"}, "spec": spec}, traffic=2)
     assert answer.summary()["hpas"] == {"count": 1, "shortfalls": {"deployment/default/web": 18}}
     assert "; 1 of 1 HPA hit maxReplicas" in text_of(answer)
+    assert "at up to 2 times the traffic" in text_of(answer)
+    as_it_is = plan(cluster(), header | {"metadata": {"name": "web"}, "spec": spec})
+    assert "for the present replicas, with no peak" in text_of(as_it_is)
 
 
 def test_a_plan_on_the_start_of_a_trace_says_so():

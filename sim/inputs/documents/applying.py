@@ -59,7 +59,8 @@ def applied(old: Document | None, new: Document, warn: Warn) -> Document:
         last = _last_applied(old)
         data = merged(_without_dropped(old.data, last, data), data) | {APPLIED_FIELDS: new.data}
         if kept := _kept_in_pods(data, new.data):
-            text = f"keeps the present {', '.join(kept)} where it gives none, as kubectl apply does"
+            parts = ", ".join(kept)
+            text = f"keeps the present {parts}, in the parts that it omits, as kubectl apply does"
             warn(f"{text}; set a field to null to remove it", str(new))
     elif is_dumped(old) and not is_dumped(new) and new.kind == "PersistentVolumeClaim":
         data = merged(old.data, data)  # It stays bound to its volume.

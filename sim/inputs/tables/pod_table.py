@@ -115,21 +115,24 @@ def read_table(sheet: Sheet, spec: TraceSpec, jobs: dict[str, JobTemplate], warn
         all_at_once=all_at_once.pop() if spec.all_at_once is None else spec.all_at_once,
     )
     if "duration" in columns and not missing_times_error:
-        _warn_of_endless_rows(columns["duration"], rows, warn)
+        _warn_of_endless_rows(columns, rows, warn)
     rows = with_devices(rows, _devices(columns, spec, pods))
     return Table(rows.in_order(), times.dated, missing_times_error)
 
 
-def _warn_of_endless_rows(duration: Column, rows: PodRows, warn: Warn) -> None:
+def _warn_of_endless_rows(columns: dict[str, Column], rows: PodRows, warn: Warn) -> None:
+    duration = columns["duration"]
     endless = (rows.run_time == NEVER) & (rows.deadline == NEVER)
-    if duration.sheet.separator:  # Only in text can an empty cell be told from a NaN.
+    # An empty cell is meant as "for ever" in a table that was written for this purpose, which has
+    # no other columns. Only in text can it be told from a NaN.
+    if duration.sheet.separator and len(columns) >= len(duration.sheet.headers):
         endless &= mask(pc.not_equal(duration.cells, ""))
     if endless.any():
         first = int(endless.argmax())
         text = (
             f"is {duration.cells[first].as_py() or 'empty'}, so the job runs for ever"
             f" ({counted(endless.sum(), 'row')} in all), which raises demand: if it should end,"
-            " give a duration or remove the row"
+            " give a duration, map the columns `start` and `end`, or remove the row"
         )
         warn(RunOnlyWarning(text), duration.place(first))
 

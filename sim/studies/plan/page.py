@@ -67,6 +67,8 @@ def _finding(summary: Summary) -> Note:
     answer, asked, doubts = _answer(summary), summary["question"], []
     if down := len(summary["stay_down"]):
         doubts.append(f"{counted(down, 'workload')} still {'loses' if down == 1 else 'lose'} pods")
+    if down := summary["down_in_a_loss"]:
+        doubts.append(f"a loss takes {counted(down, 'workload')} down for a time")
     if capped := len(summary["hpas"]["shortfalls"]):
         doubts.append(f"{capped:,} of {counted(summary['hpas']['count'], 'HPA')} hit maxReplicas")
     if asked["share_of_rows"] < _MOST_OF_THE_ROWS:
@@ -107,7 +109,7 @@ def _question(summary: Summary) -> Iterator[Block]:
     asked = summary["question"]
     conditions = [
         asked["load"] and f"at {asked['load']:g} times the load",
-        asked["traffic"] and "at the traffic given",
+        asked["traffic"] and f"at up to {asked['peak_traffic']:.3g} times the traffic",
         asked["lose_zone"] and "without any one zone",
         asked["lose_nodes"] and f"without the {counted(asked['lose_nodes'], 'largest node')}",
         asked["grow_quotas"] and "if quotas grow with the nodes",
@@ -138,6 +140,10 @@ def _beside_today(summary: Summary) -> Iterator[Block]:
         and not summary["types"]
     ):
         yield Note("Today's nodes are not enough.")
+    asked = summary["question"]
+    if summary["hpas"]["count"] and not (asked["traffic"] or asked["load"] or summary["cases"]):
+        text = "This size is for the present replicas, with no peak of traffic and no failure"
+        yield Note(f"{text}. To plan for those, add --traffic and --lose-zone.", "warning")
     for name, factor in summary["quota_factors"].items():
         yield Note(f"Each quota of {printable(name, 60)} is {factor:.2f} times today's.")
     for name, pool in summary["pools"].items():

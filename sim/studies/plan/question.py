@@ -100,10 +100,12 @@ class Question:
 
     def summary(self) -> Data:
         inputs = self.experiment.inputs
+        curves = (curve for rule in inputs.loaded.traffic or () for curve in rule.curves.values())
         return {
             "pools": [pool.name for pool in self.sized],
             "load": inputs.loaded.load,
             "traffic": inputs.loaded.traffic is not None,
+            "peak_traffic": max((float(each.factors.max()) for each in curves), default=1.0),
             "lose_zone": self.losses.zone,
             "lose_nodes": self.losses.nodes,
             "grow_quotas": self.grows_quotas,
