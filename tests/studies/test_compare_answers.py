@@ -82,7 +82,7 @@ def test_a_class_that_fares_worse_while_the_whole_gains_is_named(metrics):
     )
     assert "jobs of 5-8 GPUs waited 1 h on average, against 0 s" in words(ab)
     cut = compare(POOL | {"workloads": work}, variants=variants, metrics=metrics, until="30m")
-    assert "2 of 2 jobs of 5-8 GPUs never started, against 0" in words(cut)
+    assert "2 of 2 jobs of 5-8 GPUs had not started when the run ended, against 0" in words(cut)
 
 
 def test_more_pods_that_start_at_once_do_not_count_as_shorter_waits():
@@ -125,6 +125,53 @@ def of_figures(**variants):
     runs = [Run(name, 0, None, values) for name, values in variants.items()]
     changes, units = {name: [] for name in variants}, dict.fromkeys(metrics, "number")
     return sim.Comparison(Record(KIND, FORMAT, changes, 1, "", units, metrics, None, [], runs, []))
+
+
+def of_seeds(variants, **fields):
+    """Make a comparison of two seeds from each variant's pair of values for each metric."""
+    metrics = list(next(iter(variants.values())))
+    runs = [
+        Run(name, seed, None, {metric: pair[seed] for metric, pair in values.items()})
+        for name, values in variants.items()
+        for seed in (0, 1)
+    ]
+    changes, units = {name: [] for name in variants}, dict.fromkeys(metrics, "number")
+    record = Record(KIND, FORMAT, changes, 2, "", units, metrics, None, [], runs, [], **fields)
+    return sim.Comparison(record)
+
+
+def test_verdicts_agree_with_the_figures_beside_them():
+    def table(**pairs):
+        return words(of_seeds({name: {"nodes": pair} for name, pair in pairs.items()}))
+
+    close = {"a": (3361, 3361), "b": (3361.1, 3361.1)}
+    assert "nodes 3,361 3,361 +0.1 about the same" in table(**close)
+    assert "nodes 3,361 3,361 lower: 5" in table(**close, c=(5, 5))
+    assert "nodes 12.5 maybe lower: 0 lower: 1" in table(a=(11, 14), b=(0, 0), c=(-0.5, 2.5))
+
+
+def test_a_wait_over_other_pods_is_not_comparable_and_common_words_are_quoted():
+    old, new = ({"latency.mean": (n, n), "nodes": (n, n)} for n in (9, 5))
+    text = words(of_seeds({"without": old, "with": new}, diluted=("with",)))
+    assert text.startswith('Against "without", "with" lowers nodes from 9 to 5')
+    assert "latency.mean 9 5 -4 not comparable" in text
+    assert "No clear difference" not in text
+
+
+def test_what_is_clear_leads_and_a_single_job_does_not():
+    old = {"jobs.wait.mean": (1, 2), "jobs.wait.p99": (10, 11)}
+    new = {"jobs.wait.mean": (2, 9), "jobs.wait.p99": (20, 21)}
+    one = "1 of 1 jobs of 129-256 GPUs had not started when the run ended, against 0"
+    text = words(of_seeds({"a": old, "b": new}, setbacks={"b": one}))
+    assert text.startswith("Against a, b raises p99 wait of jobs from 10.5 to 20.5 and may raise")
+    assert one not in text.partition("2 variants")[0]
+    assert one in text
+
+
+@pytest.mark.parametrize("short", [0, 2])
+def test_a_shortfall_is_told_if_all_variants_have_it(short):
+    metric = "availability.workloads_ending_short"
+    assert ("`schedsim run`" in words(of_figures(a={metric: 2}, b={metric: short}))) == bool(short)
 
 
 def test_workloads_that_go_down_stand_beside_the_lowest_cost():
@@ -211,6 +258,7 @@ class TestTheGuidesRecipeForDra:
         assert list(ab.runs["jobs.wait.max"]) == pytest.approx([3600] * 3, abs=5)
         (warning,) = (text for text in ab.warnings if "charged one whole" in text)
         assert warning.startswith("mig: deviceclass/3g.40gb")
+        assert words(ab).startswith("This comparison may be unfair (see the warnings): with mig,")
         assert "where: gpu == 1" in str(ab.summary()["changes"]["mig"])
 
     def test_the_scorer_that_packs_claims_ends_the_warning(self, run, variants, monkeypatch):

@@ -83,7 +83,7 @@ def _class(by: str, group: str, run: Data) -> Data:
 
 def _harms(
     pairs: list[tuple[Data, Data]], jobs_of: Callable[[Data], Data], whose: str, factor: float
-) -> Iterator[tuple[str, tuple[bool, float], str]]:
+) -> Iterator[tuple[str, tuple[int, float], str]]:
     """Yield each way in which some jobs fare worse: its kind, its rank and its words."""
 
     def rise(key: str) -> tuple[float, float, str] | None:
@@ -101,11 +101,11 @@ def _harms(
         submitted = estimate([jobs_of(new).get("submitted") for _, new in pairs])["mean"]
         if (share := (never[1] - never[0]) / submitted) >= _STARVED:
             count, before = f"{number(never[1])} of {number(submitted)}", number(never[0])
-            text = f"{count} {whose} never started, against {before}{never[2]}"
-            yield "starved", (False, -share), text
+            text = f"{count} {whose} had not started when the run ended, against {before}{never[2]}"
+            yield "starved", (0 if never[1] > 1 else 2, -share), text
     if (wait := rise("wait")) and wait[1] >= max(factor * wait[0], wait[0] + _LONG):
         text = f"{whose} waited {duration(wait[1])} on average, against {duration(wait[0])}"
-        yield "slower", (True, wait[0] - wait[1]), text + wait[2]
+        yield "slower", (1, wait[0] - wait[1]), text + wait[2]
 
 
 def diluted(outcomes: Outcomes) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Literal
 
 from sim.results.blocks import Summary
@@ -9,7 +10,7 @@ from sim.results.units import WAITS
 from sim.studies.compare.interruptions import INTERRUPTED, is_part
 from sim.studies.compare.labels import figure, is_cost, is_useful, name_of
 from sim.studies.compare.statistics import ranking, series_of
-from sim.studies.compare.wording import UNSURE, listed
+from sim.studies.compare.wording import UNSURE, is_diluted, listed, named
 from sim.util.text import counted, first_few
 
 Change = Literal["same", "about the same", "noise", "unsure", "differs"]
@@ -18,6 +19,7 @@ _MOST_IN_TITLE, _MOST_IN_SENTENCE = 3, 6
 _SLIGHT = 0.005  # A difference of less than this share is not worth a sentence.
 _LARGE = 1.5  # A factor of this size is told even if the seeds are too few to be sure of it.
 _MANY = 0.01  # Work that never starts is part of the lead from this share of all work.
+_ONE_JOB = re.compile(r"(1|0\.\d+) of ")  # A setback starts with its mean count of jobs.
 _SUBMITTED = {"jobs.never_started": "jobs.submitted", "pods.never_placed": "pods.submitted"}
 _DOWN = "availability.workloads_down"
 _RISKS = (_DOWN, "skew.workloads_ending_above_max_skew", INTERRUPTED, "evictions.total")
@@ -49,14 +51,26 @@ def headline(summary: Summary, traded: str | None) -> str:
             for metric in lead
             if metric in moved and (metric, _least(summary, metric)) not in said
         ]
+        if parts and not traded and all(part.endswith(UNSURE) for part in parts):
+            parts += [
+                f"{_against(summary, name)} {_phrase(summary, name, metric)}"
+                for metric in moved
+                for name in names
+                if _is_clear(summary, name, metric)
+            ][:1]
+        parts = _clear_first(parts)
     if moved and not parts and not (traded and len(names) > 1):
         name = next(name for name in names if _is_told(summary, name, moved[0]))
         told = [metric for metric in moved if _is_told(summary, name, metric)]
         shown = [metric for metric in told if metric in lead] or told[:_MOST_IN_TITLE]
+        clear = [metric for metric in told if _is_clear(summary, name, metric)]
+        if set(clear).isdisjoint(shown):
+            shown += clear[: _MOST_IN_TITLE - 1]
         shown = [metric for metric in shown if (metric, name) not in said]
-        phrases = [_phrase(summary, name, metric) for metric in shown]
-        subject = "It also" if traded else f"Against {summary['baseline']}, {name}"
+        phrases = _clear_first([_phrase(summary, name, metric) for metric in shown])
+        subject = "It also" if traded else _against(summary, name)
         parts = [f"{subject} {listed(phrases)}"] if phrases else []
+    lead = [m for m in lead if m in moved or not any(is_diluted(summary, n, m) for n in names)]
     if moved and (rest := [name_of(metric) for metric in lead if metric not in moved]):
         # If none of the lead differs, that is the first thing to know.
         at = 0 if len(rest) == len(lead) else len(parts)
@@ -69,10 +83,10 @@ def sentence(summary: Summary, name: str) -> str:
     moved = _moved(summary, [name])
     if not moved:
         return ""
-    phrases = [_phrase(summary, name, metric) for metric in moved[:_MOST_IN_SENTENCE]]
+    phrases = _clear_first([_phrase(summary, name, m) for m in moved[:_MOST_IN_SENTENCE]])
     if more := len(moved) - len(phrases):
         phrases.append(f"moves {counted(more, 'other metric')}")
-    text = f"{name} {listed(phrases)}."
+    text = f"{named(name)} {listed(phrases)}."
     for change, words in _UNMOVED.items():
         if metrics := [m for m in _lead(summary) if _change(summary, name, m) == change]:
             text += f" {words} {listed([name_of(metric) for metric in metrics], 'or')}."
@@ -90,16 +104,37 @@ def trade_off(summary: Summary) -> tuple[str, str] | None:
 
     faster = [(gaps[name][m]["mean"], name, m) for m in wait for name in gaps if falls(name, m)]
     for _, name, metric in sorted(faster):
-        prices = [summary["setbacks"][name]] if name in summary["setbacks"] else []
+        prices = leading_setbacks(summary).get(name, [])
         prices += [
             f"it {_phrase(summary, name, useful)}"
             for useful in _useful(summary)
             if falls(name, useful)
         ]
         if prices:
-            gain = f"Against {summary['baseline']}, {name} {_phrase(summary, name, metric)}"
+            gain = f"{_against(summary, name)} {_phrase(summary, name, metric)}"
             return name, f"{gain}, but {'; '.join(prices)}"
     return None
+
+
+def leading_setbacks(summary: Summary) -> dict[str, list[str]]:
+    """List each variant's setbacks for the headline, which leaves out those of a single job."""
+    found = {
+        name: [part for part in text.split("; ") if not _ONE_JOB.match(part)]
+        for name, text in summary["setbacks"].items()
+    }
+    return {name: parts for name, parts in found.items() if parts}
+
+
+def _against(summary: Summary, name: str) -> str:
+    return f"Against {named(summary['baseline'])}, {named(name)}"
+
+
+def _clear_first(phrases: list[str]) -> list[str]:
+    return sorted(phrases, key=lambda phrase: phrase.endswith(UNSURE))
+
+
+def _is_clear(summary: Summary, name: str, metric: str) -> bool:
+    return _is_told(summary, name, metric) and _change(summary, name, metric) == "differs"
 
 
 def _moved(summary: Summary, names: list[str]) -> list[str]:
@@ -154,7 +189,7 @@ def _ranked(summary: Summary) -> list[str]:
 
 
 def _is_told(summary: Summary, name: str, metric: str) -> bool:
-    if metric.startswith("latency.") and name in summary["diluted"]:
+    if is_diluted(summary, name, metric):
         return False
     change = _change(summary, name, metric)
     return change == "differs" or (change == "unsure" and metric in (*_lead(summary), *_RISKS))
@@ -197,9 +232,9 @@ def _counts(summary: Summary, metric: str) -> str:
     """Give a harm's count for the worst variants, the baseline, and those that the lead favours."""
     means = ranking(series_of(summary["runs"], metric)).means
     worst = list(means)[::-1]
-    named = {summary["baseline"], *worst[:_MOST_IN_TITLE]}
-    named.update(_least(summary, other) for other in _lead(summary))
-    counts = [f"{figure(summary, metric, means[n])} with {n}" for n in worst if n in named]
+    chosen = {summary["baseline"], *worst[:_MOST_IN_TITLE]}
+    chosen.update(_least(summary, other) for other in _lead(summary))
+    counts = [f"{figure(summary, metric, means[n])} with {named(n)}" for n in worst if n in chosen]
     doubt = (
         ""
         if any(_change(summary, n, metric) == "differs" for n in summary["differences"])
@@ -214,9 +249,10 @@ def _extreme(summary: Summary, metric: str) -> str:
     least, baseline = next(iter(means)), summary["baseline"]
     other = baseline if baseline in means and baseline not in tied else list(means)[-1]
     doubt = UNSURE if other in unsure and summary["seeds"] > 1 else ""
-    close = [name for name in tied if name not in (least, other)]
+    what = ("number of " if metric in _SUBMITTED else "") + name_of(metric)
+    close = [named(name) for name in tied if name not in (least, other)]
     return (
-        f"Lowest {name_of(metric)}: {least} at {figure(summary, metric, means[least])}"
+        f"Lowest {what}: {named(least)} at {figure(summary, metric, means[least])}"
         + (f" (with {first_few(close)} within noise of it)" if close else "")
-        + f", against {figure(summary, metric, means[other], False)} for {other}{doubt}"
+        + f", against {figure(summary, metric, means[other], False)} for {named(other)}{doubt}"
     )

@@ -10,10 +10,25 @@ from sim.results.report.text import NOTHING
 from sim.studies.compare import answer, groups
 from sim.studies.compare.interruptions import with_interruptions
 from sim.studies.compare.labels import row_name
-from sim.studies.compare.wording import COLUMN_WIDTH, UNSURE, direction, interval
+from sim.studies.compare.wording import (
+    COLUMN_WIDTH,
+    NOT_COMPARABLE,
+    UNSURE,
+    direction,
+    interval,
+    is_diluted,
+    look_alike,
+    named,
+)
 from sim.util.text import counted, first_few
 
 _NEWLY_SET = re.compile(r"(\w+\.[^.]+)\.(.+): unset -> (.*)")
+_SHORT = "availability.workloads_ending_short"
+# A warning with these words tells of a setup that holds a variant back, for this reason.
+_HANDICAPS = {
+    "does not pack GPUs": "claimed GPUs are not packed",
+    "is charged one whole": "a partition is charged as a whole device",
+}
 
 
 def title(summary: Summary) -> str:
@@ -31,12 +46,28 @@ def title(summary: Summary) -> str:
             text = f"The variants differ only when split by {summary['by']}"
     elif not beyond:
         text += ". Noise was not measured"
-    if setbacks := {name: each for name, each in summary["setbacks"].items() if name != traded}:
-        parts = [part for setback in setbacks.values() for part in setback.split("; ")]
+    if setbacks := {n: each for n, each in answer.leading_setbacks(summary).items() if n != traded}:
+        parts = [part for setback in setbacks.values() for part in setback]
         verb = "may fare" if all(part.endswith(UNSURE) for part in parts) else "fare"
-        whose = f"with {next(iter(setbacks))}, " if len(setbacks) > 1 else ""
-        text += f". Some jobs {verb} worse with {first_few(list(setbacks), 3)}: {whose}{parts[0]}"
-    return text
+        names = list(map(named, setbacks))
+        whose = f"with {names[0]}, " if len(names) > 1 else ""
+        text += f". Some jobs {verb} worse with {first_few(names, 3)}: {whose}{parts[0]}"
+    return _unfairness(summary) + text
+
+
+def _unfairness(summary: Summary) -> str:
+    """Point to the warnings of a setup that holds back only some of the variants."""
+    # A warning starts with the names of its variants, unless all have it.
+    starts = tuple(name + mark for name in summary["changes"] for mark in (": ", "; "))
+    reasons = {
+        f"with {text.partition(': ')[0].replace('; ', ' and ')}, {reason}": None
+        for text in summary["warnings"]
+        for words, reason in _HANDICAPS.items()
+        if words in text and text.startswith(starts)
+    }
+    if not reasons:
+        return ""
+    return f"This comparison may be unfair (see the warnings): {'; '.join(reasons)}. "
 
 
 def method(summary: Summary) -> str:
@@ -75,7 +106,12 @@ def findings(summary: Summary) -> Iterator[str]:
         if summary["stalled"].keys().isdisjoint({name, summary["baseline"]}):
             yield answer.sentence(told, name) or _no_finding(summary, name)
         if setback := summary["setbacks"].get(name):
-            yield f"The overall figures hide that with {name}, {setback}."
+            yield f"The overall figures hide that with {named(name)}, {setback}."
+    if all(means.get(_SHORT, {}).get("mean") for means in summary["variants"].values()):
+        yield (
+            "In every variant, some workloads end short of their replicas."
+            " `schedsim run` on a variant's inputs says which, and why."
+        )
     yield from groups.findings(summary)
 
 
@@ -121,7 +157,7 @@ def tables(summary: Summary, metrics: list[str]) -> Iterator[list[Block]]:
                 unit, both = summary["units"][metric], (baseline, name)
                 means = [interval(summary["variants"][each][metric], unit) for each in both]
                 change = interval(difference, unit, signed=True)
-                verdict = _verdict(difference, summary["seeds"])
+                verdict = _verdict(summary, name, metric)
                 rows.append((row_name(summary, metric), *means, change, verdict))
         fits = max(map(len, summary["changes"])) <= COLUMN_WIDTH
         heads = (baseline, name) if fits else ("baseline", "variant")
@@ -160,11 +196,17 @@ def _no_finding(summary: Summary, name: str) -> str:
     return f"{name}: {text}."
 
 
-def _verdict(difference: Summary, seeds: int) -> str:
+def _verdict(summary: Summary, name: str, metric: str) -> str:
+    difference, seeds = summary["differences"][name][metric], summary["seeds"]
+    means = (summary["variants"][each][metric] for each in (summary["baseline"], name))
     if not difference["seeds"]:
         return NOTHING
     if difference["mean"] == 0 and not difference["high"]:
         word = "same"
+    elif is_diluted(summary, name, metric):
+        word = NOT_COMPARABLE
+    elif difference["beyond_noise"] and look_alike(summary, metric, *means):
+        word = "about the same"
     elif difference["beyond_noise"]:
         word = direction(difference) + ", exact" * difference["exact"]
     else:

@@ -9,7 +9,15 @@ from sim.results.report.text import NOTHING
 from sim.studies.compare.labels import figure, is_useful, row_name
 from sim.studies.compare.measure import LEFT_OUT
 from sim.studies.compare.statistics import difference, ranking, series_of
-from sim.studies.compare.wording import COLUMN_WIDTH, direction, interval, listed
+from sim.studies.compare.wording import (
+    COLUMN_WIDTH,
+    NOT_COMPARABLE,
+    direction,
+    interval,
+    is_diluted,
+    listed,
+    look_alike,
+)
 from sim.util.text import first_few
 
 MOST_GROUPS = 12
@@ -105,8 +113,23 @@ def _cell(summary: Summary, group: str | None, name: str, metric: str) -> str:
     part = summary if group is None else summary["groups"][group]
     text = interval(part["variants"][name][metric] | {"high": None}, summary["units"][metric])
     gap = part["differences"].get(name, {}).get(metric)
-    if text == NOTHING or not (gap and gap["beyond_noise"]):
+    if text == NOTHING or not (gap and gap["mean"]):
         return text
+    if group is None and is_diluted(summary, name, metric):
+        return f"{NOT_COMPARABLE}: {text}"
+    means, baseline = part["variants"], summary["baseline"]
+    marked = {
+        each: gaps[metric]["mean"]
+        for each, gaps in part["differences"].items()
+        if gaps[metric]["beyond_noise"]
+        and not look_alike(summary, metric, means[each][metric], means[baseline][metric])
+    }
+    if name not in marked:
+        # Without a word, a mean that lies beyond a marked one would seem to differ less.
+        is_beyond = not gap["beyond_noise"] and any(
+            0 < each / gap["mean"] <= 1 for each in marked.values()
+        )
+        return f"maybe {direction(gap)}: {text}" if is_beyond else text
     word, pair = direction(gap), [name, summary["baseline"]]
     lower, higher = pair if word == "lower" else pair[::-1]
     if (
@@ -129,9 +152,16 @@ def _winner(summary: Summary, group: str, metric: str) -> str:
     if not above:
         return ""
     best, *tied = least
+    alike = [
+        n for n in above if look_alike(summary, metric, *({"mean": means[e]} for e in (n, best)))
+    ]
+    if alike == above:
+        return ""
     if left_out := _leaves_out_more(summary, group, metric, best, above):
         return f"unsure ({best} has the least, but more {left_out})"
     notes = [f"with {first_few(tied)} within noise of it"] if tied else []
+    if alike:
+        notes.append(f"with {first_few(alike)} about the same")
     if unsure:
         far = first_few([f"{name} at {figure(summary, metric, means[name])}" for name in unsure])
         notes.append(f"at {figure(summary, metric, means[best])}; too few seeds to rule out {far}")

@@ -9,6 +9,11 @@ from sim.results.units import Unit
 COLUMN_WIDTH = 18  # A variant with a longer name does not head a column.
 _LEAST_SHARE = 1e-5  # A smaller share is not written out.
 UNSURE = " (too few seeds to be sure)"
+NOT_COMPARABLE = "not comparable"
+# As a variant's name, one of these would read as a part of the sentence.
+_COMMON_WORDS = frozenset(
+    "with without before after on off no yes none all both must may prefer free".split()  # noqa: SIM905
+)
 
 
 def _points(share: float) -> str:
@@ -40,6 +45,22 @@ def interval(estimate: Summary, unit: Unit, signed: bool = False) -> str:
 
 def listed(parts: list[str], word: str = "and") -> str:
     return f" {word} ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+
+
+def named(variant: str) -> str:
+    return f'"{variant}"' if variant.lower() in _COMMON_WORDS else variant
+
+
+def is_diluted(summary: Summary, name: str, metric: str) -> bool:
+    """Tell whether a metric is a wait over other pods than the baseline's."""
+    is_wait = metric.startswith("latency.") and metric != "latency.pods"
+    return is_wait and name in summary["diluted"]
+
+
+def look_alike(summary: Summary, metric: str, *estimates: Summary) -> bool:
+    """Tell whether means are so close that they are written the same."""
+    unit = summary["units"][metric]
+    return len({interval({**each, "high": None}, unit) for each in estimates}) == 1
 
 
 def direction(difference: Summary) -> str:
