@@ -119,6 +119,16 @@ def test_a_size_that_waits_somewhat_longer_is_named_if_the_mean_falls():
     assert ", but jobs of 3-4 GPUs waited 4 h on average, against 3 h" in words(ab)
 
 
+def test_each_queue_has_its_main_cause_of_waiting(tmp_path):
+    (tmp_path / "jobs.csv").write_text("arrival,duration,gpu,queue\n" + "0,1h,8,a\n0,1h,8,b\n" * 3)
+    more = {"more": {"pools": {"p": {"nodes": 6}}}}
+    ab = compare(POOL, tmp_path / "jobs.csv", variants=more, by="queue")
+    causes = sim.run(POOL, tmp_path / "jobs.csv").summary()["latency"]["main_cause_by_queue"]
+    ab.save(tmp_path / "saved")
+    found = sim.load(tmp_path / "saved").summary()["findings"]
+    assert f"Main cause of waiting in queue b: with baseline, {causes['b']}." in found
+
+
 def of_figures(**variants):
     """Make a comparison of one seed from each variant's metrics."""
     metrics = list(next(iter(variants.values())))

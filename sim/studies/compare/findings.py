@@ -112,6 +112,7 @@ def findings(summary: Summary) -> Iterator[str]:
             "In every variant, some workloads end short of their replicas."
             " `schedsim run` on a variant's inputs says which, and why."
         )
+    yield from groups.causes(summary)
     yield from groups.findings(summary)
 
 

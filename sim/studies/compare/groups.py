@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from sim.results.blocks import Block, Note, Summary, Table
@@ -17,6 +18,7 @@ from sim.studies.compare.wording import (
     is_diluted,
     listed,
     look_alike,
+    named,
 )
 from sim.util.text import first_few
 
@@ -62,6 +64,20 @@ def findings(summary: Summary) -> Iterator[str]:
             rest = " For the others there is no clear one." if undecided else ""
             word = "Best" if _is_judged(metric) else "Lowest"
             yield f"{word} {metric} by {summary['by']}: {'; '.join(parts)}.{rest}"
+
+
+def causes(summary: Summary) -> Iterator[str]:
+    """Yield a sentence for each queue, with each variant's main cause of waiting on most seeds."""
+    for group in shown_groups(summary):
+        seen: dict[str, Counter[str]] = {}
+        for run in summary["runs"]:
+            if cause := run["causes"].get(group):
+                seen.setdefault(run["variant"], Counter())[cause] += 1
+        by_cause: dict[str, list[str]] = {}
+        for name, counts in seen.items():
+            by_cause.setdefault(counts.most_common(1)[0][0], []).append(named(name))
+        if parts := [f"with {listed(names)}, {cause}" for cause, names in by_cause.items()]:
+            yield f"Main cause of waiting in queue {group}: {'; '.join(parts)}."
 
 
 def tables(summary: Summary) -> Iterator[list[Block]]:

@@ -91,7 +91,7 @@ class Measure:
     def narrowed(self, reading: Data, read_by: Measure) -> Data:
         """Cut the reading of a covering measure down to what this one would have read."""
         if not self.by:
-            reading = reading | {"groups": {}, "left_out": {}, "sizes": {}}
+            reading = reading | {"groups": {}, "left_out": {}, "sizes": {}, "causes": {}}
         if read_by.metrics == self.metrics:
             return reading
         unknown: dict[str, str] = {}
@@ -121,6 +121,7 @@ class Measure:
                 for name, part in groups.items()
             },
             "sizes": {name: part["pods"]["submitted"] for name, part in groups.items()},
+            "causes": summary["latency"]["main_cause_by_queue"] if self.by == "queue" else {},
             "unknown": unknown,
             "cut": cut,
             "resources": resources(summary),

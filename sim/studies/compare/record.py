@@ -30,6 +30,7 @@ class Run(msgspec.Struct, frozen=True):
     groups: dict[str, Values] = {}
     requirements: dict[str, bool] = {}
     left_out: dict[str, Values] = {}  # For each group, this counts what its waits leave out.
+    causes: dict[str, str] = {}  # For each queue, this is what its pods waited longest for.
 
 
 class Record(Head, frozen=True):

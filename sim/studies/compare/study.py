@@ -140,7 +140,9 @@ def _record(variants: Mapping[str, Variant], outcomes: Outcomes, measure: Measur
         parts = {
             group: {metric: of_group[group].get(metric) for metric in absent} for group in groups
         }
-        return Run(name, seed, None, values, parts, run["requirements"], run["left_out"])
+        return Run(
+            name, seed, None, values, parts, run["requirements"], run["left_out"], run["causes"]
+        )
 
     whole = ", ".join(name for name in measure.metrics if groups and name not in split)
     unsplit = [f"only for the whole run, and not by {measure.by}: {whole}"] if whole else []
