@@ -37,8 +37,9 @@ def test_jobs_are_classed_by_their_gpus_from_small_to_large():
 def test_a_replacement_does_not_make_a_job_larger():
     work = {"w": jobs(8, pods=2, allAtOnce=True)}
     events = [{"at": "10m", "drain": "p-0", "for": "10m"}]
-    table = sim.run(POOL | {"workloads": work, "events": events}).jobs
-    assert table["pods"][0] > 2
+    result = sim.run(POOL | {"workloads": work, "events": events})
+    table = result.jobs
+    assert len(result.pods) > table["pods"][0] == 2
     assert table["size"].tolist() == ["9-16 GPUs"]
 
 
