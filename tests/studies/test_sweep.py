@@ -306,3 +306,14 @@ def test_what_cannot_be_done_is_refused_in_words(tmp_path):
     lock = threading.Lock()
     with pytest.raises(sim.InputError, match="cannot be sent to a worker"), Sweep(2) as sweep:
         sweep.run(jobs(measure=lambda result: lock.locked()))
+
+
+def test_variants_that_differ_only_in_their_devices_do_not_share_cached_runs(tmp_path):
+    pool = {"nodes": 1, "allocatable": {"cpu": 8}, "devices": {"gpu.nvidia.com": 2}}
+    work = {"arrivals": {"burst": 2}, "devices": {"gpu.nvidia.com": 1}}
+    scenario = {"pools": {"p": pool}, "workloads": {"w": work}}
+    variants = {"one": None, "two": {"workloads": {"w": {"devices": {"gpu.nvidia.com": 2}}}}}
+    options = {"metrics": ["pods.placed"], "seeds": 1, "workers": 1, "cache": tmp_path}
+    for _ in range(2):
+        runs = sim.compare(scenario, variants=variants, **options).runs
+        assert runs["pods.placed"].tolist() == [2, 1]

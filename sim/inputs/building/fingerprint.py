@@ -26,7 +26,6 @@ _LEFT_OUT = frozenset(
         "warnings",
         "missing_times_error",
         "variants",
-        "written",
         "plugins",
     }
 )
