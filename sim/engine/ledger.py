@@ -316,7 +316,7 @@ class Ledger:
             shape.workload,
             shape.priority,
             shape.labels,
-            shape.node_selector,
+            shape.own_node_selector,
             spec.tolerations,
             spec.topology_spread_constraints,
             self.cluster,

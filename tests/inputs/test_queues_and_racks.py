@@ -188,3 +188,11 @@ def test_each_queue_has_its_main_cause_of_waiting():
     latency = sim.run(racks(2) | {"workloads": work, "queues": TEAMS}).summary()["latency"]
     assert "its own" in latency["main_cause_by_queue"]["a"]
     assert latency["main_cause_by_queue"]["b"] == f"Insufficient {GPU}"
+
+
+def test_the_places_that_kueue_gives_do_not_hide_skew():
+    pool = {"nodes": 8, "allocatable": {"cpu": 8}, "topology": {"rack": 4}}
+    work = {"arrivals": {"burst": 1}, "pods": 4, "requests": {"cpu": 2}, "queue": "q"}
+    scenario = {"pools": {"p": pool}, "queues": {"q": {"cpu": 64}}}
+    result = sim.run(scenario | {"workloads": {"w": work | {"within": "rack"}}})
+    assert result.metric("skew.max") == result.pods["node"].value_counts().max() == 4

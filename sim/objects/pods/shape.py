@@ -72,6 +72,7 @@ class Shape:
         "namespace",
         "node_selector",
         "nonzero",
+        "own_node_selector",
         "ports",
         "preferences",
         "priority",
@@ -93,6 +94,8 @@ class Shape:
         self.priority = spec.priority or 0
         self._add_up_requests()
         self.node_selector = _node_selector(spec)
+        # Skew is measured over the nodes of this one, which lacks what Kueue adds to place a pod.
+        self.own_node_selector = self.node_selector
         self.ports = tuple(_host_ports(spec))
         self.spread = tuple(map(self._constraint, spec.topology_spread_constraints))
         affinity, anti_affinity = spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity
@@ -126,6 +129,7 @@ class Shape:
         new.nonzero = (scored.get(CPU, 0), scored.get(MEMORY, 0))
         new.namespace, new.labels, new.workload = self.namespace, self.labels, self.workload
         new.priority, new.node_selector, new.ports = self.priority, self.node_selector, self.ports
+        new.own_node_selector = self.own_node_selector
         new.spread, new.affinity, new.anti_affinity = self.spread, self.affinity, self.anti_affinity
         new.preferences, new.has_pod_affinity = self.preferences, self.has_pod_affinity
         return new

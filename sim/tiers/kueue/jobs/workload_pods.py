@@ -139,6 +139,7 @@ class WorkloadPods:
             tied = self._tied[key] = Shape(
                 shape.template, replace(shape.spec, node_selector=selector)
             )
+            tied.own_node_selector = shape.own_node_selector
         return tied
 
     def with_flavors(self, shape: Shape, chosen: dict[str, str]) -> Shape:
