@@ -37,6 +37,22 @@ def test_a_table_prices_nodes_by_type_zone_and_capacity_type(text, tmp_path):
     assert hourly(written(tmp_path, "types.csv", text)) == pytest.approx(0.13)
 
 
+@pytest.mark.parametrize("more", [{}, {"labels": {"tier": "web"}}])
+def test_a_new_pool_takes_its_size_and_price_from_its_type(more, tmp_path):
+    pools = {"pools": {"web": {"nodes": 3, "type": "m5.large", **more}}}
+    nodes = sim.run(pools, written(tmp_path, "types.csv", TABLE), pod("p")).nodes
+    assert list(nodes["name"]) == ["web-0", "web-1", "web-2"]
+    assert list(nodes["price_per_hour"]) == [0.1] * 3
+    assert nodes["cpu.allocatable"].between(1.9, 2).all()
+
+
+def test_a_type_for_a_misspelt_pool_makes_no_new_one(tmp_path):
+    dumped = node("a", labels={"eks.amazonaws.com/nodegroup": "general"})
+    pools = {"pools": {"genral": {"nodes": 3, "type": "m5.large"}}}
+    with pytest.raises(sim.InputError, match="did you mean general"):
+        sim.run(dumped, pools, written(tmp_path, "types.csv", TABLE))
+
+
 def priced_at_one(instance_type, labels, tmp_path):
     nodes = node("a", labels={TYPE: instance_type} | labels)
     pools = scenario(pools={"mine": {"selector": "kubernetes.io/hostname", "price": "1/h"}})

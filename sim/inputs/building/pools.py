@@ -85,6 +85,7 @@ class DeclaredPool:
     model: PoolNode | None = None  # New nodes are copies of this one.
     # If `plan --like` picked the pool's nodes, these are their full names.
     names: frozenset[str] | None = None
+    generated: bool = False
 
 
 def read_pool(name: str, data: Any, source: str, path: str, warn: Warn) -> DeclaredPool:
@@ -97,16 +98,22 @@ def read_pool(name: str, data: Any, source: str, path: str, warn: Warn) -> Decla
         place = "selector"
         selector = None if spec.selector is None else LabelSelector.from_text(spec.selector)
         place = "taints"
-        taints = [taint_fields(each, needs_effect=True) for each in spec.taints]
+        for each in spec.taints:
+            taint_fields(each, needs_effect=True)
     except ValueError as error:
         raise InputError(f"{where}.{place}: {error}") from None
-    if not spec.allocatable:
+    if not (spec.allocatable or spec.describes_nodes):
         return DeclaredPool(where, spec, selector)
     for resource, amount in spec.allocatable.items():
         check_resource_name(resource, f"{where}.allocatable")
         warn_of_bytes(resource, amount / 1000, f"{where}.allocatable", warn)
         if resource == GPU and amount % 1000:
             raise InputError(f"{where}.allocatable.{GPU}: must be a whole number")
+    return _of_new_nodes(name, spec, where)
+
+
+def _of_new_nodes(name: str, spec: PoolSpec, where: str) -> DeclaredPool:
+    taints = [taint_fields(each, needs_effect=True) for each in spec.taints]
     allocatable = {PODS: "110"} | {key: _quantity(value) for key, value in spec.allocatable.items()}
     node = {
         "apiVersion": "v1",
@@ -115,9 +122,8 @@ def read_pool(name: str, data: Any, source: str, path: str, warn: Warn) -> Decla
         "spec": {"taints": taints},
         "status": {"allocatable": allocatable, "declaredFeatures": [RESTART_ALL_CONTAINERS]},
     }
-    return DeclaredPool(
-        where, spec, model=PoolNode.of(in_cluster(Document(node, where), spec.cluster))
-    )
+    model = PoolNode.of(in_cluster(Document(node, where), spec.cluster))
+    return DeclaredPool(where, spec, model=model, generated=True)
 
 
 def _quantity(thousandths: int) -> str:
@@ -136,8 +142,8 @@ class NodeGroup:
 
     @property
     def generated(self) -> bool:
-        """Whether the pool's nodes are made from `allocatable`, and do not come from files."""
-        return self.declared is not None and bool(self.declared.spec.allocatable)
+        """Whether the pool's nodes are described in the scenario, and do not come from files."""
+        return self.declared is not None and self.declared.generated
 
     @property
     def default_size(self) -> int | None:
@@ -237,11 +243,13 @@ def group_nodes(
         group.members.append(member)
     for name, pool in declared.items():
         if not (groups[name].members or pool.model):
-            problem = "its selector matches no node"
-            if pool.selector is None:
-                populated = [other for other, group in groups.items() if group.members]
-                problem = f"give allocatable, or a selector{suggestion(name, populated)}"
-            raise InputError(f"{pool.where}: {problem}")
+            if pool.selector is not None:
+                raise InputError(f"{pool.where}: its selector matches no node")
+            # A name that is close to another pool's is more likely a slip than a new pool.
+            hint = suggestion(name, [other for other, group in groups.items() if group.members])
+            if hint or not pool.spec.type:
+                raise InputError(f"{pool.where}: give allocatable, or a selector{hint}")
+            groups[name].declared = _of_new_nodes(name, pool.spec, pool.where)
         if pool.spec.type:
             catalog = catalog_in(documents, pool.spec.cluster)
             groups[name].catalog = check_type(pool.spec.type, catalog, pool.where)

@@ -108,16 +108,23 @@ class PoolSpec(StrictStruct, frozen=True):
             raise ValueError("autoscale: give its limits, such as {min: 3, max: 60}, or false")
         if self.selector is not None and self.allocatable:
             raise ValueError("selector picks nodes from the files, so it takes no allocatable")
-        if (self.labels or self.taints or self.devices) and not self.allocatable:
-            raise ValueError("labels, taints and devices are for new nodes, which need allocatable")
-        if self.topology and not self.allocatable:
-            raise ValueError("topology lays out new nodes, which need allocatable")
+        if self.describes_nodes and (
+            self.selector is not None or not (self.allocatable or self.type)
+        ):
+            raise ValueError(
+                "labels, taints, devices and topology are for new nodes, which need allocatable"
+                " or a type, and no selector"
+            )
         for small, large in pairwise(sorted(self.topology, key=self.topology.__getitem__)):
             if self.topology[large] % self.topology[small]:
                 raise ValueError(
                     f"topology: a {large} of {self.topology[large]} nodes cannot be divided into"
                     f" a {small} for every {self.topology[small]}; each number counts nodes"
                 )
+
+    @property
+    def describes_nodes(self) -> bool:
+        return bool(self.labels or self.taints or self.devices or self.topology)
 
     @property
     def drivers(self) -> dict[str, DevicesSpec]:
