@@ -16,7 +16,7 @@ from sim.results.report import run_page
 from sim.results.report.console import MOST_ROWS, first_names, first_study_rows
 from sim.results.report.page import page
 from sim.results.report.text import NOTHING, duration, in_unit, money, percent, verdict
-from sim.studies.plan.points import label_of
+from sim.studies.plan.points import REFUSED_BY_QUOTA, label_of
 from sim.util.text import and_more, counted, printable
 
 _SEEDS_VARY = {
@@ -67,7 +67,7 @@ def _finding(summary: Summary) -> Note:
     answer, asked, doubts = _answer(summary), summary["question"], []
     if down := len(summary["stay_down"]):
         doubts.append(f"{counted(down, 'workload')} still {'loses' if down == 1 else 'lose'} pods")
-    if down := summary["down_in_a_loss"]:
+    if down := len(summary["down_in_a_loss"]):
         doubts.append(f"a loss takes {counted(down, 'workload')} down for a time")
     if capped := len(summary["hpas"]["shortfalls"]):
         doubts.append(f"{capped:,} of {counted(summary['hpas']['count'], 'HPA')} hit maxReplicas")
@@ -86,7 +86,9 @@ def _answer(summary: Summary) -> Note:
         return Note(f"Plan: {_priced(summary)}")
     if pods := sum(row["pods"] for row in summary["unhelped"]):
         if summary["pools"] and summary["shown"]["enough"] and not summary["out_of_reach"]:
-            return Note(f"Plan for all but {counted(pods, 'pod')}: {_priced(summary)}", "bad")
+            by_quota = all(row["state"] == REFUSED_BY_QUOTA for row in summary["unhelped"])
+            which = counted(pods, "pod") + " that quotas refuse" * by_quota
+            return Note(f"Plan for all but {which}: {_priced(summary)}", "bad")
         return Note(f"No plan: more of these nodes do not help {counted(pods, 'pod')}", "bad")
     if out_of_reach := summary["out_of_reach"]:
         return Note(f"No plan: more of these nodes do not meet {' or '.join(out_of_reach)}", "bad")
@@ -206,7 +208,8 @@ def _opening(summary: Summary) -> Iterator[Block]:
     if more := and_more(len(summary["stay_down"]) - MOST_ROWS, "{}"):
         yield Note(more, "warning")
     if down := summary["down_in_a_loss"]:
-        text = f"In the worst loss, {counted(down, 'workload')} had no ready replica for a time"
+        count, names = counted(len(down), "workload"), first_names(down, most=MOST_ROWS)
+        text = f"In the worst loss, {count} had no ready replica for a time: {names}"
         yield Note(f"{text}. They need replicas elsewhere, and not more nodes.", "warning")
     if shortfalls := summary["hpas"]["shortfalls"]:
         names = first_names([f"{name} ({short:,})" for name, short in shortfalls.items()])

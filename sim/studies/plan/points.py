@@ -17,6 +17,7 @@ from sim.studies.plan.trials import TrialReading
 from sim.studies.plan.usage import Place, summarize_usage, total_cost
 from sim.studies.plan.violations import PassRule, ViolationCode, total_amount
 
+REFUSED_BY_QUOTA = "refused by a ResourceQuota"
 _IMPROVEMENT = 0.99  # An amount has improved if it falls below this share of its lowest so far.
 
 
@@ -69,7 +70,8 @@ def excused_pods(
     for each, run in sorted(worst.values(), key=lambda pair: (-pair[0].pods, pair[0].workload)):
         row = _described(each)
         if each.obstacle in (Obstacle.UNPLACEABLE, Obstacle.QUOTA):
-            unhelped.append(row | {"state": WAITING} | run.origin)
+            state = REFUSED_BY_QUOTA if each.obstacle is Obstacle.QUOTA else WAITING
+            unhelped.append(row | {"state": state} | run.origin)
         elif each.workload in helped_by_others:
             unhelped.append(row | {"state": "in need of another pool's nodes"} | run.origin)
         else:
@@ -82,14 +84,13 @@ def held_down(runs: list[TrialReading], workloads: set[str]) -> list[Data]:
     reason = "its DoNotSchedule spread counts the zone until its nodes are deleted"
     worst: dict[str, Data] = {}
     for run in runs:
+        counts = Counter[str]()
         for each in run.stuck:
-            if each.workload in workloads and "topology spread" in each.reason:
-                pods = sum(other.pods for other in run.stuck if other.workload == each.workload)
-                if pods > worst.get(each.workload, {"pods": 0})["pods"]:
-                    worst[each.workload] = _staying_down(each, run) | {
-                        "pods": pods,
-                        "reason": reason,
-                    }
+            counts[each.workload] += each.pods
+        for each in (each for each in run.stuck if "topology spread" in each.reason):
+            name = each.workload
+            if name in workloads and counts[name] > worst.get(name, {"pods": 0})["pods"]:
+                worst[name] = _staying_down(each, run) | {"pods": counts[name], "reason": reason}
     return sorted(worst.values(), key=lambda row: -row["pods"])
 
 
@@ -99,6 +100,11 @@ def _staying_down(stuck: StuckPods, run: TrialReading) -> Data:
 
 def _described(stuck: StuckPods) -> Data:
     return {name: getattr(stuck, name) for name in ("pods", "reason", "message", "names")}
+
+
+def down_in_a_loss(runs: list[TrialReading]) -> list[str]:
+    """Name the workloads that had no ready replica for a time, in the loss that takes most down."""
+    return max((run.workloads_down for run in runs if run.case_name), key=len, default=[])
 
 
 def capped_hpas(runs: Sequence[Reading]) -> Data:

@@ -62,7 +62,7 @@ class Reading:
     uncreated_replicas: dict[str, int]  # These are counted by workload.
     replicas_set_aside: dict[str, int]  # These are counted by workload.
     usage: list[Usage]
-    workloads_down: int  # These had no ready replica at some time.
+    workloads_down: list[str]  # These had no ready replica at some time.
     hpas: int
     shortfalls: dict[str, int]  # These workloads wanted so many more than their HPA's maxReplicas.
     warnings: list[str]
@@ -123,7 +123,9 @@ class Reader:
             uncreated_replicas=_uncreated_replicas(whole._facts),
             replicas_set_aside=replicas_set_aside,
             usage=usage_of(facts, self.device_models, summary["devices"]["by_model"]),
-            workloads_down=whole._summary["availability"]["workloads_down"],
+            workloads_down=[
+                name for name, row in whole._summary["available"].items() if row["fell_to"] == 0
+            ],
             hpas=summary["hpas"]["count"],
             shortfalls={
                 name: row["shortfall"]

@@ -28,6 +28,7 @@ from sim.studies.plan.losses import Losses, is_bare
 from sim.studies.plan.points import (
     Improvement,
     capped_hpas,
+    down_in_a_loss,
     excused_pods,
     fastest_growing_cause,
     held_down,
@@ -271,7 +272,7 @@ class _Planner:
             "requirements": chosen["requirements"],
             "unhelped": chosen["blocked"] + unhelped,
             "stay_down": stay_down + self._down_beside_failed_nodes(shown, stay_down),
-            "down_in_a_loss": max(run.workloads_down if run.case_name else 0 for run in runs),
+            "down_in_a_loss": down_in_a_loss(runs),
             "hpas": capped_hpas(runs),
             "set_aside": [pod.summary() for pod in self._set_aside],
             "shown": {name: chosen[name] for name in ("sizes", "nodes", "cost_per_hour", "enough")}
