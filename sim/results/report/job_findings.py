@@ -26,8 +26,7 @@ def waits(summary: Summary) -> str:
     parts, wait = [], jobs["wait"]
     if wait["max"] is not None:
         parts.append(
-            f"Jobs that started waited {duration(wait['p50'])} at the median"
-            f" and {duration(wait['max'])} at most"
+            f"Jobs waited {duration(wait['p50'])} at the median and {duration(wait['max'])} at most"
         )
     if jobs["never_started"]:
         total = counted(jobs["submitted"], "job")

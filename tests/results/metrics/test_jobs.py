@@ -225,7 +225,10 @@ def test_a_requirement_counts_those_that_still_wait(tier, metric):
     workloads = {"first": once(pods=2), "late": once("1h", pods=2, count=4)}
     result = run(workloads, 2, tier, until="4h")
     assert result.metric("jobs.never_started") == 4
-    assert result.metric(metric) < 60
+    if metric.startswith("jobs."):
+        assert result.metric(metric) == pytest.approx(3 * HOUR, abs=15)
+    else:
+        assert result.metric(metric) < 60
     [verdict] = result.check(f"{metric} <= 1h")
     assert (verdict.met, verdict.value) == (False, pytest.approx(3 * HOUR, abs=15))
     assert "counted with the wait so far" in verdict.note

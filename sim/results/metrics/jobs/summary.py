@@ -14,7 +14,7 @@ from sim.results.metrics.jobs.histories import JobHistories
 from sim.results.metrics.latency import endless_pods, statistics
 from sim.results.metrics.plain import records
 from sim.results.units import Data, WaitsSoFar
-from sim.util.arrays import Ints
+from sim.util.arrays import Ints, Mask
 
 
 def jobs_summary(facts: Facts) -> Data:
@@ -39,7 +39,7 @@ def jobs_summary(facts: Facts) -> Data:
 def jobs_by(facts: Facts, jobs: JobHistories, group: Ints, count: int) -> list[Data]:
     """Summarize the jobs of each of `count` groups, given the group of each job."""
     started, real = jobs.started != NEVER, ~jobs.stand_in
-    measured = real & started & ~jobs.initial & (jobs.submitted >= facts.about.window[0])
+    measured = _has_wait(facts, jobs)
     waits = statistics(jobs.wait[measured], group[measured], count)
     rows = records(
         submitted=np.bincount(group[real], minlength=count),
@@ -60,12 +60,26 @@ def job_waits(facts: Facts, by: Grouping | None, name: str) -> WaitsSoFar:
     if by:
         names, group = job_groups(facts, by, jobs)
         chosen = group == names.index(name)
-    started, stopped = jobs.started != NEVER, ~jobs.running & (jobs.ended == NEVER)
+    stopped = _is_stopped(jobs)
     endless = np.full(jobs.count, facts.about.settled)
     endless[jobs.of_pod[endless_pods(facts) & (jobs.of_pod != NONE)]] = True
-    # An initial job's wait is unknown, but one that is not running must not go unnoticed.
-    included = (jobs.submitted >= facts.about.window[0]) & ~(jobs.initial & started & ~stopped)
-    included &= ~jobs.stand_in
-    return WaitsSoFar(
-        "job", "not running", jobs.wait, ~started | stopped, endless & stopped, included
-    ).of(chosen)
+    is_open, included = (jobs.started == NEVER) | stopped, _has_wait(facts, jobs)
+    waits = WaitsSoFar("job", "not running", jobs.wait, is_open, endless & stopped, included)
+    return waits.of(chosen)
+
+
+def _is_stopped(jobs: JobHistories) -> Mask:
+    stopped: Mask = ~jobs.running & (jobs.ended == NEVER)
+    return stopped
+
+
+def _has_wait(facts: Facts, jobs: JobHistories) -> Mask:
+    """Mark the jobs whose waits are measured.
+
+    One that never started counts with its wait so far, or starving it would lower the figures.
+    """
+    marked: Mask = (jobs.submitted >= facts.about.window[0]) & ~jobs.stand_in
+    if jobs.initial.any():
+        # An initial job's wait is unknown, but one that is not running must not go unnoticed.
+        marked &= ~(jobs.initial & (jobs.started != NEVER) & ~_is_stopped(jobs))
+    return marked
