@@ -13,6 +13,10 @@ class Stuck(str):
     """The text of a warning about work that is lost or never runs. These come before all others."""
 
 
+class Bias(str):
+    """The text of a warning about a set-up that tilts a comparison with runs that lack it."""
+
+
 class Assumption(str):
     """The text of a warning about what is assumed or not modelled, though the input is sound."""
 

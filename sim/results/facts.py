@@ -42,6 +42,7 @@ class About(msgspec.Struct, frozen=True):
     releases: dict[str, str] = {}
     events: tuple[tuple[int, str], ...] = ()  # These are the scenario's, each as a time and a word.
     minor_warnings: int = 0  # So many of the last warnings are only assumptions or remarks.
+    biases: tuple[str, ...] = ()  # These are the warnings about a set-up that tilts a comparison.
 
 
 class Names(msgspec.Struct, frozen=True):

@@ -85,6 +85,26 @@ def test_a_class_that_fares_worse_while_the_whole_gains_is_named(metrics):
     assert "2 of 2 jobs of 5-8 GPUs had not started when the run ended, against 0" in words(cut)
 
 
+def test_starving_jobs_does_not_lower_their_mean_wait():
+    work = POOL | {"workloads": {"w": jobs(8, count=4)}, "until": "3h"}
+    starved = {"workloads": {"w": jobs(8, count=2), "wide": jobs(16, count=2)}}
+    ab = compare(work, variants={"starved": starved})
+    means = ab.means.set_index(["metric", "variant"])["mean"]
+    assert list(means["jobs.never_started"]) == [0, 2]
+    assert list(means["jobs.wait.mean"]) == pytest.approx([1800, 2 * 3 * 3600 / 4], abs=1)
+
+
+def test_a_long_answer_has_a_short_title_and_waits_for_nodes_stand_for_latency():
+    metrics = ["provisioned.cost", "availability.workloads_down", "evictions.total"]
+    metrics += ["provisioned.pods_waited", "provisioned.mean_wait"]
+    rows = {"fixed": (9, 0, 0, 1, 9), "slow": (7, 17, 50, 20, 30), "eager": (5, 38, 90, 40, 60)}
+    ab = of_figures(**{n: dict(zip(metrics, r, strict=True)) for n, r in rows.items()})
+    title = re.search(r"<h\d[^>]*>(.*?)</h", ab._repr_html_(), re.S)[1]
+    assert title.startswith("Lowest cost: eager") and len(title) < 250
+    assert "Pods that waited for a node: 40 with eager, 20 with slow and 1 with fixed" in words(ab)
+    assert "Mean wait for a node: 60 with eager" in words(ab)
+
+
 def test_more_pods_that_start_at_once_do_not_count_as_shorter_waits():
     quick = {"workloads": {"quick": jobs(0, count=20)}}
     ab = compare(POOL | {"workloads": {"w": jobs(8, count=4)}}, variants={"more": quick})
@@ -162,7 +182,7 @@ def test_verdicts_agree_with_the_figures_beside_them():
 
 def test_a_wait_over_other_pods_is_not_comparable_and_common_words_are_quoted():
     old, new = ({"latency.mean": (n, n), "nodes": (n, n)} for n in (9, 5))
-    text = words(of_seeds({"without": old, "with": new}, diluted=("with",)))
+    text = words(of_seeds({"without": old, "with": new}, incomparable={"with": ["latency.mean"]}))
     assert text.startswith('Against "without", "with" lowers nodes from 9 to 5')
     assert "latency.mean 9 5 -4 not comparable" in text
     assert "No clear difference" not in text
@@ -268,7 +288,12 @@ class TestTheGuidesRecipeForDra:
         assert list(ab.runs["jobs.wait.max"]) == pytest.approx([3600] * 3, abs=5)
         (warning,) = (text for text in ab.warnings if "charged one whole" in text)
         assert warning.startswith("mig: deviceclass/3g.40gb")
-        assert words(ab).startswith("This comparison may be unfair (see the warnings): with mig,")
+        assert words(ab).startswith(
+            "This comparison may be unfair: see the first warnings, on the set-up of mig."
+        )
+        assert ab.warnings[0] == warning
+        assert ab.summary()["incomparable"] == {"mig": [f"jobs.hours[{GPU}].useful"]}
+        assert "useful GPU-hours from" not in words(ab)
         assert "where: gpu == 1" in str(ab.summary()["changes"]["mig"])
 
     def test_the_scorer_that_packs_claims_ends_the_warning(self, run, variants, monkeypatch):

@@ -83,7 +83,7 @@ def test_a_wait_is_not_called_better_if_more_jobs_never_start():
     variants = {"whole": {"until": "3h"}, "cut": {"until": "30m"}}
     ab = compare(POOL | work, variants=variants, metrics=[WAIT], by="size")
     assert "unsure (cut has the least, but more jobs.never_started)" in ab.summary()["findings"][-1]
-    assert "lower: 0 s" in repr(ab)
+    assert "lower: 15 min" in repr(ab)
 
 
 def test_a_job_that_never_gets_its_claims_has_the_size_of_those_that_did():

@@ -15,6 +15,7 @@ from sim.inputs.input_warnings import Warn
 from sim.objects.catalog.catalog import Catalog
 from sim.objects.catalog.kinds import InstanceType, PriceList
 from sim.objects.decoding import Document
+from sim.objects.errors import Bias
 from sim.objects.kinds.node import Node
 from sim.objects.meta import NODE_POOL, PRICE
 from sim.util.text import counted
@@ -84,7 +85,7 @@ class Pricer:
         later = list(map(self._priced_event, events))
         for (cluster, name), pool in self._pools.items():
             if pool.overruled:
-                self._warn(pool.warning, f"pool {name}" + f" of {cluster}" * bool(cluster))
+                self._warn(Bias(pool.warning), f"pool {name}" + f" of {cluster}" * bool(cluster))
         return start, later
 
     def _priced_event(self, event: Event) -> Event:

@@ -11,6 +11,7 @@ from sim.engine.ledger import NONE, Codes, Ledger, Run, Table, summary_node
 from sim.engine.timeline import Played
 from sim.engine.warnings import is_minor, ranked
 from sim.objects.decoding import Labels
+from sim.objects.errors import Bias
 from sim.objects.kinds.node import Node
 from sim.objects.values.duration import NEVER
 from sim.objects.values.quantity import CPU, GPU, MEMORY, PODS
@@ -97,6 +98,7 @@ def gather(run: Run) -> Facts:
         requirements=tuple(run.requirements),
         warnings=tuple(map(str, warnings)),
         minor_warnings=sum(map(is_minor, warnings)),
+        biases=tuple(str(text) for text in warnings if isinstance(text, Bias)),
         passed_over=dict(sorted(ledger.warnings.passed_over.items())),
         releases=dict(run.releases),
         events=tuple(sorted({(t, word) for t, word in ledger.records[Played] if t <= run.end})),

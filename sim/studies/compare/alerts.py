@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from sim.objects.values.quantity import GPU
+from sim.results.metrics import paths
 from sim.results.report.text import duration, number
 from sim.results.units import Data
 from sim.studies.compare.statistics import difference, estimate
@@ -19,6 +21,7 @@ _STARVED = 0.1  # or if this much more of it never starts.
 _SOMEWHAT = 1.2  # This takes the place of _MUCH for a size of job while the mean wait falls.
 _NOTABLE = 0.02  # A mean latency that differs by less misleads no one.
 _MOST_CLASSES = 3
+_USEFUL_GPU_HOURS = paths.join(["jobs", "hours", GPU, "useful"])
 _WHOSE = {
     "size": "jobs of {}",
     "queue": "jobs in queue {}",
@@ -108,7 +111,26 @@ def _harms(
         yield "slower", (1, wait[0] - wait[1]), text + wait[2]
 
 
-def diluted(outcomes: Outcomes) -> dict[str, str]:
+def incomparable(outcomes: Outcomes, metrics: list[str]) -> Iterator[tuple[str, list[str], str]]:
+    """Yield each variant with those metrics that do not compare with the baseline's, and why."""
+    waits = [m for m in metrics if m.startswith("latency.") and m != "latency.pods"]
+    for name, text in _diluted(outcomes).items():
+        yield name, waits, text
+    baseline, *others = outcomes
+    divides = {
+        name: any(each.value["divides_gpus"] for each in row if each.error is None)
+        for name, row in outcomes.items()
+    }
+    for name in others:
+        if divides[name] != divides[baseline] and _USEFUL_GPU_HOURS in metrics:
+            text = (
+                f"in {name if divides[name] else baseline}, a part of a GPU counts as that part of"
+                " a GPU-hour, so the same jobs take fewer useful GPU-hours: compare their waits"
+            )
+            yield name, [_USEFUL_GPU_HOURS], text
+
+
+def _diluted(outcomes: Outcomes) -> dict[str, str]:
     """Warn of each variant whose mean latency differs mostly because it is over other pods."""
     baseline, *others = outcomes
 

@@ -10,7 +10,7 @@ from sim.results.units import WAITS
 from sim.studies.compare.interruptions import INTERRUPTED, is_part
 from sim.studies.compare.labels import figure, is_cost, is_useful, name_of
 from sim.studies.compare.statistics import ranking, series_of
-from sim.studies.compare.wording import UNSURE, is_diluted, listed, named
+from sim.studies.compare.wording import UNSURE, is_incomparable, listed, named
 from sim.util.text import counted, first_few
 
 Change = Literal["same", "about the same", "noise", "unsure", "differs"]
@@ -22,6 +22,7 @@ _MANY = 0.01  # Work that never starts is part of the lead from this share of al
 _ONE_JOB = re.compile(r"(1|0\.\d+) of ")  # A setback starts with its mean count of jobs.
 _SUBMITTED = {"jobs.never_started": "jobs.submitted", "pods.never_placed": "pods.submitted"}
 _DOWN = "availability.workloads_down"
+_FOR_NODES = ("provisioned.pods_waited", "provisioned.mean_wait")
 _RISKS = (_DOWN, "skew.workloads_ending_above_max_skew", INTERRUPTED, "evictions.total")
 # After the lead, these are named first.
 _NEXT = (
@@ -36,8 +37,8 @@ _UNMOVED: dict[Change, str] = {
 }
 
 
-def headline(summary: Summary, traded: str | None) -> str:
-    """Say what the variants change, or return no text if they change nothing that is shown.
+def headline(summary: Summary, traded: str | None) -> list[str]:
+    """Say in a few sentences what the variants change, if they change anything that is shown.
 
     The wait of the variant `traded` has been told already.
     """
@@ -47,7 +48,7 @@ def headline(summary: Summary, traded: str | None) -> str:
     parts = []
     if len(names) > 1:
         parts = [
-            (_counts if metric in _RISKS else _extreme)(summary, metric)
+            (_counts if metric in (*_RISKS, *_FOR_NODES) else _extreme)(summary, metric)
             for metric in lead
             if metric in moved and (metric, _least(summary, metric)) not in said
         ]
@@ -70,12 +71,12 @@ def headline(summary: Summary, traded: str | None) -> str:
         phrases = _clear_first([_phrase(summary, name, metric) for metric in shown])
         subject = "It also" if traded else _against(summary, name)
         parts = [f"{subject} {listed(phrases)}"] if phrases else []
-    lead = [m for m in lead if m in moved or not any(is_diluted(summary, n, m) for n in names)]
+    lead = [m for m in lead if m in moved or not any(is_incomparable(summary, n, m) for n in names)]
     if moved and (rest := [name_of(metric) for metric in lead if metric not in moved]):
         # If none of the lead differs, that is the first thing to know.
         at = 0 if len(rest) == len(lead) else len(parts)
         parts.insert(at, f"No clear difference in {listed(rest, 'or')}")
-    return ". ".join(parts)
+    return parts
 
 
 def sentence(summary: Summary, name: str) -> str:
@@ -148,7 +149,7 @@ def _moved(summary: Summary, names: list[str]) -> list[str]:
 def _wait(summary: Summary) -> list[str]:
     """List the one metric that stands for waits, if any is shown."""
     waits = [f"{of}.{key}" for of in ("jobs.wait", "latency") for key in ("mean", *WAITS)]
-    return [metric for metric in waits if metric in summary["headline"]][:1]
+    return [metric for metric in (*waits, _FOR_NODES[0]) if metric in summary["headline"]][:1]
 
 
 def _useful(summary: Summary) -> list[str]:
@@ -173,11 +174,13 @@ def _lead(summary: Summary) -> list[str]:
         )
     ]
     lost = [m for m in shown if m.startswith("jobs.hours") and m.endswith(".lost")]
+    # A count of pods says little without the length of their wait.
+    waits = list(dict.fromkeys([*_wait(summary), *(m for m in _FOR_NODES if m in shown)]))
     if _DOWN in shown and any(gaps[_DOWN]["mean"] for gaps in summary["differences"].values()):
         # Where workloads go down, the pods that were stopped say more than jobs' lost hours.
         stopped = [INTERRUPTED] if INTERRUPTED in shown else []
-        return [*costs[:1], _DOWN, *stopped, *_wait(summary), *left_out[:1]]
-    return [*costs[:1], *_wait(summary), *left_out[:1], *lost[:1]]
+        return [*costs[:1], _DOWN, *stopped, *waits, *left_out[:1]]
+    return [*costs[:1], *waits, *left_out[:1], *lost[:1]]
 
 
 def _ranked(summary: Summary) -> list[str]:
@@ -189,7 +192,7 @@ def _ranked(summary: Summary) -> list[str]:
 
 
 def _is_told(summary: Summary, name: str, metric: str) -> bool:
-    if is_diluted(summary, name, metric):
+    if is_incomparable(summary, name, metric):
         return False
     change = _change(summary, name, metric)
     return change == "differs" or (change == "unsure" and metric in (*_lead(summary), *_RISKS))

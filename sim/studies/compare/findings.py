@@ -16,7 +16,7 @@ from sim.studies.compare.wording import (
     UNSURE,
     direction,
     interval,
-    is_diluted,
+    is_incomparable,
     look_alike,
     named,
 )
@@ -24,50 +24,41 @@ from sim.util.text import counted, first_few
 
 _NEWLY_SET = re.compile(r"(\w+\.[^.]+)\.(.+): unset -> (.*)")
 _SHORT = "availability.workloads_ending_short"
-# A warning with these words tells of a setup that holds a variant back, for this reason.
-_HANDICAPS = {
-    "does not pack GPUs": "claimed GPUs are not packed",
-    "is charged one whole": "a partition is charged as a whole device",
-}
+_LONGEST_TITLE = 240  # This many characters take three lines.
 
 
-def title(summary: Summary) -> str:
-    """Say the most important things about the comparison."""
+def opening(summary: Summary) -> tuple[str, str]:
+    """Say the most important things about the comparison: a title, and what follows it."""
+    first, *rest = _most_important(summary)
+    while rest and len(first) + len(rest[0]) <= _LONGEST_TITLE:
+        first += f". {rest.pop(0)}"
+    return (f"{first}.", ". ".join(rest) + ".") if rest else (first, "")
+
+
+def _most_important(summary: Summary) -> list[str]:
     if failed := sum(run["error"] is not None for run in summary["runs"]):
-        return f"{failed:,} of {counted(len(summary['runs']), 'run')} failed: this is incomplete"
+        return [f"{failed:,} of {counted(len(summary['runs']), 'run')} failed: this is incomplete"]
     if summary["stalled"]:
-        return str(next(iter(summary["stalled"].values())))
+        return [str(next(iter(summary["stalled"].values())))]
     beyond = " beyond noise" if _has_noise(summary) else ""
     told = with_interruptions(summary)
     traded, price = answer.trade_off(told) or (None, "")
-    if not (text := ". ".join(filter(None, [price, answer.headline(told, traded)]))):
-        text = f"No metric shown differs from {summary['baseline']}{beyond}"
+    if not (sentences := list(filter(None, [price, *answer.headline(told, traded)]))):
+        sentences = [f"No metric shown differs from {summary['baseline']}{beyond}"]
         if any(groups.findings(summary)):
-            text = f"The variants differ only when split by {summary['by']}"
+            sentences = [f"The variants differ only when split by {summary['by']}"]
     elif not beyond:
-        text += ". Noise was not measured"
+        sentences.append("Noise was not measured")
     if setbacks := {n: each for n, each in answer.leading_setbacks(summary).items() if n != traded}:
         parts = [part for setback in setbacks.values() for part in setback]
         verb = "may fare" if all(part.endswith(UNSURE) for part in parts) else "fare"
         names = list(map(named, setbacks))
         whose = f"with {names[0]}, " if len(names) > 1 else ""
-        text += f". Some jobs {verb} worse with {first_few(names, 3)}: {whose}{parts[0]}"
-    return _unfairness(summary) + text
-
-
-def _unfairness(summary: Summary) -> str:
-    """Point to the warnings of a setup that holds back only some of the variants."""
-    # A warning starts with the names of its variants, unless all have it.
-    starts = tuple(name + mark for name in summary["changes"] for mark in (": ", "; "))
-    reasons = {
-        f"with {text.partition(': ')[0].replace('; ', ' and ')}, {reason}": None
-        for text in summary["warnings"]
-        for words, reason in _HANDICAPS.items()
-        if words in text and text.startswith(starts)
-    }
-    if not reasons:
-        return ""
-    return f"This comparison may be unfair (see the warnings): {'; '.join(reasons)}. "
+        sentences.append(f"Some jobs {verb} worse with {first_few(names, 3)}: {whose}{parts[0]}")
+    if names := list(map(named, summary["biased"])):
+        whose = f"the set-up of {first_few(names, 3)}"
+        sentences.insert(0, f"This comparison may be unfair: see the first warnings, on {whose}")
+    return sentences
 
 
 def method(summary: Summary) -> str:
@@ -204,7 +195,7 @@ def _verdict(summary: Summary, name: str, metric: str) -> str:
         return NOTHING
     if difference["mean"] == 0 and not difference["high"]:
         word = "same"
-    elif is_diluted(summary, name, metric):
+    elif is_incomparable(summary, name, metric):
         word = NOT_COMPARABLE
     elif difference["beyond_noise"] and look_alike(summary, metric, *means):
         word = "about the same"

@@ -15,7 +15,7 @@ from sim.studies.compare.wording import (
     NOT_COMPARABLE,
     direction,
     interval,
-    is_diluted,
+    is_incomparable,
     listed,
     look_alike,
     named,
@@ -131,7 +131,7 @@ def _cell(summary: Summary, group: str | None, name: str, metric: str) -> str:
     gap = part["differences"].get(name, {}).get(metric)
     if text == NOTHING or not (gap and gap["mean"]):
         return text
-    if group is None and is_diluted(summary, name, metric):
+    if group is None and is_incomparable(summary, name, metric):
         return f"{NOT_COMPARABLE}: {text}"
     means, baseline = part["variants"], summary["baseline"]
     marked = {

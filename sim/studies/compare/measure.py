@@ -14,6 +14,8 @@ import numpy as np
 from sim.engine.causes import SCHEDULING
 from sim.engine.plugins import plugin_error
 from sim.objects.errors import InputError, PluginError
+from sim.objects.values.quantity import GPU, unit_size
+from sim.results.facts import Facts
 from sim.results.metrics import paths
 from sim.results.metrics.jobs.groups import Grouping, check_grouping, pod_groups
 from sim.results.report.findings import resources
@@ -38,7 +40,7 @@ LONG_LISTS = (
     *(path for section in SECTIONS for path in section.long_lists),
 )
 EVICTORS = "evictions.by_evictor"  # One that a run does not list there made no evictions.
-# The statistics of waits whose paths start like this leave those out.
+# The statistics of waits whose paths start like this lack the whole waits of those.
 LEFT_OUT = {"jobs.wait.": "jobs.never_started", "latency.": "pods.never_placed"}
 _SHORT = 20
 _LATENCY = ("mean", "p50", "p99", "pods")
@@ -140,6 +142,8 @@ class Measure:
             "requirements": {row["requirement"]: row["met"] for row in summary["requirements"]},
             "warnings": summary["warnings"],
             "minor_warnings": about.warnings[len(about.warnings) - about.minor_warnings :],
+            "biases": about.biases,
+            "divides_gpus": _divides_gpus(result._facts),
         }
 
     def _values(
@@ -205,6 +209,10 @@ def _job_figures(jobs: Data) -> Data:
     return {key: jobs[key] for key in ("submitted", "never_started")} | {
         "wait": jobs["wait"]["mean"]
     }
+
+
+def _divides_gpus(facts: Facts) -> bool:
+    return GPU in facts.names.resources and bool((facts.requested(GPU) % unit_size(GPU)).any())
 
 
 def _at(summary: Data, path: str) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from sim.results.blocks import Block, Chapter, Note, Picture, Summary
+from sim.results.blocks import Block, Chapter, Note, Picture, Summary, Tone
 from sim.results.report.page import page
 from sim.studies.compare import findings as words
 from sim.studies.compare import groups
@@ -21,8 +21,9 @@ def report(summary: Summary) -> str:
     differences = Picture.of(compare_plots.differences(summary, shown), "Differences and intervals")
     seeds = Picture.of(compare_plots.seeds(summary, shown), "Each variant on each seed")
     reading = Note(words.how_to_read(summary), "quiet")
+    finding, *more = _findings(summary)
     sections = [
-        Chapter("", list(_opening(summary))),
+        Chapter("", [*more, *_opening(summary)]),
         Chapter("Differences", [differences, *chain(*words.tables(summary, shown)), reading]),
         *_by_group(summary),
         Chapter("Seed by seed", [seeds]),
@@ -33,21 +34,22 @@ def report(summary: Summary) -> str:
         caution = Note("Among so many, expect a few to be beyond noise by chance.", "quiet")
         tables = words.tables(summary, moved)
         sections.append(Chapter("Other metrics that moved", [caution, *chain(*tables)]))
-    return page(_finding(summary), sections)
+    return page(finding, sections)
 
 
 def overview(summary: Summary) -> tuple[Note, list[Chapter]]:
     """Give the headline and the chapters that a terminal or a notebook shows."""
     changes, requirements = words.changes_table(summary), words.requirements_table(summary)
+    finding, *more = _findings(summary)
     parts: list[Sequence[Block]] = [
-        [Note(words.method(summary), "quiet")],
+        [*more, Note(words.method(summary), "quiet")],
         [changes],
         *(_side_by_side(summary) or words.tables(summary, summary["headline"])),
         *groups.tables(summary),
         [requirements] if requirements.rows else [],
         [*_verdicts(summary), Note(words.how_to_read(summary), "quiet")],
     ]
-    return _finding(summary), [Chapter("", blocks) for blocks in parts]
+    return finding, [Chapter("", blocks) for blocks in parts]
 
 
 def _side_by_side(summary: Summary) -> list[list[Block]]:
@@ -62,9 +64,11 @@ def _by_group(summary: Summary) -> Iterator[Chapter]:
         yield Chapter(f"By {summary['by']}", [picture, *chain(*groups.tables(summary))])
 
 
-def _finding(summary: Summary) -> Note:
+def _findings(summary: Summary) -> list[Note]:
+    """Give the title, and then the rest of the answer if there is more."""
     failed = any(run["error"] is not None for run in summary["runs"])
-    return Note(words.title(summary), "bad" if failed or summary["stalled"] else "plain")
+    tone: Tone = "bad" if failed or summary["stalled"] else "plain"
+    return [Note(text, tone) for text in words.opening(summary) if text]
 
 
 def _verdicts(summary: Summary, *between: Block) -> Iterator[Block]:

@@ -52,7 +52,9 @@ class Record(Head, frozen=True):
     stalled: dict[str, str] = msgspec.field(default_factory=dict)
     # For a variant, this names the jobs that fare worse.
     setbacks: dict[str, str] = msgspec.field(default_factory=dict)
-    diluted: tuple[str, ...] = ()  # The latency of these differs because they have other pods.
+    # For a variant, these metrics do not measure the same thing as the baseline's.
+    incomparable: dict[str, list[str]] = msgspec.field(default_factory=dict)
+    biased: tuple[str, ...] = ()  # These variants have a set-up that tilts the comparison.
 
 
 def write(record: Record, folder: Path) -> None:

@@ -22,7 +22,7 @@ from sim.studies.compare.comparison import Comparison
 from sim.studies.compare.measure import EVICTORS, Measure, Metric, without
 from sim.studies.compare.record import FORMAT, KIND, Record, Run, Values
 from sim.studies.compare.variants import Variant, resolve, what_seeds_vary
-from sim.studies.compare.warnings import Outcomes, warnings
+from sim.studies.compare.warnings import Outcomes, biased, warnings
 from sim.studies.sweep.sweep import Job, Outcome, Sweep
 from sim.tiers.multicluster.fleet.capacity import LOCATION
 
@@ -147,7 +147,14 @@ def _record(variants: Mapping[str, Variant], outcomes: Outcomes, measure: Measur
     whole = ", ".join(name for name in measure.metrics if groups and name not in split)
     unsplit = [f"only for the whole run, and not by {measure.by}: {whole}"] if whole else []
     unvaried = [name for name, each in variants.items() if _is_unvaried(each, outcomes[name])]
-    diluted = alerts.diluted(outcomes)
+    headline = list(measure.metrics) or _headline(readings)
+    incomparable: dict[str, list[str]] = {}
+    reasons: dict[str, None] = {}
+    for name, unlike, reason in alerts.incomparable(outcomes, metrics):
+        incomparable.setdefault(name, []).extend(unlike)
+        if measure.metrics or not set(unlike).isdisjoint(headline):
+            reasons[reason] = None
+    shows_latency = bool(measure.metrics) or "latency.mean" in headline
     windows = {run["window_seconds"] for run in readings}
     return Record(
         KIND,
@@ -156,17 +163,18 @@ def _record(variants: Mapping[str, Variant], outcomes: Outcomes, measure: Measur
         seeds=len(next(iter(outcomes.values()))),
         seeds_vary=what_seeds_vary(variants, unvaried),
         units={name: measure.unit(name) for name in metrics},
-        headline=list(measure.metrics) or _headline(readings),
+        headline=headline,
         by=measure.by,
         groups=groups,
         runs=[row(name, *each) for name in variants for each in enumerate(outcomes[name])],
-        warnings=[*diluted.values(), *warnings(outcomes), *unsplit],
+        warnings=[*warnings(outcomes, shows_latency), *reasons, *unsplit],
         unvaried=tuple(unvaried),
         currency=next(iter(variants.values())).experiment.inputs.settings.currency,
         window_seconds=windows.pop() if len(windows) == 1 else None,
         stalled=alerts.stalled(outcomes),
         setbacks=alerts.setbacks(outcomes),
-        diluted=tuple(diluted),
+        incomparable=incomparable,
+        biased=tuple(biased(outcomes)),
     )
 
 
@@ -202,7 +210,8 @@ def _headline(readings: list[Data]) -> list[str]:
         **{
             paths.join(["jobs", "hours", run["job_resource"], use]): 0
             for run in readings
-            if run["jobs"]["wait"] is not None  # Where no job started, none held an accelerator.
+            # Where no job started, none held an accelerator.
+            if run["jobs"]["submitted"] > run["jobs"]["never_started"]
             for use in ("useful", "idle", "lost")
         },
         **{of(resource, "mean"): None for resource in busiest[:_MOST_RESOURCES]},
@@ -218,6 +227,9 @@ def _headline(readings: list[Data]) -> list[str]:
     if (seen("provisioned.added") | seen("provisioned.removed")) - {0}:
         # The last state says little about a cluster whose size changes.
         differing = [f"provisioned.{name}" for name in _PROVISIONED]
+        if len(seen("provisioned.pods_waited")) > 1:
+            # Waits for a node take the place of latency, which one pod under a quota can decide.
+            shown = [metric for metric in shown if not metric.startswith("latency.")]
     differing += ["availability.workloads_down", "availability.workloads_down_from_start"]
     differing += ["hpas.capped", "hpas.capped_seconds"]
     if seen("descheduler.evictions") - {0}:  # Its purpose is the state in which a run ends.

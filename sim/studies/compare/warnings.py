@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from sim.results.report.text import number
 from sim.results.units import Data
@@ -19,8 +20,20 @@ _MOST_OF_RUNS = 20
 _MOST_NAMED = 3
 
 
-def warnings(outcomes: Outcomes) -> list[str]:
-    texts = [*_failures(outcomes)]
+class _RunWarning(NamedTuple):
+    """A warning of some of the runs."""
+
+    text: str
+    variants: dict[str, None]
+    is_bias: bool
+    is_minor: bool
+
+
+def warnings(outcomes: Outcomes, shows_latency: bool) -> list[str]:
+    of_runs = _warnings_of_runs(outcomes)
+    biases = [_worded(each, outcomes) for each in of_runs if _is_unfair(each, outcomes)]
+    rest = [_worded(each, outcomes) for each in of_runs if not _is_unfair(each, outcomes)]
+    texts = [*biases, *_failures(outcomes)]
     baseline, *others = outcomes
     runs = [each.value for row in outcomes.values() for each in row if each.error is None]
     if len(outcomes[baseline]) == 1:
@@ -30,13 +43,19 @@ def warnings(outcomes: Outcomes) -> list[str]:
             "nothing ever waited for room in any run, so latency says little about the variants:"
             " raise the load, or take nodes away"
         )
-    for name in others:
+    for name in others if shows_latency else ():
         texts += _misleading_latency(name, baseline, outcomes) or _misleading_latency(
             baseline, name, outcomes
         )
     if any(run["case"] for run in runs):
         texts.append("an event has several cases, and each run counts with its own worst")
-    return [*texts, *itertools.islice(_warnings_of_runs(outcomes), _MOST_OF_RUNS)]
+    return [*texts, *rest[:_MOST_OF_RUNS]]
+
+
+def biased(outcomes: Outcomes) -> list[str]:
+    """List the variants with a set-up that tilts the comparison, since not all have it."""
+    unfair = [each for each in _warnings_of_runs(outcomes) if _is_unfair(each, outcomes)]
+    return [name for name in outcomes if any(name in each.variants for each in unfair)]
 
 
 def _failures(outcomes: Outcomes) -> Iterator[str]:
@@ -83,19 +102,26 @@ def _latency(statistic: str, run: Data) -> float | None:
     return seconds
 
 
-def _warnings_of_runs(outcomes: Outcomes) -> Iterator[str]:
-    """Yield each of the runs' own warnings once, even if its numbers differ between seeds."""
-    texts: dict[tuple[str, int], tuple[str, dict[str, None]]] = {}
-    minor: set[str] = set()
+def _warnings_of_runs(outcomes: Outcomes) -> list[_RunWarning]:
+    """List each of the runs' own warnings once, even if its numbers differ between seeds."""
+    found: dict[tuple[str, int], _RunWarning] = {}
     for name, row in outcomes.items():
         for run in (each.value for each in row if each.error is None):
-            minor.update(run["minor_warnings"])
-            seen: dict[str, int] = {}
+            seen = Counter[str]()
             for text in run["warnings"]:
                 kind = re.sub(r"(?<![\w/-])\d[\d.,]*( (ms|s|min|h|d)\b)?", "", text)
-                seen[kind] = seen.get(kind, 0) + 1
-                texts.setdefault((kind, seen[kind]), (text, {}))[1][name] = None
-    for text, names in sorted(texts.values(), key=lambda each: each[0] in minor):
-        more = and_more(len(names) - _MOST_NAMED)
-        whose = f"{'; '.join(list(names)[:_MOST_NAMED])}{more}: "
-        yield text if len(names) == len(outcomes) else whose + text
+                seen[kind] += 1
+                new = _RunWarning(text, {}, text in run["biases"], text in run["minor_warnings"])
+                found.setdefault((kind, seen[kind]), new).variants[name] = None
+    return sorted(found.values(), key=lambda each: each.is_minor)
+
+
+def _is_unfair(warning: _RunWarning, outcomes: Outcomes) -> bool:
+    return warning.is_bias and len(warning.variants) < len(outcomes)
+
+
+def _worded(warning: _RunWarning, outcomes: Outcomes) -> str:
+    names = list(warning.variants)
+    if len(names) == len(outcomes):
+        return warning.text
+    return f"{'; '.join(names[:_MOST_NAMED])}{and_more(len(names) - _MOST_NAMED)}: {warning.text}"

@@ -51,10 +51,8 @@ def named(variant: str) -> str:
     return f'"{variant}"' if variant.lower() in _COMMON_WORDS else variant
 
 
-def is_diluted(summary: Summary, name: str, metric: str) -> bool:
-    """Tell whether a metric is a wait over other pods than the baseline's."""
-    is_wait = metric.startswith("latency.") and metric != "latency.pods"
-    return is_wait and name in summary["diluted"]
+def is_incomparable(summary: Summary, name: str, metric: str) -> bool:
+    return metric in summary["incomparable"].get(name, ())
 
 
 def look_alike(summary: Summary, metric: str, *estimates: Summary) -> bool:

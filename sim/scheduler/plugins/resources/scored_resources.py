@@ -10,6 +10,7 @@ import numpy as np
 
 from sim.cluster.view import Nodes
 from sim.objects.decoding import StrictStruct
+from sim.objects.errors import Bias
 from sim.objects.pods.pod import Pod
 from sim.objects.values.quantity import CPU, GPU, MEMORY, STORAGE, scale
 from sim.scheduler.framework.context import Context
@@ -38,11 +39,12 @@ def warn_of_unpacked_claims(context: Context, pod: Pod, packed: Iterable[str]) -
     if context._beside_users_scorer:  # That score may be the one that packs claims.
         return
     if pod.spec.resource_claims and GPU in packed and not pod.shape.requests.get(GPU):
-        context.warn(
+        text = (
             f"the scheduler packs {GPU}, but as in Kubernetes that does not pack GPUs that are"
             " claimed through DRA, so large jobs may wait longer: to pack those too, add a scorer"
             f' plugin on nodes.free["{GPU}"]'
         )
+        context.warn(Bias(text))
 
 
 def of_devices(context: Context, names: list[str]) -> list[str]:

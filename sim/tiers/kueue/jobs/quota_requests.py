@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from fractions import Fraction
 
 from sim.cluster.state import Cluster
+from sim.objects.errors import Bias
 from sim.objects.pods.podspec import PodResourceClaim
 from sim.objects.pods.shape import Shape
 from sim.objects.values.quantity import CPU, GPU, counted, scale
@@ -149,12 +150,12 @@ class QuotaRequests:
     def _warn_of_partitions(self, option: RequestOption, resource: str) -> None:
         device = next(self._matching(option), None)
         if device and any(used < device.pool.counters.get(key, 0) for key, used in device.consumes):
-            self._store.ledger.warn(
+            text = (
                 f"as in Kueue, a partition of a device is charged one whole {resource} of quota,"
                 " so partitions save no quota and may look worse than they are: give the mapping"
-                " a counter in `sources`, or map the class to a resource with a quota of its own",
-                f"deviceclass/{option.device_class_name}",
+                " a counter in `sources`, or map the class to a resource with a quota of its own"
             )
+            self._store.ledger.warn(Bias(text), f"deviceclass/{option.device_class_name}")
 
     def _largest_use(self, option: RequestOption, counter: CounterSource) -> int:
         """Return the most that a device which could meet the request uses of a counter."""
