@@ -5,7 +5,6 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from sim.engine.api.store import Store
-from sim.engine.api.volume_index import VolumeIndex
 from sim.engine.clock import CONTROLLER
 from sim.engine.wakeup import Wakeup
 from sim.objects.errors import Assumption
@@ -32,7 +31,7 @@ class Volumes:
     """The controller that makes ephemeral volumes' claims, and binds those that need no pod."""
 
     def __init__(self, store: Store) -> None:
-        self._store, self._volumes = store, VolumeIndex(store)
+        self._store = store
         self._unbound: dict[str, None] = {}
         self._wakeup = Wakeup(store.clock, CONTROLLER, self._bind_all)
         store.watch(STORAGE_KINDS, self._changed)
@@ -82,7 +81,7 @@ class Volumes:
         elif storage_class and storage_class.waits:
             return True
         else:
-            offered = [*self._volumes.reserved_for(claim), *self._volumes.unclaimed.values()]
+            offered = [*store.volumes.reserved_for(claim), *store.volumes.unclaimed.values()]
             volume = next(iter(suitable(claim, offered)), None)
             unknown = storage_class is None and claim.spec.storage_class_name != ""
             if volume is None and (unknown or (storage_class and storage_class.provisions)):

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import struct
-from array import array
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Mapping
-from typing import Any, Generic, NamedTuple, TypeVar
-
-import numpy as np
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 from sim.engine.causes import SCHEDULING, Cause
 from sim.engine.ledger_jobs import JobEntry, is_job_alone, owner_of
+from sim.engine.ledger_tables import Codes, Table
 from sim.engine.warnings import RunWarnings
 from sim.objects.decoding import Labels
 from sim.objects.kinds.node import Node
@@ -22,65 +19,12 @@ from sim.objects.values.affinity import TopologySpreadConstraint
 from sim.objects.values.duration import NEVER
 from sim.objects.values.selectors import NodeSelector
 from sim.objects.values.taints import Toleration
-from sim.util.arrays import Ints
 from sim.util.memo import Memo
-
-H = TypeVar("H", bound=Hashable)
 
 # How a pod ends. One that ends before it is bound was withdrawn, whatever the outcome.
 FINISHED, DELETED, PREEMPTED, EVICTED = "finished", "deleted", "preempted", "evicted"
 NONE = -1
 _VOLCANO_JOB_QUEUE, _VOLCANO_POD_QUEUE = "volcano.sh/queue-name", "scheduling.volcano.sh/queue-name"
-
-
-class Table:
-    """A table of integers that only grows. `add` takes one row as a tuple.
-
-    New rows sit in a list, which is quick to extend, until `pack` moves them to a compact array.
-    """
-
-    def __init__(self, *names: str) -> None:
-        self._names = names
-        self._cells = array("q")
-        self._loose: list[int] = []
-        self.add = self._loose.extend  # A list extends six times as fast as an array.
-
-    def __len__(self) -> int:
-        return (len(self._cells) + len(self._loose)) // len(self._names)
-
-    def pack(self) -> array[int]:
-        if loose := self._loose:
-            self._cells.frombytes(struct.Struct(f"{len(loose)}q").pack(*loose))
-            loose.clear()
-        return self._cells
-
-    def add_columns(self, *columns: Any) -> None:
-        """Add many rows. A number stands for a column of it, and one column is an array."""
-        count = next(len(each) for each in columns if isinstance(each, np.ndarray))
-        rows = np.empty((count, len(columns)), np.int64)
-        for i, column in enumerate(columns):
-            rows[:, i] = column
-        self.pack().frombytes(rows.tobytes())
-
-    def set(self, row: int, name: str, value: int) -> None:
-        self.pack()[row * len(self._names) + self._names.index(name)] = value
-
-    def last(self, name: str) -> int:
-        """Return the column's latest value, or 0 if there is none."""
-        cells = self.pack()
-        return cells[self._names.index(name) - len(self._names)] if cells else 0
-
-    def columns(self) -> dict[str, Ints]:
-        rows = np.frombuffer(self.pack(), np.int64).reshape(-1, len(self._names))
-        return {name: rows[:, i].copy() for i, name in enumerate(self._names)}
-
-
-class Codes(dict[H, int], Generic[H]):
-    """A numbering of values in the order in which they first come. `list(codes)` maps back."""
-
-    def __missing__(self, value: H) -> int:
-        code = self[value] = len(self)
-        return code
 
 
 class Traits(NamedTuple):

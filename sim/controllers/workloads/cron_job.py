@@ -5,8 +5,9 @@ It follows Kubernetes' `pkg/controller/cronjob/cronjob_controllerv2.go`.
 
 from __future__ import annotations
 
+from sim.controllers.workloads.controller import Controller
 from sim.controllers.workloads.job import JobController
-from sim.controllers.workloads.owners import Controller, Owners
+from sim.controllers.workloads.owners import Owners
 from sim.objects.errors import Remark, RunOnlyWarning
 from sim.objects.kinds.workloads import CronJob, CronJobSpec, Job
 from sim.objects.meta import RUN_TIME

@@ -11,7 +11,8 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from sim.controllers.workloads.owners import Owners, SetController
+from sim.controllers.workloads.controller import SetController
+from sim.controllers.workloads.owners import Owners
 from sim.controllers.workloads.revisions import predates
 from sim.engine.ledger import DELETED
 from sim.objects.kinds.node import Node

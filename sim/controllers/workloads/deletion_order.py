@@ -6,7 +6,8 @@ import heapq
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from sim.controllers.workloads.owners import AnyController, OwnedPods
+from sim.controllers.workloads.controller import AnyController
+from sim.controllers.workloads.owners import OwnedPods
 from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import NEVER, SECOND
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 
+from sim.controllers.workloads.controller import AnyController
 from sim.controllers.workloads.cron_job import CronJobController
 from sim.controllers.workloads.daemon_set import DaemonSetController
 from sim.controllers.workloads.deployment import DeploymentController
 from sim.controllers.workloads.job import JobController
-from sim.controllers.workloads.owners import AnyController, OwnedPods, Owners
+from sim.controllers.workloads.owners import OwnedPods, Owners
 from sim.controllers.workloads.replica_set import ReplicaSetController
 from sim.controllers.workloads.stateful_set import StatefulSetController
 from sim.engine.api.kinds import has_tier_owner

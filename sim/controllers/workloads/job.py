@@ -9,7 +9,8 @@ import dataclasses
 import heapq
 from collections.abc import Callable
 
-from sim.controllers.workloads.owners import Controller, Owners, with_labels
+from sim.controllers.workloads.controller import Controller, with_labels
+from sim.controllers.workloads.owners import Owners
 from sim.engine.api.admission_hook import RECALLED, Answer
 from sim.engine.api.job_sets import pod_set_of
 from sim.engine.ledger import DELETED, EVICTED, FINISHED, PREEMPTED

@@ -5,8 +5,9 @@ It follows Kubernetes' `pkg/controller/replicaset/replica_set.go`.
 
 from __future__ import annotations
 
+from sim.controllers.workloads.controller import SetController
 from sim.controllers.workloads.deletion_order import DeletionOrder
-from sim.controllers.workloads.owners import Owners, SetController
+from sim.controllers.workloads.owners import Owners
 from sim.engine.ledger import DELETED
 from sim.objects.kinds.workloads import Deployment, ReplicaSet, ReplicationController
 from sim.objects.pods.pod import Pod

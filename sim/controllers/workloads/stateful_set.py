@@ -12,7 +12,8 @@ from collections import OrderedDict
 from msgspec.structs import replace
 
 from sim.controllers.volumes import make_claim
-from sim.controllers.workloads.owners import Owners, SetController, with_labels
+from sim.controllers.workloads.controller import SetController, with_labels
+from sim.controllers.workloads.owners import Owners
 from sim.controllers.workloads.revisions import REVISION_HASH, predates
 from sim.engine.ledger import DELETED
 from sim.objects.errors import Assumption

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from sim.engine.api.admission_hook import AdmissionHook
+from sim.engine.api.volume_index import VolumeIndex
 from sim.engine.api.watching import PodWatchers
 from sim.engine.clock import Clock
 from sim.engine.ledger import DELETED, EVICTED, FINISHED, Ledger, NodeChange
@@ -22,6 +23,7 @@ from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
 from sim.objects.pods.templates import TemplateReader
 from sim.objects.releases import Release
+from sim.objects.storage.kinds import PersistentVolume
 
 K = TypeVar("K", bound=KubeObject)
 # A watcher gets the object before and after a change, with None where there is none.
@@ -54,6 +56,8 @@ class Store:
         self.expected: dict[str, deque[int]] = {}
         self._objects: defaultdict[type[KubeObject], dict[str, Any]] = defaultdict(dict)
         self._watchers: defaultdict[type[KubeObject], list[Watcher]] = defaultdict(list)
+        self.volumes = VolumeIndex()
+        self.watch([PersistentVolume], self.volumes.changed)
 
         self.on_state_changed: list[Callable[[type[KubeObject]], None]] = []
         self._pod_watchers = PodWatchers()
@@ -154,8 +158,7 @@ class Store:
         A ResourceQuota may refuse the pod, unless it `exists` in a real cluster already. It then
         waits in `refused`, and can be deleted like any other.
         """
-        if (shape := pod.shape.resized_from or pod.shape) not in self._pod_watchers.seen_shapes:
-            self._pod_watchers.see_shape(shape)
+        self.see_shape(pod.shape)
         if not pod.initial:
             pod.created = self.clock.now
         if self.admit_pod and not self.admit_pod(pod, exists):
@@ -212,7 +215,7 @@ class Store:
         """Give an existing pod a new shape, because its labels or its spec changed."""
         old, pod.shape = pod.shape, shape
         self.ledger.reshapes.add((self.clock.now, pod.uid, self.ledger.shape_codes[shape]))
-        self._pod_watchers.see_shape(shape)
+        self.see_shape(shape)
         for watcher in self._pod_watchers.reshaped:
             watcher(pod, old)
 

@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-from sim.engine.api.store import Store
 from sim.objects.storage.kinds import PersistentVolume, PersistentVolumeClaim
 
 
 class VolumeIndex:
     """This class holds a store's volumes by the key of their claim, and by name."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self) -> None:
         self.unclaimed: dict[str, PersistentVolume] = {}
         self._by_claim: dict[str | None, dict[str, PersistentVolume]] = {None: self.unclaimed}
-        for volume in store.all(PersistentVolume).values():
-            self._changed(None, volume)
-        store.watch([PersistentVolume], self._changed)
 
     def reserved_for(self, claim: PersistentVolumeClaim) -> list[PersistentVolume]:
         return list(self._by_claim.get(claim.key, {}).values())
 
-    def _changed(self, old: PersistentVolume | None, new: PersistentVolume | None) -> None:
+    def changed(self, old: PersistentVolume | None, new: PersistentVolume | None) -> None:
         if old:
             del self._by_claim[old.claim_key][old.name]
             if old.claim_key and not self._by_claim[old.claim_key]:

@@ -41,7 +41,7 @@ class PodWatchers:
     """The running watches' callbacks, as one list for each event, in the order of the watches."""
 
     def __init__(self) -> None:
-        self.seen_shapes: set[Shape] = set()
+        self._seen_shapes: set[Shape] = set()
         self._watches: list[PodWatch] = []
         self._start_conditions: dict[PodWatch, Callable[[Shape], object]] = {}
         self._rebuild_lists()
@@ -89,7 +89,7 @@ class PodWatchers:
         self._watches.insert(0 if first else len(self._watches), watch)
         if callable(start):
             self._start_conditions[watch] = start
-            self.seen_shapes.clear()
+            self._seen_shapes.clear()
         elif start:
             watch.start()
         return watch
@@ -101,10 +101,12 @@ class PodWatchers:
         return not any(watch.callbacks[event] for watch in keeping for event in events)
 
     def see_shape(self, shape: Shape) -> None:
-        """Start the stopped watches that wait for such a shape, and note that it was tested."""
-        if len(self.seen_shapes) >= _MAX_SEEN_SHAPES:
-            self.seen_shapes.clear()
-        self.seen_shapes.add(shape)
+        """Start the stopped watches that wait for such a shape, unless it was tested before."""
+        if (shape := shape.resized_from or shape) in self._seen_shapes:
+            return
+        if len(self._seen_shapes) >= _MAX_SEEN_SHAPES:
+            self._seen_shapes.clear()
+        self._seen_shapes.add(shape)
         for watch, condition in self._start_conditions.items():
             if not watch.running and condition(shape):
                 watch.start()

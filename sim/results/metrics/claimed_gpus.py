@@ -6,7 +6,8 @@ import dataclasses
 
 import numpy as np
 
-from sim.engine.ledger import NONE, Codes, Ledger
+from sim.engine.ledger import NONE, Ledger
+from sim.engine.ledger_tables import Codes
 from sim.objects.values.quantity import GPU
 from sim.results.facts import Capacities, Facts, Requests, Shapes
 from sim.results.metrics.steps import SpanSums, join, overlaps, ratio

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from sim.engine.causes import NEVER_REFUSED, SCHEDULING, Cause
-from sim.engine.ledger import NONE, Codes, Ledger, Run, Table, summary_node
+from sim.engine.ledger import NONE, Ledger, Run, summary_node
+from sim.engine.ledger_tables import Codes, Table
 from sim.engine.timeline import Played
 from sim.engine.warnings import is_minor, ranked
 from sim.objects.decoding import Labels

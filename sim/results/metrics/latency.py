@@ -11,8 +11,9 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from sim.engine.causes import SCHEDULING, CauseCode
-from sim.engine.ledger import NONE, Codes
+from sim.engine.ledger import NONE
 from sim.engine.ledger_jobs import Activity
+from sim.engine.ledger_tables import Codes
 from sim.objects.values.duration import NEVER, SECOND
 from sim.results.facts import Facts
 from sim.results.metrics.plain import records

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim.engine.ledger import NONE, Codes, Traits
+from sim.engine.ledger import NONE, Traits
+from sim.engine.ledger_tables import Codes
 from sim.objects.kinds.node import Node
 from sim.objects.kinds.node_columns import Column, NodeColumns
 from sim.objects.meta import HOSTNAME, TEMPLATE_HASH, ZONE, qualified

@@ -9,7 +9,7 @@ from operator import attrgetter
 import numpy as np
 
 from sim.cluster.state import Cluster
-from sim.engine.ledger import Codes
+from sim.engine.ledger_tables import Codes
 from sim.objects.errors import Assumption
 from sim.objects.kinds.node import Node
 from sim.objects.meta import KubeObject

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.engine.ledger import EVICTED, FINISHED, NONE, PREEMPTED, Codes, Ledger
+from sim.engine.ledger import EVICTED, FINISHED, NONE, PREEMPTED, Ledger
 from sim.engine.ledger_jobs import Activity, JobEntry, is_job_kind
+from sim.engine.ledger_tables import Codes
 from sim.objects.values.duration import NEVER
 from sim.results.facts import ALONE, Activities, Jobs, Pods
 from sim.results.metrics.steps import changes

@@ -7,7 +7,6 @@ from collections.abc import Hashable, Iterable, Sequence
 import numpy as np
 
 from sim.cluster.state import Cluster
-from sim.engine.api.volume_index import VolumeIndex
 from sim.objects.kinds.node_columns import Column
 from sim.objects.storage.kinds import PersistentVolume, PersistentVolumeClaim
 from sim.objects.storage.matching import suitable
@@ -66,7 +65,7 @@ class FreeVolumes:
     """The columns of a cluster's unclaimed volumes, kept up to date."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster, self._index = cluster, VolumeIndex(cluster.store)
+        self._cluster, self._index = cluster, cluster.store.volumes
         self._unclaimed: VolumeColumns | None = None
         self._label_epoch = cluster.label_epoch
         cluster.store.watch([PersistentVolume], self._changed)

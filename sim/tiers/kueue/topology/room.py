@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from sim.cluster.state import Cluster, padded
-from sim.engine.ledger import Codes
+from sim.engine.ledger_tables import Codes
 from sim.objects.kinds.node import Node
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape

@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 
 from sim.engine.causes import CauseCode
-from sim.engine.ledger import Codes
+from sim.engine.ledger_tables import Codes
 from sim.objects.values.duration import NEVER, SECOND
 from sim.objects.values.quantity import CPU, GPU, MEMORY
 from sim.results.facts import Facts

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from sim.engine.ledger import NONE, Codes, Ledger
+from sim.engine.ledger import NONE, Ledger
+from sim.engine.ledger_tables import Codes
 from sim.objects.meta import HOSTNAME, LEVEL_PREFIX, level_name
 
 

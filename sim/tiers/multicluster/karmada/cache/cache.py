@@ -9,7 +9,8 @@ from functools import partial
 import numpy as np
 
 from sim.cluster.state import Cluster, padded
-from sim.engine.ledger import PREEMPTED, Codes
+from sim.engine.ledger import PREEMPTED
+from sim.engine.ledger_tables import Codes
 from sim.objects.meta import REGION, ZONE
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape

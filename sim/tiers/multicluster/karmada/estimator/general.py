@@ -10,7 +10,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from sim.cluster.state import Cluster, padded
-from sim.engine.ledger import Codes
+from sim.engine.ledger_tables import Codes
 from sim.engine.plugins import trusted
 from sim.objects.values.quantity import PODS, counted
 from sim.tiers.multicluster.karmada.api.cluster_kind import ResourceModel
