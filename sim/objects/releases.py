@@ -54,6 +54,8 @@ class Release:
     # Admission
     pod_level_resize: bool = False  # The status of a pod-level resize counts.
     late_pod_level_defaults: bool = False  # Pod-level requests see what a LimitRange has added.
+    # Controllers
+    stateful_max_unavailable: bool = False  # A StatefulSet may replace several pods at once.
 
 
 def _with_plugin(plugins: Plugins, name: str, weight: int, after: str = "") -> Plugins:
@@ -121,6 +123,7 @@ _V37 = replace(
     quiet_dra_post_filter=True,
     reports_preemption=True,
     late_pod_level_defaults=True,
+    stateful_max_unavailable=True,
 )
 RELEASES = {release.version: release for release in (_V34, _V35, _V36, _V37)}
 DEFAULT_RELEASE = _V34

@@ -64,6 +64,24 @@ def test_a_stateful_set_rolls_from_the_top(policy, strategy, expected):
     assert made(result)[3:] == expected
 
 
+@pytest.mark.parametrize(
+    ("release", "policy", "limit", "times"),
+    [
+        ("1.37", "Parallel", 2, [130, 130, 170, 170]),
+        ("1.37", "Parallel", "75%", [130, 130, 130, 170]),
+        ("1.37", "OrderedReady", 2, [130, 140, 180, 190]),
+        ("1.36", "Parallel", 2, [130, 170, 210, 250]),
+    ],
+)
+def test_a_stateful_set_follows_max_unavailable_from_1_37(release, policy, limit, times):
+    strategy = {"rollingUpdate": {"maxUnavailable": limit}}
+    web = stateful(replicas=4, updateStrategy=strategy, podManagementPolicy=policy)
+    events = [{"at": 100, "restart": "statefulset/web"}]
+    result = play(NODES, web, {"settings": {"kubernetes": release}}, events=events)
+    assert submitted(result)[4:] == times
+    assert ("maxUnavailable is off" in str(warnings_of(result))) == (release == "1.36")
+
+
 def test_a_stateful_pod_on_a_failed_node_is_replaced_only_when_the_node_is_back():
     web = stateful(replicas=1)
     home = play(NODES, web).pods["node"][0]

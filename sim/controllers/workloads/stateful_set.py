@@ -8,6 +8,7 @@ from __future__ import annotations
 import dataclasses
 import heapq
 from collections import OrderedDict
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -135,23 +136,39 @@ class StatefulSetController(SetController[StatefulSet]):
         return True
 
     def _roll(self) -> None:
-        """Replace the outdated pods one at a time, from the highest ordinal down."""
-        updated, rolling_update = self._updated[0], self.object.spec.update_strategy.rolling_update
-        while self._rollout_ordinal >= self._ordinals.start + rolling_update.partition:
+        """Replace the outdated pods, from the highest ordinal down."""
+        partition = self.object.spec.update_strategy.rolling_update.partition
+        lowest = self._ordinals.start + partition
+        while self._rollout_ordinal >= lowest:
             pod = self._pods.get(self._rollout_ordinal)
-            if pod and self._revision_of.get(pod, updated) != updated:
-                self.store.terminate(pod, DELETED)
-                if rolling_update.max_unavailable not in (None, "1"):
-                    text = Assumption(
-                        "maxUnavailable is not modelled: one pod is replaced at a time, so its"
-                        " rollout takes too long"
-                    )
-                    self.store.ledger.warn(text, self.title)
-            if not (pod and self.available(pod)):
+            if not pod or self._is_outdated(pod) or not self.available(pod):
+                self._delete_outdated(range(self._rollout_ordinal, lowest - 1, -1))
                 return
             self._rollout_ordinal -= 1
-        if not rolling_update.partition:
+        if not partition:
             self._current = self._updated
+
+    def _is_outdated(self, pod: Pod) -> bool:
+        return self._revision_of.get(pod, self._updated[0]) != self._updated[0]
+
+    def _delete_outdated(self, ordinals: range) -> None:
+        """Delete the first outdated pod, or as many as `maxUnavailable` allows."""
+        given = self.object.spec.update_strategy.rolling_update.max_unavailable
+        limit = given.of(self.scale, round_up=False) if given else 1
+        follows = self.store.release.stateful_max_unavailable
+        if limit > 1 and follows:
+            allowed = max(0, limit - (self.scale - self.available_count))
+        else:
+            allowed, ordinals = 1, ordinals[:1]
+        pods = filter(self.pods.active.__contains__, filter(None, map(self._pods.get, ordinals)))
+        for pod in list(islice(filter(self._is_outdated, pods), allowed)):
+            self.store.terminate(pod, DELETED)
+            if limit > 1 and not follows:
+                text = (
+                    "maxUnavailable is off by default before Kubernetes 1.37, so pods are replaced"
+                    " one at a time: if your cluster has it on, set `settings.kubernetes` to 1.37"
+                )
+                self.store.ledger.warn(Assumption(text), self.title)
 
     def _create(self, ordinal: int) -> Pod | None:
         spec, name = self.object.spec, f"{self.name}-{ordinal}"
