@@ -121,7 +121,8 @@ class Queueing:
         for name, queue in self._loaded.queues.items():
             where = f"queues.{name}"
             for resource in sorted(queue.quota.keys() - asked):
-                warn(f"no job asks for {resource}{suggestion(resource, asked)}", where)
+                hint = suggestion(resource, asked)
+                warn(f"no job asks for {resource}{hint}, so its quota limits nothing", where)
             for jobs in (each for each in self._jobs if each.queue == name):
                 for device_class in jobs.device_classes:
                     if self._charged_to.get(device_class) not in queue.quota:

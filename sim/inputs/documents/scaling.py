@@ -63,7 +63,8 @@ def with_load(
     warn_of_rounding("replicas", before, after, load, "", warn)
     if unscaled := _unscaled(result, scalable, where):
         kinds = ", ".join(counted(count, kind) for kind, count in sorted(unscaled.items()))
-        warn(f"load leaves {counted(unscaled.total(), 'object')} unscaled: {kinds}", "")
+        text = f"load leaves {counted(unscaled.total(), 'object')} unscaled: {kinds}"
+        warn(f"{text}; demand is too low if they would grow too, so patch them by hand", "")
     return result
 
 

@@ -265,13 +265,14 @@ class PodReader:
             self._warn("series have no label uid, so of pods with one name only the last counts")
         if self._resized:
             pods = counted(len(self._resized), "pod")
-            self._warn(f"a pod that was resized in place has its largest requests ({pods})")
+            text = f"a pod that was resized in place has its largest requests ({pods})"
+            self._warn(f"{text}, so demand is a little too high")
         if self._schedulers:
             others = first_few(sorted(self._schedulers))
             self._warn(f"the default scheduler also places the pods of {others}")
         if self._claiming:
             pods = counted(len(self._claiming), "pod")
-            self._warn(f"claims for DRA devices are left out ({pods})")
+            self._warn(f"claims for DRA devices are left out ({pods}), so their demand is too low")
 
 
 def _key(series: Series) -> tuple[str, ...]:

@@ -34,7 +34,7 @@ _CONTAINER_FIELDS = frozenset(
     "startupProbe stdin stdinOnce terminationMessagePath terminationMessagePolicy tty "
     "volumeDevices volumeMounts workingDir".split()
 )
-NODE_NAME_IGNORED = "nodeName is ignored in a template"
+NODE_NAME_IGNORED = "nodeName is ignored in a template: to hold pods to a node, use nodeSelector"
 INLINE_DISKS = frozenset(
     {"awsElasticBlockStore", "azureDisk", "cinder", "gcePersistentDisk", "iscsi", "rbd"}
 )
