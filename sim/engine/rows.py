@@ -5,7 +5,8 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -20,6 +21,15 @@ from sim.util.arrays import Ints, Mask
 
 UNKNOWN = -1
 _TOLERATES_GPU_NODES = Toleration(GPU, "Exists", effect="NoSchedule")
+
+
+class RowOptions(NamedTuple):
+    """The columns of `PodRows` that most rows leave at their defaults."""
+
+    deadline: int = NEVER
+    initial: bool = False
+    pods: int = 1
+    recorded_wait: int = UNKNOWN
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +59,11 @@ class PodRows:
     def __len__(self) -> int:
         return len(self.arrival)
 
-    @property
+    @cached_property
     def is_plain(self) -> Mask:
-        """A flag for each row that is one new pod, with no deadline and no recorded wait."""
-        usual = (self.deadline == NEVER) & (self.recorded_wait == UNKNOWN)
-        plain: Mask = usual & (self.pods == 1) & ~self.initial
+        """A flag for each row that has the default `RowOptions`."""
+        defaults = RowOptions._field_defaults.items()
+        plain: Mask = np.all([getattr(self, name) == value for name, value in defaults], axis=0)
         return plain
 
     def take(self, rows: Ints) -> PodRows:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from itertools import chain, repeat
-from typing import NamedTuple
 
 from sim.controllers.kubelet import Kubelet
 from sim.controllers.traces.row_shapes import RowShapes
@@ -13,7 +12,7 @@ from sim.engine.api.admission_hook import Answer
 from sim.engine.api.store import Store
 from sim.engine.clock import CONTROLLER, KUBELET
 from sim.engine.ledger import DELETED, EVICTED, FINISHED, PREEMPTED
-from sim.engine.rows import UNKNOWN, PodRows
+from sim.engine.rows import UNKNOWN, PodRows, RowOptions
 from sim.objects.meta import ObjectMeta
 from sim.objects.pods.pod import Gang, Pod, PodSet
 from sim.objects.pods.shape import Shape
@@ -39,18 +38,9 @@ class _RowJob(PodSetJob):
         return pod.outcome in (FINISHED, DELETED)
 
 
-class _RowOptions(NamedTuple):
-    """The columns of a row that most rows leave at their defaults."""
-
-    deadline: int = NEVER
-    initial: bool = False
-    pods: int = 1
-    recorded_wait: int = UNKNOWN
-
-
-_DEFAULT_OPTIONS = _RowOptions()
+_DEFAULT_OPTIONS = RowOptions()
 # A row is its arrival, name, shape key, run time and options.
-_Row = tuple[int, str, bytes, int, _RowOptions]
+_Row = tuple[int, str, bytes, int, RowOptions]
 
 
 class RowArrivals:
@@ -69,7 +59,7 @@ class RowArrivals:
         """`place_ahead` may deal with the first rows in another way, and returns their number."""
         self._on_arrival, self._place_ahead = on_arrival, place_ahead
         self._store = store
-        self._rows, self._is_plain = rows, rows.is_plain
+        self._rows = rows
         self._jobs: PodSetJobs | None = None
         self._shapes = RowShapes(store, rows)
         for template in rows.templates:
@@ -88,15 +78,15 @@ class RowArrivals:
 
     def _chunk(self, start: int) -> Iterator[_Row]:
         rows, part = self._rows, slice(start, start + _CHUNK)
-        columns = [getattr(rows, name)[part] for name in _RowOptions._fields]
+        columns = [getattr(rows, name)[part] for name in RowOptions._fields]
         return zip(
             rows.arrival[part].tolist(),
             rows.names[part].to_pylist(),
             self._shapes.keys(part),
             rows.run_time[part].tolist(),
             repeat(_DEFAULT_OPTIONS)
-            if self._is_plain[part].all()
-            else map(_RowOptions, *(column.tolist() for column in columns)),
+            if rows.is_plain[part].all()
+            else map(RowOptions, *(column.tolist() for column in columns)),
             strict=False,
         )
 
@@ -117,7 +107,7 @@ class RowArrivals:
         if row:
             store.clock.at(row[0], CONTROLLER, self._arrive, row)
 
-    def _submit_job(self, name: str, shape: Shape, run_time: int, options: _RowOptions) -> None:
+    def _submit_job(self, name: str, shape: Shape, run_time: int, options: RowOptions) -> None:
         store, (deadline, initial, count, recorded_wait) = self._store, options
         all_at_once = count > 1 and self._rows.all_at_once
         gang = Gang(count, f"{shape.namespace}/{name}") if all_at_once else None
@@ -136,7 +126,7 @@ class RowArrivals:
                 store.ledger.recorded_waits.add((pod.uid, recorded_wait))
 
     def _offer_to_queue(
-        self, name: str, shape: Shape, run_time: int, options: _RowOptions, gang: Gang | None
+        self, name: str, shape: Shape, run_time: int, options: RowOptions, gang: Gang | None
     ) -> bool:
         """Offer the row to Kueue as one Job, and return whether Kueue took it."""
         store, (deadline, initial, count, recorded_wait) = self._store, options
