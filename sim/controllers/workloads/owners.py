@@ -128,13 +128,11 @@ class Owners:
             reshaped=self._reshaped,
             start=lambda s: s.labels or owner_of(s),
         )
-        self._pod_watch = store.watch_pods(
-            bound=self._bound,
-            readiness=self._readiness,
-            terminating=self._terminating,
-            removed=self._removed,
-            withdrawn=self._removed,
-            start=False,
+        self._removal_watch = store.watch_pods(
+            removed=self._removed, withdrawn=self._removed, start=False
+        )
+        self._owned_watch = store.watch_pods(
+            bound=self._bound, readiness=self._readiness, terminating=self._terminating, start=False
         )
 
     def pods_of(self, identity: Identity) -> OwnedPods:
@@ -185,8 +183,9 @@ class Owners:
     def _created(self, pod: Pod) -> None:
         if pod.resubmits:
             return
-        self._pod_watch.start()
+        self._removal_watch.start()
         if identity := owner_of(pod.shape):
+            self._owned_watch.start()
             owned = self._owned_pods_of[pod] = self.pods_of(identity)
             (owned.terminating if pod.terminating else owned.active)[pod] = None
             if pod.ready:

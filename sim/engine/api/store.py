@@ -72,7 +72,13 @@ class Store:
     def lets_pods_pass_unseen(self) -> bool:
         """Whether nothing here need hear of a pod that is bound at once and finishes."""
         admits = self.admit_pod or self.admission_hook.active or self.expected
-        return self._pod_watchers.all_forget and not (admits or self.unlimited)
+        is_watched = not self._pod_watchers.all_forget("created", "finished")
+        return self.lets_bindings_pass and not (is_watched or admits)
+
+    @property
+    def lets_bindings_pass(self) -> bool:
+        """Whether nothing here answers a binding in a way that could change the next one."""
+        return self._pod_watchers.all_forget("bound", "readiness") and not self.unlimited
 
     def all(self, kind: type[K]) -> dict[str, K]:
         """Return the live mapping of a kind's objects by key, which callers must not change."""

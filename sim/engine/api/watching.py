@@ -71,7 +71,8 @@ class PodWatchers:
 
         A pod that a ResourceQuota has `refused` is later `created`, or else `withdrawn`.
 
-        A watcher that `forgets` need not hear of a pod that is bound at once and finishes.
+        A watcher that `forgets` need not hear of a pod that is bound at once and finishes. Nor
+        does it answer a binding with anything that could change where the next pod goes.
         """
         callbacks = {
             "created": created,
@@ -94,9 +95,8 @@ class PodWatchers:
             watch.start()
         return watch
 
-    @property
-    def all_forget(self) -> bool:
-        events = ("created", "bound", "readiness", "finished")
+    def all_forget(self, *events: str) -> bool:
+        """Return whether the only running watches on these events are those that forget."""
         keeping = (watch for watch in self._watches if watch.running and not watch.forgets)
         return not any(watch.callbacks[event] for watch in keeping for event in events)
 

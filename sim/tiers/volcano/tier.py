@@ -60,7 +60,7 @@ class Volcano(SchedulerTier):
 
     def check(self, documents: Sequence[Document]) -> None:
         for document in documents:
-            if document.data.get("kind") == VolcanoConfiguration.__name__:
+            if document.kind == VolcanoConfiguration.__name__:
                 config = VolcanoConfiguration.read(document)
                 try:
                     config.without(self.context.settings.skip_plugins)
