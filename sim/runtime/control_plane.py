@@ -64,6 +64,7 @@ class ControlPlane(Component):
         registry.provide(DynamicResources)
         self.scheduler = Scheduler(self.cluster, streams, settings)
         self.controllers = Controllers(store, streams, settings)
+        self.scheduler.lookahead.only_runs = self.controllers.kubelet.only_runs
         context = partial(
             TierContext,
             store=store,

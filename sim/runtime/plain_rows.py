@@ -20,11 +20,10 @@ from sim.objects.pods.shape import Shape
 from sim.objects.values.duration import NEVER
 from sim.runtime.control_plane import ControlPlane
 from sim.scheduler.fastpath.fused import Fused
-from sim.scheduler.fastpath.lookahead import Arrivals, Bindings
+from sim.scheduler.fastpath.lookahead import MOST_SHAPES, Arrivals, Bindings
 from sim.util.arrays import Mask
 
-_FEWEST_ROWS = 10_000  # Fewer would not repay the compiling of one more kernel.
-_MOST_SHAPES = 1024
+_FEWEST_ROWS = 10_000  # Fewer take little time on the clock.
 
 
 def place_plain_rows(plane: ControlPlane, rows: PodRows, shapes: RowShapes) -> int:
@@ -38,7 +37,7 @@ def place_plain_rows(plane: ControlPlane, rows: PodRows, shapes: RowShapes) -> i
     if (count := _before_first(~rows.is_plain[:due] | is_taken[:due])) < _FEWEST_ROWS:
         return 0
     keys = pa.array(shapes.keys(slice(count)), pa.large_binary()).dictionary_encode()
-    plain = list(_plain_shapes(plane, map(shapes.of, keys.dictionary[:_MOST_SHAPES].to_pylist())))
+    plain = list(_plain_shapes(plane, map(shapes.of, keys.dictionary[:MOST_SHAPES].to_pylist())))
     shape = keys.indices.to_numpy().astype(np.int64)
     count = _before_first(shape >= len(plain))
     if count < _FEWEST_ROWS or not store.lets_pods_pass_unseen:
@@ -56,8 +55,7 @@ def _plain_shapes(plane: ControlPlane, shapes: Iterable[Shape]) -> Iterator[tupl
     """Yield shapes with their fused cycles, up to the first whose pods need the clock."""
     for shape in shapes:
         plane.store.see_shape(shape)
-        is_ours = shape.spec.scheduler_name not in plane.scheduler.others
-        if not (is_ours and plane.controllers.kubelet.only_runs(shape)):
+        if shape.spec.scheduler_name in plane.scheduler.others:
             return
         if (fused := plane.scheduler.lookahead.fused_for(shape)) is None:
             return

@@ -28,7 +28,7 @@ from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import Diagnosis
 from sim.scheduler.dry_run import DryRun
 from sim.scheduler.fastpath.choosing import Chooser
-from sim.scheduler.fastpath.lookahead import Lookahead
+from sim.scheduler.fastpath.lookahead import FEWEST_PODS, Lookahead
 from sim.scheduler.fastpath.shape_cache import ShapeCache
 from sim.scheduler.framework.context import Context
 from sim.scheduler.framework.guard import method
@@ -179,10 +179,15 @@ class Scheduler:
     @property
     def is_idle(self) -> bool:
         """Whether no pod waits for this scheduler in any way, and nobody follows its attempts."""
+        is_busy = self._awake or self._failed.busy_until > self._clock.now
+        return not is_busy and self._has_only_new_pods
+
+    @property
+    def _has_only_new_pods(self) -> bool:
+        """Whether no pod is held back or has had an attempt, and nobody follows the attempts."""
         waiting = self.gated or self._queue.class_of or self._queue.binding_failures
-        placing = self._awake or self.binder.in_flight or self.nominations.row_of
-        is_busy = self._failed.busy_until > self._clock.now
-        return not (waiting or placing or is_busy or self.before_attempt)
+        placing = self.binder.in_flight or self.nominations.row_of
+        return not (waiting or placing or self.before_attempt)
 
     def _context(self, profile: RunningProfile, plugin: str) -> Context:
         binder = self.binder
@@ -223,6 +228,8 @@ class Scheduler:
                 if len(arrived) > 1 or has_others or self._sorts_lone_pods:
                     for newcomer in filter(self._may_enter, arrived):
                         queue.add(newcomer)
+                    if len(arrived) >= FEWEST_PODS and self._attempt_many():
+                        break
                 elif self._may_enter(arrived[0]):
                     pod = arrived[0]  # It is the only pod, so it need not pass through the queue.
             pod = pod or queue.next()
@@ -300,6 +307,21 @@ class Scheduler:
             queue.pod_counts_anew(shape, row)
         self.binder.begin_without_plugins(pod, row, ends)
         return ends - now
+
+    def _attempt_many(self) -> bool:
+        """Make the attempts at the queue's first pods in one step. Return whether any was made."""
+        if not (self._has_only_new_pods and self._store.lets_bindings_pass):
+            return False
+        pods, ends = self._queue.active_in_order(), self._clock.now
+        if not (rows := self.lookahead.rows_for(pods)):
+            return False
+        self._queue.take_first(len(rows))
+        cycle_time, begin = self._settings.latency.cycle, self.binder.begin_without_plugins
+        for pod, row in zip(pods, rows, strict=False):
+            ends += cycle_time
+            begin(pod, row, ends)
+        self._failed.busy_until = ends
+        return True
 
     def _begin_binding(self, cycle: Cycle, row: int, ends: int) -> None:
         if self._queue.class_of:

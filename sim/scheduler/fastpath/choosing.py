@@ -66,6 +66,10 @@ class Chooser:
             fused.expects_room = row >= 0
         return row, cycle
 
+    def skip_to(self, cursor: int) -> None:
+        """Go on after attempts that were made elsewhere."""
+        self.cursor, self._batch = cursor, None
+
     def _row_for(self, cycle: Cycle, fused: Fused | None) -> int:
         if fused and fused.kernel_only and self._ties.random and fused.serves(cycle):
             row, self.cursor = fused.best(cycle.pod.shape, self.cursor, self._ties)

@@ -6,14 +6,16 @@ rules, since those would need live counts.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from heapq import heappop, heappush
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from sim.cluster.search_order_columns import SearchOrderColumns
 from sim.cluster.state import Cluster, add_request
+from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
 from sim.objects.settings import Latency
 from sim.objects.values.duration import NEVER
@@ -25,6 +27,8 @@ from sim.scheduler.ties import TieBreaker
 from sim.util.arrays import Floats, Ints, Mask
 from sim.util.jit import kernel
 
+FEWEST_PODS = 1000  # Fewer would not repay the compiling of one more kernel.
+MOST_SHAPES = 1024
 _TABLE, _TABLE_LENGTH, _PRIORITY = range(3)  # These are the columns for each shape.
 
 
@@ -57,11 +61,15 @@ class Lookahead:
     ) -> None:
         self._cluster, self._cache, self._chooser = cluster, cache, chooser
         self._ties, self._latency = ties, latency
+        # The kubelet says whether such a pod is ready once it is bound, and runs to its end.
+        self.only_runs: Callable[[Shape], bool] = lambda shape: False
 
     def fused_for(self, shape: Shape) -> Fused | None:
-        """Return the shape's fused cycle, or None if `bind` cannot place such pods."""
+        """Return the shape's fused cycle, or None if the kernel cannot place such pods."""
         takes_one_cycle = 0 < self._latency.cycle == self._latency.of_cycle(shape)
-        if not (self._ties.random and takes_one_cycle) or shape.spec.scheduling_group:
+        if not (self._ties.random and takes_one_cycle and self.only_runs(shape)):
+            return None
+        if shape.spec.scheduling_group:
             return None
         fused = self._cache.fully_fused_for(shape)
         if fused is None or fused.has_rules or self._cluster.footprints[shape].trackers:
@@ -73,6 +81,40 @@ class Lookahead:
 
         The last binding comes before the next pod arrives, and before anything else is due.
         """
+        return self._run(arrivals, shapes, self._cluster.store.clock.quiet_until, True)
+
+    def rows_for(self, pods: Iterable[Pod]) -> list[int]:
+        """Return the nodes of the first pods, if they are tried in this order from now on.
+
+        The last is bound before any of them can finish, and before anything else is due. The
+        cursor and the tie-breaks move on.
+        """
+        clock, cycle = self._cluster.store.clock, self._latency.cycle
+        numbers: dict[Shape, int] = {}
+        shapes: list[tuple[Shape, Fused]] = []
+        of_pod, limit, shortest = [], clock.quiet_until, NEVER
+        for pod in islice(pods, (limit - clock.now) // max(cycle, 1)):
+            if pod.initial or pod.gang:
+                break
+            if (shape := pod.shape) not in numbers:
+                if len(shapes) == MOST_SHAPES or (fused := self.fused_for(shape)) is None:
+                    break
+                numbers[shape] = len(shapes)
+                shapes.append((shape, fused))
+            of_pod.append(numbers[shape])
+            if pod.run_time < shortest:
+                shortest = pod.run_time
+        if len(of_pod) < FEWEST_PODS:
+            return []
+        turns = clock.now + cycle * np.arange(len(of_pod))
+        arrivals = Arrivals(turns, np.full(len(turns), NEVER), np.array(of_pod))
+        bindings = self._run(arrivals, shapes, min(limit, clock.now + shortest), False)
+        rows: list[int] = bindings.row.tolist()
+        return rows
+
+    def _run(
+        self, arrivals: Arrivals, shapes: Sequence[tuple[Shape, Fused]], limit: int, ends_idle: bool
+    ) -> Bindings:
         cluster, ties, latency, pods = self._cluster, self._ties, self._latency, len(arrivals.time)
         tables = {fused: fused.tables for _, fused in shapes}
         number = {fused: at for at, fused in enumerate(tables)}
@@ -81,13 +123,15 @@ class Lookahead:
         args = np.array([np.resize(each, (longest, each.shape[1])) for each, _ in tables.values()])
         vectors = np.array([cluster.footprints[shape].vector for shape, _ in shapes])
         columns, bindings = cluster.part(SearchOrderColumns), np.empty((3, pods), np.int64)
-        count, self._chooser.cursor = _bind_ahead(
+        count, cursor = _bind_ahead(
             bindings, *arrivals, np.array(of_shape), vectors, args,
             np.array([index for _, index in tables.values()]), ties.coming(pods), ties.by_heap,
             self._chooser.cursor, int(latency.cycle), int(latency.binding),
-            cluster.store.clock.quiet_until, columns.cells.copy(), columns.scratch,
+            limit, ends_idle, columns.cells.copy(), columns.scratch,
             cluster.allocatable, cluster.requested.copy(), cluster.stale.copy(),
         )  # fmt: skip
+        if count:
+            self._chooser.skip_to(cursor)
         for _ in range(count):
             ties.decided()
         return Bindings(*bindings[:, :count])
@@ -97,14 +141,14 @@ class Lookahead:
 def _bind_ahead(
     bindings: Ints, arrival: Ints, run_time: Ints, shape: Ints, of_shape: Ints, vectors: Ints,
     args: Ints, indexes: Ints, draws: Floats, by_heap: bool, cursor: int,
-    cycle_time: int, binding_time: int, limit: int,
+    cycle_time: int, binding_time: int, limit: int, ends_idle: bool,
     cells: Floats, scratch: Ints, allocatable: Ints, used: Ints, stale: Mask,
 ) -> tuple[int, int]:  # fmt: skip
-    """Fill `bindings`. Return their number and the cursor when the scheduler was last idle."""
+    """Fill `bindings`. Return their number and the cursor at the last place where it may end."""
     # Each list starts with an entry that sorts last, which also tells numba its type.
     waiting, running = [(NEVER, NEVER)], [(NEVER, NEVER)]
     nobody_nominated = np.empty((0, 0), np.int64)
-    idle, arrived, now = (0, cursor), 0, arrival[0]
+    end, arrived, now = (0, cursor), 0, arrival[0]
     for done in range(len(arrival)):
         if done == arrived:
             now = max(now, arrival[arrived])
@@ -128,7 +172,7 @@ def _bind_ahead(
         bindings[0, done], bindings[1, done], bindings[2, done] = bound, pod, row
         if run_time[pod] != NEVER:
             heappush(running, (bound + run_time[pod], done))
-        # Nothing is known of the pod after the last, so the run cannot end with the last.
-        if done + 1 == arrived < len(arrival) and arrival[arrived] > bound:
-            idle = (done + 1, cursor)
-    return idle
+        # Nothing is known of the pod after the last, so the scheduler may not be idle then.
+        if not ends_idle or (done + 1 == arrived < len(arrival) and arrival[arrived] > bound):
+            end = (done + 1, cursor)
+    return end

@@ -129,6 +129,20 @@ class SchedulingQueue:
         del sequence_numbers[pod]
         return pod
 
+    def active_in_order(self) -> list[Pod]:
+        """Return the active pods in the order in which they will be tried."""
+        numbers = self.sequence_numbers
+        if len(self.active) > len(numbers):
+            self.active = [entry for entry in self.active if numbers.get(entry[3]) == entry[2]]
+        self.active.sort()  # A sorted list is a heap too.
+        return [entry[3] for entry in self.active]
+
+    def take_first(self, count: int) -> None:
+        """Remove the first pods of those that `active_in_order` has just returned."""
+        for entry in self.active[:count]:
+            del self.sequence_numbers[entry[3]]
+        del self.active[:count]
+
     def has_more(self) -> bool:
         """Return whether there is a pod to try when the scheduler is free, or else set a timer."""
         if self.active or self.arrived:
