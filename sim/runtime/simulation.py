@@ -23,6 +23,7 @@ from sim.runtime.world import World
 from sim.scheduler.config.profile_patch import Profile
 from sim.scheduler.config.registry import Registry
 from sim.scheduler.external_scheduler import OwnScheduler
+from sim.util.garbage_collection import fewer_collections
 
 _TIME_TO_FINISH = SECOND // 10
 
@@ -57,9 +58,9 @@ class Simulation:
         profiles = [each for each in given if type(each) is Profile]
         if profiles:
             given = [each for each in given if type(each) is not Profile]
-        with self._world.ledger.warnings.provisional():
-            documents = with_run_times(read_documents(given, self._world.ledger.warn))
-            self._world.apply(documents, profiles)
+        world = self._world
+        with world.ledger.warnings.provisional(), fewer_collections():
+            world.apply(with_run_times(read_documents(given, world.ledger.warn)), profiles)
 
     def delete(self, objects: Any) -> None:
         """Delete objects by kind and name, and what they own. A pod goes at once."""

@@ -35,14 +35,14 @@ _ADMISSION_KINDS = {kind.__name__: kind for kind in ADMISSION_KINDS}
 
 def with_evidence(documents: list[Document]) -> list[Document]:
     """Give each dumped workload that has pods here what those show of admission."""
+    # Of two documents of one object, the later one may be an edited copy.
+    dumped = {key_of(d): d for d in reversed(documents) if d.kind != "Pod" and is_dumped(d)}
+    if not dumped:
+        return documents
     pods_of: defaultdict[Key, list[Document]] = defaultdict(list)
     for document in documents:
         if is_core(document, "Pod") and (owner := owner_of(document)):
             pods_of[owner].append(document)
-    if not pods_of:
-        return documents
-    # Of two documents of one object, the later one may be an edited copy.
-    dumped = {key_of(d): d for d in reversed(documents) if d.kind != "Pod" and is_dumped(d)}
     made: defaultdict[Key, list[tuple[Document, Document]]] = defaultdict(list)
     for key, pods in pods_of.items():
         if maker := _maker(key, pods[0], dumped):
