@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from sim.cluster.state import Cluster, padded
 from sim.objects.pods.pod import Pod
-from sim.util.arrays import Ints, Mask
+from sim.util.arrays import Ints
 from sim.util.jit import lean_kernel
 
-_HEADER = 3  # A pod's priority, start time and number come before its requests.
+_KEY = 3  # A pod is sorted by its priority, its start time and its number.
 
 
 class PodsByPriority:
@@ -42,15 +43,16 @@ class PodsByPriority:
             return
         self._watch.start()
         packed: list[int] = []
+        vectors: list[Any] = []
         places = 0
         for row in cluster.rows_to_rank:
             present = cluster.pods_on[row]
             self._pods[row] = list(present)
             places = max(places, len(present))
             packed += row, len(present)
-            for pod, (vector, _) in present.items():
+            for pod, footprint in present.items():
                 packed += pod.shape.priority, pod.started, pod.uid
-                packed += vector.tolist()
+                vectors.append(footprint.vector)
         cluster.rows_to_rank.clear()
         if places > self.priority.shape[1] or self.requests.shape[::2] != (rows, width):
             places += places // 4
@@ -59,8 +61,10 @@ class PodsByPriority:
             self.priority = padded(self.priority, rows, places)
             self.started = padded(self.started, rows, places)
             self.requests = padded(self.requests, rows, places, width)
-        array = np.fromiter(packed, np.int64, len(packed))
-        _rank(array, self.count, self._index_at, self.priority, self.started, self.requests)
+        _rank(
+            np.fromiter(packed, np.int64, len(packed)), np.frombuffer(b"".join(vectors), np.int64),
+            self.count, self._index_at, self.priority, self.started, self.requests,
+        )  # fmt: skip
 
     def pods_at(self, rows: Iterable[int], places: Iterable[int]) -> list[Pod]:
         pods, index_at = self._pods, self._index_at.item
@@ -74,13 +78,9 @@ class PodsByPriority:
 
     def below(self, priority: int, rows: Ints) -> tuple[Ints, Ints]:
         """Return, for each pod below the priority, its node's index in `rows` and its place."""
-        node_of, places = np.nonzero(self.is_below(priority, rows))
-        return node_of.copy(), places
-
-    def is_below(self, priority: int, rows: Ints) -> Mask:
-        """Flag, as [index in `rows`, place], the pods below the priority."""
         present = np.arange(self.priority.shape[1]) < self.count[rows, None]
-        return present & (self.priority[rows] < priority)
+        node_of, places = np.nonzero(present & (self.priority[rows] < priority))
+        return node_of.copy(), places
 
     def _mark_changed(self, pod: Pod) -> None:
         self._cluster.rows_to_rank.add(pod.row)  # Its start time is known now.
@@ -88,22 +88,25 @@ class PodsByPriority:
 
 @lean_kernel
 def _rank(
-    packed: Ints, count: Ints, index_at: Ints, priority: Ints, started: Ints, requests: Ints
-) -> None:
+    packed: Ints, vectors: Ints,
+    count: Ints, index_at: Ints, priority: Ints, started: Ints, requests: Ints,
+) -> None:  # fmt: skip
     """Sort some nodes' pods into the matrices.
 
-    For each node, `packed` has its row, its number of pods, and each pod's header and requests.
+    For each node, `packed` has its row, its number of pods, and each pod's key. `vectors` has the
+    requests of the same pods, one after another.
     """
-    at, size = 0, _HEADER + requests.shape[2]
+    at, cell = 0, 0
     while at < len(packed):
         row, pods, first = packed[at], packed[at + 1], at + 2
-        count[row], at = pods, first + pods * size
+        count[row], at = pods, first + pods * _KEY
         for pod in range(pods):
-            start, place = first + pod * size, 0
+            start, place = first + pod * _KEY, 0
             key = -packed[start], packed[start + 1], packed[start + 2], start
-            for other in range(first, at, size):
+            for other in range(first, at, _KEY):
                 place += (-packed[other], packed[other + 1], packed[other + 2], other) < key
             index_at[row, place] = pod
             priority[row, place], started[row, place] = packed[start], packed[start + 1]
-            for column in range(size - _HEADER):
-                requests[row, place, column] = packed[start + _HEADER + column]
+            for column in range(requests.shape[2]):
+                requests[row, place, column] = vectors[cell]
+                cell += 1

@@ -99,7 +99,7 @@ class Diagnosis:
             return []
         if self.cycle.prefilter_refusal:
             return [self.cycle.prefilter_refusal[0]]
-        refusers = [refused.handle for refused in self.refused if refused.verdicts.any()]
+        refusers = [each.handle for each in self.refused if np.count_nonzero(each.verdicts)]
         if names := self.cycle.narrowed_by:
             refusers += [
                 handle for handle in self.cycle.plugins.profile.handles if handle.name in names

@@ -14,7 +14,7 @@ from sim.scheduler.framework.interface import Nomination
 from sim.scheduler.framework.shape_plugins import Refused
 from sim.scheduler.plugins.resources.node_resources_fit import NodeResourcesFit
 from sim.util.arrays import Ints, Mask
-from sim.util.jit import lean_kernel
+from sim.util.jit import inlined_kernel, lean_kernel
 
 # Each candidate has a column with its node's row, a 1 if it costs least, and four costs.
 _ROW, _LEAST, _COSTS = range(3)
@@ -50,14 +50,35 @@ def add_refusals(diagnosis: Diagnosis, rows: Ints, refused: list[Refused]) -> No
     """After `nominate` has failed, add to `refused` what the rows lack without their lower pods."""
     cycle, used = diagnosis.cycle, _used(diagnosis).copy()
     by_priority = diagnosis.cluster.part(PodsByPriority)
-    is_lower = by_priority.is_below(cycle.pod.priority, rows)
-    used[rows] -= np.einsum("rp,rpc->rc", is_lower, by_priority.requests[rows])
+    _subtract_lower(
+        used, rows, cycle.pod.priority,
+        by_priority.count, by_priority.priority, by_priority.requests,
+    )  # fmt: skip
     cycle.filter(rows, WhatIf.of_amounts(used), refused)
 
 
 def _used(diagnosis: Diagnosis) -> Ints:
     nominated = diagnosis.cycle.nominated_pods
     return nominated.requested if nominated else diagnosis.cluster.requested
+
+
+@inlined_kernel
+def _first_lower(count: Ints, priority: Ints, row: int, own_priority: int) -> int:
+    """Return the place from which a node's pods have a lower priority."""
+    place = int(count[row])
+    while place and priority[row, np.uint64(place - 1)] < own_priority:
+        place -= 1
+    return place
+
+
+@lean_kernel
+def _subtract_lower(
+    used: Ints, rows: Ints, own_priority: int, count: Ints, priority: Ints, requests: Ints
+) -> None:
+    for row in rows:
+        for place in range(_first_lower(count, priority, row, own_priority), count[row]):
+            for column in range(used.shape[1]):
+                used[row, column] -= requests[row, place, column]
 
 
 @lean_kernel
@@ -70,10 +91,8 @@ def _search(
     costs, size, resources = candidates[_COSTS:], 0, np.uint64(len(needs))
     for step in range(len(rows)):
         row = np.uint64(rows[start + step - len(rows)])  # A negative index wraps.
-        lower = count[row]
-        while lower and priority[row, np.uint64(lower - 1)] < own_priority:
-            lower -= 1
-        first, end = np.uint64(lower), np.uint64(count[row])
+        first = np.uint64(_first_lower(count, priority, int(row), own_priority))
+        end = np.uint64(count[row])
         if first == end:
             continue
         fits = True
