@@ -51,6 +51,8 @@ class Admission:
         self._objects: dict[type[KubeObject], dict[str, Any]] = {k: {} for k in ADMISSION_KINDS}
         self._classes_from_pods: dict[str, PriorityClass] = {}
         self._shapes: dict[PodTemplate, Shape] = {}
+        # These serve other templates with the very same spec. The key is the spec's id.
+        self._by_spec: dict[int, Shape] = {}
         self.evidence: dict[WorkloadKey, Evidence] = {}
         self._by_title: dict[str, Evidence] = {}  # The key is a workload's name in results.
         self._with_selectors: dict[str, list[Evidence]] = {}  # The key is a namespace.
@@ -75,9 +77,8 @@ class Admission:
     def changed(self, kind: type[KubeObject], key: str, new: KubeObject | None) -> Admission:
         """Return a copy in which the object with this key is `new`, or is gone if `new` is None."""
         objects = {name: old for name, old in self._objects[kind].items() if name != key}
-        changed = copy.copy(self)
+        changed = self.without_cache()
         changed._objects = self._objects | {kind: objects | ({key: new} if new else {})}
-        changed._shapes = {}
         return changed
 
     def of_release(self, release: Release) -> Admission:
@@ -88,7 +89,7 @@ class Admission:
     def without_cache(self) -> Admission:
         """Return a copy with no cached shapes, so that each template gives its warnings again."""
         other = copy.copy(self)
-        other._shapes = {}
+        other._shapes, other._by_spec = {}, {}
         return other
 
     def has(self, kind: type[KubeObject], key: str) -> bool:
@@ -101,18 +102,23 @@ class Admission:
 
     def admit(self, template: PodTemplate) -> Shape:
         """Return the shape of a new pod. Raise InputError if the API server would refuse it."""
-        shape = self._shapes.get(template)
-        if shape is None:
-            if self.release.late_pod_level_defaults:
-                spec = _with_pod_level_requests(self._with_limits(template.spec, template))
-            else:
-                spec = self._with_limits(_with_pod_level_requests(template.spec), template)
-            if self.evidence and (additions := self.additions_to(template)) != NO_ADDITIONS:
-                spec = additions.applied_to(spec)
-            spec = self._with_runtime_class(spec, template)
-            if self.extended_resource_toleration:
-                spec = _with_extended_tolerations(spec, template)
-            shape = self._make_shape(spec, template)
+        if shape := self._shapes.get(template):
+            return shape
+        reads_more = template.dumped or template.gpu_share or self.evidence or self.has_limits
+        if not reads_more and (alike := self._by_spec.get(id(template.spec))):
+            return self._keep(Shape(template, alike.spec, alike))
+        if self.release.late_pod_level_defaults:
+            spec = _with_pod_level_requests(self._with_limits(template.spec, template))
+        else:
+            spec = self._with_limits(_with_pod_level_requests(template.spec), template)
+        if self.evidence and (additions := self.additions_to(template)) != NO_ADDITIONS:
+            spec = additions.applied_to(spec)
+        spec = self._with_runtime_class(spec, template)
+        if self.extended_resource_toleration:
+            spec = _with_extended_tolerations(spec, template)
+        shape = self._make_shape(spec, template)
+        if not reads_more:
+            self._by_spec[id(template.spec)] = shape
         return shape
 
     def additions_to(self, template: PodTemplate) -> Additions:
@@ -140,6 +146,7 @@ class Admission:
                 policy = spec.preemption_policy or "PreemptLowerPriority"
                 seen = PriorityClass(value=shape.priority, preemption_policy=policy)
                 self._classes_from_pods[spec.priority_class_name] = seen
+                self._by_spec.clear()
         return shape
 
     def amend(self, old: Shape, template: PodTemplate) -> Shape:
@@ -152,10 +159,13 @@ class Admission:
         return Shape(template, _with_tolerations(replace(old.spec, **changed)))
 
     def _make_shape(self, spec: PodSpec, template: PodTemplate) -> Shape:
+        return self._keep(Shape(template, _with_tolerations(self._with_priority(spec, template))))
+
+    def _keep(self, shape: Shape) -> Shape:
         if len(self._shapes) >= _CACHE_SIZE:
             self._shapes.clear()
-        spec = _with_tolerations(self._with_priority(spec, template))
-        shape = self._shapes[template] = Shape(template, spec)
+            self._by_spec.clear()
+        self._shapes[shape.template] = shape
         return shape
 
     def priority_of(self, class_name: str) -> int:

@@ -109,7 +109,7 @@ class SchedulingGroup(LenientStruct, frozen=True):
     pod_group_name: str = ""  # Without a name, the group is the pods of one row of a table.
 
 
-class PodSpec(LenientStruct, frozen=True, gc=False):
+class PodSpec(LenientStruct, frozen=True, cache_hash=True, gc=False):
     """The fields of a pod's spec that bear on where and for how long it runs."""
 
     containers: tuple[Container, ...] = ()

@@ -84,19 +84,29 @@ class Shape:
         "template",
         "workload",
     )
+    requests: dict[str, int]
+    scored_requests: dict[str, int]
+    nonzero: tuple[int, int]
+    ports: tuple[HostPort, ...]
+    node_selector: NodeSelector | None
 
-    def __init__(self, template: PodTemplate, spec: PodSpec) -> None:
+    def __init__(self, template: PodTemplate, spec: PodSpec, alike: Shape | None = None) -> None:
+        """`alike` has the same spec and share of a GPU, so what follows from those is reused."""
         self.template = template
         self.spec = spec
         self.resized_from: Shape | None = None  # This is set on a shape that `resized` made.
         self.namespace = template.namespace
         self.labels = template.labels
         self.priority = spec.priority or 0
-        self._add_up_requests()
-        self.node_selector = _node_selector(spec)
+        if alike:
+            self.requests, self.scored_requests = alike.requests, alike.scored_requests
+            self.nonzero, self.ports = alike.nonzero, alike.ports
+            self.node_selector = alike.node_selector
+        else:
+            self._add_up_requests()
+            self.node_selector, self.ports = _node_selector(spec), tuple(_host_ports(spec))
         # Skew is measured over the nodes of this one, which lacks what Kueue adds to place a pod.
         self.own_node_selector = self.node_selector
-        self.ports = tuple(_host_ports(spec))
         self.spread = tuple(map(self._constraint, spec.topology_spread_constraints))
         affinity, anti_affinity = spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity
         self.affinity = tuple([self._term(term, 0) for term in affinity.required])

@@ -39,6 +39,8 @@ INLINE_DISKS = frozenset(
     {"awsElasticBlockStore", "azureDisk", "cinder", "gcePersistentDisk", "iscsi", "rbd"}
 )
 
+_CheckedSpec = tuple[PodSpec, tuple[Volume, ...]]  # The local volumes are taken out of the spec.
+
 
 class PodManifest(LenientStruct, frozen=True):
     """A pod or pod template, with its spec still raw."""
@@ -57,6 +59,8 @@ class TemplateReader:
         self._encode = msgspec.msgpack.Encoder(enc_hook=repr).encode
         self._by_text: dict[bytes, PodTemplate] = {}
         self._by_value: dict[tuple[Any, ...], PodTemplate] = {}
+        # Many owners, such as the Jobs of one CronJob, have the same spec under different names.
+        self._owners_specs: dict[bytes, _CheckedSpec] = {}
 
     def read(
         self, manifest: PodManifest, where: object, field: str = "", pod_level_resize: bool = False
@@ -94,11 +98,17 @@ class TemplateReader:
             raise InputError(f"{where}: {field}spec: holds a value that cannot be read") from None
         template = self._by_text.get(text)
         if template is None:
-            if len(self._by_text) >= _CACHE_SIZE:
-                self._by_text.clear()
-            if len(self._by_value) >= _CACHE_SIZE:
-                self._by_value.clear()
-            spec, local = self._spec(manifest.spec, where, f"{field}spec")
+            for cache in (self._by_text, self._by_value, self._owners_specs):
+                if len(cache) >= _CACHE_SIZE:
+                    cache.clear()
+            if not field:
+                spec, local = _checked_spec(manifest.spec, where, "spec")
+            elif (spec_text := self._encode(manifest.spec)) in self._owners_specs:
+                spec, local = self._owners_specs[spec_text]
+            else:
+                spec, local = _checked_spec(manifest.spec, where, f"{field}spec")
+                self._owners_specs[spec_text] = spec, local
+            self._warn_of_unread_fields(manifest.spec, where)
             template = self._by_value.get(key := (identity, spec, local))
             if template is None:
                 template = self._by_value[key] = _template(meta, spec, where, field)
@@ -111,24 +121,6 @@ class TemplateReader:
                 key = (identity, spec, template.local_volumes)
                 return self._by_value.setdefault(key, template.with_spec(spec))
         return template
-
-    def _spec(
-        self, raw: dict[str, Any], where: object, field: str
-    ) -> tuple[PodSpec, tuple[Volume, ...]]:
-        """Return a checked spec, and the local volumes that were taken out of it."""
-        spec = decode(raw, PodSpec, where, field)
-        try:
-            spec.check()
-        except ValueError as error:
-            raise InputError(f"{where}: {field}.{error}") from None
-        self._warn_of_unread_fields(raw, where)
-        # Dropping what differs from pod to pod lets them share a shape.
-        volumes = tuple([v for v in spec.volumes if v.persistent_volume_claim or v.ephemeral])
-        local = tuple([v for v in spec.volumes if v.empty_dir or v.host_path])
-        images = tuple([v.image.reference for v in spec.volumes if v.image])
-        return msgspec.structs.replace(
-            spec, volumes=volumes, image_volumes=images, node_name=""
-        ), local
 
     def _warn_of_unread_fields(self, raw: dict[str, Any], where: object) -> None:
         parts = [("pod spec", raw, _SPEC_FIELDS)]
@@ -145,6 +137,19 @@ class TemplateReader:
                     " more such pods may share a node than would"
                 )
                 self._warn(text, str(where))
+
+
+def _checked_spec(raw: dict[str, Any], where: object, field: str) -> _CheckedSpec:
+    spec = decode(raw, PodSpec, where, field)
+    try:
+        spec.check()
+    except ValueError as error:
+        raise InputError(f"{where}: {field}.{error}") from None
+    # Dropping what differs from pod to pod lets them share a shape.
+    volumes = tuple([v for v in spec.volumes if v.persistent_volume_claim or v.ephemeral])
+    local = tuple([v for v in spec.volumes if v.empty_dir or v.host_path])
+    images = tuple([v.image.reference for v in spec.volumes if v.image])
+    return msgspec.structs.replace(spec, volumes=volumes, image_volumes=images, node_name=""), local
 
 
 def run_time_of(annotations: Labels, where: object, field: str = "") -> int:

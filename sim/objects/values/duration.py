@@ -6,6 +6,7 @@ import numbers
 import re
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, Self
 
 MILLISECOND = 10**6
@@ -40,13 +41,18 @@ def parse_duration(value: Any) -> int:
     if isinstance(value, timedelta):
         value = value.total_seconds()
     readable = isinstance(value, str | numbers.Real) and not isinstance(value, bool)
-    text = str(value).strip().lower() if readable else ""
+    return _nanoseconds(str(value), readable)
+
+
+@lru_cache(64)  # A Job's run time is read by each part that the Job passes through.
+def _nanoseconds(given: str, readable: bool) -> int:
+    text = given.strip().lower() if readable else ""
     if text.startswith("-"):
         raise ValueError(f"{text[:40]!r} is negative")
     spelt = text + "s" if re.fullmatch(_NUMBER, text) else text
     parts = _PART.findall(spelt)
     if not parts or _PART.sub("", spelt) or any(unit not in _UNITS for _, unit in parts):
-        raise ValueError(f"{str(value)[:40]!r} is not a duration, such as 90, 45s, 1h30m or 2d")
+        raise ValueError(f"{given[:40]!r} is not a duration, such as 90, 45s, 1h30m or 2d")
     nanoseconds = round(sum(Decimal(number) * _UNITS[unit] for number, unit in parts))
     if nanoseconds > LONGEST:
         raise ValueError(f"{text!r} is more than the limit of 100 years")
