@@ -4,7 +4,7 @@ import pytest
 
 import sim
 from tests.controllers.support import cron_job, dumped, dumped_pod, play, submitted, warnings_of
-from tests.manifests import RUN_TIME, node, pod, workload
+from tests.manifests import RUN_TIME, job, node, pod, workload
 
 NODE = node("n", cpu=4)
 IGNORE = {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]}
@@ -150,3 +150,21 @@ def test_a_deleted_cron_job_takes_its_jobs():
     events = [{"at": "25m", "delete": "cronjob/tick"}]
     result = play(NODE, cron_job("*/10 * * * *", run="1h"), events=events, until="2h")
     assert result.pods["state"].tolist() == ["deleted"] * 2
+
+
+def test_a_service_spreads_only_the_job_that_it_selects():
+    service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "b"}}
+    service["spec"] = {"selector": {"job-name": "b"}}
+    nodes = [node("large", 64), node("small", 4)]
+    pods = sim.run(nodes, service, job("a", 2, 10, "100m"), job("b", 2, 10, "100m")).pods
+    assert pods.groupby("workload", observed=True).node.nunique().tolist() == [1, 2]
+
+
+def test_jobs_with_one_spec_get_the_defaults_of_their_own_namespaces():
+    defaults = {"limits": [{"type": "Container", "defaultRequest": {"example.com/x": 1}}]}
+    limits = {"apiVersion": "v1", "kind": "LimitRange", "spec": defaults}
+    limits["metadata"] = {"name": "limits", "namespace": "limited"}
+    first, second = job("a", 1, 10), job("b", 1, 10)
+    second["metadata"]["namespace"] = "limited"
+    pods = sim.run(node("n", more={"example.com/x": 1}), limits, first, second).pods
+    assert list(pods["example.com/x.requested"]) == [0, 1]

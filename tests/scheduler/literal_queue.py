@@ -148,6 +148,7 @@ def without_shortcuts():
     with (
         patch("sim.scheduler.scheduler.SchedulingQueue", LiteralQueue),
         patch.object(ShapePlugins, "__init__", partialmethod(ShapePlugins.__init__, cached=False)),
+        patch.object(ShapePlugins, "resized", lambda plugins, pod: None),
         patch.object(Fused, "of", lambda plugins, shape: None),
     ):
         yield

@@ -25,7 +25,8 @@ class CachedShapePlugins(ShapePlugins):
 class ShapeCache:
     """This class caches `ShapePlugins`.
 
-    Shapes that differ only in their requests share most of the work.
+    Shapes share most of the work if they differ only in their requests, and in labels and owners
+    that no plugin reads.
     """
 
     def __init__(self, cluster: Cluster, profiles: dict[str, RunningProfile]) -> None:
@@ -65,10 +66,11 @@ class ShapeCache:
         if len(self._by_shape) >= _MOST_SHAPES:
             self.clear()
         shape, epoch = pod.shape, self._cluster.epoch
-        similar = self._without_requests.get(key := key_without_requests(shape))
+        profile = self._profiles[shape.spec.scheduler_name]
+        key = key_without_requests(shape, any(reads(shape) for reads in profile.label_readers))
+        similar = self._without_requests.get(key)
         plugins = similar.resized(pod) if similar else None
         if plugins is None:
-            profile = self._profiles[shape.spec.scheduler_name]
             similar = plugins = CachedShapePlugins(profile, self._cluster, pod)
             plugins.fused = Fused.of(plugins, shape)
         plugins.signature = signature(plugins.profile, shape) if plugins.profile.signers else None

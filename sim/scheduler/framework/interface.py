@@ -223,6 +223,10 @@ class BuiltIn(Plugin[State]):
         """Adapt the state of a pod that differs only in its amounts. See `reads_amounts`."""
         return self.prepare(pod)
 
+    def reads_labels(self, shape: Shape) -> bool:
+        """Return whether the state for this shape depends on its labels or its owner."""
+        return False
+
     def outdates_states(self, old: Any, new: Any) -> bool:
         """Return whether `prepare` may answer otherwise after a watched object's change."""
         return True

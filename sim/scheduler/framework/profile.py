@@ -11,7 +11,7 @@ from sim.engine.plugins import is_trusted
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
 from sim.scheduler.framework.guard import method
-from sim.scheduler.framework.interface import POINTS, Plugin, Reads, hints_of, implements
+from sim.scheduler.framework.interface import POINTS, BuiltIn, Plugin, Reads, hints_of, implements
 
 _SIGNED_POINTS = ("preFilter", "filter", "score")
 
@@ -113,6 +113,11 @@ class RunningProfile:
         self.built_in = not self._users_plugins
         # Of the built-in plugins, only these must be prepared anew for a pod of another size.
         self.amount_readers = [handle for handle in self.handles if handle.hints.reads_amounts]
+        self.label_readers = [
+            handle.hints.reads_labels
+            for handle in self.handles
+            if type(handle.hints).reads_labels is not BuiltIn.reads_labels
+        ]
         judging = {handle for point in _SIGNED_POINTS for handle, _ in self.points[point]}
         # These sign pods for batching. A user's plugin cannot, so with one there are none.
         self.signers = [handle for handle in self.handles if handle in judging]

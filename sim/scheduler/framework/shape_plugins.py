@@ -277,15 +277,19 @@ class ShapePlugins:
         return cluster.derived((handle, point, handle.hints.cache_key(pod, state)), ask)
 
 
-def key_without_requests(shape: Shape) -> Hashable:
-    """Return a key that is equal for shapes that differ only in amounts other than GPUs."""
+def key_without_requests(shape: Shape, with_labels: bool = True) -> Hashable:
+    """Return a key that is equal for shapes that differ only in amounts other than GPUs.
+
+    Without `with_labels`, they may also differ in their labels and owners.
+    """
     spec, template = shape.spec, shape.template
     return (
         replace(spec, containers=(), init_containers=()),
         *[container.image for container in spec.containers + spec.init_containers],
         *[name for name, amount in shape.requests.items() if amount],
-        (shape.requests.get(GPU), shape.ports, shape.namespace, shape.labels),
-        (template.owner, template.dumped, template.gpu_share, template.max_per_node),
+        (shape.requests.get(GPU), shape.ports, shape.namespace),
+        (shape.labels, template.owner) if with_labels else (),
+        (template.dumped, template.gpu_share, template.max_per_node),
         spec.node_features,
     )
 

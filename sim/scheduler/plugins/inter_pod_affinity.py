@@ -152,8 +152,11 @@ class InterPodAffinity(BuiltIn[AffinityState]):
         self._waking_terms = any if release.wakes_on_any_anti_affinity_term else all
         self._wakes_on_existing = release.wakes_on_existing_anti_affinity
 
+    def reads_labels(self, shape: Shape) -> bool:
+        return self._existing_terms.in_use or shape.has_pod_affinity
+
     def prepare(self, pod: Pod) -> AffinityState | Skip:
-        matters = self._existing_terms.in_use or pod.shape.has_pod_affinity
+        matters = self.reads_labels(pod.shape)
         return AffinityState(self.context.cluster, pod.shape) if matters else SKIP
 
     def catch_up(self, state: AffinityState) -> None:

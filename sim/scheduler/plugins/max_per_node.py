@@ -6,7 +6,7 @@ from sim.cluster.topology import Topology
 from sim.cluster.view import Nodes
 from sim.engine.plugins import trusted
 from sim.objects.pods.pod import Pod
-from sim.objects.pods.shape import PodFilter
+from sim.objects.pods.shape import PodFilter, Shape
 from sim.objects.values.selectors import LabelSelector
 from sim.scheduler.framework.interface import SKIP, UNSCHEDULABLE, BuiltIn, Reads, Skip
 from sim.util.arrays import Ints
@@ -31,6 +31,9 @@ class MaxPerNode(BuiltIn[_SameApp]):
 
     reads = Reads.NODE_PODS
     reasons = ("node(s) had the most pods of this app that one node may hold",)
+
+    def reads_labels(self, shape: Shape) -> bool:
+        return shape.template.max_per_node > 0
 
     def prepare(self, pod: Pod) -> _SameApp | Skip:
         if not pod.shape.template.max_per_node:

@@ -145,6 +145,9 @@ class PodTopologySpread(BuiltIn[SpreadState]):
     def outdates_states(self, old: Any, new: Any) -> bool:
         return not (old and new and old.spec.selector == new.spec.selector)
 
+    def reads_labels(self, shape: Shape) -> bool:
+        return bool(shape.spread or self._selectors.of(shape))
+
     def prepare(self, pod: Pod) -> SpreadState | Skip:
         constraints, cluster = pod.shape.spread, self.context.cluster
         system_defaults = self._system and not constraints
