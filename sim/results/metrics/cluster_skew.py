@@ -45,6 +45,7 @@ def measure_cluster_skew(ledger: Ledger) -> tuple[list[str], ClusterSkews]:
         if any(domains_changed):
             due.update(replay.shares)
         replay.measure(time, sorted(due))
+    replay.flush()
     # The four rows of this array are the placement, key, time and skew.
     rows = np.hstack(replay.measurements)
     rows = rows[:, np.lexsort(rows[2::-1])]
@@ -90,6 +91,8 @@ class _Replay:
         ]
         self._eligible: dict[int, int] = {}  # This has the member set of each restricted placement.
         self._domains: list[tuple[Ints, Ints]] = []
+        # Each has a time, a placement, its shares and its member set, and is yet to be measured.
+        self._batch: list[tuple[int, int, tuple[Ints, Ints] | None, int]] = []
 
     def set_shares(self, placement: Ints, member: Ints, units: Ints) -> list[int]:
         """Take in what members now have of placements, and return the placements concerned."""
@@ -120,6 +123,7 @@ class _Replay:
 
     def set_labels(self, member: int, labels: Labels | None) -> bool:
         """Take in a member's labels, or None if it left. Return whether any domain changed."""
+        self.flush()
         before = (self._present[member], self._labels[member])
         self._present[member] = labels is not None
         if labels is not None:
@@ -129,11 +133,11 @@ class _Replay:
         return changed
 
     def measure(self, time: int, placements: list[int]) -> None:
-        """Add the present skew of these placements, by every key, to `measurements`."""
-        self._domains = self._domains or [self._domains_of(key) for key in self.keys]
-        size = max(1, _MOST_CELLS // self._member_count)
-        for first in range(0, len(placements), size):
-            self._measure_batch(time, placements[first : first + size])
+        """Have the present skew of these placements measured, by the next `flush`."""
+        for code in placements:
+            self._batch.append((time, code, self.shares.get(code), self._eligible.get(code, NONE)))
+            if len(self._batch) * self._member_count >= _MOST_CELLS:
+                self.flush()
 
     def _domains_of(self, key: str) -> tuple[Ints, Ints]:
         """Return the members that have a label, sorted by value, and where each value starts."""
@@ -144,15 +148,20 @@ class _Replay:
         order = order[np.argsort(column.codes[order], kind="stable")]
         return order, np.flatnonzero(changes(column.codes[order]))
 
-    def _measure_batch(self, time: int, placements: list[int]) -> None:
+    def flush(self) -> None:
+        """Add the skews of the batch, by every key, to `measurements`."""
+        if not self._batch:
+            return
+        (times, placements, shares, member_sets), self._batch = zip(*self._batch, strict=True), []
+        self._domains = self._domains or [self._domains_of(key) for key in self.keys]
         units = np.zeros((len(placements), self._member_count), np.int64)
         included = np.ones(units.shape, np.bool_)
-        for row, code in enumerate(placements):
-            if code in self.shares:
-                units[row, self.shares[code][0]] = self.shares[code][1]
-            if code in self._eligible:
+        for row, (held, member_set) in enumerate(zip(shares, member_sets, strict=True)):
+            if held:
+                units[row, held[0]] = held[1]
+            if member_set != NONE:
                 included[row] = False
-                included[row, self._member_sets[self._eligible[code]]] = True
+                included[row, self._member_sets[member_set]] = True
         included = included & self._present | (units > 0)
         for key, (order, first) in enumerate(self._domains):
             skew = np.full(len(placements), NONE)
@@ -163,4 +172,4 @@ class _Replay:
                 skew = np.where(
                     most, most - np.where(domain_included, sums, most[:, None]).min(axis=1), NONE
                 )
-            self.measurements.append(np.array(np.broadcast_arrays(placements, key, time, skew)))
+            self.measurements.append(np.array(np.broadcast_arrays(placements, key, times, skew)))
