@@ -28,6 +28,7 @@ from sim.results.report.drawing import drawn
 from sim.results.saved import frame_names
 from sim.results.units import Data
 from sim.tiers.registry import TIERS
+from sim.util.garbage_collection import fewer_collections
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -373,6 +374,7 @@ class Result:
         return kept | {"_explainer": None}
 
     @cached_property
+    @fewer_collections()
     def _summary(self) -> Data:
         return summarize_cases(self._cases()) if self.cases else summarize(self._facts)
 
@@ -389,6 +391,7 @@ class Result:
         return frame
 
 
+@fewer_collections()
 def result_of(run: Run, explainer: Explainer | None = None) -> Result:
     """Return the result of a run so far. What the ledger records later does not change it."""
     return Result(gather(run), explainer=explainer)
