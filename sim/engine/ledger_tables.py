@@ -38,6 +38,9 @@ class Table:
     def add_columns(self, *columns: Any) -> None:
         """Add many rows. A number stands for a column of it, and one column is an array."""
         count = next(len(each) for each in columns if isinstance(each, np.ndarray))
+        if count == 1:  # numpy would take several times as long.
+            self.add([each[0] if isinstance(each, np.ndarray | list) else each for each in columns])
+            return
         rows = np.empty((count, len(columns)), np.int64)
         for i, column in enumerate(columns):
             rows[:, i] = column

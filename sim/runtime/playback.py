@@ -164,7 +164,7 @@ class Playback:
             late = table.arrival == closing
             rows = table.take(np.flatnonzero(~late)) if late.any() else table
             if world.is_hub and not rows.cluster:
-                HubArrivals(world.hub, rows, world.apply, partial(world.delete, graceful=True))
+                HubArrivals(world.hub, rows)
             else:
                 progress = plane.controllers.watchdog.progress
                 RowArrivals(plane.store, rows, progress, partial(place_plain_rows, plane))

@@ -96,6 +96,8 @@ class Router:
             note_deleted([each for each in routes.shared if Key.of(each) in self._hub.objects], [])
             for document in routes.shared:
                 self._hub.remove(Key.of(document))
+            for key in self._hub.keys_in(namespaces):  # The Jobs of rows have no document here.
+                self._hub.remove(key)
         return [document for document in documents if id(document) not in deleted]
 
     def _prepare_default(
@@ -168,7 +170,8 @@ class Router:
             delete(self._default.store, workloads, graceful=True)
             transaction.commit()
             for document in shared:
-                self._hub.put(document, decoded.get(id(document)))
+                key, typed = Key.of(document), decoded.get(id(document))
+                self._hub.put(key._replace(name=typed.name) if typed else key, document, typed)
 
         return commit
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -43,9 +43,16 @@ class Transaction:
     """
 
     def __init__(
-        self, store: Store, documents: Iterable[Document], release: Release | None = None
+        self,
+        store: Store,
+        documents: Iterable[Document],
+        release: Release | None = None,
+        known: Mapping[int, KubeObject] = {},
     ) -> None:
-        """With `release`, the cluster is taken to have changed to that one."""
+        """With `release`, the cluster is taken to have changed to that one.
+
+        `known` has the objects that some documents have been decoded to before, by their `id`.
+        """
         self._store = store
         self.admission = store.admission.of_release(release) if release else store.admission
         self.objects: list[KubeObject] = []
@@ -57,7 +64,7 @@ class Transaction:
         self.nominated: list[tuple[Pod, str]] = []  # These pods wait for the nodes beside them.
         documents = list(documents)
         self._frameworks = [*store.all(Framework).values(), *frameworks_in(documents)]
-        decoded = [(document, self._decode(document)) for document in documents]
+        decoded = [(each, known.get(id(each)) or self._decode(each)) for each in documents]
         self._listed = [typed for _, typed in decoded]
         self._look_ahead(typed for _, typed in decoded)
         self.admission = informed_by_objects(self.admission, decoded)

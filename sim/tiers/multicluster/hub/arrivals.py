@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
+from sim.engine.api.transaction import Transaction
 from sim.engine.clock import INPUT
 from sim.engine.rows import PodRows
-from sim.objects.decoding import Document
+from sim.objects.decoding import Document, Labels
 from sim.objects.errors import Assumption
-from sim.objects.meta import ALL_AT_ONCE, GPU_SHARE, RUN_TIME
+from sim.objects.kinds.workloads import Job
+from sim.objects.meta import ALL_AT_ONCE, GPU_SHARE, RUN_TIME, KubeObject
 from sim.objects.pods.podspec import PodSpec, PodTemplate
 from sim.objects.values.duration import NEVER
 from sim.objects.values.quantity import GPU, ResourceList
@@ -24,24 +27,28 @@ from sim.util.memo import Memo
 _MOST_RETRIES = 2**31 - 1  # A row's Job never fails for having too many failed pods.
 
 
+@dataclass(slots=True)
+class _AlikeJobs:
+    """What the Jobs of the rows with one template, count of pods and requests have in common."""
+
+    namespace: str
+    spec: dict[str, Any]
+    first: KubeObject | None = None
+
+
 class HubArrivals:
     """The feed turns each row into a Job on the hub, for placements to select.
 
-    It deletes a Job that has finished, so that the hub of a long run holds only live ones.
+    Only the first of the Jobs that differ in no more than name and run time is validated. A Job
+    that has finished is deleted, so that the hub of a long run holds only live ones.
     """
 
-    def __init__(
-        self,
-        hub: Hub,
-        rows: PodRows,
-        apply: Callable[[list[Document]], object],
-        delete: Callable[[list[Document]], object],
-    ) -> None:
-        self._hub, self._rows, self._apply, self._delete = hub, rows, apply, delete
+    def __init__(self, hub: Hub, rows: PodRows) -> None:
+        self._hub, self._rows = hub, rows
         self._clock = hub.store.clock
         self._next = 0
-        self._live: dict[Key, Document] = {}
-        self._pods = Memo(self._pod)
+        self._live: set[Key] = set()
+        self._alike = Memo(self._alike_jobs)
         for template in rows.templates:
             # Admitting the template now refuses a missing class before the run begins.
             hub.store.admission.admit(template)
@@ -58,46 +65,49 @@ class HubArrivals:
 
     def _schedule_next_arrival(self) -> None:
         if self._next < len(self._rows):
-            self._clock.at(int(self._rows.arrival[self._next]), INPUT, self._arrive)
+            self._clock.at(self._rows.arrival.item(self._next), INPUT, self._arrive)
 
     def _arrive(self, _: None) -> None:
-        rows, first, jobs = self._rows, self._next, []
-        while self._next < len(rows) and rows.arrival[self._next] <= self._clock.now:
-            job = self._job(self._next)
-            key = Key.of(job)
-            jobs.append(job)
-            self._live[key] = job
-            if (deadline := int(rows.deadline[self._next])) != NEVER:
-                self._clock.at(max(deadline, self._clock.now), INPUT, self._remove, key)
+        hub, rows, now = self._hub, self._rows, self._clock.now
+        while (row := self._next) < len(rows) and rows.arrival.item(row) <= now:
+            key, document, job = self._job(row)
+            self._live.add(key)
+            if (deadline := rows.deadline.item(row)) != NEVER:
+                self._clock.at(max(deadline, now), INPUT, self._remove, key)
+            hub.store.put(job)
+            hub.put(key, document, job)
+            hub.delivery(key).set_row_details(rows.initial.item(row), rows.recorded_wait.item(row))
             self._next += 1
-        self._apply(jobs)
-        for row, job in enumerate(jobs, first):
-            delivery = self._hub.delivery(Key.of(job))
-            delivery.set_row_details(bool(rows.initial[row]), int(rows.recorded_wait[row]))
         self._schedule_next_arrival()
 
-    def _job(self, row: int) -> Document:
-        """Return the manifest of the Job that stands for a row."""
+    def _job(self, row: int) -> tuple[Key, Document, Job]:
+        """Return the key, the manifest and the decoded form of the Job that stands for a row."""
         rows = self._rows
-        template, pod = self._pods[int(rows.template[row]), *rows.requests[row].tolist()]
-        pods, run_time = int(rows.pods[row]), int(rows.run_time[row])
-        job_annotations = {} if run_time == NEVER else {RUN_TIME: f"{run_time}ns"}
+        alike = self._alike[
+            rows.template.item(row), rows.pods.item(row), *rows.requests[row].tolist()
+        ]
+        run_time = rows.run_time.item(row)
+        annotations = {} if run_time == NEVER else {RUN_TIME: f"{run_time}ns"}
         if rows.all_at_once:
-            job_annotations[ALL_AT_ONCE] = "true"
-        name = self._unused_name(template.namespace, rows.names[row].as_py())
+            annotations[ALL_AT_ONCE] = "true"
+        key = self._unused_key(alike.namespace, rows.names[row].as_py())
         meta = {
-            "name": name,
-            "namespace": template.namespace,
-            "labels": pod["metadata"]["labels"],
-            "annotations": job_annotations,
+            "name": key.name,
+            "namespace": key.namespace,
+            "labels": alike.spec["template"]["metadata"]["labels"],
+            "annotations": annotations,
         }
-        spec = {"parallelism": pods, "completions": pods, "backoffLimit": _MOST_RETRIES}
-        data = {"apiVersion": "batch/v1", "kind": "Job", "metadata": meta}
-        return Document(data | {"spec": spec | {"template": pod}}, rows.source)
+        data = {"apiVersion": "batch/v1", "kind": "Job", "metadata": meta, "spec": alike.spec}
+        document = Document(data, rows.source)
+        first = alike.first = alike.first or Transaction(self._hub.store, [document]).objects[0]
+        assert isinstance(first, Job)
+        own = replace(first.metadata, name=key.name, annotations=Labels(annotations))
+        return key, document, replace(first, metadata=own)
 
-    def _pod(self, key: tuple[int, ...]) -> tuple[PodTemplate, dict[str, Any]]:
-        """Return the template and its manifest, for the number of a template and some requests."""
-        template = self._rows.template_with(key[0], list(key[1:]))
+    def _alike_jobs(self, key: tuple[int, ...]) -> _AlikeJobs:
+        """The key has the number of a template, the count of pods, and their requests."""
+        number, pods, *requests = key
+        template = self._rows.template_with(number, requests)
         annotations = {
             name: text
             for name, text in template.annotations.items()
@@ -106,26 +116,29 @@ class HubArrivals:
         if template.gpu_share:
             annotations[GPU_SHARE] = f"{template.gpu_share}m"
         meta = {"labels": dict(template.labels), "annotations": annotations}
-        return template, {"metadata": meta, "spec": _as_manifest(_valid_spec(template))}
+        pod = {"metadata": meta, "spec": _as_manifest(_valid_spec(template))}
+        spec = {"parallelism": pods, "completions": pods, "backoffLimit": _MOST_RETRIES}
+        return _AlikeJobs(template.namespace, spec | {"template": pod})
 
-    def _unused_name(self, namespace: str, name: str) -> str:
+    def _unused_key(self, namespace: str, name: str) -> Key:
         """Add a number to the name if it is taken, since a Job of that name would be replaced."""
         key, number = Key("batch", "Job", namespace, name), 1
         while key in self._hub.objects or key in self._live:
             number += 1
             key = key._replace(name=f"{name}.{number}")
-        return key.name
+        return key
 
     def _finished(self, placement: Placement, member: Member) -> None:
         """Remove the placement's Jobs that have no replicas left to run anywhere."""
-        for key in self._live.keys() & placement.keys:
+        for key in self._live.intersection(placement.keys):
             delivery = self._hub.delivery(key)
             if not (delivery.missing or delivery.given):
                 self._clock.at(self._clock.now, INPUT, self._remove, key)
 
     def _remove(self, key: Key) -> None:
         if key in self._live:
-            self._delete([self._live.pop(key)])
+            self._live.remove(key)
+            self._hub.remove(key)
 
 
 def _valid_spec(template: PodTemplate) -> PodSpec:
@@ -142,7 +155,6 @@ def _valid_spec(template: PodTemplate) -> PodSpec:
     if template.gpu_share:
         requests.pop(GPU, None)
         limits.pop(GPU, None)
-    replace = msgspec.structs.replace
     resources = replace(
         first.resources, requests=ResourceList(requests), limits=ResourceList(limits)
     )

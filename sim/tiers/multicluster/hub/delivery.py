@@ -13,6 +13,7 @@ from sim.engine.clock import ADMISSION, KUBELET, RECORDER
 from sim.engine.ledger import DELETED, FINISHED, NONE, PREEMPTED, Pending
 from sim.objects.decoding import Document
 from sim.objects.errors import Assumption, InputError, Stuck
+from sim.objects.kinds.workloads import Job
 from sim.objects.pods.pod import Pod
 from sim.objects.validation.unmodelled import NO_RUN_TIME
 from sim.objects.values.duration import NEVER
@@ -65,7 +66,7 @@ class Delivery:
         self._replicas = ReplicaRows(hub.store, hub.summary_node)
         self._object: HubObject | None = None  # This is the version that the members have.
         self._awaited: Placement | None = None  # The missing replicas wait for this placement.
-        self._ever_sent = False
+        self._ever_sent = self._is_synced = False
         # The rest is kept by the name of the member.
         self._completions: dict[str, int] = {}
         self._succeeded: Counter[str] = Counter()
@@ -80,7 +81,7 @@ class Delivery:
 
         Replicas that a member loses count as preempted by `preemptor`, if one is given.
         """
-        hub, current = self._hub, self._hub.objects.get(self._key)
+        hub, current, self._is_synced = self._hub, self._hub.objects.get(self._key), True
         if hub.deliveries.get(self._key) is not self:
             return
         current = current if current and current.shapes else None
@@ -99,7 +100,12 @@ class Delivery:
 
         That way no member runs a size that the tiers would not have given it.
         """
-        self._clock.at(self._clock.now, RECORDER, self.sync)
+        self._is_synced = False
+        self._clock.at(self._clock.now, RECORDER, self._sync_if_due)
+
+    def _sync_if_due(self, _: None) -> None:
+        if not self._is_synced or self._finished_copies:
+            self.sync()
 
     def set_row_details(self, initial: bool, recorded_wait: int) -> None:
         """Before the first sync, take what a table's row says that a manifest cannot."""
@@ -349,8 +355,11 @@ class Delivery:
             for needed in named
             if needed and needed.typed and needed.typed.key not in store.all(type(needed.typed))
         ]
+        # Other kinds can decode differently in a member, by its Frameworks or present replicas.
+        is_same = isinstance(subject.typed, Job) and copy.data == subject.data
+        known = {id(copy): subject.typed} if is_same else {}
         try:
-            Transaction(store, [*absent, copy]).commit()
+            Transaction(store, [*absent, copy], known=known).commit()
         except InputError as error:
             store.ledger.warn(Stuck(f"a member refuses its copy: {error}"), member.name)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache
 from typing import TypeVar
 
@@ -117,11 +117,8 @@ class Hub(Component):
             self.deliveries[key] = Delivery(self, key)
         return self.deliveries[key]
 
-    def put(self, document: Document, typed: KubeObject | None) -> None:
+    def put(self, key: Key, document: Document, typed: KubeObject | None) -> None:
         """Add or update an object. `typed` is its decoded form, if its kind is decoded."""
-        key = Key.of(document)
-        if typed:
-            key = key._replace(name=typed.name)
         old = self.objects.get(key)
         if key.name and not (old and old.data == document.data):
             now = self.store.clock.now
@@ -130,8 +127,13 @@ class Hub(Component):
             )
 
     def remove(self, key: Key) -> None:
-        if key in self.objects:
+        if old := self.objects.get(key):
+            if old.typed:
+                self.store.remove(type(old.typed), old.typed.key)
             self._changed(key, None)
+
+    def keys_in(self, namespaces: Collection[str]) -> list[Key]:
+        return [key for key in self.objects if key.namespace in namespaces] if namespaces else []
 
     def with_replicas(self, kind: str, key: str, replicas: int) -> Document | None:
         """Return the manifest of the workload `namespace/name` at a new size, if it exists.

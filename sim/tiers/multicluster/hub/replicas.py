@@ -134,6 +134,8 @@ class ReplicaRows:
     def _shapes(self, subject: HubObject, count: int) -> Ints:
         """Return the shape codes for `count` replicas, going round the workload's shapes."""
         codes = [self._ledger.shape_codes[shape] for shape, _ in subject.shapes]
+        if len(codes) == 1:
+            return np.full(count, codes[0])
         shapes = np.array(codes).repeat([max(1, size) for _, size in subject.shapes])
         return shapes.take(np.arange(count), mode="wrap")
 

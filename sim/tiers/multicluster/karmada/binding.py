@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from sim.objects.decoding import Labels
 from sim.objects.pods.pod import Amounts, Pod
-from sim.objects.pods.podspec import PodTemplate, ResourceRequirements
+from sim.objects.pods.podspec import PodSpec, PodTemplate, ResourceRequirements
 from sim.objects.pods.shape import Shape
 from sim.objects.values.quantity import PODS
 from sim.tiers.multicluster.hub.objects import HubObject
@@ -34,23 +34,23 @@ class Failure(NamedTuple):
 
 
 class ReplicaRequirements:
-    """This is what one replica asks for.
+    """This is what one replica asks for. Workloads with the same pod spec share one.
 
     Karmada reads the pod template as it is written, before any admission. `amounts` holds the
     requests in counted units, and one `pods`.
     """
 
-    def __init__(self, template: PodTemplate, priority: int, preemption_policy: str) -> None:
+    def __init__(
+        self, given: PodSpec, gpu_share: int, priority: int, preemption_policy: str
+    ) -> None:
         self.priority = priority
         self.preemption_policy = preemption_policy
         # To Karmada a sidecar is a plain init container, and pod-level resources do not count.
         init_containers = tuple(
-            replace(container, restart_policy="") for container in template.spec.init_containers
+            replace(container, restart_policy="") for container in given.init_containers
         )
-        spec = replace(
-            template.spec, init_containers=init_containers, resources=ResourceRequirements()
-        )
-        self.pod = Pod("", Shape(template, spec))
+        spec = replace(given, init_containers=init_containers, resources=ResourceRequirements())
+        self.pod = Pod("", Shape(PodTemplate(given, gpu_share=gpu_share), spec))
         self.amounts = {name: n for name, n in self.pod.shape.requests.items() if n} | {PODS: 1}
 
     @property
@@ -101,7 +101,8 @@ class Binding:
         self.scheduled = False
         self.failure: Failure | None = None
         self.preempted_by = ""  # This is cleared once the binding is scheduled again.
-        self.names_descend = False  # If true, a tie in dividing replicas goes to the greater name.
+        # If it returns True, a tie in dividing replicas goes to the greater name.
+        self.names_descend: Callable[[], bool] = bool
 
     def update(
         self, workload: HubObject, policy: Policy, requirements: ReplicaRequirements

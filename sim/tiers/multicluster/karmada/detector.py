@@ -12,6 +12,7 @@ from itertools import count
 from sim.engine.clock import CONTROLLER
 from sim.engine.wakeup import Wakeup
 from sim.objects.kinds.policy import PriorityClass
+from sim.objects.pods.podspec import PodSpec
 from sim.tiers.multicluster.hub.hub import Hub, warning_with_names
 from sim.tiers.multicluster.hub.objects import HubObject, Key
 from sim.tiers.multicluster.karmada.api.policy import (
@@ -21,6 +22,7 @@ from sim.tiers.multicluster.karmada.api.policy import (
     ResourceSelector,
 )
 from sim.tiers.multicluster.karmada.binding import ReplicaRequirements
+from sim.util.memo import Memo
 
 _NO_PRIORITY = PriorityClass(preemption_policy="Never")
 
@@ -93,6 +95,8 @@ class Detector:
         self._missing_classes: dict[Key, str] = {}
         self._dirty: set[Key] = set()
         self._new_policy = False
+        self._requirements: Memo[tuple[PodSpec, int, int, str], ReplicaRequirements]
+        self._requirements = Memo(lambda key: ReplicaRequirements(*key))
         self._wakeup = Wakeup(hub.store.clock, CONTROLLER, self._run, repeats=True)
         hub.on_object.append(self._object_changed)
         hub.store.watch([PropagationPolicy, ClusterPropagationPolicy], self._policy_changed)
@@ -161,9 +165,8 @@ class Detector:
         self._claim(workload.key, policy)
         if policy and (priority_class := self._class_of(workload, policy)):
             template = workload.shapes[0][0].template
-            requirements = ReplicaRequirements(
-                template, priority_class.value, priority_class.preemption_policy
-            )
+            priority = priority_class.value, priority_class.preemption_policy
+            requirements = self._requirements[template.spec, template.gpu_share, *priority]
             self._changed(workload, policy, requirements)
 
     def _claim(self, key: Key, policy: Policy | None) -> None:

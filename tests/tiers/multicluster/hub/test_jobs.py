@@ -1,13 +1,17 @@
 """A job that goes through a hub runs and is counted as it would be without one."""
 
+import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import sim
 from sim.objects.meta import GPU_SHARE
-from tests.manifests import scenario
+from tests.manifests import job, scenario
+from tests.properties import examples
 from tests.tiers.kueue.builders import manifest, queue, template, warned
 from tests.tiers.multicluster.hub.support import pool, weights
-from tests.tiers.multicluster.karmada.builders import cluster, policy
+from tests.tiers.multicluster.karmada.builders import AGGREGATED, cluster, policy, with_nodes
 
 GPU = "nvidia.com/gpu"
 
@@ -76,3 +80,33 @@ def test_a_job_with_a_share_may_ask_for_no_whole_gpu():
     pools = {"p": pool("east", 1, allocatable={"cpu": 8, GPU: 1})}
     result = sim.run(scenario(pools=pools), cluster("east"), policy({}), job)
     assert result.metric("pods.placed") == 2
+
+
+@examples(25)
+@given(
+    st.lists(
+        st.tuples(st.integers(1, 2), st.integers(1, 2), st.integers(5, 40)), min_size=1, max_size=8
+    )
+)
+def test_rows_run_as_the_jobs_that_they_stand_for(sizes):
+    rows = pd.DataFrame(sizes, columns=["pods", "cpu", "duration"])
+    rows["name"], rows["arrival"] = [f"j{i}" for i in rows.index], 7 * rows.index
+    events = [
+        {"at": row.arrival, "apply": job(row.name, row.pods, row.duration, row.cpu)}
+        for row in rows.itertuples()
+    ]
+    hub = [*with_nodes("east", 3), *with_nodes("west", 2), policy(AGGREGATED)]
+    columns = ["workload", "node", "cpu.requested", "bound_seconds", "ended_seconds"]
+    of_rows, of_jobs = (
+        sim.run(hub, each).pods[columns] for each in (rows, scenario(events=events))
+    )
+    assert of_rows.values.tolist() == of_jobs.values.tolist()
+
+
+def test_the_jobs_of_rows_go_with_their_namespace():
+    rows = pd.DataFrame({"namespace": ["a", "a", "b"], "arrival": 0, "duration": 100, "cpu": 1})
+    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "a"}}
+    everywhere = policy(AGGREGATED) | {"kind": "ClusterPropagationPolicy"}
+    deletion = scenario(events=[{"at": 10, "delete": namespace}])
+    pods = sim.run(cluster("east", 4), everywhere, namespace, rows, deletion).pods
+    assert list(pods.ended_seconds) == [10, 10, 100]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from operator import or_
 
 from sim.engine.clock import SCHEDULER
@@ -89,7 +89,6 @@ class Scheduler:
         self._hub, self._tier, self._clock = hub, tier, hub.store.clock
         self.placements: dict[str, PlacementState] = {}
         self.member_cache = MemberCache(hub, self._members_changed)
-        self._index = ObjectIndex()
         # For each key of the index, these are the placements whose selection read it.
         self._readers: defaultdict[Key, dict[PlacementState, None]] = defaultdict(dict)
         self._to_select: dict[PlacementState, None] = {}
@@ -119,7 +118,6 @@ class Scheduler:
         hub.store.watch([ClusterResourcePlacement, ResourcePlacement], self._placement_changed)
         hub.store.watch([SkuCapacity], self._table_changed)
         hub.store.watch([MemberCluster], self._unpark)
-        hub.on_object.append(self._object_changed)
 
     @property
     def checks_capacity(self) -> bool:
@@ -148,6 +146,12 @@ class Scheduler:
         if old is None or old.spec != new.spec:
             self._to_select[state] = self._to_schedule[state] = None
             self._wakeup.request()
+
+    @cached_property
+    def _index(self) -> ObjectIndex:
+        """The hub's objects are indexed and watched only from the first selection on."""
+        self._hub.on_object.insert(0, self._object_changed)
+        return ObjectIndex(self._hub.objects)
 
     def _object_changed(self, old: HubObject | None, new: HubObject | None) -> None:
         either = new or old

@@ -41,9 +41,11 @@ def index_keys(key: Key) -> tuple[Key, ...]:
 class ObjectIndex:
     """This index of the hub's objects lets a selector read only those that it could match."""
 
-    def __init__(self) -> None:
+    def __init__(self, objects: dict[Key, HubObject]) -> None:
         self._objects: defaultdict[Key, dict[Key, HubObject]] = defaultdict(dict)
         self._keys_read: set[Key] = set()
+        for key, each in objects.items():
+            self.update(key, each)
 
     def update(self, key: Key, new: HubObject | None) -> None:
         """Index a new or changed object, or remove it if `new` is None."""
@@ -53,6 +55,8 @@ class ObjectIndex:
                 self._objects[index_key][key] = new
             else:
                 self._objects[index_key].pop(key, None)
+                if not self._objects[index_key]:
+                    del self._objects[index_key]
 
     def select(self, placement: AnyPlacement) -> Selection:
         """Return what the placement selects. If a selector is invalid, it selects nothing."""

@@ -29,7 +29,7 @@ class PodRequests:
     """
 
     def __init__(self, nodes: Cluster) -> None:
-        self.total: Counter[str] = Counter()
+        self.total: defaultdict[str, int] = defaultdict(int)
         self.pods: defaultdict[str, dict[Pod, None]] = defaultdict(dict)  # The key is a workload.
         store = nodes.store
         for pod in store.pods.values():
@@ -45,14 +45,18 @@ class PodRequests:
         # A victim's room already belongs to its preemptor, and must not be counted twice.
         if pod.outcome != PREEMPTED:
             self.pods[pod.shape.workload][pod] = None
-            self.total.update(pod.shape.requests | {PODS: 1})
+            self._count(pod.shape, 1)
 
     def _remove(self, pod: Pod, shape: Shape) -> None:
         if pod in (pods := self.pods.get(shape.workload, {})):
             del pods[pod]
             if not pods:
                 del self.pods[shape.workload]
-            self.total.subtract(shape.requests | {PODS: 1})
+            self._count(shape, -1)
+
+    def _count(self, shape: Shape, sign: int) -> None:
+        for resource, amount in (shape.requests | {PODS: 1}).items():
+            self.total[resource] += sign * amount
 
     def _recount(self, pod: Pod, shape: Shape) -> None:
         self._remove(pod, shape)
@@ -126,7 +130,8 @@ class ClusterCache:
 
     def hold(self, shares: Mapping[str, int], amounts: Mapping[str, int], sign: int) -> None:
         """Add the room that the shares take up, or subtract it if `sign` is -1."""
-        if shares:
+        # What is held in a member with nodes is never read.
+        if any(self.row_of[name] not in self.nodes for name in shares):
             rows, counts = self.rows(shares), np.fromiter(shares.values(), np.int64, len(shares))
             for resource, amount in amounts.items():
                 column = self.column(resource)
@@ -135,7 +140,7 @@ class ClusterCache:
     def pods_of(self, binding: Binding, cluster: str) -> list[Pod]:
         """Return the binding's pods in a cluster. A cluster without nodes has none."""
         nodes = self.nodes.get(self.row_of[cluster])
-        workload = binding.requirements.pod.shape.workload
+        workload = binding.workload.shapes[0][0].workload
         return list(nodes.part(PodRequests).pods.get(workload, ())) if nodes else []
 
     def free(self, resource: str) -> Ints:
@@ -153,8 +158,9 @@ class ClusterCache:
         for row in self._stale:
             cluster = self.clusters[row]
             nodes = self._hub.member(cluster.name).cluster
-            allocatable, used = _reported(cluster)
-            if nodes is not None:
+            if nodes is None:
+                allocatable, used = _reported(cluster)
+            else:
                 self.nodes[row], self.has_nodes[row] = nodes, True
                 allocatable = nodes.derived(ClusterCache, partial(_allocatable, nodes))
                 used = nodes.part(PodRequests).total

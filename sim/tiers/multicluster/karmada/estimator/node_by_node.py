@@ -23,6 +23,7 @@ from sim.tiers.multicluster.karmada.interface import NO_OPINION, Clusters, Karma
 from sim.util.arrays import Ints, Mask
 
 _MOST_CELLS = 2**24  # The cache of the filters' answers is emptied when it passes this size.
+_UNLIMITED = 2**62
 
 
 class AllNodes:
@@ -53,7 +54,7 @@ class AllNodes:
         if len(cache.versions) != len(self._versions):
             return False
         changed = cache.has_nodes & (cache.versions != self._versions)
-        for row in np.flatnonzero(changed).tolist():
+        for row in changed.nonzero()[0].tolist():
             nodes, span = cache.nodes[row], self.span(row)
             if len(nodes.names) != span.stop - span.start:
                 return False
@@ -77,7 +78,7 @@ class AllNodes:
                 self._passing.clear()
             self._passing[rules] = np.zeros(size, np.bool_), np.zeros_like(self._epochs)
         passing, epochs = self._passing[rules]
-        for row in np.flatnonzero(epochs != self._epochs).tolist():
+        for row in (epochs != self._epochs).nonzero()[0].tolist():
             of_member = passing[self.span(row)]
             of_member[:] = False
             of_member[self._filter(pod, self._cache.nodes[row])] = True
@@ -109,13 +110,16 @@ class NodeEstimator(KarmadaPlugin):
             return np.full(len(rows), NO_OPINION)
         if not (self._nodes and self._nodes.refresh()):
             self._nodes = AllNodes(cache)
-        nodes, fits = self._nodes, []
+        nodes = self._nodes
+        fits = nodes.passing(requirements.pod) * _UNLIMITED
         for resource, amount in requirements.amounts.items():
-            free = nodes.free(resource).copy()
+            free = nodes.free(resource)
             if freed:
+                free = free.copy()
                 for row, more in freed.on_nodes(resource).items():
                     free[nodes.span(row)] += more
-            fits.append(free // amount)
-        on_each_node = np.minimum.reduce(fits).clip(0) * nodes.passing(requirements.pod)
-        room = np.diff(np.concatenate([[0], on_each_node.cumsum()])[nodes.bounds])
-        return np.where(cache.has_nodes, room, NO_OPINION)[rows]
+            np.minimum(fits, free // amount, out=fits)
+        before = np.zeros(len(fits) + 1, np.int64)  # This is what fits on the nodes before each.
+        np.maximum(fits, 0).cumsum(out=before[1:])
+        room = before[nodes.bounds[rows + 1]] - before[nodes.bounds[rows]]
+        return np.where(cache.has_nodes[rows], room, NO_OPINION)

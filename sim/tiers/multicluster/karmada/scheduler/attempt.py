@@ -13,7 +13,7 @@ from sim.tiers.multicluster.karmada.api.placement import ClusterAffinity, Strate
 from sim.tiers.multicluster.karmada.binding import NO_CLUSTER_FIT, SCHEDULER_ERROR, Binding, Failure
 from sim.tiers.multicluster.karmada.cache.cache import ClusterCache
 from sim.tiers.multicluster.karmada.cache.freed_room import FreedRoom
-from sim.tiers.multicluster.karmada.interface import Clusters, KarmadaPlugin
+from sim.tiers.multicluster.karmada.interface import KarmadaPlugin
 from sim.tiers.multicluster.karmada.scheduler import division, spread
 from sim.tiers.multicluster.karmada.scheduler.framework import Framework
 from sim.util.arrays import Ints
@@ -36,11 +36,8 @@ class Attempt:
         freed: FreedRoom | None = None,
     ) -> None:
         self.framework, self.binding, self.term = framework, binding, term
-        self._columns = columns = cache.columns
-        held = np.zeros(len(cache.clusters), np.int64)
-        held[cache.rows(binding.shares)] = list(binding.shares.values())
-        all_clusters = Clusters(cache, columns.present, held[columns.present], term, freed)
-        self.clusters, self.refused = framework.feasible(binding, all_clusters)
+        self._columns = cache.columns
+        self.clusters, self.refused = framework.feasible(binding, cache, term, freed)
         # `chosen` holds positions in `clusters`, and `counts` the replicas that each of them gets.
         self.chosen = self.counts = np.zeros(0, np.int64)
         self.failure = self._run() if len(self.clusters) else self._no_fit()
@@ -83,7 +80,7 @@ class Attempt:
     @property
     def shares(self) -> dict[str, int]:
         """These are the replicas that each cluster gets, in the order of the clusters' names."""
-        given = np.flatnonzero(self.counts)
+        given = self.counts.nonzero()[0]
         given = given[self.chosen[given].argsort()]
         names = self._columns.names[self.clusters.rows[self.chosen[given]]]
         return dict(zip(names.tolist(), self.counts[given].tolist(), strict=True))

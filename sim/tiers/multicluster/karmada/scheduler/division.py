@@ -37,7 +37,9 @@ def by_room(
 
 def by_weight(binding: Binding, replicas: int, weights: Ints, rank: Ints) -> Ints:
     """Divide the replicas in proportion to the weights. Names break the last ties."""
-    return webster(replicas, weights, -rank if binding.names_descend else rank)
+    if np.count_nonzero(weights) == 1:
+        return np.sign(weights) * replicas
+    return webster(replicas, weights, -rank if binding.names_descend() else rank)
 
 
 def _in_one_level(

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
 from sim.tiers.multicluster.hub.guard import call, mask, numbers, scores
 from sim.tiers.multicluster.karmada.api.operator import Karmada
+from sim.tiers.multicluster.karmada.api.placement import ClusterAffinity
 from sim.tiers.multicluster.karmada.binding import Binding
+from sim.tiers.multicluster.karmada.cache.cache import ClusterCache
+from sim.tiers.multicluster.karmada.cache.columns import ClusterColumns
+from sim.tiers.multicluster.karmada.cache.freed_room import FreedRoom
 from sim.tiers.multicluster.karmada.estimator.general import GeneralEstimator
 from sim.tiers.multicluster.karmada.estimator.node_by_node import NodeEstimator
 from sim.tiers.multicluster.karmada.interface import Clusters, KarmadaPlugin
@@ -16,6 +20,8 @@ from sim.tiers.multicluster.karmada.scheduler.plugins import BUILT_IN
 from sim.util.arrays import Ints
 
 _MOST_REPLICAS = 2**31 - 1
+_MOST_FILTERED = 256
+Refused = dict[KarmadaPlugin, Ints]
 
 
 class Framework:
@@ -35,11 +41,30 @@ class Framework:
         self.scorers = _overriding("score", enabled.values())
         self.estimators = _overriding("max_replicas", enabled.values())
         self.all_built_in = not supplied
+        # The filters answer alike for alike bindings without shares, until the columns change.
+        self._filtered: dict[Hashable, tuple[Clusters, Refused]] = {}
+        self._columns: ClusterColumns | None = None
 
     def feasible(
-        self, binding: Binding, clusters: Clusters
-    ) -> tuple[Clusters, dict[KarmadaPlugin, Ints]]:
+        self, binding: Binding, cache: ClusterCache, term: ClusterAffinity, freed: FreedRoom | None
+    ) -> tuple[Clusters, Refused]:
         """Return the clusters that pass, and the rows that each filter was the first to refuse."""
+        columns = cache.columns
+        if columns is not self._columns or len(self._filtered) >= _MOST_FILTERED:
+            self._columns, self._filtered = columns, {}
+        key = None
+        if self.all_built_in and not (binding.shares or freed):
+            key = binding.workload.api_version, binding.kind, binding.placement, term
+        if not (filtered := self._filtered.get(key)):
+            held = np.zeros(len(cache.clusters), np.int64)
+            held[cache.rows(binding.shares)] = list(binding.shares.values())
+            clusters = Clusters(cache, columns.present, held[columns.present], term, freed)
+            filtered = self._filter(binding, clusters)
+            if key:
+                self._filtered[key] = filtered
+        return filtered
+
+    def _filter(self, binding: Binding, clusters: Clusters) -> tuple[Clusters, Refused]:
         refused = {}
         for plugin in self.filters:
             if not len(clusters):

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
+from functools import partial
 from itertools import count
 
 from sim.engine.clock import CONTROLLER, SCHEDULER
@@ -73,7 +74,7 @@ class Scheduler:
             binding.update(workload, policy, requirements)
         else:
             binding = Binding(next(self._numbers), workload, policy, requirements)
-            binding.names_descend = self._names_descend(workload)
+            binding.names_descend = partial(self._names_descend, workload)
             self.bindings[binding.key] = binding
         self._account(binding, 1)
         divided = binding.strategy is not Strategy.DUPLICATED
