@@ -21,6 +21,7 @@ from sim.objects.pods.shape import Shape
 from sim.objects.releases import DEFAULT_RELEASE, Release
 from sim.objects.values.quantity import GPU, ResourceList
 from sim.objects.values.taints import NOT_READY, UNREACHABLE, Toleration
+from sim.util.reuse import reused
 
 ADMISSION_KINDS = (PriorityClass, RuntimeClass, LimitRange)
 
@@ -156,10 +157,10 @@ class Admission:
         changed = {
             name: value for name, value in fields.items() if value != getattr(old_spec, name)
         }
-        return Shape(template, _with_tolerations(replace(old.spec, **changed)))
+        return _shape_of(template, replace(old.spec, **changed))
 
     def _make_shape(self, spec: PodSpec, template: PodTemplate) -> Shape:
-        return self._keep(Shape(template, _with_tolerations(self._with_priority(spec, template))))
+        return self._keep(_shape_of(template, self._with_priority(spec, template)))
 
     def _keep(self, shape: Shape) -> Shape:
         if len(self._shapes) >= _CACHE_SIZE:
@@ -295,6 +296,11 @@ def _within_limits(container: Container, item: LimitRangeItem) -> bool:
         item.min.get(name, 0) <= amount <= limits.get(name, amount) <= item.max.get(name, 2**80)
         for name, amount in requests.items()
     )
+
+
+@reused
+def _shape_of(template: PodTemplate, spec: PodSpec) -> Shape:
+    return Shape(template, _with_tolerations(spec))
 
 
 def _with_tolerations(spec: PodSpec) -> PodSpec:

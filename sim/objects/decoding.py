@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar
 import msgspec
 
 from sim.objects.errors import InputError
+from sim.util.reuse import reused
 
 T = TypeVar("T")
 V = TypeVar("V")
@@ -110,6 +111,12 @@ def decode(data: Any, into: type[T], where: object, field: str = "") -> T:
         raise InputError(": ".join(filter(None, [str(where), place, _reword(problem)]))) from None
     except RecursionError:
         raise InputError(f"{where}: nested too deeply") from None
+
+
+@reused
+def decode_document(document: Document, into: type[T]) -> T:
+    """Convert a whole document to a type, or raise InputError."""
+    return decode(document.data, into, document)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

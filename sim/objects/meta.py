@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 import msgspec
 
-from sim.objects.decoding import NO_LABELS, Document, Labels, LenientStruct, decode
+from sim.objects.decoding import NO_LABELS, Document, Labels, LenientStruct, decode_document
 from sim.objects.values.duration import Timestamp
 
 HOSTNAME = "kubernetes.io/hostname"
@@ -89,7 +89,7 @@ class KubeObject(LenientStruct, frozen=True, kw_only=True):
     @classmethod
     def read(cls, document: Document) -> Self:
         """Decode a document. Raise InputError if it is not a valid object of this kind."""
-        return decode(document.data, cls, document)
+        return decode_document(document, cls)
 
     def check(self, find: Find) -> None:
         """Raise ValueError if other objects, which `find` looks up by key, make it invalid."""

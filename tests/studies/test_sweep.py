@@ -1,6 +1,7 @@
 """Sweeps: the same results wherever they run, and a cache that is never stale."""
 
 import importlib.util
+import json
 import os
 import signal
 import subprocess
@@ -14,6 +15,8 @@ import pytest
 import sim
 from sim.runtime.running import Experiment, RunOptions
 from sim.studies.sweep.sweep import Job, Sweep
+from tests.inputs.dumped import inject, running
+from tests.manifests import node, pod, priority_class, workload
 
 pytestmark = pytest.mark.slow
 
@@ -317,3 +320,29 @@ def test_variants_that_differ_only_in_their_devices_do_not_share_cached_runs(tmp
     for _ in range(2):
         runs = sim.compare(scenario, variants=variants, **options).runs
         assert runs["pods.placed"].tolist() == [2, 1]
+
+
+def whole_summary(result):
+    return json.loads(json.dumps(result.summary()))
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_runs_that_reuse_what_was_read_give_what_plain_runs_do(workers):
+    """The runs share their documents, but differ in what admission and the load make of them."""
+    misspelt = workload("Deployment", "api", replicas=3, pod_spec={"nodeSelecter": {}})
+    dump = [node("n1", 8), node("n2", 8), *running(inject), misspelt, pod("bare", cpu=3)]
+    base = Experiment.of([dump, {"events": [{"at": 60, "fail": "n1"}]}])
+    variants = [
+        {},
+        {"load": 2},
+        [priority_class("usual", 7) | {"globalDefault": True}],
+        {"load": 3, "settings": {"kubernetes": "1.34"}},
+        {"patch": {"pod/web-0": None}},
+    ]
+    experiments = [base.with_inputs(base.inputs.variant(each)[0]) for each in variants]
+    given = [Job(each, 0, whole_summary) for each in (*experiments, *experiments[::-1])]
+    with Sweep(workers, cache=False) as sweep:
+        values = [outcome.value for outcome in sweep.run(given)]
+    assert values == [whole_summary(job.experiment.run(0)) for job in given]
+    assert len({str(value) for value in values}) == len(variants)
+    assert "nodeSelecter" in str(values[-1]["warnings"])

@@ -13,7 +13,7 @@ from sim.engine.api.kinds import KINDS, described_kind, effect_of_passing_over, 
 from sim.engine.api.store import Store
 from sim.engine.ledger import DELETED, FINISHED, PREEMPTED
 from sim.objects.admission import ADMISSION_KINDS
-from sim.objects.decoding import Document, Labels, decode, suggestion
+from sim.objects.decoding import Document, Labels, decode, decode_document, suggestion
 from sim.objects.errors import InputError
 from sim.objects.kinds.frameworks import FrameworkJob
 from sim.objects.kinds.node import Node
@@ -112,7 +112,7 @@ class Transaction:
     def _decode(self, document: Document) -> PodManifest | KubeObject | None:
         decoded: PodManifest | KubeObject
         if is_pod(document):
-            decoded = decode(document.data, PodManifest, document)
+            decoded = decode_document(document, PodManifest)
         elif kind := described_kind(document, self._frameworks):
             decoded = self._with_present_replicas(kind.read(document), document)
             for text in unknown_fields(document.data, kind, decoded.metadata.dumped):

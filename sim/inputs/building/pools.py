@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from sim.inputs.building.instance_types import check_type, of_type
@@ -16,7 +17,7 @@ from sim.inputs.input_warnings import InputWarnings, Warn, warn_of_bytes
 from sim.inputs.scenario.fields import Autoscale, PoolSpec
 from sim.inputs.scenario.values import taint_fields
 from sim.objects.catalog.catalog import Catalog
-from sim.objects.decoding import Document, decode, suggestion
+from sim.objects.decoding import Document, suggestion
 from sim.objects.errors import InputError
 from sim.objects.kinds.node import KUBELET_LABELS, Node
 from sim.objects.meta import POOL
@@ -49,7 +50,7 @@ class PoolNode:
 
     @classmethod
     def of(cls, document: Document) -> PoolNode:
-        return cls(document, decode(document.data, Node, document))
+        return cls(document, Node.read(document))
 
     @property
     def healthy(self) -> bool:
@@ -57,7 +58,7 @@ class PoolNode:
         spec = self.node.spec
         return not spec.unschedulable and len(self.node.permanent_taints) == len(spec.taints)
 
-    @property
+    @cached_property
     def type(self) -> Hashable:
         """A key that is equal for nodes of one size with the same permanent taints.
 

@@ -93,7 +93,7 @@ def claim_template(name: str, namespace: str, counts: Mapping[str, int], where: 
 def node_of(document: Document) -> str:
     """Return the full name of the node that a ResourceSlice belongs to, or else no text."""
     local = document.kind == "ResourceSlice" and section(document.data, "spec").get("nodeName")
-    return qualified(cluster_of(document), str(local or ""))
+    return qualified(cluster_of(document), str(local)) if local else ""
 
 
 def slice_for_node(document: Document, node: str) -> Document:

@@ -17,15 +17,18 @@ from sim.inputs.input_warnings import Warn
 from sim.inputs.scenario.values import as_list
 from sim.objects.decoding import Document
 from sim.objects.meta import MIRROR, qualified
+from sim.util.reuse import reused
 
 SCALABLE = ("Deployment", "ReplicaSet", "StatefulSet", "ReplicationController")
 Key = tuple[str, str, str]  # A key holds a kind, a namespace and a full name.
 
 
+@reused
 def key_of(document: Document) -> Key:
     return document.kind, namespace_of(document), full_name(document)
 
 
+@reused
 def owner_of(document: Document) -> Key | None:
     """Return the key of the object's controller, if it has one."""
     owners = metadata(document.data).get("ownerReferences")

@@ -15,6 +15,7 @@ from sim.objects.kinds.operators.cursor import Cursor, with_value
 from sim.objects.kinds.operators.description import Framework, frameworks_in
 from sim.objects.kinds.operators.replicated import RESTARTED, OperatorWorkload
 from sim.objects.meta import KubeObject
+from sim.util.reuse import reused
 
 
 class Replicas:
@@ -64,6 +65,7 @@ def replicas_at(document: Document, path: str) -> Any:
     return 1 if replicas is None else replicas
 
 
+@reused
 def with_replicas(document: Document, path: str, replicas: int) -> Document:
     """Set the replicas at one of the document's paths. A Ray group's limits move with them."""
     data = with_value(document.data, path, replicas)

@@ -25,6 +25,7 @@ from sim.objects.values.quantity import (
     is_extended,
     scale,
 )
+from sim.util.reuse import reused
 
 POD_OBJECTS = "count/pods"  # Unlike `pods`, it also counts those that have finished.
 _COMPUTE = (CPU, MEMORY, STORAGE)
@@ -106,6 +107,7 @@ def full_name(resource: str) -> str | None:
     return resource if requested or computed or resource in (PODS, POD_OBJECTS) else None
 
 
+@reused
 def usage_of(shape: Shape, default_class: PriorityClass | None) -> PodUsage:
     """Work out what an admitted pod uses, given the class of the pods that name none."""
     spec = shape.spec

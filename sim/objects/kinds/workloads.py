@@ -15,6 +15,7 @@ from sim.objects.storage.kinds import PersistentVolumeClaim
 from sim.objects.values.cron import Schedule
 from sim.objects.values.duration import Timestamp
 from sim.objects.values.selectors import LabelSelector
+from sim.util.reuse import reused
 
 MAX_REPLICAS = 1_000_000
 
@@ -250,6 +251,12 @@ WORKLOAD_KINDS = (Deployment, *SPREAD_OWNERS, DaemonSet, Job, CronJob)
 
 def pod_template(owner: Any, reader: TemplateReader, where: object = "") -> PodTemplate:
     """Return the template of a workload's pods, in its namespace and with it as their owner."""
+    place = where or f"{type(owner).__name__} {owner.key}"
+    return reader.read(_pod_manifest(owner), place, owner.template_path)
+
+
+@reused
+def _pod_manifest(owner: Any) -> PodManifest:
     spec = owner.spec.job_template.spec if isinstance(owner, CronJob) else owner.spec
     kind = type(owner).__name__
     meta = msgspec.structs.replace(
@@ -260,5 +267,4 @@ def pod_template(owner: Any, reader: TemplateReader, where: object = "") -> PodT
         creation_timestamp=None,
     )
     raw = spec.template.spec  # The workload's controller deals with `nodeName`.
-    manifest = PodManifest(meta, raw | {"nodeName": ""} if raw.get("nodeName") else raw)
-    return reader.read(manifest, where or f"{kind} {owner.key}", owner.template_path)
+    return PodManifest(meta, raw | {"nodeName": ""} if raw.get("nodeName") else raw)

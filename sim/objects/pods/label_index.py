@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Generic, TypeVar
 
 from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import PodFilter, Shape
+from sim.util.reuse import reused
 
 T = TypeVar("T", bound=Hashable)
 
@@ -15,6 +17,7 @@ _NAMESPACE = ""  # No real label has this key.
 _ANYTHING: Label = ("", "*")
 
 
+@reused
 def _labels(shape: Shape) -> list[Label]:
     """Return a shape's labels, with one for its namespace and one that every shape has."""
     return [*shape.labels.items(), (_NAMESPACE, shape.namespace), _ANYTHING]
@@ -25,7 +28,9 @@ def _required_labels(pods: PodFilter) -> Iterator[list[Label]]:
     if pods.selector is None:
         yield []
         return
-    for requirement in pods.selector.requirements:
+    for label in pods.selector.match_labels.items():
+        yield [label]
+    for requirement in pods.selector.match_expressions:
         if requirement.operator == "In":
             yield [(requirement.key, value) for value in dict.fromkeys(requirement.values)]
     if pods.namespace_selector is None:
@@ -39,9 +44,14 @@ class _Buckets(dict[Label, dict[T, None]], Generic[T]):
 
     def rarest(self, pods: PodFilter) -> list[Label]:
         """Return the filter's list of required labels under which the fewest items are kept."""
-        return min(
-            _required_labels(pods), key=lambda labels: sum(len(self.get(x, ())) for x in labels)
-        )
+        rarest, fewest = [], math.inf
+        for labels in _required_labels(pods):
+            count = 0
+            for label in labels:
+                count += len(self.get(label, ()))
+            if count < fewest:
+                rarest, fewest = labels, count
+        return rarest
 
     def put(self, labels: Iterable[Label], item: T) -> None:
         for label in labels:
@@ -54,7 +64,7 @@ class _Buckets(dict[Label, dict[T, None]], Generic[T]):
                 del self[label]
 
     def get_all(self, labels: Iterable[Label]) -> list[T]:
-        return [item for label in labels for item in self.get(label, ())]
+        return [item for label in labels if label in self for item in self[label]]
 
 
 class SelectorIndex(Generic[T]):

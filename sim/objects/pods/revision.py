@@ -12,6 +12,7 @@ import msgspec
 from sim.objects.meta import TEMPLATE_HASH
 from sim.objects.pods.templates import PodManifest
 from sim.objects.values.quantity import parse_quantity
+from sim.util.reuse import reused
 
 # The API server fills these in, so a dump has them where the original manifest does not.
 _DEFAULTS: dict[str, Any] = {
@@ -37,6 +38,7 @@ _DERIVED = ("imagePullPolicy", "serviceAccount")
 _UNSET: tuple[object, ...] = (None, "", [], False)
 
 
+@reused
 def revision(template: PodManifest) -> str:
     """Return a template's hash. Any change gives a new one, even to an image or a variable."""
     meta = template.metadata

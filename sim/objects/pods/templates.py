@@ -16,8 +16,10 @@ from sim.objects.pods.podspec import Container, PodSpec, PodTemplate, ResourceRe
 from sim.objects.pods.status import PodStatus
 from sim.objects.values.duration import NEVER, Duration
 from sim.objects.values.quantity import GPU, Quantity, ResourceList
+from sim.util.reuse import reused
 
 _CACHE_SIZE = 8192
+_encode = msgspec.msgpack.Encoder(enc_hook=repr).encode
 _READ_ANNOTATIONS = (RUN_TIME, GPU_SHARE, GPU_FRACTION)
 _EXTRA_DIGITS = re.compile(r"(?<=\.\d{3})\d+$")
 # In these namespaces, KAI and Run:ai keep a pod on each shared GPU. The shares count in its place.
@@ -56,7 +58,6 @@ class TemplateReader:
     def __init__(self, warn: Callable[[str, str], None]) -> None:
         """Take the function that reports a warning, given its text and the place it is about."""
         self._warn = warn
-        self._encode = msgspec.msgpack.Encoder(enc_hook=repr).encode
         self._by_text: dict[bytes, PodTemplate] = {}
         self._by_value: dict[tuple[Any, ...], PodTemplate] = {}
         # Many owners, such as the Jobs of one CronJob, have the same spec under different names.
@@ -69,31 +70,15 @@ class TemplateReader:
 
         For a template inside an owner, `field` is its path there, with a dot at the end.
         """
-        meta = manifest.metadata
-        annotations = meta.annotations
-        read_annotations = None
-        if annotations:
-            of_kueue = [each for each in annotations.items() if each[0].startswith(POD_SET_PREFIX)]
-            read_annotations = (*map(annotations.get, _READ_ANNOTATIONS), *of_kueue)
+        if annotations := manifest.metadata.annotations:
             for warning in unread_annotations(
                 tuple(annotations), "pod template" if field else "pod"
             ):
                 self._warn(warning, str(where))
-        identity = (
-            meta.namespace,
-            meta.labels,
-            meta.owner_references,
-            meta.dumped,
-            read_annotations,
-        )
-        raw = manifest.spec
-        # The node differs from pod to pod, so it is no part of a template.
-        if type(raw.get("nodeName")) is str:
-            if field and raw["nodeName"]:
-                self._warn(NODE_NAME_IGNORED, str(where))
-            raw = raw | {"nodeName": ""}
+        if field and type(node := manifest.spec.get("nodeName")) is str and node:
+            self._warn(NODE_NAME_IGNORED, str(where))
         try:
-            text = self._encode((identity, raw))
+            identity, text = _identity(manifest)
         except (RecursionError, OverflowError, UnicodeError):
             raise InputError(f"{where}: {field}spec: holds a value that cannot be read") from None
         template = self._by_text.get(text)
@@ -101,18 +86,19 @@ class TemplateReader:
             for cache in (self._by_text, self._by_value, self._owners_specs):
                 if len(cache) >= _CACHE_SIZE:
                     cache.clear()
+            place = str(where)
             if not field:
-                spec, local = _checked_spec(manifest.spec, where, "spec")
-            elif (spec_text := self._encode(manifest.spec)) in self._owners_specs:
+                spec, local = _checked_spec(manifest, place, "spec")
+            elif (spec_text := _encode(manifest.spec)) in self._owners_specs:
                 spec, local = self._owners_specs[spec_text]
             else:
-                spec, local = _checked_spec(manifest.spec, where, f"{field}spec")
+                spec, local = _checked_spec(manifest, place, f"{field}spec")
                 self._owners_specs[spec_text] = spec, local
-            self._warn_of_unread_fields(manifest.spec, where)
+            for warning in _unread_fields(manifest):
+                self._warn(warning, place)
             template = self._by_value.get(key := (identity, spec, local))
             if template is None:
-                template = self._by_value[key] = _template(meta, spec, where, field)
-                template.local_volumes = local
+                template = self._by_value[key] = _template(manifest, spec, local, place, field)
             self._by_text[text] = template
         status = manifest.status
         if status.container_statuses or status.init_container_statuses or status.resources:
@@ -122,25 +108,44 @@ class TemplateReader:
                 return self._by_value.setdefault(key, template.with_spec(spec))
         return template
 
-    def _warn_of_unread_fields(self, raw: dict[str, Any], where: object) -> None:
-        parts = [("pod spec", raw, _SPEC_FIELDS)]
-        for container in (*raw["containers"], *(raw.get("initContainers") or ())):
-            parts.append(("container", container or {}, _CONTAINER_FIELDS))
-        for what, part, known in parts:
-            for name in sorted(map(str, part.keys() - known)):
-                text = f"unknown {what} field {name} is ignored{suggestion(name, known)}"
-                self._warn(text, str(where))
-        for volume in raw.get("volumes") or ():
-            for name in sorted(INLINE_DISKS.intersection(volume or ())):
-                text = Assumption(
-                    f"conflicts and attach limits of inline {name} volumes are not modelled, so"
-                    " more such pods may share a node than would"
-                )
-                self._warn(text, str(where))
+
+@reused
+def _identity(manifest: PodManifest) -> tuple[tuple[Any, ...], bytes]:
+    """Return what a template takes from the metadata, and a text of that with the raw spec."""
+    meta, raw, read_annotations = manifest.metadata, manifest.spec, None
+    if annotations := meta.annotations:
+        of_kueue = [each for each in annotations.items() if each[0].startswith(POD_SET_PREFIX)]
+        read_annotations = (*map(annotations.get, _READ_ANNOTATIONS), *of_kueue)
+    identity = (meta.namespace, meta.labels, meta.owner_references, meta.dumped, read_annotations)
+    # The node differs from pod to pod, so it is no part of a template.
+    if type(raw.get("nodeName")) is str:
+        raw = raw | {"nodeName": ""}
+    return identity, _encode((identity, raw))
 
 
-def _checked_spec(raw: dict[str, Any], where: object, field: str) -> _CheckedSpec:
-    spec = decode(raw, PodSpec, where, field)
+@reused
+def _unread_fields(manifest: PodManifest) -> list[str]:
+    """Word a warning for each field of the spec that is unknown or not modelled."""
+    raw, texts = manifest.spec, list[str]()
+    parts = [("pod spec", raw, _SPEC_FIELDS)]
+    for container in (*raw["containers"], *(raw.get("initContainers") or ())):
+        parts.append(("container", container or {}, _CONTAINER_FIELDS))
+    for what, part, known in parts:
+        for name in sorted(map(str, part.keys() - known)):
+            texts.append(f"unknown {what} field {name} is ignored{suggestion(name, known)}")
+    for volume in raw.get("volumes") or ():
+        for name in sorted(INLINE_DISKS.intersection(volume or ())):
+            text = Assumption(
+                f"conflicts and attach limits of inline {name} volumes are not modelled, so"
+                " more such pods may share a node than would"
+            )
+            texts.append(text)
+    return texts
+
+
+@reused
+def _checked_spec(manifest: PodManifest, where: str, field: str) -> _CheckedSpec:
+    spec = decode(manifest.spec, PodSpec, where, field)
     try:
         spec.check()
     except ValueError as error:
@@ -188,7 +193,11 @@ def _without_gpus(container: Container) -> Container:
     return msgspec.structs.replace(container, resources=ResourceRequirements(requests, limits))
 
 
-def _template(meta: ObjectMeta, spec: PodSpec, where: object, field: str) -> PodTemplate:
+@reused
+def _template(
+    manifest: PodManifest, spec: PodSpec, local: tuple[Volume, ...], where: str, field: str
+) -> PodTemplate:
+    meta = manifest.metadata
     share = _gpu_share(meta.annotations, spec, where, field)
     if meta.namespace in _GPU_RESERVATIONS:
         spec = msgspec.structs.replace(spec, containers=tuple(map(_without_gpus, spec.containers)))
@@ -201,5 +210,6 @@ def _template(meta: ObjectMeta, spec: PodSpec, where: object, field: str) -> Pod
         run_time=run_time_of(meta.annotations, where, field),
         gpu_share=share,
         dumped=meta.dumped,
-        where=str(where),
+        where=where,
+        local_volumes=local,
     )

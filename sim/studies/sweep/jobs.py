@@ -19,14 +19,17 @@ from typing import Any
 import cloudpickle
 
 from sim.inputs.loading import Inputs
+from sim.objects.decoding import Document
 from sim.objects.errors import InputError, PluginError
 from sim.runtime.result import Result
 from sim.runtime.running import Experiment
 from sim.studies.sweep.keys import simulator
 from sim.util.garbage_collection import fewer_collections
+from sim.util.reuse import Answers
 
 # A Dask worker has threads. Runs would gain nothing from them, and would share plugin classes.
 _ONE_AT_A_TIME = threading.Lock()
+_WORKERS_ANSWERS = Answers()
 
 
 @dataclass(frozen=True)
@@ -57,17 +60,26 @@ class Outcome:
         return (InputError if self.bad_input else PluginError)(f"{context}{self.error}")
 
 
-def run_here(job: Job) -> Outcome:
+def run_here(job: Job, answers: Answers) -> Outcome:
     """Run a job in this process, on a copy of its plugins."""
-    return _attempt(lambda: (job.experiment.inputs, copy.deepcopy(job.code)), job.seed)
+    with answers.for_run():
+        return _attempt(lambda: (job.experiment.inputs, copy.deepcopy(job.code)), job.seed)
 
 
-def run_packed(inputs: bytes, code: bytes, seed: int, version: str | None = None) -> Outcome:
+def run_packed(
+    documents: bytes, rest: bytes, code: bytes, seed: int, version: str | None = None
+) -> Outcome:
     """Run a job on a worker. Each run unpacks the code anew, so plugins carry no state over."""
     if version not in (None, simulator()):
         return Outcome(None, "a worker has another version of schedsim than this one", True)
-    with _ONE_AT_A_TIME:
-        return _attempt(lambda: (_unpacked(inputs), pickle.loads(code)), seed)
+    with _ONE_AT_A_TIME, _WORKERS_ANSWERS.for_run():
+        return _attempt(lambda: (_unpacked(documents, rest), pickle.loads(code)), seed)
+
+
+def pack_inputs(inputs: Inputs) -> tuple[bytes, bytes]:
+    """Pickle the documents apart from the rest, so that a worker can keep them between runs."""
+    rest = dataclasses.replace(inputs.loaded, documents=())
+    return pickle.dumps(inputs.loaded.documents), pickle.dumps(rest)
 
 
 def pack_code(job: Job) -> bytes:
@@ -115,9 +127,14 @@ def _is_users(module: types.ModuleType) -> bool:
 
 
 @lru_cache(maxsize=1)
-def _unpacked(inputs: bytes) -> Inputs:
-    unpacked: Inputs = pickle.loads(inputs)
-    return unpacked
+def _unpacked(documents: bytes, rest: bytes) -> Inputs:
+    return Inputs(dataclasses.replace(pickle.loads(rest), documents=_documents(documents)))
+
+
+@lru_cache(maxsize=1)
+def _documents(packed: bytes) -> tuple[Document, ...]:
+    documents: tuple[Document, ...] = pickle.loads(packed)
+    return documents
 
 
 @fewer_collections()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import pickle
 import signal
 import threading
 import time
@@ -16,8 +15,9 @@ from typing import Protocol
 import loky
 
 from sim.objects.errors import InputError
-from sim.studies.sweep.jobs import Job, Outcome, pack_code, run_here, run_packed
+from sim.studies.sweep.jobs import Job, Outcome, pack_code, pack_inputs, run_here, run_packed
 from sim.studies.sweep.keys import simulator
+from sim.util.reuse import Answers
 
 _CONNECT_SECONDS = 10
 _FIRST_WORKER_SECONDS = 60
@@ -40,11 +40,14 @@ class ThisProcess:
 
     count = 1
 
+    def __init__(self) -> None:
+        self._answers = Answers()
+
     def run(self, jobs: Mapping[int, Job]) -> Iterator[tuple[int, Outcome]]:
-        return ((number, run_here(job)) for number, job in jobs.items())
+        return ((number, run_here(job, self._answers)) for number, job in jobs.items())
 
     def close(self) -> None:
-        pass
+        self._answers = Answers()
 
 
 class LocalProcesses:
@@ -61,7 +64,7 @@ class LocalProcesses:
             while waiting and len(self._busy) < self.count:
                 number, inputs, code, seed = waiting.popleft()
                 pool = self._idle.pop() if self._idle else _process()
-                self._busy[pool.submit(run_packed, inputs, code, seed)] = number, pool
+                self._busy[pool.submit(run_packed, *inputs, code, seed)] = number, pool
             for future in wait(self._busy, return_when=FIRST_COMPLETED).done:
                 number, pool = self._busy.pop(future)
                 if isinstance(future.exception(), BrokenExecutor):
@@ -106,9 +109,11 @@ class DaskCluster:
             warnings.filterwarnings("ignore", "Sending large graph")
             for number, inputs, code, seed in _packed(jobs):
                 # As a task, and not scattered, the inputs outlive the worker that holds them.
-                if inputs not in shared:
-                    shared[inputs] = submit(bytes, inputs, pure=False)
-                future = submit(run_packed, shared[inputs], code, seed, simulator(), pure=False)
+                for part in inputs:
+                    if part not in shared:
+                        shared[part] = submit(bytes, part, pure=False)
+                parts = [shared[part] for part in inputs]
+                future = submit(run_packed, *parts, code, seed, simulator(), pure=False)
                 numbers[future] = number
         for future in as_completed(numbers, loop=self._client.loop):
             try:
@@ -139,14 +144,14 @@ def _watch_parent(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _packed(jobs: Mapping[int, Job]) -> Iterator[tuple[int, bytes, bytes, int]]:
+def _packed(jobs: Mapping[int, Job]) -> Iterator[tuple[int, tuple[bytes, bytes], bytes, int]]:
     """Yield each job's number, pickled inputs and code, and seed. Shared parts are pickled once."""
-    inputs: dict[int, bytes] = {}
+    inputs: dict[int, tuple[bytes, bytes]] = {}
     code: dict[tuple[int, int], bytes] = {}
     for number, job in jobs.items():
         data, pair = id(job.experiment.inputs), (id(job.experiment), id(job.measure))
         if data not in inputs:
-            inputs[data] = pickle.dumps(job.experiment.inputs)
+            inputs[data] = pack_inputs(job.experiment.inputs)
         if pair not in code:
             code[pair] = pack_code(job)
         yield number, inputs[data], code[pair], job.seed
