@@ -45,7 +45,7 @@ class Losses:
 
     zone: bool = False
     nodes: int = 0
-    keeps_nodes: bool = False  # With this, a zone's nodes fail and are not deleted.
+    keeps_nodes: bool = False  # With this, a zone's nodes only fail, and each case has a loss.
 
     def __post_init__(self) -> None:
         if type(self.nodes) is not int or self.nodes < 0:
@@ -74,8 +74,8 @@ class Losses:
         time = (inputs.loaded.warm_up or 0) + MINUTE
         if inputs.until is not None and inputs.until < time + MINUTE:
             raise InputError("until: to lose nodes, a run must last 2 minutes beyond its warm-up")
-        documents = build_start(inputs.loaded).documents
-        nodes = _nodes(documents)
+        documents = build_start(dataclasses.replace(inputs.loaded, load=None)).documents
+        nodes, bare = _nodes(documents), [d for d in documents if is_bare(d) and _runs_for_ever(d)]
         lost: dict[str, list[Node]] = defaultdict(list)
         if self.zone:
             for node in sorted(nodes, key=lambda node: node.zone):
@@ -87,10 +87,10 @@ class Losses:
                 largest = _largest_first([node for node in nodes if node.cluster == member])
                 whose = f" of {member}" if member else ""
                 lost[f"{counted(self.nodes, 'largest node')}{whose} lost"] = largest[: self.nodes]
-        cases = {"": inputs}
+        cases = {} if self.keeps_nodes else {"": inputs}
         loaded = _with_endless_retries(inputs.replace(settings={"victims": "requeue"}).loaded)
         for name, gone in lost.items():
-            loss = _deletion_events(time, gone, documents, name)
+            loss = _deletion_events(time, gone, bare, name)
             if self.keeps_nodes:
                 loss = [LoadedEvent(time, EventSpec(fail=NodesSpec(zone=Name(gone[0].zone))), name)]
             events = (*loaded.events, *loss)
@@ -158,7 +158,7 @@ def _largest_first(nodes: list[Node]) -> list[Node]:
 
 
 def _deletion_events(
-    time: int, nodes: list[Node], documents: list[Document], source: str
+    time: int, nodes: list[Node], bare: list[Document], source: str
 ) -> Iterable[LoadedEvent]:
     """Make the events that delete these nodes, and that bring their bare pods back."""
     names = {node.full_name for node in nodes}
@@ -169,12 +169,7 @@ def _deletion_events(
     )
     yield LoadedEvent(time, EventSpec(delete=[]), source, gone)
     # Nothing would replace a bare pod. Applied again, it comes back only if it was lost.
-    bare = [
-        d
-        for d in documents
-        if is_bare(d) and _runs_for_ever(d) and dumps.node_of(d) in ("", *names)
-    ]
-    if bare:
+    if bare := [pod for pod in bare if dumps.node_of(pod) in ("", *names)]:
         yield LoadedEvent(time, EventSpec(apply=[]), source, tuple(dumps.repacked(bare)))
 
 
