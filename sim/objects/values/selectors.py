@@ -76,9 +76,10 @@ class LabelSelector(StrictStruct, frozen=True, cache_hash=True):
         return equalities(self.match_labels) + self.match_expressions
 
     def matches(self, labels: Mapping[str, str]) -> bool:
-        return self.match_labels.items() <= labels.items() and all(
-            each.accepts(labels.get(each.key)) for each in self.match_expressions
-        )
+        if not self.match_labels.items() <= labels.items():
+            return False
+        expressions = self.match_expressions
+        return not expressions or all(each.accepts(labels.get(each.key)) for each in expressions)
 
     def narrowed(self, more: Iterable[Requirement]) -> Self:
         """Return a copy that also has these requirements."""

@@ -12,6 +12,7 @@ from sim.objects.pods.pod import Pod
 from sim.objects.pods.shape import Shape
 from sim.scheduler.framework.guard import method
 from sim.scheduler.framework.interface import POINTS, BuiltIn, Plugin, Reads, hints_of, implements
+from sim.util.memo import Memo
 
 _SIGNED_POINTS = ("preFilter", "filter", "score")
 
@@ -105,6 +106,8 @@ class RunningProfile:
             if point != "preScore"  # PreScore is called together with Score.
         }
         sorter, self.sort_key = self.points.pop("queueSort")[0]
+        # The key has a flag for each plugin, which says whether it skips a pod.
+        self.steps_without = Memo(self._steps_without)
         self.users_sort_key = None if is_trusted(sorter.plugin) else self.sort_key
         self.binds_by_default = all(is_trusted(handle.plugin) for handle, _ in self.points["bind"])
         self.scores = bool(layout.points["score"])
@@ -127,6 +130,16 @@ class RunningProfile:
             handle.plugin for handle in self.handles if implements(handle.plugin, "pick_gpu")
         ]
         self.pick_gpu = method(pickers[0], "pick_gpu") if pickers else None
+
+    def _steps_without(self, skips: tuple[bool, ...]) -> dict[str, list[Step]]:
+        def takes_part(point: str, handle: PluginHandle) -> bool:
+            # As upstream, a plugin that left the pod alone has its say in the failure message.
+            return not skips[handle.index] or (point == "postFilter" and is_trusted(handle.plugin))
+
+        return {
+            point: [step for step in steps if takes_part(point, step.handle)]
+            for point, steps in self.points.items()
+        }
 
     @contextmanager
     def rewinding_random(self) -> Iterator[None]:

@@ -23,6 +23,7 @@ from sim.scheduler.framework.interface import PASS, SKIP, Only, Reads, Refusal, 
 from sim.scheduler.framework.node_answers import remembering
 from sim.scheduler.framework.profile import PluginHandle, RunningProfile, Step
 from sim.util.arrays import Ints, Mask, Numbers
+from sim.util.reuse import reused
 
 ROW, PLACE, GAP = range(3)
 
@@ -102,23 +103,12 @@ class ShapePlugins:
         # This adds any new column now, and not in the middle of a cycle.
         _ = cluster.footprints[pod.shape]
         self.states = states = [handle.prepare(pod) for handle in profile.handles]
-        self.steps = profile.points.copy()
-        for point, steps in profile.points.items():
-            if steps:
-                self.steps[point] = [
-                    step for step in steps if states[step.handle.index] is not SKIP
-                ]
-        # As upstream, a plugin that left the pod alone still has its say in the failure message.
-        self.steps["postFilter"] = [
-            step
-            for step in profile.points["postFilter"]
-            if states[step.handle.index] is not SKIP or is_trusted(step.handle.plugin)
-        ]
+        self.steps = profile.steps_without[tuple([state is SKIP for state in states])]
         self.pre_filters = self.steps["preFilter"]
         self.filters = self.steps["filter"]
         self.scorers = self.steps["score"]
         self.binds_without_plugins = profile.binds_by_default and not any(
-            self.steps[point] for point in ("reserve", "permit", "preBind", "postBind")
+            map(self.steps.__getitem__, ("reserve", "permit", "preBind", "postBind"))
         )
         self._has_ephemeral_volumes = any(volume.ephemeral for volume in pod.spec.volumes)
         self.narrowed_by: list[str] = []
@@ -277,6 +267,7 @@ class ShapePlugins:
         return cluster.derived((handle, point, handle.hints.cache_key(pod, state)), ask)
 
 
+@reused
 def key_without_requests(shape: Shape, with_labels: bool = True) -> Hashable:
     """Return a key that is equal for shapes that differ only in amounts other than GPUs.
 
