@@ -51,7 +51,7 @@ def diagnose(run: DryRun) -> tuple[list[Why], list[Remedy]]:
 def too_large(run: DryRun) -> list[str]:
     """Say which of the pod's requests not even an empty node could meet."""
     for handle, state, rows, verdicts in reversed(run.all_refusals):
-        if handle.name == "NodeResourcesFit" and len(rows) and verdicts.all():
+        if handle.is_fit and len(rows) and verdicts.all():
             return list(beyond_every_node(run.plugins.cluster, run.pod, state.names))
     return []
 

@@ -218,6 +218,10 @@ class BuiltIn(Plugin[State]):
     may_err: ClassVar[bool] = False  # This says that the filter can answer ERROR.
     # This says that the state depends on the amounts that a pod requests.
     reads_amounts: ClassVar[bool] = False
+    # This says that the filter refuses the nodes whose taints repel a pod, and no others.
+    follows_taints: ClassVar[bool] = False
+    # This says that PostFilter makes room by evicting a node's pods of lower priority.
+    preempts: ClassVar[bool] = False
 
     def resized(self, pod: Pod, state: State) -> State | Skip | None:
         """Adapt the state of a pod that differs only in its amounts. See `reads_amounts`."""

@@ -186,7 +186,7 @@ class ShapePlugins:
 
     @cached_property
     def preempts(self) -> bool:
-        return any(handle.name == "DefaultPreemption" for handle, _ in self.steps["postFilter"])
+        return any(handle.hints.preempts for handle, _ in self.steps["postFilter"])
 
     def _settle_pre_filters(self, pod: Pod) -> Ints:
         """Run the PreFilters that read nodes alone once and for all; return the rows to search."""

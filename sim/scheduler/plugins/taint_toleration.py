@@ -26,6 +26,7 @@ class TaintToleration(BuiltIn[Tolerations]):
 
     reads = Reads.NODE
     reasons = ("node(s) had untolerated taint(s)",)
+    follows_taints = True
     idle_points = ("preScore",)
 
     def prepare(self, pod: Pod) -> Tolerations:

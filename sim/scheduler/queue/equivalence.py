@@ -151,8 +151,8 @@ class Equivalence:
             cells[col.PREEMPTS] = True
             self._highest_preemptor = max(self._highest_preemptor, pod.priority)
         group = self.by_key[key] = Group(key, index)
-        filters = [handle.name for handle, _ in plugins.steps["filter"]]
-        if plugins.only_built_in_filters and "TaintToleration" in filters:
+        follows_taints = any(handle.hints.follows_taints for handle, _ in plugins.steps["filter"])
+        if plugins.only_built_in_filters and follows_taints:
             group.tolerations = pod.spec.tolerations
         return group
 

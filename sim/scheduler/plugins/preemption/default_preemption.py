@@ -48,6 +48,7 @@ class DefaultPreemption(BuiltIn[None]):
     """This plugin samples the nodes where eviction could help, and nominates the best of them."""
 
     reads = Reads.NODE_PODS
+    preempts = True
     idle_points = ("preEnqueue",)
 
     def configure(self, args: Mapping[str, Any]) -> None:
