@@ -3,6 +3,8 @@
 import pytest
 from hypothesis import settings
 
+from sim.scheduler.fastpath.choosing import FUSING
+
 
 def pytest_addoption(parser):
     parser.addoption(
@@ -13,6 +15,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    FUSING.uses_left = 0  # The tests take the same paths whether or not the kernels are cached.
     if config.getoption("quick"):
         settings.register_profile("quick", max_examples=20)
         settings.load_profile("quick")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
+from functools import cached_property
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
@@ -37,6 +38,24 @@ def inlined_kernel(function: F) -> F:
 def interpreted(compiled: F) -> F:
     """Return the plain Python function behind a kernel, which runs without starting numba."""
     return cast(F, getattr(compiled, "py_func", compiled))
+
+
+class Postponed:
+    """A kernel is not compiled for a process's first uses of it, if these have a slower way."""
+
+    def __init__(self, compiled: Callable[..., Any], uses: int) -> None:
+        self._compiled: Any = compiled
+        self.uses_left = uses
+
+    def is_due(self) -> bool:
+        """Count a use, and return whether the kernel is to serve it and all that follow."""
+        self.uses_left -= 1
+        return self.uses_left < 0 or self._is_on_disk
+
+    @cached_property
+    def _is_on_disk(self) -> bool:
+        cache = self._compiled._cache
+        return isinstance(cache, KernelCache) and cache.has_entry()
 
 
 def _compiled(function: F, counts_references: bool = False, inline: bool = False) -> F:

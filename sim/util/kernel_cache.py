@@ -23,6 +23,11 @@ class KernelCache(FunctionCache):
         super().__init__(function)
         self._function, self._options = function, repr(options)
 
+    def has_entry(self) -> bool:
+        """Return whether the kernel, as it is now, is there for any types of arguments."""
+        own = self._options, digest(self._function)
+        return any(key[-2:] == own for key in self._cache_file._load_index())
+
     def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
         return (*super()._index_key(signature, codegen), self._options, digest(self._function))
 

@@ -42,6 +42,8 @@ def test_a_read_only_install_runs(tmp_path, home_is_writable):
 CHOOSE = """
 import sim
 from numba.core import event
+from sim.scheduler.fastpath.choosing import FUSING
+FUSING.uses_left = 0
 cores = {"big": 8, "small": 2}
 pools = {name: {"nodes": 1, "allocatable": {"cpu": cpu}} for name, cpu in cores.items()}
 with event.install_recorder("numba:compile") as compiled:
@@ -69,3 +71,25 @@ def test_a_change_to_an_inlined_kernel_or_constant_reaches_runs(tmp_path):
     assert choose("3") == ["small", "compiled"]
     edit(r"\nMAX_SCORE = 100", r"\nMAX_SCORE = -100")
     assert choose("4") == ["big", "compiled"]
+
+
+SMALL = """
+import sys
+import sim
+from sim.scheduler.fastpath.scan import best_of_sample
+jobs = {"arrivals": {"rate": "60/h", "count": int(sys.argv[1])}, "runTime": "5m"}
+pools = {"all": {"nodes": 9, "allocatable": {"cpu": 4}}}
+result = sim.run({"pools": pools, "workloads": {"jobs": jobs | {"requests": {"cpu": [1, 2]}}}})
+print(bool(best_of_sample.overloads), *result.pods["node"][:50])
+"""
+
+
+def test_the_fused_kernel_is_compiled_for_a_large_run_and_then_serves_small_ones(tmp_path):
+    def run(pods):
+        env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        command = [sys.executable, "-c", SMALL, str(pods)]
+        return subprocess.check_output(command, env=env, text=True).split()
+
+    first, large, again = run(50), run(2100), run(50)
+    assert [first[0], large[0], again[0]] == ["False", "True", "True"]
+    assert first[1:] == again[1:]

@@ -13,9 +13,14 @@ from sim.scheduler.batching import Batch
 from sim.scheduler.cycle import Cycle
 from sim.scheduler.diagnosis import first_error
 from sim.scheduler.fastpath.fused import Fused
+from sim.scheduler.fastpath.scan import best_of_sample
 from sim.scheduler.fastpath.shape_cache import CachedShapePlugins, ShapeCache
 from sim.scheduler.ties import TieBreaker
 from sim.util.arrays import Ints
+from sim.util.jit import Postponed
+
+# Compiling the fused kernel takes far longer than a small run spends in plain cycles.
+FUSING = Postponed(best_of_sample, uses=2000)
 
 
 class Chooser:
@@ -30,6 +35,7 @@ class Chooser:
     ) -> None:
         self._cluster, self._shape_cache, self._ties = cluster, shape_cache, ties
         self._nominations = cluster.part(Nominations)
+        self._fuses = False
         self.cursor = 0  # The next search begins at this place in the search order.
         # A batch serves only the very next attempt, which may be one that the queue accounts for.
         self._batch: Batch | None = None
@@ -43,9 +49,11 @@ class Chooser:
         shape, ties = pod.shape, self._ties
         batch, self._batch = self._batch, None
         fused = self._shape_cache.fully_fused.get(shape.resized_from or shape)
+        if not self._fuses:
+            self._fuses = FUSING.is_due()
         # The kernel gives no reasons, so the plain cycle repeats each of its failures. If the last
         # pod of this shape found no room, a new one probably will not, and so skips the kernel.
-        try_kernel = fused is None or fused.expects_room or is_retry
+        try_kernel = self._fuses and (fused is None or fused.expects_room or is_retry)
         if fused and try_kernel and ties.random and not self._nominations.row_of:
             row, self.cursor = fused.best(shape, self.cursor, ties)
             if row >= 0:
@@ -85,7 +93,7 @@ class Chooser:
         if batch and failures_before == self._failures_before:
             row = batch.choose(cycle, plugins.signature, store.clock.now)
         if row < 0:
-            rows, totals = self._ranking(cycle, plugins.fused)
+            rows, totals = self._ranking(cycle, plugins.fused if self._fuses else None)
             if not len(rows):
                 return -1
             rescores = store.release.batch_rescoring
