@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import Annotated
 
 import typer
@@ -10,6 +11,8 @@ from sim.cli.exit_status import MissedRequirementError
 from sim.cli.option_groups import ExperimentOptions, Keywords, OptionGroup, experiment_options
 from sim.cli.options import Folder, Json, Paths, Require, Seed
 from sim.cli.output import check_output, console, print_json, progress_bar, then_saving
+
+_PENDING, _MOST_PENDING = "pending", 10
 
 
 def run(
@@ -44,7 +47,8 @@ def explain(
         str,
         typer.Argument(
             metavar="POD",
-            help="The name of a pod or workload in the input, or a file with the manifest of one.",
+            help="The name of a pod or workload in the input, a file with the manifest of one,"
+            " or `pending` for every workload that has a pod without a node.",
             show_default=False,
         ),
     ],
@@ -64,8 +68,16 @@ def explain(
     """Show why each node refused a pod, its scores on the others, and whom it preempts."""
     from sim.runtime.running import Experiment, RunOptions
 
-    explanation = Experiment.of(paths, RunOptions(**options)).explain(pod, seed, at)
+    experiment = Experiment.of(paths, RunOptions(**options))
+    if pod != _PENDING:
+        explanation = experiment.explain(pod, seed, at)
+        print_json(explanation.to_dict()) if as_json else print(explanation)
+        return
+    found = experiment.explain_pending(seed, at)
     if as_json:
-        print_json(explanation.to_dict())
-    else:
-        print(explanation)
+        print_json([each.to_dict() for each in found])
+        return
+    *shown, more = [*map(str, islice(found, _MOST_PENDING)), next(found, None)]
+    print("\n\n\n".join(shown) or "No pod is pending.")
+    if more:
+        print("\nMore workloads have pending pods: name one, or add --json for all.")

@@ -9,6 +9,10 @@ from sim.engine.ledger import OpenWait, Pending
 from sim.objects.pods.pod import Pod
 
 
+class NodeComing(str):
+    """A line of an explanation that says that an autoscaler adds a node for the pod."""
+
+
 class Component:
     """A part that watches a store and writes to it, such as the controllers, a hub or a tier.
 

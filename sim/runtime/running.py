@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -18,7 +18,7 @@ from sim.objects.errors import InputError
 from sim.objects.values.duration import Duration
 from sim.results.metrics.requirements import Requirement
 from sim.runtime.explain.explanation import Explanation
-from sim.runtime.explain.in_run import explain_in_run
+from sim.runtime.explain.in_run import explain_in_run, explain_pending
 from sim.runtime.playback import Case, Playback, Progress
 from sim.runtime.result import Result, result_of, worst_of
 from sim.runtime.unnamed_plugins import enabling_unnamed, plugins_named_by
@@ -157,12 +157,19 @@ class Experiment:
         """Run until `at` or the end, and explain a pod that is named or described."""
         return self._explain_case(seed, None, pod, at)
 
+    def explain_pending(self, seed: int, at: Span | None = None) -> Iterator[Explanation]:
+        """Run until `at` or the end, and explain one waiting pod of each workload."""
+        return explain_pending(self._scheduled(seed, None), _span(at, "at"))
+
     def _explain_case(self, seed: int, case: Case | None, pod: Any, at: Span | None) -> Explanation:
+        return explain_in_run(self._scheduled(seed, case), pod, _span(at, "at"))
+
+    def _scheduled(self, seed: int, case: Case | None) -> Playback:
         playback = self.playback(seed)
         playback.schedule(case or next(iter(playback.cases()), None))
         if self.covers_cron_cycle:
             playback.cover_cron_cycle()
-        return explain_in_run(playback, pod, _span(at, "at"))
+        return playback
 
 
 def run(

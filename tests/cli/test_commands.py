@@ -98,6 +98,12 @@ def test_explain_shows_a_pod_at_its_decision_or_at_a_given_time(schedsim):
     assert "did you mean second" in schedsim("explain", "secnd", "cluster.yaml")[2]
 
 
+def test_explain_shows_every_workload_that_is_pending(schedsim):
+    asked = ("explain", "pending", "cluster.yaml", "--at", "30s")
+    assert "default/second" in [row["pod"] for row in json.loads(schedsim(*asked, "--json")[1])]
+    assert "Pod default/second, at 30 s: fits 0 of 2 nodes" in schedsim(*asked)[1]
+
+
 def test_explain_takes_a_manifest(schedsim):
     out = schedsim("explain", "new.yaml", "cluster.yaml", new_yaml=pod("new", 2, priority=5))[1]
     assert "Would preempt on a\n  default/second" in out

@@ -26,6 +26,7 @@ class Health(NamedTuple):
     current_healthy: int
     desired_healthy: int
     disruptions_allowed: int
+    expected_pods: int
 
 
 class _CoveredPods:
@@ -92,7 +93,14 @@ class DisruptionBudgets:
         else:
             expected = needed = 0
         healthy = len(covered.healthy)
-        return Health(healthy, needed, max(0, healthy - needed) if expected else 0)
+        return Health(healthy, needed, max(0, healthy - needed) if expected else 0, expected)
+
+    def remedy(self, key: str) -> str:
+        """Say what would make a budget allow an eviction."""
+        health = self.health(self._budgets[key]) if key in self._budgets else None
+        if health and health.current_healthy < health.expected_pods > health.desired_healthy:
+            return "find out why that workload lacks ready replicas"
+        return "loosen the budget"
 
     def _expected_pods(self, covered: _CoveredPods) -> int:
         """Add up the replicas of the pods' owners.

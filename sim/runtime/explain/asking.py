@@ -7,6 +7,7 @@ from typing import Any
 
 from sim.controllers.quotas.enforcement import TITLE as QUOTA
 from sim.engine.causes import CauseCode
+from sim.engine.component import NodeComing
 from sim.engine.ledger import Ledger
 from sim.objects.kinds.node import Node
 from sim.objects.values.duration import SECOND, format_duration
@@ -15,6 +16,7 @@ from sim.runtime.explain.history import Preemptions, RelatedPods
 from sim.runtime.explain.subjects import Subject, pod_called, pod_described
 from sim.runtime.world import World
 from sim.scheduler.explain.findings import Findings, examine
+from sim.scheduler.explain.remedies import Remedy
 from sim.tiers.multicluster.hub.explain import find_placements, sections, waits_by_cause
 
 
@@ -30,11 +32,15 @@ def explain_now(world: World, subject: Subject) -> Explanation:
         findings = examine(plane.scheduler, store.admission_hook.preview(pod))
     delivery = world.hub.by_workload.get(pod.shape.workload) if plane.name else None
     findings.tiers = sections(world.hub, delivery.placements) if delivery else {}
-    findings.tiers |= {tier.title: lines for tier in plane.tiers if (lines := tier.explain(pod))}
+    said = {tier.title: lines for tier in plane.tiers if (lines := tier.explain(pod))}
+    findings.tiers |= {title: list(map(str, lines)) for title, lines in said.items()}
+    if any(isinstance(line, NodeComing) for lines in said.values() for line in lines):
+        findings.remedies = [Remedy(changes=[], node="the autoscaler's new node")]
     if lines := plane.controllers.quotas.explain(pod):
         findings.tiers[QUOTA] = lines
         for remedy in findings.remedies:
             remedy["changes"] += plane.controllers.quotas.remedies(pod)
+    findings.remedies = [remedy for remedy in findings.remedies if remedy["changes"]]
     if reason := plane.scheduler.groups.reasons.get(pod):
         findings.tiers["PodGroup"] = [f"The pod waits with its group: {reason}"]
     cluster = None if without_nodes and findings.tiers else plane.name

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,24 @@ class _LastAttempt:
             self.explained = subject, explain_now(self._world, subject)
 
 
+def _play(playback: Playback, moment: int | None) -> None:
+    world = playback.world
+    world.advance(playback.until if moment is None else moment)
+    end = max(world.ledger.last_change, playback.window[1])
+    world.clock.stop_at(end if moment is None else moment)
+
+
+def explain_pending(playback: Playback, moment: int | None) -> Iterator[Explanation]:
+    """Play a run until the moment or its end, and explain one waiting pod of each workload."""
+    _play(playback, moment)
+    world, first_of = playback.world, dict[tuple[str, str], Subject]()
+    for plane in world.planes.values():
+        for pod in (pod for pod in plane.all_pods() if not pod.node):
+            first_of.setdefault((plane.name, pod.shape.workload or pod.key), Subject(plane, pod))
+    for subject in first_of.values():
+        yield concluded(world, subject, explain_now(world, subject))
+
+
 def explain_in_run(playback: Playback, pod: Any, moment: int | None) -> Explanation:
     """Play a run until the moment or its end, and explain a pod that is named or described.
 
@@ -49,12 +68,7 @@ def explain_in_run(playback: Playback, pod: Any, moment: int | None) -> Explanat
     world = playback.world
     named = isinstance(pod, str) and not Path(pod).is_file()
     last_attempt = _LastAttempt(world, pod) if named and moment is None else None
-    if moment is None:
-        world.advance(playback.until)
-        world.clock.stop_at(max(world.ledger.last_change, playback.window[1]))
-    else:
-        world.advance(moment)
-        world.clock.stop_at(moment)
+    _play(playback, moment)
     if not named:
         return explain_described(world, pod)
     subject = pod_called(world, pod)

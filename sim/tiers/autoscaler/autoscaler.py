@@ -283,7 +283,7 @@ class ClusterAutoscalerLoop:
             pod, budgets = next(iter(drain.refused.items()))
             text = (
                 f"a drain failed, because the budget {budgets[0]} kept {pod.shape.workload}, so the"
-                " node stays and costs: loosen the budget"
+                f" node stays and costs: {self._context.controllers.budgets.remedy(budgets[0])}"
             )
             self._store.ledger.warn(text, f"{TITLE}: node {name}")
         input_has_ended = owners.endless and self._clock.now > owners.horizon

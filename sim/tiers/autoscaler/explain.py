@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sim.controllers.nodes.drain import stays_with_node
+from sim.engine.component import NodeComing
 from sim.objects.kinds.node import Node
 from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import SECOND, format_duration
@@ -16,6 +17,7 @@ from sim.tiers.autoscaler.blockers import Blocker
 from sim.tiers.autoscaler.groups import Group
 from sim.util.text import counted
 
+_WOULD_TAKE = "a new node would take the pod"
 _HALTED = "It does nothing while so many nodes are not ready"
 
 
@@ -25,7 +27,7 @@ def about_pod(loop: ClusterAutoscalerLoop, pod: Pod) -> Iterator[str]:
     pending = [each for each in loop.pending() if each is not pod]
     with loop.copy(loop.pending() if pod in loop.unschedulable.pods else [*pending, pod]) as placed:
         if (node := placed.get(pod)) in loop.provider.starting:
-            yield f"The node {node} is starting up, and has room for it"
+            yield NodeComing(f"The node {node} is starting up, and has room for it")
         elif node:
             if pod in loop.unschedulable.pods:
                 yield f"It adds no node, because its own filters find room on {node}"
@@ -47,13 +49,14 @@ def _about_group(loop: ClusterAutoscalerLoop, group: Group, pod: Pod) -> Iterato
     for template in loop.groups.templates(group):
         [refusal] = loop.scale_up.refusals_of(template, [pod])
         limit = loop.scale_up.closed(group) or loop.scale_up.unavailable(template)
-        answer = "a new node would take the pod" + (f", but {limit}" if limit else "")
+        answer = _WOULD_TAKE + (f", but {limit}" if limit else "")
         if refusal:
             answer = f"a new node would refuse the pod: {refusal.reason}"
         zones_by_answer.setdefault(answer, []).append(template.node.zone)
     for answer, zones in zones_by_answer.items():
         where = f" in {', '.join(sorted(zones))}" if len(zones_by_answer) > 1 else ""
-        yield f"Group {group.name}{where}: {answer}"
+        line = f"Group {group.name}{where}: {answer}"
+        yield NodeComing(line) if answer == _WOULD_TAKE else line
     if not zones_by_answer:
         yield f"Group {group.name}: it has no healthy node to copy"
 

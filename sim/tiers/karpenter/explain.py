@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from sim.engine.component import NodeComing
 from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import NEVER, SECOND, format_duration
 from sim.tiers.karpenter.autoscaler import Autoscaler
@@ -27,12 +28,14 @@ def explain_waiting(karpenter: Autoscaler, pod: Pod) -> list[str]:
     plan = Plan(karpenter.state, karpenter.state.needs.entries(pods), seed=0)
     for host, planned in plan.on_hosts.items():
         if pod in planned and host.starting:
-            return [f"{host.name} ({host.node.instance_type}) is starting up, and has room for it."]
+            name = f"{host.name} ({host.node.instance_type})"
+            return [NodeComing(f"{name} is starting up, and has room for it.")]
         if pod in planned:
             return [f"It adds no node for the pod: by its own rules, {host.name} has room."]
     for claim in plan.claims:
         if pod in claim.pods:
-            return [f"It would launch {_described(claim)} for {counted(len(claim.pods), 'pod')}."]
+            pods_of_claim = counted(len(claim.pods), "pod")
+            return [NodeComing(f"It would launch {_described(claim)} for {pods_of_claim}.")]
     refusals = [f"  NodePool {name}: {text}" for name, text in plan.refusals(pod).items()]
     return ["It adds no node for the pod.", *refusals]
 

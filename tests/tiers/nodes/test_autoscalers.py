@@ -59,6 +59,16 @@ def test_a_limit_holds_and_is_explained(tier):
 
 
 @BOTH
+def test_only_its_quota_is_in_the_way_of_a_pod_that_would_get_a_node(tier):
+    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q"}}
+    quota["spec"] = {"hard": {"requests.cpu": 2}}
+    result = sim.run(*scaling(tier), node("small", cpu=1), quota, deployment("web", cpu=3))
+    [remedy] = result.explain("web").to_dict()["remedies"]
+    assert remedy["node"] == "the autoscaler's new node"
+    assert ["quota" in change for change in remedy["changes"]] == [True]
+
+
+@BOTH
 def test_a_pod_that_no_node_could_hold_gets_none(tier):
     result = sim.run(*scaling(tier), deployment("web", cpu=5), until="1h")
     assert result.summary()["provisioned"]["added"] == 0
