@@ -132,6 +132,13 @@ class Timeline:
     observed: Observed | None = None  # A recording tells this of the real cluster.
 
     @property
+    def share_of_rows(self) -> float:
+        """The share of the rows that arrive before `until`."""
+        if self.until is None or not (total := sum(map(len, self.rows))):
+            return 1.0
+        return sum(int((rows.arrival < max(self.until, 1)).sum()) for rows in self.rows) / total
+
+    @property
     def last_input(self) -> int:
         """The time of the last arrival, the last deadline, or the end of events or traffic."""
         times = [0, *(curve.length for rule in self.traffic for curve in rule.curves.values())]

@@ -33,7 +33,7 @@ def rows_of(seed=0, load=1, until="10d", **fields):
 def test_version_1_keeps_its_meaning():
     line = timeline(VERSION_1 / "scenario.yaml")
     [warning] = line.warnings
-    assert "history.csv: some of its rows arrive after the end" in warning
+    assert "history.csv: 4 of its rows arrive after the end" in warning
     assert (line.until, line.warm_up) == (12 * HOUR, 30 * MINUTE)
     assert (line.settings.tie_break, line.settings.latency.startup) == ("fixed", 4 * SECOND)
     prices = {

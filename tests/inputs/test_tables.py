@@ -130,14 +130,19 @@ def test_options_settle_what_is_ambiguous(tmp_path):
         ({"prioritty": 1}, "not used: prioritty (did you mean priority?)"),
         ({"cpu": [1, None]}, "row 1: cpu: is empty, so its pods ask for none"),
         ({"pods": ["2E+00", None]}, "row 1: pods: is empty, so the job has one pod"),
-        ({"name": ["\u00e9", "e\u0301"]}, "a name is repeated in 1 row"),
-        ({"name": "same"}, "a name is repeated in 1 row"),
+        ({"name": ["\u00e9", "e\u0301"], "arrival": 0}, "a name is repeated with the same"),
+        ({"name": "same", "arrival": 0}, "repeated with the same arrival in 1 row"),
     ],
 )
 def test_doubtful_tables_get_a_warning(columns, expected):
     line = timeline(jobs(2, **columns))
     assert [expected in text for text in line.warnings] == [True]
     assert len(set(line.rows[0].names.to_pylist())) == 2
+
+
+def test_runs_of_one_name_at_other_times_get_no_warning():
+    line = timeline(jobs(2, name="build", arrival=[0, 60]))
+    assert (line.warnings, line.rows[0].names.to_pylist()) == ([], ["build", "build.2"])
 
 
 def test_optional_columns_describe_the_pods():

@@ -119,7 +119,7 @@ def test_pods_that_fit_their_node_or_were_dumped_there_get_no_warning():
     assert not warnings_of(sim.run(NODE, dumped(pod("a", 5, **PINNED))))
 
 
-@pytest.mark.parametrize(("until", "late"), [(10, ["all"]), (20, ["some"]), (21, [])])
+@pytest.mark.parametrize(("until", "late"), [(10, ["all"]), (20, ["1"]), (21, [])])
 def test_rows_that_arrive_after_the_end(tmp_path, until, late):
     table = tmp_path / "jobs.csv"
     table.write_text("name,arrival,duration,cpu,memory\na,10,1,1,1Gi\nb,20,1,1,1Gi")

@@ -120,8 +120,9 @@ def build_start(loaded: LoadedInputs) -> Start:
         events = list(event_maker.events(loaded.events))
     events += list(recorded_events(loaded, events, warnings.warn))
     documents = queueing.added_to(documents, maker.nodes, warnings.warn)
-    if loaded.quota_factors:
-        documents = [with_scaled_quotas(each, loaded.quota_factors) for each in documents]
+    for factors in filter(None, (loaded.scale_quotas, loaded.quota_factors)):
+        by_resource = {"": 1.0} | factors if isinstance(factors, dict) else {"": factors}
+        documents = [with_scaled_quotas(each, by_resource) for each in documents]
     if load != 1:
         documents = with_load(documents, load, warnings.warn)
     documents, events = Pricer(documents, warnings.warn).priced_input(documents, events)
@@ -191,7 +192,7 @@ def draw_rows(loaded: LoadedInputs, start: Start, stream: Stream, warn: Warn) ->
         rows = replay(trace, origin, load, partial(start.capacity, trace.spec.cluster), streams)
         # A row that arrives just as the run ends is too late, unless the run has no length.
         if loaded.until is not None and (late := rows.arrival >= max(loaded.until, 1)).any():
-            some = "all" if late.all() else "some"
+            some = "all" if late.all() else f"{late.sum():,}"
             warn(
                 Remark(f"{some} of its rows arrive after the end of the run (`until`)"),
                 trace.source,

@@ -42,6 +42,7 @@ _SCALARS = {
     "requests_from_use": "requestsFromUse",
     "nodes": "nodes",
     "sharing": "sharing",
+    "scale_quotas": "scaleQuotas",
 }
 _MOST_NAMED = 5
 
@@ -312,10 +313,8 @@ def _shown_scalar(name: str, value: Any) -> str:
         return f"{value or 1:g}"
     if name == "nodes":
         return str(value or "as given")
-    if name == "sharing":
-        return str(value or "none")
-    if name == "requests_from_use":
-        return str(value or "none")
+    if name in ("sharing", "requests_from_use", "scale_quotas"):
+        return str(value or "none").replace("'", "")
     if name == "repack":
         return _shown(bool(value))
     return "unset" if value is None else format_duration(value / SECOND)

@@ -36,6 +36,7 @@ class LoadedInputs:
     # These patches are kept for the objects that pools, workloads and recordings bring later.
     patches: tuple[Patch, ...] = ()
     pool_sizes: dict[str, int] = field(default_factory=dict)
+    scale_quotas: float | dict[str, float] | None = None
     quota_factors: dict[str, float] = field(default_factory=dict)  # A plan sets these.
     settings: dict[str, Any] = field(default_factory=dict)
     until: int | None = None

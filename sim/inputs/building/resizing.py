@@ -67,7 +67,7 @@ class NodeMaker:
         models, zones, in_zone = group.models, group.zones or ("",), self._in_zone[group.name]
         if number and not group.catalog and len({each.type for each in group.members}) > 1:
             text = f"the pool {group.name} has nodes of several types; new ones are like"
-            model_name = models[0].node.name or "the given one"
+            model_name = models[0].node.instance_type or models[0].node.name or "the given one"
             self._warn(f"{text} {model_name}: give the pool a `type` to choose another", "")
         # A node of the same zone has the right values for every label that follows the zone.
         model_in = {z: next((m for m in models if m.node.zone == z), models[0]) for z in zones}

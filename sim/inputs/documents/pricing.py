@@ -22,7 +22,7 @@ from sim.util.text import counted
 
 _OVERRULED = (
     "Karpenter's nodes are of many types, so they cost what the catalog says and not the pool's"
-    " `price`{}: put your own prices in the catalog, and give it to every variant that you compare"
+    " `price`{}: to use your own prices, put them in the catalog"
 )
 _AMOUNTS = ". For its {} at the start, that is {:,.2f} an hour and not {:,.2f}"
 _NO_SUCH_PRICE = ". The catalog has no {} price for some of them, so these count as on-demand"

@@ -362,6 +362,7 @@ class Scenario(StrictStruct, frozen=True):
     workloads: dict[str, Any] | None = None
     queues: dict[str, Any] | None = None
     sharing: Sharing | None = None
+    scale_quotas: Positive | dict[str, Positive] | None = None
     traces: tuple[str | TraceSpec, ...] | None = None
     events: tuple[EventSpec, ...] | None = None
     settings: dict[str, Any] | None = None

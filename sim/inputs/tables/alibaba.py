@@ -117,7 +117,7 @@ def openb_pods(sheet: Sheet, spec: TraceSpec, job: JobTemplate, warn: Warn) -> T
     rows = _rows(
         sheet,
         requests,
-        names=row_names(sheet, column("name"), warn),
+        names=row_names(sheet, column("name"), times.arrival, warn),
         arrival=times.arrival,
         run_time=times.run_time,
         deadline=times.deadline,
@@ -176,7 +176,7 @@ def dlrm(sheet: Sheet, spec: TraceSpec, job: JobTemplate, warn: Warn) -> Table:
     rows = _rows(
         sheet,
         requests,
-        names=row_names(sheet, column("instance_sn"), warn),
+        names=row_names(sheet, column("instance_sn"), created, warn),
         arrival=np.maximum(created, 0),
         run_time=np.where(ran & ends, deleted - started, NEVER),
         deadline=np.where(~ran & ends, deleted, NEVER),

@@ -101,7 +101,7 @@ def read_table(sheet: Sheet, spec: TraceSpec, jobs: dict[str, JobTemplate], warn
         raise InputError(f"{source}: only some templates are all-at-once; set allAtOnce")
     rows = PodRows(
         source,
-        row_names(sheet, columns.get("name"), warn),
+        row_names(sheet, columns.get("name"), times.arrival, warn),
         arrival=times.arrival,
         run_time=np.where(times.run_time == NEVER, template_run_times, times.run_time),
         deadline=times.deadline,
@@ -228,7 +228,7 @@ def _check_day_numbers(column: Column, times: Ints, ends: bool, warn: Warn) -> N
         warn(f"{text} (it is read as seconds)", column.sheet.source)
 
 
-def row_names(sheet: Sheet, column: Column | None, warn: Warn) -> pa.Array:
+def row_names(sheet: Sheet, column: Column | None, arrival: Ints, warn: Warn) -> pa.Array:
     """Return a unique name for each row. A row without one is named by its number."""
     if column is None or pc.any(pc.equal(column.cells, "")).as_py():
         numbers = pa.array(sheet.rows).cast(pa.string())
@@ -238,14 +238,17 @@ def row_names(sheet: Sheet, column: Column | None, warn: Warn) -> pa.Array:
         names = pc.if_else(pc.equal(column.cells, ""), names, column.cells)
     else:
         names = column.cells
-    if repeats := len(names) - len(names.unique()):
+    if len(names.unique()) == len(names):
+        return names
+    # The runs of one pipeline share a name, but only a copy of a row also shares its arrival.
+    distinct = pa.table({"name": names, "arrival": arrival}).group_by(["name", "arrival"])
+    if repeats := len(names) - len(distinct.aggregate([])):
         text = (
-            f"a name is repeated in {counted(repeats, 'row')}; each is a job of its own, so remove"
-            " any that were exported twice"
+            f"a name is repeated with the same arrival in {counted(repeats, 'row')}; each is a job"
+            " of its own, so remove any that were exported twice"
         )
         warn(text, sheet.source)
-        return unique_names(names)
-    return names
+    return unique_names(names)
 
 
 def check_gpus(column: Column, amounts: Ints) -> None:

@@ -115,4 +115,5 @@ variants:
     traces: [{file: shapes.csv, where: [gpu > 0], fill: {to: 0.25, of: nvidia.com/gpu}}]
     queues: {default: {nvidia.com/gpu: 8, weight: 2, cohort: all}}
     sharing: fair
+    scaleQuotas: 1
 plugins: [tight.py]
