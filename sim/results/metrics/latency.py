@@ -221,7 +221,19 @@ def wait_periods(facts: Facts) -> WaitPeriods:
     kept = start < end
     cause = np.insert(waits.cause, at, facts.names.cause_codes.index(SCHEDULING.code))[kept]
     message = np.insert(waits.message, at, facts.names.messages.index(""))[kept]
-    return WaitPeriods(pod[kept], start[kept], end[kept], cause, message)
+    periods = WaitPeriods(pod[kept], start[kept], end[kept], cause, message)
+    _blame_lost_volumes(facts, periods)
+    return periods
+
+
+def _blame_lost_volumes(facts: Facts, periods: WaitPeriods) -> None:
+    """Give its true cause to a pod whose volume is lost, whichever filters refused it first."""
+    codes, unplaced = np.array(facts.names.cause_codes), facts.unplaced
+    if (is_lost := (codes == CauseCode.VOLUME)[unplaced.cause]).any():
+        cause = np.full(len(facts.pods.shape), NONE)
+        cause[unplaced.pod[is_lost]] = unplaced.cause[is_lost]
+        rows = (cause[periods.pod] != NONE) & (codes == CauseCode.REFUSED)[periods.cause]
+        periods.cause[rows] = cause[periods.pod[rows]]
 
 
 def seconds_by_cause(

@@ -35,7 +35,7 @@ _SKEW = SKEW | {"seconds_above_max_skew": SECONDS}
 _AVAILABLE = all_of(SHARE, "min", "mean", "final")
 _LATENCY_PARTS: Schema = {ANY: {"mean": SECONDS, "share": SHARE}}
 _JOBS: Schema = {
-    **all_of(NUMBER, "submitted", "never_started"),
+    **all_of(NUMBER, "submitted", "never_started", "started_after_window"),
     "wait": WAITS,
     "hours": {ANY: all_of(NUMBER, "useful", "idle", "lost")},
 }
@@ -64,12 +64,14 @@ _CORE: Schema = {
     "skew": {
         **_SKEW,
         "workloads_ending_above_max_skew": NUMBER,
-        "by_key": {ANY: _SKEW},
+        "by_key": {ANY: _SKEW | {"workloads_ending_uneven": NUMBER}},
         "by_workload": {ANY: {ANY: _SKEW | {"max_skew": NUMBER}}},
     },
     "availability": _AVAILABLE
     | all_of(NUMBER, "workloads_down", "workloads_down_from_start", "workloads_ending_short"),
-    "available": {ANY: _AVAILABLE | {"down_seconds": SECONDS, "fell_to": SHARE}},
+    "available": {
+        ANY: _AVAILABLE | all_of(SECONDS, "down_seconds", "outage_seconds") | {"fell_to": SHARE}
+    },
     "preemptions": {
         **all_of(NUMBER, "victims", "preemptors"),
         "work_lost_seconds": SECONDS,

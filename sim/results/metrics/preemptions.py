@@ -50,10 +50,13 @@ def _losses(facts: Facts) -> tuple[Ints, Ints, Floats]:
         plain &= pods.outcome[victims] != facts.names.outcomes.index(FINISHED)
     start = np.concatenate([rows.started[first_row[plain]], start[lost]])
     end = np.concatenate([pods.ended[victims[plain]], periods.end[lost]])
+    pod = np.concatenate([victims[plain], periods.pod[lost]])
+    # A stand-in for a CronJob's runs is only taken to work all the time. The last two are no job's.
+    is_work = np.append(facts.jobs.stand_in, [False, False])[pods.job[pod]] == 0
     return (
         np.concatenate([first_row[plain], row[lost]]),
-        np.concatenate([victims[plain], periods.pod[lost]]),
-        np.maximum(np.minimum(end, facts.about.end) - start, 0) / SECOND,
+        pod,
+        is_work * np.maximum(np.minimum(end, facts.about.end) - start, 0) / SECOND,
     )
 
 

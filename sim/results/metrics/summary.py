@@ -188,7 +188,11 @@ def _skew(facts: Facts) -> Data:
             headline[key].append((workload, by_spread[i]))
     return _most_skewed([row for rows in headline.values() for row in rows]) | {
         "workloads_ending_above_max_skew": len(np.unique(spreads.workload[ends_above])),
-        "by_key": {key: _most_skewed(rows) for key, rows in headline.items()},
+        "by_key": {
+            key: _most_skewed(rows)
+            | {"workloads_ending_uneven": sum(row["final"] > 1 for _, row in rows)}
+            for key, rows in headline.items()
+        },
         "by_workload": by_workload,
     }
 

@@ -30,7 +30,7 @@ def headline(summary: Summary) -> Note:
 def _outage(summary: Summary) -> Iterator[Note]:
     """Speak of the workloads that fell, since the others lost nothing."""
     rows = summary["available"]
-    lengths = (row["down_seconds"] for row in rows.values() if row["fell_to"] == 0)
+    lengths = (row["outage_seconds"] for row in rows.values() if row["fell_to"] == 0)
     if down := [seconds for seconds in lengths if seconds >= 1]:
         length = f"{'up to ' * (len(down) > 1)}{duration(max(down))}"
         yield Note(f"{counted(len(down), 'workload')} had no ready replica, for {length}", "bad")

@@ -171,7 +171,10 @@ def legend(axes: Axes, entries: Sequence[tuple[Artist, str]]) -> None:
 
     A legend at the side would give the time axes of different plots different widths.
     """
-    handles, texts = [artist for artist, _ in entries], [label(text) for _, text in entries]
+    handles, texts = (
+        [artist for artist, _ in entries],
+        [printable(text, 2 * LABEL_LENGTH) for _, text in entries],
+    )
     size = FontProperties(size=mpl.rcParams["legend.fontsize"]).get_size_in_points()
     inches = axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi
     letters = int(1.05 * inches / (size * _LETTER_WIDTH))

@@ -60,7 +60,7 @@ def pending(facts: Facts) -> Plot:
             top = below + mean
             area = axes.stairs(top, edges / clock.unit, baseline=below, fill=True, color=colour)
             area.set_linewidth(0)
-            entries.append((area, _short(cause)))
+            entries.append((area, cause))
             below = top
         total = clock.trace(axes, steps.time, steps.counts(), INK, linewidth=0.7)
         entries.append((total, "all, with brief peaks in grey" if axes.collections else "all"))
@@ -139,13 +139,8 @@ def causes(facts: Facts) -> Plot:
     return figure
 
 
-def _short(cause: str) -> str:
-    """Drop the leading `node(s)` from a cause that is too long for a legend."""
-    return cause.removeprefix("node(s) ") if len(cause) > style.LABEL_LENGTH else cause
-
-
 def _wrapped(cause: str) -> str:
-    return textwrap.fill(printable(cause, 70), 40, max_lines=2, placeholder="...")
+    return textwrap.fill(printable(cause, 110), 56, max_lines=2, placeholder="...")
 
 
 def _cumulative(axes: Axes, seconds: Floats, least: float, most: float, colour: str) -> Artist:

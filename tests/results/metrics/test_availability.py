@@ -39,6 +39,23 @@ def test_one_that_comes_up_late_counts_once_it_falls(fails):
     assert result.metric("availability.workloads_down") == fails
     assert result.metric("availability.min") == (0 if fails else None)
     assert ("fell to" in words(result)) == fails
+    assert result.metric("availability.workloads_down_from_start") == 1
+
+
+def test_an_outage_leaves_out_the_time_before_the_first_replica():
+    events = [{"at": "2h", "apply": node("c", labels={"disk": "none"})}, {"at": "3h", "fail": "c"}]
+    result = run(BROKEN, events=events, until="4h")
+    [row] = result.summary()["available"].values()
+    assert (row["down_seconds"], row["outage_seconds"]) == pytest.approx((3 * 3600, 3600), abs=15)
+    assert words(result).startswith("1 workload had no ready replica, for 1 h")
+
+
+def test_workloads_without_a_rule_count_as_uneven():
+    events = [{"at": "1h", "drain": "a"}, {"at": "2h", "apply": node("a")}]
+    for given, uneven in (([], 0), (events, 1)):
+        skew = run(deployment("web", 4, cpu="100m"), events=given).summary()["skew"]
+        assert skew["by_key"][HOST]["workloads_ending_uneven"] == uneven
+        assert skew["workloads_ending_above_max_skew"] == 0
 
 
 def test_one_that_is_short_from_the_start_has_not_fallen():

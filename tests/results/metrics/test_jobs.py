@@ -375,6 +375,13 @@ def test_the_stand_in_for_a_cron_jobs_runs_neither_waits_nor_fails():
     assert "own" in failure and "tick" not in failure
 
 
+def test_a_stand_in_loses_no_work():
+    urgent = {"workloads": {"urgent": once("1h") | {"priority": 100, "requests": {"cpu": 1}}}}
+    result = sim.run(node("a", cpu=1), cron_job("* * * * *", run=None), urgent, until="3h")
+    lost = result.summary()["preemptions"]
+    assert (lost["victims"], lost["work_lost_seconds"]) == (1, 0)
+
+
 def test_a_stand_in_that_starts_late_is_in_no_figure_of_waits():
     inputs = node("a", cpu=1), job("first", run="2h"), cron_job("* * * * *", run=None)
     result = sim.run(*inputs, until="3h")

@@ -41,9 +41,12 @@ def jobs_by(facts: Facts, jobs: JobHistories, group: Ints, count: int) -> list[D
     started, real = jobs.started != NEVER, ~jobs.stand_in
     measured = _has_wait(facts, jobs)
     waits = statistics(jobs.wait[measured], group[measured], count)
+    start, end = facts.about.window
+    is_late = real & started & (jobs.started > end) & (start < end)
     rows = records(
         submitted=np.bincount(group[real], minlength=count),
         never_started=np.bincount(group[real & ~started], minlength=count),
+        started_after_window=np.bincount(group[is_late], minlength=count),
     )
     for row, wait in zip(rows, waits, strict=True):
         row |= {"wait": wait, "hours": {name: {} for name in facts.names.resources}}

@@ -40,11 +40,13 @@ def available(facts: Facts, period: tuple[int, int] | None = None) -> dict[str, 
     least = 0.0 - steps.peak(-counted, start)
     fallen = _has_fallen(facts.replicas, steps)
     mean = steps.mean(shares, window)
+    down = (counted == 0) * steps.seconds(start, facts.about.end)
     rows = records(
         min=least,
         mean=mean,
         final=shares[steps.last],
-        down_seconds=steps.total((counted == 0) * steps.seconds(start, facts.about.end)),
+        down_seconds=steps.total(down),
+        outage_seconds=steps.total(down * fallen),
         fell_to=0.0 - steps.peak(np.where(fallen, -counted, np.nan), start),
     )
     names = [facts.names.workloads[code] for code in facts.replicas.workload[steps.first]]
@@ -52,8 +54,9 @@ def available(facts: Facts, period: tuple[int, int] | None = None) -> dict[str, 
 
 
 def is_down_from_start(row: Summary) -> bool:
-    """Tell whether a workload had no ready replica at first, and never fell to none."""
-    return bool(row["min"] == 0 and row["fell_to"] != 0)
+    """Tell whether a workload had no ready replica at first."""
+    before_any_fall = row["fell_to"] != 0 or row["down_seconds"] > row["outage_seconds"]
+    return bool(row["min"] == 0 and before_any_fall)
 
 
 def least_available(by_workload: dict[str, Data]) -> Data:
