@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import sim
+from tests.controllers.support import cron_job
 from tests.manifests import ZONE, near, pod, workload
 from tests.paths import ROOT
 
@@ -18,6 +19,22 @@ def cluster(replicas=24, **fields):
     pool = {"nodes": 9, "zones": ["a", "b", "c"], "allocatable": {"cpu": 4}, "price": "1/h"}
     web = {"replicas": replicas, "requests": {"cpu": 1}}
     return {"pools": {"general": pool}, "workloads": {"web": web}, **fields}
+
+
+def test_a_plan_pays_for_the_nodes_that_an_autoscaler_adds():
+    given = cluster()
+    limits = {"min": 0, "max": 4}
+    given["pools"]["extra"] = {"allocatable": {"cpu": 4}, "price": "2/h", "autoscale": limits}
+    found = plan(given, pool="general")
+    assert (found.sizes, found.nodes) == ({"general": 2}, 6)
+    assert found.summary()["cost_per_hour"] == 2 * 1 + 4 * 2
+    assert "an autoscaler adds the rest to extra" in " ".join(repr(found).split())
+    assert not any("events add" in text for text in found.summary()["warnings"])
+
+
+def test_the_report_covers_the_cycle_of_cron_jobs(tmp_path):
+    plan(cluster(), cron_job("0 9 * * *", run="10m"), lose_zone=True).save(tmp_path)
+    assert "window from 0 s to 9 h" in (tmp_path / "report.html").read_text()
 
 
 def database():
@@ -43,6 +60,9 @@ def test_a_volume_in_the_lost_zone_is_named_and_the_rest_is_sized():
     answer = plan(cluster(22), *database(), lose_zone=True, require="latency.max <= 1m")
     assert answer.sizes == {"general": 9}
     assert "db keeps 2 of 3: its volume is in the lost zone" in " ".join(repr(answer).split())
+    longest = plan(cluster(22), *database(), lose_zone=True, until="1h").result.waits
+    longest = longest.nlargest(1, "wait_seconds")
+    assert list(longest["cause"]) == ["its volume is in the lost zone"]
 
 
 def test_replicas_that_a_rule_keeps_out_of_the_other_zones_are_named():
@@ -116,6 +136,16 @@ def test_quotas_grow_with_the_nodes_until_every_team_is_served(gang):
     assert not verdict and verdict.note == "the worst is small"
     assert not plan(inputs)
     assert plan(inputs, grow_quotas=True).sizes == {"general": 8}
+    for factors in (2, {"cpu": 2}):
+        grown = inputs | {"scaleQuotas": factors}
+        assert all(sim.run(grown, {"pools": {"general": {"nodes": 8}}}).check())
+
+
+def test_a_bound_on_the_time_to_start_limits_waiting():
+    work = {"arrivals": {"burst": 2, "start": 1}, "runTime": "30m", "requests": {"cpu": 4}}
+    inputs = cluster() | {"queues": {"a": {"cpu": 4}}, "workloads": {"w": work | {"queue": "a"}}}
+    answer = plan(inputs, require="quota.queues[*].time_to_start.p95 <= 1h")
+    assert answer and not any("limits waiting" in text for text in answer.summary()["warnings"])
 
 
 def text_of(answer):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -10,8 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from msgspec.structs import replace
 
 from sim.results.folder import staged
+from sim.results.metrics.jobs.histories import JobHistories
 from sim.results.report.drawing import drawn
 from sim.results.saved import read_head
 from sim.results.units import Data
@@ -122,7 +125,8 @@ class Plan:
 
         target = Path(folder).expanduser()
         with staged(target, replace=holds_plan(target)) as new:
-            report = plan_page.report(self._summary, self.result._facts, self.result._summary)
+            run = _with_cron_cycle(self.result)
+            report = plan_page.report(self._summary, run._facts, run._summary)
             (new / "report.html").write_text(report, encoding="utf-8")
             (new / _INDEX).write_bytes(msgspec.json.format(msgspec.json.encode(self._summary)))
 
@@ -137,6 +141,16 @@ class Plan:
         from sim.studies.plan import page as plan_page
 
         return page.fragment(*plan_page.overview(self._summary))
+
+
+def _with_cron_cycle(result: Result) -> Result:
+    """Widen the window to the last run of a CronJob, since a plan plays those after its input."""
+    facts = result._facts
+    (start, end), last = facts.about.window, int(JobHistories(facts).submitted.max(initial=0))
+    if last <= end:
+        return result
+    about = replace(facts.about, window=(start, last))
+    return Result(dataclasses.replace(facts, about=about))
 
 
 def holds_plan(folder: Path) -> bool:

@@ -49,7 +49,7 @@ def blocked_pods(
 def limits_waiting(requirement: Requirement) -> bool:
     """Tell whether a requirement limits the waits of pods or jobs, or the pending pods."""
     keys = paths.split(requirement.path)
-    about_waits = keys[0] in ("latency", "jobs") and is_wait(requirement.path)
+    about_waits = is_wait(requirement.path)
     return (about_waits or keys[0] == "pending") and requirement.operator[0] != ">"
 
 

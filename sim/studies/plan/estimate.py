@@ -33,11 +33,8 @@ def initial_state(experiment: Experiment, pools: Sequence[Pool], seed: int) -> P
 
 def window_of(timeline: Timeline) -> Data:
     """Give the seconds after which runs are cut off, and the share of the rows that come before."""
-    if timeline.until is None:
-        return {"until": None, "share_of_rows": 1.0}
-    arrivals = np.concatenate([[], *(rows.arrival for rows in timeline.rows)])
-    share = float((arrivals < max(timeline.until, 1)).mean()) if len(arrivals) else 1.0
-    return {"until": timeline.until / SECOND, "share_of_rows": share}
+    until = None if timeline.until is None else timeline.until / SECOND
+    return {"until": until, "share_of_rows": timeline.share_of_rows}
 
 
 def device_models(playback: Playback) -> tuple[tuple[str, str], ...]:

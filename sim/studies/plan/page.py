@@ -12,7 +12,7 @@ from sim.results.blocks import Block, Chapter, Note, Picture, Summary, Table
 from sim.results.facts import Facts
 from sim.results.metrics.paths import unit_of
 from sim.results.metrics.requirements import Requirement
-from sim.results.report import run_page
+from sim.results.report import findings, run_page
 from sim.results.report.console import MOST_ROWS, first_names, first_study_rows
 from sim.results.report.page import page
 from sim.results.report.text import NOTHING, duration, in_unit, money, percent, verdict
@@ -33,7 +33,7 @@ _AVAILABILITY_HINT = (
 
 def overview(summary: Summary) -> tuple[Note, list[Chapter]]:
     """Give the headline and the chapters that a terminal or a notebook shows."""
-    parts = (_question, _opening, _beside_today, _types, _pools, _curve, _remarks)
+    parts = (_question, _beside_today, _types, _opening, _pools, _curve, _remarks)
     return _finding(summary), [Chapter("", list(part(summary))) for part in parts]
 
 
@@ -43,12 +43,12 @@ def report(summary: Summary, facts: Facts, run: Summary) -> str:
 
     curve = Picture.of(plan_plots.curve(summary), "Waiting and each requirement against cost")
     shown = summary["shown"]
-    which = f"The rest of this page shows one run with {_sizes(shown)}{_origin(shown)}."
-    parts = (_question, _opening, _beside_today, _types, _pools, _remarks)
+    which = f"The rest of this page shows one run with {_sizes(shown)}{_origin(shown)}"
+    parts = (_question, _beside_today, _types, _opening, _pools, _remarks)
     sections = [
         Chapter("", [block for part in parts for block in part(summary)]),
         Chapter("Other sizes", [curve, *_curve(summary)]),
-        Chapter("The worst run", [Note(which)]),
+        Chapter("The worst run", [Note(f"{which}: {findings.period(run)}.")]),
         *run_page.chapters_of(facts, run),
     ]
     return page(_finding(summary), sections)
@@ -65,6 +65,8 @@ def _sizes(point: Summary) -> str:
 def _finding(summary: Summary) -> Note:
     """Give the answer, with whatever makes it less than it seems."""
     answer, asked, doubts = _answer(summary), summary["question"], []
+    if scaled := _scaled(summary):
+        doubts.append(f"an autoscaler adds the rest to {first_names(scaled)}")
     if down := len(summary["stay_down"]):
         doubts.append(f"{counted(down, 'workload')} still {'loses' if down == 1 else 'lose'} pods")
     if down := len(summary["down_in_a_loss"]):
@@ -79,6 +81,10 @@ def _finding(summary: Summary) -> Note:
     return Note(
         "; ".join([answer.text, *doubts]), answer.tone if answer.tone == "bad" else "warning"
     )
+
+
+def _scaled(summary: Summary) -> list[str]:
+    return [name for name, pool in summary["pools"].items() if pool["scaled"]]
 
 
 def _answer(summary: Summary) -> Note:
@@ -101,7 +107,10 @@ def _priced(summary: Summary) -> str:
     point = summary["shown"]
     cost, total, text = point["cost_per_hour"], point["nodes"], _sizes(point)
     if summary["types"]:
-        text += f" of {printable(summary['types'][0]['type'], 60)}"
+        best, *others = summary["types"]
+        text += f" of {printable(best['type'], 60)}"
+        if best["architecture"] and any(o["architecture"] != best["architecture"] for o in others):
+            text += f" ({printable(best['architecture'], 20)})"
     if total != sum(point["sizes"].values()):
         text += f", {total:,} in all"
     return text + (f", for {money(cost)} {summary['currency']} an hour" if cost is not None else "")
@@ -143,6 +152,16 @@ def _beside_today(summary: Summary) -> Iterator[Block]:
     ):
         yield Note("Today's nodes are not enough.")
     asked = summary["question"]
+    if scaled := _scaled(summary):
+        yield Note(
+            f"The nodes and cost of {first_names(scaled)} are those at the autoscaler's peak. The"
+            " plan has the fewest fixed nodes that it takes, and more of them may cost less in"
+            " all. To plan without the autoscaler, give its pools `autoscale: false`.",
+            "warning",
+        )
+    if asked["share_of_rows"] < _MOST_OF_THE_ROWS:
+        text = "The later jobs may need more nodes. Before you buy, plan again without `until`."
+        yield Note(text, "warning")
     if summary["hpas"]["count"] and not (asked["traffic"] or asked["load"] or summary["cases"]):
         text = "This size is for the present replicas, with no peak of traffic and no failure"
         yield Note(f"{text}. To plan for those, add --traffic and --lose-zone.", "warning")
@@ -240,7 +259,8 @@ def _pools(summary: Summary) -> Iterator[Block]:
     rows, pools = [], summary["pools"]
     for name, pool in sorted(pools.items(), key=lambda pair: not pair[1]["sized"]):
         today = NOTHING if pool["today"] is None else f"{pool['today']:,}"
-        rows.append(row(name if pool["sized"] else f"{name} (as it is)", today, pool))
+        state = "autoscaled, at its peak" if pool["scaled"] else "as it is"
+        rows.append(row(name if pool["sized"] else f"{name} ({state})", today, pool))
         if pool["sized"]:
             rows += [row(f"{name} in {zone}", "", part) for zone, part in pool["zones"].items()]
     if len(pools) > 1:

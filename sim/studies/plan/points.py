@@ -28,8 +28,9 @@ def point(
     verdicts = [_worst_check(runs, number) for number in range(len(runs[0].checks))]
     worst, violations = worst_run(runs), rule.unexcused(violations_of(runs))
     waits = [run.wait_statistics for run in runs]
-    all_sizes = {name: pool.size or 0 for name, pool in pools.items()} | sizes
     usage = usage_by_place(runs)
+    all_sizes = {name: pool.size or 0 for name, pool in pools.items()} | sizes
+    all_sizes |= {name: usage[name, None]["nodes"] for name in scaled_pools(runs)}
     costs = (usage.get((name, None), {}).get("cost_per_hour") for name in all_sizes)
     priced = any(pool.price is not None for pool in pools.values())
     given_up = (each.subject for each in violations if each.code is ViolationCode.WORK_GIVEN_UP)
@@ -125,7 +126,17 @@ def label_of(point: Summary, summary: Summary) -> str:
 
 
 def usage_by_place(runs: Sequence[Reading]) -> dict[Place, Data]:
-    return summarize_usage(row for run in runs for row in run.usage)
+    """Give each place's usage, with the nodes of the run in which autoscalers added most."""
+
+    def size(run: Reading) -> tuple[float, int]:
+        pools = [row for row in run.usage if row.zone is None]
+        return sum(row.cost_per_hour or 0 for row in pools), sum(row.nodes for row in pools)
+
+    return summarize_usage(row for run in sorted(runs, key=size, reverse=True) for row in run.usage)
+
+
+def scaled_pools(runs: Sequence[Reading]) -> list[str]:
+    return sorted({name for run in runs for name in run.scaled_pools})
 
 
 def fastest_growing_cause(

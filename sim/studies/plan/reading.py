@@ -23,7 +23,7 @@ from sim.runtime.result import Result
 from sim.studies.plan.beyond_help import Obstacle, StuckPods, desired_replicas, stuck_pods
 from sim.studies.plan.blocked import BlockedPods, blocked_pods, limits_waiting
 from sim.studies.plan.dump_pods import UnplaceableDumpPod, with_only, without_dump_pods
-from sim.studies.plan.usage import Number, Usage, usage_of
+from sim.studies.plan.usage import Number, Usage, is_ordered, usage_of
 from sim.studies.plan.violations import Violation, ViolationCode
 from sim.studies.seeds import draws_ties
 from sim.util.arrays import Mask
@@ -58,7 +58,8 @@ class Reading:
     never_placed: int
     refused_by_quota: int  # A ResourceQuota kept these pods from being made until the end.
     preempted: int
-    added_nodes: int
+    added_nodes: int  # Events added these.
+    scaled_pools: list[str]  # An autoscaler added nodes to these.
     uncreated_replicas: dict[str, int]  # These are counted by workload.
     replicas_set_aside: dict[str, int]  # These are counted by workload.
     usage: list[Usage]
@@ -120,6 +121,10 @@ class Reader:
             refused_by_quota=_refused_by_quota(facts),
             preempted=summary["pods"]["preempted"],
             added_nodes=_added_nodes(facts),
+            scaled_pools=[
+                facts.names.pools[code]
+                for code in np.unique(facts.versions.pool[is_ordered(facts)])
+            ],
             uncreated_replicas=_uncreated_replicas(whole._facts),
             replicas_set_aside=replicas_set_aside,
             usage=usage_of(facts, self.device_models, summary["devices"]["by_model"]),
@@ -223,7 +228,7 @@ def _refused_by_quota(facts: Facts) -> int:
 
 def _added_nodes(facts: Facts) -> int:
     versions = facts.versions
-    return int((changes(versions.node) & (versions.start > 0)).sum())
+    return int((changes(versions.node) & (versions.start > 0) & ~is_ordered(facts)).sum())
 
 
 def _all_nodes_were_down(facts: Facts) -> bool:

@@ -33,6 +33,7 @@ from sim.studies.plan.points import (
     fastest_growing_cause,
     held_down,
     point,
+    scaled_pools,
     usage_by_place,
     worst_run,
 )
@@ -244,15 +245,17 @@ class _Planner:
             places = sorted(usage, key=str)
             return {zone: usage[pool, zone] for pool, zone in places if pool == name and zone}
 
+        scaled = scaled_pools(runs)
         pools = {
             name: usage.get((name, None), _EMPTY)
             | {
-                "today": pool.size,
-                "sized": pool in question.sized,
+                "today": question.pools[name].size if name in question.pools else 0,
+                "sized": any(name == pool.name for pool in question.sized),
+                "scaled": name in scaled,
                 "zones": zones_of(name),
                 "one_fewer": misses.get(name),
             }
-            for name, pool in question.pools.items()
+            for name in dict.fromkeys([*question.pools, *scaled])
         }
         factors = question.inputs_at(trials.by_pool(shown)).loaded.quota_factors
         limiting = {pool["limiting_resource"] for pool in pools.values() if pool["sized"]}

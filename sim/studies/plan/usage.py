@@ -12,6 +12,9 @@ import numpy as np
 from sim.results.facts import Facts
 from sim.results.metrics.utilization import utilization_of_nodes
 from sim.results.units import Data
+from sim.tiers.nodes.results.metrics import over_time
+from sim.tiers.nodes.results.records import NodeTypes
+from sim.util.arrays import Mask
 
 Number = int | float  # The union keeps a whole number whole when a reading is decoded.
 Place = tuple[str | None, str | None]  # This is a pool and a zone, where None stands for all.
@@ -27,7 +30,7 @@ class Utilization(NamedTuple):
 
 @dataclass(frozen=True)
 class Usage:
-    """How one run used the nodes of one place. Nodes and cost are those at its start."""
+    """How one run used the nodes of one place. Nodes and cost are those of `_paid_for`."""
 
     pool: str | None
     zone: str | None
@@ -40,10 +43,11 @@ def usage_of(facts: Facts, models: Iterable[tuple[str, str]], devices: Data) -> 
     """Give the usage of every place in a run. `devices` has the statistics of each device model."""
     if not len(facts.versions.node):
         return []
+    counted = _paid_for(facts)
     rows = [
-        *_grouped(facts, by_pool=True, by_zone=True),
-        *_grouped(facts, by_pool=True, by_zone=False),
-        *_grouped(facts, by_pool=False, by_zone=True),
+        *_grouped(facts, counted, by_pool=True, by_zone=True),
+        *_grouped(facts, counted, by_pool=True, by_zone=False),
+        *_grouped(facts, counted, by_pool=False, by_zone=True),
     ]
     # The use of a device model is known only for the cluster as a whole.
     for pool, model in models:
@@ -57,7 +61,10 @@ def usage_of(facts: Facts, models: Iterable[tuple[str, str]], devices: Data) -> 
 
 
 def summarize_usage(usage: Iterable[Usage]) -> dict[Place, Data]:
-    """Combine the usage of all the runs of one size into a row of the summary for each place."""
+    """Combine the usage of all the runs of one size into a row of the summary for each place.
+
+    Nodes and cost are those of the first run.
+    """
     by_place: dict[Place, list[Usage]] = defaultdict(list)
     for row in usage:
         by_place[row.pool, row.zone].append(row)
@@ -89,7 +96,28 @@ def _used(statistics: Data) -> list[Utilization]:
     ]
 
 
-def _grouped(facts: Facts, by_pool: bool, by_zone: bool) -> Iterator[Usage]:
+def is_ordered(facts: Facts) -> Mask:
+    """Mark the versions of the nodes that an autoscaler added."""
+    return np.isin(facts.versions.node, facts.table(NodeTypes).ordered)
+
+
+def _paid_for(facts: Facts) -> Mask:
+    """Mark the versions of nodes that count: those of the start, or of an autoscaler's peak.
+
+    Otherwise a plan would seem to save what the autoscaler then spends in another pool.
+    """
+    versions = facts.versions
+    is_scaled = np.isin(versions.pool, versions.pool[is_ordered(facts)])
+    peak = 0
+    if is_scaled.any():
+        steps, nodes, cost = over_time(facts, (~is_scaled).astype(np.int64), 2)
+        rows = np.flatnonzero(steps.series == 0)
+        peak = steps.time[rows[np.lexsort((nodes[rows], np.nan_to_num(cost[rows])))[-1]]]
+    at_peak = (versions.start <= peak) & (peak < versions.end)
+    return np.where(is_scaled, at_peak, versions.start == 0)
+
+
+def _grouped(facts: Facts, counted: Mask, by_pool: bool, by_zone: bool) -> Iterator[Usage]:
     versions, names = facts.versions, facts.names
     places = np.zeros_like(versions.pool)
     if by_pool:
@@ -103,7 +131,7 @@ def _grouped(facts: Facts, by_pool: bool, by_zone: bool) -> Iterator[Usage]:
     )
     for i, statistics in enumerate(list(of_groups)[:-1]):
         pool, zone = divmod(int(codes[i]), len(names.zones))
-        prices = versions.price[(group == i) & (versions.start == 0)]
+        prices = versions.price[(group == i) & counted]
         yield Usage(
             pool=names.pools[pool] if by_pool else None,
             zone=names.zones[zone] if by_zone else None,

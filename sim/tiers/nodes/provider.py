@@ -18,6 +18,7 @@ from sim.objects.pods.pod import Pod
 from sim.objects.values.duration import Timestamp
 from sim.objects.values.taints import CORDON, Taint
 from sim.tiers.base import TierContext
+from sim.tiers.nodes.results.records import Ordered
 from sim.tiers.nodes.templates import NodeTemplate, objects_of_node
 
 
@@ -50,6 +51,7 @@ class Provider:
         self._record(
             node.name, Node(status=NodeStatus(), metadata=replace(node.metadata, labels=labels))
         )
+        self._ledger.records[Ordered].append(Ordered(self._ledger.node_names[node.name]))
         self._watchdog.node_added(node.name)
         ready = now + self.context.settings.latency.node_startup
         self._clock.at(ready, KUBELET, self._become_ready, (node.name, now))

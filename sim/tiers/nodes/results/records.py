@@ -2,9 +2,17 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import msgspec
 
 from sim.engine.ledger import Ledger
+
+
+class Ordered(NamedTuple):
+    """An autoscaler ordered the node with this code."""
+
+    node: int
 
 
 class NodeTypes(msgspec.Struct, frozen=True):
@@ -12,6 +20,7 @@ class NodeTypes(msgspec.Struct, frozen=True):
 
     type: list[str] = []
     capacity_type: list[str] = []
+    ordered: list[int] = []  # An autoscaler added these nodes.
 
     @classmethod
     def of(cls, ledger: Ledger) -> NodeTypes:
@@ -20,6 +29,7 @@ class NodeTypes(msgspec.Struct, frozen=True):
         return cls(
             [node.instance_type if node else "" for node in nodes],
             [node.capacity_type if node else "" for node in nodes],
+            [each.node for each in ledger.records[Ordered]],
         )
 
 
