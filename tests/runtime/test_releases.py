@@ -57,7 +57,7 @@ def test_small_pods_gather_from_1_35_and_that_variant_has_no_interval():
     old, new = comparison.means.to_dict("records")
     assert old["mean"] > 3 and old["high"] > old["low"]
     assert new["mean"] == 1 and comparison.means["low"].isna().tolist() == [False, True]
-    assert "and nothing in" in comparison.summary()["seeds_vary"]
+    assert "which do not move" in comparison.summary()["seeds_vary"]
 
 
 def test_where_seeds_vary_nothing_the_answer_says_so(tmp_path):

@@ -3,7 +3,6 @@
 import re
 import textwrap
 from functools import partial
-from pathlib import Path
 
 import pytest
 import yaml
@@ -19,6 +18,7 @@ from tests.studies.test_compare import BIGGER, BUSY
 from tests.studies.test_compare_groups import POOL, compare, jobs
 
 CONFIGURATION = {"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration"}
+PACKS = {"scoringStrategy": {"type": "MostAllocated", "resources": [{"name": GPU}]}}
 PRICED = {"pools": {"all": {"price": "2/h"}}, "settings": {"currency": "EUR"}}
 
 
@@ -62,12 +62,12 @@ def test_several_variants_stand_side_by_side_and_an_equal_cost_is_said():
     metrics = ["jobs.wait.mean", "cost.per_hour"]
     text = words(compare(POOL, work, variants=variants, metrics=metrics))
     assert text.startswith(
-        "Lowest mean wait of jobs: 1h at 30 min, against 1 h for 2h. No clear difference in cost."
+        "Lowest mean wait of jobs: 1h at 30 min, against 1 h for 2h. No difference in cost."
     )
     assert "jobs.wait.mean 1 h lower: 30 min higher: 2 h" in text
     assert words(compare(POOL, work, variants=variants)).startswith(
         "Against 2h, 1h lowers mean wait of jobs from 1 h to 30 min, but it lowers useful GPU-hours"
-        " from 64 to 32. No clear difference in cost."
+        " from 64 to 32. No difference in cost."
     )
 
 
@@ -82,7 +82,7 @@ def test_a_class_that_fares_worse_while_the_whole_gains_is_named(metrics):
     )
     assert "jobs of 5-8 GPUs waited 1 h on average, against 0 s" in words(ab)
     cut = compare(POOL | {"workloads": work}, variants=variants, metrics=metrics, until="30m")
-    assert "2 of 2 jobs of 5-8 GPUs had not started when the run ended, against 0" in words(cut)
+    assert "2 of 2 jobs of 5-8 GPUs had not started when the input ended, against 0" in words(cut)
 
 
 def test_starving_jobs_does_not_lower_their_mean_wait():
@@ -139,14 +139,43 @@ def test_a_size_that_waits_somewhat_longer_is_named_if_the_mean_falls():
     assert ", but jobs of 3-4 GPUs waited 4 h on average, against 3 h" in words(ab)
 
 
-def test_each_queue_has_its_main_cause_of_waiting(tmp_path):
+def test_each_queue_has_its_causes_of_waiting(tmp_path):
     (tmp_path / "jobs.csv").write_text("arrival,duration,gpu,queue\n" + "0,1h,8,a\n0,1h,8,b\n" * 3)
     more = {"more": {"pools": {"p": {"nodes": 6}}}}
-    ab = compare(POOL, tmp_path / "jobs.csv", variants=more, by="queue")
-    causes = sim.run(POOL, tmp_path / "jobs.csv").summary()["latency"]["main_cause_by_queue"]
-    ab.save(tmp_path / "saved")
-    found = sim.load(tmp_path / "saved").summary()["findings"]
-    assert f"Main cause of waiting in queue b: with baseline, {causes['b']}." in found
+    compare(POOL, tmp_path / "jobs.csv", variants=more, by="queue").save(tmp_path / "saved")
+    assert f"queue b baseline 100% Insufficient {GPU}" in words(sim.load(tmp_path / "saved"))
+
+
+def test_jobs_that_start_only_after_the_input_are_starved(tmp_path):
+    small = "".join(f"{minute}m,1h,1,5\n" for minute in range(0, 600, 10))
+    (tmp_path / "jobs.csv").write_text(
+        f"arrival,duration,gpu,priority\n{small}" + "30m,1h,8,0\n" * 2
+    )
+    variants = {"two": None, "one": {"pools": {"p": {"nodes": 1}}}}
+    packs = configuration({"pluginConfig": [{"name": "NodeResourcesFit", "args": PACKS}]})
+    ab = compare(POOL, packs, tmp_path / "jobs.csv", variants=variants)
+    assert "2 of 2 jobs of 5-8 GPUs had not started when the input ended, against 0" in words(ab)
+    cut = compare(POOL, packs, tmp_path / "jobs.csv", variants=variants, until="280m")
+    assert "(on the first 48.4% of the jobs only)" in words(cut)
+
+
+def test_a_cost_for_other_work_and_a_shortfall_are_told():
+    pool = {"nodes": 1, "allocatable": {"cpu": 4}, "price": "1/h"}
+    work = {name: {"replicas": 1, "requests": {"cpu": n}} for name, n in (("a", 1), ("big", 6))}
+    larger = {"pools": {"p": {"allocatable": {"cpu": 8}, "price": "2/h"}}}
+    text = words(compare({"pools": {"p": pool}, "workloads": work}, variants={"larger": larger}))
+    name = "deployment/default/big"
+    assert (
+        f"unequal work: {name} has 100% of its replicas with larger, and 0% with baseline" in text
+    )
+    assert f"furthest short of its replicas is {name} at 0 of 1: Insuff" in text
+
+
+def test_total_waits_count_the_pods_that_were_never_placed():
+    work = POOL | {"workloads": {"w": jobs(8, count=4)}, "until": "3h"}
+    more = {"workloads": {"quick": jobs(0, count=20), "wide": jobs(16, count=1)}}
+    warnings = compare(work, variants={"more": more}).warnings
+    assert any(text.endswith("together wait 5 pod-hours, against 2") for text in warnings)
 
 
 def of_figures(**variants):
@@ -196,12 +225,6 @@ def test_what_is_clear_leads_and_a_single_job_does_not():
     assert text.startswith("Against a, b raises p99 wait of jobs from 10.5 to 20.5 and may raise")
     assert one not in text.partition("2 variants")[0]
     assert one in text
-
-
-@pytest.mark.parametrize("short", [0, 2])
-def test_a_shortfall_is_told_if_all_variants_have_it(short):
-    metric = "availability.workloads_ending_short"
-    assert ("`schedsim run`" in words(of_figures(a={metric: 2}, b={metric: short}))) == bool(short)
 
 
 def test_workloads_that_go_down_stand_beside_the_lowest_cost():
@@ -262,13 +285,25 @@ class TestTheGuidesRecipeForDra:
         return yaml.safe_load(textwrap.dedent(recipe))["variants"]
 
     @pytest.fixture
+    def unfair(self, variants):
+        """Leave out the counter, the larger quotas and the scorer."""
+        for name in ("dra", "mig"):
+            del variants[name]["scaleQuotas"], variants[name]["plugins"]
+        resources = variants["dra"]["patch"]["configuration/*"]["resources"]
+        del resources["deviceClassMappings"][0]["sources"]
+        return variants
+
+    @pytest.fixture
     def run(self, tmp_path, monkeypatch):
         monkeypatch.chdir(tmp_path)
         rows = "0,1h,1,100m,a\n" * 8 + "5h,1h,2,100m,a\n"
         (tmp_path / "jobs.csv").write_text(f"arrival,duration,gpu,cpu,queue\n{rows}")
+        guide = (ROOT / "docs/guide-gpu.md").read_text()
+        scorer = re.search(r"^    import sim\n(    .*\n|\n)+", guide, re.M)[0]
+        (tmp_path / "tight.py").write_text(textwrap.dedent(scorer))
         pool = {"h100": {"nodes": 1, "allocatable": {"cpu": 8, GPU: 8}}}
         given = ({"pools": pool}, "jobs.csv", self.queue(4), CONFIGURATION)
-        return partial(sim.compare, *given, seeds=1, workers=1)
+        return partial(sim.compare, *given, seeds=1, workers=1, allow_python=True)
 
     @staticmethod
     def queue(quota):
@@ -283,8 +318,8 @@ class TestTheGuidesRecipeForDra:
         version = {"apiVersion": "kueue.x-k8s.io/v1beta2"}
         return [version | {"kind": k, "metadata": {"name": n}, "spec": s} for k, n, s in specs]
 
-    def test_a_slice_that_is_charged_as_a_gpu_gets_a_warning(self, run, variants):
-        ab = run(variants=variants)
+    def test_a_slice_that_is_charged_as_a_gpu_gets_a_warning(self, run, unfair):
+        ab = run(variants=unfair)
         assert list(ab.runs["jobs.wait.max"]) == pytest.approx([3600] * 3, abs=5)
         (warning,) = (text for text in ab.warnings if "charged one whole" in text)
         assert warning.startswith("mig: deviceclass/3g.40gb")
@@ -296,26 +331,15 @@ class TestTheGuidesRecipeForDra:
         assert "useful GPU-hours from" not in words(ab)
         assert "where: gpu == 1" in str(ab.summary()["changes"]["mig"])
 
-    def test_the_scorer_that_packs_claims_ends_the_warning(self, run, variants, monkeypatch):
-        strategy = {"scoringStrategy": {"type": "MostAllocated", "resources": [{"name": GPU}]}}
-        packs = configuration({"pluginConfig": [{"name": "NodeResourcesFit", "args": strategy}]})
-        assert any("does not pack" in text for text in run(packs, variants=variants).warnings)
-        guide = (ROOT / "docs/guide-gpu.md").read_text()
-        code = re.search(r"^    import sim, yaml\n(    .*\n|\n)+", guide, re.M)[0]
-        Path("dra.yaml").write_text(yaml.safe_dump({"variants": variants}))
-        monkeypatch.setattr(sim, "compare", lambda *files, **options: run(packs, **options))
-        shown = []
-        exec(textwrap.dedent(code), {"print": shown.append})
-        assert list(shown[0].runs["jobs.never_started"]) == [0, 0]
-        assert not any("does not pack" in text for text in shown[0].warnings)
+    def test_claims_that_are_not_packed_get_a_warning(self, run, unfair):
+        packs = configuration({"pluginConfig": [{"name": "NodeResourcesFit", "args": PACKS}]})
+        assert any("does not pack" in text for text in run(packs, variants=unfair).warnings)
 
-    def test_a_counter_charges_a_slice_its_share(self, run, variants):
-        resources = variants["mig"]["patch"]["configuration/*"]["resources"]
-        counter = {"name": "multiprocessors", "driver": "gpu.nvidia.com"}
-        resources["deviceClassMappings"][0]["sources"] = [{"counter": counter}]
-        ab = run(variants={"plugin": None, "mig": [self.queue(4 * 7), variants["mig"]]})
-        assert list(ab.runs["jobs.wait.max"]) == pytest.approx([3600, 0], abs=5)
-        assert not any("charged one whole" in text for text in ab.warnings)
+    def test_the_guides_comparison_is_fair(self, run, variants):
+        packs = configuration({"pluginConfig": [{"name": "NodeResourcesFit", "args": PACKS}]})
+        ab = run(packs, variants=variants)
+        assert list(ab.runs["jobs.wait.max"]) == pytest.approx([3600, 3600, 0], abs=5)
+        assert not ab.summary()["biased"]
 
     def test_a_configuration_that_drops_fair_sharing_gets_a_warning(self, run):
         fair = CONFIGURATION | {"fairSharing": {"preemptionStrategies": ["LessThanInitialShare"]}}

@@ -76,7 +76,7 @@ def test_the_plot_draws_each_interval_in_its_unit(ab):
         [found["low"] / size, found["high"] / size]
     )
     (axes,) = ab.plot_seeds("nodes").axes
-    assert [list(line.get_xdata()) for line in axes.lines[:4]] == [[2, 4]] * 4
+    assert [list(line.get_xdata()) for line in axes.lines[-4:]] == [[2, 4]] * 4
     with pytest.raises(sim.InputError, match="was not compared"):
         ab.plot("latency.p99")
 

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import math
+import statistics
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 
 from sim.objects.values.quantity import GPU
 from sim.results.metrics import paths
-from sim.results.report.text import duration, number
+from sim.results.report.text import duration, number, percent
 from sim.results.units import Data
 from sim.studies.compare.statistics import difference, estimate
 from sim.studies.compare.warnings import Outcomes
-from sim.studies.compare.wording import UNSURE
+from sim.studies.compare.wording import UNSURE, named
 from sim.util.text import counted, printable
 
 _MUCH = 1.5  # A class is much worse off if it waits this many times as long,
@@ -20,6 +21,8 @@ _LONG = 60.0  # and at least this many seconds longer,
 _STARVED = 0.1  # or if this much more of it never starts.
 _SOMEWHAT = 1.2  # This takes the place of _MUCH for a size of job while the mean wait falls.
 _NOTABLE = 0.02  # A mean latency that differs by less misleads no one.
+_OTHER_PODS = 0.2  # Latencies never compare if the numbers of pods differ by this share.
+_OTHER_WORK = 0.5  # A workload is other work if its mean availability differs by this much.
 _MOST_CLASSES = 3
 _USEFUL_GPU_HOURS = paths.join(["jobs", "hours", GPU, "useful"])
 _WHOSE = {
@@ -100,11 +103,12 @@ def _harms(
         doubt = "" if gap["beyond_noise"] or len(pairs) == 1 else UNSURE
         return estimate(olds)["mean"], estimate(news)["mean"], doubt
 
-    if never := rise("never_started"):
+    if never := rise("starved"):
         submitted = estimate([jobs_of(new).get("submitted") for _, new in pairs])["mean"]
         if (share := (never[1] - never[0]) / submitted) >= _STARVED:
             count, before = f"{number(never[1])} of {number(submitted)}", number(never[0])
-            text = f"{count} {whose} had not started when the run ended, against {before}{never[2]}"
+            text = f"{count} {whose} had not started when the input ended, against {before}"
+            text += never[2]
             yield "starved", (0 if never[1] > 1 else 2, -share), text
     if (wait := rise("wait")) and wait[1] >= max(factor * wait[0], wait[0] + _LONG):
         text = f"{whose} waited {duration(wait[1])} on average, against {duration(wait[0])}"
@@ -131,19 +135,23 @@ def incomparable(outcomes: Outcomes, metrics: list[str]) -> Iterator[tuple[str, 
 
 
 def _diluted(outcomes: Outcomes) -> dict[str, str]:
-    """Warn of each variant whose mean latency differs mostly because it is over other pods."""
+    """Warn of each variant whose mean latency differs, and is over many other pods."""
     baseline, *others = outcomes
 
-    def mean(name: str, *keys: str) -> float:
-        """Average the product of these figures of latency over the seeds."""
-        runs = [each.value["latency"] for each in outcomes[name] if each.error is None]
-        return estimate([math.prod(run[key] or 0 for key in keys) for run in runs])["mean"] or 0.0
+    def mean(name: str, read: Callable[[Data], float | None]) -> float:
+        runs = [each.value for each in outcomes[name] if each.error is None]
+        return estimate(list(map(read, runs)))["mean"] or 0.0
+
+    def ratio(name: str, key: str) -> float:
+        new, old = (mean(each, lambda run: run["latency"][key]) for each in (name, baseline))
+        return new / (old or 1)
 
     found = {}
     for name in others:
-        latency, pods = (mean(name, key) / (mean(baseline, key) or 1) for key in ("mean", "pods"))
-        if abs(latency - 1) > _NOTABLE and abs(latency * pods - 1) < abs(latency - 1) / 2:
-            new, old = (mean(each, "mean", "pods") for each in (name, baseline))
+        latency, pods = ratio(name, "mean"), ratio(name, "pods")
+        is_mostly_due = abs(latency * pods - 1) < abs(latency - 1) / 2
+        if abs(latency - 1) > _NOTABLE and (is_mostly_due or abs(pods - 1) > _OTHER_PODS):
+            new, old = (mean(each, lambda run: run["total_wait"]) for each in (name, baseline))
             unit, seconds = ("pod-hours", 3600) if max(new, old) >= 3600 else ("pod-seconds", 1)
             found[name] = (
                 f"{name} has another number of pods than the baseline, so their mean latencies do"
@@ -151,3 +159,32 @@ def _diluted(outcomes: Outcomes) -> dict[str, str]:
                 f" against {number(old / seconds)}"
             )
     return found
+
+
+def ending_short(outcomes: Outcomes) -> dict[str, str]:
+    """Name, for each variant that has one, a workload that ends short of its replicas, and why."""
+    texts = {
+        name: [each.value["ending_short"] for each in row if each.error is None]
+        for name, row in outcomes.items()
+    }
+    return {name: of_seeds[0] for name, of_seeds in texts.items() if of_seeds and all(of_seeds)}
+
+
+def unequal_work(outcomes: Outcomes) -> str:
+    """Name the workload that runs in some variants and mostly not in others, if there is one."""
+    shares: defaultdict[str, dict[str, list[float]]] = defaultdict(dict)
+    for name, row in outcomes.items():
+        for run in (each.value for each in row if each.error is None):
+            for workload, share in run["availability"].items():
+                shares[workload].setdefault(name, []).append(share)
+    gaps = []
+    for workload, by_variant in shares.items():
+        means = {name: statistics.fmean(each) for name, each in by_variant.items()}
+        low, high = min(means, key=means.__getitem__), max(means, key=means.__getitem__)
+        if (gap := means[high] - means[low]) >= _OTHER_WORK:
+            text = (
+                f"{printable(workload, 80)} has {percent(means[high])} of its replicas with"
+                f" {named(high)}, and {percent(means[low])} with {named(low)}"
+            )
+            gaps.append((gap, text))
+    return max(gaps, default=(0, ""))[1]

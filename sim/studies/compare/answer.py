@@ -8,22 +8,30 @@ from typing import Literal
 from sim.results.blocks import Summary
 from sim.results.units import WAITS
 from sim.studies.compare.interruptions import INTERRUPTED, is_part
-from sim.studies.compare.labels import figure, is_cost, is_useful, name_of
+from sim.studies.compare.labels import (
+    ABOVE_MAX_SKEW,
+    UNEVEN_OVER_ZONES,
+    figure,
+    is_cost,
+    is_useful,
+    name_of,
+)
 from sim.studies.compare.statistics import ranking, series_of
-from sim.studies.compare.wording import UNSURE, is_incomparable, listed, named
+from sim.studies.compare.wording import SLIGHT, UNSURE, is_incomparable, listed, named
 from sim.util.text import counted, first_few
 
 Change = Literal["same", "about the same", "noise", "unsure", "differs"]
 
-_MOST_IN_TITLE, _MOST_IN_SENTENCE = 3, 6
-_SLIGHT = 0.005  # A difference of less than this share is not worth a sentence.
+_MOST_IN_TITLE, _MOST_IN_SENTENCE, _MOST_PRICES = 3, 6, 1
 _LARGE = 1.5  # A factor of this size is told even if the seeds are too few to be sure of it.
+_NOTABLE = 1.02  # So is a factor of this size, if every seed moves the same way.
 _MANY = 0.01  # Work that never starts is part of the lead from this share of all work.
 _ONE_JOB = re.compile(r"(1|0\.\d+) of ")  # A setback starts with its mean count of jobs.
 _SUBMITTED = {"jobs.never_started": "jobs.submitted", "pods.never_placed": "pods.submitted"}
 _DOWN = "availability.workloads_down"
 _FOR_NODES = ("provisioned.pods_waited", "provisioned.mean_wait")
-_RISKS = (_DOWN, "skew.workloads_ending_above_max_skew", INTERRUPTED, "evictions.total")
+_DESCHEDULED, _SPREAD = "descheduler.evictions", (ABOVE_MAX_SKEW, UNEVEN_OVER_ZONES)
+_RISKS = (_DOWN, *_SPREAD, INTERRUPTED, "evictions.total")
 # After the lead, these are named first.
 _NEXT = (
     *_RISKS,
@@ -40,11 +48,11 @@ _UNMOVED: dict[Change, str] = {
 def headline(summary: Summary, traded: str | None) -> list[str]:
     """Say in a few sentences what the variants change, if they change anything that is shown.
 
-    The wait of the variant `traded` has been told already.
+    The wait and the lost work of the variant `traded` have been told already.
     """
     lead, names = _lead(summary), list(summary["differences"])
     moved = _moved(summary, names)
-    said = {(metric, traded) for metric in _wait(summary)}
+    said = {(metric, traded) for metric in (*_wait(summary), *_lost(summary))}
     parts = []
     if len(names) > 1:
         parts = [
@@ -72,10 +80,16 @@ def headline(summary: Summary, traded: str | None) -> list[str]:
         subject = "It also" if traded else _against(summary, name)
         parts = [f"{subject} {listed(phrases)}"] if phrases else []
     lead = [m for m in lead if m in moved or not any(is_incomparable(summary, n, m) for n in names)]
-    if moved and (rest := [name_of(metric) for metric in lead if metric not in moved]):
+    rest = [metric for metric in lead if metric not in moved] if moved else []
+    same = [m for m in rest if all(change_in(summary, name, m) == "same" for name in names)]
+    if unclear := [name_of(metric) for metric in rest if metric not in same]:
         # If none of the lead differs, that is the first thing to know.
         at = 0 if len(rest) == len(lead) else len(parts)
-        parts.insert(at, f"No clear difference in {listed(rest, 'or')}")
+        parts.insert(at, f"No clear difference in {listed(unclear, 'or')}")
+    if same:
+        parts.append(f"No difference in {listed(list(map(name_of, same)), 'or')}")
+    if summary["unequal_work"] and any(map(is_cost, moved)):
+        parts.insert(1, f"The costs are for unequal work: {summary['unequal_work']}")
     return parts
 
 
@@ -89,13 +103,13 @@ def sentence(summary: Summary, name: str) -> str:
         phrases.append(f"moves {counted(more, 'other metric')}")
     text = f"{named(name)} {listed(phrases)}."
     for change, words in _UNMOVED.items():
-        if metrics := [m for m in _lead(summary) if _change(summary, name, m) == change]:
+        if metrics := [m for m in _lead(summary) if change_in(summary, name, m) == change]:
             text += f" {words} {listed([name_of(metric) for metric in metrics], 'or')}."
     return text
 
 
 def trade_off(summary: Summary) -> tuple[str, str] | None:
-    """Name the variant with the least wait that comes at a price, and say what the price is."""
+    """Name the variant with the least wait if that comes at a price, and say what the price is."""
     wait, gaps = _wait(summary), summary["differences"]
     if _DOWN in _moved(summary, list(gaps)):  # Outages matter more, so they keep the lead.
         return None
@@ -104,17 +118,15 @@ def trade_off(summary: Summary) -> tuple[str, str] | None:
         return _is_told(summary, name, metric) and gaps[name][metric]["mean"] < 0
 
     faster = [(gaps[name][m]["mean"], name, m) for m in wait for name in gaps if falls(name, m)]
-    for _, name, metric in sorted(faster):
-        prices = leading_setbacks(summary).get(name, [])
-        prices += [
-            f"it {_phrase(summary, name, useful)}"
-            for useful in _useful(summary)
-            if falls(name, useful)
-        ]
-        if prices:
-            gain = f"{_against(summary, name)} {_phrase(summary, name, metric)}"
-            return name, f"{gain}, but {'; '.join(prices)}"
-    return None
+    if not faster:
+        return None
+    _, name, metric = min(faster)
+    prices = leading_setbacks(summary).get(name, [])[:_MOST_PRICES]
+    worse = [useful for useful in _useful(summary) if falls(name, useful)]
+    worse += [m for m in _lost(summary) if _is_told(summary, name, m) and not falls(name, m)]
+    prices += [f"it {_phrase(summary, name, each)}" for each in worse]
+    gain = f"{_against(summary, name)} {_phrase(summary, name, metric)}"
+    return (name, f"{gain}, but {'; '.join(prices)}") if prices else None
 
 
 def leading_setbacks(summary: Summary) -> dict[str, list[str]]:
@@ -135,15 +147,15 @@ def _clear_first(phrases: list[str]) -> list[str]:
 
 
 def _is_clear(summary: Summary, name: str, metric: str) -> bool:
-    return _is_told(summary, name, metric) and _change(summary, name, metric) == "differs"
+    return _is_told(summary, name, metric) and change_in(summary, name, metric) == "differs"
 
 
 def _moved(summary: Summary, names: list[str]) -> list[str]:
-    """List the metrics to tell of. The parts of a sum are told only if nothing else moved."""
+    """List the metrics to tell of. The parts of a sum are told only if the sum is not."""
     moved = [m for m in _ranked(summary) if any(_is_told(summary, name, m) for name in names)]
-    if INTERRUPTED not in summary["headline"]:
+    if INTERRUPTED not in moved:
         return moved
-    return [metric for metric in moved if not is_part(metric)] or moved
+    return [metric for metric in moved if not is_part(metric)]
 
 
 def _wait(summary: Summary) -> list[str]:
@@ -154,6 +166,10 @@ def _wait(summary: Summary) -> list[str]:
 
 def _useful(summary: Summary) -> list[str]:
     return list(filter(is_useful, summary["headline"]))
+
+
+def _lost(summary: Summary) -> list[str]:
+    return [m for m in summary["headline"] if m.startswith("jobs.hours") and m.endswith(".lost")]
 
 
 def _lead(summary: Summary) -> list[str]:
@@ -173,14 +189,15 @@ def _lead(summary: Summary) -> list[str]:
             for gaps in summary["differences"].values()
         )
     ]
-    lost = [m for m in shown if m.startswith("jobs.hours") and m.endswith(".lost")]
+    if _DESCHEDULED in shown:  # The spread at the end is the descheduler's purpose.
+        return [*costs[:1], *(m for m in (*_SPREAD, _DESCHEDULED, _DOWN) if m in shown)]
     # A count of pods says little without the length of their wait.
     waits = list(dict.fromkeys([*_wait(summary), *(m for m in _FOR_NODES if m in shown)]))
     if _DOWN in shown and any(gaps[_DOWN]["mean"] for gaps in summary["differences"].values()):
         # Where workloads go down, the pods that were stopped say more than jobs' lost hours.
         stopped = [INTERRUPTED] if INTERRUPTED in shown else []
         return [*costs[:1], _DOWN, *stopped, *waits, *left_out[:1]]
-    return [*costs[:1], *waits, *left_out[:1], *lost[:1]]
+    return [*costs[:1], *waits, *left_out[:1], *_lost(summary)[:1]]
 
 
 def _ranked(summary: Summary) -> list[str]:
@@ -194,7 +211,7 @@ def _ranked(summary: Summary) -> list[str]:
 def _is_told(summary: Summary, name: str, metric: str) -> bool:
     if is_incomparable(summary, name, metric):
         return False
-    change = _change(summary, name, metric)
+    change = change_in(summary, name, metric)
     return change == "differs" or (change == "unsure" and metric in (*_lead(summary), *_RISKS))
 
 
@@ -206,7 +223,8 @@ def _ends(summary: Summary, name: str, metric: str) -> tuple[float, float]:
     return sum(old for old, _ in both) / len(both), sum(new for _, new in both) / len(both)
 
 
-def _change(summary: Summary, name: str, metric: str) -> Change | None:
+def change_in(summary: Summary, name: str, metric: str) -> Change | None:
+    """Judge a variant's difference from the baseline, if any seed has both figures."""
     gap = summary["differences"][name].get(metric)
     if not gap or not gap["seeds"]:
         return None
@@ -214,15 +232,19 @@ def _change(summary: Summary, name: str, metric: str) -> Change | None:
         return "same"
     less, more = sorted(map(abs, _ends(summary, name, metric)))
     if gap["beyond_noise"] or summary["seeds"] == 1:
-        return "differs" if abs(gap["mean"]) > _SLIGHT * more else "about the same"
-    return "unsure" if more > _LARGE * less else "noise"
+        return "differs" if abs(gap["mean"]) > SLIGHT * more else "about the same"
+    series = series_of(summary["runs"], metric)
+    pairs = zip(series[summary["baseline"]], series[name], strict=True)
+    gaps = [new - old for old, new in pairs if old is not None and new is not None]
+    is_one_way = min(each * gap["mean"] for each in gaps) > 0 and more > _NOTABLE * less
+    return "unsure" if more > _LARGE * less or is_one_way else "noise"
 
 
 def _phrase(summary: Summary, name: str, metric: str) -> str:
     old, new = _ends(summary, name, metric)
     verb = "lower" if new < old else "raise"
     span = f"from {figure(summary, metric, old, False)} to {figure(summary, metric, new)}"
-    if _change(summary, name, metric) == "unsure":
+    if change_in(summary, name, metric) == "unsure":
         return f"may {verb} {name_of(metric)} {span}{UNSURE}"
     return f"{verb}s {name_of(metric)} {span}"
 
@@ -240,7 +262,7 @@ def _counts(summary: Summary, metric: str) -> str:
     counts = [f"{figure(summary, metric, means[n])} with {named(n)}" for n in worst if n in chosen]
     doubt = (
         ""
-        if any(_change(summary, n, metric) == "differs" for n in summary["differences"])
+        if any(change_in(summary, n, metric) == "differs" for n in summary["differences"])
         else UNSURE
     )
     return f"{name_of(metric).capitalize()}: {listed(counts)}{doubt}"

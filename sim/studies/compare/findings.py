@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from sim.results.blocks import Block, Note, Summary, Table
-from sim.results.report.text import NOTHING
+from sim.results.report.text import NOTHING, percent
 from sim.studies.compare import answer, groups
 from sim.studies.compare.interruptions import with_interruptions
 from sim.studies.compare.labels import row_name
@@ -23,7 +23,8 @@ from sim.studies.compare.wording import (
 from sim.util.text import counted, first_few
 
 _NEWLY_SET = re.compile(r"(\w+\.[^.]+)\.(.+): unset -> (.*)")
-_SHORT = "availability.workloads_ending_short"
+_MOST_SHORTFALLS = 4
+_MOST_OF_THE_ROWS = 0.95
 _LONGEST_TITLE = 240  # This many characters take three lines.
 
 
@@ -55,6 +56,9 @@ def _most_important(summary: Summary) -> list[str]:
         names = list(map(named, setbacks))
         whose = f"with {names[0]}, " if len(names) > 1 else ""
         sentences.append(f"Some jobs {verb} worse with {first_few(names, 3)}: {whose}{parts[0]}")
+    if summary["share_of_rows"] < _MOST_OF_THE_ROWS:
+        share = percent(summary["share_of_rows"])
+        sentences[0] += f" (on the first {share} of the jobs only)"
     if names := list(map(named, summary["biased"])):
         whose = f"the set-up of {first_few(names, 3)}"
         sentences.insert(0, f"This comparison may be unfair: see the first warnings, on {whose}")
@@ -73,7 +77,7 @@ def how_to_read(summary: Summary) -> str:
     """Explain the intervals, and say whether some groups are not shown."""
     text = (
         "± gives a 95% interval. A difference is beyond noise if its interval leaves out zero."
-        " Where there is none, that still happens 1 time in 20."
+        " By chance alone, 1 difference in 20 is."
     )
     if not _has_noise(summary):
         text = (
@@ -98,12 +102,13 @@ def findings(summary: Summary) -> Iterator[str]:
             yield answer.sentence(told, name) or _no_finding(summary, name)
         if setback := summary["setbacks"].get(name):
             yield f"The overall figures hide that with {named(name)}, {setback}."
-    if all(means.get(_SHORT, {}).get("mean") for means in summary["variants"].values()):
-        yield (
-            "In every variant, some workloads end short of their replicas."
-            " `schedsim run` on a variant's inputs says which, and why."
-        )
-    yield from groups.causes(summary)
+    with_shortfall: dict[str, list[str]] = {}
+    for name, text in summary["ending_short"].items():
+        with_shortfall.setdefault(text, []).append(named(name))
+    for text, names in list(with_shortfall.items())[:_MOST_SHORTFALLS]:
+        is_all = len(names) == len(summary["changes"])
+        where = "In every variant" if is_all else f"With {first_few(names, 3)}"
+        yield f"{where}, the workload that ends furthest short of its replicas is {text}."
     yield from groups.findings(summary)
 
 
@@ -202,7 +207,8 @@ def _verdict(summary: Summary, name: str, metric: str) -> str:
     elif difference["beyond_noise"]:
         word = direction(difference) + ", exact" * difference["exact"]
     else:
-        word = "noise" if difference["seeds"] > 1 else "unsure"
+        is_noise = difference["seeds"] > 1 and answer.change_in(summary, name, metric) == "noise"
+        word = "noise" if is_noise else "unsure"
     return (
         word if difference["seeds"] == seeds else f"{word} ({counted(difference['seeds'], 'seed')})"
     )

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from sim.results.blocks import Block, Note, Summary, Table
-from sim.results.report.text import NOTHING
+from sim.results.report.text import NOTHING, percent
 from sim.studies.compare.labels import figure, is_useful, row_name
 from sim.studies.compare.measure import LEFT_OUT
 from sim.studies.compare.statistics import difference, ranking, series_of
@@ -18,12 +18,12 @@ from sim.studies.compare.wording import (
     is_incomparable,
     listed,
     look_alike,
-    named,
 )
 from sim.util.text import first_few
 
 MOST_GROUPS = 12
-_MOST_COLUMNS, _MOST_UNCHOSEN = 4, 4
+_MOST_COLUMNS, _MOST_UNCHOSEN, _MOST_CAUSES = 4, 4, 3
+_NOTABLE_CAUSE = 0.1  # A cause with a smaller share of the waits is not named.
 # Less is better for whoever waits, goes without, or loses work.
 _HARMS = frozenset(
     "latency wait pending preemptions never_placed never_started preempted unplaceable idle "  # noqa: SIM905
@@ -66,18 +66,21 @@ def findings(summary: Summary) -> Iterator[str]:
             yield f"{word} {metric} by {summary['by']}: {'; '.join(parts)}.{rest}"
 
 
-def causes(summary: Summary) -> Iterator[str]:
-    """Yield a sentence for each queue, with each variant's main cause of waiting on most seeds."""
+def _causes_table(summary: Summary) -> Table:
+    """Tabulate the longest causes of each group's waits in each variant, as means over seeds."""
+    rows = []
     for group in shown_groups(summary):
-        seen: dict[str, Counter[str]] = {}
-        for run in summary["runs"]:
-            if cause := run["causes"].get(group):
-                seen.setdefault(run["variant"], Counter())[cause] += 1
-        by_cause: dict[str, list[str]] = {}
-        for name, counts in seen.items():
-            by_cause.setdefault(counts.most_common(1)[0][0], []).append(named(name))
-        if parts := [f"with {listed(names)}, {cause}" for cause, names in by_cause.items()]:
-            yield f"Main cause of waiting in queue {group}: {'; '.join(parts)}."
+        for name in summary["changes"]:
+            runs = [run for run in summary["runs"] if run["variant"] == name and not run["error"]]
+            shares: defaultdict[str, float] = defaultdict(float)
+            for run in runs:
+                for cause, share in run["causes"].get(group, {}).items():
+                    shares[cause] += share / len(runs)
+            longest = sorted(shares, key=shares.__getitem__, reverse=True)[:_MOST_CAUSES]
+            parts = [f"{percent(shares[c])} {c}" for c in longest if shares[c] >= _NOTABLE_CAUSE]
+            if parts:
+                rows.append((f"{summary['by']} {group}", name, "; ".join(parts)))
+    return Table(("Pods of", "variant", "what they waited for"), rows, (0, 1, 2))
 
 
 def tables(summary: Summary) -> Iterator[list[Block]]:
@@ -87,7 +90,9 @@ def tables(summary: Summary) -> Iterator[list[Block]]:
         metric: [(f"{summary['by']} {group}", group, metric) for group in groups]
         for metric in split_metrics(summary)
     }
-    return _tables(summary, rows if groups else {})
+    yield from _tables(summary, rows if groups else {})
+    if (causes := _causes_table(summary)).rows:
+        yield [causes]
 
 
 def side_by_side(summary: Summary) -> Iterator[list[Block]]:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from sim.objects.errors import InputError
+from sim.objects.meta import ZONE
 from sim.results.blocks import Summary
 from sim.results.metrics import paths
 from sim.results.report.job_findings import hours_of
 from sim.results.report.text import duration, in_unit, money, topology
 from sim.results.units import WAITS
 
+ABOVE_MAX_SKEW = "skew.workloads_ending_above_max_skew"
+UNEVEN_OVER_ZONES = paths.join(["skew", "by_key", ZONE, "workloads_ending_uneven"])
 _NAMES = {
     "nodes": "nodes",
     "pods.never_placed": "pods never placed",
@@ -16,7 +19,9 @@ _NAMES = {
     "jobs.never_started": "jobs never started",
     "evictions.total": "evictions other than preemptions",
     "skew.max": "largest skew",
-    "skew.workloads_ending_above_max_skew": "workloads left above their maxSkew",
+    ABOVE_MAX_SKEW: "workloads left above their maxSkew",
+    UNEVEN_OVER_ZONES: "workloads left uneven over zones",
+    "descheduler.evictions": "evictions by the descheduler",
     "availability.min": "lowest availability",
     "availability.workloads_down": "workloads that went down",
     "availability.workloads_down_from_start": "workloads down from the start",

@@ -16,9 +16,9 @@ from sim.engine.plugins import plugin_error
 from sim.objects.errors import InputError, PluginError
 from sim.objects.values.quantity import GPU, unit_size
 from sim.results.facts import Facts
-from sim.results.metrics import paths
+from sim.results.metrics import latency, paths
 from sim.results.metrics.jobs.groups import Grouping, check_grouping, pod_groups
-from sim.results.report.findings import resources
+from sim.results.report.findings import replicas_at_end, resources, why_short
 from sim.results.report.job_findings import main_resource
 from sim.results.section import SECTIONS
 from sim.results.units import Data
@@ -42,7 +42,7 @@ LONG_LISTS = (
 EVICTORS = "evictions.by_evictor"  # One that a run does not list there made no evictions.
 # The statistics of waits whose paths start like this lack the whole waits of those.
 LEFT_OUT = {"jobs.wait.": "jobs.never_started", "latency.": "pods.never_placed"}
-_SHORT = 20
+_SHORT, _MOST_CAUSES = 20, 4
 _LATENCY = ("mean", "p50", "p99", "pods")
 _NOT_COMPARED = ("window", "cases", "passed_over", "latency.by_cause")
 _COLUMNS = ("variant", "seed", "error", *get_args(Grouping))
@@ -107,7 +107,8 @@ class Measure:
         }
 
     def __call__(self, result: Result) -> Data:
-        summary, about = result.summary(full=True), result._facts.about
+        summary, facts = result.summary(full=True), result._facts
+        about, is_counted = facts.about, latency.after_warm_up(facts) & ~facts.pods.initial
         cut = [path for path in LONG_LISTS if len(_at(summary, path)) > _SHORT]
         unknown: dict[str, str] = {}
         groups = result.summary(by=self.by) if self.by else {}
@@ -123,7 +124,7 @@ class Measure:
                 for name, part in groups.items()
             },
             "sizes": {name: part["pods"]["submitted"] for name, part in groups.items()},
-            "causes": summary["latency"]["main_cause_by_queue"] if self.by == "queue" else {},
+            "causes": _causes(facts, self.by) if self.by else {},
             "unknown": unknown,
             "cut": cut,
             "resources": resources(summary),
@@ -137,13 +138,20 @@ class Measure:
             "cause": next((row["message"] for row in summary["never_placed_reasons"]), ""),
             "window_seconds": summary["window"]["end"] - summary["window"]["start"],
             "latency": {name: summary["latency"][name] for name in _LATENCY},
+            "total_wait": float(latency.waited(facts)[is_counted].sum()),
+            "availability": {
+                name: row["mean"]
+                for name, row in summary["available"].items()
+                if row["mean"] is not None
+            },
+            "ending_short": _worst_shortfall(summary),
             "waited": bool(summary["latency"]["by_cause"].keys() - {SCHEDULING.text}),
             "case": summary["case"],
             "requirements": {row["requirement"]: row["met"] for row in summary["requirements"]},
             "warnings": summary["warnings"],
             "minor_warnings": about.warnings[len(about.warnings) - about.minor_warnings :],
             "biases": about.biases,
-            "divides_gpus": _divides_gpus(result._facts),
+            "divides_gpus": _divides_gpus(facts),
         }
 
     def _values(
@@ -207,8 +215,28 @@ def without(values: Mapping[str, Any], lists: Iterable[str]) -> dict[str, Any]:
 
 def _job_figures(jobs: Data) -> Data:
     return {key: jobs[key] for key in ("submitted", "never_started")} | {
-        "wait": jobs["wait"]["mean"]
+        "starved": jobs["never_started"] + jobs["started_after_window"],
+        "wait": jobs["wait"]["mean"],
     }
+
+
+def _causes(facts: Facts, by: Grouping) -> dict[str, dict[str, float]]:
+    """Give each group's longest causes of waiting, with their shares of all its pods' waits."""
+    names, of_pod = pod_groups(facts, by)
+    if len(names) > _SHORT:
+        return {}
+    periods, found = latency.wait_periods(facts), {}
+    for number, name in enumerate(names):
+        seconds = latency.seconds_by_cause(facts, periods, of_pod == number)
+        total = sum(seconds.values())
+        longest = [each for each in seconds.items() if each[0] != SCHEDULING.text][:_MOST_CAUSES]
+        found[name] = {cause: part / total for cause, part in longest}
+    return found
+
+
+def _worst_shortfall(summary: Data) -> str:
+    short = summary["ending_short"]
+    return next((f"{replicas_at_end(n, row)}: {why_short(row)}" for n, row in short.items()), "")
 
 
 def _divides_gpus(facts: Facts) -> bool:

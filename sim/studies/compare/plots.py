@@ -15,6 +15,7 @@ from sim.results.blocks import Summary
 from sim.results.report.style import GREY, INK, PALETTE, Plot, label, tiles, time_unit
 from sim.studies.compare.groups import shown_groups
 from sim.studies.compare.labels import name_of, unit_of
+from sim.studies.compare.wording import NOT_COMPARABLE, is_incomparable
 from sim.util.text import printable
 
 _MOST_ROWS = 40
@@ -28,6 +29,7 @@ _VERDICTS = {
     "within noise": _NOISE,
     "same on every seed": _EXACT,
     "one seed: no interval": _NOISE,
+    NOT_COMPARABLE: _NOISE | {"marker": "x", "linewidth": 0.6},
 }
 
 
@@ -39,18 +41,19 @@ def differences(summary: Summary, metrics: Sequence[str]) -> Plot:
     if any(gap["low"] != gap["high"] for gap in shown):
         title += ", with 95% intervals"
     title, rows = title + _first_of(len(rows)), rows[:_MOST_ROWS]
-    labels = _wrapped(text for text, _ in rows)
+    labels, verdicts = _wrapped(text for text, _ in rows), set[str]()
     with tiles(len(metrics), _height(labels, 0.24)) as (figure, panels):
         for axes, metric in zip(panels, metrics, strict=True):
             gaps = [by_metric.get(metric, {"mean": None}) for _, by_metric in rows]
             scale = _set_up(axes, summary, metric, labels, _ends(gaps), "percentage points")
             axes.axvline(0, color=INK, linewidth=0.9)
-            for row, gap in enumerate(gaps):
+            for row, ((name, _), gap) in enumerate(zip(rows, gaps, strict=True)):
                 if gap["mean"] is not None:
-                    _draw(axes, row, gap, scale, _VERDICTS[_verdict(gap)])
+                    verdicts.add(verdict := _verdict(gap, is_incomparable(summary, name, metric)))
+                    _draw(axes, row, gap, scale, _VERDICTS[verdict])
             reach = 1.12 * max(map(abs, _ends(gaps)), default=0) * scale or 1
             axes.set_xlim(-reach, reach)
-        entries = {verdict: _VERDICTS[verdict] for verdict in sorted(map(_verdict, shown))}
+        entries = {verdict: _VERDICTS[verdict] for verdict in sorted(verdicts)}
         _add_title_and_legend(figure, panels, title, entries)
         if not isinstance(figure, Plot):  # The user's figure gets no title that would say this.
             for axes in panels:
@@ -59,7 +62,9 @@ def differences(summary: Summary, metrics: Sequence[str]) -> Plot:
     return figure
 
 
-def _verdict(gap: Summary) -> str:
+def _verdict(gap: Summary, is_unlike: bool) -> str:
+    if is_unlike:
+        return NOT_COMPARABLE
     if gap["seeds"] == 1:
         return "one seed: no interval"
     if gap["exact"]:
@@ -72,16 +77,18 @@ def seeds(summary: Summary, metrics: Sequence[str]) -> Plot:
     names, count = list(summary["variants"])[:_MOST_ROWS], summary["seeds"]
     runs = summary["runs"][: len(names) * count]
     labels = _wrapped(names)
-    faint = {"color": GREY, "marker": ".", "linewidth": 0.6, "alpha": 0.6}
+    faint = {"color": INK, "marker": ".", "linewidth": 0.5, "alpha": 0.6 if count < 20 else 0.2}
     with tiles(len(metrics), _height(labels, 0.34)) as (figure, panels):
         for axes, metric in zip(panels, metrics, strict=True):
             means = [summary["variants"][name][metric] for name in names]
             scale = _set_up(axes, summary, metric, labels, _ends(means), "%")
             values = np.array([run["values"].get(metric) for run in runs], float)
             values = values.reshape(len(names), count)[:, :_MOST_SEEDS]
-            axes.plot(values * scale, range(len(names)), **faint)  # type: ignore[arg-type]
             for row, mean in enumerate(means):
                 _draw(axes, row, mean, scale, _SIGNIFICANT)
+            axes.plot(values * scale, range(len(names)), **faint)  # type: ignore[arg-type]
+            if not (values < 0).any() and axes.get_xlim()[0] < 0:  # An interval may reach below.
+                axes.set_xlim(left=-0.02 * axes.get_xlim()[1])
         one = f"one seed of the first {_MOST_SEEDS}" if count > _MOST_SEEDS else "one seed"
         title = "Each variant on each seed" + _first_of(len(summary["variants"]))
         _add_title_and_legend(

@@ -30,7 +30,8 @@ class Run(msgspec.Struct, frozen=True):
     groups: dict[str, Values] = {}
     requirements: dict[str, bool] = {}
     left_out: dict[str, Values] = {}  # For each group, this counts what its waits leave out.
-    causes: dict[str, str] = {}  # For each queue, this is what its pods waited longest for.
+    # For each group, these are the longest causes of waiting, with their shares.
+    causes: dict[str, dict[str, float]] = {}
 
 
 class Record(Head, frozen=True):
@@ -55,6 +56,10 @@ class Record(Head, frozen=True):
     # For a variant, these metrics do not measure the same thing as the baseline's.
     incomparable: dict[str, list[str]] = msgspec.field(default_factory=dict)
     biased: tuple[str, ...] = ()  # These variants have a set-up that tilts the comparison.
+    # For a variant, this names the workload that lacks most replicas at the end, and why.
+    ending_short: dict[str, str] = msgspec.field(default_factory=dict)
+    unequal_work: str = ""  # This names a workload that only some of the variants run.
+    share_of_rows: float = 1.0  # So much of the traces arrives before the runs end.
 
 
 def write(record: Record, folder: Path) -> None:

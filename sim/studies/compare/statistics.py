@@ -76,7 +76,7 @@ def ranking(series: Mapping[str, Series]) -> Ranking:
     found = Ranking({name: means[name] for name in names}, [], [], [])
     for name in names:
         gap = difference(series[name], series[names[0]])
-        if gap["beyond_noise"] and gap["mean"] > 0:
+        if (gap["beyond_noise"] or len(series[name]) == 1) and (gap["mean"] or 0) > 0:
             found.above.append(name)
         elif means[name] - means[names[0]] > _CLOSE * abs(means[name]) * (gap["seeds"] > 1):
             found.unsure.append(name)

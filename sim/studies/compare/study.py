@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
+from sim.engine.streams import Streams
 from sim.objects.errors import InputError
-from sim.objects.meta import REGION, ZONE
+from sim.objects.meta import REGION
 from sim.results.metrics import paths
 from sim.results.metrics.cluster_skew import BY_CLUSTER
 from sim.results.metrics.jobs.groups import size_order
@@ -19,6 +20,7 @@ from sim.results.units import Data
 from sim.runtime.running import Experiment, RunOptions, Span
 from sim.studies.compare import alerts
 from sim.studies.compare.comparison import Comparison
+from sim.studies.compare.labels import ABOVE_MAX_SKEW, UNEVEN_OVER_ZONES
 from sim.studies.compare.measure import EVICTORS, Measure, Metric, without
 from sim.studies.compare.record import FORMAT, KIND, Record, Run, Values
 from sim.studies.compare.variants import Variant, resolve, what_seeds_vary
@@ -175,7 +177,16 @@ def _record(variants: Mapping[str, Variant], outcomes: Outcomes, measure: Measur
         setbacks=alerts.setbacks(outcomes),
         incomparable=incomparable,
         biased=tuple(biased(outcomes)),
+        ending_short=alerts.ending_short(outcomes),
+        unequal_work=alerts.unequal_work(outcomes),
+        share_of_rows=_share_of_rows(next(iter(variants.values()))),
     )
+
+
+def _share_of_rows(variant: Variant) -> float:
+    inputs = variant.experiment.inputs
+    is_cut = inputs.until is not None and inputs.loaded.traces
+    return inputs.timeline(Streams(0).arrays).share_of_rows if is_cut else 1.0
 
 
 def _is_unvaried(variant: Variant, outcomes: Sequence[Outcome]) -> bool:
@@ -233,8 +244,7 @@ def _headline(readings: list[Data]) -> list[str]:
     differing += ["availability.workloads_down", "availability.workloads_down_from_start"]
     differing += ["hpas.capped", "hpas.capped_seconds"]
     if seen("descheduler.evictions") - {0}:  # Its purpose is the state in which a run ends.
-        zones = paths.join(["skew", "by_key", ZONE, "final"])
-        differing += ["skew.workloads_ending_above_max_skew", zones]
+        shown += ["descheduler.evictions", *filter(seen, (ABOVE_MAX_SKEW, UNEVEN_OVER_ZONES))]
     evictors = {m: None for run in readings for m in run["values"] if m.startswith(EVICTORS)}
     differing += ["evictions.total", *(evictors if len(evictors) > 1 else ())]
     return shown + [metric for metric in differing if len(seen(metric)) > 1 or metric in evictors]

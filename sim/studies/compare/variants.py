@@ -131,7 +131,7 @@ def what_seeds_vary(variants: Mapping[str, Variant], unvaried: list[str]) -> str
         f" For intervals that do, {remedy}"
     )
     if unvaried:
-        return f"Seeds vary only tie-breaks, and nothing in {first_few(unvaried, 3)}: {fixed}"
+        return f"Seeds vary only tie-breaks, which do not move {first_few(unvaried, 3)}: {fixed}"
     if ties:
         return f"Seeds vary only tie-breaks: {fixed}"
     return f"Seeds vary neither arrivals nor tie-breaks between nodes: {fixed}"

@@ -8,6 +8,7 @@ from sim.results.units import Unit
 
 COLUMN_WIDTH = 18  # A variant with a longer name does not head a column.
 _LEAST_SHARE = 1e-5  # A smaller share is not written out.
+SLIGHT = 0.005  # A difference of less than this share is not worth a word.
 UNSURE = " (too few seeds to be sure)"
 NOT_COMPARABLE = "not comparable"
 # As a variant's name, one of these would read as a part of the sentence.
@@ -56,9 +57,10 @@ def is_incomparable(summary: Summary, name: str, metric: str) -> bool:
 
 
 def look_alike(summary: Summary, metric: str, *estimates: Summary) -> bool:
-    """Tell whether means are so close that they are written the same."""
-    unit = summary["units"][metric]
-    return len({interval({**each, "high": None}, unit) for each in estimates}) == 1
+    """Tell whether means are written the same, or differ too little to speak of."""
+    unit, means = summary["units"][metric], [each["mean"] for each in estimates]
+    is_slight = max(means) - min(means) <= SLIGHT * max(map(abs, means))
+    return is_slight or len({interval({**each, "high": None}, unit) for each in estimates}) == 1
 
 
 def direction(difference: Summary) -> str:
