@@ -120,6 +120,7 @@ class SpreadState(NamedTuple):
     hard: list[_Constraint]
     soft: list[_Constraint]
     scored: Mask  # A row's flag is False if scoring ignores its node.
+    hard_keys: tuple[str, ...]  # These are the topology keys of the hard constraints.
 
 
 @trusted
@@ -175,6 +176,7 @@ class PodTopologySpread(BuiltIn[SpreadState]):
                 if not constraint.hard
             ],
             cluster.from_labels(("have all", soft), lambda: cluster.columns.have_labels(soft)),
+            hard,
         )
 
     def pre_filter(self, pod: Pod, state: SpreadState) -> Skip | None:
@@ -211,7 +213,7 @@ class PodTopologySpread(BuiltIn[SpreadState]):
 
     def wakes_on_node(self, state: SpreadState, old: Node | None, new: Node | None) -> bool:
         def counts_as(node: Node | None) -> object:
-            keys = [constraint.spec.topology_key for constraint in state.hard]
+            keys = state.hard_keys
             if node is None or not all(key in node.labels for key in keys):
                 return None
             return [node.labels[key] for key in keys], node.spec.taints
@@ -219,7 +221,7 @@ class PodTopologySpread(BuiltIn[SpreadState]):
         return counts_as(old) != counts_as(new)
 
     def node_hint_key(self, state: SpreadState) -> Hashable:
-        return tuple([constraint.spec.topology_key for constraint in state.hard])
+        return state.hard_keys
 
     def pre_score(self, pod: Pod, nodes: Nodes, state: SpreadState) -> Skip | None:
         return None if state.soft else SKIP

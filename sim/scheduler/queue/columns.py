@@ -27,7 +27,8 @@ CLASS_REFUSERS = 3
 # When the log of changed nodes had so many entries, no node had room for the class. By the next
 # column, none had room even without its pods of lower priority.
 NO_ROOM_AT, NO_VICTIMS_AT = 4, 5
-CLASS_NEEDS = 6  # From here on come the amounts that must be free, one for each resource.
+ALL_ROOM_AT = 6  # At this entry, every node that reaches NodeResourcesFit had room for the class.
+CLASS_NEEDS = 7  # From here on come the amounts that must be free, one for each resource.
 
 # A group holds the classes that differ only in their requests.
 GROUP_WOKEN = 0

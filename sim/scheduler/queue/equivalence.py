@@ -120,7 +120,7 @@ class Equivalence:
             needs[column] = amount
         group = self._group_for(pod, plugins, cycle_time, needs)
         group.classes += 1
-        self.classes[index] = (group.index, 0, col.NONE, 0, col.NONE, col.NONE, *needs)
+        self.classes[index] = (group.index, 0, col.NONE, 0, *[col.NONE] * 3, *needs)
         pod_class = self.by_shape[shape] = EquivalenceClass(shape, index, group)
         return pod_class
 

@@ -8,8 +8,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+
 from sim.cluster.nominations import REQUESTS
 from sim.scheduler.queue.columns import (
+    ALL_ROOM_AT,
     BACKED,
     CLASS_NEEDS,
     EARLY_REFUSERS,
@@ -133,12 +136,43 @@ def _read_log(nodes: NodeTables, group: Ints, open_rows: Ints) -> None:
             open_rows[at], group[OPEN_COUNT] = row, count + 1
 
 
+@inlined_kernel
+def _is_recent(nodes: NodeTables, group: Ints, entry: int) -> bool:
+    """Return whether reading the log from this entry on beats a search of all the nodes."""
+    return bool(entry >= max(group[LEARNED_AT], nodes.logged - min(len(nodes.log), group[ROWS])))
+
+
+@lean_kernel
+def _refusers_despite_room(nodes: NodeTables, group: Ints, pod_class: Ints) -> int:
+    """Return the later filters that refuse the nodes, or 0 unless all are known to have room."""
+    if len(nodes.nominations) or not _is_recent(nodes, group, pod_class[ALL_ROOM_AT]):
+        return 0
+    verdicts, needs = bytes_at(group[VERDICTS], group[ROWS]), pod_class[CLASS_NEEDS:]
+    for entry in range(pod_class[ALL_ROOM_AT], nodes.logged):
+        row = nodes.log[entry & (len(nodes.log) - 1)]
+        is_candidate = row < len(verdicts) and verdicts[row] != EXCLUDED
+        if is_candidate and _room(nodes, group, needs, row, False, False) != _ROOM:
+            pod_class[ALL_ROOM_AT] = NONE
+            return 0
+    pod_class[ALL_ROOM_AT] = nodes.logged
+    refusers = refused = excluded = 0
+    for at in range(np.uint64(len(verdicts))):
+        is_refused = int(verdicts[at] >= REFUSED_BY)
+        refusers |= is_refused << ((verdicts[at] - REFUSED_BY) & 63)
+        refused, excluded = refused + is_refused, excluded + (verdicts[at] == EXCLUDED)
+    return refusers if refused == group[ROWS_AT_FIT] == len(verdicts) - excluded else 0
+
+
 @lean_kernel
 def _search_open_nodes(
-    nodes: NodeTables, group: Ints, rows: Ints, needs: Ints, preempts: bool
+    nodes: NodeTables, group: Ints, rows: Ints, pod_class: Ints, preempts: bool
 ) -> tuple[int, bool]:
     """Return what `sure_refusers` does, and whether any node has room. Prune the open nodes."""
     _read_log(nodes, group, rows)
+    later = _refusers_despite_room(nodes, group, pod_class)
+    if later:
+        return int(group[EARLY_REFUSERS] | later), True
+    needs = pod_class[CLASS_NEEDS:]
     verdicts, listed = bytes_at(group[VERDICTS], group[ROWS]), group[OPEN_COUNT] != NONE
     refusers, with_room, still_open = group[EARLY_REFUSERS], 0, 0
     any_room = may_succeed = False
@@ -164,6 +198,8 @@ def _search_open_nodes(
     group[OPEN_COUNT] = still_open if still_open <= MOST_OPEN else NONE
     if with_room < group[ROWS_AT_FIT]:
         refusers |= group[FIT_BIT]
+    else:
+        pod_class[ALL_ROOM_AT] = nodes.logged
     return MAY_SUCCEED if may_succeed else int(refusers), any_room
 
 
@@ -185,7 +221,7 @@ def sure_refusers(
     column = NO_VICTIMS_AT if preempts else NO_ROOM_AT
     entry, log, verdicts = pod_class[column], nodes.log, bytes_at(group[VERDICTS], group[ROWS])
     # If no node had room a short while ago, only those that have changed since can have any.
-    if entry >= max(group[LEARNED_AT], nodes.logged - min(len(log), len(verdicts))):
+    if _is_recent(nodes, group, entry):
         while entry < nodes.logged:
             row = log[entry & (len(log) - 1)]
             is_candidate = row < len(verdicts) and verdicts[row] != EXCLUDED
@@ -198,7 +234,7 @@ def sure_refusers(
             pod_class[column] = entry
             return int(group[EARLY_REFUSERS] | (group[FIT_BIT] if group[ROWS_AT_FIT] else 0))
     refusers, any_room = _search_open_nodes(
-        nodes, group, open_rows[pod_class[GROUP]], needs, preempts
+        nodes, group, open_rows[pod_class[GROUP]], pod_class, preempts
     )
     if not any_room:
         pod_class[column] = nodes.logged

@@ -117,9 +117,10 @@ class QueueingHintIndex:
                 if handle.is_fit:
                     continue
                 key = handle, handle.hints.node_hint_key(state)
-                if key not in agreed:
-                    agreed[key] = any(handle.hints.wakes_on_node(state, *each) for each in changes)
-                if agreed[key]:
+                if (wakes := agreed.get(key)) is None:
+                    wakes = any(handle.hints.wakes_on_node(state, *each) for each in changes)
+                    agreed[key] = wakes
+                if wakes:
                     self._wake(group, handle.bit)
         sizes = {
             (self._size(old), self._size(new), old is None)
