@@ -91,3 +91,17 @@ def test_every_pod_is_bound_when_and_where_the_literal_queue_binds_it(seed, sett
     with without_shortcuts():
         slow = played(steps, settings)
     pd.testing.assert_frame_equal(fast, slow)
+
+
+def test_a_nominated_pod_is_woken_although_its_port_kept_an_alike_one_off_its_node():
+    def urgent(name):
+        return pod(name, 2, ports=[80], priority=5)
+
+    other, victim = urgent("other"), pod("victim", 3, nodeName="b", terminationGracePeriodSeconds=3)
+    other["spec"]["nodeName"] = "a"
+    steps = [
+        ([node("a", 4), node("b", 4), other, victim], [], 11),
+        ([urgent("first")], [], 0.8),
+        ([node("a", 4, taints=[TAINT]), urgent("second")], [other], 700),
+    ]
+    assert played(steps, INSTANT).set_index("name")["bound_seconds"]["first"] == 14

@@ -215,11 +215,15 @@ def sure_refusers(
     group, needs = groups[pod_class[GROUP]], pod_class[CLASS_NEEDS:]
     if group[EPOCH] != nodes.epoch:
         return MAY_SUCCEED
-    preempts = nominated_row == NONE
-    if not preempts and _room(nodes, group, needs, nominated_row, False, True) == _ROOM:
-        return MAY_SUCCEED
+    preempts, verdicts = nominated_row == NONE, bytes_at(group[VERDICTS], group[ROWS])
+    if not preempts:
+        # An early filter may have refused the node to another pod because of this very one.
+        if EXCLUDED <= verdicts[nominated_row] <= REFUSED_EARLY:
+            return MAY_SUCCEED
+        if _room(nodes, group, needs, nominated_row, False, True) == _ROOM:
+            return MAY_SUCCEED
     column = NO_VICTIMS_AT if preempts else NO_ROOM_AT
-    entry, log, verdicts = pod_class[column], nodes.log, bytes_at(group[VERDICTS], group[ROWS])
+    entry, log = pod_class[column], nodes.log
     # If no node had room a short while ago, only those that have changed since can have any.
     if _is_recent(nodes, group, entry):
         while entry < nodes.logged:
