@@ -15,7 +15,7 @@ from sim.objects.values.duration import DEFAULT_ORIGIN, NEVER
 # scheduler sees all of the instant's arrivals together.
 KUBELET, INPUT, CONTROLLER, ADMISSION, SCHEDULER, RECORDER = range(6)
 
-_SLOT_BITS = 30  # A slot is 2**30 nanoseconds, or about a second.
+_SLOT_BITS = 36  # A slot is 2**36 nanoseconds, or about a minute.
 # A call holds its time, turn, sequence number, function and argument.
 Call = tuple[int, int, int, Callable[[Any], None], Any]
 
@@ -24,7 +24,7 @@ class Clock:
     """The simulated time, and the calls that are due later.
 
     Calls run in the order of their time, then their turn, and then the order in which they were
-    added. Time is cut into slots of about a second, and SimPy has one event for each slot with
+    added. Time is cut into slots of about a minute, and SimPy has one event for each slot with
     calls. Only the current slot's calls are on a heap, which is much quicker than one heap with
     the end of every running pod on it.
     """

@@ -144,7 +144,8 @@ class QuotaNode:
         for node in self.path:
             if node.usage[fr] + amount <= node.subtree_quota[fr]:
                 break
-            amount -= node.local_available(fr)
+            if node.guaranteed:
+                amount -= node.local_available(fr)
         return node
 
     def excess(self) -> dict[FlavorResource, int]:
@@ -189,6 +190,9 @@ class QuotaNode:
                     highest = part
         return (False, highest / weight) if weight else (highest > 0, highest)
 
-    def borrowed_at(self, share: float, resource: str) -> int:
-        """Return an upper bound on what the node can borrow without passing this share."""
-        return math.ceil(share * self.weight * self._lendable.get(resource, 0) / 999.999)
+    def borrowed_at(self, share: float, fr: FlavorResource, below: bool) -> int:
+        """Return an upper bound on what the node can borrow and be at this share, or `below` it."""
+        amount = share * self.weight * self._lendable.get(fr[1], 0) / 1000
+        if below and (whole := round(amount)) and self._share_with({fr: whole}, {})[1] >= share:
+            return whole - 1
+        return math.ceil(amount * 1.000001)

@@ -35,7 +35,11 @@ class Requests(NamedTuple):
     topology: TopologyRequests
     groups: Sequence[Sequence[int]]  # The pod sets of each take the same flavors.
     unreadable: Obstacle | None  # Kueue cannot work the requests out.
+    is_partial: bool  # It may be admitted with fewer pods.
     derived: dict[Hashable, Any]  # What follows from the above is kept here, by what it is for.
+
+
+_UNREAD = Requests((), (), (), None, False, {})
 
 
 class Workload:
@@ -89,7 +93,7 @@ class Workload:
         self.queue: ClusterQueueState | None = None
         self.priority = 0
         self.lacks_priority_class = False  # Its WorkloadPriorityClass does not exist.
-        self.requests = Requests((), (), (), None, {})  # These are read as it joins a queue.
+        self.requests = _UNREAD  # These are read as it joins a queue.
 
         # Each of these is a time and a sequence number. `timestamp` orders the workloads of one
         # priority, and an eviction by waitForPodsReady can move it.

@@ -272,7 +272,8 @@ class Intake:
                 {name: n for name, n in each.items() if name in queue.flavors_of}
                 for each in per_pod
             ]
-        return Requests(per_pod, topology, grouped(topology, len(pod_sets)), unreadable, {})
+        groups, is_partial = grouped(topology, len(pod_sets)), any(each.least for each in pod_sets)
+        return Requests(per_pod, topology, groups, unreadable, is_partial, {})
 
     def _local_queue(self, workload: Workload) -> str:
         """Return the key of the workload's LocalQueue, which need not exist."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from sim.tiers.kueue.api.kinds import ANY, NEVER
-from sim.tiers.kueue.cache.quota import FlavorResource, QuotaNode
+from sim.tiers.kueue.cache.quota import FlavorResource
 from sim.tiers.kueue.cache.state import ClusterQueueState
 
 
@@ -43,42 +43,40 @@ def max_available(
     """Return the most that a workload could get of one flavor's resource, for each priority."""
     policy, free, limit = queue.spec.preemption, queue.available(fr), queue.potential[fr]
     within, reclaim = policy.within_cluster_queue, policy.reclaim_within_cohort
-    borrowers: list[ClusterQueueState] = []
-    reclaimable = 0
-    if reclaim != NEVER:
-        borrowers, reclaimable = _reclaimable(queue, fair, fr, free)
-    if len(queue.path) <= 2 and not (policy.while_borrowing or (fair and reclaim != NEVER)):
-        limit = min(limit, queue.nominal[fr])  # A larger request may not preempt.
+    most, lower_only = free, reclaim != ANY
+    if len(queue.path) > 2 or (reclaim != NEVER and (fair or policy.while_borrowing)):
+        most += _reclaimable(queue, fair, fr, free) if reclaim != NEVER else 0
+    else:
+        # A request above the queue's own quota may not preempt, and takes from no other queue
+        # unless it ends within that quota.
+        limit = min(limit, nominal := queue.nominal[fr])
+        if reclaim != NEVER:
+            most = max(free, nominal - queue.usage[fr])
     bounds = []
     for priority in priorities:
-        most = free + reclaimable
-        if reclaimable and reclaim != ANY:
-            most = min(most, free + sum([each.held_below(priority, fr) for each in borrowers]))
+        bound = most
+        if lower_only and most > free:
+            others = [each for each in queue.tree.borrowers() if each is not queue]
+            bound = min(most, free + sum([each.held_below(priority, fr) for each in others]))
         if within != NEVER:
-            most += queue.held_below(priority + (within != "LowerPriority"), fr)
-        bounds.append(max(0, free, min(most, limit)))
+            bound += queue.held_below(priority + (within != "LowerPriority"), fr)
+        bounds.append(max(0, free, min(bound, limit)))
     return bounds
 
 
-def _reclaimable(
-    queue: ClusterQueueState, fair: bool, fr: FlavorResource, free: int
-) -> tuple[list[ClusterQueueState], int]:
-    """Return the other queues that could have victims, and the most that those add to `free`."""
-    room = queue.nominal[fr] - queue.usage[fr]
-    within_nominal = len(queue.path) == 2 and not (fair or queue.spec.preemption.while_borrowing)
-    if within_nominal and room <= free:
-        return [], 0
-    # A victim that is taken for one resource frees the others too.
-    borrowers, taken = [], 0
+def _reclaimable(queue: ClusterQueueState, fair: bool, fr: FlavorResource, free: int) -> int:
+    """Return the most that victims in other queues add to `free`, if the queue may borrow."""
+    taken, highest, is_sole = 0, (False, 0.0), True
     for other in queue.tree.borrowers():
-        if other is not queue:
-            borrowers.append(other)
-            taken += other.usage[fr]
-    if within_nominal:  # It can take from others only if it ends within its own quota.
-        return borrowers, min(taken, room - free)
-    # With fair sharing, it may also borrow until its share reaches the highest of theirs.
-    if taken and fair and queue.tree.root.height == 1:
-        unweighted, share = max(map(QuotaNode.share, borrowers))
-        if not unweighted:
-            return borrowers, max(0, min(taken, room - free + queue.borrowed_at(share, fr[1])))
-    return borrowers, taken
+        # A victim that is taken for one resource frees the others too.
+        if other is not queue and (used := other.usage[fr]):
+            taken += used
+            if fair:
+                highest = max(highest, other.share())
+                is_sole = is_sole and len(excess := other.excess()) == 1 and fr in excess
+    if not (taken and fair and queue.tree.root.height == 1) or highest[0]:
+        return taken
+    # With fair sharing, it may borrow until its share reaches the highest of theirs. If they borrow
+    # nothing else, any victim lowers that share, so its own must stay below.
+    borrowed = queue.borrowed_at(highest[1], fr, below=is_sole)
+    return max(0, min(taken, queue.nominal[fr] - queue.usage[fr] - free + borrowed))

@@ -264,7 +264,7 @@ def assign(workload: Workload, queue: ClusterQueueState, strategies: tuple[str, 
     If nothing is possible, the first failed assignment for all the pods is returned.
     """
     first = Assignment(workload, queue, workload.wanted_counts, strategies, {})
-    if first.mode == FIT:
+    if first.mode == FIT or first.victims or not (first.resume_at or workload.requests.is_partial):
         return first
     for start_at, each in scans(first, strategies):
         if possible := each if each.possible else _in_part(each, strategies, start_at):
