@@ -17,7 +17,7 @@ from sim.tiers.kueue.api.pending_reasons import Obstacle, PendingReason
 from sim.tiers.kueue.api.topology_request import TopologyRequest, TopologyRequests
 from sim.tiers.kueue.cache.needs import flavor_mismatch, least_needs, topology_mismatch
 from sim.tiers.kueue.cache.quota import FlavorResource, QuotaNode
-from sim.tiers.kueue.queue.equivalence import EquivalenceClasses, Order
+from sim.tiers.kueue.queue.equivalence import EquivalenceClasses, EquivalenceKey, Order
 from sim.tiers.kueue.queue.pending import PendingWorkloads
 from sim.tiers.kueue.results.records import JobRecord
 from sim.tiers.kueue.topology.domains import Path
@@ -139,10 +139,17 @@ class Workload:
         """Take the pod sets and their counts from the admission request."""
         self.pod_sets = self.admission_request.pod_sets
         self.wanted_counts = [each.size for each in self.pod_sets]
-        self.cached_key: Hashable = None
+        self.cached_key: EquivalenceKey | None = None
 
-    def equivalence_key(self) -> Hashable:
+    def equivalence_key(self) -> EquivalenceKey:
         """Return a key such that workloads with equal keys get the same answer from a queue."""
+        known, variant = self.requests.derived, (self.namespace, self.priority, *self.wanted_counts)
+        key: EquivalenceKey = known.get(variant) or known.setdefault(
+            variant, EquivalenceKey(self._what_queues_read())
+        )
+        return key
+
+    def _what_queues_read(self) -> Hashable:
         sets = zip(self.pod_sets, self.wanted_counts, self.requests.per_pod, strict=True)
         placed: tuple[Hashable, ...] = ()
         if self.requests.topology:  # Room is counted by the pods' own requests, not by the charge.
@@ -240,7 +247,7 @@ class ClusterQueueState(QuotaNode):
         ]
         classes = EquivalenceClasses[Workload](
             [(len(group.flavors), len(group.covered_resources)) for group in groups],
-            lambda workload: least_needs(workload.least_requests(), spec, flavors),
+            self._least_needs,
         )
         self.pending = PendingWorkloads(classes)
         self.admitted: dict[Workload, None] = {}
@@ -257,6 +264,13 @@ class ClusterQueueState(QuotaNode):
         self.implies_topology = self.has_topology and all(with_topology)
         self.lacks_room = False  # Since it was last retried, a head had quota but found no places.
         self.inactive_reason = next(self._missing_objects(), "")
+
+    def _least_needs(self, workload: Workload) -> list[float] | None:
+        known, key = workload.requests.derived, (least_needs, *workload.wanted_counts)
+        if key not in known:
+            known[key] = least_needs(workload.least_requests(), self.spec, self.flavors)
+        needs: list[float] | None = known[key]
+        return needs
 
     def _missing_objects(self) -> Iterator[str]:
         for name, _ in self.nominal:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 
 from sim.engine.api.store import Store
@@ -23,7 +23,7 @@ class EvictionLoopGuard:
     def __init__(self, store: Store, enqueue: Callable[[Workload], None]) -> None:
         self._store, self._enqueue = store, enqueue
         # All the workloads of a Deployment have one key.
-        self._workload_counts: Counter[str] = Counter()
+        self._workload_counts: defaultdict[str, int] = defaultdict(int)
         self._evictions: Counter[str] = Counter()
         self._looping: dict[str, str] = {}
         self._held: dict[Workload, None] = {}

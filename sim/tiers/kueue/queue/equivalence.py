@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from array import array
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, Protocol, TypeVar
 
+import msgspec
 import numpy as np
 
 from sim.util.arrays import Floats, Ints
@@ -17,14 +18,20 @@ Timestamp = tuple[int, int]  # It holds a time, and a sequence number that break
 Order = tuple[tuple[float, ...], Timestamp]  # The workload with the lowest one is tried first.
 
 
+class EquivalenceKey(msgspec.Struct, frozen=True, cache_hash=True):
+    """All that a queue reads of a workload. Alike jobs share one, so it is hashed only once."""
+
+    parts: Hashable
+
+
 class Queueable(Protocol):
     """What the queue needs of a workload. `cache.state.Workload` describes each member."""
 
     priority: int
     order: Order
-    cached_key: Hashable
+    cached_key: EquivalenceKey | None
 
-    def equivalence_key(self) -> Hashable: ...
+    def equivalence_key(self) -> EquivalenceKey: ...
 
     def family_key(self) -> Hashable: ...
 
@@ -48,7 +55,7 @@ class EquivalenceClasses(Generic[W]):
         self._members: list[tuple[Hashable, int, int]] = []  # It has a key, priority and count.
         self._free_rows: list[int] = []
         self._unwritten: dict[int, W] = {}  # Most jobs start before their row is ever read.
-        self._priorities: Counter[int] = Counter()
+        self._priorities: defaultdict[int, int] = defaultdict(int)
         # A class is ruled out before this position in the queue. No position ends a free row's.
         self._fails_until = np.zeros(0, np.int64)
         self._ruled_out: list[int | Ints] = []

@@ -25,6 +25,7 @@ class PendingWorkloads(Generic[W]):
         self.workloads: list[W] = []
         self.rows = array("i")  # This has the row of each workload's class.
         self.active_count = 0
+        self.has_only_newcomer = False  # The one workload here has not failed yet.
         self.preemptor: W | None = None  # A preemptor stays the head until it starts or fails.
         self._orders: list[Order] = []
         self._active = bytearray()
@@ -43,6 +44,7 @@ class PendingWorkloads(Generic[W]):
         self.rows.insert(at, self.classes.add(workload))
         self._active.insert(at, True)
         self.active_count += 1
+        self.has_only_newcomer = len(self._orders) == 1
 
     def remove(self, workload: W) -> None:
         at = self.position(workload.order)
@@ -70,16 +72,17 @@ class PendingWorkloads(Generic[W]):
 
     def set_inadmissible(self, count: int) -> None:
         """Stop trying this many heads, one after the other, until quota is freed."""
-        active, start, end = self._active, 0, len(self._active)
-        if count < self.active_count:
-            start = end = active.find(1)
-            left = count
-            while left:
-                at = active.find(1, end)
-                end = at + left
-                left -= active.count(1, at, end)
+        active, self.has_only_newcomer = self._active, False
+        if count >= self.active_count:
+            self._active, self.active_count = bytearray(len(active)), 0
+            return
+        self.active_count -= count
+        start = end = active.find(1)
+        while count:
+            at = active.find(1, end)
+            end = at + count
+            count -= active.count(1, at, end)
         active[start:end] = bytes(end - start)
-        self.active_count = max(0, self.active_count - count)
 
     def requeue_inadmissible(self) -> None:
         if self.active_count < len(self._active):

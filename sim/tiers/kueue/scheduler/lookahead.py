@@ -81,7 +81,8 @@ class _Lookahead:
             self._at = pending.position(pending.preemptor.order)
             return
         self._at = pending.first_active()
-        if pending.active_count > 1 and not queue.strict:
+        # A job that has just come to an empty queue is tried at once, since most such jobs start.
+        if not (queue.strict or pending.has_only_newcomer):
             self._look_from(self._at)
 
     @property
