@@ -212,14 +212,10 @@ class VolcanoScheduler:
             reason = WaitReason("reclaimed by another queue", reason.text)
         cause, recorded = self._recorded.get(group, ("", set()))
         if cause != reason.cause or not recorded.issuperset(pods):
+            now, new = store.clock.now, Cause(VOLCANO, reason.cause, CauseCode.REFUSED)
             for pod in pods:
                 if cause != reason.cause or pod not in recorded:
-                    store.ledger.wait(
-                        store.clock.now,
-                        pod,
-                        Cause(VOLCANO, reason.cause, CauseCode.REFUSED),
-                        reason.detail,
-                    )
+                    store.ledger.wait(now, pod, new, reason.detail)
             self._recorded[group] = reason.cause, set(pods)
 
     def _record_shares(self, session: Session) -> None:

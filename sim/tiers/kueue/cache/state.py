@@ -39,9 +39,6 @@ class Requests(NamedTuple):
     derived: dict[Hashable, Any]  # What follows from the above is kept here, by what it is for.
 
 
-_UNREAD = Requests((), (), (), None, False, {})
-
-
 class Workload:
     """A job as Kueue sees it: what it asks for, where it waits, and what it was granted."""
 
@@ -93,7 +90,7 @@ class Workload:
         self.queue: ClusterQueueState | None = None
         self.priority = 0
         self.lacks_priority_class = False  # Its WorkloadPriorityClass does not exist.
-        self.requests = _UNREAD  # These are read as it joins a queue.
+        self.requests = Requests((), (), (), None, False, {})  # These are read as it joins a queue.
 
         # Each of these is a time and a sequence number. `timestamp` orders the workloads of one
         # priority, and an eviction by waitForPodsReady can move it.

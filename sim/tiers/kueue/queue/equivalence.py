@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from sim.util.arrays import Floats, Ints
-from sim.util.jit import lean_kernel
+from sim.util.jit import inlined_kernel, lean_kernel
 
 Timestamp = tuple[int, int]  # It holds a time, and a sequence number that breaks ties.
 Order = tuple[tuple[float, ...], Timestamp]  # The workload with the lowest one is tried first.
@@ -107,24 +107,16 @@ class EquivalenceClasses(Generic[W]):
     def rule_out_larger(self, row: int, until: int, fails: Callable[[int], bool]) -> None:
         """Do as `rule_out` for the classes of the row's family that need at least as much.
 
-        Then search by halving for smaller classes of which `fails` says the same.
+        If `fails` says the same of the smallest class that needs no more, start from that one.
         """
         self._write_rows()
-        if not (family := self._family[row]):
+        if not self._family[row]:
             return
-        rows = np.flatnonzero((self._family == family) & (self._fails_until < until))
-        needs, probe = self._needs[rows].T.copy(), self._needs[row, :, None]
-        doubtful, failed = (needs <= probe).all(0), (needs >= probe).all(0)
-        doubtful &= ~failed
-        while len(among := np.flatnonzero(doubtful)) > 2:
-            probe = needs[:, at := among[len(among) // 2], None]
-            if fails(int(rows[at])):
-                failed |= (needs >= probe).all(0)
-                doubtful &= (needs <= probe).all(0) & ~failed
-            else:
-                doubtful &= (needs > probe).any(0)
-        self._fails_until[rows[failed]] = until
-        self._ruled_out.append(rows[failed])
+        columns = self._needs, self._family, self._fails_until
+        smallest = _smallest_below(*columns, row, until)
+        ruled_out = np.empty(len(self._needs), np.int64)
+        start = smallest if smallest >= 0 and fails(smallest) else row
+        self._ruled_out.append(ruled_out[: _rule_out_from(*columns, start, until, ruled_out)])
 
     def forget_failures(self) -> None:
         while self._ruled_out:
@@ -218,3 +210,36 @@ def _is_within(needs: Floats, row: int, priority: int, groups: Ints, bounds: arr
         if not some_flavor:
             return False
     return True
+
+
+@lean_kernel
+def _smallest_below(needs: Floats, family: Ints, fails_until: Ints, row: int, until: int) -> int:
+    """Return an open row of the family that needs no more, and than which no other needs less."""
+    smallest = row
+    for other in range(len(needs)):
+        is_open = family[other] == family[row] and fails_until[other] < until
+        if is_open and _needs_no_more(needs, other, smallest):
+            smallest = other
+    return -1 if smallest == row else smallest
+
+
+@lean_kernel
+def _rule_out_from(
+    needs: Floats, family: Ints, fails_until: Ints, row: int, until: int, ruled_out: Ints
+) -> int:
+    """Rule out the family's rows that need at least as much. List them, and return their number."""
+    count = 0
+    for other in range(len(needs)):
+        is_open = family[other] == family[row] and fails_until[other] < until
+        if is_open and _needs_no_more(needs, row, other):
+            fails_until[other], ruled_out[count] = until, other
+            count += 1
+    return count
+
+
+@inlined_kernel
+def _needs_no_more(needs: Floats, row: int, other: int) -> bool:
+    within = True
+    for column in range(needs.shape[1]):
+        within &= needs[row, column] <= needs[other, column]
+    return within

@@ -10,6 +10,8 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import Generic
 
+import numpy as np
+
 from sim.tiers.kueue.queue.equivalence import EquivalenceClasses, Order, W
 
 
@@ -56,6 +58,9 @@ class PendingWorkloads(Generic[W]):
 
     def first_active(self) -> int:
         return self._active.find(1)
+
+    def first_of_class(self, row: int) -> int:
+        return int((np.frombuffer(self.rows, np.intc) == row).argmax())
 
     def active_positions(self) -> Iterator[int]:
         at = -1

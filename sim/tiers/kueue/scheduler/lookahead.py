@@ -153,7 +153,7 @@ class _Lookahead:
         self.wait = ahead if self._at >= 0 else _FOREVER
 
     def _fails_with_larger(self, row: int) -> bool:
-        return self._assignment(self.queue.pending.rows.index(row)).larger_ones_fail()
+        return self._assignment(self.queue.pending.first_of_class(row)).larger_ones_fail()
 
     def _assignment(self, at: int) -> Assignment:
         """Return the assignment of the workload at this position, or of one that fares alike."""
