@@ -19,6 +19,8 @@ from sim.objects.settings import Settings
 from sim.objects.values.duration import NEVER
 from sim.objects.values.selectors import LabelSelector
 
+MOST_OF_THE_ROWS = 0.95  # A study says so if its runs end before this share of the rows arrives.
+
 
 @dataclass(frozen=True)
 class NodeChoice:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from sim.engine.timeline import MOST_OF_THE_ROWS
 from sim.results.blocks import Block, Note, Summary, Table
 from sim.results.report.text import NOTHING, percent
 from sim.studies.compare import answer, groups
@@ -24,7 +25,6 @@ from sim.util.text import counted, first_few
 
 _NEWLY_SET = re.compile(r"(\w+\.[^.]+)\.(.+): unset -> (.*)")
 _MOST_SHORTFALLS = 4
-_MOST_OF_THE_ROWS = 0.95
 _LONGEST_TITLE = 240  # This many characters take three lines.
 
 
@@ -56,7 +56,7 @@ def _most_important(summary: Summary) -> list[str]:
         names = list(map(named, setbacks))
         whose = f"with {names[0]}, " if len(names) > 1 else ""
         sentences.append(f"Some jobs {verb} worse with {first_few(names, 3)}: {whose}{parts[0]}")
-    if summary["share_of_rows"] < _MOST_OF_THE_ROWS:
+    if summary["share_of_rows"] < MOST_OF_THE_ROWS:
         share = percent(summary["share_of_rows"])
         sentences[0] += f" (on the first {share} of the jobs only)"
     if names := list(map(named, summary["biased"])):

@@ -11,18 +11,14 @@ from typing import Any, get_args
 
 import numpy as np
 
-from sim.engine.causes import SCHEDULING
 from sim.engine.plugins import plugin_error
 from sim.objects.errors import InputError, PluginError
-from sim.objects.values.quantity import GPU, unit_size
-from sim.results.facts import Facts
-from sim.results.metrics import latency, paths
+from sim.results.metrics import paths
 from sim.results.metrics.jobs.groups import Grouping, check_grouping, pod_groups
-from sim.results.report.findings import replicas_at_end, resources, why_short
-from sim.results.report.job_findings import main_resource
 from sim.results.section import SECTIONS
 from sim.results.units import Data
 from sim.runtime.result import Result
+from sim.studies.compare.background import background, causes
 
 Metric = str | Callable[..., Any]
 
@@ -42,8 +38,7 @@ LONG_LISTS = (
 EVICTORS = "evictions.by_evictor"  # One that a run does not list there made no evictions.
 # The statistics of waits whose paths start like this lack the whole waits of those.
 LEFT_OUT = {"jobs.wait.": "jobs.never_started", "latency.": "pods.never_placed"}
-_SHORT, _MOST_CAUSES = 20, 4
-_LATENCY = ("mean", "p50", "p99", "pods")
+_SHORT = 20
 _NOT_COMPARED = ("window", "cases", "passed_over", "latency.by_cause")
 _COLUMNS = ("variant", "seed", "error", *get_args(Grouping))
 
@@ -108,7 +103,6 @@ class Measure:
 
     def __call__(self, result: Result) -> Data:
         summary, facts = result.summary(full=True), result._facts
-        about, is_counted = facts.about, latency.after_warm_up(facts) & ~facts.pods.initial
         cut = [path for path in LONG_LISTS if len(_at(summary, path)) > _SHORT]
         unknown: dict[str, str] = {}
         groups = result.summary(by=self.by) if self.by else {}
@@ -124,34 +118,10 @@ class Measure:
                 for name, part in groups.items()
             },
             "sizes": {name: part["pods"]["submitted"] for name, part in groups.items()},
-            "causes": _causes(facts, self.by) if self.by else {},
+            "causes": causes(facts, self.by) if self.by else {},
             "unknown": unknown,
             "cut": cut,
-            "resources": resources(summary),
-            "job_resource": main_resource(summary),
-            "pods": summary["pods"],
-            "jobs": _job_figures(summary["jobs"]),
-            "classes": {
-                by: {name: _job_figures(row) for name, row in summary["jobs"][f"by_{by}"].items()}
-                for by in get_args(Grouping)
-            },
-            "cause": next((row["message"] for row in summary["never_placed_reasons"]), ""),
-            "window_seconds": summary["window"]["end"] - summary["window"]["start"],
-            "latency": {name: summary["latency"][name] for name in _LATENCY},
-            "total_wait": float(latency.waited(facts)[is_counted].sum()),
-            "availability": {
-                name: row["mean"]
-                for name, row in summary["available"].items()
-                if row["mean"] is not None
-            },
-            "ending_short": _worst_shortfall(summary),
-            "waited": bool(summary["latency"]["by_cause"].keys() - {SCHEDULING.text}),
-            "case": summary["case"],
-            "requirements": {row["requirement"]: row["met"] for row in summary["requirements"]},
-            "warnings": summary["warnings"],
-            "minor_warnings": about.warnings[len(about.warnings) - about.minor_warnings :],
-            "biases": about.biases,
-            "divides_gpus": _divides_gpus(facts),
+            **background(facts, summary),
         }
 
     def _values(
@@ -211,36 +181,6 @@ def without(values: Mapping[str, Any], lists: Iterable[str]) -> dict[str, Any]:
     """Drop the metrics whose paths lie under one of these lists."""
     starts = tuple(path + mark for path in lists for mark in ".[")
     return {path: value for path, value in values.items() if not path.startswith(starts)}
-
-
-def _job_figures(jobs: Data) -> Data:
-    return {key: jobs[key] for key in ("submitted", "never_started")} | {
-        "starved": jobs["never_started"] + jobs["started_after_window"],
-        "wait": jobs["wait"]["mean"],
-    }
-
-
-def _causes(facts: Facts, by: Grouping) -> dict[str, dict[str, float]]:
-    """Give each group's longest causes of waiting, with their shares of all its pods' waits."""
-    names, of_pod = pod_groups(facts, by)
-    if len(names) > _SHORT:
-        return {}
-    periods, found = latency.wait_periods(facts), {}
-    for number, name in enumerate(names):
-        seconds = latency.seconds_by_cause(facts, periods, of_pod == number)
-        total = sum(seconds.values())
-        longest = [each for each in seconds.items() if each[0] != SCHEDULING.text][:_MOST_CAUSES]
-        found[name] = {cause: part / total for cause, part in longest}
-    return found
-
-
-def _worst_shortfall(summary: Data) -> str:
-    short = summary["ending_short"]
-    return next((f"{replicas_at_end(n, row)}: {why_short(row)}" for n, row in short.items()), "")
-
-
-def _divides_gpus(facts: Facts) -> bool:
-    return GPU in facts.names.resources and bool((facts.requested(GPU) % unit_size(GPU)).any())
 
 
 def _at(summary: Data, path: str) -> Any:

@@ -11,5 +11,5 @@ Read it in this order:
 - `reading` reduces a run to its violations and a few numbers, with `blocked` and `usage`. `points`
   combines the readings of one size.
 - `instance_types` compares the plans of several types.
-- `answer`, `page` and `plots` present the plan.
+- `answer`, `headline`, `page` and `plots` present the plan.
 """

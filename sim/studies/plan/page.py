@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from sim.engine.timeline import MOST_OF_THE_ROWS
 from sim.inputs.scenario.values import HOURS_IN_MONTH
 from sim.objects.meta import ZONE
 from sim.results.blocks import Block, Chapter, Note, Picture, Summary, Table
@@ -16,7 +17,8 @@ from sim.results.report import findings, run_page
 from sim.results.report.console import MOST_ROWS, first_names, first_study_rows
 from sim.results.report.page import page
 from sim.results.report.text import NOTHING, duration, in_unit, money, percent, verdict
-from sim.studies.plan.points import REFUSED_BY_QUOTA, label_of
+from sim.studies.plan.headline import autoscaled, headline, priced_sizes, sizes_of
+from sim.studies.plan.points import label_of
 from sim.util.text import and_more, counted, printable
 
 _SEEDS_VARY = {
@@ -24,7 +26,6 @@ _SEEDS_VARY = {
     "tie-breaks": "only the scheduler's tie-breaks",
     "nothing": "nothing, since the input is fixed and ties are not drawn",
 }
-_MOST_OF_THE_ROWS = 0.95
 _AVAILABILITY_HINT = (
     "Replicas go down with their nodes, however many others there are:"
     " spread them more evenly, or over more zones."
@@ -34,7 +35,7 @@ _AVAILABILITY_HINT = (
 def overview(summary: Summary) -> tuple[Note, list[Chapter]]:
     """Give the headline and the chapters that a terminal or a notebook shows."""
     parts = (_question, _beside_today, _types, _opening, _pools, _curve, _remarks)
-    return _finding(summary), [Chapter("", list(part(summary))) for part in parts]
+    return headline(summary), [Chapter("", list(part(summary))) for part in parts]
 
 
 def report(summary: Summary, facts: Facts, run: Summary) -> str:
@@ -43,7 +44,7 @@ def report(summary: Summary, facts: Facts, run: Summary) -> str:
 
     curve = Picture.of(plan_plots.curve(summary), "Waiting and each requirement against cost")
     shown = summary["shown"]
-    which = f"The rest of this page shows one run with {_sizes(shown)}{_origin(shown)}"
+    which = f"The rest of this page shows one run with {sizes_of(shown)}{_origin(shown)}"
     parts = (_question, _beside_today, _types, _opening, _pools, _remarks)
     sections = [
         Chapter("", [block for part in parts for block in part(summary)]),
@@ -51,69 +52,7 @@ def report(summary: Summary, facts: Facts, run: Summary) -> str:
         Chapter("The worst run", [Note(f"{which}: {findings.period(run)}.")]),
         *run_page.chapters_of(facts, run),
     ]
-    return page(_finding(summary), sections)
-
-
-def _sizes(point: Summary) -> str:
-    """Describe a point's sizes, as in `12 general and 1 gpu nodes`."""
-    *most, last = (f"{size:,} {printable(name, 60)}" for name, size in point["sizes"].items())
-    one = list(point["sizes"].values()) == [1]
-    listed = f"{', '.join(most)} and {last}" if most else last
-    return f"{listed} node{'' if one else 's'}"
-
-
-def _finding(summary: Summary) -> Note:
-    """Give the answer, with whatever makes it less than it seems."""
-    answer, asked, doubts = _answer(summary), summary["question"], []
-    if scaled := _scaled(summary):
-        doubts.append(f"an autoscaler adds the rest to {first_names(scaled)}")
-    if down := len(summary["stay_down"]):
-        doubts.append(f"{counted(down, 'workload')} still {'loses' if down == 1 else 'lose'} pods")
-    if down := len(summary["down_in_a_loss"]):
-        doubts.append(f"a loss takes {counted(down, 'workload')} down for a time")
-    if capped := len(summary["hpas"]["shortfalls"]):
-        doubts.append(f"{capped:,} of {counted(summary['hpas']['count'], 'HPA')} hit maxReplicas")
-    if asked["share_of_rows"] < _MOST_OF_THE_ROWS:
-        share = percent(asked["share_of_rows"])
-        doubts.append(f"sized on the first {duration(asked['until'])}, with {share} of the jobs")
-    if not doubts:
-        return answer
-    return Note(
-        "; ".join([answer.text, *doubts]), answer.tone if answer.tone == "bad" else "warning"
-    )
-
-
-def _scaled(summary: Summary) -> list[str]:
-    return [name for name, pool in summary["pools"].items() if pool["scaled"]]
-
-
-def _answer(summary: Summary) -> Note:
-    if summary["met"]:
-        return Note(f"Plan: {_priced(summary)}")
-    if pods := sum(row["pods"] for row in summary["unhelped"]):
-        if summary["pools"] and summary["shown"]["enough"] and not summary["out_of_reach"]:
-            by_quota = all(row["state"] == REFUSED_BY_QUOTA for row in summary["unhelped"])
-            which = counted(pods, "pod") + " that quotas refuse" * by_quota
-            return Note(f"Plan for all but {which}: {_priced(summary)}", "bad")
-        return Note(f"No plan: more of these nodes do not help {counted(pods, 'pod')}", "bad")
-    if out_of_reach := summary["out_of_reach"]:
-        return Note(f"No plan: more of these nodes do not meet {' or '.join(out_of_reach)}", "bad")
-    if missed := [row["requirement"] for row in summary["requirements"] if not row["met"]]:
-        return Note(f"No plan: the cheapest size that is enough misses {missed[0]}", "bad")
-    return Note("No plan: at every size, a failure leaves no node up", "bad")
-
-
-def _priced(summary: Summary) -> str:
-    point = summary["shown"]
-    cost, total, text = point["cost_per_hour"], point["nodes"], _sizes(point)
-    if summary["types"]:
-        best, *others = summary["types"]
-        text += f" of {printable(best['type'], 60)}"
-        if best["architecture"] and any(o["architecture"] != best["architecture"] for o in others):
-            text += f" ({printable(best['architecture'], 20)})"
-    if total != sum(point["sizes"].values()):
-        text += f", {total:,} in all"
-    return text + (f", for {money(cost)} {summary['currency']} an hour" if cost is not None else "")
+    return page(headline(summary), sections)
 
 
 def _question(summary: Summary) -> Iterator[Block]:
@@ -152,14 +91,14 @@ def _beside_today(summary: Summary) -> Iterator[Block]:
     ):
         yield Note("Today's nodes are not enough.")
     asked = summary["question"]
-    if scaled := _scaled(summary):
+    if scaled := autoscaled(summary):
         yield Note(
             f"The nodes and cost of {first_names(scaled)} are those at the autoscaler's peak. The"
             " plan has the fewest fixed nodes that it takes, and more of them may cost less in"
             " all. To plan without the autoscaler, give its pools `autoscale: false`.",
             "warning",
         )
-    if asked["share_of_rows"] < _MOST_OF_THE_ROWS:
+    if asked["share_of_rows"] < MOST_OF_THE_ROWS:
         text = "The later jobs may need more nodes. Before you buy, plan again without `until`."
         yield Note(text, "warning")
     if summary["hpas"]["count"] and not (asked["traffic"] or asked["load"] or summary["cases"]):
@@ -211,13 +150,13 @@ def _opening(summary: Summary) -> Iterator[Block]:
     shown, largest = summary["shown"], summary["curve"][-1]
     if not (shown["enough"] and summary["pools"]):  # There was no search.
         if largest["sizes"] == shown["sizes"]:
-            yield Note(f"With {_sizes(shown)}:")
+            yield Note(f"With {sizes_of(shown)}:")
         else:
-            yield Note(f"With {_sizes(shown)}, and no better with {_sizes(largest)}:")
+            yield Note(f"With {sizes_of(shown)}, and no better with {sizes_of(largest)}:")
     elif summary["unhelped"] and not summary["out_of_reach"]:
         yield Note("More of these nodes do not help:")
     elif not summary["met"]:
-        yield Note(f"The rest takes {_priced(summary)}:")
+        yield Note(f"The rest takes {priced_sizes(summary)}:")
     for row in summary["unhelped"][:MOST_ROWS]:
         yield Note(f"{_blocked(row)}: {first_names(row['names'], row['pods'])}", "bad")
         if row["message"]:
