@@ -10,6 +10,7 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
+_MOST_ENTRIES = 16_384  # Each function needs a bound, because in some runs no two pods are alike.
 # By function and by the id of its first argument, an entry has the other arguments and the answer.
 # It also holds the first, so that the id is not used again.
 _Entries = defaultdict[object, dict[int, tuple[tuple[Any, ...], Any, Any]]]
@@ -51,7 +52,8 @@ def reused(function: F) -> F:
         entry = present.get(key) or answers.past[function].get(key)
         if entry is None or entry[0] != others:
             entry = others, function(first, *others), first
-        present[key] = entry
+        if len(present) < _MOST_ENTRIES:
+            present[key] = entry
         return entry[1]
 
     return cast(F, reusing)
