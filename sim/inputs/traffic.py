@@ -72,7 +72,8 @@ def from_origin(traffic: Traffic, traces: tuple[Trace, ...], warn: Warn) -> Traf
             warn(
                 Assumption(
                     "traffic starts with the run, though this table has other dates, so its peaks"
-                    " may not meet the trace's: give both the same dates"
+                    " may not meet the trace's: to match them, keep this table's rows from the"
+                    " same weekday on, as in `where: arrival >= DATE`"
                 ),
                 dated[0].source,
             )

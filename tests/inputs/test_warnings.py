@@ -127,6 +127,14 @@ def test_rows_that_arrive_after_the_end(tmp_path, until, late):
     assert [text.split()[1] for text in warnings if "arrive after the end" in text] == late
 
 
+def test_late_rows_of_several_parts_of_a_table_are_added_up(tmp_path):
+    table = tmp_path / "jobs.csv"
+    table.write_text("arrival,duration,cpu\n1,1,1\n20,1,1\n20,1,2\n")
+    parts = {"traces": [{"file": str(table), "where": f"cpu == {n}"} for n in (1, 2)]}
+    warnings = sim.run(NODE, parts, until=10).summary()["warnings"]
+    assert [text.split()[1] for text in warnings if "arrive after the end" in text] == ["2"]
+
+
 @pytest.mark.parametrize(
     "tuning", [configuration(percentageOfNodesToScore=100), sim.Profile(remove=["ImageLocality"])]
 )

@@ -12,7 +12,7 @@ import sim
 from sim.studies.compare.record import FORMAT, KIND, Record, Run
 from sim.studies.compare.statistics import difference, ranking
 from sim.studies.compare.wording import interval
-from tests.manifests import GPU, configuration
+from tests.manifests import GPU, configuration, node, pod
 from tests.paths import ROOT
 from tests.studies.test_compare import BIGGER, BUSY
 from tests.studies.test_compare_groups import POOL, compare, jobs
@@ -80,7 +80,7 @@ def test_a_class_that_fares_worse_while_the_whole_gains_is_named(metrics):
         "Against large, small lowers mean wait of jobs from [^,]*, but jobs of 5-8 GPUs waited 1 h",
         words(ab),
     )
-    assert "jobs of 5-8 GPUs waited 1 h on average, against 0 s" in words(ab)
+    assert "jobs of 5-8 GPUs waited 1 h on average (2 in all), against 0 s" in words(ab)
     cut = compare(POOL | {"workloads": work}, variants=variants, metrics=metrics, until="30m")
     assert "2 of 2 jobs of 5-8 GPUs had not started when the input ended, against 0" in words(cut)
 
@@ -96,13 +96,13 @@ def test_starving_jobs_does_not_lower_their_mean_wait():
 
 def test_a_long_answer_has_a_short_title_and_waits_for_nodes_stand_for_latency():
     metrics = ["provisioned.cost", "availability.workloads_down", "evictions.total"]
-    metrics += ["provisioned.pods_waited", "provisioned.mean_wait"]
+    metrics += ["provisioned.total_wait", "provisioned.replicas_wait"]
     rows = {"fixed": (9, 0, 0, 1, 9), "slow": (7, 17, 50, 20, 30), "eager": (5, 38, 90, 40, 60)}
     ab = of_figures(**{n: dict(zip(metrics, r, strict=True)) for n, r in rows.items()})
     title = re.search(r"<h\d[^>]*>(.*?)</h", ab._repr_html_(), re.S)[1]
     assert title.startswith("Lowest cost: eager") and len(title) < 250
-    assert "Pods that waited for a node: 40 with eager, 20 with slow and 1 with fixed" in words(ab)
-    assert "Mean wait for a node: 60 with eager" in words(ab)
+    assert "Total wait for nodes: 40 with eager, 20 with slow and 1 with fixed" in words(ab)
+    assert "Services' total wait for nodes: 60 with eager" in words(ab)
 
 
 def test_more_pods_that_start_at_once_do_not_count_as_shorter_waits():
@@ -136,7 +136,7 @@ def test_a_size_that_waits_somewhat_longer_is_named_if_the_mean_falls():
     work = {"first": first, "small": jobs(1, count=16), "large": jobs(4, count=4, runTime="2h")}
     variants = {name: {"workloads": {name: {"priority": 10}}} for name in ("large", "small")}
     ab = compare(POOL | {"workloads": work}, variants=variants)
-    assert ", but jobs of 3-4 GPUs waited 4 h on average, against 3 h" in words(ab)
+    assert ", but jobs of 3-4 GPUs waited 4 h on average (4 in all), against 3 h" in words(ab)
 
 
 def test_each_queue_has_its_causes_of_waiting(tmp_path):
@@ -156,7 +156,7 @@ def test_jobs_that_start_only_after_the_input_are_starved(tmp_path):
     ab = compare(POOL, packs, tmp_path / "jobs.csv", variants=variants)
     assert "2 of 2 jobs of 5-8 GPUs had not started when the input ended, against 0" in words(ab)
     cut = compare(POOL, packs, tmp_path / "jobs.csv", variants=variants, until="280m")
-    assert "(on the first 48.4% of the jobs only)" in words(cut)
+    assert "The runs end after the first 48.4% of the jobs" in words(cut)
 
 
 def test_a_cost_for_other_work_and_a_shortfall_are_told():
@@ -169,6 +169,21 @@ def test_a_cost_for_other_work_and_a_shortfall_are_told():
         f"unequal work: {name} has 100% of its replicas with larger, and 0% with baseline" in text
     )
     assert f"furthest short of its replicas is {name} at 0 of 1: Insuff" in text
+
+
+def test_nodes_that_go_at_the_start_need_a_warm_up():
+    dump = [node("a"), node("b"), *(pod(f"p{n}", nodeName=n) for n in "ab")]
+    pools = {"pools": {"p": {"selector": "kubernetes.io/hostname"}}, "until": "2h"}
+    variants = {"one": {"pools": {"p": {"nodes": 1}}}}
+    assert compare(*dump, pools, variants=variants).summary()["biased"] == ["one"]
+    assert not compare(*dump, pools, variants=variants, warm_up="1h").summary()["biased"]
+
+
+def test_a_harm_that_one_side_never_has_is_clear():
+    text = words(
+        of_seeds({"a": {"evictions.total": (0, 0)}, "b": {"evictions.total": (900, 1100)}})
+    )
+    assert text.startswith("Against a, b raises evictions other than preemptions from 0 to 1,000")
 
 
 def test_total_waits_count_the_pods_that_were_never_placed():
@@ -206,7 +221,7 @@ def test_verdicts_agree_with_the_figures_beside_them():
     close = {"a": (3361, 3361), "b": (3361.1, 3361.1)}
     assert "nodes 3,361 3,361 +0.1 about the same" in table(**close)
     assert "nodes 3,361 3,361 lower: 5" in table(**close, c=(5, 5))
-    assert "nodes 12.5 maybe lower: 0 lower: 1" in table(a=(11, 14), b=(0, 0), c=(-0.5, 2.5))
+    assert "nodes 12.5 maybe lower: 1 lower: 2" in table(a=(11, 14), b=(1, 1), c=(0.5, 3.5))
 
 
 def test_a_wait_over_other_pods_is_not_comparable_and_common_words_are_quoted():

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property, partial
 
+import numpy as np
 import pyarrow as pa
 
 from sim.engine.limits import MAX_NODES, MAX_PODS, check_count
@@ -32,8 +33,10 @@ from sim.inputs.scenario.row_options import claimed_devices
 from sim.inputs.scenario.values import as_list
 from sim.inputs.tables.trace import Stream, origins, replay, substreams
 from sim.objects.decoding import Document
-from sim.objects.errors import InputError, Remark, RunOnlyWarning
+from sim.objects.errors import Bias, InputError, Remark, RunOnlyWarning
 from sim.objects.kinds.node import Node
+from sim.util.arrays import Ints
+from sim.util.text import counted
 
 
 @dataclass(frozen=True)
@@ -108,7 +111,7 @@ def build_start(loaded: LoadedInputs) -> Start:
     groups = group_nodes(loaded.documents, loaded.pools, warnings.warn) if about_pools else {}
     queueing = Queueing(loaded)
     maker = NodeMaker(groups, documents, loaded.patches, warnings.warn, queueing.labelled)
-    documents = _with_pools(documents, loaded, groups, maker)
+    documents = _with_pools(documents, loaded, groups, maker, warnings.warn)
     documents += autoscaling_objects(loaded, documents, groups, maker)
     documents += _unless_given(_replicated_workloads(loaded), documents, warnings.warn)
     documents += _unless_given(_device_objects(loaded), documents, InputWarnings().warn)
@@ -143,7 +146,11 @@ def _unless_given(made: list[Document], given: list[Document], warn: Warn) -> li
 
 
 def _with_pools(
-    documents: list[Document], loaded: LoadedInputs, groups: dict[str, NodeGroup], maker: NodeMaker
+    documents: list[Document],
+    loaded: LoadedInputs,
+    groups: dict[str, NodeGroup],
+    maker: NodeMaker,
+    warn: Warn,
 ) -> list[Document]:
     """Bring each pool to its size, and annotate a declared pool's nodes with its name and price."""
     annotated: dict[int, Document] = {}
@@ -164,7 +171,9 @@ def _with_pools(
                 id(member.document): patched(member.document, patch) for member in group.members
             }
         kept = 0 if group.catalog else min(sizes[name], len(group.members))
-        removed |= maker.remove(group, len(group.members) - kept)
+        removed |= (gone := maker.remove(group, len(group.members) - kept))
+        if gone and not (loaded.pool_sizes or loaded.warm_up or loaded.repack):
+            _warn_of_displaced_pods(documents, gone, f"pools.{name}", warn)
         if sizes[name] > kept:
             added += maker.add(group, sizes[name] - kept, f"pools.{name}")
         if group.generated:
@@ -175,9 +184,22 @@ def _with_pools(
     return added + (dumps.without_nodes(documents, removed) if removed else documents)
 
 
+def _warn_of_displaced_pods(
+    documents: list[Document], gone: set[str], where: str, warn: Warn
+) -> None:
+    on_them = (d for d in documents if is_core(d, "Pod") and dumps.node_of(d) in gone)
+    if count := sum(not (dumps.belongs_to_node(d) or dumps.is_finished(d)) for d in on_them):
+        text = (
+            f"the run starts without the nodes of {counted(count, 'pod')}, and with no drain, so"
+            " that move counts among its waits and outages: set `warmUp` to leave it out"
+        )
+        warn(Bias(text), where)
+
+
 def draw_rows(loaded: LoadedInputs, start: Start, stream: Stream, warn: Warn) -> list[PodRows]:
     """Make the rows of every trace and generator for one run."""
     load, tables, seen = loaded.load or 1.0, [], Counter[str]()
+    arrivals = defaultdict[str, list[Ints]](list)  # Several traces may be parts of one file.
     for trace, origin in zip(loaded.traces, origins(loaded.traces, start.beside_dump), strict=True):
         seen[trace.name] += 1
         streams = substreams(stream, f"trace/{trace.name}/{seen[trace.name]}")
@@ -190,16 +212,18 @@ def draw_rows(loaded: LoadedInputs, start: Start, stream: Stream, warn: Warn) ->
                 trace.source,
             )
         rows = replay(trace, origin, load, partial(start.capacity, trace.spec.cluster), streams)
-        # A row that arrives just as the run ends is too late, unless the run has no length.
-        if loaded.until is not None and (late := rows.arrival >= max(loaded.until, 1)).any():
-            some = "all" if late.all() else f"{late.sum():,}"
-            warn(
-                Remark(f"{some} of its rows arrive after the end of the run (`until`)"),
-                trace.source,
-            )
+        arrivals[trace.source].append(rows.arrival)
         rows = dataclasses.replace(rows, cluster=trace.spec.cluster)
         tables.append(rows.as_gangs(loaded.volcano_has_gangs) if trace.spec.gang else rows)
         check_count(sum(int(table.pods.sum()) for table in tables), MAX_PODS, "pods", trace.source)
+    for source, parts in arrivals.items():
+        # A row that arrives just as the run ends is too late, unless the run has no length.
+        if (
+            loaded.until is not None
+            and (late := np.concatenate(parts) >= max(loaded.until, 1)).any()
+        ):
+            some = "all" if late.all() else f"{late.sum():,}"
+            warn(Remark(f"{some} of its rows arrive after the end of the run (`until`)"), source)
     total = sum(int(table.pods.sum()) for table in tables)
     for workload in loaded.workloads.values():
         if isinstance(workload, Generator):

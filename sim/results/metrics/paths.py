@@ -73,7 +73,7 @@ _CORE: Schema = {
         ANY: _AVAILABLE | all_of(SECONDS, "down_seconds", "outage_seconds") | {"fell_to": SHARE}
     },
     "preemptions": {
-        **all_of(NUMBER, "victims", "preemptors"),
+        **all_of(NUMBER, "victims", "victims_after_warm_up", "preemptors"),
         "work_lost_seconds": SECONDS,
         "work_lost_hours": {ANY: NUMBER},
     },

@@ -69,8 +69,10 @@ def preemptions(facts: Facts, of_pod: Ints | None = None, count: int = 1) -> lis
         name: np.bincount(of_victim, facts.requested(name)[shapes] * lost, count) / unit_size(name)
         for name in facts.names.resources
     }
+    later = rows.victim[rows.time >= facts.about.window[0]]
     totals = records(
         victims=np.bincount(group[np.unique(rows.victim)], minlength=count),
+        victims_after_warm_up=np.bincount(group[np.unique(later)], minlength=count),
         preemptors=np.bincount(group[np.unique(rows.preemptor)], minlength=count),
         work_lost_seconds=np.bincount(of_victim, lost, count).astype(float),
     )

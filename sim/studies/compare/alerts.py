@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from sim.objects.values.quantity import GPU
@@ -14,6 +14,7 @@ from sim.results.units import Data
 from sim.studies.compare.statistics import difference, estimate
 from sim.studies.compare.warnings import Outcomes
 from sim.studies.compare.wording import UNSURE, named
+from sim.studies.sweep.sweep import Outcome
 from sim.util.text import counted, printable
 
 _MUCH = 1.5  # A class is much worse off if it waits this many times as long,
@@ -23,7 +24,8 @@ _SOMEWHAT = 1.2  # This takes the place of _MUCH for a size of job while the mea
 _NOTABLE = 0.02  # A mean latency that differs by less misleads no one.
 _OTHER_PODS = 0.2  # Latencies never compare if the numbers of pods differ by this share.
 _OTHER_WORK = 0.5  # A workload is other work if its mean availability differs by this much.
-_MOST_CLASSES = 3
+_FEW_JOBS, _MOST_CLASSES = 10, 4
+_MEAN_NODE_WAIT = "provisioned.mean_wait"
 _USEFUL_GPU_HOURS = paths.join(["jobs", "hours", GPU, "useful"])
 _WHOSE = {
     "size": "jobs of {}",
@@ -68,17 +70,21 @@ def setbacks(outcomes: Outcomes) -> dict[str, str]:
         olds, news = ([pair[side]["jobs"]["wait"] for pair in pairs] for side in (0, 1))
         gains = (difference(news, olds)["mean"] or 0) < 0
         factors = dict.fromkeys(_WHOSE, _MUCH) | ({"size": _SOMEWHAT} if gains else {})
-        worse = [
-            (rank, text)
-            for by, whose in _WHOSE.items()
-            for group in pairs[0][1]["classes"][by]
-            for kind, rank, text in _harms(
-                pairs, partial(_class, by, group), whose.format(group), factors[by]
+        worst_by: dict[str, list[tuple[tuple[float, ...], str]]] = {
+            by: sorted(
+                (rank, text)
+                for group in pairs[0][1]["classes"][by]
+                for kind, rank, text in _harms(
+                    pairs, partial(_class, by, group), whose.format(group), factors[by]
+                )
+                if kind not in of_all
             )
-            if kind not in of_all
-        ]
+            for by, whose in _WHOSE.items()
+        }
+        # Each grouping names its worst class before any names a second.
+        worse = sorted((i, *each) for of_one in worst_by.values() for i, each in enumerate(of_one))
         if worse:
-            found[name] = "; ".join(text for _, text in sorted(worse)[:_MOST_CLASSES])
+            found[name] = "; ".join(text for *_, text in worse[:_MOST_CLASSES])
     return found
 
 
@@ -103,15 +109,15 @@ def _harms(
         doubt = "" if gap["beyond_noise"] or len(pairs) == 1 else UNSURE
         return estimate(olds)["mean"], estimate(news)["mean"], doubt
 
-    if never := rise("starved"):
-        submitted = estimate([jobs_of(new).get("submitted") for _, new in pairs])["mean"]
-        if (share := (never[1] - never[0]) / submitted) >= _STARVED:
-            count, before = f"{number(never[1])} of {number(submitted)}", number(never[0])
-            text = f"{count} {whose} had not started when the input ended, against {before}"
-            text += never[2]
-            yield "starved", (0 if never[1] > 1 else 2, -share), text
+    submitted = estimate([jobs_of(new).get("submitted") for _, new in pairs])["mean"]
+    never = rise("starved")
+    if never and (share := (never[1] - never[0]) / submitted) >= _STARVED:
+        count, before = f"{number(never[1])} of {number(submitted)}", number(never[0])
+        text = f"{count} {whose} had not started when the input ended, against {before}"
+        yield "starved", (0 if never[1] > 1 else 2, -share), text + never[2]
     if (wait := rise("wait")) and wait[1] >= max(factor * wait[0], wait[0] + _LONG):
-        text = f"{whose} waited {duration(wait[1])} on average, against {duration(wait[0])}"
+        few = f" ({number(submitted)} in all)" if submitted < _FEW_JOBS else ""
+        text = f"{whose} waited {duration(wait[1])} on average{few}, against {duration(wait[0])}"
         yield "slower", (1, wait[0] - wait[1]), text + wait[2]
 
 
@@ -121,6 +127,16 @@ def incomparable(outcomes: Outcomes, metrics: list[str]) -> Iterator[tuple[str, 
     for name, text in _diluted(outcomes).items():
         yield name, waits, text
     baseline, *others = outcomes
+    for name in others if _MEAN_NODE_WAIT in metrics else ():
+        new, old = (
+            _mean(outcomes[each], lambda run: run["waited_for_nodes"]) for each in (name, baseline)
+        )
+        if abs(new - old) > _OTHER_PODS * max(new, old):
+            yield (
+                name,
+                [_MEAN_NODE_WAIT],
+                "the mean waits for a node are over other pods: compare the totals",
+            )
     divides = {
         name: any(each.value["divides_gpus"] for each in row if each.error is None)
         for name, row in outcomes.items()
@@ -134,16 +150,18 @@ def incomparable(outcomes: Outcomes, metrics: list[str]) -> Iterator[tuple[str, 
             yield name, [_USEFUL_GPU_HOURS], text
 
 
+def _mean(row: Sequence[Outcome], read: Callable[[Data], float | None]) -> float:
+    return estimate([read(each.value) for each in row if each.error is None])["mean"] or 0.0
+
+
 def _diluted(outcomes: Outcomes) -> dict[str, str]:
     """Warn of each variant whose mean latency differs, and is over many other pods."""
     baseline, *others = outcomes
 
-    def mean(name: str, read: Callable[[Data], float | None]) -> float:
-        runs = [each.value for each in outcomes[name] if each.error is None]
-        return estimate(list(map(read, runs)))["mean"] or 0.0
-
     def ratio(name: str, key: str) -> float:
-        new, old = (mean(each, lambda run: run["latency"][key]) for each in (name, baseline))
+        new, old = (
+            _mean(outcomes[each], lambda run: run["latency"][key]) for each in (name, baseline)
+        )
         return new / (old or 1)
 
     found = {}
@@ -151,7 +169,9 @@ def _diluted(outcomes: Outcomes) -> dict[str, str]:
         latency, pods = ratio(name, "mean"), ratio(name, "pods")
         is_mostly_due = abs(latency * pods - 1) < abs(latency - 1) / 2
         if abs(latency - 1) > _NOTABLE and (is_mostly_due or abs(pods - 1) > _OTHER_PODS):
-            new, old = (mean(each, lambda run: run["total_wait"]) for each in (name, baseline))
+            new, old = (
+                _mean(outcomes[each], lambda run: run["total_wait"]) for each in (name, baseline)
+            )
             unit, seconds = ("pod-hours", 3600) if max(new, old) >= 3600 else ("pod-seconds", 1)
             found[name] = (
                 f"{name} has another number of pods than the baseline, so their mean latencies do"

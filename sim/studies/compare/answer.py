@@ -22,16 +22,16 @@ from sim.util.text import counted, first_few
 
 Change = Literal["same", "about the same", "noise", "unsure", "differs"]
 
-_MOST_IN_TITLE, _MOST_IN_SENTENCE, _MOST_PRICES = 3, 6, 1
+_MOST_IN_TITLE, _MOST_IN_SENTENCE, _MOST_PRICES, _MOST_COSTS = 3, 6, 1, 4
 _LARGE = 1.5  # A factor of this size is told even if the seeds are too few to be sure of it.
-_NOTABLE = 1.02  # So is a factor of this size, if every seed moves the same way.
+_NOTABLE, _NOTABLE_COST = 1.1, 1.02  # So are these, if every seed moves the same way.
 _MANY = 0.01  # Work that never starts is part of the lead from this share of all work.
 _ONE_JOB = re.compile(r"(1|0\.\d+) of ")  # A setback starts with its mean count of jobs.
 _SUBMITTED = {"jobs.never_started": "jobs.submitted", "pods.never_placed": "pods.submitted"}
 _DOWN = "availability.workloads_down"
-_FOR_NODES = ("provisioned.pods_waited", "provisioned.mean_wait")
+_FOR_NODES = ("provisioned.total_wait", "provisioned.replicas_wait")
 _DESCHEDULED, _SPREAD = "descheduler.evictions", (ABOVE_MAX_SKEW, UNEVEN_OVER_ZONES)
-_RISKS = (_DOWN, *_SPREAD, INTERRUPTED, "evictions.total")
+_RISKS = (_DOWN, *_SPREAD, INTERRUPTED, "evictions.total", "skew.max")
 # After the lead, these are named first.
 _NEXT = (
     *_RISKS,
@@ -76,9 +76,9 @@ def headline(summary: Summary, traded: str | None) -> list[str]:
         if set(clear).isdisjoint(shown):
             shown += clear[: _MOST_IN_TITLE - 1]
         shown = [metric for metric in shown if (metric, name) not in said]
-        phrases = _clear_first([_phrase(summary, name, metric) for metric in shown])
+        phrases = [_phrase(summary, name, metric) for metric in shown]
         subject = "It also" if traded else _against(summary, name)
-        parts = [f"{subject} {listed(phrases)}"] if phrases else []
+        parts = [f"{subject} {_joined(phrases)}"] if phrases else []
     lead = [m for m in lead if m in moved or not any(is_incomparable(summary, n, m) for n in names)]
     rest = [metric for metric in lead if metric not in moved] if moved else []
     same = [m for m in rest if all(change_in(summary, name, m) == "same" for name in names)]
@@ -98,10 +98,9 @@ def sentence(summary: Summary, name: str) -> str:
     moved = _moved(summary, [name])
     if not moved:
         return ""
-    phrases = _clear_first([_phrase(summary, name, m) for m in moved[:_MOST_IN_SENTENCE]])
-    if more := len(moved) - len(phrases):
-        phrases.append(f"moves {counted(more, 'other metric')}")
-    text = f"{named(name)} {listed(phrases)}."
+    phrases = [_phrase(summary, name, m) for m in moved[:_MOST_IN_SENTENCE]]
+    more = [f"moves {counted(n, 'other metric')}"] if (n := len(moved) - len(phrases)) else []
+    text = f"{named(name)} {_joined(phrases, *more)}."
     for change, words in _UNMOVED.items():
         if metrics := [m for m in _lead(summary) if change_in(summary, name, m) == change]:
             text += f" {words} {listed([name_of(metric) for metric in metrics], 'or')}."
@@ -144,6 +143,12 @@ def _against(summary: Summary, name: str) -> str:
 
 def _clear_first(phrases: list[str]) -> list[str]:
     return sorted(phrases, key=lambda phrase: phrase.endswith(UNSURE))
+
+
+def _joined(phrases: list[str], *last: str) -> str:
+    """List what a variant does: first what is clear, and then what is unsure, with one caveat."""
+    *most, final = _clear_first(phrases)
+    return listed([*(phrase.removesuffix(UNSURE) for phrase in most), final, *last])
 
 
 def _is_clear(summary: Summary, name: str, metric: str) -> bool:
@@ -191,13 +196,16 @@ def _lead(summary: Summary) -> list[str]:
     ]
     if _DESCHEDULED in shown:  # The spread at the end is the descheduler's purpose.
         return [*costs[:1], *(m for m in (*_SPREAD, _DESCHEDULED, _DOWN) if m in shown)]
-    # A count of pods says little without the length of their wait.
     waits = list(dict.fromkeys([*_wait(summary), *(m for m in _FOR_NODES if m in shown)]))
     if _DOWN in shown and any(gaps[_DOWN]["mean"] for gaps in summary["differences"].values()):
         # Where workloads go down, the pods that were stopped say more than jobs' lost hours.
         stopped = [INTERRUPTED] if INTERRUPTED in shown else []
         return [*costs[:1], _DOWN, *stopped, *waits, *left_out[:1]]
-    return [*costs[:1], *waits, *left_out[:1], *_lost(summary)[:1]]
+    hours = _lost(summary)[:1]
+    if hours and len(summary["differences"]) == 1 and not hours[0].startswith("jobs.hours.cpu"):
+        # An accelerator's idle hours cost as much as its lost ones.
+        hours += [m for m in shown if m == hours[0].removesuffix("lost") + "idle"]
+    return [*costs[:1], *waits, *left_out[:1], *hours]
 
 
 def _ranked(summary: Summary) -> list[str]:
@@ -236,8 +244,11 @@ def change_in(summary: Summary, name: str, metric: str) -> Change | None:
     series = series_of(summary["runs"], metric)
     pairs = zip(series[summary["baseline"]], series[name], strict=True)
     gaps = [new - old for old, new in pairs if old is not None and new is not None]
-    is_one_way = min(each * gap["mean"] for each in gaps) > 0 and more > _NOTABLE * less
-    return "unsure" if more > _LARGE * less or is_one_way else "noise"
+    is_one_way = min(each * gap["mean"] for each in gaps) > 0
+    if is_one_way and not less and min(map(abs, gaps)) >= more / 2:
+        return "differs"  # One side has none of it, and the other has much on every seed.
+    factor = (_NOTABLE_COST if is_cost(metric) else _NOTABLE) if is_one_way else _LARGE
+    return "unsure" if more > factor * less else "noise"
 
 
 def _phrase(summary: Summary, name: str, metric: str) -> str:
@@ -276,8 +287,12 @@ def _extreme(summary: Summary, metric: str) -> str:
     doubt = UNSURE if other in unsure and summary["seeds"] > 1 else ""
     what = ("number of " if metric in _SUBMITTED else "") + name_of(metric)
     close = [named(name) for name in tied if name not in (least, other)]
+    others = [other]
+    if is_cost(metric) and len(means) <= _MOST_COSTS:
+        others = [name for name in means if name == other or name not in tied]
+    against = [f"{figure(summary, metric, means[n], False)} for {named(n)}" for n in others]
     return (
         f"Lowest {what}: {named(least)} at {figure(summary, metric, means[least])}"
         + (f" (with {first_few(close)} within noise of it)" if close else "")
-        + f", against {figure(summary, metric, means[other], False)} for {named(other)}{doubt}"
+        + f", against {listed(against)}{doubt}"
     )

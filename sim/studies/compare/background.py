@@ -31,6 +31,7 @@ def background(facts: Facts, summary: Data) -> Data:
         "cause": next((row["message"] for row in summary["never_placed_reasons"]), ""),
         "window_seconds": summary["window"]["end"] - summary["window"]["start"],
         "latency": {name: summary["latency"][name] for name in _LATENCY},
+        "waited_for_nodes": summary["provisioned"]["pods_waited"],
         "total_wait": float(latency.waited(facts)[is_counted].sum()),
         "availability": {
             name: row["mean"]

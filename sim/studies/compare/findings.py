@@ -58,7 +58,7 @@ def _most_important(summary: Summary) -> list[str]:
         sentences.append(f"Some jobs {verb} worse with {first_few(names, 3)}: {whose}{parts[0]}")
     if summary["share_of_rows"] < MOST_OF_THE_ROWS:
         share = percent(summary["share_of_rows"])
-        sentences[0] += f" (on the first {share} of the jobs only)"
+        sentences.append(f"The runs end after the first {share} of the jobs")
     if names := list(map(named, summary["biased"])):
         whose = f"the set-up of {first_few(names, 3)}"
         sentences.insert(0, f"This comparison may be unfair: see the first warnings, on {whose}")
@@ -144,13 +144,15 @@ def requirements_table(summary: Summary) -> Table:
     return Table(("Requirement", "variant", "met on"), sorted(rows, key=lambda r: r[0]), (0, 1))
 
 
-def tables(summary: Summary, metrics: list[str]) -> Iterator[list[Block]]:
-    """Yield a table for each variant against the baseline."""
+def tables(
+    summary: Summary, metrics: list[str], *, if_moved: bool = False
+) -> Iterator[list[Block]]:
+    """Yield a table for each variant against the baseline. `if_moved` drops what is the same."""
     baseline = summary["baseline"]
     for name, differences in summary["differences"].items():
         rows = []
         for metric in metrics:
-            if (difference := differences.get(metric)) is not None:
+            if (difference := differences.get(metric)) and (difference["mean"] or not if_moved):
                 unit, both = summary["units"][metric], (baseline, name)
                 means = [interval(summary["variants"][each][metric], unit) for each in both]
                 change = interval(difference, unit, signed=True)
@@ -207,8 +209,8 @@ def _verdict(summary: Summary, name: str, metric: str) -> str:
     elif difference["beyond_noise"]:
         word = direction(difference) + ", exact" * difference["exact"]
     else:
-        is_noise = difference["seeds"] > 1 and answer.change_in(summary, name, metric) == "noise"
-        word = "noise" if is_noise else "unsure"
+        change = answer.change_in(summary, name, metric) if difference["seeds"] > 1 else "unsure"
+        word = direction(difference) if change == "differs" else str(change)
     return (
         word if difference["seeds"] == seeds else f"{word} ({counted(difference['seeds'], 'seed')})"
     )

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from sim.results.blocks import Block, Note, Summary, Table
 from sim.results.report.text import NOTHING, percent
+from sim.studies.compare.answer import change_in
 from sim.studies.compare.labels import figure, is_useful, row_name
 from sim.studies.compare.measure import LEFT_OUT
 from sim.studies.compare.statistics import difference, ranking, series_of
@@ -24,6 +25,10 @@ from sim.util.text import first_few
 MOST_GROUPS = 12
 _MOST_COLUMNS, _MOST_UNCHOSEN, _MOST_CAUSES = 4, 4, 3
 _NOTABLE_CAUSE = 0.1  # A cause with a smaller share of the waits is not named.
+_FIRST_OBSTACLE = (
+    "A cause is the first obstacle. Quota is checked before room, so a job that lacks room, a rack"
+    " or a block is counted as waiting for quota whenever other jobs have taken that meanwhile."
+)
 # Less is better for whoever waits, goes without, or loses work.
 _HARMS = frozenset(
     "latency wait pending preemptions never_placed never_started preempted unplaceable idle "  # noqa: SIM905
@@ -63,7 +68,8 @@ def findings(summary: Summary) -> Iterator[str]:
         if parts:
             rest = " For the others there is no clear one." if undecided else ""
             word = "Best" if _is_judged(metric) else "Lowest"
-            yield f"{word} {metric} by {summary['by']}: {'; '.join(parts)}.{rest}"
+            once = " on this one seed" * (summary["seeds"] == 1)
+            yield f"{word} {metric} by {summary['by']}{once}: {'; '.join(parts)}.{rest}"
 
 
 def _causes_table(summary: Summary) -> Table:
@@ -92,7 +98,7 @@ def tables(summary: Summary) -> Iterator[list[Block]]:
     }
     yield from _tables(summary, rows if groups else {})
     if (causes := _causes_table(summary)).rows:
-        yield [causes]
+        yield [causes, Note(_FIRST_OBSTACLE, "quiet")]
 
 
 def side_by_side(summary: Summary) -> Iterator[list[Block]]:
@@ -145,6 +151,10 @@ def _cell(summary: Summary, group: str | None, name: str, metric: str) -> str:
         if gaps[metric]["beyond_noise"]
         and not look_alike(summary, metric, means[each][metric], means[baseline][metric])
     }
+    if name not in marked and group is None and summary["seeds"] > 1:
+        word = {"differs": "", "unsure": "maybe "}.get(change_in(summary, name, metric) or "")
+        if word is not None and not gap["beyond_noise"]:
+            return f"{word}{direction(gap)}: {text}"
     if name not in marked:
         # Without a word, a mean that lies beyond a marked one would seem to differ less.
         is_beyond = not gap["beyond_noise"] and any(

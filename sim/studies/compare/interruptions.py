@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from sim.results.blocks import Summary
 from sim.results.units import Data
+from sim.studies.compare.labels import LATER_VICTIMS
 from sim.studies.compare.measure import EVICTORS
 from sim.studies.compare.statistics import difference, series_of
 
 INTERRUPTED = "pods evicted or preempted"
 _EVICTED = "evictions.total"
-_PREEMPTED = ("preemptions.victims", "pods.preempted")
+_PREEMPTED = (LATER_VICTIMS, "preemptions.victims", "pods.preempted")
 
 
 def is_part(metric: str) -> bool:

@@ -12,7 +12,10 @@ from sim.results.units import WAITS
 
 ABOVE_MAX_SKEW = "skew.workloads_ending_above_max_skew"
 UNEVEN_OVER_ZONES = paths.join(["skew", "by_key", ZONE, "workloads_ending_uneven"])
+LATER_VICTIMS = "preemptions.victims_after_warm_up"
 _NAMES = {
+    LATER_VICTIMS: "pods preempted after the warm-up",
+    "quota.timeouts": "jobs evicted by waitForPodsReady",
     "nodes": "nodes",
     "pods.never_placed": "pods never placed",
     "pods.preempted": "pods preempted",
@@ -20,7 +23,7 @@ _NAMES = {
     "evictions.total": "evictions other than preemptions",
     "skew.max": "largest skew",
     ABOVE_MAX_SKEW: "workloads left above their maxSkew",
-    UNEVEN_OVER_ZONES: "workloads left uneven over zones",
+    UNEVEN_OVER_ZONES: "workloads left uneven over zones (with or without a spread rule)",
     "descheduler.evictions": "evictions by the descheduler",
     "availability.min": "lowest availability",
     "availability.workloads_down": "workloads that went down",
@@ -29,6 +32,8 @@ _NAMES = {
     "provisioned.peak_nodes": "nodes at the peak",
     "provisioned.pods_waited": "pods that waited for a node",
     "provisioned.mean_wait": "mean wait for a node",
+    "provisioned.total_wait": "total wait for nodes",
+    "provisioned.replicas_wait": "services' total wait for nodes",
 }
 _COSTS = {
     "cost.per_hour": "cost",

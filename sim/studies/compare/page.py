@@ -32,7 +32,7 @@ def report(summary: Summary) -> str:
     moved = [m for m in others if any(gaps[m]["mean"] for gaps in summary["differences"].values())]
     if moved and len(summary["changes"]) <= _MOST_IN_FULL:
         caution = Note("Among so many, expect a few to be beyond noise by chance.", "quiet")
-        tables = words.tables(summary, moved)
+        tables = words.tables(summary, moved, if_moved=True)
         sections.append(Chapter("Other metrics that moved", [caution, *chain(*tables)]))
     return page(finding, sections)
 

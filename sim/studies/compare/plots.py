@@ -15,7 +15,7 @@ from sim.results.blocks import Summary
 from sim.results.report.style import GREY, INK, PALETTE, Plot, label, tiles, time_unit
 from sim.studies.compare.groups import shown_groups
 from sim.studies.compare.labels import name_of, unit_of
-from sim.studies.compare.wording import NOT_COMPARABLE, is_incomparable
+from sim.studies.compare.wording import NOT_COMPARABLE, SLIGHT, is_incomparable
 from sim.util.text import printable
 
 _MOST_ROWS = 40
@@ -87,13 +87,14 @@ def seeds(summary: Summary, metrics: Sequence[str]) -> Plot:
             for row, mean in enumerate(means):
                 _draw(axes, row, mean, scale, _SIGNIFICANT)
             axes.plot(values * scale, range(len(names)), **faint)  # type: ignore[arg-type]
+            if (ends := _ends(means)) and max(ends) - min(ends) < SLIGHT * abs(ends[0]):
+                axes.set_xlim(*sorted((0.95 * ends[0] * scale, 1.05 * ends[0] * scale)))
             if not (values < 0).any() and axes.get_xlim()[0] < 0:  # An interval may reach below.
                 axes.set_xlim(left=-0.02 * axes.get_xlim()[1])
         one = f"one seed of the first {_MOST_SEEDS}" if count > _MOST_SEEDS else "one seed"
+        mean_entry = "mean" + ", with its 95% interval" * (count > 1)
         title = "Each variant on each seed" + _first_of(len(summary["variants"]))
-        _add_title_and_legend(
-            figure, panels, title, {"mean, with its 95% interval": _SIGNIFICANT, one: faint}
-        )
+        _add_title_and_legend(figure, panels, title, {mean_entry: _SIGNIFICANT, one: faint})
     return figure
 
 
@@ -120,7 +121,7 @@ def by_group(summary: Summary, metrics: Sequence[str]) -> Plot:
             axes.grid(False, axis="y")
             for row in range(1, len(groups)):
                 axes.axhline(row - 0.5, color=GREY, linewidth=0.4)
-        title = f"Means by {summary['by']}, with 95% intervals"
+        title = f"Means by {summary['by']}" + ", with 95% intervals" * (summary["seeds"] > 1)
         if len(names) < len(summary["variants"]):
             title += f" (the first {len(names)} variants)"
         _add_title_and_legend(figure, panels, title, {label(name): styles[name] for name in names})

@@ -14,6 +14,7 @@ Series = Sequence[float | None]  # It has a value for each seed, or None where a
 _ROUNDING = 1e-9  # Sums of the same numbers in another order differ by less than this.
 _EXACT = 1e-6  # An interval that is narrower than this share comes from rounding.
 _CLOSE = 0.2  # Means that differ by more than this share of the larger are never called a tie.
+_ONE_SEED = 0.1  # With one seed, a mean must be this share above the least to rank below it.
 
 
 def estimate(series: Series) -> Data:
@@ -76,9 +77,10 @@ def ranking(series: Mapping[str, Series]) -> Ranking:
     found = Ranking({name: means[name] for name in names}, [], [], [])
     for name in names:
         gap = difference(series[name], series[names[0]])
-        if (gap["beyond_noise"] or len(series[name]) == 1) and (gap["mean"] or 0) > 0:
+        is_far = len(series[name]) == 1 and (gap["mean"] or 0) > _ONE_SEED * abs(means[name])
+        if is_far or (gap["beyond_noise"] and gap["mean"] > 0):
             found.above.append(name)
-        elif means[name] - means[names[0]] > _CLOSE * abs(means[name]) * (gap["seeds"] > 1):
+        elif means[name] - means[names[0]] > _CLOSE * abs(means[name]):
             found.unsure.append(name)
         else:
             found.tied.append(name)

@@ -20,7 +20,7 @@ from sim.results.units import Data
 from sim.runtime.running import Experiment, RunOptions, Span
 from sim.studies.compare import alerts
 from sim.studies.compare.comparison import Comparison
-from sim.studies.compare.labels import ABOVE_MAX_SKEW, UNEVEN_OVER_ZONES
+from sim.studies.compare.labels import ABOVE_MAX_SKEW, LATER_VICTIMS, UNEVEN_OVER_ZONES
 from sim.studies.compare.measure import EVICTORS, Measure, Metric, without
 from sim.studies.compare.record import FORMAT, KIND, Record, Run, Values
 from sim.studies.compare.variants import Variant, resolve, what_seeds_vary
@@ -30,7 +30,8 @@ from sim.tiers.multicluster.fleet.capacity import LOCATION
 
 SEEDS = 10
 MAX_RUNS = 100_000
-_PROVISIONED = ("cost", "unrequested_cost", "node_hours", "peak_nodes", "pods_waited", "mean_wait")
+_PROVISIONED = ("cost", "unrequested_cost", "node_hours", "peak_nodes")
+_NODE_WAITS = ("pods_waited", "mean_wait", "total_wait", "replicas_wait")
 _MOST_RESOURCES = 3
 _ACROSS_MEMBERS = (BY_CLUSTER, REGION, LOCATION)
 
@@ -156,7 +157,10 @@ def _record(variants: Mapping[str, Variant], outcomes: Outcomes, measure: Measur
         incomparable.setdefault(name, []).extend(unlike)
         if measure.metrics or not set(unlike).isdisjoint(headline):
             reasons[reason] = None
-    shows_latency = bool(measure.metrics) or "latency.mean" in headline
+    # A user's own function may be about latency too.
+    shows_latency = any(
+        m.startswith("latency") or callable(measure.metrics.get(m)) for m in headline
+    )
     windows = {run["window_seconds"] for run in readings}
     return Record(
         KIND,
@@ -217,7 +221,8 @@ def _headline(readings: list[Data]) -> list[str]:
         **dict.fromkeys(("latency.mean", "latency.p99", "pods.never_placed")),
         **dict.fromkeys(("jobs.wait.mean", "jobs.wait.p99")),
         "jobs.never_started": 0,
-        "pods.preempted": 0,
+        "pods.preempted" if seen("pods.preempted") == seen(LATER_VICTIMS) else LATER_VICTIMS: 0,
+        "quota.timeouts": 0,
         **{
             paths.join(["jobs", "hours", run["job_resource"], use]): 0
             for run in readings
@@ -237,14 +242,15 @@ def _headline(readings: list[Data]) -> list[str]:
     differing = ["nodes", "cost.per_hour"]
     if (seen("provisioned.added") | seen("provisioned.removed")) - {0}:
         # The last state says little about a cluster whose size changes.
-        differing = [f"provisioned.{name}" for name in _PROVISIONED]
+        differing = [f"provisioned.{name}" for name in (*_PROVISIONED, *_NODE_WAITS)]
         if len(seen("provisioned.pods_waited")) > 1:
             # Waits for a node take the place of latency, which one pod under a quota can decide.
             shown = [metric for metric in shown if not metric.startswith("latency.")]
     differing += ["availability.workloads_down", "availability.workloads_down_from_start"]
     differing += ["hpas.capped", "hpas.capped_seconds"]
-    if seen("descheduler.evictions") - {0}:  # Its purpose is the state in which a run ends.
-        shown += ["descheduler.evictions", *filter(seen, (ABOVE_MAX_SKEW, UNEVEN_OVER_ZONES))]
     evictors = {m: None for run in readings for m in run["values"] if m.startswith(EVICTORS)}
+    if seen("descheduler.evictions") - {0}:  # Its purpose is the state in which a run ends.
+        evictors.pop(paths.join(["evictions", "by_evictor", "Descheduler"]), None)
+        shown += ["descheduler.evictions", *filter(seen, (ABOVE_MAX_SKEW, UNEVEN_OVER_ZONES))]
     differing += ["evictions.total", *(evictors if len(evictors) > 1 else ())]
     return shown + [metric for metric in differing if len(seen(metric)) > 1 or metric in evictors]

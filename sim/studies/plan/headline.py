@@ -69,4 +69,9 @@ def priced_sizes(summary: Summary) -> str:
             text += f" ({printable(best['architecture'], 20)})"
     if total != sum(point["sizes"].values()):
         text += f", {total:,} in all"
-    return text + (f", for {money(cost)} {summary['currency']} an hour" if cost is not None else "")
+    if cost is None:
+        return text
+    text += f", for {money(cost)} {summary['currency']} an hour"
+    if today := summary["today"]["cost_per_hour"]:
+        text += f" (today {money(today)})"
+    return text

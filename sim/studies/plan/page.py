@@ -49,10 +49,19 @@ def report(summary: Summary, facts: Facts, run: Summary) -> str:
     sections = [
         Chapter("", [block for part in parts for block in part(summary)]),
         Chapter("Other sizes", [curve, *_curve(summary)]),
-        Chapter("The worst run", [Note(f"{which}: {findings.period(run)}.")]),
+        Chapter("The worst run", [Note(f"{which}: {findings.period(run)}."), *_moves(summary)]),
         *run_page.chapters_of(facts, run),
     ]
     return page(headline(summary), sections)
+
+
+def _moves(summary: Summary) -> Iterator[Block]:
+    pools = summary["pools"].values()
+    if summary["types"] or any(p["sized"] and p["nodes"] < (p["today"] or 0) for p in pools):
+        yield Note(
+            "The run takes today's nodes away at time 0, with no drain. Replicas that are down at"
+            " its start are no risk of the plan: `schedsim upgrade` tells what a move costs."
+        )
 
 
 def _question(summary: Summary) -> Iterator[Block]:

@@ -46,6 +46,10 @@ def test_nodes_come_for_a_burst_and_go_after_it(tier, startup):
     nodes = result.summary()["provisioned"]
     assert (nodes["added"], nodes["removed"], nodes["pods_waited"]) == (3, 3, 3)
     assert startup <= nodes["mean_wait"] <= startup + 20
+    assert (nodes["total_wait"], nodes["replicas_wait"]) == (
+        pytest.approx(3 * nodes["mean_wait"]),
+        0,
+    )
     assert 3 * (1 + startup / 3600) < nodes["cost"] < 3 * (1.25 + startup / 3600)
     assert result.summary()["evictions"]["total"] == 0
 

@@ -124,7 +124,7 @@ def _unrequested_costs(facts: Facts) -> Floats:
 
 
 def _waits_for_nodes(facts: Facts) -> Data:
-    """Count the pods that found no node, and give their mean wait for the scheduler.
+    """Count the pods that found no node, and give their waits for the scheduler.
 
     An unplaceable pod is left out, since its wait is only the length of the run.
     """
@@ -136,5 +136,11 @@ def _waits_for_nodes(facts: Facts) -> Data:
     waited &= latency.after_warm_up(facts)
     counts = np.array([code not in _BEFORE_SCHEDULING for code in facts.names.cause_codes])
     lengths = (periods.end - periods.start) * counts[periods.cause] / SECOND
-    seconds = np.bincount(periods.pod, lengths, len(waited))[waited]
-    return {"pods_waited": len(seconds), "mean_wait": float(seconds.mean()) if len(seconds) else 0}
+    seconds = np.bincount(periods.pod, lengths, len(waited)) * waited
+    count, total = int(waited.sum()), float(seconds.sum())
+    return {
+        "pods_waited": count,
+        "mean_wait": total / count if count else 0,
+        "total_wait": total,
+        "replicas_wait": float(seconds[latency.is_replica(facts)].sum()),
+    }

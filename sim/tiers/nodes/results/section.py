@@ -35,7 +35,7 @@ class NodesSection(Section):
         "provisioned": {
             **_NODES,
             "pods_waited": NUMBER,
-            "mean_wait": SECONDS,
+            **all_of(SECONDS, "mean_wait", "total_wait", "replicas_wait"),
             **all_of({ANY: _NODES}, *(f"by_{by}" for by in GROUPINGS)),
         },
         "evictions": {"total": NUMBER, "by_evictor": {ANY: NUMBER}},
