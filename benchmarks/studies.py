@@ -154,6 +154,15 @@ def overload(count: int, **more: Any) -> None:
     run({"pools": _pool(10), "workloads": {"work": work}})
 
 
+def overload_in_racks(count: int) -> None:
+    gpu, requests = "nvidia.com/gpu", {"cpu": {"min": 1, "max": 36}}
+    pool = {"nodes": 16, "allocatable": {gpu: 8, "cpu": 64}, "topology": {"block": 8, "rack": 2}}
+    work = {"arrivals": {"rate": "120/h", "count": count}, "runTime": {"mean": "30m"}, "queue": "a"}
+    work |= {"pods": [1, 2, 3], "allAtOnce": True, "within": {"rack": 2, "block": 4}}
+    work |= {"requests": {gpu: [1, 2, 4]} | requests}
+    run({"pools": {"all": pool}, "workloads": {"work": work}, "queues": {"a": {gpu: 128}}})
+
+
 GROWTH: dict[str, tuple[str, int, Callable[[int], None]]] = {
     "attached-volumes": ("nodes, each with 20 new volumes", 20, attached_volumes),
     "local-volumes": ("nodes, each with 4 local volumes", 100, local_volumes),
@@ -166,6 +175,7 @@ GROWTH: dict[str, tuple[str, int, Callable[[int], None]]] = {
         100,
         partial(overload, gang=True, pods=4),
     ),
+    "overload-racks": ("unlike jobs that Kueue places in racks", 300, overload_in_racks),
 }
 
 
