@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim.objects.values.quantity import PODS
 from sim.tiers.karpenter.planning.bitsets import mask_of, union
 from sim.tiers.karpenter.planning.hosts import Host, NodeRule
 from sim.tiers.karpenter.planning.needs import Entry
 from sim.tiers.karpenter.planning.pools import Pool
 from sim.tiers.karpenter.planning.state import State
+from sim.util.arrays import Ints
 from sim.util.memo import Memo
 
 Size = tuple[tuple[str, int], ...]  # It has one pod's requests.
@@ -34,12 +34,34 @@ class Load(NamedTuple):
     rules: frozenset[NodeRule]  # Each pod needs a node that meets one of these.
 
 
+class Ranges(NamedTuple):
+    """What some pods ask of each resource, in columns with a row for each name."""
+
+    names: tuple[str, ...]
+    least: Ints  # It is 0 if some pod does not ask for the resource.
+    largest: Ints
+    step: Ints  # Every amount is a multiple of this.
+
+    @classmethod
+    def of(cls, sizes: frozenset[Size]) -> Ranges:
+        asked = defaultdict[str, list[int]](list)
+        for name, amount in chain.from_iterable(sizes):
+            asked[name].append(amount)
+        names = tuple(sorted(asked))
+        rows = [
+            (min(each) * (len(each) == len(sizes)), max(each), math.gcd(*each))
+            for each in map(asked.__getitem__, names)
+        ]
+        return cls(names, *np.array(rows, np.int64).T[:, :, None])
+
+
 class Loads:
     """The loads of the hosts, each kept until the host or the rules change."""
 
     def __init__(self, state: State) -> None:
         self._state = state
         self._known: dict[Host, tuple[int, Load]] = {}
+        self.ranges = Memo(Ranges.of)
         state.on_node.append(self._forget)
 
     def of(self, host: Host) -> Load:
@@ -73,6 +95,7 @@ class Bounds:
     def __init__(self, state: State, loads: Loads) -> None:
         self._state, self._loads, self._layout = state, loads, state.layout
         self.cheaper = Memo(self._cheaper)
+        self._free = Memo(self._free_of)
         self._room = Memo(self._room_for)
         self._pools = Memo(self._pools_taking)
 
@@ -105,25 +128,19 @@ class Bounds:
     ) -> dict[str, tuple[int, list[int]]]:
         """Return the most of each resource that such pods could take on all hosts, and on each."""
         (sizes, rules), layout = key, self._layout
-        asked = defaultdict[str, list[int]](list)
-        for name, amount in chain.from_iterable(sizes):
-            asked[name].append(amount)
+        names, least, largest, step = self._loads.ranges[sizes]
         meeting = union(layout.meeting[rule] for rule in rules) & layout.staying & layout.started
-        free = {name: np.maximum(layout.free(name), 0) for name in asked}
-        pods = free[PODS] * mask_of(meeting, len(layout.order))
-        for name, amounts in asked.items():
-            if len(amounts) == len(sizes):
-                pods = np.minimum(pods, free[name] // min(amounts))
-        room = {}
-        for name, amounts in asked.items():
-            largest, step = max(amounts), math.gcd(*amounts)
-            # The product could overflow, so it is used only where it is the smaller.
-            fits = np.where(
-                pods <= free[name] // largest, pods * largest, free[name] // step * step
-            )
-            on_each = fits.tolist()
-            room[name] = sum(on_each), on_each
-        return room
+        free = self._free[names]
+        # A resource that some of the pods do not ask for sets no limit to their number.
+        limits = free[least[:, 0] > 0] // least[least[:, 0] > 0]
+        pods = limits.min(axis=0) * mask_of(meeting, len(layout.order))
+        # The product could overflow, so it is used only where it is the smaller.
+        fits = np.where(pods <= free // largest, pods * largest, free // step * step).tolist()
+        return {name: (sum(row), row) for name, row in zip(names, fits, strict=True)}
+
+    def _free_of(self, names: tuple[str, ...]) -> Ints:
+        free: Ints = np.maximum([self._layout.free(name) for name in names], 0)
+        return free
 
     def _pools_taking(self, rules: frozenset[NodeRule]) -> list[Pool]:
         pools = self._state.pools.values()

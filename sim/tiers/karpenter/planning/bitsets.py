@@ -48,3 +48,8 @@ class Thresholds:
 
     def at_least(self, amount: float) -> int:
         return self._sets[bisect_left(self._amounts, amount)]
+
+    def largest(self, among: int) -> float:
+        """Return the largest amount of some bits, of which there must be one."""
+        first_without = bisect_left(self._sets, True, key=lambda bits: not bits & among)
+        return self._amounts[first_without - 1]

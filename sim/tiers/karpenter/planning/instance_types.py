@@ -16,7 +16,7 @@ from sim.objects.kinds.node import KUBELET_LABELS
 from sim.objects.meta import INSTANCE_TYPE, NODE_POOL, ZONE
 from sim.objects.values.quantity import CPU, MEMORY, PODS, STORAGE, ResourceList, counted
 from sim.tiers.karpenter.kinds import NodeClassSpec
-from sim.tiers.karpenter.planning.bitsets import Thresholds, members, union
+from sim.tiers.karpenter.planning.bitsets import Thresholds, union
 from sim.tiers.karpenter.planning.requirements import OFFERING_KEYS, Requirements, Values
 from sim.util.memo import Memo
 
@@ -73,8 +73,7 @@ class InstanceTypes:
         return among
 
     def largest(self, resource: str, among: int) -> int:
-        capacities = (self.machines[each].capacity.get(resource, 0) for each in members(among))
-        return counted(resource, max(capacities))
+        return int(self.by_capacity[resource].largest(among))
 
     def distinct(self, key: str, among: int) -> int:
         """Count the values that some types have for a label."""
