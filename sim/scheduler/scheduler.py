@@ -369,7 +369,8 @@ class Scheduler:
             raise PluginError(f"a PostFilter plugin named a missing node or victim for {pod.key}")
         self.ties.decided()
         if pod in self.nominations.row_of:
-            self._drop_nomination(pod, frees_room=True)
+            # A pod that is nominated to the same node again wakes nobody.
+            self._drop_nomination(pod, frees_room=self.nominations.row_of[pod] != row)
         for other in self.nominations.on(row):
             if other.priority < pod.priority:
                 self._drop_nomination(other, frees_room=True)

@@ -33,7 +33,7 @@ RULES = [
 SLOW = {"latency": {"cycle": "300ms", "topologyCycle": "700ms"}}
 
 
-def history(seed):
+def history(seed, choices=RULES):
     """Return steps of objects to apply, objects to delete, and seconds to advance."""
     draw = np.random.default_rng(seed)
 
@@ -47,7 +47,7 @@ def history(seed):
         return node(name, pick([2, 4, 8]), "16Gi", pick("xxyyz"), labels, more, taints=taints)
 
     priorities = pick([[0], [0, 0, 5, 10]])
-    kinds = [(pick("ab"), pick(priorities), pick(RULES)) for _ in range(draw.integers(1, 5))]
+    kinds = [(pick("ab"), pick(priorities), pick(choices)) for _ in range(draw.integers(1, 5))]
     names = [f"n{i}" for i in range(draw.integers(5))]
     devices = [dra.device_class(), dra.template("one"), *[dra.gpus(name) for name in names]]
     nodes = [*map(some_node, names)]
@@ -91,6 +91,13 @@ def test_every_pod_is_bound_when_and_where_the_literal_queue_binds_it(seed, sett
     with without_shortcuts():
         slow = played(steps, settings)
     pd.testing.assert_frame_equal(fast, slow)
+
+
+def test_a_second_nomination_to_one_node_is_no_event():
+    steps = history(1779, [*RULES[9:14], {"ports": [80]}, {}])
+    fast = played(steps, {})
+    with without_shortcuts():
+        pd.testing.assert_frame_equal(fast, played(steps, {}))
 
 
 def test_a_nominated_pod_is_woken_although_its_port_kept_an_alike_one_off_its_node():
