@@ -44,6 +44,12 @@ def test_a_spread_of_rounding_is_no_spread():
     assert difference([10, 11, 12], [1, 1, 1])["beyond_noise"]
 
 
+def test_a_few_counts_that_differ_alike_by_chance_are_noise():
+    assert not difference([20, 19], [19, 18])["beyond_noise"]
+    assert difference([388, 387], [292, 291])["beyond_noise"]
+    assert difference([20, 20], [19, 19])["exact"]
+
+
 def test_means_far_apart_are_no_tie_however_wide_their_interval():
     found = ranking({"far": [1000, 8000], "least": [10, 11], "near": [12, 10]})
     assert (found.tied, found.unsure) == (["least", "near"], ["far"])
@@ -82,7 +88,7 @@ def test_a_class_that_fares_worse_while_the_whole_gains_is_named(metrics):
     )
     assert "jobs of 5-8 GPUs waited 1 h on average (2 in all), against 0 s" in words(ab)
     cut = compare(POOL | {"workloads": work}, variants=variants, metrics=metrics, until="30m")
-    assert "2 of 2 jobs of 5-8 GPUs had not started when the input ended, against 0" in words(cut)
+    assert "2 of 2 jobs of 5-8 GPUs had not started when the run ended, against 0" in words(cut)
 
 
 def test_starving_jobs_does_not_lower_their_mean_wait():
@@ -127,7 +133,7 @@ def test_a_shorter_wait_with_fewer_useful_hours_leads_with_both():
         "Against baseline, few lowers mean wait of jobs from 30 min to 0 s,"
         " but it lowers useful GPU-hours from 32 to 16."
     )
-    assert f"Best jobs.hours[{GPU}].useful by size: for 5-8 GPUs, baseline." in words(ab)
+    assert "Best useful GPU-hours by size: for 5-8 GPUs, baseline." in words(ab)
     assert "worse: 16" in words(ab)
 
 
@@ -154,7 +160,9 @@ def test_jobs_that_start_only_after_the_input_are_starved(tmp_path):
     variants = {"two": None, "one": {"pools": {"p": {"nodes": 1}}}}
     packs = configuration({"pluginConfig": [{"name": "NodeResourcesFit", "args": PACKS}]})
     ab = compare(POOL, packs, tmp_path / "jobs.csv", variants=variants)
-    assert "2 of 2 jobs of 5-8 GPUs had not started when the input ended, against 0" in words(ab)
+    assert "2 of 2 jobs of 5-8 GPUs had not started when the last job arrived, against 0" in words(
+        ab
+    )
     cut = compare(POOL, packs, tmp_path / "jobs.csv", variants=variants, until="280m")
     assert "The runs end after the first 48.4% of the jobs" in words(cut)
 
@@ -355,6 +363,8 @@ class TestTheGuidesRecipeForDra:
         ab = run(packs, variants=variants)
         assert list(ab.runs["jobs.wait.max"]) == pytest.approx([3600, 3600, 0], abs=5)
         assert not ab.summary()["biased"]
+        by_size = words(run(packs, variants=variants, by="size"))
+        assert "size 1 GPU 8 8 not comparable" in by_size and "Best useful" not in by_size
 
     def test_a_configuration_that_drops_fair_sharing_gets_a_warning(self, run):
         fair = CONFIGURATION | {"fairSharing": {"preemptionStrategies": ["LessThanInitialShare"]}}

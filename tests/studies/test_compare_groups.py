@@ -57,7 +57,7 @@ def priorities():
 
 def test_the_best_variant_is_named_for_each_group(priorities):
     assert priorities.summary()["findings"][-1] == (
-        f"Best {WAIT} by size: for 1 GPU, small first; for 5-8 GPUs, large first."
+        "Best mean wait of jobs by size: for 1 GPU, small first; for 5-8 GPUs, large first."
     )
     words = " ".join(repr(priorities).split())
     assert "size 1 GPU 0 s worse: 1 h size 5-8 GPUs 1 h better: 0 s" in words

@@ -19,8 +19,7 @@ _SKIPPED = (
     " check its run time against its schedule"
 )
 _NO_RUN_TIME = RunOnlyWarning(
-    "nothing tells how long this CronJob's Jobs run, so one of them is taken to run at all times,"
-    " and is preempted and evicted too often;"
+    "nothing tells how long this CronJob's Jobs run, so one of them is taken to run at all times;"
     f" give it the annotation {RUN_TIME}, or dump it with its status and its finished Jobs"
 )
 

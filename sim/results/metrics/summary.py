@@ -42,6 +42,7 @@ _LONG_LISTS: tuple[str, ...] = (
     "jobs.by_namespace",
     "jobs.by_queue",
 )
+_MANY_STAND_INS = 0.1  # This share of the victims of preemption gets a warning.
 _SKEW_STATISTICS = ("max", "mean", "final", "seconds_above_max_skew")
 
 
@@ -216,6 +217,13 @@ def _warnings(facts: Facts) -> list[str]:
         warnings.append(
             f"the cost leaves out {counted(count, 'node')} with no price, so it is too low: give"
             " their pool a `price`, or add a catalog"
+        )
+    victims = np.unique(facts.preemptions.victim)
+    stand_ins = int(np.append(facts.jobs.stand_in, [0, 0])[pods.job[victims]].sum())
+    if stand_ins > _MANY_STAND_INS * len(victims):
+        warnings.append(
+            f"{stand_ins:,} of the {counted(len(victims), 'preempted pod')} only stand in for the"
+            " runs of CronJobs, so that count is too high: give the CronJobs a run time"
         )
     if not pods.initial.all() and not (latency.after_warm_up(facts) & ~pods.initial).any():
         warnings.append(

@@ -59,7 +59,7 @@ class Explanation:
         member = f" in {self._cluster}" if self._cluster else ""
         placed = f", and is placed on {self._node}" if self._node else ""
         if QUOTA in self._findings.tiers and not self._node:
-            placed = ", but a ResourceQuota keeps it from being made"
+            placed = f", {'but' if feasible else 'and'} a ResourceQuota keeps it from being made"
         return f"Pod {self._pod}{member}, at {when}: fits {feasible:,} of {nodes}{placed}"
 
     def _remedies(self) -> list[str]:

@@ -113,12 +113,19 @@ def _harms(
     never = rise("starved")
     if never and (share := (never[1] - never[0]) / submitted) >= _STARVED:
         count, before = f"{number(never[1])} of {number(submitted)}", number(never[0])
-        text = f"{count} {whose} had not started when the input ended, against {before}"
+        is_late = any(
+            jobs_of(run).get("starved") != jobs_of(run).get("never_started")
+            for pair in pairs
+            for run in pair
+        )
+        when = "the last job arrived" if is_late else "the run ended"
+        text = f"{count} {whose} had not started when {when}, against {before}"
         yield "starved", (0 if never[1] > 1 else 2, -share), text + never[2]
     if (wait := rise("wait")) and wait[1] >= max(factor * wait[0], wait[0] + _LONG):
         few = f" ({number(submitted)} in all)" if submitted < _FEW_JOBS else ""
-        text = f"{whose} waited {duration(wait[1])} on average{few}, against {duration(wait[0])}"
-        yield "slower", (1, wait[0] - wait[1]), text + wait[2]
+        so_far = "at least " * any(jobs_of(new).get("never_started") for _, new in pairs)
+        text = f"{whose} waited {so_far}{duration(wait[1])} on average{few}"
+        yield "slower", (1, wait[0] / wait[1]), f"{text}, against {duration(wait[0])}{wait[2]}"
 
 
 def incomparable(outcomes: Outcomes, metrics: list[str]) -> Iterator[tuple[str, list[str], str]]:
@@ -143,8 +150,9 @@ def incomparable(outcomes: Outcomes, metrics: list[str]) -> Iterator[tuple[str, 
     }
     for name in others:
         if divides[name] != divides[baseline] and _USEFUL_GPU_HOURS in metrics:
+            which = named(name if divides[name] else baseline)
             text = (
-                f"in {name if divides[name] else baseline}, a part of a GPU counts as that part of"
+                f"in {which}, a part of a GPU counts as that part of"
                 " a GPU-hour, so the same jobs take fewer useful GPU-hours: compare their waits"
             )
             yield name, [_USEFUL_GPU_HOURS], text
@@ -174,9 +182,9 @@ def _diluted(outcomes: Outcomes) -> dict[str, str]:
             )
             unit, seconds = ("pod-hours", 3600) if max(new, old) >= 3600 else ("pod-seconds", 1)
             found[name] = (
-                f"{name} has another number of pods than the baseline, so their mean latencies do"
-                f" not compare: all its pods together wait {number(new / seconds)} {unit},"
-                f" against {number(old / seconds)}"
+                f"{named(name)} has another number of pods than the baseline, so their mean"
+                " latencies do not compare: all its pods together wait"
+                f" {number(new / seconds)} {unit}, against {number(old / seconds)}"
             )
     return found
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from typing import Literal
 
 from sim.results.blocks import Summary
 from sim.results.units import WAITS
+from sim.studies.compare.changes import Change, change_in, means_of
 from sim.studies.compare.interruptions import INTERRUPTED, is_part
 from sim.studies.compare.labels import (
     ABOVE_MAX_SKEW,
@@ -17,16 +17,12 @@ from sim.studies.compare.labels import (
     name_of,
 )
 from sim.studies.compare.statistics import ranking, series_of
-from sim.studies.compare.wording import SLIGHT, UNSURE, is_incomparable, listed, named
+from sim.studies.compare.wording import UNSURE, is_incomparable, listed, named, near
 from sim.util.text import counted, first_few
 
-Change = Literal["same", "about the same", "noise", "unsure", "differs"]
-
 _MOST_IN_TITLE, _MOST_IN_SENTENCE, _MOST_PRICES, _MOST_COSTS = 3, 6, 1, 4
-_LARGE = 1.5  # A factor of this size is told even if the seeds are too few to be sure of it.
-_NOTABLE, _NOTABLE_COST = 1.1, 1.02  # So are these, if every seed moves the same way.
 _MANY = 0.01  # Work that never starts is part of the lead from this share of all work.
-_ONE_JOB = re.compile(r"(1|0\.\d+) of ")  # A setback starts with its mean count of jobs.
+_ONE_JOB = re.compile(r"^(1|0\.\d+) of |\(1 in all\)")  # A setback has its mean count of jobs.
 _SUBMITTED = {"jobs.never_started": "jobs.submitted", "pods.never_placed": "pods.submitted"}
 _DOWN = "availability.workloads_down"
 _FOR_NODES = ("provisioned.total_wait", "provisioned.replicas_wait")
@@ -131,7 +127,7 @@ def trade_off(summary: Summary) -> tuple[str, str] | None:
 def leading_setbacks(summary: Summary) -> dict[str, list[str]]:
     """List each variant's setbacks for the headline, which leaves out those of a single job."""
     found = {
-        name: [part for part in text.split("; ") if not _ONE_JOB.match(part)]
+        name: [part for part in text.split("; ") if not _ONE_JOB.search(part)]
         for name, text in summary["setbacks"].items()
     }
     return {name: parts for name, parts in found.items() if parts}
@@ -217,42 +213,18 @@ def _ranked(summary: Summary) -> list[str]:
 
 
 def _is_told(summary: Summary, name: str, metric: str) -> bool:
-    if is_incomparable(summary, name, metric):
+    # Only Kueue has timeouts, and skew means little where there are no replicas.
+    has_replicas = "availability.min" in summary["units"]
+    is_aside = metric == "quota.timeouts" or (metric == "skew.max" and not has_replicas)
+    is_chosen = summary["headline"] == list(summary["units"])
+    if is_incomparable(summary, name, metric) or (is_aside and not is_chosen):
         return False
     change = change_in(summary, name, metric)
     return change == "differs" or (change == "unsure" and metric in (*_lead(summary), *_RISKS))
 
 
-def _ends(summary: Summary, name: str, metric: str) -> tuple[float, float]:
-    """Give the baseline's mean and the variant's, over the seeds that both have."""
-    series = series_of(summary["runs"], metric)
-    pairs = zip(series[summary["baseline"]], series[name], strict=True)
-    both = [(old, new) for old, new in pairs if old is not None and new is not None]
-    return sum(old for old, _ in both) / len(both), sum(new for _, new in both) / len(both)
-
-
-def change_in(summary: Summary, name: str, metric: str) -> Change | None:
-    """Judge a variant's difference from the baseline, if any seed has both figures."""
-    gap = summary["differences"][name].get(metric)
-    if not gap or not gap["seeds"]:
-        return None
-    if gap["mean"] == 0 and not gap["high"]:
-        return "same"
-    less, more = sorted(map(abs, _ends(summary, name, metric)))
-    if gap["beyond_noise"] or summary["seeds"] == 1:
-        return "differs" if abs(gap["mean"]) > SLIGHT * more else "about the same"
-    series = series_of(summary["runs"], metric)
-    pairs = zip(series[summary["baseline"]], series[name], strict=True)
-    gaps = [new - old for old, new in pairs if old is not None and new is not None]
-    is_one_way = min(each * gap["mean"] for each in gaps) > 0
-    if is_one_way and not less and min(map(abs, gaps)) >= more / 2:
-        return "differs"  # One side has none of it, and the other has much on every seed.
-    factor = (_NOTABLE_COST if is_cost(metric) else _NOTABLE) if is_one_way else _LARGE
-    return "unsure" if more > factor * less else "noise"
-
-
 def _phrase(summary: Summary, name: str, metric: str) -> str:
-    old, new = _ends(summary, name, metric)
+    old, new = means_of(summary, name, metric)
     verb = "lower" if new < old else "raise"
     span = f"from {figure(summary, metric, old, False)} to {figure(summary, metric, new)}"
     if change_in(summary, name, metric) == "unsure":
@@ -289,10 +261,10 @@ def _extreme(summary: Summary, metric: str) -> str:
     close = [named(name) for name in tied if name not in (least, other)]
     others = [other]
     if is_cost(metric) and len(means) <= _MOST_COSTS:
-        others = [name for name in means if name == other or name not in tied]
+        others = list(means)[1:]
     against = [f"{figure(summary, metric, means[n], False)} for {named(n)}" for n in others]
     return (
         f"Lowest {what}: {named(least)} at {figure(summary, metric, means[least])}"
-        + (f" (with {first_few(close)} within noise of it)" if close else "")
+        + (f" (with {first_few(close)} {near(summary)})" if close else "")
         + f", against {listed(against)}{doubt}"
     )

@@ -9,6 +9,7 @@ from sim.engine.timeline import MOST_OF_THE_ROWS
 from sim.results.blocks import Block, Note, Summary, Table
 from sim.results.report.text import NOTHING, percent
 from sim.studies.compare import answer, groups
+from sim.studies.compare.changes import change_in
 from sim.studies.compare.interruptions import with_interruptions
 from sim.studies.compare.labels import row_name
 from sim.studies.compare.wording import (
@@ -86,6 +87,12 @@ def how_to_read(summary: Summary) -> str:
         )
     elif any(_is_exact(gap) for gap in _shown_differences(summary)):
         text += " An exact difference was the same on every seed, so its noise was not measured."
+    if summary["seeds"] > 1 and any(
+        change_in(summary, name, metric) == "differs" and not gaps[metric]["beyond_noise"]
+        for name, gaps in summary["differences"].items()
+        for metric in summary["headline"]
+    ):
+        text += " It also counts if one side has none, and the other has much on every seed."
     if (summary["groups"] or len(summary["changes"]) > 2) and summary["seeds"] > 1:
         text += " Where variants stand side by side, a word marks each mean that differs."
     if (more := len(summary["groups"]) - groups.MOST_GROUPS) > 0:
@@ -161,7 +168,8 @@ def tables(
         fits = max(map(len, summary["changes"])) <= COLUMN_WIDTH
         heads = (baseline, name) if fits else ("baseline", "variant")
         table = Table(("Metric", *heads, "difference", "verdict"), rows)
-        yield [table] if fits else [Note(f"Variant {name}"), table]
+        is_plain = fits and len(summary["changes"]) == 2
+        yield [table] if is_plain else [Note(f"Variant {name}"), table]
 
 
 def _shown_differences(summary: Summary) -> list[Summary]:
@@ -209,7 +217,7 @@ def _verdict(summary: Summary, name: str, metric: str) -> str:
     elif difference["beyond_noise"]:
         word = direction(difference) + ", exact" * difference["exact"]
     else:
-        change = answer.change_in(summary, name, metric) if difference["seeds"] > 1 else "unsure"
+        change = change_in(summary, name, metric) if difference["seeds"] > 1 else "unsure"
         word = direction(difference) if change == "differs" else str(change)
     return (
         word if difference["seeds"] == seeds else f"{word} ({counted(difference['seeds'], 'seed')})"

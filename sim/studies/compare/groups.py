@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from sim.results.blocks import Block, Note, Summary, Table
 from sim.results.report.text import NOTHING, percent
-from sim.studies.compare.answer import change_in
-from sim.studies.compare.labels import figure, is_useful, row_name
+from sim.studies.compare.changes import change_in
+from sim.studies.compare.labels import figure, is_useful, name_of, row_name
 from sim.studies.compare.measure import LEFT_OUT
 from sim.studies.compare.statistics import difference, ranking, series_of
 from sim.studies.compare.wording import (
@@ -19,6 +19,7 @@ from sim.studies.compare.wording import (
     is_incomparable,
     listed,
     look_alike,
+    near,
 )
 from sim.util.text import first_few
 
@@ -69,7 +70,7 @@ def findings(summary: Summary) -> Iterator[str]:
             rest = " For the others there is no clear one." if undecided else ""
             word = "Best" if _is_judged(metric) else "Lowest"
             once = " on this one seed" * (summary["seeds"] == 1)
-            yield f"{word} {metric} by {summary['by']}{once}: {'; '.join(parts)}.{rest}"
+            yield f"{word} {name_of(metric)} by {summary['by']}{once}: {'; '.join(parts)}.{rest}"
 
 
 def _causes_table(summary: Summary) -> Table:
@@ -142,7 +143,7 @@ def _cell(summary: Summary, group: str | None, name: str, metric: str) -> str:
     gap = part["differences"].get(name, {}).get(metric)
     if text == NOTHING or not (gap and gap["mean"]):
         return text
-    if group is None and is_incomparable(summary, name, metric):
+    if is_incomparable(summary, name, metric):
         return f"{NOT_COMPARABLE}: {text}"
     means, baseline = part["variants"], summary["baseline"]
     marked = {
@@ -151,16 +152,13 @@ def _cell(summary: Summary, group: str | None, name: str, metric: str) -> str:
         if gaps[metric]["beyond_noise"]
         and not look_alike(summary, metric, means[each][metric], means[baseline][metric])
     }
-    if name not in marked and group is None and summary["seeds"] > 1:
-        word = {"differs": "", "unsure": "maybe "}.get(change_in(summary, name, metric) or "")
-        if word is not None and not gap["beyond_noise"]:
-            return f"{word}{direction(gap)}: {text}"
-    if name not in marked:
+    change = None if summary["seeds"] == 1 else change_in(summary, name, metric, group)
+    if name not in marked and (change != "differs" or gap["beyond_noise"]):
         # Without a word, a mean that lies beyond a marked one would seem to differ less.
         is_beyond = not gap["beyond_noise"] and any(
             0 < each / gap["mean"] <= 1 for each in marked.values()
         )
-        return f"maybe {direction(gap)}: {text}" if is_beyond else text
+        return f"maybe {direction(gap)}: {text}" if is_beyond or change == "unsure" else text
     word, pair = direction(gap), [name, summary["baseline"]]
     lower, higher = pair if word == "lower" else pair[::-1]
     if (
@@ -176,6 +174,8 @@ def _winner(summary: Summary, group: str, metric: str) -> str:
     """Name the variant with the best mean, unless all others are within noise of it."""
     sign = -1 if is_useful(metric) else 1
     series = series_of(summary["runs"], metric, group)
+    if any(is_incomparable(summary, name, metric) for name in series):
+        return ""
     signed, least, unsure, above = ranking(
         {name: [value and sign * value for value in values] for name, values in series.items()}
     )
@@ -190,7 +190,7 @@ def _winner(summary: Summary, group: str, metric: str) -> str:
         return ""
     if left_out := _leaves_out_more(summary, group, metric, best, above):
         return f"unsure ({best} has the least, but more {left_out})"
-    notes = [f"with {first_few(tied)} within noise of it"] if tied else []
+    notes = [f"with {first_few(tied)} {near(summary)}"] if tied else []
     if alike:
         notes.append(f"with {first_few(alike)} about the same")
     if unsure:

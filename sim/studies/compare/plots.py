@@ -121,7 +121,9 @@ def by_group(summary: Summary, metrics: Sequence[str]) -> Plot:
             axes.grid(False, axis="y")
             for row in range(1, len(groups)):
                 axes.axhline(row - 0.5, color=GREY, linewidth=0.4)
-        title = f"Means by {summary['by']}" + ", with 95% intervals" * (summary["seeds"] > 1)
+        every = (part["variants"][n][m] for part in groups.values() for n in names for m in metrics)
+        has_intervals = any(each["low"] != each["high"] for each in every)
+        title = f"Means by {summary['by']}" + ", with 95% intervals" * has_intervals
         if len(names) < len(summary["variants"]):
             title += f" (the first {len(names)} variants)"
         _add_title_and_legend(figure, panels, title, {label(name): styles[name] for name in names})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from sim.results.units import Data
 
@@ -14,6 +14,7 @@ Series = Sequence[float | None]  # It has a value for each seed, or None where a
 _ROUNDING = 1e-9  # Sums of the same numbers in another order differ by less than this.
 _EXACT = 1e-6  # An interval that is narrower than this share comes from rounding.
 _CLOSE = 0.2  # Means that differ by more than this share of the larger are never called a tie.
+_FEW_SEEDS = 5
 _ONE_SEED = 0.1  # With one seed, a mean must be this share above the least to rank below it.
 
 
@@ -36,13 +37,19 @@ def estimate(series: Series) -> Data:
 
 def difference(series: Series, baseline: Series) -> Data:
     """Estimate the paired difference from the baseline, over the seeds that both have."""
+    pairs = [(a, b) for a, b in zip(series, baseline, strict=True) if None not in (a, b)]
     paired = estimate(
         [
             0 if math.isclose(a, b, rel_tol=_ROUNDING, abs_tol=_ROUNDING) else a - b
-            for a, b in zip(series, baseline, strict=True)
-            if a is not None and b is not None
+            for a, b in cast("list[tuple[float, float]]", pairs)
         ]
     )
+    are_counts = all(float(value or 0).is_integer() for pair in pairs for value in pair)
+    if are_counts and 1 < len(pairs) < _FEW_SEEDS and paired["low"] == paired["high"] != 0:
+        # A few counts often differ alike by chance, so the spread of each side stands in.
+        own = estimate([value for value, _ in pairs])
+        half = math.sqrt(2) * (own["high"] - own["mean"])
+        paired |= {"low": paired["mean"] - half, "high": paired["mean"] + half}
     has_interval = paired["seeds"] > 1
     return paired | {
         "beyond_noise": has_interval and not paired["low"] <= 0 <= paired["high"],

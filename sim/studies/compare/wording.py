@@ -48,6 +48,11 @@ def listed(parts: list[str], word: str = "and") -> str:
     return f" {word} ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
+def near(summary: Summary) -> str:
+    """Say that a variant is tied with the best. One seed measures no noise."""
+    return "within noise of it" if summary["seeds"] > 1 else "close to it"
+
+
 def named(variant: str) -> str:
     return f'"{variant}"' if variant.lower() in _COMMON_WORDS else variant
 

@@ -175,9 +175,14 @@ def _opening(summary: Summary) -> Iterator[Block]:
     if more := and_more(len(summary["stay_down"]) - MOST_ROWS, "{}"):
         yield Note(more, "warning")
     if down := summary["down_in_a_loss"]:
-        count, names = counted(len(down), "workload"), first_names(down, most=MOST_ROWS)
-        text = f"In the worst loss, {count} had no ready replica for a time: {names}"
-        yield Note(f"{text}. They need replicas elsewhere, and not more nodes.", "warning")
+        count, names = counted(len(down), "workload"), first_names(list(down), most=MOST_ROWS)
+        longest = duration(max(down.values()))
+        text = f"In the worst loss, {count} had no ready replica for up to {longest}: {names}"
+        yield Note(
+            f"{text}. They need replicas elsewhere, and not more nodes. The plan deletes the lost"
+            " nodes at once, and pods stay at least five minutes longer on nodes that only fail.",
+            "warning",
+        )
     if shortfalls := summary["hpas"]["shortfalls"]:
         names = first_names([f"{name} ({short:,})" for name, short in shortfalls.items()])
         replicas = counted(sum(shortfalls.values()), "replica")

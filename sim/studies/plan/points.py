@@ -103,9 +103,10 @@ def _described(stuck: StuckPods) -> Data:
     return {name: getattr(stuck, name) for name in ("pods", "reason", "message", "names")}
 
 
-def down_in_a_loss(runs: list[TrialReading]) -> list[str]:
-    """Name the workloads that had no ready replica for a time, in the loss that takes most down."""
-    return max((run.workloads_down for run in runs if run.case_name), key=len, default=[])
+def down_in_a_loss(runs: list[TrialReading]) -> dict[str, float]:
+    """Give each workload's seconds without a ready replica, in the loss that takes most down."""
+    down = max((run.workloads_down for run in runs if run.case_name), key=len, default={})
+    return dict(sorted(down.items(), key=lambda pair: -pair[1]))
 
 
 def capped_hpas(runs: Sequence[Reading]) -> Data:

@@ -63,7 +63,7 @@ class Reading:
     uncreated_replicas: dict[str, int]  # These are counted by workload.
     replicas_set_aside: dict[str, int]  # These are counted by workload.
     usage: list[Usage]
-    workloads_down: list[str]  # These had no ready replica at some time.
+    workloads_down: dict[str, float]  # These had no ready replica for so many seconds.
     hpas: int
     shortfalls: dict[str, int]  # These workloads wanted so many more than their HPA's maxReplicas.
     warnings: list[str]
@@ -128,9 +128,11 @@ class Reader:
             uncreated_replicas=_uncreated_replicas(whole._facts),
             replicas_set_aside=replicas_set_aside,
             usage=usage_of(facts, self.device_models, summary["devices"]["by_model"]),
-            workloads_down=[
-                name for name, row in whole._summary["available"].items() if row["fell_to"] == 0
-            ],
+            workloads_down={
+                name: row["outage_seconds"]
+                for name, row in whole._summary["available"].items()
+                if row["fell_to"] == 0
+            },
             hpas=summary["hpas"]["count"],
             shortfalls={
                 name: row["shortfall"]

@@ -215,6 +215,12 @@ class Hpa(ClusterTier):
                 " at none: give it replicas",
                 goal.title,
             )
+        if goal.source.metadata.dumped and any(each.reading is None for each in goal.metrics):
+            text = (
+                "its status has no reading, so it is taken to be at its target today: if it is"
+                " below that, it scales up later and less than here; dump it with its metrics"
+            )
+            warn(Assumption(text), goal.title)
         for metric in goal.metrics:
             relative = metric.kind is Target.UTILIZATION
             if relative and not all(request_of(g.shape, metric.name) for g in self._pods(workload)):

@@ -380,6 +380,7 @@ def test_a_stand_in_loses_no_work():
     result = sim.run(node("a", cpu=1), cron_job("* * * * *", run=None), urgent, until="3h")
     lost = result.summary()["preemptions"]
     assert (lost["victims"], lost["work_lost_seconds"]) == (1, 0)
+    assert "1 of the 1 preempted pod only stand in" in str(result.summary()["warnings"])
 
 
 def test_a_stand_in_that_starts_late_is_in_no_figure_of_waits():

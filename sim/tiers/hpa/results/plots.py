@@ -12,6 +12,7 @@ from sim.results.report import style
 from sim.tiers.hpa.results.records import Scalings
 
 _MOST_WORKLOADS = 4
+_WIDTHS = (5.0, 1.9, 1.3)  # The cap stays visible under the replicas that are held at it.
 _LINES = (
     ("cap", "maxReplicas", style.GREY),
     ("wanted", "asked for by the metrics", style.PALETTE[1]),
@@ -38,7 +39,7 @@ def replicas(facts: Facts, summary: Summary, workload: str | None = None) -> sty
         for axes, name in zip(panels, shown, strict=True):
             history, entries = histories[name], []
             times = np.array([row.time for row in history])
-            for (field, text, colour), width in zip(_LINES, style.WIDTHS, strict=False):
+            for (field, text, colour), width in zip(_LINES, _WIDTHS, strict=True):
                 values = np.array([getattr(row, field) for row in history])
                 entries.append((clock.trace(axes, times, values, colour, lw=width), text))
             axes.set_title(style.label(name))
