@@ -86,7 +86,7 @@ def test_a_class_that_fares_worse_while_the_whole_gains_is_named(metrics):
         "Against large, small lowers mean wait of jobs from [^,]*, but jobs of 5-8 GPUs waited 1 h",
         words(ab),
     )
-    assert "jobs of 5-8 GPUs waited 1 h on average (2 in all), against 0 s" in words(ab)
+    assert "jobs of 5-8 GPUs waited 1 h on average (2 jobs), against 0 s" in words(ab)
     cut = compare(POOL | {"workloads": work}, variants=variants, metrics=metrics, until="30m")
     assert "2 of 2 jobs of 5-8 GPUs had not started when the run ended, against 0" in words(cut)
 
@@ -142,7 +142,7 @@ def test_a_size_that_waits_somewhat_longer_is_named_if_the_mean_falls():
     work = {"first": first, "small": jobs(1, count=16), "large": jobs(4, count=4, runTime="2h")}
     variants = {name: {"workloads": {name: {"priority": 10}}} for name in ("large", "small")}
     ab = compare(POOL | {"workloads": work}, variants=variants)
-    assert ", but jobs of 3-4 GPUs waited 4 h on average (4 in all), against 3 h" in words(ab)
+    assert ", but jobs of 3-4 GPUs waited 4 h on average (4 jobs), against 3 h" in words(ab)
 
 
 def test_each_queue_has_its_causes_of_waiting(tmp_path):
@@ -185,6 +185,28 @@ def test_nodes_that_go_at_the_start_need_a_warm_up():
     variants = {"one": {"pools": {"p": {"nodes": 1}}}}
     assert compare(*dump, pools, variants=variants).summary()["biased"] == ["one"]
     assert not compare(*dump, pools, variants=variants, warm_up="1h").summary()["biased"]
+
+
+def test_a_small_difference_on_two_seeds_is_unsure():
+    pairs = {"a": (1958, 1947), "b": (2012, 2007)}
+    text = words(of_seeds({name: {"evictions.total": pair} for name, pair in pairs.items()}))
+    assert text.startswith("Against a, b may raise") and "+57 ± 38.1 unsure" in text
+
+
+def test_a_warning_gives_the_figures_of_the_variants_that_it_names(tmp_path):
+    (tmp_path / "jobs.csv").write_text("arrival,duration,gpu\n0,1,1\n2h,1,1\n4h,1,1\n")
+    variants = {"short": {"until": "1h"}, "long": {"until": "3h"}}
+    warnings = compare(POOL, tmp_path / "jobs.csv", variants=variants).warnings
+    [text] = [text for text in warnings if "arrive after" in text]
+    assert re.fullmatch(r"short: .*: 2 of its rows .* \(also, with other figures, in long\)", text)
+
+
+def test_the_skew_of_jobs_is_not_told_as_a_risk():
+    work = {"workloads": {"w": jobs(1, count=8), "web": {"replicas": 2, "requests": {"cpu": "1m"}}}}
+    packs = configuration({"pluginConfig": [{"name": "NodeResourcesFit", "args": PACKS}]})
+    ab = compare(POOL, work, variants={"packed": packs})
+    assert ab.summary()["differences"]["packed"]["skew.max"]["mean"] > 0
+    assert "largest skew from" not in words(ab)
 
 
 def test_a_harm_that_one_side_never_has_is_clear():

@@ -82,7 +82,7 @@ def test_a_wait_is_not_called_better_if_more_jobs_never_start():
     work = {"workloads": {"w": jobs(8, count=4)}}
     variants = {"whole": {"until": "3h"}, "cut": {"until": "30m"}}
     ab = compare(POOL | work, variants=variants, metrics=[WAIT], by="size")
-    assert "unsure (cut has the least, but more jobs.never_started)" in ab.summary()["findings"][-1]
+    assert "unsure (cut has the least, but more jobs never started)" in ab.summary()["findings"][-1]
     assert "lower: 15 min" in repr(ab)
 
 

@@ -63,7 +63,7 @@ _CORE: Schema = {
     | all_of(WAITS, "recorded", "simulated"),
     "skew": {
         **_SKEW,
-        "workloads_ending_above_max_skew": NUMBER,
+        **all_of(NUMBER, "workloads_ending_above_max_skew", "replicas_max"),
         "by_key": {ANY: _SKEW | {"workloads_ending_uneven": NUMBER}},
         "by_workload": {ANY: {ANY: _SKEW | {"max_skew": NUMBER}}},
     },

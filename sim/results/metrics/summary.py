@@ -180,6 +180,7 @@ def _skew(facts: Facts) -> Data:
     )
     # A breach in the last state may have lasted no time, as in a dump.
     ends_above = rows.above[steps.last]
+    of_replicas = (spreads.several != 0) & np.isin(spreads.workload, facts.replicas.workload)
     by_workload: dict[str, Data] = {}
     headline: dict[str, list[tuple[str, Data]]] = {key: [] for key in names.topology_keys}
     for i in np.lexsort((-peak, ~ends_above, -above)).tolist():
@@ -189,6 +190,7 @@ def _skew(facts: Facts) -> Data:
             headline[key].append((workload, by_spread[i]))
     return _most_skewed([row for rows in headline.values() for row in rows]) | {
         "workloads_ending_above_max_skew": len(np.unique(spreads.workload[ends_above])),
+        "replicas_max": int(peak[of_replicas].max()) if of_replicas.any() else None,
         "by_key": {
             key: _most_skewed(rows)
             | {"workloads_ending_uneven": sum(row["final"] > 1 for _, row in rows)}

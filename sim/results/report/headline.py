@@ -32,7 +32,7 @@ def _outage(summary: Summary) -> Iterator[Note]:
     rows = summary["available"]
     lengths = (row["outage_seconds"] for row in rows.values() if row["fell_to"] == 0)
     if down := [seconds for seconds in lengths if seconds >= 1]:
-        length = f"{'up to ' * (len(down) > 1)}{duration(max(down))}"
+        length = f"{'up to ' * (len(down) > 1)}{duration(max(down))} in all"
         yield Note(f"{counted(len(down), 'workload')} had no ready replica, for {length}", "bad")
     elif summary["failed_nodes"] and (name := findings.deepest_fall(summary)):
         fell = f"{printable(name, 80)} fell to {percent(rows[name]['fell_to'])} ready"

@@ -23,6 +23,7 @@ _STARVED = 0.1  # or if this much more of it never starts.
 _SOMEWHAT = 1.2  # This takes the place of _MUCH for a size of job while the mean wait falls.
 _NOTABLE = 0.02  # A mean latency that differs by less misleads no one.
 _OTHER_PODS = 0.2  # Latencies never compare if the numbers of pods differ by this share.
+_SAME_PODS = 0.05  # They always compare if the numbers of pods are within this share.
 _OTHER_WORK = 0.5  # A workload is other work if its mean availability differs by this much.
 _FEW_JOBS, _MOST_CLASSES = 10, 4
 _MEAN_NODE_WAIT = "provisioned.mean_wait"
@@ -122,7 +123,7 @@ def _harms(
         text = f"{count} {whose} had not started when {when}, against {before}"
         yield "starved", (0 if never[1] > 1 else 2, -share), text + never[2]
     if (wait := rise("wait")) and wait[1] >= max(factor * wait[0], wait[0] + _LONG):
-        few = f" ({number(submitted)} in all)" if submitted < _FEW_JOBS else ""
+        few = f" ({counted(round(submitted), 'job')})" if submitted < _FEW_JOBS else ""
         so_far = "at least " * any(jobs_of(new).get("never_started") for _, new in pairs)
         text = f"{whose} waited {so_far}{duration(wait[1])} on average{few}"
         yield "slower", (1, wait[0] / wait[1]), f"{text}, against {duration(wait[0])}{wait[2]}"
@@ -153,7 +154,8 @@ def incomparable(outcomes: Outcomes, metrics: list[str]) -> Iterator[tuple[str, 
             which = named(name if divides[name] else baseline)
             text = (
                 f"in {which}, a part of a GPU counts as that part of"
-                " a GPU-hour, so the same jobs take fewer useful GPU-hours: compare their waits"
+                " a GPU-hour, so the same jobs take fewer useful GPU-hours. They are taken to run"
+                " as fast on a part as on a whole GPU: if they would not, lengthen their run times"
             )
             yield name, [_USEFUL_GPU_HOURS], text
 
@@ -175,7 +177,9 @@ def _diluted(outcomes: Outcomes) -> dict[str, str]:
     found = {}
     for name in others:
         latency, pods = ratio(name, "mean"), ratio(name, "pods")
-        is_mostly_due = abs(latency * pods - 1) < abs(latency - 1) / 2
+        is_mostly_due = (
+            abs(latency * pods - 1) < abs(latency - 1) / 2 and abs(pods - 1) > _SAME_PODS
+        )
         if abs(latency - 1) > _NOTABLE and (is_mostly_due or abs(pods - 1) > _OTHER_PODS):
             new, old = (
                 _mean(outcomes[each], lambda run: run["total_wait"]) for each in (name, baseline)

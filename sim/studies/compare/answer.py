@@ -10,6 +10,7 @@ from sim.studies.compare.changes import Change, change_in, means_of
 from sim.studies.compare.interruptions import INTERRUPTED, is_part
 from sim.studies.compare.labels import (
     ABOVE_MAX_SKEW,
+    REPLICA_SKEW,
     UNEVEN_OVER_ZONES,
     figure,
     is_cost,
@@ -22,12 +23,12 @@ from sim.util.text import counted, first_few
 
 _MOST_IN_TITLE, _MOST_IN_SENTENCE, _MOST_PRICES, _MOST_COSTS = 3, 6, 1, 4
 _MANY = 0.01  # Work that never starts is part of the lead from this share of all work.
-_ONE_JOB = re.compile(r"^(1|0\.\d+) of |\(1 in all\)")  # A setback has its mean count of jobs.
+_ONE_JOB = re.compile(r"^(1|0\.\d+) of |\(1 job\)")  # A setback has its mean count of jobs.
 _SUBMITTED = {"jobs.never_started": "jobs.submitted", "pods.never_placed": "pods.submitted"}
 _DOWN = "availability.workloads_down"
 _FOR_NODES = ("provisioned.total_wait", "provisioned.replicas_wait")
 _DESCHEDULED, _SPREAD = "descheduler.evictions", (ABOVE_MAX_SKEW, UNEVEN_OVER_ZONES)
-_RISKS = (_DOWN, *_SPREAD, INTERRUPTED, "evictions.total", "skew.max")
+_RISKS = (_DOWN, *_SPREAD, INTERRUPTED, "evictions.total", "skew.max", REPLICA_SKEW)
 # After the lead, these are named first.
 _NEXT = (
     *_RISKS,
@@ -44,17 +45,18 @@ _UNMOVED: dict[Change, str] = {
 def headline(summary: Summary, traded: str | None) -> list[str]:
     """Say in a few sentences what the variants change, if they change anything that is shown.
 
-    The wait and the lost work of the variant `traded` have been told already.
+    The wait of the variant `traded` has been told already, and so has a rise in its lost work.
     """
     lead, names = _lead(summary), list(summary["differences"])
     moved = _moved(summary, names)
-    said = {(metric, traded) for metric in (*_wait(summary), *_lost(summary))}
+    lost = [metric for metric in _lost(summary) if traded and _rises(summary, traded, metric)]
+    said = [*_wait(summary), *lost] if traded else []
     parts = []
     if len(names) > 1:
         parts = [
             (_counts if metric in (*_RISKS, *_FOR_NODES) else _extreme)(summary, metric)
             for metric in lead
-            if metric in moved and (metric, _least(summary, metric)) not in said
+            if metric in moved and metric not in said
         ]
         if parts and not traded and all(part.endswith(UNSURE) for part in parts):
             parts += [
@@ -71,7 +73,7 @@ def headline(summary: Summary, traded: str | None) -> list[str]:
         clear = [metric for metric in told if _is_clear(summary, name, metric)]
         if set(clear).isdisjoint(shown):
             shown += clear[: _MOST_IN_TITLE - 1]
-        shown = [metric for metric in shown if (metric, name) not in said]
+        shown = [metric for metric in shown if metric not in said]
         phrases = [_phrase(summary, name, metric) for metric in shown]
         subject = "It also" if traded else _against(summary, name)
         parts = [f"{subject} {_joined(phrases)}"] if phrases else []
@@ -79,8 +81,9 @@ def headline(summary: Summary, traded: str | None) -> list[str]:
     rest = [metric for metric in lead if metric not in moved] if moved else []
     same = [m for m in rest if all(change_in(summary, name, m) == "same" for name in names)]
     if unclear := [name_of(metric) for metric in rest if metric not in same]:
-        # If none of the lead differs, that is the first thing to know.
-        at = 0 if len(rest) == len(lead) else len(parts)
+        # If the cost or all of the lead does not differ, that is the first thing to know.
+        is_first = len(rest) == len(lead) or any(is_cost(m) for m in rest if m not in same)
+        at = 0 if is_first else len(parts)
         parts.insert(at, f"No clear difference in {listed(unclear, 'or')}")
     if same:
         parts.append(f"No difference in {listed(list(map(name_of, same)), 'or')}")
@@ -118,7 +121,7 @@ def trade_off(summary: Summary) -> tuple[str, str] | None:
     _, name, metric = min(faster)
     prices = leading_setbacks(summary).get(name, [])[:_MOST_PRICES]
     worse = [useful for useful in _useful(summary) if falls(name, useful)]
-    worse += [m for m in _lost(summary) if _is_told(summary, name, m) and not falls(name, m)]
+    worse += [m for m in _lost(summary) if _rises(summary, name, m)]
     prices += [f"it {_phrase(summary, name, each)}" for each in worse]
     gain = f"{_against(summary, name)} {_phrase(summary, name, metric)}"
     return (name, f"{gain}, but {'; '.join(prices)}") if prices else None
@@ -131,6 +134,10 @@ def leading_setbacks(summary: Summary) -> dict[str, list[str]]:
         for name, text in summary["setbacks"].items()
     }
     return {name: parts for name, parts in found.items() if parts}
+
+
+def _rises(summary: Summary, name: str, metric: str) -> bool:
+    return _is_told(summary, name, metric) and summary["differences"][name][metric]["mean"] > 0
 
 
 def _against(summary: Summary, name: str) -> str:
@@ -213,9 +220,9 @@ def _ranked(summary: Summary) -> list[str]:
 
 
 def _is_told(summary: Summary, name: str, metric: str) -> bool:
-    # Only Kueue has timeouts, and skew means little where there are no replicas.
-    has_replicas = "availability.min" in summary["units"]
-    is_aside = metric == "quota.timeouts" or (metric == "skew.max" and not has_replicas)
+    # Only Kueue has timeouts, and the skew of jobs is no risk.
+    is_of_jobs = REPLICA_SKEW in summary["headline"] or REPLICA_SKEW not in summary["units"]
+    is_aside = metric == "quota.timeouts" or (metric == "skew.max" and is_of_jobs)
     is_chosen = summary["headline"] == list(summary["units"])
     if is_incomparable(summary, name, metric) or (is_aside and not is_chosen):
         return False

@@ -26,7 +26,11 @@ def change_in(summary: Summary, name: str, metric: str, group: str | None = None
         return "same"
     less, more = sorted(map(abs, means_of(summary, name, metric, group)))
     if gap["beyond_noise"] or summary["seeds"] == 1:
-        return "differs" if abs(gap["mean"]) > SLIGHT * more else "about the same"
+        if abs(gap["mean"]) <= SLIGHT * more:
+            return "about the same"
+        # Two differences often agree by chance, which must not make a small one seem sure.
+        is_doubtful = gap["seeds"] == 2 and not gap["exact"] and more < _NOTABLE * less
+        return "unsure" if is_doubtful else "differs"
     gaps = [new - old for old, new in _pairs(summary, name, metric, group)]
     is_one_way = min(each * gap["mean"] for each in gaps) > 0
     if is_one_way and not less and min(map(abs, gaps)) >= more / 2:

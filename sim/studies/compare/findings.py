@@ -154,12 +154,14 @@ def requirements_table(summary: Summary) -> Table:
 def tables(
     summary: Summary, metrics: list[str], *, if_moved: bool = False
 ) -> Iterator[list[Block]]:
-    """Yield a table for each variant against the baseline. `if_moved` drops what is the same."""
+    """Yield a table for each variant against the baseline. `if_moved` keeps what differs."""
     baseline = summary["baseline"]
     for name, differences in summary["differences"].items():
         rows = []
         for metric in metrics:
-            if (difference := differences.get(metric)) and (difference["mean"] or not if_moved):
+            if (difference := differences.get(metric)) and (
+                not if_moved or _differs(summary, name, metric)
+            ):
                 unit, both = summary["units"][metric], (baseline, name)
                 means = [interval(summary["variants"][each][metric], unit) for each in both]
                 change = interval(difference, unit, signed=True)
@@ -170,6 +172,11 @@ def tables(
         table = Table(("Metric", *heads, "difference", "verdict"), rows)
         is_plain = fits and len(summary["changes"]) == 2
         yield [table] if is_plain else [Note(f"Variant {name}"), table]
+
+
+def _differs(summary: Summary, name: str, metric: str) -> bool:
+    is_unlike = is_incomparable(summary, name, metric)
+    return not is_unlike and change_in(summary, name, metric) == "differs"
 
 
 def _shown_differences(summary: Summary) -> list[Summary]:
@@ -214,11 +221,12 @@ def _verdict(summary: Summary, name: str, metric: str) -> str:
         word = NOT_COMPARABLE
     elif difference["beyond_noise"] and look_alike(summary, metric, *means):
         word = "about the same"
-    elif difference["beyond_noise"]:
+    elif difference["seeds"] == 1:
+        word = f"{direction(difference)}, unsure"
+    elif (change := change_in(summary, name, metric)) == "differs":
         word = direction(difference) + ", exact" * difference["exact"]
     else:
-        change = change_in(summary, name, metric) if difference["seeds"] > 1 else "unsure"
-        word = direction(difference) if change == "differs" else str(change)
+        word = str(change)
     return (
         word if difference["seeds"] == seeds else f"{word} ({counted(difference['seeds'], 'seed')})"
     )

@@ -149,11 +149,12 @@ def _cell(summary: Summary, group: str | None, name: str, metric: str) -> str:
     marked = {
         each: gaps[metric]["mean"]
         for each, gaps in part["differences"].items()
-        if gaps[metric]["beyond_noise"]
+        if summary["seeds"] > 1
+        and change_in(summary, each, metric, group) == "differs"
         and not look_alike(summary, metric, means[each][metric], means[baseline][metric])
     }
     change = None if summary["seeds"] == 1 else change_in(summary, name, metric, group)
-    if name not in marked and (change != "differs" or gap["beyond_noise"]):
+    if name not in marked:
         # Without a word, a mean that lies beyond a marked one would seem to differ less.
         is_beyond = not gap["beyond_noise"] and any(
             0 < each / gap["mean"] <= 1 for each in marked.values()
@@ -189,7 +190,7 @@ def _winner(summary: Summary, group: str, metric: str) -> str:
     if alike == above:
         return ""
     if left_out := _leaves_out_more(summary, group, metric, best, above):
-        return f"unsure ({best} has the least, but more {left_out})"
+        return f"unsure ({best} has the least, but more {name_of(left_out)})"
     notes = [f"with {first_few(tied)} {near(summary)}"] if tied else []
     if alike:
         notes.append(f"with {first_few(alike)} about the same")

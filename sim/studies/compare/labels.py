@@ -13,7 +13,9 @@ from sim.results.units import WAITS
 ABOVE_MAX_SKEW = "skew.workloads_ending_above_max_skew"
 UNEVEN_OVER_ZONES = paths.join(["skew", "by_key", ZONE, "workloads_ending_uneven"])
 LATER_VICTIMS = "preemptions.victims_after_warm_up"
+REPLICA_SKEW = "skew.replicas_max"
 _NAMES = {
+    REPLICA_SKEW: "largest skew of a service",
     LATER_VICTIMS: "pods preempted after the warm-up",
     "quota.timeouts": "jobs evicted by waitForPodsReady",
     "nodes": "nodes",

@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from sim.objects.values.duration import SECOND
 from sim.results.blocks import Summary
 from sim.results.report.style import GREY, INK, PALETTE, Plot, label, tiles, time_unit
+from sim.studies.compare.changes import change_in
 from sim.studies.compare.groups import shown_groups
 from sim.studies.compare.labels import name_of, unit_of
 from sim.studies.compare.wording import NOT_COMPARABLE, SLIGHT, is_incomparable
@@ -26,7 +27,9 @@ _NOISE = _SIGNIFICANT | {"color": "#777777", "markerfacecolor": "white"}
 _EXACT = _SIGNIFICANT | {"color": INK, "marker": "D", "markersize": 5, "linewidth": 0}
 _VERDICTS = {
     "beyond noise": _SIGNIFICANT,
+    "none on one side": _SIGNIFICANT | {"marker": "s"},
     "within noise": _NOISE,
+    "slight or unsure": _NOISE | {"marker": "s"},
     "same on every seed": _EXACT,
     "one seed: no interval": _NOISE,
     NOT_COMPARABLE: _NOISE | {"marker": "x", "linewidth": 0.6},
@@ -49,7 +52,7 @@ def differences(summary: Summary, metrics: Sequence[str]) -> Plot:
             axes.axvline(0, color=INK, linewidth=0.9)
             for row, ((name, _), gap) in enumerate(zip(rows, gaps, strict=True)):
                 if gap["mean"] is not None:
-                    verdicts.add(verdict := _verdict(gap, is_incomparable(summary, name, metric)))
+                    verdicts.add(verdict := _verdict(summary, name, metric))
                     _draw(axes, row, gap, scale, _VERDICTS[verdict])
             reach = 1.12 * max(map(abs, _ends(gaps)), default=0) * scale or 1
             axes.set_xlim(-reach, reach)
@@ -62,14 +65,17 @@ def differences(summary: Summary, metrics: Sequence[str]) -> Plot:
     return figure
 
 
-def _verdict(gap: Summary, is_unlike: bool) -> str:
-    if is_unlike:
+def _verdict(summary: Summary, name: str, metric: str) -> str:
+    gap, change = summary["differences"][name][metric], change_in(summary, name, metric)
+    if is_incomparable(summary, name, metric):
         return NOT_COMPARABLE
     if gap["seeds"] == 1:
         return "one seed: no interval"
     if gap["exact"]:
         return "same on every seed"
-    return "beyond noise" if gap["beyond_noise"] else "within noise"
+    if change == "differs":
+        return "beyond noise" if gap["beyond_noise"] else "none on one side"
+    return "slight or unsure" if gap["beyond_noise"] else "within noise"
 
 
 def seeds(summary: Summary, metrics: Sequence[str]) -> Plot:

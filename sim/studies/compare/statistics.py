@@ -11,11 +11,11 @@ from sim.results.units import Data
 
 Series = Sequence[float | None]  # It has a value for each seed, or None where a run has none.
 
+_FEW_SEEDS = 5
 _ROUNDING = 1e-9  # Sums of the same numbers in another order differ by less than this.
 _EXACT = 1e-6  # An interval that is narrower than this share comes from rounding.
 _CLOSE = 0.2  # Means that differ by more than this share of the larger are never called a tie.
-_FEW_SEEDS = 5
-_ONE_SEED = 0.1  # With one seed, a mean must be this share above the least to rank below it.
+_ONE_WAY = 0.1  # This takes its place for a mean that is higher on every seed, or on the only one.
 
 
 def estimate(series: Series) -> Data:
@@ -84,14 +84,22 @@ def ranking(series: Mapping[str, Series]) -> Ranking:
     found = Ranking({name: means[name] for name in names}, [], [], [])
     for name in names:
         gap = difference(series[name], series[names[0]])
-        is_far = len(series[name]) == 1 and (gap["mean"] or 0) > _ONE_SEED * abs(means[name])
+        is_far = len(series[name]) == 1 and (gap["mean"] or 0) > _ONE_WAY * abs(means[name])
         if is_far or (gap["beyond_noise"] and gap["mean"] > 0):
             found.above.append(name)
-        elif means[name] - means[names[0]] > _CLOSE * abs(means[name]):
+        elif means[name] - means[names[0]] > _closeness(series[name], series[names[0]]) * abs(
+            means[name]
+        ):
             found.unsure.append(name)
         else:
             found.tied.append(name)
     return found
+
+
+def _closeness(series: Series, least: Series) -> float:
+    """Give the share within which a mean ties with the least: less if it is above on every seed."""
+    pairs = zip(series, least, strict=True)
+    return _ONE_WAY if all(a is None or b is None or a > b for a, b in pairs) else _CLOSE
 
 
 @cache

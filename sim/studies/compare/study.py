@@ -20,7 +20,12 @@ from sim.results.units import Data
 from sim.runtime.running import Experiment, RunOptions, Span
 from sim.studies.compare import alerts
 from sim.studies.compare.comparison import Comparison
-from sim.studies.compare.labels import ABOVE_MAX_SKEW, LATER_VICTIMS, UNEVEN_OVER_ZONES
+from sim.studies.compare.labels import (
+    ABOVE_MAX_SKEW,
+    LATER_VICTIMS,
+    REPLICA_SKEW,
+    UNEVEN_OVER_ZONES,
+)
 from sim.studies.compare.measure import EVICTORS, Measure, Metric, without
 from sim.studies.compare.record import FORMAT, KIND, Record, Run, Values
 from sim.studies.compare.variants import Variant, resolve, what_seeds_vary
@@ -233,6 +238,7 @@ def _headline(readings: list[Data]) -> list[str]:
         **{of(resource, "mean"): None for resource in busiest[:_MOST_RESOURCES]},
         **{of(resource, "unusable"): 0 for resource in busiest[:1]},
         "skew.max": None,
+        **({} if seen("skew.max") == seen(REPLICA_SKEW) else {REPLICA_SKEW: None}),
         "availability.min": 1,
         "clusters.time_to_placement.mean": 0,
         "clusters.pending.final": 0,

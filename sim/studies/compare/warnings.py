@@ -12,7 +12,7 @@ from sim.results.report.text import number
 from sim.results.units import Data
 from sim.studies.compare.statistics import difference
 from sim.studies.sweep.sweep import Outcome
-from sim.util.text import and_more, counted, printable
+from sim.util.text import and_more, counted, first_few, printable
 
 Outcomes = Mapping[str, Sequence[Outcome]]  # Each variant has an outcome for each seed.
 
@@ -24,7 +24,7 @@ class _RunWarning(NamedTuple):
     """A warning of some of the runs."""
 
     text: str
-    variants: dict[str, None]
+    variants: dict[str, str]  # Each has its text on the first seed, whose figures may differ.
     is_bias: bool
     is_minor: bool
 
@@ -112,7 +112,7 @@ def _warnings_of_runs(outcomes: Outcomes) -> list[_RunWarning]:
                 kind = re.sub(r"(?<![\w/-])\d[\d.,]*( (ms|s|min|h|d)\b)?", "", text)
                 seen[kind] += 1
                 new = _RunWarning(text, {}, text in run["biases"], text in run["minor_warnings"])
-                found.setdefault((kind, seen[kind]), new).variants[name] = None
+                found.setdefault((kind, seen[kind]), new).variants.setdefault(name, text)
     return sorted(found.values(), key=lambda each: each.is_minor)
 
 
@@ -121,7 +121,10 @@ def _is_unfair(warning: _RunWarning, outcomes: Outcomes) -> bool:
 
 
 def _worded(warning: _RunWarning, outcomes: Outcomes) -> str:
-    names = list(warning.variants)
+    names = [name for name, text in warning.variants.items() if text == warning.text]
     if len(names) == len(outcomes):
         return warning.text
-    return f"{'; '.join(names[:_MOST_NAMED])}{and_more(len(names) - _MOST_NAMED)}: {warning.text}"
+    whose = f"{'; '.join(names[:_MOST_NAMED])}{and_more(len(names) - _MOST_NAMED)}"
+    others = [name for name in warning.variants if name not in names]
+    also = f" (also, with other figures, in {first_few(others, _MOST_NAMED)})" if others else ""
+    return f"{whose}: {warning.text}{also}"
