@@ -93,6 +93,8 @@ def how_to_read(summary: Summary) -> str:
         for metric in summary["headline"]
     ):
         text += " It also counts if one side has none, and the other has much on every seed."
+    if summary["seeds"] == 2 and _has_noise(summary):
+        text += " On two seeds, a difference of under 10% stays unsure."
     if (summary["groups"] or len(summary["changes"]) > 2) and summary["seeds"] > 1:
         text += " Where variants stand side by side, a word marks each mean that differs."
     if (more := len(summary["groups"]) - groups.MOST_GROUPS) > 0:

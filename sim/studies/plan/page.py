@@ -177,10 +177,10 @@ def _opening(summary: Summary) -> Iterator[Block]:
     if down := summary["down_in_a_loss"]:
         count, names = counted(len(down), "workload"), first_names(list(down), most=MOST_ROWS)
         longest = duration(max(down.values()))
-        text = f"In the worst loss, {count} had no ready replica for up to {longest}: {names}"
         yield Note(
-            f"{text}. They need replicas elsewhere, and not more nodes. The plan deletes the lost"
-            " nodes at once, and pods stay at least five minutes longer on nodes that only fail.",
+            f"In the worst loss, {count} had no ready replica for up to {longest}. That is with the"
+            " lost nodes deleted at once: if they only fail, add at least five minutes. These need"
+            f" replicas elsewhere, and not more nodes: {names}.",
             "warning",
         )
     if shortfalls := summary["hpas"]["shortfalls"]:
