@@ -32,6 +32,14 @@ def test_a_plan_pays_for_the_nodes_that_an_autoscaler_adds():
     assert not any("events add" in text for text in found.summary()["warnings"])
 
 
+def test_a_smaller_pool_that_leans_on_another_says_so():
+    given = cluster()
+    given["pools"]["other"] = {"nodes": 2, "allocatable": {"cpu": 4}, "price": "1/h"}
+    found = plan(given, pool="general")
+    assert found.sizes == {"general": 4}
+    assert "They fill up: other to 100%" in " ".join(repr(found).split())
+
+
 def test_the_report_covers_the_cycle_of_cron_jobs(tmp_path):
     plan(cluster(), cron_job("0 9 * * *", run="10m"), lose_zone=True).save(tmp_path)
     assert "window from 0 s to 9 h" in (tmp_path / "report.html").read_text()

@@ -55,9 +55,13 @@ def report(summary: Summary, facts: Facts, run: Summary) -> str:
     return page(headline(summary), sections)
 
 
+def _takes_nodes_away(summary: Summary) -> bool:
+    sized = [pool for pool in summary["pools"].values() if pool["sized"]]
+    return bool(summary["types"]) or any(pool["nodes"] < (pool["today"] or 0) for pool in sized)
+
+
 def _moves(summary: Summary) -> Iterator[Block]:
-    pools = summary["pools"].values()
-    if summary["types"] or any(p["sized"] and p["nodes"] < (p["today"] or 0) for p in pools):
+    if _takes_nodes_away(summary):
         yield Note(
             "The run takes today's nodes away at time 0, with no drain. Replicas that are down at"
             " its start are no risk of the plan: `schedsim upgrade` tells what a move costs."
@@ -113,6 +117,16 @@ def _beside_today(summary: Summary) -> Iterator[Block]:
     if summary["hpas"]["count"] and not (asked["traffic"] or asked["load"] or summary["cases"]):
         text = "This size is for the present replicas, with no peak of traffic and no failure"
         yield Note(f"{text}. To plan for those, add --traffic and --lose-zone.", "warning")
+    others = [name for name, pool in summary["pools"].items() if not pool["sized"] and pool["peak"]]
+    if others and _takes_nodes_away(summary):
+        peaks = {name: summary["pools"][name]["peak"] for name in others}
+        fullest = sorted(peaks, key=peaks.__getitem__, reverse=True)
+        names = first_names([f"{name} to {percent(peaks[name])}" for name in fullest])
+        yield Note(
+            "This size counts on the room in the other pools, to which pods move where their rules"
+            f" allow it. They fill up: {names}. A nodeSelector keeps pods in one pool.",
+            "warning",
+        )
     for name, factor in summary["quota_factors"].items():
         yield Note(f"Each quota of {printable(name, 60)} is {factor:.2f} times today's.")
     for name, pool in summary["pools"].items():
@@ -212,7 +226,7 @@ def _pools(summary: Summary) -> Iterator[Block]:
     rows, pools = [], summary["pools"]
     for name, pool in sorted(pools.items(), key=lambda pair: not pair[1]["sized"]):
         today = NOTHING if pool["today"] is None else f"{pool['today']:,}"
-        state = "autoscaled, at its peak" if pool["scaled"] else "as it is"
+        state = "autoscaled, at its peak" if pool["scaled"] else "same nodes"
         rows.append(row(name if pool["sized"] else f"{name} ({state})", today, pool))
         if pool["sized"]:
             rows += [row(f"{name} in {zone}", "", part) for zone, part in pool["zones"].items()]
