@@ -50,6 +50,9 @@ def means_of(
 def _pairs(
     summary: Summary, name: str, metric: str, group: str | None
 ) -> list[tuple[float, float]]:
-    series = series_of(summary["runs"], metric, group)
+    # The runs are in order of variant, so a large grid need not read them all for each cell.
+    runs, seeds = summary["runs"], summary["seeds"]
+    first = list(summary["changes"]).index(name) * seeds
+    series = series_of([*runs[:seeds], *runs[first : first + seeds]], metric, group)
     pairs = zip(series[summary["baseline"]], series[name], strict=True)
     return [(old, new) for old, new in pairs if old is not None and new is not None]
