@@ -334,6 +334,12 @@ class Facts:
         table: T = self.tier_tables[kind]
         return table
 
+    def is_stand_in(self, pods: Ints) -> Mask:
+        """Mark those of these pods whose job only stands in for the runs of a CronJob."""
+        of_job = np.append(self.jobs.stand_in, [False, False])  # These two serve ALONE and NONE.
+        marked: Mask = of_job[self.pods.job[pods]] != 0
+        return marked
+
     def requested(self, resource: str) -> Ints:
         """Return how much of a resource each shape requests."""
         return self._amounts_of(self.requests, resource, len(self.shapes.priority))

@@ -51,8 +51,7 @@ def _losses(facts: Facts) -> tuple[Ints, Ints, Floats]:
     start = np.concatenate([rows.started[first_row[plain]], start[lost]])
     end = np.concatenate([pods.ended[victims[plain]], periods.end[lost]])
     pod = np.concatenate([victims[plain], periods.pod[lost]])
-    # A stand-in for a CronJob's runs is only taken to work all the time. The last two are no job's.
-    is_work = np.append(facts.jobs.stand_in, [False, False])[pods.job[pod]] == 0
+    is_work = ~facts.is_stand_in(pod)  # A stand-in is only taken to work all the time.
     return (
         np.concatenate([first_row[plain], row[lost]]),
         pod,

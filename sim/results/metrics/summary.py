@@ -221,7 +221,7 @@ def _warnings(facts: Facts) -> list[str]:
             " their pool a `price`, or add a catalog"
         )
     victims = np.unique(facts.preemptions.victim)
-    stand_ins = int(np.append(facts.jobs.stand_in, [0, 0])[pods.job[victims]].sum())
+    stand_ins = int(facts.is_stand_in(victims).sum())
     if stand_ins > _MANY_STAND_INS * len(victims):
         warnings.append(
             f"{stand_ins:,} of the {counted(len(victims), 'preempted pod')} only stand in for the"

@@ -48,9 +48,8 @@ def blocked_pods(
 
 def limits_waiting(requirement: Requirement) -> bool:
     """Tell whether a requirement limits the waits of pods or jobs, or the pending pods."""
-    keys = paths.split(requirement.path)
-    about_waits = is_wait(requirement.path)
-    return (about_waits or keys[0] == "pending") and requirement.operator[0] != ">"
+    about_waits = is_wait(requirement.path) or paths.split(requirement.path)[0] == "pending"
+    return about_waits and requirement.operator[0] != ">"
 
 
 def _never_placed(

@@ -103,9 +103,7 @@ class JobHistories:
     @property
     def stand_in(self) -> Mask:
         """Whether each job only stands in for the runs of a CronJob that has no run time."""
-        stand_in = np.append(self._facts.jobs.stand_in, [False, False]).astype(np.bool_)
-        marked: Mask = stand_in[self._facts.pods.job[self.first]]
-        return marked
+        return self._facts.is_stand_in(self.first)
 
     @property
     def started(self) -> Ints:
